@@ -92,8 +92,10 @@ def against_dalex() -> Iterator[Row]:
         comparisons=[],
     )
     one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    ours = build(spec, "--format", "html", "--no-cache", repeats=3, **one_thread)
+    # Before and after, since the machine's load changes over minutes.
+    runs = [build(spec, "--format", "html", "--no-cache", **one_thread) for _ in range(3)]
     theirs = measured(ROOT / "benchmarks/with_dalex.py", **one_thread)
+    ours = sorted(runs + [build(spec, "--format", "html", "--no-cache", **one_thread) for _ in range(2)])[2]
     assert all(one["exact"] for one in explanations())
     exact = np.array([[part["value"] for part in one["contributions"]] for one in explanations()])
     gap = np.linalg.norm(np.array(json.loads(Path("dalex.json").read_text())) - exact) / np.linalg.norm(exact)

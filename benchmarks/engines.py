@@ -17,17 +17,19 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import samplers
 from benchmarks.table import Row
-from benchmarks.workloads import Workload, dataset, timed
+from benchmarks.workloads import Workload, dataset, in_turns, timed
 from reportgen.arrays import Floats
 from reportgen.data.load import load_table
 from reportgen.profiles.column import Column
 from reportgen.profiles.curves import predict_grids, what_if
 from reportgen.shapley import exact, monte_carlo, permutation
+from reportgen.shapley.effort import Settings
+from reportgen.shapley.explain import Subject, explain
 from reportgen.shapley.game import Game
 from reportgen.spec import schema
 
 BOOSTING = {"n_estimators": 300, "n_jobs": 1, "verbose": -1, "random_state": 0}
-SAMPLED_ROWS = 60_000  # for one explanation
+SMALL_BUDGET = 60_000  # too small for balanced blocks of orderings
 
 
 def credit(instances: int, background: int) -> Workload:
@@ -62,7 +64,7 @@ def exact_values() -> Iterator[Row]:
 
     work.shortcut()  # compiles the walk, or loads it
     shortcut, reading = timed(work.shortcut)
-    found, ours = timed(lambda: work.solved(shortcut), repeats=9)
+    found, ours = timed(lambda: work.solved(shortcut), repeats=100)
     yield faster(
         "exact probabilities: 300 LightGBM trees, credit, 3 instances, 100 background rows",
         "shap ExactExplainer", 1_000, theirs, ours, gap(found, expected, 1e-10),
@@ -72,7 +74,7 @@ def exact_values() -> Iterator[Row]:
     yield faster("exact, any model: the same", "shap ExactExplainer", 6, theirs, ours, gap(found, expected, 1e-10))
 
 
-def sampled_values() -> Iterator[Row]:
+def sampled_values(budget: int, libraries: dict[str, tuple[dict[str, samplers.Sampler], int]]) -> Iterator[Row]:
     work = ames(LGBMRegressor(**BOOSTING), instances=10, background=100)
     instances, background = work.instances.to_numpy(float), work.background.to_numpy(float)
     truth = tree_explainer(work)
@@ -85,23 +87,27 @@ def sampled_values() -> Iterator[Row]:
     def score(found: list[Floats], rows: int) -> tuple[float, float]:
         """Squared error falls as 1 / rows, so it is scaled to the budget, which no estimator hits exactly."""
         spent = rows / len(instances)
-        return np.square(found - truth).sum(axis=1).mean() * spent / SAMPLED_ROWS, spent
+        return np.square(found - truth).sum(axis=1).mean() * spent / budget, spent
 
     def peer(sampler: samplers.Sampler) -> tuple[float, float]:
         calls.clear()
-        coalitions = SAMPLED_ROWS // len(background)
+        coalitions = budget // len(background)
         found = [sampler(predict, row, background, coalitions, seed) for seed, row in enumerate(instances)]
         return score(found, sum(calls))
 
-    games, random = list(work.games()), np.random.default_rng(0)
-    walks = [permutation.solve(game, SAMPLED_ROWS // permutation.pair_cost(game.differs), random) for game in games]
-    ours, our_rows = score([walk.row_means[:, :, 0].mean(axis=0) for walk in walks], sum(g.model_rows for g in games))
-    for library, peers, target in (("shap", samplers.SHAP, 25), ("shapiq", samplers.SHAPIQ, 8)):
+    players, settings = {name: (name,) for name in work.background}, Settings("auto", budget, "prediction", seed=0)
+    runs = [
+        explain(Subject(work.model), work.instances[row : row + 1], work.background, len(background), players, settings)
+        for row in range(len(instances))
+    ]
+    found = [np.array([part.value for part in run.outputs["prediction"].contributions]) for run in runs]
+    ours, our_rows = score(found, sum(run.model_rows for run in runs))
+    for library, (peers, target) in libraries.items():
         scores = {name: peer(sampler) for name, sampler in peers.items()}
         best = min(error for error, _ in scores.values())
         each = ", ".join(f"{name} {error / ours:.1f} ({rows:,.0f} rows)" for name, (error, rows) in scores.items())
         yield Row(
-            "sampled: 300 LightGBM trees, ames, 10 instances, 100 background rows, equal model rows",
+            f"sampled: 300 LightGBM trees, ames, 10 instances, 100 background rows, a budget of {budget:,}",
             f"the best of {library}'s {', '.join(peers)}",
             f"{target} times less squared error",
             f"{best / ours:.1f} times (with {our_rows:,.0f} rows): {each}",
@@ -123,10 +129,12 @@ def tree_values(name: str, estimator: Any, target: float, peers: dict[str, Calla
     """Each side's time includes reading the model."""
     work = ames(estimator, instances=50, background=1_000)
     work.shortcut()  # compiles the walk, or loads it
-    found, ours = timed(lambda: work.solved(work.shortcut()), repeats=1 if len(peers) == 1 else 3)
+    (found, ours), *others = in_turns(
+        3, lambda: work.solved(work.shortcut()), *(partial(peer, work) for peer in peers.values())
+    )
     gaps = work.model.predict(work.instances)[:, 0] - work.model.predict(work.background).mean()
     gap(found.sum(axis=1), gaps, 1e-10)
-    runs = {peer: timed(partial(explain, work)) for peer, explain in peers.items()}
+    runs = dict(zip(peers, others, strict=True))
     return faster(
         f"{name}, ames, raw scale, 50 instances, 1,000 background rows",
         " and ".join(peers), target, min(seconds for _, seconds in runs.values()), ours,
@@ -158,20 +166,12 @@ def overhead(name: str, work: Workload, engine: Callable[[Game], object]) -> Row
     rows = np.ascontiguousarray(np.concatenate(asked))
     shortcut = work.shortcut()
 
-    def explain() -> None:
+    def explained() -> None:
         # As in a build: the columns are converted once, and the model is called on every mixed row.
         contrast = next(work.contrasts())
         engine(Game(contrast, work.model.predict, "prediction", shortcut.hybrids(contrast)))
 
-    # In turns, so that a change in the machine's load falls on both.
-    turns = [
-        (
-            timed(explain)[1],
-            timed(lambda: work.estimator.booster_.predict(rows))[1],
-        )
-        for _ in range(3)
-    ]
-    ours, bare = np.median(turns, axis=0)
+    (_, ours), (_, bare) = in_turns(5, explained, lambda: work.estimator.booster_.predict(rows))
     measured = f"{ours / bare:.2f} times ({ours:.3g} s against {bare:.3g} s for {len(rows):,} rows)"
     return Row(
         f"{name}, 300 LightGBM trees",
@@ -187,14 +187,15 @@ def profile_overhead() -> Row:
     table = load_table(work.background, schema.Data(), {})
     grids = {name: (column := Column(table, name)).grid(column.spaced(51)) for name in work.background}
 
-    def ratio(rows: Any) -> tuple[float, int]:
+    def ratio(rows: Any, turns: int) -> tuple[float, int]:
         bare = np.ascontiguousarray(what_if(rows, grids).to_numpy(float))
-        found, ours = timed(lambda: predict_grids(work.model, rows, grids), repeats=15)
-        expected, theirs = timed(lambda: work.estimator.booster_.predict(bare), repeats=15)
+        (found, ours), (expected, theirs) = in_turns(
+            turns, lambda: predict_grids(work.model, rows, grids), lambda: work.estimator.booster_.predict(bare)
+        )
         gap(np.concatenate([values[:, :, -1].ravel() for values in found.values()]), expected, 1e-12)
         return ours / theirs, len(bare)
 
-    (many, many_rows), (one, one_rows) = ratio(work.instances), ratio(work.instances[:1])
+    (many, many_rows), (one, one_rows) = ratio(work.instances, 15), ratio(work.instances[:1], 200)
     measured = (
         f"{many:.2f} times for 40 rows’ curves ({many_rows:,} model rows); {one:.2f} for one row’s ({one_rows:,})"
     )
@@ -210,7 +211,9 @@ def profile_overhead() -> Row:
 def rows() -> Iterator[Row]:
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         yield from exact_values()
-        yield from sampled_values()
+        of_shap = {"shap": (samplers.SHAP, 25)}
+        yield from sampled_values(schema.Shapley().budget, of_shap | {"shapiq": (samplers.SHAPIQ, 8)})
+        yield from sampled_values(SMALL_BUDGET, of_shap)
         peers = {"shap TreeExplainer": tree_explainer}
         yield tree_values("300 LightGBM trees", LGBMRegressor(**BOOSTING), 4, peers | {"woodelf": woodelf_explainer})
         yield tree_values("a forest of 30 full-depth trees", RandomForestRegressor(30, random_state=0), 1.5, peers)

@@ -18,7 +18,7 @@ def main() -> None:
     from reportgen.cli.terminal import complain
 
     # Imports and page layout make millions of lasting objects, which the default threshold scans again and again.
-    gc.set_threshold(100_000, 20, 20)
+    gc.set_threshold(1_000_000, 20, 20)
     atexit.register(gc.freeze)  # nor is there any need to scan them on the way out
     # A CI system stops a job with SIGTERM, and the last good report must survive that as it does Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

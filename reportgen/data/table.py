@@ -7,6 +7,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from reportgen.arrays import Ints
+
 Kind = Literal["numeric", "whole", "date", "categorical", "boolean"]
 Plain = bool | int | float | str | None
 
@@ -65,6 +67,28 @@ def column_like(model: pd.Series, values: Sequence[Any]) -> pd.Series:
         dtype = np.dtype(object)
     cells = pd.Series([np.nan if pd.isna(value) else value for value in values], dtype=object, name=model.name)
     return cells.astype(dtype)
+
+
+def with_columns(rows: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """These columns in this order; the frame itself if it has just those."""
+    return rows if rows.columns.tolist() == list(columns) else rows[list(columns)]
+
+
+def gathered(rows: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """For rows that are used often: a copy has one block for each dtype, which pandas handles far faster."""
+    return with_columns(rows, columns).copy()
+
+
+def taken(column: pd.Series, positions: Ints) -> Any:
+    """The cells at these positions, as a column for a new frame. A bare array is far quicker, where it is safe."""
+    if is_plain(column.dtype):
+        return column.to_numpy()[positions]
+    return pd.Series(column.array.take(positions), dtype=column.dtype, copy=False)
+
+
+def is_plain(dtype: Any) -> bool:
+    """Whether NumPy alone holds such numbers or truth values."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

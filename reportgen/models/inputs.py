@@ -31,6 +31,8 @@ class Inputs:
     def __call__(self, rows: pd.DataFrame) -> Any:
         if self.container == "frame" and not any(self.converters):
             return rows if tuple(rows.columns) == self.names else rows.set_axis(list(self.names), axis=1)
+        if self.container != "object" and not any(self.converters):
+            return np.array(rows.to_numpy(dtype=self.container), order="F")
         columns = [
             convert(column) if convert else column
             for convert, (_, column) in zip(self.converters, rows.items(), strict=True)

@@ -1,6 +1,7 @@
 """The one shape that every model takes, whatever its format."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats, Ints
-from reportgen.models.guard import as_matrix, checked, guarded
+from reportgen.data.table import with_columns
+from reportgen.models.guard import FAILURES, as_matrix, checked, guarded
+from reportgen.models.quiet import quiet
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,14 @@ class Model:
         """Finite predictions, rows × outputs. Columns that the model does not use are ignored."""
         if not len(rows):
             return np.empty((0, len(self.outputs)))
-        return guarded(self.name, self._predict, rows[list(self.columns)])
+        return guarded(self.name, self._predict, with_columns(rows, self.columns))
+
+    def takes(self, rows: pd.DataFrame) -> bool:
+        """Whether it predicts for all of them. Quicker than catching `predict`'s error, which seeks the row."""
+        with suppress(*FAILURES), quiet():
+            self._predict(with_columns(rows, self.columns))
+            return True
+        return False
 
     def _predict(self, rows: pd.DataFrame) -> Floats:
         raw = self.call(self.prepare(private_copy(rows)))

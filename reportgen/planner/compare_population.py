@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats, Ints
-from reportgen.data.table import label, plain
+from reportgen.data.table import gathered, label, plain
 from reportgen.errors import InputError, Key
 from reportgen.planner.board import Board
 from reportgen.planner.compare_instance import SHOWN_FEATURES, Drafts, as_curve
@@ -129,7 +129,7 @@ def _population(board: Board, entry: schema.ComparePopulation, model: str, cases
     means = _mean_curves(board, model, output, {"mean": everyone}, shown, bool(entry.features))
     highlighted = [board.profiles.plan(model, case, shown, output) for case in cases]
 
-    rows, pool = board.draw(entry.sample, "population")[study.features], board.explanations.default.frame
+    rows, pool = gathered(board.draw(entry.sample, "population"), study.features), board.explanations.default.frame
     background = min(_SWARM_BACKGROUND, len(pool))
     budget = effort.least_budget(background, len(study.players))
     settings = replace(board.explanations.settings, method="auto", budget=budget)

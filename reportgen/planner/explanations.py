@@ -5,6 +5,7 @@ from functools import cache, partial
 
 import pandas as pd
 
+from reportgen.data.table import gathered
 from reportgen.errors import InputError, Key
 from reportgen.planner.instances import Case
 from reportgen.planner.study import Study
@@ -50,7 +51,7 @@ class Explanations:
         )
         if self.references.setdefault(name, reference) != reference:
             raise InputError(f"another reference is already named '{name}'.", key)
-        return Background(name, selected.table.frame.iloc[positions][self.study.features], reference)
+        return Background(name, gathered(selected.table.frame.iloc[positions], self.study.features), reference)
 
     def background_of(self, case: Case) -> Background:
         """Another instance as a one-row reference."""

@@ -9,7 +9,7 @@ import pandas as pd
 from reportgen import limits
 from reportgen.arrays import Floats, Ints
 from reportgen.data.cells import parse_cell
-from reportgen.data.table import Plain, column_like, plain
+from reportgen.data.table import Plain, column_like, gathered, plain
 from reportgen.errors import InputError, Key, Problems, suggest
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
@@ -74,7 +74,7 @@ def _cases_of(study: Study, entry: schema.Instance, key: Key, room: int) -> list
             if column in changes or column not in context:
                 like = context[column] if column in context else study.table.frame[column]
                 context[column] = column_like(like, [changes.get(column)])
-        return Case(name, entry, context[columns], context[study.features], origin)
+        return Case(name, entry, context[columns], gathered(context, study.features), origin)
 
     if entry.values is not None:
         return [case(entry.name or f"instance {int(key[1]) + 1}", "", pd.DataFrame(index=[0]))]

@@ -1,12 +1,13 @@
 """Ceteris paribus predictions: set one feature to each grid value, keep the rest."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Floats
-from reportgen.data.table import stack
+from reportgen.arrays import Floats, Ints
+from reportgen.data.table import is_plain, stack, taken
 from reportgen.models.model import Model
 from reportgen.results.records import Record
 from reportgen.shapley.game import batch_rows, in_batches
@@ -23,20 +24,26 @@ class Responses(Record):
 def what_if(rows: pd.DataFrame, grids: Grids) -> pd.DataFrame:
     """For each feature, each row and each grid value in turn: the row with that value."""
     sources = np.concatenate([np.repeat(np.arange(len(rows)), len(grid)) for grid in grids.values()])
-    frame = rows.take(sources).reset_index(drop=True)
-    start = 0
-    for feature, grid in grids.items():
-        taken = sources.copy()
-        taken[start : start + len(rows) * len(grid)] = len(rows) + np.tile(np.arange(len(grid)), len(rows))
-        frame[feature] = _joined(rows[feature], grid).take(taken).reset_index(drop=True)
-        start += len(rows) * len(grid)
-    return frame
+    ends = np.cumsum([0, *(len(rows) * len(grid) for grid in grids.values())])
+    stretches = {feature: slice(*ends[place : place + 2]) for place, feature in enumerate(grids)}
+    columns = {
+        name: _varied(own, sources, grids[name], stretches[name]) if name in grids else taken(own, sources)
+        for name, own in rows.items()
+    }
+    return pd.DataFrame(columns, copy=False)
 
 
-def _joined(own: pd.Series, grid: pd.Series) -> pd.Series:
+def _varied(own: pd.Series, sources: Ints, grid: pd.Series, stretch: slice) -> Any:
+    """The rows' own values, but for one stretch in which each row runs through the grid."""
+    if own.dtype == grid.dtype and is_plain(own.dtype):
+        values = taken(own, sources)
+        values[stretch].reshape(len(own), -1)[:] = grid.to_numpy()
+        return values
+    positions = sources.copy()
+    positions[stretch] = len(own) + np.tile(np.arange(len(grid)), len(own))
     if own.dtype == grid.dtype:
-        return pd.concat([own, grid], ignore_index=True)
-    return stack([own.to_frame("value"), grid.to_frame("value")])["value"]
+        return taken(pd.concat([own, grid], ignore_index=True), positions)
+    return taken(stack([own.to_frame("value"), grid.to_frame("value")])["value"], positions)
 
 
 def predict_grids(model: Model, rows: pd.DataFrame, grids: Grids) -> dict[str, Floats]:

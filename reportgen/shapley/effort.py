@@ -30,6 +30,7 @@ class Effort:
     method: Literal["exact", "permutation", "monte-carlo"]
     model_rows: int  # at most
     repeats: int = 0  # pairs of orderings for each background row, or draws for each player
+    balanced: bool = False
     shortcut_seconds: float | None = None  # set where the shortcut does the work
 
 
@@ -81,4 +82,7 @@ def choose(contrast: Contrast, settings: Settings, shortcut: Shortcut | None) ->
     if sampled:
         return Effort("monte-carlo", ends + repeats * cost, repeats)
     repeats = min(repeats, _MOST_PAIRS)
+    # Balancing adapts to the model. Whoever names the engine gets the same orderings for every model.
+    if settings.method == "auto" and (pairs := permutation.balanced_pairs(len(contrast.differs), repeats)):
+        return Effort("permutation", ends + pairs * cost, pairs, balanced=True)
     return Effort("permutation", ends + repeats * cost, repeats)

@@ -76,16 +76,16 @@ def from_rows(row_values: Floats, reference_rows: int) -> Estimate:
     return Estimate(values, covariance, np.zeros_like(values), np.full_like(values, background - 1), fragile)
 
 
-def from_walks(walks: Walks, pairs: int, reference_rows: int) -> Estimate:
+def from_walks(walks: Walks, reference_rows: int) -> Estimate:
     background = len(walks.row_means)
     rows = from_rows(walks.row_means, reference_rows)
-    ordering = walks.within / (pairs * background)
+    ordering = walks.within / (walks.draws * background)
     covariance = rows.covariance + background / reference_rows * ordering
     variance = np.maximum(np.diagonal(ordering, axis1=1, axis2=2).T, 0)
     if background < reference_rows:
         return Estimate(rows.values, covariance, variance, rows.freedom, rows.fragile)
     # Welch and Satterthwaite's count, since the orderings matter far more at some rows than at others.
-    freedom = np.minimum(_carrying_rows(walks.row_spreads), background) * (pairs - 1)
+    freedom = np.minimum(_carrying_rows(walks.row_spreads), background) * (walks.draws - 1)
     fragile = (freedom < MIN_CARRYING_ROWS) & (np.sqrt(variance) > _FELT_ERROR * np.abs(rows.values))
     return Estimate(rows.values, covariance, variance, freedom, fragile)
 

@@ -23,13 +23,13 @@ def solve(game: Game) -> Floats:
         for rows, worth in zip(batch, mixed, strict=True):
             active = np.nonzero(game.differs[rows])[1].reshape(len(rows), -1)
             full = np.broadcast_to(game.prediction, (len(rows), 1, len(game.prediction)))
-            values[rows[:, None], active] = from_worths(
+            values[rows[:, None], active] = _from_worths(
                 np.concatenate([game.background[rows, None], worth, full], axis=1)
             )
     return values
 
 
-def from_worths(worths: Floats) -> Floats:
+def _from_worths(worths: Floats) -> Floats:
     """Shapley values (rows × k × outputs) from all worths (rows × 2^k × outputs); bit j marks player j."""
     rows, count, outputs = worths.shape
     size = count.bit_length() - 1
@@ -45,11 +45,15 @@ def from_worths(worths: Floats) -> Floats:
     return values
 
 
+def weights_by_members(size: int) -> Floats:
+    """s! (k − s − 1)! / k! for joining s of the other k − 1 players."""
+    return np.array([1 / (size * comb(size - 1, members)) for members in range(size)])
+
+
 @lru_cache(maxsize=32)
 def _weights(size: int) -> Floats:
-    """|S|! (k − |S| − 1)! / k! for each coalition S of the other k − 1 players."""
-    by_members = np.array([1 / (size * comb(size - 1, members)) for members in range(size)])
-    weights: Floats = by_members[np.bitwise_count(np.arange(2 ** (size - 1)))]
+    """For each coalition of the other players."""
+    weights: Floats = weights_by_members(size)[np.bitwise_count(np.arange(2 ** (size - 1)))]
     return weights
 
 

@@ -1,6 +1,6 @@
 """One explanation from start to end: choose the engine, run it, and put intervals on its values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from reportgen.seeds import stream
 from reportgen.shapley import effort, estimate, exact, monte_carlo, permutation
 from reportgen.shapley.effort import Effort, Settings
 from reportgen.shapley.estimate import Estimate
-from reportgen.shapley.game import Contrast, Game, Players, PredictHybrids
+from reportgen.shapley.game import Contrast, Game, Players, PredictHybrids, in_batches
 from reportgen.shapley.shortcut import Shortcut
 
 
@@ -24,6 +24,14 @@ class Subject:
 
     model: Model
     shortcut: Shortcut | None = None
+    _last: list[tuple[pd.DataFrame, Floats]] = field(default_factory=list, init=False, repr=False)
+
+    def of_background(self, rows: pd.DataFrame) -> Floats:
+        """The model's predictions, kept for the next instance: beside a shortcut they are much of the time."""
+        kept = next((found for seen, found in self._last if seen is rows), None)
+        if kept is None:
+            self._last[:] = [(rows, kept := in_batches(self.model.predict, rows))]
+        return kept
 
 
 @dataclass(frozen=True)
@@ -66,15 +74,18 @@ def explain(
     settings: Settings,
 ) -> Explained:
     contrast = Contrast.of(instance, background, players)
-    game = Game(contrast, subject.model.predict, settings.scale, hybrids_of(subject, contrast))
-    solution = solve(subject, contrast, game, reference_rows, settings)
+    chosen, known = effort.choose(contrast, settings, subject.shortcut), None
+    if chosen.shortcut_seconds is not None:
+        known = np.concatenate([subject.model.predict(contrast.rows.iloc[:1]), subject.of_background(background)])
+    game = Game(contrast, subject.model.predict, settings.scale, hybrids_of(subject, contrast), known)
+    solution = solve(subject, contrast, game, chosen, reference_rows, settings)
     chosen = solution.effort
     return Explained(
         method=chosen.method,
         route=solution.route,
         effort={
             "exact": "every coalition",
-            "permutation": f"{counted(chosen.repeats, 'ordering pair')} a row",
+            "permutation": f"{counted(chosen.repeats, 'ordering pair')} a row{', balanced' * chosen.balanced}",
             "monte-carlo": f"{counted(chosen.repeats, 'draw')} a feature",
         }[chosen.method],
         exact=chosen.method == "exact" and len(background) == reference_rows,
@@ -91,8 +102,9 @@ def hybrids_of(subject: Subject, contrast: Contrast) -> PredictHybrids | None:
     return subject.shortcut.hybrids(contrast) if subject.shortcut else None
 
 
-def solve(subject: Subject, contrast: Contrast, game: Game, reference_rows: int, settings: Settings) -> Solution:
-    chosen = effort.choose(contrast, settings, subject.shortcut)
+def solve(
+    subject: Subject, contrast: Contrast, game: Game, chosen: Effort, reference_rows: int, settings: Settings
+) -> Solution:
     route = "model calls, columns transformed once" if game.faster else "model calls"
     if subject.shortcut and chosen.shortcut_seconds is not None:
         solved = subject.shortcut.solve(contrast, settings.scale)
@@ -103,12 +115,12 @@ def solve(subject: Subject, contrast: Contrast, game: Game, reference_rows: int,
         route = "model calls, as the shortcut differed from the model"
         game.faster = None
 
-    # Neither the model nor any name is in the seed, so models are compared on the same orderings.
+    # Neither the model nor any name is in the seed, so that models are compared on the same draws.
     random = stream(settings.seed, "shapley", [plain(cell) for cell in contrast.rows.iloc[0]])
     if chosen.method == "exact":
         found = estimate.from_rows(exact.solve(game), reference_rows)
     elif chosen.method == "permutation":
-        found = estimate.from_walks(permutation.solve(game, chosen.repeats, random), chosen.repeats, reference_rows)
+        found = estimate.from_walks(permutation.solve(game, chosen.repeats, random, chosen.balanced), reference_rows)
     else:
         draws = monte_carlo.solve(game, chosen.repeats, random)
         found = estimate.from_draws(draws, len(game.background), reference_rows)

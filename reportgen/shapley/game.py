@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Bools, Floats, Ints
-from reportgen.data.table import stack
+from reportgen.data.table import is_plain, stack, taken, with_columns
 from reportgen.shapley.scale import is_clipped, on_scale
 from reportgen.spec.schema import Scale
 
@@ -41,10 +41,7 @@ class Contrast:
     @classmethod
     def of(cls, instance: pd.DataFrame, background: pd.DataFrame, players: Players) -> "Contrast":
         columns = [column for members in players.values() for column in members]
-        # A copy gathers the columns into one block for each dtype, which pandas handles far faster.
-        parts = [
-            (part if part.columns.tolist() == columns else part[columns]).copy() for part in (instance, background)
-        ]
+        parts = [with_columns(part, columns) for part in (instance, background)]
         alike = parts[0].dtypes.tolist() == parts[1].dtypes.tolist()
         rows = pd.concat(parts, ignore_index=True) if alike else stack(parts)
         firsts = np.cumsum([0, *map(len, players.values())])[:-1]
@@ -61,9 +58,7 @@ class Contrast:
         others = background_rows + 1
         for members, absent in zip(self.players.values(), np.ascontiguousarray(~coalitions.T), strict=True):
             source = others * absent
-            for column in members:
-                values = self.rows[column].array
-                columns[column] = pd.Series(values.take(source), dtype=self.rows[column].dtype, copy=False)
+            columns |= {column: taken(self.rows[column], source) for column in members}
         return pd.DataFrame(columns, copy=False)
 
 
@@ -72,12 +67,12 @@ def _differs_from_first(rows: pd.DataFrame) -> Bools:
     differs = np.empty((rows.shape[1], len(rows) - 1), dtype=bool)
     by_dtype: dict[Any, list[int]] = {}
     for place, dtype in enumerate(rows.dtypes):
-        by_dtype.setdefault(dtype if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else None, []).append(place)
+        by_dtype.setdefault(dtype if is_plain(dtype) else None, []).append(place)
     for dtype, places in by_dtype.items():
         if dtype is None:
             cells = np.array([pd.factorize(rows.iloc[:, place])[0] for place in places])
         else:
-            cells = rows.take(places, axis=1).to_numpy().T
+            cells = (rows if len(by_dtype) == 1 else rows.take(places, axis=1)).to_numpy().T
         first, others = cells[:, :1], cells[:, 1:]
         differs[places] = (others != first) & ((others == others) | (first == first))
     return np.ascontiguousarray(differs.T)

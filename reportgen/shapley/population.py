@@ -5,7 +5,7 @@ import pandas as pd
 
 from reportgen.results.records import Record
 from reportgen.seeds import sample
-from reportgen.shapley.effort import Settings
+from reportgen.shapley.effort import Settings, choose
 from reportgen.shapley.explain import Subject, hybrids_of, solve
 from reportgen.shapley.game import Contrast, Game, Players, in_batches
 
@@ -32,6 +32,7 @@ def explain_rows(
         contrast = Contrast.of(rows.iloc[[row]], pool.iloc[drawn], players)
         known = np.concatenate([of_rows[[row]], of_pool[drawn]])
         game = Game(contrast, model.predict, settings.scale, hybrids_of(subject, contrast), known)
-        found = solve(subject, contrast, game, len(drawn), settings).estimate
+        chosen = choose(contrast, settings, subject.shortcut)
+        found = solve(subject, contrast, game, chosen, len(drawn), settings).estimate
         values.append(found.values[:, model.outputs.index(output)].tolist())
     return RowValues(values=values)

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats
-from reportgen.errors import ModelError
 from reportgen.models.guard import FAILURES
 from reportgen.models.model import Model
 from reportgen.models.quiet import quiet
@@ -35,10 +34,8 @@ class Probes:
             open_to_gaps = [dtype.kind in kinds for dtype in mixed.dtypes]
             gaps = (self._random.random(mixed.shape) < _GAP_SHARE) & open_to_gaps
             gaps[: _ROWS // 2] = False
-            if gaps.any() or not kinds:
-                with suppress(ModelError):
-                    self.model.predict(rows := mixed.mask(gaps))
-                    return rows
+            if (gaps.any() or not kinds) and self.model.takes(rows := mixed.mask(gaps)):
+                return rows
         self.model.predict(rows := self._mixed(sample.dropna()))
         return rows
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from reportgen.arrays import Bools, Floats, Ints
+from reportgen.data.table import taken
 
 Matrix = Any
 # Row numbers (n) and which columns to take from row 0 instead (columns × n) become n rows.
@@ -57,10 +58,7 @@ def mixer(matrix: Matrix, owners: Ints) -> Mixer:
     columns = [column for _, column in matrix.items()]
 
     def mix_columns(rows: Ints, flags: Bools) -> pd.DataFrame:
-        mixed = [
-            pd.Series(column.array.take(rows * ~flags[owner]), dtype=column.dtype, copy=False)
-            for column, owner in zip(columns, owners, strict=True)
-        ]
+        mixed = [taken(column, rows * ~flags[owner]) for column, owner in zip(columns, owners, strict=True)]
         return pd.DataFrame(dict(enumerate(mixed)), copy=False).set_axis(matrix.columns, axis=1)
 
     return mix_columns

@@ -6,22 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from reportgen import limits
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.arrays import Bools, Ints
 from reportgen.errors import ModelError
 from reportgen.models.quiet import quiet
-from reportgen.shapley.exact import from_worths
 from reportgen.shapley.game import Contrast, PredictHybrids
 from reportgen.shapley.scale import MAX_LOG_ODDS, is_clipped, on_scale
 from reportgen.shapley.shortcut import Solved
 from reportgen.shortcuts.link import Link
 from reportgen.shortcuts.margins import Margins, Pairs
 from reportgen.shortcuts.stages import Stages
+from reportgen.shortcuts.tables import from_tables
 from reportgen.spec.schema import Scale
 
 _CELL_SECONDS = 3e-8  # for one coalition and margin, from its terms to the Shapley values
 _BATCH_CELLS = 2**18
 _MOST_CELLS = 2**24  # for one background row, over all margins: 128 MB
-_ROUNDING = 16 * float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +90,7 @@ class Summing(Mixing):
             with quiet():
                 worths = on_scale(self.link.apply(pairs.tables(rows, plan.in_play[rows])), scale)
             clipped |= is_clipped(worths, scale)
-            values[rows] = _from_tables(worths, plan.in_play[rows])
+            values[rows] = from_tables(worths, plan.in_play[rows])
         model = self.stages.model
         if not np.isfinite(values).all():
             model.predict(contrast.rows)  # which names the row, if a real one is at fault
@@ -134,17 +133,3 @@ class Summing(Mixing):
         batch = np.cumsum(self.margins.count << plan.sizes[order]) // _BATCH_CELLS
         if len(order):
             yield from np.split(np.flatnonzero(plan.tabled)[order], np.flatnonzero(np.diff(batch)) + 1)
-
-
-def _from_tables(worths: Floats, in_play: Bools) -> Floats:
-    """Shapley values (rows × players × outputs) from outputs × the rows' tables, smallest first."""
-    values = np.zeros((*in_play.shape, len(worths)))
-    sizes, start = in_play.sum(axis=1), 0
-    for size, count in zip(*np.unique(sizes, return_counts=True), strict=True):
-        tables = worths[:, start : start + (count << size)].reshape(len(worths), count, -1).transpose(1, 2, 0)
-        found = from_worths(tables)
-        # Terms that cancel leave rounding error, where the model itself would give no difference.
-        found[np.abs(found) < _ROUNDING * np.maximum(tables.max(axis=1), -tables.min(axis=1))[:, None]] = 0
-        values[in_play & (sizes == size)[:, None]] = found.reshape(-1, len(worths))
-        start += count << size
-    return values

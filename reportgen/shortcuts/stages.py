@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from reportgen.arrays import Bools, Floats, Ints
+from reportgen.data.table import with_columns
 from reportgen.models.from_sklearn import prediction_method
 from reportgen.models.guard import FAILURES, as_matrix, checked
 from reportgen.models.model import Model, private_copy
@@ -54,8 +55,7 @@ class Stages:
         """The rows after the front."""
         try:
             with quiet():
-                in_order = tuple(rows.columns) == self.model.columns
-                features = self.model.prepare(private_copy(rows if in_order else rows[list(self.model.columns)]))
+                features = self.model.prepare(private_copy(with_columns(rows, self.model.columns)))
                 for step in self.front:
                     features = step.transform(features)
         except FAILURES:

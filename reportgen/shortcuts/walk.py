@@ -98,14 +98,28 @@ def _is_odd(bits: int) -> int:
 
 
 @_compiled
+def _sum_eights(table: Floats) -> None:
+    """The three lowest bits in one pass, since their runs are too short for a loop."""
+    for cells in table.reshape(-1, 8):
+        for bit in (1, 2, 4):
+            for cell in range(8):
+                if cell & bit:
+                    cells[cell] += cells[cell ^ bit]
+
+
+@_compiled
 def sum_subsets(tables: Floats, bounds: Ints) -> None:
     """Each cell of each table of 2^k becomes the sum of the cells whose bits are among its own."""
     for row in range(len(bounds) - 1):
         bit = 1
+        if bounds[row + 1] - bounds[row] >= 8:
+            _sum_eights(tables[bounds[row] : bounds[row + 1]])
+            bit = 8
         while bit < bounds[row + 1] - bounds[row]:
             for start in range(bounds[row], bounds[row + 1], 2 * bit):
-                for cell in _span(start, start + bit):
-                    tables[cell + np.uintp(bit)] += tables[cell]
+                without, holding = tables[start : start + bit], tables[start + bit : start + 2 * bit]
+                for cell in range(bit):
+                    holding[cell] += without[cell]
             bit *= 2
 
 
