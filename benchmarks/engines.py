@@ -174,11 +174,7 @@ def overhead(name: str, work: Workload, engine: Callable[[Game], object]) -> Row
     (_, ours), (_, bare) = in_turns(5, explained, lambda: work.estimator.booster_.predict(rows))
     measured = f"{ours / bare:.2f} times ({ours:.3g} s against {bare:.3g} s for {len(rows):,} rows)"
     return Row(
-        f"{name}, 300 LightGBM trees",
-        "a bare predict call",
-        "at most 1.2 times the time",
-        measured,
-        ours <= 1.2 * bare,
+        f"{name}, 300 LightGBM trees", "a bare predict call", "at most 1.2 times the time", measured, ours <= 1.2 * bare
     )
 
 

@@ -80,10 +80,7 @@ def _names_rows(table: Table, name: str) -> bool:
 def _stand_in(table: Table, target: str) -> dict[str, Any]:
     kind = table.kinds[target]
     classes = kind in ("categorical", "boolean") or (kind == "whole" and table.frame[target].nunique() <= _MOST_CLASSES)
-    return {
-        "fit": f"sklearn.ensemble.HistGradientBoosting{'Classifier' if classes else 'Regressor'}",
-        "holdout": 0.25,
-    }
+    return {"fit": f"sklearn.ensemble.HistGradientBoosting{'Classifier' if classes else 'Regressor'}", "holdout": 0.25}
 
 
 def _column_of_classes(study: Study) -> str | None:
@@ -107,10 +104,7 @@ def _opening(section: dict[str, Any], models: dict[str, dict[str, Any]], out: Pa
         beside = Path(os.path.relpath(value, out.parent)).as_posix() if key in ("path", "callable") else value
         return f"{key}: {_scalar(beside)}"
 
-    lines = [
-        "data:  # paths are relative to this file",
-        *(f"  {shown(*pair)}" for pair in section.items() if pair[1]),
-    ]
+    lines = ["data:  # paths are relative to this file", *(f"  {shown(*pair)}" for pair in section.items() if pair[1])]
     lines += [] if section.get("target") else ["  # target: COLUMN  # adds a table of each model's performance"]
     stand_in = "fit" in next(iter(models.values()), {})
     lines += [

@@ -13,58 +13,32 @@ from reportgen.errors import PinError, SpecError
 from reportgen.provenance import DISTRIBUTION
 from reportgen.render.files import FILE_NAMES, render, usable_formats
 from reportgen.results import store
+from reportgen.results.bounds import rounding_error
 from reportgen.results.numbers import counted
-from reportgen.results.records import Results, rounding_error
+from reportgen.results.records import Results
 from reportgen.spec.document import Document
 
 _SHOWN = 12
+_SHOWN_WITH_OTHER_INPUTS = 3
 # Another version of one of these may draw the same results differently.
 _DRAWING = {DISTRIBUTION, "markdown-it-py", "matplotlib", "weasyprint", "platform"}
 _NAMING_KEYS = ("model", "instance", "name", "compare", "check", "code", "label", "feature")
 # These hold the data's own values, which no rounding excuses.
-_DATA_KEYS = {
-    "values",
-    "grid",
-    "grids",
-    "minimum",
-    "maximum",
-    "observed",
-    "bins",
-    "cutoff",
-    "plausible_range",
-}
+_DATA_KEYS = {"values", "grid", "grids", "minimum", "maximum", "observed", "bins", "cutoff", "plausible_range"}
 # Their wording follows the numbers' last digits and our own version, so only like versions must agree on it.
-_WORDED_KEYS = {
-    "message",
-    "advice",
-    "summary",
-    "notes",
-    "route",
-    "origin",
-    "effort",
-    "description",
-    "measured_on",
-}
+_WORDED_KEYS = {"message", "advice", "summary", "notes", "route", "origin", "effort", "description", "measured_on"}
 # Shares and scores, whose rounding error does not grow with the output.
-_UNITLESS_KEYS = {
-    "standing",
-    "realism",
-    "strength",
-    "unshared",
-    "implausible_share",
-    "ranks",
-    "precision",
-    "clip",
-}
+_UNITLESS_KEYS = {"standing", "realism", "strength", "unshared", "implausible_share", "ranks", "precision", "clip"}
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verification:
     follows: bool
     lines: list[str]
+    pages_checked: bool = True
 
 
-def verify(document: Document, report: Path, options: pipeline.Options) -> Verdict:
+def verify(document: Document, report: Path, options: pipeline.Options) -> Verification:
     stored, content = store.read(report), report.read_bytes()
     kind = store.kind_of(content)
     try:
@@ -73,21 +47,28 @@ def verify(document: Document, report: Path, options: pipeline.Options) -> Verdi
         # A file that fails its pin is exactly the kind of difference that is being looked for.
         if not all(isinstance(problem, PinError) for problem in error.problems):
             raise
-        return Verdict(False, [f"{report} does not follow from these inputs.", *(f"  {one}" for one in error.problems)])
+        return Verification(
+            False, [f"{report} does not follow from these inputs.", *(f"  {one}" for one in error.problems)]
+        )
     fresh, remarks = _as_of(stored, fresh, document)
     versions, inputs = _versions(stored, fresh), list(_inputs(stored, fresh))
     before, now = (one.model_dump(mode="json", exclude={"provenance"}) for one in (stored, fresh))
     now = {"explanations": now["explanations"]} | now  # what a reviewer cares for most comes first
     numbers = list(_Tolerance(fresh, like_versions=not versions).differences(before, now))
-    faults = [*inputs, *numbers[:_SHOWN]]
-    faults += [f"and {counted(len(numbers) - _SHOWN, 'more difference')}"] if numbers[_SHOWN:] else []
+    # Other inputs change nearly every number, and a long list of those would tell nothing.
+    shown = _SHOWN_WITH_OTHER_INPUTS if inputs else _SHOWN
+    faults = [*inputs, *numbers[:shown]]
+    faults += [f"and {counted(len(numbers) - shown, 'more difference')}"] if numbers[shown:] else []
     edit = None if faults else _redrawn(stored, content, kind, document)
     unchecked = bool(edit and versions.keys() & _DRAWING)
     faults += [edit] if edit and not unchecked else []
 
     if faults:
         lines = [f"{report} does not follow from these inputs.", *(f"  {fault}" for fault in faults)]
-        lines += ["  No number differs."] if inputs and not numbers else []
+        if inputs:
+            lines.append(
+                "  Build it again and use reportgen diff to see what changed." if numbers else "  No number differs."
+            )
     elif unchecked:
         lines = [
             f"The numbers stored in {report} follow from these inputs, but its visible pages could NOT be checked.",
@@ -103,7 +84,7 @@ def verify(document: Document, report: Path, options: pipeline.Options) -> Verdi
             lines.append("That changed no result.")
         elif not inputs:
             lines.append("The inputs are the same, so that may be why the numbers differ. Use the report's versions.")
-    return Verdict(not faults, lines)
+    return Verification(not faults, lines, pages_checked=not unchecked)
 
 
 def _as_of(stored: Results, fresh: Results, document: Document) -> tuple[Results, list[str]]:
@@ -141,10 +122,7 @@ def _inputs(stored: Results, fresh: Results) -> Iterator[str]:
             was = before[key].sha256 or "none, as it was given in memory,"
             yield f"{one.path} ({one.role}) differs: SHA-256 {was} in the report, {now[key].sha256} here"
     same_spec = "spec" in {role for role, _ in before} and before["spec", ""].sha256 == now["spec", ""].sha256
-    if same_spec and (stored.provenance.spec, stored.provenance.seed) != (
-        fresh.provenance.spec,
-        fresh.provenance.seed,
-    ):
+    if same_spec and (stored.provenance.spec, stored.provenance.seed) != (fresh.provenance.spec, fresh.provenance.seed):
         yield "the copy of the spec, or the seed, in the report is not that of the spec which it names"
 
 
@@ -168,7 +146,8 @@ class _Tolerance:
             for place, (first, second) in enumerate(zip(stored, fresh, strict=True)):
                 yield from self.differences(first, second, f"{path}[{_name(second) or place}]", allowed)
         elif not self._close(stored, fresh, self.absolute if allowed is None else allowed):
-            yield f"{path}: {_brief(stored)} in the report, {_brief(fresh)} recomputed"
+            was, now = _told_apart(stored, fresh)
+            yield f"{path}: {was} in the report, {now} recomputed"
 
     def _close(self, stored: Any, fresh: Any, allowed: float) -> bool:
         both = isinstance(stored, float) and isinstance(fresh, float)
@@ -178,6 +157,13 @@ class _Tolerance:
 def _name(item: Any) -> str:
     names = [str(item[key]) for key in _NAMING_KEYS if item.get(key)] if isinstance(item, dict) else []
     return ", ".join(dict.fromkeys(names))
+
+
+def _told_apart(stored: Any, fresh: Any) -> tuple[str, str]:
+    if isinstance(stored, float) and isinstance(fresh, float):
+        pairs = ((f"{stored:.{digits}g}", f"{fresh:.{digits}g}") for digits in range(6, 18))
+        return next(pair for pair in pairs if pair[0] != pair[1])
+    return _brief(stored), _brief(fresh)
 
 
 def _brief(value: Any) -> str:

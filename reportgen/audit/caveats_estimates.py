@@ -1,9 +1,10 @@
 """Caveats about the Shapley values themselves."""
 
-import math
 from collections.abc import Iterator
+from itertools import combinations
 
 from reportgen.audit.decisions import displaced
+from reportgen.results.bounds import log_odds_bound
 from reportgen.results.numbers import counted, listing, number, percent
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.records import DEFAULT_REFERENCE, Caveat, Contribution, Explanation, Results
@@ -73,28 +74,40 @@ def unstable_ranking(results: Results, say: Phrasing) -> Iterator[Caveat]:
         of_reasons = results.tied_reasons(explanation)
         if pairs := list(dict.fromkeys([*of_reasons, *(pair for pair in explanation.ties if pair[0] in leading)])):
             how = "are equal in size" if explanation.exact else "are too close in size to rank"
+            sets = _tied_sets(pairs, explanation)
             yield Caveat(
                 code="unstable-ranking",
                 severity="warning" if of_reasons or pairs[0][0] == leading[0] else "note",
                 model=model,
                 instance=instance,
                 features=list(dict.fromkeys(name for pair in pairs for name in pair)),
-                message=f"These contributions {how}: {'; '.join(say.features(pair) for pair in pairs[:4])}"
-                + (f"; and {counted(len(pairs) - 4, 'more pair')}." if pairs[4:] else "."),
+                message=f"These contributions {how}: {'; '.join(say.features(names) for names in sets[:4])}"
+                + (f"; and {counted(len(sets) - 4, 'more set')}." if sets[4:] else "."),
                 advice="Give them equal rank."
                 + ("" if explanation.exact else " A larger shapley.budget may part them."),
                 numbers={"pairs": len(pairs)},
             )
 
 
+def _tied_sets(pairs: list[tuple[str, str]], explanation: Explanation) -> list[list[str]]:
+    """Pairs are joined only where every two are tied, since ties do not chain."""
+    sets: list[list[str]] = []
+    for pair in pairs:
+        for names in sets:
+            joined = list(dict.fromkeys([*names, *pair]))
+            if all(explanation.tied(*two) for two in combinations(joined, 2)):
+                names[:] = joined
+                break
+        else:
+            sets.append(list(pair))
+    return sets
+
+
 def imprecise(results: Results, say: Phrasing) -> Iterator[Caveat]:
     for (model, instance), explanation in results.main.items():
         if explanation.exact:
             continue
-        largest, rounding = (
-            max(abs(part.value) for part in explanation.contributions),
-            results.rounding(explanation),
-        )
+        largest, rounding = (max(abs(part.value) for part in explanation.contributions), results.rounding(explanation))
         reference = results.references[DEFAULT_REFERENCE]
         wide = [part for part in explanation.ranked() if part.reach > max(WIDE_INTERVAL * largest, rounding)]
         # Such an interval may be several times too narrow, so it is stretched before it is called negligible.
@@ -159,7 +172,7 @@ def _silent(results: Results, explanation: Explanation) -> tuple[list[str], bool
 
 
 def clipped(results: Results, say: Phrasing) -> Iterator[Caveat]:
-    bound = math.log1p(-results.output.clip) - math.log(results.output.clip)
+    bound = log_odds_bound(results.output.clip)
     for model in results.models if results.output.scale == "log-odds" else ():
         affected = [one.instance for one in results.explanations if one.model == model.name and one.clipped]
         affected += [

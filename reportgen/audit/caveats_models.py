@@ -40,9 +40,7 @@ def models_disagree(results: Results, say: Phrasing) -> Iterator[Caveat]:
         farthest = max(dissenting or others, key=lambda one: abs(one.response - first.response))
         gap = abs(farthest.response - first.response)
         wide = gap > max(
-            PREDICTION_GAP * audited.spreads[instance.output],
-            results.rounding(first),
-            results.rounding(farthest),
+            PREDICTION_GAP * audited.spreads[instance.output], results.rounding(first), results.rounding(farthest)
         )
         opposed = [(name, one) for one in others for name in _opposed(first, one)]
         if dissenting or wide:

@@ -11,7 +11,7 @@ from reportgen.results.records import Check, Explanation, Results
 from reportgen.spec import schema
 
 Status = Literal["passed", "failed", "not run"]
-Verdict = tuple[str, Status, str]  # name, status, message
+Outcome = tuple[str, Status, str]  # name, status, message
 # By the path in the spec: an approved report, or why it could not be read.
 Baselines = Mapping[str, Results | str]
 
@@ -45,7 +45,7 @@ def run_checks(results: Results, entries: list[schema.Check], baselines: Baselin
     return checks
 
 
-def _monotone(entry: schema.CheckMonotone, scope: Scope) -> Verdict:
+def _monotone(entry: schema.CheckMonotone, scope: Scope) -> Outcome:
     say, feature = scope.say, entry.feature
     name = (
         f"The prediction must never {'fall' if entry.direction == 'increasing' else 'rise'} with {say.feature(feature)}"
@@ -65,17 +65,16 @@ def _monotone(entry: schema.CheckMonotone, scope: Scope) -> Verdict:
     worst, one = max(violated, key=lambda pair: pair[0].size)
     low, high = (say.value(feature, value, digits=4) for value in worst.values)
     also = list(dict.fromkeys(say.model(other.model) for _, other in violated if other.model != one.model))
-    return name, "failed", (
-        f"It is broken for {one.violating_rows:,} of "
-f"{counted(one.rows, 'row')}{scope.in_model(one.model)}. The worst is "
-        f"{say.instance(worst.instance) if worst.instance else f'row {worst.row} (from 0)'}, where "
-f"going from {low} to {high} takes the {say.quantity} from "
-        f"{say.prediction(worst.predictions[0])} to {say.prediction(worst.predictions[1])}."
-        + (f" It is also broken in {listing(also)}." if also else "")
-    )  # fmt: skip
+    where = say.instance(worst.instance) if worst.instance else f"row {worst.row} (from 0)"
+    before, after = map(say.prediction, worst.predictions)
+    message = (
+        f"It is broken for {one.violating_rows:,} of {counted(one.rows, 'row')}{scope.in_model(one.model)}. The worst "
+        f"is {where}, where going from {low} to {high} takes the {say.quantity} from {before} to {after}."
+    )
+    return name, "failed", message + (f" It is also broken in {listing(also)}." if also else "")
 
 
-def _contribution(entry: schema.CheckContribution, scope: Scope) -> Verdict:
+def _contribution(entry: schema.CheckContribution, scope: Scope) -> Outcome:
     def far_end(explanation: Explanation) -> float:
         part = explanation.part(entry.feature)
         return max(abs(part.low), abs(part.high))
@@ -90,7 +89,7 @@ def _contribution(entry: schema.CheckContribution, scope: Scope) -> Verdict:
     return name, "failed" if over else "passed", f"{count}The largest is {size}, for {scope.about(worst)}."
 
 
-def _not_a_reason(entry: schema.CheckNotAReason, scope: Scope) -> Verdict:
+def _not_a_reason(entry: schema.CheckNotAReason, scope: Scope) -> Outcome:
     name = f"No principal reason may be {listing(map(scope.say.feature, entry.features), last='or')}"
     if scope.results.decision is None:
         return name, "not run", "There are no principal reasons, because the spec has no decision."
@@ -108,7 +107,7 @@ def _not_a_reason(entry: schema.CheckNotAReason, scope: Scope) -> Verdict:
     return name, "passed", f"It holds in {counted(len(scope.explanations), 'explanation')}."
 
 
-def _agreement(entry: schema.CheckAgreement, scope: Scope) -> Verdict:
+def _agreement(entry: schema.CheckAgreement, scope: Scope) -> Outcome:
     results, say = scope.results, scope.say
     name, audited = f"The models must agree within {number(entry.max, 6, trim=True)}", results.models[0].name
     gaps = [
@@ -126,7 +125,7 @@ def _agreement(entry: schema.CheckAgreement, scope: Scope) -> Verdict:
     return name, "failed" if gap > entry.max + results.rounding(worst) else "passed", message
 
 
-def _caveats(entry: schema.CheckCaveats, scope: Scope) -> Verdict:
+def _caveats(entry: schema.CheckCaveats, scope: Scope) -> Outcome:
     name = f"No caveat may be {listing(entry.forbid, last='or')}"
     raised = [one for one in scope.results.caveats if one.code in entry.forbid and one.model in (None, *scope.models)]
     if not raised:
@@ -135,7 +134,7 @@ def _caveats(entry: schema.CheckCaveats, scope: Scope) -> Verdict:
     return name, "failed", f"Raised: {listing(dict.fromkeys(places), 3)}."
 
 
-def _baseline(entry: schema.CheckBaseline, scope: Scope) -> Verdict:
+def _baseline(entry: schema.CheckBaseline, scope: Scope) -> Outcome:
     name, approved = "The results must match the approved report", scope.baselines[entry.path]
     if isinstance(approved, str):
         return name, "not run", approved
@@ -150,7 +149,7 @@ def _baseline(entry: schema.CheckBaseline, scope: Scope) -> Verdict:
     )
 
 
-CHECKS: dict[str, Callable[[Any, Scope], Verdict]] = {
+CHECKS: dict[str, Callable[[Any, Scope], Outcome]] = {
     "monotone": _monotone,
     "contribution": _contribution,
     "not-a-reason": _not_a_reason,

@@ -3,18 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import product, zip_longest
 
 from reportgen.results.numbers import listing, number
-from reportgen.results.records import (
-    DEFAULT_REFERENCE,
-    Caveat,
-    Explanation,
-    Instance,
-    Profile,
-    Results,
-    Value,
-)
+from reportgen.results.records import DEFAULT_REFERENCE, Caveat, Explanation, Instance, Profile, Results, Value
 
 # A diff makes hundreds of comparisons, so the usual 2 standard errors would raise false alarms.
 NOISE_ERRORS = 4.0
@@ -30,6 +22,7 @@ SECTIONS = (
     "Predictions",
     "Contributions",
     "Curves",
+    "Flips",
     "Caveats",
     "Checks",
     "Inputs",
@@ -56,6 +49,7 @@ def diff(old: Results, new: Results, tolerance: float = 0.0, models: list[str] |
             if model in old.model_named and before.output == after.output:
                 changes += _Pair(old, new, model, before, after, tolerance).changes()
     any_real = any(change.counts for change in changes)
+    changes += _flips(old, new, pairs, models) if any_real else []
     changes += [change for code, change in _caveats(old, new, pairs) if any_real or code in _FACTUAL_CAVEATS]
     return sorted(changes, key=lambda change: SECTIONS.index(change.section))
 
@@ -118,8 +112,7 @@ def _setup(old: Results, new: Results) -> Iterator[Change]:
     first, second = (results.references[DEFAULT_REFERENCE] for results in (old, new))
     if (first.description, first.rows) != (second.description, second.rows):
         yield Change(
-            "Inputs",
-            f"reference: {first.description} ({first.rows:,}) → {second.description} ({second.rows:,})",
+            "Inputs", f"reference: {first.description} ({first.rows:,}) → {second.description} ({second.rows:,})"
         )
 
 
@@ -164,7 +157,7 @@ class _Pair:
 
     @property
     def subject(self) -> str:
-        return self.after.name + (f" ({self.model})" if self.model != self.new.models[0].name else "")
+        return _subject(self.new, self.model, self.after)
 
     def changes(self) -> Iterator[Change]:
         was, now = (
@@ -244,6 +237,30 @@ def _widest_gap(before: Profile, after: Profile) -> tuple[float, str]:
     return abs(now - was), f"{after.feature} at {_shown(value)} ({_move(was, now)})"
 
 
+def _flips(
+    old: Results, new: Results, pairs: list[tuple[Instance, Instance]], models: list[str] | None
+) -> Iterator[Change]:
+    was, now = ({(one.model, one.instance, one.feature): one.value for one in results.flips} for results in (old, new))
+    for (before, after), model in product(pairs, models or new.model_named):
+        gained, lost = [], []
+        for name in new.feature_named:
+            first, second = (model, before.name, name), (model, after.name, name)
+            if first in was and second in now and (was[first] is None) != (now[second] is None):
+                gained += [f"{name} at {_shown(now[second])}"] if was[first] is None else []
+                lost += [name] if now[second] is None else []
+        clauses = [
+            f"{verb} with {listing(names, 4, 'or')}"
+            for verb, names in (("now flips", gained), ("no longer flips", lost))
+            if names
+        ]
+        if clauses:
+            yield Change("Flips", f"{_subject(new, model, after)}: {'; '.join(clauses)}")
+
+
+def _subject(results: Results, model: str, instance: Instance) -> str:
+    return instance.name + (f" ({model})" if model != results.models[0].name else "")
+
+
 def _caveats(old: Results, new: Results, pairs: list[tuple[Instance, Instance]]) -> Iterator[tuple[str, Change]]:
     def index(results: Results, names: dict[str, str]) -> dict[tuple[str | None, ...], Caveat]:
         return {
@@ -265,10 +282,7 @@ def _caveats(old: Results, new: Results, pairs: list[tuple[Instance, Instance]])
                 about = "".join(f", {name}" for name in (one.instance, one.model) if name)
                 yield (
                     one.code,
-                    Change(
-                        "Caveats",
-                        f"{state}: {one.code}{about}" + (f". {one.message}" if state == "new" else ""),
-                    ),
+                    Change("Caveats", f"{state}: {one.code}{about}" + (f". {one.message}" if state == "new" else "")),
                 )
 
 
@@ -278,3 +292,5 @@ def _checks(old: Results, new: Results) -> Iterator[Change]:
     for check in new.checks:
         if check.check != "baseline" and before.get(check.name, "passed") != check.status:
             yield Change("Checks", f"{check.name}: {before.get(check.name, 'new')} → {check.status}")
+    kept = {check.name for check in new.checks}
+    yield from (Change("Inputs", f"the check “{name}” was dropped") for name in before if name not in kept)

@@ -20,11 +20,7 @@ def summarised(comparison: Comparison, say: Phrasing) -> Comparison:
     sentence += " Sizes are in log-odds." if say.quantity == "log-odds" else ""
     heading = heading.format(by=say.feature(comparison.by or ""), features=say.features(comparison.features))
     return comparison.model_copy(
-        update={
-            "title": comparison.title or heading,
-            "summary": sentence,
-            "numbers": comparison.numbers | numbers,
-        }
+        update={"title": comparison.title or heading, "summary": sentence, "numbers": comparison.numbers | numbers}
     )
 
 
@@ -118,11 +114,7 @@ def _classes(comparison: Comparison, say: Phrasing) -> Summary:
 def _instances(comparison: Comparison, say: Phrasing) -> Summary:
     gaps = {split.label: (split.prediction or 0.0) - (split.baseline or 0.0) for split in comparison.splits}
     farthest = max(comparison.splits, key=lambda split: abs(gaps[split.label]))
-    gap, largest, rounding = (
-        gaps[farthest.label],
-        by_size(farthest.contributions)[0],
-        _rounding(comparison, say),
-    )
+    gap, largest, rounding = (gaps[farthest.label], by_size(farthest.contributions)[0], _rounding(comparison, say))
     relation = f"{number(abs(gap))} {'above' if gap > 0 else 'below'}" if abs(gap) > rounding else "the same as"
     sentence = (
         f"The prediction for {say.instance(comparison.instance or '')} is "
@@ -227,10 +219,7 @@ def _references(comparison: Comparison, say: Phrasing) -> Summary:
 def _surrogate(comparison: Comparison, say: Phrasing) -> Summary:
     used = [part.feature for part in by_size(comparison.splits[1].contributions)]
     if not used:
-        return (
-            "The predictions around this instance do not vary, so there is nothing for a surrogate to fit.",
-            {},
-        )
+        return ("The predictions around this instance do not vary, so there is nothing for a surrogate to fit.", {})
     fidelity, shared = comparison.numbers["fidelity"], round(comparison.numbers["agreement"] * len(used))
     poor = ", too little to rely on" if fidelity < POOR_FIDELITY else ""
     agreement = f"It picks {shared} of the {len(used)} features with the largest Shapley values"

@@ -23,8 +23,7 @@ app = typer.Typer(
 SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="The YAML spec.")]
 ReportFile = Annotated[Path, typer.Argument(help="A results.json, report.html or report.pdf.")]
 Formats = Annotated[
-    str | None,
-    typer.Option("--format", metavar="html,pdf", help="What to draw; json writes the numbers only."),
+    str | None, typer.Option("--format", metavar="html,pdf", help="What to draw; json writes the numbers only.")
 ]
 NoCode = Annotated[bool, typer.Option("--no-code", help="Refuse any model that could run code.")]
 Jobs = Annotated[int, typer.Option(metavar="N", min=-1, help="Processes to use; -1 for one on each core.")]
@@ -170,14 +169,20 @@ def diff(
 
 
 @app.command()
-def verify(spec: SpecFile, report: ReportFile, jobs: Jobs = 1, no_code: NoCode = False) -> None:
+def verify(
+    spec: SpecFile,
+    report: ReportFile,
+    jobs: Jobs = 1,
+    no_code: NoCode = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Also fail if the visible pages cannot be checked.")] = False,
+) -> None:
     """Recompute a report and say whether it follows from these inputs."""
     from reportgen import pipeline, verification
     from reportgen.spec.document import load
 
     verdict = verification.verify(load(spec), report, pipeline.Options(cache=False, no_code=no_code, jobs=jobs or 1))
     say("\n".join(verdict.lines))
-    if not verdict.follows:
+    if not verdict.follows or (strict and not verdict.pages_checked):
         raise typer.Exit(DIFFERS)
 
 

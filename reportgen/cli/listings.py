@@ -63,13 +63,7 @@ def changes_text(changes: list[Change], markdown: bool) -> str:
         texts = [change.text.replace("\n", " ") for change in group]
         if markdown:
             rest = [f"- and {len(texts) - _MARKDOWN_LINES:,} more"] if texts[_MARKDOWN_LINES:] else []
-            lines += [
-                "",
-                f"### {section}",
-                "",
-                *(f"- {_as_markdown(text)}" for text in texts[:_MARKDOWN_LINES]),
-                *rest,
-            ]
+            lines += ["", f"### {section}", "", *(f"- {_as_markdown(text)}" for text in texts[:_MARKDOWN_LINES]), *rest]
         else:
             lines += ["", section, *(f"  {text}" for text in texts)]
     return "\n".join(lines)

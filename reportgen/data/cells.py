@@ -13,48 +13,9 @@ from reportgen.data.sheet import shown
 from reportgen.data.table import Table, label
 from reportgen.errors import InputError, suggest
 
-_TRUTHS = {
-    **dict.fromkeys(
-        [
-            "true",
-            "t",
-            "yes",
-            "y",
-            "on",
-            "1",
-            "1.0",
-            "wahr",
-            "ja",
-            "vrai",
-            "oui",
-            "verdadero",
-            "sí",
-            "si",
-            "vero",
-            "waar",
-        ],
-        True,
-    ),
-    **dict.fromkeys(
-        [
-            "false",
-            "f",
-            "no",
-            "n",
-            "off",
-            "0",
-            "0.0",
-            "falsch",
-            "nein",
-            "faux",
-            "non",
-            "falso",
-            "onwaar",
-            "nee",
-        ],
-        False,
-    ),
-}
+_YES = ("true", "t", "yes", "y", "on", "1", "1.0", "wahr", "ja", "vrai", "oui", "verdadero", "sí", "si", "vero", "waar")
+_NO = ("false", "f", "no", "n", "off", "0", "0.0", "falsch", "nein", "faux", "non", "falso", "onwaar", "nee")
+_TRUTHS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
 
 
 def truth(value: Any) -> bool | None:
@@ -96,18 +57,18 @@ def parse_cell(table: Table, column: str, text: str | None, *, new_levels: bool 
             raise InputError(f"'{column}' holds numbers, and {shown(text)} is not one. Write it like 1234.5.")
         return number
     levels = table.levels[column]
-    found = [text] if text in levels else [] if column == table.id else Levels(levels).matching(text)
+    found = [text] if text in levels else [] if column == table.id else LevelFinder(levels).matching(text)
     if len(found) > 1:
         raise InputError(f"{shown(text)} could mean '{found[0]}' or '{found[1]}' in '{column}'. Spell it exactly.")
     if found:
         return found[0]
     if new_levels:
-        return Levels(levels).new(text)
+        return LevelFinder(levels).new(text)
     known = map(label, levels[:10_000])
     raise InputError(f"{shown(text)} is not a value of '{column}'.{suggest(text, known)}")
 
 
-class Levels:
+class LevelFinder:
     """Finds the level that a text means: exactly, else by case and spaces, as a number, or as yes or no."""
 
     def __init__(self, levels: Sequence[Any]) -> None:

@@ -11,13 +11,14 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from reportgen import limits
-from reportgen.data.cells import Levels, truth
+from reportgen.data.cells import LevelFinder, truth
 from reportgen.data.dates import date_parts, read_dates
 from reportgen.data.names import fold
 from reportgen.data.numbers import NUMBER, Notation, has_unit, plain_numbers, read_numbers, spec_number
-from reportgen.data.sheet import Column, Raw, Texts, as_texts, first, fitting, shown, texts_of
-from reportgen.data.table import Kind, label
+from reportgen.data.sheet import Raw, SheetColumn, Texts, as_texts, first, fitting, shown, texts_of
+from reportgen.data.table import label
 from reportgen.errors import InputError, suggest
+from reportgen.results.records import Kind
 from reportgen.spec import schema
 
 # Those of pandas.read_csv, which is how most models saw their data.
@@ -40,7 +41,7 @@ class Reader:
     def missing(self) -> list[str]:
         return ["", *(MISSING if self.data.missing is None else map(str.strip, self.data.missing))]
 
-    def read(self, raw: Raw, column: Column, feature: schema.Feature) -> pd.Series:
+    def read(self, raw: Raw, column: SheetColumn, feature: schema.Feature) -> pd.Series:
         values = (self._typed if isinstance(raw, pd.Series) else self._parsed)(raw, column, feature)
         if pd.api.types.is_float_dtype(values) and (infinite := np.isinf(_floats(values))).any():
             row = int(infinite.argmax())
@@ -74,7 +75,7 @@ class Reader:
             return values.cat.remove_categories(values[gaps].unique().tolist())
         return values.mask(gaps)
 
-    def _typed(self, values: pd.Series, column: Column, feature: schema.Feature) -> pd.Series:
+    def _typed(self, values: pd.Series, column: SheetColumn, feature: schema.Feature) -> pd.Series:
         if values.dtype == object:
             values = _from_objects(values, column)
         mixed = pd.api.types.infer_dtype(values, skipna=True).startswith("mixed")
@@ -90,7 +91,7 @@ class Reader:
             _note_doubts(texts_of(values), column)
         return values
 
-    def _parsed(self, raw: Texts, column: Column, feature: schema.Feature) -> pd.Series:
+    def _parsed(self, raw: Texts, column: SheetColumn, feature: schema.Feature) -> pd.Series:
         texts = self._known(raw, feature.levels or ())
         if texts.null_count == len(texts) and feature.type != "date":
             return pd.Series(np.full(len(texts), np.nan))
@@ -128,7 +129,7 @@ class Reader:
             self._note_choices(raw, distinct, column)
         return text_series(texts)
 
-    def _numbers(self, texts: Texts, column: Column, categorical: bool, due: bool) -> pd.Series | None:
+    def _numbers(self, texts: Texts, column: SheetColumn, categorical: bool, due: bool) -> pd.Series | None:
         if (numbers := plain_numbers(texts, self.notation)) is not None:
             return numbers
         distinct = texts.unique().drop_null()
@@ -151,7 +152,7 @@ class Reader:
             )
         return None
 
-    def _note_choices(self, raw: Texts, distinct: Texts, column: Column) -> None:
+    def _note_choices(self, raw: Texts, distinct: Texts, column: SheetColumn) -> None:
         written = raw.unique()
         if (padded := first(written, fitting(written, r"\s+\S.*|.*\S\s+"))) is not None:
             column.note(f"spaces around values such as {shown(padded)} were removed.")
@@ -202,7 +203,7 @@ def _floats(values: pd.Series) -> np.ndarray:
     return np.asarray(values.to_numpy(dtype=float, na_value=np.nan))
 
 
-def _from_objects(values: pd.Series, column: Column) -> pd.Series:
+def _from_objects(values: pd.Series, column: SheetColumn) -> pd.Series:
     """Numbers and dates that are held as Python objects get a dtype."""
     held = pd.api.types.infer_dtype(values, skipna=True)
     if held == "boolean":
@@ -226,7 +227,7 @@ def _mostly(texts: Texts, distinct: Texts, fits: Any) -> bool:
     return bool(2 * len(chosen) > len(distinct) or 2 * cells >= len(texts) - texts.null_count)
 
 
-def _refuse_disguised(texts: Texts, sample: list[str], column: Column) -> None:
+def _refuse_disguised(texts: Texts, sample: list[str], column: SheetColumn) -> None:
     """Measures and booleans that a unit or a stray spelling would turn into a category."""
     remedy = f"or set features.{column.name}.type: categorical."
     measures = as_texts(sample).filter(fitting(as_texts(sample), r"-?[0-9][0-9.,]* ?[^0-9 ]{1,8}"))
@@ -250,7 +251,7 @@ def _near_twins(levels: list[str]) -> tuple[str, str] | None:
     return None
 
 
-def _note_doubts(texts: Texts, column: Column) -> None:
+def _note_doubts(texts: Texts, column: SheetColumn) -> None:
     """A column typed as text stays as it is, though it may have become text by accident."""
     distinct = texts.unique().drop_null()
     if len(distinct) and _mostly(texts, distinct, fitting(distinct, NUMBER)):
@@ -266,7 +267,7 @@ def _categorical(feature: schema.Feature) -> bool:
     return feature.type == "categorical" or bool(feature.levels)
 
 
-def _with_levels(values: pd.Series, column: Column, declared: list[str]) -> pd.Series:
+def _with_levels(values: pd.Series, column: SheetColumn, declared: list[str]) -> pd.Series:
     key = ("features", column.name, "levels")
     codes, found = pd.factorize(values)
     levels: list[Any] = list(declared)
@@ -279,7 +280,7 @@ def _with_levels(values: pd.Series, column: Column, declared: list[str]) -> pd.S
             levels = truths
     if len(set(levels)) < len(levels):
         raise InputError(f"The level '{max(levels, key=levels.count)}' is listed twice.", key)
-    lookup, positions = Levels(levels), []
+    lookup, positions = LevelFinder(levels), []
     for code, value in enumerate(found):
         meant = lookup.matching(label(value))
         if len(meant) != 1:

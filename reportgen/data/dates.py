@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reportgen.data.sheet import Column, Texts
+from reportgen.data.sheet import SheetColumn, Texts
 
 _MONTHS = [
     "january",
@@ -74,7 +74,7 @@ def moment(parts: Parts, order: str) -> datetime | None:
         return None
 
 
-def read_dates(texts: Texts, column: Column, order: str | None) -> pd.Series:
+def read_dates(texts: Texts, column: SheetColumn, order: str | None) -> pd.Series:
     distinct = texts.unique().drop_null()
     spellings: list[str] = distinct.to_pylist()
     codes = f"set features.{column.name}.type: categorical if these are not dates."
@@ -105,7 +105,7 @@ def read_dates(texts: Texts, column: Column, order: str | None) -> pd.Series:
     return pd.Series(values.array.take(pc.index_in(texts, distinct).fill_null(-1).to_numpy(), allow_fill=True))
 
 
-def _in_one_zone(moments: list[datetime], spellings: list[str], texts: Texts, column: Column) -> pd.Series:
+def _in_one_zone(moments: list[datetime], spellings: list[str], texts: Texts, column: SheetColumn) -> pd.Series:
     zones = [found.tzinfo for found in moments]
     if not any(zones):
         return pd.Series(moments, dtype="datetime64[us]")

@@ -77,7 +77,9 @@ def read_delimited(path: Path, data: schema.Data, spellings: Collection[str]) ->
 
     def records() -> Iterator[Row]:
         rest = islice(read_lines(path, data.encoding), line - 1, None)
-        return (row for row in islice(_split(rest, separator, line - 1, path.name), 1, None) if row[1])
+        # Only such a file needs its spaces skipped. In any other they stay, to be noted as in a regular file.
+        spaced = any(f'{separator} "' in text for text in read_lines(path, data.encoding))
+        return (row for row in islice(_split(rest, separator, line - 1, path.name, spaced), 1, None) if row[1])
 
     body = next((number for number, _ in head if number > line), None)
     columns = None
@@ -111,9 +113,11 @@ def _likely_separator(lines: list[str]) -> str:
     return best if rows_alike(best) else ","
 
 
-def _split(lines: Iterable[str], separator: str, skipped: int, file: str | None = None) -> Iterator[Row]:
+def _split(
+    lines: Iterable[str], separator: str, skipped: int, file: str | None = None, spaced: bool = True
+) -> Iterator[Row]:
     """Each record with the line that it starts on. Quotes are checked only where a file is named."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=bool(file))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced and separator != " ", strict=bool(file))
     line = skipped + 1
     try:
         for cells in reader:
@@ -135,11 +139,7 @@ def _read_regular(file: _File, separator: str, skipped: int, width: int, named: 
             columns: list[Texts] = pyarrow.csv.read_csv(
                 stream,
                 pyarrow.csv.ReadOptions(
-                    column_names=names,
-                    skip_rows=skipped,
-                    encoding=encoding,
-                    block_size=2**23,
-                    use_threads=False,
+                    column_names=names, skip_rows=skipped, encoding=encoding, block_size=2**23, use_threads=False
                 ),
                 pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),

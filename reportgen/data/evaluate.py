@@ -12,7 +12,7 @@ import pandas as pd
 
 from reportgen import limits
 from reportgen.arrays import Floats
-from reportgen.data.cells import Levels, as_boolean, find_column, parse_cell, truth
+from reportgen.data.cells import LevelFinder, as_boolean, find_column, parse_cell, truth
 from reportgen.data.names import matches
 from reportgen.data.numbers import spec_number
 from reportgen.data.table import Table, label
@@ -127,7 +127,7 @@ class _Walk:
         return _Value(self.series(cell), node.kind, f"'{node.text}'")
 
     def numbers(self, value: _Value) -> Floats:
-        coded = value.type == "text" and Levels(self.table.levels.get(value.column or "", ())).numeric
+        coded = value.type == "text" and LevelFinder(self.table.levels.get(value.column or "", ())).numeric
         cells = value.cells if value.type == "number" or coded else _flags(value)
         if cells is None:
             raise InputError(f"Expected a number, but {value}.")
@@ -179,7 +179,7 @@ class _Walk:
             if getattr(cells.dtype, "ordered", False):
                 level = cells.cat.categories.get_loc(parse_cell(self.table, column, text))
                 return self.known(test(cells.cat.codes, level), value)
-            if not Levels(self.table.levels[column]).numeric or spec_number(text) is None:
+            if not LevelFinder(self.table.levels[column]).numeric or spec_number(text) is None:
                 raise InputError(f"The levels of '{column}' have no order. Use ==, != or in [...].")
             return self.known(test(self.numbers(value), spec_number(text)), value)
         cell = parse_cell(self.table, column, text)

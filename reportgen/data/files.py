@@ -6,8 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from reportgen.data.delimited import read_delimited
-from reportgen.data.records import read_json_lines, read_workbook
+from reportgen.data.json_lines import read_json_lines
 from reportgen.data.sheet import Sheet
+from reportgen.data.workbook import read_workbook
 from reportgen.errors import InputError
 from reportgen.spec import schema
 

@@ -13,8 +13,11 @@ from reportgen.data.names import fold
 from reportgen.data.numbers import NUMBER, loose_values
 from reportgen.data.sheet import Raw, Sheet, as_texts, shown, texts_of
 from reportgen.errors import InputError
+from reportgen.results.numbers import counted
 
 HEAD_ROWS = 200
+_LABEL_COLUMNS = 3
+_SUBTOTAL = r"(?i)\b(sub-?)?(totals?|totaal|totale)\b|summe\b|\bergebnis\b"
 Row = tuple[int, list[str]]  # a line number and its cells
 _TOTAL = re.compile(r"(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt\w*|average|mean) ?(:|\(.*\))?")
 
@@ -44,8 +47,8 @@ def find_header(head: Sequence[Row], line: int | None, spellings: Collection[str
     best = max(range(len(rows)), key=merit)
     names = filled[best]
     numbers = [name for name in names if re.fullmatch(NUMBER, name)]
-    counted = numbers == [str(position) for position in range(len(numbers))]
-    if line is None and 2 * len(numbers) >= len(names) and not counted and known.isdisjoint(names):
+    in_order = numbers == [str(position) for position in range(len(numbers))]
+    if line is None and 2 * len(numbers) >= len(names) and not in_order and known.isdisjoint(names):
         raise InputError(
             f"{file}, line {rows[best][0]} holds numbers such as {shown(numbers[0])} where the column names "
             f"should be. Add a line of names, or set data.header: {rows[best][0]} if these are the names."
@@ -54,12 +57,17 @@ def find_header(head: Sequence[Row], line: int | None, spellings: Collection[str
 
 
 def trim(sheet: Sheet, footer: int | None) -> Sheet:
-    """The sheet without its empty rows and its footer."""
+    """The sheet without its empty rows, its subtotals and its footer."""
     empty = np.ones(len(sheet.columns[0]), dtype=bool)
     for column in sheet.columns:
         if empty.any():
             empty &= _blank(column)
     rows = np.flatnonzero(~empty)
+    if footer != 0 and len(subtotals := _subtotals(sheet, rows)):
+        sheet.notes.append(f"Subtotals in {counted(len(subtotals), 'row')} of {sheet.name} were left out.")
+        # The last of them may be among the rows that data.footer counts.
+        footer = footer and footer - int(np.isin(rows[-footer:], subtotals).sum())
+        rows = np.setdiff1d(rows, subtotals)
     end = len(rows) if footer is None else max(len(rows) - footer, 0)
     while footer is None and end > 1 and (what := _footer_row(sheet, rows[:end])):
         end -= 1
@@ -87,10 +95,37 @@ def _take(column: Raw, rows: np.ndarray) -> Raw:
     return column.iloc[rows].reset_index(drop=True) if isinstance(column, pd.Series) else column.take(rows)
 
 
+def _cells(sheet: Sheet, row: int) -> list[str]:
+    return [texts_of(column[row : row + 1])[0].as_py() or "" for column in sheet.columns]
+
+
+def _subtotals(sheet: Sheet, rows: np.ndarray) -> np.ndarray:
+    """The rows labelled as totals, if each sums those since the one before. Else that word is just a level."""
+    labelled = np.zeros(len(sheet.columns[0]), dtype=bool)
+    for column in sheet.columns[:_LABEL_COLUMNS]:
+        if not isinstance(column, pd.Series):
+            labelled |= np.asarray(pc.match_substring_regex(column, _SUBTOTAL).fill_null(False))
+    places = np.flatnonzero(labelled[rows])
+    found: list[int] = []
+    for start, place in zip(np.append(0, places + 1), places, strict=False):
+        sums = [
+            _is_sum(cell, _take(column, rows[start:place]), fewest=1)
+            for column, cell in zip(sheet.columns, _cells(sheet, rows[place]), strict=True)
+            if re.fullmatch(NUMBER, cell.strip())
+        ]
+        if place == places[-1] and (start == place or not found):
+            break  # a total of all rows, which is the footer's business
+        if 2 * sum(sums) <= len(sums):
+            return rows[:0]
+        found.append(place)
+    # A lone row that repeats the one above it proves nothing.
+    return rows[found] if len(found) > 1 else rows[:0]
+
+
 def _footer_row(sheet: Sheet, rows: np.ndarray) -> str | None:
     """What the last of these rows holds, if it is not data."""
     last, above = int(rows[-1]), rows[:-1]
-    cells = [texts_of(column[last : last + 1])[0].as_py() or "" for column in sheet.columns]
+    cells = _cells(sheet, last)
     if len(cells) > 2 and is_remark(cells):
         return f"only the remark {shown(cells[0])}"
     lead = next(position for position, cell in enumerate(cells) if cell.strip())
@@ -115,9 +150,9 @@ def _footer_row(sheet: Sheet, rows: np.ndarray) -> str | None:
     return None
 
 
-def _is_sum(cell: str, above: Raw) -> bool:
+def _is_sum(cell: str, above: Raw, fewest: int = 2) -> bool:
     for mark in ".,":
         parts, total = loose_values(texts_of(above), mark), loose_values(as_texts([cell]), mark).sum()
-        if np.count_nonzero(parts) > 1 and math.isclose(parts.sum(), total, rel_tol=1e-4):
+        if np.count_nonzero(parts) >= fewest and math.isclose(parts.sum(), total, rel_tol=1e-4):
             return True
     return False

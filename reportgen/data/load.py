@@ -12,14 +12,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reportgen.data.cells import Levels, truth
+from reportgen.data.cells import LevelFinder, truth
 from reportgen.data.columns import Reader, kind_of, levels_of, text_series
 from reportgen.data.files import read_sheet, sheet_of_frame
 from reportgen.data.names import fold, respell, skeleton
 from reportgen.data.numbers import notation_of
-from reportgen.data.sheet import Column, Raw, Sheet, texts_of
-from reportgen.data.table import Kind, Table, column_like, label
+from reportgen.data.sheet import Raw, Sheet, SheetColumn, texts_of
+from reportgen.data.table import Table, column_like, label
 from reportgen.errors import InputError, Key, Problems, SpecError, suggest
+from reportgen.results.records import Kind
 from reportgen.spec import schema
 
 
@@ -30,10 +31,7 @@ class Wanted:
 
 
 def load_table(
-    source: Path | pd.DataFrame,
-    data: schema.Data,
-    features: Mapping[str, schema.Feature],
-    wanted: Wanted = Wanted(),
+    source: Path | pd.DataFrame, data: schema.Data, features: Mapping[str, schema.Feature], wanted: Wanted = Wanted()
 ) -> Table:
     named = _named_columns(data, features)
     spellings = [*(name for name, _ in named), *wanted.spellings]
@@ -52,7 +50,7 @@ def load_table(
         skeletons = set(map(skeleton, spellings))
         values = {}
         for name in list(raws):
-            column, raw = Column(name, sheet), raws.pop(name)
+            column, raw = SheetColumn(name, sheet), raws.pop(name)
             used = wanted.everything or skeleton(name) in skeletons
             with problems.at("data", "id" if name == data.id else "path"):
                 try:
@@ -83,7 +81,7 @@ def load_alike(
                 problems.add(f"{sheet.name} has no column '{name}'.{suggest(name, sorted({*raws} - {*columns}))}")
         values = {}
         for name in filter(raws.__contains__, spellings):
-            column = Column(name, sheet)
+            column = SheetColumn(name, sheet)
             with problems.at():
                 try:
                     raw = raws.pop(name)
@@ -155,7 +153,7 @@ def _by_name(sheet: Sheet, spellings: Sequence[str], everything: bool) -> dict[s
     return raws
 
 
-def _ids(raw: Raw, column: Column) -> pd.Series:
+def _ids(raw: Raw, column: SheetColumn) -> pd.Series:
     texts = pc.utf8_trim_whitespace(texts_of(raw)).fill_null("")
     if (row := pc.index(texts, "").as_py()) >= 0:
         raise column.fault(row, "", "is empty, but data.id needs a value in every row.")
@@ -167,9 +165,9 @@ def _ids(raw: Raw, column: Column) -> pd.Series:
     return ids
 
 
-def _alike(raw: Raw, column: Column, like: Table, reader: Reader) -> pd.Series:
+def _alike(raw: Raw, column: SheetColumn, like: Table, reader: Reader) -> pd.Series:
     model, kind = like.frame[column.name], like.kinds[column.name]
-    levels = Levels(like.levels.get(column.name, ()))
+    levels = LevelFinder(like.levels.get(column.name, ()))
     if kind == "date":
         values = reader.read(raw, column, schema.Feature(type="date"))
         if values.notna().any() and (values.dt.tz is None) != (model.dt.tz is None):

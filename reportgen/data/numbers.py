@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reportgen.data.sheet import Column, Sheet, Texts, as_texts, first, fitting, may_hold
+from reportgen.data.sheet import Sheet, SheetColumn, Texts, as_texts, first, fitting, may_hold
 
 _GAP = "[ \u00a0\u202f\u2009'’]"
 _UNIT = "(?:[A-Z]{0,2}[$€£¥₹₽₩₺%]|USD|EUR|GBP|CHF|JPY|CAD|AUD)"
@@ -75,7 +75,7 @@ def plain_numbers(texts: Texts, notation: Notation) -> pd.Series | None:
         return None
 
 
-def read_numbers(texts: Texts, column: Column, notation: Notation) -> pd.Series:
+def read_numbers(texts: Texts, column: SheetColumn, notation: Notation) -> pd.Series:
     """A column in which every text has the form NUMBER."""
     bare = _bare(texts)
     mark = _decimal_mark(texts, bare, column, notation)
@@ -140,7 +140,7 @@ def _doubtful(texts: Texts) -> bool:
     return len(_marks_that_fit(_bare(sample))) != 1 and (may_hold(texts, ".") or may_hold(texts, ","))
 
 
-def _decimal_mark(texts: Texts, bare: Texts, column: Column, notation: Notation) -> str:
+def _decimal_mark(texts: Texts, bare: Texts, column: SheetColumn, notation: Notation) -> str:
     fits = [mark for mark in _marks_that_fit(bare) if notation.declared in (None, mark)]
     if not fits:
         misfits = {mark: pc.invert(fitting(bare, _written_with(mark))) for mark in notation.declared or ".,"}
@@ -168,7 +168,7 @@ def _decimal_mark(texts: Texts, bare: Texts, column: Column, notation: Notation)
     return notation.usual
 
 
-def _unit(texts: Texts, column: Column) -> str | None:
+def _unit(texts: Texts, column: SheetColumn) -> str | None:
     units = pc.struct_field(pc.extract_regex(texts, f"(?P<unit>{_UNIT})"), "unit")
     found = [unit for unit in units.unique().to_pylist() if unit]
     if len(found) > 1:

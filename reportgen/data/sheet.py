@@ -27,7 +27,7 @@ class Sheet:
 
 
 @dataclass(frozen=True)
-class Column:
+class SheetColumn:
     """One column's origin, for messages and notes."""
 
     name: str

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Ints
-
-Kind = Literal["numeric", "whole", "date", "categorical", "boolean"]
-Plain = bool | int | float | str | None
+from reportgen.results.records import Kind, Value
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class Table:
     trimmed: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
 
-def plain(value: Any) -> Plain:
+def plain(value: Any) -> Value:
     """A cell as it stands in results.json: dates in ISO form, anything missing as None."""
     if pd.isna(value):
         return None

@@ -141,10 +141,7 @@ def _sample(binding: Binding, stratified: bool) -> pd.DataFrame:
 def _check_row_by_row(trial: _Trial, attempt: Callable[[pd.DataFrame], _Trial]) -> None:
     """Explanations mean nothing if a row's prediction depends on the rows that come with it."""
     count = len(trial.rows)
-    subsets = [
-        list(range(count // 3, -1, -1)),
-        *([row, row] for row in (0, count // 3, count // 2, count - 1)),
-    ]
+    subsets = [list(range(count // 3, -1, -1)), *([row, row] for row in (0, count // 3, count // 2, count - 1))]
     tolerance = 1e-4 * np.abs(trial.finite).max(initial=0)
 
     def differs(again: _Trial, expected: Floats) -> bool:

@@ -8,7 +8,7 @@ from reportgen.errors import InputError, suggest
 from reportgen.models.opened import Opened
 
 
-def find_column(name: str, available: Sequence[str]) -> str | None:
+def column_meant(name: str, available: Sequence[str]) -> str | None:
     """The column of that name, or else the only one that differs by case, spaces or punctuation."""
     if name in available:
         return name
@@ -31,7 +31,7 @@ def match_columns(opened: Opened, table: Table, features: Sequence[str]) -> dict
     matched: dict[str, str] = {}
     absent = []
     for name in names:
-        column = find_column(name, available)
+        column = column_meant(name, available)
         if name in opened.ignored and (column is None or column in roles):
             continue
         if column is None:

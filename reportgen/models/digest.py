@@ -1,17 +1,37 @@
-"""Where a model lives on disk, and its SHA-256. Light to import, since an unchanged rebuild needs no more."""
+"""Where a model lives on disk, and any file's SHA-256. Light to import, since an unchanged rebuild needs no more."""
 
 import hashlib
 from pathlib import Path
 
+from reportgen.errors import InputError, Key, PinError, suggest
 from reportgen.spec import schema
 
 
-def model_file(spec: schema.Model, folder: Path) -> Path | None:
-    """The file or folder that holds the model; None for `fit` and for a callable in a module."""
+def model_file(spec: schema.Model) -> Path | None:
+    """The file or folder that holds the model, as written; None for `fit` and for a callable in a module."""
     if spec.path is not None:
-        return folder / spec.path
+        return Path(spec.path)
     place = (spec.callable or "").rpartition(":")[0].strip()
-    return folder / place if place.endswith(".py") else None
+    return Path(place) if place.endswith(".py") else None
+
+
+def verified(folder: Path, file: Path, pin: str | None, section: Key) -> str:
+    """The SHA-256 of a file that a section of the spec names, if that is the one pinned there."""
+    path = folder / file
+    try:
+        if not (path.is_file() or path.is_dir()):
+            beside = sorted(entry.name for entry in path.parent.iterdir()) if path.parent.is_dir() else []
+            raise InputError(f"there is no file {file}, relative to the spec.{suggest(path.name, beside)}")
+        found = sha256_of(path)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {file}: {getattr(error, 'strerror', error)}.") from error
+    if pin not in (None, found):
+        raise PinError(
+            f"{file} has the SHA-256 {found}, not the pinned {pin}, and was not opened. "
+            "Get the approved file, or update the pin.",
+            (*section, "sha256"),
+        )
+    return found
 
 
 def sha256_of(path: Path) -> str:

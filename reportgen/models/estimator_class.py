@@ -12,12 +12,7 @@ from reportgen.models.guard import blamed
 from reportgen.models.parts import library_of
 from reportgen.models.user_code import Scope
 
-KNOWN_LIBRARIES = {
-    "sklearn": "scikit-learn",
-    "xgboost": "xgboost",
-    "lightgbm": "lightgbm",
-    "catboost": "catboost",
-}
+KNOWN_LIBRARIES = {"sklearn": "scikit-learn", "xgboost": "xgboost", "lightgbm": "lightgbm", "catboost": "catboost"}
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "lightgbm": {"verbose": -1},
     "catboost": {"thread_count": 1, "allow_writing_files": False},

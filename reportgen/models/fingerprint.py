@@ -12,11 +12,7 @@ from reportgen.models.model import Model
 from reportgen.models.opened import Binding, Opened
 
 # Asking for these by name saves a scan of everything installed.
-_LIKELY = {
-    "sklearn": ("scikit-learn",),
-    "xgboost": ("xgboost", "xgboost-cpu"),
-    "mlflow": ("mlflow", "mlflow-skinny"),
-}
+_LIKELY = {"sklearn": ("scikit-learn",), "xgboost": ("xgboost", "xgboost-cpu"), "mlflow": ("mlflow", "mlflow-skinny")}
 _scan = cache(metadata.packages_distributions)
 
 

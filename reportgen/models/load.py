@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from reportgen.data.table import Table
-from reportgen.errors import InputError, ModelError, suggest
-from reportgen.models.columns import find_column, match_columns
-from reportgen.models.digest import model_file, sha256_of
+from reportgen.errors import InputError, ModelError
+from reportgen.models.columns import column_meant, match_columns
+from reportgen.models.digest import model_file, verified
 from reportgen.models.estimator_class import code_in
 from reportgen.models.fingerprint import fingerprint, is_released, packages
 from reportgen.models.formats import FORMATS, format_name, open_object
@@ -19,7 +19,6 @@ from reportgen.models.model import Model
 from reportgen.models.opened import Binding, Opened
 from reportgen.spec import schema
 
-__all__ = ["Opened", "bind", "model_file", "open_model", "refuse_code"]
 _TRIAL_ROWS = 200
 
 
@@ -53,9 +52,12 @@ def open_model(name: str, spec: schema.Model, folder: Path, given: object | None
             with blamed("It could not be read as a model"):
                 opened = open_object(given, shared=True)
         else:
-            path = model_file(spec, folder)
-            sha256 = _verified(name, spec, path)
-            opened = _open(spec, path, folder)
+            if file := model_file(spec):
+                sha256 = verified(folder, file, spec.sha256, ("models", name))
+            elif spec.sha256 is not None:
+                message = "sha256 pins a file. Name the callable as file.py:name, or remove the pin."
+                raise InputError(message, ("models", name, "sha256"))
+            opened = _open(spec, folder / file if file else None, folder)
     with _about(name, "features"):
         columns = _columns(opened, spec)
     return replace(opened, name=name, spec=spec, columns=columns, sha256=sha256, in_memory=given is not None)
@@ -138,27 +140,6 @@ def _source_key(spec: schema.Model) -> list[str]:
     return [key for key in ("path", "callable", "fit") if getattr(spec, key) is not None]
 
 
-def _verified(name: str, spec: schema.Model, path: Path | None) -> str | None:
-    key = ("models", name, "sha256")
-    if path is None:
-        if spec.sha256 is not None:
-            raise InputError("sha256 pins a file. Name the callable as file.py:name, or remove the pin.", key)
-        return None
-    if not (path.is_file() or path.is_dir()):
-        beside = sorted(entry.name for entry in path.parent.glob(f"*{path.suffix}"))
-        written = spec.path or (spec.callable or "").rpartition(":")[0]
-        raise InputError(f"There is no file {written}, relative to the spec.{suggest(path.name, beside)}")
-    with blamed(f"{path.name} could not be read"):
-        found = sha256_of(path)
-    if spec.sha256 not in (None, found):
-        raise InputError(
-            f"{path.name} has the SHA-256 {found}, not the pinned {spec.sha256}. It was not opened. Get the "
-            "approved file, or update the pin.",
-            key,
-        )
-    return found
-
-
 def _open(spec: schema.Model, path: Path | None, folder: Path) -> Opened:
     if spec.callable is not None:
         return open_callable(spec.callable, path, folder)
@@ -180,7 +161,7 @@ def _columns(opened: Opened, spec: schema.Model) -> tuple[str, ...] | None:
     if opened.columns is None:
         return tuple(spec.features)
     # Columns go by name: a list in another order must not shuffle them.
-    listed = {find_column(name, opened.columns) for name in spec.features}
+    listed = {column_meant(name, opened.columns) for name in spec.features}
     if None in listed or set(opened.columns) - opened.ignored - listed:
         raise InputError(
             f"It names its own columns ({', '.join(opened.columns)}), and features lists others. Remove "

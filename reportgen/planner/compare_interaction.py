@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from reportgen.data.table import Plain, label, plain
+from reportgen.data.table import label, plain
 from reportgen.errors import InputError, Key
 from reportgen.planner.board import Board
 from reportgen.planner.compare_instance import Drafts, each
@@ -13,7 +13,8 @@ from reportgen.planner.instances import Case
 from reportgen.planner.task import Cost, Later
 from reportgen.profiles.column import position_of
 from reportgen.profiles.curves import responses, what_if
-from reportgen.results.records import Comparison, Curve, Surface, rounding_error
+from reportgen.results.bounds import rounding_error
+from reportgen.results.records import Comparison, Curve, Surface, Value
 from reportgen.shapley.scale import on_scale
 from reportgen.spec import schema
 
@@ -102,5 +103,5 @@ def _both(first: bool | None, second: bool | None) -> bool | None:
     return False if False in (first, second) else first or second
 
 
-def _plain(grid: pd.Series) -> list[Plain]:
+def _plain(grid: pd.Series) -> list[Value]:
     return [plain(value) for value in grid]

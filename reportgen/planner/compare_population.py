@@ -16,10 +16,11 @@ from reportgen.planner.instances import Case
 from reportgen.planner.task import Cost, Later
 from reportgen.profiles import ice
 from reportgen.profiles.column import Column, numbers, ranks
+from reportgen.results.bounds import t_95
 from reportgen.results.numbers import listing, number
 from reportgen.results.records import Comparison, Contribution, Curve, Split, Swarm
 from reportgen.shapley import effort
-from reportgen.shapley.estimate import sampling_error, t_95
+from reportgen.shapley.estimate import sampling_error
 from reportgen.shapley.population import explain_rows
 from reportgen.spec import schema
 
@@ -134,14 +135,7 @@ def _population(board: Board, entry: schema.ComparePopulation, model: str, cases
     budget = effort.least_budget(background, len(study.players))
     settings = replace(board.explanations.settings, method="auto", budget=budget)
     call = partial(
-        explain_rows,
-        board.explanations.subjects[model],
-        rows,
-        pool,
-        background,
-        study.players,
-        output,
-        settings,
+        explain_rows, board.explanations.subjects[model], rows, pool, background, study.players, output, settings
     )
     task = board.tasks.add("population", f"{model}, {len(rows)} rows", Cost("auto", len(rows) * budget), call)
 

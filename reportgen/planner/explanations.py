@@ -75,11 +75,7 @@ class Explanations:
         task = self.tasks.add(
             "shapley",
             f"{model}, {case.name}" + (f", against {against.name}" if against is not self.default else ""),
-            Cost(
-                f"exact, {fast.route}" if fast else chosen.method,
-                chosen.model_rows,
-                chosen.shortcut_seconds or 0,
-            ),
+            Cost(f"exact, {fast.route}" if fast else chosen.method, chosen.model_rows, chosen.shortcut_seconds or 0),
             partial(explain, subject, case.frame, against.frame, against.reference.rows, players, self.settings),
         )
 

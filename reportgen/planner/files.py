@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from reportgen.errors import Key, PinError, Problems, suggest
-from reportgen.models.digest import model_file, sha256_of
+from reportgen.errors import Key, Problems
+from reportgen.models.digest import model_file, verified
 from reportgen.results.records import Input
 from reportgen.spec import schema
 from reportgen.spec.document import Document
@@ -37,7 +37,7 @@ def computed_from(spec: schema.Spec) -> list[NamedFile]:
     """The files that the numbers depend on."""
     files = [NamedFile("data", Path(spec.data.path), ("data", "path"), spec.data.sha256)] if spec.data.path else []
     for name, model in spec.models.items():
-        if path := model_file(model, Path()):
+        if path := model_file(model):
             key = ("models", name, "path" if model.path else "callable")
             files.append(NamedFile(f"model {name}", path, key, model.sha256))
     for role, selector, place in selectors(spec):
@@ -50,23 +50,7 @@ def fingerprinted(document: Document, files: list[NamedFile], problems: Problems
     """Each file's SHA-256, checked against its pin."""
     inputs = []
     for file in files:
-        path = document.folder / file.path
-        try:
-            if not (path.is_file() or path.is_dir()):
-                beside = sorted(entry.name for entry in path.parent.iterdir()) if path.parent.is_dir() else []
-                problems.add(
-                    f"there is no file {file.path}, relative to the spec.{suggest(path.name, beside)}",
-                    file.key,
-                )
-                continue
-            found = sha256_of(path)
-        except (OSError, ValueError) as error:
-            problems.add(f"cannot read {file.path}: {getattr(error, 'strerror', error)}.", file.key)
-            continue
-        if file.pin not in (None, found):
-            message = f"{file.path} has the SHA-256 {found}, not the pinned {file.pin}, and was not opened."
-            problems.found.append(
-                PinError(f"{message} Get the approved file, or update the pin.", (*file.key[:-1], "sha256"))
-            )
-        inputs.append(Input(role=file.role, path=document.relative(file.path), sha256=found))
+        with problems.at(*file.key):
+            found = verified(document.folder, file.path, file.pin, file.key[:-1])
+            inputs.append(Input(role=file.role, path=document.relative(file.path), sha256=found))
     return list(dict.fromkeys(inputs))

@@ -9,13 +9,14 @@ import pandas as pd
 from reportgen import limits
 from reportgen.arrays import Floats, Ints
 from reportgen.data.cells import parse_cell
-from reportgen.data.table import Plain, column_like, gathered, plain
+from reportgen.data.table import column_like, gathered, plain
 from reportgen.errors import InputError, Key, Problems, suggest
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.profiles import performance
 from reportgen.profiles.curves import predict_all
 from reportgen.results.numbers import counted
+from reportgen.results.records import Value
 from reportgen.seeds import sample
 from reportgen.spec import schema
 
@@ -41,7 +42,7 @@ class Case:
     row: int | None = None
     id: str | None = None
     path: str | None = None
-    observed: Plain = None
+    observed: Value = None
 
 
 def select_cases(study: Study, problems: Problems) -> list[Case]:

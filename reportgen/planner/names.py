@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterable
 
 from reportgen.errors import Key, Problems, suggest
 from reportgen.planner.study import Study
-from reportgen.profiles.column import is_ordered
-from reportgen.results.records import CAVEAT_TITLES
+from reportgen.results.records import CAVEAT_TITLES, is_ordered
 from reportgen.spec import schema
 
 

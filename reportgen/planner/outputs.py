@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from reportgen.data.cells import Levels
+from reportgen.data.cells import LevelFinder
 from reportgen.errors import Problems, suggest
 from reportgen.models.model import Model
 from reportgen.spec import schema
@@ -29,8 +29,7 @@ def explained_output(spec: schema.Spec, models: Mapping[str, Model]) -> str | No
         output = wanted if wanted in first.outputs else next(iter(_meant(wanted, first.outputs)), None)
         if output is None:
             problems.add(
-                f"'{first.name}' has no class '{wanted}'.{suggest(wanted, first.outputs)}",
-                ("output", "class"),
+                f"'{first.name}' has no class '{wanted}'.{suggest(wanted, first.outputs)}", ("output", "class")
             )
     elif spec.decision and kind != "value":
         problems.add(
@@ -42,8 +41,7 @@ def explained_output(spec: schema.Spec, models: Mapping[str, Model]) -> str | No
         problems.add(f"log-odds need probabilities, and '{first.name}' returns {_RETURNS[kind]}.", ("output", "scale"))
     if spec.decision and kind == "probability" and not 0 < spec.decision.cutoff < 1:
         problems.add(
-            "the cutoff is a probability, whatever the scale, and lies between 0 and 1.",
-            ("decision", "cutoff"),
+            "the cutoff is a probability, whatever the scale, and lies between 0 and 1.", ("decision", "cutoff")
         )
     for model in others:
         if kind_of(model) != kind:
@@ -62,7 +60,7 @@ def explained_output(spec: schema.Spec, models: Mapping[str, Model]) -> str | No
 
 
 def _meant(wanted: str, outputs: tuple[str, ...]) -> list[str]:
-    found = Levels(outputs).matching(wanted)
+    found = LevelFinder(outputs).matching(wanted)
     return [str(found[0])] if len(found) == 1 else []
 
 

@@ -11,14 +11,16 @@ from reportgen import limits
 from reportgen.arrays import Floats
 from reportgen.data.load import Wanted, load_table
 from reportgen.data.names import matches
-from reportgen.data.table import Kind, Table
+from reportgen.data.table import Table
 from reportgen.errors import InputError, Problems
-from reportgen.models.load import Opened, bind, open_model
+from reportgen.models.load import bind, open_model
 from reportgen.models.model import Model
+from reportgen.models.opened import Opened
 from reportgen.planner.files import selectors
 from reportgen.planner.outputs import explained_output
 from reportgen.planner.rows import RowFinder, naming_rows
 from reportgen.profiles.curves import predict_all
+from reportgen.results.records import Kind
 from reportgen.shapley.game import Players
 from reportgen.spec import schema
 from reportgen.spec.document import Document
@@ -139,8 +141,7 @@ def _features(spec: schema.Spec, table: Table, named: list[Model], problems: Pro
     for model in named:
         if left_out := [column for column in model.columns if column not in features]:
             problems.add(
-                f"the model '{model.name}' also uses {', '.join(left_out)}; add that here.",
-                ("data", "features"),
+                f"the model '{model.name}' also uses {', '.join(left_out)}; add that here.", ("data", "features")
             )
     if not features:
         problems.add("the data has no columns to explain besides the id and the target.", ("data",))

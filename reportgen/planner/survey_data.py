@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats, Ints
-from reportgen.data.table import Plain, plain, stack
+from reportgen.data.table import plain, stack
 from reportgen.planner.board import Board
 from reportgen.planner.judging import breaks
 from reportgen.planner.study import Study
@@ -17,6 +17,7 @@ from reportgen.profiles import association, realism
 from reportgen.profiles.column import Column, numbers
 from reportgen.profiles.plausibility import MIN_ROWS
 from reportgen.results import records
+from reportgen.results.records import Value
 from reportgen.spec import schema
 
 _STORED_STRENGTH = 0.5
@@ -61,13 +62,7 @@ def plan_instances(board: Board) -> Callable[[], list[records.Instance]]:
         partners = board.explanations.default.frame
         partners = partners.iloc[:: len(partners) // _MIXING_ROWS + 1]
         call = partial(
-            realism.measure,
-            sample,
-            rows[study.features],
-            partners,
-            study.kinds,
-            study.players,
-            study.spec.seed,
+            realism.measure, sample, rows[study.features], partners, study.kinds, study.players, study.spec.seed
         )
         task = board.tasks.add("realism", "every instance", Cost("nearest rows", seconds=0.2 + 0.01 * len(rows)), call)
 
@@ -133,16 +128,12 @@ def evidence(board: Board, profiles: list[records.Profile], strengths: Floats) -
             known = (across >= 0) & (down >= 0)
             np.add.at(counts, (across[known], down[known]), 1)
             return records.Evidence(
-                instance=case.name,
-                feature=names[0],
-                partner=names[1],
-                bins=(first, second),
-                counts=counts.tolist(),
+                instance=case.name, feature=names[0], partner=names[1], bins=(first, second), counts=counts.tolist()
             )
     return None
 
 
-def _binned(column: Column, own: pd.Series) -> tuple[list[Plain], Ints]:
+def _binned(column: Column, own: pd.Series) -> tuple[list[Value], Ints]:
     """The bins' edges or levels, and each data row's bin; −1 for none."""
     if column.ordered:
         edges, points = column.edges(), numbers(column.data)

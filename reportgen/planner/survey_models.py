@@ -14,6 +14,7 @@ from reportgen.planner.study import Study
 from reportgen.planner.task import Cost, Later
 from reportgen.profiles import ice, performance
 from reportgen.results import records
+from reportgen.results.bounds import rounding_error
 from reportgen.results.numbers import counted
 from reportgen.seeds import sample
 from reportgen.shapley.explain import Subject
@@ -41,7 +42,7 @@ def probe(study: Study, model: Model) -> Probed:
     first, second = model.predict(rows), model.predict(rows)
     gap = float(np.abs(first - second).max())
     spreads = dict(zip(model.outputs, first.std(axis=0).tolist(), strict=True))
-    if gap > records.rounding_error(model.precision, float(np.abs(first).max())):
+    if gap > rounding_error(model.precision, float(np.abs(first).max())):
         return Probed(Subject(replace(model, fingerprint=None)), gap, spreads)
     if not study.spec.shapley.shortcuts:
         return Probed(Subject(model), 0.0, spreads)

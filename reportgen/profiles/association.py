@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats, Ints
-from reportgen.data.table import Kind
-from reportgen.profiles.column import is_ordered, numbers
-from reportgen.results.records import Record
+from reportgen.profiles.column import numbers
+from reportgen.results.records import Kind, Record, is_ordered
 
-_MEASURES = ("Cramér’s V", "rank correlation ratio", "rank correlation")
+_MEASURES = ("Cramér’s V", "correlation ratio of ranks", "rank correlation")
 _MIN_SHARED_ROWS = 20
 
 

@@ -9,13 +9,10 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats
-from reportgen.data.table import Kind, Plain, Table, column_like, plain
+from reportgen.data.table import Table, column_like, plain
+from reportgen.results.records import Kind, Value, is_ordered
 
 _HISTOGRAM_BINS = 24
-
-
-def is_ordered(kind: Kind) -> bool:
-    return kind not in ("categorical", "boolean")
 
 
 def numbers(values: pd.Series) -> Floats:
@@ -125,7 +122,7 @@ class Column:
         order = [len(place) + 1 if pd.isna(level) else place.get(level, len(place)) for level in typed]
         return typed.iloc[np.argsort(order, kind="stable")].reset_index(drop=True)
 
-    def typed(self, stored: Sequence[Plain]) -> pd.Series:
+    def typed(self, stored: Sequence[Value]) -> pd.Series:
         """Values as results store them, back in the column's type."""
         by_text = {plain(level): level for level in self.levels}
         dates = self.kind == "date"

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats, Ints
-from reportgen.data.table import Kind
-from reportgen.profiles.column import is_ordered, numbers, ranks
+from reportgen.profiles.column import numbers, ranks
+from reportgen.results.records import Kind, is_ordered
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import pandas as pd
 
 from reportgen.data.table import column_like, plain
 from reportgen.models.model import Model
-from reportgen.profiles.column import Axis, is_ordered, numbers
+from reportgen.profiles.column import Axis, numbers
 from reportgen.profiles.curves import Grids, predict_grids
-from reportgen.results.records import Record, Value
+from reportgen.results.records import Record, Value, is_ordered
 
 SEARCH_POINTS = 200
 _CROSSINGS = 6  # refined for each feature, nearest first

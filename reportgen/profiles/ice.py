@@ -9,8 +9,9 @@ from reportgen.arrays import Floats
 from reportgen.data.table import plain
 from reportgen.models.model import Model
 from reportgen.profiles.curves import Grids, predict_grids
-from reportgen.results.records import Record, Shape, Violation, rounding_error
-from reportgen.shapley.estimate import sampling_error, t_95
+from reportgen.results.bounds import rounding_error, t_95
+from reportgen.results.records import Record, Shape, Violation
+from reportgen.shapley.estimate import sampling_error
 from reportgen.shapley.scale import on_scale
 from reportgen.spec.schema import Scale
 

@@ -13,11 +13,11 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from reportgen.arrays import Bools, Floats, Ints
-from reportgen.data.table import Kind, label
+from reportgen.data.table import label
 from reportgen.profiles import guide
-from reportgen.profiles.column import is_ordered, numbers, ranks
+from reportgen.profiles.column import numbers, ranks
 from reportgen.profiles.encoding import encode
-from reportgen.results.records import Record
+from reportgen.results.records import Kind, Record, is_ordered
 from reportgen.seeds import stream
 
 MIN_ROWS = 50

@@ -8,10 +8,10 @@ from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 
 from reportgen.arrays import Floats, Ints
-from reportgen.data.table import Kind, label, stack
+from reportgen.data.table import label, stack
 from reportgen.profiles.column import numbers
 from reportgen.profiles.encoding import encode
-from reportgen.results.records import Realism, Record
+from reportgen.results.records import Kind, Realism, Record
 from reportgen.seeds import stream
 
 FAR = 0.99  # farther from its neighbours than this share of real rows

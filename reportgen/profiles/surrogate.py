@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats
-from reportgen.data.table import Kind, plain
+from reportgen.data.table import plain
 from reportgen.models.model import Model
-from reportgen.profiles.column import is_ordered, numbers
+from reportgen.profiles.column import numbers
 from reportgen.profiles.curves import predict_all
-from reportgen.results.records import Record, rounding_error
+from reportgen.results.bounds import rounding_error
+from reportgen.results.records import Kind, Record, is_ordered
 from reportgen.seeds import stream
 from reportgen.shapley.game import Contrast
 from reportgen.shapley.scale import on_scale

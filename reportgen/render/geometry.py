@@ -51,11 +51,7 @@ class Span:
 
 def stretches(points: Sequence[Point], plausible: Sequence[bool | None]) -> Iterator[tuple[bool, list[Point]]]:
     """A line in runs that can and cannot be believed. Runs meet halfway between grid points."""
-    joints = [
-        *points[:1],
-        *(((a[0] + b[0]) / 2, (a[1] + b[1]) / 2) for a, b in pairwise(points)),
-        *points[-1:],
-    ]
+    joints = [*points[:1], *(((a[0] + b[0]) / 2, (a[1] + b[1]) / 2) for a, b in pairwise(points)), *points[-1:]]
     for believed, run in groupby(range(len(points)), key=lambda point: plausible[point] is not False):
         first, *rest = run
         last = rest[-1] if rest else first

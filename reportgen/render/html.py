@@ -79,13 +79,7 @@ def _fonts(medium: str) -> Markup:
 def fill(page: Page, stored: bytes, medium: Literal["html", "pdf"], templates: Path | None) -> str:
     """`stored` is results.json, which the HTML carries as a link and the PDF as an attachment."""
     link = store.DATA_URL + base64.b64encode(stored).decode() if medium == "html" else None
-    context = {
-        "page": page,
-        "results": page.results,
-        "say": page.say,
-        "titles": CAVEAT_TITLES,
-        "results_link": link,
-    }
+    context = {"page": page, "results": page.results, "say": page.say, "titles": CAVEAT_TITLES, "results_link": link}
     try:
         text = _environment(templates).get_template("report.html").render(context, fonts=_fonts(medium))
         if link:

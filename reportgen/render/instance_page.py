@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from reportgen.render import sparklines
 from reportgen.render.geometry import Span
+from reportgen.results.bounds import t_95
 from reportgen.results.numbers import counted, magnitude, number, percent, to_place
 from reportgen.results.phrasing import Phrasing, spaced
 from reportgen.results.records import Contribution, Explanation, Feature, Flip, Profile, Value
@@ -60,10 +61,7 @@ class InstanceTable:
         marks = [] if self._cutoff is None else [self._cutoff]
         self._heights = Span.of([*marks, *(value for line in self._profiles.values() for value in line.predictions)])
 
-        steps = [
-            *(part.value for part in top),
-            *([sum(part.value for part in self._rest)] if self._rest else []),
-        ]
+        steps = [*(part.value for part in top), *([sum(part.value for part in self._rest)] if self._rest else [])]
         running = list(accumulate(steps, initial=explanation.baseline))
         whiskers = [end + side * part.reach for end, part in zip(running[1:], top, strict=False) for side in (-1, 1)]
         self._widths = Span.of([*marks, *running, *whiskers, explanation.prediction])
@@ -71,11 +69,7 @@ class InstanceTable:
         if self._rest:
             bar = sparklines.step(self._widths, running[-2], running[-1], 0, self._cutoff)
             self.rows.append(
-                Row(
-                    counted(len(self._rest), "other feature"),
-                    bar=bar,
-                    contribution=say.contribution(steps[-1]),
-                )
+                Row(counted(len(self._rest), "other feature"), bar=bar, contribution=say.contribution(steps[-1]))
             )
         self.baseline_mark = sparklines.total(self._widths, explanation.baseline, self._cutoff)
         self.prediction_mark = sparklines.total(self._widths, explanation.prediction, self._cutoff)
@@ -89,10 +83,8 @@ class InstanceTable:
         """Half the width of its 95% interval, by Student's t like those of the contributions."""
         if not self.explanation.baseline_error:
             return 0.0
-        from scipy.special import stdtrit
-
         rows = len(self._say.results.references[self.explanation.reference].background)
-        return float(stdtrit(rows - 1, 0.975)) * self.explanation.baseline_error
+        return float(t_95(rows - 1)) * self.explanation.baseline_error
 
     def _player_rows(self, part: Contribution, start: float) -> list[Row]:
         members = self._say.results.groups.get(part.feature)

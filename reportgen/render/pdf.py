@@ -17,10 +17,7 @@ from reportgen.render import style
 from reportgen.results.records import Results
 from reportgen.results.store import RESULTS_FILE
 
-_INSTALL = {
-    "darwin": "brew install pango",
-    "win32": "pacman -S mingw-w64-x86_64-pango (in MSYS2)",
-}
+_INSTALL = {"darwin": "brew install pango", "win32": "pacman -S mingw-w64-x86_64-pango (in MSYS2)"}
 _INSTALL_ON_LINUX = "sudo apt-get install libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0"
 _UNDATED = datetime.date(2000, 1, 1)  # attachments must have some date
 
@@ -48,12 +45,7 @@ def write(page: str, results: Results, stored: bytes) -> tuple[bytes, list[str]]
             string=content, name=name, description=about, relationship=role, created=moment, modified=moment
         )
         for content, name, about, role in (
-            (
-                results.provenance.spec.encode(),
-                spec_name,
-                "The spec that this report was built from",
-                "Source",
-            ),
+            (results.provenance.spec.encode(), spec_name, "The spec that this report was built from", "Source"),
             (stored, RESULTS_FILE, "Every number in this report", "Data"),
         )
     ]

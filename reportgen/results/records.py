@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from reportgen.results.bounds import rounding_error
+
 FORMAT = 1
 DEFAULT_REFERENCE = "default"
 
@@ -32,7 +34,12 @@ CAVEAT_TITLES = {
 }
 
 Value = bool | int | float | str | None
+Kind = Literal["numeric", "whole", "date", "categorical", "boolean"]
 Severity = Literal["serious", "warning", "note"]
+
+
+def is_ordered(kind: Kind) -> bool:
+    return kind not in ("categorical", "boolean")
 
 
 class Record(BaseModel):
@@ -83,7 +90,7 @@ class Data(Record):
 class Feature(Record):
     name: str
     label: str
-    kind: Literal["numeric", "whole", "date", "categorical", "boolean"]
+    kind: Kind
     unit: str | None
     missing_label: str | None
     fixed: bool
@@ -97,7 +104,7 @@ class Feature(Record):
 
     @property
     def ordered(self) -> bool:
-        return self.kind not in ("categorical", "boolean")
+        return is_ordered(self.kind)
 
     @property
     def years(self) -> bool:
@@ -238,17 +245,28 @@ class Contribution(Record):
         return (self.high - self.low) / 2
 
 
-class Explanation(Record):
+class _Explained(Record):
     model: str
     instance: str
     output: str
     reference: str
+
+
+class Computation(Record):
+    """How an explanation was computed, for all of the model's outputs."""
+
     method: Literal["exact", "permutation", "monte-carlo"]
     route: str
     effort: str
     exact: bool
     """True only for an exact engine over the whole reference."""
     model_rows: int
+    clipped: bool
+
+
+class Attribution(Record):
+    """One output's Shapley values."""
+
     prediction: float
     """On the explained scale."""
     response: float
@@ -263,7 +281,10 @@ class Explanation(Record):
     """Pairs of leading contributions whose sizes cannot be told apart."""
     fragile: list[str]
     """Contributions that a few sampled rows carry, so that their intervals may be too narrow."""
-    clipped: bool
+
+
+# The fields of the last base come first.
+class Explanation(Attribution, Computation, _Explained):
     decision: str | None = None
     reasons: list[str] = []
     reference_dependent: list[str] = []
@@ -534,8 +555,3 @@ class Results(Record):
         size = max(abs(explanation.prediction), abs(explanation.baseline))
         size += sum(abs(contribution.value) for contribution in explanation.contributions)
         return rounding_error(self.model_named[explanation.model].precision, size)
-
-
-def rounding_error(precision: float, size: float) -> float:
-    """What rounding can do to a model's output of this size, summed over many trees or terms."""
-    return max(32 * precision, 1e-12) * size

@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 from reportgen.planner.task import Task
 from reportgen.results.records import Record
 from reportgen.runner.cache import Cache
+from reportgen.runner.cluster import Chunk, on_cluster
 
-Chunk = list[Task[Any]]
 # Tasks travel in chunks, so that a large model is sent to a worker a few times and not once for each task.
 _CHUNKS_A_WORKER = 8
 
@@ -31,8 +31,6 @@ def run(
         else:
             waiting.append(task)
     if scheduler:
-        from reportgen.runner.cluster import on_cluster
-
         done = on_cluster(scheduler, partial(_chunks, waiting), execute)
     else:
         done = _here(waiting) if jobs == 1 or len(waiting) < 2 else _on_cores(waiting, jobs)

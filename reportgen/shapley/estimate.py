@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 from reportgen import limits
 from reportgen.arrays import Bools, Floats
+from reportgen.results.bounds import t_95
 from reportgen.shapley.monte_carlo import Draws
 from reportgen.shapley.permutation import Walks, gram
 
@@ -32,7 +32,8 @@ class Estimate:
     @property
     def reach(self) -> Floats:
         """Half the width of each 95% interval."""
-        return t_95(self.freedom) * self.error
+        reaches: Floats = t_95(self.freedom) * self.error
+        return reaches
 
     def ties(self, output: int, rounding: float) -> list[tuple[int, int]]:
         """Pairs of leading players for which the interval of the paired difference in size includes 0."""
@@ -48,11 +49,6 @@ class Estimate:
         freedom = np.minimum(self.freedom[first, output], self.freedom[second, output])
         tied = gap <= t_95(freedom) * np.sqrt(np.maximum(variance, 0)) + rounding
         return list(zip(first[tied].tolist(), second[tied].tolist(), strict=True))
-
-
-def t_95(freedom: float | Floats) -> Floats:
-    quantile: Floats = stdtrit(np.maximum(freedom, 1), 0.975)
-    return quantile
 
 
 def sampling_error(values: Floats, population: int) -> Floats:

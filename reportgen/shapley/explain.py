@@ -8,14 +8,17 @@ import pandas as pd
 from reportgen.arrays import Floats
 from reportgen.data.table import plain
 from reportgen.models.model import Model
+from reportgen.results.bounds import rounding_error
 from reportgen.results.numbers import counted
-from reportgen.results.records import Contribution, Record, rounding_error
+from reportgen.results.records import Attribution, Computation, Contribution
 from reportgen.seeds import stream
 from reportgen.shapley import effort, estimate, exact, monte_carlo, permutation
 from reportgen.shapley.effort import Effort, Settings
 from reportgen.shapley.estimate import Estimate
 from reportgen.shapley.game import Contrast, Game, Players, PredictHybrids, in_batches
-from reportgen.shapley.shortcut import Shortcut
+from reportgen.shapley.shortcut import MIXING_ROUTE, Shortcut
+
+_MOST_LOST_LOG_ODDS = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,26 +45,7 @@ class Solution:
     clipped: bool
 
 
-class Attribution(Record):
-    """One output's share of an explanation."""
-
-    prediction: float
-    response: float
-    baseline: float
-    baseline_error: float
-    residual: float
-    contributions: list[Contribution]
-    ties: list[tuple[str, str]]
-    fragile: list[str]
-
-
-class Explained(Record):
-    method: str
-    route: str
-    effort: str
-    exact: bool
-    model_rows: int
-    clipped: bool
+class Explained(Computation):
     outputs: dict[str, Attribution]
 
 
@@ -105,7 +89,7 @@ def hybrids_of(subject: Subject, contrast: Contrast) -> PredictHybrids | None:
 def solve(
     subject: Subject, contrast: Contrast, game: Game, chosen: Effort, reference_rows: int, settings: Settings
 ) -> Solution:
-    route = "model calls, columns transformed once" if game.faster else "model calls"
+    route = MIXING_ROUTE if game.faster else "model calls"
     if subject.shortcut and chosen.shortcut_seconds is not None:
         solved = subject.shortcut.solve(contrast, settings.scale)
         if _adds_up(solved.values, game, subject.model.precision):
@@ -131,10 +115,13 @@ def _adds_up(row_values: Floats, game: Game, precision: float) -> bool:
     """Whether every background row's values add up to the gap between the model's own two predictions."""
     size = max(np.abs(game.background).max(), np.abs(game.prediction).max())
     allowed = np.full(game.background.shape, rounding_error(precision, size))
+    gaps = row_values.sum(axis=1) - (game.prediction - game.background)
     if game.scale == "log-odds":
-        # A probability near 1 keeps few digits of its log-odds.
+        # A probability near 1 keeps few digits of its log-odds, and at last none.
         allowed += 4 * precision * (np.exp(np.abs(game.background)) + np.exp(np.abs(game.prediction)))
-    return bool((np.abs(row_values.sum(axis=1) - (game.prediction - game.background)) <= allowed).all())
+        if np.abs(gaps.mean(axis=0)).max() > _MOST_LOST_LOG_ODDS:
+            return False
+    return bool((np.abs(gaps) <= allowed).all())
 
 
 def _attribution(

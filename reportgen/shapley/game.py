@@ -54,7 +54,7 @@ class Contrast:
 
     def hybrids(self, background_rows: Ints, coalitions: Bools) -> pd.DataFrame:
         """Rows with the instance's values on the coalition, in the original dtypes."""
-        columns = {}
+        columns: dict[str, Any] = {}
         others = background_rows + 1
         for members, absent in zip(self.players.values(), np.ascontiguousarray(~coalitions.T), strict=True):
             source = others * absent

@@ -3,11 +3,12 @@
 import numpy as np
 
 from reportgen.arrays import Floats
+from reportgen.results.bounds import log_odds_bound
 from reportgen.spec.schema import Scale
 
 # Probabilities of 0 and 1 have infinite log-odds, so all are held this far from either end.
 CLIP = 1e-9
-MAX_LOG_ODDS = float(np.log1p(-CLIP) - np.log(CLIP))
+MAX_LOG_ODDS = log_odds_bound(CLIP)
 
 
 def on_scale(predictions: Floats, scale: Scale) -> Floats:

@@ -7,6 +7,8 @@ from reportgen.arrays import Floats
 from reportgen.shapley.game import Contrast, PredictHybrids
 from reportgen.spec.schema import Scale
 
+MIXING_ROUTE = "model calls, columns transformed once"
+
 
 @dataclass(frozen=True)
 class Solved:

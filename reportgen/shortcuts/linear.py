@@ -12,7 +12,7 @@ from reportgen.shortcuts import link
 from reportgen.shortcuts.columnwise import own_name
 from reportgen.shortcuts.link import Link
 from reportgen.shortcuts.margins import Survey
-from reportgen.shortcuts.matrix import Matrix, numbers
+from reportgen.shortcuts.matrix import Matrix, float_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Linear:
         return 1e-8 * min(self.weights.size, 10_000)
 
     def _cells(self, features: Matrix) -> Matrix:
-        return features if sparse.issparse(features) else numbers(features, np.arange(features.shape[1])).T
+        return features if sparse.issparse(features) else float_columns(features, np.arange(features.shape[1])).T
 
     def predict(self, features: Matrix) -> Floats:
         return np.asarray(self._cells(features) @ self.weights.T + self.intercepts).T

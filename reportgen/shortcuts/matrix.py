@@ -15,7 +15,7 @@ Matrix = Any
 Mixer = Callable[[Ints, Bools], Matrix]
 
 
-def numbers(matrix: Matrix, columns: Ints, absent: float = 0.0) -> Floats:
+def float_columns(matrix: Matrix, columns: Ints, absent: float = 0.0) -> Floats:
     """A copy of some columns, as columns × rows. `absent` stands for what a sparse matrix leaves out."""
     if isinstance(matrix, pd.DataFrame):
         matrix = matrix if len(columns) == matrix.shape[1] else matrix.iloc[:, columns]

@@ -11,7 +11,7 @@ from reportgen.errors import ModelError
 from reportgen.models.quiet import quiet
 from reportgen.shapley.game import Contrast, PredictHybrids
 from reportgen.shapley.scale import MAX_LOG_ODDS, is_clipped, on_scale
-from reportgen.shapley.shortcut import Solved
+from reportgen.shapley.shortcut import MIXING_ROUTE, Solved
 from reportgen.shortcuts.link import Link
 from reportgen.shortcuts.margins import Margins, Pairs
 from reportgen.shortcuts.stages import Stages
@@ -31,7 +31,7 @@ class Mixing:
 
     @property
     def route(self) -> str:
-        return "model calls, columns transformed once"
+        return MIXING_ROUTE
 
     def seconds(self, contrast: Contrast, scale: Scale) -> float | None:
         return None

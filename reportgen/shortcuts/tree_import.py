@@ -65,10 +65,7 @@ def trees_of(model: Any, encode: Callable[[Matrix, Ints], Floats]) -> Trees:
 
 def link_of(model: Any) -> Link:
     header = model.get_header_accessor()
-    name, sigmoid = (
-        header.get_field("postprocessor"),
-        link.sigmoid(float(header.get_field("sigmoid_alpha")[0])),
-    )
+    name, sigmoid = (header.get_field("postprocessor"), link.sigmoid(float(header.get_field("sigmoid_alpha")[0])))
     links = {
         "identity": link.IDENTITY,
         "identity_multiclass": link.IDENTITY,

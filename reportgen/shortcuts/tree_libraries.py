@@ -15,7 +15,7 @@ import treelite
 from reportgen.arrays import Floats, Ints
 from reportgen.shortcuts import link
 from reportgen.shortcuts.link import Link
-from reportgen.shortcuts.matrix import Matrix, numbers
+from reportgen.shortcuts.matrix import Matrix, float_columns
 from reportgen.shortcuts.tree_import import link_of, trees_of
 from reportgen.shortcuts.trees import Trees
 from reportgen.shortcuts.unusable import Unusable
@@ -51,7 +51,7 @@ def _read_histogram_boosting(estimator: Any) -> tuple[Trees, Link]:
     """Treelite misreads its encoder of categories, so it is shown only the trees behind that."""
     bare = copy.copy(estimator)
     bare._preprocessor = None
-    trees = trees_of(treelite.sklearn.import_model(bare), numbers)
+    trees = trees_of(treelite.sklearn.import_model(bare), float_columns)
     if estimator._preprocessor is not None:
         encode = partial(_as_histogram_boosting, estimator._preprocessor, trees.used)
         categories_first = np.argsort(~estimator.is_categorical_, kind="stable")
@@ -60,12 +60,12 @@ def _read_histogram_boosting(estimator: Any) -> tuple[Trees, Link]:
 
 
 def _as_histogram_boosting(encoder: Any, places: Ints, features: Matrix, used: Ints) -> Floats:
-    return numbers(encoder.transform(features), places)
+    return float_columns(encoder.transform(features), places)
 
 
 def _as_float32(features: Matrix, used: Ints, absent: float = 0.0) -> Floats:
     with np.errstate(over="ignore"):
-        return numbers(features, used, absent).astype(np.float32).astype(np.float64)
+        return float_columns(features, used, absent).astype(np.float32).astype(np.float64)
 
 
 def read_xgboost(estimator: Any) -> tuple[Trees, Link]:
@@ -118,7 +118,7 @@ def read_lightgbm(estimator: Any) -> tuple[Trees, Link]:
 
 
 def _as_lightgbm(levels: Sequence[Any] | None, features: Matrix, used: Ints) -> Floats:
-    columns = numbers(_coded(features, levels), used)
+    columns = float_columns(_coded(features, levels), used)
     columns[np.abs(columns) <= _LIGHTGBM_ZERO] = 0
     return columns
 

@@ -71,10 +71,7 @@ def _keys_at(location: Key) -> list[str]:
             sections = [section for section in sections if part in _tags(section)]
         else:
             annotation = fields[part].annotation
-            sections, named_entry = (
-                list(_sections_in(annotation)),
-                getattr(annotation, "__origin__", None) is dict,
-            )
+            sections, named_entry = (list(_sections_in(annotation)), getattr(annotation, "__origin__", None) is dict)
     return [field.alias or name for name, field in sections[0].model_fields.items()]
 
 

@@ -69,8 +69,7 @@ def _compose(event: Any, events: Iterator[Any], anchors: dict[str, _Node], depth
             node.depth = max(node.depth, children[-1].depth + 1)
             if node.size > limits.SPEC_VALUES:
                 raise LineError(
-                    f"with aliases expanded, the spec is past the limit of {limits.SPEC_VALUES:,} values",
-                    line,
+                    f"with aliases expanded, the spec is past the limit of {limits.SPEC_VALUES:,} values", line
                 )
         node.content = tuple(children) if isinstance(event, yaml.MappingStartEvent) else children
     if depth + node.depth > limits.SPEC_DEPTH:

@@ -99,7 +99,7 @@ def test_stays_quiet(code, sound):
     ("data", "measure"),
     [
         (TWINS, "rank correlation"),
-        (DATA.assign(b=HALVES), "rank correlation ratio"),
+        (DATA.assign(b=HALVES), "correlation ratio of ranks"),
         (DATA.assign(a=HALVES, b=np.char.upper(HALVES)), "Cramér’s V"),
     ],
 )
@@ -158,3 +158,9 @@ def test_no_feature_is_suggested_for_two_groups():
     found = caveats(report, "correlated")
     assert sum("species" in caveat.features for caveat in found) == 2
     assert sum("species" in caveat.advice.partition("[")[2] for caveat in found) == 1
+
+
+def test_three_equal_contributions_are_named_as_one_set():
+    data = pd.DataFrame(np.repeat(np.arange(40.0)[:, None], 3, axis=1), columns=["a", "b", "c"])
+    (caveat,) = caveats(build(data, lambda rows: rows.sum(axis=1)), "unstable-ranking")
+    assert caveat.message == "These contributions are equal in size: a, b and c."

@@ -103,3 +103,14 @@ def test_a_new_check_that_fails_is_a_difference(loans, run):
         for most in (1, 0)
     )
     assert (run("diff", old, new).code, run("diff", new, old).code) == (1, 0)
+    assert "the check “income must contribute at most 0” was dropped" in run("diff", new, old).out
+
+
+def test_flips_that_come_and_go_are_listed(loans, run):
+    """A-0 stands at 0.62. Then it stands at 0.698, which no income mends, and first no age did."""
+    old = built(run, loans, "old")
+    formula = "0.4 - 0.0001 * rows['income'] + 0.0005 * rows['amount'] - 0.3 * (rows['age'] > 49)"
+    (loans.folder / "rules.py").write_text(f"def risk(rows):\n    return {formula}\n")
+    assert (
+        "A-0: now flips with age at 50; no longer flips with income\n" in run("diff", old, built(run, loans, "new")).out
+    )

@@ -75,8 +75,7 @@ def test_the_date_comes_from_the_spec_or_the_environment_and_never_the_clock(loa
 
 
 @pytest.mark.parametrize(
-    "body",
-    ["raise ValueError('no')", "return rows['income'].where(rows['income'] != 20) / 100", "return [0.5]"],
+    "body", ["raise ValueError('no')", "return rows['income'].where(rows['income'] != 20) / 100", "return [0.5]"]
 )
 def test_a_failing_model_exits_2_and_leaves_the_last_good_report(loans, run, body):
     run("build", loans.spec(), "--out", "out", "--format", "json")

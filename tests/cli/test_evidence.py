@@ -145,15 +145,17 @@ def test_a_version_1_spec_still_gives_its_results(run, tmp_path):
 
 
 def test_claiming_another_version_does_not_pass_an_edited_page_as_checked(loans, run, report):
-    def verified(package):
+    def verified(package, *flags):
         edit(report / "results.json", lambda stored: stored["provenance"]["packages"].update({package: "0.1"}))
         run("render", report / "results.json", "--out", "forged", "--format", "html")
         page = loans.folder / "forged/report.html"
         page.write_bytes(page.read_bytes().replace(b">0.620<", b">0.420<"))
-        return run("verify", "spec.yaml", page)
+        return run("verify", "spec.yaml", page, *flags)
 
+    assert run("verify", "spec.yaml", report / "report.html", "--strict").code == 0
     assert verified("numpy").code == 1
     assert "could NOT be checked" in verified("matplotlib").out.splitlines()[0]
+    assert verified("matplotlib", "--strict").code == 1
 
 
 def test_a_report_still_verifies_after_it_has_become_the_baseline(loans, run, report):

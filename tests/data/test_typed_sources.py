@@ -71,11 +71,7 @@ def test_python_objects_get_a_type(load):
 
 @pytest.mark.parametrize(
     ("cells", "message"),
-    [
-        ([1, 2, "many"], "row 2.*'many'"),
-        ([1, np.inf, 2], "row 1.*infinite"),
-        ([[1], [2]], "not a single value"),
-    ],
+    [([1, 2, "many"], "row 2.*'many'"), ([1, np.inf, 2], "row 1.*infinite"), ([[1], [2]], "not a single value")],
 )
 def test_a_dirty_frame_is_refused_only_where_it_is_used(load, cells, message):
     frame = pd.DataFrame({"a": cells, "b": 1})

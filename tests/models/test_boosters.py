@@ -143,10 +143,7 @@ def test_levels_that_xgboost_garbles_are_asked_for(loans, training, load, saved)
 
 @pytest.mark.parametrize("form", ["json", "ubj"])
 def test_the_xgboost_version_in_a_file_is_compared(form, loans, load, saved, monkeypatch):
-    name, version = (
-        saved(xgboost.XGBRegressor(**XGB).fit(loans[NUMBERS], loans.loss), form),
-        xgboost.__version__,
-    )
+    name, version = (saved(xgboost.XGBRegressor(**XGB).fit(loans[NUMBERS], loans.loss), form), xgboost.__version__)
     monkeypatch.setattr(xgboost, "__version__", "99.0.0")
     assert load(path=name).version_mismatches == {"xgboost": (version, "99.0.0")}
 

@@ -128,10 +128,7 @@ def test_classes_go_by_label(names, loans, load):
 
 
 def test_codes_take_the_targets_labels_unless_the_data_contradicts_them(loans, load):
-    assert load(LogisticRegression().fit(loans[NUMBERS], 1 * (loans.status == "good"))).outputs == (
-        "bad",
-        "good",
-    )
+    assert load(LogisticRegression().fit(loans[NUMBERS], 1 * (loans.status == "good"))).outputs == ("bad", "good")
     inverted = LogisticRegression().fit(loans[NUMBERS], loans.status == "bad")
     with pytest.raises(InputError, match=r"\[good, bad\].*models\.m\.classes"):
         load(inverted)

@@ -105,11 +105,7 @@ def test_code_is_cached_only_when_the_spec_asks(loans, load, tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [
-        (b"c__main__\nMine\n)R.", "training script"),
-        (b"cabsent\nMine\n)R.", "module 'absent'"),
-        (b"", "loaded"),
-    ],
+    [(b"c__main__\nMine\n)R.", "training script"), (b"cabsent\nMine\n)R.", "module 'absent'"), (b"", "loaded")],
 )
 def test_a_pickle_that_cannot_load_says_why(content, message, load, tmp_path):
     (tmp_path / "m.pkl").write_bytes(content)

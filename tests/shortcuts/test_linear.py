@@ -49,10 +49,7 @@ REGRESSIONS = {
     "least squares": (lambda: sm.OLS(SCORE, sm.add_constant(COMPLETE, prepend=False)).fit(), COMPLETE),
     "probit": (lambda: sm.Probit(TWO, COMPLETE).fit(disp=0), COMPLETE),
     "logit formula": (lambda: smf.logit(FORMULA, PLAIN.assign(y=TWO)).fit(disp=0), PLAIN),
-    "poisson formula": (
-        lambda: smf.glm(FORMULA, PLAIN.assign(y=POSITIVE), family=sm.families.Poisson()).fit(),
-        PLAIN,
-    ),
+    "poisson formula": (lambda: smf.glm(FORMULA, PLAIN.assign(y=POSITIVE), family=sm.families.Poisson()).fit(), PLAIN),
 }
 
 

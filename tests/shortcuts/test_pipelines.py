@@ -69,12 +69,7 @@ EXACT = {
         TREES,
     ),
     "in a search": (GridSearchCV(usual(Ridge()), {"ridge__alpha": [1, 9]}, cv=2), DATA, SCORE, LINEAR),
-    "scaled target": (
-        usual(TransformedTargetRegressor(forest(), transformer=pre.MinMaxScaler())),
-        DATA,
-        SCORE,
-        TREES,
-    ),
+    "scaled target": (usual(TransformedTargetRegressor(forest(), transformer=pre.MinMaxScaler())), DATA, SCORE, TREES),
     "log target": (
         TransformedTargetRegressor(usual(Ridge()), func=np.log, inverse_func=np.exp),
         DATA,
@@ -151,11 +146,7 @@ MIXED = {
         DATA,
         TWO,
     ),
-    "scaled target": (
-        usual(TransformedTargetRegressor(SVR(), transformer=pre.StandardScaler())),
-        DATA,
-        SCORE,
-    ),
+    "scaled target": (usual(TransformedTargetRegressor(SVR(), transformer=pre.StandardScaler())), DATA, SCORE),
     "components": (usual(make_pipeline(PCA(3), Ridge())), DATA, SCORE),
     "interactions": (make_pipeline(pre.PolynomialFeatures(), Ridge()), COMPLETE, SCORE),
     "imputed from neighbours": (make_pipeline(KNNImputer(), Ridge()), GAPS, SCORE),

@@ -43,11 +43,7 @@ MODELS = {
     "extra trees, three classes": (ensemble.ExtraTreesClassifier(**FEW), GAPS, THREE),
     "boosting": (ensemble.GradientBoostingRegressor(**FEW, loss="huber"), COMPLETE, SCORE),
     "boosting, three classes": (ensemble.GradientBoostingClassifier(**FEW), COMPLETE, THREE),
-    "boosting, exponential loss": (
-        ensemble.GradientBoostingClassifier(**FEW, loss="exponential"),
-        COMPLETE,
-        TWO,
-    ),
+    "boosting, exponential loss": (ensemble.GradientBoostingClassifier(**FEW, loss="exponential"), COMPLETE, TWO),
     "boosting, stopped early": (
         ensemble.GradientBoostingClassifier(n_iter_no_change=1, learning_rate=0.5, random_state=0),
         COMPLETE,
@@ -75,11 +71,7 @@ MODELS = {
     "lightgbm, tweedie": (LGBMRegressor(**LGB, objective="tweedie"), DATA, POSITIVE),
     "lightgbm, square root": (LGBMRegressor(**LGB, reg_sqrt=True), GAPS, SCORE),
     "lightgbm, tiny target": (LGBMRegressor(**LGB), GAPS, SCORE * 1e-9),
-    "lightgbm, forest": (
-        LGBMClassifier(**LGB, boosting_type="rf", subsample=0.5, subsample_freq=1),
-        GAPS,
-        TWO,
-    ),
+    "lightgbm, forest": (LGBMClassifier(**LGB, boosting_type="rf", subsample=0.5, subsample_freq=1), GAPS, TWO),
 }
 
 
@@ -143,11 +135,7 @@ def test_an_instance_on_a_split_or_a_float32_step_from_it(library):
         (LGBMRegressor(**LGB, zero_as_missing=True), GAPS, "zero as missing"),
         (LGBMRegressor(**LGB, linear_tree=True), GAPS, "leaves are linear models"),
         (XGBRegressor(**XGB, booster="gblinear"), COMPLETE, "linear booster"),
-        (
-            ensemble.GradientBoostingRegressor(**FEW, init=LinearRegression()),
-            COMPLETE,
-            "failed on this model",
-        ),
+        (ensemble.GradientBoostingRegressor(**FEW, init=LinearRegression()), COMPLETE, "failed on this model"),
     ],
 )
 def test_a_model_that_treelite_misreads_falls_back_and_says_why(estimator, frame, reason):
@@ -177,12 +165,7 @@ def test_log_odds_are_clipped_where_only_a_mixed_row_reaches_the_bound():
     corners = pd.DataFrame({"a": [0.0, 0, 1, 1] * 20, "b": [0.0, 1, 0, 1] * 20})
     estimator = ensemble.GradientBoostingClassifier(n_estimators=1, learning_rate=15, init="zero")
     estimator.fit(corners, np.where(corners.a > corners.b, 1, np.arange(80) // 4 % 2))
-    assert (np.abs(estimator.decision_function(corners[:4])) > MAX_LOG_ODDS).tolist() == [
-        False,
-        False,
-        True,
-        False,
-    ]
+    assert (np.abs(estimator.decision_function(corners[:4])) > MAX_LOG_ODDS).tolist() == [False, False, True, False]
     model, rows, shortcut, _ = found(estimator, corners)
     assert assert_exact(model, shortcut, Contrast.of(rows[3:4], rows[:2], singles(rows)), "log-odds").clipped
     assert not assert_exact(model, shortcut, Contrast.of(rows[1:2], rows[:1], singles(rows)), "log-odds").clipped

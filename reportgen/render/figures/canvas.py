@@ -147,13 +147,7 @@ class Canvas:
     """Margins come from measured text, which is several times faster than matplotlib's layout engines."""
 
     def __init__(
-        self,
-        size: str,
-        height: float,
-        across: Ticks,
-        up: Ticks,
-        up_name: Sequence[str] = (),
-        right: float = 0.0,
+        self, size: str, height: float, across: Ticks, up: Ticks, up_name: Sequence[str] = (), right: float = 0.0
     ) -> None:
         width = WIDTHS[size]
         left = _PAD + 5 + max(map(width_of, up.labels), default=0) + (_LINE * len(up_name) + 2) * bool(up_name)
@@ -190,13 +184,7 @@ class Canvas:
         if up_name:
             middle = (below + height / 2) / total
             self.figure.text(
-                1 / width,
-                middle,
-                "\n".join(up_name),
-                rotation=90,
-                va="center",
-                ma="center",
-                color=style.MUTED,
+                1 / width, middle, "\n".join(up_name), rotation=90, va="center", ma="center", color=style.MUTED
             )
 
     def source(self) -> str:

@@ -34,10 +34,7 @@ def side_by_side(splits: Sequence[tuple[Split, style.Pen]], players: list[str], 
     for place, (split, pen) in enumerate(splits):
         parts = [part for part in split.contributions if part.feature in players]
         offset = (place - (len(splits) - 1) / 2) * min(0.8 / len(splits), 0.3)
-        rows, values = (
-            [players.index(part.feature) + offset for part in parts],
-            [part.value for part in parts],
-        )
+        rows, values = ([players.index(part.feature) + offset for part in parts], [part.value for part in parts])
         canvas.axes.hlines(rows, 0, values, color=pen.colour, linewidth=0.8)
         canvas.axes.hlines(
             rows, [p.low for p in parts], [p.high for p in parts], color=pen.colour, linewidth=3.4, alpha=0.35
@@ -54,11 +51,7 @@ def importance(parts: Sequence[Contribution], say: Phrasing) -> Figure:
     rows = range(len(parts))
     canvas.axes.barh(rows, [part.value for part in parts], 0.62, color=style.DATA)
     canvas.axes.hlines(
-        rows,
-        [max(part.low, 0) for part in parts],
-        [part.high for part in parts],
-        color=style.INK,
-        linewidth=0.8,
+        rows, [max(part.low, 0) for part in parts], [part.high for part in parts], color=style.INK, linewidth=0.8
     )
     for row, (part, text) in enumerate(zip(parts, texts, strict=True)):
         canvas.axes.text(part.high + span.size * 0.02, row, text, va="center")

@@ -109,13 +109,7 @@ def _curve(axes: Axes, axis: FeatureAxis, series: Series, dodge: float) -> None:
     for believed, run in stretches(list(zip(xs[:joined], ys, strict=False)), curve.plausible):
         colour = pen.colour if believed else _greyed(pen.colour)
         line_style = (0, pen.dashes) if pen.dashes else "-"
-        axes.plot(
-            *zip(*run, strict=True),
-            color=colour,
-            linewidth=pen.width,
-            linestyle=line_style,
-            zorder=2 + believed,
-        )
+        axes.plot(*zip(*run, strict=True), color=colour, linewidth=pen.width, linestyle=line_style, zorder=2 + believed)
     loose = range(joined if joined > 1 else 0, len(xs))
     for believed in (False, True):
         if points := [(xs[point], ys[point]) for point in loose if (curve.plausible[point] is not False) == believed]:

@@ -79,11 +79,7 @@ def heat_map(surface: Surface, size: str, output: str | None, say: Phrasing) -> 
     doubtful = np.array([[flag is False for flag in row] for row in surface.plausible])
     _fill(canvas.axes, columns, rows, np.where(doubtful, shares, np.nan), _GREYS)
     _fill(canvas.axes, columns, rows, np.where(doubtful, np.nan, shares), _BLUES)
-    _mark(
-        canvas.axes,
-        first.place(surface.grids[0][surface.own[0]]),
-        second.place(surface.grids[1][surface.own[1]]),
-    )
+    _mark(canvas.axes, first.place(surface.grids[0][surface.own[0]]), second.place(surface.grids[1][surface.own[1]]))
 
     box = canvas.axes.get_position()
     bar = canvas.figure.add_axes((box.x1 + 8 / WIDTHS[size], box.y0, 7 / WIDTHS[size], box.height))
@@ -124,13 +120,7 @@ def density(evidence: Evidence, say: Phrasing) -> Figure:
         for axis, bins in zip((first, second), evidence.bins, strict=True)
     )
     counts = np.array(evidence.counts, dtype=float)
-    _fill(
-        canvas.axes,
-        columns,
-        rows,
-        np.where(counts > 0, np.sqrt(counts / max(counts.max(), 1)), np.nan),
-        _DENSITY,
-    )
+    _fill(canvas.axes, columns, rows, np.where(counts > 0, np.sqrt(counts / max(counts.max(), 1)), np.nan), _DENSITY)
     height = second.place(fixed)
     for believed, run in stretches([(first.place(value), height) for value, _ in path], [flag for _, flag in path]):
         line = (

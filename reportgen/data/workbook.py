@@ -1,52 +1,19 @@
-"""Reads Excel and JSON Lines files, where each cell has a type of its own."""
+"""Reads a sheet of an Excel workbook."""
 
-import json
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from reportgen.data.delimited import read_lines
 from reportgen.data.layout import HEAD_ROWS, find_header, trim
 from reportgen.data.names import fold, matches
-from reportgen.data.sheet import Raw, Sheet, as_texts, shown
-from reportgen.data.table import label
+from reportgen.data.sheet import Sheet, shown
+from reportgen.data.typed_cells import cell_text, column_of
 from reportgen.errors import InputError, suggest
 from reportgen.spec import schema
 
 Page = list[list[Any]]
-
-
-def read_json_lines(path: Path, data: schema.Data, spellings: Collection[str]) -> Sheet:
-    columns: dict[str, list[Any]] = {}
-    lines: list[int] = []
-    for number, line in enumerate(read_lines(path, data.encoding), 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line, object_pairs_hook=_without_repeats)
-            if not isinstance(record, dict):
-                raise ValueError("JSON Lines has one {...} on each line")
-        except (ValueError, RecursionError) as error:
-            reason = getattr(error, "msg", error)
-            raise InputError(f"{path.name}, line {number} is not a JSON object: {reason}.") from None
-        for name, cell in record.items():
-            cells = columns.setdefault(name, [])
-            cells.extend([*[None] * (len(lines) - len(cells)), cell])
-        lines.append(number)
-    padded = [_column(cells + [None] * (len(lines) - len(cells))) for cells in columns.values()]
-    return Sheet(path.name, [name.strip() for name in columns], padded, lambda row: f"line {lines[row]}")
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise ValueError(f"it repeats the key {shown(max(keys, key=keys.count))}")
-    return record
 
 
 def read_workbook(path: Path, data: schema.Data, spellings: Collection[str]) -> Sheet:
@@ -55,11 +22,13 @@ def read_workbook(path: Path, data: schema.Data, spellings: Collection[str]) -> 
     name, rows = f"{path.name}, sheet '{title}'" if len(pages) > 1 else path.name, pages[title]
     if any(None in row for row in rows):
         _refuse_uncomputed(name, rows, _pages(path, formulas=True)[title])
-    head = [(line, [_text(cell) for cell in row]) for line, row in enumerate(rows[: HEAD_ROWS + (data.header or 0)], 1)]
+    head = [
+        (line, [cell_text(cell) for cell in row]) for line, row in enumerate(rows[: HEAD_ROWS + (data.header or 0)], 1)
+    ]
     line, _ = find_header(head, data.header, spellings, name)
     columns = list(zip_longest(*rows[line - 1 :]))
-    headers = [_text(column[0]).strip() for column in columns]
-    body = [_column(column[1:]) for column in columns]
+    headers = [cell_text(column[0]).strip() for column in columns]
+    body = [column_of(column[1:]) for column in columns]
     sheet = Sheet(name, headers, body, lambda row: f"row {line + row + 1}")
     if data.sheet is None and sum(map(any, pages.values())) > 1:
         sheet.notes.append(f"Of the sheets in {path.name}, '{title}' was read: the others lack the columns.")
@@ -90,7 +59,7 @@ def _chosen_page(file: str, pages: dict[str, Page], wanted: str | None, spelling
     known = set(map(fold, spellings))
 
     def names_columns(title: str) -> bool:
-        return any(fold(_text(cell)) in known for row in pages[title][:HEAD_ROWS] for cell in row)
+        return any(fold(cell_text(cell)) in known for row in pages[title][:HEAD_ROWS] for cell in row)
 
     candidates = list(filter(names_columns, filled)) or filled or list(pages)[:1]
     if len(candidates) > 1:
@@ -106,22 +75,3 @@ def _refuse_uncomputed(name: str, values: Page, formulas: Page) -> None:
                     f"{name}, row {line}: the formula {shown(formula)} was never computed. "
                     "Open the workbook in a spreadsheet program and save it."
                 )
-
-
-def _column(cells: Sequence[Any]) -> Raw:
-    """Numbers as they are; anything else as text, to be read like a CSV column."""
-    types = set(map(type, cells)) - {type(None)}
-    if types and types <= {int, float}:
-        exact = types == {int} and None in cells  # gaps must not round long ids
-        return pd.Series(cells, dtype=object if exact else None)
-    return as_texts([_text(cell) for cell in cells])
-
-
-def _text(cell: Any) -> str:
-    if isinstance(cell, list | dict):
-        return json.dumps(cell, ensure_ascii=False)
-    if isinstance(cell, float) and len(label(cell).partition(".")[2]) == 3:
-        return f"{cell}0"  # a true 1.234 must never pass for 1234 with a thousands separator
-    if isinstance(cell, str):
-        return cell.encode(errors="replace").decode()
-    return "" if cell is None or cell != cell else label(cell)
