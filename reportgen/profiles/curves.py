@@ -26,6 +26,13 @@ def what_if(rows: pd.DataFrame, grids: Grids) -> pd.DataFrame:
     sources = np.concatenate([np.repeat(np.arange(len(rows)), len(grid)) for grid in grids.values()])
     ends = np.cumsum([0, *(len(rows) * len(grid) for grid in grids.values())])
     stretches = {feature: slice(*ends[place : place + 2]) for place, feature in enumerate(grids)}
+    dtype, *others = {*rows.dtypes, *(grid.dtype for grid in grids.values())}
+    if is_plain(dtype) and not others:
+        # For one row's profiles, a frame built column by column costs half as much again as predicting.
+        cells = rows.to_numpy().T.take(sources, axis=1)
+        for feature, stretch in stretches.items():
+            cells[rows.columns.get_loc(feature), stretch].reshape(len(rows), -1)[:] = grids[feature].array
+        return pd.DataFrame(cells.T, columns=rows.columns, copy=False)
     columns = {
         name: _varied(own, sources, grids[name], stretches[name]) if name in grids else taken(own, sources)
         for name, own in rows.items()

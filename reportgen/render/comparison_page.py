@@ -115,10 +115,9 @@ def _curve_bands(comparison: Comparison, say: Phrasing) -> list[Band]:
     )
     labels = list(dict.fromkeys(curve.label for curve in every if not _is_mean(comparison, curve)))
     # A category with many levels needs the page's whole width for their names.
-    wide = [
-        name for name in features if len(features) == 1 or len(say.results.feature_named[name].levels) > _MANY_LEVELS
-    ]
-    small, across = ("half", 2) if len(features) - len(wide) in (1, 2, 4) else ("third", 3)
+    wide = [name for name in features if len(say.results.feature_named[name].levels) > _MANY_LEVELS]
+    wide = features if len(features) - len(wide) == 1 else wide  # a lone small figure would leave half a row empty
+    small, across = ("half", 2) if len(features) - len(wide) in (2, 4) else ("third", 3)
     found: list[Band] = []
     population = comparison.compare == "population"
     for shown in _chunks(labels, len(style.PENS) - population) or [[]]:

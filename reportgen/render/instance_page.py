@@ -14,6 +14,10 @@ from reportgen.results.phrasing import Phrasing, spaced
 from reportgen.results.records import Contribution, Explanation, Feature, Flip, Profile, Value
 
 _END_LABEL_LENGTH = 13
+# In rows of the table, leaving room for the heading and the footnotes.
+_HALF_PAGE_ROWS = 7
+_PAGE_ROWS = 18
+_MOST_GROWTH = 0.9
 
 
 @dataclass
@@ -41,8 +45,17 @@ class Reason:
     remarks: list[str]
 
 
+def _extra_height(rows: int, other_rows: float) -> int:
+    """An instance that is too long to share its page spreads over it, with taller profiles."""
+    if rows + other_rows <= _HALF_PAGE_ROWS:
+        return 0
+    spare = (_PAGE_ROWS - rows - other_rows) / rows
+    return round(sparklines.WATERFALL[1] * min(max(spare, 0), _MOST_GROWTH))
+
+
 class InstanceTable:
-    def __init__(self, explanation: Explanation, say: Phrasing, flips: dict[str, Flip]) -> None:
+    def __init__(self, explanation: Explanation, say: Phrasing, flips: dict[str, Flip], remarks: int | None = None) -> None:
+        """`remarks` is how many caveats follow a table that heads a page, and None for any other."""
         results = say.results
         self.explanation, self._say, self._flips = explanation, say, flips
         self._instance = results.instance_named[explanation.instance]
@@ -56,6 +69,8 @@ class InstanceTable:
         ]
         self._rest = [part for part in ranked[results.layout.top :] if part.feature not in explanation.reasons]
         names = [name for part in top for name in results.members(part.feature)]
+        rows = len(names) + sum(part.feature in results.groups for part in top) + bool(self._rest)
+        self._extra = 0 if remarks is None else _extra_height(rows, 2 * bool(results.decision) + 1.2 * remarks)
         profiles = results.profiles_of[explanation.model, explanation.instance]
         self._profiles = {name: profiles[name] for name in names if name in profiles}
         marks = [] if self._cutoff is None else [self._cutoff]
@@ -67,7 +82,7 @@ class InstanceTable:
         self._widths = Span.of([*marks, *running, *whiskers, explanation.prediction])
         self.rows = [row for start, part in zip(running, top, strict=False) for row in self._player_rows(part, start)]
         if self._rest:
-            bar = sparklines.step(self._widths, running[-2], running[-1], 0, self._cutoff)
+            bar = sparklines.step(self._widths, running[-2], running[-1], 0, self._cutoff, self._extra)
             self.rows.append(
                 Row(counted(len(self._rest), "other feature"), bar=bar, contribution=say.contribution(steps[-1]))
             )
@@ -89,7 +104,7 @@ class InstanceTable:
     def _player_rows(self, part: Contribution, start: float) -> list[Row]:
         members = self._say.results.groups.get(part.feature)
         row = Row(part.feature, "as a group") if members else self._feature_row(part.feature)
-        row.bar = sparklines.step(self._widths, start, start + part.value, part.reach, self._cutoff)
+        row.bar = sparklines.step(self._widths, start, start + part.value, part.reach, self._cutoff, self._extra)
         row.contribution, row.interval = self._say.contribution(part.value), self._say.interval(part)
         return [row, *(self._feature_row(name, member=True) for name in members or ())]
 
@@ -100,7 +115,7 @@ class InstanceTable:
         if profile := self._profiles.get(name):
             low, high = (say.prediction(extreme(profile.predictions)) for extreme in (min, max))
             description = f"As {feature.label} varies, the prediction runs between {low} and {high}."
-            row.profile = sparklines.profile_line(profile, feature, self._heights, self._cutoff, description)
+            row.profile = sparklines.profile_line(profile, feature, self._heights, self._cutoff, description, self._extra)
             row.ends = self._ends(feature, profile)
             row.missing_point = feature.ordered and None in profile.grid
         if say.results.decision:

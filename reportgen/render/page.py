@@ -1,7 +1,9 @@
 """Everything that the templates show, worked out once for both the HTML and the PDF."""
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 from reportgen.render import comparison_page
 from reportgen.render.comparison_page import Band
@@ -13,6 +15,9 @@ from reportgen.results.phrasing import Phrasing
 from reportgen.results.records import CAVEAT_TITLES, Caveat, Comparison, Flip, Instance, Results
 
 _FINDINGS = 5
+_LINE_LETTERS = 110
+# On the first page, beside the headings, the contents and the guide.
+_FREE_LINES = {"a4": 25, "letter": 21}
 
 
 @dataclass(frozen=True)
@@ -73,13 +78,30 @@ class Page:
         findings = self._findings()
         self.findings, self.further_findings = findings[:_FINDINGS], findings[_FINDINGS:]
 
+    @cached_property
+    def guide_first(self) -> bool:
+        """Whether "How to read this" fits on the first page. Spilling over, it would leave the second half empty."""
+        results = self.results
+        texts = [
+            *(results.audit.purpose or "").split("\n\n"),
+            *(check.name + check.message for check in results.checks),
+            *(one.title + one.subject + one.caveat.message + one.also for one in self.findings),
+        ]
+        lines = sum(math.ceil(len(text) / _LINE_LETTERS) + 0.2 for text in texts if text)
+        lines += 1.3 * len(results.instances) + 2.5 * math.ceil(len(results.audit.details) / 3) + 2 * (len(results.title) // 45)
+        lines += 2.5 * bool(results.checks) + 3 * bool(results.decision) + 3.5 * bool(results.models[1:])
+        return lines <= _FREE_LINES[results.layout.paper]
+
     def _instance_section(self, instance: Instance) -> InstanceSection:
         explanations = [self.results.main[model.name, instance.name] for model in self.results.models]
-        tables = [InstanceTable(one, self.say, self._flips[one.model, one.instance]) for one in explanations]
         caveats: dict[str, list[Caveat]] = {model.name: [] for model in self.results.models}
         for caveat in self.results.caveats:
             if caveat.instance == instance.name:
                 caveats[caveat.model or self.audited.name].append(caveat)
+        tables = [
+            InstanceTable(one, self.say, self._flips[one.model, one.instance], None if place else len(caveats[one.model]))
+            for place, one in enumerate(explanations)
+        ]
         leading = {name for player in explanations[0].leading() for name in self.results.members(player)}
         general = [
             caveat

@@ -39,9 +39,9 @@ def _cutoff_line(span: Span, cutoff: float | None, height: int) -> list[str]:
     return [_path(f"M{span.place(cutoff, _MARGIN, WATERFALL[0] - _MARGIN):.1f} 0v{height}", style.MUTED, 0.45, "3 3")]
 
 
-def step(span: Span, start: float, end: float, reach: float, cutoff: float | None) -> Markup:
-    """One bar of the waterfall, joined to those above and below."""
-    width, height = WATERFALL
+def step(span: Span, start: float, end: float, reach: float, cutoff: float | None, extra: int = 0) -> Markup:
+    """One bar of the waterfall, joined to those above and below. `extra` is added to the row's height."""
+    width, height = WATERFALL[0], WATERFALL[1] + extra
     left, right = (span.place(value, _MARGIN, width - _MARGIN) for value in (start, end))
     shapes = [
         *_cutoff_line(span, cutoff, height),
@@ -50,11 +50,11 @@ def step(span: Span, start: float, end: float, reach: float, cutoff: float | Non
     if end != start:
         length = max(abs(right - left), 0.8)
         shapes.append(
-            _rect((left + right - length) / 2, 8.5, length, 13, style.RAISES if end > start else style.LOWERS)
+            _rect((left + right - length) / 2, height / 2 - 6.5, length, 13, style.RAISES if end > start else style.LOWERS)
         )
     if (half := reach / span.size * (width - 2 * _MARGIN)) > 0.8:
-        shapes.append(_path(f"M{right - half:.1f} 24.5h{2 * half:.1f}", style.INK, 0.9))
-    return _svg(WATERFALL, "", shapes)
+        shapes.append(_path(f"M{right - half:.1f} {height / 2 + 9.5}h{2 * half:.1f}", style.INK, 0.9))
+    return _svg((width, height), "", shapes)
 
 
 def total(span: Span, value: float, cutoff: float | None) -> Markup:
@@ -68,8 +68,8 @@ def level_order(profile: Profile) -> list[int]:
     return sorted(range(len(profile.grid)), key=profile.predictions.__getitem__)
 
 
-def profile_line(profile: Profile, feature: Feature, span: Span, cutoff: float | None, description: str) -> Markup:
-    width, height = PROFILE
+def profile_line(profile: Profile, feature: Feature, span: Span, cutoff: float | None, description: str, extra: int = 0) -> Markup:
+    width, height = PROFILE[0], PROFILE[1] + extra
     ys = [span.place(value, height - _MARGIN, _MARGIN) for value in profile.predictions]
     known = [value for value in profile.grid if value is not None]
     behind, front = [], []
@@ -100,7 +100,7 @@ def profile_line(profile: Profile, feature: Feature, span: Span, cutoff: float |
         )
     own = _dot(xs[profile.own], ys[profile.own], 2.7, style.INK, "#fff")
     own += _dot(xs[profile.own], ys[profile.own], 1.2, "#fff") if profile.grid[profile.own] is None else ""
-    return _svg(PROFILE, description, [*behind, _path(f"M0 {height - 0.3}H{width}", style.RULE, 0.6), *front, own])
+    return _svg((width, height), description, [*behind, _path(f"M0 {height - 0.3}H{width}", style.RULE, 0.6), *front, own])
 
 
 def _ends(feature: Feature) -> list[Value]:

@@ -8,6 +8,7 @@ from reportgen.results.numbers import listing, magnitude, number
 from reportgen.results.records import Contribution, Results, Value
 
 _MOST_DIGITS = 12
+_PLURAL_UNITS = ("years", "months", "weeks", "days", "hours", "minutes", "seconds")
 
 
 def isolated(text: str) -> str:
@@ -56,7 +57,8 @@ class Phrasing:
         text = number(value, digits, trim=True)
         # A separator would make a year or a code read as an amount.
         text = text.replace(",", "") if known and (known.years or not known.ordered) else text
-        return text + spaced(known.unit if unit and known else None)
+        named = known.unit if unit and known else None
+        return text + spaced(named[:-1] if named in _PLURAL_UNITS and value == 1 else named)
 
     def setting(self, instance: str, player: str) -> str:
         """A player with the instance's values, such as "Income (90 EUR)"."""

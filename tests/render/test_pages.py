@@ -139,6 +139,22 @@ def test_every_word_of_the_pdf_is_inside_the_margins(reports, name):
     assert [(left, right) for left, right in edges if float(left) < 44 or float(right) > 552] == []
 
 
+@pytest.mark.parametrize("name", SAMPLES)
+def test_no_page_but_the_last_is_half_empty(reports, name):
+    boxes = subprocess.check_output([tool("pdftotext"), "-bbox", reports / name / "report.pdf", "-"], text=True)
+    top, bottom = 42, 794  # of an A4 page's text, in points
+    pages = [map(float, re.findall(r'yMax="([\d.]+)"', page)) for page in boxes.split("<page ")[1:-1]]
+    filled = [(max(end for end in ends if end <= bottom) - top) / (bottom - top) for ends in pages]
+    assert min(filled) > 0.55, filled
+
+
+def test_the_guide_stands_once_and_on_the_first_page_where_it_fits(reports):
+    for name, first in (("credit", False), ("bike", True)):
+        pages = [page.extract_text() for page in PdfReader(reports / name / "report.pdf").pages]
+        (place,) = (place for place, text in enumerate(pages) if "Nothing here is causal" in text)
+        assert (place == 0) == first
+
+
 def test_the_pdf_has_contents_bookmarks_page_numbers_and_attachments(reports):
     pdf, results = PdfReader(reports / "credit/report.pdf"), results_of(reports, "credit")
     pages = [page.extract_text() for page in pdf.pages]
