@@ -54,7 +54,9 @@ def _extra_height(rows: int, other_rows: float) -> int:
 
 
 class InstanceTable:
-    def __init__(self, explanation: Explanation, say: Phrasing, flips: dict[str, Flip], remarks: int | None = None) -> None:
+    def __init__(
+        self, explanation: Explanation, say: Phrasing, flips: dict[str, Flip], remarks: int | None = None
+    ) -> None:
         """`remarks` is how many caveats follow a table that heads a page, and None for any other."""
         results = say.results
         self.explanation, self._say, self._flips = explanation, say, flips
@@ -115,7 +117,9 @@ class InstanceTable:
         if profile := self._profiles.get(name):
             low, high = (say.prediction(extreme(profile.predictions)) for extreme in (min, max))
             description = f"As {feature.label} varies, the prediction runs between {low} and {high}."
-            row.profile = sparklines.profile_line(profile, feature, self._heights, self._cutoff, description, self._extra)
+            row.profile = sparklines.profile_line(
+                profile, feature, self._heights, self._cutoff, description, self._extra
+            )
             row.ends = self._ends(feature, profile)
             row.missing_point = feature.ordered and None in profile.grid
         if say.results.decision:

@@ -88,7 +88,11 @@ class Page:
             *(one.title + one.subject + one.caveat.message + one.also for one in self.findings),
         ]
         lines = sum(math.ceil(len(text) / _LINE_LETTERS) + 0.2 for text in texts if text)
-        lines += 1.3 * len(results.instances) + 2.5 * math.ceil(len(results.audit.details) / 3) + 2 * (len(results.title) // 45)
+        lines += (
+            1.3 * len(results.instances)
+            + 2.5 * math.ceil(len(results.audit.details) / 3)
+            + 2 * (len(results.title) // 45)
+        )
         lines += 2.5 * bool(results.checks) + 3 * bool(results.decision) + 3.5 * bool(results.models[1:])
         return lines <= _FREE_LINES[results.layout.paper]
 
@@ -99,7 +103,9 @@ class Page:
             if caveat.instance == instance.name:
                 caveats[caveat.model or self.audited.name].append(caveat)
         tables = [
-            InstanceTable(one, self.say, self._flips[one.model, one.instance], None if place else len(caveats[one.model]))
+            InstanceTable(
+                one, self.say, self._flips[one.model, one.instance], None if place else len(caveats[one.model])
+            )
             for place, one in enumerate(explanations)
         ]
         leading = {name for player in explanations[0].leading() for name in self.results.members(player)}

@@ -50,7 +50,9 @@ def step(span: Span, start: float, end: float, reach: float, cutoff: float | Non
     if end != start:
         length = max(abs(right - left), 0.8)
         shapes.append(
-            _rect((left + right - length) / 2, height / 2 - 6.5, length, 13, style.RAISES if end > start else style.LOWERS)
+            _rect(
+                (left + right - length) / 2, height / 2 - 6.5, length, 13, style.RAISES if end > start else style.LOWERS
+            )
         )
     if (half := reach / span.size * (width - 2 * _MARGIN)) > 0.8:
         shapes.append(_path(f"M{right - half:.1f} {height / 2 + 9.5}h{2 * half:.1f}", style.INK, 0.9))
@@ -68,7 +70,9 @@ def level_order(profile: Profile) -> list[int]:
     return sorted(range(len(profile.grid)), key=profile.predictions.__getitem__)
 
 
-def profile_line(profile: Profile, feature: Feature, span: Span, cutoff: float | None, description: str, extra: int = 0) -> Markup:
+def profile_line(
+    profile: Profile, feature: Feature, span: Span, cutoff: float | None, description: str, extra: int = 0
+) -> Markup:
     width, height = PROFILE[0], PROFILE[1] + extra
     ys = [span.place(value, height - _MARGIN, _MARGIN) for value in profile.predictions]
     known = [value for value in profile.grid if value is not None]
@@ -100,7 +104,9 @@ def profile_line(profile: Profile, feature: Feature, span: Span, cutoff: float |
         )
     own = _dot(xs[profile.own], ys[profile.own], 2.7, style.INK, "#fff")
     own += _dot(xs[profile.own], ys[profile.own], 1.2, "#fff") if profile.grid[profile.own] is None else ""
-    return _svg((width, height), description, [*behind, _path(f"M0 {height - 0.3}H{width}", style.RULE, 0.6), *front, own])
+    return _svg(
+        (width, height), description, [*behind, _path(f"M0 {height - 0.3}H{width}", style.RULE, 0.6), *front, own]
+    )
 
 
 def _ends(feature: Feature) -> list[Value]:

@@ -93,3 +93,10 @@ def test_a_sampled_baseline_says_so_and_has_an_interval(rows, tabled_t):
     assert f"{rows} rows drawn at random from all rows of the data" in page
     reach = tabled_t * drawn.std() / rows**0.5 * (1 - rows / 400) ** 0.5
     assert f"<small>±\u00a0{reach:#.2g}".rstrip(".") + "</small>" in page
+
+
+def test_one_year_is_not_years():
+    data = independent().assign(a=[1.0, *range(2, 121)])
+    page = build(data, features={"a": {"unit": "years"}}, instances=[{"row": 0}, {"row": 1}]).to_html()
+    assert ">1\u00a0year<" in page
+    assert ">2\u00a0years<" in page
