@@ -10,6 +10,8 @@ from reportgen.arrays import Floats, Ints
 from reportgen.profiles.column import numbers, ranks
 from reportgen.results.records import Kind, is_ordered
 
+GAP_RANK = 0.5
+
 
 @dataclass(frozen=True)
 class Encoded:
@@ -30,7 +32,7 @@ def encode(sample: pd.DataFrame, queries: pd.DataFrame, kinds: Mapping[str, Kind
             values = np.concatenate([numbers(sample[name]), numbers(queries[name])])
             own = values[: len(sample)]
             ranked.append(len(owners))
-            block = [np.nan_to_num(ranks(np.sort(own[~np.isnan(own)]), values), nan=0.5)]
+            block = [np.nan_to_num(ranks(np.sort(own[~np.isnan(own)]), values), nan=GAP_RANK)]
             block += [np.isnan(values).astype(np.float64)] if np.isnan(own).any() else []
         else:
             codes = pd.factorize(np.concatenate([rows[name].astype(object) for rows in (sample, queries)]))[0] + 1

@@ -16,7 +16,7 @@ from reportgen.arrays import Bools, Floats, Ints
 from reportgen.data.table import label
 from reportgen.profiles import guide
 from reportgen.profiles.column import numbers, ranks
-from reportgen.profiles.encoding import encode
+from reportgen.profiles.encoding import GAP_RANK, encode
 from reportgen.results.records import Kind, Record, is_ordered
 from reportgen.seeds import stream
 
@@ -135,7 +135,11 @@ def _judge_feature(values: pd.Series, kind: Kind, peers: _Peers) -> Verdict:
         return Verdict(bands=[(low, high) for low, high in bands.tolist()], missing=missing)
     codes, levels = pd.factorize(values.iloc[known].astype(object))
     peers = peers.among(known)
-    allowed = _plausible_levels(codes, peers, FLAGGED, alone=True) & ~_never_together(codes, peers)
+    allowed = (
+        _plausible_levels(codes, peers, FLAGGED, alone=True)
+        & ~_never_together(codes, peers)
+        & ~_out_of_reach(codes, peers)
+    )
     return Verdict(levels=[[label(level) for level in levels[row]] for row in allowed], missing=missing)
 
 
@@ -249,3 +253,16 @@ def _never_together(codes: Ints, peers: _Peers) -> Bools:
     own = (peers.twins >= 0)[:, None] & (levels[peers.twins] == 1)
     absent: Bools = np.where(own, asked @ (telling & (together == 1)), asked @ (telling & (together == 0))) > 0
     return absent
+
+
+def _out_of_reach(codes: Ints, peers: _Peers) -> Bools:
+    """Queries × levels: those whose rows all stop short of one of the query's numbers, against the odds."""
+    shares = np.bincount(codes) / len(codes)
+    found = np.zeros((len(peers.queries), len(shares)), dtype=bool)
+    for column in np.flatnonzero(~peers.indicators):
+        values, asked = peers.sample[:, column], peers.queries[:, column, None]
+        ascending, by_level = np.sort(values), pd.Series(values).groupby(codes)
+        below = np.searchsorted(ascending, by_level.min()) - np.searchsorted(ascending, asked)
+        above = np.searchsorted(ascending, asked, "right") - np.searchsorted(ascending, by_level.max(), "right")
+        found |= (np.maximum(below, above) * shares >= _TELLING_ABSENCE) & (asked != GAP_RANK)
+    return found

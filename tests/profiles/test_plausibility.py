@@ -16,6 +16,13 @@ def test_the_lightest_gentoo_cannot_have_a_deep_bill():
     assert verdicts(penguins, lightest, "bill_depth_mm", [14.5, 17.0]) == [True, False]
 
 
+def test_the_lightest_gentoo_cannot_be_an_adelie():
+    """It has an Adelie's mass, but no Adelie has so shallow a bill."""
+    penguins = sample_features("penguins")
+    lightest = penguins[penguins["species"] == "Gentoo"]["body_mass_g"].idxmin()
+    assert verdicts(penguins, lightest, "species", ["Gentoo", "Adelie"]) == [True, False]
+
+
 def test_a_january_day_cannot_be_hot():
     assert verdicts(sample_features("bike"), 17, "temp", [5.0, 30.0]) == [True, False]
 
