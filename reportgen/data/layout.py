@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,12 +12,10 @@ import pyarrow.compute as pc
 from reportgen.data.names import fold
 from reportgen.data.numbers import NUMBER, loose_values
 from reportgen.data.sheet import Raw, Sheet, as_texts, shown, texts_of
+from reportgen.data.subtotals import subtotal_rows
 from reportgen.errors import InputError
-from reportgen.results.numbers import counted
 
 HEAD_ROWS = 200
-_LABEL_COLUMNS = 3
-_SUBTOTAL = r"(?i)\b(sub-?)?(totals?|totaal|totale)\b|summe\b|\bergebnis\b"
 Row = tuple[int, list[str]]  # a line number and its cells
 _TOTAL = re.compile(r"(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt\w*|average|mean) ?(:|\(.*\))?")
 
@@ -47,8 +45,8 @@ def find_header(head: Sequence[Row], line: int | None, spellings: Collection[str
     best = max(range(len(rows)), key=merit)
     names = filled[best]
     numbers = [name for name in names if re.fullmatch(NUMBER, name)]
-    in_order = numbers == [str(position) for position in range(len(numbers))]
-    if line is None and 2 * len(numbers) >= len(names) and not in_order and known.isdisjoint(names):
+    counted = numbers == [str(position) for position in range(len(numbers))]
+    if line is None and 2 * len(numbers) >= len(names) and not counted and known.isdisjoint(names):
         raise InputError(
             f"{file}, line {rows[best][0]} holds numbers such as {shown(numbers[0])} where the column names "
             f"should be. Add a line of names, or set data.header: {rows[best][0]} if these are the names."
@@ -63,19 +61,17 @@ def trim(sheet: Sheet, footer: int | None) -> Sheet:
         if empty.any():
             empty &= _blank(column)
     rows = np.flatnonzero(~empty)
-    if footer != 0 and len(subtotals := _subtotals(sheet, rows)):
-        sheet.notes.append(f"Subtotals in {counted(len(subtotals), 'row')} of {sheet.name} were left out.")
-        # The last of them may be among the rows that data.footer counts.
-        footer = footer and footer - int(np.isin(rows[-footer:], subtotals).sum())
+    rows = _above_footer(sheet, rows, _remark) if footer is None else rows[: max(len(rows) - footer, 0)]
+    if footer != 0 and len(subtotals := subtotal_rows(sheet, rows)):
+        first = sheet.place(subtotals[0])
+        sheet.notes.append(f"Totals in {len(subtotals):,} rows of {sheet.name}, the first on {first}, were left out.")
         rows = np.setdiff1d(rows, subtotals)
-    end = len(rows) if footer is None else max(len(rows) - footer, 0)
-    while footer is None and end > 1 and (what := _footer_row(sheet, rows[:end])):
-        end -= 1
-        sheet.notes.append(f"A row at the end of {sheet.name} holds {what} and was left out.")
-    if end < len(empty):
+    if footer is None:
+        rows = _above_footer(sheet, rows, lambda *last: _remark(*last) or _totals(*last))
+    if len(rows) < len(empty):
         # In place, so that a large file is never held twice.
         for position, column in enumerate(sheet.columns):
-            sheet.columns[position] = _take(column, rows[:end])
+            sheet.columns[position] = _take(column, rows)
     origin = sheet.place
     return replace(sheet, place=lambda row: origin(int(rows[row])))
 
@@ -99,35 +95,22 @@ def _cells(sheet: Sheet, row: int) -> list[str]:
     return [texts_of(column[row : row + 1])[0].as_py() or "" for column in sheet.columns]
 
 
-def _subtotals(sheet: Sheet, rows: np.ndarray) -> np.ndarray:
-    """The rows labelled as totals, if each sums those since the one before. Else that word is just a level."""
-    labelled = np.zeros(len(sheet.columns[0]), dtype=bool)
-    for column in sheet.columns[:_LABEL_COLUMNS]:
-        if not isinstance(column, pd.Series):
-            labelled |= np.asarray(pc.match_substring_regex(column, _SUBTOTAL).fill_null(False))
-    places = np.flatnonzero(labelled[rows])
-    found: list[int] = []
-    for start, place in zip(np.append(0, places + 1), places, strict=False):
-        sums = [
-            _is_sum(cell, _take(column, rows[start:place]), fewest=1)
-            for column, cell in zip(sheet.columns, _cells(sheet, rows[place]), strict=True)
-            if re.fullmatch(NUMBER, cell.strip())
-        ]
-        if place == places[-1] and (start == place or not found):
-            break  # a total of all rows, which is the footer's business
-        if 2 * sum(sums) <= len(sums):
-            return rows[:0]
-        found.append(place)
-    # A lone row that repeats the one above it proves nothing.
-    return rows[found] if len(found) > 1 else rows[:0]
+def _above_footer(sheet: Sheet, rows: np.ndarray, holds: Callable[[Sheet, np.ndarray], str | None]) -> np.ndarray:
+    """`holds` says what the last of some rows holds, if that is not data."""
+    while len(rows) > 1 and (what := holds(sheet, rows)):
+        rows = rows[:-1]
+        sheet.notes.append(f"A row at the end of {sheet.name} holds {what} and was left out.")
+    return rows
 
 
-def _footer_row(sheet: Sheet, rows: np.ndarray) -> str | None:
-    """What the last of these rows holds, if it is not data."""
+def _remark(sheet: Sheet, rows: np.ndarray) -> str | None:
+    cells = _cells(sheet, rows[-1])
+    return f"only the remark {shown(cells[0])}" if len(cells) > 2 and is_remark(cells) else None
+
+
+def _totals(sheet: Sheet, rows: np.ndarray) -> str | None:
     last, above = int(rows[-1]), rows[:-1]
     cells = _cells(sheet, last)
-    if len(cells) > 2 and is_remark(cells):
-        return f"only the remark {shown(cells[0])}"
     lead = next(position for position, cell in enumerate(cells) if cell.strip())
     labelled = bool(_TOTAL.fullmatch(fold(cells[lead])))
     if labelled:
@@ -150,9 +133,9 @@ def _footer_row(sheet: Sheet, rows: np.ndarray) -> str | None:
     return None
 
 
-def _is_sum(cell: str, above: Raw, fewest: int = 2) -> bool:
+def _is_sum(cell: str, above: Raw) -> bool:
     for mark in ".,":
         parts, total = loose_values(texts_of(above), mark), loose_values(as_texts([cell]), mark).sum()
-        if np.count_nonzero(parts) >= fewest and math.isclose(parts.sum(), total, rel_tol=1e-4):
+        if np.count_nonzero(parts) > 1 and math.isclose(parts.sum(), total, rel_tol=1e-4):
             return True
     return False

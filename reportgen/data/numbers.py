@@ -103,9 +103,11 @@ def has_unit(texts: Texts) -> bool:
 
 
 def loose_values(texts: Texts, mark: str) -> np.ndarray:
-    """A rough reading of the numbers among the texts, good enough to tell whether they add up."""
-    digits = pc.replace_substring(pc.replace_substring_regex(texts, f"[^-0-9{mark}]", ""), ",", ".")
-    return np.asarray(pc.cast(digits.filter(fitting(digits, r"-?[0-9]*\.?[0-9]+")), pa.float64()))
+    """A rough reading of each text, or 0, good enough to tell whether they add up."""
+    digits = pc.replace_substring(pc.replace_substring_regex(_bare(texts), f"[^-0-9{mark}]", ""), ",", ".")
+    return np.asarray(
+        pc.cast(pc.if_else(fitting(digits, r"-?[0-9]*\.?[0-9]+"), digits, "0"), pa.float64()).fill_null(0)
+    )
 
 
 def _cast(texts: Texts) -> pd.Series:

@@ -185,14 +185,18 @@ class InstanceTable:
     def total(self) -> str:
         """The sum, with every term rounded at one decimal place so that it can be checked by hand."""
         one = self.explanation
-        gap = [one.residual] if abs(one.residual) > self._rounding and one.method == "monte-carlo" else []
-        # Any other residual is rounding error, and the method table gives it.
+        sampled, size = one.method == "monte-carlo", max(abs(part.value) for part in one.contributions)
+        # Else it is the model's rounding, which shows only in the log-odds of a float32 probability near 1.
+        gap = [one.residual] if abs(one.residual) > max(self._rounding, 0 if sampled else size / 1_000) else []
         contributions = one.prediction - one.baseline - sum(gap)
         largest = max(abs(one.baseline), abs(one.prediction), abs(contributions))
-        place = magnitude(max(abs(part.value) for part in one.contributions) or largest) - 2
+        place = magnitude(size or largest) - 2
         place = max(min(place, 0) if largest < 1e9 else place, magnitude(largest) - 11)
 
-        terms = [("contributions", contributions), *(("sampling gap", value) for value in gap)]
+        terms = [
+            ("contributions", contributions),
+            *(("sampling gap" if sampled else "the model’s rounding", value) for value in gap),
+        ]
         # Rounded terms can miss the rounded sum by one; a further digit or two nearly always mends that.
         for finer in range(place, place - 5, -1):
             parts = sum(round(value / 10**finer) for value in (one.baseline, contributions, *gap))

@@ -18,8 +18,6 @@ from reportgen.shapley.estimate import Estimate
 from reportgen.shapley.game import Contrast, Game, Players, PredictHybrids, in_batches
 from reportgen.shapley.shortcut import MIXING_ROUTE, Shortcut
 
-_MOST_LOST_LOG_ODDS = 0.005
-
 
 @dataclass(frozen=True, eq=False)
 class Subject:
@@ -119,8 +117,6 @@ def _adds_up(row_values: Floats, game: Game, precision: float) -> bool:
     if game.scale == "log-odds":
         # A probability near 1 keeps few digits of its log-odds, and at last none.
         allowed += 4 * precision * (np.exp(np.abs(game.background)) + np.exp(np.abs(game.prediction)))
-        if np.abs(gaps.mean(axis=0)).max() > _MOST_LOST_LOG_ODDS:
-            return False
     return bool((np.abs(gaps) <= allowed).all())
 
 

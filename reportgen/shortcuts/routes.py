@@ -89,8 +89,8 @@ class Summing(Mixing):
         for rows in self._batches(plan):
             with quiet():
                 worths = on_scale(self.link.apply(pairs.tables(rows, plan.in_play[rows])), scale)
-            clipped |= is_clipped(worths, scale)
-            values[rows] = from_tables(worths, plan.in_play[rows])
+                clipped |= is_clipped(worths, scale)
+                values[rows] = from_tables(worths, plan.in_play[rows])
         model = self.stages.model
         if not np.isfinite(values).all():
             model.predict(contrast.rows)  # which names the row, if a real one is at fault

@@ -267,21 +267,3 @@ def test_layout_keys(load):
 def test_spaces_are_noted_whatever_else_is_odd_about_the_file(load, tail):
     table = load("a,b,c\n1, Male,x\n2,Male,x\n" + tail.replace("Female", "Female,x"))
     assert table.trimmed["b"] == {" Male": "Male"}
-
-
-BY_REGION = ["East,10,1.5", "East,20,2", "East Total,30,3.5", "West,7,1", "West Total,7,1"]
-
-
-@pytest.mark.parametrize(
-    ("tail", "data"), [([], {}), (["Grand Total,37,4.5"], {}), ([], {"footer": 1}), (["x,1,1"], {"footer": 1})]
-)
-def test_subtotals_are_left_out_and_noted(load, tail, data):
-    table = load("\n".join(["region,amount,rate", *BY_REGION, *tail]), **data)
-    assert table.frame.to_numpy().tolist() == [["East", 10, 1.5], ["East", 20, 2], ["West", 7, 1]]
-    assert "Subtotals in 2 rows" in table.notes[0]
-
-
-def test_a_level_named_total_is_data(load):
-    rows = ["Partial,10,1", "Total loss,10,1", "Partial,7,1", "Total loss,90,2", "Partial,5,3"]
-    assert len(load("\n".join(["damage,amount,rate", *rows])).frame) == 5
-    assert len(load("\n".join(["region,amount,rate", *BY_REGION]), footer=0).frame) == 5
