@@ -259,10 +259,12 @@ def _out_of_reach(codes: Ints, peers: _Peers) -> Bools:
     """Queries × levels: those whose rows all stop short of one of the query's numbers, against the odds."""
     shares = np.bincount(codes) / len(codes)
     found = np.zeros((len(peers.queries), len(shares)), dtype=bool)
-    for column in np.flatnonzero(~peers.indicators):
-        values, asked = peers.sample[:, column], peers.queries[:, column, None]
-        ascending, by_level = np.sort(values), pd.Series(values).groupby(codes)
-        below = np.searchsorted(ascending, by_level.min()) - np.searchsorted(ascending, asked)
-        above = np.searchsorted(ascending, asked, "right") - np.searchsorted(ascending, by_level.max(), "right")
+    numeric = peers.sample[:, ~peers.indicators]
+    by_level = pd.DataFrame(numeric).groupby(codes)
+    ends = by_level.min().to_numpy().T, by_level.max().to_numpy().T
+    columns = zip(np.sort(numeric.T), peers.queries.T[~peers.indicators, :, None], *ends, strict=True)
+    for ascending, asked, least, greatest in columns:
+        below = np.searchsorted(ascending, least) - np.searchsorted(ascending, asked)
+        above = np.searchsorted(ascending, asked, "right") - np.searchsorted(ascending, greatest, "right")
         found |= (np.maximum(below, above) * shares >= _TELLING_ABSENCE) & (asked != GAP_RANK)
     return found
