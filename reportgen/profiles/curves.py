@@ -1,6 +1,7 @@
 """Ceteris paribus predictions: set one feature to each grid value, keep the rest."""
 
 from collections.abc import Iterator, Mapping
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -23,21 +24,28 @@ class Responses(Record):
 
 def what_if(rows: pd.DataFrame, grids: Grids) -> pd.DataFrame:
     """For each feature, each row and each grid value in turn: the row with that value."""
-    sources = np.concatenate([np.repeat(np.arange(len(rows)), len(grid)) for grid in grids.values()])
-    ends = np.cumsum([0, *(len(rows) * len(grid) for grid in grids.values())])
-    stretches = {feature: slice(*ends[place : place + 2]) for place, feature in enumerate(grids)}
-    dtype, *others = {*rows.dtypes, *(grid.dtype for grid in grids.values())}
+    sizes = [len(grid) for grid in grids.values()]
+    sources = np.repeat(np.tile(np.arange(len(rows)), len(sizes)), np.repeat(sizes, len(rows)))
+    stretches = _stretches(len(rows), grids)
+    dtype, *others = {*rows.dtypes.values, *(grid.dtype for grid in grids.values())}
     if is_plain(dtype) and not others:
         # For one row's profiles, a frame built column by column costs half as much again as predicting.
-        cells = rows.to_numpy().T.take(sources, axis=1)
+        cells = rows.values.T.take(sources, axis=1)
+        by_name = dict(zip(rows.columns.tolist(), cells, strict=True))
         for feature, stretch in stretches.items():
-            cells[rows.columns.get_loc(feature), stretch].reshape(len(rows), -1)[:] = grids[feature].array
+            by_name[feature][stretch].reshape(len(rows), -1)[:] = grids[feature].values
         return pd.DataFrame(cells.T, columns=rows.columns, copy=False)
     columns = {
         name: _varied(own, sources, grids[name], stretches[name]) if name in grids else taken(own, sources)
         for name, own in rows.items()
     }
     return pd.DataFrame(columns, copy=False)
+
+
+def _stretches(rows: int, grids: Grids) -> dict[str, slice]:
+    """Where each feature's rows lie among the what-if rows."""
+    ends = pairwise(accumulate((rows * len(grid) for grid in grids.values()), initial=0))
+    return {feature: slice(*pair) for feature, pair in zip(grids, ends, strict=True)}
 
 
 def _varied(own: pd.Series, sources: Ints, grid: pd.Series, stretch: slice) -> Any:
@@ -58,9 +66,8 @@ def predict_grids(model: Model, rows: pd.DataFrame, grids: Grids) -> dict[str, F
     parts: dict[str, list[Floats]] = {feature: [] for feature in grids}
     for some_rows, some_grids in _batches(rows, grids):
         predictions = model.predict(what_if(some_rows, some_grids))
-        ends = np.cumsum([len(some_rows) * len(grid) for grid in some_grids.values()])
-        for feature, part in zip(some_grids, np.split(predictions, ends[:-1]), strict=True):
-            parts[feature].append(part.reshape(len(some_rows), len(grids[feature]), len(model.outputs)))
+        for feature, stretch in _stretches(len(some_rows), some_grids).items():
+            parts[feature].append(predictions[stretch].reshape(len(some_rows), -1, len(model.outputs)))
     return {feature: np.concatenate(found) for feature, found in parts.items()}
 
 
@@ -68,7 +75,7 @@ def _batches(rows: pd.DataFrame, grids: Grids) -> Iterator[tuple[pd.DataFrame, G
     room = batch_rows(rows.shape[1])
     step = max(1, room // max((len(grid) for grid in grids.values()), default=1))
     for start in range(0, len(rows), step):
-        some_rows = rows.iloc[start : start + step]
+        some_rows = rows if step >= len(rows) else rows.iloc[start : start + step]
         batch: dict[str, pd.Series] = {}
         held = 0
         for feature, grid in grids.items():
