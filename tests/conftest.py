@@ -7,7 +7,7 @@ from dataclasses import dataclass
 # Two test processes, each with a pool of threads, would fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-gc.set_threshold(100_000, 20, 20)
+gc.set_threshold(1_000_000, 20, 20)
 
 import pytest  # noqa: E402
 

@@ -171,7 +171,9 @@ def test_the_pdf_has_contents_bookmarks_page_numbers_and_attachments(reports):
     assert pdf.attachments["results.json"] == [(reports / "credit/results.json").read_bytes()]
 
 
-def test_every_pdf_is_valid_pdf_a_3u(reports):
+def test_every_pdf_is_valid_pdf_a_3u(reports, monkeypatch):
+    # In so short a run, Java's optimising compiler and parallel collector cost more than they save.
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
     files = sorted(reports.glob("*/report.pdf"))
     ran = subprocess.run(
         [tool("verapdf"), "--flavour", "3u", "--format", "text", "-v", *files], capture_output=True, text=True
