@@ -7,6 +7,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -75,11 +76,14 @@ def read_delimited(path: Path, data: schema.Data, spellings: Collection[str]) ->
     width = max(extent(headers), min(lengths.most_common(1) or [(0, 0)])[0])
     headers = [header.strip() for header in headers[: extent(headers)]]
 
+    @cache
+    def spaced() -> bool:
+        """Only such a file needs its spaces skipped. In any other they stay, to be noted as in a regular file."""
+        return any(f'{separator} "' in text for text in read_lines(path, data.encoding))
+
     def records() -> Iterator[Row]:
         rest = islice(read_lines(path, data.encoding), line - 1, None)
-        # Only such a file needs its spaces skipped. In any other they stay, to be noted as in a regular file.
-        spaced = any(f'{separator} "' in text for text in read_lines(path, data.encoding))
-        return (row for row in islice(_split(rest, separator, line - 1, path.name, spaced), 1, None) if row[1])
+        return (row for row in islice(_split(rest, separator, line - 1, path.name, spaced()), 1, None) if row[1])
 
     body = next((number for number, _ in head if number > line), None)
     columns = None
