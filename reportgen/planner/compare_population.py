@@ -92,7 +92,7 @@ def _mean_curves(
 
     def curve(feature: str, name: str, bundle: ice.Bundle) -> Curve:
         flags = questions[name].flags(feature, grids[feature], bundle.member_rows)
-        judged = questions[name].verdict(feature).judged
+        judged = questions[name].judged(feature)
         possible = np.mean([[flag is not False for flag in row] for row in flags], axis=0) >= _PLAUSIBLE_FOR
         return Curve(
             label=name,

@@ -23,7 +23,7 @@ from reportgen.spec import schema
 
 class Profiles:
     def __init__(self, study: Study, cases: list[Case], grids: Grids, judging: Judging, tasks: Tasks) -> None:
-        self.study, self.grids, self.judging, self.tasks = study, grids, judging, tasks
+        self.study, self.grids, self.tasks = study, grids, tasks
         self._questions = {case.name: judging.ask(case.context, ()) for case in cases}
         self._grids: dict[tuple[str, str], pd.Series] = {}
         self._search_grids: dict[tuple[str, str], pd.Series] = {}
@@ -41,7 +41,7 @@ class Profiles:
         # Asking for some of the profiled features reuses the task that has them all.
         computed = self.study.profiled if set(features) <= set(self.study.profiled) else features
         grids = {feature: self._grid(case, feature) for feature in computed}
-        self.judging.include(features)
+        self._questions[case.name].features.update(features)
         task = self.tasks.add(
             "profiles",
             f"{model}, {case.name}",
@@ -90,7 +90,7 @@ class Profiles:
         free = [name for name in self.study.features if not described.get(name, schema.Feature()).fixed]
         grids = {name: grid for name in free if len(grid := self._search_grid(case, name))}
         axes = {name: self.grids.columns[name].axis for name in grids}
-        self.judging.include(free)
+        self._questions[case.name].features.update(free)
         task = self.tasks.add(
             "flips",
             f"{model}, {case.name}",
@@ -118,13 +118,12 @@ class Profiles:
                 distances = np.abs(numbers(candidates) - (np.median(column.ascending) if np.isnan(own) else own))
             if allowed.any():
                 value, prediction = flipped[int(np.where(allowed, distances, np.inf).argmin())]
-        judged = question.verdict(feature).judged
         return Flip(
             model=model,
             instance=case.name,
             feature=feature,
             value=value,
             prediction=prediction,
-            judged=judged,
+            judged=question.judged(feature),
             only_implausible=bool(flipped) and value is None,
         )

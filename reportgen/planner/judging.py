@@ -1,8 +1,9 @@
 """Gathers every question about plausibility, so that each feature's judge is fitted once."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,8 @@ from reportgen.planner.study import Study
 from reportgen.planner.task import Cost, Task, Tasks
 from reportgen.profiles import plausibility
 from reportgen.profiles.curves import what_if
-from reportgen.profiles.plausibility import Verdict, Verdicts
+from reportgen.profiles.forest import Peers
+from reportgen.profiles.plausibility import Judge, Rules, Verdict
 from reportgen.results.numbers import counted, listing
 from reportgen.seeds import sample
 
@@ -26,20 +28,22 @@ _MOST_TASKS = 4
 _SECONDS_A_FEATURE = 0.1
 
 
+@dataclass(eq=False)
 class Question:
-    """Rows that have been put to the judge."""
+    """Rows that have been put to the judge. More features may be added until the tasks are planned."""
 
-    def __init__(self, judging: "Judging", rows: pd.DataFrame, start: int) -> None:
-        self.judging, self.rows, self.start = judging, rows, start
+    judging: "Judging"
+    rows: pd.DataFrame
+    features: set[str]
 
-    def verdict(self, feature: str) -> Verdict:
-        return self.judging.verdicts[feature].result().by_feature[feature]
+    def judged(self, feature: str) -> bool:
+        return self.judging.answer(feature)[0].judged
 
     def flags(self, feature: str, grid: pd.Series, rows: Sequence[int] | None = None) -> Flags:
         """Whether each row could plausibly hold each value, by the data and by the constraints."""
-        study, verdict = self.judging.study, self.verdict(feature)
+        study, (verdict, starts) = self.judging.study, self.judging.answer(feature)
         rows = range(len(self.rows)) if rows is None else rows
-        flags = [verdict.of(self.start + row, grid) for row in rows]
+        flags = [verdict.of(starts[self] + row, grid) for row in rows]
         if relevant := [rule for rule in study.spec.constraints if feature in study.constrained_by(rule)]:
             changed = what_if(self.rows.iloc[list(rows)], {feature: grid})
             for position in np.flatnonzero(np.any([breaks(study, rule, changed) for rule in relevant], axis=0)):
@@ -58,26 +62,21 @@ def breaks(study: Study, constraint: str, rows: pd.DataFrame) -> Bools:
 class Judging:
     def __init__(self, study: Study) -> None:
         self.study = study
-        self.verdicts: dict[str, Task[Verdicts]] = {}
         rows = sample(len(study.table.frame), plausibility.sample_size(len(study.features)), study.spec.seed, "judge")
         self.sample = study.table.frame.iloc[rows][study.features]
-        self._asked: list[pd.DataFrame] = []
-        self._features: set[str] = set()
+        self._questions: list[Question] = []
+        self._rules: dict[str, Task[Rules]] = {}
+        self._answers: dict[str, tuple[Verdict, dict[Question, int]]] = {}
 
     def ask(self, rows: pd.DataFrame, features: Iterable[str]) -> Question:
         """`rows` hold the features, and any other columns that the constraints read."""
-        question = Question(self, rows, sum(map(len, self._asked)))
-        self._asked.append(rows)
-        self.include(features)
-        return question
-
-    def include(self, features: Iterable[str]) -> None:
-        self._features.update(features)
+        self._questions.append(Question(self, rows, set(features)))
+        return self._questions[-1]
 
     def plan(self, tasks: Tasks) -> None:
-        study = self.study
-        features = [name for name in study.features if name in self._features]
-        queries = stack([rows[study.features] for rows in self._asked])
+        """The tasks know nothing of the rows asked about, so that other instances find them in the cache."""
+        study, asked = self.study, {name for question in self._questions for name in question.features}
+        features = [name for name in study.features if name in asked]
         step = max(_FEATURES_A_TASK, -(-len(features) // _MOST_TASKS))
         for start in range(0, len(features), step):
             some = features[start : start + step]
@@ -85,6 +84,23 @@ class Judging:
                 "plausibility",
                 listing(some, 3),
                 Cost(f"forests on {counted(len(self.sample), 'row')}", seconds=_SECONDS_A_FEATURE * len(some)),
-                partial(plausibility.judge, self.sample, queries, study.kinds, some, study.spec.seed),
+                partial(plausibility.fit_rules, self.sample, study.kinds, some, study.spec.seed),
             )
-            self.verdicts |= dict.fromkeys(some, task)
+            self._rules |= dict.fromkeys(some, task)
+
+    def answer(self, feature: str) -> tuple[Verdict, dict[Question, int]]:
+        """One verdict for all the questions about a feature, and where in it each one's rows start."""
+        if feature not in self._answers:
+            judge, queries = self._encoded
+            sizes = np.array([len(question.rows) for question in self._questions])
+            asking = np.array([feature in question.features for question in self._questions])
+            rule = self._rules[feature].result().by_feature[feature]
+            verdict = judge.verdict(feature, rule, queries[np.flatnonzero(asking.repeat(sizes))])
+            starts = ((sizes * asking).cumsum() - sizes)[asking].tolist()
+            self._answers[feature] = verdict, dict(zip(compress(self._questions, asking), starts, strict=True))
+        return self._answers[feature]
+
+    @cached_property
+    def _encoded(self) -> tuple[Judge, Peers]:
+        judge = Judge(self.sample, self.study.kinds)
+        return judge, judge.encode(stack([question.rows[self.study.features] for question in self._questions]))

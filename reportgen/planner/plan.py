@@ -33,7 +33,12 @@ class Plan:
     study: Study
     tasks: list[Task[Any]]
     packages: set[str]  # that the models and their shortcuts need
-    assemble: Callable[[], records.Results]  # once the tasks have run
+    _assemble: Callable[[], records.Results]
+
+    def assemble(self) -> records.Results:
+        """Once the tasks have run."""
+        with threadpool_limits(1):
+            return self._assemble()
 
 
 def make_plan(document: Document, data: pd.DataFrame | None, given: Mapping[str, object]) -> Plan:
@@ -73,7 +78,7 @@ def _plan(study: Study, in_memory: Collection[str]) -> Plan:
         if isinstance(check, schema.CheckMonotone):
             with problems.at("checks", position):
                 monotonicity += [
-                    survey_models.plan_monotonicity(board, name, check) for name in check.models or study.models
+                    survey_models.plan_monotonicity(board, probed[name], check) for name in check.models or probed
                 ]
     problems.raise_any()
     models = [survey_models.plan_model(board, one, name in in_memory) for name, one in probed.items()]

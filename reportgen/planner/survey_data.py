@@ -10,9 +10,10 @@ import pandas as pd
 from reportgen.arrays import Floats, Ints
 from reportgen.data.table import plain, stack
 from reportgen.planner.board import Board
+from reportgen.planner.instances import Case
 from reportgen.planner.judging import breaks
 from reportgen.planner.study import Study
-from reportgen.planner.task import Cost
+from reportgen.planner.task import Cost, Later
 from reportgen.profiles import association, realism
 from reportgen.profiles.column import Column, numbers
 from reportgen.profiles.plausibility import MIN_ROWS
@@ -55,16 +56,8 @@ def describe_constraint(study: Study, expression: str) -> records.Constraint:
 
 
 def plan_instances(board: Board) -> Callable[[], list[records.Instance]]:
-    study, sample = board.study, board.judging.sample
-    rows = stack([case.context for case in board.cases])
-    task = None
-    if len(sample) >= MIN_ROWS:
-        partners = board.explanations.default.frame
-        partners = partners.iloc[:: len(partners) // _MIXING_ROWS + 1]
-        call = partial(
-            realism.measure, sample, rows[study.features], partners, study.kinds, study.players, study.spec.seed
-        )
-        task = board.tasks.add("realism", "every instance", Cost("nearest rows", seconds=0.2 + 0.01 * len(rows)), call)
+    study, rows = board.study, stack([case.context for case in board.cases])
+    realisms = _plan_realism(board) if len(board.judging.sample) >= MIN_ROWS else []
 
     def finish() -> list[records.Instance]:
         standing = {name: column.standing(rows[name]) for name, column in board.grids.columns.items()}
@@ -83,13 +76,28 @@ def plan_instances(board: Board) -> Callable[[], list[records.Instance]]:
                 output=case.output,
                 standing={name: shares[place] for name, shares in standing.items()},
                 broken_constraints=[rule for rule, flags in broken.items() if flags[place]],
-                realism=task.result().by_instance[place] if task else None,
+                realism=realisms[place]() if realisms else None,
             )
             for place, case in enumerate(board.cases)
             for written in [{**(case.entry.values or {}), **case.entry.set}]
         ]
 
     return finish
+
+
+def _plan_realism(board: Board) -> list[Later[records.Realism]]:
+    study, partners = board.study, board.explanations.default.frame
+    space = realism.Space(board.judging.sample, study.kinds)
+    partners = partners.iloc[:: len(partners) // _MIXING_ROWS + 1]
+    call = partial(realism.usual_distances, space)
+    usual = board.tasks.add("realism", "the data", Cost("nearest rows", seconds=0.2), call)
+
+    def plan(case: Case) -> Later[records.Realism]:
+        call = partial(realism.own_distances, space, case.frame, partners, study.players, study.spec.seed)
+        own = board.tasks.add("realism", case.name, Cost("nearest rows", seconds=0.02), call)
+        return lambda: realism.realism_of(own.result(), usual.result())
+
+    return [plan(case) for case in board.cases]
 
 
 def plan_strengths(board: Board) -> Callable[[], Floats]:

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from reportgen.data.table import label, stack
+from reportgen.data.table import label
 from reportgen.errors import InputError
 from reportgen.models.model import Model
 from reportgen.planner.board import Board
 from reportgen.planner.study import Study
-from reportgen.planner.task import Cost, Later
+from reportgen.planner.task import Cost, Later, Task
 from reportgen.profiles import ice, performance
 from reportgen.results import records
 from reportgen.results.bounds import rounding_error
@@ -33,6 +33,7 @@ class Probed:
     subject: Subject
     repeat_gap: float
     spreads: dict[str, float]
+    rounding: float  # of a usual prediction
     note: str | None = None  # why a shortcut was not taken
 
 
@@ -42,12 +43,13 @@ def probe(study: Study, model: Model) -> Probed:
     first, second = model.predict(rows), model.predict(rows)
     gap = float(np.abs(first - second).max())
     spreads = dict(zip(model.outputs, first.std(axis=0).tolist(), strict=True))
-    if gap > rounding_error(model.precision, float(np.abs(first).max())):
-        return Probed(Subject(replace(model, fingerprint=None)), gap, spreads)
+    rounding = rounding_error(model.precision, float(np.abs(first).max()))
+    if gap > rounding:
+        return Probed(Subject(replace(model, fingerprint=None)), gap, spreads, rounding)
     if not study.spec.shapley.shortcuts:
-        return Probed(Subject(model), 0.0, spreads)
+        return Probed(Subject(model), 0.0, spreads, rounding)
     shortcut, note = find_shortcut(model, rows[study.features], study.spec.seed)
-    return Probed(Subject(model, shortcut), 0.0, spreads, note)
+    return Probed(Subject(model, shortcut), 0.0, spreads, rounding, note)
 
 
 def plan_model(board: Board, probed: Probed, in_memory: bool) -> Later[records.Model]:
@@ -131,35 +133,38 @@ def _plan_performance(board: Board, model: Model) -> Later[records.Performance] 
     )
 
 
-def plan_monotonicity(board: Board, name: str, check: schema.CheckMonotone) -> Later[records.Monotonicity]:
-    study, cases = board.study, board.cases
-    output = study.required_output("a monotone check")
-    drawn = board.draw(_MONOTONE_ROWS, "monotone").sort_index()
-    rows = stack([*(case.frame for case in cases), drawn[study.features]])
-    column = board.grids.columns[check.feature]
-    grid = column.grid([*board.grids.dense(check.feature), *rows[check.feature][: len(cases)].dropna()])
-    if len(grid) < 2:
-        raise InputError(f"'{check.feature}' has one value or none in the data, so it has no direction.")
-    rising = check.direction == "increasing"
-    call = partial(
-        ice.direction, study.models[name], rows, check.feature, grid, rising, output, study.spec.output.scale
-    )
-    task = board.tasks.add("monotone", f"{name}, {check.feature}", Cost("grid", len(rows) * len(grid)), call)
+def plan_monotonicity(board: Board, probed: Probed, check: schema.CheckMonotone) -> Later[records.Monotonicity]:
+    study, model, feature, scale = board.study, probed.subject.model, check.feature, board.study.spec.output.scale
+    output, rising = study.required_output("a monotone check"), check.direction == "increasing"
+    column, dense = board.grids.columns[feature], board.grids.dense(feature)
+    if len(grid := column.grid(dense)) < 2:
+        raise InputError(f"'{feature}' has one value or none in the data, so it has no direction.")
+
+    def plan(about: str, rows: pd.DataFrame, grid: pd.Series) -> Task[ice.Direction]:
+        call = partial(ice.direction, model, rows, feature, grid, rising, output, scale, probed.rounding)
+        cost = Cost("grid", len(rows) * len(grid))
+        return board.tasks.add("monotone", f"{model.name}, {feature}, {about}", cost, call)
+
+    drawn = board.draw(_MONOTONE_ROWS, "monotone").sort_index()[study.features]
+    own = [plan(case.name, case.frame, column.grid([*dense, *case.frame[feature].dropna()])) for case in board.cases]
+    sampled = plan("sampled rows", drawn, grid)
 
     def finish() -> records.Monotonicity:
-        worst = task.result().worst
-        if worst and worst.row is not None:
-            case = cases[worst.row] if worst.row < len(cases) else None
-            row = case.row if case else int(drawn.index[worst.row - len(cases)])
-            worst = worst.model_copy(update={"instance": case.name if case else None, "row": row})
+        violations = [
+            worst.model_copy(update={"instance": case.name, "row": case.row})
+            for case, task in zip(board.cases, own, strict=True)
+            if (worst := task.result().worst)
+        ]
+        if (worst := sampled.result().worst) and worst.row is not None:
+            violations.append(worst.model_copy(update={"row": int(drawn.index[worst.row])}))
         return records.Monotonicity(
-            model=name,
-            feature=check.feature,
+            model=model.name,
+            feature=feature,
             direction=check.direction,
-            rows=len(rows),
+            rows=len(own) + len(drawn),
             points=len(grid),
-            violating_rows=task.result().violating_rows,
-            worst=worst,
+            violating_rows=sum(task.result().violating_rows for task in (*own, sampled)),
+            worst=max(violations, key=lambda one: one.size, default=None),
         )
 
     return finish

@@ -1,7 +1,6 @@
 """Rows of mixed types as a matrix of numbers, for the statistics that judge the data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -13,33 +12,38 @@ from reportgen.results.records import Kind, is_ordered
 GAP_RANK = 0.5
 
 
-@dataclass(frozen=True)
-class Encoded:
-    """Numbers and dates as ranks in the sample, levels and gaps as indicators."""
+class Encoding:
+    """Numbers and dates as ranks in a sample; its gaps and each category's commonest `levels` as indicators."""
 
-    sample: Floats
-    queries: Floats
-    owners: Ints  # the feature that each matrix column belongs to
-    ranked: Ints  # the matrix columns that hold ranks
+    def __init__(self, sample: pd.DataFrame, kinds: Mapping[str, Kind], levels: int) -> None:
+        self.names = list(sample.columns)
+        self.known = {name: numbers(sample[name].dropna()) for name in self.names if is_ordered(kinds[name])}
+        self._ascending = {name: np.sort(known) for name, known in self.known.items()}
+        self._gappy = {name for name, known in self.known.items() if len(known) < len(sample)}
+        self._levels: dict[str, tuple[pd.Index, Ints]] = {}
+        for name in self.names:
+            if name not in self.known:
+                codes, found = pd.factorize(sample[name].astype(object))
+                counts = np.bincount(codes + 1)
+                common = np.argsort(-counts, kind="stable")[:levels]
+                self._levels[name] = found, common[counts[common] > 0] - 1
+        blocks = [self._block(name, sample[name]) for name in self.names]
+        self.sample = np.hstack(blocks)
+        self.owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
+        self.ranked = {  # the matrix column that holds each number's or date's ranks
+            name: int(np.searchsorted(self.owners, owner))
+            for owner, name in enumerate(self.names)
+            if name in self.known
+        }
 
+    def of(self, rows: pd.DataFrame) -> Floats:
+        return np.hstack([self._block(name, rows[name]) for name in self.names])
 
-def encode(sample: pd.DataFrame, queries: pd.DataFrame, kinds: Mapping[str, Kind], levels: int) -> Encoded:
-    """Only a category's commonest `levels` get an indicator."""
-    blocks, ranked = [], []
-    owners: list[int] = []
-    for owner, name in enumerate(sample.columns):
-        if is_ordered(kinds[name]):
-            values = np.concatenate([numbers(sample[name]), numbers(queries[name])])
-            own = values[: len(sample)]
-            ranked.append(len(owners))
-            block = [np.nan_to_num(ranks(np.sort(own[~np.isnan(own)]), values), nan=GAP_RANK)]
-            block += [np.isnan(values).astype(np.float64)] if np.isnan(own).any() else []
-        else:
-            codes = pd.factorize(np.concatenate([rows[name].astype(object) for rows in (sample, queries)]))[0] + 1
-            counts = np.bincount(codes[: len(sample)])
-            common = [code for code in np.argsort(-counts, kind="stable")[:levels] if counts[code]]
-            block = [(codes == code).astype(np.float64) for code in common]
-        blocks += block
-        owners += [owner] * len(block)
-    matrix = np.column_stack(blocks)
-    return Encoded(matrix[: len(sample)], matrix[len(sample) :], np.array(owners), np.array(ranked, dtype=np.intp))
+    def _block(self, name: str, values: pd.Series) -> Floats:
+        if name in self._levels:
+            found, common = self._levels[name]
+            codes = pd.factorize(np.concatenate([found.astype(object), values.astype(object)]))[0][len(found) :]
+            return np.asarray(codes[:, None] == common, dtype=np.float64)
+        points = numbers(values)
+        rank = np.nan_to_num(ranks(self._ascending[name], points), nan=GAP_RANK)
+        return np.column_stack([rank, np.isnan(points)] if name in self._gappy else [rank])

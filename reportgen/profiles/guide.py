@@ -5,35 +5,46 @@ import pandas as pd
 
 from reportgen.arrays import Floats
 from reportgen.profiles.column import numbers
-from reportgen.profiles.encoding import Encoded
+from reportgen.profiles.encoding import Encoding
+from reportgen.results.records import Record
 
 _MOST_TERMS = 10
 # A term must explain this many times what a column of noise does on average.
 _NEEDED_GAIN = 15
 
 
-def terms(encoded: Encoded, sample: pd.DataFrame, queries: pd.DataFrame) -> Floats:
-    """The sample above the queries, with standardised numbers in place of ranks and 0 for a gap."""
-    matrix = np.concatenate([encoded.sample, encoded.queries])
-    for column in encoded.ranked:
-        name = sample.columns[encoded.owners[column]]
-        if len(known := numbers(sample[name].dropna())):
-            values = np.concatenate([numbers(sample[name]), numbers(queries[name])])
-            matrix[:, column] = np.nan_to_num(values - known.mean()) / (known.std() or 1)
+class Guide(Record):
+    columns: list[int]
+    centres: list[float]
+    slopes: list[float]
+    fitted: list[float] = []  # the sample's predictions, from the lowest
+
+    def predict(self, terms: Floats) -> Floats:
+        # A matrix product would round equal rows differently, by their place in the batch.
+        predicted: Floats = np.ascontiguousarray((terms[:, self.columns] - self.centres) * self.slopes).sum(axis=1)
+        return predicted
+
+
+def terms_of(encoding: Encoding, rows: pd.DataFrame) -> Floats:
+    """The encoded rows, with standardised numbers in place of ranks and 0 for a gap."""
+    matrix = encoding.of(rows)
+    for name, known in encoding.known.items():
+        if len(known):
+            matrix[:, encoding.ranked[name]] = np.nan_to_num(numbers(rows[name]) - known.mean()) / (known.std() or 1)
     return matrix
 
 
-def predict(rows: Floats, target: Floats) -> Floats | None:
-    """For all `rows`, fitted to the first of them, which have a target. None where no term helps."""
-    centred, target = rows - rows[: len(target)].mean(axis=0), target - target.mean()
-    chosen = _select(centred[: len(target)], target)
+def fit_guide(terms: Floats, target: Floats) -> Guide | None:
+    """None where no term helps."""
+    centres = terms.mean(axis=0)
+    centred, target = terms - centres, target - target.mean()
+    chosen = _select(centred, target)
     if not chosen:
         return None
     # Leaving each row out of its own fit would leak its value, as the order of the rows within a level.
-    slopes = np.linalg.lstsq(centred[: len(target), chosen], target)[0]
-    # A matrix product would round equal rows differently, by their place in the batch.
-    predicted: Floats = np.ascontiguousarray(centred[:, chosen] * slopes).sum(axis=1)
-    return predicted
+    slopes = np.linalg.lstsq(centred[:, chosen], target)[0]
+    guide = Guide(columns=chosen, centres=centres[chosen].tolist(), slopes=slopes.tolist())
+    return guide.model_copy(update={"fitted": np.sort(guide.predict(terms)).tolist()})
 
 
 def _select(columns: Floats, left: Floats) -> list[int]:

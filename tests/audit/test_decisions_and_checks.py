@@ -94,6 +94,25 @@ def test_monotone_finds_a_violation_that_no_instance_shows():
     assert found.worst.values[0] < 4 <= found.worst.values[1]
 
 
+def test_monotone_tries_an_instance_at_its_own_value():
+    def dented(rows):
+        return rows["a"] - 5 * (rows["a"] == 4.0001)
+
+    instances = [*CASE, {"values": {"a": 4.0001, "b": 0, "c": 0}, "name": "in the dent"}]
+    check = {"check": "monotone", "feature": "a", "direction": "increasing"}
+    (found,) = build(DATA, dented, instances=instances, checks=[check]).monotonicity
+    assert (found.rows, found.violating_rows, found.worst.instance, found.worst.row) == (202, 1, "in the dent", None)
+    assert found.worst.predictions[1] == pytest.approx(-0.9999)
+
+
+def test_rounding_around_a_prediction_of_zero_is_no_violation():
+    def flat(rows):
+        return (rows["a"] * 0.1 + 7) - rows["a"] * 0.1 - 7 + rows["b"]
+
+    check = {"check": "monotone", "feature": "a", "direction": "increasing"}
+    assert build(DATA, flat, instances=[{"values": {"a": 1, "b": 0, "c": 0}}], checks=[check]).passed
+
+
 def test_a_contribution_check_goes_by_the_far_end_of_the_interval():
     spec = {"instances": CASE, "shapley": {"background": 20}}
     part = build(DATA, **spec).explanations[0].contributions[0]

@@ -36,7 +36,11 @@ def by_feature(records):
 
 
 def judged(sample, queries, features=None):
-    return plausibility.judge(sample, queries, kinds_of(sample), features or list(sample), 0).by_feature
+    """Through JSON, as in a build."""
+    stored = plausibility.fit_rules(sample, kinds_of(sample), features or list(sample), 0).model_dump_json()
+    rules, judge = plausibility.Rules.model_validate_json(stored), plausibility.Judge(sample, kinds_of(sample))
+    asked = judge.encode(queries)
+    return {feature: judge.verdict(feature, rule, asked) for feature, rule in rules.by_feature.items()}
 
 
 def flagged(sample, queries, features=None):

@@ -54,7 +54,9 @@ def test_unrelated_constant_empty_and_unique_columns_are_not_associated():
 
 def realisms(sample, instances, players=None):
     players = players or {name: (name,) for name in sample}
-    return realism.measure(sample, instances, sample, kinds_of(sample), players, 0).by_instance
+    space = realism.Space(sample, kinds_of(sample))
+    usual, rows = realism.usual_distances(space), (instances.iloc[[row]] for row in range(len(instances)))
+    return [realism.realism_of(realism.own_distances(space, row, sample, players, 0), usual) for row in rows]
 
 
 def test_about_one_ordinary_row_in_a_hundred_is_unusual():
@@ -73,7 +75,7 @@ def test_a_broken_correlation_is_unusual_and_a_group_keeps_mixed_rows_real():
     assert realisms(frame, instances, {"both": ("a", "b"), "c": ("c",)})[0].far_mixed_rows < 0.03
 
 
-def test_realism_does_not_depend_on_the_other_instances():
+def test_realism_does_not_depend_on_whether_whole_numbers_are_held_as_floats():
     frame = (normal(300, "ab") * 50).assign(b=lambda rows: rows["a"] + 0.1 * rows["b"]).astype(int)
     batch = pd.concat([pd.DataFrame({"a": [np.nan], "b": [1]}), frame[:2]])
     assert realisms(frame, batch)[1:] == realisms(frame, frame[:2])

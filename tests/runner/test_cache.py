@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
@@ -24,14 +25,36 @@ def computed(run, monkeypatch):
     return call
 
 
-def test_presentation_recomputes_nothing_and_an_instance_costs_an_instance(loans, computed):
+def test_presentation_recomputes_nothing(loans, computed):
     assert "explain" in computed(loans.spec(models=FITTED))
     assert computed(loans.spec(models=FITTED, title="Another", report={"top": 2})) == []
     assert (loans.results()["title"], loans.results()["layout"]["top"]) == ("Another", 2)
     assert computed(loans.spec(models=FITTED, features={"age": {"label": "Age"}})) == []
     assert loans.results()["features"][2]["label"] == "Age"
-    again = computed(loans.spec(models=FITTED, instances=[{"id": "A-1"}, {"id": "A-0"}]))
-    assert [again.count(name) for name in ("explain", "responses", "search", "shapes")] == [1, 1, 1, 0]
+
+
+def test_one_more_instance_costs_one_more_instance(loans, computed):
+    keys = {
+        "models": FITTED,
+        "shapley": {"background": 20},
+        "checks": [{"check": "monotone", "feature": "income", "direction": "decreasing"}],
+        "comparisons": [
+            {"compare": "population"},
+            {"compare": "subsets", "by": "home"},
+            {"compare": "instances"},
+            {"compare": "interaction", "features": ["income", "home"]},
+            {"compare": "surrogate"},
+        ],
+    }
+    first, last = {"id": "A-0"}, {"id": "A-1"}
+    assert {"fit_rules", "usual_distances", "bundles"} <= set(computed(loans.spec(instances=[first, last], **keys)))
+    # Its fraction and its gap change the types of any table that holds all the instances.
+    added = {"id": "A-2", "set": {"income": 33.5, "age": None}}
+    again = computed(loans.spec(instances=[first, added, last], **keys))
+    # Explained against the reference and the first instance; profiled alone and as an interaction.
+    assert Counter(again) == {"explain": 2, "responses": 2, "search": 1, "own_distances": 1, "direction": 1, "fit": 1}
+    computed("spec.yaml", "--no-cache", out="cold")
+    assert loans.files() == loans.files("cold")
 
 
 @pytest.mark.parametrize(
