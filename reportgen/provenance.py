@@ -8,6 +8,7 @@ import platform
 import shlex
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -81,11 +82,14 @@ def provenance_of(document: Document, computed: list[Input]) -> Provenance:
     )
 
 
+_version = cache(metadata.version)  # each call parses the package's whole description
+
+
 def package_versions(also: Iterable[str] = ()) -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for name in dict.fromkeys([*_ALWAYS, *sorted(also)]):
         with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
+            versions[name] = _version(name)
     return versions
 
 

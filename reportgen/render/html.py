@@ -3,6 +3,7 @@
 import base64
 import re
 import traceback
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -62,6 +63,12 @@ def _environment(templates: Path | None) -> _Sandbox:
     return environment
 
 
+@cache
+def _built_in_environment() -> _Sandbox:
+    """Compiled once. A user's templates may be edited between two builds in one process."""
+    return _environment(None)
+
+
 def _fonts(medium: str) -> Markup:
     if medium == "pdf":
         faces = [(family, weight, url) for url, (family, weight, _) in pdf.fonts().items()]
@@ -81,7 +88,8 @@ def fill(page: Page, stored: bytes, medium: Literal["html", "pdf"], templates: P
     link = store.DATA_URL + base64.b64encode(stored).decode() if medium == "html" else None
     context = {"page": page, "results": page.results, "say": page.say, "titles": CAVEAT_TITLES, "results_link": link}
     try:
-        text = _environment(templates).get_template("report.html").render(context, fonts=_fonts(medium))
+        environment = _environment(templates) if templates else _built_in_environment()
+        text = environment.get_template("report.html").render(context, fonts=_fonts(medium))
         if link:
             store.embedded_json(text.encode())
     except Exception as error:

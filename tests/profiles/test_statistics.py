@@ -61,7 +61,9 @@ def realisms(sample, instances, players=None):
 
 def test_about_one_ordinary_row_in_a_hundred_is_unusual():
     frame = sample_features("credit").sample(1_400, random_state=0)
-    found = realisms(frame[:700], frame[700:])
+    space = realism.Space(frame[:700], kinds_of(frame))
+    usual, distances = realism.usual_distances(space), space.distances(space.scores(frame[700:]))
+    found = [realism.realism_of(realism.Distances(by_row=[own, own]), usual) for own in distances]
     assert 0.002 <= np.mean([one.unusual for one in found]) <= 0.025
     assert np.mean([one.distance_rank for one in found]) == pytest.approx(0.5, abs=0.05)
 

@@ -66,16 +66,21 @@ def reports(tmp_path_factory):
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
+def texts_of(pdf):
+    return subprocess.check_output([tool("pdftotext"), "-raw", pdf, "-"], text=True).split("\f")[:-1]
+
+
 def results_of(reports, name):
     return json.loads((reports / name / "results.json").read_text(encoding="utf-8"))
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One for all the tests, since opening a tab takes longer than loading a report."""
     path = tool("chromium")
     with sync_playwright() as playwright:
         flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-        yield playwright.chromium.launch(executable_path=path, args=flags)
+        yield playwright.chromium.launch(executable_path=path, args=flags).new_page()
 
 
 OVERFLOWING = """() => [...document.querySelectorAll('body, body *:not(svg *, source)')].filter(element => {
@@ -87,28 +92,28 @@ OVERFLOWING = """() => [...document.querySelectorAll('body, body *:not(svg *, so
 
 @pytest.mark.parametrize("width", [390, 1280])
 @pytest.mark.parametrize("name", [*SAMPLES, "awkward", "crowded"])
-def test_nothing_overflows_and_no_request_leaves_the_page(reports, browser, name, width):
-    page = browser.new_page(viewport={"width": width, "height": 900})
+def test_nothing_overflows_and_no_request_leaves_the_page(reports, tab, name, width):
+    tab.goto("about:blank")
+    tab.set_viewport_size({"width": width, "height": 900})
     requests, complaints, address = [], [], (reports / name / "report.html").as_uri()
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("console", lambda message: complaints.append(message.text))
-    page.goto(address)
-    assert page.evaluate(OVERFLOWING) == []
+    tab.on("request", lambda request: requests.append(request.url))
+    tab.on("console", lambda message: complaints.append(message.text))
+    tab.goto(address)
+    assert tab.evaluate(OVERFLOWING) == []
     assert [url for url in requests if not url.startswith("data:")] == [address]
     assert complaints == []
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    assert page.evaluate("[...document.querySelectorAll('a[href^=\"#\"]')].every(a => document.querySelector(a.hash))")
-    assert page.locator("script").count() == 0
-    page.close()
+    assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert tab.evaluate("[...document.querySelectorAll('a[href^=\"#\"]')].every(a => document.querySelector(a.hash))")
+    assert tab.locator("script").count() == 0
 
 
 @pytest.mark.parametrize("name", ["credit", "penguins"])
-def test_axe_finds_no_fault_of_accessibility(reports, browser, name):
+def test_axe_finds_no_fault_of_accessibility(reports, tab, name):
     axe = Path(required(os.environ.get("AXE_CORE"), "axe-core (set AXE_CORE to axe.min.js)"))
-    page = browser.new_page()
-    page.goto((reports / name / "report.html").as_uri())
-    page.evaluate(axe.read_text(encoding="utf-8"))
-    found = page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
+    tab.set_viewport_size({"width": 1280, "height": 720})
+    tab.goto((reports / name / "report.html").as_uri())
+    tab.evaluate(axe.read_text(encoding="utf-8"))
+    found = tab.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
     assert [(one["id"], one["nodes"][0]["html"][:150]) for one in found] == []
 
 
@@ -150,7 +155,7 @@ def test_no_page_but_the_last_is_half_empty(reports, name):
 
 def test_the_guide_stands_once_and_on_the_first_page_where_it_fits(reports):
     for name, first in (("credit", False), ("bike", True)):
-        pages = [page.extract_text() for page in PdfReader(reports / name / "report.pdf").pages]
+        pages = texts_of(reports / name / "report.pdf")
         (place,) = (place for place, text in enumerate(pages) if "Nothing here is causal" in text)
         assert (place == 0) == first
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import shap
 from scipy.special import expit, logit, softmax
 from shapley.games import ENGINES, assert_agrees, attribution, brute_force, draw, explained, field, tangled
 
@@ -111,7 +110,10 @@ def test_clipping_of_a_mixed_row_alone_is_disclosed():
     assert explained(lambda x: expit(99 * (x[:, 0] - x[:, 1])), [1, 1], [[0, 0]], "exact", scale="log-odds").clipped
 
 
-def test_shap_exact_explainer_agrees():
+def test_shap_exact_explainer_agrees(monkeypatch):
+    monkeypatch.setattr("numba.config.DISABLE_JIT", True)  # compiling shap takes far longer than four features do
+    import shap
+
     function, (instance, background) = tangled(4), draw(4, 30)
     expected = shap.ExactExplainer(function, background)(instance[None]).values[0]
     assert field(attribution(function, instance, background, "exact")) == pytest.approx(expected, abs=1e-12)
