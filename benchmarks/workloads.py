@@ -88,6 +88,7 @@ class Workload:
     def solved(self, shortcut: Shortcut) -> Floats:
         values = []
         for contrast in self.contrasts():
-            assert shortcut.seconds(contrast, "prediction") is not None
-            values.append(shortcut.solve(contrast, "prediction").values[:, :, -1].mean(axis=0))
+            offer = shortcut.offer(contrast, "prediction")
+            assert offer
+            values.append(offer.solve().values[:, :, -1].mean(axis=0))
         return np.array(values)

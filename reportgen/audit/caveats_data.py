@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import combinations
 
+from reportgen.audit.cliques import cliques
 from reportgen.results.numbers import counted, listing, number, percent
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.records import Association, Caveat, Feature, Profile, Results, Value
@@ -53,18 +53,13 @@ def correlated(results: Results, say: Phrasing) -> Iterator[Caveat]:
 def _correlated_sets(results: Results) -> list[tuple[list[str], Association]]:
     """Each with its strongest pair; those that contribute most come first."""
     group_of = {member: group for group, members in results.groups.items() for member in members}
-    related = {frozenset(pair.features) for pair in results.associations}
-    sets: list[tuple[frozenset[str], Association]] = []
-    for pair in results.associations:  # strongest first
-        if pair.strength >= CORRELATED and len({group_of.get(name, name) for name in pair.features}) == 2:
-            # Every two in a set must be related, or a chain would join features that have nothing in common.
-            for place, (names, strongest) in enumerate(sets):
-                joined = names | set(pair.features)
-                if names & set(pair.features) and all(frozenset(two) in related for two in combinations(joined, 2)):
-                    sets[place] = joined, strongest
-                    break
-            else:
-                sets.append((frozenset(pair.features), pair))
+    related = {frozenset(pair.features): pair for pair in results.associations}  # strongest first
+    strong = [
+        pair.features
+        for pair in results.associations
+        if pair.strength >= CORRELATED and len({group_of.get(name, name) for name in pair.features}) == 2
+    ]
+    sets = [(names, related[frozenset(names[:2])]) for names in cliques(strong, lambda *two: frozenset(two) in related)]
     sizes: dict[str, float] = defaultdict(float)
     for part in (part for explanation in results.main.values() for part in explanation.contributions):
         sizes[part.feature] += abs(part.value)

@@ -1,8 +1,8 @@
 """Caveats about the Shapley values themselves."""
 
 from collections.abc import Iterator
-from itertools import combinations
 
+from reportgen.audit.cliques import cliques
 from reportgen.audit.decisions import displaced
 from reportgen.results.bounds import log_odds_bound
 from reportgen.results.numbers import counted, listing, number, percent
@@ -74,7 +74,7 @@ def unstable_ranking(results: Results, say: Phrasing) -> Iterator[Caveat]:
         of_reasons = results.tied_reasons(explanation)
         if pairs := list(dict.fromkeys([*of_reasons, *(pair for pair in explanation.ties if pair[0] in leading)])):
             how = "are equal in size" if explanation.exact else "are too close in size to rank"
-            sets = _tied_sets(pairs, explanation)
+            sets = cliques(pairs, explanation.tied)
             yield Caveat(
                 code="unstable-ranking",
                 severity="warning" if of_reasons or pairs[0][0] == leading[0] else "note",
@@ -87,20 +87,6 @@ def unstable_ranking(results: Results, say: Phrasing) -> Iterator[Caveat]:
                 + ("" if explanation.exact else " A larger shapley.budget may part them."),
                 numbers={"pairs": len(pairs)},
             )
-
-
-def _tied_sets(pairs: list[tuple[str, str]], explanation: Explanation) -> list[list[str]]:
-    """Pairs are joined only where every two are tied, since ties do not chain."""
-    sets: list[list[str]] = []
-    for pair in pairs:
-        for names in sets:
-            joined = list(dict.fromkeys([*names, *pair]))
-            if all(explanation.tied(*two) for two in combinations(joined, 2)):
-                names[:] = joined
-                break
-        else:
-            sets.append(list(pair))
-    return sets
 
 
 def imprecise(results: Results, say: Phrasing) -> Iterator[Caveat]:

@@ -71,11 +71,11 @@ class Explanations:
             return self.planned[key]
         subject, players = self.subjects[model], self.study.players
         chosen = effort.choose(Contrast.of(case.frame, against.frame, players), self.settings, subject.shortcut)
-        fast = subject.shortcut if chosen.shortcut_seconds is not None else None
+        method, seconds = (f"exact, {chosen.offer.route}", chosen.offer.seconds) if chosen.offer else (chosen.method, 0)
         task = self.tasks.add(
             "shapley",
             f"{model}, {case.name}" + (f", against {against.name}" if against is not self.default else ""),
-            Cost(f"exact, {fast.route}" if fast else chosen.method, chosen.model_rows, chosen.shortcut_seconds or 0),
+            Cost(method, chosen.model_rows, seconds),
             partial(explain, subject, case.frame, against.frame, against.reference.rows, players, self.settings),
         )
 

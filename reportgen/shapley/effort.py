@@ -7,7 +7,7 @@ from reportgen import limits
 from reportgen.errors import InputError
 from reportgen.shapley import exact, monte_carlo, permutation
 from reportgen.shapley.game import Contrast
-from reportgen.shapley.shortcut import Shortcut
+from reportgen.shapley.shortcut import Offer, Shortcut
 from reportgen.spec.schema import Method, Scale
 
 # What a model row is taken to cost, when `auto` weighs a shortcut against spending the budget.
@@ -31,7 +31,7 @@ class Effort:
     model_rows: int  # at most
     repeats: int = 0  # pairs of orderings for each background row, or draws for each player
     balanced: bool = False
-    shortcut_seconds: float | None = None  # set where the shortcut does the work
+    offer: Offer | None = None  # set where the shortcut does the work
 
 
 def background_size(wanted: Literal["auto", "all"] | int, reference_rows: int, players: int, budget: int) -> int:
@@ -52,10 +52,10 @@ def _row_cost(players: int) -> int:
 def choose(contrast: Contrast, settings: Settings, shortcut: Shortcut | None) -> Effort:
     ends = len(contrast.rows)
     if shortcut and settings.method in ("auto", "exact"):
-        seconds = shortcut.seconds(contrast, settings.scale)
+        offer = shortcut.offer(contrast, settings.scale)
         affordable = max(_MIN_SHORTCUT_SECONDS, settings.budget * _NOMINAL_ROW_SECONDS)
-        if seconds is not None and (settings.method == "exact" or seconds <= affordable):
-            return Effort("exact", ends, shortcut_seconds=seconds)
+        if offer and (settings.method == "exact" or offer.seconds <= affordable):
+            return Effort("exact", ends, offer=offer)
 
     in_play = int(contrast.differs.sum(axis=1).max())
     enumerated = ends + exact.cost(contrast.differs)

@@ -16,7 +16,7 @@ from reportgen.shapley import effort, estimate, exact, monte_carlo, permutation
 from reportgen.shapley.effort import Effort, Settings
 from reportgen.shapley.estimate import Estimate
 from reportgen.shapley.game import Contrast, Game, Players, PredictHybrids, in_batches
-from reportgen.shapley.shortcut import MIXING_ROUTE, Shortcut
+from reportgen.shapley.shortcut import Shortcut
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ def explain(
 ) -> Explained:
     contrast = Contrast.of(instance, background, players)
     chosen, known = effort.choose(contrast, settings, subject.shortcut), None
-    if chosen.shortcut_seconds is not None:
+    if chosen.offer:
         known = np.concatenate([subject.model.predict(contrast.rows.iloc[:1]), subject.of_background(background)])
     game = Game(contrast, subject.model.predict, settings.scale, hybrids_of(subject, contrast), known)
     solution = solve(subject, contrast, game, chosen, reference_rows, settings)
@@ -87,12 +87,12 @@ def hybrids_of(subject: Subject, contrast: Contrast) -> PredictHybrids | None:
 def solve(
     subject: Subject, contrast: Contrast, game: Game, chosen: Effort, reference_rows: int, settings: Settings
 ) -> Solution:
-    route = MIXING_ROUTE if game.faster else "model calls"
-    if subject.shortcut and chosen.shortcut_seconds is not None:
-        solved = subject.shortcut.solve(contrast, settings.scale)
+    route = "model calls, columns transformed once" if game.faster else "model calls"
+    if chosen.offer:
+        solved = chosen.offer.solve()
         if _adds_up(solved.values, game, subject.model.precision):
             found = estimate.from_rows(solved.values, reference_rows)
-            return Solution(found, chosen, subject.shortcut.route, solved.clipped or game.clipped)
+            return Solution(found, chosen, chosen.offer.route, solved.clipped or game.clipped)
         chosen = effort.choose(contrast, settings, None)
         route = "model calls, as the shortcut differed from the model"
         game.faster = None

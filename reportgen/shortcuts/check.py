@@ -57,8 +57,9 @@ class Probes:
         players = {str(number): tuple(half.tolist()) for number, half in enumerate(halves) if len(half)}
         contrast = Contrast.of(self.rows.iloc[-1:], self.rows, players)
         game = Game(contrast, self.model.predict, "prediction")
-        found = shortcut.solve(contrast, "prediction").values
-        self._compare(found, exact.solve(game), game.background, "on mixed rows")
+        if not (offer := shortcut.offer(contrast, "prediction")):
+            raise Unusable("the model has too many outputs")
+        self._compare(offer.solve().values, exact.solve(game), game.background, "on mixed rows")
         self._check_edges(shortcut)
 
     def _check_edges(self, shortcut: Summing) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from reportgen.errors import ModelError
 from reportgen.models.quiet import quiet
 from reportgen.shapley.game import Contrast, PredictHybrids
 from reportgen.shapley.scale import MAX_LOG_ODDS, is_clipped, on_scale
-from reportgen.shapley.shortcut import MIXING_ROUTE, Solved
+from reportgen.shapley.shortcut import Offer, Solved
 from reportgen.shortcuts.link import Link
 from reportgen.shortcuts.margins import Margins, Pairs
 from reportgen.shortcuts.stages import Stages
@@ -29,15 +30,8 @@ class Mixing:
 
     stages: Stages
 
-    @property
-    def route(self) -> str:
-        return MIXING_ROUTE
-
-    def seconds(self, contrast: Contrast, scale: Scale) -> float | None:
+    def offer(self, contrast: Contrast, scale: Scale) -> Offer | None:
         return None
-
-    def solve(self, contrast: Contrast, scale: Scale) -> Solved:
-        raise NotImplementedError("This shortcut only predicts mixed rows.")
 
     def hybrids(self, contrast: Contrast) -> PredictHybrids:
         return self.stages.hybrids(contrast)
@@ -67,20 +61,16 @@ class Summing(Mixing):
     margins: Margins
     link: Link
 
-    @property
-    def route(self) -> str:
-        return self.margins.route
-
-    def seconds(self, contrast: Contrast, scale: Scale) -> float | None:
+    def offer(self, contrast: Contrast, scale: Scale) -> Offer | None:
         plan = self._plan(contrast, scale)
         most = int(plan.sizes.max(initial=0))
         if most > limits.EXACT_PLAYERS or self.margins.count << most > _MOST_CELLS:
             return None
         passes = len(plan.tabled) * (1 if plan.pairs is None else 2)
-        return passes * self.margins.row_seconds + self._table_seconds(plan)
+        seconds = passes * self.margins.row_seconds + self._table_seconds(plan)
+        return Offer(self.margins.route, seconds, partial(self._solve, contrast, scale, plan))
 
-    def solve(self, contrast: Contrast, scale: Scale) -> Solved:
-        plan = self._plan(contrast, scale)
+    def _solve(self, contrast: Contrast, scale: Scale, plan: _Plan) -> Solved:
         pairs = plan.pairs or self._pairs(contrast)
         values = np.zeros((*plan.in_play.shape, self.margins.count))
         if len(rows := np.flatnonzero(~plan.tabled)):

@@ -75,8 +75,9 @@ def random_contrast(rows, seed, background=12):
 def assert_exact(model, shortcut, contrast, scale="prediction"):
     game = Game(contrast, model.predict, scale)
     expected = exact.solve(game)
-    assert shortcut.seconds(contrast, scale) >= 0
-    solved = shortcut.solve(contrast, scale)
+    offer = shortcut.offer(contrast, scale)
+    assert offer.seconds >= 0
+    solved = offer.solve()
     tolerance = (2e-5 if model.precision > 1e-10 else 1e-11) * np.abs(game.background).max()
     if scale == "log-odds":  # the oracle's own probabilities keep few digits near 1
         tolerance = max(tolerance, 1e-7)
@@ -88,7 +89,7 @@ def assert_exact(model, shortcut, contrast, scale="prediction"):
 
 def assert_exact_everywhere(estimator, frame, route):
     model, rows, shortcut, note = found(estimator, frame)
-    assert (shortcut.route, note) == (route, None)
+    assert (shortcut.margins.route, note) == (route, None)
     for seed in range(2):
         for scale in ("prediction", "log-odds") if model.probabilities else ("prediction",):
             assert_exact(model, shortcut, random_contrast(rows, seed), scale)

@@ -26,7 +26,7 @@ def boosted():
 def assert_refused(model, rows, reason):
     shortcut, note = find_shortcut(model, rows, seed=0)
     assert reason in note
-    assert shortcut is None or shortcut.seconds(random_contrast(rows, 0), "prediction") is None
+    assert shortcut is None or shortcut.offer(random_contrast(rows, 0), "prediction") is None
 
 
 def thresholds_a_hair_low(nodes):
@@ -75,7 +75,7 @@ def test_a_function_has_no_shortcut_and_no_note():
 
 def test_rows_that_the_model_refuses_are_left_out_of_the_check():
     _, _, shortcut, note = found(Ridge().fit(GAPS.fillna(0), SCORE), GAPS)
-    assert (shortcut.route, note) == ("linear formula", None)
+    assert (shortcut.margins.route, note) == ("linear formula", None)
 
 
 def test_a_linear_model_needs_neither_numba_nor_treelite(monkeypatch):
@@ -86,7 +86,7 @@ def test_a_linear_model_needs_neither_numba_nor_treelite(monkeypatch):
     for name in ("numba", "treelite"):
         monkeypatch.setitem(sys.modules, name, None)
     shortcut, note = importlib.import_module("reportgen.shortcuts.find").find_shortcut(model, rows, seed=0)
-    assert (shortcut.route, note) == ("linear formula", None)
+    assert (shortcut.margins.route, note) == ("linear formula", None)
 
 
 def test_the_walk_compiles_where_no_cache_can_be_written(tmp_path, monkeypatch):

@@ -63,7 +63,7 @@ def test_statsmodels_regressions_equal_the_plain_exact_engine(name):
 def test_a_formula_that_may_combine_values_is_not_taken_for_a_sum(right_side):
     frame = COMPLETE[["debt", "noise"]]
     _, rows, shortcut, note = found(smf.ols(f"y ~ {right_side}", frame.assign(y=SCORE)).fit(), frame)
-    assert (shortcut.seconds(random_contrast(rows, 0), "prediction"), note) == (None, None)
+    assert (shortcut.offer(random_contrast(rows, 0), "prediction"), note) == (None, None)
 
 
 def with_weights(estimator, weights):
@@ -76,27 +76,27 @@ def with_weights(estimator, weights):
 
 def test_the_sum_of_thirty_features_gives_thirty_ones():
     _, shortcut, contrast = with_weights(linear_model.LinearRegression(), np.ones(30))
-    assert shortcut.solve(contrast, "prediction").values.ravel().tolist() == [1] * 30
+    assert shortcut.offer(contrast, "prediction").solve().values.ravel().tolist() == [1] * 30
 
 
 def test_log_odds_are_the_weights_until_a_mixed_row_is_clipped():
     _, shortcut, contrast = with_weights(linear_model.LogisticRegression(), np.tile([1, -1], 15))
-    assert shortcut.solve(contrast, "log-odds").values[0, :, 1].tolist() == [1, -1] * 15
-    assert shortcut.seconds(contrast, "prediction") is None
+    assert shortcut.offer(contrast, "log-odds").solve().values[0, :, 1].tolist() == [1, -1] * 15
+    assert shortcut.offer(contrast, "prediction") is None
 
     _, shortcut, contrast = with_weights(linear_model.LogisticRegression(), np.tile([2, -2], 15))
-    assert shortcut.seconds(contrast, "log-odds") is None
+    assert shortcut.offer(contrast, "log-odds") is None
 
     assert assert_exact(*with_weights(linear_model.LogisticRegression(), [30, -29, 1]), "log-odds").clipped
 
 
 def test_players_with_no_weight_stay_out_of_the_table():
     _, shortcut, contrast = with_weights(linear_model.LogisticRegression(), [np.log(3), *[0] * 60])
-    values = shortcut.solve(contrast, "prediction").values[0, :, 1]
+    values = shortcut.offer(contrast, "prediction").solve().values[0, :, 1]
     np.testing.assert_allclose(values, [0.75 - 0.5, *[0] * 60], rtol=1e-14, atol=0)
 
 
 def test_a_mixed_row_that_overflows_is_the_models_error():
     _, shortcut, contrast = with_weights(linear_model.PoissonRegressor(), [1, -1])
     with pytest.raises(ModelError, match="no finite prediction"):
-        shortcut.solve(Contrast.of(contrast.rows[:1] * 800, contrast.rows[1:], contrast.players), "prediction")
+        shortcut.offer(Contrast.of(contrast.rows[:1] * 800, contrast.rows[1:], contrast.players), "prediction").solve()

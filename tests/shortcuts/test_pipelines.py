@@ -163,7 +163,7 @@ def test_other_models_are_called_on_mixed_columns(name):
     assert note is None
     for seed in range(2):
         contrast = random_contrast(rows, seed, background=5)
-        assert shortcut.seconds(contrast, "prediction") is None
+        assert shortcut.offer(contrast, "prediction") is None
         values = exact.solve(Game(contrast, model.predict, "prediction", shortcut.hybrids(contrast)))
         np.testing.assert_allclose(values, exact.solve(Game(contrast, model.predict, "prediction")), atol=1e-12)
 

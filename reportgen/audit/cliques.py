@@ -1,0 +1,18 @@
+"""Joins pairs of features into sets, so that a caveat names each set once."""
+
+from collections.abc import Callable, Iterable
+from itertools import combinations
+
+
+def cliques(pairs: Iterable[tuple[str, str]], related: Callable[[str, str], bool]) -> list[list[str]]:
+    """Each set starts with its first pair. Every two in it are related: a chain would join unrelated features."""
+    sets: list[list[str]] = []
+    for pair in pairs:
+        for names in sets:
+            joined = list(dict.fromkeys([*names, *pair]))
+            if set(names) & set(pair) and all(related(*two) for two in combinations(joined, 2)):
+                names[:] = joined
+                break
+        else:
+            sets.append(list(pair))
+    return sets
