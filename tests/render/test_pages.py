@@ -67,7 +67,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def texts_of(pdf):
-    return subprocess.check_output([tool("pdftotext"), "-raw", pdf, "-"], text=True).split("\f")[:-1]
+    return subprocess.check_output([tool("pdftotext"), "-layout", pdf, "-"], text=True).split("\f")[:-1]
 
 
 def results_of(reports, name):
@@ -158,6 +158,14 @@ def test_the_guide_stands_once_and_on_the_first_page_where_it_fits(reports):
         pages = texts_of(reports / name / "report.pdf")
         (place,) = (place for place, text in enumerate(pages) if "Nothing here is causal" in text)
         assert (place == 0) == first
+
+
+def test_a_table_that_runs_over_a_page_says_whose_it_is(reports):
+    continued = [
+        text for text in texts_of(reports / "credit/report.pdf") if "Feature and value" in " ".join(text.split())[:60]
+    ]
+    assert continued
+    assert all(re.match(r"\s*A-\d+, Challenger", text) for text in continued)
 
 
 def test_the_pdf_has_contents_bookmarks_page_numbers_and_attachments(reports):
