@@ -104,10 +104,12 @@ def has_unit(texts: Texts) -> bool:
 
 def loose_values(texts: Texts, mark: str) -> np.ndarray:
     """A rough reading of each text, or 0, good enough to tell whether they add up."""
-    digits = pc.replace_substring(pc.replace_substring_regex(_bare(texts), f"[^-0-9{mark}]", ""), ",", ".")
-    return np.asarray(
-        pc.cast(pc.if_else(fitting(digits, r"-?[0-9]*\.?[0-9]+"), digits, "0"), pa.float64()).fill_null(0)
-    )
+    exponent = "[eE][-+]?[0-9]{1,2}"
+    scientific = fitting(texts, f"-?[0-9][{mark}]?[0-9]*{exponent}")
+    digits = pc.if_else(scientific, texts, pc.replace_substring_regex(_bare(texts), f"[^-0-9{mark}]", ""))
+    digits = pc.replace_substring(digits, ",", ".")
+    readable = fitting(digits, rf"-?[0-9]{{0,99}}\.?[0-9]{{1,99}}(?:{exponent})?")
+    return np.asarray(pc.cast(pc.if_else(readable, digits, "0"), pa.float64()).fill_null(0))
 
 
 def _cast(texts: Texts) -> pd.Series:
