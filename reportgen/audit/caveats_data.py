@@ -59,7 +59,8 @@ def _correlated_sets(results: Results) -> list[tuple[list[str], Association]]:
         for pair in results.associations
         if pair.strength >= CORRELATED and len({group_of.get(name, name) for name in pair.features}) == 2
     ]
-    sets = [(names, related[frozenset(names[:2])]) for names in cliques(strong, lambda *two: frozenset(two) in related)]
+    joined = cliques(strong, lambda *two: frozenset(two) in related, linked=True)
+    sets = [(names, related[frozenset(names[:2])]) for names in joined]
     sizes: dict[str, float] = defaultdict(float)
     for part in (part for explanation in results.main.values() for part in explanation.contributions):
         sizes[part.feature] += abs(part.value)
