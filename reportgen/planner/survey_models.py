@@ -33,7 +33,7 @@ class Probed:
     subject: Subject
     repeat_gap: float
     spreads: dict[str, float]
-    rounding: float  # of a usual prediction
+    sizes: dict[str, float]  # each output's largest
     note: str | None = None  # why a shortcut was not taken
 
 
@@ -43,13 +43,13 @@ def probe(study: Study, model: Model) -> Probed:
     first, second = model.predict(rows), model.predict(rows)
     gap = float(np.abs(first - second).max())
     spreads = dict(zip(model.outputs, first.std(axis=0).tolist(), strict=True))
-    rounding = rounding_error(model.precision, float(np.abs(first).max()))
-    if gap > rounding:
-        return Probed(Subject(replace(model, fingerprint=None)), gap, spreads, rounding)
+    sizes = dict(zip(model.outputs, np.abs(first).max(axis=0).tolist(), strict=True))
+    if gap > rounding_error(model.precision, max(sizes.values())):
+        return Probed(Subject(replace(model, fingerprint=None)), gap, spreads, sizes)
     if not study.spec.shapley.shortcuts:
-        return Probed(Subject(model), 0.0, spreads, rounding)
+        return Probed(Subject(model), 0.0, spreads, sizes)
     shortcut, note = find_shortcut(model, rows[study.features], study.spec.seed)
-    return Probed(Subject(model, shortcut), 0.0, spreads, rounding, note)
+    return Probed(Subject(model, shortcut), 0.0, spreads, sizes, note)
 
 
 def plan_model(board: Board, probed: Probed, in_memory: bool) -> Later[records.Model]:
@@ -141,7 +141,7 @@ def plan_monotonicity(board: Board, probed: Probed, check: schema.CheckMonotone)
         raise InputError(f"'{feature}' has one value or none in the data, so it has no direction.")
 
     def plan(about: str, rows: pd.DataFrame, grid: pd.Series) -> Task[ice.Direction]:
-        call = partial(ice.direction, model, rows, feature, grid, rising, output, scale, probed.rounding)
+        call = partial(ice.direction, model, rows, feature, grid, rising, output, scale, probed.sizes[output])
         cost = Cost("grid", len(rows) * len(grid))
         return board.tasks.add("monotone", f"{model.name}, {feature}, {about}", cost, call)
 

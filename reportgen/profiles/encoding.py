@@ -10,6 +10,17 @@ from reportgen.profiles.column import numbers, ranks
 from reportgen.results.records import Kind, is_ordered
 
 GAP_RANK = 0.5
+_HUGE = 1e100
+
+
+def bounded(values: Floats) -> Floats:
+    """So that sums of squares stay finite, whatever stands in for "unknown" or "no limit" in the data."""
+    return np.clip(values, -_HUGE, _HUGE)
+
+
+def standardised(gaps: Floats, known: Floats) -> Floats:
+    """In standard deviations of the known values; 0 for NaN."""
+    return bounded(np.nan_to_num(bounded(gaps)) / (bounded(known).std() or 1))
 
 
 class Encoding:

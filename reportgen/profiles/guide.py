@@ -5,7 +5,7 @@ import pandas as pd
 
 from reportgen.arrays import Floats
 from reportgen.profiles.column import numbers
-from reportgen.profiles.encoding import Encoding
+from reportgen.profiles.encoding import Encoding, bounded, standardised
 from reportgen.results.records import Record
 
 _MOST_TERMS = 10
@@ -30,14 +30,14 @@ def terms_of(encoding: Encoding, rows: pd.DataFrame) -> Floats:
     matrix = encoding.of(rows)
     for name, known in encoding.known.items():
         if len(known):
-            matrix[:, encoding.ranked[name]] = np.nan_to_num(numbers(rows[name]) - known.mean()) / (known.std() or 1)
+            matrix[:, encoding.ranked[name]] = standardised(numbers(rows[name]) - bounded(known).mean(), known)
     return matrix
 
 
 def fit_guide(terms: Floats, target: Floats) -> Guide | None:
     """None where no term helps."""
     centres = terms.mean(axis=0)
-    centred, target = terms - centres, target - target.mean()
+    centred, target = terms - centres, bounded(target) - bounded(target).mean()
     chosen = _select(centred, target)
     if not chosen:
         return None

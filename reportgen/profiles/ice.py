@@ -99,7 +99,7 @@ def direction(
     rising: bool,
     output: str,
     scale: Scale,
-    rounding: float = 0.0,
+    usual: float = 0.0,
 ) -> Direction:
     """The largest move the wrong way between any two grid points, so that many small steps cannot hide one."""
     responses = _curves(model, rows, {feature: grid}, output, "prediction")[feature]
@@ -109,8 +109,8 @@ def direction(
         signed = values if rising else -values
         return np.maximum.accumulate(signed, axis=1) - signed
 
-    # A row that is predicted near 0 may be a sum of terms as large as any other row's, with their `rounding`.
-    real = falls(responses) > max(rounding, rounding_error(model.precision, float(np.abs(responses).max())))
+    # A row that is predicted near 0 may be a sum of terms as large as the `usual` prediction, with their rounding.
+    real = falls(responses) > rounding_error(model.precision, max(usual, float(np.abs(responses).max())))
     if not real.any():
         return Direction(violating_rows=0, worst=None)
     sizes = np.where(real, falls(curves), -1)

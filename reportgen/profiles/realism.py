@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from reportgen.arrays import Floats
 from reportgen.data.table import label
 from reportgen.profiles.column import numbers
-from reportgen.profiles.encoding import Encoding
+from reportgen.profiles.encoding import Encoding, bounded, standardised
 from reportgen.results.records import Kind, Realism, Record
 from reportgen.seeds import stream
 
@@ -47,11 +47,11 @@ class Space:
         """Normal scores and indicators."""
         scores, edge = self.encoding.of(rows), 0.5 / len(self.sample)
         for name, column in self.encoding.ranked.items():
-            known, asked = self.encoding.known[name], numbers(rows[name])
+            known, asked = bounded(self.encoding.known[name]), bounded(numbers(rows[name]))
             scores[:, column] = ndtri(np.clip(scores[:, column], edge, 1 - edge))
             if len(known) and known.std() > 0:
                 # Ranks stop at the ends of the data; a value beyond them should keep moving away.
-                scores[:, column] += np.nan_to_num(asked - np.clip(asked, known.min(), known.max())) / known.std()
+                scores[:, column] += standardised(asked - np.clip(asked, known.min(), known.max()), known)
         return scores
 
     def distances(self, scores: Floats) -> Floats:

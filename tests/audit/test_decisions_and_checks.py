@@ -1,6 +1,7 @@
 from xml.etree import ElementTree
 
 import pytest
+from sklearn.linear_model import LogisticRegression
 from support import build, independent, linear
 
 DATA = independent(200)
@@ -111,6 +112,15 @@ def test_rounding_around_a_prediction_of_zero_is_no_violation():
 
     check = {"check": "monotone", "feature": "a", "direction": "increasing"}
     assert build(DATA, flat, instances=[{"values": {"a": 1, "b": 0, "c": 0}}], checks=[check]).passed
+
+
+def test_a_rare_class_is_not_held_to_the_rounding_of_the_common_one():
+    model = LogisticRegression().fit(DATA.astype("float32"), DATA.a > 5)
+    model.coef_[:], model.intercept_[:] = [-0.2, 0, 0], -13
+    check = {"check": "monotone", "feature": "a", "direction": "increasing"}
+    report = build(DATA.astype("float32"), model, output={"class": True, "scale": "log-odds"}, checks=[check])
+    assert report.monotonicity[0].violating_rows == 201
+    assert report.monotonicity[0].worst.size == pytest.approx(0.2 * (DATA.a.max() - DATA.a.min()), rel=1e-4)
 
 
 def test_a_contribution_check_goes_by_the_far_end_of_the_interval():

@@ -113,6 +113,16 @@ def test_a_verdict_depends_on_no_other_query_or_feature():
         assert alone.of(0, frame[name]) == together[name].of(4, frame[name])
 
 
+def test_huge_values_are_judged_like_any_others():
+    frame = normal(200, "ab").assign(b=lambda rows: rows["a"] + 0.1 * rows["b"])
+    instances = [{"row": 5, "set": {"b": 1e300}}]
+    assert built(frame, lambda rows: rows["a"], instances=instances)["instances"][0]["realism"]["unusual"]
+    frame.loc[2] = [1.0, 1.0]
+    large, huge = (frame.assign(b=frame["b"].mask(frame.index < 2, value)) for value in (1e6, 1.7e308))
+    assert verdicts(huge, 2, "b", [1.0, 1.7e308]) == [True, False]
+    assert verdicts(huge, 2, "b", frame["b"]) == verdicts(large, 2, "b", frame["b"])
+
+
 def test_constraints_rule_points_out_and_the_plausible_range_cuts_them_off():
     frame, spec = normal(200, "ab").assign(b=lambda rows: rows["b"] + 9), {"constraints": ["a < 0.5"]}
     full = built(frame, lambda rows: rows["a"], **spec)["profiles"][0]
