@@ -50,6 +50,8 @@ class Reader:
                 texts_of(raw[row : row + 1])[0].as_py(),
                 "is infinite. Correct the cell, or list it in data.missing.",
             )
+        if values.hasnans:
+            column.sheet.gaps[column.name] = _gaps_as_written(raw, values)
         return _with_levels(values, column, feature.levels) if feature.levels else values
 
     def as_text(self, raw: Raw, levels: Collection[str] = ()) -> pd.Series:
@@ -261,6 +263,12 @@ def _note_doubts(texts: Texts, column: SheetColumn) -> None:
         )
     elif twins := _near_twins(distinct[: limits.LEVELS].to_pylist()):
         column.note(f"{shown(twins[0])} and {shown(twins[1])} count as two levels.")
+
+
+def _gaps_as_written(raw: Raw, values: pd.Series) -> frozenset[str | None]:
+    gaps = values.isna().to_numpy()
+    texts = texts_of(raw[gaps]) if isinstance(raw, pd.Series) else raw.filter(gaps).fill_null("")
+    return frozenset(texts.unique().to_pylist())
 
 
 def _categorical(feature: schema.Feature) -> bool:

@@ -219,4 +219,4 @@ def _table(
     pa.default_memory_pool().release_unused()
     frame = pd.DataFrame(values, copy=False)
     id, target = (name if name in values else None for name in (id, target))
-    return Table(frame, kinds, levels, id, target, tuple(sheet.notes), sheet.trimmed)
+    return Table(frame, kinds, levels, id, target, tuple(sheet.notes), sheet.trimmed, sheet.gaps)

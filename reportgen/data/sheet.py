@@ -24,6 +24,7 @@ class Sheet:
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
     trimmed: dict[str, dict[str, str]] = field(default_factory=dict)  # as in Table
+    gaps: dict[str, frozenset[str | None]] = field(default_factory=dict)  # likewise
 
 
 @dataclass(frozen=True)

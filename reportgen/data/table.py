@@ -23,6 +23,8 @@ class Table:
     notes: tuple[str, ...] = ()  # choices made in reading that an auditor should know of
     # By column: the levels that lost spaces in reading, by how the file writes them.
     trimmed: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # By column: how the file writes its missing values. None is the gap of a typed file, which is no text.
+    gaps: Mapping[str, frozenset[str | None]] = field(default_factory=dict)
 
 
 def plain(value: Any) -> Value:

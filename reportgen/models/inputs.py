@@ -14,6 +14,7 @@ import pandas as pd
 from reportgen.arrays import Floats, Ints
 from reportgen.data.table import label
 from reportgen.errors import InputError
+from reportgen.models.gaps import level_for_gaps
 from reportgen.models.opened import NUMBER, Binding, Need
 from reportgen.models.spelling import by_meaning, meaning, sort_of
 
@@ -86,6 +87,7 @@ class Levels:
     respell: bool = False
     unseen: float = np.nan  # the code of a level that is not among them
     none_for_missing: bool = False
+    gap: str | None = None  # the level that a missing value stands for
 
     @cached_property
     def tidied(self) -> dict[str, str]:
@@ -100,10 +102,12 @@ class Levels:
         key = meaning if self.respell else label
         codes = {key(level): code for code, level in enumerate(self.levels)}
         codes = {text: codes[key(level)] for text, level in self.tidied.items()} | codes
+        gap = -1 if self.gap is None else self.levels.index(self.gap)
         if self.form == "code":
-            return _each_level(column, lambda value: codes.get(key(value), self.unseen), np.nan, np.float64)
+            missing = np.nan if gap < 0 else gap
+            return _each_level(column, lambda value: codes.get(key(value), self.unseen), missing, np.float64)
         if self.form == "category":
-            found: Ints = _each_level(column, lambda value: codes.get(key(value), -1), -1, np.int64)
+            found: Ints = _each_level(column, lambda value: codes.get(key(value), -1), gap, np.int64)
             return pd.Categorical.from_codes(found, categories=list(self.levels))
 
         def trained(value: Any) -> Any:
@@ -111,9 +115,11 @@ class Levels:
                 return self.levels[codes[key(value)]]
             return label(value) if self.respell and isinstance(self.levels[0], str) else value
 
-        if self.none_for_missing:
-            return pd.Series(_each_level(column, trained, None, object), index=column.index, dtype=object)
-        return pd.Series(_each_level(column, trained, np.nan, object), index=column.index).infer_objects()
+        if self.none_for_missing or self.gap is not None:
+            return pd.Series(_each_level(column, trained, self.gap, object), index=column.index, dtype=object)
+        cells = pd.Series(_each_level(column, trained, np.nan, object), index=column.index, dtype=object)
+        # Rows that are all gaps would pass for numbers, which an encoder of texts refuses.
+        return cells if any(isinstance(level, str) for level in self.levels[:1]) else cells.infer_objects()
 
 
 @dataclass(frozen=True)
@@ -155,9 +161,12 @@ def _converter(binding: Binding, column: str, need: Need) -> Converter | None:
         return Texts(truth_as_number=need.form == "hashed" and binding.table.kinds[column] == "boolean")
     if need.levels is not None:
         convert = _to_levels(binding, column, need.form, need.levels)
-        if need.none_for_missing:
-            return replace(convert, none_for_missing=True)
-        return None if need.form == "level" and not (convert.respell or convert.tidied) else convert
+        gap = level_for_gaps(binding, column, need.levels)
+        if need.none_for_missing or gap is not None:
+            return replace(convert, none_for_missing=need.none_for_missing, gap=gap)
+        # Parquet gives None for a gap among texts, which an encoder that was trained on NaN does not know.
+        holds_none = None in binding.table.gaps.get(column, ()) and binding.table.frame[column].dtype == object
+        return None if need.form == "level" and not (convert.respell or convert.tidied or holds_none) else convert
     if column not in binding.declared_levels:
         raise InputError(
             f"It takes '{column}' as a category but does not record the levels that it was trained on. "

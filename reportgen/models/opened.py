@@ -25,6 +25,7 @@ class Binding:
     settled: bool  # its file and released libraries settle every prediction; no code of the user's does
     notes: list[str] = field(default_factory=list)
     known_levels: dict[str, frozenset[str]] = field(default_factory=dict)
+    lost_levels: dict[str, list[str]] = field(default_factory=dict)  # training levels that were read as gaps
 
 
 @dataclass(frozen=True)

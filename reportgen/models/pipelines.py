@@ -1,6 +1,7 @@
 """Follows each raw column through a scikit-learn pipeline to the first step that cares what it holds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -99,7 +100,9 @@ def _needs(steps: Sequence[Any], width: int) -> list[Need]:
         if step.strategy in ("mean", "median"):
             return [NUMBER] * width
         drops = pd.isna(step.statistics_).any() and not step.keep_empty_features
-        return unknown if drops or step.add_indicator else _needs(rest, width)
+        if drops or step.add_indicator:
+            return unknown
+        return [_with_marker(need, step.missing_values) for need in _needs(rest, width)]
     if library_of(step) in _BOOSTERS:
         found: list[Need] = reader_for(step).needs(step)
         return [Need("category", need.levels) if need.form == "code" else need for need in found]
@@ -108,6 +111,15 @@ def _needs(steps: Sequence[Any], width: int) -> list[Need]:
         return [NUMBER if need == AS_IS else need for need in own]
     numeric = type(step).__module__.startswith(tuple(f"sklearn.{module}" for module in _NUMERIC))
     return [NUMBER] * width if numeric else unknown
+
+
+def _with_marker(need: Need, marker: Any) -> Need:
+    """The pipeline takes an imputer's marker for a gap, though no later step has seen it."""
+    if need.form == "level" and marker is None:
+        return replace(need, none_for_missing=True)
+    if need.form == "level" and need.levels and isinstance(marker, str) and marker not in need.levels:
+        return replace(need, levels=(*need.levels, marker))
+    return need
 
 
 def _encoded(categories: list[Any]) -> Need:
