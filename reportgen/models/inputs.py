@@ -14,7 +14,7 @@ import pandas as pd
 from reportgen.arrays import Floats, Ints
 from reportgen.data.table import label
 from reportgen.errors import InputError
-from reportgen.models.gaps import level_for_gaps
+from reportgen.models.misread import gap_as_trained
 from reportgen.models.opened import NUMBER, Binding, Need
 from reportgen.models.spelling import by_meaning, meaning, sort_of
 
@@ -86,8 +86,7 @@ class Levels:
     levels: tuple[Any, ...]
     respell: bool = False
     unseen: float = np.nan  # the code of a level that is not among them
-    none_for_missing: bool = False
-    gap: str | None = None  # the level that a missing value stands for
+    gap: str | float | None = np.nan  # what a missing value becomes: NaN, None or one of the levels
 
     @cached_property
     def tidied(self) -> dict[str, str]:
@@ -102,7 +101,7 @@ class Levels:
         key = meaning if self.respell else label
         codes = {key(level): code for code, level in enumerate(self.levels)}
         codes = {text: codes[key(level)] for text, level in self.tidied.items()} | codes
-        gap = -1 if self.gap is None else self.levels.index(self.gap)
+        gap = self.levels.index(self.gap) if isinstance(self.gap, str) else -1
         if self.form == "code":
             missing = np.nan if gap < 0 else gap
             return _each_level(column, lambda value: codes.get(key(value), self.unseen), missing, np.float64)
@@ -110,16 +109,16 @@ class Levels:
             found: Ints = _each_level(column, lambda value: codes.get(key(value), -1), gap, np.int64)
             return pd.Categorical.from_codes(found, categories=list(self.levels))
 
+        textual = bool(self.levels) and isinstance(self.levels[0], str)
+
         def trained(value: Any) -> Any:
             if key(value) in codes:
                 return self.levels[codes[key(value)]]
-            return label(value) if self.respell and isinstance(self.levels[0], str) else value
+            return label(value) if self.respell and textual else value
 
-        if self.none_for_missing or self.gap is not None:
-            return pd.Series(_each_level(column, trained, self.gap, object), index=column.index, dtype=object)
-        cells = pd.Series(_each_level(column, trained, np.nan, object), index=column.index, dtype=object)
-        # Rows that are all gaps would pass for numbers, which an encoder of texts refuses.
-        return cells if any(isinstance(level, str) for level in self.levels[:1]) else cells.infer_objects()
+        cells = pd.Series(_each_level(column, trained, self.gap, object), index=column.index, dtype=object)
+        # Inferring would turn None into NaN, and make numbers of texts that are all gaps, which an encoder refuses.
+        return cells.infer_objects() if isinstance(self.gap, float) and not textual else cells
 
 
 @dataclass(frozen=True)
@@ -161,12 +160,11 @@ def _converter(binding: Binding, column: str, need: Need) -> Converter | None:
         return Texts(truth_as_number=need.form == "hashed" and binding.table.kinds[column] == "boolean")
     if need.levels is not None:
         convert = _to_levels(binding, column, need.form, need.levels)
-        gap = level_for_gaps(binding, column, need.levels)
-        if need.none_for_missing or gap is not None:
-            return replace(convert, none_for_missing=need.none_for_missing, gap=gap)
+        convert = replace(convert, gap=gap_as_trained(binding, column, need))
         # Parquet gives None for a gap among texts, which an encoder that was trained on NaN does not know.
         holds_none = None in binding.table.gaps.get(column, ()) and binding.table.frame[column].dtype == object
-        return None if need.form == "level" and not (convert.respell or convert.tidied or holds_none) else convert
+        changes = convert.respell or convert.tidied or holds_none or not isinstance(convert.gap, float)
+        return convert if changes or need.form != "level" else None
     if column not in binding.declared_levels:
         raise InputError(
             f"It takes '{column}' as a category but does not record the levels that it was trained on. "

@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
 from reportgen.data.table import Table
 from reportgen.errors import InputError, ModelError
 from reportgen.models.columns import column_meant, match_columns
@@ -16,13 +14,11 @@ from reportgen.models.fingerprint import fingerprint, is_released, packages
 from reportgen.models.formats import FORMATS, format_name, open_object
 from reportgen.models.from_callable import open_callable
 from reportgen.models.from_fit import open_class
-from reportgen.models.gaps import lost_level_message
 from reportgen.models.guard import blamed
+from reportgen.models.misread import check_lost_levels, check_trimmed
 from reportgen.models.model import Model
 from reportgen.models.opened import Binding, Opened
 from reportgen.spec import schema
-
-_TRIAL_ROWS = 200
 
 
 def refuse_code(name: str, spec: schema.Model, folder: Path) -> None:
@@ -94,8 +90,8 @@ def bind(
         if opened.columns is None and opened.width is not None and len(names) > 1:
             binding.notes.append(f"It does not name its columns and is given, in order: {', '.join(names)}.")
         model = opened.adapt(binding)
-        _check_trimmed(model, binding)
-        _check_lost_levels(model, binding)
+        check_trimmed(model, binding)
+        check_lost_levels(model, binding)
     return replace(
         model,
         fingerprint=fingerprint(opened, binding, model),
@@ -104,41 +100,6 @@ def bind(
         version_mismatches=dict(opened.version_mismatches),
         known_levels=binding.known_levels,
     )
-
-
-def _check_trimmed(model: Model, binding: Binding) -> None:
-    """Reading trims the spaces around a level. That must not change a prediction unnoticed."""
-    frame = binding.table.frame
-    for column in (name for name in model.columns if name not in binding.declared_levels):
-        known = binding.known_levels.get(column)
-        for written, level in binding.table.trimmed.get(column, {}).items():
-            if known is not None and written not in known:
-                continue
-            if _predicts_otherwise(model, frame[frame[column] == level], column, written):
-                raise InputError(
-                    f"The data write '{written}' in '{column}' with spaces around it, and the model predicts otherwise "
-                    f"for '{level}'. List the levels as it was trained on them, in "
-                    f"quotes, under features.{column}.levels."
-                )
-
-
-def _check_lost_levels(model: Model, binding: Binding) -> None:
-    frame = binding.table.frame
-    for column, levels in binding.lost_levels.items():
-        for level in levels:
-            if _predicts_otherwise(model, frame[frame[column].isna()], column, level):
-                raise InputError(lost_level_message(column, level))
-
-
-def _predicts_otherwise(model: Model, rows: pd.DataFrame, column: str, written: str) -> bool:
-    """Whether the text as the file writes it gives other predictions than the rows as they were read."""
-    if not len(rows := rows.iloc[:_TRIAL_ROWS]):
-        return False
-    try:
-        as_written, as_read, again = map(model.predict, (rows.assign(**{column: written}), rows, rows))
-    except ModelError:
-        return False  # it knows one spelling at most, and will say so if that is not ours
-    return bool((as_read == again).all() and (as_written != as_read).any())
 
 
 @contextmanager

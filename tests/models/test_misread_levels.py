@@ -1,4 +1,4 @@
-"""A model may have learned, as a level, a text that reading takes for a missing value: "", "None", "NA"."""
+"""Models are trained on levels that reading trims ("WD ") or takes for a missing value ("", "None", "NA")."""
 
 import json
 
@@ -6,6 +6,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostRegressor
 from lightgbm import LGBMRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression
@@ -23,6 +24,8 @@ MODELS = {
     "xgboost": (lambda: XGBRegressor(n_estimators=5, enable_categorical=True), "category"),
     "lightgbm": (lambda: LGBMRegressor(n_estimators=5, verbose=-1), "category"),
 }
+LEVELS = ["WD ", "New", " Old"]
+PADDED = pd.DataFrame({"sale": LEVELS * 40})
 
 
 def rows_of(*cells):
@@ -38,7 +41,7 @@ def train(model, rows):
 def explain(run, tmp_path):
     """The report's predictions for the first three rows, or its error."""
 
-    def build(model, rows, file="d.csv", **keys):
+    def build(model, rows, file="d.csv", features=None, **keys):
         joblib.dump(model, tmp_path / "m.joblib")
         write = {"csv": "to_csv", "xlsx": "to_excel", "parquet": "to_parquet"}[file.partition(".")[2]]
         getattr(rows.assign(rooms=np.arange(len(rows)) % 7), write)(tmp_path / file, index=False)
@@ -47,6 +50,7 @@ def explain(run, tmp_path):
             "models": {"m": {"path": "m.joblib"}},
             "instances": [{"pick": "first", "count": 3}],
             "comparisons": [],
+            "features": features or {},
         }
         (tmp_path / "s.yaml").write_text(json.dumps(spec))
         ran = run("build", tmp_path / "s.yaml", "--out", tmp_path, "--format", "json")
@@ -57,6 +61,21 @@ def explain(run, tmp_path):
         return [one["prediction"] for one in results["explanations"]]
 
     return build
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_model_that_records_its_levels_gets_its_own_spelling(explain, kind):
+    make, dtype = MODELS[kind]
+    expected = train(model := make(), PADDED.astype(dtype))
+    assert len(set(expected)) == 3
+    assert explain(model, PADDED) == pytest.approx(expected)
+
+
+def test_a_model_that_records_none_is_not_given_another_spelling_unasked(explain):
+    model = CatBoostRegressor(iterations=20, cat_features=["sale"], verbose=False, allow_writing_files=False)
+    expected = train(model, PADDED)
+    assert "features.sale.levels" in explain(model, PADDED)
+    assert explain(model, PADDED, features={"sale": {"levels": LEVELS}}) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("kind", MODELS)
