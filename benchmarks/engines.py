@@ -20,12 +20,12 @@ from benchmarks.table import Row
 from benchmarks.workloads import Workload, dataset, in_turns, timed
 from reportgen.arrays import Floats
 from reportgen.data.load import load_table
-from reportgen.profiles.column import Column
-from reportgen.profiles.curves import predict_grids, what_if
-from reportgen.shapley import exact, monte_carlo, permutation
-from reportgen.shapley.effort import Settings
-from reportgen.shapley.explain import Subject, explain
-from reportgen.shapley.game import Game
+from reportgen.methods.column import Column
+from reportgen.methods.profiles.curves import predict_grids, what_if
+from reportgen.methods.shapley import exact, monte_carlo, permutation
+from reportgen.methods.shapley.effort import Settings
+from reportgen.methods.shapley.explain import Subject, explain
+from reportgen.methods.shapley.game import Game
 from reportgen.spec import schema
 
 BOOSTING = {"n_estimators": 300, "n_jobs": 1, "verbose": -1, "random_state": 0}

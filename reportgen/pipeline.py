@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from reportgen.planner.task import Task
 
 # Whoever runs the build can mend these, so they are not left for the report's reader to find.
-_TOLD_AT_ONCE = ("version-mismatch", "nondeterministic-model", "unseen-level")
+_TOLD_AT_ONCE = ("assumption", "version-mismatch", "nondeterministic-model", "unseen-level")
 
 
 class Progress:
@@ -71,7 +71,7 @@ def build(document: Document, options: Options, out: Path, formats: Collection[s
     options.progress.stage("Drawing the report")
     rendered = render(results, usable, document.templates)
     publish(out, rendered.files)
-    warnings += [f"{one.model}: {one.message}" for one in results.caveats if one.code in _TOLD_AT_ONCE]
+    warnings += [f"{one.model or 'data'}: {one.message}" for one in results.caveats if one.code in _TOLD_AT_ONCE]
     return Built(results, [out / name for name in rendered.files], warnings + rendered.warnings)
 
 

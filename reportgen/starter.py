@@ -62,8 +62,8 @@ def _data_section(
     used: list[str] = []
     for name, entry in models.items():
         if no_code:
-            refuse_code(name, schema.Model(**entry), Path())
-        used += open_model(name, schema.Model(**entry), Path()).columns or ()
+            refuse_code(name, schema.ModelSpec(**entry), Path())
+        used += open_model(name, schema.ModelSpec(**entry), Path()).columns or ()
     table = load_table(data, schema.Data(target=target), {}, Wanted(used, everything=False))
     target = find_column(table, target) if target else None
     taken = {*map(skeleton, used), skeleton(target or "")}

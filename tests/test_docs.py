@@ -31,6 +31,7 @@ from reportgen.render import tables
 from reportgen.results.records import CAVEAT_TITLES, Results
 from reportgen.spec import schema
 from reportgen.spec.document import load
+from reportgen.spec.fields import Section
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -180,7 +181,7 @@ def test_links_resolve(page):
 
 
 def sections_in(annotation):
-    if isinstance(annotation, type) and issubclass(annotation, schema.Section):
+    if isinstance(annotation, type) and issubclass(annotation, Section):
         return [annotation]
     return [section for part in get_args(annotation) for section in sections_in(part)]
 

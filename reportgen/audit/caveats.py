@@ -19,6 +19,7 @@ FINDERS: tuple[Callable[[Results, Phrasing], Iterable[Caveat]], ...] = (
     caveats_models.interaction,
     caveats_models.models_disagree,
     caveats_models.nondeterministic_model,
+    caveats_models.assumption,
     caveats_models.version_mismatch,
     caveats_models.unseen_level,
     caveats_estimates.reference_sensitive,

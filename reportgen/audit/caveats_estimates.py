@@ -95,21 +95,21 @@ def imprecise(results: Results, say: Phrasing) -> Iterator[Caveat]:
             continue
         largest, rounding = (max(abs(part.value) for part in explanation.contributions), results.rounding(explanation))
         reference = results.references[DEFAULT_REFERENCE]
-        wide = [part for part in explanation.ranked() if part.reach > max(WIDE_INTERVAL * largest, rounding)]
+        wide = [part for part in explanation.ranked() if part.half_width > max(WIDE_INTERVAL * largest, rounding)]
         # Such an interval may be several times too narrow, so it is stretched before it is called negligible.
         fragile = [
             part.feature
             for part in explanation.ranked()
-            if part.feature in explanation.fragile and abs(part.value) + 3 * part.reach > NOTABLE * largest
+            if part.feature in explanation.fragile and abs(part.value) + 3 * part.half_width > NOTABLE * largest
         ]
         silent, responsive = (
             _silent(results, explanation) if len(reference.background) < reference.rows else ([], False)
         )
         sentences = []
         if wide:
-            widest = max(wide, key=lambda part: part.reach)
+            widest = max(wide, key=lambda part: part.half_width)
             sentences.append(
-                f"The interval for {say.feature(widest.feature)} is as wide as ±\u00a0{number(widest.reach, 2)}."
+                f"The interval for {say.feature(widest.feature)} is as wide as ±\u00a0{number(widest.half_width, 2)}."
             )
         if fragile:
             sentences.append(
@@ -132,7 +132,7 @@ def imprecise(results: Results, say: Phrasing) -> Iterator[Caveat]:
                 message=" ".join(sentences),
                 advice="Raise shapley.budget, and shapley.background if the spec sets it.",
                 numbers={
-                    "widest": max(part.reach for part in explanation.contributions),
+                    "widest": max(part.half_width for part in explanation.contributions),
                     "background": len(reference.background),
                 },
             )
@@ -146,7 +146,7 @@ def _silent(results: Results, explanation: Explanation) -> tuple[list[str], bool
 
     def could_matter(part: Contribution) -> bool:
         members = [results.feature_named[name] for name in results.members(part.feature) if name in used]
-        return abs(part.value) + part.reach <= rounding and any(one.missing or not one.constant for one in members)
+        return abs(part.value) + part.half_width <= rounding and any(one.missing or not one.constant for one in members)
 
     zeros = [part.feature for part in explanation.contributions if could_matter(part)]
     moving = [

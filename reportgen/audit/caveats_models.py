@@ -95,6 +95,16 @@ def nondeterministic_model(results: Results, say: Phrasing) -> Iterator[Caveat]:
             )
 
 
+def assumption(results: Results, say: Phrasing) -> Iterator[Caveat]:
+    for one in results.data.assumptions:
+        yield Caveat(code="assumption", severity="warning", message=one.message, advice=one.advice)
+    for model in results.models:
+        for one in model.assumptions:
+            yield Caveat(
+                code="assumption", severity="warning", model=model.name, message=one.message, advice=one.advice
+            )
+
+
 def version_mismatch(results: Results, say: Phrasing) -> Iterator[Caveat]:
     for model in results.models:
         for package, (saved, installed) in model.version_mismatches.items():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import product, zip_longest
 
 from reportgen.results.numbers import listing, number
-from reportgen.results.records import DEFAULT_REFERENCE, Caveat, Explanation, Instance, Profile, Results, Value
+from reportgen.results.records import DEFAULT_REFERENCE, Caveat, Explanation, InstanceRecord, Profile, Results, Value
 
 # A diff makes hundreds of comparisons, so the usual 2 standard errors would raise false alarms.
 NOISE_ERRORS = 4.0
@@ -54,13 +54,13 @@ def diff(old: Results, new: Results, tolerance: float = 0.0, models: list[str] |
     return sorted(changes, key=lambda change: SECTIONS.index(change.section))
 
 
-def _matched(old: Results, new: Results) -> list[tuple[Instance, Instance]]:
+def _matched(old: Results, new: Results) -> list[tuple[InstanceRecord, InstanceRecord]]:
     """By id, or else by row. A name only tells apart several versions of one row."""
 
-    def identity(one: Instance) -> object:
+    def identity(one: InstanceRecord) -> object:
         return (one.id or (one.path, one.row), tuple(one.changed)) if one.row is not None else one.name
 
-    pairs: list[tuple[Instance, Instance]] = []
+    pairs: list[tuple[InstanceRecord, InstanceRecord]] = []
     left = list(new.instances)
     for same_name in (True, False):
         for before in old.instances:
@@ -116,7 +116,7 @@ def _setup(old: Results, new: Results) -> Iterator[Change]:
         )
 
 
-def _instances(old: Results, new: Results, pairs: list[tuple[Instance, Instance]]) -> Iterator[Change]:
+def _instances(old: Results, new: Results, pairs: list[tuple[InstanceRecord, InstanceRecord]]) -> Iterator[Change]:
     for side, (results, verb) in enumerate(((old, "dropped"), (new, "added"))):
         kept = {pair[side].name for pair in pairs}
         for one in results.instances:
@@ -151,8 +151,8 @@ class _Pair:
     old: Results
     new: Results
     model: str
-    before: Instance
-    after: Instance
+    before: InstanceRecord
+    after: InstanceRecord
     tolerance: float
 
     @property
@@ -238,7 +238,7 @@ def _widest_gap(before: Profile, after: Profile) -> tuple[float, str]:
 
 
 def _flips(
-    old: Results, new: Results, pairs: list[tuple[Instance, Instance]], models: list[str] | None
+    old: Results, new: Results, pairs: list[tuple[InstanceRecord, InstanceRecord]], models: list[str] | None
 ) -> Iterator[Change]:
     was, now = ({(one.model, one.instance, one.feature): one.value for one in results.flips} for results in (old, new))
     for (before, after), model in product(pairs, models or new.model_named):
@@ -257,11 +257,13 @@ def _flips(
             yield Change("Flips", f"{_subject(new, model, after)}: {'; '.join(clauses)}")
 
 
-def _subject(results: Results, model: str, instance: Instance) -> str:
+def _subject(results: Results, model: str, instance: InstanceRecord) -> str:
     return instance.name + (f" ({model})" if model != results.models[0].name else "")
 
 
-def _caveats(old: Results, new: Results, pairs: list[tuple[Instance, Instance]]) -> Iterator[tuple[str, Change]]:
+def _caveats(
+    old: Results, new: Results, pairs: list[tuple[InstanceRecord, InstanceRecord]]
+) -> Iterator[tuple[str, Change]]:
     def index(results: Results, names: dict[str, str]) -> dict[tuple[str | None, ...], Caveat]:
         return {
             (

@@ -19,7 +19,7 @@ _MARKDOWN_LINES = 25  # for each section, since a pull-request comment has a siz
 def plan_table(plan: "Plan") -> str:
     per_row = {name: _seconds_a_row(plan, model) for name, model in plan.study.models.items()}
     seconds = [
-        task.cost.seconds + task.cost.model_rows * (per_row[task.model.name] if task.model else 0)
+        task.cost.seconds + task.cost.model_rows * sum(per_row[model.name] for model in task.models)
         for task in plan.tasks
     ]
     rows = [("Task", "For", "Method", "Model rows", "Time")]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Ints
-from reportgen.results.records import Kind, Value
+from reportgen.results.records import Assumption, Kind, Value
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,10 @@ class Table:
     trimmed: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     # By column: how the file writes its missing values. None is the gap of a typed file, which is no text.
     gaps: Mapping[str, frozenset[str | None]] = field(default_factory=dict)
+    assumptions: tuple[Assumption, ...] = ()  # choices that could be wrong, for the first page
 
 
-def plain(value: Any) -> Value:
+def json_value(value: Any) -> Value:
     """A cell as it stands in results.json: dates in ISO form, anything missing as None."""
     if pd.isna(value):
         return None
@@ -41,7 +42,7 @@ def plain(value: Any) -> Value:
 
 def label(value: Any) -> str:
     """A class or level as text. 1 and 1.0 are the same class."""
-    cell = plain(value)
+    cell = json_value(value)
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
 
@@ -74,19 +75,19 @@ def with_columns(rows: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     return rows if rows.columns.tolist() == list(columns) else rows[list(columns)]
 
 
-def gathered(rows: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+def consolidate(rows: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     """For rows that are used often: a copy has one block for each dtype, which pandas handles far faster."""
     return with_columns(rows, columns).copy()
 
 
-def taken(column: pd.Series, positions: Ints) -> Any:
+def take_cells(column: pd.Series, positions: Ints) -> Any:
     """The cells at these positions, as a column for a new frame. A bare array is far quicker, where it is safe."""
-    if is_plain(column.dtype):
+    if is_numpy_numeric(column.dtype):
         return column.to_numpy()[positions]
     return pd.Series(column.array.take(positions), dtype=column.dtype, copy=False)
 
 
-def is_plain(dtype: Any) -> bool:
+def is_numpy_numeric(dtype: Any) -> bool:
     """Whether NumPy alone holds such numbers or truth values."""
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 

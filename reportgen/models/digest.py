@@ -7,7 +7,7 @@ from reportgen.errors import InputError, Key, PinError, suggest
 from reportgen.spec import schema
 
 
-def model_file(spec: schema.Model) -> Path | None:
+def model_file(spec: schema.ModelSpec) -> Path | None:
     """The file or folder that holds the model, as written; None for `fit` and for a callable in a module."""
     if spec.path is not None:
         return Path(spec.path)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats
-from reportgen.data.table import plain
+from reportgen.data.table import json_value
 from reportgen.errors import InputError, ModelError
 from reportgen.models.quiet import quiet
 
@@ -112,7 +112,7 @@ def _narrow(
 
 
 def _values(rows: pd.DataFrame) -> str:
-    cells = {name: plain(column.iloc[0]) for name, column in rows.items()}
+    cells = {name: json_value(column.iloc[0]) for name, column in rows.items()}
     shown = [f"{name} = {'missing' if cell is None else repr(cell)}" for name, cell in cells.items()]
     return ", ".join(shown[:_SHOWN_VALUES]) + (", ..." if len(shown) > _SHOWN_VALUES else "")
 

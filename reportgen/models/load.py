@@ -9,11 +9,11 @@ from reportgen.data.table import Table
 from reportgen.errors import InputError, ModelError
 from reportgen.models.columns import column_meant, match_columns
 from reportgen.models.digest import model_file, verified
-from reportgen.models.estimator_class import code_in
 from reportgen.models.fingerprint import fingerprint, is_released, packages
-from reportgen.models.formats import FORMATS, format_name, open_object
-from reportgen.models.from_callable import open_callable
-from reportgen.models.from_fit import open_class
+from reportgen.models.formats.callable import open_callable
+from reportgen.models.formats.sklearn.estimator_class import code_in
+from reportgen.models.formats.sklearn.fit import open_class
+from reportgen.models.formats.table import FORMATS, format_name, open_object
 from reportgen.models.guard import blamed
 from reportgen.models.misread import check_lost_levels, check_trimmed
 from reportgen.models.model import Model
@@ -21,7 +21,7 @@ from reportgen.models.opened import Binding, Opened
 from reportgen.spec import schema
 
 
-def refuse_code(name: str, spec: schema.Model, folder: Path) -> None:
+def refuse_code(name: str, spec: schema.ModelSpec, folder: Path) -> None:
     """Raise if opening the model could run code. Nothing is loaded or imported to find out."""
     with _about(name, *_source_key(spec)):
         if spec.callable is not None:
@@ -41,7 +41,7 @@ def refuse_code(name: str, spec: schema.Model, folder: Path) -> None:
             )
 
 
-def open_model(name: str, spec: schema.Model, folder: Path, given: object | None = None) -> Opened:
+def open_model(name: str, spec: schema.ModelSpec, folder: Path, given: object | None = None) -> Opened:
     """`given` is a fitted object or a function that stands in for whatever the spec names."""
     with _about(name, *_source_key(spec)):
         sha256 = None
@@ -96,6 +96,7 @@ def bind(
         model,
         fingerprint=fingerprint(opened, binding, model),
         notes=tuple(dict.fromkeys(binding.notes)),
+        assumptions=tuple(dict.fromkeys(binding.assumptions)),
         packages=packages(opened.modules),
         version_mismatches=dict(opened.version_mismatches),
         known_levels=binding.known_levels,
@@ -113,11 +114,11 @@ def _about(name: str, *key: str) -> Iterator[None]:
         raise InputError(f"Model '{name}': {error}", error.key or ("models", name, *key)) from error
 
 
-def _source_key(spec: schema.Model) -> list[str]:
+def _source_key(spec: schema.ModelSpec) -> list[str]:
     return [key for key in ("path", "callable", "fit") if getattr(spec, key) is not None]
 
 
-def _open(spec: schema.Model, path: Path | None, folder: Path) -> Opened:
+def _open(spec: schema.ModelSpec, path: Path | None, folder: Path) -> Opened:
     if spec.callable is not None:
         return open_callable(spec.callable, path, folder)
     if spec.fit is not None:
@@ -130,7 +131,7 @@ def _open(spec: schema.Model, path: Path | None, folder: Path) -> Opened:
     return opened
 
 
-def _columns(opened: Opened, spec: schema.Model) -> tuple[str, ...] | None:
+def _columns(opened: Opened, spec: schema.ModelSpec) -> tuple[str, ...] | None:
     if spec.features is None:
         return opened.columns
     if repeated := [name for name in spec.features if spec.features.count(name) > 1]:

@@ -12,6 +12,7 @@ from reportgen.arrays import Floats, Ints
 from reportgen.data.table import with_columns
 from reportgen.models.guard import FAILURES, as_matrix, checked, guarded
 from reportgen.models.quiet import quiet
+from reportgen.results.records import Assumption
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,9 @@ class Model:
     fingerprint: str | None = None  # changes whenever predictions could; None if that cannot be promised
     precision: float = float(np.finfo(np.float64).eps)  # of the model's arithmetic
     notes: tuple[str, ...] = ()  # sentences for the report: rounds used, where class labels came from
+    assumptions: tuple[Assumption, ...] = ()  # choices that could be wrong, for the first page
+    # Why its predictions cannot be scored against the target, such as "it predicts the log of loss".
+    off_target: str | None = None
     packages: tuple[str, ...] = ()  # installed distributions that its predictions depend on
     version_mismatches: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # saved, installed
     known_levels: Mapping[str, frozenset[str]] = field(default_factory=dict)  # by column, as `label` texts

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from reportgen.data.table import Table
 from reportgen.models.model import Model
+from reportgen.results.records import Assumption
 from reportgen.spec import schema
 
 
@@ -14,7 +15,7 @@ class Binding:
     """One model's meeting with a table. Formats add to `notes` and `known_levels` as they decide things."""
 
     name: str
-    spec: schema.Model
+    spec: schema.ModelSpec
     table: Table
     training: Table
     columns: tuple[str, ...]  # by the table's names, in the model's order
@@ -24,6 +25,7 @@ class Binding:
     declared_levels: Collection[str]
     settled: bool  # its file and released libraries settle every prediction; no code of the user's does
     notes: list[str] = field(default_factory=list)
+    assumptions: list[Assumption] = field(default_factory=list)
     known_levels: dict[str, frozenset[str]] = field(default_factory=dict)
     lost_levels: dict[str, list[str]] = field(default_factory=dict)  # training levels that were read as gaps
 
@@ -41,7 +43,7 @@ class Opened:
     version_mismatches: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     # The loader fills in the rest.
     name: str = ""
-    spec: schema.Model = field(default_factory=schema.Model)
+    spec: schema.ModelSpec = field(default_factory=schema.ModelSpec)
     sha256: str | None = None
     in_memory: bool = False
 

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from reportgen.errors import InputError, Key
-from reportgen.planner.board import Board
-from reportgen.planner.instances import Case
-from reportgen.planner.task import Cost, Later
-from reportgen.profiles import surrogate
+from reportgen.methods import surrogate
+from reportgen.planner.context import Context
+from reportgen.planner.instances import Instance
+from reportgen.planner.task import Cost, Deferred
 from reportgen.results.records import Comparison, Contribution, Curve, Explanation, Line, Profile, Split
 from reportgen.spec import schema
 
 SHOWN_FEATURES = 4  # where a comparison names none
 
-Drafts = Iterator[Later[Comparison]]
+Drafts = Iterator[Deferred[Comparison]]
 
 
-def each(board: Board, entry: schema.ComparisonBase, key: Key) -> Iterator[tuple[str, Case]]:
+def each(context: Context, entry: schema.ComparisonBase, key: Key) -> Iterator[tuple[str, Instance]]:
     """The models and instances that get a figure each: by default the audited model, and every instance."""
-    cases = board.cases_named(entry.instances, key)
-    return ((model, case) for case in cases for model in entry.models or [board.study.audited.name])
+    instances = context.instances_named(entry.instances, key)
+    return ((model, instance) for instance in instances for model in entry.models or [context.study.audited.name])
 
 
 def as_curve(label: str, profile: Profile) -> Curve:
@@ -41,91 +41,98 @@ def as_split(label: str, explanation: Explanation) -> Split:
 def _overlaid(
     entry: schema.ComparisonBase,
     profiles: dict[str, Callable[[], list[Profile]]],
-    explanations: dict[str, Later[Explanation]],
+    explanations: dict[str, Deferred[Explanation]],
     **fields: Any,
 ) -> Comparison:
     """Labelled curves over the named features, or else over those that move the prediction most."""
-    found = {label: later() for label, later in profiles.items()}
+    found = {label: deferred() for label, deferred in profiles.items()}
     by_feature = list(zip(*found.values(), strict=True))
     if not entry.features:
         by_feature = sorted(by_feature, key=lambda lines: -sum(line.sensitivity for line in lines))[:SHOWN_FEATURES]
     return Comparison(
         curves=[as_curve(label, line) for lines in by_feature for label, line in zip(found, lines, strict=True)],
-        splits=[as_split(label, later()) for label, later in explanations.items()],
+        splits=[as_split(label, deferred()) for label, deferred in explanations.items()],
         **fields,
     )
 
 
-def features(board: Board, entry: schema.CompareFeatures, key: Key) -> Drafts:
-    def finish(model: str, case: Case, profiles: Callable[[], list[Profile]]) -> Comparison:
+def features(context: Context, entry: schema.CompareFeatures, key: Key) -> Drafts:
+    def finish(model: str, instance: Instance, profiles: Callable[[], list[Profile]]) -> Comparison:
         ranked = sorted(profiles(), key=lambda profile: -profile.sensitivity)
         return Comparison(
             compare=entry.compare,
             models=[model],
-            instance=case.name,
-            output=case.output,
+            instance=instance.name,
+            output=instance.output,
             curves=[as_curve(model, profile) for profile in ranked],
             numbers={"sensitivity": {profile.feature: profile.sensitivity for profile in ranked}},
         )
 
-    if not (shown := entry.features or board.study.profiled):
+    if not (shown := entry.features or context.study.profiled):
         raise InputError("no features are profiled; name some here or in profiles.features.")
-    for model, case in each(board, entry, key):
-        yield partial(finish, model, case, board.profiles.plan(model, case, shown))
+    for model, instance in each(context, entry, key):
+        yield partial(finish, model, instance, context.profiles.plan(model, instance, shown))
 
 
-def models(board: Board, entry: schema.CompareModels, key: Key) -> Drafts:
-    names = list(dict.fromkeys(entry.models or board.study.models))
+def models(context: Context, entry: schema.CompareModels, key: Key) -> Drafts:
+    names = list(dict.fromkeys(entry.models or context.study.models))
     if len(names) < 2:
         raise InputError("comparing models needs two or more of them.")
-    for case in board.cases_named(entry.instances, key):
-        profiles = {name: board.profiles.plan(name, case, entry.features or board.study.profiled) for name in names}
-        explanations = {name: board.explanations.plan(name, case) for name in names}
-        about = {"compare": entry.compare, "models": names, "instance": case.name, "output": case.output}
+    for instance in context.instances_named(entry.instances, key):
+        profiles = {
+            name: context.profiles.plan(name, instance, entry.features or context.study.profiled) for name in names
+        }
+        explanations = {name: context.explanations.plan(name, instance) for name in names}
+        about = {"compare": entry.compare, "models": names, "instance": instance.name, "output": instance.output}
         yield partial(_overlaid, entry, profiles, explanations, **about)
 
 
-def classes(board: Board, entry: schema.CompareClasses, key: Key) -> Drafts:
-    if not board.study.audited.classifier:
+def classes(context: Context, entry: schema.CompareClasses, key: Key) -> Drafts:
+    if not context.study.audited.classifier:
         raise InputError("comparing classes needs a classifier.")
-    for model, case in each(board, entry, key):
-        every = board.study.models[model].outputs
-        outputs = every if len(every) > 2 else [case.output]
-        shown = entry.features or board.study.profiled
-        profiles = {output: board.profiles.plan(model, case, shown, output) for output in outputs}
-        explanations = {output: board.explanations.plan(model, case, output=output) for output in outputs}
-        about = {"compare": entry.compare, "models": [model], "instance": case.name}
-        yield partial(_overlaid, entry, profiles, explanations, output=None if len(every) > 2 else case.output, **about)
+    for model, instance in each(context, entry, key):
+        every = context.study.models[model].outputs
+        outputs = every if len(every) > 2 else [instance.output]
+        shown = entry.features or context.study.profiled
+        profiles = {output: context.profiles.plan(model, instance, shown, output) for output in outputs}
+        explanations = {output: context.explanations.plan(model, instance, output=output) for output in outputs}
+        about = {"compare": entry.compare, "models": [model], "instance": instance.name}
+        yield partial(
+            _overlaid, entry, profiles, explanations, output=None if len(every) > 2 else instance.output, **about
+        )
 
 
-def instances(board: Board, entry: schema.CompareInstances, key: Key) -> Drafts:
-    first, *others = cases = board.cases_named(entry.instances, key)
+def instances(context: Context, entry: schema.CompareInstances, key: Key) -> Drafts:
+    first, *others = instances = context.instances_named(entry.instances, key)
     if not others:
         raise InputError("comparing instances needs two or more of them.")
-    for model in entry.models or [board.study.audited.name]:
-        shown = entry.features or board.study.profiled
-        profiles = {case.name: board.profiles.plan(model, case, shown, first.output) for case in cases}
+    for model in entry.models or [context.study.audited.name]:
+        shown = entry.features or context.study.profiled
+        profiles = {
+            instance.name: context.profiles.plan(model, instance, shown, first.output) for instance in instances
+        }
         gaps = {
-            case.name: board.explanations.plan(model, first, board.explanations.background_of(case)) for case in others
+            instance.name: context.explanations.plan(model, first, context.explanations.background_of(instance))
+            for instance in others
         }
         about = {"compare": entry.compare, "models": [model], "instance": first.name, "output": first.output}
         yield partial(_overlaid, entry, profiles, gaps, **about)
 
 
-def references(board: Board, entry: schema.CompareReferences, key: Key) -> Drafts:
-    backgrounds = [board.explanations.default]
+def references(context: Context, entry: schema.CompareReferences, key: Key) -> Drafts:
+    backgrounds = [context.explanations.default]
     for name, selector in entry.references.items():
-        backgrounds.append(board.explanations.background(name, selector, (*key, "references", name)))
-    for model, case in each(board, entry, key):
-        explanations = {one.name: board.explanations.plan(model, case, one) for one in backgrounds}
-        about = {"compare": entry.compare, "models": [model], "instance": case.name, "output": case.output}
+        backgrounds.append(context.explanations.background(name, selector, (*key, "references", name)))
+    for model, instance in each(context, entry, key):
+        explanations = {one.name: context.explanations.plan(model, instance, one) for one in backgrounds}
+        about = {"compare": entry.compare, "models": [model], "instance": instance.name, "output": instance.output}
         yield partial(_overlaid, entry, {}, explanations, **about)
 
 
-def local_surrogate(board: Board, entry: schema.CompareSurrogate, key: Key) -> Drafts:
-    study = board.study
+def local_surrogate(context: Context, entry: schema.CompareSurrogate, key: Key) -> Drafts:
+    study = context.study
 
-    def finish(fitted: Later[surrogate.Surrogate], explained: Later[Explanation]) -> Comparison:
+    def finish(fitted: Deferred[surrogate.Surrogate], explained: Deferred[Explanation]) -> Comparison:
         local, shapley = fitted(), explained()
         effects = {
             player: np.sum(terms)
@@ -150,12 +157,16 @@ def local_surrogate(board: Board, entry: schema.CompareSurrogate, key: Key) -> D
             },
         )
 
-    for model, case in each(board, entry, key):
+    for model, instance in each(context, entry, key):
         call = partial(
-            surrogate.fit, study.models[model], case.frame, board.explanations.default.frame, study.kinds,
-            entry.size, case.output, study.spec.output.scale, study.spec.seed,
+            surrogate.fit, study.models[model], instance.frame, context.explanations.default.frame, study.kinds,
+            entry.size, instance.output, study.spec.output.scale, study.spec.seed,
         )  # fmt: skip
-        task = board.tasks.add(
-            "surrogate", f"{model}, {case.name}", Cost("weighted least squares", surrogate.NEIGHBOURS), call
+        task = context.tasks.add(
+            "surrogate",
+            f"{model}, {instance.name}",
+            Cost("weighted least squares", surrogate.NEIGHBOURS),
+            call,
+            models=[study.models[model]],
         )
-        yield partial(finish, task.result, board.explanations.plan(model, case))
+        yield partial(finish, task.result, context.explanations.plan(model, instance))

@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats, Ints
-from reportgen.data.table import gathered, label, plain
+from reportgen.data.table import consolidate, json_value, label
 from reportgen.errors import InputError, Key
-from reportgen.planner.board import Board
+from reportgen.methods.column import Column, numbers, ranks
+from reportgen.methods.profiles import ice
+from reportgen.methods.shapley import effort
+from reportgen.methods.shapley.estimate import sampling_error
+from reportgen.methods.shapley.population import explain_rows
 from reportgen.planner.compare_instance import SHOWN_FEATURES, Drafts, as_curve
-from reportgen.planner.instances import Case
-from reportgen.planner.task import Cost, Later
-from reportgen.profiles import ice
-from reportgen.profiles.column import Column, numbers, ranks
+from reportgen.planner.context import Context
+from reportgen.planner.instances import Instance
+from reportgen.planner.task import Cost, Deferred
 from reportgen.results.bounds import t_95
 from reportgen.results.numbers import listing, number
 from reportgen.results.records import Comparison, Contribution, Curve, Split, Swarm
-from reportgen.shapley import effort
-from reportgen.shapley.estimate import sampling_error
-from reportgen.shapley.population import explain_rows
 from reportgen.spec import schema
 
 _MEAN_ROWS = 500
@@ -33,18 +33,18 @@ _SWARM_BACKGROUND = 50
 _PLAUSIBLE_FOR = 0.1
 
 
-def subsets(board: Board, entry: schema.CompareSubsets, key: Key) -> Drafts:
-    groups = _split(Column(board.study.table, entry.by), entry.bins)
+def subsets(context: Context, entry: schema.CompareSubsets, key: Key) -> Drafts:
+    groups = _split(Column(context.study.table, entry.by), entry.bins)
     if not 2 <= len(groups) <= _MOST_SUBSETS:
         raise InputError(f"'{entry.by}' makes {len(groups)} subsets; the limit is 2 to {_MOST_SUBSETS}.", (*key, "by"))
-    output = board.cases_named(entry.instances, key)[0].output
-    shown = entry.features or [name for name in board.study.profiled if name != entry.by]
+    output = context.instances_named(entry.instances, key)[0].output
+    shown = entry.features or [name for name in context.study.profiled if name != entry.by]
 
     def finish(model: str, curves: Callable[[], list[Curve]]) -> Comparison:
         return Comparison(compare=entry.compare, models=[model], output=output, by=entry.by, curves=curves())
 
-    for model in entry.models or [board.study.audited.name]:
-        yield partial(finish, model, _mean_curves(board, model, output, groups, shown, bool(entry.features)))
+    for model in entry.models or [context.study.audited.name]:
+        yield partial(finish, model, _mean_curves(context, model, output, groups, shown, bool(entry.features)))
 
 
 def _split(column: Column, bins: int) -> dict[str, Ints]:
@@ -64,23 +64,23 @@ def _split(column: Column, bins: int) -> dict[str, Ints]:
 
 
 def _end(value: object) -> str:
-    cell = plain(value)
+    cell = json_value(value)
     return number(cell, 6, trim=True).replace(",", "") if isinstance(cell, int | float) else str(cell)
 
 
 def _mean_curves(
-    board: Board, model: str, output: str, groups: dict[str, Ints], features: list[str], keep_all: bool
+    context: Context, model: str, output: str, groups: dict[str, Ints], features: list[str], keep_all: bool
 ) -> Callable[[], list[Curve]]:
     if not features:
         return list
-    study = board.study
+    study = context.study
     keep = len(features) if keep_all else min(SHOWN_FEATURES, len(features))
-    drawn = {name: board.draw(max(_MEAN_ROWS // len(groups), 100), "ice", rows) for name, rows in groups.items()}
+    drawn = {name: context.draw(max(_MEAN_ROWS // len(groups), 100), "ice", rows) for name, rows in groups.items()}
     questions = {
-        name: board.judging.ask(rows.iloc[: keep * ice.drawn_rows(len(groups))], features)
+        name: context.judging.ask(rows.iloc[: keep * ice.drawn_rows(len(groups))], features)
         for name, rows in drawn.items()
     }
-    grids = {feature: board.grids.through(feature, ()) for feature in features}
+    grids = {feature: context.grids.through(feature, ()) for feature in features}
     points = sum(map(len, grids.values()))
     rows = (
         sum(map(len, drawn.values())) * points * keep // len(features)
@@ -88,7 +88,9 @@ def _mean_curves(
     )
     samples = [(drawn[name][study.features], len(groups[name])) for name in groups]
     call = partial(ice.bundles, study.models[model], samples, grids, keep, output, study.spec.output.scale)
-    task = board.tasks.add("ice", f"{model}, {listing(groups, 3)}", Cost("grid", rows), call)
+    task = context.tasks.add(
+        "ice", f"{model}, {listing(groups, 3)}", Cost("grid", rows), call, models=[study.models[model]]
+    )
 
     def curve(feature: str, name: str, bundle: ice.Bundle) -> Curve:
         flags = questions[name].flags(feature, grids[feature], bundle.member_rows)
@@ -100,12 +102,12 @@ def _mean_curves(
             instance=None,
             output=output,
             feature=feature,
-            grid=[plain(value) for value in grids[feature]],
+            grid=[json_value(value) for value in grids[feature]],
             predictions=bundle.mean,
             plausible=[None if flag and not judged else flag for flag in possible.tolist()],
             own=None,
-            low=np.subtract(bundle.mean, bundle.reach).tolist() if bundle.reach else None,
-            high=np.add(bundle.mean, bundle.reach).tolist() if bundle.reach else None,
+            low=np.subtract(bundle.mean, bundle.half_width).tolist() if bundle.half_width else None,
+            high=np.add(bundle.mean, bundle.half_width).tolist() if bundle.half_width else None,
             rows=len(groups[name]),
             members=bundle.members,
             members_plausible=flags,
@@ -118,31 +120,40 @@ def _mean_curves(
     ]
 
 
-def population(board: Board, entry: schema.ComparePopulation, key: Key) -> Drafts:
-    cases = board.cases_named(entry.instances, key)
-    for model in entry.models or [board.study.audited.name]:
-        yield _population(board, entry, model, cases if entry.instances else cases[:_HIGHLIGHTED])
+def population(context: Context, entry: schema.ComparePopulation, key: Key) -> Drafts:
+    instances = context.instances_named(entry.instances, key)
+    for model in entry.models or [context.study.audited.name]:
+        yield _population(context, entry, model, instances if entry.instances else instances[:_HIGHLIGHTED])
 
 
-def _population(board: Board, entry: schema.ComparePopulation, model: str, cases: list[Case]) -> Later[Comparison]:
-    study, output = board.study, cases[0].output
+def _population(
+    context: Context, entry: schema.ComparePopulation, model: str, instances: list[Instance]
+) -> Deferred[Comparison]:
+    study, output = context.study, instances[0].output
     shown, everyone = entry.features or study.profiled, np.arange(len(study.table.frame))
-    means = _mean_curves(board, model, output, {"mean": everyone}, shown, bool(entry.features))
-    highlighted = [board.profiles.plan(model, case, shown, output) for case in cases]
+    means = _mean_curves(context, model, output, {"mean": everyone}, shown, bool(entry.features))
+    highlighted = [context.profiles.plan(model, instance, shown, output) for instance in instances]
 
-    rows, pool = gathered(board.draw(entry.sample, "population"), study.features), board.explanations.default.frame
+    rows, pool = (
+        consolidate(context.draw(entry.sample, "population"), study.features),
+        context.explanations.default.frame,
+    )
     background = min(_SWARM_BACKGROUND, len(pool))
     budget = effort.least_budget(background, len(study.players))
-    settings = replace(board.explanations.settings, method="auto", budget=budget)
+    settings = replace(context.explanations.settings, method="auto", budget=budget)
     call = partial(
-        explain_rows, board.explanations.subjects[model], rows, pool, background, study.players, output, settings
+        explain_rows, context.explanations.subjects[model], rows, pool, background, study.players, output, settings
     )
-    task = board.tasks.add("population", f"{model}, {len(rows)} rows", Cost("auto", len(rows) * budget), call)
+    task = context.tasks.add(
+        "population", f"{model}, {len(rows)} rows", Cost("auto", len(rows) * budget), call, models=[study.models[model]]
+    )
 
     def finish() -> Comparison:
         curves = means()
         drawn = {curve.feature for curve in curves}
-        curves += [as_curve(line.instance, line) for later in highlighted for line in later() if line.feature in drawn]
+        curves += [
+            as_curve(line.instance, line) for deferred in highlighted for line in deferred() if line.feature in drawn
+        ]
         values = np.array(task.result().values)
         sizes = np.abs(values).mean(axis=0)
         # Where every row is explained, each one's own background draw is the error that is left.
@@ -159,16 +170,16 @@ def _population(board: Board, entry: schema.ComparePopulation, model: str, cases
             output=output,
             curves=curves,
             splits=[Split(label="Mean absolute contribution", baseline=None, prediction=None, contributions=parts)],
-            swarms=[_swarm(board, rows, players[player], values[:, player]) for player in leading],
+            swarms=[_swarm(context, rows, players[player], values[:, player]) for player in leading],
             numbers={"sample": len(rows), "background": background},
         )
 
     return finish
 
 
-def _swarm(board: Board, rows: pd.DataFrame, player: str, contributions: Floats) -> Swarm:
-    first, *others = board.study.players[player]
-    column = board.grids.columns[first]
+def _swarm(context: Context, rows: pd.DataFrame, player: str, contributions: Floats) -> Swarm:
+    first, *others = context.study.players[player]
+    column = context.grids.columns[first]
     standing = np.full(len(rows), np.nan)
     if not others and column.kind != "categorical":
         points = numbers(rows[first])

@@ -6,13 +6,13 @@ from typing import Any
 
 from reportgen.errors import Key, Problems
 from reportgen.planner import compare_instance, compare_interaction, compare_population
-from reportgen.planner.board import Board
 from reportgen.planner.compare_instance import Drafts
-from reportgen.planner.task import Later
+from reportgen.planner.context import Context
+from reportgen.planner.task import Deferred
 from reportgen.results.records import Comparison
 from reportgen.spec import schema
 
-PLANNERS: dict[str, Callable[[Board, Any, Key], Drafts]] = {
+PLANNERS: dict[str, Callable[[Context, Any, Key], Drafts]] = {
     "features": compare_instance.features,
     "models": compare_instance.models,
     "classes": compare_instance.classes,
@@ -28,23 +28,23 @@ _MOST_DEFAULT_PANELS = 12
 _MOST_DEFAULT_PLAYERS = 100  # past this, explaining a whole sample costs more than the rest of the report
 
 
-def plan_comparisons(board: Board, problems: Problems) -> list[Later[Comparison]]:
-    entries = board.study.spec.comparisons
-    planned: list[Later[Comparison]] = []
-    for position, entry in enumerate(_useful_few(board) if entries is None else entries):
+def plan_comparisons(context: Context, problems: Problems) -> list[Deferred[Comparison]]:
+    entries = context.study.spec.comparisons
+    planned: list[Deferred[Comparison]] = []
+    for position, entry in enumerate(_useful_few(context) if entries is None else entries):
         key = ("comparisons", position)
         with problems.at(*key):
-            for place, draft in enumerate(PLANNERS[entry.compare](board, entry, key)):
+            for place, draft in enumerate(PLANNERS[entry.compare](context, entry, key)):
                 planned.append(partial(_headed, draft, entry.title, None if place else entry.text))
     return planned
 
 
-def _headed(draft: Later[Comparison], title: str | None, text: str | None) -> Comparison:
+def _headed(draft: Deferred[Comparison], title: str | None, text: str | None) -> Comparison:
     return draft().model_copy(update={"title": title, "text": text})
 
 
-def _useful_few(board: Board) -> list[schema.Comparison]:
-    study, first = board.study, [board.cases[0].name]
+def _useful_few(context: Context) -> list[schema.Comparison]:
+    study, first = context.study, [context.instances[0].name]
     chosen: list[schema.Comparison] = []
     if len(study.models) > 1:
         chosen.append(schema.CompareModels(compare="models", instances=first))

@@ -7,9 +7,9 @@ import pandas as pd
 
 from reportgen.data.cells import parse_cell
 from reportgen.errors import InputError, Problems
+from reportgen.methods.column import Column
+from reportgen.methods.profiles.flips import SEARCH_POINTS
 from reportgen.planner.study import Study
-from reportgen.profiles.column import Column
-from reportgen.profiles.flips import SEARCH_POINTS
 from reportgen.spec import schema
 
 

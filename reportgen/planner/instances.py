@@ -9,12 +9,12 @@ import pandas as pd
 from reportgen import limits
 from reportgen.arrays import Floats, Ints
 from reportgen.data.cells import parse_cell
-from reportgen.data.table import column_like, gathered, plain
+from reportgen.data.table import column_like, consolidate, json_value
 from reportgen.errors import InputError, Key, Problems, suggest
+from reportgen.methods import metrics
+from reportgen.methods.profiles.curves import predict_all
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
-from reportgen.profiles import performance
-from reportgen.profiles.curves import predict_all
 from reportgen.results.numbers import counted
 from reportgen.results.records import Value
 from reportgen.seeds import sample
@@ -32,10 +32,10 @@ _PICKED = {
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class Instance:
     name: str
-    entry: schema.Instance
-    context: pd.DataFrame  # one row, with any other columns that the constraints read
+    entry: schema.InstanceSpec
+    full_row: pd.DataFrame  # one row, with any other columns that the constraints read
     frame: pd.DataFrame  # one row of features
     origin: str
     output: str = ""
@@ -45,40 +45,42 @@ class Case:
     observed: Value = None
 
 
-def select_cases(study: Study, problems: Problems) -> list[Case]:
-    cases: dict[str, Case] = {}
+def select_instances(study: Study, problems: Problems) -> list[Instance]:
+    instances: dict[str, Instance] = {}
     for position, entry in enumerate(study.spec.instances):
         key = ("instances", position)
         with problems.at(*key):
-            for case in _cases_of(study, entry, key, limits.INSTANCES - len(cases)):
-                if case.name in cases and entry.name is not None:
-                    raise InputError(f"two instances are named '{case.name}'.", (*key, "name"))
+            for instance in _instances_of(study, entry, key, limits.INSTANCES - len(instances)):
+                if instance.name in instances and entry.name is not None:
+                    raise InputError(f"two instances are named '{instance.name}'.", (*key, "name"))
                 # Two selectors may well reach one row, and it is explained once.
-                if case.name not in cases or not cases[case.name].frame.equals(case.frame):
-                    name = case.name if case.name not in cases else f"{case.name} ({position + 1})"
-                    cases[name] = replace(case, name=name)
-    return [replace(case, output=study.output or _predicted_class(study, case)) for case in cases.values()]
+                if instance.name not in instances or not instances[instance.name].frame.equals(instance.frame):
+                    name = instance.name if instance.name not in instances else f"{instance.name} ({position + 1})"
+                    instances[name] = replace(instance, name=name)
+    return [
+        replace(instance, output=study.output or _predicted_class(study, instance)) for instance in instances.values()
+    ]
 
 
-def _predicted_class(study: Study, case: Case) -> str:
-    return study.audited.outputs[int(study.audited.predict(case.frame)[0].argmax())]
+def _predicted_class(study: Study, instance: Instance) -> str:
+    return study.audited.outputs[int(study.audited.predict(instance.frame)[0].argmax())]
 
 
-def _cases_of(study: Study, entry: schema.Instance, key: Key, room: int) -> list[Case]:
+def _instances_of(study: Study, entry: schema.InstanceSpec, key: Key, room: int) -> list[Instance]:
     read = [column for constraint in study.spec.constraints for column in study.constrained_by(constraint)]
     columns = list(dict.fromkeys([*study.features, *read]))
     changes = _parsed(study, entry.values or {}, (*key, "values")) | _parsed(study, entry.set, (*key, "set"))
 
-    def case(name: str, origin: str, row: pd.DataFrame) -> Case:
-        context = row[[column for column in columns if column in row]].reset_index(drop=True)
+    def instance(name: str, origin: str, row: pd.DataFrame) -> Instance:
+        full_row = row[[column for column in columns if column in row]].reset_index(drop=True)
         for column in columns:
-            if column in changes or column not in context:
-                like = context[column] if column in context else study.table.frame[column]
-                context[column] = column_like(like, [changes.get(column)])
-        return Case(name, entry, context[columns], gathered(context, study.features), origin)
+            if column in changes or column not in full_row:
+                like = full_row[column] if column in full_row else study.table.frame[column]
+                full_row[column] = column_like(like, [changes.get(column)])
+        return Instance(name, entry, full_row[columns], consolidate(full_row, study.features), origin)
 
     if entry.values is not None:
-        return [case(entry.name or f"instance {int(key[1]) + 1}", "", pd.DataFrame(index=[0]))]
+        return [instance(entry.name or f"instance {int(key[1]) + 1}", "", pd.DataFrame(index=[0]))]
 
     selected = study.rows.select(entry, key)
     whole_file = entry.path is not None and entry.pick is None and entry.id is None and entry.row is None
@@ -92,15 +94,15 @@ def _cases_of(study: Study, entry: schema.Instance, key: Key, room: int) -> list
             f"{_PICKED[entry.pick or 'first']} {selected.description} "
             f"({counted(len(selected.positions), 'row')}{short})"
         )
-    table, cases = selected.table, []
+    table, instances = selected.table, []
     for row in _picked(study, selected, entry.pick or "first", count).tolist():
         identifier = str(table.frame[table.id].iloc[row]) if table.id else None
         own = identifier or f"row {row}"
         name = own if entry.name is None else entry.name if count == 1 else f"{entry.name}: {own}"
-        observed = plain(table.frame[table.target].iloc[row]) if table.target and not changes else None
-        found = case(name, origin, table.frame.iloc[[row]])
-        cases.append(replace(found, row=row, id=identifier, path=selected.path, observed=observed))
-    return cases
+        observed = json_value(table.frame[table.target].iloc[row]) if table.target and not changes else None
+        found = instance(name, origin, table.frame.iloc[[row]])
+        instances.append(replace(found, row=row, id=identifier, path=selected.path, observed=observed))
+    return instances
 
 
 def _parsed(study: Study, texts: Mapping[str, str | None], key: Key) -> dict[str, object]:
@@ -135,9 +137,9 @@ def _scores(study: Study, selected: Selected, pick: schema.Pick) -> Floats:
     table = replace(selected.table, frame=selected.table.frame.iloc[selected.positions])
     first, *others = study.models.values()
     if pick == "largest-error":
-        if table.target is None or not performance.is_comparable(first, table.frame[table.target]):
+        if table.target is None or not metrics.is_comparable(first, table.frame[table.target]):
             raise InputError("pick: largest-error needs a data.target that the first model predicts.")
-        return performance.errors(first, predict_all(first, table.frame), table.frame[table.target])
+        return metrics.errors(first, predict_all(first, table.frame), table.frame[table.target])
     if pick != "disagreement":
         study.required_output(f"pick: {pick}")
         return study.responses(first.name, table)

@@ -11,12 +11,12 @@ import pandas as pd
 from reportgen.arrays import Bools
 from reportgen.data.evaluate import evaluate
 from reportgen.data.table import stack
+from reportgen.methods.plausibility import model as plausibility
+from reportgen.methods.plausibility.forest import Peers
+from reportgen.methods.plausibility.model import PlausibilityModel, Rules, Verdict
+from reportgen.methods.profiles.curves import what_if
 from reportgen.planner.study import Study
 from reportgen.planner.task import Cost, Task, Tasks
-from reportgen.profiles import plausibility
-from reportgen.profiles.curves import what_if
-from reportgen.profiles.forest import Peers
-from reportgen.profiles.plausibility import Judge, Rules, Verdict
 from reportgen.results.numbers import counted, listing
 from reportgen.seeds import sample
 
@@ -101,6 +101,6 @@ class Judging:
         return self._answers[feature]
 
     @cached_property
-    def _encoded(self) -> tuple[Judge, Peers]:
-        judge = Judge(self.sample, self.study.kinds)
+    def _encoded(self) -> tuple[PlausibilityModel, Peers]:
+        judge = PlausibilityModel(self.sample, self.study.kinds)
         return judge, judge.encode(stack([question.rows[self.study.features] for question in self._questions]))

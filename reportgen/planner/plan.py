@@ -8,14 +8,15 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from reportgen.errors import Problems
+from reportgen.methods.scale import CLIP
 from reportgen.planner import survey_data, survey_models
-from reportgen.planner.board import Board
 from reportgen.planner.comparisons import plan_comparisons
+from reportgen.planner.context import Context
 from reportgen.planner.curves import Profiles
 from reportgen.planner.explanations import Explanations
 from reportgen.planner.files import selectors
 from reportgen.planner.grids import Grids
-from reportgen.planner.instances import select_cases
+from reportgen.planner.instances import select_instances
 from reportgen.planner.judging import Judging
 from reportgen.planner.names import check_names
 from reportgen.planner.outputs import kind_of
@@ -23,7 +24,6 @@ from reportgen.planner.rows import naming_rows
 from reportgen.planner.study import Study, open_study
 from reportgen.planner.task import Task, Tasks
 from reportgen.results import records
-from reportgen.shapley.scale import CLIP
 from reportgen.spec import schema
 from reportgen.spec.document import Document
 
@@ -51,7 +51,7 @@ def _plan(study: Study, in_memory: Collection[str]) -> Plan:
     spec, problems, tasks = study.spec, Problems(), Tasks()
     check_names(study, problems)
     grids = Grids(study, problems)
-    cases = select_cases(study, problems)
+    instances = select_instances(study, problems)
     constraints = []
     for position, expression in enumerate(spec.constraints):
         with problems.at("constraints", position):
@@ -66,27 +66,29 @@ def _plan(study: Study, in_memory: Collection[str]) -> Plan:
     study.models.update({name: one.subject.model for name, one in probed.items()})
     judging = Judging(study)
     explanations = Explanations(study, {name: one.subject for name, one in probed.items()}, tasks)
-    board = Board(study, cases, tasks, grids, judging, explanations, Profiles(study, cases, grids, judging, tasks))
-    pairs = [(model, case) for model in study.models for case in cases]
-    for model, case in pairs:
-        explanations.plan(model, case)
-    profiles = [board.profiles.plan(model, case, study.profiled) for model, case in pairs]
-    flips = [board.profiles.plan_flips(*pair, spec.decision.cutoff) for pair in pairs] if spec.decision else []
-    comparisons = plan_comparisons(board, problems)
+    context = Context(
+        study, instances, tasks, grids, judging, explanations, Profiles(study, instances, grids, judging, tasks)
+    )
+    pairs = [(model, instance) for model in study.models for instance in instances]
+    for model, instance in pairs:
+        explanations.plan(model, instance)
+    profiles = [context.profiles.plan(model, instance, study.profiled) for model, instance in pairs]
+    flips = [context.profiles.plan_flips(*pair, spec.decision.cutoff) for pair in pairs] if spec.decision else []
+    comparisons = plan_comparisons(context, problems)
     monotonicity = []
     for position, check in enumerate(spec.checks):
         if isinstance(check, schema.CheckMonotone):
             with problems.at("checks", position):
                 monotonicity += [
-                    survey_models.plan_monotonicity(board, probed[name], check) for name in check.models or probed
+                    survey_models.plan_monotonicity(context, probed[name], check) for name in check.models or probed
                 ]
     problems.raise_any()
-    models = [survey_models.plan_model(board, one, name in in_memory) for name, one in probed.items()]
-    instances, strengths = survey_data.plan_instances(board), survey_data.plan_strengths(board)
+    models = [survey_models.plan_model(context, one, name in in_memory) for name, one in probed.items()]
+    described, strengths = survey_data.plan_instances(context), survey_data.plan_strengths(context)
     judging.plan(tasks)
 
     def assemble() -> records.Results:
-        lines = [profile for later in profiles for profile in later()]
+        lines = [profile for deferred in profiles for profile in deferred()]
         table = study.table
         return records.Results(
             data=records.Data(
@@ -95,30 +97,30 @@ def _plan(study: Study, in_memory: Collection[str]) -> Plan:
                 target=table.target,
                 target_label=_target(study).label or table.target,
                 notes=list(table.notes),
+                assumptions=list(table.assumptions),
             ),
             features=[survey_data.describe_feature(study, column) for column in grids.columns.values()],
             groups={group: list(study.players[group]) for group in spec.groups},
             constraints=constraints,
-            models=[later() for later in models],
+            models=[deferred() for deferred in models],
             output=_describe_output(study),
             decision=records.Decision(**dict(spec.decision)) if spec.decision else None,
             references=explanations.references,
-            instances=instances(),
+            instances=described(),
             explanations=[
                 one.model_copy(update={"exact": False}) if probed[one.model].repeat_gap else one
-                for one in (later() for later in explanations.planned.values())
+                for one in (deferred() for deferred in explanations.planned.values())
             ],
             profiles=lines,
-            flips=[flip for later in flips for flip in later()],
+            flips=[flip for deferred in flips for flip in deferred()],
             associations=survey_data.associations(study, strengths()),
-            evidence=survey_data.evidence(board, lines, strengths()),
-            monotonicity=[later() for later in monotonicity],
-            comparisons=[later() for later in comparisons],
+            evidence=survey_data.evidence(context, lines, strengths()),
+            monotonicity=[deferred() for deferred in monotonicity],
+            comparisons=[deferred() for deferred in comparisons],
         )
 
     packages = {package for model in study.models.values() for package in model.packages}
-    if any("tree" in task.cost.method for task in tasks):
-        packages |= {"treelite", "numba"}
+    packages.update(package for task in tasks for package in task.packages)
     return Plan(study, list(tasks), packages, assemble)
 
 

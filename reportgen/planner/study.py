@@ -13,15 +13,15 @@ from reportgen.data.load import Wanted, load_table
 from reportgen.data.names import matches
 from reportgen.data.table import Table
 from reportgen.errors import InputError, Problems
+from reportgen.methods.profiles.curves import predict_all
+from reportgen.methods.shapley.game import Players
 from reportgen.models.load import bind, open_model
 from reportgen.models.model import Model
 from reportgen.models.opened import Opened
 from reportgen.planner.files import selectors
 from reportgen.planner.outputs import explained_output
 from reportgen.planner.rows import RowFinder, naming_rows
-from reportgen.profiles.curves import predict_all
 from reportgen.results.records import Kind
-from reportgen.shapley.game import Players
 from reportgen.spec import schema
 from reportgen.spec.document import Document
 from reportgen.spec.expression import names_in

@@ -8,17 +8,18 @@ import pandas as pd
 
 from reportgen.data.table import label
 from reportgen.errors import InputError
+from reportgen.methods import metrics
+from reportgen.methods.profiles import ice
+from reportgen.methods.shapley.explain import Subject
+from reportgen.methods.shapley.shortcuts.find import find_shortcut
 from reportgen.models.model import Model
-from reportgen.planner.board import Board
+from reportgen.planner.context import Context
 from reportgen.planner.study import Study
-from reportgen.planner.task import Cost, Later, Task
-from reportgen.profiles import ice, performance
+from reportgen.planner.task import Cost, Deferred, Task
 from reportgen.results import records
 from reportgen.results.bounds import rounding_error
 from reportgen.results.numbers import counted
 from reportgen.seeds import sample
-from reportgen.shapley.explain import Subject
-from reportgen.shortcuts.find import find_shortcut
 from reportgen.spec import schema
 
 _PROBE_ROWS = 300
@@ -52,21 +53,22 @@ def probe(study: Study, model: Model) -> Probed:
     return Probed(Subject(model, shortcut), 0.0, spreads, sizes, note)
 
 
-def plan_model(board: Board, probed: Probed, in_memory: bool) -> Later[records.Model]:
-    study, model = board.study, probed.subject.model
+def plan_model(context: Context, probed: Probed, in_memory: bool) -> Deferred[records.ModelRecord]:
+    study, model = context.study, probed.subject.model
     entry = study.spec.models[model.name]
-    measured = _plan_performance(board, model)
-    grids = {name: _typical_values(board, name) for name in study.profiled if name in model.columns}
+    measured = _plan_performance(context, model)
+    grids = {name: _typical_values(context, name) for name in study.profiled if name in model.columns}
     grids = {name: grid for name, grid in grids.items() if len(grid) > 1}
-    rows = board.draw(_SHAPE_ROWS, "shapes")[study.features]
-    shapes = board.tasks.add(
+    rows = context.draw(_SHAPE_ROWS, "shapes")[study.features]
+    shapes = context.tasks.add(
         "shapes",
         model.name,
         Cost("grid", len(rows) * sum(map(len, grids.values()))),
         partial(ice.shapes, model, rows, grids, study.spec.output.scale),
+        models=[model],
     )
-    explained = {case.output for case in board.cases}
-    return lambda: records.Model(
+    explained = {instance.output for instance in context.instances}
+    return lambda: records.ModelRecord(
         name=model.name,
         label=entry.label or model.name,
         description=model.description,
@@ -75,8 +77,9 @@ def plan_model(board: Board, probed: Probed, in_memory: bool) -> Later[records.M
         outputs=list(model.outputs),
         precision=model.precision,
         notes=[*model.notes, *([probed.note] if probed.note else [])],
+        assumptions=list(model.assumptions),
         version_mismatches=dict(model.version_mismatches),
-        unseen_levels=_unseen_levels(board, model),
+        unseen_levels=_unseen_levels(context, model),
         repeat_gap=probed.repeat_gap,
         spreads=probed.spreads,
         performance=measured() if measured else None,
@@ -84,33 +87,33 @@ def plan_model(board: Board, probed: Probed, in_memory: bool) -> Later[records.M
     )
 
 
-def _source(study: Study, entry: schema.Model) -> str:
+def _source(study: Study, entry: schema.ModelSpec) -> str:
     if entry.fit:
         return f"{entry.fit}({', '.join(f'{name}={value!r}' for name, value in entry.params.items())})"
     place, colon, function = entry.callable.rpartition(":") if entry.callable else (entry.path or "", "", "")
     return study.document.relative(place) + colon + function
 
 
-def _typical_values(board: Board, feature: str) -> pd.Series:
-    column = board.grids.columns[feature]
+def _typical_values(context: Context, feature: str) -> pd.Series:
+    column = context.grids.columns[feature]
     if column.ordered:
         return column.grid(column.spaced(_SHAPE_POINTS + 2, by_quantile=True)[1:-1])
     return column.grid(column.levels[place] for place in np.argsort(column.counts, kind="stable")[-_SHAPE_POINTS:])
 
 
-def _unseen_levels(board: Board, model: Model) -> dict[str, list[str]]:
-    others = [board.explanations.default.frame, *(case.frame for case in board.cases)]
+def _unseen_levels(context: Context, model: Model) -> dict[str, list[str]]:
+    others = [context.explanations.default.frame, *(instance.frame for instance in context.instances)]
     unseen = {}
     for name, known in model.known_levels.items():
-        present = [level for rows in (board.study.table.frame, *others) for level in rows[name].dropna().unique()]
+        present = [level for rows in (context.study.table.frame, *others) for level in rows[name].dropna().unique()]
         if levels := sorted({label(level) for level in present} - known):
             unseen[name] = levels
     return unseen
 
 
-def _plan_performance(board: Board, model: Model) -> Later[records.Performance] | None:
-    table = board.study.table
-    if table.target is None or not performance.is_comparable(model, table.frame[table.target]):
+def _plan_performance(context: Context, model: Model) -> Deferred[records.Performance] | None:
+    table = context.study.table
+    if table.target is None or model.off_target or not metrics.is_comparable(model, table.frame[table.target]):
         return None
     candidates = np.flatnonzero(table.frame[table.target].notna())
     described, held_out = "of the data; the model may have been trained on them", None
@@ -121,9 +124,9 @@ def _plan_performance(board: Board, model: Model) -> Later[records.Performance] 
         described = "held out from training" if held_out else "that it was trained on, which flatters it"
     if not len(candidates):
         return None
-    rows = board.draw(_PERFORMANCE_ROWS, "performance", candidates).sort_index()
-    call = partial(performance.measure, model, rows[list(model.columns)], rows[table.target])
-    task = board.tasks.add("performance", model.name, Cost("predict", len(rows)), call)
+    rows = context.draw(_PERFORMANCE_ROWS, "performance", candidates).sort_index()
+    call = partial(metrics.measure, model, rows[list(model.columns)], rows[table.target])
+    task = context.tasks.add("performance", model.name, Cost("predict", len(rows)), call, models=[model])
     drawn = f"{len(rows):,} of the " if len(rows) < len(candidates) else ""
     return lambda: records.Performance(
         rows=len(rows),
@@ -133,26 +136,29 @@ def _plan_performance(board: Board, model: Model) -> Later[records.Performance] 
     )
 
 
-def plan_monotonicity(board: Board, probed: Probed, check: schema.CheckMonotone) -> Later[records.Monotonicity]:
-    study, model, feature, scale = board.study, probed.subject.model, check.feature, board.study.spec.output.scale
+def plan_monotonicity(context: Context, probed: Probed, check: schema.CheckMonotone) -> Deferred[records.Monotonicity]:
+    study, model, feature, scale = context.study, probed.subject.model, check.feature, context.study.spec.output.scale
     output, rising = study.required_output("a monotone check"), check.direction == "increasing"
-    column, dense = board.grids.columns[feature], board.grids.dense(feature)
+    column, dense = context.grids.columns[feature], context.grids.dense(feature)
     if len(grid := column.grid(dense)) < 2:
         raise InputError(f"'{feature}' has one value or none in the data, so it has no direction.")
 
     def plan(about: str, rows: pd.DataFrame, grid: pd.Series) -> Task[ice.Direction]:
         call = partial(ice.direction, model, rows, feature, grid, rising, output, scale, probed.sizes[output])
         cost = Cost("grid", len(rows) * len(grid))
-        return board.tasks.add("monotone", f"{model.name}, {feature}, {about}", cost, call)
+        return context.tasks.add("monotone", f"{model.name}, {feature}, {about}", cost, call, models=[model])
 
-    drawn = board.draw(_MONOTONE_ROWS, "monotone").sort_index()[study.features]
-    own = [plan(case.name, case.frame, column.grid([*dense, *case.frame[feature].dropna()])) for case in board.cases]
+    drawn = context.draw(_MONOTONE_ROWS, "monotone").sort_index()[study.features]
+    own = [
+        plan(instance.name, instance.frame, column.grid([*dense, *instance.frame[feature].dropna()]))
+        for instance in context.instances
+    ]
     sampled = plan("sampled rows", drawn, grid)
 
     def finish() -> records.Monotonicity:
         violations = [
-            worst.model_copy(update={"instance": case.name, "row": case.row})
-            for case, task in zip(board.cases, own, strict=True)
+            worst.model_copy(update={"instance": instance.name, "row": instance.row})
+            for instance, task in zip(context.instances, own, strict=True)
             if (worst := task.result().worst)
         ]
         if (worst := sampled.result().worst) and worst.row is not None:

@@ -2,26 +2,27 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar, get_type_hints
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel
 
 from reportgen.models.model import Model
 from reportgen.results.records import Record
-from reportgen.shapley.explain import Subject
 
 Outcome = TypeVar("Outcome", bound=Record)
+Deferred = Callable[[], Outcome]  # a record that can be had once the tasks have run
 
 
 @dataclass(frozen=True)
 class Cost:
-    method: str
-    model_rows: int = 0
-    seconds: float = 0.0  # nominal, apart from the model's calls
+    method: str  # for the listing of a plan
+    model_rows: int = 0  # for each of the task's models
+    seconds: float = 0.0  # nominal, apart from the models' calls
 
 
 @dataclass(eq=False)
@@ -31,12 +32,13 @@ class Task(Generic[Outcome]):
     cost: Cost
     call: partial[Outcome]
     key: str
-    model: Model | None
+    models: tuple[Model, ...]
+    packages: tuple[str, ...]  # optional ones that it needs besides its models'
     outcome: Outcome | None = None
 
     @property
     def cacheable(self) -> bool:
-        return self.model is None or self.model.fingerprint is not None
+        return all(model.fingerprint is not None for model in self.models)
 
     def accept(self, text: bytes) -> None:
         """Every outcome passes through JSON, so that it is the same from here, a worker or the cache."""
@@ -58,40 +60,57 @@ class Tasks:
     def __iter__(self) -> Iterator[Task[Any]]:
         return iter(self._by_key.values())
 
-    def add(self, kind: str, about: str, cost: Cost, call: partial[Outcome]) -> Task[Outcome]:
-        key = _sha256(repr([call.func.__module__, call.func.__qualname__, self._content([call.args, call.keywords])]))
-        first = call.args[0]
-        model = first.model if isinstance(first, Subject) else first if isinstance(first, Model) else None
-        return self._by_key.setdefault(key, Task(kind, about, cost, call, key, model))
+    def add(
+        self,
+        kind: str,
+        about: str,
+        cost: Cost,
+        call: partial[Outcome],
+        *,
+        models: Sequence[Model] = (),
+        packages: Sequence[str] = (),
+    ) -> Task[Outcome]:
+        """`call` is a module-level function that returns a record, and `models` are all those in its arguments.
 
-    def _content(self, value: Any) -> Any:
+        An argument is a scalar, an array, a series, a frame, a model, a record, or a container or dataclass of those.
+        A dataclass field with `compare=False` is left out of the task's name, so the other fields must determine it.
+        """
+        arguments = self._content([call.args, call.keywords], {model.name for model in models})
+        key = _sha256(repr([call.func.__module__, call.func.__qualname__, arguments]))
+        return self._by_key.setdefault(key, Task(kind, about, cost, call, key, tuple(models), tuple(packages)))
+
+    def _content(self, value: Any, declared: set[str]) -> Any:
         if value is None or isinstance(value, str | int | float | np.number):
             return value
         if isinstance(value, Model):
+            if value.name not in declared:
+                raise TypeError(f"a task takes the model '{value.name}' without declaring it")
             return value.fingerprint or f"unrepeatable {value.name}", value.columns, value.outputs
-        if isinstance(value, Subject):
-            return self._content(value.model), value.shortcut is not None
-        if isinstance(value, pd.Series):
-            exact = isinstance(value.dtype, np.dtype) and value.dtype != object
-            return _described(value.dtype), _sha256(value.to_numpy().tobytes() if exact else repr(value.tolist()))
+        if isinstance(value, np.ndarray | pd.Series):
+            return _describe_array(value)
         if isinstance(value, pd.DataFrame):
             if id(value) not in self._frames:
-                self._frames[id(value)] = value, _sha256(repr(self._content(dict(value.items()))))
+                columns = [(name, _describe_array(column)) for name, column in value.items()]
+                self._frames[id(value)] = value, _sha256(repr(columns))
             return self._frames[id(value)][1]
+        if isinstance(value, BaseModel):
+            return value.model_dump_json()
         if isinstance(value, Mapping):
-            return [(name, self._content(item)) for name, item in value.items()]
+            return [(name, self._content(item, declared)) for name, item in value.items()]
         if isinstance(value, list | tuple):
-            return [self._content(item) for item in value]
-        return [self._content(getattr(value, field.name)) for field in dataclasses.fields(value)]
+            return [self._content(item, declared) for item in value]
+        fields = [field.name for field in dataclasses.fields(value) if field.compare]
+        return [self._content(getattr(value, name), declared) for name in fields]
 
 
-def _described(dtype: Any) -> Any:
-    # The repr of a category leaves out levels past the first few.
-    return (dtype.categories.tolist(), dtype.ordered) if isinstance(dtype, pd.CategoricalDtype) else dtype
+def _describe_array(values: Any) -> tuple[Any, ...]:
+    dtype = values.dtype
+    holds_objects = not isinstance(dtype, np.dtype) or dtype.hasobject
+    digest = _sha256(repr(values.tolist()) if holds_objects else np.asarray(values).tobytes())
+    if isinstance(dtype, pd.CategoricalDtype):
+        dtype = dtype.categories.tolist(), dtype.ordered  # its repr leaves out levels past the first few
+    return dtype, values.shape, digest
 
 
 def _sha256(content: str | bytes) -> str:
     return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
-
-
-Later = Callable[[], Outcome]  # a record that can be had once the tasks have run

@@ -80,7 +80,9 @@ class InstanceTable:
 
         steps = [*(part.value for part in top), *([sum(part.value for part in self._rest)] if self._rest else [])]
         running = list(accumulate(steps, initial=explanation.baseline))
-        whiskers = [end + side * part.reach for end, part in zip(running[1:], top, strict=False) for side in (-1, 1)]
+        whiskers = [
+            end + side * part.half_width for end, part in zip(running[1:], top, strict=False) for side in (-1, 1)
+        ]
         self._widths = Span.of([*marks, *running, *whiskers, explanation.prediction])
         self.rows = [row for start, part in zip(running, top, strict=False) for row in self._player_rows(part, start)]
         if self._rest:
@@ -106,7 +108,7 @@ class InstanceTable:
     def _player_rows(self, part: Contribution, start: float) -> list[Row]:
         members = self._say.results.groups.get(part.feature)
         row = Row(part.feature, "as a group") if members else self._feature_row(part.feature)
-        row.bar = sparklines.step(self._widths, start, start + part.value, part.reach, self._cutoff, self._extra)
+        row.bar = sparklines.step(self._widths, start, start + part.value, part.half_width, self._cutoff, self._extra)
         row.contribution, row.interval = self._say.contribution(part.value), self._say.interval(part)
         return [row, *(self._feature_row(name, member=True) for name in members or ())]
 

@@ -12,7 +12,7 @@ from reportgen.render.figures.canvas import house_style
 from reportgen.render.instance_page import InstanceTable
 from reportgen.results.numbers import counted, listing
 from reportgen.results.phrasing import Phrasing
-from reportgen.results.records import CAVEAT_TITLES, Caveat, Comparison, Flip, Instance, Results
+from reportgen.results.records import CAVEAT_TITLES, Caveat, Comparison, Flip, InstanceRecord, Results
 
 _FINDINGS = 5
 _LINE_LETTERS = 110
@@ -34,7 +34,7 @@ class Finding:
 @dataclass(frozen=True)
 class InstanceSection:
     anchor: str
-    instance: Instance
+    instance: InstanceRecord
     tables: list[InstanceTable]  # one for each model
     caveats: dict[str, list[Caveat]]  # by model; those about no one model stand with the audited one
     general: list[Caveat]  # about the whole report, but bearing on this instance's leading features
@@ -96,7 +96,7 @@ class Page:
         lines += 2.5 * bool(results.checks) + 3 * bool(results.decision) + 3.5 * bool(results.models[1:])
         return lines <= _FREE_LINES[results.layout.paper]
 
-    def _instance_section(self, instance: Instance) -> InstanceSection:
+    def _instance_section(self, instance: InstanceRecord) -> InstanceSection:
         explanations = [self.results.main[model.name, instance.name] for model in self.results.models]
         caveats: dict[str, list[Caveat]] = {model.name: [] for model in self.results.models}
         for caveat in self.results.caveats:

@@ -103,7 +103,7 @@ class Phrasing:
         return number(value if abs(value) > 1e-12 * self._largest_contribution else 0, signed=True)
 
     def interval(self, contribution: Contribution) -> str:
-        return self.plus_minus(contribution.reach)
+        return self.plus_minus(contribution.half_width)
 
     def plus_minus(self, reach: float) -> str:
         """Empty where an interval is no wider than rounding."""

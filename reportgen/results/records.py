@@ -14,6 +14,7 @@ DEFAULT_REFERENCE = "default"
 # By code, in the order in which a reader should meet them.
 CAVEAT_TITLES = {
     "nondeterministic-model": "The model does not repeat itself",
+    "assumption": "An assumption to confirm",
     "models-disagree": "The models disagree",
     "version-mismatch": "Saved with another library version",
     "unseen-level": "Levels that the model never saw",
@@ -79,12 +80,21 @@ class Layout(Record):
     logo: Annotated[str, Field(pattern=r"^data:image/(png|jpeg|svg\+xml);base64,[\w+/=]*$")] | None = None
 
 
+class Assumption(Record):
+    """A choice that had to be made in reading a model or the data, and that would change the numbers if wrong."""
+
+    message: str
+    advice: str
+    """The key of the spec that settles it."""
+
+
 class Data(Record):
     rows: int
     id: str | None
     target: str | None
     target_label: str | None
     notes: list[str] = []
+    assumptions: list[Assumption] = []
 
 
 class Feature(Record):
@@ -143,7 +153,7 @@ class Shape(Record):
     """The share of their variance that their mean does not describe."""
 
 
-class Model(Record):
+class ModelRecord(Record):
     name: str
     label: str
     description: str
@@ -162,6 +172,7 @@ class Model(Record):
     """By output: the standard deviation of its predictions over sampled data rows."""
     performance: Performance | None
     shapes: list[Shape]
+    assumptions: list[Assumption] = []
 
 
 class Output(Record):
@@ -208,7 +219,7 @@ class Realism(Record):
     """The share of its mixed rows that lie farther from the data than 99% of real rows."""
 
 
-class Instance(Record):
+class InstanceRecord(Record):
     name: str
     row: int | None
     id: str | None
@@ -241,8 +252,13 @@ class Contribution(Record):
     """The standard error given the background rows."""
 
     @property
-    def reach(self) -> float:
+    def half_width(self) -> float:
         return (self.high - self.low) / 2
+
+    @property
+    def reach(self) -> float:
+        """The released name of `half_width`, which users' programs and templates may use."""
+        return self.half_width
 
 
 class _Explained(Record):
@@ -478,11 +494,11 @@ class Results(Record):
     features: list[Feature]
     groups: dict[str, list[str]]
     constraints: list[Constraint]
-    models: Annotated[list[Model], Field(min_length=1)]
+    models: Annotated[list[ModelRecord], Field(min_length=1)]
     output: Output
     decision: Decision | None
     references: dict[str, Reference]
-    instances: Annotated[list[Instance], Field(min_length=1)]
+    instances: Annotated[list[InstanceRecord], Field(min_length=1)]
     explanations: list[Explanation]
     profiles: list[Profile]
     flips: list[Flip]
@@ -506,11 +522,11 @@ class Results(Record):
         return {feature.name: feature for feature in self.features}
 
     @cached_property
-    def instance_named(self) -> dict[str, Instance]:
+    def instance_named(self) -> dict[str, InstanceRecord]:
         return {instance.name: instance for instance in self.instances}
 
     @cached_property
-    def model_named(self) -> dict[str, Model]:
+    def model_named(self) -> dict[str, ModelRecord]:
         return {model.name: model for model in self.models}
 
     @cached_property

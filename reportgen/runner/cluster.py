@@ -32,7 +32,7 @@ def on_cluster(
         except TimeoutError as error:
             raise InputError(f"The Dask scheduler at {address} has no workers.") from error
         chunks = split(max(1, len(client.nthreads())))
-        packages = {name for chunk in chunks for task in chunk if task.model for name in task.model.packages}
+        packages = {name for chunk in chunks for task in chunk for model in task.models for name in model.packages}
         expected = _versions(sorted({"numpy", "pandas", "scipy", "scikit-learn", *packages}))
         # As one opaque call, so that Dask does not look for keys and tasks inside the arguments.
         futures = {

@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from reportgen.errors import InputError, Key, suggest
-from reportgen.spec.schema import Section, Spec
+from reportgen.spec.fields import Section
+from reportgen.spec.schema import Spec
 
 _MOST = 100
 _TAGS = {"comparisons": "compare", "checks": "check"}

@@ -3,32 +3,13 @@
 import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.json_schema import WithJsonSchema
 
 from reportgen import limits
-from reportgen.spec.expression import parse
+from reportgen.spec.fields import AnyCase, Expression, Names, OneOrMore, Section, Sha256, Text, Texts
 
 VERSION = 1
-
-
-def _as_text(value: Any) -> Any:
-    if value is None or isinstance(value, bool):
-        return {None: "null", True: "true", False: "false"}[value]
-    return value if isinstance(value, list | tuple | dict | set) else str(value)
-
-
-def _parses(expression: str) -> str:
-    parse(expression)
-    return expression
-
-
-def _lower(value: Any) -> Any:
-    return value.lower() if isinstance(value, str) else value
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
 
 
 def _known_version(version: int) -> int:
@@ -37,39 +18,28 @@ def _known_version(version: int) -> int:
     return version
 
 
-def _background(value: Any) -> Any:
-    if (text := str(value).lower()) in ("auto", "all"):
+def _word_or_count(value: Any, words: tuple[str, ...], counted: str) -> str | int:
+    text = str(value).lower()
+    if text in words:
         return text
     if text.isdecimal() and int(text) > 0:
         return int(text)
-    raise ValueError(f"expected auto, all or a number of rows, not '{value}'")
+    raise ValueError(f"expected {', '.join(words)} or a number of {counted}, not '{value}'")
 
 
-# A scalar stays text until the column that it belongs to decides its type.
-Text = Annotated[str, BeforeValidator(_as_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
-Texts = Annotated[list[Text], BeforeValidator(_listed)]
-Names = Annotated[list[Text], BeforeValidator(_listed), Field(min_length=1)]
-Expression = Annotated[str, AfterValidator(_parses)]
-Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$"), BeforeValidator(_lower)]
-AnyCase = BeforeValidator(_lower)
+def _background(value: Any) -> str | int:
+    return _word_or_count(value, ("auto", "all"), "rows")
+
+
+def _rounds(value: Any) -> str | int | None:
+    return None if value is None else _word_or_count(value, ("best", "all"), "rounds")
+
+
 Scale = Literal["prediction", "log-odds"]
 Method = Literal["auto", "exact", "permutation", "monte-carlo"]
 Pick = Literal["first", "random", "highest", "lowest", "spread", "largest-error", "disagreement"]
 Format = Literal["html", "pdf", "json"]
 ModelFormat = Literal["joblib", "pickle", "skops", "xgboost", "lightgbm", "catboost", "onnx", "mlflow"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
-
-    def _given(self, *keys: str) -> list[str]:
-        return [key for key in keys if getattr(self, key) is not None]
-
-    def _at_most_one(self, *keys: str) -> None:
-        if len(given := self._given(*keys)) > 1:
-            raise ValueError(f"give only one of {' and '.join(given)}")
 
 
 class Audit(Section):
@@ -119,7 +89,7 @@ class Feature(Section):
     """The name shown in the report."""
     unit: Text | None = None
     """The unit shown after each value."""
-    type: Annotated[Literal["numeric", "categorical", "date"], AnyCase] | None = None
+    type: Annotated[Literal["numeric", "categorical", "date", "text"], AnyCase] | None = None
     """Overrides the type read from the data."""
     levels: Annotated[list[Text], Field(min_length=1, max_length=limits.LEVELS)] | None = None
     """Every level of a category, in the order that the model was trained with."""
@@ -154,7 +124,7 @@ class Selector(Section):
         return self
 
 
-class Instance(Selector):
+class InstanceSpec(Selector):
     name: Text | None = None
     """The name in the report; by default the id, else "row N"."""
     pick: Annotated[Pick, AnyCase] | None = None
@@ -178,7 +148,7 @@ class Instance(Selector):
         return self
 
 
-class Model(Section):
+class ModelSpec(Section):
     path: Text | None = None
     """A model file or MLflow folder."""
     callable: Text | None = None
@@ -199,6 +169,8 @@ class Model(Section):
     """The model's columns, in its order, where it does not name them."""
     classes: Annotated[list[Text], Field(min_length=2)] | None = None
     """The class labels, in the model's order, where it does not name them."""
+    rounds: Annotated[Literal["best", "all"] | int | None, BeforeValidator(_rounds)] = None
+    """Which of a booster's rounds predict: best, all or a number."""
     label: Text | None = None
     """The name shown in the report."""
     cache: bool | None = None
@@ -391,7 +363,7 @@ Check = CheckMonotone | CheckContribution | CheckNotAReason | CheckAgreement | C
 
 
 class Report(Section):
-    formats: Annotated[list[Annotated[Format, AnyCase]], BeforeValidator(_listed)] | None = None
+    formats: Annotated[list[Annotated[Format, AnyCase]], OneOrMore] | None = None
     """What to write beside results.json and the CSVs; by default html and pdf."""
     top: Annotated[int, Field(ge=1)] = 12
     """Features shown for each instance; the rest share one row."""
@@ -417,13 +389,13 @@ class Spec(Section):
     features: dict[Text, Feature] = {}
     groups: dict[Text, Names] = {}
     """Features that count as one Shapley player."""
-    constraints: Annotated[list[Expression], BeforeValidator(_listed)] = []
+    constraints: Annotated[list[Expression], OneOrMore] = []
     """What real rows always satisfy."""
-    models: Annotated[dict[Text, Model], Field(min_length=1)]
+    models: Annotated[dict[Text, ModelSpec], Field(min_length=1)]
     """The first is the model under audit."""
     output: Output = Output()
     decision: Decision | None = None
-    instances: Annotated[list[Instance], Field(min_length=1, max_length=limits.INSTANCES)]
+    instances: Annotated[list[InstanceSpec], Field(min_length=1, max_length=limits.INSTANCES)]
     shapley: Shapley = Shapley()
     profiles: Profiles = Profiles()
     comparisons: list[Annotated[Comparison, Field(discriminator="compare")]] | None = None

@@ -40,7 +40,7 @@ def load(tmp_path: Path, loans):
         frame = loans if data is None else data
         declared = {name: schema.Feature(levels=found) for name, found in (levels or {}).items()}
         table = load_table(frame, schema.Data(target=target), declared)
-        opened = open_model("m", schema.Model(**keys), tmp_path, given)
+        opened = open_model("m", schema.ModelSpec(**keys), tmp_path, given)
         features = [name for name in frame if name not in OUTCOMES]
         return bind(opened, table, features=features, seed=seed, explained_class=explain, declared_levels=declared)
 

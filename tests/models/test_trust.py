@@ -35,13 +35,13 @@ def marking_pickle(marker):
 )
 def test_no_code_refuses_whatever_could_run_code(keys, tmp_path):
     with pytest.raises(InputError, match="--no-code refuses"):
-        refuse_code("m", schema.Model(**keys), tmp_path)
+        refuse_code("m", schema.ModelSpec(**keys), tmp_path)
 
 
 @pytest.mark.parametrize("ending", ["json", "ubj", "txt", "cbm", "onnx", "skops"])
 def test_a_pickle_with_a_safe_ending_is_never_unpickled(ending, load, tmp_path):
     (tmp_path / f"m.{ending}").write_bytes(marking_pickle(tmp_path / "ran"))
-    refuse_code("m", schema.Model(path=f"m.{ending}"), tmp_path)
+    refuse_code("m", schema.ModelSpec(path=f"m.{ending}"), tmp_path)
     with pytest.raises(InputError, match=f"m.{ending}"):
         load(path=f"m.{ending}")
     assert not (tmp_path / "ran").exists()

@@ -1,0 +1,1 @@
+"""Which values and rows the data make plausible."""

@@ -1,0 +1,1 @@
+"""Ceteris paribus profiles, and what is read from them."""

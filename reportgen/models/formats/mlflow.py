@@ -1,0 +1,93 @@
+"""A local MLflow model folder. The model inside is opened directly, since MLflow would predict labels."""
+
+import json
+import os
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from reportgen.errors import InputError, require
+from reportgen.models.assemble import assemble
+from reportgen.models.formats import pickle as from_pickle
+from reportgen.models.formats import skops as from_skops
+from reportgen.models.formats.table import FORMATS
+from reportgen.models.inputs import Cast, Converter, Inputs, Texts
+from reportgen.models.model import Model
+from reportgen.models.opened import Binding, Opened
+from reportgen.models.user_code import Reopened, Scope, Scoped
+from reportgen.models.versions import mismatch
+
+_FLAVORS = ("sklearn", "xgboost", "lightgbm", "catboost", "onnx", "statsmodels")
+_SIGNATURE_TYPES: dict[str, Converter] = {
+    "double": Cast("float64"),
+    "float": Cast("float32"),
+    "integer": Cast("int32"),
+    "long": Cast("int64"),
+    "string": Texts(),
+}
+
+
+def read(path: Path, folder: Path) -> Opened:
+    if not (path / "MLmodel").is_file():
+        raise InputError(f"{path.name} has no MLmodel file. Give a model file, or the folder that holds MLmodel.")
+    described = yaml.safe_load((path / "MLmodel").read_bytes())
+    flavors = described["flavors"]
+    signature = json.loads((described.get("signature") or {}).get("inputs") or "[]")
+    types = {entry["name"]: entry["type"] for entry in signature if isinstance(entry.get("name"), str)}
+    types = {name: kind for name, kind in types.items() if kind != "tensor"}
+    name = next((name for name in _FLAVORS if name in flavors), None)
+    if name is None:
+        code = flavors.get("python_function", {}).get("code")
+        scope_folder = _inside(path, code) if code else folder
+        return _python_model(Reopened(partial(_load, path.resolve(), scope_folder.resolve()), path), types)
+    opened = _native(name, flavors[name], path, folder)
+    return replace(opened, columns=opened.columns or tuple(types) or None)
+
+
+def wrap(model: Any) -> Opened:
+    raise InputError("Give the MLflow model's folder as path, or the model inside it (get_raw_model()).")
+
+
+def _inside(path: Path, name: str) -> Path:
+    if os.path.isabs(name) or ".." in Path(name).parts:
+        raise InputError(f"Its MLmodel file points outside the folder, to {name}. Save the model again.")
+    return path / name
+
+
+def _native(name: str, flavor: dict[str, Any], path: Path, folder: Path) -> Opened:
+    file = _inside(path, flavor.get("pickled_model") or flavor["data"])
+    code = _inside(path, flavor["code"]) if flavor.get("code") else folder
+    if file.suffix == ".skops":
+        # The folder may run code in any case, so the types that it vouches for are taken on its word.
+        trusted = flavor.get("skops_trusted_types") or ()
+        return from_pickle.read(file, code, partial(from_skops.load, also_trusted=trusted))
+    if name in ("sklearn", "statsmodels") or file.suffix == ".pkl":
+        opened = from_pickle.read(file, code)
+    else:
+        opened = FORMATS[name].reader().read(file, folder)
+    if name not in ("lightgbm", "statsmodels"):  # the others record their version in the file itself
+        return opened
+    saved = flavor.get("lgb_version") or flavor.get("statsmodels_version")
+    differs = mismatch(name, saved, require(name, name, "This MLflow model").__version__)
+    return replace(opened, version_mismatches={**opened.version_mismatches, **differs})
+
+
+def _load(path: Path, folder: Path) -> Scoped:
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # read when the library is imported, and on each event
+    pyfunc = require("mlflow.pyfunc", "mlflow-skinny", "An MLflow Python model")
+    scope = Scope(folder)
+    with scope.entered():
+        return Scoped(scope, pyfunc.load_model(str(path), suppress_warnings=True).predict)
+
+
+def _python_model(predict: Reopened, types: dict[str, str]) -> Opened:
+    def adapt(binding: Binding) -> Model:
+        # MLflow refuses whole numbers where its signature says double, and the like.
+        converters = tuple(_SIGNATURE_TYPES.get(types.get(name, "")) for name in binding.names)
+        prepare = Inputs(binding.names, converters, "frame")
+        return assemble(binding, "MLflow Python model", prepare, predict, "unknown")
+
+    return Opened(adapt, tuple(types) or None, modules=frozenset({"mlflow"}), self_contained=False)

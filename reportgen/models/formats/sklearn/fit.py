@@ -1,0 +1,186 @@
+"""Trains an estimator class on the data, behind imputing, encoding and scaling."""
+
+import hashlib
+import warnings
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reportgen.data.table import label
+from reportgen.errors import InputError
+from reportgen.models.assemble import assemble
+from reportgen.models.fingerprint import digest
+from reportgen.models.formats.sklearn.estimator_class import build
+from reportgen.models.formats.sklearn.load import precision, prediction_method
+from reportgen.models.guard import blamed
+from reportgen.models.inputs import Converter, Days, Inputs, Levels, Numbers
+from reportgen.models.model import Model
+from reportgen.models.opened import Binding, Opened
+from reportgen.models.parts import library_of, on_one_thread, parts
+from reportgen.models.user_code import Scope, Scoped
+
+_TREES = ("Tree", "Forest", "GradientBoosting", "AdaBoost", "XGB", "LGBM", "CatBoost", "Dummy")
+# Their default margins, kernels and step sizes suit a target of about unit size.
+_NEED_UNIT_TARGET = ("SVR", "MLPRegressor", "GaussianProcessRegressor", "KernelRidge", "SGDRegressor")
+_MOST_DUMMIES = 100  # for one column; bounds the memory of a dense batch
+_FOLDS = 5
+_TINY = 1e-4  # trees take smaller differences in the target for rounding, and never split
+
+
+def open_class(path: str, params: dict[str, Any], folder: Path) -> Opened:
+    scope = Scope(folder)
+    estimator = build(path, params, scope, seed=0)
+    if _role(estimator) not in ("classifier", "regressor"):
+        raise InputError(f"{path} is neither a classifier nor a regressor, so it cannot predict the target.")
+    modules = frozenset({"sklearn", *map(library_of, parts(estimator))})
+    # The fingerprint holds the params as text, which says too little of an object or of a file's content.
+    spelled_out = {library_of(part) for part in parts(params)} == {"builtins"}
+    reads_files = any(word in key for key in params for word in ("file", "forced", "input_borders"))
+    self_contained = spelled_out and not reads_files and not scope.modules
+    return Opened(partial(_train, path, params, scope), modules=modules, self_contained=self_contained)
+
+
+def _role(estimator: Any) -> str:
+    from sklearn.base import is_classifier, is_regressor
+
+    with blamed(f"{type(estimator).__name__} is not a scikit-learn estimator", "Derive it from BaseEstimator."):
+        return "classifier" if is_classifier(estimator) else "regressor" if is_regressor(estimator) else ""
+
+
+def _is_trees(estimator: Any) -> bool:
+    return any(word in type(estimator).__name__ for word in _TREES)
+
+
+def _train(path: str, params: dict[str, Any], scope: Scope, binding: Binding) -> Model:
+    from sklearn.pipeline import Pipeline
+
+    estimator = on_one_thread(build(path, params, scope, binding.seed), shared=False)
+    name, is_classifier = type(estimator).__name__, _role(estimator) == "classifier"
+    rows = _training_rows(binding)
+    prepare = Inputs(binding.names, tuple(_converter(binding, rows[c]) for c in binding.columns), "float64")
+    inputs = prepare(rows[list(binding.columns)])
+    target = rows[binding.training.target]
+    classes, answers = _classes(target, estimator) if is_classifier else (None, _numbers(target, name))
+    preprocess = _preprocessing(binding, prepare, inputs, scale=not _is_trees(estimator))
+    pipeline = Pipeline([("preprocess", preprocess), ("model", _completed(binding, estimator, answers))])
+    with (
+        blamed(f"{name} could not be trained", "Check its params."),
+        scope.entered() if scope.modules else nullcontext(),  # else a library could import the spec's files
+        warnings.catch_warnings(record=True, action="always") as caught,
+    ):
+        pipeline.fit(inputs, answers)
+    if any(warning.category.__name__ == "ConvergenceWarning" for warning in caught or ()):
+        binding.notes.append("Its training stopped before it converged; a larger max_iter may help.")
+    predict, returns = prediction_method(pipeline)
+    model = assemble(binding, name, prepare, Scoped(scope, predict) if scope.modules else predict, returns, classes)
+    content = hashlib.sha256(inputs.tobytes() + pd.util.hash_array(answers).tobytes()).hexdigest()
+    return replace(
+        model,
+        estimator=pipeline,
+        precision=precision(pipeline) or model.precision,
+        trained_on=rows.index.to_numpy(dtype=np.int64),
+        fingerprint=digest(binding.seed, content, classes),
+    )
+
+
+def _training_rows(binding: Binding) -> pd.DataFrame:
+    frame, target = binding.training.frame, binding.training.target
+    if target is None:
+        raise InputError("fit needs something to predict. Set data.target.")
+    if absent := [column for column in (*binding.columns, target) if column not in frame]:
+        raise InputError(f"The training rows lack the column '{absent[0]}'.", ("models", binding.name, "train"))
+    rows = frame[frame[target].notna()]
+    left_out = [f"{len(frame) - len(rows):,} with no target"] if len(rows) < len(frame) else []
+    if binding.spec.holdout is not None:
+        held = max(round(binding.spec.holdout * len(rows)), 1)
+        rows = rows.iloc[np.sort(np.random.default_rng(binding.seed).permutation(len(rows))[held:])]
+        left_out.append(f"{held:,} to measure it on")
+    if len(rows) < 2:
+        raise InputError(f"It needs two or more training rows with a target, and has {len(rows)}.")
+    without = f", leaving aside {' and '.join(left_out)}" if left_out else ""
+    binding.notes.append(f"It was trained for this report on {len(rows):,} rows{without}.")
+    return rows
+
+
+def _converter(binding: Binding, column: pd.Series) -> Converter:
+    kind = binding.table.kinds[column.name]
+    if kind != "categorical":
+        return Days() if kind == "date" else Numbers()
+    levels = tuple(sorted({label(value) for value in column.dropna().unique()}))
+    binding.known_levels[column.name] = frozenset(levels)
+    if len(levels) >= _MOST_DUMMIES:
+        binding.notes.append(f"The rarest levels of '{column.name}' count as one, to leave {_MOST_DUMMIES}.")
+    return Levels("code", levels, unseen=-1)
+
+
+def _classes(target: pd.Series, estimator: Any) -> tuple[list[Any], Any]:
+    """The sorted classes, and the target as the estimator takes it."""
+    values = np.array(target.tolist())
+    if values.dtype.kind == "f" and (values % 1).any():
+        raise InputError(f"It is a classifier, but '{target.name}' holds fractions. Use a regressor.")
+    classes, codes = np.unique(values, return_inverse=True)
+    if len(classes) < 2:
+        raise InputError(f"Its training rows hold only the class '{label(classes[0])}'. It needs two or more.")
+    # The labels themselves let class_weight name them, but these libraries want numbers.
+    as_codes = {"xgboost", "catboost"} & set(map(library_of, parts(estimator)))
+    labels = values.astype(object) if values.dtype.kind == "U" else values
+    return classes.tolist(), codes if as_codes else labels
+
+
+def _numbers(target: pd.Series, name: str) -> Any:
+    try:
+        return target.astype(object).to_numpy(dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{name} is a regressor, but '{target.name}' holds values such as '{label(target.iloc[0])}'. "
+            "Use a classifier."
+        ) from error
+
+
+def _preprocessing(binding: Binding, prepare: Inputs, inputs: Any, scale: bool) -> Any:
+    from sklearn.compose import ColumnTransformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    categories = [i for i, convert in enumerate(prepare.converters) if isinstance(convert, Levels)]
+    numbers = [i for i in range(len(binding.columns)) if i not in categories]
+    if gaps := [binding.columns[i] for i in numbers if np.isnan(inputs[:, i]).any()]:
+        binding.notes.append(
+            f"It reads a gap as the training median, with a flag that the value is missing, in: {', '.join(gaps)}."
+        )
+    impute = SimpleImputer(strategy="median", keep_empty_features=True, add_indicator=True)
+    many = any(len(levels) >= _MOST_DUMMIES for levels in binding.known_levels.values())
+    encode = OneHotEncoder(handle_unknown="ignore", sparse_output=False, max_categories=_MOST_DUMMIES if many else None)
+    steps = [
+        ("numbers", make_pipeline(impute, StandardScaler()) if scale else impute, numbers),
+        ("categories", encode, categories),
+    ]
+    return ColumnTransformer([step for step in steps if step[2]])
+
+
+def _completed(binding: Binding, estimator: Any, answers: Any) -> Any:
+    """The estimator with what it lacks: probabilities, or a target of unit size."""
+    centre = type(estimator).__name__.endswith(_NEED_UNIT_TARGET)
+    if centre or (_is_trees(estimator) and _role(estimator) == "regressor" and 0 < answers.std() < _TINY):
+        from sklearn.compose import TransformedTargetRegressor
+        from sklearn.preprocessing import StandardScaler
+
+        binding.notes.append("Its target was standardised for training; predictions are in the target's units.")
+        return TransformedTargetRegressor(estimator, transformer=StandardScaler(with_mean=centre), check_inverse=False)
+    if _role(estimator) == "regressor" or hasattr(estimator, "predict_proba"):
+        return estimator
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.model_selection import StratifiedKFold
+
+    folds = min(_FOLDS, int(pd.Series(answers).value_counts().min()))
+    if folds < 2:
+        raise InputError("It gives no probabilities, and calibrating it needs two or more rows of each class.")
+    binding.notes.append(f"Its scores were calibrated to probabilities (sigmoid, {folds}-fold cross-validation).")
+    split = StratifiedKFold(folds, shuffle=True, random_state=binding.seed)
+    return CalibratedClassifierCV(estimator, cv=split, ensemble=False)

@@ -1,0 +1,115 @@
+"""Fitted objects that follow scikit-learn's conventions: pipelines, searches and users' own classes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from reportgen.errors import InputError, ModelError
+from reportgen.models.assemble import FLOAT32, Returns, assemble
+from reportgen.models.formats.callable import open_function
+from reportgen.models.formats.sklearn.pipelines import column_names, dropped_columns, final_step, needs_of, unwrapped
+from reportgen.models.inputs import inputs_for
+from reportgen.models.model import Model
+from reportgen.models.opened import Binding, Opened
+from reportgen.models.parts import library_of, parts
+
+
+def wrap(estimator: Any) -> Opened:
+    if isinstance(estimator, type) or not any(hasattr(estimator, name) for name in ("predict", "predict_proba")):
+        if callable(estimator) and not isinstance(estimator, type):
+            name = getattr(estimator, "__name__", type(estimator).__name__)
+            return open_function(estimator, f"Python function {name}")
+        raise InputError(
+            f"It is a {type(estimator).__name__} with no predict method, not a fitted model. Save the model "
+            "alone, or write a callable that takes it out and predicts."
+        )
+    _require_fitted(estimator)
+    names = column_names(estimator)
+    width = None if names else getattr(estimator, "n_features_in_", None) or None
+    adapt = partial(_adapt, estimator, names, width)
+    return Opened(adapt, names, width, ignored=dropped_columns(estimator))
+
+
+def _require_fitted(estimator: Any) -> None:
+    if library_of(last := final_step(estimator)) == "sklearn":
+        from sklearn.exceptions import NotFittedError
+        from sklearn.utils.validation import check_is_fitted
+
+        try:
+            check_is_fitted(last)
+        except NotFittedError as error:
+            raise InputError("It has not been fitted. Fit it first, or name its class under fit.") from error
+
+
+def _adapt(estimator: Any, names: tuple[str, ...] | None, width: int | None, binding: Binding) -> Model:
+    by_name = dict(zip(names or binding.names, needs_of(estimator, len(names or binding.names)), strict=True))
+    needs = [by_name[name] for name in binding.names]
+    array = "float64" if all(need.form == "number" for need in needs) else "object"
+    predict, returns = prediction_method(estimator)
+    # XGBoost's classes are always codes, whatever they stood for.
+    labelled = returns in ("probabilities", "scores") and library_of(final_step(estimator)) != "xgboost"
+    classes = estimator.classes_ if labelled else None
+
+    def attempt(container: str) -> Model:
+        prepare = inputs_for(binding, needs, container)
+        model = assemble(binding, describe(estimator), prepare, predict, returns, classes)
+        return replace(model, estimator=estimator, precision=precision(estimator) or model.precision)
+
+    if names:
+        return attempt("frame")
+    # A user's own class does not say whether it takes a frame or an array.
+    as_array = width is not None and all(need.form != "category" for need in needs)
+    try:
+        return attempt(array if as_array else "frame")
+    except ModelError as first:
+        try:
+            return attempt("frame" if as_array else array)
+        except ModelError:
+            raise first from first.__cause__
+
+
+def prediction_method(estimator: Any) -> tuple[Callable[[Any], Any], Returns]:
+    last = final_step(estimator)
+    # CatBoost takes its thread count with each call, and a pipeline passes it on.
+    direct = library_of(last) == "catboost" and not hasattr(estimator, "best_estimator_")
+    options = {"thread_count": 1} if direct else {}
+    is_classifier = getattr(estimator, "classes_", None) is not None and len(estimator.classes_) > 0
+    if hasattr(estimator, "predict_proba"):
+        if getattr(last, "objective", None) in ("binary:logitraw", "binary:hinge"):
+            raise InputError("Its objective gives no probabilities. Wrap its score in a callable.")
+        return partial(estimator.predict_proba, **options), "probabilities" if is_classifier else "unknown"
+    if is_classifier:
+        if getattr(last, "decision_function_shape", None) == "ovo" and len(estimator.classes_) > 2:
+            raise InputError("It scores pairs of classes. Save it with decision_function_shape='ovr'.")
+        if not hasattr(estimator, "decision_function"):
+            raise InputError(
+                "It gives only labels, with no probability or score to explain. Calibrate it, use soft "
+                "voting, or write a callable that returns 1 for the class of interest and 0 otherwise."
+            )
+        return estimator.decision_function, "scores"
+    role = _role(estimator)
+    if role in ("clusterer", "outlier_detector"):
+        raise InputError("It predicts cluster or outlier labels. Write a callable that returns its score.")
+    return partial(estimator.predict, **options), "values" if role == "regressor" or direct else "unknown"
+
+
+def _role(estimator: Any) -> str | None:
+    try:
+        return str(estimator.__sklearn_tags__().estimator_type)
+    except AttributeError:
+        return getattr(estimator, "_estimator_type", None)
+
+
+def describe(estimator: Any) -> str:
+    last = final_step(estimator)
+    inner = unwrapped(last)
+    name = type(last).__name__ + (f" of {type(final_step(inner[0])).__name__}" if len(inner) == 1 else "")
+    return name if last is estimator else f"{name} in a {type(estimator).__name__}"
+
+
+def precision(estimator: Any) -> float | None:
+    """That of float32 if any of its arithmetic is."""
+    weights = getattr(final_step(estimator), "coef_", None)
+    single = getattr(weights, "dtype", None) == "float32" or "xgboost" in map(library_of, parts(estimator))
+    return FLOAT32 if single else None

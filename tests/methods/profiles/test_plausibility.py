@@ -1,0 +1,152 @@
+"""The judge flags what cannot be, and little else."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from methods.profiles.cases import built, by_feature, every_type, flagged, judged, normal, sample_features
+
+
+def verdicts(sample, row, name, values):
+    return judged(sample, sample.loc[[row]], [name])[name].of(0, pd.Series(values))
+
+
+def test_the_lightest_gentoo_cannot_have_a_deep_bill():
+    penguins = sample_features("penguins")
+    lightest = penguins[penguins["species"] == "Gentoo"]["body_mass_g"].idxmin()
+    assert verdicts(penguins, lightest, "bill_depth_mm", [14.5, 17.0]) == [True, False]
+
+
+def test_the_lightest_gentoo_cannot_be_an_adelie():
+    """It has an Adelie's mass, but no Adelie has so shallow a bill."""
+    penguins = sample_features("penguins")
+    lightest = penguins[penguins["species"] == "Gentoo"]["body_mass_g"].idxmin()
+    assert verdicts(penguins, lightest, "species", ["Gentoo", "Adelie"]) == [True, False]
+
+
+def test_a_january_day_cannot_be_hot():
+    assert verdicts(sample_features("bike"), 17, "temp", [5.0, 30.0]) == [True, False]
+
+
+@pytest.mark.parametrize("name", ["bike", "penguins", "credit"])
+def test_few_held_out_values_are_flagged(name):
+    frame = sample_features(name).sample(frac=1, random_state=0)
+    folds = np.arange(len(frame)) % 5
+    flags = pd.concat(flagged(frame[folds != fold][:600], frame[folds == fold][:150]) for fold in range(5))
+    assert 0.02 <= flags.to_numpy().mean() <= 0.08
+    assert flags.mean().max() <= 0.1
+
+
+@pytest.mark.parametrize("rows", [200, 1_500])
+def test_independent_features_are_plausible_in_their_middle_and_not_far_out(rows):
+    def independent(count, seed):
+        frame = normal(count, "abcde", seed)
+        return frame.assign(b=np.exp(2 * frame["b"]), c=(3 * frame["c"]).round())
+
+    queries = independent(300, 1)
+    flags, central = flagged(independent(rows, 0), queries), normal(300, "abcde", 1).abs() < 1.645
+    assert flags.to_numpy()[central].mean() < 0.01
+    assert flagged(independent(rows, 0), queries.assign(a=4.0, d=-4.0), ["a", "d"]).all(axis=None)
+
+
+def test_few_rows_are_not_judged():
+    frame = normal(80, "ab")
+    frame.loc[49:, "b"] = np.nan
+    profiles = by_feature(built(frame, lambda rows: rows["a"])["profiles"])
+    assert set(profiles["b"]["plausible"]) == {None}
+    assert None not in profiles["a"]["plausible"]
+
+
+@pytest.mark.parametrize("regions", [3, 30])
+def test_a_level_that_never_occurs_with_another(regions):
+    region = np.random.default_rng(0).integers(regions, size=1_500)
+    frame = normal(1_500, "ab").assign(region=[f"r{code}" for code in region], office=[f"o{code}" for code in region])
+    queries = frame.drop_duplicates("region")
+    verdict = judged(frame, queries, ["office"])["office"]
+    assert verdict.levels == [[office] for office in queries["office"]]
+
+
+def test_one_empty_cell_in_a_table_of_levels():
+    random = np.random.default_rng(0)
+    frame = normal(1_500, "ab").assign(job=random.choice(list("pqrs"), 1_500), home=random.choice(list("wxyz"), 1_500))
+    frame = frame[(frame["job"] != "p") | (frame["home"] != "w")]
+    queries = frame[:200].assign(home="w")
+    flags, impossible = flagged(frame, queries, ["home"])["home"].to_numpy(), (queries["job"] == "p").to_numpy()
+    assert flags[impossible].mean() > 0.9
+    assert flags[~impossible].mean() < 0.05
+
+
+@pytest.mark.parametrize("width", [3, 50])
+def test_a_sum_of_two_features(width):
+    frame = normal(1_400, [f"x{place}" for place in range(width)])
+    frame["x2"] = frame["x0"] + frame["x1"]
+    sample, held = frame[:1_200], frame[1_200:]
+    assert flagged(sample, held, ["x2"])["x2"].mean() <= 0.1
+    assert flagged(sample, held.assign(x2=held["x2"] - np.sign(held["x2"])), ["x2"])["x2"].mean() > 0.85
+
+
+def test_a_strong_correlation_among_50_columns():
+    frame = normal(1_400, [f"x{place}" for place in range(50)])
+    frame["x1"] = frame["x0"] + 0.2 * frame["x1"]
+    sample, held = frame[:1_200], frame[1_200:]
+    assert flagged(sample, held, ["x1"])["x1"].mean() <= 0.1
+    assert flagged(sample, held.assign(x1=held["x0"] - np.sign(held["x0"])), ["x1"])["x1"].mean() > 0.9
+
+
+def test_a_gap_is_plausible_only_where_gaps_occur():
+    frame = normal(600, "ab").assign(job=["none", "fixed", "fixed"] * 200)
+    frame.loc[frame["job"] == "none", "b"] = np.nan
+    assert [verdicts(frame, row, "b", [np.nan]) for row in (0, 1)] == [[True], [False]]
+
+
+def test_a_sampled_row_does_not_vouch_for_itself():
+    frame = normal(300, "ab")
+    frame["b"] = frame["a"] + 0.1 * frame["b"]
+    frame.loc[0] = [1.5, -1.5]
+    assert verdicts(frame, 0, "b", [-1.5, 1.5]) == [False, True]
+
+
+def test_a_verdict_depends_on_no_other_query_or_feature():
+    frame = every_type()
+    together = judged(frame, frame[:9])
+    for name in ("float", "gappy", "text"):
+        alone = judged(frame, frame[4:5], [name])[name]
+        assert alone.of(0, frame[name]) == together[name].of(4, frame[name])
+
+
+def test_huge_values_are_judged_like_any_others():
+    frame = normal(200, "ab").assign(b=lambda rows: rows["a"] + 0.1 * rows["b"])
+    instances = [{"row": 5, "set": {"b": 1e300}}]
+    assert built(frame, lambda rows: rows["a"], instances=instances)["instances"][0]["realism"]["unusual"]
+    frame.loc[2] = [1.0, 1.0]
+    large, huge = (frame.assign(b=frame["b"].mask(frame.index < 2, value)) for value in (1e6, 1.7e308))
+    assert verdicts(huge, 2, "b", [1.0, 1.7e308]) == [True, False]
+    assert verdicts(huge, 2, "b", frame["b"]) == verdicts(large, 2, "b", frame["b"])
+
+
+def test_constraints_rule_points_out_and_the_plausible_range_cuts_them_off():
+    frame, spec = normal(200, "ab").assign(b=lambda rows: rows["b"] + 9), {"constraints": ["a < 0.5"]}
+    full = built(frame, lambda rows: rows["a"], **spec)["profiles"][0]
+    cut = built(frame, lambda rows: rows["a"], profiles={"range": "plausible"}, **spec)["profiles"][0]
+    kept = [value for value, flag in zip(full["grid"], full["plausible"], strict=True) if flag]
+    assert cut["grid"] == kept
+    assert max(kept) == max(value for value in full["grid"] if value < 0.5)
+
+
+def test_a_number_that_follows_only_a_category_keeps_its_whole_spread():
+    frame = normal(900, "ab").assign(kind=["p", "q", "r"] * 300)
+    frame["a"] += 3 * (frame["kind"] == "p")
+    assert 0.02 <= flagged(frame[:400], frame[400:], ["a"])["a"].mean() <= 0.08
+
+
+def test_a_sum_of_skewed_features_far_from_one_in_size():
+    frame = np.exp(normal(900, "abcd")) * 1e-9
+    frame["c"] = frame["a"] + frame["b"]
+    sample, held = frame[:700], frame[700:]
+    assert flagged(sample, held, ["c"])["c"].mean() <= 0.1
+    assert flagged(sample, held.assign(c=held["c"] / 2), ["c"])["c"].mean() > 0.9
+
+
+def test_a_sampled_row_does_not_vouch_for_its_own_pair_of_levels():
+    frame = normal(400, "ab").assign(job=list("pqrs") * 100, home=np.repeat(list("wxyz"), 100))
+    frame = frame[(frame["job"] != "p") | (frame["home"] != "w") | (frame.index == 0)]
+    assert verdicts(frame, 0, "home", ["w", "x"]) == [False, True]

@@ -1,0 +1,101 @@
+import importlib
+import runpy
+import shutil
+import sys
+from dataclasses import replace
+
+import numba
+import numpy as np
+import pytest
+from methods.shapley.shortcuts.cases import COMPLETE, GAPS, SCORE, bound, found, random_contrast
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import reportgen
+from reportgen.methods.shapley.shortcuts import columnwise, tree_libraries, walk
+from reportgen.methods.shapley.shortcuts.find import find_shortcut
+
+
+@pytest.fixture(scope="module")
+def boosted():
+    return HistGradientBoostingRegressor(max_iter=5).fit(COMPLETE, SCORE)
+
+
+def assert_refused(model, rows, reason):
+    shortcut, note = find_shortcut(model, rows, seed=0)
+    assert reason in note
+    assert shortcut is None or shortcut.offer(random_contrast(rows, 0), "prediction") is None
+
+
+def thresholds_a_hair_low(nodes):
+    nodes["threshold"] = np.nextafter(nodes["threshold"], -np.inf)
+
+
+def missing_the_other_way(nodes):
+    nodes["missing_left"] ^= True
+
+
+def columns_swapped(nodes):
+    nodes["column"] = nodes["column"].max() - nodes["column"]
+
+
+@pytest.mark.parametrize("damage", [thresholds_a_hair_low, missing_the_other_way, columns_swapped])
+def test_misread_trees_are_refused(boosted, damage, monkeypatch):
+    def misread(*arguments, read=tree_libraries.trees_of):
+        damage((trees := read(*arguments)).nodes)
+        return trees
+
+    monkeypatch.setattr(tree_libraries, "trees_of", misread)
+    assert_refused(*bound(boosted, COMPLETE), "differed from the model")
+
+
+@pytest.mark.parametrize("size", [1e-9, 1, 1e10])
+def test_a_model_that_is_not_quite_its_estimator_is_refused_at_any_size(size):
+    model, rows = bound(Ridge().fit(COMPLETE, SCORE * size), COMPLETE)
+    assert find_shortcut(model, rows, seed=0)[1] is None
+    assert_refused(replace(model, call=lambda inputs: model.call(inputs) * (1 + 1e-8)), rows, "differed")
+
+
+def test_columns_traced_wrongly_are_refused(monkeypatch):
+    monkeypatch.setitem(columnwise._RULES, "StandardScaler", lambda step, sources: sources[::-1])
+    model, rows = bound(make_pipeline(StandardScaler(), Ridge()).fit(COMPLETE, SCORE), COMPLETE)
+    assert_refused(model, rows, "transforms each column once")
+
+
+def test_a_missing_library_gives_the_install_command(boosted, monkeypatch):
+    monkeypatch.setitem(sys.modules, "treelite", None)
+    assert_refused(*bound(boosted, COMPLETE), "pip install treelite numba")
+
+
+def test_a_function_has_no_shortcut_and_no_note():
+    assert found(lambda rows: rows.debt * 2, COMPLETE)[2:] == (None, None)
+
+
+def test_rows_that_the_model_refuses_are_left_out_of_the_check():
+    _, _, shortcut, note = found(Ridge().fit(GAPS.fillna(0), SCORE), GAPS)
+    assert (shortcut.margins.route, note) == ("linear formula", None)
+
+
+def test_a_linear_model_needs_neither_numba_nor_treelite(monkeypatch):
+    model, rows = bound(Ridge().fit(COMPLETE, SCORE), COMPLETE)
+    monkeypatch.setattr(reportgen.methods.shapley, "shortcuts", reportgen.methods.shapley.shortcuts)
+    for name in [name for name in sys.modules if name.startswith("reportgen.methods.shapley.shortcuts")]:
+        monkeypatch.delitem(sys.modules, name)
+    for name in ("numba", "treelite"):
+        monkeypatch.setitem(sys.modules, name, None)
+    shortcut, note = importlib.import_module("reportgen.methods.shapley.shortcuts.find").find_shortcut(
+        model, rows, seed=0
+    )
+    assert (shortcut.margins.route, note) == ("linear formula", None)
+
+
+def test_the_walk_compiles_where_no_cache_can_be_written(tmp_path, monkeypatch):
+    # A file where each folder should be stops even root from writing there.
+    (blocked := tmp_path / "__pycache__").touch()
+    monkeypatch.setenv("HOME", str(blocked))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(blocked))
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    is_odd = runpy.run_path(shutil.copy(walk.__file__, tmp_path))["_is_odd"]
+    assert (is_odd(7), is_odd.stats.cache_path) == (1, None)
