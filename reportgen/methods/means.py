@@ -1,0 +1,72 @@
+"""Means and quantiles over rows. `weights=None` counts every row once, and a row of weight 0 counts for nothing."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from reportgen.arrays import Floats
+
+
+def mean(values: Floats, weights: Floats | None = None) -> Floats:
+    """Σ wᵢ xᵢ / Σ wᵢ over the first axis: values (n, ...) and weights (n,) give shape (...)."""
+    means: Floats
+    if weights is None:
+        means = values.mean(axis=0)
+    else:
+        counted = weights > 0
+        means = np.average(values[counted], axis=0, weights=weights[counted])
+    return means
+
+
+def effective_size(weights: Floats) -> float:
+    """(Σw)² / Σw², the number of equally weighted rows whose mean is as precise (Kish, Survey Sampling, 1965)."""
+    relative = weights / weights.max()  # so that the squares neither overflow nor vanish
+    return float(relative.sum() ** 2 / (relative**2).sum())
+
+
+def standard_error(values: Floats, weights: Floats | None = None, population: int | None = None) -> Floats:
+    """The standard error of `mean`: values (n, ...) and weights (n,) give shape (...).
+
+    It is s √((1 − n / N) / m), where m is the effective size and s² the weighted variance times m / (m − 1). The n
+    rows were drawn with equal chances and without replacement from `population` rows, N; None is an endless one.
+    The error is 0 for the whole population, and otherwise NaN where only one row counts.
+    """
+    rows = len(values)
+    if population is not None and rows >= population:
+        return np.zeros(values.shape[1:])
+    correction = 1.0 if population is None else 1 - rows / population
+    size = rows if weights is None else effective_size(weights)
+    if size <= 1:
+        return np.full(values.shape[1:], np.nan)
+    if weights is None:
+        deviation = values.std(axis=0, ddof=1)
+    else:
+        variance = mean((values - mean(values, weights)) ** 2, weights)
+        deviation = np.sqrt(variance * size / (size - 1))
+    errors: Floats = deviation * np.sqrt(correction / size)
+    return errors
+
+
+def quantiles(values: Floats, shares: ArrayLike, weights: Floats | None = None) -> Floats:
+    """Quantiles of values (n,), in the shape of `shares`, interpolated as `numpy.quantile` does by default.
+
+    Whole-number weights give the quantiles of repeated rows. Weights that average less than 1 are first scaled to
+    average 1, so that they need not be counts.
+    """
+    levels = np.asarray(shares, dtype=float)
+    if weights is None:
+        return np.asarray(np.quantile(values, levels))
+    counted = np.flatnonzero(weights > 0)
+    order = counted[np.argsort(values[counted], kind="stable")]
+    ascending, counts = values[order], weights[order].astype(float)
+    counts /= min(counts.mean(), 1)
+    # Laid end to end, each row is as long as its weight. A quantile is the mean over a window of length 1.
+    ends = np.cumsum(counts)
+    result = np.empty(levels.shape)
+    for index, share in np.ndenumerate(levels):
+        start = share * (ends[-1] - 1)
+        first = np.searchsorted(ends, start, side="right")
+        overlaps = np.diff(np.minimum(ends[first:] - start, 1), prepend=0)
+        inside = overlaps > 0
+        # Summing differences keeps a quantile among equal values exactly at that value.
+        result[index] = ascending[first] + overlaps[inside] @ (ascending[first:][inside] - ascending[first])
+    return result
