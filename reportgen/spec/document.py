@@ -48,8 +48,8 @@ class Source:
 
     def _describe(self, problem: InputError) -> str:
         key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem.key).lstrip(".")
-        placed = self.path and (key or isinstance(problem, yaml_tree.LineError))
-        place = f"{self.path}:{self._line(problem)}" if placed else ""
+        has_line = bool(key) or isinstance(problem, yaml_tree.LineError)
+        place = f"{self.path}:{self._line(problem)}" if self.path and has_line else ""
         return ": ".join(part for part in (place, key, problem.message) if part)
 
 
@@ -108,23 +108,23 @@ def _decode(content: bytes) -> str:
 
 def _as_yaml(spec: Mapping[str, Any]) -> bytes:
     try:
-        plain = json.loads(json.dumps(dict(spec), default=str))
+        content = json.loads(json.dumps(dict(spec), default=str))
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"The spec must hold plain keys and values: {error}.") from error
-    return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True).encode()
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True).encode()
 
 
-def _tidy(value: Any, key: Key) -> Any:
+def _without_empty_keys(value: Any, key: Key) -> Any:
     """A section left empty counts as not given. Under the keys where null is a value, it stays."""
     if len(key) > 2 and key[2] in ("params", "set", "values") and key[0] in ("models", "instances"):
         return value
     if isinstance(value, list):
-        return [_tidy(item, (*key, index)) for index, item in enumerate(value)]
+        return [_without_empty_keys(item, (*key, index)) for index, item in enumerate(value)]
     if not isinstance(value, Mapping):
         return value
     if key in (("models",), ("features",)) or key[-1:] == ("references",):
-        return {name: _tidy({} if item is None else item, (*key, name)) for name, item in value.items()}
-    return {name: _tidy(item, (*key, name)) for name, item in value.items() if item is not None}
+        return {name: _without_empty_keys({} if item is None else item, (*key, name)) for name, item in value.items()}
+    return {name: _without_empty_keys(item, (*key, name)) for name, item in value.items() if item is not None}
 
 
 def _validate(content: Any, source: Source, given_models: Sequence[str], problems: Problems) -> Document:
@@ -133,7 +133,7 @@ def _validate(content: Any, source: Source, given_models: Sequence[str], problem
             raise yaml_tree.LineError("a spec is a mapping with the keys data, models and instances", 1)
         try:
             defaults: dict[str, Any] = {"models": {name: {} for name in given_models}} if given_models else {}
-            spec = Spec.model_validate(defaults | _tidy(content, ()))
+            spec = Spec.model_validate(defaults | _without_empty_keys(content, ()))
         except ValidationError as error:
             problems.found += explain(error)
         problems.raise_any()

@@ -9,9 +9,13 @@ from reportgen.spec.expression import parse
 
 
 def _as_text(value: Any) -> Any:
-    if value is None or isinstance(value, bool):
-        return {None: "null", True: "true", False: "false"}[value]
-    return value if isinstance(value, list | tuple | dict | set) else str(value)
+    if value is None:
+        return "null"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, list | tuple | dict | set):
+        return value  # for validation to refuse
+    return str(value)
 
 
 def _parses(expression: str) -> str:
@@ -23,18 +27,18 @@ def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
-def _listed(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
 # A scalar stays text until the column that it belongs to decides its type.
 Text = Annotated[str, BeforeValidator(_as_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
-Texts = Annotated[list[Text], BeforeValidator(_listed)]
-Names = Annotated[list[Text], BeforeValidator(_listed), Field(min_length=1)]
+Texts = Annotated[list[Text], BeforeValidator(as_list)]
+Names = Annotated[list[Text], BeforeValidator(as_list), Field(min_length=1)]
 Expression = Annotated[str, AfterValidator(_parses)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$"), BeforeValidator(_lower)]
 AnyCase = BeforeValidator(_lower)
-OneOrMore = BeforeValidator(_listed)
+OneOrMore = BeforeValidator(as_list)
 
 
 class Section(BaseModel):
@@ -46,5 +50,6 @@ class Section(BaseModel):
         return [key for key in keys if getattr(self, key) is not None]
 
     def _at_most_one(self, *keys: str) -> None:
-        if len(given := self._given(*keys)) > 1:
+        given = self._given(*keys)
+        if len(given) > 1:
             raise ValueError(f"give only one of {' and '.join(given)}")

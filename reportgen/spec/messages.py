@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -11,7 +11,7 @@ from reportgen.errors import InputError, Key, suggest
 from reportgen.spec.fields import Section
 from reportgen.spec.schema import Spec
 
-_MOST = 100
+_MOST_ERRORS = 100
 _TAGS = {"comparisons": "compare", "checks": "check"}
 _EXPECTED = {
     "model_type": "keys and values, such as {key: value}",
@@ -29,11 +29,12 @@ _EXPECTED = {
 
 
 def explain(error: ValidationError) -> list[InputError]:
-    return [_explain(details) for details in error.errors()[:_MOST]]
+    return [_explain(details) for details in error.errors()[:_MOST_ERRORS]]
 
 
 def _explain(details: ErrorDetails) -> InputError:
-    location, kind, given, context = details["loc"], details["type"], details["input"], details.get("ctx", {})
+    location, kind = details["loc"], details["type"]
+    given, context = details["input"], details.get("ctx", {})
     # Pydantic puts the kind of a comparison or check into the location, where the spec has no such key.
     key: Key = (*location[:2], *location[3:]) if location and location[0] in _TAGS else location
     if kind == "extra_forbidden":
@@ -72,7 +73,8 @@ def _keys_at(location: Key) -> list[str]:
             sections = [section for section in sections if part in _tags(section)]
         else:
             annotation = fields[part].annotation
-            sections, named_entry = (list(_sections_in(annotation)), getattr(annotation, "__origin__", None) is dict)
+            sections = list(_sections_in(annotation))
+            named_entry = get_origin(annotation) is dict  # so the next part is a name of the user's choosing
     return [field.alias or name for name, field in sections[0].model_fields.items()]
 
 
