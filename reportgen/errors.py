@@ -32,6 +32,10 @@ class PinError(InputError):
     """A file's SHA-256 is not the one that the spec pins."""
 
 
+class WorkLostError(InputError):
+    """A worker or a scheduler went away before the tasks were done."""
+
+
 class SpecError(InputError):
     """Every fault found in one pass over a spec."""
 
@@ -72,7 +76,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence to append to "unknown ..." messages: the nearest spelling, or else the choices."""
     choices = list(known)
     by_folded = {choice.casefold(): choice for choice in choices}
-    if close := difflib.get_close_matches(name.casefold()[:200], by_folded, n=1):
+    close = difflib.get_close_matches(name.casefold()[:200], by_folded, n=1)
+    if close:
         return f" Did you mean '{by_folded[close[0]]}'?"
     more = ", ..." if len(choices) > 15 else ""
     return f" Choose from: {', '.join(choices[:15])}{more}." if choices else ""

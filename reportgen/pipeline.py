@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from reportgen import provenance
+from reportgen import destinations, provenance
 from reportgen.audit.review import reviewed
 from reportgen.errors import InputError, Problems, suggest
 from reportgen.render.files import render, usable_formats
-from reportgen.render.folder import check_writable, publish
+from reportgen.render.folder import is_same_file, publish, write_file
+from reportgen.render.junit import as_junit
 from reportgen.results import store
 from reportgen.results.records import Input, Provenance, Results
 from reportgen.runner.cache import Cache
@@ -26,16 +27,26 @@ if TYPE_CHECKING:
 _TOLD_AT_ONCE = ("assumption", "version-mismatch", "nondeterministic-model", "unseen-level")
 
 
+@dataclass(frozen=True)
+class Workload:
+    """What is left to compute once the cache has given what it holds."""
+
+    pending: "list[Task[Any]]"
+    cached_count: int
+    data: "pd.DataFrame"  # to time the models on
+    jobs: int | None  # None on a cluster
+
+
 class Progress:
     """Hears how a build is going. This one says nothing."""
 
     def stage(self, text: str) -> None:
         pass
 
-    def planned(self, tasks: "list[Task[Any]]") -> None:
+    def started(self, workload: Workload) -> None:
         pass
 
-    def finished(self, task: "Task[Any]", cached: bool) -> None:
+    def finished(self, task: "Task[Any]") -> None:
         pass
 
 
@@ -63,15 +74,25 @@ class Built:
     warnings: list[str]
 
 
-def build(document: Document, options: Options, out: Path, formats: Collection[str] | None) -> Built:
+def build(
+    document: Document, options: Options, out: Path, formats: Collection[str] | None, junit: Path | None = None
+) -> Built:
     """Whatever would stop the files from being written is found before any computing."""
     usable, warnings = usable_formats(document.spec.report.formats if formats is None else formats)
-    check_writable(out)
+    destinations.check_build(document, out, usable, junit)
     results = compute(document, options)
     options.progress.stage("Drawing the report")
     rendered = render(results, usable, document.templates)
-    publish(out, rendered.files)
-    warnings += [f"{one.model or 'data'}: {one.message}" for one in results.caveats if one.code in _TOLD_AT_ONCE]
+    approved_reports = destinations.baselines_of(document)
+    if junit and is_same_file(junit.parent, out):
+        publish(out, rendered.files | {junit.name: as_junit(results)}, approved_reports)
+    else:
+        publish(out, rendered.files, approved_reports)
+        if junit:
+            write_file(junit, as_junit(results))
+    for caveat in results.caveats:
+        if caveat.code in _TOLD_AT_ONCE:
+            warnings.append(f"{caveat.model or 'data'}: {caveat.message}")
     return Built(results, [out / name for name in rendered.files], warnings + rendered.warnings)
 
 
@@ -121,24 +142,42 @@ def _numbers(document: Document, options: Options, inputs: list[Input]) -> Resul
     cache = Cache() if options.cache else None
     computed_part = document.spec.model_dump(exclude={"title", "audit", "report"})
     key = repr([computed_part, inputs])
-    whole = cache if all(one.sha256 for one in inputs) else None
-    if whole and (stored := whole.get(key)):
+    results_cache = cache if all(file.sha256 for file in inputs) else None
+    stored = results_cache.get(key) if results_cache else None
+    if stored:
         options.progress.stage("Nothing that the numbers depend on has changed; they come from the cache")
         return Results.model_validate_json(stored)
 
-    from reportgen.planner.rows import naming_rows
-    from reportgen.runner.run import run
-
     planned = _plan(document, options)
-    options.progress.planned(planned.tasks)
-    with naming_rows(planned.study.table):
-        run(planned.tasks, cache, options.jobs, options.scheduler, options.progress.finished)
-    if inputs != provenance.computed_inputs(document, options.data is not None, options.models):
-        raise InputError("An input file changed while the report was being built. Build it again.")
-    results = planned.assemble().revised(provenance=Provenance(packages=provenance.package_versions(planned.packages)))
-    if whole and all(task.cacheable for task in planned.tasks):
-        whole.put(key, results.model_dump_json().encode())
+    try:
+        _run_tasks(planned, options, cache)
+        if inputs != provenance.computed_inputs(document, options.data is not None, options.models):
+            raise InputError("An input file changed while the report was being built. Build it again.")
+        packages = provenance.package_versions(planned.packages)
+        results = planned.assemble().revised(provenance=Provenance(packages=packages))
+        if results_cache and all(task.cacheable for task in planned.tasks):
+            results_cache.put(key, results.model_dump_json().encode())
+    finally:
+        if cache and cache.has_grown:
+            cache.trim()
     return results
+
+
+def _run_tasks(planned: "Plan", options: Options, cache: Cache | None) -> None:
+    from reportgen.planner.rows import naming_rows
+    from reportgen.runner.run import restore, run
+
+    pending = restore(planned.tasks, cache)
+    options.progress.started(
+        Workload(
+            pending=pending,
+            cached_count=len(planned.tasks) - len(pending),
+            data=planned.study.table.frame,
+            jobs=None if options.scheduler else options.jobs,
+        )
+    )
+    with naming_rows(planned.study.table):
+        run(pending, cache, options.jobs, options.scheduler, options.progress.finished)
 
 
 def _baseline(document: Document, path: str) -> Results | str:

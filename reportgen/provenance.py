@@ -36,7 +36,8 @@ _LOGO_TYPES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".svg": "svg+xml"
 
 def computed_inputs(document: Document, data_in_memory: bool, models_in_memory: Collection[str]) -> list[Input]:
     """What the numbers depend on, with pins checked."""
-    replaced = [*(["data"] if data_in_memory else []), *(f"model {name}" for name in models_in_memory)]
+    replaced = ["data"] if data_in_memory else []
+    replaced += [f"model {name}" for name in models_in_memory]
     problems = Problems()
     if data_in_memory and document.spec.data.sha256:
         problems.add("a DataFrame cannot match a sha256. Remove the pin, or use the file.", ("data", "sha256"))
@@ -60,26 +61,37 @@ def _other_files(document: Document) -> list[NamedFile]:
     return files
 
 
+def named_files(document: Document) -> list[NamedFile]:
+    """Every file and folder that the spec names."""
+    return [*computed_from(document.spec), *_other_files(document)]
+
+
 def provenance_of(document: Document, computed: list[Input]) -> Provenance:
     problems = Problems()
-    own = Input(role="spec", path=document.name, sha256=hashlib.sha256(document.source.content).hexdigest())
+    spec_file = Input(role="spec", path=document.name, sha256=hashlib.sha256(document.source.content).hexdigest())
     others = fingerprinted(document, _other_files(document), problems)
     problems.raise_any()
-    text = document.source.content.decode("utf-8")
-    written = [str(file.path) for file in [*computed_from(document.spec), *_other_files(document)]]
-    written += [check.path for check in document.spec.checks if isinstance(check, schema.CheckBaseline)]
-    for path in sorted(written, key=len, reverse=True):
-        text = text.replace(path, document.relative(path)) if Path(path).is_absolute() else text
-    from_files = document.source.path and all(one.sha256 for one in computed)
+    if document.source.path and all(file.sha256 for file in computed):
+        command = f"reportgen build {shlex.quote(document.name)}"
+    else:
+        command = "reportgen.build(spec, data=..., models=...)"
     return Provenance(
-        inputs=[own, *computed, *others],
+        inputs=[spec_file, *computed, *others],
         platform=f"{platform.system()} {platform.machine()}",
         seed=document.spec.seed,
-        command=f"reportgen build {shlex.quote(document.name)}"
-        if from_files
-        else "reportgen.build(spec, data=..., models=...)",
-        spec=text,
+        command=command,
+        spec=_text_with_relative_paths(document),
     )
+
+
+def _text_with_relative_paths(document: Document) -> str:
+    text = document.source.content.decode("utf-8")
+    paths = [str(file.path) for file in named_files(document)]
+    paths += [check.path for check in document.spec.checks if isinstance(check, schema.CheckBaseline)]
+    for path in sorted(paths, key=len, reverse=True):
+        if Path(path).is_absolute():
+            text = text.replace(path, document.relative(path))
+    return text
 
 
 _version = cache(metadata.version)  # each call parses the package's whole description

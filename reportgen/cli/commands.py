@@ -65,20 +65,14 @@ def build(
     """Compute and write the report."""
     from reportgen import pipeline
     from reportgen.cli.progress import showing
-    from reportgen.render.folder import check_writable, publish
-    from reportgen.render.junit import as_junit
     from reportgen.spec.document import load
 
     document = load(spec)
-    if junit:
-        check_writable(junit.parent)
     with showing(quiet) as progress:
         options = pipeline.Options(
             cache=not no_cache, no_code=no_code, jobs=jobs or 1, scheduler=scheduler, progress=progress
         )
-        built = pipeline.build(document, options, out or Path("build", spec.stem), _formats(formats))
-    if junit:
-        publish(junit.parent, {junit.name: as_junit(built.results)})
+        built = pipeline.build(document, options, out or Path("build", spec.stem), _formats(formats), junit)
     for warning in built.warnings:
         remark(f"warning: {warning}")
     for check in built.results.checks:
@@ -113,12 +107,12 @@ def init(
     """Write a short commented spec that builds as it stands."""
     import shlex
 
-    from reportgen.render.folder import publish
+    from reportgen import destinations
+    from reportgen.render.folder import write_file
     from reportgen.starter import starter_spec
 
-    if out.exists():
-        raise InputError(f"{out} already exists. Remove it, or name another file with --out.")
-    publish(out.parent, {out.name: starter_spec(data, model or [], target, out, no_code).encode()})
+    destinations.check_new_spec(out)
+    write_file(out, starter_spec(data, model or [], target, out, no_code).encode())
     say(f"Wrote {out}. Build it with: reportgen build {shlex.quote(str(out))}")
 
 
@@ -133,16 +127,20 @@ def render(
     ] = None,
 ) -> None:
     """Draw a report again from its stored results."""
+    from reportgen import destinations
     from reportgen.render import files
-    from reportgen.render.folder import publish
+    from reportgen.render.folder import is_same_file, publish
     from reportgen.results import store
 
     usable, warnings = files.usable_formats(_formats(formats))
+    destinations.check_render(report, templates, out, usable)
     results = store.read(report)
-    if templates is None and any(one.role == "templates" for one in results.provenance.inputs):
+    if templates is None and any(file.role == "templates" for file in results.provenance.inputs):
         warnings.append("The report was built with its own templates. Pass --templates to draw it as it was.")
     rendered = files.render(results, usable, templates)
-    publish(out, rendered.files)
+    if is_same_file(report, out / store.RESULTS_FILE):
+        rendered.files[store.RESULTS_FILE] = report.read_bytes()  # an older format would be written otherwise
+    publish(out, rendered.files, spared=[report])
     for warning in [*warnings, *rendered.warnings]:
         remark(f"warning: {warning}")
     say("\n".join(f"Wrote {out / name}" for name in rendered.files))
@@ -163,7 +161,7 @@ def diff(
     if not math.isfinite(tolerance):
         raise InputError("--tolerance must be a finite number.")
     changes = comparing.diff(store.read(old), store.read(new), tolerance)
-    say(changes_text(changes, markdown))
+    say(changes_text(changes, markdown), markdown=markdown)
     if any(change.counts for change in changes):
         raise typer.Exit(DIFFERS)
 
@@ -178,12 +176,28 @@ def verify(
 ) -> None:
     """Recompute a report and say whether it follows from these inputs."""
     from reportgen import pipeline, verification
+    from reportgen.cli.progress import showing_if_long
     from reportgen.spec.document import load
 
-    verdict = verification.verify(load(spec), report, pipeline.Options(cache=False, no_code=no_code, jobs=jobs or 1))
+    with showing_if_long() as progress:
+        options = pipeline.Options(cache=False, no_code=no_code, jobs=jobs or 1, progress=progress)
+        verdict = verification.verify(load(spec), report, options)
     say("\n".join(verdict.lines))
     if not verdict.follows or (strict and not verdict.pages_checked):
         raise typer.Exit(DIFFERS)
+
+
+@app.command()
+def cache(clear: Annotated[bool, typer.Option("--clear", help="Remove every entry.")] = False) -> None:
+    """Show the cache's folder, size and bound, or clear it."""
+    from reportgen.cli.listings import cache_text, file_size
+    from reportgen.runner.cache import Cache
+
+    store = Cache()
+    if clear:
+        removed = store.clear()
+        say(f"Removed {file_size(sum(entry.size for entry in removed))} from the cache.")
+    say(cache_text(store))
 
 
 @app.command()
@@ -192,7 +206,7 @@ def schema(
 ) -> None:
     """Print the spec's JSON Schema, for editors."""
     from reportgen.results.records import Results
-    from reportgen.spec.schema import Spec
+    from reportgen.spec.json_schema import json_schema
 
-    found = Results.model_json_schema(mode="serialization") if results else Spec.model_json_schema()
-    say(json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **found}, indent=2))
+    content = Results.model_json_schema(mode="serialization") if results else json_schema()
+    say(json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **content}, indent=2))

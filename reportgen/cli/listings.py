@@ -1,30 +1,26 @@
-"""Plans and differences as text."""
+"""Plans, differences and the cache as text."""
 
 import re
-import time
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from reportgen.audit.diff import Change
 from reportgen.results.numbers import counted
 
 if TYPE_CHECKING:
-    from reportgen.models.model import Model
+    from reportgen.audit.diff import Change
     from reportgen.planner.plan import Plan
+    from reportgen.runner.cache import Cache
 
-_TIMED_ROWS = 3_000
 _MARKDOWN_LINES = 25  # for each section, since a pull-request comment has a size limit
 
 
 def plan_table(plan: "Plan") -> str:
-    per_row = {name: _seconds_a_row(plan, model) for name, model in plan.study.models.items()}
-    seconds = [
-        task.cost.seconds + task.cost.model_rows * sum(per_row[model.name] for model in task.models)
-        for task in plan.tasks
-    ]
+    from reportgen.runner.estimate import task_seconds
+
+    seconds = task_seconds(plan.tasks, plan.study.table.frame)
     rows = [("Task", "For", "Method", "Model rows", "Time")]
     rows += [
-        (task.kind, task.about, task.cost.method, f"{task.cost.model_rows:,}", _duration(spent))
+        (task.kind, task.about, task.cost.method, f"{task.cost.model_rows:,}", duration(spent))
         for task, spent in zip(plan.tasks, seconds, strict=True)
     ]
     widths = [min(max(map(len, column)), 50) for column in zip(*rows, strict=True)]
@@ -34,36 +30,54 @@ def plan_table(plan: "Plan") -> str:
     ]
     total = sum(task.cost.model_rows for task in plan.tasks)
     closing = (
-        f"{counted(len(plan.tasks), 'task')}, {total:,} model rows, estimated {_duration(sum(seconds))} on one core"
+        f"{counted(len(plan.tasks), 'task')}, {total:,} model rows, estimated {duration(sum(seconds))} on one core"
     )
     return "\n".join([*lines, "", f"{closing}, before drawing and without the cache."])
 
 
-def _seconds_a_row(plan: "Plan", model: "Model") -> float:
-    from threadpoolctl import threadpool_limits
+def duration(seconds: float) -> str:
+    if seconds < 0.1:
+        return "<0.1 s"
+    if seconds < 10:
+        return f"{seconds:.1f} s"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    minutes = round(seconds / 60)
+    if minutes < 120:
+        return f"{minutes} min"
+    return f"{minutes // 60:,} h {minutes % 60} min"
 
-    rows = plan.study.table.frame.sample(_TIMED_ROWS, replace=True, random_state=0)
-    with threadpool_limits(1):
-        start = time.perf_counter()
-        model.predict(rows)
-        return (time.perf_counter() - start) / len(rows)
+
+def file_size(size: float) -> str:
+    for unit, unit_size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= unit_size:
+            return f"{size / unit_size:,.1f} {unit}"
+    return f"{size:.0f} B"
 
 
-def _duration(seconds: float) -> str:
-    return "<0.1 s" if seconds < 0.1 else f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:,.0f} min"
+def cache_text(cache: "Cache") -> str:
+    entries = cache.entries()
+    lines = [
+        f"Folder:  {cache.folder}",
+        f"Entries: {len(entries):,}",
+        f"Size:    {file_size(sum(entry.size for entry in entries))}",
+        f"Bound:   {file_size(cache.bound)}",
+    ]
+    return "\n".join(lines)
 
 
-def changes_text(changes: list[Change], markdown: bool) -> str:
-    real = sum(change.counts for change in changes)
+def changes_text(changes: "list[Change]", markdown: bool) -> str:
+    count = sum(change.counts for change in changes)
     headline = (
-        f"{counted(real, 'difference')}." if real else "No differences beyond the tolerance and the sampling noise."
+        f"{counted(count, 'difference')}." if count else "No differences beyond the tolerance and the sampling noise."
     )
     lines = [f"**reportgen diff: {headline}**" if markdown else headline]
     for section, group in groupby(changes, key=lambda change: change.section):
         texts = [change.text.replace("\n", " ") for change in group]
         if markdown:
-            rest = [f"- and {len(texts) - _MARKDOWN_LINES:,} more"] if texts[_MARKDOWN_LINES:] else []
-            lines += ["", f"### {section}", "", *(f"- {_as_markdown(text)}" for text in texts[:_MARKDOWN_LINES]), *rest]
+            lines += ["", f"### {section}", "", *(f"- {_as_markdown(text)}" for text in texts[:_MARKDOWN_LINES])]
+            if len(texts) > _MARKDOWN_LINES:
+                lines.append(f"- and {len(texts) - _MARKDOWN_LINES:,} more")
         else:
             lines += ["", section, *(f"  {text}" for text in texts)]
     return "\n".join(lines)

@@ -1,13 +1,17 @@
 """A progress bar on a terminal, and plain lines anywhere else."""
 
+import math
 import os
 import sys
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from reportgen.cli.terminal import remark
-from reportgen.pipeline import Progress
+from reportgen.cli.listings import duration
+from reportgen.cli.terminal import inert, remark
+from reportgen.pipeline import Progress, Workload
 from reportgen.results.numbers import counted
 
 if TYPE_CHECKING:
@@ -15,52 +19,169 @@ if TYPE_CHECKING:
 
     from reportgen.planner.task import Task
 
-_MOST_LINES = 10
+_MOST_TASK_LINES = 10
+_LONG_SECONDS = 30.0  # shorter work gets no estimate, and a longer silence gets a line
 
 
-class _Lines(Progress):
+class _LongWork(Progress):
+    """Says nothing of short work. Of long work it gives the estimate, and then breaks every long silence."""
+
     def __init__(self) -> None:
+        self.activity = "Starting"
+        self.activity_began = self.last_line_at = time.monotonic()
+        self.expected_seconds: float | None = None
         self.total = self.done = self.cached = 0
 
-    def stage(self, text: str) -> None:
+    def write(self, text: str) -> None:
+        self.last_line_at = time.monotonic()
         remark(text)
 
-    def planned(self, tasks: "list[Task[Any]]") -> None:
-        self.total = len(tasks)
+    def stage(self, text: str) -> None:
+        self.activity, self.activity_began = text, time.monotonic()
+        self.expected_seconds = None
 
-    def finished(self, task: "Task[Any]", cached: bool) -> None:
+    def started(self, workload: Workload) -> None:
+        from joblib import effective_n_jobs
+
+        from reportgen.runner.estimate import task_seconds
+
+        self.done = self.cached = workload.cached_count
+        self.total = self.cached + len(workload.pending)
+        seconds = task_seconds(workload.pending, workload.data, negligible=_LONG_SECONDS)
+        self._note_tasks_done()
+        self.activity_began = time.monotonic()
+        self.expected_seconds = None
+        if sum(seconds) < _LONG_SECONDS:
+            return
+        estimate = f"Estimated time: {duration(sum(seconds))} on one core"
+        if workload.jobs is not None:
+            processes = effective_n_jobs(workload.jobs)
+            self.expected_seconds = max(sum(seconds) / processes, max(seconds))
+            if processes > 1:
+                estimate += f", {duration(self.expected_seconds)} on {processes}"
+        longest = workload.pending[seconds.index(max(seconds))]
+        self.write(
+            f"{estimate}. The longest task takes {duration(max(seconds))}: {longest.kind} for {longest.about} "
+            f"({longest.cost.method}, {longest.cost.model_rows:,} model rows)."
+        )
+
+    def finished(self, task: "Task[Any]") -> None:
         self.done += 1
-        self.cached += cached
-        if self.done == self.total:
-            remark(f"{counted(self.total, 'task')}: {self.total - self.cached} computed, {self.cached} from the cache")
-        elif not cached:
-            self.advance(task)
+        self._note_tasks_done()
 
-    def advance(self, task: "Task[Any]") -> None:
-        if self.done % -(-self.total // _MOST_LINES) == 0:
-            remark(f"[{self.done}/{self.total}] {task.kind}: {task.about}")
+    def _note_tasks_done(self) -> None:
+        self.activity = f"[{self.done}/{self.total}] Computing"
+
+    def break_silences(self, ended: threading.Event) -> None:
+        """Runs in its own thread, since one task may take an hour."""
+        while not ended.wait(_LONG_SECONDS / 10):
+            now = time.monotonic()
+            if now - self.last_line_at >= _LONG_SECONDS:
+                self.write(f"{self.activity}: {_time_so_far(now - self.activity_began, self.expected_seconds)}")
+
+
+def _time_so_far(elapsed: float, expected: float | None) -> str:
+    if expected is None:
+        return f"{duration(elapsed)} so far"
+    if elapsed > expected:
+        return f"{duration(elapsed)} so far, past the estimate of {duration(expected)}"
+    return f"{duration(elapsed)} of about {duration(expected)}"
+
+
+class _Lines(_LongWork):
+    """Also names each stage, and some of the tasks."""
+
+    def stage(self, text: str) -> None:
+        super().stage(text)
+        self.show_stage(text)
+
+    def started(self, workload: Workload) -> None:
+        super().started(workload)
+        if not workload.pending:
+            self._write_totals()
+
+    def finished(self, task: "Task[Any]") -> None:
+        super().finished(task)
+        if self.done == self.total:
+            self._write_totals()
+        else:
+            self.show_task(task)
+
+    def _write_totals(self) -> None:
+        self.write(f"{counted(self.total, 'task')}: {self.total - self.cached} computed, {self.cached} from the cache")
+
+    def show_stage(self, text: str) -> None:
+        self.write(text)
+
+    def show_task(self, task: "Task[Any]") -> None:
+        tasks_per_line = math.ceil(self.total / _MOST_TASK_LINES)
+        if self.done % tasks_per_line == 0:
+            self.write(f"[{self.done}/{self.total}] {task.kind}: {task.about}")
 
 
 class _Bar(_Lines):
     def __init__(self, bar: "rich.progress.Progress") -> None:
         super().__init__()
-        self.bar, self.line = bar, bar.add_task("", total=None)
+        self.bar = bar
+        self.line = bar.add_task("", total=None, expected="")
 
-    def stage(self, text: str) -> None:
+    def write(self, text: str) -> None:
+        self.bar.console.out(inert(text), highlight=False)
+
+    def started(self, workload: Workload) -> None:
+        super().started(workload)
+        self.show_stage("Computing")
+        expected = f"of about {duration(self.expected_seconds)}" if self.expected_seconds else ""
+        self.bar.update(self.line, total=self.total, completed=self.done, expected=expected)
+
+    def show_stage(self, text: str) -> None:
         self.bar.remove_task(self.line)
-        self.line = self.bar.add_task(text, total=None)
+        self.line = self.bar.add_task(text, total=None, expected="")
 
-    def advance(self, task: "Task[Any]") -> None:
-        self.bar.update(self.line, description=f"{task.kind:<14}", total=self.total, completed=self.done)
+    def show_task(self, task: "Task[Any]") -> None:
+        self.bar.update(self.line, completed=self.done)
 
 
 @contextmanager
 def showing(quiet: bool) -> Iterator[Progress]:
-    if quiet or not sys.stderr.isatty() or os.environ.get("CI"):
-        yield Progress() if quiet else _Lines()
-        return
-    import rich.console
-    import rich.progress
+    """The progress of a build."""
+    if quiet:
+        yield Progress()
+    elif sys.stderr.isatty() and not os.environ.get("CI"):
+        with _rich_bar() as bar:
+            yield _Bar(bar)
+    else:
+        with _breaking_silences(_Lines()) as progress:
+            yield progress
 
-    with rich.progress.Progress(console=rich.console.Console(file=sys.stderr), transient=True) as bar:
-        yield _Bar(bar)
+
+@contextmanager
+def showing_if_long() -> Iterator[Progress]:
+    """The progress of a command that is silent while it works, unless that takes long."""
+    with _breaking_silences(_LongWork()) as progress:
+        yield progress
+
+
+def _rich_bar() -> "rich.progress.Progress":
+    from rich import console, progress
+
+    return progress.Progress(
+        "{task.description}",
+        progress.BarColumn(),
+        progress.TimeElapsedColumn(),
+        "{task.fields[expected]}",
+        console=console.Console(file=sys.stderr),
+        transient=True,
+    )
+
+
+@contextmanager
+def _breaking_silences(progress: _LongWork) -> Iterator[Progress]:
+    ended = threading.Event()
+    thread = threading.Thread(target=progress.break_silences, args=[ended], daemon=True)
+    thread.start()
+    try:
+        yield progress
+    finally:
+        ended.set()
+        thread.join()

@@ -11,6 +11,8 @@ from reportgen.results.records import Results
 
 FORMATS = ("html", "pdf", "json")
 FILE_NAMES = {"html": "report.html", "pdf": "report.pdf", "json": store.RESULTS_FILE}
+_CONTRIBUTIONS_FILE = "contributions.csv"
+_PROFILES_FILE = "profiles.csv"
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,12 @@ def usable_formats(asked: Collection[str] | None) -> tuple[list[str], list[str]]
     return formats, []
 
 
+def file_names(formats: Collection[str]) -> list[str]:
+    """The names of the files that `render` gives, which are checked before there are any results."""
+    pages = [FILE_NAMES[name] for name in ("html", "pdf") if name in formats]
+    return [*pages, store.RESULTS_FILE, _CONTRIBUTIONS_FILE, _PROFILES_FILE]
+
+
 def render(results: Results, formats: Collection[str], templates: Path | None = None) -> Rendered:
     stored = store.dumps(results)
     files = {}
@@ -49,6 +57,6 @@ def render(results: Results, formats: Collection[str], templates: Path | None = 
         if "pdf" in formats:
             files[FILE_NAMES["pdf"]], warnings = pdf.write(fill(page, stored, "pdf", templates), results, stored)
     files[store.RESULTS_FILE] = stored
-    files["contributions.csv"] = tables.as_csv(tables.CONTRIBUTION_COLUMNS, tables.contribution_rows(results))
-    files["profiles.csv"] = tables.as_csv(tables.PROFILE_COLUMNS, tables.profile_rows(results))
+    files[_CONTRIBUTIONS_FILE] = tables.as_csv(tables.CONTRIBUTION_COLUMNS, tables.contribution_rows(results))
+    files[_PROFILES_FILE] = tables.as_csv(tables.PROFILE_COLUMNS, tables.profile_rows(results))
     return Rendered(files, warnings)

@@ -1,5 +1,6 @@
 """The report as PDF/A-3u, with the spec and the results attached."""
 
+import base64
 import datetime
 import io
 import logging
@@ -36,23 +37,36 @@ def engine() -> ModuleType:
 def write(page: str, results: Results, stored: bytes) -> tuple[bytes, list[str]]:
     """The PDF, and what the user should know about it."""
     weasyprint = engine()
-    moment = datetime.datetime.combine(results.audit.date or _UNDATED, datetime.time(), datetime.UTC)
-    spec_name = (
-        PurePath(next((one.path for one in results.provenance.inputs if one.role == "spec"), "spec")).stem + ".yaml"
-    )
-    attachments = [
-        weasyprint.Attachment(
-            string=content, name=name, description=about, relationship=role, created=moment, modified=moment
-        )
-        for content, name, about, role in (
-            (results.provenance.spec.encode(), spec_name, "The spec that this report was built from", "Source"),
-            (stored, RESULTS_FILE, "Every number in this report", "Data"),
-        )
-    ]
     with _log() as records, _fixed_font_dates():
         document = weasyprint.HTML(string=page, url_fetcher=_fetcher(), media_type="print")
-        content = document.write_pdf(pdf_variant="pdf/a-3u", attachments=attachments)
+        content = document.write_pdf(pdf_variant="pdf/a-3u", attachments=_attachments(results, stored))
     return content, _warnings(records)
+
+
+def _attachments(results: Results, stored: bytes) -> list[Any]:
+    """In the order of their names, which PDF demands so that a viewer can search them."""
+    moment = datetime.datetime.combine(results.audit.date or _UNDATED, datetime.time(), datetime.UTC)
+
+    def attachment(name: str, content: bytes, media_type: str, description: str, relationship: str) -> Any:
+        # Only a URL can state its media type. WeasyPrint guesses any other's from the host's table.
+        return engine().Attachment(
+            url=f"data:{media_type};base64,{base64.b64encode(content).decode()}",
+            url_fetcher=_fetcher(),
+            name=name,
+            description=description,
+            relationship=relationship,
+            created=moment,
+            modified=moment,
+        )
+
+    spec_path = next((file.path for file in results.provenance.inputs if file.role == "spec"), "spec")
+    spec_name = f"{PurePath(spec_path).stem}.yaml"
+    spec = results.provenance.spec.encode()
+    attachments = [
+        attachment(spec_name, spec, "application/yaml", "The spec that this report was built from", "Source"),
+        attachment(RESULTS_FILE, stored, "application/json", "Every number in this report", "Data"),
+    ]
+    return sorted(attachments, key=lambda attached: attached.name.encode(errors="replace"))
 
 
 def fonts() -> dict[str, tuple[str, int, Path]]:

@@ -1,12 +1,17 @@
 """Runs chunks of tasks on a Dask scheduler."""
 
+import queue
+import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-from reportgen.errors import InputError, require
+from reportgen.errors import InputError, WorkLostError, require
 from reportgen.planner.task import Task
 from reportgen.runner.cache import code_digest
 
@@ -14,47 +19,112 @@ Chunk = list[Task[Any]]
 Execute = Callable[[Sequence[partial[Any]]], list[bytes]]
 
 _CONNECT_SECONDS = 10
-_WORKER_SECONDS = 60
+_WORKER_SECONDS = 60  # for a first worker, or for one to replace the last
+_ANSWER_SECONDS = 120  # a scheduler that is taking in large models answers late
+_POLL_SECONDS = 1.0
 
 
 def on_cluster(
     address: str, split: Callable[[int], list[Chunk]], execute: Execute
 ) -> Iterator[tuple[Chunk, list[bytes]]]:
+    """Each chunk with its outcomes, as it completes. `split` makes the chunks for a number of workers."""
     distributed = require("distributed", "'dask[distributed]'", "--scheduler")
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
-    with client, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        try:
-            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-        except TimeoutError as error:
-            raise InputError(f"The Dask scheduler at {address} has no workers.") from error
-        chunks = split(max(1, len(client.nthreads())))
-        packages = {name for chunk in chunks for task in chunk for model in task.models for name in model.packages}
-        expected = _versions(sorted({"numpy", "pandas", "scipy", "scikit-learn", *packages}))
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            chunks = split(_await_workers(client, address))
+            yield from _collect(client, address, _submit(client, chunks, execute))
+    except distributed.KilledWorker as error:
+        raise WorkLostError(
+            f"One task killed every worker of the Dask cluster at {address} that tried it. They may have run out of "
+            "memory, or a model's library may have crashed."
+        ) from error
+    except (ModuleNotFoundError, OSError, CancelledError) as error:
+        _count_workers(client, address)  # the cause may be a lost scheduler
+        raise WorkLostError(f"The Dask cluster at {address} could not finish a task ({error}).") from error
+    finally:
+        with suppress(OSError):
+            client.close(timeout=_CONNECT_SECONDS)
+
+
+def _count_workers(client: Any, address: str) -> int:
+    lost = WorkLostError(f"The connection to the Dask scheduler at {address} was lost.")
+    if client.status != "running":
+        raise lost
+    try:
+        return len(client.nthreads(callback_timeout=_ANSWER_SECONDS))
+    except Exception as error:  # a client that is closing fails in many ways
+        raise lost from error
+
+
+def _await_workers(client: Any, address: str) -> int:
+    deadline = time.monotonic() + _WORKER_SECONDS
+    while (workers := _count_workers(client, address)) == 0:
+        if time.monotonic() > deadline:
+            raise InputError(f"The Dask scheduler at {address} has no workers.")
+        time.sleep(_POLL_SECONDS)
+    return workers
+
+
+def _submit(client: Any, chunks: list[Chunk], execute: Execute) -> dict[Any, Chunk]:
+    packages = {name for chunk in chunks for task in chunk for model in task.models for name in model.packages}
+    expected = _versions(sorted({"numpy", "pandas", "scipy", "scikit-learn", *packages}))
+    futures = {}
+    for chunk in chunks:
         # As one opaque call, so that Dask does not look for keys and tasks inside the arguments.
-        futures = {
-            client.submit(partial(_checked, expected, execute, [task.call for task in chunk]), pure=False): chunk
-            for chunk in chunks
-        }
-        for future in distributed.as_completed(futures, loop=client.loop):
-            try:
-                yield futures[future], future.result()
-            except (distributed.KilledWorker, ModuleNotFoundError, OSError) as error:
-                raise InputError(f"The Dask cluster at {address} could not finish a task: {error}") from error
+        call = partial(_execute_if_alike, expected, execute, [task.call for task in chunk])
+        futures[client.submit(call, pure=False)] = chunk
+    return futures
+
+
+def _collect(client: Any, address: str, futures: dict[Any, Chunk]) -> Iterator[tuple[Chunk, list[bytes]]]:
+    """Dask waits for an outcome for ever, so another thread does the waiting while this one watches the cluster."""
+    from distributed import as_completed
+
+    arrivals: queue.SimpleQueue[tuple[Chunk, list[bytes]] | BaseException] = queue.SimpleQueue()
+
+    def fetch() -> None:
+        try:
+            for future in as_completed(futures, loop=client.loop):
+                arrivals.put((futures[future], future.result()))
+        except BaseException as error:
+            arrivals.put(error)
+
+    threading.Thread(target=fetch, daemon=True).start()
+    remaining = len(futures)
+    worker_last_seen = time.monotonic()
+    while remaining:
+        try:
+            arrival = arrivals.get(timeout=_POLL_SECONDS)
+        except queue.Empty:
+            if _count_workers(client, address):
+                worker_last_seen = time.monotonic()
+            elif time.monotonic() - worker_last_seen > _WORKER_SECONDS:
+                raise WorkLostError(
+                    f"The Dask cluster at {address} lost its last worker, and none came in {_WORKER_SECONDS} seconds."
+                ) from None
+            continue
+        if isinstance(arrival, BaseException):
+            raise arrival
+        yield arrival
+        remaining -= 1
+        worker_last_seen = time.monotonic()
 
 
 def _versions(packages: list[str]) -> dict[str, str]:
     return {name: version(name) for name in packages} | {"reportgen": code_digest()[:12]}
 
 
-def _checked(expected: dict[str, str], execute: Execute, calls: Sequence[partial[Any]]) -> list[bytes]:
+def _execute_if_alike(expected: dict[str, str], execute: Execute, calls: Sequence[partial[Any]]) -> list[bytes]:
     """The report names this machine's versions, so a worker with others must not compute any of it."""
-    found = _versions([name for name in expected if name != "reportgen"])
-    if different := [
-        f"{name} {found[name]}, not {wanted}" for name, wanted in expected.items() if found[name] != wanted
-    ]:
-        raise InputError(f"A Dask worker has {'; '.join(different)}. Install the same versions everywhere.")
+    installed = _versions([name for name in expected if name != "reportgen"])
+    differences = [
+        f"{name} {installed[name]}, not {wanted}" for name, wanted in expected.items() if installed[name] != wanted
+    ]
+    if differences:
+        raise InputError(f"A Dask worker has {'; '.join(differences)}. Install the same versions everywhere.")
     return execute(calls)
