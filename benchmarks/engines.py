@@ -25,7 +25,7 @@ from reportgen.methods.profiles.curves import predict_grids, what_if
 from reportgen.methods.shapley import exact, monte_carlo, permutation
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.explain import Subject, explain
-from reportgen.methods.shapley.game import Game
+from reportgen.methods.shapley.game import MarginalGame
 from reportgen.spec import schema
 
 BOOSTING = {"n_estimators": 300, "n_jobs": 1, "verbose": -1, "random_state": 0}
@@ -145,7 +145,7 @@ def tree_values(name: str, estimator: Any, target: float, peers: dict[str, Calla
 def overheads() -> Iterator[Row]:
     seeded = partial(np.random.default_rng, 0)  # the same rows on every run
     wide = ames(LGBMRegressor(**BOOSTING), instances=1, background=100)
-    engines: dict[str, tuple[Workload, Callable[[Game], object]]] = {
+    engines: dict[str, tuple[Workload, Callable[[MarginalGame], object]]] = {
         "exact engine, credit": (credit(instances=1, background=30), exact.solve),
         "permutation engine, ames": (wide, lambda game: permutation.solve(game, 8, seeded())),
         "monte-carlo engine, ames": (wide, lambda game: monte_carlo.solve(game, 800, seeded())),
@@ -154,7 +154,7 @@ def overheads() -> Iterator[Row]:
         yield overhead(name, work, engine)
 
 
-def overhead(name: str, work: Workload, engine: Callable[[Game], object]) -> Row:
+def overhead(name: str, work: Workload, engine: Callable[[MarginalGame], object]) -> Row:
     """The bare call is the library's own, on an array of the very rows that the engine asked for."""
     asked: list[Floats] = []
 
@@ -162,14 +162,14 @@ def overhead(name: str, work: Workload, engine: Callable[[Game], object]) -> Row
         asked.append(rows.to_numpy(float))
         return work.model.predict(rows)
 
-    engine(Game(next(work.contrasts()), record, "prediction"))
+    engine(MarginalGame(next(work.contrasts()), record, "prediction"))
     rows = np.ascontiguousarray(np.concatenate(asked))
     shortcut = work.shortcut()
 
     def explained() -> None:
         # As in a build: the columns are converted once, and the model is called on every mixed row.
         contrast = next(work.contrasts())
-        engine(Game(contrast, work.model.predict, "prediction", shortcut.hybrids(contrast)))
+        engine(MarginalGame(contrast, work.model.predict, "prediction", shortcut.hybrids(contrast)))
 
     (_, ours), (_, bare) = in_turns(5, explained, lambda: work.estimator.booster_.predict(rows))
     measured = f"{ours / bare:.2f} times ({ours:.3g} s against {bare:.3g} s for {len(rows):,} rows)"

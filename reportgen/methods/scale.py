@@ -1,19 +1,41 @@
 """The scale on which a prediction is explained."""
 
+from collections.abc import Callable
+from typing import Literal
+
 import numpy as np
+import pandas as pd
 
 from reportgen.arrays import Floats
+from reportgen.data.table import json_value
+from reportgen.errors import ModelError
 from reportgen.results.bounds import log_odds_bound
-from reportgen.spec.schema import Scale
+
+Scale = Literal["prediction", "log-odds", "log"]
 
 # Probabilities of 0 and 1 have infinite log-odds, so all are held this far from either end.
 CLIP = 1e-9
 MAX_LOG_ODDS = log_odds_bound(CLIP)
+_SHOWN_VALUES = 80
 
 
-def on_scale(predictions: Floats, scale: Scale) -> Floats:
+def on_scale(
+    predictions: Floats,
+    scale: Scale,
+    *,
+    model_name: str | None = None,
+    row_at: Callable[[int], pd.DataFrame] | None = None,
+) -> Floats:
+    """f, log(f / (1 − f)) or log f, in the shape of `predictions`.
+
+    On the log scale a prediction of 0 or less raises a `ModelError`. It names the model and the row if it can:
+    `row_at` gives the one-row frame behind a position on the first axis.
+    """
     if scale == "prediction":
         return predictions
+    if scale == "log":
+        _require_positive(np.atleast_1d(predictions), model_name, row_at)
+        return np.log(predictions)
     with np.errstate(divide="ignore"):
         probabilities = np.clip(predictions, 0, 1)
         log_odds: Floats = np.log(probabilities) - np.log1p(-probabilities)
@@ -23,3 +45,32 @@ def on_scale(predictions: Floats, scale: Scale) -> Floats:
 def is_clipped(values: Floats, scale: Scale) -> bool:
     """Whether any of these values, already on the scale, stands at the clipping bound."""
     return scale == "log-odds" and bool((np.abs(values) >= MAX_LOG_ODDS).any())
+
+
+def _require_positive(
+    predictions: Floats, model_name: str | None, row_at: Callable[[int], pd.DataFrame] | None
+) -> None:
+    not_positive = predictions <= 0
+    if not not_positive.any():
+        return
+    index = np.unravel_index(not_positive.argmax(), predictions.shape)
+    subject = "A model" if model_name is None else f"Model '{model_name}'"
+    message = f"{subject} predicted {predictions[index]:.7g}, which has no logarithm"
+    row = None if row_at is None else row_at(int(index[0]))
+    if row is not None:
+        message += f", for the row: {_describe(row)}"
+    error = ModelError(
+        f"{message}. The log scale needs a prediction above 0 for every row, and for every mix of rows' values. "
+        "Use scale: prediction, or a model with a log link.",
+        ("output", "scale"),
+    )
+    error.row = row
+    raise error
+
+
+def _describe(row: pd.DataFrame) -> str:
+    cells = {name: json_value(column.iloc[0]) for name, column in row.items()}
+    shown = [f"{name} = {'missing' if cell is None else repr(cell)}" for name, cell in cells.items()]
+    if len(shown) > _SHOWN_VALUES:
+        shown[_SHOWN_VALUES:] = ["..."]
+    return ", ".join(shown)

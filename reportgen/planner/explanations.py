@@ -3,18 +3,22 @@
 from dataclasses import dataclass
 from functools import cache, partial
 
+import numpy as np
 import pandas as pd
 
+from reportgen.arrays import Floats, Ints
 from reportgen.data.table import consolidate
 from reportgen.errors import InputError, Key
 from reportgen.methods.shapley import effort
-from reportgen.methods.shapley.explain import Subject, explain
+from reportgen.methods.shapley.explain import Explained, Subject, explain
 from reportgen.methods.shapley.game import Contrast
+from reportgen.methods.shapley.weights import BackgroundWeights, draw_by_weight
 from reportgen.planner.instances import Instance
+from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
-from reportgen.planner.task import Cost, Deferred, Tasks
-from reportgen.results.records import DEFAULT_REFERENCE, Explanation, Reference
-from reportgen.seeds import sample
+from reportgen.planner.task import Cost, Deferred, Task, Tasks
+from reportgen.results.records import DEFAULT_REFERENCE, Computation, Explanation, Reference
+from reportgen.seeds import sample, stream
 from reportgen.spec import schema
 
 
@@ -25,6 +29,7 @@ class Background:
     name: str
     frame: pd.DataFrame
     reference: Reference
+    weights: BackgroundWeights | None = None  # a mean over `frame` must be weighted by their `shares`
 
 
 class Explanations:
@@ -37,21 +42,38 @@ class Explanations:
         self.default = self.background(DEFAULT_REFERENCE, spec.shapley.reference, ("shapley", "reference"))
 
     def background(self, name: str, selector: schema.Selector, key: Key) -> Background:
-        spec, selected = self.study.spec, self.study.rows.select(selector, key)
-        rows = len(selected.positions)
-        size = effort.background_size(spec.shapley.background, rows, len(self.study.players), spec.shapley.budget)
-        if size == 1 < rows:
-            raise InputError(
-                "one background row gives no interval. Use 2 or more, or make that row the reference.",
-                ("shapley", "background"),
-            )
-        positions = selected.positions[sample(rows, size, spec.seed, "background")]
+        selected = self.study.rows.select(selector, key)
+        row_weights = _weights_of(selected, selector, key)
+        rows = len(selected.positions) if row_weights is None else int(np.count_nonzero(row_weights))
+        drawn, weights = self._draw(rows, row_weights)
+        positions = selected.positions[drawn]
         reference = Reference(
             rows=rows, background=positions.tolist(), description=selected.description, path=selected.path
         )
         if self.references.setdefault(name, reference) != reference:
             raise InputError(f"another reference is already named '{name}'.", key)
-        return Background(name, consolidate(selected.table.frame.iloc[positions], self.study.features), reference)
+        frame = consolidate(selected.table.frame.iloc[positions], self.study.features)
+        return Background(name, frame, reference, weights)
+
+    def _draw(self, rows: int, row_weights: Floats | None) -> tuple[Ints, BackgroundWeights | None]:
+        """Which of the reference's rows make the background. `rows` leaves out those of weight 0."""
+        spec = self.study.spec
+        size = effort.background_size(spec.shapley.background, rows, len(self.study.players), spec.shapley.budget)
+        if size == 1 and rows > 1:
+            raise InputError(
+                "one background row gives no interval. Use 2 or more, or make that row the reference.",
+                ("shapley", "background"),
+            )
+        if row_weights is None:
+            return sample(rows, size, spec.seed, "background"), None
+        drawn, weights = draw_by_weight(row_weights, size, stream(spec.seed, "background"))
+        if size < rows and weights.by_chance.sum() < 2:
+            raise InputError(
+                f"the weights are so uneven that only one of the {size:,} background rows stands for the rest of the "
+                "reference, which gives no interval. Use more rows, or all.",
+                ("shapley", "background"),
+            )
+        return drawn, weights
 
     def background_of(self, instance: Instance) -> Background:
         """Another instance as a one-row reference."""
@@ -65,27 +87,53 @@ class Explanations:
     def plan(
         self, model: str, instance: Instance, background: Background | None = None, output: str | None = None
     ) -> Deferred[Explanation]:
-        against, explained = background or self.default, output or instance.output
-        key = (model, instance.name, explained, against.name)
+        background = background or self.default
+        output = output or instance.output
+        key = (model, instance.name, output, background.name)
         if key in self.planned:
             return self.planned[key]
-        subject, players = self.subjects[model], self.study.players
-        chosen = effort.choose(Contrast.of(instance.frame, against.frame, players), self.settings, subject.shortcut)
-        method, seconds = (f"exact, {chosen.offer.route}", chosen.offer.seconds) if chosen.offer else (chosen.method, 0)
-        task = self.tasks.add(
-            "shapley",
-            f"{model}, {instance.name}" + (f", against {against.name}" if against is not self.default else ""),
-            Cost(method, chosen.model_rows, seconds),
-            partial(explain, subject, instance.frame, against.frame, against.reference.rows, players, self.settings),
-            models=[subject.model],
-            packages=("treelite", "numba") if "tree" in method else (),
-        )
+        task = self._add_task(model, instance, background)
 
         @cache
         def explanation() -> Explanation:
-            fields = dict(task.result())
-            fields |= dict(fields.pop("outputs")[explained])
-            return Explanation(model=model, instance=instance.name, output=explained, reference=against.name, **fields)
+            outcome = task.result()
+            fields = {name: getattr(outcome, name) for name in Computation.model_fields}
+            fields |= dict(outcome.outputs[output])
+            return Explanation(model=model, instance=instance.name, output=output, reference=background.name, **fields)
 
         self.planned[key] = explanation
         return explanation
+
+    def _add_task(self, model: str, instance: Instance, background: Background) -> Task[Explained]:
+        subject, players = self.subjects[model], self.study.players
+        chosen = effort.choose(Contrast.of(instance.frame, background.frame, players), self.settings, subject.shortcut)
+        if chosen.offer:
+            cost = Cost(f"exact, {chosen.offer.route}", chosen.model_rows, chosen.offer.seconds)
+        else:
+            cost = Cost(chosen.method, chosen.model_rows)
+        about = f"{model}, {instance.name}"
+        if background is not self.default:
+            about += f", against {background.name}"
+        call = partial(
+            explain,
+            subject,
+            instance.frame,
+            background.frame,
+            background.reference.rows,
+            players,
+            self.settings,
+            weights=background.weights,
+        )
+        packages = chosen.offer.packages if chosen.offer else ()
+        return self.tasks.add("shapley", about, cost, call, models=[subject.model], packages=packages)
+
+
+def _weights_of(selected: Selected, selector: schema.Selector, key: Key) -> Floats | None:
+    """The weights of the selected rows. A row that is named outright is the reference whatever it weighs."""
+    table_weights: Floats | None = getattr(selected.table, "weights", None)
+    if table_weights is None or selector.row is not None or selector.id is not None:
+        return None
+    weights = table_weights[selected.positions]
+    if not weights.any():
+        raise InputError(f"the weights are all 0 in {selected.description}, so there is nothing to compare with.", key)
+    return weights

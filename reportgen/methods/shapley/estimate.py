@@ -1,19 +1,25 @@
-"""From an engine's draws to values with 95% intervals against the whole reference."""
+"""From an engine's draws to values with 95% intervals against the whole reference.
 
-from dataclasses import dataclass
+In the formulas, the background is B of the reference's N rows. docs/methods.md gives them in full.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from reportgen import limits
-from reportgen.arrays import Bools, Floats
+from reportgen.arrays import Bools, Floats, Ints
+from reportgen.methods.means import mean, standard_error
 from reportgen.methods.shapley.monte_carlo import Draws
 from reportgen.methods.shapley.permutation import Walks, gram
+from reportgen.methods.shapley.weights import BackgroundWeights
 from reportgen.results.bounds import t_95
 
 # A variance that rests on fewer rows than this gives an interval that covers too rarely.
 MIN_CARRYING_ROWS = 5
 # An error of the orderings below this share of the value would not matter at several times its size.
-_FELT_ERROR = 0.02
+_NEGLIGIBLE_ERROR = 0.02
 
 
 @dataclass(frozen=True)
@@ -21,19 +27,19 @@ class Estimate:
     values: Floats  # players × outputs
     covariance: Floats  # against the whole reference: outputs × players × players
     ordering_variance: Floats  # given the background: players × outputs
-    freedom: Floats  # degrees of freedom: players × outputs
-    fragile: Bools  # players × outputs
+    degrees_of_freedom: Floats  # players × outputs
+    fragile: Bools  # players × outputs: whether the variance rests on too few rows
 
-    @property
+    @cached_property
     def error(self) -> Floats:
-        errors: Floats = np.sqrt(np.maximum(np.diagonal(self.covariance, axis1=1, axis2=2).T, 0))
-        return errors
+        """Standard errors: players × outputs."""
+        return np.sqrt(_variances(self.covariance))
 
-    @property
+    @cached_property
     def half_width(self) -> Floats:
-        """Half the width of each 95% interval."""
-        reaches: Floats = t_95(self.freedom) * self.error
-        return reaches
+        """Half the width of each 95% interval: players × outputs."""
+        half_widths: Floats = t_95(self.degrees_of_freedom) * self.error
+        return half_widths
 
     def ties(self, output: int, rounding: float) -> list[tuple[int, int]]:
         """Pairs of leading players for which the interval of the paired difference in size includes 0."""
@@ -42,71 +48,143 @@ class Estimate:
         leading = np.union1d(ascending[: limits.REASONS + 1], ascending[-limits.REASONS - 1 :])
         leading = leading[np.abs(values[leading]) > rounding]
         leading = leading[np.argsort(-np.abs(values[leading]), kind="stable")]
-        first, second = (leading[side] for side in np.triu_indices(len(leading), 1))
-        same_sign = np.sign(values[first]) * np.sign(values[second])
-        variance = covariance[first, first] + covariance[second, second] - 2 * same_sign * covariance[first, second]
-        gap = np.abs(values[first]) - np.abs(values[second])
-        freedom = np.minimum(self.freedom[first, output], self.freedom[second, output])
-        tied = gap <= t_95(freedom) * np.sqrt(np.maximum(variance, 0)) + rounding
-        return list(zip(first[tied].tolist(), second[tied].tolist(), strict=True))
+        larger, smaller = (leading[side] for side in np.triu_indices(len(leading), 1))
+        signs = np.sign(values[larger]) * np.sign(values[smaller])
+        variance = covariance[larger, larger] + covariance[smaller, smaller] - 2 * signs * covariance[larger, smaller]
+        degrees = np.minimum(self.degrees_of_freedom[larger, output], self.degrees_of_freedom[smaller, output])
+        half_width = t_95(degrees) * np.sqrt(np.maximum(variance, 0))
+        tied = np.abs(values[larger]) - np.abs(values[smaller]) <= half_width + rounding
+        return list(zip(larger[tied].tolist(), smaller[tied].tolist(), strict=True))
 
 
 def sampling_error(values: Floats, population: int) -> Floats:
-    """The standard error of the mean over the first axis, for rows drawn without replacement."""
-    if len(values) >= population:
-        return np.zeros(values.shape[1:])
-    errors: Floats = values.std(axis=0, ddof=1) * np.sqrt((1 - len(values) / population) / len(values))
-    return errors
+    """The standard error of the unweighted mean over the first axis, for rows drawn without replacement."""
+    return standard_error(values, population=population)
 
 
-def from_rows(row_values: Floats, reference_rows: int) -> Estimate:
-    """For an exact engine, whose only error is the draw of the background."""
+def from_rows(row_values: Floats, reference_rows: int, weights: BackgroundWeights | None = None) -> Estimate:
+    """From exact values, background × players × outputs. The variance is that of the draw: (1 − B/N) s² / B."""
     background, players, outputs = row_values.shape
-    values = row_values.mean(axis=0)
+    values = mean(row_values, None if weights is None else weights.shares)
     covariance = np.zeros((outputs, players, players))
     fragile = np.zeros(values.shape, dtype=bool)
+    sampled_rows = background
     if background < reference_rows:
-        deviations = row_values - values
-        covariance = (1 - background / reference_rows) * gram(deviations) / ((background - 1) * background)
+        if weights is None:
+            deviations = row_values - values
+            covariance = (1 - background / reference_rows) * gram(deviations) / ((background - 1) * background)
+        else:
+            deviations = weights.sampling_terms(row_values)
+            covariance = gram(deviations)
+            sampled_rows = int(weights.by_chance.sum())
         fragile = _carrying_rows(deviations) < MIN_CARRYING_ROWS
-    return Estimate(values, covariance, np.zeros_like(values), np.full_like(values, background - 1), fragile)
+    return Estimate(values, covariance, np.zeros_like(values), np.full_like(values, sampled_rows - 1), fragile)
 
 
-def from_walks(walks: Walks, reference_rows: int) -> Estimate:
+def from_walks(walks: Walks, reference_rows: int, weights: BackgroundWeights | None = None) -> Estimate:
+    """Two-stage sampling (Cochran, Sampling Techniques, chapter 10): rows, then orderings within each.
+
+    The spread of the rows' means already holds 1 − B/N of the orderings' variance, so B/N of it is added.
+    With weights, `walks` must have been made with `ordering_variance_factors`.
+    """
     background = len(walks.row_means)
-    rows = from_rows(walks.row_means, reference_rows)
-    ordering = walks.within / (walks.draws * background)
-    covariance = rows.covariance + background / reference_rows * ordering
-    variance = np.maximum(np.diagonal(ordering, axis1=1, axis2=2).T, 0)
-    if background < reference_rows:
-        return Estimate(rows.values, covariance, variance, rows.freedom, rows.fragile)
+    between = from_rows(walks.row_means, reference_rows, weights)
+    within = walks.within / (walks.draws * background)
+    if weights is None:
+        added = background / reference_rows * within
+        ordering_variance = _variances(within)
+        row_errors = walks.row_deviations
+    else:
+        added = within
+        weighted_deviations = walks.row_deviations * weights.shares[:, None, None]
+        ordering_variance = np.maximum((weighted_deviations**2).sum(axis=0) / walks.draws, _variances(within))
+        row_errors = weighted_deviations * np.sqrt(weights.inclusion)[:, None, None]
+    estimate = replace(between, covariance=between.covariance + added, ordering_variance=ordering_variance)
+    if weights is None and background < reference_rows:
+        return estimate
+
     # Welch and Satterthwaite's count, since the orderings matter far more at some rows than at others.
-    freedom = np.minimum(_carrying_rows(walks.row_spreads), background) * (walks.draws - 1)
-    fragile = (freedom < MIN_CARRYING_ROWS) & (np.sqrt(variance) > _FELT_ERROR * np.abs(rows.values))
-    return Estimate(rows.values, covariance, variance, freedom, fragile)
+    degrees = np.minimum(_carrying_rows(row_errors), background) * (walks.draws - 1)
+    if background < reference_rows:
+        # A few heavy rows may carry more variance in their orderings than the draw of the others does.
+        degrees = _pooled_degrees(between.error**2, between.degrees_of_freedom, _variances(added), degrees)
+    is_material = np.sqrt(ordering_variance) > _NEGLIGIBLE_ERROR * np.abs(estimate.values)
+    fragile = between.fragile | ((degrees < MIN_CARRYING_ROWS) & is_material)
+    return replace(estimate, degrees_of_freedom=degrees, fragile=fragile)
 
 
-def from_draws(draws: Draws, background: int, reference_rows: int) -> Estimate:
-    """For monte-carlo, which draws from the background with replacement."""
-    count, players, outputs = draws.gains.shape
-    values, spread = draws.gains.mean(axis=0), draws.gains.var(axis=0, ddof=1)
+def ordering_variance_factors(weights: BackgroundWeights) -> Floats:
+    """B π a² for each row, with a its share and π its inclusion: what its orderings add to the mean's variance."""
+    return len(weights.shares) * weights.inclusion * weights.shares**2
+
+
+def from_draws(
+    draws: Draws, background: int, reference_rows: int, weights: BackgroundWeights | None = None
+) -> Estimate:
+    """For monte-carlo, whose M draws come from the background with replacement.
+
+    The variance is s²(draws) / M + (1 − B/N) s²(rows) / B.
+    """
+    count = len(draws.gains)
+    values, variance = draws.gains.mean(axis=0), draws.gains.var(axis=0, ddof=1)
     deviations = draws.gains - values
-    covariance, fragile = _diagonal(spread / count), _carrying_rows(deviations) < MIN_CARRYING_ROWS
+    covariance = _diagonal(variance / count)
+    fragile = _carrying_rows(deviations) < MIN_CARRYING_ROWS
     if background == reference_rows:
-        return Estimate(values, covariance, spread / count, np.full_like(values, count - 1), fragile)
+        return Estimate(values, covariance, variance / count, np.full_like(values, count - 1), fragile)
 
+    if weights is None:
+        sampled_rows = background
+        counted = np.ones(draws.rows.shape, dtype=bool)
+        between, row_sums = _between_rows(deviations, variance, draws.rows, counted, background)
+        covariance += (1 - background / reference_rows) * between / (background - 1)
+    else:
+        # The terms of `BackgroundWeights.sampling_terms`, for the draws that fell on rows drawn by chance.
+        sampled_rows = int(weights.by_chance.sum())
+        counted = weights.by_chance[draws.rows]
+        exclusion = (1 - weights.inclusion)[draws.rows][:, :, None]
+        centre = (exclusion * deviations).sum(axis=0) / np.maximum(exclusion.sum(axis=0), np.finfo(float).tiny)
+        terms = (deviations - centre) * np.sqrt(exclusion)
+        term_variance = (terms**2).sum(axis=0) / np.maximum(counted.sum(axis=0) - 1, 1)[:, None]
+        between, row_sums = _between_rows(terms, term_variance, draws.rows, counted, background)
+        covariance += weights.shares[weights.by_chance].sum() ** 2 * between / (sampled_rows - 1)
+    fragile |= _carrying_rows(row_sums) < MIN_CARRYING_ROWS
+    return Estimate(values, covariance, variance / count, np.full_like(values, min(count, sampled_rows) - 1), fragile)
+
+
+def _between_rows(
+    deviations: Floats, variance: Floats, rows: Ints, counted: Bools, background: int
+) -> tuple[Floats, Floats]:
+    """The covariance of the rows' own values (outputs × players × players), and the deviations' sum at each row.
+
+    Two draws at the same row share that row's value and nothing else, so their products show how rows vary.
+    `deviations` is draws × players × outputs, and 0 where the draw is not `counted`; `variance` is theirs.
+    """
+    _, players, outputs = deviations.shape
     sums, counts = np.zeros((background, players, outputs)), np.zeros((background, players))
-    np.add.at(sums, (draws.rows, np.arange(players)), deviations)
-    np.add.at(counts, (draws.rows, np.arange(players)), 1)
-    # Two draws at the same row share that row's value and nothing else, so their products show how rows vary.
-    products = gram(sums) - _diagonal(spread * (count - 1))
-    between = products / np.maximum(counts.T @ counts - count * np.eye(players), 1)
+    np.add.at(sums, (rows, np.arange(players)), deviations)
+    np.add.at(counts, (rows, np.arange(players)), counted.astype(float))
+    draws = counts.sum(axis=0)
+    # A draw's product with itself is left out, of the sum and of the count.
+    products = gram(sums) - _diagonal(variance * np.maximum(draws - 1, 1)[:, None])
+    between = products / np.maximum(counts.T @ counts - np.diag(draws), 1)
     # Where few draws share a row, that estimate can stray past what a covariance can be.
-    sizes = np.sqrt(np.clip(np.diagonal(between, axis1=1, axis2=2), 0, spread.T))
-    bound = sizes[:, :, None] * sizes[:, None, :]
-    covariance += (1 - background / reference_rows) * np.clip(between, -bound, bound) / (background - 1)
-    fragile |= _carrying_rows(sums) < MIN_CARRYING_ROWS
-    return Estimate(values, covariance, spread / count, np.full_like(values, min(count, background) - 1), fragile)
+    row_deviations = np.sqrt(np.clip(np.diagonal(between, axis1=1, axis2=2), 0, variance.T))
+    bound = row_deviations[:, :, None] * row_deviations[:, None, :]
+    return np.clip(between, -bound, bound), sums
+
+
+def _pooled_degrees(first: Floats, first_degrees: Floats, second: Floats, second_degrees: Floats) -> Floats:
+    """Satterthwaite's degrees of freedom for the sum of two variances: (V₁ + V₂)² / (V₁² / d₁ + V₂² / d₂)."""
+    total = first + second
+    share = np.divide(first, total, out=np.ones_like(total), where=total > 0)
+    degrees: Floats = 1 / (share**2 / first_degrees + (1 - share) ** 2 / second_degrees)
+    return degrees
+
+
+def _variances(covariance: Floats) -> Floats:
+    """Outputs × players × players becomes players × outputs."""
+    return np.maximum(np.diagonal(covariance, axis1=1, axis2=2).T, 0)
 
 
 def _diagonal(variances: Floats) -> Floats:
@@ -115,7 +193,7 @@ def _diagonal(variances: Floats) -> Floats:
 
 
 def _carrying_rows(deviations: Floats) -> Floats:
-    """How many rows a variance in effect rests on, (Σd²)² / Σd⁴; infinite where there is none."""
+    """How many rows a variance in effect rests on, (Σd²)² / Σd⁴ over the first axis; infinite where there is none."""
     largest = np.abs(deviations).max(axis=0)
     squares = (deviations / np.where(largest > 0, largest, 1)) ** 2
     return np.where(largest > 0, squares.sum(axis=0) ** 2 / np.maximum((squares**2).sum(axis=0), 1), np.inf)

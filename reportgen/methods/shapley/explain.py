@@ -7,15 +7,18 @@ import pandas as pd
 
 from reportgen.arrays import Floats
 from reportgen.data.table import json_value
-from reportgen.methods.shapley import effort, estimate, exact, monte_carlo, permutation
-from reportgen.methods.shapley.effort import Effort, Settings
-from reportgen.methods.shapley.estimate import Estimate
-from reportgen.methods.shapley.game import Contrast, Game, Players, PredictHybrids, in_batches
+from reportgen.methods.means import mean, standard_error
+from reportgen.methods.scale import Scale
+from reportgen.methods.shapley.effort import Effort, Settings, choose, choose_engine
+from reportgen.methods.shapley.engines import run_engine
+from reportgen.methods.shapley.estimate import Estimate, from_rows
+from reportgen.methods.shapley.game import Contrast, MarginalGame, Players, in_batches
 from reportgen.methods.shapley.shortcut import Shortcut
+from reportgen.methods.shapley.weights import BackgroundWeights
 from reportgen.models.model import Model
 from reportgen.results.bounds import rounding_error
 from reportgen.results.numbers import counted
-from reportgen.results.records import Attribution, Computation, Contribution
+from reportgen.results.records import Attribution, Computation, Contribution, Record
 from reportgen.seeds import stream
 
 
@@ -26,17 +29,24 @@ class Subject:
     model: Model
     shortcut: Shortcut | None = field(default=None, compare=False)
     has_shortcut: bool = field(init=False)  # the model determines the rest, so this is all that a task's name needs
-    _last: list[tuple[pd.DataFrame, Floats]] = field(default_factory=list, init=False, repr=False, compare=False)
+    _latest: list[tuple[pd.DataFrame, Floats]] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "has_shortcut", self.shortcut is not None)
 
-    def of_background(self, rows: pd.DataFrame) -> Floats:
+    def predict_background(self, rows: pd.DataFrame) -> Floats:
         """The model's predictions, kept for the next instance: beside a shortcut they are much of the time."""
-        kept = next((found for seen, found in self._last if seen is rows), None)
-        if kept is None:
-            self._last[:] = [(rows, kept := in_batches(self.model.predict, rows))]
-        return kept
+        for latest_rows, predictions in self._latest:
+            if latest_rows is rows:
+                return predictions
+        predictions = in_batches(self.model.predict, rows)
+        self._latest[:] = [(rows, predictions)]
+        return predictions
+
+    def game(self, contrast: Contrast, scale: Scale, responses: Floats | None = None) -> MarginalGame:
+        hybrids = self.shortcut.hybrids(contrast) if self.shortcut else None
+        model = self.model
+        return MarginalGame(contrast, model.predict, scale, hybrids, responses=responses, model_name=model.name)
 
 
 @dataclass(frozen=True)
@@ -47,8 +57,17 @@ class Solution:
     clipped: bool
 
 
+class MeanResponse(Record):
+    """The reference's weighted arithmetic mean on the prediction scale, whatever scale is explained."""
+
+    value: float
+    error: float
+    """Its standard error; 0 where the background is the whole reference."""
+
+
 class Explained(Computation):
     outputs: dict[str, Attribution]
+    mean_responses: dict[str, MeanResponse]
 
 
 def explain(
@@ -58,96 +77,126 @@ def explain(
     reference_rows: int,
     players: Players,
     settings: Settings,
+    *,
+    weights: BackgroundWeights | None = None,
 ) -> Explained:
+    """Explains every output. With weights, `reference_rows` counts only the rows whose weight is above 0."""
+    model = subject.model
     contrast = Contrast.of(instance, background, players)
-    chosen, known = effort.choose(contrast, settings, subject.shortcut), None
-    if chosen.offer:
-        known = np.concatenate([subject.model.predict(contrast.rows.iloc[:1]), subject.of_background(background)])
-    game = Game(contrast, subject.model.predict, settings.scale, hybrids_of(subject, contrast), known)
-    solution = solve(subject, contrast, game, chosen, reference_rows, settings)
-    chosen = solution.effort
+    effort = choose(contrast, settings, subject.shortcut)
+    responses = None
+    if effort.offer:
+        responses = np.concatenate([model.predict(contrast.rows.iloc[:1]), subject.predict_background(background)])
+    game = subject.game(contrast, settings.scale, responses)
+    solution = solve(model, game, effort, reference_rows, settings, weights)
+
+    baselines = _reference_means(game.empty, reference_rows, weights)
+    mean_responses = _reference_means(game.responses[1:], reference_rows, weights)
     return Explained(
-        method=chosen.method,
+        method=solution.effort.method,
         route=solution.route,
-        effort={
-            "exact": "every coalition",
-            "permutation": f"{counted(chosen.repeats, 'ordering pair')} a row{', balanced' * chosen.balanced}",
-            "monte-carlo": f"{counted(chosen.repeats, 'draw')} a feature",
-        }[chosen.method],
-        exact=chosen.method == "exact" and len(background) == reference_rows,
+        effort=_describe(solution.effort),
+        exact=solution.effort.method == "exact" and len(background) == reference_rows,
         model_rows=game.model_rows,
         clipped=solution.clipped,
         outputs={
-            output: _attribution(solution.estimate, game, column, list(players), reference_rows, subject.model)
-            for column, output in enumerate(subject.model.outputs)
+            name: _attribution(solution.estimate, game, output, *baselines[output], model.precision)
+            for output, name in enumerate(model.outputs)
+        },
+        mean_responses={
+            name: MeanResponse(value=value, error=error)
+            for name, (value, error) in zip(model.outputs, mean_responses, strict=True)
         },
     )
 
 
-def hybrids_of(subject: Subject, contrast: Contrast) -> PredictHybrids | None:
-    return subject.shortcut.hybrids(contrast) if subject.shortcut else None
-
-
 def solve(
-    subject: Subject, contrast: Contrast, game: Game, chosen: Effort, reference_rows: int, settings: Settings
+    model: Model,
+    game: MarginalGame,
+    effort: Effort,
+    reference_rows: int,
+    settings: Settings,
+    weights: BackgroundWeights | None = None,
 ) -> Solution:
-    route = "model calls, columns transformed once" if game.faster else "model calls"
-    if chosen.offer:
-        solved = chosen.offer.solve()
-        if _adds_up(solved.values, game, subject.model.precision):
-            found = estimate.from_rows(solved.values, reference_rows)
-            return Solution(found, chosen, chosen.offer.route, solved.clipped or game.clipped)
-        chosen = effort.choose(contrast, settings, None)
+    """Takes the shortcut's offer if its values add up to the model's own predictions, and else calls the model."""
+    route = "model calls, columns transformed once" if game.predict_hybrids else "model calls"
+    if effort.offer:
+        offered = effort.offer.solve()
+        if _adds_up(offered.values, game, model.precision):
+            estimate = from_rows(offered.values, reference_rows, weights)
+            return Solution(estimate, effort, effort.offer.route, offered.clipped or game.clipped)
+        effort = choose_engine(game.in_play, settings)
         route = "model calls, as the shortcut differed from the model"
-        game.faster = None
+        game.predict_hybrids = None
 
     # Neither the model nor any name is in the seed, so that models are compared on the same draws.
-    random = stream(settings.seed, "shapley", [json_value(cell) for cell in contrast.rows.iloc[0]])
-    if chosen.method == "exact":
-        found = estimate.from_rows(exact.solve(game), reference_rows)
-    elif chosen.method == "permutation":
-        found = estimate.from_walks(permutation.solve(game, chosen.repeats, random, chosen.balanced), reference_rows)
-    else:
-        draws = monte_carlo.solve(game, chosen.repeats, random)
-        found = estimate.from_draws(draws, len(game.background), reference_rows)
-    return Solution(found, chosen, route, game.clipped)
+    random = stream(settings.seed, "shapley", [json_value(cell) for cell in game.contrast.rows.iloc[0]])
+    estimate = run_engine(game, effort, random, reference_rows=reference_rows, weights=weights)
+    return Solution(estimate, effort, route, game.clipped)
 
 
-def _adds_up(row_values: Floats, game: Game, precision: float) -> bool:
-    """Whether every background row's values add up to the gap between the model's own two predictions."""
-    size = max(np.abs(game.background).max(), np.abs(game.prediction).max())
-    allowed = np.full(game.background.shape, rounding_error(precision, size))
-    gaps = row_values.sum(axis=1) - (game.prediction - game.background)
+def _describe(effort: Effort) -> str:
+    if effort.method == "exact":
+        return "every coalition"
+    if effort.method == "monte-carlo":
+        return f"{counted(effort.repeats, 'draw')} a feature"
+    pairs = f"{counted(effort.repeats, 'ordering pair')} a row"
+    return f"{pairs}, balanced" if effort.balanced else pairs
+
+
+def _rounding(precision: float, size: float, scale: Scale) -> float:
+    """The rounding error of a value of this size on the scale. A log near 0 still has its argument's."""
+    return rounding_error(precision, size + 1 if scale == "log" else size)
+
+
+def _adds_up(row_values: Floats, game: MarginalGame, precision: float) -> bool:
+    """Whether every background row's values add up to the difference of the model's own two predictions."""
+    size = max(np.abs(game.empty).max(), np.abs(game.full).max())
+    tolerance = np.full(game.empty.shape, _rounding(precision, size, game.scale))
     if game.scale == "log-odds":
         # A probability near 1 keeps few digits of its log-odds, and at last none.
-        allowed += 4 * precision * (np.exp(np.abs(game.background)) + np.exp(np.abs(game.prediction)))
-    return bool((np.abs(gaps) <= allowed).all())
+        tolerance += 4 * precision * (np.exp(np.abs(game.empty)) + np.exp(np.abs(game.full)))
+    residuals = row_values.sum(axis=1) - (game.full - game.empty)
+    return bool((np.abs(residuals) <= tolerance).all())
+
+
+def _reference_means(
+    values: Floats, reference_rows: int, weights: BackgroundWeights | None
+) -> list[tuple[float, float]]:
+    """For each column of `values` (background × outputs), the reference's estimated mean and its standard error."""
+    if weights is None:
+        shares, errors = None, standard_error(values, population=reference_rows)
+    else:
+        shares, errors = weights.shares, weights.standard_error(values)
+    return [(float(mean(column, shares)), float(error)) for column, error in zip(values.T, errors, strict=True)]
 
 
 def _attribution(
-    found: Estimate, game: Game, column: int, players: list[str], reference_rows: int, model: Model
+    estimate: Estimate, game: MarginalGame, output: int, baseline: float, baseline_error: float, precision: float
 ) -> Attribution:
-    prediction, baseline = game.prediction[column], game.background[:, column].mean()
-    rounding = rounding_error(model.precision, max(abs(prediction), abs(baseline)))
-    values, errors, reaches = found.values[:, column], found.error[:, column], found.half_width[:, column]
-    orderings = np.sqrt(found.ordering_variance[:, column])
+    players, prediction = list(game.contrast.players), game.full[output]
+    rounding = _rounding(precision, max(abs(prediction), abs(baseline)), game.scale)
+    values, errors = estimate.values[:, output], estimate.error[:, output]
+    half_widths = estimate.half_width[:, output]
+    ordering_errors = np.sqrt(estimate.ordering_variance[:, output])
+    contributions = [
+        Contribution(
+            feature=name,
+            value=values[player] + 0.0,  # never −0.0
+            low=values[player] - half_widths[player],
+            high=values[player] + half_widths[player],
+            error=errors[player],
+            ordering_error=ordering_errors[player],
+        )
+        for player, name in enumerate(players)
+    ]
     return Attribution(
         prediction=prediction,
-        response=game.response[column],
+        response=game.responses[0, output],
         baseline=baseline,
-        baseline_error=float(estimate.sampling_error(game.background, reference_rows)[column]),
+        baseline_error=baseline_error,
         residual=prediction - baseline - values.sum(),
-        contributions=[
-            Contribution(
-                feature=player,
-                value=value + 0.0,
-                low=value - reach,
-                high=value + reach,
-                error=error,
-                ordering_error=ordering,
-            )
-            for player, value, reach, error, ordering in zip(players, values, reaches, errors, orderings, strict=True)
-        ],
-        ties=[(players[first], players[second]) for first, second in found.ties(column, rounding)],
-        fragile=[players[player] for player in np.flatnonzero(found.fragile[:, column] & (errors > rounding))],
+        contributions=contributions,
+        ties=[(players[first], players[second]) for first, second in estimate.ties(output, rounding)],
+        fragile=[players[player] for player in np.flatnonzero(estimate.fragile[:, output] & (errors > rounding))],
     )

@@ -1,4 +1,4 @@
-"""The game that every engine solves: a coalition is worth f(x on it, z elsewhere)."""
+"""The marginal value function: against a background row z, a coalition is worth f(x on it, z elsewhere)."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,10 +9,9 @@ import pandas as pd
 
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.data.table import is_numpy_numeric, stack, take_cells, with_columns
-from reportgen.methods.scale import is_clipped, on_scale
-from reportgen.spec.schema import Scale
+from reportgen.methods.scale import Scale, is_clipped, on_scale
 
-Players = Mapping[str, tuple[str, ...]]
+Players = Mapping[str, tuple[str, ...]]  # the columns of each
 Predict = Callable[[pd.DataFrame], Floats]
 # Background row numbers (n) and coalitions (n × players) become predictions (n × outputs).
 PredictHybrids = Callable[[Ints, Bools], Floats]
@@ -36,16 +35,16 @@ class Contrast:
 
     rows: pd.DataFrame  # the instance first, then the background
     players: Players
-    differs: Bools  # background × players; a player that agrees with the instance is a dummy for that row
+    differs: Bools  # background × players: whether any of the player's values is not the instance's
 
     @classmethod
     def of(cls, instance: pd.DataFrame, background: pd.DataFrame, players: Players) -> "Contrast":
         columns = [column for members in players.values() for column in members]
         parts = [with_columns(part, columns) for part in (instance, background)]
-        alike = parts[0].dtypes.tolist() == parts[1].dtypes.tolist()
-        rows = pd.concat(parts, ignore_index=True) if alike else stack(parts)
-        firsts = np.cumsum([0, *map(len, players.values())])[:-1]
-        differs = np.logical_or.reduceat(_differs_from_first(rows), firsts, axis=1)
+        same_dtypes = parts[0].dtypes.tolist() == parts[1].dtypes.tolist()
+        rows = pd.concat(parts, ignore_index=True) if same_dtypes else stack(parts)
+        first_columns = np.cumsum([0, *map(len, players.values())])[:-1]
+        differs = np.logical_or.reduceat(_differs_from_first(rows), first_columns, axis=1)
         return cls(rows, players, differs)
 
     def owners(self) -> dict[str, int]:
@@ -53,12 +52,12 @@ class Contrast:
         return {column: player for player, members in enumerate(self.players.values()) for column in members}
 
     def hybrids(self, background_rows: Ints, coalitions: Bools) -> pd.DataFrame:
-        """Rows with the instance's values on the coalition, in the original dtypes."""
+        """Mixed rows: the instance's values on the coalition and the background row's elsewhere, in their dtypes."""
         columns: dict[str, Any] = {}
-        others = background_rows + 1
+        positions = background_rows + 1
         for members, absent in zip(self.players.values(), np.ascontiguousarray(~coalitions.T), strict=True):
-            source = others * absent
-            columns |= {column: take_cells(self.rows[column], source) for column in members}
+            sources = positions * absent  # 0 is the instance; this is quicker than `where`
+            columns |= {column: take_cells(self.rows[column], sources) for column in members}
         return pd.DataFrame(columns, copy=False)
 
 
@@ -66,51 +65,74 @@ def _differs_from_first(rows: pd.DataFrame) -> Bools:
     """For each cell below the first row. Two missing values agree."""
     differs = np.empty((rows.shape[1], len(rows) - 1), dtype=bool)
     by_dtype: dict[Any, list[int]] = {}
-    for place, dtype in enumerate(rows.dtypes):
-        by_dtype.setdefault(dtype if is_numpy_numeric(dtype) else None, []).append(place)
-    for dtype, places in by_dtype.items():
+    for position, dtype in enumerate(rows.dtypes):
+        by_dtype.setdefault(dtype if is_numpy_numeric(dtype) else None, []).append(position)
+    for dtype, positions in by_dtype.items():
         if dtype is None:
-            cells = np.array([pd.factorize(rows.iloc[:, place])[0] for place in places])
+            cells = np.array([pd.factorize(rows.iloc[:, position])[0] for position in positions])
         else:
-            cells = (rows if len(by_dtype) == 1 else rows.take(places, axis=1)).to_numpy().T
+            columns = rows if len(by_dtype) == 1 else rows.take(positions, axis=1)
+            cells = columns.to_numpy().T
         first, others = cells[:, :1], cells[:, 1:]
-        differs[places] = (others != first) & ((others == others) | (first == first))
+        both_missing = np.isnan(first) & np.isnan(others)
+        differs[positions] = (others != first) & ~both_missing
     return np.ascontiguousarray(differs.T)
 
 
-class Game:
-    """Values coalitions in bounded batches, and counts the model rows that it spends."""
+class MarginalGame:
+    """A `ValueFunction` that calls the model in bounded batches, and counts the model rows that it spends.
+
+    A player with the same values in the instance and a background row changes no mixed row, and is out of play there.
+    """
 
     def __init__(
         self,
         contrast: Contrast,
         predict: Predict,
         scale: Scale,
-        faster: PredictHybrids | None = None,
-        known: Floats | None = None,
+        predict_hybrids: PredictHybrids | None = None,
+        *,
+        responses: Floats | None = None,
+        model_name: str | None = None,
     ) -> None:
-        """`known` holds the predictions for the contrast's rows, where the caller already has them."""
-        self.batch_rows = batch_rows(contrast.rows.shape[1])
-        if known is None:
+        """`predict_hybrids` is a faster way than building the mixed rows for `predict`.
+
+        `responses` holds the predictions for the contrast's rows, where the caller already has them.
+        """
+        if responses is None:
             # The instance is predicted alone, so that its number cannot depend on the background's size.
-            known = np.concatenate([predict(contrast.rows.iloc[:1]), in_batches(predict, contrast.rows.iloc[1:])])
-        self.differs = contrast.differs
+            responses = np.concatenate([predict(contrast.rows.iloc[:1]), in_batches(predict, contrast.rows.iloc[1:])])
+        self.contrast = contrast
         self.scale = scale
-        self.faster = faster
-        self._plain: PredictHybrids = lambda rows, masks: predict(contrast.hybrids(rows, masks))
-        self.response = known[0]
-        self.prediction = on_scale(known[0], scale)
-        self.background = on_scale(known[1:], scale)
-        self.model_rows = len(known)
-        self.clipped = is_clipped(self.prediction, scale) or is_clipped(self.background, scale)
+        self.predict_hybrids = predict_hybrids
+        self.responses = responses
+        self._predict = predict
+        self._model_name = model_name
+
+        scaled = on_scale(responses, scale, model_name=model_name, row_at=lambda row: contrast.rows.iloc[[row]])
+        self.in_play = contrast.differs
+        self.full: Floats = scaled[0]
+        self.empty = scaled[1:]
+        self.batch_rows = batch_rows(contrast.rows.shape[1])
+        self.model_rows = len(responses)
+        self.clipped = is_clipped(scaled, scale)
 
     def worth(self, background_rows: Ints, coalitions: Bools) -> Floats:
         """Each coalition's worth against its background row: n × outputs."""
-        predict = self.faster or self._plain
-        values = np.empty((len(background_rows), len(self.prediction)))
-        for start in range(0, len(values), self.batch_rows):
+        worths = np.empty((len(background_rows), len(self.full)))
+        for start in range(0, len(worths), self.batch_rows):
             batch = slice(start, start + self.batch_rows)
-            values[batch] = on_scale(predict(background_rows[batch], coalitions[batch]), self.scale)
-        self.model_rows += len(values)
-        self.clipped |= is_clipped(values, self.scale)
-        return values
+            worths[batch] = self._batch_worth(background_rows[batch], coalitions[batch])
+        self.model_rows += len(worths)
+        self.clipped |= is_clipped(worths, self.scale)
+        return worths
+
+    def _batch_worth(self, background_rows: Ints, coalitions: Bools) -> Floats:
+        def mixed_row(position: int) -> pd.DataFrame:
+            return self.contrast.hybrids(background_rows[[position]], coalitions[[position]])
+
+        if self.predict_hybrids is None:
+            predictions = self._predict(self.contrast.hybrids(background_rows, coalitions))
+        else:
+            predictions = self.predict_hybrids(background_rows, coalitions)
+        return on_scale(predictions, self.scale, model_name=self._model_name, row_at=mixed_row)

@@ -1,37 +1,41 @@
-"""The textbook estimator: for one feature at a time, a random row and a random ordering for each draw."""
+"""The textbook estimator (Štrumbelj and Kononenko, 2014): for each player, draws of a row and an ordering."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from reportgen.arrays import Floats, Ints
-from reportgen.methods.shapley.game import Game
+from reportgen.methods.shapley.value_function import ValueFunction
 
 MIN_DRAWS = 2
 
 
 @dataclass(frozen=True)
 class Draws:
-    gains: Floats  # marginal contributions: draws × players × outputs
-    rows: Ints  # the background row behind each: draws × players
+    gains: Floats  # v(the players before it, and itself) − v(the players before it): draws × players × outputs
+    rows: Ints  # the row behind each: draws × players
 
 
-def solve(game: Game, draws: int, random: np.random.Generator) -> Draws:
-    """Players are drawn independently."""
-    background, players = game.differs.shape
-    gains = np.zeros((draws * players, len(game.prediction)))
-    drawn = np.empty(len(gains), dtype=np.intp)
-    step = game.batch_rows // 2
+def solve(game: ValueFunction, draws: int, random: np.random.Generator, *, weights: Floats | None = None) -> Draws:
+    """Each player has its own draws. Rows are drawn with replacement, by `weights` if given, which add up to 1."""
+    row_count, player_count = game.in_play.shape
+    gains = np.zeros((draws * player_count, len(game.full)))
+    drawn_rows = np.empty(len(gains), dtype=np.intp)
+    step = max(1, game.batch_rows // 2)
     for start in range(0, len(gains), step):
         slots = np.arange(start, min(start + step, len(gains)))
-        drawn[slots] = rows = random.integers(background, size=len(slots))
-        arrival = random.random((len(slots), players), dtype=np.float32)
-        in_play = game.differs[rows, slots % players]
-        slots, rows, arrival = slots[in_play], rows[in_play], arrival[in_play]
-        own = (np.arange(len(slots)), slots % players)
-        before = arrival < arrival[own][:, None]
-        including = before.copy()
-        including[own] = True
-        worth = game.worth(np.tile(rows, 2), np.concatenate([including, before]))
-        gains[slots] = worth[: len(slots)] - worth[len(slots) :]
-    return Draws(gains.reshape(draws, players, -1), drawn.reshape(draws, players))
+        if weights is None:
+            drawn_rows[slots] = random.integers(row_count, size=len(slots))
+        else:
+            drawn_rows[slots] = random.choice(row_count, size=len(slots), p=weights)
+        arrivals = random.random((len(slots), player_count), dtype=np.float32)
+
+        in_play = game.in_play[drawn_rows[slots], slots % player_count]
+        slots, arrivals = slots[in_play], arrivals[in_play]
+        own_cells = (np.arange(len(slots)), slots % player_count)
+        without_player = arrivals < arrivals[own_cells][:, None]
+        with_player = without_player.copy()
+        with_player[own_cells] = True
+        worths = game.worth(np.tile(drawn_rows[slots], 2), np.concatenate([with_player, without_player]))
+        gains[slots] = worths[: len(slots)] - worths[len(slots) :]
+    return Draws(gains.reshape(draws, player_count, -1), drawn_rows.reshape(draws, player_count))

@@ -7,7 +7,7 @@ import numpy as np
 
 from reportgen.arrays import Floats
 
-# Eight orderings of ten players, as places, found by annealing. Each of any three is in the middle so evenly that
+# Eight orderings of ten players, as ranks, found by annealing. Each of any three is in the middle so evenly that
 # their share varies a third as much as over eight independent orderings.
 BALANCED = np.array(
     [
@@ -25,16 +25,19 @@ BLOCK = len(BALANCED)
 
 
 def balanced(importance: Floats, random: np.random.Generator) -> Floats:
-    """Arrival times in [0, 1), blocks × BLOCK × players, for each row of `importance`.
+    """Arrival times in [0, 1), blocks × BLOCK × players, from `importance`, which is blocks × players.
 
     The leaders take the table's columns at random, so any one ordering is as random as an independent one.
     """
     blocks, players = importance.shape
     leaders = np.argsort(-importance, axis=1, kind="stable")[:, : BALANCED.shape[1]]
     # One draw for each block in turn, so that the size of a batch changes nothing.
-    turns, arrivals = np.split(random.random((blocks, 1 + BLOCK, players)), [1], axis=1)
-    leaders = np.take_along_axis(leaders, np.take_along_axis(turns[:, 0], leaders, axis=1).argsort(), axis=1)[:, None]
-    places = BALANCED[:, : leaders.shape[2]].argsort(axis=1).argsort(axis=1)
-    in_turn = np.sort(np.take_along_axis(arrivals, leaders, axis=2), axis=2)
-    np.put_along_axis(arrivals, leaders, np.take_along_axis(in_turn, places[None], axis=2), axis=2)
+    uniforms = random.random((blocks, 1 + BLOCK, players))
+    shuffle_keys, arrivals = uniforms[:, 0], uniforms[:, 1:]
+    shuffle = np.take_along_axis(shuffle_keys, leaders, axis=1).argsort()
+    leaders = np.take_along_axis(leaders, shuffle, axis=1)[:, None]
+    # The leaders keep their arrival times as a set, and share them out in the order that the table gives.
+    ranks = BALANCED[:, : leaders.shape[2]].argsort(axis=1).argsort(axis=1)
+    leader_times = np.sort(np.take_along_axis(arrivals, leaders, axis=2), axis=2)
+    np.put_along_axis(arrivals, leaders, np.take_along_axis(leader_times, ranks[None], axis=2), axis=2)
     return arrivals

@@ -1,4 +1,8 @@
-"""Sampled Shapley values: each background row gets its own orderings, walked forwards and backwards."""
+"""Sampled Shapley values: each row gets its own random orderings of the players, walked forwards and backwards.
+
+A walk adds the players one by one, and credits each with the change in worth. Pairing it with its reverse is
+antithetic sampling (Mitchell et al., "Sampling permutations for Shapley value estimation", 2022).
+"""
 
 from dataclasses import dataclass
 
@@ -6,12 +10,12 @@ import numpy as np
 
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.methods.shapley import orderings
-from reportgen.methods.shapley.game import Game
+from reportgen.methods.shapley.value_function import ValueFunction
 
 MIN_PAIRS = 2  # the fewest that show the spread within a row
-_MIN_FREEDOM = 30  # blocks must leave an interval this much to rest on
+_MIN_DEGREES_OF_FREEDOM = 30  # that blocks must leave for an interval
 # A few blocks can agree by chance, so balance is never credited with a greater fall in variance than this.
-_MOST_GAIN = 4
+_MAX_BALANCING_GAIN = 4
 
 
 @dataclass(frozen=True)
@@ -19,97 +23,129 @@ class Walks:
     """A draw is one pair of walks, or the mean of a block of them."""
 
     draws: int  # independent ones, at each row
-    row_means: Floats  # background × players × outputs
-    row_spreads: Floats  # the standard deviation of one draw's values, in the same shape
-    within: Floats  # covariance of one draw's values within a row, averaged: outputs × players × players
+    row_means: Floats  # rows × players × outputs
+    row_deviations: Floats  # the standard deviation of one draw's values, in the same shape
+    within: Floats  # the covariance of one draw's values within a row, averaged over rows: outputs × players × players
 
 
-def pair_cost(differs: Bools) -> int:
-    """Model rows for one forward-and-backward pair at every background row."""
-    return int(2 * np.maximum(differs.sum(axis=1) - 1, 0).sum())
+def pair_cost(in_play: Bools) -> int:
+    """The coalitions to value for one pair of walks at every row."""
+    return int(2 * np.maximum(in_play.sum(axis=1) - 1, 0).sum())
 
 
-def balanced_pairs(background: int, most: int) -> int | None:
+def balanced_pairs(rows: int, max_pairs: int) -> int | None:
     """A pair to find the leading players, and whole blocks; None where too few blocks fit for an interval."""
-    blocks = (most - 1) // orderings.BLOCK
-    return 1 + blocks * orderings.BLOCK if background * (blocks - 1) >= _MIN_FREEDOM else None
+    blocks = (max_pairs - 1) // orderings.BLOCK
+    if rows * (blocks - 1) < _MIN_DEGREES_OF_FREEDOM:
+        return None
+    return 1 + blocks * orderings.BLOCK
 
 
-def solve(game: Game, pairs: int, random: np.random.Generator, balanced: bool = False) -> Walks:
-    background, players = game.differs.shape
-    outputs = len(game.prediction)
-    draws, size = (pairs // orderings.BLOCK, orderings.BLOCK) if balanced else (pairs, 1)
+def solve(
+    game: ValueFunction,
+    pairs: int,
+    random: np.random.Generator,
+    balanced: bool = False,
+    *,
+    variance_factors: Floats | None = None,
+) -> Walks:
+    """`variance_factors`, one for each row, multiply the rows' covariances before they are averaged into `within`."""
+    row_count, players = game.in_play.shape
+    outputs = len(game.full)
+    pairs_per_draw = orderings.BLOCK if balanced else 1
+    draws = pairs // pairs_per_draw
     importance = _importance(game, random) if balanced else None
+
+    def scaled(values: Floats, rows: Ints) -> Floats:
+        if variance_factors is None:
+            return values
+        return values * np.sqrt(variance_factors[rows]).reshape(-1, *[1] * (values.ndim - 1))
+
     # Sums are taken around each row's first draw, which keeps the covariance free of cancellation.
-    first = np.zeros((background, players, outputs))
-    sums, row_squares = np.zeros_like(first), np.zeros_like(first)
-    squares, unbalanced = np.zeros((outputs, players, players)), np.zeros((players, outputs))
-    step = max(1, _walks_at_once(game) // size)
-    for start in range(0, background * draws, step):
-        rows, draw = np.divmod(np.arange(start, min(start + step, background * draws)), draws)
+    first_draws = np.zeros((row_count, players, outputs))
+    sums, squares = np.zeros_like(first_draws), np.zeros_like(first_draws)
+    products = np.zeros((outputs, players, players))
+    unbalanced_variance = np.zeros((players, outputs))  # that a block of independent pairs would have
+    step = max(1, _pairs_at_once(game) // pairs_per_draw)
+    for start in range(0, row_count * draws, step):
+        rows, draw_numbers = np.divmod(np.arange(start, min(start + step, row_count * draws)), draws)
         if importance is None:
-            values = _walk(game, rows, random.random((len(rows), players)))[0]
+            values, _ = _walk(game, rows, random.random((len(rows), players)))
         else:
             arrivals = orderings.balanced(importance[rows], random).reshape(-1, players)
-            by_block = _walk(game, np.repeat(rows, size), arrivals)[0].reshape(len(rows), size, players, outputs)
+            by_pair, _ = _walk(game, np.repeat(rows, pairs_per_draw), arrivals)
+            by_block = by_pair.reshape(len(rows), pairs_per_draw, players, outputs)
             values = by_block.mean(axis=1)
-            unbalanced += by_block.var(axis=1).sum(axis=0) / (size * background * draws)
-        first[rows[draw == 0]] = values[draw == 0]
-        values -= first[rows]
-        starts = np.flatnonzero(np.diff(rows, prepend=-1))
-        sums[rows[starts]] += np.add.reduceat(values, starts)
-        row_squares[rows[starts]] += np.add.reduceat(values**2, starts)
-        squares += gram(values)
-    within = (squares - gram(sums) / draws) / ((draws - 1) * background)
-    own = np.arange(players)
-    within[:, own, own] = np.maximum(within[:, own, own], unbalanced.T / _MOST_GAIN)
-    spreads = np.sqrt(np.maximum(row_squares - sums**2 / draws, 0) / (draws - 1))
-    return Walks(draws, first + sums / draws, spreads, within)
+            unbalanced_variance += scaled(by_block, rows).var(axis=1).sum(axis=0) / (pairs_per_draw * row_count * draws)
+        first_draws[rows[draw_numbers == 0]] = values[draw_numbers == 0]
+        values -= first_draws[rows]
+        row_starts = np.flatnonzero(np.diff(rows, prepend=-1))
+        sums[rows[row_starts]] += np.add.reduceat(values, row_starts)
+        squares[rows[row_starts]] += np.add.reduceat(values**2, row_starts)
+        products += gram(scaled(values, rows))
+
+    within = (products - gram(scaled(sums, np.arange(row_count))) / draws) / ((draws - 1) * row_count)
+    diagonal = np.arange(players)
+    floor = unbalanced_variance.T / _MAX_BALANCING_GAIN
+    within[:, diagonal, diagonal] = np.maximum(within[:, diagonal, diagonal], floor)
+    deviations = np.sqrt(np.maximum(squares - sums**2 / draws, 0) / (draws - 1))
+    return Walks(draws, first_draws + sums / draws, deviations, within)
 
 
 def gram(values: Floats) -> Floats:
     """Sums of products over the first axis: n × players × outputs becomes outputs × players × players."""
-    return np.stack([column.T @ column for column in np.ascontiguousarray(values.transpose(2, 0, 1))])
+    return np.stack([matrix.T @ matrix for matrix in np.ascontiguousarray(values.transpose(2, 0, 1))])
 
 
-def _walks_at_once(game: Game) -> int:
-    return max(1, game.batch_rows // (2 * game.differs.shape[1]))
+def _pairs_at_once(game: ValueFunction) -> int:
+    return max(1, game.batch_rows // (2 * game.in_play.shape[1]))
 
 
-def _importance(game: Game, random: np.random.Generator) -> Floats:
-    """How much each player's gain depends on the ordering: background × players.
+def _importance(game: ValueFunction, random: np.random.Generator) -> Floats:
+    """How much each player's gain depends on the ordering: rows × players.
 
     The pair that shows this is kept out of the estimate, which it would otherwise bias.
     """
-    rows, step = np.arange(len(game.differs)), _walks_at_once(game)
-    batches = (rows[start : start + step] for start in range(0, len(rows), step))
-    gaps = np.concatenate([_walk(game, some, random.random(game.differs[some].shape))[1] for some in batches])
-    sizes = np.abs(gaps).sum(axis=2)
+    row_count, players = game.in_play.shape
+    step = _pairs_at_once(game)
+    spreads = np.empty((row_count, players))
+    for start in range(0, row_count, step):
+        rows = np.arange(start, min(start + step, row_count))
+        _, differences = _walk(game, rows, random.random((len(rows), players)))
+        spreads[rows] = np.abs(differences).sum(axis=2)
     # One pair says little of one row, so the player's mean over the rows counts as much.
-    importance = (sizes + sizes.sum(axis=0) / np.maximum(game.differs.sum(axis=0), 1)) * game.differs
+    mean_spreads = spreads.sum(axis=0) / np.maximum(game.in_play.sum(axis=0), 1)
+    importance = (spreads + mean_spreads) * game.in_play
     # Rounding error, which differs between machines, must not pick the leaders.
     rounded: Floats = np.round(importance / (importance.max() or 1), 4)
     return rounded
 
 
-def _walk(game: Game, rows: Ints, arrivals: Floats) -> tuple[Floats, Floats]:
-    """The mean of each ordering's gains and its reverse's, and the gap between them: rows × players × outputs."""
-    differs = game.differs[rows]
-    sizes = differs.sum(axis=1)
-    # Players that agree sort last, so that the first k places order the players in play.
-    order = np.argsort(arrivals + ~differs, axis=1)
-    places = np.argsort(order, axis=1).astype(np.int16)
-    steps = np.arange(differs.shape[1] + 1)
-    walk, step = np.nonzero((steps > 0) & (steps < sizes[:, None]))
-    joined = places[walk] < step.astype(np.int16)[:, None]
-    worth = game.worth(np.tile(rows[walk], 2), np.concatenate([joined, ~joined]))
+def _walk(game: ValueFunction, rows: Ints, arrivals: Floats) -> tuple[Floats, Floats]:
+    """The mean of each ordering's gains and its reverse's, and their difference: n × players × outputs each.
 
-    started = (steps > 0)[None, :, None]
-    forwards = np.where(started, game.prediction, game.background[rows, None])
-    backwards = np.where(started, game.background[rows, None], game.prediction)
-    forwards[walk, step], backwards[walk, step] = worth[: len(walk)], worth[len(walk) :]
-    joining, leaving = (
-        np.take_along_axis(np.diff(worths, axis=1), places[:, :, None], axis=1) * differs[:, :, None]
-        for worths in (forwards, backwards)
-    )
-    return (joining - leaving) / 2, joining + leaving
+    `arrivals` (n × players, in [0, 1)) orders the players for each of the n `rows`.
+    """
+    in_play = game.in_play[rows]
+    # Players out of play sort last, so that the first k ranks order the k players in play.
+    order = np.argsort(np.where(in_play, arrivals, arrivals + 1), axis=1)
+    ranks = np.argsort(order, axis=1).astype(np.int16)
+    steps = np.arange(in_play.shape[1] + 1)
+    # Only the steps strictly between the empty and the full coalition have to be valued.
+    walk, step = np.nonzero((steps > 0) & (steps < in_play.sum(axis=1)[:, None]))
+    joined = ranks[walk] < step.astype(np.int16)[:, None]
+    worths = game.worth(np.tile(rows[walk], 2), np.concatenate([joined, ~joined]))
+
+    # By step, the worth of the players that have joined, and of those that have not.
+    has_started = (steps > 0)[None, :, None]
+    of_joined = np.where(has_started, game.full, game.empty[rows, None])
+    of_others = np.where(has_started, game.empty[rows, None], game.full)
+    of_joined[walk, step] = worths[: len(walk)]
+    of_others[walk, step] = worths[len(walk) :]
+
+    def change_by_player(by_step: Floats) -> Floats:
+        changes: Floats = np.take_along_axis(np.diff(by_step, axis=1), ranks[:, :, None], axis=1)
+        return changes * in_play[:, :, None]
+
+    on_joining, on_leaving = change_by_player(of_joined), change_by_player(of_others)
+    return (on_joining - on_leaving) / 2, on_joining + on_leaving

@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from reportgen.arrays import Floats, Ints
 from reportgen.methods.shapley.effort import Settings, choose
-from reportgen.methods.shapley.explain import Subject, hybrids_of, solve
-from reportgen.methods.shapley.game import Contrast, Game, Players, in_batches
+from reportgen.methods.shapley.explain import Subject, solve
+from reportgen.methods.shapley.game import Contrast, Players, in_batches
+from reportgen.methods.shapley.weights import BackgroundWeights, draw_by_weight
 from reportgen.results.records import Record
-from reportgen.seeds import sample
+from reportgen.seeds import sample, stream
 
 
 class RowValues(Record):
@@ -22,17 +24,30 @@ def explain_rows(
     players: Players,
     output: str,
     settings: Settings,
+    *,
+    weights: Floats | None = None,
 ) -> RowValues:
-    """Each row gets its own draw from the pool, so that no one background's luck shifts the whole swarm."""
+    """Each row gets its own draw of `background` rows from the pool, so that no one draw's luck shifts them all.
+
+    `weights` holds one for each row of the pool.
+    """
     model = subject.model
-    of_rows, of_pool = in_batches(model.predict, rows), in_batches(model.predict, pool)
+    row_responses, pool_responses = in_batches(model.predict, rows), in_batches(model.predict, pool)
     values = []
     for row in range(len(rows)):
-        drawn = sample(len(pool), background, settings.seed, "population background", row)
+        drawn, drawn_weights = _draw_background(len(pool), weights, background, settings.seed, row)
         contrast = Contrast.of(rows.iloc[[row]], pool.iloc[drawn], players)
-        known = np.concatenate([of_rows[[row]], of_pool[drawn]])
-        game = Game(contrast, model.predict, settings.scale, hybrids_of(subject, contrast), known)
-        chosen = choose(contrast, settings, subject.shortcut)
-        found = solve(subject, contrast, game, chosen, len(drawn), settings).estimate
-        values.append(found.values[:, model.outputs.index(output)].tolist())
+        game = subject.game(contrast, settings.scale, np.concatenate([row_responses[[row]], pool_responses[drawn]]))
+        effort = choose(contrast, settings, subject.shortcut)
+        estimate = solve(model, game, effort, len(drawn), settings, drawn_weights).estimate
+        values.append(estimate.values[:, model.outputs.index(output)].tolist())
     return RowValues(values=values)
+
+
+def _draw_background(
+    pool_rows: int, weights: Floats | None, size: int, seed: int, row: int
+) -> tuple[Ints, BackgroundWeights | None]:
+    if weights is None:
+        return sample(pool_rows, size, seed, "population background", row), None
+    drawn, drawn_weights = draw_by_weight(weights, size, stream(seed, "population background", row))
+    return drawn, BackgroundWeights.whole(drawn_weights.shares)  # no interval is asked for

@@ -1,17 +1,17 @@
-"""What the engines ask of a faster route to a model's Shapley values."""
+"""What the engines ask of a faster route to a model's marginal Shapley values."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 from reportgen.arrays import Floats
+from reportgen.methods.scale import Scale
 from reportgen.methods.shapley.game import Contrast, PredictHybrids
-from reportgen.spec.schema import Scale
 
 
 @dataclass(frozen=True)
-class Solved:
-    values: Floats  # background × players × outputs
+class ExactValues:
+    values: Floats  # background × players × outputs; rows are kept apart, so that any weights can be applied
     clipped: bool  # whether any coalition's log-odds reached the clipping bound
 
 
@@ -21,7 +21,8 @@ class Offer:
 
     route: str  # in a few words for the report, such as "tree walk"
     seconds: float  # nominal, from sizes alone
-    solve: Callable[[], Solved]
+    solve: Callable[[], ExactValues]
+    packages: tuple[str, ...] = ()  # the optional ones that `solve` needs
 
 
 class Shortcut(Protocol):

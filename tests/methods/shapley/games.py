@@ -35,11 +35,12 @@ def explained(
     reference_rows=None,
     groups=None,
     outputs=("prediction",),
+    weights=None,
 ):
     rows = table(background)
     players = {f"x{group[0]}": tuple(rows.columns[group]) for group in groups or singles(rows.shape[1])}
     subject, settings = Subject(model_of(function, rows.columns, outputs)), Settings(method, budget, scale, seed)
-    return explain(subject, table(instance), rows, reference_rows or len(rows), players, settings)
+    return explain(subject, table(instance), rows, reference_rows or len(rows), players, settings, weights=weights)
 
 
 def attribution(*arguments, **options):

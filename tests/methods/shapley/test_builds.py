@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from methods.profiles.cases import built
 from methods.shapley.games import ENGINES, brute_force, draw, table, tangled
+from support import build
 
 FUNCTION = tangled(0)
 CELLS = draw(0, 80)[1]
@@ -12,6 +12,10 @@ DATA = table(CELLS)
 
 def model(rows):
     return FUNCTION(rows.to_numpy())
+
+
+def built(data, model, **spec):
+    return build(data, model, **spec).to_dict()
 
 
 def values(explanation):

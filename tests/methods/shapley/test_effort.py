@@ -8,7 +8,7 @@ from methods.shapley.games import ENGINES, attribution, draw, explained, field, 
 
 from reportgen.errors import InputError
 from reportgen.methods.shapley import exact
-from reportgen.methods.shapley.game import Contrast, Game
+from reportgen.methods.shapley.game import Contrast, MarginalGame
 
 
 def counting(function, calls):
@@ -66,7 +66,9 @@ def test_batches_of_300_columns_are_bounded(method, rows, differing, budget):
 def test_exact_never_holds_every_coalition_of_a_wide_table():
     rows = table([np.ones(300), np.arange(300) >= 18])
     contrast = Contrast.of(rows[:1], rows[1:], {name: (name,) for name in rows})
-    game = Game(contrast, None, "prediction", lambda _, joined: joined[:, :1] * 1.0, known=np.array([[1.0], [0.0]]))
+    game = MarginalGame(
+        contrast, None, "prediction", lambda _, joined: joined[:, :1] * 1.0, responses=np.array([[1.0], [0.0]])
+    )
     tracemalloc.start()
     values = exact.solve(game)
     peak = tracemalloc.get_traced_memory()[1]

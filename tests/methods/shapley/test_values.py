@@ -40,7 +40,24 @@ def test_symmetry(method, seed):
     found = attribution(lambda x: function(x) + function(x[:, swap]), instance, background, method, budget=AMPLE)
     first, second = found.contributions[:2]
     assert abs(first.value - second.value) <= 4 * (first.error + second.error) + 1e-12
-    assert ("x0", "x1") in found.ties or ("x1", "x0") in found.ties or method != "exact"
+
+
+@engines
+def test_interchangeable_players_are_tied_as_often_as_a_95_percent_interval_allows(method):
+    function, (instance, background) = tangled(0), draw(0)
+    swap = [1, 0, 2, 3, 4, 5]
+    instance[1] = instance[0]
+    background = np.vstack([background, background[:, swap]])
+
+    def share_tied(extra_slope):
+        def model(x):
+            return function(x) + function(x[:, swap]) + extra_slope * x[:, 0]
+
+        runs = [attribution(model, instance, background, method, seed=seed) for seed in range(60)]
+        return np.mean([("x0", "x1") in run.ties or ("x1", "x0") in run.ties for run in runs])
+
+    assert share_tied(0) >= (1 if method == "exact" else 0.88)
+    assert share_tied(20) == 0
 
 
 @seeds

@@ -1,39 +1,45 @@
-"""What the exact shortcut asks of a model that is a sum: of leaves, or of one term for each feature."""
+"""What the exact shortcut asks of a model's margins, which are sums of leaves or of linear terms."""
 
 from dataclasses import dataclass
 from typing import Protocol
 
 from reportgen.arrays import Bools, Floats, Ints
-from reportgen.methods.shapley.shortcuts.matrix import Matrix
+from reportgen.models.structure.matrix import Matrix
 
 
 @dataclass(frozen=True)
-class Survey:
-    """What the coalitions of each background row can reach."""
+class Bounds:
+    """What the coalitions of each background row can do to the margins."""
 
-    matters: Bools  # rows × players
-    least: Floats  # margins × rows; no coalition's margin is below it
-    greatest: Floats
+    matters: Bools  # rows × players: False where a player changes no coalition's margins
+    lowest: Floats  # margins × rows: no coalition's margin is below it
+    highest: Floats
 
 
-class Pairs(Protocol):
-    """The instance paired with each background row. `in_play` is rows × players."""
+class MarginGames(Protocol):
+    """The margins' games of the instance against each background row. `in_play` is rows × players."""
 
-    def survey(self, in_play: Bools) -> Survey: ...
+    def bounds(self, in_play: Bools) -> Bounds: ...
 
-    def shares(self, rows: Ints, in_play: Bools) -> Floats:
-        """Shapley values of the margins: margins × rows × players."""
+    def shapley_values(self, rows: Ints, in_play: Bools) -> Floats:
+        """Margins × rows × players."""
 
     def tables(self, rows: Ints, in_play: Bools) -> Floats:
-        """Every coalition's margins: margins × each row's 2^k cells, end to end. Bit j is its j-th player."""
+        """Every coalition's margins: margins × each row's 2^k cells, end to end. Bit j is its j-th player in play."""
 
 
 class Margins(Protocol):
     @property
-    def route(self) -> str: ...
+    def route(self) -> str:
+        """Its name in the report."""
 
     @property
-    def count(self) -> int: ...
+    def packages(self) -> tuple[str, ...]:
+        """The optional packages that it needs."""
+
+    @property
+    def count(self) -> int:
+        """The number of margins."""
 
     @property
     def used(self) -> Ints:
@@ -43,11 +49,11 @@ class Margins(Protocol):
     def row_seconds(self) -> float:
         """The nominal time of one pass for one background row."""
 
-    def pairs(self, features: Matrix, owners: Ints, players: int) -> Pairs:
+    def games(self, features: Matrix, owners: Ints, players: int) -> MarginGames:
         """`features` has the instance first; `owners` holds each feature's player."""
 
     def predict(self, features: Matrix) -> Floats:
         """Margins × rows."""
 
-    def edges(self, features: Matrix, choices: Floats) -> tuple[Ints, Floats] | None:
+    def thresholds(self, features: Matrix, choices: Floats) -> tuple[Ints, Floats] | None:
         """For each row, a feature and a value at which its margin jumps, picked by `choices` in [0, 1)."""

@@ -10,34 +10,21 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
 
 from reportgen.arrays import Bools, Floats, Ints
+from reportgen.models.structure.margins import Nodes
 
-Nodes = NDArray[np.void]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# A leaf has `left` below 0. A split on categories has `levels` above 0: its flags, one for each code and
-# a last for all other codes, begin at `first_level`. Any other split sends values up to `threshold` left.
-NODE = np.dtype(
-    [
-        ("threshold", "f8"),
-        ("left", "i4"),
-        ("right", "i4"),
-        ("column", "i4"),
-        ("first_level", "i4"),
-        ("levels", "i4"),
-        ("missing_left", "?"),
-    ],
-    align=True,
-)
-
 # What the walk writes.
-SHARES = 0  # players × rows: Shapley values of the sum of leaves
+VALUES = 0  # players × rows: Shapley values of the sum of leaves
 TERMS = 1  # 1 × the rows' tables of 2^k, end to end: terms whose subset sums value the coalitions
-SURVEY = 2  # (players + 2) × rows: 1 where a player can matter; the least and greatest possible sums
+BOUNDS = 2  # (players + 2) × rows: 1 where a player can matter; the lowest and highest possible sums
 
-_VISIT, _SWITCH, _RELEASE = range(3)
+# The steps on the stack. A fork first takes the rows' side, with its player outside the coalition.
+_VISIT = 0  # go down from a node with a list of rows
+_SWITCH = 1  # back at a fork: take the instance's side, with the player inside
+_RELEASE = 2  # back at a fork again: both sides are done, and the player is free
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)
 
 
@@ -50,6 +37,7 @@ def _compiled(function: Function) -> Function:
 
 @_compiled
 def _is_below(value: float, threshold: float, missing_left: bool) -> Any:
+    """Free of branches. Only NaN differs from itself."""
     return (value <= threshold) | (missing_left & (value != value))
 
 
@@ -57,7 +45,8 @@ def _is_below(value: float, threshold: float, missing_left: bool) -> Any:
 def _goes_left(node: Any, left_levels: Bools, value: float) -> Any:
     if node.levels == 0 or np.isnan(value):
         return _is_below(value, node.threshold, node.missing_left)
-    return left_levels[node.first_level + (int(value) if -1 < value < node.levels else node.levels)]
+    code = int(value) if -1 < value < node.levels else node.levels
+    return left_levels[node.first_level + code]
 
 
 @_compiled
@@ -82,19 +71,19 @@ def _span(first: int, last: int) -> range:
 
 
 @_compiled
-def _put_off(pending: Ints, waiting: int, work: tuple[Any, ...]) -> int:
+def _push(stack: Ints, stack_size: int, work: tuple[Any, ...]) -> int:
     for field in range(len(work)):
-        pending[waiting, field] = work[field]
-    return waiting + 1
+        stack[stack_size, field] = work[field]
+    return stack_size + 1
 
 
 @_compiled
-def _is_odd(bits: int) -> int:
+def _has_odd_parity(bits: int) -> int:
     """Whether an odd number of the lowest 32 bits is set."""
     bits ^= bits >> 16
     bits ^= bits >> 8
     bits ^= bits >> 4
-    return 0x6996 >> (bits & 15) & 1
+    return (0x6996 >> (bits & 15)) & 1  # bit i of the constant is the parity of i
 
 
 @_compiled
@@ -108,15 +97,15 @@ def _sum_eights(table: Floats) -> None:
 
 
 @_compiled
-def sum_subsets(tables: Floats, bounds: Ints) -> None:
+def sum_subsets(tables: Floats, edges: Ints) -> None:
     """Each cell of each table of 2^k becomes the sum of the cells whose bits are among its own."""
-    for row in range(len(bounds) - 1):
+    for row in range(len(edges) - 1):
         bit = 1
-        if bounds[row + 1] - bounds[row] >= 8:
-            _sum_eights(tables[bounds[row] : bounds[row + 1]])
+        if edges[row + 1] - edges[row] >= 8:
+            _sum_eights(tables[edges[row] : edges[row + 1]])
             bit = 8
-        while bit < bounds[row + 1] - bounds[row]:
-            for start in range(bounds[row], bounds[row + 1], 2 * bit):
+        while bit < edges[row + 1] - edges[row]:
+            for start in range(edges[row], edges[row + 1], 2 * bit):
                 without, holding = tables[start : start + bit], tables[start + bit : start + 2 * bit]
                 for cell in range(bit):
                     holding[cell] += without[cell]
@@ -135,102 +124,119 @@ def walk(
     owners: Ints,  # each column's player
     marks: Ints,  # players × rows: 0 where the player is out of play; else 1, or for TERMS its bit
     offsets: Ints,  # by row: for TERMS, where its table begins; else 0
-    weights: Floats,  # for SHARES, by the numbers outside and inside: a leaf's share to each side
+    weights: Floats,  # for VALUES, by the numbers outside and inside: a leaf's share to each side
     out: Floats,
 ) -> None:
+    """Adds what `mode` names to `out`, depth first over the trees at `roots`.
+
+    The rows at a node are `row_lists[first:last]`. Those that parted from the instance at a fork are
+    `row_lists[forked:top]`, and the space from `top` on is free.
+    """
     players, count = marks.shape
     free = marks != 0  # in play, and not held at the instance
     outside = np.zeros(players, np.bool_)  # held at the row: the same for all rows that reach a node
     outsiders = 0
     inside_marks, outside_marks, subsets = offsets.copy(), np.zeros(count, np.intp), np.zeros(count, np.intp)
-    # For SHARES, running sums over leaves: what they give to each player inside, what they take from
+    # For VALUES, running sums over leaves: what they give to each player inside, what they take from
     # each player outside, and their sizes. A fork's player gets the change over each of its sides.
     gains, losses, sizes = np.zeros(count), np.zeros(count), np.zeros(count)
-    least, greatest = np.full(count, np.inf), np.full(count, -np.inf)
-    # Lists of rows, one above another, and the work put off. Neither outgrows the depth.
-    lists = np.empty((depth + 2) * count, np.uint32)
-    pending = np.empty((depth + 2, 6), np.intp)
-    for place in _span(0, count):
-        lists[place] = place
+    lowest, highest = np.full(count, np.inf), np.full(count, -np.inf)
+    # Lists of rows, one above another, and the steps still to take. Neither outgrows the depth.
+    row_lists = np.empty((depth + 2) * count, np.uint32)
+    stack = np.empty((depth + 2, 6), np.intp)
+    for slot in _span(0, count):
+        row_lists[slot] = slot
 
     for root in roots:
-        waiting = _put_off(pending, 0, (_VISIT, root, 1, count, 0, count))
-        while waiting:
-            waiting -= 1
-            step, at, first, last, forked, top = pending[waiting]
+        stack_size = _push(stack, 0, (_VISIT, root, 1, count, 0, count))
+        while stack_size:
+            stack_size -= 1
+            step, node_index, first, last, forked, top = stack[stack_size]
             if step != _VISIT:
-                node = nodes[at]
+                node = nodes[node_index]
                 player = np.uintp(owners[node.column])
                 if step == _RELEASE:
-                    for place in _span(forked, top):
-                        row = lists[place]
+                    for slot in _span(forked, top):
+                        row = row_lists[slot]
                         free[player, row] = True
-                        inside_marks[row] -= 1 if mode == SHARES else marks[player, row]
-                        if mode == SHARES:
+                        inside_marks[row] -= 1 if mode == VALUES else marks[player, row]
+                        if mode == VALUES:
                             out[player, row] += gains[row]
                     continue
                 outside[player] = False
                 outsiders -= 1
-                for place in _span(forked, top):
-                    row = lists[place]
+                for slot in _span(forked, top):
+                    row = row_lists[slot]
                     free[player, row] = False
-                    inside_marks[row] += 1 if mode == SHARES else marks[player, row]
-                    if mode == SHARES:
+                    inside_marks[row] += 1 if mode == VALUES else marks[player, row]
+                    if mode == VALUES:
                         out[player, row] -= gains[row] + losses[row]
                     else:
                         outside_marks[row] -= marks[player, row]
-                waiting = _put_off(pending, waiting, (_RELEASE, at, first, last, forked, top))
-                at = node.left if _goes_left(node, left_levels, columns[node.column, 0]) else node.right
+                stack_size = _push(stack, stack_size, (_RELEASE, node_index, first, last, forked, top))
+                node_index = node.left if _goes_left(node, left_levels, columns[node.column, 0]) else node.right
 
-            while nodes[at].left >= 0:
-                node = nodes[at]
+            while nodes[node_index].left >= 0:
+                node = nodes[node_index]
                 column, player = np.uintp(node.column), np.uintp(owners[node.column])
                 # Read once: the loops below are most of the time, and have no branch that depends on the row.
-                plain, threshold, missing_left = node.levels == 0, node.threshold, node.missing_left
+                is_numeric, threshold, missing_left = node.levels == 0, node.threshold, node.missing_left
                 if outside[player]:
                     # Each row goes its own way: those going left to the front, the rest to the back.
                     middle, end = top, top + last - first
                     back = end - 1
-                    for place in _span(first, last):
-                        row = lists[place]
+                    for slot in _span(first, last):
+                        row = row_lists[slot]
                         value = columns[column, row]
                         left = (
-                            _is_below(value, threshold, missing_left) if plain else _goes_left(node, left_levels, value)
+                            _is_below(value, threshold, missing_left)
+                            if is_numeric
+                            else _goes_left(node, left_levels, value)
                         )
-                        lists[np.uintp(middle)] = lists[np.uintp(back)] = row
-                        middle, back = middle + left, back - (not left)
+                        row_lists[np.uintp(middle)] = row_lists[np.uintp(back)] = row
+                        middle += left  # written at both ends and kept at one, which spares a branch
+                        back -= not left
                     if top < middle < end:
-                        waiting = _put_off(pending, waiting, (_VISIT, np.intp(node.right), middle, end, 0, end))
-                    at, first, last = (node.left, top, middle) if middle > top else (node.right, top, end)
+                        stack_size = _push(stack, stack_size, (_VISIT, np.intp(node.right), middle, end, 0, end))
+                    if middle > top:
+                        node_index, first, last = node.left, top, middle
+                    else:
+                        node_index, first, last = node.right, top, end
                     top = end
                     continue
                 left = _goes_left(node, left_levels, columns[node.column, 0])
+                # List the rows that part from the instance here.
                 end = top
-                for place in _span(first, last):
-                    row = lists[np.uintp(end)] = lists[place]
+                for slot in _span(first, last):
+                    row = row_lists[np.uintp(end)] = row_lists[slot]
                     value = columns[column, row]
-                    goes = _is_below(value, threshold, missing_left) if plain else _goes_left(node, left_levels, value)
-                    end += (goes != left) & free[player, row]
+                    row_left = (
+                        _is_below(value, threshold, missing_left)
+                        if is_numeric
+                        else _goes_left(node, left_levels, value)
+                    )
+                    end += (row_left != left) & free[player, row]
                 if end == top:
-                    at = node.left if left else node.right
+                    node_index = node.left if left else node.right
                     continue
-                for place in _span(top, end):
-                    row = lists[place]
-                    if mode == SHARES:
+                for slot in _span(top, end):
+                    row = row_lists[slot]
+                    if mode == VALUES:
                         out[player, row] += losses[row]
                     else:
                         outside_marks[row] += marks[player, row]
-                        if mode == SURVEY:
+                        if mode == BOUNDS:
                             out[player, row] = 1
                 outside[player] = True
                 outsiders += 1
-                waiting = _put_off(pending, waiting, (_SWITCH, at, first, last, top, end))
-                at, first, last, top = node.right if left else node.left, top, end, end
+                stack_size = _push(stack, stack_size, (_SWITCH, node_index, first, last, top, end))
+                node_index = node.right if left else node.left
+                first, last, top = top, end, end
 
-            leaf = leaves[at]
-            if mode == SHARES:
-                for place in _span(first, last):
-                    row = lists[place]
+            leaf = leaves[node_index]
+            if mode == VALUES:
+                for slot in _span(first, last):
+                    row = row_lists[slot]
                     insiders = np.uintp(inside_marks[row])
                     gains[row] += leaf * weights[outsiders, insiders, 0]
                     losses[row] += leaf * weights[outsiders, insiders, 1]
@@ -239,25 +245,26 @@ def walk(
                 # Inclusion and exclusion over the players outside: after subset sums, the leaf is
                 # in just the coalitions that reach it.
                 for subset in range(1 << outsiders):
-                    term = -leaf if _is_odd(subset) else leaf
-                    for place in _span(first, last):
-                        row = lists[place]
+                    term = -leaf if _has_odd_parity(subset) else leaf
+                    for slot in _span(first, last):
+                        row = row_lists[slot]
                         out[0, np.uintp(inside_marks[row] + subsets[row])] += term
+                        # The next subset of the players outside.
                         subsets[row] = (subsets[row] - outside_marks[row]) & outside_marks[row]
             else:
-                for place in _span(first, last):
-                    row = lists[place]
-                    least[row], greatest[row] = min(least[row], leaf), max(greatest[row], leaf)
+                for slot in _span(first, last):
+                    row = row_lists[slot]
+                    lowest[row], highest[row] = min(lowest[row], leaf), max(highest[row], leaf)
 
-        if mode == SURVEY:
-            for place in _span(1, count):
-                out[players, place] += least[place]
-                out[players + 1, place] += greatest[place]
-                least[place], greatest[place] = np.inf, -np.inf
+        if mode == BOUNDS:
+            for slot in _span(1, count):
+                out[players, slot] += lowest[slot]
+                out[players + 1, slot] += highest[slot]
+                lowest[slot], highest[slot] = np.inf, -np.inf
 
-    if mode == SHARES:
+    if mode == VALUES:
         # Equal leaves on both sides of a fork cancel only to within rounding.
-        for shares in out:
-            for place in _span(0, count):
-                if abs(shares[place]) <= _ROUNDING * sizes[place]:
-                    shares[place] = 0
+        for player_values in out:
+            for slot in _span(0, count):
+                if abs(player_values[slot]) <= _ROUNDING * sizes[slot]:
+                    player_values[slot] = 0

@@ -7,7 +7,7 @@ import pandas as pd
 
 from reportgen.data.load import load_table
 from reportgen.methods.shapley import exact
-from reportgen.methods.shapley.game import Contrast, Game
+from reportgen.methods.shapley.game import Contrast, MarginalGame
 from reportgen.methods.shapley.shortcuts.find import find_shortcut
 from reportgen.models import load
 from reportgen.spec import schema
@@ -73,12 +73,12 @@ def random_contrast(rows, seed, background=12):
 
 
 def assert_exact(model, shortcut, contrast, scale="prediction"):
-    game = Game(contrast, model.predict, scale)
+    game = MarginalGame(contrast, model.predict, scale)
     expected = exact.solve(game)
     offer = shortcut.offer(contrast, scale)
     assert offer.seconds >= 0
     solved = offer.solve()
-    tolerance = (2e-5 if model.precision > 1e-10 else 1e-11) * np.abs(game.background).max()
+    tolerance = (2e-5 if model.precision > 1e-10 else 1e-11) * np.abs(game.empty).max()
     if scale == "log-odds":  # the oracle's own probabilities keep few digits near 1
         tolerance = max(tolerance, 1e-7)
     np.testing.assert_allclose(solved.values, expected, rtol=0, atol=tolerance)

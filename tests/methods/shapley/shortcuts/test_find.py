@@ -1,6 +1,7 @@
-import importlib
+import os
 import runpy
 import shutil
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -13,9 +14,10 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-import reportgen
-from reportgen.methods.shapley.shortcuts import columnwise, tree_libraries, walk
+from reportgen.methods.shapley.shortcuts import walk
 from reportgen.methods.shapley.shortcuts.find import find_shortcut
+from reportgen.models.formats.sklearn import columnwise
+from reportgen.models.structure import from_treelite
 
 
 @pytest.fixture(scope="module")
@@ -43,11 +45,12 @@ def columns_swapped(nodes):
 
 @pytest.mark.parametrize("damage", [thresholds_a_hair_low, missing_the_other_way, columns_swapped])
 def test_misread_trees_are_refused(boosted, damage, monkeypatch):
-    def misread(*arguments, read=tree_libraries.trees_of):
-        damage((trees := read(*arguments)).nodes)
+    def misread(*arguments, read=from_treelite.read_ensemble):
+        trees = read(*arguments)
+        damage(trees.nodes)
         return trees
 
-    monkeypatch.setattr(tree_libraries, "trees_of", misread)
+    monkeypatch.setattr(from_treelite, "read_ensemble", misread)
     assert_refused(*bound(boosted, COMPLETE), "differed from the model")
 
 
@@ -78,17 +81,27 @@ def test_rows_that_the_model_refuses_are_left_out_of_the_check():
     assert (shortcut.margins.route, note) == ("linear formula", None)
 
 
-def test_a_linear_model_needs_neither_numba_nor_treelite(monkeypatch):
-    model, rows = bound(Ridge().fit(COMPLETE, SCORE), COMPLETE)
-    monkeypatch.setattr(reportgen.methods.shapley, "shortcuts", reportgen.methods.shapley.shortcuts)
-    for name in [name for name in sys.modules if name.startswith("reportgen.methods.shapley.shortcuts")]:
-        monkeypatch.delitem(sys.modules, name)
-    for name in ("numba", "treelite"):
-        monkeypatch.setitem(sys.modules, name, None)
-    shortcut, note = importlib.import_module("reportgen.methods.shapley.shortcuts.find").find_shortcut(
-        model, rows, seed=0
-    )
-    assert (shortcut.margins.route, note) == ("linear formula", None)
+WITHOUT_TREE_PACKAGES = """
+import sys
+sys.modules.update(numba=None, treelite=None)
+from methods.shapley.shortcuts.cases import COMPLETE, SCORE, found
+from sklearn.linear_model import Ridge
+_, _, shortcut, note = found(Ridge().fit(COMPLETE, SCORE), COMPLETE)
+print(shortcut.margins.route, note)
+"""
+
+
+def test_a_linear_model_needs_neither_numba_nor_treelite():
+    # A new process, since this one has imported both.
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    ran = subprocess.run([sys.executable, "-c", WITHOUT_TREE_PACKAGES], env=environment, capture_output=True, text=True)
+    assert ran.stdout.strip() == "linear formula None", ran.stderr
+
+
+def test_a_shortcut_states_the_packages_that_it_needs(boosted):
+    for estimator, packages in [(boosted, ("treelite", "numba")), (Ridge().fit(COMPLETE, SCORE), ())]:
+        _, rows, shortcut, _ = found(estimator, COMPLETE)
+        assert shortcut.offer(random_contrast(rows, 0), "prediction").packages == packages
 
 
 def test_the_walk_compiles_where_no_cache_can_be_written(tmp_path, monkeypatch):
@@ -97,5 +110,5 @@ def test_the_walk_compiles_where_no_cache_can_be_written(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(blocked))
     monkeypatch.setenv("XDG_CACHE_HOME", str(blocked))
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
-    is_odd = runpy.run_path(shutil.copy(walk.__file__, tmp_path))["_is_odd"]
+    is_odd = runpy.run_path(shutil.copy(walk.__file__, tmp_path))["_has_odd_parity"]
     assert (is_odd(7), is_odd.stats.cache_path) == (1, None)

@@ -35,7 +35,7 @@ from xgboost import XGBRegressor
 from reportgen.data.load import load_table
 from reportgen.errors import ModelError
 from reportgen.methods.shapley import exact
-from reportgen.methods.shapley.game import Contrast, Game
+from reportgen.methods.shapley.game import Contrast, MarginalGame
 from reportgen.methods.shapley.shortcuts.find import find_shortcut
 from reportgen.models import load
 from reportgen.spec import schema
@@ -164,8 +164,8 @@ def test_other_models_are_called_on_mixed_columns(name):
     for seed in range(2):
         contrast = random_contrast(rows, seed, background=5)
         assert shortcut.offer(contrast, "prediction") is None
-        values = exact.solve(Game(contrast, model.predict, "prediction", shortcut.hybrids(contrast)))
-        np.testing.assert_allclose(values, exact.solve(Game(contrast, model.predict, "prediction")), atol=1e-12)
+        values = exact.solve(MarginalGame(contrast, model.predict, "prediction", shortcut.hybrids(contrast)))
+        np.testing.assert_allclose(values, exact.solve(MarginalGame(contrast, model.predict, "prediction")), atol=1e-12)
 
 
 def test_columns_are_transformed_once(monkeypatch):

@@ -11,39 +11,36 @@ import pandas as pd
 
 from reportgen.arrays import Ints
 from reportgen.models.parts import library_of
+from reportgen.models.structure.stages import CombinesColumns, is_elementwise
 
 
-class CombinesColumns(Exception):
-    """An output may depend on more than one raw column."""
-
-
-def own_name(step: Any) -> str:
+def sklearn_name(step: Any) -> str:
     """The name of a class of scikit-learn's own, and nothing for any other."""
     return type(step).__name__ if library_of(step) == "sklearn" else ""
 
 
-def is_idle(step: Any) -> bool:
+def is_passthrough(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
 def sources_after(step: Any, sources: Ints) -> Ints:
-    """The raw column of each of the step's outputs, given that of each of its inputs."""
-    if is_idle(step):
+    """The raw column of each of the step's outputs, given that of each input. May raise `CombinesColumns`."""
+    if is_passthrough(step):
         return sources
     if getattr(step, "n_features_in_", len(sources)) != len(sources):
         raise CombinesColumns
-    if own_name(step) and hasattr(step, "get_support"):
+    if sklearn_name(step) and hasattr(step, "get_support"):
         return np.compress(step.get_support(), sources)
-    if own_name(step) not in _RULES:
+    if sklearn_name(step) not in _RULES:
         raise CombinesColumns
-    return _RULES[own_name(step)](step, sources)
+    return _RULES[sklearn_name(step)](step, sources)
 
 
-def _same(step: Any, sources: Ints) -> Ints:
+def _one_to_one(step: Any, sources: Ints) -> Ints:
     return sources
 
 
-def _evenly(step: Any, sources: Ints) -> Ints:
+def _equally_many_each(step: Any, sources: Ints) -> Ints:
     return np.repeat(sources, len(step.get_feature_names_out()) // len(sources))
 
 
@@ -53,14 +50,10 @@ def _of_one_column(step: Any, sources: Ints) -> Ints:
     return np.repeat(sources[:1], len(step.get_feature_names_out()))
 
 
-def _function(step: Any, sources: Ints) -> Ints:
+def _function_transformer(step: Any, sources: Ints) -> Ints:
     if not is_elementwise(step.func) or step.kw_args:
         raise CombinesColumns
     return sources
-
-
-def is_elementwise(function: Any) -> bool:
-    return function is None or (isinstance(function, np.ufunc) and function.nin == function.nout == 1)
 
 
 def _imputer(step: Any, sources: Ints) -> Ints:
@@ -74,18 +67,21 @@ def _pipeline(step: Any, sources: Ints) -> Ints:
     return sources
 
 
-def _union(step: Any, sources: Ints) -> Ints:
+def _feature_union(step: Any, sources: Ints) -> Ints:
     return np.concatenate([sources_after(part, sources) for _, part in step.transformer_list if part != "drop"])
 
 
-def _by_columns(step: Any, sources: Ints) -> Ints:
-    found = []
-    for name, part, _ in step.transformers_:
-        if width := step.output_indices_[name].stop - step.output_indices_[name].start:
-            found.append(sources_after(part, sources[step._transformer_to_input_indices[name]]))
-            if len(found[-1]) != width:
-                raise CombinesColumns
-    return np.concatenate(found)
+def _column_transformer(step: Any, sources: Ints) -> Ints:
+    by_transformer = []
+    for name, transformer, _ in step.transformers_:
+        span = step.output_indices_[name]
+        if span.stop == span.start:
+            continue
+        outputs = sources_after(transformer, sources[step._transformer_to_input_indices[name]])
+        if len(outputs) != span.stop - span.start:
+            raise CombinesColumns
+        by_transformer.append(outputs)
+    return np.concatenate(by_transformer)
 
 
 _ONE_TO_ONE = (
@@ -93,13 +89,13 @@ _ONE_TO_ONE = (
     "RobustScaler", "StandardScaler",
 )  # fmt: skip
 _RULES: dict[str, Callable[[Any, Ints], Ints]] = {
-    **dict.fromkeys(_ONE_TO_ONE, _same),
-    **dict.fromkeys(("SplineTransformer", "TargetEncoder"), _evenly),
+    **dict.fromkeys(_ONE_TO_ONE, _one_to_one),
+    **dict.fromkeys(("SplineTransformer", "TargetEncoder"), _equally_many_each),
     **dict.fromkeys(("CountVectorizer", "PolynomialFeatures", "TfidfVectorizer"), _of_one_column),
-    "ColumnTransformer": _by_columns,
-    "FeatureUnion": _union,
+    "ColumnTransformer": _column_transformer,
+    "FeatureUnion": _feature_union,
     "FrozenEstimator": lambda step, sources: sources_after(step.estimator, sources),
-    "FunctionTransformer": _function,
+    "FunctionTransformer": _function_transformer,
     "KBinsDiscretizer": lambda step, sources: np.repeat(sources, 1 if step.encode == "ordinal" else step.n_bins_),
     "MissingIndicator": lambda step, sources: sources[step.features_],
     "OneHotEncoder": lambda step, sources: np.repeat(sources, step._n_features_outs),

@@ -1,5 +1,0 @@
-"""Why a shortcut that suits a model's kind cannot serve this model."""
-
-
-class Unusable(Exception):
-    """The reason, as a clause for the report."""

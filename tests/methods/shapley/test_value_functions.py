@@ -1,0 +1,56 @@
+"""The engines serve any value function, with no model, rows or columns behind it."""
+
+from itertools import permutations
+
+import numpy as np
+import pytest
+from methods.shapley.games import ENGINES
+
+from reportgen.methods.shapley.effort import Settings, choose_engine
+from reportgen.methods.shapley.engines import run_engine
+
+
+class Tabulated:
+    """One game, whose worths are listed by the coalition's number."""
+
+    batch_rows = 1_000
+
+    def __init__(self, worths):
+        self.worths = worths
+        self.players = len(worths).bit_length() - 1
+        self.in_play = np.ones((1, self.players), dtype=bool)
+        self.empty, self.full = worths[:1], worths[-1]
+
+    def worth(self, rows, coalitions):
+        return self.worths[coalitions @ 2 ** np.arange(self.players)]
+
+
+def over_all_orderings(game):
+    orderings = list(permutations(range(game.players)))
+    values = np.zeros((game.players, len(game.full)))
+    for ordering in orderings:
+        coalition = 0
+        for player in ordering:
+            values[player] += game.worths[coalition + 2**player] - game.worths[coalition]
+            coalition += 2**player
+    return values / len(orderings)
+
+
+def estimated(game, method):
+    effort = choose_engine(game.in_play, Settings(method, 100_000, "prediction", 0))
+    return run_engine(game, effort, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("method", ENGINES)
+def test_a_random_table_of_worths(method):
+    game = Tabulated(np.random.default_rng(0).normal(size=(2**5, 2)))
+    estimate = estimated(game, method)
+    assert (np.abs(estimate.values - over_all_orderings(game)) <= 4 * estimate.error + 1e-12).all()
+    assert estimate.error.max() < 0.02
+
+
+@pytest.mark.parametrize("method", ENGINES)
+def test_conditional_values_credit_a_feature_that_the_model_ignores(method):
+    # f = x0, with x0 and x1 standard normal and correlated by 0.6, at x = (1, 2): E[f | x1] = 1.2.
+    estimate = estimated(Tabulated(np.array([[0], [1], [1.2], [1]])), method)
+    assert estimate.values.ravel() == pytest.approx([0.4, 0.6], abs=0.02 if method == "monte-carlo" else 1e-12)
