@@ -33,12 +33,12 @@ def as_boolean(series: pd.Series) -> pd.Series | None:
 
 
 def find_column(table: Table, name: str) -> str:
-    found = matches(name, table.frame.columns)
-    if len(found) > 1:
-        raise InputError(f"'{name}' could mean the column '{found[0]}' or '{found[1]}'. Spell it exactly.")
-    if not found:
+    candidates = matches(name, table.frame.columns)
+    if len(candidates) > 1:
+        raise InputError(f"'{name}' could mean the column '{candidates[0]}' or '{candidates[1]}'. Spell it exactly.")
+    if not candidates:
         raise InputError(f"The data has no column '{name}'.{suggest(name, table.frame.columns)}")
-    return found[0]
+    return candidates[0]
 
 
 def parse_cell(table: Table, column: str, text: str | None, *, new_levels: bool = False) -> Any:
@@ -57,11 +57,16 @@ def parse_cell(table: Table, column: str, text: str | None, *, new_levels: bool 
             raise InputError(f"'{column}' holds numbers, and {shown(text)} is not one. Write it like 1234.5.")
         return number
     levels = table.levels[column]
-    found = [text] if text in levels else [] if column == table.id else LevelFinder(levels).matching(text)
-    if len(found) > 1:
-        raise InputError(f"{shown(text)} could mean '{found[0]}' or '{found[1]}' in '{column}'. Spell it exactly.")
-    if found:
-        return found[0]
+    if text in levels:
+        return text
+    exact_only = column == table.id or column in table.verbatim
+    candidates = [] if exact_only else LevelFinder(levels).matching(text)
+    if len(candidates) > 1:
+        raise InputError(
+            f"{shown(text)} could mean '{candidates[0]}' or '{candidates[1]}' in '{column}'. Spell it exactly."
+        )
+    if candidates:
+        return candidates[0]
     if new_levels:
         return LevelFinder(levels).new(text)
     known = map(label, levels[:10_000])

@@ -28,6 +28,7 @@ MISSING = (
 )
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal")
 _MANY_MEASURES = 20
+_WRITTEN_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,18 @@ class Reader:
     def missing(self) -> list[str]:
         return ["", *(MISSING if self.data.missing is None else map(str.strip, self.data.missing))]
 
-    def read(self, raw: Raw, column: SheetColumn, feature: schema.Feature) -> pd.Series:
-        values = (self._typed if isinstance(raw, pd.Series) else self._parsed)(raw, column, feature)
+    def read(self, raw: Raw, column: SheetColumn, feature: schema.Feature, *, keep_text: bool = False) -> pd.Series:
+        """`keep_text` is `type: text`, except that the usual words for a missing value still mean one."""
+        textual = keep_text or feature.type == "text"
+        if textual:
+            markers = self.missing if keep_text else ["", *(self.data.missing or ())]
+            values = _verbatim(texts_of(raw), [text for text in markers if text not in (feature.levels or ())])
+        elif isinstance(raw, pd.Series):
+            values = self._typed(raw, column, feature)
+        else:
+            values = self._parsed(raw, column, feature)
+            if feature.type not in ("numeric", "date"):
+                column.sheet.written[column.name] = _sample_as_written(raw, values)
         if pd.api.types.is_float_dtype(values) and (infinite := np.isinf(_floats(values))).any():
             row = int(infinite.argmax())
             raise column.fault(
@@ -51,8 +62,8 @@ class Reader:
                 "is infinite. Correct the cell, or list it in data.missing.",
             )
         if values.hasnans:
-            column.sheet.gaps[column.name] = _gaps_as_written(raw, values)
-        return _with_levels(values, column, feature.levels) if feature.levels else values
+            column.sheet.missing_texts[column.name] = _missing_as_written(raw, values)
+        return _with_levels(values, column, feature.levels, textual) if feature.levels else values
 
     def as_text(self, raw: Raw, levels: Collection[str] = ()) -> pd.Series:
         """With no attempt to find a type."""
@@ -62,8 +73,8 @@ class Reader:
         """Trimmed texts, null where missing. A declared level is never missing."""
         markers = as_texts([text for text in self.missing if text not in levels])
         texts = pc.utf8_trim_whitespace(raw)
-        gaps = pc.is_in(texts, markers)
-        return pc.if_else(gaps, None, texts) if pc.any(gaps).as_py() else texts
+        is_missing = pc.is_in(texts, markers)
+        return pc.if_else(is_missing, None, texts) if pc.any(is_missing).as_py() else texts
 
     def _without_markers(self, values: pd.Series) -> pd.Series:
         """data.missing also holds for values that are no longer texts: -999 is -999.0."""
@@ -71,11 +82,12 @@ class Reader:
         if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
             markers = [float(text) if fold(text).lstrip("+-") == "inf" else spec_number(text) for text in markers]
         markers = [marker for marker in markers if marker is not None]
-        if not markers or kind_of(values) == "date" or not (gaps := values.isin(markers)).any():
+        if not markers or kind_of(values) == "date" or not values.isin(markers).any():
             return values
+        is_missing = values.isin(markers)
         if isinstance(values.dtype, pd.CategoricalDtype):
-            return values.cat.remove_categories(values[gaps].unique().tolist())
-        return values.mask(gaps)
+            return values.cat.remove_categories(values[is_missing].unique().tolist())
+        return values.mask(is_missing)
 
     def _typed(self, values: pd.Series, column: SheetColumn, feature: schema.Feature) -> pd.Series:
         if values.dtype == object:
@@ -102,7 +114,7 @@ class Reader:
         levels = [spec_number(level) for level in feature.levels or ()]
         categorical = _categorical(feature)
         if None not in levels and len(set(levels)) == len(levels):
-            numbers = self._numbers(texts, column, categorical, due=feature.type == "numeric")
+            numbers = self._numbers(texts, column, categorical, required=feature.type == "numeric")
             if numbers is not None:
                 if categorical and numbers.nunique() < pc.count_distinct(texts).as_py():
                     column.note("codes that are equal as numbers, such as 7 and 007, count as one level.")
@@ -116,7 +128,7 @@ class Reader:
             if _mostly(texts, as_texts(sample), [date_parts(text) is not None for text in sample]):
                 return read_dates(texts, column, self.data.dates)
             _refuse_disguised(texts, sample, column)
-        if not levels and len(distinct) <= limits.LEVELS:  # more is free text, which cannot be a feature
+        if not levels and len(distinct) <= limits.LEVELS:  # more is free text, where near twins are usual
             composed = [unicodedata.normalize("NFC", text) for text in sample]  # macOS splits accents off
             if composed != sample:
                 texts = as_texts(composed).take(pc.index_in(texts, distinct))
@@ -126,12 +138,12 @@ class Reader:
                     twins[1],
                     f"is nearly the same as {shown(twins[0])}. Correct it, or list the levels in "
                     f"features.{column.name}.levels: both spellings to keep them apart, or one to merge "
-                    "those that differ only by letter case or spaces.",
+                    "those that differ only by letter case or spaces. For free text, set type: text.",
                 )
             self._note_choices(raw, distinct, column)
         return text_series(texts)
 
-    def _numbers(self, texts: Texts, column: SheetColumn, categorical: bool, due: bool) -> pd.Series | None:
+    def _numbers(self, texts: Texts, column: SheetColumn, categorical: bool, required: bool) -> pd.Series | None:
         if (numbers := plain_numbers(texts, self.notation)) is not None:
             return numbers
         distinct = texts.unique().drop_null()
@@ -145,7 +157,7 @@ class Reader:
         dated = all(date_parts(text) for text in distinct[:3].to_pylist())  # 31.03.26 has a number's form
         if stray is None and not dated:
             return read_numbers(texts, column, self.notation)
-        if due or (not dated and _mostly(texts, distinct, fits)):
+        if required or (not dated and _mostly(texts, distinct, fits)):
             raise column.fault_at(
                 texts,
                 stray or distinct[0].as_py(),
@@ -158,8 +170,6 @@ class Reader:
         written = raw.unique()
         if (padded := first(written, fitting(written, r"\s+\S.*|.*\S\s+"))) is not None:
             column.note(f"spaces around values such as {shown(padded)} were removed.")
-            texts = written.drop_null().to_pylist()
-            column.sheet.trimmed[column.name] = {text: text.strip() for text in texts if text != text.strip()}
         codes = pc.all(fitting(distinct, "[A-Z]{2}")).as_py()
         for word in ("None", "NA") if codes else ("None",):
             if self.data.missing is None and pc.index(written, word).as_py() >= 0:
@@ -206,15 +216,15 @@ def _floats(values: pd.Series) -> np.ndarray:
 
 
 def _from_objects(values: pd.Series, column: SheetColumn) -> pd.Series:
-    """Numbers and dates that are held as Python objects get a dtype."""
-    held = pd.api.types.infer_dtype(values, skipna=True)
-    if held == "boolean":
+    """Numbers and dates that are inferred as Python objects get a dtype."""
+    inferred = pd.api.types.infer_dtype(values, skipna=True)
+    if inferred == "boolean":
         return values.where(values.notna(), np.nan)
-    if held in _NUMERIC:
-        return values.astype(float) if held == "decimal" else pd.to_numeric(values)
-    if held in ("date", "datetime", "datetime64"):
+    if inferred in _NUMERIC:
+        return values.astype(float) if inferred == "decimal" else pd.to_numeric(values)
+    if inferred in ("date", "datetime", "datetime64"):
         return read_dates(texts_of(values), column, None)
-    if held.startswith("mixed"):
+    if inferred.startswith("mixed"):
         known = values.dropna()
         odd = known[~known.map(pd.api.types.is_scalar)]
         if len(odd):
@@ -265,9 +275,27 @@ def _note_doubts(texts: Texts, column: SheetColumn) -> None:
         column.note(f"{shown(twins[0])} and {shown(twins[1])} count as two levels.")
 
 
-def _gaps_as_written(raw: Raw, values: pd.Series) -> frozenset[str | None]:
-    gaps = values.isna().to_numpy()
-    texts = texts_of(raw[gaps]) if isinstance(raw, pd.Series) else raw.filter(gaps).fill_null("")
+def _verbatim(texts: Texts, markers: list[str]) -> pd.Series:
+    is_missing = pc.is_in(pc.utf8_trim_whitespace(texts), as_texts(markers))
+    return text_series(pc.if_else(is_missing, None, texts))
+
+
+def _sample_as_written(raw: Texts, values: pd.Series) -> pd.Series:
+    """Known cells from all over the column and, however rare, those with a leading zero, a plus or spaces."""
+    known = np.flatnonzero(values.notna())
+    rows = known[:: max(len(known) // _WRITTEN_ROWS, 1)]
+    if kind_of(values) != "numeric":
+        distinct = raw.unique()
+        unusual = distinct.filter(fitting(distinct, r"0[0-9]+|[+\s].*|.*\s"))[:_WRITTEN_ROWS]
+        if len(unusual):
+            first_rows = pc.index_in(unusual, raw).to_numpy()
+            rows = np.union1d(rows, first_rows[values.iloc[first_rows].notna()])
+    return pd.Series(raw.take(rows).to_pylist(), index=rows, dtype=object)
+
+
+def _missing_as_written(raw: Raw, values: pd.Series) -> frozenset[str | None]:
+    is_missing = values.isna().to_numpy()
+    texts = texts_of(raw[is_missing]) if isinstance(raw, pd.Series) else raw.filter(is_missing).fill_null("")
     return frozenset(texts.unique().to_pylist())
 
 
@@ -275,13 +303,13 @@ def _categorical(feature: schema.Feature) -> bool:
     return feature.type == "categorical" or bool(feature.levels)
 
 
-def _with_levels(values: pd.Series, column: SheetColumn, declared: list[str]) -> pd.Series:
+def _with_levels(values: pd.Series, column: SheetColumn, declared: list[str], textual: bool) -> pd.Series:
     key = ("features", column.name, "levels")
-    codes, found = pd.factorize(values)
+    codes, distinct = pd.factorize(values)
     levels: list[Any] = list(declared)
     numbers, truths = [spec_number(text) for text in declared], [truth(text) for text in declared]
-    texts = {fold(value) for value in found if isinstance(value, str)}
-    if texts.isdisjoint(map(fold, declared)):  # else the model knows them as texts
+    texts = {fold(value) for value in distinct if isinstance(value, str)}
+    if not textual and texts.isdisjoint(map(fold, declared)):  # else the model knows them as texts
         if None not in numbers and len(set(numbers)) == len(numbers):
             levels = numbers
         elif set(map(fold, declared)) <= {"true", "false"}:
@@ -289,7 +317,7 @@ def _with_levels(values: pd.Series, column: SheetColumn, declared: list[str]) ->
     if len(set(levels)) < len(levels):
         raise InputError(f"The level '{max(levels, key=levels.count)}' is listed twice.", key)
     lookup, positions = LevelFinder(levels), []
-    for code, value in enumerate(found):
+    for code, value in enumerate(distinct):
         meant = lookup.matching(label(value))
         if len(meant) != 1:
             problem = f"is not one of features.{column.name}.levels.{suggest(label(value), declared)}"

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +28,7 @@ from reportgen.spec import schema
 class Wanted:
     spellings: Sequence[str] = ()  # names as the spec and then the models spell them; not all are columns
     everything: bool = True  # else a column that no spelling names may stay text
+    texts: Collection[str] = ()  # columns that a model takes as the file spells them
 
 
 def load_table(
@@ -55,14 +56,17 @@ def load_table(
             with problems.at("data", "id" if name == data.id else "path"):
                 try:
                     feature = features.get(name, schema.Feature())
-                    values[name] = _ids(raw, column) if name == data.id else reader.read(raw, column, feature)
+                    if name == data.id:
+                        values[name] = _ids(raw, column)
+                    else:
+                        values[name] = reader.read(raw, column, feature, keep_text=name in wanted.texts)
                 except InputError:
                     if used:
                         raise
                     values[name] = reader.as_text(raw)
             sheet.notes += column.notes if used else []
     kinds = {name: _kind(series, features.get(name)) for name, series in values.items()}
-    return _table(values, kinds, {}, data.id, data.target, sheet)
+    return _table(values, kinds, {}, data.id, data.target, sheet, features)
 
 
 def load_alike(
@@ -92,7 +96,7 @@ def load_alike(
                         raise
     kinds = {name: like.kinds[name] for name in values}
     known = {name: levels for name, levels in like.levels.items() if name != like.id}
-    return _table(values, kinds, known, like.id, like.target, sheet)
+    return _table(values, kinds, known, like.id, like.target, sheet, features)
 
 
 @contextmanager
@@ -167,6 +171,8 @@ def _ids(raw: Raw, column: SheetColumn) -> pd.Series:
 
 def _alike(raw: Raw, column: SheetColumn, like: Table, reader: Reader) -> pd.Series:
     model, kind = like.frame[column.name], like.kinds[column.name]
+    if column.name in like.verbatim:
+        return column_like(model, reader.read(raw, column, schema.Feature(type="text")).tolist())
     levels = LevelFinder(like.levels.get(column.name, ()))
     if kind == "date":
         values = reader.read(raw, column, schema.Feature(type="date"))
@@ -180,16 +186,14 @@ def _alike(raw: Raw, column: SheetColumn, like: Table, reader: Reader) -> pd.Ser
             return values.astype(model.dtype)
     else:
         values = reader.as_text(raw, [label(level) for level in levels.levels])
-    codes, found = pd.factorize(values)
-    cells: list[Any] = found.tolist()
+    codes, distinct = pd.factorize(values)
+    cells: list[Any] = distinct.tolist()
     for code, cell in enumerate(cells if kind in ("boolean", "categorical") else ()):
         if kind == "boolean":
             meant, problem = [truth(cell)], "is not true or false."
         else:
-            meant, problem = (
-                levels.matching(label(cell)) or [levels.new(label(cell))],
-                "could mean several levels of the data.",
-            )
+            meant = levels.matching(label(cell)) or [levels.new(label(cell))]
+            problem = "could mean several levels of the data."
         if len(meant) > 1 or meant[0] is None:
             raise column.fault(int((codes == code).argmax()), cell, f"{problem} Correct the cell.")
         cells[code] = meant[0]
@@ -208,6 +212,7 @@ def _table(
     id: str | None,
     target: str | None,
     sheet: Sheet,
+    features: Mapping[str, schema.Feature],
 ) -> Table:
     levels: dict[str, tuple[Any, ...]] = {}
     for name, kind in kinds.items():
@@ -219,4 +224,5 @@ def _table(
     pa.default_memory_pool().release_unused()
     frame = pd.DataFrame(values, copy=False)
     id, target = (name if name in values else None for name in (id, target))
-    return Table(frame, kinds, levels, id, target, tuple(sheet.notes), sheet.trimmed, sheet.gaps)
+    verbatim = frozenset(name for name, feature in features.items() if feature.type == "text")
+    return Table(frame, kinds, levels, id, target, tuple(sheet.notes), sheet.written, sheet.missing_texts, verbatim)

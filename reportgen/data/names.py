@@ -30,12 +30,12 @@ def respell(headers: Sequence[str], spellings: Iterable[str], file: str) -> list
         groups.setdefault(fold(header), []).append(header)
     renamed: dict[str, str] = {}
     for spelling in spellings:
-        found = groups.get(fold(spelling), [])
-        if len(found) == 1:
-            renamed.setdefault(found[0], spelling)
-        elif found and spelling not in found:
+        candidates = groups.get(fold(spelling), [])
+        if len(candidates) == 1:
+            renamed.setdefault(candidates[0], spelling)
+        elif candidates and spelling not in candidates:
             raise InputError(
-                f"{file} has both '{found[0]}' and '{found[1]}', so '{spelling}' could mean either. "
+                f"{file} has both '{candidates[0]}' and '{candidates[1]}', so '{spelling}' could mean either. "
                 "Spell it exactly as the file does."
             )
     return [renamed.get(header, header) for header in headers]

@@ -23,8 +23,8 @@ class Sheet:
     place: Callable[[int], str]  # of a data row, such as "line 7"; it may read the file again
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
-    trimmed: dict[str, dict[str, str]] = field(default_factory=dict)  # as in Table
-    gaps: dict[str, frozenset[str | None]] = field(default_factory=dict)  # likewise
+    written: dict[str, pd.Series] = field(default_factory=dict)  # as in Table
+    missing_texts: dict[str, frozenset[str | None]] = field(default_factory=dict)  # likewise
 
 
 @dataclass(frozen=True)

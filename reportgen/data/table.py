@@ -21,10 +21,11 @@ class Table:
     id: str | None = None
     target: str | None = None
     notes: tuple[str, ...] = ()  # choices made in reading that an auditor should know of
-    # By column: the levels that lost spaces in reading, by how the file writes them.
-    trimmed: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    # By column: how the file writes its missing values. None is the gap of a typed file, which is no text.
-    gaps: Mapping[str, frozenset[str | None]] = field(default_factory=dict)
+    # By column of a text file: some cells as the file spells them, under their rows' positions.
+    written: Mapping[str, pd.Series] = field(default_factory=dict)
+    # By column: how the file writes its missing values. None is the null of a typed file, which is no text.
+    missing_texts: Mapping[str, frozenset[str | None]] = field(default_factory=dict)
+    verbatim: frozenset[str] = frozenset()  # columns of `type: text`, whose levels match only exactly
     assumptions: tuple[Assumption, ...] = ()  # choices that could be wrong, for the first page
 
 
@@ -50,7 +51,7 @@ def column_like(model: pd.Series, values: Sequence[Any]) -> pd.Series:
     """The values (None for missing) in the dtype of `model`, widened only where they do not fit it."""
     dtype = model.dtype
     known = [value for value in values if not pd.isna(value)]
-    gaps = len(known) < len(values)
+    has_missing = len(known) < len(values)
     if isinstance(dtype, pd.CategoricalDtype):
         if new := [value for value in dict.fromkeys(known) if value not in dtype.categories]:
             dtype = pd.CategoricalDtype([*dtype.categories, *new], ordered=dtype.ordered)
@@ -60,11 +61,11 @@ def column_like(model: pd.Series, values: Sequence[Any]) -> pd.Series:
         dtype = np.dtype(object)
     elif pd.api.types.is_integer_dtype(dtype):
         bounds = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
-        if any(value != int(value) for value in known) or (gaps and isinstance(dtype, np.dtype)):
+        if any(value != int(value) for value in known) or (has_missing and isinstance(dtype, np.dtype)):
             dtype = np.dtype("float64")
         elif any(not bounds.min <= value <= bounds.max for value in known):
-            dtype = np.dtype("float64") if gaps or max(map(abs, known)) >= 2**63 else np.dtype("int64")
-    elif dtype == np.dtype(bool) and gaps:
+            dtype = np.dtype("float64") if has_missing or max(map(abs, known)) >= 2**63 else np.dtype("int64")
+    elif dtype == np.dtype(bool) and has_missing:
         dtype = np.dtype(object)
     cells = pd.Series([np.nan if pd.isna(value) else value for value in values], dtype=object, name=model.name)
     return cells.astype(dtype)

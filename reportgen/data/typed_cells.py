@@ -14,7 +14,7 @@ def column_of(cells: Sequence[Any]) -> Raw:
     """Numbers as they are; anything else as text, to be read like a CSV column."""
     types = set(map(type, cells)) - {type(None)}
     if types and types <= {int, float}:
-        exact = types == {int} and None in cells  # gaps must not round long ids
+        exact = types == {int} and None in cells  # missing values must not round long ids
         return pd.Series(cells, dtype=object if exact else None)
     return as_texts([cell_text(cell) for cell in cells])
 
@@ -26,4 +26,4 @@ def cell_text(cell: Any) -> str:
         return f"{cell}0"  # a true 1.234 must never pass for 1234 with a thousands separator
     if isinstance(cell, str):
         return cell.encode(errors="replace").decode()
-    return "" if cell is None or cell != cell else label(cell)
+    return "" if pd.isna(cell) else label(cell)

@@ -14,7 +14,8 @@ import pandas as pd
 from reportgen.arrays import Floats, Ints
 from reportgen.data.table import label
 from reportgen.errors import InputError
-from reportgen.models.misread import gap_as_trained
+from reportgen.models.misread import check_recorded_spellings
+from reportgen.models.missing_levels import missing_as_trained
 from reportgen.models.opened import NUMBER, Binding, Need
 from reportgen.models.spelling import by_meaning, meaning, sort_of
 
@@ -25,7 +26,7 @@ Converter = Callable[[pd.Series], Any]
 class Inputs:
     """A model's `prepare`. Its repr, which spells out every conversion, is part of the fingerprint."""
 
-    names: tuple[str, ...]
+    names: tuple[str | int, ...]
     converters: tuple[Converter | None, ...]
     container: str  # "frame", or the dtype of an array
 
@@ -46,13 +47,13 @@ class Inputs:
         return array.T
 
 
-def _each_level(column: pd.Series, convert: Callable[[Any], Any], gap: Any, dtype: Any) -> Any:
+def _each_level(column: pd.Series, convert: Callable[[Any], Any], missing: Any, dtype: Any) -> Any:
     """Convert each distinct value once."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    if isinstance(column.dtype, pd.CategoricalDtype) and len(column.dtype.categories) <= len(column):
         codes, levels = column.array.codes, column.dtype.categories
     else:
         codes, levels = pd.factorize(column)
-    return np.array([*map(convert, levels), gap], dtype=dtype)[codes]
+    return np.array([*map(convert, levels), missing], dtype=dtype)[codes]
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ class Levels:
     levels: tuple[Any, ...]
     respell: bool = False
     unseen: float = np.nan  # the code of a level that is not among them
-    gap: str | float | None = np.nan  # what a missing value becomes: NaN, None or one of the levels
+    missing: str | float | None = np.nan  # what a missing value becomes: NaN, None or one of the levels
+    objects: bool = False  # as in Need
 
     @cached_property
     def tidied(self) -> dict[str, str]:
@@ -97,37 +99,59 @@ class Levels:
         counts = Counter(text for text, _ in pairs)
         return {text: level for text, level in pairs if text != level and counts[text] == 1}
 
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        codes = {self._key(level): code for code, level in enumerate(self.levels)}
+        return {text: codes[self._key(level)] for text, level in self.tidied.items()} | codes
+
+    @cached_property
+    def _dtype(self) -> pd.CategoricalDtype:
+        return pd.CategoricalDtype(list(self.levels))
+
+    @property
+    def _textual(self) -> bool:
+        return bool(self.levels) and isinstance(self.levels[0], str)
+
     def __call__(self, column: pd.Series) -> Any:
-        key = meaning if self.respell else label
-        codes = {key(level): code for code, level in enumerate(self.levels)}
-        codes = {text: codes[key(level)] for text, level in self.tidied.items()} | codes
-        gap = self.levels.index(self.gap) if isinstance(self.gap, str) else -1
+        missing_code = self.levels.index(self.missing) if isinstance(self.missing, str) else -1
         if self.form == "code":
-            missing = np.nan if gap < 0 else gap
-            return _each_level(column, lambda value: codes.get(key(value), self.unseen), missing, np.float64)
+            missing = np.nan if missing_code < 0 else missing_code
+            return _each_level(column, lambda value: self._code(value, self.unseen), missing, np.float64)
         if self.form == "category":
-            found: Ints = _each_level(column, lambda value: codes.get(key(value), -1), gap, np.int64)
-            return pd.Categorical.from_codes(found, categories=list(self.levels))
+            codes: Ints = _each_level(column, lambda value: self._code(value, -1), missing_code, np.int64)
+            return pd.Categorical.from_codes(codes, dtype=self._dtype)
+        values = _each_level(column, self._as_trained, self.missing, object)
+        cells = pd.Series(values, index=column.index, dtype=object)
+        # Inferring would turn None into NaN, and make numbers of texts that are all missing, which encoders refuse.
+        if self.objects or self._textual or not isinstance(self.missing, float):
+            return cells
+        return cells.infer_objects()
 
-        textual = bool(self.levels) and isinstance(self.levels[0], str)
+    def _key(self, value: Any) -> str:
+        return meaning(value) if self.respell else label(value)
 
-        def trained(value: Any) -> Any:
-            if key(value) in codes:
-                return self.levels[codes[key(value)]]
-            return label(value) if self.respell and textual else value
+    def _code(self, value: Any, unseen: float) -> float:
+        return self._codes.get(self._key(value), unseen)
 
-        cells = pd.Series(_each_level(column, trained, self.gap, object), index=column.index, dtype=object)
-        # Inferring would turn None into NaN, and make numbers of texts that are all gaps, which an encoder refuses.
-        return cells.infer_objects() if isinstance(self.gap, float) and not textual else cells
+    def _as_trained(self, value: Any) -> Any:
+        code = self._codes.get(self._key(value))
+        if code is not None:
+            return self.levels[code]
+        return label(value) if self.respell and self._textual else value
 
 
 @dataclass(frozen=True)
 class Texts:
     truth_as_number: bool = False
+    missing: str | float = np.nan
 
     def __call__(self, column: pd.Series) -> pd.Series:
-        texts = _each_level(column, meaning if self.truth_as_number else label, np.nan, object)
-        return pd.Series(texts, index=column.index, dtype=object)
+        return pd.Series(_each_level(column, self._text, self.missing, object), index=column.index, dtype=object)
+
+    def _text(self, value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        return meaning(value) if self.truth_as_number else label(value)
 
 
 def cast(values: Any, dtype: str) -> Any:
@@ -147,7 +171,9 @@ class Cast:
 
 
 def inputs_for(binding: Binding, needs: Sequence[Need], container: str) -> Inputs:
-    converters = [_converter(binding, *pair) for pair in zip(binding.columns, needs, strict=True)]
+    binding.needs.update(zip(binding.columns, needs, strict=True))
+    check_recorded_spellings(binding)
+    converters = [_converter(binding, column, binding.needs[column]) for column in binding.columns]
     return Inputs(binding.names, tuple(converters), container)
 
 
@@ -157,13 +183,16 @@ def _converter(binding: Binding, column: str, need: Need) -> Converter | None:
     if need.form == "number":
         return _to_numbers(binding, column, need)
     if need.form in ("text", "hashed"):
-        return Texts(truth_as_number=need.form == "hashed" and binding.table.kinds[column] == "boolean")
+        truth_as_number = need.form == "hashed" and binding.table.kinds[column] == "boolean"
+        return Texts(truth_as_number, binding.placeholders.get(column, np.nan))
     if need.levels is not None:
         convert = _to_levels(binding, column, need.form, need.levels)
-        convert = replace(convert, gap=gap_as_trained(binding, column, need))
-        # Parquet gives None for a gap among texts, which an encoder that was trained on NaN does not know.
-        holds_none = None in binding.table.gaps.get(column, ()) and binding.table.frame[column].dtype == object
-        changes = convert.respell or convert.tidied or holds_none or not isinstance(convert.gap, float)
+        convert = replace(convert, missing=missing_as_trained(binding, column, need), objects=need.objects)
+        # Parquet gives None for a missing value among texts, which an encoder that was trained on NaN does not know.
+        holds_none = None in binding.table.missing_texts.get(column, ()) and binding.table.frame[column].dtype == object
+        changes = (
+            need.objects or convert.respell or convert.tidied or holds_none or not isinstance(convert.missing, float)
+        )
         return convert if changes or need.form != "level" else None
     if column not in binding.declared_levels:
         raise InputError(
@@ -185,7 +214,8 @@ def _to_numbers(binding: Binding, column: str, need: Need) -> Converter | None:
     if kind != "categorical":
         return Numbers(need.missing)
     levels = binding.table.levels[column]
-    words = [level for level in levels if np.isnan(pd.to_numeric(label(level), errors="coerce"))]
+    labels = pd.Series([label(level) for level in levels], dtype=object)
+    words = labels[pd.to_numeric(labels, errors="coerce").isna()].tolist()
     if not words:
         return Numbers(need.missing)
     if column in binding.declared_levels:
@@ -195,7 +225,7 @@ def _to_numbers(binding: Binding, column: str, need: Need) -> Converter | None:
         binding.notes.append(f"It takes '{column}' as a number and is given {pairs}.")
         return Numbers(need.missing)
     raise InputError(
-        f"It takes '{column}' as a number, but the data holds text such as '{label(words[0])}'. If it was "
+        f"It takes '{column}' as a number, but the data holds text such as '{words[0]}'. If it was "
         f"trained on codes 0, 1, 2 and so on, list the levels in that order under features.{column}.levels; "
         "otherwise save it together with its preprocessing, or wrap it in a callable."
     )
@@ -218,7 +248,7 @@ def _to_levels(binding: Binding, column: str, form: str, levels: tuple[Any, ...]
             return _to_declared(binding, column, form)
         fix = "Give it the data as it was trained on"
         if ours is datetime.date:
-            fix = f"Set features.{column}.type to categorical, so that the dates stay text"
+            fix = f"Set features.{column}.type: text, so that the dates stay text"
         raise InputError(
             f"It was trained on levels of '{column}' such as '{label(levels[0])}', and the data holds none "
             f"of them, but values such as '{label(present[0])}'. {fix}."

@@ -15,7 +15,8 @@ from reportgen.models.formats.sklearn.estimator_class import code_in
 from reportgen.models.formats.sklearn.fit import open_class
 from reportgen.models.formats.table import FORMATS, format_name, open_object
 from reportgen.models.guard import blamed
-from reportgen.models.misread import check_lost_levels, check_trimmed
+from reportgen.models.misread import TakesText, advising_text, check_spellings
+from reportgen.models.missing_levels import check_missing_words, find_placeholders
 from reportgen.models.model import Model
 from reportgen.models.opened import Binding, Opened
 from reportgen.spec import schema
@@ -71,6 +72,8 @@ def bind(
     explained_class: str | None,
     training: Table | None = None,
     declared_levels: Collection[str] = (),
+    declared_types: Collection[str] = (),
+    declared_missing: Collection[str] = (),
 ) -> Model:
     """`features` are the columns, in order, of a model that names none; `training` is the rows for `fit`."""
     with _about(opened.name):
@@ -89,9 +92,14 @@ def bind(
         )
         if opened.columns is None and opened.width is not None and len(names) > 1:
             binding.notes.append(f"It does not name its columns and is given, in order: {', '.join(names)}.")
-        model = opened.adapt(binding)
-        check_trimmed(model, binding)
-        check_lost_levels(model, binding)
+        with advising_text(binding):
+            model = opened.adapt(binding)
+        if opened.spec.fit is None:  # else it was trained on the values as they were read
+            if placeholders := find_placeholders(model, binding, only_text="onnxruntime" in opened.modules):
+                binding.placeholders.update(placeholders)
+                model = opened.adapt(binding)
+            check_spellings(model, binding, declared={*declared_levels, *declared_types})
+            check_missing_words(model, binding, declared_missing)
     return replace(
         model,
         fingerprint=fingerprint(opened, binding, model),
@@ -108,7 +116,7 @@ def _about(name: str, *key: str) -> Iterator[None]:
     """Put the model's name and place in the spec on any error from the block."""
     try:
         yield
-    except ModelError:
+    except (ModelError, TakesText):
         raise
     except InputError as error:
         raise InputError(f"Model '{name}': {error}", error.key or ("models", name, *key)) from error

@@ -1,69 +1,152 @@
-"""Levels that a model learned and that reading changes: it trims "WD ", and takes "" or "None" for a gap."""
+"""Finds the columns that a model takes as the file spells them, though reading turns 02116 into 2116."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
 
-from reportgen.data.columns import MISSING
+from reportgen.data.table import Table, label
 from reportgen.errors import InputError, ModelError
 from reportgen.models.model import Model
-from reportgen.models.opened import Binding, Need
+from reportgen.models.opened import AS_IS, Binding
+from reportgen.models.probes import MADE_UP, alike, differing_rows, has_default, predictions, spread, usable, with_cells
 
-_TRIAL_ROWS = 200
-
-
-def gap_as_trained(binding: Binding, column: str, need: Need) -> str | float | None:
-    """NaN, None, or the level that all the column's gaps stand for. Levels in doubt go to `binding.lost_levels`."""
-    written = binding.table.gaps.get(column, frozenset())
-    texts = {form for text in written if text is not None for form in (text, text.strip())}
-    lost = [level for level in need.levels or () if isinstance(level, str) and level in texts]
-    # A word such as NA may be a true level, which the report must not call missing.
-    if len(lost) == 1 and lost[0].strip() not in MISSING and None not in written:
-        level = lost[0]
-        if level == "" or all(text is not None and level in (text, text.strip()) for text in written):
-            binding.notes.append(f"It is given a gap in '{column}' as the level '{level}' that it was trained on.")
-            return level
-    binding.lost_levels[column] = lost
-    return None if need.none_for_missing else np.nan
+_SHUFFLED_ROWS = 50
 
 
-def check_trimmed(model: Model, binding: Binding) -> None:
-    """Reading trims the spaces around a level. That must not change a prediction unnoticed."""
-    frame = binding.table.frame
-    for column in (name for name in model.columns if name not in binding.declared_levels):
-        known = binding.known_levels.get(column)
-        for written, level in binding.table.trimmed.get(column, {}).items():
-            if known is not None and written not in known:
+class TakesText(InputError):
+    """The model must be bound again, to a table in which these columns stay text."""
+
+    def __init__(self, name: str, columns: list[str]) -> None:
+        super().__init__(
+            f"Model '{name}': It takes '{columns[0]}' as the file spells it. Set features.{columns[0]}.type: text.",
+            ("models", name),
+        )
+        self.columns = columns
+
+
+def check_recorded_spellings(binding: Binding) -> None:
+    """Raise TakesText where the model records a level that reading made into a number, a date or a boolean."""
+    table = binding.table
+    columns = [
+        column
+        for column, need in binding.needs.items()
+        if need.levels
+        and column in table.written
+        and not _holds_text(table, column)
+        and not set(_respelled(table, column)).isdisjoint(need.levels)
+    ]
+    if columns:
+        raise TakesText(binding.name, columns)
+
+
+def check_spellings(model: Model, binding: Binding, declared: Collection[str]) -> None:
+    """Raise TakesText where the model knows the file's spelling, and treats ours as it does a made-up level.
+
+    If it knows both and tells them apart, the spec must choose; `declared` are the columns for which it has.
+    """
+    table, columns = binding.table, []
+    for column in model.columns:
+        written = _cells_in_doubt(model, binding, column)
+        if written.empty:
+            continue
+        rows = usable(model, table.frame.loc[written.index, list(model.columns)], column)
+        as_written = predictions(model, with_cells(rows, column, written))
+        if as_written is None:
+            continue
+        as_read = predictions(model, rows)
+        if as_read is None:
+            columns.append(column)
+            continue
+        changed = differing_rows(as_written, as_read)
+        if not changed.any() or not alike(as_read, predictions(model, rows)):  # a random model proves nothing
+            continue
+        made_up = predictions(model, with_cells(rows, column, MADE_UP))
+        if made_up is not None and has_default(model, rows, column):
+            knows_written = not alike(made_up[changed], as_written[changed])
+            knows_read = not alike(made_up[changed], as_read[changed])
+            if not knows_written:
                 continue
-            if _predicts_otherwise(model, frame[frame[column] == level], column, written):
-                raise InputError(
-                    f"The data write '{written}' in '{column}' with spaces around it, and the model predicts otherwise "
-                    f"for '{level}'. List the levels as it was trained on them, in "
-                    f"quotes, under features.{column}.levels."
-                )
+            # An encoder of texts that knows "1.10" saw the file's spelling, whatever else it knows.
+            if not knows_read or binding.needs.get(column, AS_IS) != AS_IS:
+                columns.append(column)
+                continue
+        # A model that tells dates apart takes dates, and only misreads the file's order of day and month.
+        if column not in declared and table.kinds[column] != "date":
+            raise _question(table, column, rows.index[changed][0])
+    if columns:
+        raise TakesText(binding.name, columns)
 
 
-def check_lost_levels(model: Model, binding: Binding) -> None:
-    frame = binding.table.frame
-    for column, levels in binding.lost_levels.items():
-        for level in levels:
-            if _predicts_otherwise(model, frame[frame[column].isna()], column, level):
-                fix = (
-                    f"Set data.missing to a list without it, such as [], or list it under features.{column}.levels."
-                    if level.strip()
-                    else "The column has other gaps too. Correct the cells, or save the data as Parquet, which keeps "
-                    "them apart."
-                )
-                raise InputError(
-                    f"It was trained on the level '{level}' of '{column}', which is read as a missing value. {fix}"
-                )
-
-
-def _predicts_otherwise(model: Model, rows: pd.DataFrame, column: str, written: str) -> bool:
-    """Whether the text as the file writes it gives other predictions than the rows as they were read."""
-    if not len(rows := rows.iloc[:_TRIAL_ROWS]):
-        return False
+@contextmanager
+def advising_text(binding: Binding) -> Iterator[None]:
+    """Where a model fails on every row, name the columns that it may take as text."""
     try:
-        as_written, as_read, again = map(model.predict, (rows.assign(**{column: written}), rows, rows))
-    except ModelError:
-        return False  # it knows one spelling at most, and will say so if that is not ours
-    return bool((as_read == again).all() and (as_written != as_read).any())
+        yield
+    except ModelError as error:
+        table = binding.table
+        wanted_text = "str" in error.message.replace(".", " ").replace("'", " ").split()
+        for column in binding.columns:
+            if column not in table.written or binding.needs.get(column, AS_IS).form not in ("as-is", "text"):
+                continue
+            cells = _respelled(table, column)
+            if cells.empty and wanted_text and table.kinds[column] in ("whole", "boolean"):
+                cells = table.written[column]
+            if not cells.empty and table.kinds[column] != "numeric":
+                error.message += f" If it takes '{cells.iloc[0]}' as text, set features.{column}.type: text."
+        raise
+
+
+def _cells_in_doubt(model: Model, binding: Binding, column: str) -> pd.Series:
+    """Cells as the file spells them, if it is worth giving them to the model so."""
+    table, need = binding.table, binding.needs.get(column, AS_IS)
+    nothing = pd.Series(dtype=object)
+    if column not in table.written or need.form == "number":
+        return nothing
+    if _holds_text(table, column):
+        return nothing if column in binding.declared_levels else _respelled(table, column)
+    if need.form in ("text", "hashed"):
+        return table.written[column]
+    if need != AS_IS:
+        return nothing  # its recorded levels have settled it
+    # Code that we cannot look into mostly calculates with its numbers, and is given text only with cause.
+    written, respelled = table.written[column], _respelled(table, column)
+    values = table.frame[column].loc[written.index]
+    merged = values.nunique() < written.nunique()
+    only_notation = table.kinds[column] == "numeric" or respelled.str.contains(".", regex=False).all()
+    if merged or not only_notation:
+        return written
+    suspects = written if respelled.empty else respelled
+    return written if _treats_alike(model, table.frame.loc[suspects.index], column) else nothing
+
+
+def _treats_alike(model: Model, rows: pd.DataFrame, column: str) -> bool:
+    """Whether it makes no difference to the model which of these rows' values each of them has."""
+    rows = usable(model, spread(rows, _SHUFFLED_ROWS), column)
+    shuffled = rows.copy()
+    shuffled[column] = rows[column].array.take(np.random.default_rng(0).permutation(len(rows)))
+    return alike(predictions(model, rows), predictions(model, shuffled))
+
+
+def _holds_text(table: Table, column: str) -> bool:
+    return any(isinstance(level, str) for level in table.levels.get(column, ())[:1])
+
+
+def _respelled(table: Table, column: str) -> pd.Series:
+    """Those of the sampled cells that the table spells otherwise than the file."""
+    written = table.written[column]
+    read = [label(value) for value in table.frame[column].loc[written.index]]
+    return written[written != np.array(read, dtype=object)]
+
+
+def _question(table: Table, column: str, row: int) -> InputError:
+    written, read = table.written[column][row], label(table.frame[column][row])
+    if _holds_text(table, column):
+        otherwise = f"list the levels under features.{column}.levels"
+    else:
+        otherwise = "set that type to " + ("categorical" if table.kinds[column] == "boolean" else "numeric")
+    return InputError(
+        f"The data write '{written}' in '{column}', which is read as {read}, and it predicts otherwise for the two. "
+        f"If it was trained on the file's spelling, set features.{column}.type: text; if not, {otherwise}."
+    )

@@ -27,7 +27,8 @@ class Binding:
     notes: list[str] = field(default_factory=list)
     assumptions: list[Assumption] = field(default_factory=list)
     known_levels: dict[str, frozenset[str]] = field(default_factory=dict)
-    lost_levels: dict[str, list[str]] = field(default_factory=dict)  # training levels that were read as gaps
+    needs: dict[str, "Need"] = field(default_factory=dict)  # by column, where the format can tell
+    placeholders: dict[str, str] = field(default_factory=dict)  # by column, the text that stands for a missing value
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Need:
     levels: tuple[Any, ...] | None = None
     missing: float | None = None  # a number that the model reads as a missing value
     none_for_missing: bool = False  # an encoder that was trained on None does not know NaN
+    objects: bool = False  # an encoder that was trained on numbers as Python objects fails on an array of them
 
 
 AS_IS = Need("as-is")

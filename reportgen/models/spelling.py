@@ -27,8 +27,8 @@ def meaning(value: Any) -> str:
 
 def by_meaning(values: Sequence[Any]) -> dict[str, Any]:
     """The values by their meaning; empty if two of them mean the same."""
-    found = {meaning(value): value for value in values}
-    return found if len(found) == len(values) else {}
+    meanings = {meaning(value): value for value in values}
+    return meanings if len(meanings) == len(values) else {}
 
 
 def sort_of(value: Any) -> type:

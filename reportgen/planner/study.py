@@ -1,13 +1,12 @@
 """Opens the data and the models that a spec names, and settles what is to be explained."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from reportgen import limits
 from reportgen.arrays import Floats
 from reportgen.data.load import Wanted, load_table
 from reportgen.data.names import matches
@@ -18,6 +17,7 @@ from reportgen.methods.shapley.game import Players
 from reportgen.models.load import bind, open_model
 from reportgen.models.model import Model
 from reportgen.models.opened import Opened
+from reportgen.models.readings import Readings
 from reportgen.planner.files import selectors
 from reportgen.planner.outputs import explained_output
 from reportgen.planner.rows import RowFinder, naming_rows
@@ -92,31 +92,39 @@ def open_study(document: Document, data: pd.DataFrame | None, given: Mapping[str
         with problems.at("models", name):
             opened[name] = open_model(name, entry, document.folder, given.get(name))
     with problems.at("data"):
-        table = _open_table(document, data, list(opened.values()))
+        readings = Readings(partial(_open_table, document, data, list(opened.values())))
     problems.raise_any()
 
-    with naming_rows(table):
-        return _bound(document, table, opened)
+    with naming_rows(readings.table):
+        return _bound(document, readings, opened)
 
 
-def _bound(document: Document, table: Table, opened: dict[str, Opened]) -> Study:
+def _bound(document: Document, readings: Readings, opened: dict[str, Opened]) -> Study:
     spec, problems = document.spec, Problems()
-    named = {name: _bind(document, one, table, [], problems) for name, one in opened.items() if one.columns}
+    models: dict[str, Model] = {}
+
+    def bind_each(names: list[str], features: list[str]) -> None:
+        for name in names:
+            # Training on one thread gives the same model whatever the number of cores.
+            with problems.at("models", name), threadpool_limits(1):
+                models[name] = readings.bind(partial(_bind, document, opened[name], features))
+        problems.raise_any()
+
+    # The models that name their columns settle the features, which the others are then given.
+    bind_each([name for name in opened if opened[name].columns], list(spec.data.features or ()))
+    features = _features(spec, readings.table, list(models.values()), problems)
     problems.raise_any()
-    features = _features(spec, table, [model for model in named.values() if model], problems)
-    problems.raise_any()
-    bound = {name: named.get(name) or _bind(document, one, table, features, problems) for name, one in opened.items()}
-    problems.raise_any()
-    models = {name: model for name, model in bound.items() if model}
+    bind_each([name for name in opened if name not in models], features)
+    table, models = readings.shared({name: models[name] for name in opened})
     return Study(document, table, features, models, explained_output(spec, models))
 
 
-def _open_table(document: Document, data: pd.DataFrame | None, models: list[Opened]) -> Table:
+def _open_table(document: Document, data: pd.DataFrame | None, models: list[Opened], texts: Collection[str]) -> Table:
     spec = document.spec
     if data is None and spec.data.path is None:
         raise InputError("give the data file as data.path.")
     of_models = [column for model in models for column in model.columns or ()]
-    wanted = Wanted(spellings=[*_spellings(spec), *of_models], everything=not (spec.data.features or of_models))
+    wanted = Wanted([*_spellings(spec), *of_models], everything=not (spec.data.features or of_models), texts=texts)
     return load_table(
         document.folder / (spec.data.path or "") if data is None else data, spec.data, spec.features, wanted
     )
@@ -145,36 +153,26 @@ def _features(spec: schema.Spec, table: Table, named: list[Model], problems: Pro
             )
     if not features:
         problems.add("the data has no columns to explain besides the id and the target.", ("data",))
-    for name in features:
-        if len(levels := table.levels.get(name, ())) > limits.LEVELS:
-            problems.add(
-                f"'{name}' has {len(levels):,} levels, past the limit of {limits.LEVELS:,}. If it names rows, "
-                "make it data.id; else leave it out of data.features.",
-                ("data",),
-            )
     return features
 
 
-def _bind(document: Document, opened: Opened, table: Table, features: list[str], problems: Problems) -> Model | None:
-    spec, key = document.spec, ("models", opened.name)
-    # Training on one thread gives the same model whatever the number of cores.
-    with problems.at(*key), threadpool_limits(1):
-        training, elsewhere = None, False
-        if opened.spec.train:
-            needed = [*(opened.columns or features), *([table.target] if table.target else [])]
-            chosen = RowFinder(document, table, needed).select(opened.spec.train, (*key, "train"))
-            training, elsewhere = (
-                replace(chosen.table, frame=chosen.table.frame.iloc[chosen.positions]),
-                bool(chosen.path),
-            )
-        model = bind(
-            opened,
-            table,
-            features=features,
-            seed=spec.seed,
-            explained_class=spec.output.class_,
-            training=training,
-            declared_levels=[name for name, feature in spec.features.items() if feature.levels],
-        )
-        return replace(model, trained_on=None) if elsewhere else model
-    return None
+def _bind(document: Document, opened: Opened, features: list[str], table: Table) -> Model:
+    spec = document.spec
+    training, trained_elsewhere = None, False
+    if opened.spec.train:
+        needed = [*(opened.columns or features), *([table.target] if table.target else [])]
+        chosen = RowFinder(document, table, needed).select(opened.spec.train, ("models", opened.name, "train"))
+        training = replace(chosen.table, frame=chosen.table.frame.iloc[chosen.positions])
+        trained_elsewhere = bool(chosen.path)
+    model = bind(
+        opened,
+        table,
+        features=features,
+        seed=spec.seed,
+        explained_class=spec.output.class_,
+        training=training,
+        declared_levels=[name for name, feature in spec.features.items() if feature.levels],
+        declared_types=[name for name, feature in spec.features.items() if feature.type],
+        declared_missing=spec.data.missing or (),
+    )
+    return replace(model, trained_on=None) if trained_elsewhere else model

@@ -266,4 +266,4 @@ def test_layout_keys(load):
 @pytest.mark.parametrize("tail", ["", "Source: the loan book\n", "3,Female\n\n4,Female,,\n"])
 def test_spaces_are_noted_whatever_else_is_odd_about_the_file(load, tail):
     table = load("a,b,c\n1, Male,x\n2,Male,x\n" + tail.replace("Female", "Female,x"))
-    assert table.trimmed["b"] == {" Male": "Male"}
+    assert " Male" in table.written["b"].tolist()

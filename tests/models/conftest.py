@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import joblib
@@ -7,7 +8,9 @@ import pytest
 
 from reportgen.data.load import load_table
 from reportgen.models.load import bind, open_model
+from reportgen.planner.study import open_study
 from reportgen.spec import schema
+from reportgen.spec.document import load as load_spec
 
 OUTCOMES = ["status", "grade", "loss"]
 
@@ -52,5 +55,21 @@ def dump(tmp_path: Path):
     def run(fitted, name="model.joblib"):
         joblib.dump(fitted, tmp_path / name)
         return name
+
+    return run
+
+
+@pytest.fixture
+def study(tmp_path: Path):
+    """Save a frame, and open it and the models as a build does. `model` is an entry of `models`, or an object."""
+
+    def run(frame, model=None, *, file="d.csv", data=None, given=None, **keys):
+        getattr(frame, "to_csv" if file.endswith(".csv") else "to_parquet")(tmp_path / file, index=False)
+        if model is not None and not isinstance(model, dict):
+            given = {"m": model}
+        models = {name: {} for name in given} if given else {"m": model}
+        spec = {"data": {"path": file, **(data or {})}, "models": models, "instances": [{"row": 0}], **keys}
+        (tmp_path / "s.yaml").write_text(json.dumps(spec))
+        return open_study(load_spec(tmp_path / "s.yaml", list(given or ())), None, given or {})
 
     return run

@@ -71,10 +71,10 @@ def test_a_model_that_records_its_levels_gets_its_own_spelling(explain, kind):
     assert explain(model, PADDED) == pytest.approx(expected)
 
 
-def test_a_model_that_records_none_is_not_given_another_spelling_unasked(explain):
+def test_a_model_that_records_none_gets_the_spelling_that_it_knows(explain):
     model = CatBoostRegressor(iterations=20, cat_features=["sale"], verbose=False, allow_writing_files=False)
     expected = train(model, PADDED)
-    assert "features.sale.levels" in explain(model, PADDED)
+    assert explain(model, PADDED) == pytest.approx(expected)
     assert explain(model, PADDED, features={"sale": {"levels": LEVELS}}) == pytest.approx(expected)
 
 

@@ -160,12 +160,6 @@ def test_what_could_be_misread_is_refused(model, spec, message):
         build(model=model, **spec)
 
 
-def test_too_many_levels_are_refused():
-    data = independent(2_001)
-    with pytest.raises(InputError, match="2,001 levels, past the limit"):
-        build(data.assign(name=[f"n{row}" for row in data.index]))
-
-
 def test_plan_lists_each_piece_of_work_once(loans, run):
     instances = [{"id": "A-0"}, {"row": 0, "name": "the same row"}, {"id": "A-1"}]
     ran = run("plan", loans.spec(instances=instances, comparisons=[{"compare": "features"}]))

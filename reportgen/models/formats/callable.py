@@ -4,13 +4,14 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from reportgen.errors import InputError, suggest
+from reportgen.errors import InputError, ModelError, suggest
 from reportgen.models.assemble import assemble
 from reportgen.models.guard import blamed
 from reportgen.models.inputs import Inputs
@@ -37,8 +38,18 @@ def open_callable(reference: str, file: Path | None, folder: Path) -> Opened:
 
 def open_function(function: Callable[[Any], Any], description: str) -> Opened:
     def adapt(binding: Binding) -> Model:
-        prepare = Inputs(binding.names, (None,) * len(binding.names), "frame")
-        return assemble(binding, description, prepare, function, "unknown")
+        def attempt(names: tuple[str | int, ...]) -> Model:
+            return assemble(binding, description, Inputs(names, (None,) * len(names), "frame"), function, "unknown")
+
+        # Every column's name is read as text, though the function may know the column "0" as 0.
+        numbered = tuple(int(name) if name.isdecimal() else name for name in binding.names)
+        try:
+            return attempt(binding.names)
+        except ModelError:
+            if numbered != binding.names:
+                with suppress(ModelError):
+                    return attempt(numbered)
+            raise
 
     return Opened(adapt, self_contained=False)
 
@@ -46,15 +57,15 @@ def open_function(function: Callable[[Any], Any], description: str) -> Opened:
 def _import(place: str, name: str, file: Path | None, folder: Path) -> Scoped:
     scope = Scope(file.parent, folder) if file else Scope(folder)
     with blamed(f"{place} could not be imported"), scope.entered():
-        found: Any = _run_file(file) if file else importlib.import_module(place)
+        member: Any = _run_file(file) if file else importlib.import_module(place)
         for part in name.split("."):
-            if not hasattr(found, part):
-                known = [key for key in dir(found) if key[0] != "_" and callable(getattr(found, key, None))]
+            if not hasattr(member, part):
+                known = [key for key in dir(member) if key[0] != "_" and callable(getattr(member, key, None))]
                 raise InputError(f"{place} has no '{part}'.{suggest(part, known)}")
-            found = getattr(found, part)
-    if not callable(found) or isinstance(found, type):
+            member = getattr(member, part)
+    if not callable(member) or isinstance(member, type):
         raise InputError(f"'{name}' in {place} is not a function. Name a function or a method of an object.")
-    return Scoped(scope, found)
+    return Scoped(scope, member)
 
 
 def _run_file(file: Path) -> ModuleType:

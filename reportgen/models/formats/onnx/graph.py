@@ -17,8 +17,8 @@ def _listed(node: Any, prefix: str) -> tuple[Any, ...]:
 
 
 def _constants(graph: Any, name: str) -> list[Any]:
-    found = [tensor for tensor in graph.initializer if tensor.name == name]
-    return list(library().numpy_helper.to_array(found[0]).ravel().tolist()) if found else []
+    tensors = [tensor for tensor in graph.initializer if tensor.name == name]
+    return list(library().numpy_helper.to_array(tensors[0]).ravel().tolist()) if tensors else []
 
 
 def class_labels(graph: Any) -> tuple[Any, ...] | None:
@@ -43,7 +43,7 @@ def remove_zipmap(graph: Any) -> None:
 
 
 def encoder_levels(graph: Any, inputs: list[str]) -> dict[str, tuple[Any, ...]]:
-    """The levels of each one-column input that reaches a one-hot encoder unchanged."""
+    """The levels of each one-column input that reaches an encoder unchanged."""
     holds = {name: [name] for name in inputs}
     levels = {}
     for node in graph.node:
@@ -60,4 +60,8 @@ def encoder_levels(graph: Any, inputs: list[str]) -> dict[str, tuple[Any, ...]]:
                 holds[node.output[0]] = [columns[position] for position in picked]
         elif node.op_type == "OneHotEncoder" and len(columns) == 1:
             levels[columns[0]] = _listed(node, "cats_")
+        elif node.op_type == "LabelEncoder" and len(columns) == 1:
+            keys = _listed(node, "keys_strings")
+            if len(keys) > 1:  # an imputer is written as an encoder of its one marker
+                levels[columns[0]] = keys
     return levels

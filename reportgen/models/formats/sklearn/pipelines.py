@@ -65,8 +65,8 @@ def column_names(estimator: Any) -> tuple[str, ...] | None:
     if library_of(first) in _BOOSTERS:
         names: tuple[str, ...] | None = reader_for(first).column_names(first)
         return names
-    found = getattr(first, "feature_names_in_", None)
-    return None if found is None else tuple(map(str, found))
+    recorded = getattr(first, "feature_names_in_", None)
+    return None if recorded is None else tuple(map(str, recorded))
 
 
 def dropped_columns(estimator: Any) -> frozenset[str]:
@@ -95,7 +95,7 @@ def _needs(steps: Sequence[Any], width: int) -> list[Need]:
     if inner := unwrapped(step):
         return [_agreed(needs) for needs in zip(*(needs_of(part, width) for part in inner), strict=True)]
     if _is(step, *_ENCODERS):
-        return [_encoded(list(found)) for found in step.categories_]
+        return [_encoded(categories) for categories in step.categories_]
     if _is(step, "SimpleImputer"):
         if step.strategy in ("mean", "median"):
             return [NUMBER] * width
@@ -104,8 +104,8 @@ def _needs(steps: Sequence[Any], width: int) -> list[Need]:
             return unknown
         return [_with_marker(need, step.missing_values) for need in _needs(rest, width)]
     if library_of(step) in _BOOSTERS:
-        found: list[Need] = reader_for(step).needs(step)
-        return [Need("category", need.levels) if need.form == "code" else need for need in found]
+        booster_needs: list[Need] = reader_for(step).needs(step)
+        return [Need("category", need.levels) if need.form == "code" else need for need in booster_needs]
     if getattr(step, "_preprocessor", None) is not None and library_of(step) == "sklearn":
         own = _through_columns(step._preprocessor, [], width)  # histogram boosting with native categories
         return [NUMBER if need == AS_IS else need for need in own]
@@ -114,7 +114,7 @@ def _needs(steps: Sequence[Any], width: int) -> list[Need]:
 
 
 def _with_marker(need: Need, marker: Any) -> Need:
-    """The pipeline takes an imputer's marker for a gap, though no later step has seen it."""
+    """The pipeline takes an imputer's marker for a missing value, though no later step has seen it."""
     if need.form == "level" and marker is None:
         return replace(need, none_for_missing=True)
     if need.form == "level" and need.levels and isinstance(marker, str) and marker not in need.levels:
@@ -122,10 +122,12 @@ def _with_marker(need: Need, marker: Any) -> Need:
     return need
 
 
-def _encoded(categories: list[Any]) -> Need:
-    gaps = [level for level in categories if pd.isna(level)]
+def _encoded(categories: Any) -> Need:
+    missing = [level for level in categories if pd.isna(level)]
     levels = tuple(level for level in categories if not pd.isna(level))
-    return Need("level", levels, none_for_missing=len(gaps) == 1 and gaps[0] is None)
+    none_for_missing = len(missing) == 1 and missing[0] is None
+    objects = categories.dtype == object and not any(isinstance(level, str) for level in levels)
+    return Need("level", levels, none_for_missing=none_for_missing, objects=objects)
 
 
 def _through_columns(transformer: Any, rest: Sequence[Any], width: int) -> list[Need]:
@@ -147,6 +149,7 @@ def _through_columns(transformer: Any, rest: Sequence[Any], width: int) -> list[
 def _agreed(needs: Sequence[Need]) -> Need:
     """What to do for a column that several steps take: an encoder knows best what it held."""
     for form in ("category", "level"):
-        if found := [need for need in needs if need.form == form]:
-            return found[0]
+        for need in needs:
+            if need.form == form:
+                return need
     return needs[0] if len(set(needs)) == 1 else AS_IS
