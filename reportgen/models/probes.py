@@ -43,7 +43,7 @@ def alike(first: Floats | None, second: Floats | None) -> bool:
 
 
 def has_default(model: Model, rows: pd.DataFrame, column: str) -> bool:
-    """Whether it treats all unknown levels alike, as an encoder does, and code that hashes or measures text does not."""
+    """Whether it treats all unknown levels alike. An encoder does; code that hashes or measures text does not."""
     first, second = (predictions(model, with_cells(rows, column, text)) for text in (MADE_UP, _ALSO_MADE_UP))
     return alike(first, second)
 
