@@ -285,7 +285,8 @@ def _sample_as_written(raw: Texts, values: pd.Series) -> pd.Series:
     known = np.flatnonzero(values.notna())
     rows = known[:: max(len(known) // _WRITTEN_ROWS, 1)]
     if kind_of(values) != "numeric":
-        distinct = raw.unique()
+        # Zero, plus and space sort before 1, which spares most cells the pattern.
+        distinct = raw.filter(pc.or_(pc.less(raw, "1"), pc.not_equal(raw, pc.utf8_rtrim_whitespace(raw)))).unique()
         unusual = distinct.filter(fitting(distinct, r"0[0-9]+|[+\s].*|.*\s"))[:_WRITTEN_ROWS]
         if len(unusual):
             first_rows = pc.index_in(unusual, raw).to_numpy()

@@ -196,6 +196,8 @@ def _alike(raw: Raw, column: SheetColumn, like: Table, reader: Reader) -> pd.Ser
             problem = "could mean several levels of the data."
         if len(meant) > 1 or meant[0] is None:
             raise column.fault(int((codes == code).argmax()), cell, f"{problem} Correct the cell.")
+        if isinstance(meant[0], str) and fold(meant[0]) != fold(label(cell)) and not column.notes:
+            column.note(f"values such as '{label(cell)}' were taken for the data's level '{meant[0]}'.")
         cells[code] = meant[0]
     typed = column_like(model, [*cells, None] if (codes < 0).any() else cells)
     return typed.iloc[codes].reset_index(drop=True)

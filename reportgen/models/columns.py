@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from reportgen.data.names import fold, skeleton
 from reportgen.data.table import Table
 from reportgen.errors import InputError, suggest
-from reportgen.models.opened import Opened
+from reportgen.models.opened import ExactNames, Opened
 
 # LightGBM writes `loan amount` as `loan_amount`, and the converters to ONNX do so with all punctuation.
 _RENAMING_LIBRARIES = frozenset({"lightgbm", "onnxruntime"})
@@ -35,7 +35,8 @@ def _stem(name: str) -> str:
 def _column_for(name: str, opened: Opened, available: Sequence[str], features: Sequence[str]) -> str | None:
     """The table's column for one of the model's names. Where several could be it, the spec must choose."""
     candidates = _closest(name, available)
-    if "_" in name and opened.modules & _RENAMING_LIBRARIES and name in available and opened.columns:
+    may_be_renamed = opened.modules & _RENAMING_LIBRARIES and not isinstance(opened.columns, ExactNames)
+    if may_be_renamed and opened.columns and "_" in name and name in available:
         renamed = [column for column in available if re.sub(r"\W", "_", column) == name]
         candidates += [column for column in renamed if column not in opened.columns]
     if len(candidates) < 2:

@@ -31,6 +31,10 @@ class Binding:
     placeholders: dict[str, str] = field(default_factory=dict)  # by column, the text that stands for a missing value
 
 
+class ExactNames(tuple[str, ...]):
+    """Column names that were recorded as they stood in training, with their spaces and punctuation."""
+
+
 @dataclass(frozen=True)
 class Opened:
     """A model that has been read but has not met the data."""

@@ -1,6 +1,7 @@
 """Recognises one value in two spellings: True and yes, 1 and "1.0", a date and its text."""
 
 import datetime
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -16,13 +17,15 @@ from reportgen.data.table import label
 def meaning(value: Any) -> str:
     """The same text for every spelling of a value; truth values are "1" and "0"."""
     text = label(value).strip()
-    with suppress(ValueError):
-        return str(int(text))
-    with suppress(ValueError):
-        return label(float(text))
-    with suppress(ValueError):
-        return label(pd.Timestamp(datetime.datetime.fromisoformat(text)))
-    return fold(text) if (value := truth(text)) is None else str(int(value))
+    if re.match(r"[-+.\d]", text):  # else it is a word, and three failed conversions would be slow
+        with suppress(ValueError):
+            return str(int(text))
+        with suppress(ValueError):
+            return label(float(text))
+        with suppress(ValueError):
+            return label(pd.Timestamp(datetime.datetime.fromisoformat(text)))
+    is_true = truth(text)
+    return fold(text) if is_true is None else str(int(is_true))
 
 
 def by_meaning(values: Sequence[Any]) -> dict[str, Any]:

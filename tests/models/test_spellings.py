@@ -14,10 +14,12 @@ from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import build, parts
 
+from reportgen.data.load import load_alike
 from reportgen.errors import InputError
+from reportgen.spec import schema
 
 EFFECTS = [30.0, 10.0, 20.0]
 POSTCODES = ["02116", "07030", "10001"]
@@ -148,6 +150,25 @@ def test_the_page_prints_a_postcode_as_it_is_written(built):
     assert "02116" in page and "2,116" not in page and "10,001" not in page
 
 
+def test_a_further_file_that_lost_the_zeros_is_matched_with_a_note(study, tmp_path):
+    opened = study(rows_of(POSTCODES), one_hot(POSTCODES))
+    (tmp_path / "more.csv").write_text("code\n2116\n")
+    table = load_alike(tmp_path / "more.csv", opened.table, schema.Data(), {}, ["code"])
+    assert table.frame["code"].tolist() == ["02116"]
+    assert "'2116' were taken for the data's level '02116'" in table.notes[0]
+
+
+def test_trees_on_the_numbers_are_explained_rightly_beside_a_model_on_the_text(built, tmp_path):
+    numbers = rows_of([2116, 7030, 10001])[["code"]].astype(int)
+    trees = LGBMRegressor(n_estimators=3, verbose=-1).fit(numbers, effects_of(POSTCODES))
+    joblib.dump(trees, tmp_path / "trees.joblib")
+    models = {"trees": {"path": "trees.joblib"}, "m": {"path": "m.joblib"}}
+    results, _ = built(rows_of(POSTCODES), one_hot(POSTCODES), models=models, instances=[{"row": 0}])
+    contributions = {entry["model"]: entry["contributions"][0]["value"] for entry in results["explanations"]}
+    own_trees = trees.predict(numbers)
+    assert contributions == pytest.approx({"trees": own_trees[0] - own_trees.mean(), "m": 10})
+
+
 def test_type_text_holds_in_further_files_and_in_the_spec(built, tmp_path):
     levels = ["1.10", "1.1", "01"]
     (tmp_path / "more.csv").write_text("code\n1.10\n")
@@ -240,8 +261,9 @@ def test_so_is_one_that_onnx_may_have_changed(study, tmp_path):
 
 def test_scikit_learn_keeps_its_names_and_is_not_asked(study):
     rows = pd.DataFrame({"loan amount": range(60), "loan_amount": range(60, 0, -1)})
-    model = LinearRegression().fit(rows[["loan_amount"]], rows["loan_amount"])
-    assert_allclose(predicted(study(rows, model)), rows["loan_amount"])
+    model = make_pipeline(StandardScaler(), LGBMRegressor(n_estimators=3, verbose=-1))
+    model.fit(rows[["loan_amount"]], rows["loan_amount"])
+    assert_allclose(predicted(study(rows, model)), model.predict(rows[["loan_amount"]]))
 
 
 @pytest.mark.parametrize("model", [lambda rows: rows[0] - rows[1], lambda rows: rows["0"] - rows["1"]])

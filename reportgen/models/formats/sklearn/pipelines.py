@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from reportgen.models.formats.table import reader_for
-from reportgen.models.opened import AS_IS, NUMBER, Need
+from reportgen.models.opened import AS_IS, NUMBER, ExactNames, Need
 from reportgen.models.parts import library_of
 
 _BOOSTERS = ("xgboost", "lightgbm", "catboost")
@@ -66,7 +66,7 @@ def column_names(estimator: Any) -> tuple[str, ...] | None:
         names: tuple[str, ...] | None = reader_for(first).column_names(first)
         return names
     recorded = getattr(first, "feature_names_in_", None)
-    return None if recorded is None else tuple(map(str, recorded))
+    return None if recorded is None else ExactNames(map(str, recorded))
 
 
 def dropped_columns(estimator: Any) -> frozenset[str]:
