@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from reportgen import pipeline
 from reportgen.render import tables
 from reportgen.render.files import FILE_NAMES, render
-from reportgen.results.records import Results
+from reportgen.results.report import Results
 from reportgen.spec.document import load
 
 if TYPE_CHECKING:

@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reportgen import destinations, provenance
-from reportgen.audit.review import reviewed
+from reportgen.caveats.table import RULES
 from reportgen.errors import InputError, Problems, suggest
 from reportgen.render.files import render, usable_formats
 from reportgen.render.folder import is_same_file, publish, write_file
 from reportgen.render.junit import as_junit
 from reportgen.results import store
-from reportgen.results.records import Input, Provenance, Results
+from reportgen.results.provenance import Input, Provenance
+from reportgen.results.report import Results
+from reportgen.review import reviewed
 from reportgen.runner.cache import Cache
-from reportgen.spec import schema
 from reportgen.spec.document import Document
 
 if TYPE_CHECKING:
@@ -22,9 +23,6 @@ if TYPE_CHECKING:
 
     from reportgen.planner.plan import Plan
     from reportgen.planner.task import Task
-
-# Whoever runs the build can mend these, so they are not left for the report's reader to find.
-_TOLD_AT_ONCE = ("assumption", "version-mismatch", "nondeterministic-model", "unseen-level")
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,7 @@ def build(
         if junit:
             write_file(junit, as_junit(results))
     for caveat in results.caveats:
-        if caveat.code in _TOLD_AT_ONCE:
+        if RULES[caveat.code].for_the_author:
             warnings.append(f"{caveat.model or 'data'}: {caveat.message}")
     return Built(results, [out / name for name in rendered.files], warnings + rendered.warnings)
 
@@ -108,9 +106,7 @@ def compute(document: Document, options: Options) -> Results:
         }
         results = _numbers(document, options, inputs)
     stamp = stamp.model_copy(update={"packages": results.provenance.packages})
-    baselines = {
-        check.path: _baseline(document, check.path) for check in spec.checks if isinstance(check, schema.CheckBaseline)
-    }
+    baselines = {path: _baseline(document, path) for check in spec.checks for path in check.reports()}
     return reviewed(results.revised(provenance=stamp, **presentation), spec.checks, baselines)
 
 

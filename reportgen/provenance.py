@@ -15,11 +15,11 @@ from pathlib import Path
 from reportgen import limits
 from reportgen.errors import InputError, Problems
 from reportgen.planner.files import NamedFile, computed_from, fingerprinted
-from reportgen.results.records import Audit, Input, Layout, Provenance
+from reportgen.results.provenance import Audit, Input, Layout, Provenance
+from reportgen.results.report import DISTRIBUTION
 from reportgen.spec import schema
 from reportgen.spec.document import Document
 
-DISTRIBUTION = "reportgen-audit"
 _ALWAYS = (
     DISTRIBUTION,
     "numpy",
@@ -56,8 +56,9 @@ def _other_files(document: Document) -> list[NamedFile]:
         files.append(NamedFile("templates", Path(spec.report.templates), ("report", "templates")))
     for position, check in enumerate(spec.checks):
         # An absent baseline is a check that cannot run, not a fault in the spec.
-        if isinstance(check, schema.CheckBaseline) and (document.folder / check.path).is_file():
-            files.append(NamedFile("baseline", Path(check.path), ("checks", position, "path")))
+        for path in check.reports():
+            if (document.folder / path).is_file():
+                files.append(NamedFile("baseline", Path(path), ("checks", position, "path")))
     return files
 
 
@@ -66,13 +67,17 @@ def named_files(document: Document) -> list[NamedFile]:
     return [*computed_from(document.spec), *_other_files(document)]
 
 
+def rebuild_command(spec_name: str) -> str:
+    return f"reportgen build {shlex.quote(spec_name)}"
+
+
 def provenance_of(document: Document, computed: list[Input]) -> Provenance:
     problems = Problems()
     spec_file = Input(role="spec", path=document.name, sha256=hashlib.sha256(document.source.content).hexdigest())
     others = fingerprinted(document, _other_files(document), problems)
     problems.raise_any()
     if document.source.path and all(file.sha256 for file in computed):
-        command = f"reportgen build {shlex.quote(document.name)}"
+        command = rebuild_command(document.name)
     else:
         command = "reportgen.build(spec, data=..., models=...)"
     return Provenance(
@@ -87,7 +92,7 @@ def provenance_of(document: Document, computed: list[Input]) -> Provenance:
 def _text_with_relative_paths(document: Document) -> str:
     text = document.source.content.decode("utf-8")
     paths = [str(file.path) for file in named_files(document)]
-    paths += [check.path for check in document.spec.checks if isinstance(check, schema.CheckBaseline)]
+    paths += [path for check in document.spec.checks for path in check.reports()]
     for path in sorted(paths, key=len, reverse=True):
         if Path(path).is_absolute():
             text = text.replace(path, document.relative(path))

@@ -13,8 +13,13 @@ def stream(seed: int, *purpose: object) -> np.random.Generator:
     return np.random.default_rng(int.from_bytes(digest))
 
 
+def draw(population: int, size: int, seed: int, *purpose: object) -> Ints:
+    """Up to `size` positions without replacement, in random order, so that any first few are a fair sample too."""
+    return stream(seed, *purpose).choice(population, min(size, population), replace=False)
+
+
 def sample(population: int, size: int, seed: int, *purpose: object) -> Ints:
-    """Ascending positions, drawn without replacement; all of them where `size` allows."""
+    """The positions of `draw`, ascending."""
     if size >= population:
         return np.arange(population)
-    return np.sort(stream(seed, *purpose).choice(population, size, replace=False))
+    return np.sort(draw(population, size, seed, *purpose))

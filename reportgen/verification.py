@@ -1,105 +1,129 @@
 """Recomputes a report, and says where the stored one differs."""
 
 import json
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from reportgen import pipeline
+from reportgen.caveats.table import RULES
 from reportgen.errors import PinError, SpecError
-from reportgen.provenance import DISTRIBUTION
+from reportgen.provenance import rebuild_command
 from reportgen.render.files import FILE_NAMES, render, usable_formats
 from reportgen.results import store
-from reportgen.results.bounds import rounding_error
+from reportgen.results.base import Unit
+from reportgen.results.leaves import Leaf, Tolerance, differing_leaves
 from reportgen.results.numbers import counted
-from reportgen.results.records import Results
+from reportgen.results.provenance import Input
+from reportgen.results.report import DISTRIBUTION, Results
 from reportgen.spec.document import Document
 
 _SHOWN = 12
-_SHOWN_WITH_OTHER_INPUTS = 3
+_SHOWN_WITH_OTHER_INPUTS = 3  # they change nearly every number, and a long list of those would tell nothing
 # Another version of one of these may draw the same results differently.
 _DRAWING = {DISTRIBUTION, "markdown-it-py", "matplotlib", "weasyprint", "platform"}
-_NAMING_KEYS = ("model", "instance", "name", "compare", "check", "code", "label", "feature")
-# These hold the data's own values, which no rounding excuses.
-_DATA_KEYS = {"values", "grid", "grids", "minimum", "maximum", "observed", "bins", "cutoff", "plausible_range"}
-# Their wording follows the numbers' last digits and our own version, so only like versions must agree on it.
-_WORDED_KEYS = {"message", "advice", "summary", "notes", "route", "origin", "effort", "description", "measured_on"}
-# Shares and scores, whose rounding error does not grow with the output.
-_UNITLESS_KEYS = {"standing", "realism", "strength", "unshared", "implausible_share", "ranks", "precision", "clip"}
 
 
 @dataclass(frozen=True)
 class Verification:
     follows: bool
     lines: list[str]
-    pages_checked: bool = True
+    pages_checked: bool = True  # False where other software keeps its pages or its sentences from being checked
 
 
 def verify(document: Document, report: Path, options: pipeline.Options) -> Verification:
     stored, content = store.read(report), report.read_bytes()
-    kind = store.kind_of(content)
     try:
         fresh = pipeline.compute(document, options)
     except SpecError as error:
         # A file that fails its pin is exactly the kind of difference that is being looked for.
         if not all(isinstance(problem, PinError) for problem in error.problems):
             raise
-        return Verification(
-            False, [f"{report} does not follow from these inputs.", *(f"  {one}" for one in error.problems)]
-        )
+        return Verification(False, _refusal(report, [str(problem) for problem in error.problems]))
     fresh, remarks = _as_of(stored, fresh, document)
-    versions, inputs = _versions(stored, fresh), list(_inputs(stored, fresh))
-    before, now = (one.model_dump(mode="json", exclude={"provenance"}) for one in (stored, fresh))
-    now = {"explanations": now["explanations"]} | now  # what a reviewer cares for most comes first
-    numbers = list(_Tolerance(fresh, like_versions=not versions).differences(before, now))
-    # Other inputs change nearly every number, and a long list of those would tell nothing.
-    shown = _SHOWN_WITH_OTHER_INPUTS if inputs else _SHOWN
-    faults = [*inputs, *numbers[:shown]]
-    faults += [f"and {counted(len(numbers) - shown, 'more difference')}"] if numbers[shown:] else []
-    edit = None if faults else _redrawn(stored, content, kind, document)
-    unchecked = bool(edit and versions.keys() & _DRAWING)
-    faults += [edit] if edit and not unchecked else []
+    versions = _version_differences(stored, fresh)
+    inputs = list(_input_differences(stored, fresh))
+    numbers, reworded = _result_differences(stored, fresh, same_software=not versions)
+
+    faults = inputs + _listed(numbers, _SHOWN_WITH_OTHER_INPUTS if inputs else _SHOWN)
+    page_fault = None if faults else _page_fault(stored, fresh, content, document)
+    excused = store.kind_of(content) != "json" and bool(versions.keys() & _DRAWING)
+    if page_fault and not excused:
+        faults.append(page_fault)
 
     if faults:
-        lines = [f"{report} does not follow from these inputs.", *(f"  {fault}" for fault in faults)]
+        lines = _refusal(report, faults)
         if inputs:
             lines.append(
                 "  Build it again and use reportgen diff to see what changed." if numbers else "  No number differs."
             )
-    elif unchecked:
+    elif page_fault:
         lines = [
             f"The numbers stored in {report} follow from these inputs, but its visible pages could NOT be checked.",
             "  This software draws them otherwise. Use the report's versions, or read a copy made by reportgen render.",
         ]
+    elif reworded:
+        lines = [
+            f"The numbers stored in {report} follow from these inputs, but its sentences could NOT be checked.",
+            "  This software words them otherwise. Use the report's versions.",
+            *(f"  {line}" for line in _listed(reworded, _SHOWN_WITH_OTHER_INPUTS)),
+        ]
     else:
-        lines = [f"{report} follows from these inputs.", "  The inputs are the same, and every number agrees."]
-        lines += [] if kind == "json" else [f"  Drawn again, the {kind.upper()} file is the same byte for byte."]
-    lines += remarks
-    if versions:
-        lines += ["The software differs:", *(f"  {version}" for version in versions.values())]
-        if not numbers:
-            lines.append("That changed no result.")
-        elif not inputs:
-            lines.append("The inputs are the same, so that may be why the numbers differ. Use the report's versions.")
-    return Verification(not faults, lines, pages_checked=not unchecked)
+        lines = _confirmation(report, store.kind_of(content))
+    lines += remarks + _software_lines(versions, same_inputs=not inputs, same_numbers=not numbers)
+    return Verification(not faults, lines, pages_checked=not (page_fault or reworded))
+
+
+def _refusal(report: Path, faults: list[str]) -> list[str]:
+    return [f"{report} does not follow from these inputs.", *(f"  {fault}" for fault in faults)]
+
+
+def _confirmation(report: Path, kind: str) -> list[str]:
+    lines = [f"{report} follows from these inputs.", "  The inputs are the same, and every number agrees."]
+    if kind != "json":
+        lines.append(f"  Drawn again, the {kind.upper()} file is the same byte for byte.")
+    return lines
+
+
+def _software_lines(versions: dict[str, str], *, same_inputs: bool, same_numbers: bool) -> list[str]:
+    if not versions:
+        return []
+    lines = ["The software differs:", *(f"  {version}" for version in versions.values())]
+    if same_numbers:
+        lines.append("That changed no result.")
+    elif same_inputs:
+        lines.append("The inputs are the same, so that may be why the numbers differ. Use the report's versions.")
+    return lines
 
 
 def _as_of(stored: Results, fresh: Results, document: Document) -> tuple[Results, list[str]]:
-    """Takes over from the report what cannot be had again: its date, and a comparison with a since-replaced report."""
+    """Takes over from the report what cannot be had again: its date, and a comparison with a since-replaced report.
+
+    Caveats that the report's version did not know are left out.
+    """
     if document.spec.audit.date is None:
-        fresh = fresh.revised(audit=fresh.audit.model_copy(update={"date": stored.audit.date}))
-    was, now = ([one for one in results.provenance.inputs if one.role == "baseline"] for results in (stored, fresh))
-    if was == now or len(stored.checks) != len(fresh.checks):
+        fresh = fresh.revised(audit=fresh.audit.revised(date=stored.audit.date))
+    fresh = fresh.revised(caveats=[caveat for caveat in fresh.caveats if not stored.predates(RULES[caveat.code].since)])
+    if _approved_reports(stored) == _approved_reports(fresh) or len(stored.checks) != len(fresh.checks):
         return fresh, []
-    checks = [old if new.check == "baseline" else new for old, new in zip(stored.checks, fresh.checks, strict=True)]
+    checks = [
+        old if entry.reports() else new
+        for entry, old, new in zip(document.spec.checks, stored.checks, fresh.checks, strict=True)
+    ]
     return fresh.revised(checks=checks), ["The baseline check was not repeated: the approved report has changed since."]
 
 
-def _versions(stored: Results, fresh: Results) -> dict[str, str]:
-    before, now = ({**one.provenance.packages, "platform": one.provenance.platform} for one in (stored, fresh))
+def _approved_reports(results: Results) -> list[Input]:
+    return [file for file in results.provenance.inputs if file.role == "baseline"]
+
+
+def _version_differences(stored: Results, fresh: Results) -> dict[str, str]:
+    before = {**stored.provenance.packages, "platform": stored.provenance.platform}
+    now = {**fresh.provenance.packages, "platform": fresh.provenance.platform}
     return {
         name: f"{name}: version {before.get(name, 'none')} in the report, {now.get(name, 'none')} here"
         for name in before | now
@@ -107,59 +131,62 @@ def _versions(stored: Results, fresh: Results) -> dict[str, str]:
     }
 
 
-def _inputs(stored: Results, fresh: Results) -> Iterator[str]:
-    # The spec's own file name is no part of what it says.
-    before, now = (
-        {(one.role, "" if one.role == "spec" else one.path): one for one in results.provenance.inputs}
-        for results in (stored, fresh)
-    )
-    for key, one in (before | now).items():
-        if one.role == "baseline":
-            continue
-        if key not in before or key not in now:
-            yield f"{one.path} ({one.role}) is an input {'of the report only' if key in before else 'here only'}"
+def _input_differences(stored: Results, fresh: Results) -> Iterator[str]:
+    before, now = _inputs_by_role(stored), _inputs_by_role(fresh)
+    for key, file in (before | now).items():
+        if key not in now:
+            yield f"{file.path} ({file.role}) is an input of the report only"
+        elif key not in before:
+            yield f"{file.path} ({file.role}) is an input here only"
         elif before[key].sha256 != now[key].sha256:
-            was = before[key].sha256 or "none, as it was given in memory,"
-            yield f"{one.path} ({one.role}) differs: SHA-256 {was} in the report, {now[key].sha256} here"
-    same_spec = "spec" in {role for role, _ in before} and before["spec", ""].sha256 == now["spec", ""].sha256
-    if same_spec and (stored.provenance.spec, stored.provenance.seed) != (fresh.provenance.spec, fresh.provenance.seed):
+            digest = before[key].sha256 or "none, as it was given in memory,"
+            yield f"{file.path} ({file.role}) differs: SHA-256 {digest} in the report, {now[key].sha256} here"
+
+    old_spec, new_spec = before.get(("spec", "")), now["spec", ""]
+    if old_spec is None or old_spec.sha256 != new_spec.sha256:
+        return
+    if stored.provenance.spec != fresh.provenance.spec or stored.provenance.seed != fresh.provenance.seed:
         yield "the copy of the spec, or the seed, in the report is not that of the spec which it names"
+    from_files = all(file.sha256 for file in before.values())
+    if from_files and stored.provenance.command != rebuild_command(old_spec.path):
+        yield "the command to rebuild the report does not name its spec"
 
 
-class _Tolerance:
-    """Compares two results as JSON, allowing for rounding error relative to the output's size and type."""
-
-    def __init__(self, results: Results, like_versions: bool) -> None:
-        self.absolute = max(results.rounding(one) for one in results.explanations)
-        self.relative = max(rounding_error(model.precision, 1) for model in results.models)
-        self.like_versions = like_versions
-
-    def differences(self, stored: Any, fresh: Any, path: str = "", allowed: float | None = None) -> Iterator[str]:
-        if stored == fresh:
-            return
-        if isinstance(stored, dict) and isinstance(fresh, dict):
-            for key in fresh | stored:
-                if self.like_versions or key not in _WORDED_KEYS:
-                    own = 0.0 if key in _DATA_KEYS else self.relative if key in _UNITLESS_KEYS else allowed
-                    yield from self.differences(stored.get(key), fresh.get(key), f"{path}.{key}".lstrip("."), own)
-        elif isinstance(stored, list) and isinstance(fresh, list) and len(stored) == len(fresh):
-            for place, (first, second) in enumerate(zip(stored, fresh, strict=True)):
-                yield from self.differences(first, second, f"{path}[{_name(second) or place}]", allowed)
-        elif not self._close(stored, fresh, self.absolute if allowed is None else allowed):
-            was, now = _told_apart(stored, fresh)
-            yield f"{path}: {was} in the report, {now} recomputed"
-
-    def _close(self, stored: Any, fresh: Any, allowed: float) -> bool:
-        both = isinstance(stored, float) and isinstance(fresh, float)
-        return both and math.isclose(stored, fresh, rel_tol=self.relative if allowed else 1e-12, abs_tol=allowed)
+def _inputs_by_role(results: Results) -> dict[tuple[str, str], Input]:
+    """The spec's own file name is no part of what it says, and an approved report may since have been replaced."""
+    return {
+        (file.role, "" if file.role == "spec" else file.path): file
+        for file in results.provenance.inputs
+        if file.role != "baseline"
+    }
 
 
-def _name(item: Any) -> str:
-    names = [str(item[key]) for key in _NAMING_KEYS if item.get(key)] if isinstance(item, dict) else []
-    return ", ".join(dict.fromkeys(names))
+def _result_differences(stored: Results, fresh: Results, *, same_software: bool) -> tuple[list[Leaf], list[Leaf]]:
+    """The values that differ, and apart from those the sentences that other software may word otherwise."""
+    older = stored.predates(fresh.provenance.packages[DISTRIBUTION])
+    numbers, reworded = [], []
+    for leaf in differing_leaves(stored, fresh.revised(provenance=stored.provenance), Tolerance.of(fresh)):
+        if leaf.unit is Unit.WORDING and not same_software:
+            reworded.append(leaf)
+        elif leaf.recorded or not older:
+            numbers.append(leaf)
+    # What a reviewer cares for most comes first.
+    numbers.sort(key=lambda leaf: not leaf.path.startswith("explanations"))
+    return numbers, reworded
 
 
-def _told_apart(stored: Any, fresh: Any) -> tuple[str, str]:
+def _listed(leaves: list[Leaf], most: int) -> list[str]:
+    lines = []
+    for leaf in leaves[:most]:
+        stored, fresh = _texts(leaf.old, leaf.new)
+        lines.append(f"{leaf.path}: {stored} in the report, {fresh} recomputed")
+    if len(leaves) > most:
+        lines.append(f"and {counted(len(leaves) - most, 'more difference')}")
+    return lines
+
+
+def _texts(stored: Any, fresh: Any) -> tuple[str, str]:
+    """Both values as the JSON file has them, but short."""
     if isinstance(stored, float) and isinstance(fresh, float):
         pairs = ((f"{stored:.{digits}g}", f"{fresh:.{digits}g}") for digits in range(6, 18))
         return next(pair for pair in pairs if pair[0] != pair[1])
@@ -167,15 +194,23 @@ def _told_apart(stored: Any, fresh: Any) -> tuple[str, str]:
 
 
 def _brief(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 120 else counted(len(value), "item") if isinstance(value, list) else f"{text[:117]}..."
+    text = json.dumps(to_jsonable_python(value), ensure_ascii=False)
+    if len(text) <= 120:
+        return text
+    return counted(len(value), "item") if isinstance(value, list) else f"{text[:117]}..."
 
 
-def _redrawn(stored: Results, content: bytes, kind: str, document: Document) -> str | None:
+def _page_fault(stored: Results, fresh: Results, content: bytes, document: Document) -> str | None:
     """How the file differs from what its own results draw, if it does."""
+    kind = store.kind_of(content)
     if kind == "json":
-        same = json.loads(content) == stored.model_dump(mode="json")
-        return None if same else "it holds keys that reportgen does not write, or lacks some that it does"
+        older = stored.predates(fresh.provenance.packages[DISTRIBUTION])
+        written = stored.model_dump(mode="json", exclude_unset=older)
+        return (
+            None
+            if json.loads(content) == written
+            else "it holds keys that reportgen does not write, or lacks some that it does"
+        )
     usable_formats([kind])
     expected = render(stored, [kind], document.templates).files[FILE_NAMES[kind]]
     if expected == content:

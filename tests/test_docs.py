@@ -26,12 +26,16 @@ from markdown_it import MarkdownIt
 
 import reportgen
 from reportgen import limits
+from reportgen.analyses import table as analyses
+from reportgen.caveats.table import TITLES
+from reportgen.checks.table import CHECKS
 from reportgen.cli.commands import app
 from reportgen.render import tables
-from reportgen.results.records import CAVEAT_TITLES, Results
+from reportgen.results.report import Results
 from reportgen.spec import schema
 from reportgen.spec.document import load
 from reportgen.spec.fields import Section
+from reportgen.unions import OneOf
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -183,7 +187,10 @@ def test_links_resolve(page):
 def sections_in(annotation):
     if isinstance(annotation, type) and issubclass(annotation, Section):
         return [annotation]
-    return [section for part in get_args(annotation) for section in sections_in(part)]
+    parts = get_args(annotation)
+    if parts and isinstance(parts[-1], OneOf):
+        parts = parts[-1].members()
+    return [section for part in parts for section in sections_in(part)]
 
 
 def schema_keys():
@@ -229,14 +236,14 @@ def test_spec_page_gives_the_schemas_defaults():
 
 
 def test_spec_page_describes_every_comparison_and_check():
-    kinds = [get_args(one.model_fields["compare"].annotation)[0] for one in get_args(schema.Comparison)]
-    kinds += [get_args(one.model_fields["check"].annotation)[0] for one in get_args(schema.Check)]
+    kinds = [get_args(one.spec.model_fields["compare"].annotation)[0] for one in analyses.comparisons()]
+    kinds += [get_args(one.model_fields["check"].annotation)[0] for one in CHECKS]
     assert column("spec.md", "Kind") == kinds
 
 
 def test_reading_page_lists_every_caveat_with_its_title():
     rows = [row for _, row in table_rows(DOCS / "reading.md") if "Caveat" in row]
-    assert [row["Caveat"] for row in rows] == [f"`{code}`<br>{title}" for code, title in CAVEAT_TITLES.items()]
+    assert [row["Caveat"] for row in rows] == [f"`{code}`<br>{title}" for code, title in TITLES.items()]
 
 
 def test_limits_page_gives_every_limit():

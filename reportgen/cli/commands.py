@@ -154,8 +154,8 @@ def diff(
     markdown: Annotated[bool, typer.Option("--markdown", help="Write for a pull-request comment.")] = False,
 ) -> None:
     """Say what changed between two reports."""
-    from reportgen.audit import diff as comparing
     from reportgen.cli.listings import changes_text
+    from reportgen.diff import reports as comparing
     from reportgen.results import store
 
     if not math.isfinite(tolerance):

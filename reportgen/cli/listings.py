@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from reportgen.results.numbers import counted
 
 if TYPE_CHECKING:
-    from reportgen.audit.diff import Change
+    from reportgen.diff.changes import Change
     from reportgen.planner.plan import Plan
     from reportgen.runner.cache import Cache
 

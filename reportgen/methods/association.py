@@ -8,7 +8,7 @@ import pandas as pd
 
 from reportgen.arrays import Floats, Ints
 from reportgen.methods.column import numbers
-from reportgen.results.records import Kind, Record, is_ordered
+from reportgen.results.base import Kind, Record, is_ordered
 
 _MEASURES = ("Cramér’s V", "correlation ratio of ranks", "rank correlation")
 _MIN_SHARED_ROWS = 20

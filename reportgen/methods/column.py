@@ -10,7 +10,7 @@ import pandas as pd
 
 from reportgen.arrays import Floats
 from reportgen.data.table import Table, column_like, json_value
-from reportgen.results.records import Kind, Value, is_ordered
+from reportgen.results.base import Kind, Value, is_ordered
 
 _HISTOGRAM_BINS = 24
 
@@ -141,7 +141,7 @@ class Column:
         weights = np.array([*counts, self.missing][: len(grid)], dtype=np.float64)
         return weights / max(float(weights.sum()), 1)
 
-    def standing(self, values: pd.Series) -> list[float | None]:
+    def percentiles(self, values: pd.Series) -> list[float | None]:
         """The share of rows below each value, ties halved; for a level, the share at it."""
         if not self.ordered:
             shares = {level: count / len(self.data) for level, count in zip(self.levels, self.counts, strict=True)}

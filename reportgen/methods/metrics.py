@@ -8,7 +8,7 @@ from reportgen.data.table import label
 from reportgen.methods.column import numbers, ranks
 from reportgen.methods.profiles.curves import predict_all
 from reportgen.models.model import Model
-from reportgen.results.records import Record
+from reportgen.results.base import Record
 
 
 class Metrics(Record):

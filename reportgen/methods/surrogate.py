@@ -12,8 +12,8 @@ from reportgen.methods.profiles.curves import predict_all
 from reportgen.methods.scale import on_scale
 from reportgen.methods.shapley.game import Contrast
 from reportgen.models.model import Model
+from reportgen.results.base import Kind, Record, is_ordered
 from reportgen.results.bounds import rounding_error
-from reportgen.results.records import Kind, Record, is_ordered
 from reportgen.seeds import stream
 from reportgen.spec.schema import Scale
 

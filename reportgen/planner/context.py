@@ -1,49 +1,61 @@
-"""What every part of a plan works from."""
+"""The planning context: what every analysis plans its tasks from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import pandas as pd
 
 from reportgen.arrays import Ints
 from reportgen.errors import InputError, Key, suggest
-from reportgen.planner.curves import Profiles
 from reportgen.planner.explanations import Explanations
 from reportgen.planner.grids import Grids
 from reportgen.planner.instances import Instance
-from reportgen.planner.judging import Judging
+from reportgen.planner.plausibility import Plausibility
+from reportgen.planner.probe import Probe
+from reportgen.planner.profiles import Profiles
 from reportgen.planner.study import Study
 from reportgen.planner.task import Tasks
-from reportgen.seeds import stream
+from reportgen.seeds import draw
+from reportgen.spec.entries import ComparisonSpec
 
 
 @dataclass(frozen=True)
 class Context:
     study: Study
+    probes: dict[str, Probe]
     instances: list[Instance]
     tasks: Tasks
     grids: Grids
-    judging: Judging
+    plausibility: Plausibility
     explanations: Explanations
     profiles: Profiles
 
+    def models_named(self, names: list[str] | None) -> list[str]:
+        """By default, the audited model."""
+        return names or [self.study.audited.name]
+
     def instances_named(self, names: Iterable[str] | None, key: Key) -> list[Instance]:
-        """A name may also be that of an entry with several picks."""
-        found = []
+        """By default, all of them. A name may also be an id, or that of an entry with several picks."""
+        selected = []
         for name in names or ():
             matching = [instance for instance in self.instances if instance.name == name]
-            matching = matching or [
-                instance for instance in self.instances if name in (instance.entry.name, instance.id)
-            ]
+            if not matching:
+                matching = [instance for instance in self.instances if name in (instance.entry.name, instance.id)]
             if not matching:
                 known = [instance.name for instance in self.instances]
                 raise InputError(f"unknown instance '{name}'.{suggest(name, known)}", (*key, "instances"))
-            found += matching
-        return list(dict.fromkeys(found)) or self.instances
+            selected += matching
+        return list(dict.fromkeys(selected)) or self.instances
+
+    def models_and_instances(self, entry: ComparisonSpec, key: Key) -> Iterator[tuple[str, Instance]]:
+        """Each model and instance that the entry means."""
+        for instance in self.instances_named(entry.instances, key):
+            for model in self.models_named(entry.models):
+                yield model, instance
 
     def draw(self, size: int, purpose: str, among: Ints | None = None) -> pd.DataFrame:
         """Data rows in random order, so that any first few of them are a fair sample too."""
         frame = self.study.table.frame
-        population = len(frame) if among is None else len(among)
-        drawn = stream(self.study.spec.seed, purpose).choice(population, min(size, population), replace=False)
-        return frame.iloc[drawn if among is None else among[drawn]]
+        if among is None:
+            return frame.iloc[draw(len(frame), size, self.study.spec.seed, purpose)]
+        return frame.iloc[among[draw(len(among), size, self.study.spec.seed, purpose)]]

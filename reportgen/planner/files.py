@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reportgen.errors import Key, Problems
 from reportgen.models.digest import model_file, verified
-from reportgen.results.records import Input
+from reportgen.results.provenance import Input
 from reportgen.spec import schema
 from reportgen.spec.document import Document
 
@@ -26,11 +26,7 @@ def selectors(spec: schema.Spec) -> Iterator[tuple[str, schema.Selector, Key]]:
             yield "training rows", model.train, ("models", name, "train")
     for position, instance in enumerate(spec.instances):
         yield "instances", instance, ("instances", position)
-    yield "reference", spec.shapley.reference, ("shapley", "reference")
-    for position, comparison in enumerate(spec.comparisons or ()):
-        if isinstance(comparison, schema.CompareReferences):
-            for name, selector in comparison.references.items():
-                yield "reference", selector, ("comparisons", position, "references", name)
+    yield from spec.reference_selectors()
 
 
 def computed_from(spec: schema.Spec) -> list[NamedFile]:

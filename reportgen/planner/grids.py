@@ -8,9 +8,11 @@ import pandas as pd
 from reportgen.data.cells import parse_cell
 from reportgen.errors import InputError, Problems
 from reportgen.methods.column import Column
-from reportgen.methods.profiles.flips import SEARCH_POINTS
+from reportgen.planner.instances import Instance
 from reportgen.planner.study import Study
 from reportgen.spec import schema
+
+SEARCH_POINTS = 200
 
 
 class Grids:
@@ -19,6 +21,7 @@ class Grids:
         self.columns = {name: Column(study.table, name) for name in study.features}
         self._declared: dict[str, list[Any]] = {}
         self._dense: dict[str, list[Any]] = {}
+        self._for_search: dict[tuple[str, str], pd.Series] = {}
         self._values: dict[tuple[str, int], list[Any]] = {}
         for name, feature in study.spec.features.items():
             with problems.at("features", name, "grid" if feature.grid else "range"):
@@ -46,6 +49,13 @@ class Grids:
             column, half = self.columns[name], SEARCH_POINTS // 2
             self._dense[name] = [*column.spaced(half), *column.spaced(half, by_quantile=True), *self.values(name)]
         return self._dense[name]
+
+    def for_search(self, name: str, instance: Instance) -> pd.Series:
+        """The dense values, and the instance's own."""
+        if (name, instance.name) not in self._for_search:
+            values = [*self.dense(name), *instance.frame[name].dropna()]
+            self._for_search[name, instance.name] = self.columns[name].grid(values)
+        return self._for_search[name, instance.name]
 
     def through(self, name: str, own: Iterable[Any], most: int | None = None) -> pd.Series:
         """The feature's grid, passing through these values too."""

@@ -15,8 +15,8 @@ from reportgen.methods import metrics
 from reportgen.methods.profiles.curves import predict_all
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
+from reportgen.results.base import Value
 from reportgen.results.numbers import counted
-from reportgen.results.records import Value
 from reportgen.seeds import sample
 from reportgen.spec import schema
 

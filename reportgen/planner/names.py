@@ -1,62 +1,79 @@
 """Checks every name in a spec against the data and the models."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 from reportgen.errors import Key, Problems, suggest
 from reportgen.planner.study import Study
-from reportgen.results.records import CAVEAT_TITLES, is_ordered
-from reportgen.spec import schema
+from reportgen.results.base import is_ordered
+
+Names = str | Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class NameChecker:
+    """Reports unknown names in one section of the spec. Each method says whether all of them are known."""
+
+    study: Study
+    problems: Problems
+    key: Key
+
+    def models(self, names: Names, field: str) -> bool:
+        return self.among(names, self.study.models, "model", field)
+
+    def features(self, names: Names, field: str) -> bool:
+        return self.among(names, self.study.features, "feature", field)
+
+    def columns(self, names: Names, field: str) -> bool:
+        return self.among(names, self.study.table.kinds, "column", field)
+
+    def players(self, names: Names, field: str) -> bool:
+        """Features or groups, but not a group's members."""
+        group_of = {member: group for group, members in self.study.spec.groups.items() for member in members}
+        hidden = [name for name, _ in _positioned(names) if name in group_of and name not in self.study.players]
+        for name in hidden:
+            message = f"'{name}' has no contribution of its own; name its group '{group_of[name]}'."
+            self.problems.add(message, (*self.key, field))
+        return self.among(names, [*self.study.players, *hidden], "feature", field) and not hidden
+
+    def among(self, names: Names, choices: Collection[str], noun: str, field: str) -> bool:
+        unknown = [(name, position) for name, position in _positioned(names) if name not in choices]
+        for name, position in unknown:
+            hint = suggest(name, choices)
+            if noun == "feature" and name in self.study.table.kinds:
+                hint = " It is a column, but the models do not use it."
+            self.problems.add(f"unknown {noun} '{name}'.{hint}", (*self.key, field, *position))
+        return not unknown
+
+    def require_order(self, feature: str) -> None:
+        study = self.study
+        declared = feature in study.spec.features and study.spec.features[feature].levels
+        ordinal = getattr(study.table.frame[feature].dtype, "ordered", False)
+        if not (is_ordered(study.kinds[feature]) or study.kinds[feature] == "boolean" or declared or ordinal):
+            self.problems.add(f"'{feature}' has no order; give it one with features.{feature}.levels.", self.key)
+
+
+def _positioned(names: Names) -> list[tuple[str, Key]]:
+    """Each name with its place in a list, if it stands in one."""
+    if isinstance(names, str):
+        return [(names, ())]
+    return [(name, (position,)) for position, name in enumerate(names or ())]
 
 
 def check_names(study: Study, problems: Problems) -> None:
     spec = study.spec
+    _check_groups(study, problems)
+    NameChecker(study, problems, ("profiles",)).features(spec.profiles.features, "features")
+    for entry, key in spec.entries():
+        entry.check_names(NameChecker(study, problems, key))
 
-    def known(names: Iterable[str] | None, choices: Collection[str], noun: str, key: Key) -> bool:
-        unknown = [(place, name) for place, name in enumerate(names or ()) if name not in choices]
-        for place, name in unknown:
-            unused = noun == "feature" and name in study.table.kinds
-            hint = " It is a column, but the models do not use it." if unused else suggest(name, choices)
-            problems.add(f"unknown {noun} '{name}'.{hint}", (*key, place) if key[-1] not in ("by", "feature") else key)
-        return not unknown
 
+def _check_groups(study: Study, problems: Problems) -> None:
     group_of: dict[str, str] = {}
-    for group, members in spec.groups.items():
-        known(members, study.features, "feature", ("groups", group))
+    for group, members in study.spec.groups.items():
+        NameChecker(study, problems, ("groups",)).features(members, group)
         if group in study.features and group not in members:
             problems.add(f"the group '{group}' has the name of a feature; rename it.", ("groups", group))
         for member in members:
             if group_of.setdefault(member, group) != group:
                 problems.add(f"'{member}' is already in the group '{group_of[member]}'.", ("groups", group))
-    known(spec.profiles.features, study.features, "feature", ("profiles", "features"))
-
-    for position, comparison in enumerate(spec.comparisons or ()):
-        key: Key = ("comparisons", position)
-        known(comparison.models, study.models, "model", (*key, "models"))
-        known(comparison.features, study.features, "feature", (*key, "features"))
-        if isinstance(comparison, schema.CompareSubsets):
-            known([comparison.by], study.table.kinds, "column", (*key, "by"))
-
-    for position, check in enumerate(spec.checks):
-        key = ("checks", position)
-        known(check.models, study.models, "model", (*key, "models"))
-        if isinstance(check, schema.CheckMonotone):
-            if known([check.feature], study.features, "feature", (*key, "feature")) and not _has_order(
-                study, check.feature
-            ):
-                problems.add(f"'{check.feature}' has no order; give it one with features.{check.feature}.levels.", key)
-        elif isinstance(check, schema.CheckContribution | schema.CheckNotAReason):
-            single = isinstance(check, schema.CheckContribution)
-            names = [check.feature] if isinstance(check, schema.CheckContribution) else check.features
-            place = (*key, "feature" if single else "features")
-            for name in names:
-                if name in group_of and name not in study.players:
-                    problems.add(f"'{name}' has no contribution of its own; name its group '{group_of[name]}'.", place)
-            known([name for name in names if name not in group_of], study.players, "feature", place)
-        elif isinstance(check, schema.CheckCaveats):
-            known(check.forbid, CAVEAT_TITLES, "caveat code", (*key, "forbid"))
-
-
-def _has_order(study: Study, feature: str) -> bool:
-    declared = feature in study.spec.features and study.spec.features[feature].levels
-    ordinal = getattr(study.table.frame[feature].dtype, "ordered", False)
-    return bool(is_ordered(study.kinds[feature]) or study.kinds[feature] == "boolean" or declared or ordinal)

@@ -1,31 +1,37 @@
 """Expands a spec into tasks, with the way to put their outcomes together."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from reportgen.analyses import table as analyses
+from reportgen.analyses.base import Addition
 from reportgen.errors import Problems
-from reportgen.methods.scale import CLIP
-from reportgen.planner import survey_data, survey_models
-from reportgen.planner.comparisons import plan_comparisons
+from reportgen.planner.constraints import describe_constraint
 from reportgen.planner.context import Context
-from reportgen.planner.curves import Profiles
+from reportgen.planner.describe_data import describe_data, describe_feature, plan_instances
+from reportgen.planner.describe_models import describe_output, plan_model
 from reportgen.planner.explanations import Explanations
-from reportgen.planner.files import selectors
 from reportgen.planner.grids import Grids
 from reportgen.planner.instances import select_instances
-from reportgen.planner.judging import Judging
 from reportgen.planner.names import check_names
-from reportgen.planner.outputs import kind_of
+from reportgen.planner.plausibility import Plausibility
+from reportgen.planner.probe import probe
+from reportgen.planner.profiles import Profiles
 from reportgen.planner.rows import naming_rows
 from reportgen.planner.study import Study, open_study
-from reportgen.planner.task import Task, Tasks
-from reportgen.results import records
-from reportgen.spec import schema
+from reportgen.planner.task import Deferred, Task, Tasks
+from reportgen.results.comparison import Comparison
+from reportgen.results.data import Constraint
+from reportgen.results.explanations import Explanation
+from reportgen.results.models import Decision
+from reportgen.results.report import Results
 from reportgen.spec.document import Document
+from reportgen.spec.entries import ComparisonSpec
 
 
 @dataclass(frozen=True)
@@ -33,9 +39,9 @@ class Plan:
     study: Study
     tasks: list[Task[Any]]
     packages: set[str]  # that the models and their shortcuts need
-    _assemble: Callable[[], records.Results]
+    _assemble: Callable[[], Results]
 
-    def assemble(self) -> records.Results:
+    def assemble(self) -> Results:
         """Once the tasks have run."""
         with threadpool_limits(1):
             return self._assemble()
@@ -44,98 +50,116 @@ class Plan:
 def make_plan(document: Document, data: pd.DataFrame | None, given: Mapping[str, object]) -> Plan:
     study = open_study(document, data, given)
     with threadpool_limits(1), naming_rows(study.table):
-        return _plan(study, given)
+        context, constraints = _open_context(study)
+        return _plan(context, constraints, given)
 
 
-def _plan(study: Study, in_memory: Collection[str]) -> Plan:
-    spec, problems, tasks = study.spec, Problems(), Tasks()
+def _open_context(study: Study) -> tuple[Context, list[Constraint]]:
+    """Every fault in the spec's names and selectors is reported at once."""
+    problems = Problems()
     check_names(study, problems)
     grids = Grids(study, problems)
     instances = select_instances(study, problems)
     constraints = []
-    for position, expression in enumerate(spec.constraints):
+    for position, expression in enumerate(study.spec.constraints):
         with problems.at("constraints", position):
-            constraints.append(survey_data.describe_constraint(study, expression))
-    for _, selector, key in selectors(spec):
-        if key[0] in ("shapley", "comparisons"):
-            with problems.at(*key):
-                study.rows.select(selector, key)
+            constraints.append(describe_constraint(study, expression))
+    for _, selector, key in study.spec.reference_selectors():
+        with problems.at(*key):
+            study.rows.select(selector, key)
     problems.raise_any()
 
-    probed = {name: survey_models.probe(study, model) for name, model in study.models.items()}
-    study.models.update({name: one.subject.model for name, one in probed.items()})
-    judging = Judging(study)
-    explanations = Explanations(study, {name: one.subject for name, one in probed.items()}, tasks)
-    context = Context(
-        study, instances, tasks, grids, judging, explanations, Profiles(study, instances, grids, judging, tasks)
-    )
-    pairs = [(model, instance) for model in study.models for instance in instances]
+    probes = {name: probe(study, model) for name, model in study.models.items()}
+    subjects = {name: probed.subject for name, probed in probes.items()}
+    if any(probed.repeat_difference for probed in probes.values()):
+        study = replace(study, models={name: subject.model for name, subject in subjects.items()})
+    tasks = Tasks()
+    plausibility = Plausibility(study, tasks)
+    explanations = Explanations(study, subjects, tasks)
+    profiles = Profiles(study, grids, plausibility, tasks)
+    return Context(study, probes, instances, tasks, grids, plausibility, explanations, profiles), constraints
+
+
+def _plan(context: Context, constraints: list[Constraint], in_memory: Collection[str]) -> Plan:
+    study, spec = context.study, context.study.spec
+    pairs = [(model, instance) for model in study.models for instance in context.instances]
     for model, instance in pairs:
-        explanations.plan(model, instance)
+        context.explanations.plan(model, instance)
     profiles = [context.profiles.plan(model, instance, study.profiled) for model, instance in pairs]
-    flips = [context.profiles.plan_flips(*pair, spec.decision.cutoff) for pair in pairs] if spec.decision else []
-    comparisons = plan_comparisons(context, problems)
-    monotonicity = []
-    for position, check in enumerate(spec.checks):
-        if isinstance(check, schema.CheckMonotone):
-            with problems.at("checks", position):
-                monotonicity += [
-                    survey_models.plan_monotonicity(context, probed[name], check) for name in check.models or probed
-                ]
+    models = [plan_model(context, model, in_memory=name in in_memory) for name, model in study.models.items()]
+    instances = plan_instances(context)
+    problems = Problems()
+    comparisons = _plan_comparisons(context, problems)
+    additions = _plan_standing_analyses(context, problems)
     problems.raise_any()
-    models = [survey_models.plan_model(context, one, name in in_memory) for name, one in probed.items()]
-    described, strengths = survey_data.plan_instances(context), survey_data.plan_strengths(context)
-    judging.plan(tasks)
 
-    def assemble() -> records.Results:
-        lines = [profile for deferred in profiles for profile in deferred()]
-        table = study.table
-        return records.Results(
-            data=records.Data(
-                rows=len(table.frame),
-                id=table.id,
-                target=table.target,
-                target_label=_target(study).label or table.target,
-                notes=list(table.notes),
-                assumptions=list(table.assumptions),
-            ),
-            features=[survey_data.describe_feature(study, column) for column in grids.columns.values()],
+    def assemble() -> Results:
+        results = Results(
+            data=describe_data(study),
+            features=[describe_feature(study, column) for column in context.grids.columns.values()],
             groups={group: list(study.players[group]) for group in spec.groups},
             constraints=constraints,
             models=[deferred() for deferred in models],
-            output=_describe_output(study),
-            decision=records.Decision(**dict(spec.decision)) if spec.decision else None,
-            references=explanations.references,
-            instances=described(),
-            explanations=[
-                one.model_copy(update={"exact": False}) if probed[one.model].repeat_gap else one
-                for one in (deferred() for deferred in explanations.planned.values())
-            ],
-            profiles=lines,
-            flips=[flip for deferred in flips for flip in deferred()],
-            associations=survey_data.associations(study, strengths()),
-            evidence=survey_data.evidence(context, lines, strengths()),
-            monotonicity=[deferred() for deferred in monotonicity],
+            output=describe_output(study),
+            decision=Decision(**dict(spec.decision)) if spec.decision else None,
+            references=context.explanations.references,
+            instances=instances(),
+            explanations=_explanations(context),
+            profiles=[profile for deferred in profiles for profile in deferred()],
             comparisons=[deferred() for deferred in comparisons],
         )
+        for add in additions:
+            results = add(results)
+        return results
 
     packages = {package for model in study.models.values() for package in model.packages}
-    packages.update(package for task in tasks for package in task.packages)
-    return Plan(study, list(tasks), packages, assemble)
+    packages.update(package for task in context.tasks for package in task.packages)
+    return Plan(study, list(context.tasks), packages, assemble)
 
 
-def _target(study: Study) -> schema.Feature:
-    return study.spec.features.get(study.table.target or "", schema.Feature())
+def _explanations(context: Context) -> list[Explanation]:
+    explanations = []
+    for deferred in context.explanations.planned.values():
+        explanation = deferred()
+        if context.probes[explanation.model].repeat_difference:
+            explanation = explanation.revised(exact=False)
+        explanations.append(explanation)
+    return explanations
 
 
-def _describe_output(study: Study) -> records.Output:
-    spec, kind = study.spec, kind_of(study.audited)
-    target = _target(study)
-    return records.Output(
-        kind=kind,
-        scale=spec.output.scale,
-        label=spec.output.label or (target.label if kind == "value" else None),
-        explained=study.output,
-        unit=target.unit if kind == "value" else None,
-        clip=CLIP,
-    )
+def _plan_comparisons(context: Context, problems: Problems) -> list[Deferred[Comparison]]:
+    entries = context.study.spec.comparisons
+    if entries is None:
+        entries = _default_comparisons(context)
+    planned: list[Deferred[Comparison]] = []
+    for position, entry in enumerate(entries):
+        key = ("comparisons", position)
+        with problems.at(*key):
+            text = entry.text  # only the entry's first section carries it
+            for deferred in entry.plan(context, key):
+                planned.append(partial(_with_own_words, deferred, entry.title, text))
+                text = None
+    return planned
+
+
+def _default_comparisons(context: Context) -> list[ComparisonSpec]:
+    chosen: list[ComparisonSpec] = []
+    for analysis in analyses.comparisons():
+        entry = analysis.spec.by_default(context, chosen)
+        if entry is not None:
+            chosen.append(entry)
+    return chosen
+
+
+def _with_own_words(deferred: Deferred[Comparison], title: str | None, text: str | None) -> Comparison:
+    return deferred().revised(title=title, text=text)
+
+
+def _plan_standing_analyses(context: Context, problems: Problems) -> list[Addition]:
+    additions = []
+    for analysis in analyses.standing():
+        with problems.at():
+            addition = analysis.plan(context)
+            if addition is not None:
+                additions.append(addition)
+    return additions

@@ -12,7 +12,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from reportgen.models.model import Model
-from reportgen.results.records import Record
+from reportgen.results.base import Record
 
 Outcome = TypeVar("Outcome", bound=Record)
 Deferred = Callable[[], Outcome]  # a record that can be had once the tasks have run

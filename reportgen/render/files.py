@@ -7,7 +7,7 @@ from pathlib import Path
 from reportgen.errors import InputError, suggest
 from reportgen.render import pdf, tables
 from reportgen.results import store
-from reportgen.results.records import Results
+from reportgen.results.report import Results
 
 FORMATS = ("html", "pdf", "json")
 FILE_NAMES = {"html": "report.html", "pdf": "report.pdf", "json": store.RESULTS_FILE}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from reportgen.results.records import Value
+from reportgen.results.base import Value
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 

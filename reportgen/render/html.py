@@ -13,11 +13,11 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 from pydantic import BaseModel
 
+from reportgen.caveats.table import TITLES
 from reportgen.errors import InputError
 from reportgen.render import pdf, style
 from reportgen.render.page import Page
 from reportgen.results import numbers, store
-from reportgen.results.records import CAVEAT_TITLES
 
 _BUILT_IN = "builtin"
 _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
@@ -86,7 +86,7 @@ def _fonts(medium: str) -> Markup:
 def fill(page: Page, stored: bytes, medium: Literal["html", "pdf"], templates: Path | None) -> str:
     """`stored` is results.json, which the HTML carries as a link and the PDF as an attachment."""
     link = store.DATA_URL + base64.b64encode(stored).decode() if medium == "html" else None
-    context = {"page": page, "results": page.results, "say": page.say, "titles": CAVEAT_TITLES, "results_link": link}
+    context = {"page": page, "results": page.results, "say": page.say, "titles": TITLES, "results_link": link}
     try:
         environment = _environment(templates) if templates else _built_in_environment()
         text = environment.get_template("report.html").render(context, fonts=_fonts(medium))

@@ -15,7 +15,7 @@ from typing import Any
 
 from reportgen.errors import InputError
 from reportgen.render import style
-from reportgen.results.records import Results
+from reportgen.results.report import Results
 from reportgen.results.store import RESULTS_FILE
 
 _INSTALL = {"darwin": "brew install pango", "win32": "pacman -S mingw-w64-x86_64-pango (in MSYS2)"}

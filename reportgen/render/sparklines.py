@@ -6,13 +6,15 @@ from markupsafe import Markup
 
 from reportgen.render import style
 from reportgen.render.geometry import Span, position, stretches
-from reportgen.results.records import Feature, Profile, Value
+from reportgen.results.base import Value
+from reportgen.results.data import Feature
+from reportgen.results.profiles import Profile
 
 WATERFALL = (150, 30)
 PROFILE = (140, 22)
 HISTOGRAM = (64, 14)
 _MARGIN = 3
-_GAP_ROOM = 12  # for the missing point
+_MISSING_ROOM = 12  # for the missing point
 
 
 def _svg(size: tuple[int, int], description: str, shapes: Iterable[str]) -> Markup:
@@ -39,7 +41,7 @@ def _cutoff_line(span: Span, cutoff: float | None, height: int) -> list[str]:
     return [_path(f"M{span.place(cutoff, _MARGIN, WATERFALL[0] - _MARGIN):.1f} 0v{height}", style.MUTED, 0.45, "3 3")]
 
 
-def step(span: Span, start: float, end: float, reach: float, cutoff: float | None, extra: int = 0) -> Markup:
+def step(span: Span, start: float, end: float, half_width: float, cutoff: float | None, extra: int = 0) -> Markup:
     """One bar of the waterfall, joined to those above and below. `extra` is added to the row's height."""
     width, height = WATERFALL[0], WATERFALL[1] + extra
     left, right = (span.place(value, _MARGIN, width - _MARGIN) for value in (start, end))
@@ -54,7 +56,7 @@ def step(span: Span, start: float, end: float, reach: float, cutoff: float | Non
                 (left + right - length) / 2, height / 2 - 6.5, length, 13, style.RAISES if end > start else style.LOWERS
             )
         )
-    if (half := reach / span.size * (width - 2 * _MARGIN)) > 0.8:
+    if (half := half_width / span.size * (width - 2 * _MARGIN)) > 0.8:
         shapes.append(_path(f"M{right - half:.1f} {height / 2 + 9.5}h{2 * half:.1f}", style.INK, 0.9))
     return _svg((width, height), "", shapes)
 
@@ -79,7 +81,7 @@ def profile_line(
     behind, front = [], []
     if feature.ordered:
         along = Span.of(map(position, known))
-        end = width - _MARGIN - _GAP_ROOM * (len(known) < len(ys))
+        end = width - _MARGIN - _MISSING_ROOM * (len(known) < len(ys))
         xs = [*(along.place(position(value), _MARGIN, end) for value in known), width - _MARGIN]
         for believed, run in stretches(list(zip(xs[: len(known)], ys, strict=False)), profile.plausible):
             steps = "M" + "L".join(f"{x:.1f} {y:.1f}" for x, y in run)

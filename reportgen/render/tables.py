@@ -4,7 +4,8 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 
-from reportgen.results.records import Results, Value
+from reportgen.results.base import Value
+from reportgen.results.report import Results
 
 CONTRIBUTION_COLUMNS = (
     "model",

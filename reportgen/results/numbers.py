@@ -49,3 +49,10 @@ def listing(items: Iterable[str], most: int = 5, last: str = "and") -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def told_apart(first: float, second: float, digits: int = 3, *, signed: bool = False) -> tuple[str, str]:
+    """Two numbers with at least `digits` significant digits, and enough to differ."""
+    while digits < 17 and number(first, digits) == number(second, digits):
+        digits += 1
+    return number(first, digits, signed=signed), number(second, digits, signed=signed)

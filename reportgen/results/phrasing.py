@@ -4,8 +4,10 @@ import math
 import unicodedata
 from collections.abc import Iterable
 
+from reportgen.results.base import Value
+from reportgen.results.explanations import Contribution
 from reportgen.results.numbers import listing, magnitude, number
-from reportgen.results.records import Contribution, Results, Value
+from reportgen.results.report import Results
 
 _MOST_DIGITS = 12
 _PLURAL_UNITS = ("years", "months", "weeks", "days", "hours", "minutes", "seconds")
@@ -26,7 +28,8 @@ class Phrasing:
     def __init__(self, results: Results) -> None:
         self.results = results
         self.quantity = "log-odds" if results.output.scale == "log-odds" else "prediction"
-        sizes = (abs(part.value) for one in results.main.values() for part in one.contributions)
+        self.on_link_scale = results.output.scale != "prediction"
+        sizes = (abs(part.value) for explanation in results.main.values() for part in explanation.contributions)
         self._largest_contribution = max(sizes, default=0.0)
 
     def feature(self, name: str) -> str:
@@ -105,9 +108,9 @@ class Phrasing:
     def interval(self, contribution: Contribution) -> str:
         return self.plus_minus(contribution.half_width)
 
-    def plus_minus(self, reach: float) -> str:
+    def plus_minus(self, half_width: float) -> str:
         """Empty where an interval is no wider than rounding."""
-        return f"±\u00a0{number(reach, 2)}" if reach > 1e-12 * self._largest_contribution else ""
+        return f"±\u00a0{number(half_width, 2)}" if half_width > 1e-12 * self._largest_contribution else ""
 
     def cutoff_on_scale(self) -> float | None:
         decision = self.results.decision

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from reportgen.errors import InputError
-from reportgen.results.records import FORMAT, Results
+from reportgen.results.report import FORMAT, Results
 
 RESULTS_FILE = "results.json"
 DATA_URL = "data:application/json;base64,"

@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 from reportgen.errors import InputError, Key, suggest
 from reportgen.spec.fields import Section
 from reportgen.spec.schema import Spec
+from reportgen.unions import OneOf
 
 _MOST_ERRORS = 100
 _TAGS = {"comparisons": "compare", "checks": "check"}
@@ -86,5 +87,8 @@ def _tags(section: type[Section]) -> list[str]:
 def _sections_in(annotation: Any) -> Iterator[type[Section]]:
     if isinstance(annotation, type) and issubclass(annotation, Section):
         yield annotation
-    for argument in get_args(annotation):
+    arguments = get_args(annotation)
+    if arguments and isinstance(arguments[-1], OneOf):
+        arguments = tuple(arguments[-1].members())
+    for argument in arguments:
         yield from _sections_in(argument)

@@ -1,13 +1,18 @@
 """The keys of a spec. Descriptions here become the JSON Schema's help texts."""
 
 import datetime
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.json_schema import WithJsonSchema
 
 from reportgen import limits
+from reportgen.errors import Key
+from reportgen.spec.entries import CheckSpec, ComparisonSpec, Entry
 from reportgen.spec.fields import AnyCase, Expression, Names, OneOrMore, Section, Sha256, Text, Texts
+from reportgen.spec.selector import Selector as Selector
+from reportgen.unions import OneOf
 
 VERSION = 1
 
@@ -105,22 +110,6 @@ class Feature(Section):
     @model_validator(mode="after")
     def _one_grid(self) -> Self:
         self._at_most_one("range", "grid")
-        return self
-
-
-class Selector(Section):
-    where: Expression | None = None
-    """The rows for which this expression is true."""
-    id: Text | None = None
-    """The row with this id."""
-    row: Annotated[int, Field(ge=0)] | None = None
-    """The row at this position, from 0."""
-    path: Text | None = None
-    """Take the rows from this file rather than the data."""
-
-    @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        self._at_most_one("where", "id", "row")
         return self
 
 
@@ -238,130 +227,6 @@ class Profiles(Section):
     """The features to profile; by default all."""
 
 
-class ComparisonBase(Section):
-    title: Text | None = None
-    """The heading."""
-    text: Text | None = None
-    """Your own remarks, in Markdown."""
-    models: Names | None = None
-    """The models to show."""
-    instances: Names | None = None
-    """The instances to show, by name; by default all."""
-    features: Names | None = None
-    """The features to show."""
-
-
-class CompareFeatures(ComparisonBase):
-    compare: Literal["features"]
-
-
-class CompareModels(ComparisonBase):
-    compare: Literal["models"]
-
-
-class CompareClasses(ComparisonBase):
-    compare: Literal["classes"]
-
-
-class CompareInstances(ComparisonBase):
-    compare: Literal["instances"]
-
-
-class CompareSubsets(ComparisonBase):
-    compare: Literal["subsets"]
-    by: Text
-    """The column that splits the data."""
-    bins: Annotated[int, Field(ge=2, le=10)] = 3
-    """How many quantile groups a numeric column makes."""
-
-
-class CompareInteraction(ComparisonBase):
-    compare: Literal["interaction"]
-    features: Annotated[list[Text], Field(min_length=2, max_length=2)]
-    """The two features to vary together."""
-
-
-class ComparePopulation(ComparisonBase):
-    compare: Literal["population"]
-    sample: Annotated[int, Field(ge=10, le=limits.INSTANCES)] = 100
-    """How many rows the importance bars and the beeswarm explain."""
-
-
-class CompareReferences(ComparisonBase):
-    compare: Literal["references"]
-    references: Annotated[dict[Text, Selector], Field(min_length=1)]
-    """Further references, by name, to set beside the default one."""
-
-
-class CompareSurrogate(ComparisonBase):
-    compare: Literal["surrogate"]
-    size: Annotated[int, Field(ge=1, le=20)] = 3
-    """How many features the local linear model may use."""
-
-
-Comparison = (
-    CompareFeatures
-    | CompareModels
-    | CompareClasses
-    | CompareInstances
-    | CompareSubsets
-    | CompareInteraction
-    | ComparePopulation
-    | CompareReferences
-    | CompareSurrogate
-)
-
-
-class CheckBase(Section):
-    models: Names | None = None
-    """The models to check; by default all."""
-
-
-class CheckMonotone(CheckBase):
-    check: Literal["monotone"]
-    feature: Text
-    """The feature to raise."""
-    direction: Annotated[Literal["increasing", "decreasing"], AnyCase]
-    """The only way that the prediction may move."""
-
-
-class CheckContribution(CheckBase):
-    check: Literal["contribution"]
-    feature: Text
-    """A feature or a group."""
-    max: Annotated[float, Field(ge=0)]
-    """The largest absolute value allowed."""
-
-
-class CheckNotAReason(CheckBase):
-    check: Literal["not-a-reason"]
-    features: Names
-    """Features or groups that may not be principal reasons."""
-
-
-class CheckAgreement(CheckBase):
-    check: Literal["agreement"]
-    max: Annotated[float, Field(ge=0)]
-    """The largest absolute gap from the first model's prediction."""
-
-
-class CheckCaveats(CheckBase):
-    check: Literal["caveats"]
-    forbid: Names
-    """Caveat codes that fail the check."""
-
-
-class CheckBaseline(CheckBase):
-    check: Literal["baseline"]
-    path: Text
-    """An approved report: results.json, report.html or report.pdf."""
-    tolerance: Annotated[float, Field(ge=0)] = 0.0
-    """Changes up to this size pass."""
-
-
-Check = CheckMonotone | CheckContribution | CheckNotAReason | CheckAgreement | CheckCaveats | CheckBaseline
-
-
 class Report(Section):
     formats: Annotated[list[Annotated[Format, AnyCase]], OneOrMore] | None = None
     """What to write beside results.json and the CSVs; by default html and pdf."""
@@ -373,6 +238,18 @@ class Report(Section):
     """A PNG, JPEG or SVG file for the first page."""
     templates: Text | None = None
     """A folder of Jinja templates, found before the built-in ones."""
+
+
+def _comparison_specs() -> list[type[ComparisonSpec]]:
+    from reportgen.analyses.table import comparisons
+
+    return [analysis.spec for analysis in comparisons()]
+
+
+def _check_specs() -> list[type[CheckSpec]]:
+    from reportgen.checks.table import CHECKS
+
+    return list(CHECKS)
 
 
 class Spec(Section):
@@ -398,7 +275,21 @@ class Spec(Section):
     instances: Annotated[list[InstanceSpec], Field(min_length=1, max_length=limits.INSTANCES)]
     shapley: Shapley = Shapley()
     profiles: Profiles = Profiles()
-    comparisons: list[Annotated[Comparison, Field(discriminator="compare")]] | None = None
+    comparisons: list[Annotated[ComparisonSpec, OneOf("compare", _comparison_specs)]] | None = None
     """An empty list means none; no key means a useful few."""
-    checks: list[Annotated[Check, Field(discriminator="check")]] = []
+    checks: list[Annotated[CheckSpec, OneOf("check", _check_specs)]] = []
     report: Report = Report()
+
+    def entries(self) -> Iterator[tuple[Entry, Key]]:
+        """The comparisons and the checks, with their keys."""
+        for position, comparison in enumerate(self.comparisons or ()):
+            yield comparison, ("comparisons", position)
+        for position, check in enumerate(self.checks):
+            yield check, ("checks", position)
+
+    def reference_selectors(self) -> Iterator[tuple[str, Selector, Key]]:
+        """The selectors of sets of rows to measure against or on, each with what its rows are for."""
+        yield "reference", self.shapley.reference, ("shapley", "reference")
+        for entry, key in self.entries():
+            for role, selector, inner in entry.selectors():
+                yield role, selector, (*key, *inner)

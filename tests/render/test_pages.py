@@ -17,7 +17,7 @@ from pypdf import PdfReader
 from support import ROOT, independent, linear, needs_pango, required, tool
 
 import reportgen
-from reportgen.planner.comparisons import PLANNERS
+from reportgen.analyses import table as analyses
 
 SAMPLES = ["bike", "credit", "penguins", "species"]
 AWKWARD = ["$5-$20", "_other", "<b>R&D</b>", "{{ 7*7 }}", "=1+1", "Доход", "درآمد"]
@@ -210,7 +210,9 @@ def test_a_missing_glyph_is_reported(tmp_path):
 
 
 def test_the_samples_show_every_comparison_and_the_svm_predicts_well(reports):
-    assert {one["compare"] for name in SAMPLES for one in results_of(reports, name)["comparisons"]} == set(PLANNERS)
+    assert {one["compare"] for name in SAMPLES for one in results_of(reports, name)["comparisons"]} == {
+        analysis.result.model_fields["compare"].default for analysis in analyses.comparisons()
+    }
     performance = results_of(reports, "bike")["models"][0]["performance"]
     assert performance["held_out"]
     assert performance["metrics"]["R²"] > 0.75

@@ -47,7 +47,7 @@ def test_one_more_instance_costs_one_more_instance(loans, computed):
         ],
     }
     first, last = {"id": "A-0"}, {"id": "A-1"}
-    assert {"fit_rules", "usual_distances", "bundles"} <= set(computed(loans.spec(instances=[first, last], **keys)))
+    assert {"fit_rule", "usual_distances", "ice_curves"} <= set(computed(loans.spec(instances=[first, last], **keys)))
     # Its fraction and its gap change the types of any table that holds all the instances.
     added = {"id": "A-2", "set": {"income": 33.5, "age": None}}
     again = computed(loans.spec(instances=[first, added, last], **keys))

@@ -8,7 +8,7 @@ from reportgen.arrays import Floats, Ints
 from reportgen.methods.column import ranks
 from reportgen.methods.plausibility.forest import NEEDED_GAIN, Forest, Peers, grow
 from reportgen.methods.plausibility.linear_guide import Guide, fit_guide
-from reportgen.results.records import Record
+from reportgen.results.base import Record
 
 
 class BandRule(Record):

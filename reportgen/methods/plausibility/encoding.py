@@ -7,7 +7,7 @@ import pandas as pd
 
 from reportgen.arrays import Floats, Ints
 from reportgen.methods.column import numbers, ranks
-from reportgen.results.records import Kind, is_ordered
+from reportgen.results.base import Kind, is_ordered
 
 GAP_RANK = 0.5
 _HUGE = 1e100

@@ -12,7 +12,7 @@ from pydantic import PlainSerializer, PlainValidator
 from scipy.sparse import csr_array
 
 from reportgen.arrays import Bools, Floats, Ints
-from reportgen.results.records import Record
+from reportgen.results.base import Record
 
 NEEDED_GAIN = 0.03  # how much better than the column alone a forest must score to be used
 _TREES = 40

@@ -8,7 +8,7 @@ import pandas as pd
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.methods.plausibility.encoding import GAP_RANK
 from reportgen.methods.plausibility.forest import NEEDED_GAIN, Forest, Peers, grow
-from reportgen.results.records import Record
+from reportgen.results.base import Record
 
 _TARGET_COLUMNS = 12
 _TELLING_ABSENCE = 8  # rows that chance would give a pair of levels, before having none rules the pair out

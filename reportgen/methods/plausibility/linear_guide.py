@@ -6,7 +6,7 @@ import pandas as pd
 from reportgen.arrays import Floats
 from reportgen.methods.column import numbers
 from reportgen.methods.plausibility.encoding import Encoding, bounded, standardised
-from reportgen.results.records import Record
+from reportgen.results.base import Record
 
 _MOST_TERMS = 10
 # A term must explain this many times what a column of noise does on average.

@@ -8,6 +8,7 @@ Fitting needs only the sample and is slow; asking about rows is quick. So the fi
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from reportgen.methods.plausibility.encoding import Encoding
 from reportgen.methods.plausibility.forest import Peers
 from reportgen.methods.plausibility.levels import LevelRule, fit_levels, never_together, out_of_reach
 from reportgen.methods.plausibility.linear_guide import terms_of
-from reportgen.results.records import Kind, Record
+from reportgen.results.base import Kind, Record
 from reportgen.seeds import stream
 
 MIN_ROWS = 50
@@ -67,19 +68,24 @@ class Rule(Record):
     levels: LevelRule | None = None
 
 
-class Rules(Record):
-    by_feature: dict[str, Rule]
+def fit_rule(model: "PlausibilityModel", feature: str, seed: int) -> Rule:
+    return model.fit(feature, seed)
 
 
-def fit_rules(sample: pd.DataFrame, kinds: Mapping[str, Kind], features: list[str], seed: int) -> Rules:
-    judge = PlausibilityModel(sample, kinds)
-    return Rules(by_feature={feature: judge.fit(feature, seed) for feature in features})
-
-
+@dataclass(frozen=True, eq=False)
 class PlausibilityModel:
-    def __init__(self, sample: pd.DataFrame, kinds: Mapping[str, Kind]) -> None:
-        self.frame, self.encoding = sample, Encoding(sample, kinds, _LEVELS)
-        self.sample = Peers(self.encoding.sample, terms_of(self.encoding, sample), np.arange(len(sample)))
+    """A sample of the data, encoded on first use and then shared by every feature's rule."""
+
+    frame: pd.DataFrame
+    kinds: Mapping[str, Kind]
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        return Encoding(self.frame, self.kinds, _LEVELS)
+
+    @cached_property
+    def sample(self) -> Peers:
+        return Peers(self.encoding.sample, terms_of(self.encoding, self.frame), np.arange(len(self.frame)))
 
     def encode(self, rows: pd.DataFrame) -> Peers:
         # A query that is itself a sampled row must not vouch for its own value.

@@ -13,7 +13,8 @@ from reportgen.arrays import Floats
 from reportgen.data.table import label
 from reportgen.methods.column import numbers
 from reportgen.methods.plausibility.encoding import Encoding, bounded, standardised
-from reportgen.results.records import Kind, Realism, Record
+from reportgen.results.base import Kind, Record
+from reportgen.results.data import Realism
 from reportgen.seeds import stream
 
 FAR = 0.99  # farther from its neighbours than this share of real rows

@@ -11,7 +11,7 @@ from reportgen.arrays import Floats, Ints
 from reportgen.data.table import is_numpy_numeric, stack, take_cells
 from reportgen.methods.shapley.game import batch_rows, in_batches
 from reportgen.models.model import Model
-from reportgen.results.records import Record
+from reportgen.results.base import Record
 
 Grids = Mapping[str, pd.Series]
 

@@ -1,4 +1,4 @@
-"""What the profiles of many rows say together: their mean, their agreement in shape, their direction."""
+"""What the profiles of many rows say together: their mean, and how far they agree in shape."""
 
 from collections.abc import Mapping
 
@@ -6,36 +6,31 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats
-from reportgen.data.table import json_value
+from reportgen.methods import means
 from reportgen.methods.profiles.curves import Grids, predict_grids
 from reportgen.methods.scale import on_scale
-from reportgen.methods.shapley.estimate import sampling_error
 from reportgen.models.model import Model
+from reportgen.results.base import Record
 from reportgen.results.bounds import rounding_error, t_95
-from reportgen.results.records import Record, Shape, Violation
+from reportgen.results.models import Shape
 from reportgen.spec.schema import Scale
 
 DRAWN_ROWS = 40
 
 
-class Bundle(Record):
+class IceCurves(Record):
     mean: list[float]
     half_width: list[float] | None
     members: list[list[float]]
     member_rows: list[int]  # among the rows given
 
 
-class Bundles(Record):
-    by_feature: dict[str, list[Bundle]]  # one for each group of rows
+class IceByFeature(Record):
+    by_feature: dict[str, list[IceCurves]]  # one for each group of rows
 
 
 class Shapes(Record):
     shapes: list[Shape]
-
-
-class Direction(Record):
-    violating_rows: int
-    worst: Violation | None  # its `row` counts among the rows given
 
 
 def drawn_rows(groups: int) -> int:
@@ -49,15 +44,15 @@ def _curves(model: Model, rows: pd.DataFrame, grids: Grids, output: str, scale: 
     return {feature: on_scale(values[:, :, column], scale) for feature, values in found.items()}
 
 
-def bundles(
+def ice_curves(
     model: Model, groups: list[tuple[pd.DataFrame, int]], grids: Grids, keep: int, output: str, scale: Scale
-) -> Bundles:
+) -> IceByFeature:
     """ICE curves for groups of rows in random order, each a sample of so many. Keeps the liveliest features."""
     if keep < len(grids):
         trial = pd.concat([rows.iloc[: DRAWN_ROWS // len(groups) + 1] for rows, _ in groups])
         sizes = {name: found.std(axis=1).mean() for name, found in _curves(model, trial, grids, output, scale).items()}
         grids = {name: grids[name] for name in sorted(sizes, key=lambda name: -sizes[name])[:keep]}
-    by_feature: dict[str, list[Bundle]] = {feature: [] for feature in grids}
+    by_feature: dict[str, list[IceCurves]] = {feature: [] for feature in grids}
     for rows, population in groups:
         count = min(drawn_rows(len(groups)), len(rows))
         for turn, (feature, curves) in enumerate(_curves(model, rows, grids, output, scale).items()):
@@ -65,16 +60,16 @@ def bundles(
             # in an order that says nothing of which they are.
             shown = (turn * count + np.arange(count)) % len(rows)
             shown = shown[np.argsort(curves[shown].sum(axis=1), kind="stable")]
-            half_width = t_95(len(rows) - 1) * sampling_error(curves, population)
+            half_width = t_95(len(rows) - 1) * means.standard_error(curves, population=population)
             by_feature[feature].append(
-                Bundle(
-                    mean=curves.mean(axis=0).tolist(),
+                IceCurves(
+                    mean=means.mean(curves).tolist(),
                     half_width=half_width.tolist() if len(rows) < population else None,
                     members=curves[shown].tolist(),
                     member_rows=shown.tolist(),
                 )
             )
-    return Bundles(by_feature=by_feature)
+    return IceByFeature(by_feature=by_feature)
 
 
 def shapes(model: Model, rows: pd.DataFrame, grids: Mapping[str, pd.Series], scale: Scale) -> Shapes:
@@ -89,39 +84,3 @@ def shapes(model: Model, rows: pd.DataFrame, grids: Mapping[str, pd.Series], sca
             share = 0 if flat else min(variance / size**2, 1)
             found.append(Shape(feature=feature, output=output, size=0 if flat else size, unshared=share))
     return Shapes(shapes=found)
-
-
-def direction(
-    model: Model,
-    rows: pd.DataFrame,
-    feature: str,
-    grid: pd.Series,
-    rising: bool,
-    output: str,
-    scale: Scale,
-    usual: float = 0.0,
-) -> Direction:
-    """The largest move the wrong way between any two grid points, so that many small steps cannot hide one."""
-    responses = _curves(model, rows, {feature: grid}, output, "prediction")[feature]
-    curves = on_scale(responses, scale)
-
-    def falls(values: Floats) -> Floats:
-        signed = values if rising else -values
-        return np.maximum.accumulate(signed, axis=1) - signed
-
-    # A row that is predicted near 0 may be a sum of terms as large as the `usual` prediction, with their rounding.
-    real = falls(responses) > rounding_error(model.precision, max(usual, float(np.abs(responses).max())))
-    if not real.any():
-        return Direction(violating_rows=0, worst=None)
-    sizes = np.where(real, falls(curves), -1)
-    row, end = np.unravel_index(sizes.argmax(), sizes.shape)
-    # The last peak before the fall gives the shortest stretch that shows it.
-    start = end - (curves[row, end::-1] * (1 if rising else -1)).argmax()
-    worst = Violation(
-        size=sizes[row, end],
-        instance=None,
-        row=int(row),
-        values=(json_value(grid.iloc[start]), json_value(grid.iloc[end])),
-        predictions=(curves[row, start], curves[row, end]),
-    )
-    return Direction(violating_rows=int(real.any(axis=1).sum()), worst=worst)

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from reportgen.render.figures.canvas import Labels, Ticks, axis_name, date_ticks, number_ticks, width_of
 from reportgen.render.geometry import Span, position
+from reportgen.results.base import Value
+from reportgen.results.data import Feature
 from reportgen.results.phrasing import Phrasing
-from reportgen.results.records import Feature, Value
 
 _TICK_ROOM = 42.0
 _LEVEL_ROOM = 70.0

@@ -8,9 +8,10 @@ from matplotlib.colors import LinearSegmentedColormap
 from reportgen.render import style
 from reportgen.render.figures.canvas import Canvas, Figure, Labels, draw_lines, number_ticks, width_of
 from reportgen.render.geometry import Span
+from reportgen.results.charts import LabelledAttribution, Swarm
+from reportgen.results.explanations import Contribution
 from reportgen.results.numbers import number
 from reportgen.results.phrasing import Phrasing
-from reportgen.results.records import Contribution, Split, Swarm
 
 _ROW = 15.0
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("rank", [style.LOWERS, "#9a93a0", "#f0a040"])
@@ -24,7 +25,9 @@ def _canvas(names: Sequence[str], span: Span, row: float, labels: Labels, right:
     return canvas
 
 
-def side_by_side(splits: Sequence[tuple[Split, style.Pen]], players: list[str], span: Span, say: Phrasing) -> Figure:
+def side_by_side(
+    splits: Sequence[tuple[LabelledAttribution, style.Pen]], players: list[str], span: Span, say: Phrasing
+) -> Figure:
     labels = Labels()
     canvas = _canvas(
         [say.feature(name) for name in players], span.padded(0.05), max(_ROW, 4.6 * len(splits) + 3), labels

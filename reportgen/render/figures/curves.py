@@ -11,7 +11,7 @@ from reportgen.render.figures.axes import FeatureAxis, prediction_name
 from reportgen.render.figures.canvas import TEXT, WIDTHS, Canvas, Figure, Labels, draw_lines, number_ticks, width_of
 from reportgen.render.geometry import Span, stretches
 from reportgen.results.phrasing import Phrasing
-from reportgen.results.records import Curve
+from reportgen.results.profiles import Curve
 
 _HEIGHTS = {"third": 88.0, "half": 108.0, "wide": 150.0}
 _DIRECT_LABEL_ROOM = 110.0

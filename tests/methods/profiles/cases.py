@@ -37,13 +37,12 @@ def by_feature(records):
 
 def judged(sample, queries, features=None):
     """Through JSON, as in a build."""
-    stored = plausibility.fit_rules(sample, kinds_of(sample), features or list(sample), 0).model_dump_json()
-    rules, judge = (
-        plausibility.Rules.model_validate_json(stored),
-        plausibility.PlausibilityModel(sample, kinds_of(sample)),
-    )
-    asked = judge.encode(queries)
-    return {feature: judge.verdict(feature, rule, asked) for feature, rule in rules.by_feature.items()}
+    fitting, asking = (plausibility.PlausibilityModel(sample, kinds_of(sample)) for _ in range(2))
+    stored = {name: plausibility.fit_rule(fitting, name, 0).model_dump_json() for name in features or sample}
+    rows = asking.encode(queries)
+    return {
+        name: asking.verdict(name, plausibility.Rule.model_validate_json(rule), rows) for name, rule in stored.items()
+    }
 
 
 def flagged(sample, queries, features=None):

@@ -9,6 +9,7 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
+from reportgen.analyses.monotonicity.compute import find_violations
 from reportgen.methods import association, surrogate
 from reportgen.methods.plausibility import realism
 from reportgen.methods.profiles import ice
@@ -87,20 +88,22 @@ def test_realism_does_not_depend_on_whether_whole_numbers_are_held_as_floats():
 
 def direction(function, rising):
     rows, grid = pd.DataFrame({"x": 0.0, "y": [0.0, 1, 2]}), pd.Series(np.arange(11.0))
-    return ice.direction(model_of(function, "xy"), rows, "x", grid, rising, "prediction", "prediction")
+    return find_violations(
+        model_of(function, "xy"), rows, "x", grid, rising=rising, output="prediction", scale="prediction"
+    )
 
 
 @pytest.mark.parametrize("factor", [1, -1, 1e10, 1e-9])
 def test_many_small_steps_the_wrong_way_make_one_violation(factor):
     found = direction(lambda x: factor * (x[:, 0] - x[:, 1] * np.clip(x[:, 0] - 3, 0, 4) * 1.25), factor > 0)
-    assert (found.violating_rows, found.worst.row, found.worst.values) == (2, 2, (3, 7))
+    assert (found.rows, found.worst.row, found.worst.values) == (2, 2, (3, 7))
     assert found.worst.size == pytest.approx(6 * abs(factor))
     assert found.worst.predictions == pytest.approx((3 * factor, -3 * factor))
 
 
 def test_flat_stretches_and_rounding_are_no_violation():
     assert direction(lambda x: np.maximum(x[:, 0], 5) + (x[:, 0] * 0.1 + 7) - x[:, 0] * 0.1, True).worst is None
-    assert direction(lambda x: x[:, 0], False).violating_rows == 3
+    assert direction(lambda x: x[:, 0], False).rows == 3
 
 
 def test_shapes_tell_additive_from_interacting_and_idle_features():
@@ -113,7 +116,7 @@ def test_shapes_tell_additive_from_interacting_and_idle_features():
 
 def test_a_sampled_mean_curve_has_students_interval():
     rows, model = normal(30, "ab"), model_of(lambda x: x[:, 0] * x[:, 1], "ab")
-    found = ice.bundles(model, [(rows, 120)], {"a": pd.Series([2.0])}, 1, "prediction", "prediction").by_feature["a"]
+    found = ice.ice_curves(model, [(rows, 120)], {"a": pd.Series([2.0])}, 1, "prediction", "prediction").by_feature["a"]
     assert found[0].mean == pytest.approx([2 * rows["b"].mean()])
     assert found[0].half_width == pytest.approx([stats.t.ppf(0.975, 29) * stats.sem(2 * rows["b"]) * np.sqrt(0.75)])
 

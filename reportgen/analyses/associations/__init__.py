@@ -1,0 +1,1 @@
+"""How strongly features move together, and the data around the worst implausible profile."""

@@ -1,0 +1,53 @@
+"""The density of the data over two features, with an instance's what-if path across it."""
+
+from itertools import pairwise
+
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
+
+from reportgen.analyses.associations.result import Evidence
+from reportgen.render import style
+from reportgen.render.figures.canvas import Figure, Labels
+from reportgen.render.figures.plane import fill_cells, mark_instance, plane
+from reportgen.render.geometry import stretches
+from reportgen.results.phrasing import Phrasing
+
+_DENSITY = LinearSegmentedColormap.from_list("density", ["#dbe5f0", "#5f88b3"])
+
+
+def density(evidence: Evidence, say: Phrasing) -> Figure:
+    results, labels = say.results, Labels()
+    profile = results.profiles_of[results.models[0].name, evidence.instance][evidence.feature]
+    fixed = results.instance_named[evidence.instance].values[evidence.partner]
+    path = [
+        (value, flag)
+        for value, flag in zip(profile.grid, profile.plausible, strict=True)
+        if value is not None and (results.feature_named[evidence.feature].ordered or value in evidence.bins[0])
+    ]
+    values = [*evidence.bins[0], *(value for value, _ in path)], [*evidence.bins[1], fixed]
+    canvas, first, second = plane((evidence.feature, evidence.partner), values, "half", labels, say)
+    columns, rows = (
+        list(pairwise(axis.places(bins)))
+        if axis.ordered
+        else [(place - 0.42, place + 0.42) for place in axis.places(bins)]
+        for axis, bins in zip((first, second), evidence.bins, strict=True)
+    )
+    counts = np.array(evidence.counts, dtype=float)
+    fill_cells(
+        canvas.axes, columns, rows, np.where(counts > 0, np.sqrt(counts / max(counts.max(), 1)), np.nan), _DENSITY
+    )
+    height = second.place(fixed)
+    for believed, run in stretches([(first.place(value), height) for value, _ in path], [flag for _, flag in path]):
+        line = (
+            {"color": style.RAISES, "linewidth": 2.6}
+            if believed
+            else {"color": style.MUTED, "linewidth": 1.2, "dashes": (2, 2)}
+        )
+        canvas.axes.plot(*zip(*run, strict=True), **line)  # type: ignore[arg-type]
+    if (own := profile.grid[profile.own]) is not None:
+        mark_instance(canvas.axes, first.place(own), height)
+    description = (
+        f"The density of the data over {say.features((evidence.feature, evidence.partner))}, with the what-if path of "
+        f"{evidence.instance}."
+    )
+    return Figure(canvas.source(), "half", description, say.with_unit(evidence.feature), key=labels.key)

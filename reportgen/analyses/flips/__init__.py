@@ -1,0 +1,1 @@
+"""The values of one feature at which a decision changes."""

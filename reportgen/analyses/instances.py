@@ -1,0 +1,101 @@
+"""The instances' curves, and the difference from each other one to the first, split over the features."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Literal, Self
+
+from reportgen.analyses.base import ComparisonAnalysis
+from reportgen.analyses.charted import Charted, Numbers, overlay
+from reportgen.errors import InputError, Key
+from reportgen.results.base import Prediction
+from reportgen.results.explanations import by_size
+from reportgen.results.numbers import number
+from reportgen.results.phrasing import Phrasing
+from reportgen.spec.entries import ComparisonSpec
+
+if TYPE_CHECKING:
+    from reportgen.planner.context import Context
+    from reportgen.render.bands import Band
+
+
+class InstancesNumbers(Numbers, total=False):
+    gaps: dict[str, Prediction]
+
+
+class InstancesResult(Charted):
+    compare: Literal["instances"] = "instances"
+    instance: str
+    numbers: InstancesNumbers = {}
+
+    def heading(self, say: Phrasing) -> str:
+        return "Instances side by side"
+
+    def summarised(self, say: Phrasing) -> Self:
+        rounding = self.rounding(say)
+        differences = {column.label: (column.prediction or 0.0) - (column.baseline or 0.0) for column in self.splits}
+        farthest = max(self.splits, key=lambda column: abs(differences[column.label]))
+        difference = differences[farthest.label]
+        relation = "the same as"
+        if abs(difference) > rounding:
+            relation = f"{number(abs(difference))} {'above' if difference > 0 else 'below'}"
+        sentence = (
+            f"The prediction for {say.instance(self.instance)} is {relation} that for {say.instance(farthest.label)}"
+        )
+        sentence += ", the farthest of the others." if len(differences) > 1 else "."
+
+        largest = by_size(farthest.contributions)[0]
+        if abs(largest.value) > rounding:
+            sentence += (
+                f" The largest part of the difference, {number(largest.value, signed=True)}, comes from "
+                f"{self._with_values(largest.feature, farthest.label, say)}."
+            )
+        return self.with_summary(sentence, say, {"gaps": differences})
+
+    def _with_values(self, player: str, other: str, say: Phrasing) -> str:
+        if player in say.results.groups:
+            return say.feature(player)
+        named = say.results.instance_named
+        own, theirs = (say.value(player, named[name].values[player]) for name in (self.instance, other))
+        return f"{say.feature(player)} ({own} against {theirs})"
+
+    def subject(self, say: Phrasing) -> list[str]:
+        return super().subject(say)[1:]  # it is about the other instances as much as the first
+
+    def series_name(self, label: str, say: Phrasing) -> str:
+        return say.instance(label)
+
+    def bands(self, say: Phrasing) -> "list[Band]":
+        from reportgen.render.attribution_bands import attribution_bands
+        from reportgen.render.curve_bands import curve_bands
+
+        names = self.series_names(say)
+        headings = {label: f"against {name}" for label, name in names.items()}
+        caption = f"Part of the gap to {say.instance(self.instance)}"
+        curves = curve_bands(self.curves, names, self.output, say)
+        return curves + attribution_bands(self.splits, headings, self.output, say, caption=caption)
+
+
+class CompareInstances(ComparisonSpec):
+    compare: Literal["instances"]
+
+    def plan(self, context: "Context", key: Key) -> Iterator[Callable[[], Charted]]:
+        instances = context.instances_named(self.instances, key)
+        first, *others = instances
+        if not others:
+            raise InputError("comparing instances needs two or more of them.")
+        shown = self.features or context.study.profiled
+        explanations = context.explanations
+        for model in context.models_named(self.models):
+            yield partial(
+                overlay,
+                InstancesResult,
+                {instance.name: context.profiles.plan(model, instance, shown, first.output) for instance in instances},
+                {other.name: explanations.plan(model, first, explanations.background_of(other)) for other in others},
+                keep_all=bool(self.features),
+                models=[model],
+                instance=first.name,
+                output=first.output,
+            )
+
+
+ANALYSIS = ComparisonAnalysis(CompareInstances, InstancesResult)

@@ -1,0 +1,92 @@
+"""The spec entry and the result of two features varied together."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import Field
+
+from reportgen.analyses.base import ComparisonAnalysis
+from reportgen.analyses.charted import Charted, Numbers
+from reportgen.errors import InputError, Key
+from reportgen.results.base import Prediction, Unitless
+from reportgen.results.charts import Surface
+from reportgen.results.numbers import number, percent
+from reportgen.results.phrasing import Phrasing
+from reportgen.spec.entries import ComparisonSpec
+from reportgen.spec.fields import Text
+
+if TYPE_CHECKING:
+    from reportgen.planner.context import Context
+    from reportgen.render.bands import Band
+
+# Shares of the variation that the separate effects miss.
+_NOTABLE = 0.05
+_STRONG = 0.25
+
+
+class InteractionNumbers(Numbers, total=False):
+    non_additive_share: Unitless
+    largest_gap: Prediction
+
+
+class InteractionResult(Charted):
+    compare: Literal["interaction"] = "interaction"
+    instance: str
+    output: str
+    surface: Surface
+    numbers: InteractionNumbers = {}
+
+    def heading(self, say: Phrasing) -> str:
+        return f"{say.features(self.features)} together"
+
+    def summarised(self, say: Phrasing) -> Self:
+        opening = f"For this instance, {say.features(self.features)}"
+        share = self.numbers["non_additive_share"]
+        if not share:
+            sentence = f"{opening} are additive: the effect of one is the same at every value of the other."
+            return self.with_summary(sentence, say)
+        if share < _NOTABLE:
+            verdict = "are close to additive"
+        elif share < _STRONG:
+            verdict = "interact"
+        else:
+            verdict = "interact strongly"
+        sentence = (
+            f"{opening} {verdict}: adding their separate effects misses {percent(share)} of the variation "
+            f"over the whole grid, and is off by up to {number(self.numbers['largest_gap'])}."
+        )
+        return self.with_summary(sentence, say)
+
+    def bands(self, say: Phrasing) -> "list[Band]":
+        if self.curves:
+            return super().bands(say)
+        from reportgen.render.bands import Band, responsive
+        from reportgen.render.figures.heat_map import heat_map
+
+        figure = responsive(lambda size: heat_map(self.surface, size, self.output, say))
+        footnote = "The dot is the instance. Implausible combinations are grey, and there too darker is higher."
+        return [Band([figure], footnote=footnote)]
+
+    def instance_predictions(self) -> Iterator[tuple[str, str, str, float]]:
+        along, across = self.surface.own
+        yield self.models[0], self.instance, self.output, self.surface.predictions[along][across]
+
+    def identity(self) -> tuple[Any, ...]:
+        return *super().identity(), self.surface.features
+
+
+class CompareInteraction(ComparisonSpec):
+    compare: Literal["interaction"]
+    features: Annotated[list[Text], Field(min_length=2, max_length=2)]
+    """The two features to vary together."""
+
+    def plan(self, context: "Context", key: Key) -> Iterator[Callable[[], InteractionResult]]:
+        from reportgen.analyses.interaction.compute import plan_surface
+
+        if len(set(self.features)) < 2:
+            raise InputError("name two different features.", (*key, "features"))
+        for model, instance in context.models_and_instances(self, key):
+            yield plan_surface(context, model, instance, self.features)
+
+
+ANALYSIS = ComparisonAnalysis(CompareInteraction, InteractionResult)

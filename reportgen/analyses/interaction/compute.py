@@ -1,0 +1,103 @@
+"""Predicts over the grid of two features, and measures how far the surface is from a sum of two curves."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from reportgen.analyses.interaction.analysis import InteractionNumbers, InteractionResult
+from reportgen.arrays import Floats
+from reportgen.data.table import json_value, label
+from reportgen.methods.column import position_of
+from reportgen.methods.profiles.curves import responses, what_if
+from reportgen.methods.scale import on_scale
+from reportgen.planner.context import Context
+from reportgen.planner.instances import Instance
+from reportgen.planner.task import Cost, Deferred
+from reportgen.results.bounds import rounding_error
+from reportgen.results.charts import Surface
+from reportgen.results.profiles import Curve
+
+_SIDE_POINTS = 25
+# With up to this many values, one feature's values each get a curve along the other. Past it, a heat map reads better.
+_MOST_LEVEL_CURVES = 12
+_MOST_NUMBER_CURVES = 4
+
+
+def plan_surface(context: Context, name: str, instance: Instance, features: list[str]) -> Deferred[InteractionResult]:
+    study, model = context.study, context.study.models[name]
+    along, across = sorted(features, key=lambda feature: _has_few_values(context, feature))
+    as_curves = _has_few_values(context, across)
+    along_grid = context.grids.through(along, instance.frame[along], None if as_curves else _SIDE_POINTS)
+    across_grid = context.grids.through(across, instance.frame[across], _SIDE_POINTS)
+    along_query = context.plausibility.ask(what_if(instance.full_row, {across: across_grid}), [along])
+    across_query = context.plausibility.ask(what_if(instance.full_row, {along: along_grid}), [across])
+    task = context.tasks.add(
+        "interaction",
+        f"{name}, {instance.name}, {along} by {across}",
+        Cost("grid", len(along_grid) * len(across_grid)),
+        partial(responses, model, along_query.rows[study.features], {along: along_grid}),
+        models=[model],
+    )
+
+    def finish() -> InteractionResult:
+        # Rows go across and columns along.
+        raw = np.array(task.result().by_feature[along])[:, :, model.outputs.index(instance.output)]
+        values = on_scale(raw, study.spec.output.scale)
+        along_flags, across_flags = along_query.flags(along, along_grid), across_query.flags(across, across_grid)
+        plausible = [
+            [_both(along_flags[row][point], across_flags[point][row]) for point in range(len(along_grid))]
+            for row in range(len(across_grid))
+        ]
+        own_point = position_of(instance.frame[along].iloc[0], along_grid)
+        own_row = position_of(instance.frame[across].iloc[0], across_grid)
+        surface = Surface(
+            features=(along, across),
+            grids=([json_value(value) for value in along_grid], [json_value(value) for value in across_grid]),
+            predictions=values.T.tolist(),
+            plausible=[list(flags) for flags in zip(*plausible, strict=True)],
+            own=(own_point, own_row),
+        )
+        curves = [
+            Curve(
+                label="missing" if pd.isna(level) else label(level),
+                model=name,
+                instance=instance.name,
+                output=instance.output,
+                feature=along,
+                grid=surface.grids[0],
+                predictions=values[row].tolist(),
+                plausible=plausible[row],
+                own=own_point if row == own_row else None,
+            )
+            for row, level in enumerate(across_grid if as_curves else ())
+        ]
+        return InteractionResult(
+            models=[name],
+            instance=instance.name,
+            output=instance.output,
+            by=across,
+            curves=curves,
+            surface=surface,
+            numbers=_non_additivity(values, model.precision),
+        )
+
+    return finish
+
+
+def _has_few_values(context: Context, feature: str) -> bool:
+    most = _MOST_NUMBER_CURVES if context.grids.columns[feature].ordered else _MOST_LEVEL_CURVES
+    return len(set(context.grids.values(feature))) <= most
+
+
+def _both(first: bool | None, second: bool | None) -> bool | None:
+    return False if False in (first, second) else first or second
+
+
+def _non_additivity(values: Floats, precision: float) -> InteractionNumbers:
+    """From the residuals of a two-way layout: each value, less its row's and its column's mean, plus the grand mean."""
+    residuals = values - values.mean(axis=0) - values.mean(axis=1, keepdims=True) + values.mean()
+    largest = float(np.abs(residuals).max())
+    if largest <= rounding_error(precision, float(np.abs(values).max())):
+        return {"non_additive_share": 0.0, "largest_gap": 0.0}
+    return {"non_additive_share": float(residuals.var() / values.var()), "largest_gap": largest}

@@ -1,0 +1,1 @@
+"""Whether predictions move only one way along a feature."""

@@ -1,0 +1,1 @@
+"""Curves and contributions of many rows of the data."""

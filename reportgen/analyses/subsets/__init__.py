@@ -1,0 +1,1 @@
+"""Mean curves for parts of the data."""

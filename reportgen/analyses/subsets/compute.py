@@ -1,0 +1,30 @@
+"""Splits the data, and plans each part's mean curves."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from reportgen.analyses.mean_curves import plan_mean_curves
+from reportgen.analyses.subsets.analysis import CompareSubsets, SubsetsResult
+from reportgen.errors import InputError, Key
+from reportgen.methods.column import Column
+from reportgen.methods.grouping import group_rows
+from reportgen.planner.context import Context
+from reportgen.planner.task import Deferred
+from reportgen.results.profiles import Curve
+
+_MOST_SUBSETS = 24
+
+
+def plan_subsets(context: Context, entry: CompareSubsets, key: Key) -> Iterator[Deferred[SubsetsResult]]:
+    groups = group_rows(Column(context.study.table, entry.by), entry.bins)
+    if not 2 <= len(groups) <= _MOST_SUBSETS:
+        raise InputError(f"'{entry.by}' makes {len(groups)} subsets; the limit is 2 to {_MOST_SUBSETS}.", (*key, "by"))
+    output = context.instances_named(entry.instances, key)[0].output
+    shown = entry.features or [name for name in context.study.profiled if name != entry.by]
+
+    def finish(model: str, curves: Callable[[], list[Curve]]) -> SubsetsResult:
+        return SubsetsResult(models=[model], output=output, by=entry.by, curves=curves())
+
+    for model in context.models_named(entry.models):
+        curves = plan_mean_curves(context, model, output, groups, shown, keep_all=bool(entry.features))
+        yield partial(finish, model, curves)

@@ -1,0 +1,1 @@
+"""A sparse linear model around one instance, beside its Shapley values."""

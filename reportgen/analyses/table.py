@@ -1,0 +1,36 @@
+"""The table of analyses. Nothing else lists them."""
+
+import importlib
+from functools import cache
+
+from reportgen.analyses.base import ComparisonAnalysis, StandingAnalysis
+
+# Modules of this package that define ANALYSIS. Default comparisons are chosen in this order.
+MODULES = (
+    "models",
+    "classes",
+    "features",
+    "instances",
+    "subsets.analysis",
+    "interaction.analysis",
+    "population.analysis",
+    "references",
+    "surrogate.analysis",
+    "flips.analysis",
+    "monotonicity.analysis",
+    "performance.analysis",
+    "associations.analysis",
+)
+
+
+@cache
+def _analyses() -> list[object]:
+    return [importlib.import_module(f"{__package__}.{module}").ANALYSIS for module in MODULES]
+
+
+def comparisons() -> list[ComparisonAnalysis]:
+    return [analysis for analysis in _analyses() if isinstance(analysis, ComparisonAnalysis)]
+
+
+def standing() -> list[StandingAnalysis]:
+    return [analysis for analysis in _analyses() if isinstance(analysis, StandingAnalysis)]

@@ -1,1 +1,0 @@
-"""Caveats, reasons, checks and differences: functions of the results alone."""

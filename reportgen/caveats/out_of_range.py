@@ -1,0 +1,49 @@
+"""An instance has a value that lies beyond the data."""
+
+from collections.abc import Iterator
+
+from reportgen.caveats.rule import Rule
+from reportgen.results.base import Value
+from reportgen.results.data import Feature
+from reportgen.results.findings import Caveat
+from reportgen.results.phrasing import Phrasing
+from reportgen.results.report import Results
+
+
+class OutOfRange(Rule):
+    code = "out-of-range"
+    title = "Outside the data’s range"
+    factual = True
+
+    def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
+        for instance in results.instances:
+            outside = [feature for feature in results.features if _is_outside(feature, instance.values[feature.name])]
+            if outside:
+                yield self.caveat(
+                    "warning",
+                    " ".join(_describe(feature, instance.values[feature.name], say) for feature in outside[:4]),
+                    "The model is extrapolating. Check the value before relying on the prediction.",
+                    instance=instance.name,
+                    features=[feature.name for feature in outside],
+                    numbers={"features": len(outside)},
+                )
+
+
+def _is_outside(feature: Feature, value: Value) -> bool:
+    if value is None:
+        return False
+    if not feature.ordered:
+        return not dict(zip(feature.levels, feature.counts, strict=True)).get(value)
+    # Dates are in ISO form, so they too compare in order.
+    return feature.minimum is None or not feature.minimum <= value <= feature.maximum  # type: ignore[operator]
+
+
+def _describe(feature: Feature, value: Value, say: Phrasing) -> str:
+    opening = f"{say.feature(feature.name)} is {say.value(feature.name, value)}"
+    if feature.minimum is None:
+        return f"{opening}, which no row of the data has."
+    ends = f"{say.value(feature.name, feature.minimum, unit=False)} to {say.value(feature.name, feature.maximum)}"
+    return f"{opening}, while the data run from {ends}."
+
+
+RULE = OutOfRange()

@@ -1,0 +1,33 @@
+"""The data hold levels that a model was not trained on."""
+
+from collections.abc import Iterator
+
+from reportgen.caveats.rule import Rule
+from reportgen.results.findings import Caveat
+from reportgen.results.numbers import listing
+from reportgen.results.phrasing import Phrasing
+from reportgen.results.report import Results
+
+
+class UnseenLevel(Rule):
+    code = "unseen-level"
+    title = "Levels that the model never saw"
+    factual = True
+    for_the_author = True
+
+    def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
+        for model in results.models:
+            unseen = model.unseen_levels
+            if unseen:
+                listed = "; ".join(f"{say.feature(name)}: {listing(levels)}" for name, levels in unseen.items())
+                yield self.caveat(
+                    "warning",
+                    f"These levels occur here but were not in its training data. {listed}.",
+                    "Check their spelling. The model has learned nothing about them.",
+                    model=model.name,
+                    features=list(unseen),
+                    numbers={name: len(levels) for name, levels in unseen.items()},
+                )
+
+
+RULE = UnseenLevel()

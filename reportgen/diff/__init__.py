@@ -1,0 +1,1 @@
+"""What changed between two reports, beyond the tolerance and the sampling noise."""

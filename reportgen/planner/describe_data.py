@@ -1,0 +1,100 @@
+"""Plans what the report says about the data and the instances, apart from any model."""
+
+from collections.abc import Callable
+from functools import partial
+
+from reportgen.data.table import json_value, stack
+from reportgen.methods.column import Column
+from reportgen.methods.plausibility import realism
+from reportgen.methods.plausibility.model import MIN_ROWS
+from reportgen.planner.constraints import breaks
+from reportgen.planner.context import Context
+from reportgen.planner.instances import Instance
+from reportgen.planner.study import Study
+from reportgen.planner.task import Cost, Deferred
+from reportgen.results.data import Data, Feature, InstanceRecord, Realism
+from reportgen.spec import schema
+
+_MIXING_ROWS = 500
+
+
+def describe_data(study: Study) -> Data:
+    table = study.table
+    target = study.spec.features.get(table.target or "", schema.Feature())
+    return Data(
+        rows=len(table.frame),
+        id=table.id,
+        target=table.target,
+        target_label=target.label or table.target,
+        notes=list(table.notes),
+        assumptions=list(table.assumptions),
+    )
+
+
+def describe_feature(study: Study, column: Column) -> Feature:
+    described = study.spec.features.get(column.name, schema.Feature())
+    return Feature(
+        name=column.name,
+        label=described.label or column.name,
+        kind=column.kind,
+        unit=described.unit,
+        missing_label=described.missing_label,
+        fixed=described.fixed,
+        missing=column.missing,
+        minimum=json_value(column.data.min()) if column.ordered else None,
+        maximum=json_value(column.data.max()) if column.ordered else None,
+        levels=[json_value(level) for level in column.levels],
+        counts=column.counts,
+    )
+
+
+def plan_instances(context: Context) -> Callable[[], list[InstanceRecord]]:
+    study = context.study
+    realisms = _plan_realism(context) if len(context.plausibility.sample) >= MIN_ROWS else []
+
+    def finish() -> list[InstanceRecord]:
+        rows = stack([instance.full_row for instance in context.instances])
+        percentiles = {name: column.percentiles(rows[name]) for name, column in context.grids.columns.items()}
+        broken = {rule: breaks(study, rule, rows) for rule in study.spec.constraints}
+        return [
+            InstanceRecord(
+                name=instance.name,
+                row=instance.row,
+                id=instance.id,
+                path=instance.path,
+                origin=instance.origin,
+                values={name: json_value(values.iloc[0]) for name, values in instance.frame.items()},
+                changed=list(instance.entry.set),
+                omitted=_omitted(study, instance),
+                observed=instance.observed,
+                output=instance.output,
+                standing={name: shares[position] for name, shares in percentiles.items()},
+                broken_constraints=[rule for rule, flags in broken.items() if flags[position]],
+                realism=realisms[position]() if realisms else None,
+            )
+            for position, instance in enumerate(context.instances)
+        ]
+
+    return finish
+
+
+def _omitted(study: Study, instance: Instance) -> list[str]:
+    if instance.entry.values is None:
+        return []
+    written = {*instance.entry.values, *instance.entry.set}
+    return [name for name in study.features if name not in written]
+
+
+def _plan_realism(context: Context) -> list[Deferred[Realism]]:
+    study, background = context.study, context.explanations.default.frame
+    space = realism.Space(context.plausibility.sample, study.kinds)
+    partners = background.iloc[:: len(background) // _MIXING_ROWS + 1]
+    call = partial(realism.usual_distances, space)
+    usual = context.tasks.add("realism", "the data", Cost("nearest rows", seconds=0.2), call)
+
+    def plan(instance: Instance) -> Deferred[Realism]:
+        call = partial(realism.own_distances, space, instance.frame, partners, study.players, study.spec.seed)
+        own = context.tasks.add("realism", instance.name, Cost("nearest rows", seconds=0.02), call)
+        return lambda: realism.realism_of(own.result(), usual.result())
+
+    return [plan(instance) for instance in context.instances]

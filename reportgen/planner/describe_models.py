@@ -1,0 +1,97 @@
+"""Plans what the report says about each model as a whole, and about their output."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from reportgen.data.table import label
+from reportgen.methods.profiles import ice
+from reportgen.methods.scale import CLIP
+from reportgen.models.model import Model
+from reportgen.planner.context import Context
+from reportgen.planner.outputs import kind_of
+from reportgen.planner.study import Study
+from reportgen.planner.task import Cost, Deferred
+from reportgen.results.models import ModelRecord, Output
+from reportgen.spec import schema
+
+_SHAPE_ROWS = 30
+_SHAPE_POINTS = 9
+
+
+def describe_output(study: Study) -> Output:
+    spec, kind = study.spec, kind_of(study.audited)
+    # A regression's output goes by its target's label and unit.
+    target = schema.Feature()
+    if kind == "value":
+        target = spec.features.get(study.table.target or "", target)
+    return Output(
+        kind=kind,
+        scale=spec.output.scale,
+        label=spec.output.label or target.label,
+        explained=study.output,
+        unit=target.unit,
+        clip=CLIP,
+    )
+
+
+def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[ModelRecord]:
+    study, probe = context.study, context.probes[model.name]
+    entry = study.spec.models[model.name]
+    grids = {name: _typical_values(context, name) for name in study.profiled if name in model.columns}
+    grids = {name: grid for name, grid in grids.items() if len(grid) > 1}
+    rows = context.draw(_SHAPE_ROWS, "shapes")[study.features]
+    shapes = context.tasks.add(
+        "shapes",
+        model.name,
+        Cost("grid", len(rows) * sum(len(grid) for grid in grids.values())),
+        partial(ice.shapes, model, rows, grids, study.spec.output.scale),
+        models=[model],
+    )
+    explained = {instance.output for instance in context.instances}
+    return lambda: ModelRecord(
+        name=model.name,
+        label=entry.label or model.name,
+        description=model.description,
+        source="an object in memory" if in_memory else _source(study, entry),
+        features=list(model.columns),
+        outputs=list(model.outputs),
+        precision=model.precision,
+        notes=[*model.notes, probe.note] if probe.note else list(model.notes),
+        assumptions=list(model.assumptions),
+        version_mismatches=dict(model.version_mismatches),
+        unseen_levels=_unseen_levels(context, model),
+        repeat_gap=probe.repeat_difference,
+        spreads=probe.spreads,
+        shapes=[shape for shape in shapes.result().shapes if shape.output in explained],
+    )
+
+
+def _source(study: Study, entry: schema.ModelSpec) -> str:
+    if entry.fit:
+        arguments = ", ".join(f"{name}={value!r}" for name, value in entry.params.items())
+        return f"{entry.fit}({arguments})"
+    if entry.callable:
+        place, _, function = entry.callable.rpartition(":")
+        return f"{study.document.relative(place)}:{function}"
+    return study.document.relative(entry.path or "")
+
+
+def _typical_values(context: Context, feature: str) -> pd.Series:
+    column = context.grids.columns[feature]
+    if column.ordered:
+        return column.grid(column.spaced(_SHAPE_POINTS + 2, by_quantile=True)[1:-1])
+    commonest = np.argsort(column.counts, kind="stable")[-_SHAPE_POINTS:]
+    return column.grid(column.levels[position] for position in commonest)
+
+
+def _unseen_levels(context: Context, model: Model) -> dict[str, list[str]]:
+    frames = [context.study.table.frame, context.explanations.default.frame]
+    frames += [instance.frame for instance in context.instances]
+    unseen = {}
+    for name, known in model.known_levels.items():
+        present = {label(level) for rows in frames for level in rows[name].dropna().unique()}
+        if present - known:
+            unseen[name] = sorted(present - known)
+    return unseen

@@ -1,0 +1,99 @@
+"""Plans a plausibility rule for each feature that is asked about, and answers all queries about it together."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+
+from reportgen.data.table import stack
+from reportgen.methods.plausibility.forest import Peers
+from reportgen.methods.plausibility.model import PlausibilityModel, Rule, Verdict, fit_rule, sample_size
+from reportgen.methods.profiles.curves import what_if
+from reportgen.planner.constraints import breaks
+from reportgen.planner.study import Study
+from reportgen.planner.task import Cost, Task, Tasks
+from reportgen.results.numbers import counted
+from reportgen.seeds import sample
+
+Flags = list[list[bool | None]]  # rows × grid points; None where the data are too few to judge
+
+_SECONDS_A_FEATURE = 0.1
+
+
+@dataclass(eq=False)
+class Query:
+    """Rows whose plausible values will be wanted once the tasks have run."""
+
+    plausibility: "Plausibility"
+    rows: pd.DataFrame
+    features: set[str]
+
+    def add_features(self, features: Iterable[str]) -> None:
+        for feature in features:
+            self.features.add(feature)
+            self.plausibility.plan_rule(feature)
+
+    def judged(self, feature: str) -> bool:
+        verdict, _ = self.plausibility.answer(feature)
+        return verdict.judged
+
+    def flags(self, feature: str, grid: pd.Series, rows: Sequence[int] | None = None) -> Flags:
+        """Whether each row could plausibly hold each value, by the data and by the constraints."""
+        study = self.plausibility.study
+        verdict, starts = self.plausibility.answer(feature)
+        rows = range(len(self.rows)) if rows is None else rows
+        flags = [verdict.of(starts[self] + row, grid) for row in rows]
+        constraints = [rule for rule in study.spec.constraints if feature in study.constrained_by(rule)]
+        if constraints:
+            changed = what_if(self.rows.iloc[list(rows)], {feature: grid})
+            broken = np.any([breaks(study, rule, changed) for rule in constraints], axis=0)
+            for row, point in np.argwhere(broken.reshape(len(rows), len(grid))):
+                flags[row][point] = False
+        return flags
+
+
+class Plausibility:
+    def __init__(self, study: Study, tasks: Tasks) -> None:
+        self.study, self.tasks = study, tasks
+        rows = sample(len(study.table.frame), sample_size(len(study.features)), study.spec.seed, "judge")
+        self.sample = study.table.frame.iloc[rows][study.features]
+        self.model = PlausibilityModel(self.sample, study.kinds)
+        self._queries: list[Query] = []
+        self._rules: dict[str, Task[Rule]] = {}
+        self._answers: dict[str, tuple[Verdict, dict[Query, int]]] = {}
+
+    def ask(self, rows: pd.DataFrame, features: Iterable[str]) -> Query:
+        """`rows` hold the features, and any other columns that the constraints read."""
+        query = Query(self, rows, set())
+        query.add_features(features)
+        self._queries.append(query)
+        return query
+
+    def plan_rule(self, feature: str) -> Task[Rule]:
+        """The task knows nothing of the rows asked about, so that other instances find it in the cache."""
+        if feature not in self._rules:
+            cost = Cost(f"forests on {counted(len(self.sample), 'row')}", seconds=_SECONDS_A_FEATURE)
+            call = partial(fit_rule, self.model, feature, self.study.spec.seed)
+            self._rules[feature] = self.tasks.add("plausibility", feature, cost, call)
+        return self._rules[feature]
+
+    def answer(self, feature: str) -> tuple[Verdict, dict[Query, int]]:
+        """One verdict for all the queries about a feature, and where in it each one's rows start."""
+        if feature not in self._answers:
+            starts: dict[Query, int] = {}
+            positions: list[int] = []
+            offset = 0
+            for query in self._queries:
+                if feature in query.features:
+                    starts[query] = len(positions)
+                    positions += range(offset, offset + len(query.rows))
+                offset += len(query.rows)
+            rows = self._encoded_queries[np.array(positions)]
+            self._answers[feature] = self.model.verdict(feature, self._rules[feature].result(), rows), starts
+        return self._answers[feature]
+
+    @cached_property
+    def _encoded_queries(self) -> Peers:
+        return self.model.encode(stack([query.rows[self.study.features] for query in self._queries]))

@@ -1,0 +1,44 @@
+"""Calls each model on a few rows, since the plan depends on whether it repeats itself and has a shortcut."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from reportgen.methods.shapley.explain import Subject
+from reportgen.methods.shapley.shortcuts.find import find_shortcut
+from reportgen.models.model import Model
+from reportgen.planner.study import Study
+from reportgen.results.bounds import rounding_error
+from reportgen.seeds import sample
+
+_PROBE_ROWS = 300
+
+
+@dataclass(frozen=True)
+class Probe:
+    subject: Subject
+    repeat_difference: float  # the largest between two calls; 0 for a model that repeats itself
+    spreads: dict[str, float]  # each output's standard deviation
+    sizes: dict[str, float]  # each output's largest absolute value
+    note: str | None = None  # why a shortcut was not taken
+
+
+def probe_rows(study: Study) -> pd.DataFrame:
+    frame = study.table.frame
+    return frame.iloc[sample(len(frame), _PROBE_ROWS, study.spec.seed, "probe")]
+
+
+def probe(study: Study, model: Model) -> Probe:
+    rows = probe_rows(study)
+    first, second = model.predict(rows), model.predict(rows)
+    difference = float(np.abs(first - second).max())
+    spreads = dict(zip(model.outputs, first.std(axis=0).tolist(), strict=True))
+    sizes = dict(zip(model.outputs, np.abs(first).max(axis=0).tolist(), strict=True))
+    if difference > rounding_error(model.precision, max(sizes.values())):
+        # Without a fingerprint, nothing about it is cached.
+        return Probe(Subject(replace(model, fingerprint=None)), difference, spreads, sizes)
+    if not study.spec.shapley.shortcuts:
+        return Probe(Subject(model), 0.0, spreads, sizes)
+    shortcut, note = find_shortcut(model, rows[study.features], study.spec.seed)
+    return Probe(Subject(model, shortcut), 0.0, spreads, sizes, note)

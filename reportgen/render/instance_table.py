@@ -1,0 +1,161 @@
+"""The table on an instance's page, for one model: a row for each feature, with its bar and its profile."""
+
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+from markupsafe import Markup
+
+from reportgen.render import instance_text, sparklines
+from reportgen.render.geometry import Span
+from reportgen.results.base import Value
+from reportgen.results.bounds import t_95
+from reportgen.results.data import Feature
+from reportgen.results.explanations import Contribution, Explanation
+from reportgen.results.numbers import counted, magnitude, percent, to_place
+from reportgen.results.phrasing import Phrasing
+from reportgen.results.profiles import Profile
+
+_END_LABEL_LENGTH = 13
+# In rows of the table, leaving room for the heading and the footnotes.
+_HALF_PAGE_ROWS = 7
+_PAGE_ROWS = 18
+_MOST_GROWTH = 0.9
+
+
+@dataclass
+class Row:
+    label: str
+    value: str = ""
+    member: bool = False  # of the group in the row above
+    histogram: Markup = field(default_factory=Markup)
+    feature: str | None = None  # None for a group and for the remainder
+    standing: str = ""
+    bar: Markup = field(default_factory=Markup)
+    contribution: str = ""
+    interval: str = ""
+    profile: Markup = field(default_factory=Markup)
+    ends: tuple[str, str] = ("", "")
+    missing_point: bool = False  # stands past the end of the line
+    # The last column, which an analysis fills.
+    flip: str = ""
+    flipped: bool = False
+    only_implausible: bool = False
+
+
+class InstanceTable:
+    def __init__(self, explanation: Explanation, say: Phrasing, remarks: int | None = None) -> None:
+        """`remarks` is how many caveats follow a table that heads a page, and None for any other."""
+        results = say.results
+        self.explanation, self._say = explanation, say
+        self._instance = results.instance_named[explanation.instance]
+        self._cutoff = say.cutoff_on_scale()
+        marks = [] if self._cutoff is None else [self._cutoff]
+
+        shown, rest = self._split_contributions()
+        names = [name for part in shown for name in results.members(part.feature)]
+        self.hidden_features = [name for part in rest for name in results.members(part.feature)]
+        self._extra_height = 0
+        if remarks is not None:
+            rows = len(names) + sum(part.feature in results.groups for part in shown) + bool(rest)
+            self._extra_height = _extra_height(rows, 2 * bool(results.decision) + 1.2 * remarks)
+
+        profiles = results.profiles_of[explanation.model, explanation.instance]
+        self._profiles = {name: profiles[name] for name in names if name in profiles}
+        self._heights = Span.of([*marks, *(value for line in self._profiles.values() for value in line.predictions)])
+
+        remainder = sum(part.value for part in rest)
+        running = list(accumulate((part.value for part in shown), initial=explanation.baseline))
+        extent = [*marks, *running, running[-1] + remainder, explanation.prediction]
+        for end, part in zip(running[1:], shown, strict=True):
+            extent += [end - part.half_width, end + part.half_width]
+        self._widths = Span.of(extent)
+
+        self.rows = [row for start, part in zip(running, shown, strict=False) for row in self._player_rows(part, start)]
+        if rest:
+            bar = self._bar(running[-1], remainder, 0)
+            self.rows.append(
+                Row(counted(len(rest), "other feature"), bar=bar, contribution=say.contribution(remainder))
+            )
+        self.baseline_mark = sparklines.total(self._widths, explanation.baseline, self._cutoff)
+        self.prediction_mark = sparklines.total(self._widths, explanation.prediction, self._cutoff)
+        self.baseline_interval = say.plus_minus(self._baseline_half_width())
+        self.has_profiles = bool(self._profiles)
+        self.unjudged = any(None in line.plausible for line in self._profiles.values())
+        place = magnitude(self._heights.size) - 2
+        self.height_range = f"{to_place(self._heights.low, place)} to {to_place(self._heights.high, place)}"
+        self.sentence = instance_text.lead_sentence(explanation, say)
+        self.total = instance_text.sum_text(explanation, say)
+        self.reasons = instance_text.principal_reasons(explanation, say)
+        self.other_flips: list[str] = []  # for the hidden features
+
+    def _split_contributions(self) -> tuple[list[Contribution], list[Contribution]]:
+        """Those that get a row each, and those that share one. A principal reason always gets its own."""
+        shown, rest = [], []
+        for position, part in enumerate(self.explanation.ranked()):
+            if position < self._say.results.layout.top or part.feature in self.explanation.reasons:
+                shown.append(part)
+            else:
+                rest.append(part)
+        return shown, rest
+
+    def _baseline_half_width(self) -> float:
+        """Of its 95% interval, by Student's t like those of the contributions."""
+        if not self.explanation.baseline_error:
+            return 0.0
+        rows = len(self._say.results.references[self.explanation.reference].background)
+        return float(t_95(rows - 1)) * self.explanation.baseline_error
+
+    def _bar(self, start: float, length: float, half_width: float) -> Markup:
+        return sparklines.step(self._widths, start, start + length, half_width, self._cutoff, self._extra_height)
+
+    def _player_rows(self, part: Contribution, start: float) -> list[Row]:
+        members = self._say.results.groups.get(part.feature, [])
+        row = Row(part.feature, "as a group") if members else self._feature_row(part.feature)
+        row.bar = self._bar(start, part.value, part.half_width)
+        row.contribution, row.interval = self._say.contribution(part.value), self._say.interval(part)
+        return [row, *(self._feature_row(name, member=True) for name in members)]
+
+    def _feature_row(self, name: str, *, member: bool = False) -> Row:
+        say = self._say
+        feature, value = say.results.feature_named[name], self._instance.values[name]
+        row = Row(feature.label, say.value(name, value), member, sparklines.histogram(feature, value), name)
+        row.standing = self._place_in_data(feature, value)
+        profile = self._profiles.get(name)
+        if profile:
+            low, high = say.prediction(min(profile.predictions)), say.prediction(max(profile.predictions))
+            description = f"As {feature.label} varies, the prediction runs between {low} and {high}."
+            row.profile = sparklines.profile_line(
+                profile, feature, self._heights, self._cutoff, description, self._extra_height
+            )
+            row.ends = self._ends(feature, profile)
+            row.missing_point = feature.ordered and None in profile.grid
+        return row
+
+    def _place_in_data(self, feature: Feature, value: Value) -> str:
+        share = self._instance.standing[feature.name]
+        if value is None:
+            return f"{percent(feature.missing / self._say.results.data.rows)} missing"
+        if share is None or not feature.ordered:
+            return f"{percent(share or 0)} of rows"
+        if share in (0, 1):
+            return "above all rows" if share else "below all rows"
+        return f"percentile {min(max(round(100 * share), 1), 99)}"
+
+    def _ends(self, feature: Feature, profile: Profile) -> tuple[str, str]:
+        values: list[Value] = [value for value in profile.grid if value is not None]
+        if not feature.ordered:
+            values = [profile.grid[point] for point in sparklines.level_order(profile)]
+        if len(values) < 2:
+            return "", ""
+        first, last = (self._say.value(feature.name, value, unit=False, digits=3) for value in (values[0], values[-1]))
+        if not feature.ordered and len(first + last) > 2 * _END_LABEL_LENGTH:
+            return counted(len(values), "level"), ""
+        return first, last
+
+
+def _extra_height(rows: int, other_rows: float) -> int:
+    """An instance that is too long to share its page spreads over it, with taller profiles."""
+    if rows + other_rows <= _HALF_PAGE_ROWS:
+        return 0
+    spare = (_PAGE_ROWS - rows - other_rows) / rows
+    return round(sparklines.WATERFALL[1] * min(max(spare, 0), _MOST_GROWTH))

@@ -1,0 +1,102 @@
+"""The sentences that tell one explanation: its lead, its reasons and its sum."""
+
+from dataclasses import dataclass
+
+from reportgen.results.explanations import Explanation
+from reportgen.results.numbers import magnitude, number, to_place
+from reportgen.results.phrasing import Phrasing, spaced
+
+
+@dataclass(frozen=True)
+class Reason:
+    text: str
+    contribution: str
+    remarks: list[str]
+
+
+def lead_sentence(explanation: Explanation, say: Phrasing) -> str:
+    difference = explanation.prediction - explanation.baseline
+    relation = "level with"
+    if abs(difference) > say.results.rounding(explanation):
+        relation = f"{number(abs(difference))} {'above' if difference > 0 else 'below'}"
+    value = say.prediction(explanation.response) + spaced(say.results.output.unit)
+    if say.on_link_scale:
+        value += f", or {say.prediction(explanation.prediction)} as {say.quantity}"
+    text = (
+        f"{say.response_name(explanation.output)}: {value}. That is {relation} the baseline of "
+        f"{say.prediction(explanation.baseline)}."
+    )
+    return text if explanation.decision else f"{text} {_largest_each_way(explanation, say)}."
+
+
+def _largest_each_way(explanation: Explanation, say: Phrasing) -> str:
+    ways = [("raises", 1), ("lowers", -1)]
+    if explanation.prediction < explanation.baseline:
+        ways.reverse()
+    rounding, clauses = say.results.rounding(explanation), []
+    for verb, sign in ways:
+        parts = [part for part in explanation.ranked() if sign * part.value > rounding]
+        if parts:
+            first, *rest = parts
+            most = "" if any(explanation.tied(first.feature, other.feature) for other in rest) else " most,"
+            setting = say.setting(explanation.instance, first.feature)
+            clauses.append(f"{setting} {verb} it{most} by {number(abs(first.value))}")
+    return "; ".join(clauses) or "No feature contributes"
+
+
+def principal_reasons(explanation: Explanation, say: Phrasing) -> list[Reason]:
+    ties, reasons = say.results.tied_reasons(explanation), []
+    for name in explanation.reasons:
+        remarks = []
+        partners = [other for pair in ties if name in pair for other in pair if other != name]
+        if partners:
+            remarks.append(f"tied with {say.features(partners)}")
+        if name in explanation.reference_dependent:
+            remarks.append("depends on the reference")
+        contribution = say.contribution(explanation.part(name).value)
+        reasons.append(Reason(say.setting(explanation.instance, name), contribution, remarks))
+    return reasons
+
+
+def sum_text(explanation: Explanation, say: Phrasing) -> str:
+    """The sum, with every term rounded at one decimal place so that it can be checked by hand."""
+    terms = _terms(explanation, say)
+    place = _decimal_place(explanation, terms, say.cutoff_on_scale())
+    text = f"Baseline {to_place(explanation.baseline, place)}"
+    for name, value in terms.items():
+        shown = to_place(value, place)
+        text += f" + {name} ({shown})" if value < 0 else f" + {name} {shown}"
+    return f"{text} = prediction {to_place(explanation.prediction, place)}"
+
+
+def _largest_contribution(explanation: Explanation) -> float:
+    return max(abs(part.value) for part in explanation.contributions)
+
+
+def _terms(explanation: Explanation, say: Phrasing) -> dict[str, float]:
+    """What leads from the baseline to the prediction: the contributions, and any residual worth naming."""
+    name, negligible = "sampling gap", say.results.rounding(explanation)
+    if explanation.method != "monte-carlo":
+        # This shows only in the log-odds of a float32 probability near 1.
+        name, negligible = "the model’s rounding", max(negligible, _largest_contribution(explanation) / 1_000)
+    difference = explanation.prediction - explanation.baseline
+    if abs(explanation.residual) > negligible:
+        return {"contributions": difference - explanation.residual, name: explanation.residual}
+    return {"contributions": difference}
+
+
+def _decimal_place(explanation: Explanation, terms: dict[str, float], cutoff: float | None) -> int:
+    """The power of ten to round at: three digits of the largest contribution, or more if the sum needs them."""
+    prediction = explanation.prediction
+    largest = max(abs(explanation.baseline), abs(prediction), abs(terms["contributions"]))
+    place = magnitude(_largest_contribution(explanation) or largest) - 2
+    if largest < 1e9:
+        place = min(place, 0)  # whole units are never rounded away
+    place = max(place, magnitude(largest) - 11)
+    # Rounded terms can miss the rounded sum by one; a further digit or two nearly always mends that.
+    for finer in range(place, place - 5, -1):
+        total = sum(round(value / 10**finer) for value in (explanation.baseline, *terms.values()))
+        onto_cutoff = prediction != cutoff and round(prediction, -finer) == cutoff
+        if total == round(prediction / 10**finer) and not onto_cutoff:
+            return finer
+    return place

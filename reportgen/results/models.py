@@ -1,0 +1,70 @@
+"""What a report records of the models, their output and the decision."""
+
+from typing import Literal
+
+from reportgen.analyses.performance.result import Performance
+from reportgen.results.base import (
+    Assumption,
+    Exact,
+    Prediction,
+    Record,
+    Unitless,
+    Wording,
+)
+
+
+class Shape(Record):
+    feature: str
+    output: str
+    size: Prediction
+    """Root mean square of the centred profiles of sampled rows."""
+    unshared: Unitless
+    """The share of their variance that their mean does not describe."""
+
+
+class ModelRecord(Record):
+    name: str
+    label: str
+    description: Wording
+    source: str
+    features: list[str]
+    outputs: list[str]
+    precision: Exact
+    """The relative rounding error of one operation in the model."""
+    notes: list[Wording]
+    version_mismatches: dict[str, tuple[str, str]]
+    """By package: the version that saved the model, and the one installed."""
+    unseen_levels: dict[str, list[str]]
+    repeat_gap: Prediction
+    """The largest change, beyond rounding, between two calls on the same rows."""
+    spreads: dict[str, Prediction]
+    """By output: the standard deviation of its predictions over sampled data rows."""
+    performance: Performance | None = None
+    shapes: list[Shape]
+    assumptions: list[Assumption] = []
+
+
+class Output(Record):
+    kind: Literal["value", "probability", "score"]
+    scale: Literal["prediction", "log-odds"]
+    label: str | None
+    explained: str | None
+    """The output that `label` names; null where each instance explains its predicted class."""
+    unit: str | None
+    clip: Exact
+    """On the log-odds scale, probabilities are held this far from 0 and 1."""
+
+
+class Decision(Record):
+    cutoff: Exact
+    above: str
+    below: str
+    adverse: Literal["above", "below"]
+    reasons: int
+
+    def outcome(self, response: float) -> str:
+        return self.above if response >= self.cutoff else self.below
+
+    @property
+    def adverse_outcome(self) -> str:
+        return self.above if self.adverse == "above" else self.below

@@ -1,0 +1,52 @@
+"""An explanation's outcome and principal reasons, and whether they hold against another reference."""
+
+from reportgen.results.explanations import DEFAULT_REFERENCE, Explanation
+from reportgen.results.report import Results
+
+LEADING = 3  # contributions that stand in for the reasons where there is no decision
+
+
+def with_decision(results: Results, explanation: Explanation) -> Explanation:
+    """Only the explanations of an instance's own output, against a named reference, get a decision."""
+    by_reference = results.by_reference[explanation.model, explanation.instance]
+    decision = results.decision
+    if decision is None or by_reference.get(explanation.reference) is not explanation:
+        return explanation
+
+    def reasons_of(explained: Explanation) -> list[str]:
+        return [part.feature for part in results.adverse_parts(explained)[: decision.reasons]]
+
+    reasons = reasons_of(explanation)
+    others = []
+    if explanation.reference == DEFAULT_REFERENCE:
+        others = [other for other in by_reference.values() if other is not explanation]
+    dependent = [
+        reason for reason in reasons if any(_is_displaced(reason, reasons_of(other), other) for other in others)
+    ]
+    return explanation.revised(
+        decision=decision.outcome(explanation.response), reasons=reasons, reference_dependent=dependent
+    )
+
+
+def dropped_against(first: Explanation, other: Explanation) -> list[str]:
+    """The reasons, or else the leading features, that do not hold against the other reference."""
+    if first.decision:
+        return [reason for reason in first.reasons if _is_displaced(reason, other.reasons, other)]
+    leaders = other.leading(LEADING)
+    dropped = []
+    for name in first.leading(LEADING):
+        still_leads = name in leaders or (bool(leaders) and other.tied(name, leaders[-1]))
+        changes_sign = first.part(name).value * other.part(name).value < 0
+        if changes_sign or not still_leads:
+            dropped.append(name)
+    return dropped
+
+
+def _is_displaced(feature: str, leaders: list[str], explanation: Explanation) -> bool:
+    """Whether the feature is not among the leaders, and not tied for the last place either."""
+    if feature in leaders:
+        return False
+    if not leaders:
+        return True
+    same_side = explanation.part(feature).value * explanation.part(leaders[-1]).value > 0
+    return not (same_side and explanation.tied(feature, leaders[-1]))

@@ -1,0 +1,135 @@
+"""The whole of results.json, with the look-ups that its readers share."""
+
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from reportgen.analyses.associations.result import Association, Evidence
+from reportgen.analyses.flips.result import Flip
+from reportgen.analyses.monotonicity.result import Monotonicity
+from reportgen.results.base import Record
+from reportgen.results.bounds import rounding_error
+from reportgen.results.comparison import Comparison
+from reportgen.results.data import Constraint, Data, Feature, InstanceRecord
+from reportgen.results.explanations import DEFAULT_REFERENCE, Contribution, Explanation, Reference
+from reportgen.results.findings import Caveat, CheckRecord
+from reportgen.results.models import Decision, ModelRecord, Output
+from reportgen.results.profiles import Profile
+from reportgen.results.provenance import Audit, Layout, Provenance
+from reportgen.unions import OneOf
+
+FORMAT = 1
+DISTRIBUTION = "reportgen-audit"
+
+
+def _comparison_results() -> list[type[Comparison]]:
+    from reportgen.analyses.table import comparisons
+
+    return [analysis.result for analysis in comparisons()]
+
+
+class Results(Record):
+    model_config = ConfigDict(title="reportgen results")
+
+    format: Literal[1] = 1
+    title: str = ""
+    audit: Audit = Audit()
+    layout: Layout = Layout()
+    provenance: Provenance = Provenance()
+    data: Data
+    features: list[Feature]
+    groups: dict[str, list[str]]
+    constraints: list[Constraint]
+    models: Annotated[list[ModelRecord], Field(min_length=1)]
+    output: Output
+    decision: Decision | None
+    references: dict[str, Reference]
+    instances: Annotated[list[InstanceRecord], Field(min_length=1)]
+    explanations: list[Explanation]
+    profiles: list[Profile]
+    flips: list[Flip] = []
+    associations: list[Association] = []
+    evidence: Evidence | None = None
+    monotonicity: list[Monotonicity] = []
+    comparisons: list[Annotated[Comparison, OneOf("compare", _comparison_results)]]
+    caveats: list[Caveat] = []
+    checks: list[CheckRecord] = []
+
+    @property
+    def passed(self) -> bool:
+        return all(check.status == "passed" for check in self.checks)
+
+    @cached_property
+    def feature_named(self) -> dict[str, Feature]:
+        return {feature.name: feature for feature in self.features}
+
+    @cached_property
+    def instance_named(self) -> dict[str, InstanceRecord]:
+        return {instance.name: instance for instance in self.instances}
+
+    @cached_property
+    def model_named(self) -> dict[str, ModelRecord]:
+        return {model.name: model for model in self.models}
+
+    @cached_property
+    def by_reference(self) -> dict[tuple[str, str], dict[str, Explanation]]:
+        """By model and instance: the explanations of the instance's own output against each named reference."""
+        grouped: dict[tuple[str, str], dict[str, Explanation]] = {}
+        for explanation in self.explanations:
+            own_output = explanation.output == self.instance_named[explanation.instance].output
+            if own_output and self.references[explanation.reference].instance is None:
+                grouped.setdefault((explanation.model, explanation.instance), {})[explanation.reference] = explanation
+        return grouped
+
+    @cached_property
+    def main(self) -> dict[tuple[str, str], Explanation]:
+        """By model and instance: the explanation against the default reference."""
+        return {key: named[DEFAULT_REFERENCE] for key, named in self.by_reference.items()}
+
+    @cached_property
+    def profiles_of(self) -> dict[tuple[str, str], dict[str, Profile]]:
+        """By model and instance, then feature."""
+        grouped: dict[tuple[str, str], dict[str, Profile]] = {key: {} for key in self.main}
+        for profile in self.profiles:
+            grouped[profile.model, profile.instance][profile.feature] = profile
+        return grouped
+
+    @cached_property
+    def flips_of(self) -> dict[tuple[str, str], dict[str, Flip]]:
+        """By model and instance, then feature."""
+        grouped: dict[tuple[str, str], dict[str, Flip]] = {}
+        for flip in self.flips:
+            grouped.setdefault((flip.model, flip.instance), {})[flip.feature] = flip
+        return grouped
+
+    def adverse_parts(self, explanation: Explanation) -> list[Contribution]:
+        """The contributions that push towards the adverse outcome, largest first."""
+        if self.decision is None:
+            return []
+        sign = 1 if self.decision.adverse == "above" else -1
+        rounding = self.rounding(explanation)
+        return [part for part in explanation.ranked() if sign * part.value > rounding]
+
+    def tied_reasons(self, explanation: Explanation) -> list[tuple[str, str]]:
+        """Ties that make the order, or the choice, of the principal reasons uncertain."""
+        adverse = {part.feature for part in self.adverse_parts(explanation)}
+        return [pair for pair in explanation.ties if adverse >= set(pair) and set(pair) & set(explanation.reasons)]
+
+    def members(self, player: str) -> list[str]:
+        return self.groups.get(player, [player])
+
+    def rounding(self, explanation: Explanation) -> float:
+        """The largest difference in this explanation's numbers that rounding could cause."""
+        size = max(abs(explanation.prediction), abs(explanation.baseline))
+        size += sum(abs(contribution.value) for contribution in explanation.contributions)
+        return rounding_error(self.model_named[explanation.model].precision, size)
+
+    def predates(self, version: str) -> bool:
+        """Whether a reportgen older than this version wrote the results, and so could not record what it added."""
+        written_by = self.provenance.packages.get(DISTRIBUTION, version)
+        return _version_parts(written_by) < _version_parts(version)
+
+
+def _version_parts(version: str) -> list[int]:
+    return [int(part) for part in version.split(".") if part.isdecimal()]
