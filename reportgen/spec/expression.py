@@ -1,5 +1,6 @@
-"""Parses the language of `where` and `constraints` into a tree. Nothing here runs Python."""
+"""Parses the language of `where`, `constraints` and `derived` into a tree. Nothing here runs Python."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -30,6 +31,18 @@ class Operation:
 Node = Name | Constant | Operation
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+# The fewest and the most arguments of each function, and how it is written.
+_FUNCTIONS = {
+    "abs": (1, 1, "abs(x)"),
+    "exp": (1, 1, "exp(x)"),
+    "if": (3, 3, "if(condition, a, b)"),
+    "log": (1, 1, "log(x)"),
+    "max": (2, math.inf, "max(a, b, ...)"),
+    "min": (2, math.inf, "min(a, b, ...)"),
+    "missing": (1, 1, "missing(column)"),
+    "round": (1, 2, "round(x) or round(x, 2)"),
+    "sqrt": (1, 1, "sqrt(x)"),
+}
 _WORDS = ("and", "or", "not", "in")
 _TOKEN = re.compile(
     r"""\s*(?:
@@ -73,8 +86,8 @@ class _Parser:
         return self.ahead.pop()[1] if kind == "symbol" and text in symbols else None
 
     def unexpected(self, wanted: str) -> ValueError:
-        found = "the end" if self.ahead[-1] == _END else f"'{self.ahead[-1][1]}'"
-        return ValueError(f"expected {wanted} in the expression, found {found}")
+        token = "the end" if self.ahead[-1] == _END else f"'{self.ahead[-1][1]}'"
+        return ValueError(f"expected {wanted} in the expression, found {token}")
 
     def expect(self, symbol: str) -> None:
         if not self.take(symbol):
@@ -147,7 +160,7 @@ class _Parser:
     def signed(self) -> Node:
         if sign := self.take("-", "+"):
             operand = self.nested(self.signed)
-            return Operation("-", (Constant("0", "number"), operand)) if sign == "-" else operand
+            return _negated(operand) if sign == "-" else operand
         base = self.atom()
         return Operation("**", (base, self.nested(self.signed))) if self.take("**") else base
 
@@ -161,14 +174,36 @@ class _Parser:
             raise self.unexpected("a name or a value")
         self.ahead.pop()
         if kind == "name" and self.take("("):
-            if text.lower() != "missing":
-                raise ValueError(f"'{text}' is not a function; the only one is missing(column)")
-            if self.ahead[-1][0] not in ("name", "quoted"):
-                raise self.unexpected("a column")
-            column = Name(self.ahead.pop()[1])
-            self.expect(")")
-            return Operation("missing", (column,))
+            return self.call(text)
         return Name(text) if kind in ("name", "quoted") else Constant(text, kind)
+
+    def call(self, name: str) -> Node:
+        function = name.lower()
+        if function not in _FUNCTIONS:
+            raise ValueError(f"'{name}' is not a function; the functions are {', '.join(_FUNCTIONS)}")
+        arguments = [self.nested(self.either)]
+        while self.take(","):
+            arguments.append(self.nested(self.either))
+        self.expect(")")
+        fewest, most, usage = _FUNCTIONS[function]
+        if not fewest <= len(arguments) <= most:
+            raise ValueError(f"{function} has the wrong number of arguments; write {usage}")
+        if function == "missing" and not isinstance(arguments[0], Name):
+            raise ValueError(f"expected a column in {usage}")
+        if function == "round" and len(arguments) == 2 and not _is_digit_count(arguments[1]):
+            raise ValueError(f"the digits to round to must be a whole number from -99 to 99; write {usage}")
+        return Operation(function, tuple(arguments))
+
+
+def _is_digit_count(node: Node) -> bool:
+    return isinstance(node, Constant) and node.kind == "number" and bool(re.fullmatch("-?[0-9]{1,2}", node.text))
+
+
+def _negated(node: Node) -> Node:
+    """A negative number stays a constant, since -1 may be a level or an id."""
+    if isinstance(node, Constant) and node.kind == "number" and not node.text.startswith("-"):
+        return Constant(f"-{node.text}", "number")
+    return Operation("-", (Constant("0", "number"), node))
 
 
 @lru_cache(maxsize=256)

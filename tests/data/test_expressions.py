@@ -1,4 +1,6 @@
 import dataclasses
+import math
+import pickle
 import warnings
 
 import numpy as np
@@ -8,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reportgen.data.cells import as_boolean, find_column, parse_cell
-from reportgen.data.evaluate import evaluate
+from reportgen.data.evaluate import compile_formula, evaluate
 from reportgen.data.load import load_table
 from reportgen.errors import InputError
 from reportgen.spec import schema
@@ -76,6 +78,10 @@ def verdicts(expression, table=TABLE, models=MODELS):
         ("1 / x > 0", "T??"),
         ("x % 0 == 0", "???"),
         ("x ** 0 == 1", "TT?"),
+        ("log(x) == 0", "T??"),
+        ("if(x > 0, champion, 1) < 0.5", "TF?"),
+        ("0 < x", "TF?"),
+        ("--1 == x", "TF?"),
         ("9 ** 9 ** 9 ** 9 > 0", "???"),
     ],
 )
@@ -131,6 +137,78 @@ def test_a_tree_too_deep_to_walk_is_refused():
         evaluate(expression + " > 0", TABLE)
 
 
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("`loan amount` / x", [10, None, None]),
+        ("log(`loan amount` - 20)", [None, None, math.log(10)]),
+        ("exp(x)", [math.e, 1, None]),
+        ("exp(1000 * x)", [None, 1, None]),
+        ("sqrt(n)", [math.sqrt(2), None, None]),
+        ("ABS(n)", [2, None, 1]),
+        ("min(x, 0.5, `loan amount`)", [0.5, 0, None]),
+        ("max(n, 0)", [2, None, 0]),
+        ("round(`loan amount` / 4)", [2, 5, 8]),
+        ("round(`loan amount` / 3, 2)", [3.33, 6.67, 10]),
+        ("round(`loan amount` * 7, -2)", [100, 100, 200]),
+        ("`loan amount` % 7", [3, 6, 2]),
+        ("day - day", [0, 0, None]),
+        ("if(missing(x), -1, x)", [1, 0, -1]),
+        ("if(x > 0, 1 / x, 0)", [1, 0, None]),
+        ("if(paid, code, 5)", [-1, 5, None]),
+        ("if(day < 2026-03-05, 'early', home)", ["early", "NO", None]),
+        ("if(paid, flag, true)", [True, True, None]),
+        ("size >= 'mid'", [False, True, None]),
+        ("size", ["low", "high", None]),
+        ("2", [2, 2, 2]),
+    ],
+)
+def test_formulas_on_mixed_rows(expression, expected):
+    formula = pickle.loads(pickle.dumps(compile_formula(expression, TABLE)))
+    order = [2, 0, 0, 1]
+    rows = TABLE.frame.iloc[order][list(formula.sources)]
+    with warnings.catch_warnings(action="error"):
+        values = formula(rows)
+    assert values.index.equals(rows.index)
+    assert [None if pd.isna(value) else value for value in values] == pytest.approx([expected[row] for row in order])
+
+
+def test_days_between_dates():
+    frame = pd.DataFrame({"start": pd.to_datetime(["2026-02-27"]), "end": pd.to_datetime(["2026-03-01 12:00"])})
+    assert compile_formula("end - start", load_table(frame, schema.Data(), {}))(frame).tolist() == [2.5]
+
+
+def test_a_column_may_have_the_name_of_a_function():
+    frame = pd.DataFrame({"min": [3], "Max": [8], "if": [True], "unused": [0]})
+    formula = compile_formula("if(if, max(min, max) - min, 0)", load_table(frame, schema.Data(), {}))
+    assert (formula.sources, formula(frame).tolist()) == (("if", "min", "Max"), [5])
+
+
+def test_a_formula_is_named_by_what_it_reads():
+    shorter = dataclasses.replace(TABLE, frame=TABLE.frame[["home", "x"]].head(1))
+    formulas = [compile_formula("if(home == 'rent', x, 0)", table) for table in (TABLE, shorter)]
+    assert len(set(formulas)) == len(set(map(repr, formulas))) == 1
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("log(home)", "'home' is a text"),
+        ("if(x, 1, 2)", "true or false"),
+        ("if(flag, 1, 'high')", "'high' is a text"),
+        ("day", "'day' is a date"),
+        ("min(x)", r"write min\(a, b"),
+        ("log(x, 2)", r"write log\(x\)"),
+        ("round(x, n)", "whole number"),
+        ("missing(x + 1)", "a column"),
+        ("ln(x)", "not a function.*log"),
+    ],
+)
+def test_a_faulty_formula_does_not_compile(expression, message):
+    with pytest.raises(InputError, match=message):
+        compile_formula(expression, TABLE)
+
+
 ATOMS = st.sampled_from(
     [
         *(f"`{name}`" for name in TABLE.frame),
@@ -142,7 +220,10 @@ OPERATORS = st.sampled_from(["+", "-", "*", "/", "%", "**", "<", ">=", "==", "!=
 WELL_FORMED = st.recursive(
     ATOMS,
     lambda inner: (
-        st.builds("({} {} {})".format, inner, OPERATORS, inner) | st.builds("({} in [{}])".format, inner, inner)
+        st.builds("({} {} {})".format, inner, OPERATORS, inner)
+        | st.builds("{}({})".format, st.sampled_from(["log", "exp", "sqrt", "round"]), inner)
+        | st.builds("if(flag, {}, {})".format, inner, inner)
+        | st.builds("({} in [{}])".format, inner, inner)
     ),
     max_leaves=4,
 )
