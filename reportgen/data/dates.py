@@ -9,20 +9,7 @@ import pyarrow.compute as pc
 
 from reportgen.data.sheet import SheetColumn, Texts
 
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
+_MONTHS = pd.date_range("2001-01", periods=12, freq="MS").month_name().str.lower()  # English in any locale
 _MONTH_NUMBERS = {name[:end]: month for month, name in enumerate(_MONTHS, 1) for end in (3, 4, None)}
 _MONTH = f"(?:{'|'.join(_MONTH_NUMBERS)})"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -35,7 +22,7 @@ _FORMS = [
     re.compile(_WEEKDAY + form + _TIME, re.ASCII)
     for form in (
         r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
-        rf"(?P<one>\d\d?)(?P<mark>[-/.])(?P<two>\d\d?)(?P=mark){_YEAR}",
+        rf"(?P<first>\d\d?)(?P<mark>[-/.])(?P<middle>\d\d?)(?P=mark){_YEAR}",
         rf"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?(?P<month>{_MONTH})\.?,?[-/ ]?{_YEAR}",
         rf"(?P<month>{_MONTH})\.?[-/ ](?P<day>\d\d?)(?:st|nd|rd|th)?,?[-/ ]{_YEAR}",
     )
@@ -59,7 +46,8 @@ def moment(parts: Parts, order: str) -> datetime | None:
     """The moment that the pieces name, if there is one."""
     day, month = parts.get("day") or "1", parts.get("month")
     if month is None:
-        day, month = (str(parts[key]) for key in (("one", "two") if order == ORDERS[0] else ("two", "one")))
+        first, middle = str(parts["first"]), str(parts["middle"])
+        day, month = (first, middle) if order == "day-first" else (middle, first)
     year = str(parts["year"])
     if len(year) == 2:
         year = ("19" if year >= "69" else "20") + year
@@ -86,27 +74,25 @@ def read_dates(texts: Texts, column: SheetColumn, order: str | None) -> pd.Serie
             raise column.fault_at(texts, text, f"is not a date such as 2026-03-31. {remedy}")
         if len(str(parts["year"])) == 2:
             short_year = text
-            if order is None and "one" in parts:  # even 31/03/26 might start with the year
+            if order is None and "first" in parts:  # even 31/03/26 might start with the year
                 raise column.fault_at(texts, text, f"could be read in several ways. {_SET_ORDER} Or else {codes}")
-        found = None
         for each, reading in readings.items():
-            found = moment(parts, each) if found is None or "one" in parts else found
-            reading.append(found)
+            reading.append(moment(parts, each))
     best, *others = sorted(readings.values(), key=lambda reading: reading.count(None))
     if None in best:
         how = f"when read {order}, as data.dates says" if order else "in the order of the rest of the column"
         raise column.fault_at(texts, spellings[best.index(None)], f"is not a date {how}. {remedy}")
     if others and None not in others[0] and others[0] != best:
-        text = next(text for text, one, two in zip(spellings, best, others[0], strict=True) if one != two)
+        text = next(text for text, a, b in zip(spellings, best, others[0], strict=True) if a != b)
         raise column.fault_at(texts, text, f"could have the day or the month first. {_SET_ORDER}")
     if short_year:
         column.note(f"two-digit years, as in '{short_year}', were read as 1969 to 2068.")
-    values = _in_one_zone([found for found in best if found], spellings, texts, column)
+    values = _in_one_zone(list(filter(None, best)), spellings, texts, column)
     return pd.Series(values.array.take(pc.index_in(texts, distinct).fill_null(-1).to_numpy(), allow_fill=True))
 
 
 def _in_one_zone(moments: list[datetime], spellings: list[str], texts: Texts, column: SheetColumn) -> pd.Series:
-    zones = [found.tzinfo for found in moments]
+    zones = [each.tzinfo for each in moments]
     if not any(zones):
         return pd.Series(moments, dtype="datetime64[us]")
     if None in zones:

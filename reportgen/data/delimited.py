@@ -1,21 +1,17 @@
 """Reads CSV and TSV files as columns of text."""
 
-import codecs
 import csv
 import gzip
 import re
-from collections import Counter, deque
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cache
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.csv
 
-from reportgen.data.layout import HEAD_ROWS, Row, extent, find_header, is_remark, trim
+from reportgen.data.layout import HEAD_ROWS, Row, extent, find_header, is_lone_phrase, trim
 from reportgen.data.sheet import Sheet, Texts, may_hold
 from reportgen.errors import InputError
 from reportgen.spec import schema
@@ -23,45 +19,23 @@ from reportgen.spec import schema
 _SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "pipe": "|"}
 _BATCH_ROWS = 2_000
-
-
-@dataclass(frozen=True)
-class _File:
-    path: Path
-    encoding: str
-
-    def open(self, mode: str, **options: Any) -> IO[Any]:
-        opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
-        stream: IO[Any] = opener(self.path, mode, **options)
-        return stream
+_NOT_TEXT = re.compile("[\udc80-\udcff]")  # a byte that could not be decoded
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
     """The lines of a text file, gzipped or not."""
-    file = _File(path, encoding)
     advice = "Set data.encoding to the file's encoding, such as cp1252 or utf-16, or save it as UTF-8."
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with file.open("rt", encoding=encoding, newline="") as stream:
+        with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline="") as stream:
             for number, line in enumerate(stream, 1):
-                if "\0" in line:
+                if "\0" in line or (not line.isascii() and _NOT_TEXT.search(line)):
                     raise InputError(f"{path.name}, line {number} is not {encoding} text. {advice}")
                 yield line.removeprefix("\ufeff")
     except LookupError:
-        message = f"'{encoding}' is not a text encoding. {advice}"
-        raise InputError(message, ("data", "encoding")) from None
+        raise InputError(f"'{encoding}' is not a text encoding. {advice}", ("data", "encoding")) from None
     except UnicodeError:
-        raise InputError(f"{path.name}, line {_bad_line(file)} is not {encoding} text. {advice}") from None
-
-
-def _bad_line(file: _File) -> int:
-    # A stream decodes ahead of the line that it hands out, so the place takes a second look.
-    with file.open("rb") as stream:
-        content = stream.read()
-    try:
-        content.decode(file.encoding)
-    except UnicodeDecodeError as error:
-        return len(re.findall(rb"\r\0?\n|\r|\n", content[: error.start])) + 1
-    return 1
+        raise InputError(f"{path.name} is not {encoding} text. {advice}") from None
 
 
 def read_delimited(path: Path, data: schema.Data, spellings: Collection[str]) -> Sheet:
@@ -76,26 +50,23 @@ def read_delimited(path: Path, data: schema.Data, spellings: Collection[str]) ->
     width = max(extent(headers), min(lengths.most_common(1) or [(0, 0)])[0])
     headers = [header.strip() for header in headers[: extent(headers)]]
 
-    @cache
-    def spaced() -> bool:
-        """Only such a file needs its spaces skipped. In any other they stay, to be noted as in a regular file."""
-        return any(f'{separator} "' in text for text in read_lines(path, data.encoding))
-
     def records() -> Iterator[Row]:
+        # Only a file with a space before a quoted cell needs its spaces skipped. Elsewhere they stay, to be noted.
+        spaced = any(f'{separator} "' in text for text in read_lines(path, data.encoding))
         rest = islice(read_lines(path, data.encoding), line - 1, None)
-        return (row for row in islice(_split(rest, separator, line - 1, path.name, spaced()), 1, None) if row[1])
+        return (row for row in islice(_split(rest, separator, line - 1, path.name, spaced), 1, None) if row[1])
 
     body = next((number for number, _ in head if number > line), None)
     columns = None
     if body and not any(f'{separator} "' in text for text in lines):
-        columns = _read_regular(_File(path, data.encoding), separator, body - 1, width, len(headers))
-    if columns and any(may_hold(column, character) for column in columns for character in "\r\n\0"):
-        deque(records(), maxlen=0)  # checks the quotes: Arrow lets an unclosed one swallow the lines after it
+        columns = _read_regular(path, data.encoding, separator, body - 1, width, len(headers))
     if columns is None:
-        columns = _read_irregular(records(), len(headers), data.footer, f"{path.name}, line")
-    sheet = Sheet(path.name, headers, columns, lambda row: f"line {next(islice(records(), row, None))[0]}")
-    sheet.separator = separator
-    return trim(sheet, data.footer)
+        rows = _full_rows(records(), len(headers), data.footer, path.name)
+        columns = _as_columns(rows, len(headers))
+    if any(may_hold(column, character) for column in columns for character in "\r\n\0"):
+        _refuse_swallowed_rows(records(), separator, path.name)
+    sheet = Sheet(path.name, headers, columns, lambda row: f"line {next(islice(records(), row, None))[0]}", separator)
+    return trim(sheet, data)
 
 
 def _given_separator(data: schema.Data) -> str | None:
@@ -134,48 +105,66 @@ def _split(
         ) from None
 
 
-def _read_regular(file: _File, separator: str, skipped: int, width: int, named: int) -> list[Texts] | None:
+def _refuse_swallowed_rows(records: Iterator[Row], separator: str, file: str) -> None:
+    """Two stray quotation marks make one cell of the rows between them, with just a row's separators for each line."""
+    suspects, has_paragraphs = [], False
+    for line, cells in records:
+        for cell in (cell for cell in cells if "\n" in cell or "\r" in cell):
+            breaks = len(re.findall(r"[\r\n]+", cell))
+            # In prose, a comma is followed by a space.
+            is_prose = separator != "\t" and cell.count(separator) == len(
+                re.findall(re.escape(separator) + r"\s", cell)
+            )
+            if cell.count(separator) == breaks * (len(cells) - 1) and not is_prose:
+                suspects.append(line)
+            else:
+                has_paragraphs = True
+    if suspects and not has_paragraphs:
+        raise InputError(
+            f"{file}, line {suspects[0]} has a quotation mark that makes one cell of the rows below it. "
+            "Remove the mark, or quote its cell and double the mark."
+        )
+
+
+def _read_regular(
+    path: Path, encoding: str, separator: str, skipped: int, width: int, named: int
+) -> list[Texts] | None:
     """Arrow's quick reading, for a file whose rows are all full; else None."""
     names = [str(position) for position in range(width)]
-    encoding = codecs.lookup(file.encoding).name
     try:
-        with file.open("rb") as stream:
-            columns: list[Texts] = pyarrow.csv.read_csv(
-                stream,
-                pyarrow.csv.ReadOptions(
-                    column_names=names, skip_rows=skipped, encoding=encoding, block_size=2**23, use_threads=False
-                ),
-                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            ).columns
-    except (pa.ArrowException, UnicodeError):
+        columns: list[Texts] = pyarrow.csv.read_csv(
+            path,
+            pyarrow.csv.ReadOptions(
+                column_names=names, skip_rows=skipped, encoding=encoding, block_size=2**23, use_threads=False
+            ),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        ).columns
+    except (pa.ArrowException, UnicodeError, OSError):
         return None
     return None if any(any(column.unique().to_pylist()) for column in columns[named:]) else columns[:named]
 
 
-def _read_irregular(records: Iterator[Row], width: int, footer: int | None, where: str) -> list[Texts]:
-    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
-    rows = _full_rows(records, width, footer, where)
+def _as_columns(rows: Iterator[Sequence[str | None]], width: int) -> list[Texts]:
+    batches = []
     while batch := list(islice(rows, _BATCH_ROWS)):
-        for chunk, cells in zip(chunks, zip(*batch, strict=True), strict=True):
-            chunk.append(pa.array(cells, pa.string()))
-    return [pa.chunked_array(chunk, pa.string()) for chunk in chunks]
+        batches.append([pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)])
+    return [pa.chunked_array([arrays[position] for arrays in batches], pa.string()) for position in range(width)]
 
 
-def _full_rows(records: Iterator[Row], width: int, footer: int | None, where: str) -> Iterator[list[str]]:
-    """Rows cut or padded to the header's width. Only empty rows and the footer may differ from it."""
-    ragged: deque[tuple[int, InputError]] = deque()
+def _full_rows(records: Iterator[Row], width: int, footer: int | None, file: str) -> Iterator[Sequence[str | None]]:
+    """Rows cut or padded with None to the header's width. Only empty rows and the footer may differ from it."""
+    ragged: list[tuple[int, int, int]] = []  # a row's count, its line and its cells
     count = 0
     for line, cells in records:
         if filled := extent(cells):
             count += 1
-            remark = footer is None and width > 2 and is_remark(cells)
-            if not filled <= width <= len(cells):
-                message = (
-                    f"{where} {line} has {len(cells)} cells where the header has {width}. Quote any value "
-                    "that holds the separator, or check data.separator, data.header and data.footer."
+            if filled > width or len(cells) < width:
+                ragged.append((count, line, len(cells)))
+            may_be_remark = footer is None and width > 2 and is_lone_phrase(cells)
+            if ragged and not may_be_remark and ragged[0][0] <= count - (footer or 0):
+                raise InputError(
+                    f"{file}, line {ragged[0][1]} has {ragged[0][2]} cells where the header has {width}. Quote any "
+                    "value that holds the separator, or check data.separator, data.header and data.footer."
                 )
-                ragged.append((count, InputError(message)))
-            if ragged and not remark and ragged[0][0] <= count - (footer or 0):
-                raise ragged[0][1]
-        yield cells if len(cells) == width else (cells + [""] * width)[:width]
+        yield cells if len(cells) == width else [*cells, *[None] * width][:width]

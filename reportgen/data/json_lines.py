@@ -1,7 +1,6 @@
 """Reads JSON Lines files."""
 
 import json
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +8,12 @@ from reportgen.data.delimited import read_lines
 from reportgen.data.sheet import Sheet, shown
 from reportgen.data.typed_cells import column_of
 from reportgen.errors import InputError
-from reportgen.spec import schema
 
 
-def read_json_lines(path: Path, data: schema.Data, spellings: Collection[str]) -> Sheet:
+def read_json_lines(path: Path, encoding: str) -> Sheet:
     columns: dict[str, list[Any]] = {}
     lines: list[int] = []
-    for number, line in enumerate(read_lines(path, data.encoding), 1):
+    for number, line in enumerate(read_lines(path, encoding), 1):
         if not line.strip():
             continue
         try:

@@ -1,23 +1,25 @@
 """Finds the table on a page of cells: its header, and the empty rows, totals and remarks around it."""
 
-import math
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from reportgen.arrays import Ints
+from reportgen.data.dates import date_parts
 from reportgen.data.names import fold
-from reportgen.data.numbers import NUMBER, loose_values
-from reportgen.data.sheet import Raw, Sheet, as_texts, shown, texts_of
-from reportgen.data.subtotals import subtotal_rows
+from reportgen.data.numbers import NUMBER, notation_of
+from reportgen.data.sheet import Raw, Sheet, shown, texts_of
+from reportgen.data.subtotals import without_totals
 from reportgen.errors import InputError
+from reportgen.spec import schema
 
 HEAD_ROWS = 200
 Row = tuple[int, list[str]]  # a line number and its cells
-_TOTAL = re.compile(r"(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt\w*|average|mean) ?(:|\(.*\))?")
 
 
 def extent(cells: Sequence[str]) -> int:
@@ -43,41 +45,57 @@ def find_header(head: Sequence[Row], line: int | None, spellings: Collection[str
         return 0 if is_data else len(known.intersection(filled[row])), full[row]
 
     best = max(range(len(rows)), key=merit)
-    names = filled[best]
-    numbers = [name for name in names if re.fullmatch(NUMBER, name)]
-    counted = numbers == [str(position) for position in range(len(numbers))]
-    if line is None and 2 * len(numbers) >= len(names) and not counted and known.isdisjoint(names):
+    if line is None and known.isdisjoint(filled[best]) and _is_data(rows[best][1], rows[best + 1 :]):
         raise InputError(
-            f"{file}, line {rows[best][0]} holds numbers such as {shown(numbers[0])} where the column names "
-            f"should be. Add a line of names, or set data.header: {rows[best][0]} if these are the names."
+            f"{file} seems to have no header: line {rows[best][0]} holds the values {shown(', '.join(rows[best][1]))} "
+            f"where the column names should be. Add a line of names, or set data.header: {rows[best][0]} "
+            "if these are the names."
         )
     return rows[best]
 
 
-def trim(sheet: Sheet, footer: int | None) -> Sheet:
-    """The sheet without its empty rows, its subtotals and its footer."""
+def _is_value(cell: str) -> bool:
+    return bool(re.fullmatch(NUMBER, cell.strip()) or date_parts(cell))
+
+
+def _is_data(cells: list[str], below: Sequence[Row]) -> bool:
+    """Whether a supposed header is mostly numbers, or is more like the rows below it than unlike them."""
+    names = [cell.strip() for cell in cells if cell.strip()]
+    numbers = [name for name in names if re.fullmatch(NUMBER, name)]
+    if numbers and numbers == [str(position) for position in range(len(numbers))]:  # as pandas names columns
+        return False
+    alike = unlike = 0
+    for cell, *column in zip_longest(cells, *(row for _, row in below if row != cells), fillvalue=""):
+        if cell.strip() and not re.fullmatch(r"(19|20)\d\d", cell):  # a year may well be a name
+            holds_values = any(map(_is_value, column[:5]))
+            alike += (holds_values and _is_value(cell)) or column.count(cell) > 1
+            unlike += holds_values and not _is_value(cell)
+    return 2 * len(numbers) >= len(names) or (alike > unlike and (alike > 1 or bool(numbers)))
+
+
+def trim(sheet: Sheet, data: schema.Data) -> Sheet:
+    """The sheet without its empty rows, its footer and its totals."""
     empty = np.ones(len(sheet.columns[0]), dtype=bool)
     for column in sheet.columns:
         if empty.any():
             empty &= _blank(column)
     rows = np.flatnonzero(~empty)
-    rows = _above_footer(sheet, rows, _remark) if footer is None else rows[: max(len(rows) - footer, 0)]
-    if footer != 0 and len(subtotals := subtotal_rows(sheet, rows)):
-        first = sheet.place(subtotals[0])
-        sheet.notes.append(f"Totals in {len(subtotals):,} rows of {sheet.name}, the first on {first}, were left out.")
-        rows = np.setdiff1d(rows, subtotals)
-    if footer is None:
-        rows = _above_footer(sheet, rows, lambda *last: _remark(*last) or _totals(*last))
-    if len(rows) < len(empty):
-        # In place, so that a large file is never held twice.
-        for position, column in enumerate(sheet.columns):
-            sheet.columns[position] = _take(column, rows)
+    footer = _count_remarks(sheet, rows) if data.footer is None else data.footer
+    return keep_data(sheet, rows[: max(len(rows) - footer, 0)], data)
+
+
+def keep_data(sheet: Sheet, rows: Ints, data: schema.Data) -> Sheet:
+    """The sheet with only those of `rows` that are not totals."""
+    rows = without_totals(sheet, rows, notation_of(sheet, data.decimal, None).usual or ".", data.footer)
+    for position, column in enumerate(sheet.columns):  # in place, so that a large file is never held twice
+        if len(rows) < len(column):
+            kept = column.take(rows)
+            sheet.columns[position] = kept.reset_index(drop=True) if isinstance(kept, pd.Series) else kept
     origin = sheet.place
     return replace(sheet, place=lambda row: origin(int(rows[row])))
 
 
-def is_remark(cells: Sequence[str]) -> bool:
-    """A lone phrase where a row of several cells should be."""
+def is_lone_phrase(cells: Sequence[str]) -> bool:
     return extent(cells) == 1 and bool(re.search(r"^#|[^\W\d]\S* +\S|\S +[^\W\d]", cells[0].strip()))
 
 
@@ -87,55 +105,22 @@ def _blank(column: Raw) -> np.ndarray:
     return np.asarray(pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True))
 
 
-def _take(column: Raw, rows: np.ndarray) -> Raw:
-    return column.iloc[rows].reset_index(drop=True) if isinstance(column, pd.Series) else column.take(rows)
-
-
-def _cells(sheet: Sheet, row: int) -> list[str]:
-    return [texts_of(column[row : row + 1])[0].as_py() or "" for column in sheet.columns]
-
-
-def _above_footer(sheet: Sheet, rows: np.ndarray, holds: Callable[[Sheet, np.ndarray], str | None]) -> np.ndarray:
-    """`holds` says what the last of some rows holds, if that is not data."""
-    while len(rows) > 1 and (what := holds(sheet, rows)):
-        rows = rows[:-1]
-        sheet.notes.append(f"A row at the end of {sheet.name} holds {what} and was left out.")
-    return rows
-
-
-def _remark(sheet: Sheet, rows: np.ndarray) -> str | None:
-    cells = _cells(sheet, rows[-1])
-    return f"only the remark {shown(cells[0])}" if len(cells) > 2 and is_remark(cells) else None
-
-
-def _totals(sheet: Sheet, rows: np.ndarray) -> str | None:
-    last, above = int(rows[-1]), rows[:-1]
-    cells = _cells(sheet, last)
-    lead = next(position for position, cell in enumerate(cells) if cell.strip())
-    labelled = bool(_TOTAL.fullmatch(fold(cells[lead])))
-    if labelled:
-        labelled = pc.index(texts_of(sheet.columns[lead]), cells[lead]).as_py() == last
-    gaps = (column for column, cell in zip(sheet.columns, cells, strict=True) if not cell.strip())
-    if not labelled and (len(above) < 3 or all(_blank(column)[above].any() for column in gaps)):
-        return None
-    sums = [
-        _is_sum(cell, _take(column, above))
-        for column, cell in zip(sheet.columns, cells, strict=True)
-        if re.fullmatch(NUMBER, cell.strip())
-    ]
-    if labelled and any(sums):
-        return "totals"
-    if labelled or sum(sums) > 1 or sums == [True]:
-        raise InputError(
-            f"{sheet.name}, {sheet.place(last)}, which starts with {shown(cells[lead])}, looks like a row of "
-            "totals. Set data.footer to the number of rows to leave out at the end, or to 0 to keep them."
-        )
-    return None
-
-
-def _is_sum(cell: str, above: Raw) -> bool:
-    for mark in ".,":
-        parts, total = loose_values(texts_of(above), mark), loose_values(as_texts([cell]), mark).sum()
-        if np.count_nonzero(parts) > 1 and math.isclose(parts.sum(), total, rel_tol=1e-4):
-            return True
-    return False
+def _count_remarks(sheet: Sheet, rows: Ints) -> int:
+    """How many rows at the end are remarks. A lone phrase that could be a value of its column is a row of data."""
+    start = len(rows)
+    while start > 1 and len(sheet.columns) > 2 and is_lone_phrase(sheet.cells(rows[start - 1])):
+        start -= 1
+    values = texts_of(sheet.columns[0].take(rows[: min(start, 2_000)])).drop_null().to_pylist()
+    most_words = max((len(value.split()) for value in values), default=0)
+    holds_names = any(re.fullmatch(r"\D+", value) for value in values)
+    for position, row in enumerate(rows[start:], start):
+        phrase, last_column = sheet.first_cell(row), sheet.columns[-1]
+        short_line = sheet.separator is not None and not last_column[row].is_valid
+        set_apart = row > rows[position - 1] + 1
+        is_prose = re.search(r"^[#*(©]|: ", phrase) or len(phrase.split()) > max(most_words, 3)
+        if short_line or (phrase not in values and (set_apart or is_prose or not holds_names)):
+            sheet.notes.append(f"The end of {sheet.name}, from the remark {shown(phrase)} on, was left out.")
+            return len(rows) - position
+        if row == rows[-1] and phrase not in values:
+            sheet.notes.append(f"The last row of {sheet.name} holds only {shown(phrase)}, and was kept as data.")
+    return 0

@@ -10,24 +10,25 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reportgen.data.sheet import Sheet, SheetColumn, Texts, as_texts, first, fitting, may_hold
+from reportgen.data.sheet import Raw, Sheet, SheetColumn, Texts, as_texts, first, fitting, may_hold, texts_of
 
-_GAP = "[ \u00a0\u202f\u2009'’]"
+_THOUSANDS = "[ \u00a0\u202f\u2009'’]"
 _UNIT = "(?:[A-Z]{0,2}[$€£¥₹₽₩₺%]|USD|EUR|GBP|CHF|JPY|CAD|AUD)"
 _SPACE = "[ \u00a0\u202f]*"
 _SIGN = "[-+−–]"
 # Anything that a person would take for a number. Arrow and Python read this pattern alike.
 NUMBER = (
     rf"\(?{_SIGN}?{_SPACE}(?:{_UNIT}{_SPACE})?{_SIGN}?\(?"
-    rf"(?:[0-9]+(?:(?:[.,]|{_GAP})[0-9]{{2,3}})*(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]{{1,4}})?"
+    rf"(?:[0-9]+(?:(?:[.,]|{_THOUSANDS})[0-9]{{2,3}})*(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]{{1,4}})?"
     rf"\)?(?:{_SPACE}{_UNIT})?[-)]?|[-+]?(?i:inf|infinity)"
 )
 _SAMPLE_ROWS = 2_000
+_PERIOD = r"0[0-9].*|[0-9]{1,2}[.,](?:19|20)[0-9]{2}|(?:19|20)[0-9]{2}[.,][01]?[0-9]"  # 03.2025, 2025.3, 08.30
 _OTHER = {".": ",", ",": "."}
 
 
 def _written_with(mark: str) -> str:
-    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:(?:[{_OTHER[mark]}]|{_GAP})[0-9]{{3}})+"
+    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:(?:[{_OTHER[mark]}]|{_THOUSANDS})[0-9]{{3}})+"
     if mark == ".":
         whole += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # lakhs and crores
     return f"-?(?:(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
@@ -44,20 +45,29 @@ class Notation:
 
 
 def notation_of(sheet: Sheet, declared: str | None, percent: str | None, hint: str | None = None) -> Notation:
-    marks = set()
-    for column in sheet.columns:
-        if not isinstance(column, pd.Series):
-            sample = pc.utf8_trim_whitespace(column[:_SAMPLE_ROWS])
-            numbers = sample.filter(fitting(sample, NUMBER))
-            if 2 * len(numbers) > len(sample.filter(pc.not_equal(sample, ""))):
-                fits = _marks_that_fit(_bare(numbers))
-                marks.update(fits if len(fits) == 1 else [])
-    usual = declared or (next(iter(marks)) if len(marks) == 1 else None if marks else hint)
+    customary = "," if sheet.separator == ";" else "."
+    marks = {_mark_shown(column, customary) for column in sheet.columns if not isinstance(column, pd.Series)} - {None}
+    usual = declared or (None if marks else hint)
+    if len(marks) == 1 and not declared:
+        usual = next(iter(marks))
     if sheet.separator == "," and not declared and marks:
         # Here a quoted "1,2" may well be a list, so it says nothing about other columns.
         usual = declared = "." if "." in marks else None
-    unsuspected = usual is None and not marks and sheet.separator != ";"
-    return Notation(declared, usual, usual == "." or unsuspected, percent)
+    point_is_safe = customary == "." and (usual == "." or (usual is None and not marks))
+    return Notation(declared, usual, point_is_safe, percent)
+
+
+def _mark_shown(column: Texts, customary: str) -> str | None:
+    """The decimal mark that a column proves. Periods, versions and other codes cannot overrule the customary one."""
+    sample = pc.utf8_trim_whitespace(column[:_SAMPLE_ROWS])
+    numbers = sample.filter(fitting(sample, NUMBER))
+    marks = _marks_that_fit(_bare(numbers))
+    if len(marks) != 1 or 2 * len(numbers) <= len(sample.filter(pc.not_equal(sample, ""))):
+        return None
+    few_values = len(numbers.unique()) < min(len(numbers) / 2, 20)
+    if marks[0] != customary and (few_values or pc.all(fitting(numbers, _PERIOD)).as_py()):
+        return None
+    return marks[0]
 
 
 def plain_numbers(texts: Texts, notation: Notation) -> pd.Series | None:
@@ -79,7 +89,7 @@ def read_numbers(texts: Texts, column: SheetColumn, notation: Notation) -> pd.Se
     """A column in which every text has the form NUMBER."""
     bare = _bare(texts)
     mark = _decimal_mark(texts, bare, column, notation)
-    bare = pc.replace_substring(pc.replace_substring_regex(bare, f"[{_OTHER[mark]}]|{_GAP}", ""), ",", ".")
+    bare = pc.replace_substring(pc.replace_substring_regex(bare, f"[{_OTHER[mark]}]|{_THOUSANDS}", ""), ",", ".")
     if _unit(texts, column) != "%":
         return _cast(bare)
     row = pc.index(fitting(texts, ".*%.*"), True).as_py()
@@ -102,14 +112,18 @@ def has_unit(texts: Texts) -> bool:
     return bool(pc.any(pc.match_substring_regex(texts, _UNIT)).as_py())
 
 
-def loose_values(texts: Texts, mark: str) -> np.ndarray:
-    """A rough reading of each text, or 0, good enough to tell whether they add up."""
-    exponent = "[eE][-+]?[0-9]{1,2}"
-    scientific = fitting(texts, f"-?[0-9][{mark}]?[0-9]*{exponent}")
-    digits = pc.if_else(scientific, texts, pc.replace_substring_regex(_bare(texts), f"[^-0-9{mark}]", ""))
-    digits = pc.replace_substring(digits, ",", ".")
-    readable = fitting(digits, rf"-?[0-9]{{0,99}}\.?[0-9]{{1,99}}(?:{exponent})?")
-    return np.asarray(pc.cast(pc.if_else(readable, digits, "0"), pa.float64()).fill_null(0))
+def loose_values(raw: Raw, mark: str) -> np.ndarray:
+    """A rough reading of each cell, or NaN, good enough to tell whether they add up."""
+    if isinstance(raw, pd.Series) and raw.dtype.kind in "iuf":
+        numbers = raw.to_numpy(dtype=float, na_value=np.nan)
+    else:
+        texts, simple = texts_of(raw), f"-?[0-9]*[{mark}]?[0-9]+(?:[eE][-+]?[0-9]+)?"
+        readable = fitting(texts, simple)
+        if pc.any(fitting(texts.filter(pc.invert(readable)), f" *(?:{NUMBER}) *")).as_py():
+            texts = pc.replace_substring_regex(_bare(texts), f"[{_OTHER[mark]}]|{_THOUSANDS}", "")
+            readable = fitting(texts, simple)
+        numbers = np.asarray(pc.replace_substring(pc.if_else(readable, texts, None), ",", ".").cast(pa.float64()))
+    return np.where(np.abs(numbers) < 1e100, numbers, np.nan)  # their squares must not overflow
 
 
 def _cast(texts: Texts) -> pd.Series:
@@ -174,11 +188,11 @@ def _decimal_mark(texts: Texts, bare: Texts, column: SheetColumn, notation: Nota
 
 def _unit(texts: Texts, column: SheetColumn) -> str | None:
     units = pc.struct_field(pc.extract_regex(texts, f"(?P<unit>{_UNIT})"), "unit")
-    found = [unit for unit in units.unique().to_pylist() if unit]
-    if len(found) > 1:
-        other = str(first(texts, pc.equal(units, found[1])))
-        raise column.fault_at(texts, other, f"is in {found[1]}, but others are in {found[0]}. Use one unit.")
-    return str(found[0]) if found else None
+    symbols = [unit for unit in units.unique().to_pylist() if unit]
+    if len(symbols) > 1:
+        other = str(first(texts, pc.equal(units, symbols[1])))
+        raise column.fault_at(texts, other, f"is in {symbols[1]}, but others are in {symbols[0]}. Use one unit.")
+    return str(symbols[0]) if symbols else None
 
 
 def spec_number(text: str) -> int | float | None:

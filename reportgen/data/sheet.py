@@ -26,6 +26,13 @@ class Sheet:
     written: dict[str, pd.Series] = field(default_factory=dict)  # as in Table
     missing_texts: dict[str, frozenset[str | None]] = field(default_factory=dict)  # likewise
 
+    def cells(self, row: int, count: int | None = None) -> list[str]:
+        """A row's first `count` cells, or all of them, as trimmed texts."""
+        return [(texts_of(column[row : row + 1])[0].as_py() or "").strip() for column in self.columns[:count]]
+
+    def first_cell(self, row: int) -> str:
+        return next(filter(None, self.cells(row)), "")
+
 
 @dataclass(frozen=True)
 class SheetColumn:

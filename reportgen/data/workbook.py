@@ -32,7 +32,7 @@ def read_workbook(path: Path, data: schema.Data, spellings: Collection[str]) -> 
     sheet = Sheet(name, headers, body, lambda row: f"row {line + row + 1}")
     if data.sheet is None and sum(map(any, pages.values())) > 1:
         sheet.notes.append(f"Of the sheets in {path.name}, '{title}' was read: the others lack the columns.")
-    return trim(sheet, data.footer)
+    return trim(sheet, data)
 
 
 def _pages(path: Path, formulas: bool) -> dict[str, Page]:
@@ -52,8 +52,8 @@ def _pages(path: Path, formulas: bool) -> dict[str, Page]:
 
 def _chosen_page(file: str, pages: dict[str, Page], wanted: str | None, spellings: Collection[str]) -> str:
     if wanted is not None:
-        if found := matches(wanted, pages):
-            return found[0]
+        if titles := matches(wanted, pages):
+            return titles[0]
         raise InputError(f"{file} has no sheet '{wanted}'.{suggest(wanted, pages)}", ("data", "sheet"))
     filled = [title for title, rows in pages.items() if any(cell is not None for row in rows for cell in row)]
     known = set(map(fold, spellings))

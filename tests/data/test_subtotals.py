@@ -1,6 +1,7 @@
-"""Rows of subtotals are left out or refused, and rows that only say "total" stay."""
+"""Rows of totals and other summaries are left out or refused, and rows that only say "total" stay."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from reportgen.errors import InputError
@@ -26,7 +27,7 @@ def text(rows):
 def test_subtotals_are_left_out_and_noted(load, tail, data):
     table = load(text([*REGIONS, *tail]), **data)
     assert table.frame["amount"].tolist() == [10, 20, 7, -2, 4]
-    assert "the first on line 4" in table.notes[-1]
+    assert "'East Total'" in table.notes[-1]
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,7 @@ def test_subtotals_are_left_out_and_noted(load, tail, data):
     ids=["one", "nested", "a name", "above", "a name in a group", "a name with 0", "always one sum", "many digits"],
 )
 def test_unclear_subtotals_are_refused_until_the_spec_keeps_them(load, rows, line):
-    with pytest.raises(InputError, match=f"line {line} looks like a row of subtotals"):
+    with pytest.raises(InputError, match=f"line {line}, .* looks like a total"):
         load(text(rows))
     assert len(load(text(rows), footer=0).frame) == len(rows)
 
@@ -78,6 +79,87 @@ def test_a_level_named_total_is_data(load, rows):
 )
 def test_other_spellings_of_subtotals(load, rows):
     assert load(text(rows)).frame["region"].tolist() == [rows[place].split(",")[0] for place in (0, 1, 3, 4)]
+
+
+def sales(count):
+    random = np.random.default_rng(count)
+    amounts, units = random.uniform(10, 900, count).round(2), random.integers(1, 60, count)
+    return pd.DataFrame({"shop": [f"S{row}" for row in range(count)], "amount": amounts, "units": units})
+
+
+def summary(frame, label, statistic="sum"):
+    return pd.DataFrame([{"shop": label, **frame[["amount", "units"]].agg(statistic).round(2)}])
+
+
+WRITERS = {
+    "a.csv": lambda frame, path: frame.to_csv(path, index=False),
+    "b.csv": lambda frame, path: frame.to_csv(path, index=False, sep=";", decimal=","),
+    "c.xlsx": lambda frame, path: frame.to_excel(path, index=False),
+    "d.parquet": lambda frame, path: frame.to_parquet(path, index=False),
+    "e.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+}
+LAYOUTS = {
+    "a year": lambda data: [data, summary(data, "Total 2025")],
+    "French": lambda data: [data, summary(data, "Total général")],
+    "Japanese": lambda data: [data, summary(data, "合計")],
+    "no label": lambda data: [data, summary(data, None)],
+    "one column": lambda data: [data, summary(data, "Razem").drop(columns="units")],
+    "first": lambda data: [summary(data, "All shops"), data],
+    "both ends": lambda data: [summary(data, "Yhteensä"), data, summary(data, "Yhteensä")],
+    "sorted in": lambda data: [data[:11], summary(data, "World"), data[11:]],
+    "mean and deviation": lambda data: [data, summary(data, "Mean", "mean"), summary(data, "SD", "std")],
+    "sum and mean": lambda data: [data, summary(data, "Suma"), summary(data, "Media", "mean")],
+}
+
+
+@pytest.mark.parametrize(
+    ("layout", "name"),
+    [(layout, "a.csv") for layout in LAYOUTS] + [(layout, name) for layout in ("French", "first") for name in WRITERS],
+)
+def test_summaries_are_left_out_whatever_their_label_and_place(load, tmp_path, layout, name):
+    data = sales(30)
+    WRITERS[name](pd.concat(LAYOUTS[layout](data)), tmp_path / name)
+    table = load(tmp_path / name)
+    assert table.frame.to_dict("list") == data.to_dict("list")
+    assert "left out" in table.notes[0]
+    assert len(load(tmp_path / name, footer=0).frame) > 30
+
+
+def test_a_total_above_thousands_of_rows(load):
+    data = sales(6_000)
+    table = load(pd.concat([summary(data, "Total"), data]).to_csv(index=False))
+    assert table.frame["amount"].tolist() == data["amount"].tolist()
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        lambda data: [data, *(summary(data, name, name) for name in ("min", "max", "mean"))],
+        lambda data: [data, *(summary(data, name, name) for name in ("sum", "median"))],
+        lambda data: [part for rows in (data[:9], data[9:20], data[20:]) for part in (rows, summary(rows, "小計"))],
+        lambda data: [data, summary(data[:9], "Total")],
+    ],
+    ids=["extremes", "median", "subtotals with no known word", "a total of other rows"],
+)
+@pytest.mark.parametrize("count", [30, 3_000])
+def test_doubtful_summaries_are_asked_about(load, layout, count):
+    with pytest.raises(InputError, match=r"looks like a total.*data\.footer"):
+        load(pd.concat(layout(sales(count))).to_csv(index=False))
+
+
+def test_ordinary_tables_keep_every_row(load):
+    random = np.random.default_rng(0)
+    for count in random.integers(3, 200, 15):
+        frame = pd.DataFrame(
+            {
+                "position": range(1, count + 1),
+                "skewed": random.lognormal(3, 2, count).round(),
+                "change": random.integers(-9, 10, count).astype("float32") / np.float32(10),
+                "doubling": 2.0 ** np.arange(count).clip(max=9),
+                "flag": random.integers(0, 2, count),
+            }
+        )
+        assert len(load(frame.to_csv(index=False)).frame) == count
 
 
 def test_small_numbers_that_add_up_by_chance_make_no_subtotal(load):

@@ -93,6 +93,15 @@ MANY_ROWS = "a,b\n" + "1,x\n" * 300
         ("", {}, ["is empty"]),
         ("a,b\n", {}, ["no data rows"]),
         ("1.5,2\n3,4\n", {}, ["line 1", "data.header"]),
+        ("Ann,rent,north,4,4,yes\nBo,own,south,3,5,no\n", {}, ["no header", "line 1"]),
+        ("Ann;rent;2026-01-31\nBo;rent;2026-02-01\nCy;rent;2026-02-02\n", {}, ["no header"]),
+        ("Ann,rent,1.5\nBo,own,2\n", {"target": "risk"}, ["no header"]),
+        ('a\tb\n1\t"Best ever\n2\tfine\n3\t15"\n4\tgood\n', {}, ["line 2", "quotation mark"]),
+        ('a,b,c\n1,x,2\n2,"Best,3\r\n\n3,15",4\n', {}, ["line 3", "quotation mark"]),
+        ('a;b;c\n1;";2\n2;";3\nSource: ditto marks\n', {}, ["line 2", "quotation mark"]),
+        ("Umsatz;Monat\n76.630;03.2025\n950;04.2025\n", {}, ["'76.630'", "data.decimal"]),
+        ("Umsatz;Monat\n76.630;2025.11\n950;2025.12\n", {}, ["'76.630'", "data.decimal"]),
+        ("Umsatz;Version\n" + "76.630;2.1\n" * 9, {}, ["'76.630'", "data.decimal"]),
         ("a,b,a\n1,2,3\n", {}, ["2 columns named 'a'"]),
         ("a,,c\n1,2,3\n", {}, ["Column 2", "no name"]),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", {}, ["line 3", "2 cells"]),
@@ -190,6 +199,40 @@ def test_a_decimal_mark_taken_from_another_column_is_noted(load):
     table = load("a;b\n1.234;0,5\n")
     assert table.frame["a"].tolist() == [1234]
     assert "'1.234'" in table.notes[0]
+
+
+def test_a_period_has_no_say_in_the_decimal_mark(load):
+    text = "Umsatz;Monat;Quote\n76.630;03.2025;0,5\n950;04.2025;1,5\n"
+    assert load(text, wanted=Wanted(["Umsatz"], everything=False)).frame["Umsatz"].tolist() == [76630, 950]
+
+
+def test_a_decimal_point_among_semicolons_is_noted(load):
+    table = load("a;b\n1.234;0.5\n")
+    assert (table.frame["a"][0], "'1.234'" in table.notes[0]) == (1.234, True)
+
+
+@pytest.mark.parametrize("cell", ["Dear all\nthanks, bye", "12 Main St,\nSpringfield", "one\ntwo\nthree"])
+def test_a_quoted_cell_may_have_several_lines(load, cell):
+    assert load(f'a,b\n1,"{cell}"\n2,x\n').frame["b"].tolist() == [cell, "x"]
+
+
+def test_a_year_may_be_a_column_name(load):
+    assert list(load("name,region,2020\nAnn,east,4\nBo,west,5\n").frame) == ["name", "region", "2020"]
+
+
+@pytest.mark.parametrize(
+    ("tail", "kept"),
+    [
+        ("New York,,", ["New York"]),
+        ("Salt Lake City,,\nSource: the census,,", ["Salt Lake City"]),
+        ("New York,,\nAll figures are provisional", ["New York"]),
+        (",,\nProvisional figures,,\nPage 1,,", []),
+        ("These figures were exported on Monday,,", []),
+        ("Provisional figures", []),
+    ],
+)
+def test_a_lone_phrase_is_data_unless_it_reads_as_a_remark(load, tail, kept):
+    assert load(f"city,a,b\nBoston,1,2\nAustin,5,9\n{tail}\n").frame["city"].tolist() == ["Boston", "Austin", *kept]
 
 
 def test_spaces_around_levels_are_removed_and_noted(load):
