@@ -27,7 +27,7 @@ _SUSPECT, _CERTAIN = 1e-4, 1e-6  # below the first chance we ask; below the seco
 _HINT = 1e-2  # the worth of a telling word or an empty cell, and the price of each further row in a block
 _LABEL_COLUMNS, _BLOCK_ROWS = 3, 8
 _SURVEYED_ROWS = 5_000
-_CELL_BUDGET = 3_000_000
+_CELL_BUDGET = 1_000_000
 
 
 def without_totals(sheet: Sheet, rows: Ints, mark: str, footer: int | None) -> Ints:
@@ -62,7 +62,7 @@ def _numeric_columns(sheet: Sheet, rows: Ints, mark: str) -> list[Floats]:
     ends = np.concatenate([rows[:_BLOCK_ROWS], rows[-_BLOCK_ROWS:]])
     empty = np.isnan([loose_values(column.take(ends), mark) for column in sheet.columns]).sum(axis=1)
     chosen = [position for position in np.argsort(empty, kind="stable") if empty[position] < len(ends)]
-    return [loose_values(sheet.columns[position], mark) for position in chosen[: max(_CELL_BUDGET // len(rows), 3)]]
+    return [loose_values(sheet.columns[position], mark) for position in chosen[: max(_CELL_BUDGET // len(rows), 2)]]
 
 
 def _summaries(sheet: Sheet, rows: Ints, columns: list[Floats]) -> tuple[list[int], bool]:
