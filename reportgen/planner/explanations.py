@@ -39,6 +39,7 @@ class Explanations:
         self.settings = effort.Settings(spec.shapley.method, spec.shapley.budget, spec.output.scale, spec.seed)
         self.references: dict[str, Reference] = {}
         self.planned: dict[tuple[str, ...], Deferred[Explanation]] = {}
+        self._shapley_tasks: dict[tuple[str, str, str], Task[Explained]] = {}
         self.default = self.background(DEFAULT_REFERENCE, spec.shapley.reference, ("shapley", "reference"))
 
     def background(self, name: str, selector: schema.Selector, key: Key) -> Background:
@@ -58,7 +59,10 @@ class Explanations:
     def _draw(self, rows: int, row_weights: Floats | None) -> tuple[Ints, BackgroundWeights | None]:
         """Which of the reference's rows make the background. `rows` leaves out those of weight 0."""
         spec = self.study.spec
-        size = effort.background_size(spec.shapley.background, rows, len(self.study.players), spec.shapley.budget)
+        players, budget = len(self.study.players), spec.shapley.budget
+        if row_weights is not None:
+            budget -= effort.reserve_for_weights(players)
+        size = effort.background_size(spec.shapley.background, rows, players, budget)
         if size == 1 and rows > 1:
             raise InputError(
                 "one background row gives no interval. Use 2 or more, or make that row the reference.",
@@ -92,7 +96,11 @@ class Explanations:
         key = (model, instance.name, output, background.name)
         if key in self.planned:
             return self.planned[key]
-        task = self._add_task(model, instance, background)
+        # One task explains all outputs, and planning it again for each would cost the square of their number.
+        task_key = (model, instance.name, background.name)
+        if task_key not in self._shapley_tasks:
+            self._shapley_tasks[task_key] = self._add_task(model, instance, background)
+        task = self._shapley_tasks[task_key]
 
         @cache
         def explanation() -> Explanation:
@@ -106,7 +114,8 @@ class Explanations:
 
     def _add_task(self, model: str, instance: Instance, background: Background) -> Task[Explained]:
         subject, players = self.subjects[model], self.study.players
-        chosen = effort.choose(Contrast.of(instance.frame, background.frame, players), self.settings, subject.shortcut)
+        contrast = Contrast.of(instance.frame, background.frame, players)
+        chosen = effort.choose(contrast, self.settings, subject.shortcut, weighted=background.weights is not None)
         if chosen.offer:
             cost = Cost(f"exact, {chosen.offer.route}", chosen.model_rows, chosen.offer.seconds)
         else:

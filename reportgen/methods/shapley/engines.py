@@ -20,11 +20,19 @@ def run_engine(
     """The mean of the rows' Shapley values. The rows are a sample of `reference_rows`, by default all of them."""
     rows = len(game.in_play)
     reference_rows = reference_rows or rows
+    shares = None if weights is None else weights.shares
     if effort.method == "exact":
         return estimate.from_rows(exact.solve(game), reference_rows, weights)
     if effort.method == "permutation":
-        factors = None if weights is None else estimate.ordering_variance_factors(weights)
-        walks = permutation.solve(game, effort.repeats, random, effort.balanced, variance_factors=factors)
+        walks = permutation.solve(
+            game,
+            effort.repeats,
+            random,
+            effort.balanced,
+            weights=shares,
+            variance_factors=None if weights is None else estimate.ordering_variance_factors(weights),
+            reserve=effort.reserve,
+        )
         return estimate.from_walks(walks, reference_rows, weights)
-    draws = monte_carlo.solve(game, effort.repeats, random, weights=None if weights is None else weights.shares)
+    draws = monte_carlo.solve(game, effort.repeats, random, weights=shares)
     return estimate.from_draws(draws, rows, reference_rows, weights)

@@ -85,37 +85,42 @@ def from_walks(walks: Walks, reference_rows: int, weights: BackgroundWeights | N
     """Two-stage sampling (Cochran, Sampling Techniques, chapter 10): rows, then orderings within each.
 
     The spread of the rows' means already holds 1 − B/N of the orderings' variance, so B/N of it is added.
-    With weights, `walks` must have been made with `ordering_variance_factors`.
+    With weights that is π of each row's, which `walks` must hold: see `ordering_variance_factors`.
     """
     background = len(walks.row_means)
     between = from_rows(walks.row_means, reference_rows, weights)
-    within = walks.within / (walks.draws * background)
+    row_variances = walks.row_deviations**2 / walks.draws[:, None, None]
     if weights is None:
-        added = background / reference_rows * within
-        ordering_variance = _variances(within)
-        row_errors = walks.row_deviations
+        added = background / reference_rows * walks.covariance
+        ordering_variance = _variances(walks.covariance)
     else:
-        added = within
-        weighted_deviations = walks.row_deviations * weights.shares[:, None, None]
-        ordering_variance = np.maximum((weighted_deviations**2).sum(axis=0) / walks.draws, _variances(within))
-        row_errors = weighted_deviations * np.sqrt(weights.inclusion)[:, None, None]
+        added = walks.covariance
+        ordering_variance = np.maximum(
+            (row_variances * weights.shares[:, None, None] ** 2).sum(axis=0), _variances(added)
+        )
     estimate = replace(between, covariance=between.covariance + added, ordering_variance=ordering_variance)
     if weights is None and background < reference_rows:
         return estimate
 
     # Welch and Satterthwaite's count, since the orderings matter far more at some rows than at others.
-    degrees = np.minimum(_carrying_rows(row_errors), background) * (walks.draws - 1)
+    if weights is None:
+        degrees = np.minimum(_carrying_rows(walks.row_deviations), background) * (walks.draws[0] - 1)
+    else:
+        added_by_row = row_variances * ordering_variance_factors(weights)[:, None, None]
+        degrees = _pooled_degrees(added_by_row, walks.draws[:, None, None].astype(float) - 1)
     if background < reference_rows:
         # A few heavy rows may carry more variance in their orderings than the draw of the others does.
-        degrees = _pooled_degrees(between.error**2, between.degrees_of_freedom, _variances(added), degrees)
+        degrees = _pooled_degrees(
+            np.stack([between.error**2, _variances(added)]), np.stack([between.degrees_of_freedom, degrees])
+        )
     is_material = np.sqrt(ordering_variance) > _NEGLIGIBLE_ERROR * np.abs(estimate.values)
     fragile = between.fragile | ((degrees < MIN_CARRYING_ROWS) & is_material)
     return replace(estimate, degrees_of_freedom=degrees, fragile=fragile)
 
 
 def ordering_variance_factors(weights: BackgroundWeights) -> Floats:
-    """B π a² for each row, with a its share and π its inclusion: what its orderings add to the mean's variance."""
-    return len(weights.shares) * weights.inclusion * weights.shares**2
+    """π a² for each row, with a its share and π its inclusion: what its orderings add to the mean's variance."""
+    return weights.inclusion * weights.shares**2
 
 
 def from_draws(
@@ -174,12 +179,12 @@ def _between_rows(
     return np.clip(between, -bound, bound), sums
 
 
-def _pooled_degrees(first: Floats, first_degrees: Floats, second: Floats, second_degrees: Floats) -> Floats:
-    """Satterthwaite's degrees of freedom for the sum of two variances: (V₁ + V₂)² / (V₁² / d₁ + V₂² / d₂)."""
-    total = first + second
-    share = np.divide(first, total, out=np.ones_like(total), where=total > 0)
-    degrees: Floats = 1 / (share**2 / first_degrees + (1 - share) ** 2 / second_degrees)
-    return degrees
+def _pooled_degrees(variances: Floats, degrees: Floats) -> Floats:
+    """Satterthwaite's degrees of freedom for a sum of variances over the first axis: (ΣV)² / Σ (V² / d)."""
+    total = variances.sum(axis=0)
+    shares = np.divide(variances, total, out=np.full_like(variances, 1 / len(variances)), where=total > 0)
+    pooled: Floats = 1 / (shares**2 / degrees).sum(axis=0)
+    return pooled
 
 
 def _variances(covariance: Floats) -> Floats:

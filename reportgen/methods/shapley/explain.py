@@ -83,7 +83,7 @@ def explain(
     """Explains every output. With weights, `reference_rows` counts only the rows whose weight is above 0."""
     model = subject.model
     contrast = Contrast.of(instance, background, players)
-    effort = choose(contrast, settings, subject.shortcut)
+    effort = choose(contrast, settings, subject.shortcut, weighted=weights is not None)
     responses = None
     if effort.offer:
         responses = np.concatenate([model.predict(contrast.rows.iloc[:1]), subject.predict_background(background)])
@@ -95,7 +95,7 @@ def explain(
     return Explained(
         method=solution.effort.method,
         route=solution.route,
-        effort=_describe(solution.effort),
+        effort=_describe(solution.effort, weighted=weights is not None),
         exact=solution.effort.method == "exact" and len(background) == reference_rows,
         model_rows=game.model_rows,
         clipped=solution.clipped,
@@ -117,6 +117,8 @@ def solve(
     reference_rows: int,
     settings: Settings,
     weights: BackgroundWeights | None = None,
+    *,
+    needs_intervals: bool = True,
 ) -> Solution:
     """Takes the shortcut's offer if its values add up to the model's own predictions, and else calls the model."""
     route = "model calls, columns transformed once" if game.predict_hybrids else "model calls"
@@ -125,7 +127,7 @@ def solve(
         if _adds_up(offered.values, game, model.precision):
             estimate = from_rows(offered.values, reference_rows, weights)
             return Solution(estimate, effort, effort.offer.route, offered.clipped or game.clipped)
-        effort = choose_engine(game.in_play, settings)
+        effort = choose_engine(game.in_play, settings, weighted=weights is not None and needs_intervals)
         route = "model calls, as the shortcut differed from the model"
         game.predict_hybrids = None
 
@@ -135,12 +137,12 @@ def solve(
     return Solution(estimate, effort, route, game.clipped)
 
 
-def _describe(effort: Effort) -> str:
+def _describe(effort: Effort, weighted: bool) -> str:
     if effort.method == "exact":
         return "every coalition"
     if effort.method == "monte-carlo":
         return f"{counted(effort.repeats, 'draw')} a feature"
-    pairs = f"{counted(effort.repeats, 'ordering pair')} a row"
+    pairs = "ordering pairs by each row's weight" if weighted else f"{counted(effort.repeats, 'ordering pair')} a row"
     return f"{pairs}, balanced" if effort.balanced else pairs
 
 

@@ -4,6 +4,7 @@ A walk adds the players one by one, and credits each with the change in worth. P
 antithetic sampling (Mitchell et al., "Sampling permutations for Shapley value estimation", 2022).
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,10 +23,10 @@ _MAX_BALANCING_GAIN = 4
 class Walks:
     """A draw is one pair of walks, or the mean of a block of them."""
 
-    draws: int  # independent ones, at each row
+    draws: Ints  # independent ones, by row
     row_means: Floats  # rows × players × outputs
     row_deviations: Floats  # the standard deviation of one draw's values, in the same shape
-    within: Floats  # the covariance of one draw's values within a row, averaged over rows: outputs × players × players
+    covariance: Floats  # that the orderings give the mean over rows: outputs × players × players
 
 
 def pair_cost(in_play: Bools) -> int:
@@ -47,49 +48,88 @@ def solve(
     random: np.random.Generator,
     balanced: bool = False,
     *,
+    weights: Floats | None = None,
     variance_factors: Floats | None = None,
+    reserve: int = 0,
 ) -> Walks:
-    """`variance_factors`, one for each row, multiply the rows' covariances before they are averaged into `within`."""
-    row_count, players = game.in_play.shape
-    outputs = len(game.full)
-    pairs_per_draw = orderings.BLOCK if balanced else 1
-    draws = pairs // pairs_per_draw
-    importance = _importance(game, random) if balanced else None
+    """Walks `pairs` pairs at each row.
 
-    def scaled(values: Floats, rows: Ints) -> Floats:
-        if variance_factors is None:
-            return values
-        return values * np.sqrt(variance_factors[rows]).reshape(-1, *[1] * (values.ndim - 1))
+    With `weights`, the same cost and `reserve` further coalitions are shared among the rows by weight.
+    `Walks.covariance` is then the sum over rows of `variance_factors` times the covariance of the row's mean.
+    """
+    row_count, players = game.in_play.shape
+    pairs_per_draw = orderings.BLOCK if balanced else 1
+    even_draws = pairs // pairs_per_draw
+    if weights is None:
+        draws, scales = np.full(row_count, even_draws), np.ones(row_count)
+    else:
+        draws = _draws_by_weight(game.in_play, weights, even_draws, pairs_per_draw, reserve)
+        factors = weights**2 if variance_factors is None else variance_factors
+        scales = np.sqrt(factors / (draws * (draws - 1)))
+    counts, scales = draws[:, None, None], scales[:, None, None]
 
     # Sums are taken around each row's first draw, which keeps the covariance free of cancellation.
-    first_draws = np.zeros((row_count, players, outputs))
+    first_draws = np.zeros((row_count, players, len(game.full)))
     sums, squares = np.zeros_like(first_draws), np.zeros_like(first_draws)
-    products = np.zeros((outputs, players, players))
-    unbalanced_variance = np.zeros((players, outputs))  # that a block of independent pairs would have
-    step = max(1, _pairs_at_once(game) // pairs_per_draw)
-    for start in range(0, row_count * draws, step):
-        rows, draw_numbers = np.divmod(np.arange(start, min(start + step, row_count * draws)), draws)
-        if importance is None:
-            values, _ = _walk(game, rows, random.random((len(rows), players)))
-        else:
-            arrivals = orderings.balanced(importance[rows], random).reshape(-1, players)
-            by_pair, _ = _walk(game, np.repeat(rows, pairs_per_draw), arrivals)
-            by_block = by_pair.reshape(len(rows), pairs_per_draw, players, outputs)
-            values = by_block.mean(axis=1)
-            unbalanced_variance += scaled(by_block, rows).var(axis=1).sum(axis=0) / (pairs_per_draw * row_count * draws)
-        first_draws[rows[draw_numbers == 0]] = values[draw_numbers == 0]
+    products = np.zeros((len(game.full), players, players))
+    unbalanced = np.zeros(first_draws.shape[1:])  # the variance that blocks of independent pairs would have
+    for rows, is_first, by_pair in _draw_batches(game, draws, balanced, random):
+        values = by_pair.mean(axis=1)
+        if balanced and weights is None:
+            unbalanced += by_pair.var(axis=1).sum(axis=0) / (pairs_per_draw * row_count * even_draws)
+        elif balanced:
+            block_variances = by_pair.var(axis=1) / pairs_per_draw
+            unbalanced += (block_variances * scales[rows] ** 2 * (1 - 1 / counts[rows])).sum(axis=0)
+        first_draws[rows[is_first]] = values[is_first]
         values -= first_draws[rows]
         row_starts = np.flatnonzero(np.diff(rows, prepend=-1))
         sums[rows[row_starts]] += np.add.reduceat(values, row_starts)
         squares[rows[row_starts]] += np.add.reduceat(values**2, row_starts)
-        products += gram(scaled(values, rows))
+        products += gram(values * scales[rows])
 
-    within = (products - gram(scaled(sums, np.arange(row_count))) / draws) / ((draws - 1) * row_count)
-    diagonal = np.arange(players)
-    floor = unbalanced_variance.T / _MAX_BALANCING_GAIN
-    within[:, diagonal, diagonal] = np.maximum(within[:, diagonal, diagonal], floor)
-    deviations = np.sqrt(np.maximum(squares - sums**2 / draws, 0) / (draws - 1))
-    return Walks(draws, first_draws + sums / draws, deviations, within)
+    floor = unbalanced / _MAX_BALANCING_GAIN
+    if weights is None:
+        within_a_row = (products - gram(sums) / even_draws) / ((even_draws - 1) * row_count)
+        covariance = _with_variances_at_least(within_a_row, floor) / (even_draws * row_count)
+    else:
+        covariance = _with_variances_at_least(products - gram(sums * scales / np.sqrt(counts)), floor)
+    deviations = np.sqrt(np.maximum(squares - sums**2 / counts, 0) / (counts - 1))
+    return Walks(draws, first_draws + sums / counts, deviations, covariance)
+
+
+def _draws_by_weight(in_play: Bools, weights: Floats, even_draws: int, pairs_per_draw: int, reserve: int) -> Ints:
+    """For each row the fewest draws, and a share of the remaining cost in proportion to its weight."""
+    spare = (even_draws - MIN_PAIRS) * pairs_per_draw * pair_cost(in_play) + reserve
+    draw_costs = 2 * pairs_per_draw * np.maximum(in_play.sum(axis=1) - 1, 1)
+    further: Ints = np.floor(spare * weights / (weights @ draw_costs)).astype(np.intp)
+    return MIN_PAIRS + further
+
+
+def _draw_batches(
+    game: ValueFunction, draws: Ints, balanced: bool, random: np.random.Generator
+) -> Iterator[tuple[Ints, Bools, Floats]]:
+    """For n draws at a time: their rows, which are a row's first, and n × pairs in a draw × players × outputs."""
+    players = game.in_play.shape[1]
+    pairs_per_draw = orderings.BLOCK if balanced else 1
+    importance = _importance(game, random) if balanced else None
+    first_numbers, total = np.cumsum(draws) - draws, int(draws.sum())
+    step = max(1, _pairs_at_once(game) // pairs_per_draw)
+    for start in range(0, total, step):
+        numbers = np.arange(start, min(start + step, total))
+        rows = np.searchsorted(first_numbers, numbers, side="right") - 1
+        if importance is None:
+            arrivals = random.random((len(rows), players))
+        else:
+            arrivals = orderings.balanced(importance[rows], random).reshape(-1, players)
+        by_pair, _ = _walk(game, np.repeat(rows, pairs_per_draw), arrivals)
+        yield rows, numbers == first_numbers[rows], by_pair.reshape(len(rows), pairs_per_draw, players, -1)
+
+
+def _with_variances_at_least(covariance: Floats, floor: Floats) -> Floats:
+    """Raises the diagonals of outputs × players × players, in place, to `floor`, which is players × outputs."""
+    diagonal = np.arange(len(floor))
+    covariance[:, diagonal, diagonal] = np.maximum(covariance[:, diagonal, diagonal], floor.T)
+    return covariance
 
 
 def gram(values: Floats) -> Floats:

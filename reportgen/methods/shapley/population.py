@@ -39,7 +39,7 @@ def explain_rows(
         contrast = Contrast.of(rows.iloc[[row]], pool.iloc[drawn], players)
         game = subject.game(contrast, settings.scale, np.concatenate([row_responses[[row]], pool_responses[drawn]]))
         effort = choose(contrast, settings, subject.shortcut)
-        estimate = solve(model, game, effort, len(drawn), settings, drawn_weights).estimate
+        estimate = solve(model, game, effort, len(drawn), settings, drawn_weights, needs_intervals=False).estimate
         values.append(estimate.values[:, model.outputs.index(output)].tolist())
     return RowValues(values=values)
 

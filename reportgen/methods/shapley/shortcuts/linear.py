@@ -40,12 +40,17 @@ class LinearMargins:
         instance = cells[np.zeros(background.shape[0], dtype=np.intp)]  # repeated, as sparse rows do not broadcast
         # Differences first: large values, such as dates, would otherwise lose their digits.
         differences = instance - background
-        gains = []
-        for coefficients in self.terms.coefficients:
-            by_player = sparse.csr_array((coefficients, (np.arange(len(owners)), owners)), shape=(len(owners), players))
-            gain = differences @ by_player
-            gains.append(gain.toarray() if sparse.issparse(gain) else gain)
-        return _LinearGames(self.predict(background), np.stack(gains))
+        gains = differences @ self._by_margin_and_player(owners, players)
+        if sparse.issparse(gains):
+            gains = gains.toarray()
+        by_margin = gains.reshape(len(gains), self.count, players).transpose(1, 0, 2)
+        return _LinearGames(self.predict(background), by_margin)
+
+    def _by_margin_and_player(self, owners: Ints, players: int) -> Matrix:
+        """The coefficients as features × (margins · players), each in the column of its margin and its owner."""
+        margin, feature = np.indices(self.terms.coefficients.shape).reshape(2, -1)
+        cells = (feature, margin * players + owners[feature])
+        return sparse.csr_array((self.terms.coefficients.ravel(), cells), shape=(len(owners), self.count * players))
 
     def thresholds(self, features: Matrix, choices: Floats) -> None:
         return None
