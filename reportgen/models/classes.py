@@ -1,4 +1,4 @@
-"""Gives a classifier's outputs their labels, in the target's spelling."""
+"""Class labels as the target, the spec and the model each give them, in the target's spelling."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -45,7 +45,8 @@ def declared_classes(binding: Binding, count: int, own: Sequence[Any] | None, ta
     if set(recorded) == set(labels) and recorded != labels:
         order = ", ".join(recorded)
         raise InputError(f"It records its classes in the order {order}. Remove classes, or use that order.", key)
-    if target and (unknown := [text for text in target if text not in labels]):
+    unknown = [text for text in target if text not in labels]
+    if unknown:
         binding.notes.append(f"The target holds '{unknown[0]}', which is not one of its classes.")
     binding.notes.append(f"Its class labels ({', '.join(labels)}) come from the spec.")
     return labels
@@ -82,7 +83,9 @@ def explained_class(binding: Binding, target: Labels) -> tuple[Labels, int]:
     (name,) = respelled([binding.explained_class], target)
     if len(target) > 1 and name not in target:
         raise InputError(f"The target has no class '{name}'.{suggest(name, target)}", ("output", "class"))
-    return (target, target.index(name)) if len(target) == 2 else ((f"not {name}", name), 1)
+    if len(target) == 2:
+        return target, target.index(name)
+    return (f"not {name}", name), 1
 
 
 def better_order(labels: Labels, truth: pd.Series, predictions: Floats) -> Labels | None:

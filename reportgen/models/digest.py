@@ -22,16 +22,16 @@ def verified(folder: Path, file: Path, pin: str | None, section: Key) -> str:
         if not (path.is_file() or path.is_dir()):
             beside = sorted(entry.name for entry in path.parent.iterdir()) if path.parent.is_dir() else []
             raise InputError(f"there is no file {file}, relative to the spec.{suggest(path.name, beside)}")
-        found = sha256_of(path)
+        sha256 = sha256_of(path)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {file}: {getattr(error, 'strerror', error)}.") from error
-    if pin not in (None, found):
+    if pin not in (None, sha256):
         raise PinError(
-            f"{file} has the SHA-256 {found}, not the pinned {pin}, and was not opened. "
+            f"{file} has the SHA-256 {sha256}, not the pinned {pin}, and was not opened. "
             "Get the approved file, or update the pin.",
             (*section, "sha256"),
         )
-    return found
+    return sha256
 
 
 def sha256_of(path: Path) -> str:

@@ -1,7 +1,6 @@
 """The cache key of a model, and the installed distributions that it relies on."""
 
 import hashlib
-import json
 import sys
 from collections.abc import Iterable
 from functools import cache
@@ -22,8 +21,9 @@ def digest(*facts: object) -> str:
 
 def fingerprint(opened: Opened, binding: Binding, model: Model) -> str | None:
     """`model.fingerprint` holds whatever else its format knows that the predictions depend on."""
+    cacheable = binding.settled if opened.spec.cache is None else opened.spec.cache
     # Nothing identifies an object in memory, so not even `cache: true` can make its key.
-    if opened.in_memory or not (binding.settled if opened.spec.cache is None else opened.spec.cache):
+    if opened.in_memory or not cacheable:
         return None
     dtypes = [binding.table.frame[column].dtype for column in model.columns]
     return digest(
@@ -38,17 +38,21 @@ def fingerprint(opened: Opened, binding: Binding, model: Model) -> str | None:
 
 
 def packages(modules: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted({found.name for module in modules if (found := _distribution(module))}))
+    distributions = [_distribution(module) for module in modules]
+    return tuple(sorted({distribution.name for distribution in distributions if distribution is not None}))
 
 
 def is_released(module: str) -> bool:
     """Whether a version number says what the module's code is."""
     if module in sys.stdlib_module_names:
         return True
-    found = _distribution(module)
-    if found is None or found.read_text("RECORD") is None:
+    distribution = _distribution(module)
+    if distribution is None or distribution.read_text("RECORD") is None:
         return False
-    return not json.loads(found.read_text("direct_url.json") or "{}").get("dir_info", {}).get("editable")
+    # An installer writes direct_url.json for a folder, a repository or an archive (PEP 610), whose code can
+    # change under one version. A conda package is a release, and keeps the file from its own build.
+    from_conda = (distribution.read_text("INSTALLER") or "").strip() == "conda"
+    return from_conda or distribution.read_text("direct_url.json") is None
 
 
 def _distribution(module: str) -> metadata.Distribution | None:
@@ -61,7 +65,7 @@ def _distribution(module: str) -> metadata.Distribution | None:
 def _installed(names: Iterable[str], file: str) -> metadata.Distribution | None:
     """The first of these distributions that lies where the module was imported from."""
     for name in names:
-        for found in metadata.distributions(name=name):
-            if Path(str(found.locate_file(""))) in Path(file).parents[:2]:
-                return found
+        for distribution in metadata.distributions(name=name):
+            if Path(str(distribution.locate_file(""))) in Path(file).parents[:2]:
+                return distribution
     return None

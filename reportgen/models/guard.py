@@ -17,6 +17,7 @@ from reportgen.models.quiet import quiet
 T = TypeVar("T")
 FAILURES = (Exception, SystemExit)  # a model that calls sys.exit has failed too
 ROUNDING = 1e-6  # how far float32 arithmetic may carry a probability past 0 or 1
+LARGEST = 1e100  # of a prediction, so that sums of squares stay far from overflow
 _SHOWN_VALUES = 80
 
 
@@ -51,7 +52,8 @@ def as_matrix(raw: Any, rows: int, width: int | None = None) -> Floats:
     if raw is None:
         raise BadOutput("returned nothing")
     if isinstance(raw, pd.Series | pd.DataFrame):
-        if not raw.index.equals(in_order := pd.RangeIndex(rows)) and set(raw.index) == set(in_order):
+        in_order = pd.RangeIndex(rows)
+        if not raw.index.equals(in_order) and set(raw.index) == set(in_order):
             raw = raw.sort_index()  # it sorted or grouped the rows, and the index says how
         raw = raw.to_numpy(na_value=np.nan) if raw.isna().any(axis=None) else raw.to_numpy()
     cells = np.asarray(raw)
@@ -69,13 +71,20 @@ def as_matrix(raw: Any, rows: int, width: int | None = None) -> Floats:
 
 
 def checked(values: Floats, probabilities: bool) -> Floats:
+    """The values, if all can be explained; probabilities are clipped where rounding took them past 0 or 1."""
     low, high = values.min(), values.max()
     if not (np.isfinite(low) and np.isfinite(high)):
         row, column = np.argwhere(~np.isfinite(values))[0]
         raise BadOutput(f"returned {'NaN' if np.isnan(values[row, column]) else 'infinity'}", int(row))
+    if max(-low, high) > LARGEST:
+        row, column = np.argwhere(np.abs(values) > LARGEST)[0]
+        raise BadOutput(
+            f"returned {values[row, column]:.3g}, which is too large to explain (over {LARGEST:.0e})", int(row)
+        )
     if probabilities and (low < 0 or high > 1):
-        row, column = np.unravel_index(np.argmax(values) if high - 1 >= -low else np.argmin(values), values.shape)
-        if max(-low, high - 1) > ROUNDING:
+        excess = np.maximum(-values, values - 1).max(axis=1)
+        row = np.argmax(excess)
+        if excess[row] > ROUNDING:
             shown = ", ".join(f"{value:.7g}" for value in values[row])
             raise BadOutput(f"returned probabilities outside 0 to 1 ({shown})", int(row))
         return np.clip(values, 0, 1)
@@ -103,7 +112,9 @@ def _narrow(
     if isinstance(error, BadOutput) and error.row is not None:
         return rows.iloc[[error.row]], error
     middle = len(rows) // 2
-    for half in (rows.iloc[:middle], rows.iloc[middle:]) if middle else ():
+    if middle == 0:
+        return rows, error
+    for half in (rows.iloc[:middle], rows.iloc[middle:]):
         try:
             run(half)
         except FAILURES as again:
@@ -118,8 +129,10 @@ def _values(rows: pd.DataFrame) -> str:
 
 
 def _advice(row: pd.DataFrame, failure: BaseException) -> str:
-    if ".str accessor" in str(failure) and len(dates := row.select_dtypes("datetime").columns):
+    dates = row.select_dtypes("datetime").columns
+    if ".str accessor" in str(failure) and len(dates):
         return f" If it takes '{dates[0]}' as text, set features.{dates[0]}.type to categorical."
-    if gaps := [str(name) for name in row.columns[row.isna().any()]]:
-        return f" If it cannot take a missing {' or '.join(gaps[:5])}, fill the gaps or leave those rows out."
+    missing = [str(name) for name in row.columns[row.isna().any()]]
+    if missing:
+        return f" If it cannot take a missing {' or '.join(missing[:5])}, fill the gaps or leave those rows out."
     return " Explanations mix values from several rows, so a model must predict for any such mix."

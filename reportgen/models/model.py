@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,10 @@ from reportgen.data.table import with_columns
 from reportgen.models.guard import FAILURES, as_matrix, checked, guarded
 from reportgen.models.quiet import quiet
 from reportgen.results.records import Assumption
+
+Link = Literal["identity", "log", "logit"]
+FLOAT32 = float(np.finfo(np.float32).eps)
+FLOAT64 = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +34,7 @@ class Model:
     call: Callable[[Any], Any]
     estimator: Any = None  # the library's own object, for the shortcuts to look into
     fingerprint: str | None = None  # changes whenever predictions could; None if that cannot be promised
-    precision: float = float(np.finfo(np.float64).eps)  # of the model's arithmetic
+    precision: float = FLOAT64  # of the model's arithmetic
     notes: tuple[str, ...] = ()  # sentences for the report: rounds used, where class labels came from
     assumptions: tuple[Assumption, ...] = ()  # choices that could be wrong, for the first page
     # Why its predictions cannot be scored against the target, such as "it predicts the log of loss".
@@ -40,6 +44,8 @@ class Model:
     known_levels: Mapping[str, frozenset[str]] = field(default_factory=dict)  # by column, as `label` texts
     trained_on: Ints | None = None  # positions in the table, where known
     scores: bool = False  # a classifier whose outputs are decision scores, on no fixed scale
+    link: Link | None = None  # takes its prediction to the margin in which its terms or trees add up, where known
+    takes_offset: bool = False  # its file shows that it was trained with an offset or an exposure
 
     @property
     def probabilities(self) -> bool:
@@ -58,10 +64,14 @@ class Model:
             return True
         return False
 
-    def _predict(self, rows: pd.DataFrame) -> Floats:
+    def predict_unchecked(self, rows: pd.DataFrame) -> Floats:
+        """Rows × outputs from exactly its `columns`, with any NaN left in and any exception let through."""
         raw = self.call(self.prepare(private_copy(rows)))
         # A copy, since the model may reuse its buffer and pandas hands out read-only views.
-        return checked(as_matrix(raw, len(rows), len(self.outputs)), self.probabilities).copy()
+        return as_matrix(raw, len(rows), len(self.outputs)).copy()
+
+    def _predict(self, rows: pd.DataFrame) -> Floats:
+        return checked(self.predict_unchecked(rows), self.probabilities)
 
 
 def private_copy(rows: pd.DataFrame) -> pd.DataFrame:

@@ -13,7 +13,7 @@ _ATOMS = frozenset({str, bytes, int, float, bool, type(None)})
 
 def parts(whole: Any) -> list[Any]:
     """Every object that `whole` holds, however deep. Classes and functions are listed but not entered."""
-    found = {id(whole): whole}
+    seen = {id(whole): whole}
     waiting = [whole]
     while waiting:
         item = waiting.pop()
@@ -21,10 +21,10 @@ def parts(whole: Any) -> list[Any]:
             continue
         inside = list(item.flat) if type(item) is np.ndarray and item.dtype == object else gc.get_referents(item)
         for part in inside:
-            if type(part) not in _ATOMS and id(part) not in found:
-                found[id(part)] = part
+            if type(part) not in _ATOMS and id(part) not in seen:
+                seen[id(part)] = part
                 waiting.append(part)
-    return list(found.values())
+    return list(seen.values())
 
 
 def library_of(item: Any) -> str:
@@ -48,10 +48,12 @@ def on_one_thread(estimator: Any, shared: bool) -> Any:
 
 
 def _threaded(estimator: Any) -> list[Any]:
-    # To scikit-learn None means one thread; to the boosting libraries, every core.
-    return [
-        part
-        for part in parts(estimator)
-        if hasattr(type(part), "get_params")
-        and getattr(part, "n_jobs", 1) not in ((1,) if library_of(part) in ("xgboost", "lightgbm") else (1, None))
-    ]
+    return [part for part in parts(estimator) if hasattr(type(part), "get_params") and _uses_threads(part)]
+
+
+def _uses_threads(estimator: Any) -> bool:
+    jobs = getattr(estimator, "n_jobs", 1)
+    if jobs is None:
+        # To scikit-learn None means one thread; to the boosting libraries, every core.
+        return library_of(estimator) in ("xgboost", "lightgbm")
+    return bool(jobs != 1)

@@ -73,8 +73,9 @@ class Reopened:
     """A function that may not survive pickling, so a worker opens it again from the same, unchanged file."""
 
     def __init__(self, opener: Callable[[], Callable[[Any], Any]], path: Path | None) -> None:
-        self._opener, self._path = opener, path and path.resolve()
-        self._sha256 = path and sha256_of(path)
+        self._opener = opener
+        self._path = path.resolve() if path else None
+        self._sha256 = sha256_of(path) if path else None
         self._function: Callable[[Any], Any] | None = opener()
 
     def __getstate__(self) -> dict[str, Any]:

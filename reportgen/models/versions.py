@@ -14,11 +14,11 @@ def mismatch(package: str, saved: str | None, installed: str) -> Mismatches:
 @contextmanager
 def recording_mismatches() -> Iterator[Mismatches]:
     """scikit-learn tells the saved version only in a warning while it loads. Filled when the block ends."""
-    found: Mismatches = {}
+    mismatches: Mismatches = {}
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
-            yield found
+            yield mismatches
         finally:
             for warning in caught or ():
                 saved = getattr(warning.message, "original_sklearn_version", None)
-                found |= mismatch("scikit-learn", saved, getattr(warning.message, "current_sklearn_version", ""))
+                mismatches |= mismatch("scikit-learn", saved, getattr(warning.message, "current_sklearn_version", ""))

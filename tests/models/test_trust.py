@@ -1,7 +1,9 @@
 """What may run, what is pinned, and what may be cached."""
 
 import hashlib
+import json
 import shutil
+import sys
 
 import pytest
 from sklearn.linear_model import LinearRegression
@@ -111,3 +113,35 @@ def test_a_pickle_that_cannot_load_says_why(content, message, load, tmp_path):
     (tmp_path / "m.pkl").write_bytes(content)
     with pytest.raises(InputError, match=message):
         load(path="m.pkl")
+
+
+PRICING = "class Tariff:\n    def predict(self, rows):\n        return 2.0 * rows.age\n"
+
+
+@pytest.mark.parametrize(
+    ("installer", "origin", "cached"),
+    [
+        ("pip", None, True),
+        ("pip", {"url": "file:///pricing", "dir_info": {}}, False),
+        ("pip", {"url": "file:///pricing", "dir_info": {"editable": True}}, False),
+        ("uv", {"url": "file:///pricing.git", "vcs_info": {"vcs": "git", "commit_id": "1"}}, False),
+        ("pip", {"url": "file:///pricing-1.0-py3-none-any.whl", "archive_info": {}}, False),
+        ("conda", {"url": "file:///build/work", "dir_info": {}}, True),
+    ],
+)
+def test_only_a_released_package_is_trusted_by_its_version(installer, origin, cached, load, tmp_path, monkeypatch):
+    record = tmp_path / "site/pricing-1.0.dist-info"
+    record.mkdir(parents=True)
+    (tmp_path / "site/pricing.py").write_text(PRICING)
+    (record / "METADATA").write_text("Name: pricing\nVersion: 1.0\n")
+    (record / "RECORD").write_text("pricing.py,,\n")
+    (record / "INSTALLER").write_text(f"{installer}\n")
+    if origin:
+        (record / "direct_url.json").write_text(json.dumps(origin))
+    (tmp_path / "m.pkl").write_bytes(b"cpricing\nTariff\n)R.")
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    try:
+        model = load(path="m.pkl", target="loss")
+    finally:
+        del sys.modules["pricing"]
+    assert (model.packages, model.fingerprint is not None) == (("pricing",), cached)

@@ -1,5 +1,6 @@
 """CatBoost: native .cbm files and fitted objects."""
 
+import json
 import re
 from dataclasses import replace
 from functools import partial
@@ -7,11 +8,27 @@ from pathlib import Path
 from typing import Any
 
 from reportgen.errors import InputError, require
-from reportgen.models.assemble import Returns, assemble
+from reportgen.models.assemble import assemble
 from reportgen.models.inputs import inputs_for
-from reportgen.models.model import Model
+from reportgen.models.model import Link, Model
 from reportgen.models.opened import NUMBER, Binding, Need, Opened
+from reportgen.models.own_labels import OwnLabels, several_labels
+from reportgen.models.rounds import choose_rounds
 from reportgen.models.versions import mismatch
+
+_LINKS: dict[str, Link] = {
+    "CrossEntropy": "logit",
+    "Expectile": "identity",
+    "Huber": "identity",
+    "Logloss": "logit",
+    "MAE": "identity",
+    "MAPE": "identity",
+    "Poisson": "log",
+    "Quantile": "identity",
+    "RMSE": "identity",
+    "Tweedie": "log",
+}
+_RANKING_LOSSES = ("LambdaMart", "PairLogit", "Query", "Stochastic", "YetiRank")
 
 
 def read(path: Path, folder: Path) -> Opened:
@@ -26,25 +43,41 @@ def wrap(fitted: Any) -> Opened:
     if not fitted.is_fitted():
         raise InputError("It has not been fitted. Fit it first, or name its class under fit.")
     catboost = _library()
-    loss = str(fitted.get_all_params().get("loss_function", "")).split(":")[0]
+    loss = _loss(fitted)
     if loss in ("MultiLogloss", "MultiCrossEntropy"):
-        raise InputError("It predicts several labels for each row. Write a callable that returns one of them.")
+        raise several_labels()
     classes = list(fitted.classes_) if fitted.classes_ is not None and len(fitted.classes_) else None
-    returns: Returns = "probabilities" if classes or loss in ("Logloss", "CrossEntropy") else "values"
-    # A file loads as the base class, which unlike CatBoostRegressor would leave these on the log scale.
-    kind = "Exponent" if loss in ("Poisson", "Tweedie") else "RawFormulaVal"
-    kind = "Probability" if returns == "probabilities" else kind
-    predict = partial(catboost.CatBoost.predict, fitted, prediction_type=kind, thread_count=1)
+    is_classifier = classes is not None or link(fitted) == "logit"
+    if is_classifier:
+        prediction_type = "Probability"
+    elif link(fitted) == "log":
+        prediction_type = "Exponent"  # a file loads as the base class, which would leave these on the log scale
+    else:
+        prediction_type = "RawFormulaVal"
     description = "CatBoost model" if type(fitted) is catboost.CatBoost else type(fitted).__name__
 
     def adapt(binding: Binding) -> Model:
-        if fitted.best_iteration_ is not None:
-            binding.notes.append(f"It was trained with a validation set; its {fitted.tree_count_} rounds are used.")
+        booster = fitted
+        if binding.spec.rounds is not None:
+            booster = fitted.copy()
+        keep_rounds(booster, binding)
+        predict = partial(catboost.CatBoost.predict, booster, thread_count=1)
         wanted = needs(fitted)
-        prepare = inputs_for(binding, wanted, "float32" if set(wanted) == {NUMBER} else "frame")
-        return replace(assemble(binding, description, prepare, predict, returns, classes), estimator=fitted)
+        model = assemble(
+            binding,
+            description,
+            inputs_for(binding, wanted, "float32" if set(wanted) == {NUMBER} else "frame"),
+            partial(predict, prediction_type=prediction_type),
+            "probabilities" if is_classifier else "values",
+            classes,
+            own_labels=OwnLabels(partial(predict, prediction_type="Class")) if is_classifier else None,
+            link=link(fitted),
+            has_rounds=True,
+            off_target=off_target_reason(fitted),
+        )
+        return replace(model, estimator=booster)
 
-    saved = re.search(r"tags/v([\d.]+)", dict(fitted.get_metadata()).get("catboost_version_info", ""))
+    saved = re.search(r"tags/v([\d.]+)", " ".join(_metadata(fitted, "catboost_version_info")))
     return Opened(
         adapt,
         column_names(fitted),
@@ -52,6 +85,39 @@ def wrap(fitted: Any) -> Opened:
         modules=frozenset({"catboost"}),
         version_mismatches=mismatch("catboost", saved[1] if saved else None, catboost.__version__),
     )
+
+
+def keep_rounds(fitted: Any, binding: Binding) -> None:
+    """Cut it, in place, to the rounds that the spec asks for. CatBoost itself predicts with all that it holds."""
+    best = None if fitted.best_iteration_ is None else fitted.best_iteration_ + 1
+    used = choose_rounds(binding, total=fitted.tree_count_, best=best, default="all")
+    if used < fitted.tree_count_:
+        fitted.shrink(used)
+
+
+def link(fitted: Any) -> Link | None:
+    return _LINKS.get(_loss(fitted))
+
+
+def off_target_reason(fitted: Any) -> str | None:
+    loss = _loss(fitted)
+    if loss.startswith(_RANKING_LOSSES):
+        return "it gives scores for ranking"
+    return "it predicts on a log scale" if loss in ("Cox", "SurvivalAft") else None
+
+
+def _loss(fitted: Any) -> str:
+    """The name of its loss function; empty for a sum of models that differ in it."""
+    losses = {json.loads(text).get("loss_function", {}).get("type", "") for text in _metadata(fitted, "params")}
+    return str(losses.pop()) if len(losses) == 1 else ""
+
+
+def _metadata(fitted: Any, name: str) -> list[str]:
+    """Its own entry or, for what sum_models made, those of its parts, which have keys such as model0:params."""
+    entries = dict(fitted.get_metadata())
+    if entries.get(name):
+        return [entries[name]]
+    return [entries[key] for key in sorted(entries) if key.endswith(f":{name}") and entries[key]]
 
 
 def column_names(fitted: Any) -> tuple[str, ...] | None:

@@ -66,6 +66,10 @@ def _native(name: str, flavor: dict[str, Any], path: Path, folder: Path) -> Open
         return from_pickle.read(file, code, partial(from_skops.load, also_trusted=trusted))
     if name in ("sklearn", "statsmodels") or file.suffix == ".pkl":
         opened = from_pickle.read(file, code)
+    elif name == "xgboost":
+        # MLflow loads the class that was saved. A Booster predicts with all its rounds, a wrapper with the best.
+        is_booster = flavor.get("model_class", "Booster").endswith("Booster")
+        opened = FORMATS[name].reader().read(file, folder, usual_rounds="all" if is_booster else "best")
     else:
         opened = FORMATS[name].reader().read(file, folder)
     if name not in ("lightgbm", "statsmodels"):  # the others record their version in the file itself

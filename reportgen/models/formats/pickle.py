@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from reportgen.errors import InputError
 from reportgen.models.formats.table import open_object
+from reportgen.models.formats.xgboost.versions import check_serialized
 from reportgen.models.guard import blamed
 from reportgen.models.model import Model
 from reportgen.models.opened import Binding, Opened
@@ -15,12 +17,15 @@ from reportgen.models.versions import recording_mismatches
 
 
 def read(path: Path, folder: Path, load: Callable[[Path], Any] | None = None) -> Opened:
+    load = load or _load
     scope = Scope(folder, path.parent)
     fix = "Check that it is a pickle or joblib file, and install the library versions that saved it."
     with blamed(f"{path.name} could not be loaded", fix), scope.entered():
         with recording_mismatches() as mismatches:
-            fitted = (load or _load)(path)
+            fitted = load(path)
         opened = open_object(fitted, shared=False)
+        if "xgboost" in opened.modules:
+            mismatches |= check_serialized(partial(load, path))
     opened = replace(opened, version_mismatches={**mismatches, **opened.version_mismatches})
     if not scope.modules:
         return opened

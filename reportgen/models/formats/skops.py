@@ -2,45 +2,81 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from reportgen.errors import InputError, require
 from reportgen.models.formats.table import open_object
+from reportgen.models.formats.xgboost.versions import check_serialized
 from reportgen.models.opened import Opened
 from reportgen.models.versions import recording_mismatches
 
 # Beyond what skops itself trusts: plain containers, and the inner parts of stock estimators.
+# The function inside a partial is listed by skops, and so is checked, on its own.
 KNOWN_TYPES = frozenset(
     {
         "builtins.object",
         "collections.OrderedDict",
         "collections.defaultdict",
+        "functools.partial",
         "lightgbm.basic.Booster",
         "lightgbm.sklearn.LGBMClassifier",
         "lightgbm.sklearn.LGBMRegressor",
         "numpy.dtype",
+        "numpy.mean",
         "numpy.number",
+        "scipy._external.array_api_compat.numpy._aliases.asarray",
+        "scipy._lib.array_api_compat.numpy._aliases.asarray",
+        "scipy.interpolate._bsplines.BSpline",
+        "sklearn._loss.loss.HalfTweedieLoss",
+        "sklearn._loss.loss.HalfTweedieLossIdentity",
         "sklearn.calibration._CalibratedClassifier",
         "sklearn.calibration._SigmoidCalibration",
         "sklearn.calibration._TemperatureScaling",
+        "sklearn.cluster._bisect_k_means._BisectingTree",
+        "sklearn.cluster._kmeans._kmeans_single_lloyd",
         "sklearn.compose._column_transformer._RemainderColsList",
         "sklearn.compose._column_transformer.make_column_selector",
         "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+        "sklearn.gaussian_process._gpc._BinaryGaussianProcessClassifierLaplace",
+        "sklearn.gaussian_process.kernels.ConstantKernel",
+        "sklearn.gaussian_process.kernels.DotProduct",
+        "sklearn.gaussian_process.kernels.ExpSineSquared",
+        "sklearn.gaussian_process.kernels.Exponentiation",
+        "sklearn.gaussian_process.kernels.Matern",
+        "sklearn.gaussian_process.kernels.Product",
+        "sklearn.gaussian_process.kernels.RBF",
+        "sklearn.gaussian_process.kernels.RationalQuadratic",
+        "sklearn.gaussian_process.kernels.Sum",
+        "sklearn.gaussian_process.kernels.WhiteKernel",
+        "sklearn.metrics._dist_metrics.ChebyshevDistance64",
         "sklearn.metrics._dist_metrics.EuclideanDistance64",
         "sklearn.metrics._dist_metrics.ManhattanDistance64",
+        "sklearn.metrics._dist_metrics.MinkowskiDistance64",
+        "sklearn.metrics._scorer._CurveScorer",
         "sklearn.metrics._scorer._PassthroughScorer",
         "sklearn.metrics._scorer._Scorer",
+        "sklearn.model_selection._split.GroupKFold",
         "sklearn.model_selection._split.KFold",
+        "sklearn.model_selection._split.ShuffleSplit",
         "sklearn.model_selection._split.StratifiedKFold",
+        "sklearn.model_selection._split.StratifiedShuffleSplit",
+        "sklearn.model_selection._split.TimeSeriesSplit",
+        "sklearn.multiclass._ConstantPredictor",
         "sklearn.neighbors._ball_tree.BallTree",
         "sklearn.neighbors._kd_tree.KDTree",
         "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
         "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
         "sklearn.tree._tree.Tree",
         "sklearn.utils._bunch.Bunch",
+        "sklearn.utils._metadata_requests.MetadataRequest",
+        "sklearn.utils._metadata_requests.MethodMetadataRequest",
+        "sklearn.utils.validation.check_array",
         "xgboost.core.Booster",
         "xgboost.sklearn.XGBClassifier",
+        "xgboost.sklearn.XGBRFClassifier",
+        "xgboost.sklearn.XGBRFRegressor",
         "xgboost.sklearn.XGBRegressor",
     }
 )
@@ -57,14 +93,18 @@ _FUNCTION_ENDINGS = ("_score", "_error", "_loss", ".f_classif", ".f_regression",
 def read(path: Path, folder: Path) -> Opened:
     with recording_mismatches() as mismatches:
         fitted = load(path)
-    return replace(open_object(fitted, shared=False), version_mismatches=mismatches)
+    opened = open_object(fitted, shared=False)
+    if "xgboost" in opened.modules:
+        mismatches |= check_serialized(partial(load, path))
+    return replace(opened, version_mismatches=mismatches)
 
 
 def load(path: Path, also_trusted: Collection[str] = ()) -> Any:
     skops = require("skops.io", "skops", "A .skops file")
     content = path.read_bytes()
     types = skops.get_untrusted_types(data=content)
-    if unknown := [name for name in types if not _is_known(name) and name not in also_trusted]:
+    unknown = [name for name in types if not _is_known(name) and name not in also_trusted]
+    if unknown:
         raise InputError(
             f"{path.name} holds types that are not known to be safe: {', '.join(unknown)}. If you trust its "
             "source, load it with skops in a callable."

@@ -34,6 +34,7 @@ FORMATS = {
     "onnx": Format("onnx.load", (".onnx",), library="onnxruntime"),
     "mlflow": Format("mlflow", runs_code=True, library="mlflow"),
     "statsmodels": Format("statsmodels.load", runs_code=True, library="statsmodels"),
+    "glum": Format("glum", runs_code=True, library="glum"),
     "sklearn": Format("sklearn.load", runs_code=True),
 }
 

@@ -9,9 +9,25 @@ from typing import Any
 from reportgen.errors import InputError, require
 from reportgen.models.assemble import Returns, assemble
 from reportgen.models.inputs import inputs_for
-from reportgen.models.model import Model
+from reportgen.models.model import Link, Model
 from reportgen.models.opened import AS_IS, NUMBER, Binding, Need, Opened
+from reportgen.models.own_labels import OwnLabels
+from reportgen.models.rounds import choose_rounds
 from reportgen.models.spelling import meaning
+
+_LINKS: dict[str, Link] = {
+    "binary": "logit",
+    "cross_entropy": "logit",
+    "fair": "identity",
+    "gamma": "log",
+    "huber": "identity",
+    "mape": "identity",
+    "poisson": "log",
+    "quantile": "identity",
+    "regression": "identity",
+    "regression_l1": "identity",
+    "tweedie": "log",
+}
 
 
 def read(path: Path, folder: Path) -> Opened:
@@ -28,23 +44,59 @@ def _from_text(text: str) -> Any:
 
 def wrap(fitted: Any) -> Opened:
     whole = _booster(fitted)
-    text = whole.model_to_string()  # up to the best iteration, as its own predict goes
-    booster = _from_text(text)
-    used, rounds = booster.current_iteration(), whole.current_iteration()
-    stopped = whole.best_iteration > 0 or re.search(r"(?m)^\[early_stopping_round: [1-9]", text)
     classes = getattr(fitted, "classes_", None)
-    returns = _returns(_field(text, "objective").split(" ")[0], is_classifier=classes is not None)
+    returns = _returns(_objective(fitted)[0], is_classifier=classes is not None)
     description = "LightGBM booster" if fitted is whole else type(fitted).__name__
 
     def adapt(binding: Binding) -> Model:
-        if stopped:
-            share = f"the first {used} of its {rounds}" if used < rounds else f"its best {used}"
-            binding.notes.append(f"It stopped early, so {share} rounds are used.")
-        prepare = inputs_for(binding, _needs(fitted, binding), "float64")
-        predict = partial(booster.predict, num_threads=1)
-        return replace(assemble(binding, description, prepare, predict, returns, classes), estimator=booster)
+        booster = _cut(whole, binding)
+        own_labels = None
+        if classes is not None:
+            own_labels = OwnLabels(partial(fitted.predict, num_iteration=booster.current_iteration(), num_threads=1))
+        model = assemble(
+            binding,
+            description,
+            inputs_for(binding, _needs(fitted, binding), "float64"),
+            partial(booster.predict, num_threads=1),
+            returns,
+            classes,
+            own_labels=own_labels,
+            link=link(fitted),
+            has_rounds=True,
+            off_target=off_target_reason(fitted),
+        )
+        return replace(model, estimator=booster)
 
     return Opened(adapt, column_names(fitted), whole.num_feature(), modules=frozenset({"lightgbm"}))
+
+
+def keep_rounds(wrapper: Any, binding: Binding) -> None:
+    """Cut a pipeline's last step, in place, to the rounds that the spec asks for."""
+    wrapper._Booster = _cut(wrapper.booster_, binding)
+
+
+def _cut(whole: Any, binding: Binding) -> Any:
+    """A copy that holds only the rounds that predict."""
+    total = whole.current_iteration()
+    best = whole.best_iteration if whole.best_iteration > 0 else None
+    if best is None and _field(whole.model_to_string(num_iteration=1), "early_stopping_round") not in ("", "0"):
+        best = total  # it was cut when it was saved
+    used = choose_rounds(binding, total=total, best=best, default="best")
+    return _from_text(whole.model_to_string(num_iteration=used))
+
+
+def _objective(fitted: Any) -> list[str]:
+    """Its name, and then its options."""
+    return _field(_booster(fitted).model_to_string(num_iteration=1), "objective").split(" ")
+
+
+def link(fitted: Any) -> Link | None:
+    name, *options = _objective(fitted)
+    return None if "sqrt" in options else _LINKS.get(name)
+
+
+def off_target_reason(fitted: Any) -> str | None:
+    return "it gives scores for ranking" if _objective(fitted)[0] in ("lambdarank", "rank_xendcg") else None
 
 
 def _returns(objective: str, is_classifier: bool) -> Returns:
@@ -60,8 +112,10 @@ def _booster(fitted: Any) -> Any:
 
 
 def _field(text: str, name: str) -> str:
-    found = re.search(rf"(?m)^(?:{name}=(.*)|\[{name}: (.*)\])$", text)
-    return (found[1] or found[2] or "") if found else ""
+    match = re.search(rf"(?m)^(?:{name}=(.*)|\[{name}: (.*)\])$", text)
+    if match is None:
+        return ""
+    return match[1] or match[2] or ""
 
 
 def column_names(fitted: Any) -> tuple[str, ...] | None:

@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from reportgen.errors import InputError, require
-from reportgen.models.assemble import FLOAT32, Returns, assemble
+from reportgen.models.assemble import Returns, assemble
+from reportgen.models.formats.onnx import conventions
 from reportgen.models.formats.onnx import graph as onnx_graph
 from reportgen.models.inputs import cast, inputs_for
-from reportgen.models.model import Model
+from reportgen.models.model import FLOAT32, Model
 from reportgen.models.opened import NUMBER, Binding, Need, Opened
+from reportgen.models.own_labels import OwnLabels
 from reportgen.models.user_code import Reopened
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
@@ -53,14 +55,17 @@ class _Input:
 
     @property
     def width(self) -> int | None:
-        return 1 if len(self.shape) == 1 else self.shape[-1] if isinstance(self.shape[-1], int) else None
+        if len(self.shape) == 1:
+            return 1
+        return self.shape[-1] if isinstance(self.shape[-1], int) else None
 
     def tensor(self, values: Any) -> Any:
         if self.dtype == "object":
             cells = np.where(pd.isna(values), "", values)  # ONNX has no missing text; converters use ""
         else:
             cells = cast(np.asarray(values), self.dtype)
-        return np.ascontiguousarray(cells.reshape(len(cells), *[-1] * (len(self.shape) > 1)))
+        shape = (len(cells),) if len(self.shape) == 1 else (len(cells), -1)
+        return np.ascontiguousarray(cells.reshape(shape))
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,7 @@ class _Predict:
 
 def _open(proto: Any) -> Opened:
     graph = proto.graph
+    conventions.refuse_other_scores(proto)
     classes = onnx_graph.class_labels(graph)
     onnx_graph.remove_zipmap(graph)
     if not any(entry.domain in ("", "ai.onnx") for entry in proto.opset_import):
@@ -98,17 +104,27 @@ def _open(proto: Any) -> Opened:
         raise InputError("It takes neither one table nor one input for each column. Wrap it in a callable.")
     outputs = session.function.get_outputs()
     predict = _Predict(session, inputs, _output(outputs))
+    label_outputs = [entry.name for entry in outputs if entry.type not in _REAL]
+    own_labels = None
+    if label_outputs:
+        own_labels = OwnLabels(
+            replace(predict, output=label_outputs[0]),
+            may_be_swapped=conventions.gives_svm_scores(graph),
+            platt_scaled=conventions.is_platt_scaled(graph),
+        )
     returns: Returns = "unknown"
-    if classes or any(entry.type not in _REAL for entry in outputs):
+    if classes or label_outputs:
         returns = "probabilities or scores"
     elif proto.producer_name == "skl2onnx" or any(node.op_type.endswith("Regressor") for node in graph.node):
         returns = "values"
     levels = onnx_graph.encoder_levels(graph, [entry.name for entry in inputs]) if by_column else {}
 
     def need(entry: _Input) -> Need:
-        if found := levels.get(entry.name):
-            return Need("level", found)
+        if levels.get(entry.name):
+            return Need("level", levels[entry.name])
         return Need("text") if entry.dtype == "object" else NUMBER
+
+    link = conventions.link(graph)
 
     def adapt(binding: Binding) -> Model:
         if by_column:
@@ -116,7 +132,17 @@ def _open(proto: Any) -> Opened:
         else:
             container = inputs[0].dtype if inputs[0].dtype in ("object", "float32") else "float64"
             prepare = inputs_for(binding, [need(inputs[0])] * len(binding.columns), container)
-        return replace(assemble(binding, "ONNX model", prepare, predict, returns, classes), precision=FLOAT32)
+        return assemble(
+            binding,
+            "ONNX model",
+            prepare,
+            predict,
+            returns,
+            classes,
+            own_labels=own_labels,
+            precision=FLOAT32,
+            link=link,
+        )
 
     # The name of a lone input, such as X, says nothing about the data.
     names = tuple(entry.name for entry in inputs) if len(inputs) > 1 else None

@@ -31,7 +31,8 @@ def _nested(key: str, value: Any) -> tuple[str, Mapping[str, Any]] | None:
         return value, {}
     if not isinstance(value, Mapping) or "fit" not in value:
         return None
-    if set(value) - {"fit", "params"} or not isinstance(params := value.get("params", {}), Mapping):
+    params = value.get("params", {})
+    if set(value) - {"fit", "params"} or not isinstance(params, Mapping):
         raise InputError(f"Write the estimator under {key} as {{fit: class, params: {{...}}}}.")
     return str(value["fit"]), params
 
@@ -89,7 +90,8 @@ def _find_class(path: str, scope: Scope) -> type:
     library = module_name.split(".")[0]
     if not library:
         raise InputError(f"Name the class with its module.{_suggest_class(name)}")
-    if known := library in KNOWN_LIBRARIES:
+    known = library in KNOWN_LIBRARIES
+    if known:
         require(library, KNOWN_LIBRARIES[library], f"fit: {path}")
     # A known library is imported outside the scope, so that no file beside the spec can pass for it.
     with blamed(f"{module_name} could not be imported"), nullcontext() if known else scope.entered():
@@ -98,14 +100,14 @@ def _find_class(path: str, scope: Scope) -> type:
         except ModuleNotFoundError as error:
             hint = _suggest_class(name) if "learn" in library else " Install it, or put it beside the spec."
             raise InputError(f"There is no module '{error.name}'.{hint}") from error
-    found = getattr(module, name, None)
-    if found is None:
+    cls = getattr(module, name, None)
+    if cls is None:
         others = [f"{module_name}.{key}" for key, value in vars(module).items() if _is_estimator(value)]
         hint = _suggest_class(name) if library == "sklearn" else suggest(path, others)
         raise InputError(f"{module_name} has no class '{name}'.{hint}")
-    if not isinstance(found, type) or not _is_estimator(found):
+    if not isinstance(cls, type) or not _is_estimator(cls):
         raise InputError(f"{path} is not an estimator class, which has the methods fit and get_params.")
-    return found
+    return cls
 
 
 def _is_estimator(value: Any) -> bool:
@@ -123,8 +125,8 @@ def _suggest_class(name: str) -> str:
 def _parameters(cls: type) -> list[str]:
     if hasattr(cls, "_get_param_names") and library_of(cls) not in ("xgboost", "lightgbm"):
         return list(cls._get_param_names())
-    found = [item for base in cls.__mro__[:-1] for item in inspect.signature(base).parameters.values()]
-    return sorted({item.name for item in found if item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL)})
+    parameters = [item for base in cls.__mro__[:-1] for item in inspect.signature(base).parameters.values()]
+    return sorted({item.name for item in parameters if item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL)})
 
 
 def _is_native_parameter(cls: type, key: str) -> bool:

@@ -16,7 +16,8 @@ from reportgen.errors import InputError
 from reportgen.models.assemble import assemble
 from reportgen.models.fingerprint import digest
 from reportgen.models.formats.sklearn.estimator_class import build
-from reportgen.models.formats.sklearn.load import precision, prediction_method
+from reportgen.models.formats.sklearn.load import prediction_method
+from reportgen.models.formats.sklearn.outputs import link, precision, with_rounds
 from reportgen.models.guard import blamed
 from reportgen.models.inputs import Converter, Days, Inputs, Levels, Numbers
 from reportgen.models.model import Model
@@ -49,7 +50,9 @@ def _role(estimator: Any) -> str:
     from sklearn.base import is_classifier, is_regressor
 
     with blamed(f"{type(estimator).__name__} is not a scikit-learn estimator", "Derive it from BaseEstimator."):
-        return "classifier" if is_classifier(estimator) else "regressor" if is_regressor(estimator) else ""
+        if is_classifier(estimator):
+            return "classifier"
+        return "regressor" if is_regressor(estimator) else ""
 
 
 def _is_trees(estimator: Any) -> bool:
@@ -76,13 +79,25 @@ def _train(path: str, params: dict[str, Any], scope: Scope, binding: Binding) ->
         pipeline.fit(inputs, answers)
     if any(warning.category.__name__ == "ConvergenceWarning" for warning in caught or ()):
         binding.notes.append("Its training stopped before it converged; a larger max_iter may help.")
+    pipeline = with_rounds(pipeline, binding)
     predict, returns = prediction_method(pipeline)
-    model = assemble(binding, name, prepare, Scoped(scope, predict) if scope.modules else predict, returns, classes)
+    if scope.modules:
+        predict = Scoped(scope, predict)
+    model = assemble(
+        binding,
+        name,
+        prepare,
+        predict,
+        returns,
+        classes,
+        precision=precision(pipeline),
+        link=link(pipeline),
+        has_rounds=True,
+    )
     content = hashlib.sha256(inputs.tobytes() + pd.util.hash_array(answers).tobytes()).hexdigest()
     return replace(
         model,
         estimator=pipeline,
-        precision=precision(pipeline) or model.precision,
         trained_on=rows.index.to_numpy(dtype=np.int64),
         fingerprint=digest(binding.seed, content, classes),
     )
@@ -150,9 +165,11 @@ def _preprocessing(binding: Binding, prepare: Inputs, inputs: Any, scale: bool) 
 
     categories = [i for i, convert in enumerate(prepare.converters) if isinstance(convert, Levels)]
     numbers = [i for i in range(len(binding.columns)) if i not in categories]
-    if gaps := [binding.columns[i] for i in numbers if np.isnan(inputs[:, i]).any()]:
+    incomplete = [binding.columns[i] for i in numbers if np.isnan(inputs[:, i]).any()]
+    if incomplete:
         binding.notes.append(
-            f"It reads a gap as the training median, with a flag that the value is missing, in: {', '.join(gaps)}."
+            "It reads a gap as the training median, with a flag that the value is missing, in: "
+            f"{', '.join(incomplete)}."
         )
     impute = SimpleImputer(strategy="median", keep_empty_features=True, add_indicator=True)
     many = any(len(levels) >= _MOST_DUMMIES for levels in binding.known_levels.values())

@@ -6,13 +6,22 @@ from functools import partial
 from typing import Any
 
 from reportgen.errors import InputError, ModelError
-from reportgen.models.assemble import FLOAT32, Returns, assemble
+from reportgen.models.assemble import Returns, assemble
 from reportgen.models.formats.callable import open_function
+from reportgen.models.formats.sklearn.outputs import (
+    link,
+    off_target_reason,
+    own_labels,
+    precision,
+    thread_options,
+    with_rounds,
+)
 from reportgen.models.formats.sklearn.pipelines import column_names, dropped_columns, final_step, needs_of, unwrapped
 from reportgen.models.inputs import inputs_for
 from reportgen.models.model import Model
 from reportgen.models.opened import Binding, Opened
-from reportgen.models.parts import library_of, parts
+from reportgen.models.own_labels import several_labels
+from reportgen.models.parts import library_of
 
 
 def wrap(estimator: Any) -> Opened:
@@ -32,7 +41,8 @@ def wrap(estimator: Any) -> Opened:
 
 
 def _require_fitted(estimator: Any) -> None:
-    if library_of(last := final_step(estimator)) == "sklearn":
+    last = final_step(estimator)
+    if library_of(last) == "sklearn":
         from sklearn.exceptions import NotFittedError
         from sklearn.utils.validation import check_is_fitted
 
@@ -46,15 +56,27 @@ def _adapt(estimator: Any, names: tuple[str, ...] | None, width: int | None, bin
     by_name = dict(zip(names or binding.names, needs_of(estimator, len(names or binding.names)), strict=True))
     needs = [by_name[name] for name in binding.names]
     array = "float64" if all(need.form == "number" for need in needs) else "object"
+    estimator = with_rounds(estimator, binding)
     predict, returns = prediction_method(estimator)
     # XGBoost's classes are always codes, whatever they stood for.
     labelled = returns in ("probabilities", "scores") and library_of(final_step(estimator)) != "xgboost"
     classes = estimator.classes_ if labelled else None
 
     def attempt(container: str) -> Model:
-        prepare = inputs_for(binding, needs, container)
-        model = assemble(binding, describe(estimator), prepare, predict, returns, classes)
-        return replace(model, estimator=estimator, precision=precision(estimator) or model.precision)
+        model = assemble(
+            binding,
+            describe(estimator),
+            inputs_for(binding, needs, container),
+            predict,
+            returns,
+            classes,
+            own_labels=own_labels(estimator),
+            precision=precision(estimator),
+            link=link(estimator),
+            has_rounds=True,  # or `with_rounds` has refused them
+            off_target=off_target_reason(estimator),
+        )
+        return replace(model, estimator=estimator)
 
     if names:
         return attempt("frame")
@@ -71,10 +93,10 @@ def _adapt(estimator: Any, names: tuple[str, ...] | None, width: int | None, bin
 
 def prediction_method(estimator: Any) -> tuple[Callable[[Any], Any], Returns]:
     last = final_step(estimator)
-    # CatBoost takes its thread count with each call, and a pipeline passes it on.
-    direct = library_of(last) == "catboost" and not hasattr(estimator, "best_estimator_")
-    options = {"thread_count": 1} if direct else {}
+    options = thread_options(estimator)
     is_classifier = getattr(estimator, "classes_", None) is not None and len(estimator.classes_) > 0
+    if is_classifier and getattr(last, "multilabel_", False):
+        raise several_labels()
     if hasattr(estimator, "predict_proba"):
         if getattr(last, "objective", None) in ("binary:logitraw", "binary:hinge"):
             raise InputError("Its objective gives no probabilities. Wrap its score in a callable.")
@@ -91,7 +113,8 @@ def prediction_method(estimator: Any) -> tuple[Callable[[Any], Any], Returns]:
     role = _role(estimator)
     if role in ("clusterer", "outlier_detector"):
         raise InputError("It predicts cluster or outlier labels. Write a callable that returns its score.")
-    return partial(estimator.predict, **options), "values" if role == "regressor" or direct else "unknown"
+    is_regressor = role == "regressor" or library_of(last) == "catboost"
+    return partial(estimator.predict, **options), "values" if is_regressor else "unknown"
 
 
 def _role(estimator: Any) -> str | None:
@@ -106,10 +129,3 @@ def describe(estimator: Any) -> str:
     inner = unwrapped(last)
     name = type(last).__name__ + (f" of {type(final_step(inner[0])).__name__}" if len(inner) == 1 else "")
     return name if last is estimator else f"{name} in a {type(estimator).__name__}"
-
-
-def precision(estimator: Any) -> float | None:
-    """That of float32 if any of its arithmetic is."""
-    weights = getattr(final_step(estimator), "coef_", None)
-    single = getattr(weights, "dtype", None) == "float32" or "xgboost" in map(library_of, parts(estimator))
-    return FLOAT32 if single else None

@@ -1,17 +1,22 @@
 """A fitted statsmodels result, from a formula or from arrays."""
 
 import ast
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from reportgen.errors import InputError
 from reportgen.models.assemble import Returns, assemble
 from reportgen.models.classes import target_classes
+from reportgen.models.formats.statsmodels import outcome
+from reportgen.models.formats.statsmodels.inflation import Inflated, inflation_terms
 from reportgen.models.inputs import inputs_for
 from reportgen.models.model import Model
 from reportgen.models.opened import AS_IS, NUMBER, Binding, Need, Opened
+from reportgen.models.scale import off_target
 from reportgen.models.spelling import sort_of
 
 
@@ -21,42 +26,64 @@ class _WithConstant:
     place: int | None
     value: float
 
-    def __call__(self, inputs: Any) -> Any:
-        return self.result.predict(inputs if self.place is None else np.insert(inputs, self.place, self.value, 1))
+    def __call__(self, inputs: Any, **options: Any) -> Any:
+        exog = np.asarray(inputs, dtype=np.float64)
+        if self.place is not None:
+            exog = np.insert(exog, self.place, self.value, axis=1)
+        return self.result.predict(exog, **options)
 
 
 def wrap(result: Any) -> Opened:
     if not hasattr(result, "params") or not hasattr(result, "model"):
         raise InputError("It has not been fitted. Save the result of its fit method.")
     model = result.model
-    if formula := getattr(model, "formula", None):
-        needs = _formula_needs(model.data)
-        names: list[str] | None = list(needs)
+    has_formula = bool(getattr(model, "formula", None))
+    predict: Callable[..., Any]
+    if has_formula:
+        needs, named = _formula_needs(model.data), True
         predict = result.predict
     else:
+        needs, named = _array_needs(result)
         place = model.data.const_idx
-        # Saving with remove_data drops the columns, and their names too unless they were asked for before.
-        named = hasattr(result.params, "index") and result.params.index.inferred_type == "string"
-        terms = list(map(str, result.params.index if named else range(len(result.params))))
-        width = len(terms) - getattr(model, "k_extra", 0) if model.exog is None else model.exog.shape[1]
-        needs = {name: NUMBER for i, name in enumerate(terms[:width]) if i != place}
-        # For an array it makes up x1, x2 and so on, which may also be a frame's real names.
-        made_up = list(needs) == [f"x{i + 1}" for i in range(len(needs))]
-        from_array = isinstance(model.data.orig_exog, np.ndarray)
-        names = list(needs) if named and not (made_up and from_array) else None
         constant = 1.0 if place is None or model.exog is None else float(model.exog[0, place])
         predict = _WithConstant(result, place, constant)
+    terms = inflation_terms(result, list(needs), named=named)
+    if terms:
+        predict = Inflated(predict, tuple(needs), terms)
+        needs |= {term: NUMBER for term in terms if isinstance(term, str) and term not in needs}
 
     def adapt(binding: Binding) -> Model:
-        for term in ("offset", "exposure"):
-            if getattr(model, term, None) is not None or getattr(model, f"_has_{term}", False):
-                neutral = "an offset of 0" if term == "offset" else "an exposure of 1"
-                binding.notes.append(f"It was fitted with an {term}; its predictions here are for {neutral}.")
-        prepare = inputs_for(binding, list(needs.values()), "frame" if formula else "float64")
+        binding.notes.extend(outcome.notes(model))
+        prepare = inputs_for(binding, list(needs.values()), "frame" if has_formula or terms else "float64")
+        if terms:
+            prepare = replace(prepare, names=tuple(needs))  # `Inflated` goes by these, also where they are made up
         description = f"statsmodels {type(model).__name__}"
-        return replace(assemble(binding, description, prepare, predict, *_returns(model, binding)), estimator=result)
+        bound = assemble(binding, description, prepare, predict, *_returns(model, binding), link=outcome.link(model))
+        # The shortcuts would call the result without the terms of its inflation.
+        bound = replace(bound, estimator=None if terms else result, takes_offset=bool(outcome.offsets(model)))
+        return off_target(binding, bound, outcome.off_target_reason(model, binding, is_classifier=bound.classifier))
 
-    return Opened(adapt, tuple(names) if names else None, len(needs))
+    return Opened(adapt, tuple(needs) if named and needs else None, len(needs))
+
+
+def _array_needs(result: Any) -> tuple[dict[str, Need], bool]:
+    """The columns besides the constant, and whether their names are real."""
+    model = result.model
+    exog = model.data.orig_exog
+    if isinstance(exog, pd.DataFrame):
+        named = exog.columns.inferred_type == "string"
+        terms = list(map(str, exog.columns))
+    else:
+        # Saving with remove_data drops the columns, and their names too unless they were asked for before.
+        named = hasattr(result.params, "index") and result.params.index.inferred_type == "string"
+        width = getattr(model, "k_fe", len(result.params) - getattr(model, "k_extra", 0))
+        if model.exog is not None:
+            width = model.exog.shape[1]
+        terms = list(map(str, result.params.index if named else range(len(result.params))))[:width]
+    needs = {name: NUMBER for position, name in enumerate(terms) if position != model.data.const_idx}
+    # For an array it makes up x1, x2 and so on, which may also be a frame's real names.
+    made_up = list(needs) == [f"x{position + 1}" for position in range(len(needs))]
+    return needs, named and not (made_up and isinstance(exog, np.ndarray))
 
 
 def _returns(model: Any, binding: Binding) -> tuple[Returns, list[Any] | None]:

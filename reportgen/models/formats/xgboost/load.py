@@ -2,41 +2,47 @@
 
 import json
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from reportgen.errors import InputError, require
-from reportgen.models.assemble import FLOAT32, Returns, assemble
+from reportgen.models.assemble import Returns, assemble
+from reportgen.models.formats.xgboost.versions import check_file, is_json
 from reportgen.models.inputs import inputs_for
-from reportgen.models.model import Model
+from reportgen.models.model import FLOAT32, Link, Model
 from reportgen.models.opened import Binding, Need, Opened
-from reportgen.models.versions import mismatch
+from reportgen.models.own_labels import OwnLabels, several_labels
+from reportgen.models.rounds import choose_rounds, rounds_error
+from reportgen.results.records import Assumption
+
+_LINKS: dict[str, Link] = {
+    "binary:logistic": "logit",
+    "binary:logitraw": "identity",
+    "count:poisson": "log",
+    "reg:absoluteerror": "identity",
+    "reg:gamma": "log",
+    "reg:logistic": "logit",
+    "reg:pseudohubererror": "identity",
+    "reg:quantileerror": "identity",
+    "reg:squarederror": "identity",
+    "reg:tweedie": "log",
+    "survival:aft": "log",
+    "survival:cox": "log",
+}
 
 
-def read(path: Path, folder: Path) -> Opened:
+def read(path: Path, folder: Path, usual_rounds: Literal["best", "all"] | None = None) -> Opened:
     xgboost = require("xgboost", "xgboost", "An XGBoost model")
     content = path.read_bytes()
     if not content.lstrip().startswith(b"{"):
         raise InputError(f"{path.name} is not an XGBoost model in JSON or UBJSON. Save it with save_model.")
-    opened = wrap(xgboost.Booster(model_file=bytearray(content.strip() if _is_json(content) else content)))
-    saved = ".".join(map(str, _saved_version(content)))
-    installed = ".".join(xgboost.__version__.split(".")[:3])
-    return replace(opened, version_mismatches=mismatch("xgboost", saved, installed))
-
-
-def _is_json(content: bytes) -> bool:
-    return content.lstrip()[1:].lstrip().startswith(b'"')
-
-
-def _saved_version(content: bytes) -> list[int]:
-    if _is_json(content):
-        return list(json.loads(content).get("version", ()))
-    # The last entry of a UBJSON model: an array of three one-byte integers.
-    _, found, tail = content[-64:].partition(b"version[#L" + (3).to_bytes(8))
-    return list(tail[1:6:2]) if found else []
+    mismatches = check_file(content)
+    booster = xgboost.Booster(model_file=bytearray(content.strip() if is_json(content) else content))
+    return replace(wrap(booster, usual_rounds), version_mismatches=mismatches)
 
 
 @dataclass(frozen=True)
@@ -59,34 +65,104 @@ class _Predict:
         return softmax(raw.astype(np.float64), axis=1)
 
 
-def wrap(fitted: Any) -> Opened:
+def wrap(fitted: Any, usual_rounds: Literal["best", "all"] | None = None) -> Opened:
+    """`usual_rounds` is what predicts where the model is in use, if that is known."""
     whole = _booster(fitted)
-    config = json.loads(whole.save_config())["learner"]
-    objective, linear = config["objective"]["name"], config["gradient_booster"]["name"] == "gblinear"
-    rounds, best = whole.num_boosted_rounds(), whole.attr("best_iteration")
-    used = rounds if best is None or linear else min(int(best) + 1, rounds)
-    booster = whole[:used] if used < rounds else whole.copy()
-    booster.set_param({"nthread": 1, "device": "cpu"})
+    config = _config(whole)
+    objective = config["objective"]["name"]
     is_wrapper = fitted is not whole
     saved_as = json.loads(whole.attr("scikit_learn") or "{}").get("_estimator_type")
     if is_wrapper:
         saved_as = "classifier" if hasattr(fitted, "predict_proba") else "regressor"
+        usual_rounds = "best"
+    if objective.startswith("binary:") and int(config["learner_model_param"].get("num_target", 1)) > 1:
+        raise several_labels()
     description = type(fitted).__name__ if is_wrapper else "XGBoost booster"
 
     def adapt(binding: Binding) -> Model:
-        if best is not None and not linear:
-            binding.notes.append(f"It stopped early, so the first {used} of its {rounds} rounds are used.")
-        prepare = inputs_for(binding, needs(fitted), "float32")
-        predict = _Predict(booster, linear, objective == "multi:softmax")
-        model = assemble(binding, description, prepare, predict, _returns(objective, saved_as))
-        return replace(model, estimator=booster, precision=FLOAT32)
+        booster = _cut(whole, binding, usual_rounds)
+        own_labels = None
+        if is_wrapper and saved_as == "classifier":
+            rounds = (0, 0) if _is_linear(whole) else (0, booster.num_boosted_rounds())
+            own_labels = OwnLabels(partial(fitted.predict, validate_features=False, iteration_range=rounds))
+        model = assemble(
+            binding,
+            description,
+            inputs_for(binding, needs(fitted), "float32"),
+            _Predict(booster, _is_linear(whole), objective == "multi:softmax"),
+            _returns(objective, saved_as),
+            own_labels=own_labels,
+            precision=FLOAT32,
+            link=link(fitted),
+            has_rounds=True,
+            off_target=off_target_reason(fitted),
+        )
+        return replace(model, estimator=booster)
 
     return Opened(adapt, column_names(fitted), whole.num_features(), modules=frozenset({"xgboost"}))
+
+
+def keep_rounds(wrapper: Any, binding: Binding) -> None:
+    """Cut a pipeline's last step, in place, to the rounds that the spec asks for."""
+    wrapper._Booster = _cut(wrapper.get_booster(), binding, "best")
+
+
+def _cut(whole: Any, binding: Binding, usual_rounds: Literal["best", "all"] | None) -> Any:
+    """A copy that holds only the rounds that predict, on one thread."""
+    total = whole.num_boosted_rounds()
+    best_iteration = whole.attr("best_iteration")
+    best = None if best_iteration is None else int(best_iteration) + 1
+    if _is_linear(whole):
+        if binding.spec.rounds not in (None, "all"):
+            raise rounds_error(binding, "A linear booster keeps only the sum of all its rounds. Remove rounds.")
+        used = total
+    else:
+        used = choose_rounds(binding, total=total, best=best, default=usual_rounds or "best")
+    if used < total and usual_rounds is None and binding.spec.rounds is None:
+        binding.assumptions.append(
+            Assumption(
+                message=f"Only the first {used} of its {total} rounds are used, up to the one that it records as "
+                "best. XGBoost's scikit-learn classes predict that way, but a Booster predicts with all rounds.",
+                advice=f"Set models.{binding.name}.rounds to best or all, or name recorded predictions under "
+                f"models.{binding.name}.scores.",
+            )
+        )
+    booster = whole[:used] if used < total else whole.copy()
+    booster.set_attr(best_iteration=None, best_score=None)  # or whatever reads it would cut it again
+    booster.set_param({"nthread": 1, "device": "cpu"})
+    return booster
+
+
+def link(fitted: Any) -> Link | None:
+    if callable(getattr(fitted, "objective", None)):
+        return None
+    return _LINKS.get(_objective(fitted))
+
+
+def off_target_reason(fitted: Any) -> str | None:
+    objective = _objective(fitted)
+    if objective.startswith("rank:"):
+        return "it gives scores for ranking"
+    return "it predicts hazard ratios" if objective == "survival:cox" else None
+
+
+def _config(booster: Any) -> Any:
+    return json.loads(booster.save_config())["learner"]
+
+
+def _objective(fitted: Any) -> str:
+    return str(_config(_booster(fitted))["objective"]["name"])
+
+
+def _is_linear(booster: Any) -> bool:
+    return bool(_config(booster)["gradient_booster"]["name"] == "gblinear")
 
 
 def _returns(objective: str, saved_as: str | None) -> Returns:
     if objective in ("binary:logitraw", "binary:hinge"):
         return "scores"
+    if objective == "binary:logistic" and saved_as == "regressor":
+        return "probabilities or values"
     if objective.startswith(("binary:", "multi:")):
         return "probabilities"
     if objective == "reg:logistic" and saved_as != "regressor":
