@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.linear_model import LogisticRegression
-from support import needs_pango
+from support import ROOT, needs_pango
 
 import reportgen
 from reportgen import pipeline
@@ -166,9 +166,19 @@ def test_a_bug_of_ours_exits_3(loans, run, monkeypatch):
     assert (ran.code, "Traceback" in ran.err) == (3, True)
 
 
-def test_help_imports_nothing_heavy():
-    script = "import sys; from reportgen.cli import commands; print({'numpy', 'pandas', 'pydantic'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+@pytest.mark.parametrize("command", ["--help", "cache", "diff"])
+def test_light_commands_import_nothing_heavy(command):
+    approved = str(ROOT / "tests/fixtures/format-1/results.json")
+    arguments = ["diff", approved, approved] if command == "diff" else [command]
+    heavy = {"numpy", "pandas", "scipy", "sklearn", "matplotlib", "weasyprint", "jinja2", "joblib"}
+    if command == "--help":
+        heavy.add("pydantic")
+    ran = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "reportgen", *arguments], capture_output=True, text=True, check=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert "typer" in imported
+    assert imported & heavy == set()
 
 
 def test_a_messy_file_gives_the_same_numbers(loans, run):

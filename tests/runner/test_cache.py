@@ -1,3 +1,5 @@
+import hashlib
+import os
 import re
 import subprocess
 import sys
@@ -6,6 +8,7 @@ from collections import Counter
 import pytest
 
 from reportgen.runner import run as running
+from reportgen.runner.cache import Cache
 
 FITTED = {"m": {"fit": "sklearn.linear_model.LogisticRegression"}}
 
@@ -140,3 +143,60 @@ def test_two_builds_share_a_cache(loans):
     builds = [subprocess.Popen([*command, out]) for out in ("one", "two")]
     assert [build.wait() for build in builds] == [0, 0]
     assert loans.files("one") == loans.files("two")
+
+
+def test_the_least_recently_used_entries_go_first(loans, monkeypatch):
+    monkeypatch.setenv("REPORTGEN_CACHE_SIZE", "3.2 kB")
+    cache = Cache()
+    for second, key in enumerate("abcde"):
+        cache.put(key, b"x" * 1000)
+        os.utime(cache._path(key), (second, second))
+    cache.get("a")
+    cache.put("larger than the bound", b"x" * 4000)
+    cache.trim()
+    assert [key for key in "abcde" if cache.get(key)] == ["a", "d", "e"]
+
+
+def test_a_build_trims_the_cache_unless_it_added_nothing(loans, computed, monkeypatch):
+    monkeypatch.setenv("REPORTGEN_CACHE_SIZE", "1MB")
+    Cache().put("old", b"x" * 999_900)
+    computed(loans.spec(models=FITTED, decision=None))
+    assert Cache().get("old") is None
+    assert 0 < sum(path.stat().st_size for path in (loans.folder / "cache").glob("*/*")) <= 10**6
+    monkeypatch.setattr(Cache, "entries", lambda _: pytest.fail("an unchanged rebuild listed the cache"))
+    assert computed("spec.yaml") == []
+
+
+@pytest.mark.parametrize(
+    ("size", "shown"), [("", "2.0 GB"), ("500mb", "500.0 MB"), (" 1.5G ", "1.5 GB"), ("1 GiB", "1.1 GB"), ("0", "0 B")]
+)
+def test_the_cache_command_shows_what_is_stored(loans, run, monkeypatch, size, shown):
+    Cache().put("key", b"x" * 1968)  # and a seal of 32 bytes
+    monkeypatch.setenv("REPORTGEN_CACHE_SIZE", size)
+    assert run("cache").out == f"Folder:  {loans.folder / 'cache'}\nEntries: 1\nSize:    2.0 kB\nBound:   {shown}\n"
+
+
+@pytest.mark.parametrize("size", ["1,5GB", "-1", "large"])
+def test_a_bound_that_is_no_size_is_refused(loans, run, monkeypatch, size):
+    monkeypatch.setenv("REPORTGEN_CACHE_SIZE", size)
+    ran = run("build", loans.spec(), "--format", "json")
+    assert (ran.code, "REPORTGEN_CACHE_SIZE must be a size" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize("how", ["clear", "trim"])
+def test_only_our_own_entries_are_removed(loans, run, monkeypatch, how):
+    monkeypatch.setenv("REPORTGEN_CACHE", str(loans.folder))
+    (loans.folder / "ab").mkdir()
+    (loans.folder / "ab/notes.txt").write_text("mine")
+    (loans.folder / "ab" / ("c" * 62)).write_text("an object of another store, named as ours once were")
+    others = set(loans.folder.rglob("*.*")) | set(loans.folder.glob("ab/*"))
+    older_name = "d" * 62
+    (loans.folder / "ab" / older_name).write_bytes(hashlib.sha256(f"{older_name}{{}}".encode()).digest() + b"{}")
+    Cache().put("key", b"{}")
+    assert "Entries: 2\n" in run("cache").out
+    if how == "clear":
+        assert "Removed 68 B" in run("cache", "--clear").out
+    else:
+        monkeypatch.setenv("REPORTGEN_CACHE_SIZE", "0")
+        Cache().trim()
+    assert {path for path in loans.folder.rglob("*") if path.is_file()} == others

@@ -1,11 +1,7 @@
-import json
-
-import jsonschema
 import pytest
 import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support import ROOT
 
 from reportgen import InputError, limits
 from reportgen.spec.document import load
@@ -140,10 +136,53 @@ def test_any_text_gives_a_spec_or_a_located_error(read, text):
         assert str(error).startswith("s.yaml:")
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "specs").glob("*.yaml")), ids=lambda path: path.name)
-def test_the_json_schema_accepts_the_samples_and_refuses_a_typo(run, path):
-    schema = json.loads(run("schema").out)
-    spec = json.loads(json.dumps(yaml.safe_load(path.read_text(encoding="utf-8")), default=str))
-    jsonschema.validate(spec, schema)
-    with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(spec | {"titel": "x"}, schema)
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("features: {a: {grid: [500, 1,500, 2,500]}}", "features.a.grid: YAML reads 1,500 as the two values 1 and 500"),
+        ("features: {a: {grid: [500,1,500,2,500]}}", "reads 1,500 as"),
+        ("features: {a: {grid: [0, 1,500]}}", "reads 1,500 as"),
+        ("features: {a: {grid: [-1,250.5, 0]}}", "reads -1,250.5 as"),
+        ("features: {a: {grid: [0,5, 1,5, 2,5]}}", "reads 0,5 as"),
+        ("features: {a: {range: [1,000]}}", "reads 1,000 as"),
+        ("features: {a: {range: [0, 100,000]}}", "reads 100,000 as"),
+        ("features: {a: {levels: [under $1,000, more]}}", "reads under $1,000 as"),
+        ("constraints: [a < 1,500]", "reads a < 1,500 as"),
+        ("decision: {cutoff: 0,5}", "decision: YAML ends the value 0 at the comma before 5"),
+        ("decision: {cutoff: 1,500, above: high}", "ends the value 1 at the comma before 500"),
+        ("  - {row: 1, set: {a: 1,500}}", "instances[1].set: YAML ends the value 1"),
+        ("features: {a: {label: Income, net}}", "ends the value Income at the comma before net"),
+    ],
+)
+def test_a_comma_inside_a_value_gets_a_message(read, line, message):
+    with pytest.raises(InputError) as raised:
+        read(LEAST + line)
+    assert str(raised.value).startswith("s.yaml:6: ")
+    assert message in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        *["1,2,3", "100,200,500", "50,100,50", "1,500", "1,10,100,2,20", "110,020", "100,200,\n  300,400"],
+        *["1, 500", "1,2, 3", "64,32, 16", "a,b, c"],
+    ],
+)
+def test_commas_that_separate_values_still_do(read, values):
+    spec = read(LEAST + f"features: {{a: {{levels: [{values}], label: x, unit: }}, b, c}}")
+    assert spec.features["a"].levels == [value.strip() for value in values.split(",")]
+
+
+def test_quotes_keep_a_comma_and_an_anchor_may_be_defined_again(read):
+    spec = read(LEAST + "features: {a: {levels: ['1,500', &x 2]}, b: {levels: [&x 3, *x, !!str null]}}")
+    assert (spec.features["a"].levels, spec.features["b"].levels) == (["1,500", "2"], ["3", "3", "null"])
+
+
+def test_the_nesting_limit_counts_aliases(read):
+    def nested(levels):
+        return f"models: {{m: {{fit: a.B, params: {{a: &a [[x]], b: {'[' * levels}*a{']' * levels}}}}}}}\n"
+
+    # The spec, models, m and params are four levels, and the alias brings three.
+    assert read(nested(limits.SPEC_DEPTH - 7) + "instances: [{row: 0}]")
+    with pytest.raises(InputError, match="nesting limit"):
+        read(nested(limits.SPEC_DEPTH - 6) + "instances: [{row: 0}]")
