@@ -3,14 +3,27 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 # The newest shap and shapiq need Python 3.12 or later.
 BENCH_PYTHON ?= $(PYTHON)
+# The oldest versions have wheels only for the oldest Python.
+LOWEST_PYTHON ?= python3.11
+LOWEST_VENV ?= .venv-lowest
 
-.PHONY: demo test lint bench
+# An environment is marked with its Python's version, so that asking for another Python makes it anew.
+PRINT_VERSION = import sys; print(*sys.version_info[:2], sep=".")
+PYTHON_VERSION := $(shell $(PYTHON) -c '$(PRINT_VERSION)')
+CREATED = $(VENV)/.python-$(PYTHON_VERSION)
+
+.PHONY: demo test test-lowest lint bench
 
 demo: $(VENV)/.base
 	$(BIN)/reportgen build specs/bike.yaml
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -p json_schema_plugin
+
+# Holds the lower bounds in pyproject.toml to the truth.
+test-lowest: $(LOWEST_VENV)/.ready
+	$(LOWEST_VENV)/bin/pytest -n 2 --dist loadfile tests/spec tests/data tests/models tests/methods/shapley/shortcuts tests/runner
+	$(LOWEST_VENV)/bin/reportgen build specs/species.yaml --no-cache --out $(LOWEST_VENV)/report
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -21,13 +34,24 @@ lint: $(VENV)/.test $(VENV)/.lint
 bench: .venv-bench/.ready
 	.venv-bench/bin/python -m benchmarks
 
-$(VENV)/.base: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
+$(CREATED):
+	@[ -n "$(PYTHON_VERSION)" ] || { echo "Cannot run $(PYTHON)."; exit 1; }
+	if [ -f $(VENV)/pyvenv.cfg ] && [ "$$($(BIN)/python -c '$(PRINT_VERSION)')" != $(PYTHON_VERSION) ]; then rm -r $(VENV); fi
+	[ -f $(VENV)/pyvenv.cfg ] || $(PYTHON) -m venv $(VENV)
+	touch $@
+
+$(VENV)/.base: pyproject.toml $(CREATED)
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
 $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.base
 	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+$(LOWEST_VENV)/.ready: pyproject.toml
+	$(LOWEST_PYTHON) -m venv $(LOWEST_VENV)
+	$(LOWEST_VENV)/bin/pip install --quiet uv
+	$(LOWEST_VENV)/bin/uv pip install --quiet --python $(LOWEST_VENV) --upgrade --resolution lowest-direct --editable '.[test]'
 	touch $@
 
 .venv-bench/.ready: pyproject.toml benchmarks/requirements.txt
