@@ -68,10 +68,11 @@ from pathlib import Path
 
 def risk(rows):
     if os.getpid() != {build} and (rows["age"] == 99).any():
-        while not list(Path(__file__).parent.glob("cache/*/[0-9a-f]*")):
+        deadline = time.monotonic() + 60
+        while time.monotonic() < deadline and not list(Path(__file__).parent.glob("cache/*/[0-9a-f]*")):
             time.sleep(0.05)
         os.kill({victim}, signal.{signal})
-        time.sleep(600)
+        time.sleep(60)
     return rows["age"] / 100
 """
 
@@ -103,7 +104,7 @@ def small_cluster(tmp_path):
     shared = ["--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", contact]
     commands = [
         ["distributed.cli.dask_scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0"],
-        ["distributed.cli.dask_worker", "--no-nanny", "--nthreads", "2"],
+        ["distributed.cli.dask_worker", "--no-nanny", "--nthreads", "32"],  # enough that no task waits for one that hangs
     ]
     processes = [subprocess.Popen([sys.executable, "-m", *command, *shared]) for command in commands]
     try:
