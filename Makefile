@@ -37,7 +37,7 @@ bench: .venv-bench/.ready
 $(CREATED):
 	@[ -n "$(PYTHON_VERSION)" ] || { echo "Cannot run $(PYTHON)."; exit 1; }
 	if [ -f $(VENV)/pyvenv.cfg ] && [ "$$($(BIN)/python -c '$(PRINT_VERSION)')" != $(PYTHON_VERSION) ]; then rm -r $(VENV); fi
-	[ -f $(VENV)/pyvenv.cfg ] || $(PYTHON) -m venv $(VENV)
+	[ -x $(BIN)/pip ] || $(PYTHON) -m venv $(VENV)
 	touch $@
 
 $(VENV)/.base: pyproject.toml $(CREATED)
