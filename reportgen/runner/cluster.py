@@ -47,7 +47,7 @@ def on_cluster(
         _count_workers(client, address)  # the cause may be a lost scheduler
         raise WorkLostError(f"The Dask cluster at {address} could not finish a task ({error}).") from error
     finally:
-        with suppress(OSError):
+        with suppress(OSError, AssertionError):  # Dask asserts that it closed, even while it is reconnecting
             client.close(timeout=_CONNECT_SECONDS)
 
 

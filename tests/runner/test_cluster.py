@@ -9,6 +9,7 @@ import distributed
 import pytest
 
 from reportgen.runner import cluster
+from reportgen.runner.cache import Cache
 
 # The first worker to call the model kills itself, in the middle of a task.
 DYING = """
@@ -104,7 +105,12 @@ def small_cluster(tmp_path):
     shared = ["--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", contact]
     commands = [
         ["distributed.cli.dask_scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0"],
-        ["distributed.cli.dask_worker", "--no-nanny", "--nthreads", "32"],  # enough that no task waits for one that hangs
+        [
+            "distributed.cli.dask_worker",
+            "--no-nanny",
+            "--nthreads",
+            "32",
+        ],  # enough that no task waits for one that hangs
     ]
     processes = [subprocess.Popen([sys.executable, "-m", *command, *shared]) for command in commands]
     try:
@@ -132,9 +138,14 @@ def small_cluster(tmp_path):
 )
 def test_a_cluster_that_cannot_go_on_says_what_was_lost(loans, run, small_cluster, monkeypatch, victim, signal, cause):
     address, scheduler_pid = small_cluster
-    monkeypatch.setattr(cluster, "_WORKER_SECONDS", 1)
-    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 3)
-    if signal == "SIGSTOP":
-        monkeypatch.setattr(cluster, "_ANSWER_SECONDS", 3)
+    put = Cache.put
+
+    def put_and_lose_patience(*arguments):
+        # Not before, since a cluster that is starting is slow to answer.
+        for limit in ("_WORKER_SECONDS", "_CONNECT_SECONDS", "_ANSWER_SECONDS"):
+            monkeypatch.setattr(cluster, limit, 3)
+        put(*arguments)
+
+    monkeypatch.setattr(Cache, "put", put_and_lose_patience)
     spec = sabotaged_spec(loans, scheduler_pid if victim == "scheduler" else "os.getpid()", signal)
     assert_resumes(run, run("build", spec, "--format", "json", "--scheduler", address), cause)
