@@ -51,7 +51,7 @@ $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.base
 $(LOWEST_VENV)/.ready: pyproject.toml
 	$(LOWEST_PYTHON) -m venv $(LOWEST_VENV)
 	$(LOWEST_VENV)/bin/pip install --quiet uv
-	$(LOWEST_VENV)/bin/uv pip install --quiet --python $(LOWEST_VENV) --upgrade --resolution lowest-direct --editable '.[test]'
+	$(LOWEST_VENV)/bin/uv pip install --quiet --compile-bytecode --python $(LOWEST_VENV) --upgrade --resolution lowest-direct --editable '.[test]'
 	touch $@
 
 .venv-bench/.ready: pyproject.toml benchmarks/requirements.txt
