@@ -96,14 +96,14 @@ def against_dalex() -> Iterator[Row]:
     runs = [build(spec, "--format", "html", "--no-cache", **one_thread) for _ in range(3)]
     theirs = measured(ROOT / "benchmarks/with_dalex.py", **one_thread)
     ours = sorted(runs + [build(spec, "--format", "html", "--no-cache", **one_thread) for _ in range(2)])[2]
-    assert all(one["exact"] for one in explanations())
-    exact = np.array([[part["value"] for part in one["contributions"]] for one in explanations()])
-    gap = np.linalg.norm(np.array(json.loads(Path("dalex.json").read_text())) - exact) / np.linalg.norm(exact)
-    assert gap < 0.25, gap
+    assert all(explanation["exact"] for explanation in explanations())
+    exact = np.array([[part["value"] for part in explanation["contributions"]] for explanation in explanations()])
+    distance = np.linalg.norm(np.array(json.loads(Path("dalex.json").read_text())) - exact) / np.linalg.norm(exact)
+    assert distance < 0.25, distance
     ratio = theirs.seconds / ours.seconds
     text = (
         f"{ratio:.1f} times ({ours.seconds:.3g} s against {theirs.seconds:.3g} "
-        f"s); dalex is {gap:.0%} from our exact values"
+        f"s); dalex is {distance:.0%} from our exact values"
     )
     yield Row(
         "whole build to HTML: 5 applicants, 2 pipelines",
@@ -138,7 +138,7 @@ def synthetic(rows: int, features: int, instances: int, **keys: Any) -> str:
 
 def checked(spec: str, *flags: str) -> Spent:
     spent = build(spec, "--no-cache", *flags)
-    assert all(abs(one["residual"]) < 1e-9 for one in explanations())
+    assert all(abs(explanation["residual"]) < 1e-9 for explanation in explanations())
     return spent
 
 
@@ -167,7 +167,25 @@ def sizes() -> Iterator[Row]:
     yield Row("plausibility: 100,000 rows, 50 features", "", "10 s", text, seconds <= 10)
 
 
+def classes() -> Iterator[Row]:
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 6))).add_prefix("x")
+    data.to_csv("data.csv", index=False)
+    spec = written(data={"path": "data.csv"}, models={"m": {"path": "model.joblib"}}, instances=[{"row": 0}])
+    spent = {}
+    for count in (10, 100):
+        joblib.dump(LogisticRegression().fit(data, data.index % count), "model.joblib")
+        spent[count] = checked(spec, "--format", "html")
+    ratio = spent[100].seconds / spent[10].seconds
+    yield Row(
+        "ten times the classes, HTML",
+        f"a logistic regression with 10 classes: {spent[10]}",
+        "at most 10 times the time",
+        f"{ratio:.1f} times ({spent[100]})",
+        ratio <= 10,
+    )
+
+
 def rows() -> Iterator[Row]:
-    for part in (everyday, against_dalex, sizes):
+    for part in (everyday, against_dalex, sizes, classes):
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             yield from part()

@@ -42,9 +42,9 @@ def ames(estimator: Any, instances: int, background: int) -> Workload:
     return Workload.of(estimator.fit(frame, np.log(price)), frame, instances, background)
 
 
-def gap(found: Floats, expected: Floats, allowed: float) -> str:
+def agreement(actual: Floats, expected: Floats, allowed: float) -> str:
     """The largest difference as a share of the largest value."""
-    share = np.abs(found - expected).max() / np.abs(expected).max()
+    share = np.abs(actual - expected).max() / np.abs(expected).max()
     assert share <= allowed, f"the values differ by {share:.1e}"
     return f"values agree to {share:.0e}"
 
@@ -64,14 +64,16 @@ def exact_values() -> Iterator[Row]:
 
     work.shortcut()  # compiles the walk, or loads it
     shortcut, reading = timed(work.shortcut)
-    found, ours = timed(lambda: work.solved(shortcut), repeats=100)
+    actual, ours = timed(lambda: work.solved(shortcut), repeats=100)
     yield faster(
         "exact probabilities: 300 LightGBM trees, credit, 3 instances, 100 background rows",
-        "shap ExactExplainer", 1_000, theirs, ours, gap(found, expected, 1e-10),
+        "shap ExactExplainer", 1_000, theirs, ours, agreement(actual, expected, 1e-10),
         f"reading and checking the model, once, takes {reading:.2g} s more",
     )  # fmt: skip
-    found, ours = timed(lambda: np.array([exact.solve(game)[:, :, -1].mean(axis=0) for game in work.games()]))
-    yield faster("exact, any model: the same", "shap ExactExplainer", 6, theirs, ours, gap(found, expected, 1e-10))
+    actual, ours = timed(lambda: np.array([exact.solve(game)[:, :, -1].mean(axis=0) for game in work.games()]))
+    yield faster(
+        "exact, any model: the same", "shap ExactExplainer", 6, theirs, ours, agreement(actual, expected, 1e-10)
+    )
 
 
 def sampled_values(budget: int, libraries: dict[str, tuple[dict[str, samplers.Sampler], int]]) -> Iterator[Row]:
@@ -84,24 +86,24 @@ def sampled_values(budget: int, libraries: dict[str, tuple[dict[str, samplers.Sa
         calls.append(len(rows))
         return work.estimator.booster_.predict(rows)
 
-    def score(found: list[Floats], rows: int) -> tuple[float, float]:
+    def score(actual: list[Floats], rows: int) -> tuple[float, float]:
         """Squared error falls as 1 / rows, so it is scaled to the budget, which no estimator hits exactly."""
         spent = rows / len(instances)
-        return np.square(found - truth).sum(axis=1).mean() * spent / budget, spent
+        return np.square(actual - truth).sum(axis=1).mean() * spent / budget, spent
 
     def peer(sampler: samplers.Sampler) -> tuple[float, float]:
         calls.clear()
         coalitions = budget // len(background)
-        found = [sampler(predict, row, background, coalitions, seed) for seed, row in enumerate(instances)]
-        return score(found, sum(calls))
+        actual = [sampler(predict, row, background, coalitions, seed) for seed, row in enumerate(instances)]
+        return score(actual, sum(calls))
 
     players, settings = {name: (name,) for name in work.background}, Settings("auto", budget, "prediction", seed=0)
     runs = [
         explain(Subject(work.model), work.instances[row : row + 1], work.background, len(background), players, settings)
         for row in range(len(instances))
     ]
-    found = [np.array([part.value for part in run.outputs["prediction"].contributions]) for run in runs]
-    ours, our_rows = score(found, sum(run.model_rows for run in runs))
+    actual = [np.array([part.value for part in run.outputs["prediction"].contributions]) for run in runs]
+    ours, our_rows = score(actual, sum(run.model_rows for run in runs))
     for library, (peers, target) in libraries.items():
         scores = {name: peer(sampler) for name, sampler in peers.items()}
         best = min(error for error, _ in scores.values())
@@ -129,16 +131,16 @@ def tree_values(name: str, estimator: Any, target: float, peers: dict[str, Calla
     """Each side's time includes reading the model."""
     work = ames(estimator, instances=50, background=1_000)
     work.shortcut()  # compiles the walk, or loads it
-    (found, ours), *others = in_turns(
+    (actual, ours), *others = in_turns(
         3, lambda: work.solved(work.shortcut()), *(partial(peer, work) for peer in peers.values())
     )
-    gaps = work.model.predict(work.instances)[:, 0] - work.model.predict(work.background).mean()
-    gap(found.sum(axis=1), gaps, 1e-10)
+    totals = work.model.predict(work.instances)[:, 0] - work.model.predict(work.background).mean()
+    agreement(actual.sum(axis=1), totals, 1e-10)
     runs = dict(zip(peers, others, strict=True))
     return faster(
         f"{name}, ames, raw scale, 50 instances, 1,000 background rows",
         " and ".join(peers), target, min(seconds for _, seconds in runs.values()), ours,
-        *(f"{peer} {seconds:.3g} s, {gap(found, values, 1e-5)}" for peer, (values, seconds) in runs.items()),
+        *(f"{peer} {seconds:.3g} s, {agreement(actual, values, 1e-5)}" for peer, (values, seconds) in runs.items()),
     )  # fmt: skip
 
 
@@ -181,26 +183,27 @@ def overhead(name: str, work: Workload, engine: Callable[[MarginalGame], object]
 def profile_overhead() -> Row:
     work = credit(instances=40, background=100)
     table = load_table(work.background, schema.Data(), {})
-    grids = {name: (column := Column(table, name)).grid(column.spaced(51)) for name in work.background}
+    columns = {name: Column(table, name) for name in work.background}
+    grids = {name: column.grid(column.spaced(51)) for name, column in columns.items()}
 
     def ratio(rows: Any, turns: int) -> tuple[float, int]:
         bare = np.ascontiguousarray(what_if(rows, grids).to_numpy(float))
-        (found, ours), (expected, theirs) = in_turns(
+        (actual, ours), (expected, theirs) = in_turns(
             turns, lambda: predict_grids(work.model, rows, grids), lambda: work.estimator.booster_.predict(bare)
         )
-        gap(np.concatenate([values[:, :, -1].ravel() for values in found.values()]), expected, 1e-12)
+        agreement(np.concatenate([values[:, :, -1].ravel() for values in actual.values()]), expected, 1e-12)
         return ours / theirs, len(bare)
 
-    (many, many_rows), (one, one_rows) = ratio(work.instances, 15), ratio(work.instances[:1], 200)
+    (many, many_rows), (single, single_rows) = ratio(work.instances, 15), ratio(work.instances[:1], 200)
     measured = (
-        f"{many:.2f} times for 40 rows’ curves ({many_rows:,} model rows); {one:.2f} for one row’s ({one_rows:,})"
+        f"{many:.2f} times for 40 rows’ curves ({many_rows:,} model rows); {single:.2f} for one row’s ({single_rows:,})"
     )
     return Row(
         "profiles, 300 LightGBM trees",
         "a bare predict call",
         "at most 1.2 times the time",
         measured,
-        max(many, one) <= 1.2,
+        max(many, single) <= 1.2,
     )
 
 

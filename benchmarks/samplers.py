@@ -46,10 +46,10 @@ def _shapiq(name: str, predict: Predict, instance: Floats, background: Floats, c
         return predict(mixed.reshape(-1, len(instance))).reshape(len(mixed), -1).mean(axis=1)
 
     paired = {"pairing_trick": True} if name == "KernelSHAP" else {}
-    found = getattr(shapiq.approximator, name)(n=len(instance), random_state=seed, **paired).approximate(
+    values = getattr(shapiq.approximator, name)(n=len(instance), random_state=seed, **paired).approximate(
         coalitions, worth
     )
-    return np.array([found[(player,)] for player in range(len(instance))])
+    return np.array([values[(player,)] for player in range(len(instance))])
 
 
 SHAP: dict[str, Sampler] = {"Permutation": _permutation, "Kernel": _kernel, "Sampling": _sampling}
