@@ -16,6 +16,7 @@ MODULES = (
     "population.analysis",
     "references",
     "surrogate.analysis",
+    "reconciliation.analysis",
     "flips.analysis",
     "monotonicity.analysis",
     "performance.analysis",

@@ -11,6 +11,7 @@ from reportgen.results.report import Results
 # Modules of this package that define RULE, in the order in which a reader should meet them.
 MODULES = (
     "nondeterministic_model",
+    "worse_than_constant",
     "assumption",
     "models_disagree",
     "version_mismatch",

@@ -15,14 +15,15 @@ class VersionMismatch(Rule):
     for_the_author = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
+        reconciled = {record.model for record in results.reconciliations}
         for model in results.models:
             for package, (saved, installed) in model.version_mismatches.items():
-                yield self.caveat(
-                    "warning",
-                    f"It was saved with {package} {saved} and is run here with {installed}.",
-                    f"Its predictions may differ from those in use. Build with {package} {saved}.",
-                    model=model.name,
-                )
+                message = f"It was saved with {package} {saved} and is run here with {installed}."
+                if model.name in reconciled:
+                    yield self.caveat("note", message, "It gives the recorded scores all the same.", model=model.name)
+                else:
+                    advice = f"Its predictions may differ from those in use. Build with {package} {saved}."
+                    yield self.caveat("warning", message, advice, model=model.name)
 
 
 RULE = VersionMismatch()

@@ -23,6 +23,8 @@ from reportgen.errors import InputError, Key, Problems, SpecError, suggest
 from reportgen.results.records import Kind
 from reportgen.spec import schema
 
+_ROLES = ("id", "target", "weight", "exposure")
+
 
 @dataclass(frozen=True)
 class Wanted:
@@ -66,7 +68,7 @@ def load_table(
                     values[name] = reader.as_text(raw)
             sheet.notes += column.notes if used else []
     kinds = {name: _kind(series, features.get(name)) for name, series in values.items()}
-    return _table(values, kinds, {}, data.id, data.target, sheet, features)
+    return _table(values, kinds, {}, data, sheet, features)
 
 
 def load_alike(
@@ -92,11 +94,11 @@ def load_alike(
                     values[name] = _ids(raw, column) if name == like.id else _alike(raw, column, like, reader)
                     sheet.notes += column.notes
                 except InputError:
-                    if name in (*columns, like.id, like.target):
+                    if name in (*columns, like.id, like.target, like.weight, like.exposure):
                         raise
     kinds = {name: like.kinds[name] for name in values}
     known = {name: levels for name, levels in like.levels.items() if name != like.id}
-    return _table(values, kinds, known, like.id, like.target, sheet, features)
+    return _table(values, kinds, known, data, sheet, features)
 
 
 @contextmanager
@@ -111,7 +113,7 @@ def _collected(*key: str) -> Iterator[Problems]:
 
 
 def _named_columns(data: schema.Data, features: Mapping[str, schema.Feature]) -> list[tuple[str, Key]]:
-    named: list[tuple[str | None, Key]] = [(data.id, ("data", "id")), (data.target, ("data", "target"))]
+    named: list[tuple[str | None, Key]] = [(getattr(data, role), ("data", role)) for role in _ROLES]
     named += [(name, ("data", "features", position)) for position, name in enumerate(data.features or ())]
     named += [(name, ("features", name)) for name in features]
     return [(name, key) for name, key in named if name is not None]
@@ -211,8 +213,7 @@ def _table(
     values: dict[str, pd.Series],
     kinds: dict[str, Kind],
     known: Mapping[str, tuple[Any, ...]],
-    id: str | None,
-    target: str | None,
+    data: schema.Data,
     sheet: Sheet,
     features: Mapping[str, schema.Feature],
 ) -> Table:
@@ -225,6 +226,14 @@ def _table(
             levels[name] = tuple(dict.fromkeys([*known[name], *own])) if name in known else own
     pa.default_memory_pool().release_unused()
     frame = pd.DataFrame(values, copy=False)
-    id, target = (name if name in values else None for name in (id, target))
-    verbatim = frozenset(name for name, feature in features.items() if feature.type == "text")
-    return Table(frame, kinds, levels, id, target, tuple(sheet.notes), sheet.written, sheet.missing_texts, verbatim)
+    roles: dict[str, Any] = {role: getattr(data, role) for role in _ROLES if getattr(data, role) in values}
+    return Table(
+        frame,
+        kinds,
+        levels,
+        notes=tuple(sheet.notes),
+        written=sheet.written,
+        missing_texts=sheet.missing_texts,
+        verbatim=frozenset(name for name, feature in features.items() if feature.type == "text"),
+        **roles,
+    )

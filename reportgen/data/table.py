@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Ints
+from reportgen.arrays import Floats, Ints
 from reportgen.results.records import Assumption, Kind, Value
 
 
@@ -27,6 +27,23 @@ class Table:
     missing_texts: Mapping[str, frozenset[str | None]] = field(default_factory=dict)
     verbatim: frozenset[str] = frozenset()  # columns of `type: text`, whose levels match only exactly
     assumptions: tuple[Assumption, ...] = ()  # choices that could be wrong, for the first page
+    weight: str | None = None
+    exposure: str | None = None
+
+    @property
+    def weights(self) -> Floats | None:
+        """What each row counts for in a mean: its weight, else its exposure. None where all count alike."""
+        name = self.weight or self.exposure
+        return None if name is None else self.frame[name].to_numpy(dtype=np.float64)
+
+    @property
+    def total_weight(self) -> str | None:
+        """The column that weights totals, such as a row's error. The exposure does not, as a total holds it already."""
+        return None if self.weight == self.exposure else self.weight
+
+    def row_name(self, position: int) -> str:
+        """For a message: by id, or else by the position in its file."""
+        return f"{self.id} {self.frame[self.id].iloc[position]}" if self.id else f"row {self.frame.index[position]}"
 
 
 def json_value(value: Any) -> Value:

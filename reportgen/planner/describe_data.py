@@ -26,6 +26,8 @@ def describe_data(study: Study) -> Data:
         id=table.id,
         target=table.target,
         target_label=target.label or table.target,
+        weight=table.weight or table.exposure,
+        exposure=table.exposure,
         notes=list(table.notes),
         assumptions=list(table.assumptions),
     )

@@ -43,7 +43,7 @@ class Explanations:
         self.default = self.background(DEFAULT_REFERENCE, spec.shapley.reference, ("shapley", "reference"))
 
     def background(self, name: str, selector: schema.Selector, key: Key) -> Background:
-        selected = self.study.rows.select(selector, key)
+        selected = self.study.rows.select_weighted(selector, key)
         row_weights = _weights_of(selected, selector, key)
         rows = len(selected.positions) if row_weights is None else int(np.count_nonzero(row_weights))
         drawn, weights = self._draw(rows, row_weights)
@@ -139,10 +139,9 @@ class Explanations:
 
 def _weights_of(selected: Selected, selector: schema.Selector, key: Key) -> Floats | None:
     """The weights of the selected rows. A row that is named outright is the reference whatever it weighs."""
-    table_weights: Floats | None = getattr(selected.table, "weights", None)
-    if table_weights is None or selector.row is not None or selector.id is not None:
+    weights = selected.weights
+    if weights is None or selector.row is not None or selector.id is not None:
         return None
-    weights = table_weights[selected.positions]
     if not weights.any():
         raise InputError(f"the weights are all 0 in {selected.description}, so there is nothing to compare with.", key)
     return weights

@@ -139,7 +139,10 @@ def _scores(study: Study, selected: Selected, pick: schema.Pick) -> Floats:
     if pick == "largest-error":
         if table.target is None or not metrics.is_comparable(first, table.frame[table.target]):
             raise InputError("pick: largest-error needs a data.target that the first model predicts.")
-        return metrics.errors(first, predict_all(first, table.frame), table.frame[table.target])
+        expected = predict_all(first, table.frame)
+        if table.exposure:
+            expected = expected * table.frame[[table.exposure]].to_numpy(dtype=float)
+        return metrics.errors(first, expected, table.frame[table.target])
     if pick != "disagreement":
         study.required_output(f"pick: {pick}")
         return study.responses(first.name, table)

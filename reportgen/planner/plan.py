@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from reportgen.analyses import table as analyses
 from reportgen.analyses.base import Addition
 from reportgen.errors import Problems
+from reportgen.planner.consistency import check_one_prediction
 from reportgen.planner.constraints import describe_constraint
 from reportgen.planner.context import Context
 from reportgen.planner.describe_data import describe_data, describe_feature, plan_instances
@@ -110,6 +111,7 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
         )
         for add in additions:
             results = add(results)
+        check_one_prediction(results)
         return results
 
     packages = {package for model in study.models.values() for package in model.packages}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from reportgen.data.evaluate import evaluate
 from reportgen.data.load import load_alike
 from reportgen.data.table import Table
 from reportgen.errors import InputError, Key, ModelError, each_problem, suggest
+from reportgen.planner.weights import check_weights
 from reportgen.spec import schema
 from reportgen.spec.document import Document
 
@@ -25,6 +26,15 @@ class Selected:
     positions: Ints
     description: str
     path: str | None  # None for the data itself
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return self.table.frame.iloc[self.positions]
+
+    @property
+    def weights(self) -> Floats | None:
+        weights = self.table.weights
+        return None if weights is None else weights[self.positions]
 
 
 @contextmanager
@@ -61,48 +71,90 @@ class RowFinder:
     _predictions: dict[tuple[str, str | None], Floats] = field(default_factory=dict)
 
     def select(self, selector: schema.Selector, key: Key) -> Selected:
-        part, path = "path", self.document.relative(selector.path) if selector.path else None
-        try:
-            table = self._table_of(selector.path)
-            part = next((name for name in ("where", "id", "row") if getattr(selector, name) is not None), "path")
-            positions, description = self._positions(selector, table, path or "the data")
-        except InputError as error:
-            for problem in each_problem(error):
-                problem.key = problem.key if isinstance(problem, ModelError) else (*key, part)
-            raise
-        return Selected(table, positions, description, path)
+        return self._select(selector, key, ())
+
+    def select_weighted(self, selector: schema.Selector, key: Key) -> Selected:
+        """Rows to take means over. Where the data have weights, a further file must have them too."""
+        selected = self.select(selector, key)
+        for name in (self.table.weight, self.table.exposure):
+            if name is not None and name not in selected.table.kinds and len(selected.positions) > 1:
+                raise InputError(f"{selected.path} has no column '{name}', which every mean is weighted by.", key)
+        return selected
+
+    def _select(self, selector: schema.Selector, key: Key, outer_samples: tuple[str, ...]) -> Selected:
+        if selector.sample is not None:
+            source = self._sample(selector.sample, key, outer_samples)
+        else:
+            source = self._whole_file(selector.path, key)
+        part = next((name for name in ("where", "id", "row") if getattr(selector, name) is not None), None)
+        if part is None:
+            return replace(source, description=f"all rows of {source.description}")
+        with _keyed(*key, part):
+            positions, description = self._narrowed(selector, source)
+        return replace(source, positions=positions, description=description)
+
+    def _sample(self, name: str, key: Key, outer_samples: tuple[str, ...]) -> Selected:
+        samples = self.document.spec.samples
+        if name not in samples:
+            hint = suggest(name, samples) or " Define it under samples."
+            raise InputError(f"unknown sample '{name}'.{hint}", (*key, "sample"))
+        if name in outer_samples:
+            circle = " → ".join([*outer_samples, name])
+            raise InputError(f"samples are defined by each other: {circle}.", (*key, "sample"))
+        selected = self._select(samples[name], ("samples", name), (*outer_samples, name))
+        return replace(selected, description=f"the sample “{name}”")
+
+    def _whole_file(self, path: str | None, key: Key) -> Selected:
+        with _keyed(*key, "path"):
+            table = self._table_of(path)
+        shown = self.document.relative(path) if path else None
+        return Selected(table, np.arange(len(table.frame)), shown or "the data", shown)
 
     def _table_of(self, path: str | None) -> Table:
         if path is None:
             return self.table
         if path not in self._files:
             spec = self.document.spec
-            self._files[path] = load_alike(
-                self.document.folder / path, self.table, spec.data, spec.features, self.needed
-            )
+            table = load_alike(self.document.folder / path, self.table, spec.data, spec.features, self.needed)
+            check_weights(table)
+            self._files[path] = table
         return self._files[path]
 
-    def _predicted(self, model: str, path: str | None) -> Floats:
-        if (model, path) not in self._predictions:
-            self._predictions[model, path] = self.predictors[model](self._table_of(path))
-        return self._predictions[model, path]
+    def _predicted(self, model: str, source: Selected) -> Floats:
+        if (model, source.path) not in self._predictions:
+            self._predictions[model, source.path] = self.predictors[model](source.table)
+        return self._predictions[model, source.path]
 
-    def _positions(self, selector: schema.Selector, table: Table, source: str) -> tuple[Ints, str]:
+    def _narrowed(self, selector: schema.Selector, source: Selected) -> tuple[Ints, str]:
+        """The positions of those of the source's rows that the selector means, and their description."""
+        table, among = source.table, source.positions
         if selector.row is not None:
-            if selector.row >= len(table.frame):
-                raise InputError(f"there is no row {selector.row}; rows run from 0 to {len(table.frame) - 1}.")
-            return np.array([selector.row]), f"row {selector.row} of {source}"
+            if selector.row >= len(among):
+                raise InputError(f"there is no row {selector.row}; rows run from 0 to {len(among) - 1}.")
+            return among[[selector.row]], f"row {selector.row} of {source.description}"
         if selector.id is not None:
             if table.id is None:
                 raise InputError("selecting by id needs an id column; name it in data.id, or select by row.")
-            ids = table.frame[table.id]
-            if not len(found := np.flatnonzero((ids == selector.id.strip()).to_numpy(dtype=bool))):
+            ids = table.frame[table.id].iloc[among]
+            matching = (ids == selector.id.strip()).to_numpy(dtype=bool)
+            if not matching.any():
                 raise InputError(f"no row has the id '{selector.id}'.{suggest(selector.id, ids[:_MOST_SUGGESTED_IDS])}")
-            return found, f"{table.id} {selector.id} in {source}"
-        if selector.where is None:
-            return np.arange(len(table.frame)), f"all rows of {source}"
-        predictions = {name: partial(self._predicted, name, selector.path) for name in self.predictors}
-        matching = evaluate(selector.where, table, predictions).fillna(False).to_numpy(dtype=bool)
+            return among[matching], f"{table.id} {selector.id} in {source.description}"
+        predictions = {name: partial(self._predicted, name, source) for name in self.predictors}
+        matching = evaluate(selector.where or "", table, predictions).fillna(False).to_numpy(dtype=bool)[among]
         if not matching.any():
             raise InputError(f"no rows match {selector.where}")
-        return np.flatnonzero(matching), f"the rows{f' of {source}' if selector.path else ''} where {selector.where}"
+        origin = f" of {source.description}" if selector.path or selector.sample else ""
+        return among[matching], f"the rows{origin} where {selector.where}"
+
+
+@contextmanager
+def _keyed(*key: str | int) -> Iterator[None]:
+    """Any fault but a model's belongs to this key of the selector."""
+    try:
+        yield
+    except InputError as error:
+        for problem in each_problem(error):
+            if not isinstance(problem, ModelError):
+                problem.key = key
+        raise

@@ -7,11 +7,11 @@ from functools import cached_property, partial
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from reportgen.arrays import Floats
+from reportgen.arrays import Floats, Ints
 from reportgen.data.load import Wanted, load_table
 from reportgen.data.names import matches
 from reportgen.data.table import Table
-from reportgen.errors import InputError, Problems
+from reportgen.errors import InputError, Problems, suggest
 from reportgen.methods.profiles.curves import predict_all
 from reportgen.methods.shapley.game import Players
 from reportgen.models.load import bind, open_model
@@ -21,6 +21,7 @@ from reportgen.models.readings import Readings
 from reportgen.planner.files import selectors
 from reportgen.planner.outputs import explained_output
 from reportgen.planner.rows import RowFinder, naming_rows
+from reportgen.planner.weights import check_weights
 from reportgen.results.records import Kind
 from reportgen.spec import schema
 from reportgen.spec.document import Document
@@ -67,10 +68,28 @@ class Study:
         predictors = {name: partial(self.responses, name) for name in self.models}
         return RowFinder(self.document, self.table, self.features, predictors)
 
+    @cached_property
+    def _predictions(self) -> dict[str, Floats]:
+        return {}
+
+    def predictions(self, name: str) -> Floats:
+        """The model's predictions for all the data, rows × outputs. They are computed once."""
+        if name not in self._predictions:
+            self._predictions[name] = predict_all(self.models[name], self.table.frame)
+        return self._predictions[name]
+
+    def predictions_at(self, name: str, positions: Ints) -> Floats:
+        """For some rows of the data, without troubling the model with the others."""
+        if name in self._predictions or len(positions) == len(self.table.frame):
+            return self.predictions(name)[positions]
+        return predict_all(self.models[name], self.table.frame.iloc[positions])
+
     def responses(self, name: str, table: Table) -> Floats:
         """What a model's name means in an expression or a pick."""
         model = self.models[name]
-        return predict_all(model, table.frame)[:, model.outputs.index(self.required_output(f"using '{name}' here"))]
+        column = model.outputs.index(self.required_output(f"using '{name}' here"))
+        predictions = self.predictions(name) if table.frame is self.table.frame else predict_all(model, table.frame)
+        return predictions[:, column]
 
     def required_output(self, purpose: str) -> str:
         if self.output is None:
@@ -95,8 +114,19 @@ def open_study(document: Document, data: pd.DataFrame | None, given: Mapping[str
         readings = Readings(partial(_open_table, document, data, list(opened.values())))
     problems.raise_any()
 
+    _check_bookkeeping(spec, readings.table)
     with naming_rows(readings.table):
         return _bound(document, readings, opened)
+
+
+def _check_bookkeeping(spec: schema.Spec, table: Table) -> None:
+    check_weights(table)
+    for name, model in spec.models.items():
+        key = ("models", name, "scores")
+        if model.scores is not None and model.scores not in table.kinds:
+            raise InputError(f"the data have no column '{model.scores}'.{suggest(model.scores, table.kinds)}", key)
+        if model.scores is not None and model.scores == table.target:
+            raise InputError("that is the target. Name the column of the model's recorded predictions.", key)
 
 
 def _bound(document: Document, readings: Readings, opened: dict[str, Opened]) -> Study:
@@ -135,16 +165,16 @@ def _spellings(spec: schema.Spec) -> Iterator[str]:
     yield from (member for members in spec.groups.values() for member in members)
     yield from spec.profiles.features or ()
     yield from (name for instance in spec.instances for name in [*instance.set, *(instance.values or ())])
-    for entry in [*(spec.comparisons or ()), *spec.checks]:
-        yield from getattr(entry, "features", None) or ()
-        yield from (getattr(entry, key) for key in ("by", "feature") if hasattr(entry, key))
+    yield from spec.bookkeeping_columns()
+    for entry, _ in spec.entries():
+        yield from entry.columns()
     for expression in [*spec.constraints, *(selector.where for _, selector, _ in selectors(spec))]:
         yield from (name for name in names_in(expression or "") if name not in spec.models)
 
 
 def _features(spec: schema.Spec, table: Table, named: list[Model], problems: Problems) -> list[str]:
     used = {column for model in named for column in model.columns}
-    rest = [name for name in table.frame.columns if name not in (table.id, table.target)]
+    rest = [name for name in table.frame.columns if name not in spec.bookkeeping_columns()]
     features = list(dict.fromkeys(spec.data.features or [])) or [name for name in table.frame if name in used] or rest
     for model in named:
         if left_out := [column for column in model.columns if column not in features]:

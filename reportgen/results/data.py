@@ -16,6 +16,9 @@ class Data(Record):
     id: str | None
     target: str | None
     target_label: str | None
+    weight: str | None = None
+    """The column that weights every mean, which may be the exposure."""
+    exposure: str | None = None
     notes: list[Wording] = []
     assumptions: list[Assumption] = []
 

@@ -46,7 +46,7 @@ class ModelRecord(Record):
 
 class Output(Record):
     kind: Literal["value", "probability", "score"]
-    scale: Literal["prediction", "log-odds"]
+    scale: Literal["prediction", "log-odds", "log"]
     label: str | None
     explained: str | None
     """The output that `label` names; null where each instance explains its predicted class."""

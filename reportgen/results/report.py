@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field
 from reportgen.analyses.associations.result import Association, Evidence
 from reportgen.analyses.flips.result import Flip
 from reportgen.analyses.monotonicity.result import Monotonicity
+from reportgen.analyses.reconciliation.result import Reconciliation
 from reportgen.results.base import Record
 from reportgen.results.bounds import rounding_error
 from reportgen.results.comparison import Comparison
@@ -42,6 +43,7 @@ class Results(Record):
     groups: dict[str, list[str]]
     constraints: list[Constraint]
     models: Annotated[list[ModelRecord], Field(min_length=1)]
+    reconciliations: list[Reconciliation] = []
     output: Output
     decision: Decision | None
     references: dict[str, Reference]

@@ -21,6 +21,10 @@ class Entry(Section):
         """The columns of the data that it names, so that they are read, and spelled its way."""
         return []
 
+    def bookkeeping_columns(self) -> list[str]:
+        """Those of its columns that are no features unless a model names them."""
+        return []
+
     def selectors(self) -> Iterator[tuple[str, Selector, Key]]:
         """Its selectors of rows, each with what the rows are for and its key within the entry."""
         return iter(())

@@ -40,7 +40,7 @@ def _rounds(value: Any) -> str | int | None:
     return None if value is None else _word_or_count(value, ("best", "all"), "rounds")
 
 
-Scale = Literal["prediction", "log-odds"]
+Scale = Literal["prediction", "log-odds", "log"]
 Method = Literal["auto", "exact", "permutation", "monte-carlo"]
 Pick = Literal["first", "random", "highest", "lowest", "spread", "largest-error", "disagreement"]
 Format = Literal["html", "pdf", "json"]
@@ -65,6 +65,10 @@ class Data(Section):
     """A column that names each row; read as text, unique."""
     target: Text | None = None
     """The column that the models predict."""
+    weight: Text | None = None
+    """A column by which every mean is weighted."""
+    exposure: Text | None = None
+    """A column over which the target is a total. Predictions are per unit of it, and it is the default weight."""
     features: Names | None = None
     """The columns to explain; by default what the models name, else all but id and target."""
     sha256: Sha256 | None = None
@@ -127,13 +131,13 @@ class InstanceSpec(Selector):
 
     @model_validator(mode="after")
     def _says_which(self) -> Self:
-        for other in ("where", "id", "row", "path", "pick", "count"):
+        for other in ("where", "id", "row", "path", "sample", "pick", "count"):
             self._at_most_one("values", other)
         for single in ("id", "row"):
             self._at_most_one(single, "pick")
             self._at_most_one(single, "count")
-        if not self._given("where", "id", "row", "path", "values", "pick", "count"):
-            raise ValueError("say which row: give id, row, where, pick, values or path")
+        if not self._given("where", "id", "row", "path", "sample", "values", "pick", "count"):
+            raise ValueError("say which row: give id, row, where, pick, values, path or sample")
         return self
 
 
@@ -160,6 +164,12 @@ class ModelSpec(Section):
     """The class labels, in the model's order, where it does not name them."""
     rounds: Annotated[Literal["best", "all"] | int | None, BeforeValidator(_rounds)] = None
     """Which of a booster's rounds predict: best, all or a number."""
+    offset: bool | None = None
+    """Whether a booster was trained with the log of the exposure as its base margin."""
+    scores: Text | None = None
+    """A column of predictions that the real system recorded, which the model must reproduce."""
+    score_tolerance: Annotated[float, Field(ge=0)] | None = None
+    """The largest difference from `scores` to allow, where their rounding does not account for it."""
     label: Text | None = None
     """The name shown in the report."""
     cache: bool | None = None
@@ -168,6 +178,8 @@ class ModelSpec(Section):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         self._at_most_one("path", "callable", "fit")
+        if self.score_tolerance is not None and self.scores is None:
+            raise ValueError("score_tolerance goes with scores")
         if self.fit is None and (self.params or self._given("train", "holdout")):
             raise ValueError("params, train and holdout go with fit")
         if self.fit is not None and (given := self._given("sha256", "format")):
@@ -263,6 +275,10 @@ class Spec(Section):
     """Fixes every random draw."""
     audit: Audit = Audit()
     data: Data = Data()
+    samples: dict[Text, Selector] = {}
+    """Named sets of rows, which any selector can take as {sample: name}."""
+    derived: dict[Text, Expression] = {}
+    """Columns that are computed from others, in every changed row too."""
     features: dict[Text, Feature] = {}
     groups: dict[Text, Names] = {}
     """Features that count as one Shapley player."""
@@ -289,7 +305,16 @@ class Spec(Section):
 
     def reference_selectors(self) -> Iterator[tuple[str, Selector, Key]]:
         """The selectors of sets of rows to measure against or on, each with what its rows are for."""
+        for name, selector in self.samples.items():
+            yield f"sample {name}", selector, ("samples", name)
         yield "reference", self.shapley.reference, ("shapley", "reference")
         for entry, key in self.entries():
             for role, selector, inner in entry.selectors():
                 yield role, selector, (*key, *inner)
+
+    def bookkeeping_columns(self) -> list[str]:
+        """The columns that say something about a row, and are no features unless a model names them."""
+        columns = [self.data.id, self.data.target, self.data.weight, self.data.exposure]
+        columns += [model.scores for model in self.models.values()]
+        columns += [column for entry, _ in self.entries() for column in entry.bookkeeping_columns()]
+        return [column for column in columns if column is not None]

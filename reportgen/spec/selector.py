@@ -16,8 +16,11 @@ class Selector(Section):
     """The row at this position, from 0."""
     path: Text | None = None
     """Take the rows from this file rather than the data."""
+    sample: Text | None = None
+    """Take the rows from this entry of `samples`."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
         self._at_most_one("where", "id", "row")
+        self._at_most_one("path", "sample")
         return self

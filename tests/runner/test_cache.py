@@ -55,7 +55,14 @@ def test_one_more_instance_costs_one_more_instance(loans, computed):
     added = {"id": "A-2", "set": {"income": 33.5, "age": None}}
     again = computed(loans.spec(instances=[first, added, last], **keys))
     # Explained against the reference and the first instance; profiled alone and as an interaction.
-    assert Counter(again) == {"explain": 2, "responses": 2, "search": 1, "own_distances": 1, "find_violations": 1, "fit": 1}
+    assert Counter(again) == {
+        "explain": 2,
+        "responses": 2,
+        "search": 1,
+        "own_distances": 1,
+        "find_violations": 1,
+        "fit": 1,
+    }
     computed("spec.yaml", "--no-cache", out="cold")
     assert loans.files() == loans.files("cold")
 

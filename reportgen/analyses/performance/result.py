@@ -2,7 +2,7 @@
 
 from typing_extensions import TypedDict
 
-from reportgen.results.base import Prediction, Record, Unitless, Wording
+from reportgen.results.base import Exact, Prediction, Record, Unitless, Wording
 
 Metrics = TypedDict(
     "Metrics",
@@ -10,6 +10,8 @@ Metrics = TypedDict(
         "RMSE": Prediction,
         "MAE": Prediction,
         "R²": Unitless,
+        "Poisson deviance": Prediction,
+        "Actual / expected": Unitless,
         "Accuracy": Unitless,
         "AUC": Unitless,
         "Brier score": Unitless,
@@ -24,3 +26,7 @@ class Performance(Record):
     held_out: bool | None
     """Whether the model was trained without these rows; null where that is unknown."""
     metrics: Metrics
+    constant: Metrics = {}
+    """The same metrics for the mean of the target on those rows, as the prediction for each."""
+    cutoff: Exact | None = None
+    """At which accuracy was counted; null where the leading class counts as the prediction."""

@@ -1,0 +1,1 @@
+"""Holds each model to the predictions that the real system recorded."""
