@@ -18,7 +18,7 @@ demo: $(VENV)/.base
 	$(BIN)/reportgen build specs/bike.yaml
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n 2 --dist loadfile -p json_schema_plugin
+	$(BIN)/pytest -n 2 --dist loadfile
 
 # Holds the lower bounds in pyproject.toml to the truth.
 test-lowest: $(LOWEST_VENV)/.ready

@@ -24,7 +24,7 @@ from reportgen.methods.column import Column
 from reportgen.methods.profiles.curves import predict_grids, what_if
 from reportgen.methods.shapley import exact, monte_carlo, permutation
 from reportgen.methods.shapley.effort import Settings
-from reportgen.methods.shapley.explain import Subject, explain
+from reportgen.methods.shapley.explain import ModelWithShortcut, explain
 from reportgen.methods.shapley.game import MarginalGame
 from reportgen.spec import schema
 
@@ -99,7 +99,14 @@ def sampled_values(budget: int, libraries: dict[str, tuple[dict[str, samplers.Sa
 
     players, settings = {name: (name,) for name in work.background}, Settings("auto", budget, "prediction", seed=0)
     runs = [
-        explain(Subject(work.model), work.instances[row : row + 1], work.background, len(background), players, settings)
+        explain(
+            ModelWithShortcut(work.model),
+            work.instances[row : row + 1],
+            work.background,
+            len(background),
+            players,
+            settings,
+        )
         for row in range(len(instances))
     ]
     actual = [np.array([part.value for part in run.outputs["prediction"].contributions]) for run in runs]

@@ -205,7 +205,7 @@ def schema(
     results: Annotated[bool, typer.Option("--results", help="The schema of results.json instead.")] = False,
 ) -> None:
     """Print the spec's JSON Schema, for editors."""
-    from reportgen.results.records import Results
+    from reportgen.results.report import Results
     from reportgen.spec.json_schema import json_schema
 
     content = Results.model_json_schema(mode="serialization") if results else json_schema()

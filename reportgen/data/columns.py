@@ -18,7 +18,7 @@ from reportgen.data.numbers import NUMBER, Notation, has_unit, plain_numbers, re
 from reportgen.data.sheet import Raw, SheetColumn, Texts, as_texts, first, fitting, shown, texts_of
 from reportgen.data.table import label
 from reportgen.errors import InputError, suggest
-from reportgen.results.records import Kind
+from reportgen.results.base import Kind
 from reportgen.spec import schema
 
 # Those of pandas.read_csv, which is how most models saw their data.

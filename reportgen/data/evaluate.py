@@ -18,7 +18,7 @@ from reportgen.data.numbers import spec_number
 from reportgen.data.sheet import texts_of
 from reportgen.data.table import Table
 from reportgen.errors import InputError, suggest
-from reportgen.results.records import Kind
+from reportgen.results.base import Kind
 from reportgen.spec.expression import Constant, Name, Node, Operation, parse
 
 Predictions = Mapping[str, Callable[[], Floats]]

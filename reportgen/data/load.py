@@ -20,7 +20,7 @@ from reportgen.data.numbers import notation_of
 from reportgen.data.sheet import Raw, Sheet, SheetColumn, texts_of
 from reportgen.data.table import Table, column_like, label
 from reportgen.errors import InputError, Key, Problems, SpecError, suggest
-from reportgen.results.records import Kind
+from reportgen.results.base import Kind
 from reportgen.spec import schema
 
 _ROLES = ("id", "target", "weight", "exposure")
@@ -121,7 +121,7 @@ def _named_columns(data: schema.Data, features: Mapping[str, schema.Feature]) ->
 
 def _read_other(path: Path, data: schema.Data, spellings: Sequence[str]) -> Sheet:
     """The main file's layout need not be this one's: its separator and sheet are only a second try."""
-    own = data.model_copy(update={"header": None, "footer": None})
+    own = data.model_copy(update={"header": None, "footer": 0 if data.footer == 0 else None})
     try:
         sheet = read_sheet(path, own.model_copy(update={"separator": None, "sheet": None}), spellings)
         if data.separator is None or not set(map(fold, sheet.headers)).isdisjoint(map(fold, spellings)):

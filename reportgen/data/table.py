@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats, Ints
-from reportgen.results.records import Assumption, Kind, Value
+from reportgen.results.base import Assumption, Kind, Value
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from reportgen.data.table import Table
 from reportgen.errors import InputError, ModelError
-from reportgen.models.columns import column_meant, match_columns
-from reportgen.models.digest import model_file, verified
-from reportgen.models.fingerprint import fingerprint, is_released, packages
 from reportgen.models.formats.callable import open_callable
 from reportgen.models.formats.sklearn.estimator_class import code_in
 from reportgen.models.formats.sklearn.fit import open_class
 from reportgen.models.formats.table import FORMATS, format_name, open_object
 from reportgen.models.guard import blamed
-from reportgen.models.misread import TakesText, advising_text, check_spellings
-from reportgen.models.missing_levels import check_missing_words, find_placeholders
+from reportgen.models.identity.digest import model_file, verified
+from reportgen.models.identity.fingerprint import fingerprint, is_released, packages
+from reportgen.models.inputs.columns import column_meant, match_columns
+from reportgen.models.inputs.misread import TakesText, advising_text, check_spellings
+from reportgen.models.inputs.missing_levels import check_missing_words, find_placeholders
 from reportgen.models.model import Model
 from reportgen.models.opened import Binding, Opened
 from reportgen.spec import schema

@@ -12,7 +12,7 @@ from reportgen.arrays import Floats, Ints
 from reportgen.data.table import with_columns
 from reportgen.models.guard import FAILURES, as_matrix, checked, guarded
 from reportgen.models.quiet import quiet
-from reportgen.results.records import Assumption
+from reportgen.results.base import Assumption
 
 Link = Literal["identity", "log", "logit"]
 FLOAT32 = float(np.finfo(np.float32).eps)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from reportgen.data.table import Table
 from reportgen.models.model import Model
-from reportgen.results.records import Assumption
+from reportgen.results.base import Assumption
 from reportgen.spec import schema
 
 

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from reportgen.errors import InputError
-from reportgen.models.digest import sha256_of
+from reportgen.models.identity.digest import sha256_of
 
 _lock = threading.RLock()
 

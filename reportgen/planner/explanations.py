@@ -10,14 +10,14 @@ from reportgen.arrays import Floats, Ints
 from reportgen.data.table import consolidate
 from reportgen.errors import InputError, Key
 from reportgen.methods.shapley import effort
-from reportgen.methods.shapley.explain import Explained, Subject, explain
+from reportgen.methods.shapley.explain import Explained, ModelWithShortcut, explain
 from reportgen.methods.shapley.game import Contrast
 from reportgen.methods.shapley.weights import BackgroundWeights, draw_by_weight
 from reportgen.planner.instances import Instance
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.planner.task import Cost, Deferred, Task, Tasks
-from reportgen.results.records import DEFAULT_REFERENCE, Computation, Explanation, Reference
+from reportgen.results.explanations import DEFAULT_REFERENCE, Computation, Explanation, Reference
 from reportgen.seeds import sample, stream
 from reportgen.spec import schema
 
@@ -33,7 +33,7 @@ class Background:
 
 
 class Explanations:
-    def __init__(self, study: Study, subjects: dict[str, Subject], tasks: Tasks) -> None:
+    def __init__(self, study: Study, subjects: dict[str, ModelWithShortcut], tasks: Tasks) -> None:
         self.study, self.subjects, self.tasks = study, subjects, tasks
         spec = study.spec
         self.settings = effort.Settings(spec.shapley.method, spec.shapley.budget, spec.output.scale, spec.seed)

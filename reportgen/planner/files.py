@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reportgen.errors import Key, Problems
-from reportgen.models.digest import model_file, verified
+from reportgen.models.identity.digest import model_file, verified
 from reportgen.results.provenance import Input
 from reportgen.spec import schema
 from reportgen.spec.document import Document

@@ -10,7 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from reportgen.analyses import table as analyses
 from reportgen.analyses.base import Addition
+from reportgen.data.table import stack
 from reportgen.errors import Problems
+from reportgen.models.outputs.row_by_row import check_row_by_row
 from reportgen.planner.consistency import check_one_prediction
 from reportgen.planner.constraints import describe_constraint
 from reportgen.planner.context import Context
@@ -18,10 +20,10 @@ from reportgen.planner.describe_data import describe_data, describe_feature, pla
 from reportgen.planner.describe_models import describe_output, plan_model
 from reportgen.planner.explanations import Explanations
 from reportgen.planner.grids import Grids
-from reportgen.planner.instances import select_instances
+from reportgen.planner.instances import Instance, select_instances
 from reportgen.planner.names import check_names
 from reportgen.planner.plausibility import Plausibility
-from reportgen.planner.probe import probe
+from reportgen.planner.probe import probe, probe_rows
 from reportgen.planner.profiles import Profiles
 from reportgen.planner.rows import naming_rows
 from reportgen.planner.study import Study, open_study
@@ -70,6 +72,7 @@ def _open_context(study: Study) -> tuple[Context, list[Constraint]]:
             study.rows.select(selector, key)
     problems.raise_any()
 
+    _check_instances_alone(study, instances)
     probes = {name: probe(study, model) for name, model in study.models.items()}
     subjects = {name: probed.subject for name, probed in probes.items()}
     if any(probed.repeat_difference for probed in probes.values()):
@@ -79,6 +82,14 @@ def _open_context(study: Study) -> tuple[Context, list[Constraint]]:
     explanations = Explanations(study, subjects, tasks)
     profiles = Profiles(study, grids, plausibility, tasks)
     return Context(study, probes, instances, tasks, grids, plausibility, explanations, profiles), constraints
+
+
+def _check_instances_alone(study: Study, instances: list[Instance]) -> None:
+    """Binding has tried rows of the data, but an instance may come from elsewhere, or be extreme."""
+    others = probe_rows(study)[study.features]
+    rows = stack([others, *(instance.frame for instance in instances)])
+    for model in study.models.values():
+        check_row_by_row(model, rows.iloc[len(others) :], rows.iloc[: len(others)])
 
 
 def _plan(context: Context, constraints: list[Constraint], in_memory: Collection[str]) -> Plan:

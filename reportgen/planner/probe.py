@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from reportgen.methods.shapley.explain import Subject
+from reportgen.methods.shapley.explain import ModelWithShortcut
 from reportgen.methods.shapley.shortcuts.find import find_shortcut
 from reportgen.models.model import Model
 from reportgen.planner.study import Study
@@ -17,7 +17,7 @@ _PROBE_ROWS = 300
 
 @dataclass(frozen=True)
 class Probe:
-    subject: Subject
+    subject: ModelWithShortcut
     repeat_difference: float  # the largest between two calls; 0 for a model that repeats itself
     spreads: dict[str, float]  # each output's standard deviation
     sizes: dict[str, float]  # each output's largest absolute value
@@ -37,8 +37,8 @@ def probe(study: Study, model: Model) -> Probe:
     sizes = dict(zip(model.outputs, np.abs(first).max(axis=0).tolist(), strict=True))
     if difference > rounding_error(model.precision, max(sizes.values())):
         # Without a fingerprint, nothing about it is cached.
-        return Probe(Subject(replace(model, fingerprint=None)), difference, spreads, sizes)
+        return Probe(ModelWithShortcut(replace(model, fingerprint=None)), difference, spreads, sizes)
     if not study.spec.shapley.shortcuts:
-        return Probe(Subject(model), 0.0, spreads, sizes)
+        return Probe(ModelWithShortcut(model), 0.0, spreads, sizes)
     shortcut, note = find_shortcut(model, rows[study.features], study.spec.seed)
-    return Probe(Subject(model, shortcut), 0.0, spreads, sizes, note)
+    return Probe(ModelWithShortcut(model, shortcut), 0.0, spreads, sizes, note)

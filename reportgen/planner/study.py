@@ -14,15 +14,15 @@ from reportgen.data.table import Table
 from reportgen.errors import InputError, Problems, suggest
 from reportgen.methods.profiles.curves import predict_all
 from reportgen.methods.shapley.game import Players
+from reportgen.models.inputs.readings import Readings
 from reportgen.models.load import bind, open_model
 from reportgen.models.model import Model
 from reportgen.models.opened import Opened
-from reportgen.models.readings import Readings
 from reportgen.planner.files import selectors
 from reportgen.planner.outputs import explained_output
 from reportgen.planner.rows import RowFinder, naming_rows
 from reportgen.planner.weights import check_weights
-from reportgen.results.records import Kind
+from reportgen.results.base import Kind
 from reportgen.spec import schema
 from reportgen.spec.document import Document
 from reportgen.spec.expression import names_in

@@ -7,6 +7,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from support import build, caveats, independent, linear
 
+from reportgen import InputError
+
 DATA = independent(48)
 NOISE = np.random.default_rng(1).normal(size=48)
 LABELS = np.where(DATA.a + 2 * NOISE > 7, "bad", "good")
@@ -46,5 +48,5 @@ def test_a_curve_that_misses_the_instances_prediction_stops_the_build():
     def reads_types(rows):
         return rows["a"] * (2 if rows["a"].dtype.kind == "f" else 1)
 
-    with pytest.raises(Exception, match="two predictions: 3.00 alone, and 6.00"):
+    with pytest.raises(InputError, match=r"two predictions: 3\.00 alone, and 6\.00"):
         build(pd.DataFrame({"a": [3, 1, 2, 8]}), reads_types, features={"a": {"type": "numeric", "grid": [0.5, 4]}})

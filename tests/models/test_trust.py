@@ -9,7 +9,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 from reportgen.errors import InputError
-from reportgen.models.digest import sha256_of
+from reportgen.models.identity.digest import sha256_of
 from reportgen.models.load import refuse_code
 from reportgen.spec import schema
 

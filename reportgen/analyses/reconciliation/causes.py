@@ -43,7 +43,8 @@ def likely_cause(study: Study, model: Model, scores: RecordedScores, outputs: Fl
     if wrong.mean() > 0.5 and pd.Series(predictions).corr(pd.Series(scores.values), method="spearman") > 0.9999:
         return "Likely cause: the scores rank the rows as the model does, so they are on another scale or recalibrated."
     doubts = " ".join(f"{assumption.message} {assumption.advice}" for assumption in model.assumptions)
-    return f"The data show no cause. {doubts or 'Check that this is the version in use, and that it gets the same inputs.'}"
+    advice = doubts or "Check that this is the version in use, and that it gets the same inputs."
+    return f"The data show no cause. {advice}"
 
 
 def _other_quantities(

@@ -16,14 +16,15 @@ from reportgen.methods.shapley.game import Contrast, MarginalGame, Players, in_b
 from reportgen.methods.shapley.shortcut import Shortcut
 from reportgen.methods.shapley.weights import BackgroundWeights
 from reportgen.models.model import Model
+from reportgen.results.base import Record
 from reportgen.results.bounds import rounding_error
+from reportgen.results.explanations import Attribution, Computation, Contribution
 from reportgen.results.numbers import counted
-from reportgen.results.records import Attribution, Computation, Contribution, Record
 from reportgen.seeds import stream
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class ModelWithShortcut:
     """A model with the faster route to its values, if it has one."""
 
     model: Model
@@ -71,7 +72,7 @@ class Explained(Computation):
 
 
 def explain(
-    subject: Subject,
+    subject: ModelWithShortcut,
     instance: pd.DataFrame,
     background: pd.DataFrame,
     reference_rows: int,

@@ -5,10 +5,10 @@ import pandas as pd
 
 from reportgen.arrays import Floats, Ints
 from reportgen.methods.shapley.effort import Settings, choose
-from reportgen.methods.shapley.explain import Subject, solve
+from reportgen.methods.shapley.explain import ModelWithShortcut, solve
 from reportgen.methods.shapley.game import Contrast, Players, in_batches
 from reportgen.methods.shapley.weights import BackgroundWeights, draw_by_weight
-from reportgen.results.records import Record
+from reportgen.results.base import Record
 from reportgen.seeds import sample, stream
 
 
@@ -17,7 +17,7 @@ class RowValues(Record):
 
 
 def explain_rows(
-    subject: Subject,
+    subject: ModelWithShortcut,
     rows: pd.DataFrame,
     pool: pd.DataFrame,
     background: int,

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from reportgen.errors import InputError, require
-from reportgen.models.assemble import assemble
-from reportgen.models.inputs import inputs_for
+from reportgen.models.formats.rounds import choose_rounds
+from reportgen.models.identity.versions import mismatch
+from reportgen.models.inputs.converters import inputs_for
 from reportgen.models.model import Link, Model
 from reportgen.models.opened import NUMBER, Binding, Need, Opened
-from reportgen.models.own_labels import OwnLabels, several_labels
-from reportgen.models.rounds import choose_rounds
-from reportgen.models.versions import mismatch
+from reportgen.models.outputs.assemble import assemble
+from reportgen.models.outputs.own_labels import OwnLabels, several_labels
 
 _LINKS: dict[str, Link] = {
     "CrossEntropy": "logit",

@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from reportgen.errors import InputError
-from reportgen.models.assemble import assemble
 from reportgen.models.formats.sklearn import load as from_sklearn
 from reportgen.models.formats.sklearn.outputs import LINK_CLASSES, precision
-from reportgen.models.inputs import inputs_for
+from reportgen.models.inputs.converters import inputs_for
 from reportgen.models.model import Link, Model
 from reportgen.models.opened import AS_IS, NUMBER, Binding, Need, Opened
-from reportgen.models.scale import off_target
+from reportgen.models.outputs.assemble import assemble
+from reportgen.models.outputs.scale import off_target
 
 
 def wrap(fitted: Any) -> Opened:

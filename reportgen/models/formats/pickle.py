@@ -10,10 +10,10 @@ from reportgen.errors import InputError
 from reportgen.models.formats.table import open_object
 from reportgen.models.formats.xgboost.versions import check_serialized
 from reportgen.models.guard import blamed
+from reportgen.models.identity.versions import recording_mismatches
 from reportgen.models.model import Model
 from reportgen.models.opened import Binding, Opened
 from reportgen.models.user_code import Scope, Scoped
-from reportgen.models.versions import recording_mismatches
 
 
 def read(path: Path, folder: Path, load: Callable[[Path], Any] | None = None) -> Opened:

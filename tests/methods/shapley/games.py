@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.methods.shapley.effort import Settings
-from reportgen.methods.shapley.explain import Subject, explain
+from reportgen.methods.shapley.explain import ModelWithShortcut, explain
 from reportgen.models.model import Model
 
 ENGINES = ["exact", "permutation", "monte-carlo"]
@@ -39,7 +39,10 @@ def explained(
 ):
     rows = table(background)
     players = {f"x{group[0]}": tuple(rows.columns[group]) for group in groups or singles(rows.shape[1])}
-    subject, settings = Subject(model_of(function, rows.columns, outputs)), Settings(method, budget, scale, seed)
+    subject, settings = (
+        ModelWithShortcut(model_of(function, rows.columns, outputs)),
+        Settings(method, budget, scale, seed),
+    )
     return explain(subject, table(instance), rows, reference_rows or len(rows), players, settings, weights=weights)
 
 

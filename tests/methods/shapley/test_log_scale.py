@@ -16,7 +16,7 @@ from xgboost import XGBRegressor
 
 from reportgen.errors import ModelError
 from reportgen.methods.shapley.effort import Settings
-from reportgen.methods.shapley.explain import Subject, explain
+from reportgen.methods.shapley.explain import ModelWithShortcut, explain
 from reportgen.methods.shapley.weights import BackgroundWeights
 
 SETTINGS = Settings("exact", 0, "log", 0)
@@ -30,7 +30,9 @@ def by_shortcut(estimator, frame, weights=None):
     """The first row against the next twenty."""
     model, rows, shortcut, note = found(estimator, frame)
     assert note is None
-    return explain(Subject(model, shortcut), rows[:1], rows[1:21], 20, singles(rows), SETTINGS, weights=weights)
+    return explain(
+        ModelWithShortcut(model, shortcut), rows[:1], rows[1:21], 20, singles(rows), SETTINGS, weights=weights
+    )
 
 
 @pytest.mark.parametrize("method", ENGINES)
@@ -80,7 +82,7 @@ BOOSTERS = [
 def test_a_log_link_booster_needs_no_tables(booster, monkeypatch):
     model, rows, shortcut, _ = found(booster.fit(COMPLETE, POSITIVE), COMPLETE)
     monkeypatch.delattr("reportgen.methods.shapley.shortcuts.trees._TreeGames.tables")
-    result = explain(Subject(model, shortcut), rows[:1], rows[1:21], 20, singles(rows), SETTINGS)
+    result = explain(ModelWithShortcut(model, shortcut), rows[:1], rows[1:21], 20, singles(rows), SETTINGS)
     cells = COMPLETE.to_numpy()
     expected = brute_force(
         lambda x: np.log(booster.predict(pd.DataFrame(x, columns=list(rows)))), cells[0], cells[1:21]
@@ -124,7 +126,10 @@ def test_a_prediction_of_0_or_less_names_the_model_and_the_row(route, method, ro
     estimator = LinearRegression().fit(training, 2 + training["a"] - training["b"])
     model, _, shortcut, _ = found(estimator, training)
     frame = pd.DataFrame(rows, columns=["a", "b"], dtype=float)
-    subject, settings = Subject(model, shortcut if route == "shortcut" else None), Settings(method, 900, "log", 0)
+    subject, settings = (
+        ModelWithShortcut(model, shortcut if route == "shortcut" else None),
+        Settings(method, 900, "log", 0),
+    )
     with pytest.raises(
         ModelError, match=rf"Model 'model' predicted -.* a = {culprit[0]}.0, b = {culprit[1]}.0"
     ) as error:

@@ -21,7 +21,7 @@ from scipy import stats
 
 from reportgen.errors import InputError
 from reportgen.methods.shapley.effort import Settings
-from reportgen.methods.shapley.explain import Subject
+from reportgen.methods.shapley.explain import ModelWithShortcut
 from reportgen.methods.shapley.population import explain_rows
 from reportgen.methods.shapley.weights import BackgroundWeights, draw_by_weight
 from reportgen.planner.explanations import Explanations
@@ -126,7 +126,7 @@ def test_ties_follow_the_weights():
 def test_many_rows_are_explained_against_the_weighted_pool():
     slopes, cells, weights = np.arange(6.0), draw(0, 8)[1], np.array([5, 0, 1, 1, 2, 0, 9, 1.0])
     rows = table(cells)
-    subject, players = Subject(model_of(lambda x: x @ slopes, rows.columns)), {name: (name,) for name in rows}
+    subject, players = ModelWithShortcut(model_of(lambda x: x @ slopes, rows.columns)), {name: (name,) for name in rows}
     settings = Settings("auto", 4_000, "prediction", 0)
     result = explain_rows(subject, rows, rows, 8, players, "prediction", settings, weights=weights)
     assert result.values == pytest.approx(slopes * (cells - np.average(cells, axis=0, weights=weights)))

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from reportgen.errors import InputError, require
-from reportgen.models.assemble import Returns, assemble
-from reportgen.models.inputs import inputs_for
+from reportgen.models.formats.rounds import choose_rounds
+from reportgen.models.inputs.converters import inputs_for
+from reportgen.models.inputs.spelling import meaning
 from reportgen.models.model import Link, Model
 from reportgen.models.opened import AS_IS, NUMBER, Binding, Need, Opened
-from reportgen.models.own_labels import OwnLabels
-from reportgen.models.rounds import choose_rounds
-from reportgen.models.spelling import meaning
+from reportgen.models.outputs.assemble import Returns, assemble
+from reportgen.models.outputs.own_labels import OwnLabels
 
 _LINKS: dict[str, Link] = {
     "binary": "logit",

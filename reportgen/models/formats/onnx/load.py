@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from reportgen.errors import InputError, require
-from reportgen.models.assemble import Returns, assemble
 from reportgen.models.formats.onnx import conventions
 from reportgen.models.formats.onnx import graph as onnx_graph
-from reportgen.models.inputs import cast, inputs_for
+from reportgen.models.inputs.converters import cast, inputs_for
 from reportgen.models.model import FLOAT32, Model
 from reportgen.models.opened import NUMBER, Binding, Need, Opened
-from reportgen.models.own_labels import OwnLabels
+from reportgen.models.outputs.assemble import Returns, assemble
+from reportgen.models.outputs.own_labels import OwnLabels
 from reportgen.models.user_code import Reopened
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}

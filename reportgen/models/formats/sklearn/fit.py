@@ -13,15 +13,15 @@ import pandas as pd
 
 from reportgen.data.table import label
 from reportgen.errors import InputError
-from reportgen.models.assemble import assemble
-from reportgen.models.fingerprint import digest
 from reportgen.models.formats.sklearn.estimator_class import build
 from reportgen.models.formats.sklearn.load import prediction_method
 from reportgen.models.formats.sklearn.outputs import link, precision, with_rounds
 from reportgen.models.guard import blamed
-from reportgen.models.inputs import Converter, Days, Inputs, Levels, Numbers
+from reportgen.models.identity.fingerprint import digest
+from reportgen.models.inputs.converters import Converter, Days, Inputs, Levels, Numbers
 from reportgen.models.model import Model
 from reportgen.models.opened import Binding, Opened
+from reportgen.models.outputs.assemble import assemble
 from reportgen.models.parts import library_of, on_one_thread, parts
 from reportgen.models.user_code import Scope, Scoped
 

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from reportgen.errors import InputError, ModelError
-from reportgen.models.assemble import Returns, assemble
 from reportgen.models.formats.callable import open_function
 from reportgen.models.formats.sklearn.outputs import (
     link,
@@ -17,10 +16,11 @@ from reportgen.models.formats.sklearn.outputs import (
     with_rounds,
 )
 from reportgen.models.formats.sklearn.pipelines import column_names, dropped_columns, final_step, needs_of, unwrapped
-from reportgen.models.inputs import inputs_for
+from reportgen.models.inputs.converters import inputs_for
 from reportgen.models.model import Model
 from reportgen.models.opened import Binding, Opened
-from reportgen.models.own_labels import several_labels
+from reportgen.models.outputs.assemble import Returns, assemble
+from reportgen.models.outputs.own_labels import several_labels
 from reportgen.models.parts import library_of
 
 

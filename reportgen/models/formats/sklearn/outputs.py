@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from reportgen.models.formats.rounds import refuse_rounds
 from reportgen.models.formats.sklearn.pipelines import final_step, unwrapped
 from reportgen.models.formats.table import reader_for
 from reportgen.models.model import FLOAT32, FLOAT64, Link
 from reportgen.models.opened import Binding
-from reportgen.models.own_labels import OwnLabels
+from reportgen.models.outputs.own_labels import OwnLabels
 from reportgen.models.parts import library_of, parts
-from reportgen.models.rounds import refuse_rounds
 
 _BOOSTERS = ("xgboost", "lightgbm", "catboost")
 # By the name of the class that scikit-learn, and glum too, has for it.

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from reportgen.errors import InputError
-from reportgen.models.assemble import Returns, assemble
-from reportgen.models.classes import target_classes
 from reportgen.models.formats.statsmodels import outcome
 from reportgen.models.formats.statsmodels.inflation import Inflated, inflation_terms
-from reportgen.models.inputs import inputs_for
+from reportgen.models.inputs.converters import inputs_for
+from reportgen.models.inputs.spelling import sort_of
 from reportgen.models.model import Model
 from reportgen.models.opened import AS_IS, NUMBER, Binding, Need, Opened
-from reportgen.models.scale import off_target
-from reportgen.models.spelling import sort_of
+from reportgen.models.outputs.assemble import Returns, assemble
+from reportgen.models.outputs.classes import target_classes
+from reportgen.models.outputs.scale import off_target
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ from typing import Any, Literal
 import numpy as np
 
 from reportgen.errors import InputError, require
-from reportgen.models.assemble import Returns, assemble
+from reportgen.models.formats.rounds import choose_rounds, rounds_error
 from reportgen.models.formats.xgboost.versions import check_file, is_json
-from reportgen.models.inputs import inputs_for
+from reportgen.models.inputs.converters import inputs_for
 from reportgen.models.model import FLOAT32, Link, Model
 from reportgen.models.opened import Binding, Need, Opened
-from reportgen.models.own_labels import OwnLabels, several_labels
-from reportgen.models.rounds import choose_rounds, rounds_error
-from reportgen.results.records import Assumption
+from reportgen.models.outputs.assemble import Returns, assemble
+from reportgen.models.outputs.own_labels import OwnLabels, several_labels
+from reportgen.results.base import Assumption
 
 _LINKS: dict[str, Link] = {
     "binary:logistic": "logit",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from reportgen.errors import InputError, require
-from reportgen.models.versions import Mismatches, mismatch
+from reportgen.models.identity.versions import Mismatches, mismatch
 
 _UBJSON_VERSION = b"version[#L" + (3).to_bytes(8)
 

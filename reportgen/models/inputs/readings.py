@@ -8,8 +8,8 @@ import pandas as pd
 
 from reportgen.data.numbers import spec_number
 from reportgen.data.table import Table, column_like, label
-from reportgen.models.fingerprint import digest
-from reportgen.models.misread import TakesText
+from reportgen.models.identity.fingerprint import digest
+from reportgen.models.inputs.misread import TakesText
 from reportgen.models.model import Model
 
 

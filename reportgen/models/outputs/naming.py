@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from reportgen.errors import InputError
-from reportgen.models import classes
-from reportgen.models.classes import Labels
 from reportgen.models.opened import Binding
-from reportgen.models.trial import Trial
+from reportgen.models.outputs import classes
+from reportgen.models.outputs.classes import Labels
+from reportgen.models.outputs.trial import Trial
 
 
 def classes_of_one_column(binding: Binding, trial: Trial, target: Labels) -> tuple[Labels, int] | None:

@@ -14,10 +14,10 @@ import pandas as pd
 from reportgen.arrays import Floats, Ints
 from reportgen.data.table import label
 from reportgen.errors import InputError
-from reportgen.models.misread import check_recorded_spellings
-from reportgen.models.missing_levels import missing_as_trained
+from reportgen.models.inputs.misread import check_recorded_spellings
+from reportgen.models.inputs.missing_levels import missing_as_trained
+from reportgen.models.inputs.spelling import by_meaning, meaning, sort_of
 from reportgen.models.opened import NUMBER, Binding, Need
-from reportgen.models.spelling import by_meaning, meaning, sort_of
 
 Converter = Callable[[pd.Series], Any]
 

@@ -9,8 +9,8 @@ import pandas as pd
 from reportgen.arrays import Floats
 from reportgen.data.table import label
 from reportgen.errors import InputError, suggest
+from reportgen.models.inputs.spelling import by_meaning, meaning
 from reportgen.models.opened import Binding
-from reportgen.models.spelling import by_meaning, meaning
 
 Labels = tuple[str, ...]
 _MOST_CLASSES = 1000

@@ -9,10 +9,10 @@ import pandas as pd
 from reportgen.data.columns import MISSING
 from reportgen.data.table import Table
 from reportgen.errors import InputError
+from reportgen.models.inputs.probes import MADE_UP, alike, has_default, predictions, spread, usable, with_cells
 from reportgen.models.model import Model
 from reportgen.models.opened import AS_IS, Binding, Need
-from reportgen.models.probes import MADE_UP, alike, has_default, predictions, spread, usable, with_cells
-from reportgen.results.records import Assumption
+from reportgen.results.base import Assumption
 
 _TRIAL_ROWS = 200
 # What a missing value becomes on its way into a library that takes only text.

@@ -10,12 +10,12 @@ import pandas as pd
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.errors import InputError
 from reportgen.models.guard import FAILURES, ROUNDING
+from reportgen.models.inputs.spelling import meaning
 from reportgen.models.model import private_copy
 from reportgen.models.opened import Binding
+from reportgen.models.outputs.trial import Trial
 from reportgen.models.quiet import quiet
-from reportgen.models.spelling import meaning
-from reportgen.models.trial import Trial
-from reportgen.results.records import Assumption
+from reportgen.results.base import Assumption
 
 _AGREEING_SHARE = 0.95
 _LEAST_AUC = 0.6  # a tuned threshold gives 1, and a column that belongs to another class about 0.5 or less

@@ -9,16 +9,16 @@ import pandas as pd
 
 from reportgen.arrays import Floats
 from reportgen.errors import InputError
-from reportgen.models import naming, scale
-from reportgen.models.classes import Labels, target_classes
+from reportgen.models.formats.rounds import refuse_rounds
 from reportgen.models.guard import as_matrix
-from reportgen.models.inputs import Inputs
+from reportgen.models.inputs.converters import Inputs
 from reportgen.models.model import FLOAT64, Link, Model
 from reportgen.models.opened import Binding
-from reportgen.models.own_labels import OwnLabels, are_swapped, check_agreement, predict_labels
-from reportgen.models.rounds import refuse_rounds
-from reportgen.models.row_by_row import check_row_by_row, telling_rows
-from reportgen.models.trial import Trial, run_trial
+from reportgen.models.outputs import naming, scale
+from reportgen.models.outputs.classes import Labels, target_classes
+from reportgen.models.outputs.own_labels import OwnLabels, are_swapped, check_agreement, predict_labels
+from reportgen.models.outputs.row_by_row import check_row_by_row, telling_rows
+from reportgen.models.outputs.trial import Trial, run_trial
 
 # What a format knows of its outputs. Where it leaves a choice, the answers, the spec and the target decide.
 Returns = Literal["values", "probabilities", "scores", "probabilities or scores", "probabilities or values", "unknown"]

@@ -9,7 +9,7 @@ from reportgen.errors import InputError
 from reportgen.models.guard import LARGEST
 from reportgen.models.model import Model
 from reportgen.models.opened import Binding
-from reportgen.models.trial import Trial
+from reportgen.models.outputs.trial import Trial
 
 # A regression on 0 and 1 overshoots a little; log-odds lie well outside on many rows.
 _OVERSHOOT = 0.25

@@ -8,9 +8,18 @@ import pandas as pd
 
 from reportgen.data.table import Table, label
 from reportgen.errors import InputError, ModelError
+from reportgen.models.inputs.probes import (
+    MADE_UP,
+    alike,
+    differing_rows,
+    has_default,
+    predictions,
+    spread,
+    usable,
+    with_cells,
+)
 from reportgen.models.model import Model
 from reportgen.models.opened import AS_IS, Binding
-from reportgen.models.probes import MADE_UP, alike, differing_rows, has_default, predictions, spread, usable, with_cells
 
 _SHUFFLED_ROWS = 50
 

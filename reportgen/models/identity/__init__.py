@@ -1,0 +1,1 @@
+"""What tells one model from another: digests, fingerprints and library versions."""

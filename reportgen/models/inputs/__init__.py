@@ -1,0 +1,1 @@
+"""Gives a model each column as it was trained on it."""

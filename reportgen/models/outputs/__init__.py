@@ -1,0 +1,1 @@
+"""Settles what a model's outputs mean, and holds them to the guards."""
