@@ -10,7 +10,7 @@ import numpy as np
 
 from reportgen import limits
 from reportgen.arrays import Bools, Floats, Ints
-from reportgen.methods.means import mean, standard_error
+from reportgen.methods.means import mean
 from reportgen.methods.shapley.monte_carlo import Draws
 from reportgen.methods.shapley.permutation import Walks, gram
 from reportgen.methods.shapley.weights import BackgroundWeights
@@ -55,11 +55,6 @@ class Estimate:
         half_width = t_95(degrees) * np.sqrt(np.maximum(variance, 0))
         tied = np.abs(values[larger]) - np.abs(values[smaller]) <= half_width + rounding
         return list(zip(larger[tied].tolist(), smaller[tied].tolist(), strict=True))
-
-
-def sampling_error(values: Floats, population: int) -> Floats:
-    """The standard error of the unweighted mean over the first axis, for rows drawn without replacement."""
-    return standard_error(values, population=population)
 
 
 def from_rows(row_values: Floats, reference_rows: int, weights: BackgroundWeights | None = None) -> Estimate:
