@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from reportgen.caveats.rule import Rule
 from reportgen.results.base import Value
-from reportgen.results.data import Feature
+from reportgen.results.data import Feature, InstanceRecord
 from reportgen.results.findings import Caveat
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.report import Results
@@ -17,7 +17,7 @@ class OutOfRange(Rule):
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
         for instance in results.instances:
-            outside = [feature for feature in results.features if _is_outside(feature, instance.values[feature.name])]
+            outside = [feature for feature in results.features if _is_outside(feature, instance)]
             if outside:
                 yield self.caveat(
                     "warning",
@@ -29,11 +29,13 @@ class OutOfRange(Rule):
                 )
 
 
-def _is_outside(feature: Feature, value: Value) -> bool:
+def _is_outside(feature: Feature, instance: InstanceRecord) -> bool:
+    value = instance.values[feature.name]
     if value is None:
         return False
     if not feature.ordered:
-        return not dict(zip(feature.levels, feature.counts, strict=True)).get(value)
+        # The feature may list only its commonest levels, so the share of rows at this one decides.
+        return not instance.standing[feature.name]
     # Dates are in ISO form, so they too compare in order.
     return feature.minimum is None or not feature.minimum <= value <= feature.maximum  # type: ignore[operator]
 

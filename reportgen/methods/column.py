@@ -13,6 +13,13 @@ from reportgen.data.table import Table, column_like, json_value
 from reportgen.results.base import Kind, Value, is_ordered
 
 _HISTOGRAM_BINS = 24
+# A feature with more levels than the first number is drawn and listed by its commonest, as many as the second.
+_MOST_LEVELS = 60
+_COMMONEST_LEVELS = 25
+# What it takes for the data to show that a number has no values but those seen.
+_MOST_DISCRETE_VALUES = 20
+_LEAST_DISCRETE_ROWS = 30
+_ROWS_PER_DISCRETE_VALUE = 10
 
 
 def numbers(values: pd.Series) -> Floats:
@@ -36,11 +43,14 @@ class Axis:
     def values(self, points: Iterable[float]) -> list[Any]:
         if self.kind == "date":
             return [pd.Timestamp(round(day * 86_400), unit="s", tz=self.like.dt.tz) for day in points]
-        return [round(point) if self.kind == "whole" else float(point) for point in points]
+        if self.kind == "whole":
+            return [round(point) for point in points]
+        return [float(point) for point in points]
 
     def snap(self, points: Floats) -> Floats:
         """The nearest multiples of the step, free of binary noise such as 0.30000000000000004."""
-        if self.kind == "date" and self.step == 1 and (zone := self.like.dt.tz):
+        zone = self.like.dt.tz if self.kind == "date" else None
+        if zone and self.step == 1:
             # A day starts at midnight in the column's own zone, whose offset changes through the year.
             days = pd.Series(self.values(points), dtype=self.like.dtype).dt.tz_localize(None).dt.round("D")
             return numbers(days.dt.tz_localize(zone, ambiguous=np.ones(len(days), bool), nonexistent="shift_forward"))
@@ -51,30 +61,73 @@ class Axis:
 
 
 class Column:
-    def __init__(self, table: Table, name: str) -> None:
+    """One column of the data. It is `coded` if it holds numbers or dates that a model takes as levels."""
+
+    def __init__(self, table: Table, name: str, *, coded: bool = False) -> None:
         self.name = name
         self.data = table.frame[name]
         self.kind = table.kinds[name]
         self.ordered = is_ordered(self.kind)
+        self.coded = coded and self.ordered
         self.levels = list(table.levels.get(name, ()))
         self.missing = int(self.data.isna().sum())
 
     @cached_property
     def ascending(self) -> Floats:
+        """The known values as numbers, from the lowest."""
         return np.sort(numbers(self.data))[: len(self.data) - self.missing]
+
+    @cached_property
+    def rows_by_value(self) -> dict[Any, int]:
+        """The rows at each level of a category, or at each distinct number or date, in the column's order."""
+        counted = self.data.value_counts(sort=False)
+        if self.ordered:
+            return {value: int(count) for value, count in counted.sort_index().items()}
+        by_level = dict(counted.items())
+        return {level: int(by_level.get(level, 0)) for level in self.levels}
+
+    @cached_property
+    def discrete(self) -> bool:
+        """Whether a number or a date takes no values but those in the data.
+
+        That holds for codes, and for a handful of values over many rows. Values that occur only once show that
+        more rows would bring new ones (Good, 1953), so there may be one of those, or one in five.
+        """
+        if not self.ordered or self.coded:
+            return self.coded
+        _, counts = np.unique(self.ascending, return_counts=True)
+        few_values = len(counts) <= _MOST_DISCRETE_VALUES
+        many_rows = counts.sum() >= max(_LEAST_DISCRETE_ROWS, _ROWS_PER_DISCRETE_VALUE * len(counts))
+        repeated = (counts == 1).sum() <= max(1, len(counts) // 5)
+        return bool(few_values and many_rows and repeated)
+
+    @property
+    def has_many_levels(self) -> bool:
+        return (self.coded or not self.ordered) and len(self.rows_by_value) > _MOST_LEVELS
+
+    @cached_property
+    def listed_values(self) -> list[Any]:
+        """The levels or discrete values that a report draws and lists: all of them, or the commonest of many."""
+        return self.commonest(_COMMONEST_LEVELS) if self.has_many_levels else list(self.rows_by_value)
+
+    def commonest(self, count: int) -> list[Any]:
+        """The `count` values with the most rows, in the column's order."""
+        values = list(self.rows_by_value)
+        by_frequency = np.argsort([-rows for rows in self.rows_by_value.values()], kind="stable")
+        return [values[position] for position in np.sort(by_frequency[:count])]
 
     @cached_property
     def counts(self) -> list[int]:
         """Rows at each level, or in equal bins."""
         if not self.ordered:
-            counted = dict(self.data.value_counts().items())
-            return [int(counted.get(level, 0)) for level in self.levels]
+            return list(self.rows_by_value.values())
         if not len(self.ascending):
             return []
         cuts = [0, *np.searchsorted(self.ascending, self.edges()[1:-1]), len(self.ascending)]
         return [int(count) for count in np.diff(cuts)]
 
     def edges(self, bins: int = _HISTOGRAM_BINS) -> Floats:
+        """The edges of about `bins` equal bins that cover the known values."""
         low, high = self.ascending[[0, -1]]
         if self.axis.step == 1 and high - low < 4 * bins:
             # Bins that hold unequally many whole numbers would draw a comb.
@@ -96,9 +149,9 @@ class Column:
         return Axis(self.data.iloc[:0].copy(), self.kind, step)
 
     def spaced(self, points: int, *, by_quantile: bool = False, ends: Sequence[Any] = ()) -> list[Any]:
-        """Values across the data's range, or between `ends`; every level of a category."""
+        """Values across the data's range, or between `ends`; the listed levels of a category."""
         if not self.ordered:
-            return self.levels
+            return self.listed_values
         if not len(self.ascending) and not ends:
             return []
         ends = ends or (self.data.min(), self.data.max())
@@ -118,34 +171,47 @@ class Column:
         typed = column_like(self.data, [*values, *([None] if with_missing else [])]).drop_duplicates()
         if self.ordered:
             return typed.sort_values(na_position="last", ignore_index=True)
-        place = {level: position for position, level in enumerate(self.levels)}
-        order = [len(place) + 1 if pd.isna(level) else place.get(level, len(place)) for level in typed]
+        # Levels that the data lack go after those that they have.
+        order = np.nan_to_num(self.positions(typed), nan=len(self.levels))
+        order[typed.isna().to_numpy()] = len(self.levels) + 1
         return typed.iloc[np.argsort(order, kind="stable")].reset_index(drop=True)
+
+    def positions(self, values: pd.Series) -> Floats:
+        """Values in their order: a number itself, a level by its place; NaN for a missing value or an unknown level."""
+        if self.ordered:
+            return numbers(values)
+        return np.array([self._level_positions.get(level, np.nan) for level in values], dtype=np.float64)
+
+    @cached_property
+    def _level_positions(self) -> dict[Any, int]:
+        return {level: position for position, level in enumerate(self.levels)}
+
+    @cached_property
+    def _levels_by_stored_value(self) -> dict[Value, Any]:
+        return {json_value(level): level for level in self.levels}
 
     def typed(self, stored: Sequence[Value]) -> pd.Series:
         """Values as results store them, back in the column's type."""
-        by_text = {json_value(level): level for level in self.levels}
-        dates = self.kind == "date"
-        return column_like(self.data, [pd.Timestamp(cell) if dates else by_text.get(cell, cell) for cell in stored])
+        if self.kind == "date":
+            return column_like(self.data, [pd.Timestamp(cell) for cell in stored])
+        return column_like(self.data, [self._levels_by_stored_value.get(cell, cell) for cell in stored])
 
     def weights(self, grid: pd.Series) -> Floats:
-        """The share of data rows nearest to each grid point."""
+        """The share of data rows nearest to each grid point; for levels, of the rows at one of the grid's."""
         known = grid.dropna()
-        if self.ordered:
+        if self.ordered and not self.coded:
             points = numbers(known)
             cuts = np.searchsorted(self.ascending, (points[1:] + points[:-1]) / 2, "right")
             counts = list(np.diff([0, *cuts, len(self.ascending)]))[: len(known)]
         else:
-            by_level = dict(zip(self.levels, self.counts, strict=True))
-            counts = [by_level.get(level, 0) for level in known]
+            counts = [self.rows_by_value.get(level, 0) for level in known]
         weights = np.array([*counts, self.missing][: len(grid)], dtype=np.float64)
         return weights / max(float(weights.sum()), 1)
 
     def percentiles(self, values: pd.Series) -> list[float | None]:
         """The share of rows below each value, ties halved; for a level, the share at it."""
         if not self.ordered:
-            shares = {level: count / len(self.data) for level, count in zip(self.levels, self.counts, strict=True)}
-            return [None if pd.isna(value) else shares.get(value, 0.0) for value in values]
+            return [None if pd.isna(value) else self.rows_by_value.get(value, 0) / len(self.data) for value in values]
         return [None if np.isnan(rank) else float(rank) for rank in ranks(self.ascending, numbers(values))]
 
 
@@ -156,5 +222,5 @@ def ranks(ascending: Floats, points: Floats) -> Floats:
 
 
 def position_of(value: Any, grid: pd.Series) -> int:
-    found = grid.isna() if pd.isna(value) else grid.eq(value).fillna(False)
-    return int(np.flatnonzero(found.to_numpy(dtype=bool))[0])
+    matches = grid.isna() if pd.isna(value) else grid.eq(value).fillna(False)
+    return int(np.flatnonzero(matches.to_numpy(dtype=bool))[0])

@@ -35,6 +35,7 @@ def describe_data(study: Study) -> Data:
 
 def describe_feature(study: Study, column: Column) -> Feature:
     described = study.spec.features.get(column.name, schema.Feature())
+    levels = [] if column.ordered else column.listed_values
     return Feature(
         name=column.name,
         label=described.label or column.name,
@@ -45,8 +46,11 @@ def describe_feature(study: Study, column: Column) -> Feature:
         missing=column.missing,
         minimum=json_value(column.data.min()) if column.ordered else None,
         maximum=json_value(column.data.max()) if column.ordered else None,
-        levels=[json_value(level) for level in column.levels],
-        counts=column.counts,
+        levels=[json_value(level) for level in levels],
+        counts=column.counts if column.ordered else [column.rows_by_value[level] for level in levels],
+        level_count=len(column.rows_by_value) if column.has_many_levels else None,
+        abridged=column.has_many_levels and not described.grid,
+        discrete=column.coded or (column.discrete and not described.range),
     )
 
 

@@ -72,9 +72,14 @@ class Profiles:
         (flags,) = self._queries[instance.name].flags(feature, grid)
         shares = column.weights(grid)
         implausible = np.array([flag is False for flag in flags])
-        believed = ~implausible
-        believed[own] = True
-        kept = list(range(len(grid))) if spec.profiles.range == "full" else np.flatnonzero(believed).tolist()
+        credible = ~implausible
+        credible[own] = True
+        kept = list(range(len(grid))) if spec.profiles.range == "full" else np.flatnonzero(credible).tolist()
+        implausible_share = shares[implausible].sum()
+        if column.has_many_levels:
+            # The shares are of the rows at the drawn levels, which may be few of the data's.
+            drawn_rows = column.missing + sum(column.rows_by_value.get(level, 0) for level in grid.dropna())
+            implausible_share *= drawn_rows / len(column.data)
         values = [json_value(value) for value in grid]
         profile = Profile(
             model=model,
@@ -86,11 +91,11 @@ class Profiles:
             plausible=[flags[point] for point in kept],
             own=kept.index(own),
             sensitivity=(shares * np.abs(predictions - predictions[own])).sum(),
-            implausible_share=shares[implausible].sum(),
-            implausible_swing=np.ptp(predictions) - np.ptp(predictions[believed]),
+            implausible_share=implausible_share,
+            implausible_swing=np.ptp(predictions) - np.ptp(predictions[credible]),
             plausible_range=None,
         )
-        if profile.strays and column.ordered:
+        if profile.strays and column.ordered and not column.coded:
             return profile.revised(plausible_range=self._plausible_range(instance, feature))
         return profile
 

@@ -7,6 +7,7 @@ from markupsafe import Markup
 
 from reportgen.render import instance_text, sparklines
 from reportgen.render.geometry import Span
+from reportgen.render.level_note import level_note
 from reportgen.results.base import Value
 from reportgen.results.bounds import t_95
 from reportgen.results.data import Feature
@@ -38,6 +39,7 @@ class Row:
     missing_point: bool = False  # stands past the end of the line
     # The last column, which an analysis fills.
     flip: str = ""
+    flip_note: str = ""
     flipped: bool = False
     only_implausible: bool = False
 
@@ -80,6 +82,7 @@ class InstanceTable:
         self.prediction_mark = sparklines.total(self._widths, explanation.prediction, self._cutoff)
         self.baseline_interval = say.plus_minus(self._baseline_half_width())
         self.has_profiles = bool(self._profiles)
+        self.level_note = level_note(self._profiles, say)
         self.unjudged = any(None in line.plausible for line in self._profiles.values())
         place = magnitude(self._heights.size) - 2
         self.height_range = f"{to_place(self._heights.low, place)} to {to_place(self._heights.high, place)}"

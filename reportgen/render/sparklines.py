@@ -120,14 +120,19 @@ def histogram(feature: Feature, value: Value) -> Markup:
     width, height = HISTOGRAM
     if not any(feature.counts):
         return Markup("")
-    slot, tallest = (width - 2) / len(feature.counts), max(feature.counts)
+    counts = list(feature.counts)
     own = feature.levels.index(value) if value in feature.levels else None
+    if feature.level_count and not feature.ordered and own is None and value is not None:
+        # A level that is too rare to be listed gets the least bar, after the others.
+        own = len(counts)
+        counts.append(1)
+    slot, tallest = (width - 2) / len(counts), max(counts)
     filled = slot if feature.ordered else slot * 0.8
     bars = {
         place: (
             f"M{1 + place * slot:.2f} {height}v-{max(count / tallest * (height - 1), 0.6):.1f}h{filled:.2f}V{height}z"
         )
-        for place, count in enumerate(feature.counts)
+        for place, count in enumerate(counts)
         if count
     }
     # One path, since the PDF engine's time grows with the number of elements.

@@ -35,8 +35,15 @@ class Feature(Record):
     minimum: FeatureValue
     maximum: FeatureValue
     levels: list[FeatureValue]
+    """Every level of a category, or the commonest of many."""
     counts: list[int]
     """Data rows at each level, or in equal bins from the minimum to the maximum."""
+    level_count: int | None = None
+    """How many levels there are, where they are too many to list."""
+    abridged: bool = False
+    """Whether its profiles show only the commonest levels, and the instance's own."""
+    discrete: bool = False
+    """Whether a number or a date takes no values but those in the data."""
 
     @property
     def ordered(self) -> bool:

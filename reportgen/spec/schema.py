@@ -110,6 +110,8 @@ class Feature(Section):
     """What to call a missing value."""
     fixed: bool = False
     """Never propose a change to this feature."""
+    change: Annotated[Literal["up", "down"], AnyCase] | None = None
+    """The only way in which a proposed change may move this feature."""
 
     @model_validator(mode="after")
     def _one_grid(self) -> Self:

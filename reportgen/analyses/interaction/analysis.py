@@ -41,6 +41,8 @@ class InteractionResult(Charted):
 
     def summarised(self, say: Phrasing) -> Self:
         opening = f"For this instance, {say.features(self.features)}"
+        if any(say.results.feature_named[name].abridged for name in self.features):
+            opening = f"For this instance and the commonest levels, {say.features(self.features)}"
         share = self.numbers["non_additive_share"]
         if not share:
             sentence = f"{opening} are additive: the effect of one is the same at every value of the other."
@@ -58,14 +60,20 @@ class InteractionResult(Charted):
         return self.with_summary(sentence, say)
 
     def bands(self, say: Phrasing) -> "list[Band]":
-        if self.curves:
-            return super().bands(say)
         from reportgen.render.bands import Band, responsive
         from reportgen.render.figures.heat_map import heat_map
+        from reportgen.render.level_note import level_note
 
-        figure = responsive(lambda size: heat_map(self.surface, size, self.output, say))
-        footnote = "The dot is the instance. Implausible combinations are grey, and there too darker is higher."
-        return [Band([figure], footnote=footnote)]
+        if self.curves:
+            bands = super().bands(say)
+        else:
+            figure = responsive(lambda size: heat_map(self.surface, size, self.output, say))
+            footnote = "The dot is the instance. Implausible combinations are grey, and there too darker is higher."
+            bands = [Band([figure], footnote=footnote)]
+        note = level_note(self.features, say)
+        if note not in bands[-1].footnote:
+            bands[-1].footnote += f" {note}"
+        return bands
 
     def instance_predictions(self) -> Iterator[tuple[str, str, str, float]]:
         along, across = self.surface.own
