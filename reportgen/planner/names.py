@@ -77,3 +77,6 @@ def _check_groups(study: Study, problems: Problems) -> None:
         for member in members:
             if group_of.setdefault(member, group) != group:
                 problems.add(f"'{member}' is already in the group '{group_of[member]}'.", ("groups", group))
+    for name, feature in study.spec.features.items():
+        if feature.reason and name in group_of:
+            NameChecker(study, problems, ("features", name)).players(name, "reason")

@@ -110,6 +110,7 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
             data=describe_data(study),
             features=[describe_feature(study, column) for column in context.grids.columns.values()],
             groups={group: list(study.players[group]) for group in spec.groups},
+            reason_wordings=study.reason_wordings,
             constraints=constraints,
             models=[deferred() for deferred in models],
             output=describe_output(study),

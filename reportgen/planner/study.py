@@ -58,6 +58,11 @@ class Study:
             players[player] = (*players.get(player, ()), name)
         return players
 
+    @property
+    def reason_wordings(self) -> dict[str, str]:
+        described = self.spec.features.items()
+        return {name: feature.reason for name, feature in described if feature.reason and name in self.players}
+
     @cached_property
     def profiled(self) -> list[str]:
         wanted = self.spec.profiles.features
@@ -155,9 +160,13 @@ def _open_table(document: Document, data: pd.DataFrame | None, models: list[Open
         raise InputError("give the data file as data.path.")
     of_models = [column for model in models for column in model.columns or ()]
     wanted = Wanted([*_spellings(spec), *of_models], everything=not (spec.data.features or of_models), texts=texts)
-    return load_table(
-        document.folder / (spec.data.path or "") if data is None else data, spec.data, spec.features, wanted
-    )
+    # A group is no column, and its entry under `features` only words it as a reason.
+    columns = {
+        name: feature
+        for name, feature in spec.features.items()
+        if name not in spec.groups or feature.model_fields_set != {"reason"}
+    }
+    return load_table(document.folder / (spec.data.path or "") if data is None else data, spec.data, columns, wanted)
 
 
 def _spellings(spec: schema.Spec) -> Iterator[str]:

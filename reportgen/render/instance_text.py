@@ -54,7 +54,11 @@ def principal_reasons(explanation: Explanation, say: Phrasing) -> list[Reason]:
         if name in explanation.reference_dependent:
             remarks.append("depends on the reference")
         contribution = say.contribution(explanation.part(name).value)
-        reasons.append(Reason(say.setting(explanation.instance, name), contribution, remarks))
+        text = say.setting(explanation.instance, name)
+        # For a favourable outcome these are no reasons, and "Income too low" would be untrue of it.
+        if name in say.results.reason_wordings and say.results.is_adverse(explanation):
+            text = f"{say.reason(name)} – {text}"
+        reasons.append(Reason(text, contribution, remarks))
     return reasons
 
 

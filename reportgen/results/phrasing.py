@@ -40,6 +40,11 @@ class Phrasing:
     def features(self, names: Iterable[str], most: int = 5) -> str:
         return listing(map(self.feature, names), most)
 
+    def reason(self, player: str) -> str:
+        """A player as a principal reason: in the spec's own words, or else by its label."""
+        wording = self.results.reason_wordings.get(player)
+        return isolated(wording) if wording else self.feature(player)
+
     def with_unit(self, name: str) -> str:
         known = self.results.feature_named.get(name)
         return self.feature(name) + (f" ({known.unit})" if known and known.unit else "")

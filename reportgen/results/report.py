@@ -41,6 +41,8 @@ class Results(Record):
     data: Data
     features: list[Feature]
     groups: dict[str, list[str]]
+    reason_wordings: dict[str, str] = {}
+    """By feature or group: the spec's own words for it as a principal reason."""
     constraints: list[Constraint]
     models: Annotated[list[ModelRecord], Field(min_length=1)]
     reconciliations: list[Reconciliation] = []
@@ -112,6 +114,9 @@ class Results(Record):
         sign = 1 if self.decision.adverse == "above" else -1
         rounding = self.rounding(explanation)
         return [part for part in explanation.ranked() if sign * part.value > rounding]
+
+    def is_adverse(self, explanation: Explanation) -> bool:
+        return self.decision is not None and explanation.decision == self.decision.adverse_outcome
 
     def tied_reasons(self, explanation: Explanation) -> list[tuple[str, str]]:
         """Ties that make the order, or the choice, of the principal reasons uncertain."""

@@ -108,6 +108,8 @@ class Feature(Section):
     """The profile's grid, value by value."""
     missing_label: Text | None = None
     """What to call a missing value."""
+    reason: Text | None = None
+    """Its wording as a principal reason; by default the label. A group may have one too."""
     fixed: bool = False
     """Never propose a change to this feature."""
     change: Annotated[Literal["up", "down"], AnyCase] | None = None
