@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats, Ints
-from reportgen.data.table import consolidate
+from reportgen.data.table import consolidate, with_columns
 from reportgen.errors import InputError, Key
 from reportgen.methods.shapley import effort
 from reportgen.methods.shapley.explain import Explained, ModelWithShortcut, explain
 from reportgen.methods.shapley.game import Contrast
+from reportgen.methods.shapley.reference import TableReference
 from reportgen.methods.shapley.weights import BackgroundWeights, draw_by_weight
 from reportgen.planner.instances import Instance
 from reportgen.planner.rows import Selected
@@ -30,6 +31,7 @@ class Background:
     frame: pd.DataFrame
     reference: Reference
     weights: BackgroundWeights | None = None  # a mean over `frame` must be weighted by their `shares`
+    selected: Selected | None = None  # the whole reference, if it is rows of a table
 
 
 class Explanations:
@@ -40,6 +42,7 @@ class Explanations:
         self.references: dict[str, Reference] = {}
         self.planned: dict[tuple[str, ...], Deferred[Explanation]] = {}
         self._shapley_tasks: dict[tuple[str, str, str], Task[Explained]] = {}
+        self._table_references: dict[str, TableReference] = {}
         self.default = self.background(DEFAULT_REFERENCE, spec.shapley.reference, ("shapley", "reference"))
 
     def background(self, name: str, selector: schema.Selector, key: Key) -> Background:
@@ -54,7 +57,29 @@ class Explanations:
         if self.references.setdefault(name, reference) != reference:
             raise InputError(f"another reference is already named '{name}'.", key)
         frame = consolidate(selected.table.frame.iloc[positions], self.study.features)
-        return Background(name, frame, reference, weights)
+        return Background(name, frame, reference, weights, selected)
+
+    def table_reference(self, background: Background | None = None) -> TableReference:
+        """For explaining many rows against the same reference as the report's instances."""
+        background = background or self.default
+        if background.name not in self._table_references:
+            self._table_references[background.name] = self._table_reference(background)
+        return self._table_references[background.name]
+
+    def _table_reference(self, background: Background) -> TableReference:
+        selected, weights = background.selected, background.weights
+        if selected is None or len(background.frame) == background.reference.rows:
+            return TableReference(
+                background.frame, weights, background.frame, None if weights is None else weights.shares
+            )
+        positions, whole_weights = selected.positions, selected.weights
+        if whole_weights is not None:
+            positions, whole_weights = positions[whole_weights > 0], whole_weights[whole_weights > 0]
+        whole = with_columns(selected.table.frame, self.study.features)
+        if not np.array_equal(positions, np.arange(len(whole))):
+            whole = whole.iloc[positions]
+        may_use_whole = self.study.spec.shapley.background == "auto"
+        return TableReference(background.frame, weights, whole, whole_weights, may_use_whole)
 
     def _draw(self, rows: int, row_weights: Floats | None) -> tuple[Ints, BackgroundWeights | None]:
         """Which of the reference's rows make the background. `rows` leaves out those of weight 0."""

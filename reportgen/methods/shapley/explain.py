@@ -147,7 +147,7 @@ def _describe(effort: Effort, weighted: bool) -> str:
     return f"{pairs}, balanced" if effort.balanced else pairs
 
 
-def _rounding(precision: float, size: float, scale: Scale) -> float:
+def rounding_on_scale(precision: float, size: float, scale: Scale) -> float:
     """The rounding error of a value of this size on the scale. A log near 0 still has its argument's."""
     return rounding_error(precision, size + 1 if scale == "log" else size)
 
@@ -155,7 +155,7 @@ def _rounding(precision: float, size: float, scale: Scale) -> float:
 def _adds_up(row_values: Floats, game: MarginalGame, precision: float) -> bool:
     """Whether every background row's values add up to the difference of the model's own two predictions."""
     size = max(np.abs(game.empty).max(), np.abs(game.full).max())
-    tolerance = np.full(game.empty.shape, _rounding(precision, size, game.scale))
+    tolerance = np.full(game.empty.shape, rounding_on_scale(precision, size, game.scale))
     if game.scale == "log-odds":
         # A probability near 1 keeps few digits of its log-odds, and at last none.
         tolerance += 4 * precision * (np.exp(np.abs(game.empty)) + np.exp(np.abs(game.full)))
@@ -178,7 +178,7 @@ def _attribution(
     estimate: Estimate, game: MarginalGame, output: int, baseline: float, baseline_error: float, precision: float
 ) -> Attribution:
     players, prediction = list(game.contrast.players), game.full[output]
-    rounding = _rounding(precision, max(abs(prediction), abs(baseline)), game.scale)
+    rounding = rounding_on_scale(precision, max(abs(prediction), abs(baseline)), game.scale)
     values, errors = estimate.values[:, output], estimate.error[:, output]
     half_widths = estimate.half_width[:, output]
     ordering_errors = np.sqrt(estimate.ordering_variance[:, output])
