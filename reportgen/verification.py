@@ -7,18 +7,19 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
 from reportgen import pipeline
+from reportgen.caveats.rule import Rule
 from reportgen.caveats.table import RULES
 from reportgen.errors import PinError, SpecError
 from reportgen.provenance import rebuild_command
 from reportgen.render.files import FILE_NAMES, render, usable_formats
 from reportgen.results import store
-from reportgen.results.base import Unit
+from reportgen.results.base import Record, Unit
+from reportgen.results.findings import Caveat
 from reportgen.results.leaves import Leaf, Tolerance, differing_leaves
-from reportgen.results.numbers import counted
+from reportgen.results.numbers import counted, listing
 from reportgen.results.provenance import Input
+from reportgen.results.released import always_written
 from reportgen.results.report import DISTRIBUTION, Results
 from reportgen.spec.document import Document
 
@@ -44,7 +45,10 @@ def verify(document: Document, report: Path, options: pipeline.Options) -> Verif
         if not all(isinstance(problem, PinError) for problem in error.problems):
             raise
         return Verification(False, _refusal(report, [str(problem) for problem in error.problems]))
-    fresh, remarks = _as_of(stored, fresh, document)
+    if document.spec.audit.date is None:  # it came from the environment, and cannot be had again
+        fresh = fresh.revised(audit=fresh.audit.revised(date=stored.audit.date))
+    fresh, caveat_remarks = _without_later_caveats(stored, fresh)
+    fresh, baseline_remarks = _with_stored_baseline_checks(stored, fresh, document)
     versions = _version_differences(stored, fresh)
     inputs = list(_input_differences(stored, fresh))
     numbers, reworded = _result_differences(stored, fresh, same_software=not versions)
@@ -74,7 +78,8 @@ def verify(document: Document, report: Path, options: pipeline.Options) -> Verif
         ]
     else:
         lines = _confirmation(report, store.kind_of(content))
-    lines += remarks + _software_lines(versions, same_inputs=not inputs, same_numbers=not numbers)
+    lines += caveat_remarks + baseline_remarks
+    lines += _software_lines(versions, same_inputs=not inputs, same_numbers=not numbers)
     return Verification(not faults, lines, pages_checked=not (page_fault or reworded))
 
 
@@ -100,18 +105,26 @@ def _software_lines(versions: dict[str, str], *, same_inputs: bool, same_numbers
     return lines
 
 
-def _as_of(stored: Results, fresh: Results, document: Document) -> tuple[Results, list[str]]:
-    """Takes over from the report what cannot be had again: its date, and a comparison with a since-replaced report.
+def _without_later_caveats(stored: Results, fresh: Results) -> tuple[Results, list[str]]:
+    """The report's version could not raise them. They are named, since a report can claim any version."""
 
-    Caveats that the report's version did not know are left out.
-    """
-    if document.spec.audit.date is None:
-        fresh = fresh.revised(audit=fresh.audit.revised(date=stored.audit.date))
-    fresh = fresh.revised(caveats=[caveat for caveat in fresh.caveats if not stored.predates(RULES[caveat.code].since)])
+    def is_later(caveat: Caveat) -> bool:
+        since = RULES[caveat.code].since
+        return since != Rule.since and stored.predates(since)
+
+    later = [caveat.code for caveat in fresh.caveats if is_later(caveat)]
+    if not later:
+        return fresh, []
+    remark = f"A new build would raise caveats that the report's version did not know: {listing(dict.fromkeys(later))}."
+    return fresh.revised(caveats=[caveat for caveat in fresh.caveats if not is_later(caveat)]), [remark]
+
+
+def _with_stored_baseline_checks(stored: Results, fresh: Results, document: Document) -> tuple[Results, list[str]]:
+    """A comparison with a report that has since been replaced cannot be repeated, so its verdict is taken over."""
     if _approved_reports(stored) == _approved_reports(fresh) or len(stored.checks) != len(fresh.checks):
         return fresh, []
     checks = [
-        old if entry.reports() else new
+        new.revised(status=old.status, message=old.message) if entry.reports() else new
         for entry, old, new in zip(document.spec.checks, stored.checks, fresh.checks, strict=True)
     ]
     return fresh.revised(checks=checks), ["The baseline check was not repeated: the approved report has changed since."]
@@ -142,6 +155,10 @@ def _input_differences(stored: Results, fresh: Results) -> Iterator[str]:
             digest = before[key].sha256 or "none, as it was given in memory,"
             yield f"{file.path} ({file.role}) differs: SHA-256 {digest} in the report, {now[key].sha256} here"
 
+    for file in stored.provenance.inputs:
+        if file.role != "baseline" and file != before[_input_key(file)]:
+            yield f"{file.path} ({file.role}) stands twice in the report, as two different files"
+
     old_spec, new_spec = before.get(("spec", "")), now["spec", ""]
     if old_spec is None or old_spec.sha256 != new_spec.sha256:
         return
@@ -153,12 +170,13 @@ def _input_differences(stored: Results, fresh: Results) -> Iterator[str]:
 
 
 def _inputs_by_role(results: Results) -> dict[tuple[str, str], Input]:
-    """The spec's own file name is no part of what it says, and an approved report may since have been replaced."""
-    return {
-        (file.role, "" if file.role == "spec" else file.path): file
-        for file in results.provenance.inputs
-        if file.role != "baseline"
-    }
+    """An approved report is left out, since it may have been replaced."""
+    return {_input_key(file): file for file in results.provenance.inputs if file.role != "baseline"}
+
+
+def _input_key(file: Input) -> tuple[str, str]:
+    """The spec's own file name is no part of what it says."""
+    return file.role, "" if file.role == "spec" else file.path
 
 
 def _result_differences(stored: Results, fresh: Results, *, same_software: bool) -> tuple[list[Leaf], list[Leaf]]:
@@ -166,9 +184,11 @@ def _result_differences(stored: Results, fresh: Results, *, same_software: bool)
     older = stored.predates(fresh.provenance.packages[DISTRIBUTION])
     numbers, reworded = [], []
     for leaf in differing_leaves(stored, fresh.revised(provenance=stored.provenance), Tolerance.of(fresh)):
+        if older and not leaf.recorded and not always_written(leaf.fields):
+            continue
         if leaf.unit is Unit.WORDING and not same_software:
             reworded.append(leaf)
-        elif leaf.recorded or not older:
+        else:
             numbers.append(leaf)
     # What a reviewer cares for most comes first.
     numbers.sort(key=lambda leaf: not leaf.path.startswith("explanations"))
@@ -194,10 +214,15 @@ def _texts(stored: Any, fresh: Any) -> tuple[str, str]:
 
 
 def _brief(value: Any) -> str:
-    text = json.dumps(to_jsonable_python(value), ensure_ascii=False)
+    text = json.dumps(value, ensure_ascii=False, default=_as_json)
     if len(text) <= 120:
         return text
     return counted(len(value), "item") if isinstance(value, list) else f"{text[:117]}..."
+
+
+def _as_json(value: Any) -> Any:
+    """A record or a date."""
+    return value.model_dump(mode="json") if isinstance(value, Record) else str(value)
 
 
 def _page_fault(stored: Results, fresh: Results, content: bytes, document: Document) -> str | None:
@@ -206,11 +231,9 @@ def _page_fault(stored: Results, fresh: Results, content: bytes, document: Docum
     if kind == "json":
         older = stored.predates(fresh.provenance.packages[DISTRIBUTION])
         written = stored.model_dump(mode="json", exclude_unset=older)
-        return (
-            None
-            if json.loads(content) == written
-            else "it holds keys that reportgen does not write, or lacks some that it does"
-        )
+        if json.loads(content) == written:
+            return None
+        return "it holds keys that reportgen does not write, or lacks some that it does"
     usable_formats([kind])
     expected = render(stored, [kind], document.templates).files[FILE_NAMES[kind]]
     if expected == content:

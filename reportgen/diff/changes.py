@@ -8,6 +8,7 @@ from typing import Literal
 from reportgen.results.base import Unit, Value
 from reportgen.results.comparison import Comparison
 from reportgen.results.data import InstanceRecord
+from reportgen.results.explanations import DEFAULT_REFERENCE
 from reportgen.results.leaves import Tolerance, differing_leaves
 from reportgen.results.numbers import listing, told_apart
 from reportgen.results.phrasing import Phrasing
@@ -58,6 +59,14 @@ class ReportPair:
     @property
     def same_scale(self) -> bool:
         return self.old.output.scale == self.new.output.scale
+
+    @property
+    def same_draws(self) -> bool:
+        """Whether both builds drew the same random rows, so that an estimate without an error can be compared."""
+        old, new = self.old, self.new
+        same_data = old.data.rows == new.data.rows and old.features == new.features
+        same_reference = old.references[DEFAULT_REFERENCE].background == new.references[DEFAULT_REFERENCE].background
+        return old.provenance.seed == new.provenance.seed and same_data and same_reference
 
     @property
     def scale_suffix(self) -> str:

@@ -1,10 +1,12 @@
-"""Changes in curves: an instance's profiles, and those that comparisons draw."""
+"""Changes in an instance's profiles, and in the curves and surfaces that comparisons draw."""
 
 import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from reportgen.diff.changes import NOISE_ERRORS, Change, ReportPair, move_text, value_text
+from reportgen.results.base import Value
+from reportgen.results.charts import Surface
 from reportgen.results.numbers import listing
 from reportgen.results.profiles import Curve, Line
 
@@ -37,8 +39,18 @@ def _error(line: Line, point: int) -> float:
 
 
 def curve_changes(old: "Charted", new: "Charted", pair: ReportPair) -> Iterator[Change]:
-    """Of the curves that are not an instance's own profile, which is compared anyway."""
+    """Of the curves that are not an instance's own profile, which is compared anyway; or else of the surface."""
     allowed = max(pair.tolerance, pair.rounding.absolute)
+    if old.surface and new.surface and not new.curves:
+        texts = _surface_moves(old.surface, new.surface, allowed)
+    else:
+        texts = _curve_moves(old, new, pair, allowed)
+    if texts:
+        yield Change("Comparisons", f"{pair.comparison_name(new)}: {listing(texts, 3)}{pair.scale_suffix}")
+
+
+def _curve_moves(old: "Charted", new: "Charted", pair: ReportPair, allowed: float) -> list[str]:
+    """Each curve's largest move, the largest first."""
     earlier = {(curve.label, curve.feature): curve for curve in old.curves}
     moves = []
     for curve in new.curves:
@@ -49,9 +61,26 @@ def curve_changes(old: "Charted", new: "Charted", pair: ReportPair) -> Iterator[
         if move:
             size, text = move
             moves.append((size, f"{curve.label}, {text}"))
-    if moves:
-        texts = [text for _, text in sorted(moves, reverse=True)]
-        yield Change("Comparisons", f"{pair.comparison_name(new)}: {listing(texts, 3)}{pair.scale_suffix}")
+    return [text for _, text in sorted(moves, reverse=True)]
+
+
+def _surface_moves(before: Surface, after: Surface, allowed: float) -> list[str]:
+    """The largest move at a grid point of both surfaces, if it is beyond `allowed`."""
+    old, new = _by_grid_point(before), _by_grid_point(after)
+    moved = [point for point in new if point in old and abs(new[point] - old[point]) > allowed]
+    if not moved:
+        return []
+    point = max(moved, key=lambda point: abs(new[point] - old[point]))
+    where = " and ".join(f"{name} at {value_text(value)}" for name, value in zip(after.features, point, strict=True))
+    return [f"{where} ({move_text(old[point], new[point])})"]
+
+
+def _by_grid_point(surface: Surface) -> dict[tuple[Value, Value], float]:
+    return {
+        (first, second): prediction
+        for first, row in zip(surface.grids[0], surface.predictions, strict=True)
+        for second, prediction in zip(surface.grids[1], row, strict=True)
+    }
 
 
 def _is_own_profile(curve: Curve, pair: ReportPair) -> bool:

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from typing_extensions import is_typeddict
 
@@ -50,37 +50,61 @@ class Leaf:
     old: Any
     new: Any
     unit: Unit
+    fields: tuple[str, ...]  # the path's field names alone, such as ("explanations", "baseline")
     recorded: bool = True  # False for a field that the old file lacks
 
 
+@dataclass(frozen=True)
+class _Place:
+    """Where the walk stands."""
+
+    path: str = ""
+    fields: tuple[str, ...] = ()
+    annotation: Any = None
+
+    def field(self, name: str, annotation: Any) -> "_Place":
+        return _Place(f"{self.path}.{name}".lstrip("."), (*self.fields, name), annotation)
+
+    def key(self, key: str) -> "_Place":
+        return _Place(f"{self.path}.{key}", self.fields, _annotation_of_key(self.annotation, key))
+
+    def item(self, name: str | int) -> "_Place":
+        return replace(self, path=f"{self.path}[{name}]")
+
+
 def differing_leaves(old: Record, new: Record, tolerance: Tolerance) -> Iterator[Leaf]:
-    return _walk(old, new, type(new), "", tolerance)
+    return _walk(old, new, _Place(), tolerance)
 
 
-def _walk(old: Any, new: Any, annotation: Any, path: str, tolerance: Tolerance) -> Iterator[Leaf]:
+def _walk(old: Any, new: Any, place: _Place, tolerance: Tolerance) -> Iterator[Leaf]:
     if isinstance(new, Record) and type(old) is type(new):
-        for name, field in type(new).model_fields.items():
-            inner = f"{path}.{name}".lstrip(".")
-            before, after = getattr(old, name), getattr(new, name)
-            if name in old.model_fields_set:
-                yield from _walk(before, after, field.rebuild_annotation(), inner, tolerance)
-            elif before != after:
-                yield Leaf(inner, before, after, Unit.EXACT, recorded=False)
+        yield from _walk_record(old, new, place, tolerance)
     elif isinstance(old, Mapping) and isinstance(new, Mapping):
-        typed_keys = _typed_keys(annotation)
         for key in {**new, **old}:
             if key in old and key in new:
-                yield from _walk(old[key], new[key], typed_keys.get(key, annotation), f"{path}.{key}", tolerance)
+                yield from _walk(old[key], new[key], place.key(key), tolerance)
             else:
-                yield Leaf(f"{path}.{key}", old.get(key), new.get(key), Unit.EXACT)
+                yield Leaf(place.key(key).path, old.get(key), new.get(key), Unit.EXACT, place.fields)
     elif isinstance(old, list | tuple) and isinstance(new, list | tuple) and len(old) == len(new):
         for position, (before, after) in enumerate(zip(old, new, strict=True)):
-            if before != after or isinstance(after, Record | list | tuple | bool) or isinstance(before, bool):
-                yield from _walk(before, after, annotation, f"{path}[{_name(after) or position}]", tolerance)
-    else:
-        unit = declared_unit(annotation) or Unit.EXACT
+            yield from _walk(before, after, place.item(_name(after) or position), tolerance)
+    elif type(old) is not type(new) or old != new:
+        unit = declared_unit(place.annotation) or Unit.EXACT
         if not _agree(old, new, unit, tolerance):
-            yield Leaf(path, old, new, unit)
+            yield Leaf(place.path, old, new, unit, place.fields)
+
+
+def _walk_record(old: Record, new: Record, place: _Place, tolerance: Tolerance) -> Iterator[Leaf]:
+    # Most records are the same, and their JSON is much quicker to compare than their leaves.
+    if place.fields and old.model_dump_json() == new.model_dump_json():
+        return
+    for name, annotation in field_annotations(type(new)).items():
+        inner = place.field(name, annotation)
+        before, after = getattr(old, name), getattr(new, name)
+        if name in old.model_fields_set:
+            yield from _walk(before, after, inner, tolerance)
+        elif before != after:
+            yield Leaf(inner.path, before, after, Unit.EXACT, inner.fields, recorded=False)
 
 
 def _agree(old: Any, new: Any, unit: Unit, tolerance: Tolerance) -> bool:
@@ -98,13 +122,22 @@ def declared_unit(annotation: Any) -> Unit | None:
     return next((unit for unit in units if unit is not None), None)
 
 
-def _typed_keys(annotation: Any) -> dict[str, Any]:
-    return _hints(annotation) if is_typeddict(annotation) else {}
+def _annotation_of_key(annotation: Any, key: str) -> Any:
+    """A TypedDict gives each key its own, and may itself stand in a list, a dict or a union."""
+    if is_typeddict(annotation):
+        return field_annotations(annotation).get(key)
+    if get_origin(annotation) is dict:
+        return get_args(annotation)[1]
+    inner = (_annotation_of_key(argument, key) for argument in get_args(annotation))
+    return next((candidate for candidate in inner if candidate is not None), None)
 
 
 @cache
-def _hints(typed_dict: type) -> dict[str, Any]:
-    return get_type_hints(typed_dict, include_extras=True)
+def field_annotations(kind: type) -> dict[str, Any]:
+    """Of a record or a TypedDict, with their units."""
+    if issubclass(kind, Record):
+        return {name: field.rebuild_annotation() for name, field in kind.model_fields.items()}
+    return get_type_hints(kind, include_extras=True)
 
 
 def _name(item: Any) -> str:

@@ -29,29 +29,32 @@ def dumps(results: Results) -> bytes:
 
 def _spread(value: Any, depth: int) -> str:
     """JSON with a line for each field of each record, so that two files compare well line by line."""
-    records = isinstance(value, list) and any(isinstance(item, dict) for item in value)
-    if not value or not (records or (isinstance(value, dict) and depth < _SPREAD_DEPTH)):
-        return json.dumps(value, ensure_ascii=False, allow_nan=False)
-    if records:
+    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        opening, closing = "[", "]"
         lines = [_spread(item, depth + 1) for item in value]
-    else:
+    elif isinstance(value, dict) and value and depth < _SPREAD_DEPTH:
+        opening, closing = "{", "}"
         lines = [f"{json.dumps(key, ensure_ascii=False)}: {_spread(item, depth + 1)}" for key, item in value.items()]
+    else:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False)
     indent = "\n" + " " * depth
-    opening, closing = "[]" if records else "{}"
     return opening + ",".join(f"{indent} {line}" for line in lines) + indent + closing
 
 
 def kind_of(content: bytes) -> str:
     """Which of json, html and pdf a report's bytes are."""
-    return "pdf" if content.startswith(b"%PDF") else "html" if content.lstrip().startswith(b"<") else "json"
+    if content.startswith(b"%PDF"):
+        return "pdf"
+    return "html" if content.lstrip().startswith(b"<") else "json"
 
 
 def embedded_json(content: bytes) -> bytes:
     kind = kind_of(content)
     if kind == "html":
-        if len(found := _EMBEDDED.findall(content)) != 1:
+        links = _EMBEDDED.findall(content)
+        if len(links) != 1:
             raise NoResultsError("it does not carry one set of results")
-        return base64.b64decode(found[0])
+        return base64.b64decode(links[0])
     if kind == "pdf":
         import pypdf
 
@@ -80,19 +83,21 @@ def read(path: Path, shown_as: str | None = None) -> Results:
             "Upgrade reportgen to open it."
         )
     try:
-        return _consistent(Results.model_validate(stored))
+        results = Results.model_validate(stored)
+        _check_consistency(results)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{name} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}.") from error
     except LookupError as error:
         raise InputError(f"{name} is damaged: its records do not fit together at {error}.") from error
+    return results
 
 
-def _consistent(results: Results) -> Results:
+def _check_consistency(results: Results) -> None:
+    """Raises LookupError unless each model explains each instance, and each profile fits its grid."""
     for model in results.models:
         for instance in results.instances:
             for profile in results.profiles_of[model.name, instance.name].values():
                 points = {len(profile.grid), len(profile.predictions), len(profile.plausible)}
                 if profile.feature not in results.feature_named or len(points) > 1 or profile.own >= min(points):
                     raise LookupError(f"the profile of {profile.feature}")
-    return results

@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 from support import build, independent, linear
 
+from reportgen.diff.changes import ReportPair
 from reportgen.diff.reports import diff
 
 DATA = independent(3_000)
@@ -55,7 +58,7 @@ def test_a_shared_background_does_not_hide_a_small_real_change():
     spec = {"shapley": {"background": 30}, "profiles": {"features": []}}
     old = build(DATA, **spec).results
     new = build(DATA, lambda rows: linear(rows) + 0.02 * (rows["a"] - DATA.a[0]), **spec).results
-    before, after = (one.explanations[0].contributions[0] for one in (old, new))
+    before, after = (results.explanations[0].contributions[0] for results in (old, new))
     assert before.low < after.value < before.high
     (moved,) = (change.text for change in diff(old, new) if change.section == "Contributions")
     assert f" a {before.value:+.2f} → {after.value:+.2f}" in moved
@@ -114,3 +117,56 @@ def test_flips_that_come_and_go_are_listed(loans, run):
     assert (
         "A-0: now flips with age at 50; no longer flips with income\n" in run("diff", old, built(run, loans, "new")).out
     )
+
+
+def test_a_cutoff_of_zero_is_not_taken_for_none():
+    without, zero, five = (build(decision=decision).results for decision in (None, {"cutoff": 0}, {"cutoff": 5}))
+    assert "cutoff: 0 → 5" in [change.text for change in diff(zero, five)]
+    assert "cutoff: none → 0" in [change.text for change in diff(without, zero)]
+
+
+KINDS = DATA.assign(kind=np.where(DATA.c > 5, "p", "q"))
+AWAY = {"a": 2.0, "b": 2.0, "c": 2.0, "kind": "q"}
+DRAWN = {
+    "subsets": {"compare": "subsets", "by": "kind", "features": ["a"]},
+    "population": {"compare": "population", "features": ["a"], "sample": 10},
+    "curves": {"compare": "interaction", "features": ["a", "kind"]},
+    "heat map": {"compare": "interaction", "features": ["a", "c"]},
+}
+
+
+def stepped(rows):
+    """Higher by 30 where a and c are both large, which none of the instance's own profiles comes near."""
+    return bent(rows) + 30 * ((rows["a"] > 8) & ((rows["c"] > 5) | (rows["kind"] == "p")))
+
+
+@pytest.fixture(scope="module")
+def drawn():
+    spec = {"instances": [{"values": AWAY}], "shapley": {"background": 20}, "profiles": {"features": []}}
+    spec["comparisons"] = [entry | {"title": title} for title, entry in DRAWN.items()]
+    cases = {"old": (bent, 0), "another seed": (bent, 1), "new": (stepped, 0)}
+    return {name: build(KINDS, model, seed=seed, **spec).results for name, (model, seed) in cases.items()}
+
+
+@pytest.mark.parametrize(("title", "size"), [("subsets", 30), ("population", 15), ("curves", 30), ("heat map", 30)])
+def test_a_move_that_only_a_comparison_shows_is_a_difference(drawn, title, size):
+    (change,) = (change for change in diff(drawn["old"], drawn["new"]) if change.text.startswith(title))
+    where, before, after = re.search(r"\ba at ([\d.]+).*?\((\S+) → (\S+)\)", change.text.replace("−", "-")).groups()
+    assert change.counts
+    assert float(where) > 8
+    # Half of the rows have a large c, and the population's curve is a mean over a sample of them.
+    assert float(after) - float(before) == pytest.approx(size, abs=3 if title == "population" else 0.11)
+    assert [change for change in diff(drawn["old"], drawn["new"], tolerance=31) if change.counts] == []
+
+
+def test_another_seed_moves_the_mean_curves_and_is_still_no_difference(drawn):
+    old, new = drawn["old"], drawn["another seed"]
+    for position in (0, 1):
+        assert old.comparisons[position].curves[0].predictions != new.comparisons[position].curves[0].predictions
+    assert [change.text for change in diff(old, new) if change.counts] == []
+
+
+def test_two_builds_share_their_draws_only_with_the_same_seed_and_data(drawn):
+    assert ReportPair(drawn["old"], drawn["new"]).same_draws
+    assert not ReportPair(drawn["old"], drawn["another seed"]).same_draws
+    assert not ReportPair(build().results, build(independent(seed=1)).results).same_draws
