@@ -51,7 +51,7 @@ class Charted(Comparison):
         return max(results.rounding(results.main[model, instance]) for model in self.models)
 
     def with_summary(self, sentence: str, say: Phrasing, numbers: Mapping[str, Any] | None = None) -> Self:
-        if say.on_link_scale:
+        if say.in_log_odds:
             sentence += f" Sizes are in {say.quantity}."
         return self.revised(summary=sentence, numbers={**self.numbers, **(numbers or {})})
 

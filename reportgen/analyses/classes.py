@@ -36,9 +36,9 @@ class ClassesResult(Charted):
     def summarised(self, say: Phrasing) -> Self:
         leader = max(self.splits, key=lambda column: column.prediction or 0.0)
         strongest = by_size(leader.contributions)[0]
-        level = say.prediction(leader.prediction or 0.0)
+        level = say.level(leader.prediction or 0.0)
         if strongest.value:
-            size = number(strongest.value, signed=True)
+            size = say.contribution(strongest.value)
             level += f", and {say.feature(strongest.feature)} contributes most to that ({size})"
         if len(self.splits) == 1:
             mirror = f"With two classes, one curve mirrors the other, so only {leader.label} is drawn."

@@ -40,11 +40,11 @@ class FeaturesResult(Charted):
         first, size = moving[0]
         sentence = (
             f"This prediction is most sensitive to {say.feature(first)}: giving it another row’s value moves the "
-            f"prediction by {number(size)} on average"
+            f"prediction by {say.size(size)} on average"
         )
         if len(moving) > 1:
             second, size = moving[1]
-            sentence += f", against {number(size)} for {say.feature(second)}"
+            sentence += f", against {say.size(size)} for {say.feature(second)}"
         return self.with_summary(f"{sentence}.", say)
 
     def series_name(self, label: str, say: Phrasing) -> str:
@@ -53,8 +53,11 @@ class FeaturesResult(Charted):
     def bands(self, say: Phrasing) -> "list[Band]":
         from reportgen.render.curve_bands import curve_bands
 
-        notes = {name: f"sensitivity {number(size)}" for name, size in self.numbers["sensitivity"].items()}
-        return curve_bands(self.curves, self.series_names(say), self.output, say, notes=notes)
+        notes = {name: f"sensitivity {say.scale.short_size(size)}" for name, size in self.numbers["sensitivity"].items()}
+        if not say.in_factors:
+            return curve_bands(self.curves, self.series_names(say), self.output, say, notes=notes)
+        own = say.results.main[self.models[0], self.instance or ""].prediction
+        return curve_bands(self.curves, self.series_names(say), self.output, say, notes=notes, relative_to=own)
 
 
 class CompareFeatures(ComparisonSpec):

@@ -37,7 +37,7 @@ class InstancesResult(Charted):
         difference = differences[farthest.label]
         relation = "the same as"
         if abs(difference) > rounding:
-            relation = f"{number(abs(difference))} {'above' if difference > 0 else 'below'}"
+            relation = say.scale.relation(difference)
         sentence = (
             f"The prediction for {say.instance(self.instance)} is {relation} that for {say.instance(farthest.label)}"
         )
@@ -46,7 +46,7 @@ class InstancesResult(Charted):
         largest = by_size(farthest.contributions)[0]
         if abs(largest.value) > rounding:
             sentence += (
-                f" The largest part of the difference, {number(largest.value, signed=True)}, comes from "
+                f" The largest part of the difference, {say.contribution(largest.value)}, comes from "
                 f"{self._with_values(largest.feature, farthest.label, say)}."
             )
         return self.with_summary(sentence, say, {"gaps": differences})

@@ -29,16 +29,16 @@ def plan_mean_curves(
     study = context.study
     keep = len(features) if keep_all else min(SHOWN_FEATURES, len(features))
     size = max(_MEAN_ROWS // len(groups), _LEAST_GROUP_ROWS)
-    drawn = {name: context.draw(size, "ice", rows) for name, rows in groups.items()}
+    drawn = {name: context.draw_sample(size, "ice", rows) for name, rows in groups.items()}
     shown_rows = keep * ice.drawn_rows(len(groups))
-    queries = {name: context.plausibility.ask(rows.iloc[:shown_rows], features) for name, rows in drawn.items()}
+    queries = {name: context.plausibility.ask(sample.frame.iloc[:shown_rows], features) for name, sample in drawn.items()}
     grids = {feature: context.grids.through(feature, ()) for feature in features}
 
     points = sum(len(grid) for grid in grids.values())
-    model_rows = sum(len(rows) for rows in drawn.values()) * points * keep // len(features)
+    model_rows = sum(len(sample.frame) for sample in drawn.values()) * points * keep // len(features)
     if keep < len(features):
         model_rows += ice.DRAWN_ROWS * points  # to choose the features
-    samples = [(drawn[name][study.features], len(groups[name])) for name in groups]
+    samples = [sample.with_columns(study.features) for sample in drawn.values()]
     task = context.tasks.add(
         "ice",
         f"{model}, {listing(groups, 3)}",

@@ -7,7 +7,7 @@ from reportgen.analyses.base import ComparisonAnalysis, StandingAnalysis
 
 # Modules of this package that define ANALYSIS. Default comparisons are chosen in this order.
 MODULES = (
-    "models",
+    "models.analysis",
     "classes",
     "features",
     "instances",

@@ -36,8 +36,9 @@ class ImplausibleRange(Rule):
             message = f"Given the other features, {_plausible_part(worst, say)}."
             if notable:
                 whose = f"{say.model(worst.model)}’s" if len(results.models) > 1 else "the"
-                unit = f" in {say.quantity}" if say.on_link_scale else ""
-                message += f" Elsewhere {whose} prediction moves by a further {number(worst.implausible_swing)}{unit}."
+                further = say.size(worst.implausible_swing).removeprefix("a ")
+                unit = f" in {say.quantity}" if say.in_log_odds else ""
+                message += f" Elsewhere {whose} prediction moves by a further {further}{unit}."
             if len(names) > 1:
                 message += f" Much of the range of {say.features(names[1:], 4)} is implausible too."
             yield self.caveat(

@@ -28,8 +28,7 @@ class Imprecise(Rule):
             sentences = []
             if wide:
                 widest = max(wide, key=lambda part: part.half_width)
-                half_width = number(widest.half_width, 2)
-                sentences.append(f"The interval for {say.feature(widest.feature)} is as wide as ±\u00a0{half_width}.")
+                sentences.append(f"The interval for {say.feature(widest.feature)} is as wide as {say.interval(widest)}.")
             if fragile:
                 sentences.append(
                     f"A few sampled rows carry {say.features(fragile, 4)}, so the intervals there may be too narrow."

@@ -26,9 +26,10 @@ class Interaction(Rule):
                 continue
             varied.sort(key=lambda shape: -shape.size * shape.unshared)
             names = list(dict.fromkeys(shape.feature for shape in varied))
+            scale = say.judged_on(model.shape_scale)
             message = (
                 f"The profile of {say.feature(names[0])} differs from row to row: the mean curve misses "
-                f"{percent(varied[0].unshared)} of its movement."
+                f"{percent(varied[0].unshared)} of its movement{scale}."
             )
             if len(names) > 1:
                 message += f" So {'do those' if len(names) > 2 else 'does that'} of {say.features(names[1:], 4)}."

@@ -21,7 +21,7 @@ class MissingValue(Rule):
             explanation = results.main[results.models[0].name, instance.name]
             leaders = explanation.leading() + explanation.reasons
             leading = {name for player in leaders for name in results.members(player)}
-            shares = {name: results.feature_named[name].missing / results.data.rows for name in missing}
+            shares = {name: results.missing_share(name) for name in missing}
             listed = listing(
                 f"{say.feature(name)} (as in {percent(share)} of the data)" for name, share in shares.items()
             )

@@ -53,7 +53,7 @@ def _verdict(explanation: Explanation, say: Phrasing) -> str:
 
 def _opposition(first: Explanation, feature: str, second: Explanation, say: Phrasing) -> str:
     values = [
-        f"{number(explanation.part(feature).value, signed=True)} in {say.model(explanation.model)}"
+        f"{say.contribution(explanation.part(feature).value)} in {say.model(explanation.model)}"
         for explanation in (first, second)
     ]
     return f"The predictions are close, but {say.feature(feature)} contributes {listing(values)}."

@@ -37,7 +37,7 @@ class CheckContribution(CheckSpec):
         worst = max(explanations, key=self._far_end)
         part = worst.part(self.feature)
         size = f"{number(part.value, signed=True)} {say.interval(part)}".strip()
-        if say.on_link_scale:
+        if say.in_log_odds:
             size += f" in {say.quantity}"
         largest = f"The largest is {size}, for {scope.about(worst)}."
         over = [

@@ -70,7 +70,7 @@ class ReportPair:
 
     @property
     def scale_suffix(self) -> str:
-        return f", in {self.say.quantity}" if self.say.on_link_scale else ""
+        return f", in {self.say.quantity}" if self.say.in_log_odds else ""
 
     @cached_property
     def rounding(self) -> Tolerance:

@@ -30,7 +30,7 @@ def explanation_changes(pair: ReportPair, model: str, old_name: str, new_name: s
         return
 
     if abs(after.prediction - before.prediction) > allowed:
-        yield Change("Predictions", f"{subject}: {move_text(before.prediction, after.prediction)}{suffix}")
+        yield Change("Predictions", f"{subject}: {pair.level_move(before.prediction, after.prediction)}{suffix}")
     for name, moved in moves.items():
         if moved:
             against = "" if name == DEFAULT_REFERENCE else f", against {name}"
@@ -60,11 +60,11 @@ def _moves(pair: ReportPair, before: Explanation, after: Explanation, allowed: f
         error = math.hypot(old.ordering_error, new.ordering_error) if same_rows else math.hypot(old.error, new.error)
         size = abs(new.value - old.value)
         if size > max(allowed, NOISE_ERRORS * error):
-            moves.append((size, new.feature, f"{new.feature} {move_text(old.value, new.value, signed=True)}"))
+            moves.append((size, new.feature, f"{new.feature} {pair.contribution_move(old.value, new.value)}"))
     error = 0 if same_rows else math.hypot(before.baseline_error, after.baseline_error)
     size = abs(after.baseline - before.baseline)
     if size > max(allowed, NOISE_ERRORS * error):
-        moves.append((size, None, f"the baseline {move_text(before.baseline, after.baseline)}"))
+        moves.append((size, None, f"the baseline {pair.level_move(before.baseline, after.baseline)}"))
     return {player: text for _, player, text in sorted(moves, key=lambda move: -move[0])}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -71,6 +71,7 @@ class Column:
         self.coded = coded and self.ordered
         self.levels = list(table.levels.get(name, ()))
         self.missing = int(self.data.isna().sum())
+        self.row_weights = table.weights
 
     @cached_property
     def ascending(self) -> Floats:
@@ -196,23 +197,69 @@ class Column:
             return column_like(self.data, [pd.Timestamp(cell) for cell in stored])
         return column_like(self.data, [self._levels_by_stored_value.get(cell, cell) for cell in stored])
 
+    @cached_property
+    def total_weight(self) -> float:
+        return float(len(self.data) if self.row_weights is None else self.row_weights.sum())
+
+    @cached_property
+    def missing_weight(self) -> float:
+        return float(self.missing if self.row_weights is None else self.row_weights[self.data.isna().to_numpy()].sum())
+
+    @cached_property
+    def _weight_by_value(self) -> dict[Any, float]:
+        if self.row_weights is None:
+            return dict(self.rows_by_value)
+        codes, values = pd.factorize(self.data)
+        return dict(zip(values, np.bincount(codes + 1, self.row_weights)[1:].tolist(), strict=True))
+
+    @cached_property
+    def _cumulative_weights(self) -> Floats:
+        """At position k, the weight of the k lowest known values."""
+        if self.row_weights is None:
+            return np.arange(len(self.ascending) + 1.0)
+        order = np.argsort(numbers(self.data), kind="stable")[: len(self.ascending)]
+        return np.concatenate([[0.0], self.row_weights[order].cumsum()])
+
+    def _weights_between(self, edges: Floats, side: Literal["left", "right"]) -> Floats:
+        """The weight below the first edge, between each two, and above the last."""
+        cuts = [0, *np.searchsorted(self.ascending, edges, side), len(self.ascending)]
+        return np.diff(self._cumulative_weights[cuts])
+
+    def shares(self, levels: Sequence[Any]) -> list[float]:
+        """The share of all weight at each of these levels, or for a number in each bin of `counts`."""
+        if not self.ordered:
+            return [self._weight_by_value.get(level, 0) / self.total_weight for level in levels]
+        if not len(self.ascending):
+            return []
+        return [float(weight) / self.total_weight for weight in self._weights_between(self.edges()[1:-1], "left")]
+
     def weights(self, grid: pd.Series) -> Floats:
-        """The share of data rows nearest to each grid point; for levels, of the rows at one of the grid's."""
+        """The share of the data nearest to each grid point; for levels, of the data at one of the grid's."""
         known = grid.dropna()
         if self.ordered and not self.coded:
             points = numbers(known)
-            cuts = np.searchsorted(self.ascending, (points[1:] + points[:-1]) / 2, "right")
-            counts = list(np.diff([0, *cuts, len(self.ascending)]))[: len(known)]
+            nearest = list(self._weights_between((points[1:] + points[:-1]) / 2, "right"))[: len(known)]
         else:
-            counts = [self.rows_by_value.get(level, 0) for level in known]
-        weights = np.array([*counts, self.missing][: len(grid)], dtype=np.float64)
-        return weights / max(float(weights.sum()), 1)
+            nearest = [self._weight_by_value.get(level, 0) for level in known]
+        weights = np.array([*nearest, self.missing_weight][: len(grid)], dtype=np.float64)
+        return weights / (float(weights.sum()) or 1)
 
     def percentiles(self, values: pd.Series) -> list[float | None]:
-        """The share of rows below each value, ties halved; for a level, the share at it."""
+        """The share of the known values below each, ties halved; for a level, the share of the data at it."""
         if not self.ordered:
-            return [None if pd.isna(value) else self.rows_by_value.get(value, 0) / len(self.data) for value in values]
-        return [None if np.isnan(rank) else float(rank) for rank in ranks(self.ascending, numbers(values))]
+            shares = self.shares(list(values))
+            return [None if pd.isna(value) else share for value, share in zip(values, shares, strict=True)]
+        points, cumulative = numbers(values), self._cumulative_weights
+        if not cumulative[-1]:
+            return [None] * len(points)
+        below = cumulative[np.searchsorted(self.ascending, points, "left")]
+        up_to = cumulative[np.searchsorted(self.ascending, points, "right")]
+        return [None if np.isnan(point) else float(share) for point, share in zip(points, (below + up_to) / (2 * cumulative[-1]), strict=True)]
+
+    def quantiles(self, shares: Floats) -> Floats:
+        """Values of the data: for each share, the lowest with at least that much of the known weight up to it."""
+        cumulative = self._cumulative_weights[1:]
+        return self.ascending[np.searchsorted(cumulative, shares * cumulative[-1]).clip(max=len(cumulative) - 1)]
 
 
 def ranks(ascending: Floats, points: Floats) -> Floats:

@@ -33,7 +33,11 @@ def group_rows(column: Column, bins: int) -> dict[str, Ints]:
 
 def _quantile_cuts(column: Column, bins: int) -> Any:
     """The largest value of each bin but the last. Ties may leave fewer bins, but never fewer than two."""
-    cuts = np.unique(np.quantile(column.ascending, np.arange(1, bins) / bins, method="lower"))
+    shares = np.arange(1, bins) / bins
+    if column.row_weights is None:
+        cuts = np.unique(np.quantile(column.ascending, shares, method="lower"))
+    else:
+        cuts = np.unique(column.quantiles(shares))
     if len(cuts) > 1:
         return cuts[cuts < column.ascending[-1]]
     return np.minimum(cuts, np.unique(column.ascending)[-2])

@@ -9,6 +9,7 @@ import pandas as pd
 from reportgen.arrays import Floats
 from reportgen.data.table import json_value
 from reportgen.errors import ModelError
+from reportgen.models.model import Model
 from reportgen.results.bounds import log_odds_bound
 
 Scale = Literal["prediction", "log-odds", "log"]
@@ -40,6 +41,17 @@ def on_scale(
         probabilities = np.clip(predictions, 0, 1)
         log_odds: Floats = np.log(probabilities) - np.log1p(-probabilities)
     return np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)
+
+
+def interaction_scale(model: Model, explained: Scale) -> Scale:
+    """The scale on which to judge interactions: that of the model's link where known, since a link makes its own."""
+    if model.link == "identity":
+        return "prediction"
+    if model.link == "log":
+        return "log"
+    if model.link == "logit":
+        return "log-odds"
+    return explained
 
 
 def is_clipped(values: Floats, scale: Scale) -> bool:

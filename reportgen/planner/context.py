@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Ints
@@ -15,7 +16,9 @@ from reportgen.planner.probe import Probe
 from reportgen.planner.profiles import Profiles
 from reportgen.planner.study import Study
 from reportgen.planner.task import Tasks
-from reportgen.seeds import draw
+from reportgen.seeds import draw, stream
+from reportgen.methods.row_sample import RowSample
+from reportgen.methods.shapley.weights import BackgroundWeights, draw_by_weight
 from reportgen.spec.entries import ComparisonSpec
 
 
@@ -59,3 +62,16 @@ class Context:
         if among is None:
             return frame.iloc[draw(len(frame), size, self.study.spec.seed, purpose)]
         return frame.iloc[among[draw(len(among), size, self.study.spec.seed, purpose)]]
+
+    def draw_sample(self, size: int, purpose: str, among: Ints | None = None) -> RowSample:
+        """Like `draw`, for rows to take a mean over. Where the data have weights, the rows are drawn by weight."""
+        table = self.study.table
+        positions = np.arange(len(table.frame)) if among is None else among
+        if table.weights is None:
+            return RowSample(self.draw(size, purpose, among), len(positions))
+        weights = table.weights[positions]
+        random = stream(self.study.spec.seed, purpose)
+        drawn, drawn_weights = draw_by_weight(weights, size, random)
+        order = random.permutation(len(drawn))
+        shuffled = BackgroundWeights(drawn_weights.shares[order], drawn_weights.inclusion[order])
+        return RowSample(table.frame.iloc[positions[drawn[order]]], int(np.count_nonzero(weights)), shuffled)

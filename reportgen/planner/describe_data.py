@@ -12,6 +12,7 @@ from reportgen.planner.context import Context
 from reportgen.planner.instances import Instance
 from reportgen.planner.study import Study
 from reportgen.planner.task import Cost, Deferred
+from reportgen.results.base import Value
 from reportgen.results.data import Data, Feature, InstanceRecord, Realism
 from reportgen.spec import schema
 
@@ -21,13 +22,15 @@ _MIXING_ROWS = 500
 def describe_data(study: Study) -> Data:
     table = study.table
     target = study.spec.features.get(table.target or "", schema.Feature())
+    weight = table.weight or table.exposure
     return Data(
         rows=len(table.frame),
         id=table.id,
         target=table.target,
         target_label=target.label or table.target,
-        weight=table.weight or table.exposure,
+        weight=weight,
         exposure=table.exposure,
+        weight_label=study.spec.features.get(weight or "", schema.Feature()).label or weight,
         notes=list(table.notes),
         assumptions=list(table.assumptions),
     )
@@ -48,6 +51,8 @@ def describe_feature(study: Study, column: Column) -> Feature:
         maximum=json_value(column.data.max()) if column.ordered else None,
         levels=[json_value(level) for level in levels],
         counts=column.counts if column.ordered else [column.rows_by_value[level] for level in levels],
+        shares=None if column.row_weights is None else column.shares(levels),
+        missing_share=None if column.row_weights is None else column.missing_weight / column.total_weight,
         level_count=len(column.rows_by_value) if column.has_many_levels else None,
         abridged=column.has_many_levels and not described.grid,
         discrete=column.coded or (column.discrete and not described.range),
@@ -73,6 +78,7 @@ def plan_instances(context: Context) -> Callable[[], list[InstanceRecord]]:
                 changed=list(instance.entry.set),
                 omitted=_omitted(study, instance),
                 observed=instance.observed,
+                exposure=_exposure(study, instance),
                 output=instance.output,
                 standing={name: shares[position] for name, shares in percentiles.items()},
                 broken_constraints=[rule for rule, flags in broken.items() if flags[position]],
@@ -82,6 +88,12 @@ def plan_instances(context: Context) -> Callable[[], list[InstanceRecord]]:
         ]
 
     return finish
+
+
+def _exposure(study: Study, instance: Instance) -> Value:
+    if study.table.exposure is None or instance.row is None or instance.path is not None:
+        return None
+    return json_value(study.table.frame[study.table.exposure].iloc[instance.row])
 
 
 def _omitted(study: Study, instance: Instance) -> list[str]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from reportgen.data.table import label
 from reportgen.methods.profiles import ice
-from reportgen.methods.scale import CLIP
+from reportgen.methods.scale import CLIP, interaction_scale
 from reportgen.models.model import Model
 from reportgen.planner.context import Context
 from reportgen.planner.outputs import kind_of
@@ -26,14 +26,22 @@ def describe_output(study: Study) -> Output:
     target = schema.Feature()
     if kind == "value":
         target = spec.features.get(study.table.target or "", target)
+    name = target.label
+    if study.table.exposure:
+        name = _rate_label(study, target)
     return Output(
         kind=kind,
         scale=spec.output.scale,
-        label=spec.output.label or target.label,
+        label=spec.output.label or name,
         explained=study.output,
         unit=target.unit,
         clip=CLIP,
     )
+
+
+def _rate_label(study: Study, target: schema.Feature) -> str:
+    total = target.label or f"Predicted {study.table.target or 'total'}"
+    return f"{total} per unit of exposure"
 
 
 def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[ModelRecord]:
@@ -41,12 +49,13 @@ def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[M
     entry = study.spec.models[model.name]
     grids = {name: _typical_values(context, name) for name in study.profiled if name in model.columns}
     grids = {name: grid for name, grid in grids.items() if len(grid) > 1}
-    rows = context.draw(_SHAPE_ROWS, "shapes")[study.features]
+    sample = context.draw_sample(_SHAPE_ROWS, "shapes").with_columns(study.features)
+    shape_scale = interaction_scale(model, study.spec.output.scale)
     shapes = context.tasks.add(
         "shapes",
         model.name,
-        Cost("grid", len(rows) * sum(len(grid) for grid in grids.values())),
-        partial(ice.shapes, model, rows, grids, study.spec.output.scale),
+        Cost("grid", len(sample.frame) * sum(len(grid) for grid in grids.values())),
+        partial(ice.shapes, model, sample, grids, shape_scale),
         models=[model],
     )
     explained = {instance.output for instance in context.instances}
@@ -64,6 +73,7 @@ def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[M
         unseen_levels=_unseen_levels(context, model),
         repeat_gap=probe.repeat_difference,
         spreads=probe.spreads,
+        shape_scale=shape_scale if shape_scale != study.spec.output.scale else None,
         shapes=[shape for shape in shapes.result().shapes if shape.output in explained],
     )
 

@@ -132,6 +132,9 @@ class Explanations:
             outcome = task.result()
             fields = {name: getattr(outcome, name) for name in Computation.model_fields}
             fields |= dict(outcome.outputs[output])
+            if self.settings.scale == "log":
+                average = outcome.mean_responses[output]
+                fields |= {"mean_response": average.value, "mean_response_error": average.error}
             return Explanation(model=model, instance=instance.name, output=output, reference=background.name, **fields)
 
         self.planned[key] = explanation

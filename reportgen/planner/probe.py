@@ -7,6 +7,8 @@ import pandas as pd
 
 from reportgen.methods.shapley.explain import ModelWithShortcut
 from reportgen.methods.shapley.shortcuts.find import find_shortcut
+from reportgen.arrays import Floats
+from reportgen.methods.means import mean
 from reportgen.models.model import Model
 from reportgen.planner.study import Study
 from reportgen.results.bounds import rounding_error
@@ -33,7 +35,7 @@ def probe(study: Study, model: Model) -> Probe:
     rows = probe_rows(study)
     first, second = model.predict(rows), model.predict(rows)
     difference = float(np.abs(first - second).max())
-    spreads = dict(zip(model.outputs, first.std(axis=0).tolist(), strict=True))
+    spreads = dict(zip(model.outputs, _deviations(first, replace(study.table, frame=rows).weights).tolist(), strict=True))
     sizes = dict(zip(model.outputs, np.abs(first).max(axis=0).tolist(), strict=True))
     if difference > rounding_error(model.precision, max(sizes.values())):
         # Without a fingerprint, nothing about it is cached.
@@ -42,3 +44,9 @@ def probe(study: Study, model: Model) -> Probe:
         return Probe(ModelWithShortcut(model), 0.0, spreads, sizes)
     shortcut, note = find_shortcut(model, rows[study.features], study.spec.seed)
     return Probe(ModelWithShortcut(model, shortcut), 0.0, spreads, sizes, note)
+
+
+def _deviations(predictions: Floats, weights: Floats | None) -> Floats:
+    if weights is not None and not weights.any():
+        weights = None
+    return np.sqrt(mean((predictions - mean(predictions, weights)) ** 2, weights))

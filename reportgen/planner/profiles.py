@@ -10,7 +10,7 @@ from reportgen.arrays import Floats
 from reportgen.data.table import json_value
 from reportgen.methods.column import position_of
 from reportgen.methods.profiles.curves import responses
-from reportgen.methods.scale import on_scale
+from reportgen.methods.profiles.ice import grid_on_scale
 from reportgen.planner.grids import Grids
 from reportgen.planner.instances import Instance
 from reportgen.planner.plausibility import Plausibility, Query
@@ -67,7 +67,7 @@ class Profiles:
     def _profile(self, model: str, instance: Instance, output: str, feature: str, raw: Floats) -> Profile:
         spec, column = self.study.spec, self.grids.columns[feature]
         grid = self._grid(instance, feature)
-        predictions = on_scale(raw, spec.output.scale)
+        (predictions,) = grid_on_scale(raw[None], spec.output.scale, self.study.models[model], instance.frame, {feature: grid})
         own = position_of(instance.frame[feature].iloc[0], grid)
         (flags,) = self._queries[instance.name].flags(feature, grid)
         shares = column.weights(grid)

@@ -22,7 +22,7 @@ def attribution_bands(
     output: str | None,
     say: Phrasing,
     *,
-    caption: str = "Contribution",
+    caption: str | None = None,
 ) -> list[Band]:
     """`names` are the headings by label, in the order of any curves above, so that a column keeps its curve's pen."""
     parts = by_size([part for column in columns for part in column.contributions])
@@ -41,7 +41,7 @@ def attribution_bands(
             pens = list(style.PENS)
         drawn = list(zip(shown, pens, strict=False))
         figure = side_by_side(drawn, players, span, say)
-        figure.caption, figure.note = caption, say.scale_name(output)
+        figure.caption, figure.note = caption or say.scale.contribution_name, say.scale_name(output)
         headings = [(swatch(pen, line=False), names[column.label]) for column, pen in drawn]
         bands.append(Band([figure], table=BandTable(headings, _rows(shown, players, say), _totals(shown, say))))
     return bands
@@ -63,9 +63,9 @@ def _cell(part: Contribution | None, say: Phrasing) -> Cell:
 
 def _totals(columns: Sequence[LabelledAttribution], say: Phrasing) -> list[tuple[str, list[Cell]]]:
     def cell(value: float | None) -> Cell:
-        return Cell("–" if value is None else say.prediction(value))
+        return Cell("–" if value is None else say.level(value))
 
     return [
-        ("Baseline", [cell(column.baseline) for column in columns]),
+        (say.scale.baseline.capitalize(), [cell(column.baseline) for column in columns]),
         ("Prediction", [cell(column.prediction) for column in columns]),
     ]

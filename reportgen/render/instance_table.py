@@ -12,7 +12,7 @@ from reportgen.results.base import Value
 from reportgen.results.bounds import t_95
 from reportgen.results.data import Feature
 from reportgen.results.explanations import Contribution, Explanation
-from reportgen.results.numbers import counted, magnitude, percent, to_place
+from reportgen.results.numbers import counted, magnitude, number, percent, to_place
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.profiles import Profile
 
@@ -80,14 +80,14 @@ class InstanceTable:
             )
         self.baseline_mark = sparklines.total(self._widths, explanation.baseline, self._cutoff)
         self.prediction_mark = sparklines.total(self._widths, explanation.prediction, self._cutoff)
-        self.baseline_interval = say.plus_minus(self._baseline_half_width())
+        self.baseline_interval = say.plus_minus(self._half_width(explanation.baseline_error))
+        self.base_remark = self._base_remark()
         self.has_profiles = bool(self._profiles)
         self.level_note = level_note(self._profiles, say)
         self.unjudged = any(None in line.plausible for line in self._profiles.values())
-        place = magnitude(self._heights.size) - 2
-        self.height_range = f"{to_place(self._heights.low, place)} to {to_place(self._heights.high, place)}"
+        self.height_range = self._height_range()
         self.sentence = instance_text.lead_sentence(explanation, say)
-        self.total = instance_text.sum_text(explanation, say)
+        self.total = instance_text.product_text(explanation, shown, say) if say.in_factors else instance_text.sum_text(explanation, say)
         self.reasons = instance_text.principal_reasons(explanation, say)
         self.other_flips: list[str] = []  # for the hidden features
 
@@ -101,12 +101,30 @@ class InstanceTable:
                 rest.append(part)
         return shown, rest
 
-    def _baseline_half_width(self) -> float:
-        """Of its 95% interval, by Student's t like those of the contributions."""
-        if not self.explanation.baseline_error:
+    def _height_range(self) -> str:
+        """The ends of the profiles' axis; on the log scale, as relativities to the prediction."""
+        low, high = self._heights.low, self._heights.high
+        if self._say.in_factors:
+            return " to ".join(self._say.contribution(end - self.explanation.prediction) for end in (low, high))
+        place = magnitude(self._heights.size) - 2
+        return f"{to_place(low, place)} to {to_place(high, place)}"
+
+    def _half_width(self, error: float) -> float:
+        """Of the 95% interval of a mean over the background, by Student's t like those of the contributions."""
+        if not error:
             return 0.0
         rows = len(self._say.results.references[self.explanation.reference].background)
-        return float(t_95(rows - 1)) * self.explanation.baseline_error
+        return float(t_95(rows - 1)) * error
+
+    def _base_remark(self) -> str:
+        explanation, say = self.explanation, self._say
+        if explanation.mean_response is None or say.results.references[explanation.reference].rows == 1:
+            return ""
+        mean = say.prediction(explanation.mean_response)
+        if explanation.mean_response_error:
+            mean += f" ±\u00a0{number(self._half_width(explanation.mean_response_error), 2)}"
+        weighted = f", weighted by {say.weight_name}," if say.results.data.weight else ""
+        return f"The base is a geometric mean; the ordinary mean prediction{weighted} is {mean}."
 
     def _bar(self, start: float, length: float, half_width: float) -> Markup:
         return sparklines.step(self._widths, start, start + length, half_width, self._cutoff, self._extra_height)
@@ -125,7 +143,7 @@ class InstanceTable:
         row.standing = self._place_in_data(feature, value)
         profile = self._profiles.get(name)
         if profile:
-            low, high = say.prediction(min(profile.predictions)), say.prediction(max(profile.predictions))
+            low, high = say.level(min(profile.predictions)), say.level(max(profile.predictions))
             description = f"As {feature.label} varies, the prediction runs between {low} and {high}."
             row.profile = sparklines.profile_line(
                 profile, feature, self._heights, self._cutoff, description, self._extra_height
@@ -137,10 +155,11 @@ class InstanceTable:
     def _place_in_data(self, feature: Feature, value: Value) -> str:
         share = self._instance.standing[feature.name]
         if value is None:
-            return f"{percent(feature.missing / self._say.results.data.rows)} missing"
+            return f"{percent(self._say.results.missing_share(feature.name))} missing"
         if share is None or not feature.ordered:
-            return f"{percent(share or 0)} of rows"
-        if share in (0, 1):
+            return f"{percent(share or 0)} of {self._say.weight_name}"
+        # A row of weight 0 can lie beyond all the weight, and still within the rows.
+        if share in (0, 1) and self._say.results.data.weight is None:
             return "above all rows" if share else "below all rows"
         return f"percentile {min(max(round(100 * share), 1), 99)}"
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from reportgen.results.explanations import Explanation
+from reportgen.results.explanations import Contribution, Explanation
 from reportgen.results.numbers import magnitude, number, to_place
 from reportgen.results.phrasing import Phrasing, spaced
 
@@ -18,13 +18,13 @@ def lead_sentence(explanation: Explanation, say: Phrasing) -> str:
     difference = explanation.prediction - explanation.baseline
     relation = "level with"
     if abs(difference) > say.results.rounding(explanation):
-        relation = f"{number(abs(difference))} {'above' if difference > 0 else 'below'}"
+        relation = say.scale.relation(difference)
     value = say.prediction(explanation.response) + spaced(say.results.output.unit)
-    if say.on_link_scale:
+    if say.in_log_odds:
         value += f", or {say.prediction(explanation.prediction)} as {say.quantity}"
     text = (
-        f"{say.response_name(explanation.output)}: {value}. That is {relation} the baseline of "
-        f"{say.prediction(explanation.baseline)}."
+        f"{say.response_name(explanation.output)}: {value}. That is {relation} the {say.scale.baseline} of "
+        f"{say.level(explanation.baseline)}."
     )
     return text if explanation.decision else f"{text} {_largest_each_way(explanation, say)}."
 
@@ -40,7 +40,7 @@ def _largest_each_way(explanation: Explanation, say: Phrasing) -> str:
             first, *rest = parts
             most = "" if any(explanation.tied(first.feature, other.feature) for other in rest) else " most,"
             setting = say.setting(explanation.instance, first.feature)
-            clauses.append(f"{setting} {verb} it{most} by {number(abs(first.value))}")
+            clauses.append(f"{setting} {verb} it{most} by {say.size(first.value)}")
     return "; ".join(clauses) or "No feature contributes"
 
 
@@ -60,6 +60,17 @@ def principal_reasons(explanation: Explanation, say: Phrasing) -> list[Reason]:
             text = f"{say.reason(name)} – {text}"
         reasons.append(Reason(text, contribution, remarks))
     return reasons
+
+
+def product_text(explanation: Explanation, shown: list[Contribution], say: Phrasing) -> str:
+    """For the log scale: the base times the factors of the table's rows, in their order."""
+    logs = [part.value for part in shown]
+    if len(shown) < len(explanation.contributions):
+        logs.append(sum(part.value for part in explanation.contributions) - sum(logs))
+    factors = [say.contribution(value) for value in logs]
+    if explanation.method == "monte-carlo" and abs(explanation.residual) > say.results.rounding(explanation):
+        factors.append(f"{say.contribution(explanation.residual)} (sampling gap)")
+    return f"Base {say.level(explanation.baseline)} {' '.join(factors)} = prediction {say.level(explanation.prediction)}"
 
 
 def sum_text(explanation: Explanation, say: Phrasing) -> str:

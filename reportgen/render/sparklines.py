@@ -118,14 +118,14 @@ def _ends(feature: Feature) -> list[Value]:
 def histogram(feature: Feature, value: Value) -> Markup:
     """The data's distribution, with the instance's value marked."""
     width, height = HISTOGRAM
-    if not any(feature.counts):
+    if not any(feature.shares or feature.counts):
         return Markup("")
-    counts = list(feature.counts)
+    counts = list(feature.shares or feature.counts)
     own = feature.levels.index(value) if value in feature.levels else None
     if feature.level_count and not feature.ordered and own is None and value is not None:
         # A level that is too rare to be listed gets the least bar, after the others.
         own = len(counts)
-        counts.append(1)
+        counts.append(1e-9 if feature.shares else 1)
     slot, tallest = (width - 2) / len(counts), max(counts)
     filled = slot if feature.ordered else slot * 0.8
     bars = {

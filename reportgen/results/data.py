@@ -19,6 +19,7 @@ class Data(Record):
     weight: str | None = None
     """The column that weights every mean, which may be the exposure."""
     exposure: str | None = None
+    weight_label: str | None = None
     notes: list[Wording] = []
     assumptions: list[Assumption] = []
 
@@ -38,6 +39,9 @@ class Feature(Record):
     """Every level of a category, or the commonest of many."""
     counts: list[int]
     """Data rows at each level, or in equal bins from the minimum to the maximum."""
+    shares: list[Unitless] | None = None
+    """Where the data have weights: the share of all weight at each level, or in each bin."""
+    missing_share: Unitless | None = None
     level_count: int | None = None
     """How many levels there are, where they are too many to list."""
     abridged: bool = False
@@ -91,6 +95,8 @@ class InstanceRecord(Record):
     """Features that `values` left out, and that therefore count as missing."""
     observed: FeatureValue
     """The target in the data."""
+    exposure: FeatureValue = None
+    """Over which `observed` is a total."""
     output: str
     standing: dict[str, Unitless | None]
     """For each feature, the share of data rows below the value (ties halved), or at the same level."""

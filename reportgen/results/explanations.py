@@ -82,6 +82,9 @@ class Attribution(Record):
 
 # The fields of the last base come first.
 class Explanation(Attribution, Computation, _Explained):
+    mean_response: Prediction | None = None
+    """On the log scale, whose base is a geometric mean: the ordinary mean prediction over the background."""
+    mean_response_error: Prediction = 0.0
     decision: str | None = None
     reasons: list[str] = []
     reference_dependent: list[str] = []

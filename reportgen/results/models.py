@@ -41,6 +41,8 @@ class ModelRecord(Record):
     """By output: the standard deviation of its predictions over sampled data rows."""
     performance: Performance | None = None
     shapes: list[Shape]
+    shape_scale: Literal["prediction", "log-odds", "log"] | None = None
+    """The scale of its link, on which `shapes` were measured; null where that is the explained scale."""
     assumptions: list[Assumption] = []
 
 

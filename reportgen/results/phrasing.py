@@ -8,6 +8,7 @@ from reportgen.results.base import Value
 from reportgen.results.explanations import Contribution
 from reportgen.results.numbers import listing, magnitude, number
 from reportgen.results.report import Results
+from reportgen.results.scale_wording import Amounts, Factors
 
 _MOST_DIGITS = 12
 _PLURAL_UNITS = ("years", "months", "weeks", "days", "hours", "minutes", "seconds")
@@ -28,9 +29,11 @@ class Phrasing:
     def __init__(self, results: Results) -> None:
         self.results = results
         self.quantity = "log-odds" if results.output.scale == "log-odds" else "prediction"
-        self.on_link_scale = results.output.scale != "prediction"
+        self.in_log_odds = results.output.scale == "log-odds"
+        self.in_factors = results.output.scale == "log"
         sizes = (abs(part.value) for explanation in results.main.values() for part in explanation.contributions)
         self._largest_contribution = max(sizes, default=0.0)
+        self.scale = (Factors if self.in_factors else Amounts)(self._largest_contribution)
 
     def feature(self, name: str) -> str:
         """The label of a feature, or the name of a group or of any other column."""
@@ -98,7 +101,8 @@ class Phrasing:
 
     def prediction(self, value: float) -> str:
         """With enough digits to show the contributions' size, and never rounded onto the cutoff or to 1."""
-        digits = max(3, magnitude(value) - magnitude(self._largest_contribution or value) + 3)
+        resolution = self._largest_contribution * (abs(value) if self.in_factors else 1)
+        digits = max(3, magnitude(value) - magnitude(resolution or value) + (2 if self.in_factors else 3))
         marks = [self.results.decision.cutoff] if self.results.decision else []
         marks += [1.0] if self.results.output.kind == "probability" else []
         for mark in marks:
@@ -106,20 +110,45 @@ class Phrasing:
                 digits += 1
         return number(value, min(digits, _MOST_DIGITS))
 
+    def level(self, value: float) -> str:
+        """A prediction, a baseline or a point of a curve, from its stored value on the explained scale."""
+        return self.prediction(self.scale.shown(value))
+
     def contribution(self, value: float) -> str:
-        """With its sign; what is only the rounding error of a larger one is 0."""
-        return number(value if abs(value) > 1e-12 * self._largest_contribution else 0, signed=True)
+        """With its sign, or on the log scale as a factor."""
+        return self.scale.contribution(value)
+
+    def size(self, value: float) -> str:
+        """A distance on the explained scale, to follow "by"."""
+        return self.scale.size(value)
+
+    def factor(self, value: float) -> str:
+        return Factors(self._largest_contribution).factor(math.log(value))
 
     def interval(self, contribution: Contribution) -> str:
         return self.plus_minus(contribution.half_width)
 
     def plus_minus(self, half_width: float) -> str:
-        """Empty where an interval is no wider than rounding."""
-        return f"±\u00a0{number(half_width, 2)}" if half_width > 1e-12 * self._largest_contribution else ""
+        return self.scale.plus_minus(half_width)
+
+    def judged_on(self, link_scale: str | None) -> str:
+        """A clause that names the scale of a judgement: the model's link's, or else the explained one."""
+        if link_scale is None and self.results.output.scale == "prediction":
+            return ""
+        return f" on the {link_scale or self.results.output.scale} scale"
+
+    @property
+    def weight_name(self) -> str:
+        """What a share of the data is a share of."""
+        data = self.results.data
+        if data.weight is None:
+            return "rows"
+        return "exposure" if data.weight == data.exposure else "weight"
 
     def cutoff_on_scale(self) -> float | None:
         decision = self.results.decision
         if decision is None:
             return None
-        odds = self.results.output.scale == "log-odds"
-        return math.log(decision.cutoff / (1 - decision.cutoff)) if odds else decision.cutoff
+        if self.in_log_odds:
+            return math.log(decision.cutoff / (1 - decision.cutoff))
+        return math.log(decision.cutoff) if self.in_factors else decision.cutoff

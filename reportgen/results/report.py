@@ -123,6 +123,11 @@ class Results(Record):
         adverse = {part.feature for part in self.adverse_parts(explanation)}
         return [pair for pair in explanation.ties if adverse >= set(pair) and set(pair) & set(explanation.reasons)]
 
+    def missing_share(self, name: str) -> float:
+        """By weight, where the data have weights."""
+        feature = self.feature_named[name]
+        return feature.missing / self.data.rows if feature.missing_share is None else feature.missing_share
+
     def members(self, player: str) -> list[str]:
         return self.groups.get(player, [player])
 
@@ -130,6 +135,8 @@ class Results(Record):
         """The largest difference in this explanation's numbers that rounding could cause."""
         size = max(abs(explanation.prediction), abs(explanation.baseline))
         size += sum(abs(contribution.value) for contribution in explanation.contributions)
+        if self.output.scale == "log":
+            size += 1  # a relative error in a prediction is an absolute one in its logarithm
         return rounding_error(self.model_named[explanation.model].precision, size)
 
     def predates(self, version: str) -> bool:

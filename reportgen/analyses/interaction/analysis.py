@@ -55,7 +55,7 @@ class InteractionResult(Charted):
             verdict = "interact strongly"
         sentence = (
             f"{opening} {verdict}: adding their separate effects misses {percent(share)} of the variation "
-            f"over the whole grid, and is off by up to {number(self.numbers['largest_gap'])}."
+            f"over the whole grid, and is off by up to {say.size(self.numbers['largest_gap'])}."
         )
         return self.with_summary(sentence, say)
 

@@ -46,7 +46,7 @@ class CheckMonotone(CheckSpec):
         worst, record = max(violated, key=lambda pair: pair[0].size)
         where = say.instance(worst.instance) if worst.instance else f"row {worst.row} (from 0)"
         low, high = (say.value(self.feature, value, digits=4) for value in worst.values)
-        before, after = (say.prediction(value) for value in worst.predictions)
+        before, after = (say.level(value) for value in worst.predictions)
         message = (
             f"It is broken for {record.violating_rows:,} of {counted(record.rows, 'row')}"
             f"{scope.in_model(record.model)}. The worst is {where}, where going from {low} to {high} takes the "

@@ -11,13 +11,13 @@ from reportgen.arrays import Floats
 from reportgen.data.table import json_value
 from reportgen.errors import InputError
 from reportgen.methods.profiles.curves import predict_grids
-from reportgen.methods.scale import on_scale
+from reportgen.methods.profiles.ice import grid_on_scale
+from reportgen.methods.scale import Scale
 from reportgen.models.model import Model
 from reportgen.planner.context import Context
 from reportgen.planner.task import Cost, Deferred, Task
 from reportgen.results.base import Record
 from reportgen.results.bounds import rounding_error
-from reportgen.spec.schema import Scale
 
 _SAMPLED_ROWS = 200
 
@@ -91,7 +91,7 @@ def find_violations(
 ) -> Violations:
     """The largest move the wrong way between any two grid points, so that many small steps cannot hide one."""
     responses = predict_grids(model, rows, {feature: grid})[feature][:, :, model.outputs.index(output)]
-    curves = on_scale(responses, scale)
+    curves = grid_on_scale(responses, scale, model, rows, {feature: grid})
     sign = 1 if rising else -1
     # A row that is predicted near 0 may be a sum of terms as large as the usual prediction, with their rounding.
     rounding = rounding_error(model.precision, max(usual_size, float(np.abs(responses).max())))

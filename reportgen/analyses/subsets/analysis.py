@@ -43,14 +43,15 @@ class SubsetsResult(Charted):
         lowest, *_, highest = sorted(heights, key=lambda label: heights[label])
         flattest, *_, steepest = sorted(ranges, key=lambda label: ranges[label])
 
+        verb = "is" if say.in_factors else "lies"
         difference = heights[highest] - heights[lowest]
         if difference > self.rounding(say):
             height = (
-                f"the mean curve where {by} is {highest} lies {number(difference)} above that for {lowest}, on average"
+                f"the mean curve where {by} is {highest} {verb} {say.scale.relation(difference)} that for {lowest}, on average"
             )
         else:
             height = f"the mean curves of every {by} lie at the same height"
-        most, least = number(ranges[steepest]), number(ranges[flattest])
+        most, least = say.size(ranges[steepest]), say.size(ranges[flattest])
         if most == least:
             shape = f"From its lowest point to its highest, each moves by {most}"
         else:

@@ -17,6 +17,9 @@ _MOST_SUBSETS = 24
 
 def plan_subsets(context: Context, entry: CompareSubsets, key: Key) -> Iterator[Deferred[SubsetsResult]]:
     groups = group_rows(Column(context.study.table, entry.by), entry.bins)
+    weights = context.study.table.weights
+    if weights is not None:
+        groups = {name: rows for name, rows in groups.items() if weights[rows].any()}
     if not 2 <= len(groups) <= _MOST_SUBSETS:
         raise InputError(f"'{entry.by}' makes {len(groups)} subsets; the limit is 2 to {_MOST_SUBSETS}.", (*key, "by"))
     output = context.instances_named(entry.instances, key)[0].output

@@ -7,15 +7,16 @@ import pandas as pd
 
 from reportgen.arrays import Floats
 from reportgen.methods import means
-from reportgen.methods.profiles.curves import Grids, predict_grids
-from reportgen.methods.scale import on_scale
+from reportgen.methods.profiles.curves import Grids, predict_grids, what_if
+from reportgen.methods.row_sample import RowSample
+from reportgen.methods.scale import Scale, on_scale
 from reportgen.models.model import Model
 from reportgen.results.base import Record
 from reportgen.results.bounds import rounding_error, t_95
 from reportgen.results.models import Shape
-from reportgen.spec.schema import Scale
 
 DRAWN_ROWS = 40
+_TINY = 1e-300
 
 
 class IceCurves(Record):
@@ -38,33 +39,42 @@ def drawn_rows(groups: int) -> int:
     return max(DRAWN_ROWS // groups, 10)
 
 
-def _curves(model: Model, rows: pd.DataFrame, grids: Grids, output: str, scale: Scale) -> dict[str, Floats]:
+def curves_on_scale(model: Model, rows: pd.DataFrame, grids: Grids, output: str, scale: Scale) -> dict[str, Floats]:
+    """By feature: rows × grid points."""
     column = model.outputs.index(output)
-    found = predict_grids(model, rows, grids)
-    return {feature: on_scale(values[:, :, column], scale) for feature, values in found.items()}
+    return {
+        feature: grid_on_scale(responses[:, :, column], scale, model, rows, {feature: grids[feature]})
+        for feature, responses in predict_grids(model, rows, grids).items()
+    }
 
 
-def ice_curves(
-    model: Model, groups: list[tuple[pd.DataFrame, int]], grids: Grids, keep: int, output: str, scale: Scale
-) -> IceByFeature:
-    """ICE curves for groups of rows in random order, each a sample of so many. Keeps the liveliest features."""
+def grid_on_scale(responses: Floats, scale: Scale, model: Model, rows: pd.DataFrame, grid: Grids) -> Floats:
+    """Responses (rows × points) along one feature. One that has no logarithm is reported with its what-if row."""
+    flat = on_scale(responses.ravel(), scale, model_name=model.name, row_at=lambda row: what_if(rows, grid).iloc[[row]])
+    return flat.reshape(responses.shape)
+
+
+def ice_curves(model: Model, groups: list[RowSample], grids: Grids, keep: int, output: str, scale: Scale) -> IceByFeature:
+    """Individual conditional expectation curves, and their mean, for samples of rows in random order.
+
+    Only the `keep` features whose curves vary most are computed in full.
+    """
     if keep < len(grids):
-        trial = pd.concat([rows.iloc[: DRAWN_ROWS // len(groups) + 1] for rows, _ in groups])
-        sizes = {name: found.std(axis=1).mean() for name, found in _curves(model, trial, grids, output, scale).items()}
+        trial = pd.concat([group.frame.iloc[: DRAWN_ROWS // len(groups) + 1] for group in groups])
+        sizes = {name: curves.std(axis=1).mean() for name, curves in curves_on_scale(model, trial, grids, output, scale).items()}
         grids = {name: grids[name] for name in sorted(sizes, key=lambda name: -sizes[name])[:keep]}
     by_feature: dict[str, list[IceCurves]] = {feature: [] for feature in grids}
-    for rows, population in groups:
-        count = min(drawn_rows(len(groups)), len(rows))
-        for turn, (feature, curves) in enumerate(_curves(model, rows, grids, output, scale).items()):
+    for group in groups:
+        count = min(drawn_rows(len(groups)), len(group.frame))
+        for turn, (feature, curves) in enumerate(curves_on_scale(model, group.frame, grids, output, scale).items()):
             # One row's curves along several features would give its values away. So each feature shows other rows,
             # in an order that says nothing of which they are.
-            shown = (turn * count + np.arange(count)) % len(rows)
+            shown = (turn * count + np.arange(count)) % len(group.frame)
             shown = shown[np.argsort(curves[shown].sum(axis=1), kind="stable")]
-            half_width = t_95(len(rows) - 1) * means.standard_error(curves, population=population)
             by_feature[feature].append(
                 IceCurves(
-                    mean=means.mean(curves).tolist(),
-                    half_width=half_width.tolist() if len(rows) < population else None,
+                    mean=group.mean(curves).tolist(),
+                    half_width=None if group.is_whole else group.half_width(curves).tolist(),
                     members=curves[shown].tolist(),
                     member_rows=shown.tolist(),
                 )
@@ -72,15 +82,23 @@ def ice_curves(
     return IceByFeature(by_feature=by_feature)
 
 
-def shapes(model: Model, rows: pd.DataFrame, grids: Mapping[str, pd.Series], scale: Scale) -> Shapes:
-    found = []
-    for feature, responses in predict_grids(model, rows, grids).items():
-        curves = on_scale(responses, scale)
+def shapes(model: Model, sample: RowSample, grids: Grids, scale: Scale) -> Shapes:
+    """For each feature and output: how large the rows' centred profiles are, and how much their mean misses.
+
+    With c the profiles less their own means, the size is √(mean c²) and the unshared part is mean Var(c) / mean c²,
+    where the variance is over the rows.
+    """
+    records = []
+    for feature, responses in predict_grids(model, sample.frame, grids).items():
+        # A log link's prediction may underflow to 0, which is no fault unless the report is on that scale.
+        curves = on_scale(np.maximum(responses, _TINY) if scale == "log" else responses, scale)
         centred = curves - curves.mean(axis=1, keepdims=True)
-        sizes = np.sqrt((centred**2).mean(axis=(0, 1)))
-        unshared = centred.var(axis=0).mean(axis=0)
+        sizes = np.sqrt(sample.mean(centred**2).mean(axis=0))
+        unshared = sample.mean((centred - sample.mean(centred)) ** 2).mean(axis=0)
+        rounding = rounding_error(model.precision, float(np.abs(curves).max()))
         for output, size, variance in zip(model.outputs, sizes, unshared, strict=True):
-            flat = size <= rounding_error(model.precision, float(np.abs(curves).max()))
-            share = 0 if flat else min(variance / size**2, 1)
-            found.append(Shape(feature=feature, output=output, size=0 if flat else size, unshared=share))
-    return Shapes(shapes=found)
+            if size <= rounding:
+                records.append(Shape(feature=feature, output=output, size=0, unshared=0))
+            else:
+                records.append(Shape(feature=feature, output=output, size=size, unshared=min(variance / size**2, 1)))
+    return Shapes(shapes=records)

@@ -1,4 +1,4 @@
-"""The models' curves overlaid, and their contributions side by side."""
+"""The spec entry and the result of the comparison of models."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from reportgen.analyses.base import ComparisonAnalysis
 from reportgen.analyses.charted import Charted, Numbers, overlay
 from reportgen.errors import InputError, Key
-from reportgen.results.base import FeatureValue, Prediction
+from reportgen.results.base import FeatureValue, Prediction, Record, Unitless
 from reportgen.results.findings import Caveat
 from reportgen.results.numbers import number
 from reportgen.results.phrasing import Phrasing
@@ -36,9 +36,26 @@ class ModelsNumbers(Numbers, total=False):
     contribution_gap: ContributionGap
 
 
+class Relativity(Record):
+    """One level or band of a feature, with the other features at the instance's values."""
+
+    feature: str
+    low: FeatureValue
+    high: FeatureValue
+    value: FeatureValue
+    """At which the models were asked: the level, or the band's weighted median."""
+    share: Unitless
+    base: bool
+    plausible: bool | None
+    relativities: dict[str, Unitless]
+    """By model: its prediction here, over that at the feature's base. These are factors, not logarithms."""
+
+
 class ModelsResult(Charted):
     compare: Literal["models"] = "models"
     numbers: ModelsNumbers = {}
+    relativities: list[Relativity] = []
+    """On the log scale only."""
 
     def heading(self, say: Phrasing) -> str:
         return "Models side by side"
@@ -51,24 +68,24 @@ class ModelsResult(Charted):
         numbers: ModelsNumbers = {"prediction_gap": high - low}
         if high - low > rounding:
             sentence = (
-                f"The predictions run from {say.prediction(low)} ({say.model(lowest)}) "
-                f"to {say.prediction(high)} ({say.model(highest)})."
+                f"The predictions run from {say.level(low)} ({say.model(lowest)}) "
+                f"to {say.level(high)} ({say.model(highest)})."
             )
         else:
-            sentence = f"The models all predict {say.prediction(low)}."
+            sentence = f"The models all predict {say.level(low)}."
 
         curves = max(self._curve_gaps(), key=lambda point: point["gap"], default=None)
         if curves and curves["gap"] > rounding:
             numbers["curve_gap"] = curves
             sentence += (
-                f" Among plausible values the curves part most, by {number(curves['gap'])}, where "
+                f" Among plausible values the curves part most, by {say.size(curves['gap'])}, where "
                 f"{say.feature(curves['feature'])} is {say.value(curves['feature'], curves['value'], digits=3)}."
             )
         parts = max(self._contribution_gaps(), key=lambda player: player["gap"])
         if parts["gap"] > rounding:
             numbers["contribution_gap"] = parts
             sentence += (
-                f" The contributions differ most for {say.feature(parts['feature'])}, by {number(parts['gap'])}."
+                f" The contributions differ most for {say.feature(parts['feature'])}, by {say.size(parts['gap'])}."
             )
         return self.with_summary(sentence, say, numbers)
 
@@ -101,7 +118,7 @@ class CompareModels(ComparisonSpec):
             raise InputError("comparing models needs two or more of them.")
         shown = self.features or context.study.profiled
         for instance in context.instances_named(self.instances, key):
-            yield partial(
+            overlaid = partial(
                 overlay,
                 ModelsResult,
                 {model: context.profiles.plan(model, instance, shown) for model in models},
@@ -111,12 +128,24 @@ class CompareModels(ComparisonSpec):
                 instance=instance.name,
                 output=instance.output,
             )
+            if context.study.spec.output.scale == "log":
+                from reportgen.analyses.models.compute import plan_relativities
+
+                yield partial(_with_relativities, overlaid, plan_relativities(context, models, instance, shown))
+            else:
+                yield overlaid
 
     @classmethod
     def by_default(cls, context: "Context", chosen: Sequence[ComparisonSpec]) -> Self | None:
         if len(context.study.models) < 2:
             return None
         return cls(compare="models", instances=[context.instances[0].name])
+
+
+def _with_relativities(overlaid: Callable[[], Charted], relativities: Callable[[], list[Relativity]]) -> Charted:
+    """For the features whose curves are drawn."""
+    result, rows = overlaid(), relativities()
+    return result.revised(relativities=[row for feature in result.features for row in rows if row.feature == feature])
 
 
 ANALYSIS = ComparisonAnalysis(CompareModels, ModelsResult)
