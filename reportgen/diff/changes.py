@@ -92,6 +92,15 @@ class ReportPair:
                         break
         return pairs
 
+    def level_move(self, before: float, after: float) -> str:
+        """From one stored prediction to another, as the pages show them."""
+        return move_text(self.say.scale.shown(before), self.say.scale.shown(after))
+
+    def contribution_move(self, before: float, after: float) -> str:
+        if self.say.in_factors:
+            return "× " + self.level_move(before, after).replace("→", "→ ×")
+        return move_text(before, after, signed=True)
+
     def subject(self, model: str, instance: str) -> str:
         return instance if model == self.new.models[0].name else f"{instance} ({model})"
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _ERRORS_IN_INTERVAL = 3.92  # standard errors from one end of a 95% interval to the other
 
 
-def widest_move(before: Line, after: Line, allowed: float) -> tuple[float, str] | None:
+def widest_move(before: Line, after: Line, allowed: float, pair: ReportPair) -> tuple[float, str] | None:
     """The largest move at a grid point of both lines that is beyond `allowed` and the noise: its size and its text."""
     earlier = {value: point for point, value in enumerate(before.grid)}
     moves = []
@@ -29,7 +29,7 @@ def widest_move(before: Line, after: Line, allowed: float) -> tuple[float, str] 
     if not moves:
         return None
     value, old, new = max(moves, key=lambda move: abs(move[2] - move[1]))
-    return abs(new - old), f"{after.feature} at {value_text(value)} ({move_text(old, new)})"
+    return abs(new - old), f"{after.feature} at {value_text(value)} ({pair.level_move(old, new)})"
 
 
 def _error(line: Line, point: int) -> float:
@@ -57,7 +57,7 @@ def _curve_moves(old: "Charted", new: "Charted", pair: ReportPair, allowed: floa
         before = earlier.get((curve.label, curve.feature))
         if before is None or _is_own_profile(curve, pair):
             continue
-        move = widest_move(before, curve, allowed)
+        move = widest_move(before, curve, allowed, pair)
         if move:
             size, text = move
             moves.append((size, f"{curve.label}, {text}"))

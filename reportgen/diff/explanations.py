@@ -38,7 +38,7 @@ def explanation_changes(pair: ReportPair, model: str, old_name: str, new_name: s
 
     earlier = pair.old.profiles_of[model, old_name]
     widest = [
-        widest_move(earlier[name], profile, allowed)
+        widest_move(earlier[name], profile, allowed, pair)
         for name, profile in pair.new.profiles_of[model, new_name].items()
         if name in earlier
     ]

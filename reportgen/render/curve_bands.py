@@ -27,6 +27,7 @@ def curve_bands(
     *,
     means: Sequence[Curve] = (),
     notes: Mapping[str, str] | None = None,
+    relative_to: float | None = None,
 ) -> list[Band]:
     """`names` are the curves' labels as shown. `means` stand in black behind every set, and `notes` go by feature."""
     every = [*means, *curves]
@@ -50,7 +51,7 @@ def curve_bands(
         for feature in features:
             own = [line for line in series if line.curve.feature == feature]
             legend |= {line.label: swatch(line.pen) for line in own}
-            at_size = partial(draw, own, heights, output=output, say=say)
+            at_size = partial(draw, own, heights, output=output, say=say, relative_to=relative_to)
             figure = responsive(at_size) if feature in wide else at_size(small_size)
             figure.note = (notes or {}).get(feature, "")
             figures.append(figure)
@@ -89,7 +90,10 @@ def _how_to_read(curves: Sequence[Curve], output: str | None, say: Phrasing) -> 
     heights = [value for curve in curves for value in curve.predictions]
     cutoff = say.cutoff_on_scale() if output == say.results.output.explained else None
     remarks = {
+        "The vertical axis is logarithmic.": say.in_factors,
         "Thin lines are single sampled rows.": any(curve.members for curve in curves),
+        "Means are geometric.": say.in_factors and any(curve.rows for curve in curves),
+        f"Means are weighted by {say.weight_name}.": bool(say.results.data.weight) and any(curve.rows for curve in curves),
         "Bands are 95% intervals for the means.": any(curve.low for curve in curves),
         "Outlined marks are real values.": any(curve.own is not None for curve in curves),
         "Grey stretches are implausible.": False in flags,

@@ -7,6 +7,7 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from reportgen.render import style
 from reportgen.render.figures.canvas import Canvas, Figure, Labels, draw_lines, number_ticks, width_of
+from reportgen.render.figures.log_axis import scale_ticks
 from reportgen.render.geometry import Span
 from reportgen.results.charts import LabelledAttribution, Swarm
 from reportgen.results.explanations import Contribution
@@ -17,8 +18,8 @@ _ROW = 15.0
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("rank", [style.LOWERS, "#9a93a0", "#f0a040"])
 
 
-def _canvas(names: Sequence[str], span: Span, row: float, labels: Labels, right: float = 0.0) -> Canvas:
-    canvas = Canvas("half", row * len(names), number_ticks(span, 4), labels.down(names), right=right)
+def _canvas(names: Sequence[str], span: Span, row: float, labels: Labels, say: Phrasing, right: float = 0.0) -> Canvas:
+    canvas = Canvas("half", row * len(names), scale_ticks(span, 4, say), labels.down(names), right=right)
     canvas.axes.spines["left"].set_visible(False)
     canvas.axes.tick_params(axis="y", length=0, labelcolor=style.INK)
     canvas.axes.axvline(0, color=style.MUTED, linewidth=0.6)
@@ -30,7 +31,7 @@ def side_by_side(
 ) -> Figure:
     labels = Labels()
     canvas = _canvas(
-        [say.feature(name) for name in players], span.padded(0.05), max(_ROW, 4.6 * len(splits) + 3), labels
+        [say.feature(name) for name in players], span.padded(0.05), max(_ROW, 4.6 * len(splits) + 3), labels, say
     )
     for row in range(0, len(players), 2):
         canvas.axes.axhspan(row - 0.5, row + 0.5, color="#f6f7f8", linewidth=0, zorder=0)
@@ -48,9 +49,9 @@ def side_by_side(
 
 
 def importance(parts: Sequence[Contribution], say: Phrasing) -> Figure:
-    labels, texts = Labels(), [number(part.value) for part in parts]
+    labels, texts = Labels(), [say.scale.short_size(part.value) for part in parts]
     span = Span(0, max(part.high for part in parts) or 1)
-    canvas = _canvas([say.feature(part.feature) for part in parts], span, _ROW, labels, max(map(width_of, texts)) + 3)
+    canvas = _canvas([say.feature(part.feature) for part in parts], span, _ROW, labels, say, max(map(width_of, texts)) + 3)
     rows = range(len(parts))
     canvas.axes.barh(rows, [part.value for part in parts], 0.62, color=style.DATA)
     canvas.axes.hlines(
@@ -65,7 +66,7 @@ def importance(parts: Sequence[Contribution], say: Phrasing) -> Figure:
 def beeswarm(swarms: Sequence[Swarm], say: Phrasing) -> Figure:
     labels = Labels()
     span = Span.of([0, *(value for swarm in swarms for value in swarm.contributions)]).padded(0.04)
-    canvas = _canvas([say.feature(swarm.feature) for swarm in swarms], span, _ROW, labels)
+    canvas = _canvas([say.feature(swarm.feature) for swarm in swarms], span, _ROW, labels, say)
     by_shade: dict[int | None, list[tuple[float, float]]] = {}
     for row, swarm in enumerate(swarms):
         for value, rank, offset in zip(
@@ -77,7 +78,8 @@ def beeswarm(swarms: Sequence[Swarm], say: Phrasing) -> Figure:
         dots = ([(x, y - 0.005), (x, y + 0.005)] for x, y in points)
         draw_lines(canvas.axes, dots, color=colour, linewidth=2.1, solid_capstyle="round", snap=False)
     extents = "; ".join(
-        f"{say.feature(swarm.feature)} from {number(min(swarm.contributions))} to {number(max(swarm.contributions))}"
+        f"{say.feature(swarm.feature)} from {number(say.scale.shown(min(swarm.contributions)))} to "
+        f"{number(say.scale.shown(max(swarm.contributions)))}"
         for swarm in swarms
     )
     return Figure(canvas.source(), "half", f"Each sampled row’s contribution: {extents}.", key=labels.key)

@@ -8,7 +8,8 @@ from matplotlib.colors import to_hex, to_rgb
 
 from reportgen.render import style
 from reportgen.render.figures.axes import FeatureAxis, prediction_name
-from reportgen.render.figures.canvas import TEXT, WIDTHS, Canvas, Figure, Labels, draw_lines, number_ticks, width_of
+from reportgen.render.figures.canvas import TEXT, WIDTHS, Canvas, Figure, Labels, Ticks, draw_lines, number_ticks, width_of
+from reportgen.render.figures.log_axis import scale_ticks
 from reportgen.render.geometry import Span, stretches
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.profiles import Curve
@@ -26,15 +27,20 @@ class Series:
     member_pen: style.Pen
 
 
-def draw(series: Sequence[Series], heights: Span, size: str, output: str | None, say: Phrasing) -> Figure:
+def draw(series: Sequence[Series], heights: Span, size: str, output: str | None, say: Phrasing, *, relative_to: float | None = None) -> Figure:
+    """With `relative_to`, the log of a prediction, the axis is labelled with relativities to that."""
     feature, labels = say.results.feature_named[series[0].curve.feature], Labels()
     widest = max(width_of(one.label) for one in series)
     direct = size == "wide" and feature.ordered and len(series) > 1 and widest <= _DIRECT_LABEL_ROOM
     right = widest + 6 if direct else 0.0
     values = (value for one in series for value in one.curve.grid)
     axis = FeatureAxis(feature, values, WIDTHS[size] - right - 50, say, labels)
-    up = number_ticks(heights.padded(0.05), 5 if size == "third" else 6)
-    canvas = Canvas(size, _HEIGHTS[size], axis.ticks, up, prediction_name(say, output, _HEIGHTS[size]), right)
+    origin = relative_to or 0.0
+    span = heights.padded(0.05)
+    ticks = scale_ticks(Span(span.low - origin, span.high - origin), 5 if size == "third" else 6, say)
+    up = Ticks(span, [place + origin for place in ticks.places], ticks.labels)
+    name = prediction_name(say, output, _HEIGHTS[size]) if relative_to is None else ["Relativity (log axis)"]
+    canvas = Canvas(size, _HEIGHTS[size], axis.ticks, up, name, right)
     canvas.axes.yaxis.grid(True)
     _shade(canvas.axes, axis, [one.curve for one in series])
     cutoff = say.cutoff_on_scale()
@@ -49,7 +55,7 @@ def draw(series: Sequence[Series], heights: Span, size: str, output: str | None,
     if direct:
         _label_ends(canvas.axes, series, up.span, _HEIGHTS[size])
     ranges = "; ".join(
-        f"{one.label} from {say.prediction(min(one.curve.predictions))} to {say.prediction(max(one.curve.predictions))}"
+        f"{one.label} from {say.level(min(one.curve.predictions))} to {say.level(max(one.curve.predictions))}"
         for one in series
     )
     description = f"{say.scale_name(output)} against {feature.label}: {ranges}."

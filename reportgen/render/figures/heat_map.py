@@ -10,6 +10,7 @@ from reportgen.render import style
 from reportgen.render.figures.axes import FeatureAxis, prediction_name
 from reportgen.render.figures.canvas import WIDTHS, Figure, Labels, number_ticks, width_of
 from reportgen.render.figures.plane import SHADES, Cell, fill_cells, mark_instance, plane
+from reportgen.render.figures.log_axis import scale_ticks
 from reportgen.render.geometry import Span
 from reportgen.results.base import Value
 from reportgen.results.charts import Surface
@@ -22,7 +23,7 @@ _GREYS = LinearSegmentedColormap.from_list("greys", ["#f3f3f3", "#9b9b9b"])
 def heat_map(surface: Surface, size: str, output: str | None, say: Phrasing) -> Figure:
     labels, values = Labels(), np.array(surface.predictions)
     span = Span.of(values.ravel())
-    scale, name = number_ticks(span, 5), prediction_name(say, output, 120)
+    scale, name = scale_ticks(span, 5, say), prediction_name(say, output, 120)
     right = 24 + max(map(width_of, scale.labels), default=0) + 10 * len(name)
     canvas, first, second = plane(surface.features, surface.grids, size, labels, say, right)
     columns, rows = _cells_around(first, surface.grids[0]), _cells_around(second, surface.grids[1])
@@ -49,8 +50,8 @@ def heat_map(surface: Surface, size: str, output: str | None, say: Phrasing) -> 
         _BLUES,
     )
     description = (
-        f"{say.scale_name(output)} over {say.features(surface.features)}, from {say.prediction(values.min())} to "
-        f"{say.prediction(values.max())}."
+        f"{say.scale_name(output)} over {say.features(surface.features)}, from {say.level(values.min())} to "
+        f"{say.level(values.max())}."
     )
     return Figure(canvas.source(), size, description, say.with_unit(surface.features[0]), key=labels.key)
 

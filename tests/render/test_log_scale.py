@@ -1,0 +1,101 @@
+"""On the log scale the results hold logarithms, and the pages show the factors that they stand for."""
+
+import html
+import math
+import re
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from support import build, caveats, independent, parts
+
+from reportgen import InputError
+from reportgen.diff.reports import diff
+from reportgen.render.figures.log_axis import log_ticks
+from reportgen.render.geometry import Span
+
+DATA = independent(36).assign(kind=["p", "q", "q"] * 12)
+SLOPES = {"a": 0.2, "b": -0.1, "c": 0.0}
+
+
+def rate(rows, loading=0.5):
+    return 0.01 * np.exp(0.2 * rows["a"] - 0.1 * rows["b"] + loading * (rows["kind"] == "p"))
+
+
+def text_of(page):
+    return html.unescape(re.sub(r"<[^>]+>", "", page)).replace("\u00a0", " ")
+
+
+@pytest.fixture(scope="module")
+def report():
+    models = {"glm": rate, "other": lambda rows: rate(rows, 1.0) * 1.5}
+    comparisons = [{"compare": "models", "features": ["a", "kind"]}]
+    return build(DATA, models, output={"scale": "log"}, comparisons=comparisons, profiles={"points": 5})
+
+
+def test_the_page_multiplies_the_base_by_the_factors(report):
+    explanation, text = report.explanations[0], text_of(report.to_html())
+    logs = {name: slope * (DATA[name][0] - DATA[name].mean()) for name, slope in SLOPES.items()} | {"kind": 0.5 * 2 / 3}
+    assert parts(explanation) == pytest.approx(logs, abs=1e-12)
+    base, factors, prediction = re.search(r"Base ([\d.]+) ((?:× [\d.]+ )+)= prediction ([\d.]+\d)", text).groups()
+    assert factors.split()[1::2] == [f"{math.exp(value):.3f}" for value in sorted(logs.values(), key=abs, reverse=True)]
+    assert float(base) == pytest.approx(np.exp(np.log(rate(DATA)).mean()), rel=0.005)
+    assert float(prediction) == pytest.approx(rate(DATA)[0], rel=0.005)
+    ordinary = re.search(r"the ordinary mean prediction is ([\d.]+\d)", text)[1]
+    assert float(ordinary) == pytest.approx(rate(DATA).mean(), rel=0.005)
+    assert f"That is {math.exp(sum(logs.values())):.3f} times the base" in text
+
+
+def test_no_logarithm_is_printed_as_if_it_were_a_prediction(report):
+    text = text_of(re.sub(r"(?s)<style>.*?</style>", "", report.to_html().replace('alt="', ">")))
+    assert not re.findall(r"−[2-6]\.\d\d", text[: text.index("Engine and effort")])
+
+
+def test_the_rating_table_holds_each_models_own_factors(report):
+    rows = report.comparisons[0].relativities
+    by_level = {row.low: row for row in rows if row.feature == "kind"}
+    assert (by_level["q"].base, by_level["q"].share) == (True, pytest.approx(2 / 3))
+    assert by_level["p"].relativities == pytest.approx({"glm": math.exp(0.5), "other": math.exp(1)})
+    bands = [row for row in rows if row.feature == "a"]
+    (base,) = (row for row in bands if row.base)
+    assert sum(row.share for row in bands) == pytest.approx(1)
+    for row in bands:
+        assert row.share == pytest.approx(DATA.a.between(row.low, row.high).mean())
+        assert row.low <= row.value <= row.high
+        assert row.relativities["glm"] == pytest.approx(math.exp(0.2 * (row.value - base.value)))
+    assert "1.649\n2.718" in text_of(report.to_html().replace("</td><td", "\n<td"))
+
+
+def test_diff_speaks_in_predictions_and_factors():
+    old, new = (build(DATA, lambda rows, k=k: rate(rows, k), output={"scale": "log"}).results for k in (0.3, 0.6))
+    texts = " ".join(change.text for change in diff(old, new))
+    assert f"kind × {math.exp(0.2):.2f} → × {math.exp(0.4):.2f}" in texts
+    assert f"{rate(DATA, 0.3)[0]:.4f} → {rate(DATA, 0.6)[0]:.4f}" in texts
+
+
+@pytest.mark.parametrize("ends", [(0.9, 1.1), (0.5, 1.4), (0.3, 3), (0.001, 0.4), (1e-9, 1e6)])
+def test_ticks_stand_at_the_logarithms_of_their_labels(ends):
+    ticks = log_ticks(Span(*np.log(ends)), 5)
+    assert 2 <= len(ticks.places) <= 7
+    for place, label in zip(ticks.places, ticks.labels, strict=True):
+        assert ends[0] * 0.999 <= math.exp(place) <= ends[1] * 1.001
+        assert "×" in label or float(label.replace(",", "")) == pytest.approx(math.exp(place))
+
+
+def test_a_curve_that_falls_to_zero_names_the_model_and_the_row():
+    with pytest.raises(InputError, match=r"Model 'm' predicted -1, which has no logarithm, for the row: a = -2"):
+        build(DATA, lambda rows: rows["a"] + 1, output={"scale": "log"}, features={"a": {"grid": [-2, 5]}})
+
+
+@pytest.mark.parametrize("estimator", [PoissonRegressor(alpha=0), LogisticRegression(C=100)], ids=["log", "logit"])
+def test_a_link_alone_is_no_interaction(estimator):
+    data = independent(48)
+    margin = data.a - data.b + data.c - 5
+    fitted = estimator.fit(data, margin > 0 if isinstance(estimator, LogisticRegression) else np.exp(margin / 2))
+    comparisons = [{"compare": "interaction", "features": ["a", "b"]}]
+    report = build(data, fitted, comparisons=comparisons)
+    assert not caveats(report, "interaction")
+    assert re.search(r"are additive on the log(-odds)? scale", report.comparisons[0].summary)
+    # The same predictions, from a function whose link is unknown.
+    opaque = getattr(fitted, "predict_proba", fitted.predict)
+    assert caveats(build(data, lambda rows: opaque(rows).reshape(len(rows), -1)[:, -1]), "interaction")
