@@ -8,7 +8,6 @@ from reportgen.analyses.base import ComparisonAnalysis
 from reportgen.analyses.charted import Charted, Numbers, as_curve
 from reportgen.errors import InputError, Key
 from reportgen.results.base import Prediction
-from reportgen.results.numbers import number
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.profiles import Profile
 from reportgen.spec.entries import ComparisonSpec
@@ -53,7 +52,9 @@ class FeaturesResult(Charted):
     def bands(self, say: Phrasing) -> "list[Band]":
         from reportgen.render.curve_bands import curve_bands
 
-        notes = {name: f"sensitivity {say.scale.short_size(size)}" for name, size in self.numbers["sensitivity"].items()}
+        notes = {
+            name: f"sensitivity {say.scale.short_size(size)}" for name, size in self.numbers["sensitivity"].items()
+        }
         if not say.in_factors:
             return curve_bands(self.curves, self.series_names(say), self.output, say, notes=notes)
         own = say.results.main[self.models[0], self.instance or ""].prediction

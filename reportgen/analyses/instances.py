@@ -9,7 +9,6 @@ from reportgen.analyses.charted import Charted, Numbers, overlay
 from reportgen.errors import InputError, Key
 from reportgen.results.base import Prediction
 from reportgen.results.explanations import by_size
-from reportgen.results.numbers import number
 from reportgen.results.phrasing import Phrasing
 from reportgen.spec.entries import ComparisonSpec
 

@@ -31,7 +31,9 @@ def plan_mean_curves(
     size = max(_MEAN_ROWS // len(groups), _LEAST_GROUP_ROWS)
     drawn = {name: context.draw_sample(size, "ice", rows) for name, rows in groups.items()}
     shown_rows = keep * ice.drawn_rows(len(groups))
-    queries = {name: context.plausibility.ask(sample.frame.iloc[:shown_rows], features) for name, sample in drawn.items()}
+    queries = {
+        name: context.plausibility.ask(sample.frame.iloc[:shown_rows], features) for name, sample in drawn.items()
+    }
     grids = {feature: context.grids.through(feature, ()) for feature in features}
 
     points = sum(len(grid) for grid in grids.values())

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from reportgen.caveats.rule import Rule
 from reportgen.results.findings import Caveat
-from reportgen.results.numbers import listing, number
+from reportgen.results.numbers import listing
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.profiles import Profile
 from reportgen.results.report import Results

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from reportgen.caveats.rule import Rule
 from reportgen.results.explanations import DEFAULT_REFERENCE, Contribution, Explanation
 from reportgen.results.findings import Caveat
-from reportgen.results.numbers import number, percent
+from reportgen.results.numbers import percent
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.report import Results
 
@@ -28,7 +28,9 @@ class Imprecise(Rule):
             sentences = []
             if wide:
                 widest = max(wide, key=lambda part: part.half_width)
-                sentences.append(f"The interval for {say.feature(widest.feature)} is as wide as {say.interval(widest)}.")
+                sentences.append(
+                    f"The interval for {say.feature(widest.feature)} is as wide as {say.interval(widest)}."
+                )
             if fragile:
                 sentences.append(
                     f"A few sampled rows carry {say.features(fragile, 4)}, so the intervals there may be too narrow."

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from reportgen.diff.changes import NOISE_ERRORS, Change, ReportPair, move_text
+from reportgen.diff.changes import NOISE_ERRORS, Change, ReportPair
 from reportgen.diff.curves import widest_move
 from reportgen.results.explanations import DEFAULT_REFERENCE, Explanation
 from reportgen.results.numbers import listing

@@ -254,12 +254,16 @@ class Column:
             return [None] * len(points)
         below = cumulative[np.searchsorted(self.ascending, points, "left")]
         up_to = cumulative[np.searchsorted(self.ascending, points, "right")]
-        return [None if np.isnan(point) else float(share) for point, share in zip(points, (below + up_to) / (2 * cumulative[-1]), strict=True)]
+        return [
+            None if np.isnan(point) else float(share)
+            for point, share in zip(points, (below + up_to) / (2 * cumulative[-1]), strict=True)
+        ]
 
     def quantiles(self, shares: Floats) -> Floats:
         """Values of the data: for each share, the lowest with at least that much of the known weight up to it."""
         cumulative = self._cumulative_weights[1:]
-        return self.ascending[np.searchsorted(cumulative, shares * cumulative[-1]).clip(max=len(cumulative) - 1)]
+        positions = np.searchsorted(cumulative, shares * cumulative[-1])
+        return np.take(self.ascending, positions, mode="clip")
 
 
 def ranks(ascending: Floats, points: Floats) -> Floats:

@@ -32,19 +32,19 @@ def is_comparable(model: Model, target: pd.Series) -> bool:
 def observed(model: Model, target: pd.Series) -> Floats:
     """The target in the shape of the predictions, rows × outputs: its values, or an indicator for each class."""
     if not model.classifier:
-        return numbers(target)[:, None]
+        return np.asarray(numbers(target)[:, None])
     codes, classes = pd.factorize(target)
     indicators = [[float(label(value) == output) for output in model.outputs] for value in classes]
     by_code: Floats = np.array([*indicators, [np.nan] * len(model.outputs)])
-    return by_code[codes]
+    return np.asarray(by_code[codes])
 
 
 def errors(model: Model, predictions: Floats, target: pd.Series) -> Floats:
     """How wrong each row's prediction is; NaN where the target is missing."""
     truth = observed(model, target)
     if model.classifier:
-        return 1 - (predictions * truth).sum(axis=1)
-    return np.abs(predictions - truth)[:, 0]
+        return np.asarray(1 - (predictions * truth).sum(axis=1))
+    return np.asarray(np.abs(predictions - truth)[:, 0])
 
 
 def regression_metrics(truth: Floats, predicted: Floats, weights: Floats | None) -> dict[str, float]:

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Floats
+from reportgen.arrays import Bools, Floats
 from reportgen.data.table import json_value
 from reportgen.errors import ModelError
 from reportgen.models.model import Model
@@ -52,6 +52,18 @@ def interaction_scale(model: Model, explained: Scale) -> Scale:
     if model.link == "logit":
         return "log-odds"
     return explained
+
+
+def on_link(predictions: Floats, scale: Scale) -> Floats:
+    """Like `on_scale`, but a log link's prediction may underflow to 0, which is no fault unless it is explained so."""
+    return on_scale(np.maximum(predictions, 1e-300) if scale == "log" else predictions, scale)
+
+
+def is_saturated(predictions: Floats, scale: Scale, precision: float) -> Bools:
+    """Which probabilities lie so near 0 or 1 that their log-odds are lost. A curve through them only seems to bend."""
+    if scale != "log-odds":
+        return np.zeros(predictions.shape, dtype=bool)
+    return np.minimum(predictions, 1 - predictions) <= max(CLIP, 100 * precision)
 
 
 def is_clipped(values: Floats, scale: Scale) -> bool:

@@ -8,6 +8,8 @@ import pandas as pd
 
 from reportgen.arrays import Ints
 from reportgen.errors import InputError, Key, suggest
+from reportgen.methods.row_sample import RowSample
+from reportgen.methods.shapley.weights import BackgroundWeights, draw_by_weight
 from reportgen.planner.explanations import Explanations
 from reportgen.planner.grids import Grids
 from reportgen.planner.instances import Instance
@@ -17,8 +19,6 @@ from reportgen.planner.profiles import Profiles
 from reportgen.planner.study import Study
 from reportgen.planner.task import Tasks
 from reportgen.seeds import draw, stream
-from reportgen.methods.row_sample import RowSample
-from reportgen.methods.shapley.weights import BackgroundWeights, draw_by_weight
 from reportgen.spec.entries import ComparisonSpec
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from reportgen.methods.shapley.explain import ModelWithShortcut
-from reportgen.methods.shapley.shortcuts.find import find_shortcut
 from reportgen.arrays import Floats
 from reportgen.methods.means import mean
+from reportgen.methods.shapley.explain import ModelWithShortcut
+from reportgen.methods.shapley.shortcuts.find import find_shortcut
 from reportgen.models.model import Model
 from reportgen.planner.study import Study
 from reportgen.results.bounds import rounding_error
@@ -35,7 +35,9 @@ def probe(study: Study, model: Model) -> Probe:
     rows = probe_rows(study)
     first, second = model.predict(rows), model.predict(rows)
     difference = float(np.abs(first - second).max())
-    spreads = dict(zip(model.outputs, _deviations(first, replace(study.table, frame=rows).weights).tolist(), strict=True))
+    spreads = dict(
+        zip(model.outputs, _deviations(first, replace(study.table, frame=rows).weights).tolist(), strict=True)
+    )
     sizes = dict(zip(model.outputs, np.abs(first).max(axis=0).tolist(), strict=True))
     if difference > rounding_error(model.precision, max(sizes.values())):
         # Without a fingerprint, nothing about it is cached.

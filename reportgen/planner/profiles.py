@@ -67,7 +67,9 @@ class Profiles:
     def _profile(self, model: str, instance: Instance, output: str, feature: str, raw: Floats) -> Profile:
         spec, column = self.study.spec, self.grids.columns[feature]
         grid = self._grid(instance, feature)
-        (predictions,) = grid_on_scale(raw[None], spec.output.scale, self.study.models[model], instance.frame, {feature: grid})
+        (predictions,) = grid_on_scale(
+            raw[None], spec.output.scale, self.study.models[model], instance.frame, {feature: grid}
+        )
         own = position_of(instance.frame[feature].iloc[0], grid)
         (flags,) = self._queries[instance.name].flags(feature, grid)
         shares = column.weights(grid)

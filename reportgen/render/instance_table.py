@@ -87,7 +87,11 @@ class InstanceTable:
         self.unjudged = any(None in line.plausible for line in self._profiles.values())
         self.height_range = self._height_range()
         self.sentence = instance_text.lead_sentence(explanation, say)
-        self.total = instance_text.product_text(explanation, shown, say) if say.in_factors else instance_text.sum_text(explanation, say)
+        self.total = (
+            instance_text.product_text(explanation, shown, say)
+            if say.in_factors
+            else instance_text.sum_text(explanation, say)
+        )
         self.reasons = instance_text.principal_reasons(explanation, say)
         self.other_flips: list[str] = []  # for the hidden features
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from reportgen.results.explanations import Contribution, Explanation
-from reportgen.results.numbers import magnitude, number, to_place
+from reportgen.results.numbers import magnitude, to_place
 from reportgen.results.phrasing import Phrasing, spaced
 
 
@@ -70,7 +70,9 @@ def product_text(explanation: Explanation, shown: list[Contribution], say: Phras
     factors = [say.contribution(value) for value in logs]
     if explanation.method == "monte-carlo" and abs(explanation.residual) > say.results.rounding(explanation):
         factors.append(f"{say.contribution(explanation.residual)} (sampling gap)")
-    return f"Base {say.level(explanation.baseline)} {' '.join(factors)} = prediction {say.level(explanation.prediction)}"
+    return (
+        f"Base {say.level(explanation.baseline)} {' '.join(factors)} = prediction {say.level(explanation.prediction)}"
+    )
 
 
 def sum_text(explanation: Explanation, say: Phrasing) -> str:

@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import xlogy
 from support import independent, parts
 
 import reportgen
+from reportgen.methods.row_sample import RowSample
+from reportgen.methods.shapley.weights import draw_by_weight
 
 RANDOM = np.random.default_rng(5)
 DATA = independent(30).assign(kind=RANDOM.choice(["p", "q", "r"], 30), w=[1, *RANDOM.integers(0, 5, 29)])
@@ -65,7 +68,9 @@ def test_the_page_says_what_is_weighted(both):
     page = both[0].to_html()
     assert "<dt>Weighted by</dt>" in page
     assert "weighted mean of" in page
-    assert "of rows" not in page[page.index('class="waterfall') : page.index("</table>", page.index('class="waterfall'))]
+    assert (
+        "of rows" not in page[page.index('class="waterfall') : page.index("</table>", page.index('class="waterfall'))]
+    )
 
 
 def test_a_rate_is_scored_as_a_total_over_its_exposure():
@@ -74,7 +79,7 @@ def test_a_rate_is_scored_as_a_total_over_its_exposure():
     spec = {"data": {"target": "y", "exposure": "years"}, "instances": [{"row": 0}], "comparisons": []}
     report = reportgen.build(spec, data=data, models={"m": lambda rows: 0.1 + 0.2 * rows["a"]})
     expected, actual = (0.1 + 0.2 * data.a) * years, data.y
-    deviance = 2 * (actual * np.log(actual.clip(lower=1e-300) / expected) - actual + expected)
+    deviance = 2 * (xlogy(actual, actual / expected) - actual + expected)
     metrics = report.models[0].performance.metrics
     assert metrics["Poisson deviance"] == pytest.approx(deviance.mean())
     assert metrics["Actual / expected"] == pytest.approx(actual.sum() / expected.sum())
@@ -82,9 +87,6 @@ def test_a_rate_is_scored_as_a_total_over_its_exposure():
 
 
 def test_intervals_of_mean_curves_cover_under_skewed_weights():
-    from reportgen.methods.row_sample import RowSample
-    from reportgen.methods.shapley.weights import draw_by_weight
-
     random = np.random.default_rng(0)
     weights = random.lognormal(0, 1.5, 3_000)
     values = (np.log(weights) + random.normal(size=3_000))[:, None]

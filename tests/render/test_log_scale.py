@@ -87,7 +87,14 @@ def test_a_curve_that_falls_to_zero_names_the_model_and_the_row():
         build(DATA, lambda rows: rows["a"] + 1, output={"scale": "log"}, features={"a": {"grid": [-2, 5]}})
 
 
-@pytest.mark.parametrize("estimator", [PoissonRegressor(alpha=0), LogisticRegression(C=100)], ids=["log", "logit"])
+def test_probabilities_that_saturate_are_no_interaction_either():
+    data = independent(48)
+    fitted = LogisticRegression(C=100).fit(data, data.a - data.b + data.c > 5)
+    assert fitted.predict_proba(data).min() < 1e-9
+    assert not caveats(build(data, fitted), "interaction")
+
+
+@pytest.mark.parametrize("estimator", [PoissonRegressor(alpha=0), LogisticRegression(C=1)], ids=["log", "logit"])
 def test_a_link_alone_is_no_interaction(estimator):
     data = independent(48)
     margin = data.a - data.b + data.c - 5

@@ -10,7 +10,7 @@ from reportgen.analyses.charted import Charted, Numbers
 from reportgen.errors import InputError, Key
 from reportgen.results.base import Prediction, Unitless
 from reportgen.results.charts import Surface
-from reportgen.results.numbers import number, percent
+from reportgen.results.numbers import percent
 from reportgen.results.phrasing import Phrasing
 from reportgen.spec.entries import ComparisonSpec
 from reportgen.spec.fields import Text
@@ -35,6 +35,10 @@ class InteractionResult(Charted):
     output: str
     surface: Surface
     numbers: InteractionNumbers = {}
+    link_scale: Literal["prediction", "log-odds", "log"] | None = None
+    """The scale of the model's link, where that is known and is not the one drawn."""
+    link_share: Unitless | None = None
+    """The non-additive share on that scale."""
 
     def heading(self, say: Phrasing) -> str:
         return f"{say.features(self.features)} together"
@@ -44,19 +48,21 @@ class InteractionResult(Charted):
         if any(say.results.feature_named[name].abridged for name in self.features):
             opening = f"For this instance and the commonest levels, {say.features(self.features)}"
         share = self.numbers["non_additive_share"]
-        if not share:
-            sentence = f"{opening} are additive: the effect of one is the same at every value of the other."
-            return self.with_summary(sentence, say)
-        if share < _NOTABLE:
-            verdict = "are close to additive"
-        elif share < _STRONG:
-            verdict = "interact"
-        else:
-            verdict = "interact strongly"
-        sentence = (
-            f"{opening} {verdict}: adding their separate effects misses {percent(share)} of the variation "
-            f"over the whole grid, and is off by up to {say.size(self.numbers['largest_gap'])}."
+        missed = (
+            f"adding their separate effects misses {percent(share)} of the variation over the whole grid, and is off "
+            f"by up to {say.size(self.numbers['largest_gap'])}"
         )
+        if self.link_share is not None:
+            sentence = (
+                f"{opening} {_verdict(self.link_share)} on the {self.link_scale} scale, that of the model’s link."
+            )
+            if share:
+                sentence += f" On the scale drawn, which the link bends, {missed}."
+        elif share:
+            sentence = f"{opening} {_verdict(share)}{say.judged_on(None)}: {missed}."
+        else:
+            sentence = f"{opening} are additive{say.judged_on(None)}: "
+            sentence += "the effect of one is the same at every value of the other."
         return self.with_summary(sentence, say)
 
     def bands(self, say: Phrasing) -> "list[Band]":
@@ -81,6 +87,14 @@ class InteractionResult(Charted):
 
     def identity(self) -> tuple[Any, ...]:
         return *super().identity(), self.surface.features
+
+
+def _verdict(share: float) -> str:
+    if not share:
+        return "are additive"
+    if share < _NOTABLE:
+        return "are close to additive"
+    return "interact" if share < _STRONG else "interact strongly"
 
 
 class CompareInteraction(ComparisonSpec):

@@ -10,7 +10,8 @@ from reportgen.arrays import Floats
 from reportgen.data.table import json_value, label
 from reportgen.methods.column import position_of
 from reportgen.methods.profiles.curves import responses, what_if
-from reportgen.methods.scale import on_scale
+from reportgen.methods.profiles.ice import grid_on_scale
+from reportgen.methods.scale import interaction_scale, is_saturated, on_link
 from reportgen.planner.context import Context
 from reportgen.planner.instances import Instance
 from reportgen.planner.task import Cost, Deferred
@@ -19,6 +20,7 @@ from reportgen.results.charts import Surface
 from reportgen.results.profiles import Curve
 
 _SIDE_POINTS = 25
+_LINK_DIGITS = 10  # taking a prediction back through its link magnifies its rounding
 # With up to this many values, one feature's values each get a curve along the other. Past it, a heat map reads better.
 _MOST_LEVEL_CURVES = 12
 _MOST_NUMBER_CURVES = 4
@@ -43,7 +45,11 @@ def plan_surface(context: Context, name: str, instance: Instance, features: list
     def finish() -> InteractionResult:
         # Rows go across and columns along.
         raw = np.array(task.result().by_feature[along])[:, :, model.outputs.index(instance.output)]
-        values = on_scale(raw, study.spec.output.scale)
+        scale = study.spec.output.scale
+        values = grid_on_scale(raw, scale, model, along_query.rows[study.features], {along: along_grid})
+        link_scale, link_share = interaction_scale(model, scale), None
+        if link_scale != scale and not is_saturated(raw, link_scale, model.precision).any():
+            link_share = _non_additivity(on_link(raw, link_scale), _LINK_DIGITS * model.precision)["non_additive_share"]
         along_flags, across_flags = along_query.flags(along, along_grid), across_query.flags(across, across_grid)
         plausible = [
             [_both(along_flags[row][point], across_flags[point][row]) for point in range(len(along_grid))]
@@ -80,6 +86,8 @@ def plan_surface(context: Context, name: str, instance: Instance, features: list
             curves=curves,
             surface=surface,
             numbers=_non_additivity(values, model.precision),
+            link_scale=None if link_share is None else link_scale,
+            link_share=link_share,
         )
 
     return finish

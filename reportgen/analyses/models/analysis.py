@@ -11,7 +11,6 @@ from reportgen.analyses.charted import Charted, Numbers, overlay
 from reportgen.errors import InputError, Key
 from reportgen.results.base import FeatureValue, Prediction, Record, Unitless
 from reportgen.results.findings import Caveat
-from reportgen.results.numbers import number
 from reportgen.results.phrasing import Phrasing
 from reportgen.spec.entries import ComparisonSpec
 

@@ -39,7 +39,7 @@ def plan_relativities(
     bands = {feature: _bands(context.grids.columns[feature]) for feature in features}
     bands = {feature: own for feature, own in bands.items() if len(own) > 1}
     if not bands:
-        return lambda: []
+        return list
     grids = {
         feature: column_like(context.grids.columns[feature].data, [band.value for band in own])
         for feature, own in bands.items()

@@ -10,7 +10,6 @@ from reportgen.analyses.base import ComparisonAnalysis
 from reportgen.analyses.charted import Charted, Numbers
 from reportgen.errors import Key
 from reportgen.results.base import Prediction
-from reportgen.results.numbers import number
 from reportgen.results.phrasing import Phrasing
 from reportgen.spec.entries import ComparisonSpec
 from reportgen.spec.fields import Text
@@ -46,9 +45,8 @@ class SubsetsResult(Charted):
         verb = "is" if say.in_factors else "lies"
         difference = heights[highest] - heights[lowest]
         if difference > self.rounding(say):
-            height = (
-                f"the mean curve where {by} is {highest} {verb} {say.scale.relation(difference)} that for {lowest}, on average"
-            )
+            relation = say.scale.relation(difference)
+            height = f"the mean curve where {by} is {highest} {verb} {relation} that for {lowest}, on average"
         else:
             height = f"the mean curves of every {by} lie at the same height"
         most, least = say.size(ranges[steepest]), say.size(ranges[flattest])

@@ -1,22 +1,21 @@
 """What the profiles of many rows say together: their mean, and how far they agree in shape."""
 
-from collections.abc import Mapping
+import math
 
 import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats
-from reportgen.methods import means
+from reportgen.methods.means import mean
 from reportgen.methods.profiles.curves import Grids, predict_grids, what_if
 from reportgen.methods.row_sample import RowSample
-from reportgen.methods.scale import Scale, on_scale
+from reportgen.methods.scale import Scale, is_saturated, on_link, on_scale
 from reportgen.models.model import Model
 from reportgen.results.base import Record
-from reportgen.results.bounds import rounding_error, t_95
+from reportgen.results.bounds import rounding_error
 from reportgen.results.models import Shape
 
 DRAWN_ROWS = 40
-_TINY = 1e-300
 
 
 class IceCurves(Record):
@@ -54,14 +53,19 @@ def grid_on_scale(responses: Floats, scale: Scale, model: Model, rows: pd.DataFr
     return flat.reshape(responses.shape)
 
 
-def ice_curves(model: Model, groups: list[RowSample], grids: Grids, keep: int, output: str, scale: Scale) -> IceByFeature:
+def ice_curves(
+    model: Model, groups: list[RowSample], grids: Grids, keep: int, output: str, scale: Scale
+) -> IceByFeature:
     """Individual conditional expectation curves, and their mean, for samples of rows in random order.
 
     Only the `keep` features whose curves vary most are computed in full.
     """
     if keep < len(grids):
         trial = pd.concat([group.frame.iloc[: DRAWN_ROWS // len(groups) + 1] for group in groups])
-        sizes = {name: curves.std(axis=1).mean() for name, curves in curves_on_scale(model, trial, grids, output, scale).items()}
+        sizes = {
+            name: curves.std(axis=1).mean()
+            for name, curves in curves_on_scale(model, trial, grids, output, scale).items()
+        }
         grids = {name: grids[name] for name in sorted(sizes, key=lambda name: -sizes[name])[:keep]}
     by_feature: dict[str, list[IceCurves]] = {feature: [] for feature in grids}
     for group in groups:
@@ -90,15 +94,20 @@ def shapes(model: Model, sample: RowSample, grids: Grids, scale: Scale) -> Shape
     """
     records = []
     for feature, responses in predict_grids(model, sample.frame, grids).items():
-        # A log link's prediction may underflow to 0, which is no fault unless the report is on that scale.
-        curves = on_scale(np.maximum(responses, _TINY) if scale == "log" else responses, scale)
-        centred = curves - curves.mean(axis=1, keepdims=True)
-        sizes = np.sqrt(sample.mean(centred**2).mean(axis=0))
-        unshared = sample.mean((centred - sample.mean(centred)) ** 2).mean(axis=0)
-        rounding = rounding_error(model.precision, float(np.abs(curves).max()))
-        for output, size, variance in zip(model.outputs, sizes, unshared, strict=True):
-            if size <= rounding:
-                records.append(Shape(feature=feature, output=output, size=0, unshared=0))
-            else:
-                records.append(Shape(feature=feature, output=output, size=size, unshared=min(variance / size**2, 1)))
+        for column, output in enumerate(model.outputs):
+            usable = ~is_saturated(responses[:, :, column], scale, model.precision).any(axis=1)
+            curves = on_link(responses[usable, :, column], scale)
+            weights = None if sample.weights is None else sample.weights.shares[usable]
+            size, unshared = _shape(curves, weights, model.precision) if usable.any() else (0.0, 0.0)
+            records.append(Shape(feature=feature, output=output, size=size, unshared=unshared))
     return Shapes(shapes=records)
+
+
+def _shape(curves: Floats, weights: Floats | None, precision: float) -> tuple[float, float]:
+    centred = curves - curves.mean(axis=1, keepdims=True)
+    mean_square = float(mean(centred**2, weights).mean())
+    size = math.sqrt(mean_square)
+    if size <= rounding_error(precision, float(np.abs(curves).max())):
+        return 0.0, 0.0
+    variance = float(mean((centred - mean(centred, weights)) ** 2, weights).mean())
+    return size, min(variance / mean_square, 1)

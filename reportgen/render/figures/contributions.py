@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 
 from reportgen.render import style
-from reportgen.render.figures.canvas import Canvas, Figure, Labels, draw_lines, number_ticks, width_of
+from reportgen.render.figures.canvas import Canvas, Figure, Labels, draw_lines, width_of
 from reportgen.render.figures.log_axis import scale_ticks
 from reportgen.render.geometry import Span
 from reportgen.results.charts import LabelledAttribution, Swarm
@@ -51,7 +51,9 @@ def side_by_side(
 def importance(parts: Sequence[Contribution], say: Phrasing) -> Figure:
     labels, texts = Labels(), [say.scale.short_size(part.value) for part in parts]
     span = Span(0, max(part.high for part in parts) or 1)
-    canvas = _canvas([say.feature(part.feature) for part in parts], span, _ROW, labels, say, max(map(width_of, texts)) + 3)
+    canvas = _canvas(
+        [say.feature(part.feature) for part in parts], span, _ROW, labels, say, max(map(width_of, texts)) + 3
+    )
     rows = range(len(parts))
     canvas.axes.barh(rows, [part.value for part in parts], 0.62, color=style.DATA)
     canvas.axes.hlines(

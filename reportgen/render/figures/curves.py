@@ -8,7 +8,16 @@ from matplotlib.colors import to_hex, to_rgb
 
 from reportgen.render import style
 from reportgen.render.figures.axes import FeatureAxis, prediction_name
-from reportgen.render.figures.canvas import TEXT, WIDTHS, Canvas, Figure, Labels, Ticks, draw_lines, number_ticks, width_of
+from reportgen.render.figures.canvas import (
+    TEXT,
+    WIDTHS,
+    Canvas,
+    Figure,
+    Labels,
+    Ticks,
+    draw_lines,
+    width_of,
+)
 from reportgen.render.figures.log_axis import scale_ticks
 from reportgen.render.geometry import Span, stretches
 from reportgen.results.phrasing import Phrasing
@@ -27,7 +36,15 @@ class Series:
     member_pen: style.Pen
 
 
-def draw(series: Sequence[Series], heights: Span, size: str, output: str | None, say: Phrasing, *, relative_to: float | None = None) -> Figure:
+def draw(
+    series: Sequence[Series],
+    heights: Span,
+    size: str,
+    output: str | None,
+    say: Phrasing,
+    *,
+    relative_to: float | None = None,
+) -> Figure:
     """With `relative_to`, the log of a prediction, the axis is labelled with relativities to that."""
     feature, labels = say.results.feature_named[series[0].curve.feature], Labels()
     widest = max(width_of(one.label) for one in series)

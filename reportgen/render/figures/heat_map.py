@@ -8,9 +8,9 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from reportgen.render import style
 from reportgen.render.figures.axes import FeatureAxis, prediction_name
-from reportgen.render.figures.canvas import WIDTHS, Figure, Labels, number_ticks, width_of
-from reportgen.render.figures.plane import SHADES, Cell, fill_cells, mark_instance, plane
+from reportgen.render.figures.canvas import WIDTHS, Figure, Labels, width_of
 from reportgen.render.figures.log_axis import scale_ticks
+from reportgen.render.figures.plane import SHADES, Cell, fill_cells, mark_instance, plane
 from reportgen.render.geometry import Span
 from reportgen.results.base import Value
 from reportgen.results.charts import Surface

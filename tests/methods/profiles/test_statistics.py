@@ -13,6 +13,7 @@ from reportgen.analyses.monotonicity.compute import find_violations
 from reportgen.methods import association, surrogate
 from reportgen.methods.plausibility import realism
 from reportgen.methods.profiles import ice
+from reportgen.methods.row_sample import RowSample
 
 
 def strength(first, second):
@@ -109,14 +110,18 @@ def test_flat_stretches_and_rounding_are_no_violation():
 def test_shapes_tell_additive_from_interacting_and_idle_features():
     rows = normal(40, "abcd").assign(c=[1.0, 3.0] * 20)
     grids = dict.fromkeys("abd", pd.Series([-1.0, 1.0]))
-    found = ice.shapes(model_of(lambda x: 3 * x[:, 0] + x[:, 1] * x[:, 2], "abcd"), rows, grids, "prediction").shapes
+    found = ice.shapes(
+        model_of(lambda x: 3 * x[:, 0] + x[:, 1] * x[:, 2], "abcd"), RowSample(rows, len(rows)), grids, "prediction"
+    ).shapes
     assert [shape.size for shape in found] == pytest.approx([3, np.sqrt(5), 0])
     assert [shape.unshared for shape in found] == pytest.approx([0, 1 / 5, 0])
 
 
 def test_a_sampled_mean_curve_has_students_interval():
     rows, model = normal(30, "ab"), model_of(lambda x: x[:, 0] * x[:, 1], "ab")
-    found = ice.ice_curves(model, [(rows, 120)], {"a": pd.Series([2.0])}, 1, "prediction", "prediction").by_feature["a"]
+    found = ice.ice_curves(
+        model, [RowSample(rows, 120)], {"a": pd.Series([2.0])}, 1, "prediction", "prediction"
+    ).by_feature["a"]
     assert found[0].mean == pytest.approx([2 * rows["b"].mean()])
     assert found[0].half_width == pytest.approx([stats.t.ppf(0.975, 29) * stats.sem(2 * rows["b"]) * np.sqrt(0.75)])
 
