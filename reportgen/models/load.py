@@ -19,6 +19,7 @@ from reportgen.models.inputs.misread import TakesText, advising_text, check_spel
 from reportgen.models.inputs.missing_levels import check_missing_words, find_placeholders
 from reportgen.models.model import Model
 from reportgen.models.opened import Binding, Opened
+from reportgen.models.outputs.rates import check_offset
 from reportgen.spec import schema
 
 
@@ -100,6 +101,7 @@ def bind(
                 model = opened.adapt(binding)
             check_spellings(model, binding, declared={*declared_levels, *declared_types})
             check_missing_words(model, binding, declared_missing)
+        model = check_offset(model, binding)
     return replace(
         model,
         fingerprint=fingerprint(opened, binding, model),

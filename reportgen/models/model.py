@@ -28,7 +28,7 @@ class Model:
     columns: tuple[str, ...]  # by the table's names, in the model's order
     outputs: tuple[str, ...]  # class labels in the model's order; for a regression, ("prediction",)
     classifier: bool
-    # The table's `columns` become the library's own input: a frame or a 2-D array, column for column.
+    # The table's `columns` become the library's own input: a frame or a 2-D array, column for column or as `inputs`.
     prepare: Callable[[pd.DataFrame], Any]
     # That input becomes rows × outputs, on one thread.
     call: Callable[[Any], Any]
@@ -45,7 +45,9 @@ class Model:
     trained_on: Ints | None = None  # positions in the table, where known
     scores: bool = False  # a classifier whose outputs are decision scores, on no fixed scale
     link: Link | None = None  # takes its prediction to the margin in which its terms or trees add up, where known
-    takes_offset: bool = False  # its file shows that it was trained with an offset or an exposure
+    takes_offset: bool = False  # its file or the spec says that it was trained with an offset or an exposure
+    # Where `prepare` computes columns: each of the library's inputs, in order, with the `columns` that it comes from.
+    inputs: Mapping[str, tuple[str, ...]] | None = None
 
     @property
     def probabilities(self) -> bool:

@@ -37,6 +37,12 @@ def explained_output(spec: schema.Spec, models: Mapping[str, Model]) -> str | No
             f"unnoticed: one of {', '.join(first.outputs)}.",
             ("decision",),
         )
+    if spec.data.exposure is not None and kind != "value":
+        problems.add(
+            f"with an exposure, predictions are rates, but '{first.name}' returns {_RETURNS[kind]}. "
+            "To weight its rows, name the column in data.weight instead.",
+            ("data", "exposure"),
+        )
     if spec.output.scale == "log-odds" and kind != "probability":
         problems.add(f"log-odds need probabilities, and '{first.name}' returns {_RETURNS[kind]}.", ("output", "scale"))
     if spec.decision and kind == "probability" and not 0 < spec.decision.cutoff < 1:
@@ -60,8 +66,8 @@ def explained_output(spec: schema.Spec, models: Mapping[str, Model]) -> str | No
 
 
 def _meant(wanted: str, outputs: tuple[str, ...]) -> list[str]:
-    found = LevelFinder(outputs).matching(wanted)
-    return [str(found[0])] if len(found) == 1 else []
+    classes = LevelFinder(outputs).matching(wanted)
+    return [str(classes[0])] if len(classes) == 1 else []
 
 
 def _second_class(outputs: tuple[str, ...]) -> str:

@@ -8,16 +8,19 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from reportgen.arrays import Floats, Ints
+from reportgen.data.derived import Derivation
 from reportgen.data.load import Wanted, load_table
 from reportgen.data.names import matches
 from reportgen.data.table import Table
 from reportgen.errors import InputError, Problems, suggest
 from reportgen.methods.profiles.curves import predict_all
 from reportgen.methods.shapley.game import Players
+from reportgen.models.inputs.computed import features_behind, with_computed_inputs
 from reportgen.models.inputs.readings import Readings
 from reportgen.models.load import bind, open_model
 from reportgen.models.model import Model
 from reportgen.models.opened import Opened
+from reportgen.models.outputs.rates import with_rate_warning
 from reportgen.planner.files import selectors
 from reportgen.planner.outputs import explained_output
 from reportgen.planner.rows import RowFinder, naming_rows
@@ -151,6 +154,10 @@ def _bound(document: Document, readings: Readings, opened: dict[str, Opened]) ->
     problems.raise_any()
     bind_each([name for name in opened if name not in models], features)
     table, models = readings.shared({name: models[name] for name in opened})
+    for name, model in models.items():
+        with threadpool_limits(1):
+            models[name] = with_rate_warning(with_computed_inputs(model, Derivation(), table), spec.models[name], table)
+    features = list(features_behind(tuple(features), Derivation(), table.exposure))
     return Study(document, table, features, models, explained_output(spec, models))
 
 
@@ -186,7 +193,7 @@ def _features(spec: schema.Spec, table: Table, named: list[Model], problems: Pro
     rest = [name for name in table.frame.columns if name not in spec.bookkeeping_columns()]
     features = list(dict.fromkeys(spec.data.features or [])) or [name for name in table.frame if name in used] or rest
     for model in named:
-        if left_out := [column for column in model.columns if column not in features]:
+        if left_out := [column for column in model.columns if column not in (*features, table.exposure)]:
             problems.add(
                 f"the model '{model.name}' also uses {', '.join(left_out)}; add that here.", ("data", "features")
             )

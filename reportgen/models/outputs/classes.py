@@ -17,9 +17,9 @@ _MOST_CLASSES = 1000
 
 
 def target_classes(binding: Binding) -> Labels:
-    """The target's classes: as declared, else sorted. Empty without a target, or for a continuous one."""
+    """The target's classes: as declared, else sorted. Empty without a target, or for an amount."""
     table = binding.table
-    if table.target is None:
+    if table.target is None or table.exposure is not None:
         return ()
     if table.target in binding.declared_levels:
         return tuple(map(label, table.levels[table.target]))

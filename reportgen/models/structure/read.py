@@ -1,7 +1,9 @@
 """Asks each library's reader for a model's structure. A reading must be checked against the model before use."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from reportgen.models.formats.lightgbm import structure as lightgbm
@@ -23,9 +25,17 @@ _MARGIN_READERS: dict[str, Callable[[Stages], MarginModel | None]] = {
 
 
 def read_stages(model: Model, rows: pd.DataFrame) -> Stages:
-    """An estimator that is neither a formula nor a pipeline is a single stage. The model must accept `rows`."""
+    """An estimator that is neither a formula nor a pipeline is a single stage. The model must accept `rows`.
+
+    Each of its `inputs` must come from one column at most.
+    """
     prepared = model.prepare(private_copy(rows[list(model.columns)]))
-    return statsmodels.read_stages(model, prepared) or sklearn.read_stages(model, prepared)
+    stages = statsmodels.read_stages(model, prepared) or sklearn.read_stages(model, prepared)
+    if model.inputs is None:
+        return stages
+    # A constant may belong to any column.
+    positions = [model.columns.index(sources[0]) if sources else 0 for sources in model.inputs.values()]
+    return replace(stages, sources=np.array(positions, dtype=np.intp)[stages.sources])
 
 
 def read_margins(stages: Stages) -> MarginModel | None:

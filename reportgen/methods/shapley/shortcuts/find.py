@@ -21,6 +21,10 @@ def find_shortcut(model: Model, rows: pd.DataFrame, seed: int) -> tuple[Shortcut
     """A shortcut that has matched `model.predict`, and a sentence on any that could not be used."""
     if model.estimator is None:
         return None, None
+    for name, sources in (model.inputs or {}).items():
+        if len(sources) > 1:
+            reason = f"it reads '{name}', which is computed from {' and '.join(map(repr, sources))} together"
+            return None, _note("A shortcut", Unusable(reason))
     try:
         with quiet():
             check = ShortcutCheck(model, rows, np.random.default_rng(seed))

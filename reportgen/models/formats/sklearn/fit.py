@@ -1,6 +1,7 @@
 """Trains an estimator class on the data, behind imputing, encoding and scaling."""
 
 import hashlib
+import inspect
 import warnings
 from contextlib import nullcontext
 from dataclasses import replace
@@ -11,14 +12,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reportgen.arrays import Floats
 from reportgen.data.table import label
 from reportgen.errors import InputError
 from reportgen.models.formats.sklearn.estimator_class import build
 from reportgen.models.formats.sklearn.load import prediction_method
 from reportgen.models.formats.sklearn.outputs import link, precision, with_rounds
+from reportgen.models.formats.sklearn.preprocessing import fit_preprocessing, make_inputs
 from reportgen.models.guard import blamed
 from reportgen.models.identity.fingerprint import digest
-from reportgen.models.inputs.converters import Converter, Days, Inputs, Levels, Numbers
 from reportgen.models.model import Model
 from reportgen.models.opened import Binding, Opened
 from reportgen.models.outputs.assemble import assemble
@@ -28,7 +30,6 @@ from reportgen.models.user_code import Scope, Scoped
 _TREES = ("Tree", "Forest", "GradientBoosting", "AdaBoost", "XGB", "LGBM", "CatBoost", "Dummy")
 # Their default margins, kernels and step sizes suit a target of about unit size.
 _NEED_UNIT_TARGET = ("SVR", "MLPRegressor", "GaussianProcessRegressor", "KernelRidge", "SGDRegressor")
-_MOST_DUMMIES = 100  # for one column; bounds the memory of a dense batch
 _FOLDS = 5
 _TINY = 1e-4  # trees take smaller differences in the target for rounding, and never split
 
@@ -64,19 +65,23 @@ def _train(path: str, params: dict[str, Any], scope: Scope, binding: Binding) ->
 
     estimator = on_one_thread(build(path, params, scope, binding.seed), shared=False)
     name, is_classifier = type(estimator).__name__, _role(estimator) == "classifier"
+    _check_weighting(binding, estimator)
     rows = _training_rows(binding)
-    prepare = Inputs(binding.names, tuple(_converter(binding, rows[c]) for c in binding.columns), "float64")
+    weights = _weights(binding, rows)
+    prepare = make_inputs(binding, rows, weights)
     inputs = prepare(rows[list(binding.columns)])
     target = rows[binding.training.target]
     classes, answers = _classes(target, estimator) if is_classifier else (None, _numbers(target, name))
-    preprocess = _preprocessing(binding, prepare, inputs, scale=not _is_trees(estimator))
-    pipeline = Pipeline([("preprocess", preprocess), ("model", _completed(binding, estimator, answers))])
+    if binding.table.exposure:
+        answers = answers / rows[binding.table.exposure].to_numpy(dtype=np.float64)
     with (
         blamed(f"{name} could not be trained", "Check its params."),
         scope.entered() if scope.modules else nullcontext(),  # else a library could import the spec's files
         warnings.catch_warnings(record=True, action="always") as caught,
     ):
-        pipeline.fit(inputs, answers)
+        preprocess = fit_preprocessing(binding, inputs, weights, scale=not _is_trees(estimator))
+        fitted = _fit(binding, estimator, preprocess.transform(inputs), answers, weights)
+    pipeline = Pipeline([("preprocess", preprocess), ("model", fitted)])
     if any(warning.category.__name__ == "ConvergenceWarning" for warning in caught or ()):
         binding.notes.append("Its training stopped before it converged; a larger max_iter may help.")
     pipeline = with_rounds(pipeline, binding)
@@ -94,23 +99,64 @@ def _train(path: str, params: dict[str, Any], scope: Scope, binding: Binding) ->
         link=link(pipeline),
         has_rounds=True,
     )
-    content = hashlib.sha256(inputs.tobytes() + pd.util.hash_array(answers).tobytes()).hexdigest()
+    content = hashlib.sha256(inputs.tobytes() + pd.util.hash_array(answers).tobytes())
+    if weights is not None:
+        content.update(weights.tobytes())
     return replace(
         model,
         estimator=pipeline,
         trained_on=rows.index.to_numpy(dtype=np.int64),
-        fingerprint=digest(binding.seed, content, classes),
+        fingerprint=digest(binding.seed, content.hexdigest(), classes),
     )
+
+
+def _weight_columns(binding: Binding) -> list[str]:
+    """Their product weights a row in training."""
+    return [name for name in (binding.table.exposure, binding.table.total_weight) if name is not None]
+
+
+def _check_weighting(binding: Binding, estimator: Any) -> None:
+    name = type(estimator).__name__
+    if binding.table.exposure and _role(estimator) == "classifier":
+        raise InputError(
+            f"{name} is a classifier, but with data.exposure the target is a total and predictions are rates. Use a "
+            "regressor, such as sklearn.linear_model.PoissonRegressor, or name the column in data.weight instead."
+        )
+    parameters = inspect.signature(estimator.fit).parameters.values()
+    takes_weights = any(item.name == "sample_weight" or item.kind == item.VAR_KEYWORD for item in parameters)
+    if _weight_columns(binding) and not takes_weights:
+        raise InputError(
+            f"{name} takes no sample_weight, so it cannot be trained with '{_weight_columns(binding)[0]}' as a "
+            "weight. Choose another class, or train it yourself and give its file.",
+            ("models", binding.name, "fit"),
+        )
+
+
+def _weights(binding: Binding, rows: pd.DataFrame) -> Floats | None:
+    columns = _weight_columns(binding)
+    if not columns:
+        return None
+    weighted = "weighted by " + " times ".join(f"'{name}'" for name in columns)
+    if binding.table.exposure:
+        binding.notes.append(f"It learnt '{binding.table.target}' per unit of '{columns[0]}', {weighted}.")
+    else:
+        binding.notes.append(f"Its training rows were {weighted}.")
+    weights: Floats = rows[columns].to_numpy(dtype=np.float64).prod(axis=1)
+    return weights
 
 
 def _training_rows(binding: Binding) -> pd.DataFrame:
     frame, target = binding.training.frame, binding.training.target
     if target is None:
         raise InputError("fit needs something to predict. Set data.target.")
-    if absent := [column for column in (*binding.columns, target) if column not in frame]:
+    if absent := [column for column in (*binding.columns, target, *_weight_columns(binding)) if column not in frame]:
         raise InputError(f"The training rows lack the column '{absent[0]}'.", ("models", binding.name, "train"))
     rows = frame[frame[target].notna()]
     left_out = [f"{len(frame) - len(rows):,} with no target"] if len(rows) < len(frame) else []
+    weightless = (rows[_weight_columns(binding)] == 0).any(axis=1)
+    if weightless.any():
+        rows = rows[~weightless]
+        left_out.append(f"{weightless.sum():,} of weight 0")
     if binding.spec.holdout is not None:
         held = max(round(binding.spec.holdout * len(rows)), 1)
         rows = rows.iloc[np.sort(np.random.default_rng(binding.seed).permutation(len(rows))[held:])]
@@ -120,17 +166,6 @@ def _training_rows(binding: Binding) -> pd.DataFrame:
     without = f", leaving aside {' and '.join(left_out)}" if left_out else ""
     binding.notes.append(f"It was trained for this report on {len(rows):,} rows{without}.")
     return rows
-
-
-def _converter(binding: Binding, column: pd.Series) -> Converter:
-    kind = binding.table.kinds[column.name]
-    if kind != "categorical":
-        return Days() if kind == "date" else Numbers()
-    levels = tuple(sorted({label(value) for value in column.dropna().unique()}))
-    binding.known_levels[column.name] = frozenset(levels)
-    if len(levels) >= _MOST_DUMMIES:
-        binding.notes.append(f"The rarest levels of '{column.name}' count as one, to leave {_MOST_DUMMIES}.")
-    return Levels("code", levels, unseen=-1)
 
 
 def _classes(target: pd.Series, estimator: Any) -> tuple[list[Any], Any]:
@@ -157,41 +192,30 @@ def _numbers(target: pd.Series, name: str) -> Any:
         ) from error
 
 
-def _preprocessing(binding: Binding, prepare: Inputs, inputs: Any, scale: bool) -> Any:
-    from sklearn.compose import ColumnTransformer
-    from sklearn.impute import SimpleImputer
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import OneHotEncoder, StandardScaler
-
-    categories = [i for i, convert in enumerate(prepare.converters) if isinstance(convert, Levels)]
-    numbers = [i for i in range(len(binding.columns)) if i not in categories]
-    incomplete = [binding.columns[i] for i in numbers if np.isnan(inputs[:, i]).any()]
-    if incomplete:
-        binding.notes.append(
-            "It reads a gap as the training median, with a flag that the value is missing, in: "
-            f"{', '.join(incomplete)}."
-        )
-    impute = SimpleImputer(strategy="median", keep_empty_features=True, add_indicator=True)
-    many = any(len(levels) >= _MOST_DUMMIES for levels in binding.known_levels.values())
-    encode = OneHotEncoder(handle_unknown="ignore", sparse_output=False, max_categories=_MOST_DUMMIES if many else None)
-    steps = [
-        ("numbers", make_pipeline(impute, StandardScaler()) if scale else impute, numbers),
-        ("categories", encode, categories),
-    ]
-    return ColumnTransformer([step for step in steps if step[2]])
-
-
-def _completed(binding: Binding, estimator: Any, answers: Any) -> Any:
-    """The estimator with what it lacks: probabilities, or a target of unit size."""
+def _fit(binding: Binding, estimator: Any, features: Floats, answers: Any, weights: Floats | None) -> Any:
+    """The estimator, fitted with what it lacks: probabilities, or a target of unit size."""
+    options = {} if weights is None else {"sample_weight": weights}
     centre = type(estimator).__name__.endswith(_NEED_UNIT_TARGET)
     if centre or (_is_trees(estimator) and _role(estimator) == "regressor" and 0 < answers.std() < _TINY):
         from sklearn.compose import TransformedTargetRegressor
+        from sklearn.dummy import DummyRegressor
         from sklearn.preprocessing import StandardScaler
 
         binding.notes.append("Its target was standardised for training; predictions are in the target's units.")
-        return TransformedTargetRegressor(estimator, transformer=StandardScaler(with_mean=centre), check_inverse=False)
-    if _role(estimator) == "regressor" or hasattr(estimator, "predict_proba"):
-        return estimator
+        scaler = StandardScaler(with_mean=centre).fit(answers[:, None], **options)
+        estimator.fit(features, scaler.transform(answers[:, None])[:, 0], **options)
+        # The wrapper would fit its scaler without the weights, so it is handed parts that are fitted already.
+        regressor = TransformedTargetRegressor(DummyRegressor()).fit(features, answers)
+        regressor.set_params(regressor=estimator, transformer=scaler)
+        regressor.regressor_, regressor.transformer_ = estimator, scaler
+        return regressor
+    if _role(estimator) == "classifier" and not hasattr(estimator, "predict_proba"):
+        estimator = _calibrated(binding, estimator, answers)
+    estimator.fit(features, answers, **options)
+    return estimator
+
+
+def _calibrated(binding: Binding, estimator: Any, answers: Any) -> Any:
     from sklearn.calibration import CalibratedClassifierCV
     from sklearn.model_selection import StratifiedKFold
 

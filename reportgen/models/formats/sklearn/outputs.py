@@ -21,11 +21,12 @@ _SAME_SCORES = ("FixedThresholdClassifier", "FrozenEstimator", "TunedThresholdCl
 
 
 def with_rounds(estimator: Any, binding: Binding) -> Any:
-    """The estimator, or a copy whose last step holds only the rounds that the spec asks for."""
-    if binding.spec.rounds is None:
-        return estimator
-    if library_of(final_step(estimator)) not in _BOOSTERS:
+    """The estimator, or a copy whose last step predicts with the rounds and the offset that the spec asks for."""
+    library = library_of(final_step(estimator))
+    if library not in _BOOSTERS:
         refuse_rounds(binding)
+    if binding.spec.rounds is None and not (binding.spec.offset and library == "xgboost"):
+        return estimator
     # A Booster is replaced and never edited, so it is shared; a copy of LightGBM's would forget its best round.
     shared = {id(part): part for part in parts(estimator) if type(part).__name__ == "Booster"}
     estimator = copy.deepcopy(estimator, shared)

@@ -44,7 +44,7 @@ def read_stages(model: Model, prepared: Matrix) -> Stages:
     return Stages(
         model,
         front=tuple(front),
-        sources=sources if front else np.arange(len(model.columns)),
+        sources=sources if front else np.arange(len(model.inputs or model.columns)),
         estimator=estimator,
         call_estimator=partial(_call, estimator),
         middle=tuple(transformers[len(front) :]),

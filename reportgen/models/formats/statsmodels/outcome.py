@@ -70,11 +70,63 @@ def off_target_reason(model: Any, binding: Binding, *, is_classifier: bool) -> s
         return None
     other_outcome = None if is_classifier else _other_outcome(model, binding)
     terms = offsets(model)
+    if binding.table.exposure is not None:
+        return _off_rate_reason(model, binding, other_outcome)
     if not terms:
         return other_outcome and f"it predicts {other_outcome}"
     if other_outcome:
         return None  # fitted to counts, it may well be set against their rate
     return f"it predicts for {_AT_NEUTRAL[terms[0]]}, and each row of the target has its own"
+
+
+def _off_rate_reason(model: Any, binding: Binding, other_outcome: str | None) -> str | None:
+    """Why its predictions are not the target per unit of exposure, as far as its file shows."""
+    target, exposure = binding.table.target, binding.table.exposure
+    training = _training_rows(model, binding)
+    if not offsets(model):
+        if other_outcome is None:
+            return None
+        is_rate = training is not None and _are_close(model.endog, training[target] / training[exposure])
+        return None if is_rate else f"it predicts {other_outcome}"
+    if other_outcome:
+        return f"it predicts {other_outcome}"
+    if link(model) != "log" and not type(model).__name__.startswith("ZeroInflated"):
+        return "it has an offset but no log link, so it predicts no rate"
+    stored = [getattr(model, term) for term in offsets(model)]
+    if training is None or any(values is None for values in stored):
+        binding.notes.append(f"Its file does not show whether it was fitted with '{exposure}' as its exposure.")
+        return None
+    if _are_close(np.exp(sum(map(np.asarray, stored))), training[exposure]):
+        return None
+    return f"the {' and '.join(offsets(model))} that it was fitted with does not match the exposure '{exposure}'"
+
+
+def _training_rows(model: Any, binding: Binding) -> pd.DataFrame | None:
+    """The target and the exposure of the rows that it was fitted to: from its own file, or else from the data."""
+    if model.endog is None:
+        return None
+    columns = [binding.table.target, binding.table.exposure]
+    labels = model.data.row_labels
+    own = getattr(model.data, "frame", None)
+    for frame in (own, binding.table.frame):
+        if not isinstance(frame, pd.DataFrame) or not all(name in frame for name in columns):
+            continue
+        rows = frame[columns]
+        if labels is not None and rows.index.is_unique and labels.isin(rows.index).all():
+            rows = rows.loc[labels]
+        if len(rows) != len(model.endog) or not all(map(pd.api.types.is_numeric_dtype, rows.dtypes)):
+            continue
+        rows = rows.astype(float)
+        if frame is own or _are_close(model.endog, rows[binding.table.target]):
+            return rows
+    return None
+
+
+def _are_close(fitted_with: Any, column: pd.Series) -> bool:
+    """Loosely, since the data may be rounded."""
+    if np.shape(fitted_with) != column.shape:
+        return False
+    return bool(np.allclose(fitted_with, column, rtol=1e-3, atol=1e-2 * column.abs().mean()))
 
 
 def _other_outcome(model: Any, binding: Binding) -> str | None:

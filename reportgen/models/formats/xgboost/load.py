@@ -103,7 +103,7 @@ def wrap(fitted: Any, usual_rounds: Literal["best", "all"] | None = None) -> Ope
 
 
 def keep_rounds(wrapper: Any, binding: Binding) -> None:
-    """Cut a pipeline's last step, in place, to the rounds that the spec asks for."""
+    """Cut a pipeline's last step, in place, to the rounds and the offset that the spec asks for."""
     wrapper._Booster = _cut(wrapper.get_booster(), binding, "best")
 
 
@@ -129,8 +129,22 @@ def _cut(whole: Any, binding: Binding, usual_rounds: Literal["best", "all"] | No
         )
     booster = whole[:used] if used < total else whole.copy()
     booster.set_attr(best_iteration=None, best_score=None)  # or whatever reads it would cut it again
+    if binding.spec.offset and link(whole) == "log":
+        booster = _without_base_score(booster)
     booster.set_param({"nthread": 1, "device": "cpu"})
     return booster
+
+
+def base_score(fitted: Any) -> float:
+    """Where the predictions of a booster with one output start, on their own scale."""
+    return float(_config(_booster(fitted))["learner_model_param"]["base_score"].strip("[]"))
+
+
+def _without_base_score(booster: Any) -> Any:
+    """A base margin replaces the base score. Under a log link, a base score of 1 is a base margin of 0."""
+    saved = json.loads(booster.save_raw("json"))
+    saved["learner"]["learner_model_param"]["base_score"] = "[1E0]"
+    return type(booster)(model_file=bytearray(json.dumps(saved), "ascii"))
 
 
 def link(fitted: Any) -> Link | None:
