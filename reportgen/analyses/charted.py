@@ -47,8 +47,9 @@ class Charted(Comparison):
     def rounding(self, say: Phrasing) -> float:
         """The largest difference between its numbers that rounding could cause."""
         results = say.results
-        instance = self.instance or results.instances[0].name
-        return max(results.rounding(results.main[model, instance]) for model in self.models)
+        if self.instance is None:
+            return max(results.usual_rounding(model) for model in self.models)
+        return max(results.rounding(results.main[model, self.instance]) for model in self.models)
 
     def with_summary(self, sentence: str, say: Phrasing, numbers: Mapping[str, Any] | None = None) -> Self:
         if say.in_log_odds:

@@ -94,7 +94,7 @@ class CompareClasses(ComparisonSpec):
 
     @classmethod
     def by_default(cls, context: "Context", chosen: Sequence[ComparisonSpec]) -> Self | None:
-        if len(context.study.audited.outputs) <= 2:
+        if not context.instances or len(context.study.audited.outputs) <= 2:
             return None
         return cls(compare="classes", instances=[context.instances[0].name])
 

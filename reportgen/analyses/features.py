@@ -73,7 +73,7 @@ class CompareFeatures(ComparisonSpec):
 
     @classmethod
     def by_default(cls, context: "Context", chosen: Sequence[ComparisonSpec]) -> Self | None:
-        if chosen or not 1 < len(context.study.profiled) <= _MOST_DEFAULT_PANELS:
+        if chosen or not context.instances or not 1 < len(context.study.profiled) <= _MOST_DEFAULT_PANELS:
             return None
         return cls(compare="features", instances=[context.instances[0].name])
 

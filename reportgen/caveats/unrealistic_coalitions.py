@@ -38,6 +38,8 @@ class UnrealisticCoalitions(Rule):
         )
 
     def obstacle(self, results: Results, models: Sequence[str]) -> str | None:
+        if not results.instances:
+            return "the spec lists no instances"
         measured = all(instance.realism for instance in results.instances)
         return None if measured else "the data have too few rows"
 

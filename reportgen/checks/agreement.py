@@ -23,6 +23,8 @@ class CheckAgreement(CheckSpec):
         results, say = scope.results, scope.say
         audited = results.models[0].name
         others = [explanation for explanation in scope.explanations if explanation.model != audited]
+        if not results.instances:
+            return Verdict("not run", "The spec lists no instances to compare the models on.")
         if not others:
             return Verdict("not run", "There is no second model to compare with.")
 

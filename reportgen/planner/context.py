@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Ints
+from reportgen.arrays import Floats, Ints
 from reportgen.errors import InputError, Key, suggest
+from reportgen.methods.profiles.curves import predict_all
 from reportgen.methods.row_sample import RowSample
 from reportgen.methods.shapley.weights import BackgroundWeights, draw_by_weight
 from reportgen.planner.explanations import Explanations
@@ -16,6 +17,7 @@ from reportgen.planner.instances import Instance
 from reportgen.planner.plausibility import Plausibility
 from reportgen.planner.probe import Probe
 from reportgen.planner.profiles import Profiles
+from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.planner.task import Tasks
 from reportgen.seeds import draw, stream
@@ -39,6 +41,8 @@ class Context:
 
     def instances_named(self, names: Iterable[str] | None, key: Key) -> list[Instance]:
         """By default, all of them. A name may also be an id, or that of an entry with several picks."""
+        if not self.instances:
+            raise InputError("this comparison is about instances, and the spec lists none.", key)
         selected = []
         for name in names or ():
             matching = [instance for instance in self.instances if instance.name == name]
@@ -50,11 +54,23 @@ class Context:
             selected += matching
         return list(dict.fromkeys(selected)) or self.instances
 
+    def output_for(self, entry: ComparisonSpec, key: Key) -> str:
+        """For a comparison of many rows. Of several classes, where the spec names none: its first instance's."""
+        if self.instances:
+            return self.instances_named(entry.instances, key)[0].output
+        return self.study.required_output(f"comparing {entry.compare}")
+
     def models_and_instances(self, entry: ComparisonSpec, key: Key) -> Iterator[tuple[str, Instance]]:
         """Each model and instance that the entry means."""
         for instance in self.instances_named(entry.instances, key):
             for model in self.models_named(entry.models):
                 yield model, instance
+
+    def predictions(self, model: str, rows: Selected) -> Floats:
+        """For selected rows of the data or of a further file: rows × outputs, on the prediction scale."""
+        if rows.path is None:
+            return self.study.predictions_at(model, rows.positions)
+        return predict_all(self.study.models[model], rows.frame)
 
     def draw(self, size: int, purpose: str, among: Ints | None = None) -> pd.DataFrame:
         """Data rows in random order, so that any first few of them are a fair sample too."""

@@ -60,6 +60,8 @@ def describe_feature(study: Study, column: Column) -> Feature:
 
 
 def plan_instances(context: Context) -> Callable[[], list[InstanceRecord]]:
+    if not context.instances:
+        return list
     study = context.study
     realisms = _plan_realism(context) if len(context.plausibility.sample) >= MIN_ROWS else []
 

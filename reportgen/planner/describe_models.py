@@ -58,7 +58,7 @@ def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[M
         partial(ice.shapes, model, sample, grids, shape_scale),
         models=[model],
     )
-    explained = {instance.output for instance in context.instances}
+    explained = {instance.output for instance in context.instances} or {study.output or model.outputs[0]}
     return lambda: ModelRecord(
         name=model.name,
         label=entry.label or model.name,

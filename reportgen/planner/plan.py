@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from reportgen.analyses import table as analyses
 from reportgen.analyses.base import Addition
 from reportgen.data.table import stack
-from reportgen.errors import Problems
+from reportgen.errors import Key, Problems
 from reportgen.models.outputs.row_by_row import check_row_by_row
 from reportgen.planner.consistency import check_one_prediction
 from reportgen.planner.constraints import describe_constraint
@@ -86,6 +86,8 @@ def _open_context(study: Study) -> tuple[Context, list[Constraint]]:
 
 def _check_instances_alone(study: Study, instances: list[Instance]) -> None:
     """Binding has tried rows of the data, but an instance may come from elsewhere, or be extreme."""
+    if not instances:
+        return
     others = probe_rows(study)[study.features]
     rows = stack([others, *(instance.frame for instance in instances)])
     for model in study.models.values():
@@ -142,18 +144,28 @@ def _explanations(context: Context) -> list[Explanation]:
 
 
 def _plan_comparisons(context: Context, problems: Problems) -> list[Deferred[Comparison]]:
-    entries = context.study.spec.comparisons
-    if entries is None:
-        entries = _default_comparisons(context)
     planned: list[Deferred[Comparison]] = []
-    for position, entry in enumerate(entries):
-        key = ("comparisons", position)
+    for entry, key in _comparison_entries(context):
         with problems.at(*key):
             text = entry.text  # only the entry's first section carries it
             for deferred in entry.plan(context, key):
                 planned.append(partial(_with_own_words, deferred, entry.title, text))
                 text = None
     return planned
+
+
+def _comparison_entries(context: Context) -> list[tuple[ComparisonSpec, Key]]:
+    """The spec's own or the default ones, and then those that its checks need."""
+    spec = context.study.spec
+    own = _default_comparisons(context) if spec.comparisons is None else spec.comparisons
+    entries: list[tuple[ComparisonSpec, Key]] = [
+        (entry, ("comparisons", position)) for position, entry in enumerate(own)
+    ]
+    for position, check in enumerate(spec.checks):
+        for needed in check.comparisons():
+            if not any(entry.includes(needed, context) for entry, _ in entries):
+                entries.append((needed, ("checks", position)))
+    return entries
 
 
 def _default_comparisons(context: Context) -> list[ComparisonSpec]:

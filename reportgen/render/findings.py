@@ -1,6 +1,6 @@
 """The findings on the first page: one for each kind of warning."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from reportgen.caveats.table import TITLES
@@ -20,8 +20,8 @@ class Finding:
     anchor: str
 
 
-def findings(say: Phrasing, anchors: Mapping[str, str], illustrated: Sequence[Caveat]) -> list[Finding]:
-    """`anchors` go by instance. A caveat that has a figure of its own is the one to tell."""
+def findings(say: Phrasing, anchor_of: Callable[[Caveat], str], illustrated: Sequence[Caveat]) -> list[Finding]:
+    """A caveat that has a figure of its own is the one to tell."""
     audited = say.results.models[0].name
     by_code: dict[str, list[Caveat]] = {}
     for caveat in say.results.caveats:
@@ -31,7 +31,7 @@ def findings(say: Phrasing, anchors: Mapping[str, str], illustrated: Sequence[Ca
     told = []
     for code, caveats in by_code.items():
         first = next((caveat for caveat in caveats if caveat in illustrated), caveats[0])
-        anchor = anchors[first.instance] if first.instance else "caveats"
+        anchor = anchor_of(first)
         told.append(Finding(TITLES.get(code, code), first, subject_of(first, say), _also(first, caveats, say), anchor))
     return told
 

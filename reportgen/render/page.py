@@ -51,14 +51,24 @@ class Page:
         self.general_caveats = [caveat for caveat in results.caveats if caveat.instance is None]
         self.illustrated_caveats: list[Caveat] = []
         self.check_counts = Counter(check.status for check in results.checks)
-        anchors = {instance.name: f"instance-{count}" for count, instance in enumerate(results.instances, 1)}
-        self.instances = [self._instance_section(instance, anchors[instance.name]) for instance in results.instances]
+        self._anchors = {instance.name: f"instance-{count}" for count, instance in enumerate(results.instances, 1)}
+        self.instances = [
+            self._instance_section(instance, self._anchors[instance.name]) for instance in results.instances
+        ]
         with house_style():
             self.comparisons = self._comparison_sections()
             for analysis in analyses.standing():
                 vars(self).update(analysis.page_variables(self.say))
-        ranked = findings(self.say, anchors, self.illustrated_caveats)
+        beside_figures = [caveat for section in self.comparisons for caveat in section.caveats]
+        self.general_caveats = [caveat for caveat in self.general_caveats if caveat not in beside_figures]
+        ranked = findings(self.say, self.anchor_of, self.illustrated_caveats)
         self.findings, self.further_findings = ranked[:_FINDINGS], ranked[_FINDINGS:]
+
+    def anchor_of(self, caveat: Caveat) -> str:
+        """Where the caveat is printed."""
+        if caveat.instance:
+            return self._anchors[caveat.instance]
+        return next((section.anchor for section in self.comparisons if caveat in section.caveats), "caveats")
 
     def subject_of(self, caveat: Caveat) -> str:
         return subject_of(caveat, self.say)

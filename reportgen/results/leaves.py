@@ -26,7 +26,7 @@ class Tolerance:
     def of(cls, results: Results) -> "Tolerance":
         """What the rounding of these models can do to the numbers of this report."""
         return cls(
-            absolute=max(results.rounding(explanation) for explanation in results.explanations),
+            absolute=max(results.usual_rounding(model.name) for model in results.models),
             relative=max(rounding_error(model.precision, 1) for model in results.models),
         )
 

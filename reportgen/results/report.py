@@ -22,6 +22,7 @@ from reportgen.unions import OneOf
 
 FORMAT = 1
 DISTRIBUTION = "reportgen-audit"
+_SPREADS_IN_A_PREDICTION = 10  # a generous guess at the size of a prediction, from the predictions' spread
 
 
 def _comparison_results() -> list[type[Comparison]]:
@@ -49,7 +50,7 @@ class Results(Record):
     output: Output
     decision: Decision | None
     references: dict[str, Reference]
-    instances: Annotated[list[InstanceRecord], Field(min_length=1)]
+    instances: list[InstanceRecord]
     explanations: list[Explanation]
     profiles: list[Profile]
     flips: list[Flip] = []
@@ -138,6 +139,13 @@ class Results(Record):
         if self.output.scale == "log":
             size += 1  # a relative error in a prediction is an absolute one in its logarithm
         return rounding_error(self.model_named[explanation.model].precision, size)
+
+    def usual_rounding(self, model: str) -> float:
+        """The same for a model's numbers at large, whether or not any instance is explained."""
+        record = self.model_named[model]
+        own = [self.rounding(explanation) for explanation in self.explanations if explanation.model == model]
+        size = 1.0 if self.output.scale != "prediction" else max(record.spreads.values())
+        return max(own, default=rounding_error(record.precision, _SPREADS_IN_A_PREDICTION * size))
 
     def predates(self, version: str) -> bool:
         """Whether a reportgen older than this version wrote the results, and so could not record what it added."""

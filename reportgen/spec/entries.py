@@ -57,6 +57,11 @@ class ComparisonSpec(Entry):
         """Add tasks to the context, and yield for each section a function to call once they have run."""
         raise NotImplementedError
 
+    def includes(self, needed: "ComparisonSpec", context: "Context") -> bool:
+        """Whether its results hold all that a check wants from the other entry."""
+        wording = {"title", "text"}
+        return self.model_dump(exclude=wording) == needed.model_dump(exclude=wording)
+
     @classmethod
     def by_default(cls, context: "Context", chosen: Sequence["ComparisonSpec"]) -> Self | None:
         """The entry that a spec without `comparisons` gets, given those that earlier kinds have chosen."""
@@ -73,6 +78,10 @@ class CheckSpec(Entry):
 
     def reports(self) -> list[str]:
         """The paths of the stored reports that it reads."""
+        return []
+
+    def comparisons(self) -> list[ComparisonSpec]:
+        """Those whose results it reads. The report gets each, unless one of its own `includes` it."""
         return []
 
     def title(self, say: "Phrasing") -> str:

@@ -292,7 +292,8 @@ class Spec(Section):
     """The first is the model under audit."""
     output: Output = Output()
     decision: Decision | None = None
-    instances: Annotated[list[InstanceSpec], Field(min_length=1, max_length=limits.INSTANCES)]
+    instances: Annotated[list[InstanceSpec], Field(max_length=limits.INSTANCES)] = []
+    """Without any, the report is about the whole table alone."""
     shapley: Shapley = Shapley()
     profiles: Profiles = Profiles()
     comparisons: list[Annotated[ComparisonSpec, OneOf("compare", _comparison_specs)]] | None = None

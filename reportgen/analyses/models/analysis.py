@@ -136,7 +136,7 @@ class CompareModels(ComparisonSpec):
 
     @classmethod
     def by_default(cls, context: "Context", chosen: Sequence[ComparisonSpec]) -> Self | None:
-        if len(context.study.models) < 2:
+        if not context.instances or len(context.study.models) < 2:
             return None
         return cls(compare="models", instances=[context.instances[0].name])
 

@@ -64,16 +64,18 @@ class ComparePopulation(ComparisonSpec):
     def plan(self, context: "Context", key: Key) -> Iterator[Callable[[], PopulationResult]]:
         from reportgen.analyses.population.compute import plan_population
 
-        instances = context.instances_named(self.instances, key)
+        instances = context.instances_named(self.instances, key) if context.instances or self.instances else []
         if not self.instances:
             instances = instances[:_HIGHLIGHTED]
         for model in context.models_named(self.models):
-            yield plan_population(context, self, model, instances)
+            yield plan_population(context, self, model, instances, context.output_for(self, key))
 
     @classmethod
     def by_default(cls, context: "Context", chosen: Sequence[ComparisonSpec]) -> Self | None:
         study = context.study
         if len(study.players) > _MOST_DEFAULT_PLAYERS or len(study.table.frame) < 2:
+            return None
+        if study.output is None and not context.instances:
             return None
         return cls(compare="population")
 

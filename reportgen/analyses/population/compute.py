@@ -27,9 +27,9 @@ _SWARM_BACKGROUND = 50
 
 
 def plan_population(
-    context: Context, entry: ComparePopulation, model: str, instances: list[Instance]
+    context: Context, entry: ComparePopulation, model: str, instances: list[Instance], output: str
 ) -> Deferred[PopulationResult]:
-    study, output = context.study, instances[0].output
+    study = context.study
     shown = entry.features or study.profiled
     everyone = np.arange(len(study.table.frame))
     mean_curves = plan_mean_curves(context, model, output, {"mean": everyone}, shown, keep_all=bool(entry.features))

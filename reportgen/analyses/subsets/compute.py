@@ -22,7 +22,7 @@ def plan_subsets(context: Context, entry: CompareSubsets, key: Key) -> Iterator[
         groups = {name: rows for name, rows in groups.items() if weights[rows].any()}
     if not 2 <= len(groups) <= _MOST_SUBSETS:
         raise InputError(f"'{entry.by}' makes {len(groups)} subsets; the limit is 2 to {_MOST_SUBSETS}.", (*key, "by"))
-    output = context.instances_named(entry.instances, key)[0].output
+    output = context.output_for(entry, key)
     shown = entry.features or [name for name in context.study.profiled if name != entry.by]
 
     def finish(model: str, curves: Callable[[], list[Curve]]) -> SubsetsResult:
