@@ -10,7 +10,6 @@ from reportgen.arrays import Floats, Ints
 from reportgen.methods.column import numbers
 from reportgen.results.base import Kind, Record, is_ordered
 
-_MEASURES = ("Cramér’s V", "correlation ratio of ranks", "rank correlation")
 _MIN_SHARED_ROWS = 20
 
 
@@ -19,25 +18,30 @@ class Strengths(Record):
 
 
 def measure_name(first: Kind, second: Kind) -> str:
-    return _MEASURES[is_ordered(first) + is_ordered(second)]
+    if is_ordered(first) and is_ordered(second):
+        return "rank correlation"
+    if is_ordered(first) or is_ordered(second):
+        return "correlation ratio of ranks"
+    return "Cramér’s V"
 
 
 def strengths(sample: pd.DataFrame, kinds: Mapping[str, Kind]) -> Strengths:
-    """Spearman's correlation, Cramér's V or the correlation ratio of ranks, each less what chance gives.
+    """Features × features: Spearman's correlation, Cramér's V or the correlation ratio, less what chance gives.
 
-    A pair is measured on the rows where its numbers are known. In a category, a gap is a level.
+    A pair is measured on the rows where its numbers are known. In a category, a missing value is a level.
     """
-    ordered = [place for place, name in enumerate(sample.columns) if is_ordered(kinds[name])]
+    ordered = [position for position, name in enumerate(sample.columns) if is_ordered(kinds[name])]
     codes = {
-        place: pd.factorize(sample[name], use_na_sentinel=False)[0]
-        for place, name in enumerate(sample.columns)
+        position: pd.factorize(sample[name], use_na_sentinel=False)[0]
+        for position, name in enumerate(sample.columns)
         if not is_ordered(kinds[name])
     }
-    ranked = pd.DataFrame({place: numbers(sample.iloc[:, place]) for place in ordered}, index=sample.index).rank()
-    squared = np.zeros((sample.shape[1],) * 2)
+    values = {position: numbers(sample.iloc[:, position]) for position in ordered}
+    ranked = pd.DataFrame(values, index=sample.index).rank()
+    squared = np.zeros((sample.shape[1], sample.shape[1]))
     squared[np.ix_(ordered, ordered)] = _rank_correlations(ranked)
-    for place, levels in codes.items():
-        squared[place, ordered] = _correlation_ratios(levels, ranked.to_numpy(dtype=np.float64))
+    for position, levels in codes.items():
+        squared[position, ordered] = _correlation_ratios(levels, ranked.to_numpy(dtype=np.float64))
     for first, second in combinations(codes, 2):
         squared[first, second] = _cramers_v(codes[first], codes[second])
     np.fill_diagonal(squared, 0)
@@ -45,11 +49,13 @@ def strengths(sample: pd.DataFrame, kinds: Mapping[str, Kind]) -> Strengths:
 
 
 def _rank_correlations(ranked: pd.DataFrame) -> Floats:
+    """From ranks of rows × numbers, the squared correlations of numbers × numbers."""
     known = ranked.notna().to_numpy(dtype=np.float64)
     return _beyond_chance(np.nan_to_num(ranked.corr().to_numpy()) ** 2, 1, 1, known.T @ known)
 
 
 def _correlation_ratios(levels: Ints, ranked: Floats) -> Floats:
+    """For each column of rows × numbers, η²: the sum of squares between levels, over the total one."""
     known = ~np.isnan(ranked)
     rows = known.sum(axis=0)
     centred = np.where(known, ranked - (rows + 1) / 2, 0)
@@ -61,14 +67,17 @@ def _correlation_ratios(levels: Ints, ranked: Floats) -> Floats:
 
 
 def _cramers_v(first: Ints, second: Ints) -> Floats:
-    height, width = first.max() + 1, second.max() + 1
-    counts = np.bincount(first * width + second, minlength=height * width).reshape(height, width)
-    phi_squared = (counts**2 / np.outer(counts.sum(axis=1), counts.sum(axis=0))).sum() - 1
+    """V² for two columns of level codes, from φ² = Σ nᵢⱼ² / (nᵢ nⱼ) − 1, corrected as by Bergsma (2013)."""
+    first_counts, second_counts = np.bincount(first), np.bincount(second)
+    height, width = len(first_counts), len(second_counts)
+    # Only the pairs that occur, since the whole table grows with the square of the levels.
+    pairs, counts = np.unique(first * width + second, return_counts=True)
+    phi_squared = (counts**2 / (first_counts[pairs // width] * second_counts[pairs % width])).sum() - 1
     return _beyond_chance(phi_squared, min(height, width) - 1, (height - 1) * (width - 1), len(first))
 
 
-def _beyond_chance(found: Floats, most: int, freedom: int | Ints, rows: int | Ints | Floats) -> Floats:
-    """A squared measure, rescaled so that independence gives 0 on average and `most` gives 1."""
-    chance = freedom / np.maximum(rows - 1, 1)
-    measurable = (most - chance > 1e-9) & (rows >= _MIN_SHARED_ROWS)
-    return np.where(measurable, (found - chance) / np.where(measurable, most - chance, 1), 0)
+def _beyond_chance(squared: Floats, maximum: int, degrees_of_freedom: int | Ints, rows: int | Ints | Floats) -> Floats:
+    """(squared − c) / (maximum − c), where c = degrees of freedom / (rows − 1) is its mean under independence."""
+    chance = degrees_of_freedom / np.maximum(rows - 1, 1)
+    measurable = (maximum - chance > 1e-9) & (rows >= _MIN_SHARED_ROWS)
+    return np.where(measurable, (squared - chance) / np.where(measurable, maximum - chance, 1), 0)

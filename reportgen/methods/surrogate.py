@@ -8,6 +8,7 @@ import pandas as pd
 from reportgen.arrays import Floats
 from reportgen.data.table import json_value
 from reportgen.methods.column import numbers
+from reportgen.methods.forward_selection import forward_selection
 from reportgen.methods.profiles.curves import predict_all
 from reportgen.methods.scale import on_scale
 from reportgen.methods.shapley.game import Contrast
@@ -44,61 +45,62 @@ def fit(
     scale: Scale,
     seed: int,
 ) -> Surrogate:
-    """Neighbours keep each of the instance's values with probability one half, and else take a background row's."""
+    """A weighted linear fit with up to `size` terms (Ribeiro, Singh and Guestrin 2016).
+
+    Neighbours keep each of the instance's values with probability one half, and else take a background row's.
+    With z a neighbour's differences from the instance, each over its root mean square in the background, and p
+    features, its weight is exp(−z·z / (2 · 0.75² · p)).
+    """
     contrast = Contrast.of(instance, background, {name: (name,) for name in model.columns})
     random = stream(seed, "surrogate", [json_value(cell) for cell in contrast.rows.iloc[0]])
-    gaps = np.column_stack([_gaps(contrast, place, kinds) for place in range(len(model.columns))])
+    features = len(model.columns)
+    differences = np.column_stack([_differences(contrast, position, kinds) for position in range(features)])
     partners = random.integers(len(background), size=NEIGHBOURS)
-    kept = (random.random((NEIGHBOURS, gaps.shape[1])) < 0.5) | np.isnan(gaps[partners])
+    kept = (random.random((NEIGHBOURS, features)) < 0.5) | np.isnan(differences[partners])
     predictions = predict_all(model, contrast.hybrids(partners, kept))[:, model.outputs.index(output)]
     target = on_scale(predictions, scale)
 
-    counted = np.maximum((~np.isnan(gaps)).sum(axis=0), 1)
-    means = np.nansum(gaps, axis=0) / counted
-    spreads = np.sqrt(np.nansum(gaps**2, axis=0) / counted)
+    known_rows = np.maximum((~np.isnan(differences)).sum(axis=0), 1)
+    means = np.nansum(differences, axis=0) / known_rows
+    spreads = np.sqrt(np.nansum(differences**2, axis=0) / known_rows)
     spreads[spreads == 0] = 1
-    design = np.column_stack([np.ones(NEIGHBOURS), np.where(kept, 0, gaps[partners]) / spreads])
-    weights = np.exp(-(design[:, 1:] ** 2).sum(axis=1) / (2 * _KERNEL_WIDTH**2 * gaps.shape[1]))
+    design = np.where(kept, 0, differences[partners]) / spreads
+    weights = np.exp(-(design**2).sum(axis=1) / (2 * _KERNEL_WIDTH**2 * features))
 
     noise = rounding_error(model.precision, float(np.abs(target).max()))
-    chosen, coefficients = _forward_selection(design[:_FITTED], target[:_FITTED], weights[:_FITTED], size, noise)
-    errors = (target - design[:, chosen] @ coefficients)[_FITTED:]
-    held, held_weights = target[_FITTED:], weights[_FITTED:]
-    variance = np.average((held - np.average(held, weights=held_weights)) ** 2, weights=held_weights)
-    slopes = {place - 1: found / spreads[place - 1] for place, found in zip(chosen[1:], coefficients[1:], strict=True)}
+    chosen, intercept, coefficients = _sparse_fit(design[:_FITTED], target[:_FITTED], weights[:_FITTED], size, noise)
+    errors = (target - intercept - design[:, chosen] @ coefficients)[_FITTED:]
+    held_out, held_out_weights = target[_FITTED:], weights[_FITTED:]
+    variance = np.average((held_out - np.average(held_out, weights=held_out_weights)) ** 2, weights=held_out_weights)
+    slopes = coefficients / spreads[chosen]
     return Surrogate(
         terms=[
-            Term(feature=model.columns[place], slope=slope, effect=-slope * means[place])
-            for place, slope in slopes.items()
+            Term(feature=model.columns[position], slope=slope, effect=-slope * means[position])
+            for position, slope in zip(chosen, slopes, strict=True)
         ],
-        fidelity=1 - np.average(errors**2, weights=held_weights) / variance if variance > noise**2 else 1,
-        prediction=coefficients[0],
+        fidelity=1 - np.average(errors**2, weights=held_out_weights) / variance if variance > noise**2 else 1,
+        prediction=intercept,
     )
 
 
-def _gaps(contrast: Contrast, place: int, kinds: Mapping[str, Kind]) -> Floats:
+def _differences(contrast: Contrast, position: int, kinds: Mapping[str, Kind]) -> Floats:
     """Each background row's value less the instance's; −1 for another level; NaN where that has no meaning."""
-    values = contrast.rows.iloc[:, place]
+    values = contrast.rows.iloc[:, position]
     if is_ordered(kinds[values.name]) and not pd.isna(values.iloc[0]):
         points = numbers(values)
-        gaps: Floats = points[1:] - points[0]
-        return gaps
-    return -contrast.differs[:, place].astype(np.float64)
+        differences: Floats = points[1:] - points[0]
+        return differences
+    return -contrast.differs[:, position].astype(np.float64)
 
 
-def _forward_selection(
+def _sparse_fit(
     design: Floats, target: Floats, weights: Floats, size: int, noise: float
-) -> tuple[list[int], Floats]:
-    """Adds the column that most lowers the weighted error, `size` times. Column 0 is the intercept."""
+) -> tuple[list[int], float, Floats]:
+    """Weighted least squares on up to `size` columns of rows × features: those, the intercept and the coefficients."""
     roots = np.sqrt(weights / weights.mean())
-    design, target = design * roots[:, None], target * roots
-    chosen = [0]
-    while len(chosen) <= size:
-        basis = np.linalg.qr(design[:, chosen])[0]
-        rest, left = design - basis @ (basis.T @ design), target - basis @ (basis.T @ target)
-        lengths = (rest**2).mean(axis=0)
-        gains = np.divide((rest.T @ left / len(left)) ** 2, lengths, out=np.zeros_like(lengths), where=lengths > 1e-12)
-        if gains.max() <= noise**2:
-            break
-        chosen.append(int(gains.argmax()))
-    return chosen, np.linalg.lstsq(design[:, chosen], target)[0].astype(np.float64)
+    centred = (design - np.average(design, axis=0, weights=weights)) * roots[:, None]
+    centred_target = (target - np.average(target, weights=weights)) * roots
+    chosen = forward_selection(centred, centred_target, size, least_gain=len(target) * noise**2)
+    with_intercept = np.column_stack([np.ones(len(target)), design[:, chosen]])
+    solution = np.linalg.lstsq(with_intercept * roots[:, None], target * roots)[0].astype(np.float64)
+    return chosen, float(solution[0]), solution[1:]

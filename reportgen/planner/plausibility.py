@@ -8,16 +8,25 @@ import numpy as np
 import pandas as pd
 
 from reportgen.data.table import stack
-from reportgen.methods.plausibility.forest import Peers
-from reportgen.methods.plausibility.model import PlausibilityModel, Rule, Verdict, fit_rule, sample_size
+from reportgen.methods.plausibility.encoding import EncodedRows
+from reportgen.methods.plausibility.model import (
+    SEED_STREAM,
+    PlausibilityModel,
+    PlausibleValues,
+    Rule,
+    fit_rule,
+    sample_size,
+)
 from reportgen.methods.profiles.curves import what_if
 from reportgen.planner.constraints import breaks
+from reportgen.planner.grids import coded_features
 from reportgen.planner.study import Study
 from reportgen.planner.task import Cost, Task, Tasks
+from reportgen.results.base import Kind
 from reportgen.results.numbers import counted
 from reportgen.seeds import sample
 
-Flags = list[list[bool | None]]  # rows × grid points; None where the data are too few to judge
+Flags = list[list[bool | None]]  # rows × grid points; None where the data are too few to tell
 
 _SECONDS_A_FEATURE = 0.1
 
@@ -36,15 +45,16 @@ class Query:
             self.plausibility.plan_rule(feature)
 
     def judged(self, feature: str) -> bool:
-        verdict, _ = self.plausibility.answer(feature)
-        return verdict.judged
+        """Whether the data have enough rows to tell, as the results' field of this name records."""
+        plausible, _ = self.plausibility.answer(feature)
+        return plausible.assessed
 
     def flags(self, feature: str, grid: pd.Series, rows: Sequence[int] | None = None) -> Flags:
         """Whether each row could plausibly hold each value, by the data and by the constraints."""
         study = self.plausibility.study
-        verdict, starts = self.plausibility.answer(feature)
+        plausible, starts = self.plausibility.answer(feature)
         rows = range(len(self.rows)) if rows is None else rows
-        flags = [verdict.of(starts[self] + row, grid) for row in rows]
+        flags = [plausible.flags(starts[self] + row, grid) for row in rows]
         constraints = [rule for rule in study.spec.constraints if feature in study.constrained_by(rule)]
         if constraints:
             changed = what_if(self.rows.iloc[list(rows)], {feature: grid})
@@ -57,12 +67,17 @@ class Query:
 class Plausibility:
     def __init__(self, study: Study, tasks: Tasks) -> None:
         self.study, self.tasks = study, tasks
-        rows = sample(len(study.table.frame), sample_size(len(study.features)), study.spec.seed, "judge")
+        rows = sample(len(study.table.frame), sample_size(len(study.features)), study.spec.seed, SEED_STREAM)
         self.sample = study.table.frame.iloc[rows][study.features]
-        self.model = PlausibilityModel(self.sample, study.kinds)
+        # Codes have no order, so a range of them would mean nothing.
+        coded = coded_features(study)
+        self.kinds: dict[str, Kind] = {
+            name: "categorical" if name in coded else kind for name, kind in study.kinds.items()
+        }
+        self.model = PlausibilityModel(self.sample, self.kinds)
         self._queries: list[Query] = []
         self._rules: dict[str, Task[Rule]] = {}
-        self._answers: dict[str, tuple[Verdict, dict[Query, int]]] = {}
+        self._answers: dict[str, tuple[PlausibleValues, dict[Query, int]]] = {}
 
     def ask(self, rows: pd.DataFrame, features: Iterable[str]) -> Query:
         """`rows` hold the features, and any other columns that the constraints read."""
@@ -79,8 +94,8 @@ class Plausibility:
             self._rules[feature] = self.tasks.add("plausibility", feature, cost, call)
         return self._rules[feature]
 
-    def answer(self, feature: str) -> tuple[Verdict, dict[Query, int]]:
-        """One verdict for all the queries about a feature, and where in it each one's rows start."""
+    def answer(self, feature: str) -> tuple[PlausibleValues, dict[Query, int]]:
+        """One answer for all the queries about a feature, and where in it each one's rows start."""
         if feature not in self._answers:
             starts: dict[Query, int] = {}
             positions: list[int] = []
@@ -90,10 +105,10 @@ class Plausibility:
                     starts[query] = len(positions)
                     positions += range(offset, offset + len(query.rows))
                 offset += len(query.rows)
-            rows = self._encoded_queries[np.array(positions)]
-            self._answers[feature] = self.model.verdict(feature, self._rules[feature].result(), rows), starts
+            rows = self._encoded_queries.take_rows(np.array(positions))
+            self._answers[feature] = self.model.plausible_values(feature, self._rules[feature].result(), rows), starts
         return self._answers[feature]
 
     @cached_property
-    def _encoded_queries(self) -> Peers:
+    def _encoded_queries(self) -> EncodedRows:
         return self.model.encode(stack([query.rows[self.study.features] for query in self._queries]))

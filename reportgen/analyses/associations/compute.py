@@ -1,5 +1,6 @@
 """Measures every pair of features, and counts the data around the worst implausible profile."""
 
+from collections.abc import Mapping
 from functools import partial
 from itertools import combinations
 
@@ -13,9 +14,8 @@ from reportgen.data.table import json_value
 from reportgen.methods import association
 from reportgen.methods.column import Column, numbers
 from reportgen.planner.context import Context
-from reportgen.planner.study import Study
 from reportgen.planner.task import Cost
-from reportgen.results.base import Value
+from reportgen.results.base import Kind, Value
 from reportgen.results.profiles import Profile
 from reportgen.results.report import Results
 
@@ -25,29 +25,30 @@ _EVIDENCE_LEVELS = 12
 
 
 def plan_associations(context: Context) -> Addition | None:
-    sample = context.plausibility.sample
+    sample, kinds = context.plausibility.sample, context.plausibility.kinds
     if len(sample) < MIN_ROWS:
         return None
-    call = partial(association.strengths, sample, context.study.kinds)
+    call = partial(association.strengths, sample, kinds)
     task = context.tasks.add("association", "every pair of features", Cost("rank correlations", seconds=0.05), call)
 
     def add(results: Results) -> Results:
         strengths = np.array(task.result().matrix)
         return results.revised(
-            associations=_strong_pairs(context.study, strengths),
+            associations=_strong_pairs(kinds, strengths),
             evidence=_evidence(context, results.profiles, strengths),
         )
 
     return add
 
 
-def _strong_pairs(study: Study, strengths: Floats) -> list[Association]:
+def _strong_pairs(kinds: Mapping[str, Kind], strengths: Floats) -> list[Association]:
+    features = list(kinds)
     pairs = [pair for pair in combinations(range(len(strengths)), 2) if strengths[pair] >= _STORED_STRENGTH]
     pairs.sort(key=lambda pair: -strengths[pair])
     records = []
     for pair in pairs[:_MOST_PAIRS]:
-        first, second = (study.features[position] for position in pair)
-        measure = association.measure_name(study.kinds[first], study.kinds[second])
+        first, second = (features[position] for position in pair)
+        measure = association.measure_name(kinds[first], kinds[second])
         records.append(Association(features=(first, second), measure=measure, strength=strengths[pair]))
     return records
 

@@ -7,9 +7,11 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from reportgen.analyses.associations.result import Evidence
 from reportgen.render import style
+from reportgen.render.figures.axes import FeatureAxis
 from reportgen.render.figures.canvas import Figure, Labels
-from reportgen.render.figures.plane import fill_cells, mark_instance, plane
+from reportgen.render.figures.plane import Cell, fill_cells, mark_instance, plane
 from reportgen.render.geometry import stretches
+from reportgen.results.base import Value
 from reportgen.results.phrasing import Phrasing
 
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#dbe5f0", "#5f88b3"])
@@ -26,28 +28,30 @@ def density(evidence: Evidence, say: Phrasing) -> Figure:
     ]
     values = [*evidence.bins[0], *(value for value, _ in path)], [*evidence.bins[1], fixed]
     canvas, first, second = plane((evidence.feature, evidence.partner), values, "half", labels, say)
-    columns, rows = (
-        list(pairwise(axis.places(bins)))
-        if axis.ordered
-        else [(place - 0.42, place + 0.42) for place in axis.places(bins)]
-        for axis, bins in zip((first, second), evidence.bins, strict=True)
-    )
+    columns, rows = _cells(first, evidence.bins[0]), _cells(second, evidence.bins[1])
     counts = np.array(evidence.counts, dtype=float)
     fill_cells(
         canvas.axes, columns, rows, np.where(counts > 0, np.sqrt(counts / max(counts.max(), 1)), np.nan), _DENSITY
     )
     height = second.place(fixed)
-    for believed, run in stretches([(first.place(value), height) for value, _ in path], [flag for _, flag in path]):
-        line = (
-            {"color": style.RAISES, "linewidth": 2.6}
-            if believed
-            else {"color": style.MUTED, "linewidth": 1.2, "dashes": (2, 2)}
-        )
-        canvas.axes.plot(*zip(*run, strict=True), **line)  # type: ignore[arg-type]
-    if (own := profile.grid[profile.own]) is not None:
+    for plausible, run in stretches([(first.place(value), height) for value, _ in path], [flag for _, flag in path]):
+        xs, ys = zip(*run, strict=True)
+        if plausible:
+            canvas.axes.plot(xs, ys, color=style.RAISES, linewidth=2.6)
+        else:
+            canvas.axes.plot(xs, ys, color=style.MUTED, linewidth=1.2, dashes=(2, 2))
+    own = profile.grid[profile.own]
+    if own is not None:
         mark_instance(canvas.axes, first.place(own), height)
     description = (
         f"The density of the data over {say.features((evidence.feature, evidence.partner))}, with the what-if path of "
         f"{evidence.instance}."
     )
     return Figure(canvas.source(), "half", description, say.with_unit(evidence.feature), key=labels.key)
+
+
+def _cells(axis: FeatureAxis, bins: list[Value]) -> list[Cell]:
+    """Each bin's ends along the axis, from a number's bin edges or a category's levels."""
+    if axis.ordered:
+        return list(pairwise(axis.places(bins)))
+    return [(place - 0.42, place + 0.42) for place in axis.places(bins)]

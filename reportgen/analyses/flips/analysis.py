@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from reportgen.analyses.base import Addition, StandingAnalysis
 from reportgen.analyses.flips.result import Flip
+from reportgen.analyses.flips.view import flip_phrase, flip_text, plausible_limit
 from reportgen.diff.changes import Change, ReportPair, value_text
 from reportgen.results.numbers import listing
 from reportgen.results.phrasing import Phrasing
@@ -50,15 +51,9 @@ class Flips(StandingAnalysis):
             elif flip.value is None:
                 row.flip, row.only_implausible = "none found", flip.only_implausible
             else:
-                row.flip, row.flipped = _value(flip, say), True
+                row.flip, row.flip_note, row.flipped = flip_text(flip, say), plausible_limit(flip, say), True
         hidden = [flips[name] for name in table.hidden_features if name in flips]
-        table.other_flips = [
-            f"{say.feature(flip.feature)} at {_value(flip, say)}" for flip in hidden if flip.value is not None
-        ]
-
-
-def _value(flip: Flip, say: Phrasing) -> str:
-    return say.value(flip.feature, flip.value, digits=12)
+        table.other_flips = [flip_phrase(flip, say) for flip in hidden if flip.value is not None]
 
 
 def _describe_change(old: dict[str, Flip], new: dict[str, Flip]) -> str:

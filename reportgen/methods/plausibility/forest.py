@@ -3,7 +3,6 @@
 import base64
 import io
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import PlainSerializer, PlainValidator
 from scipy.sparse import csr_array
 
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.arrays import Floats, Ints
 from reportgen.results.base import Record
 
 NEEDED_GAIN = 0.03  # how much better than the column alone a forest must score to be used
@@ -36,63 +35,60 @@ def _unpack(value: Any) -> Any:
 _Packed = Annotated[NDArray[Any], PlainValidator(_unpack), PlainSerializer(_pack)]  # no whole number is negative
 
 
-@dataclass(frozen=True)
-class Peers:
-    """Encoded rows, from whose other features one feature is judged."""
-
-    columns: Floats
-    terms: Floats  # the same columns, for a linear fit
-    twins: Ints  # each row's place among the sampled rows, or −1
-
-    def __getitem__(self, rows: Ints) -> "Peers":
-        return Peers(self.columns[rows], self.terms[rows], self.twins[rows])
-
-    def narrowed(self, columns: Bools) -> "Peers":
-        return Peers(self.columns[:, columns], self.terms[:, columns], self.twins)
-
-
 class Forest(Record):
-    roots: _Packed
+    roots: _Packed  # each tree's first node
     columns: _Packed  # by node, like the next two
     thresholds: _Packed
     children: _Packed  # a leaf's are itself
     leaves: _Packed  # sampled rows × trees
-    unseen: _Packed  # likewise
+    out_of_bag: _Packed  # likewise: whether the tree was grown without the row
 
-    def reached(self, rows: Floats) -> Ints:
+    def apply(self, rows: Floats) -> Ints:
         """Rows × trees: the leaf that each row falls into."""
         values = rows.astype(np.float32)
         nodes = np.tile(self.roots.astype(np.intp), len(rows))
-        moving = np.arange(len(nodes))
-        while len(moving := moving[self.children[nodes[moving], 0] != nodes[moving]]):
-            at = nodes[moving]
-            right = values[moving // _TREES, self.columns[at]] > self.thresholds[at]
-            nodes[moving] = self.children[at, right.astype(np.intp)]
-        return nodes.reshape(-1, _TREES)
+        descending = np.arange(len(nodes))
+        while True:
+            at_leaf = self.children[nodes[descending], 0] == nodes[descending]
+            descending = descending[~at_leaf]
+            if not len(descending):
+                return nodes.reshape(-1, _TREES)
+            current = nodes[descending]
+            goes_right = values[descending // _TREES, self.columns[current]] > self.thresholds[current]
+            nodes[descending] = self.children[current, goes_right.astype(np.intp)]
 
-    def summarise(self, summary: Summary, leaves: Ints, twins: Ints) -> Floats:
-        """A row that is itself a sampled one is weighed by the trees that never saw it, and not against itself."""
-        sizes = np.bincount(self.leaves.ravel(), minlength=len(self.columns))
+    def summarise(self, summary: Summary, leaves: Ints, sample_positions: Ints) -> Floats:
+        """`summary` of the weights that rows in these leaves (rows × trees) give to the sampled rows.
+
+        Each tree spreads an equal weight over the sampled rows in the leaf, as in a quantile regression forest
+        (Meinshausen 2006). A row that is itself sampled uses only its out-of-bag trees, and gives itself no weight.
+        """
+        leaf_sizes = np.bincount(self.leaves.ravel(), minlength=len(self.columns))
         members = self._by_leaf(self.leaves, np.ones(self.leaves.shape)).T.tocsr()
 
-        def weights(leaves: Ints, twins: Ints) -> Floats:
-            sampled = (twins >= 0)[:, None]
-            shares = (self.unseen[twins] | ~sampled) / np.maximum(sizes[leaves] - sampled, 1)
-            found: Floats = (self._by_leaf(leaves, shares) @ members).toarray()
-            found[np.flatnonzero(sampled), twins[twins >= 0]] = 0
-            found /= found.sum(axis=1, keepdims=True)
-            return found
+        def weights_of(leaves: Ints, positions: Ints) -> Floats:
+            sampled = positions >= 0
+            usable_trees = self.out_of_bag[positions] | ~sampled[:, None]
+            other_rows = leaf_sizes[leaves] - sampled[:, None].astype(int)
+            weights: Floats = (self._by_leaf(leaves, usable_trees / np.maximum(other_rows, 1)) @ members).toarray()
+            weights[np.flatnonzero(sampled), positions[sampled]] = 0
+            weights /= weights.sum(axis=1, keepdims=True)
+            return weights
 
-        batches = (slice(start, start + _BATCH) for start in range(0, len(twins), _BATCH))
-        return np.concatenate([summary(weights(leaves[batch], twins[batch])) for batch in batches])
+        batches = (slice(start, start + _BATCH) for start in range(0, len(leaves), _BATCH))
+        return np.concatenate([summary(weights_of(leaves[batch], sample_positions[batch])) for batch in batches])
 
     def _by_leaf(self, leaves: Ints, values: Floats) -> csr_array:
+        """Values of rows × trees, as a sparse matrix of rows × nodes."""
         starts = np.arange(0, leaves.size + 1, _TREES)
         return csr_array((values.ravel(), leaves.ravel(), starts), shape=(len(leaves), len(self.columns)))
 
 
 def grow(sample: Floats, target: Floats, random: np.random.Generator) -> tuple[Forest, Ints]:
-    """Each tree sees half of the rows, and the next one the other half. Also draws the rows to calibrate on."""
+    """Extremely randomised trees on rows × columns, and the positions of some rows to calibrate on.
+
+    Each tree sees half of the rows and the next one the other half, so that every row is out of bag equally often.
+    """
     from sklearn import config_context
     from sklearn.tree import ExtraTreeRegressor
 
@@ -101,15 +97,15 @@ def grow(sample: Floats, target: Floats, random: np.random.Generator) -> tuple[F
     calibration = np.sort(random.permutation(rows)[:_CALIBRATION_ROWS])
     state = np.random.RandomState(random.integers(2**32))
     model = ExtraTreeRegressor(min_samples_leaf=_LEAF_ROWS, max_features=min(values.shape[1], 30), random_state=state)
-    unseen = np.ones((rows, _TREES), dtype=bool)
+    out_of_bag = np.ones((rows, _TREES), dtype=bool)
     trees = []
     with config_context(skip_parameter_validation=True):
         for number in range(_TREES):
             if number % 2:
-                unseen[:, number] = ~unseen[:, number - 1]
+                out_of_bag[:, number] = ~out_of_bag[:, number - 1]
             else:
-                unseen[random.permutation(rows)[: rows // 2], number] = False
-            seen = np.flatnonzero(~unseen[:, number])
+                out_of_bag[random.permutation(rows)[: rows // 2], number] = False
+            seen = np.flatnonzero(~out_of_bag[:, number])
             trees.append(model.fit(values[seen], target[seen], check_input=False).tree_)
     counts = np.array([tree.node_count for tree in trees])
     roots = counts.cumsum() - counts
@@ -120,6 +116,6 @@ def grow(sample: Floats, target: Floats, random: np.random.Generator) -> tuple[F
         thresholds=np.concatenate([tree.threshold for tree in trees]),
         children=np.where(children < 0, np.arange(len(children))[:, None], children + roots.repeat(counts)[:, None]),
         leaves=np.column_stack([tree.apply(values) for tree in trees]) + roots,
-        unseen=unseen,
+        out_of_bag=out_of_bag,
     )
     return forest, calibration

@@ -38,16 +38,16 @@ class Space:
 
     @cached_property
     def _whitening(self) -> tuple[Floats, Floats]:
-        """The matrix, and the sample after it."""
+        """The matrix V (Λ + ridge)^−½, from the covariance V Λ Vᵀ of the scores, and the sample after it."""
         real = self.scores(self.sample)
         variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(real.T)))
         whiten = directions / np.sqrt(np.maximum(variances, 0) + _RIDGE)
         return whiten, real @ whiten
 
     def scores(self, rows: pd.DataFrame) -> Floats:
-        """Normal scores and indicators."""
-        scores, edge = self.encoding.of(rows), 0.5 / len(self.sample)
-        for name, column in self.encoding.ranked.items():
+        """Rows × encoded columns: normal scores Φ⁻¹(rank) for numbers, and indicators for the rest."""
+        scores, edge = self.encoding.transform(rows), 0.5 / len(self.sample)
+        for name, column in self.encoding.rank_columns.items():
             known, asked = bounded(self.encoding.known[name]), bounded(numbers(rows[name]))
             scores[:, column] = ndtri(np.clip(scores[:, column], edge, 1 - edge))
             if len(known) and known.std() > 0:
@@ -56,6 +56,7 @@ class Space:
         return scores
 
     def distances(self, scores: Floats) -> Floats:
+        """For each row of scores, the whitened distance to its third nearest sampled row."""
         whiten, whitened = self._whitening
         nearest = np.sort(np.partition(cdist(scores @ whiten, whitened), _NEIGHBOUR, axis=1)[:, : _NEIGHBOUR + 1])
         # A row of the sample is not its own neighbour. Rounding keeps equal distances equal.
@@ -75,7 +76,7 @@ def own_distances(
 ) -> Distances:
     """The instance's, and then its mixed rows'."""
     player_of = {column: player for player, members in enumerate(players.values()) for column in members}
-    columns = np.array([player_of[name] for name in space.encoding.names])[space.encoding.owners]
+    columns = np.array([player_of[name] for name in space.encoding.names])[space.encoding.feature_positions]
     random = stream(seed, "mixed rows", [label(cell) for cell in instance.iloc[0]])
     # As in the Shapley weights, every size of coalition is equally likely.
     joined = random.random((_MIXED_ROWS, len(players))) < random.random((_MIXED_ROWS, 1))
@@ -84,8 +85,8 @@ def own_distances(
     return Distances(by_row=space.distances(np.vstack([own, np.where(joined[:, columns], own, partners)])).tolist())
 
 
-def realism_of(found: Distances, usual: Distances) -> Realism:
-    own, *mixed = found.by_row
+def realism_of(distances: Distances, usual: Distances) -> Realism:
+    own, *mixed = distances.by_row
     far = np.quantile(usual.by_row, FAR, method="higher")
     return Realism(
         distance_rank=float(np.searchsorted(usual.by_row, own) / len(usual.by_row)),

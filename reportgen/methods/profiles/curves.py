@@ -68,30 +68,32 @@ def predict_grids(model: Model, rows: pd.DataFrame, grids: Grids) -> dict[str, F
         predictions = model.predict(what_if(some_rows, some_grids))
         for feature, stretch in _stretches(len(some_rows), some_grids).items():
             parts[feature].append(predictions[stretch].reshape(len(some_rows), -1, len(model.outputs)))
-    return {feature: np.concatenate(found) for feature, found in parts.items()}
+    return {feature: np.concatenate(batches) for feature, batches in parts.items()}
 
 
 def _batches(rows: pd.DataFrame, grids: Grids) -> Iterator[tuple[pd.DataFrame, Grids]]:
-    room = batch_rows(rows.shape[1])
-    step = max(1, room // max((len(grid) for grid in grids.values()), default=1))
+    """Splits the work by rows and by features, so that each part's what-if rows fit in one call of the model."""
+    most_rows = batch_rows(rows.shape[1])
+    step = max(1, most_rows // max((len(grid) for grid in grids.values()), default=1))
     for start in range(0, len(rows), step):
         some_rows = rows if step >= len(rows) else rows.iloc[start : start + step]
         batch: dict[str, pd.Series] = {}
-        held = 0
+        batch_size = 0
         for feature, grid in grids.items():
-            if batch and held + len(some_rows) * len(grid) > room:
+            if batch and batch_size + len(some_rows) * len(grid) > most_rows:
                 yield some_rows, batch
-                batch, held = {}, 0
+                batch, batch_size = {}, 0
             batch[feature] = grid
-            held += len(some_rows) * len(grid)
+            batch_size += len(some_rows) * len(grid)
         if batch:
             yield some_rows, batch
 
 
 def responses(model: Model, rows: pd.DataFrame, grids: Grids) -> Responses:
-    found = predict_grids(model, rows, grids)
-    return Responses(by_feature={feature: values.tolist() for feature, values in found.items()})
+    predictions = predict_grids(model, rows, grids)
+    return Responses(by_feature={feature: values.tolist() for feature, values in predictions.items()})
 
 
 def predict_all(model: Model, rows: pd.DataFrame) -> Floats:
+    """Rows × outputs, in calls of bounded size."""
     return in_batches(model.predict, rows, len(model.columns))

@@ -1,30 +1,54 @@
-"""The judge flags what cannot be, and little else."""
+"""The plausibility model flags what cannot be, and little else."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from methods.profiles.cases import built, by_feature, every_type, flagged, judged, normal, sample_features
+from methods.profiles.cases import by_feature, every_type, kinds_of, normal, sample_features
+from support import build
+
+from reportgen.methods.plausibility import model as plausibility
 
 
-def verdicts(sample, row, name, values):
-    return judged(sample, sample.loc[[row]], [name])[name].of(0, pd.Series(values))
+def plausible_values(sample, queries, features=None):
+    """Through JSON, as in a build."""
+    fitting, asking = (plausibility.PlausibilityModel(sample, kinds_of(sample)) for _ in range(2))
+    stored = {name: plausibility.fit_rule(fitting, name, 0).model_dump_json() for name in features or sample}
+    rows = asking.encode(queries)
+    return {
+        name: asking.plausible_values(name, plausibility.Rule.model_validate_json(rule), rows)
+        for name, rule in stored.items()
+    }
+
+
+def flagged(sample, queries, features=None):
+    """For each cell of the queries, whether it is called implausible."""
+    return pd.DataFrame(
+        {
+            name: [answer.flags(row, queries[name].iloc[[row]]) == [False] for row in range(len(queries))]
+            for name, answer in plausible_values(sample, queries, features).items()
+        }
+    )
+
+
+def flags_of(sample, row, name, values):
+    return plausible_values(sample, sample.loc[[row]], [name])[name].flags(0, pd.Series(values))
 
 
 def test_the_lightest_gentoo_cannot_have_a_deep_bill():
     penguins = sample_features("penguins")
     lightest = penguins[penguins["species"] == "Gentoo"]["body_mass_g"].idxmin()
-    assert verdicts(penguins, lightest, "bill_depth_mm", [14.5, 17.0]) == [True, False]
+    assert flags_of(penguins, lightest, "bill_depth_mm", [14.5, 17.0]) == [True, False]
 
 
 def test_the_lightest_gentoo_cannot_be_an_adelie():
     """It has an Adelie's mass, but no Adelie has so shallow a bill."""
     penguins = sample_features("penguins")
     lightest = penguins[penguins["species"] == "Gentoo"]["body_mass_g"].idxmin()
-    assert verdicts(penguins, lightest, "species", ["Gentoo", "Adelie"]) == [True, False]
+    assert flags_of(penguins, lightest, "species", ["Gentoo", "Adelie"]) == [True, False]
 
 
 def test_a_january_day_cannot_be_hot():
-    assert verdicts(sample_features("bike"), 17, "temp", [5.0, 30.0]) == [True, False]
+    assert flags_of(sample_features("bike"), 17, "temp", [5.0, 30.0]) == [True, False]
 
 
 @pytest.mark.parametrize("name", ["bike", "penguins", "credit"])
@@ -51,7 +75,7 @@ def test_independent_features_are_plausible_in_their_middle_and_not_far_out(rows
 def test_few_rows_are_not_judged():
     frame = normal(80, "ab")
     frame.loc[49:, "b"] = np.nan
-    profiles = by_feature(built(frame, lambda rows: rows["a"])["profiles"])
+    profiles = by_feature(build(frame, lambda rows: rows["a"]).to_dict()["profiles"])
     assert set(profiles["b"]["plausible"]) == {None}
     assert None not in profiles["a"]["plausible"]
 
@@ -61,8 +85,8 @@ def test_a_level_that_never_occurs_with_another(regions):
     region = np.random.default_rng(0).integers(regions, size=1_500)
     frame = normal(1_500, "ab").assign(region=[f"r{code}" for code in region], office=[f"o{code}" for code in region])
     queries = frame.drop_duplicates("region")
-    verdict = judged(frame, queries, ["office"])["office"]
-    assert verdict.levels == [[office] for office in queries["office"]]
+    answer = plausible_values(frame, queries, ["office"])["office"]
+    assert answer.levels == [[office] for office in queries["office"]]
 
 
 def test_one_empty_cell_in_a_table_of_levels():
@@ -92,41 +116,41 @@ def test_a_strong_correlation_among_50_columns():
     assert flagged(sample, held.assign(x1=held["x0"] - np.sign(held["x0"])), ["x1"])["x1"].mean() > 0.9
 
 
-def test_a_gap_is_plausible_only_where_gaps_occur():
+def test_a_missing_value_is_plausible_only_where_others_are_missing():
     frame = normal(600, "ab").assign(job=["none", "fixed", "fixed"] * 200)
     frame.loc[frame["job"] == "none", "b"] = np.nan
-    assert [verdicts(frame, row, "b", [np.nan]) for row in (0, 1)] == [[True], [False]]
+    assert [flags_of(frame, row, "b", [np.nan]) for row in (0, 1)] == [[True], [False]]
 
 
 def test_a_sampled_row_does_not_vouch_for_itself():
     frame = normal(300, "ab")
     frame["b"] = frame["a"] + 0.1 * frame["b"]
     frame.loc[0] = [1.5, -1.5]
-    assert verdicts(frame, 0, "b", [-1.5, 1.5]) == [False, True]
+    assert flags_of(frame, 0, "b", [-1.5, 1.5]) == [False, True]
 
 
-def test_a_verdict_depends_on_no_other_query_or_feature():
+def test_an_answer_depends_on_no_other_query_or_feature():
     frame = every_type()
-    together = judged(frame, frame[:9])
-    for name in ("float", "gappy", "text"):
-        alone = judged(frame, frame[4:5], [name])[name]
-        assert alone.of(0, frame[name]) == together[name].of(4, frame[name])
+    together = plausible_values(frame, frame[:9])
+    for name in ("float", "partial", "text"):
+        alone = plausible_values(frame, frame[4:5], [name])[name]
+        assert alone.flags(0, frame[name]) == together[name].flags(4, frame[name])
 
 
 def test_huge_values_are_judged_like_any_others():
     frame = normal(200, "ab").assign(b=lambda rows: rows["a"] + 0.1 * rows["b"])
     instances = [{"row": 5, "set": {"b": 1e300}}]
-    assert built(frame, lambda rows: rows["a"], instances=instances)["instances"][0]["realism"]["unusual"]
+    assert build(frame, lambda rows: rows["a"], instances=instances).to_dict()["instances"][0]["realism"]["unusual"]
     frame.loc[2] = [1.0, 1.0]
     large, huge = (frame.assign(b=frame["b"].mask(frame.index < 2, value)) for value in (1e6, 1.7e308))
-    assert verdicts(huge, 2, "b", [1.0, 1.7e308]) == [True, False]
-    assert verdicts(huge, 2, "b", frame["b"]) == verdicts(large, 2, "b", frame["b"])
+    assert flags_of(huge, 2, "b", [1.0, 1.7e308]) == [True, False]
+    assert flags_of(huge, 2, "b", frame["b"]) == flags_of(large, 2, "b", frame["b"])
 
 
 def test_constraints_rule_points_out_and_the_plausible_range_cuts_them_off():
     frame, spec = normal(200, "ab").assign(b=lambda rows: rows["b"] + 9), {"constraints": ["a < 0.5"]}
-    full = built(frame, lambda rows: rows["a"], **spec)["profiles"][0]
-    cut = built(frame, lambda rows: rows["a"], profiles={"range": "plausible"}, **spec)["profiles"][0]
+    full = build(frame, lambda rows: rows["a"], **spec).to_dict()["profiles"][0]
+    cut = build(frame, lambda rows: rows["a"], profiles={"range": "plausible"}, **spec).to_dict()["profiles"][0]
     kept = [value for value, flag in zip(full["grid"], full["plausible"], strict=True) if flag]
     assert cut["grid"] == kept
     assert max(kept) == max(value for value in full["grid"] if value < 0.5)
@@ -149,4 +173,15 @@ def test_a_sum_of_skewed_features_far_from_one_in_size():
 def test_a_sampled_row_does_not_vouch_for_its_own_pair_of_levels():
     frame = normal(400, "ab").assign(job=list("pqrs") * 100, home=np.repeat(list("wxyz"), 100))
     frame = frame[(frame["job"] != "p") | (frame["home"] != "w") | (frame.index == 0)]
-    assert verdicts(frame, 0, "home", ["w", "x"]) == [False, True]
+    assert flags_of(frame, 0, "home", ["w", "x"]) == [False, True]
+
+
+def test_of_many_levels_the_common_are_assessed_and_the_rare_are_not():
+    city = ["north"] * 300 + ["south"] * 300 + [f"village {number}" for number in range(900)]
+    frame = normal(1_500, "a").assign(city=city, region=["n"] * 300 + ["s"] * 1_200)
+    assert flags_of(frame, 0, "city", ["north", "south", "village 7"]) == [True, False, None]
+
+
+def test_texts_that_never_repeat_are_not_assessed():
+    frame = normal(300, "a").assign(text=[f"text {number}" for number in range(300)])
+    assert not plausible_values(frame, frame[:1], ["text"])["text"].assessed
