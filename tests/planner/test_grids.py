@@ -110,7 +110,14 @@ def test_many_levels_are_drawn_and_listed_by_the_commonest(many_levels):
     expected = [*(f"common {number:02}" for number in range(25)), "rare 0500"]
     assert many_levels.results.profiles[0].grid == many_levels.comparisons[0].surface.grids[0] == expected
     assert json.dumps(many_levels.to_dict()).count("rare 0") == json.dumps(many_levels.to_dict()).count("rare 0500")
-    assert many_levels.to_html().count("text has 1,101 levels; only the commonest are drawn") == 3
+    # Under each instance's table, and under the interaction.
+    assert many_levels.to_html().count("are drawn for text (1,101 levels) and other (1,100 levels).") == 3
+
+
+def test_a_flip_is_sought_among_more_levels_than_are_drawn():
+    frame = pd.DataFrame({"shop": [f"shop {number:03}" for number in range(200)]})
+    report = build(frame, lambda rows: 1.0 * (rows["shop"] == "shop 150"), decision={"cutoff": 0.5})
+    assert (report.flips[0].value, report.flips[0].judged) == ("shop 150", False)
 
 
 def test_an_unlisted_level_is_still_in_the_data(many_levels):
