@@ -20,7 +20,9 @@ def position(value: Value) -> float:
 
 
 def date_at(days: float) -> datetime.datetime:
-    return _EPOCH + datetime.timedelta(days=days)
+    """The inverse of `position`, in UTC. An axis may run a little past the calendar, and then gets its end."""
+    within = min(max(days, position("0001-01-01")), position("9999-12-31"))
+    return (_EPOCH + datetime.timedelta(days=within)).replace(tzinfo=datetime.UTC)
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,12 @@ class Span:
     @classmethod
     def of(cls, values: Iterable[float]) -> "Span":
         """Never empty, so that a flat line is drawn in the middle rather than its rounding error magnified."""
-        every = list(values) or [0.0]
-        low, high = min(every), max(every)
+        numbers = list(values) or [0.0]
+        low, high = min(numbers), max(numbers)
         if high - low > 1e-9 * max(abs(low), abs(high)):
             return cls(low, high)
-        reach = abs(low) / 10 or 1.0
-        return cls(low - reach, high + reach)
+        margin = abs(low) / 10 or 1.0
+        return cls(low - margin, high + margin)
 
     @property
     def size(self) -> float:
@@ -46,13 +48,15 @@ class Span:
         return Span(self.low - share * self.size, self.high + share * self.size)
 
     def place(self, value: float, start: float, end: float) -> float:
+        """Where the value lies on a line that runs from `start`, at `low`, to `end`, at `high`."""
         return start + (value - self.low) / self.size * (end - start)
 
 
 def stretches(points: Sequence[Point], plausible: Sequence[bool | None]) -> Iterator[tuple[bool, list[Point]]]:
-    """A line in runs that can and cannot be believed. Runs meet halfway between grid points."""
-    joints = [*points[:1], *(((a[0] + b[0]) / 2, (a[1] + b[1]) / 2) for a, b in pairwise(points)), *points[-1:]]
-    for believed, run in groupby(range(len(points)), key=lambda point: plausible[point] is not False):
-        first, *rest = run
-        last = rest[-1] if rest else first
-        yield believed, [joints[first], *points[first : last + 1], joints[last + 1]]
+    """A line in runs, each with whether it is plausible. Runs meet halfway between grid points."""
+    midpoints = [((x0 + x1) / 2, (y0 + y1) / 2) for (x0, y0), (x1, y1) in pairwise(points)]
+    joints = [*points[:1], *midpoints, *points[-1:]]
+    for is_plausible, run in groupby(range(len(points)), key=lambda point: plausible[point] is not False):
+        positions = list(run)
+        start, stop = positions[0], positions[-1] + 1
+        yield is_plausible, [joints[start], *points[start:stop], joints[stop]]

@@ -26,9 +26,9 @@ _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u206
 class _Sandbox(ImmutableSandboxedEnvironment):
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         # Pydantic's own methods can read files and unpickle.
-        return not (isinstance(obj, BaseModel) and hasattr(BaseModel, attr)) and super().is_safe_attribute(
-            obj, attr, value
-        )
+        if isinstance(obj, BaseModel) and hasattr(BaseModel, attr):
+            return False
+        return super().is_safe_attribute(obj, attr, value)
 
     def join_path(self, template: str, parent: str) -> str:
         """A user's template that extends its own name means the built-in one."""
@@ -37,9 +37,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
 def _markdown(text: str) -> Markup:
     # An image would be a request that leaves the page, and a heading would upset the report's outline.
-    return Markup(
-        MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image", "heading", "lheading"]).render(text)
-    )
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image", "heading", "lheading"])
+    return Markup(parser.render(text))
 
 
 def _environment(templates: Path | None) -> _Sandbox:
@@ -69,18 +68,21 @@ def _built_in_environment() -> _Sandbox:
     return _environment(None)
 
 
-def _fonts(medium: str) -> Markup:
+def _font_faces(medium: str) -> Markup:
     if medium == "pdf":
         faces = [(family, weight, url) for url, (family, weight, _) in pdf.fonts().items()]
     else:
-        files = {weight: style.font_file(name, "ttf.woff2").read_bytes() for name, weight in style.FONT_WEIGHTS.items()}
-        faces = [
-            ("Report", weight, f"data:font/woff2;base64,{base64.b64encode(file).decode()}")
-            for weight, file in files.items()
-        ]
-    return Markup(
-        "\n".join('@font-face {{ font-family: "{}"; font-weight: {}; src: url({}); }}'.format(*face) for face in faces)
-    )
+        faces = [("Report", weight, _font_url(name)) for name, weight in style.FONT_WEIGHTS.items()]
+    rules = [
+        f'@font-face {{ font-family: "{family}"; font-weight: {weight}; src: url({url}); }}'
+        for family, weight, url in faces
+    ]
+    return Markup("\n".join(rules))
+
+
+def _font_url(weight_name: str) -> str:
+    content = style.font_file(weight_name, "ttf.woff2").read_bytes()
+    return f"data:font/woff2;base64,{base64.b64encode(content).decode()}"
 
 
 def fill(page: Page, stored: bytes, medium: Literal["html", "pdf"], templates: Path | None) -> str:
@@ -89,9 +91,9 @@ def fill(page: Page, stored: bytes, medium: Literal["html", "pdf"], templates: P
     context = {"page": page, "results": page.results, "say": page.say, "titles": TITLES, "results_link": link}
     try:
         environment = _environment(templates) if templates else _built_in_environment()
-        text = environment.get_template("report.html").render(context, fonts=_fonts(medium))
+        text = environment.get_template("report.html").render(context, fonts=_font_faces(medium))
         if link:
-            store.embedded_json(text.encode())
+            store.embedded_json(text.encode())  # raises unless the page carries its results
     except Exception as error:
         if templates is None:
             raise

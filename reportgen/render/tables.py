@@ -22,17 +22,18 @@ PROFILE_COLUMNS = ("model", "instance", "output", "feature", "feature_value", "p
 
 
 def contribution_rows(results: Results) -> Iterator[tuple[Value, ...]]:
-    for one in results.explanations:
-        values = results.instance_named[one.instance].values
-        for part in one.contributions:
+    for explanation in results.explanations:
+        values = results.instance_named[explanation.instance].values
+        for part in explanation.contributions:
             value = values.get(part.feature)
-            if members := results.groups.get(part.feature):
+            members = results.groups.get(part.feature)
+            if members:
                 value = "; ".join(f"{name}={'' if values[name] is None else values[name]}" for name in members)
             yield (
-                one.model,
-                one.instance,
-                one.output,
-                one.reference,
+                explanation.model,
+                explanation.instance,
+                explanation.output,
+                explanation.reference,
                 part.feature,
                 value,
                 part.value,
@@ -42,18 +43,20 @@ def contribution_rows(results: Results) -> Iterator[tuple[Value, ...]]:
 
 
 def profile_rows(results: Results) -> Iterator[tuple[Value, ...]]:
-    for one in results.profiles:
-        for point in zip(one.grid, one.predictions, one.plausible, strict=True):
-            yield one.model, one.instance, one.output, one.feature, *point
+    for profile in results.profiles:
+        for point in zip(profile.grid, profile.predictions, profile.plausible, strict=True):
+            yield profile.model, profile.instance, profile.output, profile.feature, *point
 
 
 def as_csv(columns: Sequence[str], rows: Iterable[Sequence[Value]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows([columns, *(map(_inert, row) for row in rows)])
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    writer.writerows([_as_text_if_formula(cell) for cell in row] for row in rows)
     return text.getvalue().encode()
 
 
-def _inert(cell: Value) -> Value:
+def _as_text_if_formula(cell: Value) -> Value:
     """A spreadsheet would run text that starts like a formula; an apostrophe before it keeps it text."""
     risky = isinstance(cell, str) and (cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")))
     return f"'{cell}" if risky else cell

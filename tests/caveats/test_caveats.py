@@ -46,6 +46,13 @@ def new_level(_):
     return build(pd.DataFrame({"kind": ["p", "q", "r"]}), model)
 
 
+def region_na(folder):
+    """NA may be a missing value or North America, and the function tells the two apart."""
+    DATA.assign(region=["EMEA", "APAC", "NA"] * 100).to_csv(folder / "regions.csv", index=False)
+    spec = {"data": {"path": str(folder / "regions.csv")}, "instances": [{"row": 0}], "comparisons": []}
+    return reportgen.build(spec, models={"m": lambda rows: rows["a"] + 100 * (rows["region"] == "NA")})
+
+
 ALIKE = [{"compare": "references", "references": {"alike": {"where": "a > 8"}}}]
 FIRING = {
     "correlated": lambda _: build(TWINS),
@@ -65,6 +72,8 @@ FIRING = {
     "clipped": lambda _: build(DATA, lambda rows: 1.0 * (rows["a"] > 5), output={"class": "x", "scale": "log-odds"}),
     "version-mismatch": old_pickle,
     "unseen-level": new_level,
+    "assumption": region_na,
+    "worse-than-constant": lambda _: build(DATA.assign(y=-linear(DATA)), target="y"),
     "no-variation": lambda _: build(DATA.assign(c=1.5)),
 }
 
@@ -85,9 +94,9 @@ def sound():
 
 @pytest.mark.parametrize("code", RULES)
 def test_fires(code, tmp_path):
-    found = caveats(FIRING[code](tmp_path), code)
-    assert found
-    assert all(caveat.message and caveat.advice for caveat in found)
+    raised = caveats(FIRING[code](tmp_path), code)
+    assert raised
+    assert all(caveat.message and caveat.advice for caveat in raised)
 
 
 @pytest.mark.parametrize("code", RULES)
@@ -149,15 +158,15 @@ def test_many_correlated_sets_are_merged_and_the_weightiest_stand_alone():
     data = pd.DataFrame(np.repeat(values, 2, axis=1), columns=[f"{side}{pair}" for pair in range(6) for side in "xy"])
     instances = [{"values": dict.fromkeys(data, 1)}]
     report = build(data, lambda rows: rows @ 3.0 ** np.arange(12), instances=instances, shapley={"budget": 2_000})
-    found = [caveat.features for caveat in caveats(report, "correlated")]
-    assert found == [["x5", "y5"], ["x4", "y4"], ["x3", "y3"], ["x2", "y2", "x1", "y1", "x0", "y0"]]
+    raised = [caveat.features for caveat in caveats(report, "correlated")]
+    assert raised == [["x5", "y5"], ["x4", "y4"], ["x3", "y3"], ["x2", "y2", "x1", "y1", "x0", "y0"]]
 
 
 def test_no_feature_is_suggested_for_two_groups():
     report = build(pd.read_csv(ROOT / "samples/penguins.csv").drop(columns="sex"), lambda rows: rows["bill_depth_mm"])
-    found = caveats(report, "correlated")
-    assert sum("species" in caveat.features for caveat in found) == 2
-    assert sum("species" in caveat.advice.partition("[")[2] for caveat in found) == 1
+    raised = caveats(report, "correlated")
+    assert sum("species" in caveat.features for caveat in raised) == 2
+    assert sum("species" in caveat.advice.partition("[")[2] for caveat in raised) == 1
 
 
 def test_three_equal_contributions_are_named_as_one_set():

@@ -10,7 +10,7 @@ from support import build, independent
 
 
 def texts_by_figure(page):
-    figures = [base64.b64decode(found).decode() for found in re.findall(r'<img src="[^,]*,([^"]*)"', page)]
+    figures = [base64.b64decode(source).decode() for source in re.findall(r'<img src="[^,]*,([^"]*)"', page)]
     return [[html.unescape(text) for text in re.findall(r"<!-- (.*?) -->", figure)] for figure in figures]
 
 
@@ -24,8 +24,8 @@ def test_a_forest_and_a_booster_are_drawn_on_one_named_scale():
     fitted = {name: model.fit(data, status) for name, model in models.items()}
     spec = {"output": {"class": "bad"}, "comparisons": [{"compare": "models"}], "shapley": {"shortcuts": False}}
     report = build(data, fitted, **spec)
-    for one in report.explanations:
-        assert one.prediction == fitted[one.model].predict_proba(data[:1])[0, 0]
+    for explanation in report.explanations:
+        assert explanation.prediction == fitted[explanation.model].predict_proba(data[:1])[0, 0]
     *panels, _ = texts_by_figure(report.to_html())
     assert ["Probability of bad" in texts for texts in panels] == [True] * 3
 

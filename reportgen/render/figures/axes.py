@@ -25,28 +25,30 @@ class FeatureAxis:
         *,
         upright: bool = False,
     ) -> None:
-        self.ordered = feature.ordered
         distinct = list(dict.fromkeys(values))
         known = [value for value in distinct if value is not None]
-        if not feature.ordered or not known:
-            self.ordered = False
-            levels = [*known, *([None] if None in distinct else [])]
+        has_missing = None in distinct
+        self.ordered = feature.ordered and bool(known)
+        if not self.ordered:
+            levels = [*known, None] if has_missing else known
             names = [say.value(feature.name, level, unit=False) for level in levels]
             self._places = {level: float(place) for place, level in enumerate(levels)}
             self.ticks = labels.down(names, _LEVEL_ROOM) if upright else labels.across(names, length)
             return
         self._places = {value: position(value) for value in known}
         span = Span.of(self._places.values())
-        most = max(3, int(length / (_TICK_ROOM / 2 if upright else _TICK_ROOM)))
-        if feature.kind == "date":
-            self.ticks = date_ticks(span.padded(0.02), most)
-        else:
-            self.ticks = number_ticks(span.padded(0.02), most, whole=feature.kind == "whole", years=feature.years)
-        if None in distinct:
-            room = 12 if upright else width_of("missing") / 2 + max(map(width_of, self.ticks.labels), default=0) / 2 + 4
-            self._places[None] = apart = span.high + span.size * room / (length - room - 10)
-            wider = Span(self.ticks.span.low, apart + span.size * 0.05)
-            self.ticks = Ticks(wider, [*self.ticks.places, apart], [*self.ticks.labels, "missing"])
+        self.ticks = _ordered_ticks(feature, span.padded(0.02), length, upright=upright)
+        if has_missing:
+            self._add_missing(span, length, upright=upright)
+
+    def _add_missing(self, known: Span, length: float, *, upright: bool) -> None:
+        """Far enough past the known values that its label clears the last tick's."""
+        ticks = self.ticks
+        room = 12 if upright else width_of("missing") / 2 + max(map(width_of, ticks.labels), default=0) / 2 + 4
+        place = known.high + known.size * room / (length - room - 10)
+        self._places[None] = place
+        wider = Span(ticks.span.low, place + known.size * 0.05)
+        self.ticks = Ticks(wider, [*ticks.places, place], [*ticks.labels, "missing"])
 
     def place(self, value: Value) -> float:
         return self._places[value]
@@ -55,11 +57,19 @@ class FeatureAxis:
         return [self._places[value] for value in values]
 
 
+def _ordered_ticks(feature: Feature, span: Span, length: float, *, upright: bool) -> Ticks:
+    if feature.kind == "date":
+        return date_ticks(span, length, upright=upright)
+    room = _TICK_ROOM / 2 if upright else _TICK_ROOM
+    return number_ticks(span, max(3, int(length / room)), whole=feature.kind == "whole", years=feature.years)
+
+
 def prediction_name(say: Phrasing, output: str | None, height: float) -> list[str]:
     described = say.results.output
-    short = (
-        "Log-odds"
-        if described.scale == "log-odds"
-        else {"value": "Prediction"}.get(described.kind, described.kind.capitalize())
-    )
+    if described.scale == "log-odds":
+        short = "Log-odds"
+    elif described.kind == "value":
+        short = "Prediction"
+    else:
+        short = described.kind.capitalize()
     return axis_name(say.scale_name(output), short, height)

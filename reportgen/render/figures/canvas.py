@@ -1,23 +1,26 @@
 """One small plot: its margins, its ticks, and its way into a page."""
 
 import base64
+import datetime
 import io
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import matplotlib
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateFormatter, AutoDateLocator, num2date
 from matplotlib.figure import Figure as MatplotlibFigure
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
 from reportgen.render import style
-from reportgen.render.geometry import Point, Span, date_at
+from reportgen.render.geometry import Point, Span, date_at, position
 from reportgen.results.numbers import magnitude, to_place
 
 TEXT = 8.0  # points, like every length here
@@ -43,10 +46,17 @@ _RC: Any = {
     "lines.solid_capstyle": "butt",
     "grid.color": "#e6e8eb",
     "grid.linewidth": 0.5,
-    **{f"{axis}tick.{key}": value for axis in "xy" for key, value in {
-        "color": style.MUTED, "major.size": 2.5, "major.width": 0.6, "major.pad": 2,
-    }.items()},
-}  # fmt: skip
+    "xtick.color": style.MUTED,
+    "xtick.major.size": 2.5,
+    "xtick.major.width": 0.6,
+    "xtick.major.pad": 2,
+    "ytick.color": style.MUTED,
+    "ytick.major.size": 2.5,
+    "ytick.major.width": 0.6,
+    "ytick.major.pad": 2,
+    "date.autoformatter.hour": "%m-%d %H:%M",
+    "date.autoformatter.minute": "%m-%d %H:%M",
+}
 
 
 @dataclass
@@ -100,19 +110,30 @@ class Ticks:
 
 
 def number_ticks(span: Span, most: int, *, whole: bool = False, years: bool = False) -> Ticks:
-    found = MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole).tick_values(span.low, span.high)
-    step = magnitude(float(found[1] - found[0]) * 1.001)
-    places = [round(float(place), -step) + 0.0 for place in found if span.low <= place <= span.high]
-    labels = [to_place(place, step) for place in places]
+    located = MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole).tick_values(span.low, span.high)
+    # A step of 0.1 may come out as 0.09999, and adding 0.0 turns −0.0 into 0.0.
+    last_digit = magnitude(float(located[1] - located[0]) * 1.001)
+    places = [round(float(place), -last_digit) + 0.0 for place in located if span.low <= place <= span.high]
+    labels = [to_place(place, last_digit) for place in places]
     return Ticks(span, places, [label.replace(",", "") if years else label for label in labels])
 
 
-def date_ticks(span: Span, most: int) -> Ticks:
-    count = max(2, most // 2)
-    places = [span.low + span.size * (place + 0.5) / count for place in range(count)]
-    form = "%Y-%m-%d" if span.size > count else "%m-%d %H:%M"
-    places = [round(place) for place in places] if span.size > count else places
-    return Ticks(span, places, [date_at(place).strftime(form) for place in places])
+def date_ticks(span: Span, length: float, *, upright: bool = False) -> Ticks:
+    """Round dates along an axis of this length, thinned until their labels stand apart."""
+    locator = AutoDateLocator(datetime.UTC, minticks=3)  # type: ignore[no-untyped-call]
+    located = locator.tick_values(date_at(span.low), date_at(span.high))  # type: ignore[no-untyped-call]
+    formatter = AutoDateFormatter(locator, datetime.UTC)  # type: ignore[no-untyped-call]
+    # A program that calls us may have given matplotlib another epoch than ours.
+    moments = num2date(located, datetime.UTC)  # type: ignore[no-untyped-call]
+    label_at = {position(moment.isoformat()): formatter(tick) for moment, tick in zip(moments, located, strict=True)}
+    inside = [place for place in label_at if span.low <= place <= span.high]
+    room = _LINE if upright else max(map(width_of, label_at.values()))
+    least_distance = (room + _PAD) / length * span.size
+    every = 1
+    while any(second - first < least_distance for first, second in pairwise(inside[::every])):
+        every += 1
+    places = inside[::every]
+    return Ticks(span, places, [label_at[place] for place in places])
 
 
 class Labels:
@@ -124,21 +145,26 @@ class Labels:
     def fit(self, name: str, room: float) -> str:
         if width_of(name) <= room:
             return name
-        self.key.append((f"#{len(self.key) + 1}", name))
-        return self.key[-1][0]
+        return self.numbered(name)
+
+    def numbered(self, name: str) -> str:
+        mark = f"#{len(self.key) + 1}"
+        self.key.append((mark, name))
+        return mark
 
     def down(self, names: Sequence[str], room: float = 100.0) -> Ticks:
         """The first name at the top."""
         return Ticks(Span(len(names) - 0.5, -0.5), range(len(names)), [self.fit(name, room) for name in names])
 
     def across(self, names: Sequence[str], width: float) -> Ticks:
+        """Level if the names fit, else slanted or upright, else as numbers of which only some are shown."""
         span, slot = Span(-0.5, len(names) - 0.5), width / len(names)
         if all(width_of(name) <= slot - 3 for name in names):
             return Ticks(span, range(len(names)), names)
         if slot >= TEXT:
             labels = [self.fit(name, _LONGEST_SLANTED) for name in names]
             return Ticks(span, range(len(names)), labels, _SLANT if slot > _LINE + 2 else 90)
-        numbers = [self.fit(name, -1) for name in names]
+        numbers = [self.numbered(name) for name in names]
         every = int(24 / slot) + 1
         return Ticks(span, range(0, len(names), every), numbers[::every])
 
@@ -150,31 +176,16 @@ class Canvas:
         self, size: str, height: float, across: Ticks, up: Ticks, up_name: Sequence[str] = (), right: float = 0.0
     ) -> None:
         width = WIDTHS[size]
-        left = _PAD + 5 + max(map(width_of, up.labels), default=0) + (_LINE * len(up_name) + 2) * bool(up_name)
-        below = _LINE + 6
-        if across.angle:
-            turn = math.radians(across.angle)
-            below += math.sin(turn) * max(map(width_of, across.labels))
-            slot = (width - left) / len(across.labels)
-            left = max(
-                left,
-                *(
-                    math.cos(turn) * width_of(text) - slot * (place + 0.4) + _PAD
-                    for place, text in enumerate(across.labels)
-                ),
-            )
-        elif across.labels:
-            room = (across.span.high - across.places[-1]) / across.span.size * (width - left - right) * 0.9
-            right = max(right, width_of(across.labels[-1]) / 2 - room)
+        left, right, below = _margins(width, across, up, up_name, right)
         total = height + below + _PAD
         self.figure = MatplotlibFigure(figsize=(width / 72, total / 72))
         self.axes = self.figure.add_axes(
             (left / width, below / total, 1 - (left + right + _PAD) / width, height / total)
         )
         self.axes.set(xlim=(across.span.low, across.span.high), ylim=(up.span.low, up.span.high), autoscale_on=False)
-        slant: dict[str, Any] = {"rotation": across.angle} | (
-            {"ha": "right", "rotation_mode": "anchor"} if across.angle == _SLANT else {}
-        )
+        slant: dict[str, Any] = {"rotation": across.angle}
+        if across.angle == _SLANT:
+            slant |= {"ha": "right", "rotation_mode": "anchor"}
         self.axes.set_xticks(across.places, across.labels, **slant)
         self.axes.set_yticks(up.places, up.labels)
         # Fixed positions spare matplotlib from measuring every tick again to place labels that we do not use.
@@ -193,6 +204,27 @@ class Canvas:
         return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
+def _margins(
+    width: float, across: Ticks, up: Ticks, up_name: Sequence[str], right: float
+) -> tuple[float, float, float]:
+    """The room that the labels need left of the plot, right of it (at least `right`) and below it."""
+    left = _PAD + 5 + max(map(width_of, up.labels), default=0)
+    if up_name:
+        left += _LINE * len(up_name) + 2
+    below = _LINE + 6
+    if across.angle:
+        angle = math.radians(across.angle)
+        below += math.sin(angle) * max(map(width_of, across.labels))
+        slot = (width - left) / len(across.labels)
+        # A slanted label ends at its tick, and may start left of the plot.
+        for place, text in enumerate(across.labels):
+            left = max(left, math.cos(angle) * width_of(text) - slot * (place + 0.4) + _PAD)
+    elif across.labels:
+        past_last_tick = (across.span.high - across.places[-1]) / across.span.size * (width - left - right) * 0.9
+        right = max(right, width_of(across.labels[-1]) / 2 - past_last_tick)
+    return left, right, below
+
+
 def draw_lines(axes: Axes, lines: Iterable[Sequence[Point]], **look: Any) -> None:
     """Many lines as one path, since the PDF engine's time grows with the number of elements."""
     points = [point for line in lines for point in (*line, (math.nan, math.nan))]
@@ -202,6 +234,6 @@ def draw_lines(axes: Axes, lines: Iterable[Sequence[Point]], **look: Any) -> Non
 def axis_name(name: str, short: str, height: float) -> list[str]:
     """The name in one or two lines beside an axis, or else the short one."""
     words = name.split(" ")
-    splits = [[name], *([" ".join(words[:cut]), " ".join(words[cut:])] for cut in range(1, len(words)))]
-    fitting = [lines for lines in splits if max(map(width_of, lines)) <= height + _PAD]
+    in_two_lines = [[" ".join(words[:cut]), " ".join(words[cut:])] for cut in range(1, len(words))]
+    fitting = [lines for lines in [[name], *in_two_lines] if max(map(width_of, lines)) <= height + _PAD]
     return min(fitting, key=lambda lines: (len(lines), max(map(width_of, lines))), default=[short])

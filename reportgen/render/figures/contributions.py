@@ -15,6 +15,7 @@ from reportgen.results.numbers import number
 from reportgen.results.phrasing import Phrasing
 
 _ROW = 15.0
+_RANK_SHADES = 8
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("rank", [style.LOWERS, "#9a93a0", "#f0a040"])
 
 
@@ -27,22 +28,22 @@ def _canvas(names: Sequence[str], span: Span, row: float, labels: Labels, say: P
 
 
 def side_by_side(
-    splits: Sequence[tuple[LabelledAttribution, style.Pen]], players: list[str], span: Span, say: Phrasing
+    columns: Sequence[tuple[LabelledAttribution, style.Pen]], players: list[str], span: Span, say: Phrasing
 ) -> Figure:
+    """A row for each player, and in it a mark with its interval for each column."""
     labels = Labels()
-    canvas = _canvas(
-        [say.feature(name) for name in players], span.padded(0.05), max(_ROW, 4.6 * len(splits) + 3), labels, say
-    )
+    row_height = max(_ROW, 4.6 * len(columns) + 3)
+    canvas = _canvas([say.feature(name) for name in players], span.padded(0.05), row_height, labels, say)
     for row in range(0, len(players), 2):
         canvas.axes.axhspan(row - 0.5, row + 0.5, color="#f6f7f8", linewidth=0, zorder=0)
-    for place, (split, pen) in enumerate(splits):
-        parts = [part for part in split.contributions if part.feature in players]
-        offset = (place - (len(splits) - 1) / 2) * min(0.8 / len(splits), 0.3)
-        rows, values = ([players.index(part.feature) + offset for part in parts], [part.value for part in parts])
+    for place, (column, pen) in enumerate(columns):
+        parts = [part for part in column.contributions if part.feature in players]
+        offset = (place - (len(columns) - 1) / 2) * min(0.8 / len(columns), 0.3)
+        rows = [players.index(part.feature) + offset for part in parts]
+        values = [part.value for part in parts]
+        lows, highs = [part.low for part in parts], [part.high for part in parts]
         canvas.axes.hlines(rows, 0, values, color=pen.colour, linewidth=0.8)
-        canvas.axes.hlines(
-            rows, [p.low for p in parts], [p.high for p in parts], color=pen.colour, linewidth=3.4, alpha=0.35
-        )
+        canvas.axes.hlines(rows, lows, highs, color=pen.colour, linewidth=3.4, alpha=0.35)
         canvas.axes.plot(values, rows, pen.marker, color=pen.colour, markersize=3.8, markeredgewidth=0.4)
     description = f"The contributions of {say.features(players)}, as in the table beside this figure."
     return Figure(canvas.source(), "half", description, key=labels.key)
@@ -71,12 +72,13 @@ def beeswarm(swarms: Sequence[Swarm], say: Phrasing) -> Figure:
     canvas = _canvas([say.feature(swarm.feature) for swarm in swarms], span, _ROW, labels, say)
     by_shade: dict[int | None, list[tuple[float, float]]] = {}
     for row, swarm in enumerate(swarms):
-        for value, rank, offset in zip(
-            swarm.contributions, swarm.ranks, _spread(swarm.contributions, span), strict=True
-        ):
-            by_shade.setdefault(None if rank is None else round(rank * 8), []).append((value, row + offset))
+        offsets = _stacking_offsets(swarm.contributions, span)
+        for value, rank, offset in zip(swarm.contributions, swarm.ranks, offsets, strict=True):
+            shade = None if rank is None else round(rank * _RANK_SHADES)
+            by_shade.setdefault(shade, []).append((value, row + offset))
     for shade, points in by_shade.items():
-        colour = style.IMPLAUSIBLE if shade is None else _LOW_TO_HIGH(shade / 8)
+        colour = style.IMPLAUSIBLE if shade is None else _LOW_TO_HIGH(shade / _RANK_SHADES)
+        # A dot is a very short line with round ends, so that all of one shade make a single path.
         dots = ([(x, y - 0.005), (x, y + 0.005)] for x, y in points)
         draw_lines(canvas.axes, dots, color=colour, linewidth=2.1, solid_capstyle="round", snap=False)
     extents = "; ".join(
@@ -87,10 +89,10 @@ def beeswarm(swarms: Sequence[Swarm], say: Phrasing) -> Figure:
     return Figure(canvas.source(), "half", f"Each sampled row’s contribution: {extents}.", key=labels.key)
 
 
-def _spread(ascending: list[float], span: Span) -> list[float]:
+def _stacking_offsets(ascending: list[float], span: Span) -> list[float]:
     """Vertical offsets that stack near neighbours alternately above and below the row."""
     bins = np.array([int(span.place(value, 0, 80)) for value in ascending])
-    within = np.arange(len(bins)) - np.searchsorted(bins, bins)
-    steps = (within + 1) // 2 * np.where(within % 2, 1, -1)
+    place_in_bin = np.arange(len(bins)) - np.searchsorted(bins, bins)
+    steps = (place_in_bin + 1) // 2 * np.where(place_in_bin % 2, 1, -1)  # 0, 1, −1, 2, −2 and so on
     offsets: list[float] = (steps * min(0.12, 0.38 / max(np.abs(steps).max(), 1))).tolist()
     return offsets

@@ -8,18 +8,9 @@ from matplotlib.colors import to_hex, to_rgb
 
 from reportgen.render import style
 from reportgen.render.figures.axes import FeatureAxis, prediction_name
-from reportgen.render.figures.canvas import (
-    TEXT,
-    WIDTHS,
-    Canvas,
-    Figure,
-    Labels,
-    Ticks,
-    draw_lines,
-    width_of,
-)
+from reportgen.render.figures.canvas import TEXT, WIDTHS, Canvas, Figure, Labels, Ticks, draw_lines, width_of
 from reportgen.render.figures.log_axis import scale_ticks
-from reportgen.render.geometry import Span, stretches
+from reportgen.render.geometry import Point, Span, stretches
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.profiles import Curve
 
@@ -47,10 +38,11 @@ def draw(
 ) -> Figure:
     """With `relative_to`, the log of a prediction, the axis is labelled with relativities to that."""
     feature, labels = say.results.feature_named[series[0].curve.feature], Labels()
-    widest = max(width_of(one.label) for one in series)
-    direct = size == "wide" and feature.ordered and len(series) > 1 and widest <= _DIRECT_LABEL_ROOM
-    right = widest + 6 if direct else 0.0
-    values = (value for one in series for value in one.curve.grid)
+    curves = [line.curve for line in series]
+    widest = max(width_of(line.label) for line in series)
+    direct_labels = size == "wide" and feature.ordered and len(series) > 1 and widest <= _DIRECT_LABEL_ROOM
+    right = widest + 6 if direct_labels else 0.0
+    values = [value for curve in curves for value in curve.grid]
     axis = FeatureAxis(feature, values, WIDTHS[size] - right - 50, say, labels)
     origin = relative_to or 0.0
     span = heights.padded(0.05)
@@ -59,24 +51,28 @@ def draw(
     name = prediction_name(say, output, _HEIGHTS[size]) if relative_to is None else ["Relativity (log axis)"]
     canvas = Canvas(size, _HEIGHTS[size], axis.ticks, up, name, right)
     canvas.axes.yaxis.grid(True)
-    _shade(canvas.axes, axis, [one.curve for one in series])
+    _shade_implausible(canvas.axes, axis, curves)
     cutoff = say.cutoff_on_scale()
     if cutoff is not None and output == say.results.output.explained:
         canvas.axes.axhline(cutoff, color=style.MUTED, linewidth=0.6, dashes=(4, 4))
     crowded = not axis.ordered and len(axis.ticks.labels) * len(series) > _MOST_MEMBER_COLUMNS
-    for place, one in enumerate(series):
+    for place, line in enumerate(series):
+        # At a category's level, the series stand side by side.
         dodge = 0.0 if axis.ordered else (place - (len(series) - 1) / 2) * min(0.7 / len(series), 0.16)
+        xs = [x + dodge for x in axis.places(line.curve.grid)]
         if not crowded:
-            _members(canvas.axes, axis, one, dodge)
-        _curve(canvas.axes, axis, one, dodge)
-    if direct:
+            _draw_members(canvas.axes, axis, line, xs)
+        _draw_curve(canvas.axes, axis, line, xs)
+    if direct_labels:
         _label_ends(canvas.axes, series, up.span, _HEIGHTS[size])
-    ranges = "; ".join(
-        f"{one.label} from {say.level(min(one.curve.predictions))} to {say.level(max(one.curve.predictions))}"
-        for one in series
-    )
+    ranges = "; ".join(_describe_range(line, say) for line in series)
     description = f"{say.scale_name(output)} against {feature.label}: {ranges}."
     return Figure(canvas.source(), size, description, say.with_unit(feature.name), key=labels.key)
+
+
+def _describe_range(series: Series, say: Phrasing) -> str:
+    predictions = series.curve.predictions
+    return f"{series.label} from {say.level(min(predictions))} to {say.level(max(predictions))}"
 
 
 def _greyed(colour: str) -> str:
@@ -85,74 +81,95 @@ def _greyed(colour: str) -> str:
     return to_hex((red, green, blue))
 
 
-def _on_line(axis: FeatureAxis, curve: Curve) -> int:
-    """How many of the curve's points are joined up; the rest are dots."""
+def _joined_count(axis: FeatureAxis, curve: Curve) -> int:
+    """How many of the curve's first points are joined up; the rest are dots."""
     return sum(value is not None for value in curve.grid) if axis.ordered else 0
 
 
-def _shade(axes: Axes, axis: FeatureAxis, curves: list[Curve]) -> None:
+def _shade_implausible(axes: Axes, axis: FeatureAxis, curves: list[Curve]) -> None:
     """Behind the values that are implausible for every curve."""
     first = curves[0]
     if any(curve.grid != first.grid for curve in curves):
         return
     flags = [any(curve.plausible[point] is not False for curve in curves) for point in range(len(first.grid))]
     xs = axis.places(first.grid)
-    runs = [
-        (run[0][0], run[-1][0]) for ok, run in stretches([(x, 0) for x in xs[: _on_line(axis, first)]], flags) if not ok
-    ]
-    runs += [(x - 0.5, x + 0.5) for x, believed in zip(xs, flags, strict=True) if not (believed or axis.ordered)]
-    for start, end in runs:
+    if axis.ordered:
+        line = [(x, 0.0) for x in xs[: _joined_count(axis, first)]]
+        extents = [(run[0][0], run[-1][0]) for plausible, run in stretches(line, flags) if not plausible]
+    else:
+        extents = [(x - 0.5, x + 0.5) for x, plausible in zip(xs, flags, strict=True) if not plausible]
+    for start, end in extents:
         axes.axvspan(start, end, color=style.SHADE, linewidth=0, zorder=0)
 
 
-def _members(axes: Axes, axis: FeatureAxis, series: Series, dodge: float) -> None:
-    curve, colour = series.curve, series.member_pen.colour
-    xs, joined = [x + dodge for x in axis.places(curve.grid)], _on_line(axis, curve)
-    rows = list(zip(curve.members, curve.members_plausible, strict=True))
-    runs = [run for ys, flags in rows for run in stretches(list(zip(xs[:joined], ys, strict=False)), flags)]
-    dots = [
-        (flags[point] is not False, (xs[point], ys[point])) for ys, flags in rows for point in range(joined, len(xs))
-    ]
-    half = axis.ticks.span.size / 70
-    for believed, shade, alpha in ((False, style.IMPLAUSIBLE, 0.35), (True, colour, 0.45)):
-        if lines := [line for ok, line in runs if ok == believed]:
-            draw_lines(axes, lines, color=shade, linewidth=0.45, alpha=alpha, zorder=1.5)
-        if dashes := [[(x - half, y), (x + half, y)] for ok, (x, y) in dots if ok == believed]:
-            draw_lines(axes, dashes, color=shade, linewidth=0.6, alpha=alpha, zorder=1.5)
+def _draw_members(axes: Axes, axis: FeatureAxis, series: Series, xs: list[float]) -> None:
+    """The single rows behind a mean: thin lines, and a dash at each point that is not joined up."""
+    curve, joined = series.curve, _joined_count(axis, series.curve)
+    half_dash = axis.ticks.span.size / 70
+    lines: dict[bool, list[list[Point]]] = {False: [], True: []}  # by whether they are plausible
+    dashes: dict[bool, list[list[Point]]] = {False: [], True: []}
+    for ys, flags in zip(curve.members, curve.members_plausible, strict=True):
+        points = list(zip(xs, ys, strict=True))
+        for plausible, run in stretches(points[:joined], flags):
+            lines[plausible].append(run)
+        for (x, y), flag in zip(points[joined:], flags[joined:], strict=True):
+            dashes[flag is not False].append([(x - half_dash, y), (x + half_dash, y)])
+    for plausible, colour, alpha in ((False, style.IMPLAUSIBLE, 0.35), (True, series.member_pen.colour, 0.45)):
+        if lines[plausible]:
+            draw_lines(axes, lines[plausible], color=colour, linewidth=0.45, alpha=alpha, zorder=1.5)
+        if dashes[plausible]:
+            draw_lines(axes, dashes[plausible], color=colour, linewidth=0.6, alpha=alpha, zorder=1.5)
 
 
-def _curve(axes: Axes, axis: FeatureAxis, series: Series, dodge: float) -> None:
+def _draw_curve(axes: Axes, axis: FeatureAxis, series: Series, xs: list[float]) -> None:
     curve, pen = series.curve, series.pen
-    xs, ys, joined = [x + dodge for x in axis.places(curve.grid)], curve.predictions, _on_line(axis, curve)
+    points, joined = list(zip(xs, curve.predictions, strict=True)), _joined_count(axis, curve)
     if curve.low and curve.high:
         axes.fill_between(
             xs[:joined], curve.low[:joined], curve.high[:joined], color=pen.colour, alpha=0.15, linewidth=0
         )
         axes.vlines(xs[joined:], curve.low[joined:], curve.high[joined:], color=pen.colour, linewidth=0.8)
-    for believed, run in stretches(list(zip(xs[:joined], ys, strict=False)), curve.plausible):
-        colour = pen.colour if believed else _greyed(pen.colour)
-        line_style = (0, pen.dashes) if pen.dashes else "-"
-        axes.plot(*zip(*run, strict=True), color=colour, linewidth=pen.width, linestyle=line_style, zorder=2 + believed)
-    loose = range(joined if joined > 1 else 0, len(xs))
-    for believed in (False, True):
-        if points := [(xs[point], ys[point]) for point in loose if (curve.plausible[point] is not False) == believed]:
-            colour, bar = pen.colour if believed else _greyed(pen.colour), pen.marker == "_"
-            marks = {"markersize": 8 if bar else 3.6, "markeredgewidth": pen.width if bar else 0.4}
-            axes.plot(*zip(*points, strict=True), pen.marker, color=colour, zorder=3, **marks)  # type: ignore[arg-type]
+
+    line_style = (0, pen.dashes) if pen.dashes else "-"
+    for plausible, run in stretches(points[:joined], curve.plausible):
+        colour, layer = (pen.colour, 3) if plausible else (_greyed(pen.colour), 2)
+        axes.plot(*zip(*run, strict=True), color=colour, linewidth=pen.width, linestyle=line_style, zorder=layer)
+
+    first_dot = joined if joined > 1 else 0  # a line of one point would not show
+    dots = list(zip(points, curve.plausible, strict=True))[first_dot:]
+    _draw_dots(axes, [point for point, flag in dots if flag is False], pen, _greyed(pen.colour))
+    _draw_dots(axes, [point for point, flag in dots if flag is not False], pen, pen.colour)
+
     if curve.own is not None:
         axes.plot(
-            xs[curve.own], ys[curve.own], pen.marker, markersize=6, markerfacecolor=pen.colour,
-            markeredgecolor=style.INK, markeredgewidth=1.1, zorder=4, clip_on=False,
-        )  # fmt: skip
+            *points[curve.own],
+            pen.marker,
+            markersize=6,
+            markerfacecolor=pen.colour,
+            markeredgecolor=style.INK,
+            markeredgewidth=1.1,
+            zorder=4,
+            clip_on=False,
+        )
+
+
+def _draw_dots(axes: Axes, points: list[Point], pen: style.Pen, colour: str) -> None:
+    if not points:
+        return
+    size, edge = (8, pen.width) if pen.marker == "_" else (3.6, 0.4)
+    axes.plot(*zip(*points, strict=True), pen.marker, color=colour, zorder=3, markersize=size, markeredgewidth=edge)
 
 
 def _label_ends(axes: Axes, series: Sequence[Series], span: Span, height: float) -> None:
-    """Names each curve at its right end, moved apart where they would collide."""
-    line = (TEXT + 1) / height
-    ordered = sorted(series, key=lambda one: one.curve.predictions[-1])
+    """Names each curve at its right end, moved apart where they would collide. Heights are shares of the axis."""
+    text_height = (TEXT + 1) / height
+    ascending = sorted(series, key=lambda line: line.curve.predictions[-1])
     places: list[float] = []
-    for one in ordered:
-        places.append(max(span.place(one.curve.predictions[-1], 0, 1), places[-1] + line if places else 0))
-    for count, (one, place) in enumerate(zip(reversed(ordered), reversed(places), strict=True)):
-        top = 1 - line * (count + 0.3)
-        axes.text(1.01, min(place, top), one.label, color=one.pen.colour, va="center", transform=axes.transAxes)
+    for line in ascending:
+        lowest_free = places[-1] + text_height if places else 0
+        places.append(max(span.place(line.curve.predictions[-1], 0, 1), lowest_free))
+    for labels_above, (line, place) in enumerate(zip(reversed(ascending), reversed(places), strict=True)):
+        highest_free = 1 - text_height * (labels_above + 0.3)
+        axes.text(
+            1.01, min(place, highest_free), line.label, color=line.pen.colour, va="center", transform=axes.transAxes
+        )

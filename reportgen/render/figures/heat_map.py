@@ -8,7 +8,7 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from reportgen.render import style
 from reportgen.render.figures.axes import FeatureAxis, prediction_name
-from reportgen.render.figures.canvas import WIDTHS, Figure, Labels, width_of
+from reportgen.render.figures.canvas import WIDTHS, Canvas, Figure, Labels, Ticks, width_of
 from reportgen.render.figures.log_axis import scale_ticks
 from reportgen.render.figures.plane import SHADES, Cell, fill_cells, mark_instance, plane
 from reportgen.render.geometry import Span
@@ -28,27 +28,12 @@ def heat_map(surface: Surface, size: str, output: str | None, say: Phrasing) -> 
     canvas, first, second = plane(surface.features, surface.grids, size, labels, say, right)
     columns, rows = _cells_around(first, surface.grids[0]), _cells_around(second, surface.grids[1])
     shares = (values - span.low) / span.size
-    doubtful = np.array([[flag is False for flag in row] for row in surface.plausible])
-    fill_cells(canvas.axes, columns, rows, np.where(doubtful, shares, np.nan), _GREYS)
-    fill_cells(canvas.axes, columns, rows, np.where(doubtful, np.nan, shares), _BLUES)
-    mark_instance(
-        canvas.axes, first.place(surface.grids[0][surface.own[0]]), second.place(surface.grids[1][surface.own[1]])
-    )
-
-    box = canvas.axes.get_position()
-    bar = canvas.figure.add_axes((box.x1 + 8 / WIDTHS[size], box.y0, 7 / WIDTHS[size], box.height))
-    bar.set(xticks=[], xlim=(0, 1), ylim=(span.low, span.high), frame_on=False)
-    bar.set_yticks(scale.places, scale.labels)
-    bar.yaxis.tick_right()
-    bar.yaxis.set_label_position("right")
-    bar.set_ylabel("\n".join(name), color=style.MUTED, labelpad=3)
-    fill_cells(
-        bar,
-        [(0, 1)],
-        list(pairwise(np.linspace(span.low, span.high, SHADES + 1))),
-        np.linspace(0, 1, SHADES)[None],
-        _BLUES,
-    )
+    implausible = np.array([[flag is False for flag in row] for row in surface.plausible])
+    fill_cells(canvas.axes, columns, rows, np.where(implausible, shares, np.nan), _GREYS)
+    fill_cells(canvas.axes, columns, rows, np.where(implausible, np.nan, shares), _BLUES)
+    own_first, own_second = (grid[point] for grid, point in zip(surface.grids, surface.own, strict=True))
+    mark_instance(canvas.axes, first.place(own_first), second.place(own_second))
+    _draw_colour_bar(canvas, WIDTHS[size], scale, name)
     description = (
         f"{say.scale_name(output)} over {say.features(surface.features)}, from {say.level(values.min())} to "
         f"{say.level(values.max())}."
@@ -56,13 +41,24 @@ def heat_map(surface: Surface, size: str, output: str | None, say: Phrasing) -> 
     return Figure(canvas.source(), size, description, say.with_unit(surface.features[0]), key=labels.key)
 
 
+def _draw_colour_bar(canvas: Canvas, width: float, scale: Ticks, name: list[str]) -> None:
+    span, box = scale.span, canvas.axes.get_position()
+    bar = canvas.figure.add_axes((box.x1 + 8 / width, box.y0, 7 / width, box.height))
+    bar.set(xticks=[], xlim=(0, 1), ylim=(span.low, span.high), frame_on=False)
+    bar.set_yticks(scale.places, scale.labels)
+    bar.yaxis.tick_right()
+    bar.yaxis.set_label_position("right")
+    bar.set_ylabel("\n".join(name), color=style.MUTED, labelpad=3)
+    steps = list(pairwise(np.linspace(span.low, span.high, SHADES + 1)))
+    fill_cells(bar, [(0, 1)], steps, np.linspace(0, 1, SHADES).reshape(1, SHADES), _BLUES)
+
+
 def _cells_around(axis: FeatureAxis, grid: Sequence[Value]) -> list[Cell]:
+    """Neighbouring cells meet halfway between grid points. That of a missing value stands apart."""
     places = axis.places(grid)
     if not axis.ordered:
         return [(place - 0.5, place + 0.5) for place in places]
-    known, half = (
-        [place for place, value in zip(places, grid, strict=True) if value is not None],
-        axis.ticks.span.size / 50,
-    )
+    known = [place for place, value in zip(places, grid, strict=True) if value is not None]
+    half = axis.ticks.span.size / 50
     edges = [known[0] - half, *((low + high) / 2 for low, high in pairwise(known)), known[-1] + half]
     return [*pairwise(edges), *((place - half, place + half) for place in places[len(known) :])]

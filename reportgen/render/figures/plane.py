@@ -17,7 +17,7 @@ from reportgen.results.phrasing import Phrasing
 
 SHADES = 24
 
-Cell = tuple[float, float]
+Cell = tuple[float, float]  # its two ends along one axis
 
 
 def plane(
@@ -29,18 +29,21 @@ def plane(
     right: float = 0,
 ) -> tuple[Canvas, FeatureAxis, FeatureAxis]:
     along, across = (say.results.feature_named[name] for name in features)
-    height = max(180.0 if size == "wide" else 125.0, 0 if across.ordered else 11.0 * len(values[1]))
+    height = 180.0 if size == "wide" else 125.0
+    if not across.ordered:
+        height = max(height, 11.0 * len(values[1]))
     first = FeatureAxis(along, values[0], WIDTHS[size] - 70 - right, say, labels)
     second = FeatureAxis(across, values[1], height, say, labels, upright=True)
     name = axis_name(say.with_unit(across.name), "", height)
-    name = name if name[0] else [labels.fit(say.with_unit(across.name), -1)]
+    if name == [""]:
+        name = [labels.numbered(say.with_unit(across.name))]
     return Canvas(size, height, first.ticks, second.ticks, name, right), first, second
 
 
 def fill_cells(
     axes: Axes, columns: list[Cell], rows: list[Cell], shares: Floats, colours: LinearSegmentedColormap
 ) -> None:
-    """Colours each cell by its share, from 0 to 1; NaN leaves it empty."""
+    """Colours each cell by its share, from 0 to 1, in `shares` (columns, rows). NaN leaves it empty."""
     shades = np.round(shares * SHADES) / SHADES
     for shade in np.unique(shades[~np.isnan(shades)]):
         cells = [(*columns[column], *rows[row]) for column, row in np.argwhere(shades == shade)]
