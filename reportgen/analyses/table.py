@@ -21,6 +21,7 @@ MODULES = (
     "monotonicity.analysis",
     "performance.analysis",
     "associations.analysis",
+    "derived.analysis",
 )
 
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats
-from reportgen.data.evaluate import Formula
+
+if TYPE_CHECKING:
+    from reportgen.data.evaluate import Formula
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,12 @@ class Rounding:
 
 @dataclass(frozen=True)
 class DerivedColumn:
-    formula: Formula
+    formula: "Formula"
     rounding: Rounding | None = None
     # The results that the data record otherwise, with what they record: a tie that was rounded the other way, or
     # "yes" for true.
     recorded_as: Mapping[Any, Any] = field(default_factory=dict)
-    categories: pd.CategoricalDtype | None = None
+    dtype: Any = None  # of categories or whole numbers, where the data or the spec have those
 
     def __call__(self, rows: pd.DataFrame) -> pd.Series:
         exact = self.formula(rows)
@@ -51,11 +53,16 @@ class DerivedColumn:
             values = exact.map(self.recorded_as).fillna(values)
         elif self.recorded_as:
             values = exact.map(lambda result: self.recorded_as.get(result, result))
-        if self.categories is None:
-            return values
-        known = self.categories.categories
-        new_levels = [level for level in values.dropna().unique() if level not in known]
-        return values.astype(pd.CategoricalDtype([*known, *new_levels], self.categories.ordered))
+        if isinstance(self.dtype, pd.CategoricalDtype):
+            new_levels = [level for level in values.dropna().unique() if level not in self.dtype.categories]
+            return values.astype(pd.CategoricalDtype([*self.dtype.categories, *new_levels], self.dtype.ordered))
+        if self.dtype is not None and _are_integers(values.to_numpy(dtype=np.float64)):
+            return values.astype(np.int64)
+        return values
+
+
+def _are_integers(values: Floats) -> bool:
+    return bool(((values == np.rint(values)) & (np.abs(values) < 2**53)).all())
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats, Ints
+from reportgen.data.derived import Derivation
 from reportgen.results.base import Assumption, Kind, Value
 
 
@@ -29,6 +30,7 @@ class Table:
     assumptions: tuple[Assumption, ...] = ()  # choices that could be wrong, for the first page
     weight: str | None = None
     exposure: str | None = None
+    derivation: Derivation = field(default_factory=Derivation)  # how the derived ones among its columns are computed
 
     @property
     def weights(self) -> Floats | None:

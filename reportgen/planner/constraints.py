@@ -14,7 +14,7 @@ from reportgen.results.data import Constraint
 
 def breaks(study: Study, constraint: str, rows: pd.DataFrame) -> Bools:
     """A row passes a constraint whose truth is unknown."""
-    table = replace(study.table, frame=rows)
+    table = replace(study.table, frame=study.table.derivation.apply(rows))
     predictions = {name: partial(study.responses, name, table) for name in study.models}
     broken: Bools = ~evaluate(constraint, table, predictions).fillna(True).to_numpy(dtype=bool)
     return broken

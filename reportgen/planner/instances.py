@@ -10,9 +10,10 @@ from reportgen import limits
 from reportgen.arrays import Floats, Ints
 from reportgen.data.cells import parse_cell
 from reportgen.data.table import column_like, consolidate, json_value
-from reportgen.errors import InputError, Key, Problems, suggest
+from reportgen.errors import InputError, Key, Problems
 from reportgen.methods import metrics
 from reportgen.methods.profiles.curves import predict_all
+from reportgen.planner.names import why_no_feature
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.results.base import Value
@@ -100,8 +101,8 @@ def _instances_of(study: Study, entry: schema.InstanceSpec, key: Key, room: int)
         own = identifier or f"row {row}"
         name = own if entry.name is None else entry.name if count == 1 else f"{entry.name}: {own}"
         observed = json_value(table.frame[table.target].iloc[row]) if table.target and not changes else None
-        found = instance(name, origin, table.frame.iloc[[row]])
-        instances.append(replace(found, row=row, id=identifier, path=selected.path, observed=observed))
+        picked = instance(name, origin, table.frame.iloc[[row]])
+        instances.append(replace(picked, row=row, id=identifier, path=selected.path, observed=observed))
     return instances
 
 
@@ -110,7 +111,7 @@ def _parsed(study: Study, texts: Mapping[str, str | None], key: Key) -> dict[str
     for name, text in texts.items():
         with problems.at(*key, name):
             if name not in study.features:
-                raise InputError(f"unknown feature '{name}'.{suggest(name, study.features)}")
+                raise InputError(why_no_feature(study, name))
             values[name] = parse_cell(study.table, name, text)
     problems.raise_any()
     return values
@@ -153,5 +154,5 @@ def _scores(study: Study, selected: Selected, pick: schema.Pick) -> Floats:
         predict_all(model, table.frame)[:, [model.outputs.index(output) for output in outputs]]
         for model in (first, *others)
     )
-    gaps: Floats = np.abs(np.array(rest) - own).max(axis=(0, 2))
-    return gaps
+    differences: Floats = np.abs(np.array(rest) - own).max(axis=(0, 2))
+    return differences

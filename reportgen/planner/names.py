@@ -39,10 +39,10 @@ class NameChecker:
     def among(self, names: Names, choices: Collection[str], noun: str, field: str) -> bool:
         unknown = [(name, position) for name, position in _positioned(names) if name not in choices]
         for name, position in unknown:
-            hint = suggest(name, choices)
+            message = f"unknown {noun} '{name}'.{suggest(name, choices)}"
             if noun == "feature" and name in self.study.table.kinds:
-                hint = " It is a column, but the models do not use it."
-            self.problems.add(f"unknown {noun} '{name}'.{hint}", (*self.key, field, *position))
+                message = why_no_feature(self.study, name)
+            self.problems.add(message, (*self.key, field, *position))
         return not unknown
 
     def require_order(self, feature: str) -> None:
@@ -51,6 +51,17 @@ class NameChecker:
         ordinal = getattr(study.table.frame[feature].dtype, "ordered", False)
         if not (is_ordered(study.kinds[feature]) or study.kinds[feature] == "boolean" or declared or ordinal):
             self.problems.add(f"'{feature}' has no order; give it one with features.{feature}.levels.", self.key)
+
+
+def why_no_feature(study: Study, name: str) -> str:
+    table = study.table
+    if name == table.exposure:
+        return f"'{name}' is the exposure, and no feature: every prediction is for an exposure of 1."
+    if name in table.derivation:
+        return f"{table.derivation.explain(name)}, and is no feature of its own. Name its sources instead."
+    if name in table.kinds:
+        return f"unknown feature '{name}'. It is a column, but the models do not use it."
+    return f"unknown feature '{name}'.{suggest(name, study.features)}"
 
 
 def _positioned(names: Names) -> list[tuple[str, Key]]:

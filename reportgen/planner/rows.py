@@ -13,6 +13,7 @@ from reportgen.data.evaluate import evaluate
 from reportgen.data.load import load_alike
 from reportgen.data.table import Table
 from reportgen.errors import InputError, Key, ModelError, each_problem, suggest
+from reportgen.planner.derived import with_derived_like
 from reportgen.planner.weights import check_weights
 from reportgen.spec import schema
 from reportgen.spec.document import Document
@@ -116,7 +117,11 @@ class RowFinder:
         if path not in self._files:
             spec = self.document.spec
             table = load_alike(self.document.folder / path, self.table, spec.data, spec.features, self.needed)
-            check_weights(table)
+            try:
+                table = with_derived_like(table, self.table)
+                check_weights(table)
+            except InputError as error:
+                raise InputError(f"in {self.document.relative(path)}, {error}") from error
             self._files[path] = table
         return self._files[path]
 

@@ -8,19 +8,20 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from reportgen.arrays import Floats, Ints
-from reportgen.data.derived import Derivation
 from reportgen.data.load import Wanted, load_table
 from reportgen.data.names import matches
 from reportgen.data.table import Table
 from reportgen.errors import InputError, Problems, suggest
 from reportgen.methods.profiles.curves import predict_all
 from reportgen.methods.shapley.game import Players
-from reportgen.models.inputs.computed import features_behind, with_computed_inputs
+from reportgen.models.inputs.computed import with_computed_inputs
 from reportgen.models.inputs.readings import Readings
 from reportgen.models.load import bind, open_model
 from reportgen.models.model import Model
 from reportgen.models.opened import Opened
 from reportgen.models.outputs.rates import with_rate_warning
+from reportgen.planner.derived import keys_for_reading, with_derived
+from reportgen.planner.features import choose_features, offered_columns
 from reportgen.planner.files import selectors
 from reportgen.planner.outputs import explained_output
 from reportgen.planner.rows import RowFinder, naming_rows
@@ -105,11 +106,11 @@ class Study:
         return self.output
 
     def constrained_by(self, expression: str) -> list[str]:
-        """The columns that an expression reads, those behind a model's name included."""
+        """The columns that an expression reads. A model's name or a derived column stands for those behind it."""
         names = names_in(expression)
         behind = [column for name in names if name in self.models for column in self.models[name].columns]
         direct = [column for name in names for column in matches(name, self.table.frame.columns)]
-        return list(dict.fromkeys([*direct, *behind]))
+        return self.table.derivation.sources([*direct, *behind])
 
 
 def open_study(document: Document, data: pd.DataFrame | None, given: Mapping[str, object]) -> Study:
@@ -150,14 +151,13 @@ def _bound(document: Document, readings: Readings, opened: dict[str, Opened]) ->
 
     # The models that name their columns settle the features, which the others are then given.
     bind_each([name for name in opened if opened[name].columns], list(spec.data.features or ()))
-    features = _features(spec, readings.table, list(models.values()), problems)
+    features = choose_features(spec, readings.table, list(models.values()), problems)
     problems.raise_any()
     bind_each([name for name in opened if name not in models], features)
     table, models = readings.shared({name: models[name] for name in opened})
     for name, model in models.items():
         with threadpool_limits(1):
-            models[name] = with_rate_warning(with_computed_inputs(model, Derivation(), table), spec.models[name], table)
-    features = list(features_behind(tuple(features), Derivation(), table.exposure))
+            models[name] = with_rate_warning(with_computed_inputs(model, table), spec.models[name], table)
     return Study(document, table, features, models, explained_output(spec, models))
 
 
@@ -167,13 +167,15 @@ def _open_table(document: Document, data: pd.DataFrame | None, models: list[Open
         raise InputError("give the data file as data.path.")
     of_models = [column for model in models for column in model.columns or ()]
     wanted = Wanted([*_spellings(spec), *of_models], everything=not (spec.data.features or of_models), texts=texts)
+    data_keys, features = keys_for_reading(spec)
     # A group is no column, and its entry under `features` only words it as a reason.
     columns = {
         name: feature
-        for name, feature in spec.features.items()
+        for name, feature in features.items()
         if name not in spec.groups or feature.model_fields_set != {"reason"}
     }
-    return load_table(document.folder / (spec.data.path or "") if data is None else data, spec.data, columns, wanted)
+    source = document.folder / (spec.data.path or "") if data is None else data
+    return with_derived(load_table(source, data_keys, columns, wanted), spec)
 
 
 def _spellings(spec: schema.Spec) -> Iterator[str]:
@@ -182,38 +184,30 @@ def _spellings(spec: schema.Spec) -> Iterator[str]:
     yield from spec.profiles.features or ()
     yield from (name for instance in spec.instances for name in [*instance.set, *(instance.values or ())])
     yield from spec.bookkeeping_columns()
+    yield from spec.derived
     for entry, _ in spec.entries():
         yield from entry.columns()
-    for expression in [*spec.constraints, *(selector.where for _, selector, _ in selectors(spec))]:
+    for expression in [
+        *spec.derived.values(),
+        *spec.constraints,
+        *(selector.where for _, selector, _ in selectors(spec)),
+    ]:
         yield from (name for name in names_in(expression or "") if name not in spec.models)
-
-
-def _features(spec: schema.Spec, table: Table, named: list[Model], problems: Problems) -> list[str]:
-    used = {column for model in named for column in model.columns}
-    rest = [name for name in table.frame.columns if name not in spec.bookkeeping_columns()]
-    features = list(dict.fromkeys(spec.data.features or [])) or [name for name in table.frame if name in used] or rest
-    for model in named:
-        if left_out := [column for column in model.columns if column not in (*features, table.exposure)]:
-            problems.add(
-                f"the model '{model.name}' also uses {', '.join(left_out)}; add that here.", ("data", "features")
-            )
-    if not features:
-        problems.add("the data has no columns to explain besides the id and the target.", ("data",))
-    return features
 
 
 def _bind(document: Document, opened: Opened, features: list[str], table: Table) -> Model:
     spec = document.spec
+    offered = features if opened.columns else offered_columns(spec, table, features, opened.width)
     training, trained_elsewhere = None, False
     if opened.spec.train:
-        needed = [*(opened.columns or features), *([table.target] if table.target else [])]
+        needed = table.derivation.sources([*(opened.columns or offered), *filter(None, [table.target])])
         chosen = RowFinder(document, table, needed).select(opened.spec.train, ("models", opened.name, "train"))
         training = replace(chosen.table, frame=chosen.table.frame.iloc[chosen.positions])
         trained_elsewhere = bool(chosen.path)
     model = bind(
         opened,
         table,
-        features=features,
+        features=offered,
         seed=spec.seed,
         explained_class=spec.output.class_,
         training=training,

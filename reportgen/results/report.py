@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from reportgen.analyses.associations.result import Association, Evidence
+from reportgen.analyses.derived.result import Derived
 from reportgen.analyses.flips.result import Flip
 from reportgen.analyses.monotonicity.result import Monotonicity
 from reportgen.analyses.reconciliation.result import Reconciliation
@@ -41,6 +42,7 @@ class Results(Record):
     provenance: Provenance = Provenance()
     data: Data
     features: list[Feature]
+    derived: list[Derived] = []
     groups: dict[str, list[str]]
     reason_wordings: dict[str, str] = {}
     """By feature or group: the spec's own words for it as a principal reason."""

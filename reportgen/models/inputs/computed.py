@@ -1,6 +1,6 @@
 """Makes a model take only features: its derived columns are computed for it, and its exposure is 1."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.data.derived import Derivation
-from reportgen.data.table import Table
+from reportgen.data.table import Table, label
 from reportgen.errors import InputError
 from reportgen.models.identity.fingerprint import digest
 from reportgen.models.model import Model
@@ -31,20 +31,21 @@ class _Computing:
         return self.prepare(self.derivation.apply(rows)[list(self.inputs)].copy())
 
 
-def features_behind(columns: tuple[str, ...], derivation: Derivation, exposure: str | None) -> tuple[str, ...]:
+def features_behind(columns: Iterable[str], table: Table) -> tuple[str, ...]:
     """The features that settle these columns."""
-    return tuple(name for name in derivation.without(exposure).sources(columns) if name != exposure)
+    sources = table.derivation.without(table.exposure).sources(columns)
+    return tuple(name for name in sources if name != table.exposure)
 
 
-def with_computed_inputs(model: Model, derivation: Derivation, table: Table) -> Model:
+def with_computed_inputs(model: Model, table: Table) -> Model:
     exposure = table.exposure
-    derivation = derivation.without(exposure).only_for(model.columns)
-    features = features_behind(model.columns, derivation, exposure)
+    derivation = table.derivation.without(exposure).only_for(model.columns)
+    features = features_behind(model.columns, table)
     if features == model.columns:
         return model
     if not features:
         raise InputError(f"Model '{model.name}' reads nothing but the exposure.", ("models", model.name))
-    inputs = {name: features_behind((name,), derivation, exposure) for name in model.columns}
+    inputs = {name: features_behind([name], table) for name in model.columns}
     exposed = [name for name in model.columns if exposure in derivation.sources([name])]
     notes = [f"It is given 1 for the exposure '{exposure}', so its predictions are rates."] if exposed else []
     assumptions = [
@@ -56,22 +57,33 @@ def with_computed_inputs(model: Model, derivation: Derivation, table: Table) -> 
         for name in exposed
         if inputs[name]
     ]
-    unit = (exposure, table.frame[exposure].dtype) if exposed else (None, None)
+    assumptions += _unseen_levels(model, table)
+    exposure_dtype = table.frame[exposure].dtype if exposed else None
     return replace(
         model,
         columns=features,
         inputs=inputs,
-        prepare=_Computing(derivation, *unit, model.columns, model.prepare),
+        prepare=_Computing(derivation, exposure if exposed else None, exposure_dtype, model.columns, model.prepare),
         known_levels={name: levels for name, levels in model.known_levels.items() if name in features},
         notes=(*model.notes, *notes),
         assumptions=(*model.assumptions, *assumptions),
-        fingerprint=model.fingerprint and digest(model.fingerprint, unit, _spelled_out(derivation)),
+        fingerprint=model.fingerprint and digest(model.fingerprint, exposure, exposure_dtype, _spelled_out(derivation)),
     )
+
+
+def _unseen_levels(model: Model, table: Table) -> list[Assumption]:
+    """Those of derived columns, which the caveat about features' levels does not cover."""
+    assumptions = []
+    for name, known in model.known_levels.items():
+        present = set(map(label, table.frame[name].dropna().unique())) if name in table.derivation else set()
+        if present - known:
+            message = f"The formula of '{name}' gives '{min(present - known)}', which the model was not trained on."
+            assumptions.append(Assumption(message=message, advice=f"Check the levels in derived.{name}."))
+    return assumptions
 
 
 def _spelled_out(derivation: Derivation) -> list[object]:
     """The repr of pandas' categories leaves some out."""
     return [
-        (name, column, list(getattr(column.categories, "categories", ())))
-        for name, column in derivation.columns.items()
+        (name, column, list(getattr(column.dtype, "categories", ()))) for name, column in derivation.columns.items()
     ]

@@ -1,0 +1,1 @@
+"""The formulas of derived columns, and their values for each instance."""
