@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
@@ -39,26 +40,29 @@ class Selected:
 
 
 @contextmanager
-def naming_rows(table: Table) -> Iterator[None]:
-    """Where a model fails on a row that the data hold, say which one it is."""
+def naming_rows(table: Table, files: Mapping[str, Table] = MappingProxyType({})) -> Iterator[None]:
+    """Where a model fails on a row that the data or one of the further `files` hold, say which one it is."""
     try:
         yield
     except InputError as error:
         for problem in each_problem(error):
             if isinstance(problem, ModelError) and problem.row is not None:
-                problem.message += _place_of(problem.row, table)
+                problem.message += _place_of(problem.row, [("the data", table), *files.items()])
                 problem.row = None
         raise
 
 
-def _place_of(row: pd.DataFrame, table: Table) -> str:
-    same = table.frame
-    for name in row.columns:
-        same = same[same[name].isna() if row[name].isna().all() else same[name].isin(row[name].tolist())]
-    if not len(same):
-        return " No row of the data has these values."
-    known_as = f" ({table.id} {same[table.id].iloc[0]})" if table.id else ""
-    return f" That is row {same.index[0]}{known_as} of the data."
+def _place_of(row: pd.DataFrame, tables: Sequence[tuple[str, Table]]) -> str:
+    for place, table in tables:
+        same = table.frame
+        if not set(row.columns).issubset(same.columns):
+            continue
+        for name in row.columns:
+            same = same[same[name].isna() if row[name].isna().all() else same[name].isin(row[name].tolist())]
+        if len(same):
+            known_as = f" ({table.id} {same[table.id].iloc[0]})" if table.id else ""
+            return f" That is row {same.index[0]}{known_as} of {place}."
+    return " No row of the data has these values."
 
 
 @dataclass
@@ -68,7 +72,7 @@ class RowFinder:
     needed: Sequence[str]  # the columns that another file must have
     # What a model's name means in an expression.
     predictors: Mapping[str, Callable[[Table], Floats]] = field(default_factory=dict)
-    _files: dict[str, Table] = field(default_factory=dict)
+    files: dict[str, Table] = field(default_factory=dict)  # the further ones read so far, by their shown paths
     _predictions: dict[tuple[str, str | None], Floats] = field(default_factory=dict)
 
     def select(self, selector: schema.Selector, key: Key) -> Selected:
@@ -114,16 +118,17 @@ class RowFinder:
     def _table_of(self, path: str | None) -> Table:
         if path is None:
             return self.table
-        if path not in self._files:
+        shown = self.document.relative(path)
+        if shown not in self.files:
             spec = self.document.spec
             table = load_alike(self.document.folder / path, self.table, spec.data, spec.features, self.needed)
             try:
                 table = with_derived_like(table, self.table)
                 check_weights(table)
             except InputError as error:
-                raise InputError(f"in {self.document.relative(path)}, {error}") from error
-            self._files[path] = table
-        return self._files[path]
+                raise InputError(f"in {shown}, {error}") from error
+            self.files[shown] = table
+        return self.files[shown]
 
     def _predicted(self, model: str, source: Selected) -> Floats:
         if (model, source.path) not in self._predictions:
