@@ -17,6 +17,7 @@ from reportgen.errors import InputError, Problems
 from reportgen.methods.column import numbers
 from reportgen.methods.rounding import decimal_places, rounding_margins
 from reportgen.models.inputs.spelling import meaning
+from reportgen.results.numbers import counted
 from reportgen.spec import schema
 from reportgen.spec.expression import names_in
 
@@ -50,6 +51,7 @@ def with_derived(table: Table, spec: schema.Spec) -> Table:
             if _is_recorded(table, name):
                 _check_recorded(table, name, column)
                 column = _like_recorded(table, name, column)
+                table = replace(table, notes=(*table.notes, *_notes_on_ties(table, name, column)))
         except InputError as error:
             raise InputError(error.message, ("derived", name)) from error
         feature = spec.features.get(name, schema.Feature())
@@ -139,7 +141,8 @@ def _noise(values: Floats) -> float:
 
 def _meanings(cells: pd.Series) -> np.ndarray:
     codes, distinct = pd.factorize(cells)
-    return np.array([meaning(value) for value in distinct], dtype=object).take(codes)
+    meanings: np.ndarray = np.array([meaning(value) for value in distinct], dtype=object)[codes]
+    return meanings
 
 
 def _shown(value: object) -> str:
@@ -168,6 +171,19 @@ def _like_recorded(table: Table, name: str, column: DerivedColumn) -> DerivedCol
         column = replace(column, recorded_as={result: cell for result, cell in pairs if repr(result) != repr(cell)})
     keeps_dtype = isinstance(recorded.dtype, pd.CategoricalDtype) or recorded.dtype.kind in "iu"
     return replace(column, dtype=recorded.dtype if keeps_dtype else None)
+
+
+def _notes_on_ties(table: Table, name: str, column: DerivedColumn) -> list[str]:
+    """Where the data record one result in two ways, a formula can give only one of them."""
+    if not column.recorded_as or table.kinds[name] not in ("numeric", "whole"):
+        return []
+    same = np.isclose(numbers(column(table.frame)), numbers(table.frame[name]), rtol=_SAME, atol=0, equal_nan=True)
+    if same.all():
+        return []
+    return [
+        f"The data round equal results of '{name}' in different ways, so in {counted(int((~same).sum()), 'row')} "
+        "its last digit here differs from theirs."
+    ]
 
 
 def _possible_roundings(values: Floats) -> list[Rounding | None]:

@@ -163,6 +163,13 @@ def test_catboost_with_an_offset_predicts_rates(policies, study, dump):
     assert_allclose(rates(opened), booster.predict(catboost.Pool(policies[X], baseline=np.zeros(400))))
 
 
+def test_glum_with_an_offset_predicts_rates(policies, study, dump):
+    glm = pytest.importorskip("glum").GeneralizedLinearRegressor(family="poisson", alpha=0)
+    glm.fit(policies[X], policies.claims, offset=np.log(policies.years))
+    opened = study(policies, {"path": dump(glm), "offset": True}, data=RATES)
+    assert_allclose(rates(opened) * policies.years, glm.predict(policies[X], offset=np.log(policies.years)))
+
+
 def test_an_offset_that_the_data_suggest_is_asked_about(policies, study, dump):
     path = dump(xgboost_with_margin(policies))
     (assumption,) = study(policies, {"path": path}, data=RATES).audited.assumptions

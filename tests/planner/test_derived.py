@@ -117,6 +117,18 @@ def test_an_unchanged_row_gets_the_rounded_value_of_the_data(record, homes):
     assert as_given(data, "ltv").tolist() == data.ltv.tolist()
 
 
+def test_a_tie_that_the_data_round_both_ways_is_noted(homes):
+    homes.loc[:1, ["amount", "price"]] = [[25, 200], [50, 400]]
+    data = with_ltv(homes).round(2)
+    data.loc[:1, "ltv"] = [0.12, 0.13]
+    assert "in 1 row its last digit" in study(data).table.notes[-1]
+
+
+def test_declared_levels_make_an_ordered_list_of_categories(homes):
+    keys = {"derived": {"band": "if(income < 40, 'low', 'high')"}, "features": {"band": {"levels": ["low", "high"]}}}
+    assert as_given(homes, "band", **keys).cat.codes.tolist() == (homes.income >= 40).astype(int).tolist()
+
+
 def test_a_changed_row_is_rounded_like_the_data(homes):
     opened = study(with_ltv(homes).round(2), lambda rows: rows.ltv)
     assert opened.audited.predict(pd.DataFrame({"amount": [1], "price": [3], "income": [0]}))[0, 0] == 0.33
