@@ -44,10 +44,12 @@ CLASSES_SPEC = {
     "comparisons": [{"compare": "classes"}],
 }
 # Fields in the prediction's units, where a 32-bit model's rounding is worth a few units of money.
+# Any other float gets a much smaller edit, so a new field in these units belongs here.
 PRICES = {
     *("prediction", "predictions", "response", "baseline", "baseline_error", "residual", "members"),
     *("contributions", "sensitivity", "implausible_swing", "low", "high", "repeat_gap", "spreads", "size"),
     *("RMSE", "MAE", "gap", "gaps", "prediction_gap", "largest_gap", "means", "ranges"),
+    *("mean_response", "mean_response_error"),
 }
 SENTENCES = {"message", "advice", "summary", "title", "name", "description", "notes", "route", "effort"}
 SENTENCES |= {"measure", "measured_on", "origin"}
