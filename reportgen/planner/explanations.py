@@ -1,6 +1,7 @@
 """Plans Shapley tasks, and turns their outcomes into explanations."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -13,7 +14,9 @@ from reportgen.methods.shapley import effort
 from reportgen.methods.shapley.explain import Explained, ModelWithShortcut, explain
 from reportgen.methods.shapley.game import Contrast
 from reportgen.methods.shapley.reference import TableReference
+from reportgen.methods.shapley.routes import route_by_sums, widened
 from reportgen.methods.shapley.weights import BackgroundWeights, draw_by_weight
+from reportgen.methods.shapley.whole_reference import ExplainedInstances, explain_instances
 from reportgen.planner.instances import Instance
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
@@ -34,14 +37,29 @@ class Background:
     selected: Selected | None = None  # the whole reference, if it is rows of a table
 
 
+@dataclass(frozen=True)
+class _Planned:
+    """To be called once the tasks have run."""
+
+    outcome: Deferred[Explained]
+    used_whole_reference: Callable[[], bool]
+
+
 class Explanations:
-    def __init__(self, study: Study, subjects: dict[str, ModelWithShortcut], tasks: Tasks) -> None:
+    def __init__(
+        self, study: Study, subjects: dict[str, ModelWithShortcut], tasks: Tasks, instances: Sequence[Instance] = ()
+    ) -> None:
         self.study, self.subjects, self.tasks = study, subjects, tasks
         spec = study.spec
         self.settings = effort.Settings(spec.shapley.method, spec.shapley.budget, spec.output.scale, spec.seed)
-        self.references: dict[str, Reference] = {}
+        self._references: dict[str, Reference] = {}
         self.planned: dict[tuple[str, ...], Deferred[Explanation]] = {}
-        self._shapley_tasks: dict[tuple[str, str, str], Task[Explained]] = {}
+        self._shapley_tasks: dict[tuple[str, str, str], _Planned] = {}
+        self._summary_tasks: dict[tuple[str, str, str], Task[ExplainedInstances] | None] = {}
+        self._instances = instances
+        self._positions = {instance.name: position for position, instance in enumerate(instances)}
+        self._backgrounds: dict[str, Background] = {}
+        self._report_references: dict[str, TableReference] = {}
         self._table_references: dict[str, TableReference] = {}
         self.default = self.background(DEFAULT_REFERENCE, spec.shapley.reference, ("shapley", "reference"))
 
@@ -54,10 +72,11 @@ class Explanations:
         reference = Reference(
             rows=rows, background=positions.tolist(), description=selected.description, path=selected.path
         )
-        if self.references.setdefault(name, reference) != reference:
+        if self._references.setdefault(name, reference) != reference:
             raise InputError(f"another reference is already named '{name}'.", key)
         frame = consolidate(selected.table.frame.iloc[positions], self.study.features)
-        return Background(name, frame, reference, weights, selected)
+        self._backgrounds[name] = Background(name, frame, reference, weights, selected)
+        return self._backgrounds[name]
 
     def table_reference(self, background: Background | None = None) -> TableReference:
         """For explaining many rows against the same reference as the report's instances."""
@@ -72,9 +91,7 @@ class Explanations:
             return TableReference(
                 background.frame, weights, background.frame, None if weights is None else weights.shares
             )
-        positions, whole_weights = selected.positions, selected.weights
-        if whole_weights is not None:
-            positions, whole_weights = positions[whole_weights > 0], whole_weights[whole_weights > 0]
+        positions, whole_weights = _counted_rows(background)
         whole = with_columns(selected.table.frame, self.study.features)
         if not np.array_equal(positions, np.arange(len(whole))):
             whole = whole.iloc[positions]
@@ -108,10 +125,10 @@ class Explanations:
         """Another instance as a one-row reference."""
         stored = [instance.row] if instance.row is not None and not instance.entry.set else []
         name = f"instance {instance.name}"
-        self.references[name] = Reference(
+        self._references[name] = Reference(
             rows=1, background=stored, description=name, path=instance.path, instance=instance.name
         )
-        return Background(name, instance.frame, self.references[name])
+        return Background(name, instance.frame, self._references[name])
 
     def plan(
         self, model: str, instance: Instance, background: Background | None = None, output: str | None = None
@@ -125,11 +142,11 @@ class Explanations:
         task_key = (model, instance.name, background.name)
         if task_key not in self._shapley_tasks:
             self._shapley_tasks[task_key] = self._add_task(model, instance, background)
-        task = self._shapley_tasks[task_key]
+        planned = self._shapley_tasks[task_key]
 
         @cache
         def explanation() -> Explanation:
-            outcome = task.result()
+            outcome = planned.outcome()
             fields = {name: getattr(outcome, name) for name in Computation.model_fields}
             fields |= dict(outcome.outputs[output])
             if self.settings.scale == "log":
@@ -140,29 +157,97 @@ class Explanations:
         self.planned[key] = explanation
         return explanation
 
-    def _add_task(self, model: str, instance: Instance, background: Background) -> Task[Explained]:
+    @property
+    def references(self) -> dict[str, Reference]:
+        """Once the tasks have run: the references, with the rows that were really used."""
+        references = dict(self._references)
+        for name, background in self._backgrounds.items():
+            planned = [task for (_, _, reference), task in self._shapley_tasks.items() if reference == name]
+            is_sampled = len(background.frame) < background.reference.rows
+            if is_sampled and planned and all(task.used_whole_reference() for task in planned):
+                references[name] = references[name].revised(background=_counted_rows(background)[0].tolist())
+        return references
+
+    def _report_reference(self, background: Background) -> TableReference:
+        """A report lists one background for all its models, so it takes every row only if they all can."""
+        if background.name not in self._report_references:
+            reference, players = self.table_reference(background), self.study.players
+            if reference.is_sampled and not all(
+                route_by_sums(subject, 1, reference, players, self.settings)
+                or not widened(subject, reference, players, self.settings).is_sampled
+                for subject in self.subjects.values()
+            ):
+                reference = replace(reference, may_use_whole=False)
+            self._report_references[background.name] = reference
+        return self._report_references[background.name]
+
+    def _add_task(self, model: str, instance: Instance, background: Background) -> _Planned:
+        reference = self._report_reference(background)
+        # Where the background is whole already, the walk gives the same values, and a task for each instance.
+        if reference.is_sampled or (self.settings.scale == "log-odds" and background.selected is not None):
+            planned = self._add_summary_task(model, instance, background)
+            if planned is not None:
+                return planned
+
         subject, players = self.subjects[model], self.study.players
-        contrast = Contrast.of(instance.frame, background.frame, players)
-        chosen = effort.choose(contrast, self.settings, subject.shortcut, weighted=background.weights is not None)
-        if chosen.offer:
-            cost = Cost(f"exact, {chosen.offer.route}", chosen.model_rows, chosen.offer.seconds)
-        else:
-            cost = Cost(chosen.method, chosen.model_rows)
-        about = f"{model}, {instance.name}"
-        if background is not self.default:
-            about += f", against {background.name}"
-        call = partial(
-            explain,
-            subject,
-            instance.frame,
-            background.frame,
-            background.reference.rows,
-            players,
-            self.settings,
-            weights=background.weights,
+        reference = widened(subject, reference, players, self.settings)
+        rows, weights = reference.background, reference.background_weights
+        contrast = Contrast.of(instance.frame, rows, players)
+        chosen = effort.choose(
+            contrast, self.settings, subject.shortcut, weighted=weights is not None, sampled=reference.is_sampled
         )
-        packages = chosen.offer.packages if chosen.offer else ()
-        return self.tasks.add("shapley", about, cost, call, models=[subject.model], packages=packages)
+        task = self.tasks.add(
+            "shapley",
+            self._about(model, instance.name, background),
+            Cost(chosen.description, chosen.model_rows, chosen.seconds),
+            partial(explain, subject, instance.frame, rows, reference.size, players, self.settings, weights=weights),
+            models=[subject.model],
+            packages=chosen.by_shortcut.packages if chosen.by_shortcut else (),
+        )
+        return _Planned(task.result, lambda: not reference.is_sampled)
+
+    def _add_summary_task(self, model: str, instance: Instance, background: Background) -> _Planned | None:
+        """One task serves all instances, as summarising the reference is most of its work."""
+        instances = self._instances if instance.name in self._positions else [instance]
+        key = (model, instances[0].name, background.name)
+        if key not in self._summary_tasks:
+            self._summary_tasks[key] = self._summary_task(model, instances, background)
+        task, position = self._summary_tasks[key], self._positions.get(instance.name, 0)
+        if task is None:
+            return None
+        return _Planned(lambda: task.result().instances[position], lambda: task.result().used_whole_reference)
+
+    def _summary_task(
+        self, model: str, instances: Sequence[Instance], background: Background
+    ) -> Task[ExplainedInstances] | None:
+        subject, players, reference = self.subjects[model], self.study.players, self._report_reference(background)
+        route = route_by_sums(subject, 1, reference, players, self.settings)
+        if route is None:
+            return None
+        about = instances[0].name if len(instances) == 1 else f"{len(instances):,} instances"
+        seconds = route.setup_seconds + len(instances) * route.seconds_a_row
+        frames = [instance.frame for instance in instances]
+        return self.tasks.add(
+            "shapley",
+            self._about(model, about, background),
+            Cost(route.description, route.setup_model_rows + len(instances), seconds),
+            partial(explain_instances, subject, frames, reference, players, self.settings),
+            models=[subject.model],
+            packages=route.packages,
+        )
+
+    def _about(self, model: str, instances: str, background: Background) -> str:
+        about = f"{model}, {instances}"
+        return about if background is self.default else f"{about}, against {background.name}"
+
+
+def _counted_rows(background: Background) -> tuple[Ints, Floats | None]:
+    """The positions and weights of a whole reference, without the rows of weight 0."""
+    assert background.selected is not None
+    positions, weights = background.selected.positions, background.selected.weights
+    if weights is None:
+        return positions, None
+    return positions[weights > 0], weights[weights > 0]
 
 
 def _weights_of(selected: Selected, selector: schema.Selector, key: Key) -> Floats | None:

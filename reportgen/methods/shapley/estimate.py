@@ -30,6 +30,11 @@ class Estimate:
     degrees_of_freedom: Floats  # players × outputs
     fragile: Bools  # players × outputs: whether the variance rests on too few rows
 
+    @classmethod
+    def exact(cls, values: Floats) -> "Estimate":
+        """Values, players × outputs, that have no error."""
+        return from_rows(values[None], reference_rows=1)
+
     @cached_property
     def error(self) -> Floats:
         """Standard errors: players × outputs."""
@@ -197,3 +202,12 @@ def _carrying_rows(deviations: Floats) -> Floats:
     largest = np.abs(deviations).max(axis=0)
     squares = (deviations / np.where(largest > 0, largest, 1)) ** 2
     return np.where(largest > 0, squares.sum(axis=0) ** 2 / np.maximum((squares**2).sum(axis=0), 1), np.inf)
+
+
+def exact_ties(values: Floats, rounding: Floats) -> dict[int, list[tuple[int, int]]]:
+    """`Estimate.ties` for exact values (rows × players) with each row's `rounding`, by each row that has any."""
+    sizes = np.sort(np.abs(values), axis=1)
+    are_close = (np.diff(sizes, axis=1) <= rounding[:, None]) & (sizes[:, :-1] > rounding[:, None])
+    candidates = np.flatnonzero(are_close.any(axis=1)).tolist()
+    ties = {row: Estimate.exact(values[row, :, None]).ties(0, rounding[row]) for row in candidates}
+    return {row: pairs for row, pairs in ties.items() if pairs}

@@ -1,6 +1,8 @@
 """One explanation from start to end: choose the engine, run it, and put intervals on its values."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,15 +11,16 @@ from reportgen.arrays import Floats
 from reportgen.data.table import json_value
 from reportgen.methods.means import mean, standard_error
 from reportgen.methods.scale import Scale
-from reportgen.methods.shapley.effort import Effort, Settings, choose, choose_engine
+from reportgen.methods.shapley.effort import Effort, Settings, choose, choose_fallback
 from reportgen.methods.shapley.engines import run_engine
 from reportgen.methods.shapley.estimate import Estimate, from_rows
 from reportgen.methods.shapley.game import Contrast, MarginalGame, Players, in_batches
+from reportgen.methods.shapley.rounding import rounding_on_scale, saturation_error
 from reportgen.methods.shapley.shortcut import Shortcut
+from reportgen.methods.shapley.stepped_game import SteppedGame, StepsDiffer
 from reportgen.methods.shapley.weights import BackgroundWeights
 from reportgen.models.model import Model
 from reportgen.results.base import Record
-from reportgen.results.bounds import rounding_error
 from reportgen.results.explanations import Attribution, Computation, Contribution
 from reportgen.results.numbers import counted
 from reportgen.seeds import stream
@@ -84,9 +87,11 @@ def explain(
     """Explains every output. With weights, `reference_rows` counts only the rows whose weight is above 0."""
     model = subject.model
     contrast = Contrast.of(instance, background, players)
-    effort = choose(contrast, settings, subject.shortcut, weighted=weights is not None)
+    effort = choose(
+        contrast, settings, subject.shortcut, weighted=weights is not None, sampled=len(background) < reference_rows
+    )
     responses = None
-    if effort.offer:
+    if effort.by_shortcut:
         responses = np.concatenate([model.predict(contrast.rows.iloc[:1]), subject.predict_background(background)])
     game = subject.game(contrast, settings.scale, responses)
     solution = solve(model, game, effort, reference_rows, settings, weights)
@@ -101,7 +106,17 @@ def explain(
         model_rows=game.model_rows,
         clipped=solution.clipped,
         outputs={
-            name: _attribution(solution.estimate, game, output, *baselines[output], model.precision)
+            name: attribution(
+                solution.estimate,
+                output,
+                list(players),
+                response=game.responses[0, output],
+                prediction=game.full[output],
+                baseline=baselines[output][0],
+                baseline_error=baselines[output][1],
+                precision=model.precision,
+                scale=settings.scale,
+            )
             for output, name in enumerate(model.outputs)
         },
         mean_responses={
@@ -123,18 +138,24 @@ def solve(
 ) -> Solution:
     """Takes the shortcut's offer if its values add up to the model's own predictions, and else calls the model."""
     route = "model calls, columns transformed once" if game.predict_hybrids else "model calls"
+    # Neither the model nor any name is in the seed, so that models are compared on the same draws.
+    seeded = partial(stream, settings.seed, "shapley", [json_value(cell) for cell in game.contrast.rows.iloc[0]])
     if effort.offer:
         offered = effort.offer.solve()
-        if _adds_up(offered.values, game, model.precision):
+        if adds_up(offered.values, game, model.precision):
             estimate = from_rows(offered.values, reference_rows, weights)
             return Solution(estimate, effort, effort.offer.route, offered.clipped or game.clipped)
-        effort = choose_engine(game.in_play, settings, weighted=weights is not None and needs_intervals)
+    elif effort.steps:
+        stepped = SteppedGame(game, effort.steps.prepare(), model)
+        with suppress(StepsDiffer):
+            estimate = run_engine(stepped, effort, seeded(), reference_rows=reference_rows, weights=weights)
+            return Solution(estimate, effort, effort.steps.route, game.clipped)
+    if effort.by_shortcut:
+        effort = choose_fallback(game.in_play, settings, weighted=weights is not None and needs_intervals)
         route = "model calls, as the shortcut differed from the model"
         game.predict_hybrids = None
 
-    # Neither the model nor any name is in the seed, so that models are compared on the same draws.
-    random = stream(settings.seed, "shapley", [json_value(cell) for cell in game.contrast.rows.iloc[0]])
-    estimate = run_engine(game, effort, random, reference_rows=reference_rows, weights=weights)
+    estimate = run_engine(game, effort, seeded(), reference_rows=reference_rows, weights=weights)
     return Solution(estimate, effort, route, game.clipped)
 
 
@@ -147,18 +168,13 @@ def _describe(effort: Effort, weighted: bool) -> str:
     return f"{pairs}, balanced" if effort.balanced else pairs
 
 
-def rounding_on_scale(precision: float, size: float, scale: Scale) -> float:
-    """The rounding error of a value of this size on the scale. A log near 0 still has its argument's."""
-    return rounding_error(precision, size + 1 if scale == "log" else size)
-
-
-def _adds_up(row_values: Floats, game: MarginalGame, precision: float) -> bool:
+def adds_up(row_values: Floats, game: MarginalGame, precision: float) -> bool:
     """Whether every background row's values add up to the difference of the model's own two predictions."""
     size = max(np.abs(game.empty).max(), np.abs(game.full).max())
-    tolerance = np.full(game.empty.shape, rounding_on_scale(precision, size, game.scale))
-    if game.scale == "log-odds":
-        # A probability near 1 keeps few digits of its log-odds, and at last none.
-        tolerance += 4 * precision * (np.exp(np.abs(game.empty)) + np.exp(np.abs(game.full)))
+    saturation = saturation_error(precision, game.empty, game.scale) + saturation_error(
+        precision, game.full, game.scale
+    )
+    tolerance = rounding_on_scale(precision, size, game.scale) + saturation
     residuals = row_values.sum(axis=1) - (game.full - game.empty)
     return bool((np.abs(residuals) <= tolerance).all())
 
@@ -174,11 +190,19 @@ def _reference_means(
     return [(float(mean(column, shares)), float(error)) for column, error in zip(values.T, errors, strict=True)]
 
 
-def _attribution(
-    estimate: Estimate, game: MarginalGame, output: int, baseline: float, baseline_error: float, precision: float
+def attribution(
+    estimate: Estimate,
+    output: int,
+    players: list[str],
+    *,
+    response: float,
+    prediction: float,
+    baseline: float,
+    baseline_error: float,
+    precision: float,
+    scale: Scale,
 ) -> Attribution:
-    players, prediction = list(game.contrast.players), game.full[output]
-    rounding = rounding_on_scale(precision, max(abs(prediction), abs(baseline)), game.scale)
+    rounding = rounding_on_scale(precision, max(abs(prediction), abs(baseline)), scale)
     values, errors = estimate.values[:, output], estimate.error[:, output]
     half_widths = estimate.half_width[:, output]
     ordering_errors = np.sqrt(estimate.ordering_variance[:, output])
@@ -195,7 +219,7 @@ def _attribution(
     ]
     return Attribution(
         prediction=prediction,
-        response=game.responses[0, output],
+        response=response,
         baseline=baseline,
         baseline_error=baseline_error,
         residual=prediction - baseline - values.sum(),

@@ -11,7 +11,7 @@ import numpy as np
 
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.methods.shapley import orderings
-from reportgen.methods.shapley.value_function import ValueFunction
+from reportgen.methods.shapley.value_function import ValueFunction, ValuesOrderings
 
 MIN_PAIRS = 2  # the fewest that show the spread within a row
 _MIN_DEGREES_OF_FREEDOM = 30  # that blocks must leave for an interval
@@ -113,7 +113,7 @@ def _draw_batches(
     pairs_per_draw = orderings.BLOCK if balanced else 1
     importance = _importance(game, random) if balanced else None
     first_numbers, total = np.cumsum(draws) - draws, int(draws.sum())
-    step = max(1, _pairs_at_once(game) // pairs_per_draw)
+    step = max(1, pairs_at_once(game) // pairs_per_draw)
     for start in range(0, total, step):
         numbers = np.arange(start, min(start + step, total))
         rows = np.searchsorted(first_numbers, numbers, side="right") - 1
@@ -121,7 +121,7 @@ def _draw_batches(
             arrivals = random.random((len(rows), players))
         else:
             arrivals = orderings.balanced(importance[rows], random).reshape(-1, players)
-        by_pair, _ = _walk(game, np.repeat(rows, pairs_per_draw), arrivals)
+        by_pair, _ = walk_pairs(game, np.repeat(rows, pairs_per_draw), arrivals)
         yield rows, numbers == first_numbers[rows], by_pair.reshape(len(rows), pairs_per_draw, players, -1)
 
 
@@ -137,7 +137,7 @@ def gram(values: Floats) -> Floats:
     return np.stack([matrix.T @ matrix for matrix in np.ascontiguousarray(values.transpose(2, 0, 1))])
 
 
-def _pairs_at_once(game: ValueFunction) -> int:
+def pairs_at_once(game: ValueFunction) -> int:
     return max(1, game.batch_rows // (2 * game.in_play.shape[1]))
 
 
@@ -147,11 +147,11 @@ def _importance(game: ValueFunction, random: np.random.Generator) -> Floats:
     The pair that shows this is kept out of the estimate, which it would otherwise bias.
     """
     row_count, players = game.in_play.shape
-    step = _pairs_at_once(game)
+    step = pairs_at_once(game)
     spreads = np.empty((row_count, players))
     for start in range(0, row_count, step):
         rows = np.arange(start, min(start + step, row_count))
-        _, differences = _walk(game, rows, random.random((len(rows), players)))
+        _, differences = walk_pairs(game, rows, random.random((len(rows), players)))
         spreads[rows] = np.abs(differences).sum(axis=2)
     # One pair says little of one row, so the player's mean over the rows counts as much.
     mean_spreads = spreads.sum(axis=0) / np.maximum(game.in_play.sum(axis=0), 1)
@@ -161,7 +161,7 @@ def _importance(game: ValueFunction, random: np.random.Generator) -> Floats:
     return rounded
 
 
-def _walk(game: ValueFunction, rows: Ints, arrivals: Floats) -> tuple[Floats, Floats]:
+def walk_pairs(game: ValueFunction, rows: Ints, arrivals: Floats) -> tuple[Floats, Floats]:
     """The mean of each ordering's gains and its reverse's, and their difference: n × players × outputs each.
 
     `arrivals` (n × players, in [0, 1)) orders the players for each of the n `rows`.
@@ -169,23 +169,34 @@ def _walk(game: ValueFunction, rows: Ints, arrivals: Floats) -> tuple[Floats, Fl
     in_play = game.in_play[rows]
     # Players out of play sort last, so that the first k ranks order the k players in play.
     order = np.argsort(np.where(in_play, arrivals, arrivals + 1), axis=1)
-    ranks = np.argsort(order, axis=1).astype(np.int16)
-    steps = np.arange(in_play.shape[1] + 1)
+    ranks = np.empty_like(order)
+    np.put_along_axis(ranks, order, np.arange(order.shape[1]), axis=1)
+    if isinstance(game, ValuesOrderings):
+        of_joined, of_others = game.worths_by_step(rows, ranks)
+    else:
+        of_joined, of_others = _worths_by_step(game, rows, ranks.astype(np.int16))
+
+    def change_by_player(by_step: Floats) -> Floats:
+        changes = np.diff(by_step, axis=1).reshape(ranks.size, -1)
+        positions = ranks + np.arange(0, ranks.size, ranks.shape[1])[:, None]
+        by_player: Floats = changes.take(positions, axis=0) * in_play[:, :, None]
+        return by_player
+
+    on_joining, on_leaving = change_by_player(of_joined), change_by_player(of_others)
+    return (on_joining - on_leaving) / 2, on_joining + on_leaving
+
+
+def _worths_by_step(game: ValueFunction, rows: Ints, ranks: Ints) -> tuple[Floats, Floats]:
+    """As `ValuesOrderings.worths_by_step`, coalition by coalition."""
+    steps = np.arange(ranks.shape[1] + 1)
     # Only the steps strictly between the empty and the full coalition have to be valued.
-    walk, step = np.nonzero((steps > 0) & (steps < in_play.sum(axis=1)[:, None]))
+    walk, step = np.nonzero((steps > 0) & (steps < game.in_play[rows].sum(axis=1)[:, None]))
     joined = ranks[walk] < step.astype(np.int16)[:, None]
     worths = game.worth(np.tile(rows[walk], 2), np.concatenate([joined, ~joined]))
 
-    # By step, the worth of the players that have joined, and of those that have not.
     has_started = (steps > 0)[None, :, None]
     of_joined = np.where(has_started, game.full, game.empty[rows, None])
     of_others = np.where(has_started, game.empty[rows, None], game.full)
     of_joined[walk, step] = worths[: len(walk)]
     of_others[walk, step] = worths[len(walk) :]
-
-    def change_by_player(by_step: Floats) -> Floats:
-        changes: Floats = np.take_along_axis(np.diff(by_step, axis=1), ranks[:, :, None], axis=1)
-        return changes * in_play[:, :, None]
-
-    on_joining, on_leaving = change_by_player(of_joined), change_by_player(of_others)
-    return (on_joining - on_leaving) / 2, on_joining + on_leaving
+    return of_joined, of_others

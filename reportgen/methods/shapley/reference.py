@@ -1,6 +1,7 @@
 """The rows that a table of explanations is measured against."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
@@ -26,6 +27,11 @@ class TableReference:
         counted = weights > 0
         rows, weights = rows[counted], weights[counted]
         return cls(rows, BackgroundWeights.whole(weights), rows, weights)
+
+    @cached_property
+    def unsampled(self) -> "TableReference":
+        """The same reference, with all its rows for a background."""
+        return TableReference.of(self.whole.copy(), self.whole_weights)
 
     @property
     def size(self) -> int:

@@ -1,32 +1,26 @@
 """Shapley values of every row of a table: `choose_route`, then `prepare`, then `explain` chunk by chunk."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats
+from reportgen.errors import ModelError
 from reportgen.methods.means import mean
 from reportgen.methods.shapley.effort import Settings, choose
-from reportgen.methods.shapley.explain import ModelWithShortcut, rounding_on_scale, solve
-from reportgen.methods.shapley.game import Contrast, Players
+from reportgen.methods.shapley.estimate import exact_ties
+from reportgen.methods.shapley.explain import ModelWithShortcut, solve
+from reportgen.methods.shapley.game import Contrast, Players, in_batches
 from reportgen.methods.shapley.reference import TableReference
+from reportgen.methods.shapley.rounding import rounding_on_scale
+from reportgen.methods.shapley.routes import Route, choose_route, widened
+from reportgen.methods.shapley.sums import Summary, Sums
+from reportgen.methods.shapley.weights import BackgroundWeights
 
-_TRIED_ROWS = 5
-
-
-@dataclass(frozen=True)
-class Route:
-    description: str
-    exact: bool  # for every row, against the whole reference
-    uses_whole_reference: bool
-    seconds_a_row: float  # nominal, apart from the model's calls
-    model_rows_a_row: int
-    setup_seconds: float = 0.0  # nominal, for `prepare`
-    packages: tuple[str, ...] = ()  # the optional ones that it needs
-    quicker_on_log_odds: bool = False  # whether log-odds would be exact and quick, where this route is not
+__all__ = ["Route", "TableExplainer", "TableValues", "choose_route", "preparation_steps", "prepare"]
 
 
 @dataclass(frozen=True)
@@ -46,41 +40,15 @@ class TableExplainer(Protocol):
     """Survives cloudpickle."""
 
     def explain(self, rows: pd.DataFrame, output: str) -> TableValues:
-        """A row's values do not depend on the other rows."""
-
-
-def choose_route(
-    subject: ModelWithShortcut,
-    rows_count: int,
-    sample_rows: pd.DataFrame,
-    reference: TableReference,
-    players: Players,
-    settings: Settings,
-) -> Route:
-    """For a table of `rows_count` rows. `sample_rows` are one or more of them, and serve only to estimate the time."""
-    weighted = reference.background_weights is not None
-    contrasts = [
-        Contrast.of(sample_rows.iloc[[row]], reference.background, players)
-        for row in range(min(len(sample_rows), _TRIED_ROWS))
-    ]
-    efforts = [choose(contrast, settings, subject.shortcut, weighted=weighted) for contrast in contrasts]
-    hardest = replace(contrasts[0], differs=np.ones_like(contrasts[0].differs))
-    effort = choose(hardest, settings, subject.shortcut, weighted=weighted)
-    return Route(
-        description=f"exact, {effort.offer.route}" if effort.offer else effort.method,
-        exact=effort.method == "exact" and not reference.is_sampled,
-        uses_whole_reference=not reference.is_sampled,
-        seconds_a_row=float(np.mean([tried.offer.seconds if tried.offer else 0 for tried in efforts])),
-        model_rows_a_row=int(np.mean([1 if tried.offer else tried.model_rows for tried in efforts])),
-        packages=effort.offer.packages if effort.offer else (),
-    )
+        """For one row or more. A row's values do not depend on the others."""
 
 
 def preparation_steps(
     subject: ModelWithShortcut, route: Route, reference: TableReference, players: Players, settings: Settings
-) -> list[Callable[[], Any]]:
+) -> list[Callable[[], Summary]]:
     """The work of `prepare` as calls that other processes may run. There may be none."""
-    return []
+    sums = Sums.of(subject, reference.background, players, settings) if route.by_sums else None
+    return [] if sums is None else sums.steps(reference.whole, reference.whole_weights)
 
 
 def prepare(
@@ -89,24 +57,58 @@ def prepare(
     reference: TableReference,
     players: Players,
     settings: Settings,
-    outcomes: Sequence[Any] | None = None,
+    outcomes: Sequence[Summary] | None = None,
 ) -> TableExplainer:
     """`outcomes` are those of `preparation_steps`, in order. Without them the steps run here, to the same result."""
-    return _RowByRow(
-        subject, replace(reference, whole=reference.whole.iloc[:, :0], whole_weights=None), players, settings
-    )
+    sums = Sums.of(subject, reference.background, players, settings) if route.by_sums else None
+    if sums is not None:
+        steps = sums.steps(reference.whole, reference.whole_weights)
+        return _BySums(sums, sums.combine(outcomes or (step() for step in steps)))
+    if route.uses_whole_reference:
+        reference = widened(subject, reference, players, settings)
+    return _RowByRow(subject, reference.background, reference.background_weights, reference.size, players, settings)
+
+
+@dataclass(frozen=True, eq=False)
+class _BySums:
+    sums: Sums
+    summary: Summary
+
+    def explain(self, rows: pd.DataFrame, output: str) -> TableValues:
+        sums, model = self.sums, self.sums.model
+        column = model.outputs.index(output)
+        all_responses = in_batches(model.predict, rows)
+        responses, predictions = all_responses[:, column], sums.on_scale(rows, all_responses)[:, column]
+        values = sums.values(rows, self.summary, column)
+        adds_up = sums.adds_up(values, predictions, self.summary, column)
+        if not adds_up.all():
+            error = ModelError(
+                f"The exact shortcut for model '{model.name}' differs from the model's own predictions. "
+                "Set shapley.shortcuts to false, so that the model itself is called.",
+                ("shapley", "shortcuts"),
+            )
+            error.row = rows.iloc[[int(adds_up.argmin())]]
+            raise error
+        baseline = float(self.summary.baseline[column])
+        rounding = rounding_on_scale(model.precision, np.maximum(np.abs(predictions), abs(baseline)), sums.scale)
+        return TableValues(
+            responses, predictions, baseline, values, np.zeros_like(values), exact_ties(values, rounding)
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class _RowByRow:
     subject: ModelWithShortcut
-    reference: TableReference
+    background: pd.DataFrame
+    weights: BackgroundWeights | None
+    reference_rows: int
     players: Players
     settings: Settings
 
     def explain(self, rows: pd.DataFrame, output: str) -> TableValues:
         subject, settings, model = self.subject, self.settings, self.subject.model
-        background, weights = self.reference.background, self.reference.background_weights
+        background, weights = self.background, self.weights
+        sampled = len(background) < self.reference_rows
         column = model.outputs.index(output)
         responses, predictions = np.empty((2, len(rows)))
         values, half_widths = np.empty((2, len(rows), len(self.players)))
@@ -115,14 +117,15 @@ class _RowByRow:
             contrast = Contrast.of(rows.iloc[[row]], background, self.players)
             known = np.concatenate([model.predict(contrast.rows.iloc[:1]), subject.predict_background(background)])
             game = subject.game(contrast, settings.scale, known)
-            effort = choose(contrast, settings, subject.shortcut, weighted=weights is not None)
-            solution = solve(model, game, effort, self.reference.size, settings, weights)
+            effort = choose(contrast, settings, subject.shortcut, weighted=weights is not None, sampled=sampled)
+            solution = solve(model, game, effort, self.reference_rows, settings, weights)
             baseline = float(mean(game.empty[:, column], None if weights is None else weights.shares))
             responses[row], predictions[row] = known[0, column], game.full[column]
             values[row] = solution.estimate.values[:, column] + 0.0
             half_widths[row] = solution.estimate.half_width[:, column]
             rounding = rounding_on_scale(model.precision, max(abs(predictions[row]), abs(baseline)), settings.scale)
-            if pairs := solution.estimate.ties(column, rounding):
-                ties[row] = pairs
+            row_ties = solution.estimate.ties(column, rounding)
+            if row_ties:
+                ties[row] = row_ties
             clipped |= solution.clipped
         return TableValues(responses, predictions, baseline, values, half_widths, ties, clipped)

@@ -1,6 +1,6 @@
 """All that an engine knows of what it explains."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from reportgen.arrays import Bools, Floats, Ints
 
@@ -30,3 +30,14 @@ class ValueFunction(Protocol):
 
     def worth(self, rows: Ints, coalitions: Bools, /) -> Floats:
         """Row numbers (n) and the members of a coalition for each (n × players) give n × outputs."""
+
+
+@runtime_checkable
+class ValuesOrderings(Protocol):
+    """A value function that can value all steps of an ordering for about the cost of one."""
+
+    def worths_by_step(self, rows: Ints, ranks: Ints, /) -> tuple[Floats, Floats]:
+        """The worths of the players that have joined, and of all the others: n × (players + 1) × outputs each.
+
+        `rows` (n) ascend, and `ranks` is n × players.
+        """

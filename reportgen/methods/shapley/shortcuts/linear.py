@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from reportgen.arrays import Bools, Floats, Ints
-from reportgen.methods.shapley.shortcuts.margins import Bounds
+from reportgen.methods.shapley.shortcuts.margins import Bounds, SummaryCost
 from reportgen.models.structure.margins import LinearTerms
 from reportgen.models.structure.matrix import Matrix, float_columns
 
@@ -45,6 +45,9 @@ class LinearMargins:
             gains = gains.toarray()
         by_margin = gains.reshape(len(gains), self.count, players).transpose(1, 0, 2)
         return _LinearGames(self.predict(background), by_margin)
+
+    def mean_games(self, owners: Ints, players: int) -> "_LinearMeanGames":
+        return _LinearMeanGames(self._by_margin_and_player(owners, players), players, self.row_seconds)
 
     def _by_margin_and_player(self, owners: Ints, players: int) -> Matrix:
         """The coefficients as features × (margins · players), each in the column of its margin and its owner."""
@@ -90,3 +93,48 @@ class _LinearGames:
                 np.add(table[:, :, :filled], gains[:, :, player, None], out=table[:, :, filled : 2 * filled])
             tables.append(table.reshape(margins, -1))
         return np.concatenate(tables, axis=1)
+
+
+@dataclass(frozen=True)
+class _FeatureMeans:
+    share: float  # of the reference, in the rows behind them
+    means: Floats  # by feature
+
+
+@dataclass(frozen=True, eq=False)
+class _LinearMeanGames:
+    """Implements `MeanGames`. A player's value is Σ β_j (x_j − the mean of X_j) over its features."""
+
+    coefficients: Matrix  # features × (margins · players)
+    players: int
+    row_seconds: float
+    route = LinearMargins.route
+
+    def cost(self, reference_rows: int, rows: int) -> SummaryCost:
+        return SummaryCost(reference_rows * self.row_seconds, self.row_seconds)
+
+    def summarise(self, features: Matrix, shares: Floats) -> _FeatureMeans:
+        cells = _as_numbers(features).astype(np.float64)
+        # Around the first row, so that a constant column's mean is exactly its value.
+        first = cells[np.zeros(len(shares), dtype=np.intp)]
+        offsets = sparse.csr_array(shares[None] / shares.sum()) @ (cells - first)
+        return _FeatureMeans(float(shares.sum()), (_dense(cells[:1]) + _dense(offsets))[0])
+
+    def merge(self, first: _FeatureMeans, second: _FeatureMeans) -> _FeatureMeans:
+        share = first.share + second.share
+        return _FeatureMeans(share, first.means + (second.means - first.means) * (second.share / share))
+
+    def shapley_values(self, features: Matrix, summary: _FeatureMeans, margin: int) -> Floats:
+        coefficients = self.coefficients[:, margin * self.players : (margin + 1) * self.players]
+        cells = _as_numbers(features).astype(np.float64)
+        if sparse.issparse(cells):
+            return _dense(cells @ coefficients) - _dense(sparse.csr_array(summary.means[None]) @ coefficients)
+        return _dense((cells - summary.means) @ coefficients)
+
+    def mean_shapley_values(self, explained: _FeatureMeans, summary: _FeatureMeans, margin: int) -> Floats:
+        values: Floats = self.shapley_values(explained.means[None], summary, margin)[0]
+        return values
+
+
+def _dense(matrix: Matrix) -> Floats:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)

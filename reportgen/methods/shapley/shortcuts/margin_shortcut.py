@@ -14,16 +14,17 @@ from reportgen import limits
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.errors import ModelError
 from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale
-from reportgen.methods.shapley.game import Contrast
-from reportgen.methods.shapley.shortcut import ExactValues, Offer
-from reportgen.methods.shapley.shortcuts.margins import MarginGames, Margins
+from reportgen.methods.shapley.game import Contrast, Players
+from reportgen.methods.shapley.shortcut import ExactValues, Offer, PredictSteps, StepsOffer
+from reportgen.methods.shapley.shortcuts.margins import MarginGames, Margins, SteppedMargins
 from reportgen.methods.shapley.shortcuts.tables import coalition_at, values_from_tables
-from reportgen.methods.shapley.shortcuts.transform_once import TransformOnce, feature_owners
+from reportgen.methods.shapley.shortcuts.transform_once import TransformOnce
 from reportgen.models.quiet import quiet
 from reportgen.models.structure.link import Link
 from reportgen.models.structure.stages import both_classes
 
 _CELL_SECONDS = 3e-8  # for one coalition and margin, from its terms to the Shapley values
+_STEP_SECONDS = 5e-8  # for one player and output in a pair of orderings, from the margins to the estimate
 _BATCH_CELLS = 2**18
 _MAX_CELLS = 2**24  # for one background row, over all margins: 128 MB
 _PASSES_WORTH_BOUNDING = 4  # tables that take less time than this many passes are not worth shrinking
@@ -58,14 +59,54 @@ class MarginShortcut(TransformOnce):
         solve = partial(self._solve, contrast, scale, plan)
         return Offer(self.margins.route, seconds, solve, self.margins.packages)
 
+    def slope(self, scale: Scale) -> float | None:
+        """Of the explained scale against the margin, where that is a straight line."""
+        if scale == "log" and self.margins.count < len(self.stages.model.outputs):
+            return None  # log(1 − p) is no line in the margin, even where log p is
+        return {"prediction": self.link.slope, "log-odds": self.link.log_odds_slope, "log": self.link.log_slope}[scale]
+
+    def table_seconds(self, rows: int, players: int) -> float | None:
+        """The most that an offer can take for this many background rows; None where there may be no offer."""
+        if players > limits.EXACT_PLAYERS or self.margins.count * 2**players > _MAX_CELLS:
+            return None
+        return float(rows * (2 * self.margins.row_seconds + 2**players * self.margins.count * _CELL_SECONDS))
+
+    def step_seconds(self, players: int) -> tuple[float, float] | None:
+        if not isinstance(self.margins, SteppedMargins):
+            return None
+        row_seconds, pair_seconds = self.margins.step_seconds
+        return row_seconds, pair_seconds + players * len(self.stages.model.outputs) * _STEP_SECONDS
+
+    def offer_steps(self, contrast: Contrast) -> StepsOffer | None:
+        seconds = self.step_seconds(len(contrast.players))
+        if seconds is None:
+            return None
+        prepare = partial(self.step_predictor, contrast.rows, contrast.players)
+        return StepsOffer(self.margins.route, *seconds, prepare, self.margins.packages)
+
+    def owners(self, players: Players) -> Ints:
+        """The player that each feature belongs to."""
+        player_of = {column: player for player, members in enumerate(players.values()) for column in members}
+        return np.array([player_of[column] for column in self.stages.model.columns], dtype=np.intp)[self.stages.sources]
+
+    def step_predictor(self, rows: pd.DataFrame, players: Players) -> PredictSteps:
+        assert isinstance(self.margins, SteppedMargins)
+        features = self.stages.features(rows)
+        with quiet():
+            margins_by_step = self.margins.steps(features, self.owners(players))
+
+        def predict(instances: Ints, others: Ints, ranks: Ints) -> Floats:
+            with quiet():
+                predictions = self.link.apply(margins_by_step(instances, others, ranks))
+            return both_classes(np.moveaxis(predictions, 0, -1), self.stages.model)
+
+        return predict
+
     def _plan(self, contrast: Contrast, scale: Scale) -> _Plan:
-        players_read = feature_owners(self.stages, contrast)[self.margins.used]
+        players_read = self.owners(contrast.players)[self.margins.used]
         in_play = contrast.differs & np.isin(np.arange(len(contrast.players)), players_read)
         all_rows = np.ones(len(in_play), dtype=bool)
-        slopes = {"prediction": self.link.slope, "log-odds": self.link.log_odds_slope, "log": self.link.log_slope}
-        slope = slopes[scale]
-        if scale == "log" and self.margins.count < len(self.stages.model.outputs):
-            slope = None  # log(1 − p) is no line in the margin, even where log p is
+        slope = self.slope(scale)
         if slope is not None and scale != "log-odds":
             return _Plan(in_play, needs_table=~all_rows, slope=slope)
 
@@ -88,7 +129,7 @@ class MarginShortcut(TransformOnce):
     def _games(self, contrast: Contrast) -> MarginGames:
         features = self.stages.features(contrast.rows)
         with quiet():
-            return self.margins.games(features, feature_owners(self.stages, contrast), len(contrast.players))
+            return self.margins.games(features, self.owners(contrast.players), len(contrast.players))
 
     def _solve(self, contrast: Contrast, scale: Scale, plan: _Plan) -> ExactValues:
         model = self.stages.model

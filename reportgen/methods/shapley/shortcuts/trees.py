@@ -1,14 +1,16 @@
 """Margins that are a sum of leaves. The method is interventional TreeSHAP (Lundberg et al., 2020), see `walk`."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, partial
 
 import numpy as np
-from scipy.special import comb
 
 from reportgen.arrays import Bools, Floats, Ints
-from reportgen.methods.shapley.shortcuts import walk
+from reportgen.methods.shapley.shortcut import PredictSteps
+from reportgen.methods.shapley.shortcuts import steps, walk
+from reportgen.methods.shapley.shortcuts.leaf_weights import leaf_weights
 from reportgen.methods.shapley.shortcuts.margins import Bounds
+from reportgen.methods.shapley.shortcuts.pattern_games import PatternGames
 from reportgen.models.structure.from_treelite import TREE_PACKAGES
 from reportgen.models.structure.margins import TreeEnsemble
 from reportgen.models.structure.matrix import Matrix
@@ -16,6 +18,9 @@ from reportgen.models.structure.matrix import Matrix
 _BLOCK_ROWS = 2_048  # walked together; their sums stay in the processor's cache
 _BLOCK_CELLS = 4_000_000  # for the walk's lists of rows, one for each level of depth
 _NODE_SECONDS = 2e-9
+# Against the walk for exact values, which shares its work among many rows: a row's own walk, and a pair of orderings.
+_STEP_WALK_COST = 3.0
+_STEP_PAIR_COST = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +47,28 @@ class TreeMargins:
 
     def games(self, features: Matrix, owners: Ints, players: int) -> "_TreeGames":
         return _TreeGames(self.trees, self.trees.encode(features, self.used), owners[self.used])
+
+    @property
+    def step_seconds(self) -> tuple[float, float]:
+        return _STEP_WALK_COST * self.row_seconds, _STEP_PAIR_COST * self.row_seconds
+
+    def steps(self, features: Matrix, owners: Ints) -> PredictSteps:
+        cells = np.ascontiguousarray(self.trees.encode(features, self.used).T)
+        return partial(self._margins_by_step, cells, owners[self.used])
+
+    def _margins_by_step(self, cells: Floats, owners: Ints, instances: Ints, others: Ints, ranks: Ints) -> Floats:
+        trees = self.trees
+        changes = np.zeros((self.count, len(ranks), 2, ranks.shape[1] + 2))
+        for margin, out in zip(trees.sums, changes, strict=True):
+            out[:, :, 0] = margin.constant
+            steps.add_changes(
+                trees.nodes, trees.left_levels, margin.roots, margin.leaves, trees.depth,
+                cells, owners, instances, others, ranks, out,
+            )  # fmt: skip
+        return changes[..., :-1].cumsum(axis=-1)
+
+    def mean_games(self, owners: Ints, players: int) -> PatternGames:
+        return PatternGames(self.trees, owners[self.used], players)
 
     def predict(self, features: Matrix) -> Floats:
         trees = self.trees
@@ -128,22 +155,9 @@ class _TreeGames:
         columns = self.columns.take(np.append(0, rows + 1), axis=1)
         by_player = np.zeros((marks.shape[1], len(rows) + 1), dtype=np.intp)
         by_player[:, 1:] = marks.T
-        weights = _leaf_weights(min(trees.depth, len(by_player)))
+        weights = leaf_weights(min(trees.depth, len(by_player)))
         for margin, margin_out in zip(trees.sums, out, strict=True):
             walk.walk(
                 mode, trees.nodes, trees.left_levels, margin.roots, margin.leaves, trees.depth,
                 columns, self.owners, by_player, np.append(0, offsets), weights, margin_out,
             )  # fmt: skip
-
-
-@lru_cache(maxsize=8)
-def _leaf_weights(max_players: int) -> Floats:
-    """For a leaf that needs a players inside the coalition and b outside, indexed [b, a, side].
-
-    Each player inside gains (a − 1)! b! / (a + b)! of the leaf, and each outside loses a! (b − 1)! / (a + b)!.
-    """
-    outside, inside = np.indices((max_players + 1, max_players + 1))
-    sides = np.stack([inside, outside], axis=2)
-    per_player = np.where(sides > 0, 1 / np.maximum(sides, 1), 0)
-    weights: Floats = per_player / comb(inside + outside, inside)[:, :, None]
-    return weights

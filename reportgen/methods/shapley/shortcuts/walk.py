@@ -5,16 +5,13 @@ the instance's value, on the other at the row's. Each leaf is so reached with so
 the coalition and some outside it. Arrays by row have the instance at 0.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
 
 from reportgen.arrays import Bools, Floats, Ints
+from reportgen.methods.shapley.shortcuts.compiled import compiled, goes_left, is_below, span
 from reportgen.models.structure.margins import Nodes
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # What the walk writes.
 VALUES = 0  # players × rows: Shapley values of the sum of leaves
@@ -28,28 +25,7 @@ _RELEASE = 2  # back at a fork again: both sides are done, and the player is fre
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)
 
 
-def _compiled(function: Function) -> Function:
-    try:
-        return cast(Function, numba.njit(cache=True, nogil=True)(function))
-    except RuntimeError:  # numba found no folder that it may write to
-        return cast(Function, numba.njit(nogil=True)(function))
-
-
-@_compiled
-def _is_below(value: float, threshold: float, missing_left: bool) -> Any:
-    """Free of branches. Only NaN differs from itself."""
-    return (value <= threshold) | (missing_left & (value != value))
-
-
-@_compiled
-def _goes_left(node: Any, left_levels: Bools, value: float) -> Any:
-    if node.levels == 0 or np.isnan(value):
-        return _is_below(value, node.threshold, node.missing_left)
-    code = int(value) if -1 < value < node.levels else node.levels
-    return left_levels[node.first_level + code]
-
-
-@_compiled
+@compiled
 def descend(nodes: Nodes, left_levels: Bools, columns: Floats, starts: Ints, steps: int) -> Ints:
     """Where each row stands at most `steps` below each of its nodes in `starts`: trees × rows."""
     ends = starts.copy()
@@ -59,25 +35,19 @@ def descend(nodes: Nodes, left_levels: Bools, columns: Floats, starts: Ints, ste
                 node = nodes[ends[tree, row]]
                 if node.left < 0:
                     break
-                left = _goes_left(node, left_levels, columns[node.column, row])
+                left = goes_left(node, left_levels, columns[node.column, row])
                 ends[tree, row] = node.left if left else node.right
     return ends
 
 
-@_compiled
-def _span(first: int, last: int) -> range:
-    """Unsigned, which spares every look-up a test for a negative index."""
-    return range(np.uintp(first), np.uintp(last))
-
-
-@_compiled
+@compiled
 def _push(stack: Ints, stack_size: int, work: tuple[Any, ...]) -> int:
     for field in range(len(work)):
         stack[stack_size, field] = work[field]
     return stack_size + 1
 
 
-@_compiled
+@compiled
 def _has_odd_parity(bits: int) -> int:
     """Whether an odd number of the lowest 32 bits is set."""
     bits ^= bits >> 16
@@ -86,7 +56,7 @@ def _has_odd_parity(bits: int) -> int:
     return (0x6996 >> (bits & 15)) & 1  # bit i of the constant is the parity of i
 
 
-@_compiled
+@compiled
 def _sum_eights(table: Floats) -> None:
     """The three lowest bits in one pass, since their runs are too short for a loop."""
     for cells in table.reshape(-1, 8):
@@ -96,7 +66,7 @@ def _sum_eights(table: Floats) -> None:
                     cells[cell] += cells[cell ^ bit]
 
 
-@_compiled
+@compiled
 def sum_subsets(tables: Floats, edges: Ints) -> None:
     """Each cell of each table of 2^k becomes the sum of the cells whose bits are among its own."""
     for row in range(len(edges) - 1):
@@ -112,7 +82,7 @@ def sum_subsets(tables: Floats, edges: Ints) -> None:
             bit *= 2
 
 
-@_compiled
+@compiled
 def walk(
     mode: int,
     nodes: Nodes,
@@ -144,7 +114,7 @@ def walk(
     # Lists of rows, one above another, and the steps still to take. Neither outgrows the depth.
     row_lists = np.empty((depth + 2) * count, np.uint32)
     stack = np.empty((depth + 2, 6), np.intp)
-    for slot in _span(0, count):
+    for slot in span(0, count):
         row_lists[slot] = slot
 
     for root in roots:
@@ -156,7 +126,7 @@ def walk(
                 node = nodes[node_index]
                 player = np.uintp(owners[node.column])
                 if step == _RELEASE:
-                    for slot in _span(forked, top):
+                    for slot in span(forked, top):
                         row = row_lists[slot]
                         free[player, row] = True
                         inside_marks[row] -= 1 if mode == VALUES else marks[player, row]
@@ -165,7 +135,7 @@ def walk(
                     continue
                 outside[player] = False
                 outsiders -= 1
-                for slot in _span(forked, top):
+                for slot in span(forked, top):
                     row = row_lists[slot]
                     free[player, row] = False
                     inside_marks[row] += 1 if mode == VALUES else marks[player, row]
@@ -174,7 +144,7 @@ def walk(
                     else:
                         outside_marks[row] -= marks[player, row]
                 stack_size = _push(stack, stack_size, (_RELEASE, node_index, first, last, forked, top))
-                node_index = node.left if _goes_left(node, left_levels, columns[node.column, 0]) else node.right
+                node_index = node.left if goes_left(node, left_levels, columns[node.column, 0]) else node.right
 
             while nodes[node_index].left >= 0:
                 node = nodes[node_index]
@@ -185,13 +155,13 @@ def walk(
                     # Each row goes its own way: those going left to the front, the rest to the back.
                     middle, end = top, top + last - first
                     back = end - 1
-                    for slot in _span(first, last):
+                    for slot in span(first, last):
                         row = row_lists[slot]
                         value = columns[column, row]
                         left = (
-                            _is_below(value, threshold, missing_left)
+                            is_below(value, threshold, missing_left)
                             if is_numeric
-                            else _goes_left(node, left_levels, value)
+                            else goes_left(node, left_levels, value)
                         )
                         row_lists[np.uintp(middle)] = row_lists[np.uintp(back)] = row
                         middle += left  # written at both ends and kept at one, which spares a branch
@@ -204,22 +174,20 @@ def walk(
                         node_index, first, last = node.right, top, end
                     top = end
                     continue
-                left = _goes_left(node, left_levels, columns[node.column, 0])
+                left = goes_left(node, left_levels, columns[node.column, 0])
                 # List the rows that part from the instance here.
                 end = top
-                for slot in _span(first, last):
+                for slot in span(first, last):
                     row = row_lists[np.uintp(end)] = row_lists[slot]
                     value = columns[column, row]
                     row_left = (
-                        _is_below(value, threshold, missing_left)
-                        if is_numeric
-                        else _goes_left(node, left_levels, value)
+                        is_below(value, threshold, missing_left) if is_numeric else goes_left(node, left_levels, value)
                     )
                     end += (row_left != left) & free[player, row]
                 if end == top:
                     node_index = node.left if left else node.right
                     continue
-                for slot in _span(top, end):
+                for slot in span(top, end):
                     row = row_lists[slot]
                     if mode == VALUES:
                         out[player, row] += losses[row]
@@ -235,7 +203,7 @@ def walk(
 
             leaf = leaves[node_index]
             if mode == VALUES:
-                for slot in _span(first, last):
+                for slot in span(first, last):
                     row = row_lists[slot]
                     insiders = np.uintp(inside_marks[row])
                     gains[row] += leaf * weights[outsiders, insiders, 0]
@@ -246,18 +214,18 @@ def walk(
                 # in just the coalitions that reach it.
                 for subset in range(1 << outsiders):
                     term = -leaf if _has_odd_parity(subset) else leaf
-                    for slot in _span(first, last):
+                    for slot in span(first, last):
                         row = row_lists[slot]
                         out[0, np.uintp(inside_marks[row] + subsets[row])] += term
                         # The next subset of the players outside.
                         subsets[row] = (subsets[row] - outside_marks[row]) & outside_marks[row]
             else:
-                for slot in _span(first, last):
+                for slot in span(first, last):
                     row = row_lists[slot]
                     lowest[row], highest[row] = min(lowest[row], leaf), max(highest[row], leaf)
 
         if mode == BOUNDS:
-            for slot in _span(1, count):
+            for slot in span(1, count):
                 out[players, slot] += lowest[slot]
                 out[players + 1, slot] += highest[slot]
                 lowest[slot], highest[slot] = np.inf, -np.inf
@@ -265,6 +233,6 @@ def walk(
     if mode == VALUES:
         # Equal leaves on both sides of a fork cancel only to within rounding.
         for player_values in out:
-            for slot in _span(0, count):
+            for slot in span(0, count):
                 if abs(player_values[slot]) <= _ROUNDING * sizes[slot]:
                     player_values[slot] = 0
