@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from reportgen.errors import InputError
 
 if TYPE_CHECKING:
-    from reportgen.api import Report, build
+    from reportgen.api import Report, build, explain
 
-__all__ = ["InputError", "Report", "build"]
+__all__ = ["InputError", "Report", "build", "explain"]
 
 
 def __getattr__(name: str) -> Any:

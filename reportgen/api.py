@@ -1,4 +1,4 @@
-"""Building a report from Python."""
+"""Building a report, and explaining a table, from Python."""
 
 import html
 import os
@@ -90,3 +90,30 @@ def build(
     for warning in built.warnings:
         warnings.warn(warning, stacklevel=2)
     return Report(built.results, document.templates)
+
+
+def explain(
+    spec: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    data: "pd.DataFrame | None" = None,
+    models: Mapping[str, object] | None = None,
+    rows: "pd.DataFrame | str | os.PathLike[str] | None" = None,
+    model: str | None = None,
+) -> "pd.DataFrame":
+    """The table of `reportgen explain`: each row's prediction, outcome, principal reasons and contributions.
+
+    `data` and `models` are as for `build`. `rows` is a DataFrame or a file to explain in place of the data's rows, and
+    `model` names the model to explain, by default the first. Nothing is written. Raises InputError where the input is
+    at fault.
+    """
+    from reportgen.explaining.run import explain_to_frame
+    from reportgen.explaining.setup import Request
+
+    document = load(spec, list(models or ()))
+    options = pipeline.Options(data=data, models=models or {})
+    source = Path(rows) if isinstance(rows, str | os.PathLike) else rows
+    return explain_to_frame(Request(document, options, source, model, warn=_warn))
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, stacklevel=2)

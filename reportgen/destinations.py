@@ -24,6 +24,13 @@ def check_build(document: Document, out: Path, formats: Collection[str], junit: 
         _check_junit(junit, out)
 
 
+def check_explain(document: Document, rows: Path | None, targets: Collection[Path], folder: Path) -> None:
+    inputs = _inputs_of(document, folder, None) | dict.fromkeys(baselines_of(document), "the approved report")
+    if rows:
+        inputs[rows] = "the rows to explain"
+    check_targets(targets, inputs, "--out")
+
+
 def check_render(report: Path, templates: Path | None, out: Path, formats: Collection[str]) -> None:
     """A results.json may be drawn into its own folder, where it stays as it is."""
     inputs = _template_files(templates, out, None) if templates else {}

@@ -1,6 +1,6 @@
 """The one way from a spec to its results, and on to its files."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,8 +35,18 @@ class Workload:
     jobs: int | None  # None on a cluster
 
 
+@dataclass(frozen=True)
+class RowWorkload:
+    """The rows that `explain` is about to explain."""
+
+    rows: int
+    method: str
+    seconds: Callable[[], float]  # on one core; it times the model, so only a listener that tells of it calls it
+    workers: int
+
+
 class Progress:
-    """Hears how a build is going. This one says nothing."""
+    """Hears how a command is going. This one says nothing."""
 
     def stage(self, text: str) -> None:
         pass
@@ -46,6 +56,12 @@ class Progress:
 
     def finished(self, task: "Task[Any]") -> None:
         pass
+
+    def started_rows(self, workload: RowWorkload) -> None:
+        pass
+
+    def finished_rows(self, count: int) -> None:
+        """`count` is all that are done so far."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +77,7 @@ class Options:
 
 def plan(document: Document, options: Options) -> "Plan":
     with document.source.locating():
-        _inputs(document, options)
+        checked_inputs(document, options)
         return _plan(document, options)
 
 
@@ -97,7 +113,7 @@ def build(
 def compute(document: Document, options: Options) -> Results:
     spec = document.spec
     with document.source.locating():
-        inputs = _inputs(document, options)
+        inputs = checked_inputs(document, options)
         stamp = provenance.provenance_of(document, inputs)
         presentation = {
             "title": spec.title,
@@ -110,7 +126,7 @@ def compute(document: Document, options: Options) -> Results:
     return reviewed(results.revised(provenance=stamp, **presentation), spec.checks, baselines)
 
 
-def _inputs(document: Document, options: Options) -> list[Input]:
+def checked_inputs(document: Document, options: Options) -> list[Input]:
     """Everything that can be refused before a model or the data is opened."""
     problems = Problems()
     for name in options.models:

@@ -27,6 +27,7 @@ Formats = Annotated[
 ]
 NoCode = Annotated[bool, typer.Option("--no-code", help="Refuse any model that could run code.")]
 Jobs = Annotated[int, typer.Option(metavar="N", min=-1, help="Processes to use; -1 for one on each core.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Do the work on this Dask scheduler.")]
 
 
 def _formats(text: str | None) -> list[str] | None:
@@ -56,9 +57,7 @@ def build(
     jobs: Jobs = 1,
     no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the cache.")] = False,
     no_code: NoCode = False,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run the tasks on this Dask scheduler.")
-    ] = None,
+    scheduler: Scheduler = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the checks as JUnit XML.")] = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Print only warnings, failed checks and errors.")] = False,
 ) -> None:
@@ -82,6 +81,36 @@ def build(
         say("\n".join(f"Wrote {path}" for path in built.files))
     if not built.results.passed:
         raise typer.Exit(DIFFERS)
+
+
+@app.command()
+def explain(
+    spec: SpecFile,
+    rows: Annotated[Path | None, typer.Option(metavar="FILE", help="Explain these rows, not the data's.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A .csv or .parquet file; by default build/<spec name>/explained.csv."),
+    ] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Which model; by default the first.")] = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+    no_code: NoCode = False,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Print only warnings and errors.")] = False,
+) -> None:
+    """Write every row's prediction, principal reasons and contributions."""
+    from reportgen import pipeline
+    from reportgen.cli.progress import showing
+    from reportgen.explaining.run import explain_to_file
+    from reportgen.explaining.setup import Request
+    from reportgen.spec.document import load
+
+    document = load(spec)
+    with showing(quiet) as progress:
+        options = pipeline.Options(no_code=no_code, jobs=jobs or 1, scheduler=scheduler, progress=progress)
+        request = Request(document, options, rows, model, warn=lambda text: remark(f"warning: {text}"))
+        files = explain_to_file(request, out or Path("build", spec.stem, "explained.csv"))
+    if not quiet:
+        say("\n".join(f"Wrote {path}" for path in files))
 
 
 @app.command()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from reportgen.cli.listings import duration
 from reportgen.cli.terminal import inert, remark
-from reportgen.pipeline import Progress, Workload
+from reportgen.pipeline import Progress, RowWorkload, Workload
 from reportgen.results.numbers import counted
 
 if TYPE_CHECKING:
@@ -107,6 +107,27 @@ class _Lines(_LongWork):
         else:
             self.show_task(task)
 
+    def started_rows(self, workload: RowWorkload) -> None:
+        seconds = workload.seconds()
+        self.total, self.done = workload.rows, 0
+        self.activity, self.activity_began = f"[0/{self.total:,}] Explaining", time.monotonic()
+        self.expected_seconds = seconds / workload.workers
+        estimate = f"Estimated time: {duration(seconds)} on one core"
+        if workload.workers > 1:
+            estimate += f", {duration(self.expected_seconds)} on {workload.workers}"
+        self.write(f"Explaining {counted(workload.rows, 'row')} ({workload.method}). {estimate}.")
+
+    def finished_rows(self, count: int) -> None:
+        before, self.done = self.done, count
+        self.activity = f"[{count:,}/{self.total:,}] Explaining"
+        self.show_rows(before)
+
+    def show_rows(self, before: int) -> None:
+        rows_per_line = math.ceil(self.total / _MOST_TASK_LINES)
+        if self.done < self.total and self.done // rows_per_line > before // rows_per_line:
+            elapsed = time.monotonic() - self.activity_began
+            self.write(f"{self.activity}: {_time_so_far(elapsed, self.expected_seconds)}")
+
     def _write_totals(self) -> None:
         self.write(f"{counted(self.total, 'task')}: {self.total - self.cached} computed, {self.cached} from the cache")
 
@@ -130,7 +151,14 @@ class _Bar(_Lines):
 
     def started(self, workload: Workload) -> None:
         super().started(workload)
-        self.show_stage("Computing")
+        self._start_bar("Computing")
+
+    def started_rows(self, workload: RowWorkload) -> None:
+        super().started_rows(workload)
+        self._start_bar("Explaining")
+
+    def _start_bar(self, text: str) -> None:
+        self.show_stage(text)
         expected = f"of about {duration(self.expected_seconds)}" if self.expected_seconds else ""
         self.bar.update(self.line, total=self.total, completed=self.done, expected=expected)
 
@@ -141,10 +169,13 @@ class _Bar(_Lines):
     def show_task(self, task: "Task[Any]") -> None:
         self.bar.update(self.line, completed=self.done)
 
+    def show_rows(self, before: int) -> None:
+        self.bar.update(self.line, completed=self.done)
+
 
 @contextmanager
 def showing(quiet: bool) -> Iterator[Progress]:
-    """The progress of a build."""
+    """The progress of `build` or `explain`."""
     if quiet:
         yield Progress()
     elif sys.stderr.isatty() and not os.environ.get("CI"):

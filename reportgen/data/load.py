@@ -72,12 +72,19 @@ def load_table(
 
 
 def load_alike(
-    path: Path, like: Table, data: schema.Data, features: Mapping[str, schema.Feature], columns: Sequence[str]
+    source: Path | pd.DataFrame,
+    like: Table,
+    data: schema.Data,
+    features: Mapping[str, schema.Feature],
+    columns: Sequence[str],
 ) -> Table:
-    """Another file with the names and types of `like`. Errors have no key, since the caller knows it."""
+    """Another table with the names and types of `like`. Errors have no key, since the caller knows it."""
     spellings = list(like.frame.columns)
     with _collected() as problems:
-        sheet = _read_other(path, data, spellings)
+        if isinstance(source, pd.DataFrame):
+            sheet = sheet_of_frame(source, "The table of rows", spellings)
+        else:
+            sheet = _read_other(source, data, spellings)
         # data.decimal describes the main file, so here it only breaks a tie, and not against the separator.
         hint = None if (sheet.separator, data.decimal) in ((",", ","), (";", ".")) else data.decimal
         reader = Reader(data, notation_of(sheet, None, data.percent, hint))

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from reportgen.errors import InputError
 from reportgen.render.files import FILE_NAMES
@@ -51,6 +52,12 @@ def write_file(path: Path, content: bytes) -> None:
         os.replace(staging / path.name, path)
 
 
+def write_files(folder: Path, files: Mapping[str, bytes | IO[bytes]]) -> None:
+    """Files that belong together. A large one may be given as a stream."""
+    with _staged(folder, files) as staging, _locked(folder):
+        _swap(folder, staging, list(files))
+
+
 def publish(folder: Path, files: Mapping[str, bytes], spared: Collection[Path] = ()) -> None:
     """Write a report. A page of an earlier one goes, since it would contradict this one, unless it is `spared`."""
     with _staged(folder, files) as staging, _locked(folder):
@@ -65,13 +72,17 @@ def publish(folder: Path, files: Mapping[str, bytes], spared: Collection[Path] =
 
 
 @contextmanager
-def _staged(folder: Path, files: Mapping[str, bytes]) -> Iterator[Path]:
+def _staged(folder: Path, files: Mapping[str, bytes | IO[bytes]]) -> Iterator[Path]:
     """A temporary folder that holds the files, on the same disk so that each can be moved in one step."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".reportgen-") as staging:
             for name, content in files.items():
-                Path(staging, name).write_bytes(content)
+                if isinstance(content, bytes):
+                    Path(staging, name).write_bytes(content)
+                else:
+                    with Path(staging, name).open("wb") as file:
+                        shutil.copyfileobj(content, file)
             yield Path(staging)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror or error}. It is as it was.") from error

@@ -52,11 +52,11 @@ def as_csv(columns: Sequence[str], rows: Iterable[Sequence[Value]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)
-    writer.writerows([_as_text_if_formula(cell) for cell in row] for row in rows)
+    writer.writerows([as_text_if_formula(cell) for cell in row] for row in rows)
     return text.getvalue().encode()
 
 
-def _as_text_if_formula(cell: Value) -> Value:
+def as_text_if_formula(cell: Value) -> Value:
     """A spreadsheet would run text that starts like a formula; an apostrophe before it keeps it text."""
     risky = isinstance(cell, str) and (cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")))
     return f"'{cell}" if risky else cell

@@ -4,18 +4,19 @@ import queue
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypeVar
 
 from reportgen.errors import InputError, WorkLostError, require
 from reportgen.planner.task import Task
 from reportgen.runner.cache import code_digest
 
 Chunk = list[Task[Any]]
+Label = TypeVar("Label")
 Execute = Callable[[Sequence[partial[Any]]], list[bytes]]
 
 _CONNECT_SECONDS = 10
@@ -28,6 +29,14 @@ def on_cluster(
     address: str, split: Callable[[int], list[Chunk]], execute: Execute
 ) -> Iterator[tuple[Chunk, list[bytes]]]:
     """Each chunk with its outcomes, as it completes. `split` makes the chunks for a number of workers."""
+    with connected(address) as client, explaining_failures(client, address):
+        chunks = split(await_workers(client, address))
+        yield from collect(client, address, _submit(client, chunks, execute))
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    """A Dask client."""
     distributed = require("distributed", "'dask[distributed]'", "--scheduler")
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -36,9 +45,19 @@ def on_cluster(
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            chunks = split(_await_workers(client, address))
-            yield from _collect(client, address, _submit(client, chunks, execute))
-    except distributed.KilledWorker as error:
+            yield client
+    finally:
+        with suppress(OSError, AssertionError):  # Dask asserts that it closed, even while it is reconnecting
+            client.close(timeout=_CONNECT_SECONDS)
+
+
+@contextmanager
+def explaining_failures(client: Any, address: str) -> Iterator[None]:
+    from distributed import KilledWorker
+
+    try:
+        yield
+    except KilledWorker as error:
         raise WorkLostError(
             f"One task killed every worker of the Dask cluster at {address} that tried it. They may have run out of "
             "memory, or a model's library may have crashed."
@@ -46,9 +65,6 @@ def on_cluster(
     except (ModuleNotFoundError, OSError, CancelledError) as error:
         _count_workers(client, address)  # the cause may be a lost scheduler
         raise WorkLostError(f"The Dask cluster at {address} could not finish a task ({error}).") from error
-    finally:
-        with suppress(OSError, AssertionError):  # Dask asserts that it closed, even while it is reconnecting
-            client.close(timeout=_CONNECT_SECONDS)
 
 
 def _count_workers(client: Any, address: str) -> int:
@@ -61,7 +77,7 @@ def _count_workers(client: Any, address: str) -> int:
         raise lost from error
 
 
-def _await_workers(client: Any, address: str) -> int:
+def await_workers(client: Any, address: str) -> int:
     deadline = time.monotonic() + _WORKER_SECONDS
     while (workers := _count_workers(client, address)) == 0:
         if time.monotonic() > deadline:
@@ -72,7 +88,7 @@ def _await_workers(client: Any, address: str) -> int:
 
 def _submit(client: Any, chunks: list[Chunk], execute: Execute) -> dict[Any, Chunk]:
     packages = {name for chunk in chunks for task in chunk for model in task.models for name in model.packages}
-    expected = _versions(sorted({"numpy", "pandas", "scipy", "scikit-learn", *packages}))
+    expected = expected_versions(packages)
     futures = {}
     for chunk in chunks:
         # As one opaque call, so that Dask does not look for keys and tasks inside the arguments.
@@ -81,11 +97,11 @@ def _submit(client: Any, chunks: list[Chunk], execute: Execute) -> dict[Any, Chu
     return futures
 
 
-def _collect(client: Any, address: str, futures: dict[Any, Chunk]) -> Iterator[tuple[Chunk, list[bytes]]]:
+def collect(client: Any, address: str, futures: dict[Any, Label]) -> Iterator[tuple[Label, Any]]:
     """Dask waits for an outcome for ever, so another thread does the waiting while this one watches the cluster."""
     from distributed import as_completed
 
-    arrivals: queue.SimpleQueue[tuple[Chunk, list[bytes]] | BaseException] = queue.SimpleQueue()
+    arrivals: queue.SimpleQueue[tuple[Label, Any] | BaseException] = queue.SimpleQueue()
 
     def fetch() -> None:
         try:
@@ -119,7 +135,16 @@ def _versions(packages: list[str]) -> dict[str, str]:
     return {name: version(name) for name in packages} | {"reportgen": code_digest()[:12]}
 
 
+def expected_versions(packages: Iterable[str]) -> dict[str, str]:
+    return _versions(sorted({"numpy", "pandas", "scipy", "scikit-learn", *packages}))
+
+
 def _execute_if_alike(expected: dict[str, str], execute: Execute, calls: Sequence[partial[Any]]) -> list[bytes]:
+    require_versions(expected)
+    return execute(calls)
+
+
+def require_versions(expected: dict[str, str]) -> None:
     """The report names this machine's versions, so a worker with others must not compute any of it."""
     installed = _versions([name for name in expected if name != "reportgen"])
     differences = [
@@ -127,4 +152,3 @@ def _execute_if_alike(expected: dict[str, str], execute: Execute, calls: Sequenc
     ]
     if differences:
         raise InputError(f"A Dask worker has {'; '.join(differences)}. Install the same versions everywhere.")
-    return execute(calls)

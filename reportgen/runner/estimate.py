@@ -24,15 +24,13 @@ def task_seconds(tasks: Sequence[Task[Any]], data: pd.DataFrame, *, negligible: 
         for model in task.models:
             planned_rows[model.name] += task.cost.model_rows
     with threadpool_limits(1):
-        per_row = {
-            name: _seconds_per_row(model, data, planned_rows[name], negligible) for name, model in models.items()
-        }
+        per_row = {name: seconds_per_row(model, data, planned_rows[name], negligible) for name, model in models.items()}
     return [
         task.cost.seconds + task.cost.model_rows * sum(per_row[model.name] for model in task.models) for task in tasks
     ]
 
 
-def _seconds_per_row(model: Model, data: pd.DataFrame, planned_rows: int, negligible: float) -> float:
+def seconds_per_row(model: Model, data: pd.DataFrame, planned_rows: int, negligible: float) -> float:
     """The slope of time against rows between two calls, which leaves out the fixed cost of a call.
 
     The batches grow only until that slope can be measured, so a slow model sees few rows.

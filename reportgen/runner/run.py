@@ -15,6 +15,10 @@ from reportgen.runner.cluster import Chunk, on_cluster
 
 # Tasks travel in chunks, so that a large model is sent to a worker a few times and not once for each task.
 _CHUNKS_PER_WORKER = 8
+LOST_PROCESS = (
+    "A worker process was lost. The system may have killed it for lack of memory, or a model's library may have "
+    "crashed. Try again with fewer --jobs."
+)
 
 
 def restore(tasks: Sequence[Task[Any]], cache: Cache | None) -> list[Task[Any]]:
@@ -90,10 +94,7 @@ def _on_cores(tasks: Chunk, jobs: int) -> Iterator[tuple[Chunk, list[bytes]]]:
             for number, outcomes in pool(calls):
                 yield chunks[number], outcomes
         except BrokenExecutor as error:
-            raise WorkLostError(
-                "A worker process was lost. The system may have killed it for lack of memory, or a model's library "
-                "may have crashed. Try again with fewer --jobs."
-            ) from error
+            raise WorkLostError(LOST_PROCESS) from error
 
 
 def _execute_numbered(number: int, calls: Sequence[partial[Any]]) -> tuple[int, list[bytes]]:

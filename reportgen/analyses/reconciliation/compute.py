@@ -19,16 +19,21 @@ _WORST_ROWS = 5
 _TRIAL_ROWS = 100
 
 
-def reconcile_all(study: Study) -> Addition | None:
+def reconcile_models(study: Study) -> list[Reconciliation]:
     records, problems = [], Problems()
     for name, entry in study.spec.models.items():
         if entry.scores is not None:
             with problems.at("models", name, "scores"):
                 records.append(reconcile(study, study.models[name], entry.scores, entry.score_tolerance))
     problems.raise_any()
+    return records
+
+
+def reconcile_all(study: Study) -> Addition | None:
+    records = reconcile_models(study)
     if not records:
         return None
-    settled = {record.model for record in records if _settles_assumptions(study, record)}
+    settled = {record.model for record in records if settles_assumptions(study, record)}
 
     def add(results: Results) -> Results:
         models = [model.revised(assumptions=[]) if model.name in settled else model for model in results.models]
@@ -37,7 +42,7 @@ def reconcile_all(study: Study) -> Addition | None:
     return add
 
 
-def _settles_assumptions(study: Study, record: Reconciliation) -> bool:
+def settles_assumptions(study: Study, record: Reconciliation) -> bool:
     """Some assumptions concern missing values, of which a match says nothing unless those rows have scores too."""
     frame = study.table.frame
     unscored = frame.loc[frame[record.column].isna(), list(study.models[record.model].columns)]

@@ -1,0 +1,80 @@
+"""Turns a chunk of rows into its lines of the table. This is what a worker runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from reportgen.arrays import Ints
+from reportgen.methods.shapley.table import TableExplainer
+from reportgen.methods.shapley.table_outputs import ExplainedRows, explain_own_outputs
+from reportgen.methods.shapley.table_reasons import NO_REASON, principal_reasons
+from reportgen.models.model import Model
+from reportgen.results.models import Decision
+
+
+@dataclass(frozen=True)
+class Chunk:
+    first_row: int
+    ids: list[str] | None
+    features: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Lines:
+    rows: int
+    content: Any  # as the file's format encodes them
+    has_estimates: bool
+    clipped: bool
+
+
+@dataclass(frozen=True, eq=False)
+class LineMaker:
+    explainer: TableExplainer
+    model: Model
+    output: str | None  # None for each row's predicted class
+    reason_wordings: dict[str, str]  # for every player, in order
+    decision: Decision | None
+    with_errors: bool
+    encode: Callable[[pa.Table, bool], Any]  # also told whether these are the first lines
+
+    def __call__(self, chunk: Chunk) -> Lines:
+        players = len(self.reason_wordings)
+        explained = explain_own_outputs(self.explainer, self.model, chunk.features, self.output, players)
+        content = self.encode(self._table(chunk, explained), chunk.first_row == 0)
+        return Lines(len(chunk.features), content, bool(explained.half_widths.any()), explained.clipped)
+
+    def _table(self, chunk: Chunk, explained: ExplainedRows) -> pa.Table:
+        columns: dict[str, Any] = {}
+        if chunk.ids is None:
+            columns["row"] = chunk.first_row + np.arange(len(chunk.features), dtype=np.int64)
+        else:
+            columns["id"] = pa.array(chunk.ids, pa.string())
+        if self.output is None:
+            columns["class"] = _texts(self.model.outputs, explained.outputs)
+        columns["response"] = explained.responses
+        if self.decision:
+            columns |= self._decision_columns(explained, self.decision)
+        columns["prediction"] = explained.predictions
+        columns["baseline"] = explained.baselines
+        for player, values in zip(self.reason_wordings, explained.values.T, strict=True):
+            columns[f"contribution_{player}"] = values
+        if self.with_errors:
+            for player, half_widths in zip(self.reason_wordings, explained.half_widths.T, strict=True):
+                columns[f"error_{player}"] = half_widths
+        return pa.table(columns)
+
+    def _decision_columns(self, explained: ExplainedRows, decision: Decision) -> dict[str, Any]:
+        reasons = principal_reasons(explained, decision)
+        columns = {"outcome": _texts([decision.below, decision.above], reasons.is_above.astype(np.int64))}
+        for place, players in enumerate(reasons.players.T, start=1):
+            columns[f"reason_{place}"] = _texts(list(self.reason_wordings.values()), players)
+        columns["reasons_tied"] = reasons.is_tied
+        return columns
+
+
+def _texts(choices: Sequence[str], positions: Ints) -> pa.Array:
+    return pa.array(choices, pa.string()).take(pa.array(positions, mask=positions == NO_REASON))
