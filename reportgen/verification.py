@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ class Verification:
 def verify(document: Document, report: Path, options: pipeline.Options) -> Verification:
     stored, content = store.read(report), report.read_bytes()
     try:
-        fresh = pipeline.compute(document, options)
+        fresh = pipeline.compute(replace(document, reproduces=stored), options)
     except SpecError as error:
         # A file that fails its pin is exactly the kind of difference that is being looked for.
         if not all(isinstance(problem, PinError) for problem in error.problems):

@@ -19,6 +19,7 @@ MODULES = (
     "reconciliation.analysis",
     "flips.analysis",
     "monotonicity.analysis",
+    "every_row.analysis",
     "performance.analysis",
     "associations.analysis",
     "derived.analysis",

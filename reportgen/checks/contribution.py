@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
+from reportgen.checks.every_row import NO_INSTANCES, Rows, contribution_text, summaries, worst_text
 from reportgen.checks.scope import Scope, Verdict
 from reportgen.results.explanations import Explanation
 from reportgen.results.numbers import counted, number
@@ -21,6 +22,8 @@ class CheckContribution(CheckSpec):
     """A feature or a group."""
     max: Annotated[float, Field(ge=0)]
     """The largest absolute value allowed."""
+    rows: Rows = "instances"
+    """Check the instances, or all rows of the data."""
 
     def columns(self) -> list[str]:
         return [self.feature]
@@ -30,15 +33,31 @@ class CheckContribution(CheckSpec):
         names.players(self.feature, "feature")
 
     def title(self, say: Phrasing) -> str:
-        return f"{say.feature(self.feature)} must contribute at most {number(self.max, 6, trim=True)}"
+        title = f"{say.feature(self.feature)} must contribute at most {number(self.max, 6, trim=True)}"
+        return f"{title} in every row" if self.rows == "all" else title
 
     def run(self, scope: Scope) -> Verdict:
-        say, explanations = scope.say, scope.explanations
+        return self._on_every_row(scope) if self.rows == "all" else self._on_instances(scope)
+
+    def _on_every_row(self, scope: Scope) -> Verdict:
+        sentences, failed = [], False
+        for summary in summaries(scope):
+            count = next(count for count in summary.sizes if (count.feature, count.max) == (self.feature, self.max))
+            rows = counted(summary.rows, "row") + scope.in_model(summary.model)
+            failed |= count.over > 0
+            sentences.append(f"It is exceeded in {count.over:,} of {rows}." if count.over else f"It holds in {rows}.")
+            sentences.append(f"The largest is {worst_text(count.worst, scope.say)}.")
+            if count.uncertain:
+                sentences.append(f"The limit lies inside the interval of {counted(count.uncertain, 'row')}.")
+        return Verdict("failed" if failed else "passed", " ".join(sentences))
+
+    def _on_instances(self, scope: Scope) -> Verdict:
+        explanations = scope.explanations
+        if not explanations:
+            return NO_INSTANCES
         worst = max(explanations, key=self._far_end)
         part = worst.part(self.feature)
-        size = f"{number(part.value, signed=True)} {say.interval(part)}".strip()
-        if say.in_log_odds:
-            size += f" in {say.quantity}"
+        size = contribution_text(part.value, part.half_width, scope.say)
         largest = f"The largest is {size}, for {scope.about(worst)}."
         over = [
             explanation

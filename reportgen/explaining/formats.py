@@ -37,7 +37,9 @@ def _as_csv(lines: pa.Table, is_first: bool) -> bytes:
     """Every header starts with a word of ours, so only the cells could be taken for formulas."""
     columns = [_inert_texts(column) if pa.types.is_string(column.type) else column for column in lines.columns]
     sink = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(pa.table(columns, lines.column_names), sink, pyarrow.csv.WriteOptions(include_header=is_first))
+    pyarrow.csv.write_csv(
+        pa.table(columns, lines.column_names), sink, pyarrow.csv.WriteOptions(include_header=is_first)
+    )
     return bytes(sink.getvalue())
 
 

@@ -34,8 +34,9 @@ class Scope:
     @contextmanager
     def entered(self) -> Iterator[None]:
         with _lock:
-            path, writes, before = sys.path[:], sys.dont_write_bytecode, dict(sys.modules)
-            sys.path[:0] = map(str, self.folders)
+            path, writes, before = sys.path, sys.dont_write_bytecode, dict(sys.modules)
+            # A new list, since another thread's import may be going through the old one.
+            sys.path = [*map(str, self.folders), *path]
             sys.dont_write_bytecode = True  # a .pyc can outlive an edit made in the same second
             sys.modules.update(self.modules)
             try:
@@ -47,7 +48,7 @@ class Scope:
                 for name in self.modules:
                     sys.modules.pop(name, None)
                 sys.modules.update({name: before[name] for name in self.modules if name in before})
-                sys.path[:], sys.dont_write_bytecode = path, writes
+                sys.path, sys.dont_write_bytecode = path, writes
 
     def _holds(self, module: ModuleType) -> bool:
         spec = getattr(module, "__dict__", {}).get("__spec__")

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from reportgen.analyses.associations.result import Association, Evidence
 from reportgen.analyses.derived.result import Derived
+from reportgen.analyses.every_row.result import EveryRow
 from reportgen.analyses.flips.result import Flip
 from reportgen.analyses.monotonicity.result import Monotonicity
 from reportgen.analyses.reconciliation.result import Reconciliation
@@ -59,6 +60,7 @@ class Results(Record):
     associations: list[Association] = []
     evidence: Evidence | None = None
     monotonicity: list[Monotonicity] = []
+    every_row: list[EveryRow] = []
     comparisons: list[Annotated[Comparison, OneOf("compare", _comparison_results)]]
     caveats: list[Caveat] = []
     checks: list[CheckRecord] = []

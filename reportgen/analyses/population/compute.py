@@ -1,29 +1,35 @@
-"""Plans the mean curves and the Shapley values of a sample of rows."""
+"""Plans the mean curves, and the Shapley values of every row or of a sample."""
 
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from reportgen.analyses.charted import as_curve
 from reportgen.analyses.mean_curves import plan_mean_curves
-from reportgen.analyses.population.analysis import ComparePopulation, PopulationResult
-from reportgen.arrays import Floats
+from reportgen.analyses.population.analysis import WHOLE_REFERENCE_SINCE, ComparePopulation, PopulationResult
+from reportgen.arrays import Floats, Ints
 from reportgen.data.table import consolidate
-from reportgen.methods import means
+from reportgen.errors import InputError
 from reportgen.methods.column import numbers, ranks
+from reportgen.methods.row_sample import RowSample
 from reportgen.methods.shapley import effort
-from reportgen.methods.shapley.population import explain_rows
+from reportgen.methods.shapley.population import Importance, against_own_draws, importance_of
+from reportgen.methods.shapley.weights import draw_by_weight
 from reportgen.planner.context import Context
 from reportgen.planner.instances import Instance
-from reportgen.planner.task import Cost, Deferred
-from reportgen.results.bounds import t_95
+from reportgen.planner.tables import MODEL_ROW_SECONDS, TablePlan, plan_table, table_reference, without_unused_rows
+from reportgen.planner.task import Cost, Deferred, Task
 from reportgen.results.charts import LabelledAttribution, Swarm
-from reportgen.results.explanations import Contribution
+from reportgen.seeds import stream
 
 _SWARM_FEATURES = 12
-_SWARM_BACKGROUND = 50
+_LEAST_ROWS = 100  # and the beeswarm's, where the spec gives no `sample`
+_MOST_ROWS = 50_000
+_OWN_DRAW_ROWS = 50
+_CHEAP_SECONDS = 3.0  # nominal
 
 
 def plan_population(
@@ -35,54 +41,113 @@ def plan_population(
     mean_curves = plan_mean_curves(context, model, output, {"mean": everyone}, shown, keep_all=bool(entry.features))
     highlighted = [context.profiles.plan(model, instance, shown, output) for instance in instances]
 
-    rows = consolidate(context.draw(entry.sample, "population"), study.features)
-    pool = context.explanations.default.frame
-    background = min(_SWARM_BACKGROUND, len(pool))
-    budget = effort.least_budget(background, len(study.players))
-    settings = replace(context.explanations.settings, method="auto", budget=budget)
-    subject = context.explanations.subjects[model]
-    task = context.tasks.add(
-        "population",
-        f"{model}, {len(rows)} rows",
-        Cost("auto", len(rows) * budget),
-        partial(explain_rows, subject, rows, pool, background, study.players, output, settings),
-        models=[study.models[model]],
-    )
+    swarm_size = entry.sample or _LEAST_ROWS
+    plan, affordable_rows = _cheap_plan(context, model, min(swarm_size, len(everyone)))
+    sample = context.draw_sample(entry.sample or affordable_rows, "population")
+    sample = replace(sample, frame=consolidate(sample.frame, study.features))
+    in_swarm = _swarm_positions(sample, swarm_size, study.spec.seed)
+    if plan is None:
+        task, background = _add_own_draws(context, model, sample, in_swarm, output), _own_draw_rows(context)
+    else:
+        task, background = _add_shared_reference(context, plan, sample, in_swarm, output), plan.background_rows
 
     def finish() -> PopulationResult:
         curves = mean_curves()
         drawn = {curve.feature for curve in curves}
         for deferred in highlighted:
             curves += [as_curve(profile.instance, profile) for profile in deferred() if profile.feature in drawn]
-        values, players = np.array(task.result().values), list(study.players)
-        # Where every row is explained, each one's own background draw is the error that is left.
-        population = len(everyone) if background == len(pool) else None
-        importance = _importance(values, players, population)
-        leading = np.argsort([-part.value for part in importance], kind="stable")[:_SWARM_FEATURES]
+        importance, players = task.result(), list(study.players)
+        leading = np.argsort([-part.value for part in importance.sizes], kind="stable")[:_SWARM_FEATURES]
         column = LabelledAttribution(
-            label="Mean absolute contribution", baseline=None, prediction=None, contributions=importance
+            label="Mean absolute contribution", baseline=None, prediction=None, contributions=importance.sizes
         )
+        rows, values = sample.frame.iloc[in_swarm], np.array(importance.kept_values)
+        contributions: Literal["exact", "estimated", "own draws"] = "own draws"
+        if plan is not None:
+            is_exact = plan.route.exact and not importance.has_errors and not context.probes[model].repeat_difference
+            contributions = "exact" if is_exact else "estimated"
         return PopulationResult(
             models=[model],
             output=output,
             curves=curves,
             splits=[column],
             swarms=[_swarm(context, rows, players[player], values[:, player]) for player in leading],
-            numbers={"sample": len(rows), "background": background},
+            numbers={"sample": len(sample.frame), "background": background},
+            every_row=sample.is_whole,
+            contributions=contributions,
         )
 
     return finish
 
 
-def _importance(values: Floats, players: list[str], population: int | None) -> list[Contribution]:
-    """Mean absolute values of rows × players, with 95% intervals."""
-    sizes = means.mean(np.abs(values))
-    errors = means.standard_error(np.abs(values), population=population)
-    half_widths = t_95(len(values) - 1) * errors
-    return [
-        Contribution(feature=player, value=size, low=size - half_width, high=size + half_width, error=error)
-        for player, size, half_width, error in zip(players, sizes, half_widths, errors, strict=True)
-    ]
+def _cheap_plan(context: Context, model: str, least_rows: int) -> tuple[TablePlan | None, int]:
+    """Against the whole reference, else the instances' background, else None; and how many rows that affords."""
+    study, explanations = context.study, context.explanations
+    stored = study.document.reproduces
+    if stored is not None and stored.predates(WHOLE_REFERENCE_SINCE):
+        return None, least_rows
+    seconds = max(_CHEAP_SECONDS, least_rows * _own_draw_budget(context) * MODEL_ROW_SECONDS)
+    settings, whole = replace(explanations.settings, method="auto"), table_reference(explanations)
+    references = [whole, replace(whole, may_use_whole=False)] if whole.is_sampled else [whole]
+    for reference in references:
+        try:
+            plan = plan_table(explanations, model, study.table.frame, reference, settings)
+        except InputError:  # the budget does not cover the background, so this is not cheap
+            continue
+        rows = int((seconds - plan.route.setup_seconds) / plan.seconds_a_row)
+        if rows >= least_rows:
+            return without_unused_rows(plan), min(rows, _MOST_ROWS)
+    return None, least_rows
+
+
+def _swarm_positions(sample: RowSample, size: int, seed: int) -> Ints:
+    if sample.weights is None:
+        return np.arange(min(size, len(sample.frame)))  # the rows are in random order
+    positions, _ = draw_by_weight(sample.weights.shares, size, stream(seed, "beeswarm"))
+    return positions
+
+
+def _add_shared_reference(
+    context: Context, plan: TablePlan, sample: RowSample, in_swarm: Ints, output: str
+) -> Task[Importance]:
+    model, rows = plan.subject.model, len(sample.frame)
+    call = partial(against_shared_reference, plan, sample, in_swarm, output)
+    about = f"{model.name}, {rows} rows"
+    return context.tasks.add("population", about, plan.cost(rows), call, models=[model], packages=plan.route.packages)
+
+
+def against_shared_reference(plan: TablePlan, sample: RowSample, in_swarm: Ints, output: str) -> Importance:
+    starts = range(0, len(sample.frame), plan.chunk_rows)
+    parts = [plan.explainer.explain(sample.frame.iloc[start : start + plan.chunk_rows], output) for start in starts]
+    values = np.concatenate([part.values for part in parts])
+    half_widths = np.concatenate([part.half_widths for part in parts])
+    return importance_of(values, list(plan.players), sample, in_swarm, half_widths=half_widths)
+
+
+def _own_draw_rows(context: Context) -> int:
+    return min(_OWN_DRAW_ROWS, len(context.explanations.default.frame))
+
+
+def _own_draw_budget(context: Context) -> int:
+    return effort.least_budget(_own_draw_rows(context), len(context.study.players))
+
+
+def _add_own_draws(context: Context, model: str, sample: RowSample, in_swarm: Ints, output: str) -> Task[Importance]:
+    explanations, budget, rows = context.explanations, _own_draw_budget(context), len(sample.frame)
+    pool, subject = explanations.default, explanations.subjects[model]
+    call = partial(
+        against_own_draws,
+        subject,
+        sample,
+        in_swarm,
+        RowSample(pool.frame, pool.reference.rows, pool.weights),
+        _own_draw_rows(context),
+        context.study.players,
+        output,
+        replace(explanations.settings, method="auto", budget=budget),
+    )
+    cost = Cost("auto", rows * budget)
+    return context.tasks.add("population", f"{model}, {rows} rows", cost, call, models=[subject.model])
 
 
 def _swarm(context: Context, rows: pd.DataFrame, player: str, contributions: Floats) -> Swarm:

@@ -4,7 +4,7 @@ from reportgen.analyses.population.analysis import PopulationResult
 from reportgen.render.bands import Band
 from reportgen.render.curve_bands import curve_bands
 from reportgen.render.figures import contributions
-from reportgen.results.explanations import by_size
+from reportgen.results.explanations import DEFAULT_REFERENCE, by_size
 from reportgen.results.numbers import counted
 from reportgen.results.phrasing import Phrasing
 
@@ -20,13 +20,43 @@ def _importance_band(result: PopulationResult, say: Phrasing) -> Band:
     parts = by_size(result.splits[0].contributions)
     shown = len(result.swarms)
     bars = contributions.importance(parts[:shown], say)
-    bars.caption, bars.note = "Mean absolute contribution", "with 95% intervals"
+    has_intervals = any(part.half_width for part in parts)
+    bars.caption, bars.note = "Mean absolute contribution", "with 95% intervals" if has_intervals else "exact"
     swarm = contributions.beeswarm(result.swarms, say)
-    swarm.caption, swarm.note = "Contribution in each sampled row", "blue: low values; orange: high; grey: no order"
-    footnote = (
-        f"Scale: {say.scale_name(result.output)}. Each row is explained against its own draw of "
-        f"{counted(result.numbers['background'], 'reference row')}; that noise makes the bars slightly too long."
-    )
+    swarm.caption = "Contribution in each row" if _shows_every_row(result) else "Contribution in each sampled row"
+    swarm.note = "blue: low values; orange: high; grey: no order"
+    footnote = f"Scale: {say.scale_name(result.output)}. {_rows_text(result, say)} {_method_text(result, say)}"
     if len(parts) > shown:
         footnote += f" {counted(len(parts) - shown, 'smaller feature')} left out."
     return Band([bars, swarm], footnote=footnote)
+
+
+def _shows_every_row(result: PopulationResult) -> bool:
+    return result.every_row and len(result.swarms[0].contributions) == result.numbers["sample"]
+
+
+def _rows_text(result: PopulationResult, say: Phrasing) -> str:
+    is_weighted = say.results.data.weight is not None
+    text = f"The bars are {'weighted means' if is_weighted else 'means'} over {result.rows_text(say)}"
+    dots = len(result.swarms[0].contributions)
+    if dots < result.numbers["sample"]:
+        text += f", and the dots show {dots:,} of them"
+    if not is_weighted:
+        return f"{text}."
+    if _shows_every_row(result):
+        return f"{text}. Each row has one dot, whatever its {say.weight_name}."
+    return f"{text}, drawn by {say.weight_name}."
+
+
+def _method_text(result: PopulationResult, say: Phrasing) -> str:
+    background = result.numbers["background"]
+    rows = counted(background, "reference row")
+    if result.contributions == "exact":
+        return f"Each row is explained exactly, against the whole reference of {counted(background, 'row')}."
+    if result.contributions == "own draws":
+        return f"Each row is explained against its own draw of {rows}; that noise makes the bars slightly too long."
+    reference_rows = say.results.references[DEFAULT_REFERENCE].rows
+    against = (
+        f"all {rows}" if background == reference_rows else f"{background:,} of the {reference_rows:,} reference rows"
+    )
+    return f"The contributions are estimates, against {against}, and the intervals allow for their error."
