@@ -45,7 +45,9 @@ def _as_csv(lines: pa.Table, is_first: bool) -> bytes:
 
 def _inert_texts(column: pa.ChunkedArray) -> pa.Array:
     encoded = column.combine_chunks().dictionary_encode()
-    return pa.array([as_text_if_formula(text) for text in encoded.dictionary.to_pylist()], pa.string()).take(encoded.indices)
+    return pa.array([as_text_if_formula(text) for text in encoded.dictionary.to_pylist()], pa.string()).take(
+        encoded.indices
+    )
 
 
 def _write_csv(parts: Iterable[bytes], file: IO[bytes]) -> None:

@@ -17,6 +17,7 @@ from reportgen.methods.profiles.curves import predict_all
 from reportgen.models.identity.digest import sha256_of
 from reportgen.models.model import Model
 from reportgen.models.outputs.row_by_row import check_row_by_row, telling_rows
+from reportgen.planner.derived import with_derived_like
 from reportgen.planner.explanations import Explanations
 from reportgen.planner.names import check_names
 from reportgen.planner.probe import Probe, probe, probe_rows
@@ -115,13 +116,19 @@ def _open_rows(study: Study, source: Path | pd.DataFrame | None) -> tuple[Table,
     if not isinstance(source, Path | pd.DataFrame):
         raise InputError(f"rows must be a DataFrame or a path, not a {type(source).__name__}.")
     rows = load_alike(source, study.table, study.spec.data, study.spec.features, study.features)
-    return rows, str(source) if isinstance(source, Path) else "the given rows"
+    name = str(source) if isinstance(source, Path) else "the given rows"
+    try:
+        return with_derived_like(rows, study.table), name
+    except InputError as error:
+        raise InputError(f"In {name}, {error}") from error
 
 
 def _reconcile_rows(study: Study, name: str, rows: Table, rows_name: str) -> list[Reconciliation]:
     """Other rows need not have been scored, but any scores that they have must be the model's."""
     entry = study.spec.models[name]
-    if rows is study.table or entry.scores not in rows.kinds or rows.frame[entry.scores].isna().all():
+    if rows is study.table or entry.scores is None:
+        return []
+    if entry.scores not in rows.kinds or rows.frame[entry.scores].isna().all():
         return []
     try:
         return [reconcile(replace(study, table=rows), study.models[name], entry.scores, entry.score_tolerance)]

@@ -16,7 +16,7 @@ CONTRIBUTIONS = ["contribution_a", "contribution_b", "contribution_c"]
 
 def explain(data=None, model=support.linear, rows=None, keys=None, **spec):
     data = support.independent(20) if data is None else data
-    spec = {"data": keys or {}, "instances": [{"row": 0}], **spec}
+    spec = {"data": keys or {}, **spec}
     return reportgen.explain(spec, data=data, models={"m": model}, rows=rows)
 
 
@@ -158,3 +158,18 @@ def test_a_model_that_does_not_repeat_itself_draws_a_warning():
     random = np.random.default_rng(0)
     with pytest.warns(UserWarning, match="No number about it is exact"):
         explain(model=lambda rows: rows["a"] + random.normal(size=len(rows)))
+
+
+def test_other_rows_get_their_derived_columns():
+    data = support.independent(20)[["a", "b"]]
+    keys = {"derived": {"total": "a + b"}, "models": {"m": {"features": ["a", "total"]}}}
+    table = explain(data, lambda rows: rows["a"] + rows["total"], rows=data.head(3), **keys)
+    np.testing.assert_allclose(table[CONTRIBUTIONS[:2]], ((data - data.mean()) * [2, 1]).head(3))
+    assert "contribution_total" not in table
+
+
+def test_on_the_log_scale_contributions_are_logarithms():
+    data = support.independent(20)
+    table = explain(data, lambda rows: np.exp(support.linear(rows) / 10), output={"scale": "log"})
+    np.testing.assert_allclose(table[CONTRIBUTIONS], (data - data.mean()) * SLOPES / 10)
+    np.testing.assert_allclose(table["response"], np.exp(table["prediction"]))
