@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import jsonschema
 import pytest
@@ -43,13 +44,25 @@ def today(tmp_path_factory):
     return document, pipeline.compute(document, pipeline.Options(cache=False))
 
 
+@pytest.fixture(scope="module")
+def repeated(today):
+    """The same as `verify` computes it: by the release's own methods, where those have changed since."""
+    document, _ = today
+    reproducing = replace(document, reproduces=store.read(RELEASED / "results.json"))
+    return document, pipeline.compute(reproducing, pipeline.Options(cache=False))
+
+
 @pytest.fixture
-def verified(today, tmp_path, monkeypatch):
+def verified(repeated, tmp_path, monkeypatch):
     """Verifies parsed results against today's, or against others, without computing them again."""
-    document, results = today
+    document, results = repeated
+
+    def compute(asked, fresh):
+        assert asked.reproduces is not None
+        return fresh
 
     def call(stored, fresh=results):
-        monkeypatch.setattr(pipeline, "compute", lambda *_: fresh)
+        monkeypatch.setattr(pipeline, "compute", lambda asked, _: compute(asked, fresh))
         (tmp_path / "results.json").write_text(json.dumps(stored))
         return verify(document, tmp_path / "results.json", pipeline.Options())
 
@@ -86,8 +99,8 @@ def test_the_released_report_verifies(verified):
     assert verdict.follows, verdict.lines
 
 
-def test_what_the_release_could_not_record_is_named_and_not_held_against_it(verified, today):
-    results = today[1]
+def test_what_the_release_could_not_record_is_named_and_not_held_against_it(verified, repeated):
+    results = repeated[1]
     doubt = Assumption(message="NA was read as missing.", advice="Set data.missing.")
     doubtful = results.revised(data=results.data.revised(assumptions=[doubt]))
     doubtful = doubtful.revised(caveats=find_caveats(doubtful))

@@ -12,7 +12,7 @@ from reportgen.runner import run as running
 @pytest.fixture
 def slow_model(monkeypatch):
     """Models seem to take 10 ms a row."""
-    monkeypatch.setattr(estimate, "_seconds_per_row", lambda *_: 0.01)
+    monkeypatch.setattr(estimate, "seconds_per_row", lambda *_: 0.01)
 
 
 def test_long_work_is_estimated_before_it_starts(loans, run, slow_model, monkeypatch):
@@ -20,7 +20,7 @@ def test_long_work_is_estimated_before_it_starts(loans, run, slow_model, monkeyp
         raise KeyboardInterrupt
 
     monkeypatch.setattr(running, "_outcome", interrupt)
-    monkeypatch.setattr(estimate, "_seconds_per_row", lambda *_: 10)
+    monkeypatch.setattr(estimate, "seconds_per_row", lambda *_: 10)
     ran = run("build", loans.spec(shapley={"method": "exact"}), "--format", "json")
     assert re.search(r"Estimated time: \d+ h \d+ min on one core\. The longest task takes .* model rows", ran.err)
 
@@ -56,5 +56,7 @@ def test_short_work_gets_no_estimate(loans, run):
 def test_quiet_says_nothing_and_times_nothing(loans, run, monkeypatch):
     monkeypatch.setattr(progress, "_LONG_SECONDS", 0.01)
     monkeypatch.setattr(estimate, "task_seconds", lambda *_, **__: pytest.fail("a model was timed"))
-    ran = run("build", loans.spec(), "--format", "json", "--quiet")
+    # Without a target, nothing warns that the model predicts it badly.
+    spec = loans.spec(data={"path": "loans.csv", "id": "application"}, output=None)
+    ran = run("build", spec, "--format", "json", "--quiet")
     assert (ran.code, ran.out, ran.err) == (0, "", "")
