@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from reportgen import provenance
+from reportgen.analyses.overview.result import PREDICTIONS_FILE
 from reportgen.errors import InputError
 from reportgen.render.files import FILE_NAMES, file_names
 from reportgen.render.folder import check_targets, is_same_file
@@ -16,6 +17,8 @@ def check_build(document: Document, out: Path, formats: Collection[str], junit: 
     """A report may replace the approved one that a `baseline` check names, since that is how a change is approved."""
     inputs = _inputs_of(document, out, junit)
     report_files = [out / name for name in file_names(formats)]
+    if document.spec.report.predictions:
+        report_files.append(out / PREDICTIONS_FILE)
     approved = dict.fromkeys(baselines_of(document), "the approved report")
     check_targets(report_files, inputs, "--out")
     check_targets([path for path in report_files if path.name not in FILE_NAMES.values()], approved, "--out")

@@ -1,7 +1,7 @@
 """The one way from a spec to its results, and on to its files."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
     from reportgen.planner.plan import Plan
     from reportgen.planner.task import Task
+
+FurtherFiles = Mapping[str, Callable[[Results], bytes]]
 
 
 @dataclass(frozen=True)
@@ -94,9 +96,10 @@ def build(
     """Whatever would stop the files from being written is found before any computing."""
     usable, warnings = usable_formats(document.spec.report.formats if formats is None else formats)
     destinations.check_build(document, out, usable, junit)
-    results = compute(document, options)
+    results, further_files = _compute(document, options)
     options.progress.stage("Drawing the report")
     rendered = render(results, usable, document.templates)
+    rendered = replace(rendered, files=rendered.files | {name: write(results) for name, write in further_files.items()})
     approved_reports = destinations.baselines_of(document)
     if junit and is_same_file(junit.parent, out):
         publish(out, rendered.files | {junit.name: as_junit(results)}, approved_reports)
@@ -111,6 +114,11 @@ def build(
 
 
 def compute(document: Document, options: Options) -> Results:
+    results, _ = _compute(document, options)
+    return results
+
+
+def _compute(document: Document, options: Options) -> tuple[Results, FurtherFiles]:
     spec = document.spec
     with document.source.locating():
         inputs = checked_inputs(document, options)
@@ -120,10 +128,10 @@ def compute(document: Document, options: Options) -> Results:
             "audit": provenance.audit_of(spec),
             "layout": provenance.layout_of(document),
         }
-        results = _numbers(document, options, inputs)
+        results, further_files = _numbers(document, options, inputs)
     stamp = stamp.model_copy(update={"packages": results.provenance.packages})
     baselines = {path: _baseline(document, path) for check in spec.checks for path in check.reports()}
-    return reviewed(results.revised(provenance=stamp, **presentation), spec.checks, baselines)
+    return reviewed(results.revised(provenance=stamp, **presentation), spec.checks, baselines), further_files
 
 
 def checked_inputs(document: Document, options: Options) -> list[Input]:
@@ -149,16 +157,18 @@ def _plan(document: Document, options: Options) -> "Plan":
     return make_plan(document, options.data, options.models)
 
 
-def _numbers(document: Document, options: Options, inputs: list[Input]) -> Results:
+def _numbers(document: Document, options: Options, inputs: list[Input]) -> tuple[Results, FurtherFiles]:
     """The results before any judgement. Cached whole too, so that an unchanged rebuild opens no model."""
     cache = Cache() if options.cache else None
     computed_part = document.spec.model_dump(exclude={"title", "audit", "report"})
     key = repr([computed_part, inputs])
-    results_cache = cache if all(file.sha256 for file in inputs) else None
+    # The results do not hold the predictions row by row, so for those the tasks are needed.
+    is_enough = all(file.sha256 for file in inputs) and not document.spec.report.predictions
+    results_cache = cache if is_enough else None
     stored = results_cache.get(key) if results_cache else None
     if stored:
         options.progress.stage("Nothing that the numbers depend on has changed; they come from the cache")
-        return Results.model_validate_json(stored)
+        return Results.model_validate_json(stored), {}
 
     planned = _plan(document, options)
     try:
@@ -172,7 +182,7 @@ def _numbers(document: Document, options: Options, inputs: list[Input]) -> Resul
     finally:
         if cache and cache.has_grown:
             cache.trim()
-    return results
+    return results, planned.files
 
 
 def _run_tasks(planned: "Plan", options: Options, cache: Cache | None) -> None:

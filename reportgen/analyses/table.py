@@ -17,10 +17,11 @@ MODULES = (
     "references",
     "surrogate.analysis",
     "reconciliation.analysis",
+    "overview.analysis",
+    "performance.analysis",
     "flips.analysis",
     "monotonicity.analysis",
     "every_row.analysis",
-    "performance.analysis",
     "associations.analysis",
     "derived.analysis",
 )

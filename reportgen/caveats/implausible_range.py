@@ -62,6 +62,8 @@ def _plausible_part(profile: Profile, say: Phrasing) -> str:
     if profile.plausible_range is None or profile.plausible_range[0] == profile.plausible_range[1]:
         points = zip(profile.grid, profile.plausible, strict=True)
         values = [say.value(profile.feature, value) for value, plausible in points if plausible]
+        if say.results.feature_named[profile.feature].abridged:
+            name += ", among the levels drawn,"
         if not values:
             return f"no value of {name} is plausible"
         return f"{name} is plausible only as {listing(values, last='or')}"

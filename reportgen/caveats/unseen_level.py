@@ -19,15 +19,22 @@ class UnseenLevel(Rule):
         for model in results.models:
             unseen = model.unseen_levels
             if unseen:
-                listed = "; ".join(f"{say.feature(name)}: {listing(levels)}" for name, levels in unseen.items())
+                counts = {name: model.unseen_counts.get(name, len(levels)) for name, levels in unseen.items()}
+                listed = "; ".join(
+                    f"{say.feature(name)}: {_some_of(levels, counts[name])}" for name, levels in unseen.items()
+                )
                 yield self.caveat(
                     "warning",
                     f"These levels occur here but were not in its training data. {listed}.",
                     "Check their spelling. The model has learned nothing about them.",
                     model=model.name,
                     features=list(unseen),
-                    numbers={name: len(levels) for name, levels in unseen.items()},
+                    numbers=counts,
                 )
+
+
+def _some_of(levels: list[str], count: int) -> str:
+    return listing(levels) if count == len(levels) else f"{', '.join(levels[:5])} and {count - 5:,} more"
 
 
 RULE = UnseenLevel()

@@ -189,7 +189,7 @@ def diff(
 
     if not math.isfinite(tolerance):
         raise InputError("--tolerance must be a finite number.")
-    changes = comparing.diff(store.read(old), store.read(new), tolerance)
+    changes = comparing.diff(store.read(old), store.read(new), tolerance, folders=(old.parent, new.parent))
     say(changes_text(changes, markdown), markdown=markdown)
     if any(change.counts for change in changes):
         raise typer.Exit(DIFFERS)

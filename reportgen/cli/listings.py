@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from reportgen.planner.plan import Plan
     from reportgen.runner.cache import Cache
 
+_LEADING_LINES = 4
 _MARKDOWN_LINES = 25  # for each section, since a pull-request comment has a size limit
 
 
@@ -72,7 +73,11 @@ def changes_text(changes: "list[Change]", markdown: bool) -> str:
         f"{counted(count, 'difference')}." if count else "No differences beyond the tolerance and the sampling noise."
     )
     lines = [f"**reportgen diff: {headline}**" if markdown else headline]
-    for section, group in groupby(changes, key=lambda change: change.section):
+    leading = _leading(changes) if count else []
+    lead_texts = [change.text.replace("\n", " ") for change in leading]
+    lines += [f"- {_as_markdown(text)}" if markdown else f"  {text}" for text in lead_texts]
+    rest = [change for change in changes if change not in leading]
+    for section, group in groupby(rest, key=lambda change: change.section):
         texts = [change.text.replace("\n", " ") for change in group]
         if markdown:
             lines += ["", f"### {section}", "", *(f"- {_as_markdown(text)}" for text in texts[:_MARKDOWN_LINES])]
@@ -81,6 +86,14 @@ def changes_text(changes: "list[Change]", markdown: bool) -> str:
         else:
             lines += ["", section, *(f"  {text}" for text in texts)]
     return "\n".join(lines)
+
+
+def _leading(changes: "list[Change]") -> "list[Change]":
+    """What tells a reviewer whether to worry: first the table's decisions, then any check that now fails."""
+    headlines = [change for change in changes if change.headline]
+    checks = [change for change in headlines if change.section == "Checks"][:1]
+    others = [change for change in headlines if change.section != "Checks"]
+    return [*others[:1], *checks, *others[1:]][:_LEADING_LINES]
 
 
 def _as_markdown(text: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 from reportgen.results.base import Unit, Value
@@ -16,18 +17,21 @@ from reportgen.results.report import Results
 
 # A diff makes hundreds of comparisons, so the usual 2 standard errors would raise false alarms.
 NOISE_ERRORS = 4.0
+TABLE_SECTION = "Whole table"
 
 
 @dataclass(frozen=True)
 class Change:
     section: str
     text: str
-    # A detail is listed only beside a difference. A cause, such as another input, is no difference in itself.
-    role: Literal["difference", "detail", "cause"] = "difference"
+    # A detail is listed only beside a difference. A cause, such as another input, is no difference in itself, and
+    # neither is context, which says what stayed the same.
+    role: Literal["difference", "detail", "cause", "context"] = "difference"
+    headline: bool = False  # it may stand in the first lines, which say whether to worry
 
     @property
     def counts(self) -> bool:
-        return self.role != "cause"
+        return self.role in ("difference", "detail")
 
 
 def value_text(value: Value) -> str:
@@ -40,12 +44,23 @@ def move_text(before: float, after: float, *, signed: bool = False) -> str:
     return " → ".join(told_apart(before, after, signed=signed))
 
 
+def share_move(before: float, after: float) -> str:
+    """In per cent, with enough decimals to differ."""
+    if before == after:
+        return f"stays at {after:.1%}"
+    decimals = next((places for places in range(1, 9) if f"{before:.{places}%}" != f"{after:.{places}%}"), 9)
+    return f"{before:.{decimals}%} → {after:.{decimals}%}"
+
+
 @dataclass(frozen=True)
 class ReportPair:
     old: Results
     new: Results
     tolerance: float = 0.0  # changes up to this size are ignored
     only_models: list[str] | None = None
+    # Where the reports lie, for the files that a build may write beside one.
+    old_folder: Path | None = None
+    new_folder: Path | None = None
 
     @cached_property
     def say(self) -> Phrasing:
@@ -102,7 +117,7 @@ class ReportPair:
         return move_text(before, after, signed=True)
 
     def subject(self, model: str, instance: str) -> str:
-        return instance if model == self.new.models[0].name else f"{instance} ({model})"
+        return instance if model == self.new.models[0].name else f"{instance} ({self.say.model(model)})"
 
     def field_changes(self, old: Comparison, new: Comparison) -> Iterator[Change]:
         """One change that lists the numbers which moved by more than their rounding and the tolerance."""

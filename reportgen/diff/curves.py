@@ -29,7 +29,7 @@ def widest_move(before: Line, after: Line, allowed: float, pair: ReportPair) -> 
     if not moves:
         return None
     value, old, new = max(moves, key=lambda move: abs(move[2] - move[1]))
-    return abs(new - old), f"{after.feature} at {value_text(value)} ({pair.level_move(old, new)})"
+    return abs(new - old), f"{pair.say.feature(after.feature)} at {value_text(value)} ({pair.level_move(old, new)})"
 
 
 def _error(line: Line, point: int) -> float:

@@ -8,6 +8,7 @@ from reportgen.diff.changes import NOISE_ERRORS, Change, ReportPair
 from reportgen.diff.curves import widest_move
 from reportgen.results.explanations import DEFAULT_REFERENCE, Explanation
 from reportgen.results.numbers import listing
+from reportgen.results.phrasing import Phrasing
 
 Moves = dict[str | None, str]  # texts by player, largest first; None stands for the baseline
 
@@ -23,7 +24,7 @@ def explanation_changes(pair: ReportPair, model: str, old_name: str, new_name: s
 
     if before.decision and after.decision:
         clauses = [f"{before.decision} → {after.decision}"] if before.decision != after.decision else []
-        clauses += _reason_changes(before, after, moves.get(DEFAULT_REFERENCE, {}))
+        clauses += _reason_changes(before, after, moves.get(DEFAULT_REFERENCE, {}), pair.say)
         if clauses:
             yield Change("Decisions", f"{subject}: {'; '.join(clauses)}")
     if not pair.same_scale:
@@ -60,7 +61,9 @@ def _moves(pair: ReportPair, before: Explanation, after: Explanation, allowed: f
         error = math.hypot(old.ordering_error, new.ordering_error) if same_rows else math.hypot(old.error, new.error)
         size = abs(new.value - old.value)
         if size > max(allowed, NOISE_ERRORS * error):
-            moves.append((size, new.feature, f"{new.feature} {pair.contribution_move(old.value, new.value)}"))
+            moves.append(
+                (size, new.feature, f"{pair.say.feature(new.feature)} {pair.contribution_move(old.value, new.value)}")
+            )
     error = 0 if same_rows else math.hypot(before.baseline_error, after.baseline_error)
     size = abs(after.baseline - before.baseline)
     if size > max(allowed, NOISE_ERRORS * error):
@@ -68,12 +71,14 @@ def _moves(pair: ReportPair, before: Explanation, after: Explanation, allowed: f
     return {player: text for _, player, text in sorted(moves, key=lambda move: -move[0])}
 
 
-def _reason_changes(before: Explanation, after: Explanation, moved: Moves) -> list[str]:
+def _reason_changes(before: Explanation, after: Explanation, moved: Moves, say: Phrasing) -> list[str]:
     """Another order is news only where a contribution behind it really moved."""
     in_both = {part.feature for part in before.contributions} & {part.feature for part in after.contributions}
     for position, (old, new) in enumerate(zip_longest(before.reasons, after.reasons)):
         if old != new and any(name in moved or name not in in_both for name in (old, new) if name):
             if position == 0:
-                return [f"top reason was {old or 'none'}, is now {new or 'none'}"]
-            return [f"reasons were {', '.join(before.reasons)}, are now {', '.join(after.reasons)}"]
+                before_text, after_text = (say.feature(name) if name else "none" for name in (old, new))
+                return [f"top reason was {before_text}, is now {after_text}"]
+            before_text, after_text = (", ".join(map(say.feature, side.reasons)) for side in (before, after))
+            return [f"reasons were {before_text}, are now {after_text}"]
     return []

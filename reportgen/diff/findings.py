@@ -46,7 +46,11 @@ def check_changes(pair: ReportPair) -> Iterator[Change]:
     for check in pair.new.checks:
         # A baseline check compares with some third report, and says nothing of these two.
         if check.check != "baseline" and before.get(check.name, "passed") != check.status:
-            yield Change("Checks", f"{check.name}: {before.get(check.name, 'new')} → {check.status}")
+            yield Change(
+                "Checks",
+                f"{check.name}: {before.get(check.name, 'new')} → {check.status}",
+                headline=check.status != "passed",
+            )
     kept = {check.name for check in pair.new.checks}
     for name in before:
         if name not in kept:

@@ -1,22 +1,29 @@
 """Gathers the changes between two reports, in the order in which a reviewer should read them."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from reportgen.analyses import table as analyses
-from reportgen.diff.changes import Change, ReportPair
+from reportgen.diff.changes import TABLE_SECTION, Change, ReportPair
 from reportgen.diff.explanations import explanation_changes
 from reportgen.diff.findings import caveat_changes, check_changes
 from reportgen.diff.setup import input_changes, instance_changes, setup_changes
 from reportgen.results.report import Results
 
 # The sections of the analyses come between these, in the order of their table.
-_FIRST_SECTIONS = ("Decisions", "Set-up", "Instances", "Predictions", "Contributions", "Curves")
+_FIRST_SECTIONS = (TABLE_SECTION, "Decisions", "Set-up", "Instances", "Predictions", "Contributions", "Curves")
 _LAST_SECTIONS = ("Caveats", "Checks", "Inputs")
 
 
-def diff(old: Results, new: Results, tolerance: float = 0.0, models: list[str] | None = None) -> list[Change]:
-    """`models` limits the numbers that are compared to those models'."""
-    pair = ReportPair(old, new, tolerance, models)
+def diff(
+    old: Results,
+    new: Results,
+    tolerance: float = 0.0,
+    models: list[str] | None = None,
+    folders: tuple[Path | None, Path | None] = (None, None),
+) -> list[Change]:
+    """`models` limits the numbers that are compared to those models'. `folders` are where the reports lie."""
+    pair = ReportPair(old, new, tolerance, models, *folders)
     changes = [*input_changes(pair), *setup_changes(pair), *instance_changes(pair), *check_changes(pair)]
     for before, after in pair.instances:
         if before.output == after.output:

@@ -69,7 +69,7 @@ def instance_changes(pair: ReportPair) -> Iterator[Change]:
     yield from _unmatched(pair.new, [after for _, after in pair.instances], "added")
     for before, after in pair.instances:
         moves = [
-            f"{name} {value_text(before.values[name])} → {value_text(value)}"
+            f"{pair.say.feature(name)} {value_text(before.values[name])} → {value_text(value)}"
             for name, value in after.values.items()
             if before.values.get(name, value) != value
         ]

@@ -1,7 +1,7 @@
 """The planning context: what every analysis plans its tasks from."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,9 @@ from reportgen.planner.probe import Probe
 from reportgen.planner.profiles import Profiles
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
+from reportgen.planner.table_predictions import TablePredictions
 from reportgen.planner.task import Tasks
+from reportgen.results.report import Results
 from reportgen.seeds import draw, stream
 from reportgen.spec.entries import ComparisonSpec
 
@@ -34,6 +36,9 @@ class Context:
     plausibility: Plausibility
     explanations: Explanations
     profiles: Profiles
+    table_predictions: TablePredictions
+    # By name: further files to write beside the report, which hold rows of the data and so are no part of it.
+    files: dict[str, Callable[[Results], bytes]] = field(default_factory=dict)
 
     def models_named(self, names: list[str] | None) -> list[str]:
         """By default, the audited model."""

@@ -18,6 +18,7 @@ from reportgen.spec import schema
 
 _SHAPE_ROWS = 30
 _SHAPE_POINTS = 9
+_MOST_UNSEEN_LEVELS = 25  # of one feature, since free text has as many levels as the data have rows
 
 
 def describe_output(study: Study) -> Output:
@@ -59,6 +60,7 @@ def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[M
         models=[model],
     )
     explained = {instance.output for instance in context.instances} or {study.output or model.outputs[0]}
+    unseen = _unseen_levels(context, model)
     return lambda: ModelRecord(
         name=model.name,
         label=entry.label or model.name,
@@ -70,7 +72,8 @@ def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[M
         notes=[*model.notes, probe.note] if probe.note else list(model.notes),
         assumptions=list(model.assumptions),
         version_mismatches=dict(model.version_mismatches),
-        unseen_levels=_unseen_levels(context, model),
+        unseen_levels={name: levels[:_MOST_UNSEEN_LEVELS] for name, levels in unseen.items()},
+        unseen_counts={name: len(levels) for name, levels in unseen.items()},
         repeat_gap=probe.repeat_difference,
         spreads=probe.spreads,
         shape_scale=shape_scale if shape_scale != study.spec.output.scale else None,

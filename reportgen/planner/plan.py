@@ -27,6 +27,7 @@ from reportgen.planner.probe import probe, probe_rows
 from reportgen.planner.profiles import Profiles
 from reportgen.planner.rows import naming_rows
 from reportgen.planner.study import Study, open_study
+from reportgen.planner.table_predictions import TablePredictions
 from reportgen.planner.task import Deferred, Task, Tasks
 from reportgen.results.comparison import Comparison
 from reportgen.results.data import Constraint
@@ -42,6 +43,7 @@ class Plan:
     study: Study
     tasks: list[Task[Any]]
     packages: set[str]  # that the models and their shortcuts need
+    files: dict[str, Callable[[Results], bytes]]  # to write beside the report
     _assemble: Callable[[], Results]
 
     def assemble(self) -> Results:
@@ -81,7 +83,10 @@ def _open_context(study: Study) -> tuple[Context, list[Constraint]]:
     plausibility = Plausibility(study, tasks)
     explanations = Explanations(study, subjects, tasks)
     profiles = Profiles(study, grids, plausibility, tasks)
-    return Context(study, probes, instances, tasks, grids, plausibility, explanations, profiles), constraints
+    predictions = TablePredictions(study, tasks)
+    return Context(
+        study, probes, instances, tasks, grids, plausibility, explanations, profiles, predictions
+    ), constraints
 
 
 def _check_instances_alone(study: Study, instances: list[Instance]) -> None:
@@ -130,7 +135,7 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
 
     packages = {package for model in study.models.values() for package in model.packages}
     packages.update(package for task in context.tasks for package in task.packages)
-    return Plan(study, list(context.tasks), packages, assemble)
+    return Plan(study, list(context.tasks), packages, context.files, assemble)
 
 
 def _explanations(context: Context) -> list[Explanation]:

@@ -11,6 +11,7 @@ from reportgen.render.bands import Band, chunks, responsive
 from reportgen.render.figures.canvas import Figure
 from reportgen.render.figures.curves import Series, draw
 from reportgen.render.geometry import Span
+from reportgen.render.level_note import level_note
 from reportgen.render.sparklines import swatch
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.profiles import Curve
@@ -57,7 +58,7 @@ def curve_bands(
             figures.append(figure)
         marks = [(mark, label) for label, mark in legend.items()] if len(legend) > 1 else []
         bands += _into_bands(figures, across, marks)
-    bands[-1].footnote = _how_to_read(every, output, say)
+    bands[-1].footnote = f"{_how_to_read(every, output, say)} {level_note(features, say)}".strip()
     return bands
 
 

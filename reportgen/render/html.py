@@ -54,6 +54,7 @@ def _environment(templates: Path | None) -> _Sandbox:
     )
     environment.filters |= {
         "number": numbers.number,
+        "aligned": numbers.aligned,
         "percent": numbers.percent,
         "counted": numbers.counted,
         "listing": numbers.listing,

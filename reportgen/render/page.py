@@ -82,6 +82,7 @@ class Page:
         texts += [finding.title + finding.subject + finding.caveat.message + finding.also for finding in self.findings]
         lines = sum(math.ceil(len(text) / _LINE_LETTERS) + 0.2 for text in texts if text)
         lines += 1.3 * len(results.instances) + 2.5 * math.ceil(len(results.audit.details) / 3)
+        lines += 9 * bool(results.overview) + 3 * bool(results.reconciliations or results.data.weight)
         lines += 2 * (len(results.title) // 45)
         lines += 2.5 * bool(results.checks) + 3 * bool(results.decision) + 3.5 * (len(results.models) > 1)
         return lines <= _FREE_LINES[results.layout.paper]

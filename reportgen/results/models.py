@@ -35,6 +35,8 @@ class ModelRecord(Record):
     version_mismatches: dict[str, tuple[str, str]]
     """By package: the version that saved the model, and the one installed."""
     unseen_levels: dict[str, list[str]]
+    unseen_counts: dict[str, int] = {}
+    """How many levels of each feature are unseen, since `unseen_levels` lists only the first few."""
     repeat_gap: Prediction
     """The largest change, beyond rounding, between two calls on the same rows."""
     spreads: dict[str, Prediction]

@@ -1,7 +1,7 @@
 """Numbers and lists as a reader should see them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -56,3 +56,14 @@ def told_apart(first: float, second: float, digits: int = 3, *, signed: bool = F
     while digits < 17 and number(first, digits) == number(second, digits):
         digits += 1
     return number(first, digits, signed=signed), number(second, digits, signed=signed)
+
+
+def aligned(values: Sequence[float | None], digits: int = 3) -> list[str]:
+    """A column of numbers with one precision, which gives the largest `digits` significant digits. None is a dash."""
+    largest = max((abs(value) for value in values if value is not None), default=0.0)
+    decimals = max(digits - 1 - magnitude(largest), 0)
+    if decimals > 8 or largest >= 1e9:
+        return ["–" if value is None else number(value, digits) for value in values]
+    return [
+        "–" if value is None else f"{round(value, decimals) + 0.0:,.{decimals}f}".replace("-", "−") for value in values
+    ]

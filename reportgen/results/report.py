@@ -10,6 +10,7 @@ from reportgen.analyses.derived.result import Derived
 from reportgen.analyses.every_row.result import EveryRow
 from reportgen.analyses.flips.result import Flip
 from reportgen.analyses.monotonicity.result import Monotonicity
+from reportgen.analyses.overview.result import Overview
 from reportgen.analyses.reconciliation.result import Reconciliation
 from reportgen.results.base import Record
 from reportgen.results.bounds import rounding_error
@@ -52,6 +53,7 @@ class Results(Record):
     reconciliations: list[Reconciliation] = []
     output: Output
     decision: Decision | None
+    overview: list[Overview] = []
     references: dict[str, Reference]
     instances: list[InstanceRecord]
     explanations: list[Explanation]

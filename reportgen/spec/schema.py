@@ -250,6 +250,8 @@ class Report(Section):
     """Features shown for each instance; the rest share one row."""
     paper: Annotated[Literal["a4", "letter"], AnyCase, WithJsonSchema({"enum": ["A4", "Letter"]})] = "a4"
     """The PDF's paper size."""
+    predictions: bool = False
+    """Also write predictions.parquet, with each model's prediction and outcome for every row."""
     logo: Text | None = None
     """A PNG, JPEG or SVG file for the first page."""
     templates: Text | None = None

@@ -60,7 +60,7 @@ def test_one_more_instance_costs_one_more_instance(loans, computed):
         "responses": 2,
         "search": 1,
         "own_distances": 1,
-        "find_violations": 1,
+        "sweep": 1,
         "fit": 1,
     }
     computed("spec.yaml", "--no-cache", out="cold")

@@ -1,6 +1,7 @@
 """The spec entry and the result of two features varied together."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field
@@ -71,15 +72,12 @@ class InteractionResult(Charted):
         from reportgen.render.level_note import level_note
 
         if self.curves:
-            bands = super().bands(say)
-        else:
-            figure = responsive(lambda size: heat_map(self.surface, size, self.output, say))
-            footnote = "The dot is the instance. Implausible combinations are grey, and there too darker is higher."
-            bands = [Band([figure], footnote=footnote)]
-        note = level_note(self.features, say)
-        if note not in bands[-1].footnote:
-            bands[-1].footnote += f" {note}"
-        return bands
+            *others, last = super().bands(say)
+            note = level_note([name for name in self.features if name != self.curves[0].feature], say)
+            return [*others, replace(last, footnote=f"{last.footnote} {note}".strip())]
+        figure = responsive(lambda size: heat_map(self.surface, size, self.output, say))
+        footnote = "The dot is the instance. Implausible combinations are grey, and there too darker is higher."
+        return [Band([figure], footnote=f"{footnote} {level_note(self.features, say)}".strip())]
 
     def instance_predictions(self) -> Iterator[tuple[str, str, str, float]]:
         along, across = self.surface.own

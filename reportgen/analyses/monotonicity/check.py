@@ -2,8 +2,10 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
+from pydantic import Field
+
 from reportgen.checks.scope import Scope, Verdict
-from reportgen.results.numbers import counted, listing
+from reportgen.results.numbers import counted, listing, number
 from reportgen.results.phrasing import Phrasing
 from reportgen.spec.entries import CheckSpec
 from reportgen.spec.fields import AnyCase, Text
@@ -18,6 +20,8 @@ class CheckMonotone(CheckSpec):
     """The feature to raise."""
     direction: Annotated[Literal["increasing", "decreasing"], AnyCase]
     """The only way that the prediction may move."""
+    tolerance: Annotated[float, Field(ge=0)] = 0.0
+    """Moves the wrong way up to this size, on the explained scale, pass."""
 
     def columns(self) -> list[str]:
         return [self.feature]
@@ -29,6 +33,9 @@ class CheckMonotone(CheckSpec):
 
     def title(self, say: Phrasing) -> str:
         forbidden = "fall" if self.direction == "increasing" else "rise"
+        if self.tolerance:
+            size = say.size(self.tolerance) if say.in_factors else number(self.tolerance, 6, trim=True)
+            forbidden += f" by more than {size}" + (" in log-odds" if say.in_log_odds else "")
         return f"The prediction must never {forbidden} with {say.feature(self.feature)}"
 
     def run(self, scope: Scope) -> Verdict:
@@ -36,22 +43,26 @@ class CheckMonotone(CheckSpec):
         records = [
             record
             for record in scope.results.monotonicity
-            if record.model in scope.models and record.feature == self.feature and record.direction == self.direction
+            if record.model in scope.models
+            and (record.feature, record.direction, record.tolerance) == (self.feature, self.direction, self.tolerance)
         ]
         violated = [(record.worst, record) for record in records if record.worst]
         if not violated:
             rows, points = counted(records[0].rows, "row"), counted(records[0].points, "value")
             return Verdict("passed", f"It holds for {rows} at {points} each.")
 
-        worst, record = max(violated, key=lambda pair: pair[0].size)
-        where = say.instance(worst.instance) if worst.instance else f"row {worst.row} (from 0)"
+        worst, record = max(violated, key=lambda pair: pair[0].weight)
+        where = say.instance(worst.instance or worst.id or f"row {worst.row}")
+        qualifier = " at plausible values" if worst.plausible else ""
         low, high = (say.value(self.feature, value, digits=4) for value in worst.values)
         before, after = (say.level(value) for value in worst.predictions)
         message = (
             f"It is broken for {record.violating_rows:,} of {counted(record.rows, 'row')}"
-            f"{scope.in_model(record.model)}. The worst is {where}, where going from {low} to {high} takes the "
+            f"{scope.in_model(record.model)}. The worst{qualifier} is {where}, where going from {low} to {high} takes the "
             f"{say.quantity} from {before} to {after}."
         )
+        if worst.plausible is False:
+            message += " It is broken only at values that are implausible for those rows."
         others = [say.model(other.model) for _, other in violated if other.model != record.model]
         if others:
             message += f" It is also broken in {listing(dict.fromkeys(others))}."

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from reportgen.results.base import (
+    Exact,
     FeatureValue,
     Prediction,
     Record,
@@ -15,12 +16,21 @@ class Violation(Record):
     row: int | None
     values: tuple[FeatureValue, FeatureValue]
     predictions: tuple[Prediction, Prediction]
+    id: str | None = None
+    plausible: bool | None = None
+    """Whether both values are plausible for the row. It is false only if no violation's are."""
+
+    @property
+    def weight(self) -> tuple[bool, float]:
+        """For choosing the worst: a plausible one first, and then the largest."""
+        return self.plausible is not False, self.size
 
 
 class Monotonicity(Record):
     model: str
     feature: str
     direction: Literal["increasing", "decreasing"]
+    tolerance: Exact = 0.0
     rows: int
     points: int
     violating_rows: int

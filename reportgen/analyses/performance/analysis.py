@@ -1,8 +1,11 @@
 """The headline metrics that every model with a target gets, in the method section."""
 
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from reportgen.analyses.base import Addition, StandingAnalysis
+from reportgen.analyses.performance.result import Performance
+from reportgen.diff.changes import TABLE_SECTION, Change, ReportPair, move_text
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.report import Results
 
@@ -24,9 +27,34 @@ class HeadlinePerformance(StandingAnalysis):
 
         return add
 
+    def differences(self, pair: ReportPair) -> Iterator[Change]:
+        for name in pair.models:
+            old, new = pair.old.model_named[name].performance, pair.new.model_named[name].performance
+            if old is None or new is None:
+                continue
+            moves = list(_metric_moves(old, new, pair))
+            if moves:
+                # Another seed draws other rows, and an older version had no weights and counted otherwise.
+                same_rows = pair.old.provenance.seed == pair.new.provenance.seed and bool(old.constant)
+                yield Change(
+                    TABLE_SECTION,
+                    f"{pair.say.model(name)}: {', '.join(moves)}",
+                    role="difference" if same_rows else "detail",
+                    headline=name == pair.new.models[0].name,
+                )
+
     def page_variables(self, say: Phrasing) -> dict[str, Any]:
         measured = [model.performance for model in say.results.models if model.performance]
         return {"metrics": list(dict.fromkeys(name for performance in measured for name in performance.metrics))}
+
+
+def _metric_moves(old: Performance, new: Performance, pair: ReportPair) -> Iterator[str]:
+    before: Mapping[str, Any] = old.metrics
+    after: Mapping[str, Any] = new.metrics
+    for name, value in after.items():
+        comparable = name in before and (name != "Accuracy" or old.cutoff == new.cutoff)
+        if comparable and abs(value - before[name]) > max(pair.tolerance, pair.rounding.relative * max(abs(value), 1)):
+            yield f"{name} {move_text(before[name], value)}"
 
 
 ANALYSIS = HeadlinePerformance()

@@ -1,5 +1,6 @@
 """The spec entry and the result of mean curves for parts of the data."""
 
+import math
 from collections.abc import Callable, Iterator
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Literal, Self
@@ -9,7 +10,8 @@ from pydantic import Field
 from reportgen.analyses.base import ComparisonAnalysis
 from reportgen.analyses.charted import Charted, Numbers
 from reportgen.errors import Key
-from reportgen.results.base import Prediction
+from reportgen.results.base import Prediction, Record
+from reportgen.results.numbers import counted, number, told_apart
 from reportgen.results.phrasing import Phrasing
 from reportgen.spec.entries import ComparisonSpec
 from reportgen.spec.fields import Text
@@ -18,44 +20,79 @@ if TYPE_CHECKING:
     from reportgen.planner.context import Context
     from reportgen.planner.names import NameChecker
 
+_ALIKE = 1e-6
+
 
 class SubsetsNumbers(Numbers, total=False):
     means: dict[str, Prediction]
     ranges: dict[str, Prediction]
 
 
+class Subset(Record):
+    label: str
+    rows: int
+    mean: Prediction | None
+    """The mean prediction for its rows as they are, on the prediction scale; null if the model can take none."""
+
+
 class SubsetsResult(Charted):
     compare: Literal["subsets"] = "subsets"
     by: str
     numbers: SubsetsNumbers = {}
+    subsets: list[Subset] = []
 
     def heading(self, say: Phrasing) -> str:
         return f"Subsets by {say.feature(self.by)}"
 
     def summarised(self, say: Phrasing) -> Self:
+        sentence = self._real_means(say)
         if not self.curves:
-            return self.with_summary("No features are profiled, so there are no curves to compare.", say)
-        feature, by = self.features[0], say.feature(self.by)
+            return self.revised(summary=f"{sentence} No features are profiled, so there are no curves to compare.")
+        feature = self.features[0]
         curves = self.curves_of(feature)
         heights = {curve.label: fmean(curve.predictions) for curve in curves}
         ranges = {curve.label: max(curve.predictions) - min(curve.predictions) for curve in curves}
-        lowest, *_, highest = sorted(heights, key=lambda label: heights[label])
-        flattest, *_, steepest = sorted(ranges, key=lambda label: ranges[label])
+        sentence += (
+            " The curves answer another question: each gives all the rows of a subset the same value of one feature, "
+            f"so their heights are not those means. {self._plausible_moves(feature, say)}"
+        )
+        if say.in_log_odds:
+            sentence += " The curves are in log-odds."
+        return self.revised(summary=sentence, numbers={"means": heights, "ranges": ranges})
 
-        verb = "is" if say.in_factors else "lies"
-        difference = heights[highest] - heights[lowest]
-        if difference > self.rounding(say):
-            relation = say.scale.relation(difference)
-            height = f"the mean curve where {by} is {highest} {verb} {relation} that for {lowest}, on average"
-        else:
-            height = f"the mean curves of every {by} lie at the same height"
-        most, least = say.size(ranges[steepest]), say.size(ranges[flattest])
-        if most == least:
-            shape = f"From its lowest point to its highest, each moves by {most}"
-        else:
-            shape = f"The curve for {steepest} moves most, by {most}, and that for {flattest} least, by {least}"
-        sentence = f"Along {say.feature(feature)}, {height}. {shape}."
-        return self.with_summary(sentence, say, {"means": heights, "ranges": ranges})
+    def _real_means(self, say: Phrasing) -> str:
+        means = {subset.label: subset.mean for subset in self.subsets if subset.mean is not None}
+        rows = {subset.label: counted(subset.rows, "row") for subset in self.subsets}
+        if not means:
+            return "The model could predict for none of these rows."
+        highest, lowest = max(means, key=lambda label: means[label]), min(means, key=lambda label: means[label])
+        by = say.feature(self.by)
+        if math.isclose(means[highest], means[lowest], rel_tol=_ALIKE):
+            return f"The mean prediction is {number(means[highest])} for every {by}."
+        high, low = told_apart(means[highest], means[lowest])
+        return (
+            f"The mean prediction is highest where {by} is {highest}, at {high} over {rows[highest]}, and lowest "
+            f"where it is {lowest}, at {low} over {rows[lowest]}."
+        )
+
+    def _plausible_moves(self, feature: str, say: Phrasing) -> str:
+        moves = {}
+        for curve in self.curves_of(feature):
+            heights = [
+                value for value, flag in zip(curve.predictions, curve.plausible, strict=True) if flag is not False
+            ]
+            if heights:
+                moves[curve.label] = max(heights) - min(heights)
+        opening = f"Over the values of {say.feature(feature)} that are plausible for it,"
+        if not moves or max(moves.values()) <= self.rounding(say):
+            return f"{opening} no subset’s curve moves."
+        most, least = max(moves, key=lambda label: moves[label]), min(moves, key=lambda label: moves[label])
+        if say.size(moves[most]) == say.size(moves[least]):
+            return f"{opening} each subset’s curve moves by {say.size(moves[most])}."
+        return (
+            f"{opening} the curve for {most} moves by {say.size(moves[most])}, and that for {least} by "
+            f"{say.size(moves[least])}."
+        )
 
 
 class CompareSubsets(ComparisonSpec):

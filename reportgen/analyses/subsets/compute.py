@@ -3,11 +3,15 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import numpy as np
+
 from reportgen.analyses.mean_curves import plan_mean_curves
-from reportgen.analyses.subsets.analysis import CompareSubsets, SubsetsResult
+from reportgen.analyses.subsets.analysis import CompareSubsets, Subset, SubsetsResult
+from reportgen.arrays import Floats, Ints
 from reportgen.errors import InputError, Key
 from reportgen.methods.column import Column
 from reportgen.methods.grouping import group_rows
+from reportgen.methods.means import mean
 from reportgen.planner.context import Context
 from reportgen.planner.task import Deferred
 from reportgen.results.profiles import Curve
@@ -25,9 +29,19 @@ def plan_subsets(context: Context, entry: CompareSubsets, key: Key) -> Iterator[
     output = context.output_for(entry, key)
     shown = entry.features or [name for name in context.study.profiled if name != entry.by]
 
-    def finish(model: str, curves: Callable[[], list[Curve]]) -> SubsetsResult:
-        return SubsetsResult(models=[model], output=output, by=entry.by, curves=curves())
+    def finish(model: str, curves: Callable[[], list[Curve]], predictions: Callable[[], Floats]) -> SubsetsResult:
+        responses = predictions()[:, context.study.models[model].outputs.index(output)]
+        subsets = [_describe(name, rows, responses, weights) for name, rows in groups.items()]
+        return SubsetsResult(models=[model], output=output, by=entry.by, curves=curves(), subsets=subsets)
 
     for model in context.models_named(entry.models):
         curves = plan_mean_curves(context, model, output, groups, shown, keep_all=bool(entry.features))
-        yield partial(finish, model, curves)
+        yield partial(finish, model, curves, context.table_predictions.plan(model))
+
+
+def _describe(name: str, rows: Ints, responses: Floats, weights: Floats | None) -> Subset:
+    known = rows[~np.isnan(responses[rows])]
+    own_weights = None if weights is None else weights[known]
+    if not len(known) or (own_weights is not None and not own_weights.any()):
+        return Subset(label=name, rows=len(rows), mean=None)
+    return Subset(label=name, rows=len(rows), mean=float(mean(responses[known], own_weights)))

@@ -1,16 +1,12 @@
 """A forest that weighs the sampled rows by how often they share a leaf with a given row, and can be stored as JSON."""
 
-import base64
-import io
 from collections.abc import Callable
-from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import PlainSerializer, PlainValidator
 from scipy.sparse import csr_array
 
 from reportgen.arrays import Floats, Ints
+from reportgen.methods.packed import Packed
 from reportgen.results.base import Record
 
 NEEDED_GAIN = 0.03  # how much better than the column alone a forest must score to be used
@@ -22,26 +18,13 @@ _BATCH = 500
 Summary = Callable[[Floats], Floats]  # of rows × weights of the sampled rows
 
 
-def _pack(array: NDArray[Any]) -> str:
-    file = io.BytesIO()
-    np.save(file, array.astype(np.min_scalar_type(array.max())) if array.dtype.kind == "i" else array)
-    return base64.b64encode(file.getvalue()).decode()
-
-
-def _unpack(value: Any) -> Any:
-    return np.load(io.BytesIO(base64.b64decode(value)), allow_pickle=False) if isinstance(value, str) else value
-
-
-_Packed = Annotated[NDArray[Any], PlainValidator(_unpack), PlainSerializer(_pack)]  # no whole number is negative
-
-
 class Forest(Record):
-    roots: _Packed  # each tree's first node
-    columns: _Packed  # by node, like the next two
-    thresholds: _Packed
-    children: _Packed  # a leaf's are itself
-    leaves: _Packed  # sampled rows × trees
-    out_of_bag: _Packed  # likewise: whether the tree was grown without the row
+    roots: Packed  # each tree's first node
+    columns: Packed  # by node, like the next two
+    thresholds: Packed
+    children: Packed  # a leaf's are itself
+    leaves: Packed  # sampled rows × trees
+    out_of_bag: Packed  # likewise: whether the tree was grown without the row
 
     def apply(self, rows: Floats) -> Ints:
         """Rows × trees: the leaf that each row falls into."""

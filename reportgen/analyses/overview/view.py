@@ -1,0 +1,85 @@
+"""The audited model over the whole table: a sentence, and the spread of its predictions with the instances."""
+
+import math
+from dataclasses import dataclass
+
+from reportgen.analyses.overview.result import Overview
+from reportgen.render import style
+from reportgen.render.figures.canvas import Canvas, Figure, Ticks, number_ticks
+from reportgen.render.figures.log_axis import log_ticks
+from reportgen.render.geometry import Span
+from reportgen.results.numbers import counted, listing, number, percent
+from reportgen.results.phrasing import Phrasing, spaced
+
+_HEIGHT = 44.0
+_MOST_MARKS = 20
+
+
+@dataclass(frozen=True)
+class OverviewView:
+    sentence: str
+    figure: Figure | None
+
+
+def overview_view(say: Phrasing) -> OverviewView | None:
+    record = next((record for record in say.results.overview if record.model == say.results.models[0].name), None)
+    if record is None:
+        return None
+    return OverviewView(_sentence(record, say), _histogram(record, say) if record.edges else None)
+
+
+def _sentence(record: Overview, say: Phrasing) -> str:
+    results = say.results
+    rows = f"all {counted(record.rows, 'row')}"
+    if record.rows < results.data.rows:
+        rows = f"the {record.rows:,} of {results.data.rows:,} rows that it could predict for"
+    opening = f"Over {rows}" + (f", weighted by {say.weight_name}," if results.data.weight else ",")
+    model = say.model(record.model)
+    if record.mean is None:
+        ranked = sorted(record.class_shares.items(), key=lambda item: -item[1])
+        return f"{opening} {model} predicts {listing(f'{label} for {percent(share)}' for label, share in ranked)}."
+
+    unit = spaced(results.output.unit)
+    sentence = f"{opening} the mean prediction of {model} is {number(record.mean)}{unit}."
+    low, high = record.quantiles[1], record.quantiles[-2]
+    if number(low) != number(high):
+        sentence += f" The middle 90% run from {number(low)} to {number(high)}{unit}."
+    if results.decision is None or record.adverse_rate is None:
+        return sentence
+    sentence += f" The outcome is {results.decision.adverse_outcome} for {percent(record.adverse_rate)}"
+    others = [
+        f"{percent(other.adverse_rate)} under {say.model(other.model)}"
+        for other in results.overview
+        if other is not record and other.adverse_rate is not None
+    ]
+    return f"{sentence}, against {listing(others, 3)}." if others else f"{sentence}."
+
+
+def _histogram(record: Overview, say: Phrasing) -> Figure:
+    results = say.results
+    own = [results.main[record.model, instance.name].response for instance in results.instances[:_MOST_MARKS]]
+    cutoffs = [results.decision.cutoff] if results.decision else []
+    logarithmic = say.in_factors and record.edges[0] > 0
+
+    def places(values: list[float]) -> list[float]:
+        return [math.log(value) for value in values] if logarithmic else values
+
+    edges = places(record.edges)
+    span = Span.of([*edges, *places(own), *places(cutoffs)]).padded(0.02)
+    tallest = max(record.shares)
+    across = log_ticks(span, 5) if logarithmic else number_ticks(span, 5)
+    canvas = Canvas("half", _HEIGHT, across, Ticks(Span(0, 1.05 * tallest), [], []))
+    canvas.axes.spines["left"].set_visible(False)
+    canvas.axes.stairs(record.shares, edges, fill=True, color=style.DATA, linewidth=0)
+    notes = ["log axis"] if logarithmic else []
+    if cutoffs:
+        canvas.axes.axvline(places(cutoffs)[0], color=style.INK, linewidth=0.7, dashes=(4, 3))
+        notes.append("dashed: the cutoff")
+    if own:
+        canvas.axes.plot(places(own), [0] * len(own), "o", color=style.INK, markersize=4, clip_on=False, zorder=5)
+        notes.append(
+            "dots: the cases explained" if len(own) == len(results.instances) else f"dots: the first {len(own)} cases"
+        )
+    name = say.response_name(record.output)
+    description = f"The spread of {name} over the data, with a median of {number(record.quantiles[10])}."
+    return Figure(canvas.source(), "half", description, name, "; ".join(notes))
