@@ -198,7 +198,7 @@ def _run_tasks(planned: "Plan", options: Options, cache: Cache | None) -> None:
             jobs=None if options.scheduler else options.jobs,
         )
     )
-    with naming_rows(planned.study.table):
+    with naming_rows(planned.study.table, planned.study.rows.files):
         run(pending, cache, options.jobs, options.scheduler, options.progress.finished)
 
 

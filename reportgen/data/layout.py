@@ -112,7 +112,7 @@ def _count_remarks(sheet: Sheet, rows: Ints) -> int:
         start -= 1
     values = texts_of(sheet.columns[0].take(rows[: min(start, 2_000)])).drop_null().to_pylist()
     most_words = max((len(value.split()) for value in values), default=0)
-    holds_names = any(re.fullmatch(r"\D+", value) for value in values)
+    holds_names = any(re.fullmatch(r"\D+|.*[^\W\d]{3} .*", value) for value in values)
     for position, row in enumerate(rows[start:], start):
         phrase, last_column = sheet.first_cell(row), sheet.columns[-1]
         short_line = sheet.separator is not None and not last_column[row].is_valid

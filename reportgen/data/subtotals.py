@@ -156,7 +156,9 @@ def _group_sums(column: Floats, order: Ints, is_candidate: Bools) -> tuple[list[
         for start in (after_candidate, after_sum):
             total = totals[step] - totals[start]
             if start < step and math.isclose(number, total, rel_tol=_ROUNDING, abs_tol=1e-12 * abs(totals[step])):
-                if counts[step] - counts[start] > 1:
+                # A repeated value beside negligible ones is no sum of several parts.
+                is_repeat = math.isclose(number, column[order[start:step]].max(), rel_tol=_ROUNDING)
+                if counts[step] - counts[start] > 1 and not is_repeat:
                     sums.append(int(order[step]))
                     chances[number] = tries * _coincidence(number, total)
                 else:

@@ -263,7 +263,7 @@ class Column:
         """Values of the data: for each share, the lowest with at least that much of the known weight up to it."""
         cumulative = self._cumulative_weights[1:]
         positions = np.searchsorted(cumulative, shares * cumulative[-1])
-        return np.take(self.ascending, positions, mode="clip")
+        return np.asarray(np.take(self.ascending, positions, mode="clip"))
 
 
 def ranks(ascending: Floats, points: Floats) -> Floats:

@@ -54,7 +54,7 @@ class Plan:
 
 def make_plan(document: Document, data: pd.DataFrame | None, given: Mapping[str, object]) -> Plan:
     study = open_study(document, data, given)
-    with threadpool_limits(1), naming_rows(study.table):
+    with threadpool_limits(1), naming_rows(study.table, study.rows.files):
         context, constraints = _open_context(study)
         return _plan(context, constraints, given)
 

@@ -37,7 +37,8 @@ class Phrasing:
 
     def feature(self, name: str) -> str:
         """The label of a feature, or the name of a group or of any other column."""
-        known = self.results.feature_named.get(name)
+        derived = (column for column in self.results.derived if column.name == name)
+        known = self.results.feature_named.get(name) or next(derived, None)
         return isolated(known.label if known and name not in self.results.groups else name)
 
     def features(self, names: Iterable[str], most: int = 5) -> str:

@@ -43,8 +43,16 @@ def refusal(recorded, **keys):
 
 @pytest.mark.parametrize(
     "recorded",
-    [TRUE, TRUE.round(2), TRUE.round(6), TRUE.astype("float32"), TRUE.map("{:.3g}".format).astype(float)],
-    ids=["exact", "2 decimals", "6 decimals", "float32", "3 digits"],
+    [
+        TRUE,
+        TRUE.round(2),
+        TRUE.round(6),
+        TRUE.astype("float32"),
+        TRUE.map("{:.3g}".format).astype(float),
+        TRUE.round(4).astype("float32"),
+        1 - (1 - TRUE).round(4),
+    ],
+    ids=["exact", "2 decimals", "6 decimals", "float32", "3 digits", "rounded float32", "complement"],
 )
 def test_a_rounded_column_matches_and_is_no_feature(recorded):
     report = build(recorded)
@@ -94,9 +102,25 @@ def test_the_worst_rows_come_first_and_a_tolerance_lets_them_pass():
         (risk(DATA.fillna(0)), "4 of the 4 rows that differ have a missing 'c', against 0 of the 36"),
         (TRUE.mask(DATA.region == "east", TRUE / 2), "10 of the 10 rows that differ have 'region' at 'east'"),
         (risk(DATA.assign(a=DATA.a.clip(upper=7))), f"have 'a' at {DATA.a[DATA.a > 7].min()} or more"),
-        (TRUE.mask(DATA.index.isin([1, 2, 20, 27]), 0.5), "The data show no cause"),
+        (TRUE.clip(lower=0.3), "all that differ have the score 0.3"),
+        (TRUE.round(2).mask(TRUE > 0.9, 1.0), "all that differ have the score 1,"),
+        (TRUE.mask(DATA.index.isin([1, 2, 20, 27]), TRUE / 2), "The data show no cause"),
+        (TRUE.mask(DATA.index > 2, TRUE.sample(frac=1, random_state=1).to_numpy()), "The data show no cause"),
     ],
-    ids=["class", "log-odds", "percent", "points", "recalibrated", "missing", "level", "capped", "none"],
+    ids=[
+        "class",
+        "log-odds",
+        "percent",
+        "points",
+        "recalibrated",
+        "missing",
+        "level",
+        "capped",
+        "floor",
+        "ones",
+        "none",
+        "shuffled",
+    ],
 )
 def test_the_likely_cause_is_named_only_where_the_data_show_one(recorded, cause):
     assert cause in refusal(recorded)
@@ -106,6 +130,7 @@ def test_the_likely_cause_is_named_only_where_the_data_show_one(recorded, cause)
     ("recorded", "keys", "message"),
     [
         (TRUE.round(), {}, "rounded too coarsely"),
+        (1 - TRUE, {"score_tolerance": 1}, "score_tolerance is too wide"),
         (np.nan, {}, "is empty"),
         ("high", {}, "as numbers"),
         (TRUE, {"scores": "recordd"}, "Did you mean 'recorded'"),
@@ -114,6 +139,13 @@ def test_the_likely_cause_is_named_only_where_the_data_show_one(recorded, cause)
 )
 def test_a_column_that_proves_nothing_is_refused(recorded, keys, message):
     assert message in refusal(recorded, **keys)
+
+
+def test_large_predictions_are_not_taken_for_logarithms():
+    def price(rows):
+        return 100 + 3 * rows["a"]
+
+    assert "The data show no cause" in refusal(price(DATA) + DATA.b, model=price, output=None)
 
 
 def test_prices_rounded_to_hundreds_match():

@@ -29,7 +29,7 @@ def test_it_speaks_as_a_reviewer_would(loans, run):
 
 def test_changes_inside_the_tolerance_pass_but_a_new_outcome_never_does(loans, run):
     old = built(run, loans, "old")
-    loans.rules(base=0.405)
+    loans.rules(base=0.4002)  # no row lies so little below the cutoff
     new = built(run, loans, "new")
     assert [run("diff", old, new, *extra).code for extra in ((), ("--tolerance", 0.01))] == [1, 0]
     loans.rules(base=0.2)
@@ -93,7 +93,7 @@ def test_markdown_keeps_names_as_text(loans, run):
 def test_the_baseline_check_gates_on_the_approved_report(loans, run):
     checks = [{"check": "baseline", "path": built(run, loans, "approved"), "tolerance": 0.01}]
     statuses = []
-    for base in (0.405, 0.43):
+    for base in (0.4002, 0.43):
         loans.rules(base=base)
         built(run, loans, "out", checks=checks)
         statuses.append(loans.results()["checks"][0]["status"])

@@ -58,8 +58,8 @@ class CheckMonotone(CheckSpec):
         before, after = (say.level(value) for value in worst.predictions)
         message = (
             f"It is broken for {record.violating_rows:,} of {counted(record.rows, 'row')}"
-            f"{scope.in_model(record.model)}. The worst{qualifier} is {where}, where going from {low} to {high} takes the "
-            f"{say.quantity} from {before} to {after}."
+            f"{scope.in_model(record.model)}. The worst{qualifier} is {where}, where going from {low} to {high} "
+            f"takes the {say.quantity} from {before} to {after}."
         )
         if worst.plausible is False:
             message += " It is broken only at values that are implausible for those rows."

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -136,13 +137,15 @@ def _cell_hashes(column: pd.Series, ordered: bool) -> np.ndarray:
 
 def _predictions_frame(study: Study, predictions: Mapping[str, Floats], results: Results) -> pd.DataFrame:
     table = study.table
-    columns = {"id": table.frame[table.id].to_numpy(dtype=object)} if table.id else {"row": np.arange(len(table.frame))}
+    columns: dict[str, Any] = (
+        {"id": table.frame[table.id].to_numpy(dtype=object)} if table.id else {"row": np.arange(len(table.frame))}
+    )
     for name, values in predictions.items():
         outputs = np.array(study.models[name].outputs, dtype=object)
         known = ~np.isnan(values[:, 0])
         if study.output is None:
             columns[f"prediction_{name}"] = values.max(axis=1)
-            columns[f"class_{name}"] = np.where(known, outputs[values.argmax(axis=1)], None)  # type: ignore[call-overload]
+            columns[f"class_{name}"] = pd.Series(outputs[values.argmax(axis=1)]).where(known, None).to_numpy()
             continue
         responses = values[:, study.models[name].outputs.index(study.output)]
         columns[f"prediction_{name}"] = responses

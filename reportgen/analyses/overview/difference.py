@@ -49,7 +49,8 @@ def _decision_changes(old: Overview, new: Overview, pair: ReportPair) -> Iterato
         return
     swaps = _swaps(new.model, outcome, pair)
     if swaps is None:
-        swaps = f"decisions changed on the same {counted(new.rows, 'row')}: {old.adverse_rows:,} → {new.adverse_rows:,} {outcome}"
+        counts = f"{old.adverse_rows:,} → {new.adverse_rows:,} {outcome}"
+        swaps = f"decisions changed on the same {counted(new.rows, 'row')}, {counts}"
         if old.adverse_rows == new.adverse_rows:
             swaps += ", but not the same ones"
     yield Change(TABLE_SECTION, f"{name}: {swaps}; {rate}", headline=leads)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
+from scipy.stats import hypergeom
 
 from reportgen.analyses.reconciliation.scores import RecordedScores
 from reportgen.arrays import Bools, Floats
@@ -18,33 +19,47 @@ from reportgen.results.numbers import listing, number
 
 _NEARLY_ALL = 0.9
 _MOST_LEVELS = 5
+_LEAST_ROWS = 3
 _CHANCE = 0.01  # that any column would seem to explain rows which are wrong at random
 _SMALL_DIFFERENCE = 0.02  # of the predictions' range
 
 
 def likely_cause(study: Study, model: Model, scores: RecordedScores, outputs: Floats) -> str:
     """`outputs` are the model's predictions for the rows with a score: rows × outputs."""
+    doubts = [f"{assumption.message} {assumption.advice}" for assumption in model.assumptions]
+    cause = _cause(study, model, scores, outputs)
+    if cause is None:
+        advice = doubts or ["Check that this is the version in use, and that it gets the same inputs."]
+        return " ".join(["The data show no cause.", *advice])
+    return " ".join([cause, *doubts])
+
+
+def _cause(study: Study, model: Model, scores: RecordedScores, outputs: Floats) -> str | None:
     predictions = outputs[:, model.outputs.index(study.output or "")]
     wrong = ~scores.match(predictions)
-    if wrong.mean() > 0.5:
-        with np.errstate(all="ignore"):
-            for candidate, cause in _other_quantities(study, model, scores, outputs, predictions):
-                if scores.match(candidate).mean() >= _NEARLY_ALL:
-                    return f"Likely cause: {cause}"
+    with np.errstate(all="ignore"):
+        for candidate, cause in _other_quantities(study, model, scores, outputs, predictions):
+            # It must mend nearly all that is wrong, and spoil nearly nothing.
+            if (~scores.match(candidate)).sum() <= (1 - _NEARLY_ALL) * wrong.sum():
+                return f"Likely cause: {cause}"
+    recorded = np.unique(scores.values[wrong])
+    if len(recorded) == 1 and len(np.unique(predictions[wrong])) >= _LEAST_ROWS:
+        value = number(recorded[0], 6, trim=True)
+        return (
+            f"Likely cause: all that differ have the score {value}, so the real system has a floor, a cap or a default."
+        )
     shared = _shared_trait(study, model, scores, wrong)
     if shared:
         return f"Likely cause: {shared}"
     largest = float(np.abs(predictions - scores.values).max())
     if largest <= _SMALL_DIFFERENCE * np.ptp(predictions):
         return (
-            f"No difference is larger than {number(largest, 2)}. If the real system rounds its inputs, cuts digits off "
-            f"or computes less precisely, allow for that with models.{model.name}.score_tolerance."
+            f"No difference is larger than {number(largest, 2)}. It may be a slightly different model. If the real "
+            f"system only rounds its inputs or cuts digits off, allow for that with models.{model.name}.score_tolerance."
         )
     if wrong.mean() > 0.5 and pd.Series(predictions).corr(pd.Series(scores.values), method="spearman") > 0.9999:
         return "Likely cause: the scores rank the rows as the model does, so they are on another scale or recalibrated."
-    doubts = " ".join(f"{assumption.message} {assumption.advice}" for assumption in model.assumptions)
-    advice = doubts or "Check that this is the version in use, and that it gets the same inputs."
-    return f"The data show no cause. {advice}"
+    return None
 
 
 def _other_quantities(
@@ -57,6 +72,8 @@ def _other_quantities(
                 outputs[:, position],
                 f"the scores are for the class '{output}', not '{study.output}'. Set output.class.",
             )
+    if len(model.outputs) > 2:
+        yield outputs.max(axis=1), f"the scores are for each row's leading class, and should be for '{study.output}'."
     for other in study.models.values():
         if other is not model and study.output in other.outputs:
             theirs = study.predictions_at(other.name, scores.positions)[:, other.outputs.index(study.output)]
@@ -79,7 +96,7 @@ def _other_quantities(
         finite = np.isfinite(base)
         if len(np.unique(base[finite])) > 2:
             slope, intercept = np.polyfit(base[finite], scores.values[finite], 1)
-            formula = f"{number(intercept, 4, trim=True)} + {number(slope, 4, trim=True)} × its {name}"
+            formula = f"{number(intercept, 6, trim=True)} + {number(slope, 6, trim=True)} × its {name}"
             yield intercept + slope * base, f"the scores are on another scale: they are about {formula}. {convert}"
 
 
@@ -92,16 +109,19 @@ class _Trait:
 
 def _shared_trait(study: Study, model: Model, scores: RecordedScores, wrong: Bools) -> str | None:
     """The level, missing value or range that the wrong rows share least by chance."""
+    if wrong.all():
+        return None
     table = study.table
-    frame = table.frame.iloc[scores.positions].drop(columns=[scores.column, *([table.id] if table.id else [])])
+    frame = table.frame.iloc[scores.positions].drop(columns=list({scores.column, table.id, table.target} - {None}))
     traits = [trait for name in frame for trait in _traits(frame[name], is_ordered(table.kinds[name]), wrong)]
     traits.append(_Trait(frame[list(model.columns)].isna().any(axis=1).to_numpy(), "a missing value", choices=2))
 
     def log_chance(trait: _Trait) -> float:
+        """That as many of the wrong rows would have it if they were wrong at random: Fisher's exact test."""
         held = (trait.rows & wrong).sum()
-        if held < _NEARLY_ALL * wrong.sum():
+        if held < _NEARLY_ALL * wrong.sum() or trait.rows[~wrong].mean() > 0.5:
             return np.inf
-        return float(held * np.log(trait.rows.mean()) + np.log(trait.choices))
+        return float(hypergeom.logsf(held - 1, len(wrong), trait.rows.sum(), wrong.sum()) + np.log(trait.choices))
 
     best = min(traits, key=log_chance)
     if log_chance(best) > np.log(_CHANCE / frame.shape[1]):

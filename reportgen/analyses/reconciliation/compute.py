@@ -61,11 +61,16 @@ def reconcile(study: Study, model: Model, column: str, tolerance: float | None) 
     outputs = study.predictions_at(model.name, positions)
     predictions = outputs[:, model.outputs.index(output)]
 
-    if scores.too_coarse_for(predictions):
+    span = _span(study, model, output, predictions)
+    if scores.too_coarse_for(predictions, span):
+        cause = (
+            "score_tolerance is too wide"
+            if scores.tolerance > scores.margins.max()
+            else f"'{column}' is rounded too coarsely"
+        )
         raise InputError(
-            f"'{column}' is rounded too coarsely to tell this model from another: its predictions run from "
-            f"{predictions.min():.4g} to {predictions.max():.4g}, and each score stands for ± "
-            f"{scores.margins.max():.2g}. Name a column of the predictions themselves, not of labels, with more digits."
+            f"{cause} to tell this model from another: its predictions span {span:.3g}, and each score stands for "
+            f"± {scores.allowed.max():.2g}. Compare it with the predictions themselves, not with labels, and more finely."
         )
     wrong = ~scores.match(predictions)
     if wrong.any():
@@ -76,8 +81,16 @@ def reconcile(study: Study, model: Model, column: str, tolerance: float | None) 
         column=column,
         rows=len(positions),
         largest_difference=np.abs(predictions - scores.values).max(),
-        tolerance=scores.allowed(predictions).max(),
+        tolerance=scores.allowed.max(),
     )
+
+
+def _span(study: Study, model: Model, output: str, predictions: Floats) -> float:
+    """The range of its predictions, of which a few scored rows may show little."""
+    others = study.table.frame.iloc[:_TRIAL_ROWS]
+    if len(predictions) < _TRIAL_ROWS and model.takes(others):
+        predictions = np.append(predictions, model.predict(others)[:, model.outputs.index(output)])
+    return float(np.ptp(predictions))
 
 
 def matching_column(study: Study, name: str, output: str | None) -> tuple[str, str] | None:
@@ -92,7 +105,7 @@ def matching_column(study: Study, name: str, output: str | None) -> tuple[str, s
             continue
         scores = RecordedScores(column, positions, values[positions], model.precision, 0.0)
         for candidate, predictions in zip(model.outputs, model.predict(table.frame.iloc[positions]).T, strict=True):
-            fits = scores.match(predictions).all() and not scores.too_coarse_for(predictions)
+            fits = scores.match(predictions).all() and not scores.too_coarse_for(predictions, np.ptp(predictions))
             if fits and output in (None, candidate):
                 return column, candidate
     return None

@@ -25,19 +25,24 @@ class RecordedScores:
     def margins(self) -> Floats:
         return rounding_margins(self.values)
 
-    def allowed(self, predictions: Floats) -> Floats:
-        return np.maximum(self.margins, self.tolerance) + self._model_error(predictions)
+    @cached_property
+    def model_error(self) -> float:
+        size = float(np.abs(self.values).max())
+        return max(rounding_error(self.precision, size), _LEAST_RELATIVE_ERROR * size)
+
+    @cached_property
+    def allowed(self) -> Floats:
+        return np.maximum(self.margins, self.tolerance) + self.model_error
 
     def match(self, predictions: Floats) -> Bools:
         """For each row; False where the prediction is not finite."""
-        return np.abs(predictions - self.values) <= self.allowed(predictions)
+        return np.abs(predictions - self.values) <= self.allowed
 
-    def too_coarse_for(self, predictions: Floats) -> bool:
-        """Whether a match would rest on rounding that hides the model, as a column of 0s and 1s does."""
-        needs_rounding = np.abs(predictions - self.values).max() > self._model_error(predictions) + self.tolerance
-        coarse = np.ptp(predictions) < _LEAST_STEPS * 2 * self.margins.min()
-        return bool(len(predictions) > 1 and needs_rounding and coarse and self.match(predictions).all())
+    def too_coarse_for(self, predictions: Floats, span: float) -> bool:
+        """Whether a match rests on an allowance that hides the model, as the rounding of 0s and 1s does.
 
-    def _model_error(self, predictions: Floats) -> float:
-        size = float(np.abs(predictions[np.isfinite(predictions)]).max(initial=0))
-        return max(rounding_error(self.precision, size), _LEAST_RELATIVE_ERROR * size)
+        `span` is the range of the model's predictions.
+        """
+        is_exact = np.abs(predictions - self.values).max() <= self.model_error
+        hides = span < _LEAST_STEPS * 2 * self.margins.min() or span < 2 * self.tolerance
+        return bool(hides and not is_exact and self.match(predictions).all())

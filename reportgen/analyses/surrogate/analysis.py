@@ -7,6 +7,7 @@ from pydantic import Field
 
 from reportgen.analyses.base import ComparisonAnalysis
 from reportgen.analyses.charted import Charted, Numbers
+from reportgen.diff.changes import Change, ReportPair
 from reportgen.errors import Key
 from reportgen.results.base import Quoted, Unitless
 from reportgen.results.explanations import by_size
@@ -52,6 +53,11 @@ class SurrogateResult(Charted):
             f"around this instance{poor}. {agreement}."
         )
         return self.with_summary(sentence, say)
+
+    def differences(self, old: Self, pair: ReportPair) -> Iterator[Change]:
+        """Its first column is the instance's explanation, which is compared anyway."""
+        if pair.same_draws:
+            yield from pair.field_changes(old.revised(splits=old.splits[1:]), self.revised(splits=self.splits[1:]))
 
 
 class CompareSurrogate(ComparisonSpec):

@@ -3,6 +3,7 @@
 from typing import Any
 
 from reportgen.errors import InputError
+from reportgen.models.formats.onnx.graph import class_labels
 from reportgen.models.model import Link
 
 _RESHAPING = ("Cast", "Identity", "Reshape", "ZipMap")
@@ -11,7 +12,9 @@ _RESHAPING = ("Cast", "Identity", "Reshape", "ZipMap")
 def refuse_other_scores(proto: Any) -> None:
     """Some graphs give a label and scores as a classifier does, and the scores are not those of classes."""
     graph = proto.graph
-    if proto.producer_name == "skl2onnx" and [output.name for output in graph.output] == ["label", "scores"]:
+    has_scores = [output.name for output in graph.output] == ["label", "scores"]
+    is_mixture = class_labels(graph) is None and any(node.op_type == "ReduceLogSumExp" for node in graph.node)
+    if proto.producer_name == "skl2onnx" and (has_scores or is_mixture):
         raise InputError("It predicts cluster or outlier labels. Write a callable that returns its score.")
     if gives_svm_scores(graph) and len(_attribute(_last_step(graph), "vectors_per_class").ints) > 2:
         raise InputError("It scores pairs of classes. Export it with decision_function_shape='ovr'.")
