@@ -40,6 +40,8 @@ class WorseThanConstant(Rule):
                 advice = (
                     "Check that it is the right model, with the right inputs, classes and scale, before reading on."
                 )
+                if name in ("Poisson deviance", "RMSE"):
+                    advice += " One that predicts a quantile, not a mean, may be sound all the same."
             yield self.caveat(
                 "serious", message, advice, model=model.name, numbers={"model": own, "constant": constant}
             )

@@ -168,3 +168,8 @@ def test_small_numbers_that_add_up_by_chance_make_no_subtotal(load):
         names = random.choice(["Shell", "BP", "Total SA"], 40, p=[0.48, 0.48, 0.04])
         rows = [",".join([name, *map(str, random.integers(-2, 3, 10))]) for name in [*names, "Eni"]]
         assert len(load("\n".join([",".join("nabcdefghij"), *rows])).frame) == 41
+
+
+def test_a_last_name_without_values_is_a_row_among_numbered_names(load):
+    table = load(text([*(f"Store {count},{count * 7 % 11},0.5" for count in range(1, 9)), "New York,,"]))
+    assert table.frame["region"].tolist()[-1] == "New York"

@@ -9,6 +9,7 @@ from onnx_support import to_onnx
 from sklearn.cluster import KMeans
 from sklearn.ensemble import IsolationForest
 from sklearn.linear_model import LogisticRegression, RidgeClassifier, SGDClassifier
+from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import LocalOutlierFactor
@@ -55,7 +56,13 @@ def test_three_classes_from_onnx_are_scored_one_against_the_rest(loans, array, l
 
 @pytest.mark.parametrize(
     "estimator",
-    [KMeans(2), IsolationForest(n_estimators=1, max_samples=8), OneClassSVM(), LocalOutlierFactor(novelty=True)],
+    [
+        KMeans(2),
+        GaussianMixture(2),
+        IsolationForest(n_estimators=1, max_samples=8),
+        OneClassSVM(),
+        LocalOutlierFactor(novelty=True),
+    ],
     ids=repr,
 )
 def test_clusters_and_outliers_from_onnx_are_refused(estimator, array, load_onnx):

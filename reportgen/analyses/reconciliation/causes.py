@@ -54,8 +54,9 @@ def _cause(study: Study, model: Model, scores: RecordedScores, outputs: Floats) 
     largest = float(np.abs(predictions - scores.values).max())
     if largest <= _SMALL_DIFFERENCE * np.ptp(predictions):
         return (
-            f"No difference is larger than {number(largest, 2)}. It may be a slightly different model. If the real "
-            f"system only rounds its inputs or cuts digits off, allow for that with models.{model.name}.score_tolerance."
+            f"No difference is larger than {number(largest, 2)}. It may be a slightly different model. "
+            "If the real system only rounds its inputs or cuts digits off, "
+            f"allow for that with models.{model.name}.score_tolerance."
         )
     if wrong.mean() > 0.5 and pd.Series(predictions).corr(pd.Series(scores.values), method="spearman") > 0.9999:
         return "Likely cause: the scores rank the rows as the model does, so they are on another scale or recalibrated."

@@ -70,7 +70,8 @@ def reconcile(study: Study, model: Model, column: str, tolerance: float | None) 
         )
         raise InputError(
             f"{cause} to tell this model from another: its predictions span {span:.3g}, and each score stands for "
-            f"± {scores.allowed.max():.2g}. Compare it with the predictions themselves, not with labels, and more finely."
+            f"± {scores.allowed.max():.2g}. "
+            "Compare it with the predictions themselves, not with labels, and more finely."
         )
     wrong = ~scores.match(predictions)
     if wrong.any():
