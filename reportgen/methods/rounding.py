@@ -44,7 +44,8 @@ def rounding_margins(values: Floats) -> Floats:
         by_digits[nonzero] = np.maximum(half_steps[nonzero], 0.5 * leading * 10.0**-mantissa_places)
         if places is None or _trailing_zeros(values, by_digits / half_steps) >= _TELLING_ZEROS:
             half_steps = by_digits
-    return half_steps + _FLOAT32 * np.abs(values)
+    margins: Floats = half_steps + _FLOAT32 * np.abs(values)
+    return margins
 
 
 def _trailing_zeros(values: Floats, coarser_by: Floats) -> int:
