@@ -4,9 +4,7 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -108,9 +106,9 @@ def against_dalex() -> Iterator[Row]:
     yield Row(
         "whole build to HTML: 5 applicants, 2 pipelines",
         "dalex, with its defaults",
-        "20 times faster",
+        "25 times faster",
         text,
-        ratio >= 20,
+        ratio >= 25,
     )
 
     build(spec, "--format", "html")
@@ -183,9 +181,3 @@ def classes() -> Iterator[Row]:
         f"{ratio:.1f} times ({spent[100]})",
         ratio <= 10,
     )
-
-
-def rows() -> Iterator[Row]:
-    for part in (everyday, against_dalex, sizes, classes):
-        with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            yield from part()

@@ -3,21 +3,18 @@
 Every answer is checked, and a wrong one stops the run.
 """
 
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 import shap
-import woodelf
-from lightgbm import LGBMClassifier, LGBMRegressor
-from sklearn.ensemble import RandomForestRegressor
-from threadpoolctl import threadpool_limits
+from lightgbm import LGBMRegressor
 
 from benchmarks import samplers
-from benchmarks.table import Row
-from benchmarks.workloads import Workload, dataset, in_turns, timed
+from benchmarks.table import Row, agreement, faster
+from benchmarks.trees import tree_explainer
+from benchmarks.workloads import BOOSTING, Workload, ames, credit, in_turns, timed
 from reportgen.arrays import Floats
 from reportgen.data.load import load_table
 from reportgen.methods.column import Column
@@ -28,30 +25,7 @@ from reportgen.methods.shapley.explain import ModelWithShortcut, explain
 from reportgen.methods.shapley.game import MarginalGame
 from reportgen.spec import schema
 
-BOOSTING = {"n_estimators": 300, "n_jobs": 1, "verbose": -1, "random_state": 0}
 SMALL_BUDGET = 60_000  # too small for balanced blocks of orderings
-
-
-def credit(instances: int, background: int) -> Workload:
-    frame, status = dataset("credit_data", "Status")
-    return Workload.of(LGBMClassifier(**BOOSTING).fit(frame, status), frame, instances, background)
-
-
-def ames(estimator: Any, instances: int, background: int) -> Workload:
-    frame, price = dataset("ames", "Sale_Price")
-    return Workload.of(estimator.fit(frame, np.log(price)), frame, instances, background)
-
-
-def agreement(actual: Floats, expected: Floats, allowed: float) -> str:
-    """The largest difference as a share of the largest value."""
-    share = np.abs(actual - expected).max() / np.abs(expected).max()
-    assert share <= allowed, f"the values differ by {share:.1e}"
-    return f"values agree to {share:.0e}"
-
-
-def faster(work: str, against: str, target: float, theirs: float, ours: float, *remarks: str) -> Row:
-    measured = "; ".join([f"{theirs / ours:,.1f} times ({ours:.3g} s against {theirs:.3g} s)", *remarks])
-    return Row(work, against, f"{target:,g} times faster", measured, theirs / ours >= target)
 
 
 def exact_values() -> Iterator[Row]:
@@ -74,6 +48,14 @@ def exact_values() -> Iterator[Row]:
     yield faster(
         "exact, any model: the same", "shap ExactExplainer", 6, theirs, ours, agreement(actual, expected, 1e-10)
     )
+
+
+def sampled() -> Iterator[Row]:
+    yield from sampled_values(schema.Shapley().budget, {"shap": (samplers.SHAP, 25), "shapiq": (samplers.SHAPIQ, 8)})
+
+
+def sampled_on_a_small_budget() -> Iterator[Row]:
+    yield from sampled_values(SMALL_BUDGET, {"shap": (samplers.SHAP, 25)})
 
 
 def sampled_values(budget: int, libraries: dict[str, tuple[dict[str, samplers.Sampler], int]]) -> Iterator[Row]:
@@ -124,33 +106,6 @@ def sampled_values(budget: int, libraries: dict[str, tuple[dict[str, samplers.Sa
         )
 
 
-def tree_explainer(work: Workload) -> Any:
-    explainer = shap.TreeExplainer(work.estimator, samplers.masker(work.background.astype(float)))
-    return explainer.shap_values(work.instances.astype(float), check_additivity=False)
-
-
-def woodelf_explainer(work: Workload) -> Any:
-    explainer = woodelf.WoodelfExplainer(work.estimator, work.background.astype(float))
-    return explainer.shap_values(work.instances.astype(float), verbose=False)
-
-
-def tree_values(name: str, estimator: Any, target: float, peers: dict[str, Callable[[Workload], Any]]) -> Row:
-    """Each side's time includes reading the model."""
-    work = ames(estimator, instances=50, background=1_000)
-    work.shortcut()  # compiles the walk, or loads it
-    (actual, ours), *others = in_turns(
-        3, lambda: work.solved(work.shortcut()), *(partial(peer, work) for peer in peers.values())
-    )
-    totals = work.model.predict(work.instances)[:, 0] - work.model.predict(work.background).mean()
-    agreement(actual.sum(axis=1), totals, 1e-10)
-    runs = dict(zip(peers, others, strict=True))
-    return faster(
-        f"{name}, ames, raw scale, 50 instances, 1,000 background rows",
-        " and ".join(peers), target, min(seconds for _, seconds in runs.values()), ours,
-        *(f"{peer} {seconds:.3g} s, {agreement(actual, values, 1e-5)}" for peer, (values, seconds) in runs.items()),
-    )  # fmt: skip
-
-
 def overheads() -> Iterator[Row]:
     seeded = partial(np.random.default_rng, 0)  # the same rows on every run
     wide = ames(LGBMRegressor(**BOOSTING), instances=1, background=100)
@@ -161,6 +116,7 @@ def overheads() -> Iterator[Row]:
     }
     for name, (work, engine) in engines.items():
         yield overhead(name, work, engine)
+    yield profile_overhead()
 
 
 def overhead(name: str, work: Workload, engine: Callable[[MarginalGame], object]) -> Row:
@@ -212,16 +168,3 @@ def profile_overhead() -> Row:
         measured,
         max(many, single) <= 1.2,
     )
-
-
-def rows() -> Iterator[Row]:
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        yield from exact_values()
-        of_shap = {"shap": (samplers.SHAP, 25)}
-        yield from sampled_values(schema.Shapley().budget, of_shap | {"shapiq": (samplers.SHAPIQ, 8)})
-        yield from sampled_values(SMALL_BUDGET, of_shap)
-        peers = {"shap TreeExplainer": tree_explainer}
-        yield tree_values("300 LightGBM trees", LGBMRegressor(**BOOSTING), 4, peers | {"woodelf": woodelf_explainer})
-        yield tree_values("a forest of 30 full-depth trees", RandomForestRegressor(30, random_state=0), 1.5, peers)
-        yield from overheads()
-        yield profile_overhead()

@@ -45,12 +45,18 @@ def _shapiq(name: str, predict: Predict, instance: Floats, background: Floats, c
         mixed = np.where(np.atleast_2d(members)[:, None].astype(bool), instance, background)
         return predict(mixed.reshape(-1, len(instance))).reshape(len(mixed), -1).mean(axis=1)
 
-    paired = {"pairing_trick": True} if name == "KernelSHAP" else {}
-    values = getattr(shapiq.approximator, name)(n=len(instance), random_state=seed, **paired).approximate(
-        coalitions, worth
-    )
+    options: dict[str, dict[str, Any]] = {
+        "KernelSHAP": {"pairing_trick": True},
+        "RegressionMSR": {"index": "SV"},
+        # All pairs of players would be more terms than there are coalitions.
+        "PolySHAP": {"pairing_trick": True, "max_terms": coalitions // 4},
+    }
+    approximator = getattr(shapiq.approximator, name)(n=len(instance), random_state=seed, **options.get(name, {}))
+    values = approximator.approximate(coalitions, worth)
     return np.array([values[(player,)] for player in range(len(instance))])
 
 
 SHAP: dict[str, Sampler] = {"Permutation": _permutation, "Kernel": _kernel, "Sampling": _sampling}
-SHAPIQ: dict[str, Sampler] = {name: partial(_shapiq, name) for name in ("OddSHAP", "LeverageSHAP", "KernelSHAP")}
+SHAPIQ: dict[str, Sampler] = {
+    name: partial(_shapiq, name) for name in ("OddSHAP", "LeverageSHAP", "KernelSHAP", "RegressionMSR", "PolySHAP")
+}

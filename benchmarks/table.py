@@ -3,6 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
+import numpy as np
+
+from reportgen.arrays import Floats
+
 
 @dataclass(frozen=True)
 class Row:
@@ -18,3 +22,15 @@ def show(rows: Iterable[Row]) -> None:
     print("| Work | Against | Target | Measured | Met |\n| --- | --- | --- | --- | --- |", flush=True)
     for row in rows:
         print("|", " | ".join([*astuple(row)[:-1], "yes" if row.met else "no"]), "|", flush=True)
+
+
+def agreement(actual: Floats, expected: Floats, allowed: float) -> str:
+    """The largest difference as a share of the largest value."""
+    share = np.abs(actual - expected).max() / np.abs(expected).max()
+    assert share <= allowed, f"the values differ by {share:.1e}"
+    return f"values agree to {share:.0e}"
+
+
+def faster(work: str, against: str, target: float, theirs: float, ours: float, *remarks: str) -> Row:
+    measured = "; ".join([f"{theirs / ours:,.1f} times ({ours:.3g} s against {theirs:.3g} s)", *remarks])
+    return Row(work, against, f"{target:,g} times faster", measured, theirs / ours >= target)

@@ -69,10 +69,11 @@ class _LinearGames:
     gains: Floats  # margins × rows × players: what each player adds on joining
 
     def bounds(self, in_play: Bools) -> Bounds:
+        empty, gains = self.empty[:, : len(in_play)], self.gains[:, : len(in_play)]
         return Bounds(
-            matters=in_play & self.gains.any(axis=0),
-            lowest=self.empty + np.minimum(self.gains, 0).sum(axis=2),
-            highest=self.empty + np.maximum(self.gains, 0).sum(axis=2),
+            matters=in_play & gains.any(axis=0),
+            lowest=empty + np.minimum(gains, 0).sum(axis=2),
+            highest=empty + np.maximum(gains, 0).sum(axis=2),
         )
 
     def shapley_values(self, rows: Ints, in_play: Bools) -> Floats:

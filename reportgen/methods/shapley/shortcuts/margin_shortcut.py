@@ -27,6 +27,7 @@ _CELL_SECONDS = 3e-8  # for one coalition and margin, from its terms to the Shap
 _STEP_SECONDS = 5e-8  # for one player and output in a pair of orderings, from the margins to the estimate
 _BATCH_CELLS = 2**18
 _MAX_CELLS = 2**24  # for one background row, over all margins: 128 MB
+_TRIED_ROWS = 100
 _PASSES_WORTH_BOUNDING = 4  # tables that take less time than this many passes are not worth shrinking
 
 
@@ -115,6 +116,11 @@ class MarginShortcut(TransformOnce):
         if slope is None and self._table_seconds(unbounded) <= _PASSES_WORTH_BOUNDING * pass_seconds:
             return unbounded
         games = self._games(contrast)
+        if slope is None and len(in_play) > _TRIED_ROWS:
+            # One row with too many players rules the tables out, and a wide model has one among its first.
+            most_players = games.bounds(in_play[:_TRIED_ROWS]).matters.sum(axis=1).max()
+            if most_players > limits.EXACT_PLAYERS:
+                return unbounded
         bounds = games.bounds(in_play)
         if slope is None:
             return _Plan(bounds.matters, needs_table=all_rows, games=games)

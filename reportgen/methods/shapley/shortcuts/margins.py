@@ -20,7 +20,8 @@ class Bounds:
 class MarginGames(Protocol):
     """The margins' games of the instance against each background row. `in_play` is rows × players."""
 
-    def bounds(self, in_play: Bools) -> Bounds: ...
+    def bounds(self, in_play: Bools) -> Bounds:
+        """For as many of the first rows as `in_play` has."""
 
     def shapley_values(self, rows: Ints, in_play: Bools) -> Floats:
         """Margins × rows × players."""

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -101,7 +100,7 @@ class PatternGames:
         values = np.zeros((self.players, columns.shape[1]))
         patterns.add_row_values(
             trees.nodes, trees.left_levels, tree_sum.roots, tree_sum.leaves, trees.depth, bits, widths, newest,
-            self.owners, columns, *self._by_leaf(summary), values,
+            self.owners, columns, *self._by_leaf(summary), leaf_weights(patterns.MAX_BITS), values,
         )  # fmt: skip
         return self._without_rounding(values.T, margin)
 
@@ -110,15 +109,14 @@ class PatternGames:
         values = np.zeros(self.players)
         patterns.add_mean_values(
             self.trees.nodes, self._own_leaves(margin), bits, widths, newest, self.owners,
-            explained.keys, explained.totals, *self._by_leaf(summary), values,
+            *self._by_leaf(explained), *self._by_leaf(summary), leaf_weights(patterns.MAX_BITS), values,
         )  # fmt: skip
         return self._without_rounding(values, margin)
 
-    def _by_leaf(self, counts: PatternCounts) -> tuple[Ints, Ints, Any, Floats, Floats]:
-        """Where each node's keys begin; the keys, their patterns' sizes and their totals; and the leaf weights."""
+    def _by_leaf(self, counts: PatternCounts) -> tuple[Ints, Ints, Floats]:
+        """Where each node's keys begin, the keys, and their totals."""
         starts = np.searchsorted(counts.keys, np.arange(len(self.trees.nodes) + 1) << patterns.MAX_BITS)
-        sizes = np.bitwise_count(counts.keys.astype(np.uint32))
-        return starts, counts.keys, sizes, counts.totals, leaf_weights(patterns.MAX_BITS)
+        return starts, counts.keys, counts.totals
 
     def _own_leaves(self, margin: int) -> Floats:
         """By node: the margin's leaves, and 0 at splits and in other margins' trees."""

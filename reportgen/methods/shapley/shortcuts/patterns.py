@@ -18,6 +18,7 @@ from reportgen.models.structure.margins import Nodes
 MAX_BITS = 32
 MAX_ROWS = 2**15  # in one call
 _PATTERN = 2**MAX_BITS - 1  # its part of a key
+_RUN = 136  # patterns that are worked out together; not a power of 2, whose rows would collide in the cache
 _HASH_BITS = 16  # the table is never more than half full
 _GOLDEN_RATIO = 2654435769  # times 2^32, for Knuth's multiplicative hash
 
@@ -140,35 +141,52 @@ def count_patterns(
 
 @compiled
 def _bit_count(pattern: int) -> int:
-    count = 0
-    while pattern:
-        pattern &= pattern - 1
-        count += 1
-    return count
+    """By sums of neighbouring bits (Warren, Hacker's Delight, chapter 5), which takes no branch."""
+    pairs = pattern - ((pattern >> 1) & 0x55555555)
+    nibbles = (pairs & 0x33333333) + ((pairs >> 2) & 0x33333333)
+    return ((((nibbles + (nibbles >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24) & 0xFF
 
 
 @compiled
-def _leaf_shares(
-    pattern: int, width: int, keys: Ints, sizes: Any, totals: Floats, weights: Floats, matches: Ints, out: Floats
+def _leaf_values(
+    explained: Ints, width: int, keys: Ints, totals: Floats, weights: Floats, scratch: Floats, out: Floats
 ) -> None:
-    """By bit: the Shapley values of a leaf of 1, for this pattern against the reference's keys at that leaf."""
-    count = 0
+    """Bits × patterns: the Shapley values of a leaf of 1, for the `explained` patterns against the reference's keys.
+
+    The inner loops run along the explained patterns with no branch, so that the processor takes several at once.
+    """
+    count = len(explained)
+    # Rows of `scratch`, by the number of players inside: each one's gain, and then the loss of each one outside.
+    gains, losses = scratch[2 * MAX_BITS + 2], scratch[2 * MAX_BITS + 3]
+    for position in span(0, count):
+        outside = _bit_count(explained[position])
+        losses[position] = 0
+        for inside in range(width + 1):
+            scratch[2 * inside, position] = weights[outside, inside, 0]
+            scratch[2 * inside + 1, position] = weights[outside, inside, 1]
+            out[inside, position] = 0
     for entry in span(0, len(keys)):
-        matches[np.uintp(count)] = entry
-        count += (keys[entry] & pattern) == 0
-    by_size = weights[_bit_count(pattern)]
-    loss = 0.0
-    for bit in span(0, width):
-        out[bit] = 0
-    for match in span(0, count):
-        matched = np.uintp(matches[match])
-        gain, key = totals[matched] * by_size[sizes[matched], 0], keys[matched]
-        loss += totals[matched] * by_size[sizes[matched], 1]
-        for bit in range(width):
-            out[np.uintp(bit)] += gain * ((key >> bit) & 1)
+        pattern, total = keys[entry] & _PATTERN, totals[entry]
+        inside = _bit_count(pattern)
+        for position in span(0, count):
+            share = total if (explained[position] & pattern) == 0 else 0.0
+            gains[position] = share * scratch[np.uintp(2 * inside), position]
+            losses[position] += share * scratch[np.uintp(2 * inside + 1), position]
+        while pattern:
+            lowest_bit = np.uintp(_bit_count((pattern - 1) & ~pattern))
+            pattern &= pattern - 1
+            for position in span(0, count):
+                out[lowest_bit, position] += gains[position]
     for bit in range(width):
-        if (pattern >> bit) & 1:
-            out[bit] = -loss
+        for position in span(0, count):
+            if (explained[position] >> bit) & 1:
+                out[bit, position] = -losses[position]
+
+
+@compiled
+def _workspace() -> tuple[Floats, Floats]:
+    """`scratch` and `out` for `_leaf_values`."""
+    return np.empty((2 * MAX_BITS + 4, _RUN)), np.empty((MAX_BITS + 1, _RUN))
 
 
 @compiled
@@ -185,7 +203,6 @@ def add_row_values(
     columns: Floats,  # columns × rows
     starts: Ints,  # by node, and one more: where its keys begin
     keys: Ints,
-    sizes: Any,  # by key: the bits set in its pattern
     totals: Floats,
     weights: Floats,
     out: Floats,  # players × rows
@@ -194,8 +211,8 @@ def add_row_values(
     rows = columns.shape[1]
     patterns, stack = np.empty((depth + 2, rows), np.uint32), np.empty(depth + 2, np.intp)
     hash_table, distinct = np.full(1 << _HASH_BITS, -1, np.int32), np.empty(rows, np.intp)
-    occurs, matches = np.zeros(rows, np.bool_), np.empty(len(keys) + 1, np.intp)
-    by_bit, table = np.empty(MAX_BITS), np.empty((MAX_BITS, rows))
+    occurs, listed, table = np.zeros(rows, np.bool_), np.empty(rows, np.intp), np.empty((MAX_BITS, rows))
+    scratch, by_bit = _workspace()
     for root in roots:
         patterns[0], stack[0], top = 0, root, 0
         while top >= 0:
@@ -211,16 +228,19 @@ def add_row_values(
             count = _number(positions, width, hash_table, distinct)
             for row in span(0, rows):
                 occurs[positions[row]] = True
-            first, last = starts[index], starts[index + 1]
-            leaf_keys, leaf_sizes, leaf_totals = keys[first:last], sizes[first:last], totals[first:last]
+            occurring = 0
             for position in range(count):
-                if occurs[position]:
-                    occurs[position] = False
-                    _leaf_shares(
-                        distinct[position], width, leaf_keys, leaf_sizes, leaf_totals, weights, matches, by_bit
-                    )
-                    for bit in range(width):
-                        table[bit, position] = leaves[index] * by_bit[bit]
+                # Written in any case and kept only if it occurs, which spares a branch.
+                listed[occurring], distinct[occurring] = position, distinct[position]
+                occurring += occurs[position]
+                occurs[position] = False
+            leaf_keys, leaf_totals = keys[starts[index] : starts[index + 1]], totals[starts[index] : starts[index + 1]]
+            for first in range(0, occurring, _RUN):
+                last = min(first + _RUN, occurring)
+                _leaf_values(distinct[first:last], width, leaf_keys, leaf_totals, weights, scratch, by_bit)
+                for bit in range(width):
+                    for slot in range(first, last):
+                        table[bit, listed[slot]] = leaves[index] * by_bit[bit, slot - first]
             above = newest[index]
             while above >= 0:
                 player_values, by_position = out[owners[nodes[above].column]], table[bits[above]]
@@ -237,25 +257,27 @@ def add_mean_values(
     widths: Ints,
     newest: Ints,
     owners: Ints,
+    explained_starts: Ints,
     explained_keys: Ints,
     explained_totals: Floats,
     starts: Ints,
     keys: Ints,
-    sizes: Any,
     totals: Floats,
     weights: Floats,
     out: Floats,  # by player
 ) -> None:
     """Adds the mean Shapley values of one counted set of rows against another."""
-    matches, by_bit = np.empty(len(keys) + 1, np.intp), np.empty(MAX_BITS)
-    for entry in range(len(explained_keys)):
-        index, pattern = explained_keys[entry] >> MAX_BITS, explained_keys[entry] & _PATTERN
-        if leaves[index] == 0:
-            continue
-        first, last = starts[index], starts[index + 1]
-        leaf_keys, leaf_sizes, leaf_totals = keys[first:last], sizes[first:last], totals[first:last]
-        _leaf_shares(pattern, widths[index], leaf_keys, leaf_sizes, leaf_totals, weights, matches, by_bit)
-        above = newest[index]
-        while above >= 0:
-            out[owners[nodes[above].column]] += explained_totals[entry] * leaves[index] * by_bit[bits[above]]
-            above = newest[above]
+    scratch, by_bit = _workspace()
+    for index in np.flatnonzero(leaves):
+        leaf_keys, leaf_totals = keys[starts[index] : starts[index + 1]], totals[starts[index] : starts[index + 1]]
+        for first in range(explained_starts[index], explained_starts[index + 1], _RUN):
+            last = min(first + _RUN, explained_starts[index + 1])
+            explained = explained_keys[first:last] & _PATTERN
+            _leaf_values(explained, widths[index], leaf_keys, leaf_totals, weights, scratch, by_bit)
+            above = newest[index]
+            while above >= 0:
+                total = 0.0
+                for entry in range(first, last):
+                    total += explained_totals[entry] * by_bit[bits[above], entry - first]
+                out[owners[nodes[above].column]] += leaves[index] * total
+                above = newest[above]
