@@ -1,0 +1,134 @@
+"""The result of the comparison of performance: its sentence, and what changed since another report."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from reportgen.analyses.performance.comparison.metrics import METRICS
+from reportgen.analyses.performance.comparison.records import Contrast, Measured, Measurement, Metric
+from reportgen.analyses.performance.precision import Precision, with_interval
+from reportgen.diff.changes import Change, ReportPair, move_text
+from reportgen.results.base import Unit
+from reportgen.results.comparison import Comparison
+from reportgen.results.findings import Caveat
+from reportgen.results.numbers import counted, listing
+from reportgen.results.phrasing import Phrasing, isolated
+from reportgen.results.report import Results
+
+if TYPE_CHECKING:
+    from reportgen.analyses.performance.comparison.view import PerformanceView
+
+
+class PerformanceResult(Measured, Comparison):
+    compare: Literal["performance"] = "performance"
+    samples: list[str | None]
+
+    def metrics_of(self, model: str, sample: str | None) -> dict[str, Metric]:
+        return {metric.metric: metric for metric in self.metrics if (metric.model, metric.sample) == (model, sample)}
+
+    def measurement(self, model: str, sample: str | None) -> Measurement:
+        return next(entry for entry in self.measurements if (entry.model, entry.sample) == (model, sample))
+
+    def leading_metric(self, results: Results) -> str:
+        """The one that the summary speaks of, and that models are told apart by."""
+        preferred = ["auc", "poisson-deviance"] if results.data.exposure else ["auc"]
+        for name in preferred:
+            if all(name in self.metrics_of(model, self.samples[-1]) for model in self.models):
+                return name
+        return "rmse"
+
+    def heading(self, say: Phrasing) -> str:
+        return "Performance"
+
+    def subject(self, say: Phrasing) -> list[str]:
+        return [*super().subject(say), *(isolated(sample) for sample in self.samples if sample)]
+
+    def summarised(self, say: Phrasing) -> Self:
+        model, sample, name = self.models[0], self.samples[-1], self.leading_metric(say.results)
+        sentence = (
+            f"On {rows_text(self.measurement(model, sample))}, the {METRICS[name].label} of {say.model(model)} is "
+            f"{with_interval(self.metrics_of(model, sample)[name])}"
+        )
+        sentences = [sentence + self._change_clause(model, sample) + "."]
+        sentences += [self._verdict(contrast, name, say) for contrast in self.contrasts if contrast.sample == sample]
+        return self.revised(summary=" ".join(sentences))
+
+    def _change_clause(self, model: str, sample: str | None) -> str:
+        for change in self.sample_changes:
+            if (change.model, change.sample) == (model, sample):
+                before, after = (self.metrics_of(model, name)[change.metric] for name in (change.against, sample))
+                precision = Precision.of([before, after])
+                clause = f". Its {METRICS[change.metric].label} goes from {precision.text(before.value)} on "
+                clause += f"{isolated(change.against)} to {precision.text(after.value)}"
+                return clause + (", which could be chance" if change.covers(0) else ", which is more than chance")
+        return ""
+
+    def _verdict(self, contrast: Contrast, name: str, say: Phrasing) -> str:
+        other, first = say.model(contrast.model), say.model(contrast.against)
+        difference = next((metric for metric in contrast.metrics if metric.metric == name), None)
+        if difference is None:
+            return f"{other} and {first} share too few rows to be compared."
+        if difference.low == difference.high == 0:
+            return f"That of {other} is the same."
+        measurements = [self.measurement(model, contrast.sample) for model in (contrast.model, contrast.against)]
+        shared = ""
+        if any(entry.rows != contrast.rows for entry in measurements):
+            shared = f" on the {counted(contrast.rows, 'row')} that both were measured on"
+        figure = f"its {METRICS[name].label} differs by {with_interval(difference, signed=True)}{shared}"
+        if difference.covers(0):
+            return f"These rows do not show {other} to be better or worse than {first}: {figure}."
+        is_better = (difference.value > 0) == (METRICS[name].best == "higher")
+        sentence = f"{other} does {'better' if is_better else 'worse'} than {first} on these rows: {figure}."
+        if any(entry.trained_rows for entry in measurements):
+            sentence += " Rows used in training cannot show which is better on new ones."
+        return sentence
+
+    def view(self, say: Phrasing) -> "PerformanceView":
+        from reportgen.analyses.performance.comparison.view import performance_view
+
+        return performance_view(self, say)
+
+    def concerns(self, caveat: Caveat) -> bool:
+        # A finding on another section's sample would stand beside figures that do not show it.
+        if caveat.code == "performance-drop":
+            named = [change.sample for change in self.sample_changes if change.dropped and change.model == caveat.model]
+        elif caveat.code == "miscalibrated":
+            named = [entry.sample for entry in self.measurements if entry.model == caveat.model]
+        else:
+            return False
+        return caveat.sample in named
+
+    def identity(self) -> tuple[Any, ...]:
+        """Without the models, so that one more of them hides no change in the others."""
+        return self.compare, self.output, self.samples[-1]
+
+    def differences(self, old: Self, pair: ReportPair) -> Iterator[Change]:
+        """Nothing here is drawn at random, so every move beyond rounding and the tolerance is real."""
+        for entry in self.measurements:
+            before, moves = old.metrics_of(entry.model, entry.sample), []
+            for name, metric in self.metrics_of(entry.model, entry.sample).items():
+                if name in before and has_moved(before[name].value, metric.value, pair, Unit.UNITLESS):
+                    moves.append(f"{METRICS[name].label} {move_text(before[name].value, metric.value)}")
+            if moves:
+                where = f" on {isolated(entry.sample)}" if entry.sample else ""
+                text = f"Performance of {pair.say.model(entry.model)}{where}: {listing(moves, len(moves))}"
+                yield Change("Comparisons", text)
+
+
+def has_moved(before: float, after: float, pair: ReportPair, unit: Unit) -> bool:
+    return abs(after - before) > pair.tolerance and not pair.rounding.allows(before, after, unit)
+
+
+def rows_text(measurement: Measurement) -> str:
+    """The rows of a measurement, to follow "on", with what is known of their use in training."""
+    rows = counted(measurement.rows, "row")
+    if measurement.sample is None and measurement.trained_rows == 0:
+        return f"{rows} held out from training"
+    text = f"the {rows} of {isolated(measurement.sample or 'the data')}"
+    if not measurement.trained_rows:
+        return text
+    trained = "all" if measurement.trained_rows == measurement.rows else f"{measurement.trained_rows:,}"
+    return f"{text} ({trained} of them used in training)"
+
+
+def results_in(results: Results) -> list[PerformanceResult]:
+    return [comparison for comparison in results.comparisons if isinstance(comparison, PerformanceResult)]

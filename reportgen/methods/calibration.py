@@ -1,0 +1,52 @@
+"""What really happened in bands of rows, to set beside what was predicted."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from reportgen.arrays import Floats, Ints
+from reportgen.methods.influence import Rate, Share, Statistic, event_size, weighted_mean
+from reportgen.methods.means import effective_size
+
+BANDS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """The target on the prediction's scale: an indicator of a class, a total over its exposure, or a plain value."""
+
+    values: Floats
+    weights: Floats  # all above 0
+    kind: Literal["indicator", "rate", "value"]
+
+    def mean(self, rows: Ints, predictions: Floats | None = None) -> Statistic:
+        """Over these rows. With `predictions` for all rows, only the scatter about them counts as chance."""
+        values, weights = self.values[rows], self.weights[rows]
+        value = float((values * weights).sum() / weights.sum())
+        influence = weighted_mean(values if predictions is None else values - predictions[rows], weights).influence
+        if self.kind == "indicator":
+            return Share(min(value, 1.0), influence, effective_size(weights))
+        if self.values.min() >= 0 and (event := event_size(self.values * self.weights)):
+            return Rate(value, influence, event / float(weights.sum()))
+        return Statistic(value, influence)
+
+
+def split_into_bands(keys: Floats, weights: Floats, least_rows: int) -> list[Ints]:
+    """The positions in up to ten bands of about equal weight, by rising key. Shapes are (rows,).
+
+    Equal keys stay together, and a band of fewer than `least_rows` joins its neighbour. Too few rows give no band.
+    """
+    count = min(BANDS, len(keys) // least_rows)
+    if not count:
+        return []
+    order = np.argsort(keys, kind="stable")
+    ascending, cumulative = keys[order], np.cumsum(weights[order])
+    # Slightly less, so that rounding in the sum cannot move a row that ends exactly on a boundary.
+    boundaries = cumulative[-1] * (np.arange(1, count) / count - 1e-12)
+    last_keys = ascending[np.searchsorted(cumulative, boundaries)]
+    starts = [0]
+    for start in np.searchsorted(ascending, last_keys, side="right").tolist():
+        if start - starts[-1] >= least_rows and len(keys) - start >= least_rows:
+            starts.append(start)
+    return np.split(order, starts[1:])

@@ -1,0 +1,150 @@
+"""Statistics of weighted rows, with intervals from each row's influence on them.
+
+A row's influence is how far the statistic moves when the row is left out, to first order. The squares of the
+influences add up to the variance that a bootstrap of the rows approaches (Efron, The Jackknife, the Bootstrap and
+Other Resampling Plans, 1982, chapter 6). That takes one pass over the rows and no random numbers, and the difference
+between two statistics of the same rows is paired by subtracting their influences.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from reportgen.arrays import Floats
+from reportgen.methods.means import effective_size
+
+ALPHA = 0.05  # the chance that an interval misses
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Statistic:
+    """One that may take any value. Its interval is symmetric."""
+
+    value: float
+    influence: Floats  # by row
+
+    @cached_property
+    def standard_error(self) -> float:
+        return float(np.linalg.norm(self.influence))
+
+    @cached_property
+    def degrees_of_freedom(self) -> float:
+        """Satterthwaite's, 2 v² / var(v) for the variance v. They are few where a few rows make most of it."""
+        rows = len(self.influence)
+        if not self.standard_error:
+            return max(rows - 1, 1)
+        variance_of_variance = rows * float(np.var((self.influence / self.standard_error) ** 2))
+        return max(2 / max(variance_of_variance, 2 / max(rows - 1, 1)), 1)
+
+    def half_width(self, alpha: float) -> float:
+        return float(special.stdtrit(self.degrees_of_freedom, 1 - alpha / 2)) * self.standard_error
+
+    def interval(self, alpha: float = ALPHA) -> Interval:
+        return self.value - self.half_width(alpha), self.value + self.half_width(alpha)
+
+
+@dataclass(frozen=True, eq=False)
+class Positive(Statistic):
+    """One such as a mean error. Its interval is symmetric in the logarithm."""
+
+    def interval(self, alpha: float = ALPHA) -> Interval:
+        if self.value <= 0:
+            return self.value, self.value
+        factor = math.exp(min(self.half_width(alpha) / self.value, 50))
+        return self.value / factor, self.value * factor
+
+
+@dataclass(frozen=True, eq=False)
+class Share(Statistic):
+    """One from 0 to 1. It gets Wilson's interval, for the number of equal rows that would be as precise."""
+
+    size: float  # the effective number of rows, for a share of 0 or 1, whose influences say nothing
+
+    def interval(self, alpha: float = ALPHA) -> Interval:
+        share = self.value
+        if 0 < share < 1 and self.standard_error:
+            pull = self.half_width(alpha) ** 2 / (share * (1 - share))  # z² / n
+        else:
+            pull = float(special.ndtri(1 - alpha / 2)) ** 2 / self.size
+        centre = (share + pull / 2) / (1 + pull)
+        half_width = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+        return max(min(centre - half_width, share), 0.0), min(max(centre + half_width, share), 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Rate(Statistic):
+    """A sum of events over a base. It gets the gamma interval of Fay and Feuer (Statistics in Medicine, 1997)."""
+
+    event: float  # what one more event would add, which keeps the interval open where none was seen
+
+    def interval(self, alpha: float = ALPHA) -> Interval:
+        variance = self.standard_error**2
+        low = _gamma_quantile(self.value, variance, alpha / 2)
+        high = _gamma_quantile(self.value + self.event, variance + self.event**2, 1 - alpha / 2)
+        return min(low, self.value), max(high, self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Rescaled(Statistic):
+    """A linear function of another statistic, whose interval it takes over."""
+
+    source: Statistic
+    slope: float
+
+    def interval(self, alpha: float = ALPHA) -> Interval:
+        low, high = sorted(self.value + self.slope * (end - self.source.value) for end in self.source.interval(alpha))
+        return low, high
+
+
+def _gamma_quantile(mean: float, variance: float, level: float) -> float:
+    if mean <= 0 or variance <= (1e-9 * mean) ** 2:
+        return mean
+    return float(special.gammaincinv(mean**2 / variance, level)) * variance / mean
+
+
+def rescaled(source: Statistic, *, slope: float, intercept: float) -> Statistic:
+    return Rescaled(intercept + slope * source.value, slope * source.influence, source, slope)
+
+
+def ratio_of_sums(numerators: Floats, denominators: Floats) -> Statistic:
+    """r = Σ a / Σ b, for shapes (rows,) and b ≥ 0. Leaving out row i lowers it by (aᵢ − r bᵢ) / (Σ b − bᵢ)."""
+    total = denominators.sum()
+    value = float(numerators.sum() / total)
+    others = total - denominators
+    return Statistic(value, (numerators - value * denominators) / np.where(others > 0, others, total))
+
+
+def weighted_mean(values: Floats, weights: Floats) -> Statistic:
+    return ratio_of_sums(values * weights, weights)
+
+
+def weighted_share(indicators: Floats, weights: Floats) -> Share:
+    mean = weighted_mean(indicators, weights)
+    return Share(min(mean.value, 1.0), mean.influence, effective_size(weights))
+
+
+def event_size(amounts: Floats) -> float:
+    """The size of a typical event among amounts (rows,) ≥ 0, Σ a² / Σ a; 0 if every row has one."""
+    if amounts.all() or not amounts.any():
+        return 0.0
+    return float((amounts**2).sum() / amounts.sum())
+
+
+def paired_difference(first: Statistic, second: Statistic) -> Statistic:
+    """The first less the second, where both are of the same rows."""
+    return Statistic(first.value - second.value, first.influence - second.influence)
+
+
+def unpaired_interval(first: Statistic, second: Statistic, alpha: float = ALPHA) -> Interval:
+    """For the first less the second, where they are of different rows (Zou and Donner, Statistics in Medicine, 2008)."""
+    (first_low, first_high), (second_low, second_high) = first.interval(alpha), second.interval(alpha)
+    difference = first.value - second.value
+    return (
+        difference - math.hypot(first.value - first_low, second_high - second.value),
+        difference + math.hypot(first_high - first.value, second.value - second_low),
+    )
