@@ -34,7 +34,7 @@ class Miscalibrated(Rule):
             )
             advice = "It may still rank the rows well, but recalibrate it before taking its predictions at face value."
             numbers = {"predicted": band.predicted, "actual": band.actual.value}
-            yield self.caveat("warning", message, advice, model=entry.model, sample=entry.sample, numbers=numbers)
+            yield self.caveat("warning", message, advice, model=entry.model, numbers=numbers)
 
     def obstacle(self, results: Results, models: Sequence[str]) -> str | None:
         if results.output.kind == "score":

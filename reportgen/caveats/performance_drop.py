@@ -37,7 +37,7 @@ class PerformanceDrop(Rule):
                 else:
                     advice = f"It may fit {first} too closely, or the rows may have changed. Judge it by {later}."
                 numbers = {"before": before.value, "after": after.value}
-                yield self.caveat("warning", message, advice, model=change.model, sample=change.sample, numbers=numbers)
+                yield self.caveat("warning", message, advice, model=change.model, numbers=numbers)
 
     def obstacle(self, results: Results, models: Sequence[str]) -> str | None:
         followed = {change.model for result in results_in(results) for change in result.sample_changes}

@@ -107,6 +107,12 @@ def _gamma_quantile(mean: float, variance: float, level: float) -> float:
     return float(special.gammaincinv(mean**2 / variance, level)) * variance / mean
 
 
+def estimate_fields(statistic: Statistic) -> dict[str, float]:
+    """Its value and 95% interval, by the names that the records give them."""
+    low, high = statistic.interval()
+    return {"value": statistic.value, "low": low, "high": high}
+
+
 def rescaled(source: Statistic, *, slope: float, intercept: float) -> Statistic:
     return Rescaled(intercept + slope * source.value, slope * source.influence, source, slope)
 

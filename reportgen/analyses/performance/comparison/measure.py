@@ -23,7 +23,7 @@ from reportgen.analyses.performance.comparison.records import (
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.methods import scoring
 from reportgen.methods.calibration import BANDS, Outcomes, split_into_bands
-from reportgen.methods.influence import Statistic, paired_difference, unpaired_interval
+from reportgen.methods.influence import Statistic, estimate_fields, paired_difference, unpaired_interval
 from reportgen.results.estimates import PredictionEstimate
 from reportgen.results.models import Decision
 
@@ -130,11 +130,6 @@ def _records(statistics: Mapping[str, Statistic], model: str, sample: str | None
         kind: Any = ErrorMetric if name in get_args(ErrorName) else UnitlessMetric
         records.append(kind(model=model, sample=sample, metric=name, **estimate_fields(statistics[name])))
     return records
-
-
-def estimate_fields(statistic: Statistic) -> dict[str, float]:
-    low, high = statistic.interval()
-    return {"value": statistic.value, "low": low, "high": high}
 
 
 @dataclass(frozen=True, eq=False)

@@ -88,14 +88,14 @@ class PerformanceResult(Measured, Comparison):
         return performance_view(self, say)
 
     def concerns(self, caveat: Caveat) -> bool:
-        # A finding on another section's sample would stand beside figures that do not show it.
+        """Only where this section holds the figure that the finding quotes, as another may be of other rows."""
         if caveat.code == "performance-drop":
-            named = [change.sample for change in self.sample_changes if change.dropped and change.model == caveat.model]
-        elif caveat.code == "miscalibrated":
-            named = [entry.sample for entry in self.measurements if entry.model == caveat.model]
-        else:
-            return False
-        return caveat.sample in named
+            quoted = caveat.numbers["after"]
+            return bool(self.sample_changes) and any(metric.value == quoted for metric in self.metrics)
+        if caveat.code == "miscalibrated":
+            bands = (band for entry in self.measurements for band in (entry.overall, *entry.bands))
+            return any(band.predicted == caveat.numbers["predicted"] for band in bands)
+        return False
 
     def identity(self) -> tuple[Any, ...]:
         """Without the models, so that one more of them hides no change in the others."""
