@@ -43,6 +43,7 @@ instances:
 comparisons:
   - {compare: models, title: Rating factors, features: [age, sex, kappa, lambda], instances: [An older man]}
   - {compare: population, features: [age, kappa]}
+  - {compare: performance}
 
 checks:
   - {check: monotone, feature: age, direction: increasing, models: [glm]}

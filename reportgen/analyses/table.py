@@ -16,6 +16,8 @@ MODULES = (
     "population.analysis",
     "references",
     "surrogate.analysis",
+    "performance.comparison.analysis",
+    "challenger.analysis",
     "reconciliation.analysis",
     "overview.analysis",
     "performance.analysis",

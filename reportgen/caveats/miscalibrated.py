@@ -30,7 +30,8 @@ class Miscalibrated(Rule):
             message = (
                 f"On {rows_text(entry)}, {say.model(entry.model)} predicts too "
                 f"{'high' if band.predicted > band.actual.value else 'low'}{where}: "
-                f"{precision.text(band.predicted)} on average, against an actual {precision.with_interval(band.actual)}."
+                f"{precision.text(band.predicted)} on average, "
+                f"against an actual {precision.with_interval(band.actual)}."
             )
             advice = "It may still rank the rows well, but recalibrate it before taking its predictions at face value."
             numbers = {"predicted": band.predicted, "actual": band.actual.value}

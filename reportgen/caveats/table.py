@@ -12,6 +12,8 @@ from reportgen.results.report import Results
 MODULES = (
     "nondeterministic_model",
     "worse_than_constant",
+    "performance_drop",
+    "miscalibrated",
     "assumption",
     "models_disagree",
     "version_mismatch",

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from reportgen.analyses.challenger.check import CheckSwaps
 from reportgen.analyses.monotonicity.check import CheckMonotone
+from reportgen.analyses.performance.comparison.check import CheckPerformance
 from reportgen.checks.agreement import CheckAgreement
 from reportgen.checks.baseline import CheckBaseline
 from reportgen.checks.caveats import CheckCaveats
@@ -20,6 +22,8 @@ CHECKS: tuple[type[CheckSpec], ...] = (
     CheckContribution,
     CheckNotAReason,
     CheckAgreement,
+    CheckPerformance,
+    CheckSwaps,
     CheckCaveats,
     CheckBaseline,
 )

@@ -147,7 +147,7 @@ def paired_difference(first: Statistic, second: Statistic) -> Statistic:
 
 
 def unpaired_interval(first: Statistic, second: Statistic, alpha: float = ALPHA) -> Interval:
-    """For the first less the second, where they are of different rows (Zou and Donner, Statistics in Medicine, 2008)."""
+    """For the first less the second, where they are of different rows (Zou and Donner, Stat. Med., 2008)."""
     (first_low, first_high), (second_low, second_high) = first.interval(alpha), second.interval(alpha)
     difference = first.value - second.value
     return (

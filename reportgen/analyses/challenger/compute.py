@@ -6,6 +6,7 @@ import numpy as np
 
 from reportgen.analyses.challenger.departures import Evidence, Pair, measure_departures
 from reportgen.analyses.challenger.drivers import plan_drivers
+from reportgen.analyses.challenger.records import GroupName
 from reportgen.analyses.challenger.result import ChallengerResult, Judged
 from reportgen.analyses.performance.comparison.records import LEAST_GROUP
 from reportgen.analyses.performance.rows import (
@@ -15,7 +16,7 @@ from reportgen.analyses.performance.rows import (
     target_of,
     why_not_comparable,
 )
-from reportgen.arrays import Floats
+from reportgen.arrays import Floats, Ints
 from reportgen.errors import Key
 from reportgen.methods.calibration import Outcomes
 from reportgen.methods.metrics import observed
@@ -37,7 +38,7 @@ def plan_challenger(
     evidence, judged = _evidence(study, pair, selected, output)
     call = partial(measure_departures, pair, evidence)
     task = context.tasks.add("swaps", challenger, Cost("from predictions"), call)
-    departing = {
+    departing: dict[GroupName, Ints] = {
         name: np.flatnonzero(rows)
         for name, rows in pair.groups().items()
         if name not in ("both_adverse", "neither_adverse") and rows.sum() >= LEAST_GROUP

@@ -1,5 +1,6 @@
 """The features behind two models' differences on a group of rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -20,7 +21,7 @@ from reportgen.methods.shapley.reference import TableReference
 from reportgen.methods.shapley.table import Route, choose_route, prepare
 from reportgen.planner.context import Context
 from reportgen.planner.rows import Selected
-from reportgen.planner.task import Cost, Deferred, Task
+from reportgen.planner.task import Cost, Task
 from reportgen.seeds import sample
 
 _MOST_EXACT_ROWS = 1_000  # of a group
@@ -41,7 +42,7 @@ class _Explained:
 
 def plan_drivers(
     context: Context, pair: Pair, selected: Selected, groups: dict[GroupName, Ints], output: str
-) -> Deferred[list[Drivers]] | None:
+) -> Callable[[], list[Drivers]] | None:
     """Both models explain the same rows: all of a group's if that is quick, and else a sample."""
     if not groups:
         return None

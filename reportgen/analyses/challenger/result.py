@@ -97,9 +97,7 @@ class ChallengerResult(Departures, Comparison):
             return "Too few of those rows can be judged to tell which model was right."
         winners = {name: outcome.borne_out for name, outcome in outcomes.items() if outcome.borne_out}
         if winners:
-            clauses = (
-                f"{say.model(winner)} for “{self.group_label(name, say)}”" for name, winner in winners.items()
-            )
+            clauses = (f"{say.model(winner)} for “{self.group_label(name, say)}”" for name, winner in winners.items())
             return f"What happened bears out {listing(clauses)}."
         advantage, decision = self.swap_advantage, say.results.decision
         if advantage and decision and not advantage.covers(0):

@@ -91,7 +91,9 @@ def _groups_note(result: ChallengerResult, has_verdicts: bool, say: Phrasing) ->
             sentences.append("Only rows held out from training are judged.")
         sentences.append(f"Under each model’s name is its mean prediction. {actual_meaning(result.output, say)}")
         if has_verdicts:
-            divide = f"the cutoff of {number(decision.cutoff, 12, trim=True)}" if decision else "the midpoint of the two"
+            divide = (
+                f"the cutoff of {number(decision.cutoff, 12, trim=True)}" if decision else "the midpoint of the two"
+            )
             sentences.append(f"A model is borne out where the whole 95% interval lies on its side of {divide}.")
         if judged.unknown_training:
             unknown = listing(map(say.model, judged.unknown_training), last="or")
@@ -123,7 +125,9 @@ def _driver_table(
     ranked = sorted(drivers.contributions, key=lambda part: -abs(part.value))
     count = len(ranked) if len(ranked) <= _SHOWN_FEATURES + 1 else _SHOWN_FEATURES
     rows = [
-        DriverRow(say.feature(part.feature), marks.bar(span, part), Cell(text(part.value), margin(part.high - part.value)))
+        DriverRow(
+            say.feature(part.feature), marks.bar(span, part), Cell(text(part.value), margin(part.high - part.value))
+        )
         for part in ranked[:count]
     ]
     if rest := ranked[count:]:

@@ -62,7 +62,9 @@ class CheckPerformance(CheckSpec):
             if study.spec.decision and not study.table.exposure:
                 possible.append("accuracy")
         if self.metric not in possible:
-            message = f"{self.metric} is for {METRICS[self.metric].applies_to}. Here, use one of: {', '.join(possible)}."
+            message = (
+                f"{self.metric} is for {METRICS[self.metric].applies_to}. Here, use one of: {', '.join(possible)}."
+            )
             names.problems.add(message, (*names.key, "metric"))
 
     def comparisons(self) -> list[ComparisonSpec]:

@@ -211,7 +211,9 @@ def _confusions(measurements: list[Measurement], say: Phrasing) -> list[Confusio
         if entry.confusion is None:
             continue
         rows = []
-        for name, counts, shares in zip(entry.confusion.actual, entry.confusion.rows, entry.confusion.shares, strict=True):
+        for name, counts, shares in zip(
+            entry.confusion.actual, entry.confusion.rows, entry.confusion.shares, strict=True
+        ):
             within = [f"{share / sum(shares):.1%}" if sum(shares) else "" for share in shares]
             rows.append((name, [Cell(f"{count:,}", text) for count, text in zip(counts, within, strict=True)]))
         tables.append(ConfusionTable(say.model(entry.model), entry.confusion.predicted, rows))
@@ -221,9 +223,7 @@ def _confusions(measurements: list[Measurement], say: Phrasing) -> list[Confusio
 def _double_lift(contrast: Contrast, say: Phrasing) -> BandChart:
     """Drawn as multiples of the first model's prediction, since the bands' own levels would hide the contrast."""
     bands = contrast.double_lift
-    actuals = [
-        Estimate(**{name: value / band.against for name, value in dict(band.actual).items()}) for band in bands
-    ]
+    actuals = [Estimate(**{name: value / band.against for name, value in dict(band.actual).items()}) for band in bands]
     ratios = [band.predicted / band.against for band in bands]
     span = Span.of([1, *ratios, *(end for actual in actuals for end in (actual.low, actual.high))])
     precision = Precision.of(value for band in bands for value in (band.predicted, band.against, band.actual.value))
