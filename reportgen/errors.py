@@ -52,10 +52,10 @@ class Problems:
     """Collects faults, so that a user sees them all at once."""
 
     def __init__(self) -> None:
-        self.found: list[InputError] = []
+        self.errors: list[InputError] = []
 
     def add(self, message: str, key: Key = ()) -> None:
-        self.found.append(InputError(message, key))
+        self.errors.append(InputError(message, key))
 
     @contextmanager
     def at(self, *key: str | int) -> Iterator[None]:
@@ -65,11 +65,11 @@ class Problems:
         except InputError as error:
             for problem in each_problem(error):
                 problem.key = problem.key or key
-                self.found.append(problem)
+                self.errors.append(problem)
 
     def raise_any(self) -> None:
-        if self.found:
-            raise SpecError(self.found)
+        if self.errors:
+            raise SpecError(self.errors)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

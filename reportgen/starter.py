@@ -120,8 +120,8 @@ def _data_section(data: Path, models: dict[str, Keys], target: str | None, no_co
         used += open_model(name, schema.ModelSpec(**entry), Path()).columns or ()
     table = load_table(data, schema.Data(target=target), {}, Wanted(used, everything=False))
     target = find_column(table, target) if target else None
-    taken = {*map(skeleton, used), skeleton(target or "")}
-    ids = [name for name in table.frame if skeleton(name) not in taken and _names_rows(table, name)]
+    spoken_for = {*map(skeleton, used), skeleton(target or "")}
+    ids = [name for name in table.frame if skeleton(name) not in spoken_for and _names_rows(table, name)]
     return {"path": str(data), "id": ids[0] if ids else None, "target": target}, table
 
 

@@ -1,5 +1,6 @@
 """A feature's contribution must stay small."""
 
+import math
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
@@ -34,6 +35,8 @@ class CheckContribution(CheckSpec):
 
     def title(self, say: Phrasing) -> str:
         title = f"{say.feature(self.feature)} must contribute at most {number(self.max, 6, trim=True)}"
+        if say.in_factors:
+            title += f" as a logarithm, which is a factor of {number(math.exp(min(self.max, 700)), 4)} either way"
         return f"{title} in every row" if self.rows == "all" else title
 
     def run(self, scope: Scope) -> Verdict:

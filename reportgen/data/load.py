@@ -113,9 +113,9 @@ def _collected(*key: str) -> Iterator[Problems]:
     problems = Problems()
     with problems.at(*key):
         yield problems
-    if problems.found:
-        error = SpecError(problems.found)
-        error.key = problems.found[0].key
+    if problems.errors:
+        error = SpecError(problems.errors)
+        error.key = problems.errors[0].key
         raise error
 
 

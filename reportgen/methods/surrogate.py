@@ -44,25 +44,31 @@ def fit(
     output: str,
     scale: Scale,
     seed: int,
+    shares: Floats | None = None,
 ) -> Surrogate:
     """A weighted linear fit with up to `size` terms (Ribeiro, Singh and Guestrin 2016).
 
     Neighbours keep each of the instance's values with probability one half, and else take a background row's.
     With z a neighbour's differences from the instance, each over its root mean square in the background, and p
-    features, its weight is exp(−z·z / (2 · 0.75² · p)).
+    features, its weight is exp(−z·z / (2 · 0.75² · p)). `shares` are the background rows' weights, and sum to 1.
     """
     contrast = Contrast.of(instance, background, {name: (name,) for name in model.columns})
     random = stream(seed, "surrogate", [json_value(cell) for cell in contrast.rows.iloc[0]])
     features = len(model.columns)
     differences = np.column_stack([_differences(contrast, position, kinds) for position in range(features)])
-    partners = random.integers(len(background), size=NEIGHBOURS)
+    if shares is None:
+        partners = random.integers(len(background), size=NEIGHBOURS)
+    else:
+        partners = random.choice(len(background), NEIGHBOURS, p=shares)
     kept = (random.random((NEIGHBOURS, features)) < 0.5) | np.isnan(differences[partners])
     predictions = predict_all(model, contrast.hybrids(partners, kept))[:, model.outputs.index(output)]
     target = on_scale(predictions, scale)
 
-    known_rows = np.maximum((~np.isnan(differences)).sum(axis=0), 1)
-    means = np.nansum(differences, axis=0) / known_rows
-    spreads = np.sqrt(np.nansum(differences**2, axis=0) / known_rows)
+    counts = np.ones((len(background), 1)) if shares is None else shares[:, None]
+    known = (counts * ~np.isnan(differences)).sum(axis=0)
+    known[known == 0] = 1
+    means = np.nansum(counts * differences, axis=0) / known
+    spreads = np.sqrt(np.nansum(counts * differences**2, axis=0) / known)
     spreads[spreads == 0] = 1
     design = np.where(kept, 0, differences[partners]) / spreads
     weights = np.exp(-(design**2).sum(axis=1) / (2 * _KERNEL_WIDTH**2 * features))

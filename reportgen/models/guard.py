@@ -134,5 +134,5 @@ def _advice(row: pd.DataFrame, failure: BaseException) -> str:
         return f" If it takes '{dates[0]}' as text, set features.{dates[0]}.type to categorical."
     missing = [str(name) for name in row.columns[row.isna().any()]]
     if missing:
-        return f" If it cannot take a missing {' or '.join(missing[:5])}, fill the gaps or leave those rows out."
+        return f" If it cannot take a missing {' or '.join(missing[:5])}, fill in those values or leave those rows out."
     return " Explanations mix values from several rows, so a model must predict for any such mix."

@@ -14,6 +14,7 @@ from reportgen.planner.study import Study
 from reportgen.planner.task import Cost, Deferred
 from reportgen.results.base import Value
 from reportgen.results.data import Data, Feature, InstanceRecord, Realism
+from reportgen.seeds import stream
 from reportgen.spec import schema
 
 _MIXING_ROWS = 500
@@ -106,9 +107,14 @@ def _omitted(study: Study, instance: Instance) -> list[str]:
 
 
 def _plan_realism(context: Context) -> list[Deferred[Realism]]:
-    study, background = context.study, context.explanations.default.frame
+    study, background = context.study, context.explanations.default
     space = realism.Space(context.plausibility.sample, study.kinds)
-    partners = background.iloc[:: len(background) // _MIXING_ROWS + 1]
+    rows = background.frame
+    if background.weights is None:
+        partners = rows.iloc[:: len(rows) // _MIXING_ROWS + 1]
+    else:
+        random = stream(study.spec.seed, "mixing rows")
+        partners = rows.iloc[random.choice(len(rows), _MIXING_ROWS, p=background.weights.shares)]
     call = partial(realism.usual_distances, space)
     usual = context.tasks.add("realism", "the data", Cost("nearest rows", seconds=0.2), call)
 

@@ -47,6 +47,6 @@ def fingerprinted(document: Document, files: list[NamedFile], problems: Problems
     inputs = []
     for file in files:
         with problems.at(*file.key):
-            found = verified(document.folder, file.path, file.pin, file.key[:-1])
-            inputs.append(Input(role=file.role, path=document.relative(file.path), sha256=found))
+            digest = verified(document.folder, file.path, file.pin, file.key[:-1])
+            inputs.append(Input(role=file.role, path=document.relative(file.path), sha256=digest))
     return list(dict.fromkeys(inputs))

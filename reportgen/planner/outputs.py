@@ -49,6 +49,8 @@ def explained_output(spec: schema.Spec, models: Mapping[str, Model]) -> str | No
         problems.add(
             "the cutoff is a probability, whatever the scale, and lies between 0 and 1.", ("decision", "cutoff")
         )
+    elif spec.decision and spec.output.scale == "log" and spec.decision.cutoff <= 0:
+        problems.add("the cutoff is a prediction, not its logarithm, and must be above 0.", ("decision", "cutoff"))
     for model in others:
         if kind_of(model) != kind:
             problems.add(

@@ -14,10 +14,10 @@ def log_odds_bound(clip: float) -> float:
     return math.log1p(-clip) - math.log(clip)
 
 
-def t_95(freedom: Any) -> Any:
+def t_95(degrees_of_freedom: Any) -> Any:
     """Standard errors in half a 95% interval, by Student's t; for a number or an array."""
     # Slow to import, and a report of exact values is drawn without them.
     import numpy as np
     from scipy.special import stdtrit
 
-    return stdtrit(np.maximum(freedom, 1), 0.975)
+    return stdtrit(np.maximum(degrees_of_freedom, 1), 0.975)

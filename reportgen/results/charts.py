@@ -1,11 +1,6 @@
 """The data behind the charts that several comparisons share."""
 
-from reportgen.results.base import (
-    FeatureValue,
-    Prediction,
-    Record,
-    Unitless,
-)
+from reportgen.results.base import FeatureValue, Prediction, Record, Unitless
 from reportgen.results.explanations import Contribution
 
 

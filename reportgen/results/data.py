@@ -1,14 +1,6 @@
 """What a report records of the data and the instances."""
 
-from reportgen.results.base import (
-    Assumption,
-    FeatureValue,
-    Kind,
-    Record,
-    Unitless,
-    Wording,
-    is_ordered,
-)
+from reportgen.results.base import Assumption, FeatureValue, Kind, Record, Unitless, Wording, is_ordered
 
 
 class Data(Record):

@@ -2,11 +2,7 @@
 
 from typing import Literal
 
-from reportgen.results.base import (
-    Prediction,
-    Record,
-    Wording,
-)
+from reportgen.results.base import Prediction, Record, Wording
 
 DEFAULT_REFERENCE = "default"
 

@@ -2,11 +2,7 @@
 
 from typing import Literal
 
-from reportgen.results.base import (
-    Quoted,
-    Record,
-    Wording,
-)
+from reportgen.results.base import Quoted, Record, Wording
 
 Severity = Literal["serious", "warning", "note"]
 Status = Literal["passed", "failed", "not run"]

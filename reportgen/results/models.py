@@ -3,14 +3,7 @@
 from typing import Literal
 
 from reportgen.analyses.performance.result import Performance
-from reportgen.results.base import (
-    Assumption,
-    Exact,
-    Prediction,
-    Record,
-    Unitless,
-    Wording,
-)
+from reportgen.results.base import Assumption, Exact, Prediction, Record, Unitless, Wording
 
 
 class Shape(Record):

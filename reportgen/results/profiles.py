@@ -1,11 +1,6 @@
 """Predictions along one feature."""
 
-from reportgen.results.base import (
-    FeatureValue,
-    Prediction,
-    Record,
-    Unitless,
-)
+from reportgen.results.base import FeatureValue, Prediction, Record, Unitless
 
 
 class Line(Record):

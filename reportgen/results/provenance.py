@@ -5,9 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from reportgen.results.base import (
-    Record,
-)
+from reportgen.results.base import Record
 
 
 class Input(Record):

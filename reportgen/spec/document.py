@@ -137,6 +137,6 @@ def _validate(content: Any, source: Source, given_models: Sequence[str], problem
             defaults: dict[str, Any] = {"models": {name: {} for name in given_models}} if given_models else {}
             spec = Spec.model_validate(defaults | _without_empty_keys(content, ()))
         except ValidationError as error:
-            problems.found += explain(error)
+            problems.errors += explain(error)
         problems.raise_any()
     return Document(spec, source)

@@ -155,7 +155,7 @@ class _Converter:
 
     def _report(self, message: str | None, node: yaml.Node, key: Key) -> None:
         if message:
-            self.problems.found.append(LineError(message, _line_of(node), key))
+            self.problems.errors.append(LineError(message, _line_of(node), key))
 
 
 def _typed(text: str) -> Any:

@@ -96,3 +96,35 @@ def test_intervals_of_mean_curves_cover_under_skewed_weights():
         sample = RowSample(pd.DataFrame(index=drawn), 3_000, drawn_weights)
         covered += abs(sample.mean(values[drawn])[0] - truth) <= sample.half_width(values[drawn])[0]
     assert 0.92 <= covered / 400 <= 0.99
+
+
+def test_a_surrogate_measures_its_effects_from_the_weighted_means():
+    spec = {
+        "data": {"weight": "w", "features": ["a", "b"]},
+        "instances": [{"row": 0}],
+        "comparisons": [{"compare": "surrogate"}],
+    }
+    report = reportgen.build(spec, data=DATA, models={"m": lambda rows: 3 * rows["a"] - rows["b"]})
+    distances = DATA.loc[0, ["a", "b"]] - REPEATED[["a", "b"]].mean()
+    assert parts(report.results.comparisons[0].splits[1]) == pytest.approx({"a": 3 * distances.a, "b": -distances.b})
+
+
+def test_mixed_rows_come_from_the_rows_that_have_the_weight():
+    along = np.linspace(0, 10, 200)
+    data = pd.DataFrame({"a": along, "b": along + RANDOM.normal(0, 0.1, 200), "w": np.where(abs(along - 5) < 0.1, 1, 1e-6)})
+    spec = {"instances": [{"row": 100}], "comparisons": []}
+    far = [
+        reportgen.build(spec | {"data": {"features": ["a", "b"], **keys}}, data=data, models={"m": lambda x: x.a + x.b})
+        .instances[0]
+        .realism.far_mixed_rows
+        for keys in ({}, {"weight": "w"})
+    ]
+    # A third of the mixed rows take one column from each side, and only distant partners make those unrealistic.
+    assert far[0] > 0.2
+    assert far[1] < 0.1
+
+
+def test_a_cutoff_on_the_log_scale_is_a_prediction():
+    spec = {"output": {"scale": "log"}, "decision": {"cutoff": -1}, "instances": [{"row": 0}]}
+    with pytest.raises(reportgen.InputError, match="not its logarithm"):
+        reportgen.build(spec, data=independent(), models={"m": lambda rows: np.exp(rows["a"])})

@@ -1,11 +1,6 @@
 """The records of how features move together."""
 
-from reportgen.results.base import (
-    FeatureValue,
-    Record,
-    Unitless,
-    Wording,
-)
+from reportgen.results.base import FeatureValue, Record, Unitless, Wording
 
 
 class Association(Record):

@@ -2,12 +2,7 @@
 
 from typing import Literal
 
-from reportgen.results.base import (
-    Exact,
-    FeatureValue,
-    Prediction,
-    Record,
-)
+from reportgen.results.base import Exact, FeatureValue, Prediction, Record
 
 
 class Violation(Record):

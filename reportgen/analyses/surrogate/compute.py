@@ -15,17 +15,18 @@ from reportgen.results.explanations import Contribution
 
 
 def plan_surrogate(context: Context, model: str, instance: Instance, size: int) -> Deferred[SurrogateResult]:
-    study = context.study
+    study, background = context.study, context.explanations.default
     call = partial(
         surrogate.fit,
         study.models[model],
         instance.frame,
-        context.explanations.default.frame,
+        background.frame,
         study.kinds,
         size,
         instance.output,
         study.spec.output.scale,
         study.spec.seed,
+        None if background.weights is None else background.weights.shares,
     )
     cost = Cost("weighted least squares", surrogate.NEIGHBOURS)
     task = context.tasks.add("surrogate", f"{model}, {instance.name}", cost, call, models=[study.models[model]])

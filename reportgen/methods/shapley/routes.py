@@ -6,13 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.methods.shapley import permutation
-from reportgen.methods.shapley.effort import (
-    Settings,
-    affordable_seconds,
-    affordable_step_pairs,
-    choose,
-    fits_exactly,
-)
+from reportgen.methods.shapley.effort import Settings, affordable_seconds, affordable_step_pairs, choose, fits_exactly
 from reportgen.methods.shapley.explain import ModelWithShortcut
 from reportgen.methods.shapley.game import Contrast, Players
 from reportgen.methods.shapley.reference import TableReference
