@@ -25,6 +25,8 @@ from reportgen.results.explanations import DEFAULT_REFERENCE, Computation, Expla
 from reportgen.seeds import sample, stream
 from reportgen.spec import schema
 
+_WHOLE_REFERENCE_SINCE = "0.4.0"
+
 
 @dataclass(frozen=True, eq=False)
 class Background:
@@ -51,7 +53,11 @@ class Explanations:
     ) -> None:
         self.study, self.subjects, self.tasks = study, subjects, tasks
         spec = study.spec
-        self.settings = effort.Settings(spec.shapley.method, spec.shapley.budget, spec.output.scale, spec.seed)
+        stored = study.document.reproduces
+        older_routes = stored is not None and stored.predates(_WHOLE_REFERENCE_SINCE)
+        self.settings = effort.Settings(
+            spec.shapley.method, spec.shapley.budget, spec.output.scale, spec.seed, older_routes
+        )
         self._references: dict[str, Reference] = {}
         self.planned: dict[tuple[str, ...], Deferred[Explanation]] = {}
         self._shapley_tasks: dict[tuple[str, str, str], _Planned] = {}
