@@ -11,6 +11,7 @@ from reportgen.render.bands import Band
 from reportgen.render.figures.canvas import house_style
 from reportgen.render.findings import findings, subject_of
 from reportgen.render.instance_table import InstanceTable
+from reportgen.render.remedies import Remedy, comparison_anchor, remedies
 from reportgen.results.comparison import Comparison
 from reportgen.results.data import InstanceRecord
 from reportgen.results.findings import Caveat
@@ -73,6 +74,9 @@ class Page:
     def subject_of(self, caveat: Caveat) -> str:
         return subject_of(caveat, self.say)
 
+    def remedies_for(self, caveat: Caveat) -> list[Remedy]:
+        return remedies(caveat, self.say)
+
     @cached_property
     def guide_first(self) -> bool:
         """Whether "How to read this" fits on the first page. Spilling over, it would leave the second half empty."""
@@ -80,6 +84,7 @@ class Page:
         texts = (results.audit.purpose or "").split("\n\n")
         texts += [check.name + check.message for check in results.checks]
         texts += [finding.title + finding.subject + finding.caveat.message + finding.also for finding in self.findings]
+        texts += [remedy.sentence for finding in self.findings for remedy in remedies(finding.caveat, self.say)]
         lines = sum(math.ceil(len(text) / _LINE_LETTERS) + 0.2 for text in texts if text)
         lines += 1.3 * len(results.instances) + 2.5 * math.ceil(len(results.audit.details) / 3)
         lines += 9 * bool(results.overview) + 3 * bool(results.reconciliations or results.data.weight)
@@ -95,7 +100,8 @@ class Page:
                 caveats[caveat.model or self.audited.name].append(caveat)
         tables = []
         for model in results.models:
-            remarks = len(caveats[model.name]) if model is self.audited else None
+            answers = sum(len(self.remedies_for(caveat)) for caveat in caveats[model.name])
+            remarks = len(caveats[model.name]) + answers if model is self.audited else None
             table = InstanceTable(results.main[model.name, instance.name], self.say, remarks)
             for analysis in analyses.standing():
                 analysis.extend_table(table, self.say)
@@ -112,14 +118,14 @@ class Page:
         """A caveat stands beside the first comparison that it concerns, and is not repeated."""
         say, sections = self.say, []
         unplaced = list(self.results.caveats)
-        for count, comparison in enumerate(self.results.comparisons, 1):
+        for position, comparison in enumerate(self.results.comparisons):
             own = [
                 caveat for caveat in unplaced if _warns_of(caveat, comparison.models) and comparison.concerns(caveat)
             ]
             unplaced = [caveat for caveat in unplaced if caveat not in own]
             sections.append(
                 ComparisonSection(
-                    anchor=f"comparison-{count}",
+                    anchor=comparison_anchor(position),
                     comparison=comparison,
                     subject=" · ".join(comparison.subject(say)),
                     bands=comparison.bands(say),

@@ -49,6 +49,10 @@ class Comparison(Record):
         """Whether a warning about one of its models should stand beside it."""
         return False
 
+    def remedy(self, caveat: Caveat, say: "Phrasing") -> str | None:
+        """One sentence on what it finds about the matter that a caveat raises; None if it has no answer to that."""
+        return None
+
     def instance_predictions(self) -> Iterator[tuple[str, str, str, float]]:
         """Model, instance, output and value of each unchanged instance that it shows, on the explained scale."""
         return iter(())
