@@ -1,5 +1,7 @@
 """Splits the rows of a table by one column."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -25,8 +27,27 @@ def group_rows(column: Column, bins: int) -> dict[str, Ints]:
     else:
         levels = column.levels or sorted(values)
         names = {values.get_loc(level): label(level) for level in levels if level in values}
+    return _members(codes, names)
+
+
+def group_rows_at(column: Column, cuts: Sequence[Any]) -> dict[str, Ints]:
+    """Row positions between ascending values of a number or a date. A cut starts a group. No group is empty."""
+    values, edges = numbers(column.data), numbers(pd.Series(cuts))
+    codes = np.where(np.isnan(values), -1, np.searchsorted(edges, values, side="right"))
+    texts = [label(cut).replace("-", "−") if column.kind != "date" else label(cut) for cut in cuts]
+    if column.kind == "date":
+        first, last = f"before {texts[0]}", f"from {texts[-1]}"
+        between = [f"{start} to before {end}" for start, end in pairwise(texts)]
+    else:
+        first, last = f"under {texts[0]}", f"{texts[-1]} and over"
+        between = [f"{start} to under {end}" for start, end in pairwise(texts)]
+    return _members(codes, dict(enumerate([first, *between, last])))
+
+
+def _members(codes: Ints, names: dict[int, str]) -> dict[str, Ints]:
+    """The code −1 is a missing value."""
     # A level may be spelled like the name for missing values.
-    names[-1] = MISSING_GROUP if MISSING_GROUP not in names.values() else "(no value)"
+    names = names | {-1: MISSING_GROUP if MISSING_GROUP not in names.values() else "(no value)"}
     members = pd.Series(codes).groupby(codes).indices
     return {name: members[code] for code, name in names.items() if code in members}
 
