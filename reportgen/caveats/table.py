@@ -14,6 +14,8 @@ MODULES = (
     "worse_than_constant",
     "performance_drop",
     "miscalibrated",
+    "group_gap",
+    "drift",
     "assumption",
     "models_disagree",
     "version_mismatch",

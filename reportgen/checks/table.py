@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 from reportgen.analyses.challenger.check import CheckSwaps
+from reportgen.analyses.disparity.check import CheckDisparity
+from reportgen.analyses.drift.check import CheckDrift
 from reportgen.analyses.monotonicity.check import CheckMonotone
 from reportgen.analyses.performance.comparison.check import CheckPerformance
+from reportgen.analyses.unused.check import CheckUnused
 from reportgen.checks.agreement import CheckAgreement
 from reportgen.checks.baseline import CheckBaseline
 from reportgen.checks.caveats import CheckCaveats
@@ -21,6 +24,9 @@ CHECKS: tuple[type[CheckSpec], ...] = (
     CheckMonotone,
     CheckContribution,
     CheckNotAReason,
+    CheckUnused,
+    CheckDisparity,
+    CheckDrift,
     CheckAgreement,
     CheckPerformance,
     CheckSwaps,

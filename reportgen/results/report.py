@@ -12,6 +12,7 @@ from reportgen.analyses.flips.result import Flip
 from reportgen.analyses.monotonicity.result import Monotonicity
 from reportgen.analyses.overview.result import Overview
 from reportgen.analyses.reconciliation.result import Reconciliation
+from reportgen.analyses.unused.result import ColumnUse
 from reportgen.results.base import Record
 from reportgen.results.bounds import rounding_error
 from reportgen.results.comparison import Comparison
@@ -62,6 +63,7 @@ class Results(Record):
     associations: list[Association] = []
     evidence: Evidence | None = None
     monotonicity: list[Monotonicity] = []
+    column_uses: list[ColumnUse] = []
     every_row: list[EveryRow] = []
     comparisons: list[Annotated[Comparison, OneOf("compare", _comparison_results)]]
     caveats: list[Caveat] = []

@@ -1,0 +1,1 @@
+"""Outcomes and errors by group, the features that make the gaps, and the proxies."""

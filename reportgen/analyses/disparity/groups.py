@@ -1,0 +1,78 @@
+"""Splits a sample into the groups that an entry means."""
+
+from dataclasses import replace
+
+from reportgen.analyses.disparity.analysis import CompareDisparity
+from reportgen.analyses.disparity.result import find_group
+from reportgen.analyses.gap.result import LEAST_ROWS
+from reportgen.arrays import Ints
+from reportgen.data.cells import parse_cell
+from reportgen.errors import InputError, Key
+from reportgen.methods.column import Column
+from reportgen.methods.grouping import group_rows, group_rows_at
+from reportgen.planner.rows import Selected
+from reportgen.results.numbers import counted, listing
+
+_MOST_GROUPS = 60
+
+
+def column_within(rows: Selected, name: str) -> Column:
+    table = rows.table
+    needed = list(dict.fromkeys(filter(None, [name, table.weight, table.exposure])))
+    return Column(replace(table, frame=table.frame[needed].iloc[rows.positions]), name)
+
+
+def split_into_groups(rows: Selected, entry: CompareDisparity, key: Key) -> dict[str, Ints]:
+    """By group: positions within the selected rows."""
+    if entry.by not in rows.table.kinds:
+        raise InputError(f"{rows.path} has no readable column '{entry.by}'.", (*key, "by"))
+    column = column_within(rows, entry.by)
+    if not column.ordered and column.data.nunique() > _MOST_GROUPS:
+        raise InputError(
+            f"'{entry.by}' makes {column.data.nunique():,} groups; the limit is {_MOST_GROUPS}. "
+            "Name a column with fewer levels.",
+            (*key, "by"),
+        )
+    if entry.cuts is None:
+        groups = group_rows(column, entry.bins)
+    else:
+        groups = group_rows_at(column, _cut_values(rows, column, entry.cuts, (*key, "cuts")))
+    if len(groups) < 2:
+        raise InputError(
+            f"'{entry.by}' makes only one group, {next(iter(groups))}, in {rows.description}, "
+            "so there is nothing to compare.",
+            (*key, "cuts" if entry.cuts else "by"),
+        )
+    return groups
+
+
+def _cut_values(rows: Selected, column: Column, cuts: list[str], key: Key) -> list[object]:
+    if not column.ordered:
+        raise InputError(f"cuts need a number or a date, and '{column.name}' holds categories.", key)
+    if len(cuts) >= _MOST_GROUPS:
+        raise InputError(f"{len(cuts):,} cuts make too many groups; the limit is {_MOST_GROUPS}.", key)
+    try:
+        return sorted({parse_cell(rows.table, column.name, cut) for cut in cuts})
+    except InputError as error:
+        error.key = key
+        raise
+
+
+def largest_group(groups: dict[str, Ints]) -> str:
+    return max(groups, key=lambda name: len(groups[name]))
+
+
+def base_group(groups: dict[str, Ints], entry: CompareDisparity, key: Key) -> str:
+    """The one that the others are compared with."""
+    name = largest_group(groups) if entry.against is None else find_group(entry.against, groups)
+    if name is None:
+        known = listing((f"'{group}'" for group in groups), 12)
+        raise InputError(f"'{entry.by}' has no group '{entry.against}'. Its groups are {known}.", (*key, "against"))
+    if len(groups[name]) < LEAST_ROWS:
+        which = "the largest group" if entry.against is None else "the group"
+        raise InputError(
+            f"{which}, '{name}', has only {counted(len(groups[name]), 'row')}, "
+            f"and one to compare with needs {LEAST_ROWS}.",
+            (*key, "by" if entry.against is None else "against"),
+        )
+    return name

@@ -1,0 +1,1 @@
+"""How the predictions and the features moved from one sample to another."""

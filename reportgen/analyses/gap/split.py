@@ -1,0 +1,60 @@
+"""Plans the split of a gap over the players."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from reportgen.analyses.gap.compute import part_of
+from reportgen.analyses.gap.result import GapPart, GapSplit
+from reportgen.methods.shapley.gap import choose_gap_route, explain_gap
+from reportgen.planner.context import Context
+from reportgen.planner.rows import Selected
+from reportgen.planner.study import Study
+from reportgen.planner.task import Cost, Deferred
+from reportgen.seeds import sample
+
+_MOST_ROWS = 50_000  # of each set
+_SPLITS_AT_FULL_EFFORT = 4  # more than these in one section share their rows and their budget
+
+
+def plan_split(
+    context: Context, model: str, output: str, rows: Selected, base: Selected, gap: float, about: str, splits: int = 1
+) -> Deferred[GapSplit]:
+    """`gap` is the mean of `rows` less that of `base`, from every row. `splits` is how many the section has."""
+    study, settings = context.study, context.explanations.settings
+    effort = min(_SPLITS_AT_FULL_EFFORT / splits, 1)
+    settings = replace(settings, budget=round(settings.budget * effort))
+    first, second = (
+        part_of(whole, sample(len(whole.positions), round(_MOST_ROWS * effort), settings.seed, "gap rows", role))
+        for role, whole in enumerate([rows, base])
+    )
+    is_whole = np.array_equal(first.positions, rows.positions) and np.array_equal(second.positions, base.positions)
+    subject = context.explanations.subjects[model]
+    route = choose_gap_route(subject, len(first.positions), len(second.positions), study.players, settings)
+    frames = first.frame[study.features], second.frame[study.features]
+    task = context.tasks.add(
+        "gap",
+        about,
+        Cost(route.description, route.model_rows, route.seconds),
+        partial(explain_gap, subject, *frames, study.players, settings, first.weights, second.weights),
+        models=[subject.model],
+        packages=route.packages,
+    )
+
+    def finish() -> GapSplit:
+        parts = [
+            GapPart(feature=part.feature, value=part.value, low=part.low, high=part.high)
+            for part in task.result().outputs[output].contributions
+        ]
+        return GapSplit(
+            contributions=parts,
+            residual=gap - sum(part.value for part in parts),
+            exact=task.result().exact and is_whole and not context.probes[model].repeat_difference,
+        )
+
+    return finish
+
+
+def players_of(study: Study, features: list[str] | None) -> list[str]:
+    return [player for player, members in study.players.items() if set(members) & set(features or ())]

@@ -1,0 +1,133 @@
+"""Finds out whether a model reads a column, and which of its features stand in for it."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from reportgen.analyses.disparity.groups import column_within
+from reportgen.analyses.gap.compute import part_of, sample_rows
+from reportgen.analyses.gap.proxies import plan_proxies
+from reportgen.analyses.gap.result import LEAST_ROWS
+from reportgen.analyses.unused.result import ColumnUse, ProxyHint
+from reportgen.arrays import Floats
+from reportgen.methods.grouping import group_rows
+from reportgen.models.guard import FAILURES, as_matrix
+from reportgen.models.model import Model, private_copy
+from reportgen.models.quiet import quiet
+from reportgen.planner.context import Context
+from reportgen.planner.task import Cost, Deferred
+from reportgen.results.base import Record
+from reportgen.results.bounds import rounding_error
+from reportgen.spec import schema
+
+_TRIED_ROWS = 20_000
+_PASSES = 10
+_PROXY_GROUPS = 4  # the largest, and those that are compared with it
+
+
+class Trial(Record):
+    changed: bool
+
+
+def plan_column_use(context: Context, name: str, column: str) -> Deferred[ColumnUse]:
+    label = context.study.spec.features.get(column, schema.Feature()).label or column
+    use = _plan_use(context, name, ColumnUse(model=name, column=column, label=label, use="not given"))
+    proxies = _plan_proxy_hints(context, name, column)
+
+    def finish() -> ColumnUse:
+        hints = (deferred() for deferred in proxies)
+        return use().revised(proxies=max(hints, key=lambda hint: hint.auc.low, default=None))
+
+    return finish
+
+
+def _plan_use(context: Context, name: str, record: ColumnUse) -> Deferred[ColumnUse]:
+    study, column = context.study, record.column
+    model, derivation = study.models[name], study.table.derivation
+    inputs = list(model.inputs or model.columns)
+    through = [
+        derived
+        for derived in inputs
+        if derived != column and (column in derivation.sources([derived]) or column in derivation.only_for([derived]))
+    ]
+    described = study.spec.models[name]
+    is_function = model.estimator is None and described.path is None
+    takes_any_column = described.features is None and study.spec.data.features is None
+    if is_function and (column in model.columns or (takes_any_column and not through)):
+        return _plan_trial(context, model, record)
+    if column in inputs:
+        return lambda: record.revised(use="input")
+    if through:
+        return lambda: record.revised(use="derived", through=through)
+    return lambda: record
+
+
+def _plan_trial(context: Context, model: Model, record: ColumnUse) -> Deferred[ColumnUse]:
+    column = record.column
+    if context.probes[model.name].repeat_difference:
+        return lambda: record.revised(use="random")
+    distinct = context.study.table.frame[column].drop_duplicates()
+    if len(distinct) < 2:
+        return lambda: record.revised(use="constant")
+    rows = context.draw(_TRIED_ROWS, "unused")[list(dict.fromkeys([*model.columns, column]))]
+    values = distinct.sample(min(len(distinct), _TRIED_ROWS), random_state=context.study.spec.seed)
+    task = context.tasks.add(
+        "unused",
+        f"{model.name}, {column}",
+        Cost("predict", len(rows) * (1 + min(len(values), _PASSES))),
+        partial(try_other_values, model, rows, column, values),
+        models=[model],
+    )
+    return lambda: record.revised(use="changes" if task.result().changed else "no change", rows_tried=len(rows))
+
+
+def try_other_values(model: Model, rows: pd.DataFrame, column: str, values: pd.Series) -> Trial:
+    """Gives each row up to ten of the column's values, and every value to some row.
+
+    A function that the report does not hand the column gets it here, since it might look for it.
+    """
+    is_handed = column in (*model.columns, *(model.inputs or ()))
+
+    def predict(cells: pd.Series) -> Floats:
+        own = private_copy(rows)
+        own[column] = cells.set_axis(own.index)
+        prepared = model.prepare(own[list(model.columns)].copy())
+        if column not in model.columns:
+            prepared = prepared.assign(**{column: own[column]})
+        with quiet():
+            return as_matrix(model.call(prepared), len(rows), len(model.outputs)).copy()
+
+    try:
+        before = predict(rows[column])
+    except FAILURES:
+        if is_handed:
+            raise
+        return Trial(changed=False)  # it takes no further column
+    tolerance = rounding_error(model.precision, float(np.abs(before).max()))
+    for shift in range(min(len(values), _PASSES)):
+        try:
+            after = predict(values.iloc[(np.arange(len(rows)) + shift) % len(values)])
+        except FAILURES:
+            return Trial(changed=True)  # only what it reads can make it fail
+        if not np.allclose(after, before, rtol=0, atol=tolerance, equal_nan=True):
+            return Trial(changed=True)
+    return Trial(changed=False)
+
+
+def _plan_proxy_hints(context: Context, model: str, column: str) -> list[Deferred[ProxyHint]]:
+    """A number is cut in two at its median."""
+    rows = sample_rows(context, None, ("data",))
+    groups = group_rows(column_within(rows, column), 2)
+    large = [name for name in groups if len(groups[name]) >= LEAST_ROWS]
+    names = sorted(large, key=lambda name: -len(groups[name]))[:_PROXY_GROUPS]
+
+    def plan(group: str) -> Deferred[ProxyHint] | None:
+        proxies = plan_proxies(context, model, column, part_of(rows, groups[group]), part_of(rows, groups[names[0]]))
+        if proxies is None:
+            return None
+        return lambda: ProxyHint(
+            group=group, against=names[0], auc=proxies().auc, features=[proxy.feature for proxy in proxies().features]
+        )
+
+    return [deferred for deferred in map(plan, names[1:]) if deferred is not None]

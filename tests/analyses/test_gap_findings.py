@@ -1,0 +1,77 @@
+"""How often a gap or a shift is a finding, from the statistics alone."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from reportgen.analyses.disparity.compute import measure_groups
+from reportgen.analyses.disparity.result import DisparityResult
+from reportgen.analyses.drift.compute import measure_stability
+from reportgen.analyses.drift.result import DriftResult, FeatureStability
+from reportgen.analyses.gap.compute import Scored
+from reportgen.analyses.gap.result import significance_level
+
+ABOUT = {"model": "m", "models": ["m"], "output": None}
+
+
+def scored(responses, cutoff, weights=None):
+    return Scored(responses, responses, None if cutoff is None else responses >= cutoff, weights, 1e-16)
+
+
+def disparity(rows, sizes):
+    members = dict(zip("abcdef", np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=False))
+    groups = measure_groups(rows, None, members, "a")
+    return DisparityResult(**ABOUT, by="g", by_label="g", bins=3, against="a", largest="a", groups=groups)
+
+
+def drift(rows, features):
+    halves = np.array_split(np.arange(len(rows.responses)), 2)
+    earlier, later = map(rows.at, halves)
+
+    def psi(values):
+        return measure_stability(
+            *(pd.Series(values[half]) for half in halves), "numeric", (earlier.weights, later.weights)
+        )
+
+    tests = later.against(earlier)
+    return DriftResult(
+        **ABOUT,
+        from_="old",
+        to="new",
+        earlier=earlier.outcomes(),
+        later=later.outcomes(),
+        gap=tests.gap.value,
+        tests=tests,
+        prediction_psi=psi(rows.responses),
+        psi=[FeatureStability(feature="x", **dict(psi(values))) for values in features],
+    )
+
+
+@pytest.mark.parametrize(("cutoff", "skew"), [(2, 0), (None, 1)])
+def test_with_no_real_gap_or_shift_at_most_one_report_in_twenty_has_a_finding(cutoff, skew):
+    random, sizes, alarms = np.random.default_rng(0), [200, 60, 40, 30], []
+    for _ in range(200):
+        count = sum(sizes)
+        rows = scored(random.lognormal(size=count), cutoff, random.lognormal(0, skew, count) if skew else None)
+        groups, shift = disparity(rows, sizes), drift(rows, random.normal(size=(2, count)))
+        level = significance_level(SimpleNamespace(comparisons=[groups, shift]))
+        moved = shift.prediction_has_moved(level) or any(psi.has_moved(level) for psi in shift.psi)
+        alarms.append(moved or bool(groups.standing_out(level)))
+    assert np.mean(alarms) <= 0.05
+
+
+@pytest.mark.parametrize(
+    ("rows", "rates", "is_finding"),
+    [
+        (200, (0.09, 0.35), True),
+        (200, (0.35, 0.09), True),
+        (30, (0.2, 0.3), False),  # large, but not clear
+        (100_000, (0.30, 0.32), False),  # clear, but not large
+        (100_000, (0.01, 0.03), True),
+    ],
+)
+def test_a_finding_needs_both_significance_and_size(rows, rates, is_finding):
+    responses = np.concatenate([np.arange(rows) < rate * rows for rate in rates]).astype(float)
+    assert bool(disparity(scored(responses, 0.5), [rows, rows]).standing_out(0.05)) == is_finding

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from analyses.applicants import applicants, audit, risk
+from sklearn.linear_model import LinearRegression
+
+UNUSED = {"check": "unused", "features": ["team"]}
+BY_TEAM = {"compare": "disparity", "by": "team"}
+
+
+def verdict(model, data=None, column="team", **spec):
+    data = applicants(300, group_gap=2)[["debt", "income", "shoe", "team"]] if data is None else data
+    check = audit(
+        data, model, keys={"features": None}, samples=None, checks=[UNUSED | {"features": column}], **spec
+    ).checks[0]
+    return check.status, check.message
+
+
+def test_a_function_that_ignores_it_passes_and_its_proxies_are_named():
+    status, message = verdict(risk, features={"team": {"label": "Team colour"}})
+    assert status == "passed"
+    assert message.startswith("Other values changed no prediction for 300 rows.")
+    assert "stand in for Team colour, led by debt:" in message
+
+
+def test_no_proxy_is_named_where_there_is_none():
+    assert verdict(risk, applicants(300)[["debt", "income", "team"]])[1].endswith("No clear proxy for team was found.")
+
+
+def test_a_function_that_reads_it_for_a_few_rows_fails():
+    status, message = verdict(lambda rows: risk(rows) + 0.01 * ((rows["team"] == "blue") & (rows["income"] > 2)))
+    assert status == "failed"
+    assert message.startswith("Other values of team change what the model returns.")
+
+
+def test_a_function_is_tried_with_a_column_that_the_report_keeps_from_it():
+    def looks_for_it(rows):
+        return risk(rows) + (0.1 * (rows["team"] == "blue") if "team" in rows else 0)
+
+    def by_position(rows):
+        return rows.to_numpy(dtype=float) @ [0.1, 0.2, 0.3]
+
+    statuses = [verdict(model, comparisons=[BY_TEAM])[0] for model in (looks_for_it, by_position, risk)]
+    assert statuses == ["failed", "passed", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "column", "expected"),
+    [
+        (["debt", "income"], "shoe", ("passed", "No model is given it.")),
+        (["debt", "shoe"], "shoe", ("failed", "shoe is an input of the model.")),
+        (["debt", "foot"], "shoe", ("failed", "shoe reaches the model through foot.")),
+        (["debt", "foot"], "size", ("failed", "size reaches the model through foot.")),
+        (["debt", "shoe"], "foot", ("passed", "No model is given it.")),
+    ],
+)
+def test_a_fitted_model_goes_by_its_inputs(columns, column, expected):
+    data = applicants(100)
+    model = LinearRegression().fit(data.assign(foot=2 * data["shoe"] + 1)[columns], risk(data))
+    status, message = verdict(model, data, column, derived={"size": "2 * shoe", "foot": "size + 1"})
+    assert (status, message[: len(expected[1])]) == expected
+
+
+def test_a_function_that_reads_it_through_a_derived_column_fails():
+    assert verdict(lambda rows: risk(rows) + rows["foot"], column="shoe", derived={"foot": "2 * shoe"})[0] == "failed"
+
+
+def test_what_cannot_be_tried_is_not_run():
+    random = np.random.default_rng(0)
+    assert verdict(lambda rows: risk(rows) + random.random(len(rows)))[0] == "not run"
+    assert verdict(risk, applicants(100).assign(team="blue"))[0] == "not run"
