@@ -6,10 +6,11 @@ from typing import Literal
 import numpy as np
 
 from reportgen.arrays import Floats, Ints
-from reportgen.methods.influence import Rate, Share, Statistic, event_size, weighted_mean
+from reportgen.methods.influence import Rate, Share, SkewedMean, Statistic, event_size, weighted_mean
 from reportgen.methods.means import effective_size
 
 BANDS = 10
+_MOST_SKEWNESS = 10.0  # so that one wild row does not open the intervals of every band
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +25,22 @@ class Outcomes:
         """Over these rows. With `predictions` for all rows, only the scatter about them counts as chance."""
         values, weights = self.values[rows], self.weights[rows]
         value = float((values * weights).sum() / weights.sum())
-        influence = weighted_mean(values if predictions is None else values - predictions[rows], weights).influence
+        scatter = self.values if predictions is None else self.values - predictions
+        influence = weighted_mean(scatter[rows], weights).influence
         if self.kind == "indicator":
             return Share(min(value, 1.0), influence, effective_size(weights))
         if self.values.min() >= 0 and (event := event_size(self.values * self.weights)):
             return Rate(value, influence, event / float(weights.sum()))
-        return Statistic(value, influence)
+        # From all the rows, since a few cannot show the tail that they missed.
+        return SkewedMean(value, influence, _skewness(scatter) / np.sqrt(effective_size(weights)))
+
+
+def _skewness(values: Floats) -> float:
+    deviation = values.std()
+    if not deviation:
+        return 0.0
+    standardised = (values - values.mean()) / deviation
+    return float(np.clip((standardised**2 * standardised).mean(), -_MOST_SKEWNESS, _MOST_SKEWNESS))
 
 
 def split_into_bands(keys: Floats, weights: Floats, least_rows: int) -> list[Ints]:

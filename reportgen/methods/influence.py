@@ -90,6 +90,22 @@ class Rate(Statistic):
 
 
 @dataclass(frozen=True, eq=False)
+class SkewedMean(Statistic):
+    """A mean of values with a long tail. Rows that miss the tail give both a low mean and a small error.
+
+    So the interval is longer on that side, by the Cornish-Fisher term of a studentised mean (Hall, The Bootstrap and
+    Edgeworth Expansion, 1992, section 2.6).
+    """
+
+    skewness: float  # of the mean: that of the values, over the root of their number
+
+    def interval(self, alpha: float = ALPHA) -> Interval:
+        low, high = super().interval(alpha)
+        extension = self.standard_error * self.skewness * (2 * float(special.ndtri(alpha / 2)) ** 2 + 1) / 6
+        return low + min(extension, 0), high + max(extension, 0)
+
+
+@dataclass(frozen=True, eq=False)
 class Rescaled(Statistic):
     """A linear function of another statistic, whose interval it takes over."""
 

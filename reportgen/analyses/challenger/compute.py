@@ -110,4 +110,4 @@ def _evidence(study: Study, pair: Pair, selected: Selected, output: str) -> tupl
         outcomes = Outcomes(actual / column_or_ones(selected, study.table.exposure)[rows], weights, "rate")
     else:
         outcomes = Outcomes(actual, weights, "indicator" if model.classifier else "value")
-    return Evidence(outcomes, rows, on_target_scale=not model.scores), judged
+    return Evidence(outcomes, rows, names_winner=not (model.scores or judged.trained_rows)), judged

@@ -54,7 +54,7 @@ class Pair:
 class Evidence:
     outcomes: Outcomes  # of the judged rows alone
     judged: Bools  # which of the pair's rows those are
-    on_target_scale: bool  # False for scores, which the actual values cannot be set against
+    names_winner: bool  # False on training rows, and for scores, which actual values cannot be set against
 
 
 def measure_departures(pair: Pair, evidence: Evidence | None) -> Departures:
@@ -63,7 +63,7 @@ def measure_departures(pair: Pair, evidence: Evidence | None) -> Departures:
         outcome = None
         if evidence is not None and (rows & evidence.judged).sum() >= LEAST_GROUP:
             actuals[name] = evidence.outcomes.mean(np.flatnonzero(rows[evidence.judged]))
-            outcome = _outcome(pair, name, rows & evidence.judged, actuals[name], evidence.on_target_scale)
+            outcome = _outcome(pair, name, rows & evidence.judged, actuals[name], evidence.names_winner)
         share = pair.weights[rows].sum() / pair.weights.sum()
         groups.append(Group(name=name, rows=int(rows.sum()), share=share, outcome=outcome))
 
@@ -89,13 +89,13 @@ def _sizes(pair: Pair) -> Sizes:
     return Sizes(mean=mean, median_absolute=median, high_absolute=high)
 
 
-def _outcome(pair: Pair, name: GroupName, rows: Bools, statistic: Statistic, on_target_scale: bool) -> Outcome:
+def _outcome(pair: Pair, name: GroupName, rows: Bools, statistic: Statistic, names_winner: bool) -> Outcome:
     actual = PredictionEstimate(**estimate_fields(statistic))
     first = float(np.average(pair.first[rows], weights=pair.weights[rows]))
     challenger = float(np.average(pair.challenger[rows], weights=pair.weights[rows]))
     divide = (first + challenger) / 2 if pair.decision is None else pair.decision.cutoff
     borne_out = None
-    if on_target_scale and name not in ("both_adverse", "neither_adverse") and not actual.covers(divide):
+    if names_winner and name not in ("both_adverse", "neither_adverse") and not actual.covers(divide):
         sides_with_challenger = (actual.value > divide) == (challenger > first)
         borne_out = pair.names[1] if sides_with_challenger else pair.names[0]
     return Outcome(rows=int(rows.sum()), actual=actual, first=first, challenger=challenger, borne_out=borne_out)

@@ -22,6 +22,7 @@ from reportgen.methods.shapley.table import Route, choose_route, prepare
 from reportgen.planner.context import Context
 from reportgen.planner.rows import Selected
 from reportgen.planner.task import Cost, Task
+from reportgen.results.estimates import PredictionEstimate
 from reportgen.seeds import sample
 
 _MOST_EXACT_ROWS = 1_000  # of a group
@@ -65,6 +66,7 @@ def plan_drivers(
                 FeatureDifference(feature=player, **estimate_fields(weighted_mean(own[:, column], weights)))
                 for column, player in enumerate(context.study.players)
             ]
+            baselines = weighted_mean(pair.differences[positions] - own.sum(axis=1), weights)
             total = float(np.average(pair.differences[positions], weights=weights))
             drivers.append(
                 Drivers(
@@ -72,7 +74,7 @@ def plan_drivers(
                     rows=len(positions),
                     exact=all(routes) and len(positions) == len(groups[name]),
                     contributions=contributions,
-                    baselines=total - sum(part.value for part in contributions),
+                    baselines=PredictionEstimate(**estimate_fields(baselines)),
                     total=total,
                 )
             )

@@ -68,7 +68,7 @@ class Drivers(Record):
     """Whether every row of the group was explained exactly, so that no seed changes the values."""
     contributions: list[FeatureDifference]
     """The mean difference between the two models' contributions."""
-    baselines: Prediction
-    """The difference between their baselines, which the contributions do not hold."""
+    baselines: PredictionEstimate
+    """The difference between their baselines. It has an interval where each row drew its own reference rows."""
     total: Prediction
     """The mean difference between their predictions for those rows."""

@@ -114,7 +114,7 @@ class ChallengerResult(Departures, Comparison):
         for drivers in self.drivers:
             sign = math.copysign(1, drivers.total)
             leader, *others = sorted(drivers.contributions, key=lambda part: -sign * part.value)
-            rivals = [0, sign * drivers.baselines, *(max(sign * part.low, sign * part.high) for part in others)]
+            rivals = [0, *(max(sign * part.low, sign * part.high) for part in (drivers.baselines, *others))]
             if min(sign * leader.low, sign * leader.high) > max(rivals) + say.results.usual_rounding(self.model):
                 clauses.append((say.feature(leader.feature), self.group_label(drivers.group, say)))
         if len(clauses) == 2 and clauses[0][0] == clauses[1][0]:

@@ -1,5 +1,6 @@
 """The tables of a challenger's section."""
 
+import math
 from dataclasses import dataclass
 
 from markupsafe import Markup
@@ -12,6 +13,7 @@ from reportgen.analyses.performance.comparison.view import actual_meaning, estim
 from reportgen.analyses.performance.precision import Precision
 from reportgen.render.bands import Cell
 from reportgen.render.geometry import Span
+from reportgen.results.estimates import Estimate
 from reportgen.results.numbers import counted, listing, number
 from reportgen.results.phrasing import Phrasing
 
@@ -119,20 +121,21 @@ def _driver_table(
     def text(value: float) -> str:
         return say.contribution(value) if say.in_factors else precision.text(value, signed=True)
 
-    def margin(half_width: float) -> str:
-        return say.plus_minus(half_width) if say.in_factors else f"±\u00a0{precision.text(half_width)}"
+    def cell(estimate: Estimate) -> Cell:
+        half_width = estimate.high - estimate.value
+        if half_width <= say.results.usual_rounding(result.model):
+            return Cell(text(estimate.value))
+        margin = (
+            f"×/÷\u00a0{say.factor(math.exp(half_width))}" if say.in_factors else f"±\u00a0{precision.text(half_width)}"
+        )
+        return Cell(text(estimate.value), margin)
 
     ranked = sorted(drivers.contributions, key=lambda part: -abs(part.value))
     count = len(ranked) if len(ranked) <= _SHOWN_FEATURES + 1 else _SHOWN_FEATURES
-    rows = [
-        DriverRow(
-            say.feature(part.feature), marks.bar(span, part), Cell(text(part.value), margin(part.high - part.value))
-        )
-        for part in ranked[:count]
-    ]
+    rows = [DriverRow(say.feature(part.feature), marks.bar(span, part), cell(part)) for part in ranked[:count]]
     if rest := ranked[count:]:
         rows.append(DriverRow(f"{len(rest):,} others", Markup(), Cell(text(sum(part.value for part in rest)))))
-    rows.append(DriverRow(f"{say.scale.baseline.capitalize()}s", Markup(), Cell(text(drivers.baselines))))
+    rows.append(DriverRow(f"{say.scale.baseline.capitalize()}s", Markup(), cell(drivers.baselines)))
     size = result.group(drivers.group).rows
     note = counted(size, "row") if drivers.rows == size else f"{drivers.rows:,} drawn from {size:,} rows"
     return DriverTable(result.group_label(drivers.group, say), note, rows, text(drivers.total))

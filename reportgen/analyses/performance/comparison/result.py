@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from reportgen.analyses.performance.comparison.metrics import METRICS
-from reportgen.analyses.performance.comparison.records import Contrast, Measured, Measurement, Metric
+from reportgen.analyses.performance.comparison.records import Contrast, ErrorMetric, Measured, Measurement, Metric
 from reportgen.analyses.performance.precision import Precision, with_interval
 from reportgen.diff.changes import Change, ReportPair, move_text
 from reportgen.results.base import Unit
@@ -36,6 +36,15 @@ class PerformanceResult(Measured, Comparison):
                 return name
         return "rmse"
 
+    def shown_metrics(self, say: Phrasing) -> list[str]:
+        """A deviance is only looked for with rates and factors. For counts of events, MAE and R² mislead."""
+        shown: set[str] = {metric.metric for metric in self.metrics}
+        if not (say.results.data.exposure or say.in_factors):
+            shown -= {"poisson-deviance", "deviance-explained"}
+        if self.leading_metric(say.results) == "poisson-deviance":
+            shown -= {"mae", "r2"}
+        return [name for name in METRICS if name in shown]
+
     def heading(self, say: Phrasing) -> str:
         return "Performance"
 
@@ -63,24 +72,30 @@ class PerformanceResult(Measured, Comparison):
         return ""
 
     def _verdict(self, contrast: Contrast, name: str, say: Phrasing) -> str:
+        """By the leading metric, and then by any other that tells another story."""
         other, first = say.model(contrast.model), say.model(contrast.against)
-        difference = next((metric for metric in contrast.metrics if metric.metric == name), None)
-        if difference is None:
+        differences: dict[str, Metric] = {metric.metric: metric for metric in contrast.metrics}
+        if name not in differences:
             return f"{other} and {first} share too few rows to be compared."
-        if difference.low == difference.high == 0:
-            return f"That of {other} is the same."
-        measurements = [self.measurement(model, contrast.sample) for model in (contrast.model, contrast.against)]
-        shared = ""
-        if any(entry.rows != contrast.rows for entry in measurements):
-            shared = f" on the {counted(contrast.rows, 'row')} that both were measured on"
-        figure = f"its {METRICS[name].label} differs by {with_interval(difference, signed=True)}{shared}"
-        if difference.covers(0):
-            return f"These rows do not show {other} to be better or worse than {first}: {figure}."
-        is_better = (difference.value > 0) == (METRICS[name].best == "higher")
-        sentence = f"{other} does {'better' if is_better else 'worse'} than {first} on these rows: {figure}."
-        if any(entry.trained_rows for entry in measurements):
-            sentence += " Rows used in training cannot show which is better on new ones."
-        return sentence
+        difference, models = differences[name], [contrast.model, contrast.against]
+        precision = Precision.of([self.metrics_of(contrast.against, contrast.sample)[name]])
+        if not difference.covers(0):
+            precision = precision.apart_from(0, [difference.low, difference.high])
+        figure = f"the difference is {precision.with_interval(difference, signed=True)}"
+        if any(self.measurement(model, contrast.sample).rows != contrast.rows for model in models):
+            figure += f" on the {counted(contrast.rows, 'row')} that both were measured on"
+        leading = _standing(difference)
+        standing = leading or "not clearly better or worse"
+        sentences = [f"By {METRICS[name].label}, {other} is {standing} than {first}: {figure}."]
+        standings = {each: _standing(differences[each]) for each in self.shown_metrics(say) if each in differences}
+        for word in ("better", "worse"):
+            labels = [METRICS[each].label for each, standing in standings.items() if standing == word]
+            if labels and word != leading:
+                sentences.append(f"It is {word} by {listing(labels)}.")
+        was_trained = any(self.measurement(model, contrast.sample).trained_rows for model in models)
+        if was_trained and any(standings.values()):
+            sentences.append("Rows used in training cannot show which is better on new ones.")
+        return " ".join(sentences)
 
     def view(self, say: Phrasing) -> "PerformanceView":
         from reportgen.analyses.performance.comparison.view import performance_view
@@ -98,7 +113,6 @@ class PerformanceResult(Measured, Comparison):
         return False
 
     def identity(self) -> tuple[Any, ...]:
-        """Without the models, so that one more of them hides no change in the others."""
         return self.compare, self.output, self.samples[-1]
 
     def differences(self, old: Self, pair: ReportPair) -> Iterator[Change]:
@@ -106,12 +120,21 @@ class PerformanceResult(Measured, Comparison):
         for entry in self.measurements:
             before, moves = old.metrics_of(entry.model, entry.sample), []
             for name, metric in self.metrics_of(entry.model, entry.sample).items():
-                if name in before and has_moved(before[name].value, metric.value, pair, Unit.UNITLESS):
+                unit = Unit.PREDICTION if isinstance(metric, ErrorMetric) else Unit.UNITLESS
+                if name in before and has_moved(before[name].value, metric.value, pair, unit):
                     moves.append(f"{METRICS[name].label} {move_text(before[name].value, metric.value)}")
-            if moves:
+            if moves and entry.model in pair.models:
                 where = f" on {isolated(entry.sample)}" if entry.sample else ""
                 text = f"Performance of {pair.say.model(entry.model)}{where}: {listing(moves, len(moves))}"
                 yield Change("Comparisons", text)
+
+
+def _standing(difference: Metric) -> str | None:
+    """ "better" or "worse", where the interval supports it."""
+    best = METRICS[difference.metric].best
+    if best == "near 1" or difference.covers(0):
+        return None
+    return "better" if (difference.value > 0) == (best == "higher") else "worse"
 
 
 def has_moved(before: float, after: float, pair: ReportPair, unit: Unit) -> bool:

@@ -67,7 +67,7 @@ class PerformanceView:
 
 
 def performance_view(result: PerformanceResult, say: Phrasing) -> PerformanceView:
-    names, sample = _shown_metrics(result, say), result.samples[-1]
+    names, sample = result.shown_metrics(say), result.samples[-1]
     charted = [result.measurement(model, sample) for model in result.models]
     contrasts = [contrast for contrast in result.contrasts if contrast.sample == sample]
     return PerformanceView(
@@ -82,14 +82,6 @@ def performance_view(result: PerformanceResult, say: Phrasing) -> PerformanceVie
         actual_key=marks.actual_key(),
         prediction_keys=[marks.prediction_key(0), marks.prediction_key(1)],
     )
-
-
-def _shown_metrics(result: PerformanceResult, say: Phrasing) -> list[str]:
-    """A deviance can be had for any positive target, but is only looked for with rates and factors."""
-    shown = {metric.metric for metric in result.metrics}
-    if not (say.results.data.exposure or say.in_factors):
-        shown -= {"poisson-deviance", "deviance-explained"}
-    return [name for name in METRICS if name in shown]
 
 
 def _metric_rows(result: PerformanceResult, sample: str | None, names: list[str], say: Phrasing) -> list[MetricRow]:
@@ -146,7 +138,11 @@ def _metrics_note(result: PerformanceResult, names: list[str], say: Phrasing) ->
         sentences.append("AUC tells how well the rows are ranked, for each class against the rest: 0.5 is chance.")
     elif "auc" in names:
         sentences.append("AUC tells how well the rows are ranked: 0.5 is chance and 1 is perfect.")
-    if "rmse" in names:
+    if "deviance-explained" in names:
+        sentences.append(
+            "The deviance is an error, and the share explained is what the model saves on one common rate."
+        )
+    if "r2" in names:
         sentences.append("RMSE and MAE are sizes of a typical error, and R² is the share of the variation explained.")
     if "accuracy" in names and results.decision:
         sentences.append(f"Accuracy is counted at the cutoff of {number(results.decision.cutoff, 12, trim=True)}.")

@@ -1,0 +1,268 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, softmax
+from sklearn import metrics
+
+import reportgen
+from reportgen.analyses.performance.comparison.measure import ModelOnSample, Scored, measure
+from reportgen.diff.reports import diff
+from tests.support import caveats
+
+SAMPLES = {"early": {"where": "period == 1"}, "late": {"where": "period == 2"}}
+BOTH = [{"compare": "performance", "samples": ["early", "late"]}]
+DECISION = {"cutoff": 0.4, "above": "Declined", "below": "Approved"}
+
+
+def risk(rows):
+    return expit(1.5 * rows["a"] - 1)
+
+
+def noisy(rows):
+    return expit(1.5 * rows["a"] + 2 * rows["b"] - 1)
+
+
+def rate(rows):
+    return np.exp(0.5 * rows["a"] - 1)
+
+
+def table(rows=1200):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.normal(size=(rows, 2)), columns=["a", "b"])
+    data["period"], data["w"] = 1 + np.arange(rows) % 2, random.lognormal(0, 0.5, rows)
+    data["years"] = random.uniform(0.2, 2, rows)
+    data["status"] = np.where(random.random(rows) < risk(data), "bad", "good")
+    data["claims"] = random.poisson(rate(data) * data["years"])
+    data["amount"] = 2 * data["a"] + random.normal(size=rows)
+    return data
+
+
+def audit(models=risk, data=None, target="status", columns=None, **spec):
+    keys = {"instances": [], "samples": SAMPLES, "comparisons": BOTH}
+    if target == "status":
+        keys |= {"output": {"class": "bad"}, "decision": DECISION}
+    keys["data"] = {"target": target, "features": ["a", "b"], **(columns or {})}
+    models = models if isinstance(models, dict) else {"m": models}
+    return reportgen.build(keys | spec, data=table() if data is None else data, models=models)
+
+
+def section(report):
+    return report.results.comparisons[0]
+
+
+def values(report, model="m", sample="late"):
+    return {name: metric.value for name, metric in section(report).metrics_of(model, sample).items()}
+
+
+def page_text(report):
+    return " ".join(re.sub("<[^>]+>", " ", report.to_html().split("<body")[1]).split())
+
+
+def test_a_classifiers_metrics_confusion_and_bands_match_scikit_learn():
+    report, late = audit(columns={"weight": "w"}, output={"class": "bad", "scale": "log-odds"}), table()[1::2]
+    bad, predicted, weighted = late["status"] == "bad", risk(late), {"sample_weight": late["w"]}
+    auc = metrics.roc_auc_score(bad, predicted, **weighted)
+    assert values(report) == pytest.approx(
+        {
+            "auc": auc,
+            "gini": 2 * auc - 1,
+            "brier": metrics.brier_score_loss(bad, predicted, **weighted),
+            "log-loss": metrics.log_loss(bad, predicted, **weighted),
+            "accuracy": metrics.accuracy_score(bad, predicted >= 0.4, **weighted),
+            "actual-over-expected": late["w"] @ bad / (late["w"] @ predicted),
+        }
+    )
+    measured = section(report).measurement("m", "late")
+    assert (measured.confusion.actual, measured.confusion.predicted) == (["bad", "good"], ["Declined", "Approved"])
+    assert measured.confusion.rows == metrics.confusion_matrix(~bad, predicted < 0.4).tolist()
+    top = late.loc[predicted.nlargest(measured.bands[-1].rows).index]
+    actual = np.average(top["status"] == "bad", weights=top["w"])
+    assert measured.bands[-1].actual.value == pytest.approx(actual)
+    assert measured.bands[-1].predicted == pytest.approx(np.average(risk(top), weights=top["w"]))
+    assert measured.bands[-1].lift == pytest.approx(actual / np.average(bad, weights=late["w"]))
+    assert f"the AUC of m is {auc:.3f} (" in section(report).summary
+    assert "cannot tell whether m was trained on these rows" in page_text(report)
+    assert caveats(report, "miscalibrated") == caveats(report, "performance-drop") == []
+
+
+def test_a_regressions_metrics_match_scikit_learn():
+    report = audit(lambda rows: 2 * rows["a"], target="amount", columns={"weight": "w"}, decision=DECISION)
+    late = table()[1::2]
+    pair, weighted = (late["amount"], 2 * late["a"]), {"sample_weight": late["w"]}
+    assert values(report) == pytest.approx(
+        {
+            "rmse": metrics.root_mean_squared_error(*pair, **weighted),
+            "mae": metrics.mean_absolute_error(*pair, **weighted),
+            "r2": metrics.r2_score(*pair, **weighted),
+            "accuracy": metrics.accuracy_score(pair[0] >= 0.4, pair[1] >= 0.4, **weighted),
+        }
+    )
+    assert "Lift" not in page_text(report)
+
+
+def test_rates_are_scored_times_their_exposure_and_get_a_double_lift():
+    def other(rows):
+        return rate(rows) * np.exp(rows["b"] / 2)
+
+    report = audit({"m": rate, "other": other}, target="claims", columns={"exposure": "years"}, output={"scale": "log"})
+    late = table()[1::2]
+    expected = rate(late) * late["years"]
+    deviance = metrics.mean_poisson_deviance(late["claims"], expected)
+    common = metrics.mean_poisson_deviance(late["claims"], late["years"] * late["claims"].sum() / late["years"].sum())
+    assert values(report)["poisson-deviance"] == pytest.approx(deviance)
+    assert values(report)["deviance-explained"] == pytest.approx(1 - deviance / common)
+    assert values(report)["actual-over-expected"] == pytest.approx(late["claims"].sum() / expected.sum())
+    band = section(report).contrasts[-1].double_lift[-1]
+    top = late.nlargest(band.rows, "b")
+    assert band.actual.value == pytest.approx(top["claims"].sum() / top["years"].sum())
+    assert band.predicted == pytest.approx(np.average(other(top), weights=top["years"]))
+    assert "By Poisson deviance, other is worse than m" in section(report).summary
+    assert "double lift" in page_text(report)
+
+
+def test_several_classes_need_no_explained_class():
+    def shares(rows):
+        return pd.DataFrame(softmax(np.column_stack([rows["a"], rows["b"], 0 * rows["a"]]), axis=1), columns=[*"xyz"])
+
+    data = table()
+    data["kind"] = np.array([*"xyz"])[
+        (shares(data).cumsum(axis=1) < np.random.default_rng(1).random((1200, 1))).sum(axis=1)
+    ]
+    report, late = audit(shares, data, "kind"), data[1::2]
+    assert values(report)["auc"] == pytest.approx(metrics.roc_auc_score(late["kind"], shares(late), multi_class="ovr"))
+    assert values(report)["log-loss"] == pytest.approx(metrics.log_loss(late["kind"], shares(late)))
+    confusion = metrics.confusion_matrix(late["kind"], shares(late).idxmax(axis=1))
+    assert section(report).measurement("m", "late").confusion.rows == confusion.tolist()
+    assert "leading class" in page_text(report)
+
+
+def test_a_winner_is_named_only_where_the_interval_supports_it():
+    models = {"m": risk, "noisy": noisy, "twin": lambda rows: expit(1.5 * rows["a"] + 0.01 * rows["b"] - 1)}
+    summary = section(audit(models)).summary
+    assert "By AUC, noisy is worse than m" in summary
+    assert "By AUC, twin is not clearly better or worse than m" in summary
+    assert "By AUC, m is better than noisy" in section(audit({"noisy": noisy, "m": risk})).summary
+
+
+def test_the_summary_does_not_hide_a_metric_that_disagrees_with_the_leading_one():
+    summary = section(audit({"m": risk, "timid": lambda rows: risk(rows) / 4})).summary
+    assert "not clearly better or worse" in summary
+    assert "It is worse by Brier score, log loss and accuracy." in summary
+
+
+def test_a_fitted_model_is_measured_on_held_out_rows_and_training_rows_are_named():
+    spec = {
+        "data": {"target": "amount", "features": ["a", "b"]},
+        "samples": SAMPLES,
+        "models": {
+            "m": {
+                "fit": "sklearn.neighbors.KNeighborsRegressor",
+                "params": {"n_neighbors": 1},
+                "train": {"sample": "early"},
+            }
+        },
+        "comparisons": [{"compare": "performance"}, *BOTH],
+    }
+    report = reportgen.build(spec, data=table())
+    default, named = report.results.comparisons
+    assert default.summary.startswith("On 600 rows held out from training")
+    assert default.metrics_of("m", None)["rmse"].value == named.metrics_of("m", "late")["rmse"].value
+    assert "600 rows, all trained on" in page_text(report)
+    (drop,) = caveats(report, "performance-drop")
+    assert "falls from 1.00" in drop.message
+    assert "trained on rows of early" in drop.advice
+    assert (default.concerns(drop), named.concerns(drop)) == (False, True)
+
+
+def test_a_sample_may_be_another_file_and_rows_without_a_target_are_left_out(tmp_path):
+    march = table()[:300].copy()
+    march.loc[:9, "status"] = None
+    march.to_csv(tmp_path / "march.csv", index=False)
+    march.drop(columns="status").to_csv(tmp_path / "april.csv", index=False)
+    report = audit(samples=SAMPLES | {"late": {"path": str(tmp_path / "march.csv")}})
+    assert values(report)["auc"] == pytest.approx(metrics.roc_auc_score(march["status"][10:] == "bad", march["a"][10:]))
+    assert "with no recorded outcome: 10 rows" in page_text(report)
+    with pytest.raises(reportgen.InputError, match="has no column 'status'"):
+        audit(samples=SAMPLES | {"late": {"path": str(tmp_path / "april.csv")}})
+
+
+def test_real_miscalibration_is_a_finding():
+    overall, _ = caveats(audit(lambda rows: risk(rows) / 2), "miscalibrated")
+    assert "predicts too low: " in overall.message
+    assert overall.numbers["predicted"] == pytest.approx(risk(table()[::2]).mean() / 2)
+    too_sure = audit(lambda rows: expit(6 * rows["a"] - 2.7))
+    assert " in band " in caveats(too_sure, "miscalibrated")[0].message
+
+
+@pytest.mark.parametrize("kind", ["classifier", "rate", "skewed amount"])
+def test_a_right_model_seldom_gets_a_finding(kind):
+    random, rows, alarms = np.random.default_rng(4), 400, 0
+
+    def sample():
+        x, weights, exposures = random.normal(size=rows), random.lognormal(0, 1, rows), None
+        predicted = expit(x - 1.5)
+        if kind == "classifier":
+            event = random.random(rows) < predicted
+            columns = np.column_stack([1 - predicted, predicted]), np.column_stack([~event, event]).astype(float)
+            scored = Scored(*columns, weights, None, ("good", "bad"), 1, True)
+        else:
+            exposures = random.uniform(0.1, 2, rows) if kind == "rate" else None
+            actual = random.poisson(predicted * exposures) if kind == "rate" else random.exponential(predicted)
+            scored = Scored(predicted[:, None], actual[:, None].astype(float), weights, exposures, (), 0, False)
+        return {"m": ModelOnSample(scored, np.ones(rows, dtype=bool), 0, None)}
+
+    for _ in range(120):
+        measured = measure({"early": sample(), "late": sample()}, None)
+        bands = [band for entry in measured.measurements for band in (entry.overall, *entry.bands)]
+        alarms += measured.sample_changes[0].dropped or any(band.miscalibrated for band in bands)
+    assert alarms <= 120 / 40
+
+
+def test_a_check_goes_by_the_value_and_says_when_the_limit_is_inside_the_interval():
+    late = table()[1::2]
+    auc = metrics.roc_auc_score(late["status"] == "bad", late["a"])
+    limits = [{"min": 0.6}, {"min": auc - 1e-5}, {"min": auc + 1e-5}, {"max": 0.6}]
+    checks = [{"check": "performance", "metric": "AUC", "sample": "late", **limit} for limit in limits]
+    report = audit(checks=checks)
+    assert [check.status for check in report.results.checks] == ["passed", "passed", "failed", "failed"]
+    assert ["inside the interval" in check.message for check in report.results.checks] == [False, True, True, False]
+    assert f"m has {auc:.3f} (" in report.results.checks[0].message
+    assert len(report.results.comparisons) == len(audit(checks=checks, comparisons=[]).results.comparisons) == 1
+
+
+def test_a_check_on_a_metric_that_the_predictions_rule_out_is_not_run():
+    checks = [{"check": "performance", "metric": "poisson-deviance", "max": 1}]
+    (check,) = audit(lambda rows: rows["a"], target="claims", checks=checks).results.checks
+    assert (check.status, "predictions above 0" in check.message) == ("not run", True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"target": None}, "Name that column in data.target"),
+        ({"samples": SAMPLES | {"late": {"where": "period == 3"}}}, "no rows match"),
+        ({"samples": SAMPLES | {"late": {"where": "status == 'bad'"}}}, "is 'bad' in every row of the sample “late”"),
+        ({"samples": SAMPLES | {"late": {"row": 3}}}, "known for 1 row of the sample “late”"),
+        ({"samples": {}}, "the spec has no samples"),
+        ({"comparisons": [{"compare": "performance", "samples": ["lates"]}]}, "unknown sample 'lates'"),
+        ({"comparisons": [{"compare": "performance", "features": ["a"]}]}, "takes no features"),
+        ({"checks": [{"check": "performance", "metric": "f1", "min": 0}]}, "auc"),
+        ({"checks": [{"check": "performance", "metric": "rmse", "max": 1}]}, "rmse is for a regression or a rate"),
+        ({"checks": [{"check": "performance", "metric": "auc"}]}, "give min, max or both"),
+    ],
+)
+def test_what_cannot_be_measured_gets_a_message(keys, message):
+    with pytest.raises(reportgen.InputError, match=message):
+        audit(**keys)
+
+
+def test_diff_sees_a_change_far_inside_the_interval_but_not_another_seed():
+    def moves(report, tolerance=0):
+        changes = diff(old.results, report.results, tolerance)
+        return [change.text for change in changes if change.text.startswith("Performance of m on")]
+
+    old, new = audit(), audit(lambda rows: risk(rows) * 0.999)
+    assert moves(audit(seed=5)) == moves(new, 0.01) == []
+    assert "Performance of m on late: Brier score" in moves(new)[1]

@@ -1,0 +1,116 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import expit
+from sklearn import metrics
+
+from reportgen.methods import scoring
+from reportgen.methods.calibration import Outcomes, split_into_bands
+from reportgen.methods.influence import paired_difference, unpaired_interval, weighted_mean, weighted_share
+
+
+def classifiers(random, weights):
+    x, noise = random.normal(size=(2, len(weights)))
+    event = random.random(len(weights)) < expit(1.3 * x - 1.3)
+    truth = np.column_stack([~event, event]).astype(float)
+    for risk in (expit(1.3 * x - 1.3), expit(x + 0.5 * noise - 1)):
+        yield {
+            "auc": scoring.auc(event, risk, weights),
+            "accuracy": scoring.accuracy((risk >= 0.5) == event, weights),
+            **scoring.probability_statistics(truth, np.column_stack([1 - risk, risk]), weights),
+            **scoring.total_statistics(truth[:, 1], risk, weights),
+        }
+
+
+def regressions(random, weights):
+    x, noise, error = random.normal(size=(3, len(weights)))
+    for predicted in (x, 0.8 * x + 0.4 * noise):
+        yield scoring.error_statistics(x + error, predicted, weights)
+
+
+def rates(random, weights):
+    x, noise = random.normal(size=(2, len(weights)))
+    exposures = random.uniform(0.1, 2, len(weights))
+    means = exposures * np.exp(0.6 * x - 1.5)
+    claims = random.poisson(means).astype(float)
+    for expected in (means, means * np.exp(0.3 * noise)):
+        yield {
+            **scoring.deviance_statistics(claims, expected, exposures, weights),
+            **scoring.total_statistics(claims, expected, weights),
+        }
+
+
+def with_differences(first, second):
+    return first | {f"difference in {name}": paired_difference(second[name], first[name]) for name in first}
+
+
+@pytest.mark.parametrize("skew", [0, 1])
+@pytest.mark.parametrize("models", [classifiers, regressions, rates])
+def test_intervals_cover_the_value_of_a_vast_sample(models, skew):
+    random, covered, repeats = np.random.default_rng(0), Counter(), 1500 if models is regressions else 500
+    vast = with_differences(*models(random, np.ones(300_000)))
+    for _ in range(repeats):
+        for name, statistic in with_differences(*models(random, random.lognormal(0, skew, 600))).items():
+            low, high = statistic.interval()
+            covered[name] += low <= vast[name].value <= high
+    assert {name: count for name, count in covered.items() if not 0.92 <= count / repeats <= 0.99} == {}
+
+
+@pytest.mark.parametrize("kind", ["indicator", "rate", "value", "skewed value"])
+def test_intervals_of_actual_means_and_of_their_differences_cover(kind):
+    random, covered, repeats = np.random.default_rng(1), np.zeros(2), 500
+    for _ in range(repeats):
+        weights = random.lognormal(0, 1, 400)
+        values = {
+            "indicator": (random.random(400) < 0.2).astype(float),
+            "rate": random.poisson(0.2 * weights) / weights,
+            "value": random.normal(0.2, 1, 400),
+            "skewed value": 0.2 * random.lognormal(-0.5, 1, 400),
+        }[kind]
+        first, second = (Outcomes(values, weights, kind.split()[-1]).mean(rows) for rows in np.split(np.arange(400), 2))
+        (low, high), (least, most) = first.interval(), unpaired_interval(first, second)
+        covered += [low <= 0.2 <= high, least <= 0 <= most]
+    assert ((covered >= 0.92 * repeats) & (covered <= 0.99 * repeats)).all(), covered
+
+
+def test_the_error_of_a_difference_in_auc_is_that_of_a_paired_bootstrap():
+    random = np.random.default_rng(2)
+    x, noise = random.normal(size=(2, 400))
+    event, weights = random.random(400) < expit(x), random.uniform(0.5, 2, 400)
+    first, second = x.round(1), x + noise
+    resampled = []
+    for counts in random.multinomial(400, np.full(400, 1 / 400), 300):
+        # Every pair of an event and a non-event, by brute force.
+        pairs = np.outer((counts * weights)[event], (counts * weights)[~event])
+        areas = [np.average(np.sign(s[event, None] - s[~event]) / 2, weights=pairs) for s in (first, second)]
+        resampled.append(areas[1] - areas[0])
+    difference = paired_difference(scoring.auc(event, second, weights), scoring.auc(event, first, weights))
+    assert difference.standard_error == pytest.approx(np.std(resampled), rel=0.12)
+    assert scoring.auc(event, first, weights).value == pytest.approx(
+        metrics.roc_auc_score(event, first, sample_weight=weights)
+    )
+
+
+def test_an_unweighted_mean_gets_about_students_interval():
+    values = np.random.default_rng(3).normal(size=200)
+    expected = stats.ttest_1samp(values, 0).confidence_interval()
+    assert weighted_mean(values, np.ones(200)).interval() == pytest.approx(tuple(expected), abs=0.002)
+
+
+def test_seeing_no_event_or_no_mistake_is_no_certainty():
+    ones = np.ones(50)
+    wilson = stats.binomtest(0, 50).proportion_ci(method="wilson")
+    assert weighted_share(0 * ones, ones).interval() == pytest.approx(tuple(wilson))
+    assert scoring.auc(np.arange(50) >= 25, np.arange(50.0), 0.1 * ones).interval()[0] < 0.9
+    no_claims = Outcomes(np.array([0.0] * 49 + [1]), ones, "rate").mean(np.arange(40))
+    assert no_claims.interval() == pytest.approx((0, -np.log(0.025) / 40))
+
+
+def test_bands_have_equal_weight_keep_ties_together_and_are_never_small():
+    assert [len(band) for band in split_into_bands(np.arange(500.0), np.full(500, 0.1), 30)] == [50] * 10
+    keys = np.repeat([3.0, 1, 2], [10, 300, 190])
+    assert [sorted(set(keys[band])) for band in split_into_bands(keys, np.ones(500), 30)] == [[1], [2, 3]]
+    assert min(map(len, split_into_bands(np.arange(500.0), np.arange(1, 501.0) ** 8, 30))) >= 30
+    assert split_into_bands(np.arange(29.0), np.ones(29), 30) == []
