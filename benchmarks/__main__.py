@@ -27,6 +27,7 @@ HALVES = {
     "engines": {
         "exact": "engines.exact_values",
         "sampled": "engines.sampled",
+        "surrogates": "engines.sampled_against_surrogates",
         "small-budget": "engines.sampled_on_a_small_budget",
         "every-row": "trees.every_row",
         "few-rows": "trees.few_rows",

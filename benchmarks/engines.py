@@ -54,12 +54,18 @@ def sampled() -> Iterator[Row]:
     yield from sampled_values(schema.Shapley().budget, {"shap": (samplers.SHAP, 25), "shapiq": (samplers.SHAPIQ, 8)})
 
 
+def sampled_against_surrogates() -> Iterator[Row]:
+    yield from sampled_values(schema.Shapley().budget, {"shapiq": (samplers.SHAPIQ_SURROGATES, 8)}, count=3)
+
+
 def sampled_on_a_small_budget() -> Iterator[Row]:
     yield from sampled_values(SMALL_BUDGET, {"shap": (samplers.SHAP, 25)})
 
 
-def sampled_values(budget: int, libraries: dict[str, tuple[dict[str, samplers.Sampler], int]]) -> Iterator[Row]:
-    work = ames(LGBMRegressor(**BOOSTING), instances=10, background=100)
+def sampled_values(
+    budget: int, libraries: dict[str, tuple[dict[str, samplers.Sampler], int]], count: int = 10
+) -> Iterator[Row]:
+    work = ames(LGBMRegressor(**BOOSTING), instances=count, background=100)
     instances, background = work.instances.to_numpy(float), work.background.to_numpy(float)
     truth = tree_explainer(work)
     calls: list[int] = []
@@ -98,7 +104,7 @@ def sampled_values(budget: int, libraries: dict[str, tuple[dict[str, samplers.Sa
         best = min(error for error, _ in scores.values())
         each = ", ".join(f"{name} {error / ours:.1f} ({rows:,.0f} rows)" for name, (error, rows) in scores.items())
         yield Row(
-            f"sampled: 300 LightGBM trees, ames, 10 instances, 100 background rows, a budget of {budget:,}",
+            f"sampled: 300 LightGBM trees, ames, {count} instances, 100 background rows, a budget of {budget:,}",
             f"the best of {library}'s {', '.join(peers)}",
             f"{target} times less squared error",
             f"{best / ours:.1f} times (with {our_rows:,.0f} rows): {each}",

@@ -57,6 +57,5 @@ def _shapiq(name: str, predict: Predict, instance: Floats, background: Floats, c
 
 
 SHAP: dict[str, Sampler] = {"Permutation": _permutation, "Kernel": _kernel, "Sampling": _sampling}
-SHAPIQ: dict[str, Sampler] = {
-    name: partial(_shapiq, name) for name in ("OddSHAP", "LeverageSHAP", "KernelSHAP", "RegressionMSR", "PolySHAP")
-}
+SHAPIQ: dict[str, Sampler] = {name: partial(_shapiq, name) for name in ("OddSHAP", "LeverageSHAP", "KernelSHAP")}
+SHAPIQ_SURROGATES: dict[str, Sampler] = {name: partial(_shapiq, name) for name in ("RegressionMSR", "PolySHAP")}

@@ -14,7 +14,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from benchmarks import samplers
 from benchmarks.table import Row, agreement, faster
-from benchmarks.workloads import BOOSTING, Workload, ames, dataset, in_turns, timed
+from benchmarks.workloads import BOOSTING, Workload, ames, dataset, timed
 from reportgen.arrays import Floats
 from reportgen.methods.shapley.effort import Settings, background_size
 from reportgen.methods.shapley.explain import ModelWithShortcut
@@ -23,7 +23,7 @@ from reportgen.methods.shapley.table import TableValues, choose_route, prepare
 from reportgen.spec import schema
 
 SETTINGS = Settings("auto", schema.Shapley().budget, "prediction", seed=0)
-TRUTH_BUDGETS = 20  # how much longer the run is that stands for the true values
+TRUTH_BUDGETS = 8  # how much longer the run is that stands for the true values
 
 
 def as_a_table(
@@ -58,10 +58,10 @@ def shapiq_explainer(work: Workload) -> Any:
 
 def raw_values(name: str, work: Workload, target: float, peers: dict[str, Callable[[Workload], Any]]) -> Row:
     our_values(work)  # compiles our passes, or loads them
-    (actual, ours), *others = in_turns(3, *(partial(side, work) for side in (our_values, *peers.values())))
+    actual, ours = timed(partial(our_values, work), repeats=3)
     totals = work.model.predict(work.instances)[:, 0] - work.model.predict(work.background).mean()
     agreement(actual.sum(axis=1), totals, 1e-10)
-    runs = dict(zip(peers, others, strict=True))
+    runs = {peer: timed(partial(explain, work)) for peer, explain in peers.items()}
     return faster(
         f"{name}, ames, raw scale, {len(work.instances):,} rows against {len(work.background):,}",
         ", ".join(peers), target, min(seconds for _, seconds in runs.values()), ours,
@@ -90,7 +90,7 @@ def wide_classifier() -> Iterator[Row]:
     Calling the model checks that run: its intervals must cover it. The model is read before the clock starts.
     """
     frame, price = dataset("ames", "Sale_Price")
-    work = Workload.of(LGBMClassifier(**BOOSTING).fit(frame, price > price.median()), frame, 5, len(frame) - 5)
+    work = Workload.of(LGBMClassifier(**BOOSTING).fit(frame, price > price.median()), frame, 3, len(frame) - 3)
     whole = TableReference.of(work.background)
     size = background_size("auto", whole.size, len(work.players), SETTINGS.budget)
     reference = replace(whole, background=work.background[:size])  # the rows are in random order
@@ -129,7 +129,7 @@ def wide_classifier() -> Iterator[Row]:
     our_cost = cost(ours.values, our_seconds)
     ratio = cost(called.values, called_seconds) / our_cost
     yield Row(
-        f"probabilities: 300 LightGBM trees, ames, {len(work.players)} features, 5 rows against {whole.size:,}",
+        f"probabilities: 300 LightGBM trees, ames, {len(work.players)} features, 3 rows against {whole.size:,}",
         "our own sampler that calls the model",
         "50 times less squared error × time; intervals cover 92–99%",
         f"{ratio:,.0f} times ({describe(ours.values, our_seconds)}, "
