@@ -9,7 +9,7 @@ from reportgen.analyses.charted import Charted, Numbers, as_curve
 from reportgen.errors import InputError, Key
 from reportgen.results.base import Prediction
 from reportgen.results.phrasing import Phrasing
-from reportgen.results.profiles import Profile
+from reportgen.results.profiles import Curve, Profile
 from reportgen.spec.entries import ComparisonSpec
 
 if TYPE_CHECKING:
@@ -32,19 +32,20 @@ class FeaturesResult(Charted):
 
     def summarised(self, say: Phrasing) -> Self:
         rounding = self.rounding(say)
-        moving = [(name, size) for name, size in self.numbers["sensitivity"].items() if size > rounding]
+        moves = [(curve.feature, _plausible_move(curve)) for curve in self.curves]
+        moving = sorted((move for move in moves if move[1] > rounding), key=lambda move: -move[1])
         if not moving:
-            sentence = "No single one of these features moves this prediction at the values that the data hold."
-            return self.with_summary(sentence, say)
+            return self.with_summary("No single one of these features moves this prediction at a plausible value.", say)
         first, size = moving[0]
         sentence = (
-            f"This prediction is most sensitive to {say.feature(first)}: giving it another row’s value moves the "
-            f"prediction by {say.size(size)} on average"
+            f"Among plausible values, this prediction is most sensitive to {say.feature(first)}, which can move it by "
+            f"{say.size(size)}"
         )
         if len(moving) > 1:
             second, size = moving[1]
             sentence += f", against {say.size(size)} for {say.feature(second)}"
-        return self.with_summary(f"{sentence}.", say)
+        sentence += ". Under each curve is the mean move if it took another row’s value, plausible or not."
+        return self.with_summary(sentence, say)
 
     def series_name(self, label: str, say: Phrasing) -> str:
         return say.model(label)
@@ -52,9 +53,7 @@ class FeaturesResult(Charted):
     def bands(self, say: Phrasing) -> "list[Band]":
         from reportgen.render.curve_bands import curve_bands
 
-        notes = {
-            name: f"sensitivity {say.scale.short_size(size)}" for name, size in self.numbers["sensitivity"].items()
-        }
+        notes = {name: f"mean move {say.scale.short_size(size)}" for name, size in self.numbers["sensitivity"].items()}
         if not say.in_factors:
             return curve_bands(self.curves, self.series_names(say), self.output, say, notes=notes)
         own = say.results.main[self.models[0], self.instance or ""].prediction
@@ -76,6 +75,13 @@ class CompareFeatures(ComparisonSpec):
         if chosen or not context.instances or not 1 < len(context.study.profiled) <= _MOST_DEFAULT_PANELS:
             return None
         return cls(compare="features", instances=[context.instances[0].name])
+
+
+def _plausible_move(curve: Curve) -> float:
+    """The farthest that a point which is not greyed out lies from the instance's own prediction."""
+    own = curve.predictions[curve.own or 0]
+    points = zip(curve.predictions, curve.plausible, strict=True)
+    return max((abs(value - own) for value, plausible in points if plausible is not False), default=0.0)
 
 
 def _ranked(deferred: Callable[[], list[Profile]]) -> FeaturesResult:

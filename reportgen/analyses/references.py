@@ -52,6 +52,10 @@ class ReferencesResult(Charted):
             sentences.append(f"Against “{column.label}”, the {noun} {verdict}.")
         return self.with_summary(" ".join(sentences), say, {"changes": changes})
 
+    def series_name(self, label: str, say: Phrasing) -> str:
+        # Its stored name, "default", would mislead in a report on loans.
+        return "main reference" if label == DEFAULT_REFERENCE else label
+
     def concerns(self, caveat: Caveat) -> bool:
         return (caveat.code, caveat.instance) == ("reference-sensitive", self.instance)
 

@@ -45,6 +45,7 @@ class ImplausibleRange(Rule):
                 "warning" if notable else "note",
                 message,
                 "Draw no conclusions from the grey stretches.",
+                quoted_model=worst.model if notable else None,
                 instance=instance.name,
                 features=names,
                 numbers={"share": worst.implausible_share, "swing": worst.implausible_swing},

@@ -25,7 +25,7 @@ def findings(say: Phrasing, anchor_of: Callable[[Caveat], str], illustrated: Seq
     audited = say.results.models[0].name
     by_code: dict[str, list[Caveat]] = {}
     for caveat in say.results.caveats:
-        of_another_model = caveat.instance and caveat.model not in (None, audited)
+        of_another_model = caveat.instance and caveat.shown_with not in (None, audited)
         if caveat.severity != "note" and not of_another_model:
             by_code.setdefault(caveat.code, []).append(caveat)
     told = []
@@ -45,10 +45,16 @@ def subject_of(caveat: Caveat, say: Phrasing) -> str:
 
 
 def _also(first: Caveat, caveats: list[Caveat], say: Phrasing) -> str:
-    instances = dict.fromkeys(caveat.instance for caveat in caveats)
-    others = [say.instance(name) for name in instances if name and name != first.instance]
-    if len(others) > 2:
-        return f"Also for {counted(len(others), 'other instance')}."
-    if others:
-        return f"Also for {listing(others)}."
-    return f"And {len(caveats) - 1} more." if len(caveats) > 1 else ""
+    """The first one's message may be untrue of the others, so they are said to have their own."""
+    others = [caveat for caveat in caveats if caveat.instance and caveat.instance != first.instance]
+    if not others:
+        return f"And {len(caveats) - 1} more." if len(caveats) > 1 else ""
+    lesser = [caveat for caveat in others if first.severity == "serious" and caveat.severity != "serious"]
+    equal = [caveat for caveat in others if caveat not in lesser]
+    groups = {"A warning of this kind also stands": equal, "A lesser warning stands": lesser}
+    return " ".join(f"{words} with {_instances(group, say)}." for words, group in groups.items() if group)
+
+
+def _instances(caveats: list[Caveat], say: Phrasing) -> str:
+    names = dict.fromkeys(say.instance(caveat.instance) for caveat in caveats if caveat.instance)
+    return counted(len(names), "other instance") if len(names) > 2 else listing(names)

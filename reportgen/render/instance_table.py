@@ -1,5 +1,6 @@
 """The table on an instance's page, for one model: a row for each feature, with its bar and its profile."""
 
+import math
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -8,15 +9,17 @@ from markupsafe import Markup
 from reportgen.render import instance_text, sparklines
 from reportgen.render.geometry import Span
 from reportgen.render.level_note import level_note
+from reportgen.render.level_order import LevelRanks, level_order
 from reportgen.results.base import Value
 from reportgen.results.bounds import t_95
 from reportgen.results.data import Feature
 from reportgen.results.explanations import Contribution, Explanation
-from reportgen.results.numbers import counted, magnitude, number, percent, to_place
+from reportgen.results.numbers import aligned, counted, magnitude, number, percent, to_place
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.profiles import Profile
 
 _END_LABEL_LENGTH = 13
+_LISTED_POINTS = 12
 # In rows of the table, leaving room for the heading and the footnotes.
 _HALF_PAGE_ROWS = 7
 _PAGE_ROWS = 18
@@ -45,10 +48,12 @@ class Row:
 
 
 class InstanceTable:
-    def __init__(self, explanation: Explanation, say: Phrasing, remarks: int | None = None) -> None:
+    def __init__(
+        self, explanation: Explanation, say: Phrasing, level_ranks: LevelRanks, remarks: int | None = None
+    ) -> None:
         """`remarks` is how many caveats follow a table that heads a page, and None for any other."""
         results = say.results
-        self.explanation, self._say = explanation, say
+        self.explanation, self._say, self._level_ranks = explanation, say, level_ranks
         self._instance = results.instance_named[explanation.instance]
         self._cutoff = say.cutoff_on_scale()
         marks = [] if self._cutoff is None else [self._cutoff]
@@ -78,6 +83,8 @@ class InstanceTable:
             self.rows.append(
                 Row(counted(len(rest), "other feature"), bar=bar, contribution=say.contribution(remainder))
             )
+        if not say.in_factors:
+            self._align([*(part.value for part in shown), *([remainder] if rest else [])])
         self.baseline_mark = sparklines.total(self._widths, explanation.baseline, self._cutoff)
         self.prediction_mark = sparklines.total(self._widths, explanation.prediction, self._cutoff)
         self.baseline_interval = say.plus_minus(self._half_width(explanation.baseline_error))
@@ -94,6 +101,12 @@ class InstanceTable:
         )
         self.reasons = instance_text.principal_reasons(explanation, say)
         self.other_flips: list[str] = []  # for the hidden features
+
+    def _align(self, values: list[float]) -> None:
+        rounding = self._say.results.rounding(self.explanation)
+        texts = aligned([value if abs(value) > rounding else 0.0 for value in values], signed=True)
+        for row, text in zip((row for row in self.rows if not row.member), texts, strict=True):
+            row.contribution = text
 
     def _split_contributions(self) -> tuple[list[Contribution], list[Contribution]]:
         """Those that get a row each, and those that share one. A principal reason always gets its own."""
@@ -149,10 +162,18 @@ class InstanceTable:
         if profile:
             low, high = say.level(min(profile.predictions)), say.level(max(profile.predictions))
             description = f"As {feature.label} varies, the prediction runs between {low} and {high}."
+            order = list(range(len(profile.grid))) if feature.ordered else level_order(profile, self._level_ranks)
             row.profile = sparklines.profile_line(
-                profile, feature, self._heights, self._cutoff, description, self._extra_height
+                profile,
+                feature,
+                order,
+                self._heights,
+                self._cutoff,
+                description=description,
+                values_text=self._values_text(feature, profile, order),
+                extra=self._extra_height,
             )
-            row.ends = self._ends(feature, profile)
+            row.ends = self._ends(feature, profile, order)
             row.missing_point = feature.ordered and None in profile.grid
         return row
 
@@ -167,10 +188,24 @@ class InstanceTable:
             return "above all rows" if share else "below all rows"
         return f"percentile {min(max(round(100 * share), 1), 99)}"
 
-    def _ends(self, feature: Feature, profile: Profile) -> tuple[str, str]:
+    def _values_text(self, feature: Feature, profile: Profile, order: list[int]) -> str:
+        """Every level, or a number's points at even steps, with the ends and the instance's own."""
+        step = math.ceil(len(order) / _LISTED_POINTS) if feature.ordered else 1
+        last_points = order[-2:] if None in profile.grid else order[-1:]
+        kept = {*order[::step], *last_points, profile.own}
+        lines = []
+        for point in (point for point in order if point in kept):
+            value = self._say.value(feature.name, profile.grid[point])
+            remark = " (implausible)" if profile.plausible[point] is False else ""
+            if point == profile.own:
+                remark = " (this case)"
+            lines.append(f"{value}: {self._say.level(profile.predictions[point])}{remark}")
+        return "\n".join(lines)
+
+    def _ends(self, feature: Feature, profile: Profile, order: list[int]) -> tuple[str, str]:
         values: list[Value] = [value for value in profile.grid if value is not None]
         if not feature.ordered:
-            values = [profile.grid[point] for point in sparklines.level_order(profile)]
+            values = [profile.grid[point] for point in order]
         if len(values) < 2:
             return "", ""
         first, last = (self._say.value(feature.name, value, unit=False, digits=3) for value in (values[0], values[-1]))

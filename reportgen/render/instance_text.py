@@ -1,5 +1,6 @@
 """The sentences that tell one explanation: its lead, its reasons and its sum."""
 
+import math
 from dataclasses import dataclass
 
 from reportgen.results.explanations import Contribution, Explanation
@@ -40,7 +41,9 @@ def _largest_each_way(explanation: Explanation, say: Phrasing) -> str:
             first, *rest = parts
             most = "" if any(explanation.tied(first.feature, other.feature) for other in rest) else " most,"
             setting = say.setting(explanation.instance, first.feature)
-            clauses.append(f"{setting} {verb} it{most} by {say.size(first.value)}")
+            # A factor is given as the table gives it, so that 0.432 does not turn into 2.313.
+            size = f"a factor of {say.factor(math.exp(first.value))}" if say.in_factors else say.size(first.value)
+            clauses.append(f"{setting} {verb} it{most} by {size}")
     return "; ".join(clauses) or "No feature contributes"
 
 

@@ -11,6 +11,7 @@ from reportgen.render.bands import Band
 from reportgen.render.figures.canvas import house_style
 from reportgen.render.findings import findings, subject_of
 from reportgen.render.instance_table import InstanceTable
+from reportgen.render.level_order import level_ranks
 from reportgen.render.remedies import Remedy, comparison_anchor, remedies
 from reportgen.results.comparison import Comparison
 from reportgen.results.data import InstanceRecord
@@ -31,6 +32,7 @@ class InstanceSection:
     tables: list[InstanceTable]  # one for each model
     caveats: dict[str, list[Caveat]]  # by model; those about no one model stand with the audited one
     general: list[Caveat]  # about the whole report, but bearing on this instance's leading features
+    mistaken: bool  # the class that the audited model predicts is not the recorded one
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,11 @@ class Page:
         self.general_caveats = [caveat for caveat in results.caveats if caveat.instance is None]
         self.illustrated_caveats: list[Caveat] = []
         self.check_counts = Counter(check.status for check in results.checks)
+        # A count over an exposure is not on the scale of the rate beside it.
+        self.has_recorded = results.data.exposure is None and any(
+            instance.observed is not None for instance in results.instances
+        )
+        self._level_ranks = level_ranks(results)
         self._anchors = {instance.name: f"instance-{count}" for count, instance in enumerate(results.instances, 1)}
         self.instances = [
             self._instance_section(instance, self._anchors[instance.name]) for instance in results.instances
@@ -68,8 +75,12 @@ class Page:
     def anchor_of(self, caveat: Caveat) -> str:
         """Where the caveat is printed."""
         if caveat.instance:
-            return self._anchors[caveat.instance]
+            return self.table_anchor(caveat.instance, caveat.shown_with or self.audited.name)
         return next((section.anchor for section in self.comparisons if caveat in section.caveats), "caveats")
+
+    def table_anchor(self, instance: str, model: str) -> str:
+        position = list(self.results.model_named).index(model)
+        return self._anchors[instance] + (f"-model-{position + 1}" if position else "")
 
     def subject_of(self, caveat: Caveat) -> str:
         return subject_of(caveat, self.say)
@@ -97,12 +108,12 @@ class Page:
         caveats: dict[str, list[Caveat]] = {model.name: [] for model in results.models}
         for caveat in results.caveats:
             if caveat.instance == instance.name:
-                caveats[caveat.model or self.audited.name].append(caveat)
+                caveats[caveat.shown_with or self.audited.name].append(caveat)
         tables = []
         for model in results.models:
             answers = sum(len(self.remedies_for(caveat)) for caveat in caveats[model.name])
             remarks = len(caveats[model.name]) + answers if model is self.audited else None
-            table = InstanceTable(results.main[model.name, instance.name], self.say, remarks)
+            table = InstanceTable(results.main[model.name, instance.name], self.say, self._level_ranks, remarks)
             for analysis in analyses.standing():
                 analysis.extend_table(table, self.say)
             tables.append(table)
@@ -112,7 +123,7 @@ class Page:
             for caveat in self.general_caveats
             if _warns_of(caveat, [self.audited.name]) and (not caveat.features or leading & set(caveat.features))
         ]
-        return InstanceSection(anchor, instance, tables, caveats, general)
+        return InstanceSection(anchor, instance, tables, caveats, general, _mistaken(instance, results))
 
     def _comparison_sections(self) -> list[ComparisonSection]:
         """A caveat stands beside the first comparison that it concerns, and is not repeated."""
@@ -136,5 +147,13 @@ class Page:
         return sections
 
 
+def _mistaken(instance: InstanceRecord, results: Results) -> bool:
+    """Only where each instance's predicted class is the one explained, and the target is spelled as the classes are."""
+    if results.output.kind == "value" or results.output.explained is not None:
+        return False
+    recorded = str(instance.observed).removesuffix(".0")
+    return recorded != instance.output and recorded in results.models[0].outputs
+
+
 def _warns_of(caveat: Caveat, models: list[str]) -> bool:
-    return caveat.severity != "note" and caveat.model in (None, *models)
+    return caveat.severity != "note" and caveat.shown_with in (None, *models)

@@ -14,6 +14,7 @@ WATERFALL = (150, 30)
 PROFILE = (140, 22)
 HISTOGRAM = (64, 14)
 _MARGIN = 3
+_MOST_DOTS = 20
 _MISSING_ROOM = 12  # for the missing point
 
 
@@ -67,14 +68,18 @@ def total(span: Span, value: float, cutoff: float | None) -> Markup:
     return _svg((WATERFALL[0], 16), "", [*_cutoff_line(span, cutoff, 16), _rect(x - 0.9, 1, 1.8, 14, style.INK)])
 
 
-def level_order(profile: Profile) -> list[int]:
-    """A category's points, from the lowest prediction to the highest."""
-    return sorted(range(len(profile.grid)), key=profile.predictions.__getitem__)
-
-
 def profile_line(
-    profile: Profile, feature: Feature, span: Span, cutoff: float | None, description: str, extra: int = 0
+    profile: Profile,
+    feature: Feature,
+    order: list[int],
+    span: Span,
+    cutoff: float | None,
+    *,
+    description: str,
+    values_text: str,
+    extra: int = 0,
 ) -> Markup:
+    """`order` places a category's points. `values_text` shows when the pointer rests on the chart."""
     width, height = PROFILE[0], PROFILE[1] + extra
     ys = [span.place(value, height - _MARGIN, _MARGIN) for value in profile.predictions]
     known = [value for value in profile.grid if value is not None]
@@ -88,9 +93,12 @@ def profile_line(
             front.append(_path(steps, style.ACCENT if believed else style.IMPLAUSIBLE, 1.3 if believed else 1))
             behind += [] if believed else [_rect(run[0][0], 0, run[-1][0] - run[0][0], height, style.SHADE)]
         dots = range(len(known), len(ys))
+        if feature.discrete and len(known) <= _MOST_DOTS:
+            # The model never meets a value between these, so no line joins them.
+            front, dots = [], range(len(ys))
     else:
         slot = width / len(ys)
-        places = {point: place for place, point in enumerate(level_order(profile))}
+        places = {point: place for place, point in enumerate(order)}
         xs, dots = [(places[point] + 0.5) * slot for point in range(len(ys))], range(len(ys))
         behind = [
             _rect(xs[point] - slot / 2, 0, slot, height, style.SHADE)
@@ -106,8 +114,11 @@ def profile_line(
         )
     own = _dot(xs[profile.own], ys[profile.own], 2.7, style.INK, "#fff")
     own += _dot(xs[profile.own], ys[profile.own], 1.2, "#fff") if profile.grid[profile.own] is None else ""
+    title = Markup("<title>{}</title>").format(values_text)
     return _svg(
-        (width, height), description, [*behind, _path(f"M0 {height - 0.3}H{width}", style.RULE, 0.6), *front, own]
+        (width, height),
+        description,
+        [title, *behind, _path(f"M0 {height - 0.3}H{width}", style.RULE, 0.6), *front, own],
     )
 
 

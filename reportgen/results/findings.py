@@ -12,11 +12,18 @@ class Caveat(Record):
     code: str
     severity: Severity
     model: str | None = None
+    quoted_model: str | None = None
+    """Where it holds for every model, the one whose number the message gives."""
     instance: str | None = None
     features: list[str] = []
     message: Wording
     advice: Wording
     numbers: dict[str, Quoted] = {}
+
+    @property
+    def shown_with(self) -> str | None:
+        """The model beside whose tables and figures it is true; None for any."""
+        return self.model or self.quoted_model
 
 
 class CheckRecord(Record):

@@ -58,12 +58,19 @@ def told_apart(first: float, second: float, digits: int = 3, *, signed: bool = F
     return number(first, digits, signed=signed), number(second, digits, signed=signed)
 
 
-def aligned(values: Sequence[float | None], digits: int = 3) -> list[str]:
+def aligned(values: Sequence[float | None], digits: int = 3, *, signed: bool = False) -> list[str]:
     """A column of numbers with one precision, which gives the largest `digits` significant digits. None is a dash."""
     largest = max((abs(value) for value in values if value is not None), default=0.0)
     decimals = max(digits - 1 - magnitude(largest), 0)
     if decimals > 8 or largest >= 1e9:
-        return ["–" if value is None else number(value, digits) for value in values]
+        return ["–" if value is None else number(value, digits, signed=signed) for value in values]
+    if signed:
+        return ["–" if value is None else _with_sign(value, decimals) for value in values]
     return [
         "–" if value is None else f"{round(value, decimals) + 0.0:,.{decimals}f}".replace("-", "−") for value in values
     ]
+
+
+def _with_sign(value: float, decimals: int) -> str:
+    """Only zero itself goes without a sign, so that it can be told from what rounds to zero."""
+    return f"{value:+,.{decimals}f}".replace("-", "−") if value else "0"

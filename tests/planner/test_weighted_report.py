@@ -111,7 +111,9 @@ def test_a_surrogate_measures_its_effects_from_the_weighted_means():
 
 def test_mixed_rows_come_from_the_rows_that_have_the_weight():
     along = np.linspace(0, 10, 200)
-    data = pd.DataFrame({"a": along, "b": along + RANDOM.normal(0, 0.1, 200), "w": np.where(abs(along - 5) < 0.1, 1, 1e-6)})
+    data = pd.DataFrame(
+        {"a": along, "b": along + RANDOM.normal(0, 0.1, 200), "w": np.where(abs(along - 5) < 0.1, 1, 1e-6)}
+    )
     spec = {"instances": [{"row": 100}], "comparisons": []}
     far = [
         reportgen.build(spec | {"data": {"features": ["a", "b"], **keys}}, data=data, models={"m": lambda x: x.a + x.b})

@@ -60,7 +60,7 @@ def test_features_past_the_top_share_one_row():
     data = independent()
     page = build(data, instances=[{"values": {"a": 10, "b": 6, "c": 6}}], report={"top": 1}).to_html()
     rest = -2 * (6 - data.b.mean()) + 0.5 * (6 - data.c.mean())
-    assert re.search(rf"2 other features</bdi>.*?>{number(rest, signed=True)}<", page, re.DOTALL)
+    assert re.search(rf"2 other features</bdi>.*?>−{-rest:.1f}<", page, re.DOTALL)
 
 
 def test_the_size_of_the_target_does_not_change_the_picture():

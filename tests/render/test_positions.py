@@ -201,7 +201,7 @@ def cell(report, label, kind):
     """The sparkline in one cell of the first model's table."""
     table = re.search(r'<table class="waterfall.*?</table>', report.to_html(), re.DOTALL)[0]
     (row,) = (row for row in table.split("<tr")[2:] if re.search(f'<th scope="row"[^>]*>(<bdi>)?{label}<', row))
-    return ElementTree.fromstring(re.search(f'<td class="{kind}">(<svg.*?</svg>)', row)[1])
+    return ElementTree.fromstring(re.search(f'<td class="{kind}">(<svg.*?</svg>)', row, re.DOTALL)[1])
 
 
 def shapes(svg, tag, **attributes):

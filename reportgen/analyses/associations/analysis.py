@@ -24,7 +24,8 @@ class Associations(StandingAnalysis):
         caveats = [
             caveat
             for caveat in say.results.caveats
-            if caveat.code == "implausible-range" and caveat.instance == evidence.instance
+            if (caveat.code, caveat.instance) == ("implausible-range", evidence.instance)
+            and caveat.shown_with in (None, say.results.models[0].name)
         ]
         return {"evidence": density(evidence, say), "evidence_caveats": caveats, "illustrated_caveats": caveats}
 

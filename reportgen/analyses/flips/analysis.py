@@ -47,7 +47,7 @@ class Flips(StandingAnalysis):
                 continue
             flip = flips.get(row.feature)
             if flip is None:
-                row.flip = "not varied"
+                row.flip = "held fixed"
             elif flip.value is None:
                 row.flip, row.only_implausible = "none found", flip.only_implausible
             else:
