@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
@@ -149,8 +148,7 @@ class _Run:
     def _chunks(self) -> Iterator[lines.Chunk]:
         table, size = self.setup.rows, self.setup.plan.chunk_rows
         for start in range(0, len(table.frame), size):
-            # Taken and not sliced, since pickling a slice of an Arrow column sends the whole column.
-            rows = table.frame.take(np.arange(start, min(start + size, len(table.frame))))
+            rows = table.frame.iloc[start : start + size]
             ids = rows[table.id].tolist() if table.id else None
             yield lines.Chunk(start, ids, consolidate(rows, self.setup.study.features))
 

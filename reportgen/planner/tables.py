@@ -1,5 +1,6 @@
 """Plans the explanation of many rows: against which reference, by which route, and in what chunks."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,7 +19,7 @@ from reportgen.seeds import sample
 
 # Sizes come from nominal times and never from a clock, so that every run divides the work alike.
 MODEL_ROW_SECONDS = 2e-5
-_CHUNK_SECONDS = 2.0
+_CHUNK_SECONDS = 4.0
 _CHUNK_CELLS = 1_000_000
 _TRIED_ROWS = 200
 
@@ -44,17 +45,26 @@ class TablePlan:
 
     @property
     def chunk_rows(self) -> int:
-        """As many as take a moment and little memory."""
+        """As many as take a moment and little memory. A power of two, as the engines' own blocks of rows are."""
         cells_a_row = len(self.players) * len(self.subject.model.outputs)
-        return max(1, min(int(_CHUNK_SECONDS / self.seconds_a_row), _CHUNK_CELLS // cells_a_row))
+        most = max(1, min(_CHUNK_SECONDS / self.seconds_a_row, _CHUNK_CELLS / cells_a_row))
+        return int(2 ** math.floor(math.log2(most)))
+
+    @property
+    def setup_seconds(self) -> float:
+        """Nominal, with the model's calls."""
+        return self.route.setup_seconds + self.route.setup_model_rows * MODEL_ROW_SECONDS
 
     @property
     def background_rows(self) -> int:
         return self.reference.size if self.route.uses_whole_reference else len(self.reference.background)
 
     def cost(self, rows: int, *, with_setup: bool = True) -> Cost:
-        seconds = rows * self.route.seconds_a_row + (self.route.setup_seconds if with_setup else 0)
-        return Cost(self.route.description, rows * self.route.model_rows_a_row, seconds)
+        route = self.route
+        model_rows, seconds = rows * route.model_rows_a_row, rows * route.seconds_a_row
+        if with_setup:
+            model_rows, seconds = model_rows + route.setup_model_rows, seconds + route.setup_seconds
+        return Cost(route.description, model_rows, seconds)
 
 
 def table_reference(explanations: Explanations) -> TableReference:

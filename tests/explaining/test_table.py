@@ -1,5 +1,7 @@
 """What the table holds, through the Python function."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 import reportgen
+from reportgen.explaining import setup
 from reportgen.planner import tables
 
 SLOPES = pd.Series({"a": 3, "b": -2, "c": 0.5})
@@ -173,3 +176,13 @@ def test_on_the_log_scale_contributions_are_logarithms():
     table = explain(data, lambda rows: np.exp(support.linear(rows) / 10), output={"scale": "log"})
     np.testing.assert_allclose(table[CONTRIBUTIONS], (data - data.mean()) * SLOPES / 10)
     np.testing.assert_allclose(table["response"], np.exp(table["prediction"]))
+
+
+def test_slow_probabilities_point_to_log_odds(monkeypatch):
+    data = support.independent(30)
+    model = GradientBoostingClassifier(n_estimators=5, random_state=0).fit(data, data["a"] > data["b"])
+    monkeypatch.setattr(setup, "_SLOW_SECONDS", 0)
+    with pytest.warns(UserWarning, match="With output.scale: log-odds"):
+        explain(data, model, rows=data.head(2))
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        explain(data, model, rows=data.head(2), output={"scale": "log-odds"})

@@ -35,7 +35,7 @@ def plan_every_row(
     decision = Decision(**dict(study.spec.decision)) if study.spec.decision else None
     questions = Questions(study.output, decision, limits, forbidden)
     # A worker prepares the route anew for what it is sent, so a task must be worth at least that.
-    worth_preparing = math.ceil(plan.route.setup_seconds / plan.seconds_a_row)
+    worth_preparing = math.ceil(plan.setup_seconds / plan.seconds_a_row)
     size = max(plan.chunk_rows, worth_preparing, math.ceil(len(table.frame) / _MOST_TASKS))
     tasks = []
     for start in range(0, len(table.frame), size):

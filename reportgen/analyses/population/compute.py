@@ -94,7 +94,7 @@ def _cheap_plan(context: Context, model: str, least_rows: int) -> tuple[TablePla
             plan = plan_table(explanations, model, study.table.frame, reference, settings)
         except InputError:  # the budget does not cover the background, so this is not cheap
             continue
-        rows = int((seconds - plan.route.setup_seconds) / plan.seconds_a_row)
+        rows = int((seconds - plan.setup_seconds) / plan.seconds_a_row)
         if rows >= least_rows:
             return without_unused_rows(plan), min(rows, _MOST_ROWS)
     return None, least_rows
