@@ -114,8 +114,12 @@ def is_numpy_numeric(dtype: Any) -> bool:
 
 def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Frames with the same columns, one under another. Categories stay categories, with the same codes."""
+    first = frames[0]
+    dtypes = first.dtypes.tolist()
+    if all(frame.columns.equals(first.columns) and frame.dtypes.tolist() == dtypes for frame in frames):
+        return pd.concat(frames, ignore_index=True)  # far quicker than column by column
     columns = {}
-    for name in frames[0].columns:
+    for name in first.columns:
         parts = [frame[name] for frame in frames]
         if any(part.dtype != parts[0].dtype for part in parts):
             columns[name] = column_like(_widest(parts), [value for part in parts for value in part])

@@ -111,15 +111,17 @@ def _plan_realism(context: Context) -> list[Deferred[Realism]]:
     space = realism.Space(context.plausibility.sample, study.kinds)
     rows = background.frame
     if background.weights is None:
-        partners = rows.iloc[:: len(rows) // _MIXING_ROWS + 1]
+        partners = realism.Partners(space, rows.iloc[:: len(rows) // _MIXING_ROWS + 1])
     else:
         random = stream(study.spec.seed, "mixing rows")
-        partners = rows.iloc[random.choice(len(rows), _MIXING_ROWS, p=background.weights.shares)]
+        partners = realism.Partners(
+            space, rows.iloc[random.choice(len(rows), _MIXING_ROWS, p=background.weights.shares)]
+        )
     call = partial(realism.usual_distances, space)
     usual = context.tasks.add("realism", "the data", Cost("nearest rows", seconds=0.2), call)
 
     def plan(instance: Instance) -> Deferred[Realism]:
-        call = partial(realism.own_distances, space, instance.frame, partners, study.players, study.spec.seed)
+        call = partial(realism.own_distances, partners, instance.frame, study.players, study.spec.seed)
         own = context.tasks.add("realism", instance.name, Cost("nearest rows", seconds=0.02), call)
         return lambda: realism.realism_of(own.result(), usual.result())
 

@@ -9,7 +9,7 @@ import pandas as pd
 from reportgen import limits
 from reportgen.arrays import Floats, Ints
 from reportgen.data.cells import parse_cell
-from reportgen.data.table import column_like, consolidate, json_value
+from reportgen.data.table import column_like, consolidate, json_value, with_columns
 from reportgen.errors import InputError, Key, Problems
 from reportgen.methods import metrics
 from reportgen.methods.profiles.curves import predict_all
@@ -73,12 +73,12 @@ def _instances_of(study: Study, entry: schema.InstanceSpec, key: Key, room: int)
     changes = _parsed(study, entry.values or {}, (*key, "values")) | _parsed(study, entry.set, (*key, "set"))
 
     def instance(name: str, origin: str, row: pd.DataFrame) -> Instance:
-        full_row = row[[column for column in columns if column in row]].reset_index(drop=True)
+        full_row = with_columns(row, [column for column in columns if column in row]).reset_index(drop=True)
         for column in columns:
             if column in changes or column not in full_row:
                 like = full_row[column] if column in full_row else study.table.frame[column]
                 full_row[column] = column_like(like, [changes.get(column)])
-        return Instance(name, entry, full_row[columns], consolidate(full_row, study.features), origin)
+        return Instance(name, entry, with_columns(full_row, columns), consolidate(full_row, study.features), origin)
 
     if entry.values is not None:
         return [instance(entry.name or f"instance {int(key[1]) + 1}", "", pd.DataFrame(index=[0]))]
@@ -96,12 +96,14 @@ def _instances_of(study: Study, entry: schema.InstanceSpec, key: Key, room: int)
             f"({counted(len(selected.positions), 'row')}{short})"
         )
     table, instances = selected.table, []
-    for row in _picked(study, selected, entry.pick or "first", count).tolist():
+    positions = _picked(study, selected, entry.pick or "first", count)
+    rows = consolidate(table.frame.iloc[positions], [column for column in columns if column in table.frame])
+    for place, row in enumerate(positions.tolist()):
         identifier = str(table.frame[table.id].iloc[row]) if table.id else None
         own = identifier or f"row {row}"
         name = own if entry.name is None else entry.name if count == 1 else f"{entry.name}: {own}"
         observed = json_value(table.frame[table.target].iloc[row]) if table.target and not changes else None
-        picked = instance(name, origin, table.frame.iloc[[row]])
+        picked = instance(name, origin, rows.iloc[[place]])
         instances.append(replace(picked, row=row, id=identifier, path=selected.path, observed=observed))
     return instances
 

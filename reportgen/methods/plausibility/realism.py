@@ -47,20 +47,42 @@ class Space:
     def scores(self, rows: pd.DataFrame) -> Floats:
         """Rows × encoded columns: normal scores Φ⁻¹(rank) for numbers, and indicators for the rest."""
         scores, edge = self.encoding.transform(rows), 0.5 / len(self.sample)
-        for name, column in self.encoding.rank_columns.items():
-            known, asked = bounded(self.encoding.known[name]), bounded(numbers(rows[name]))
-            scores[:, column] = ndtri(np.clip(scores[:, column], edge, 1 - edge))
-            if len(known) and known.std() > 0:
-                # Ranks stop at the ends of the data; a value beyond them should keep moving away.
-                scores[:, column] += standardised(asked - np.clip(asked, known.min(), known.max()), known)
+        ranked = list(self.encoding.rank_columns.values())
+        scores[:, ranked] = ndtri(np.clip(scores[:, ranked], edge, 1 - edge))
+        # Ranks stop at the ends of the data; a value beyond them should keep moving away.
+        for name, (lowest, highest) in self._ends.items():
+            asked = bounded(numbers(rows[name]))
+            if ((asked < lowest) | (asked > highest)).any():
+                beyond = asked - np.clip(asked, lowest, highest)
+                scores[:, self.encoding.rank_columns[name]] += standardised(beyond, self.encoding.known[name])
         return scores
+
+    @cached_property
+    def _ends(self) -> dict[str, tuple[float, float]]:
+        """Of each number or date that varies."""
+        columns = {name: bounded(known) for name, known in self.encoding.known.items()}
+        return {name: (known.min(), known.max()) for name, known in columns.items() if len(known) and known.std() > 0}
 
     def distances(self, scores: Floats) -> Floats:
         """For each row of scores, the whitened distance to its third nearest sampled row."""
         whiten, whitened = self._whitening
-        nearest = np.sort(np.partition(cdist(scores @ whiten, whitened), _NEIGHBOUR, axis=1)[:, : _NEIGHBOUR + 1])
+        squares = cdist(scores @ whiten, whitened, "sqeuclidean")
+        squares.partition(_NEIGHBOUR, axis=1)
+        nearest = np.sqrt(np.sort(squares[:, : _NEIGHBOUR + 1]))
         # A row of the sample is not its own neighbour. Rounding keeps equal distances equal.
         return np.where(nearest[:, 0] < 1e-9, nearest[:, -1], nearest[:, -2]).round(6)
+
+
+@dataclass(frozen=True, eq=False)
+class Partners:
+    """The background rows that every instance is mixed with."""
+
+    space: Space
+    rows: pd.DataFrame
+
+    @cached_property
+    def scores(self) -> Floats:
+        return self.space.scores(self.rows)
 
 
 class Distances(Record):
@@ -72,17 +94,18 @@ def usual_distances(space: Space) -> Distances:
 
 
 def own_distances(
-    space: Space, instance: pd.DataFrame, background: pd.DataFrame, players: Mapping[str, tuple[str, ...]], seed: int
+    partners: Partners, instance: pd.DataFrame, players: Mapping[str, tuple[str, ...]], seed: int
 ) -> Distances:
     """The instance's, and then its mixed rows'."""
+    space = partners.space
     player_of = {column: player for player, members in enumerate(players.values()) for column in members}
     columns = np.array([player_of[name] for name in space.encoding.names])[space.encoding.feature_positions]
     random = stream(seed, "mixed rows", [label(cell) for cell in instance.iloc[0]])
     # As in the Shapley weights, every size of coalition is equally likely.
     joined = random.random((_MIXED_ROWS, len(players))) < random.random((_MIXED_ROWS, 1))
     own = space.scores(instance)
-    partners = space.scores(background.iloc[random.integers(len(background), size=_MIXED_ROWS)])
-    return Distances(by_row=space.distances(np.vstack([own, np.where(joined[:, columns], own, partners)])).tolist())
+    drawn = partners.scores[random.integers(len(partners.rows), size=_MIXED_ROWS)]
+    return Distances(by_row=space.distances(np.vstack([own, np.where(joined[:, columns], own, drawn)])).tolist())
 
 
 def realism_of(distances: Distances, usual: Distances) -> Realism:

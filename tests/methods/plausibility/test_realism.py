@@ -12,7 +12,8 @@ def realisms(sample, instances, players=None):
     players = players or {name: (name,) for name in sample}
     space = realism.Space(sample, kinds_of(sample))
     usual, rows = realism.usual_distances(space), (instances.iloc[[row]] for row in range(len(instances)))
-    return [realism.realism_of(realism.own_distances(space, row, sample, players, 0), usual) for row in rows]
+    partners = realism.Partners(space, sample)
+    return [realism.realism_of(realism.own_distances(partners, row, players, 0), usual) for row in rows]
 
 
 def test_about_one_ordinary_row_in_a_hundred_is_unusual():
