@@ -70,7 +70,8 @@ class Space:
         squares.partition(_NEIGHBOUR, axis=1)
         nearest = np.sqrt(np.sort(squares[:, : _NEIGHBOUR + 1]))
         # A row of the sample is not its own neighbour. Rounding keeps equal distances equal.
-        return np.where(nearest[:, 0] < 1e-9, nearest[:, -1], nearest[:, -2]).round(6)
+        distances: Floats = np.where(nearest[:, 0] < 1e-9, nearest[:, -1], nearest[:, -2]).round(6)
+        return distances
 
 
 @dataclass(frozen=True, eq=False)
