@@ -17,13 +17,15 @@ class GroupGap(Rule):
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
         level = significance_level(results)
-        for result in _disparities(results):
-            for group in result.standing_out(level)[:1]:
-                message = result.gap_sentence(group, say)
-                if result.sample:
-                    message += f" That is in the sample {isolated(result.sample)}."
-                advice = "Ask whether the features that make the gap are acceptable grounds for it."
-                yield self.caveat("warning", message, advice, model=result.model, numbers={"gap": group.gap})
+        gaps = [(result, group) for result in _disparities(results) for group in result.standing_out(level)[:1]]
+        # The first page tells only the first, which is the audited model's clearest.
+        gaps.sort(key=lambda gap: (gap[0].model != results.models[0].name, -gap[1].least_gap))
+        for result, group in gaps:
+            message = result.gap_sentence(group, say)
+            if result.sample:
+                message += f" That is in the sample {isolated(result.sample)}."
+            advice = "Ask whether the features that make the gap are acceptable grounds for it."
+            yield self.caveat("warning", message, advice, model=result.model, numbers={"gap": group.gap})
 
     def obstacle(self, results: Results, models: Sequence[str]) -> str | None:
         compared = {result.model for result in _disparities(results) if result.compared()}

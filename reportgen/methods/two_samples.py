@@ -53,6 +53,26 @@ def mean_interval(sample: SampleMean) -> PredictionEstimate:
     return PredictionEstimate(value=sample.value, low=sample.value - half_width, high=sample.value + half_width)
 
 
+def exposure_rate_interval(rates: Floats, exposures: Floats) -> PredictionEstimate:
+    """For the total over the total exposure, from each row's rate (n,) and exposure (n,).
+
+    A row with little exposure can have a huge rate, so only the linearised variance will do. Totals that cannot be
+    negative get the gamma interval of that mean and variance, which for Poisson counts is near the exact one.
+    """
+    from scipy.special import gammaincinv
+
+    shares = exposures / exposures.sum()
+    value = float((shares * rates).sum())
+    variance = float(((shares * (rates - value)) ** 2).sum()) * len(rates) / (len(rates) - 1)
+    if (rates < 0).any() or (value > 0 and variance == 0):
+        half_width = _Z_95 * math.sqrt(variance)
+        return PredictionEstimate(value=value, low=value - half_width, high=value + half_width)
+    one_event = variance / value if value > 0 else 1 / exposures.sum()
+    events = value / one_event
+    low = gammaincinv(events, 0.025) if events else 0.0
+    return PredictionEstimate(value=value, low=low * one_event, high=gammaincinv(events + 1, 0.975) * one_event)
+
+
 def mean_difference(first: SampleMean, second: SampleMean) -> PredictionEstimate:
     """The first less the second, with Welch's interval."""
     difference = first.value - second.value

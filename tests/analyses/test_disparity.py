@@ -87,6 +87,34 @@ def test_the_check_shares_the_section_and_goes_by_the_value(unequal):
     assert len(near.comparisons) == 1
 
 
+def test_a_check_says_when_the_group_to_compare_with_fares_worst(unequal):
+    data, report = unequal
+    (check,) = audit(data, checks=[CHECK | {"against": "blue"}]).checks
+    assert check.status == "passed"
+    assert check.message.endswith(
+        f"blue itself, whose ratio to green is {group_named(report, 'blue').ratio.value:.2f}."
+    )
+
+
+def test_the_clearest_gap_is_the_one_told_first():
+    report = audit(applicants(group_gap=0.9, shift=2), comparisons=[BY_TEAM, {"compare": "disparity", "by": "period"}])
+    first, second = caveats(report, "group-gap")
+    assert "where period is" in first.message
+    assert [result.concerns(second) for result in report.comparisons] == [True, False]
+
+
+def test_rows_that_are_left_out_of_the_split_leave_a_stated_residual(monkeypatch):
+    monkeypatch.setattr("reportgen.analyses.gap.split._MOST_ROWS", 40)
+    data = applicants(300, group_gap=1)
+    report = audit(data, comparisons=[BY_TEAM])
+    group, means = group_named(report, "blue"), risk(data).groupby(data["team"]).mean()
+    assert sum(part.value for part in group.contributions) + group.residual == pytest.approx(
+        means["blue"] - means["green"]
+    )
+    assert not group.exact
+    assert "Left over by sampling" in page_text(report)
+
+
 def test_a_check_covers_every_model_and_each_gets_one_section():
     models = {"fair": lambda rows: 0.4 - 0.05 * rows["income"], "unfair": risk}
     report = audit(applicants(240, group_gap=2), models, comparisons=[BY_TEAM], checks=[CHECK])

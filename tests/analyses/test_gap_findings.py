@@ -75,3 +75,11 @@ def test_with_no_real_gap_or_shift_at_most_one_report_in_twenty_has_a_finding(cu
 def test_a_finding_needs_both_significance_and_size(rows, rates, is_finding):
     responses = np.concatenate([np.arange(rows) < rate * rows for rate in rates]).astype(float)
     assert bool(disparity(scored(responses, 0.5), [rows, rows]).standing_out(0.05)) == is_finding
+
+
+@pytest.mark.parametrize(("factor", "is_finding"), [(1.05, False), (1.15, True)])
+def test_a_factor_is_large_however_widely_the_predictions_spread(factor, is_finding):
+    logs = np.linspace(-3, 3, 50_000)
+    logs = np.concatenate([logs, logs + np.log(factor)])
+    rows = Scored(np.exp(logs), logs, None, None, 1e-16, in_logs=True)
+    assert bool(disparity(rows, [50_000, 50_000]).standing_out(0.05)) == is_finding

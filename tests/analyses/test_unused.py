@@ -46,11 +46,11 @@ def test_a_function_is_tried_with_a_column_that_the_report_keeps_from_it():
 @pytest.mark.parametrize(
     ("columns", "column", "expected"),
     [
-        (["debt", "income"], "shoe", ("passed", "No model is given it.")),
+        (["debt", "income"], "shoe", ("passed", "It is not among the inputs.")),
         (["debt", "shoe"], "shoe", ("failed", "shoe is an input of the model.")),
         (["debt", "foot"], "shoe", ("failed", "shoe reaches the model through foot.")),
         (["debt", "foot"], "size", ("failed", "size reaches the model through foot.")),
-        (["debt", "shoe"], "foot", ("passed", "No model is given it.")),
+        (["debt", "shoe"], "foot", ("passed", "It is not among the inputs.")),
     ],
 )
 def test_a_fitted_model_goes_by_its_inputs(columns, column, expected):

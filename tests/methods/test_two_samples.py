@@ -63,3 +63,20 @@ def test_intervals_cover(weighting):
         )
     coverage = np.mean(covered, axis=0)
     assert ((coverage >= 0.92) & (coverage <= 0.99)).all(), coverage
+
+
+@pytest.mark.parametrize("rate", [0.02, 0.3])
+def test_the_interval_of_a_rate_over_uneven_exposures_covers(rate):
+    random, covered = np.random.default_rng(0), []
+    for _ in range(500):
+        exposures = random.lognormal(0, 1.5, 600)
+        covered.append(
+            two_samples.exposure_rate_interval(random.poisson(rate * exposures) / exposures, exposures).covers(rate)
+        )
+    assert 0.92 <= np.mean(covered) <= 0.99
+
+
+def test_no_event_gives_the_poisson_bound():
+    assert two_samples.exposure_rate_interval(np.zeros(50), np.full(50, 2.0)).high == pytest.approx(
+        -np.log(0.025) / 100
+    )

@@ -105,4 +105,9 @@ class CheckDisparity(CheckSpec):
         unsure = [name for ratio, name in ratios if ratio.covers(self.min)]
         if unsure:
             message += f" The limit lies inside the interval for {listing(unsure, 3)}."
+        highest, favoured = ratios[-1]
+        if highest.value * self.min > 1:
+            message += (
+                f" The check does not judge {against} itself, whose ratio to {favoured} is {1 / highest.value:.2f}."
+            )
         return Verdict("failed" if below else "passed", message + unjudged)

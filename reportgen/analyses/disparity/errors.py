@@ -11,7 +11,7 @@ from reportgen.arrays import Bools, Floats, Ints
 from reportgen.methods import metrics
 from reportgen.methods.column import numbers
 from reportgen.methods.means import mean
-from reportgen.methods.two_samples import SampleMean, mean_interval, rate_interval
+from reportgen.methods.two_samples import SampleMean, exposure_rate_interval, mean_interval, rate_interval
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.results.estimates import Estimate, PredictionEstimate
@@ -25,6 +25,7 @@ class Targets:
     weights: Floats | None
     is_class: bool  # whether the values are 0 and 1
     adverse_class: int  # the value for which the adverse outcome is the right one
+    is_rate: bool = False  # whether the values are totals over an exposure, which the weights then hold
 
 
 def targets_of(study: Study, name: str, output: str, rows: Selected) -> Targets | None:
@@ -44,7 +45,7 @@ def targets_of(study: Study, name: str, output: str, rows: Selected) -> Targets 
     exposures = numbers(column_of(rows, table.exposure))
     rates = np.divide(values, exposures, out=np.full(len(values), np.nan), where=exposures > 0)
     weights = exposures * numbers(column_of(rows, table.total_weight)) if table.total_weight else exposures
-    return Targets(rates, weights, False, adverse_class)
+    return Targets(rates, weights, False, adverse_class, is_rate=True)
 
 
 def group_errors(scored: Scored, targets: Targets, members: Ints) -> Errors | None:
@@ -56,6 +57,8 @@ def group_errors(scored: Scored, targets: Targets, members: Ints) -> Errors | No
     weights = None if targets.weights is None else targets.weights[known]
     observed = SampleMean.of(values, weights)
     errors = Errors(rows=len(known), observed=mean_interval(observed), predicted=float(mean(responses, weights)))
+    if targets.is_rate and weights is not None:
+        return errors.revised(observed=exposure_rate_interval(values, weights))
     if not targets.is_class:
         return errors.revised(mean_absolute_error=float(mean(np.abs(responses - values), weights)))
     errors = errors.revised(observed=PredictionEstimate(**dict(rate_interval(observed))))

@@ -13,7 +13,7 @@ from reportgen.analyses.gap.result import (
     TestedComparison,
     significance_level,
 )
-from reportgen.analyses.gap.wording import column_format, leading_part, rate
+from reportgen.analyses.gap.wording import column_format, leading_parts, rate
 from reportgen.diff.changes import Change, ReportPair
 from reportgen.results.base import Prediction, Record, Unit
 from reportgen.results.estimates import Estimate, PredictionEstimate
@@ -32,7 +32,7 @@ class Errors(Record):
     """The target's mean: the share of the explained class, or with an exposure the rate."""
     predicted: Prediction
     mean_absolute_error: Prediction | None = None
-    """For a target that is no class."""
+    """For a target that is neither a class nor a total over an exposure."""
     false_adverse_rate: Estimate | None = None
     """The share with the adverse outcome, among the rows whose target was the favourable one."""
     false_favourable_rate: Estimate | None = None
@@ -128,7 +128,8 @@ class DisparityResult(TestedComparison):
             summary += self.gap_sentence(compared[0], say)
         else:
             first, *others = clear
-            summary = self.gap_sentence(first, say) + leading_part(first, first.gap or 0.0, say)
+            assert first.tests is not None
+            summary = self.gap_sentence(first, say) + leading_parts(first, first.tests.gap, say)
             if others:
                 names = listing((isolated(group.group) for group in others), 3)
                 summary += f" There is also a clear gap from {against} for {names}."

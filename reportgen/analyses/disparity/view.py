@@ -55,7 +55,7 @@ def disparity_view(result: DisparityResult, say: Phrasing) -> DisparityView:
     for group in clear[:_MOST_WATERFALLS] or result.compared()[:1]:
         assert group.tests is not None
         name = isolated(group.group)
-        labels = f"Mean for {against}", f"Mean for {name}"
+        labels = f"for {against}", f"for {name}"
         steps = waterfall(group, group.tests, result.base.explained_mean or 0.0, labels, say, result.features)
         gaps.append(
             ExplainedGap(name, steps, proxy_sentence(group.proxies, name, against, say) if group.proxies else "")
@@ -131,6 +131,8 @@ def _error_table(result: DisparityResult, say: Phrasing) -> GroupTable:
     else:
         footnote = f"Observed is the mean {target}{' per unit of exposure' if results.data.exposure else ''}."
 
+    if results.data.exposure:
+        return GroupTable(groups, columns, footnote)
     if errors[0].mean_absolute_error is not None:
         error_text = column_format(row.mean_absolute_error or 0.0 for row in errors)
         columns["Mean size of error"] = cells(lambda row: Cell(error_text(row.mean_absolute_error or 0.0)))

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 
 from reportgen.analyses.gap import changes
 from reportgen.analyses.gap.result import GapSplit, GapTests, Outcomes, TestedComparison, significance_level
-from reportgen.analyses.gap.wording import column_format, leading_part, rate
+from reportgen.analyses.gap.wording import column_format, leading_parts, rate
 from reportgen.diff.changes import Change, ReportPair
 from reportgen.results.base import FeatureValue, Prediction, Record, Unit, Unitless
 from reportgen.results.estimates import Estimate
@@ -84,9 +84,10 @@ class DriftResult(GapSplit, TestedComparison):
     def effect(self, feature: str, say: Phrasing) -> Effect:
         """Of a feature's move on the mean prediction. A group's member has that of its group."""
         part = next(part for part in self.contributions if feature in say.results.members(part.feature))
-        if abs(part.value) <= max(_LARGE_PART * self.tests.spread, say.results.usual_rounding(self.model)):
-            return "small"
-        return "unclear" if part.covers(0) else "large"
+        least = max(_LARGE_PART * self.tests.spread, say.results.usual_rounding(self.model))
+        if abs(part.value) > least:
+            return "unclear" if part.covers(0) else "large"
+        return "small" if max(-part.low, part.high) <= 2 * least else "unclear"
 
     def moved_features(self, say: Phrasing, effect: Effect | None = None) -> list[str]:
         """Those whose PSI is significant and large, the largest first."""
@@ -120,7 +121,7 @@ class DriftResult(GapSplit, TestedComparison):
     def summarised(self, say: Phrasing) -> Self:
         summary = self.shift_sentence(say)
         if self.prediction_has_moved(significance_level(say.results)):
-            summary += leading_part(self, self.gap, say)
+            summary += leading_parts(self, self.tests.gap, say)
         else:
             summary = f"The predictions did not shift both clearly and by much. {summary}"
         large, small = self.moved_features(say, "large"), self.moved_features(say, "small")
@@ -128,7 +129,7 @@ class DriftResult(GapSplit, TestedComparison):
         if large:
             summary += f" {say.features(large, 3)} moved, with a clear effect on the mean prediction."
         if unclear:
-            summary += f" {say.features(unclear, 3)} moved, with no clear effect on the mean prediction."
+            summary += f" {say.features(unclear, 3)} moved, and the effect on the mean prediction is unclear."
         if small:
             summary += f" {say.features(small, 3)} moved, but with little effect on the mean prediction."
         return self.revised(summary=summary)

@@ -44,7 +44,7 @@ def drift_view(result: DriftResult, say: Phrasing) -> DriftView:
     moved, level = result.moved_features(say), significance_level(results)
     members = {part.feature: results.members(part.feature) for part in result.contributions}
     keep = [player for player, names in members.items() if set(names) & set(moved[:_MOST_MOVED_FEATURES])]
-    labels = f"Mean in {earlier}", f"Mean in {later}"
+    labels = f"in {earlier}", f"in {later}"
     steps = waterfall(result, result.tests, result.earlier.explained_mean or 0.0, labels, say, keep + result.features)
     psi_of = {psi.feature: psi for psi in result.psi}
 

@@ -32,6 +32,7 @@ class Scored:
     adverse: Bools | None
     weights: Floats | None
     precision: float  # of the model's arithmetic
+    in_logs: bool = False
 
     def at(self, positions: Ints) -> "Scored":
         return Scored(
@@ -40,6 +41,7 @@ class Scored:
             None if self.adverse is None else self.adverse[positions],
             None if self.weights is None else self.weights[positions],
             self.precision,
+            self.in_logs,
         )
 
     def outcomes(self) -> Outcomes:
@@ -61,6 +63,7 @@ class Scored:
             gap=two_samples.mean_difference(own, other),
             gap_p_value=1.0 if is_rounding else two_samples.mean_p_value(own, other),
             spread=math.sqrt((own.variance + other.variance) / 2),
+            in_logs=self.in_logs,
         )
         if self.adverse is None or base.adverse is None:
             return tests
@@ -80,7 +83,7 @@ def score(context: Context, name: str, output: str, rows: Selected) -> Scored:
     if spec.decision:
         above = responses >= spec.decision.cutoff
         adverse = above if spec.decision.adverse == "above" else ~above
-    return Scored(responses, explained, adverse, rows.weights, model.precision)
+    return Scored(responses, explained, adverse, rows.weights, model.precision, spec.output.scale == "log")
 
 
 def sample_rows(context: Context, sample: str | None, key: Key) -> Selected:

@@ -1,5 +1,7 @@
 """The records of a gap between two sets of rows, and when a gap is a finding."""
 
+import math
+
 from reportgen.results.base import Prediction, Record, Unitless
 from reportgen.results.comparison import Comparison
 from reportgen.results.estimates import Estimate, PredictionEstimate
@@ -12,6 +14,7 @@ _LARGE_RATE_GAP = 0.05
 _LEAST_RATE_GAP = 0.01
 _LARGE_RATE_RATIO = 0.8
 _LARGE_MEAN_GAP = 0.2  # in standard deviations of the predictions
+_LARGE_FACTOR = 1.1
 
 
 class GapPart(PredictionEstimate):
@@ -53,12 +56,16 @@ class GapTests(Record):
     gap_p_value: Unitless
     spread: Prediction
     """The standard deviation of the predictions within the two sets, on the explained scale."""
+    in_logs: bool = False
+    """Whether the explained scale is the log scale."""
     adverse_gap: Estimate | None = None
     """In the rate of adverse outcomes."""
     adverse_p_value: Unitless | None = None
 
     def mean_stands_out(self, level: float) -> bool:
-        return self.gap_p_value < level and abs(self.gap.value) >= _LARGE_MEAN_GAP * self.spread
+        size = abs(self.gap.value)
+        is_large = size >= _LARGE_MEAN_GAP * self.spread or (self.in_logs and size >= math.log(_LARGE_FACTOR))
+        return self.gap_p_value < level and is_large
 
     def rate_stands_out(self, base_rate: float | None, level: float) -> bool:
         """`base_rate` is the adverse rate of the set that it is compared with."""

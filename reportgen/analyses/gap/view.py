@@ -36,7 +36,7 @@ class Waterfall:
 def waterfall(
     split: GapSplit, tests: GapTests, start: float, labels: tuple[str, str], say: Phrasing, keep: Collection[str] = ()
 ) -> Waterfall:
-    """From the mean `start` of the first label's rows to that of the second's. `keep` are players to show anyway."""
+    """From the mean `start` to the other. Each label follows the word "Mean". `keep` are players to show anyway."""
     ranked, gap = split.ranked(), tests.gap
     text = gap_format([gap.value, *(part.value for part in ranked)], say)
     leading = ranked if len(ranked) <= _LEADING_PARTS + 1 else ranked[:_LEADING_PARTS]
@@ -61,16 +61,18 @@ def waterfall(
     for level, (label, value) in zip(levels[len(shown) :], unnamed, strict=False):
         steps.append(Step(label, sparklines.step(span, level, level + value, 0, None), text(value)))
 
+    mean_name = "Geometric mean" if say.in_factors else "Mean"
+
     def total(label: str, level: float) -> Step:
         if say.in_factors:
             number = column_format(map(say.scale.shown, (start, end)))(say.scale.shown(level))
         else:
             number = text(level).removeprefix("+")
-        return Step(label, sparklines.total(span, level, None), number)
+        return Step(f"{mean_name} {label}", sparklines.total(span, level, None), number)
 
     footnote = f"The gap is {text(gap.value)} (95% interval {interval(gap, text)})."
     if say.in_factors:
-        footnote += " The ends are geometric means, and the factors multiply."
+        footnote += " The factors multiply."
     elif say.in_log_odds:
         footnote += " The ends are means of log-odds."
     return Waterfall(total(labels[0], start), steps, total(labels[1], end), footnote)

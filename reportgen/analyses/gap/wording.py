@@ -60,10 +60,11 @@ def beside_limit(estimate: Estimate, limit: float, decimals: int) -> str:
     return f"{text(estimate.value)} (95% interval {interval(estimate, text)})"
 
 
-def leading_part(split: GapSplit, gap: float, say: Phrasing) -> str:
-    """A sentence on the two largest parts that go the gap's way, after a space; empty if the first may be 0."""
+def leading_parts(split: GapSplit, estimate: Estimate, say: Phrasing) -> str:
+    """A sentence on the two largest parts that go a gap's way, after a space; empty if it or they may be 0."""
+    gap = estimate.value
     along = [part for part in split.ranked() if part.value * gap > 0]
-    if not along or along[0].covers(0):
+    if estimate.covers(0) or not along or along[0].covers(0):
         return ""
     named = [part for part in along[:2] if not part.covers(0)]
     text = gap_format([gap, *(part.value for part in split.contributions)], say)

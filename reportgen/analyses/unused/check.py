@@ -29,7 +29,8 @@ class CheckUnused(CheckSpec):
 
     def title(self, say: Phrasing) -> str:
         labels = {use.column: isolated(use.label) for use in say.results.column_uses}
-        return f"No model may read {listing((labels[column] for column in self.features), last='or')}"
+        columns = listing(labels[column] for column in self.features)
+        return f"{columns} must not be read{'' if self.models else ' by any model'}"
 
     def run(self, scope: Scope) -> Verdict:
         uses = [use for use in scope.results.column_uses if use.model in scope.models and use.column in self.features]
@@ -40,10 +41,10 @@ class CheckUnused(CheckSpec):
             message = " ".join(_sentence(use, scope) for use in [*read, *untried])
             return Verdict("failed" if read else "not run", message + proxies)
         tried = max(use.rows_tried for use in uses)
-        pronoun = "it" if len(self.features) == 1 else "them"
         if tried:
             return Verdict("passed", f"Other values changed no prediction for {counted(tried, 'row')}.{proxies}")
-        return Verdict("passed", f"No model is given {pronoun}.{proxies}")
+        subject = "It is not" if len(self.features) == 1 else "None is"
+        return Verdict("passed", f"{subject} among the inputs.{proxies}")
 
 
 def _sentence(use: ColumnUse, scope: Scope) -> str:
