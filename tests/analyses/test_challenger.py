@@ -99,7 +99,7 @@ def test_a_small_group_gets_only_its_count():
     result = section(report)
     assert 0 < result.swaps.to_adverse == data["a"].between(0.9, 1).sum() < 30
     assert (result.group("to_adverse").outcome, result.drivers) == (None, [])
-    assert "Too few of those rows" in result.summary
+    assert "too few rows can be judged" in result.summary
     assert "too few to judge" in page_text(report)
 
 

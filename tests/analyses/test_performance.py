@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit, softmax
 from sklearn import metrics
+from sklearn.linear_model import RidgeClassifier
 
 import reportgen
 from reportgen.analyses.performance.comparison.measure import ModelOnSample, Scored, measure
@@ -136,6 +137,34 @@ def test_several_classes_need_no_explained_class():
     confusion = metrics.confusion_matrix(late["kind"], shares(late).idxmax(axis=1))
     assert section(report).measurement("m", "late").confusion.rows == confusion.tolist()
     assert "leading class" in page_text(report)
+
+
+def test_scores_are_ranked_but_never_taken_for_probabilities():
+    data = table()
+    models = {
+        name: RidgeClassifier(class_weight=weight).fit(data[["a", "b"]], data["status"])
+        for name, weight in (("m", None), ("balanced", "balanced"))
+    }
+    report = audit(models, decision=DECISION | {"cutoff": 0}, comparisons=[*BOTH, {"compare": "challenger"}])
+    late = data[1::2]
+    auc = metrics.roc_auc_score(late["status"] == "good", models["m"].decision_function(late[["a", "b"]]))
+    accuracy = models["m"].score(late[["a", "b"]], late["status"])
+    assert values(report) == pytest.approx({"auc": auc, "gini": 2 * auc - 1, "accuracy": accuracy})
+    assert caveats(report, "miscalibrated") == []
+    assert "Outcomes by score" in page_text(report)
+    assert "Borne out" not in page_text(report)
+
+
+def test_models_with_other_held_out_rows_are_compared_on_those_that_they_share():
+    line = {"fit": "sklearn.linear_model.LinearRegression"}
+    spec = {
+        "data": {"target": "amount", "features": ["a", "b"]},
+        "models": {"m": line | {"train": {"where": "period == 1"}}, "other": line | {"train": {"where": "b < 0"}}},
+        "comparisons": [{"compare": "performance"}],
+    }
+    result, data = section(reportgen.build(spec, data=table())), table()
+    assert [entry.rows for entry in result.measurements] == [600, (data["b"] >= 0).sum()]
+    assert f"on the {len(data.query('period == 2 and b >= 0'))} rows that both were measured on" in result.summary
 
 
 def test_a_winner_is_named_only_where_the_interval_supports_it():

@@ -94,7 +94,7 @@ class ChallengerResult(Departures, Comparison):
             return "These rows were used in training, so they cannot show which model is right."
         outcomes = {group.name: group.outcome for group in departing if group.outcome}
         if not outcomes:
-            return "Too few of those rows can be judged to tell which model was right."
+            return "Where they part, too few rows can be judged to tell which model was right."
         winners = {name: outcome.borne_out for name, outcome in outcomes.items() if outcome.borne_out}
         if winners:
             clauses = (f"{say.model(winner)} for “{self.group_label(name, say)}”" for name, winner in winners.items())
@@ -106,7 +106,7 @@ class ChallengerResult(Departures, Comparison):
                 f"The exchange is for the {'better' if is_better else 'worse'}: Actual for the first group less that "
                 f"for the second is {with_interval(advantage, signed=True)}."
             )
-        return "What happened to those rows does not show which model was right."
+        return "What happened where they part does not show which model was right."
 
     def _drivers_sentence(self, say: Phrasing) -> str:
         """A feature is named only where its interval clears those of all the others."""

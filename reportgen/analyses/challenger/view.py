@@ -91,7 +91,9 @@ def _groups_note(result: ChallengerResult, has_verdicts: bool, say: Phrasing) ->
     if judged and any(group.outcome for group in result.groups):
         if judged.held_out:
             sentences.append("Only rows held out from training are judged.")
-        sentences.append(f"Under each model’s name is its mean prediction. {actual_meaning(result.output, say)}")
+        sentences.append(
+            f"Under each model’s name is its mean for the rows judged. {actual_meaning(result.output, say)}"
+        )
         if has_verdicts:
             divide = (
                 f"the cutoff of {number(decision.cutoff, 12, trim=True)}" if decision else "the midpoint of the two"
