@@ -14,6 +14,7 @@ MODULES = (
     "subsets.analysis",
     "interaction.analysis",
     "population.analysis",
+    "ale.analysis",
     "references",
     "surrogate.analysis",
     "performance.comparison.analysis",

@@ -1,13 +1,13 @@
 import re
 
 import pytest
+from support import build, independent, linear
 
 from reportgen.analyses.features import FeaturesResult
 from reportgen.render.files import render
 from reportgen.render.remedies import remedies
 from reportgen.results.findings import Caveat
 from reportgen.results.phrasing import Phrasing
-from tests.support import build, independent, linear
 
 
 @pytest.fixture(scope="module")

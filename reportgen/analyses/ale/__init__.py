@@ -1,0 +1,1 @@
+"""Accumulated local effects: what a feature does where the data lie, beside its partial dependence."""

@@ -1,0 +1,130 @@
+"""Accumulated local effects (Apley and Zhu, 2020), and the partial dependence in the same form.
+
+A curve has a value at each grid point, and a step between each two. Its intervals take the rows as a sample from an
+endless population, and take the grid and the centring as given.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reportgen.arrays import Bools, Floats, Ints
+from reportgen.methods.means import effective_size, mean
+from reportgen.results.base import Record
+from reportgen.results.bounds import t_95
+
+LEAST_STEP_ROWS = 5  # effective rows in a bin, or at a level
+
+
+class CentredCurve(Record):
+    values: list[float]
+    half_widths: list[float]
+    size: float  # the root mean square of the values, weighted by where the rows lie
+    size_half_width: float
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """Which rows measure which step."""
+
+    measured_by: Bools  # rows × steps
+    shares: Floats  # of the rows' weight at each grid point; a curve is centred with these
+
+
+def has_enough_rows(weights: Floats) -> bool:
+    return len(weights) > 0 and round(effective_size(weights), 6) >= LEAST_STEP_ROWS
+
+
+def well_filled_edges(edges: Floats, values: Floats, weights: Floats) -> list[int]:
+    """The positions of the edges that remain when each thin bin has joined the next, or a thin last one the previous.
+
+    `values` (rows,) lie between the first edge and the last.
+    """
+    bins = _bins(edges, values)
+    kept = [0]
+    for upper in range(1, len(edges)):
+        if has_enough_rows(weights[(bins >= kept[-1]) & (bins < upper)]):
+            kept.append(upper)
+    if len(kept) > 1:
+        kept[-1] = len(edges) - 1
+    return kept
+
+
+def _bins(edges: Floats, values: Floats) -> Ints:
+    """A bin holds its upper edge, and the first holds its lower edge too."""
+    return np.searchsorted(edges[1:-1], values, side="left")
+
+
+def steps_across_bins(edges: Floats, values: Floats, weights: Floats) -> Steps:
+    """Each row measures the step across its own bin. In the shares, it counts for both edges by its nearness."""
+    bins = _bins(edges, values)
+    progress = (values - edges[bins]) / np.diff(edges)[bins]
+    at_lower = np.bincount(bins, weights * (1 - progress), len(edges))
+    at_upper = np.bincount(bins + 1, weights * progress, len(edges))
+    return Steps(bins[:, None] == np.arange(len(edges) - 1), (at_lower + at_upper) / weights.sum())
+
+
+def steps_between_levels(count: int, levels: Ints, weights: Floats) -> Steps:
+    """Each row measures the steps to both neighbours of its level. `levels` (rows,) are positions below `count`."""
+    steps = np.arange(count - 1)
+    measured_by = (levels[:, None] == steps) | (levels[:, None] == steps + 1)
+    return Steps(measured_by, np.bincount(levels, weights, count) / weights.sum())
+
+
+def similarity_order(traits: Floats, levels: Ints, weights: Floats) -> Ints:
+    """An order of the levels in which neighbours have similar rows. `traits` is rows × numbers that describe a row.
+
+    It is that of the levels' mean traits along their first principal component, which is classical scaling in one
+    dimension. Of its two directions, it takes the one that starts with the earlier level.
+    """
+    centres = np.array([mean(traits[levels == level], weights[levels == level]) for level in range(levels.max() + 1)])
+    left, singular_values, _ = np.linalg.svd(centres - centres.mean(axis=0), full_matrices=False)
+    scores = (left[:, 0] * singular_values[0]).round(9)  # so that rounding errors do not break ties
+    forwards, backwards = np.argsort(scores, kind="stable"), np.argsort(-scores, kind="stable")
+    return forwards if forwards[0] <= backwards[0] else backwards
+
+
+def accumulated_effects(differences: Floats, steps: Steps, weights: Floats) -> CentredCurve:
+    """From f(upper point, rest) − f(lower point, rest), as rows × steps, which is read only where a row measures it.
+
+    Step j is the weighted mean δⱼ = Σᵢ aᵢⱼ dᵢⱼ, and the centred curve is δ L for a fixed matrix L. Row i's influence
+    on δⱼ is aᵢⱼ (dᵢⱼ − δⱼ) / √(1 − aᵢⱼ). It passes through L too, and its squares add up to the curve's variance. The
+    degrees of freedom are Satterthwaite's.
+    """
+    row_shares = steps.measured_by * weights[:, None]
+    row_shares = row_shares / row_shares.sum(axis=0)
+    step_means = (row_shares * differences).sum(axis=0)
+    influence = row_shares * (differences - step_means) / np.sqrt(1 - row_shares)
+
+    accumulation = np.triu(np.ones((len(step_means), len(steps.shares))), k=1)
+    loadings = accumulation - (accumulation @ steps.shares)[:, None]
+
+    variances = (influence**2).sum(axis=0)[:, None] * loadings**2  # steps × points
+    totals = variances.sum(axis=0)
+    variance_shares = variances / np.where(totals > 0, totals, 1)
+    step_degrees = 1 / (row_shares**2).sum(axis=0) - 1
+    reciprocal_degrees = (variance_shares**2 / step_degrees[:, None]).sum(axis=0)
+    degrees_of_freedom = 1 / np.maximum(reciprocal_degrees, 1 / len(weights))
+    return _with_intervals(step_means @ loadings, influence @ loadings, degrees_of_freedom, steps.shares)
+
+
+def centred_dependence(profiles: Floats, shares: Floats, weights: Floats) -> CentredCurve:
+    """The weighted mean of profiles (rows × points), centred with the points' `shares`."""
+    centred = profiles - (profiles @ shares)[:, None]
+    values = mean(centred, weights)
+    row_shares = (weights / weights.sum())[:, None]
+    influence = row_shares * (centred - values) / np.sqrt(1 - row_shares)
+    return _with_intervals(values, influence, np.full(len(shares), effective_size(weights) - 1), shares)
+
+
+def _with_intervals(values: Floats, influence: Floats, degrees_of_freedom: Floats, shares: Floats) -> CentredCurve:
+    """`influence` is rows × points. The size's interval is by the delta method."""
+    multipliers = t_95(degrees_of_freedom)
+    size = float(np.sqrt(shares @ values**2))
+    size_error = np.linalg.norm(influence @ (shares * values / size)) if size else 0.0
+    return CentredCurve(
+        values=values.tolist(),
+        half_widths=(multipliers * np.linalg.norm(influence, axis=0)).tolist(),
+        size=size,
+        size_half_width=float(shares @ multipliers * size_error),
+    )
