@@ -18,7 +18,7 @@ from reportgen.planner.rows import Selected
 from reportgen.planner.task import Deferred
 from reportgen.spec import schema
 
-_GROUPS_WITH_PROXIES = 5
+_GROUPS_WITH_PROXIES = 3
 
 
 def plan_disparity(context: Context, entry: CompareDisparity, key: Key) -> Iterator[Deferred[DisparityResult]]:

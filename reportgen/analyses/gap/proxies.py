@@ -12,7 +12,7 @@ from reportgen.planner.rows import Selected
 from reportgen.planner.task import Cost, Deferred
 from reportgen.seeds import draw
 
-_MOST_ROWS = 3_000  # of each group
+_MOST_ROWS = 2_000  # of each group
 _LEAST_AUC = 0.55
 _LEAST_ERRORS = 3  # above chance, since every feature is tried
 _SECONDS_A_CELL = 2e-6

@@ -14,8 +14,8 @@ from reportgen.planner.study import Study
 from reportgen.planner.task import Cost, Deferred
 from reportgen.seeds import sample
 
-_MOST_ROWS = 50_000  # of each set
-_SPLITS_AT_FULL_EFFORT = 4  # more than these in one section share their rows and their budget
+_MOST_ROWS = 20_000  # of each set
+_SPLITS_WITH_MOST_ROWS = 4  # more than these in one section share their rows
 
 
 def plan_split(
@@ -23,10 +23,10 @@ def plan_split(
 ) -> Deferred[GapSplit]:
     """`gap` is the mean of `rows` less that of `base`, from every row. `splits` is how many the section has."""
     study, settings = context.study, context.explanations.settings
-    effort = min(_SPLITS_AT_FULL_EFFORT / splits, 1)
-    settings = replace(settings, budget=round(settings.budget * effort))
+    most_rows = round(_MOST_ROWS * min(_SPLITS_WITH_MOST_ROWS / splits, 1))
+    settings = replace(settings, budget=max(settings.budget // splits, 1))
     first, second = (
-        part_of(whole, sample(len(whole.positions), round(_MOST_ROWS * effort), settings.seed, "gap rows", role))
+        part_of(whole, sample(len(whole.positions), most_rows, settings.seed, "gap rows", role))
         for role, whole in enumerate([rows, base])
     )
     is_whole = np.array_equal(first.positions, rows.positions) and np.array_equal(second.positions, base.positions)
