@@ -4,7 +4,8 @@ audit:
   date: 2026-12-01
   purpose: >
     Do the champion's reasons for declining hold up against a challenger, another
-    reference and the lending policy? A sample report on public data.
+    reference and the lending policy? A sample report on public data. Its checks are
+    examples that were chosen to pass, and are no validation of either model.
   details: {Model ID: PD-7, Owner: Retail risk}
   signoff: [Validator, Model owner]
 
@@ -51,6 +52,8 @@ comparisons:
     references: {just approved: {where: "0.4 <= champion < 0.5"}}
   - {compare: population, features: [income, seniority]}
 
+# These show how checks are written, and two are aimed at the one model that passes them.
+# They are no validation: validation.yaml asks what a validator would, and shows what fails.
 checks:
   - {check: monotone, feature: income, direction: decreasing, models: [challenger]}
   - {check: not-a-reason, features: [age, marital], models: [champion]}

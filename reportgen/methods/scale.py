@@ -5,12 +5,14 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from reportgen.arrays import Bools, Floats
 from reportgen.data.table import json_value
 from reportgen.errors import ModelError
 from reportgen.models.model import Model
 from reportgen.results.bounds import log_odds_bound
+from reportgen.results.models import LinkScale
 
 Scale = Literal["prediction", "log-odds", "log"]
 
@@ -43,7 +45,7 @@ def on_scale(
     return np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)
 
 
-def interaction_scale(model: Model, explained: Scale) -> Scale:
+def interaction_scale(model: Model, explained: Scale) -> LinkScale:
     """The scale on which to judge interactions: that of the model's link where known, since a link makes its own."""
     if model.link == "identity":
         return "prediction"
@@ -51,17 +53,25 @@ def interaction_scale(model: Model, explained: Scale) -> Scale:
         return "log"
     if model.link == "logit":
         return "log-odds"
+    if model.link == "probit":
+        return "probit"
+    if model.link == "cloglog":
+        return "complementary log-log"
     return explained
 
 
-def on_link(predictions: Floats, scale: Scale) -> Floats:
+def on_link(predictions: Floats, scale: LinkScale) -> Floats:
     """Like `on_scale`, but a log link's prediction may underflow to 0, which is no fault unless it is explained so."""
+    if scale == "probit":
+        return np.asarray(ndtri(np.clip(predictions, CLIP, 1 - CLIP)))
+    if scale == "complementary log-log":
+        return np.asarray(np.log(-np.log1p(-np.clip(predictions, CLIP, 1 - CLIP))))
     return on_scale(np.maximum(predictions, 1e-300) if scale == "log" else predictions, scale)
 
 
-def is_saturated(predictions: Floats, scale: Scale, precision: float) -> Bools:
+def is_saturated(predictions: Floats, scale: LinkScale, precision: float) -> Bools:
     """Which probabilities lie so near 0 or 1 that their log-odds are lost. A curve through them only seems to bend."""
-    if scale != "log-odds":
+    if scale in ("prediction", "log"):
         return np.zeros(predictions.shape, dtype=bool)
     return np.minimum(predictions, 1 - predictions) <= max(CLIP, 100 * precision)
 

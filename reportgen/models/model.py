@@ -14,7 +14,7 @@ from reportgen.models.guard import FAILURES, as_matrix, checked, guarded
 from reportgen.models.quiet import quiet
 from reportgen.results.base import Assumption
 
-Link = Literal["identity", "log", "logit"]
+Link = Literal["identity", "log", "logit", "probit", "cloglog"]
 FLOAT32 = float(np.finfo(np.float32).eps)
 FLOAT64 = float(np.finfo(np.float64).eps)
 

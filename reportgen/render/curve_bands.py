@@ -94,7 +94,7 @@ def _how_to_read(curves: Sequence[Curve], output: str | None, say: Phrasing) -> 
         "The vertical axis is logarithmic.": say.in_factors,
         "Thin lines are single sampled rows.": any(curve.members for curve in curves),
         "Means are geometric.": say.in_factors and any(curve.rows for curve in curves),
-        f"Means are weighted by {say.weight_name}.": bool(say.results.data.weight)
+        f"Means are weighted by {say.weighting}.": bool(say.results.data.weight)
         and any(curve.rows for curve in curves),
         "Bands are 95% intervals for the means.": any(curve.low for curve in curves),
         "Outlined marks are real values.": any(curve.own is not None for curve in curves),

@@ -140,7 +140,7 @@ class InstanceTable:
         mean = say.prediction(explanation.mean_response)
         if explanation.mean_response_error:
             mean += f" ±\u00a0{number(self._half_width(explanation.mean_response_error), 2)}"
-        weighted = f", weighted by {say.weight_name}," if say.results.data.weight else ""
+        weighted = f", weighted by {say.weighting}," if say.results.data.weight else ""
         return f"The base is a geometric mean; the ordinary mean prediction{weighted} is {mean}."
 
     def _bar(self, start: float, length: float, half_width: float) -> Markup:

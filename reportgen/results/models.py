@@ -5,6 +5,8 @@ from typing import Literal
 from reportgen.analyses.performance.result import Performance
 from reportgen.results.base import Assumption, Exact, Prediction, Record, Unitless, Wording
 
+LinkScale = Literal["prediction", "log-odds", "log", "probit", "complementary log-log"]
+
 
 class Shape(Record):
     feature: str
@@ -36,7 +38,7 @@ class ModelRecord(Record):
     """By output: the standard deviation of its predictions over sampled data rows."""
     performance: Performance | None = None
     shapes: list[Shape]
-    shape_scale: Literal["prediction", "log-odds", "log"] | None = None
+    shape_scale: LinkScale | None = None
     """The scale of its link, on which `shapes` were measured; null where that is the explained scale."""
     assumptions: list[Assumption] = []
 

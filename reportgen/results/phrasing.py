@@ -146,6 +146,14 @@ class Phrasing:
             return "rows"
         return "exposure" if data.weight == data.exposure else "weight"
 
+    @property
+    def weighting(self) -> str:
+        """What the means are weighted by."""
+        data = self.results.data
+        if data.weight == data.exposure:
+            return "exposure"
+        return isolated(data.weight_label or "") + (" and not by exposure" if data.exposure else "")
+
     def cutoff_on_scale(self) -> float | None:
         decision = self.results.decision
         if decision is None:

@@ -6,9 +6,11 @@ import re
 
 import numpy as np
 import pytest
+import statsmodels.api as statsmodels
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from support import build, caveats, independent, parts
 
+import reportgen
 from reportgen import InputError
 from reportgen.diff.reports import diff
 from reportgen.render.figures.log_axis import log_ticks
@@ -106,3 +108,42 @@ def test_a_link_alone_is_no_interaction(estimator):
     # The same predictions, from a function whose link is unknown.
     opaque = getattr(fitted, "predict_proba", fitted.predict)
     assert caveats(build(data, lambda rows: opaque(rows).reshape(len(rows), -1)[:, -1]), "interaction")
+
+
+def test_the_rating_table_follows_a_banded_model_and_leaves_out_no_factor():
+    data = independent(120).assign(d=[0.0, 1.0] * 60, e=[0.0, 0.0, 1.0] * 40)
+    data.loc[5, "a"] = np.nan
+
+    def banded(rows):
+        factor = np.select([rows["a"].isna(), rows["a"] < 2, rows["a"] >= 9.5], [1.5, 0.9, 2.6], 1)
+        return factor * np.exp(0.1 * rows["b"] + 0.2 * rows["c"] + 0.3 * rows["d"] + 0.01 * rows["e"])
+
+    models = {"glm": banded, "other": lambda rows: np.exp(rows["b"])}
+    report = build(data, models, output={"scale": "log"}, comparisons=[{"compare": "models"}], profiles={"points": 5})
+    rows = report.comparisons[0].relativities
+    assert {row.feature for row in rows} == set("abcde")
+    bands = [row for row in rows if row.feature == "a"]
+    assert [row.relativities["glm"] for row in bands] == pytest.approx([0.9, 1, 2.6, 1.5])
+    assert (bands[2].low, bands[2].share) == (data.a[data.a >= 9.5].min(), pytest.approx((data.a >= 9.5).mean()))
+
+
+@pytest.mark.parametrize(("link", "scale"), [("Probit", "probit"), ("CLogLog", "complementary log-log")])
+def test_other_binomial_links_make_no_interaction(link, scale):
+    data = independent(200)
+    data["y"] = (data.a + data.b + np.random.default_rng(0).normal(0, 2.5, 200) > 10).astype(int)
+    family = statsmodels.families.Binomial(getattr(statsmodels.families.links, link)())
+    model = statsmodels.GLM.from_formula("y ~ a + b + c", data, family=family).fit()
+    report = build(data, model, "y", comparisons=[{"compare": "interaction", "features": ["a", "b"]}])
+    assert not caveats(report, "interaction")
+    assert (report.comparisons[0].link_scale, report.comparisons[0].link_share) == (scale, pytest.approx(0, abs=1e-9))
+
+
+def test_rates_that_are_far_off_are_a_finding_though_the_counts_are_0_or_1():
+    data = independent(60).assign(years=2.0, y=[0, 0, 0, 1] * 15)
+    spec = {"data": {"target": "y", "exposure": "years"}, "instances": [{"row": 0}], "comparisons": []}
+    report = reportgen.build(spec, data=data, models={"m": lambda rows: 1 + rows["a"]})
+    assert caveats(report, "worse-than-constant")
+
+    in_months = statsmodels.Poisson.from_formula("y ~ a + b + c", data, exposure=12 * data["years"]).fit(disp=False)
+    (doubt,) = caveats(reportgen.build(spec, data=data, models={"m": in_months}), "assumption")
+    assert "does not match the exposure 'years'" in doubt.message

@@ -11,6 +11,7 @@ from reportgen.analyses.charted import Charted, Numbers
 from reportgen.errors import InputError, Key
 from reportgen.results.base import Prediction, Unitless
 from reportgen.results.charts import Surface
+from reportgen.results.models import LinkScale
 from reportgen.results.numbers import percent
 from reportgen.results.phrasing import Phrasing
 from reportgen.spec.entries import ComparisonSpec
@@ -36,7 +37,7 @@ class InteractionResult(Charted):
     output: str
     surface: Surface
     numbers: InteractionNumbers = {}
-    link_scale: Literal["prediction", "log-odds", "log"] | None = None
+    link_scale: LinkScale | None = None
     """The scale of the model's link, where that is known and is not the one drawn."""
     link_share: Unitless | None = None
     """The non-additive share on that scale."""

@@ -142,9 +142,7 @@ class CompareModels(ComparisonSpec):
 
 
 def _with_relativities(overlaid: Callable[[], Charted], relativities: Callable[[], list[Relativity]]) -> Charted:
-    """For the features whose curves are drawn."""
-    result, rows = overlaid(), relativities()
-    return result.revised(relativities=[row for feature in result.features for row in rows if row.feature == feature])
+    return overlaid().revised(relativities=relativities())
 
 
 ANALYSIS = ComparisonAnalysis(CompareModels, ModelsResult)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.analyses.models.analysis import Relativity
-from reportgen.arrays import Ints
+from reportgen.arrays import Floats, Ints
 from reportgen.data.table import column_like, json_value
 from reportgen.methods.column import Column, numbers
 from reportgen.methods.grouping import group_rows
@@ -22,6 +22,8 @@ from reportgen.planner.task import Cost
 _BANDS = 6
 _MOST_DISCRETE_BANDS = 12
 _MOST_LEVELS = 25
+_MOST_SEARCHED_VALUES = 2_000
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -35,16 +37,13 @@ class _Band:
 def plan_relativities(
     context: Context, models: list[str], instance: Instance, features: list[str]
 ) -> Callable[[], list[Relativity]]:
-    study = context.study
-    bands = {feature: _bands(context.grids.columns[feature]) for feature in features}
-    bands = {feature: own for feature, own in bands.items() if len(own) > 1}
-    if not bands:
+    study, columns = context.study, context.grids.columns
+    usual_bands = {feature: _bands(columns[feature]) for feature in features}
+    usual_bands = {feature: own for feature, own in usual_bands.items() if len(own) > 1}
+    if not usual_bands:
         return list
-    grids = {
-        feature: column_like(context.grids.columns[feature].data, [band.value for band in own])
-        for feature, own in bands.items()
-    }
-    query = context.profiles.query(instance, bands)
+    grids = {feature: _values_to_ask(columns[feature], own) for feature, own in usual_bands.items()}
+    query = context.profiles.query(instance, usual_bands)
     tasks = {
         name: context.tasks.add(
             "relativities",
@@ -57,12 +56,15 @@ def plan_relativities(
     }
 
     def table(feature: str) -> list[Relativity]:
-        base = int(np.argmax([band.share for band in bands[feature]]))
-        logs = {}
+        grid, logs = grids[feature], {}
         for name, task in tasks.items():
             raw = np.array(task.result().by_feature[feature])[0, :, study.models[name].outputs.index(instance.output)]
             logs[name] = on_scale(raw, "log", model_name=name)
-        (flags,) = query.flags(feature, grids[feature])
+        bands = _model_bands(columns[feature], grid, logs[models[0]]) or usual_bands[feature]
+        values = column_like(columns[feature].data, [band.value for band in bands])
+        points = pd.Index(grid).get_indexer(pd.Index(values))
+        base = int(np.argmax([band.share for band in bands]))
+        (flags,) = query.flags(feature, values)
         return [
             Relativity(
                 feature=feature,
@@ -72,12 +74,40 @@ def plan_relativities(
                 share=band.share,
                 base=position == base,
                 plausible=flags[position],
-                relativities={name: np.exp(curve[position] - curve[base]) for name, curve in logs.items()},
+                relativities={
+                    name: np.exp(curve[points[position]] - curve[points[base]]) for name, curve in logs.items()
+                },
             )
-            for position, band in enumerate(bands[feature])
+            for position, band in enumerate(bands)
         ]
 
-    return lambda: [row for feature in bands for row in table(feature)]
+    return lambda: [row for feature in usual_bands for row in table(feature)]
+
+
+def _may_step(column: Column) -> bool:
+    """Whether its values are too many to list, and few enough to ask the models about each."""
+    return column.ordered and _MOST_DISCRETE_BANDS < column.data.nunique() <= _MOST_SEARCHED_VALUES
+
+
+def _values_to_ask(column: Column, bands: list[_Band]) -> pd.Series:
+    if _may_step(column):
+        return column.data.drop_duplicates().sort_values(na_position="last").reset_index(drop=True)
+    return column_like(column.data, [band.value for band in bands])
+
+
+def _model_bands(column: Column, grid: pd.Series, logs: Floats) -> list[_Band]:
+    """The stretches on which a model is constant, if they are few. Other bands would hide some of its factors."""
+    if not _may_step(column):
+        return []
+    known = grid.notna().to_numpy()
+    starts = numbers(grid[known])[1:][np.abs(np.diff(logs[known])) > _ROUNDING]
+    if not 0 < len(starts) < _MOST_DISCRETE_BANDS:
+        return []
+    points = numbers(column.data)
+    stretches = np.where(np.isnan(points), len(starts) + 1, np.searchsorted(starts, points, side="right"))
+    weights = np.ones(len(points)) if column.row_weights is None else column.row_weights
+    groups = (np.flatnonzero(stretches == stretch) for stretch in np.unique(stretches))
+    return [_band(column, rows, weights) for rows in groups if weights[rows].any()]
 
 
 def _bands(column: Column) -> list[_Band]:

@@ -33,7 +33,7 @@ def _sentence(record: Overview, say: Phrasing) -> str:
     rows = f"all {counted(record.rows, 'row')}"
     if record.rows < results.data.rows:
         rows = f"the {record.rows:,} of {results.data.rows:,} rows that it could predict for"
-    opening = f"Over {rows}" + (f", weighted by {say.weight_name}," if results.data.weight else ",")
+    opening = f"Over {rows}" + (f", weighted by {say.weighting}," if results.data.weight else ",")
     model = say.model(record.model)
     if record.mean is None:
         ranked = sorted(record.class_shares.items(), key=lambda item: -item[1])

@@ -76,15 +76,16 @@ class SubsetsResult(Charted):
         )
 
     def _plausible_moves(self, feature: str, say: Phrasing) -> str:
-        moves = {}
-        for curve in self.curves_of(feature):
-            heights = [
-                value for value, flag in zip(curve.predictions, curve.plausible, strict=True) if flag is not False
-            ]
-            if heights:
-                moves[curve.label] = max(heights) - min(heights)
-        opening = f"Over the values of {say.feature(feature)} that are plausible for it,"
-        if not moves or max(moves.values()) <= self.rounding(say):
+        curves = self.curves_of(feature)
+        # Over different stretches, even parallel curves would move by different amounts.
+        flags_by_point = zip(*(curve.plausible for curve in curves), strict=True)
+        shared = [point for point, flags in enumerate(flags_by_point) if False not in flags]
+        if len(shared) < 2:
+            return f"The subsets have too few plausible values of {say.feature(feature)} in common to compare them."
+        heights = {curve.label: [curve.predictions[point] for point in shared] for curve in curves}
+        moves = {label: max(values) - min(values) for label, values in heights.items()}
+        opening = f"Over the values of {say.feature(feature)} that are plausible for every subset,"
+        if max(moves.values()) <= self.rounding(say):
             return f"{opening} no subset’s curve moves."
         most, least = max(moves, key=lambda label: moves[label]), min(moves, key=lambda label: moves[label])
         if say.size(moves[most]) == say.size(moves[least]):

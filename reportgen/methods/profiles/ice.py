@@ -13,7 +13,7 @@ from reportgen.methods.scale import Scale, is_saturated, on_link, on_scale
 from reportgen.models.model import Model
 from reportgen.results.base import Record
 from reportgen.results.bounds import rounding_error
-from reportgen.results.models import Shape
+from reportgen.results.models import LinkScale, Shape
 
 DRAWN_ROWS = 40
 
@@ -86,7 +86,7 @@ def ice_curves(
     return IceByFeature(by_feature=by_feature)
 
 
-def shapes(model: Model, sample: RowSample, grids: Grids, scale: Scale) -> Shapes:
+def shapes(model: Model, sample: RowSample, grids: Grids, scale: LinkScale) -> Shapes:
     """For each feature and output: how large the rows' centred profiles are, and how much their mean misses.
 
     With c the profiles less their own means, the size is √(mean c²) and the unshared part is mean Var(c) / mean c²,

@@ -55,8 +55,15 @@ def check_offset(model: Model, binding: Binding) -> Model:
 
 def with_rate_warning(model: Model, spec: schema.ModelSpec, table: Table) -> Model:
     """Warns where rate × exposure misses the target's total, and another reading of the predictions meets it."""
-    if table.exposure is None or table.target is None or model.classifier or model.off_target:
+    if table.exposure is None or table.target is None or model.classifier:
         return model
+    if model.off_target:
+        doubt = Assumption(
+            message=f"Its predictions are shown as '{table.target}' for one unit of '{table.exposure}', "
+            f"but {model.off_target}.",
+            advice="Check data.exposure and its unit, and data.target, against those that the model was fitted with.",
+        )
+        return replace(model, assumptions=(*model.assumptions, doubt))
     if spec.fit is not None or not pd.api.types.is_numeric_dtype(table.frame[table.target]):
         return model
     frame = table.frame

@@ -38,6 +38,8 @@ def off_target(binding: Binding, model: Model, reason: str | None) -> Model:
 def margin_reason(binding: Binding, trial: Trial) -> str | None:
     """Why a regression cannot be scored, if the target is 0 or 1 and the predictions are plainly no shares."""
     target = _numeric_target(binding)
+    if binding.table.exposure is not None:
+        return None  # 0 and 1 are counts here, and a rate may be of any size
     if target is None or set(target.unique()) != {0, 1} or not len(trial.finite):
         return None
     outside = (trial.finite < -_OVERSHOOT) | (trial.finite > 1 + _OVERSHOOT)

@@ -9,7 +9,13 @@ import pandas as pd
 from reportgen.models.model import Link
 from reportgen.models.opened import Binding
 
-_FAMILY_LINKS: dict[str, Link] = {"identity": "identity", "log": "log", "logit": "logit"}
+_FAMILY_LINKS: dict[str, Link] = {
+    "identity": "identity",
+    "log": "log",
+    "logit": "logit",
+    "probit": "probit",
+    "cloglog": "cloglog",
+}
 _MODEL_LINKS: dict[str, Link] = {
     "GLS": "identity",
     "GLSAR": "identity",
@@ -20,6 +26,7 @@ _MODEL_LINKS: dict[str, Link] = {
     "NegativeBinomialP": "log",
     "OLS": "identity",
     "Poisson": "log",
+    "Probit": "probit",
     "QuantReg": "identity",
     "RLM": "identity",
     "WLS": "identity",
