@@ -4,7 +4,8 @@ audit:
   date: 2026-12-01
   purpose: >
     Is the saved model fit to decide loan applications? The limits are those that a validator might set
-    in advance, and the checks that fail are left in. A sample report on public data.
+    in advance, and the checks that fail are left in. A sample report on public data, whose recorded
+    scores were made with the model's own library.
   details: {Model ID: PD-8, Owner: Retail risk}
   signoff: [Validator, Model owner]
 

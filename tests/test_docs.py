@@ -202,7 +202,7 @@ def schema_keys():
             tag = next((name for name in ("compare", "check") if name in section.model_fields), None)
             kind = get_args(section.model_fields[tag].annotation)[0] if tag else ""
             for name, field in section.model_fields.items():
-                own = name in section.__annotations__
+                own = name in section.__annotations__ and section is not schema.Selector
                 if own or not issubclass(section, schema.Selector):
                     found[heading, kind if own and name != tag else "", field.alias or name] = field
     return found

@@ -48,6 +48,6 @@ def _comparison_changes(pair: ReportPair) -> Iterator[Change]:
     unmatched = list(pair.old.comparisons)
     for new in pair.new.comparisons:
         old = next((old for old in unmatched if old.identity() == new.identity()), None)
-        if old is not None and set(new.models) <= set(pair.models):
+        if old is not None and new.is_comparable(pair.models):
             unmatched.remove(old)
             yield from new.differences(old, pair)

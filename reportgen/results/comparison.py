@@ -61,6 +61,10 @@ class Comparison(Record):
         """What tells it from others of its kind, so that `diff` finds it in another report."""
         return self.compare, tuple(self.models), self.instance, self.output
 
+    def is_comparable(self, models: list[str]) -> bool:
+        """Whether `diff` may look at it when it compares only these models."""
+        return set(self.models) <= set(models)
+
     def differences(self, old: Self, pair: "ReportPair") -> "Iterator[Change]":
         """By default, every field that moved by more than its unit allows."""
         return pair.field_changes(old, self)

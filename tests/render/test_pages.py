@@ -19,7 +19,7 @@ from support import ROOT, independent, linear, needs_pango, required, tool
 import reportgen
 from reportgen.analyses import table as analyses
 
-SAMPLES = ["bike", "credit", "mortality", "penguins", "species"]
+SAMPLES = ["bike", "credit", "mortality", "penguins", "species", "validation"]
 AWKWARD = ["$5-$20", "_other", "<b>R&D</b>", "{{ 7*7 }}", "=1+1", "Доход", "درآمد"]
 LONG = ["x" * 119 + "A", "x" * 119 + "B"]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.analyses.interaction.analysis import InteractionNumbers, InteractionResult
-from reportgen.arrays import Floats
+from reportgen.arrays import Bools, Floats
 from reportgen.data.table import json_value, label
 from reportgen.methods.column import position_of
 from reportgen.methods.profiles.curves import responses, what_if
@@ -48,8 +48,9 @@ def plan_surface(context: Context, name: str, instance: Instance, features: list
         scale = study.spec.output.scale
         values = grid_on_scale(raw, scale, model, along_query.rows[study.features], {along: along_grid})
         link_scale, link_share = interaction_scale(model, scale), None
-        if link_scale != scale and not is_saturated(raw, link_scale, model.precision).any():
-            link_share = _non_additivity(on_link(raw, link_scale), _LINK_DIGITS * model.precision)["non_additive_share"]
+        usable = _without_saturated(raw, is_saturated(raw, link_scale, model.precision))
+        if link_scale != scale and min(usable.shape) > 1:
+            link_share = _non_additivity(on_link(usable, link_scale), _LINK_DIGITS * model.precision)["non_additive_share"]
         along_flags, across_flags = along_query.flags(along, along_grid), across_query.flags(across, across_grid)
         plausible = [
             [_both(along_flags[row][point], across_flags[point][row]) for point in range(len(along_grid))]
@@ -100,6 +101,15 @@ def _has_few_values(context: Context, feature: str) -> bool:
 
 def _both(first: bool | None, second: bool | None) -> bool | None:
     return False if False in (first, second) else first or second
+
+
+def _without_saturated(surface: Floats, saturated: Bools) -> Floats:
+    """The surface less the rows and columns, the worst first, on which the link cannot be undone."""
+    while saturated.any():
+        by_row, by_column = saturated.mean(axis=1), saturated.mean(axis=0)
+        axis, worst = (0, by_row.argmax()) if by_row.max() >= by_column.max() else (1, by_column.argmax())
+        surface, saturated = np.delete(surface, worst, axis), np.delete(saturated, worst, axis)
+    return surface
 
 
 def _non_additivity(values: Floats, precision: float) -> InteractionNumbers:

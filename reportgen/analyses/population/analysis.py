@@ -85,7 +85,7 @@ class PopulationResult(Charted):
         if moves:
             texts = listing([text for _, text in sorted(moves, reverse=True)], 3)
             text = f"{pair.comparison_name(self)}: mean absolute contribution of {texts}{pair.scale_suffix}"
-            yield Change("Comparisons", text)
+            yield Change("Comparisons", text, headline=True)
 
     def bands(self, say: Phrasing) -> "list[Band]":
         from reportgen.analyses.population.view import population_bands

@@ -115,6 +115,9 @@ class PerformanceResult(Measured, Comparison):
     def identity(self) -> tuple[Any, ...]:
         return self.compare, self.output, self.samples[-1]
 
+    def is_comparable(self, models: list[str]) -> bool:
+        return not set(self.models).isdisjoint(models)
+
     def differences(self, old: Self, pair: ReportPair) -> Iterator[Change]:
         """Nothing here is drawn at random, so every move beyond rounding and the tolerance is real."""
         for entry in self.measurements:
@@ -126,7 +129,8 @@ class PerformanceResult(Measured, Comparison):
             if moves and entry.model in pair.models:
                 where = f" on {isolated(entry.sample)}" if entry.sample else ""
                 text = f"Performance of {pair.say.model(entry.model)}{where}: {listing(moves, len(moves))}"
-                yield Change("Comparisons", text)
+                leads = (entry.model, entry.sample) == (self.models[0], self.samples[-1])
+                yield Change("Comparisons", text, headline=leads)
 
 
 def _standing(difference: Metric) -> str | None:
