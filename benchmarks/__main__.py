@@ -22,6 +22,7 @@ HALVES = {
         "further-instance": "instances.further_instance",
         "sizes": "builds.sizes",
         "classes": "builds.classes",
+        "audits": "audits.whole_table",
         "million-rows": "tables.million_rows",
     },
     "engines": {

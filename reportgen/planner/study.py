@@ -1,6 +1,7 @@
 """Opens the data and the models that a spec names, and settles what is to be explained."""
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -204,15 +205,32 @@ def _bind(document: Document, opened: Opened, features: list[str], table: Table)
         chosen = RowFinder(document, table, needed).select(opened.spec.train, ("models", opened.name, "train"))
         training = replace(chosen.table, frame=chosen.table.frame.iloc[chosen.positions])
         trained_elsewhere = bool(chosen.path)
-    model = bind(
-        opened,
-        table,
-        features=offered,
-        seed=spec.seed,
-        explained_class=spec.output.class_,
-        training=training,
-        declared_levels=[name for name, feature in spec.features.items() if feature.levels],
-        declared_types=[name for name, feature in spec.features.items() if feature.type],
-        declared_missing=spec.data.missing or (),
-    )
+    with _explaining_withheld([name for name in spec.bookkeeping_columns() if name not in offered]):
+        model = bind(
+            opened,
+            table,
+            features=offered,
+            seed=spec.seed,
+            explained_class=spec.output.class_,
+            training=training,
+            declared_levels=[name for name, feature in spec.features.items() if feature.levels],
+            declared_types=[name for name, feature in spec.features.items() if feature.type],
+            declared_missing=spec.data.missing or (),
+        )
     return replace(model, trained_on=None) if trained_elsewhere else model
+
+
+@contextmanager
+def _explaining_withheld(withheld: list[str]) -> Iterator[None]:
+    """A function that asks for a column of groups or weights gets to know why it has none."""
+    try:
+        yield
+    except InputError as error:
+        for name in withheld:
+            if f"KeyError: {name!r}" in error.message:
+                raise InputError(
+                    f"The model asks for '{name}', which has another role in the spec and so is no feature. "
+                    "If it is a column of groups or weights that the model does read, list it in the model's features.",
+                    error.key,
+                ) from error
+        raise

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from analyses.applicants import DECISION, SLOPES, applicants, audit, page_text, risk
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from support import caveats
+from support import build, caveats, independent
 
 from reportgen import InputError
 from reportgen.diff.reports import diff
@@ -252,3 +252,9 @@ def test_another_seed_is_no_difference():
     )
     assert group_named(old, "blue").contributions != group_named(new, "blue").contributions
     assert section_changes(old, new) == []
+
+
+def test_a_function_that_reads_the_group_column_is_told_how_to_get_it():
+    data = independent(60).assign(sex=["f", "m"] * 30)
+    with pytest.raises(InputError, match=r"asks for 'sex'.*list it in the model's features"):
+        build(data, lambda rows: rows["a"] + (rows["sex"] == "f"), comparisons=[{"compare": "disparity", "by": "sex"}])

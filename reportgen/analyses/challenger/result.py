@@ -133,7 +133,7 @@ class ChallengerResult(Departures, Comparison):
     def differences(self, old: Self, pair: ReportPair) -> Iterator[Change]:
         moves = [*self._group_moves(old, pair), *self._size_moves(old, pair), *self._driver_moves(old, pair)]
         if moves:
-            yield Change("Comparisons", f"{pair.comparison_name(self)}: {listing(moves, 4)}")
+            yield Change("Comparisons", f"{pair.comparison_name(self)}: {listing(moves, 4)}", headline=True)
 
     def _group_moves(self, old: Self, pair: ReportPair) -> Iterator[str]:
         """A changed number of swaps counts whatever the tolerance, as any changed decision does."""

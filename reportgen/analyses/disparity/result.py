@@ -158,7 +158,7 @@ class DisparityResult(TestedComparison):
                 continue
             moves = list(_group_moves(before[group], after[group], pair))
             if moves:
-                yield Change("Comparisons", f"{name}, {group}: {listing(moves, 6)}")
+                yield Change("Comparisons", f"{name}, {group}: {listing(moves, 6)}", headline=True)
             if before[group].rows != after[group].rows:
                 rows = f"{before[group].rows:,} → {counted(after[group].rows, 'row')}"
                 yield Change("Comparisons", f"{name}, {group}: {rows}", role="detail")

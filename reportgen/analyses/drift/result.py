@@ -161,4 +161,4 @@ class DriftResult(GapSplit, TestedComparison):
         for subject, moves in moves_by_subject.items():
             text = listing(moves, 4)
             if text:
-                yield Change("Comparisons", f"{pair.comparison_name(self)}{subject}: {text}")
+                yield Change("Comparisons", f"{pair.comparison_name(self)}{subject}: {text}", headline=not subject)

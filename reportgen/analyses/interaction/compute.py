@@ -50,7 +50,9 @@ def plan_surface(context: Context, name: str, instance: Instance, features: list
         link_scale, link_share = interaction_scale(model, scale), None
         usable = _without_saturated(raw, is_saturated(raw, link_scale, model.precision))
         if link_scale != scale and min(usable.shape) > 1:
-            link_share = _non_additivity(on_link(usable, link_scale), _LINK_DIGITS * model.precision)["non_additive_share"]
+            link_share = _non_additivity(on_link(usable, link_scale), _LINK_DIGITS * model.precision)[
+                "non_additive_share"
+            ]
         along_flags, across_flags = along_query.flags(along, along_grid), across_query.flags(across, across_grid)
         plausible = [
             [_both(along_flags[row][point], across_flags[point][row]) for point in range(len(along_grid))]
