@@ -42,3 +42,4 @@ comparisons:
   - {compare: interaction, features: [temp, humidity], instances: [A wet autumn day]}
   - {compare: subsets, by: season, features: [temp]}
   - {compare: population, features: [temp, humidity]}
+  - {compare: ale, features: [temp, count_2_days_before, season]}

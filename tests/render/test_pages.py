@@ -60,6 +60,8 @@ def reports(tmp_path_factory):
     awkward_report(folder / "awkward")
     crowd = {"instances": [{"pick": "first", "count": 12}], "comparisons": [{"compare": "instances", "features": "a"}]}
     reportgen.build(crowd, data=independent(), models={"m": linear}, out=folder / "crowded")
+    short = {"instances": [{"row": 0}], "comparisons": []}
+    reportgen.build(short, data=independent(), models={"m": linear}, out=folder / "short")
     return folder
 
 
@@ -154,7 +156,7 @@ def test_no_page_but_the_last_is_half_empty(reports, name):
 
 
 def test_the_guide_stands_once_and_on_the_first_page_where_it_fits(reports):
-    for name, first in (("credit", False), ("bike", True)):
+    for name, first in (("credit", False), ("bike", False), ("short", True)):
         pages = texts_of(reports / name / "report.pdf")
         (place,) = (place for place, text in enumerate(pages) if "Nothing here is causal" in text)
         assert (place == 0) == first
