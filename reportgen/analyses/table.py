@@ -25,6 +25,7 @@ MODULES = (
     "overview.analysis",
     "performance.analysis",
     "flips.analysis",
+    "counterfactual.analysis",
     "monotonicity.analysis",
     "unused.analysis",
     "every_row.analysis",

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from reportgen.analyses.associations.result import Association, Evidence
+from reportgen.analyses.counterfactual.result import Counterfactual, CounterfactualSearch
 from reportgen.analyses.derived.result import Derived
 from reportgen.analyses.every_row.result import EveryRow
 from reportgen.analyses.flips.result import Flip
@@ -60,6 +61,8 @@ class Results(Record):
     explanations: list[Explanation]
     profiles: list[Profile]
     flips: list[Flip] = []
+    counterfactuals: list[Counterfactual] = []
+    counterfactual_searches: list[CounterfactualSearch] = []
     associations: list[Association] = []
     evidence: Evidence | None = None
     monotonicity: list[Monotonicity] = []

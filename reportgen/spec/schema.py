@@ -211,6 +211,8 @@ class Decision(Section):
     """Which side is the unwelcome one."""
     reasons: Annotated[int, Field(ge=1, le=limits.REASONS)] = 4
     """How many principal reasons to give."""
+    changes: Annotated[int, Field(ge=1, le=10)] = 3
+    """The most features that one counterfactual may change."""
 
     @model_validator(mode="after")
     def _two_outcomes(self) -> Self:

@@ -1,0 +1,1 @@
+"""The fewest plausible changes that would reverse an adverse decision."""

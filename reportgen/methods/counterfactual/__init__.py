@@ -1,0 +1,1 @@
+"""The fewest changes to a row that reverse a decision."""

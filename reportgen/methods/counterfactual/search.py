@@ -1,0 +1,242 @@
+"""Searches by increasing number of changes, and then by least distance.
+
+A candidate is a vector with an entry for each feature: the position of its value among the feature's options, where
+0 is the row's own value. The search sees nothing else of the rows, the model or the rules.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from reportgen.arrays import Bools, Floats, Ints
+
+ANSWERS = 3
+BUDGET = 12_000  # candidates for each number of changes past the first
+MOST_COMBINED = 15  # features that are changed together
+_BEAM_WIDTH = 24
+_BEAM_PER_FEATURE_SET = 2
+_PAIR_MOVE_VALUES = 16
+_FIRST_BATCH = 200
+_MOST_ASSESSED = 2_000  # candidates in one ranking whose plausibility is assessed, where the search is not exhaustive
+
+
+@dataclass(frozen=True)
+class Problem:
+    distances: Sequence[Floats]  # for each feature, the distance of each option; the first is 0
+    # Of candidates × features: how far each prediction lies towards the favourable side, and whether it is on it.
+    # One that breaks a constraint gets −∞.
+    predict: Callable[[Ints], tuple[Floats, Bools]]
+    allowed: Callable[[Ints], Bools]  # whether each is plausible; far dearer than `predict`
+    confirmed: Callable[[Ints], bool]  # a last check of one candidate, before it becomes an answer
+
+
+@dataclass(frozen=True)
+class Solution:
+    candidates: Ints  # answers × features, nearest first; all change equally many features, and no two the same ones
+    combined: list[int]  # the features that were, or would have been, changed together
+    exhaustive: bool  # every candidate with up to that many changes was tried
+
+
+def search(problem: Problem, most_changes: int, budget: int = BUDGET) -> Solution:
+    """Tries every candidate while the budget allows.
+
+    Past that it tries fewer values of each feature, adds a change to the candidates that came closest with one change
+    less (a beam search), and moves the answers back towards the row.
+    """
+    width = len(problem.distances)
+    options = {feature: np.arange(1, len(distances)) for feature, distances in enumerate(problem.distances)}
+    options = {feature: values for feature, values in options.items() if len(values)}
+    candidates = singles = _grid(width, options, 1)
+    scores, favourable = problem.predict(candidates)
+    single_scores = scores
+    answers = _nearest(problem, candidates[favourable], exhaustive=True)
+    combined = _most_promising(list(options), candidates, scores)
+    if len(answers) or most_changes == 1 or len(options) < 2:
+        return Solution(answers, combined, exhaustive=True)
+
+    exhaustive = len(combined) == len(options)
+    options = {feature: options[feature] for feature in combined}
+    ranked_options: dict[int, Ints] = {}
+    for size in range(2, min(most_changes, len(options)) + 1):
+        complete = _grid_size([len(values) for values in options.values()], size) <= budget
+        exhaustive = exhaustive and complete
+        if complete:
+            candidates = _grid(width, options, size)
+        else:
+            ranked_options = ranked_options or _ranked_options(problem, options, singles, single_scores)
+            extended = _extend(_beam(problem, candidates, scores), ranked_options, budget // 2)
+            candidates = _distinct(np.vstack([_coarse_grid(width, ranked_options, size, budget // 2), extended]))
+        scores, favourable = problem.predict(candidates)
+        answers = _nearest(problem, candidates[favourable], exhaustive=complete)
+        if len(answers):
+            return Solution(answers if exhaustive else _refine(problem, answers), combined, exhaustive)
+    return Solution(answers, combined, exhaustive)
+
+
+def total_distances(problem: Problem, candidates: Ints) -> Floats:
+    """For each candidate, the sum of its features' distances. Rounding keeps equal sums equal."""
+    totals = np.zeros(len(candidates))
+    for feature, distances in enumerate(problem.distances):
+        totals += distances[candidates[:, feature]]
+    return totals.round(12)
+
+
+def _product(start: Ints, options: dict[int, Ints]) -> Ints:
+    """Copies of one candidate, with every combination of these features' options."""
+    axes = np.meshgrid(*options.values(), indexing="ij")
+    candidates = np.tile(start, (axes[0].size, 1))
+    for feature, axis in zip(options, axes, strict=True):
+        candidates[:, feature] = axis.ravel()
+    return candidates
+
+
+def _grid(width: int, options: dict[int, Ints], size: int) -> Ints:
+    """Every candidate that changes exactly `size` features."""
+    unchanged = np.zeros(width, dtype=np.int16)
+    blocks = [np.empty((0, width), dtype=np.int16)]
+    for features in combinations(options, size):
+        blocks.append(_product(unchanged, {feature: options[feature] for feature in features}))
+    return np.vstack(blocks)
+
+
+def _grid_size(counts: Sequence[int], size: int) -> int:
+    """The length of that grid: the elementary symmetric polynomial of the numbers of options."""
+    by_size = [1] + [0] * size
+    for count in counts:
+        for changes in range(size, 0, -1):
+            by_size[changes] += count * by_size[changes - 1]
+    return by_size[size]
+
+
+def _coarse_grid(width: int, ranked_options: dict[int, Ints], size: int, budget: int) -> Ints:
+    """The grid of as many of each feature's first options as the budget allows."""
+    counts = [len(values) for values in ranked_options.values()]
+    kept = 0
+    while kept < max(counts) and _grid_size([min(count, kept + 1) for count in counts], size) <= budget:
+        kept += 1
+    return _grid(width, {feature: values[:kept] for feature, values in ranked_options.items()}, size)
+
+
+def _distinct(candidates: Ints) -> Ints:
+    first_positions: dict[bytes, int] = {}
+    for position, candidate in enumerate(candidates):
+        first_positions.setdefault(candidate.tobytes(), position)
+    return candidates[list(first_positions.values())]
+
+
+def _most_promising(features: list[int], singles: Ints, scores: Floats) -> list[int]:
+    """The features whose change alone comes closest to the favourable side, in their own order."""
+    by_promise = sorted(features, key=lambda feature: -scores[singles[:, feature] > 0].max())
+    return sorted(by_promise[:MOST_COMBINED])
+
+
+def _ranked_options(problem: Problem, options: dict[int, Ints], singles: Ints, scores: Floats) -> dict[int, Ints]:
+    """Each feature's options in an order whose first few, however few, cover its range.
+
+    The best that is allowed alone comes first. Of the rest, one in three is not allowed alone, since another change
+    may allow it.
+    """
+    allowed = np.isfinite(scores) & singles[:, list(options)].any(axis=1)
+    allowed[allowed] = problem.allowed(singles[allowed])
+    ranked = {}
+    for feature, values in options.items():
+        own = singles[:, feature] > 0
+        usual, unusual = _coarse_to_fine(values[allowed[own]]), _coarse_to_fine(values[~allowed[own]])
+        # The ends of the data are the least likely to become plausible.
+        unusual = np.roll(unusual, -2)
+        turns = np.concatenate([np.arange(len(usual)), 2 * np.arange(len(unusual)) + 1.5])
+        order = np.concatenate([usual, unusual])[np.argsort(turns, kind="stable")]
+        best = values[np.where(allowed[own], scores[own], -np.inf).argmax()]
+        ranked[feature] = np.concatenate([[best], order[order != best]])
+    return ranked
+
+
+def _coarse_to_fine(values: Ints) -> Ints:
+    """Both ends, then the middle, then the quarters, and so on."""
+    positions: dict[int, None] = {}
+    points = 2
+    while len(positions) < len(values):
+        positions |= dict.fromkeys(np.linspace(0, len(values) - 1, points).round().astype(int).tolist())
+        points = 2 * points - 1
+    return values[list(positions)]
+
+
+def _beam(problem: Problem, candidates: Ints, scores: Floats) -> Ints:
+    """The allowed candidates that come closest to the favourable side."""
+    order = np.argsort(-scores, kind="stable")[:_MOST_ASSESSED]
+    ranked = candidates[order[np.isfinite(scores[order])]]
+    return _first_allowed(problem.allowed, ranked, _BEAM_WIDTH, _BEAM_PER_FEATURE_SET)
+
+
+def _extend(beam: Ints, ranked_options: dict[int, Ints], budget: int) -> Ints:
+    """Each candidate with one more change."""
+    kept = max(1, budget // max(1, len(beam) * len(ranked_options)))
+    blocks = [beam[:0]]
+    for candidate in beam:
+        for feature, values in ranked_options.items():
+            if candidate[feature] == 0:
+                blocks.append(_product(candidate, {feature: values[:kept]}))
+    return np.vstack(blocks)
+
+
+def _nearest(problem: Problem, favourable: Ints, *, exhaustive: bool) -> Ints:
+    """The best allowed candidate of each of the best few sets of features."""
+    order = np.lexsort([total_distances(problem, favourable), np.count_nonzero(favourable, axis=1)])
+    ranked = favourable[order if exhaustive else order[:_MOST_ASSESSED]]
+    return _first_allowed(problem.allowed, ranked, ANSWERS, 1, problem.confirmed)
+
+
+def _first_allowed(
+    allowed: Callable[[Ints], Bools],
+    ranked: Ints,
+    count: int,
+    per_feature_set: int,
+    confirmed: Callable[[Ints], bool] | None = None,
+) -> Ints:
+    """The first `count` allowed candidates, with a limit for each set of features. It assesses no more than it must."""
+    feature_sets = [changed.tobytes() for changed in ranked > 0]
+    room = dict.fromkeys(feature_sets, per_feature_set)
+    chosen: list[int] = []
+    waiting, batch_size = list(range(len(ranked))), _FIRST_BATCH
+    while waiting and len(chosen) < count:
+        batch = np.array(waiting[:batch_size])
+        for position in batch[allowed(ranked[batch])].tolist():
+            has_room = len(chosen) < count and room[feature_sets[position]] > 0
+            if has_room and (confirmed is None or confirmed(ranked[position])):
+                chosen.append(position)
+                room[feature_sets[position]] -= 1
+        waiting = [position for position in waiting[batch_size:] if room[feature_sets[position]] > 0]
+        batch_size *= 3
+    return ranked[chosen]
+
+
+def _refine(problem: Problem, answers: Ints) -> Ints:
+    """Drops changes and shortens them, until no answer can be bettered by moving one feature."""
+    move_pairs = True
+    while True:
+        moves = _distinct(np.vstack([_better_neighbours(problem, answer, move_pairs) for answer in answers]))
+        _, favourable = problem.predict(moves)
+        improved = _nearest(problem, np.vstack([answers, moves[favourable]]), exhaustive=True)
+        changes = np.count_nonzero(improved, axis=1)
+        improved = improved[changes == changes.min(initial=answers.shape[1])]
+        if not len(improved) or np.array_equal(improved, answers):
+            return answers
+        answers, move_pairs = improved, False
+
+
+def _better_neighbours(problem: Problem, answer: Ints, move_pairs: bool) -> Ints:
+    """Candidates that differ in one of the answer's features, or in two, and are nearer or change fewer."""
+    distance = total_distances(problem, answer[None])[0]
+    features = np.flatnonzero(answer).tolist()
+    nearer = {feature: np.flatnonzero(problem.distances[feature] <= distance) for feature in features}
+    blocks = [_product(answer, {feature: nearer[feature]}) for feature in features]
+    if move_pairs:
+        coarse = {feature: _coarse_to_fine(nearer[feature])[:_PAIR_MOVE_VALUES] for feature in features}
+        blocks += [_product(answer, {feature: coarse[feature] for feature in pair}) for pair in combinations(coarse, 2)]
+    moves = np.vstack(blocks)
+    better: Ints = moves[
+        (total_distances(problem, moves) < distance) | (np.count_nonzero(moves, axis=1) < len(features))
+    ]
+    return better
