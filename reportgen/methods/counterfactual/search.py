@@ -7,6 +7,7 @@ A candidate is a vector with an entry for each feature: the position of its valu
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from reportgen.arrays import Bools, Floats, Ints
 ANSWERS = 3
 BUDGET = 12_000  # candidates for each number of changes past the first
 MOST_COMBINED = 15  # features that are changed together
+_POSITION: type[Any] = np.int16  # keeps the candidates of a wide table small
 _BEAM_WIDTH = 24
 _BEAM_PER_FEATURE_SET = 2
 _PAIR_MOVE_VALUES = 16
@@ -94,8 +96,8 @@ def _product(start: Ints, options: dict[int, Ints]) -> Ints:
 
 def _grid(width: int, options: dict[int, Ints], size: int) -> Ints:
     """Every candidate that changes exactly `size` features."""
-    unchanged = np.zeros(width, dtype=np.int16)
-    blocks = [np.empty((0, width), dtype=np.int16)]
+    unchanged = np.zeros(width, dtype=_POSITION)
+    blocks = [np.empty((0, width), dtype=_POSITION)]
     for features in combinations(options, size):
         blocks.append(_product(unchanged, {feature: options[feature] for feature in features}))
     return np.vstack(blocks)
