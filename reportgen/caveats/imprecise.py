@@ -19,10 +19,10 @@ class Imprecise(Rule):
     title = "Imprecise estimates"
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
-        background = len(results.references[DEFAULT_REFERENCE].background)
         for (model, instance), explanation in results.main.items():
             if explanation.exact:
                 continue
+            background = results.references[DEFAULT_REFERENCE].rows_used(model)
             wide, fragile = _wide(results, explanation), _fragile(explanation)
             zeros, responsive = _doubtful_zeros(results, explanation)
             sentences = []
@@ -80,7 +80,7 @@ def _fragile(explanation: Explanation) -> list[str]:
 def _doubtful_zeros(results: Results, explanation: Explanation) -> tuple[list[str], bool]:
     """Zeros that the sample may have missed, and whether a small sample missed one that the model responds to."""
     reference = results.references[DEFAULT_REFERENCE]
-    if len(reference.background) == reference.rows:
+    if reference.rows_used(explanation.model) == reference.rows:
         return [], False
     used, rounding = results.model_named[explanation.model].features, results.rounding(explanation)
     profiles = results.profiles_of[explanation.model, explanation.instance]

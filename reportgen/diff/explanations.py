@@ -52,6 +52,7 @@ def _moves(pair: ReportPair, before: Explanation, after: Explanation, allowed: f
     old_reference, new_reference = pair.old.references[before.reference], pair.new.references[after.reference]
     # The same rows make the same error in both builds, so it cancels and only the orderings' is left.
     same_rows = old_reference.rows == new_reference.rows and old_reference.background == new_reference.background
+    same_rows = same_rows and old_reference.rows_used(before.model) == new_reference.rows_used(after.model)
     earlier = {part.feature: part for part in before.contributions}
     moves: list[tuple[float, str | None, str]] = []
     for new in after.contributions:

@@ -1,7 +1,7 @@
 """Plans Shapley tasks, and turns their outcomes into explanations."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
@@ -26,6 +26,7 @@ from reportgen.seeds import sample, stream
 from reportgen.spec import schema
 
 _WHOLE_REFERENCE_SINCE = "0.4.0"
+_MAX_LISTED_ROWS = 100_000  # past this, results.json names the models that used every row, and does not list the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,6 @@ class Explanations:
         self._instances = instances
         self._positions = {instance.name: position for position, instance in enumerate(instances)}
         self._backgrounds: dict[str, Background] = {}
-        self._report_references: dict[str, TableReference] = {}
         self._table_references: dict[str, TableReference] = {}
         self.default = self.background(DEFAULT_REFERENCE, spec.shapley.reference, ("shapley", "reference"))
 
@@ -165,30 +165,24 @@ class Explanations:
 
     @property
     def references(self) -> dict[str, Reference]:
-        """Once the tasks have run: the references, with the rows that were really used."""
+        """Once the tasks have run: the references, with the rows that each model was really explained against."""
         references = dict(self._references)
         for name, background in self._backgrounds.items():
-            planned = [task for (_, _, reference), task in self._shapley_tasks.items() if reference == name]
-            is_sampled = len(background.frame) < background.reference.rows
-            if is_sampled and planned and all(task.used_whole_reference() for task in planned):
+            if len(background.frame) == background.reference.rows:
+                continue
+            by_model: dict[str, bool] = {}
+            for (model, _, reference_name), planned in self._shapley_tasks.items():
+                if reference_name == name:
+                    by_model[model] = by_model.get(model, True) and planned.used_whole_reference()
+            whole_for = [model for model, used_whole in by_model.items() if used_whole]
+            if whole_for and len(whole_for) == len(by_model) and background.reference.rows <= _MAX_LISTED_ROWS:
                 references[name] = references[name].revised(background=_counted_rows(background)[0].tolist())
+            elif whole_for:
+                references[name] = references[name].revised(whole_for=whole_for)
         return references
 
-    def _report_reference(self, background: Background) -> TableReference:
-        """A report lists one background for all its models, so it takes every row only if they all can."""
-        if background.name not in self._report_references:
-            reference, players = self.table_reference(background), self.study.players
-            if reference.is_sampled and not all(
-                route_by_sums(subject, 1, reference, players, self.settings)
-                or not widened(subject, reference, players, self.settings).is_sampled
-                for subject in self.subjects.values()
-            ):
-                reference = replace(reference, may_use_whole=False)
-            self._report_references[background.name] = reference
-        return self._report_references[background.name]
-
     def _add_task(self, model: str, instance: Instance, background: Background) -> _Planned:
-        reference = self._report_reference(background)
+        reference = self.table_reference(background)
         # Where the background is whole already, the walk gives the same values, and a task for each instance.
         if reference.is_sampled or (self.settings.scale == "log-odds" and background.selected is not None):
             planned = self._add_summary_task(model, instance, background)
@@ -226,7 +220,7 @@ class Explanations:
     def _summary_task(
         self, model: str, instances: Sequence[Instance], background: Background
     ) -> Task[ExplainedInstances] | None:
-        subject, players, reference = self.subjects[model], self.study.players, self._report_reference(background)
+        subject, players, reference = self.subjects[model], self.study.players, self.table_reference(background)
         route = route_by_sums(subject, 1, reference, players, self.settings)
         if route is None:
             return None

@@ -81,7 +81,7 @@ def _open_context(study: Study) -> tuple[Context, list[Constraint]]:
         study = replace(study, models={name: subject.model for name, subject in subjects.items()})
     tasks = Tasks()
     plausibility = Plausibility(study, tasks)
-    explanations = Explanations(study, subjects, tasks)
+    explanations = Explanations(study, subjects, tasks, instances)
     profiles = Profiles(study, grids, plausibility, tasks)
     predictions = TablePredictions(study, tasks)
     return Context(

@@ -130,7 +130,7 @@ class InstanceTable:
         """Of the 95% interval of a mean over the background, by Student's t like those of the contributions."""
         if not error:
             return 0.0
-        rows = len(self._say.results.references[self.explanation.reference].background)
+        rows = self._say.results.references[self.explanation.reference].rows_used(self.explanation.model)
         return float(t_95(rows - 1)) * error
 
     def _base_remark(self) -> str:

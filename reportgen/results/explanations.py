@@ -15,6 +15,11 @@ class Reference(Record):
     path: str | None = None
     instance: str | None = None
     """Set where the reference is another instance."""
+    whole_for: list[str] = []
+    """Models that were explained against every row, though `background` lists only a sample."""
+
+    def rows_used(self, model: str) -> int:
+        return self.rows if model in self.whole_for else len(self.background)
 
 
 class Contribution(Record):

@@ -181,3 +181,18 @@ def test_a_report_of_an_older_release_is_repeated_by_its_own_routes(estimator):
     repeated = pipeline.compute(replace(document, reproduces=stored), options)
     assert len(today.references["default"].background) == 300
     assert len(repeated.references["default"].background) == 4_999 // (1 + 4 * 29)
+
+
+def test_each_model_takes_as_much_of_the_reference_as_it_can_afford():
+    linear = LinearRegression().fit(COMPLETE, SCORE)
+    models = {"linear": linear, "function": lambda rows: linear.predict(rows)}
+    report = build(COMPLETE, models, instances=[{"row": 0}, {"row": 5}], shapley={"budget": 400})
+    reference = report.references["default"]
+    assert (reference.whole_for, len(reference.background)) == (["linear"], 30)
+    for explanation, row in zip(report.explanations, (0, 5, 0, 5), strict=True):
+        rows = COMPLETE if explanation.model == "linear" else COMPLETE.iloc[reference.background]
+        expected = linear.coef_ * (COMPLETE.iloc[row] - rows.mean())
+        assert [part.value for part in explanation.contributions] == pytest.approx(expected.tolist())
+    page = report.to_html()
+    assert "mean of 300 reference rows" in page
+    assert "all were used for <bdi>linear</bdi>" in page
