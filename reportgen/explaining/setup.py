@@ -23,7 +23,7 @@ from reportgen.planner.names import check_names
 from reportgen.planner.probe import Probe, probe, probe_rows
 from reportgen.planner.rows import naming_rows
 from reportgen.planner.study import Study, open_study
-from reportgen.planner.tables import TablePlan, plan_table, table_reference
+from reportgen.planner.tables import TablePlan, plan_table
 from reportgen.planner.task import Tasks
 from reportgen.results.numbers import listing, number
 from reportgen.results.provenance import Input
@@ -95,7 +95,7 @@ def set_up(request: Request) -> Setup:
         with naming_rows(study.table, {rows_name: rows}):
             _check_rows_alone(study, study.models[name], rows)
             reconciliations += _reconcile_rows(study, name, rows, rows_name)
-            plan = plan_table(explanations, name, rows.frame, table_reference(explanations))
+            plan = plan_table(explanations, name, rows.frame, explanations.table_reference())
 
     model = study.models[name]
     assumptions = [*study.table.assumptions, *(() if is_settled else model.assumptions)]

@@ -4,10 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
-from reportgen.data.table import with_columns
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.explain import ModelWithShortcut
 from reportgen.methods.shapley.game import Players
@@ -65,24 +63,6 @@ class TablePlan:
         if with_setup:
             model_rows, seconds = model_rows + route.setup_model_rows, seconds + route.setup_seconds
         return Cost(route.description, model_rows, seconds)
-
-
-def table_reference(explanations: Explanations) -> TableReference:
-    """The spec's own reference, with the background that the instances are explained against."""
-    study, background = explanations.study, explanations.default
-    if len(background.frame) == background.reference.rows:
-        shares = None if background.weights is None else background.weights.shares
-        return TableReference(background.frame, background.weights, background.frame, shares)
-    selected = study.rows.select_weighted(study.spec.shapley.reference, ("shapley", "reference"))
-    positions, weights = selected.positions, selected.weights
-    if weights is not None:
-        counted = np.flatnonzero(weights > 0)
-        positions, weights = positions[counted], weights[counted]
-    whole = with_columns(selected.table.frame, study.features)
-    if len(positions) < len(whole):
-        whole = whole.iloc[positions]
-    may_use_whole = study.spec.shapley.background == "auto"
-    return TableReference(background.frame, background.weights, whole, weights, may_use_whole)
 
 
 def plan_table(

@@ -11,7 +11,7 @@ from reportgen.analyses.every_row.result import EveryRow, ReasonCount, SizeCount
 from reportgen.methods.shapley.table_outputs import ExplainedRows, explain_own_outputs
 from reportgen.methods.shapley.table_reasons import NO_REASON, RowReasons, principal_reasons
 from reportgen.planner.context import Context
-from reportgen.planner.tables import TablePlan, plan_table, table_reference, without_unused_rows
+from reportgen.planner.tables import TablePlan, plan_table, without_unused_rows
 from reportgen.planner.task import Deferred
 from reportgen.results.models import Decision
 
@@ -30,7 +30,7 @@ def plan_every_row(
     context: Context, model: str, limits: list[tuple[str, float]], forbidden: list[str]
 ) -> Deferred[EveryRow]:
     study, table = context.study, context.study.table
-    plan = plan_table(context.explanations, model, table.frame, table_reference(context.explanations))
+    plan = plan_table(context.explanations, model, table.frame, context.explanations.table_reference())
     plan = without_unused_rows(plan)
     decision = Decision(**dict(study.spec.decision)) if study.spec.decision else None
     questions = Questions(study.output, decision, limits, forbidden)

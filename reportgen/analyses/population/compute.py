@@ -20,7 +20,7 @@ from reportgen.methods.shapley.population import Importance, against_own_draws, 
 from reportgen.methods.shapley.weights import draw_by_weight
 from reportgen.planner.context import Context
 from reportgen.planner.instances import Instance
-from reportgen.planner.tables import MODEL_ROW_SECONDS, TablePlan, plan_table, table_reference, without_unused_rows
+from reportgen.planner.tables import MODEL_ROW_SECONDS, TablePlan, plan_table, without_unused_rows
 from reportgen.planner.task import Cost, Deferred, Task
 from reportgen.results.charts import LabelledAttribution, Swarm
 from reportgen.seeds import stream
@@ -87,7 +87,7 @@ def _cheap_plan(context: Context, model: str, least_rows: int) -> tuple[TablePla
     if stored is not None and stored.predates(WHOLE_REFERENCE_SINCE):
         return None, least_rows
     seconds = max(_CHEAP_SECONDS, least_rows * _own_draw_budget(context) * MODEL_ROW_SECONDS)
-    settings, whole = replace(explanations.settings, method="auto"), table_reference(explanations)
+    settings, whole = replace(explanations.settings, method="auto"), explanations.table_reference()
     references = [whole, replace(whole, may_use_whole=False)] if whole.is_sampled else [whole]
     for reference in references:
         try:
