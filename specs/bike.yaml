@@ -43,3 +43,4 @@ comparisons:
   - {compare: subsets, by: season, features: [temp]}
   - {compare: population, features: [temp, humidity]}
   - {compare: ale, features: [temp, count_2_days_before, season]}
+  - {compare: conditional, instances: [A winter day]}

@@ -17,6 +17,7 @@ MODULES = (
     "ale.analysis",
     "references",
     "surrogate.analysis",
+    "conditional.analysis",
     "performance.comparison.analysis",
     "challenger.analysis",
     "disparity.analysis",

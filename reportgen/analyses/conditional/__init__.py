@@ -1,0 +1,1 @@
+"""Conditional Shapley values beside the marginal ones."""
