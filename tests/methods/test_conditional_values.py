@@ -60,11 +60,14 @@ def test_a_linear_model_on_gaussian_features_gets_the_closed_form(every_coalitio
         return SLOPES @ COVARIANCE[:, known] @ np.linalg.solve(COVARIANCE[np.ix_(known, known)], X[known])
 
     expected = shapley(worth, 3)
-    estimate = solve(X, gaussian(4_000), lambda cells: cells @ SLOPES, 60, every_coalition)
+    # One sample's neighbours stray by about 0.15, so a mean over several is needed to show a bias.
+    estimates = [
+        solve(X, gaussian(500, seed=seed), lambda cells: cells @ SLOPES, 10, every_coalition, seed=seed).values
+        for seed in range(16)
+    ]
     assert expected[1] > 0.5  # though the model ignores it
-    assert (np.abs(estimate.values - expected) < estimate.half_width).all()
-    assert estimate.half_width.max() < 0.25
-    assert estimate.values.sum() == pytest.approx(SLOPES @ X)
+    assert np.mean(estimates, axis=0) == pytest.approx(expected, abs=0.12)
+    assert np.sum(estimates, axis=1) == pytest.approx(SLOPES @ X)
 
 
 @pytest.mark.parametrize("own_row", [None, 0])

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 class CompareConditional(ComparisonSpec):
     compare: Literal["conditional"]
-    budget: Annotated[int, Field(ge=100, le=1_000_000)] = 6_000
+    budget: Annotated[int, Field(ge=100, le=1_000_000)] = 4_000
     """The most trees to grow for one instance and model."""
 
     def plan(self, context: "Context", key: Key) -> "Iterator[Deferred[ConditionalResult]]":

@@ -106,7 +106,7 @@ def plan_section(
     if sample.effective_rows < MIN_ROWS:
         return partial(section, obstacle="few rows" if len(sample.frame) < MIN_ROWS else "uneven weights")
     varying = _varying(sample.frame, study.players)
-    in_play = Contrast.of(instance.frame, sample.frame, study.players).differs.any(axis=0)
+    in_play = _in_play(Contrast.of(instance.frame, sample.frame, study.players))
     effort = values.choose_effort(int(in_play.sum()), budget) if varying.sum() >= 2 else None
     if effort is None:
         obstacle: Obstacle = "budget" if varying.sum() >= 2 else "one feature"
@@ -142,8 +142,12 @@ def plan_section(
 
 
 def _varying(rows: pd.DataFrame, players: Players) -> Bools:
-    varies: Bools = Contrast.of(rows.iloc[:1], rows, players).differs.any(axis=0)
-    return varies
+    return _in_play(Contrast.of(rows.iloc[:1], rows, players))
+
+
+def _in_play(contrast: Contrast) -> Bools:
+    """A player that equals the instance's in only some rows still tells which rows are alike."""
+    return np.asarray(contrast.differs.any(axis=0))
 
 
 def conditional_values(problem: Problem, instance: pd.DataFrame, own_row: int | None, effort: values.Effort) -> Valued:
@@ -155,7 +159,7 @@ def conditional_values(problem: Problem, instance: pd.DataFrame, own_row: int | 
         NeighbourFinder(contrast.rows, problem.kinds, problem.players),
         instance=0,
         reference=WeightedRows(np.arange(1, len(contrast.rows)), problem.shares),
-        in_play=contrast.differs.any(axis=0),
+        in_play=_in_play(contrast),
         repeats=effort.repeats,
         random=random,
         own_row=None if own_row is None else own_row + 1,

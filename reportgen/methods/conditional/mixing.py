@@ -1,6 +1,7 @@
 """Predictions for rows that take a coalition's features from one row, and the rest from another."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,7 @@ class Mixer:
         return np.concatenate([self._batch(present[batch], absent[batch], coalitions[batch]) for batch in batches])
 
     def _batch(self, present: Ints, absent: Ints, coalitions: Bools) -> Floats:
-        columns = {}
+        columns: dict[str, Any] = {}
         for members, is_present in zip(self.players.values(), coalitions.T, strict=True):
             sources = np.where(is_present, present, absent)
             columns |= {column: take_cells(self.rows[column], sources) for column in members}

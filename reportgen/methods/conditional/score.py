@@ -13,7 +13,7 @@ from reportgen.methods.conditional.mixing import Mixer
 from reportgen.methods.conditional.neighbours import NeighbourFinder, WeightedRows
 from reportgen.results.bounds import t_95
 
-COALITIONS = 64
+COALITIONS = 48
 TREES = 16  # for each coalition
 HELD_OUT = 10  # rows for each coalition
 MARGINAL_ROWS = 200  # sampling them adds at most a 200th to the marginal error

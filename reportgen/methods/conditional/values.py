@@ -115,10 +115,10 @@ def solve(game: ConditionalGame, every_coalition: bool, random: np.random.Genera
     values = by_repeat[:, :, 0]
     repeat_variance = values.var(axis=0, ddof=1) / repeats
 
-    changes = by_repeat[:, :, 1:] - by_repeat[:, :, :1]
-    # The repeats' own noise is in the squares too, and is counted already.
-    squares = changes.mean(axis=0) ** 2 - changes.var(axis=0, ddof=1) / repeats
-    row_variance = np.maximum(squares.sum(axis=1), 0) * (_GROUPS - 1) / _GROUPS
+    # This holds some of the repeats' noise again. The trees are not regrown without each group, so the jackknife
+    # misses how the rows shape them, and intervals with that noise taken out cover too rarely.
+    changes = (by_repeat[:, :, 1:] - by_repeat[:, :, :1]).mean(axis=0)
+    row_variance = (changes**2).sum(axis=1) * (_GROUPS - 1) / _GROUPS
 
     error = np.sqrt(repeat_variance + row_variance)
     degrees_of_freedom = np.full_like(error, min(repeats, _GROUPS) - 1)
