@@ -60,7 +60,7 @@ def _curve_moves(old: "Charted", new: "Charted", pair: ReportPair, allowed: floa
         move = widest_move(before, curve, allowed, pair)
         if move:
             size, text = move
-            moves.append((size, f"{curve.label}, {text}"))
+            moves.append((size, f"{text} on the curve “{curve.label}”"))
     return [text for _, text in sorted(moves, reverse=True)]
 
 

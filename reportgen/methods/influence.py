@@ -60,6 +60,17 @@ class Positive(Statistic):
 
 
 @dataclass(frozen=True, eq=False)
+class AtLeast(Positive):
+    """One that cannot lie below another, as RMSE cannot lie below MAE, however much one outlier widens its interval."""
+
+    floor: Statistic
+
+    def interval(self, alpha: float = ALPHA) -> Interval:
+        low, high = super().interval(alpha)
+        return min(max(low, self.floor.interval(alpha)[0]), self.value), high
+
+
+@dataclass(frozen=True, eq=False)
 class Share(Statistic):
     """One from 0 to 1. It gets Wilson's interval, for the number of equal rows that would be as precise."""
 

@@ -7,6 +7,7 @@ from scipy.special import xlogy
 
 from reportgen.arrays import Bools, Floats
 from reportgen.methods.influence import (
+    AtLeast,
     Positive,
     Rate,
     Share,
@@ -75,9 +76,10 @@ def error_statistics(actual: Floats, predicted: Floats, weights: Floats) -> dict
     squared = (actual - predicted) ** 2
     mean_squared = weighted_mean(squared, weights)
     root = math.sqrt(mean_squared.value)
+    mean_absolute = _mean_loss(np.abs(actual - predicted), weights)
     statistics: dict[str, Statistic] = {
-        "rmse": Positive(root, mean_squared.influence / (2 * root or 1)),
-        "mae": _mean_loss(np.abs(actual - predicted), weights),
+        "rmse": AtLeast(root, mean_squared.influence / (2 * root or 1), mean_absolute),
+        "mae": mean_absolute,
     }
     if np.ptp(actual) > 0:
         statistics["r2"] = _explained(squared, (actual - np.average(actual, weights=weights)) ** 2, weights)

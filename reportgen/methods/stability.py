@@ -14,6 +14,7 @@ from reportgen.results.estimates import Estimate
 _DECILES = np.arange(1, 10) / 10
 _DRAWN_RANGE = (0.01, 0.99)
 _DRAWN_BINS = 20
+_LEAST_TAIL_ROWS = 30
 _LEAST_LEVEL_ROWS = 10
 _LEAST_LEVEL_SHARE = 0.005
 _LARGE_STATISTIC = 1_000  # past this the noncentral chi-squared is as good as normal
@@ -90,7 +91,13 @@ def decile_bins(earlier: Floats, later: Floats, weights: Weights) -> Binned:
     """Between the earlier sample's deciles, with open ends. A value that is several deciles gets its own bin."""
     deciles = _lower_quantiles(earlier, weights[0], _DECILES)
     edges, repeats = np.unique(deciles, return_counts=True)
-    edges = np.union1d(edges, np.nextafter(edges[repeats > 1], -np.inf))
+    is_rest = np.isfinite(earlier) & ~np.isin(earlier, edges)
+    edges_of_rest = np.empty(0)
+    if len(edges) <= 2 and is_rest.sum() >= _LEAST_TAIL_ROWS:
+        # A count of arrears is mostly 0, and all that matters about it lies past the last decile.
+        rest_weights = None if weights[0] is None else weights[0][is_rest]
+        edges_of_rest = _lower_quantiles(earlier[is_rest], rest_weights, (1 / 3, 2 / 3))
+    edges = np.unique([*edges, *np.nextafter(edges[repeats > 1], -np.inf), *edges_of_rest])
 
     def shares(values: Floats, row_weights: Floats | None) -> Floats:
         codes = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))

@@ -112,3 +112,21 @@ def test_subsets_give_each_groups_real_mean_whatever_the_curves_do():
     )
     assert result.numbers["means"]["January"] > result.numbers["means"]["March"]
     assert result.summary.startswith("The mean prediction is highest where month is March, at 10.5 over 20 rows")
+
+
+def test_last_digits_that_a_text_file_moved_are_the_same_data():
+    nudged = DATA.assign(a=np.nextafter(DATA["a"], 0))
+    assert any(change.counts for change in diff(results(), results(nudged, swapping), 1e9))
+
+
+def test_on_other_data_the_decisions_are_matched_by_id(loans, run):
+    run("build", loans.spec(report={"predictions": True}), "--out", "old", "--format", "json")
+    before = 0.4 - 0.004 * loans.data.income + 0.0005 * loans.data.amount
+    loans.data[:-1].to_csv("loans.csv", index=False)
+    loans.rules(base=0.4301)
+    run("build", "spec.yaml", "--out", "new", "--format", "json")
+    swapped = before[:-1].between(0.4699, 0.5, inclusive="left").sum()
+    assert (
+        f"{swapped} of 149 decisions changed"
+        in run("diff", "old/results.json", "new/results.json", "--tolerance", 0.5).out
+    )

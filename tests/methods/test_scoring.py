@@ -114,3 +114,9 @@ def test_bands_have_equal_weight_keep_ties_together_and_are_never_small():
     assert [sorted(set(keys[band])) for band in split_into_bands(keys, np.ones(500), 30)] == [[1], [2, 3]]
     assert min(map(len, split_into_bands(np.arange(500.0), np.arange(1, 501.0) ** 8, 30))) >= 30
     assert split_into_bands(np.arange(29.0), np.ones(29), 30) == []
+
+
+def test_one_outlier_does_not_take_the_rmse_below_the_mae():
+    errors = np.append(np.random.default_rng(0).normal(0, 300, 999), 18_000)
+    statistics = scoring.error_statistics(errors, np.zeros(1_000), np.ones(1_000))
+    assert statistics["rmse"].interval()[0] >= statistics["mae"].interval()[0]

@@ -74,3 +74,11 @@ def test_the_interval_covers_the_index_of_the_populations(shift, skew):
         alarms.append(psi.estimate.value > psi.critical)
     assert 0.92 <= np.mean(covered) <= 0.99
     assert shift or 0.02 <= np.mean(alarms) <= 0.08
+
+
+def test_a_shift_in_the_tail_of_a_mostly_constant_number_is_seen():
+    earlier, later = (np.repeat([1.0, tail], [920, 80]) for tail in (2, 6))
+    binned = stability.decile_bins(earlier, later, UNWEIGHTED)
+    share, empty = 80.5 / 1_001.5, 0.5 / 1_001.5
+    expected = 2 * (share - empty) * np.log(share / empty)
+    assert stability.psi(binned, 1_000, 1_000).estimate.value == pytest.approx(expected)

@@ -95,16 +95,18 @@ class ChallengerResult(Departures, Comparison):
         outcomes = {group.name: group.outcome for group in departing if group.outcome}
         if not outcomes:
             return "Where they part, too few rows can be judged to tell which model was right."
+        unknown = [say.model(name) for name in self.judged.unknown_training]
+        proviso = f", unless {listing(unknown, last='or')} was trained on these rows" if unknown else ""
         winners = {name: outcome.borne_out for name, outcome in outcomes.items() if outcome.borne_out}
         if winners:
             clauses = (f"{say.model(winner)} for “{self.group_label(name, say)}”" for name, winner in winners.items())
-            return f"What happened bears out {listing(clauses)}."
+            return f"What happened bears out {listing(clauses)}{proviso}."
         advantage, decision = self.swap_advantage, say.results.decision
         if advantage and decision and not advantage.covers(0):
             is_better = (advantage.value > 0) == (decision.adverse == "above")
             return (
                 f"The exchange is for the {'better' if is_better else 'worse'}: Actual for the first group less that "
-                f"for the second is {with_interval(advantage, signed=True)}."
+                f"for the second is {with_interval(advantage, signed=True)}{proviso}."
             )
         return "What happened where they part does not show which model was right."
 

@@ -86,7 +86,7 @@ class CheckDisparity(CheckSpec):
             return Verdict("not run", f"There is no group to compare with {against}.{unjudged}")
 
         ratios = [
-            (group.ratio, isolated(group.group) + scope.in_model(result.model))
+            (group.ratio, f"“{isolated(group.group)}”" + scope.in_model(result.model))
             for result in results
             for group in result.compared()
             if group.ratio
@@ -99,7 +99,7 @@ class CheckDisparity(CheckSpec):
             return Verdict("not run", f"No row of {against} is {favourable_outcome(say)}{where}, so there is no ratio.")
 
         lowest, name = ratios[0]
-        message = f"The lowest ratio to {against} is {beside_limit(lowest, self.min, 2)}, for {name}."
+        message = f"The lowest ratio to “{against}” is {beside_limit(lowest, self.min, 2)}, for {name}."
         if len(below) > 1:
             message += f" Also below the limit: {listing(below[1:], 3)}."
         unsure = [name for ratio, name in ratios if ratio.covers(self.min)]

@@ -131,8 +131,8 @@ class DisparityResult(TestedComparison):
             assert first.tests is not None
             summary = self.gap_sentence(first, say) + leading_parts(first, first.tests.gap, say)
             if others:
-                names = listing((isolated(group.group) for group in others), 3)
-                summary += f" There is also a clear gap from {against} for {names}."
+                names = listing((f"“{isolated(group.group)}”" for group in others), 3)
+                summary += f" There is also a clear gap between “{against}” and {names}."
         return self.revised(summary=summary)
 
     def view(self, say: Phrasing) -> Any:

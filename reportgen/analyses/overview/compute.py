@@ -24,6 +24,7 @@ from reportgen.results.report import Results
 _QUANTILES = np.linspace(0, 1, 21)
 _BINS = 40
 _TAIL = 0.005  # of the predictions at each end, which may not stretch the histogram
+_HASHED_BITS = 32  # of a number's 53
 _HASH_MULTIPLIER = np.uint64(1_000_003)
 
 
@@ -126,10 +127,13 @@ def _identify_rows(study: Study) -> tuple[Ints, str]:
 
 
 def _cell_hashes(column: pd.Series, ordered: bool) -> np.ndarray:
-    """The same for the same values in any dtype."""
+    """The same for the same values in any dtype, and after a trip through a text file has moved their last digits."""
     if ordered:
         points = numbers(column)
-        return np.asarray(pd.util.hash_array(np.where(np.isnan(points), np.inf, points + 0.0)))
+        mantissas, exponents = np.frexp(np.where(np.isnan(points), np.inf, points))
+        return np.asarray(
+            pd.util.hash_array(np.ldexp(np.round(mantissas * 2**_HASHED_BITS), exponents - _HASHED_BITS) + 0.0)
+        )
     codes, levels = pd.factorize(column)
     texts = np.array([*map(label, levels), "\0"], dtype=object)
     return np.asarray(pd.util.hash_array(texts, categorize=False)[codes])

@@ -39,9 +39,16 @@ def _decision_changes(old: Overview, new: Overview, pair: ReportPair) -> Iterato
     leads = new.model == pair.new.models[0].name
     rate = f"{outcome} {share_move(old.adverse_rate, new.adverse_rate)}"
     if not (old.decisions_sha256 and new.decisions_sha256 and _on_same_data(old, new, pair)):
-        if abs(new.adverse_rate - old.adverse_rate) > max(pair.tolerance, pair.rounding.relative):
-            rows = f"on other data ({old.rows:,} → {counted(new.rows, 'row')})"
+        rows = f"on other data ({old.rows:,} → {counted(new.rows, 'row')})"
+        # Only ids tell which rows of other data are the same cases.
+        by_id = _swaps(new.model, outcome, pair) if pair.old.data.id and pair.new.data.id else None
+        if by_id and old.decisions_sha256 and new.decisions_sha256:
+            yield Change(TABLE_SECTION, f"{name}: {by_id}; {rate}, {rows}", headline=leads)
+        elif abs(new.adverse_rate - old.adverse_rate) > max(pair.tolerance, pair.rounding.relative):
             yield Change(TABLE_SECTION, f"{name}: {rate}, {rows}", headline=leads)
+        elif old.decisions_sha256 and new.decisions_sha256:
+            text = f"{name}: {rate}, {rows}, so a changed decision for a single row may go unseen"
+            yield Change(TABLE_SECTION, text, role="context", headline=leads)
         return
     if old.decisions_sha256 == new.decisions_sha256:
         text = f"{name}: every decision is the same on all {counted(new.rows, 'row')}"
@@ -62,10 +69,13 @@ def _swaps(model: str, outcome: str, pair: ReportPair) -> str | None:
     if before is None or after is None:
         return None
     changed = [key for key, adverse in after.items() if before.get(key, adverse) != adverse]
+    if not changed:
+        return None
+    shared = sum(key in before for key in after)
     to_adverse = sum(after[key] for key in changed)
     names = (str(key) if pair.new.data.id else f"row {key}" for key in changed)
     return (
-        f"{len(changed):,} of {counted(len(after), 'decision')} changed, {to_adverse:,} to {outcome} and "
+        f"{len(changed):,} of {counted(shared, 'decision')} changed, {to_adverse:,} to {outcome} and "
         f"{len(changed) - to_adverse:,} from it ({listing(names, _LISTED_ROWS)})"
     )
 

@@ -68,7 +68,7 @@ def _proxy_sentence(uses: list[ColumnUse], column: str, scope: Scope) -> str:
     if not hints:
         return f" The data allow no search for proxies of {label}."
     best = max(hints, key=lambda hint: hint.auc.low)
-    if best.auc.low <= 0.5 and not best.features:
+    if best.auc.low <= 0.5:
         return f" No clear proxy for {label} was found."
     led_by = f", led by {listing(map(scope.say.feature, best.features[:3]))}" if best.features else ""
     return (

@@ -91,7 +91,7 @@ class PerformanceResult(Measured, Comparison):
         for word in ("better", "worse"):
             labels = [METRICS[each].label for each, standing in standings.items() if standing == word]
             if labels and word != leading:
-                sentences.append(f"It is {word} by {listing(labels)}.")
+                sentences.append(f"{other} is {word} by {listing(labels)}.")
         was_trained = any(self.measurement(model, contrast.sample).trained_rows for model in models)
         if was_trained and any(standings.values()):
             sentences.append("Rows used in training cannot show which is better on new ones.")
