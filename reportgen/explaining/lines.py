@@ -29,6 +29,7 @@ class Lines:
     content: Any  # as the file's format encodes them
     has_estimates: bool
     clipped: bool
+    without_reason: int  # rows with an adverse outcome that no feature pushes that way
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +45,16 @@ class LineMaker:
     def __call__(self, chunk: Chunk) -> Lines:
         players = len(self.reason_wordings)
         explained = explain_own_outputs(self.explainer, self.model, chunk.features, self.output, players)
-        content = self.encode(self._table(chunk, explained), chunk.first_row == 0)
-        return Lines(len(chunk.features), content, bool(explained.half_widths.any()), explained.clipped)
+        table = self._table(chunk, explained)
+        content = self.encode(table, chunk.first_row == 0)
+        has_estimates = bool(explained.half_widths.any())
+        return Lines(len(chunk.features), content, has_estimates, explained.clipped, self._count_without_reason(table))
+
+    def _count_without_reason(self, table: pa.Table) -> int:
+        if self.decision is None:
+            return 0
+        outcomes = table["outcome"].filter(table["reason_1"].is_null())
+        return int(outcomes.to_pylist().count(self.decision.adverse_outcome))
 
     def _table(self, chunk: Chunk, explained: ExplainedRows) -> pa.Table:
         columns: dict[str, Any] = {}

@@ -27,7 +27,7 @@ from reportgen.pipeline import RowWorkload
 from reportgen.planner.rows import naming_rows
 from reportgen.render.folder import write_files
 from reportgen.results.models import Decision
-from reportgen.results.numbers import number
+from reportgen.results.numbers import counted, number
 from reportgen.runner import workers
 from reportgen.runner.estimate import seconds_per_row
 from reportgen.spec.schema import Spec
@@ -153,7 +153,7 @@ class _Run:
             yield lines.Chunk(start, ids, consolidate(rows, self.setup.study.features))
 
     def _contents(self, outcomes: Iterator[lines.Lines]) -> Iterator[Any]:
-        done = 0
+        done = without_reason = 0
         for outcome in outcomes:
             if outcome.has_estimates and not self.has_estimates:
                 raise _NotExactError
@@ -165,6 +165,12 @@ class _Run:
             yield outcome.content
             done += outcome.rows
             self.request.options.progress.finished_rows(done)
+            without_reason += outcome.without_reason
+        if without_reason:
+            self._warn(
+                f"The outcome is adverse for {counted(without_reason, 'row')} with no reason, as no feature is worse "
+                "there than in the reference. Set shapley.reference to rows with the favourable outcome."
+            )
 
 
 def _label(spec: Spec, player: str) -> str:

@@ -101,6 +101,10 @@ def set_up(request: Request) -> Setup:
     assumptions = [*study.table.assumptions, *(() if is_settled else model.assumptions)]
     warnings = [f"{assumption.message} {assumption.advice}" for assumption in assumptions]
     warnings += _model_warnings(probed, rows, is_reconciled=bool(reconciliations))
+    warnings += [] if rows is study.table else rows.notes
+    wordings = list(study.reason_wordings.values())
+    for wording in dict.fromkeys(text for text in wordings if wordings.count(text) > 1):
+        warnings.append(f"Several features have the reason '{wording}', so a row may get it twice. Make them a group.")
     if plan.route.quicker_on_log_odds and len(rows.frame) * plan.seconds_a_row > _SLOW_SECONDS:
         warnings.append(
             "This model's probabilities are slow to explain. With output.scale: log-odds, the contributions would "

@@ -83,7 +83,7 @@ def test_the_check_shares_the_section_and_goes_by_the_value(unequal):
     assert "inside" not in report.checks[0].message
     near = audit(data, checks=[CHECK | {"min": ratio + step, "against": "GREEN"} for step in (-0.01, 0, 0.01)])
     assert [check.status for check in near.checks] == ["passed", "passed", "failed"]
-    assert all("The limit lies inside the interval for blue" in check.message for check in near.checks)
+    assert all("The limit lies inside the interval for “blue”" in check.message for check in near.checks)
     assert len(near.comparisons) == 1
 
 
@@ -120,7 +120,7 @@ def test_a_check_covers_every_model_and_each_gets_one_section():
     report = audit(applicants(240, group_gap=2), models, comparisons=[BY_TEAM], checks=[CHECK])
     assert [result.model for result in report.comparisons] == ["fair", "unfair"]
     assert report.checks[0].status == "failed"
-    assert "for blue in unfair" in report.checks[0].message
+    assert "for “blue” in unfair" in report.checks[0].message
 
 
 def test_results_have_the_documented_names_and_read_back(unequal):

@@ -161,7 +161,7 @@ def test_a_pickle_from_another_version_is_named_in_the_terminal_and_the_report(l
 
 
 def test_a_bug_of_ours_exits_3(loans, run, monkeypatch):
-    monkeypatch.setattr(pipeline, "compute", lambda *_: 1 / 0)
+    monkeypatch.setattr(pipeline, "build", lambda *_: 1 / 0)
     ran = run("build", loans.spec(), "--format", "json")
     assert (ran.code, "Traceback" in ran.err) == (3, True)
 

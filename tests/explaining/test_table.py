@@ -186,3 +186,13 @@ def test_slow_probabilities_point_to_log_odds(monkeypatch):
         explain(data, model, rows=data.head(2))
     with warnings.catch_warnings(action="error", category=UserWarning):
         explain(data, model, rows=data.head(2), output={"scale": "log-odds"})
+
+
+def test_adverse_rows_without_a_reason_and_shared_wordings_are_warned_of():
+    data = support.independent(20)
+    blameless = (((data - data.mean()) * SLOPES) <= 0).all(axis=1).sum()
+    with pytest.warns(UserWarning, match=r"reason") as raised:
+        explain(data, decision={"cutoff": -100}, features={name: {"reason": "R1"} for name in "ab"})
+    texts = " ".join(str(warning.message) for warning in raised)
+    assert f"adverse for {blameless} row" in texts
+    assert "Several features have the reason 'R1'" in texts

@@ -59,6 +59,7 @@ def test_one_more_instance_costs_one_more_instance(loans, computed):
         "explain": 2,
         "responses": 2,
         "search": 1,
+        "find_counterfactuals": 1,
         "own_distances": 1,
         "sweep": 1,
         "fit": 1,

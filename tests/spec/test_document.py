@@ -86,7 +86,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
     ("text", "message"),
     [
         ("", "a spec is a mapping"),
-        ("models: {m: {path: x}}", "instances: this key is required"),
+        ("instances: [{row: 0}]", "models: this key is required"),
         (LEAST + "version: 2", "reads spec version 1, not 2"),
         (LEAST + "seed: many", "seed: expected a whole number, not 'many'"),
         (LEAST + "decision: {cutoff: '0,5'}", "a number with a decimal point"),

@@ -52,7 +52,7 @@ def test_whatever_way_a_spec_may_be_written_passes(tmp_path, text):
         "titel: x",
         "seed: many",
         "seed: -1",
-        "instances:",
+        "models:",
         "shapley: {method: exactly}",
         "checks: [{check: caveats, forbid: []}]",
         "checks: [{check: caveats, forbid: }]",

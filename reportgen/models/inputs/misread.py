@@ -22,6 +22,7 @@ from reportgen.models.model import Model
 from reportgen.models.opened import AS_IS, Binding
 
 _SHUFFLED_ROWS = 50
+_TRIED_ALONE = 5
 
 
 class TakesText(InputError):
@@ -66,7 +67,8 @@ def check_spellings(model: Model, binding: Binding, declared: Collection[str]) -
             continue
         as_read = predictions(model, rows)
         if as_read is None:
-            columns.append(column)
+            if _fails_on_spelling(model, table, rows, column):
+                columns.append(column)
             continue
         changed = differing_rows(as_written, as_read)
         if not changed.any() or not alike(as_read, predictions(model, rows)):  # a random model proves nothing
@@ -128,6 +130,15 @@ def _cells_in_doubt(model: Model, binding: Binding, column: str) -> pd.Series:
         return written
     suspects = written if respelled.empty else respelled
     return written if _treats_alike(model, table.frame.loc[suspects.index], column) else nothing
+
+
+def _fails_on_spelling(model: Model, table: Table, rows: pd.DataFrame, column: str) -> bool:
+    """Whether it fails on all values as read, or on respelled ones. Text would only hide a fault at one odd value."""
+    respelled = rows[rows.index.isin(_respelled(table, column).index)]
+    if len(respelled) and predictions(model, respelled) is None:
+        return True
+    tried = spread(rows, _TRIED_ALONE)
+    return not any(model.takes(tried.iloc[[position]]) for position in range(len(tried)))
 
 
 def _treats_alike(model: Model, rows: pd.DataFrame, column: str) -> bool:
