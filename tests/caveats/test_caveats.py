@@ -53,6 +53,12 @@ def region_na(folder):
     return reportgen.build(spec, models={"m": lambda rows: rows["a"] + 100 * (rows["region"] == "NA")})
 
 
+def audited(comparison, data=DATA):
+    return build(data, target="y" if "y" in data else None, samples=SIDES, comparisons=[comparison])
+
+
+SIDES = {"low": {"where": "a <= 5"}, "high": {"where": "a > 5"}}
+OFF_WHERE_HIGH = DATA.assign(y=linear(DATA) + 10 * (DATA.a > 5))
 ALIKE = [{"compare": "references", "references": {"alike": {"where": "a > 8"}}}]
 FIRING = {
     "correlated": lambda _: build(TWINS),
@@ -74,6 +80,10 @@ FIRING = {
     "unseen-level": new_level,
     "assumption": region_na,
     "worse-than-constant": lambda _: build(DATA.assign(y=-linear(DATA)), target="y"),
+    "performance-drop": lambda _: audited({"compare": "performance", "samples": list(SIDES)}, OFF_WHERE_HIGH),
+    "miscalibrated": lambda _: audited({"compare": "performance", "samples": ["high"]}, OFF_WHERE_HIGH),
+    "group-gap": lambda _: audited({"compare": "disparity", "by": "half"}, DATA.assign(half=HALVES)),
+    "drift": lambda _: audited({"compare": "drift", "from": "low", "to": "high"}),
     "no-variation": lambda _: build(DATA.assign(c=1.5)),
 }
 

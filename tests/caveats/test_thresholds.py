@@ -182,8 +182,8 @@ def test_no_variation_when_every_value_is_missing(results, missing, expected):
     assert severities(with_first(results, "features", missing=missing), "no-variation") == expected
 
 
-def forbidding(codes, rows, **spec):
-    data = independent(rows)
+def forbidding(codes, rows, columns=None, **spec):
+    data = independent(rows).assign(**columns or {})
     checks = [{"check": "caveats", "forbid": [code]} for code in codes]
     instances = [{"values": {"a": 5, "b": 5, "c": 5}}]
     report = build(data.assign(y=linear(data)), instances=instances, checks=checks, **{"target": "y"} | spec)
@@ -196,6 +196,8 @@ OBSTACLES = [
     (["correlated"], 24, {}, "too few rows"),
     (["implausible-range", "interaction"], 60, {"profiles": {"features": []}}, "is profiled"),
     (["worse-than-constant"], 60, {"target": None}, "could not be scored"),
+    (["drift", "group-gap"], 60, {}, "were compared"),
+    (["miscalibrated", "performance-drop"], 60, {}, "performance was not"),
 ]
 
 
@@ -208,5 +210,12 @@ def test_forbidding_a_caveat_that_cannot_be_looked_for_is_not_run(codes, rows, s
 def test_without_the_obstacles_the_same_checks_pass():
     codes = [code for code, rule in RULES.items() if type(rule).obstacle is not Rule.obstacle]
     assert set(codes) == {code for listed, *_ in OBSTACLES for code in listed}
-    assert {code: check.status for code, check in forbidding(codes, 200).items()} == dict.fromkeys(codes, "passed")
+    audits = [
+        {"compare": "performance", "samples": ["even", "odd"]},
+        {"compare": "drift", "from": "even", "to": "odd"},
+        {"compare": "disparity", "by": "odd"},
+    ]
+    samples = {"even": {"where": "odd == 0"}, "odd": {"where": "odd == 1"}}
+    checks = forbidding(codes, 200, columns={"odd": [0, 1] * 100}, samples=samples, comparisons=audits)
+    assert {code: check.status for code, check in checks.items()} == dict.fromkeys(codes, "passed")
     assert forbidding(["correlated"], 25)["correlated"].status == "passed"

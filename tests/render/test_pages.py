@@ -193,7 +193,7 @@ def test_every_pdf_is_valid_pdf_a_3u(reports, monkeypatch):
     ran = subprocess.run(
         [tool("verapdf"), "--flavour", "3u", "--format", "text", "-v", *files], capture_output=True, text=True
     )
-    assert ran.stdout.count("PASS ") == len(files) == 6, ran.stdout
+    assert ran.stdout.count("PASS ") == len(files) == len(SAMPLES) + 3, ran.stdout
 
 
 def test_a_missing_glyph_is_reported(tmp_path):

@@ -219,7 +219,7 @@ def shapes(svg, tag, **attributes):
 
 @pytest.fixture(scope="module")
 def table():
-    return build(DATA, steep, instances=[{"values": OWN}], decision={"cutoff": 20})
+    return build(DATA, steep, instances=[{"values": OWN}], decision={"cutoff": 20}, features={"a": {"range": [0, 10]}})
 
 
 def test_the_waterfall_runs_from_the_baseline_to_the_prediction(table):
@@ -252,8 +252,12 @@ def test_the_profiles_share_one_axis_with_the_cutoff(table):
 
     for name, top, own, formula in (("a", 10, 8, lambda a: 3 * a - 6), ("b", 4, 3, lambda b: 24 - 2 * b)):
         svg = cell(table, name, "profile")
-        (line,) = shapes(svg, "path", stroke=style.ACCENT)
-        xs, ys = np.array(line["d"]).reshape(-1, 2).T
+        if name == "a":
+            (line,) = shapes(svg, "path", stroke=style.ACCENT)
+            xs, ys = np.array(line["d"]).reshape(-1, 2).T
+        else:  # it has few values and no range, so nothing lies between them
+            assert not shapes(svg, "path", stroke=style.ACCENT)
+            xs, ys = np.array([(dot["cx"], dot["cy"]) for dot in shapes(svg, "circle", fill=style.ACCENT)]).T
         assert (xs[0], xs[-1]) == (3, 137)
         assert ys == pytest.approx(y_of(formula((xs - 3) / 134 * top)), abs=0.1)
         (dot,) = shapes(svg, "circle", fill=style.INK)

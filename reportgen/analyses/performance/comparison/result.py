@@ -68,7 +68,7 @@ class PerformanceResult(Measured, Comparison):
                 precision = Precision.of([before, after])
                 clause = f". Its {METRICS[change.metric].label} goes from {precision.text(before.value)} on "
                 clause += f"{isolated(change.against)} to {precision.text(after.value)}"
-                return clause + (", which could be chance" if change.covers(0) else ", which is more than chance")
+                return clause + (", a change that could be chance" if change.covers(0) else ", a clear change")
         return ""
 
     def _verdict(self, contrast: Contrast, name: str, say: Phrasing) -> str:
