@@ -133,7 +133,7 @@ def init(
     out: Annotated[Path, typer.Option(metavar="SPEC", help="Where to write the spec.")] = Path("report.yaml"),
     no_code: NoCode = False,
 ) -> None:
-    """Write a short commented spec that builds as it stands."""
+    """Write a first spec that builds as it stands, with commented lines for what else the data allow."""
     import shlex
 
     from reportgen import destinations
