@@ -92,7 +92,7 @@ def test_a_check_says_when_the_group_to_compare_with_fares_worst(unequal):
     (check,) = audit(data, checks=[CHECK | {"against": "blue"}]).checks
     assert check.status == "passed"
     assert check.message.endswith(
-        f"blue itself, whose ratio to green is {group_named(report, 'blue').ratio.value:.2f}."
+        f"blue itself, whose ratio to “green” is {group_named(report, 'blue').ratio.value:.2f}."
     )
 
 

@@ -178,7 +178,7 @@ def test_a_winner_is_named_only_where_the_interval_supports_it():
 def test_the_summary_does_not_hide_a_metric_that_disagrees_with_the_leading_one():
     summary = section(audit({"m": risk, "timid": lambda rows: risk(rows) / 4})).summary
     assert "not clearly better or worse" in summary
-    assert "It is worse by Brier score, log loss and accuracy." in summary
+    assert "timid is worse by Brier score, log loss and accuracy." in summary
 
 
 def test_a_fitted_model_is_measured_on_held_out_rows_and_training_rows_are_named():
