@@ -88,6 +88,7 @@ class Built:
     results: Results
     files: list[Path]
     warnings: list[str]
+    hints: list[str]  # how the spec could answer the report's caveats
 
 
 def build(
@@ -110,7 +111,10 @@ def build(
     for caveat in results.caveats:
         if RULES[caveat.code].for_the_author:
             warnings.append(f"{caveat.model or 'data'}: {caveat.message}")
-    return Built(results, [out / name for name in rendered.files], warnings + rendered.warnings)
+    hints = (caveat.spec_advice for caveat in results.caveats if caveat.spec_advice and caveat.severity != "note")
+    return Built(
+        results, [out / name for name in rendered.files], warnings + rendered.warnings, list(dict.fromkeys(hints))
+    )
 
 
 def compute(document: Document, options: Options) -> Results:

@@ -15,6 +15,7 @@ from reportgen.spec.entries import ComparisonSpec
 
 if TYPE_CHECKING:
     from reportgen.planner.context import Context
+    from reportgen.render.figures.canvas import Figure
     from reportgen.render.instance_table import InstanceTable
 
 Addition = Callable[[Results], Results]  # puts an analysis's records into the results, once the tasks have run
@@ -40,6 +41,10 @@ class StandingAnalysis:
 
     def page_variables(self, say: Phrasing) -> dict[str, Any]:
         """What its template needs, as attributes of `page`."""
+        return {}
+
+    def figures(self, variables: dict[str, Any]) -> "dict[str, Figure]":
+        """Those among its `page_variables`, by their section's title, so that their numbers can be saved."""
         return {}
 
     def extend_table(self, table: "InstanceTable", say: Phrasing) -> None:

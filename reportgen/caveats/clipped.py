@@ -33,7 +33,8 @@ class Clipped(Rule):
                     "warning",
                     "It gives probabilities at or next to 0 or 1, so its log-odds "
                     f"were clipped at ±\u00a0{number(bound)} for {listing(instances, 3)}.",
-                    "The sizes shown depend on that bound. Use scale: prediction for this model.",
+                    "The sizes shown depend on that bound.",
+                    spec_advice=f"The log-odds of {model.name} were clipped. Use scale: prediction for this model.",
                     model=model.name,
                     numbers={"bound": bound, "instances": len(instances)},
                 )

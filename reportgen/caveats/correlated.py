@@ -18,6 +18,7 @@ _SETS_LISTED = 8
 class Correlated(Rule):
     code = "correlated"
     title = "Features that move together"
+    matters_as_its_features = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
         sets = _correlated_sets(results)
@@ -28,8 +29,9 @@ class Correlated(Rule):
             yield self.caveat(
                 "warning",
                 f"{say.features(names)} move together in the data "
-                f"({strongest.measure} {strongest.strength:.2f}{between}).",
-                f"Read their contributions as one, or {_grouping(names, suggested, say)}.",
+                f"({strongest.strength:.2f}{between}, on a scale from 0 to 1).",
+                "Read their contributions as one.",
+                spec_advice=f"{say.features(names)} move together. You can {_grouping(names, suggested, say)}.",
                 features=names,
                 numbers={"strength": strongest.strength},
             )
@@ -41,7 +43,7 @@ class Correlated(Rule):
             yield self.caveat(
                 "note",
                 f"{len(rest)} further sets, with smaller contributions here, move together{among}: {listed}.",
-                "Read each set’s contributions as one, or make it a group.",
+                "Read each set’s contributions as one.",
                 features=[name for names, _ in rest for name in names],
                 numbers={"strength": max(pair.strength for _, pair in rest)},
             )

@@ -47,7 +47,8 @@ class Imprecise(Rule):
             yield self.caveat(
                 "warning" if matters else "note",
                 " ".join(sentences),
-                "Raise shapley.budget, and shapley.background if the spec sets it.",
+                "Take these contributions as rough.",
+                spec_advice="Some estimates are rough. Raise shapley.budget, and shapley.background if you set it.",
                 model=model,
                 instance=instance,
                 features=list(dict.fromkeys([*(part.feature for part in wide), *fragile, *zeros])),

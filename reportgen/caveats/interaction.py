@@ -15,6 +15,7 @@ NOTABLE_SHAPE = 0.25  # of the size of the model's largest profiles
 class Interaction(Rule):
     code = "interaction"
     title = "Profiles differ between rows"
+    matters_as_its_features = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
         for model in results.models:

@@ -15,6 +15,8 @@ class Rule:
     factual: ClassVar[bool] = False
     # Whoever runs the build can mend it, so the terminal tells them at once.
     for_the_author: ClassVar[bool] = False
+    # It leads the first page only if one of its features has weight in the model.
+    matters_as_its_features: ClassVar[bool] = False
     # The first version that raised it. Its absence from an older report says nothing.
     since: ClassVar[str] = "0.1.0"
 

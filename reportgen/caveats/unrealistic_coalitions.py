@@ -32,7 +32,8 @@ class UnrealisticCoalitions(Rule):
         yield self.caveat(
             "warning" if shares[worst] >= MANY_FAR_MIXED_ROWS else "note",
             message,
-            "The contributions partly reflect how the model extrapolates. Grouping related features lowers the share.",
+            "The contributions partly reflect how the model extrapolates.",
+            spec_advice="Many mixed rows lie far from the data. Related features under groups make fewer such rows.",
             instance=worst if len(affected) == 1 else None,
             numbers={"share": shares[worst], "instances": len(affected)},
         )

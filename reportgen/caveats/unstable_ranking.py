@@ -29,14 +29,15 @@ class UnstableRanking(Rule):
             if len(sets) > _SETS_LISTED:
                 listed += f"; and {counted(len(sets) - _SETS_LISTED, 'more set')}"
             if explanation.exact:
-                how, advice = "are equal in size", "Give them equal rank."
+                how, spec_advice = "are equal in size", ""
             else:
                 how = "are too close in size to rank"
-                advice = "Give them equal rank. A larger shapley.budget may part them."
+                spec_advice = "Some contributions are too close to rank. A larger shapley.budget may part them."
             yield self.caveat(
                 "warning" if of_reasons or pairs[0][0] == leading[0] else "note",
                 f"These contributions {how}: {listed}.",
-                advice,
+                "Give them equal rank.",
+                spec_advice=spec_advice,
                 model=model,
                 instance=instance,
                 features=list(dict.fromkeys(name for pair in pairs for name in pair)),

@@ -23,18 +23,22 @@ class CheckCaveats(CheckSpec):
         names.among(self.forbid, RULES, "caveat code", "forbid")
 
     def title(self, say: Phrasing) -> str:
-        return f"No caveat may be {listing(self.forbid, last='or')}"
+        return f"The report must not raise {listing(map(_titled, self.forbid), last='or')}"
 
     def run(self, scope: Scope) -> Verdict:
         raised = []
         for caveat in scope.results.caveats:
             if caveat.code in self.forbid and caveat.model in (None, *scope.models):
                 whom = f" for {scope.say.instance(caveat.instance)}" if caveat.instance else ""
-                raised.append(caveat.code + whom)
+                raised.append(_titled(caveat.code) + whom)
         if raised:
             return Verdict("failed", f"Raised: {listing(dict.fromkeys(raised), 3)}.")
         for code in self.forbid:
             obstacle = RULES[code].obstacle(scope.results, scope.models)
             if obstacle:
-                return Verdict("not run", f"Nothing could be said of {code}, because {obstacle}.")
+                return Verdict("not run", f"Nothing could be said of {_titled(code)}, because {obstacle}.")
         return Verdict("passed", "None was raised.")
+
+
+def _titled(code: str) -> str:
+    return f"“{RULES[code].title}”"

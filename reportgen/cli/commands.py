@@ -78,6 +78,8 @@ def build(
         if check.status != "passed" or not quiet:
             say(f"{check.status}: {check.name}. {check.message}")
     if not quiet:
+        for hint in built.hints:
+            remark(f"hint: {hint}")
         say("\n".join(f"Wrote {path}" for path in built.files))
     if not built.results.passed:
         raise typer.Exit(DIFFERS)

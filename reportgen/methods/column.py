@@ -13,6 +13,7 @@ from reportgen.data.table import Table, column_like, json_value
 from reportgen.results.base import Kind, Value, is_ordered
 
 _HISTOGRAM_BINS = 24
+_TAIL = 0.005  # of the rows, at each end
 # A feature with more levels than the first number is drawn and listed by its commonest, as many as the second.
 _MOST_LEVELS = 60
 _COMMONEST_LEVELS = 25
@@ -129,7 +130,9 @@ class Column:
 
     def edges(self, bins: int = _HISTOGRAM_BINS) -> Floats:
         """The edges of about `bins` equal bins that cover the known values."""
-        low, high = self.ascending[[0, -1]]
+        return self._edges_between(self.ascending[0], self.ascending[-1], bins)
+
+    def _edges_between(self, low: float, high: float, bins: int) -> Floats:
         if self.axis.step == 1 and high - low < 4 * bins:
             # Bins that hold unequally many whole numbers would draw a comb.
             width = np.ceil((high - low + 1) / bins)
@@ -232,6 +235,17 @@ class Column:
         if not len(self.ascending):
             return []
         return [float(weight) / self.total_weight for weight in self._weights_between(self.edges()[1:-1], "left")]
+
+    def bulk(self) -> tuple[Floats, Floats] | None:
+        """Edges and shares of a histogram without the tails, where those take up most of a number's range."""
+        if self.kind == "date" or not self.ordered or not len(self.ascending):
+            return None
+        few = int(np.ceil(_TAIL * len(self.ascending)))
+        low, high = self.ascending[[few, -few - 1]] if len(self.ascending) > 10 * few else self.ascending[[0, -1]]
+        if not 0 < high - low < (self.ascending[-1] - self.ascending[0]) / 2:
+            return None
+        edges = self._edges_between(low, high, _HISTOGRAM_BINS)
+        return edges, self._weights_between(edges[1:-1], "left") / self.total_weight
 
     def weights(self, grid: pd.Series) -> Floats:
         """The share of the data nearest to each grid point; for levels, of the data at one of the grid's."""

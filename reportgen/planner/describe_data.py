@@ -13,7 +13,7 @@ from reportgen.planner.instances import Instance
 from reportgen.planner.study import Study
 from reportgen.planner.task import Cost, Deferred
 from reportgen.results.base import Value
-from reportgen.results.data import Data, Feature, InstanceRecord, Realism
+from reportgen.results.data import Bulk, Data, Feature, InstanceRecord, Realism
 from reportgen.seeds import stream
 from reportgen.spec import schema
 
@@ -57,7 +57,16 @@ def describe_feature(study: Study, column: Column) -> Feature:
         level_count=len(column.rows_by_value) if column.has_many_levels else None,
         abridged=column.has_many_levels and not described.grid,
         discrete=column.coded or (column.discrete and not described.range),
+        bulk=_bulk(column),
     )
+
+
+def _bulk(column: Column) -> Bulk | None:
+    histogram = column.bulk()
+    if histogram is None:
+        return None
+    edges, shares = histogram
+    return Bulk(start=float(edges[0]), end=float(edges[-1]), shares=shares.tolist())
 
 
 def plan_instances(context: Context) -> Callable[[], list[InstanceRecord]]:

@@ -6,6 +6,7 @@ from reportgen.render import style
 from reportgen.render.bands import Band, BandTable, Cell, chunks
 from reportgen.render.figures.contributions import side_by_side
 from reportgen.render.geometry import Span
+from reportgen.render.plotted import contribution_numbers
 from reportgen.render.sparklines import swatch
 from reportgen.results.charts import LabelledAttribution
 from reportgen.results.explanations import Contribution, by_size
@@ -42,6 +43,9 @@ def attribution_bands(
         drawn = list(zip(shown, pens, strict=False))
         figure = side_by_side(drawn, players, span, say)
         figure.caption, figure.note = caption or say.scale.contribution_name, say.scale_name(output)
+        for column in shown:
+            quantity = say.scale.contribution_name
+            figure.numbers += contribution_numbers(column.contributions, quantity, names[column.label], say)
         headings = [(swatch(pen, line=False), names[column.label]) for column, pen in drawn]
         bands.append(Band([figure], table=BandTable(headings, _rows(shown, players, say), _totals(shown, say))))
     return bands
@@ -49,16 +53,19 @@ def attribution_bands(
 
 def _rows(columns: Sequence[LabelledAttribution], players: list[str], say: Phrasing) -> list[tuple[str, list[Cell]]]:
     by_player = [{part.feature: part for part in column.contributions} for column in columns]
-    rows = [(say.feature(player), [_cell(parts.get(player), say) for parts in by_player]) for player in players]
     rests = [[part.value for part in column.contributions if part.feature not in players] for column in columns]
+    values = [parts[player].value for parts in by_player for player in players if player in parts]
+    values += [sum(rest) for rest in rests]
+    text_of = dict(zip(values, say.contributions(values), strict=True))
+
+    def cell(part: Contribution | None) -> Cell:
+        return Cell("not used") if part is None else Cell(text_of[part.value], say.interval(part))
+
+    rows = [(say.feature(player), [cell(parts.get(player)) for parts in by_player]) for player in players]
     others = max(len(rest) for rest in rests)
     if others:
-        rows.append((counted(others, "other"), [Cell(say.contribution(sum(rest))) for rest in rests]))
+        rows.append((counted(others, "other"), [Cell(text_of[sum(rest)]) for rest in rests]))
     return rows
-
-
-def _cell(part: Contribution | None, say: Phrasing) -> Cell:
-    return Cell("not used") if part is None else Cell(say.contribution(part.value), say.interval(part))
 
 
 def _totals(columns: Sequence[LabelledAttribution], say: Phrasing) -> list[tuple[str, list[Cell]]]:

@@ -10,7 +10,7 @@ from reportgen.render import style
 from reportgen.render.bands import Band, chunks, responsive
 from reportgen.render.figures.canvas import Figure
 from reportgen.render.figures.curves import Series, draw
-from reportgen.render.geometry import Span
+from reportgen.render.geometry import Span, span_without_extremes
 from reportgen.render.level_note import level_note
 from reportgen.render.sparklines import swatch
 from reportgen.results.phrasing import Phrasing
@@ -63,8 +63,10 @@ def curve_bands(
 
 
 def _heights(curves: Sequence[Curve]) -> Span:
-    lines = [line for curve in curves for line in (curve.predictions, curve.low, curve.high, *curve.members) if line]
-    return Span.of(value for line in lines for value in line)
+    """A single sampled row's line may leave the axis, where it would flatten all the others."""
+    lines = [line for curve in curves for line in (curve.predictions, curve.low, curve.high) if line]
+    at_each_point = [heights for curve in curves for heights in zip(*curve.members, strict=True)]
+    return span_without_extremes(at_each_point, [value for line in lines for value in line])
 
 
 def _wide_features(features: list[str], say: Phrasing) -> list[str]:
@@ -89,10 +91,12 @@ def _into_bands(figures: list[Figure], across: int, legend: list[tuple[Markup, s
 def _how_to_read(curves: Sequence[Curve], output: str | None, say: Phrasing) -> str:
     flags = [flag for curve in curves for line in (curve.plausible, *curve.members_plausible) for flag in line]
     heights = [value for curve in curves for value in curve.predictions]
+    members = [value for curve in curves for line in curve.members for value in line]
     cutoff = say.cutoff_on_scale() if output == say.results.output.explained else None
     remarks = {
         "The vertical axis is logarithmic.": say.in_factors,
         "Thin lines are single sampled rows.": any(curve.members for curve in curves),
+        "A few of them lie beyond the axis.": not all(map(_heights(curves).holds, members)),
         "Means are geometric.": say.in_factors and any(curve.rows for curve in curves),
         f"Means are weighted by {say.weighting}.": bool(say.results.data.weight)
         and any(curve.rows for curve in curves),

@@ -13,6 +13,7 @@ FORMATS = ("html", "pdf", "json")
 FILE_NAMES = {"html": "report.html", "pdf": "report.pdf", "json": store.RESULTS_FILE}
 _CONTRIBUTIONS_FILE = "contributions.csv"
 _PROFILES_FILE = "profiles.csv"
+FIGURES_FILE = "figures.csv"  # comes and goes with the pages
 
 
 @dataclass(frozen=True)
@@ -40,18 +41,22 @@ def usable_formats(asked: Collection[str] | None) -> tuple[list[str], list[str]]
 def file_names(formats: Collection[str]) -> list[str]:
     """The names of the files that `render` gives, which are checked before there are any results."""
     pages = [FILE_NAMES[name] for name in ("html", "pdf") if name in formats]
-    return [*pages, store.RESULTS_FILE, _CONTRIBUTIONS_FILE, _PROFILES_FILE]
+    figures = [FIGURES_FILE] if pages else []
+    return [*pages, store.RESULTS_FILE, _CONTRIBUTIONS_FILE, _PROFILES_FILE, *figures]
 
 
 def render(results: Results, formats: Collection[str], templates: Path | None = None) -> Rendered:
     stored = store.dumps(results)
     files = {}
+    figures = {}
     warnings: list[str] = []
     if "html" in formats or "pdf" in formats:
+        from reportgen.render.downloads import figures_csv
         from reportgen.render.html import fill
         from reportgen.render.page import Page
 
         page = Page(results)
+        figures[FIGURES_FILE] = figures_csv(page.downloads)
         if "html" in formats:
             files[FILE_NAMES["html"]] = fill(page, stored, "html", templates).encode()
         if "pdf" in formats:
@@ -59,4 +64,4 @@ def render(results: Results, formats: Collection[str], templates: Path | None = 
     files[store.RESULTS_FILE] = stored
     files[_CONTRIBUTIONS_FILE] = tables.as_csv(tables.CONTRIBUTION_COLUMNS, tables.contribution_rows(results))
     files[_PROFILES_FILE] = tables.as_csv(tables.PROFILE_COLUMNS, tables.profile_rows(results))
-    return Rendered(files, warnings)
+    return Rendered(files | figures, warnings)

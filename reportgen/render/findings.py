@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from reportgen.caveats.table import TITLES
+from reportgen.caveats.table import RULES, TITLES
 from reportgen.results.findings import Caveat
+from reportgen.results.importance import importance_of
 from reportgen.results.numbers import counted, listing
 from reportgen.results.phrasing import Phrasing
 
@@ -18,6 +19,7 @@ class Finding:
     subject: str
     also: str
     anchor: str
+    matters: bool  # false for a warning that is only about features that hardly weigh
 
 
 def findings(say: Phrasing, anchor_of: Callable[[Caveat], str], illustrated: Sequence[Caveat]) -> list[Finding]:
@@ -28,11 +30,19 @@ def findings(say: Phrasing, anchor_of: Callable[[Caveat], str], illustrated: Seq
         of_another_model = caveat.instance and caveat.shown_with not in (None, audited)
         if caveat.severity != "note" and not of_another_model:
             by_code.setdefault(caveat.code, []).append(caveat)
+    importance = importance_of(say.results)
+    notable = {name for size in importance.notable() for name in say.results.members(size.player)}
+
+    def matters(caveat: Caveat) -> bool:
+        is_about_features = caveat.code in RULES and RULES[caveat.code].matters_as_its_features
+        return not (is_about_features and importance.sizes) or bool(notable & set(caveat.features))
+
     told = []
     for code, caveats in by_code.items():
-        first = next((caveat for caveat in caveats if caveat in illustrated), caveats[0])
-        anchor = anchor_of(first)
-        told.append(Finding(TITLES.get(code, code), first, subject_of(first, say), _also(first, caveats, say), anchor))
+        candidates = [caveat for caveat in caveats if matters(caveat)] or caveats
+        first = next((caveat for caveat in candidates if caveat in illustrated), candidates[0])
+        title, subject, also = TITLES.get(code, code), subject_of(first, say), _also(first, caveats, say)
+        told.append(Finding(title, first, subject, also, anchor_of(first), matters(first)))
     return told
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from reportgen.errors import InputError
-from reportgen.render.files import FILE_NAMES
+from reportgen.render.files import FIGURES_FILE, FILE_NAMES
 from reportgen.results import store
 
 
@@ -68,6 +68,8 @@ def publish(folder: Path, files: Mapping[str, bytes], spared: Collection[Path] =
             and _is_page_of_other_results(folder / name, files[store.RESULTS_FILE])
             and not any(is_same_file(folder / name, path) for path in spared)
         ]
+        if outdated and FIGURES_FILE not in files and (folder / FIGURES_FILE).is_file():
+            outdated.append(FIGURES_FILE)
         _swap(folder, staging, [*files, *outdated])
 
 

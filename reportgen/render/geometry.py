@@ -1,6 +1,7 @@
 """From stored values to positions, for sparklines and figures alike."""
 
 import datetime
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -8,6 +9,8 @@ from itertools import groupby, pairwise
 from reportgen.results.base import Value
 
 _EPOCH = datetime.datetime(1970, 1, 1)
+_EXTREME_SHARE = 0.01  # of the values, at each end
+_FEWEST_TO_TRIM = 20
 
 Point = tuple[float, float]
 
@@ -40,6 +43,9 @@ class Span:
         margin = abs(low) / 10 or 1.0
         return cls(low - margin, high + margin)
 
+    def holds(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
     @property
     def size(self) -> float:
         return self.high - self.low
@@ -50,6 +56,23 @@ class Span:
     def place(self, value: float, start: float, end: float) -> float:
         """Where the value lies on a line that runs from `start`, at `low`, to `end`, at `high`."""
         return start + (value - self.low) / self.size * (end - start)
+
+
+def span_without_extremes(crowds: Iterable[Sequence[float]], kept: Sequence[float]) -> Span:
+    """The span of all values, less any few of a crowd that lie more than twice the others' width beyond them.
+
+    Such values would flatten the rest. Those in `kept` are always within it.
+    """
+    every, inner = list(kept), list(kept)
+    for crowd in crowds:
+        ascending = sorted(crowd)
+        few = math.ceil(_EXTREME_SHARE * len(crowd)) if len(crowd) >= _FEWEST_TO_TRIM else 0
+        every += ascending
+        inner += ascending[few : len(crowd) - few]
+    if max(inner) == min(inner):
+        return Span.of(every)
+    reach = Span.of(inner).padded(2)
+    return Span.of(value for value in every if reach.holds(value))
 
 
 def stretches(points: Sequence[Point], plausible: Sequence[bool | None]) -> Iterator[tuple[bool, list[Point]]]:

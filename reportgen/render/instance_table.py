@@ -14,16 +14,12 @@ from reportgen.results.base import Value
 from reportgen.results.bounds import t_95
 from reportgen.results.data import Feature
 from reportgen.results.explanations import Contribution, Explanation
-from reportgen.results.numbers import aligned, counted, magnitude, number, percent, to_place
+from reportgen.results.numbers import counted, magnitude, number, percent, to_place
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.profiles import Profile
 
 _END_LABEL_LENGTH = 13
 _LISTED_POINTS = 12
-# In rows of the table, leaving room for the heading and the footnotes.
-_HALF_PAGE_ROWS = 7
-_PAGE_ROWS = 18
-_MOST_GROWTH = 0.9
 
 
 @dataclass
@@ -48,23 +44,17 @@ class Row:
 
 
 class InstanceTable:
-    def __init__(
-        self, explanation: Explanation, say: Phrasing, level_ranks: LevelRanks, remarks: int | None = None
-    ) -> None:
-        """`remarks` is how many caveats follow a table that heads a page, and None for any other."""
+    def __init__(self, explanation: Explanation, say: Phrasing, level_ranks: LevelRanks, top: int) -> None:
+        """The `top` largest contributions get a row each."""
         results = say.results
         self.explanation, self._say, self._level_ranks = explanation, say, level_ranks
         self._instance = results.instance_named[explanation.instance]
         self._cutoff = say.cutoff_on_scale()
         marks = [] if self._cutoff is None else [self._cutoff]
 
-        shown, rest = self._split_contributions()
+        shown, rest = self._split_contributions(top)
         names = [name for part in shown for name in results.members(part.feature)]
         self.hidden_features = [name for part in rest for name in results.members(part.feature)]
-        self._extra_height = 0
-        if remarks is not None:
-            rows = len(names) + sum(part.feature in results.groups for part in shown) + bool(rest)
-            self._extra_height = _extra_height(rows, 2 * bool(results.decision) + 1.2 * remarks)
 
         profiles = results.profiles_of[explanation.model, explanation.instance]
         self._profiles = {name: profiles[name] for name in names if name in profiles}
@@ -80,11 +70,8 @@ class InstanceTable:
         self.rows = [row for start, part in zip(running, shown, strict=False) for row in self._player_rows(part, start)]
         if rest:
             bar = self._bar(running[-1], remainder, 0)
-            self.rows.append(
-                Row(counted(len(rest), "other feature"), bar=bar, contribution=say.contribution(remainder))
-            )
-        if not say.in_factors:
-            self._align([*(part.value for part in shown), *([remainder] if rest else [])])
+            self.rows.append(Row(counted(len(rest), "other feature"), bar=bar))
+        self._align([*(part.value for part in shown), *([remainder] if rest else [])])
         self.baseline_mark = sparklines.total(self._widths, explanation.baseline, self._cutoff)
         self.prediction_mark = sparklines.total(self._widths, explanation.prediction, self._cutoff)
         self.baseline_interval = say.plus_minus(self._half_width(explanation.baseline_error))
@@ -103,16 +90,15 @@ class InstanceTable:
         self.other_flips: list[str] = []  # for the hidden features
 
     def _align(self, values: list[float]) -> None:
-        rounding = self._say.results.rounding(self.explanation)
-        texts = aligned([value if abs(value) > rounding else 0.0 for value in values], signed=True)
+        texts = self._say.contributions(values, among=self.explanation)
         for row, text in zip((row for row in self.rows if not row.member), texts, strict=True):
             row.contribution = text
 
-    def _split_contributions(self) -> tuple[list[Contribution], list[Contribution]]:
+    def _split_contributions(self, top: int) -> tuple[list[Contribution], list[Contribution]]:
         """Those that get a row each, and those that share one. A principal reason always gets its own."""
         shown, rest = [], []
         for position, part in enumerate(self.explanation.ranked()):
-            if position < self._say.results.layout.top or part.feature in self.explanation.reasons:
+            if position < top or part.feature in self.explanation.reasons:
                 shown.append(part)
             else:
                 rest.append(part)
@@ -144,13 +130,13 @@ class InstanceTable:
         return f"The base is a geometric mean; the ordinary mean prediction{weighted} is {mean}."
 
     def _bar(self, start: float, length: float, half_width: float) -> Markup:
-        return sparklines.step(self._widths, start, start + length, half_width, self._cutoff, self._extra_height)
+        return sparklines.step(self._widths, start, start + length, half_width, self._cutoff)
 
     def _player_rows(self, part: Contribution, start: float) -> list[Row]:
         members = self._say.results.groups.get(part.feature, [])
         row = Row(part.feature, "as a group") if members else self._feature_row(part.feature)
         row.bar = self._bar(start, part.value, part.half_width)
-        row.contribution, row.interval = self._say.contribution(part.value), self._say.interval(part)
+        row.interval = self._say.interval(part)
         return [row, *(self._feature_row(name, member=True) for name in members)]
 
     def _feature_row(self, name: str, *, member: bool = False) -> Row:
@@ -171,7 +157,6 @@ class InstanceTable:
                 self._cutoff,
                 description=description,
                 values_text=self._values_text(feature, profile, order),
-                extra=self._extra_height,
             )
             row.ends = self._ends(feature, profile, order)
             row.missing_point = feature.ordered and None in profile.grid
@@ -212,11 +197,3 @@ class InstanceTable:
         if not feature.ordered and len(first + last) > 2 * _END_LABEL_LENGTH:
             return counted(len(values), "level"), ""
         return first, last
-
-
-def _extra_height(rows: int, other_rows: float) -> int:
-    """An instance that is too long to share its page spreads over it, with taller profiles."""
-    if rows + other_rows <= _HALF_PAGE_ROWS:
-        return 0
-    spare = (_PAGE_ROWS - rows - other_rows) / rows
-    return round(sparklines.WATERFALL[1] * min(max(spare, 0), _MOST_GROWTH))

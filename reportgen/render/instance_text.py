@@ -49,14 +49,14 @@ def _largest_each_way(explanation: Explanation, say: Phrasing) -> str:
 
 def principal_reasons(explanation: Explanation, say: Phrasing) -> list[Reason]:
     ties, reasons = say.results.tied_reasons(explanation), []
-    for name in explanation.reasons:
+    amounts = say.contributions([explanation.part(name).value for name in explanation.reasons], among=explanation)
+    for name, contribution in zip(explanation.reasons, amounts, strict=True):
         remarks = []
         partners = [other for pair in ties if name in pair for other in pair if other != name]
         if partners:
             remarks.append(f"tied with {say.features(partners)}")
         if name in explanation.reference_dependent:
             remarks.append("depends on the reference")
-        contribution = say.contribution(explanation.part(name).value)
         text = say.setting(explanation.instance, name)
         # For a favourable outcome these are no reasons, and "Income too low" would be untrue of it.
         if name in say.results.reason_wordings and say.results.is_adverse(explanation):

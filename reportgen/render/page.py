@@ -1,28 +1,31 @@
 """Everything that the templates show, worked out once for both the HTML and the PDF."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import count
 from typing import Any
 
 from reportgen.analyses import table as analyses
+from reportgen.analyses.base import StandingAnalysis
+from reportgen.caveats.models_disagree import ModelsDisagree
 from reportgen.render.bands import Band
+from reportgen.render.disagreement import Disagreement, disagreements
+from reportgen.render.downloads import Download
 from reportgen.render.figures.canvas import house_style
 from reportgen.render.findings import findings, subject_of
 from reportgen.render.instance_table import InstanceTable
 from reportgen.render.level_order import level_ranks
+from reportgen.render.plotted import explanation_numbers
 from reportgen.render.remedies import Remedy, comparison_anchor, remedies
 from reportgen.results.comparison import Comparison
 from reportgen.results.data import InstanceRecord
 from reportgen.results.findings import Caveat
 from reportgen.results.phrasing import Phrasing
+from reportgen.results.plotted import Plotted
 from reportgen.results.report import Results
 
 _FINDINGS = 5
-_LINE_LETTERS = 110
-# On the first page, beside the headings, the contents and the guide.
-_FREE_LINES = {"a4": 25, "letter": 21}
+_ROWS_FOR_OTHER_MODELS = 5
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class InstanceSection:
     caveats: dict[str, list[Caveat]]  # by model; those about no one model stand with the audited one
     general: list[Caveat]  # about the whole report, but bearing on this instance's leading features
     mistaken: bool  # the class that the audited model predicts is not the recorded one
+    disagreements: list[Disagreement]
 
 
 @dataclass(frozen=True)
@@ -43,10 +47,13 @@ class ComparisonSection:
     bands: list[Band]
     view: Any
     caveats: list[Caveat]
+    downloads: list[Download]  # of the charts that its template draws
 
 
 class Page:
     """It also has the attributes that the standing analyses give."""
+
+    guide_first = False  # copies of earlier templates ask
 
     def __init__(self, results: Results) -> None:
         self.results, self.say = results, Phrasing(results)
@@ -59,18 +66,20 @@ class Page:
             instance.observed is not None for instance in results.instances
         )
         self._level_ranks = level_ranks(results)
-        self._anchors = {instance.name: f"instance-{count}" for count, instance in enumerate(results.instances, 1)}
+        self._anchors = {instance.name: f"instance-{place}" for place, instance in enumerate(results.instances, 1)}
         self.instances = [
             self._instance_section(instance, self._anchors[instance.name]) for instance in results.instances
         ]
+        self.downloads: list[Download] = []
         with house_style():
-            self.comparisons = self._comparison_sections()
             for analysis in analyses.standing():
-                vars(self).update(analysis.page_variables(self.say))
+                self._add_standing(analysis)
+            self.comparisons = self._comparison_sections()
         beside_figures = [caveat for section in self.comparisons for caveat in section.caveats]
         self.general_caveats = [caveat for caveat in self.general_caveats if caveat not in beside_figures]
         ranked = findings(self.say, self.anchor_of, self.illustrated_caveats)
-        self.findings, self.further_findings = ranked[:_FINDINGS], ranked[_FINDINGS:]
+        self.findings = [finding for finding in ranked if finding.matters][:_FINDINGS]
+        self.further_findings = [finding for finding in ranked if finding not in self.findings]
 
     def anchor_of(self, caveat: Caveat) -> str:
         """Where the caveat is printed."""
@@ -88,20 +97,21 @@ class Page:
     def remedies_for(self, caveat: Caveat) -> list[Remedy]:
         return remedies(caveat, self.say)
 
-    @cached_property
-    def guide_first(self) -> bool:
-        """Whether "How to read this" fits on the first page. Spilling over, it would leave the second half empty."""
-        results = self.results
-        texts = (results.audit.purpose or "").split("\n\n")
-        texts += [check.name + check.message for check in results.checks]
-        texts += [finding.title + finding.subject + finding.caveat.message + finding.also for finding in self.findings]
-        texts += [remedy.sentence for finding in self.findings for remedy in remedies(finding.caveat, self.say)]
-        lines = sum(math.ceil(len(text) / _LINE_LETTERS) + 0.2 for text in texts if text)
-        lines += 1.3 * len(results.instances) + 2.5 * math.ceil(len(results.audit.details) / 3)
-        lines += 9 * bool(results.overview) + 3 * bool(results.reconciliations or results.data.weight)
-        lines += 2 * (len(results.title) // 45)
-        lines += 2.5 * bool(results.checks) + 3 * bool(results.decision) + 3.5 * (len(results.models) > 1)
-        return lines <= _FREE_LINES[results.layout.paper]
+    def download_of(self, table: InstanceTable) -> Download:
+        """Left out of `downloads`, since contributions.csv and profiles.csv hold these numbers."""
+        explanation = table.explanation
+        name, title = self.table_anchor(explanation.instance, explanation.model), self.say.model(explanation.model)
+        return Download.of(name, explanation.instance, title, explanation_numbers(explanation, self.say), self.say)
+
+    def _offer(self, name: str, section: str, title: str, numbers: list[Plotted]) -> Download:
+        self.downloads.append(Download.of(name, section, title, numbers, self.say))
+        return self.downloads[-1]
+
+    def _add_standing(self, analysis: StandingAnalysis) -> None:
+        variables = analysis.page_variables(self.say)
+        vars(self).update(variables)
+        for title, figure in analysis.figures(variables).items():
+            figure.download = self._offer(title.lower().replace(" ", "-"), title, figure.caption, figure.numbers)
 
     def _instance_section(self, instance: InstanceRecord, anchor: str) -> InstanceSection:
         results = self.results
@@ -111,9 +121,8 @@ class Page:
                 caveats[caveat.shown_with or self.audited.name].append(caveat)
         tables = []
         for model in results.models:
-            answers = sum(len(self.remedies_for(caveat)) for caveat in caveats[model.name])
-            remarks = len(caveats[model.name]) + answers if model is self.audited else None
-            table = InstanceTable(results.main[model.name, instance.name], self.say, self._level_ranks, remarks)
+            rows = results.layout.top if model is self.audited else min(results.layout.top, _ROWS_FOR_OTHER_MODELS)
+            table = InstanceTable(results.main[model.name, instance.name], self.say, self._level_ranks, rows)
             for analysis in analyses.standing():
                 analysis.extend_table(table, self.say)
             tables.append(table)
@@ -123,28 +132,34 @@ class Page:
             for caveat in self.general_caveats
             if _warns_of(caveat, [self.audited.name]) and (not caveat.features or leading & set(caveat.features))
         ]
-        return InstanceSection(anchor, instance, tables, caveats, general, _mistaken(instance, results))
+        disputed = any(
+            caveat.code == ModelsDisagree.code and caveat.severity != "note" for caveat in caveats[self.audited.name]
+        )
+        differing = disagreements(instance.name, self.say) if disputed else []
+        return InstanceSection(anchor, instance, tables, caveats, general, _mistaken(instance, results), differing)
 
     def _comparison_sections(self) -> list[ComparisonSection]:
         """A caveat stands beside the first comparison that it concerns, and is not repeated."""
-        say, sections = self.say, []
+        sections = []
         unplaced = list(self.results.caveats)
         for position, comparison in enumerate(self.results.comparisons):
             own = [
                 caveat for caveat in unplaced if _warns_of(caveat, comparison.models) and comparison.concerns(caveat)
             ]
             unplaced = [caveat for caveat in unplaced if caveat not in own]
-            sections.append(
-                ComparisonSection(
-                    anchor=comparison_anchor(position),
-                    comparison=comparison,
-                    subject=" · ".join(comparison.subject(say)),
-                    bands=comparison.bands(say),
-                    view=comparison.view(say),
-                    caveats=own,
-                )
-            )
+            sections.append(self._comparison_section(comparison, comparison_anchor(position), own))
         return sections
+
+    def _comparison_section(self, comparison: Comparison, anchor: str, caveats: list[Caveat]) -> ComparisonSection:
+        say = self.say
+        subject, bands = " · ".join(comparison.subject(say)), comparison.bands(say)
+        heading = f"{comparison.title} ({subject})" if subject else comparison.title or ""
+        names = (f"{anchor}-{position}" for position in count(1))
+        for figure in (figure for band in bands for figure in band.figures if figure.numbers):
+            figure.download = self._offer(next(names), heading, figure.caption, figure.numbers)
+        charts = comparison.plotted(say).items()
+        downloads = [self._offer(next(names), heading, title, numbers) for title, numbers in charts if numbers]
+        return ComparisonSection(anchor, comparison, subject, bands, comparison.view(say), caveats, downloads)
 
 
 def _mistaken(instance: InstanceRecord, results: Results) -> bool:

@@ -10,8 +10,8 @@ from reportgen.results.base import Value
 from reportgen.results.data import Feature
 from reportgen.results.profiles import Profile
 
-WATERFALL = (150, 30)
-PROFILE = (140, 22)
+WATERFALL = (150, 32)
+PROFILE = (140, 24)
 HISTOGRAM = (64, 14)
 _MARGIN = 3
 _MOST_DOTS = 20
@@ -42,9 +42,9 @@ def _cutoff_line(span: Span, cutoff: float | None, height: int) -> list[str]:
     return [_path(f"M{span.place(cutoff, _MARGIN, WATERFALL[0] - _MARGIN):.1f} 0v{height}", style.MUTED, 0.45, "3 3")]
 
 
-def step(span: Span, start: float, end: float, half_width: float, cutoff: float | None, extra: int = 0) -> Markup:
-    """One bar of the waterfall, joined to those above and below. `extra` is added to the row's height."""
-    width, height = WATERFALL[0], WATERFALL[1] + extra
+def step(span: Span, start: float, end: float, half_width: float, cutoff: float | None) -> Markup:
+    """One bar of the waterfall, joined to those above and below."""
+    width, height = WATERFALL
     left, right = (span.place(value, _MARGIN, width - _MARGIN) for value in (start, end))
     shapes = [
         *_cutoff_line(span, cutoff, height),
@@ -77,10 +77,9 @@ def profile_line(
     *,
     description: str,
     values_text: str,
-    extra: int = 0,
 ) -> Markup:
     """`order` places a category's points. `values_text` shows when the pointer rests on the chart."""
-    width, height = PROFILE[0], PROFILE[1] + extra
+    width, height = PROFILE
     ys = [span.place(value, height - _MARGIN, _MARGIN) for value in profile.predictions]
     known = [value for value in profile.grid if value is not None]
     behind, front = [], []
@@ -123,6 +122,8 @@ def profile_line(
 
 
 def _ends(feature: Feature) -> list[Value]:
+    if feature.bulk:
+        return [feature.bulk.start, feature.bulk.end]
     return [value for value in (feature.minimum, feature.maximum) if value is not None]
 
 
@@ -131,7 +132,7 @@ def histogram(feature: Feature, value: Value) -> Markup:
     width, height = HISTOGRAM
     if not any(feature.shares or feature.counts):
         return Markup("")
-    counts = list(feature.shares or feature.counts)
+    counts = list(feature.bulk.shares if feature.bulk else feature.shares or feature.counts)
     own = feature.levels.index(value) if value in feature.levels else None
     if feature.level_count and not feature.ordered and own is None and value is not None:
         # A level that is too rare to be listed gets the least bar, after the others.

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from reportgen.results.base import Value
 from reportgen.results.report import Results
 
+_LABELS = ("model_label", "feature_label")
 CONTRIBUTION_COLUMNS = (
     "model",
     "instance",
@@ -17,8 +18,9 @@ CONTRIBUTION_COLUMNS = (
     "contribution",
     "low",
     "high",
+    *_LABELS,
 )
-PROFILE_COLUMNS = ("model", "instance", "output", "feature", "feature_value", "prediction", "plausible")
+PROFILE_COLUMNS = ("model", "instance", "output", "feature", "feature_value", "prediction", "plausible", *_LABELS)
 
 
 def contribution_rows(results: Results) -> Iterator[tuple[Value, ...]]:
@@ -39,13 +41,20 @@ def contribution_rows(results: Results) -> Iterator[tuple[Value, ...]]:
                 part.value,
                 part.low,
                 part.high,
+                *_labels(explanation.model, part.feature, results),
             )
 
 
 def profile_rows(results: Results) -> Iterator[tuple[Value, ...]]:
     for profile in results.profiles:
+        labels = _labels(profile.model, profile.feature, results)
         for point in zip(profile.grid, profile.predictions, profile.plausible, strict=True):
-            yield profile.model, profile.instance, profile.output, profile.feature, *point
+            yield profile.model, profile.instance, profile.output, profile.feature, *point, *labels
+
+
+def _labels(model: str, player: str, results: Results) -> tuple[str, str]:
+    label = player if player in results.groups else results.feature_named[player].label
+    return results.model_named[model].label, label
 
 
 def as_csv(columns: Sequence[str], rows: Iterable[Sequence[Value]]) -> bytes:

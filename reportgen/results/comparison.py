@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from reportgen.results.base import Record, Wording
+from reportgen.results.explanations import Contribution
 from reportgen.results.findings import Caveat
+from reportgen.results.plotted import Plotted
 
 if TYPE_CHECKING:
     from reportgen.diff.changes import Change, ReportPair
@@ -45,6 +47,10 @@ class Comparison(Record):
         """Whatever else its template needs, as `section.view`."""
         return None
 
+    def plotted(self, say: "Phrasing") -> dict[str, list[Plotted]]:
+        """The numbers of the charts that its template draws, by title. Figures in `bands` carry their own."""
+        return {}
+
     def concerns(self, caveat: Caveat) -> bool:
         """Whether a warning about one of its models should stand beside it."""
         return False
@@ -52,6 +58,10 @@ class Comparison(Record):
     def remedy(self, caveat: Caveat, say: "Phrasing") -> str | None:
         """One sentence on what it finds about the matter that a caveat raises; None if it has no answer to that."""
         return None
+
+    def importance_over_the_data(self) -> list[Contribution]:
+        """Each player's mean absolute contribution, if it measures that, for the first page."""
+        return []
 
     def instance_predictions(self) -> Iterator[tuple[str, str, str, float]]:
         """Model, instance, output and value of each unchanged instance that it shows, on the explained scale."""

@@ -16,6 +16,14 @@ class Data(Record):
     assumptions: list[Assumption] = []
 
 
+class Bulk(Record):
+    """A histogram in equal bins from `start` to `end`. The outer bins also hold the few rows beyond them."""
+
+    start: FeatureValue
+    end: FeatureValue
+    shares: list[Unitless]
+
+
 class Feature(Record):
     name: str
     label: str
@@ -40,6 +48,8 @@ class Feature(Record):
     """Whether its profiles show only the commonest levels, and the instance's own."""
     discrete: bool = False
     """Whether a number or a date takes no values but those in the data."""
+    bulk: Bulk | None = None
+    """For a number whose few extreme values would squeeze the rest into the first bins of `counts`."""
 
     @property
     def ordered(self) -> bool:

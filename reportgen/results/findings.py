@@ -18,6 +18,8 @@ class Caveat(Record):
     features: list[str] = []
     message: Wording
     advice: Wording
+    spec_advice: Wording = ""
+    """What the spec's author can do about it. The terminal shows it, and the pages do not."""
     numbers: dict[str, Quoted] = {}
 
     @property

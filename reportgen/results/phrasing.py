@@ -2,11 +2,11 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from reportgen.results.base import Value
-from reportgen.results.explanations import Contribution
-from reportgen.results.numbers import listing, magnitude, number
+from reportgen.results.explanations import Contribution, Explanation
+from reportgen.results.numbers import aligned, listing, magnitude, number
 from reportgen.results.report import Results
 from reportgen.results.scale_wording import Amounts, Factors
 
@@ -118,6 +118,15 @@ class Phrasing:
     def contribution(self, value: float) -> str:
         """With its sign, or on the log scale as a factor."""
         return self.scale.contribution(value)
+
+    def contributions(self, values: Sequence[float], among: Explanation | None = None) -> list[str]:
+        """With one precision, which the largest sets. `among` gives them the precision of that one's table."""
+        if self.in_factors:
+            return [self.contribution(value) for value in values]
+        others = [part.value for part in among.contributions] if among else []
+        rounding = self.results.rounding(among) if among else 1e-12 * self._largest_contribution
+        column = [value if abs(value) > rounding else 0.0 for value in (*values, *others)]
+        return aligned(column, signed=True)[: len(values)]
 
     def size(self, value: float) -> str:
         """A distance on the explained scale, to follow "by"."""

@@ -13,12 +13,16 @@ from reportgen.render.figures.canvas import WIDTHS, Canvas, Figure, Labels, axis
 from reportgen.render.figures.log_axis import scale_ticks
 from reportgen.render.geometry import Span
 from reportgen.render.sparklines import swatch
+from reportgen.render.values_table import values_table
 from reportgen.results.numbers import counted, percent
 from reportgen.results.phrasing import Phrasing
+from reportgen.results.plotted import Plotted
 
 _HEIGHTS = {"third": 88.0, "half": 108.0, "wide": 150.0}
 _MANY_LEVELS = 12
 _DODGE = 0.1  # at a level, the two marks stand side by side
+_LOCAL = "Within the data"
+_DEPENDENCE = "Mean profile"
 _LOCAL_PEN = style.PENS[0]
 _DEPENDENCE_PEN = style.PENS[1]
 
@@ -39,7 +43,7 @@ def ale_bands(result: AleResult, say: Phrasing) -> list[Band]:
     figures = [draw(curve, size) for curve in small]
     rows = [figures[start : start + 2 * across] for start in range(0, len(figures), 2 * across)]
     rows += [[responsive(partial(draw, curve))] for curve in result.curves if curve not in small]
-    legend = [(swatch(_LOCAL_PEN), "Within the data"), (swatch(_DEPENDENCE_PEN), "Mean profile")]
+    legend = [(swatch(_LOCAL_PEN), _LOCAL), (swatch(_DEPENDENCE_PEN), _DEPENDENCE)]
     bands = [Band(row, legend) for row in rows]
     bands[-1].footnote = _how_to_read(result, say)
     return bands
@@ -68,7 +72,27 @@ def _figure(curve: AleCurve, size: str, *, heights: Span, output: str | None, sa
     note = counted(curve.rows, "row")
     if curve.left_out:
         note += f"; {percent(curve.left_out)} of the {say.weight_name} left out"
-    return Figure(canvas.source(), size, description, say.with_unit(feature.name), note=note, key=labels.key)
+    numbers = _numbers(curve, "Relativity" if say.in_factors else name, say)
+    table = values_table(numbers, partial(say.value, feature.name, unit=False, digits=4), ordered=curve.ordered)
+    caption = say.with_unit(feature.name)
+    return Figure(canvas.source(), size, description, caption, note, labels.key, numbers=numbers, values=table)
+
+
+def _numbers(curve: AleCurve, quantity: str, say: Phrasing) -> list[Plotted]:
+    shown = say.scale.shown
+    return [
+        Plotted(
+            quantity=quantity,
+            series=series,
+            feature=curve.feature,
+            at=at,
+            value=shown(value),
+            low=shown(low),
+            high=shown(high),
+        )
+        for series, effect in ((_LOCAL, curve), (_DEPENDENCE, curve.dependence))
+        for at, value, low, high in zip(curve.grid, effect.predictions, effect.low, effect.high, strict=True)
+    ]
 
 
 def _range(effect: Effect, say: Phrasing) -> str:

@@ -7,6 +7,7 @@ from reportgen.results.phrasing import Phrasing
 
 if TYPE_CHECKING:
     from reportgen.planner.context import Context
+    from reportgen.render.figures.canvas import Figure
 
 
 class Associations(StandingAnalysis):
@@ -28,6 +29,9 @@ class Associations(StandingAnalysis):
             and caveat.shown_with in (None, say.results.models[0].name)
         ]
         return {"evidence": density(evidence, say), "evidence_caveats": caveats, "illustrated_caveats": caveats}
+
+    def figures(self, variables: dict[str, Any]) -> "dict[str, Figure]":
+        return {"Why part of a profile is grey": variables["evidence"]} if variables["evidence"] else {}
 
 
 ANALYSIS = Associations()

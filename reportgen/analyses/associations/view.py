@@ -13,6 +13,7 @@ from reportgen.render.figures.plane import Cell, fill_cells, mark_instance, plan
 from reportgen.render.geometry import stretches
 from reportgen.results.base import Value
 from reportgen.results.phrasing import Phrasing
+from reportgen.results.plotted import Plotted
 
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#dbe5f0", "#5f88b3"])
 
@@ -47,7 +48,26 @@ def density(evidence: Evidence, say: Phrasing) -> Figure:
         f"The density of the data over {say.features((evidence.feature, evidence.partner))}, with the what-if path of "
         f"{evidence.instance}."
     )
-    return Figure(canvas.source(), "half", description, say.with_unit(evidence.feature), key=labels.key)
+    numbers = [
+        Plotted(
+            quantity="Rows",
+            feature=evidence.feature,
+            at=at,
+            up_to=up_to,
+            second_feature=evidence.partner,
+            second_at=second_at,
+            second_up_to=second_up_to,
+            value=evidence.counts[column][row],
+        )
+        for column, (at, up_to) in enumerate(_bins(first, evidence.bins[0]))
+        for row, (second_at, second_up_to) in enumerate(_bins(second, evidence.bins[1]))
+    ]
+    caption = say.with_unit(evidence.feature)
+    return Figure(canvas.source(), "half", description, caption, key=labels.key, numbers=numbers)
+
+
+def _bins(axis: FeatureAxis, bins: list[Value]) -> list[tuple[Value, Value]]:
+    return list(pairwise(bins)) if axis.ordered else [(level, None) for level in bins]
 
 
 def _cells(axis: FeatureAxis, bins: list[Value]) -> list[Cell]:

@@ -12,6 +12,7 @@ from reportgen.results.base import Record, Unit
 from reportgen.results.comparison import Comparison
 from reportgen.results.numbers import counted, listing, percent
 from reportgen.results.phrasing import Phrasing, isolated
+from reportgen.results.plotted import Plotted
 
 if TYPE_CHECKING:
     from reportgen.analyses.challenger.view import ChallengerView
@@ -128,6 +129,11 @@ class ChallengerResult(Departures, Comparison):
         from reportgen.analyses.challenger.view import challenger_view
 
         return challenger_view(self, say)
+
+    def plotted(self, say: Phrasing) -> dict[str, list[Plotted]]:
+        from reportgen.analyses.challenger.plotted import challenger_numbers
+
+        return challenger_numbers(self, say)
 
     def identity(self) -> tuple[Any, ...]:
         return *super().identity(), self.sample, self.swaps is None

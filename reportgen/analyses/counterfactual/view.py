@@ -14,6 +14,7 @@ _DIGITS = 12  # enough that printing never moves a value across the cutoff
 class CounterfactualText:
     lead: str
     rest: str
+    found: bool = True
 
 
 def answers_by_search(results: Results) -> dict[tuple[str, str], list[Counterfactual]]:
@@ -54,7 +55,8 @@ def texts(say: Phrasing) -> dict[tuple[str, str], CounterfactualText]:
             by_search[key] = _answer_text(answers[key], outcome, say)
         elif all(flip.value is None for flip in say.results.flips_of.get(key, {}).values()):
             # A flip too narrow to hold a round value is an answer, and the table gives it.
-            by_search[key] = CounterfactualText("No way to reverse the outcome was found.", _searched(search, say))
+            lead = "No way to reverse the outcome was found."
+            by_search[key] = CounterfactualText(lead, _searched(search, say), found=False)
     return by_search
 
 

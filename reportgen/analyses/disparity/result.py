@@ -20,6 +20,7 @@ from reportgen.results.estimates import Estimate, PredictionEstimate
 from reportgen.results.findings import Caveat
 from reportgen.results.numbers import counted, listing
 from reportgen.results.phrasing import Phrasing, isolated
+from reportgen.results.plotted import Plotted
 
 CAVEAT = "group-gap"
 
@@ -139,6 +140,11 @@ class DisparityResult(TestedComparison):
         from reportgen.analyses.disparity.view import disparity_view
 
         return disparity_view(self, say)
+
+    def plotted(self, say: Phrasing) -> dict[str, list[Plotted]]:
+        from reportgen.analyses.disparity.plotted import disparity_numbers
+
+        return disparity_numbers(self, say)
 
     def concerns(self, caveat: Caveat) -> bool:
         return caveat.code == CAVEAT and any(group.gap == caveat.numbers["gap"] for group in self.compared())

@@ -14,6 +14,7 @@ from reportgen.results.estimates import Estimate
 from reportgen.results.findings import Caveat
 from reportgen.results.numbers import listing
 from reportgen.results.phrasing import Phrasing, isolated
+from reportgen.results.plotted import Plotted
 
 CAVEAT = "drift"
 LARGE_PSI = 0.1
@@ -138,6 +139,11 @@ class DriftResult(GapSplit, TestedComparison):
         from reportgen.analyses.drift.view import drift_view
 
         return drift_view(self, say)
+
+    def plotted(self, say: Phrasing) -> dict[str, list[Plotted]]:
+        from reportgen.analyses.drift.plotted import drift_numbers
+
+        return drift_numbers(self, say)
 
     def concerns(self, caveat: Caveat) -> bool:
         return caveat.code == CAVEAT and caveat.numbers["gap"] == self.gap

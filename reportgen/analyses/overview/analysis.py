@@ -10,6 +10,7 @@ from reportgen.results.phrasing import Phrasing
 
 if TYPE_CHECKING:
     from reportgen.planner.context import Context
+    from reportgen.render.figures.canvas import Figure
 
 
 class TableOverview(StandingAnalysis):
@@ -25,6 +26,10 @@ class TableOverview(StandingAnalysis):
         from reportgen.analyses.overview.view import overview_view
 
         return {"overview": overview_view(say)}
+
+    def figures(self, variables: dict[str, Any]) -> "dict[str, Figure]":
+        view = variables["overview"]
+        return {"The model as a whole": view.figure} if view and view.figure else {}
 
 
 ANALYSIS = TableOverview()

@@ -2,17 +2,21 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 from reportgen.analyses.overview.result import Overview
 from reportgen.render import style
 from reportgen.render.figures.canvas import Canvas, Figure, Ticks, number_ticks
 from reportgen.render.figures.log_axis import log_ticks
 from reportgen.render.geometry import Span
+from reportgen.results.importance import importance_of
 from reportgen.results.numbers import counted, listing, number, percent
 from reportgen.results.phrasing import Phrasing, spaced
+from reportgen.results.plotted import Plotted
 
 _HEIGHT = 44.0
 _MOST_MARKS = 20
+_DRIVERS = 3
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,23 @@ def overview_view(say: Phrasing) -> OverviewView | None:
     record = next((record for record in say.results.overview if record.model == say.results.models[0].name), None)
     if record is None:
         return None
-    return OverviewView(_sentence(record, say), _histogram(record, say) if record.edges else None)
+    sentences = f"{_sentence(record, say)} {_drivers(say)}".strip()
+    return OverviewView(sentences, _histogram(record, say) if record.edges else None)
+
+
+def _drivers(say: Phrasing) -> str:
+    importance, rounding = importance_of(say.results), say.results.usual_rounding(say.results.models[0].name)
+    leaders = [size for size in importance.notable()[:_DRIVERS] if size.value > rounding]
+    if not leaders or len(importance.sizes) == 1:
+        return ""
+    names, count = say.features(size.player for size in leaders), len(say.results.instances)
+    where = "Across the data" if importance.over_the_data else "In the cases explained"
+    if not importance.over_the_data and count == 1:
+        where = "In the case explained"
+    weakest = min(size.low for size in leaders)
+    if any(size.high + rounding >= weakest for size in importance.sizes[len(leaders) :]):
+        return f"{where}, {names} {'are' if leaders[1:] else 'is'} among the features that weigh most."
+    return f"{where}, {names} {'weigh' if leaders[1:] else 'weighs'} most."
 
 
 def _sentence(record: Overview, say: Phrasing) -> str:
@@ -82,4 +102,8 @@ def _histogram(record: Overview, say: Phrasing) -> Figure:
         )
     name = say.response_name(record.output)
     description = f"The spread of {name} over the data, with a median of {number(record.quantiles[10])}."
-    return Figure(canvas.source(), "half", description, name, "; ".join(notes))
+    numbers = [
+        Plotted(quantity=f"Share of {say.weight_name}, by {name}", at=low, up_to=high, value=share)
+        for (low, high), share in zip(pairwise(record.edges), record.shares, strict=True)
+    ]
+    return Figure(canvas.source(), "half", description, name, "; ".join(notes), numbers=numbers)

@@ -11,7 +11,7 @@ from reportgen.analyses.base import ComparisonAnalysis
 from reportgen.analyses.charted import Charted, Numbers
 from reportgen.diff.changes import NOISE_ERRORS, Change, ReportPair, move_text
 from reportgen.errors import Key
-from reportgen.results.explanations import by_size
+from reportgen.results.explanations import Contribution, by_size
 from reportgen.results.numbers import counted, listing
 from reportgen.results.phrasing import Phrasing
 from reportgen.spec.entries import ComparisonSpec
@@ -64,6 +64,9 @@ class PopulationResult(Charted):
             if second.high >= first.low and (first.half_width or second.half_width):
                 sentence += ", and their intervals overlap"
         return self.with_summary(f"{sentence}.", say)
+
+    def importance_over_the_data(self) -> list[Contribution]:
+        return self.splits[0].contributions
 
     def differences(self, old: Self, pair: ReportPair) -> Iterator[Change]:
         yield from super().differences(old, pair)

@@ -24,7 +24,6 @@ def _importance_band(result: PopulationResult, say: Phrasing) -> Band:
     bars.caption, bars.note = "Mean absolute contribution", "with 95% intervals" if has_intervals else "exact"
     swarm = contributions.beeswarm(result.swarms, say)
     swarm.caption = "Contribution in each row" if _shows_every_row(result) else "Contribution in each sampled row"
-    swarm.note = "blue: low values; orange: high; grey: no order"
     footnote = f"Scale: {say.scale_name(result.output)}. {_rows_text(result, say)} {_method_text(result, say)}"
     if len(parts) > shown:
         footnote += f" {counted(len(parts) - shown, 'smaller feature')} left out."

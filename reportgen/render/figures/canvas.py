@@ -20,8 +20,11 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
 from reportgen.render import style
+from reportgen.render.downloads import Download
 from reportgen.render.geometry import Point, Span, date_at, position
+from reportgen.render.values_table import ValuesTable
 from reportgen.results.numbers import magnitude, to_place
+from reportgen.results.plotted import Plotted
 
 TEXT = 8.0  # points, like every length here
 WIDTHS = {"third": 163.0, "half": 246.0, "wide": 500.0}
@@ -69,6 +72,9 @@ class Figure:
     key: list[tuple[str, str]] = field(default_factory=list)  # what each shortened label stands for
     narrow_source: str = ""  # for a phone, where a wide figure's text would be too small
     narrow_key: list[tuple[str, str]] = field(default_factory=list)
+    numbers: list[Plotted] = field(default_factory=list)
+    values: ValuesTable | None = None  # for curves, which print none of theirs
+    download: Download | None = None  # of `numbers`; the page sets it
 
 
 @cache

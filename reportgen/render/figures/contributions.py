@@ -8,11 +8,13 @@ from matplotlib.colors import LinearSegmentedColormap
 from reportgen.render import style
 from reportgen.render.figures.canvas import Canvas, Figure, Labels, draw_lines, width_of
 from reportgen.render.figures.log_axis import scale_ticks
-from reportgen.render.geometry import Span
+from reportgen.render.geometry import Span, span_without_extremes
+from reportgen.render.plotted import contribution_numbers
 from reportgen.results.charts import LabelledAttribution, Swarm
 from reportgen.results.explanations import Contribution
 from reportgen.results.numbers import number
 from reportgen.results.phrasing import Phrasing
+from reportgen.results.plotted import Plotted
 
 _ROW = 15.0
 _RANK_SHADES = 8
@@ -63,19 +65,26 @@ def importance(parts: Sequence[Contribution], say: Phrasing) -> Figure:
     for row, (part, text) in enumerate(zip(parts, texts, strict=True)):
         canvas.axes.text(part.high + span.size * 0.02, row, text, va="center")
     listed = "; ".join(f"{say.feature(part.feature)} {text}" for part, text in zip(parts, texts, strict=True))
-    return Figure(canvas.source(), "half", f"Mean absolute contributions: {listed}.", key=labels.key)
+    numbers = list(contribution_numbers(parts, "Mean absolute contribution", "", say))
+    return Figure(canvas.source(), "half", f"Mean absolute contributions: {listed}.", key=labels.key, numbers=numbers)
 
 
 def beeswarm(swarms: Sequence[Swarm], say: Phrasing) -> Figure:
     labels = Labels()
-    span = Span.of([0, *(value for swarm in swarms for value in swarm.contributions)]).padded(0.04)
+    span = span_without_extremes((swarm.contributions for swarm in swarms), [0]).padded(0.04)
     canvas = _canvas([say.feature(swarm.feature) for swarm in swarms], span, _ROW, labels, say)
     by_shade: dict[int | None, list[tuple[float, float]]] = {}
+    beyond = []
     for row, swarm in enumerate(swarms):
         offsets = _stacking_offsets(swarm.contributions, span)
         for value, rank, offset in zip(swarm.contributions, swarm.ranks, offsets, strict=True):
             shade = None if rank is None else round(rank * _RANK_SHADES)
-            by_shade.setdefault(shade, []).append((value, row + offset))
+            if span.holds(value):
+                by_shade.setdefault(shade, []).append((value, row + offset))
+            else:
+                beyond.append(value)
+                end, arrow = (span.high, ">") if value > span.high else (span.low, "<")
+                canvas.axes.plot(end, row, arrow, color=style.INK, markersize=3.5, clip_on=False)
     for shade, points in by_shade.items():
         colour = style.IMPLAUSIBLE if shade is None else _LOW_TO_HIGH(shade / _RANK_SHADES)
         # A dot is a very short line with round ends, so that all of one shade make a single path.
@@ -86,7 +95,16 @@ def beeswarm(swarms: Sequence[Swarm], say: Phrasing) -> Figure:
         f"{number(say.scale.shown(max(swarm.contributions)))}"
         for swarm in swarms
     )
-    return Figure(canvas.source(), "half", f"Each sampled row’s contribution: {extents}.", key=labels.key)
+    numbers = [
+        Plotted(quantity=say.scale.contribution_name, feature=swarm.feature, value=say.scale.shown(value))
+        for swarm in swarms
+        for value in swarm.contributions
+    ]
+    description = f"Each sampled row’s contribution: {extents}."
+    note = "blue: low values; orange: high; grey: no order"
+    if beyond:
+        note += f"; arrows: beyond the axis, as far as {say.contribution(max(beyond, key=abs))}"
+    return Figure(canvas.source(), "half", description, note=note, key=labels.key, numbers=numbers)
 
 
 def _stacking_offsets(ascending: list[float], span: Span) -> list[float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
@@ -11,6 +12,8 @@ from reportgen.render.figures.axes import FeatureAxis, prediction_name
 from reportgen.render.figures.canvas import TEXT, WIDTHS, Canvas, Figure, Labels, Ticks, draw_lines, width_of
 from reportgen.render.figures.log_axis import scale_ticks
 from reportgen.render.geometry import Point, Span, stretches
+from reportgen.render.plotted import line_numbers
+from reportgen.render.values_table import values_table
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.profiles import Curve
 
@@ -67,7 +70,11 @@ def draw(
         _label_ends(canvas.axes, series, up.span, _HEIGHTS[size])
     ranges = "; ".join(_describe_range(line, say) for line in series)
     description = f"{say.scale_name(output)} against {feature.label}: {ranges}."
-    return Figure(canvas.source(), size, description, say.with_unit(feature.name), key=labels.key)
+    quantity = say.scale_name(output) if relative_to is None else "Relativity"
+    numbers = [number for line in series for number in line_numbers(line.curve, quantity, line.label, say, origin)]
+    table = values_table(numbers, partial(say.value, feature.name, unit=False, digits=4), ordered=feature.ordered)
+    caption = say.with_unit(feature.name)
+    return Figure(canvas.source(), size, description, caption, key=labels.key, numbers=numbers, values=table)
 
 
 def _describe_range(series: Series, say: Phrasing) -> str:

@@ -15,6 +15,7 @@ from reportgen.render.geometry import Span
 from reportgen.results.base import Value
 from reportgen.results.charts import Surface
 from reportgen.results.phrasing import Phrasing
+from reportgen.results.plotted import Plotted
 
 _BLUES = LinearSegmentedColormap.from_list("blues", ["#e9f1f9", "#5b9bd0", "#123a63"])
 _GREYS = LinearSegmentedColormap.from_list("greys", ["#f3f3f3", "#9b9b9b"])
@@ -38,7 +39,25 @@ def heat_map(surface: Surface, size: str, output: str | None, say: Phrasing) -> 
         f"{say.scale_name(output)} over {say.features(surface.features)}, from {say.level(values.min())} to "
         f"{say.level(values.max())}."
     )
-    return Figure(canvas.source(), size, description, say.with_unit(surface.features[0]), key=labels.key)
+    numbers = _numbers(surface, say.scale_name(output), say)
+    caption = say.with_unit(surface.features[0])
+    return Figure(canvas.source(), size, description, caption, key=labels.key, numbers=numbers)
+
+
+def _numbers(surface: Surface, quantity: str, say: Phrasing) -> list[Plotted]:
+    return [
+        Plotted(
+            quantity=quantity,
+            feature=surface.features[0],
+            at=at,
+            second_feature=surface.features[1],
+            second_at=second_at,
+            value=say.scale.shown(surface.predictions[column][row]),
+            plausible=surface.plausible[column][row],
+        )
+        for column, at in enumerate(surface.grids[0])
+        for row, second_at in enumerate(surface.grids[1])
+    ]
 
 
 def _draw_colour_bar(canvas: Canvas, width: float, scale: Ticks, name: list[str]) -> None:

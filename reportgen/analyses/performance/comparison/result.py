@@ -12,6 +12,7 @@ from reportgen.results.comparison import Comparison
 from reportgen.results.findings import Caveat
 from reportgen.results.numbers import counted, listing
 from reportgen.results.phrasing import Phrasing, isolated
+from reportgen.results.plotted import Plotted
 from reportgen.results.report import Results
 
 if TYPE_CHECKING:
@@ -101,6 +102,11 @@ class PerformanceResult(Measured, Comparison):
         from reportgen.analyses.performance.comparison.view import performance_view
 
         return performance_view(self, say)
+
+    def plotted(self, say: Phrasing) -> dict[str, list[Plotted]]:
+        from reportgen.analyses.performance.comparison.plotted import performance_numbers
+
+        return performance_numbers(self, say)
 
     def concerns(self, caveat: Caveat) -> bool:
         """Only where this section holds the figure that the finding quotes, as another may be of other rows."""
