@@ -71,3 +71,50 @@ def test_the_column_of_contributions_has_one_precision():
     report = build(data, lambda rows: 0.144 * rows["a"] + 0.065 * rows["b"] - 0.00944 * rows["c"])
     cells = re.findall(r'<td class="number">([+−][^<]*)', part(page_of(report), "instance-1"))
     assert cells == ["+0.144", "+0.065", "−0.009"]
+
+
+def test_the_other_models_differences_stand_beside_the_disputed_outcome():
+    data = independent()
+    models = {"m": lambda rows: rows["a"] - 9, "other": lambda rows: rows["a"] + 2 * rows["b"] - 9}
+    instances = [{"name": name, "values": {"a": 5, "b": b, "c": 5}} for name, b in (("split", 9), ("agreed", 0))]
+    page = page_of(build(data, models, instances=instances, decision=DECISION))
+    assert "decides otherwise" in part(page, "instance-1")
+    assert f"differ most from m’s for b (+{2 * (9 - data['b'].mean()):.2f} against 0" in part(page, "instance-1")
+    assert "decides otherwise" not in part(page, "instance-2")
+
+
+def test_the_first_page_says_what_weighs_most_and_over_which_rows():
+    def model(rows):
+        return 5 * rows["a"] + rows["b"]
+
+    data = independent()
+    typical_a = [{"name": "typical", "values": {"a": data["a"].mean(), "b": 9, "c": 5}}]
+    assert "In the case explained, b weighs most." in page_of(build(data, model, instances=typical_a))
+    with_population = build(data, model, instances=typical_a, comparisons=[{"compare": "population"}])
+    assert "Across the data, a and b weigh most." in page_of(with_population)
+
+
+@pytest.mark.parametrize(("weight", "leads"), [(0.01, False), (5, True)])
+def test_features_that_move_together_are_a_finding_only_if_they_weigh(weight, leads):
+    report = build(TWINS, lambda rows: weight * rows["a"] + rows["c"], instances=[{"row": 20}])
+    findings = part(page_of(report), "findings")
+    assert ("a and b move together" in findings) == leads
+    assert "features that move together" in findings.lower()
+
+
+def test_advice_for_the_specs_author_goes_to_the_terminal(loans, run):
+    loans.data.assign(amount=10 * loans.data["income"]).to_csv("loans.csv", index=False)
+    ran = run("build", loans.spec(), "--out", "out", "--format", "html")
+    assert re.search(r"hint: .*groups.*\[income, amount\]", ran.err)
+    assert "[income, amount]" not in loans.files()["report.html"].decode()
+
+
+def test_one_extreme_row_does_not_squeeze_a_histogram():
+    data = independent(400)
+    data.loc[5, "a"] = 10_000
+    features = build(data).results.feature_named
+    assert features["b"].bulk is None
+    bulk = features["a"].bulk
+    assert 9 < bulk.end <= 10
+    inner_edges = np.linspace(bulk.start, bulk.end, len(bulk.shares) + 1)[1:-1]
+    assert bulk.shares == pytest.approx(np.histogram(data["a"], [-np.inf, *inner_edges, np.inf])[0] / 400)
