@@ -52,7 +52,7 @@ PRICES = {
     *("mean_response", "mean_response_error"),
 }
 SENTENCES = {"message", "advice", "summary", "title", "name", "description", "notes", "route", "effort"}
-SENTENCES |= {"measure", "measured_on", "origin"}
+SENTENCES |= {"measure", "measured_on", "origin", "spec_advice"}
 
 
 @pytest.fixture(scope="module")

@@ -123,12 +123,14 @@ def test_stays_quiet(code, sound):
     ],
 )
 def test_correlation_of_any_two_types_suggests_a_group_and_a_group_settles_it(data, measure):
-    (caveat,) = caveats(build(data, lambda rows: rows["c"]), "correlated")
+    report = build(data, lambda rows: rows["c"])
+    (caveat,) = caveats(report, "correlated")
     assert caveat.features == ["a", "b"]
-    assert f"({measure} {caveat.numbers['strength']:.2f})" in caveat.message
+    assert f"({caveat.numbers['strength']:.2f}, on a scale from 0 to 1)" in caveat.message
+    assert [pair.measure for pair in report.associations if list(pair.features) == ["a", "b"]] == [measure]
     # Halving a uniform variable explains 3/4 of its variance.
     assert caveat.numbers["strength"] == pytest.approx(0.75**0.5 if "ratio" in measure else 1, abs=0.01)
-    assert "[a, b]" in caveat.advice
+    assert "[a, b]" in caveat.spec_advice
     assert not caveats(build(data, lambda rows: rows["c"], groups={"g": ["a", "b"]}), "correlated")
 
 
@@ -176,7 +178,7 @@ def test_no_feature_is_suggested_for_two_groups():
     report = build(pd.read_csv(ROOT / "samples/penguins.csv").drop(columns="sex"), lambda rows: rows["bill_depth_mm"])
     raised = caveats(report, "correlated")
     assert sum("species" in caveat.features for caveat in raised) == 2
-    assert sum("species" in caveat.advice.partition("[")[2] for caveat in raised) == 1
+    assert sum("species" in caveat.spec_advice.partition("[")[2] for caveat in raised) == 1
 
 
 def test_three_equal_contributions_are_named_as_one_set():

@@ -8,7 +8,7 @@ from support import build, independent, linear
 from reportgen.analyses.associations.result import Association
 from reportgen.analyses.performance.result import Performance
 from reportgen.caveats.rule import Rule
-from reportgen.caveats.table import RULES
+from reportgen.caveats.table import RULES, TITLES
 from reportgen.results.explanations import Contribution
 from reportgen.results.models import Shape
 from reportgen.results.phrasing import Phrasing
@@ -204,7 +204,8 @@ OBSTACLES = [
 @pytest.mark.parametrize(("codes", "rows", "spec", "reason"), OBSTACLES)
 def test_forbidding_a_caveat_that_cannot_be_looked_for_is_not_run(codes, rows, spec, reason):
     for code, check in forbidding(codes, rows, **spec).items():
-        assert (check.status, code in check.message, reason in check.message) == ("not run", True, True), code
+        is_named = TITLES[code].lower() in check.message.lower()
+        assert (check.status, is_named, reason in check.message) == ("not run", True, True), code
 
 
 def test_without_the_obstacles_the_same_checks_pass():

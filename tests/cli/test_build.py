@@ -25,10 +25,11 @@ def test_the_numbers_and_their_tables(loans, run):
     assert (ran.code, set(files)) == (0, NUMBERS)
     assert "\r" not in ran.err
     rows = list(csv.DictReader(io.StringIO(files["contributions.csv"].decode())))
-    assert ",".join(rows[0]) == "model,instance,output,reference,feature,feature_value,contribution,low,high"
+    released = "model,instance,output,reference,feature,feature_value,contribution,low,high"
+    assert ",".join(rows[0]) == f"{released},model_label,feature_label"
     assert float(rows[0]["contribution"]) == pytest.approx(-0.004 * (20 - loans.data.income.mean()))
     points = pd.read_csv(io.BytesIO(files["profiles.csv"])).query("feature == 'income'")
-    assert ",".join(points) == "model,instance,output,feature,feature_value,prediction,plausible"
+    assert ",".join(points) == "model,instance,output,feature,feature_value,prediction,plausible,model_label,feature_label"
     assert points.prediction.tolist() == pytest.approx((0.7 - 0.004 * points.feature_value.astype(int)).tolist())
 
 
@@ -49,7 +50,7 @@ def test_two_processes_in_other_places_write_the_same_bytes(loans, tmp_path_fact
     subprocess.run(second, cwd=elsewhere, env=os.environ | {"PYTHONHASHSEED": "2", "TZ": "Asia/Tokyo"}, check=True)
     assert first.wait() == 0
     one, two = loans.files("one"), loans.files("two")
-    assert set(one) == NUMBERS | {"report.html", "report.pdf"}
+    assert set(one) == NUMBERS | {"report.html", "report.pdf", "figures.csv"}
     assert [name for name in one if one[name] != two[name]] == []
 
 
@@ -130,7 +131,7 @@ def test_without_pango(loans, run, monkeypatch):
     monkeypatch.delitem(sys.modules, "weasyprint", raising=False)
     monkeypatch.setattr(pdf.sys, "platform", "linux")
     ran = run("build", loans.spec(), "--out", "out")
-    assert (ran.code, set(loans.files())) == (0, NUMBERS | {"report.html"})
+    assert (ran.code, set(loans.files())) == (0, NUMBERS | {"report.html", "figures.csv"})
     assert "apt-get install libpango" in ran.err
     assert "noise" not in ran.out
     (loans.folder / "rules.py").write_text("raise SystemExit('computing began')")

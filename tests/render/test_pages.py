@@ -102,6 +102,8 @@ def test_nothing_overflows_and_no_request_leaves_the_page(reports, tab, name, wi
     tab.on("console", lambda message: complaints.append(message.text))
     tab.goto(address)
     assert tab.evaluate(OVERFLOWING) == []
+    tab.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
+    assert tab.evaluate(OVERFLOWING) == []
     assert [url for url in requests if not url.startswith("data:")] == [address]
     assert complaints == []
     assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
@@ -147,27 +149,30 @@ def test_every_word_of_the_pdf_is_inside_the_margins(reports, name):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_no_page_but_the_last_is_half_empty(reports, name):
+def test_a_page_is_half_empty_only_before_a_table_that_would_not_fit_whole(reports, name):
     boxes = subprocess.check_output([tool("pdftotext"), "-bbox", reports / name / "report.pdf", "-"], text=True)
     top, bottom = 42, 794  # of an A4 page's text, in points
     pages = [map(float, re.findall(r'yMax="([\d.]+)"', page)) for page in boxes.split("<page ")[1:-1]]
     filled = [(max(end for end in ends if end <= bottom) - top) / (bottom - top) for ends in pages]
-    assert min(filled) > 0.55, filled
+    for share, following in zip(filled, boxes.split("<page ")[2:], strict=True):
+        if share <= 0.55:
+            # The table ends with the line that adds it up.
+            table_end = re.search(r'yMax="([\d.]+)">Base(?:line)?</word>\s+.+\s+<word[^>]+>[+×]<', following)
+            assert table_end, filled
+            assert share + (float(table_end[1]) - top) / (bottom - top) > 0.9, filled
 
 
-def test_the_guide_stands_once_and_on_the_first_page_where_it_fits(reports):
-    for name, first in (("credit", False), ("bike", False), ("short", True)):
-        pages = texts_of(reports / name / "report.pdf")
-        (place,) = (place for place, text in enumerate(pages) if "Nothing here is causal" in text)
-        assert (place == 0) == first
+@pytest.mark.parametrize("name", ["credit", "bike", "short"])
+def test_the_guide_stands_once(reports, name):
+    assert "".join(texts_of(reports / name / "report.pdf")).count("Nothing here is causal") == 1
 
 
-def test_a_table_that_runs_over_a_page_says_whose_it_is(reports):
-    continued = [
-        text for text in texts_of(reports / "credit/report.pdf") if "Feature and value" in " ".join(text.split())[:60]
-    ]
-    assert continued
-    assert all(re.match(r"\s*A-\d+, Challenger", text) for text in continued)
+@pytest.mark.parametrize("name", SAMPLES)
+def test_no_instances_table_runs_over_a_page(reports, name):
+    pages = texts_of(reports / name / "report.pdf")
+    heads = [text.count("Feature and value") for text in pages]
+    assert sum(heads) >= len(results_of(reports, name)["instances"])
+    assert heads == [len(re.findall(r"(?m)^\s*Base(?:line)? \S+ [+×] ", text)) for text in pages]
 
 
 def test_the_pdf_has_contents_bookmarks_page_numbers_and_attachments(reports):

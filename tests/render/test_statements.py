@@ -105,7 +105,7 @@ def test_features_that_move_together_are_a_finding_only_if_they_weigh(weight, le
 def test_advice_for_the_specs_author_goes_to_the_terminal(loans, run):
     loans.data.assign(amount=10 * loans.data["income"]).to_csv("loans.csv", index=False)
     ran = run("build", loans.spec(), "--out", "out", "--format", "html")
-    assert re.search(r"hint: .*groups.*\[income, amount\]", ran.err)
+    assert re.search(r"hint: .*group: \[income, amount\]", ran.err)
     assert "[income, amount]" not in loans.files()["report.html"].decode()
 
 
