@@ -128,7 +128,7 @@ def even_bins(earlier: Floats, later: Floats, weights: Weights, *, whole: bool) 
 def level_bins(earlier: pd.Series, later: pd.Series, weights: Weights) -> tuple[Binned, list[str]]:
     """A bin for each common level, the commonest first, with their names; then one for all the rare levels."""
     before, after = _level_shares(earlier, weights[0]), _level_shares(later, weights[1])
-    both = before.join(after, how="outer", lsuffix="_earlier", rsuffix="_later").fillna(0).sort_index()
+    both = before.add_suffix("_earlier").join(after.add_suffix("_later"), how="outer").fillna(0).sort_index()
     largest_share = both[["share_earlier", "share_later"]].max(axis=1)
     is_common = (both["rows_earlier"] + both["rows_later"] >= _LEAST_LEVEL_ROWS) & (largest_share >= _LEAST_LEVEL_SHARE)
     common = largest_share[is_common].sort_values(ascending=False, kind="stable").index

@@ -31,7 +31,8 @@ def test_it_holds_the_weighted_mean_rate_and_quantiles_of_every_row():
 def swapping(rows):
     """Moves one row just over the cutoff and one just under it."""
     scores, usual = linear(rows), linear(DATA)
-    return scores.mask(scores == usual[usual < 10].max(), 10.01).mask(scores == usual[usual >= 10].min(), 9.99)
+    just_under, just_over = np.isclose(scores, usual[usual < 10].max()), np.isclose(scores, usual[usual >= 10].min())
+    return scores.mask(just_under, 10.01).mask(just_over, 9.99)
 
 
 def test_a_changed_decision_is_a_difference_whatever_the_tolerance():

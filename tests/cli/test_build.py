@@ -29,7 +29,9 @@ def test_the_numbers_and_their_tables(loans, run):
     assert ",".join(rows[0]) == f"{released},model_label,feature_label"
     assert float(rows[0]["contribution"]) == pytest.approx(-0.004 * (20 - loans.data.income.mean()))
     points = pd.read_csv(io.BytesIO(files["profiles.csv"])).query("feature == 'income'")
-    assert ",".join(points) == "model,instance,output,feature,feature_value,prediction,plausible,model_label,feature_label"
+    assert (
+        ",".join(points) == "model,instance,output,feature,feature_value,prediction,plausible,model_label,feature_label"
+    )
     assert points.prediction.tolist() == pytest.approx((0.7 - 0.004 * points.feature_value.astype(int)).tolist())
 
 
