@@ -12,7 +12,7 @@ PRINT_VERSION = import sys; print(*sys.version_info[:2], sep=".")
 PYTHON_VERSION := $(shell $(PYTHON) -c '$(PRINT_VERSION)')
 CREATED = $(VENV)/.python-$(PYTHON_VERSION)
 
-.PHONY: demo test test-lowest lint bench
+.PHONY: demo test test-lowest lint bench pictures
 
 demo: $(VENV)/.base
 	$(BIN)/reportgen build specs/bike.yaml
@@ -33,6 +33,9 @@ lint: $(VENV)/.test $(VENV)/.lint
 
 bench: .venv-bench/.ready
 	.venv-bench/bin/python -m benchmarks
+
+pictures: $(VENV)/.test
+	$(BIN)/python docs/pictures.py
 
 $(CREATED):
 	@[ -n "$(PYTHON_VERSION)" ] || { echo "Cannot run $(PYTHON)."; exit 1; }

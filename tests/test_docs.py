@@ -13,6 +13,7 @@ fenced block is:
 """
 
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -235,10 +236,22 @@ def test_spec_page_gives_the_schemas_defaults():
     }
 
 
+def comparison_kinds():
+    return [get_args(one.spec.model_fields["compare"].annotation)[0] for one in analyses.comparisons()]
+
+
 def test_spec_page_describes_every_comparison_and_check():
-    kinds = [get_args(one.spec.model_fields["compare"].annotation)[0] for one in analyses.comparisons()]
+    kinds = comparison_kinds()
     kinds += [get_args(one.model_fields["check"].annotation)[0] for one in CHECKS]
     assert column("spec.md", "Kind") == kinds
+
+
+def test_every_comparison_has_a_picture_that_the_script_draws_and_a_page_shows():
+    script = runpy.run_path(str(DOCS / "pictures.py"))
+    assert {kind for _, kind in script["COMPARISONS"].values()} == set(comparison_kinds())
+    drawn = {f"{name}.png" for name in (*script["COMPARISONS"], *script["PARTS"], "report")}
+    shown = {name for page in PAGES for name in re.findall(r"pictures/(\w+\.png)", page.read_text(encoding="utf-8"))}
+    assert drawn == shown == {path.name for path in (DOCS / "pictures").iterdir()}
 
 
 def test_reading_page_lists_every_caveat_with_its_title():
