@@ -85,12 +85,12 @@ def _proposals(draft: Draft, predictions: pd.DataFrame) -> Iterator[Proposal]:
         )
     has_target = bool(draft.data["target"] or roles.target)
     has_benchmark = has_target and len(draft.models) == 1 and "benchmark" not in draft.models
-    if has_benchmark:
-        yield _benchmark(draft, roles)
     yield from _decision(draft, predictions)
     if roles.split:
         for name, condition in roles.split.conditions.items():
             yield Proposal("samples", name, {"where": condition})
+    if has_benchmark:
+        yield _benchmark(draft, roles)
     yield from _audits(draft, roles, has_target, has_benchmark)
     study = draft.study
     yield Proposal("comparisons", None, {"compare": "population"}, "which features matter most")
@@ -124,8 +124,10 @@ def _benchmark(draft: Draft, roles: _Roles) -> Proposal:
         estimator = "LogisticRegression"
     else:
         estimator = "PoissonRegressor" if roles.exposure else "LinearRegression"
-    entry = {"fit": f"sklearn.linear_model.{estimator}", "holdout": 0.25}
-    return Proposal("models", "benchmark", entry, needs=("target",))
+    # It must not learn from the sample on which the models are compared.
+    rows: Keys = {"train": {"sample": next(iter(roles.split.conditions))}} if roles.split else {"holdout": 0.25}
+    entry = {"fit": f"sklearn.linear_model.{estimator}"} | rows
+    return Proposal("models", "benchmark", entry, needs=("target", "samples"))
 
 
 def _decision(draft: Draft, predictions: pd.DataFrame) -> Iterator[Proposal]:
@@ -176,6 +178,7 @@ def _audits(draft: Draft, roles: _Roles, has_target: bool, has_benchmark: bool) 
         limit = {"by": roles.group, "min": 0.8}
         yield Proposal("checks", None, {"check": "disparity"} | limit | audited, remark, ("output", "decision"))
     if has_benchmark or len(draft.models) > 1:
-        yield comparison("challenger", {}, *(("target", "benchmark") if has_benchmark else ()), *one_class)
+        benchmark = ("target", "benchmark") if has_benchmark else ()
+        yield comparison("challenger", later, *benchmark, *one_class, "samples")
     if len(draft.models) > 1:
         yield check("swaps", {"max": 0.05}, "output", "decision")

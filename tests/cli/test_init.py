@@ -148,6 +148,8 @@ def test_roles_are_proposed_and_not_assumed(table, run):
     assert spec["data"]["weight"] == "SampleWeight"
     assert spec["output"] == {"class": "bad"}
     assert spec["samples"] == {"development": {"where": "part == 'train'"}, "validation": {"where": "part == 'test'"}}
+    assert spec["models"]["benchmark"]["train"] == {"sample": "development"}
+    assert {"compare": "challenger", "sample": "validation"} in spec["comparisons"]
     assert {"compare": "disparity", "by": "sex"} in spec["comparisons"]
 
 
