@@ -34,6 +34,7 @@ HALVES = {
         "few-rows": "trees.few_rows",
         "forest": "trees.forest",
         "wide-classifier": "trees.wide_classifier",
+        "pairs": "pairs.against_peers",
         "overheads": "engines.overheads",
     },
 }

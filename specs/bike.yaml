@@ -43,4 +43,5 @@ comparisons:
   - {compare: subsets, by: season, features: [temp]}
   - {compare: population, features: [temp, humidity]}
   - {compare: ale, features: [temp, count_2_days_before, season]}
+  - {compare: pairs}
   - {compare: conditional, instances: [A winter day]}

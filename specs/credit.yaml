@@ -51,6 +51,8 @@ comparisons:
     title: Against those just approved
     references: {just approved: {where: "0.4 <= champion < 0.5"}}
   - {compare: population, features: [income, seniority]}
+  - {compare: ale, features: [amount, price, home]}
+  - {compare: pairs}
 
 # These show how checks are written, and two are aimed at the one model that passes them.
 # They are no validation: validation.yaml asks what a validator would, and shows what fails.

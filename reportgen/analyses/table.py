@@ -15,6 +15,7 @@ MODULES = (
     "interaction.analysis",
     "population.analysis",
     "ale.analysis",
+    "pairs.analysis",
     "references",
     "surrogate.analysis",
     "conditional.analysis",

@@ -2,14 +2,34 @@
 
 from collections.abc import Iterator, Sequence
 
+from reportgen.analyses.pairs.result import PairsResult
 from reportgen.caveats.rule import Rule
 from reportgen.results.findings import Caveat
+from reportgen.results.models import Shape
 from reportgen.results.numbers import percent
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.report import Results
 
 UNSHARED = 0.4
 NOTABLE_SHAPE = 0.25  # of the size of the model's largest profiles
+
+
+def varied_shapes(shapes: Sequence[Shape]) -> list[Shape]:
+    """Those that raise the caveat, the worst first."""
+    largest = max((shape.size for shape in shapes), default=0)
+    varied = [shape for shape in shapes if shape.unshared >= UNSHARED and shape.size >= NOTABLE_SHAPE * largest]
+    return sorted(varied, key=lambda shape: -shape.size * shape.unshared)
+
+
+def _partner(shape: Shape, model: str, results: Results) -> str | None:
+    """A comparison of all pairs has seen more rows than the shapes have, so its answer goes first."""
+    player = results.player_of(shape.feature)
+    for comparison in results.comparisons:
+        if isinstance(comparison, PairsResult) and comparison.model == model and not comparison.features:
+            pairs = comparison.pairs_with(player)
+            if pairs and pairs[0].low > 0:
+                return next(name for name in pairs[0].features if name != player)
+    return shape.partner
 
 
 class Interaction(Rule):
@@ -19,13 +39,9 @@ class Interaction(Rule):
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
         for model in results.models:
-            largest = max((shape.size for shape in model.shapes), default=0)
-            varied = [
-                shape for shape in model.shapes if shape.unshared >= UNSHARED and shape.size >= NOTABLE_SHAPE * largest
-            ]
+            varied = varied_shapes(model.shapes)
             if not varied:
                 continue
-            varied.sort(key=lambda shape: -shape.size * shape.unshared)
             names = list(dict.fromkeys(shape.feature for shape in varied))
             scale = say.judged_on(model.shape_scale)
             message = (
@@ -34,6 +50,9 @@ class Interaction(Rule):
             )
             if len(names) > 1:
                 message += f" So {'do those' if len(names) > 2 else 'does that'} of {say.features(names[1:], 4)}."
+            partner = _partner(varied[0], model.name, results)
+            if partner:
+                message += f" The effect of {say.feature(names[0])} depends on {say.feature(partner)}."
             yield self.caveat(
                 "warning" if model is results.models[0] else "note",
                 message,

@@ -1,23 +1,16 @@
 """Plans what the report says about each model as a whole, and about their output."""
 
-from functools import partial
-
-import numpy as np
-import pandas as pd
-
 from reportgen.data.table import label
-from reportgen.methods.profiles import ice
 from reportgen.methods.scale import CLIP, interaction_scale
 from reportgen.models.model import Model
 from reportgen.planner.context import Context
 from reportgen.planner.outputs import kind_of
+from reportgen.planner.shapes import plan_shapes
 from reportgen.planner.study import Study
-from reportgen.planner.task import Cost, Deferred
+from reportgen.planner.task import Deferred
 from reportgen.results.models import ModelRecord, Output
 from reportgen.spec import schema
 
-_SHAPE_ROWS = 30
-_SHAPE_POINTS = 9
 _MOST_UNSEEN_LEVELS = 25  # of one feature, since free text has as many levels as the data have rows
 
 
@@ -48,18 +41,8 @@ def _rate_label(study: Study, target: schema.Feature) -> str:
 def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[ModelRecord]:
     study, probe = context.study, context.probes[model.name]
     entry = study.spec.models[model.name]
-    grids = {name: _typical_values(context, name) for name in study.profiled if name in model.columns}
-    grids = {name: grid for name, grid in grids.items() if len(grid) > 1}
-    sample = context.draw_sample(_SHAPE_ROWS, "shapes").with_columns(study.features)
     shape_scale = interaction_scale(model, study.spec.output.scale)
-    shapes = context.tasks.add(
-        "shapes",
-        model.name,
-        Cost("grid", len(sample.frame) * sum(len(grid) for grid in grids.values())),
-        partial(ice.shapes, model, sample, grids, shape_scale),
-        models=[model],
-    )
-    explained = {instance.output for instance in context.instances} or {study.output or model.outputs[0]}
+    shapes = plan_shapes(context, model)
     unseen = _unseen_levels(context, model)
     return lambda: ModelRecord(
         name=model.name,
@@ -77,7 +60,7 @@ def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[M
         repeat_gap=probe.repeat_difference,
         spreads=probe.spreads,
         shape_scale=shape_scale if shape_scale != study.spec.output.scale else None,
-        shapes=[shape for shape in shapes.result().shapes if shape.output in explained],
+        shapes=shapes.result().shapes,
     )
 
 
@@ -89,14 +72,6 @@ def _source(study: Study, entry: schema.ModelSpec) -> str:
         place, _, function = entry.callable.rpartition(":")
         return f"{study.document.relative(place)}:{function}"
     return study.document.relative(entry.path or "")
-
-
-def _typical_values(context: Context, feature: str) -> pd.Series:
-    column = context.grids.columns[feature]
-    if column.ordered:
-        return column.grid(column.spaced(_SHAPE_POINTS + 2, by_quantile=True)[1:-1])
-    commonest = np.argsort(column.counts, kind="stable")[-_SHAPE_POINTS:]
-    return column.grid(column.levels[position] for position in commonest)
 
 
 def _unseen_levels(context: Context, model: Model) -> dict[str, list[str]]:

@@ -15,6 +15,8 @@ class Shape(Record):
     """Root mean square of the centred profiles of sampled rows."""
     unshared: Unitless
     """The share of their variance that their mean does not describe."""
+    partner: str | None = None
+    """The feature that changes them most. It is sought only for the shape that the `interaction` caveat tells of."""
 
 
 class ModelRecord(Record):

@@ -143,6 +143,9 @@ class Results(Record):
     def members(self, player: str) -> list[str]:
         return self.groups.get(player, [player])
 
+    def player_of(self, feature: str) -> str:
+        return next((group for group, members in self.groups.items() if feature in members), feature)
+
     def rounding(self, explanation: Explanation) -> float:
         """The largest difference in this explanation's numbers that rounding could cause."""
         size = max(abs(explanation.prediction), abs(explanation.baseline))

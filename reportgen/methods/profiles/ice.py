@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats
+from reportgen.data.table import stack
 from reportgen.methods.means import mean
 from reportgen.methods.profiles.curves import Grids, predict_grids, what_if
 from reportgen.methods.row_sample import RowSample
@@ -101,6 +102,26 @@ def shapes(model: Model, sample: RowSample, grids: Grids, scale: LinkScale) -> S
             size, unshared = _shape(curves, weights, model.precision) if usable.any() else (0.0, 0.0)
             records.append(Shape(feature=feature, output=output, size=size, unshared=unshared))
     return Shapes(shapes=records)
+
+
+def partner(
+    model: Model, sample: RowSample, feature: str, grid: pd.Series, output: str, scale: LinkScale
+) -> str | None:
+    """The other feature that changes this one's centred profiles most, when each row takes it from the row before.
+
+    None if no feature changes them by more than rounding.
+    """
+    rows, others = sample.frame, [name for name in model.columns if name != feature]
+    before = np.roll(np.arange(len(rows)), 1)
+    versions = stack([rows, *(rows.assign(**{name: rows[name].array[before]}) for name in others)])
+    responses = predict_grids(model, versions, {feature: grid})[feature][:, :, model.outputs.index(output)]
+    responses = responses.reshape(len(others) + 1, len(rows), len(grid))
+    curves, usable = on_link(responses, scale), ~is_saturated(responses, scale, model.precision).any(axis=2)
+    changes = (curves[1:] - curves[0]).var(axis=2) * (usable[1:] & usable[0])
+    sizes = np.sqrt(sample.mean(changes.T))
+    if sizes.max(initial=0) <= rounding_error(model.precision, float(np.abs(curves).max())):
+        return None
+    return others[int((sizes / sizes.max()).round(9).argmax())]
 
 
 def _shape(curves: Floats, weights: Floats | None, precision: float) -> tuple[float, float]:

@@ -51,7 +51,7 @@ def lay_out(nodes: Nodes, roots: Ints, owners: Ints) -> tuple[Ints, Ints, Ints]:
 
 
 @compiled
-def _split(node: Any, left_levels: Bools, values: Floats, bit: int, patterns: Any, left_patterns: Any) -> None:
+def split_patterns(node: Any, left_levels: Bools, values: Floats, bit: int, patterns: Any, left_patterns: Any) -> None:
     """The node's `patterns` become its right child's, and `left_patterns` its left child's."""
     flag, threshold, missing_left = np.uint32(1 << bit), node.threshold, node.missing_left
     if node.levels == 0:
@@ -67,7 +67,7 @@ def _split(node: Any, left_levels: Bools, values: Floats, bit: int, patterns: An
 
 
 @compiled
-def _number(patterns: Any, width: int, hash_table: Any, distinct: Ints) -> int:
+def number_patterns(patterns: Any, width: int, hash_table: Any, distinct: Ints) -> int:
     """Replaces each pattern by its position in `distinct`, and gives how many positions there are.
 
     Where there are fewer possible patterns than rows, all are listed, and each is its own position.
@@ -122,13 +122,13 @@ def count_patterns(
             index = stack[top]
             node = nodes[index]
             if node.left >= 0:
-                _split(node, left_levels, columns[node.column], bits[index], patterns[top], patterns[top + 1])
+                split_patterns(node, left_levels, columns[node.column], bits[index], patterns[top], patterns[top + 1])
                 stack[top], stack[top + 1] = node.right, node.left
                 top += 1
                 continue
             positions = patterns[top]
             top -= 1
-            count = _number(positions, widths[index], hash_table, distinct)
+            count = number_patterns(positions, widths[index], hash_table, distinct)
             for row in span(0, rows):
                 sums[positions[row]] += shares[row]
             for position in range(count):
@@ -140,7 +140,7 @@ def count_patterns(
 
 
 @compiled
-def _bit_count(pattern: int) -> int:
+def bit_count(pattern: int) -> int:
     """By sums of neighbouring bits (Warren, Hacker's Delight, chapter 5), which takes no branch."""
     pairs = pattern - ((pattern >> 1) & 0x55555555)
     nibbles = (pairs & 0x33333333) + ((pairs >> 2) & 0x33333333)
@@ -159,7 +159,7 @@ def _leaf_values(
     # Rows of `scratch`, by the number of players inside: each one's gain, and then the loss of each one outside.
     gains, losses = scratch[2 * MAX_BITS + 2], scratch[2 * MAX_BITS + 3]
     for position in span(0, count):
-        outside = _bit_count(explained[position])
+        outside = bit_count(explained[position])
         losses[position] = 0
         for inside in range(width + 1):
             scratch[2 * inside, position] = weights[outside, inside, 0]
@@ -167,13 +167,13 @@ def _leaf_values(
             out[inside, position] = 0
     for entry in span(0, len(keys)):
         pattern, total = keys[entry] & _PATTERN, totals[entry]
-        inside = _bit_count(pattern)
+        inside = bit_count(pattern)
         for position in span(0, count):
             share = total if (explained[position] & pattern) == 0 else 0.0
             gains[position] = share * scratch[np.uintp(2 * inside), position]
             losses[position] += share * scratch[np.uintp(2 * inside + 1), position]
         while pattern:
-            lowest_bit = np.uintp(_bit_count((pattern - 1) & ~pattern))
+            lowest_bit = np.uintp(bit_count((pattern - 1) & ~pattern))
             pattern &= pattern - 1
             for position in span(0, count):
                 out[lowest_bit, position] += gains[position]
@@ -219,13 +219,13 @@ def add_row_values(
             index = stack[top]
             node = nodes[index]
             if node.left >= 0:
-                _split(node, left_levels, columns[node.column], bits[index], patterns[top], patterns[top + 1])
+                split_patterns(node, left_levels, columns[node.column], bits[index], patterns[top], patterns[top + 1])
                 stack[top], stack[top + 1] = node.right, node.left
                 top += 1
                 continue
             positions, width = patterns[top], widths[index]
             top -= 1
-            count = _number(positions, width, hash_table, distinct)
+            count = number_patterns(positions, width, hash_table, distinct)
             for row in span(0, rows):
                 occurs[positions[row]] = True
             occurring = 0

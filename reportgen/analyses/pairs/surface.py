@@ -1,0 +1,87 @@
+"""Cuts the data by two features, and gives a pair's mean interaction in each cell."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from reportgen.analyses.pairs.job import Job
+from reportgen.analyses.pairs.records import LEAST_CELL_ROWS, Bin, PairSurface
+from reportgen.arrays import Floats, Ints
+from reportgen.data.table import json_value
+from reportgen.methods.column import numbers
+from reportgen.methods.pairs.intervals import Intervals
+from reportgen.results.base import Value
+from reportgen.results.estimates import PredictionEstimate
+from reportgen.results.numbers import magnitude
+
+_BINS = 5  # beside that of missing values
+
+
+def surface(job: Job, pair: Ints, means: Callable[[Ints, Ints], Intervals]) -> PairSurface | None:
+    """None where too few cells have enough rows to show a pattern."""
+    features = job.names(pair)
+    (first_bins, first), (second_bins, second) = (
+        _binned(job.rows[name], job.shares, ordered=name in job.ordered) for name in features
+    )
+    shape = len(first_bins), len(second_bins)
+    codes = np.ravel_multi_index((first, second), shape)
+    shown = (np.bincount(codes, minlength=shape[0] * shape[1]) >= LEAST_CELL_ROWS).reshape(shape)
+    kept_first, kept_second = np.flatnonzero(shown.any(axis=1)), np.flatnonzero(shown.any(axis=0))
+    if min(len(kept_first), len(kept_second)) < 2:
+        return None
+    # The rows of the small cells count towards the centre, as one further cell.
+    occurring, cell_of_row = np.unique(np.where(shown.ravel()[codes], codes, shown.size), return_inverse=True)
+    by_cell = means(pair, cell_of_row)
+
+    def cell(row: int, column: int) -> PredictionEstimate | None:
+        if not shown[row, column]:
+            return None
+        value, low, high = by_cell.at(int(np.searchsorted(occurring, row * shape[1] + column)))
+        return PredictionEstimate(value=value, low=low, high=high)
+
+    return PairSurface(
+        features=features,
+        bins=([first_bins[row] for row in kept_first], [second_bins[column] for column in kept_second]),
+        cells=[[cell(row, column) for column in kept_second] for row in kept_first],
+    )
+
+
+def _binned(values: pd.Series, shares: Floats, *, ordered: bool) -> tuple[list[Bin], Ints]:
+    """The bins, of which the last is for missing values, and each row's."""
+    known = values.notna().to_numpy()
+    cut = _ranges if ordered and values.nunique() > _BINS else _levels
+    bins, known_codes = cut(values[known], shares[known])
+    codes = np.full(len(values), len(bins))
+    codes[known] = known_codes
+    return [*bins, Bin(kind="value")], codes
+
+
+def _levels(values: pd.Series, shares: Floats) -> tuple[list[Bin], Ints]:
+    """The commonest levels in their own order, and one bin for the rest."""
+    codes, levels = pd.factorize(values, sort=True)
+    count = len(levels) if len(levels) <= _BINS + 1 else _BINS
+    kept = np.sort(np.argsort(-np.bincount(codes, shares).round(9), kind="stable")[:count])
+    bin_of_level = np.full(len(levels), len(kept))
+    bin_of_level[kept] = np.arange(len(kept))
+    bins = [Bin(kind="value", value=json_value(levels[level])) for level in kept]
+    return [*bins, Bin(kind="other")], bin_of_level[codes]
+
+
+def _ranges(values: pd.Series, shares: Floats) -> tuple[list[Bin], Ints]:
+    """Of about equal weight. A number's ranges have round ends."""
+    points = numbers(values)
+    distinct, first_rows, codes = np.unique(points, return_index=True, return_inverse=True)
+    cumulative = np.cumsum(np.bincount(codes, shares)) / shares.sum()
+    # The margin keeps rounding from moving a cut, and the highest value always has a range above the last cut.
+    positions = np.searchsorted(cumulative, np.arange(1, _BINS) / _BINS - 1e-9)
+    positions = np.unique(np.minimum(positions, len(distinct) - 2))
+    cuts = distinct[positions]
+    ends: list[Value] = [json_value(values.iloc[row]) for row in first_rows[positions]]
+    if len(cuts) > 1 and not pd.api.types.is_datetime64_any_dtype(values):
+        decimals = -magnitude(float(np.diff(cuts).min()) / 2)
+        ends = [round(float(cut), decimals) + 0.0 for cut in cuts]
+        cuts = np.array(ends)
+    bins = [Bin(kind="range", above=above, up_to=up_to) for above, up_to in pairwise([None, *ends, None])]
+    return bins, np.searchsorted(cuts, points)
