@@ -1,0 +1,88 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestRegressor
+
+import reportgen
+from reportgen.methods.pairs import cells, dependence, index, trees
+from reportgen.methods.pairs.predictor import Predictor
+from reportgen.methods.pairs.screening import pairs_of
+from reportgen.models.model import Model
+
+PLAYERS = np.arange(4)
+PAIRS = pairs_of(PLAYERS)
+REPEATS = 100
+
+
+def function(rows):
+    a, b, c, d = rows.to_numpy().T
+    return a * b + np.maximum(a + c, 0) * (d > 0) + np.tanh(b + c + d)
+
+
+@pytest.fixture(scope="module")
+def predictor():
+    values = np.random.default_rng(0).normal(size=(120, 4))
+    rows = pd.DataFrame(values + values[:, :1] / 2, columns=list("abcd"))
+    model = Model("m", "", tuple(rows), ("prediction",), False, lambda frame: frame, function)
+    return Predictor(model, "prediction", "prediction", "prediction", rows, {name: (name,) for name in rows})
+
+
+def shares_of(rows):
+    weights = np.arange(rows) % 3 + 1
+    return weights / weights.sum()
+
+
+def assert_cover(estimates, truth):
+    """The intervals hold the truth about 95 times in 100, and the estimates are centred on it."""
+    covered = np.mean([(estimate.low <= truth) & (truth <= estimate.high) for estimate in estimates])
+    assert 0.9 <= covered <= 0.99
+    values = np.array([estimate.value for estimate in estimates])
+    assert (np.abs(values.mean(axis=0) - truth) < values.std(axis=0) / 2).all()
+
+
+@pytest.mark.parametrize("blocks", [dependence.Blocks(60, 4), dependence.Blocks(240, 2)])
+def test_sampled_statistics_cover_those_of_every_row(predictor, blocks):
+    shares = shares_of(120)
+    exact, _ = dependence.enumerated(predictor, shares, PLAYERS, PLAYERS)
+    runs = [
+        dependence.sampled(predictor, shares, PLAYERS, PLAYERS, blocks, np.random.default_rng(seed))
+        for seed in range(REPEATS)
+    ]
+    for name in ("strength", "h2", "share"):
+        assert_cover([getattr(run, name) for run in runs], getattr(exact, name).value)
+
+
+def test_sampled_indices_cover_those_of_every_coalition(predictor):
+    shares = shares_of(119)
+    runs = [index.sampled(predictor, shares, PAIRS, 100, np.random.default_rng(seed)) for seed in range(REPEATS)]
+    assert_cover(runs, index.enumerated(predictor, shares, PLAYERS, PAIRS).value)
+
+
+def test_sampled_cells_cover_those_of_every_row(predictor):
+    shares, cell_of_row = shares_of(120), np.digitize(predictor.rows["a"], [-1, 0, 1])
+    _, by_row = dependence.enumerated(predictor, shares, PLAYERS, PLAYERS)
+    runs = [
+        cells.sampled_means(predictor, PAIRS[0], shares, cell_of_row, 100, np.random.default_rng(seed))
+        for seed in range(REPEATS)
+    ]
+    assert_cover(runs, cells.exact_means(by_row[0], shares, cell_of_row).value)
+
+
+def test_wide_trees_in_many_blocks_equal_calls_to_the_model(monkeypatch):
+    monkeypatch.setattr(trees, "_BLOCK_ROWS", 16)
+    monkeypatch.setattr(trees, "MAX_ROWS", 25)
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 17)).round(2)).add_prefix("x")
+    forest = RandomForestRegressor(2, max_depth=3, random_state=0).fit(data, data["x16"] * data["x3"] + data["x9"])
+    used = list(data.columns[forest.feature_importances_ > 0])
+
+    def section(features, **shapley):
+        spec = {"comparisons": [{"compare": "pairs", "features": features}], "shapley": shapley}
+        return reportgen.build(spec, data=data, models={"m": forest}).comparisons[0]
+
+    actual, expected = section(None), section(used, shortcuts=False)
+    assert (actual.route, expected.route) == ("tree patterns", "every row")
+    assert actual.share.value == pytest.approx(expected.share.value)
+    strengths = [{pair.features: pair.strength for pair in one.pairs if pair.strength} for one in (actual, expected)]
+    assert strengths[0] == pytest.approx(strengths[1])
+    means = [[cell.value for row in one.surface.cells for cell in row if cell] for one in (actual, expected)]
+    assert means[0] == pytest.approx(means[1])
