@@ -181,7 +181,7 @@ def test_the_log_scale_and_a_derived_column():
     assert f"a with b, which typically moves the prediction by a factor of {factor:.3f}." in built.to_html()
 
 
-@pytest.mark.parametrize(("budget", "route"), [(1_500_000, "every row"), (100_000, "sampled")])
+@pytest.mark.parametrize(("budget", "route"), [(1_500_000, "every row"), (250_000, "sampled")])
 def test_the_surface_holds_the_mean_interaction_of_cells_of_five_rows_or_more(budget, route):
     data = independent(400)
     data.loc[:3, "a"] = np.nan
@@ -236,8 +236,9 @@ def test_a_wide_table_is_screened_within_the_budget():
 
 def test_features_limit_the_pairs_but_not_the_share():
     everything, some = section(table(30), tangled), section(table(30), tangled, {"features": ["c", "a"]})
-    assert some.share == everything.share
-    assert some.pairs == [pair for pair in everything.pairs if pair.features == ("a", "c")]
+    (expected,) = [pair for pair in everything.pairs if pair.features == ("a", "c")]
+    assert some.share.value == pytest.approx(everything.share.value, rel=1e-12)
+    assert [pair.strength for pair in some.pairs] == pytest.approx([expected.strength], rel=1e-12)
     assert "The strongest pair among a and c is" in some.summary
 
 

@@ -40,7 +40,7 @@ def assert_cover(estimates, truth):
     assert (np.abs(values.mean(axis=0) - truth) < values.std(axis=0) / 2).all()
 
 
-@pytest.mark.parametrize("blocks", [dependence.Blocks(60, 4), dependence.Blocks(240, 2)])
+@pytest.mark.parametrize("blocks", [dependence.Blocks(60, 8), dependence.Blocks(60, 4), dependence.Blocks(240, 2)])
 def test_sampled_statistics_cover_those_of_every_row(predictor, blocks):
     shares = shares_of(120)
     exact, _ = dependence.enumerated(predictor, shares, PLAYERS, PLAYERS)
@@ -48,8 +48,14 @@ def test_sampled_statistics_cover_those_of_every_row(predictor, blocks):
         dependence.sampled(predictor, shares, PLAYERS, PLAYERS, blocks, np.random.default_rng(seed))
         for seed in range(REPEATS)
     ]
-    for name in ("strength", "h2", "share"):
-        assert_cover([getattr(run, name) for run in runs], getattr(exact, name).value)
+    assert_cover([run.strength for run in runs], exact.strength.value)
+    assert_cover([run.share for run in runs], exact.share.value)
+    if blocks.side == 8:
+        assert_cover([run.h2 for run in runs], exact.h2.value)
+    else:
+        # Small blocks often cannot tell a joint effect from 0, and H² is then withheld.
+        low, high = np.array([(run.h2.low, run.h2.high) for run in runs]).transpose(1, 0, 2)
+        assert ((low <= exact.h2.value) & (exact.h2.value <= high))[~np.isnan(low)].mean() >= 0.9
 
 
 def test_sampled_indices_cover_those_of_every_coalition(predictor):

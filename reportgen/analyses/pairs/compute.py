@@ -99,7 +99,9 @@ def _job(context: Context, entry: ComparePairs, name: str, output: str) -> Job:
         ordered=[name for name, column in context.grids.columns.items() if column.ordered and not column.coded],
         rows=rows,
         shares=_shares(rows, weights),
-        varying=taken[Contrast.of(rows.iloc[:1], rows, study.players).differs.any(axis=0)[taken]],
+        varying=np.intersect1d(
+            taken, np.flatnonzero(Contrast.of(rows.iloc[:1], rows, study.players).differs.any(axis=0))
+        ),
         wanted=np.intersect1d(taken, _players_with(context, entry.features or study.features)),
         budget=entry.budget,
         seed=study.spec.seed,

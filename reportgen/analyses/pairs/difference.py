@@ -41,10 +41,8 @@ def moves(old: "PairsResult", new: "PairsResult", reports: ReportPair) -> Iterat
 
 
 def _same_draws(old: "PairsResult", new: "PairsResult", reports: ReportPair) -> bool:
-    old_features, new_features = (
-        set(results.model_named[new.model].features) for results in (reports.old, reports.new)
-    )
-    same_players = old_features == new_features and reports.old.groups == reports.new.groups
+    old_model, new_model = reports.old.model_named[new.model], reports.new.model_named[new.model]
+    same_players = set(old_model.features) == set(new_model.features) and reports.old.groups == reports.new.groups
     same_weights = reports.old.data.weight == reports.new.data.weight
     return reports.same_draws and same_players and same_weights and (old.route, old.budget) == (new.route, new.budget)
 

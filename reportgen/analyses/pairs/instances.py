@@ -56,7 +56,7 @@ def from_calls(job: Job, name: str, instance: pd.DataFrame, route: Route) -> Ind
 def _in_play(job: Job, contrast: Contrast) -> Ints:
     """The players of the pairs, and the others that can change a mixed row. The rest change no index."""
     taken = [not set(members).isdisjoint(job.model.columns) for members in job.players.values()]
-    return np.union1d(job.candidates, np.flatnonzero(contrast.differs.any(axis=0) & taken))
+    return np.union1d(job.candidates, np.flatnonzero(contrast.differs.any(axis=0) & np.array(taken)))
 
 
 def _recorded(job: Job, instance: str, pairs: Ints, values: Intervals) -> list[Interaction]:

@@ -28,7 +28,7 @@ def surface(job: Job, pair: Ints, means: Callable[[Ints, Ints], Intervals]) -> P
     shape = len(first_bins), len(second_bins)
     codes = np.ravel_multi_index((first, second), shape)
     shown = (np.bincount(codes, minlength=shape[0] * shape[1]) >= LEAST_CELL_ROWS).reshape(shape)
-    kept_first, kept_second = np.flatnonzero(shown.any(axis=1)), np.flatnonzero(shown.any(axis=0))
+    kept_first, kept_second = (np.flatnonzero(shown.any(axis=axis)).tolist() for axis in (1, 0))
     if min(len(kept_first), len(kept_second)) < 2:
         return None
     # The rows of the small cells count towards the centre, as one further cell.

@@ -40,6 +40,7 @@ class SurfaceView:
     across: str
     columns: list[str]
     rows: list[tuple[str, list[Cell]]]
+    reading: str
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,33 @@ def _surface_view(surface: PairSurface, result: PairsResult, say: Phrasing) -> S
     # The longer words go down the side, where they have room.
     if _longest_word(names[1]) > _longest_word(names[0]):
         down, across, names, cells = across, down, names[::-1], [list(row) for row in zip(*cells, strict=True)]
-    return SurfaceView(say.with_unit(down), say.with_unit(across), names[1], list(zip(names[0], cells, strict=True)))
+    rows = list(zip(names[0], cells, strict=True))
+    return SurfaceView(say.with_unit(down), say.with_unit(across), names[1], rows, _reading(surface, result, say))
+
+
+def _reading(surface: PairSurface, result: PairsResult, say: Phrasing) -> str:
+    """Reads the largest clear cell aloud, as an example."""
+    clear = [
+        (cell.value, (first, second))
+        for first, row in zip(surface.bins[0], surface.cells, strict=True)
+        for second, cell in zip(surface.bins[1], row, strict=True)
+        if cell and is_clear(cell)
+    ]
+    if not clear:
+        return "No cell is clearly above or below what the separate effects give."
+    value, bins = max(clear, key=lambda entry: abs(entry[0]))
+    places = (
+        f"{say.feature(feature)} is {'any other' if part.kind == 'other' else bin_name(feature, part, say)}"
+        for feature, part in zip(surface.features, bins, strict=True)
+    )
+    (size,) = _numbers([abs(value)], result, signed=False, digits=2)
+    relation = f"{size} {'above' if value > 0 else 'below'}"
+    if result.scale == "log":
+        relation = amounts(result).relation(value)
+    return (
+        f"For example, where {' and '.join(places)}, the two together put the prediction {relation} what their "
+        f"separate effects give{on_scale(result, say)}."
+    )
 
 
 def _longest_word(names: list[str]) -> int:

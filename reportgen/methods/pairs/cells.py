@@ -12,7 +12,7 @@ from reportgen.methods.pairs.predictor import Predictor
 from reportgen.methods.pairs.screening import draw_rows
 
 ROWS_A_DRAW = 4
-MOST_DRAWS = 500  # for a cell
+MOST_DRAWS = 1_000  # for a cell
 
 
 def exact_means(interaction: Floats, shares: Floats, cells: Ints) -> Intervals:
@@ -27,7 +27,7 @@ def sampled_means(
     """By cell. A draw is f(x_jk, z) − f(x_j, z) − f(x_k, z) + f(z), for an x of the cell and a z of the table."""
     members = [np.flatnonzero(cells == cell) for cell in range(cells.max() + 1)]
     present = np.concatenate([rows[draw_rows(shares[rows], draws, random)] for rows in members])
-    absent = draw_rows(shares, len(present), random)
+    absent = np.tile(draw_rows(shares, draws, random), len(members))  # shared, so that centring removes some noise
     nobody = np.zeros(len(predictor.players), dtype=bool)
     differences = predictor.toggled(present, absent, nobody, pair[None])[0] + predictor.own(absent)
     differences -= predictor.toggled(present, absent, nobody, pair[:, None]).sum(axis=0)

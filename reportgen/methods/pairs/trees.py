@@ -101,14 +101,16 @@ class TreePairs(PatternGames):
 
     def interaction(self, rows: pd.DataFrame, counts: PatternCounts, pair: Ints) -> Floats:
         """By row: F_jk − F_j − F_k, up to a constant."""
-        return self.slope * np.concatenate([values[0] for *_, values in self._dependences(rows, counts, pair[None])])
+        parts = [values[0] for *_, values in self._dependences(rows, counts, pair[None])]
+        return np.asarray(self.slope * np.concatenate(parts))
 
     def indices(self, rows: pd.DataFrame, counts: PatternCounts, pairs: Ints) -> Floats:
         """Rows × pairs: the Shapley interaction index against the counted reference."""
         parts = []
         for _, count, arguments in self._blocks(rows, counts, pairs):
             parts.append(np.zeros((len(pairs), count)))
-            tree_passes.add_indices(*arguments, index_weights(), parts[-1])
+            arguments += [index_weights(), parts[-1]]
+            tree_passes.add_indices(*arguments)
         values = self.slope * np.concatenate(parts, axis=1).T
         return np.where(np.abs(values) > self._rounding, values, 0)
 
@@ -122,7 +124,8 @@ class TreePairs(PatternGames):
     ) -> Iterator[tuple[slice, Floats, Floats, Floats]]:
         for block, count, arguments in self._blocks(rows, counts, pairs):
             outputs = np.zeros(count), np.zeros((self.players, count)), np.zeros((len(pairs), count))
-            tree_passes.add_dependences(*arguments, *outputs)
+            arguments += outputs
+            tree_passes.add_dependences(*arguments)
             yield block, *outputs
 
     def _blocks(self, rows: pd.DataFrame, counts: PatternCounts, pairs: Ints) -> Iterator[tuple[slice, int, list[Any]]]:

@@ -116,7 +116,8 @@ def partner(
     versions = stack([rows, *(rows.assign(**{name: rows[name].array[before]}) for name in others)])
     responses = predict_grids(model, versions, {feature: grid})[feature][:, :, model.outputs.index(output)]
     responses = responses.reshape(len(others) + 1, len(rows), len(grid))
-    curves, usable = on_link(responses, scale), ~is_saturated(responses, scale, model.precision).any(axis=2)
+    curves = on_link(responses, scale)
+    usable = ~np.asarray(is_saturated(responses, scale, model.precision).any(axis=2))
     changes = (curves[1:] - curves[0]).var(axis=2) * (usable[1:] & usable[0])
     sizes = np.sqrt(sample.mean(changes.T))
     if sizes.max(initial=0) <= rounding_error(model.precision, float(np.abs(curves).max())):
