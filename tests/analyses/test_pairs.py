@@ -206,6 +206,19 @@ def test_the_surface_holds_the_mean_interaction_of_cells_of_five_rows_or_more(bu
     assert "rare" not in result.model_dump_json()
 
 
+def test_the_figures_offer_their_numbers():
+    built = report(independent(200), lambda rows: np.exp(crossed(rows) / 10), output={"scale": "log"})
+    result = built.comparisons[0]
+    (pair,), cells, (index,) = result.plotted(Phrasing(built.results)).values()
+    assert (pair.feature, pair.second_feature) == ("a", "c")
+    assert pair.value == pytest.approx(np.exp(result.pairs[0].strength))
+    assert [cell.value for cell in cells] == pytest.approx(
+        [np.exp(cell.value) for row in result.surface.cells for cell in row if cell]
+    )
+    assert (cells[0].at, cells[0].up_to) == (None, result.surface.bins[0][0].up_to)
+    assert (index.series, index.value) == ("first", pytest.approx(np.exp(result.interactions[0].value)))
+
+
 def test_dates_and_many_levels_are_binned():
     data = independent(300).assign(kind=np.random.default_rng(0).choice(list("pqrstuvw"), 300))
     data["a"] = pd.Timestamp("2026-01-01") + pd.to_timedelta((data["a"] * 30).round(), "D")

@@ -11,7 +11,7 @@ from reportgen.models.model import Model
 
 PLAYERS = np.arange(4)
 PAIRS = pairs_of(PLAYERS)
-REPEATS = 100
+REPEATS = 300
 
 
 def function(rows):

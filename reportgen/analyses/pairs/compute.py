@@ -90,6 +90,7 @@ def _job(context: Context, entry: ComparePairs, name: str, output: str) -> Job:
         rows, weights = rows[weights > 0], weights[weights > 0]
     explained = study.spec.output.scale
     taken = _players_with(context, subject.model.columns)
+    varies = Contrast.of(rows.iloc[:1], rows, study.players).differs.any(axis=0)
     return Job(
         subject=subject,
         output=output,
@@ -99,9 +100,7 @@ def _job(context: Context, entry: ComparePairs, name: str, output: str) -> Job:
         ordered=[name for name, column in context.grids.columns.items() if column.ordered and not column.coded],
         rows=rows,
         shares=_shares(rows, weights),
-        varying=np.intersect1d(
-            taken, np.flatnonzero(Contrast.of(rows.iloc[:1], rows, study.players).differs.any(axis=0))
-        ),
+        varying=np.intersect1d(taken, np.flatnonzero(varies)),
         wanted=np.intersect1d(taken, _players_with(context, entry.features or study.features)),
         budget=entry.budget,
         seed=study.spec.seed,

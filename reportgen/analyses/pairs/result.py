@@ -11,6 +11,7 @@ from reportgen.results.findings import Caveat
 from reportgen.results.models import LinkScale
 from reportgen.results.numbers import listing
 from reportgen.results.phrasing import Phrasing
+from reportgen.results.plotted import Plotted
 
 if TYPE_CHECKING:
     from reportgen.analyses.pairs.view import PairsView
@@ -52,6 +53,11 @@ class PairsResult(Measured, Comparison):
         from reportgen.analyses.pairs.view import pairs_view
 
         return pairs_view(self, say)
+
+    def plotted(self, say: Phrasing) -> dict[str, list[Plotted]]:
+        from reportgen.analyses.pairs.plotted import pair_numbers
+
+        return pair_numbers(self, say)
 
     def identity(self) -> tuple[Any, ...]:
         return *super().identity(), self.scale, tuple(self.features)

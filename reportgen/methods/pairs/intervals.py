@@ -49,13 +49,23 @@ def mean_interval(replicates: Floats) -> Intervals:
 
 
 def ratio_interval(numerators: Floats, denominators: Floats) -> Intervals:
-    """Of the ratio of two means, by the delta method: (n, k) twice gives (k,).
+    """Of the ratio of two means: (n, k) twice gives (k,).
 
-    It is NaN where the denominator's own interval reaches 0.
+    Each end is the farther of two: the delta method's, which allows for skew, and Fieller's (1954), which allows for
+    an uncertain denominator. It is NaN where the denominator's own interval reaches 0.
     """
     below = mean_interval(denominators)
     known = below.low > 0
     divisor = np.where(known, below.value, 1)
     ratio = numerators.mean(axis=0) / divisor
-    linear = mean_interval(ratio + (numerators - ratio * denominators) / divisor)
-    return Intervals(*(np.where(known, end, np.nan) for end in (ratio, linear.low, linear.high)))
+    residuals, deviations = (numerators - ratio * denominators) / divisor, denominators / divisor - 1
+    linear = mean_interval(ratio + residuals)
+
+    # Fieller's ends are the ratio plus each d that solves d² = t² Var(residuals − d × deviations) / n.
+    count = len(numerators)
+    factor = t_95(count - 1) ** 2 / (count * (count - 1))
+    a = np.where(known, 1 - factor * (deviations**2).sum(axis=0), 1)
+    b, c = factor * (residuals * deviations).sum(axis=0), factor * (residuals**2).sum(axis=0)
+    root = np.sqrt(b**2 + a * c)
+    low, high = np.minimum(linear.low, ratio - (b + root) / a), np.maximum(linear.high, ratio - (b - root) / a)
+    return Intervals(*(np.where(known, end, np.nan) for end in (ratio, low, high)))
