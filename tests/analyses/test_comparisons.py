@@ -124,7 +124,7 @@ def test_a_surrogate_recovers_a_linear_model_and_admits_a_poor_fit():
     [
         (linear, ["features", "population"]),
         ({"m": linear, "n": linear}, ["models", "population"]),
-        (softmax, ["classes", "population", "pairs"]),
+        (softmax, ["classes", "population"]),
     ],
 )
 def test_a_useful_few_by_default(model, expected):

@@ -31,12 +31,13 @@ from reportgen.planner.task import Cost, Deferred, Task
 # Exact values of trees may take this many times as long as the estimate that they replace.
 _TREE_PATIENCE = 5
 _MOST_DEFAULT_FEATURES = 50
+_LEAST_DEFAULT_ROWS = 30  # as for the default local effects
 
 
 def is_cheap_remedy(context: Context, budget: int) -> bool:
     """Whether the audited model will raise the `interaction` caveat, and this budget can answer it."""
     study, model = context.study, context.study.audited
-    if len(study.features) > _MOST_DEFAULT_FEATURES:
+    if len(study.features) > _MOST_DEFAULT_FEATURES or len(study.table.frame) < _LEAST_DEFAULT_ROWS:
         return False
     job = _job(context, ComparePairs(compare="pairs", budget=budget), model.name, model.outputs[0])
     if job.is_linear or _obstacle(context, job) or _route(job) is None:
