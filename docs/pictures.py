@@ -25,6 +25,7 @@ COMPARISONS = {
     "drift": ("validation", "drift"),
     "population": ("bike", "population"),
     "ale": ("bike", "ale"),
+    "pairs": ("bike", "pairs"),
     "subsets": ("bike", "subsets"),
     "features": ("bike", "features"),
     "models": ("bike", "models"),

@@ -178,7 +178,7 @@ def test_the_log_scale_and_a_derived_column():
     built = report(data, lambda rows: np.exp(rows["ab"] / 50 + rows["c"] / 5), **keys)
     assert_equal(built.comparisons[0], naive(lambda rows: rows["a"] * rows["b"] / 50 + rows["c"] / 5, data))
     factor = np.exp(built.comparisons[0].pairs[0].strength)
-    assert f"a with b, which typically moves the prediction by a factor of {factor:.3f}." in built.to_html()
+    assert f"a with b: their interaction typically moves the prediction by a factor of {factor:.3f}." in built.to_html()
 
 
 @pytest.mark.parametrize(("budget", "route"), [(1_500_000, "every row"), (250_000, "sampled")])
@@ -322,8 +322,8 @@ def test_a_default_report_answers_its_differing_profiles():
     (remedy,) = remedies(caveat, Phrasing(built.results))
     size = ((data["a"] - data["a"].mean()) * (data["c"] - data["c"].mean())).std(ddof=0)
     first, second = caveat.features
-    assert (
-        remedy.sentence == f"{first} interacts most with {second}, which typically moves the prediction by {size:.2f}."
+    assert remedy.sentence == (
+        f"{first} interacts most with {second}. Their interaction typically moves the prediction by {size:.2f}."
     )
     assert f'href="#{remedy.anchor}"><bdi>Features that act together' in built.to_html()
 

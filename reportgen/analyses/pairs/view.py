@@ -221,7 +221,7 @@ def _scale_name(result: PairsResult, say: Phrasing) -> str:
         return f"{name} ({unit})" if unit else name
     if result.scale == say.results.output.scale:
         return f"{name}, as {'factors' if result.scale == 'log' else result.scale}"
-    return f"{name},{on_scale(result, say)}, on which the model adds up its parts. The contributions use another scale"
+    return f"{name},{on_scale(result, say)}, where the model adds up its parts; not the scale of the contributions"
 
 
 def _instance_footnote(result: PairsResult, count: int, say: Phrasing) -> str:

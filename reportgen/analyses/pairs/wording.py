@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from reportgen.analyses.pairs.records import LEAST_ROWS, Obstacle, Pair
-from reportgen.results.numbers import listing, percent
+from reportgen.results.numbers import listing, number, percent
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.scale_wording import Amounts, Factors
 
@@ -59,11 +59,10 @@ def answer(result: "PairsResult", player: str, say: Phrasing) -> str | None:
     if not leaders:
         return f"Over the data, no one feature clearly interacts with {name}{on_scale(result, say)}."
     partners = [say.feature(other) for pair in leaders for other in pair.features if other != player]
-    moves = f"typically moves the prediction by {_size(leaders[0], result)}{on_scale(result, say)}"
     if len(leaders) == 1:
-        return f"{name} interacts most with {partners[0]}, which {moves}."
-    others = listing(partners[1:], last="or") if len(leaders) <= _MOST_LEADERS else "other features"
-    return f"{name} interacts with {partners[0]}, which {moves}, and perhaps as much with {others}."
+        return f"{name} interacts most with {partners[0]}. Their interaction {_moves(leaders[0], result, say)}."
+    most = f"most with {listing(partners, last='or')}" if len(leaders) <= _MOST_LEADERS else "with several features"
+    return f"{name} interacts {most}. Its interaction with {partners[0]} {_moves(leaders[0], result, say)}."
 
 
 def _is_additive(result: "PairsResult") -> bool:
@@ -104,18 +103,20 @@ def _strongest(result: "PairsResult", say: Phrasing) -> str:
     among = f" among {say.features(result.features)}" if result.features else " measured" if result.screened else ""
     if not leaders:
         return f"No pair{among} clearly interacts."
-    first, size = pair_name(leaders[0].features, say), _size(leaders[0], result)
+    first, moves = pair_name(leaders[0].features, say), _moves(leaders[0], result, say)
     if len(leaders) == 1:
-        return f"The strongest pair{among} is {first}, which typically moves the prediction by {size}."
-    return (
-        f"No pair{among} is clearly the strongest. One of the leading pairs is {first}, which typically moves the "
-        f"prediction by {size}."
-    )
+        return f"The strongest pair{among} is {first}: their interaction {moves}."
+    return f"No pair{among} is clearly the strongest. One that may be is {first}: their interaction {moves}."
 
 
-def _size(pair: Pair, result: "PairsResult") -> str:
-    size = amounts(result).size(pair.strength)
-    return size if pair.low == pair.high else f"about {size}"
+def _moves(pair: Pair, result: "PairsResult", say: Phrasing) -> str:
+    is_estimate = pair.low < pair.high
+    if result.scale == "log":
+        size = f"{'about ' if is_estimate else ''}{amounts(result).size(pair.strength)}"
+    else:
+        size = f"about {number(pair.strength, 2)}" if is_estimate else number(pair.strength)
+        size += on_scale(result, say)
+    return f"typically moves the prediction by {size}"
 
 
 def _leaders(pairs: list[Pair]) -> list[Pair]:
