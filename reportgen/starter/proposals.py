@@ -13,7 +13,7 @@ from reportgen.starter.draft import Draft, Keys, plan_trial
 from reportgen.starter.quoting import scalar
 
 _MOST_LISTED_CLASSES = 12
-_LEAST_ROWS = 30  # ALE gives only a note for fewer
+_LEAST_ROWS = 30  # with fewer, ALE gives only a note and pairs say little
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,7 @@ def _proposals(draft: Draft, predictions: pd.DataFrame) -> Iterator[Proposal]:
     yield Proposal("comparisons", None, {"compare": "population"}, "which features matter most")
     if len(study.features) > 1 and len(study.table.frame) >= _LEAST_ROWS:
         yield Proposal("comparisons", None, {"compare": "ale"}, "each feature's effect within the data")
+        yield Proposal("comparisons", None, {"compare": "pairs"}, "which features act together")
     labelled = study.features[0]
     yield Proposal("features", labelled, {"label": labelled}, "also unit, reason, fixed: true")
 

@@ -89,7 +89,7 @@ def kinds(entries, tag):
     return [entry[tag] for entry in entries]
 
 
-EXPLANATIONS = ["population", "ale"]
+EXPLANATIONS = ["population", "ale", "pairs"]
 AUDITS = ["performance", "drift", "disparity"]
 PROPOSED = {
     classifier: ([*AUDITS, "challenger", *EXPLANATIONS], AUDITS),
