@@ -12,6 +12,7 @@ from reportgen.results.report import Results
 
 UNSHARED = 0.4
 NOTABLE_SHAPE = 0.25  # of the size of the model's largest profiles
+_SPEC_ADVICE = "Profiles differ between rows. {compare: pairs} under comparisons shows which features interact."
 
 
 def varied_shapes(shapes: Sequence[Shape]) -> list[Shape]:
@@ -21,14 +22,17 @@ def varied_shapes(shapes: Sequence[Shape]) -> list[Shape]:
     return sorted(varied, key=lambda shape: -shape.size * shape.unshared)
 
 
+def _pairs_of(model: str, results: Results) -> list[PairsResult]:
+    return [section for section in results.comparisons if isinstance(section, PairsResult) and section.model == model]
+
+
 def _partner(shape: Shape, model: str, results: Results) -> str | None:
     """A comparison of all pairs has seen more rows than the shapes have, so its answer goes first."""
     player = results.player_of(shape.feature)
-    for comparison in results.comparisons:
-        if isinstance(comparison, PairsResult) and comparison.model == model and not comparison.features:
-            pairs = comparison.pairs_with(player)
-            if pairs and pairs[0].low > 0:
-                return next(name for name in pairs[0].features if name != player)
+    for section in _pairs_of(model, results):
+        pairs = section.pairs_with(player)
+        if pairs and pairs[0].low > 0 and not section.features:
+            return next(name for name in pairs[0].features if name != player)
     return shape.partner
 
 
@@ -50,13 +54,15 @@ class Interaction(Rule):
             )
             if len(names) > 1:
                 message += f" So {'do those' if len(names) > 2 else 'does that'} of {say.features(names[1:], 4)}."
-            partner = _partner(varied[0], model.name, results)
+            # Noise would pass for a partner.
+            partner = None if model.repeat_gap else _partner(varied[0], model.name, results)
             if partner:
                 message += f" The effect of {say.feature(names[0])} depends on {say.feature(partner)}."
             yield self.caveat(
                 "warning" if model is results.models[0] else "note",
                 message,
                 "Do not carry one instance’s profile over to another.",
+                spec_advice="" if _pairs_of(model.name, results) else _SPEC_ADVICE,
                 model=model.name,
                 features=names,
                 numbers={name: max(shape.unshared for shape in varied if shape.feature == name) for name in names},

@@ -159,7 +159,8 @@ def test_an_additive_model_has_no_interaction(rows, route):
     built = report(table(rows), lambda rows: 1e6 + np.exp(rows["a"]) - rows["b"] ** 2 + rows["c"], {"budget": 30_000})
     result = built.comparisons[0]
     assert result.route == route
-    assert result.summary.startswith("There is no interaction: ")
+    where = " in the rows sampled" if route == "sampled" else ""
+    assert result.summary.startswith(f"There is no interaction{where}: ")
     assert {(pair.h2, pair.high) for pair in result.pairs} == {(0, 0)}
     assert {(index.low, index.high) for index in result.interactions} == {(0, 0)}
     assert "Strongest pairs" not in built.to_html()
@@ -278,6 +279,14 @@ def test_a_note_stands_for_what_cannot_be_measured(data, model, note):
     assert note in built.to_html()
 
 
+def test_noise_does_not_pass_for_interaction():
+    random = np.random.default_rng(0)
+    built = report(independent(40), lambda rows: rows["a"] + 9 * random.normal(size=len(rows)))
+    assert built.comparisons[0].obstacle == "unrepeatable"
+    (caveat,) = caveats(built, "interaction")
+    assert "depends on" not in caveat.message
+
+
 def test_a_constant_feature_is_in_no_pair():
     result = section(independent(40).assign(b=1.5), crossed)
     assert [pair.features for pair in result.pairs] == [index.features for index in result.interactions] == [("a", "c")]
@@ -311,6 +320,7 @@ def test_diff_sees_another_model_but_not_another_seed():
 
 def test_the_caveat_names_the_partner_without_the_section():
     (caveat,) = caveats(build(model=crossed), "interaction")
+    assert "{compare: pairs}" in caveat.spec_advice
     first = caveat.features[0]
     assert caveat.message.endswith(f"The effect of {first} depends on {({'a': 'c', 'c': 'a'})[first]}.")
 
@@ -321,6 +331,7 @@ def test_a_default_report_answers_its_differing_profiles():
     (caveat,) = caveats(built, "interaction")
     (remedy,) = remedies(caveat, Phrasing(built.results))
     size = ((data["a"] - data["a"].mean()) * (data["c"] - data["c"].mean())).std(ddof=0)
+    assert not caveat.spec_advice
     first, second = caveat.features
     assert remedy.sentence == (
         f"{first} interacts most with {second}. Their interaction typically moves the prediction by {size:.2f}."

@@ -110,7 +110,8 @@ def bin_name(feature: str, part: Bin, say: Phrasing) -> str:
     above, up_to = (say.value(feature, end, unit=False) for end in (part.above, part.up_to))
     if part.above is None:
         return f"up to {up_to}"
-    return f"over {above}" if part.up_to is None else f"{above} to {up_to}"
+    beyond = "after" if say.results.feature_named[feature].kind == "date" else "over"
+    return f"{beyond} {above}" if part.up_to is None else f"{above} to {up_to}"
 
 
 def _surface_view(surface: PairSurface, result: PairsResult, say: Phrasing) -> SurfaceView:
@@ -151,11 +152,13 @@ def _reading(surface: PairSurface, result: PairsResult, say: Phrasing) -> str:
     )
     (size,) = _numbers([abs(value)], result, signed=False, digits=2)
     relation = f"{size} {'above' if value > 0 else 'below'}"
+    about = "about " if result.route == "sampled" else ""
+    scale = on_scale(result, say)
     if result.scale == "log":
-        relation = amounts(result).relation(value)
+        relation, scale = amounts(result).relation(value), ""
     return (
-        f"For example, where {' and '.join(places)}, the two together put the prediction {relation} what their "
-        f"separate effects give{on_scale(result, say)}."
+        f"For example, where {' and '.join(places)}, their joint effect is on average {about}{relation} what their "
+        f"separate effects give{scale}."
     )
 
 
@@ -228,11 +231,12 @@ def _instance_footnote(result: PairsResult, count: int, say: Phrasing) -> str:
     remarks = []
     if count:
         remarks.append(
-            "For an instance, the interaction is what its two values do together against the reference, beyond what "
-            "each does alone. Its contributions already include this."
+            "An instance’s interactions are measured against the reference, and its contributions already include them."
         )
         if any(index.low < index.high for index in result.interactions):
             remarks.append("Estimates are listed, with 95% intervals, only where they are clearly there.")
+    elif result.interactions and shown_pairs(result):
+        remarks.append("No instance shows a clear interaction.")
     if count > _SHOWN_INSTANCES:
         remarks.append(f"The first {_SHOWN_INSTANCES} of {count:,} instances are shown.")
     if result.unmeasured:

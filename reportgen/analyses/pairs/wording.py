@@ -53,7 +53,7 @@ def answer(result: "PairsResult", player: str, say: Phrasing) -> str | None:
     if _is_additive(result):
         return _no_interaction(result, say)
     pairs, name = result.pairs_with(player), say.feature(player)
-    if not pairs:
+    if not pairs or result.features:  # among a chosen few, the strongest partner may be missing
         return None
     leaders = _leaders(pairs)
     if not leaders:
@@ -70,18 +70,17 @@ def _is_additive(result: "PairsResult") -> bool:
 
 
 def _no_interaction(result: "PairsResult", say: Phrasing) -> str:
-    where = "in the rows sampled" if result.route == "sampled" else "over the data"
     verb = "multiply" if result.scale == "log" else "add up"
-    return (
-        f"There is no interaction{on_scale(result, say)}: {where}, the features’ separate effects {verb} to the "
-        "prediction."
-    )
+    reason = f"the features’ separate effects {verb} to the prediction"
+    if result.route == "sampled":
+        return f"There is no interaction{on_scale(result, say)} in the rows sampled: there, {reason}."
+    return f"There is no interaction{on_scale(result, say)}: over the data, {reason}."
 
 
 def _share(result: "PairsResult", say: Phrasing) -> str:
     share, scale = result.share, on_scale(result, say)
-    if share is None:
-        return "Too few of the sampled rows differ in their prediction to tell how much of it is interaction."
+    if share is None or (not share.low and share.high >= 1):
+        return "The sample is too small to tell how much of the prediction is interaction."
     opening = "Taking the features one at a time misses"
     if not share.low and share.high:
         return f"{opening} at most {_percent(share.high)} of the variation in the prediction{scale}, and maybe none."
