@@ -99,6 +99,12 @@ def test_the_released_report_verifies(verified):
     assert verdict.follows, verdict.lines
 
 
+def test_the_released_report_still_verifies_once_drawn_again(verified, run, tmp_path):
+    assert run("render", RELEASED / "results.json", "--out", tmp_path / "again", "--format", "json").code == 0
+    verdict = verified(parsed(tmp_path / "again"))
+    assert verdict.follows, verdict.lines
+
+
 def test_what_the_release_could_not_record_is_named_and_not_held_against_it(verified, repeated):
     results = repeated[1]
     doubt = Assumption(message="NA was read as missing.", advice="Set data.missing.")

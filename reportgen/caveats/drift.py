@@ -24,7 +24,7 @@ class Drift(Rule):
             elif moved:
                 message = (
                     f"From {isolated(result.from_)} to {isolated(result.to)}, {say.features(moved, 3)} moved enough "
-                    "to affect the predictions, though as a whole they did not shift both clearly and by much."
+                    "to affect the predictions, though as a whole they show no large and clear shift."
                 )
             else:
                 continue

@@ -46,9 +46,15 @@ class Miscalibrated(Rule):
 
 
 def _judged(results: Results) -> list[Measurement]:
-    """One for each model and sample. On its training rows a sound model looks too cautious, so those are left out."""
+    """One for each model and sample. On its training rows a sound model looks too cautious, so those are left out.
+
+    A saved model does not tell its training rows, so the first of several samples is taken to hold them.
+    """
+    first_samples = {result.samples[0] for result in results_in(results) if len(result.samples) > 1}
+    left_out = first_samples | {None} if first_samples else set()
     measurements = (entry for result in results_in(results) for entry in result.measurements)
-    return list({(entry.model, entry.sample): entry for entry in measurements if not entry.trained_rows}.values())
+    judged = (entry for entry in measurements if not entry.trained_rows and entry.sample not in left_out)
+    return list({(entry.model, entry.sample): entry for entry in judged}.values())
 
 
 RULE = Miscalibrated()

@@ -72,5 +72,7 @@ def aligned(values: Sequence[float | None], digits: int = 3, *, signed: bool = F
 
 
 def _with_sign(value: float, decimals: int) -> str:
-    """Only zero itself goes without a sign, so that it can be told from what rounds to zero."""
-    return f"{value:+,.{decimals}f}".replace("-", "−") if value else "0"
+    """What rounds to zero has no sign, and only zero itself has no decimals."""
+    if round(value, decimals) == 0:
+        return f"{0:.{decimals}f}" if value else "0"
+    return f"{value:+,.{decimals}f}".replace("-", "−")

@@ -5,13 +5,14 @@ import io
 import json
 import logging
 import re
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from reportgen.errors import InputError
-from reportgen.results.report import FORMAT, Results
+from reportgen.results.report import DISTRIBUTION, FORMAT, Results
 
 RESULTS_FILE = "results.json"
 DATA_URL = "data:application/json;base64,"
@@ -24,7 +25,9 @@ class NoResultsError(ValueError):
 
 
 def dumps(results: Results) -> bytes:
-    return (_spread(results.model_dump(mode="json"), 0) + "\n").encode()
+    # An older report gains no fields, whose defaults would claim that it had recorded them.
+    fields = results.model_dump(mode="json", exclude_unset=results.predates(metadata.version(DISTRIBUTION)))
+    return (_spread(fields, 0) + "\n").encode()
 
 
 def _spread(value: Any, depth: int) -> str:

@@ -175,9 +175,10 @@ def _audits(draft: Draft, roles: _Roles, has_target: bool, has_benchmark: bool) 
     if roles.group:
         is_withheld = roles.group in draft.study.features and not draft.is_model_column(roles.group)
         remark = "the model then no longer gets this column" if is_withheld else ""
-        yield comparison("disparity", {"by": roles.group}, *one_class, remark=remark)
-        limit = {"by": roles.group, "min": 0.8}
-        yield Proposal("checks", None, {"check": "disparity"} | limit | audited, remark, ("output", "decision"))
+        yield comparison("disparity", {"by": roles.group} | later, *one_class, "samples", remark=remark)
+        limit = {"by": roles.group, "min": 0.8} | later
+        needs = ("output", "decision", "samples")
+        yield Proposal("checks", None, {"check": "disparity"} | limit | audited, remark, needs)
     if has_benchmark or len(draft.models) > 1:
         benchmark = ("target", "benchmark") if has_benchmark else ()
         yield comparison("challenger", later, *benchmark, *one_class, "samples")

@@ -52,9 +52,19 @@ def test_the_best_answer_is_that_of_brute_force(cutoff):
 
 def test_the_sentence_gives_the_best_answer_and_then_the_others():
     report = decide(14, features={"a": {"label": "Savings", "unit": "EUR"}})
-    lead, others = re.split(r" The prediction is then 14[.0]* ", sentence(report))
+    lead, others = re.split(
+        r" That is instead of 0\xa0EUR and 0, and the prediction is then 14[.0]* ", sentence(report)
+    )
     assert lead == "Approved with Savings at 4\xa0EUR and b at 1."
     assert others == "Also with Savings at 4\xa0EUR and c at 2."
+
+
+def test_a_change_that_the_model_does_not_need_is_named():
+    along = np.linspace(0, 10, 200)
+    twins = pd.DataFrame({"a": along, "b": along + np.random.default_rng(0).normal(0, 0.3, 200)})
+    report = decide(7, twins, lambda rows: rows["a"], start={"a": 2, "b": 2})
+    assert [(list(answer.changes), answer.supporting) for answer in report.counterfactuals] == [(["a", "b"], ["b"])]
+    assert sentence(report).endswith("The change to b only keeps the case realistic.")
 
 
 def test_fixed_features_stay_and_directions_hold():

@@ -239,7 +239,7 @@ def test_diff_gives_old_and_new_figures_in_labels():
     old, new = (audit(data, LinearRegression().fit(data[list(SLOPES)], values), **spec) for values in predictions)
     before, after = (100 * (values >= 0.5)[data["team"] == "blue"].mean() for values in predictions)
     blue = section_changes(old, new)[0]
-    assert f"Outcomes by team, blue: share Declined {before:.1f}% → {after:.1f}%" in blue
+    assert f"Outcomes by team, all the data, blue: share Declined {before:.1f}% → {after:.1f}%" in blue
     assert "the part of Debts +" in blue
     assert section_changes(old, new, tolerance=0.2) == []
 

@@ -202,3 +202,15 @@ def test_change_follows_the_declared_order_of_levels(change, value):
 def test_change_needs_an_order():
     with pytest.raises(reportgen.InputError, match=r"'x' has no order; give it one with features\.x\.levels"):
         decided(pd.DataFrame({"x": ["p", "q"] * 20}), lambda x: x == "p", "q", features={"x": {"change": "up"}})
+
+
+def test_a_stretch_says_when_it_is_not_the_only_one():
+    _, alone = decided(EVEN, lambda x: x.between(50, 80), 90)
+    _, with_another = decided(EVEN, lambda x: x.between(50, 80) | x.between(10, 40), 90)
+    assert with_another == f"{alone} and in other ranges"
+
+
+def test_a_stretch_says_when_plausibility_and_not_the_model_sets_its_near_end():
+    flip, text = decided(EVEN, lambda x: x > 40, 20, constraints=["x < 30 or x > 60"])
+    assert flip.value > 60
+    assert text.endswith("nearer is unrealistic")

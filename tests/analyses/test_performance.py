@@ -217,10 +217,24 @@ def test_a_sample_may_be_another_file_and_rows_without_a_target_are_left_out(tmp
         audit(samples=SAMPLES | {"late": {"path": str(tmp_path / "april.csv")}})
 
 
+def test_diff_does_not_lead_with_a_metric_of_all_rows_where_there_are_samples():
+    changes = diff(audit(noisy).results, audit(risk).results)
+    (headline,) = (change.text for change in changes if change.headline and "AUC" in change.text)
+    assert headline.startswith("Performance of m on late")
+
+
+def test_a_model_that_learnt_its_first_sample_by_heart_is_not_called_too_cautious():
+    data = table()
+    is_early = data["period"] == 1
+    data.loc[is_early, "status"] = np.where(risk(data[is_early]) > 0.4, "bad", "good")
+    assert not caveats(audit(data=data), "miscalibrated")
+    assert caveats(audit(data=data, comparisons=[{"compare": "performance", "samples": ["early"]}]), "miscalibrated")
+
+
 def test_real_miscalibration_is_a_finding():
-    overall, _ = caveats(audit(lambda rows: risk(rows) / 2), "miscalibrated")
+    (overall,) = caveats(audit(lambda rows: risk(rows) / 2), "miscalibrated")
     assert "predicts too low: " in overall.message
-    assert overall.numbers["predicted"] == pytest.approx(risk(table()[::2]).mean() / 2)
+    assert overall.numbers["predicted"] == pytest.approx(risk(table()[1::2]).mean() / 2)
     too_sure = audit(lambda rows: expit(6 * rows["a"] - 2.7))
     assert " in band " in caveats(too_sure, "miscalibrated")[0].message
 

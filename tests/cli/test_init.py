@@ -150,7 +150,7 @@ def test_roles_are_proposed_and_not_assumed(table, run):
     assert spec["samples"] == {"development": {"where": "part == 'train'"}, "validation": {"where": "part == 'test'"}}
     assert spec["models"]["benchmark"]["train"] == {"sample": "development"}
     assert {"compare": "challenger", "sample": "validation"} in spec["comparisons"]
-    assert {"compare": "disparity", "by": "sex"} in spec["comparisons"]
+    assert {"compare": "disparity", "by": "sex", "sample": "validation"} in spec["comparisons"]
 
 
 def test_a_rate_gets_its_target_exposure_and_periods(table, run):
@@ -176,7 +176,7 @@ def test_what_the_data_do_not_allow_is_left_out(table, run):
     table, arguments = classifier(table)
     text = init(run, table.assign(part=["train"] * 220 + ["test"] * 20), arguments)
     spec = yaml.safe_load(uncommented(text))
-    assert kinds(spec["checks"], "check") == ["performance", "disparity"]
+    assert kinds(spec["checks"], "check") == ["performance"]
 
 
 @pytest.mark.parametrize("named", [True, False], ids=["frame", "array"])

@@ -39,7 +39,7 @@ def test_an_instances_table_gives_its_contributions_and_profiles_with_labels():
 def test_the_first_picture_gives_the_share_of_rows_in_each_bar():
     data = independent()
     bars = downloads(build(data))["the-model-as-a-whole"]
-    shares = np.histogram(linear(data), [-np.inf, *bars["at"][1:], np.inf])[0] / len(data)
+    shares = np.histogram(linear(data), [bars["at"][0] - 1e-9, *bars["up_to"] + 1e-9])[0] / len(data)
     assert list(bars["value"]) == pytest.approx(list(shares))
 
 

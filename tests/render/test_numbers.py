@@ -3,7 +3,7 @@ import re
 import pytest
 from support import build, independent, linear
 
-from reportgen.results.numbers import listing, number, percent
+from reportgen.results.numbers import aligned, listing, number, percent
 
 
 @pytest.mark.parametrize(
@@ -100,3 +100,7 @@ def test_one_year_is_not_years():
     page = build(data, features={"a": {"unit": "years"}}, instances=[{"row": 0}, {"row": 1}]).to_html()
     assert ">1\u00a0year<" in page
     assert ">2\u00a0years<" in page
+
+
+def test_what_rounds_to_zero_has_no_sign():
+    assert aligned([0.144, -0.0001, 0.0], signed=True) == ["+0.144", "0.000", "0"]

@@ -109,7 +109,7 @@ class ChallengerResult(Departures, Comparison):
                 f"The exchange is for the {'better' if is_better else 'worse'}: Actual for the first group less that "
                 f"for the second is {with_interval(advantage, signed=True)}{proviso}."
             )
-        return "What happened where they part does not show which model was right."
+        return "What happened to the rows on which they differ does not show which model was right."
 
     def _drivers_sentence(self, say: Phrasing) -> str:
         """A feature is named only where its interval clears those of all the others."""
@@ -159,7 +159,7 @@ class ChallengerResult(Departures, Comparison):
             yield f"mean difference {pair.contribution_move(old.sizes.mean.value, self.sizes.mean.value)}"
         for name, before, after in (
             ("median size of a difference", old.sizes.median_absolute, self.sizes.median_absolute),
-            ("size that 95% stay within", old.sizes.high_absolute, self.sizes.high_absolute),
+            ("95th percentile of the gap", old.sizes.high_absolute, self.sizes.high_absolute),
         ):
             if has_moved(before, after, pair, Unit.PREDICTION):
                 yield f"{name} {pair.level_move(before, after)}"

@@ -12,6 +12,8 @@ class Counterfactual(Record):
     """With these changes, on the prediction scale."""
     unjudged: list[str] = []
     """The changed features of which the data have too few rows to tell whether the value is plausible."""
+    supporting: list[str] = []
+    """The changes that the model does not need, and that only keep the row plausible."""
 
 
 class CounterfactualSearch(Record):

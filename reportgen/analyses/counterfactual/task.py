@@ -37,6 +37,7 @@ class Answer(Record):
     changes: dict[str, Value]
     prediction: float
     unjudged: list[str]
+    supporting: list[str]
 
 
 class Outcome(Record):
@@ -135,7 +136,18 @@ class _Search:
             changes={name: _stored(row[name]) for name in changed},
             prediction=float(model.predict(row)[0, model.outputs.index(self.goal.output)]),
             unjudged=[name for name, rule in rules.items() if rule.bands is None and rule.levels is None],
+            supporting=self._supporting(candidate),
         )
+
+    def _supporting(self, candidate: Ints) -> list[str]:
+        """The changes that can all be undone, one after another, with the goal still met."""
+        needed, undone = candidate, []
+        for position in np.flatnonzero(candidate):
+            without = np.where(np.arange(len(needed)) == position, 0, needed)
+            if without.any() and self._scores(without[None])[1][0]:
+                needed = without
+                undone.append(self.rows.features[position])
+        return undone
 
 
 def _stored(cell: pd.Series) -> Value:

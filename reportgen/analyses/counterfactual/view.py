@@ -64,7 +64,12 @@ def _answer_text(answers: list[Counterfactual], outcome: str, say: Phrasing) -> 
     best, *others = answers
     if len(best.changes) == 1:
         others = []  # the table lists every single change
-    sentences = [f"The prediction is then {say.prediction(best.prediction)}."]
+    own = say.results.instance_named[best.instance].values
+    now = listing((say.value(name, own[name]) for name in best.changes), len(best.changes))
+    sentences = [f"That is instead of {now}, and the prediction is then {say.prediction(best.prediction)}."]
+    if best.supporting:
+        sentences.append(f"The change to {say.features(best.supporting)} only keeps the case realistic.")
+    others = [other for other in others if not other.supporting]
     if others:
         sentences.append(f"Also with {'; or with '.join(changes_text(other, say) for other in others)}.")
     unjudged = dict.fromkeys(name for answer in [best, *others] for name in answer.unjudged)

@@ -64,9 +64,9 @@ class CheckDisparity(CheckSpec):
     def title(self, say: Phrasing) -> str:
         result = self._result(say, (self.models or list(say.results.model_named))[0])
         share = f"share {favourable_outcome(say)}" if say.results.decision else "share of favourable outcomes"
-        against = isolated(result.against) if self.against else "the largest"
+        against = isolated(result.against) if self.against else "the group with most rows"
         cuts = f" (cut at {listing(self.cuts)})" if self.cuts else ""
-        sample = f", in {isolated(self.sample)}" if self.sample else ""
+        sample = f", in {isolated(self.sample)}" if self.sample else ", in all the data"
         return (
             f"By {isolated(result.by_label)}{cuts}, each group’s {share} must be at least "
             f"{number(self.min, 6, trim=True)} of that of {against}{sample}"

@@ -116,7 +116,7 @@ class DisparityResult(TestedComparison):
         return f"{'Outcomes' if say.results.decision else 'Predictions'} by {isolated(self.by_label)}"
 
     def subject(self, say: Phrasing) -> list[str]:
-        return [*([isolated(self.sample)] if self.sample else []), *super().subject(say)]
+        return [isolated(self.sample or "all the data"), *super().subject(say)]
 
     def summarised(self, say: Phrasing) -> Self:
         compared, clear = self.compared(), self.standing_out(significance_level(say.results))
@@ -125,7 +125,7 @@ class DisparityResult(TestedComparison):
             summary = f"No group but {against} has {LEAST_ROWS} rows, so none can be compared with it."
         elif not clear:
             judged = f" of {LEAST_ROWS} rows or more" if self.too_small() else ""
-            summary = f"No group{judged} differs from {against} both clearly and by much. "
+            summary = f"No group{judged} shows a large and clear gap to {against}. "
             summary += self.gap_sentence(compared[0], say)
         else:
             first, *others = clear

@@ -130,6 +130,8 @@ def _error_table(result: DisparityResult, say: Phrasing) -> GroupTable:
         footnote = f"Observed is the share whose {target} is {isolated(result.output or '')}."
     else:
         footnote = f"Observed is the mean {target}{' per unit of exposure' if results.data.exposure else ''}."
+    if result.sample is None:
+        footnote += " Any rows that the model was trained on make its errors look smaller."
 
     if results.data.exposure:
         return GroupTable(groups, columns, footnote)

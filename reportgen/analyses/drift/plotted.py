@@ -45,6 +45,8 @@ def _bins(histograms: Histograms) -> list[tuple[Value, Value]]:
     if histograms.levels is not None:
         return [(level, None) for level in (*histograms.levels, "other levels")]
     places = np.linspace(position(histograms.start), position(histograms.end), len(histograms.earlier) + 1).tolist()
+    edges: list[Value] = [float(f"{place:.12g}") for place in places]
     if isinstance(histograms.start, str):
-        return list(pairwise(date_at(place).date().isoformat() for place in places))
-    return list(pairwise(float(f"{place:.12g}") for place in places))
+        edges = [date_at(place).date().isoformat() for place in places]
+    # The end bins also hold the rows beyond them, so they are open.
+    return list(pairwise([None, *edges[1:-1], None] if len(edges) > 2 else edges))

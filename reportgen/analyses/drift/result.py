@@ -124,7 +124,7 @@ class DriftResult(GapSplit, TestedComparison):
         if self.prediction_has_moved(significance_level(say.results)):
             summary += leading_parts(self, self.tests.gap, say)
         else:
-            summary = f"The predictions did not shift both clearly and by much. {summary}"
+            summary = f"The predictions show no large and clear shift. {summary}"
         large, small = self.moved_features(say, "large"), self.moved_features(say, "small")
         unclear = self.moved_features(say, "unclear")
         if large:

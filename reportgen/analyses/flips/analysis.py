@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from reportgen.analyses.base import Addition, StandingAnalysis
 from reportgen.analyses.flips.result import Flip
-from reportgen.analyses.flips.view import flip_phrase, flip_text, plausible_limit
+from reportgen.analyses.flips.view import flip_note, flip_phrase, flip_text
 from reportgen.diff.changes import Change, ReportPair, value_text
 from reportgen.results.numbers import listing
 from reportgen.results.phrasing import Phrasing
@@ -51,7 +51,7 @@ class Flips(StandingAnalysis):
             elif flip.value is None:
                 row.flip, row.only_implausible = "none found", flip.only_implausible
             else:
-                row.flip, row.flip_note, row.flipped = flip_text(flip, say), plausible_limit(flip, say), True
+                row.flip, row.flip_note, row.flipped = flip_text(flip, say), flip_note(flip, say), True
         hidden = [flips[name] for name in table.hidden_features if name in flips]
         table.other_flips = [flip_phrase(flip, say) for flip in hidden if flip.value is not None]
 

@@ -105,7 +105,11 @@ def _number_flip(no_flip: Flip, trials: Trials, allowed: Bools, column: Column, 
     elif stretch.extent != "any":
         # With no value to start from, the one to report is where the curve crosses.
         nearest = stretch.last if stretch.extent == "or less" else stretch.first
+    outside = np.delete(np.array(trials.flipped) & allowed, slice(stretch.first, stretch.last + 1))
+    before = stretch.first - 1 if direction == "up" else stretch.last + 1
     return no_flip.revised(
+        elsewhere=bool(outside.any()),
+        nearer_implausible=direction is not None and 0 <= before < len(points) and trials.flipped[before],
         value=trials.values[nearest],
         prediction=trials.predictions[nearest],
         only_implausible=False,

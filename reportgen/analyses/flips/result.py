@@ -25,3 +25,7 @@ class Flip(Record):
     """With `low`, the plausible stretch over which the change holds, rounded inwards; null for a level."""
     extent: Extent | None = None
     """On which sides of the stretch the change also held at every value searched, plausible or not."""
+    elsewhere: bool = False
+    """Plausible values outside the stretch change the decision too."""
+    nearer_implausible: bool = False
+    """The change sets in nearer to the instance's value than the stretch does, but at implausible values."""

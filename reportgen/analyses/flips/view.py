@@ -42,12 +42,22 @@ def plausible_limit(flip: Flip, say: Phrasing) -> str:
     return ""
 
 
+def flip_note(flip: Flip, say: Phrasing) -> str:
+    """What keeps a reader from taking the stretch's ends for the model's only thresholds."""
+    notes = [plausible_limit(flip, say)]
+    if flip.nearer_implausible:
+        notes.append("nearer is unrealistic")
+    if flip.elsewhere and flip.extent == "between":
+        notes.append("and in other ranges")
+    return "; ".join(filter(None, notes))
+
+
 def flip_phrase(flip: Flip, say: Phrasing) -> str:
     """With the feature's label, for a sentence: "Income at 70 or more (up to 310)"."""
-    text, limit = flip_text(flip, say), plausible_limit(flip, say)
+    text, note = flip_text(flip, say), flip_note(flip, say)
     has_two_ends = flip.extent == "between" and flip.low != flip.high
     phrase = f"{say.feature(flip.feature)} {text if has_two_ends else f'at {text}'}"
-    return f"{phrase} ({limit})" if limit else phrase
+    return f"{phrase} ({note})" if note else phrase
 
 
 def _value(flip: Flip, value: Value, say: Phrasing, *, unit: bool = True) -> str:

@@ -57,7 +57,7 @@ class CheckMonotone(CheckSpec):
         low, high = (say.value(self.feature, value, digits=4) for value in worst.values)
         before, after = (say.level(value) for value in worst.predictions)
         message = (
-            f"It is broken for {record.violating_rows:,} of {counted(record.rows, 'row')}"
+            f"It is broken for {record.violating_rows:,} of {counted(record.rows, 'row')} tried"
             f"{scope.in_model(record.model)}. The worst{qualifier} is {where}, where going from {low} to {high} "
             f"takes the {say.quantity} from {before} to {after}."
         )

@@ -57,9 +57,12 @@ def _decision_changes(old: Overview, new: Overview, pair: ReportPair) -> Iterato
     swaps = _swaps(new.model, outcome, pair)
     if swaps is None:
         counts = f"{old.adverse_rows:,} → {new.adverse_rows:,} {outcome}"
-        swaps = f"decisions changed on the same {counted(new.rows, 'row')}, {counts}"
+        swaps = f"some decisions changed among the same {counted(new.rows, 'row')}, {counts}"
         if old.adverse_rows == new.adverse_rows:
             swaps += ", but not the same ones"
+        else:
+            swaps += " on balance"
+        swaps += " (report.predictions would count them)"
     yield Change(TABLE_SECTION, f"{name}: {swaps}; {rate}", headline=leads)
 
 

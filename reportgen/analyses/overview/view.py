@@ -10,7 +10,7 @@ from reportgen.render.figures.canvas import Canvas, Figure, Ticks, number_ticks
 from reportgen.render.figures.log_axis import log_ticks
 from reportgen.render.geometry import Span
 from reportgen.results.importance import importance_of
-from reportgen.results.numbers import counted, listing, number, percent
+from reportgen.results.numbers import aligned, counted, listing, number, percent
 from reportgen.results.phrasing import Phrasing, spaced
 from reportgen.results.plotted import Plotted
 
@@ -63,7 +63,9 @@ def _sentence(record: Overview, say: Phrasing) -> str:
     sentence = f"{opening} the mean prediction of {model} is {number(record.mean)}{unit}."
     low, high = record.quantiles[1], record.quantiles[-2]
     if number(low) != number(high):
-        sentence += f" The middle 90% run from {number(low)} to {number(high)}{unit}."
+        # One precision, unless the lower end would lose all but a digit.
+        ends = aligned([low, high]) if abs(low) >= abs(high) / 100 else [number(low, 2), number(high)]
+        sentence += f" The middle 90% run from {ends[0]} to {ends[1]}{unit}."
     if results.decision is None or record.adverse_rate is None:
         return sentence
     sentence += f" The outcome is {results.decision.adverse_outcome} for {percent(record.adverse_rate)}"
@@ -102,8 +104,12 @@ def _histogram(record: Overview, say: Phrasing) -> Figure:
         )
     name = say.response_name(record.output)
     description = f"The spread of {name} over the data, with a median of {number(record.quantiles[10])}."
+    # The end bars also hold the few predictions beyond them.
+    bounds = [record.quantiles[0], *record.edges[1:-1], record.quantiles[-1]]
+    if (bounds[0], bounds[-1]) != (record.edges[0], record.edges[-1]):
+        notes.append("the end bars include all beyond")
     numbers = [
         Plotted(quantity=f"Share of {say.weight_name}, by {name}", at=low, up_to=high, value=share)
-        for (low, high), share in zip(pairwise(record.edges), record.shares, strict=True)
+        for (low, high), share in zip(pairwise(bounds), record.shares, strict=True)
     ]
     return Figure(canvas.source(), "half", description, name, "; ".join(notes), numbers=numbers)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from reportgen.analyses.base import Addition, StandingAnalysis
+from reportgen.analyses.performance.comparison.result import results_in
 from reportgen.analyses.performance.result import Performance
 from reportgen.diff.changes import TABLE_SECTION, Change, ReportPair, move_text
 from reportgen.results.phrasing import Phrasing
@@ -28,6 +29,7 @@ class HeadlinePerformance(StandingAnalysis):
         return add
 
     def differences(self, pair: ReportPair) -> Iterator[Change]:
+        has_samples = any(any(result.samples) for result in results_in(pair.new))
         for name in pair.models:
             old, new = pair.old.model_named[name].performance, pair.new.model_named[name].performance
             if old is None or new is None:
@@ -38,9 +40,10 @@ class HeadlinePerformance(StandingAnalysis):
                 same_rows = pair.old.provenance.seed == pair.new.provenance.seed and bool(old.constant)
                 yield Change(
                     TABLE_SECTION,
-                    f"{pair.say.model(name)}: {', '.join(moves)}",
+                    f"{pair.say.model(name)}: {', '.join(moves)}, on {new.measured_on}",
                     role="difference" if same_rows else "detail",
-                    headline=name == pair.new.models[0].name,
+                    # Rows that the model may have learnt from can show a gain where a test sample shows none.
+                    headline=name == pair.new.models[0].name and bool(new.held_out or not has_samples),
                 )
 
     def page_variables(self, say: Phrasing) -> dict[str, Any]:
