@@ -29,6 +29,8 @@ def _pairs_of(model: str, results: Results) -> list[PairsResult]:
 def _partner(shape: Shape, model: str, results: Results) -> str | None:
     """A comparison of all pairs has seen more rows than the shapes have, so its answer goes first."""
     player = results.player_of(shape.feature)
+    if player in results.groups:  # its pairs may be another member's
+        return shape.partner
     for section in _pairs_of(model, results):
         pairs = section.pairs_with(player)
         if pairs and pairs[0].low > 0 and not section.features:

@@ -25,8 +25,12 @@ def remedies(caveat: Caveat, say: Phrasing) -> list[Remedy]:
         other_instance = caveat.instance and comparison.instance not in (None, caveat.instance)
         if comparison.compare in by_kind or model not in comparison.models or other_instance:
             continue
+        if caveat.instance and comparison.output != say.results.instance_named[caveat.instance].output:
+            continue
         sentence = comparison.remedy(caveat, say)
         if sentence:
             title = comparison.title or comparison.heading(say)
+            if comparison.output != say.results.output.explained:
+                title += f" ({say.response_name(comparison.output)})"
             by_kind[comparison.compare] = Remedy(sentence, title, comparison_anchor(position))
     return list(by_kind.values())

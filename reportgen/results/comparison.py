@@ -33,10 +33,12 @@ class Comparison(Record):
         raise NotImplementedError
 
     def subject(self, say: "Phrasing") -> list[str]:
-        """What stands beside the title: the instance, and the model if the report has others."""
+        """What stands beside the title: the instance, and the model and the class if the report has others."""
         names = [say.instance(self.instance)] if self.instance else []
         if len(self.models) == 1 and len(say.results.models) > 1:
             names.append(say.model(self.models[0]))
+        if self.output is not None and not self.instance and self.output != say.results.output.explained:
+            names.append(say.response_name(self.output))
         return names
 
     def bands(self, say: "Phrasing") -> "list[Band]":

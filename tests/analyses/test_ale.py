@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 from support import build, caveats, independent, linear
 
 import reportgen
@@ -203,3 +204,31 @@ def test_verify_recomputes_it_and_expects_none_of_an_earlier_release(loans, run)
     released = results.provenance.revised(packages=results.provenance.packages | {DISTRIBUTION: "0.3.0"})
     repeated = pipeline.compute(replace(document, reproduces=results.revised(provenance=released)), pipeline.Options())
     assert "ale" not in [comparison.compare for comparison in repeated.comparisons]
+
+
+def test_one_far_row_does_not_set_the_end_of_the_curve():
+    data = independent(400)
+    data.loc[0, "a"] = 30
+    (curve,) = section(data, lambda rows: 100 * (rows["a"] > 20) - rows["a"]).curves
+    assert curve.grid[-1] <= 10
+    assert np.diff(curve.predictions) == pytest.approx(-np.diff(curve.grid))
+    assert 0 < curve.left_out <= 0.01
+
+
+def test_a_warning_quotes_only_the_effects_on_its_own_class():
+    data = related()
+    kinds = np.array(["low", "middle", "high"])[np.digitize(data["a"], [3.3, 6.6])]
+    rows = [int(data["a"].idxmin()), int(data["a"].idxmax())]
+    built = build(
+        data,
+        LogisticRegression(max_iter=1000).fit(data, kinds),
+        instances=[{"row": rows[0], "name": "first"}, {"row": rows[1], "name": "second"}],
+        comparisons=[{"compare": "ale", "features": ["a", "b"]}],
+    )
+    (warning,) = caveats(built, "correlated")
+
+    def titles(instance):
+        return [remedy.title for remedy in remedies(warning.revised(instance=instance), Phrasing(built.results))]
+
+    assert titles(None) == titles("first") == ["Local effects (Probability of low)"]
+    assert titles("second") == []

@@ -169,3 +169,11 @@ def test_the_page_is_the_same_from_the_cache_and_an_edit_fails_verification(tmp_
     (tmp_path / "edited.json").write_text(json.dumps(stored))
     ran = run("verify", spec, "edited.json")
     assert (ran.code, "counterfactuals[policy, A-0].changes.amount" in ran.out) == (1, True)
+
+
+def test_a_sum_that_is_the_cutoff_by_hand_is_no_answer():
+    """0.7 + 0.1 is 0.7999999999999999 in floating point."""
+    data = pd.DataFrame({"a": [0.0, 0.1, 0.2] * 20})
+    report = build(data, lambda rows: 0.7 + rows["a"], decision={"cutoff": 0.8}, instances=[{"row": 2}])
+    assert all(answer["a"] < 0.1 for answer in answers(report))
+    assert answers(report)

@@ -360,3 +360,25 @@ def test_verify_recomputes_it_and_expects_none_of_an_earlier_release(loans, run)
     released = results.provenance.revised(packages=results.provenance.packages | {DISTRIBUTION: "0.3.0"})
     repeated = pipeline.compute(replace(document, reproduces=results.revised(provenance=released)), pipeline.Options())
     assert "pairs" not in [comparison.compare for comparison in repeated.comparisons]
+
+
+def test_a_group_does_not_lend_one_member_the_partner_of_another():
+    data = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (200, 4)), columns=list("abcd"))
+    built = reportgen.build(
+        {"groups": {"G": ["a", "b"]}, "comparisons": [{"compare": "pairs"}], "instances": [{"row": 0}]},
+        data=data,
+        models={"m": lambda rows: 3 * (rows["a"] + 1) * rows["c"] + 4 * (rows["b"] + 1) * (rows["d"] + 1)},
+    )
+    (warning,) = (caveat for caveat in built.caveats if caveat.code == "interaction")
+    assert warning.message.endswith("The effect of a depends on c.")
+
+
+def test_an_interaction_inside_a_group_is_not_denied():
+    data = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (200, 3)), columns=list("abd"))
+    built = reportgen.build(
+        {"groups": {"G": ["a", "b"]}, "comparisons": [{"compare": "pairs"}], "instances": [{"row": 0}]},
+        data=data,
+        models={"m": lambda rows: rows["a"] * rows["b"] + rows["d"]},
+    )
+    assert built.comparisons[0].summary.endswith("Interactions inside G are not measured.")
+    assert built.to_html().count("There is no interaction") == 1

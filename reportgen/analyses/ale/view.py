@@ -118,9 +118,9 @@ def _how_to_read(result: AleResult, say: Phrasing) -> str:
         "Bands, bars and ranges in brackets are 95% intervals.",
     ]
     if say.results.data.weight:
-        remarks.append(f"Means are weighted by {say.weight_name}.")
+        remarks.append(f"Means are weighted by {say.weighting}.")
     if not all(curve.ordered for curve in result.curves):
         remarks.append("Levels with similar rows stand together, and only the steps between neighbours mean anything.")
     if any(curve.left_out for curve in result.curves):
-        remarks.append("Rows are left out for a missing number, a rare level or a value outside the range.")
+        remarks.append("Rows are left out for a missing number, a rare level or a value beyond the curve’s ends.")
     return " ".join(remarks)

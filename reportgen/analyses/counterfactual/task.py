@@ -19,6 +19,7 @@ from reportgen.models.quiet import quiet
 from reportgen.results.base import Record, Value
 
 _NEAR_CUTOFF = 1e-4  # as a share of the size of the predictions; far more than any rounding
+_LAST_DIGITS = 1e-14  # likewise
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,9 @@ class _Search:
         is_near = np.abs(predictions - self.goal.cutoff) <= _NEAR_CUTOFF * size
         self.near_cutoff.update(candidate.tobytes() for candidate in candidates[is_near])
         scores = -predictions if self.goal.adverse_above else predictions
-        return np.where(np.isnan(scores), -np.inf, scores), self.goal.is_met(predictions)
+        # The cutoff itself counts as above, so a sum that misses it by its last digit would not be below it by hand.
+        margin = _LAST_DIGITS * size if self.goal.adverse_above else 0.0
+        return np.where(np.isnan(scores), -np.inf, scores), self.goal.is_met(predictions + margin)
 
     def _predict(self, rows: pd.DataFrame) -> Floats:
         """NaN where the model fails. These rows are invented, so that is no reason to lose the report."""

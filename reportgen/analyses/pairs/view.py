@@ -212,7 +212,7 @@ def _footnote(result: PairsResult, say: Phrasing) -> str:
         unshaded = "; a cell without colour may hold no interaction" if result.surface else ""
         remarks.append(f"Sizes are estimates, with 95% intervals in small print{unshaded}.")
     if result.screened:
-        remarks.append("Only pairs among the features that interact most in a first sample were measured.")
+        remarks.append("A first sample chose the features to measure, so a stronger pair may be missing.")
     if result.saturated:
         remarks.append("Some probabilities are too near 0 or 1 for this scale, which can pass for interaction.")
     return " ".join(remarks)
@@ -237,6 +237,8 @@ def _instance_footnote(result: PairsResult, count: int, say: Phrasing) -> str:
             remarks.append("Estimates are listed, with 95% intervals, only where they are clearly there.")
     elif result.interactions and shown_pairs(result):
         remarks.append("No instance shows a clear interaction.")
+    if count and result.features:
+        remarks.append(f"Only pairs among {say.features(result.features)} were measured.")
     if count > _SHOWN_INSTANCES:
         remarks.append(f"The first {_SHOWN_INSTANCES} of {count:,} instances are shown.")
     if result.unmeasured:

@@ -42,6 +42,8 @@ def summary(result: "PairsResult", say: Phrasing) -> str:
         sentences = [_no_interaction(result, say)]
     else:
         sentences = [_share(result, say), _strongest(result, say)]
+    if say.results.groups and not result.obstacle:
+        sentences.append(f"Interactions inside {say.features(say.results.groups)} are not measured.")
     if result.constant:
         verb = "has" if len(result.constant) == 1 else "each have"
         sentences.append(f"{say.features(result.constant)} {verb} one value throughout the data.")
@@ -51,7 +53,7 @@ def summary(result: "PairsResult", say: Phrasing) -> str:
 def answer(result: "PairsResult", player: str, say: Phrasing) -> str | None:
     """To a warning that the player's profile differs between rows."""
     if _is_additive(result):
-        return _no_interaction(result, say)
+        return None if player in say.results.groups else _no_interaction(result, say)
     pairs, name = result.pairs_with(player), say.feature(player)
     if not pairs or result.features:  # among a chosen few, the strongest partner may be missing
         return None
@@ -71,10 +73,13 @@ def _is_additive(result: "PairsResult") -> bool:
 
 def _no_interaction(result: "PairsResult", say: Phrasing) -> str:
     verb = "multiply" if result.scale == "log" else "add up"
-    reason = f"the features’ separate effects {verb} to the prediction"
+    opening, whose = "There is no interaction", "the features’"
+    if say.results.groups:
+        opening, whose = f"{opening} between one feature or group and another", "their"
+    reason = f"{whose} separate effects {verb} to the prediction"
     if result.route == "sampled":
-        return f"There is no interaction{on_scale(result, say)} in the rows sampled: there, {reason}."
-    return f"There is no interaction{on_scale(result, say)}: over the data, {reason}."
+        return f"{opening}{on_scale(result, say)} in the rows sampled: there, {reason}."
+    return f"{opening}{on_scale(result, say)}: over the data, {reason}."
 
 
 def _share(result: "PairsResult", say: Phrasing) -> str:
@@ -89,7 +94,8 @@ def _share(result: "PairsResult", say: Phrasing) -> str:
         interval = f" (95% interval {_percent(share.low)} to {_percent(share.high)})"
     sentence = f"{opening} {_percent(share.value)}{interval} of the variation in the prediction{scale}."
     if share.value > 1:
-        return f"{sentence} That can pass 100% where features move together in the data."
+        chance = "" if share.low > 1 else "by chance, or "
+        return f"{sentence} That can pass 100% {chance}where features move together in the data."
     return f"{sentence} That part is interaction: one feature’s effect depends on another." if share.value else sentence
 
 
