@@ -44,15 +44,21 @@ output: {class: bad, label: Default probability}
 decision: {cutoff: 0.5, above: Declined, below: Approved, adverse: above, reasons: 4}
 
 instances:
-  - {where: "champion >= 0.5", pick: spread, count: 5}
+  # From barely declined to firmly so. {where: "champion >= 0.5", pick: spread, count: 5} picks such a set.
+  - {id: A-2268}
+  - {id: A-2449}
+  - {id: A-2807}
+  - {id: A-1480}
+  - {id: A-1883}
 
 comparisons:
   - compare: references
     title: Against those just approved
     references: {just approved: {where: "0.4 <= champion < 0.5"}}
   - {compare: population, features: [income, seniority]}
-  - {compare: ale, features: [amount, price, home]}
+  - {compare: ale, features: [amount, price, seniority, home]}
   - {compare: pairs}
+  - {compare: conditional, instances: [A-2449]}
 
 # These show how checks are written, and two are aimed at the one model that passes them.
 # They are no validation: validation.yaml asks what a validator would, and shows what fails.

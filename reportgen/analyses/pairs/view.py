@@ -233,6 +233,8 @@ def _instance_footnote(result: PairsResult, count: int, say: Phrasing) -> str:
         remarks.append(
             "An instance’s interactions are measured against the reference, and its contributions already include them."
         )
+        if result.scale != say.results.output.scale:
+            remarks.append(f"Unlike the contributions, they are{on_scale(result, say)}.")
         if any(index.low < index.high for index in result.interactions):
             remarks.append("Estimates are listed, with 95% intervals, only where they are clearly there.")
     elif result.interactions and shown_pairs(result):
