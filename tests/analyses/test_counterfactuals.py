@@ -52,10 +52,8 @@ def test_the_best_answer_is_that_of_brute_force(cutoff):
 
 def test_the_sentence_gives_the_best_answer_and_then_the_others():
     report = decide(14, features={"a": {"label": "Savings", "unit": "EUR"}})
-    lead, others = re.split(
-        r" That is instead of 0\xa0EUR and 0, and the prediction is then 14[.0]* ", sentence(report)
-    )
-    assert lead == "Approved with Savings at 4\xa0EUR and b at 1."
+    lead, others = re.split(r" The prediction is then 14[.0]* ", sentence(report))
+    assert lead == "Approved with Savings at 4\xa0EUR (now 0\xa0EUR) and b at 1 (now 0)."
     assert others == "Also with Savings at 4\xa0EUR and c at 2."
 
 
@@ -163,7 +161,7 @@ def test_the_page_is_the_same_from_the_cache_and_an_edit_fails_verification(tmp_
         assert run("build", spec, "--out", out, "--format", "html").code == 0
     assert loans.files() == loans.files("again")
     # 0.4 − 0.004 × 20 + 0.0005 × 360 is the cutoff itself.
-    assert "Approved with &lt;Loan&gt; at 350." in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "Approved with &lt;Loan&gt; at 350 (now 600)." in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     stored = loans.results()
     stored["counterfactuals"][0]["changes"]["amount"] = 340
     (tmp_path / "edited.json").write_text(json.dumps(stored))

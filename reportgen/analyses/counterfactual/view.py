@@ -27,12 +27,13 @@ def answers_by_search(results: Results) -> dict[tuple[str, str], list[Counterfac
     return answers
 
 
-def changes_text(answer: Counterfactual, say: Phrasing) -> str:
-    """Such as "Loan amount at 900 and Loan term at 36 months"."""
-    settings = [
-        f"{say.feature(name)} {'at' if _is_ordered(name, say) else 'as'} {say.value(name, value, digits=_DIGITS)}"
-        for name, value in answer.changes.items()
-    ]
+def changes_text(answer: Counterfactual, say: Phrasing, *, with_present: bool = False) -> str:
+    """Such as "Loan amount at 900 and Loan term at 36 months", or "Loan amount at 900 (now 1,400)"."""
+    present, settings = say.results.instance_named[answer.instance].values, []
+    for name, value in answer.changes.items():
+        word = "at" if _is_ordered(name, say) else "as"
+        setting = f"{say.feature(name)} {word} {say.value(name, value, digits=_DIGITS)}"
+        settings.append(f"{setting} (now {say.value(name, present[name])})" if with_present else setting)
     return listing(settings, len(settings))
 
 
@@ -64,9 +65,7 @@ def _answer_text(answers: list[Counterfactual], outcome: str, say: Phrasing) -> 
     best, *others = answers
     if len(best.changes) == 1:
         others = []  # the table lists every single change
-    own = say.results.instance_named[best.instance].values
-    now = listing((say.value(name, own[name]) for name in best.changes), len(best.changes))
-    sentences = [f"That is instead of {now}, and the prediction is then {say.prediction(best.prediction)}."]
+    sentences = [f"The prediction is then {say.prediction(best.prediction)}."]
     if best.supporting:
         sentences.append(f"The change to {say.features(best.supporting)} only keeps the case realistic.")
     others = [other for other in others if not other.supporting]
@@ -75,7 +74,7 @@ def _answer_text(answers: list[Counterfactual], outcome: str, say: Phrasing) -> 
     unjudged = dict.fromkeys(name for answer in [best, *others] for name in answer.unjudged)
     if unjudged:
         sentences.append(f"The data are too few to tell what is plausible for {say.features(unjudged)}.")
-    lead = f"{outcome[:1].upper()}{outcome[1:]} with {changes_text(best, say)}."
+    lead = f"{outcome[:1].upper()}{outcome[1:]} with {changes_text(best, say, with_present=True)}."
     return CounterfactualText(lead, " ".join(sentences))
 
 

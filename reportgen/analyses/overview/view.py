@@ -107,7 +107,7 @@ def _histogram(record: Overview, say: Phrasing) -> Figure:
     # The end bars also hold the few predictions beyond them.
     bounds = [record.quantiles[0], *record.edges[1:-1], record.quantiles[-1]]
     if (bounds[0], bounds[-1]) != (record.edges[0], record.edges[-1]):
-        notes.append("the end bars include all beyond")
+        notes.append("the end bars also hold the rows beyond")
     numbers = [
         Plotted(quantity=f"Share of {say.weight_name}, by {name}", at=low, up_to=high, value=share)
         for (low, high), share in zip(pairwise(bounds), record.shares, strict=True)
