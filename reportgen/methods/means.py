@@ -17,6 +17,11 @@ def mean(values: Floats, weights: Floats | None = None) -> Floats:
     return means
 
 
+def row_shares(rows: int, weights: Floats | None) -> Floats:
+    """By row, adding up to 1."""
+    return np.full(rows, 1 / rows) if weights is None else weights / weights.sum()
+
+
 def effective_size(weights: Floats) -> float:
     """(Σw)² / Σw², the number of equally weighted rows whose mean is as precise (Kish, Survey Sampling, 1965)."""
     relative = weights / weights.max()  # so that the squares neither overflow nor vanish

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from reportgen.analyses.pairs import instances as by_instance
 from reportgen.analyses.pairs.analysis import ComparePairs
@@ -13,10 +12,10 @@ from reportgen.analyses.pairs.job import Job
 from reportgen.analyses.pairs.measure import measure
 from reportgen.analyses.pairs.records import LEAST_ROWS, Indices, Obstacle, Route
 from reportgen.analyses.pairs.result import PairsResult
-from reportgen.arrays import Floats, Ints
+from reportgen.arrays import Ints
 from reportgen.caveats.interaction import varied_shapes
 from reportgen.data.table import with_columns
-from reportgen.methods.means import effective_size
+from reportgen.methods.means import effective_size, row_shares
 from reportgen.methods.pairs.dependence import Blocks
 from reportgen.methods.pairs.screening import MOST_PLAYERS
 from reportgen.methods.scale import interaction_scale
@@ -100,7 +99,7 @@ def _job(context: Context, entry: ComparePairs, name: str, output: str) -> Job:
         players=study.players,
         ordered=[name for name, column in context.grids.columns.items() if column.ordered and not column.coded],
         rows=rows,
-        shares=_shares(rows, weights),
+        shares=row_shares(len(rows), weights),
         varying=np.intersect1d(taken, np.flatnonzero(varies)),
         wanted=np.intersect1d(taken, _players_with(context, entry.features or study.features)),
         budget=entry.budget,
@@ -111,10 +110,6 @@ def _job(context: Context, entry: ComparePairs, name: str, output: str) -> Job:
 def _players_with(context: Context, features: Sequence[str]) -> Ints:
     named = set(features)
     return np.flatnonzero([not named.isdisjoint(members) for members in context.study.players.values()])
-
-
-def _shares(rows: pd.DataFrame, weights: Floats | None) -> Floats:
-    return np.full(len(rows), 1 / len(rows)) if weights is None else weights / weights.sum()
 
 
 def _obstacle(context: Context, job: Job) -> Obstacle | None:
@@ -160,7 +155,7 @@ def _plan_indices(context: Context, job: Job, instances: Sequence[Instance]) -> 
     if not instances:
         return [], []
     reference = context.explanations.table_reference()
-    job = replace(job, rows=reference.whole, shares=_shares(reference.whole, reference.whole_weights))
+    job = replace(job, rows=reference.whole, shares=row_shares(len(reference.whole), reference.whole_weights))
     add = partial(context.tasks.add, "pairs", models=[job.model])
     seconds = _tree_seconds(job, len(instances))
     tasks, unmeasured = [], []

@@ -3,22 +3,20 @@
 `slots` is players × players: the row of the output that a pair is written to, or −1 for a pair that is not wanted.
 """
 
-from typing import Any
-
 import numpy as np
 
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.methods.shapley.shortcuts.compiled import compiled, span
-from reportgen.methods.shapley.shortcuts.patterns import MAX_BITS, bit_count, number_patterns, split_patterns
+from reportgen.methods.shapley.shortcuts.patterns import (
+    MAX_BITS,
+    PATTERN_MASK,
+    bit_count,
+    descend,
+    empty_hash_table,
+    lowest_bit,
+    number_patterns,
+)
 from reportgen.models.structure.margins import Nodes
-
-_PATTERN = 2**MAX_BITS - 1
-_HASH_SLOTS = 2**16
-
-
-@compiled
-def _lowest_bit(pattern: int) -> Any:
-    return np.uintp(bit_count((pattern - 1) & ~pattern))
 
 
 @compiled
@@ -47,12 +45,12 @@ def _small_patterns(keys: Ints, totals: Floats, width: int, shares: Floats) -> f
     shares[:width, :width] = 0
     none = 0.0
     for entry in span(0, len(keys)):
-        pattern = keys[entry] & _PATTERN
+        pattern = keys[entry] & PATTERN_MASK
         rest = pattern & (pattern - 1)
         if pattern == 0:
             none = totals[entry]
         elif rest & (rest - 1) == 0:
-            shares[_lowest_bit(pattern), _lowest_bit(rest if rest else pattern)] = totals[entry]
+            shares[lowest_bit(pattern), lowest_bit(rest if rest else pattern)] = totals[entry]
     return none
 
 
@@ -83,13 +81,8 @@ def add_dependences(
     for root in roots:
         patterns[0], stack[0], top = 0, root, 0
         while top >= 0:
+            top = descend(nodes, left_levels, columns, bits, patterns, stack, top)
             index = stack[top]
-            node = nodes[index]
-            if node.left >= 0:
-                split_patterns(node, left_levels, columns[node.column], bits[index], patterns[top], patterns[top + 1])
-                stack[top], stack[top + 1] = node.right, node.left
-                top += 1
-                continue
             failed, width, leaf = patterns[top], widths[index], leaves[index]
             top -= 1
             _path_players(nodes, index, bits, newest, owners, players)
@@ -118,19 +111,19 @@ def _leaf_indices(explained: int, width: int, keys: Ints, totals: Floats, weight
     out[:width, :width] = 0
     outside, both_outside = bit_count(explained), 0.0
     for entry in span(0, len(keys)):
-        pattern = keys[entry] & _PATTERN
+        pattern = keys[entry] & PATTERN_MASK
         if pattern & explained:
             continue
         by_side, total = weights[outside, bit_count(pattern)], totals[entry]
         both_outside += total * by_side[0]
         one_inside, both_inside = total * by_side[1], total * by_side[2]
         while pattern:
-            a = _lowest_bit(pattern)
+            a = lowest_bit(pattern)
             out[a, a] += one_inside
             pattern &= pattern - 1
             later = pattern
             while later:
-                out[a, _lowest_bit(later)] += both_inside
+                out[a, lowest_bit(later)] += both_inside
                 later &= later - 1
     for b in range(width):
         for a in range(b):
@@ -162,19 +155,14 @@ def add_indices(
     """Adds each row's interaction indices against the counted reference. Each distinct pattern is worked out once."""
     rows = columns.shape[1]
     patterns, stack = np.empty((depth + 2, rows), np.uint32), np.empty(depth + 2, np.intp)
-    hash_table, distinct = np.full(_HASH_SLOTS, -1, np.int32), np.empty(rows, np.intp)
+    hash_table, distinct = empty_hash_table(), np.empty(rows, np.intp)
     players, by_bits = np.empty(MAX_BITS, np.intp), np.empty((MAX_BITS, MAX_BITS))
     occurs, table = np.zeros(rows, np.bool_), np.empty((MAX_BITS * MAX_BITS // 2, rows))
     for root in roots:
         patterns[0], stack[0], top = 0, root, 0
         while top >= 0:
+            top = descend(nodes, left_levels, columns, bits, patterns, stack, top)
             index = stack[top]
-            node = nodes[index]
-            if node.left >= 0:
-                split_patterns(node, left_levels, columns[node.column], bits[index], patterns[top], patterns[top + 1])
-                stack[top], stack[top + 1] = node.right, node.left
-                top += 1
-                continue
             positions, width = patterns[top], widths[index]
             top -= 1
             count = number_patterns(positions, width, hash_table, distinct)

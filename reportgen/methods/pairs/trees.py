@@ -52,10 +52,8 @@ class TreePairs(PatternGames):
         """`slope` is that of the wanted scale against the margin."""
         margins, stages = shortcut.margins, shortcut.stages
         assert isinstance(margins, TreeMargins)
-        margin = output
-        if margins.count < len(stages.model.outputs):
-            margin, slope = 0, slope if output else -slope  # the first of two classes loses what the second gains
-        return cls(margins.trees, shortcut.owners(players)[margins.used], len(players), stages, margin, slope)
+        margin, sign = shortcut.margin_of(output)
+        return cls(margins.trees, shortcut.owners(players)[margins.used], len(players), stages, margin, sign * slope)
 
     def seconds(self, reference_rows: int, rows: int) -> tuple[float, float] | None:
         """Nominal times for `statistics` of the reference and for `indices`; None where the counts would not fit."""

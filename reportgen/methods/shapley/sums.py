@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Bools, Floats
+from reportgen.methods.means import row_shares
 from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.explain import ModelWithShortcut
@@ -72,7 +73,7 @@ class Sums:
 
     def steps(self, rows: pd.DataFrame, weights: Floats | None) -> list[Callable[[], Summary]]:
         """The parts follow from the number of rows alone, so the sums round alike wherever they are run."""
-        shares = np.full(len(rows), 1 / len(rows)) if weights is None else weights / weights.sum()
+        shares = row_shares(len(rows), weights)
         size = max(_MIN_STEP_ROWS, ceil(len(rows) / _MAX_STEPS))
         return [
             partial(self.summarise, rows.iloc[start : start + size], shares[start : start + size])
@@ -155,10 +156,8 @@ class Sums:
         return np.stack([0.0 - of_second_class, of_second_class], axis=-1)
 
     def _margin_and_slope(self, output: int) -> tuple[int, float]:
-        if self.shortcut.margins.count == len(self.model.outputs):
-            return output, self.slope
-        # The first of two classes loses what the second gains.
-        return 0, self.slope if output else -self.slope
+        margin, sign = self.shortcut.margin_of(output)
+        return margin, sign * self.slope
 
     def _features(self, rows: pd.DataFrame) -> Any:
         return self.shortcut.stages.features(rows)

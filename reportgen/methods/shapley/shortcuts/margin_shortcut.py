@@ -66,6 +66,12 @@ class MarginShortcut(TransformOnce):
             return None  # log(1 − p) is no line in the margin, even where log p is
         return {"prediction": self.link.slope, "log-odds": self.link.log_odds_slope, "log": self.link.log_slope}[scale]
 
+    def margin_of(self, output: int) -> tuple[int, int]:
+        """The margin that gives an output, and its sign: the first of two classes loses what the second gains."""
+        if self.margins.count == len(self.stages.model.outputs):
+            return output, 1
+        return 0, 1 if output else -1
+
     def table_seconds(self, rows: int, players: int) -> float | None:
         """The most that an offer can take for this many background rows; None where there may be no offer."""
         if players > limits.EXACT_PLAYERS or self.margins.count * 2**players > _MAX_CELLS:

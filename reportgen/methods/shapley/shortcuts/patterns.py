@@ -17,7 +17,7 @@ from reportgen.models.structure.margins import Nodes
 
 MAX_BITS = 32
 MAX_ROWS = 2**15  # in one call
-_PATTERN = 2**MAX_BITS - 1  # its part of a key
+PATTERN_MASK = 2**MAX_BITS - 1  # its part of a key
 _RUN = 136  # patterns that are worked out together; not a power of 2, whose rows would collide in the cache
 _HASH_BITS = 16  # the table is never more than half full
 _GOLDEN_RATIO = 2654435769  # times 2^32, for Knuth's multiplicative hash
@@ -51,7 +51,7 @@ def lay_out(nodes: Nodes, roots: Ints, owners: Ints) -> tuple[Ints, Ints, Ints]:
 
 
 @compiled
-def split_patterns(node: Any, left_levels: Bools, values: Floats, bit: int, patterns: Any, left_patterns: Any) -> None:
+def _split(node: Any, left_levels: Bools, values: Floats, bit: int, patterns: Any, left_patterns: Any) -> None:
     """The node's `patterns` become its right child's, and `left_patterns` its left child's."""
     flag, threshold, missing_left = np.uint32(1 << bit), node.threshold, node.missing_left
     if node.levels == 0:
@@ -64,6 +64,27 @@ def split_patterns(node: Any, left_levels: Bools, values: Floats, bit: int, patt
             fails_right = np.uint32(goes_left(node, left_levels, values[row])) * flag
             left_patterns[row] = patterns[row] | (flag ^ fails_right)
             patterns[row] |= fails_right
+
+
+@compiled
+def descend(nodes: Nodes, left_levels: Bools, columns: Floats, bits: Ints, patterns: Any, stack: Ints, top: int) -> int:
+    """Goes left from the node on top of the stack until a leaf is on top, and gives that place.
+
+    Each right child waits on the stack. `patterns` is places × rows: the rows' patterns for the node at each place.
+    """
+    while nodes[stack[top]].left >= 0:
+        index = stack[top]
+        node = nodes[index]
+        _split(node, left_levels, columns[node.column], bits[index], patterns[top], patterns[top + 1])
+        stack[top], stack[top + 1] = node.right, node.left
+        top += 1
+    return top
+
+
+@compiled
+def empty_hash_table() -> Any:
+    """For `number_patterns`, which leaves it empty again."""
+    return np.full(1 << _HASH_BITS, -1, np.int32)
 
 
 @compiled
@@ -96,7 +117,7 @@ def number_patterns(patterns: Any, width: int, hash_table: Any, distinct: Ints) 
 
 @compiled
 def _slot(pattern: Any) -> Any:
-    return np.uintp(((pattern * _GOLDEN_RATIO) & _PATTERN) >> (MAX_BITS - _HASH_BITS))
+    return np.uintp(((pattern * _GOLDEN_RATIO) & PATTERN_MASK) >> (MAX_BITS - _HASH_BITS))
 
 
 @compiled
@@ -115,17 +136,12 @@ def count_patterns(
     """Writes each key that occurs and the total share of its rows, in no order. Gives how many it wrote."""
     rows, written = len(shares), 0
     patterns, stack = np.empty((depth + 2, rows), np.uint32), np.empty(depth + 2, np.intp)
-    hash_table, distinct, sums = np.full(1 << _HASH_BITS, -1, np.int32), np.empty(rows, np.intp), np.zeros(rows)
+    hash_table, distinct, sums = empty_hash_table(), np.empty(rows, np.intp), np.zeros(rows)
     for root in roots:
         patterns[0], stack[0], top = 0, root, 0
         while top >= 0:
+            top = descend(nodes, left_levels, columns, bits, patterns, stack, top)
             index = stack[top]
-            node = nodes[index]
-            if node.left >= 0:
-                split_patterns(node, left_levels, columns[node.column], bits[index], patterns[top], patterns[top + 1])
-                stack[top], stack[top + 1] = node.right, node.left
-                top += 1
-                continue
             positions = patterns[top]
             top -= 1
             count = number_patterns(positions, widths[index], hash_table, distinct)
@@ -148,6 +164,11 @@ def bit_count(pattern: int) -> int:
 
 
 @compiled
+def lowest_bit(pattern: int) -> Any:
+    return np.uintp(bit_count((pattern - 1) & ~pattern))
+
+
+@compiled
 def _leaf_values(
     explained: Ints, width: int, keys: Ints, totals: Floats, weights: Floats, scratch: Floats, out: Floats
 ) -> None:
@@ -166,17 +187,17 @@ def _leaf_values(
             scratch[2 * inside + 1, position] = weights[outside, inside, 1]
             out[inside, position] = 0
     for entry in span(0, len(keys)):
-        pattern, total = keys[entry] & _PATTERN, totals[entry]
+        pattern, total = keys[entry] & PATTERN_MASK, totals[entry]
         inside = bit_count(pattern)
         for position in span(0, count):
             share = total if (explained[position] & pattern) == 0 else 0.0
             gains[position] = share * scratch[np.uintp(2 * inside), position]
             losses[position] += share * scratch[np.uintp(2 * inside + 1), position]
         while pattern:
-            lowest_bit = np.uintp(bit_count((pattern - 1) & ~pattern))
+            lowest = lowest_bit(pattern)
             pattern &= pattern - 1
             for position in span(0, count):
-                out[lowest_bit, position] += gains[position]
+                out[lowest, position] += gains[position]
     for bit in range(width):
         for position in span(0, count):
             if (explained[position] >> bit) & 1:
@@ -210,19 +231,14 @@ def add_row_values(
     """Adds each row's Shapley values against the counted reference. Each distinct pattern is worked out once."""
     rows = columns.shape[1]
     patterns, stack = np.empty((depth + 2, rows), np.uint32), np.empty(depth + 2, np.intp)
-    hash_table, distinct = np.full(1 << _HASH_BITS, -1, np.int32), np.empty(rows, np.intp)
+    hash_table, distinct = empty_hash_table(), np.empty(rows, np.intp)
     occurs, listed, table = np.zeros(rows, np.bool_), np.empty(rows, np.intp), np.empty((MAX_BITS, rows))
     scratch, by_bit = _workspace()
     for root in roots:
         patterns[0], stack[0], top = 0, root, 0
         while top >= 0:
+            top = descend(nodes, left_levels, columns, bits, patterns, stack, top)
             index = stack[top]
-            node = nodes[index]
-            if node.left >= 0:
-                split_patterns(node, left_levels, columns[node.column], bits[index], patterns[top], patterns[top + 1])
-                stack[top], stack[top + 1] = node.right, node.left
-                top += 1
-                continue
             positions, width = patterns[top], widths[index]
             top -= 1
             count = number_patterns(positions, width, hash_table, distinct)
@@ -272,7 +288,7 @@ def add_mean_values(
         leaf_keys, leaf_totals = keys[starts[index] : starts[index + 1]], totals[starts[index] : starts[index + 1]]
         for first in range(explained_starts[index], explained_starts[index + 1], _RUN):
             last = min(first + _RUN, explained_starts[index + 1])
-            explained = explained_keys[first:last] & _PATTERN
+            explained = explained_keys[first:last] & PATTERN_MASK
             _leaf_values(explained, widths[index], leaf_keys, leaf_totals, weights, scratch, by_bit)
             above = newest[index]
             while above >= 0:
