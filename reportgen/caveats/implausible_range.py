@@ -38,7 +38,7 @@ class ImplausibleRange(Rule):
                 whose = f"{say.model(worst.model)}’s" if len(results.models) > 1 else "the"
                 further = say.size(worst.implausible_swing).removeprefix("a ")
                 unit = f" in {say.quantity}" if say.in_log_odds else ""
-                message += f" Outside that, {whose} prediction moves by a further {further}{unit}."
+                message += f" At implausible values, {whose} prediction moves by a further {further}{unit}."
             if len(names) > 1:
                 message += f" Much of the range of {say.features(names[1:], 4)} is implausible too."
             yield self.caveat(

@@ -19,7 +19,7 @@ def comparison_anchor(position: int) -> str:
 
 def remedies(caveat: Caveat, say: Phrasing) -> list[Remedy]:
     """The first answer of each kind of comparison. A caveat that names no model is answered for the audited one."""
-    model = caveat.model or say.results.models[0].name
+    model = caveat.shown_with or say.results.models[0].name
     by_kind: dict[str, Remedy] = {}
     for position, comparison in enumerate(say.results.comparisons):
         other_instance = caveat.instance and comparison.instance not in (None, caveat.instance)

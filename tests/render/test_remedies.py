@@ -36,6 +36,7 @@ def answering(monkeypatch):
         ({}, [("<m, first>", "comparison-3")]),
         ({"instance": "second"}, [("<m, second>", "comparison-4")]),
         ({"model": "other"}, [("<other, first>", "comparison-1")]),
+        ({"quoted_model": "other"}, [("<other, first>", "comparison-1")]),
         ({"code": "clipped"}, []),
     ],
 )
