@@ -51,9 +51,13 @@ def _judged(results: Results) -> list[Measurement]:
     A saved model does not tell its training rows, so the first of several samples is taken to hold them.
     """
     first_samples = {result.samples[0] for result in results_in(results) if len(result.samples) > 1}
-    left_out = first_samples | {None} if first_samples else set()
+    doubtful = first_samples | {None} if first_samples else set()
     measurements = (entry for result in results_in(results) for entry in result.measurements)
-    judged = (entry for entry in measurements if not entry.trained_rows and entry.sample not in left_out)
+    judged = (
+        entry
+        for entry in measurements
+        if entry.trained_rows == 0 or (entry.trained_rows is None and entry.sample not in doubtful)
+    )
     return list({(entry.model, entry.sample): entry for entry in judged}.values())
 
 

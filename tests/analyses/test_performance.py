@@ -231,6 +231,15 @@ def test_a_model_that_learnt_its_first_sample_by_heart_is_not_called_too_cautiou
     assert caveats(audit(data=data, comparisons=[{"compare": "performance", "samples": ["early"]}]), "miscalibrated")
 
 
+def test_the_first_sample_is_judged_where_the_model_is_known_not_to_have_learnt_from_it():
+    data = table()
+    data.loc[data["period"] == 1, "amount"] += 2
+    model = {"fit": "sklearn.linear_model.LinearRegression", "train": {"sample": "late"}}
+    spec = {"data": {"target": "amount", "features": ["a", "b"]}, "samples": SAMPLES, "comparisons": BOTH}
+    (finding,) = caveats(reportgen.build(spec | {"models": {"m": model}}, data=data), "miscalibrated")
+    assert "of early, m predicts too low" in finding.message
+
+
 def test_real_miscalibration_is_a_finding():
     (overall,) = caveats(audit(lambda rows: risk(rows) / 2), "miscalibrated")
     assert "predicts too low: " in overall.message
