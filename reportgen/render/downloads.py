@@ -56,6 +56,10 @@ def figures_csv(downloads: Sequence[Download]) -> bytes:
     return as_csv(("figure", "section", "title", *_COLUMNS), rows)
 
 
+def is_figures_csv(content: bytes) -> bool:
+    return content.startswith(figures_csv([]))
+
+
 def _row(number: Plotted, say: Phrasing) -> tuple[Value, ...]:
     def label(feature: str | None) -> str | None:
         return None if feature is None else _plain(say.feature(feature))

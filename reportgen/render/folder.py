@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from reportgen.errors import InputError
+from reportgen.render.downloads import is_figures_csv
 from reportgen.render.files import FIGURES_FILE, FILE_NAMES
 from reportgen.results import store
 
@@ -68,7 +69,7 @@ def publish(folder: Path, files: Mapping[str, bytes], spared: Collection[Path] =
             and _is_page_of_other_results(folder / name, files[store.RESULTS_FILE])
             and not any(is_same_file(folder / name, path) for path in spared)
         ]
-        if outdated and FIGURES_FILE not in files and (folder / FIGURES_FILE).is_file():
+        if outdated and FIGURES_FILE not in files and _holds_figures(folder / FIGURES_FILE):
             outdated.append(FIGURES_FILE)
         _swap(folder, staging, [*files, *outdated])
 
@@ -113,6 +114,11 @@ def _is_page_of_other_results(path: Path, results_json: bytes) -> bool:
         return store.kind_of(content) != "json" and store.embedded_json(content) != results_json
     except (OSError, ValueError):
         return False
+
+
+def _holds_figures(path: Path) -> bool:
+    """A user's own file may have the same name."""
+    return path.is_file() and is_figures_csv(path.read_bytes())
 
 
 def _swap(folder: Path, staging: Path, names: list[str]) -> None:

@@ -1,14 +1,16 @@
 """The values of a figure's curves, as a table that unfolds under it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reportgen.results.base import Value
-from reportgen.results.numbers import aligned
+from reportgen.results.numbers import aligned, magnitude
+from reportgen.results.phrasing import Phrasing
 from reportgen.results.plotted import Plotted
 
 _MOST_STEPS = 12
+_DIGITS = 4  # of the distance between the ends
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class ValuesTable:
     has_implausible: bool  # marked with a dagger
 
 
-def values_table(numbers: Sequence[Plotted], name_of: Callable[[Value], str], *, ordered: bool) -> ValuesTable:
+def values_table(numbers: Sequence[Plotted], feature: str, say: Phrasing, *, ordered: bool) -> ValuesTable:
     """A column for each series, and a row for every level, or for a number's points at even steps."""
     texts = aligned([number.value for number in numbers])
     columns: dict[str, dict[Value, str]] = {}
@@ -29,8 +31,21 @@ def values_table(numbers: Sequence[Plotted], name_of: Callable[[Value], str], *,
         # Each instance's curve also passes through its own value, which the others lack.
         shared = [point for point in points if all(point in column for column in columns.values())]
         points = _at_even_steps(shared if len(shared) > 1 else points)
-    rows = [(name_of(point), [column.get(point, "") for column in columns.values()]) for point in points]
+    digits = _digits(points)
+    rows = [
+        (say.value(feature, point, unit=False, digits=digits), [column.get(point, "") for column in columns.values()])
+        for point in points
+    ]
     return ValuesTable(list(columns), rows, any("†" in cell for _, cells in rows for cell in cells))
+
+
+def _digits(points: list[Value]) -> int:
+    """More where the points lie close together for their size, as latitudes do."""
+    numeric = [point for point in points if isinstance(point, int | float)]
+    if len(numeric) < 2:
+        return _DIGITS
+    shared_digits = magnitude(max(map(abs, numeric))) - magnitude(max(numeric) - min(numeric))
+    return _DIGITS + max(shared_digits, 0)
 
 
 def _at_even_steps(points: list[Value]) -> list[Value]:

@@ -107,3 +107,24 @@ def test_a_curves_values_unfold_under_it():
     (table,) = re.findall(r"<details><summary>Values.*?</details>", report.to_html(), re.S)
     rows = [re.findall(r">([^<>\n]+)<", row) for row in table.split("<tr>")[2:]]
     assert {level: [float(cell) for cell in cells] for level, *cells in rows} == {"p": [2, 4], "q": [3, 6], "r": [1, 2]}
+
+
+def test_points_that_lie_close_together_for_their_size_keep_their_digits():
+    data = independent().assign(a=np.linspace(47.6, 47.63, 120))
+    comparisons = [{"compare": "features", "features": ["a"]}]
+    page = build(data, lambda rows: 1000 * (rows["a"] - 47.6), comparisons=comparisons).to_html()
+    table = re.search(r"<details><summary>Values.*?</details>", page, re.S)[0]
+    rows = np.array(re.findall(r"<bdi>([\d.]+)</bdi></th><td[^>]*>[†\s]*([\d.]+)<", table), dtype=float)
+    assert len(rows) > 5
+    assert rows[:, 1] == pytest.approx(1000 * (rows[:, 0] - 47.6), abs=0.06)
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_the_figures_go_with_an_outdated_page_but_a_users_file_stays(loans, run, is_ours):
+    run("build", loans.spec(), "--out", "out", "--format", "html")
+    if not is_ours:
+        (loans.folder / "out/figures.csv").write_text("year,sales\n2026,3\n")
+    loans.rules(base=0.41)
+    assert run("build", "spec.yaml", "--out", "out", "--format", "json").code == 0
+    assert "report.html" not in loans.files()
+    assert ("figures.csv" in loans.files()) != is_ours

@@ -73,7 +73,7 @@ def _figure(curve: AleCurve, size: str, *, heights: Span, output: str | None, sa
     if curve.left_out:
         note += f"; {percent(curve.left_out)} of the {say.weight_name} left out"
     numbers = _numbers(curve, "Relativity" if say.in_factors else name, say)
-    table = values_table(numbers, partial(say.value, feature.name, unit=False, digits=4), ordered=curve.ordered)
+    table = values_table(numbers, feature.name, say, ordered=curve.ordered)
     caption = say.with_unit(feature.name)
     return Figure(canvas.source(), size, description, caption, note, labels.key, numbers=numbers, values=table)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
@@ -72,7 +71,7 @@ def draw(
     description = f"{say.scale_name(output)} against {feature.label}: {ranges}."
     quantity = say.scale_name(output) if relative_to is None else "Relativity"
     numbers = [number for line in series for number in line_numbers(line.curve, quantity, line.label, say, origin)]
-    table = values_table(numbers, partial(say.value, feature.name, unit=False, digits=4), ordered=feature.ordered)
+    table = values_table(numbers, feature.name, say, ordered=feature.ordered)
     caption = say.with_unit(feature.name)
     return Figure(canvas.source(), size, description, caption, key=labels.key, numbers=numbers, values=table)
 
