@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from reportgen import destinations, provenance
 from reportgen.caveats.table import RULES
+from reportgen.destinations import is_same_file, publish, write_file
 from reportgen.errors import InputError, Problems, suggest
 from reportgen.render.files import render, usable_formats
-from reportgen.render.folder import is_same_file, publish, write_file
 from reportgen.render.junit import as_junit
 from reportgen.results import store
 from reportgen.results.provenance import Input, Provenance

@@ -139,7 +139,7 @@ def init(
     import shlex
 
     from reportgen import destinations
-    from reportgen.render.folder import write_file
+    from reportgen.destinations import write_file
     from reportgen.starter import starter_spec
 
     destinations.check_new_spec(out)
@@ -159,8 +159,8 @@ def render(
 ) -> None:
     """Draw a report again from its stored results."""
     from reportgen import destinations
+    from reportgen.destinations import is_same_file, publish
     from reportgen.render import files
-    from reportgen.render.folder import is_same_file, publish
     from reportgen.results import store
 
     usable, warnings = files.usable_formats(_formats(formats))

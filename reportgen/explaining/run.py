@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from reportgen import destinations
 from reportgen.data.table import consolidate
+from reportgen.destinations import write_files
 from reportgen.errors import InputError, WorkLostError
 from reportgen.explaining import lines
 from reportgen.explaining.formats import Format, as_table, format_of
@@ -25,7 +26,6 @@ from reportgen.methods.scale import MAX_LOG_ODDS
 from reportgen.methods.shapley.table import preparation_steps, prepare
 from reportgen.pipeline import RowWorkload
 from reportgen.planner.rows import naming_rows
-from reportgen.render.folder import write_files
 from reportgen.results.models import Decision
 from reportgen.results.numbers import counted, number
 from reportgen.runner import workers
