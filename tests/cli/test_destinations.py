@@ -13,8 +13,8 @@ import pytest
 import support
 
 import reportgen
-from reportgen import pipeline
-from reportgen.render import files, folder, pdf
+from reportgen import destinations, pipeline
+from reportgen.render import files, pdf
 from reportgen.results import store
 
 APPROVED = support.ROOT / "tests/fixtures/format-1/results.json"
@@ -140,7 +140,7 @@ def test_checks_of_one_name_are_told_apart_in_junit(loans, run):
 
 def test_two_builds_at_once_leave_the_files_of_one(tmp_path, monkeypatch):
     first, second = ({"results.json": content, "profiles.csv": content} for content in (b"1", b"2"))
-    rival = threading.Thread(target=folder.publish, args=[tmp_path, second])
+    rival = threading.Thread(target=destinations.publish, args=[tmp_path, second])
     replace = os.replace
 
     def replace_and_let_the_rival_in(source, target):
@@ -150,7 +150,7 @@ def test_two_builds_at_once_leave_the_files_of_one(tmp_path, monkeypatch):
             rival.join(0.2)
 
     monkeypatch.setattr(os, "replace", replace_and_let_the_rival_in)
-    folder.publish(tmp_path, first)
+    destinations.publish(tmp_path, first)
     rival.join()
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == second
 
