@@ -11,11 +11,22 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from reportgen import limits
-from reportgen.data.cells import LevelFinder, truth
-from reportgen.data.dates import date_parts, read_dates
-from reportgen.data.names import fold
-from reportgen.data.numbers import NUMBER, Notation, has_unit, plain_numbers, read_numbers, spec_number
-from reportgen.data.sheet import Raw, SheetColumn, Texts, as_texts, first, fitting, shown, texts_of
+from reportgen.data.cells import LevelFinder, date_parts, fold, shown, spec_number, truth
+from reportgen.data.sheet import (
+    NUMBER,
+    Notation,
+    Raw,
+    SheetColumn,
+    Texts,
+    as_texts,
+    first,
+    fitting,
+    has_unit,
+    plain_numbers,
+    read_dates,
+    read_numbers,
+    texts_of,
+)
 from reportgen.data.table import label
 from reportgen.errors import InputError, suggest
 from reportgen.results.base import Kind

@@ -12,9 +12,7 @@ import pandas as pd
 
 from reportgen import limits
 from reportgen.arrays import Floats
-from reportgen.data.cells import LevelFinder, as_boolean, find_column, parse_cell, truth
-from reportgen.data.names import matches
-from reportgen.data.numbers import spec_number
+from reportgen.data.cells import LevelFinder, as_boolean, find_column, matches, parse_cell, spec_number, truth
 from reportgen.data.sheet import texts_of
 from reportgen.data.table import Table
 from reportgen.errors import InputError, suggest
@@ -45,7 +43,7 @@ class _Value:
 
 
 @dataclass(frozen=True)
-class Formula:
+class CompiledFormula:
     """A derived column: an expression, with the kind and the levels of each column that it reads."""
 
     expression: str
@@ -68,14 +66,14 @@ class Formula:
         return evaluator.series(value.cells.astype(object).where(value.cells.notna(), np.nan).to_numpy(), object)
 
 
-def compile_formula(expression: str, table: Table) -> Formula:
+def compile_formula(expression: str, table: Table) -> CompiledFormula:
     """Tries the expression on the table, so that any fault in it is raised here."""
     evaluator = _Evaluator(table, {})
     evaluator.run(expression)
     sources = tuple(dict.fromkeys(str(value.column) for value in evaluator.names.values()))
     kinds = tuple(table.kinds[name] for name in sources)
     levels = tuple(table.levels.get(name, ()) for name in sources)
-    formula = Formula(expression, sources, kinds, levels)
+    formula = CompiledFormula(expression, sources, kinds, levels)
     formula(table.frame.head(1))
     return formula
 

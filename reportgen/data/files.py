@@ -1,30 +1,36 @@
-"""Opens a data file with the reader for its format."""
+"""Reads each format of file, or a DataFrame, into a sheet of cells."""
 
-from collections.abc import Collection
+import csv
+import gzip
+import json
+import re
+import warnings
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice, zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
-from reportgen.data.delimited import read_delimited
-from reportgen.data.json_lines import read_json_lines
-from reportgen.data.layout import keep_data
-from reportgen.data.sheet import Sheet
-from reportgen.data.workbook import read_workbook
-from reportgen.errors import InputError
+from reportgen.data.cells import fold, matches, shown
+from reportgen.data.layout import HEAD_ROWS, Row, extent, find_header, is_lone_phrase, keep_data, trim
+from reportgen.data.sheet import Raw, Sheet, Texts, as_texts, may_hold
+from reportgen.data.table import label
+from reportgen.errors import InputError, suggest
 from reportgen.spec import schema
 
 _UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".feather", ".pkl", ".pickle", ".rds"}
 
+_SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "pipe": "|"}
+_BATCH_ROWS = 2_000
+_NOT_TEXT = re.compile("[\udc80-\udcff]")  # a byte that could not be decoded
 
-def sheet_of_frame(frame: pd.DataFrame, name: str, spellings: Collection[str]) -> Sheet:
-    headers = [str(header) for header in frame.columns]
-    columns = [frame.iloc[:, position].reset_index(drop=True) for position in range(len(headers))]
-    for level, header in enumerate(frame.index.names):
-        if header in spellings and header not in headers:
-            headers.insert(0, header)
-            columns.insert(0, pd.Series(frame.index.get_level_values(level)))
-    return Sheet(name, headers, columns, lambda row: f"row {row}")
+Page = list[list[Any]]
 
 
 def read_sheet(path: Path, data: schema.Data, spellings: Collection[str]) -> Sheet:
@@ -47,3 +53,270 @@ def read_sheet(path: Path, data: schema.Data, spellings: Collection[str]) -> She
     except Exception as error:  # each library has errors of its own for a damaged file
         reason = getattr(error, "strerror", None) or str(error).replace(str(path), path.name)
         raise InputError(f"{path.name} cannot be read: {reason}") from error
+
+
+def sheet_of_frame(frame: pd.DataFrame, name: str, spellings: Collection[str]) -> Sheet:
+    headers = [str(header) for header in frame.columns]
+    columns = [frame.iloc[:, position].reset_index(drop=True) for position in range(len(headers))]
+    for level, header in enumerate(frame.index.names):
+        if header in spellings and header not in headers:
+            headers.insert(0, header)
+            columns.insert(0, pd.Series(frame.index.get_level_values(level)))
+    return Sheet(name, headers, columns, lambda row: f"row {row}")
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    """The lines of a text file, gzipped or not."""
+    advice = "Set data.encoding to the file's encoding, such as cp1252 or utf-16, or save it as UTF-8."
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline="") as stream:
+            for number, line in enumerate(stream, 1):
+                if "\0" in line or (not line.isascii() and _NOT_TEXT.search(line)):
+                    raise InputError(f"{path.name}, line {number} is not {encoding} text. {advice}")
+                yield line.removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"'{encoding}' is not a text encoding. {advice}", ("data", "encoding")) from None
+    except UnicodeError:
+        raise InputError(f"{path.name} is not {encoding} text. {advice}") from None
+
+
+def read_delimited(path: Path, data: schema.Data, spellings: Collection[str]) -> Sheet:
+    csv.field_size_limit(2**31 - 1)
+    lines = list(islice(read_lines(path, data.encoding), HEAD_ROWS + (data.header or 0)))
+    declared = re.fullmatch(r'"?sep=(.)"?[\s,;]*', lines[0], re.IGNORECASE) if lines else None
+    start = max(bool(declared), (data.header or 1) - 1)
+    separator = _given_separator(data) or (declared[1] if declared else _likely_separator(lines[start:]))
+    head = list(_split(lines[start:], separator, start))
+    line, headers = find_header(head, data.header, spellings, path.name)
+    lengths = Counter(len(cells) for number, cells in head if number > line and extent(cells))
+    width = max(extent(headers), min(lengths.most_common(1) or [(0, 0)])[0])
+    headers = [header.strip() for header in headers[: extent(headers)]]
+
+    def records() -> Iterator[Row]:
+        # Only a file with a space before a quoted cell needs its spaces skipped. Elsewhere they stay, to be noted.
+        spaced = any(f'{separator} "' in text for text in read_lines(path, data.encoding))
+        rest = islice(read_lines(path, data.encoding), line - 1, None)
+        return (row for row in islice(_split(rest, separator, line - 1, path.name, spaced), 1, None) if row[1])
+
+    body = next((number for number, _ in head if number > line), None)
+    columns = None
+    if body and not any(f'{separator} "' in text for text in lines):
+        columns = _read_regular(path, data.encoding, separator, body - 1, width, len(headers))
+    if columns is None:
+        rows = _full_rows(records(), len(headers), data.footer, path.name)
+        columns = _as_columns(rows, len(headers))
+    if any(may_hold(column, character) for column in columns for character in "\r\n\0"):
+        _refuse_swallowed_rows(records(), separator, path.name)
+    sheet = Sheet(path.name, headers, columns, lambda row: f"line {next(islice(records(), row, None))[0]}", separator)
+    return trim(sheet, data)
+
+
+def _given_separator(data: schema.Data) -> str | None:
+    if data.separator is None:
+        return None
+    separator = _SEPARATOR_NAMES.get(data.separator.lower(), data.separator)
+    if len(separator) != 1 or separator in '"\r\n\0' or not separator.isascii():
+        message = f"data.separator must be one character, such as ';', or the word tab; not '{separator}'."
+        raise InputError(message, ("data", "separator"))
+    return separator
+
+
+def _likely_separator(lines: list[str]) -> str:
+    def rows_alike(separator: str) -> int:
+        lengths = Counter(len(cells) for _, cells in _split(lines, separator, 0) if extent(cells))
+        return max((count for length, count in lengths.items() if length > 1), default=0)
+
+    best = max(_SEPARATORS, key=rows_alike)
+    return best if rows_alike(best) else ","
+
+
+def _split(
+    lines: Iterable[str], separator: str, skipped: int, file: str | None = None, spaced: bool = True
+) -> Iterator[Row]:
+    """Each record with the line that it starts on. Quotes are checked only where a file is named."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced and separator != " ", strict=bool(file))
+    line = skipped + 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{file}, line {line} has a quotation mark that is not closed at the end of its cell ({error}). "
+            "Close it, and double any quotation mark inside a quoted cell."
+        ) from None
+
+
+def _refuse_swallowed_rows(records: Iterator[Row], separator: str, file: str) -> None:
+    """Two stray quotation marks make one cell of the rows between them, with just a row's separators for each line."""
+    suspects, has_paragraphs = [], False
+    for line, cells in records:
+        for cell in (cell for cell in cells if "\n" in cell or "\r" in cell):
+            breaks = len(re.findall(r"[\r\n]+", cell))
+            # In prose, a comma is followed by a space.
+            is_prose = separator != "\t" and cell.count(separator) == len(
+                re.findall(re.escape(separator) + r"\s", cell)
+            )
+            if cell.count(separator) == breaks * (len(cells) - 1) and not is_prose:
+                suspects.append(line)
+            else:
+                has_paragraphs = True
+    if suspects and not has_paragraphs:
+        raise InputError(
+            f"{file}, line {suspects[0]} has a quotation mark that makes one cell of the rows below it. "
+            "Remove the mark, or quote its cell and double the mark."
+        )
+
+
+def _read_regular(
+    path: Path, encoding: str, separator: str, skipped: int, width: int, named: int
+) -> list[Texts] | None:
+    """Arrow's quick reading, for a file whose rows are all full; else None."""
+    names = [str(position) for position in range(width)]
+    try:
+        columns: list[Texts] = pyarrow.csv.read_csv(
+            path,
+            pyarrow.csv.ReadOptions(
+                column_names=names, skip_rows=skipped, encoding=encoding, block_size=2**23, use_threads=False
+            ),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        ).columns
+    except (pa.ArrowException, UnicodeError, OSError):
+        return None
+    return None if any(any(column.unique().to_pylist()) for column in columns[named:]) else columns[:named]
+
+
+def _as_columns(rows: Iterator[Sequence[str | None]], width: int) -> list[Texts]:
+    batches = []
+    while batch := list(islice(rows, _BATCH_ROWS)):
+        batches.append([pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)])
+    return [pa.chunked_array([arrays[position] for arrays in batches], pa.string()) for position in range(width)]
+
+
+def _full_rows(records: Iterator[Row], width: int, footer: int | None, file: str) -> Iterator[Sequence[str | None]]:
+    """Rows cut or padded with None to the header's width. Only empty rows and the footer may differ from it."""
+    ragged: list[tuple[int, int, int]] = []  # a row's count, its line and its cells
+    count = 0
+    for line, cells in records:
+        if filled := extent(cells):
+            count += 1
+            if filled > width or len(cells) < width:
+                ragged.append((count, line, len(cells)))
+            may_be_remark = footer is None and width > 2 and is_lone_phrase(cells)
+            if ragged and not may_be_remark and ragged[0][0] <= count - (footer or 0):
+                raise InputError(
+                    f"{file}, line {ragged[0][1]} has {ragged[0][2]} cells where the header has {width}. Quote any "
+                    "value that holds the separator, or check data.separator, data.header and data.footer."
+                )
+        yield cells if len(cells) == width else [*cells, *[None] * width][:width]
+
+
+def read_workbook(path: Path, data: schema.Data, spellings: Collection[str]) -> Sheet:
+    pages = _pages(path, formulas=False)
+    title = _chosen_page(path.name, pages, data.sheet, spellings)
+    name, rows = f"{path.name}, sheet '{title}'" if len(pages) > 1 else path.name, pages[title]
+    if any(None in row for row in rows):
+        _refuse_uncomputed(name, rows, _pages(path, formulas=True)[title])
+    head = [
+        (line, [cell_text(cell) for cell in row]) for line, row in enumerate(rows[: HEAD_ROWS + (data.header or 0)], 1)
+    ]
+    line, _ = find_header(head, data.header, spellings, name)
+    columns = list(zip_longest(*rows[line - 1 :]))
+    headers = [cell_text(column[0]).strip() for column in columns]
+    body = [column_of(column[1:]) for column in columns]
+    sheet = Sheet(name, headers, body, lambda row: f"row {line + row + 1}")
+    if data.sheet is None and sum(map(any, pages.values())) > 1:
+        sheet.notes.append(f"Of the sheets in {path.name}, '{title}' was read: the others lack the columns.")
+    return trim(sheet, data)
+
+
+def _pages(path: Path, formulas: bool) -> dict[str, Page]:
+    import openpyxl
+
+    def value(cell: Any) -> Any:
+        # A formula that gave the empty text has been computed, though it has no value.
+        return "" if cell.value is None and cell.data_type == "str" else cell.value
+
+    pages = {}
+    with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+        for page in openpyxl.load_workbook(stream, read_only=True, data_only=not formulas).worksheets:
+            page.reset_dimensions()  # some programs record a wrong size, which would cut rows off
+            pages[page.title] = [[value(cell) for cell in row] for row in page.iter_rows()]
+    return pages
+
+
+def _chosen_page(file: str, pages: dict[str, Page], wanted: str | None, spellings: Collection[str]) -> str:
+    if wanted is not None:
+        if titles := matches(wanted, pages):
+            return titles[0]
+        raise InputError(f"{file} has no sheet '{wanted}'.{suggest(wanted, pages)}", ("data", "sheet"))
+    filled = [title for title, rows in pages.items() if any(cell is not None for row in rows for cell in row)]
+    known = set(map(fold, spellings))
+
+    def names_columns(title: str) -> bool:
+        return any(fold(cell_text(cell)) in known for row in pages[title][:HEAD_ROWS] for cell in row)
+
+    candidates = list(filter(names_columns, filled)) or filled or list(pages)[:1]
+    if len(candidates) > 1:
+        raise InputError(f"{file} has several sheets: {', '.join(candidates)}. Name one in data.sheet.")
+    return candidates[0]
+
+
+def _refuse_uncomputed(name: str, values: Page, formulas: Page) -> None:
+    for line, pair in enumerate(zip(values, formulas, strict=True), 1):
+        for value, formula in zip(*pair, strict=True):
+            if value is None and formula is not None:
+                raise InputError(
+                    f"{name}, row {line}: the formula {shown(formula)} was never computed. "
+                    "Open the workbook in a spreadsheet program and save it."
+                )
+
+
+def read_json_lines(path: Path, encoding: str) -> Sheet:
+    columns: dict[str, list[Any]] = {}
+    lines: list[int] = []
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line, object_pairs_hook=_without_repeats)
+            if not isinstance(record, dict):
+                raise ValueError("JSON Lines has one {...} on each line")
+        except (ValueError, RecursionError) as error:
+            reason = getattr(error, "msg", error)
+            raise InputError(f"{path.name}, line {number} is not a JSON object: {reason}.") from None
+        for name, cell in record.items():
+            cells = columns.setdefault(name, [])
+            cells.extend([*[None] * (len(lines) - len(cells)), cell])
+        lines.append(number)
+    padded = [column_of(cells + [None] * (len(lines) - len(cells))) for cells in columns.values()]
+    return Sheet(path.name, [name.strip() for name in columns], padded, lambda row: f"line {lines[row]}")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise ValueError(f"it repeats the key {shown(max(keys, key=keys.count))}")
+    return record
+
+
+def column_of(cells: Sequence[Any]) -> Raw:
+    """Numbers as they are; anything else as text, to be read like a CSV column."""
+    types = set(map(type, cells)) - {type(None)}
+    if types and types <= {int, float}:
+        exact = types == {int} and None in cells  # missing values must not round long ids
+        return pd.Series(cells, dtype=object if exact else None)
+    return as_texts([cell_text(cell) for cell in cells])
+
+
+def cell_text(cell: Any) -> str:
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False)
+    if isinstance(cell, float) and len(label(cell).partition(".")[2]) == 3:
+        return f"{cell}0"  # a true 1.234 must never pass for 1234 with a thousands separator
+    if isinstance(cell, str):
+        return cell.encode(errors="replace").decode()
+    return "" if pd.isna(cell) else label(cell)

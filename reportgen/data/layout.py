@@ -1,25 +1,39 @@
-"""Finds the table on a page of cells: its header, and the empty rows, totals and remarks around it."""
+"""Finds the table on a page of cells: its header, and the empty rows, remarks and totals around it.
 
+A total, subtotal, mean or standard deviation is known by its arithmetic. Each match gets the rough chance that an
+ordinary number would come as close. A label such as "Total" only makes up for numbers with too few digits to tell.
+"""
+
+import itertools
+import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from reportgen.arrays import Ints
-from reportgen.data.dates import date_parts
-from reportgen.data.names import fold
-from reportgen.data.numbers import NUMBER, notation_of
-from reportgen.data.sheet import Raw, Sheet, shown, texts_of
-from reportgen.data.subtotals import without_totals
+from reportgen.arrays import Bools, Floats, Ints
+from reportgen.data.cells import date_parts, fold, shown
+from reportgen.data.sheet import NUMBER, Raw, Sheet, loose_values, notation_of, texts_of
 from reportgen.errors import InputError
 from reportgen.spec import schema
 
 HEAD_ROWS = 200
 Row = tuple[int, list[str]]  # a line number and its cells
+
+_WORD = r"(?i)(?:total[es]?|totaal|(?:^| )sum|summe|ergebnis)(?:[^a-z]|$)"
+_WORD_ALONE = r"(grand |sub[- ]?)?(totals?|totaal|totale|sum|summe|gesamt\w*|average|mean) ?(:|\(.*\))?"
+_COMPANION = r"min|minimum|maximum|median|count"  # rows whose numbers ordinary rows have too
+_ROUNDING = 1e-3  # a total may differ by this share from the sum of parts that were rounded for display
+_SUSPECT, _CERTAIN = 1e-4, 1e-6  # below the first chance we ask; below the second we need not
+_HINT = 1e-2  # the worth of a telling word or an empty cell, and the price of each further row in a block
+_LABEL_COLUMNS, _BLOCK_ROWS = 3, 8
+_SURVEYED_ROWS = 5_000
+_CELL_BUDGET = 1_000_000
 
 
 def extent(cells: Sequence[str]) -> int:
@@ -124,3 +138,172 @@ def _count_remarks(sheet: Sheet, rows: Ints) -> int:
         if row == rows[-1] and phrase not in values:
             sheet.notes.append(f"The last row of {sheet.name} holds only {shown(phrase)}, and was kept as data.")
     return 0
+
+
+def without_totals(sheet: Sheet, rows: Ints, mark: str, footer: int | None) -> Ints:
+    """`rows` without those that summarise others, which are noted. Raises for a row that only may do so."""
+    if footer == 0 or len(rows) < 2:
+        return rows
+    columns = _numeric_columns(sheet, rows, mark)
+    kept, doubts = rows, []
+    for find in (_subtotals, _summaries):
+        positions, certain = find(sheet, kept, [column[kept] for column in columns])
+        doubts += kept[positions].tolist()
+        kept = np.delete(kept, positions) if certain else kept
+    if footer is None and _is_called_total(sheet, kept, -1):
+        doubts.append(kept[-1])
+    if footer is None and kept[-1] != rows[-1]:
+        doubts += [row for row in kept[-3:] if re.fullmatch(_COMPANION, fold(sheet.first_cell(row)))]
+    if doubts := kept[np.isin(kept, doubts)].tolist():
+        raise InputError(
+            f"{sheet.name}, {sheet.place(doubts[0])}, which starts with {shown(sheet.first_cell(doubts[0]))}, looks "
+            "like a total or another summary of rows. Remove such rows, set data.footer to the number of rows "
+            "to leave out at the end, or set data.footer: 0 to keep every row."
+        )
+    if len(kept) < len(rows):
+        dropped = np.setdiff1d(rows, kept, assume_unique=True)
+        subject = "One row that summarises others was" if len(dropped) == 1 else f"{len(dropped):,} summary rows were"
+        sheet.notes.append(f"{subject} left out of {sheet.name}, starting with {shown(sheet.first_cell(dropped[0]))}.")
+    return kept
+
+
+def _numeric_columns(sheet: Sheet, rows: Ints, mark: str) -> list[Floats]:
+    """A large table is judged by a few columns, first those that its first and last rows fill."""
+    ends = np.concatenate([rows[:_BLOCK_ROWS], rows[-_BLOCK_ROWS:]])
+    empty = np.isnan([loose_values(column.take(ends), mark) for column in sheet.columns]).sum(axis=1)
+    chosen = [position for position in np.argsort(empty, kind="stable") if empty[position] < len(ends)]
+    return [loose_values(sheet.columns[position], mark) for position in chosen[: max(_CELL_BUDGET // len(rows), 2)]]
+
+
+def _summaries(sheet: Sheet, rows: Ints, columns: list[Floats]) -> tuple[list[int], bool]:
+    """The block of rows, at an end or at a column's largest number, that best summarises the rest; and if for sure."""
+    positions, sizes = range(len(rows)), range(1, min(_BLOCK_ROWS, len(rows) - 2) + 1)
+    peaks = sorted({int(np.nan_to_num(np.abs(column)).argmax()) for column in columns})
+    blocks = [list(block) for size in sizes for block in (positions[-size:], positions[:size])]
+    best_chance, best_block, certain = _SUSPECT, [], False
+    for block in [*blocks, [0, positions[-1]], *([peak] for peak in peaks)]:
+        chances = []
+        for position, matches in zip(block, _matches(columns, block), strict=True):
+            chance = min(math.comb(len(columns), len(matches)) * math.prod(matches.values()), 1)
+            chances.append(chance * _hint(sheet, rows, position) if matches else 1)
+        chance = math.prod(chances) / _HINT ** (len(block) - 1)
+        if chance < best_chance:
+            best_chance, best_block, certain = chance, block, max(chances) <= _CERTAIN
+    return best_block, certain
+
+
+def _matches(columns: list[Floats], block: list[int]) -> list[dict[float, float]]:
+    """For each row of the block, its numbers that are the other rows' sum, mean or deviation, with their chances."""
+    matches: list[dict[float, float]] = [{} for _ in block]
+    for column in columns:
+        body = np.delete(column, block)
+        body = body[~np.isnan(body)]
+        if np.count_nonzero(body) < 2:
+            continue
+        total, deviation = body.sum(), body.std()
+        statistics = [total / len(body), deviation, deviation * math.sqrt(len(body) / (len(body) - 1))]
+        for chances, number in zip(matches, column[block].tolist(), strict=True):
+            if not abs(number) > 0:
+                continue
+            error = min(abs(number - statistic) for statistic in statistics)
+            if abs(number - total) <= _ROUNDING * abs(number):
+                # An ordinary number is also unlikely to tower over all the others.
+                chances[number] = _coincidence(number, total) * min(np.abs(body).max() / abs(total), 1) ** 2
+            elif error <= 0.51 * _unit(number) and _unit(number) < deviation / 5 and number not in body:
+                chances[number] = _unit(number) / min(deviation, abs(number))
+    return matches
+
+
+def _hint(sheet: Sheet, rows: Ints, position: int) -> float:
+    """What a row's words and empty cells add to the evidence of its numbers."""
+    if _is_called_total(sheet, rows, position):
+        return _CERTAIN
+    cells, others = sheet.cells(rows[position]), [sheet.cells(row) for row in np.delete(rows, position)[:10]]
+    emptier = cells.count("") > max(other.count("") for other in others)
+    return _HINT if emptier or re.search(_WORD, sheet.first_cell(rows[position])) else 1
+
+
+def _is_called_total(sheet: Sheet, rows: Ints, position: int) -> bool:
+    """Whether a row starts with such a word, which is no level of its column."""
+    label = sheet.first_cell(rows[position])
+    if not re.fullmatch(_WORD_ALONE, fold(label)):
+        return False
+    column = sheet.columns[sheet.cells(rows[position]).index(label)]
+    return bool(np.sum(np.asarray(texts_of(column).take(rows)) == label) <= 1)
+
+
+def _subtotals(sheet: Sheet, rows: Ints, columns: list[Floats]) -> tuple[list[int], bool]:
+    """The rows that sum a group above or below them, and whether they are surely all such rows."""
+    worded = np.zeros(len(rows), dtype=bool)
+    for labels in sheet.columns[:_LABEL_COLUMNS]:
+        if not isinstance(labels, pd.Series) or labels.dtype.kind == "O":
+            worded |= np.asarray(pc.match_substring_regex(texts_of(labels), _WORD).fill_null(False))[rows]
+    surveyed = np.arange(min(len(rows), _SURVEYED_ROWS))
+    named = np.flatnonzero(worded[surveyed])
+    group_names = {position for position in named.tolist() if _names_a_group(sheet, rows, position)}
+    suspects: list[int] = []
+    for column, order in itertools.product(map(np.nan_to_num, columns), (surveyed, surveyed[::-1])):
+        sums, lone_sums, chance = _group_sums(column, order, worded)
+        mostly_sums = 2 * len(group_names.intersection(sums)) > len(group_names.difference(lone_sums))
+        if mostly_sums or chance < _HINT / (2 * len(sheet.columns)):
+            if _are_all_sums(column, worded):
+                return np.flatnonzero(worded).tolist(), True
+            suspects += sums
+        elif column.min() >= 0:  # with no word to go by, since changes of either sign often add up by chance
+            sums, _, chance = _group_sums(column, order[:1_000], column > 0)
+            suspects += sums if chance < _CERTAIN else []
+    return suspects, False
+
+
+def _group_sums(column: Floats, order: Ints, is_candidate: Bools) -> tuple[list[int], list[int], float]:
+    """Candidates that sum the rows since the last candidate or sum: of several parts, of one, and the chance of it."""
+    totals, counts = np.append(0, column[order].cumsum()), np.append(0, (column[order] != 0).cumsum())
+    sums, lone_sums = [], []
+    chances = {}  # by number: the same sum again, as of the codes 1, 2 and 3, is no further evidence
+    after_candidate = after_sum = tries = 0
+    for step in np.flatnonzero(is_candidate[order]).tolist():
+        number, tries = column[order[step]], tries + 1
+        for start in (after_candidate, after_sum):
+            total = totals[step] - totals[start]
+            if start < step and math.isclose(number, total, rel_tol=_ROUNDING, abs_tol=1e-12 * abs(totals[step])):
+                # A repeated value beside negligible ones is no sum of several parts.
+                is_repeat = math.isclose(number, column[order[start:step]].max(), rel_tol=_ROUNDING)
+                if counts[step] - counts[start] > 1 and not is_repeat:
+                    sums.append(int(order[step]))
+                    chances[number] = tries * _coincidence(number, total)
+                else:
+                    lone_sums.append(int(order[step]))
+                after_sum, tries = step + 1, 0
+                break
+        after_candidate = step + 1
+    return sums, lone_sums, math.prod(chances.values())
+
+
+def _are_all_sums(column: Floats, worded: Bools) -> bool:
+    sums, lone_sums, _ = _group_sums(column, np.arange(len(column)), worded)
+    others = set(np.flatnonzero(worded).tolist()) - {*sums, *lone_sums}
+    if math.isclose(column[~worded].sum(), column[-1], rel_tol=_ROUNDING):
+        others.discard(len(column) - 1)  # the grand total
+    return not others and len(set(column[sums])) > 1
+
+
+def _names_a_group(sheet: Sheet, rows: Ints, position: int) -> bool:
+    """Whether a label is the word alone, or with a neighbouring row's cell: "East Total", but not "Total loss"."""
+    neighbours = [*rows[position - 1 : position], *rows[position + 1 : position + 2]]
+    names = [fold(cell) for row in neighbours for cell in sheet.cells(row, _LABEL_COLUMNS) if cell]
+    labels = [fold(cell) for cell in sheet.cells(rows[position], _LABEL_COLUMNS) if re.search(_WORD, cell)]
+    return any(
+        re.fullmatch(_WORD_ALONE, label) or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", label)
+        for label, name in itertools.product(labels, names)
+        if name != label
+    )
+
+
+def _unit(number: float) -> float:
+    """The place of the last digit that is not 0: 100 for 3,600 and 0.01 for 0.36."""
+    return 10.0 ** int(Decimal(f"{number:.11e}").normalize().as_tuple().exponent)
+
+
+def _coincidence(number: float, total: float) -> float:
+    """Roughly the chance that an unrelated number comes this close to a total: 1 in 36 for 36, 3,600 or 0.36."""
+    return max(_unit(number), 2 * abs(number - total)) / abs(number) if number else 1

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +12,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reportgen.data.cells import LevelFinder, truth
+from reportgen.data.cells import LevelFinder, fold, skeleton, truth
 from reportgen.data.columns import Reader, kind_of, levels_of, text_series
 from reportgen.data.files import read_sheet, sheet_of_frame
-from reportgen.data.names import fold, respell, skeleton
-from reportgen.data.numbers import notation_of
-from reportgen.data.sheet import Raw, Sheet, SheetColumn, texts_of
+from reportgen.data.sheet import Raw, Sheet, SheetColumn, notation_of, texts_of
 from reportgen.data.table import Table, column_like, label
 from reportgen.errors import InputError, Key, Problems, SpecError, suggest
 from reportgen.results.base import Kind
@@ -244,3 +242,21 @@ def _table(
         verbatim=frozenset(name for name, feature in features.items() if feature.type == "text"),
         **roles,
     )
+
+
+def respell(headers: Sequence[str], spellings: Iterable[str], file: str) -> list[str]:
+    """Each header in the first spelling that matches it. Names that match nothing stay as they are."""
+    groups: dict[str, list[str]] = {}
+    for header in dict.fromkeys(headers):
+        groups.setdefault(fold(header), []).append(header)
+    renamed: dict[str, str] = {}
+    for spelling in spellings:
+        candidates = groups.get(fold(spelling), [])
+        if len(candidates) == 1:
+            renamed.setdefault(candidates[0], spelling)
+        elif candidates and spelling not in candidates:
+            raise InputError(
+                f"{file} has both '{candidates[0]}' and '{candidates[1]}', so '{spelling}' could mean either. "
+                "Spell it exactly as the file does."
+            )
+    return [renamed.get(header, header) for header in headers]

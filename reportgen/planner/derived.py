@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Bools, Floats
+from reportgen.data.cells import matches
 from reportgen.data.columns import kind_of, levels_of
-from reportgen.data.derived import Derivation, DerivedColumn, Rounding
 from reportgen.data.evaluate import compile_formula
-from reportgen.data.names import matches
-from reportgen.data.table import Table, json_value, label
+from reportgen.data.table import Derivation, DerivedColumn, Rounding, Table, json_value, label
 from reportgen.errors import InputError, Problems
 from reportgen.methods.column import numbers
 from reportgen.methods.rounding import decimal_places, rounding_margins

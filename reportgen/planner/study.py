@@ -9,8 +9,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from reportgen.arrays import Floats, Ints
+from reportgen.data.cells import matches
 from reportgen.data.load import Wanted, load_table
-from reportgen.data.names import matches
 from reportgen.data.table import Table
 from reportgen.errors import InputError, Problems, suggest
 from reportgen.methods.profiles.curves import predict_all

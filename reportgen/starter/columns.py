@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from reportgen.data.names import skeleton
+from reportgen.data.cells import skeleton
 from reportgen.data.table import Table, label
 from reportgen.planner.study import Study
 

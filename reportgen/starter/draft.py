@@ -8,9 +8,8 @@ from typing import Any
 
 from reportgen import pipeline
 from reportgen.analyses.reconciliation.compute import matching_column
-from reportgen.data.cells import find_column
+from reportgen.data.cells import find_column, skeleton
 from reportgen.data.load import Wanted, load_table
-from reportgen.data.names import skeleton
 from reportgen.data.table import Table
 from reportgen.errors import InputError
 from reportgen.models.load import open_model, refuse_code

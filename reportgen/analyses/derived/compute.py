@@ -2,8 +2,7 @@
 
 from reportgen.analyses.base import Addition
 from reportgen.analyses.derived.result import Derived
-from reportgen.data.derived import Rounding
-from reportgen.data.table import json_value
+from reportgen.data.table import Rounding, json_value
 from reportgen.planner.context import Context
 from reportgen.results.numbers import counted
 from reportgen.spec import schema

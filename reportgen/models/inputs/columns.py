@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from reportgen.data.names import fold, skeleton
+from reportgen.data.cells import fold, skeleton
 from reportgen.data.table import Table
 from reportgen.errors import InputError, suggest
 from reportgen.models.opened import ExactNames, Opened

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reportgen.data.derived import Derivation
-from reportgen.data.table import Table, label
+from reportgen.data.table import Derivation, Table, label
 from reportgen.errors import InputError
 from reportgen.models.identity.fingerprint import digest
 from reportgen.models.model import Model

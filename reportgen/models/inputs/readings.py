@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from reportgen.data.numbers import spec_number
+from reportgen.data.cells import spec_number
 from reportgen.data.table import Table, column_like, label
 from reportgen.models.identity.fingerprint import digest
 from reportgen.models.inputs.misread import TakesText

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reportgen.data.cells import truth
-from reportgen.data.names import fold
+from reportgen.data.cells import fold, truth
 from reportgen.data.table import label
 
 
