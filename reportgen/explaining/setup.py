@@ -27,8 +27,8 @@ from reportgen.planner.tables import TablePlan, plan_table
 from reportgen.planner.task import Tasks
 from reportgen.results.numbers import listing, number
 from reportgen.results.provenance import Input
-from reportgen.seeds import sample
 from reportgen.spec.document import Document
+from reportgen.stats.sampling import sample
 
 _TRIED_ROWS = 300
 # Below this nominal time, advice on how to be quicker is only noise.

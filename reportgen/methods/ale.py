@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from reportgen.arrays import Bools, Floats, Ints
-from reportgen.methods.means import effective_size, mean
 from reportgen.results.base import Record
-from reportgen.results.bounds import t_95
+from reportgen.stats.intervals import t_95
+from reportgen.stats.means import effective_size, mean
 
 LEAST_STEP_ROWS = 5  # effective rows in a bin, or at a level
 

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from reportgen.arrays import Floats, Ints
-from reportgen.methods.influence import Rate, Share, SkewedMean, Statistic, event_size, weighted_mean
-from reportgen.methods.means import effective_size
+from reportgen.methods.influence import Rate, SkewedMean, Statistic, event_size, weighted_mean, weighted_share
+from reportgen.stats.means import effective_size
 
 BANDS = 10
 _MOST_SKEWNESS = 10.0  # so that one wild row does not open the intervals of every band
@@ -22,13 +22,13 @@ class Outcomes:
     kind: Literal["indicator", "rate", "value"]
 
     def mean(self, rows: Ints, predictions: Floats | None = None) -> Statistic:
-        """Over these rows. With `predictions` for all rows, only the scatter about them counts as chance."""
+        """Over these rows. With `predictions` for all rows, only a number's scatter about them counts as chance."""
         values, weights = self.values[rows], self.weights[rows]
+        if self.kind == "indicator":
+            return weighted_share(values, weights)
         value = float((values * weights).sum() / weights.sum())
         scatter = self.values if predictions is None else self.values - predictions
         influence = weighted_mean(scatter[rows], weights).influence
-        if self.kind == "indicator":
-            return Share(min(value, 1.0), influence, effective_size(weights))
         if self.values.min() >= 0 and (event := event_size(self.values * self.weights)):
             return Rate(value, influence, event / float(weights.sum()))
         # From all the rows, since a few cannot show the tail that they missed.

@@ -14,9 +14,8 @@ import numpy as np
 from scipy import special
 
 from reportgen.arrays import Floats
-from reportgen.methods.means import effective_size
-
-ALPHA = 0.05  # the chance that an interval misses
+from reportgen.stats import intervals
+from reportgen.stats.intervals import ALPHA, SampleMean
 
 Interval = tuple[float, float]
 
@@ -72,19 +71,25 @@ class AtLeast(Positive):
 
 @dataclass(frozen=True, eq=False)
 class Share(Statistic):
-    """One from 0 to 1. It gets Wilson's interval, for the number of equal rows that would be as precise."""
+    """One such as AUC. It gets Wilson's interval, for the number of equal rows that would be as precise."""
 
     size: float  # the effective number of rows, for a share of 0 or 1, whose influences say nothing
 
     def interval(self, alpha: float = ALPHA) -> Interval:
-        share = self.value
-        if 0 < share < 1 and self.standard_error:
-            pull = self.half_width(alpha) ** 2 / (share * (1 - share))  # z² / n
-        else:
-            pull = float(special.ndtri(1 - alpha / 2)) ** 2 / self.size
-        centre = (share + pull / 2) / (1 + pull)
-        half_width = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-        return max(min(centre - half_width, share), 0.0), min(max(centre + half_width, share), 1.0)
+        size = self.size
+        if 0 < self.value < 1 and self.standard_error:
+            size = self.value * (1 - self.value) * (intervals.z_score(alpha) / self.half_width(alpha)) ** 2
+        return intervals.wilson(self.value, size, alpha)[1:]
+
+
+@dataclass(frozen=True, eq=False)
+class ShareOfRows(Statistic):
+    """A mean of zeros and ones, which has the same interval wherever it is shown."""
+
+    sample: SampleMean
+
+    def interval(self, alpha: float = ALPHA) -> Interval:
+        return intervals.rate_interval(self.sample, alpha)[1:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,10 +99,7 @@ class Rate(Statistic):
     event: float  # what one more event would add, which keeps the interval open where none was seen
 
     def interval(self, alpha: float = ALPHA) -> Interval:
-        variance = self.standard_error**2
-        low = _gamma_quantile(self.value, variance, alpha / 2)
-        high = _gamma_quantile(self.value + self.event, variance + self.event**2, 1 - alpha / 2)
-        return min(low, self.value), max(high, self.value)
+        return intervals.gamma_interval(self.value, self.standard_error**2, self.event, alpha)[1:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,12 +130,6 @@ class Rescaled(Statistic):
         return low, high
 
 
-def _gamma_quantile(mean: float, variance: float, level: float) -> float:
-    if mean <= 0 or variance <= (1e-9 * mean) ** 2:
-        return mean
-    return float(special.gammaincinv(mean**2 / variance, level)) * variance / mean
-
-
 def estimate_fields(statistic: Statistic) -> dict[str, float]:
     """Its value and 95% interval, by the names that the records give them."""
     low, high = statistic.interval()
@@ -156,9 +152,9 @@ def weighted_mean(values: Floats, weights: Floats) -> Statistic:
     return ratio_of_sums(values * weights, weights)
 
 
-def weighted_share(indicators: Floats, weights: Floats) -> Share:
-    mean = weighted_mean(indicators, weights)
-    return Share(min(mean.value, 1.0), mean.influence, effective_size(weights))
+def weighted_share(indicators: Floats, weights: Floats) -> ShareOfRows:
+    sample = SampleMean.of(indicators, weights)
+    return ShareOfRows(sample.value, weighted_mean(indicators, weights).influence, sample)
 
 
 def event_size(amounts: Floats) -> float:
@@ -175,9 +171,5 @@ def paired_difference(first: Statistic, second: Statistic) -> Statistic:
 
 def unpaired_interval(first: Statistic, second: Statistic, alpha: float = ALPHA) -> Interval:
     """For the first less the second, where they are of different rows (Zou and Donner, Stat. Med., 2008)."""
-    (first_low, first_high), (second_low, second_high) = first.interval(alpha), second.interval(alpha)
-    difference = first.value - second.value
-    return (
-        difference - math.hypot(first.value - first_low, second_high - second.value),
-        difference + math.hypot(first_high - first.value, second.value - second_low),
-    )
+    both = (intervals.Interval(statistic.value, *statistic.interval(alpha)) for statistic in (first, second))
+    return intervals.difference(*both)[1:]

@@ -8,8 +8,8 @@ import pandas as pd
 from reportgen.arrays import Floats
 from reportgen.data.table import label
 from reportgen.methods.column import numbers
-from reportgen.methods.means import mean
 from reportgen.models.model import Model
+from reportgen.stats.means import mean
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import pandas as pd
 
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.methods.column import numbers
-from reportgen.methods.two_samples import SampleMean
 from reportgen.results.base import Kind, Record, is_ordered
 from reportgen.results.estimates import Estimate
+from reportgen.stats.intervals import SampleMean
 
 _FOLDS = 4
 _PRIOR_ROWS = 10  # a level's share of the group is pulled towards the overall one by this many rows

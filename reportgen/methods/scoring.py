@@ -18,7 +18,7 @@ from reportgen.methods.influence import (
     weighted_mean,
     weighted_share,
 )
-from reportgen.methods.means import effective_size
+from reportgen.stats.means import effective_size
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # where scikit-learn clips for the log loss
 

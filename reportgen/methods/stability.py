@@ -8,8 +8,8 @@ import pandas as pd
 
 from reportgen.arrays import Floats, Ints
 from reportgen.data.table import label
-from reportgen.methods.means import effective_size
 from reportgen.results.estimates import Estimate
+from reportgen.stats.means import effective_size
 
 _DECILES = np.arange(1, 10) / 10
 _DRAWN_RANGE = (0.01, 0.99)

@@ -9,8 +9,6 @@ import pandas as pd
 from reportgen.arrays import Floats, Ints
 from reportgen.errors import InputError, Key, suggest
 from reportgen.methods.profiles.curves import predict_all
-from reportgen.methods.row_sample import RowSample
-from reportgen.methods.shapley.weights import BackgroundWeights, draw_by_weight
 from reportgen.planner.explanations import Explanations
 from reportgen.planner.grids import Grids
 from reportgen.planner.instances import Instance
@@ -22,8 +20,8 @@ from reportgen.planner.study import Study
 from reportgen.planner.table_predictions import TablePredictions
 from reportgen.planner.task import Tasks
 from reportgen.results.report import Results
-from reportgen.seeds import draw, stream
 from reportgen.spec.entries import ComparisonSpec
+from reportgen.stats.sampling import RowSample, draw, draw_sample
 
 
 @dataclass(frozen=True)
@@ -88,11 +86,4 @@ class Context:
         """Like `draw`, for rows to take a mean over. Where the data have weights, the rows are drawn by weight."""
         table = self.study.table
         positions = np.arange(len(table.frame)) if among is None else among
-        if table.weights is None:
-            return RowSample(self.draw(size, purpose, among), len(positions))
-        weights = table.weights[positions]
-        random = stream(self.study.spec.seed, purpose)
-        drawn, drawn_weights = draw_by_weight(weights, size, random)
-        order = random.permutation(len(drawn))
-        shuffled = BackgroundWeights(drawn_weights.shares[order], drawn_weights.inclusion[order])
-        return RowSample(table.frame.iloc[positions[drawn[order]]], int(np.count_nonzero(weights)), shuffled)
+        return draw_sample(table.frame, positions, table.weights, size, self.study.spec.seed, purpose)

@@ -15,15 +15,15 @@ from reportgen.methods.shapley.explain import Explained, ModelWithShortcut, expl
 from reportgen.methods.shapley.game import Contrast
 from reportgen.methods.shapley.reference import TableReference
 from reportgen.methods.shapley.routes import route_by_sums, widened
-from reportgen.methods.shapley.weights import BackgroundWeights, draw_by_weight
 from reportgen.methods.shapley.whole_reference import ExplainedInstances, explain_instances
 from reportgen.planner.instances import Instance
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.planner.task import Cost, Deferred, Task, Tasks
 from reportgen.results.explanations import DEFAULT_REFERENCE, Computation, Explanation, Reference
-from reportgen.seeds import sample, stream
+from reportgen.seeds import stream
 from reportgen.spec import schema
+from reportgen.stats.sampling import BackgroundWeights, draw_by_weight, sample
 
 _WHOLE_REFERENCE_SINCE = "0.4.0"
 _MAX_LISTED_ROWS = 100_000  # past this, results.json names the models that used every row, and does not list the rows

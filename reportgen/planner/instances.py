@@ -18,8 +18,8 @@ from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.results.base import Value
 from reportgen.results.numbers import counted
-from reportgen.seeds import sample
 from reportgen.spec import schema
+from reportgen.stats.sampling import sample
 
 _PICKED = {
     "first": "from the start of",

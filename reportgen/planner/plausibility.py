@@ -24,7 +24,7 @@ from reportgen.planner.study import Study
 from reportgen.planner.task import Cost, Task, Tasks
 from reportgen.results.base import Kind
 from reportgen.results.numbers import counted
-from reportgen.seeds import sample
+from reportgen.stats.sampling import sample
 
 Flags = list[list[bool | None]]  # rows × grid points; None where the data are too few to tell
 

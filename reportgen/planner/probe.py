@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats
-from reportgen.methods.means import mean
 from reportgen.methods.shapley.explain import ModelWithShortcut
 from reportgen.methods.shapley.shortcuts.find import find_shortcut
 from reportgen.models.model import Model
 from reportgen.planner.study import Study
 from reportgen.results.bounds import rounding_error
-from reportgen.seeds import sample
+from reportgen.stats.means import mean
+from reportgen.stats.sampling import sample
 
 _PROBE_ROWS = 300
 

@@ -8,12 +8,12 @@ import pandas as pd
 from reportgen.caveats.interaction import varied_shapes
 from reportgen.methods.profiles import ice
 from reportgen.methods.profiles.curves import Grids
-from reportgen.methods.row_sample import RowSample
 from reportgen.methods.scale import interaction_scale
 from reportgen.models.model import Model
 from reportgen.planner.context import Context
 from reportgen.planner.task import Cost, Task
 from reportgen.results.models import LinkScale
+from reportgen.stats.sampling import RowSample
 
 _ROWS = 30
 _POINTS = 9

@@ -13,7 +13,7 @@ from reportgen.methods.shapley.reference import TableReference
 from reportgen.methods.shapley.table import Route, TableExplainer, choose_route, prepare
 from reportgen.planner.explanations import Explanations
 from reportgen.planner.task import Cost
-from reportgen.seeds import sample
+from reportgen.stats.sampling import sample
 
 # Sizes come from nominal times and never from a clock, so that every run divides the work alike.
 MODEL_ROW_SECONDS = 2e-5

@@ -11,12 +11,12 @@ from reportgen.render.geometry import Span
 from reportgen.render.level_note import level_note
 from reportgen.render.level_order import LevelRanks, level_order
 from reportgen.results.base import Value
-from reportgen.results.bounds import t_95
 from reportgen.results.data import Feature
 from reportgen.results.explanations import Contribution, Explanation
 from reportgen.results.numbers import counted, magnitude, number, percent, to_place
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.profiles import Profile
+from reportgen.stats.intervals import t_95
 
 _END_LABEL_LENGTH = 13
 _LISTED_POINTS = 12

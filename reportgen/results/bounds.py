@@ -1,7 +1,6 @@
 """How far rounding, clipping and sampling can carry a number. The engines and the pages must agree on these."""
 
 import math
-from typing import Any
 
 
 def rounding_error(precision: float, size: float) -> float:
@@ -12,12 +11,3 @@ def rounding_error(precision: float, size: float) -> float:
 def log_odds_bound(clip: float) -> float:
     """The log-odds of a probability that is held `clip` away from 1."""
     return math.log1p(-clip) - math.log(clip)
-
-
-def t_95(degrees_of_freedom: Any) -> Any:
-    """Standard errors in half a 95% interval, by Student's t; for a number or an array."""
-    # Slow to import, and a report of exact values is drawn without them.
-    import numpy as np
-    from scipy.special import stdtrit
-
-    return stdtrit(np.maximum(degrees_of_freedom, 1), 0.975)

@@ -7,8 +7,7 @@ from scipy.special import xlogy
 from support import independent, parts
 
 import reportgen
-from reportgen.methods.row_sample import RowSample
-from reportgen.methods.shapley.weights import draw_by_weight
+from reportgen.stats.sampling import RowSample, draw_by_weight
 
 RANDOM = np.random.default_rng(5)
 DATA = independent(30).assign(kind=RANDOM.choice(["p", "q", "r"], 30), w=[1, *RANDOM.integers(0, 5, 29)])

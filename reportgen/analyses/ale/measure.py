@@ -11,12 +11,12 @@ from reportgen.arrays import Bools, Floats, Ints
 from reportgen.data.table import json_value
 from reportgen.methods import ale
 from reportgen.methods.column import numbers
-from reportgen.methods.means import effective_size, mean
 from reportgen.methods.profiles.curves import predict_all
 from reportgen.methods.profiles.ice import curves_on_scale
 from reportgen.methods.scale import Scale, on_scale
 from reportgen.models.model import Model
 from reportgen.results.base import Record
+from reportgen.stats.means import effective_size, mean
 
 LEAST_ROWS = 30  # effective ones
 TRIAL_ROWS = 40

@@ -8,11 +8,11 @@ import numpy as np
 from reportgen.analyses.challenger.records import Departures, Group, GroupName, Outcome, Sizes, Swaps
 from reportgen.analyses.performance.comparison.records import LEAST_GROUP
 from reportgen.arrays import Bools, Floats
-from reportgen.methods import means
 from reportgen.methods.calibration import Outcomes
 from reportgen.methods.influence import Statistic, estimate_fields, unpaired_interval, weighted_mean, weighted_share
 from reportgen.results.estimates import Estimate, PredictionEstimate
 from reportgen.results.models import Decision
+from reportgen.stats import means
 
 _EXTREME_SHARE = 0.05
 

@@ -23,7 +23,7 @@ from reportgen.planner.context import Context
 from reportgen.planner.rows import Selected
 from reportgen.planner.task import Cost, Task
 from reportgen.results.estimates import PredictionEstimate
-from reportgen.seeds import sample
+from reportgen.stats.sampling import sample
 
 _MOST_EXACT_ROWS = 1_000  # of a group
 _SAMPLED_ROWS = 100  # of a group, where exact values would take too long

@@ -15,7 +15,6 @@ from reportgen.methods.conditional.mixing import Mixer
 from reportgen.methods.conditional.neighbours import LEAF_ROWS, NeighbourFinder, WeightedRows
 from reportgen.methods.scale import Scale
 from reportgen.methods.shapley.game import Contrast, Players
-from reportgen.methods.shapley.weights import draw_by_weight
 from reportgen.models.model import Model
 from reportgen.planner.context import Context
 from reportgen.planner.instances import Instance
@@ -24,6 +23,7 @@ from reportgen.results.base import Kind, Record
 from reportgen.results.estimates import Estimate
 from reportgen.results.explanations import Contribution
 from reportgen.seeds import stream
+from reportgen.stats.sampling import draw_by_weight
 
 _MAX_ROWS = 10_000  # of the reference
 # Nominal costs, for the listing of a plan.

@@ -12,11 +12,12 @@ from reportgen.analyses.gap.result import LEAST_ROWS
 from reportgen.analyses.gap.split import plan_split, players_of
 from reportgen.arrays import Ints
 from reportgen.errors import Key
-from reportgen.methods.two_samples import SampleMean, rate_ratio
 from reportgen.planner.context import Context
 from reportgen.planner.rows import Selected
 from reportgen.planner.task import Deferred
+from reportgen.results.estimates import Estimate
 from reportgen.spec import schema
+from reportgen.stats.intervals import SampleMean, rate_ratio
 
 _GROUPS_WITH_PROXIES = 3
 
@@ -70,7 +71,8 @@ def measure_groups(scored: Scored, targets: Targets | None, members: dict[str, I
             group = group.revised(tests=tests, gap=tests.gap.value)
             if own.adverse is not None and base.adverse is not None:
                 favourable = SampleMean.of(~own.adverse, own.weights), SampleMean.of(~base.adverse, base.weights)
-                group = group.revised(ratio=rate_ratio(*favourable))
+                ratio = rate_ratio(*favourable)
+                group = group.revised(ratio=None if ratio is None else Estimate.of(ratio))
         groups.append(group)
     return groups
 

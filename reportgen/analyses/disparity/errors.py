@@ -10,11 +10,11 @@ from reportgen.analyses.gap.result import LEAST_ROWS
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.methods import metrics
 from reportgen.methods.column import numbers
-from reportgen.methods.means import mean
-from reportgen.methods.two_samples import SampleMean, exposure_rate_interval, mean_interval, rate_interval
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.results.estimates import Estimate, PredictionEstimate
+from reportgen.stats.intervals import SampleMean, exposure_rate_interval, mean_interval, rate_interval
+from reportgen.stats.means import mean
 
 _LEAST_ROWS_OF_A_CLASS = 10
 
@@ -56,19 +56,23 @@ def group_errors(scored: Scored, targets: Targets, members: Ints) -> Errors | No
     values, responses = targets.values[known], scored.responses[known]
     weights = None if targets.weights is None else targets.weights[known]
     observed = SampleMean.of(values, weights)
-    errors = Errors(rows=len(known), observed=mean_interval(observed), predicted=float(mean(responses, weights)))
+    errors = Errors(
+        rows=len(known),
+        observed=PredictionEstimate.of(mean_interval(observed)),
+        predicted=float(mean(responses, weights)),
+    )
     if targets.is_rate and weights is not None:
-        return errors.revised(observed=exposure_rate_interval(values, weights))
+        return errors.revised(observed=PredictionEstimate.of(exposure_rate_interval(values, weights)))
     if not targets.is_class:
         return errors.revised(mean_absolute_error=float(mean(np.abs(responses - values), weights)))
-    errors = errors.revised(observed=PredictionEstimate(**dict(rate_interval(observed))))
+    errors = errors.revised(observed=PredictionEstimate.of(rate_interval(observed)))
     if scored.adverse is None:
         return errors
 
     def rate_among(events: Bools, rows: Bools) -> Estimate | None:
         if rows.sum() < _LEAST_ROWS_OF_A_CLASS:
             return None
-        return rate_interval(SampleMean.of(events[rows], None if weights is None else weights[rows]))
+        return Estimate.of(rate_interval(SampleMean.of(events[rows], None if weights is None else weights[rows])))
 
     adverse, truly_adverse = scored.adverse[known], values == targets.adverse_class
     return errors.revised(

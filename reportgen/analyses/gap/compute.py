@@ -11,14 +11,15 @@ import pandas as pd
 from reportgen.analyses.gap.result import GapTests, Outcomes
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.errors import InputError, Key
-from reportgen.methods import two_samples
 from reportgen.methods.scale import on_scale
-from reportgen.methods.two_samples import SampleMean
 from reportgen.planner.context import Context
 from reportgen.planner.rows import Selected
 from reportgen.results.bounds import rounding_error
+from reportgen.results.estimates import Estimate, PredictionEstimate
 from reportgen.spec.entries import ComparisonSpec
 from reportgen.spec.selector import Selector
+from reportgen.stats import intervals
+from reportgen.stats.intervals import SampleMean
 
 Spec = TypeVar("Spec", bound=ComparisonSpec)
 
@@ -45,23 +46,23 @@ class Scored:
         )
 
     def outcomes(self) -> Outcomes:
-        mean = two_samples.mean_interval(SampleMean.of(self.responses, self.weights))
-        rate = None if self.adverse is None else two_samples.rate_interval(SampleMean.of(self.adverse, self.weights))
+        mean = intervals.mean_interval(SampleMean.of(self.responses, self.weights))
+        rate = None if self.adverse is None else intervals.rate_interval(SampleMean.of(self.adverse, self.weights))
         return Outcomes(
             rows=len(self.responses),
             mean=mean.value,
             explained_mean=SampleMean.of(self.explained, self.weights).value,
-            mean_interval=mean,
+            mean_interval=PredictionEstimate.of(mean),
             adverse_rate=None if rate is None else rate.value,
-            adverse_interval=rate,
+            adverse_interval=None if rate is None else Estimate.of(rate),
         )
 
     def against(self, base: "Scored") -> GapTests:
         own, other = (SampleMean.of(rows.explained, rows.weights) for rows in (self, base))
         is_rounding = abs(own.value - other.value) <= rounding_error(self.precision, abs(other.value))
         tests = GapTests(
-            gap=two_samples.mean_difference(own, other),
-            gap_p_value=1.0 if is_rounding else two_samples.mean_p_value(own, other),
+            gap=PredictionEstimate.of(intervals.mean_difference(own, other)),
+            gap_p_value=1.0 if is_rounding else intervals.mean_p_value(own, other),
             spread=math.sqrt((own.variance + other.variance) / 2),
             in_logs=self.in_logs,
         )
@@ -69,7 +70,7 @@ class Scored:
             return tests
         rates = SampleMean.of(self.adverse, self.weights), SampleMean.of(base.adverse, base.weights)
         return tests.revised(
-            adverse_gap=two_samples.rate_difference(*rates), adverse_p_value=two_samples.rate_p_value(*rates)
+            adverse_gap=Estimate.of(intervals.rate_difference(*rates)), adverse_p_value=intervals.rate_p_value(*rates)
         )
 
 

@@ -10,7 +10,7 @@ from reportgen.methods.proxies import separation
 from reportgen.planner.context import Context
 from reportgen.planner.rows import Selected
 from reportgen.planner.task import Cost, Deferred
-from reportgen.seeds import draw
+from reportgen.stats.sampling import draw
 
 _MOST_ROWS = 2_000  # of each group
 _LEAST_AUC = 0.55

@@ -12,7 +12,7 @@ from reportgen.planner.context import Context
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.planner.task import Cost, Deferred
-from reportgen.seeds import sample
+from reportgen.stats.sampling import sample
 
 _MOST_ROWS = 20_000  # of each set
 _SPLITS_WITH_MOST_ROWS = 4  # more than these in one section share their rows

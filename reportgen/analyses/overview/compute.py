@@ -12,7 +12,6 @@ from reportgen.analyses.overview.predictions_file import write_predictions
 from reportgen.analyses.overview.result import PREDICTIONS_FILE, Overview
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.data.table import label
-from reportgen.methods import means
 from reportgen.methods.column import numbers
 from reportgen.models.model import Model
 from reportgen.planner.context import Context
@@ -20,6 +19,7 @@ from reportgen.planner.study import Study
 from reportgen.results.base import is_ordered
 from reportgen.results.models import Decision
 from reportgen.results.report import Results
+from reportgen.stats import means
 
 _QUANTILES = np.linspace(0, 1, 21)
 _BINS = 40

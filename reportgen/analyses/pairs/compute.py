@@ -15,7 +15,6 @@ from reportgen.analyses.pairs.result import PairsResult
 from reportgen.arrays import Ints
 from reportgen.caveats.interaction import varied_shapes
 from reportgen.data.table import with_columns
-from reportgen.methods.means import effective_size, row_shares
 from reportgen.methods.pairs.dependence import Blocks
 from reportgen.methods.pairs.screening import MOST_PLAYERS
 from reportgen.methods.scale import interaction_scale
@@ -26,6 +25,7 @@ from reportgen.planner.context import Context
 from reportgen.planner.instances import Instance
 from reportgen.planner.shapes import shapes_call
 from reportgen.planner.task import Cost, Deferred, Task
+from reportgen.stats.means import effective_size, row_shares
 
 # Exact values of trees may take this many times as long as the estimate that they replace.
 _TREE_PATIENCE = 5

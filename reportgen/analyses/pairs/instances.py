@@ -11,6 +11,7 @@ from reportgen.methods.pairs import index, screening
 from reportgen.methods.pairs.intervals import Intervals
 from reportgen.methods.shapley.game import Contrast
 from reportgen.seeds import stream
+from reportgen.stats.sampling import draw_rows
 
 
 def from_trees(job: Job, instances: dict[str, pd.DataFrame]) -> Indices:
@@ -46,7 +47,7 @@ def from_calls(job: Job, name: str, instance: pd.DataFrame, route: Route) -> Ind
     else:
         random = stream(job.seed, "pairs of an instance")
         draws = screening.screening_draws(len(job.candidates), job.side_budget)
-        absent = 1 + screening.draw_rows(job.shares, draws, random)
+        absent = 1 + draw_rows(job.shares, draws, random)
         pairs = screening.pairs_of(screening.most_interacting(predictor, np.zeros_like(absent), absent, job.candidates))
         draws = index.draws_within(job.side_budget, len(job.candidates))
         values = index.sampled(predictor, job.shares, pairs, draws, random)

@@ -13,6 +13,7 @@ from reportgen.methods.pairs.dependence import Blocks, Statistics
 from reportgen.methods.pairs.intervals import Intervals
 from reportgen.results.estimates import Estimate
 from reportgen.seeds import stream
+from reportgen.stats.sampling import draw_rows
 
 # A pair, and the cell of each row, become the mean interaction in each cell.
 CellMeans = Callable[[Ints, Ints], Intervals]
@@ -56,7 +57,7 @@ def _sampled(job: Job) -> Measured:
     # No name is in the seed, so that models are compared on the same rows.
     predictor, random = job.predictor(job.rows), stream(job.seed, "pairs")
     draws = screening.screening_draws(len(job.candidates), job.budget)
-    present, absent = screening.draw_rows(job.shares, 2 * draws, random).reshape(2, draws)
+    present, absent = draw_rows(job.shares, 2 * draws, random).reshape(2, draws)
     kept = screening.most_interacting(predictor, present, absent, job.candidates)
     blocks = Blocks.within(job.budget, len(job.varying), len(job.candidates))
     assert blocks is not None

@@ -10,13 +10,13 @@ from reportgen.analyses.performance.result import Metrics, Performance
 from reportgen.arrays import Floats
 from reportgen.methods import metrics
 from reportgen.methods.column import numbers
-from reportgen.methods.means import mean
 from reportgen.methods.profiles.curves import predict_all
 from reportgen.models.model import Model
 from reportgen.planner.context import Context
 from reportgen.planner.task import Cost, Deferred
 from reportgen.results.base import Record
 from reportgen.results.numbers import counted
+from reportgen.stats.means import mean
 
 _MOST_ROWS = 20_000
 

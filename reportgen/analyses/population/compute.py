@@ -14,16 +14,15 @@ from reportgen.arrays import Floats, Ints
 from reportgen.data.table import consolidate
 from reportgen.errors import InputError
 from reportgen.methods.column import numbers, ranks
-from reportgen.methods.row_sample import RowSample
 from reportgen.methods.shapley import effort
 from reportgen.methods.shapley.population import Importance, against_own_draws, importance_of
-from reportgen.methods.shapley.weights import draw_by_weight
 from reportgen.planner.context import Context
 from reportgen.planner.instances import Instance
 from reportgen.planner.tables import MODEL_ROW_SECONDS, TablePlan, plan_table, without_unused_rows
 from reportgen.planner.task import Cost, Deferred, Task
 from reportgen.results.charts import LabelledAttribution, Swarm
 from reportgen.seeds import stream
+from reportgen.stats.sampling import RowSample, draw_by_weight
 
 _SWARM_FEATURES = 12
 _LEAST_ROWS = 100  # and the beeswarm's, where the spec gives no `sample`

@@ -11,10 +11,10 @@ from reportgen.arrays import Floats, Ints
 from reportgen.errors import InputError, Key
 from reportgen.methods.column import Column
 from reportgen.methods.grouping import group_rows
-from reportgen.methods.means import mean
 from reportgen.planner.context import Context
 from reportgen.planner.task import Deferred
 from reportgen.results.profiles import Curve
+from reportgen.stats.means import mean
 
 _MOST_SUBSETS = 24
 

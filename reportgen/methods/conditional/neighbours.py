@@ -15,8 +15,8 @@ from sklearn.tree import ExtraTreeRegressor
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.methods.plausibility.encoding import Encoding
 from reportgen.methods.shapley.game import Players
-from reportgen.methods.shapley.weights import draw_by_weight
 from reportgen.results.base import Kind
+from reportgen.stats.sampling import draw_by_weight
 
 LEAF_ROWS = 5  # the fewest
 MAX_NEIGHBOURS = 40  # a larger leaf is sampled

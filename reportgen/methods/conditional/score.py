@@ -11,7 +11,7 @@ import numpy as np
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.methods.conditional.mixing import Mixer
 from reportgen.methods.conditional.neighbours import NeighbourFinder, WeightedRows
-from reportgen.results.bounds import t_95
+from reportgen.stats.intervals import t_95
 
 COALITIONS = 48
 TREES = 16  # for each coalition

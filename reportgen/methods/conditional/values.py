@@ -12,7 +12,7 @@ from reportgen.arrays import Bools, Floats, Ints
 from reportgen.methods.conditional.mixing import Mixer
 from reportgen.methods.conditional.neighbours import NeighbourFinder, WeightedRows
 from reportgen.methods.shapley import exact, permutation
-from reportgen.results.bounds import t_95
+from reportgen.stats.intervals import t_95
 
 MIN_REPEATS = 10
 _MAX_EXACT_REPEATS = 100

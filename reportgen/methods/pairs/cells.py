@@ -9,7 +9,7 @@ import numpy as np
 from reportgen.arrays import Floats, Ints
 from reportgen.methods.pairs.intervals import Intervals, mean_interval
 from reportgen.methods.pairs.predictor import Predictor
-from reportgen.methods.pairs.screening import draw_rows
+from reportgen.stats.sampling import draw_rows
 
 ROWS_A_DRAW = 4
 MOST_DRAWS = 1_000  # for a cell

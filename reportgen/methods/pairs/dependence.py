@@ -12,7 +12,8 @@ import numpy as np
 from reportgen.arrays import Floats, Ints
 from reportgen.methods.pairs.intervals import Intervals, mean_interval, ratio_interval
 from reportgen.methods.pairs.predictor import Predictor
-from reportgen.methods.pairs.screening import MOST_PLAYERS, draw_rows, pairs_of, screening_draws
+from reportgen.methods.pairs.screening import MOST_PLAYERS, pairs_of, screening_draws
+from reportgen.stats.sampling import draw_rows
 
 _SIDES = (8, 4, 2)  # of a block
 _LEAST_BLOCKS = 60

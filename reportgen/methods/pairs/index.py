@@ -10,7 +10,8 @@ from scipy.special import beta
 from reportgen.arrays import Floats, Ints
 from reportgen.methods.pairs.intervals import Intervals, mean_interval
 from reportgen.methods.pairs.predictor import Predictor
-from reportgen.methods.pairs.screening import MOST_PLAYERS, draw_rows, screening_draws
+from reportgen.methods.pairs.screening import MOST_PLAYERS, screening_draws
+from reportgen.stats.sampling import draw_rows
 
 LEAST_DRAWS = 40
 

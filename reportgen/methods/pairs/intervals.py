@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reportgen.arrays import Floats
-from reportgen.results.bounds import t_95
+from reportgen.stats.intervals import t_95
 
 
 @dataclass(frozen=True)

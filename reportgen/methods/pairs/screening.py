@@ -24,11 +24,6 @@ def largest_first(sizes: Floats) -> list[int]:
     return [int(position) for position in np.argsort(-relative.round(9), kind="stable")[:MOST_PAIRS]]
 
 
-def draw_rows(shares: Floats, count: int, random: np.random.Generator) -> Ints:
-    """By weight and with replacement, so that the draws are independent."""
-    return random.choice(len(shares), count, p=shares / shares.sum())
-
-
 def screening_draws(candidates: int, budget: int) -> int:
     """Each costs 2 + 2 × candidates model rows."""
     if candidates <= MOST_PLAYERS:

@@ -7,14 +7,14 @@ import pandas as pd
 
 from reportgen.arrays import Floats
 from reportgen.data.table import stack
-from reportgen.methods.means import mean
 from reportgen.methods.profiles.curves import Grids, predict_grids, what_if
-from reportgen.methods.row_sample import RowSample
 from reportgen.methods.scale import Scale, is_saturated, on_link, on_scale
 from reportgen.models.model import Model
 from reportgen.results.base import Record
 from reportgen.results.bounds import rounding_error
 from reportgen.results.models import LinkScale, Shape
+from reportgen.stats.means import mean
+from reportgen.stats.sampling import RowSample
 
 DRAWN_ROWS = 40
 

@@ -6,7 +6,7 @@ from reportgen.methods.shapley import estimate, exact, monte_carlo, permutation
 from reportgen.methods.shapley.effort import Effort
 from reportgen.methods.shapley.estimate import Estimate
 from reportgen.methods.shapley.value_function import ValueFunction
-from reportgen.methods.shapley.weights import BackgroundWeights
+from reportgen.stats.sampling import BackgroundWeights
 
 
 def run_engine(

@@ -10,11 +10,11 @@ import numpy as np
 
 from reportgen import limits
 from reportgen.arrays import Bools, Floats, Ints
-from reportgen.methods.means import mean
 from reportgen.methods.shapley.monte_carlo import Draws
 from reportgen.methods.shapley.permutation import Walks, gram
-from reportgen.methods.shapley.weights import BackgroundWeights
-from reportgen.results.bounds import t_95
+from reportgen.stats.intervals import t_95
+from reportgen.stats.means import mean
+from reportgen.stats.sampling import BackgroundWeights
 
 # A variance that rests on fewer rows than this gives an interval that covers too rarely.
 MIN_CARRYING_ROWS = 5

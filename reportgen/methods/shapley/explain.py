@@ -9,7 +9,6 @@ import pandas as pd
 
 from reportgen.arrays import Floats
 from reportgen.data.table import json_value
-from reportgen.methods.means import mean, standard_error
 from reportgen.methods.scale import Scale
 from reportgen.methods.shapley.effort import Effort, Settings, choose, choose_fallback
 from reportgen.methods.shapley.engines import run_engine
@@ -18,12 +17,13 @@ from reportgen.methods.shapley.game import Contrast, MarginalGame, Players, in_b
 from reportgen.methods.shapley.rounding import rounding_on_scale, saturation_error
 from reportgen.methods.shapley.shortcut import Shortcut
 from reportgen.methods.shapley.stepped_game import SteppedGame, StepsDiffer
-from reportgen.methods.shapley.weights import BackgroundWeights
 from reportgen.models.model import Model
 from reportgen.results.base import Record
 from reportgen.results.explanations import Attribution, Computation, Contribution
 from reportgen.results.numbers import counted
 from reportgen.seeds import stream
+from reportgen.stats.means import mean, standard_error
+from reportgen.stats.sampling import BackgroundWeights
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ from reportgen.methods.shapley.game import Players, in_batches
 from reportgen.methods.shapley.gap_routes import GapRoute, RowSet, choose_gap_route, mean_variance, solve_gap
 from reportgen.models.model import Model
 from reportgen.results.base import Prediction, Record, Wording
-from reportgen.results.bounds import t_95
 from reportgen.results.explanations import Contribution
+from reportgen.stats.intervals import t_95
 
 __all__ = ["ExplainedGap", "Gap", "GapRoute", "choose_gap_route", "explain_gap"]
 

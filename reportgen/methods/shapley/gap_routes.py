@@ -10,7 +10,6 @@ import pandas as pd
 
 from reportgen.arrays import Floats, Ints
 from reportgen.data.table import stack, with_columns
-from reportgen.methods import means
 from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.effort import Settings, affordable_seconds
 from reportgen.methods.shapley.explain import ModelWithShortcut, adds_up
@@ -23,8 +22,9 @@ from reportgen.methods.shapley.shortcuts.margin_shortcut import MarginShortcut
 from reportgen.methods.shapley.stepped_game import StepsDiffer
 from reportgen.methods.shapley.sums import Sums
 from reportgen.methods.shapley.value_function import ValueFunction
-from reportgen.methods.shapley.weights import draw_by_weight
 from reportgen.seeds import stream
+from reportgen.stats import means
+from reportgen.stats.sampling import draw_by_weight
 
 _VARIANCE_ROWS = 16_000  # of a larger set, these many show how its rows' values vary
 _MAX_CELLS = 8_000_000  # pairs × players × outputs

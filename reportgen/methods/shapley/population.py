@@ -5,15 +5,14 @@ import pandas as pd
 
 from reportgen import seeds
 from reportgen.arrays import Floats, Ints
-from reportgen.methods import means
-from reportgen.methods.row_sample import RowSample
 from reportgen.methods.shapley.effort import Settings, choose
 from reportgen.methods.shapley.explain import ModelWithShortcut, solve
 from reportgen.methods.shapley.game import Contrast, Players, in_batches
-from reportgen.methods.shapley.weights import BackgroundWeights, draw_by_weight
 from reportgen.results.base import Record
-from reportgen.results.bounds import t_95
 from reportgen.results.explanations import Contribution
+from reportgen.stats import means
+from reportgen.stats.intervals import t_95
+from reportgen.stats.sampling import BackgroundWeights, RowSample, draw_by_weight, sample
 
 
 class RowValues(Record):
@@ -104,6 +103,6 @@ def _draw_background(
     pool_rows: int, weights: Floats | None, size: int, seed: int, row: int
 ) -> tuple[Ints, BackgroundWeights | None]:
     if weights is None:
-        return seeds.sample(pool_rows, size, seed, "population background", row), None
+        return sample(pool_rows, size, seed, "population background", row), None
     drawn, drawn_weights = draw_by_weight(weights, size, seeds.stream(seed, "population background", row))
     return drawn, BackgroundWeights.whole(drawn_weights.shares)  # no interval is asked for

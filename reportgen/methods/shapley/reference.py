@@ -6,7 +6,7 @@ from functools import cached_property
 import pandas as pd
 
 from reportgen.arrays import Floats
-from reportgen.methods.shapley.weights import BackgroundWeights
+from reportgen.stats.sampling import BackgroundWeights
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Bools, Floats
-from reportgen.methods.means import row_shares
 from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.explain import ModelWithShortcut
@@ -20,6 +19,7 @@ from reportgen.methods.shapley.shortcuts.margin_shortcut import MarginShortcut
 from reportgen.methods.shapley.shortcuts.margins import MeanGames, SummaryCost
 from reportgen.models.model import Model
 from reportgen.models.quiet import quiet
+from reportgen.stats.means import row_shares
 
 _BLOCK_ROWS = 16_384
 _MAX_STEPS = 8

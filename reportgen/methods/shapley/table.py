@@ -9,7 +9,6 @@ import pandas as pd
 
 from reportgen.arrays import Floats
 from reportgen.errors import ModelError
-from reportgen.methods.means import mean
 from reportgen.methods.shapley.effort import Settings, choose
 from reportgen.methods.shapley.estimate import exact_ties
 from reportgen.methods.shapley.explain import ModelWithShortcut, solve
@@ -18,7 +17,8 @@ from reportgen.methods.shapley.reference import TableReference
 from reportgen.methods.shapley.rounding import rounding_on_scale
 from reportgen.methods.shapley.routes import Route, choose_route, widened
 from reportgen.methods.shapley.sums import Summary, Sums
-from reportgen.methods.shapley.weights import BackgroundWeights
+from reportgen.stats.means import mean
+from reportgen.stats.sampling import BackgroundWeights
 
 __all__ = ["Route", "TableExplainer", "TableValues", "choose_route", "preparation_steps", "prepare"]
 

@@ -8,7 +8,7 @@ from methods.shapley.games import model_of
 from scipy import stats
 
 from reportgen.methods.profiles import ice
-from reportgen.methods.row_sample import RowSample
+from reportgen.stats.sampling import RowSample
 
 
 def test_shapes_tell_additive_from_interacting_and_idle_features():

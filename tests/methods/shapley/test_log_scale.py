@@ -17,7 +17,7 @@ from xgboost import XGBRegressor
 from reportgen.errors import ModelError
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.explain import ModelWithShortcut, explain
-from reportgen.methods.shapley.weights import BackgroundWeights
+from reportgen.stats.sampling import BackgroundWeights
 
 SETTINGS = Settings("exact", 0, "log", 0)
 # Too many players for a table of coalitions, so that only the margin itself can give exact values.

@@ -23,11 +23,11 @@ from reportgen.errors import InputError
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.explain import ModelWithShortcut
 from reportgen.methods.shapley.population import explain_rows
-from reportgen.methods.shapley.weights import BackgroundWeights, draw_by_weight
 from reportgen.planner.explanations import Explanations
 from reportgen.planner.rows import Selected
 from reportgen.planner.task import Tasks
 from reportgen.spec import schema
+from reportgen.stats.sampling import BackgroundWeights, draw_by_weight
 
 
 @pytest.mark.parametrize("method", ENGINES)

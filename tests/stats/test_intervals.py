@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from reportgen.methods import two_samples
-from reportgen.methods.two_samples import SampleMean
+from reportgen.stats import intervals
+from reportgen.stats.intervals import SampleMean
 
 
 def events(count, rows):
@@ -13,28 +13,28 @@ def events(count, rows):
 def test_rates_match_scipy_and_newcombes_example():
     first, second = events(56, 70), events(48, 80)
     wilson = stats.binomtest(56, 70).proportion_ci(method="wilson")
-    rate = two_samples.rate_interval(first)
+    rate = intervals.rate_interval(first)
     assert (rate.low, rate.high) == pytest.approx((wilson.low, wilson.high))
-    difference = two_samples.rate_difference(first, second)
+    difference = intervals.rate_difference(first, second)
     assert (difference.low, difference.high) == pytest.approx((0.0524, 0.3339), abs=1e-4)
     one_sided = stats.fisher_exact([[56, 14], [48, 32]], alternative="greater").pvalue
-    assert two_samples.rate_p_value(first, second) == pytest.approx(2 * one_sided)
+    assert intervals.rate_p_value(first, second) == pytest.approx(2 * one_sided)
 
 
 def test_means_match_welchs_test():
     random = np.random.default_rng(0)
     first, second = random.normal(1, 3, 40), random.normal(0, 1, 200)
     welch = stats.ttest_ind(first, second, equal_var=False)
-    gap = two_samples.mean_difference(SampleMean.of(first), SampleMean.of(second))
+    gap = intervals.mean_difference(SampleMean.of(first), SampleMean.of(second))
     assert (gap.low, gap.high) == pytest.approx(tuple(welch.confidence_interval()))
-    assert two_samples.mean_p_value(SampleMean.of(first), SampleMean.of(second)) == pytest.approx(welch.pvalue)
+    assert intervals.mean_p_value(SampleMean.of(first), SampleMean.of(second)) == pytest.approx(welch.pvalue)
 
 
 def test_a_ratio_at_the_ends():
-    assert two_samples.rate_ratio(events(10, 40), events(0, 40)) is None
-    none = two_samples.rate_ratio(events(0, 40), events(20, 40))
+    assert intervals.rate_ratio(events(10, 40), events(0, 40)) is None
+    none = intervals.rate_ratio(events(0, 40), events(20, 40))
     assert none.value == none.low == 0 < none.high < 0.25
-    every = two_samples.rate_ratio(events(40, 40), events(50, 50))
+    every = intervals.rate_ratio(events(40, 40), events(50, 50))
     assert 0.9 < every.low < every.value == 1 < every.high < 1.1
 
 
@@ -54,11 +54,11 @@ def test_intervals_cover(weighting):
         first, second = sample(0.35, 150), sample(0.09, 600)
         covered.append(
             [
-                two_samples.rate_interval(first[0]).covers(0.35),
-                two_samples.rate_difference(first[0], second[0]).covers(0.26),
-                two_samples.rate_ratio(first[1], second[1]).covers(0.65 / 0.91),
-                two_samples.mean_interval(first[2]).covers(1.35),
-                two_samples.mean_difference(first[2], second[2]).covers(0.26),
+                intervals.rate_interval(first[0]).covers(0.35),
+                intervals.rate_difference(first[0], second[0]).covers(0.26),
+                intervals.rate_ratio(first[1], second[1]).covers(0.65 / 0.91),
+                intervals.mean_interval(first[2]).covers(1.35),
+                intervals.mean_difference(first[2], second[2]).covers(0.26),
             ]
         )
     coverage = np.mean(covered, axis=0)
@@ -71,12 +71,10 @@ def test_the_interval_of_a_rate_over_uneven_exposures_covers(rate):
     for _ in range(500):
         exposures = random.lognormal(0, 1.5, 600)
         covered.append(
-            two_samples.exposure_rate_interval(random.poisson(rate * exposures) / exposures, exposures).covers(rate)
+            intervals.exposure_rate_interval(random.poisson(rate * exposures) / exposures, exposures).covers(rate)
         )
     assert 0.92 <= np.mean(covered) <= 0.99
 
 
 def test_no_event_gives_the_poisson_bound():
-    assert two_samples.exposure_rate_interval(np.zeros(50), np.full(50, 2.0)).high == pytest.approx(
-        -np.log(0.025) / 100
-    )
+    assert intervals.exposure_rate_interval(np.zeros(50), np.full(50, 2.0)).high == pytest.approx(-np.log(0.025) / 100)

@@ -1,12 +1,32 @@
-"""A background for a weighted reference: which rows to draw, and what each then counts for."""
+"""Draws of rows: with equal chances or by weight, and what each drawn row then counts for."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from reportgen.arrays import Bools, Floats, Ints
-from reportgen.methods.means import mean
-from reportgen.methods.shapley.permutation import gram
+from reportgen.seeds import stream
+from reportgen.stats.intervals import t_95
+from reportgen.stats.means import mean, standard_error
+
+
+def draw(population: int, size: int, seed: int, *purpose: object) -> Ints:
+    """Up to `size` positions without replacement, in random order, so that any first few are a fair sample too."""
+    return stream(seed, *purpose).choice(population, min(size, population), replace=False)
+
+
+def sample(population: int, size: int, seed: int, *purpose: object) -> Ints:
+    """The positions of `draw`, ascending."""
+    if size >= population:
+        return np.arange(population)
+    return np.sort(draw(population, size, seed, *purpose))
+
+
+def draw_rows(shares: Floats, count: int, random: np.random.Generator) -> Ints:
+    """By weight and with replacement, so that the draws are independent."""
+    return random.choice(len(shares), count, p=shares / shares.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +60,7 @@ class BackgroundWeights:
 
     def standard_error(self, values: Floats) -> Floats:
         """Of the weighted mean of `values` (rows × outputs), against the whole reference: one for each output."""
-        errors: Floats = np.sqrt(gram(self.sampling_terms(values[:, None]))[:, 0, 0])
+        errors: Floats = np.linalg.norm(self.sampling_terms(values[:, None])[:, 0], axis=0)
         return errors
 
 
@@ -70,3 +90,45 @@ def draw_by_weight(weights: Floats, size: int, random: np.random.Generator) -> t
     positions = np.sort(np.concatenate([certain, drawn]))
     shares = np.maximum(weights[positions], interval)
     return positions, BackgroundWeights(shares / shares.sum(), weights[positions] / shares)
+
+
+@dataclass(frozen=True, eq=False)
+class RowSample:
+    """Rows that were drawn to stand for more."""
+
+    frame: pd.DataFrame
+    population: int  # the rows that it was drawn from, without those of weight 0
+    weights: BackgroundWeights | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.frame) >= self.population
+
+    def with_columns(self, columns: Sequence[str]) -> "RowSample":
+        return replace(self, frame=self.frame[list(columns)])
+
+    def mean(self, values: Floats) -> Floats:
+        """Over the first axis, which has an entry for each row."""
+        return mean(values, None if self.weights is None else self.weights.shares)
+
+    def half_width(self, values: Floats) -> Floats:
+        """Of the 95% interval for the population's mean: values (rows, k) give (k,)."""
+        if self.weights is None:
+            drawn, errors = len(values), standard_error(values, population=self.population)
+        else:
+            drawn, errors = int(self.weights.by_chance.sum()), self.weights.standard_error(values)
+        half_widths: Floats = t_95(drawn - 1) * errors
+        return half_widths
+
+
+def draw_sample(
+    frame: pd.DataFrame, among: Ints, weights: Floats | None, size: int, seed: int, *purpose: object
+) -> RowSample:
+    """Up to `size` of the rows at `among`, in random order. With `weights` for the frame, they are drawn by weight."""
+    if weights is None:
+        return RowSample(frame.iloc[among[draw(len(among), size, seed, *purpose)]], len(among))
+    random = stream(seed, *purpose)
+    drawn, drawn_weights = draw_by_weight(weights[among], size, random)
+    order = random.permutation(len(drawn))
+    shuffled = BackgroundWeights(drawn_weights.shares[order], drawn_weights.inclusion[order])
+    return RowSample(frame.iloc[among[drawn[order]]], int(np.count_nonzero(weights[among])), shuffled)

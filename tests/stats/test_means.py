@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reportgen.methods.means import effective_size, mean, quantiles, standard_error
+from reportgen.stats.means import effective_size, mean, quantiles, standard_error
 
 SHARES = np.linspace(0, 1, 41)
 

@@ -1,16 +1,76 @@
-"""Rates and means of independent sets of rows, with 95% intervals, and how two sets differ."""
+"""Intervals for shares and means of independent rows, for their differences and ratios, and the matching tests.
+
+SciPy is slow to import, so the functions that need it import it.
+"""
 
 import math
 from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reportgen.arrays import Bools, Floats
-from reportgen.methods import means
-from reportgen.results.bounds import t_95
-from reportgen.results.estimates import Estimate, PredictionEstimate
+from reportgen.stats import means
 
-_Z_95 = 1.959963984540054
+ALPHA = 0.05  # the chance that an interval misses
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    def covers(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
+
+def z_score(alpha: float = ALPHA) -> float:
+    """Standard errors in half a normal interval."""
+    return -NormalDist().inv_cdf(alpha / 2)
+
+
+def t_95(degrees_of_freedom: Any) -> Any:
+    """Standard errors in half a 95% interval, by Student's t; for a number or an array."""
+    from scipy.special import stdtrit
+
+    return stdtrit(np.maximum(degrees_of_freedom, 1), 0.975)
+
+
+def wilson(share: float, size: float, alpha: float = ALPHA) -> Interval:
+    """Wilson's (1927) score interval for a share of `size` equally weighted rows."""
+    pull = z_score(alpha) ** 2 / size
+    centre = (share + pull / 2) / (1 + pull)
+    half_width = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    if share in (0, 1):
+        return Interval(share, share / (1 + pull), (share + pull) / (1 + pull))
+    return Interval(share, max(min(centre - half_width, share), 0.0), min(max(centre + half_width, share), 1.0))
+
+
+def _gamma_quantile(mean: float, variance: float, level: float) -> float:
+    """Of the gamma distribution with this mean and variance."""
+    from scipy.special import gammaincinv
+
+    if mean <= 0 or variance <= (1e-9 * mean) ** 2:
+        return mean
+    return float(gammaincinv(mean**2 / variance, level)) * variance / mean
+
+
+def gamma_interval(value: float, variance: float, event: float, alpha: float = ALPHA) -> Interval:
+    """For a sum of events over a base, to which one more event would add `event` (Fay and Feuer, 1997)."""
+    low = _gamma_quantile(value, variance, alpha / 2)
+    high = _gamma_quantile(value + event, variance + event**2, 1 - alpha / 2)
+    return Interval(value, min(low, value), max(high, value))
+
+
+def difference(first: Interval, second: Interval) -> Interval:
+    """The first less the second, where they are of different rows (Zou and Donner, 2008)."""
+    value = first.value - second.value
+    return Interval(
+        value,
+        value - math.hypot(first.value - first.low, second.high - second.value),
+        value + math.hypot(first.high - first.value, second.value - second.low),
+    )
 
 
 @dataclass(frozen=True)
@@ -48,37 +108,33 @@ class SampleMean:
         return self.variance / self.degrees_of_freedom
 
 
-def mean_interval(sample: SampleMean) -> PredictionEstimate:
+def mean_interval(sample: SampleMean) -> Interval:
     half_width = float(t_95(sample.degrees_of_freedom)) * math.sqrt(sample.squared_error)
-    return PredictionEstimate(value=sample.value, low=sample.value - half_width, high=sample.value + half_width)
+    return Interval(value=sample.value, low=sample.value - half_width, high=sample.value + half_width)
 
 
-def exposure_rate_interval(rates: Floats, exposures: Floats) -> PredictionEstimate:
+def exposure_rate_interval(rates: Floats, exposures: Floats) -> Interval:
     """For the total over the total exposure, from each row's rate (n,) and exposure (n,).
 
     A row with little exposure can have a huge rate, so only the linearised variance will do. Totals that cannot be
     negative get the gamma interval of that mean and variance, which for Poisson counts is near the exact one.
     """
-    from scipy.special import gammaincinv
-
     shares = exposures / exposures.sum()
     value = float((shares * rates).sum())
     variance = float(((shares * (rates - value)) ** 2).sum()) * len(rates) / (len(rates) - 1)
     if (rates < 0).any() or (value > 0 and variance == 0):
-        half_width = _Z_95 * math.sqrt(variance)
-        return PredictionEstimate(value=value, low=value - half_width, high=value + half_width)
+        half_width = z_score() * math.sqrt(variance)
+        return Interval(value=value, low=value - half_width, high=value + half_width)
     one_event = variance / value if value > 0 else 1 / exposures.sum()
-    events = value / one_event
-    low = gammaincinv(events, 0.025) if events else 0.0
-    return PredictionEstimate(value=value, low=low * one_event, high=gammaincinv(events + 1, 0.975) * one_event)
+    return gamma_interval(value, variance, one_event)
 
 
-def mean_difference(first: SampleMean, second: SampleMean) -> PredictionEstimate:
+def mean_difference(first: SampleMean, second: SampleMean) -> Interval:
     """The first less the second, with Welch's interval."""
-    difference = first.value - second.value
+    value = first.value - second.value
     error, degrees_of_freedom = _welch(first, second)
     half_width = float(t_95(degrees_of_freedom)) * error
-    return PredictionEstimate(value=difference, low=difference - half_width, high=difference + half_width)
+    return Interval(value, value - half_width, value + half_width)
 
 
 def mean_p_value(first: SampleMean, second: SampleMean) -> float:
@@ -106,41 +162,31 @@ def _welch(first: SampleMean, second: SampleMean) -> tuple[float, float]:
     return math.sqrt(total), 1 / inverse
 
 
-def rate_interval(sample: SampleMean) -> Estimate:
-    """Wilson's score interval, for a mean of zeros and ones."""
-    rate, pull = sample.value, _Z_95**2 / sample.size
-    centre = (rate + pull / 2) / (1 + pull)
-    half_width = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
-    low, high = max(centre - half_width, 0), min(centre + half_width, 1)
-    return Estimate(value=rate, low=min(low, rate), high=max(high, rate))
+def rate_interval(sample: SampleMean, alpha: float = ALPHA) -> Interval:
+    """The interval of a share: Wilson's, for a mean of zeros and ones."""
+    return wilson(sample.value, sample.size, alpha)
 
 
-def rate_difference(first: SampleMean, second: SampleMean) -> Estimate:
+def rate_difference(first: SampleMean, second: SampleMean) -> Interval:
     """The first less the second, from their Wilson intervals (Newcombe, 1998, method 10)."""
-    a, b = rate_interval(first), rate_interval(second)
-    difference = a.value - b.value
-    return Estimate(
-        value=difference,
-        low=difference - math.hypot(a.value - a.low, b.high - b.value),
-        high=difference + math.hypot(a.high - a.value, b.value - b.low),
-    )
+    return difference(rate_interval(first), rate_interval(second))
 
 
-def rate_ratio(first: SampleMean, second: SampleMean) -> Estimate | None:
+def rate_ratio(first: SampleMean, second: SampleMean) -> Interval | None:
     """The first over the second, from their Wilson intervals (Donner and Zou, 2012). None if the second is 0."""
     a, b = rate_interval(first), rate_interval(second)
     if b.low == 0:
         return None
     product = a.value * b.value
 
-    def term(rate: Estimate, end: float) -> float:
+    def term(rate: Interval, end: float) -> float:
         return end * (2 * rate.value - end)
 
     def root(a_end: float, b_end: float) -> float:
         return product + math.sqrt(max(product**2 - term(a, a_end) * term(b, b_end), 0))
 
     low = term(a, a.low) / root(a.low, b.high) if a.value > 0 else 0.0
-    return Estimate(value=a.value / b.value, low=low, high=root(a.high, b.low) / term(b, b.low))
+    return Interval(value=a.value / b.value, low=low, high=root(a.high, b.low) / term(b, b.low))
 
 
 def rate_p_value(first: SampleMean, second: SampleMean) -> float:

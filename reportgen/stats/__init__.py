@@ -1,0 +1,1 @@
+"""Statistics over arrays: means, intervals, bins and samples of rows, with one of each."""
