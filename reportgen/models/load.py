@@ -110,6 +110,7 @@ def bind(
         packages=packages(opened.modules),
         version_mismatches=dict(opened.version_mismatches),
         known_levels=binding.known_levels,
+        categories=frozenset(column for column, need in binding.needs.items() if need.is_category),
     )
 
 

@@ -42,6 +42,7 @@ class Model:
     packages: tuple[str, ...] = ()  # installed distributions that its predictions depend on
     version_mismatches: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # saved, installed
     known_levels: Mapping[str, frozenset[str]] = field(default_factory=dict)  # by column, as `label` texts
+    categories: frozenset[str] = frozenset()  # the columns that it takes as levels, whatever the data hold
     trained_on: Ints | None = None  # positions in the table, where known
     scores: bool = False  # a classifier whose outputs are decision scores, on no fixed scale
     link: Link | None = None  # takes its prediction to the margin in which its terms or trees add up, where known

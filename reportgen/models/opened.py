@@ -65,6 +65,10 @@ class Need:
     none_for_missing: bool = False  # an encoder that was trained on None does not know NaN
     objects: bool = False  # an encoder that was trained on numbers as Python objects fails on an array of them
 
+    @property
+    def is_category(self) -> bool:
+        return self.form not in ("as-is", "number") or self.levels is not None
+
 
 AS_IS = Need("as-is")
 NUMBER = Need("number")

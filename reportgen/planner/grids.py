@@ -12,23 +12,15 @@ from reportgen.methods.column import Column
 from reportgen.planner.instances import Instance
 from reportgen.planner.names import NameChecker
 from reportgen.planner.study import Study
-from reportgen.results.base import is_ordered
 
 SEARCH_POINTS = 200
 _SEARCH_LEVELS = 1_000
 
 
-def coded_features(study: Study) -> set[str]:
-    """The numbers and dates that some model takes as levels, so that it knows nothing of values in between."""
-    as_levels = {name for model in study.models.values() for name in model.known_levels}
-    return {name for name in study.features if name in as_levels and is_ordered(study.kinds[name])}
-
-
 class Grids:
     def __init__(self, study: Study, problems: Problems) -> None:
         self.study = study
-        coded = coded_features(study)
-        self.columns = {name: Column(study.table, name, coded=name in coded) for name in study.features}
+        self.columns = {name: Column(study.table, name, coded=name in study.coded) for name in study.features}
         self._declared_grids: dict[str, list[Any]] = {}
         self._declared_ranges: dict[str, list[Any]] = {}
         self._dense: dict[str, list[Any]] = {}

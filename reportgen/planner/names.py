@@ -49,7 +49,7 @@ class NameChecker:
         study = self.study
         declared = feature in study.spec.features and study.spec.features[feature].levels
         ordinal = getattr(study.table.frame[feature].dtype, "ordered", False)
-        if not (is_ordered(study.kinds[feature]) or study.kinds[feature] == "boolean" or declared or ordinal):
+        if not (is_ordered(study.table.kinds[feature]) or study.kinds[feature] == "boolean" or declared or ordinal):
             self.problems.add(f"'{feature}' has no order; give it one with features.{feature}.levels.", self.key)
 
 

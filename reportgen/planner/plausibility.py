@@ -19,7 +19,6 @@ from reportgen.methods.plausibility.model import (
 )
 from reportgen.methods.profiles.curves import what_if
 from reportgen.planner.constraints import breaks
-from reportgen.planner.grids import coded_features
 from reportgen.planner.study import Study
 from reportgen.planner.task import Cost, Task, Tasks
 from reportgen.results.base import Kind
@@ -70,9 +69,8 @@ class Plausibility:
         rows = sample(len(study.table.frame), sample_size(len(study.features)), study.spec.seed, SEED_STREAM)
         self.sample = study.table.frame.iloc[rows][study.features]
         # Codes have no order, so a range of them would mean nothing.
-        coded = coded_features(study)
         self.kinds: dict[str, Kind] = {
-            name: "categorical" if name in coded else kind for name, kind in study.kinds.items()
+            name: "categorical" if name in study.coded else kind for name, kind in study.kinds.items()
         }
         self.model = PlausibilityModel(self.sample, self.kinds)
         self._queries: list[Query] = []

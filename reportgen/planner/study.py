@@ -27,7 +27,7 @@ from reportgen.planner.files import selectors
 from reportgen.planner.outputs import explained_output
 from reportgen.planner.rows import RowFinder, naming_rows
 from reportgen.planner.weights import check_weights
-from reportgen.results.base import Kind
+from reportgen.results.base import Kind, is_ordered
 from reportgen.spec import schema
 from reportgen.spec.document import Document
 from reportgen.spec.expression import names_in
@@ -51,7 +51,16 @@ class Study:
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:
-        return {name: self.table.kinds[name] for name in self.features}
+        """As the table has them, except that codes are categories unless the spec gives them a type."""
+        typed = {name for name, feature in self.spec.features.items() if feature.type}
+        categories = self.coded - typed
+        return {name: "categorical" if name in categories else self.table.kinds[name] for name in self.features}
+
+    @cached_property
+    def coded(self) -> set[str]:
+        """The numbers and dates that some model takes as levels, so that it knows nothing of values in between."""
+        as_levels = {name for model in self.models.values() for name in model.categories}
+        return {name for name in self.features if name in as_levels and is_ordered(self.table.kinds[name])}
 
     @cached_property
     def players(self) -> Players:

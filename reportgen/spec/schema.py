@@ -170,6 +170,10 @@ class ModelSpec(Section):
     """Which of a booster's rounds predict: best, all or a number."""
     offset: bool | None = None
     """Whether a booster was trained with the log of the exposure as its base margin."""
+    missing: Literal["nan"] | Annotated[float, Field(allow_inf_nan=False)] | None = None
+    """The number that an XGBoost model reads as missing: 0 if it was trained on a sparse matrix, nan for none."""
+    codes: Annotated[Literal["values", "positions"], AnyCase] | None = None
+    """Whether it takes `levels` that are numbers as those values, or as their positions from 0."""
     scores: Text | None = None
     """A column of predictions that the real system recorded, which the model must reproduce."""
     score_tolerance: Annotated[float, Field(ge=0)] | None = None

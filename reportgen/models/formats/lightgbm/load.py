@@ -129,7 +129,7 @@ def needs(fitted: Any) -> list[Need]:
     booster = _booster(fitted)
     places = _categorical(booster)
     if len(places) != len(booster.pandas_categorical or ()):
-        return [AS_IS] * int(booster.num_feature())
+        return [AS_IS] * int(booster.num_feature()) if booster.pandas_categorical else _with_levels(booster, [])
     return _with_levels(booster, places)
 
 
@@ -162,4 +162,8 @@ def _categorical(booster: Any) -> list[int]:
 
 def _with_levels(booster: Any, places: list[int]) -> list[Need]:
     levels = dict(zip(places, booster.pandas_categorical or (), strict=True))
-    return [Need("code", tuple(levels[i])) if i in levels else NUMBER for i in range(booster.num_feature())]
+    # A category of plain codes takes them as they are. Its rarest are not listed, so the list is no record of levels.
+    plain = dict.fromkeys(_categorical(booster), Need("number", ()))
+    return [
+        Need("code", tuple(levels[i])) if i in levels else plain.get(i, NUMBER) for i in range(booster.num_feature())
+    ]
