@@ -38,7 +38,7 @@ models:
     params: {max_iter: 150, learning_rate: 0.05, max_depth: 4}
     holdout: 0.25
     label: Champion
-  challenger: {fit: sklearn.linear_model.LogisticRegression, params: {C: 0.5}, holdout: 0.25, label: Challenger}
+  challenger: {fit: sklearn.linear_model.LogisticRegression, holdout: 0.25, label: Challenger}
 
 output: {class: bad, label: Default probability}
 decision: {cutoff: 0.5, above: Declined, below: Approved, adverse: above, reasons: 4}

@@ -51,8 +51,10 @@ def test_whole_weights_give_the_model_of_repeated_rows(fit, params, policies, st
     data.loc[::7, "power"] = np.nan
     assert data[data.w > 0].town.nunique() > 100
     model = {"fit": fit, "params": params}
+    # The weights are scaled to average 1, so the penalty counts for more than it does among the repeated rows.
+    heavier = {"fit": fit, "params": params | {"alpha": params.get("alpha", 1) * float(data.w[data.w > 0].mean())}}
     weighted = study(data, model, data={"target": "claims", "weight": "w"})
-    repeated = study(data.loc[data.index.repeat(data.w)].drop(columns="w"), model, data={"target": "claims"})
+    repeated = study(data.loc[data.index.repeat(data.w)].drop(columns="w"), heavier, data={"target": "claims"})
     assert "w" not in weighted.features
     assert_allclose(rates(weighted), repeated.audited.predict(weighted.table.frame)[:, 0], atol=1e-8)
     assert weighted.audited.trained_on.tolist() == np.flatnonzero(data.w).tolist()
@@ -63,7 +65,8 @@ def test_weights_reach_the_calibration(policies, study):
     opened = study(data, {"fit": "sklearn.linear_model.RidgeClassifier"}, data={"target": "claims", "weight": "years"})
     scaled = StandardScaler().fit(data[X], sample_weight=data.years).transform(data[X])
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
-    own = CalibratedClassifierCV(RidgeClassifier(), cv=folds, ensemble=False).fit(scaled, data.claims, data.years)
+    own = CalibratedClassifierCV(RidgeClassifier(), cv=folds, ensemble=False)
+    own.fit(scaled, data.claims, data.years / data.years.mean())
     assert_allclose(opened.predictions("m"), own.predict_proba(scaled), atol=1e-7)
 
 

@@ -18,6 +18,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "catboost": {"thread_count": 1, "allow_writing_files": False},
 }
 _ESTIMATOR_KEYS = ("estimator", "base_estimator", "final_estimator", "regressor")
+_XGBOOST_FORMS: dict[str, Any] = {"monotone_constraints": tuple, "interaction_constraints": str}  # it takes no lists
 _XGBOOST_NATIVE = (
     "alpha", "aft_loss_distribution", "eta", "feature_selector", "huber_slope", "lambda", "min_split_loss",
     "normalize_type", "one_drop", "quantile_alpha", "rate_drop", "sample_type", "seed", "skip_drop", "top_k",
@@ -25,7 +26,7 @@ _XGBOOST_NATIVE = (
 )  # fmt: skip
 
 
-def _nested(key: str, value: Any) -> tuple[str, Mapping[str, Any]] | None:
+def nested_estimator(key: str, value: Any) -> tuple[str, Mapping[str, Any]] | None:
     """An estimator among the params: {fit: class, params: ...} anywhere, or a class under `estimator`."""
     if isinstance(value, str) and key in _ESTIMATOR_KEYS:
         return value, {}
@@ -49,7 +50,7 @@ def code_in(path: str, params: Mapping[str, Any]) -> Iterator[str]:
 def _code_in_value(key: str, value: Any) -> Iterator[str]:
     if key.split("__")[-1] == "memory" and value is not None:
         yield "the parameter memory, which loads pickles"
-    elif nested := _nested(key, value):
+    elif nested := nested_estimator(key, value):
         yield from code_in(*nested)
     elif isinstance(value, Mapping):
         for inner, item in value.items():
@@ -66,6 +67,8 @@ def build(path: str, params: Mapping[str, Any], scope: Scope, seed: int) -> Any:
         if key not in accepted and not _is_native_parameter(cls, key):
             raise InputError(f"{cls.__name__} has no parameter '{key}'.{suggest(str(key), accepted)}")
     given = {key: _value(key, value, scope, seed) for key, value in params.items()}
+    if library_of(cls) == "xgboost":
+        given |= {key: form(given[key]) for key, form in _XGBOOST_FORMS.items() if isinstance(given.get(key), list)}
     seeded = "random_state" in accepted and not {"seed", "random_seed"} & set(params)
     defaults = {**_DEFAULTS.get(library_of(cls), {}), **({"random_state": seed} if seeded else {})}
     with blamed(f"{cls.__name__} does not take these params"):
@@ -73,7 +76,7 @@ def build(path: str, params: Mapping[str, Any], scope: Scope, seed: int) -> Any:
 
 
 def _value(key: str, value: Any, scope: Scope, seed: int) -> Any:
-    if nested := _nested(key, value):
+    if nested := nested_estimator(key, value):
         return build(*nested, scope, seed)
     if isinstance(value, Mapping):
         return {inner: _value(str(inner), item, scope, seed) for inner, item in value.items()}

@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import warnings
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,8 @@ from reportgen.errors import InputError
 from reportgen.models.formats.sklearn.estimator_class import build
 from reportgen.models.formats.sklearn.load import prediction_method
 from reportgen.models.formats.sklearn.outputs import link, precision, with_rounds
-from reportgen.models.formats.sklearn.preprocessing import fit_preprocessing, make_inputs
+from reportgen.models.formats.sklearn.params import Training, suited
+from reportgen.models.formats.sklearn.preprocessing import encoded_columns, fit_preprocessing, make_inputs
 from reportgen.models.guard import blamed
 from reportgen.models.identity.fingerprint import digest
 from reportgen.models.model import Model
@@ -63,11 +64,11 @@ def _is_trees(estimator: Any) -> bool:
 def _train(path: str, params: dict[str, Any], scope: Scope, binding: Binding) -> Model:
     from sklearn.pipeline import Pipeline
 
-    estimator = on_one_thread(build(path, params, scope, binding.seed), shared=False)
+    estimator = build(path, params, scope, binding.seed)
     name, is_classifier = type(estimator).__name__, _role(estimator) == "classifier"
     _check_weighting(binding, estimator)
     rows = _training_rows(binding)
-    weights = _weights(binding, rows)
+    weights = _weights(binding, rows, in_events="poisson" in str(params).lower())
     prepare = make_inputs(binding, rows, weights)
     inputs = prepare(rows[list(binding.columns)])
     target = rows[binding.training.target]
@@ -80,6 +81,8 @@ def _train(path: str, params: dict[str, Any], scope: Scope, binding: Binding) ->
         warnings.catch_warnings(record=True, action="always") as caught,
     ):
         preprocess = fit_preprocessing(binding, inputs, weights, scale=not _is_trees(estimator))
+        training = Training(binding.columns, encoded_columns(binding, preprocess), answers, weights, binding.notes)
+        estimator = on_one_thread(build(path, suited(path, params, training), scope, binding.seed), shared=False)
         fitted = _fit(binding, estimator, preprocess.transform(inputs), answers, weights)
     pipeline = Pipeline([("preprocess", preprocess), ("model", fitted)])
     if any(warning.category.__name__ == "ConvergenceWarning" for warning in caught or ()):
@@ -122,17 +125,28 @@ def _check_weighting(binding: Binding, estimator: Any) -> None:
             f"{name} is a classifier, but with data.exposure the target is a total and predictions are rates. Use a "
             "regressor, such as sklearn.linear_model.PoissonRegressor, or name the column in data.weight instead."
         )
-    parameters = inspect.signature(estimator.fit).parameters.values()
-    takes_weights = any(item.name == "sample_weight" or item.kind == item.VAR_KEYWORD for item in parameters)
-    if _weight_columns(binding) and not takes_weights:
-        raise InputError(
-            f"{name} takes no sample_weight, so it cannot be trained with '{_weight_columns(binding)[0]}' as a "
-            "weight. Choose another class, or train it yourself and give its file.",
-            ("models", binding.name, "fit"),
-        )
+    # Some wrappers go on without the weights where the estimator inside takes none. Bagging draws rows by them.
+    for part in [estimator] if name.startswith("Bagging") else _estimators_in(estimator):
+        parameters = inspect.signature(part.fit).parameters.values()
+        takes_weights = any(item.name == "sample_weight" or item.kind == item.VAR_KEYWORD for item in parameters)
+        if _weight_columns(binding) and hasattr(part, "predict") and not takes_weights:
+            raise InputError(
+                f"{type(part).__name__} takes no sample_weight, so it cannot be trained with "
+                f"'{_weight_columns(binding)[0]}' as a weight. Choose another class, or train it yourself and give "
+                "its file.",
+                ("models", binding.name, "fit"),
+            )
 
 
-def _weights(binding: Binding, rows: pd.DataFrame) -> Floats | None:
+def _estimators_in(estimator: Any) -> list[Any]:
+    return [part for part in parts(estimator) if hasattr(type(part), "get_params") and hasattr(part, "fit")]
+
+
+def _weights(binding: Binding, rows: pd.DataFrame, *, in_events: bool) -> Floats | None:
+    """They average 1, since penalties and least leaf sizes are set against their sum.
+
+    A Poisson loss goes by the number of events, whatever the unit, so `in_events` leaves the exposure as it is.
+    """
     columns = _weight_columns(binding)
     if not columns:
         return None
@@ -142,7 +156,9 @@ def _weights(binding: Binding, rows: pd.DataFrame) -> Floats | None:
     else:
         binding.notes.append(f"Its training rows were {weighted}.")
     weights: Floats = rows[columns].to_numpy(dtype=np.float64).prod(axis=1)
-    return weights
+    if in_events and binding.table.exposure:
+        return weights / rows[columns[1]].mean() if columns[1:] else weights
+    return weights / weights.mean()
 
 
 def _training_rows(binding: Binding) -> pd.DataFrame:
@@ -211,8 +227,28 @@ def _fit(binding: Binding, estimator: Any, features: Floats, answers: Any, weigh
         return regressor
     if _role(estimator) == "classifier" and not hasattr(estimator, "predict_proba"):
         estimator = _calibrated(binding, estimator, answers)
-    estimator.fit(features, answers, **options)
+    with nullcontext() if weights is None else _routing_weights(estimator):
+        estimator.fit(features, answers, **options)
     return estimator
+
+
+def _routing_weights(estimator: Any) -> AbstractContextManager[Any]:
+    """Calibration withholds weights from an estimator whose `fit` does not name them, as a search's, unless routed."""
+    from sklearn import config_context
+    from sklearn.utils.validation import has_fit_parameter
+
+    inside = _estimators_in(estimator)
+    calibrated = [part.estimator for part in inside if type(part).__name__ == "CalibratedClassifierCV"]
+    if all(part is None or has_fit_parameter(part, "sample_weight") for part in calibrated):
+        return nullcontext()
+    with config_context(enable_metadata_routing=True):
+        for part in inside:
+            if hasattr(part, "set_fit_request") and has_fit_parameter(part, "sample_weight"):
+                part.set_fit_request(sample_weight=True)
+            if hasattr(part, "set_score_request"):
+                part.set_score_request(sample_weight=True)
+    routing: AbstractContextManager[Any] = config_context(enable_metadata_routing=True)
+    return routing
 
 
 def _calibrated(binding: Binding, estimator: Any, answers: Any) -> Any:

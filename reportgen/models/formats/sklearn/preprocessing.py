@@ -4,7 +4,7 @@ With weights, every statistic is the one that repeating each row by its weight w
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,14 @@ from reportgen.models.inputs.converters import Converter, Days, Inputs, Levels, 
 from reportgen.models.opened import Binding
 
 _MOST_DUMMIES = 100  # for one column; bounds the memory of a dense batch
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """One of the columns that the estimator gets."""
+
+    source: int  # the position of the column that it comes from
+    part: Literal["number", "missing", "level", "yes", "no"]  # all but the first are flags
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,7 @@ def _converter(binding: Binding, column: pd.Series, weights: Floats | None) -> C
     if weights is None:
         return to_codes
     # OneHotEncoder merges the rarest levels itself, but counts rows.
-    totals = pd.Series(weights).groupby(_MergedLevels(to_codes)(column)).sum().sort_values(kind="stable")
+    totals = pd.Series(weights).groupby(_MergedLevels(to_codes)(column)).sum().round(9).sort_values(kind="stable")
     return _MergedLevels(to_codes, tuple(totals.index[: len(totals) - _MOST_DUMMIES + 1].tolist()))
 
 
@@ -84,12 +92,28 @@ def fit_preprocessing(binding: Binding, inputs: Floats, weights: Floats | None, 
     return preprocess
 
 
+def encoded_columns(binding: Binding, preprocess: Any) -> list[Encoded]:
+    """What each column of the fitted `preprocess`'s output stands for."""
+    encoded = []
+    for name in preprocess.get_feature_names_out():  # such as numbers__x1 and categories__x0_2.0
+        step, _, name = name.partition("__")
+        source, _, code = name.removeprefix("missingindicator_").removeprefix("x").partition("_")
+        part: Any = "missing" if name.startswith("missing") else "number"
+        if step == "categories":
+            levels = sorted(level.lower() for level in binding.known_levels[binding.columns[int(source)]])
+            is_flag = levels in (["false", "true"], ["no", "yes"], ["0", "1"])
+            part = {"0.0": "no", "1.0": "yes"}.get(code, "missing") if is_flag else "level"
+        encoded.append(Encoded(int(source), part))
+    return encoded
+
+
 def _weighted_median(values: Floats, weights: Floats) -> float:
     """Halfway between the lower and the upper weighted median of the known values; 0 if there are none."""
     known = ~np.isnan(values)
     if not known.any():
         return 0.0
     values, weights = values[known], weights[known]
-    lower = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
-    upper = -np.quantile(-values, 0.5, weights=weights, method="inverted_cdf")
+    half = 0.5 - 1e-12  # so that rounding in the sum of the weights cannot settle a tie
+    lower = np.quantile(values, half, weights=weights, method="inverted_cdf")
+    upper = -np.quantile(-values, half, weights=weights, method="inverted_cdf")
     return float((lower + upper) / 2)
