@@ -154,9 +154,11 @@ class Table:
 
     @property
     def weights(self) -> Floats | None:
-        """What each row counts for in a mean: its weight, else its exposure. None where all count alike."""
-        name = self.weight or self.exposure
-        return None if name is None else self.frame[name].to_numpy(dtype=np.float64)
+        """What each row counts for in a mean: its weight times its exposure. None where all count alike."""
+        columns = [self.frame[name].to_numpy(dtype=np.float64) for name in (self.total_weight, self.exposure) if name]
+        if len(columns) == 2:
+            return columns[0] * columns[1]
+        return columns[0] if columns else None
 
     @property
     def total_weight(self) -> str | None:

@@ -24,6 +24,7 @@ def describe_data(study: Study) -> Data:
     table = study.table
     target = study.spec.features.get(table.target or "", schema.Feature())
     weight = table.weight or table.exposure
+    weight_label = study.spec.features.get(weight or "", schema.Feature()).label or weight
     return Data(
         rows=len(table.frame),
         id=table.id,
@@ -31,7 +32,7 @@ def describe_data(study: Study) -> Data:
         target_label=target.label or table.target,
         weight=weight,
         exposure=table.exposure,
-        weight_label=study.spec.features.get(weight or "", schema.Feature()).label or weight,
+        weight_label=f"{weight_label} times exposure" if table.total_weight and table.exposure else weight_label,
         notes=list(table.notes),
         assumptions=list(table.assumptions),
     )

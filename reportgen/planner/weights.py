@@ -6,6 +6,8 @@ from reportgen.arrays import Bools
 from reportgen.data.table import Table
 from reportgen.errors import InputError
 
+_LARGEST = 1e50  # a weight times an exposure times a squared error must neither overflow nor vanish
+
 
 def check_weights(table: Table) -> None:
     for key, name in (("exposure", table.exposure), ("weight", table.weight)):
@@ -18,6 +20,12 @@ def check_weights(table: Table) -> None:
         _refuse(table, key, values < 0, f"has a negative '{name}'.")
         if not values.any():
             raise InputError(f"'{name}' is 0 in every row, so there is nothing to take a mean of.", ("data", key))
+        # A weight beside far larger ones counts for nothing, but an exposure also divides the target.
+        least = values.max() if key == "weight" else values[values > 0].min()
+        unusable = (values > _LARGEST) | ((values == least) & (least < 1 / _LARGEST))
+        _refuse(table, key, unusable, f"has a '{name}' outside {1 / _LARGEST:.0e} to {_LARGEST:.0e}. Use another unit.")
+    if table.weights is not None and not table.weights.any():
+        raise InputError(f"no row has both a '{table.weight}' and a '{table.exposure}' above 0.", ("data", "weight"))
     if table.exposure and table.target and table.kinds[table.target] in ("numeric", "whole"):
         claimed = table.frame[table.target].to_numpy(dtype=float, na_value=0) != 0
         unexposed = table.frame[table.exposure].to_numpy(dtype=float) == 0

@@ -161,7 +161,7 @@ class Phrasing:
         data = self.results.data
         if data.weight == data.exposure:
             return "exposure"
-        return isolated(data.weight_label or "") + (" and not by exposure" if data.exposure else "")
+        return isolated(data.weight_label or "")
 
     def cutoff_on_scale(self) -> float | None:
         decision = self.results.decision

@@ -129,3 +129,34 @@ def test_a_cutoff_on_the_log_scale_is_a_prediction():
     spec = {"output": {"scale": "log"}, "decision": {"cutoff": -1}, "instances": [{"row": 0}]}
     with pytest.raises(reportgen.InputError, match="not its logarithm"):
         reportgen.build(spec, data=independent(), models={"m": lambda rows: np.exp(rows["a"])})
+
+
+def portfolio(unit=1.0):
+    data = pd.DataFrame({"a": [1.0, 3.0] * 20, "years": [4.0, 1.0] * 20, "w": np.array([1.0, 2.0] * 20) * unit})
+    return data.assign(claims=data.a * data.years)
+
+
+def rates_report(data):
+    spec = {
+        "data": {"target": "claims", "weight": "w", "exposure": "years"},
+        "instances": [{"row": 0}],
+        "comparisons": [{"compare": "challenger"}, {"compare": "performance"}],
+    }
+    return reportgen.build(spec, data=data, models={"m": lambda rows: rows["a"], "twice": lambda rows: 2 * rows["a"]})
+
+
+@pytest.mark.parametrize("unit", [1e-49, 1, 1e49])
+def test_a_mean_of_rates_is_the_weighted_total_over_the_weighted_exposure(unit):
+    report = rates_report(portfolio(unit))
+    rate = (1 * 4 + 2 * 3) / (1 * 4 + 2 * 1)
+    assert report.results.explanations[0].baseline == pytest.approx(rate)
+    assert report.results.comparisons[0].sizes.mean.value == pytest.approx(rate)
+    assert report.results.comparisons[1].measurements[0].overall.actual.value == pytest.approx(rate)
+    assert "w times exposure" in report.to_html()
+
+
+@pytest.mark.parametrize("column", ["w", "years"])
+@pytest.mark.parametrize("unit", [1e-300, 1e300])
+def test_weights_in_an_absurd_unit_are_refused(column, unit):
+    with pytest.raises(reportgen.InputError, match="another unit"):
+        rates_report(portfolio().assign(**{column: unit}))

@@ -78,7 +78,7 @@ def _pair(context: Context, names: tuple[str, str], selected: Selected, output: 
         first=first,
         challenger=challenger,
         differences=differences,
-        weights=column_or_ones(selected, study.table.weight or study.table.exposure),
+        weights=np.ones(len(first)) if selected.weights is None else selected.weights,
         decision=Decision(**dict(study.spec.decision)) if study.spec.decision else None,
     )
 

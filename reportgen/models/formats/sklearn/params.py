@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from reportgen.arrays import Floats
-from reportgen.data.names import matches
+from reportgen.data.cells import matches
 from reportgen.errors import InputError
 from reportgen.models.formats.sklearn.estimator_class import nested_estimator
 from reportgen.models.formats.sklearn.preprocessing import Encoded
@@ -128,7 +128,7 @@ def _for_each_place(name: str, value: Any, training: Training) -> Any:
             item *= {"yes": 1, "no": -1, "missing": 0}[encoded.part]
         elif encoded.part != "number" and name == "feature_types":
             item = neutral
-        elif encoded.part == "missing" and name.endswith("_bounds"):
+        if encoded.part == "missing" and name.endswith("_bounds"):
             item = neutral
         moved.append(item)
     return moved
