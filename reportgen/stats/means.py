@@ -64,6 +64,7 @@ def quantiles(values: Floats, shares: ArrayLike, weights: Floats | None = None) 
     order = counted[np.argsort(values[counted], kind="stable")]
     ascending, counts = values[order], weights[order].astype(float)
     counts /= min(counts.mean(), 1)
+    counts /= max(counts.sum() / 1e12, 1)  # beyond that, a window of length 1 is lost in rounding
     # Laid end to end, each row is as long as its weight. A quantile is the mean over a window of length 1.
     ends = np.cumsum(counts)
     result = np.empty(levels.shape)
