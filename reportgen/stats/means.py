@@ -76,3 +76,20 @@ def quantiles(values: Floats, shares: ArrayLike, weights: Floats | None = None) 
         # Summing differences keeps a quantile among equal values exactly at that value.
         result[index] = ascending[first] + overlaps[inside] @ (ascending[first:][inside] - ascending[first])
     return result
+
+
+def lower_quantiles(values: Floats, shares: ArrayLike, weights: Floats | None = None) -> Floats:
+    """Quantiles that the data hold: for each share, the least of values (n,) with that much of the weight up to it.
+
+    Missing values are left out, and the result is empty if all are.
+    """
+    counted = ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
+    if not counted.any():
+        return np.empty(0)
+    if weights is None:
+        ascending, cumulative = np.sort(values[counted]), np.arange(1.0, counted.sum() + 1)
+    else:
+        order = np.argsort(values[counted], kind="stable")
+        ascending, cumulative = values[counted][order], np.cumsum(weights[counted][order])
+    # The slack keeps rounding from passing over a share that is reached exactly.
+    return np.asarray(ascending[np.searchsorted(cumulative, np.asarray(shares) * cumulative[-1] * (1 - 1e-12))])
