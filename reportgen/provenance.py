@@ -67,6 +67,11 @@ def named_files(document: Document) -> list[NamedFile]:
     return [*computed_from(document.spec), *_other_files(document)]
 
 
+def approved_reports(document: Document) -> list[Path]:
+    """Those that the `baseline` checks name, whether or not they exist yet."""
+    return [document.folder / path for check in document.spec.checks for path in check.reports()]
+
+
 def rebuild_command(spec_name: str) -> str:
     return f"reportgen build {shlex.quote(spec_name)}"
 

@@ -2,24 +2,21 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from importlib import metadata
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from reportgen import pipeline
-from reportgen.caveats.rule import Rule
-from reportgen.caveats.table import RULES
-from reportgen.errors import PinError, SpecError
-from reportgen.provenance import rebuild_command
+from reportgen.errors import InputError, PinError, each_problem
+from reportgen.provenance import approved_reports, rebuild_command
 from reportgen.render.files import FILE_NAMES, render, usable_formats
 from reportgen.results import store
 from reportgen.results.base import Record, Unit
-from reportgen.results.findings import Caveat
 from reportgen.results.leaves import Leaf, Tolerance, differing_leaves
 from reportgen.results.numbers import counted, listing
 from reportgen.results.provenance import Input
-from reportgen.results.released import always_written
 from reportgen.results.report import DISTRIBUTION, Results
 from reportgen.spec.document import Document
 
@@ -31,56 +28,83 @@ _DRAWING = {DISTRIBUTION, "markdown-it-py", "matplotlib", "weasyprint", "platfor
 
 @dataclass(frozen=True)
 class Verification:
-    follows: bool
+    follows: bool  # the inputs and every number agree, and nothing shows an edit
     lines: list[str]
-    pages_checked: bool = True  # False where other software keeps its pages or its sentences from being checked
+    complete: bool = True  # False where pages, sentences or a baseline check could not be checked
 
 
 def verify(document: Document, report: Path, options: pipeline.Options) -> Verification:
+    """What the report says of its own software may explain a difference. It never makes one pass as checked."""
     stored, content = store.read(report), report.read_bytes()
     try:
-        fresh = pipeline.compute(replace(document, reproduces=stored), options)
-    except SpecError as error:
+        fresh = pipeline.compute(document, options)
+    except InputError as error:
         # A file that fails its pin is exactly the kind of difference that is being looked for.
-        if not all(isinstance(problem, PinError) for problem in error.problems):
+        if all(isinstance(problem, PinError) for problem in each_problem(error)):
+            return Verification(False, _refusal(report, str(error).splitlines()))
+        if not _other_release(stored):
             raise
-        return Verification(False, _refusal(report, [str(problem) for problem in error.problems]))
+        with document.source.locating():
+            pipeline.checked_inputs(document, options)  # no release does without its files
+        return Verification(False, _unconfirmed(report, str(error).splitlines()) + _release_lines(stored))
     if document.spec.audit.date is None:  # it came from the environment, and cannot be had again
         fresh = fresh.revised(audit=fresh.audit.revised(date=stored.audit.date))
-    fresh, caveat_remarks = _without_later_caveats(stored, fresh)
-    fresh, baseline_remarks = _with_stored_baseline_checks(stored, fresh, document)
+    repeated_checks = fresh.checks
+    fresh = _with_stored_baseline_checks(stored, fresh, document)
     versions = _version_differences(stored, fresh)
     inputs = list(_input_differences(stored, fresh))
     numbers, reworded = _result_differences(stored, fresh, same_software=not versions)
+    software = _software_lines(versions, same_inputs=not inputs, same_numbers=not numbers)
 
-    faults = inputs + _listed(numbers, _SHOWN_WITH_OTHER_INPUTS if inputs else _SHOWN)
-    page_fault = None if faults else _page_fault(stored, fresh, content, document)
-    excused = store.kind_of(content) != "json" and bool(versions.keys() & _DRAWING)
-    if page_fault and not excused:
-        faults.append(page_fault)
+    if inputs:
+        advice = "Build it again and use reportgen diff to see what changed." if numbers else "No number differs."
+        faults = [*inputs, *_listed(numbers, _SHOWN_WITH_OTHER_INPUTS), advice]
+        return Verification(False, _refusal(report, faults) + software)
+    if numbers:
+        opening = _unconfirmed if _other_release(stored) else _refusal
+        return Verification(False, opening(report, _listed(numbers, _SHOWN)) + software + _release_lines(stored))
 
-    if faults:
-        lines = _refusal(report, faults)
-        if inputs:
-            lines.append(
-                "  Build it again and use reportgen diff to see what changed." if numbers else "  No number differs."
-            )
-    elif page_fault:
-        lines = [
-            f"The numbers stored in {report} follow from these inputs, but its visible pages could NOT be checked.",
-            "  This software draws them otherwise. Use the report's versions, or read a copy made by reportgen render.",
+    kind, page_fault = store.kind_of(content), _page_fault(stored, content, document)
+    if page_fault and not versions.keys() & ({DISTRIBUTION} if kind == "json" else _DRAWING):
+        return Verification(False, _refusal(report, [page_fault]) + software)
+
+    unchecked = {}
+    if page_fault:
+        unchecked["keys" if kind == "json" else "visible pages"] = [
+            "It was edited, or other software drew it. Use the report's versions, or a copy made by reportgen render."
         ]
-    elif reworded:
-        lines = [
-            f"The numbers stored in {report} follow from these inputs, but its sentences could NOT be checked.",
-            "  This software words them otherwise. Use the report's versions.",
-            *(f"  {line}" for line in _listed(reworded, _SHOWN_WITH_OTHER_INPUTS)),
+    if reworded:
+        unchecked["sentences"] = [
+            "They were edited, or other software worded them. Use the report's versions.",
+            *_listed(reworded, _SHOWN_WITH_OTHER_INPUTS),
         ]
-    else:
-        lines = _confirmation(report, store.kind_of(content))
-    lines += caveat_remarks + baseline_remarks
-    lines += _software_lines(versions, same_inputs=not inputs, same_numbers=not numbers)
-    return Verification(not faults, lines, pages_checked=not (page_fault or reworded))
+    if fresh.checks != repeated_checks:
+        if _is_approved(stored, document):
+            software.insert(0, "The baseline check was not repeated: this report has become the approved one.")
+        else:
+            unchecked["baseline check"] = ["The report names another approved report than the one that is here."]
+    if not unchecked:
+        return Verification(True, _confirmation(report, kind) + software)
+    lines = [
+        f"The numbers stored in {report} follow from these inputs, but its {listing(unchecked)} could NOT be checked.",
+        *(f"  {line}" for reasons in unchecked.values() for line in reasons),
+    ]
+    return Verification(True, lines + software + _release_lines(stored), complete=False)
+
+
+def _other_release(stored: Results) -> str | None:
+    claimed = stored.provenance.packages.get(DISTRIBUTION)
+    return None if claimed == metadata.version(DISTRIBUTION) else claimed
+
+
+def _release_lines(stored: Results) -> list[str]:
+    release = _other_release(stored)
+    return [f"The report says that reportgen {release} wrote it. Verify it with that version."] if release else []
+
+
+def _unconfirmed(report: Path, faults: list[str]) -> list[str]:
+    """Another release may have had other methods and defaults, so a difference need not be an edit."""
+    return [f"{report} could NOT be confirmed by this version of reportgen.", *(f"  {fault}" for fault in faults)]
 
 
 def _refusal(report: Path, faults: list[str]) -> list[str]:
@@ -105,32 +129,26 @@ def _software_lines(versions: dict[str, str], *, same_inputs: bool, same_numbers
     return lines
 
 
-def _without_later_caveats(stored: Results, fresh: Results) -> tuple[Results, list[str]]:
-    """The report's version could not raise them. They are named, since a report can claim any version."""
-
-    def is_later(caveat: Caveat) -> bool:
-        since = RULES[caveat.code].since
-        return since != Rule.since and stored.predates(since)
-
-    later = [caveat.code for caveat in fresh.caveats if is_later(caveat)]
-    if not later:
-        return fresh, []
-    remark = f"A new build would raise caveats that the report's version did not know: {listing(dict.fromkeys(later))}."
-    return fresh.revised(caveats=[caveat for caveat in fresh.caveats if not is_later(caveat)]), [remark]
-
-
-def _with_stored_baseline_checks(stored: Results, fresh: Results, document: Document) -> tuple[Results, list[str]]:
-    """A comparison with a report that has since been replaced cannot be repeated, so its verdict is taken over."""
-    if _approved_reports(stored) == _approved_reports(fresh) or len(stored.checks) != len(fresh.checks):
-        return fresh, []
+def _with_stored_baseline_checks(stored: Results, fresh: Results, document: Document) -> Results:
+    """A comparison with a report that has since been replaced cannot be repeated, so its verdict is set aside."""
+    if _baseline_inputs(stored) == _baseline_inputs(fresh) or len(stored.checks) != len(fresh.checks):
+        return fresh
     checks = [
         new.revised(status=old.status, message=old.message) if entry.reports() else new
         for entry, old, new in zip(document.spec.checks, stored.checks, fresh.checks, strict=True)
     ]
-    return fresh.revised(checks=checks), ["The baseline check was not repeated: the approved report has changed since."]
+    return fresh.revised(checks=checks)
 
 
-def _approved_reports(results: Results) -> list[Input]:
+def _is_approved(stored: Results, document: Document) -> bool:
+    """Whether each approved report that the spec names is this very one."""
+    try:
+        return all(store.dumps(store.read(path)) == store.dumps(stored) for path in approved_reports(document))
+    except InputError:
+        return False
+
+
+def _baseline_inputs(results: Results) -> list[Input]:
     return [file for file in results.provenance.inputs if file.role == "baseline"]
 
 
@@ -181,11 +199,8 @@ def _input_key(file: Input) -> tuple[str, str]:
 
 def _result_differences(stored: Results, fresh: Results, *, same_software: bool) -> tuple[list[Leaf], list[Leaf]]:
     """The values that differ, and apart from those the sentences that other software may word otherwise."""
-    older = stored.predates(fresh.provenance.packages[DISTRIBUTION])
     numbers, reworded = [], []
     for leaf in differing_leaves(stored, fresh.revised(provenance=stored.provenance), Tolerance.of(fresh)):
-        if older and not leaf.recorded and not always_written(leaf.fields):
-            continue
         if leaf.unit is Unit.WORDING and not same_software:
             reworded.append(leaf)
         else:
@@ -199,7 +214,7 @@ def _listed(leaves: list[Leaf], most: int) -> list[str]:
     lines = []
     for leaf in leaves[:most]:
         stored, fresh = _texts(leaf.old, leaf.new)
-        lines.append(f"{leaf.path}: {stored} in the report, {fresh} recomputed")
+        lines.append(f"{leaf.path}: {stored if leaf.recorded else 'absent'} in the report, {fresh} recomputed")
     if len(leaves) > most:
         lines.append(f"and {counted(len(leaves) - most, 'more difference')}")
     return lines
@@ -225,13 +240,11 @@ def _as_json(value: Any) -> Any:
     return value.model_dump(mode="json") if isinstance(value, Record) else str(value)
 
 
-def _page_fault(stored: Results, fresh: Results, content: bytes, document: Document) -> str | None:
+def _page_fault(stored: Results, content: bytes, document: Document) -> str | None:
     """How the file differs from what its own results draw, if it does."""
     kind = store.kind_of(content)
     if kind == "json":
-        older = stored.predates(fresh.provenance.packages[DISTRIBUTION])
-        written = stored.model_dump(mode="json", exclude_unset=older)
-        if json.loads(content) == written:
+        if json.loads(content) == stored.model_dump(mode="json"):
             return None
         return "it holds keys that reportgen does not write, or lacks some that it does"
     usable_formats([kind])

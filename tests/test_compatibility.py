@@ -3,21 +3,18 @@
 import json
 import re
 import shutil
-from dataclasses import replace
 
 import jsonschema
 import pytest
-from json_support import json_paths
 from support import ROOT
 
-from reportgen import InputError, pipeline
+from reportgen import pipeline
 from reportgen.caveats.table import find_caveats
 from reportgen.diff.reports import diff
 from reportgen.render.files import render
 from reportgen.results import store
 from reportgen.results.base import Assumption
 from reportgen.spec.document import load
-from reportgen.verification import verify
 
 FIXTURES = ROOT / "tests/fixtures"
 FIRST = FIXTURES / "format-1"
@@ -42,31 +39,6 @@ def today(tmp_path_factory):
     folder = shutil.copytree(RELEASED, tmp_path_factory.mktemp("released") / "copy")
     document = load(folder / "spec.yaml")
     return document, pipeline.compute(document, pipeline.Options(cache=False))
-
-
-@pytest.fixture(scope="module")
-def repeated(today):
-    """The same as `verify` computes it: by the release's own methods, where those have changed since."""
-    document, _ = today
-    reproducing = replace(document, reproduces=store.read(RELEASED / "results.json"))
-    return document, pipeline.compute(reproducing, pipeline.Options(cache=False))
-
-
-@pytest.fixture
-def verified(repeated, tmp_path, monkeypatch):
-    """Verifies parsed results against today's, or against others, without computing them again."""
-    document, results = repeated
-
-    def compute(asked, fresh):
-        assert asked.reproduces is not None
-        return fresh
-
-    def call(stored, fresh=results):
-        monkeypatch.setattr(pipeline, "compute", lambda asked, _: compute(asked, fresh))
-        (tmp_path / "results.json").write_text(json.dumps(stored))
-        return verify(document, tmp_path / "results.json", pipeline.Options())
-
-    return call
 
 
 @pytest.mark.parametrize("fixture", [FIRST, RELEASED], ids=lambda folder: folder.name)
@@ -94,57 +66,20 @@ def test_todays_build_of_the_released_spec_is_no_difference(today):
     assert [change.text for change in diff(released, results) + diff(results, released) if change.counts] == []
 
 
-def test_the_released_report_verifies(verified):
-    verdict = verified(parsed(RELEASED))
-    assert verdict.follows, verdict.lines
+@pytest.mark.parametrize("flags", [[], ["--no-strict"]])
+def test_verify_names_the_release_whose_report_it_cannot_confirm(run, today, monkeypatch, flags):
+    monkeypatch.setattr(pipeline, "compute", lambda *_: today[1])
+    ran = run("verify", RELEASED / "spec.yaml", RELEASED / "results.json", *flags)
+    release = parsed(RELEASED)["provenance"]["packages"]["reportgen-audit"]
+    assert (ran.code, f"reportgen {release} wrote it" in ran.out, "does not follow" in ran.out) == (1, True, False)
 
 
-def test_the_released_report_still_verifies_once_drawn_again(verified, run, tmp_path):
-    assert run("render", RELEASED / "results.json", "--out", tmp_path / "again", "--format", "json").code == 0
-    verdict = verified(parsed(tmp_path / "again"))
-    assert verdict.follows, verdict.lines
-
-
-def test_what_the_release_could_not_record_is_named_and_not_held_against_it(verified, repeated):
-    results = repeated[1]
+def test_a_warning_that_the_release_could_not_raise_is_no_difference(today):
+    results = today[1]
     doubt = Assumption(message="NA was read as missing.", advice="Set data.missing.")
     doubtful = results.revised(data=results.data.revised(assumptions=[doubt]))
     doubtful = doubtful.revised(caveats=find_caveats(doubtful))
-    verdict = verified(parsed(RELEASED), doubtful)
-    assert verdict.follows, verdict.lines
-    assert "A new build would raise caveats that the report's version did not know: assumption." in verdict.lines
     assert [change.text for change in diff(store.read(RELEASED / "results.json"), doubtful) if change.counts] == []
-
-    recent = json.loads(store.dumps(results))
-    del recent["data"]["assumptions"]
-    assert not verified(recent, doubtful).follows
-
-
-def test_an_older_version_is_no_excuse_for_lacking_what_it_did_record(verified):
-    stored = parsed(RELEASED)
-    tried, unnoticed = set(), []
-    for path, parent in json_paths(stored):
-        field = tuple(key for key in path if isinstance(key, str))
-        if isinstance(parent, list) or field in tried or not parent[path[-1]] or path[:2] == ("provenance", "packages"):
-            continue
-        tried.add(field)
-        value = parent.pop(path[-1])
-        try:
-            if verified(stored).follows:
-                unnoticed.append(".".join(field))
-        except InputError:
-            pass
-        parent[path[-1]] = value
-    assert {("caveats",), ("models", "performance"), ("explanations", "decision")} <= tried
-    # The layout holds the values that it defaults to, and the platform is a claim that nothing can check.
-    assert unnoticed == ["layout", "layout.top", "layout.paper", "provenance.platform"]
-
-
-@pytest.mark.parametrize("version", ["0.0.1", "unknown"])
-def test_no_version_is_old_enough_to_excuse_the_first_caveats(verified, version):
-    stored = parsed(RELEASED)
-    stored["provenance"]["packages"]["reportgen-audit"] = version
-    assert not verified(stored | {"caveats": []}).follows
 
 
 def test_a_users_full_copy_of_the_released_templates_draws_todays_results(today):

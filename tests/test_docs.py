@@ -274,7 +274,12 @@ def test_commands_page_lists_every_command_with_its_options():
     rows = [row for _, row in table_rows(DOCS / "commands.md") if "Command" in row]
     documented = {row["Command"].strip("`").split()[0]: set(re.findall(r"--[\w-]+", row["Options"])) for row in rows}
     assert documented == {
-        name: {flag for parameter in command.params for flag in parameter.opts if flag.startswith("--")}
+        name: {
+            flag
+            for parameter in command.params
+            for flag in parameter.opts + parameter.secondary_opts
+            if flag.startswith("--")
+        }
         for name, command in typer.main.get_command(app).commands.items()
     }
 

@@ -111,7 +111,7 @@ def outcome(document, path):
         return "refused"
     if not verdict.follows:
         return "fails"
-    return "passes" if verdict.pages_checked else "fails if strict"
+    return "passes" if verdict.complete else "fails if strict"
 
 
 @pytest.mark.parametrize("other_software", [False, True])

@@ -129,9 +129,62 @@ def test_claiming_another_version_does_not_pass_an_edited_page_as_checked(loans,
         return run("verify", "spec.yaml", page, *flags)
 
     assert run("verify", "spec.yaml", report / "report.html", "--strict").code == 0
-    assert verified("numpy").code == 1
-    assert "could NOT be checked" in verified("matplotlib").out.splitlines()[0]
-    assert verified("matplotlib", "--strict").code == 1
+    assert [verified("jinja2", *flags).code for flags in ([], ["--no-strict"])] == [1, 1]
+    ran = verified("matplotlib")
+    assert (ran.code, "could NOT be checked" in ran.out.splitlines()[0]) == (1, True)
+    assert verified("matplotlib", "--no-strict").code == 0
+
+
+def test_claiming_another_version_does_not_pass_an_edited_sentence(loans, run):
+    def reassure(stored):
+        stored["provenance"]["packages"]["jinja2"] = "3.0.0"
+        stored["checks"][0]["message"] = "All is well."
+
+    spec = loans.spec(checks=[{"check": "contribution", "feature": "income", "max": 0}])
+    run("build", spec, "--out", "out", "--format", "json")
+    edit(loans.folder / "out/results.json", reassure)
+    assert run("render", "out/results.json", "--out", "forged", "--format", "html").code == 0
+    assert [run("verify", spec, file).code for file in ("out/results.json", "forged/report.html")] == [1, 1]
+
+
+@pytest.mark.parametrize("key", ["overview", "caveats"])
+def test_claiming_an_older_release_excuses_nothing_that_is_missing(loans, run, key):
+    def shorten(stored):
+        stored["provenance"]["packages"]["reportgen-audit"] = "0.3.0"
+        assert stored.pop(key)
+
+    run("build", loans.spec(), "--out", "out", "--format", "json")
+    edit(loans.folder / "out/results.json", shorten)
+    for flags in ([], ["--no-strict"]):
+        ran = run("verify", "spec.yaml", "out/results.json", *flags)
+        assert (ran.code, f"{key}: absent" in ran.out, "reportgen 0.3.0" in ran.out) == (1, True, True)
+
+
+def test_a_spec_that_only_another_release_builds_names_that_release(loans, run):
+    run("build", loans.spec(), "--out", "out", "--format", "json")
+    loans.spec(instances=[{"id": "nobody"}])
+    assert run("verify", "spec.yaml", "out/results.json").code == 2
+    edit(
+        loans.folder / "out/results.json", lambda it: it["provenance"]["packages"].update({"reportgen-audit": "0.3.0"})
+    )
+    ran = run("verify", "spec.yaml", "out/results.json")
+    assert (ran.code, "reportgen 0.3.0" in ran.out) == (1, True)
+    assert run("verify", "spec.yaml", "out/results.json", "--no-code").code == 2
+
+
+def test_claiming_another_approved_report_does_not_pass_a_failed_baseline(loans, run):
+    def pass_it(stored):
+        stored["checks"][0]["status"] = "passed"
+        stored["provenance"]["inputs"][-1]["sha256"] = "0" * 64
+
+    run("build", loans.spec(), "--out", "approved", "--format", "json")
+    loans.rules(base=0.3)
+    spec = loans.spec(checks=[{"check": "baseline", "path": "approved/results.json"}])
+    assert run("build", spec, "--out", "out", "--format", "json").code == 1
+    assert run("verify", spec, "out/results.json").code == 0
+    edit(loans.folder / "out/results.json", pass_it)
+    ran = run("verify", spec, "out/results.json")
+    assert (ran.code, "baseline check could NOT be checked" in ran.out) == (1, True)
 
 
 def test_a_report_still_verifies_after_it_has_become_the_baseline(loans, run, report):

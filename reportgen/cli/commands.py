@@ -203,7 +203,7 @@ def verify(
     report: ReportFile,
     jobs: Jobs = 1,
     no_code: NoCode = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Also fail if the visible pages cannot be checked.")] = False,
+    strict: Annotated[bool, typer.Option(help="Fail if the numbers agree but the pages cannot be checked.")] = True,
 ) -> None:
     """Recompute a report and say whether it follows from these inputs."""
     from reportgen import pipeline, verification
@@ -214,7 +214,7 @@ def verify(
         options = pipeline.Options(cache=False, no_code=no_code, jobs=jobs or 1, progress=progress)
         verdict = verification.verify(load(spec), report, options)
     say("\n".join(verdict.lines))
-    if not verdict.follows or (strict and not verdict.pages_checked):
+    if not verdict.follows or (strict and not verdict.complete):
         raise typer.Exit(DIFFERS)
 
 

@@ -25,7 +25,6 @@ from reportgen.seeds import stream
 from reportgen.spec import schema
 from reportgen.stats.sampling import BackgroundWeights, draw_by_weight, sample
 
-_WHOLE_REFERENCE_SINCE = "0.4.0"
 _MAX_LISTED_ROWS = 100_000  # past this, results.json names the models that used every row, and does not list the rows
 
 
@@ -54,11 +53,7 @@ class Explanations:
     ) -> None:
         self.study, self.subjects, self.tasks = study, subjects, tasks
         spec = study.spec
-        stored = study.document.reproduces
-        older_routes = stored is not None and stored.predates(_WHOLE_REFERENCE_SINCE)
-        self.settings = effort.Settings(
-            spec.shapley.method, spec.shapley.budget, spec.output.scale, spec.seed, older_routes
-        )
+        self.settings = effort.Settings(spec.shapley.method, spec.shapley.budget, spec.output.scale, spec.seed)
         self._references: dict[str, Reference] = {}
         self.planned: dict[tuple[str, ...], Deferred[Explanation]] = {}
         self._shapley_tasks: dict[tuple[str, str, str], _Planned] = {}

@@ -50,7 +50,6 @@ class Leaf:
     old: Any
     new: Any
     unit: Unit
-    fields: tuple[str, ...]  # the path's field names alone, such as ("explanations", "baseline")
     recorded: bool = True  # False for a field that the old file lacks
 
 
@@ -59,14 +58,13 @@ class _Place:
     """Where the walk stands."""
 
     path: str = ""
-    fields: tuple[str, ...] = ()
     annotation: Any = None
 
     def field(self, name: str, annotation: Any) -> "_Place":
-        return _Place(f"{self.path}.{name}".lstrip("."), (*self.fields, name), annotation)
+        return _Place(f"{self.path}.{name}".lstrip("."), annotation)
 
     def key(self, key: str) -> "_Place":
-        return _Place(f"{self.path}.{key}", self.fields, _annotation_of_key(self.annotation, key))
+        return _Place(f"{self.path}.{key}", _annotation_of_key(self.annotation, key))
 
     def item(self, name: str | int) -> "_Place":
         return replace(self, path=f"{self.path}[{name}]")
@@ -84,19 +82,19 @@ def _walk(old: Any, new: Any, place: _Place, tolerance: Tolerance) -> Iterator[L
             if key in old and key in new:
                 yield from _walk(old[key], new[key], place.key(key), tolerance)
             else:
-                yield Leaf(place.key(key).path, old.get(key), new.get(key), Unit.EXACT, place.fields)
+                yield Leaf(place.key(key).path, old.get(key), new.get(key), Unit.EXACT)
     elif isinstance(old, list | tuple) and isinstance(new, list | tuple) and len(old) == len(new):
         for position, (before, after) in enumerate(zip(old, new, strict=True)):
             yield from _walk(before, after, place.item(_name(after) or position), tolerance)
     elif type(old) is not type(new) or old != new:
         unit = declared_unit(place.annotation) or Unit.EXACT
         if not _agree(old, new, unit, tolerance):
-            yield Leaf(place.path, old, new, unit, place.fields)
+            yield Leaf(place.path, old, new, unit)
 
 
 def _walk_record(old: Record, new: Record, place: _Place, tolerance: Tolerance) -> Iterator[Leaf]:
     # Most records are the same, and their JSON is much quicker to compare than their leaves.
-    if place.fields and old.model_dump_json() == new.model_dump_json():
+    if place.path and old.model_dump_json() == new.model_dump_json():
         return
     for name, annotation in field_annotations(type(new)).items():
         inner = place.field(name, annotation)
@@ -104,7 +102,7 @@ def _walk_record(old: Record, new: Record, place: _Place, tolerance: Tolerance) 
         if name in old.model_fields_set:
             yield from _walk(before, after, inner, tolerance)
         elif before != after:
-            yield Leaf(inner.path, before, after, Unit.EXACT, inner.fields, recorded=False)
+            yield Leaf(inner.path, before, after, Unit.EXACT, recorded=False)
 
 
 def _agree(old: Any, new: Any, unit: Unit, tolerance: Tolerance) -> bool:

@@ -13,7 +13,6 @@ from pydantic import ValidationError
 
 from reportgen import limits
 from reportgen.errors import InputError, Key, Problems, SpecError
-from reportgen.results.report import Results
 from reportgen.spec import yaml_tree
 from reportgen.spec.messages import explain
 from reportgen.spec.schema import Spec
@@ -58,7 +57,6 @@ class Source:
 class Document:
     spec: Spec
     source: Source
-    reproduces: Results | None = None  # a stored report, whose release's methods are to be used where they differ
 
     @property
     def folder(self) -> Path:

@@ -1,5 +1,4 @@
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,12 +7,9 @@ from sklearn.linear_model import LogisticRegression
 from support import build, caveats, independent, linear
 
 import reportgen
-from reportgen import pipeline
 from reportgen.diff.reports import diff
 from reportgen.render.remedies import remedies
 from reportgen.results.phrasing import Phrasing
-from reportgen.results.report import DISTRIBUTION
-from reportgen.spec.document import load
 
 
 def related(rows=200, seed=0):
@@ -192,18 +188,12 @@ def test_grouped_features_need_no_answer():
     assert "ale" not in [comparison.compare for comparison in built.comparisons]
 
 
-def test_verify_recomputes_it_and_expects_none_of_an_earlier_release(loans, run):
+def test_verify_recomputes_it(loans, run):
     loans.data.assign(age=loans.data["income"] + loans.data["age"] // 10).to_csv("loans.csv", index=False)
     spec = loans.spec(comparisons=None)
     assert run("build", spec, "--out", "out", "--format", "json").code == 0
     assert loans.results()["comparisons"][-1]["compare"] == "ale"
     assert run("verify", spec, "out/results.json").code == 0
-
-    document = load(spec)
-    results = pipeline.compute(document, pipeline.Options())
-    released = results.provenance.revised(packages=results.provenance.packages | {DISTRIBUTION: "0.3.0"})
-    repeated = pipeline.compute(replace(document, reproduces=results.revised(provenance=released)), pipeline.Options())
-    assert "ale" not in [comparison.compare for comparison in repeated.comparisons]
 
 
 def test_one_far_row_does_not_set_the_end_of_the_curve():

@@ -1,5 +1,4 @@
 import re
-from dataclasses import replace
 from itertools import combinations
 from math import factorial
 
@@ -12,12 +11,9 @@ from sklearn.linear_model import LogisticRegression
 from support import build, caveats, independent, linear
 
 import reportgen
-from reportgen import pipeline
 from reportgen.diff.reports import diff
 from reportgen.render.remedies import remedies
 from reportgen.results.phrasing import Phrasing
-from reportgen.results.report import DISTRIBUTION
-from reportgen.spec.document import load
 
 
 def table(rows=60, columns="abcd", seed=0):
@@ -347,19 +343,13 @@ def test_a_default_report_has_none_without_the_warning_or_beside_local_effects(d
     assert "pairs" not in [comparison.compare for comparison in build(data, model, comparisons=None).comparisons]
 
 
-def test_verify_recomputes_it_and_expects_none_of_an_earlier_release(loans, run):
+def test_verify_recomputes_it(loans, run):
     formula = "0.5 + (rows['income'] - 55) * (rows['amount'] - 500) / 50_000"
     (loans.folder / "rules.py").write_text(f"def risk(rows):\n    return ({formula}).clip(0, 1)\n")
     spec = loans.spec(comparisons=None)
     assert run("build", spec, "--out", "out", "--format", "json").code == 0
     assert loans.results()["comparisons"][-1]["pairs"][0]["features"] == ["income", "amount"]
     assert run("verify", spec, "out/results.json").code == 0
-
-    document = load(spec)
-    results = pipeline.compute(document, pipeline.Options())
-    released = results.provenance.revised(packages=results.provenance.packages | {DISTRIBUTION: "0.3.0"})
-    repeated = pipeline.compute(replace(document, reproduces=results.revised(provenance=released)), pipeline.Options())
-    assert "pairs" not in [comparison.compare for comparison in repeated.comparisons]
 
 
 def test_a_group_does_not_lend_one_member_the_partner_of_another():

@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 # The caveats that it answers, and for how many features. The second tells of one, and only lists the others.
 _QUOTED_FEATURES = {"correlated": 3, "implausible-range": 1}
 # For a spec without `comparisons`: one row of small figures, from a sample that costs little.
-_DEFAULT_SINCE = "0.4.0"
 _DEFAULT_TOP = 3
 _DEFAULT_SAMPLE = 1_000
 _MOST_DEFAULT_FEATURES = 100
@@ -86,9 +85,7 @@ class CompareAle(ComparisonSpec):
         """Where the data will raise the `correlated` caveat."""
         from reportgen.analyses.ale.compute import correlated_features
 
-        study, stored = context.study, context.study.document.reproduces
-        if stored is not None and stored.predates(_DEFAULT_SINCE):
-            return None
+        study = context.study
         if len(study.features) > _MOST_DEFAULT_FEATURES or (study.output is None and not context.instances):
             return None
         features = correlated_features(context)

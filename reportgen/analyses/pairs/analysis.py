@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from reportgen.planner.task import Deferred
 
 # For a spec without `comparisons`.
-_DEFAULT_SINCE = "0.4.0"
 _DEFAULT_BUDGET = 50_000
 
 
@@ -39,9 +38,7 @@ class ComparePairs(ComparisonSpec):
         """Where the model will raise the `interaction` caveat, unless `ale` answers a warning that ranks above it."""
         from reportgen.analyses.pairs.compute import is_cheap_remedy
 
-        study, stored = context.study, context.study.document.reproduces
-        if stored is not None and stored.predates(_DEFAULT_SINCE):
-            return None
+        study = context.study
         if any(entry.compare == "ale" for entry in chosen) or (study.output is None and not context.instances):
             return None
         if not is_cheap_remedy(context, _DEFAULT_BUDGET):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from reportgen.analyses.charted import as_curve
 from reportgen.analyses.mean_curves import plan_mean_curves
-from reportgen.analyses.population.analysis import WHOLE_REFERENCE_SINCE, ComparePopulation, PopulationResult
+from reportgen.analyses.population.analysis import ComparePopulation, PopulationResult
 from reportgen.arrays import Floats, Ints
 from reportgen.data.table import consolidate
 from reportgen.errors import InputError
@@ -82,9 +82,6 @@ def plan_population(
 def _cheap_plan(context: Context, model: str, least_rows: int) -> tuple[TablePlan | None, int]:
     """Against the whole reference, else the instances' background, else None; and how many rows that affords."""
     study, explanations = context.study, context.explanations
-    stored = study.document.reproduces
-    if stored is not None and stored.predates(WHOLE_REFERENCE_SINCE):
-        return None, least_rows
     seconds = max(_CHEAP_SECONDS, least_rows * _own_draw_budget(context) * MODEL_ROW_SECONDS)
     settings, whole = replace(explanations.settings, method="auto"), explanations.table_reference()
     references = [whole, replace(whole, may_use_whole=False)] if whole.is_sampled else [whole]

@@ -31,8 +31,6 @@ class Settings:
     budget: int  # in model rows
     scale: Scale
     seed: int
-    # To verify a report of release 0.3.0 or earlier, which summarised no reference and read no ordering off trees.
-    older_routes: bool = False
 
 
 @dataclass(frozen=True)
@@ -107,7 +105,7 @@ def choose(
         offer = shortcut.offer(contrast, settings.scale)
         if offer and (settings.method == "exact" or offer.seconds <= affordable_seconds(settings.budget)):
             return Effort("exact", len(contrast.rows), offer=offer)
-    if settings.method == "auto" and isinstance(shortcut, OffersSteps) and not settings.older_routes:
+    if settings.method == "auto" and isinstance(shortcut, OffersSteps):
         steps = shortcut.offer_steps(contrast)
         if steps and not fits_exactly(contrast.differs, settings.budget):
             return _choose_steps(contrast.differs, settings.budget, steps, weighted, sampled)

@@ -54,7 +54,7 @@ def route_by_sums(
     subject: ModelWithShortcut, rows_count: int, reference: TableReference, players: Players, settings: Settings
 ) -> Route | None:
     """None where it does not apply, or where the walk gives the same values sooner."""
-    if settings.older_routes or (reference.is_sampled and not reference.may_use_whole):
+    if reference.is_sampled and not reference.may_use_whole:
         return None
     sums = Sums.of(subject, reference.background, players, settings)
     cost = None if sums is None else sums.cost(reference.size, rows_count)
@@ -86,7 +86,7 @@ def widened(
     """The reference with all its rows for a background, if orderings that are read off the trees can afford them."""
     shortcut = subject.shortcut
     is_free_to_widen = reference.is_sampled and reference.may_use_whole and settings.method == "auto"
-    if not is_free_to_widen or settings.older_routes or not isinstance(shortcut, MarginShortcut):
+    if not is_free_to_widen or not isinstance(shortcut, MarginShortcut):
         return reference
     seconds = shortcut.step_seconds(len(players))
     if seconds is None or affordable_step_pairs(reference.size, *seconds, settings.budget) < permutation.MIN_PAIRS:

@@ -1,7 +1,5 @@
 """Every row of a table, against calling the model on every coalition."""
 
-from dataclasses import replace
-
 import cloudpickle
 import numpy as np
 import pandas as pd
@@ -17,7 +15,6 @@ from sklearn.preprocessing import OneHotEncoder
 from support import build
 from xgboost import XGBClassifier
 
-from reportgen import pipeline
 from reportgen.errors import ModelError
 from reportgen.methods.shapley import exact, sums
 from reportgen.methods.shapley.effort import Settings
@@ -26,7 +23,6 @@ from reportgen.methods.shapley.game import Contrast, MarginalGame
 from reportgen.methods.shapley.reference import TableReference
 from reportgen.methods.shapley.shortcuts import pattern_games
 from reportgen.methods.shapley.table import choose_route, preparation_steps, prepare
-from reportgen.spec.document import load
 
 BOOSTING = {"n_estimators": 8, "min_child_samples": 5, "verbose": -1, "n_jobs": 1}
 WEIGHTS = np.random.default_rng(0).integers(0, 4, size=len(DATA)).astype(float)
@@ -167,20 +163,6 @@ def test_a_report_takes_the_whole_reference_unless_told_otherwise(background, ro
     subject, rows = subject_of(estimator, COMPLETE)
     expected = by_every_coalition(subject.model, rows[:1], rows.iloc[listed], singles(rows), "prediction")
     assert [part["value"] for part in explanation["contributions"]] == pytest.approx(expected[0, :, 0])
-
-
-@pytest.mark.parametrize("estimator", [LGBMRegressor(**BOOSTING), LGBMClassifier(**BOOSTING)])
-def test_a_report_of_an_older_release_is_repeated_by_its_own_routes(estimator):
-    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 30))).add_prefix("x")
-    spec = {"instances": [{"row": 0}], "comparisons": [], "profiles": {"features": []}, "shapley": {"budget": 5_000}}
-    options = pipeline.Options(data=frame, models={"m": estimator.fit(frame, frame.sum(axis=1) > 0)}, cache=False)
-    document = load(spec, ["m"])
-    today = pipeline.compute(document, options)
-    packages = dict.fromkeys(today.provenance.packages, "0.3.0")
-    stored = today.revised(provenance=today.provenance.revised(packages=packages))
-    repeated = pipeline.compute(replace(document, reproduces=stored), options)
-    assert len(today.references["default"].background) == 300
-    assert len(repeated.references["default"].background) == 4_999 // (1 + 4 * 29)
 
 
 def test_each_model_takes_as_much_of_the_reference_as_it_can_afford():

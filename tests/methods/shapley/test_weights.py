@@ -138,7 +138,6 @@ def planned_background(weights, positions, **shapley):
     study = SimpleNamespace(
         spec=SimpleNamespace(shapley=schema.Shapley(**shapley), output=schema.Output(), seed=0),
         rows=SimpleNamespace(select_weighted=lambda selector, key: selected),
-        document=SimpleNamespace(reproduces=None),
         players={"x0": ("x0",)},
         features=["x0"],
     )
