@@ -188,6 +188,7 @@ def test_claiming_another_approved_report_does_not_pass_a_failed_baseline(loans,
 
 
 def test_a_report_still_verifies_after_it_has_become_the_baseline(loans, run, report):
+    loans.rules(base=0.3)
     run(
         "build",
         loans.spec(checks=[{"check": "baseline", "path": "out/results.json"}]),
