@@ -37,7 +37,7 @@ MISSING = (
     *("NA", "N/A", "n/a", "<NA>", "#NA", "#N/A", "#N/A N/A", "NULL", "null", "None"),
     *("NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
 )
-_NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal")
+_NUMERIC = ("integer", "floating", "mixed-integer-float")
 _MANY_MEASURES = 20
 _WRITTEN_ROWS = 200
 
@@ -101,6 +101,7 @@ class Reader:
         return values.mask(is_missing)
 
     def _typed(self, values: pd.Series, column: SheetColumn, feature: schema.Feature) -> pd.Series:
+        """A column that has a type already, which it keeps unless the spec says otherwise."""
         if values.dtype == object:
             values = _from_objects(values, column)
         mixed = pd.api.types.infer_dtype(values, skipna=True).startswith("mixed")
@@ -117,6 +118,7 @@ class Reader:
         return values
 
     def _parsed(self, raw: Texts, column: SheetColumn, feature: schema.Feature) -> pd.Series:
+        """A column of texts as the first type that fits: numbers, booleans, dates or levels."""
         texts = self._known(raw, feature.levels or ())
         if texts.null_count == len(texts) and feature.type != "date":
             return pd.Series(np.full(len(texts), np.nan))
@@ -155,6 +157,7 @@ class Reader:
         return text_series(texts)
 
     def _numbers(self, texts: Texts, column: SheetColumn, categorical: bool, required: bool) -> pd.Series | None:
+        """None if these are not numbers. A word among what are mostly numbers is an error."""
         if (numbers := plain_numbers(texts, self.notation)) is not None:
             return numbers
         distinct = texts.unique().drop_null()
@@ -232,9 +235,14 @@ def _from_objects(values: pd.Series, column: SheetColumn) -> pd.Series:
     if inferred == "boolean":
         return values.where(values.notna(), np.nan)
     if inferred in _NUMERIC:
-        return values.astype(float) if inferred == "decimal" else pd.to_numeric(values)
+        return pd.to_numeric(values)
     if inferred in ("date", "datetime", "datetime64"):
         return read_dates(texts_of(values), column, None)
+    if inferred == "bytes":
+        raise InputError(
+            f"Column '{column.name}' of {column.sheet.name} holds bytes that are not text. Set data.encoding, "
+            "or leave the column out."
+        )
     if inferred.startswith("mixed"):
         known = values.dropna()
         odd = known[~known.map(pd.api.types.is_scalar)]
@@ -267,6 +275,7 @@ def _refuse_disguised(texts: Texts, sample: list[str], column: SheetColumn) -> N
 
 
 def _near_twins(levels: list[str]) -> tuple[str, str] | None:
+    """Two levels that differ only by letter case, spaces or a final point."""
     seen: dict[str, str] = {}
     for text in levels:
         if (twin := seen.setdefault(fold(unicodedata.normalize("NFKC", text)).removesuffix("."), text)) != text:
@@ -316,6 +325,7 @@ def _categorical(feature: schema.Feature) -> bool:
 
 
 def _with_levels(values: pd.Series, column: SheetColumn, declared: list[str], textual: bool) -> pd.Series:
+    """The column as a category with the declared levels, which must cover its values."""
     key = ("features", column.name, "levels")
     codes, distinct = pd.factorize(values)
     levels: list[Any] = list(declared)

@@ -5,8 +5,10 @@ import gzip
 import json
 import re
 import warnings
+import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -15,16 +17,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 
 from reportgen.data.cells import fold, matches, shown
 from reportgen.data.layout import HEAD_ROWS, Row, extent, find_header, is_lone_phrase, keep_data, trim
 from reportgen.data.sheet import Raw, Sheet, Texts, as_texts, may_hold
 from reportgen.data.table import label
-from reportgen.errors import InputError, suggest
+from reportgen.errors import InputError, require, suggest
 from reportgen.spec import schema
 
 _UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".feather", ".pkl", ".pickle", ".rds"}
 
+_STATISTICAL = {".sas7bdat", ".xpt", ".dta", ".sav", ".zsav"}
+_XPORT_ZERO = 16.0**-65  # what pandas makes of a 0 in a SAS transport file
 _SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "pipe": "|"}
 _BATCH_ROWS = 2_000
@@ -34,18 +39,22 @@ Page = list[list[Any]]
 
 
 def read_sheet(path: Path, data: schema.Data, spellings: Collection[str]) -> Sheet:
-    ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    """The rows of data in a file. `spellings` are names that its columns may have, which help to find the header."""
+    ending = ".parquet" if path.is_dir() else Path(path.name.lower().removesuffix(".gz")).suffix
     if ending in _UNREAD:
         raise InputError(f"{path.name} is in a format that is not read. Save it as CSV, .xlsx or Parquet.")
     try:
         if ending in (".xlsx", ".xlsm"):
-            return read_workbook(path, data, spellings)
+            return _read_workbook(path, data, spellings)
         if ending in (".parquet", ".pq"):
-            sheet = sheet_of_frame(pd.read_parquet(path), path.name, spellings)
+            frame = _read_parquet_folder(path) if path.is_dir() else _read_parquet(path)
+            sheet = sheet_of_frame(frame, path.name, data, spellings)
+        elif ending in _STATISTICAL:
+            sheet = sheet_of_frame(_read_statistical(path, ending, data), path.name, data, spellings)
         elif ending in (".jsonl", ".ndjson", ".json"):
-            sheet = read_json_lines(path, data.encoding)
+            sheet = _read_json_lines(path, data.encoding)
         else:
-            return read_delimited(path, data, spellings)
+            return _read_delimited(path, data, spellings)
         count = max(map(len, sheet.columns), default=0)
         return keep_data(sheet, np.arange(count - (data.footer or 0)), data)
     except (InputError, MemoryError):
@@ -55,17 +64,102 @@ def read_sheet(path: Path, data: schema.Data, spellings: Collection[str]) -> She
         raise InputError(f"{path.name} cannot be read: {reason}") from error
 
 
-def sheet_of_frame(frame: pd.DataFrame, name: str, spellings: Collection[str]) -> Sheet:
+def sheet_of_frame(frame: pd.DataFrame, name: str, data: schema.Data, spellings: Collection[str]) -> Sheet:
+    """The frame's columns, after those levels of its index that are asked for by name."""
     headers = [str(header) for header in frame.columns]
     columns = [frame.iloc[:, position].reset_index(drop=True) for position in range(len(headers))]
     for level, header in enumerate(frame.index.names):
         if header in spellings and header not in headers:
             headers.insert(0, header)
             columns.insert(0, pd.Series(frame.index.get_level_values(level)))
-    return Sheet(name, headers, columns, lambda row: f"row {row}")
+    return Sheet(name, headers, [_plain(column, data.encoding) for column in columns], lambda row: f"row {row}")
 
 
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
+def _plain(values: pd.Series, encoding: str) -> pd.Series:
+    """Decimals as numbers, bytes as text, and Arrow's dictionaries and dates as pandas' own columns."""
+    if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind not in "biufU":
+        values = _decoded(pa.array(values)).to_pandas()
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.cat.rename_categories(pd.Index(_plain(pd.Series(values.cat.categories), encoding)))
+    inferred = pd.api.types.infer_dtype(values, skipna=True)
+    if inferred == "decimal":
+        is_whole = all(number.same_quantum(1) for number in values.dropna())
+        return _column_of([None if pd.isna(cell) else int(cell) if is_whole else float(cell) for cell in values])
+    if inferred in ("bytes", "mixed"):
+        with suppress(UnicodeError):  # refused later, if the column is used
+            return values.map(lambda cell: cell.decode(encoding) if isinstance(cell, bytes) else cell)
+    return values
+
+
+def _decoded(column: Any) -> Any:
+    """An Arrow column without its dictionary, which only saves space unless it gives an order."""
+    is_packed = pa.types.is_dictionary(column.type) and not column.type.ordered
+    return column.cast(column.type.value_type) if is_packed else column
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    """With the dtypes that pandas recorded, except Arrow's, many of which it cannot restore."""
+    table = pyarrow.parquet.read_table(path, partitioning=None)
+    recorded, categories = table.schema.pandas_metadata or {}, set()
+    for column in recorded.get("columns", ()):
+        if str(column["numpy_type"]).endswith("[pyarrow]"):
+            column["numpy_type"] = "object"
+        elif column["pandas_type"] == "categorical":
+            categories.add(column.get("field_name"))
+    columns = zip(table.column_names, table.columns, strict=True)
+    plain = [column if name in categories else _decoded(column) for name, column in columns]
+    return pa.table(
+        plain, table.column_names, metadata={"pandas": json.dumps(recorded)} if recorded else None
+    ).to_pandas()
+
+
+def _read_parquet_folder(folder: Path) -> pd.DataFrame:
+    """The parts in the order of their names, with every column that any has and those of folders such as year=2026."""
+    import pyarrow.dataset
+
+    if any((folder / log).exists() for log in ("_delta_log", ".hoodie")):
+        raise InputError(
+            f"{folder.name} is a Delta or Hudi table, whose files also hold deleted rows. Export it first."
+        )
+    parts = []
+    for part in pyarrow.dataset.dataset(folder, format="parquet", partitioning="hive").get_fragments():
+        frame, keys = _read_parquet(Path(part.path)), pyarrow.dataset.get_partition_keys(part.partition_expression)
+        parts.append(
+            frame.assign(**{name: keys[name] for name in sorted(keys, key=part.path.rfind) if name not in frame})
+        )
+    if not any(map(len, parts)):
+        raise InputError(f"{folder.name} is a folder with no rows in Parquet files.")
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # on the dtype of an empty column
+        frame = pd.concat(filter(len, parts))
+    spelled: dict[str, str] = {}
+    for name in frame.columns:
+        twin = spelled.setdefault(fold(str(name)), name)
+        if not any(name in part and twin in part for part in parts):
+            raise InputError(f"Some parts of {folder.name} have a column '{twin}', and others '{name}'. Name it alike.")
+    return frame
+
+
+def _read_statistical(path: Path, ending: str, data: schema.Data) -> pd.DataFrame:
+    """A SAS, Stata or SPSS file. Coded values are read as their labels."""
+    if ending == ".dta":
+        frame = pd.read_stata(path)
+    elif ending == ".xpt":
+        frame = pd.read_sas(path, format="xport", encoding=data.encoding)
+        frame = frame.mask(frame == _XPORT_ZERO, 0)
+    elif ending == ".sas7bdat":
+        encoding = data.encoding if "encoding" in data.model_fields_set else "infer"
+        frame = pd.read_sas(path, format="sas7bdat", encoding=encoding)
+    else:
+        require("pyreadstat", "pyreadstat", "An SPSS file")
+        frame = pd.read_spss(path)
+    for name in frame.select_dtypes("category"):
+        # An amount whose 999 has the label "refused" is no category, but a column of numbers with a word in it.
+        if pd.api.types.infer_dtype(frame[name].cat.categories) != "string":
+            frame[name] = frame[name].astype(object)
+    return frame.mask(frame.isin([""]))  # these formats have no other missing text
+
+
+def _read_lines(path: Path, encoding: str) -> Iterator[str]:
     """The lines of a text file, gzipped or not."""
     advice = "Set data.encoding to the file's encoding, such as cp1252 or utf-16, or save it as UTF-8."
     opener = gzip.open if path.suffix.lower() == ".gz" else open
@@ -81,9 +175,10 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
         raise InputError(f"{path.name} is not {encoding} text. {advice}") from None
 
 
-def read_delimited(path: Path, data: schema.Data, spellings: Collection[str]) -> Sheet:
+def _read_delimited(path: Path, data: schema.Data, spellings: Collection[str]) -> Sheet:
+    """A CSV file as columns of text. Arrow reads a regular one, and the csv module any other and each fault's line."""
     csv.field_size_limit(2**31 - 1)
-    lines = list(islice(read_lines(path, data.encoding), HEAD_ROWS + (data.header or 0)))
+    lines = list(islice(_read_lines(path, data.encoding), HEAD_ROWS + (data.header or 0)))
     declared = re.fullmatch(r'"?sep=(.)"?[\s,;]*', lines[0], re.IGNORECASE) if lines else None
     start = max(bool(declared), (data.header or 1) - 1)
     separator = _given_separator(data) or (declared[1] if declared else _likely_separator(lines[start:]))
@@ -95,8 +190,8 @@ def read_delimited(path: Path, data: schema.Data, spellings: Collection[str]) ->
 
     def records() -> Iterator[Row]:
         # Only a file with a space before a quoted cell needs its spaces skipped. Elsewhere they stay, to be noted.
-        spaced = any(f'{separator} "' in text for text in read_lines(path, data.encoding))
-        rest = islice(read_lines(path, data.encoding), line - 1, None)
+        spaced = any(f'{separator} "' in text for text in _read_lines(path, data.encoding))
+        rest = islice(_read_lines(path, data.encoding), line - 1, None)
         return (row for row in islice(_split(rest, separator, line - 1, path.name, spaced), 1, None) if row[1])
 
     body = next((number for number, _ in head if number > line), None)
@@ -123,6 +218,8 @@ def _given_separator(data: schema.Data) -> str | None:
 
 
 def _likely_separator(lines: list[str]) -> str:
+    """The one that gives the most rows the same number of cells."""
+
     def rows_alike(separator: str) -> int:
         lengths = Counter(len(cells) for _, cells in _split(lines, separator, 0) if extent(cells))
         return max((count for length, count in lengths.items() if length > 1), default=0)
@@ -213,19 +310,20 @@ def _full_rows(records: Iterator[Row], width: int, footer: int | None, file: str
         yield cells if len(cells) == width else [*cells, *[None] * width][:width]
 
 
-def read_workbook(path: Path, data: schema.Data, spellings: Collection[str]) -> Sheet:
+def _read_workbook(path: Path, data: schema.Data, spellings: Collection[str]) -> Sheet:
     pages = _pages(path, formulas=False)
     title = _chosen_page(path.name, pages, data.sheet, spellings)
     name, rows = f"{path.name}, sheet '{title}'" if len(pages) > 1 else path.name, pages[title]
-    if any(None in row for row in rows):
-        _refuse_uncomputed(name, rows, _pages(path, formulas=True)[title])
+    is_stale = _awaits_calculation(path)
+    if any(None in row or (is_stale and 0 in row) for row in rows):
+        _refuse_uncomputed(name, rows, _pages(path, formulas=True)[title], is_stale)
     head = [
-        (line, [cell_text(cell) for cell in row]) for line, row in enumerate(rows[: HEAD_ROWS + (data.header or 0)], 1)
+        (line, [_cell_text(cell) for cell in row]) for line, row in enumerate(rows[: HEAD_ROWS + (data.header or 0)], 1)
     ]
     line, _ = find_header(head, data.header, spellings, name)
     columns = list(zip_longest(*rows[line - 1 :]))
-    headers = [cell_text(column[0]).strip() for column in columns]
-    body = [column_of(column[1:]) for column in columns]
+    headers = [_cell_text(column[0]).strip() for column in columns]
+    body = [_column_of(column[1:]) for column in columns]
     sheet = Sheet(name, headers, body, lambda row: f"row {line + row + 1}")
     if data.sheet is None and sum(map(any, pages.values())) > 1:
         sheet.notes.append(f"Of the sheets in {path.name}, '{title}' was read: the others lack the columns.")
@@ -233,6 +331,7 @@ def read_workbook(path: Path, data: schema.Data, spellings: Collection[str]) -> 
 
 
 def _pages(path: Path, formulas: bool) -> dict[str, Page]:
+    """Each sheet's cells, with a formula as its text or as its saved value."""
     import openpyxl
 
     def value(cell: Any) -> Any:
@@ -248,6 +347,7 @@ def _pages(path: Path, formulas: bool) -> dict[str, Page]:
 
 
 def _chosen_page(file: str, pages: dict[str, Page], wanted: str | None, spellings: Collection[str]) -> str:
+    """The title of the sheet that the spec names, or else of the only one with known column names."""
     if wanted is not None:
         if titles := matches(wanted, pages):
             return titles[0]
@@ -256,7 +356,7 @@ def _chosen_page(file: str, pages: dict[str, Page], wanted: str | None, spelling
     known = set(map(fold, spellings))
 
     def names_columns(title: str) -> bool:
-        return any(fold(cell_text(cell)) in known for row in pages[title][:HEAD_ROWS] for cell in row)
+        return any(fold(_cell_text(cell)) in known for row in pages[title][:HEAD_ROWS] for cell in row)
 
     candidates = list(filter(names_columns, filled)) or filled or list(pages)[:1]
     if len(candidates) > 1:
@@ -264,20 +364,32 @@ def _chosen_page(file: str, pages: dict[str, Page], wanted: str | None, spelling
     return candidates[0]
 
 
-def _refuse_uncomputed(name: str, values: Page, formulas: Page) -> None:
-    for line, pair in enumerate(zip(values, formulas, strict=True), 1):
-        for value, formula in zip(*pair, strict=True):
-            if value is None and formula is not None:
+def _awaits_calculation(path: Path) -> bool:
+    """Whether the workbook says that its formulas were not calculated as it was saved."""
+    # openpyxl reports fullCalcOnLoad also where the file does not have it.
+    with zipfile.ZipFile(path) as archive:
+        settings = b"".join(archive.read(name) for name in archive.namelist() if name.endswith("workbook.xml"))
+    return bool(re.search(rb'fullCalcOnLoad="(1|true)"|calcOnSave="(0|false)"', settings))
+
+
+def _refuse_uncomputed(name: str, values: Page, formulas: Page, is_stale: bool) -> None:
+    """A library that cannot calculate stores no value for a formula, or 0 for each one of a column."""
+    for saved, written in zip(zip_longest(*values), zip_longest(*formulas), strict=True):
+        rows = [row for row, cell in enumerate(written) if cell is not None and cell != saved[row]]
+        all_zero = is_stale and all(saved[row] == 0 for row in rows)
+        for row in rows:
+            if all_zero or saved[row] is None:
+                formula = getattr(written[row], "text", written[row])  # an array formula is an object
                 raise InputError(
-                    f"{name}, row {line}: the formula {shown(formula)} was never computed. "
-                    "Open the workbook in a spreadsheet program and save it."
+                    f"{name}, row {row + 1}: the formula {shown(formula)} was never computed. "
+                    "Open the workbook in a spreadsheet program, recalculate it and save it."
                 )
 
 
-def read_json_lines(path: Path, encoding: str) -> Sheet:
+def _read_json_lines(path: Path, encoding: str) -> Sheet:
     columns: dict[str, list[Any]] = {}
     lines: list[int] = []
-    for number, line in enumerate(read_lines(path, encoding), 1):
+    for number, line in enumerate(_read_lines(path, encoding), 1):
         if not line.strip():
             continue
         try:
@@ -291,7 +403,7 @@ def read_json_lines(path: Path, encoding: str) -> Sheet:
             cells = columns.setdefault(name, [])
             cells.extend([*[None] * (len(lines) - len(cells)), cell])
         lines.append(number)
-    padded = [column_of(cells + [None] * (len(lines) - len(cells))) for cells in columns.values()]
+    padded = [_column_of(cells + [None] * (len(lines) - len(cells))) for cells in columns.values()]
     return Sheet(path.name, [name.strip() for name in columns], padded, lambda row: f"line {lines[row]}")
 
 
@@ -303,16 +415,17 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def column_of(cells: Sequence[Any]) -> Raw:
+def _column_of(cells: Sequence[Any]) -> Raw:
     """Numbers as they are; anything else as text, to be read like a CSV column."""
     types = set(map(type, cells)) - {type(None)}
     if types and types <= {int, float}:
         exact = types == {int} and None in cells  # missing values must not round long ids
         return pd.Series(cells, dtype=object if exact else None)
-    return as_texts([cell_text(cell) for cell in cells])
+    return as_texts([_cell_text(cell) for cell in cells])
 
 
-def cell_text(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
+    """A typed cell as a CSV file would hold it."""
     if isinstance(cell, list | dict):
         return json.dumps(cell, ensure_ascii=False)
     if isinstance(cell, float) and len(label(cell).partition(".")[2]) == 3:

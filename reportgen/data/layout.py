@@ -7,9 +7,11 @@ ordinary number would come as close. A label such as "Total" only makes up for n
 import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from functools import cache, partial
 from itertools import zip_longest
 
 import numpy as np
@@ -27,12 +29,14 @@ Row = tuple[int, list[str]]  # a line number and its cells
 
 _WORD = r"(?i)(?:total[es]?|totaal|(?:^| )sum|summe|ergebnis)(?:[^a-z]|$)"
 _WORD_ALONE = r"(grand |sub[- ]?)?(totals?|totaal|totale|sum|summe|gesamt\w*|average|mean) ?(:|\(.*\))?"
+_MEAN_WORD = r"(?i)(?:^| )(?:average|avg|mean|mittelwert|moyenne)(?:[^a-z]|$)"
 _COMPANION = r"min|minimum|maximum|median|count"  # rows whose numbers ordinary rows have too
 _ROUNDING = 1e-3  # a total may differ by this share from the sum of parts that were rounded for display
 _SUSPECT, _CERTAIN = 1e-4, 1e-6  # below the first chance we ask; below the second we need not
 _HINT = 1e-2  # the worth of a telling word or an empty cell, and the price of each further row in a block
 _LABEL_COLUMNS, _BLOCK_ROWS = 3, 8
-_SURVEYED_ROWS = 5_000
+_TRIED_ROWS = 1_000  # as subtotals, in one search: among many more, some would add up by chance
+_LONG_GROUP = 100
 _CELL_BUDGET = 1_000_000
 
 
@@ -100,7 +104,7 @@ def trim(sheet: Sheet, data: schema.Data) -> Sheet:
 
 def keep_data(sheet: Sheet, rows: Ints, data: schema.Data) -> Sheet:
     """The sheet with only those of `rows` that are not totals."""
-    rows = without_totals(sheet, rows, notation_of(sheet, data.decimal, None).usual or ".", data.footer)
+    rows = _without_totals(sheet, rows, notation_of(sheet, data.decimal, None).usual or ".", data.footer)
     for position, column in enumerate(sheet.columns):  # in place, so that a large file is never held twice
         if len(rows) < len(column):
             kept = column.take(rows)
@@ -110,6 +114,7 @@ def keep_data(sheet: Sheet, rows: Ints, data: schema.Data) -> Sheet:
 
 
 def is_lone_phrase(cells: Sequence[str]) -> bool:
+    """Whether a row holds only a first cell of several words, or a comment."""
     return extent(cells) == 1 and bool(re.search(r"^#|[^\W\d]\S* +\S|\S +[^\W\d]", cells[0].strip()))
 
 
@@ -140,13 +145,13 @@ def _count_remarks(sheet: Sheet, rows: Ints) -> int:
     return 0
 
 
-def without_totals(sheet: Sheet, rows: Ints, mark: str, footer: int | None) -> Ints:
+def _without_totals(sheet: Sheet, rows: Ints, mark: str, footer: int | None) -> Ints:
     """`rows` without those that summarise others, which are noted. Raises for a row that only may do so."""
     if footer == 0 or len(rows) < 2:
         return rows
     columns = _numeric_columns(sheet, rows, mark)
     kept, doubts = rows, []
-    for find in (_subtotals, _summaries):
+    for find in (_subtotals, _summaries, _group_means):
         positions, certain = find(sheet, kept, [column[kept] for column in columns])
         doubts += kept[positions].tolist()
         kept = np.delete(kept, positions) if certain else kept
@@ -168,8 +173,8 @@ def without_totals(sheet: Sheet, rows: Ints, mark: str, footer: int | None) -> I
 
 
 def _numeric_columns(sheet: Sheet, rows: Ints, mark: str) -> list[Floats]:
-    """A large table is judged by a few columns, first those that its first and last rows fill."""
-    ends = np.concatenate([rows[:_BLOCK_ROWS], rows[-_BLOCK_ROWS:]])
+    """A large table is judged by a few columns, first those that its end rows and its first totals fill."""
+    ends = np.concatenate([rows[:_BLOCK_ROWS], rows[-_BLOCK_ROWS:], rows[_labelled(sheet, rows, _WORD)][:_BLOCK_ROWS]])
     empty = np.isnan([loose_values(column.take(ends), mark) for column in sheet.columns]).sum(axis=1)
     chosen = [position for position in np.argsort(empty, kind="stable") if empty[position] < len(ends)]
     return [loose_values(sheet.columns[position], mark) for position in chosen[: max(_CELL_BUDGET // len(rows), 2)]]
@@ -178,18 +183,27 @@ def _numeric_columns(sheet: Sheet, rows: Ints, mark: str) -> list[Floats]:
 def _summaries(sheet: Sheet, rows: Ints, columns: list[Floats]) -> tuple[list[int], bool]:
     """The block of rows, at an end or at a column's largest number, that best summarises the rest; and if for sure."""
     positions, sizes = range(len(rows)), range(1, min(_BLOCK_ROWS, len(rows) - 2) + 1)
-    peaks = sorted({int(np.nan_to_num(np.abs(column)).argmax()) for column in columns})
+    peaks = [
+        peak for peak, _ in Counter(peak for column in columns for peak in _peak_sum(column)).most_common(_BLOCK_ROWS)
+    ]
     blocks = [list(block) for size in sizes for block in (positions[-size:], positions[:size])]
     best_chance, best_block, certain = _SUSPECT, [], False
     for block in [*blocks, [0, positions[-1]], *([peak] for peak in peaks)]:
         chances = []
         for position, matches in zip(block, _matches(columns, block), strict=True):
-            chance = min(math.comb(len(columns), len(matches)) * math.prod(matches.values()), 1)
+            log_chance = math.log(math.comb(len(columns), len(matches))) + sum(map(math.log, matches.values()))
+            chance = math.exp(min(log_chance, 0))
             chances.append(chance * _hint(sheet, rows, position) if matches else 1)
         chance = math.prod(chances) / _HINT ** (len(block) - 1)
         if chance < best_chance:
             best_chance, best_block, certain = chance, block, max(chances) <= _CERTAIN
     return best_block, certain
+
+
+def _peak_sum(column: Floats) -> list[int]:
+    """The position of the largest number, if that is the sum of the others."""
+    peak = int(np.nan_to_num(np.abs(column)).argmax())
+    return [peak] if math.isclose(column[peak], np.nansum(column) - column[peak], rel_tol=_ROUNDING) else []
 
 
 def _matches(columns: list[Floats], block: list[int]) -> list[dict[float, float]]:
@@ -218,8 +232,9 @@ def _hint(sheet: Sheet, rows: Ints, position: int) -> float:
     """What a row's words and empty cells add to the evidence of its numbers."""
     if _is_called_total(sheet, rows, position):
         return _CERTAIN
-    cells, others = sheet.cells(rows[position]), [sheet.cells(row) for row in np.delete(rows, position)[:10]]
-    emptier = cells.count("") > max(other.count("") for other in others)
+    compared = np.append(rows[position], np.delete(rows, position)[:10])
+    blanks = np.sum([_blank(column.take(compared)) for column in sheet.columns], axis=0)
+    emptier = blanks[0] > blanks[1:].max()
     return _HINT if emptier or re.search(_WORD, sheet.first_cell(rows[position])) else 1
 
 
@@ -232,27 +247,60 @@ def _is_called_total(sheet: Sheet, rows: Ints, position: int) -> bool:
     return bool(np.sum(np.asarray(texts_of(column).take(rows)) == label) <= 1)
 
 
-def _subtotals(sheet: Sheet, rows: Ints, columns: list[Floats]) -> tuple[list[int], bool]:
-    """The rows that sum a group above or below them, and whether they are surely all such rows."""
+def _labelled(sheet: Sheet, rows: Ints, pattern: str) -> Bools:
+    """Which rows have such a word in one of their first cells."""
     worded = np.zeros(len(rows), dtype=bool)
     for labels in sheet.columns[:_LABEL_COLUMNS]:
-        if not isinstance(labels, pd.Series) or labels.dtype.kind == "O":
-            worded |= np.asarray(pc.match_substring_regex(texts_of(labels), _WORD).fill_null(False))[rows]
-    surveyed = np.arange(min(len(rows), _SURVEYED_ROWS))
-    named = np.flatnonzero(worded[surveyed])
-    group_names = {position for position in named.tolist() if _names_a_group(sheet, rows, position)}
+        if not isinstance(labels, pd.Series) or labels.dtype.kind in "OU":
+            worded |= np.asarray(pc.match_substring_regex(texts_of(labels), pattern).fill_null(False))[rows]
+    return worded
+
+
+def _subtotals(sheet: Sheet, rows: Ints, columns: list[Floats]) -> tuple[list[int], bool]:
+    """The rows that sum a group above or below them, and whether they are surely all such rows."""
+    worded, positions = _labelled(sheet, rows, _WORD), np.arange(len(rows))
+    names_a_group = cache(partial(_names_a_group, sheet, rows))
     suspects: list[int] = []
-    for column, order in itertools.product(map(np.nan_to_num, columns), (surveyed, surveyed[::-1])):
-        sums, lone_sums, chance = _group_sums(column, order, worded)
+    for column, order in itertools.product(map(np.nan_to_num, columns), (positions, positions[::-1])):
+        tried = _up_to_limit(order, worded)
+        group_names = set(filter(names_a_group, tried[worded[tried]].tolist()))
+        sums, lone_sums, chance = _group_sums(column, tried, worded)
         mostly_sums = 2 * len(group_names.intersection(sums)) > len(group_names.difference(lone_sums))
         if mostly_sums or chance < _HINT / (2 * len(sheet.columns)):
             if _are_all_sums(column, worded):
                 return np.flatnonzero(worded).tolist(), True
             suspects += sums
-        elif column.min() >= 0:  # with no word to go by, since changes of either sign often add up by chance
-            sums, _, chance = _group_sums(column, order[:1_000], column > 0)
-            suspects += sums if chance < _CERTAIN else []
+        elif np.mean(column < 0) < 0.1:  # with no word to go by, since changes of either sign often add up by chance
+            for is_candidate in (column > 0, _towering(column, order)):
+                sums, _, chance = _group_sums(column, _up_to_limit(order, is_candidate), is_candidate)
+                suspects += sums if chance < _CERTAIN else []
     return suspects, False
+
+
+def _up_to_limit(order: Ints, is_candidate: Bools) -> Ints:
+    """The start of `order`, as far as it takes to meet the most candidates that one search tries."""
+    return order[: np.flatnonzero(is_candidate[order])[:_TRIED_ROWS].max(initial=0) + 1]
+
+
+def _towering(column: Floats, order: Ints) -> Bools:
+    """Which numbers exceed the sum of very many before them, as the subtotal of a long group does."""
+    before = pd.Series(column[order]).rolling(_LONG_GROUP, closed="left").sum().to_numpy()
+    towers = np.zeros(len(column), dtype=bool)
+    towers[order] = column[order] > np.maximum(before, 0)
+    return towers
+
+
+def _group_means(sheet: Sheet, rows: Ints, columns: list[Floats]) -> tuple[list[int], bool]:
+    """The rows with a word such as "Average", if each holds the mean of the group above it. They are never certain."""
+    worded = _labelled(sheet, rows, _MEAN_WORD)
+    for column in columns if worded.any() else ():
+        groups = pd.Series(column[~worded]).groupby(worded.cumsum()[~worded]).agg(["mean", "std"])
+        groups = groups.assign(stated=pd.Series(column[worded])).query("std > 0").dropna()
+        units = groups["stated"].map(_unit)
+        are_means = ((groups["stated"] - groups["mean"]).abs() <= 0.51 * units).all()
+        if are_means and (units / groups["std"]).clip(upper=1).prod() < _SUSPECT / len(columns):
+            return np.flatnonzero(worded).tolist(), False
+    return [], False
 
 
 def _group_sums(column: Floats, order: Ints, is_candidate: Bools) -> tuple[list[int], list[int], float]:
@@ -280,6 +328,7 @@ def _group_sums(column: Floats, order: Ints, is_candidate: Bools) -> tuple[list[
 
 
 def _are_all_sums(column: Floats, worded: Bools) -> bool:
+    """Whether every worded row is a subtotal or the grand total, and the subtotals are not all alike."""
     sums, lone_sums, _ = _group_sums(column, np.arange(len(column)), worded)
     others = set(np.flatnonzero(worded).tolist()) - {*sums, *lone_sums}
     if math.isclose(column[~worded].sum(), column[-1], rel_tol=_ROUNDING):

@@ -34,11 +34,12 @@ class Wanted:
 def load_table(
     source: Path | pd.DataFrame, data: schema.Data, features: Mapping[str, schema.Feature], wanted: Wanted = Wanted()
 ) -> Table:
+    """The main data. The faults of all its columns are raised together."""
     named = _named_columns(data, features)
     spellings = [*(name for name, _ in named), *wanted.spellings]
     with _collected("data", "path") as problems:
         if isinstance(source, pd.DataFrame):
-            sheet = sheet_of_frame(source, "The data", spellings)
+            sheet = sheet_of_frame(source, "The data", data, spellings)
         else:
             sheet = read_sheet(source, data, spellings)
         reader = Reader(data, notation_of(sheet, data.decimal, data.percent))
@@ -80,7 +81,7 @@ def load_alike(
     spellings = list(like.frame.columns)
     with _collected() as problems:
         if isinstance(source, pd.DataFrame):
-            sheet = sheet_of_frame(source, "The table of rows", spellings)
+            sheet = sheet_of_frame(source, "The table of rows", data, spellings)
         else:
             sheet = _read_other(source, data, spellings)
         # data.decimal describes the main file, so here it only breaks a tie, and not against the separator.
@@ -142,7 +143,7 @@ def _by_name(sheet: Sheet, spellings: Sequence[str], everything: bool) -> dict[s
     if not sheet.columns or not len(sheet.columns[0]):
         raise InputError(f"{sheet.name} has no data rows.")
     headers = [header or f"Unnamed: {position}" for position, header in enumerate(sheet.headers)]
-    names = respell(headers, spellings, sheet.name)
+    names = _respelled(headers, spellings, sheet.name)
     counts, skeletons = Counter(names), set(map(skeleton, spellings))
     raws: dict[str, Raw] = {}
     for position, (name, raw) in enumerate(zip(names, sheet.columns, strict=True)):
@@ -177,6 +178,7 @@ def _ids(raw: Raw, column: SheetColumn) -> pd.Series:
 
 
 def _alike(raw: Raw, column: SheetColumn, like: Table, reader: Reader) -> pd.Series:
+    """A column in the dtype of its namesake in `like`, with levels spelled as they are there."""
     model, kind = like.frame[column.name], like.kinds[column.name]
     if column.name in like.verbatim:
         return column_like(model, reader.read(raw, column, schema.Feature(type="text")).tolist())
@@ -244,7 +246,7 @@ def _table(
     )
 
 
-def respell(headers: Sequence[str], spellings: Iterable[str], file: str) -> list[str]:
+def _respelled(headers: Sequence[str], spellings: Iterable[str], file: str) -> list[str]:
     """Each header in the first spelling that matches it. Names that match nothing stay as they are."""
     groups: dict[str, list[str]] = {}
     for header in dict.fromkeys(headers):

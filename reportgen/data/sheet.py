@@ -52,10 +52,14 @@ class Sheet:
 
     def cells(self, row: int, count: int | None = None) -> list[str]:
         """A row's first `count` cells, or all of them, as trimmed texts."""
-        return [(texts_of(column[row : row + 1])[0].as_py() or "").strip() for column in self.columns[:count]]
+        return [_cell(column, row) for column in self.columns[:count]]
 
     def first_cell(self, row: int) -> str:
-        return next(filter(None, self.cells(row)), "")
+        return next(filter(None, (_cell(column, row) for column in self.columns)), "")
+
+
+def _cell(column: Raw, row: int) -> str:
+    return str(texts_of(column[row : row + 1])[0].as_py() or "").strip()
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,7 @@ def may_hold(texts: Texts, character: str) -> bool:
 
 
 def _written_with(mark: str) -> str:
+    """The pattern of a bare number with this decimal mark, and any thousands separators."""
     whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:(?:[{_OTHER[mark]}]|{_THOUSANDS})[0-9]{{3}})+"
     if mark == ".":
         whole += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # lakhs and crores
@@ -126,6 +131,7 @@ class Notation:
 
 
 def notation_of(sheet: Sheet, declared: str | None, percent: str | None, hint: str | None = None) -> Notation:
+    """The decimal mark as declared, else as the sheet's columns prove it, else as hinted."""
     customary = "," if sheet.separator == ";" else "."
     marks = {_mark_shown(column, customary) for column in sheet.columns if not isinstance(column, pd.Series)} - {None}
     usual = declared or (None if marks else hint)
@@ -208,6 +214,7 @@ def loose_values(raw: Raw, mark: str) -> np.ndarray:
 
 
 def _cast(texts: Texts) -> pd.Series:
+    """Bare numbers as integers where all are written so, and else as floats."""
     floats = pc.cast(texts, pa.float64())  # first, since the cast to integers also takes 0x1F
     if not texts.null_count and pc.all(pc.equal(floats, pc.floor(floats))).as_py():
         for whole in (pa.int64(), pa.uint64()):
@@ -240,6 +247,7 @@ def _doubtful(texts: Texts) -> bool:
 
 
 def _decimal_mark(texts: Texts, bare: Texts, column: SheetColumn, notation: Notation) -> str:
+    """The one mark that fits the column, or the file's usual one where both do."""
     fits = [mark for mark in _marks_that_fit(bare) if notation.declared in (None, mark)]
     if not fits:
         misfits = {mark: pc.invert(fitting(bare, _written_with(mark))) for mark in notation.declared or ".,"}
@@ -277,6 +285,7 @@ def _unit(texts: Texts, column: SheetColumn) -> str | None:
 
 
 def read_dates(texts: Texts, column: SheetColumn, order: str | None) -> pd.Series:
+    """Without an `order`, the day comes first or second, whichever makes every text a date."""
     distinct = texts.unique().drop_null()
     spellings: list[str] = distinct.to_pylist()
     codes = f"set features.{column.name}.type: categorical if these are not dates."

@@ -1,5 +1,6 @@
 """The typed table that everything else reads, its derived columns, and frames of its rows."""
 
+import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
@@ -110,9 +111,8 @@ class Derivation:
         """The rows, with every derived column whose sources they hold computed anew."""
         if not self.columns:
             return rows
-        rows = rows.copy(deep=False)
         for name in self.computable_from(rows.columns):
-            rows[name] = self.columns[name](rows)
+            rows = with_column(rows, name, self.columns[name](rows))
         return rows
 
     def explain(self, name: str) -> str:
@@ -210,6 +210,14 @@ def column_like(model: pd.Series, values: Sequence[Any]) -> pd.Series:
         dtype = np.dtype(object)
     cells = pd.Series([np.nan if pd.isna(value) else value for value in values], dtype=object, name=model.name)
     return cells.astype(dtype)
+
+
+def with_column(rows: pd.DataFrame, name: str, values: pd.Series) -> pd.DataFrame:
+    """A frame that shares the rows' other columns, and has this one added or replaced."""
+    rows = rows.copy(deep=False)
+    with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):  # past 100 columns
+        rows[name] = values
+    return rows
 
 
 def with_columns(rows: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:

@@ -68,7 +68,7 @@ def inputs_of(request: Request) -> list[Input]:
         raise InputError(f"The spec has no model '{request.model}'.{suggest(request.model, models)}")
     inputs = pipeline.checked_inputs(document, request.options)
     if isinstance(rows, Path):
-        if not rows.is_file():
+        if not (rows.is_file() or rows.is_dir()):
             raise InputError(f"There is no file {rows} of rows to explain.")
         try:
             inputs.append(Input(role="rows", path=document.relative(rows.absolute()), sha256=sha256_of(rows)))

@@ -28,11 +28,11 @@ def measure_name(first: Kind, second: Kind) -> str:
 def strengths(sample: pd.DataFrame, kinds: Mapping[str, Kind]) -> Strengths:
     """Features × features: Spearman's correlation, Cramér's V or the correlation ratio, less what chance gives.
 
-    A pair is measured on the rows where its numbers are known. In a category, a missing value is a level.
+    A pair is measured on the rows where its numbers are known. Free text has 0 with every other feature.
     """
     ordered = [position for position, name in enumerate(sample.columns) if is_ordered(kinds[name])]
     codes = {
-        position: pd.factorize(sample[name], use_na_sentinel=False)[0]
+        position: _level_codes(sample[name])
         for position, name in enumerate(sample.columns)
         if not is_ordered(kinds[name])
     }
@@ -46,6 +46,18 @@ def strengths(sample: pd.DataFrame, kinds: Mapping[str, Kind]) -> Strengths:
         squared[first, second] = _cramers_v(codes[first], codes[second])
     np.fill_diagonal(squared, 0)
     return Strengths(matrix=np.sqrt(np.clip(np.maximum(squared, squared.T), 0, 1)).round(6).tolist())
+
+
+def _level_codes(cells: pd.Series) -> Ints:
+    """Each row's level, from 0. A missing value is a level, and the values that occur only once share one.
+
+    Such a value foretells its row perfectly and says nothing of any other. Where most rows have one, as in free text,
+    all rows share a level, so that the column is not judged.
+    """
+    codes = pd.factorize(cells, use_na_sentinel=False)[0]
+    is_lone = np.bincount(codes)[codes] == 1
+    pooled: Ints = pd.factorize(np.where(is_lone | (is_lone.mean() > 0.5), -1, codes))[0]
+    return pooled
 
 
 def _rank_correlations(ranked: pd.DataFrame) -> Floats:

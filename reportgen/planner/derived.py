@@ -7,11 +7,12 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 import pandas as pd
 
+from reportgen import limits
 from reportgen.arrays import Bools, Floats
 from reportgen.data.cells import matches
 from reportgen.data.columns import kind_of, levels_of
 from reportgen.data.evaluate import compile_formula
-from reportgen.data.table import Derivation, DerivedColumn, Rounding, Table, json_value, label
+from reportgen.data.table import Derivation, DerivedColumn, Rounding, Table, json_value, label, with_column
 from reportgen.errors import InputError, Problems
 from reportgen.methods.column import numbers
 from reportgen.methods.rounding import decimal_places, rounding_margins
@@ -77,6 +78,8 @@ def with_derived_like(table: Table, main: Table) -> Table:
 
 
 def _check_keys(spec: schema.Spec) -> None:
+    if len(spec.derived) > limits.DERIVED_COLUMNS:
+        raise InputError(f"this is past the limit of {limits.DERIVED_COLUMNS} derived columns.", ("derived",))
     problems = Problems()
     for name in spec.derived:
         if name in (spec.data.id, spec.data.target):
@@ -97,11 +100,18 @@ def _in_order(formulas: Mapping[str, str], table: Table) -> list[str]:
         for name, formula in formulas.items()
     }
     try:
-        return list(TopologicalSorter(reads).static_order())
+        order = list(TopologicalSorter(reads).static_order())
     except CycleError as error:
         circle = error.args[1][::-1]
         message = f"derived columns are computed from each other, in a circle: {' → '.join(circle)}."
         raise InputError(message, ("derived", circle[0])) from error
+    depths: dict[str, int] = {}
+    for name in order:
+        depths[name] = 1 + max((depths[source] for source in reads[name]), default=0)
+        if depths[name] > limits.DERIVED_DEPTH:
+            message = f"this is past the limit of {limits.DERIVED_DEPTH} derived columns that each build on the last."
+            raise InputError(message, ("derived", name))
+    return order
 
 
 def _is_recorded(table: Table, name: str) -> bool:
@@ -212,8 +222,7 @@ def _declared_levels(name: str, values: pd.Series, declared: list[str]) -> pd.Ca
 
 
 def _with_column(table: Table, name: str, values: pd.Series, *, is_category: bool) -> Table:
-    frame = table.frame.copy(deep=False)
-    frame[name] = values
+    frame = with_column(table.frame, name, values)
     kind = "categorical" if is_category else kind_of(values)
     levels = {other: known for other, known in table.levels.items() if other != name}
     if kind in ("boolean", "categorical"):

@@ -47,3 +47,17 @@ def test_unrelated_constant_empty_and_unique_columns_are_not_associated():
     frame = every_type(400).drop(columns=["moment", "zoned day", "zoned moment"])
     frame = frame.assign(constant=1.5, level="one", empty=np.nan, name=np.arange(400).astype(str))
     assert np.max(association.strengths(frame, kinds_of(frame)).matrix) < 0.2
+
+
+@pytest.mark.parametrize("rows", [60, 400, 2_000])
+@pytest.mark.parametrize("repeated", [1, 3, 10])
+def test_free_text_is_not_judged(rows, repeated):
+    frame = normal(rows, "abc").assign(level=np.resize(["x", "y", "z"], rows), note=np.arange(rows).astype(str))
+    frame = pd.concat([frame, frame[:repeated]], ignore_index=True)
+    assert association.strengths(frame, kinds_of(frame)).matrix[-1] == [0] * 5
+
+
+def test_text_in_some_rows_counts_only_as_filled_or_not():
+    notes = pd.Series([f"note {row}" if row % 3 == 0 else None for row in range(300)])
+    assert strength(notes, notes.isna()) == 1
+    assert strength(notes, np.isin(range(300), [0, 3])) < 0.15

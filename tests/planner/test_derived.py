@@ -220,3 +220,15 @@ SOURCES = "'ltv' is derived from 'amount' and 'price'"
 def test_a_misused_derived_column_is_explained(keys, message, homes):
     with pytest.raises(reportgen.InputError, match=message):
         build(homes, risk, **{"derived": LTV, **keys})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("limit", "source"), [(200, "income"), (50, "d{}")], ids=["number", "depth"])
+def test_derived_columns_have_limits(homes, limit, source):
+    def formulas(count):
+        return {"d0": "income + 1"} | {f"d{step + 1}": source.format(step) + " + 1" for step in range(count - 1)}
+
+    last = study(homes, lambda rows: rows.income * 1.0, derived=formulas(limit)).table.frame[f"d{limit - 1}"]
+    assert (last - homes.income).unique().tolist() == [1 if source == "income" else limit]
+    with pytest.raises(reportgen.InputError, match=f"limit of {limit} derived"):
+        study(homes, derived=formulas(limit + 1))

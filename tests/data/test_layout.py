@@ -1,9 +1,11 @@
-"""Rows of totals and other summaries are left out or refused, and rows that only say "total" stay."""
+"""The header is found, remarks and summaries are left out or refused, and rows that only say "total" stay."""
 
 import numpy as np
 import pandas as pd
 import pytest
+from data.cases import RESAVED
 
+from reportgen.data.load import Wanted
 from reportgen.errors import InputError
 
 EAST, WEST = ["East,10,1.5", "East,20,0"], ["West,7,0", "West,(2),0"]
@@ -173,3 +175,84 @@ def test_small_numbers_that_add_up_by_chance_make_no_subtotal(load):
 def test_a_last_name_without_values_is_a_row_among_numbered_names(load):
     table = load(text([*(f"Store {count},{count * 7 % 11},0.5" for count in range(1, 9)), "New York,,"]))
     assert table.frame["region"].tolist()[-1] == "New York"
+
+
+@pytest.mark.parametrize("form", ["title", "padded title", "index", "sep line"])
+def test_the_header_is_found_without_known_names(load, form):
+    assert list(load(RESAVED[form]).frame) == ["name", "income", "age", "owner"]
+
+
+def test_a_known_name_among_the_values_is_not_the_header(load):
+    table = load("role,age\nother,30\nchampion,31\n", wanted=Wanted(["champion"]))
+    assert table.frame["age"].tolist() == [30, 31]
+
+
+def test_a_year_may_be_a_column_name(load):
+    assert list(load("name,region,2020\nAnn,east,4\nBo,west,5\n").frame) == ["name", "region", "2020"]
+
+
+@pytest.mark.parametrize(
+    ("tail", "kept"),
+    [
+        ("New York,,", ["New York"]),
+        ("Salt Lake City,,\nSource: the census,,", ["Salt Lake City"]),
+        ("New York,,\nAll figures are provisional", ["New York"]),
+        (",,\nProvisional figures,,\nPage 1,,", []),
+        ("These figures were exported on Monday,,", []),
+        ("Provisional figures", []),
+    ],
+)
+def test_a_lone_phrase_is_data_unless_it_reads_as_a_remark(load, tail, kept):
+    assert load(f"city,a,b\nBoston,1,2\nAustin,5,9\n{tail}\n").frame["city"].tolist() == ["Boston", "Austin", *kept]
+
+
+def test_layout_keys(load):
+    text = 'a "title\nx y\n1 2\n3 4\n2 rows printed today\n'
+    assert load(text, header=2, separator="space", footer=1).frame.to_dict("list") == {"x": [1, 3], "y": [2, 4]}
+
+
+def with_subtotals(data, sizes, label, statistic="sum"):
+    groups = data.groupby(np.repeat(range(len(sizes)), sizes))
+    return pd.concat([part for _, rows in groups for part in (rows, summary(rows, label, statistic))])
+
+
+@pytest.mark.parametrize("name", ["a.csv", "d.parquet"])
+@pytest.mark.parametrize("sizes", [(6_000, 5_500), (5_100, 20, 30)])
+def test_subtotals_that_first_come_late(load, tmp_path, name, sizes):
+    data = sales(sum(sizes))
+    WRITERS[name](with_subtotals(data, sizes, "Subtotal"), tmp_path / name)
+    assert load(tmp_path / name).frame.to_dict("list") == data.to_dict("list")
+
+
+@pytest.mark.parametrize(
+    ("sizes", "label", "statistic", "refunds"),
+    [
+        ((6_000, 5_500, 40), "小計", "sum", 0),
+        ((9, 11, 10), "小計", "sum", 1),
+        ((20, 30, 25), "Shop Average", "mean", 0),
+        ((6_000, 30, 25), "Average", "mean", 0),
+    ],
+)
+def test_other_summaries_of_groups_are_asked_about(load, sizes, label, statistic, refunds):
+    data = sales(sum(sizes))
+    data.loc[: refunds - 1, ["amount", "units"]] *= -1
+    with pytest.raises(InputError, match=f"line {sizes[0] + 2}, .* looks like a total"):
+        load(with_subtotals(data, sizes, label, statistic).to_csv(index=False))
+
+
+@pytest.mark.parametrize("count", [12, 40, 20_000])
+def test_levels_named_total_and_average_stay_in_a_table_of_any_length(load, count):
+    random = np.random.default_rng(count)
+    frame = sales(count).assign(
+        shop=np.resize(["Good", "Poor", "Average", "Total loss"], count),
+        claims=random.lognormal(5, 3, count).round(2) * (random.random(count) < 0.02),
+    )
+    assert len(load(frame.to_csv(index=False)).frame) == count
+
+
+@pytest.mark.parametrize(("width", "summed"), [(60, 1), (200, 100)])
+def test_a_total_in_the_middle_of_a_wide_table(load, width, summed):
+    data = pd.DataFrame(np.random.default_rng(0).uniform(1, 900, (30, width)).round(4))
+    total = data.iloc[:, -summed:].sum().to_frame().T
+    frame = pd.concat([data[:15], total, data[15:]]).add_prefix("c")
+    assert load(frame.to_csv(index=False)).frame.to_numpy().tolist() == data.to_numpy().tolist()
