@@ -285,7 +285,7 @@ def test_a_folder_serves_wherever_a_file_does(run, loans):
         report = reportgen.build(spec)
         results.append((pd.read_csv("out.csv").to_dict("list"), contributions(report.explanations[0])))
     assert repr(results[0]) == repr(results[1])
-    assert results[0][0]["application"] == [f"A-{row}" for row in range(50)]
+    assert results[0][0]["id"] == [f"A-{row}" for row in range(50)]
 
 
 ARROW = {
