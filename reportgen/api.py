@@ -75,18 +75,20 @@ def build(
     data: "pd.DataFrame | None" = None,
     models: Mapping[str, object] | None = None,
     out: str | os.PathLike[str] | None = None,
+    approve: bool = False,
 ) -> Report:
     """Compute the report that a spec describes.
 
     `data` stands in for the data file. `models` maps names to fitted objects or functions, which stand in for the
     spec's models of those names; the spec may leave them out. With `out`, the report's files are written to that
-    folder; without it, nothing is written anywhere, the cache included. Raises InputError where the input is at fault.
+    folder; without it, nothing is written anywhere, the cache included. `approve` lets the build replace the report
+    that a `baseline` check names. Raises InputError where the input is at fault.
     """
     document = load(spec, list(models or ()))
     options = pipeline.Options(data=data, models=models or {}, cache=out is not None)
     if out is None:
         return Report(pipeline.compute(document, options), document.templates)
-    built = pipeline.build(document, options, Path(out), None)
+    built = pipeline.build(document, options, Path(out), None, approve=approve)
     for warning in built.warnings:
         warnings.warn(warning, stacklevel=2)
     return Report(built.results, document.templates)

@@ -1,63 +1,138 @@
-"""Every file that a command writes: whether it may go there, decided before any work, and putting it in place."""
+"""Every file that a command writes: whether it may go there, decided before any work, and putting it in place.
 
+We never write over an input, and we replace or remove only what we wrote. That is told by a file's content, so a
+folder needs no list of its files, and those of earlier releases are known too.
+"""
+
+import hashlib
+import json
 import os
+import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+import zlib
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
+from xml.etree import ElementTree
 
 from reportgen import provenance
 from reportgen.analyses.overview.result import PREDICTIONS_FILE
 from reportgen.errors import InputError
-from reportgen.render.downloads import is_figures_csv
-from reportgen.render.files import FIGURES_FILE, FILE_NAMES, file_names
+from reportgen.render.files import FILE_NAMES, file_names
 from reportgen.results import store
 from reportgen.spec.document import Document
 
+if sys.platform != "win32":
+    import fcntl
 
-def check_build(document: Document, out: Path, formats: Collection[str], junit: Path | None) -> None:
-    """A report may replace the approved one that a `baseline` check names, since that is how a change is approved."""
-    inputs = _inputs_of(document, out, junit)
-    report_files = [out / name for name in file_names(formats)]
-    if document.spec.report.predictions:
-        report_files.append(out / PREDICTIONS_FILE)
-    approved = dict.fromkeys(baselines_of(document), "the approved report")
-    check_targets(report_files, inputs, "--out")
-    check_targets([path for path in report_files if path.name not in FILE_NAMES.values()], approved, "--out")
+Content = bytes | IO[bytes]  # a large file may be given as a stream
+
+_CSV_HEADERS = {
+    "contributions.csv": rb"model,instance,output,reference,feature,feature_value,contribution,low,high"
+    rb"(,model_label,feature_label)?\r?\n",
+    "profiles.csv": rb"model,instance,output,feature,feature_value,prediction,plausible"
+    rb"(,model_label,feature_label)?\r?\n",
+    "figures.csv": rb"figure,section,title,quantity,.*,plausible\r?\n",
+}
+_PREDICTIONS_MARK = b"reportgen-overview"  # a key of the file's metadata
+# In the order in which they are put in place. Those that carry the results come last.
+_REPORT_FILES = (*_CSV_HEADERS, PREDICTIONS_FILE, "report.pdf", "report.html", store.RESULTS_FILE)
+
+
+# Before any work
+
+
+def check_build(document: Document, out: Path, formats: Collection[str], junit: Path | None, approve: bool) -> None:
+    inputs = inputs_of(document, out, junit)
+    names = [*file_names(formats), *([PREDICTIONS_FILE] if document.spec.report.predictions else [])]
+    approved = dict.fromkeys(provenance.approved_reports(document), "the approved report")
+    _check_targets([out / name for name in names if name not in FILE_NAMES.values()], approved)
+    _check_targets([out / name for name in names], inputs, _is_report_file)
+    for path in approved_in(document, out):
+        if approve and path.name not in names:
+            raise InputError(f"--approve cannot replace {path}, which this build does not write. Add its format.")
     if junit:
-        check_targets([junit], inputs | approved, "--junit")
-        _check_junit(junit, out)
+        _check_junit_place(junit, out)
+        _check_targets([junit], inputs | approved, _is_junit, "--junit")
 
 
-def check_explain(document: Document, rows: Path | None, targets: Collection[Path], folder: Path) -> None:
-    inputs = _inputs_of(document, folder, None) | dict.fromkeys(baselines_of(document), "the approved report")
+def approved_in(document: Document, out: Path) -> list[Path]:
+    """The places of a report in `out` that a `baseline` check reads, whether or not they are filled yet."""
+    places = [out / name for name in FILE_NAMES.values()]
+    return [place for place in places if _is_among(place, provenance.approved_reports(document))]
+
+
+def check_explain(document: Document, rows: Path | None, table: Path) -> None:
+    inputs = inputs_of(document, table.parent)
+    inputs |= dict.fromkeys(provenance.approved_reports(document), "the approved report")
     if rows:
         inputs[rows] = "the rows to explain"
-    check_targets(targets, inputs, "--out")
+    _check_targets([table], inputs, _is_explained_table)
+    _check_targets([record_beside(table)], inputs, lambda path: _recorded_sha256(path) is not None)
+
+
+def record_beside(table: Path) -> Path:
+    return table.with_name(f"{table.name}.json")
 
 
 def check_render(report: Path, templates: Path | None, out: Path, formats: Collection[str]) -> None:
     """A results.json may be drawn into its own folder, where it stays as it is."""
     inputs = _template_files(templates, out, None) if templates else {}
-    if not is_same_file(report, out / store.RESULTS_FILE):
+    if not _is_same_file(report, out / store.RESULTS_FILE):
         inputs[report] = "the report that is to be drawn"
-    check_targets([out / name for name in file_names(formats)], inputs, "--out")
+    _check_targets([out / name for name in file_names(formats)], inputs, _is_report_file)
 
 
 def check_new_spec(path: Path) -> None:
     if os.path.exists(os.path.realpath(path)):
         raise InputError(f"{path} already exists. Remove it, or name another file with --out.")
-    check_targets([path], {}, "--out")
+    _check_targets([path], {})
 
 
-def baselines_of(document: Document) -> list[Path]:
-    return [document.folder / file.path for file in provenance.named_files(document) if file.role == "baseline"]
+def _check_targets(
+    targets: Collection[Path],
+    inputs: Mapping[Path, str],
+    is_ours: Callable[[Path], bool] | None = None,
+    option: str = "--out",
+) -> None:
+    """Refuse files that cannot be written or must not be, without creating anything.
+
+    `inputs` says what each input is, such as "the data". `option` is the one that chose the targets.
+    """
+    advice = f"Choose another place with {option}."
+    for target in targets:
+        for path, description in inputs.items():
+            if _is_same_file(target, path):
+                raise InputError(f"Writing {target} would overwrite {description} ({path}). {advice}")
+        real_target = os.path.realpath(target)
+        if os.path.exists(real_target) and not os.path.isfile(real_target):
+            kind = "a folder" if os.path.isdir(real_target) else "not an ordinary file"
+            raise InputError(f"Cannot write the file {target}: it is {kind}. {advice}")
+        nearest = next(place for place in target.absolute().parents if os.path.lexists(place))
+        if not os.path.isdir(nearest) or not os.access(nearest, os.W_OK):
+            raise InputError(f"Cannot write to {target.parent}: {nearest} is not a folder that can be written to.")
+    for target in targets:
+        place = Path(os.path.realpath(target.parent), target.name)
+        if is_ours and os.path.isfile(place) and os.path.getsize(place) and not is_ours(place):
+            raise InputError(
+                f"Writing {target} would overwrite a file that reportgen did not write, or that was changed since. "
+                f"Move that file, or choose another place with {option}."
+            )
 
 
-def _inputs_of(document: Document, out: Path, junit: Path | None) -> dict[Path, str]:
+def _check_junit_place(junit: Path, out: Path) -> None:
+    # These may not exist yet, so the disk cannot say whether it ignores letter case.
+    place, folder = (Path(os.path.realpath(path).casefold()) for path in (junit, out))
+    if folder.is_relative_to(place):
+        raise InputError(f"Cannot write the file {junit}: the report needs it as a folder. Give --junit a file name.")
+    if any(place.is_relative_to(folder / name) for name in _REPORT_FILES):
+        raise InputError(f"Writing {junit} would overwrite a file of the report. Choose another place with --junit.")
+
+
+def inputs_of(document: Document, out: Path, junit: Path | None = None) -> dict[Path, str]:
     """Every file that a build reads, apart from approved reports, with what it is."""
     inputs = {document.source.path: "the spec"} if document.source.path else {}
     for file in provenance.named_files(document):
@@ -78,58 +153,16 @@ def _template_files(folder: Path, out: Path, junit: Path | None) -> dict[Path, s
 
 def _files_in(folder: Path, out: Path, junit: Path | None) -> list[Path]:
     """The files of an input folder, less those that an earlier build put there."""
-    earlier_outputs = [out / name for name in file_names(FILE_NAMES)] if _holds_report(out) else []
-    if junit and _is_xml(junit):
-        earlier_outputs.append(junit)
-    excluded = {os.path.realpath(path) for path in earlier_outputs}
-    return [path for path in folder.rglob("*") if os.path.isfile(path) and os.path.realpath(path) not in excluded]
+    files = {os.path.realpath(path): path for path in folder.rglob("*") if os.path.isfile(path)}
+    for name in _REPORT_FILES:
+        if os.path.realpath(out / name) in files and _is_report_file(out / name):
+            del files[os.path.realpath(out / name)]
+    if junit and _is_junit(junit):
+        files.pop(os.path.realpath(junit), None)
+    return list(files.values())
 
 
-def _holds_report(folder: Path) -> bool:
-    try:
-        store.read(folder / store.RESULTS_FILE)
-    except InputError:
-        return False
-    return True
-
-
-def _is_xml(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return file.read(5) == b"<?xml"
-    except OSError:
-        return False
-
-
-def _check_junit(junit: Path, out: Path) -> None:
-    # These may not exist yet, so the disk cannot say whether it ignores letter case.
-    place, folder = (Path(os.path.realpath(path).casefold()) for path in (junit, out))
-    if folder.is_relative_to(place):
-        raise InputError(f"Cannot write the file {junit}: the report needs it as a folder. Give --junit a file name.")
-    if any(place.is_relative_to(folder / name) for name in file_names(FILE_NAMES)):
-        raise InputError(f"Writing {junit} would overwrite a file of the report. Choose another place with --junit.")
-    # A model's code may read files that the spec does not name.
-    real_junit = Path(os.path.realpath(junit))
-    has_content = real_junit.is_file() and real_junit.stat().st_size > 0
-    if has_content and junit.suffix.lower() != ".xml" and not _is_xml(real_junit):
-        raise InputError(f"Writing {junit} would overwrite a file that is not XML. Choose another place with --junit.")
-
-
-def check_targets(targets: Collection[Path], inputs: Mapping[Path, str], option: str) -> None:
-    """Refuse files that cannot be written or must not be, without creating anything.
-
-    `inputs` says what each input is, such as "the data". `option` is the one that chose the targets.
-    """
-    for target in targets:
-        for path, description in inputs.items():
-            if is_same_file(target, path):
-                raise InputError(
-                    f"Writing {target} would overwrite {description} ({path}). Choose another place with {option}."
-                )
-        _check_writable(target, option)
-
-
-def is_same_file(first: Path, second: Path) -> bool:
+def _is_same_file(first: Path, second: Path) -> bool:
     """By any route: links, `..`, or another letter case on a disk that ignores it."""
     first_real, second_real = os.path.realpath(first), os.path.realpath(second)
     try:
@@ -138,105 +171,190 @@ def is_same_file(first: Path, second: Path) -> bool:
         return first_real == second_real
 
 
-def _check_writable(target: Path, option: str) -> None:
-    real_target = os.path.realpath(target)
-    if os.path.exists(real_target) and not os.path.isfile(real_target):
-        kind = "a folder" if os.path.isdir(real_target) else "not an ordinary file"
-        raise InputError(f"Cannot write the file {target}: it is {kind}. Choose another place with {option}.")
-    nearest = next(place for place in target.absolute().parents if os.path.lexists(place))
-    if not os.path.isdir(nearest) or not os.access(nearest, os.W_OK):
-        raise InputError(f"Cannot write to {target.parent}: {nearest} is not a folder that can be written to.")
+def _is_among(path: Path, others: Collection[Path]) -> bool:
+    return any(_is_same_file(path, other) for other in others)
 
 
-def write_file(path: Path, content: bytes) -> None:
-    with _staged(path.parent, {path.name: content}) as staging:
-        os.replace(staging / path.name, path)
+# Telling our files from the user's
 
 
-def write_files(folder: Path, files: Mapping[str, bytes | IO[bytes]]) -> None:
-    """Files that belong together. A large one may be given as a stream."""
-    with _staged(folder, files) as staging, _locked(folder):
-        _swap(folder, staging, list(files))
+def _is_report_file(path: Path) -> bool:
+    if not os.path.isfile(path):
+        return False
+    try:
+        if path.name in _CSV_HEADERS:
+            with path.open("rb") as file:
+                return re.fullmatch(_CSV_HEADERS[path.name], file.readline(1_000)) is not None
+        if path.name == PREDICTIONS_FILE:
+            import pyarrow.parquet
+
+            return _PREDICTIONS_MARK in (pyarrow.parquet.read_schema(path).metadata or {})
+        stored = json.loads(_results_in(path) or b"")
+    except (OSError, ValueError, RecursionError):
+        return False
+    return isinstance(stored, dict) and {"format", "provenance", "explanations"} <= stored.keys()
 
 
-def publish(folder: Path, files: Mapping[str, bytes], spared: Collection[Path] = ()) -> None:
-    """Write a report. A page of an earlier one goes, since it would contradict this one, unless it is `spared`."""
-    with _staged(folder, files) as staging, _locked(folder):
-        outdated = [
-            name
-            for name in FILE_NAMES.values()
-            if name not in files
-            and _is_page_of_other_results(folder / name, files[store.RESULTS_FILE])
-            and not any(is_same_file(folder / name, path) for path in spared)
-        ]
-        if outdated and FIGURES_FILE not in files and _holds_figures(folder / FIGURES_FILE):
-            outdated.append(FIGURES_FILE)
-        _swap(folder, staging, [*files, *outdated])
+def _results_in(path: Path) -> bytes | None:
+    try:
+        return store.embedded_json(path.read_bytes()) if path.is_file() else None
+    except (OSError, ValueError):
+        return None
+
+
+def _is_junit(path: Path) -> bool:
+    try:
+        root = ElementTree.parse(path).getroot()
+    except (OSError, ValueError, LookupError, ElementTree.ParseError):
+        return False
+    is_our_root = root.tag == "testsuites" and root.keys() == ["tests", "failures", "errors"]
+    return is_our_root and all(case.get("classname", "").startswith("reportgen.") for case in root.iter("testcase"))
+
+
+def _is_explained_table(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return _recorded_sha256(record_beside(path)) == hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return False
+
+
+def _recorded_sha256(record: Path) -> str | None:
+    try:
+        return str(json.loads(record.read_bytes())["table"]["sha256"])
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return None
+
+
+# Writing
+
+
+def publish(
+    folder: Path,
+    files: Mapping[str, bytes],
+    inputs: Collection[Path] = (),
+    others: Mapping[Path, bytes] | None = None,
+) -> list[Path]:
+    """Write a report's files and any `others`, remove what is left of another report, and give the report's paths.
+
+    An input that lies in the folder stays as it is.
+    """
+    with _locked(folder):
+        kept = [name for name in _REPORT_FILES if _is_among(folder / name, inputs)]
+        changes: dict[Path, Content | None] = dict(others or {})
+        changes |= {folder / name: None for name in _outdated(folder, files, kept)}
+        in_order = [name for name in files if name not in _REPORT_FILES] + list(_REPORT_FILES)
+        changes |= {folder / name: files[name] for name in in_order if name in files and name not in kept}
+        _change(changes)
+    return [folder / name for name in files if name not in kept]
+
+
+def _outdated(folder: Path, files: Mapping[str, bytes], kept: Collection[str]) -> list[str]:
+    """Our files that would be left beside other results than their own. Tables go by the report that they lie with."""
+    left = [name for name in _REPORT_FILES if name not in files and name not in kept]
+    left = [name for name in left if _is_report_file(folder / name)]
+    if not left:
+        return []
+    current = [
+        name for name in FILE_NAMES.values() if name in kept or _results_in(folder / name) == files[store.RESULTS_FILE]
+    ]
+    return [name for name in left if name not in current and (name in FILE_NAMES.values() or not current)]
+
+
+def write(files: Mapping[Path, Content]) -> None:
+    """Files that belong together. The last is there only while all the others are."""
+    with _locked(next(reversed(list(files))).parent):
+        _change(files)
 
 
 @contextmanager
-def _staged(folder: Path, files: Mapping[str, bytes | IO[bytes]]) -> Iterator[Path]:
-    """A temporary folder that holds the files, on the same disk so that each can be moved in one step."""
+def scratch_file(target: Path) -> Iterator[IO[bytes]]:
+    """On the disk that `target` is to be on. The system removes it however the process ends."""
+    with writing_to(target):
+        folder = next(place for place in target.absolute().parents if place.is_dir())
+        file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".reportgen-") as staging:
-            for name, content in files.items():
-                if isinstance(content, bytes):
-                    Path(staging, name).write_bytes(content)
-                else:
-                    with Path(staging, name).open("wb") as file:
-                        shutil.copyfileobj(content, file)
-            yield Path(staging)
+        yield file
+    finally:
+        with suppress(OSError):  # on a full disk, closing tries the failed write again
+            file.close()
+
+
+@contextmanager
+def writing_to(target: Path) -> Iterator[None]:
+    """Turns a full disk and its like into a message."""
+    try:
+        yield
     except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror or error}. It is as it was.") from error
+        raise InputError(f"Cannot write {target}: {error.strerror or error}. Earlier output is as it was.") from error
 
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """One build at a time. A lock on the folder itself leaves no file, and ends with a process that is killed."""
-    if sys.platform == "win32":
-        yield
-    else:
-        import fcntl
-
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
+    """One writer at a time. A lock on the folder itself leaves no file, and ends with a process that is killed."""
+    with writing_to(folder), ExitStack() as stack:
+        folder.mkdir(parents=True, exist_ok=True)
+        if sys.platform != "win32":
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
             with suppress(OSError):  # some network disks cannot lock a folder
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
+        yield
 
 
-def _is_page_of_other_results(path: Path, results_json: bytes) -> bool:
+def _change(files: Mapping[Path, Content | None]) -> None:
+    """Give each path its content, or remove it for None: all of them, or after a failure none.
+
+    Every old file is moved out, the last first, before any new one is moved in. So even a kill, which nothing can
+    undo, leaves no files of two runs side by side, and leaves the last file only with all the others.
+    """
+    with ExitStack() as stack:
+        moves_out, moves_in = [], []
+        for path, content in files.items():
+            with writing_to(path):
+                # Beside the file, so that each move is one step.
+                path.parent.mkdir(parents=True, exist_ok=True)
+                staging = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=path.parent, prefix=_prefix(path))))
+                if os.path.lexists(path):
+                    moves_out.append((path, staging / "old"))
+                if content is not None:
+                    _stage(staging / "new", content, like=path)
+                    moves_in.append((staging / "new", path))
+        _move_all([*reversed(moves_out), *moves_in])
+    for path in files:
+        for left_by_a_kill in path.parent.glob(f"{_prefix(path)}*"):
+            shutil.rmtree(left_by_a_kill, ignore_errors=True)
+
+
+def _prefix(path: Path) -> str:
+    return f".reportgen-{zlib.crc32(os.fsencode(path.name)):08x}-"
+
+
+def _stage(path: Path, content: Content, like: Path) -> None:
+    """The new file is open to the same people as the one that it replaces."""
+    with path.open("wb") as file:
+        if isinstance(content, bytes):
+            file.write(content)
+        else:
+            shutil.copyfileobj(content, file)
+    if like.exists():
+        with suppress(OSError):  # some disks keep no modes
+            shutil.copystat(like, path)  # with its access list, where it has one
+            os.utime(path)
+        if sys.platform != "win32":
+            with suppress(OSError):
+                os.chown(path, -1, like.stat().st_gid)
+                os.chown(path, like.stat().st_uid, -1)  # only root may
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    begun = []
     try:
-        content = path.read_bytes()
-        return store.kind_of(content) != "json" and store.embedded_json(content) != results_json
-    except (OSError, ValueError):
-        return False
-
-
-def _holds_figures(path: Path) -> bool:
-    """A user's own file may have the same name."""
-    return path.is_file() and is_figures_csv(path.read_bytes())
-
-
-def _swap(folder: Path, staging: Path, names: list[str]) -> None:
-    backup = staging / "previous"
-    backup.mkdir()
-    for name in names:
-        if (folder / name).exists():
-            shutil.copy2(folder / name, backup / name)
-    try:
-        for name in names:
-            if (staging / name).exists():
-                os.replace(staging / name, folder / name)
-            else:
-                (folder / name).unlink()
+        for source, target in moves:
+            begun.append((source, target))
+            os.replace(source, target)
     except BaseException:
-        for name in names:
-            if (backup / name).exists():
-                shutil.move(backup / name, folder / name)
-            else:
-                (folder / name).unlink(missing_ok=True)
+        for source, target in reversed(begun):
+            if os.path.lexists(target) and not os.path.lexists(source):
+                os.rename(target, source)
         raise

@@ -1,13 +1,12 @@
 """The one way from a spec to its results, and on to its files."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reportgen import destinations, provenance
 from reportgen.caveats.table import RULES
-from reportgen.destinations import is_same_file, publish, write_file
 from reportgen.errors import InputError, Problems, suggest
 from reportgen.render.files import render, usable_formats
 from reportgen.render.junit import as_junit
@@ -92,29 +91,41 @@ class Built:
 
 
 def build(
-    document: Document, options: Options, out: Path, formats: Collection[str] | None, junit: Path | None = None
+    document: Document,
+    options: Options,
+    out: Path,
+    formats: Collection[str] | None,
+    junit: Path | None = None,
+    approve: bool = False,
 ) -> Built:
     """Whatever would stop the files from being written is found before any computing."""
     usable, warnings = usable_formats(document.spec.report.formats if formats is None else formats)
-    destinations.check_build(document, out, usable, junit)
+    destinations.check_build(document, out, usable, junit, approve)
     results, further_files = _compute(document, options)
-    options.progress.stage("Drawing the report")
-    rendered = render(results, usable, document.templates)
-    rendered = replace(rendered, files=rendered.files | {name: write(results) for name, write in further_files.items()})
-    approved_reports = destinations.baselines_of(document)
-    if junit and is_same_file(junit.parent, out):
-        publish(out, rendered.files | {junit.name: as_junit(results)}, approved_reports)
+    junit_file = {junit: as_junit(results)} if junit else {}
+    approved = destinations.approved_in(document, out)
+    if approved and not approve:
+        # Even where the check passes, or changes within the tolerance would add up from build to build.
+        warnings.append(
+            f"No report was written, since a baseline check takes {approved[0]} as the approved one. "
+            "Choose another folder with --out, or make this report the approved one with --approve."
+        )
+        if junit_file:
+            destinations.write(junit_file)
+        written = []
     else:
-        publish(out, rendered.files, approved_reports)
-        if junit:
-            write_file(junit, as_junit(results))
+        if approve and not approved and provenance.approved_reports(document):
+            warnings.append(f"Nothing was approved, since no baseline check names a report in {out}.")
+        options.progress.stage("Drawing the report")
+        rendered = render(results, usable, document.templates)
+        files = rendered.files | {name: write(results) for name, write in further_files.items()}
+        written = destinations.publish(out, files, destinations.inputs_of(document, out, junit), junit_file)
+        warnings += rendered.warnings
     for caveat in results.caveats:
         if RULES[caveat.code].for_the_author:
             warnings.append(f"{caveat.model or 'data'}: {caveat.message}")
     hints = (caveat.spec_advice for caveat in results.caveats if caveat.spec_advice and caveat.severity != "note")
-    return Built(
-        results, [out / name for name in rendered.files], warnings + rendered.warnings, list(dict.fromkeys(hints))
-    )
+    return Built(results, [*written, *junit_file], warnings, list(dict.fromkeys(hints)))
 
 
 def compute(document: Document, options: Options) -> Results:

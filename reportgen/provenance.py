@@ -3,8 +3,10 @@
 import base64
 import datetime
 import hashlib
+import io
 import os
 import platform
+import re
 import shlex
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -32,6 +34,7 @@ _ALWAYS = (
     "weasyprint",
 )
 _LOGO_TYPES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".svg": "svg+xml"}
+_PICTURE_IN_SVG = re.compile(rb"(?:(?<=data:image/jpeg;base64,)|(?<=data:image/jpg;base64,))[^\"')]+")
 
 
 def computed_inputs(document: Document, data_in_memory: bool, models_in_memory: Collection[str]) -> list[Input]:
@@ -133,5 +136,35 @@ def layout_of(document: Document) -> Layout:
             raise InputError("the logo must be a .png, .jpg or .svg file.", ("report", "logo"))
         if path.stat().st_size > limits.LOGO_BYTES:
             raise InputError(f"the logo is past the limit of {limits.LOGO_BYTES:,} bytes.", ("report", "logo"))
-        logo = f"data:image/{_LOGO_TYPES[path.suffix.lower()]};base64,{base64.b64encode(path.read_bytes()).decode()}"
+        kind, content = _LOGO_TYPES[path.suffix.lower()], path.read_bytes()
+        try:
+            content = (
+                _PICTURE_IN_SVG.sub(_encoded_without_cmyk, content) if kind == "svg+xml" else _without_cmyk(content)
+            )
+        except (OSError, ValueError) as error:
+            raise InputError("the logo cannot be read as a picture.", ("report", "logo")) from error
+        logo = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
     return Layout(top=report.top, paper=report.paper, logo=logo)
+
+
+def _without_cmyk(picture: bytes) -> bytes:
+    """The PDF declares sRGB, and PDF/A then forbids a picture in printers' colours."""
+    from PIL import Image, ImageCms
+
+    try:
+        with Image.open(io.BytesIO(picture)) as image:
+            if image.mode != "CMYK":
+                return picture
+            converted, profile = image.convert("RGB"), image.info.get("icc_profile")
+            if profile:
+                srgb = ImageCms.createProfile("sRGB")
+                converted = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or converted
+            file = io.BytesIO()
+            converted.save(file, "JPEG", quality=95, subsampling=0, exif=image.getexif())
+    except (Image.DecompressionBombError, ImageCms.PyCMSError) as error:
+        raise ValueError(error) from error
+    return file.getvalue()
+
+
+def _encoded_without_cmyk(match: re.Match[bytes]) -> bytes:
+    return base64.b64encode(_without_cmyk(base64.b64decode(re.sub(rb"&#\w+;", b"", match[0]))))

@@ -196,6 +196,7 @@ def test_a_report_still_verifies_after_it_has_become_the_baseline(loans, run, re
         "out",
         "--format",
         "json",
+        "--approve",
     )
     ran = run("verify", "spec.yaml", "out/results.json")
     assert (ran.code, "was not repeated" in ran.out) == (0, True)

@@ -59,6 +59,7 @@ def build(
     no_code: NoCode = False,
     scheduler: Scheduler = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the checks as JUnit XML.")] = None,
+    approve: Annotated[bool, typer.Option("--approve", help="Replace the report that a baseline check names.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", help="Print only warnings, failed checks and errors.")] = False,
 ) -> None:
     """Compute and write the report."""
@@ -71,7 +72,7 @@ def build(
         options = pipeline.Options(
             cache=not no_cache, no_code=no_code, jobs=jobs or 1, scheduler=scheduler, progress=progress
         )
-        built = pipeline.build(document, options, out or Path("build", spec.stem), _formats(formats), junit)
+        built = pipeline.build(document, options, out or Path("build", spec.stem), _formats(formats), junit, approve)
     for warning in built.warnings:
         remark(f"warning: {warning}")
     for check in built.results.checks:
@@ -80,7 +81,8 @@ def build(
     if not quiet:
         for hint in built.hints:
             remark(f"hint: {hint}")
-        say("\n".join(f"Wrote {path}" for path in built.files))
+        for path in built.files:
+            say(f"Wrote {path}")
     if not built.results.passed:
         raise typer.Exit(DIFFERS)
 
@@ -139,11 +141,10 @@ def init(
     import shlex
 
     from reportgen import destinations
-    from reportgen.destinations import write_file
     from reportgen.starter import starter_spec
 
     destinations.check_new_spec(out)
-    write_file(out, starter_spec(data, model or [], target, out, no_code).encode())
+    destinations.write({out: starter_spec(data, model or [], target, out, no_code).encode()})
     say(f"Wrote {out}. Build it with: reportgen build {shlex.quote(str(out))}")
 
 
@@ -159,7 +160,6 @@ def render(
 ) -> None:
     """Draw a report again from its stored results."""
     from reportgen import destinations
-    from reportgen.destinations import is_same_file, publish
     from reportgen.render import files
     from reportgen.results import store
 
@@ -169,12 +169,10 @@ def render(
     if templates is None and any(file.role == "templates" for file in results.provenance.inputs):
         warnings.append("The report was built with its own templates. Pass --templates to draw it as it was.")
     rendered = files.render(results, usable, templates)
-    if is_same_file(report, out / store.RESULTS_FILE):
-        rendered.files[store.RESULTS_FILE] = report.read_bytes()  # an older format would be written otherwise
-    publish(out, rendered.files, spared=[report])
+    written = destinations.publish(out, rendered.files, inputs=[report])
     for warning in [*warnings, *rendered.warnings]:
         remark(f"warning: {warning}")
-    say("\n".join(f"Wrote {out / name}" for name in rendered.files))
+    say("\n".join(f"Wrote {path}" for path in written))
 
 
 @app.command()

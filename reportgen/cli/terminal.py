@@ -3,7 +3,10 @@
 import re
 import sys
 import unicodedata
+from contextlib import suppress
 from typing import TextIO
+
+from reportgen.errors import InputError
 
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _CI_COMMAND = re.compile(r"^(\s*):(?=:)|#(?=#(?:vso)?\[)", re.MULTILINE)
@@ -62,7 +65,14 @@ def _write(stream: TextIO, text: str, markdown: bool = False) -> None:
 
 
 def say(text: str, *, markdown: bool = False) -> None:
-    _write(sys.stdout, text, markdown)
+    try:
+        _write(sys.stdout, text, markdown)
+    except BrokenPipeError:
+        raise  # the reader has had enough, and typer ends quietly
+    except OSError as error:
+        with suppress(OSError):
+            sys.stdout.close()  # or Python would try again on its way out
+        raise InputError(f"Cannot write the output: {error.strerror or error}.") from error
 
 
 def remark(text: str) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import operator
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -16,7 +15,6 @@ from threadpoolctl import threadpool_limits
 
 from reportgen import destinations
 from reportgen.data.table import consolidate
-from reportgen.destinations import write_files
 from reportgen.errors import InputError, WorkLostError
 from reportgen.explaining import lines
 from reportgen.explaining.formats import Format, as_table, format_of
@@ -26,8 +24,9 @@ from reportgen.methods.scale import MAX_LOG_ODDS
 from reportgen.methods.shapley.table import preparation_steps, prepare
 from reportgen.pipeline import RowWorkload
 from reportgen.planner.rows import naming_rows
+from reportgen.render.tables import as_text_if_formula
 from reportgen.results.models import Decision
-from reportgen.results.numbers import counted, number
+from reportgen.results.numbers import counted, listing, number
 from reportgen.runner import workers
 from reportgen.runner.estimate import seconds_per_row
 from reportgen.spec.schema import Spec
@@ -46,15 +45,17 @@ def explain_to_frame(request: Request) -> pd.DataFrame:
 def explain_to_file(request: Request, out: Path) -> list[Path]:
     """Returns the table and its record. Both appear only once they are complete."""
     document, options = request.document, request.options
-    file_format, record_path = format_of(out), out.with_name(f"{out.name}.json")
+    file_format, record_path = format_of(out), destinations.record_beside(out)
     rows_path = request.rows if isinstance(request.rows, Path) else None
-    destinations.check_explain(document, rows_path, [out, record_path], out.parent)
+    destinations.check_explain(document, rows_path, out)
     with document.source.locating():
         inputs = inputs_of(request)
-        with _unnamed_file(out) as file:
+        with destinations.scratch_file(out) as file:
             with workers.started(options.jobs, options.scheduler, lines.__name__) as started:
                 run = _Run(request, set_up(request), started)
                 run.feed(file_format.encode, partial(_write_afresh, file_format, file, out))
+            if out.suffix.lower() == ".csv":
+                run.warn_of_changed_ids()
             if inputs != inputs_of(request):
                 raise InputError("An input file changed while the rows were being explained. Run it again.")
             file.seek(0)
@@ -63,27 +64,16 @@ def explain_to_file(request: Request, out: Path) -> list[Path]:
                 run.setup, inputs, name=out.name, sha256=sha256, has_estimates=run.has_estimates, warnings=run.warnings
             )
             file.seek(0)
-            write_files(out.parent, {out.name: file, record_path.name: record})
+            destinations.write({record_path: record, out: file})
     return [out, record_path]
 
 
-def _unnamed_file(out: Path) -> Any:
-    """On the disk that `out` is to be on. The system removes it however the process ends."""
-    folder = next(place for place in out.absolute().parents if place.is_dir())
-    try:
-        return tempfile.TemporaryFile(dir=folder)
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from error
-
-
 def _write_afresh(file_format: Format, file: IO[bytes], out: Path, parts: Iterator[Any]) -> None:
-    try:
+    with destinations.writing_to(out):
         file.seek(0)
         file.truncate()
         file_format.write(parts, file)
         file.flush()
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror or error}. Nothing was changed.") from error
 
 
 class _NotExactError(Exception):
@@ -117,6 +107,16 @@ class _Run:
         except WorkLostError as error:
             error.message += " Nothing was written."
             raise
+
+    def warn_of_changed_ids(self) -> None:
+        rows = self.setup.rows
+        changed = [text for text in rows.frame[rows.id].tolist() if as_text_if_formula(text) != text] if rows.id else []
+        if changed:
+            self._warn(
+                f"A spreadsheet would take {counted(len(changed), 'id')} for a formula, so the file has an apostrophe "
+                f"in front, and a join would miss the row: {listing(changed)}. An --out that ends in .parquet keeps "
+                "every id as it is."
+            )
 
     def _consume(self, maker: lines.LineMaker, consume: Callable[[Iterator[Any]], Consumed]) -> Consumed:
         with closing(self.workers.map(maker, self._chunks(), self.packages)) as outcomes:

@@ -1,4 +1,4 @@
-"""A content-addressed store of JSON outcomes, which several builds may share."""
+"""A content-addressed store of JSON outcomes, which one user's builds may share."""
 
 import hashlib
 import os
@@ -20,13 +20,13 @@ FOLDER_VARIABLE = "REPORTGEN_CACHE"
 SIZE_VARIABLE = "REPORTGEN_CACHE_SIZE"
 DEFAULT_BOUND = 2 * 10**9
 
+_PRIVATE = 0o700
 _DIGEST_BYTES = 32
 # The folder may hold other people's files, and other stores name theirs by a digest too. The suffix marks ours.
 _SUFFIX = ".reportgen"
 _PARTIAL_PREFIX = "partial-"
 _SUBFOLDER_NAME = re.compile(r"[0-9a-f]{2}")
 _ENTRY_NAME = re.compile(rf"([0-9a-f]{{62}}|{_PARTIAL_PREFIX}\w+){re.escape(_SUFFIX)}")
-_UNMARKED_ENTRY_NAME = re.compile(r"[0-9a-f]{62}")  # as releases up to 0.3 wrote them
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Cache:
         return self.folder / name[:2] / f"{name[2:]}{_SUFFIX}"
 
     def get(self, key: str) -> bytes | None:
-        """None for an entry that is absent or damaged."""
+        """None for an entry that is absent, damaged or another user's."""
         path = self._path(key)
         content = _unsealed(path)
         if content is not None:
@@ -60,21 +60,32 @@ class Cache:
         if _DIGEST_BYTES + len(content) > self.bound:
             return
         path = self._path(key)
+        if not self.has_grown:
+            self._make_private()
         self.has_grown = True
         with suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(
-                dir=path.parent, prefix=_PARTIAL_PREFIX, suffix=_SUFFIX, delete=False
-            ) as file:
-                file.write(_seal(path, content) + content)
-            os.replace(file.name, path)
+            path.parent.mkdir(_PRIVATE, exist_ok=True)
+            descriptor, partial = tempfile.mkstemp(_SUFFIX, _PARTIAL_PREFIX, path.parent)  # for its owner alone
+            try:
+                with os.fdopen(descriptor, "wb") as file:
+                    file.write(_seal(path, content) + content)
+                os.replace(partial, path)
+            finally:
+                Path(partial).unlink(missing_ok=True)
+
+    def _make_private(self) -> None:
+        """A folder that holds other things too keeps its mode. The entries in it are private all the same."""
+        with suppress(OSError):
+            self.folder.mkdir(_PRIVATE, parents=True, exist_ok=True)
+            if all(_SUBFOLDER_NAME.fullmatch(entry.name) for entry in _listing(self.folder)):
+                self.folder.chmod(_PRIVATE)
 
     def entries(self) -> list[Entry]:
         """The files that we wrote, and no others."""
         entries = []
         for file in self._files():
             with suppress(OSError):  # another build may have removed it
-                if _is_entry(file):
+                if file.is_file(follow_symlinks=False) and _ENTRY_NAME.fullmatch(file.name):
                     status = file.stat()
                     entries.append(Entry(file.path, status.st_size, status.st_mtime_ns))
         return entries
@@ -93,8 +104,6 @@ class Cache:
                 if size > self.bound:
                     Path(entry.path).unlink(missing_ok=True)
                     size -= entry.size
-                elif not entry.path.endswith(_SUFFIX):
-                    os.replace(entry.path, entry.path + _SUFFIX)  # so that it need not be read again to be known
 
     def clear(self) -> list[Entry]:
         """Remove every entry, and give those that were removed."""
@@ -130,14 +139,6 @@ def _listing(folder: str | Path) -> list[os.DirEntry[str]]:
         return []
 
 
-def _is_entry(file: os.DirEntry[str]) -> bool:
-    if not file.is_file(follow_symlinks=False):
-        return False
-    if _UNMARKED_ENTRY_NAME.fullmatch(file.name):
-        return _unsealed(Path(file.path)) is not None
-    return _ENTRY_NAME.fullmatch(file.name) is not None
-
-
 def _seal(path: Path, content: bytes) -> bytes:
     # With the name in it, one entry copied over another counts as damage.
     return hashlib.sha256(path.stem.encode() + content).digest()
@@ -145,7 +146,10 @@ def _seal(path: Path, content: bytes) -> bytes:
 
 def _unsealed(path: Path) -> bytes | None:
     try:
-        stored = path.read_bytes()
+        with path.open("rb") as file:
+            if sys.platform != "win32" and os.fstat(file.fileno()).st_uid != os.geteuid():
+                return None
+            stored = file.read()
     except OSError:
         return None
     seal, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]

@@ -82,6 +82,15 @@ def test_text_stays_text_in_the_csv(few, run):
     assert table["contribution_income"].astype(float).min() < 0
 
 
+def test_the_ids_that_the_csv_changes_are_named(few, run):
+    few.data.assign(application=["-M0", "+M1", *"cdefghijkl"]).to_csv("loans.csv", index=False)
+    ran = run("explain", few.spec(), "--out", "t.csv", "--quiet")
+    assert [text in ran.err for text in ("2 ids", "-M0", "+M1", ".parquet")] == [True] * 4
+    assert pd.read_csv("t.csv")["id"][0] == "'-M0"
+    assert run("explain", "spec.yaml", "--out", "t.parquet", "--quiet").err == ""
+    assert pd.read_parquet("t.parquet")["id"][0] == "-M0"
+
+
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
 def test_the_bytes_do_not_depend_on_the_chunks(few, run, monkeypatch, name):
     monkeypatch.setattr(formats, "_ROW_GROUP_ROWS", 5)

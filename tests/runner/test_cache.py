@@ -1,4 +1,3 @@
-import hashlib
 import os
 import re
 import subprocess
@@ -196,15 +195,31 @@ def test_only_our_own_entries_are_removed(loans, run, monkeypatch, how):
     monkeypatch.setenv("REPORTGEN_CACHE", str(loans.folder))
     (loans.folder / "ab").mkdir()
     (loans.folder / "ab/notes.txt").write_text("mine")
-    (loans.folder / "ab" / ("c" * 62)).write_text("an object of another store, named as ours once were")
+    (loans.folder / "ab" / ("c" * 62)).write_text("an object of another store")
     others = set(loans.folder.rglob("*.*")) | set(loans.folder.glob("ab/*"))
-    older_name = "d" * 62
-    (loans.folder / "ab" / older_name).write_bytes(hashlib.sha256(f"{older_name}{{}}".encode()).digest() + b"{}")
     Cache().put("key", b"{}")
-    assert "Entries: 2\n" in run("cache").out
+    assert "Entries: 1\n" in run("cache").out
     if how == "clear":
-        assert "Removed 68 B" in run("cache", "--clear").out
+        assert "Removed 34 B" in run("cache", "--clear").out
     else:
         monkeypatch.setenv("REPORTGEN_CACHE_SIZE", "0")
         Cache().trim()
     assert {path for path in loans.folder.rglob("*") if path.is_file()} == others
+
+
+@pytest.mark.parametrize("is_there", [False, True])
+def test_the_cache_is_the_users_alone(loans, computed, is_there):
+    folder = loans.folder / "cache"
+    if is_there:
+        folder.mkdir(0o755)
+    computed(loans.spec(models=FITTED))
+    assert {(path.is_dir(), path.stat().st_mode & 0o777) for path in [folder, *folder.rglob("*")]} == {
+        (True, 0o700),
+        (False, 0o600),
+    }
+
+
+def test_another_users_entries_are_not_believed(loans, computed, monkeypatch):
+    computed(loans.spec(models=FITTED))
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    assert "explain" in computed("spec.yaml")
