@@ -273,7 +273,7 @@ def test_a_full_disk_gives_a_message_and_keeps_the_earlier_files(loans, run, com
     assert run(*command).code == 0
     before = loans.files()
     loans.rules(base=0.3)
-    for size in (0, 1_000, max(map(len, before.values())) - 500):
+    for size in (0, 1_000, max(map(len, before.values())) * 4 // 5):
         with room_for(size):
             ran = run(*command)
         assert (ran.code, "Cannot write" in ran.err, loans.files()) == (2, True, before), ran.err
@@ -287,9 +287,10 @@ def test_a_full_disk_leaves_no_part_of_a_first_spec(loans, run):
 
 
 def test_a_full_disk_behind_the_printed_output_is_no_bug(tmp_path):
-    with (tmp_path / "printed").open("w") as printed, room_for(5):
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    with (tmp_path / "printed").open("w") as printed, room_for(0):
         command = [sys.executable, "-B", "-m", "reportgen", "--version"]
-        ran = subprocess.run(command, stdout=printed, stderr=subprocess.PIPE, text=True)
+        ran = subprocess.run(command, stdout=printed, stderr=subprocess.PIPE, text=True, env=buffered)
     assert (ran.returncode, ran.stderr.startswith("error: Cannot write"), ran.stderr.count("\n")) == (2, True, 1)
 
 
@@ -299,7 +300,8 @@ def test_a_cmyk_logo_reaches_the_pdf_as_rgb(loans, run, name):
     Image.new("CMYK", (8, 8), (0, 255, 255, 0)).save("logo.jpg")
     link = "data:image/jpeg;base64," + base64.b64encode(Path("logo.jpg").read_bytes()).decode()
     Path("logo.svg").write_text(
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="8" height="8"><image width="8" height="8" href="{link}"/></svg>'
+        '<svg xmlns="http://www.w3.org/2000/svg" width="8" height="8">'
+        f'<image width="8" height="8" href="{link}"/></svg>'
     )
     spec = loans.spec(report={"logo": name}, profiles={"features": []})
     assert run("build", spec, "--out", "out", "--format", "pdf").code == 0
