@@ -1,4 +1,4 @@
-"""Plans the mean of many rows' profiles (partial dependence), with some of the single curves (ICE)."""
+"""Plans the mean of many rows' profiles (partial dependence), with the means of small sets of similar ones."""
 
 from collections.abc import Callable
 from functools import partial
@@ -24,17 +24,15 @@ def plan_mean_curves(
     context: Context, model: str, output: str, groups: dict[str, Ints], features: list[str], *, keep_all: bool
 ) -> Callable[[], list[Curve]]:
     """A curve for each feature and group of rows. Unless `keep_all`, only the features that move it most."""
+    grids = {feature: grid for feature in features if len(grid := context.grids.through(feature, ()))}
+    features = list(grids)
     if not features:
         return list
     study = context.study
     keep = len(features) if keep_all else min(SHOWN_FEATURES, len(features))
     size = max(_MEAN_ROWS // len(groups), _LEAST_GROUP_ROWS)
     drawn = {name: context.draw_sample(size, "ice", rows) for name, rows in groups.items()}
-    shown_rows = keep * ice.drawn_rows(len(groups))
-    queries = {
-        name: context.plausibility.ask(sample.frame.iloc[:shown_rows], features) for name, sample in drawn.items()
-    }
-    grids = {feature: context.grids.through(feature, ()) for feature in features}
+    queries = {name: context.plausibility.ask(sample.frame, features) for name, sample in drawn.items()}
 
     points = sum(len(grid) for grid in grids.values())
     model_rows = sum(len(sample.frame) for sample in drawn.values()) * points * keep // len(features)
@@ -50,8 +48,9 @@ def plan_mean_curves(
     )
 
     def mean_curve(feature: str, name: str, curves: ice.IceCurves) -> Curve:
-        flags = queries[name].flags(feature, grids[feature], curves.member_rows)
-        shares = np.mean([[flag is not False for flag in row] for row in flags], axis=0)
+        allowed = np.array(
+            [[flag is not False for flag in row] for row in queries[name].flags(feature, grids[feature])]
+        )
         verdict = True if queries[name].judged(feature) else None
         return Curve(
             label=name,
@@ -61,13 +60,17 @@ def plan_mean_curves(
             feature=feature,
             grid=[json_value(value) for value in grids[feature]],
             predictions=curves.mean,
-            plausible=[verdict if share >= _PLAUSIBLE_FOR else False for share in shares],
+            plausible=[verdict if share >= _PLAUSIBLE_FOR else False for share in allowed.mean(axis=0)],
             own=None,
             low=np.subtract(curves.mean, curves.half_width).tolist() if curves.half_width else None,
             high=np.add(curves.mean, curves.half_width).tolist() if curves.half_width else None,
             rows=len(groups[name]),
             members=curves.members,
-            members_plausible=flags,
+            members_plausible=[
+                [verdict if share >= 0.5 else False for share in allowed[rows].mean(axis=0)]
+                for rows in curves.member_rows
+            ],
+            member_rows=min(map(len, curves.member_rows), default=1),
         )
 
     return lambda: [

@@ -1,10 +1,10 @@
 """The data hold levels that a model was not trained on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from reportgen.caveats.rule import Rule
 from reportgen.results.findings import Caveat
-from reportgen.results.numbers import listing
+from reportgen.results.numbers import counted, listing
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.report import Results
 
@@ -32,9 +32,15 @@ class UnseenLevel(Rule):
                     numbers=counts,
                 )
 
+    def obstacle(self, results: Results, models: Sequence[str]) -> str | None:
+        untold = [feature for name in models for feature in results.model_named[name].levels_untold]
+        return f"a model does not tell which levels of {untold[0]} it was trained on" if untold else None
+
 
 def _some_of(levels: list[str], count: int) -> str:
-    return listing(levels) if count == len(levels) else f"{', '.join(levels[:5])} and {count - 5:,} more"
+    if not levels:
+        return counted(count, "rare level")
+    return listing(levels) if count == len(levels) else f"{', '.join(levels[:5])} and {count - len(levels[:5]):,} more"
 
 
 RULE = UnseenLevel()

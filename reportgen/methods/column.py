@@ -11,6 +11,7 @@ import pandas as pd
 from reportgen.arrays import Floats
 from reportgen.data.table import Table, column_like, json_value
 from reportgen.results.base import Kind, Value, is_ordered
+from reportgen.stats.disclosure import LEAST_ROWS
 
 _HISTOGRAM_BINS = 24
 _TAIL = 0.005  # of the rows, at each end
@@ -62,10 +63,14 @@ class Axis:
 
 
 class Column:
-    """One column of the data. It is `coded` if it holds numbers or dates that a model takes as levels."""
+    """One column of the data. It is `coded` if it holds numbers or dates that a model takes as levels.
 
-    def __init__(self, table: Table, name: str, *, coded: bool = False) -> None:
+    Its levels are `declared` if the spec lists them, so that a report gives nothing away by naming them.
+    """
+
+    def __init__(self, table: Table, name: str, *, coded: bool = False, declared: bool = False) -> None:
         self.name = name
+        self.declared = declared
         self.data = table.frame[name]
         self.kind = table.kinds[name]
         self.ordered = is_ordered(self.kind)
@@ -103,19 +108,29 @@ class Column:
         repeated = (counts == 1).sum() <= max(1, len(counts) // 5)
         return bool(few_values and many_rows and repeated)
 
-    @property
-    def has_many_levels(self) -> bool:
-        return (self.coded or not self.ordered) and len(self.rows_by_value) > _MOST_LEVELS
+    def is_rare(self, value: Any) -> bool:
+        """Whether it is a level with too few rows to be named, except as an instance's own."""
+        has_names = (self.coded or self.kind == "categorical") and not self.declared
+        return has_names and self.rows_by_value.get(value, 0) < LEAST_ROWS
+
+    @cached_property
+    def is_abridged(self) -> bool:
+        """Whether some rows are at a level that is not listed."""
+        if self.ordered and not self.coded:
+            return False
+        return sum(self.rows_by_value[level] for level in self.listed_values) < len(self.data) - self.missing
 
     @cached_property
     def listed_values(self) -> list[Any]:
-        """The levels or discrete values that a report draws and lists: all of them, or the commonest of many."""
-        return self.commonest(_COMMONEST_LEVELS) if self.has_many_levels else list(self.rows_by_value)
+        """The levels or discrete values that a report draws and lists: all but the rare, or the commonest of many."""
+        values = self.commonest(len(self.rows_by_value))
+        has_many_levels = (self.coded or not self.ordered) and len(values) > _MOST_LEVELS
+        return self.commonest(_COMMONEST_LEVELS) if has_many_levels else values
 
     def commonest(self, count: int) -> list[Any]:
-        """The `count` values with the most rows, in the column's order."""
-        values = list(self.rows_by_value)
-        by_frequency = np.argsort([-rows for rows in self.rows_by_value.values()], kind="stable")
+        """The `count` values with the most rows, in the column's order, and none that is rare."""
+        values = [value for value in self.rows_by_value if not self.is_rare(value)]
+        by_frequency = np.argsort([-self.rows_by_value[value] for value in values], kind="stable")
         return [values[position] for position in np.sort(by_frequency[:count])]
 
     @cached_property

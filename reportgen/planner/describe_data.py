@@ -55,8 +55,8 @@ def describe_feature(study: Study, column: Column) -> Feature:
         counts=column.counts if column.ordered else [column.rows_by_value[level] for level in levels],
         shares=None if column.row_weights is None else column.shares(levels),
         missing_share=None if column.row_weights is None else column.missing_weight / column.total_weight,
-        level_count=len(column.rows_by_value) if column.has_many_levels else None,
-        abridged=column.has_many_levels and not described.grid,
+        level_count=column.data.nunique() if column.is_abridged else None,
+        abridged=column.is_abridged and not described.grid,
         discrete=column.coded or (column.discrete and not described.range),
         bulk=_bulk(column),
     )

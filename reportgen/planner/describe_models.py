@@ -55,8 +55,13 @@ def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[M
         notes=[*model.notes, probe.note] if probe.note else list(model.notes),
         assumptions=list(model.assumptions),
         version_mismatches=dict(model.version_mismatches),
-        unseen_levels={name: levels[:_MOST_UNSEEN_LEVELS] for name, levels in unseen.items()},
+        unseen_levels={name: _nameable(context, name, levels) for name, levels in unseen.items()},
         unseen_counts={name: len(levels) for name, levels in unseen.items()},
+        levels_untold=[
+            name
+            for name in model.inputs or model.columns
+            if study.table.kinds.get(name) == "categorical" and name not in model.known_levels
+        ],
         repeat_gap=probe.repeat_difference,
         spreads=probe.spreads,
         shape_scale=shape_scale if shape_scale != study.spec.output.scale else None,
@@ -72,6 +77,13 @@ def _source(study: Study, entry: schema.ModelSpec) -> str:
         place, _, function = entry.callable.rpartition(":")
         return f"{study.document.relative(place)}:{function}"
     return study.document.relative(entry.path or "")
+
+
+def _nameable(context: Context, feature: str, levels: list[str]) -> list[str]:
+    column = context.grids.columns[feature]
+    own = [level for instance in context.instances for level in instance.frame[feature].dropna()]
+    allowed = {label(level) for level in [*column.commonest(len(column.data)), *own]}
+    return [level for level in levels if level in allowed][:_MOST_UNSEEN_LEVELS]
 
 
 def _unseen_levels(context: Context, model: Model) -> dict[str, list[str]]:

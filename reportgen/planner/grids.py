@@ -20,7 +20,11 @@ _SEARCH_LEVELS = 1_000
 class Grids:
     def __init__(self, study: Study, problems: Problems) -> None:
         self.study = study
-        self.columns = {name: Column(study.table, name, coded=name in study.coded) for name in study.features}
+        declared = {name for name, feature in study.spec.features.items() if feature.levels}
+        self.columns = {
+            name: Column(study.table, name, coded=name in study.coded, declared=name in declared)
+            for name in study.features
+        }
         self._declared_grids: dict[str, list[Any]] = {}
         self._declared_ranges: dict[str, list[Any]] = {}
         self._dense: dict[str, list[Any]] = {}
@@ -45,7 +49,7 @@ class Grids:
             raise InputError(f"'{name}' is a category and has no range; list its levels under grid.")
         if not low < high:
             raise InputError("give the lower end of the range first.")
-        if column.coded and not any(low <= value <= high for value in column.listed_values):
+        if column.coded and not any(low <= value <= high for value in column.rows_by_value):
             raise InputError(f"a model takes '{name}' as levels, and the range holds none; list them under grid.")
         return [low, high]
 

@@ -78,7 +78,7 @@ class Profiles:
         credible[own] = True
         kept = list(range(len(grid))) if spec.profiles.range == "full" else np.flatnonzero(credible).tolist()
         implausible_share = shares[implausible].sum()
-        if column.has_many_levels:
+        if column.is_abridged:
             # The shares are of the rows at the drawn levels, which may be few of the data's.
             drawn_rows = column.missing + sum(column.rows_by_value.get(level, 0) for level in grid.dropna())
             implausible_share *= drawn_rows / len(column.data)

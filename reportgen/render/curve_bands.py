@@ -93,9 +93,11 @@ def _how_to_read(curves: Sequence[Curve], output: str | None, say: Phrasing) -> 
     heights = [value for curve in curves for value in curve.predictions]
     members = [value for curve in curves for line in curve.members for value in line]
     cutoff = say.cutoff_on_scale() if output == say.results.output.explained else None
+    set_rows = min((curve.member_rows for curve in curves if curve.members), default=0)
     remarks = {
         "The vertical axis is logarithmic.": say.in_factors,
-        "Thin lines are single sampled rows.": any(curve.members for curve in curves),
+        "Thin lines are single sampled rows.": set_rows == 1,
+        f"Each thin line is the mean of {set_rows} or more similar rows.": set_rows > 1,
         "A few of them lie beyond the axis.": not all(map(_heights(curves).holds, members)),
         "Means are geometric.": say.in_factors and any(curve.rows for curve in curves),
         f"Means are weighted by {say.weighting}.": bool(say.results.data.weight)

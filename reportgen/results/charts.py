@@ -22,9 +22,13 @@ class Surface(Record):
 
 
 class Swarm(Record):
-    """In its own order for each feature, so that no row can be put back together."""
+    """A dot for each small set of rows that are alike in the feature's contribution and value: their means."""
 
     feature: str
     contributions: list[Prediction]
     ranks: list[Unitless | None]
     """Each value's quantile rank; null for a category, a group or a missing value."""
+    dot_rows: int = 1
+    """The fewest rows in a set."""
+    rows: int | None = None
+    """In all the sets; null where each dot is one row."""

@@ -36,14 +36,14 @@ class Feature(Record):
     minimum: FeatureValue
     maximum: FeatureValue
     levels: list[FeatureValue]
-    """Every level of a category, or the commonest of many."""
+    """A category's levels without the rare ones, or the commonest of many."""
     counts: list[int]
     """Data rows at each level, or in equal bins from the minimum to the maximum."""
     shares: list[Unitless] | None = None
     """Where the data have weights: the share of all weight at each level, or in each bin."""
     missing_share: Unitless | None = None
     level_count: int | None = None
-    """How many levels there are, where they are too many to list."""
+    """How many levels there are, where some are not listed. Those hold the rows that `counts` leaves over."""
     abridged: bool = False
     """Whether its profiles show only the commonest levels, and the instance's own."""
     discrete: bool = False
@@ -64,7 +64,9 @@ class Feature(Record):
     @property
     def constant(self) -> bool:
         """Whether the known values, if any, are all the same."""
-        return self.minimum == self.maximum if self.ordered else sum(count > 0 for count in self.counts) <= 1
+        if self.ordered:
+            return self.minimum == self.maximum
+        return (self.level_count or sum(count > 0 for count in self.counts)) <= 1
 
 
 class Constraint(Record):

@@ -33,7 +33,9 @@ class ModelRecord(Record):
     """By package: the version that saved the model, and the one installed."""
     unseen_levels: dict[str, list[str]]
     unseen_counts: dict[str, int] = {}
-    """How many levels of each feature are unseen, since `unseen_levels` lists only the first few."""
+    """How many levels of each feature are unseen, since `unseen_levels` lists only a few, and no rare one."""
+    levels_untold: list[str] = []
+    """The categories of which the model does not tell which levels it was trained on."""
     repeat_gap: Prediction
     """The largest change, beyond rounding, between two calls on the same rows."""
     spreads: dict[str, Prediction]

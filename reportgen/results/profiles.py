@@ -43,5 +43,8 @@ class Curve(Line):
     rows: int | None = None
     """How many rows a mean stands for."""
     members: list[list[Prediction]] = []
-    """Curves of single sampled rows, without their values."""
+    """Each is the mean curve of a small set of sampled rows whose curves are alike."""
     members_plausible: list[list[bool | None]] = []
+    """For at least half of each set."""
+    member_rows: int = 1
+    """The fewest rows in a set."""

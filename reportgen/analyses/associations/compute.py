@@ -18,10 +18,12 @@ from reportgen.planner.task import Cost
 from reportgen.results.base import Kind, Value
 from reportgen.results.profiles import Profile
 from reportgen.results.report import Results
+from reportgen.stats.disclosure import LEAST_ROWS
 
 _STORED_STRENGTH = 0.5
 _MOST_PAIRS = 1_000
 _EVIDENCE_LEVELS = 12
+_EVIDENCE_BINS = (3, 24)  # the least and the most
 
 
 def plan_associations(context: Context) -> Addition | None:
@@ -70,6 +72,9 @@ def _evidence(context: Context, profiles: list[Profile], strengths: Floats) -> E
         counts = np.zeros((across.max() + 1, down.max() + 1), dtype=int)
         known = (across >= 0) & (down >= 0)
         np.add.at(counts, (across[known], down[known]), 1)
+        counts[counts < LEAST_ROWS] = 0
+        if not counts.any():
+            continue
         return Evidence(
             instance=profile.instance,
             feature=profile.feature,
@@ -83,12 +88,13 @@ def _evidence(context: Context, profiles: list[Profile], strengths: Floats) -> E
 def _bin(column: Column, own: pd.Series) -> tuple[list[Value], Ints]:
     """The bins' edges or levels, and each data row's bin; −1 for none."""
     if column.ordered:
-        edges, points = column.edges(), numbers(column.data)
+        # Fewer rows get wider bins, so that most of them lie in cells that can be shown.
+        count = int(np.clip(np.sqrt(len(column.data) / (2 * LEAST_ROWS)), *_EVIDENCE_BINS))
+        edges, points = column.edges(count), numbers(column.data)
         bins = np.where(np.isnan(points), -1, np.searchsorted(edges[1:-1], points, "right"))
         shown = column.axis.values(edges) if column.kind == "date" else edges
         return [json_value(edge) for edge in shown], bins
-    commonest = np.argsort(column.counts, kind="stable")[-_EVIDENCE_LEVELS:]
-    kept = {column.levels[position] for position in commonest} | set(own.dropna())
+    kept = {*column.commonest(_EVIDENCE_LEVELS), *own.dropna()}
     levels = [level for level in dict.fromkeys([*column.levels, *own.dropna()]) if level in kept]
     bins = pd.Index(levels, dtype=object).get_indexer(column.data.astype(object))
     return [json_value(level) for level in levels], bins

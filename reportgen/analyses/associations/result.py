@@ -18,6 +18,7 @@ class Evidence(Record):
     bins: tuple[list[FeatureValue], list[FeatureValue]]
     """For the feature and its partner: bin edges, or levels."""
     counts: list[list[int]]
+    """A cell with under five rows holds 0."""
 
 
 MIN_ROWS = 25  # with fewer, no association is measured

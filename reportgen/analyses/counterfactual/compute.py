@@ -60,8 +60,7 @@ def _grid(context: Context, feature: str, digits: int) -> ValueGrid:
     column = context.grids.columns[feature]
     if context.grids.is_continuous(feature):
         return ValueGrid.of(column, round_values(column, context.grids.dense(feature), digits))
-    # Of very many levels, a rare one could point to a row.
-    values = context.grids.values(feature) if column.has_many_levels else context.grids.dense(feature)
+    values = context.grids.values(feature) if column.is_abridged else context.grids.dense(feature)
     return ValueGrid.of(column, values)
 
 

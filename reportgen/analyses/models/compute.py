@@ -115,9 +115,14 @@ def _bands(column: Column) -> list[_Band]:
     weights = np.ones(len(column.data)) if column.row_weights is None else column.row_weights
     one_for_each_value = column.coded or (column.discrete and len(column.rows_by_value) <= _MOST_DISCRETE_BANDS)
     groups = group_rows(column, len(column.data) if one_for_each_value else _BANDS).values()
-    kept = [rows for rows in groups if weights[rows].any()]
+    kept = [rows for rows in groups if weights[rows].any() and not _is_rare(column, rows)]
     heaviest = np.sort(np.argsort([-weights[rows].sum() for rows in kept], kind="stable")[:_MOST_LEVELS])
     return [_band(column, kept[position], weights) for position in heaviest]
+
+
+def _is_rare(column: Column, rows: Ints) -> bool:
+    value = column.data.iloc[rows[0]]
+    return not pd.isna(value) and column.is_rare(value)
 
 
 def _band(column: Column, rows: Ints, weights: Any) -> _Band:

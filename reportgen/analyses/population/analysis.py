@@ -10,7 +10,7 @@ from reportgen import limits
 from reportgen.analyses.base import ComparisonAnalysis
 from reportgen.analyses.charted import Charted, Numbers
 from reportgen.diff.changes import NOISE_ERRORS, Change, ReportPair, move_text
-from reportgen.errors import Key
+from reportgen.errors import InputError, Key
 from reportgen.results.explanations import Contribution, by_size
 from reportgen.results.numbers import counted, listing
 from reportgen.results.phrasing import Phrasing
@@ -104,6 +104,8 @@ class ComparePopulation(ComparisonSpec):
     def plan(self, context: "Context", key: Key) -> Iterator[Callable[[], PopulationResult]]:
         from reportgen.analyses.population.compute import plan_population
 
+        if not _has_rows_enough(context):
+            raise InputError("the data have too few rows for this, so its means would give them away.", key)
         instances = context.instances_named(self.instances, key) if context.instances or self.instances else []
         if not self.instances:
             instances = instances[:_HIGHLIGHTED]
@@ -113,11 +115,18 @@ class ComparePopulation(ComparisonSpec):
     @classmethod
     def by_default(cls, context: "Context", chosen: Sequence[ComparisonSpec]) -> Self | None:
         study = context.study
-        if len(study.players) > _MOST_DEFAULT_PLAYERS or len(study.table.frame) < 2:
+        if len(study.players) > _MOST_DEFAULT_PLAYERS or not _has_rows_enough(context):
             return None
         if study.output is None and not context.instances:
             return None
         return cls(compare="population")
+
+
+def _has_rows_enough(context: "Context") -> bool:
+    from reportgen.stats.disclosure import LEAST_ROWS
+
+    table = context.study.table
+    return bool((len(table.frame) if table.weights is None else (table.weights > 0).sum()) >= LEAST_ROWS)
 
 
 ANALYSIS = ComparisonAnalysis(ComparePopulation, PopulationResult)

@@ -22,10 +22,12 @@ from reportgen.planner.tables import MODEL_ROW_SECONDS, TablePlan, plan_table, w
 from reportgen.planner.task import Cost, Deferred, Task
 from reportgen.results.charts import LabelledAttribution, Swarm
 from reportgen.seeds import stream
+from reportgen.stats.disclosure import similar_rows
 from reportgen.stats.sampling import RowSample, draw_by_weight
 
 _SWARM_FEATURES = 12
-_LEAST_ROWS = 100  # and the beeswarm's, where the spec gives no `sample`
+_SWARM_ROWS = 500  # where the spec gives no `sample`
+_LEAST_ROWS = 100
 _MOST_ROWS = 50_000
 _OWN_DRAW_ROWS = 50
 _CHEAP_SECONDS = 3.0  # nominal
@@ -40,11 +42,10 @@ def plan_population(
     mean_curves = plan_mean_curves(context, model, output, {"mean": everyone}, shown, keep_all=bool(entry.features))
     highlighted = [context.profiles.plan(model, instance, shown, output) for instance in instances]
 
-    swarm_size = entry.sample or _LEAST_ROWS
-    plan, affordable_rows = _cheap_plan(context, model, min(swarm_size, len(everyone)))
+    plan, affordable_rows = _cheap_plan(context, model, min(entry.sample or _LEAST_ROWS, len(everyone)))
     sample = context.draw_sample(entry.sample or affordable_rows, "population")
     sample = replace(sample, frame=consolidate(sample.frame, study.features))
-    in_swarm = _swarm_positions(sample, swarm_size, study.spec.seed)
+    in_swarm = _swarm_positions(sample, entry.sample or _SWARM_ROWS, study.spec.seed)
     if plan is None:
         task, background = _add_own_draws(context, model, sample, in_swarm, output), _own_draw_rows(context)
     else:
@@ -154,11 +155,15 @@ def _swarm(context: Context, rows: pd.DataFrame, player: str, contributions: Flo
     elif column.kind == "boolean":
         percentiles = numbers(rows[column.name])
     else:
-        percentiles = ranks(column.ascending, numbers(rows[column.name])).round(2)
-    # Sorting leaves no trace of the row order, which a shuffle from a published seed would.
-    order = np.lexsort((percentiles, contributions))
+        percentiles = ranks(column.ascending, numbers(rows[column.name]))
+    # Rows without a rank lie far from the others, so that they get dots of their own.
+    points = np.column_stack([contributions / (np.ptp(contributions) or 1), np.nan_to_num(percentiles, nan=-10)])
+    sets = sorted(similar_rows(points, len(points)), key=lambda rows: round(points[rows, 0].mean(), 9))
+    mean_ranks = [percentiles[rows].mean() for rows in sets]
     return Swarm(
         feature=player,
-        contributions=contributions[order].tolist(),
-        ranks=[None if np.isnan(rank) else rank for rank in percentiles[order].tolist()],
+        contributions=[contributions[rows].mean() for rows in sets],
+        ranks=[None if np.isnan(rank) else rank for rank in mean_ranks],
+        dot_rows=min(map(len, sets)),
+        rows=len(contributions),
     )

@@ -23,28 +23,26 @@ def _importance_band(result: PopulationResult, say: Phrasing) -> Band:
     has_intervals = any(part.half_width for part in parts)
     bars.caption, bars.note = "Mean absolute contribution", "with 95% intervals" if has_intervals else "exact"
     swarm = contributions.beeswarm(result.swarms, say)
-    swarm.caption = "Contribution in each row" if _shows_every_row(result) else "Contribution in each sampled row"
+    swarm.caption = "Contributions across the rows"
     footnote = f"Scale: {say.scale_name(result.output)}. {_rows_text(result, say)} {_method_text(result, say)}"
     if len(parts) > shown:
         footnote += f" {counted(len(parts) - shown, 'smaller feature')} left out."
     return Band([bars, swarm], footnote=footnote)
 
 
-def _shows_every_row(result: PopulationResult) -> bool:
-    return result.every_row and len(result.swarms[0].contributions) == result.numbers["sample"]
-
-
 def _rows_text(result: PopulationResult, say: Phrasing) -> str:
-    is_weighted = say.results.data.weight is not None
+    is_weighted, swarm = say.results.data.weight is not None, result.swarms[0]
     text = f"The bars are {'weighted means' if is_weighted else 'means'} over {result.rows_text(say)}"
-    dots = len(result.swarms[0].contributions)
-    if dots < result.numbers["sample"]:
-        text += f", and the dots show {dots:,} of them"
-    if not is_weighted:
-        return f"{text}."
-    if _shows_every_row(result):
-        return f"{text}. Each row has one dot, whatever its {say.weight_name}."
-    return f"{text}, drawn by {say.weight_name}."
+    shown = swarm.rows or len(swarm.contributions)
+    if shown < result.numbers["sample"]:
+        text += f", and the dots show {shown:,} of them"
+    if is_weighted and result.every_row and shown == result.numbers["sample"]:
+        text += f". In the dots every row counts alike, whatever its {say.weight_name}"
+    elif is_weighted:
+        text += f", drawn by {say.weight_name}"
+    if swarm.dot_rows == 1:
+        return f"{text}. Each dot is one row."
+    return f"{text}. Each dot is the mean of {swarm.dot_rows} or more similar rows, so single rows reach further."
 
 
 def _method_text(result: PopulationResult, say: Phrasing) -> str:

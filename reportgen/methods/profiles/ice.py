@@ -13,17 +13,19 @@ from reportgen.models.model import Model
 from reportgen.results.base import Record
 from reportgen.results.bounds import rounding_error
 from reportgen.results.models import LinkScale, Shape
+from reportgen.stats.disclosure import similar_rows
 from reportgen.stats.means import mean
 from reportgen.stats.sampling import RowSample
 
-DRAWN_ROWS = 40
+DRAWN_ROWS = 40  # and the lines behind all the means of one figure
+_LEAST_LINES = 10  # behind one mean
 
 
 class IceCurves(Record):
     mean: list[float]
     half_width: list[float] | None
     members: list[list[float]]
-    member_rows: list[int]  # among the rows given
+    member_rows: list[list[int]]  # of which each is the mean, among the rows given
 
 
 class IceByFeature(Record):
@@ -32,11 +34,6 @@ class IceByFeature(Record):
 
 class Shapes(Record):
     shapes: list[Shape]
-
-
-def drawn_rows(groups: int) -> int:
-    """How many single curves each group shows, so that the means stay in view."""
-    return max(DRAWN_ROWS // groups, 10)
 
 
 def curves_on_scale(model: Model, rows: pd.DataFrame, grids: Grids, output: str, scale: Scale) -> dict[str, Floats]:
@@ -57,7 +54,7 @@ def grid_on_scale(responses: Floats, scale: Scale, model: Model, rows: pd.DataFr
 def ice_curves(
     model: Model, groups: list[RowSample], grids: Grids, keep: int, output: str, scale: Scale
 ) -> IceByFeature:
-    """Individual conditional expectation curves, and their mean, for samples of rows in random order.
+    """Individual conditional expectation curves: each sample's mean, and the means of small sets of similar rows.
 
     Only the `keep` features whose curves vary most are computed in full.
     """
@@ -69,19 +66,16 @@ def ice_curves(
         }
         grids = {name: grids[name] for name in sorted(sizes, key=lambda name: -sizes[name])[:keep]}
     by_feature: dict[str, list[IceCurves]] = {feature: [] for feature in grids}
+    count = max(DRAWN_ROWS // len(groups), _LEAST_LINES)
     for group in groups:
-        count = min(drawn_rows(len(groups)), len(group.frame))
-        for turn, (feature, curves) in enumerate(curves_on_scale(model, group.frame, grids, output, scale).items()):
-            # One row's curves along several features would give its values away. So each feature shows other rows,
-            # in an order that says nothing of which they are.
-            shown = (turn * count + np.arange(count)) % len(group.frame)
-            shown = shown[np.argsort(curves[shown].sum(axis=1), kind="stable")]
+        for feature, curves in curves_on_scale(model, group.frame, grids, output, scale).items():
+            sets = similar_rows(curves, count)
             by_feature[feature].append(
                 IceCurves(
                     mean=group.mean(curves).tolist(),
                     half_width=None if group.is_whole else group.half_width(curves).tolist(),
-                    members=curves[shown].tolist(),
-                    member_rows=shown.tolist(),
+                    members=[curves[rows].mean(axis=0).tolist() for rows in sets],
+                    member_rows=[rows.tolist() for rows in sets],
                 )
             )
     return IceByFeature(by_feature=by_feature)

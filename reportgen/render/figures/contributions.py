@@ -100,7 +100,7 @@ def beeswarm(swarms: Sequence[Swarm], say: Phrasing) -> Figure:
         for swarm in swarms
         for value in swarm.contributions
     ]
-    description = f"Each sampled row’s contribution: {extents}."
+    description = f"Contributions across the sampled rows: {extents}."
     note = "blue: low values; orange: high; grey: no order"
     if beyond:
         note += f"; arrows: beyond the axis, as far as {say.contribution(max(beyond, key=abs))}"
