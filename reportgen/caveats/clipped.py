@@ -13,6 +13,7 @@ from reportgen.results.report import Results
 class Clipped(Rule):
     code = "clipped"
     title = "Clipped log-odds"
+    about_instances = True
     factual = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:

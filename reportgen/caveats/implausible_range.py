@@ -15,6 +15,7 @@ NOTABLE_SWING = 0.2  # of the range of the instance's widest profile
 class ImplausibleRange(Rule):
     code = "implausible-range"
     title = "Profiles leave the data"
+    about_instances = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
         audited = results.models[0].name

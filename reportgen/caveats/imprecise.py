@@ -17,6 +17,7 @@ SMALL_BACKGROUND = 500
 class Imprecise(Rule):
     code = "imprecise"
     title = "Imprecise estimates"
+    about_instances = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
         for (model, instance), explanation in results.main.items():

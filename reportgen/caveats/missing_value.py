@@ -12,6 +12,7 @@ from reportgen.results.report import Results
 class MissingValue(Rule):
     code = "missing-value"
     title = "Missing values"
+    about_instances = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
         for instance in results.instances:

@@ -1,6 +1,6 @@
 """The models give an instance different outcomes, distant predictions or opposite contributions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from reportgen.caveats.rule import Rule
 from reportgen.results.explanations import Explanation
@@ -16,6 +16,7 @@ NOTABLE_CONTRIBUTION = 0.25  # of the largest one
 class ModelsDisagree(Rule):
     code = "models-disagree"
     title = "The models disagree"
+    about_instances = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
         if len(results.models) < 2:
@@ -44,6 +45,9 @@ class ModelsDisagree(Rule):
             yield self.caveat(
                 severity, message, advice, instance=instance.name, features=features, numbers={"gap": difference}
             )
+
+    def obstacle(self, results: Results, models: Sequence[str]) -> str | None:
+        return "there is only one model" if len(results.models) < 2 else None
 
 
 def _verdict(explanation: Explanation, say: Phrasing) -> str:

@@ -13,6 +13,7 @@ from reportgen.results.report import Results
 class OutOfRange(Rule):
     code = "out-of-range"
     title = "Outside the data’s range"
+    about_instances = True
     factual = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:

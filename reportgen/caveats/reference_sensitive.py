@@ -1,6 +1,6 @@
 """An instance's leading features change with the reference."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from reportgen.caveats.rule import Rule
 from reportgen.results.explanations import DEFAULT_REFERENCE
@@ -13,6 +13,7 @@ from reportgen.results.report import Results
 class ReferenceSensitive(Rule):
     code = "reference-sensitive"
     title = "The answer depends on the reference"
+    about_instances = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
         for (model, instance), by_reference in results.by_reference.items():
@@ -36,6 +37,10 @@ class ReferenceSensitive(Rule):
                     features=features,
                     numbers={"changed": len(features)},
                 )
+
+    def obstacle(self, results: Results, models: Sequence[str]) -> str | None:
+        compared = {model for (model, _), by_reference in results.by_reference.items() if len(by_reference) > 1}
+        return None if compared >= set(models) else "no second reference was tried for a model"
 
 
 RULE = ReferenceSensitive()

@@ -17,6 +17,8 @@ class Rule:
     for_the_author: ClassVar[bool] = False
     # It leads the first page only if one of its features has weight in the model.
     matters_as_its_features: ClassVar[bool] = False
+    # It is looked for in the instances, and in no other row.
+    about_instances: ClassVar[bool] = False
     # The first version that raised it. Its absence from an older report says nothing.
     since: ClassVar[str] = "0.1.0"
 

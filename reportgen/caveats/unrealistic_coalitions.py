@@ -15,6 +15,7 @@ MANY_FAR_MIXED_ROWS = 0.25
 class UnrealisticCoalitions(Rule):
     code = "unrealistic-coalitions"
     title = "Unrealistic mixed rows"
+    about_instances = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
         shares = {instance.name: instance.realism.far_mixed_rows for instance in results.instances if instance.realism}
@@ -39,8 +40,6 @@ class UnrealisticCoalitions(Rule):
         )
 
     def obstacle(self, results: Results, models: Sequence[str]) -> str | None:
-        if not results.instances:
-            return "the spec lists no instances"
         measured = all(instance.realism for instance in results.instances)
         return None if measured else "the data have too few rows"
 

@@ -15,6 +15,7 @@ _SETS_LISTED = 4
 class UnstableRanking(Rule):
     code = "unstable-ranking"
     title = "Too close to rank"
+    about_instances = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
         for (model, instance), explanation in results.main.items():

@@ -11,6 +11,7 @@ from reportgen.results.report import Results
 class UnusualInstance(Rule):
     code = "unusual-instance"
     title = "Unlike the rows in the data"
+    about_instances = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
         for instance in results.instances:
@@ -31,8 +32,6 @@ class UnusualInstance(Rule):
             )
 
     def obstacle(self, results: Results, models: Sequence[str]) -> str | None:
-        if not results.instances:
-            return "the spec lists no instances"
         measured = all(instance.realism for instance in results.instances)
         return None if measured else "the data have too few rows"
 

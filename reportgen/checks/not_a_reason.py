@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from reportgen.checks.every_row import NO_INSTANCES, Rows, summaries, worst_text
+from reportgen.analyses.every_row.result import EveryRow
+from reportgen.checks.every_row import Rows, instances_only, left_open, summaries, titled, with_instances, worst_text
 from reportgen.checks.scope import Scope, Verdict
 from reportgen.results.numbers import counted, listing
 from reportgen.results.phrasing import Phrasing
@@ -17,8 +18,8 @@ class CheckNotAReason(CheckSpec):
     check: Literal["not-a-reason"]
     features: Names
     """Features or groups that may not be principal reasons."""
-    rows: Rows = "instances"
-    """Check the instances, or all rows of the data."""
+    rows: Rows | None = None
+    """By default, the instances and every row within a limit on time. With all, there is no limit."""
 
     def columns(self) -> list[str]:
         return list(self.features)
@@ -29,35 +30,45 @@ class CheckNotAReason(CheckSpec):
 
     def title(self, say: Phrasing) -> str:
         title = f"No principal reason may be {listing(map(say.feature, self.features), last='or')}"
-        return f"{title}, in any row" if self.rows == "all" else title
+        return titled(title, self.rows, ", in any row")
 
     def run(self, scope: Scope) -> Verdict:
         if scope.results.decision is None:
             return Verdict("not run", "There are no principal reasons, because the spec has no decision.")
-        return self._on_every_row(scope) if self.rows == "all" else self._on_instances(scope)
+        if self.rows == "instances":
+            verdict = instances_only(self._on_instances(scope), scope)
+        else:
+            of_rows = [verdict for summary in summaries(scope) for verdict in self._on_every_row(summary, scope)]
+            verdict = with_instances(of_rows, self._on_instances(scope), scope)
+        has_reasons = any(map(scope.results.is_adverse, scope.explanations)) or (
+            self.rows != "instances" and any(summary.adverse_rows for summary in summaries(scope))
+        )
+        if verdict.status == "passed" and not has_reasons:
+            whom = "instance" if self.rows == "instances" else "row"
+            return Verdict("not run", f"There are no principal reasons, because no {whom} has an adverse outcome.")
+        return verdict
 
-    def _on_every_row(self, scope: Scope) -> Verdict:
-        sentences, failed = [], False
-        for summary in summaries(scope):
-            counts = [count for count in summary.reasons if count.feature in self.features]
-            adverse = f"{counted(summary.adverse_rows, 'row')} with an adverse outcome{scope.in_model(summary.model)}"
-            if not any(count.reason for count in counts):
-                by_estimates = ", going by estimated contributions" if summary.estimated else ""
-                sentences.append(f"It holds in the {adverse}, out of {summary.rows:,}{by_estimates}.")
-            for count in counts:
-                feature = scope.say.feature(count.feature)
-                if count.worst:
-                    failed = True
-                    sentences.append(f"{feature} is a reason in {count.reason:,} of the {adverse}.")
-                    sentences.append(f"Its largest contribution there is {worst_text(count.worst, scope.say)}.")
-                if count.uncertain:
-                    rows = counted(count.uncertain, "row")
-                    sentences.append(f"In {rows}, the intervals leave open whether {feature} is a reason.")
-        return Verdict("failed" if failed else "passed", " ".join(sentences))
+    def _on_every_row(self, summary: EveryRow, scope: Scope) -> list[Verdict]:
+        counts = [count for count in summary.reasons if count.feature in self.features]
+        adverse = f"{counted(summary.adverse_rows, 'row')} with an adverse outcome{scope.in_model(summary.model)}"
+        sentences, failed = [], any(count.reason for count in counts)
+        if not failed:
+            by_estimates = ", going by estimated contributions" if summary.estimated else ""
+            sentences.append(f"It holds in the {adverse}, out of {summary.rows:,}{by_estimates}.")
+        for count in counts:
+            feature = scope.say.feature(count.feature)
+            if count.worst:
+                sentences.append(f"{feature} is a reason in {count.reason:,} of the {adverse}.")
+                sentences.append(f"Its largest contribution there is {worst_text(count.worst, scope.say)}.")
+            if count.uncertain:
+                rows = counted(count.uncertain, "row")
+                sentences.append(f"In {rows}, the intervals leave open whether {feature} is a reason.")
+        verdict = Verdict("failed" if failed else "passed", " ".join(sentences))
+        return [verdict, *left_open(summary, scope, is_uncertain=any(count.uncertain for count in counts))]
 
-    def _on_instances(self, scope: Scope) -> Verdict:
+    def _on_instances(self, scope: Scope) -> Verdict | None:
         if not scope.explanations:
-            return NO_INSTANCES
+            return None
         breaches = []
         for explanation in scope.explanations:
             tied = {feature for pair in scope.results.tied_reasons(explanation) for feature in pair}

@@ -82,6 +82,9 @@ class Plausibility:
         query = Query(self, rows, set())
         query.add_features(features)
         self._queries.append(query)
+        # Rows may be asked about after the tasks have run, and the answers so far do not cover them.
+        self.__dict__.pop("_encoded_queries", None)
+        self._answers = {name: answer for name, answer in self._answers.items() if name not in query.features}
         return query
 
     def plan_rule(self, feature: str) -> Task[Rule]:

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 from reportgen.analyses.associations.result import Association, Evidence
 from reportgen.analyses.counterfactual.result import Counterfactual, CounterfactualSearch
 from reportgen.analyses.derived.result import Derived
-from reportgen.analyses.every_row.result import EveryRow
+from reportgen.analyses.every_row.result import Agreement, EveryRow
 from reportgen.analyses.flips.result import Flip
 from reportgen.analyses.monotonicity.result import Monotonicity
 from reportgen.analyses.overview.result import Overview
@@ -68,6 +68,7 @@ class Results(Record):
     monotonicity: list[Monotonicity] = []
     column_uses: list[ColumnUse] = []
     every_row: list[EveryRow] = []
+    agreements: list[Agreement] = []
     comparisons: list[Annotated[Comparison, OneOf("compare", _comparison_results)]]
     caveats: list[Caveat] = []
     checks: list[CheckRecord] = []

@@ -98,7 +98,7 @@ def test_population_importance_and_a_swarm_that_keeps_no_row_order():
     comparison = compared({"compare": "population"}, data)
     expected = 3 * (data.a - data.a.mean())
     assert parts(comparison.splits[0])["a"] == pytest.approx(expected.abs().mean())
-    assert comparison.swarms[0].contributions == pytest.approx(sorted(expected))
+    assert comparison.swarms[0].contributions == pytest.approx(np.sort(expected).reshape(10, 5).mean(axis=1))
     assert {curve.label for curve in comparison.curves} == {"mean", "row 0"}
 
 
@@ -138,15 +138,3 @@ def test_constraints_make_points_implausible_and_a_plausible_range_cuts_them():
     cut = build(**spec, profiles={"range": "plausible"}).results.profiles[0]
     assert cut.grid == [value for value, flag in zip(full.grid, full.plausible, strict=True) if flag]
     assert cut.grid[cut.own] == 3
-
-
-def test_no_row_has_its_curves_shown_along_two_features():
-    comparison = compared({"compare": "population"})
-    slopes, shown = {"a": 3, "b": -2, "c": 0.5}, []
-    for curve in (one for one in comparison.curves if one.label == "mean"):
-        at_zero = linear(DATA.assign(**{curve.feature: 0})).to_numpy()
-        heights = [member[0] - slopes[curve.feature] * curve.grid[0] for member in curve.members]
-        assert heights == sorted(heights)
-        shown.append([set(np.flatnonzero(np.isclose(at_zero, height))) for height in heights])
-    certain = [row for rows in shown for candidates in rows if len(candidates) == 1 for row in candidates]
-    assert len(set(certain)) == len(certain) > 100

@@ -3,30 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from methods.shapley.games import model_of
-from support import independent
+from support import build, independent
 
 import reportgen
-from reportgen.analyses.monotonicity.compute import Rule, find_violations, sweep
-
-
-def direction(function, rising):
-    rows, grid = pd.DataFrame({"x": 0.0, "y": [0.0, 1, 2]}), pd.Series(np.arange(11.0))
-    swept = sweep(model_of(function, "xy"), rows, "x", grid, "prediction", "prediction")
-    return find_violations(swept, grid, Rule(rising, tolerance=0, precision=np.finfo(float).eps))
-
-
-@pytest.mark.parametrize("factor", [1, -1, 1e10, 1e-9])
-def test_many_small_steps_the_wrong_way_make_one_violation(factor):
-    result = direction(lambda x: factor * (x[:, 0] - x[:, 1] * np.clip(x[:, 0] - 3, 0, 4) * 1.25), factor > 0)
-    assert (result.rows, result.worst.row, result.worst.values) == (2, 2, (3, 7))
-    assert result.worst.size == pytest.approx(6 * abs(factor))
-    assert result.worst.predictions == pytest.approx((3 * factor, -3 * factor))
-
-
-def test_flat_stretches_and_rounding_are_no_violation():
-    assert direction(lambda x: np.maximum(x[:, 0], 5) + (x[:, 0] * 0.1 + 7) - x[:, 0] * 0.1, True).worst is None
-    assert direction(lambda x: x[:, 0], False).rows == 3
+from reportgen.analyses.monotonicity import compute
 
 
 def checked(model, data, **keys):
@@ -36,6 +16,70 @@ def checked(model, data, **keys):
         "comparisons": [],
     }
     return reportgen.build(spec, data=data.assign(id=[f"L-{row}" for row in range(len(data))]), models={"m": model})
+
+
+@pytest.mark.parametrize("factor", [1, -1, 1e10, 1e-9])
+def test_many_small_steps_the_wrong_way_make_one_violation(factor):
+    data = pd.DataFrame([(a, b) for a in range(11) for b in range(3)] * 4, columns=["a", "b"])
+
+    def sagging(rows):
+        return factor * (rows["a"] - rows["b"] * np.clip(rows["a"] - 3, 0, 4) * 1.25)
+
+    (found,) = checked(sagging, data, direction="increasing" if factor > 0 else "decreasing").monotonicity
+    assert (found.violating_rows, data.b[found.worst.row], found.worst.values) == (88, 2, (3, 7))
+    assert found.worst.size == pytest.approx(6 * abs(factor))
+    assert found.worst.predictions == pytest.approx((3 * factor, -3 * factor))
+
+
+def test_flat_stretches_and_rounding_are_no_violation():
+    report = checked(lambda rows: np.maximum(rows.a, 5) + (rows.a * 0.1 + 7) - rows.a * 0.1, independent(40))
+    assert report.passed
+    assert "all 40 rows" in report.checks[0].message
+
+
+@pytest.mark.parametrize("budget", [2_000_000, 40_000], ids=["every row", "a sample"])
+@pytest.mark.parametrize("rare", ["level", "far value", "missing value"])
+def test_five_rows_of_two_thousand_are_found(rare, budget, monkeypatch):
+    monkeypatch.setattr(compute, "_CHEAP_MODEL_ROWS", budget)
+    data = independent(2_000).assign(kind="usual")
+    column, value = {"level": ("kind", "odd"), "far value": ("b", 50), "missing value": ("b", np.nan)}[rare]
+    data.loc[1_500:1_504, column] = value
+    (found,) = checked(lambda rows: rows.a * np.where((rows.b <= 10) & (rows.kind != "odd"), 1, -1), data).monotonicity
+    assert 1_500 <= found.worst.row <= 1_504
+    assert (found.rows, found.violating_rows) == (2_000, 5) if budget > 40_000 else found.rows < 400
+
+
+def test_a_sample_says_its_size_and_what_it_would_miss(monkeypatch):
+    monkeypatch.setattr(compute, "_CHEAP_MODEL_ROWS", 10_000)
+    report = checked(lambda rows: rows.a, independent(300))
+    (found,) = report.monotonicity
+    assert (found.rows, found.unsampled_rows) == (10_000 // found.points, 300 - found.rows)
+    assert f"{found.rows} of the 300 rows" in report.checks[0].message
+    assert "would miss" in report.checks[0].message
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda rows: rows.a - 0.004 * (rows.a > 5.005),
+        lambda rows: rows.a - rows.a.between(5.002, 5.008),
+        lambda rows: rows.a - 2 * (rows.a > 9),
+        lambda rows: rows.a - ((rows.a == 4.00001) & (rows.b == 4.00001)),
+    ],
+    ids=["a step smaller than the rise between values", "a dip between values", "outside the range", "one row's value"],
+)
+def test_a_break_off_the_drawn_grid_is_found(model, monkeypatch):
+    monkeypatch.setattr(compute, "_CHEAP_MODEL_ROWS", 80_000)  # every row, but not at every value
+    data = independent(300)
+    data.loc[200, ["a", "b"]] = 4.00001
+    check = {"check": "monotone", "feature": "a", "direction": "increasing"}
+    assert build(data, model, checks=[check], features={"a": {"range": [2, 3]}}).checks[0].status == "failed"
+
+
+def test_a_rare_level_is_tried_but_not_named():
+    grades = pd.Categorical(["A"] * 20 + ["B"] + ["C"] * 19, ordered=True)
+    (found,) = checked(lambda rows: 1.0 * (rows.a == "B"), independent(40).assign(a=grades)).monotonicity
+    assert (found.violating_rows, found.worst.values) == (40, ("(rare levels)", "C"))
 
 
 @pytest.mark.parametrize(("tolerance", "status"), [(0.49, "failed"), (0.51, "passed")])

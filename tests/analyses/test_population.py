@@ -26,8 +26,8 @@ def test_every_row_against_the_whole_reference_is_exact_and_the_swarm_stays_smal
     assert [part.value for part in importance(report)] == pytest.approx(((data - data.mean()) * SLOPES).abs().mean())
     assert [part.half_width for part in importance(report)] == [0, 0, 0]
     assert report.comparisons[0].summary.startswith("Over all 110 rows, a has")
-    assert len(report.comparisons[0].swarms[0].contributions) == 100
-    assert "the dots show 100 of them. Each row is explained exactly, against the whole" in report.to_html()
+    assert len(report.comparisons[0].swarms[0].contributions) == 110 // 5
+    assert "so single rows reach further. Each row is explained exactly, against the whole" in report.to_html()
 
 
 def test_whole_number_weights_give_the_importance_of_repeated_rows():
@@ -40,11 +40,11 @@ def test_whole_number_weights_give_the_importance_of_repeated_rows():
 
 
 def test_the_swarm_is_drawn_by_weight(monkeypatch):
-    monkeypatch.setattr(compute, "_LEAST_ROWS", 10)
+    monkeypatch.setattr(compute, "_SWARM_ROWS", 10)
     data = support.independent(40)
     weights = np.where(data["a"] > 5, 1, 1e-6)
     swarm = next(s for s in built(data.assign(w=weights), weight="w").comparisons[0].swarms if s.feature == "a")
-    assert len(swarm.contributions) == 10
+    assert (swarm.rows, len(swarm.contributions)) == (10, 2)
     assert min(swarm.contributions) > 3 * (5 - np.average(data["a"], weights=weights))
 
 

@@ -32,6 +32,34 @@ def test_a_function_that_reads_it_for_a_few_rows_fails():
     assert message.startswith("Other values of team change what the model returns.")
 
 
+def test_a_function_that_reads_it_for_one_row_of_many_fails():
+    data = applicants(60_000)[["debt", "income", "team"]]
+    assert (
+        verdict(lambda rows: risk(rows) + (rows["team"] == "blue") * (rows["debt"] == data.debt[7]), data)[0]
+        == "failed"
+    )
+
+
+def test_a_function_that_reads_one_of_many_levels_for_one_row_fails():
+    data = applicants(300)[["debt", "income"]].assign(team=[f"t{row % 50}" for row in range(300)])
+    assert (
+        verdict(lambda rows: risk(rows) + (rows["team"] == "t3") * (rows["debt"] == data.debt[7]), data)[0] == "failed"
+    )
+
+
+def test_a_function_that_reads_it_only_for_a_made_up_instance_fails():
+    instances = [{"values": {"debt": 99, "income": 0, "shoe": 0, "team": "blue"}}]
+    assert (
+        verdict(lambda rows: risk(rows) + (rows["team"] == "blue") * (rows["debt"] > 50), instances=instances)[0]
+        == "failed"
+    )
+
+
+def test_values_that_were_not_all_tried_are_counted():
+    status, message = verdict(risk, applicants(300)[["debt", "income"]].assign(team=range(300)))
+    assert (status, "given 100 of the 300 values" in message) == ("passed", True)
+
+
 def test_a_function_is_tried_with_a_column_that_the_report_keeps_from_it():
     def looks_for_it(rows):
         return risk(rows) + (0.1 * (rows["team"] == "blue") if "team" in rows else 0)

@@ -70,12 +70,14 @@ A = 3 * (8 - DATA.a.mean())
         ({"check": "monotone", "feature": "b", "direction": "increasing"}, "failed"),
         ({"check": "monotone", "feature": "a", "direction": "increasing", "models": ["m"]}, "passed"),
         ({"check": "monotone", "feature": "a", "direction": "increasing"}, "failed"),
-        ({"check": "contribution", "feature": "a", "max": A + 0.01, "models": ["m"]}, "passed"),
-        ({"check": "contribution", "feature": "a", "max": A - 0.01, "models": ["m"]}, "failed"),
-        ({"check": "not-a-reason", "features": ["c"]}, "passed"),
+        ({"check": "contribution", "feature": "a", "max": A + 0.01, "models": ["m"], "rows": "instances"}, "passed"),
+        ({"check": "contribution", "feature": "a", "max": A - 0.01, "models": ["m"], "rows": "instances"}, "failed"),
+        ({"check": "not-a-reason", "features": ["c"], "rows": "instances"}, "passed"),
         ({"check": "not-a-reason", "features": ["c", "b"]}, "failed"),
-        ({"check": "agreement", "max": 1}, "passed"),
-        ({"check": "agreement", "max": 0.99}, "failed"),
+        ({"check": "agreement", "max": 1, "rows": "instances"}, "passed"),
+        ({"check": "agreement", "max": 1}, "failed"),
+        ({"check": "agreement", "max": 8}, "passed"),
+        ({"check": "agreement", "max": 0.99, "rows": "instances"}, "failed"),
         ({"check": "agreement", "max": 1, "models": ["m"]}, "not run"),
         ({"check": "caveats", "forbid": ["correlated"]}, "passed"),
         ({"check": "caveats", "forbid": ["models-disagree"]}, "failed"),
@@ -85,6 +87,19 @@ A = 3 * (8 - DATA.a.mean())
 def test_checks(check, status):
     report = build(DATA, MODELS, instances=CASE, decision={"cutoff": 22}, checks=[check])
     assert (report.checks[0].status, report.passed) == (status, status == "passed")
+
+
+@pytest.mark.parametrize(
+    ("code", "spec"),
+    [
+        *((code, {"instances": []}) for code in ("out-of-range", "missing-value", "imprecise", "unstable-ranking")),
+        ("models-disagree", {}),
+        ("reference-sensitive", {}),
+        ("unseen-level", {"data": DATA.assign(kind=["p", "q"] * 100)}),
+    ],
+)
+def test_a_caveat_that_could_not_be_looked_for_is_not_run(code, spec):
+    assert build(**spec, checks=[{"check": "caveats", "forbid": [code]}]).checks[0].status == "not run"
 
 
 def test_monotone_finds_a_violation_that_no_instance_shows():
@@ -129,7 +144,7 @@ def test_a_rare_class_is_not_held_to_the_rounding_of_the_common_one():
 def test_a_contribution_check_goes_by_the_far_end_of_the_interval():
     spec = {"instances": CASE, "shapley": {"background": 20}}
     part = build(DATA, **spec).explanations[0].contributions[0]
-    check = {"check": "contribution", "feature": "a", "max": (part.value + part.high) / 2}
+    check = {"check": "contribution", "feature": "a", "max": (part.value + part.high) / 2, "rows": "instances"}
     assert build(DATA, **spec, checks=[check]).checks[0].status == "failed"
 
 

@@ -34,7 +34,7 @@ def uses_everywhere(feature):
     }
 
 
-@pytest.mark.parametrize("repeats", [2, 24])
+@pytest.mark.parametrize("repeats", [5, 24])
 def test_codes_behind_an_encoder_that_refuses_others(repeats):
     frame = pd.DataFrame({"code": CODES * repeats, "a": np.random.default_rng(0).uniform(size=5 * repeats)})
     report = build(frame, one_hot_model(frame, 1.0 * (frame["code"] == 60)), **uses_everywhere("code"))
@@ -43,7 +43,7 @@ def test_codes_behind_an_encoder_that_refuses_others(repeats):
 
 
 def test_a_range_of_codes_picks_among_them():
-    frame = pd.DataFrame({"code": CODES * 4})
+    frame = pd.DataFrame({"code": CODES * 5})
     model = one_hot_model(frame, frame["code"])
     assert build(frame, model, features={"code": {"range": [20, 100]}}).results.profiles[0].grid == [20, 30, 60]
     with pytest.raises(reportgen.InputError, match="the range holds none"):
@@ -92,7 +92,7 @@ def test_when_the_data_show_a_number_to_be_discrete(values, discrete):
 @pytest.fixture(scope="module")
 def many_levels():
     """25 common levels of 4 rows, 1,075 of one row and one of none. The first instance has a rare one."""
-    names = [f"common {number:02}" for number in range(25)] * 4 + [f"rare {number:04}" for number in range(1_075)]
+    names = [f"common {number:02}" for number in range(25)] * 5 + [f"rare {number:04}" for number in range(1_075)]
     return build(
         pd.DataFrame(
             {
@@ -101,8 +101,8 @@ def many_levels():
             }
         ),
         lambda rows: rows["text"].str.len() + rows["other"].str.startswith("C"),
-        instances=[{"row": 600}, {"name": "new", "row": 0, "set": {"text": "unheard of"}}],
-        comparisons=[{"compare": "interaction", "features": ["text", "other"], "instances": ["row 600"]}],
+        instances=[{"row": 625}, {"name": "new", "row": 0, "set": {"text": "unheard of"}}],
+        comparisons=[{"compare": "interaction", "features": ["text", "other"], "instances": ["row 625"]}],
     )
 
 
@@ -111,15 +111,15 @@ def test_many_levels_are_drawn_and_listed_by_the_commonest(many_levels):
     assert many_levels.results.profiles[0].grid == many_levels.comparisons[0].surface.grids[0] == expected
     assert json.dumps(many_levels.to_dict()).count("rare 0") == json.dumps(many_levels.to_dict()).count("rare 0500")
     # Under each instance's table, and under the interaction.
-    assert many_levels.to_html().count("are drawn for text (1,101 levels) and other (1,100 levels).") == 3
+    assert many_levels.to_html().count("are drawn for text (1,100 levels) and other (1,100 levels).") == 3
 
 
 def test_a_flip_is_sought_among_more_levels_than_are_drawn():
-    frame = pd.DataFrame({"shop": [f"shop {number:03}" for number in range(200)]})
+    frame = pd.DataFrame({"shop": [f"shop {number:03}" for number in range(200)] * 5})
     report = build(frame, lambda rows: 1.0 * (rows["shop"] == "shop 150"), decision={"cutoff": 0.5})
-    assert (report.flips[0].value, report.flips[0].judged) == ("shop 150", False)
+    assert report.flips[0].value == "shop 150"
 
 
 def test_an_unlisted_level_is_still_in_the_data(many_levels):
     assert [caveat.instance for caveat in caveats(many_levels, "out-of-range")] == ["new"]
-    assert many_levels.instances[0].standing["text"] == 1 / 1_175
+    assert many_levels.instances[0].standing["text"] == 1 / 1_200

@@ -1,1 +1,1 @@
-"""What the checks with `rows: all` need to know of every row of the data."""
+"""What `contribution`, `not-a-reason` and `agreement` need to know of every row of the data."""

@@ -1,21 +1,30 @@
 """Explains the data in chunks, and keeps only what the checks ask of each."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from reportgen.analyses.every_row.result import EveryRow, ReasonCount, SizeCount, WorstRow
+from reportgen.analyses.every_row.result import Agreement, EveryRow, ReasonCount, SizeCount, WorstRow
+from reportgen.arrays import Ints
+from reportgen.methods.shapley import effort
+from reportgen.methods.shapley.reference import TableReference
 from reportgen.methods.shapley.table_outputs import ExplainedRows, explain_own_outputs
 from reportgen.methods.shapley.table_reasons import NO_REASON, RowReasons, principal_reasons
 from reportgen.planner.context import Context
+from reportgen.planner.table_predictions import predict_possible
 from reportgen.planner.tables import TablePlan, plan_table, without_unused_rows
 from reportgen.planner.task import Deferred
+from reportgen.results.bounds import rounding_error
 from reportgen.results.models import Decision
+from reportgen.seeds import stream
+from reportgen.stats.sampling import draw_by_weight, sample
 
 _MOST_TASKS = 200  # for each model
+_AFFORDABLE_SECONDS = 300.0  # nominal, for each model
+_ROUGH_BACKGROUNDS = (400, 100, 30)
 
 
 @dataclass(frozen=True)
@@ -26,52 +35,109 @@ class Questions:
     forbidden: list[str]  # players that may not be reasons
 
 
+def plan_agreement(context: Context, model: str, limit: float) -> Deferred[Agreement]:
+    """Where the spec names no class, a row's gap is the largest over the classes."""
+    study = context.study
+    models = study.audited, study.models[model]
+    outputs = study.audited.outputs if study.output is None else [study.output]
+    planned = [context.table_predictions.plan(one.name) for one in models]
+
+    def finish() -> Agreement:
+        first, other = (
+            predictions()[:, [one.outputs.index(output) for output in outputs]]
+            for one, predictions in zip(models, planned, strict=True)
+        )
+        gaps = np.abs(other - first).max(axis=1)
+        sizes = np.maximum(np.abs(first), np.abs(other)).max(axis=1)
+        rounding = rounding_error(max(one.precision for one in models), 1) * sizes
+        rows, worst = int((~np.isnan(gaps)).sum()), None
+        if rows:
+            worst = _named(context, WorstRow(row=int(np.nanargmax(gaps)), id=None, value=np.nanmax(gaps), half_width=0))
+        return Agreement(model=model, max=limit, rows=rows, over=int((gaps > limit + rounding).sum()), worst=worst)
+
+    return finish
+
+
 def plan_every_row(
-    context: Context, model: str, limits: list[tuple[str, float]], forbidden: list[str]
+    context: Context, model: str, limits: list[tuple[str, float]], forbidden: list[str], *, at_any_cost: bool
 ) -> Deferred[EveryRow]:
-    study, table = context.study, context.study.table
-    plan = plan_table(context.explanations, model, table.frame, context.explanations.table_reference())
+    """Unless `at_any_cost`, a costly model gets a smaller background, and if that is not enough, fewer rows."""
+    study, frame = context.study, context.study.table.frame
+    usual = plan_table(context.explanations, model, frame, context.explanations.table_reference())
+    plan, positions = usual, np.arange(len(frame))
+    if not at_any_cost:
+        for background in _ROUGH_BACKGROUNDS:
+            if _affordable_rows(plan) < len(frame):
+                plan = max(plan, _rough_plan(context, usual, background), key=_affordable_rows)
+        positions = sample(len(frame), _affordable_rows(plan), study.spec.seed, "every row")
+    rough_background = None if plan is usual else plan.background_rows
     plan = without_unused_rows(plan)
     decision = Decision(**dict(study.spec.decision)) if study.spec.decision else None
     questions = Questions(study.output, decision, limits, forbidden)
     # A worker prepares the route anew for what it is sent, so a task must be worth at least that.
     worth_preparing = math.ceil(plan.setup_seconds / plan.seconds_a_row)
-    size = max(plan.chunk_rows, worth_preparing, math.ceil(len(table.frame) / _MOST_TASKS))
+    size = max(plan.chunk_rows, worth_preparing, math.ceil(len(positions) / _MOST_TASKS))
     tasks = []
-    for start in range(0, len(table.frame), size):
-        rows = table.frame.iloc[start : start + size][study.features]
+    for start in range(0, len(positions), size):
+        own = positions[start : start + size]
         task = context.tasks.add(
             "every row",
-            f"{model}, rows {start:,} to {start + len(rows) - 1:,}",
-            plan.cost(len(rows), with_setup=start == 0),
-            partial(summarise, plan, rows, start, questions),
+            f"{model}, rows {own[0]:,} to {own[-1]:,}",
+            plan.cost(len(own), with_setup=start == 0),
+            partial(summarise, plan, frame.iloc[own][study.features], own, questions),
             models=[plan.subject.model],
             packages=plan.route.packages,
         )
         tasks.append(task)
 
-    def named(worst: WorstRow | None) -> WorstRow | None:
-        if worst is None or table.id is None:
-            return worst
-        return worst.revised(id=str(table.frame[table.id].iloc[worst.row]))
-
     def finish() -> EveryRow:
         whole = _merged([task.result() for task in tasks])
         return whole.revised(
             model=model,  # two models with one fingerprint share their tasks
-            sizes=[count.revised(worst=named(count.worst)) for count in whole.sizes],
-            reasons=[count.revised(worst=named(count.worst)) for count in whole.reasons],
+            sizes=[count.revised(worst=_named(context, count.worst)) for count in whole.sizes],
+            reasons=[count.revised(worst=_named(context, count.worst)) for count in whole.reasons],
+            refused_rows=len(positions) - whole.rows,
+            rough_background=rough_background,
         )
 
     return finish
 
 
-def summarise(plan: TablePlan, rows: pd.DataFrame, first_row: int, questions: Questions) -> EveryRow:
+def _affordable_rows(plan: TablePlan) -> int:
+    return max(int(_AFFORDABLE_SECONDS / plan.seconds_a_row), 1)
+
+
+def _rough_plan(context: Context, usual: TablePlan, size: int) -> TablePlan:
+    """Against `size` rows of the reference, with the least budget. The intervals allow for both."""
+    whole, seed, players = usual.reference, usual.settings.seed, len(usual.players)
+    size = min(size, len(whole.background))
+    if whole.whole_weights is None:
+        drawn, weights = sample(whole.size, size, seed, "rough background"), None
+    else:
+        drawn, weights = draw_by_weight(whole.whole_weights, size, stream(seed, "rough background"))
+        if size < whole.size and weights.by_chance.sum() < 2:  # which gives no interval
+            return usual
+    reference = TableReference(whole.whole.iloc[drawn], weights, whole.whole, whole.whole_weights, may_use_whole=False)
+    budget = effort.least_budget(size, players) + effort.reserve_for_weights(players)
+    settings = replace(usual.settings, method="auto", budget=budget)
+    return plan_table(context.explanations, usual.subject.model.name, context.study.table.frame, reference, settings)
+
+
+def _named(context: Context, worst: WorstRow | None) -> WorstRow | None:
+    table = context.study.table
+    if worst is None or table.id is None:
+        return worst
+    return worst.revised(id=str(table.frame[table.id].iloc[worst.row]))
+
+
+def summarise(plan: TablePlan, rows: pd.DataFrame, positions: Ints, questions: Questions) -> EveryRow:
     model, players, parts = plan.subject.model, list(plan.players), []
+    taken = ~np.isnan(predict_possible(model, rows).values[:, 0])
+    rows, positions = rows[taken], positions[taken]
     for start in range(0, len(rows), plan.chunk_rows):
         chunk = rows.iloc[start : start + plan.chunk_rows]
         explained = explain_own_outputs(plan.explainer, model, chunk, questions.output, len(players))
-        counter = _Counter(explained, players, first_row + start)
+        counter = _Counter(explained, players, positions[start:])
         reasons = principal_reasons(explained, questions.decision) if questions.decision else None
         part = EveryRow(
             model=model.name,
@@ -89,7 +155,7 @@ def summarise(plan: TablePlan, rows: pd.DataFrame, first_row: int, questions: Qu
 class _Counter:
     explained: ExplainedRows
     players: list[str]
-    first_row: int
+    positions: Ints  # in the data
 
     def sizes(self, feature: str, limit: float) -> SizeCount:
         player, rounding = self.players.index(feature), self.explained.rounding
@@ -125,10 +191,13 @@ class _Counter:
 
     def _row(self, row: int, player: int) -> WorstRow:
         value, half_width = self.explained.values[row, player], self.explained.half_widths[row, player]
-        return WorstRow(row=self.first_row + row, id=None, value=value, half_width=half_width)
+        return WorstRow(row=int(self.positions[row]), id=None, value=value, half_width=half_width)
 
 
 def _merged(parts: list[EveryRow]) -> EveryRow:
+    parts = [part for part in parts if part.rows]
+    if not parts:
+        return EveryRow(model="", rows=0, adverse_rows=0, estimated=False, sizes=[], reasons=[])
     sizes = [
         counts[0].revised(
             over=sum(count.over for count in counts),

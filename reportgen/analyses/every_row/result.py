@@ -7,7 +7,7 @@ class WorstRow(Record):
     row: int
     id: str | None
     value: Prediction
-    """The feature's contribution."""
+    """The feature's contribution, or the gap between two models."""
     half_width: Prediction
     """Of its 95% interval."""
 
@@ -39,3 +39,18 @@ class EveryRow(Record):
     estimated: bool
     sizes: list[SizeCount]
     reasons: list[ReasonCount]
+    refused_rows: int = 0
+    """Rows for which the model gives no prediction. They are not among `rows`, nor are any that cost too much."""
+    rough_background: int | None = None
+    """The reference rows used, where the report's own would have cost too much."""
+
+
+class Agreement(Record):
+    """How far a model's predictions lie from the first model's, on the prediction scale."""
+
+    model: str
+    max: Exact
+    rows: int
+    """Those for which both give a prediction."""
+    over: int
+    worst: WorstRow | None

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
+from reportgen.analyses.monotonicity.result import Monotonicity
 from reportgen.checks.scope import Scope, Verdict
 from reportgen.results.numbers import counted, listing, number
 from reportgen.results.phrasing import Phrasing
@@ -48,8 +49,7 @@ class CheckMonotone(CheckSpec):
         ]
         violated = [(record.worst, record) for record in records if record.worst]
         if not violated:
-            rows, points = counted(records[0].rows, "row"), counted(records[0].points, "value")
-            return Verdict("passed", f"It holds for {rows} at {points} each.")
+            return Verdict("passed", _coverage(min(records, key=lambda record: record.rows), scope))
 
         worst, record = max(violated, key=lambda pair: pair[0].weight)
         where = say.instance(worst.instance or worst.id or f"row {worst.row}")
@@ -67,3 +67,19 @@ class CheckMonotone(CheckSpec):
         if others:
             message += f" It is also broken in {listing(dict.fromkeys(others))}."
         return Verdict("failed", message)
+
+
+def _coverage(record: Monotonicity, scope: Scope) -> str:
+    rows, instances = scope.results.data.rows, len(scope.results.instances)
+    tried = record.rows - instances
+    whom = f"all {counted(rows, 'row')}" if tried == rows else f"{tried:,} of the {rows:,} rows"
+    if instances:
+        whom += f" and the {counted(instances, 'instance')}"
+    message = f"It holds for {whom} at {counted(record.points, 'value')} and their own"
+    if record.fine_rows:
+        message += f", and for {record.fine_rows} of them at {record.fine_points:,} values"
+    if record.unsampled_rows:
+        message += ". The sample favours rare levels and values, but would miss a break that only the other rows show"
+    if record.refused_rows:
+        message += f". The model gives no prediction for {counted(record.refused_rows, 'row')}"
+    return f"{message}."

@@ -27,6 +27,14 @@ class Monotonicity(Record):
     direction: Literal["increasing", "decreasing"]
     tolerance: Exact = 0.0
     rows: int
+    """Those tried, with the instances."""
     points: int
     violating_rows: int
     worst: Violation | None
+    unsampled_rows: int = 0
+    """Rows of the data that were left out to save time."""
+    refused_rows: int = 0
+    """Rows of the data for which the model gives no prediction."""
+    fine_rows: int = 0
+    fine_points: int = 0
+    """Some of the rows were also tried at this many values."""

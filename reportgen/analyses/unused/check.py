@@ -40,9 +40,16 @@ class CheckUnused(CheckSpec):
         if read or untried:
             message = " ".join(_sentence(use, scope) for use in [*read, *untried])
             return Verdict("failed" if read else "not run", message + proxies)
-        tried = max(use.rows_tried for use in uses)
-        if tried:
-            return Verdict("passed", f"Other values changed no prediction for {counted(tried, 'row')}.{proxies}")
+        trials = [use for use in uses if use.rows_tried]
+        if trials:
+            message = f"Other values changed no prediction for {counted(min(use.rows_tried for use in trials), 'row')}."
+            for label, (given, values) in {use.label: use.values_tried for use in trials}.items():
+                if given < values:
+                    message += (
+                        f" Each was given {given} of the {values:,} values of {isolated(label)}, so a rule for a few"
+                        " rows at a few values could be missed."
+                    )
+            return Verdict("passed", message + proxies)
         subject = "It is not" if len(self.features) == 1 else "None is"
         return Verdict("passed", f"{subject} among the inputs.{proxies}")
 

@@ -11,23 +11,27 @@ from reportgen.analyses.gap.proxies import plan_proxies
 from reportgen.analyses.gap.result import LEAST_ROWS
 from reportgen.analyses.unused.result import ColumnUse, ProxyHint
 from reportgen.arrays import Floats
+from reportgen.data.table import column_like, stack
 from reportgen.methods.grouping import group_rows
+from reportgen.methods.shapley.game import batch_rows
 from reportgen.models.guard import FAILURES, as_matrix
 from reportgen.models.model import Model, private_copy
 from reportgen.models.quiet import quiet
 from reportgen.planner.context import Context
+from reportgen.planner.table_predictions import predict_possible
 from reportgen.planner.task import Cost, Deferred
 from reportgen.results.base import Record
 from reportgen.results.bounds import rounding_error
 from reportgen.spec import schema
 
-_TRIED_ROWS = 20_000
-_PASSES = 10
+_CHEAP_MODEL_ROWS = 2_000_000
+_PASSES = (10, 100)  # the least and the most values that each row is given
 _PROXY_GROUPS = 4  # the largest, and those that are compared with it
 
 
 class Trial(Record):
     changed: bool
+    rows: int
 
 
 def plan_column_use(context: Context, name: str, column: str) -> Deferred[ColumnUse]:
@@ -67,26 +71,45 @@ def _plan_trial(context: Context, model: Model, record: ColumnUse) -> Deferred[C
     column = record.column
     if context.probes[model.name].repeat_difference:
         return lambda: record.revised(use="random")
-    distinct = context.study.table.frame[column].drop_duplicates()
-    if len(distinct) < 2:
+    frame = context.study.table.frame
+    rows = frame[list(dict.fromkeys([*model.columns, column]))]
+    # An instance that is no row of the data may lack the column, and then starts from the first row's value.
+    first = {column: column_like(frame[column], [frame[column].iloc[0]]).array}
+    others = [
+        instance.frame for instance in context.instances if instance.row is None or instance.path or instance.entry.set
+    ]
+    rows = stack([rows, *((own if column in own else own.assign(**first))[rows.columns] for own in others)])
+    values = rows[column].drop_duplicates().sample(frac=1, random_state=context.study.spec.seed)
+    if len(values) < 2:
         return lambda: record.revised(use="constant")
-    rows = context.draw(_TRIED_ROWS, "unused")[list(dict.fromkeys([*model.columns, column]))]
-    values = distinct.sample(min(len(distinct), _TRIED_ROWS), random_state=context.study.spec.seed)
+    passes = min(len(values), int(np.clip(_CHEAP_MODEL_ROWS // len(rows), *_PASSES)))
     task = context.tasks.add(
         "unused",
         f"{model.name}, {column}",
-        Cost("predict", len(rows) * (1 + min(len(values), _PASSES))),
-        partial(try_other_values, model, rows, column, values),
+        Cost("predict", len(rows) * (2 + passes)),
+        partial(try_other_values, model, rows, column, values, passes),
         models=[model],
     )
-    return lambda: record.revised(use="changes" if task.result().changed else "no change", rows_tried=len(rows))
+    return lambda: record.revised(
+        use="changes" if task.result().changed else "no change",
+        rows_tried=task.result().rows,
+        values_tried=(passes, len(values)),
+    )
 
 
-def try_other_values(model: Model, rows: pd.DataFrame, column: str, values: pd.Series) -> Trial:
-    """Gives each row up to ten of the column's values, and every value to some row.
+def try_other_values(model: Model, rows: pd.DataFrame, column: str, values: pd.Series, passes: int) -> Trial:
+    """Gives each row that the model can take `passes` of the column's values, and every value to some row."""
+    rows = rows[~np.isnan(predict_possible(model, rows).values[:, 0])]
+    step = batch_rows(rows.shape[1])
+    changed = any(
+        _changes(model, rows.iloc[start : start + step], column, values, range(start, start + passes))
+        for start in range(0, len(rows), step)
+    )
+    return Trial(changed=changed, rows=len(rows))
 
-    A function that the report does not hand the column gets it here, since it might look for it.
-    """
+
+def _changes(model: Model, rows: pd.DataFrame, column: str, values: pd.Series, shifts: range) -> bool:
+    """A function that the report does not hand the column gets it here, since it might look for it."""
     is_handed = column in (*model.columns, *(model.inputs or ()))
 
     def predict(cells: pd.Series) -> Floats:
@@ -103,16 +126,16 @@ def try_other_values(model: Model, rows: pd.DataFrame, column: str, values: pd.S
     except FAILURES:
         if is_handed:
             raise
-        return Trial(changed=False)  # it takes no further column
+        return False  # it takes no further column
     tolerance = rounding_error(model.precision, float(np.abs(before).max()))
-    for shift in range(min(len(values), _PASSES)):
+    for shift in shifts:
         try:
             after = predict(values.iloc[(np.arange(len(rows)) + shift) % len(values)])
         except FAILURES:
-            return Trial(changed=True)  # only what it reads can make it fail
+            return True  # only what it reads can make it fail
         if not np.allclose(after, before, rtol=0, atol=tolerance, equal_nan=True):
-            return Trial(changed=True)
-    return Trial(changed=False)
+            return True
+    return False
 
 
 def _plan_proxy_hints(context: Context, model: str, column: str) -> list[Deferred[ProxyHint]]:

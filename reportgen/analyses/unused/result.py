@@ -26,5 +26,7 @@ class ColumnUse(Record):
     through: list[str] = []
     """The derived columns that carry it to the model."""
     rows_tried: int = 0
-    """Data rows on which a function was tried with other values."""
+    """Rows on which a function was tried with other values: those of the data that it takes, and other instances."""
+    values_tried: tuple[int, int] = (0, 0)
+    """How many values each of them was given, and how many the column has."""
     proxies: ProxyHint | None = None

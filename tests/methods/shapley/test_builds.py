@@ -65,4 +65,5 @@ def test_population_importance_of_a_linear_model():
     expected = slopes * (cells - cells.mean(axis=0))
     assert values(found["splits"][0]) == pytest.approx(np.abs(expected).mean(axis=0))
     for swarm in found["swarms"]:
-        assert swarm["contributions"] == pytest.approx(np.sort(expected[:, int(swarm["feature"][1])]))
+        fives = np.sort(expected[:, int(swarm["feature"][1])]).reshape(-1, 5)
+        assert swarm["contributions"] == pytest.approx(fives.mean(axis=1))
