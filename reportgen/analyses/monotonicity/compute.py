@@ -22,6 +22,7 @@ from reportgen.planner.table_predictions import predict_possible
 from reportgen.planner.task import Cost, Deferred, Task
 from reportgen.results.base import Record, Value
 from reportgen.results.bounds import rounding_error
+from reportgen.stats.bins import codes_of
 from reportgen.stats.disclosure import RARE_LEVELS
 from reportgen.stats.sampling import draw
 
@@ -162,8 +163,7 @@ def _rare_rows_first(context: Context, feature: str, size: int) -> Ints:
             continue
         cells = pd.factorize(column.data)[0]
         if column.ordered and not column.coded and len(column.ascending):
-            bins = np.searchsorted(column.edges(_RARITY_BINS), numbers(column.data))
-            cells = np.where(cells < 0, cells, bins)
+            cells = codes_of(numbers(column.data), column.edges(_RARITY_BINS)[1:-1])
         by_cell = pd.Series(shuffled).groupby(cells[shuffled])
         # The features take turns. Each offers a row from every cell, the smallest first, and then a second.
         offered = np.lexsort((by_cell.transform("size"), by_cell.cumcount()))
