@@ -61,12 +61,13 @@ comparisons:
   - {compare: conditional, instances: [A-2449]}
 
 # These show how checks are written, and two are aimed at the one model that passes them.
+# Three judge only the five applications; without `rows` they would judge every row.
 # They are no validation: validation.yaml asks what a validator would, and shows what fails.
 checks:
   - {check: monotone, feature: income, direction: decreasing, models: [challenger]}
-  - {check: not-a-reason, features: [age, marital], models: [champion]}
-  - {check: contribution, feature: age, max: 0.05}
-  - {check: agreement, max: 0.45}
+  - {check: not-a-reason, features: [age, marital], models: [champion], rows: instances}
+  - {check: contribution, feature: age, max: 0.05, rows: instances}
+  - {check: agreement, max: 0.45, rows: instances}
   - {check: caveats, forbid: [nondeterministic-model, version-mismatch, imprecise]}
 
 report: {top: 13}

@@ -5,7 +5,7 @@ import support
 
 import reportgen
 from reportgen.analyses.every_row import compute
-from reportgen.planner import tables
+from reportgen.planner import probe, tables
 
 DATA = support.independent(30)
 PARTS = (DATA - DATA.mean()) * [3, -2, 0.5]
@@ -121,14 +121,15 @@ def test_an_instance_that_is_no_row_of_the_data_is_judged_too():
     assert three_checks(TENTH[:45], instances=[{"row": 9, "set": {"c": 10}}])[1] == ["failed"] * 3
 
 
-def test_rows_without_a_prediction_keep_a_check_from_passing():
+def test_rows_without_a_prediction_keep_a_check_from_passing(monkeypatch):
     spec = {
         "shapley": {"reference": {"where": "c < 9 and a == 0"}},
         "profiles": {"features": []},
         "features": {"c": {"fixed": True}},
     }
-    data = pd.concat([TENTH[:45]] * 5, ignore_index=True)
-    data.loc[101, "c"] = np.nan
+    monkeypatch.setattr(probe, "_PROBE_ROWS", 10)  # a model that refuses one of those stops the build
+    data = pd.concat([TENTH[:45]] * 2, ignore_index=True)
+    data.loc[41, "c"] = np.nan
     report, statuses = three_checks(data, second=lambda rows: rows["a"] + 0 * rows["c"], **spec)
     assert (statuses, report.every_row[1].refused_rows) == (["not run"] * 3, 1)
 

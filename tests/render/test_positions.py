@@ -135,7 +135,8 @@ def test_the_mean_curve_is_the_partial_dependence_among_parallel_rows(report):
     xs, ys = points(axes, "#5f88b3").T
     intercepts = (ys - 3 * xs)[~np.isnan(xs)].round(9)
     assert len(set(intercepts)) > 3
-    assert set(intercepts) <= {-2 * b + 8 * is_p for b in range(5) for is_p in (0, 1)}
+    fives = np.sort(steep(DATA.assign(a=0))).reshape(-1, 5).mean(axis=1)
+    assert set(intercepts) == set(fives.round(9))
 
 
 def test_bars_and_swarms_show_each_features_contributions(report):
