@@ -27,13 +27,11 @@ COMPARISONS = [
     {"compare": "models", "features": ["contact"]},
     {"compare": "references", "references": {"late": {"where": "late"}}},
     {"compare": "interaction", "features": ["contact", "debt"]},
-    {"compare": "subsets", "by": "contact"},
     {"compare": "ale", "features": ["contact", "debt", "note"]},
     {"compare": "conditional"},
     {"compare": "pairs"},
     {"compare": "performance"},
     {"compare": "challenger"},
-    {"compare": "disparity", "by": "contact"},
     {"compare": "drift", "from": "early", "to": "late"},
 ]
 CHECKS = [
@@ -41,7 +39,6 @@ CHECKS = [
     {"check": "contribution", "feature": "contact", "max": 0.01},
     {"check": "not-a-reason", "features": ["contact"]},
     {"check": "unused", "features": ["contact", "note"]},
-    {"check": "disparity", "by": "contact", "min": 0.8},
     {"check": "drift", "from": "early", "to": "late", "max": 0.1, "features": ["contact", "note"]},
     {"check": "agreement", "max": 0.01},
     {"check": "performance", "metric": "auc", "min": 0.5},

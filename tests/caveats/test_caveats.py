@@ -158,11 +158,11 @@ def test_a_random_model_is_never_called_exact():
     assert not build(DATA, noisy).explanations[0].exact
 
 
-def test_the_evidence_counts_every_row_of_the_related_pair():
+def test_the_evidence_counts_the_rows_of_the_related_pair_from_five():
     evidence = build(TWINS).evidence
     assert {evidence.feature, evidence.partner} == {"a", "b"}
     expected = np.histogram2d(TWINS[evidence.feature], TWINS[evidence.partner], bins=evidence.bins)[0]
-    assert evidence.counts == expected.tolist()
+    assert evidence.counts == np.where(expected < 5, 0, expected).tolist()
 
 
 def test_many_correlated_sets_are_merged_and_the_weightiest_stand_alone():
