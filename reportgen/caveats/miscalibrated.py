@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from reportgen.analyses.performance.comparison.records import Measurement
-from reportgen.analyses.performance.comparison.result import results_in, rows_text
+from reportgen.analyses.performance.comparison.result import aim_text, results_in, rows_text
 from reportgen.analyses.performance.precision import Precision
 from reportgen.caveats.rule import Rule
 from reportgen.results.findings import Caveat
@@ -27,11 +27,13 @@ class Miscalibrated(Rule):
             else:
                 continue
             precision = Precision.of([band.predicted, band.actual])
+            aim = aim_text(results.model_named[entry.model])
+            actual = "an actual" if aim == "mean" else f"an actual {aim} of"
             message = (
                 f"On {rows_text(entry)}, {say.model(entry.model)} predicts too "
                 f"{'high' if band.predicted > band.actual.value else 'low'}{where}: "
                 f"{precision.text(band.predicted)} on average, "
-                f"against an actual {precision.with_interval(band.actual)}."
+                f"against {actual} {precision.with_interval(band.actual)}."
             )
             advice = "It may still rank the rows well, but recalibrate it before taking its predictions at face value."
             numbers = {"predicted": band.predicted, "actual": band.actual.value}
@@ -42,7 +44,7 @@ class Miscalibrated(Rule):
             return "scores are not on the target’s scale"
         if {entry.model for entry in _judged(results)} >= set(models):
             return None
-        return "a model’s performance was not measured apart from its training rows"
+        return "a model’s performance was not measured apart from its training rows, as holdout would allow"
 
 
 def _judged(results: Results) -> list[Measurement]:

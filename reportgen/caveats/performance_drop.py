@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from reportgen.analyses.performance.comparison.metrics import METRICS
 from reportgen.analyses.performance.comparison.result import results_in
 from reportgen.analyses.performance.precision import Precision
 from reportgen.caveats.rule import Rule
 from reportgen.results.findings import Caveat
 from reportgen.results.phrasing import Phrasing, isolated
 from reportgen.results.report import Results
+from reportgen.stats.metrics import METRICS
 
 
 class PerformanceDrop(Rule):
@@ -32,16 +32,13 @@ class PerformanceDrop(Rule):
                     f"{precision.text(before.value)} on {first} to {precision.text(after.value)} on {later}, "
                     f"a change of {precision.with_interval(change, signed=True)}."
                 )
-                if result.measurement(change.model, change.against).trained_rows:
-                    advice = f"It was trained on rows of {first}, which flatter it. Judge it by {later}."
-                else:
-                    advice = f"It may fit {first} too closely, or the rows may have changed. Judge it by {later}."
+                advice = f"It may fit {first} too closely, or the rows may have changed. Judge it by {later}."
                 numbers = {"before": before.value, "after": after.value}
                 yield self.caveat("warning", message, advice, model=change.model, numbers=numbers)
 
     def obstacle(self, results: Results, models: Sequence[str]) -> str | None:
         followed = {change.model for result in results_in(results) for change in result.sample_changes}
-        return None if followed >= set(models) else "a model’s performance was not compared on two samples"
+        return None if followed >= set(models) else "a model’s performance was not compared on two samples of new rows"
 
 
 RULE = PerformanceDrop()

@@ -28,9 +28,10 @@ class WorseThanConstant(Rule):
             if not constant or excess <= _ROUNDING * constant:
                 continue
             own_text, constant_text = told_apart(own, constant)
+            label = name.lower() if name.endswith("loss") else name
             message = (
                 f"It predicts {say.feature(results.data.target_label or '')} worse than one value for every row would: "
-                f"its {name} is {own_text}, against {constant_text}, on {counted(model.performance.rows, 'row')}."
+                f"its {label} is {own_text}, against {constant_text}, on {counted(model.performance.rows, 'row')}."
             )
             auc = model.performance.metrics.get("AUC", 0)
             if auc > 0.5:
@@ -41,21 +42,21 @@ class WorseThanConstant(Rule):
                     "Check that it is the right model, with the right inputs, classes and scale, before reading on."
                 )
                 if name in ("Poisson deviance", "RMSE"):
-                    advice += " One that predicts a quantile, not a mean, may be sound all the same."
+                    advice += f" If it predicts a quantile, not a mean, set models.{model.name}.quantile."
             yield self.caveat(
                 "serious", message, advice, model=model.name, numbers={"model": own, "constant": constant}
             )
 
     def obstacle(self, results: Results, models: Sequence[str]) -> str | None:
         measured = all(results.model_named[name].performance for name in models)
-        return None if measured else "a model could not be scored against a target"
+        return None if measured else "a model had no target to be scored against, or no rows kept back by holdout"
 
 
 def _deciding_metric(performance: Performance) -> tuple[str, float, float]:
     """The name of the first of these that both have, with the model's and the constant's value."""
     own: Mapping[str, Any] = performance.metrics
     constant: Mapping[str, Any] = performance.constant
-    for name in ("Poisson deviance", "RMSE", "Brier score", "AUC"):
+    for name in ("Pinball loss", "Expectile loss", "Poisson deviance", "RMSE", "Brier score", "AUC"):
         if name in own and name in constant:
             return name, own[name], constant[name]
     return "", 0.0, 0.0

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from reportgen.arrays import Floats, Ints
-from reportgen.methods.influence import Rate, SkewedMean, Statistic, event_size, weighted_mean, weighted_share
+from reportgen.stats.influence import Rate, SkewedMean, Statistic, event_size, weighted_mean, weighted_share
 from reportgen.stats.means import effective_size
 
 BANDS = 10

@@ -1,6 +1,5 @@
 """How well features tell two groups of rows apart, measured on rows that were held out."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,7 +9,8 @@ from reportgen.arrays import Bools, Floats, Ints
 from reportgen.methods.column import numbers
 from reportgen.results.base import Kind, Record, is_ordered
 from reportgen.results.estimates import Estimate
-from reportgen.stats.intervals import SampleMean
+from reportgen.stats.influence import estimate_fields
+from reportgen.stats.metrics import auc
 
 _FOLDS = 4
 _PRIOR_ROWS = 10  # a level's share of the group is pulled towards the overall one by this many rows
@@ -40,7 +40,8 @@ def separation(
     bins = int(np.clip(min(in_group.sum(), (~in_group).sum()) // _ROWS_PER_BIN, 2, _MOST_BINS))
 
     def held_out_auc(scores: Floats) -> Estimate:
-        return auc(scores, in_group[held_out], None if weights is None else weights[held_out])
+        area = auc(in_group[held_out], scores, None if weights is None else weights[held_out])
+        return Estimate(**estimate_fields(area))
 
     alone, inputs = {}, []
     for name in rows.columns:
@@ -71,30 +72,6 @@ def separation(
     )
     trees.fit(matrix[training], in_group[training], sample_weight=balanced[training])
     return Separation(together=held_out_auc(trees.decision_function(matrix[held_out])), alone=alone)
-
-
-def auc(scores: Floats, positive: Bools, weights: Floats | None = None) -> Estimate:
-    """The chance that a positive row outscores another, ties halved, from arrays of shape (n,).
-
-    The 95% interval is DeLong's (1988), formed on the log-odds scale.
-    """
-    levels, codes = np.unique(scores, return_inverse=True)
-
-    def placements(rows: Bools) -> SampleMean:
-        """For these rows: the share of the other rows that score lower."""
-        totals = np.bincount(codes[~rows], None if weights is None else weights[~rows], minlength=len(levels))
-        below = (np.cumsum(totals) - totals / 2) / totals.sum()
-        return SampleMean.of(below[codes[rows]], None if weights is None else weights[rows])
-
-    positives, negatives = placements(positive), placements(~positive)
-    value = min(positives.value, 1.0)
-    if not 1e-9 < value < 1 - 1e-9:
-        # No pair is out of order, so the rule of three gives the interval.
-        margin = min(3 / min(positives.size, negatives.size), 1)
-        return Estimate(value=value, low=max(value - margin, 0), high=min(value + margin, 1))
-    error = math.sqrt(positives.squared_error + negatives.squared_error) / (value * (1 - value))
-    odds, factor = value / (1 - value), math.exp(min(1.96 * error, 50))
-    return Estimate(value=value, low=odds / (odds + factor), high=odds * factor / (odds * factor + 1))
 
 
 def _balanced(weights: Floats, in_group: Bools) -> Floats:

@@ -20,6 +20,7 @@ from reportgen.models.inputs.missing_levels import check_missing_words, find_pla
 from reportgen.models.model import Model
 from reportgen.models.opened import Binding, Opened
 from reportgen.models.outputs.rates import check_offset
+from reportgen.models.outputs.target import with_aim
 from reportgen.spec import schema
 
 
@@ -101,7 +102,7 @@ def bind(
                 model = opened.adapt(binding)
             check_spellings(model, binding, declared={*declared_levels, *declared_types})
             check_missing_words(model, binding, declared_missing)
-        model = check_offset(model, binding)
+        model = with_aim(check_offset(model, binding), binding)
     return replace(
         model,
         fingerprint=fingerprint(opened, binding, model),

@@ -46,6 +46,9 @@ class Model:
     trained_on: Ints | None = None  # positions in the table, where known
     scores: bool = False  # a classifier whose outputs are decision scores, on no fixed scale
     link: Link | None = None  # takes its prediction to the margin in which its terms or trees add up, where known
+    # A regression predicts the target's mean, unless it has one of these levels.
+    quantile: float | None = None
+    expectile: float | None = None
     takes_offset: bool = False  # its file or the spec says that it was trained with an offset or an exposure
     # Where `prepare` computes columns: each of the library's inputs, in order, with the `columns` that it comes from.
     inputs: Mapping[str, tuple[str, ...]] | None = None

@@ -52,6 +52,8 @@ def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[M
         features=list(model.columns),
         outputs=list(model.outputs),
         precision=model.precision,
+        quantile=model.quantile,
+        expectile=model.expectile,
         notes=[*model.notes, probe.note] if probe.note else list(model.notes),
         assumptions=list(model.assumptions),
         version_mismatches=dict(model.version_mismatches),

@@ -11,8 +11,8 @@ from reportgen.arrays import Floats, Ints
 from reportgen.data.cells import parse_cell
 from reportgen.data.table import column_like, consolidate, json_value, with_columns
 from reportgen.errors import InputError, Key, Problems
-from reportgen.methods import metrics
 from reportgen.methods.profiles.curves import predict_all
+from reportgen.models.outputs.target import errors, is_comparable
 from reportgen.planner.names import why_no_feature
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
@@ -140,12 +140,12 @@ def _scores(study: Study, selected: Selected, pick: schema.Pick) -> Floats:
     table = replace(selected.table, frame=selected.table.frame.iloc[selected.positions])
     first, *others = study.models.values()
     if pick == "largest-error":
-        if table.target is None or not metrics.is_comparable(first, table.frame[table.target]):
+        if table.target is None or not is_comparable(first, table.frame[table.target]):
             raise InputError("pick: largest-error needs a data.target that the first model predicts.")
         expected = predict_all(first, table.frame)
         if table.exposure:
             expected = expected * table.frame[[table.exposure]].to_numpy(dtype=float)
-        return metrics.errors(first, expected, table.frame[table.target])
+        return errors(first, expected, table.frame[table.target])
     if pick != "disagreement":
         study.required_output(f"pick: {pick}")
         return study.responses(first.name, table)

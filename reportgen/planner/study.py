@@ -31,6 +31,7 @@ from reportgen.results.base import Kind, is_ordered
 from reportgen.spec import schema
 from reportgen.spec.document import Document
 from reportgen.spec.expression import names_in
+from reportgen.stats.metrics import Form
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,19 @@ class Study:
         if self.output is None:
             raise InputError(f"{purpose} needs output.class, one of: {', '.join(self.audited.outputs)}.")
         return self.output
+
+    def form_of(self, model: Model, output: str | None = None) -> Form:
+        """What its predictions are, to a metric. `output` is by default the explained one."""
+        output, decision = output or self.output, self.spec.decision
+        return Form(
+            classes=model.outputs if model.classifier else (),
+            column=None if output is None else model.outputs.index(output),
+            probabilities=model.probabilities,
+            rates=self.table.exposure is not None,
+            cutoff=decision.cutoff if decision and output is not None else None,
+            quantile=model.quantile,
+            expectile=model.expectile,
+        )
 
     def constrained_by(self, expression: str) -> list[str]:
         """The columns that an expression reads. A model's name or a derived column stands for those behind it."""

@@ -45,6 +45,9 @@ class ModelRecord(Record):
     shape_scale: LinkScale | None = None
     """The scale of its link, on which `shapes` were measured; null where that is the explained scale."""
     assumptions: list[Assumption] = []
+    quantile: Exact | None = None
+    """The quantile of the target that it predicts in place of the mean."""
+    expectile: Exact | None = None
 
 
 class Output(Record):

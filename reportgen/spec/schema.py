@@ -174,6 +174,10 @@ class ModelSpec(Section):
     """The number that an XGBoost model reads as missing: 0 if it was trained on a sparse matrix, nan for none."""
     codes: Annotated[Literal["values", "positions"], AnyCase] | None = None
     """Whether it takes `levels` that are numbers as those values, or as their positions from 0."""
+    quantile: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The quantile of the target that it predicts in place of the mean, where its file does not say."""
+    expectile: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The same for an expectile."""
     scores: Text | None = None
     """A column of predictions that the real system recorded, which the model must reproduce."""
     score_tolerance: Annotated[float, Field(ge=0)] | None = None
@@ -186,6 +190,7 @@ class ModelSpec(Section):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         self._at_most_one("path", "callable", "fit")
+        self._at_most_one("quantile", "expectile")
         if self.score_tolerance is not None and self.scores is None:
             raise ValueError("score_tolerance goes with scores")
         if self.fit is None and (self.params or self._given("train", "holdout")):

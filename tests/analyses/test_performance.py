@@ -8,8 +8,10 @@ from sklearn import metrics
 from sklearn.linear_model import RidgeClassifier
 
 import reportgen
-from reportgen.analyses.performance.comparison.measure import ModelOnSample, Scored, measure
+from reportgen.analyses.evaluation import Evaluation, ModelOnSample, Sample
+from reportgen.analyses.performance.comparison.compute import compare
 from reportgen.diff.reports import diff
+from reportgen.stats.metrics import Form, Scored
 from tests.support import caveats
 
 SAMPLES = {"early": {"where": "period == 1"}, "late": {"where": "period == 2"}}
@@ -199,10 +201,91 @@ def test_a_fitted_model_is_measured_on_held_out_rows_and_training_rows_are_named
     assert default.summary.startswith("On 600 rows held out from training")
     assert default.metrics_of("m", None)["rmse"].value == named.metrics_of("m", "late")["rmse"].value
     assert "600 rows, all trained on" in page_text(report)
+    assert caveats(report, "performance-drop") == named.sample_changes == []
+
+
+def test_a_real_drop_is_a_finding_of_the_section_that_holds_it():
+    data = table()
+    data.loc[data["period"] == 2, "a"] = data["b"]
+    report = audit(data=data, comparisons=[{"compare": "performance"}, *BOTH])
     (drop,) = caveats(report, "performance-drop")
-    assert "falls from 1.00" in drop.message
-    assert "trained on rows of early" in drop.advice
-    assert (default.concerns(drop), named.concerns(drop)) == (False, True)
+    assert drop.numbers["after"] == pytest.approx(metrics.roc_auc_score(data["status"][1::2] == "bad", data["a"][1::2]))
+    assert [result.concerns(drop) for result in report.results.comparisons] == [False, True]
+
+
+def test_a_check_without_a_sample_holds_on_every_sample():
+    data = table()
+    data["a"] = np.where(data["period"] == 1, np.where(data["status"] == "bad", 3, -3), data["b"])
+    assert metrics.roc_auc_score(data["status"] == "bad", data["a"]) > 0.8
+    checks = [{"check": "performance", "metric": "auc", "min": limit} for limit in (0.8, 0.4)]
+    for comparisons in ([], [{"compare": "performance"}], BOTH):
+        report = audit(data=data, checks=checks, comparisons=comparisons)
+        assert [check.status for check in report.results.checks] == ["failed", "passed"]
+        assert "of late, which is too low" in report.results.checks[0].message
+    with pytest.raises(reportgen.InputError, match="Without the key sample"):
+        audit(checks=checks, comparisons=[], samples=SAMPLES | {"few": {"row": 3}})
+
+
+def memorised(keys, samples=None, sample=None, data=None, **columns):
+    """A tree that has an R² of 1 on its training rows, and of about 0.6 on others."""
+    spec = {
+        "data": {"target": "amount", "features": ["a", "b"], **columns},
+        "samples": samples or {},
+        "models": {"m": {"fit": "sklearn.tree.DecisionTreeRegressor", **keys}},
+        "checks": [{"check": "performance", "metric": "r2", "min": limit, "sample": sample} for limit in (0.8, 0.3)],
+    }
+    return reportgen.build(spec | {"comparisons": []}, data=table() if data is None else data)
+
+
+@pytest.mark.parametrize(
+    ("keys", "samples", "sample", "judged"),
+    [
+        ({}, None, None, False),
+        ({}, SAMPLES, None, False),
+        ({"train": {"sample": "early"}}, SAMPLES, "early", False),
+        ({"train": {"sample": "early"}}, SAMPLES, None, True),
+        ({"holdout": 0.2}, SAMPLES, "late", True),
+        ({"holdout": 0.2}, None, None, True),
+        ({"holdout": 0.002}, None, None, False),
+    ],
+)
+def test_a_fit_is_never_judged_on_its_training_rows(keys, samples, sample, judged):
+    report = memorised(keys, samples, sample)
+    assert [check.status for check in report.results.checks] == (["failed", "passed"] if judged else ["not run"] * 2)
+    assert judged or "holdout" in report.results.checks[0].message
+    assert (report.models[0].performance is None) == (not keys)
+
+
+def test_training_rows_are_known_in_a_further_file(tmp_path):
+    data = table().assign(key=range(1200))
+    data[:600].to_parquet(tmp_path / "first.parquet")
+    samples = {"first": {"path": str(tmp_path / "first.parquet")}}
+    own_file = memorised({"train": {"sample": "first"}}, samples, "first", data, id="key")
+    copied = memorised({}, samples, "first", data, id="key")
+    assert own_file.results.checks[0].status == copied.results.checks[0].status == "not run"
+    assert own_file.models[0].performance.rows == 600
+
+
+def test_a_segment_is_measured_and_paired_on_its_own_rows():
+    data, measured = table(), np.arange(1200) % 3 > 0
+    truth = np.column_stack([data["status"] == "good", data["status"] == "bad"]).astype(float)
+
+    def entry(model, rows):
+        shares = np.column_stack([1 - model(data), model(data)])
+        return ModelOnSample(
+            Scored(Form(("good", "bad"), 1, True), shares, truth, data["w"].values, np.ones(1200)), rows
+        )
+
+    def auc(model, rows):
+        return metrics.roc_auc_score(rows["status"] == "bad", model(rows), sample_weight=rows["w"])
+
+    models = {"m": entry(risk, np.ones(1200, dtype=bool)), "noisy": entry(noisy, measured)}
+    evaluation, segment = Evaluation({None: Sample(models, np.arange(1200))}), np.flatnonzero(data["b"] > 0)
+    assert evaluation.metrics("m", None, segment)["auc"].value == pytest.approx(auc(risk, data[data["b"] > 0]))
+    shared = data[(data["b"] > 0) & measured]
+    (difference,) = evaluation.differences("noisy", "m", None, segment, ["auc"]).values()
+    assert difference.value == pytest.approx(auc(noisy, shared) - auc(risk, shared))
+    assert evaluation.metrics("m", None, segment[:9]) == evaluation.metrics("m", None, segment[:0]) == {}
 
 
 def test_a_sample_may_be_another_file_and_rows_without_a_target_are_left_out(tmp_path):
@@ -248,25 +331,30 @@ def test_real_miscalibration_is_a_finding():
     assert " in band " in caveats(too_sure, "miscalibrated")[0].message
 
 
-@pytest.mark.parametrize("kind", ["classifier", "rate", "skewed amount"])
+@pytest.mark.parametrize("kind", ["classifier", "rate", "skewed amount", "quantile", "expectile"])
 def test_a_right_model_seldom_gets_a_finding(kind):
     random, rows, alarms = np.random.default_rng(4), 400, 0
 
     def sample():
-        x, weights, exposures = random.normal(size=rows), random.lognormal(0, 1, rows), None
+        x, weights, exposures = random.normal(size=rows), random.lognormal(0, 1, rows), np.ones(rows)
         predicted = expit(x - 1.5)
         if kind == "classifier":
             event = random.random(rows) < predicted
             columns = np.column_stack([1 - predicted, predicted]), np.column_stack([~event, event]).astype(float)
-            scored = Scored(*columns, weights, None, ("good", "bad"), 1, True)
+            scored = Scored(Form(("good", "bad"), 1, True), *columns, weights, exposures)
         else:
-            exposures = random.uniform(0.1, 2, rows) if kind == "rate" else None
+            exposures = random.uniform(0.1, 2, rows) if kind == "rate" else exposures
             actual = random.poisson(predicted * exposures) if kind == "rate" else random.exponential(predicted)
-            scored = Scored(predicted[:, None], actual[:, None].astype(float), weights, exposures, (), 0, False)
-        return {"m": ModelOnSample(scored, np.ones(rows, dtype=bool), 0, None)}
+            form = Form(rates=kind == "rate")
+            if kind == "quantile":
+                form, predicted = Form(quantile=0.95), predicted * np.log(20)
+            if kind == "expectile":
+                form, actual = Form(expectile=0.9), predicted + random.uniform(-3, 1, rows)
+            scored = Scored(form, predicted[:, None], actual[:, None].astype(float), weights, exposures)
+        return Sample({"m": ModelOnSample(scored, np.ones(rows, dtype=bool))}, np.arange(rows))
 
     for _ in range(120):
-        measured = measure({"early": sample(), "late": sample()}, None)
+        measured = compare(Evaluation({"early": sample(), "late": sample()}), None, in_order=True)
         bands = [band for entry in measured.measurements for band in (entry.overall, *entry.bands)]
         alarms += measured.sample_changes[0].dropped or any(band.miscalibrated for band in bands)
     assert alarms <= 120 / 40

@@ -4,24 +4,23 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from reportgen.methods.proxies import auc, separation
+from reportgen.methods.proxies import separation
+from reportgen.stats.metrics import auc
 
 
 def test_auc_matches_scikit_learn_with_ties_and_weights():
     random = np.random.default_rng(0)
     positive, weights = random.random(300) < 0.3, random.lognormal(size=300)
     scores = (positive + random.normal(size=300)).round()
-    assert auc(scores, positive, weights).value == pytest.approx(roc_auc_score(positive, scores, sample_weight=weights))
+    assert auc(positive, scores, weights).value == pytest.approx(roc_auc_score(positive, scores, sample_weight=weights))
 
 
 @pytest.mark.parametrize("skew", [0, 1])
 def test_its_interval_covers(skew):
     random, positive = np.random.default_rng(0), np.arange(500) < 150
     truth = stats.norm.cdf(1 / np.sqrt(2))
-    covered = [
-        auc(positive + random.normal(size=500), positive, random.lognormal(0, skew, 500)).covers(truth)
-        for _ in range(500)
-    ]
+    areas = (auc(positive, positive + random.normal(size=500), random.lognormal(0, skew, 500)) for _ in range(500))
+    covered = [low <= truth <= high for low, high in (area.interval() for area in areas)]
     assert 0.92 <= np.mean(covered) <= 0.99
 
 

@@ -8,19 +8,19 @@ from reportgen.analyses.challenger.departures import Evidence, Pair, measure_dep
 from reportgen.analyses.challenger.drivers import plan_drivers
 from reportgen.analyses.challenger.records import GroupName
 from reportgen.analyses.challenger.result import ChallengerResult, Judged
-from reportgen.analyses.performance.comparison.records import LEAST_GROUP
-from reportgen.analyses.performance.rows import (
-    column_or_ones,
+from reportgen.analyses.evaluation import (
+    narrowed,
+    outcomes_of,
+    scored_rows,
     seen_in_training,
     select_counted,
     target_of,
-    why_not_comparable,
 )
+from reportgen.analyses.performance.comparison.records import LEAST_GROUP
 from reportgen.arrays import Floats, Ints
 from reportgen.errors import Key
-from reportgen.methods.calibration import Outcomes
-from reportgen.methods.metrics import observed
 from reportgen.methods.scale import on_scale
+from reportgen.models.outputs.target import why_not_comparable
 from reportgen.planner.context import Context
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
@@ -89,7 +89,7 @@ def _evidence(study: Study, pair: Pair, selected: Selected, output: str) -> tupl
     if target is None or target.isna().all() or any(why_not_comparable(model, target) for model in models):
         return None, None
     rows = target.notna().to_numpy()
-    seen = [seen_in_training(model, selected) for model in models]
+    seen = [seen_in_training(study, model, selected) for model in models]
     unseen = rows.copy()
     for mask in seen:
         if mask is not None:
@@ -104,10 +104,9 @@ def _evidence(study: Study, pair: Pair, selected: Selected, output: str) -> tupl
         unknown_training=[model.name for model, mask in zip(models, seen, strict=True) if mask is None],
     )
 
-    model, weights = models[0], pair.weights[rows]
-    actual = observed(model, target[rows])[:, model.outputs.index(output)]
-    if study.table.exposure:
-        outcomes = Outcomes(actual / column_or_ones(selected, study.table.exposure)[rows], weights, "rate")
-    else:
-        outcomes = Outcomes(actual, weights, "indicator" if model.classifier else "value")
-    return Evidence(outcomes, rows, names_winner=not (model.scores or judged.trained_rows)), judged
+    model = models[0]
+    predictions = np.broadcast_to(pair.first[rows, None], (judged.rows, len(model.outputs)))
+    outcomes, _ = outcomes_of(scored_rows(study, model, narrowed(selected, rows), predictions, output))
+    # A mean of what happened says nothing for or against a quantile.
+    predicts_means = not any(each.scores or each.quantile or each.expectile for each in models)
+    return Evidence(outcomes, rows, names_winner=predicts_means and not judged.trained_rows), judged

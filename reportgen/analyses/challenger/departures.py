@@ -9,10 +9,10 @@ from reportgen.analyses.challenger.records import Departures, Group, GroupName, 
 from reportgen.analyses.performance.comparison.records import LEAST_GROUP
 from reportgen.arrays import Bools, Floats
 from reportgen.methods.calibration import Outcomes
-from reportgen.methods.influence import Statistic, estimate_fields, unpaired_interval, weighted_mean, weighted_share
 from reportgen.results.estimates import Estimate, PredictionEstimate
 from reportgen.results.models import Decision
 from reportgen.stats import means
+from reportgen.stats.influence import Statistic, estimate_fields, unpaired_interval, weighted_mean, weighted_share
 
 _EXTREME_SHARE = 0.05
 

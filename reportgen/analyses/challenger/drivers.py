@@ -11,7 +11,6 @@ from reportgen.analyses.challenger.departures import Pair
 from reportgen.analyses.challenger.records import Drivers, FeatureDifference, GroupName
 from reportgen.arrays import Floats, Ints
 from reportgen.data.table import consolidate
-from reportgen.methods.influence import estimate_fields, weighted_mean
 from reportgen.methods.shapley import effort
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.explain import ModelWithShortcut
@@ -23,6 +22,7 @@ from reportgen.planner.context import Context
 from reportgen.planner.rows import Selected
 from reportgen.planner.task import Cost, Task
 from reportgen.results.estimates import PredictionEstimate
+from reportgen.stats.influence import estimate_fields, weighted_mean
 from reportgen.stats.sampling import sample
 
 _MOST_EXACT_ROWS = 1_000  # of a group

@@ -8,8 +8,8 @@ from reportgen.analyses.disparity.result import Errors
 from reportgen.analyses.gap.compute import Scored, column_of
 from reportgen.analyses.gap.result import LEAST_ROWS
 from reportgen.arrays import Bools, Floats, Ints
-from reportgen.methods import metrics
 from reportgen.methods.column import numbers
+from reportgen.models.outputs.target import is_comparable, observed
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.results.estimates import Estimate, PredictionEstimate
@@ -34,9 +34,9 @@ def targets_of(study: Study, name: str, output: str, rows: Selected) -> Targets 
     if table.target is None or table.target not in table.kinds:
         return None
     target = column_of(rows, table.target)
-    if target.isna().all() or not metrics.is_comparable(model, target):
+    if target.isna().all() or not is_comparable(model, target):
         return None
-    values, weights = metrics.observed(model, target)[:, model.outputs.index(output)], rows.weights
+    values, weights = observed(model, target)[:, model.outputs.index(output)], rows.weights
     adverse_class = 0 if decision and decision.adverse == "below" else 1
     if table.exposure is None:
         is_class = bool(np.isin(values[~np.isnan(values)], (0, 1)).all())

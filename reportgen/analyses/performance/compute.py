@@ -1,22 +1,22 @@
-"""Chooses the rows to measure a model on, and measures it beside the best constant."""
+"""Measures each model on a draw of the rows that it was not trained on, beside the best constant."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from reportgen.analyses.evaluation import narrowed, scored_rows, seen_in_training, select_counted, target_of
 from reportgen.analyses.performance.result import Metrics, Performance
-from reportgen.arrays import Floats
-from reportgen.methods import metrics
-from reportgen.methods.column import numbers
 from reportgen.methods.profiles.curves import predict_all
 from reportgen.models.model import Model
+from reportgen.models.outputs.target import is_comparable
 from reportgen.planner.context import Context
 from reportgen.planner.task import Cost, Deferred
 from reportgen.results.base import Record
 from reportgen.results.numbers import counted
-from reportgen.stats.means import mean
+from reportgen.stats.metrics import Form, Scored, measure
 
 _MOST_ROWS = 20_000
 
@@ -27,71 +27,53 @@ class Measured(Record):
 
 
 def plan_performance(context: Context, model: Model) -> Deferred[Performance] | None:
-    study, table = context.study, context.study.table
-    if table.target is None or not metrics.is_comparable(model, table.frame[table.target]):
+    study = context.study
+    selected = select_counted(study, None, ("data",))
+    target = target_of(study, selected)
+    if target is None or not is_comparable(model, target):
         return None
-    usable = table.frame[table.target].notna()
-    for name in filter(None, (table.weight, table.exposure)):
-        usable &= table.frame[name] > 0
-    candidates = np.flatnonzero(usable)
+    seen = seen_in_training(study, model, selected)
+    candidates = narrowed(selected, target.notna().to_numpy() & (True if seen is None else ~seen)).positions
     if not len(candidates):
         return None
-    unseen = candidates if model.trained_on is None else np.setdiff1d(candidates, model.trained_on)
-    if model.trained_on is None:
-        held_out, described = None, "of the data; the model may have been trained on them"
-    elif len(unseen):
-        candidates, held_out, described = unseen, True, "held out from training"
-    else:
-        held_out, described = False, "that it was trained on, which flatters it"
-    rows = context.draw(_MOST_ROWS, "performance", candidates).sort_index()
+    drawn = context.draw(_MOST_ROWS, "performance", candidates).sort_index()
+    selected = replace(selected, positions=drawn.index.to_numpy())
+    described = "of the data; the model may have been trained on them" if seen is None else "held out from training"
     measured_on = f"{counted(len(candidates), 'row')} {described}"
-    if len(rows) < len(candidates):
-        measured_on = f"{len(rows):,} of the {measured_on}"
+    if len(drawn) < len(candidates):
+        measured_on = f"{len(drawn):,} of the {measured_on}"
 
-    cutoff = None
-    if study.spec.decision and study.output and len(model.outputs) == 2:
-        cutoff = metrics.Cutoff(model.outputs.index(study.output), study.spec.decision.cutoff)
-    call = partial(
-        measure,
-        model,
-        rows[list(model.columns)],
-        rows[table.target],
-        weights=numbers(rows[table.total_weight]) if table.total_weight else None,
-        exposures=numbers(rows[table.exposure]) if table.exposure else None,
-        cutoff=cutoff,
-    )
-    task = context.tasks.add("performance", model.name, Cost("predict", len(rows)), call, models=[model])
+    unpredicted = scored_rows(study, model, selected, np.empty((0, len(model.outputs))))
+    form = unpredicted.form if len(model.outputs) == 2 else replace(unpredicted.form, cutoff=None)
+    call = partial(predict_and_measure, model, drawn[list(model.columns)], replace(unpredicted, form=form))
+    task = context.tasks.add("performance", model.name, Cost("predict", len(drawn)), call, models=[model])
     return lambda: Performance(
-        rows=len(rows),
+        rows=len(drawn),
         measured_on=measured_on,
-        held_out=held_out,
+        held_out=None if seen is None else True,
         metrics=task.result().model,
         constant=task.result().constant,
-        cutoff=cutoff.value if cutoff else None,
+        cutoff=form.cutoff,
     )
 
 
-def measure(
-    model: Model,
-    rows: pd.DataFrame,
-    target: pd.Series,
-    *,
-    weights: Floats | None,
-    exposures: Floats | None,
-    cutoff: metrics.Cutoff | None,
-) -> Measured:
-    truth = metrics.observed(model, target)
+def predict_and_measure(model: Model, rows: pd.DataFrame, unpredicted: Scored) -> Measured:
+    headings = _headings(unpredicted.form)
 
-    def score(predictions: Floats) -> Any:
-        if model.classifier:
-            return metrics.classification_metrics(
-                truth, predictions, weights, probabilities=model.probabilities, cutoff=cutoff
-            )
-        if exposures is None:
-            return metrics.regression_metrics(truth[:, 0], predictions[:, 0], weights)
-        return metrics.rate_metrics(truth[:, 0], predictions[:, 0] * exposures, weights)
+    def values(scored: Scored) -> Any:
+        return {headings[name]: found.value for name, found in measure(scored, headings).items()}
 
-    average = mean(truth, weights)
-    if exposures is not None:
-        average = average / mean(exposures, weights)
-    return Measured(model=score(predict_all(model, rows)), constant=score(np.tile(average, (len(rows), 1))))
+    scored = replace(unpredicted, predictions=predict_all(model, rows))
+    return Measured(model=values(scored), constant=values(scored.constant))
+
+
+def _headings(form: Form) -> dict[str, str]:
+    """The few metrics that the headline holds, each with its key in the record."""
+    if form.classes:
+        return {"accuracy": "Accuracy", "auc": "AUC", "brier": "Brier score"}
+    if form.quantile:
+        return {"mae": "MAE", "pinball-loss": "Pinball loss", "coverage": "Coverage"}
+    if form.expectile:
+        return {"expectile-loss": "Expectile loss"}
+    of_rates = {"poisson-deviance": "Poisson deviance", "actual-over-expected": "Actual / expected"}
+    return {"rmse": "RMSE", "mae": "MAE", "r2": "R²"} | (of_rates if form.rates else {})

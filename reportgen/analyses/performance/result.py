@@ -12,6 +12,9 @@ Metrics = TypedDict(
         "R²": Unitless,
         "Poisson deviance": Prediction,
         "Actual / expected": Unitless,
+        "Pinball loss": Prediction,
+        "Coverage": Unitless,
+        "Expectile loss": Prediction,
         "Accuracy": Unitless,
         "AUC": Unitless,
         "Brier score": Unitless,
@@ -27,6 +30,6 @@ class Performance(Record):
     """Whether the model was trained without these rows; null where that is unknown."""
     metrics: Metrics
     constant: Metrics = {}
-    """The same metrics for the mean of the target on those rows, as the prediction for each."""
+    """The same metrics for the one prediction that serves those rows best."""
     cutoff: Exact | None = None
     """At which accuracy was counted; null where the leading class counts as the prediction."""

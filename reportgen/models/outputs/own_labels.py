@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.arrays import Floats, Ints
 from reportgen.errors import InputError
 from reportgen.models.guard import FAILURES, ROUNDING
 from reportgen.models.inputs.spelling import meaning
@@ -16,6 +16,7 @@ from reportgen.models.opened import Binding
 from reportgen.models.outputs.trial import Trial
 from reportgen.models.quiet import quiet
 from reportgen.results.base import Assumption
+from reportgen.stats.metrics import auc
 
 _AGREEING_SHARE = 0.95
 _LEAST_AUC = 0.6  # a tuned threshold gives 1, and a column that belongs to another class about 0.5 or less
@@ -78,7 +79,7 @@ def check_agreement(binding: Binding, own: OwnLabels, scores: Floats, labels: In
         return
     for position, name in enumerate(classes):
         labelled = labels == position
-        if labelled.all() or not labelled.any() or _auc(scores[:, position], labelled) >= _LEAST_AUC:
+        if labelled.all() or not labelled.any() or auc(labelled, scores[:, position]).value >= _LEAST_AUC:
             continue
         problem = f"The rows that it labels '{name}' do not have higher scores for '{name}' than other rows"
         if not own.platt_scaled:
@@ -100,9 +101,3 @@ def _share_on_top(scores: Floats, labels: Ints) -> float:
     of_label = scores[np.arange(len(labels)), labels]
     highest = scores.max(axis=1)
     return float(np.mean(of_label >= highest - ROUNDING * np.abs(highest)))
-
-
-def _auc(scores: Floats, positive: Bools) -> float:
-    """The chance that a positive row outscores a negative one, with ties as half."""
-    signs = np.sign(scores[positive, None] - scores[~positive])
-    return float(signs.mean() + 1) / 2

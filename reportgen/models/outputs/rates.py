@@ -64,6 +64,8 @@ def with_rate_warning(model: Model, spec: schema.ModelSpec, table: Table) -> Mod
             advice="Check data.exposure and its unit, and data.target, against those that the model was fitted with.",
         )
         return replace(model, assumptions=(*model.assumptions, doubt))
+    if model.quantile or model.expectile:  # their totals need not meet the target's
+        return model
     if spec.fit is not None or not pd.api.types.is_numeric_dtype(table.frame[table.target]):
         return model
     frame = table.frame

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from reportgen.analyses.base import ComparisonAnalysis
 from reportgen.analyses.performance.comparison.result import PerformanceResult
-from reportgen.errors import Key
+from reportgen.errors import InputError, Key
 from reportgen.spec.entries import ComparisonSpec, Entry
 from reportgen.spec.fields import Names
 
@@ -33,7 +33,7 @@ def refuse_keys(entry: Entry, names: "NameChecker", *fields: str) -> None:
 class ComparePerformance(ComparisonSpec):
     compare: Literal["performance"]
     samples: Names | None = None
-    """Entries of `samples`, the earliest first; by default all rows, or those held out from a model's training."""
+    """Entries of `samples`, the earliest first; by default all rows. A `fit`'s training rows are left out."""
 
     def check_names(self, names: "NameChecker") -> None:
         names.models(self.models, "models")
@@ -43,19 +43,34 @@ class ComparePerformance(ComparisonSpec):
     def plan(self, context: "Context", key: Key) -> "Iterator[Deferred[PerformanceResult]]":
         from reportgen.analyses.performance.comparison.compute import plan_comparison
 
-        yield plan_comparison(context, self._models(context), self._samples(), key)
+        yield plan_comparison(context, self._models(context), self._samples(context), key, in_order=bool(self.samples))
 
     def includes(self, needed: ComparisonSpec, context: "Context") -> bool:
         if not isinstance(needed, ComparePerformance):
             return False
         has_models = set(needed._models(context)) <= set(self._models(context))
-        return has_models and set(needed._samples()) <= set(self._samples())
+        return has_models and set(needed._samples(context)) <= set(self._samples(context))
 
     def _models(self, context: "Context") -> list[str]:
         return list(dict.fromkeys(self.models or context.study.models))
 
-    def _samples(self) -> list[str | None]:
+    def _samples(self, context: "Context") -> list[str | None]:
         return list(dict.fromkeys(self.samples)) if self.samples else [None]
+
+
+class CompareOnEverySample(ComparePerformance):
+    """What a check without `sample` needs."""
+
+    def plan(self, context: "Context", key: Key) -> "Iterator[Deferred[PerformanceResult]]":
+        try:
+            yield from super().plan(context, key)
+        except InputError as error:
+            if context.study.spec.samples and error.key == key:
+                error.message += " Without the key sample, this check holds on every sample."
+            raise
+
+    def _samples(self, context: "Context") -> list[str | None]:
+        return [*context.study.spec.samples] or [None]
 
 
 ANALYSIS = ComparisonAnalysis(ComparePerformance, PerformanceResult)

@@ -5,15 +5,16 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from reportgen.analyses.performance.comparison.analysis import ComparePerformance, check_samples
-from reportgen.analyses.performance.comparison.metrics import METRICS, MetricName
-from reportgen.analyses.performance.comparison.result import results_in, rows_text
+from reportgen.analyses.performance.comparison.analysis import CompareOnEverySample, ComparePerformance, check_samples
+from reportgen.analyses.performance.comparison.records import Measurement
+from reportgen.analyses.performance.comparison.result import PerformanceResult, results_in, rows_text
 from reportgen.analyses.performance.precision import Precision
 from reportgen.checks.scope import Scope, Verdict
 from reportgen.results.numbers import number
 from reportgen.results.phrasing import Phrasing, isolated
 from reportgen.spec.entries import CheckSpec, ComparisonSpec
 from reportgen.spec.fields import AnyCase, Text
+from reportgen.stats.metrics import METRICS, MetricName, applicable
 
 if TYPE_CHECKING:
     from reportgen.planner.names import NameChecker
@@ -37,7 +38,7 @@ class CheckPerformance(CheckSpec):
     max: float | None = None
     """The highest value that passes."""
     sample: Text | None = None
-    """An entry of `samples`; by default all rows, or those held out from a model's training."""
+    """An entry of `samples`; by default every one, or else all rows. A `fit`'s training rows are left out."""
 
     @model_validator(mode="after")
     def _has_limits(self) -> Self:
@@ -51,25 +52,18 @@ class CheckPerformance(CheckSpec):
         super().check_names(names)
         check_samples(names, self.sample, "sample")
         study = names.study
-        if study.audited.classifier:
-            possible = ["auc", "gini", "accuracy"]
-            if study.audited.probabilities:
-                possible += ["brier", "log-loss"]
-            if study.audited.probabilities and study.output is not None:
-                possible.append("actual-over-expected")
-        else:
-            possible = ["rmse", "mae", "r2", "poisson-deviance", "deviance-explained", "actual-over-expected"]
-            if study.spec.decision and not study.table.exposure:
-                possible.append("accuracy")
-        if self.metric not in possible:
-            message = (
-                f"{self.metric} is for {METRICS[self.metric].applies_to}. Here, use one of: {', '.join(possible)}."
-            )
-            names.problems.add(message, (*names.key, "metric"))
+        for model in (study.models[name] for name in self.models or study.models if name in study.models):
+            possible = applicable(study.form_of(model))
+            if self.metric not in possible:
+                message = f"{self.metric} is for {METRICS[self.metric].applies.text}. "
+                message += f"For '{model.name}', use one of: {', '.join(possible)}."
+                names.problems.add(message, (*names.key, "metric"))
+                return
 
     def comparisons(self) -> list[ComparisonSpec]:
-        samples = None if self.sample is None else [self.sample]
-        return [ComparePerformance(compare="performance", models=self.models, samples=samples)]
+        if self.sample is None:
+            return [CompareOnEverySample(compare="performance", models=self.models)]
+        return [ComparePerformance(compare="performance", models=self.models, samples=[self.sample])]
 
     def title(self, say: Phrasing) -> str:
         limits = [] if self.min is None else [f"at least {_limit_text(self.min)}"]
@@ -82,28 +76,39 @@ class CheckPerformance(CheckSpec):
         result = next(
             result
             for result in results_in(scope.results)
-            if self.sample in result.samples and set(scope.models) <= set(result.models)
+            if (self.sample in result.samples if self.sample else result.every_sample)
+            and set(scope.models) <= set(result.models)
         )
-        limits = [limit for limit in (self.min, self.max) if limit is not None]
-        sentences, failed, unmeasured = [], False, False
+        verdicts = []
         for model in scope.models:
-            name, metric = scope.say.model(model), result.metrics_of(model, self.sample).get(self.metric)
-            if metric is None:
-                sentences.append(f"{name} has none, as it is for {METRICS[self.metric].applies_to}.")
-                unmeasured = True
-                continue
-            precision = Precision.of([metric])
-            for limit in limits:
-                precision = precision.apart_from(limit, [metric.value, metric.low, metric.high])
-            sentence = f"{name} has {precision.with_interval(metric)}"
-            sentence += f" on {rows_text(result.measurement(model, self.sample))}"
-            if self.min is not None and exceeds(self.min, metric.value):
-                sentence, failed = f"{sentence}, which is too low", True
-            if self.max is not None and exceeds(metric.value, self.max):
-                sentence, failed = f"{sentence}, which is too high", True
-            if any(metric.low < limit < metric.high for limit in limits):
-                sentence += "; the limit lies inside the interval, so other rows could give another answer"
-            sentences.append(f"{sentence}.")
-        if failed:
-            return Verdict("failed", " ".join(sentences))
-        return Verdict("not run" if unmeasured else "passed", " ".join(sentences))
+            entries = [result.measurement(model, name) for name in ([self.sample] if self.sample else result.samples)]
+            # A sample that is the model's training set is passed over, as long as another one judges it.
+            others = [entry for entry in entries if entry.trained_rows != entry.rows]
+            verdicts += [_verdict(self, result, entry, scope.say) for entry in others or entries[:1]]
+        statuses = {verdict.status for verdict in verdicts}
+        message = " ".join(verdict.message for verdict in verdicts)
+        if "failed" in statuses:
+            return Verdict("failed", message)
+        return Verdict("not run" if "not run" in statuses else "passed", message)
+
+
+def _verdict(check: CheckPerformance, result: PerformanceResult, entry: Measurement, say: Phrasing) -> Verdict:
+    """For one model on one sample."""
+    name, metric = say.model(entry.model), result.metrics_of(entry.model, entry.sample).get(check.metric)
+    if entry.trained_rows:
+        remedy = "Give it a holdout, or let train select other rows."
+        return Verdict("not run", f"{name} cannot be judged on {rows_text(entry)}. {remedy}")
+    if metric is None:
+        return Verdict("not run", f"{name} has none, as it is for {METRICS[check.metric].applies.text}.")
+    limits = [limit for limit in (check.min, check.max) if limit is not None]
+    precision = Precision.of([metric])
+    for limit in limits:
+        precision = precision.apart_from(limit, [metric.value, metric.low, metric.high])
+    sentence = f"{name} has {precision.with_interval(metric)} on {rows_text(entry)}"
+    too_low = check.min is not None and exceeds(check.min, metric.value)
+    too_high = check.max is not None and exceeds(metric.value, check.max)
+    if too_low or too_high:
+        sentence += f", which is too {'low' if too_low else 'high'}"
+    if any(metric.low < limit < metric.high for limit in limits):
+        sentence += "; the limit lies inside the interval, so other rows could give another answer"
+    return Verdict("failed" if too_low or too_high else "passed", f"{sentence}.")

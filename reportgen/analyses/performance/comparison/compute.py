@@ -1,81 +1,237 @@
-"""Chooses the rows that each model is measured on, and plans the measuring."""
+"""The comparison of performance, as a view of the evaluation: metrics, calibration, and models set side by side."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from reportgen.analyses.performance.comparison.measure import LEAST_ROWS, ModelOnSample, Scored, measure
-from reportgen.analyses.performance.comparison.result import PerformanceResult
-from reportgen.analyses.performance.rows import (
-    column_or_ones,
-    narrowed,
-    seen_in_training,
-    select_counted,
-    target_of,
-    why_not_comparable,
+from reportgen.analyses.evaluation import Evaluation, evaluate, outcomes_of
+from reportgen.analyses.performance.comparison.records import (
+    LEAST_GROUP,
+    Band,
+    Confusion,
+    Contrast,
+    DoubleLiftBand,
+    ErrorMetric,
+    Measured,
+    Measurement,
+    Metric,
+    SampleChange,
+    UnitlessMetric,
 )
-from reportgen.data.table import label
-from reportgen.errors import InputError, Key
-from reportgen.methods.metrics import observed
+from reportgen.analyses.performance.comparison.result import PerformanceResult
+from reportgen.arrays import Floats, Ints
+from reportgen.errors import Key
+from reportgen.methods.calibration import BANDS, Outcomes, split_into_bands
 from reportgen.planner.context import Context
 from reportgen.planner.task import Cost, Deferred
+from reportgen.results.estimates import PredictionEstimate
 from reportgen.results.models import Decision
-from reportgen.results.numbers import counted
+from reportgen.stats import metrics
+from reportgen.stats.influence import Quantile, Statistic, estimate_fields, unpaired_interval
+from reportgen.stats.metrics import METRICS, Form, Scored
+
+_FALSE_ALARMS = 0.01  # for each kind of finding, over all the tests of a section
+# What is large enough to matter. `_yardstick` says what the first two are shares of.
+_MATERIAL_OVERALL = 0.1
+_MATERIAL_IN_BAND = 0.25
+_MATERIAL_DROP = 0.05  # of what the model gains over a constant
+_MOST_CONFUSED_CLASSES = 12
 
 
 def plan_comparison(
-    context: Context, models: list[str], samples: list[str | None], key: Key
+    context: Context, models: list[str], samples: list[str | None], key: Key, *, in_order: bool
 ) -> Deferred[PerformanceResult]:
     study = context.study
-    if study.table.target is None:
-        raise InputError("performance is measured against what really happened. Name that column in data.target.", key)
-    judged = {sample: _on_sample(context, models, sample, key) for sample in samples}
     decision = Decision(**dict(study.spec.decision)) if study.spec.decision else None
-    task = context.tasks.add("metrics", ", ".join(models), Cost("from predictions"), partial(measure, judged, decision))
-    return lambda: PerformanceResult(models=models, output=study.output, samples=samples, **dict(task.result()))
+    call = partial(compare, evaluate(context, models, samples, key), decision, in_order=in_order)
+    task = context.tasks.add("metrics", ", ".join(models), Cost("from predictions"), call)
+    every_sample = set(samples) >= set(study.spec.samples or [None])
+    return lambda: PerformanceResult(
+        models=models, output=study.output, samples=samples, every_sample=every_sample, **dict(task.result())
+    )
 
 
-def _on_sample(context: Context, models: list[str], sample: str | None, key: Key) -> dict[str, ModelOnSample]:
-    study, table = context.study, context.study.table
-    selected = select_counted(study, sample, key)
-    target = target_of(study, selected)
-    if target is None:
-        raise InputError(f"{selected.path} has no column '{table.target}' to measure performance against.", key)
-    known = target.notna().to_numpy()
-    selected, target = narrowed(selected, known), target[known]
-    weights = column_or_ones(selected, table.total_weight)
-    exposures = column_or_ones(selected, table.exposure) if table.exposure else None
+def compare(evaluation: Evaluation, decision: Decision | None, *, in_order: bool) -> Measured:
+    """Samples that are `in_order` of time are also set against the first."""
+    records: list[Metric] = []
+    measurements, contrasts = [], []
+    skills: dict[str, dict[str, tuple[str, Statistic]]] = {}
+    alpha = _FALSE_ALARMS / ((BANDS + 1) * sum(len(sample.models) for sample in evaluation.samples.values()))
+    for name, sample in evaluation.samples.items():
+        first = next(iter(sample.models))
+        for model, entry in sample.models.items():
+            statistics = evaluation.metrics(model, name)
+            records += _records(statistics, model, name)
+            measurements.append(_measurement(evaluation, model, name, decision, alpha))
+            skill = _skill_name(entry.scored.form)
+            if in_order and name is not None and skill in statistics and not entry.trained_rows:
+                skills.setdefault(model, {})[name] = skill, statistics[skill]
+            if model != first and (contrast := _contrast(evaluation, model, first, name)):
+                contrasts.append(contrast)
+    return Measured(
+        metrics=records, measurements=measurements, contrasts=contrasts, sample_changes=_sample_changes(skills)
+    )
 
-    judged = {}
-    for name in models:
-        model = study.models[name]
-        seen = seen_in_training(model, selected)
-        measured, described = np.ones(len(target), dtype=bool), selected.description
-        if sample is None and seen is not None and not seen.all():
-            measured, described = ~seen, f"the rows held out from '{name}'"
-        if measured.sum() < LEAST_ROWS:
-            raise InputError(
-                f"'{table.target}' is known for {counted(int(measured.sum()), 'row')} of {described}. "
-                f"Measuring performance takes at least {LEAST_ROWS}.",
-                key,
-            )
-        if obstacle := why_not_comparable(model, target):
-            raise InputError(f"'{name}' cannot be scored against '{table.target}' in {described}: {obstacle}.", key)
-        if target[measured].nunique() == 1:
-            raise InputError(
-                f"'{table.target}' is '{label(target[measured].iloc[0])}' in every row of {described}. Measuring "
-                f"performance takes rows of more than one {'class' if model.classifier else 'value'}.",
-                key,
-            )
-        scored = Scored(
-            predictions=context.predictions(name, selected),
-            truth=observed(model, target),
-            weights=weights,
-            exposures=exposures,
-            classes=model.outputs if model.classifier else (),
-            column=None if study.output is None else model.outputs.index(study.output),
-            probabilities=model.probabilities,
+
+def _records(statistics: Mapping[str, Statistic], model: str, sample: str | None) -> list[Metric]:
+    records = []
+    for name, statistic in statistics.items():
+        kind: Any = ErrorMetric if METRICS[name].in_target_units else UnitlessMetric
+        records.append(kind(model=model, sample=sample, metric=name, **estimate_fields(statistic)))
+    return records
+
+
+def _confusion(scored: Scored, decision: Decision | None) -> Confusion | None:
+    """None where there is no accuracy, as for a rate, since one row's own rate is mostly chance."""
+    form = scored.form
+    if not METRICS["accuracy"].applies.test(form):
+        return None
+    names = predicted_names = list(form.classes)
+    if decision is not None and form.column is not None:
+        names, predicted_names = ["at the cutoff or above", "below the cutoff"], [decision.above, decision.below]
+        if form.classes:
+            explained = form.classes[form.column]
+            names = [explained, form.classes[1 - form.column] if len(form.classes) == 2 else f"not {explained}"]
+    size = len(names)
+    if size > _MOST_CONFUSED_CLASSES:
+        return None
+    actual, predicted = scored.classified()
+    cells = actual * size + predicted
+    shares = np.bincount(cells, scored.weights, minlength=size**2) / scored.weights.sum()
+    return Confusion(
+        actual=names,
+        predicted=predicted_names,
+        rows=np.bincount(cells, minlength=size**2).reshape(size, size).tolist(),
+        shares=shares.reshape(size, size).tolist(),
+    )
+
+
+def _measurement(
+    evaluation: Evaluation, model: str, sample: str | None, decision: Decision | None, alpha: float
+) -> Measurement:
+    entry, (scored,) = evaluation.samples[sample].models[model], evaluation.rows([model], sample)
+    outcomes, predicted = outcomes_of(scored)
+    form, weights = scored.form, outcomes.weights
+    on_target_scale = form.probabilities or not form.classes
+    is_mean = not (form.quantile or form.expectile)
+    overall_mean = float(np.average(outcomes.values, weights=weights))
+    has_lift = is_mean and form.column is not None and overall_mean > 0 and outcomes.values.min() >= 0
+    yardstick = _yardstick(outcomes, overall_mean)
+    errors = outcomes.values - predicted
+    if not is_mean:  # a shift that is small beside the target's spread can still spoil the coverage
+        yardstick = min(yardstick, float(np.sqrt(np.cov(errors, aweights=weights, ddof=0))))
+
+    def band(rows: Ints, material: float) -> Band:
+        mean_prediction = float(np.average(predicted[rows], weights=weights[rows]))
+        if form.quantile:
+            actual = _actual_quantile(errors, weights, rows, form.quantile, mean_prediction)
+        elif form.expectile:
+            actual = metrics.expectile(mean_prediction + errors[rows], weights[rows], form.expectile)
+        else:
+            actual = outcomes.mean(rows, predicted if on_target_scale else None)
+        low, high = actual.interval(alpha)
+        is_large = abs(actual.value - mean_prediction) >= material * yardstick
+        return Band(
+            rows=len(rows),
+            share=weights[rows].sum() / weights.sum(),
+            predicted=mean_prediction,
+            actual=PredictionEstimate(**estimate_fields(actual)),
+            lift=actual.value / overall_mean if has_lift else None,
+            miscalibrated=on_target_scale and is_large and not low <= mean_prediction <= high,
         )
-        trained_rows = None if seen is None else int(seen[measured].sum())
-        judged[name] = ModelOnSample(scored, measured, int((~known).sum()), trained_rows)
-    return judged
+
+    return Measurement(
+        model=model,
+        sample=sample,
+        rows=len(predicted),
+        without_target=evaluation.samples[sample].without_target,
+        trained_rows=entry.trained_rows,
+        left_out=int((~entry.measured).sum()),
+        overall=band(np.arange(len(predicted)), _MATERIAL_OVERALL),
+        bands=[band(rows, _MATERIAL_IN_BAND) for rows in split_into_bands(predicted, weights, LEAST_GROUP)],
+        confusion=_confusion(scored, decision),
+    )
+
+
+def _actual_quantile(errors: Floats, weights: Floats, rows: Ints, level: float, mean_prediction: float) -> Statistic:
+    """The band's mean prediction, moved by as much as would give the band the right coverage."""
+    values = mean_prediction + errors[rows]
+    value = metrics.quantile(values, weights[rows], level)
+    extremes = mean_prediction + errors.min(), mean_prediction + errors.max()
+    return Quantile(value, np.zeros(0), values, weights[rows], level, extremes)
+
+
+def _yardstick(outcomes: Outcomes, mean: float) -> float:
+    """The share of the rarer outcome, the overall rate, or the smaller of a plain target's spread and its mean."""
+    if outcomes.kind == "indicator":
+        return min(mean, 1 - mean)
+    if outcomes.kind == "rate":
+        return abs(mean)
+    spread = float(np.sqrt(np.average((outcomes.values - mean) ** 2, weights=outcomes.weights)))
+    return min(spread, mean) if outcomes.values.min() >= 0 else spread
+
+
+def _contrast(evaluation: Evaluation, model: str, against: str, sample: str | None) -> Contrast | None:
+    """None if they share too few rows."""
+    differences = evaluation.differences(model, against, sample)
+    if not differences:
+        return None
+    scored, other = evaluation.rows([model, against], sample)
+    return Contrast(
+        model=model,
+        against=against,
+        sample=sample,
+        rows=len(scored.truth),
+        metrics=_records(differences, model, sample),
+        double_lift=_double_lift(scored, other),
+    )
+
+
+def _double_lift(scored: Scored, against: Scored) -> list[DoubleLiftBand]:
+    forms = scored.form, against.form
+    if any(not form.rates or form.quantile or form.expectile for form in forms) or (against.predictions <= 0).any():
+        return []
+    outcomes, predicted = outcomes_of(scored)
+    weights, predicted_against = outcomes.weights, against.predictions[:, 0]
+    # Rounded, so that a constant ratio is not cut into bands by its rounding errors.
+    ratios = np.round(predicted / predicted_against, 6)
+    return [
+        DoubleLiftBand(
+            rows=len(rows),
+            share=weights[rows].sum() / weights.sum(),
+            predicted=np.average(predicted[rows], weights=weights[rows]),
+            against=np.average(predicted_against[rows], weights=weights[rows]),
+            actual=PredictionEstimate(**estimate_fields(outcomes.mean(rows, predicted_against))),
+        )
+        for rows in split_into_bands(ratios, weights, LEAST_GROUP)
+    ]
+
+
+def _skill_name(form: Form) -> str:
+    """The metric to follow from sample to sample. A plain error would move with the target's own spread."""
+    if form.classes:
+        return "auc"
+    if form.quantile or form.expectile:
+        return "pinball-explained" if form.quantile else "expectile-explained"
+    return "deviance-explained" if form.rates else "r2"
+
+
+def _sample_changes(skills: Mapping[str, Mapping[str, tuple[str, Any]]]) -> list[SampleChange]:
+    """`skills` holds a metric's name and statistic by model, then sample."""
+    changes = []
+    tests = sum(len(by_sample) - 1 for by_sample in skills.values())
+    for model, by_sample in skills.items():
+        first, *later = by_sample
+        name, before = by_sample[first]
+        gain = abs(before.value - 0.5) if name == "auc" else abs(before.value)
+        for sample in later:
+            after = by_sample[sample][1]
+            low, high = unpaired_interval(after, before)
+            _, strict_high = unpaired_interval(after, before, _FALSE_ALARMS / tests)
+            change = after.value - before.value
+            fields: dict[str, Any] = {"metric": name, "value": change, "low": low, "high": high}
+            dropped = strict_high < 0 and -change >= _MATERIAL_DROP * gain
+            changes.append(SampleChange(model=model, sample=sample, against=first, dropped=dropped, **fields))
+    return changes

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from reportgen.analyses.performance.comparison.metrics import METRICS
 from reportgen.analyses.performance.comparison.result import PerformanceResult
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.plotted import Plotted, bounded
+from reportgen.stats.metrics import METRICS
 
 
 def performance_numbers(result: PerformanceResult, say: Phrasing) -> dict[str, list[Plotted]]:

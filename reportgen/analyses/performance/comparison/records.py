@@ -1,8 +1,8 @@
 """What the comparison of performance stores."""
 
-from reportgen.analyses.performance.comparison.metrics import ErrorName, UnitlessName
 from reportgen.results.base import Prediction, Record, Unitless, Wording
 from reportgen.results.estimates import Estimate, PredictionEstimate
+from reportgen.stats.metrics import ErrorName, UnitlessName
 
 LEAST_GROUP = 30  # rows. A mean over fewer says little, and could single people out.
 
@@ -29,6 +29,7 @@ class Band(Record):
     """Of the weight."""
     predicted: Prediction
     actual: PredictionEstimate
+    """For a model of a quantile or an expectile: `predicted`, plus that quantile or expectile of the errors."""
     lift: Unitless | None
     """Its actual mean over that of all the rows, where the target is never negative."""
     miscalibrated: bool
@@ -54,6 +55,8 @@ class Measurement(Record):
     """Rows of the sample that were left out, as nothing is recorded for them."""
     trained_rows: int | None
     """How many of its rows the model was trained on; null where that is unknown."""
+    left_out: int = 0
+    """Further rows of the sample, which are left out because the model was trained on them."""
     overall: Band
     bands: list[Band]
     """From the lowest predictions to the highest."""

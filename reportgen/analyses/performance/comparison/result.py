@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from reportgen.analyses.performance.comparison.metrics import METRICS
 from reportgen.analyses.performance.comparison.records import Contrast, ErrorMetric, Measured, Measurement, Metric
 from reportgen.analyses.performance.precision import Precision, with_interval
 from reportgen.diff.changes import Change, ReportPair, move_text
 from reportgen.results.base import Unit
 from reportgen.results.comparison import Comparison
 from reportgen.results.findings import Caveat
+from reportgen.results.models import ModelRecord
 from reportgen.results.numbers import counted, listing
 from reportgen.results.phrasing import Phrasing, isolated
 from reportgen.results.plotted import Plotted
 from reportgen.results.report import Results
+from reportgen.stats.metrics import METRICS
 
 if TYPE_CHECKING:
     from reportgen.analyses.performance.comparison.view import PerformanceView
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 class PerformanceResult(Measured, Comparison):
     compare: Literal["performance"] = "performance"
     samples: list[str | None]
+    every_sample: bool = False
+    """Whether those are all the samples of the spec, or all the rows of a spec without any."""
 
     def metrics_of(self, model: str, sample: str | None) -> dict[str, Metric]:
         return {metric.metric: metric for metric in self.metrics if (metric.model, metric.sample) == (model, sample)}
@@ -31,6 +34,9 @@ class PerformanceResult(Measured, Comparison):
 
     def leading_metric(self, results: Results) -> str:
         """The one that the summary speaks of, and that models are told apart by."""
+        own = self.metrics_of(self.models[0], self.samples[-1])
+        if tilted := [name for name in ("pinball-loss", "expectile-loss") if name in own]:
+            return tilted[0]
         preferred = ["auc", "poisson-deviance"] if results.data.exposure else ["auc"]
         for name in preferred:
             if all(name in self.metrics_of(model, self.samples[-1]) for model in self.models):
@@ -44,6 +50,8 @@ class PerformanceResult(Measured, Comparison):
             shown -= {"poisson-deviance", "deviance-explained"}
         if self.leading_metric(say.results) == "poisson-deviance":
             shown -= {"mae", "r2"}
+        if all(aim_text(say.results.model_named[model]) != "mean" for model in self.models):
+            shown -= {"poisson-deviance", "deviance-explained", "rmse", "r2", "actual-over-expected"}
         return [name for name in METRICS if name in shown]
 
     def heading(self, say: Phrasing) -> str:
@@ -76,6 +84,9 @@ class PerformanceResult(Measured, Comparison):
         """By the leading metric, and then by any other that tells another story."""
         other, first = say.model(contrast.model), say.model(contrast.against)
         differences: dict[str, Metric] = {metric.metric: metric for metric in contrast.metrics}
+        aim, first_aim = (aim_text(say.results.model_named[model]) for model in (contrast.model, contrast.against))
+        if aim != first_aim:
+            return f"{other} predicts the {aim} and {first} the {first_aim}, so neither is called better."
         if name not in differences:
             return f"{other} and {first} share too few rows to be compared."
         difference, models = differences[name], [contrast.model, contrast.against]
@@ -142,9 +153,16 @@ class PerformanceResult(Measured, Comparison):
 def _standing(difference: Metric) -> str | None:
     """ "better" or "worse", where the interval supports it."""
     best = METRICS[difference.metric].best
-    if best == "near 1" or difference.covers(0):
+    if best.startswith("near") or difference.covers(0):
         return None
     return "better" if (difference.value > 0) == (best == "higher") else "worse"
+
+
+def aim_text(model: ModelRecord) -> str:
+    """What of the target it predicts, to follow "the"."""
+    if model.quantile:
+        return "median" if model.quantile == 0.5 else f"{model.quantile:g} quantile"
+    return f"{model.expectile:g} expectile" if model.expectile else "mean"
 
 
 def has_moved(before: float, after: float, pair: ReportPair, unit: Unit) -> bool:
@@ -158,7 +176,7 @@ def rows_text(measurement: Measurement) -> str:
         return f"{rows} held out from training"
     text = f"the {rows} of {isolated(measurement.sample or 'the data')}"
     if not measurement.trained_rows:
-        return text
+        return f"{text} held out from training" if measurement.left_out else text
     trained = "all" if measurement.trained_rows == measurement.rows else f"{measurement.trained_rows:,}"
     return f"{text} ({trained} of them used in training)"
 

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from reportgen.analyses.performance import marks
-from reportgen.analyses.performance.comparison.metrics import METRICS, Described
 from reportgen.analyses.performance.comparison.records import Contrast, Measurement, Metric
-from reportgen.analyses.performance.comparison.result import PerformanceResult
+from reportgen.analyses.performance.comparison.result import PerformanceResult, aim_text
 from reportgen.analyses.performance.precision import Precision
 from reportgen.render.bands import Cell
 from reportgen.render.geometry import Span
 from reportgen.results.estimates import Estimate
 from reportgen.results.numbers import counted, listing, number
 from reportgen.results.phrasing import Phrasing, isolated
+from reportgen.stats.metrics import METRICS
+from reportgen.stats.metrics import Metric as Described
 
 _MOST_CLASSES_IN_HALF_A_PAGE = 4
 
@@ -76,7 +77,7 @@ def performance_view(result: PerformanceResult, say: Phrasing) -> PerformanceVie
         metrics_note=_metrics_note(result, names, say),
         sample=sample,
         calibration=_calibration([entry for entry in charted if len(entry.bands) > 1], say),
-        calibration_note=actual_meaning(result.output, say),
+        calibration_note=actual_meaning(result.output, say) + _aims_note(result, say),
         confusions=_confusions(charted, say),
         double_lifts=[_double_lift(contrast, say) for contrast in contrasts if len(contrast.double_lift) > 1],
         actual_key=marks.actual_key(),
@@ -144,6 +145,8 @@ def _metrics_note(result: PerformanceResult, names: list[str], say: Phrasing) ->
         )
     if "r2" in names:
         sentences.append("RMSE and MAE are sizes of a typical error, and R² is the share of the variation explained.")
+    if "coverage" in names:
+        sentences.append("The pinball loss is a quantile’s error; coverage is the share of rows at or below it.")
     if "accuracy" in names and results.decision:
         sentences.append(f"Accuracy is counted at the cutoff of {number(results.decision.cutoff, 12, trim=True)}.")
     if results.data.exposure:
@@ -170,6 +173,11 @@ def actual_meaning(output: str | None, say: Phrasing) -> str:
     if data.exposure:
         return f"Actual is {target} per unit of exposure."
     return f"Actual is the mean of {target}."
+
+
+def _aims_note(result: PerformanceResult, say: Phrasing) -> str:
+    aims = {say.model(model): aim_text(say.results.model_named[model]) for model in result.models}
+    return "".join(f" For {model} it is the {aim} instead." for model, aim in aims.items() if aim != "mean")
 
 
 def _band_name(position: int, count: int) -> str:

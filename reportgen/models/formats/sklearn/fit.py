@@ -181,6 +181,8 @@ def _training_rows(binding: Binding) -> pd.DataFrame:
         raise InputError(f"It needs two or more training rows with a target, and has {len(rows)}.")
     without = f", leaving aside {' and '.join(left_out)}" if left_out else ""
     binding.notes.append(f"It was trained for this report on {len(rows):,} rows{without}.")
+    if binding.spec.holdout is None and binding.spec.train is None:
+        binding.notes.append("No row of the data is left to measure it on. To keep some back, give it a holdout.")
     return rows
 
 

@@ -6,9 +6,14 @@ from scipy import stats
 from scipy.special import expit
 from sklearn import metrics
 
-from reportgen.methods import scoring
 from reportgen.methods.calibration import Outcomes, split_into_bands
-from reportgen.methods.influence import paired_difference, unpaired_interval, weighted_mean, weighted_share
+from reportgen.stats.influence import paired_difference, unpaired_interval, weighted_mean, weighted_share
+from reportgen.stats.metrics import Form, Scored, auc, measure
+
+
+def of_numbers(actual, predicted, weights, names, exposures=1.0, **form):
+    rows = Scored(Form(**form), predicted[:, None], actual[:, None], weights, exposures * np.ones(len(weights)))
+    return measure(rows, names)
 
 
 def classifiers(random, weights):
@@ -16,18 +21,14 @@ def classifiers(random, weights):
     event = random.random(len(weights)) < expit(1.3 * x - 1.3)
     truth = np.column_stack([~event, event]).astype(float)
     for risk in (expit(1.3 * x - 1.3), expit(x + 0.5 * noise - 1)):
-        yield {
-            "auc": scoring.auc(event, risk, weights),
-            "accuracy": scoring.accuracy((risk >= 0.5) == event, weights),
-            **scoring.probability_statistics(truth, np.column_stack([1 - risk, risk]), weights),
-            **scoring.total_statistics(truth[:, 1], risk, weights),
-        }
+        form = Form(("good", "bad"), 1, probabilities=True, cutoff=0.5)
+        yield measure(Scored(form, np.column_stack([1 - risk, risk]), truth, weights, np.ones(len(weights))))
 
 
 def regressions(random, weights):
     x, noise, error = random.normal(size=(3, len(weights)))
     for predicted in (x, 0.8 * x + 0.4 * noise):
-        yield scoring.error_statistics(x + error, predicted, weights)
+        yield of_numbers(x + error, predicted, weights, ["rmse", "mae", "r2"])
 
 
 def rates(random, weights):
@@ -36,10 +37,15 @@ def rates(random, weights):
     means = exposures * np.exp(0.6 * x - 1.5)
     claims = random.poisson(means).astype(float)
     for expected in (means, means * np.exp(0.3 * noise)):
-        yield {
-            **scoring.deviance_statistics(claims, expected, exposures, weights),
-            **scoring.total_statistics(claims, expected, weights),
-        }
+        names = ["poisson-deviance", "deviance-explained", "actual-over-expected"]
+        yield of_numbers(claims, expected / exposures, weights, names, exposures, rates=True)
+
+
+def quantiles(random, weights):
+    x, noise, error = random.normal(size=(3, len(weights)))
+    for predicted in (x + 0.8, 0.8 * x + 0.4 * noise + 1):
+        names = ["pinball-loss", "pinball-explained", "coverage", "expectile-loss", "expectile-explained"]
+        yield of_numbers(x + error, predicted, weights, names, quantile=0.8, expectile=0.8)
 
 
 def with_differences(first, second):
@@ -47,9 +53,9 @@ def with_differences(first, second):
 
 
 @pytest.mark.parametrize("skew", [0, 1])
-@pytest.mark.parametrize("models", [classifiers, regressions, rates])
+@pytest.mark.parametrize("models", [classifiers, regressions, rates, quantiles])
 def test_intervals_cover_the_value_of_a_vast_sample(models, skew):
-    random, covered, repeats = np.random.default_rng(0), Counter(), 1500 if models is regressions else 500
+    random, covered, repeats = np.random.default_rng(0), Counter(), 1500 if models in (regressions, quantiles) else 500
     vast = with_differences(*models(random, np.ones(300_000)))
     for _ in range(repeats):
         for name, statistic in with_differences(*models(random, random.lognormal(0, skew, 600))).items():
@@ -86,11 +92,9 @@ def test_the_error_of_a_difference_in_auc_is_that_of_a_paired_bootstrap():
         pairs = np.outer((counts * weights)[event], (counts * weights)[~event])
         areas = [np.average(np.sign(s[event, None] - s[~event]) / 2, weights=pairs) for s in (first, second)]
         resampled.append(areas[1] - areas[0])
-    difference = paired_difference(scoring.auc(event, second, weights), scoring.auc(event, first, weights))
+    difference = paired_difference(auc(event, second, weights), auc(event, first, weights))
     assert difference.standard_error == pytest.approx(np.std(resampled), rel=0.12)
-    assert scoring.auc(event, first, weights).value == pytest.approx(
-        metrics.roc_auc_score(event, first, sample_weight=weights)
-    )
+    assert auc(event, first, weights).value == pytest.approx(metrics.roc_auc_score(event, first, sample_weight=weights))
 
 
 def test_an_unweighted_mean_gets_about_students_interval():
@@ -103,7 +107,7 @@ def test_seeing_no_event_or_no_mistake_is_no_certainty():
     ones = np.ones(50)
     wilson = stats.binomtest(0, 50).proportion_ci(method="wilson")
     assert weighted_share(0 * ones, ones).interval() == pytest.approx(tuple(wilson))
-    assert scoring.auc(np.arange(50) >= 25, np.arange(50.0), 0.1 * ones).interval()[0] < 0.9
+    assert auc(np.arange(50) >= 25, np.arange(50.0), 0.1 * ones).interval()[0] < 0.9
     no_claims = Outcomes(np.array([0.0] * 49 + [1]), ones, "rate").mean(np.arange(40))
     assert no_claims.interval() == pytest.approx((0, -np.log(0.025) / 40))
 
@@ -118,5 +122,5 @@ def test_bands_have_equal_weight_keep_ties_together_and_are_never_small():
 
 def test_one_outlier_does_not_take_the_rmse_below_the_mae():
     errors = np.append(np.random.default_rng(0).normal(0, 300, 999), 18_000)
-    statistics = scoring.error_statistics(errors, np.zeros(1_000), np.ones(1_000))
+    statistics = of_numbers(errors, np.zeros(1_000), np.ones(1_000), ["rmse", "mae"])
     assert statistics["rmse"].interval()[0] >= statistics["mae"].interval()[0]

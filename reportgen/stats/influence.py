@@ -16,6 +16,7 @@ from scipy import special
 from reportgen.arrays import Floats
 from reportgen.stats import intervals
 from reportgen.stats.intervals import ALPHA, SampleMean
+from reportgen.stats.means import effective_size
 
 Interval = tuple[float, float]
 
@@ -116,6 +117,24 @@ class SkewedMean(Statistic):
         low, high = super().interval(alpha)
         extension = self.standard_error * self.skewness * (2 * float(special.ndtri(alpha / 2)) ** 2 + 1) / 6
         return low + min(extension, 0), high + max(extension, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Quantile(Statistic):
+    """It has no influences. Its interval lies between the order statistics that the binomial distribution gives."""
+
+    values: Floats
+    weights: Floats
+    level: float
+    extremes: Interval  # for an end that lies beyond these few values
+
+    def interval(self, alpha: float = ALPHA) -> Interval:
+        size = max(round(effective_size(self.weights)), 1)
+        below = special.bdtr(np.arange(size + 1), size, self.level)  # the chance that so many rows or fewer lie below
+        low_rank, high_rank = np.searchsorted(below, [alpha / 2, 1 - alpha / 2]) + np.array([0, 1])
+        shares = np.clip((np.array([low_rank, high_rank]) - 0.5) / size, 0, 1)
+        low, high = np.quantile(self.values, shares, weights=self.weights, method="inverted_cdf")
+        return self.extremes[0] if low_rank < 1 else low, self.extremes[1] if high_rank > size else high
 
 
 @dataclass(frozen=True, eq=False)

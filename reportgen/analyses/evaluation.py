@@ -1,0 +1,214 @@
+"""How well the models predict the target: any metric, for any model, sample and segment of it.
+
+`evaluate` chooses the rows and gathers the predictions. The `Evaluation` that it returns holds only arrays, so a task
+can take it, and it measures what it is asked for.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from reportgen.arrays import Bools, Floats, Ints
+from reportgen.data.table import label
+from reportgen.errors import InputError, Key
+from reportgen.methods.calibration import Outcomes
+from reportgen.methods.column import numbers
+from reportgen.models.model import Model
+from reportgen.models.outputs.target import observed, why_not_comparable
+from reportgen.planner.context import Context
+from reportgen.planner.rows import Selected
+from reportgen.planner.study import Study
+from reportgen.results.numbers import counted
+from reportgen.spec.selector import Selector
+from reportgen.stats.influence import Statistic, paired_difference
+from reportgen.stats.metrics import Scored, applicable, measure
+
+LEAST_ROWS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class ModelOnSample:
+    scored: Scored  # every row of the sample that counts and has a target
+    measured: Bools  # which of them it is measured on
+    trained_rows: int | None = None  # among those; None where that is unknown
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    models: Mapping[str, ModelOnSample]
+    positions: Ints  # of the scored rows in their table, by which to find their segments
+    without_target: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """A `segment` is some positions among a sample's scored rows. Measuring one takes time by its own size."""
+
+    samples: Mapping[str | None, Sample]  # None is all the data
+    # By sample and model. Only the latest sample's are kept, since each statistic holds a number for every row.
+    _kept: dict[tuple[str | None, str], dict[str, Statistic]] = field(default_factory=dict, compare=False)
+
+    def rows(self, models: Sequence[str], sample: str | None, segment: Ints | None = None) -> list[Scored]:
+        """For each of the models, the rows that all of them are measured on."""
+        entries = [self.samples[sample].models[model] for model in models]
+        among = slice(None) if segment is None else segment
+        shared = np.logical_and.reduce([entry.measured[among] for entry in entries])
+        if segment is None and shared.all():
+            return [entry.scored for entry in entries]
+        return [entry.scored.at(shared if segment is None else segment[shared]) for entry in entries]
+
+    def metrics(
+        self, model: str, sample: str | None, segment: Ints | None = None, names: Collection[str] | None = None
+    ) -> dict[str, Statistic]:
+        """By default all that apply. Too few rows have none."""
+        is_whole = segment is None and names is None
+        if is_whole and (sample, model) in self._kept:
+            return self._kept[sample, model]
+        statistics = _measure(self.rows([model], sample, segment)[0], names)
+        if is_whole:
+            if any(kept != sample for kept, _ in self._kept):
+                self._kept.clear()
+            self._kept[sample, model] = statistics
+        return statistics
+
+    def differences(
+        self,
+        model: str,
+        against: str,
+        sample: str | None,
+        segment: Ints | None = None,
+        names: Collection[str] | None = None,
+    ) -> dict[str, Statistic]:
+        """One model's metrics less another's, paired on the rows that both are measured on."""
+        first, second = (self.samples[sample].models[name] for name in (model, against))
+        if segment is None and np.array_equal(first.measured, second.measured):
+            own, other = (self.metrics(name, sample, names=names) for name in (model, against))
+        else:
+            own, other = (_measure(rows, names) for rows in self.rows([model, against], sample, segment))
+        form = first.scored.form
+        if form != second.scored.form:  # a loss at one quantile cannot be set against that at another
+            form = replace(form, quantile=None, expectile=None)
+        shared = [name for name in applicable(form) if name in own and name in other]
+        return {name: paired_difference(own[name], other[name]) for name in shared}
+
+
+def _measure(rows: Scored, names: Collection[str] | None) -> dict[str, Statistic]:
+    return measure(rows, names) if len(rows.truth) >= LEAST_ROWS else {}
+
+
+def outcomes_of(rows: Scored) -> tuple[Outcomes, Floats]:
+    """What happened and what was predicted. Without an explained class, that is for each row's leading one."""
+    columns = rows.predictions.argmax(axis=1) if rows.form.column is None else rows.form.column
+    positions = np.arange(len(rows.truth))
+    actual, predicted = rows.truth[positions, columns], rows.predictions[positions, columns]
+    if rows.form.rates:
+        return Outcomes(actual / rows.exposures, rows.weights * rows.exposures, "rate"), predicted
+    return Outcomes(actual, rows.weights, "indicator" if rows.form.classes else "value"), predicted
+
+
+def evaluate(context: Context, models: Sequence[str], samples: Sequence[str | None], key: Key) -> Evaluation:
+    if context.study.table.target is None:
+        raise InputError("performance is measured against what really happened. Name that column in data.target.", key)
+    return Evaluation({sample: _sample(context, models, sample, key) for sample in samples})
+
+
+def _sample(context: Context, models: Sequence[str], sample: str | None, key: Key) -> Sample:
+    study, name = context.study, context.study.table.target
+    selected = select_counted(study, sample, key)
+    target = target_of(study, selected)
+    if target is None:
+        raise InputError(f"{selected.path} has no column '{name}' to measure performance against.", key)
+    known = target.notna().to_numpy()
+    selected, target, where = narrowed(selected, known), target[known], selected.description
+    if len(target) < LEAST_ROWS:
+        raise InputError(
+            f"'{name}' is known for {counted(len(target), 'row')} of {where}. "
+            f"Measuring performance takes at least {LEAST_ROWS}.",
+            key,
+        )
+    entries = {}
+    for model in (study.models[each] for each in models):
+        if obstacle := why_not_comparable(model, target):
+            raise InputError(f"'{model.name}' cannot be scored against '{name}' in {where}: {obstacle}.", key)
+        if target.nunique() == 1:
+            raise InputError(
+                f"'{name}' is '{label(target.iloc[0])}' in every row of {where}. Measuring performance takes rows of "
+                f"more than one {'class' if model.classifier else 'value'}.",
+                key,
+            )
+        # Training rows are left out. Where too few others remain, all are shown and marked, but nothing judges them.
+        seen, measured = seen_in_training(study, model, selected), np.ones(len(target), dtype=bool)
+        if seen is not None and (~seen).sum() >= LEAST_ROWS and target[~seen].nunique() > 1:
+            measured = ~seen
+        rows = scored_rows(study, model, selected, context.predictions(model.name, selected))
+        entries[model.name] = ModelOnSample(rows, measured, None if seen is None else int(seen[measured].sum()))
+    return Sample(entries, selected.positions, int((~known).sum()))
+
+
+def scored_rows(
+    study: Study, model: Model, selected: Selected, predictions: Floats, output: str | None = None
+) -> Scored:
+    """For rows that count and have a target, and their predictions, rows × outputs."""
+    table = study.table
+    truth = observed(model, selected.table.frame[table.target].iloc[selected.positions])
+    weights, exposures = (_column_or_ones(selected, name) for name in (table.total_weight, table.exposure))
+    return Scored(study.form_of(model, output), predictions, truth, weights, exposures)
+
+
+def select_counted(study: Study, sample: str | None, key: Key) -> Selected:
+    """The rows of a sample, or of all the data, without those of weight 0."""
+    selected = study.rows.select_weighted(Selector(sample=sample), key)
+    selected = replace(selected, description="the data" if sample is None else f"the sample “{sample}”")
+    if selected.weights is None:
+        return selected
+    if not selected.weights.any():
+        raise InputError(f"no row of {selected.description} has a weight above 0.", key)
+    return narrowed(selected, selected.weights > 0)
+
+
+def narrowed(selected: Selected, kept: Bools) -> Selected:
+    return replace(selected, positions=selected.positions[kept])
+
+
+def _column_or_ones(selected: Selected, name: str | None) -> Floats:
+    if name is None or name not in selected.table.kinds:
+        return np.ones(len(selected.positions))
+    return numbers(selected.table.frame[name])[selected.positions]
+
+
+def target_of(study: Study, selected: Selected) -> pd.Series | None:
+    """None where the spec names no target, or the rows come from a file without it."""
+    name = study.table.target
+    if name is None or name not in selected.table.kinds:
+        return None
+    return selected.table.frame[name].iloc[selected.positions]
+
+
+def seen_in_training(study: Study, model: Model, selected: Selected) -> Bools | None:
+    """By row; None where that is unknown, as it is for a saved model."""
+    train = study.spec.models[model.name].train
+    if model.trained_on is not None:
+        trained = Selected(study.table, model.trained_on, "", None)
+    elif train is not None:
+        trained = study.rows.select(train, ("models", model.name, "train"))
+        if trained.path is None:  # an object in memory stands in for the fit
+            return None
+    else:
+        return None
+    if trained.path == selected.path:
+        return np.isin(selected.positions, trained.positions)
+    # Another file can hold the same rows. They are known by having the same id, inputs and target.
+    columns = [name for name in (study.table.id, *model.columns, study.table.target) if name]
+    if study.table.id and all(name in rows.table.kinds for name in columns for rows in (trained, selected)):
+        seen = np.isin(_row_hashes(selected, columns), _row_hashes(trained, columns))
+        if seen.any():
+            return seen
+    return np.zeros(len(selected.positions), dtype=bool) if trained.path is None else None
+
+
+def _row_hashes(rows: Selected, columns: Sequence[str]) -> Ints:
+    frame = rows.frame[list(dict.fromkeys(columns))]
+    types = {name: float if pd.api.types.is_numeric_dtype(column) else str for name, column in frame.items()}
+    return np.asarray(pd.util.hash_pandas_object(frame.astype(types), index=False))
