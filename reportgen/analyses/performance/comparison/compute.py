@@ -30,6 +30,7 @@ from reportgen.results.estimates import PredictionEstimate
 from reportgen.results.models import Decision
 from reportgen.stats import metrics
 from reportgen.stats.influence import Quantile, Statistic, estimate_fields, unpaired_interval
+from reportgen.stats.means import effective_size
 from reportgen.stats.metrics import METRICS, Form, Scored
 
 _FALSE_ALARMS = 0.01  # for each kind of finding, over all the tests of a section
@@ -128,7 +129,7 @@ def _measurement(
         if form.quantile:
             actual = _actual_quantile(errors, weights, rows, form.quantile, mean_prediction)
         elif form.expectile:
-            actual = metrics.expectile(mean_prediction + errors[rows], weights[rows], form.expectile)
+            actual = _actual_expectile(errors, weights, rows, form.expectile, mean_prediction)
         else:
             actual = outcomes.mean(rows, predicted if on_target_scale else None)
         low, high = actual.interval(alpha)
@@ -161,6 +162,13 @@ def _actual_quantile(errors: Floats, weights: Floats, rows: Ints, level: float, 
     value = metrics.quantile(values, weights[rows], level)
     extremes = mean_prediction + errors.min(), mean_prediction + errors.max()
     return Quantile(value, np.zeros(0), values, weights[rows], level, extremes)
+
+
+def _actual_expectile(errors: Floats, weights: Floats, rows: Ints, level: float, mean_prediction: float) -> Statistic:
+    """The same for an expectile. Few rows can miss the tail that sets it, so all the rows give a floor to its error."""
+    own, overall = metrics.expectile(errors[rows], weights[rows], level), metrics.expectile(errors, weights, level)
+    floor = overall.influence * np.sqrt(effective_size(weights) / effective_size(weights[rows]))
+    return Statistic(mean_prediction + own.value, max(own.influence, floor, key=lambda each: float(each @ each)))
 
 
 def _yardstick(outcomes: Outcomes, mean: float) -> float:
