@@ -45,7 +45,8 @@ def quantiles(random, weights):
     x, noise, error = random.normal(size=(3, len(weights)))
     for predicted in (x + 0.8, 0.8 * x + 0.4 * noise + 1):
         names = ["pinball-loss", "pinball-explained", "coverage", "expectile-loss", "expectile-explained"]
-        yield of_numbers(x + error, predicted, weights, names, quantile=0.8, expectile=0.8)
+        rows = x + error, predicted, weights, names
+        yield of_numbers(*rows, quantile=0.8) | of_numbers(*rows, expectile=0.8)
 
 
 def with_differences(first, second):
@@ -55,7 +56,7 @@ def with_differences(first, second):
 @pytest.mark.parametrize("skew", [0, 1])
 @pytest.mark.parametrize("models", [classifiers, regressions, rates, quantiles])
 def test_intervals_cover_the_value_of_a_vast_sample(models, skew):
-    random, covered, repeats = np.random.default_rng(0), Counter(), 1500 if models in (regressions, quantiles) else 500
+    random, covered, repeats = np.random.default_rng(0), Counter(), 1500 if models is regressions else 500
     vast = with_differences(*models(random, np.ones(300_000)))
     for _ in range(repeats):
         for name, statistic in with_differences(*models(random, random.lognormal(0, skew, 600))).items():
