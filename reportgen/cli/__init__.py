@@ -6,17 +6,15 @@ import signal
 import sys
 import traceback
 
+from reportgen.cli.commands import app
+from reportgen.cli.terminal import complain
 from reportgen.errors import InputError
 
-DIFFERS = 1
 BAD_INPUT = 2
 OUR_BUG = 3
 
 
 def main() -> None:
-    from reportgen.cli.commands import app
-    from reportgen.cli.terminal import complain
-
     # Imports and page layout make millions of lasting objects, which the default threshold scans again and again.
     gc.set_threshold(1_000_000, 20, 20)
     atexit.register(gc.freeze)  # nor is there any need to scan them on the way out

@@ -1,15 +1,18 @@
-"""The commands. Each imports what it needs when it runs, so that --help is quick."""
+"""The commands. Each imports what it needs when it runs, since --help must not wait for pydantic or NumPy."""
 
 import json
 import math
+import shlex
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from reportgen.cli import DIFFERS
 from reportgen.cli.terminal import remark, say
 from reportgen.errors import InputError
+
+DIFFERS = 1  # the exit status
 
 app = typer.Typer(
     help="Explain a model's predictions in a report that an auditor can keep and verify.",
@@ -36,9 +39,7 @@ def _formats(text: str | None) -> list[str] | None:
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        say(f"reportgen {version('reportgen-audit')}")
+        say(f"reportgen {metadata.version('reportgen-audit')}")
         raise typer.Exit
 
 
@@ -138,8 +139,6 @@ def init(
     no_code: NoCode = False,
 ) -> None:
     """Write a first spec that builds as it stands, with commented lines for what else the data allow."""
-    import shlex
-
     from reportgen import destinations
     from reportgen.starter import starter_spec
 

@@ -27,7 +27,7 @@ from reportgen.planner.rows import naming_rows
 from reportgen.render.tables import as_text_if_formula
 from reportgen.results.models import Decision
 from reportgen.results.numbers import counted, listing, number
-from reportgen.runner import workers
+from reportgen.runner import run as workers
 from reportgen.runner.estimate import seconds_per_row
 from reportgen.spec.schema import Spec
 

@@ -8,7 +8,7 @@ import time
 import distributed
 import pytest
 
-from reportgen.runner import cluster
+from reportgen.runner import run as running
 from reportgen.runner.cache import Cache
 
 # The first worker to call the model kills itself, in the middle of a task.
@@ -57,7 +57,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(loans, run, schedu
 
 
 def test_a_bad_address_is_the_users_fault(loans, run, monkeypatch):
-    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 1)
+    monkeypatch.setattr(running, "_CONNECT_SECONDS", 1)
     ran = run("build", loans.spec(), "--format", "json", "--scheduler", "nonsense://127.0.0.1:1")
     assert (ran.code, "Cannot reach a Dask scheduler" in ran.err) == (2, True)
 
@@ -143,7 +143,7 @@ def test_a_cluster_that_cannot_go_on_says_what_was_lost(loans, run, small_cluste
     def put_and_lose_patience(*arguments):
         # Not before, since a cluster that is starting is slow to answer.
         for limit in ("_WORKER_SECONDS", "_CONNECT_SECONDS", "_ANSWER_SECONDS"):
-            monkeypatch.setattr(cluster, limit, 3)
+            monkeypatch.setattr(running, limit, 3)
         put(*arguments)
 
     monkeypatch.setattr(Cache, "put", put_and_lose_patience)
