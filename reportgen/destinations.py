@@ -5,6 +5,7 @@ folder needs no list of its files, and those of earlier releases are known too.
 """
 
 import hashlib
+import io
 import json
 import os
 import re
@@ -268,7 +269,7 @@ def write(files: Mapping[Path, Content]) -> None:
 
 
 @contextmanager
-def scratch_file(target: Path) -> Iterator[IO[bytes]]:
+def scratch_file(target: Path) -> Iterator[io.BufferedRandom]:
     """On the disk that `target` is to be on. The system removes it however the process ends."""
     with writing_to(target):
         folder = next(place for place in target.absolute().parents if place.is_dir())

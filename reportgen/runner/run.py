@@ -89,7 +89,8 @@ def run(
 def _completed(tasks: list[Task[Any]], workers: "Workers") -> Iterator[tuple[Task[Any], bytes]]:
     size = max(1, len(tasks) // (workers.count * _BATCHES_PER_WORKER)) if isinstance(workers, _Remote) else 1
     batches = [tasks[start : start + size] for start in range(0, len(tasks), size)]
-    packages = {name for task in tasks for user in (task, *task.models) for name in user.packages}
+    packages = {name for task in tasks for name in task.packages}
+    packages |= {name for task in tasks for model in task.models for name in model.packages}
     calls = ([task.call for task in batch] for batch in batches)
     with closing(workers.completed(_outcomes, calls, packages, in_order=False)) as completed:
         for number, outcomes in completed:
