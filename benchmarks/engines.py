@@ -19,10 +19,12 @@ from reportgen.arrays import Floats
 from reportgen.data.load import load_table
 from reportgen.methods.column import Column
 from reportgen.methods.profiles.curves import predict_grids, what_if
-from reportgen.methods.shapley import exact, monte_carlo, permutation
+from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.effort import Settings
-from reportgen.methods.shapley.explain import ModelWithShortcut, explain
+from reportgen.methods.shapley.estimate import sample_draws, sample_orderings
+from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.methods.shapley.game import MarginalGame
+from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 from reportgen.spec import schema
 
 SMALL_BUDGET = 60_000  # too small for balanced blocks of orderings
@@ -86,17 +88,10 @@ def sampled_values(
         return score(actual, sum(calls))
 
     players, settings = {name: (name,) for name in work.background}, Settings("auto", budget, "prediction", seed=0)
-    runs = [
-        explain(
-            ModelWithShortcut(work.model),
-            work.instances[row : row + 1],
-            work.background,
-            len(background),
-            players,
-            settings,
-        )
-        for row in range(len(instances))
-    ]
+    explainer = Explainer.for_instances(
+        ModelWithShortcut(work.model), TableReference.of(work.background), players, settings
+    )
+    runs = explainer.explain_instances([work.instances[row : row + 1] for row in range(len(instances))]).instances
     actual = [np.array([part.value for part in run.outputs["prediction"].contributions]) for run in runs]
     ours, our_rows = score(actual, sum(run.model_rows for run in runs))
     for library, (peers, target) in libraries.items():
@@ -117,8 +112,8 @@ def overheads() -> Iterator[Row]:
     wide = ames(LGBMRegressor(**BOOSTING), instances=1, background=100)
     engines: dict[str, tuple[Workload, Callable[[MarginalGame], object]]] = {
         "exact engine, credit": (credit(instances=1, background=30), exact.solve),
-        "permutation engine, ames": (wide, lambda game: permutation.solve(game, 8, seeded())),
-        "monte-carlo engine, ames": (wide, lambda game: monte_carlo.solve(game, 800, seeded())),
+        "permutation engine, ames": (wide, lambda game: sample_orderings(game, 8, seeded())),
+        "monte-carlo engine, ames": (wide, lambda game: sample_draws(game, 800, seeded())),
     }
     for name, (work, engine) in engines.items():
         yield overhead(name, work, engine)

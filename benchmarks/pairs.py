@@ -13,7 +13,7 @@ from benchmarks.table import Row, agreement, faster
 from benchmarks.workloads import BOOSTING, Workload, ames, timed
 from reportgen.arrays import Floats
 from reportgen.methods.pairs.trees import TreePairs
-from reportgen.methods.shapley.shortcuts.margin_shortcut import MarginShortcut
+from reportgen.methods.shapley.shortcuts import MarginShortcut
 
 
 def our_indices(work: Workload) -> Floats:

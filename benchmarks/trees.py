@@ -17,9 +17,9 @@ from benchmarks.table import Row, agreement, faster
 from benchmarks.workloads import BOOSTING, Workload, ames, dataset, timed
 from reportgen.arrays import Floats
 from reportgen.methods.shapley.effort import Settings, background_size
-from reportgen.methods.shapley.explain import ModelWithShortcut
-from reportgen.methods.shapley.reference import TableReference
-from reportgen.methods.shapley.table import TableValues, choose_route, prepare
+from reportgen.methods.shapley.explainer import Explainer, TableReference
+from reportgen.methods.shapley.rows import ExplainedRows
+from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 from reportgen.spec import schema
 
 SETTINGS = Settings("auto", schema.Shapley().budget, "prediction", seed=0)
@@ -28,9 +28,9 @@ TRUTH_BUDGETS = 8  # how much longer the run is that stands for the true values
 
 def as_a_table(
     work: Workload, subject: ModelWithShortcut, reference: TableReference, settings: Settings
-) -> TableValues:
-    route = choose_route(subject, len(work.instances), work.instances[:1], reference, work.players, settings)
-    return prepare(subject, route, reference, work.players, settings).explain(work.instances, work.model.outputs[-1])
+) -> ExplainedRows:
+    explainer = Explainer.for_table(subject, reference, work.players, settings, work.instances[:1], len(work.instances))
+    return explainer.explain_table(work.instances, work.model.outputs[-1])
 
 
 def our_values(work: Workload) -> Floats:
@@ -102,7 +102,7 @@ def wide_classifier() -> Iterator[Row]:
     def cost(values: Floats, seconds: float) -> float:
         return float(np.square(values - truth).sum() * seconds)
 
-    def coverage(table: TableValues) -> float:
+    def coverage(table: ExplainedRows) -> float:
         return float((np.abs(table.values - truth) <= table.half_widths)[truth != 0].mean())
 
     def describe(values: Floats, seconds: float) -> str:

@@ -16,8 +16,7 @@ from reportgen.arrays import Floats
 from reportgen.data.load import load_table
 from reportgen.data.table import consolidate
 from reportgen.methods.shapley.game import Contrast, MarginalGame, Players
-from reportgen.methods.shapley.shortcut import Shortcut
-from reportgen.methods.shapley.shortcuts.find import find_shortcut
+from reportgen.methods.shapley.shortcuts import MarginShortcut, find_shortcut
 from reportgen.models import load
 from reportgen.models.model import Model
 from reportgen.spec import schema
@@ -72,10 +71,10 @@ class Workload:
         rows = consolidate(table.frame.sample(instances + background, random_state=0), list(frame))
         return cls(estimator, model, rows[:instances], rows[instances:])
 
-    def shortcut(self) -> Shortcut:
+    def shortcut(self) -> MarginShortcut:
         """Reads the model and checks the reading."""
         shortcut, note = find_shortcut(self.model, self.background[:200], seed=0)
-        assert shortcut is not None and note is None, note
+        assert isinstance(shortcut, MarginShortcut) and note is None, note
         return shortcut
 
     @property
@@ -90,7 +89,7 @@ class Workload:
         """The model as a black box."""
         return (MarginalGame(contrast, self.model.predict, "prediction") for contrast in self.contrasts())
 
-    def solved(self, shortcut: Shortcut) -> Floats:
+    def solved(self, shortcut: MarginShortcut) -> Floats:
         values = []
         for contrast in self.contrasts():
             offer = shortcut.offer(contrast, "prediction")

@@ -9,10 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from reportgen.arrays import Ints
-from reportgen.methods.shapley.table import TableExplainer
-from reportgen.methods.shapley.table_outputs import ExplainedRows, explain_own_outputs
-from reportgen.methods.shapley.table_reasons import NO_REASON, principal_reasons
-from reportgen.models.model import Model
+from reportgen.methods.shapley.explainer import Explainer
+from reportgen.methods.shapley.rows import NO_REASON, ExplainedRows, principal_reasons
 from reportgen.results.models import Decision
 
 
@@ -34,8 +32,7 @@ class Lines:
 
 @dataclass(frozen=True, eq=False)
 class LineMaker:
-    explainer: TableExplainer
-    model: Model
+    explainer: Explainer
     output: str | None  # None for each row's predicted class
     reason_wordings: dict[str, str]  # for every player, in order
     decision: Decision | None
@@ -43,8 +40,7 @@ class LineMaker:
     encode: Callable[[pa.Table, bool], Any]  # also told whether these are the first lines
 
     def __call__(self, chunk: Chunk) -> Lines:
-        players = len(self.reason_wordings)
-        explained = explain_own_outputs(self.explainer, self.model, chunk.features, self.output, players)
+        explained = self.explainer.explain_table(chunk.features, self.output)
         table = self._table(chunk, explained)
         content = self.encode(table, chunk.first_row == 0)
         has_estimates = bool(explained.half_widths.any())
@@ -63,7 +59,7 @@ class LineMaker:
         else:
             columns["id"] = pa.array(chunk.ids, pa.string())
         if self.output is None:
-            columns["class"] = _texts(self.model.outputs, explained.outputs)
+            columns["class"] = _texts(self.explainer.model.outputs, explained.outputs)
         columns["response"] = explained.responses
         if self.decision:
             columns |= self._decision_columns(explained, self.decision)

@@ -21,8 +21,8 @@ from reportgen.explaining.formats import Format, as_table, format_of
 from reportgen.explaining.record import record_of
 from reportgen.explaining.setup import Request, Setup, inputs_of, set_up
 from reportgen.methods.scale import MAX_LOG_ODDS
-from reportgen.methods.shapley.table import preparation_steps, prepare
 from reportgen.pipeline import RowWorkload
+from reportgen.planner.explanations import cost_of
 from reportgen.planner.rows import naming_rows
 from reportgen.render.tables import as_text_if_formula
 from reportgen.results.models import Decision
@@ -128,22 +128,18 @@ class _Run:
             self.request.warn(text)
 
     def _seconds(self) -> float:
-        cost = self.setup.plan.cost(len(self.setup.rows.frame))
+        cost = cost_of(self.setup.plan, len(self.setup.rows.frame))
         with threadpool_limits(1):
             per_row = seconds_per_row(self.setup.model, self.setup.rows.frame, cost.model_rows, negligible=0.1)
         return cost.seconds + cost.model_rows * per_row
 
     def _line_maker(self, encode: Callable[[pa.Table, bool], Any]) -> lines.LineMaker:
         plan, study = self.setup.plan, self.setup.study
-        arguments = plan.subject, plan.route, plan.reference, plan.players, plan.settings
         with threadpool_limits(1):
-            outcomes = list(self.workers.map(operator.call, preparation_steps(*arguments), self.packages))
-            explainer = prepare(*arguments, outcomes)
+            explainer = plan.prepared(lambda steps: list(self.workers.map(operator.call, steps, self.packages)))
         wordings = {player: _label(study.spec, player) for player in plan.players} | study.reason_wordings
         decision = Decision(**dict(study.spec.decision)) if study.spec.decision else None
-        return lines.LineMaker(
-            explainer, self.setup.model, study.output, wordings, decision, self.has_estimates, encode
-        )
+        return lines.LineMaker(explainer, study.output, wordings, decision, self.has_estimates, encode)
 
     def _chunks(self) -> Iterator[lines.Chunk]:
         table, size = self.setup.rows, self.setup.plan.chunk_rows

@@ -14,6 +14,7 @@ from reportgen.data.load import load_alike
 from reportgen.data.table import Table, label, stack
 from reportgen.errors import InputError, Problems, suggest
 from reportgen.methods.profiles.curves import predict_all
+from reportgen.methods.shapley.explainer import Explainer
 from reportgen.models.identity.digest import sha256_of
 from reportgen.models.model import Model
 from reportgen.models.outputs.row_by_row import check_row_by_row, telling_rows
@@ -23,7 +24,6 @@ from reportgen.planner.names import check_names
 from reportgen.planner.probe import Probe, probe, probe_rows
 from reportgen.planner.rows import naming_rows
 from reportgen.planner.study import Study, open_study
-from reportgen.planner.tables import TablePlan, plan_table
 from reportgen.planner.task import Tasks
 from reportgen.results.numbers import listing, number
 from reportgen.results.provenance import Input
@@ -49,7 +49,7 @@ class Setup:
     study: Study
     rows: Table
     rows_name: str  # for messages
-    plan: TablePlan
+    plan: Explainer
     reference_description: str
     is_repeatable: bool
     reconciliations: list[Reconciliation]  # of the explained model: with the data's scores, then the rows'
@@ -57,7 +57,7 @@ class Setup:
 
     @property
     def model(self) -> Model:
-        return self.plan.subject.model
+        return self.plan.model
 
 
 def inputs_of(request: Request) -> list[Input]:
@@ -95,7 +95,7 @@ def set_up(request: Request) -> Setup:
         with naming_rows(study.table, {rows_name: rows}):
             _check_rows_alone(study, study.models[name], rows)
             reconciliations += _reconcile_rows(study, name, rows, rows_name)
-            plan = plan_table(explanations, name, rows.frame, explanations.table_reference())
+            plan = explanations.for_table(name, rows.frame)
 
     model = study.models[name]
     assumptions = [*study.table.assumptions, *(() if is_settled else model.assumptions)]
@@ -105,7 +105,7 @@ def set_up(request: Request) -> Setup:
     wordings = list(study.reason_wordings.values())
     for wording in dict.fromkeys(text for text in wordings if wordings.count(text) > 1):
         warnings.append(f"Several features have the reason '{wording}', so a row may get it twice. Make them a group.")
-    if plan.route.quicker_on_log_odds and len(rows.frame) * plan.seconds_a_row > _SLOW_SECONDS:
+    if len(rows.frame) * plan.seconds_a_row > _SLOW_SECONDS and plan.is_quicker_on_log_odds():
         warnings.append(
             "This model's probabilities are slow to explain. With output.scale: log-odds, the contributions would "
             "be exact and far quicker."

@@ -1,6 +1,6 @@
-"""Plans Shapley tasks, and turns their outcomes into explanations."""
+"""Draws the backgrounds, plans Shapley tasks, and turns their outcomes into explanations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -10,12 +10,9 @@ import pandas as pd
 from reportgen.arrays import Floats, Ints
 from reportgen.data.table import consolidate, with_columns
 from reportgen.errors import InputError, Key
-from reportgen.methods.shapley import effort
-from reportgen.methods.shapley.explain import Explained, ModelWithShortcut, explain
-from reportgen.methods.shapley.game import Contrast
-from reportgen.methods.shapley.reference import TableReference
-from reportgen.methods.shapley.routes import route_by_sums, widened
-from reportgen.methods.shapley.whole_reference import ExplainedInstances, explain_instances
+from reportgen.methods.shapley.effort import Settings, background_size, reserve_for_weights
+from reportgen.methods.shapley.explainer import ExplainedInstances, Explainer, TableReference
+from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 from reportgen.planner.instances import Instance
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
@@ -25,6 +22,7 @@ from reportgen.seeds import stream
 from reportgen.spec import schema
 from reportgen.stats.sampling import BackgroundWeights, draw_by_weight, sample
 
+_TRIED_ROWS = 200
 _MAX_LISTED_ROWS = 100_000  # past this, results.json names the models that used every row, and does not list the rows
 
 
@@ -39,27 +37,19 @@ class Background:
     selected: Selected | None = None  # the whole reference, if it is rows of a table
 
 
-@dataclass(frozen=True)
-class _Planned:
-    """To be called once the tasks have run."""
-
-    outcome: Deferred[Explained]
-    used_whole_reference: Callable[[], bool]
-
-
 class Explanations:
     def __init__(
         self, study: Study, subjects: dict[str, ModelWithShortcut], tasks: Tasks, instances: Sequence[Instance] = ()
     ) -> None:
         self.study, self.subjects, self.tasks = study, subjects, tasks
         spec = study.spec
-        self.settings = effort.Settings(spec.shapley.method, spec.shapley.budget, spec.output.scale, spec.seed)
+        self.settings = Settings(spec.shapley.method, spec.shapley.budget, spec.output.scale, spec.seed)
         self._references: dict[str, Reference] = {}
         self.planned: dict[tuple[str, ...], Deferred[Explanation]] = {}
-        self._shapley_tasks: dict[tuple[str, str, str], _Planned] = {}
-        self._summary_tasks: dict[tuple[str, str, str], Task[ExplainedInstances] | None] = {}
+        self._explainers: dict[tuple[str, str], Explainer] = {}  # by model and background
+        # By model, instance and background: the task, and the instance's position in it.
+        self._shapley_tasks: dict[tuple[str, str, str], tuple[Task[ExplainedInstances], int]] = {}
         self._instances = instances
-        self._positions = {instance.name: position for position, instance in enumerate(instances)}
         self._backgrounds: dict[str, Background] = {}
         self._table_references: dict[str, TableReference] = {}
         self.default = self.background(DEFAULT_REFERENCE, spec.shapley.reference, ("shapley", "reference"))
@@ -89,23 +79,35 @@ class Explanations:
     def _table_reference(self, background: Background) -> TableReference:
         selected, weights = background.selected, background.weights
         if selected is None or len(background.frame) == background.reference.rows:
-            return TableReference(
-                background.frame, weights, background.frame, None if weights is None else weights.shares
-            )
+            shares = None if weights is None else weights.shares
+            return TableReference(background.frame, weights, background.frame, shares, len(background.frame))
         positions, whole_weights = _counted_rows(background)
         whole = with_columns(selected.table.frame, self.study.features)
         if not np.array_equal(positions, np.arange(len(whole))):
             whole = whole.iloc[positions]
         may_use_whole = self.study.spec.shapley.background == "auto"
-        return TableReference(background.frame, weights, whole, whole_weights, may_use_whole)
+        return TableReference(background.frame, weights, whole, whole_weights, len(whole), may_use_whole)
+
+    def for_table(
+        self, model: str, rows: pd.DataFrame, reference: TableReference | None = None, settings: Settings | None = None
+    ) -> Explainer:
+        """The route is chosen for as many rows as the data have, so that no row's values depend on its company."""
+        study, settings = self.study, settings or self.settings
+        tried = rows.iloc[sample(len(rows), _TRIED_ROWS, settings.seed, "table route")][study.features]
+        arguments = self.subjects[model], reference or self.table_reference(), study.players, settings, tried
+        explainer = Explainer.for_table(*arguments, len(study.table.frame))
+        if explainer.route.exact and len(rows) > len(study.table.frame):
+            for_more_rows = Explainer.for_table(*arguments, len(rows))
+            return for_more_rows if for_more_rows.route.exact else explainer
+        return explainer
 
     def _draw(self, rows: int, row_weights: Floats | None) -> tuple[Ints, BackgroundWeights | None]:
         """Which of the reference's rows make the background. `rows` leaves out those of weight 0."""
         spec = self.study.spec
         players, budget = len(self.study.players), spec.shapley.budget
         if row_weights is not None:
-            budget -= effort.reserve_for_weights(players)
-        size = effort.background_size(spec.shapley.background, rows, players, budget)
+            budget -= reserve_for_weights(players)
+        size = background_size(spec.shapley.background, rows, players, budget)
         if size == 1 and rows > 1:
             raise InputError(
                 "one background row gives no interval. Use 2 or more, or make that row the reference.",
@@ -142,12 +144,12 @@ class Explanations:
         # One task explains all outputs, and planning it again for each would cost the square of their number.
         task_key = (model, instance.name, background.name)
         if task_key not in self._shapley_tasks:
-            self._shapley_tasks[task_key] = self._add_task(model, instance, background)
-        planned = self._shapley_tasks[task_key]
+            self._add_task(model, instance, background)
+        task, position = self._shapley_tasks[task_key]
 
         @cache
         def explanation() -> Explanation:
-            outcome = planned.outcome()
+            outcome = task.result().instances[position]
             fields = {name: getattr(outcome, name) for name in Computation.model_fields}
             fields |= dict(outcome.outputs[output])
             if self.settings.scale == "log":
@@ -166,9 +168,9 @@ class Explanations:
             if len(background.frame) == background.reference.rows:
                 continue
             by_model: dict[str, bool] = {}
-            for (model, _, reference_name), planned in self._shapley_tasks.items():
+            for (model, _, reference_name), (task, _) in self._shapley_tasks.items():
                 if reference_name == name:
-                    by_model[model] = by_model.get(model, True) and planned.used_whole_reference()
+                    by_model[model] = by_model.get(model, True) and task.result().used_whole_reference
             whole_for = [model for model, used_whole in by_model.items() if used_whole]
             if whole_for and len(whole_for) == len(by_model) and background.reference.rows <= _MAX_LISTED_ROWS:
                 references[name] = references[name].revised(background=_counted_rows(background)[0].tolist())
@@ -176,64 +178,42 @@ class Explanations:
                 references[name] = references[name].revised(whole_for=whole_for)
         return references
 
-    def _add_task(self, model: str, instance: Instance, background: Background) -> _Planned:
-        reference = self.table_reference(background)
-        # Where the background is whole already, the walk gives the same values, and a task for each instance.
-        if reference.is_sampled or (self.settings.scale == "log-odds" and background.selected is not None):
-            planned = self._add_summary_task(model, instance, background)
-            if planned is not None:
-                return planned
+    def _explainer(self, model: str, background: Background) -> Explainer:
+        if (model, background.name) not in self._explainers:
+            reference = self.table_reference(background)
+            # Where the background is whole already, the walk gives the same values, and a task for each instance.
+            summarise = reference.is_sampled or (self.settings.scale == "log-odds" and background.selected is not None)
+            self._explainers[model, background.name] = Explainer.for_instances(
+                self.subjects[model], reference, self.study.players, self.settings, may_summarise=summarise
+            )
+        return self._explainers[model, background.name]
 
-        subject, players = self.subjects[model], self.study.players
-        reference = widened(subject, reference, players, self.settings)
-        rows, weights = reference.background, reference.background_weights
-        contrast = Contrast.of(instance.frame, rows, players)
-        chosen = effort.choose(
-            contrast, self.settings, subject.shortcut, weighted=weights is not None, sampled=reference.is_sampled
-        )
-        task = self.tasks.add(
-            "shapley",
-            self._about(model, instance.name, background),
-            Cost(chosen.description, chosen.model_rows, chosen.seconds),
-            partial(explain, subject, instance.frame, rows, reference.size, players, self.settings, weights=weights),
-            models=[subject.model],
-            packages=chosen.by_shortcut.packages if chosen.by_shortcut else (),
-        )
-        return _Planned(task.result, lambda: not reference.is_sampled)
+    def _add_task(self, model: str, instance: Instance, background: Background) -> None:
+        explainer, together = self._explainer(model, background), [instance]
+        if explainer.sums:
+            # One task serves all instances, as summarising the reference is most of its work.
+            if any(other.name == instance.name for other in self._instances):
+                together = list(self._instances)
+            cost, packages = cost_of(explainer, len(together)), explainer.route.packages
+        else:
+            effort = explainer.effort_for(instance.frame)
+            cost, packages = Cost(effort.description, effort.model_rows, effort.seconds), effort.packages
+        about = f"{model}, {instance.name}" if len(together) == 1 else f"{model}, {len(together):,} instances"
+        if background is not self.default:
+            about += f", against {background.name}"
+        call = partial(Explainer.explain_instances, explainer, [each.frame for each in together])
+        task = self.tasks.add("shapley", about, cost, call, models=[explainer.model], packages=packages)
+        for position, each in enumerate(together):
+            self._shapley_tasks[model, each.name, background.name] = task, position
 
-    def _add_summary_task(self, model: str, instance: Instance, background: Background) -> _Planned | None:
-        """One task serves all instances, as summarising the reference is most of its work."""
-        instances = self._instances if instance.name in self._positions else [instance]
-        key = (model, instances[0].name, background.name)
-        if key not in self._summary_tasks:
-            self._summary_tasks[key] = self._summary_task(model, instances, background)
-        task, position = self._summary_tasks[key], self._positions.get(instance.name, 0)
-        if task is None:
-            return None
-        return _Planned(lambda: task.result().instances[position], lambda: task.result().used_whole_reference)
 
-    def _summary_task(
-        self, model: str, instances: Sequence[Instance], background: Background
-    ) -> Task[ExplainedInstances] | None:
-        subject, players, reference = self.subjects[model], self.study.players, self.table_reference(background)
-        route = route_by_sums(subject, 1, reference, players, self.settings)
-        if route is None:
-            return None
-        about = instances[0].name if len(instances) == 1 else f"{len(instances):,} instances"
-        seconds = route.setup_seconds + len(instances) * route.seconds_a_row
-        frames = [instance.frame for instance in instances]
-        return self.tasks.add(
-            "shapley",
-            self._about(model, about, background),
-            Cost(route.description, route.setup_model_rows + len(instances), seconds),
-            partial(explain_instances, subject, frames, reference, players, self.settings),
-            models=[subject.model],
-            packages=route.packages,
-        )
-
-    def _about(self, model: str, instances: str, background: Background) -> str:
-        about = f"{model}, {instances}"
-        return about if background is self.default else f"{about}, against {background.name}"
+def cost_of(explainer: Explainer, rows: int = 0, *, with_setup: bool = True) -> Cost:
+    """Of explaining this many rows, or a gap."""
+    route = explainer.route
+    model_rows, seconds = rows * route.model_rows_a_row, rows * route.seconds_a_row
+    if with_setup:
+        model_rows, seconds = model_rows + route.setup_model_rows, seconds + route.setup_seconds
+    return Cost(route.description, model_rows, seconds)
 
 
 def _counted_rows(background: Background) -> tuple[Ints, Floats | None]:

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats
-from reportgen.methods.shapley.explain import ModelWithShortcut
-from reportgen.methods.shapley.shortcuts.find import find_shortcut
+from reportgen.methods.shapley.shortcuts import ModelWithShortcut, find_shortcut
 from reportgen.models.model import Model
 from reportgen.planner.study import Study
 from reportgen.results.bounds import rounding_error

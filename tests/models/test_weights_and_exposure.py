@@ -13,8 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from reportgen.errors import InputError
-from reportgen.methods.shapley.shortcuts.find import find_shortcut
-from reportgen.methods.shapley.shortcuts.margin_shortcut import MarginShortcut
+from reportgen.methods.shapley.shortcuts import MarginShortcut, find_shortcut
 
 RATES = {"target": "claims", "exposure": "years"}
 X = ["age", "power"]

@@ -1,7 +1,7 @@
 """The features behind two models' differences on a group of rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,18 +9,14 @@ import pandas as pd
 
 from reportgen.analyses.challenger.departures import Pair
 from reportgen.analyses.challenger.records import Drivers, FeatureDifference, GroupName
-from reportgen.arrays import Floats, Ints
+from reportgen.arrays import Ints
 from reportgen.data.table import consolidate
-from reportgen.methods.shapley import effort
-from reportgen.methods.shapley.effort import Settings
-from reportgen.methods.shapley.explain import ModelWithShortcut
-from reportgen.methods.shapley.game import Players
-from reportgen.methods.shapley.population import RowValues, explain_rows
-from reportgen.methods.shapley.reference import TableReference
-from reportgen.methods.shapley.table import Route, choose_route, prepare
+from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.planner.context import Context
+from reportgen.planner.explanations import cost_of
 from reportgen.planner.rows import Selected
-from reportgen.planner.task import Cost, Task
+from reportgen.planner.task import Task
+from reportgen.results.base import Record
 from reportgen.results.estimates import PredictionEstimate
 from reportgen.stats.influence import estimate_fields, weighted_mean
 from reportgen.stats.sampling import sample
@@ -31,6 +27,10 @@ _EXACT_SECONDS = 5.0  # nominal, for one model
 _NOMINAL_ROW_SECONDS = 2e-6
 _BACKGROUND = 30  # reference rows that each sampled row draws for itself
 _POOL = 10_000  # that those are drawn from
+
+
+class RowValues(Record):
+    values: list[list[float]]  # rows × players
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +48,12 @@ def plan_drivers(
     if not groups:
         return None
     explained = _draw_rows(context, selected, groups, _MOST_EXACT_ROWS)
-    routes = [_quick_exact_route(context, name, explained.frame) for name in pair.names]
-    if not all(routes):
+    explainers = [_for_all_rows(context, name, explained.frame) for name in pair.names]
+    is_exact = all(_is_quick_and_exact(explainer, len(explained.frame)) for explainer in explainers)
+    if not is_exact:
         explained = _draw_rows(context, selected, groups, _SAMPLED_ROWS)
-    first, challenger = (
-        _add_task(context, name, route if all(routes) else None, explained.frame, output)
-        for name, route in zip(pair.names, routes, strict=True)
-    )
+        explainers = [_for_sampled_rows(context, name) for name in pair.names]
+    first, challenger = (_add_task(context, explainer, explained.frame, output) for explainer in explainers)
 
     def finish() -> list[Drivers]:
         differences = np.array(challenger.result().values) - np.array(first.result().values)
@@ -72,7 +71,7 @@ def plan_drivers(
                 Drivers(
                     group=name,
                     rows=len(positions),
-                    exact=all(routes) and len(positions) == len(groups[name]),
+                    exact=is_exact and len(positions) == len(groups[name]),
                     contributions=contributions,
                     baselines=PredictionEstimate(**estimate_fields(baselines)),
                     total=total,
@@ -90,46 +89,33 @@ def _draw_rows(context: Context, selected: Selected, groups: dict[GroupName, Int
     return _Explained(drawn, consolidate(selected.table.frame.iloc[in_table], context.study.features))
 
 
-def _quick_exact_route(context: Context, model: str, rows: pd.DataFrame) -> Route | None:
+def _for_all_rows(context: Context, model: str, rows: pd.DataFrame) -> Explainer:
     explanations = context.explanations
     subject, reference = explanations.subjects[model], explanations.table_reference()
-    route = choose_route(subject, len(rows), rows, reference, context.study.players, explanations.settings)
-    return route if route.exact and _seconds(route, len(rows)) <= _EXACT_SECONDS else None
+    return Explainer.for_table(subject, reference, context.study.players, explanations.settings, rows, len(rows))
 
 
-def _seconds(route: Route, rows: int) -> float:
-    return route.setup_seconds + rows * (route.seconds_a_row + route.model_rows_a_row * _NOMINAL_ROW_SECONDS)
+def _is_quick_and_exact(explainer: Explainer, rows: int) -> bool:
+    route = explainer.route
+    seconds = route.setup_seconds + rows * (route.seconds_a_row + route.model_rows_a_row * _NOMINAL_ROW_SECONDS)
+    return route.exact and seconds <= _EXACT_SECONDS
 
 
-def _add_task(context: Context, model: str, route: Route | None, rows: pd.DataFrame, output: str) -> Task[RowValues]:
-    explanations, players = context.explanations, context.study.players
-    subject, reference, settings = explanations.subjects[model], explanations.table_reference(), explanations.settings
-    if route is not None:
-        seconds = route.setup_seconds + len(rows) * route.seconds_a_row
-        cost = Cost(route.description, len(rows) * route.model_rows_a_row, seconds)
-        call = partial(explain_exactly, subject, route, reference, players, settings, rows, output)
-    else:
-        # Each row has its own draw of the reference, so that the spread between the rows holds that error too.
-        pooled = sample(reference.size, _POOL, settings.seed, "challenger pool")
-        weights: Floats | None = None if reference.whole_weights is None else reference.whole_weights[pooled]
-        background = min(_BACKGROUND, len(pooled))
-        settings = replace(settings, method="auto", budget=effort.least_budget(background, len(players)))
-        cost = Cost("auto", len(rows) * settings.budget)
-        pool = consolidate(reference.whole.iloc[pooled], context.study.features)
-        call = partial(explain_rows, subject, rows, pool, background, players, output, settings, weights=weights)
-    packages = route.packages if route else ()
-    about = f"{model}, {len(rows)} rows"
-    return context.tasks.add("challenger", about, cost, call, models=[subject.model], packages=packages)
+def _for_sampled_rows(context: Context, model: str) -> Explainer:
+    """Each row has its own draw of the reference, so that the spread between the rows holds that error too."""
+    study, explanations = context.study, context.explanations
+    reference, settings = explanations.table_reference(), explanations.settings
+    pooled = sample(reference.size, _POOL, settings.seed, "challenger pool")
+    weights = None if reference.whole_weights is None else reference.whole_weights[pooled]
+    pool = TableReference.of(consolidate(reference.whole.iloc[pooled], study.features), weights)
+    return Explainer.for_own_draws(explanations.subjects[model], pool, study.players, settings, _BACKGROUND)
 
 
-def explain_exactly(
-    subject: ModelWithShortcut,
-    route: Route,
-    reference: TableReference,
-    players: Players,
-    settings: Settings,
-    rows: pd.DataFrame,
-    output: str,
-) -> RowValues:
-    explainer = prepare(subject, route, reference, players, settings)
-    return RowValues(values=explainer.explain(rows, output).values.tolist())
+def _add_task(context: Context, explainer: Explainer, rows: pd.DataFrame, output: str) -> Task[RowValues]:
+    about, cost = f"{explainer.model.name}, {len(rows)} rows", cost_of(explainer, len(rows))
+    call, packages = partial(explain_rows, explainer, rows, output), explainer.route.packages
+    return context.tasks.add("challenger", about, cost, call, models=[explainer.model], packages=packages)
+
+
+def explain_rows(explainer: Explainer, rows: pd.DataFrame, output: str) -> RowValues:
+    return RowValues(values=explainer.explain_table(rows, output).values.tolist())

@@ -9,13 +9,12 @@ import pandas as pd
 
 from reportgen.analyses.every_row.result import Agreement, EveryRow, ReasonCount, SizeCount, WorstRow
 from reportgen.arrays import Ints
-from reportgen.methods.shapley import effort
-from reportgen.methods.shapley.reference import TableReference
-from reportgen.methods.shapley.table_outputs import ExplainedRows, explain_own_outputs
-from reportgen.methods.shapley.table_reasons import NO_REASON, RowReasons, principal_reasons
+from reportgen.methods.shapley.effort import least_budget, reserve_for_weights
+from reportgen.methods.shapley.explainer import Explainer
+from reportgen.methods.shapley.rows import NO_REASON, ExplainedRows, RowReasons, principal_reasons
 from reportgen.planner.context import Context
+from reportgen.planner.explanations import cost_of
 from reportgen.planner.table_predictions import predict_possible
-from reportgen.planner.tables import TablePlan, plan_table, without_unused_rows
 from reportgen.planner.task import Deferred
 from reportgen.results.bounds import rounding_error
 from reportgen.results.models import Decision
@@ -63,30 +62,29 @@ def plan_every_row(
 ) -> Deferred[EveryRow]:
     """Unless `at_any_cost`, a costly model gets a smaller background, and if that is not enough, fewer rows."""
     study, frame = context.study, context.study.table.frame
-    usual = plan_table(context.explanations, model, frame, context.explanations.table_reference())
-    plan, positions = usual, np.arange(len(frame))
+    usual = context.explanations.for_table(model, frame)
+    explainer, positions = usual, np.arange(len(frame))
     if not at_any_cost:
         for background in _ROUGH_BACKGROUNDS:
-            if _affordable_rows(plan) < len(frame):
-                plan = max(plan, _rough_plan(context, usual, background), key=_affordable_rows)
-        positions = sample(len(frame), _affordable_rows(plan), study.spec.seed, "every row")
-    rough_background = None if plan is usual else plan.background_rows
-    plan = without_unused_rows(plan)
+            if _affordable_rows(explainer) < len(frame):
+                explainer = max(explainer, _rough_explainer(context, usual, background), key=_affordable_rows)
+        positions = sample(len(frame), _affordable_rows(explainer), study.spec.seed, "every row")
+    rough_background = None if explainer is usual else explainer.background_rows
     decision = Decision(**dict(study.spec.decision)) if study.spec.decision else None
     questions = Questions(study.output, decision, limits, forbidden)
     # A worker prepares the route anew for what it is sent, so a task must be worth at least that.
-    worth_preparing = math.ceil(plan.setup_seconds / plan.seconds_a_row)
-    size = max(plan.chunk_rows, worth_preparing, math.ceil(len(positions) / _MOST_TASKS))
+    worth_preparing = math.ceil(explainer.setup_seconds / explainer.seconds_a_row)
+    size = max(explainer.chunk_rows, worth_preparing, math.ceil(len(positions) / _MOST_TASKS))
     tasks = []
     for start in range(0, len(positions), size):
         own = positions[start : start + size]
         task = context.tasks.add(
             "every row",
             f"{model}, rows {own[0]:,} to {own[-1]:,}",
-            plan.cost(len(own), with_setup=start == 0),
-            partial(summarise, plan, frame.iloc[own][study.features], own, questions),
-            models=[plan.subject.model],
-            packages=plan.route.packages,
+            cost_of(explainer, len(own), with_setup=start == 0),
+            partial(summarise, explainer, frame.iloc[own][study.features], own, questions),
+            models=[explainer.model],
+            packages=explainer.route.packages,
         )
         tasks.append(task)
 
@@ -103,13 +101,13 @@ def plan_every_row(
     return finish
 
 
-def _affordable_rows(plan: TablePlan) -> int:
-    return max(int(_AFFORDABLE_SECONDS / plan.seconds_a_row), 1)
+def _affordable_rows(explainer: Explainer) -> int:
+    return max(int(_AFFORDABLE_SECONDS / explainer.seconds_a_row), 1)
 
 
-def _rough_plan(context: Context, usual: TablePlan, size: int) -> TablePlan:
+def _rough_explainer(context: Context, usual: Explainer, size: int) -> Explainer:
     """Against `size` rows of the reference, with the least budget. The intervals allow for both."""
-    whole, seed, players = usual.reference, usual.settings.seed, len(usual.players)
+    whole, seed, players = context.explanations.table_reference(), usual.settings.seed, len(usual.players)
     size = min(size, len(whole.background))
     if whole.whole_weights is None:
         drawn, weights = sample(whole.size, size, seed, "rough background"), None
@@ -117,10 +115,10 @@ def _rough_plan(context: Context, usual: TablePlan, size: int) -> TablePlan:
         drawn, weights = draw_by_weight(whole.whole_weights, size, stream(seed, "rough background"))
         if size < whole.size and weights.by_chance.sum() < 2:  # which gives no interval
             return usual
-    reference = TableReference(whole.whole.iloc[drawn], weights, whole.whole, whole.whole_weights, may_use_whole=False)
-    budget = effort.least_budget(size, players) + effort.reserve_for_weights(players)
+    reference = replace(whole, background=whole.whole.iloc[drawn], background_weights=weights, may_use_whole=False)
+    budget = least_budget(size, players) + reserve_for_weights(players)
     settings = replace(usual.settings, method="auto", budget=budget)
-    return plan_table(context.explanations, usual.subject.model.name, context.study.table.frame, reference, settings)
+    return context.explanations.for_table(usual.model.name, context.study.table.frame, reference, settings)
 
 
 def _named(context: Context, worst: WorstRow | None) -> WorstRow | None:
@@ -130,13 +128,13 @@ def _named(context: Context, worst: WorstRow | None) -> WorstRow | None:
     return worst.revised(id=str(table.frame[table.id].iloc[worst.row]))
 
 
-def summarise(plan: TablePlan, rows: pd.DataFrame, positions: Ints, questions: Questions) -> EveryRow:
-    model, players, parts = plan.subject.model, list(plan.players), []
+def summarise(explainer: Explainer, rows: pd.DataFrame, positions: Ints, questions: Questions) -> EveryRow:
+    model, players, parts = explainer.model, list(explainer.players), []
     taken = ~np.isnan(predict_possible(model, rows).values[:, 0])
     rows, positions = rows[taken], positions[taken]
-    for start in range(0, len(rows), plan.chunk_rows):
-        chunk = rows.iloc[start : start + plan.chunk_rows]
-        explained = explain_own_outputs(plan.explainer, model, chunk, questions.output, len(players))
+    for start in range(0, len(rows), explainer.chunk_rows):
+        chunk = rows.iloc[start : start + explainer.chunk_rows]
+        explained = explainer.explain_table(chunk, questions.output)
         counter = _Counter(explained, players, positions[start:])
         reasons = principal_reasons(explained, questions.decision) if questions.decision else None
         part = EveryRow(

@@ -7,11 +7,12 @@ import numpy as np
 
 from reportgen.analyses.gap.compute import part_of
 from reportgen.analyses.gap.result import GapPart, GapSplit
-from reportgen.methods.shapley.gap import choose_gap_route, explain_gap
+from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.planner.context import Context
+from reportgen.planner.explanations import cost_of
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
-from reportgen.planner.task import Cost, Deferred
+from reportgen.planner.task import Deferred
 from reportgen.stats.sampling import sample
 
 _MOST_ROWS = 20_000  # of each set
@@ -30,17 +31,10 @@ def plan_split(
         for role, whole in enumerate([rows, base])
     )
     is_whole = np.array_equal(first.positions, rows.positions) and np.array_equal(second.positions, base.positions)
-    subject = context.explanations.subjects[model]
-    route = choose_gap_route(subject, len(first.positions), len(second.positions), study.players, settings)
-    frames = first.frame[study.features], second.frame[study.features]
-    task = context.tasks.add(
-        "gap",
-        about,
-        Cost(route.description, route.model_rows, route.seconds),
-        partial(explain_gap, subject, *frames, study.players, settings, first.weights, second.weights),
-        models=[subject.model],
-        packages=route.packages,
-    )
+    own, reference = (TableReference.of(part.frame[study.features], part.weights) for part in (first, second))
+    explainer = Explainer.for_gap(context.explanations.subjects[model], reference, study.players, settings, own.size)
+    call, packages = partial(Explainer.explain_gap, explainer, own), explainer.route.packages
+    task = context.tasks.add("gap", about, cost_of(explainer), call, models=[explainer.model], packages=packages)
 
     def finish() -> GapSplit:
         parts = [

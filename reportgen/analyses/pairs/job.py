@@ -9,10 +9,9 @@ import pandas as pd
 from reportgen.arrays import Floats, Ints
 from reportgen.methods.pairs.predictor import Predictor
 from reportgen.methods.scale import Scale
-from reportgen.methods.shapley.explain import ModelWithShortcut
 from reportgen.methods.shapley.game import Players
-from reportgen.methods.shapley.shortcuts.linear import LinearMargins
-from reportgen.methods.shapley.shortcuts.margin_shortcut import MarginShortcut
+from reportgen.methods.shapley.margins import LinearMargins
+from reportgen.methods.shapley.shortcuts import MarginShortcut, ModelWithShortcut
 from reportgen.models.model import Model
 from reportgen.results.models import LinkScale
 

@@ -14,12 +14,13 @@ from reportgen.arrays import Floats, Ints
 from reportgen.data.table import consolidate
 from reportgen.errors import InputError
 from reportgen.methods.column import numbers, ranks
-from reportgen.methods.shapley import effort
-from reportgen.methods.shapley.population import Importance, against_own_draws, importance_of
+from reportgen.methods.shapley.effort import MODEL_ROW_SECONDS
+from reportgen.methods.shapley.explainer import Explainer, TableReference
+from reportgen.methods.shapley.rows import RowImportance, importance_of
 from reportgen.planner.context import Context
+from reportgen.planner.explanations import cost_of
 from reportgen.planner.instances import Instance
-from reportgen.planner.tables import MODEL_ROW_SECONDS, TablePlan, plan_table, without_unused_rows
-from reportgen.planner.task import Cost, Deferred, Task
+from reportgen.planner.task import Deferred
 from reportgen.results.charts import LabelledAttribution, Swarm
 from reportgen.seeds import stream
 from reportgen.stats.disclosure import similar_rows
@@ -42,14 +43,18 @@ def plan_population(
     mean_curves = plan_mean_curves(context, model, output, {"mean": everyone}, shown, keep_all=bool(entry.features))
     highlighted = [context.profiles.plan(model, instance, shown, output) for instance in instances]
 
-    plan, affordable_rows = _cheap_plan(context, model, min(entry.sample or _LEAST_ROWS, len(everyone)))
+    explainer, affordable_rows = _cheap_explainer(context, model, min(entry.sample or _LEAST_ROWS, len(everyone)))
     sample = context.draw_sample(entry.sample or affordable_rows, "population")
     sample = replace(sample, frame=consolidate(sample.frame, study.features))
     in_swarm = _swarm_positions(sample, entry.sample or _SWARM_ROWS, study.spec.seed)
-    if plan is None:
-        task, background = _add_own_draws(context, model, sample, in_swarm, output), _own_draw_rows(context)
-    else:
-        task, background = _add_shared_reference(context, plan, sample, in_swarm, output), plan.background_rows
+    task = context.tasks.add(
+        "population",
+        f"{model}, {len(sample.frame)} rows",
+        cost_of(explainer, len(sample.frame)),
+        partial(measure_importance, explainer, sample, in_swarm, output),
+        models=[explainer.model],
+        packages=explainer.route.packages,
+    )
 
     def finish() -> PopulationResult:
         curves = mean_curves()
@@ -63,8 +68,10 @@ def plan_population(
         )
         rows, values = sample.frame.iloc[in_swarm], np.array(importance.kept_values)
         contributions: Literal["exact", "estimated", "own draws"] = "own draws"
-        if plan is not None:
-            is_exact = plan.route.exact and not importance.has_errors and not context.probes[model].repeat_difference
+        if explainer.route.kind != "own draws":
+            is_exact = (
+                explainer.route.exact and not importance.has_errors and not context.probes[model].repeat_difference
+            )
             contributions = "exact" if is_exact else "estimated"
         return PopulationResult(
             models=[model],
@@ -72,7 +79,7 @@ def plan_population(
             curves=curves,
             splits=[column],
             swarms=[_swarm(context, rows, players[player], values[:, player]) for player in leading],
-            numbers={"sample": len(sample.frame), "background": background},
+            numbers={"sample": len(sample.frame), "background": explainer.background_rows},
             every_row=sample.is_whole,
             contributions=contributions,
         )
@@ -80,21 +87,23 @@ def plan_population(
     return finish
 
 
-def _cheap_plan(context: Context, model: str, least_rows: int) -> tuple[TablePlan | None, int]:
-    """Against the whole reference, else the instances' background, else None; and how many rows that affords."""
+def _cheap_explainer(context: Context, model: str, least_rows: int) -> tuple[Explainer, int]:
+    """Against the whole reference, else the instances' background, else own draws; and the rows that this affords."""
     study, explanations = context.study, context.explanations
-    seconds = max(_CHEAP_SECONDS, least_rows * _own_draw_budget(context) * MODEL_ROW_SECONDS)
     settings, whole = replace(explanations.settings, method="auto"), explanations.table_reference()
-    references = [whole, replace(whole, may_use_whole=False)] if whole.is_sampled else [whole]
-    for reference in references:
+    weights = whole.background_weights
+    pool = TableReference.of(whole.background, None if weights is None else weights.shares)
+    own_draws = Explainer.for_own_draws(explanations.subjects[model], pool, study.players, settings, _OWN_DRAW_ROWS)
+    seconds = max(_CHEAP_SECONDS, least_rows * own_draws.settings.budget * MODEL_ROW_SECONDS)
+    for reference in [whole, replace(whole, may_use_whole=False)] if whole.is_sampled else [whole]:
         try:
-            plan = plan_table(explanations, model, study.table.frame, reference, settings)
+            explainer = explanations.for_table(model, study.table.frame, reference, settings)
         except InputError:  # the budget does not cover the background, so this is not cheap
             continue
-        rows = int((seconds - plan.setup_seconds) / plan.seconds_a_row)
+        rows = int((seconds - explainer.setup_seconds) / explainer.seconds_a_row)
         if rows >= least_rows:
-            return without_unused_rows(plan), min(rows, _MOST_ROWS)
-    return None, least_rows
+            return explainer, min(rows, _MOST_ROWS)
+    return own_draws, least_rows
 
 
 def _swarm_positions(sample: RowSample, size: int, seed: int) -> Ints:
@@ -104,47 +113,12 @@ def _swarm_positions(sample: RowSample, size: int, seed: int) -> Ints:
     return positions
 
 
-def _add_shared_reference(
-    context: Context, plan: TablePlan, sample: RowSample, in_swarm: Ints, output: str
-) -> Task[Importance]:
-    model, rows = plan.subject.model, len(sample.frame)
-    call = partial(against_shared_reference, plan, sample, in_swarm, output)
-    about = f"{model.name}, {rows} rows"
-    return context.tasks.add("population", about, plan.cost(rows), call, models=[model], packages=plan.route.packages)
-
-
-def against_shared_reference(plan: TablePlan, sample: RowSample, in_swarm: Ints, output: str) -> Importance:
-    starts = range(0, len(sample.frame), plan.chunk_rows)
-    parts = [plan.explainer.explain(sample.frame.iloc[start : start + plan.chunk_rows], output) for start in starts]
-    values = np.concatenate([part.values for part in parts])
-    half_widths = np.concatenate([part.half_widths for part in parts])
-    return importance_of(values, list(plan.players), sample, in_swarm, half_widths=half_widths)
-
-
-def _own_draw_rows(context: Context) -> int:
-    return min(_OWN_DRAW_ROWS, len(context.explanations.default.frame))
-
-
-def _own_draw_budget(context: Context) -> int:
-    return effort.least_budget(_own_draw_rows(context), len(context.study.players))
-
-
-def _add_own_draws(context: Context, model: str, sample: RowSample, in_swarm: Ints, output: str) -> Task[Importance]:
-    explanations, budget, rows = context.explanations, _own_draw_budget(context), len(sample.frame)
-    pool, subject = explanations.default, explanations.subjects[model]
-    call = partial(
-        against_own_draws,
-        subject,
-        sample,
-        in_swarm,
-        RowSample(pool.frame, pool.reference.rows, pool.weights),
-        _own_draw_rows(context),
-        context.study.players,
-        output,
-        replace(explanations.settings, method="auto", budget=budget),
-    )
-    cost = Cost("auto", rows * budget)
-    return context.tasks.add("population", f"{model}, {rows} rows", cost, call, models=[subject.model])
+def measure_importance(explainer: Explainer, sample: RowSample, in_swarm: Ints, output: str) -> RowImportance:
+    explained, players = explainer.explain_table(sample.frame, output), list(explainer.players)
+    if explainer.route.kind == "own draws":
+        is_drawn = explainer.background_rows < explainer.reference.size
+        return importance_of(explained.values, players, sample, in_swarm, has_independent_noise=is_drawn)
+    return importance_of(explained.values, players, sample, in_swarm, half_widths=explained.half_widths)
 
 
 def _swarm(context: Context, rows: pd.DataFrame, player: str, contributions: Floats) -> Swarm:

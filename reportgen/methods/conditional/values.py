@@ -11,7 +11,8 @@ import numpy as np
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.methods.conditional.mixing import Mixer
 from reportgen.methods.conditional.neighbours import NeighbourFinder, WeightedRows
-from reportgen.methods.shapley import exact, permutation
+from reportgen.methods.shapley import exact
+from reportgen.methods.shapley.estimate import pairs_at_once, walk_pairs
 from reportgen.stats.intervals import t_95
 
 MIN_REPEATS = 10
@@ -108,10 +109,8 @@ def solve(game: ConditionalGame, every_coalition: bool, random: np.random.Genera
         by_repeat = exact.solve(game)
     else:
         arrivals = random.random(game.in_play.shape)
-        batches = np.array_split(np.arange(repeats), 1 + repeats // permutation.pairs_at_once(game))
-        by_repeat = np.concatenate(
-            [permutation.walk_pairs(game, batch, arrivals[batch])[0] for batch in batches if len(batch)]
-        )
+        batches = np.array_split(np.arange(repeats), 1 + repeats // pairs_at_once(game))
+        by_repeat = np.concatenate([walk_pairs(game, batch, arrivals[batch])[0] for batch in batches if len(batch)])
     values = by_repeat[:, :, 0]
     repeat_variance = values.var(axis=0, ddof=1) / repeats
 

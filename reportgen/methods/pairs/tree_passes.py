@@ -6,8 +6,8 @@
 import numpy as np
 
 from reportgen.arrays import Bools, Floats, Ints
-from reportgen.methods.shapley.shortcuts.compiled import compiled, span
-from reportgen.methods.shapley.shortcuts.patterns import (
+from reportgen.methods.compiled import compiled, span
+from reportgen.methods.shapley.patterns import (
     MAX_BITS,
     PATTERN_MASK,
     bit_count,

@@ -14,10 +14,9 @@ from reportgen.methods.pairs import tree_passes
 from reportgen.methods.pairs.dependence import Statistics
 from reportgen.methods.pairs.screening import MOST_PLAYERS, pairs_of
 from reportgen.methods.shapley.game import Players
-from reportgen.methods.shapley.shortcuts.margin_shortcut import MarginShortcut
-from reportgen.methods.shapley.shortcuts.pattern_games import PatternCounts, PatternGames
-from reportgen.methods.shapley.shortcuts.patterns import MAX_BITS, MAX_ROWS
-from reportgen.methods.shapley.shortcuts.trees import TreeMargins
+from reportgen.methods.shapley.patterns import MAX_BITS, MAX_ROWS, PatternCounts, PatternGames
+from reportgen.methods.shapley.shortcuts import MarginShortcut
+from reportgen.methods.shapley.trees import TreeMargins
 from reportgen.models.quiet import quiet
 from reportgen.models.structure.stages import Stages
 
@@ -114,8 +113,7 @@ class TreePairs(PatternGames):
 
     @property
     def _rounding(self) -> float:
-        largest_sum = np.maximum.reduceat(np.abs(self._own_leaves(self.margin)), self._roots).sum()
-        return float(_ROUNDING * abs(self.slope) * largest_sum)
+        return _ROUNDING * abs(self.slope) * self._largest_sum(self.margin)
 
     def _dependences(
         self, rows: pd.DataFrame, counts: PatternCounts, pairs: Ints

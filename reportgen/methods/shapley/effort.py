@@ -1,19 +1,40 @@
-"""Chooses the engine and how hard it works, from sizes alone."""
+"""Solves one row's game: chooses the engine and how hard it works from sizes alone, and runs it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
+import numpy as np
+
 from reportgen import limits
-from reportgen.arrays import Bools
+from reportgen.arrays import Bools, Floats
+from reportgen.data.table import json_value
 from reportgen.errors import InputError
 from reportgen.methods.scale import Scale
-from reportgen.methods.shapley import exact, monte_carlo, permutation
-from reportgen.methods.shapley.game import Contrast
-from reportgen.methods.shapley.shortcut import Offer, OffersSteps, Shortcut, StepsOffer
+from reportgen.methods.shapley import exact
+from reportgen.methods.shapley.estimate import (
+    MIN_DRAWS,
+    MIN_PAIRS,
+    ShapleyEstimate,
+    balanced_pairs,
+    from_draws,
+    from_rows,
+    from_walks,
+    ordering_variance_factors,
+    pair_cost,
+    sample_draws,
+    sample_orderings,
+)
+from reportgen.methods.shapley.game import Contrast, MarginalGame, SteppedGame, StepsDiffer, ValueFunction
+from reportgen.methods.shapley.shortcuts import MarginShortcut, Offer
+from reportgen.results.numbers import counted
+from reportgen.seeds import stream
 from reportgen.spec.schema import Method
+from reportgen.stats.sampling import BackgroundWeights
 
-# What a model row is taken to cost, when `auto` weighs a shortcut against spending the budget.
-_NOMINAL_ROW_SECONDS = 2e-5
+# What a model row is taken to cost. Times are nominal and never from a clock, so that every run chooses alike.
+MODEL_ROW_SECONDS = 2e-5
 _MIN_SHORTCUT_SECONDS = 1.0
 # With few background rows the budget would buy far more orderings than any interval needs.
 _MAX_PAIRS = 20_000
@@ -39,25 +60,27 @@ class Effort:
     model_rows: int  # at most
     repeats: int = 0  # pairs of orderings for each background row, or draws for each player
     balanced: bool = False
-    offer: Offer | None = None  # set where the shortcut does the work
     reserve: int = 0  # of `model_rows`, those kept for orderings at heavy rows
-    steps: StepsOffer | None = None  # set where the shortcut values the orderings
-
-    @property
-    def by_shortcut(self) -> Offer | StepsOffer | None:
-        """What does the work in place of model calls."""
-        return self.offer or self.steps
-
-    @property
-    def seconds(self) -> float:
-        """Nominal, apart from model calls."""
-        if self.steps:
-            return self.model_rows * (self.steps.row_seconds + self.repeats * self.steps.pair_seconds)
-        return self.offer.seconds if self.offer else 0.0
+    shortcut: MarginShortcut | None = None  # set where it does the work in place of model calls
+    offer: Offer | None = None  # the shortcut's exact values; without these it values the orderings
+    seconds: float = 0.0  # nominal, apart from model calls
 
     @property
     def description(self) -> str:
-        return f"{self.method}, {self.by_shortcut.route}" if self.by_shortcut else self.method
+        return f"{self.method}, {self.shortcut.margins.route}" if self.shortcut else self.method
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        """The optional ones that it needs."""
+        return self.shortcut.margins.packages if self.shortcut else ()
+
+    def in_words(self, *, weighted: bool) -> str:
+        if self.method == "exact":
+            return "every coalition"
+        if self.method == "monte-carlo":
+            return f"{counted(self.repeats, 'draw')} a feature"
+        pairs = "ordering pairs by each row's weight" if weighted else f"{counted(self.repeats, 'ordering pair')} a row"
+        return f"{pairs}, balanced" if self.balanced else pairs
 
 
 def background_size(wanted: Literal["auto", "all"] | int, reference_rows: int, players: int, budget: int) -> int:
@@ -80,22 +103,27 @@ def reserve_for_weights(players: int) -> int:
 
 def _row_cost(players: int) -> int:
     """The model rows for one background row: itself, and the fewest pairs of walks."""
-    return 1 + permutation.MIN_PAIRS * 2 * (players - 1)
+    return 1 + MIN_PAIRS * 2 * (players - 1)
 
 
 def affordable_seconds(budget: int) -> float:
     """What an exact shortcut may take, before spending the budget on an estimate is preferred."""
-    return max(_MIN_SHORTCUT_SECONDS, budget * _NOMINAL_ROW_SECONDS)
+    return max(_MIN_SHORTCUT_SECONDS, budget * MODEL_ROW_SECONDS)
 
 
 def affordable_step_pairs(rows: int, row_seconds: float, pair_seconds: float, budget: int) -> int:
     """How many pairs of orderings each background row can have, where they are read off the trees."""
-    seconds = _STEPS_SHARE * budget * _NOMINAL_ROW_SECONDS
+    seconds = _STEPS_SHARE * budget * MODEL_ROW_SECONDS
     return min(int((seconds / rows - row_seconds) / pair_seconds), _MAX_PAIRS)
 
 
-def choose(
-    contrast: Contrast, settings: Settings, shortcut: Shortcut | None, *, weighted: bool = False, sampled: bool = False
+def choose_effort(
+    contrast: Contrast,
+    settings: Settings,
+    shortcut: MarginShortcut | None,
+    *,
+    weighted: bool = False,
+    sampled: bool = False,
 ) -> Effort:
     """The shortcut if it is quick enough or exact values are demanded, and else an engine.
 
@@ -104,11 +132,11 @@ def choose(
     if shortcut and settings.method in ("auto", "exact"):
         offer = shortcut.offer(contrast, settings.scale)
         if offer and (settings.method == "exact" or offer.seconds <= affordable_seconds(settings.budget)):
-            return Effort("exact", len(contrast.rows), offer=offer)
-    if settings.method == "auto" and isinstance(shortcut, OffersSteps):
-        steps = shortcut.offer_steps(contrast)
-        if steps and not fits_exactly(contrast.differs, settings.budget):
-            return _choose_steps(contrast.differs, settings.budget, steps, weighted, sampled)
+            return Effort("exact", len(contrast.rows), shortcut=shortcut, offer=offer, seconds=offer.seconds)
+        if settings.method == "auto" and not fits_exactly(contrast.differs, settings.budget):
+            by_steps = choose_steps(shortcut, contrast.differs, settings.budget, weighted=weighted, sampled=sampled)
+            if by_steps:
+                return by_steps
     return choose_engine(contrast.differs, settings, weighted=weighted)
 
 
@@ -119,28 +147,30 @@ def fits_exactly(in_play: Bools, budget: int) -> bool:
     return len(in_play) + 1 + exact.cost(in_play) <= min(budget, limits.EXACT_MODEL_ROWS)
 
 
-def _choose_steps(in_play: Bools, budget: int, steps: StepsOffer, weighted: bool, sampled: bool) -> Effort:
+def choose_steps(
+    shortcut: MarginShortcut, in_play: Bools, budget: int, *, weighted: bool = False, sampled: bool = False
+) -> Effort | None:
+    """Orderings that are read off the trees. None for any other model."""
     rows, players = in_play.shape
-    pairs = affordable_step_pairs(rows, steps.row_seconds, steps.pair_seconds, budget)
+    seconds = shortcut.step_seconds(players)
+    if seconds is None:
+        return None
+    row_seconds, pair_seconds = seconds
+    pairs = affordable_step_pairs(rows, row_seconds, pair_seconds, budget)
     if sampled:
         pairs = min(pairs, _SAMPLED_STEP_PAIRS)
-    pairs = max(pairs, permutation.MIN_PAIRS)
-    balanced_pairs = permutation.balanced_pairs(rows, pairs)
+    pairs = max(pairs, MIN_PAIRS)
+    in_blocks = balanced_pairs(rows, pairs)
+    repeats = in_blocks or pairs
     return Effort(
         "permutation",
         model_rows=rows + 1,
-        repeats=balanced_pairs or pairs,
-        balanced=balanced_pairs is not None,
+        repeats=repeats,
+        balanced=in_blocks is not None,
         reserve=reserve_for_weights(players) if weighted else 0,
-        steps=steps,
+        shortcut=shortcut,
+        seconds=(rows + 1) * (row_seconds + repeats * pair_seconds),
     )
-
-
-def choose_fallback(in_play: Bools, settings: Settings, *, weighted: bool = False) -> Effort:
-    """For a shortcut that failed. It may have been given more background rows than the budget pays model calls for."""
-    rows, players = in_play.shape
-    least = least_budget(rows, players) + reserve_for_weights(players)
-    return choose_engine(in_play, replace(settings, budget=max(settings.budget, least)), weighted=weighted)
 
 
 def choose_engine(in_play: Bools, settings: Settings, *, weighted: bool = False) -> Effort:
@@ -164,20 +194,17 @@ def choose_engine(in_play: Bools, settings: Settings, *, weighted: bool = False)
 
     if settings.method == "monte-carlo":
         draw_cost = 2 * players
-        draws = _affordable_repeats(settings.budget, rows, end_cost, draw_cost, monte_carlo.MIN_DRAWS)
+        draws = _affordable_repeats(settings.budget, rows, end_cost, draw_cost, MIN_DRAWS)
         return Effort("monte-carlo", end_cost + draws * draw_cost, draws)
 
-    pair_cost = max(permutation.pair_cost(in_play), 1)
+    cost = max(pair_cost(in_play), 1)
     reserve = reserve_for_weights(most_players) if weighted else 0
     fixed_cost = end_cost + reserve
-    pairs = min(_affordable_repeats(settings.budget, rows, fixed_cost, pair_cost, permutation.MIN_PAIRS), _MAX_PAIRS)
+    pairs = min(_affordable_repeats(settings.budget, rows, fixed_cost, cost, MIN_PAIRS), _MAX_PAIRS)
     # Balancing adapts to the model. Whoever names the engine gets the same orderings for every model.
-    balanced_pairs = permutation.balanced_pairs(rows, pairs)
-    if settings.method == "auto" and balanced_pairs is not None:
-        return Effort(
-            "permutation", fixed_cost + balanced_pairs * pair_cost, balanced_pairs, balanced=True, reserve=reserve
-        )
-    return Effort("permutation", fixed_cost + pairs * pair_cost, pairs, reserve=reserve)
+    in_blocks = balanced_pairs(rows, pairs) if settings.method == "auto" else None
+    pairs = in_blocks or pairs
+    return Effort("permutation", fixed_cost + pairs * cost, pairs, balanced=in_blocks is not None, reserve=reserve)
 
 
 def _affordable_repeats(budget: int, rows: int, fixed_cost: int, repeat_cost: int, min_repeats: int) -> int:
@@ -189,3 +216,81 @@ def _affordable_repeats(budget: int, rows: int, fixed_cost: int, repeat_cost: in
             ("shapley", "budget"),
         )
     return repeats
+
+
+def run_engine(
+    game: ValueFunction,
+    effort: Effort,
+    random: np.random.Generator,
+    *,
+    reference_rows: int | None = None,
+    weights: BackgroundWeights | None = None,
+) -> ShapleyEstimate:
+    """The mean of the rows' Shapley values. The rows are a sample of `reference_rows`, by default all of them."""
+    rows = len(game.in_play)
+    reference_rows = reference_rows or rows
+    shares = None if weights is None else weights.shares
+    if effort.method == "exact":
+        return from_rows(exact.solve(game), reference_rows, weights)
+    if effort.method == "permutation":
+        walks = sample_orderings(
+            game,
+            effort.repeats,
+            random,
+            effort.balanced,
+            weights=shares,
+            variance_factors=None if weights is None else ordering_variance_factors(weights),
+            reserve=effort.reserve,
+        )
+        return from_walks(walks, reference_rows, weights)
+    draws = sample_draws(game, effort.repeats, random, weights=shares)
+    return from_draws(draws, rows, reference_rows, weights)
+
+
+@dataclass(frozen=True)
+class SolvedGame:
+    game: MarginalGame
+    shares: Floats | None  # of its background rows, where they have weights
+    estimate: ShapleyEstimate
+    effort: Effort
+    route: str
+
+
+def solve_game(
+    game: MarginalGame,
+    effort: Effort,
+    reference_rows: int,
+    settings: Settings,
+    weights: BackgroundWeights | None = None,
+    *,
+    needs_intervals: bool = True,
+) -> SolvedGame:
+    """Takes the shortcut's values if they agree with the model's own predictions, and else calls the model."""
+    contrast, shortcut = game.contrast, effort.shortcut
+    route = "model calls, columns transformed once" if game.predict_hybrids else "model calls"
+    solved = partial(SolvedGame, game, None if weights is None else weights.shares)
+
+    def run(value_function: ValueFunction, chosen: Effort) -> ShapleyEstimate:
+        # Neither the model nor any name is in the seed, so that models are compared on the same draws.
+        random = stream(settings.seed, "shapley", [json_value(cell) for cell in contrast.rows.iloc[0]])
+        return run_engine(value_function, chosen, random, reference_rows=reference_rows, weights=weights)
+
+    if shortcut is None:
+        return solved(run(game, effort), effort, route)
+    if effort.offer:
+        offered = effort.offer.solve()
+        if shortcut.adds_up(offered.values, game):
+            game.clipped |= offered.clipped
+            return solved(from_rows(offered.values, reference_rows, weights), effort, shortcut.margins.route)
+    else:
+        by_step = shortcut.worths_by_step(contrast.rows, game.responses, contrast.players, game.scale)
+        with suppress(StepsDiffer):
+            return solved(run(SteppedGame(game, by_step), effort), effort, shortcut.margins.route)
+
+    # The shortcut may have been given more background rows than the budget pays model calls for.
+    rows, players = game.in_play.shape
+    budget = max(settings.budget, least_budget(rows, players) + reserve_for_weights(players))
+    weighted = weights is not None and needs_intervals
+    effort = choose_engine(game.in_play, replace(settings, budget=budget), weighted=weighted)
+    game.predict_hybrids = None
+    return solved(run(game, effort), effort, "model calls, as the shortcut differed from the model")

@@ -1,8 +1,9 @@
-"""From an engine's draws to values with 95% intervals against the whole reference.
+"""Shapley values from random orderings, and 95% intervals for any engine's values against the whole reference.
 
 In the formulas, the background is B of the reference's N rows. docs/methods.md gives them in full.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,20 +11,281 @@ import numpy as np
 
 from reportgen import limits
 from reportgen.arrays import Bools, Floats, Ints
-from reportgen.methods.shapley.monte_carlo import Draws
-from reportgen.methods.shapley.permutation import Walks, gram
+from reportgen.methods.shapley.game import ValueFunction, ValuesOrderings
 from reportgen.stats.intervals import t_95
 from reportgen.stats.means import mean
 from reportgen.stats.sampling import BackgroundWeights
 
+MIN_PAIRS = 2  # the fewest that show the spread within a row
+_MIN_DEGREES_OF_FREEDOM = 30  # that blocks must leave for an interval
+# A few blocks can agree by chance, so balance is never credited with a greater fall in variance than this.
+_MAX_BALANCING_GAIN = 4
+MIN_DRAWS = 2
 # A variance that rests on fewer rows than this gives an interval that covers too rarely.
 MIN_CARRYING_ROWS = 5
 # An error of the orderings below this share of the value would not matter at several times its size.
 _NEGLIGIBLE_ERROR = 0.02
+# Eight orderings of ten players, as ranks, found by annealing. Each of any three is in the middle so evenly that
+# their share varies a third as much as over eight independent orderings.
+BALANCED = np.array(
+    [
+        [2, 5, 0, 9, 6, 1, 7, 4, 8, 3],
+        [8, 9, 3, 5, 4, 7, 1, 0, 6, 2],
+        [4, 2, 1, 7, 0, 8, 9, 5, 3, 6],
+        [5, 3, 9, 7, 4, 1, 2, 6, 8, 0],
+        [1, 5, 3, 8, 6, 7, 4, 9, 2, 0],
+        [2, 7, 5, 1, 0, 6, 4, 9, 8, 3],
+        [0, 1, 3, 4, 9, 8, 2, 5, 7, 6],
+        [2, 9, 6, 7, 5, 3, 0, 4, 1, 8],
+    ]
+)
+BLOCK = len(BALANCED)
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Walks:
+    """A draw is one pair of walks, or the mean of a block of them."""
+
+    draws: Ints  # independent ones, by row
+    row_means: Floats  # rows × players × outputs
+    row_deviations: Floats  # the standard deviation of one draw's values, in the same shape
+    covariance: Floats  # that the orderings give the mean over rows: outputs × players × players
+
+
+def pair_cost(in_play: Bools) -> int:
+    """The coalitions to value for one pair of walks at every row."""
+    return int(2 * np.maximum(in_play.sum(axis=1) - 1, 0).sum())
+
+
+def balanced_pairs(rows: int, max_pairs: int) -> int | None:
+    """A pair to find the leading players, and whole blocks; None where too few blocks fit for an interval."""
+    blocks = (max_pairs - 1) // BLOCK
+    if rows * (blocks - 1) < _MIN_DEGREES_OF_FREEDOM:
+        return None
+    return 1 + blocks * BLOCK
+
+
+def sample_orderings(
+    game: ValueFunction,
+    pairs: int,
+    random: np.random.Generator,
+    balanced: bool = False,
+    *,
+    weights: Floats | None = None,
+    variance_factors: Floats | None = None,
+    reserve: int = 0,
+) -> Walks:
+    """Gives each row `pairs` random orderings of the players, and walks each forwards and backwards.
+
+    A walk adds the players one by one, and credits each with the change in worth. Pairing it with its reverse is
+    antithetic sampling (Mitchell et al., "Sampling permutations for Shapley value estimation", 2022).
+
+    With `weights`, the same cost and `reserve` further coalitions are shared among the rows by weight.
+    `Walks.covariance` is then the sum over rows of `variance_factors` times the covariance of the row's mean.
+    """
+    row_count, players = game.in_play.shape
+    pairs_per_draw = BLOCK if balanced else 1
+    even_draws = pairs // pairs_per_draw
+    if weights is None:
+        draws, scales = np.full(row_count, even_draws), np.ones(row_count)
+    else:
+        draws = _draws_by_weight(game.in_play, weights, even_draws, pairs_per_draw, reserve)
+        factors = weights**2 if variance_factors is None else variance_factors
+        scales = np.sqrt(factors / (draws * (draws - 1)))
+    counts, scales = draws[:, None, None], scales[:, None, None]
+
+    # Sums are taken around each row's first draw, which keeps the covariance free of cancellation.
+    first_draws = np.zeros((row_count, players, len(game.full)))
+    sums, squares = np.zeros_like(first_draws), np.zeros_like(first_draws)
+    products = np.zeros((len(game.full), players, players))
+    unbalanced = np.zeros(first_draws.shape[1:])  # the variance that blocks of independent pairs would have
+    for rows, is_first, by_pair in _draw_batches(game, draws, balanced, random):
+        values = by_pair.mean(axis=1)
+        if balanced and weights is None:
+            unbalanced += by_pair.var(axis=1).sum(axis=0) / (pairs_per_draw * row_count * even_draws)
+        elif balanced:
+            block_variances = by_pair.var(axis=1) / pairs_per_draw
+            unbalanced += (block_variances * scales[rows] ** 2 * (1 - 1 / counts[rows])).sum(axis=0)
+        first_draws[rows[is_first]] = values[is_first]
+        values -= first_draws[rows]
+        row_starts = np.flatnonzero(np.diff(rows, prepend=-1))
+        sums[rows[row_starts]] += np.add.reduceat(values, row_starts)
+        squares[rows[row_starts]] += np.add.reduceat(values**2, row_starts)
+        products += _gram(values * scales[rows])
+
+    floor = unbalanced / _MAX_BALANCING_GAIN
+    if weights is None:
+        within_a_row = (products - _gram(sums) / even_draws) / ((even_draws - 1) * row_count)
+        covariance = _with_variances_at_least(within_a_row, floor) / (even_draws * row_count)
+    else:
+        covariance = _with_variances_at_least(products - _gram(sums * scales / np.sqrt(counts)), floor)
+    deviations = np.sqrt(np.maximum(squares - sums**2 / counts, 0) / (counts - 1))
+    return Walks(draws, first_draws + sums / counts, deviations, covariance)
+
+
+def _draws_by_weight(in_play: Bools, weights: Floats, even_draws: int, pairs_per_draw: int, reserve: int) -> Ints:
+    """For each row the fewest draws, and a share of the remaining cost in proportion to its weight."""
+    spare = (even_draws - MIN_PAIRS) * pairs_per_draw * pair_cost(in_play) + reserve
+    draw_costs = 2 * pairs_per_draw * np.maximum(in_play.sum(axis=1) - 1, 1)
+    further: Ints = np.floor(spare * weights / (weights @ draw_costs)).astype(np.intp)
+    return MIN_PAIRS + further
+
+
+def _draw_batches(
+    game: ValueFunction, draws: Ints, balanced: bool, random: np.random.Generator
+) -> Iterator[tuple[Ints, Bools, Floats]]:
+    """For n draws at a time: their rows, which are a row's first, and n × pairs in a draw × players × outputs."""
+    players = game.in_play.shape[1]
+    pairs_per_draw = BLOCK if balanced else 1
+    importance = _importance(game, random) if balanced else None
+    first_numbers, total = np.cumsum(draws) - draws, int(draws.sum())
+    step = max(1, pairs_at_once(game) // pairs_per_draw)
+    for start in range(0, total, step):
+        numbers = np.arange(start, min(start + step, total))
+        rows = np.searchsorted(first_numbers, numbers, side="right") - 1
+        if importance is None:
+            arrivals = random.random((len(rows), players))
+        else:
+            arrivals = _balanced_arrivals(importance[rows], random).reshape(-1, players)
+        by_pair, _ = walk_pairs(game, np.repeat(rows, pairs_per_draw), arrivals)
+        yield rows, numbers == first_numbers[rows], by_pair.reshape(len(rows), pairs_per_draw, players, -1)
+
+
+def _with_variances_at_least(covariance: Floats, floor: Floats) -> Floats:
+    """Raises the diagonals of outputs × players × players, in place, to `floor`, which is players × outputs."""
+    diagonal = np.arange(len(floor))
+    covariance[:, diagonal, diagonal] = np.maximum(covariance[:, diagonal, diagonal], floor.T)
+    return covariance
+
+
+def _gram(values: Floats) -> Floats:
+    """Sums of products over the first axis: n × players × outputs becomes outputs × players × players."""
+    return np.stack([matrix.T @ matrix for matrix in np.ascontiguousarray(values.transpose(2, 0, 1))])
+
+
+def pairs_at_once(game: ValueFunction) -> int:
+    return max(1, game.batch_rows // (2 * game.in_play.shape[1]))
+
+
+def _importance(game: ValueFunction, random: np.random.Generator) -> Floats:
+    """How much each player's gain depends on the ordering: rows × players.
+
+    The pair that shows this is kept out of the estimate, which it would otherwise bias.
+    """
+    row_count, players = game.in_play.shape
+    step = pairs_at_once(game)
+    spreads = np.empty((row_count, players))
+    for start in range(0, row_count, step):
+        rows = np.arange(start, min(start + step, row_count))
+        _, differences = walk_pairs(game, rows, random.random((len(rows), players)))
+        spreads[rows] = np.abs(differences).sum(axis=2)
+    # One pair says little of one row, so the player's mean over the rows counts as much.
+    mean_spreads = spreads.sum(axis=0) / np.maximum(game.in_play.sum(axis=0), 1)
+    importance = (spreads + mean_spreads) * game.in_play
+    # Rounding error, which differs between machines, must not pick the leaders.
+    rounded: Floats = np.round(importance / (importance.max() or 1), 4)
+    return rounded
+
+
+def walk_pairs(game: ValueFunction, rows: Ints, arrivals: Floats) -> tuple[Floats, Floats]:
+    """The mean of each ordering's gains and its reverse's, and their difference: n × players × outputs each.
+
+    `arrivals` (n × players, in [0, 1)) orders the players for each of the n `rows`.
+    """
+    in_play = game.in_play[rows]
+    # Players out of play sort last, so that the first k ranks order the k players in play.
+    order = np.argsort(np.where(in_play, arrivals, arrivals + 1), axis=1)
+    ranks = np.empty_like(order)
+    np.put_along_axis(ranks, order, np.arange(order.shape[1]), axis=1)
+    if isinstance(game, ValuesOrderings):
+        of_joined, of_others = game.worths_by_step(rows, ranks)
+    else:
+        of_joined, of_others = _worths_by_step(game, rows, ranks.astype(np.int16))
+
+    def change_by_player(by_step: Floats) -> Floats:
+        changes = np.diff(by_step, axis=1).reshape(ranks.size, -1)
+        positions = ranks + np.arange(0, ranks.size, ranks.shape[1])[:, None]
+        by_player: Floats = changes.take(positions, axis=0) * in_play[:, :, None]
+        return by_player
+
+    on_joining, on_leaving = change_by_player(of_joined), change_by_player(of_others)
+    return (on_joining - on_leaving) / 2, on_joining + on_leaving
+
+
+def _worths_by_step(game: ValueFunction, rows: Ints, ranks: Ints) -> tuple[Floats, Floats]:
+    """As `ValuesOrderings.worths_by_step`, coalition by coalition."""
+    steps = np.arange(ranks.shape[1] + 1)
+    # Only the steps strictly between the empty and the full coalition have to be valued.
+    walk, step = np.nonzero((steps > 0) & (steps < game.in_play[rows].sum(axis=1)[:, None]))
+    joined = ranks[walk] < step.astype(np.int16)[:, None]
+    worths = game.worth(np.tile(rows[walk], 2), np.concatenate([joined, ~joined]))
+
+    has_started = (steps > 0)[None, :, None]
+    of_joined = np.where(has_started, game.full, game.empty[rows, None])
+    of_others = np.where(has_started, game.empty[rows, None], game.full)
+    of_joined[walk, step] = worths[: len(walk)]
+    of_others[walk, step] = worths[len(walk) :]
+    return of_joined, of_others
+
+
+def _balanced_arrivals(importance: Floats, random: np.random.Generator) -> Floats:
+    """Arrival times in [0, 1), blocks × BLOCK × players, from `importance`, which is blocks × players.
+
+    A walk and its reverse are exact for any two players. What is left depends on which of three stands in the middle.
+    The leaders take the table's columns at random, so any one ordering is as random as an independent one.
+    """
+    blocks, players = importance.shape
+    leaders = np.argsort(-importance, axis=1, kind="stable")[:, : BALANCED.shape[1]]
+    # One draw for each block in turn, so that the size of a batch changes nothing.
+    uniforms = random.random((blocks, 1 + BLOCK, players))
+    shuffle_keys, arrivals = uniforms[:, 0], uniforms[:, 1:]
+    shuffle = np.take_along_axis(shuffle_keys, leaders, axis=1).argsort()
+    leaders = np.take_along_axis(leaders, shuffle, axis=1)[:, None]
+    # The leaders keep their arrival times as a set, and share them out in the order that the table gives.
+    ranks = BALANCED[:, : leaders.shape[2]].argsort(axis=1).argsort(axis=1)
+    leader_times = np.sort(np.take_along_axis(arrivals, leaders, axis=2), axis=2)
+    np.put_along_axis(arrivals, leaders, np.take_along_axis(leader_times, ranks[None], axis=2), axis=2)
+    return arrivals
+
+
+@dataclass(frozen=True)
+class Draws:
+    gains: Floats  # v(the players before it, and itself) − v(the players before it): draws × players × outputs
+    rows: Ints  # the row behind each: draws × players
+
+
+def sample_draws(
+    game: ValueFunction, draws: int, random: np.random.Generator, *, weights: Floats | None = None
+) -> Draws:
+    """The textbook estimator (Štrumbelj and Kononenko, 2014): each player has its own draws of a row and an ordering.
+
+    Rows are drawn with replacement, by `weights` if given, which add up to 1.
+    """
+    row_count, player_count = game.in_play.shape
+    gains = np.zeros((draws * player_count, len(game.full)))
+    drawn_rows = np.empty(len(gains), dtype=np.intp)
+    step = max(1, game.batch_rows // 2)
+    for start in range(0, len(gains), step):
+        slots = np.arange(start, min(start + step, len(gains)))
+        if weights is None:
+            drawn_rows[slots] = random.integers(row_count, size=len(slots))
+        else:
+            drawn_rows[slots] = random.choice(row_count, size=len(slots), p=weights)
+        arrivals = random.random((len(slots), player_count), dtype=np.float32)
+
+        in_play = game.in_play[drawn_rows[slots], slots % player_count]
+        slots, arrivals = slots[in_play], arrivals[in_play]
+        own_cells = (np.arange(len(slots)), slots % player_count)
+        without_player = arrivals < arrivals[own_cells][:, None]
+        with_player = without_player.copy()
+        with_player[own_cells] = True
+        worths = game.worth(np.tile(drawn_rows[slots], 2), np.concatenate([with_player, without_player]))
+        gains[slots] = worths[: len(slots)] - worths[len(slots) :]
+    return Draws(gains.reshape(draws, player_count, -1), drawn_rows.reshape(draws, player_count))
+
+
+@dataclass(frozen=True)
+class ShapleyEstimate:
     values: Floats  # players × outputs
     covariance: Floats  # against the whole reference: outputs × players × players
     ordering_variance: Floats  # given the background: players × outputs
@@ -31,7 +293,7 @@ class Estimate:
     fragile: Bools  # players × outputs: whether the variance rests on too few rows
 
     @classmethod
-    def exact(cls, values: Floats) -> "Estimate":
+    def exact(cls, values: Floats) -> "ShapleyEstimate":
         """Values, players × outputs, that have no error."""
         return from_rows(values[None], reference_rows=1)
 
@@ -62,7 +324,7 @@ class Estimate:
         return list(zip(larger[tied].tolist(), smaller[tied].tolist(), strict=True))
 
 
-def from_rows(row_values: Floats, reference_rows: int, weights: BackgroundWeights | None = None) -> Estimate:
+def from_rows(row_values: Floats, reference_rows: int, weights: BackgroundWeights | None = None) -> ShapleyEstimate:
     """From exact values, background × players × outputs. The variance is that of the draw: (1 − B/N) s² / B."""
     background, players, outputs = row_values.shape
     values = mean(row_values, None if weights is None else weights.shares)
@@ -72,16 +334,16 @@ def from_rows(row_values: Floats, reference_rows: int, weights: BackgroundWeight
     if background < reference_rows:
         if weights is None:
             deviations = row_values - values
-            covariance = (1 - background / reference_rows) * gram(deviations) / ((background - 1) * background)
+            covariance = (1 - background / reference_rows) * _gram(deviations) / ((background - 1) * background)
         else:
             deviations = weights.sampling_terms(row_values)
-            covariance = gram(deviations)
+            covariance = _gram(deviations)
             sampled_rows = int(weights.by_chance.sum())
         fragile = _carrying_rows(deviations) < MIN_CARRYING_ROWS
-    return Estimate(values, covariance, np.zeros_like(values), np.full_like(values, sampled_rows - 1), fragile)
+    return ShapleyEstimate(values, covariance, np.zeros_like(values), np.full_like(values, sampled_rows - 1), fragile)
 
 
-def from_walks(walks: Walks, reference_rows: int, weights: BackgroundWeights | None = None) -> Estimate:
+def from_walks(walks: Walks, reference_rows: int, weights: BackgroundWeights | None = None) -> ShapleyEstimate:
     """Two-stage sampling (Cochran, Sampling Techniques, chapter 10): rows, then orderings within each.
 
     The spread of the rows' means already holds 1 − B/N of the orderings' variance, so B/N of it is added.
@@ -125,7 +387,7 @@ def ordering_variance_factors(weights: BackgroundWeights) -> Floats:
 
 def from_draws(
     draws: Draws, background: int, reference_rows: int, weights: BackgroundWeights | None = None
-) -> Estimate:
+) -> ShapleyEstimate:
     """For monte-carlo, whose M draws come from the background with replacement.
 
     The variance is s²(draws) / M + (1 − B/N) s²(rows) / B.
@@ -136,7 +398,7 @@ def from_draws(
     covariance = _diagonal(variance / count)
     fragile = _carrying_rows(deviations) < MIN_CARRYING_ROWS
     if background == reference_rows:
-        return Estimate(values, covariance, variance / count, np.full_like(values, count - 1), fragile)
+        return ShapleyEstimate(values, covariance, variance / count, np.full_like(values, count - 1), fragile)
 
     if weights is None:
         sampled_rows = background
@@ -154,7 +416,9 @@ def from_draws(
         between, row_sums = _between_rows(terms, term_variance, draws.rows, counted, background)
         covariance += weights.shares[weights.by_chance].sum() ** 2 * between / (sampled_rows - 1)
     fragile |= _carrying_rows(row_sums) < MIN_CARRYING_ROWS
-    return Estimate(values, covariance, variance / count, np.full_like(values, min(count, sampled_rows) - 1), fragile)
+    return ShapleyEstimate(
+        values, covariance, variance / count, np.full_like(values, min(count, sampled_rows) - 1), fragile
+    )
 
 
 def _between_rows(
@@ -171,7 +435,7 @@ def _between_rows(
     np.add.at(counts, (rows, np.arange(players)), counted.astype(float))
     draws = counts.sum(axis=0)
     # A draw's product with itself is left out, of the sum and of the count.
-    products = gram(sums) - _diagonal(variance * np.maximum(draws - 1, 1)[:, None])
+    products = _gram(sums) - _diagonal(variance * np.maximum(draws - 1, 1)[:, None])
     between = products / np.maximum(counts.T @ counts - np.diag(draws), 1)
     # Where few draws share a row, that estimate can stray past what a covariance can be.
     row_deviations = np.sqrt(np.clip(np.diagonal(between, axis1=1, axis2=2), 0, variance.T))
@@ -204,10 +468,12 @@ def _carrying_rows(deviations: Floats) -> Floats:
     return np.where(largest > 0, squares.sum(axis=0) ** 2 / np.maximum((squares**2).sum(axis=0), 1), np.inf)
 
 
-def exact_ties(values: Floats, rounding: Floats) -> dict[int, list[tuple[int, int]]]:
-    """`Estimate.ties` for exact values (rows × players) with each row's `rounding`, by each row that has any."""
+def exact_ties(values: Floats, rounding: Floats) -> list[tuple[int, int, int]]:
+    """A row and two players for each tie in exact values (rows × players), given each row's `rounding`."""
     sizes = np.sort(np.abs(values), axis=1)
     are_close = (np.diff(sizes, axis=1) <= rounding[:, None]) & (sizes[:, :-1] > rounding[:, None])
-    candidates = np.flatnonzero(are_close.any(axis=1)).tolist()
-    ties = {row: Estimate.exact(values[row, :, None]).ties(0, rounding[row]) for row in candidates}
-    return {row: pairs for row, pairs in ties.items() if pairs}
+    return [
+        (row, *pair)
+        for row in np.flatnonzero(are_close.any(axis=1)).tolist()
+        for pair in ShapleyEstimate.exact(values[row, :, None]).ties(0, rounding[row])
+    ]

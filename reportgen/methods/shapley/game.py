@@ -1,22 +1,68 @@
-"""The marginal value function: against a background row z, a coalition is worth f(x on it, z elsewhere)."""
+"""The games that the engines solve, and the mixed rows that give their worths.
 
-from collections.abc import Callable, Mapping
+Against a background row z, a coalition S of players is worth v(S) = f(x on S, z elsewhere).
+"""
+
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.data.table import is_numpy_numeric, stack, take_cells, with_columns
-from reportgen.methods.scale import Scale, is_clipped, on_scale
+from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale
+from reportgen.results.bounds import rounding_error
 
 Players = Mapping[str, tuple[str, ...]]  # the columns of each
 Predict = Callable[[pd.DataFrame], Floats]
 # Background row numbers (n) and coalitions (n × players) become predictions (n × outputs).
 PredictHybrids = Callable[[Ints, Bools], Floats]
+# The positions of n instances and n background rows, and the players' ranks in an ordering for each (n × players),
+# become worths at each step: n × 2 × (players + 1) × outputs, for those that have joined and for all the others.
+WorthsByStep = Callable[[Ints, Ints, Ints], Floats]
 
 BATCH_CELLS = 2_000_000
+_STEP_CELLS = 2**18
+
+
+class ValueFunction(Protocol):
+    """One or more cooperative games over the same players, with one worth for each output.
+
+    An engine finds each game's Shapley values, and an estimate is their mean. Marginal values have a game for each
+    background row, so the engines call a game a row. A value function that averages by itself has only one.
+    """
+
+    @property
+    def in_play(self) -> Bools:
+        """Rows × players. False only where the player is known to change no coalition's worth: it gets 0."""
+
+    @property
+    def empty(self) -> Floats:
+        """The worth of the empty coalition: rows × outputs."""
+
+    @property
+    def full(self) -> Floats:
+        """The worth of all players together, which is the same in every row: one for each output."""
+
+    @property
+    def batch_rows(self) -> int:
+        """About how many coalitions an engine should ask for at once."""
+
+    def worth(self, rows: Ints, coalitions: Bools, /) -> Floats:
+        """Row numbers (n) and the members of a coalition for each (n × players) give n × outputs."""
+
+
+@runtime_checkable
+class ValuesOrderings(Protocol):
+    """A value function that can value all steps of an ordering for about the cost of one."""
+
+    def worths_by_step(self, rows: Ints, ranks: Ints, /) -> tuple[Floats, Floats]:
+        """The worths of the players that have joined, and of all the others: n × (players + 1) × outputs each.
+
+        `rows` (n) ascend, and `ranks` is n × players.
+        """
 
 
 def batch_rows(columns: int) -> int:
@@ -29,6 +75,28 @@ def in_batches(predict: Predict, rows: pd.DataFrame, columns: int | None = None)
     return np.concatenate([predict(rows.iloc[start : start + step]) for start in range(0, len(rows), step)])
 
 
+def columns_of(players: Players) -> list[str]:
+    return [column for members in players.values() for column in members]
+
+
+def owners_of(players: Players, columns: Iterable[str]) -> Ints:
+    """The position of the player that each column belongs to."""
+    player_of = {column: player for player, members in enumerate(players.values()) for column in members}
+    return np.array([player_of[column] for column in columns], dtype=np.intp)
+
+
+def mixed_rows(rows: pd.DataFrame, players: Players, present: Ints, absent: Ints, coalitions: Bools) -> pd.DataFrame:
+    """n rows: for n × players coalitions, those at `present` (n) on the coalition and at `absent` (n) elsewhere."""
+    return _take_by_player(rows, players, (np.where(inside, present, absent) for inside in coalitions.T))
+
+
+def _take_by_player(rows: pd.DataFrame, players: Players, sources: Iterable[Ints]) -> pd.DataFrame:
+    columns: dict[str, Any] = {}
+    for members, positions in zip(players.values(), sources, strict=True):
+        columns |= {column: take_cells(rows[column], positions) for column in members}
+    return pd.DataFrame(columns, copy=False)
+
+
 @dataclass(frozen=True)
 class Contrast:
     """One instance against its background rows."""
@@ -39,26 +107,19 @@ class Contrast:
 
     @classmethod
     def of(cls, instance: pd.DataFrame, background: pd.DataFrame, players: Players) -> "Contrast":
-        columns = [column for members in players.values() for column in members]
-        parts = [with_columns(part, columns) for part in (instance, background)]
+        parts = [with_columns(part, columns_of(players)) for part in (instance, background)]
         same_dtypes = parts[0].dtypes.tolist() == parts[1].dtypes.tolist()
         rows = pd.concat(parts, ignore_index=True) if same_dtypes else stack(parts)
         first_columns = np.cumsum([0, *map(len, players.values())])[:-1]
         differs = np.logical_or.reduceat(_differs_from_first(rows), first_columns, axis=1)
         return cls(rows, players, differs)
 
-    def owners(self) -> dict[str, int]:
-        """The player that each column belongs to."""
-        return {column: player for player, members in enumerate(self.players.values()) for column in members}
-
     def hybrids(self, background_rows: Ints, coalitions: Bools) -> pd.DataFrame:
         """Mixed rows: the instance's values on the coalition and the background row's elsewhere, in their dtypes."""
-        columns: dict[str, Any] = {}
         positions = background_rows + 1
-        for members, absent in zip(self.players.values(), np.ascontiguousarray(~coalitions.T), strict=True):
-            sources = positions * absent  # 0 is the instance; this is quicker than `where`
-            columns |= {column: take_cells(self.rows[column], sources) for column in members}
-        return pd.DataFrame(columns, copy=False)
+        # 0 is the instance, and multiplying is quicker than `where`.
+        sources = (positions * absent for absent in np.ascontiguousarray(~coalitions.T))
+        return _take_by_player(self.rows, self.players, sources)
 
 
 def _differs_from_first(rows: pd.DataFrame) -> Bools:
@@ -136,3 +197,37 @@ class MarginalGame:
         else:
             predictions = self.predict_hybrids(background_rows, coalitions)
         return on_scale(predictions, self.scale, model_name=self._model_name, row_at=mixed_row)
+
+
+class StepsDiffer(Exception):
+    """The shortcut's predictions cannot stand for the model's."""
+
+
+class SteppedGame:
+    """A marginal game that `ValuesOrderings`, by a shortcut."""
+
+    def __init__(self, game: MarginalGame, by_step: WorthsByStep) -> None:
+        self.in_play, self.empty, self.full = game.in_play, game.empty, game.full
+        self.batch_rows = _STEP_CELLS // len(game.full)
+        self._game, self._by_step = game, by_step
+
+    def worth(self, rows: Ints, coalitions: Bools) -> Floats:
+        return self._game.worth(rows, coalitions)
+
+    def worths_by_step(self, rows: Ints, ranks: Ints) -> tuple[Floats, Floats]:
+        worths = self._by_step(np.zeros_like(rows), rows + 1, ranks)
+        self._game.clipped |= is_clipped(worths, self._game.scale)
+        return worths[:, 0], worths[:, 1]
+
+
+def rounding_on_scale(precision: float, size: Any, scale: Scale) -> Any:
+    """The rounding error on the scale, for a size or an array of them. A log near 0 still has its argument's."""
+    return rounding_error(precision, size + 1 if scale == "log" else size)
+
+
+def saturation_error(precision: float, predictions: Floats, scale: Scale) -> Floats:
+    """In the shape of `predictions`. A probability near 1 keeps few digits of its log-odds, and at last none."""
+    if scale != "log-odds":
+        return np.zeros_like(predictions)
+    errors: Floats = 4 * precision * np.exp(np.minimum(np.abs(predictions), MAX_LOG_ODDS))
+    return errors

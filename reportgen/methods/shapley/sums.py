@@ -9,14 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Bools, Floats
+from reportgen.arrays import Bools, Floats, Ints
 from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale
 from reportgen.methods.shapley.effort import Settings
-from reportgen.methods.shapley.explain import ModelWithShortcut
-from reportgen.methods.shapley.game import Players, batch_rows, in_batches
-from reportgen.methods.shapley.rounding import rounding_on_scale, saturation_error
-from reportgen.methods.shapley.shortcuts.margin_shortcut import MarginShortcut
-from reportgen.methods.shapley.shortcuts.margins import MeanGames, SummaryCost
+from reportgen.methods.shapley.game import Players, batch_rows, in_batches, rounding_on_scale, saturation_error
+from reportgen.methods.shapley.margins import MeanGames, SummaryCost
+from reportgen.methods.shapley.shortcuts import MarginShortcut, ModelWithShortcut
 from reportgen.models.model import Model
 from reportgen.models.quiet import quiet
 from reportgen.stats.means import row_shares
@@ -28,7 +26,7 @@ _MAX_SETUP_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class Summary:
+class ReferenceSummary:
     """All that is kept of a reference, or of a part of one. Arrays are by output."""
 
     terms: Any  # for `MeanGames`
@@ -50,8 +48,8 @@ class Sums:
         cls, subject: ModelWithShortcut, background: pd.DataFrame | None, players: Players, settings: Settings
     ) -> "Sums | None":
         """None unless the values are a sum's. A model whose log-odds are clipped in the background has none."""
-        shortcut, scale = subject.shortcut, settings.scale
-        if not isinstance(shortcut, MarginShortcut) or settings.method not in ("auto", "exact"):
+        shortcut, scale = subject.margin_shortcut, settings.scale
+        if shortcut is None or settings.method not in ("auto", "exact"):
             return None
         slope = shortcut.slope(scale)
         if slope is None:
@@ -71,7 +69,7 @@ class Sums:
         cost = self.games.cost(reference_rows, rows)
         return None if cost is None or cost.setup_seconds > _MAX_SETUP_SECONDS else cost
 
-    def steps(self, rows: pd.DataFrame, weights: Floats | None) -> list[Callable[[], Summary]]:
+    def steps(self, rows: pd.DataFrame, weights: Floats | None) -> list[Callable[[], ReferenceSummary]]:
         """The parts follow from the number of rows alone, so the sums round alike wherever they are run."""
         shares = row_shares(len(rows), weights)
         size = max(_MIN_STEP_ROWS, ceil(len(rows) / _MAX_STEPS))
@@ -80,7 +78,7 @@ class Sums:
             for start in range(0, len(rows), size)
         ]
 
-    def summarise(self, rows: pd.DataFrame, shares: Floats, responses: Floats | None = None) -> Summary:
+    def summarise(self, rows: pd.DataFrame, shares: Floats, responses: Floats | None = None) -> ReferenceSummary:
         """`responses` are the model's predictions for the rows, where the caller already has them."""
         if responses is None:
             responses = in_batches(self.model.predict, rows)
@@ -89,7 +87,7 @@ class Sums:
             self._summarise_block(rows.iloc[block], shares[block], responses[block]) for block in blocks
         )
 
-    def combine(self, parts: Iterable[Summary]) -> Summary:
+    def combine(self, parts: Iterable[ReferenceSummary]) -> ReferenceSummary:
         """From the outcomes of `steps`."""
         return reduce(self._merge, parts)
 
@@ -109,7 +107,7 @@ class Sums:
             scaled[at_bound] = np.where(np.abs(log_odds) > MAX_LOG_ODDS, log_odds, scaled[at_bound])
         return scaled
 
-    def values(self, rows: pd.DataFrame, summary: Summary, output: int) -> Floats:
+    def values(self, rows: pd.DataFrame, summary: ReferenceSummary, output: int) -> Floats:
         """Rows × players."""
         margin, slope = self._margin_and_slope(output)
         with quiet():
@@ -119,11 +117,11 @@ class Sums:
             ]
         return slope * np.concatenate(blocks) + 0.0  # never −0.0
 
-    def values_by_output(self, rows: pd.DataFrame, summary: Summary) -> Floats:
+    def values_by_output(self, rows: pd.DataFrame, summary: ReferenceSummary) -> Floats:
         """Rows × players × outputs."""
         return self._for_each_output(partial(self.values, rows, summary))
 
-    def mean_values(self, explained: Summary, summary: Summary) -> Floats:
+    def mean_values(self, explained: ReferenceSummary, summary: ReferenceSummary) -> Floats:
         """Players × outputs: the mean of `values` over the rows of `explained`."""
 
         def of_output(output: int) -> Floats:
@@ -132,19 +130,18 @@ class Sums:
 
         return self._for_each_output(of_output)
 
-    def all_add_up(self, values: Floats, predictions: Floats, summary: Summary) -> bool:
+    def all_add_up(self, values: Floats, predictions: Floats, summary: ReferenceSummary) -> bool:
         """`adds_up` for every row and output."""
         outputs = range(len(self.model.outputs))
         return all(
             self.adds_up(values[:, :, output], predictions[:, output], summary, output).all() for output in outputs
         )
 
-    def adds_up(self, values: Floats, predictions: Floats, summary: Summary, output: int) -> Bools:
+    def adds_up(self, values: Floats, predictions: Floats, summary: ReferenceSummary, output: int | Ints) -> Bools:
         """By row: whether its values add up to its prediction less the baseline, which both come from the model."""
-        precision = self.model.precision
         sizes = np.maximum(np.abs(predictions), summary.largest)
-        tolerance = rounding_on_scale(precision, sizes, self.scale)
-        tolerance += saturation_error(precision, predictions, self.scale) + summary.saturation[output]
+        tolerance = rounding_on_scale(self.shortcut.precision, sizes, self.scale)
+        tolerance += saturation_error(self.model.precision, predictions, self.scale) + summary.saturation[output]
         residuals = predictions - summary.baseline[output] - values.sum(axis=1)
         within: Bools = np.abs(residuals) <= tolerance
         return within
@@ -166,7 +163,7 @@ class Sums:
         step = min(_BLOCK_ROWS, 4 * batch_rows(len(self.shortcut.stages.sources)))
         return (slice(start, start + step) for start in range(0, len(rows), step))
 
-    def _summarise_block(self, rows: pd.DataFrame, shares: Floats, responses: Floats) -> Summary:
+    def _summarise_block(self, rows: pd.DataFrame, shares: Floats, responses: Floats) -> ReferenceSummary:
         scaled = self.on_scale(rows, responses)
         with quiet():
             terms = self.games.summarise(self._features(rows), shares)
@@ -175,10 +172,10 @@ class Sums:
             return np.array([(shares * column).sum() for column in values.T])
 
         saturation = total(saturation_error(self.model.precision, scaled, self.scale))
-        return Summary(terms, total(scaled), total(responses), saturation, float(np.abs(scaled).max()))
+        return ReferenceSummary(terms, total(scaled), total(responses), saturation, float(np.abs(scaled).max()))
 
-    def _merge(self, first: Summary, second: Summary) -> Summary:
-        return Summary(
+    def _merge(self, first: ReferenceSummary, second: ReferenceSummary) -> ReferenceSummary:
+        return ReferenceSummary(
             terms=self.games.merge(first.terms, second.terms),
             baseline=first.baseline + second.baseline,
             mean_response=first.mean_response + second.mean_response,

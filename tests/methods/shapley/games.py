@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from reportgen.methods.shapley.effort import Settings
-from reportgen.methods.shapley.explain import ModelWithShortcut, explain
+from reportgen.methods.shapley.explainer import Explainer, TableReference
+from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 from reportgen.models.model import Model
 
 ENGINES = ["exact", "permutation", "monte-carlo"]
@@ -39,11 +40,16 @@ def explained(
 ):
     rows = table(background)
     players = {f"x{group[0]}": tuple(rows.columns[group]) for group in groups or singles(rows.shape[1])}
-    subject, settings = (
-        ModelWithShortcut(model_of(function, rows.columns, outputs)),
-        Settings(method, budget, scale, seed),
-    )
+    subject = ModelWithShortcut(model_of(function, rows.columns, outputs))
+    settings = Settings(method, budget, scale, seed)
     return explain(subject, table(instance), rows, reference_rows or len(rows), players, settings, weights=weights)
+
+
+def explain(subject, instance, background, reference_rows, players, settings, weights=None):
+    """Against a background that stands for `reference_rows` rows."""
+    reference = TableReference(background, weights, background, None, reference_rows, may_use_whole=False)
+    explainer = Explainer.for_instances(subject, reference, players, settings, may_summarise=False)
+    return explainer.explain_instances([instance]).instances[0]
 
 
 def attribution(*arguments, **options):

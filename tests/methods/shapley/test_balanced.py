@@ -8,7 +8,7 @@ import pytest
 from methods.shapley.games import attribution, explained, field
 from scipy import stats
 
-from reportgen.methods.shapley import orderings
+from reportgen.methods.shapley import estimate
 
 WIDTH = 24
 
@@ -31,15 +31,15 @@ def budget_for(rows, pairs):
 
 
 def test_the_table_puts_each_of_any_three_in_the_middle_evenly():
-    assert (np.sort(orderings.BALANCED) == np.arange(10)).all()
-    middles = [np.argsort(orderings.BALANCED[:, triple])[:, 1] for triple in combinations(range(10), 3)]
+    assert (np.sort(estimate.BALANCED) == np.arange(10)).all()
+    middles = [np.argsort(estimate.BALANCED[:, triple])[:, 1] for triple in combinations(range(10), 3)]
     variance = np.var([np.bincount(found, minlength=3) for found in middles])
     assert variance < stats.binom(8, 1 / 3).var() / 3
 
 
 @pytest.mark.parametrize("member", [0, 5])
 def test_one_ordering_of_a_block_is_uniform(member):
-    arrivals = orderings.balanced(np.tile(np.arange(12.0), (24_000, 1)), np.random.default_rng(0))
+    arrivals = estimate._balanced_arrivals(np.tile(np.arange(12.0), (24_000, 1)), np.random.default_rng(0))
     # Three leaders and one of the rest.
     counts = Counter(map(tuple, arrivals[:, member, [0, 2, 7, 11]].argsort()))
     assert len(counts) == 24

@@ -11,15 +11,20 @@ from methods.shapley.shortcuts.cases import COMPLETE, SCORE, TWO, found, singles
 from sklearn.linear_model import LinearRegression
 
 from reportgen.errors import InputError
-from reportgen.methods.shapley import gap_routes
+from reportgen.methods.shapley import explainer, gap
 from reportgen.methods.shapley.effort import Settings
-from reportgen.methods.shapley.explain import ModelWithShortcut
-from reportgen.methods.shapley.gap import explain_gap
-from reportgen.methods.shapley.pairing import pair_up
+from reportgen.methods.shapley.explainer import Explainer, TableReference
+from reportgen.methods.shapley.gap import pair_up
+from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 
 BOOSTING = {"n_estimators": 8, "min_child_samples": 5, "verbose": -1, "n_jobs": 1}
 SETTINGS = Settings("auto", 250_000, "prediction", 0)
 PLAYERS = singles(COMPLETE)
+
+
+def explain_gap(subject, first, second, players, settings, first_weights=None, second_weights=None):
+    rows, reference = TableReference.of(first, first_weights), TableReference.of(second, second_weights)
+    return Explainer.for_gap(subject, reference, players, settings, rows.size).explain_gap(rows)
 
 
 def subject_of(estimator, frame=COMPLETE, shortcuts=True):
@@ -76,7 +81,7 @@ def test_exact_routes_equal_a_double_loop_over_repeated_rows(estimator, target, 
 def test_a_large_set_is_exact_though_its_variance_comes_from_a_sample(monkeypatch):
     subject, rows = subject_of(LGBMRegressor(**BOOSTING).fit(COMPLETE, SCORE))
     from_all = explain_gap(subject, rows[:150], rows[150:], PLAYERS, SETTINGS)
-    monkeypatch.setattr(gap_routes, "_VARIANCE_ROWS", 100)
+    monkeypatch.setattr(gap, "VARIANCE_ROWS", 100)
     from_some = explain_gap(subject, rows[:150], rows[150:], PLAYERS, SETTINGS)
     assert np.array_equal(column(from_some), column(from_all))
     np.testing.assert_allclose(column(from_some, "error"), column(from_all, "error"), rtol=0.25)
@@ -90,7 +95,7 @@ def test_paired_rows_add_up_change_sign_and_lie_near_the_exact_values(shortcuts,
     subject, rows = subject_of(estimator)
     first, second = rows[rows.income > 2][:20], rows[:60]
     truth = explain_gap(subject, first, second, PLAYERS, SETTINGS)
-    monkeypatch.setattr(gap_routes, "_MAX_SINGLE_ROWS", 0)
+    monkeypatch.setattr(explainer, "_MAX_SINGLE_ROWS", 0)
     subject, _ = subject_of(estimator, shortcuts=shortcuts)
     explained = explain_gap(subject, first, second, PLAYERS, SETTINGS)
     assert (explained.route, explained.exact) == (route, False)

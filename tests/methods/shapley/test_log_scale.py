@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from lightgbm import LGBMRegressor
-from methods.shapley.games import ENGINES, assert_agrees, brute_force, draw, explained, field, tangled
+from methods.shapley.games import ENGINES, assert_agrees, brute_force, draw, explain, explained, field, tangled
 from methods.shapley.shortcuts.cases import COMPLETE, POSITIVE, THREE, TWO, found, singles
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
@@ -16,7 +16,7 @@ from xgboost import XGBRegressor
 
 from reportgen.errors import ModelError
 from reportgen.methods.shapley.effort import Settings
-from reportgen.methods.shapley.explain import ModelWithShortcut, explain
+from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 from reportgen.stats.sampling import BackgroundWeights
 
 SETTINGS = Settings("exact", 0, "log", 0)
@@ -81,7 +81,7 @@ BOOSTERS = [
 @pytest.mark.parametrize("booster", BOOSTERS)
 def test_a_log_link_booster_needs_no_tables(booster, monkeypatch):
     model, rows, shortcut, _ = found(booster.fit(COMPLETE, POSITIVE), COMPLETE)
-    monkeypatch.delattr("reportgen.methods.shapley.shortcuts.trees._TreeGames.tables")
+    monkeypatch.delattr("reportgen.methods.shapley.trees._TreeGames.tables")
     result = explain(ModelWithShortcut(model, shortcut), rows[:1], rows[1:21], 20, singles(rows), SETTINGS)
     cells = COMPLETE.to_numpy()
     expected = brute_force(

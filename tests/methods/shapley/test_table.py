@@ -16,13 +16,11 @@ from support import build
 from xgboost import XGBClassifier
 
 from reportgen.errors import ModelError
-from reportgen.methods.shapley import exact, sums
+from reportgen.methods.shapley import exact, patterns, sums
 from reportgen.methods.shapley.effort import Settings
-from reportgen.methods.shapley.explain import ModelWithShortcut
+from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.methods.shapley.game import Contrast, MarginalGame
-from reportgen.methods.shapley.reference import TableReference
-from reportgen.methods.shapley.shortcuts import pattern_games
-from reportgen.methods.shapley.table import choose_route, preparation_steps, prepare
+from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 
 BOOSTING = {"n_estimators": 8, "min_child_samples": 5, "verbose": -1, "n_jobs": 1}
 WEIGHTS = np.random.default_rng(0).integers(0, 4, size=len(DATA)).astype(float)
@@ -41,8 +39,7 @@ def subject_of(estimator, frame):
 
 def explainer_for(subject, reference, players, scale="prediction", budget=250_000):
     settings = Settings("auto", budget, scale, 0)
-    route = choose_route(subject, 1_000, reference.background, reference, players, settings)
-    return route, prepare(subject, route, reference, players, settings)
+    return Explainer.for_table(subject, reference, players, settings, reference.background, 1_000)
 
 
 def by_every_coalition(model, rows, reference, players, scale, weights=None):
@@ -74,21 +71,21 @@ def test_sums_equal_every_coalition(name):
     first, second, *others = rows
     grouped = {"pair": (first, second)} | singles(others)
     for players, weights in ((singles(rows), None), (grouped, WEIGHTS[:40])):
-        route, explainer = explainer_for(subject, TableReference.of(rows[:40], weights), players, scale)
-        assert route.by_sums and route.exact
+        explainer = explainer_for(subject, TableReference.of(rows[:40], weights), players, scale)
+        assert explainer.route.kind == "sums" and explainer.route.exact
         expected = by_every_coalition(subject.model, rows[38:41], rows[:40], players, scale, weights)
         tolerance = 1e-5 if subject.model.precision > 1e-10 else 1e-10
         for position, output in enumerate(subject.model.outputs):
-            table = explainer.explain(rows[38:41], output)
+            table = explainer.explain_table(rows[38:41], output)
             np.testing.assert_allclose(table.values, expected[:, :, position], rtol=0, atol=tolerance)
-            np.testing.assert_allclose(table.predictions - table.baseline, table.values.sum(axis=1), atol=tolerance)
+            np.testing.assert_allclose(table.predictions - table.baselines, table.values.sum(axis=1), atol=tolerance)
             assert not table.half_widths.any()
 
 
 def test_a_linear_model_gives_slope_times_distance_from_the_weighted_mean():
     estimator = LinearRegression().fit(COMPLETE, SCORE)
     subject, rows = subject_of(estimator, COMPLETE)
-    table = explainer_for(subject, TableReference.of(rows, WEIGHTS), singles(rows))[1].explain(rows, "prediction")
+    table = explainer_for(subject, TableReference.of(rows, WEIGHTS), singles(rows)).explain_table(rows, "prediction")
     np.testing.assert_allclose(table.values, estimator.coef_ * (rows - np.average(rows, 0, WEIGHTS)), atol=1e-12)
 
 
@@ -96,34 +93,38 @@ def test_a_linear_model_gives_slope_times_distance_from_the_weighted_mean():
 def test_parts_and_blocks_change_nothing(estimator, monkeypatch):
     subject, rows = subject_of(estimator.fit(COMPLETE, SCORE), COMPLETE)
     reference, players = TableReference.of(rows, WEIGHTS), singles(rows)
-    route, at_once = explainer_for(subject, reference, players)
+    at_once = explainer_for(subject, reference, players).explain_table(rows, "prediction").values
     monkeypatch.setattr(sums, "_BLOCK_ROWS", 50)
     monkeypatch.setattr(sums, "_MIN_STEP_ROWS", 90)
-    monkeypatch.setattr(pattern_games, "_MAX_WRITTEN", 500)
-    arguments = subject, route, reference, players, Settings("auto", 250_000, "prediction", 0)
-    outcomes = [cloudpickle.loads(cloudpickle.dumps(step))() for step in preparation_steps(*arguments)]
-    assert len(outcomes) == 3
-    in_parts = cloudpickle.loads(cloudpickle.dumps(prepare(*arguments, outcomes)))
-    values = in_parts.explain(rows, "prediction").values
-    assert np.array_equal(values, prepare(*arguments).explain(rows, "prediction").values)
-    assert np.array_equal(values[7:8], in_parts.explain(rows[7:8], "prediction").values)
-    np.testing.assert_allclose(values, at_once.explain(rows, "prediction").values, rtol=0, atol=1e-12)
+    monkeypatch.setattr(patterns, "_MAX_WRITTEN", 500)
+
+    def elsewhere(steps):
+        assert len(steps) == 3
+        return [cloudpickle.loads(cloudpickle.dumps(step))() for step in steps]
+
+    explainer = explainer_for(subject, reference, players)
+    in_parts = cloudpickle.loads(cloudpickle.dumps(explainer.prepared(elsewhere)))
+    assert in_parts.reference.whole.empty
+    values = in_parts.explain_table(rows, "prediction").values
+    assert np.array_equal(values, explainer.explain_table(rows, "prediction").values)
+    assert np.array_equal(values[7:8], in_parts.explain_table(rows[7:8], "prediction").values)
+    np.testing.assert_allclose(values, at_once, rtol=0, atol=1e-12)
 
 
 def test_too_many_patterns_leave_it_to_the_walk(monkeypatch):
     subject, rows = subject_of(RandomForestRegressor(3, random_state=0).fit(COMPLETE, SCORE), COMPLETE)
-    by_patterns = explainer_for(subject, TableReference.of(rows), singles(rows))[1].explain(rows[:4], "prediction")
-    monkeypatch.setattr(pattern_games, "_MAX_PATTERNS", 100)
-    route, explainer = explainer_for(subject, TableReference.of(rows), singles(rows))
-    assert (route.description, route.exact) == ("exact, tree walk", True)
-    np.testing.assert_allclose(explainer.explain(rows[:4], "prediction").values, by_patterns.values, atol=1e-12)
+    by_patterns = explainer_for(subject, TableReference.of(rows), singles(rows)).explain_table(rows[:4], "prediction")
+    monkeypatch.setattr(patterns, "_MAX_PATTERNS", 100)
+    explainer = explainer_for(subject, TableReference.of(rows), singles(rows))
+    assert (explainer.route.description, explainer.route.exact) == ("exact, tree walk", True)
+    np.testing.assert_allclose(explainer.explain_table(rows[:4], "prediction").values, by_patterns.values, atol=1e-12)
 
 
 def test_equal_contributions_are_tied_and_constant_columns_get_zero():
     frame = pd.DataFrame({"a": [0.0, 1, 0, 1], "b": [0.0, 0, 1, 1], "c": 0.1, "d": [1.0, 2, 4, 9]})
     subject, rows = subject_of(LinearRegression().fit(frame, frame.a + frame.b + frame.d), frame)
-    table = explainer_for(subject, TableReference.of(rows), singles(rows))[1].explain(rows, "prediction")
-    assert [[sorted(pair) for pair in table.ties[row]] for row in range(4)] == [[[0, 1]]] * 4
+    table = explainer_for(subject, TableReference.of(rows), singles(rows)).explain_table(rows, "prediction")
+    assert [(row, *sorted(pair)) for row, *pair in table.ties] == [(row, 0, 1) for row in range(4)]
     assert not table.values[:, 2].any()
 
 
@@ -131,7 +132,7 @@ def test_log_odds_beyond_the_bound_are_the_margin():
     estimator = LogisticRegression().fit(COMPLETE, TWO)
     subject, rows = subject_of(estimator, COMPLETE)
     extreme = rows[:2].assign(income=[500.0, -500.0])
-    table = explainer_for(subject, TableReference.of(rows), singles(rows), "log-odds")[1].explain(extreme, "0")
+    table = explainer_for(subject, TableReference.of(rows), singles(rows), "log-odds").explain_table(extreme, "0")
     np.testing.assert_allclose(table.predictions, -estimator.decision_function(extreme))
     assert (np.abs(table.predictions) > 21).all()
 
@@ -141,15 +142,15 @@ def test_a_shortcut_that_differs_from_the_model_is_refused():
     subject, rows = subject_of(estimator, COMPLETE)
     subject.shortcut.margins.trees.sums[0].leaves[:] *= 1.001
     with pytest.raises(ModelError, match="differs from the model's own"):
-        explainer_for(subject, TableReference.of(rows), singles(rows))[1].explain(rows, "prediction")
+        explainer_for(subject, TableReference.of(rows), singles(rows)).explain_table(rows, "prediction")
 
 
 def test_probabilities_point_to_log_odds_and_do_not_depend_on_other_rows():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 25))).add_prefix("x")
     subject, rows = subject_of(LogisticRegression().fit(frame, frame.sum(axis=1) > 0), frame)
-    route, explainer = explainer_for(subject, TableReference.of(rows), singles(rows), budget=6_000)
-    assert route.quicker_on_log_odds and not route.exact
-    together, alone = (explainer.explain(part, subject.model.outputs[1]) for part in (rows[:3], rows[2:3]))
+    explainer = explainer_for(subject, TableReference.of(rows), singles(rows), budget=6_000)
+    assert explainer.is_quicker_on_log_odds() and not explainer.route.exact
+    together, alone = (explainer.explain_table(part, subject.model.outputs[1]) for part in (rows[:3], rows[2:3]))
     assert np.array_equal(together.values[2:], alone.values)
     assert together.half_widths.all()
 

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from methods.shapley.games import ENGINES
 
-from reportgen.methods.shapley.effort import Settings, choose_engine
-from reportgen.methods.shapley.engines import run_engine
+from reportgen.methods.shapley.effort import Settings, choose_engine, run_engine
 
 
 class Tabulated:

@@ -21,8 +21,8 @@ from scipy import stats
 
 from reportgen.errors import InputError
 from reportgen.methods.shapley.effort import Settings
-from reportgen.methods.shapley.explain import ModelWithShortcut
-from reportgen.methods.shapley.population import explain_rows
+from reportgen.methods.shapley.explainer import Explainer, TableReference
+from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 from reportgen.planner.explanations import Explanations
 from reportgen.planner.rows import Selected
 from reportgen.planner.task import Tasks
@@ -128,7 +128,9 @@ def test_many_rows_are_explained_against_the_weighted_pool():
     rows = table(cells)
     subject, players = ModelWithShortcut(model_of(lambda x: x @ slopes, rows.columns)), {name: (name,) for name in rows}
     settings = Settings("auto", 4_000, "prediction", 0)
-    result = explain_rows(subject, rows, rows, 8, players, "prediction", settings, weights=weights)
+    result = Explainer.for_own_draws(subject, TableReference.of(rows, weights), players, settings, 8).explain_table(
+        rows, "prediction"
+    )
     assert result.values == pytest.approx(slopes * (cells - np.average(cells, axis=0, weights=weights)))
 
 

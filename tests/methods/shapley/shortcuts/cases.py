@@ -8,7 +8,7 @@ import pandas as pd
 from reportgen.data.load import load_table
 from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.game import Contrast, MarginalGame
-from reportgen.methods.shapley.shortcuts.find import find_shortcut
+from reportgen.methods.shapley.shortcuts import find_shortcut
 from reportgen.models import load
 from reportgen.spec import schema
 

@@ -1,11 +1,8 @@
 import os
-import runpy
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
 
-import numba
 import numpy as np
 import pytest
 from methods.shapley.shortcuts.cases import COMPLETE, GAPS, SCORE, bound, found, random_contrast
@@ -13,9 +10,11 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from xgboost import XGBRegressor
 
-from reportgen.methods.shapley.shortcuts import walk
-from reportgen.methods.shapley.shortcuts.find import find_shortcut
+import reportgen
+from reportgen.methods.shapley.effort import Settings, choose_effort
+from reportgen.methods.shapley.shortcuts import find_shortcut
 from reportgen.models.formats.sklearn import columnwise
 from reportgen.models.structure import from_treelite
 
@@ -101,14 +100,21 @@ def test_a_linear_model_needs_neither_numba_nor_treelite():
 def test_a_shortcut_states_the_packages_that_it_needs(boosted):
     for estimator, packages in [(boosted, ("treelite", "numba")), (Ridge().fit(COMPLETE, SCORE), ())]:
         _, rows, shortcut, _ = found(estimator, COMPLETE)
-        assert shortcut.offer(random_contrast(rows, 0), "prediction").packages == packages
+        assert (
+            choose_effort(random_contrast(rows, 0), Settings("exact", 0, "prediction", 0), shortcut).packages
+            == packages
+        )
 
 
-def test_the_walk_compiles_where_no_cache_can_be_written(tmp_path, monkeypatch):
-    # A file where each folder should be stops even root from writing there.
-    (blocked := tmp_path / "__pycache__").touch()
-    monkeypatch.setenv("HOME", str(blocked))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(blocked))
-    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
-    is_odd = runpy.run_path(shutil.copy(walk.__file__, tmp_path))["_has_odd_parity"]
-    assert (is_odd(7), is_odd.stats.cache_path) == (1, None)
+def test_the_rounding_of_a_long_float32_sum_is_no_fault():
+    target = 70 + SCORE
+    estimator = XGBRegressor(n_estimators=6_000, max_depth=2, learning_rate=0.05, n_jobs=1).fit(COMPLETE, target)
+    spec = {"instances": [{"row": 0}], "comparisons": [], "profiles": {"features": []}, "shapley": {"budget": 400}}
+    table = reportgen.explain(spec, data=COMPLETE, models={"m": estimator})
+    totals = table.filter(like="contribution_").sum(axis=1) + table.baseline
+    errors = np.abs(totals - estimator.predict(COMPLETE))
+    assert 32 * np.finfo(np.float32).eps * target.max() < errors.max() < 1e-3
+    spec["instances"] = [{"row": int(errors.argmax())}]
+    for shapley, route in [({"budget": 400}, "tree patterns"), ({}, "tree walk")]:
+        report = reportgen.build(spec | {"shapley": shapley}, data=COMPLETE, models={"m": estimator})
+        assert (report.explanations[0].route, report.explanations[0].exact) == (route, True)

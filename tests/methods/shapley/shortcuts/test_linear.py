@@ -13,7 +13,6 @@ from methods.shapley.shortcuts.cases import (
     assert_exact,
     assert_exact_everywhere,
     found,
-    random_contrast,
     singles,
 )
 from sklearn import linear_model, svm
@@ -21,6 +20,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from reportgen.errors import ModelError
 from reportgen.methods.shapley.game import Contrast
+from reportgen.methods.shapley.shortcuts import Shortcut
 
 MODELS = {
     "least squares": (linear_model.LinearRegression(), SCORE),
@@ -63,7 +63,7 @@ def test_statsmodels_regressions_equal_the_plain_exact_engine(name):
 def test_a_formula_that_may_combine_values_is_not_taken_for_a_sum(right_side):
     frame = COMPLETE[["debt", "noise"]]
     _, rows, shortcut, note = found(smf.ols(f"y ~ {right_side}", frame.assign(y=SCORE)).fit(), frame)
-    assert (shortcut.offer(random_contrast(rows, 0), "prediction"), note) == (None, None)
+    assert (type(shortcut), note) == (Shortcut, None)
 
 
 def with_weights(estimator, weights):

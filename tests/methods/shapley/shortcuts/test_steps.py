@@ -10,11 +10,9 @@ from methods.shapley.shortcuts.cases import DATA, GAPS, THREE, TWO, found, rando
 from sklearn.ensemble import RandomForestClassifier
 from support import build
 
-from reportgen.methods.shapley import permutation
-from reportgen.methods.shapley.effort import Settings, choose
-from reportgen.methods.shapley.explain import solve
-from reportgen.methods.shapley.game import Contrast, MarginalGame
-from reportgen.methods.shapley.stepped_game import SteppedGame
+from reportgen.methods.shapley.effort import Settings, choose_steps, solve_game
+from reportgen.methods.shapley.estimate import sample_orderings
+from reportgen.methods.shapley.game import Contrast, MarginalGame, SteppedGame
 
 BOOSTING = {"n_estimators": 10, "min_child_samples": 5, "verbose": -1, "n_jobs": 1}
 
@@ -32,10 +30,10 @@ def test_the_same_orderings_give_the_same_values(estimator, frame, target, scale
     model, rows, shortcut, _ = found(estimator.fit(frame, target), frame)
     contrast = random_contrast(rows, seed)
     game = MarginalGame(contrast, model.predict, scale)
-    stepped = SteppedGame(game, shortcut.offer_steps(contrast).prepare(), model)
-    actual = permutation.solve(stepped, 3, np.random.default_rng(0)).row_means
+    stepped = SteppedGame(game, shortcut.worths_by_step(contrast.rows, game.responses, contrast.players, scale))
+    actual = sample_orderings(stepped, 3, np.random.default_rng(0)).row_means
     assert game.model_rows == len(contrast.rows)
-    expected = permutation.solve(game, 3, np.random.default_rng(0)).row_means
+    expected = sample_orderings(game, 3, np.random.default_rng(0)).row_means
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-12)
 
 
@@ -43,18 +41,6 @@ def wide(columns, rows):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, columns))).add_prefix("x")
     target = frame.sum(axis=1) + 2 * frame.x0 * frame.x1 > 0
     return frame, LGBMClassifier(**BOOSTING, learning_rate=0.5).fit(frame, target)
-
-
-def sampled_effort(contrast, shortcut, budget):
-    """As if the tables were out of reach."""
-
-    class StepsOnly:
-        step_seconds, offer_steps, step_predictor = shortcut.step_seconds, shortcut.offer_steps, shortcut.step_predictor
-
-        def offer(self, contrast, scale):
-            return None
-
-    return choose(contrast, Settings("auto", budget, "prediction", 0), StepsOnly())
 
 
 @pytest.mark.parametrize(("budget", "balanced"), [(200, False), (1_500, True)])
@@ -65,10 +51,13 @@ def test_intervals_cover_the_exact_values(budget, balanced):
     for row in range(8):
         contrast = Contrast.of(rows[row : row + 1], rows[-60:], singles(rows))
         truth = shortcut.offer(contrast, "prediction").solve().values.mean(axis=0)
-        game, effort = MarginalGame(contrast, model.predict, "prediction"), sampled_effort(contrast, shortcut, budget)
-        assert effort.steps and effort.balanced == balanced
+        game, effort = (
+            MarginalGame(contrast, model.predict, "prediction"),
+            choose_steps(shortcut, contrast.differs, budget),
+        )
+        assert effort.shortcut and not effort.offer and effort.balanced == balanced
         for seed in range(8):
-            estimate = solve(model, game, effort, 60, Settings("auto", budget, "prediction", seed)).estimate
+            estimate = solve_game(game, effort, 60, Settings("auto", budget, "prediction", seed)).estimate
             covered.append(np.abs(estimate.values - truth) <= estimate.half_width)
     assert 0.92 <= np.mean(covered) <= 0.99
 
@@ -79,7 +68,7 @@ def test_trees_that_differ_from_the_model_are_not_used():
     contrast = Contrast.of(rows[:1], rows[1:20], singles(rows))
     game = MarginalGame(contrast, model.predict, "prediction")
     wrong = replace(shortcut, link=replace(shortcut.link, apply=lambda margins: shortcut.link.apply(1.01 * margins)))
-    solution = solve(model, game, sampled_effort(contrast, wrong, 200), 19, Settings("auto", 200, "prediction", 0))
+    solution = solve_game(game, choose_steps(wrong, contrast.differs, 200), 19, Settings("auto", 200, "prediction", 0))
     assert "differed" in solution.route
     np.testing.assert_allclose(solution.estimate.values.sum(axis=0), game.full - game.empty.mean(axis=0))
 

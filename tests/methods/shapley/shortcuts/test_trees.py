@@ -26,6 +26,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 from reportgen.methods.scale import MAX_LOG_ODDS
 from reportgen.methods.shapley.game import Contrast
+from reportgen.methods.shapley.shortcuts import Shortcut
 
 FEW = {"n_estimators": 6, "random_state": 0}
 HIST = {"max_iter": 6, "min_samples_leaf": 5, "random_state": 0}
@@ -139,8 +140,8 @@ def test_an_instance_on_a_split_or_a_float32_step_from_it(library):
     ],
 )
 def test_a_model_that_treelite_misreads_falls_back_and_says_why(estimator, frame, reason):
-    _, rows, shortcut, note = found(estimator.fit(frame, SCORE), frame)
-    assert shortcut.offer(random_contrast(rows, 0), "prediction") is None
+    _, _, shortcut, note = found(estimator.fit(frame, SCORE), frame)
+    assert type(shortcut) is Shortcut
     assert reason in note
 
 

@@ -1,0 +1,71 @@
+"""Compiles the passes over trees, and holds the steps that they share. It needs numba, which is optional."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+from scipy.special import comb
+
+from reportgen.arrays import Bools, Floats
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _DispensableCache(FunctionCache):  # type: ignore[misc]
+    """numba's own raises whatever a damaged file or a full disk does, though compiling again would serve."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, result)
+
+
+def compiled(function: Function) -> Function:
+    dispatcher = numba.njit(nogil=True)(function)
+    with suppress(RuntimeError):  # numba found no folder that it may write to
+        dispatcher._cache = _DispensableCache(function)
+    return cast(Function, dispatcher)
+
+
+@compiled
+def is_below(value: float, threshold: float, missing_left: bool) -> Any:
+    """Free of branches. Only NaN differs from itself."""
+    return (value <= threshold) | (missing_left & (value != value))
+
+
+@compiled
+def goes_left(node: Any, left_levels: Bools, value: float) -> Any:
+    if node.levels == 0 or np.isnan(value):
+        return is_below(value, node.threshold, node.missing_left)
+    code = int(value) if -1 < value < node.levels else node.levels
+    return left_levels[node.first_level + code]
+
+
+@compiled
+def span(first: int, last: int) -> range:
+    """Unsigned, which spares every look-up a test for a negative index."""
+    return range(np.uintp(first), np.uintp(last))
+
+
+@lru_cache(maxsize=8)
+def leaf_weights(max_players: int) -> Floats:
+    """For a leaf that needs a players inside the coalition and b outside, indexed [b, a, side].
+
+    Each player inside gains (a − 1)! b! / (a + b)! of the leaf, and each outside loses a! (b − 1)! / (a + b)!.
+    """
+    outside, inside = np.indices((max_players + 1, max_players + 1))
+    sides = np.stack([inside, outside], axis=2)
+    per_player = np.where(sides > 0, 1 / np.maximum(sides, 1), 0)
+    weights: Floats = per_player / comb(inside + outside, inside)[:, :, None]
+    return weights

@@ -1,1 +1,0 @@
-"""Faster routes to the same Shapley values, each checked against the model's own predictions."""

@@ -1,0 +1,35 @@
+"""Compiled code runs whatever has become of its cache."""
+
+import runpy
+import shutil
+
+import numba
+import pytest
+
+from reportgen.methods.compiled import compiled
+
+
+def test_code_compiles_where_no_cache_can_be_written(tmp_path, monkeypatch):
+    # A file where each folder should be stops even root from writing there.
+    (blocked := tmp_path / "__pycache__").touch()
+    monkeypatch.setenv("HOME", str(blocked))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(blocked))
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    doubled = compiled(runpy.run_path(shutil.copy(__file__, tmp_path))["double"])
+    assert (doubled(7), doubled.stats.cache_path) == (14, None)
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize("damage", [lambda _: b"", lambda content: content[:40], lambda content: content[::-1]])
+def test_a_damaged_cache_of_compiled_code_is_written_anew(tmp_path, monkeypatch, suffix, damage):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    assert compiled(double)(1) == 2
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    file.write_bytes(damage(file.read_bytes()))
+    assert compiled(double)(2) == 4
+    again = compiled(double)
+    assert (again(3), again.stats.cache_hits.total()) == (6, 1)
+
+
+def double(number):
+    return 2 * number
