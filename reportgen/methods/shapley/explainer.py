@@ -371,7 +371,7 @@ class Explainer:
     def _table_by_sums(self, sums: Sums, rows: pd.DataFrame, responses: Floats, outputs: Ints) -> ExplainedRows:
         own, summary = (np.arange(len(rows)), outputs), self._summary
         predictions, baselines = sums.on_scale(rows, responses)[own], summary.baseline[outputs]
-        values = np.empty((len(rows), len(self.players)))
+        values = np.empty((len(rows), len(self.players)), order="F")  # as the passes write them
         for output in np.unique(outputs):
             members = outputs == output
             values[members] = sums.values(rows if members.all() else rows[members], summary, output)

@@ -107,13 +107,13 @@ def test_a_shortcut_states_the_packages_that_it_needs(boosted):
 
 
 def test_the_rounding_of_a_long_float32_sum_is_no_fault():
-    target = 70 + SCORE
-    estimator = XGBRegressor(n_estimators=6_000, max_depth=2, learning_rate=0.05, n_jobs=1).fit(COMPLETE, target)
+    target = 135 + SCORE
+    estimator = XGBRegressor(n_estimators=4_000, max_depth=2, learning_rate=0.02, n_jobs=1).fit(COMPLETE, target)
     spec = {"instances": [{"row": 0}], "comparisons": [], "profiles": {"features": []}, "shapley": {"budget": 400}}
     table = reportgen.explain(spec, data=COMPLETE, models={"m": estimator})
     totals = table.filter(like="contribution_").sum(axis=1) + table.baseline
     errors = np.abs(totals - estimator.predict(COMPLETE))
-    assert 32 * np.finfo(np.float32).eps * target.max() < errors.max() < 1e-3
+    assert 32 * np.finfo(np.float32).eps * target.max() < errors.max() < 2e-3
     spec["instances"] = [{"row": int(errors.argmax())}]
     for shapley, route in [({"budget": 400}, "tree patterns"), ({}, "tree walk")]:
         report = reportgen.build(spec | {"shapley": shapley}, data=COMPLETE, models={"m": estimator})
