@@ -27,7 +27,7 @@ def boosted():
 def assert_refused(model, rows, reason):
     shortcut, note = find_shortcut(model, rows, seed=0)
     assert reason in note
-    assert shortcut is None or shortcut.offer(random_contrast(rows, 0), "prediction") is None
+    assert not isinstance(shortcut, MarginShortcut)
 
 
 def thresholds_a_hair_low(nodes):
@@ -108,7 +108,7 @@ def test_a_shortcut_states_the_packages_that_it_needs(boosted):
 
 def test_the_rounding_of_a_long_float32_sum_is_no_fault():
     target = 135 + SCORE
-    estimator = XGBRegressor(n_estimators=4_000, max_depth=2, learning_rate=0.02, n_jobs=1).fit(COMPLETE, target)
+    estimator = XGBRegressor(n_estimators=8_000, max_depth=2, learning_rate=0.02, n_jobs=1).fit(COMPLETE, target)
     spec = {"instances": [{"row": 0}], "comparisons": [], "profiles": {"features": []}, "shapley": {"budget": 400}}
     table = reportgen.explain(spec, data=COMPLETE, models={"m": estimator})
     totals = table.filter(like="contribution_").sum(axis=1) + table.baseline
