@@ -14,7 +14,7 @@ from xgboost import XGBRegressor
 
 import reportgen
 from reportgen.methods.shapley.effort import Settings, choose_effort
-from reportgen.methods.shapley.shortcuts import find_shortcut
+from reportgen.methods.shapley.shortcuts import MarginShortcut, find_shortcut
 from reportgen.models.formats.sklearn import columnwise
 from reportgen.models.structure import from_treelite
 

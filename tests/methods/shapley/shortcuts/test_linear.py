@@ -62,7 +62,7 @@ def test_statsmodels_regressions_equal_the_plain_exact_engine(name):
 @pytest.mark.parametrize("right_side", ["debt * noise", "I(debt + noise)", "debt + noise.clip(0)"])
 def test_a_formula_that_may_combine_values_is_not_taken_for_a_sum(right_side):
     frame = COMPLETE[["debt", "noise"]]
-    _, rows, shortcut, note = found(smf.ols(f"y ~ {right_side}", frame.assign(y=SCORE)).fit(), frame)
+    _, _, shortcut, note = found(smf.ols(f"y ~ {right_side}", frame.assign(y=SCORE)).fit(), frame)
     assert (type(shortcut), note) == (Shortcut, None)
 
 
