@@ -155,7 +155,8 @@ class Table:
     @property
     def weights(self) -> Floats | None:
         """What each row counts for in a mean: its weight times its exposure. None where all count alike."""
-        columns = [self.frame[name].to_numpy(dtype=np.float64) for name in (self.total_weight, self.exposure) if name]
+        names = [name for name in (self.total_weight, self.exposure) if name]
+        columns: list[Floats] = [self.frame[name].to_numpy(dtype=np.float64) for name in names]
         if len(columns) == 2:
             return columns[0] * columns[1]
         return columns[0] if columns else None
