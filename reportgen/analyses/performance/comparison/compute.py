@@ -132,7 +132,6 @@ def _measurement(
             actual = _actual_expectile(errors, weights, rows, form.expectile, mean_prediction)
         else:
             actual = outcomes.mean(rows, predicted if on_target_scale else None)
-        low, high = actual.interval(alpha)
         is_large = abs(actual.value - mean_prediction) >= material * yardstick
         return Band(
             rows=len(rows),
@@ -140,7 +139,7 @@ def _measurement(
             predicted=mean_prediction,
             actual=PredictionEstimate(**estimate_fields(actual)),
             lift=actual.value / overall_mean if has_lift else None,
-            miscalibrated=on_target_scale and is_large and not low <= mean_prediction <= high,
+            miscalibrated=on_target_scale and is_large and actual.rules_out(mean_prediction, alpha),
         )
 
     return Measurement(
