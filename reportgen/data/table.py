@@ -158,8 +158,8 @@ class Table:
         names = [name for name in (self.total_weight, self.exposure) if name]
         columns: list[Floats] = [self.frame[name].to_numpy(dtype=np.float64) for name in names]
         if len(columns) == 2:
-            return columns[0] * columns[1]
-        return columns[0] if columns else None
+            return np.asarray(columns[0] * columns[1])
+        return np.asarray(columns[0]) if columns else None
 
     @property
     def total_weight(self) -> str | None:

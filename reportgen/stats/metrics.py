@@ -323,7 +323,9 @@ METRICS = {
 }
 
 if TYPE_CHECKING:
-    MetricName = ErrorName = UnitlessName = str
+    MetricName = str
+    ErrorName = str
+    UnitlessName = str
 else:
     MetricName = Literal[tuple(METRICS)]
     ErrorName = Literal[tuple(name for name, metric in METRICS.items() if metric.in_target_units)]

@@ -157,8 +157,8 @@ def _weights(binding: Binding, rows: pd.DataFrame, *, in_events: bool) -> Floats
         binding.notes.append(f"Its training rows were {weighted}.")
     weights: Floats = rows[columns].to_numpy(dtype=np.float64).prod(axis=1)
     if in_events and binding.table.exposure:
-        return weights / rows[columns[1]].mean() if columns[1:] else weights
-    return weights / weights.mean()
+        return weights / float(rows[columns[1]].mean()) if columns[1:] else weights
+    return weights / float(weights.mean())
 
 
 def _training_rows(binding: Binding) -> pd.DataFrame:
