@@ -10,10 +10,12 @@ import numpy as np
 
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.results.base import Record
+from reportgen.stats.bins import codes_of, masses, quantile_cuts
 from reportgen.stats.intervals import t_95
-from reportgen.stats.means import effective_size, mean
+from reportgen.stats.means import effective_size, lower_quantiles, mean
 
 LEAST_STEP_ROWS = 5  # effective rows in a bin, or at a level
+_TAIL = 0.01
 
 
 class CentredCurve(Record):
@@ -35,14 +37,33 @@ def has_enough_rows(weights: Floats) -> bool:
     return len(weights) > 0 and round(effective_size(weights), 6) >= LEAST_STEP_ROWS
 
 
-def well_filled_edges(edges: Floats, values: Floats, weights: Floats) -> list[int]:
-    """The positions of the edges that remain when each thin bin has joined the next, or a thin last one the previous.
+def bin_edges(values: Floats, count: int, weights: Floats | None) -> Floats:
+    """For about `count` quantile bins of values (rows,), with both ends, and the values next to each mass."""
+    counted = ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
+    if not counted.any():
+        return np.empty(0)
+    distinct, alone = np.unique(values[counted]), masses(values, count, weights)
+    edges = np.concatenate([distinct[:1], quantile_cuts(values, count, weights), distinct[-1:]])
+    # All of a bin's rows are moved to its edges, so a few far rows must not stretch an end bin.
+    tails = lower_quantiles(np.where(np.isin(values, alone), np.nan, values), [_TAIL, 1 - _TAIL], weights)
+    for end, inner, tail in zip((0, -1), (1, -2), tails, strict=False):
+        is_free = len(edges) > 2 and edges[end] not in alone and edges[end] != edges[inner]
+        if is_free and 0 < (tail - edges[inner]) / (edges[end] - edges[inner]) < 0.5:
+            edges[end] = tail
+    next_above = distinct[np.minimum(np.searchsorted(distinct, alone) + 1, len(distinct) - 1)]
+    return np.union1d(edges, next_above)
 
-    `values` (rows,) lie between the first edge and the last.
+
+def well_filled_edges(edges: Floats, values: Floats, weights: Floats) -> list[int]:
+    """The positions of the edges that remain when each thin bin has joined the next.
+
+    One that is last, or lies just below a mass, joins the previous. `values` (rows,) lie within the edges.
     """
     bins = _bins(edges, values)
-    kept = [0]
+    kept, alone = [0], masses(values, len(edges) - 1, weights)
     for upper in range(1, len(edges)):
+        if edges[upper] in alone and len(kept) > 1:
+            kept[-1] = upper - 1
         if has_enough_rows(weights[(bins >= kept[-1]) & (bins < upper)]):
             kept.append(upper)
     if len(kept) > 1:
@@ -52,7 +73,7 @@ def well_filled_edges(edges: Floats, values: Floats, weights: Floats) -> list[in
 
 def _bins(edges: Floats, values: Floats) -> Ints:
     """A bin holds its upper edge, and the first holds its lower edge too."""
-    return np.searchsorted(edges[1:-1], values, side="left")
+    return codes_of(values, edges[1:-1])
 
 
 def steps_across_bins(edges: Floats, values: Floats, weights: Floats) -> Steps:

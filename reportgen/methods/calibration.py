@@ -41,23 +41,3 @@ def _skewness(values: Floats) -> float:
         return 0.0
     standardised = (values - values.mean()) / deviation
     return float(np.clip((standardised**2 * standardised).mean(), -_MOST_SKEWNESS, _MOST_SKEWNESS))
-
-
-def split_into_bands(keys: Floats, weights: Floats, least_rows: int) -> list[Ints]:
-    """The positions in up to ten bands of about equal weight, by rising key. Shapes are (rows,).
-
-    Equal keys stay together, and a band of fewer than `least_rows` joins its neighbour. Too few rows give no band.
-    """
-    count = min(BANDS, len(keys) // least_rows)
-    if not count:
-        return []
-    order = np.argsort(keys, kind="stable")
-    ascending, cumulative = keys[order], np.cumsum(weights[order])
-    # Slightly less, so that rounding in the sum cannot move a row that ends exactly on a boundary.
-    boundaries = cumulative[-1] * (np.arange(1, count) / count - 1e-12)
-    last_keys = ascending[np.searchsorted(cumulative, boundaries)]
-    starts = [0]
-    for start in np.searchsorted(ascending, last_keys, side="right").tolist():
-        if start - starts[-1] >= least_rows and len(keys) - start >= least_rows:
-            starts.append(start)
-    return np.split(order, starts[1:])

@@ -7,33 +7,45 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Ints
+from reportgen.arrays import Floats, Ints
 from reportgen.data.table import json_value, label
 from reportgen.methods.column import Column, numbers
 from reportgen.results.numbers import number
+from reportgen.stats.bins import MISSING, codes_of, has_few_values, one_spelling, quantile_cuts
 
 MISSING_GROUP = "(missing)"
 _LEAST_DIGITS = 6
 _MOST_DIGITS = 17
 
 
-def group_rows(column: Column, bins: int) -> dict[str, Ints]:
-    """Row positions by level, or by quantile bin for a number with more values than `bins`. No group is empty."""
-    codes, values = pd.factorize(column.data)
-    if column.ordered and len(values) > bins:
-        cuts = _quantile_cuts(column, bins)
-        codes = np.where(codes < 0, -1, np.searchsorted(cuts, numbers(column.data)))
-        names = dict(enumerate(_range_names([column.data[codes == code] for code in range(len(cuts) + 1)])))
-    else:
+def group_rows(column: Column, bins: int, *, keep_codes: bool = False) -> dict[str, Ints]:
+    """Row positions by level, or by quantile bin for a number with more values than `bins`. No group is empty.
+
+    With `keep_codes`, a number that is or may be a code gets a group for each value.
+    """
+    if not column.ordered:
+        codes, values = pd.factorize(column.data)
         levels = column.levels or sorted(values)
-        names = {values.get_loc(level): label(level) for level in levels if level in values}
-    return _members(codes, names)
+        return _members(codes, {values.get_loc(level): label(level) for level in levels if level in values})
+    points = _points(column)
+    distinct = np.unique(points[~np.isnan(points)])
+    by_value = len(distinct) <= bins or (keep_codes and (column.coded or has_few_values(points)))
+    codes = codes_of(points, distinct[:-1] if by_value else quantile_cuts(points, bins, column.row_weights))
+    parts = {code: column.data.iloc[rows] for code, rows in _positions(codes).items() if code != MISSING}
+    if by_value:
+        names = [min(map(label, part.unique()), key=len) for part in parts.values()]
+    else:
+        names = _range_names(list(parts.values()))
+    return _members(codes, dict(zip(parts, names, strict=True)))
 
 
 def group_rows_at(column: Column, cuts: Sequence[Any]) -> dict[str, Ints]:
     """Row positions between ascending values of a number or a date. A cut starts a group. No group is empty."""
     values, edges = numbers(column.data), numbers(pd.Series(cuts))
-    codes = np.where(np.isnan(values), -1, np.searchsorted(edges, values, side="right"))
+    if column.kind == "numeric":
+        # In float32, a value of 0.7 lies just under the cut 0.7.
+        edges = np.minimum(edges, np.where(edges == np.round(edges), edges, edges.astype(np.float32)))
+    codes = codes_of(values, edges, cut_starts_bin=True)
     texts = [label(cut).replace("-", "−") if column.kind != "date" else label(cut) for cut in cuts]
     if column.kind == "date":
         first, last = f"before {texts[0]}", f"from {texts[-1]}"
@@ -44,24 +56,24 @@ def group_rows_at(column: Column, cuts: Sequence[Any]) -> dict[str, Ints]:
     return _members(codes, dict(enumerate([first, *between, last])))
 
 
+def _points(column: Column) -> Floats:
+    if column.kind == "numeric":
+        return one_spelling(numbers(column.data))
+    # Ranks, since a float cannot tell long codes apart.
+    ranks = pd.factorize(column.data, sort=True)[0]
+    return np.where(ranks < 0, np.nan, ranks)
+
+
+def _positions(codes: Ints) -> dict[Any, Any]:
+    """By code, ascending."""
+    return dict(sorted(pd.Series(codes).groupby(codes).indices.items()))
+
+
 def _members(codes: Ints, names: dict[int, str]) -> dict[str, Ints]:
-    """The code −1 is a missing value."""
     # A level may be spelled like the name for missing values.
-    names = names | {-1: MISSING_GROUP if MISSING_GROUP not in names.values() else "(no value)"}
-    members = pd.Series(codes).groupby(codes).indices
+    names = names | {MISSING: MISSING_GROUP if MISSING_GROUP not in names.values() else "(no value)"}
+    members = _positions(codes)
     return {name: members[code] for code, name in names.items() if code in members}
-
-
-def _quantile_cuts(column: Column, bins: int) -> Any:
-    """The largest value of each bin but the last. Ties may leave fewer bins, but never fewer than two."""
-    shares = np.arange(1, bins) / bins
-    if column.row_weights is None:
-        cuts = np.unique(np.quantile(column.ascending, shares, method="lower"))
-    else:
-        cuts = np.unique(column.quantiles(shares))
-    if len(cuts) > 1:
-        return cuts[cuts < column.ascending[-1]]
-    return np.minimum(cuts, np.unique(column.ascending)[-2])
 
 
 def _range_names(parts: list[pd.Series]) -> list[str]:

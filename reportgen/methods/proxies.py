@@ -11,6 +11,7 @@ from reportgen.results.base import Kind, Record, is_ordered
 from reportgen.results.estimates import Estimate
 from reportgen.stats.influence import estimate_fields
 from reportgen.stats.metrics import auc
+from reportgen.stats.bins import FEW_VALUES, codes_of, has_few_values, quantile_cuts
 
 _FOLDS = 4
 _PRIOR_ROWS = 10  # a level's share of the group is pulled towards the overall one by this many rows
@@ -81,16 +82,8 @@ def _balanced(weights: Floats, in_group: Bools) -> Floats:
 
 
 def _bin_codes(values: Floats, bins: int) -> Ints:
-    """0 for a missing value. The ends of the bins are kept apart from the values between, as either may be common."""
-    missing = np.isnan(values)
-    if missing.all():
-        return np.zeros(len(values), dtype=np.intp)
-    edges, repeats = np.unique(
-        np.quantile(values[~missing], np.arange(1, bins) / bins, method="lower"), return_counts=True
-    )
-    common = edges[(repeats > 1) | (edges == values[~missing].max())]
-    edges = np.union1d(edges, np.nextafter(common, -np.inf))
-    return np.where(missing, 0, np.searchsorted(edges, values) + 1)
+    """0 for a missing value. Few values may be codes, whose order says nothing."""
+    return codes_of(values, quantile_cuts(values, FEW_VALUES if has_few_values(values) else bins)) + 1
 
 
 def _group_shares(codes: Ints, in_group: Bools, weights: Floats, learn_from: Bools) -> Floats:

@@ -9,12 +9,13 @@ import pandas as pd
 from reportgen.arrays import Floats, Ints
 from reportgen.data.table import label
 from reportgen.results.estimates import Estimate
-from reportgen.stats.means import effective_size
+from reportgen.stats import bins
+from reportgen.stats.means import effective_size, lower_quantiles
 
-_DECILES = np.arange(1, 10) / 10
+_DECILES = 10
 _DRAWN_RANGE = (0.01, 0.99)
 _DRAWN_BINS = 20
-_LEAST_TAIL_ROWS = 30
+_LEAST_BIN_ROWS = 10  # beside a value that holds a mass of the rows
 _LEAST_LEVEL_ROWS = 10
 _LEAST_LEVEL_SHARE = 0.005
 _LARGE_STATISTIC = 1_000  # past this the noncentral chi-squared is as good as normal
@@ -50,23 +51,23 @@ def psi(binned: Binned, earlier_size: float, later_size: float) -> Psi:
     from scipy.special import chdtrc, chdtri
 
     filled = (binned.earlier > 0) | (binned.later > 0)
-    bins = int(filled.sum())
-    if bins < 2:
-        return Psi(Estimate(value=0, low=0, high=0), 0.0, 1.0, bins)
-    p = (binned.earlier[filled] * earlier_size + 0.5) / (earlier_size + bins / 2)
-    q = (binned.later[filled] * later_size + 0.5) / (later_size + bins / 2)
+    count = int(filled.sum())
+    if count < 2:
+        return Psi(Estimate(value=0, low=0, high=0), 0.0, 1.0, count)
+    p = (binned.earlier[filled] * earlier_size + 0.5) / (earlier_size + count / 2)
+    q = (binned.later[filled] * later_size + 0.5) / (later_size + count / 2)
     log_ratios = np.log(q / p)
     value = float(((q - p) * log_ratios).sum())
     unit = 1 / earlier_size + 1 / later_size
     # By the delta method. A large shift varies more than the 4 × unit × PSI of a small one.
     variance = _variance(log_ratios + q / p, p) / earlier_size + _variance(log_ratios - p / q, q) / later_size
     interval_unit = max(unit, variance / (4 * value)) if value > 0 else unit
-    low, high = _noncentrality_interval(value / interval_unit, bins - 1)
+    low, high = _noncentrality_interval(value / interval_unit, count - 1)
     return Psi(
         Estimate(value=value, low=min(low * interval_unit, value), high=max(high * interval_unit, value)),
-        critical=unit * float(chdtri(bins - 1, 0.05)),
-        p_value=float(chdtrc(bins - 1, value / unit)),
-        bins=bins,
+        critical=unit * float(chdtri(count - 1, 0.05)),
+        p_value=float(chdtrc(count - 1, value / unit)),
+        bins=count,
     )
 
 
@@ -88,87 +89,75 @@ def _noncentrality_interval(statistic: float, degrees_of_freedom: int) -> tuple[
 
 
 def decile_bins(earlier: Floats, later: Floats, weights: Weights) -> Binned:
-    """Between the earlier sample's deciles, with open ends. A value that is several deciles gets its own bin."""
-    deciles = _lower_quantiles(earlier, weights[0], _DECILES)
-    edges, repeats = np.unique(deciles, return_counts=True)
-    is_rest = np.isfinite(earlier) & ~np.isin(earlier, edges)
-    edges_of_rest = np.empty(0)
-    if len(edges) <= 2 and is_rest.sum() >= _LEAST_TAIL_ROWS:
-        # A count of arrears is mostly 0, and all that matters about it lies past the last decile.
-        rest_weights = None if weights[0] is None else weights[0][is_rest]
-        edges_of_rest = _lower_quantiles(earlier[is_rest], rest_weights, (1 / 3, 2 / 3))
-    edges = np.unique([*edges, *np.nextafter(edges[repeats > 1], -np.inf), *edges_of_rest])
+    """Between the earlier sample's deciles, with open ends.
 
-    def shares(values: Floats, row_weights: Floats | None) -> Floats:
-        codes = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
-        return _shares(codes, row_weights, len(edges) + 2)
-
-    return Binned(shares(earlier, weights[0]), shares(later, weights[1]))
+    A value that holds a mass of either sample gets its own bin, and so does each of an earlier sample's few values.
+    """
+    side = bins.tail_side(earlier)
+    earlier, later = side * earlier, side * later
+    if bins.has_few_values(earlier):
+        cuts, alone = np.empty(0), np.unique(earlier[~np.isnan(earlier)])
+    else:
+        cuts = bins.quantile_cuts(earlier, _DECILES, weights[0], least_rows=_LEAST_BIN_ROWS)
+        alone = bins.masses(earlier, _DECILES, weights[0])
+    later_masses = [
+        mass for mass in bins.masses(later, _DECILES, weights[1]) if (later == mass).sum() >= _LEAST_BIN_ROWS
+    ]
+    return _binned(earlier, later, weights, bins.isolating(cuts, np.append(alone, later_masses)))
 
 
 def even_bins(earlier: Floats, later: Floats, weights: Weights, *, whole: bool) -> tuple[Binned, float, float]:
     """For drawing: bins of one round width, and where they start and end. The end bins also take the outer 1%."""
     ends = np.concatenate(
-        [_lower_quantiles(earlier, weights[0], _DRAWN_RANGE), _lower_quantiles(later, weights[1], _DRAWN_RANGE)]
+        [
+            lower_quantiles(np.where(np.isinf(values), np.nan, values), _DRAWN_RANGE, own)
+            for values, own in zip((earlier, later), weights, strict=True)
+        ]
     )
     low, high = (float(ends.min()), float(ends.max())) if len(ends) else (0.0, 0.0)
-    width = _round_width((high - low or abs(low) or 1) / _DRAWN_BINS)
-    width = max(width, 1) if whole else width
-    first, last = math.floor(low / width), math.floor(high / width)
-    count = last - first + 1
-
-    def shares(values: Floats, row_weights: Floats | None) -> Floats:
-        codes = np.nan_to_num(np.clip(np.floor(values / width) - first, 0, count - 1), nan=count)
-        return _shares(codes.astype(np.intp), row_weights, count + 1)
-
-    end = last if whole and width == 1 else (last + 1) * width
-    return Binned(shares(earlier, weights[0]), shares(later, weights[1])), first * width, end
+    edges = bins.round_edges(low, high, _DRAWN_BINS, whole=whole)
+    end = edges[-2] if whole and edges[1] - edges[0] == 1 else edges[-1]
+    return _binned(earlier, later, weights, edges[1:-1], cut_starts_bin=True), float(edges[0]), float(end)
 
 
-def level_bins(earlier: pd.Series, later: pd.Series, weights: Weights) -> tuple[Binned, list[str]]:
-    """A bin for each common level, the commonest first, with their names; then one for all the rare levels."""
-    before, after = _level_shares(earlier, weights[0]), _level_shares(later, weights[1])
-    both = before.add_suffix("_earlier").join(after.add_suffix("_later"), how="outer").fillna(0).sort_index()
-    largest_share = both[["share_earlier", "share_later"]].max(axis=1)
-    is_common = (both["rows_earlier"] + both["rows_later"] >= _LEAST_LEVEL_ROWS) & (largest_share >= _LEAST_LEVEL_SHARE)
-    common = largest_share[is_common].sort_values(ascending=False, kind="stable").index
-
-    def shares(column: str, values: pd.Series, row_weights: Floats | None) -> Floats:
-        missing = _shares(values.isna().to_numpy(dtype=np.intp), row_weights, 2)[1]
-        return np.array([*both.loc[common, column], both.loc[~is_common, column].sum(), missing], dtype=np.float64)
-
-    binned = Binned(shares("share_earlier", earlier, weights[0]), shares("share_later", later, weights[1]))
-    return binned, list(common)
+def _binned(earlier: Floats, later: Floats, weights: Weights, cuts: Floats, *, cut_starts_bin: bool = False) -> Binned:
+    before, after = (
+        bins.shares_of(bins.codes_of(values, cuts, cut_starts_bin=cut_starts_bin), own, len(cuts) + 1)
+        for values, own in zip((earlier, later), weights, strict=True)
+    )
+    return Binned(before, after)
 
 
-def _level_shares(values: pd.Series, weights: Floats | None) -> pd.DataFrame:
-    """By the level's name: its rows, and its share of the sample."""
-    codes, levels = pd.factorize(values)
-    rows = np.bincount(codes + 1, minlength=len(levels) + 1)[1:]
-    shares = _shares(codes + 1, weights, len(levels) + 1)[1:]
-    names = pd.Index([label(level) for level in levels], dtype=object)
-    return pd.DataFrame({"rows": rows, "share": shares}, index=names).groupby(level=0).sum()
+@dataclass(frozen=True)
+class Levels:
+    common: list[str]  # the commonest first
+    binned: Binned  # a bin for each common level, one for the lacking levels, and one for the other rare ones
+    lacking: tuple[float, float]  # each sample's share at the rare levels that came or went; one of the two is 0
 
 
-def _shares(codes: Ints, weights: Floats | None, bins: int) -> Floats:
-    totals = np.bincount(codes, weights, minlength=bins)
-    return np.asarray(totals / totals.sum())
+def level_bins(earlier: pd.Series, later: pd.Series, weights: Weights) -> Levels:
+    names, codes = _level_codes(earlier, later)
+    rows = np.array([np.bincount(own + 1, minlength=len(names) + 1)[1:] for own in codes])
+    with_missing = np.array([bins.shares_of(*sample, len(names)) for sample in zip(codes, weights, strict=True)])
+    shares, missing = with_missing[:, :-1], with_missing[:, -1]
+    is_common = (rows.sum(axis=0) >= _LEAST_LEVEL_ROWS) & (shares.max(axis=0) >= _LEAST_LEVEL_SHARE)
+    common = [level for level in np.argsort(-shares.max(axis=0), kind="stable") if is_common[level]]
+    lacking, in_bin = bins.lacking_levels(rows[:, ~is_common], shares[:, ~is_common], _LEAST_LEVEL_ROWS)
+    rest = np.maximum(shares[:, ~is_common].sum(axis=1) - in_bin, 0).round(15)
+    binned = Binned(*np.column_stack([shares[:, common], in_bin, rest, missing]))
+    return Levels([names[level] for level in common], binned, (float(lacking[0]), float(lacking[1])))
 
 
-def _lower_quantiles(values: Floats, weights: Floats | None, shares: Floats | tuple[float, ...]) -> Floats:
-    """The least known values at which the cumulative weight reaches each share. Empty if none is known."""
-    known = np.isfinite(values)
-    if not known.any():
-        return np.empty(0)
-    if weights is None:
-        ascending, cumulative = np.sort(values[known]), np.arange(1.0, known.sum() + 1)
-    else:
-        order = np.argsort(values[known])
-        ascending, cumulative = values[known][order], np.cumsum(weights[known][order])
-    # The slack keeps rounding from passing over a share that is reached exactly.
-    return np.asarray(ascending[np.searchsorted(cumulative, np.asarray(shares) * cumulative[-1] * (1 - 1e-12))])
-
-
-def _round_width(least: float) -> float:
-    power = 10.0 ** math.floor(math.log10(least))
-    return next(step * power for step in (1, 2, 5, 10, 20) if step * power >= least)
+def _level_codes(earlier: pd.Series, later: pd.Series) -> tuple[list[str], list[Ints]]:
+    """The names of both samples' levels, sorted, and each sample's rows as positions among them."""
+    (before, earlier_levels), (after, later_levels) = pd.factorize(earlier), pd.factorize(later)
+    levels = [*earlier_levels, *later_levels]
+    labels = pd.Series([label(level) for level in levels], dtype=object)
+    if all(isinstance(level, float | np.floating) for level in levels):
+        # Twice over, since only values that repeat are taken for spellings of one.
+        spelled = bins.one_spelling(np.repeat(np.array(levels, dtype=np.float64), 2))[::2]
+        labels = labels.groupby(spelled).transform(lambda spellings: min(spellings, key=len))
+    positions, names = pd.factorize(labels, sort=True)
+    # A missing value's code picks the last entry.
+    own = np.split(positions, [len(earlier_levels)])
+    return list(names), [np.append(own[0], bins.MISSING)[before], np.append(own[1], bins.MISSING)[after]]

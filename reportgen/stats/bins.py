@@ -92,7 +92,7 @@ def _tally(values: Floats, weights: Floats | None) -> tuple[Floats, Floats, Ints
 
 
 def _mass_share(count: int) -> float:
-    return float(np.clip(1 / count, *_MASS_SHARES))
+    return float(np.clip(1 / count, *_MASS_SHARES)) if count > 1 else 1.0
 
 
 def _is_mass(totals: Floats, share: float) -> Bools:
@@ -158,6 +158,24 @@ def commonest(codes: Ints, count: int, weights: Floats | None = None) -> Ints:
     """The `count` codes with the most weight, ascending. None of the rows' `codes` (n,) is missing."""
     totals = np.bincount(codes, weights)
     return np.sort(np.argsort(-(totals / totals.sum()).round(9), kind="stable")[:count])
+
+
+def lacking_levels(rows: Ints, shares: Floats, least_rows: int) -> tuple[Floats, Floats]:
+    """A bin for the rare levels that one of two samples lacks, from the rows and shares of each: (2, levels).
+
+    A sample lacks some levels by chance, and those hold about as much of the other sample as its own levels with a
+    single row hold of it (Good, 1953). So that is its share in the bin, and only an excess counts as a shift. Of the
+    two directions, the one with the greater excess gets the bin. Returns each sample's share at the lacking levels,
+    and its share in the bin. All are 0 where there is no excess, or fewer than `least_rows` show it.
+    """
+    is_lacking = rows[::-1] == 0  # in the other sample
+    lacking = (shares * is_lacking).sum(axis=1)
+    by_chance = (shares * (rows == 1)).sum(axis=1)[::-1]
+    excess = np.where((rows * is_lacking).sum(axis=1) >= least_rows, lacking - by_chance, 0)
+    if excess.max() <= 1e-9:
+        return np.zeros(2), np.zeros(2)
+    holds_them = np.arange(2) == int(excess[1] >= excess[0])
+    return lacking * holds_them, np.where(holds_them, lacking, by_chance[::-1])
 
 
 def equal_edges(low: float, high: float, count: int, *, whole: bool = False) -> Floats:

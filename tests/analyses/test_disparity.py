@@ -35,7 +35,7 @@ def unequal():
 def test_every_figure_matches_a_loop(weight, adverse):
     data = applicants(240, group_gap=1)
     keys, decision = {"target": "bad", "weight": weight}, DECISION | {"adverse": adverse}
-    report = audit(data, keys=keys, decision=decision, comparisons=[BY_TEAM])
+    report = audit(data, keys=keys, decision=decision, comparisons=[BY_TEAM | {"against": "green"}])
     data = data.assign(risk=risk(data), weight=data["weight"] if weight else 1)
     data["adverse"] = (data["risk"] >= 0.5) == (adverse == "above")
     data["deserved"] = (data["bad"] == 1) == (adverse == "above")
@@ -87,13 +87,11 @@ def test_the_check_shares_the_section_and_goes_by_the_value(unequal):
     assert len(near.comparisons) == 1
 
 
-def test_a_check_says_when_the_group_to_compare_with_fares_worst(unequal):
+def test_a_named_group_that_fares_worst_is_judged_too(unequal):
     data, report = unequal
     (check,) = audit(data, checks=[CHECK | {"against": "blue"}]).checks
-    assert check.status == "passed"
-    assert check.message.endswith(
-        f"blue itself, whose ratio to “green” is {group_named(report, 'blue').ratio.value:.2f}."
-    )
+    assert check.status == "failed"
+    assert check.message == report.checks[0].message
 
 
 def test_the_clearest_gap_is_the_one_told_first():

@@ -48,10 +48,21 @@ def test_whole_weights_bin_like_repeated_rows():
 def test_levels_get_a_bin_if_common_in_either_sample():
     earlier = pd.Series(["a"] * 90 + ["rare"] * 2 + [None] * 8, dtype="category")
     later = pd.Series(["a"] * 30 + ["new"] * 19 + ["odd"])
-    binned, levels = stability.level_bins(earlier, later, UNWEIGHTED)
-    assert levels == ["a", "new"]
-    assert binned.earlier == pytest.approx([0.9, 0, 0.02, 0.08])
-    assert binned.later == pytest.approx([0.6, 0.38, 0.02, 0])
+    levels = stability.level_bins(earlier, later, UNWEIGHTED)
+    assert levels.common == ["a", "new"]
+    assert levels.binned.earlier == pytest.approx([0.9, 0, 0, 0.02, 0.08])
+    assert levels.binned.later == pytest.approx([0.6, 0.38, 0, 0.02, 0])
+
+
+@pytest.mark.parametrize(("sizes", "shops"), [((200, 200), 100), ((1_000, 1_000), 300), ((3_000, 150), 2_000)])
+def test_levels_that_a_sample_lacks_by_chance_are_no_shift(sizes, shops):
+    random, alarms = np.random.default_rng(0), []
+    chances = np.append(0.6, np.full(shops, 0.4 / shops))
+    for _ in range(150):
+        samples = (pd.Series(random.choice(shops + 1, size, p=chances)) for size in sizes)
+        psi = stability.psi(stability.level_bins(*samples, UNWEIGHTED).binned, *sizes)
+        alarms.append(psi.estimate.value > psi.critical)
+    assert np.mean(alarms) <= 0.08
 
 
 def test_one_extreme_row_does_not_flatten_the_histogram():

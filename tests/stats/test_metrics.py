@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import expit
 from sklearn import metrics
 
-from reportgen.methods.calibration import Outcomes, split_into_bands
+from reportgen.methods.calibration import Outcomes
 from reportgen.stats.influence import paired_difference, unpaired_interval, weighted_mean, weighted_share
 from reportgen.stats.metrics import Form, Scored, auc, measure
 
@@ -111,14 +111,6 @@ def test_seeing_no_event_or_no_mistake_is_no_certainty():
     assert auc(np.arange(50) >= 25, np.arange(50.0), 0.1 * ones).interval()[0] < 0.9
     no_claims = Outcomes(np.array([0.0] * 49 + [1]), ones, "rate").mean(np.arange(40))
     assert no_claims.interval() == pytest.approx((0, -np.log(0.025) / 40))
-
-
-def test_bands_have_equal_weight_keep_ties_together_and_are_never_small():
-    assert [len(band) for band in split_into_bands(np.arange(500.0), np.full(500, 0.1), 30)] == [50] * 10
-    keys = np.repeat([3.0, 1, 2], [10, 300, 190])
-    assert [sorted(set(keys[band])) for band in split_into_bands(keys, np.ones(500), 30)] == [[1], [2, 3]]
-    assert min(map(len, split_into_bands(np.arange(500.0), np.arange(1, 501.0) ** 8, 30))) >= 30
-    assert split_into_bands(np.arange(29.0), np.ones(29), 30) == []
 
 
 def test_one_outlier_does_not_take_the_rmse_below_the_mae():

@@ -12,13 +12,13 @@ from reportgen.analyses.charted import SHOWN_FEATURES
 from reportgen.caveats.correlated import CORRELATED
 from reportgen.data.table import column_like
 from reportgen.methods import association
+from reportgen.methods.ale import bin_edges
 from reportgen.methods.column import numbers
 from reportgen.planner.context import Context
 from reportgen.planner.task import Cost, Deferred
 
 _MOST_DEFAULT_BINS = 20
 _ROWS_PER_BIN = 10
-_TAIL = 0.01
 _LEAST_DEPENDENCE_ROWS = 100
 _MOST_DEPENDENCE_ROWS = 500
 
@@ -84,13 +84,8 @@ def _grid(context: Context, name: str, bins: int) -> pd.Series:
     ends = numbers(column_like(column.data, profiled))
     if not len(column.ascending) or np.isnan(ends).all():
         return column.grid([])
-    # The least share is above 0, so that a row without weight cannot set the first edge.
-    quantiles = column.quantiles(np.maximum(np.arange(bins + 1) / bins, 1e-15))
-    # All of a bin's rows are moved to its edges, so a few far rows must not stretch an end bin.
-    for end, inner, tail in zip((0, -1), (1, -2), column.quantiles(np.array([_TAIL, 1 - _TAIL])), strict=True):
-        if bins > 1 and abs(quantiles[end] - quantiles[inner]) > 2 * abs(tail - quantiles[inner]) > 0:
-            quantiles[end] = tail
-    return column.grid(column.axis.values(np.clip(quantiles, np.nanmin(ends), np.nanmax(ends))))
+    edges = bin_edges(numbers(column.data), bins, column.row_weights)
+    return column.grid(column.axis.values(np.clip(edges, np.nanmin(ends), np.nanmax(ends))))
 
 
 def _obstacle(context: Context, grid: pd.Series, rows: int) -> Obstacle | None:

@@ -23,9 +23,9 @@ class CompareDisparity(ComparisonSpec):
     by: Text
     """The column that makes the groups. It is no feature unless a model names it."""
     against: Text | None = None
-    """The group that the others are compared with; by default the largest."""
+    """The group that the others are compared with; by default the one that fares best, or else the largest."""
     bins: Bins = 3
-    """How many quantile groups a numeric column makes."""
+    """How many quantile groups a numeric column makes. Unless it is given, codes get a group each."""
     cuts: Names | None = None
     """The values at which a numeric column's groups start, in place of `bins`."""
     sample: Text | None = None
@@ -44,9 +44,13 @@ class CompareDisparity(ComparisonSpec):
         if self.cuts and self.bins != CompareDisparity.model_fields["bins"].default:
             names.problems.add("give only one of bins and cuts.", (*names.key, "bins"))
 
+    @property
+    def bins_given(self) -> bool:
+        return "bins" in self.model_fields_set and not self.cuts
+
     def grouping(self) -> tuple[object, ...]:
         """What settles the groups. A result has the same fields."""
-        return self.by, self.sample, self.bins, self.cuts
+        return self.by, self.sample, self.bins, self.bins_given, self.cuts
 
     def includes(self, needed: ComparisonSpec, context: "Context") -> bool:
         """A check's entry is always planned, and then leaves out each model that has such a section already."""

@@ -16,25 +16,25 @@ from reportgen.results.numbers import counted, listing
 _MOST_GROUPS = 60
 
 
-def column_within(rows: Selected, name: str) -> Column:
+def column_within(rows: Selected, name: str, *, coded: bool = False) -> Column:
     table = rows.table
     needed = list(dict.fromkeys(filter(None, [name, table.weight, table.exposure])))
-    return Column(replace(table, frame=table.frame[needed].iloc[rows.positions]), name)
+    return Column(replace(table, frame=table.frame[needed].iloc[rows.positions]), name, coded=coded)
 
 
-def split_into_groups(rows: Selected, entry: CompareDisparity, key: Key) -> dict[str, Ints]:
-    """By group: positions within the selected rows."""
+def split_into_groups(rows: Selected, entry: CompareDisparity, key: Key, *, coded: bool) -> dict[str, Ints]:
+    """By group: positions within the selected rows. The column is `coded` if a model takes it as a category."""
     if entry.by not in rows.table.kinds:
         raise InputError(f"{rows.path} has no readable column '{entry.by}'.", (*key, "by"))
-    column = column_within(rows, entry.by)
-    if not column.ordered and column.data.nunique() > _MOST_GROUPS:
+    column = column_within(rows, entry.by, coded=coded)
+    by_level = not column.ordered or (coded and not entry.bins_given and entry.cuts is None)
+    if by_level and column.data.nunique() > _MOST_GROUPS:
+        advice = "Give bins or cuts." if column.ordered else "Name a column with fewer levels."
         raise InputError(
-            f"'{entry.by}' makes {column.data.nunique():,} groups; the limit is {_MOST_GROUPS}. "
-            "Name a column with fewer levels.",
-            (*key, "by"),
+            f"'{entry.by}' makes {column.data.nunique():,} groups; the limit is {_MOST_GROUPS}. {advice}", (*key, "by")
         )
     if entry.cuts is None:
-        groups = group_rows(column, entry.bins)
+        groups = group_rows(column, entry.bins, keep_codes=not entry.bins_given)
     else:
         groups = group_rows_at(column, _cut_values(rows, column, entry.cuts, (*key, "cuts")))
     if len(groups) < 2:
@@ -63,7 +63,7 @@ def largest_group(groups: dict[str, Ints]) -> str:
 
 
 def base_group(groups: dict[str, Ints], entry: CompareDisparity, key: Key) -> str:
-    """The one that the others are compared with."""
+    """The one that the entry names, or else the largest."""
     name = largest_group(groups) if entry.against is None else find_group(entry.against, groups)
     if name is None:
         known = listing((f"'{group}'" for group in groups), 12)

@@ -1,6 +1,6 @@
 """What a report stores of the groups, and how it is told."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, Literal, Self
 
 from reportgen.analyses.gap import changes
@@ -43,7 +43,10 @@ class Errors(Record):
 class Group(GapSplit, Outcomes):
     group: str
     ratio: Estimate | None = None
-    """Its rate of favourable outcomes over that of `against`; null if that is 0."""
+    """Its rate of favourable outcomes over that of `against`; null if that is 0.
+
+    A group of under 30 rows has one only if it fails a check.
+    """
     gap: Prediction | None = None
     """Its mean prediction less that of `against`, on the explained scale."""
     tests: GapTests | None = None
@@ -66,8 +69,12 @@ class DisparityResult(TestedComparison):
     by_unit: str | None = None
     sample: str | None = None
     bins: int
+    bins_given: bool = False
+    """Whether the spec asked for `bins`, which then apply to codes too."""
     cuts: list[str] | None = None
     against: str
+    against_best: bool = False
+    """Whether `against` was chosen because it fares best."""
     largest: str
     """The group with the most rows."""
     groups: list[Group]
@@ -86,7 +93,9 @@ class DisparityResult(TestedComparison):
         return [group for group in self.groups if group.mean is None]
 
     def test_count(self) -> int:
-        return len(self.compared())
+        others = len(self.compared())
+        # To compare with the best group is to pick from all the pairs.
+        return others * (others + 1) // 2 if self.against == best_group(self.groups) else others
 
     def standing_out(self, level: float) -> list[Group]:
         """Those whose gap is significant and large: in their outcomes, or without a decision in their mean."""
@@ -150,13 +159,13 @@ class DisparityResult(TestedComparison):
         return caveat.code == CAVEAT and any(group.gap == caveat.numbers["gap"] for group in self.compared())
 
     def identity(self) -> tuple[Any, ...]:
-        against = None if self.against == self.largest else self.against
+        against = None if self.against_best or self.against == self.largest else self.against
         return *super().identity(), self.by, self.sample, self.bins, tuple(self.cuts or ()), against
 
     def differences(self, old: Self, pair: ReportPair) -> Iterator[Change]:
         name = pair.comparison_name(self)
         if old.against != self.against:
-            yield Change("Comparisons", f"{name}: the largest group {old.against} → {self.against}")
+            yield Change("Comparisons", f"{name}: the group to compare with {old.against} → {self.against}")
         before, after = ({group.group: group for group in result.groups} for result in (old, self))
         for group in before | after:
             if group not in before or group not in after:
@@ -194,6 +203,14 @@ def _error_moves(old: Errors, new: Errors, pair: ReportPair) -> Iterator[str]:
     yield from changes.figure_move(
         "mean error", old.mean_absolute_error, new.mean_absolute_error, Unit.PREDICTION, pair
     )
+
+
+def best_group(groups: Iterable[Group]) -> str | None:
+    """Among those large enough to have a rate, the one with the fewest adverse outcomes; of equals, the largest."""
+    ranks = {
+        group.group: (round(group.adverse_rate, 12), -group.rows) for group in groups if group.adverse_rate is not None
+    }
+    return min(ranks, key=ranks.__getitem__, default=None)
 
 
 def favourable_outcome(say: Phrasing) -> str:

@@ -105,7 +105,10 @@ def _outcome_table(result: DisparityResult, say: Phrasing) -> GroupTable:
     if say.results.data.weight:
         footnote += f" Shares and means are by {say.weight_name}."
     if result.too_small():
-        footnote += f" A group of under {LEAST_ROWS} rows gets only its count."
+        footnote += f" A group of under {LEAST_ROWS} rows gets only its count"
+        footnote += (
+            ", and its ratio if that fails a check." if any(group.ratio for group in result.too_small()) else "."
+        )
     return GroupTable(groups, columns, footnote)
 
 

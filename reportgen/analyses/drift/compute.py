@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from reportgen.analyses.drift.analysis import CompareDrift
-from reportgen.analyses.drift.result import DriftResult, FeatureStability, Histograms, Stability
+from reportgen.analyses.drift.result import LARGE_PSI, DriftResult, FeatureStability, Histograms, Stability
 from reportgen.analyses.gap.compute import column_of, models_for, planned_before, sample_rows, score
 from reportgen.analyses.gap.result import LEAST_ROWS
 from reportgen.analyses.gap.split import plan_split, players_of
+from reportgen.arrays import Floats
 from reportgen.errors import InputError, Key
 from reportgen.methods import stability
 from reportgen.methods.column import numbers
@@ -20,8 +21,11 @@ from reportgen.planner.rows import Selected
 from reportgen.planner.task import Deferred
 from reportgen.results.base import Kind, Value, is_ordered
 from reportgen.results.numbers import counted
+from reportgen.stats.bins import one_spelling
 
 _DRAWN_LEVELS = 8
+_LACKING_NAMES = "(vanished levels)", "(new levels)"
+_LEAST_DRAWN_SHARE = 0.01
 _EPOCH = datetime.date(1970, 1, 1)
 
 
@@ -70,6 +74,7 @@ def _plan_model(
 
     def finish() -> DriftResult:
         responses = pd.Series(before.responses), pd.Series(after.responses)
+        scale = float(np.median(np.abs(before.responses)))
         shared = np.isin(earlier.positions, later.positions).sum() if earlier.path == later.path else 0
         return DriftResult(
             model=model,
@@ -82,7 +87,7 @@ def _plan_model(
             shared_rows=int(shared),
             gap=tests.gap.value,
             tests=tests,
-            prediction_psi=measure_stability(*responses, "numeric", (before.weights, after.weights)),
+            prediction_psi=measure_stability(*responses, "numeric", (before.weights, after.weights), scale),
             psi=features(),
             features=players_of(context.study, entry.features),
             **dict(split()),
@@ -91,17 +96,22 @@ def _plan_model(
     return finish
 
 
-def measure_stability(earlier: pd.Series, later: pd.Series, kind: Kind, weights: stability.Weights) -> Stability:
+def measure_stability(
+    earlier: pd.Series, later: pd.Series, kind: Kind, weights: stability.Weights, scale: float = 0.0
+) -> Stability:
+    """`scale` is the usual size of computed values."""
     if is_ordered(kind):
-        values = numbers(earlier), numbers(later)
-        binned, measurable = stability.decile_bins(*values, weights), True
-        histograms = _number_histograms(*stability.even_bins(*values, weights, whole=kind != "numeric"), kind)
+        both = np.concatenate([numbers(earlier), numbers(later)])
+        before, after = np.split(one_spelling(both, scale) if kind == "numeric" else both, [len(earlier)])
+        binned, measurable = stability.decile_bins(before, after, weights), True
+        histograms = _number_histograms(*stability.even_bins(before, after, weights, whole=kind != "numeric"), kind)
     else:
-        binned, levels = stability.level_bins(earlier, later, weights)
-        measurable = bool(levels) or bool(earlier.isna().all() or later.isna().all())
-        histograms = _level_histograms(binned, levels[:_DRAWN_LEVELS])
+        levels = stability.level_bins(earlier, later, weights)
+        binned, histograms = levels.binned, _level_histograms(levels)
+        measurable = bool(levels.common) or bool(earlier.isna().all() or later.isna().all())
     sizes = stability.sample_size(len(earlier), weights[0]), stability.sample_size(len(later), weights[1])
     psi = stability.psi(binned, *sizes)
+    measurable = measurable or psi.estimate.low >= LARGE_PSI  # rare levels cannot show calm, but can show a shift
     return Stability(
         **dict(psi.estimate), critical=psi.critical, p_value=psi.p_value, measurable=measurable, histograms=histograms
     )
@@ -123,8 +133,17 @@ def _number_histograms(binned: stability.Binned, start: float, end: float, kind:
     )
 
 
-def _level_histograms(binned: stability.Binned, levels: list[str]) -> Histograms:
-    earlier, later = (
-        [*shares[: len(levels)], shares[len(levels) : -1].sum()] for shares in (binned.earlier, binned.later)
+def _level_histograms(levels: stability.Levels) -> Histograms:
+    names, binned = levels.common[:_DRAWN_LEVELS], levels.binned
+    lacking = [_LACKING_NAMES[levels.lacking[1] > 0]] if max(levels.lacking) >= _LEAST_DRAWN_SHARE else []
+
+    def drawn(shares: Floats, at_lacking: float) -> list[float]:
+        own = [at_lacking] * len(lacking)
+        return [*shares[: len(names)], *own, max(shares[len(names) : -1].sum() - sum(own), 0)]
+
+    return Histograms(
+        levels=names + lacking,
+        earlier=drawn(binned.earlier, levels.lacking[0]),
+        later=drawn(binned.later, levels.lacking[1]),
+        missing=(binned.earlier[-1], binned.later[-1]),
     )
-    return Histograms(levels=levels, earlier=earlier, later=later, missing=(binned.earlier[-1], binned.later[-1]))

@@ -15,8 +15,10 @@ from reportgen.methods.pairs.intervals import Intervals
 from reportgen.results.base import Value
 from reportgen.results.estimates import PredictionEstimate
 from reportgen.results.numbers import magnitude
+from reportgen.stats.bins import codes_of, commonest, masses, quantile_cuts
 
 _BINS = 5  # beside that of missing values
+_MOST_FURTHER_DECIMALS = 6
 
 
 def surface(job: Job, pair: Ints, means: Callable[[Ints, Ints], Intervals]) -> PairSurface | None:
@@ -62,7 +64,7 @@ def _levels(values: pd.Series, shares: Floats) -> tuple[list[Bin], Ints]:
     """The commonest levels in their own order, and one bin for the rest."""
     codes, levels = pd.factorize(values, sort=True)
     count = len(levels) if len(levels) <= _BINS + 1 else _BINS
-    kept = np.sort(np.argsort(-np.bincount(codes, shares).round(9), kind="stable")[:count])
+    kept = commonest(codes, count, shares)
     bin_of_level = np.full(len(levels), len(kept))
     bin_of_level[kept] = np.arange(len(kept))
     bins = [Bin(kind="value", value=json_value(levels[level])) for level in kept]
@@ -72,16 +74,20 @@ def _levels(values: pd.Series, shares: Floats) -> tuple[list[Bin], Ints]:
 def _ranges(values: pd.Series, shares: Floats) -> tuple[list[Bin], Ints]:
     """Of about equal weight. A number's ranges have round ends."""
     points = numbers(values)
-    distinct, first_rows, codes = np.unique(points, return_index=True, return_inverse=True)
-    cumulative = np.cumsum(np.bincount(codes, shares)) / shares.sum()
-    # The margin keeps rounding from moving a cut, and the highest value always has a range above the last cut.
-    positions = np.searchsorted(cumulative, np.arange(1, _BINS) / _BINS - 1e-9)
-    positions = np.unique(np.minimum(positions, len(distinct) - 2))
-    cuts = distinct[positions]
-    ends: list[Value] = [json_value(values.iloc[row]) for row in first_rows[positions]]
+    cuts = quantile_cuts(points, _BINS, shares)
+    ends: list[Value] = [json_value(values.iloc[int(np.argmax(points == cut))]) for cut in cuts]
     if len(cuts) > 1 and not pd.api.types.is_datetime64_any_dtype(values):
-        decimals = -magnitude(float(np.diff(cuts).min()) / 2)
-        ends = [round(float(cut), decimals) + 0.0 for cut in cuts]
-        cuts = np.array(ends)
+        cuts = _rounded(cuts, points, masses(points, _BINS, shares))
+        ends = cuts.tolist()
     bins = [Bin(kind="range", above=above, up_to=up_to) for above, up_to in pairwise([None, *ends, None])]
-    return bins, np.searchsorted(cuts, points)
+    return bins, codes_of(points, cuts)
+
+
+def _rounded(cuts: Floats, points: Floats, alone: Floats) -> Floats:
+    """With as few decimals as keep the cuts apart, and the values of `alone` in bins of their own."""
+    fewest, distinct = -magnitude(float(np.diff(cuts).min()) / 2), np.unique(points)
+    for decimals in range(fewest, fewest + _MOST_FURTHER_DECIMALS):
+        rounded = np.array([round(float(cut), decimals) + 0.0 for cut in cuts])
+        if np.isin(codes_of(distinct, rounded), codes_of(alone, rounded)).sum() == len(alone):
+            return rounded
+    return cuts

@@ -101,7 +101,7 @@ class CompareSubsets(ComparisonSpec):
     by: Text
     """The column that splits the data."""
     bins: Annotated[int, Field(ge=2, le=10)] = 3
-    """How many quantile groups a numeric column makes."""
+    """How many quantile groups a numeric column makes. Unless it is given, codes get a group each."""
 
     def columns(self) -> list[str]:
         return [*super().columns(), self.by]

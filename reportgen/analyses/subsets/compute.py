@@ -20,12 +20,15 @@ _MOST_SUBSETS = 24
 
 
 def plan_subsets(context: Context, entry: CompareSubsets, key: Key) -> Iterator[Deferred[SubsetsResult]]:
-    groups = group_rows(Column(context.study.table, entry.by), entry.bins)
+    column = Column(context.study.table, entry.by, coded=context.study.kinds.get(entry.by) == "categorical")
+    groups = group_rows(column, entry.bins, keep_codes="bins" not in entry.model_fields_set)
     weights = context.study.table.weights
     if weights is not None:
         groups = {name: rows for name, rows in groups.items() if weights[rows].any()}
     if not 2 <= len(groups) <= _MOST_SUBSETS:
-        raise InputError(f"'{entry.by}' makes {len(groups)} subsets; the limit is 2 to {_MOST_SUBSETS}.", (*key, "by"))
+        advice = " Give bins to cut its codes into ranges." if column.coded and len(groups) > _MOST_SUBSETS else ""
+        message = f"'{entry.by}' makes {len(groups)} subsets; the limit is 2 to {_MOST_SUBSETS}.{advice}"
+        raise InputError(message, (*key, "by"))
     output = context.output_for(entry, key)
     shown = entry.features or [name for name in context.study.profiled if name != entry.by]
 

@@ -23,7 +23,8 @@ from reportgen.analyses.performance.comparison.records import (
 from reportgen.analyses.performance.comparison.result import PerformanceResult
 from reportgen.arrays import Floats, Ints
 from reportgen.errors import Key
-from reportgen.methods.calibration import BANDS, Outcomes, split_into_bands
+from reportgen.methods.calibration import BANDS, Outcomes
+from reportgen.stats.bins import bands
 from reportgen.planner.context import Context
 from reportgen.planner.task import Cost, Deferred
 from reportgen.results.estimates import PredictionEstimate
@@ -150,7 +151,7 @@ def _measurement(
         trained_rows=entry.trained_rows,
         left_out=int((~entry.measured).sum()),
         overall=band(np.arange(len(predicted)), _MATERIAL_OVERALL),
-        bands=[band(rows, _MATERIAL_IN_BAND) for rows in split_into_bands(predicted, weights, LEAST_GROUP)],
+        bands=[band(rows, _MATERIAL_IN_BAND) for rows in bands(predicted, BANDS, weights, LEAST_GROUP)],
         confusion=_confusion(scored, decision),
     )
 
@@ -212,7 +213,7 @@ def _double_lift(scored: Scored, against: Scored) -> list[DoubleLiftBand]:
             against=np.average(predicted_against[rows], weights=weights[rows]),
             actual=PredictionEstimate(**estimate_fields(outcomes.mean(rows, predicted_against))),
         )
-        for rows in split_into_bands(ratios, weights, LEAST_GROUP)
+        for rows in bands(ratios, BANDS, weights, LEAST_GROUP)
     ]
 
 
