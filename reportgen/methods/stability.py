@@ -93,8 +93,6 @@ def decile_bins(earlier: Floats, later: Floats, weights: Weights) -> Binned:
 
     A value that holds a mass of either sample gets its own bin, and so does each of an earlier sample's few values.
     """
-    side = bins.tail_side(earlier)
-    earlier, later = side * earlier, side * later
     if bins.has_few_values(earlier):
         cuts, alone = np.empty(0), np.unique(earlier[~np.isnan(earlier)])
     else:
@@ -132,7 +130,7 @@ def _binned(earlier: Floats, later: Floats, weights: Weights, cuts: Floats, *, c
 class Levels:
     common: list[str]  # the commonest first
     binned: Binned  # a bin for each common level, one for the lacking levels, and one for the other rare ones
-    lacking: tuple[float, float]  # each sample's share at the rare levels that came or went; one of the two is 0
+    lacking: tuple[float, ...]  # each sample's share at the rare levels that came or went; one of the two is 0
 
 
 def level_bins(earlier: pd.Series, later: pd.Series, weights: Weights) -> Levels:
@@ -142,10 +140,10 @@ def level_bins(earlier: pd.Series, later: pd.Series, weights: Weights) -> Levels
     shares, missing = with_missing[:, :-1], with_missing[:, -1]
     is_common = (rows.sum(axis=0) >= _LEAST_LEVEL_ROWS) & (shares.max(axis=0) >= _LEAST_LEVEL_SHARE)
     common = [level for level in np.argsort(-shares.max(axis=0), kind="stable") if is_common[level]]
-    lacking, in_bin = bins.lacking_levels(rows[:, ~is_common], shares[:, ~is_common], _LEAST_LEVEL_ROWS)
+    lacking, in_bin = bins.lacking_levels(rows[:, ~is_common], shares[:, ~is_common])
     rest = np.maximum(shares[:, ~is_common].sum(axis=1) - in_bin, 0).round(15)
     binned = Binned(*np.column_stack([shares[:, common], in_bin, rest, missing]))
-    return Levels([names[level] for level in common], binned, (float(lacking[0]), float(lacking[1])))
+    return Levels([names[level] for level in common], binned, tuple(lacking.round(12).tolist()))
 
 
 def _level_codes(earlier: pd.Series, later: pd.Series) -> tuple[list[str], list[Ints]]:

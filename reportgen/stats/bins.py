@@ -17,6 +17,7 @@ _ROWS_PER_FEW_VALUE = 10
 _MASS_SHARES = (0.1, 0.2)  # a mass fills a whole bin, but needs at least the first share and no more than the second
 _SPELLING_GAP = 1e-6  # relative: a few roundings to float32
 _MOST_SPELLINGS = 8
+_LEAST_ERRORS = 3  # by which the levels that a sample lacks must pass chance
 
 
 def codes_of(values: Floats, cuts: Floats, *, cut_starts_bin: bool = False) -> Ints:
@@ -119,7 +120,7 @@ def _last_positions(totals: Floats, rows: Ints, count: int, mass_share: float, l
     return np.sort(np.concatenate(last))
 
 
-def tail_side(values: Floats) -> int:
+def _tail_side(values: Floats) -> int:
     """1 if the longer tail is the upper one, and else −1.
 
     Values times their side fall into the same bins as their mirror image does, such as the other class's probability.
@@ -143,7 +144,7 @@ def bands(values: Floats, count: int, weights: Floats, least_rows: int) -> list[
     count = min(count, len(values) // least_rows)
     if not count:
         return []
-    side = tail_side(values)
+    side = _tail_side(values)
     keys = side * one_spelling(values)
     order = np.argsort(keys, kind="stable")
     starts = [0]
@@ -160,21 +161,24 @@ def commonest(codes: Ints, count: int, weights: Floats | None = None) -> Ints:
     return np.sort(np.argsort(-(totals / totals.sum()).round(9), kind="stable")[:count])
 
 
-def lacking_levels(rows: Ints, shares: Floats, least_rows: int) -> tuple[Floats, Floats]:
+def lacking_levels(rows: Ints, shares: Floats) -> tuple[Floats, Floats]:
     """A bin for the rare levels that one of two samples lacks, from the rows and shares of each: (2, levels).
 
     A sample lacks some levels by chance, and those hold about as much of the other sample as its own levels with a
     single row hold of it (Good, 1953). So that is its share in the bin, and only an excess counts as a shift. Of the
     two directions, the one with the greater excess gets the bin. Returns each sample's share at the lacking levels,
-    and its share in the bin. All are 0 where there is no excess, or fewer than `least_rows` show it.
+    and its share in the bin. All are 0 where chance could give the excess.
     """
     is_lacking = rows[::-1] == 0  # in the other sample
     lacking = (shares * is_lacking).sum(axis=1)
     by_chance = (shares * (rows == 1)).sum(axis=1)[::-1]
-    excess = np.where((rows * is_lacking).sum(axis=1) >= least_rows, lacking - by_chance, 0)
-    if excess.max() <= 1e-9:
+    # The levels that chance leaves out have a row or two, which come and go together.
+    variance = (shares**2 * is_lacking * 2 / np.maximum(rows, 2)).sum(axis=1)
+    variance += (shares**2 * (rows == 1)).sum(axis=1)[::-1]
+    excess = np.where(lacking - by_chance > _LEAST_ERRORS * np.sqrt(variance), lacking - by_chance, 0)
+    if not excess.any():
         return np.zeros(2), np.zeros(2)
-    holds_them = np.arange(2) == int(excess[1] >= excess[0])
+    holds_them = np.arange(2) == int(excess[1] >= excess[0] - 1e-9)
     return lacking * holds_them, np.where(holds_them, lacking, by_chance[::-1])
 
 

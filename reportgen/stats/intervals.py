@@ -163,8 +163,18 @@ def _welch(first: SampleMean, second: SampleMean) -> tuple[float, float]:
 
 
 def rate_interval(sample: SampleMean, alpha: float = ALPHA) -> Interval:
-    """The interval of a share: Wilson's, for a mean of zeros and ones."""
-    return wilson(sample.value, sample.size, alpha)
+    """The interval of a share, which is a mean of zeros and ones: Wilson's.
+
+    With few events that misses too often in the far tails, so the stricter level of a test gets Clopper and Pearson's.
+    """
+    if alpha >= ALPHA:
+        return wilson(sample.value, sample.size, alpha)
+    from scipy.special import betaincinv
+
+    events, others = sample.value * sample.size, (1 - sample.value) * sample.size
+    low = float(betaincinv(events, others + 1, alpha / 2)) if events else 0.0
+    high = float(betaincinv(events + 1, others, 1 - alpha / 2)) if others else 1.0
+    return Interval(sample.value, low, high)
 
 
 def rate_difference(first: SampleMean, second: SampleMean) -> Interval:

@@ -93,7 +93,7 @@ def test_another_file_with_categories_dates_groups_and_missing_values(tmp_path):
     assert "red 0.0% → 100.0%" in text
     assert "missing 0.0% → 100.0%" in text
     assert report.checks[0].status == "not run"
-    assert "no level is common enough: code" in report.checks[0].message
+    assert "rare levels: code" in report.checks[0].message
 
 
 def test_results_have_the_documented_names_and_read_back():

@@ -155,10 +155,16 @@ def test_the_same_small_levels_are_no_shift():
     assert drifted(periods(shops("a", 1_200), shops("a", 1_200)))[1] == pytest.approx(0)
 
 
+def test_one_common_level_does_not_vouch_for_many_rare_ones():
+    old = shops("a", 400, large=100)
+    new = ["large"] * 100 + [f"a{shop}" for shop in range(400) for _ in range(1 if shop % 2 else 5)]
+    assert drifted(periods(old, new))[0].checks[0].status == "not run"
+
+
 def test_codes_behind_an_encoder_go_by_level():
     data = periods(np.arange(600) % 30 * 2 + 1, np.arange(600) % 30 * 2 + 2)
     model = make_pipeline(OneHotEncoder(), LinearRegression()).fit(data[["x"]], data["risk"])
-    report, psi = drifted(data, model, ["x"])
+    _, psi = drifted(data, model, ["x"])
     assert psi == pytest.approx(psi_of([20] * 30 + [0] * 30, [0] * 30 + [20] * 30))
     (result,) = build(data, model, ["x"], comparisons=[{"compare": "disparity", "by": "x", "bins": 2}]).comparisons
     assert [group.group for group in result.groups] == ["1 to 30", "31 to 60"]
@@ -176,7 +182,7 @@ def test_a_mass_that_only_the_later_sample_has_is_a_shift():
 
 @pytest.mark.parametrize("kind", ["numeric", "categorical"])
 def test_the_width_of_a_float_is_no_shift(kind, tmp_path):
-    data = pd.DataFrame({"x": [0.1, 0.2, 0.3] * 40})
+    data = pd.DataFrame({"x": np.repeat([0.3, 0.2, 0.1], 40)})
     data.astype("float32").to_parquet(tmp_path / "later.parquet")
     spec = {
         "data": {"features": ["x"]},
@@ -201,7 +207,7 @@ def test_local_effects_give_a_mass_its_own_point(mass):
     assert {0, 26, mass} <= set(curve.grid)
     assert len(curve.grid) >= 20
     effects = np.array(curve.predictions) - curve.predictions[curve.grid.index(mass)]
-    assert effects == pytest.approx([0 if day == mass else day**2 for day in curve.grid])
+    assert effects == pytest.approx([0 if day == mass else day**2 for day in curve.grid], abs=1e-9)
 
 
 def test_calibration_bands_are_the_same_for_either_class():

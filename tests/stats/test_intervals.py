@@ -21,6 +21,12 @@ def test_rates_match_scipy_and_newcombes_example():
     assert intervals.rate_p_value(first, second) == pytest.approx(2 * one_sided)
 
 
+@pytest.mark.parametrize("count", [0, 2, 60])
+def test_a_share_at_a_strict_level_gets_the_exact_interval(count):
+    exact = stats.binomtest(count, 60).proportion_ci(0.999, method="exact")
+    assert intervals.rate_interval(events(count, 60), 0.001)[1:] == pytest.approx(tuple(exact))
+
+
 def test_means_match_welchs_test():
     random = np.random.default_rng(0)
     first, second = random.normal(1, 3, 40), random.normal(0, 1, 200)

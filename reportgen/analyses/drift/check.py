@@ -74,7 +74,7 @@ class CheckDrift(CheckSpec):
             message += f" With so few rows, chance alone gives up to {largest.critical:.3f}."
         unmeasured = [psi.feature for psi in features if not psi.measurable]
         if unmeasured:
-            message += f" Not judged, since no level is common enough: {scope.say.features(unmeasured)}."
+            message += f" Not judged, since most rows are at rare levels: {scope.say.features(unmeasured)}."
         if above:
             return Verdict("failed", message)
         return Verdict("not run" if unmeasured else "passed", message)

@@ -108,7 +108,8 @@ def measure_stability(
     else:
         levels = stability.level_bins(earlier, later, weights)
         binned, histograms = levels.binned, _level_histograms(levels)
-        measurable = bool(levels.common) or bool(earlier.isna().all() or later.isna().all())
+        common = len(levels.common)
+        measurable = all(own[common:-1].sum() <= own[:common].sum() for own in (binned.earlier, binned.later))
     sizes = stability.sample_size(len(earlier), weights[0]), stability.sample_size(len(later), weights[1])
     psi = stability.psi(binned, *sizes)
     measurable = measurable or psi.estimate.low >= LARGE_PSI  # rare levels cannot show calm, but can show a shift

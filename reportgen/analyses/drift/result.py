@@ -43,7 +43,7 @@ class Stability(Estimate):
     """Which it passes one time in twenty when nothing has shifted."""
     p_value: Unitless
     measurable: bool = True
-    """False for a category none of whose levels is common enough for a bin, unless they clearly came or went."""
+    """False for a category whose rows are mostly at levels too rare for a bin, unless it clearly shifted."""
     histograms: Histograms
 
     def has_moved(self, level: float) -> bool:

@@ -90,7 +90,7 @@ def _distribution(feature: str | None, psi: Stability, verdict: str, say: Phrasi
     """The feature None is the prediction."""
     label, histograms = "Prediction" if feature is None else say.feature(feature), psi.histograms
     if not psi.measurable:
-        return Distribution(label, Markup(""), "no common level", "", "", "", "")
+        return Distribution(label, Markup(""), "mostly rare levels", "", "", "", "")
 
     def end_text(value: Value) -> str:
         return number(float(value or 0), 7, trim=True) if feature is None else say.value(feature, value, unit=False)
@@ -112,6 +112,7 @@ def _distribution(feature: str | None, psi: Stability, verdict: str, say: Phrasi
 def _largest_level_change(histograms: Histograms) -> str:
     names = [*(histograms.levels or ()), "other levels"]
     name, before, after = max(
-        zip(names, histograms.earlier, histograms.later, strict=True), key=lambda level: abs(level[2] - level[1])
+        zip(names, histograms.earlier, histograms.later, strict=True),
+        key=lambda level: round(abs(level[2] - level[1]), 9),
     )
     return f"{isolated(name)} {rate(before)} → {rate(after)}"
