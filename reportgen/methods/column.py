@@ -11,6 +11,7 @@ import pandas as pd
 from reportgen.arrays import Floats
 from reportgen.data.table import Table, column_like, json_value
 from reportgen.results.base import Kind, Value, is_ordered
+from reportgen.stats.bins import equal_edges
 from reportgen.stats.disclosure import LEAST_ROWS
 
 _HISTOGRAM_BINS = 24
@@ -145,14 +146,7 @@ class Column:
 
     def edges(self, bins: int = _HISTOGRAM_BINS) -> Floats:
         """The edges of about `bins` equal bins that cover the known values."""
-        return self._edges_between(self.ascending[0], self.ascending[-1], bins)
-
-    def _edges_between(self, low: float, high: float, bins: int) -> Floats:
-        if self.axis.step == 1 and high - low < 4 * bins:
-            # Bins that hold unequally many whole numbers would draw a comb.
-            width = np.ceil((high - low + 1) / bins)
-            return np.arange(low - 0.5, high + width, width)
-        return np.linspace(low, high, bins + 1 if high > low else 2)
+        return equal_edges(self.ascending[0], self.ascending[-1], bins, whole=self.axis.step == 1)
 
     @cached_property
     def axis(self) -> Axis:
@@ -259,7 +253,7 @@ class Column:
         low, high = self.ascending[[few, -few - 1]] if len(self.ascending) > 10 * few else self.ascending[[0, -1]]
         if not 0 < high - low < (self.ascending[-1] - self.ascending[0]) / 2:
             return None
-        edges = self._edges_between(low, high, _HISTOGRAM_BINS)
+        edges = equal_edges(low, high, _HISTOGRAM_BINS, whole=self.axis.step == 1)
         return edges, self._weights_between(edges[1:-1], "left") / self.total_weight
 
     def weights(self, grid: pd.Series) -> Floats:
@@ -287,12 +281,6 @@ class Column:
             None if np.isnan(point) else float(share)
             for point, share in zip(points, (below + up_to) / (2 * cumulative[-1]), strict=True)
         ]
-
-    def quantiles(self, shares: Floats) -> Floats:
-        """Values of the data: for each share, the lowest with at least that much of the known weight up to it."""
-        cumulative = self._cumulative_weights[1:]
-        positions = np.searchsorted(cumulative, shares * cumulative[-1])
-        return np.asarray(np.take(self.ascending, positions, mode="clip"))
 
 
 def ranks(ascending: Floats, points: Floats) -> Floats:

@@ -9,9 +9,9 @@ from reportgen.arrays import Bools, Floats, Ints
 from reportgen.methods.column import numbers
 from reportgen.results.base import Kind, Record, is_ordered
 from reportgen.results.estimates import Estimate
+from reportgen.stats.bins import FEW_VALUES, codes_of, has_few_values, quantile_cuts
 from reportgen.stats.influence import estimate_fields
 from reportgen.stats.metrics import auc
-from reportgen.stats.bins import FEW_VALUES, codes_of, has_few_values, quantile_cuts
 
 _FOLDS = 4
 _PRIOR_ROWS = 10  # a level's share of the group is pulled towards the overall one by this many rows

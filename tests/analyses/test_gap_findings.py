@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reportgen.analyses.disparity.compute import measure_groups
-from reportgen.analyses.disparity.result import DisparityResult
+from reportgen.analyses.disparity.compute import compare_groups, measure_groups
+from reportgen.analyses.disparity.result import DisparityResult, best_group
 from reportgen.analyses.drift.compute import measure_stability
 from reportgen.analyses.drift.result import DriftResult, FeatureStability
 from reportgen.analyses.gap.compute import Scored
@@ -20,10 +20,12 @@ def scored(responses, cutoff, weights=None):
     return Scored(responses, responses, None if cutoff is None else responses >= cutoff, weights, 1e-16)
 
 
-def disparity(rows, sizes):
-    members = dict(zip("abcdef", np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=False))
-    groups = measure_groups(rows, None, members, "a")
-    return DisparityResult(**ABOUT, by="g", by_label="g", bins=3, against="a", largest="a", groups=groups)
+def disparity(rows, sizes, against="a"):
+    members = dict(zip("abcdefghijkl", np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=False))
+    groups = measure_groups(rows, None, members)
+    against = against or best_group(groups)
+    groups = compare_groups(groups, rows, members, against, 0)
+    return DisparityResult(**ABOUT, by="g", by_label="g", bins=3, against=against, largest="a", groups=groups)
 
 
 def drift(rows, features):
@@ -59,6 +61,14 @@ def test_with_no_real_gap_or_shift_at_most_one_report_in_twenty_has_a_finding(cu
         level = significance_level(SimpleNamespace(comparisons=[groups, shift]))
         moved = shift.prediction_has_moved(level) or any(psi.has_moved(level) for psi in shift.psi)
         alarms.append(moved or bool(groups.standing_out(level)))
+    assert np.mean(alarms) <= 0.05
+
+
+def test_comparing_with_the_best_of_many_equal_groups_is_seldom_a_finding():
+    random, alarms = np.random.default_rng(0), []
+    for _ in range(120):
+        groups = disparity(scored(random.random(12_000), 0.6), [1_000] * 12, against=None)
+        alarms.append(bool(groups.standing_out(significance_level(SimpleNamespace(comparisons=[groups])))))
     assert np.mean(alarms) <= 0.05
 
 

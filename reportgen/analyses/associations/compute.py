@@ -18,6 +18,7 @@ from reportgen.planner.task import Cost
 from reportgen.results.base import Kind, Value
 from reportgen.results.profiles import Profile
 from reportgen.results.report import Results
+from reportgen.stats.bins import codes_of
 from reportgen.stats.disclosure import LEAST_ROWS
 
 _STORED_STRENGTH = 0.5
@@ -91,7 +92,7 @@ def _bin(column: Column, own: pd.Series) -> tuple[list[Value], Ints]:
         # Fewer rows get wider bins, so that most of them lie in cells that can be shown.
         count = int(np.clip(np.sqrt(len(column.data) / (2 * LEAST_ROWS)), *_EVIDENCE_BINS))
         edges, points = column.edges(count), numbers(column.data)
-        bins = np.where(np.isnan(points), -1, np.searchsorted(edges[1:-1], points, "right"))
+        bins = codes_of(points, edges[1:-1], cut_starts_bin=True)
         shown = column.axis.values(edges) if column.kind == "date" else edges
         return [json_value(edge) for edge in shown], bins
     kept = {*column.commonest(_EVIDENCE_LEVELS), *own.dropna()}

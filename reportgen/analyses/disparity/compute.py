@@ -18,10 +18,10 @@ from reportgen.planner.rows import Selected
 from reportgen.planner.task import Deferred
 from reportgen.results.estimates import Estimate
 from reportgen.spec import schema
+from reportgen.stats import disclosure
 from reportgen.stats.intervals import SampleMean, rate_ratio
 
 _GROUPS_WITH_PROXIES = 3
-_LEAST_FAILING_ROWS = 5  # the verdict on fewer would tell single people's outcomes
 
 
 def plan_disparity(context: Context, entry: CompareDisparity, key: Key) -> Iterator[Deferred[DisparityResult]]:
@@ -42,7 +42,7 @@ def plan_disparity(context: Context, entry: CompareDisparity, key: Key) -> Itera
         if entry.against in planned:
             continue
         scored = score(context, model, output, rows)
-        groups = _measure_groups(scored, targets_of(study, model, output, rows), members)
+        groups = measure_groups(scored, targets_of(study, model, output, rows), members)
         best = best_group(groups)
         against = base if entry.against else best or largest
         if against in [find_group(name or best or largest, members) for name in planned]:
@@ -61,13 +61,13 @@ def plan_disparity(context: Context, entry: CompareDisparity, key: Key) -> Itera
             against=against,
             against_best=not entry.against and best is not None,
             largest=largest,
-            groups=_compare_groups(groups, scored, members, against, max(limits, default=0)),
+            groups=compare_groups(groups, scored, members, against, max(limits, default=0)),
             features=players_of(study, entry.features),
         )
         yield _plan_explanations(context, result, output, rows, members)
 
 
-def _measure_groups(scored: Scored, targets: Targets | None, members: dict[str, Ints]) -> list[Group]:
+def measure_groups(scored: Scored, targets: Targets | None, members: dict[str, Ints]) -> list[Group]:
     def measured(name: str, positions: Ints) -> Group:
         if len(positions) < LEAST_ROWS:
             return Group(group=name, rows=len(positions))
@@ -77,7 +77,7 @@ def _measure_groups(scored: Scored, targets: Targets | None, members: dict[str, 
     return [measured(name, positions) for name, positions in members.items()]
 
 
-def _compare_groups(
+def compare_groups(
     groups: list[Group], scored: Scored, members: dict[str, Ints], against: str, limit: float
 ) -> list[Group]:
     """A small group gets its ratio only where the whole interval lies under `limit`, the strictest of the checks."""
@@ -87,7 +87,7 @@ def _compare_groups(
         own = scored.at(members[group.group])
         ratio = _favourable_ratio(own, base)
         if group.rows < LEAST_ROWS:
-            fails = group.rows >= _LEAST_FAILING_ROWS and ratio is not None and ratio.high < limit
+            fails = group.rows >= disclosure.LEAST_ROWS and ratio is not None and ratio.high < limit
             return group.revised(ratio=ratio) if fails else group
         tests = own.against(base)
         return group.revised(tests=tests, gap=tests.gap.value, ratio=ratio)

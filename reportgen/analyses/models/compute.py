@@ -18,6 +18,7 @@ from reportgen.methods.scale import on_scale
 from reportgen.planner.context import Context
 from reportgen.planner.instances import Instance
 from reportgen.planner.task import Cost
+from reportgen.stats.means import lower_quantiles
 
 _BANDS = 6
 _MOST_DISCRETE_BANDS = 12
@@ -130,7 +131,6 @@ def _band(column: Column, rows: Ints, weights: Any) -> _Band:
     if not column.ordered or pd.isna(values.iloc[0]):
         return _Band(values.iloc[0], values.iloc[0], values.iloc[0], share)
     # The weighted median, as a value that the data hold.
-    order = np.argsort(numbers(values), kind="stable")
-    cumulative = weights[rows][order].cumsum()
-    median = values.iloc[order[np.searchsorted(cumulative, cumulative[-1] / 2)]]
+    points = numbers(values)
+    median = values.iloc[int(np.argmax(points == lower_quantiles(points, 0.5, weights[rows])))]
     return _Band(values.min(), values.max(), median, share)

@@ -20,6 +20,7 @@ from reportgen.results.base import is_ordered
 from reportgen.results.models import Decision
 from reportgen.results.report import Results
 from reportgen.stats import means
+from reportgen.stats.bins import codes_of, shares_of
 
 _QUANTILES = np.linspace(0, 1, 21)
 _BINS = 40
@@ -109,8 +110,7 @@ def _histogram(values: Floats, weights: Floats | None, *, logarithmic: bool) -> 
     if high - low <= 1e-9 * max(abs(low), abs(high)):
         return np.array([]), np.array([])
     edges = np.geomspace(low, high, _BINS + 1) if logarithmic and low > 0 else np.linspace(low, high, _BINS + 1)
-    totals = np.bincount(np.searchsorted(edges[1:-1], values, "right"), weights, minlength=_BINS)
-    return edges, totals / totals.sum()
+    return edges, shares_of(codes_of(values, edges[1:-1], cut_starts_bin=True), weights, _BINS)[:-1]
 
 
 def _identify_rows(study: Study) -> tuple[Ints, str]:

@@ -24,12 +24,12 @@ from reportgen.analyses.performance.comparison.result import PerformanceResult
 from reportgen.arrays import Floats, Ints
 from reportgen.errors import Key
 from reportgen.methods.calibration import BANDS, Outcomes
-from reportgen.stats.bins import bands
 from reportgen.planner.context import Context
 from reportgen.planner.task import Cost, Deferred
 from reportgen.results.estimates import PredictionEstimate
 from reportgen.results.models import Decision
 from reportgen.stats import metrics
+from reportgen.stats.bins import bands
 from reportgen.stats.influence import Quantile, Statistic, estimate_fields, unpaired_interval
 from reportgen.stats.means import effective_size
 from reportgen.stats.metrics import METRICS, Form, Scored
