@@ -25,8 +25,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.table import Row, show
 from benchmarks.workloads import BOOSTING, dataset, timed
-from reportgen.methods.counterfactual.rows import ChangedRows
-from reportgen.methods.counterfactual.values import Options
+from reportgen.methods.counterfactual import ChangedRows, FeatureOptions
 from reportgen.planner.plan import make_plan
 from reportgen.spec.document import load
 
@@ -81,7 +80,7 @@ class Credit:
         options = {}
         for name, value in changes.items():
             cell = self.table[name][self.frame[name] == value].head(1) if name in CATEGORIES else pd.Series([value])
-            options[name] = Options(cell.reset_index(drop=True), np.ones(1))
+            options[name] = FeatureOptions(cell.reset_index(drop=True), np.ones(1))
         rows = ChangedRows(self.table.loc[[row]].reset_index(drop=True), options)
         return bool(rows.plausible(np.ones((1, len(changes)), dtype=int), self.rules.model, self.rules.rule)[0])
 

@@ -1,7 +1,7 @@
-"""The scale on which a prediction is explained."""
+"""The scale on which a prediction is explained, and how far rounding can carry it there."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from reportgen.arrays import Bools, Floats
 from reportgen.data.table import json_value
 from reportgen.errors import ModelError
 from reportgen.models.model import Model
-from reportgen.results.bounds import log_odds_bound
+from reportgen.results.bounds import log_odds_bound, rounding_error
 from reportgen.results.models import LinkScale
 
 Scale = Literal["prediction", "log-odds", "log"]
@@ -20,6 +20,13 @@ Scale = Literal["prediction", "log-odds", "log"]
 CLIP = 1e-9
 MAX_LOG_ODDS = log_odds_bound(CLIP)
 _SHOWN_VALUES = 80
+_SCALE_OF_LINK: dict[str | None, LinkScale] = {
+    "identity": "prediction",
+    "log": "log",
+    "logit": "log-odds",
+    "probit": "probit",
+    "cloglog": "complementary log-log",
+}
 
 
 def on_scale(
@@ -47,17 +54,7 @@ def on_scale(
 
 def interaction_scale(model: Model, explained: Scale) -> LinkScale:
     """The scale on which to judge interactions: that of the model's link where known, since a link makes its own."""
-    if model.link == "identity":
-        return "prediction"
-    if model.link == "log":
-        return "log"
-    if model.link == "logit":
-        return "log-odds"
-    if model.link == "probit":
-        return "probit"
-    if model.link == "cloglog":
-        return "complementary log-log"
-    return explained
+    return _SCALE_OF_LINK.get(model.link, explained)
 
 
 def on_link(predictions: Floats, scale: LinkScale) -> Floats:
@@ -79,6 +76,19 @@ def is_saturated(predictions: Floats, scale: LinkScale, precision: float) -> Boo
 def is_clipped(values: Floats, scale: Scale) -> bool:
     """Whether any of these values, already on the scale, stands at the clipping bound."""
     return scale == "log-odds" and bool((np.abs(values) >= MAX_LOG_ODDS).any())
+
+
+def rounding_on_scale(precision: float, size: Any, scale: Scale) -> Any:
+    """The rounding error on the scale, for a size or an array of them. A log near 0 still has its argument's."""
+    return rounding_error(precision, size + 1 if scale == "log" else size)
+
+
+def saturation_error(precision: float, predictions: Floats, scale: Scale) -> Floats:
+    """In the shape of `predictions`. A probability near 1 keeps few digits of its log-odds, and at last none."""
+    if scale != "log-odds":
+        return np.zeros_like(predictions)
+    errors: Floats = 4 * precision * np.exp(np.minimum(np.abs(predictions), MAX_LOG_ODDS))
+    return errors
 
 
 def _require_positive(

@@ -11,10 +11,9 @@ from reportgen.data.table import stack
 from reportgen.methods.plausibility.encoding import EncodedRows
 from reportgen.methods.plausibility.model import (
     SEED_STREAM,
+    FeatureRule,
     PlausibilityModel,
     PlausibleValues,
-    Rule,
-    fit_rule,
     sample_size,
 )
 from reportgen.methods.profiles.curves import what_if
@@ -74,7 +73,7 @@ class Plausibility:
         }
         self.model = PlausibilityModel(self.sample, self.kinds)
         self._queries: list[Query] = []
-        self._rules: dict[str, Task[Rule]] = {}
+        self._rules: dict[str, Task[FeatureRule]] = {}
         self._answers: dict[str, tuple[PlausibleValues, dict[Query, int]]] = {}
 
     def ask(self, rows: pd.DataFrame, features: Iterable[str]) -> Query:
@@ -87,11 +86,11 @@ class Plausibility:
         self._answers = {name: answer for name, answer in self._answers.items() if name not in query.features}
         return query
 
-    def plan_rule(self, feature: str) -> Task[Rule]:
+    def plan_rule(self, feature: str) -> Task[FeatureRule]:
         """The task knows nothing of the rows asked about, so that other instances find it in the cache."""
         if feature not in self._rules:
             cost = Cost(f"forests on {counted(len(self.sample), 'row')}", seconds=_SECONDS_A_FEATURE)
-            call = partial(fit_rule, self.model, feature, self.study.spec.seed)
+            call = partial(PlausibilityModel.fit_rule, self.model, feature, self.study.spec.seed)
             self._rules[feature] = self.tasks.add("plausibility", feature, cost, call)
         return self._rules[feature]
 

@@ -6,9 +6,8 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Floats
+from reportgen.arrays import Floats, Packed
 from reportgen.errors import ModelError
-from reportgen.methods.packed import Packed
 from reportgen.methods.profiles.curves import predict_all
 from reportgen.models.model import Model
 from reportgen.planner.study import Study

@@ -6,7 +6,7 @@ import support
 import reportgen
 from reportgen.analyses.conditional.shifts import describe, shifts
 from reportgen.diff.reports import diff
-from reportgen.methods.conditional import score
+from reportgen.methods import conditional
 from reportgen.results.explanations import Contribution
 from reportgen.results.phrasing import Phrasing
 
@@ -16,8 +16,8 @@ ENTRY = {"compare": "conditional", "budget": 120}
 @pytest.fixture(autouse=True, scope="module")
 def _a_smaller_score():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(score, "COALITIONS", 16)
-        patch.setattr(score, "TREES", 4)
+        patch.setattr(conditional, "COALITIONS", 16)
+        patch.setattr(conditional, "TREES", 4)
         yield
 
 

@@ -5,7 +5,8 @@ import support
 
 import reportgen
 from reportgen.analyses.every_row import compute
-from reportgen.planner import probe, tables
+from reportgen.methods.shapley import explainer
+from reportgen.planner import probe
 
 DATA = support.independent(30)
 PARTS = (DATA - DATA.mean()) * [3, -2, 0.5]
@@ -21,7 +22,7 @@ def checked(check, data=DATA, model=support.linear, **spec):
 
 @pytest.fixture(autouse=True)
 def _small_chunks(monkeypatch):
-    monkeypatch.setattr(tables, "_CHUNK_CELLS", 21)
+    monkeypatch.setattr(explainer, "_CHUNK_CELLS", 21)
 
 
 def test_contribution_counts_the_rows_past_the_limit_and_names_the_worst():
@@ -158,7 +159,7 @@ def test_a_costly_model_gets_a_smaller_background_and_then_does_not_pass(weighte
 
 
 def test_the_worst_row_goes_by_its_id_and_the_chunks_are_cached(loans, run, monkeypatch):
-    monkeypatch.setattr(tables, "_CHUNK_CELLS", 200)
+    monkeypatch.setattr(explainer, "_CHUNK_CELLS", 200)
     loans.rules(income=0.001, amount=0)
     keys = {
         "models": {"policy": {"callable": "rules.py:risk", "cache": True}},

@@ -28,7 +28,7 @@ def computed(run, monkeypatch):
 
 
 def test_presentation_recomputes_nothing(loans, computed):
-    assert "explain" in computed(loans.spec(models=FITTED))
+    assert "explain_instances" in computed(loans.spec(models=FITTED))
     assert computed(loans.spec(models=FITTED, title="Another", report={"top": 2})) == []
     assert (loans.results()["title"], loans.results()["layout"]["top"]) == ("Another", 2)
     assert computed(loans.spec(models=FITTED, features={"age": {"label": "Age"}})) == []
@@ -55,7 +55,7 @@ def test_one_more_instance_costs_one_more_instance(loans, computed):
     again = computed(loans.spec(instances=[first, added, last], **keys))
     # Explained against the reference and the first instance; profiled alone and as an interaction.
     assert Counter(again) == {
-        "explain": 2,
+        "explain_instances": 2,
         "responses": 2,
         "search": 1,
         "find_counterfactuals": 1,
@@ -101,11 +101,11 @@ def test_a_warm_cache_gives_what_a_cold_one_does(loans, computed, change):
 
 def test_a_callable_is_cached_only_when_the_spec_asks(loans, computed):
     computed(loans.spec())
-    assert "explain" in computed("spec.yaml")
+    assert "explain_instances" in computed("spec.yaml")
     computed(loans.spec(models={"m": {"callable": "rules.py:risk", "cache": True}}))
     assert computed("spec.yaml") == []
     loans.rules(base=0.3)
-    assert "explain" in computed("spec.yaml")
+    assert "explain_instances" in computed("spec.yaml")
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_damaged_entries_are_recomputed(loans, computed, damage):
     good = loans.files()
     for entry in (loans.folder / "cache").glob("*/*"):
         entry.write_bytes(damage(entry.read_bytes()))
-    assert "explain" in computed("spec.yaml")
+    assert "explain_instances" in computed("spec.yaml")
     assert loans.files() == good
 
 
@@ -222,4 +222,4 @@ def test_the_cache_is_the_users_alone(loans, computed, is_there):
 def test_another_users_entries_are_not_believed(loans, computed, monkeypatch):
     computed(loans.spec(models=FITTED))
     monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
-    assert "explain" in computed("spec.yaml")
+    assert "explain_instances" in computed("spec.yaml")

@@ -10,11 +10,22 @@ import pandas as pd
 from reportgen.analyses.conditional.result import MIN_ROWS, ConditionalResult, Obstacle
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.data.table import consolidate
-from reportgen.methods.conditional import score, values
-from reportgen.methods.conditional.mixing import Mixer
-from reportgen.methods.conditional.neighbours import LEAF_ROWS, NeighbourFinder, WeightedRows
+from reportgen.methods.conditional import (
+    COALITIONS,
+    HELD_OUT,
+    LEAF_ROWS,
+    MARGINAL_ROWS,
+    TREES,
+    ConditionalGame,
+    NeighbourFinder,
+    TreeEffort,
+    WeightedRows,
+    choose_tree_effort,
+    error_ratio,
+    solve_conditional,
+)
 from reportgen.methods.scale import Scale
-from reportgen.methods.shapley.game import Contrast, Players
+from reportgen.methods.shapley.game import Contrast, Mixer, Players
 from reportgen.models.model import Model
 from reportgen.planner.context import Context
 from reportgen.planner.instances import Instance
@@ -107,7 +118,7 @@ def plan_section(
         return partial(section, obstacle="few rows" if len(sample.frame) < MIN_ROWS else "uneven weights")
     varying = _varying(sample.frame, study.players)
     in_play = _in_play(Contrast.of(instance.frame, sample.frame, study.players))
-    effort = values.choose_effort(int(in_play.sum()), budget) if varying.sum() >= 2 else None
+    effort = choose_tree_effort(int(in_play.sum()), budget) if varying.sum() >= 2 else None
     if effort is None:
         obstacle: Obstacle = "budget" if varying.sum() >= 2 else "one feature"
         return partial(section, obstacle=obstacle)
@@ -123,8 +134,8 @@ def plan_section(
         partial(conditional_values, problem, instance.frame, sample.number_of(instance), effort),
         models=[model],
     )
-    trees = score.COALITIONS * score.TREES
-    model_rows = score.HELD_OUT * (trees * _ROWS_A_LEAF + score.COALITIONS * score.MARGINAL_ROWS)
+    trees = COALITIONS * TREES
+    model_rows = HELD_OUT * (trees * _ROWS_A_LEAF + COALITIONS * MARGINAL_ROWS)
     scored = context.tasks.add(
         "conditional",
         f"{name}, held-out score",
@@ -150,11 +161,11 @@ def _in_play(contrast: Contrast) -> Bools:
     return np.asarray(contrast.differs.any(axis=0))
 
 
-def conditional_values(problem: Problem, instance: pd.DataFrame, own_row: int | None, effort: values.Effort) -> Valued:
+def conditional_values(problem: Problem, instance: pd.DataFrame, own_row: int | None, effort: TreeEffort) -> Valued:
     contrast = Contrast.of(instance, problem.reference, problem.players)  # the instance is its row 0
     # No name is in the seed, so that models are compared on the same trees.
     random = stream(problem.seed, "conditional")
-    game = values.ConditionalGame(
+    game = ConditionalGame(
         problem.mixer(contrast.rows),
         NeighbourFinder(contrast.rows, problem.kinds, problem.players),
         instance=0,
@@ -164,7 +175,7 @@ def conditional_values(problem: Problem, instance: pd.DataFrame, own_row: int | 
         random=random,
         own_row=None if own_row is None else own_row + 1,
     )
-    estimate = values.solve(game, effort.every_coalition, random)
+    estimate = solve_conditional(game, effort.every_coalition, random)
     contributions = [
         Contribution(
             feature=name,
@@ -181,7 +192,7 @@ def conditional_values(problem: Problem, instance: pd.DataFrame, own_row: int | 
 
 def held_out_score(problem: Problem) -> Scored:
     rows = problem.reference
-    ratio = score.error_ratio(
+    ratio = error_ratio(
         problem.mixer(rows),
         NeighbourFinder(rows, problem.kinds, problem.players),
         WeightedRows(np.arange(len(rows)), problem.shares),

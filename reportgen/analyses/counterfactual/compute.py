@@ -6,8 +6,7 @@ from reportgen.analyses.base import Addition
 from reportgen.analyses.counterfactual.result import Counterfactual, CounterfactualSearch
 from reportgen.analyses.counterfactual.rules import Constraints, PlausibilityRules
 from reportgen.analyses.counterfactual.task import Goal, Outcome, find_counterfactuals
-from reportgen.methods.counterfactual.search import BUDGET
-from reportgen.methods.counterfactual.values import Options, ValueGrid, round_values
+from reportgen.methods.counterfactual import BUDGET, FeatureOptions, ValueGrid, round_values
 from reportgen.planner.context import Context
 from reportgen.planner.instances import Instance
 from reportgen.planner.task import Cost, Task
@@ -26,7 +25,7 @@ def plan_counterfactuals(context: Context, decision: schema.Decision) -> Additio
     finer_grids = {name: _grid(context, name, _FINER_DIGITS) for name in free if context.grids.is_continuous(name)}
     constraints, rules = Constraints.of(study), PlausibilityRules.of(context, free)
 
-    def options_of(instance: Instance, grids: dict[str, ValueGrid]) -> dict[str, Options]:
+    def options_of(instance: Instance, grids: dict[str, ValueGrid]) -> dict[str, FeatureOptions]:
         return {name: grid.options(instance.frame[name], described[name].change) for name, grid in grids.items()}
 
     options = {instance: options_of(instance, grids) for instance in context.instances}

@@ -9,7 +9,7 @@ import pandas as pd
 from reportgen.arrays import Bools, Floats
 from reportgen.data.evaluate import evaluate
 from reportgen.data.table import Table
-from reportgen.methods.plausibility.model import PlausibilityModel, Rule
+from reportgen.methods.plausibility.model import FeatureRule, PlausibilityModel
 from reportgen.methods.profiles.curves import predict_all
 from reportgen.models.model import Model
 from reportgen.planner.context import Context
@@ -65,19 +65,19 @@ class PlausibilityRules:
 
     model: PlausibilityModel
     seed: int
-    tasks: dict[str, Task[Rule]] = field(compare=False)
-    _fitted_here: dict[str, Rule] = field(compare=False, default_factory=dict)
+    tasks: dict[str, Task[FeatureRule]] = field(compare=False)
+    _fitted_here: dict[str, FeatureRule] = field(compare=False, default_factory=dict)
 
     @classmethod
     def of(cls, context: Context, features: list[str]) -> "PlausibilityRules":
         tasks = {name: context.plausibility.plan_rule(name) for name in features}
         return cls(context.plausibility.model, context.study.spec.seed, tasks)
 
-    def rule(self, feature: str) -> Rule:
+    def rule(self, feature: str) -> FeatureRule:
         """From its own task if that has run; a worker may have to fit it again."""
         task = self.tasks[feature]
         if task.outcome is not None:
             return task.outcome
         if feature not in self._fitted_here:
-            self._fitted_here[feature] = Rule.model_validate_json(task.call().model_dump_json())
+            self._fitted_here[feature] = FeatureRule.model_validate_json(task.call().model_dump_json())
         return self._fitted_here[feature]

@@ -9,9 +9,7 @@ import pandas as pd
 from reportgen.analyses.counterfactual.rules import Constraints, PlausibilityRules
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.data.table import json_value, with_columns
-from reportgen.methods.counterfactual.rows import ChangedRows
-from reportgen.methods.counterfactual.search import Problem, search
-from reportgen.methods.counterfactual.values import Options
+from reportgen.methods.counterfactual import ChangedRows, FeatureOptions, SearchProblem, search
 from reportgen.methods.shapley.game import batch_rows
 from reportgen.models.guard import FAILURES, LARGEST, ROUNDING
 from reportgen.models.model import Model
@@ -53,8 +51,8 @@ class Outcome(Record):
 def find_counterfactuals(
     goal: Goal,
     row: pd.DataFrame,
-    options: dict[str, Options],
-    finer_options: dict[str, Options],
+    options: dict[str, FeatureOptions],
+    finer_options: dict[str, FeatureOptions],
     most_changes: int,
     constraints: Constraints,
     rules: PlausibilityRules,
@@ -81,7 +79,9 @@ class _Search:
     near_cutoff: set[bytes] = field(default_factory=set)
 
     def run(self, most_changes: int) -> Outcome:
-        solution = search(Problem(self.rows.distances, self._scores, self._plausible, self._confirmed), most_changes)
+        solution = search(
+            SearchProblem(self.rows.distances, self._scores, self._plausible, self._confirmed), most_changes
+        )
         # A model that does not repeat itself may fail this last check.
         answers = [self._answer(candidate) for candidate in solution.candidates]
         return Outcome(

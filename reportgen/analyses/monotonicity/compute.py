@@ -8,11 +8,10 @@ import pandas as pd
 
 from reportgen.analyses.monotonicity.check import CheckMonotone
 from reportgen.analyses.monotonicity.result import Monotonicity, Violation
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.arrays import Bools, Floats, Ints, Packed
 from reportgen.data.table import json_value, stack
 from reportgen.errors import InputError
 from reportgen.methods.column import Column, numbers
-from reportgen.methods.packed import Packed
 from reportgen.methods.profiles.curves import predict_grids
 from reportgen.methods.profiles.ice import grid_on_scale
 from reportgen.methods.scale import Scale, on_scale

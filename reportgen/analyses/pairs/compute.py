@@ -15,8 +15,7 @@ from reportgen.analyses.pairs.result import PairsResult
 from reportgen.arrays import Ints
 from reportgen.caveats.interaction import varied_shapes
 from reportgen.data.table import with_columns
-from reportgen.methods.pairs.dependence import Blocks
-from reportgen.methods.pairs.screening import MOST_PLAYERS
+from reportgen.methods.pairs.calls import MOST_PLAYERS, Blocks
 from reportgen.methods.scale import interaction_scale
 from reportgen.methods.shapley.effort import affordable_seconds
 from reportgen.methods.shapley.game import Contrast

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats, Ints
-from reportgen.methods.pairs.predictor import Predictor
+from reportgen.methods.pairs.calls import Predictor
 from reportgen.methods.scale import Scale
 from reportgen.methods.shapley.game import Players
 from reportgen.methods.shapley.margins import LinearMargins

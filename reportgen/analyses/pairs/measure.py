@@ -8,8 +8,22 @@ from reportgen.analyses.pairs.job import Job
 from reportgen.analyses.pairs.records import Measured, Pair, Route
 from reportgen.analyses.pairs.surface import surface
 from reportgen.arrays import Ints
-from reportgen.methods.pairs import cells, dependence, screening
-from reportgen.methods.pairs.dependence import Blocks, Statistics
+from reportgen.methods.pairs.calls import (
+    MOST_CELL_DRAWS,
+    MOST_PLAYERS,
+    ROWS_A_CELL_DRAW,
+    Blocks,
+    PairStatistics,
+    enumerated_statistics,
+    exact_cell_means,
+    largest_first,
+    most_interacting,
+    pairs_of,
+    sampled_cell_means,
+    sampled_statistics,
+    screening_draws,
+    variance,
+)
 from reportgen.methods.pairs.intervals import Intervals
 from reportgen.results.estimates import Estimate
 from reportgen.seeds import stream
@@ -26,10 +40,10 @@ def measure(job: Job, route: Route) -> Measured:
 
 def _linear(job: Job) -> Measured:
     predictor = job.predictor(job.rows)
-    total = float(dependence.variance(predictor.own(np.arange(len(job.rows))), job.shares))
-    pairs = screening.pairs_of(job.candidates[: screening.MOST_PLAYERS])
+    total = float(variance(predictor.own(np.arange(len(job.rows))), job.shares))
+    pairs = pairs_of(job.candidates[:MOST_PLAYERS])
     zeros = np.zeros(len(pairs))
-    return _recorded(job, Statistics.exact(pairs, zeros, zeros, 0.0, total, predictor.rounding), None)
+    return _recorded(job, PairStatistics.exact(pairs, zeros, zeros, 0.0, total, predictor.rounding), None)
 
 
 def _from_trees(job: Job) -> Measured:
@@ -38,17 +52,17 @@ def _from_trees(job: Job) -> Measured:
     counts = trees.count(job.rows, job.shares)
 
     def means(pair: Ints, cell_of_row: Ints) -> Intervals:
-        return cells.exact_means(trees.interaction(job.rows, counts, pair), job.shares, cell_of_row)
+        return exact_cell_means(trees.interaction(job.rows, counts, pair), job.shares, cell_of_row)
 
     return _recorded(job, trees.statistics(job.rows, job.shares, counts, trees.pairs_among(job.candidates)), means)
 
 
 def _enumerated(job: Job) -> Measured:
     predictor = job.predictor(job.rows)
-    statistics, by_row = dependence.enumerated(predictor, job.shares, job.varying, job.candidates)
+    statistics, by_row = enumerated_statistics(predictor, job.shares, job.varying, job.candidates)
 
     def means(pair: Ints, cell_of_row: Ints) -> Intervals:
-        return cells.exact_means(by_row[(statistics.pairs == pair).all(axis=1)][0], job.shares, cell_of_row)
+        return exact_cell_means(by_row[(statistics.pairs == pair).all(axis=1)][0], job.shares, cell_of_row)
 
     return _recorded(job, statistics, means).revised(saturated=predictor.saturated)
 
@@ -56,27 +70,27 @@ def _enumerated(job: Job) -> Measured:
 def _sampled(job: Job) -> Measured:
     # No name is in the seed, so that models are compared on the same rows.
     predictor, random = job.predictor(job.rows), stream(job.seed, "pairs")
-    draws = screening.screening_draws(len(job.candidates), job.budget)
+    draws = screening_draws(len(job.candidates), job.budget)
     present, absent = draw_rows(job.shares, 2 * draws, random).reshape(2, draws)
-    kept = screening.most_interacting(predictor, present, absent, job.candidates)
+    kept = most_interacting(predictor, present, absent, job.candidates)
     blocks = Blocks.within(job.budget, len(job.varying), len(job.candidates))
     assert blocks is not None
-    statistics = dependence.sampled(predictor, job.shares, job.varying, kept, blocks, random)
+    statistics = sampled_statistics(predictor, job.shares, job.varying, kept, blocks, random)
 
     def means(pair: Ints, cell_of_row: Ints) -> Intervals:
-        draws = min(job.side_budget // (cells.ROWS_A_DRAW * (int(cell_of_row.max()) + 1)), cells.MOST_DRAWS)
-        return cells.sampled_means(predictor, pair, job.shares, cell_of_row, draws, random)
+        draws = min(job.side_budget // (ROWS_A_CELL_DRAW * (int(cell_of_row.max()) + 1)), MOST_CELL_DRAWS)
+        return sampled_cell_means(predictor, pair, job.shares, cell_of_row, draws, random)
 
     measured = _recorded(job, statistics, means)
     return measured.revised(saturated=predictor.saturated, screened=len(kept) < len(job.candidates))
 
 
-def _recorded(job: Job, statistics: Statistics, means: CellMeans | None) -> Measured:
+def _recorded(job: Job, statistics: PairStatistics, means: CellMeans | None) -> Measured:
     share, strength, h2 = statistics.share, statistics.strength, statistics.h2
     has_share = not np.isnan(share.value[0])
     if not has_share and not strength.high.any():
         return Measured(obstacle="constant prediction")
-    order = screening.largest_first(strength.value)
+    order = largest_first(strength.value)
     pairs = []
     for position in order:
         value, low, high = strength.at(position)

@@ -1,4 +1,8 @@
-"""Exact interactions of a sum of leaves, in time that grows with rows plus reference rows."""
+"""Exact interactions of a sum of leaves, in time that grows with rows plus reference rows.
+
+The compiled passes work from the counts of patterns at each leaf: see `shapley.patterns`. Their
+`slots` is players × players: the row of the output that a pair is written to, or −1 for a pair that is not wanted.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,15 +13,26 @@ import numpy as np
 import pandas as pd
 from scipy.special import beta
 
-from reportgen.arrays import Floats, Ints
-from reportgen.methods.pairs import tree_passes
-from reportgen.methods.pairs.dependence import Statistics
-from reportgen.methods.pairs.screening import MOST_PLAYERS, pairs_of
+from reportgen.arrays import Bools, Floats, Ints
+from reportgen.methods.compiled import compiled, span
+from reportgen.methods.pairs.calls import MOST_PLAYERS, PairStatistics, pairs_of
 from reportgen.methods.shapley.game import Players
-from reportgen.methods.shapley.patterns import MAX_BITS, MAX_ROWS, PatternCounts, PatternGames
+from reportgen.methods.shapley.patterns import (
+    MAX_BITS,
+    MAX_ROWS,
+    PATTERN_MASK,
+    PatternCounts,
+    PatternGames,
+    bit_count,
+    descend,
+    empty_hash_table,
+    lowest_bit,
+    number_patterns,
+)
 from reportgen.methods.shapley.shortcuts import MarginShortcut
 from reportgen.methods.shapley.trees import TreeMargins
 from reportgen.models.quiet import quiet
+from reportgen.models.structure.margins import Nodes
 from reportgen.models.structure.stages import Stages
 
 _BLOCK_ROWS = 2_048
@@ -70,7 +85,7 @@ class TreePairs(PatternGames):
             return pairs_of(candidates)
         met = np.zeros((self.players, self.players), dtype=bool)
         leaves = np.flatnonzero(self._own_leaves(self.margin))
-        tree_passes.mark_pairs(self.trees.nodes, leaves, *self._layout, self.owners, met)
+        _mark_pairs(self.trees.nodes, leaves, *self._layout, self.owners, met)
         return np.asarray(candidates[np.argwhere(np.triu(met[np.ix_(candidates, candidates)], 1))])
 
     def count(self, rows: pd.DataFrame, shares: Floats) -> PatternCounts:
@@ -79,7 +94,7 @@ class TreePairs(PatternGames):
             parts = (self.summarise(self.stages.features(rows.iloc[block]), shares[block]) for block in blocks)
             return reduce(self.merge, parts)
 
-    def statistics(self, rows: pd.DataFrame, shares: Floats, counts: PatternCounts, pairs: Ints) -> Statistics:
+    def statistics(self, rows: pd.DataFrame, shares: Floats, counts: PatternCounts, pairs: Ints) -> PairStatistics:
         """`counts` are those of the same rows. Blocks are merged as by Chan, Golub and LeVeque (1979)."""
         size, seen = 2 * len(pairs) + 2, 0.0
         means, squares = np.zeros(size), np.zeros(size)
@@ -94,7 +109,7 @@ class TreePairs(PatternGames):
             means += (block_means - means) * weight / seen
         variances = self.slope**2 * squares
         interaction, joint = variances[:-2].reshape(2, -1)
-        return Statistics.exact(pairs, interaction, joint, variances[-2], variances[-1], self._rounding)
+        return PairStatistics.exact(pairs, interaction, joint, variances[-2], variances[-1], self._rounding)
 
     def interaction(self, rows: pd.DataFrame, counts: PatternCounts, pair: Ints) -> Floats:
         """By row: F_jk − F_j − F_k, up to a constant."""
@@ -107,7 +122,7 @@ class TreePairs(PatternGames):
         for _, count, arguments in self._blocks(rows, counts, pairs):
             parts.append(np.zeros((len(pairs), count)))
             arguments += [index_weights(), parts[-1]]
-            tree_passes.add_indices(*arguments)
+            _add_indices(*arguments)
         values = self.slope * np.concatenate(parts, axis=1).T
         return np.where(np.abs(values) > self._rounding, values, 0)
 
@@ -121,7 +136,7 @@ class TreePairs(PatternGames):
         for block, count, arguments in self._blocks(rows, counts, pairs):
             outputs = np.zeros(count), np.zeros((self.players, count)), np.zeros((len(pairs), count))
             arguments += outputs
-            tree_passes.add_dependences(*arguments)
+            _add_dependences(*arguments)
             yield block, *outputs
 
     def _blocks(self, rows: pd.DataFrame, counts: PatternCounts, pairs: Ints) -> Iterator[tuple[slice, int, list[Any]]]:
@@ -136,3 +151,170 @@ class TreePairs(PatternGames):
             with quiet():
                 columns = trees.encode(self.stages.features(rows.iloc[block]), trees.used)
             yield block, columns.shape[1], [*model, self.owners, columns, *by_leaf, slots]
+
+
+@compiled
+def _path_players(nodes: Nodes, leaf: int, bits: Ints, newest: Ints, owners: Ints, players: Ints) -> None:
+    """Writes the player of each bit on the path to a leaf."""
+    above = newest[leaf]
+    while above >= 0:
+        players[bits[above]] = owners[nodes[above].column]
+        above = newest[above]
+
+
+@compiled
+def _mark_pairs(nodes: Nodes, leaves: Ints, bits: Ints, widths: Ints, newest: Ints, owners: Ints, met: Bools) -> None:
+    """Marks the players (players × players) that meet on the path to one of the leaves. No others can interact."""
+    players = np.empty(MAX_BITS, np.intp)
+    for leaf in leaves:
+        _path_players(nodes, leaf, bits, newest, owners, players)
+        for first in players[: widths[leaf]]:
+            for second in players[: widths[leaf]]:
+                met[first, second] = True
+
+
+@compiled
+def _small_patterns(keys: Ints, totals: Floats, width: int, shares: Floats) -> float:
+    """Gives the share that fails no player. Writes at [a, a] that which fails only a, and at [a, b] only a < b."""
+    shares[:width, :width] = 0
+    none = 0.0
+    for entry in span(0, len(keys)):
+        pattern = keys[entry] & PATTERN_MASK
+        rest = pattern & (pattern - 1)
+        if pattern == 0:
+            none = totals[entry]
+        elif rest & (rest - 1) == 0:
+            shares[lowest_bit(pattern), lowest_bit(rest if rest else pattern)] = totals[entry]
+    return none
+
+
+@compiled
+def _add_dependences(
+    nodes: Nodes,
+    left_levels: Bools,
+    roots: Ints,
+    leaves: Floats,
+    depth: int,
+    bits: Ints,
+    widths: Ints,
+    newest: Ints,
+    owners: Ints,
+    columns: Floats,  # columns × rows
+    starts: Ints,
+    keys: Ints,
+    totals: Floats,
+    slots: Ints,
+    margins: Floats,  # by row: f
+    singles: Floats,  # players × rows: F_j
+    interactions: Floats,  # slots × rows: F_jk − F_j − F_k
+) -> None:
+    """Adds each up to a constant. F_S holds a leaf if the row passes S, times the share that fails nothing else."""
+    rows = columns.shape[1]
+    patterns, stack = np.empty((depth + 2, rows), np.uint32), np.empty(depth + 2, np.intp)
+    players, shares, passes = np.empty(MAX_BITS, np.intp), np.empty((MAX_BITS, MAX_BITS)), np.empty((MAX_BITS, rows))
+    for root in roots:
+        patterns[0], stack[0], top = 0, root, 0
+        while top >= 0:
+            top = descend(nodes, left_levels, columns, bits, patterns, stack, top)
+            index = stack[top]
+            failed, width, leaf = patterns[top], widths[index], leaves[index]
+            top -= 1
+            _path_players(nodes, index, bits, newest, owners, players)
+            entries = slice(starts[index], starts[index + 1])
+            none = _small_patterns(keys[entries], totals[entries], width, shares)
+            for row in span(0, rows):
+                margins[row] += leaf if failed[row] == 0 else 0.0
+            for b in range(width):
+                passes_b, single, only_b = passes[b], singles[players[b]], leaf * (none + shares[b, b])
+                for row in span(0, rows):
+                    passes_b[row] = 0.0 if (failed[row] >> b) & 1 else 1.0
+                    single[row] += only_b * passes_b[row]
+                for a in range(b):
+                    slot = slots[players[a], players[b]]
+                    if slot < 0:
+                        continue
+                    passes_a, interaction, only_a = passes[a], interactions[slot], leaf * (none + shares[a, a])
+                    both = only_a + leaf * (shares[b, b] + shares[a, b])
+                    for row in span(0, rows):
+                        interaction[row] += passes_a[row] * (both * passes_b[row] - only_a) - only_b * passes_b[row]
+
+
+@compiled
+def _leaf_indices(explained: int, width: int, keys: Ints, totals: Floats, weights: Floats, out: Floats) -> None:
+    """Writes at [a, b], for a < b, the index of two bits for a leaf of 1 and one pattern against the reference's."""
+    out[:width, :width] = 0
+    outside, both_outside = bit_count(explained), 0.0
+    for entry in span(0, len(keys)):
+        pattern = keys[entry] & PATTERN_MASK
+        if pattern & explained:
+            continue
+        by_side, total = weights[outside, bit_count(pattern)], totals[entry]
+        both_outside += total * by_side[0]
+        one_inside, both_inside = total * by_side[1], total * by_side[2]
+        while pattern:
+            a = lowest_bit(pattern)
+            out[a, a] += one_inside
+            pattern &= pattern - 1
+            later = pattern
+            while later:
+                out[a, lowest_bit(later)] += both_inside
+                later &= later - 1
+    for b in range(width):
+        for a in range(b):
+            if (explained >> a) & 1:
+                out[a, b] = both_outside if (explained >> b) & 1 else out[b, b]
+            elif (explained >> b) & 1:
+                out[a, b] = out[a, a]
+
+
+@compiled
+def _add_indices(
+    nodes: Nodes,
+    left_levels: Bools,
+    roots: Ints,
+    leaves: Floats,
+    depth: int,
+    bits: Ints,
+    widths: Ints,
+    newest: Ints,
+    owners: Ints,
+    columns: Floats,  # columns × rows
+    starts: Ints,
+    keys: Ints,
+    totals: Floats,
+    slots: Ints,
+    weights: Floats,
+    out: Floats,  # slots × rows
+) -> None:
+    """Adds each row's interaction indices against the counted reference. Each distinct pattern is worked out once."""
+    rows = columns.shape[1]
+    patterns, stack = np.empty((depth + 2, rows), np.uint32), np.empty(depth + 2, np.intp)
+    hash_table, distinct = empty_hash_table(), np.empty(rows, np.intp)
+    players, by_bits = np.empty(MAX_BITS, np.intp), np.empty((MAX_BITS, MAX_BITS))
+    occurs, table = np.zeros(rows, np.bool_), np.empty((MAX_BITS * MAX_BITS // 2, rows))
+    for root in roots:
+        patterns[0], stack[0], top = 0, root, 0
+        while top >= 0:
+            top = descend(nodes, left_levels, columns, bits, patterns, stack, top)
+            index = stack[top]
+            positions, width = patterns[top], widths[index]
+            top -= 1
+            count = number_patterns(positions, width, hash_table, distinct)
+            for row in span(0, rows):
+                occurs[positions[row]] = True
+            leaf_keys, leaf_totals = keys[starts[index] : starts[index + 1]], totals[starts[index] : starts[index + 1]]
+            for position in range(count):
+                if occurs[position]:
+                    occurs[position] = False
+                    _leaf_indices(distinct[position], width, leaf_keys, leaf_totals, weights, by_bits)
+                    for b in range(width):
+                        for a in range(b):
+                            table[b * (b - 1) // 2 + a, position] = leaves[index] * by_bits[a, b]
+            _path_players(nodes, index, bits, newest, owners, players)
+            for b in range(width):
+                for a in range(b):
+                    slot = slots[players[a], players[b]]
+                    if slot >= 0:
+                        values, by_position = out[slot], table[b * (b - 1) // 2 + a]
+                        for row in span(0, rows):
+                            values[row] += by_position[positions[row]]

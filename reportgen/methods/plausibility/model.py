@@ -6,20 +6,19 @@ Where the other features predict no better than the column alone, the column alo
 Fitting needs only the sample and is slow; asking about rows is quick. So the fitted rules are what is cached.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
-from reportgen.arrays import Bools, Ints
+from reportgen.arrays import Bools, Floats, Ints, Packed
 from reportgen.data.table import label
-from reportgen.methods.column import numbers
-from reportgen.methods.plausibility.bands import BandRule, fit_bands
-from reportgen.methods.plausibility.encoding import EncodedRows, Encoding
-from reportgen.methods.plausibility.levels import LevelRule, beyond_level_range, fit_levels, never_together
-from reportgen.methods.plausibility.linear_predictor import linear_terms
+from reportgen.methods.column import numbers, ranks
+from reportgen.methods.plausibility.encoding import MISSING_RANK, EncodedRows, Encoding, bounded, standardised
+from reportgen.methods.surrogate import forward_selection
 from reportgen.results.base import Kind, Record
 from reportgen.seeds import stream
 
@@ -32,6 +31,295 @@ _INPUT_LEVELS = 50  # of each other category, the commonest that the trees can t
 # Of more levels than this, only as many of the commonest are assessed, and only those with enough sampled rows.
 _MOST_LEVELS = 100
 _LEAST_LEVEL_ROWS = 5
+
+_FOREST_GAIN = 0.03  # how much better than the column alone a forest must score to be used
+_TREES = 40
+_LEAF_ROWS = 5
+_CALIBRATION_ROWS = 600
+_BATCH = 500
+_TARGET_COLUMNS = 12
+_TELLING_ABSENCE = 8  # rows that chance would give a pair of levels, before having none rules the pair out
+
+_MOST_TERMS = 10
+# A term must explain this many times what a column of noise does on average.
+_TERM_GAIN = 15
+
+
+_Summarise = Callable[[Floats], Floats]  # of rows × weights of the sampled rows
+
+
+class Forest(Record):
+    roots: Packed  # each tree's first node
+    columns: Packed  # by node, like the next two
+    thresholds: Packed
+    children: Packed  # a leaf's are itself
+    leaves: Packed  # sampled rows × trees
+    out_of_bag: Packed  # likewise: whether the tree was grown without the row
+
+    def apply(self, rows: Floats) -> Ints:
+        """Rows × trees: the leaf that each row falls into."""
+        values = rows.astype(np.float32)
+        nodes = np.tile(self.roots.astype(np.intp), len(rows))
+        descending = np.arange(len(nodes))
+        while True:
+            at_leaf = self.children[nodes[descending], 0] == nodes[descending]
+            descending = descending[~at_leaf]
+            if not len(descending):
+                return nodes.reshape(-1, _TREES)
+            current = nodes[descending]
+            goes_right = values[descending // _TREES, self.columns[current]] > self.thresholds[current]
+            nodes[descending] = self.children[current, goes_right.astype(np.intp)]
+
+    def summarise(self, summary: _Summarise, leaves: Ints, sample_positions: Ints) -> Floats:
+        """`summary` of the weights that rows in these leaves (rows × trees) give to the sampled rows.
+
+        Each tree spreads an equal weight over the sampled rows in the leaf, as in a quantile regression forest
+        (Meinshausen 2006). A row that is itself sampled uses only its out-of-bag trees, and gives itself no weight.
+        """
+        leaf_sizes = np.bincount(self.leaves.ravel(), minlength=len(self.columns))
+        members = self._by_leaf(self.leaves, np.ones(self.leaves.shape)).T.tocsr()
+
+        def weights_of(leaves: Ints, positions: Ints) -> Floats:
+            sampled = positions >= 0
+            usable_trees = self.out_of_bag[positions] | ~sampled[:, None]
+            other_rows = leaf_sizes[leaves] - sampled[:, None].astype(int)
+            weights: Floats = (self._by_leaf(leaves, usable_trees / np.maximum(other_rows, 1)) @ members).toarray()
+            weights[np.flatnonzero(sampled), positions[sampled]] = 0
+            weights /= weights.sum(axis=1, keepdims=True)
+            return weights
+
+        batches = (slice(start, start + _BATCH) for start in range(0, len(leaves), _BATCH))
+        return np.concatenate([summary(weights_of(leaves[batch], sample_positions[batch])) for batch in batches])
+
+    def _by_leaf(self, leaves: Ints, values: Floats) -> csr_array:
+        """Values of rows × trees, as a sparse matrix of rows × nodes."""
+        starts = np.arange(0, leaves.size + 1, _TREES)
+        return csr_array((values.ravel(), leaves.ravel(), starts), shape=(len(leaves), len(self.columns)))
+
+
+def grow(sample: Floats, target: Floats, random: np.random.Generator) -> tuple[Forest, Ints]:
+    """Extremely randomised trees on rows × columns, and the positions of some rows to calibrate on.
+
+    Each tree sees half of the rows and the next one the other half, so that every row is out of bag equally often.
+    """
+    from sklearn import config_context
+    from sklearn.tree import ExtraTreeRegressor
+
+    rows, width = sample.shape
+    values = np.ascontiguousarray(sample if width else np.zeros((rows, 1)), dtype=np.float32)
+    calibration = np.sort(random.permutation(rows)[:_CALIBRATION_ROWS])
+    state = np.random.RandomState(random.integers(2**32))
+    model = ExtraTreeRegressor(min_samples_leaf=_LEAF_ROWS, max_features=min(values.shape[1], 30), random_state=state)
+    out_of_bag = np.ones((rows, _TREES), dtype=bool)
+    trees = []
+    with config_context(skip_parameter_validation=True):
+        for number in range(_TREES):
+            if number % 2:
+                out_of_bag[:, number] = ~out_of_bag[:, number - 1]
+            else:
+                out_of_bag[random.permutation(rows)[: rows // 2], number] = False
+            seen = np.flatnonzero(~out_of_bag[:, number])
+            trees.append(model.fit(values[seen], target[seen], check_input=False).tree_)
+    counts = np.array([tree.node_count for tree in trees])
+    roots = counts.cumsum() - counts
+    children = np.concatenate([np.column_stack([tree.children_left, tree.children_right]) for tree in trees])
+    forest = Forest(
+        roots=roots,
+        columns=np.concatenate([tree.feature for tree in trees]).clip(0),
+        thresholds=np.concatenate([tree.threshold for tree in trees]),
+        children=np.where(children < 0, np.arange(len(children))[:, None], children + roots.repeat(counts)[:, None]),
+        leaves=np.column_stack([tree.apply(values) for tree in trees]) + roots,
+        out_of_bag=out_of_bag,
+    )
+    return forest, calibration
+
+
+class LinearPredictor(Record):
+    """A sparse linear prediction of one feature from the others. Trees alone are slow to find sums and slopes."""
+
+    columns: list[int]
+    centres: list[float]
+    slopes: list[float]
+    fitted: list[float] = []  # the sample's predictions, from the lowest
+
+    def predict(self, terms: Floats) -> Floats:
+        """One prediction for each row of rows × terms, less the mean target."""
+        # A matrix product would round equal rows differently, by their place in the batch.
+        predicted: Floats = np.ascontiguousarray((terms[:, self.columns] - self.centres) * self.slopes).sum(axis=1)
+        return predicted
+
+
+def _linear_terms(encoding: Encoding, rows: pd.DataFrame) -> Floats:
+    """The encoded rows, with standardised numbers in place of ranks and 0 for a missing value."""
+    matrix = encoding.transform(rows)
+    for name, known in encoding.known.items():
+        if len(known):
+            matrix[:, encoding.rank_columns[name]] = standardised(numbers(rows[name]) - bounded(known).mean(), known)
+    return matrix
+
+
+def _fit_linear_predictor(terms: Floats, target: Floats) -> LinearPredictor | None:
+    """Least squares on a few columns of rows × terms, chosen by forward selection; None where no term helps."""
+    centres = terms.mean(axis=0)
+    centred, target = terms - centres, bounded(target) - bounded(target).mean()
+    negligible = 1e-12 * float(target @ target)
+    chosen = forward_selection(
+        centred, target, _MOST_TERMS, least_gain=negligible, least_share=_TERM_GAIN / len(target)
+    )
+    if not chosen:
+        return None
+    # Leaving each row out of its own fit would leak its value, as the order of the rows within a level.
+    slopes = np.linalg.lstsq(centred[:, chosen], target)[0]
+    predictor = LinearPredictor(columns=chosen, centres=centres[chosen].tolist(), slopes=slopes.tolist())
+    return predictor.revised(fitted=np.sort(predictor.predict(terms)).tolist())
+
+
+class BandRule(Record):
+    """The range of a number or a date that is plausible for a row. Works on ranks, so that skew does not matter."""
+
+    alpha: float  # the share of real values that may fall outside
+    forest: Forest | None = None  # none where the column alone decides
+    linear: LinearPredictor | None = None
+    margin: float = 0.0  # in ranks, added at both ends
+
+    def bands(self, ascending: Floats, queries: EncodedRows) -> Floats:
+        """Queries × 2: the lowest and the highest plausible value. `ascending` are the sample's known values."""
+        rank = ranks(ascending, ascending)
+        if self.forest:
+            leaves = self.forest.apply(_forest_inputs(self.linear, queries))
+            interval = partial(_weighted_interval, rank, self.alpha)
+            bands = self.forest.summarise(interval, leaves, queries.sample_positions)
+        else:
+            bands = np.repeat(_marginal_interval(rank, self.alpha), len(queries), axis=0)
+        distinct, first = np.unique(rank, return_index=True)
+        ends: Floats = np.interp(bands + np.array([-self.margin, self.margin]), distinct, ascending[first])
+        return ends
+
+
+def _fit_bands(ascending: Floats, sample: EncodedRows, alpha: float, random: np.random.Generator) -> BandRule:
+    """Conformalised quantile regression (Romano, Patterson and Candès 2019) of a feature's ranks on the others.
+
+    The forest is kept if it beats the column alone by the interval score (Gneiting and Raftery 2007): the mean of
+    the interval's width, plus 2 / alpha times the distance by which the real value falls outside.
+    """
+    rank, linear = ranks(ascending, ascending), _fit_linear_predictor(sample.terms, ascending)
+    forest, calibration = grow(_forest_inputs(linear, sample), rank, random)
+
+    def overshoot(bands: Floats) -> Floats:
+        beyond: Floats = np.maximum(bands[:, 0] - rank[calibration], rank[calibration] - bands[:, 1])
+        return beyond
+
+    def interval_score(bands: Floats) -> float:
+        return float(np.mean(bands[:, 1] - bands[:, 0] + 2 / alpha * np.maximum(overshoot(bands), 0)))
+
+    bands = forest.summarise(partial(_weighted_interval, rank, alpha), forest.leaves[calibration], calibration)
+    if interval_score(bands) >= (1 - _FOREST_GAIN) * interval_score(_marginal_interval(rank, alpha)):
+        return BandRule(alpha=alpha)
+    margin = max(float(np.quantile(overshoot(bands), 1 - alpha, method="higher")), 0)
+    return BandRule(alpha=alpha, forest=forest, linear=linear, margin=margin)
+
+
+def _forest_inputs(linear: LinearPredictor | None, rows: EncodedRows) -> Floats:
+    """With the linear prediction among the columns, often enough that most splits consider it."""
+    if linear is None:
+        return rows.columns
+    predicted = ranks(np.array(linear.fitted), linear.predict(rows.terms))
+    return np.hstack([rows.columns, np.tile(predicted[:, None], 1 + rows.columns.shape[1] // 8)])
+
+
+def _weighted_interval(rank: Floats, alpha: float, weights: Floats) -> Floats:
+    """Queries × 2: the alpha / 2 and 1 − alpha / 2 quantiles of `rank`, under weights of queries × sampled rows."""
+    below = weights.cumsum(axis=1)
+    edges: Ints = np.column_stack([(below >= share).argmax(axis=1) for share in (alpha / 2, 1 - alpha / 2)])
+    return rank[edges]
+
+
+def _marginal_interval(rank: Floats, alpha: float) -> Floats:
+    """1 × 2: the central ranks of the column alone."""
+    # A little wider than 95%, since a sample's own quantiles wander into the central 90% of the population.
+    expected = alpha / 2 * len(rank)
+    tail = int(expected * (1 - 2 / np.sqrt(expected + 4)))
+    return np.array([[rank[tail], rank[-1 - tail]]])
+
+
+class LevelRule(Record):
+    """The levels of a category that are plausible for a row. Missing and known count as two levels too."""
+
+    forest: Forest | None  # none where the column alone decides
+    least_share: float
+
+    def allowed(self, codes: Ints, queries: EncodedRows) -> Bools:
+        """Queries × levels. `codes` are the sampled rows' levels, counted from 0."""
+        indicators = _indicators(codes)
+        if self.forest:
+            leaves = self.forest.apply(queries.columns)
+            shares = self.forest.summarise(partial(_shares, indicators), leaves, queries.sample_positions)
+        else:
+            shares = np.tile(indicators.mean(axis=0), (len(queries), 1))
+        return (shares >= self.least_share) & (shares > 0)
+
+
+def _fit_levels(codes: Ints, sample: EncodedRows, alpha: float, random: np.random.Generator) -> LevelRule:
+    """A set of likely levels that misses at most `alpha` of the real ones (Sadinle, Lei and Wasserman 2019).
+
+    The forest is kept if its Brier score beats that of the levels' overall shares.
+    """
+    indicators = _indicators(codes)
+    overall = indicators.mean(axis=0)
+    target = indicators
+    if len(overall) > _TARGET_COLUMNS:
+        # A few random numbers for each level keep many levels apart at a fraction of the cost.
+        target = random.normal(size=(len(overall), _TARGET_COLUMNS))[codes]
+    forest, calibration = grow(sample.columns, target, random)
+    real = indicators[calibration]
+    shares = forest.summarise(partial(_shares, indicators), forest.leaves[calibration], calibration)
+    forest_helps = np.mean((shares - real) ** 2) < (1 - _FOREST_GAIN) * np.mean((overall - real) ** 2)
+    # However sure the forest usually is, a level with the share `always_enough` is plausible.
+    if forest_helps:
+        real_shares, always_enough = shares[real == 1], alpha * min(3, 9 / len(overall))
+    else:
+        real_shares, always_enough = overall[codes[calibration]], alpha * 2 / len(overall)
+    least_share = min(float(np.quantile(real_shares, alpha, method="lower")), always_enough)
+    return LevelRule(forest=forest if forest_helps else None, least_share=least_share)
+
+
+def _never_together(codes: Ints, sample: Floats, queries: Floats, sample_positions: Ints) -> Bools:
+    """Queries × levels: those that no other sampled row combines with one of the query's levels, against the odds.
+
+    `sample` and `queries` are rows × indicators of the other categories' levels.
+    """
+    levels = _indicators(codes)
+    together = sample.T @ levels
+    telling = np.outer(sample.sum(axis=0), levels.mean(axis=0)) >= _TELLING_ABSENCE
+    own = (sample_positions >= 0)[:, None] & (levels[sample_positions] == 1)
+    absent: Bools = np.where(own, queries @ (telling & (together == 1)), queries @ (telling & (together == 0))) > 0
+    return absent
+
+
+def _beyond_level_range(codes: Ints, sample: Floats, queries: Floats) -> Bools:
+    """Queries × levels: those whose rows all stop short of one of the query's numbers, against the odds.
+
+    `sample` and `queries` are rows × ranks of the other numbers.
+    """
+    shares = np.bincount(codes) / len(codes)
+    beyond = np.zeros((len(queries), len(shares)), dtype=bool)
+    by_level = pd.DataFrame(sample).groupby(codes)
+    least, greatest = by_level.min().to_numpy(), by_level.max().to_numpy()
+    for column in range(sample.shape[1]):
+        ascending, asked = np.sort(sample[:, column]), queries[:, [column]]
+        # The sampled rows that lie between the query's number and each level's nearest.
+        below = np.searchsorted(ascending, least[:, column]) - np.searchsorted(ascending, asked)
+        above = np.searchsorted(ascending, asked, "right") - np.searchsorted(ascending, greatest[:, column], "right")
+        beyond |= (np.maximum(below, above) * shares >= _TELLING_ABSENCE) & (asked != MISSING_RANK)
+    return beyond
+
+
+def _indicators(codes: Ints) -> Floats:
+    return np.eye(codes.max() + 1)[codes]
+
+
+def _shares(indicators: Floats, weights: Floats) -> Floats:
+    return (weights @ indicators).round(12)
 
 
 def sample_size(features: int) -> int:
@@ -73,16 +361,12 @@ class PlausibleValues:
         return level in allowed
 
 
-class Rule(Record):
+class FeatureRule(Record):
     """What is fitted for one feature. Empty where its values are too few."""
 
     missing: LevelRule | None = None
     bands: BandRule | None = None
     levels: LevelRule | None = None
-
-
-def fit_rule(model: "PlausibilityModel", feature: str, seed: int) -> Rule:
-    return model.fit(feature, seed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,35 +382,35 @@ class PlausibilityModel:
 
     @cached_property
     def sample(self) -> EncodedRows:
-        return EncodedRows(self.encoding.sample, linear_terms(self.encoding, self.frame), np.arange(len(self.frame)))
+        return EncodedRows(self.encoding.sample, _linear_terms(self.encoding, self.frame), np.arange(len(self.frame)))
 
     def encode(self, rows: pd.DataFrame) -> EncodedRows:
         # A query that is itself a sampled row must not vouch for its own value.
         position_of_row = {row.tobytes(): position for position, row in enumerate(self.sample.columns)}
         columns = self.encoding.transform(rows)
         positions = np.array([position_of_row.get(row.tobytes(), -1) for row in columns], dtype=np.intp)
-        return EncodedRows(columns, linear_terms(self.encoding, rows), positions)
+        return EncodedRows(columns, _linear_terms(self.encoding, rows), positions)
 
-    def fit(self, feature: str, seed: int) -> Rule:
+    def fit_rule(self, feature: str, seed: int) -> FeatureRule:
         values, known = self.frame[feature], self._known_rows(feature)
         if len(known) < MIN_ROWS:
-            return Rule()
+            return FeatureRule()
         sample = self.sample.take_columns(self._other_columns(feature))
         random = stream(seed, SEED_STREAM, self.encoding.names.index(feature))
         missing = None
         if len(values) - len(known) >= _MIN_MISSING:
-            missing = fit_levels(values.isna().to_numpy(dtype=np.intp), sample, _MISSING_ALPHA, random)
+            missing = _fit_levels(values.isna().to_numpy(dtype=np.intp), sample, _MISSING_ALPHA, random)
             if missing.forest is None:
                 missing = None  # a missing value is never implausible just for being rare
         sample = sample.take_rows(known)
         if feature in self.encoding.rank_columns:
-            return Rule(missing=missing, bands=fit_bands(numbers(values)[known], sample, _ALPHA, random))
+            return FeatureRule(missing=missing, bands=_fit_bands(numbers(values)[known], sample, _ALPHA, random))
         codes, labels = _level_codes(values.iloc[known])
         if not labels:
-            return Rule()
-        return Rule(missing=missing, levels=fit_levels(codes, sample, _ALPHA, random))
+            return FeatureRule()
+        return FeatureRule(missing=missing, levels=_fit_levels(codes, sample, _ALPHA, random))
 
-    def plausible_values(self, feature: str, rule: Rule, queries: EncodedRows) -> PlausibleValues:
+    def plausible_values(self, feature: str, rule: FeatureRule, queries: EncodedRows) -> PlausibleValues:
         values, known = self.frame[feature], self._known_rows(feature)
         others = self._other_columns(feature)
         queries = queries.take_columns(others)
@@ -148,8 +432,8 @@ class PlausibilityModel:
         ranked = np.isin(np.flatnonzero(others), list(self.encoding.rank_columns.values()))
         allowed = (
             rule.levels.allowed(codes, queries)
-            & ~never_together(codes, sample[:, ~ranked], queries.columns[:, ~ranked], queries.sample_positions)
-            & ~beyond_level_range(codes, sample[:, ranked], queries.columns[:, ranked])
+            & ~_never_together(codes, sample[:, ~ranked], queries.columns[:, ~ranked], queries.sample_positions)
+            & ~_beyond_level_range(codes, sample[:, ranked], queries.columns[:, ranked])
         )
         has_pooled_levels = allowed.shape[1] > len(labels)
         return PlausibleValues(

@@ -13,6 +13,7 @@ from reportgen.arrays import Floats
 from reportgen.data.table import label
 from reportgen.methods.column import numbers
 from reportgen.methods.plausibility.encoding import Encoding, bounded, standardised
+from reportgen.methods.shapley.game import Players, owners_of
 from reportgen.results.base import Kind, Record
 from reportgen.results.data import Realism
 from reportgen.seeds import stream
@@ -94,13 +95,10 @@ def usual_distances(space: Space) -> Distances:
     return Distances(by_row=np.sort(space.distances(space.scores(space.sample))).tolist())
 
 
-def own_distances(
-    partners: Partners, instance: pd.DataFrame, players: Mapping[str, tuple[str, ...]], seed: int
-) -> Distances:
+def own_distances(partners: Partners, instance: pd.DataFrame, players: Players, seed: int) -> Distances:
     """The instance's, and then its mixed rows'."""
     space = partners.space
-    player_of = {column: player for player, members in enumerate(players.values()) for column in members}
-    columns = np.array([player_of[name] for name in space.encoding.names])[space.encoding.feature_positions]
+    columns = owners_of(players, space.encoding.names)[space.encoding.feature_positions]
     random = stream(seed, "mixed rows", [label(cell) for cell in instance.iloc[0]])
     # As in the Shapley weights, every size of coalition is equally likely.
     joined = random.random((_MIXED_ROWS, len(players))) < random.random((_MIXED_ROWS, 1))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from reportgen.arrays import Floats, Ints
 from reportgen.errors import ModelError
-from reportgen.methods.scale import MAX_LOG_ODDS
+from reportgen.methods.scale import MAX_LOG_ODDS, rounding_on_scale
 from reportgen.methods.shapley import gap
 from reportgen.methods.shapley.effort import (
     MODEL_ROW_SECONDS,
@@ -26,7 +26,7 @@ from reportgen.methods.shapley.effort import (
     solve_game,
 )
 from reportgen.methods.shapley.estimate import MIN_PAIRS, ShapleyEstimate, exact_ties
-from reportgen.methods.shapley.game import Contrast, Players, in_batches, rounding_on_scale
+from reportgen.methods.shapley.game import Contrast, Players, in_batches
 from reportgen.methods.shapley.rows import ExplainedRows, contributions_of
 from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 from reportgen.methods.shapley.sums import ReferenceSummary, Sums

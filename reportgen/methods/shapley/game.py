@@ -12,8 +12,7 @@ import pandas as pd
 
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.data.table import is_numpy_numeric, stack, take_cells, with_columns
-from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale
-from reportgen.results.bounds import rounding_error
+from reportgen.methods.scale import Scale, is_clipped, on_scale
 
 Players = Mapping[str, tuple[str, ...]]  # the columns of each
 Predict = Callable[[pd.DataFrame], Floats]
@@ -220,14 +219,28 @@ class SteppedGame:
         return worths[:, 0], worths[:, 1]
 
 
-def rounding_on_scale(precision: float, size: Any, scale: Scale) -> Any:
-    """The rounding error on the scale, for a size or an array of them. A log near 0 still has its argument's."""
-    return rounding_error(precision, size + 1 if scale == "log" else size)
+@dataclass(frozen=True, eq=False)
+class Mixer:
+    """Predicts rows that take a coalition's features from one row, and the rest from another."""
 
+    rows: pd.DataFrame
+    players: Players
+    predict: Predict
+    output: int
+    scale: Scale = "prediction"
+    model_name: str | None = None
 
-def saturation_error(precision: float, predictions: Floats, scale: Scale) -> Floats:
-    """In the shape of `predictions`. A probability near 1 keeps few digits of its log-odds, and at last none."""
-    if scale != "log-odds":
-        return np.zeros_like(predictions)
-    errors: Floats = 4 * precision * np.exp(np.minimum(np.abs(predictions), MAX_LOG_ODDS))
-    return errors
+    def unmixed(self, positions: Ints) -> Floats:
+        """The rows' own predictions, on the explained scale."""
+        return self.mixed(positions, positions, np.ones((len(positions), len(self.players)), dtype=bool))
+
+    def mixed(self, present: Ints, absent: Ints, coalitions: Bools) -> Floats:
+        """f(x_S, z) on the explained scale, for n positions of x, n of z, and n × players coalitions S."""
+        step = batch_rows(self.rows.shape[1])
+        batches = [slice(start, start + step) for start in range(0, len(present), step)]
+        return np.concatenate([self._batch(present[batch], absent[batch], coalitions[batch]) for batch in batches])
+
+    def _batch(self, present: Ints, absent: Ints, coalitions: Bools) -> Floats:
+        frame = mixed_rows(self.rows, self.players, present, absent, coalitions)
+        predictions = self.predict(frame)[:, self.output]
+        return on_scale(predictions, self.scale, model_name=self.model_name, row_at=lambda row: frame.iloc[[row]])

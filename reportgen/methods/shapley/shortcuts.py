@@ -13,7 +13,7 @@ from reportgen import limits
 from reportgen.arrays import Bools, Floats, Ints
 from reportgen.data.table import take_cells
 from reportgen.errors import ModelError
-from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale
+from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale, rounding_on_scale, saturation_error
 from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.exact import coalition_at, values_from_tables
 from reportgen.methods.shapley.game import (
@@ -25,8 +25,6 @@ from reportgen.methods.shapley.game import (
     WorthsByStep,
     in_batches,
     owners_of,
-    rounding_on_scale,
-    saturation_error,
 )
 from reportgen.methods.shapley.margins import LinearMargins, MarginGames, Margins, SteppedMargins
 from reportgen.models.guard import FAILURES

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Bools, Floats, Ints
-from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale
+from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale, rounding_on_scale, saturation_error
 from reportgen.methods.shapley.effort import Settings
-from reportgen.methods.shapley.game import Players, batch_rows, in_batches, rounding_on_scale, saturation_error
+from reportgen.methods.shapley.game import Players, batch_rows, in_batches
 from reportgen.methods.shapley.margins import MeanGames, SummaryCost
 from reportgen.methods.shapley.shortcuts import MarginShortcut, ModelWithShortcut
 from reportgen.models.model import Model

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
+from methods.shapley.cases import COMPLETE, SCORE, TWO, found, singles
 from methods.shapley.games import brute_force
-from methods.shapley.shortcuts.cases import COMPLETE, SCORE, TWO, found, singles
 from sklearn.linear_model import LinearRegression
 
 from reportgen.errors import InputError

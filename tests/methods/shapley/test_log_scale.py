@@ -6,8 +6,8 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from lightgbm import LGBMRegressor
+from methods.shapley.cases import COMPLETE, POSITIVE, THREE, TWO, found, singles
 from methods.shapley.games import ENGINES, assert_agrees, brute_force, draw, explain, explained, field, tangled
-from methods.shapley.shortcuts.cases import COMPLETE, POSITIVE, THREE, TWO, found, singles
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.linear_model import GammaRegressor, LinearRegression, LogisticRegression, PoissonRegressor

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
-from methods.shapley.shortcuts.cases import COMPLETE, DATA, GAPS, POSITIVE, SCORE, THREE, TWO, found, singles
+from methods.shapley.cases import COMPLETE, DATA, GAPS, POSITIVE, SCORE, THREE, TWO, found, singles
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier, RandomForestRegressor
 from sklearn.impute import SimpleImputer

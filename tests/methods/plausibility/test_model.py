@@ -7,15 +7,16 @@ from methods.profiles.cases import by_feature, every_type, kinds_of, normal, sam
 from support import build
 
 from reportgen.methods.plausibility import model as plausibility
+from reportgen.methods.plausibility.model import Forest, grow
 
 
 def plausible_values(sample, queries, features=None):
     """Through JSON, as in a build."""
     fitting, asking = (plausibility.PlausibilityModel(sample, kinds_of(sample)) for _ in range(2))
-    stored = {name: plausibility.fit_rule(fitting, name, 0).model_dump_json() for name in features or sample}
+    stored = {name: fitting.fit_rule(name, 0).model_dump_json() for name in features or sample}
     rows = asking.encode(queries)
     return {
-        name: asking.plausible_values(name, plausibility.Rule.model_validate_json(rule), rows)
+        name: asking.plausible_values(name, plausibility.FeatureRule.model_validate_json(rule), rows)
         for name, rule in stored.items()
     }
 
@@ -185,3 +186,30 @@ def test_of_many_levels_the_common_are_assessed_and_the_rare_are_not():
 def test_texts_that_never_repeat_are_not_assessed():
     frame = normal(300, "a").assign(text=[f"text {number}" for number in range(300)])
     assert not plausible_values(frame, frame[:1], ["text"])["text"].assessed
+
+
+def stored_forest(sample):
+    forest, _ = grow(sample, np.arange(len(sample)) % 7.0, np.random.default_rng(0))
+    return Forest.model_validate_json(forest.model_dump_json())
+
+
+@pytest.mark.parametrize("width", [0, 1, 300])
+def test_stored_trees_lead_to_the_leaves_that_scikit_learn_found(width):
+    # So close together that single precision decides the side of a split.
+    sample = 1 + np.random.default_rng(1).random((400, width)) * 1e-5
+    forest = stored_forest(sample)
+    assert (forest.apply(sample) == forest.leaves).all()
+    assert (len(np.unique(forest.leaves)) > len(forest.roots)) == (width > 0)
+
+
+def test_weights_are_those_of_a_loop_over_trees():
+    sample = np.random.default_rng(1).random((60, 2))
+    forest, positions = stored_forest(sample), np.array([-1, 3])
+    leaves = forest.apply(np.array([[0.5, 0.5], sample[3]]))
+    expected = np.zeros((2, 60))
+    for query, position in enumerate(positions):
+        for tree, leaf in enumerate(leaves[query]):
+            if position < 0 or forest.out_of_bag[position, tree]:
+                mates = [row for row in range(60) if forest.leaves[row, tree] == leaf and row != position]
+                expected[query, mates] += 1 / len(mates)
+    assert forest.summarise(lambda weights: weights, leaves, positions) == pytest.approx(expected / [[40], [20]])

@@ -1,17 +1,23 @@
-"""Searches by increasing number of changes, and then by least distance.
+"""The fewest changes to a row that reverse a decision, found by increasing number and then by least distance.
 
 A candidate is a vector with an entry for each feature: the position of its value among the feature's options, where
 0 is the row's own value. The search sees nothing else of the rows, the model or the rules.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import combinations
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from reportgen.arrays import Bools, Floats, Ints
+from reportgen.data.table import stack, take_cells
+from reportgen.methods.column import Column, numbers
+from reportgen.methods.plausibility.encoding import EncodedRows
+from reportgen.methods.plausibility.model import FeatureRule, PlausibilityModel, PlausibleValues
 
 ANSWERS = 3
 BUDGET = 12_000  # candidates for each number of changes past the first
@@ -22,10 +28,150 @@ _BEAM_PER_FEATURE_SET = 2
 _PAIR_MOVE_VALUES = 16
 _FIRST_BATCH = 200
 _MOST_ASSESSED = 2_000  # candidates in one ranking whose plausibility is assessed, where the search is not exhaustive
+_DAYS_FOR_WHOLE_DAYS = 30  # times that span more are rounded to days
+
+
+def round_values(column: Column, values: list[Any], digits: int) -> list[Any]:
+    """The round numbers or the days next to each value, within the values' range.
+
+    Numbers get `digits` significant digits; more where the column's spread is narrow, and fewer near 0.
+    """
+    points = numbers(column.grid(values))
+    points = points[np.isfinite(points)]
+    if len(points) < 2:
+        return values
+    if column.kind == "date":
+        if points[-1] - points[0] <= _DAYS_FOR_WHOLE_DAYS:
+            return values
+        rounded = replace(column.axis, step=1.0).snap(points)
+    else:
+        lower_quartile, upper_quartile = np.quantile(points, [0.25, 0.75])
+        spread = min(points[-1] - points[0], 10 * (upper_quartile - lower_quartile))
+        coarsest = np.floor(np.log10(spread)) - digits + 1
+        with np.errstate(divide="ignore"):
+            exponents = np.clip(np.floor(np.log10(np.abs(points))) - digits + 1, coarsest - 1, coarsest)
+        units = 10.0 ** (np.maximum(exponents, 0) if column.kind == "whole" else exponents)
+        # Rounding and printing remove binary noise, as in 0.3 / 0.1 and 3 * 0.1.
+        multiples = (points / units).round(6)
+        neighbours = np.concatenate([np.floor(multiples) * units, np.ceil(multiples) * units])
+        rounded = np.array([float(f"{point:.12g}") for point in neighbours]) + 0.0  # which also turns −0 into 0
+    return column.axis.values(np.unique(rounded[(rounded >= points[0]) & (rounded <= points[-1])]))
 
 
 @dataclass(frozen=True)
-class Problem:
+class FeatureOptions:
+    """One feature's values, apart from the row's own."""
+
+    values: pd.Series
+    distances: Floats
+
+
+@dataclass(frozen=True)
+class ValueGrid:
+    column: Column
+    values: pd.Series
+    percentiles: Floats  # for a category, each level's share of the data
+
+    @classmethod
+    def of(cls, column: Column, values: list[Any]) -> "ValueGrid":
+        grid = column.grid(values).dropna()
+        percentiles = column.weights(grid) if column.coded else np.array(column.percentiles(grid), dtype=np.float64)
+        return cls(column, grid, np.nan_to_num(percentiles))
+
+    def options(self, own: pd.Series, change: Literal["up", "down"] | None) -> FeatureOptions:
+        """For a row with this value, which has no sides if it is missing.
+
+        A number's distance is the share of the data that it moves past. A missing number starts half the data away
+        from the median, and a level's distance is the share of the data at other levels.
+        """
+        positions, own_position = self.column.positions(self.values), self.column.positions(own)[0]
+        kept = positions != own_position
+        if np.isnan(own_position):
+            kept = np.array([value not in own.dropna().tolist() for value in self.values], dtype=bool)
+        elif change == "up":
+            kept = positions > own_position
+        elif change == "down":
+            kept = positions < own_position
+
+        if not self.column.ordered or self.column.coded:
+            distances = 1 - self.percentiles
+        elif np.isnan(own_position):
+            distances = 0.5 + np.abs(self.percentiles - 0.5)
+        else:
+            # Where no data lie between two values, the nearer must still come first.
+            steps = np.abs(np.arange(len(positions)) + 0.5 - np.searchsorted(positions, own_position))
+            distances = np.abs(self.percentiles - (self.column.percentiles(own)[0] or 0)) + 1e-9 * steps
+        return FeatureOptions(self.values[kept].reset_index(drop=True), distances[kept])
+
+
+class ChangedRows:
+    """One row, and the options of the features that may change. It turns candidates into rows."""
+
+    def __init__(self, row: pd.DataFrame, options: Mapping[str, FeatureOptions]) -> None:
+        self.row = row
+        self.features = list(options)
+        self.distances = [np.concatenate([[0.0], option.distances]) for option in options.values()]
+        self.values = {
+            name: stack([row[[name]], option.values.to_frame(name)])[name] for name, option in options.items()
+        }
+        # For each feature, by the rest of the row: which of its values are plausible.
+        self._admitted: list[dict[bytes, Bools]] = [{} for _ in options]
+
+    def frame(self, candidates: Ints) -> pd.DataFrame:
+        unchanged = np.zeros(len(candidates), dtype=np.intp)
+        columns = {name: take_cells(own, unchanged) for name, own in self.row.items() if name not in self.values}
+        for position, name in enumerate(self.features):
+            columns[name] = take_cells(self.values[name], candidates[:, position])
+        return pd.DataFrame({name: columns[name] for name in self.row.columns}, copy=False)
+
+    def plausible(self, candidates: Ints, model: PlausibilityModel, rule_of: Callable[[str], FeatureRule]) -> Bools:
+        """Whether every changed value is plausible given the rest of the final row. Too few data to tell allow it."""
+        # A feature's own value plays no part, so candidates that differ only in it share a query.
+        queries: dict[int, dict[int, bytes]] = {}  # by feature, then by candidate
+        for feature in np.flatnonzero(candidates.any(axis=0)).tolist():
+            changing = np.flatnonzero(candidates[:, feature])
+            others = candidates[changing]
+            others[:, feature] = 0
+            queries[feature] = {row: other.tobytes() for row, other in zip(changing.tolist(), others, strict=True)}
+        unanswered = dict.fromkeys(
+            query for feature in queries for query in queries[feature].values() if query not in self._admitted[feature]
+        )
+        position_of = {query: position for position, query in enumerate(unanswered)}
+
+        @cache
+        def encoded() -> EncodedRows:
+            rows = np.frombuffer(b"".join(unanswered), dtype=candidates.dtype).reshape(len(unanswered), -1)
+            return model.encode(self.frame(rows))
+
+        plausible = np.ones(len(candidates), dtype=bool)
+        for feature, by_row in queries.items():
+            name, admitted = self.features[feature], self._admitted[feature]
+            remaining = {row: query for row, query in by_row.items() if plausible[row]}
+            asked = list(dict.fromkeys(query for query in remaining.values() if query not in admitted))
+            if asked:
+                rows = encoded().take_rows(np.array([position_of[query] for query in asked]))
+                answer = model.plausible_values(name, rule_of(name), rows)
+                admitted.update(zip(asked, _admitted_values(answer, len(asked), self.values[name]), strict=True))
+            for row, query in remaining.items():
+                plausible[row] = admitted[query][candidates[row, feature]]
+        return plausible
+
+
+def _admitted_values(answer: PlausibleValues, rows: int, values: pd.Series) -> Bools:
+    """Rows × values: whether each of the rows asked about could hold the value."""
+    if answer.bands is not None:
+        bands, points = np.array(answer.bands), numbers(values)
+        return (bands[:, [0]] <= points) & (points <= bands[:, [1]])
+    if answer.levels is None:
+        return np.ones((rows, len(values)), dtype=bool)
+    # Most rows allow the same few sets of levels.
+    row_by_levels = {tuple(levels): row for row, levels in enumerate(answer.levels)}
+    flags = {levels: [flag is not False for flag in answer.flags(row, values)] for levels, row in row_by_levels.items()}
+    return np.array([flags[tuple(levels)] for levels in answer.levels], dtype=bool)
+
+
+@dataclass(frozen=True)
+class SearchProblem:
     distances: Sequence[Floats]  # for each feature, the distance of each option; the first is 0
     # Of candidates × features: how far each prediction lies towards the favourable side, and whether it is on it.
     # One that breaks a constraint gets −∞.
@@ -35,13 +181,13 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Solution:
+class SearchOutcome:
     candidates: Ints  # answers × features, nearest first; all change equally many features, and no two the same ones
     combined: list[int]  # the features that were, or would have been, changed together
     exhaustive: bool  # every candidate with up to that many changes was tried
 
 
-def search(problem: Problem, most_changes: int, budget: int = BUDGET) -> Solution:
+def search(problem: SearchProblem, most_changes: int, budget: int = BUDGET) -> SearchOutcome:
     """Tries every candidate while the budget allows.
 
     Past that it tries fewer values of each feature, adds a change to the candidates that came closest with one change
@@ -56,7 +202,7 @@ def search(problem: Problem, most_changes: int, budget: int = BUDGET) -> Solutio
     answers = _nearest(problem, candidates[favourable], exhaustive=True)
     combined = _most_promising(list(options), candidates, scores)
     if len(answers) or most_changes == 1 or len(options) < 2:
-        return Solution(answers, combined, exhaustive=True)
+        return SearchOutcome(answers, combined, exhaustive=True)
 
     exhaustive = len(combined) == len(options)
     options = {feature: options[feature] for feature in combined}
@@ -73,11 +219,11 @@ def search(problem: Problem, most_changes: int, budget: int = BUDGET) -> Solutio
         scores, favourable = problem.predict(candidates)
         answers = _nearest(problem, candidates[favourable], exhaustive=complete)
         if len(answers):
-            return Solution(answers if exhaustive else _refine(problem, answers), combined, exhaustive)
-    return Solution(answers, combined, exhaustive)
+            return SearchOutcome(answers if exhaustive else _refine(problem, answers), combined, exhaustive)
+    return SearchOutcome(answers, combined, exhaustive)
 
 
-def total_distances(problem: Problem, candidates: Ints) -> Floats:
+def total_distances(problem: SearchProblem, candidates: Ints) -> Floats:
     """For each candidate, the sum of its features' distances. Rounding keeps equal sums equal."""
     totals = np.zeros(len(candidates))
     for feature, distances in enumerate(problem.distances):
@@ -134,7 +280,7 @@ def _most_promising(features: list[int], singles: Ints, scores: Floats) -> list[
     return sorted(by_promise[:MOST_COMBINED])
 
 
-def _ranked_options(problem: Problem, options: dict[int, Ints], singles: Ints, scores: Floats) -> dict[int, Ints]:
+def _ranked_options(problem: SearchProblem, options: dict[int, Ints], singles: Ints, scores: Floats) -> dict[int, Ints]:
     """Each feature's options in an order whose first few, however few, cover its range.
 
     The best that is allowed alone comes first. Of the rest, one in three is not allowed alone, since another change
@@ -165,7 +311,7 @@ def _coarse_to_fine(values: Ints) -> Ints:
     return values[list(positions)]
 
 
-def _beam(problem: Problem, candidates: Ints, scores: Floats) -> Ints:
+def _beam(problem: SearchProblem, candidates: Ints, scores: Floats) -> Ints:
     """The allowed candidates that come closest to the favourable side."""
     order = np.argsort(-scores, kind="stable")[:_MOST_ASSESSED]
     ranked = candidates[order[np.isfinite(scores[order])]]
@@ -183,7 +329,7 @@ def _extend(beam: Ints, ranked_options: dict[int, Ints], budget: int) -> Ints:
     return np.vstack(blocks)
 
 
-def _nearest(problem: Problem, favourable: Ints, *, exhaustive: bool) -> Ints:
+def _nearest(problem: SearchProblem, favourable: Ints, *, exhaustive: bool) -> Ints:
     """The best allowed candidate of each of the best few sets of features."""
     order = np.lexsort([total_distances(problem, favourable), np.count_nonzero(favourable, axis=1)])
     ranked = favourable[order if exhaustive else order[:_MOST_ASSESSED]]
@@ -214,7 +360,7 @@ def _first_allowed(
     return ranked[chosen]
 
 
-def _refine(problem: Problem, answers: Ints) -> Ints:
+def _refine(problem: SearchProblem, answers: Ints) -> Ints:
     """Drops changes and shortens them, until no answer can be bettered by moving one feature."""
     move_pairs = True
     while True:
@@ -228,7 +374,7 @@ def _refine(problem: Problem, answers: Ints) -> Ints:
         answers, move_pairs = improved, False
 
 
-def _better_neighbours(problem: Problem, answer: Ints, move_pairs: bool) -> Ints:
+def _better_neighbours(problem: SearchProblem, answer: Ints, move_pairs: bool) -> Ints:
     """Candidates that differ in one of the answer's features, or in two, and are nearer or change fewer."""
     distance = total_distances(problem, answer[None])[0]
     features = np.flatnonzero(answer).tolist()

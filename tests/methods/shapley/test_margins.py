@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from methods.shapley.shortcuts.cases import (
+from methods.shapley.cases import (
     COMPLETE,
     DATA,
     POSITIVE,

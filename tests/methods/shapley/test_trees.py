@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import xgboost
 from lightgbm import LGBMClassifier, LGBMRegressor
-from methods.shapley.shortcuts.cases import (
+from methods.shapley.cases import (
     COMPLETE,
     DATA,
     GAPS,

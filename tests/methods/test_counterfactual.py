@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from reportgen.methods.counterfactual.search import Problem, search
+from reportgen.methods.counterfactual import SearchProblem, search
 
 
 def random_problem(seed, features=5, options=5):
@@ -21,7 +21,7 @@ def random_problem(seed, features=5, options=5):
         scores = parts.sum(axis=1) + parts[:, 0] * parts[:, 1]
         return scores, scores >= cutoff
 
-    return Problem(
+    return SearchProblem(
         list(distances), predict, lambda candidates: ~forbidden[candidates[:, 1], candidates[:, 2]], lambda _: True
     )
 
@@ -80,14 +80,16 @@ def test_of_many_features_it_combines_those_that_do_most_and_keeps_to_its_budget
         return scores, scores >= 20 * (99 + 98 + 97)
 
     distances = [np.linspace(0, 1, 21)] * 100
-    solution = search(Problem(distances, predict, lambda rows: np.ones(len(rows), bool), lambda _: True), 3, 3_000)
+    solution = search(
+        SearchProblem(distances, predict, lambda rows: np.ones(len(rows), bool), lambda _: True), 3, 3_000
+    )
     assert solution.candidates.tolist() == [[0] * 97 + [20] * 3]
     assert (solution.combined, solution.exhaustive) == (list(range(85, 100)), False)
     assert max(rows_asked) <= 3_000
 
 
 def test_a_candidate_that_is_not_confirmed_gives_way_to_the_next():
-    problem = Problem(
+    problem = SearchProblem(
         [np.arange(5.0)],
         lambda candidates: (candidates[:, 0] * 1.0, candidates[:, 0] >= 2),
         lambda candidates: np.ones(len(candidates), bool),

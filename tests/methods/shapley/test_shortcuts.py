@@ -4,13 +4,15 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
-from methods.shapley.shortcuts.cases import COMPLETE, GAPS, SCORE, bound, found, random_contrast
+from methods.shapley.cases import COMPLETE, GAPS, SCORE, bound, found, random_contrast
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from xgboost import XGBRegressor
+from support import build
+from xgboost import XGBClassifier, XGBRegressor
 
 import reportgen
 from reportgen.methods.shapley.effort import Settings, choose_effort
@@ -83,7 +85,7 @@ def test_rows_that_the_model_refuses_are_left_out_of_the_check():
 WITHOUT_TREE_PACKAGES = """
 import sys
 sys.modules.update(numba=None, treelite=None)
-from methods.shapley.shortcuts.cases import COMPLETE, SCORE, found
+from methods.shapley.cases import COMPLETE, SCORE, found
 from sklearn.linear_model import Ridge
 _, _, shortcut, note = found(Ridge().fit(COMPLETE, SCORE), COMPLETE)
 print(shortcut.margins.route, note)
@@ -118,3 +120,17 @@ def test_the_rounding_of_a_long_float32_sum_is_no_fault():
     for shapley, route in [({"budget": 400}, "tree patterns"), ({}, "tree walk")]:
         report = reportgen.build(spec | {"shapley": shapley}, data=COMPLETE, models={"m": estimator})
         assert (report.explanations[0].route, report.explanations[0].exact) == (route, True)
+
+
+DATA = pd.DataFrame({"a": [1.0, 0.0] * 50, "b": np.arange(100.0)})
+
+
+@pytest.mark.parametrize(("margin", "stated"), [(8, False), (16, True), (18.5, True)])
+def test_contributions_keep_the_true_margin_and_the_page_states_any_gap(margin, stated):
+    # One stump, whose leaves are ±2 times the learning rate.
+    model = XGBClassifier(n_estimators=1, learning_rate=margin / 2, reg_lambda=0, base_score=0.5).fit(DATA, DATA["a"])
+    assert model.predict(DATA[:1], output_margin=True) == pytest.approx([margin])
+    shapley = {"reference": {"where": "a == 0"}}
+    report = build(DATA, model, output={"scale": "log-odds"}, shapley=shapley)
+    assert [part.value for part in report.explanations[0].contributions] == pytest.approx([2 * margin, 0])
+    assert (f"contributions {2 * margin:.1f} + the model’s rounding" in report.to_html()) == stated

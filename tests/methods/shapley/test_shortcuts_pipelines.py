@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from lightgbm import LGBMClassifier
-from methods.shapley.shortcuts.cases import (
+from methods.shapley.cases import (
     COMPLETE,
     DATA,
     GAPS,

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
-from methods.shapley.shortcuts.cases import DATA, GAPS, THREE, TWO, found, random_contrast, singles
+from methods.shapley.cases import DATA, GAPS, THREE, TWO, found, random_contrast, singles
 from sklearn.ensemble import RandomForestClassifier
 from support import build
 

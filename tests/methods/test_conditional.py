@@ -4,9 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reportgen.methods.conditional import score, values
-from reportgen.methods.conditional.mixing import Mixer
-from reportgen.methods.conditional.neighbours import LEAF_ROWS, NeighbourFinder, WeightedRows
+from reportgen.methods import conditional
+from reportgen.methods.conditional import (
+    LEAF_ROWS,
+    ConditionalGame,
+    NeighbourFinder,
+    WeightedRows,
+    choose_tree_effort,
+    error_ratio,
+    solve_conditional,
+)
+from reportgen.methods.shapley.game import Mixer
 
 COVARIANCE = np.array([[1, 0.8, 0], [0.8, 1, 0.3], [0, 0.3, 1]])
 SLOPES = np.array([2.0, 0.0, -1.0])
@@ -39,19 +47,19 @@ def solve(x, cells, function, repeats=20, every_coalition=True, weights=None, ow
     reference = WeightedRows(np.arange(1, len(cells) + 1), weights / weights.sum())
     random = np.random.default_rng(seed)
     mixer, finder = parts(np.vstack([x, cells]), function)
-    game = values.ConditionalGame(mixer, finder, 0, reference, np.ones(len(x), bool), repeats, random, own_row)
-    return values.solve(game, every_coalition, random)
+    game = ConditionalGame(mixer, finder, 0, reference, np.ones(len(x), bool), repeats, random, own_row)
+    return solve_conditional(game, every_coalition, random)
 
 
 def ratio(cells, function):
     reference = WeightedRows(np.arange(len(cells)), np.full(len(cells), 1 / len(cells)))
     in_play = np.ones(cells.shape[1], bool)
-    return score.error_ratio(*parts(cells, function), reference, in_play, np.random.default_rng(0), 1e-16)
+    return error_ratio(*parts(cells, function), reference, in_play, np.random.default_rng(0), 1e-16)
 
 
 @pytest.fixture(autouse=True)
 def _a_smaller_score(monkeypatch):
-    monkeypatch.setattr(score, "TREES", 4)
+    monkeypatch.setattr(conditional, "TREES", 4)
 
 
 @pytest.mark.parametrize("every_coalition", [True, False])
@@ -127,7 +135,7 @@ def test_neighbours_in_a_wide_table_are_several_and_agree_on_what_is_absent():
 
 
 def test_effort_stays_within_the_budget():
-    efforts = {players: values.choose_effort(players, 6_000) for players in range(2, 400)}
+    efforts = {players: choose_tree_effort(players, 6_000) for players in range(2, 400)}
     assert [players for players, effort in efforts.items() if effort and effort.every_coalition] == list(range(2, 10))
     assert max(players for players, effort in efforts.items() if effort) == 301
     assert max(effort.trees for effort in efforts.values() if effort) <= 6_000

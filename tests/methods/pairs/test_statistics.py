@@ -4,9 +4,18 @@ import pytest
 from sklearn.ensemble import RandomForestRegressor
 
 import reportgen
-from reportgen.methods.pairs import cells, dependence, index, trees
-from reportgen.methods.pairs.predictor import Predictor
-from reportgen.methods.pairs.screening import pairs_of
+from reportgen.methods.pairs import trees
+from reportgen.methods.pairs.calls import (
+    Blocks,
+    Predictor,
+    enumerated_indices,
+    enumerated_statistics,
+    exact_cell_means,
+    pairs_of,
+    sampled_cell_means,
+    sampled_indices,
+    sampled_statistics,
+)
 from reportgen.models.model import Model
 
 PLAYERS = np.arange(4)
@@ -40,12 +49,12 @@ def assert_cover(estimates, truth):
     assert (np.abs(values.mean(axis=0) - truth) < values.std(axis=0) / 2).all()
 
 
-@pytest.mark.parametrize("blocks", [dependence.Blocks(60, 8), dependence.Blocks(60, 4), dependence.Blocks(240, 2)])
+@pytest.mark.parametrize("blocks", [Blocks(60, 8), Blocks(60, 4), Blocks(240, 2)])
 def test_sampled_statistics_cover_those_of_every_row(predictor, blocks):
     shares = shares_of(120)
-    exact, _ = dependence.enumerated(predictor, shares, PLAYERS, PLAYERS)
+    exact, _ = enumerated_statistics(predictor, shares, PLAYERS, PLAYERS)
     runs = [
-        dependence.sampled(predictor, shares, PLAYERS, PLAYERS, blocks, np.random.default_rng(seed))
+        sampled_statistics(predictor, shares, PLAYERS, PLAYERS, blocks, np.random.default_rng(seed))
         for seed in range(REPEATS)
     ]
     assert_cover([run.strength for run in runs], exact.strength.value)
@@ -60,18 +69,18 @@ def test_sampled_statistics_cover_those_of_every_row(predictor, blocks):
 
 def test_sampled_indices_cover_those_of_every_coalition(predictor):
     shares = shares_of(119)
-    runs = [index.sampled(predictor, shares, PAIRS, 100, np.random.default_rng(seed)) for seed in range(REPEATS)]
-    assert_cover(runs, index.enumerated(predictor, shares, PLAYERS, PAIRS).value)
+    runs = [sampled_indices(predictor, shares, PAIRS, 100, np.random.default_rng(seed)) for seed in range(REPEATS)]
+    assert_cover(runs, enumerated_indices(predictor, shares, PLAYERS, PAIRS).value)
 
 
 def test_sampled_cells_cover_those_of_every_row(predictor):
     shares, cell_of_row = shares_of(120), np.digitize(predictor.rows["a"], [-1, 0, 1])
-    _, by_row = dependence.enumerated(predictor, shares, PLAYERS, PLAYERS)
+    _, by_row = enumerated_statistics(predictor, shares, PLAYERS, PLAYERS)
     runs = [
-        cells.sampled_means(predictor, PAIRS[0], shares, cell_of_row, 100, np.random.default_rng(seed))
+        sampled_cell_means(predictor, PAIRS[0], shares, cell_of_row, 100, np.random.default_rng(seed))
         for seed in range(REPEATS)
     ]
-    assert_cover(runs, cells.exact_means(by_row[0], shares, cell_of_row).value)
+    assert_cover(runs, exact_cell_means(by_row[0], shares, cell_of_row).value)
 
 
 def test_wide_trees_in_many_blocks_equal_calls_to_the_model(monkeypatch):

@@ -1,1 +1,0 @@
-"""Conditional Shapley values, whose worths are v(S) = E[f(X) | X_S = x_S]."""

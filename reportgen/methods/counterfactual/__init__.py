@@ -1,1 +1,0 @@
-"""The fewest changes to a row that reverse a decision."""
