@@ -12,8 +12,10 @@ from reportgen.data.table import json_value, label
 from reportgen.methods.column import Column, numbers
 from reportgen.results.numbers import number
 from reportgen.stats.bins import MISSING, codes_of, has_few_values, one_spelling, quantile_cuts
+from reportgen.stats.disclosure import RARE_LEVELS
 
 MISSING_GROUP = "(missing)"
+_RARE = -2  # the code of all the rare levels
 _LEAST_DIGITS = 6
 _MOST_DIGITS = 17
 
@@ -21,22 +23,22 @@ _MOST_DIGITS = 17
 def group_rows(column: Column, bins: int, *, keep_codes: bool = False) -> dict[str, Ints]:
     """Row positions by level, or by quantile bin for a number with more values than `bins`. No group is empty.
 
-    With `keep_codes`, a number that is or may be a code gets a group for each value.
+    With `keep_codes`, a number that is or may be a code gets a group for each value. Rare levels share a group.
     """
     if not column.ordered:
         codes, values = pd.factorize(column.data)
         levels = column.levels or sorted(values)
-        return _members(codes, {values.get_loc(level): label(level) for level in levels if level in values})
+        named = {values.get_loc(level): label(level) for level in levels if level in values}
+        return _members(codes, named, rare=[code for code in named if column.is_rare(values[code])])
     points = _points(column)
     distinct = np.unique(points[~np.isnan(points)])
     by_value = len(distinct) <= bins or (keep_codes and (column.coded or has_few_values(points)))
     codes = codes_of(points, distinct[:-1] if by_value else quantile_cuts(points, bins, column.row_weights))
     parts = {code: column.data.iloc[rows] for code, rows in _positions(codes).items() if code != MISSING}
-    if by_value:
-        names = [min(map(label, part.unique()), key=len) for part in parts.values()]
-    else:
-        names = _range_names(list(parts.values()))
-    return _members(codes, dict(zip(parts, names, strict=True)))
+    if not by_value:
+        return _members(codes, dict(zip(parts, _range_names(list(parts.values())), strict=True)))
+    names = {code: min(map(label, part.unique()), key=len) for code, part in parts.items()}
+    return _members(codes, names, rare=[code for code, part in parts.items() if column.is_rare(part.iloc[0])])
 
 
 def group_rows_at(column: Column, cuts: Sequence[Any]) -> dict[str, Ints]:
@@ -69,7 +71,9 @@ def _positions(codes: Ints) -> dict[Any, Any]:
     return dict(sorted(pd.Series(codes).groupby(codes).indices.items()))
 
 
-def _members(codes: Ints, names: dict[int, str]) -> dict[str, Ints]:
+def _members(codes: Ints, names: dict[int, str], rare: Sequence[int] = ()) -> dict[str, Ints]:
+    if rare:
+        codes, names = np.where(np.isin(codes, rare), _RARE, codes), names | {_RARE: RARE_LEVELS}
     # A level may be spelled like the name for missing values.
     names = names | {MISSING: MISSING_GROUP if MISSING_GROUP not in names.values() else "(no value)"}
     members = _positions(codes)

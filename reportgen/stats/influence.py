@@ -96,13 +96,6 @@ class ShareOfRows(Statistic):
     def interval(self, alpha: float = ALPHA) -> Interval:
         return intervals.rate_interval(self.sample, alpha)[1:]
 
-    def rules_out(self, value: float, alpha: float) -> bool:
-        """By the binomial tails (Korn and Graubard, 1998), since far out Wilson's interval is too short."""
-        events, others = self.value * self.sample.size, (1 - self.value) * self.sample.size
-        if self.value > value:
-            return bool(special.betainc(events, others + 1, value) < alpha / 2)
-        return self.value < value and bool(special.betainc(others, events + 1, 1 - value) < alpha / 2)
-
 
 @dataclass(frozen=True, eq=False)
 class Rate(Statistic):

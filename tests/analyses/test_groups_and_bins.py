@@ -65,7 +65,7 @@ def test_a_named_group_is_judged_against_the_best(approved, status):
 def test_a_small_group_fails_if_its_whole_interval_is_under_the_limit(others):
     check, result = judged(others | {"small": (0, 25), "unclear": (6, 10), "pair": (0, 2)})
     assert check.status == "failed"
-    assert check.message.endswith("rows: pair (2 rows) and unclear (10 rows).")
+    assert check.message.endswith("rows: unclear (10 rows) and (rare levels) (2 rows).")
     assert ratios(result).keys() - others.keys() == {"small"}
 
 
@@ -99,6 +99,17 @@ def test_codes_get_a_group_each_unless_bins_are_asked_for():
     assert ratios(by_code)["2"] == pytest.approx(0.47 / 0.8)
     assert [group.group for group in binned.groups] == ["1", "2", "3 to 99"]
     assert report.checks[1].status == "failed"
+
+
+def test_rare_levels_are_pooled_and_a_tiny_subset_gets_only_its_count():
+    data = decided({"a": (30, 40), "b": (30, 40), "one@example.org": (1, 1), "two@example.org": (0, 2)})
+    entries = [{"compare": kind, "by": "group"} for kind in ("subsets", "disparity")]
+    report = build(data, decision=DECISION, comparisons=entries)
+    subsets, disparity = report.comparisons
+    assert {group.group: group.rows for group in disparity.groups} == {"a": 40, "b": 40, "(rare levels)": 3}
+    assert [subset.mean for subset in subsets.subsets] == pytest.approx([0.35, 0.35, None])
+    assert [curve.label for curve in subsets.curves] == ["a", "b"]
+    assert "@example" not in report.to_html()
 
 
 def test_a_mass_is_a_group_of_its_own():

@@ -27,7 +27,7 @@ _GROUPS_WITH_PROXIES = 3
 def plan_disparity(context: Context, entry: CompareDisparity, key: Key) -> Iterator[Deferred[DisparityResult]]:
     study = context.study
     rows = sample_rows(context, entry.sample, key)
-    members = split_into_groups(rows, entry, key, coded=study.kinds.get(entry.by) == "categorical")
+    members = split_into_groups(study, rows, entry, key)
     base, largest = base_group(members, entry, key), largest_group(members)
     output = context.output_for(entry, key)
     described = study.spec.features.get(entry.by, schema.Feature())

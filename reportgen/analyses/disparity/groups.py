@@ -7,27 +7,34 @@ from reportgen.analyses.disparity.result import find_group
 from reportgen.analyses.gap.result import LEAST_ROWS
 from reportgen.arrays import Ints
 from reportgen.data.cells import parse_cell
+from reportgen.data.table import Table
 from reportgen.errors import InputError, Key
 from reportgen.methods.column import Column
 from reportgen.methods.grouping import group_rows, group_rows_at
 from reportgen.planner.rows import Selected
+from reportgen.planner.study import Study
 from reportgen.results.numbers import counted, listing
 
 _MOST_GROUPS = 60
 
 
-def column_within(rows: Selected, name: str, *, coded: bool = False) -> Column:
+def column_within(study: Study, rows: Selected, name: str) -> Column:
     table = rows.table
     needed = list(dict.fromkeys(filter(None, [name, table.weight, table.exposure])))
-    return Column(replace(table, frame=table.frame[needed].iloc[rows.positions]), name, coded=coded)
+    return column_to_group(study, replace(table, frame=table.frame[needed].iloc[rows.positions]), name)
 
 
-def split_into_groups(rows: Selected, entry: CompareDisparity, key: Key, *, coded: bool) -> dict[str, Ints]:
-    """By group: positions within the selected rows. The column is `coded` if a model takes it as a category."""
+def column_to_group(study: Study, table: Table, name: str) -> Column:
+    declared = name in study.spec.features and bool(study.spec.features[name].levels)
+    return Column(table, name, coded=study.kinds.get(name) == "categorical", declared=declared)
+
+
+def split_into_groups(study: Study, rows: Selected, entry: CompareDisparity, key: Key) -> dict[str, Ints]:
+    """By group: positions within the selected rows."""
     if entry.by not in rows.table.kinds:
         raise InputError(f"{rows.path} has no readable column '{entry.by}'.", (*key, "by"))
-    column = column_within(rows, entry.by, coded=coded)
-    by_level = not column.ordered or (coded and not entry.bins_given and entry.cuts is None)
+    column = column_within(study, rows, entry.by)
+    by_level = not column.ordered or (column.coded and not entry.bins_given and entry.cuts is None)
     if by_level and column.data.nunique() > _MOST_GROUPS:
         advice = "Give bins or cuts." if column.ordered else "Name a column with fewer levels."
         raise InputError(

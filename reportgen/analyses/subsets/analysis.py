@@ -32,7 +32,7 @@ class Subset(Record):
     label: str
     rows: int
     mean: Prediction | None
-    """The mean prediction for its rows as they are, on the prediction scale; null if the model can take none."""
+    """The mean prediction for its rows as they are, on the prediction scale; null for under five rows."""
 
 
 class SubsetsResult(Charted):

@@ -141,7 +141,7 @@ def _changes(model: Model, rows: pd.DataFrame, column: str, values: pd.Series, s
 def _plan_proxy_hints(context: Context, model: str, column: str) -> list[Deferred[ProxyHint]]:
     """A number that is no code is cut in two at its median."""
     rows = sample_rows(context, None, ("data",))
-    groups = group_rows(column_within(rows, column), 2, keep_codes=True)
+    groups = group_rows(column_within(context.study, rows, column), 2, keep_codes=True)
     large = [name for name in groups if len(groups[name]) >= LEAST_ROWS]
     names = sorted(large, key=lambda name: -len(groups[name]))[:_PROXY_GROUPS]
 
