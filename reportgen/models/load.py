@@ -4,15 +4,18 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from reportgen.data.table import Table
 from reportgen.errors import InputError, ModelError
+from reportgen.models.doubts import check_column_order, settle
 from reportgen.models.formats.callable import open_callable
 from reportgen.models.formats.sklearn.estimator_class import code_in
 from reportgen.models.formats.sklearn.fit import open_class
+from reportgen.models.formats.sklearn.pipelines import bare_xgboost
 from reportgen.models.formats.table import FORMATS, format_name, open_object
 from reportgen.models.guard import blamed
-from reportgen.models.identity.digest import model_file, verified
+from reportgen.models.identity.digest import is_onnx, model_file, verified
 from reportgen.models.identity.fingerprint import fingerprint, is_released, packages
 from reportgen.models.inputs.columns import column_meant, match_columns
 from reportgen.models.inputs.misread import TakesText, advising_text, check_spellings
@@ -60,6 +63,8 @@ def open_model(name: str, spec: schema.ModelSpec, folder: Path, given: object | 
                 message = "sha256 pins a file. Name the callable as file.py:name, or remove the pin."
                 raise InputError(message, ("models", name, "sha256"))
             opened = _open(spec, folder / file if file else None, folder)
+            if spec.sha256 and spec.format == "onnx" and not opened.self_contained and not is_onnx(spec.path or ""):
+                raise InputError("A pin covers its external weights only if the file's name ends in .onnx. Rename it.")
     with _about(name, "features"):
         columns = _columns(opened, spec)
     return replace(opened, name=name, spec=spec, columns=columns, sha256=sha256, in_memory=given is not None)
@@ -78,11 +83,11 @@ def bind(
     declared_missing: Collection[str] = (),
 ) -> Model:
     """`features` are the columns, in order, of a model that names none; `training` is the rows for `fit`."""
-    with _about(opened.name):
-        names = match_columns(opened, table, features)
+
+    def bind_as(keys: dict[str, Any]) -> tuple[Model, Binding]:
         binding = Binding(
             name=opened.name,
-            spec=opened.spec,
+            spec=opened.spec.model_copy(update=keys),
             table=table,
             training=training or table,
             columns=tuple(names),
@@ -92,7 +97,7 @@ def bind(
             declared_levels=declared_levels,
             settled=opened.self_contained and all(map(is_released, opened.modules)),
         )
-        if opened.columns is None and opened.width is not None and len(names) > 1:
+        if is_unnamed:
             binding.notes.append(f"It does not name its columns and is given, in order: {', '.join(names)}.")
         with advising_text(binding):
             model = opened.adapt(binding)
@@ -102,15 +107,32 @@ def bind(
                 model = opened.adapt(binding)
             check_spellings(model, binding, declared={*declared_levels, *declared_types})
             check_missing_words(model, binding, declared_missing)
-        model = with_aim(check_offset(model, binding), binding)
+        return with_aim(check_offset(model, binding), binding), binding
+
+    with _about(opened.name):
+        names = match_columns(opened, table, features)
+        is_unnamed = opened.columns is None and opened.width is not None and len(names) > 1
+        model, binding = bind_as({})
+        if opened.spec.missing is not None and bare_xgboost(model.estimator) is None:
+            message = "missing is for an XGBoost model that takes the data's columns directly. Remove it."
+            raise InputError(message, ("models", opened.name, "missing"))
+        if binding.doubts and opened.spec.fit is None:
+            # A wrong reading must be there to lose, and not be refused for the order of its classes.
+            classes = {"classes": list(model.outputs)} if model.classifier else {}
+            keys, notes = settle(binding, lambda keys: bind_as(keys | classes)[0])
+            model, binding = bind_as(keys)
+            binding.notes.extend(notes)
+        if is_unnamed and opened.spec.scores is None:
+            check_column_order(model, binding)
     return replace(
         model,
-        fingerprint=fingerprint(opened, binding, model),
+        fingerprint=fingerprint(replace(opened, spec=binding.spec), binding, model),
         notes=tuple(dict.fromkeys(binding.notes)),
         assumptions=tuple(dict.fromkeys(binding.assumptions)),
         packages=packages(opened.modules),
         version_mismatches=dict(opened.version_mismatches),
         known_levels=binding.known_levels,
+        unseen_levels=binding.unseen_levels,
         categories=frozenset(column for column, need in binding.needs.items() if need.is_category),
     )
 

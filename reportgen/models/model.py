@@ -42,6 +42,8 @@ class Model:
     packages: tuple[str, ...] = ()  # installed distributions that its predictions depend on
     version_mismatches: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # saved, installed
     known_levels: Mapping[str, frozenset[str]] = field(default_factory=dict)  # by column, as `label` texts
+    # For a model that stores only hashes of its levels: those of the data that it never saw.
+    unseen_levels: Mapping[str, list[str]] = field(default_factory=dict)
     categories: frozenset[str] = frozenset()  # the columns that it takes as levels, whatever the data hold
     trained_on: Ints | None = None  # positions in the table, where known
     scores: bool = False  # a classifier whose outputs are decision scores, on no fixed scale

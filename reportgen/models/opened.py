@@ -11,6 +11,17 @@ from reportgen.spec import schema
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """A key that the model's entry lacks and its file does not settle."""
+
+    key: str
+    values: tuple[Any, ...]
+    question: str
+    has_default: bool = False  # the first value stands unless something speaks against it
+    target_tells: bool = True  # the right value is the one that fits the target better
+
+
+@dataclass(frozen=True)
 class Binding:
     """One model's meeting with a table. Formats add to `notes` and `known_levels` as they decide things."""
 
@@ -29,6 +40,13 @@ class Binding:
     known_levels: dict[str, frozenset[str]] = field(default_factory=dict)
     needs: dict[str, "Need"] = field(default_factory=dict)  # by column, where the format can tell
     placeholders: dict[str, str] = field(default_factory=dict)  # by column, the text that stands for a missing value
+    unseen_levels: dict[str, list[str]] = field(default_factory=dict)
+    doubts: dict[str, Doubt] = field(default_factory=dict)  # by key
+
+    def doubt(self, doubt: Doubt) -> None:
+        """Leave a key open, unless the spec gives it. Of two doubts about one key, that with no default counts."""
+        if getattr(self.spec, doubt.key) is None and (doubt.key not in self.doubts or not doubt.has_default):
+            self.doubts[doubt.key] = doubt
 
 
 class ExactNames(tuple[str, ...]):
@@ -64,10 +82,13 @@ class Need:
     missing: float | None = None  # a number that the model reads as a missing value
     none_for_missing: bool = False  # an encoder that was trained on None does not know NaN
     objects: bool = False  # an encoder that was trained on numbers as Python objects fails on an array of them
+    # For a category of plain codes: sets of codes from its file, each of which holds one that it was trained on.
+    codes: frozenset[frozenset[int]] | None = None
+    maybe_garbled: bool = False  # its `levels` count only if the data bear them out
 
     @property
     def is_category(self) -> bool:
-        return self.form not in ("as-is", "number") or self.levels is not None
+        return self.form not in ("as-is", "number") or self.codes is not None
 
 
 AS_IS = Need("as-is")

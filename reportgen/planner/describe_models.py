@@ -91,7 +91,7 @@ def _nameable(context: Context, feature: str, levels: list[str]) -> list[str]:
 def _unseen_levels(context: Context, model: Model) -> dict[str, list[str]]:
     frames = [context.study.table.frame, context.explanations.default.frame]
     frames += [instance.frame for instance in context.instances]
-    unseen = {}
+    unseen = {name: levels for name, levels in model.unseen_levels.items() if name in model.columns}
     for name, known in model.known_levels.items():
         present = {label(level) for rows in frames for level in rows[name].dropna().unique()}
         if present - known:

@@ -20,7 +20,7 @@ from reportgen.models.inputs.readings import Readings
 from reportgen.models.load import bind, open_model
 from reportgen.models.model import Model
 from reportgen.models.opened import Opened
-from reportgen.models.outputs.rates import with_rate_warning
+from reportgen.models.outputs.rates import check_rates
 from reportgen.planner.derived import keys_for_reading, with_derived
 from reportgen.planner.features import choose_features, offered_columns
 from reportgen.planner.files import selectors
@@ -181,7 +181,7 @@ def _bound(document: Document, readings: Readings, opened: dict[str, Opened]) ->
     table, models = readings.shared({name: models[name] for name in opened})
     for name, model in models.items():
         with threadpool_limits(1):
-            models[name] = with_rate_warning(with_computed_inputs(model, table), spec.models[name], table)
+            models[name] = check_rates(with_computed_inputs(model, table), spec.models[name], table)
     return Study(document, table, features, models, explained_output(spec, models))
 
 

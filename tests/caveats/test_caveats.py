@@ -46,11 +46,12 @@ def new_level(_):
     return build(pd.DataFrame({"kind": ["p", "q", "r"]}), model)
 
 
-def region_na(folder):
-    """NA may be a missing value or North America, and the function tells the two apart."""
-    DATA.assign(region=["EMEA", "APAC", "NA"] * 100).to_csv(folder / "regions.csv", index=False)
-    spec = {"data": {"path": str(folder / "regions.csv")}, "instances": [{"row": 0}], "comparisons": []}
-    return reportgen.build(spec, models={"m": lambda rows: rows["a"] + 100 * (rows["region"] == "NA")})
+def formula_of_the_exposure(_):
+    """The model is given an exposure of 1, and so another load than the data have."""
+    data = DATA.assign(years=1 + DATA.c, y=DATA.b)
+    spec = {"data": {"target": "y", "exposure": "years"}, "instances": [{"row": 0}], "comparisons": []}
+    spec["derived"] = {"load": "a / years"}
+    return reportgen.build(spec, data=data, models={"m": lambda rows: 1 + rows["load"]})
 
 
 def audited(comparison, data=DATA):
@@ -78,7 +79,7 @@ FIRING = {
     "clipped": lambda _: build(DATA, lambda rows: 1.0 * (rows["a"] > 5), output={"class": "x", "scale": "log-odds"}),
     "version-mismatch": old_pickle,
     "unseen-level": new_level,
-    "assumption": region_na,
+    "assumption": formula_of_the_exposure,
     "worse-than-constant": lambda _: build(DATA.assign(y=-linear(DATA)), target="y"),
     "performance-drop": lambda _: audited({"compare": "performance", "samples": list(SIDES)}, OFF_WHERE_HIGH),
     "miscalibrated": lambda _: audited({"compare": "performance", "samples": ["high"]}, OFF_WHERE_HIGH),

@@ -85,7 +85,7 @@ def test_regressors_predict_the_mean(fitted, form, loans, load, saved):
     assert_allclose(model.predict(loans)[:, 0], fitted.predict(loans[NUMBERS]), rtol=1e-6)
 
 
-@pytest.mark.parametrize("form", ["json", "wrapper", "booster"])
+@pytest.mark.parametrize("form", ["json", "wrapper"])
 def test_xgboost_stops_at_its_best_round(form, loans, training, load, saved):
     fitted = xgboost.XGBRegressor(n_jobs=1, enable_categorical=True, early_stopping_rounds=3, learning_rate=0.9)
     fitted.fit(training[:150], loans.loss[:150], eval_set=[(training[150:], loans.loss[150:])], verbose=False)

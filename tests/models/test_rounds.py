@@ -63,15 +63,20 @@ def test_the_shortcut_sees_the_same_trees(loans):
     assert not any("was not used" in note for note in results.models[0].notes)
 
 
-def test_a_bare_xgboost_model_warns_until_rounds_settles_it(loans, load, dump, tmp_path):
+def test_a_bare_xgboost_model_predicts_as_what_was_saved_or_asks(loans, load, dump, tmp_path):
     fitted, best, own = early_stopped("xgboost", loans)
-    fitted.save_model(tmp_path / "m.json")
-    for name in ("m.json", dump(fitted.get_booster())):
-        (assumption,) = load(path=name, target="loss").assumptions
-        assert f"first {best} of its {best + 3} rounds" in assumption.message
-        assert "models.m.rounds" in assumption.advice
-        assert load(path=name, target="loss", rounds="best").assumptions == ()
-        assert_allclose(load(path=name, target="loss", rounds="all").predict(loans)[:, 0], own(0))
+    fitted.save_model(tmp_path / "wrapper.json")
+    fitted.get_booster().save_model(tmp_path / "booster.json")
+    assert_allclose(load(path="wrapper.json", target="loss").predict(loans)[:, 0], fitted.predict(loans[NUMBERS]))
+    unpickled = load(path=dump(fitted.get_booster()), target="loss")
+    assert_allclose(unpickled.predict(loans)[:, 0], fitted.get_booster().predict(xgboost.DMatrix(loans[NUMBERS])))
+    with pytest.raises(InputError, match=r"models\.m\.rounds to all or best"):
+        load(path="booster.json", target="loss")
+    for name in ("booster.json", "model.joblib"):
+        for rounds, expected in {"best": own(best), "all": own(0)}.items():
+            assert_allclose(load(path=name, target="loss", rounds=rounds).predict(loans)[:, 0], expected)
+            scored = load(path=name, data=loans.assign(s=expected), target="loss", scores="s")
+            assert_allclose(scored.predict(loans)[:, 0], expected)
 
 
 @pytest.mark.parametrize("bare", [True, False])

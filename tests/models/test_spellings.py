@@ -213,9 +213,9 @@ def the_rest_is_america(rows):
 
 
 @pytest.mark.parametrize("model", [lookup(REGIONS), the_rest_is_america])
-def test_a_region_na_that_a_function_may_know_is_on_the_first_page(study, model):
-    (assumption,) = study(rows_of(REGIONS), model).audited.assumptions
-    assert "'NA' in 'code'" in assumption.message
+def test_a_region_na_that_a_function_may_know_is_a_question(study, model):
+    with pytest.raises(InputError, match=r"'NA' in 'code'.*features\.code\.type: text"):
+        study(rows_of(REGIONS), model)
     for keys in ({"features": {"code": {"type": "text"}}}, {"data": {"missing": []}}):
         settled = study(rows_of(REGIONS), model, **keys)
         assert (predicted(settled)[0], settled.audited.assumptions) == (30, ())

@@ -172,17 +172,24 @@ def test_glum_with_an_offset_predicts_rates(policies, study, dump):
     assert_allclose(rates(opened) * policies.years, glm.predict(policies[X], offset=np.log(policies.years)))
 
 
-def test_an_offset_that_the_data_suggest_is_asked_about(policies, study, dump):
-    path = dump(xgboost_with_margin(policies))
-    (assumption,) = study(policies, {"path": path}, data=RATES).audited.assumptions
-    assert "base margin" in assumption.message
-    assert "models.m.offset" in assumption.advice
+@pytest.mark.parametrize("in_pipeline", [False, True])
+def test_a_forgotten_offset_is_asked_about_unless_scores_settle_it(in_pipeline, policies, study, dump):
+    booster = xgboost_with_margin(policies)
+    model = {"path": dump(make_pipeline(booster) if in_pipeline else booster)}
+    with pytest.raises(InputError, match=r"base margin.*models\.m\.offset to false or true"):
+        study(policies, model, data=RATES)
+    for offset, margin in {True: np.zeros(400), False: None}.items():
+        own = booster.predict(policies[X], base_margin=margin)
+        assert_allclose(rates(study(policies, {**model, "offset": offset}, data=RATES)), own, rtol=1e-6)
+        assert_allclose(rates(study(policies.assign(s=own), {**model, "scores": "s"}, data=RATES)), own, rtol=1e-6)
 
 
-def test_a_model_of_totals_is_asked_about(policies, study):
+def test_a_model_of_totals_is_asked_about(policies, study, dump):
     totals = PoissonRegressor().fit(policies[X], policies.claims)
-    (assumption,) = study(policies, totals, data=RATES).audited.assumptions
-    assert "would be 1.00 if its predictions were totals" in assumption.message
+    with pytest.raises(InputError, match=r"1\.00 if they are totals.*models\.m\.offset"):
+        study(policies, totals, data=RATES)
+    confirmed = study(policies, {"path": dump(totals), "offset": False}, data=RATES)
+    assert_allclose(rates(confirmed), totals.predict(policies[X]))
 
 
 @pytest.mark.parametrize(

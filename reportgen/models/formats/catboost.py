@@ -5,13 +5,17 @@ import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import pandas as pd
+
+from reportgen.data.table import label
 from reportgen.errors import InputError, require
 from reportgen.models.formats.rounds import choose_rounds
 from reportgen.models.identity.versions import mismatch
 from reportgen.models.inputs.converters import inputs_for
-from reportgen.models.model import Link, Model
+from reportgen.models.model import Link, Model, private_copy
 from reportgen.models.opened import NUMBER, Binding, Need, Opened
 from reportgen.models.outputs.assemble import assemble
 from reportgen.models.outputs.own_labels import OwnLabels, several_labels
@@ -29,10 +33,11 @@ _LINKS: dict[str, Link] = {
     "Tweedie": "log",
 }
 _RANKING_LOSSES = ("LambdaMart", "PairLogit", "Query", "Stochastic", "YetiRank")
+_HASH_MULTIPLIER = 0x4906BA494954CB65  # a table of counts keys a level by its hash times the square of this
 
 
-def read(path: Path, folder: Path) -> Opened:
-    return wrap(_library().CatBoost().load_model(str(path), format="cbm"))
+def read(path: Path, folder: Path, saved_as: str = "cbm") -> Opened:
+    return wrap(_library().CatBoost().load_model(str(path), format=saved_as))
 
 
 def _library() -> Any:
@@ -75,6 +80,7 @@ def wrap(fitted: Any) -> Opened:
             has_rounds=True,
             off_target=off_target_reason(fitted),
         )
+        binding.unseen_levels.update(_unseen_levels(fitted, model, binding))
         return replace(model, estimator=booster)
 
     saved = re.search(r"tags/v([\d.]+)", " ".join(_metadata(fitted, "catboost_version_info")))
@@ -85,6 +91,43 @@ def wrap(fitted: Any) -> Opened:
         modules=frozenset({"catboost"}),
         version_mismatches=mismatch("catboost", saved[1] if saved else None, catboost.__version__),
     )
+
+
+def _unseen_levels(fitted: Any, model: Model, binding: Binding) -> dict[str, list[str]]:
+    """By column, the data's levels that its tables of counts lack. It keeps none for a one-hot encoded column."""
+    places = fitted.get_cat_feature_indices()
+    if not places or fitted.get_text_feature_indices() or fitted.get_embedding_feature_indices():
+        return {}  # CatBoost exports no model with those
+    frame = binding.table.frame[list(binding.columns)]
+    rows = frame[~pd.DataFrame({i: frame.iloc[:, i].duplicated() for i in places}).all(axis=1)]
+    inputs = model.prepare(private_copy(rows))
+    inputs = inputs.fillna({inputs.columns[i]: "" for i in places})
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "model.json")
+        fitted.save_model(str(file), format="json", pool=_library().Pool(inputs, cat_features=places, thread_count=1))
+        saved = json.loads(file.read_bytes())
+    hashes = {entry["value"]: entry["hash"] for entry in saved["features_info"].get("cat_features_hash", ())}
+    counted: dict[int, set[int]] = {}
+    for key, counts in saved.get("ctr_data", {}).items():
+        first, *combined_with = json.loads(key)["identifier"]
+        if not combined_with and first["combination_element"] == "cat_feature_value":
+            keys = map(int, counts["hash_map"][:: counts["hash_stride"]])
+            counted.setdefault(places[first["cat_feature_index"]], set()).update(keys)
+    unseen = {}
+    for i, known in counted.items():
+        levels = {
+            label(level)
+            for level, text in zip(rows.iloc[:, i], inputs.iloc[:, i], strict=True)
+            if not pd.isna(level) and text in hashes and _count_key(hashes[text]) not in known
+        }
+        if levels:
+            unseen[binding.columns[i]] = sorted(levels)
+    return unseen
+
+
+def _count_key(level_hash: int) -> int:
+    signed = (level_hash + 2**31) % 2**32 - 2**31
+    return _HASH_MULTIPLIER**2 * signed % 2**64
 
 
 def keep_rounds(fitted: Any, binding: Binding) -> None:

@@ -70,6 +70,8 @@ def _native(name: str, flavor: dict[str, Any], path: Path, folder: Path) -> Open
         # MLflow loads the class that was saved. A Booster predicts with all its rounds, a wrapper with the best.
         is_booster = flavor.get("model_class", "Booster").endswith("Booster")
         opened = FORMATS[name].reader().read(file, folder, usual_rounds="all" if is_booster else "best")
+    elif name == "catboost":
+        opened = FORMATS[name].reader().read(file, folder, saved_as=flavor.get("save_format", "cbm"))
     else:
         opened = FORMATS[name].reader().read(file, folder)
     if name not in ("lightgbm", "statsmodels"):  # the others record their version in the file itself

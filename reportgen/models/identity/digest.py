@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 
 from reportgen.errors import InputError, Key, PinError, suggest
+from reportgen.models.formats.onnx import graph as onnx_graph
 from reportgen.spec import schema
 
 
@@ -22,12 +23,14 @@ def verified(folder: Path, file: Path, pin: str | None, section: Key) -> str:
         if not (path.is_file() or path.is_dir()):
             beside = sorted(entry.name for entry in path.parent.iterdir()) if path.parent.is_dir() else []
             raise InputError(f"there is no file {file}, relative to the spec.{suggest(path.name, beside)}")
-        sha256 = sha256_of(path)
+        weights = _external_weights(path)
+        sha256 = _sha256_of_files(path.parent, [path.name, *weights]) if weights else sha256_of(path)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {file}: {getattr(error, 'strerror', error)}.") from error
     if pin not in (None, sha256):
+        what = f"{file}, with its external weights," if weights else file
         raise PinError(
-            f"{file} has the SHA-256 {sha256}, not the pinned {pin}, and was not opened. "
+            f"{what} has the SHA-256 {sha256}, not the pinned {pin}, and was not opened. "
             "Get the approved file, or update the pin.",
             (*section, "sha256"),
         )
@@ -39,8 +42,31 @@ def sha256_of(path: Path) -> str:
     if not path.is_dir():
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
-    lines = "".join(f"{sha256_of(path / name)}  {name}\n" for name in sorted(_files(path)))
+    return _sha256_of_files(path, _files(path))
+
+
+def _sha256_of_files(folder: Path, names: list[str]) -> str:
+    lines = "".join(f"{sha256_of(folder / name)}  {name}\n" for name in sorted(names))
     return hashlib.sha256(lines.encode(errors="surrogateescape")).hexdigest()
+
+
+def is_onnx(path: Path | str) -> bool:
+    return Path(path).suffix.lower() == ".onnx"
+
+
+def _external_weights(path: Path) -> list[str]:
+    """The files in which an ONNX model keeps its weights. Its reader refuses any that is absent or lies elsewhere."""
+    if not (is_onnx(path) and path.is_file()) or b"location" not in (content := path.read_bytes()):
+        return []
+    onnx = onnx_graph.library()
+    from google.protobuf.message import DecodeError
+
+    try:
+        names = onnx_graph.external_files(onnx.load_model_from_string(content))
+    except DecodeError:
+        return []  # its reader says so
+    inside = [name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts]
+    return [name for name in inside if (path.parent / name).is_file()]
 
 
 def _files(folder: Path) -> list[str]:

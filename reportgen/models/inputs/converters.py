@@ -17,7 +17,7 @@ from reportgen.errors import InputError
 from reportgen.models.inputs.misread import check_recorded_spellings
 from reportgen.models.inputs.missing_levels import missing_as_trained
 from reportgen.models.inputs.spelling import by_meaning, meaning, sort_of
-from reportgen.models.opened import NUMBER, Binding, Need
+from reportgen.models.opened import Binding, Doubt, Need
 
 Converter = Callable[[pd.Series], Any]
 
@@ -144,8 +144,11 @@ class Levels:
 class Texts:
     truth_as_number: bool = False
     missing: str | float = np.nan
+    codes: Levels | None = None  # for a model that was given the levels' positions
 
     def __call__(self, column: pd.Series) -> pd.Series:
+        if self.codes:
+            column = pd.Series(self.codes(column), index=column.index)
         return pd.Series(_each_level(column, self._text, self.missing, object), index=column.index, dtype=object)
 
     def _text(self, value: Any) -> str:
@@ -180,6 +183,14 @@ def inputs_for(binding: Binding, needs: Sequence[Need], container: str) -> Input
 def _converter(binding: Binding, column: str, need: Need) -> Converter | None:
     if need.form == "as-is":
         return None
+    if need.maybe_garbled and not set(binding.table.frame[column].dropna().unique()) <= set(need.levels or ()):
+        need = binding.needs[column] = replace(need, levels=None)
+    reading = _reading_of_codes(binding, column, need)
+    if reading == "positions":
+        positions = _to_declared(binding, column, "category" if need.form == "category" else "code")
+        return Texts(codes=positions) if need.form in ("text", "hashed") else positions
+    if reading == "values" and need.form in ("code", "category"):
+        return _to_numbers(binding, column, need)
     if need.form == "number":
         return _to_numbers(binding, column, need)
     if need.form in ("text", "hashed"):
@@ -197,14 +208,46 @@ def _converter(binding: Binding, column: str, need: Need) -> Converter | None:
     if column not in binding.declared_levels:
         raise InputError(
             f"It takes '{column}' as a category but does not record the levels that it was trained on. "
-            f"List them all, in training order, under features.{column}.levels."
+            f"List them all, in training order, under features.{column}.levels; or, if the data hold the very codes "
+            f"that it was given, set models.{binding.name}.codes: values."
         )
     return _to_declared(binding, column, need.form)
 
 
+def _reading_of_codes(binding: Binding, column: str, need: Need) -> str | None:
+    """Whether levels that are numbers go in as "values" or as "positions". None where the question does not arise."""
+    if need.levels is not None or binding.spec.fit is not None:
+        return None
+    if column not in binding.declared_levels:
+        is_whole = binding.table.kinds[column] == "whole" or _are_numbers(binding.table.levels.get(column, ()))
+        return "values" if is_whole and binding.spec.codes == "values" else None
+    levels = binding.table.levels[column]
+    if not _are_numbers(levels) or list(levels) == list(range(len(levels))):
+        return None
+    if binding.spec.codes and need.codes is None:
+        return binding.spec.codes
+    if need.codes is not None:
+        if any(level < 0 or level % 1 for level in levels) and need.form != "number":
+            return "positions"
+        may_be_values = all(not codes.isdisjoint(levels) for codes in need.codes)
+        may_be_positions = all(max(codes) < len(levels) for codes in need.codes)
+        if may_be_values != may_be_positions:
+            return "values" if may_be_values else "positions"
+    question = (
+        f"It does not record whether it was trained on the values of '{column}', such as {label(levels[-1])}, or on "
+        "their positions among the levels, counted from 0."
+    )
+    binding.doubt(Doubt("codes", ("values", "positions"), question, has_default=need.codes is None))
+    return binding.spec.codes or "values"
+
+
+def _are_numbers(levels: Sequence[Any]) -> bool:
+    return bool(levels) and all(sort_of(level) is float for level in levels)
+
+
 def _to_numbers(binding: Binding, column: str, need: Need) -> Converter | None:
     kind, dtype = binding.table.kinds[column], binding.table.frame[column].dtype
-    if kind in ("numeric", "whole") and isinstance(dtype, np.dtype) and dtype.kind in "fiu" and need == NUMBER:
+    if kind in ("numeric", "whole") and isinstance(dtype, np.dtype) and dtype.kind in "fiu" and need.missing is None:
         return None
     if kind == "date":
         raise InputError(

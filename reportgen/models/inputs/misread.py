@@ -56,7 +56,7 @@ def check_spellings(model: Model, binding: Binding, declared: Collection[str]) -
 
     If it knows both and tells them apart, the spec must choose; `declared` are the columns for which it has.
     """
-    table, columns = binding.table, []
+    table, columns, idle = binding.table, [], {}
     for column in model.columns:
         written = _cells_in_doubt(model, binding, column)
         if written.empty:
@@ -71,6 +71,8 @@ def check_spellings(model: Model, binding: Binding, declared: Collection[str]) -
                 columns.append(column)
             continue
         changed = differing_rows(as_written, as_read)
+        if not changed.any() and column not in declared and not _respelled(table, column).empty:
+            idle[column] = written
         if not changed.any() or not alike(as_read, predictions(model, rows)):  # a random model proves nothing
             continue
         made_up = predictions(model, with_cells(rows, column, MADE_UP))
@@ -88,6 +90,22 @@ def check_spellings(model: Model, binding: Binding, declared: Collection[str]) -
             raise _question(table, column, rows.index[changed][0])
     if columns:
         raise TakesText(binding.name, columns)
+    _check_together(model, table, pd.DataFrame(idle).dropna())
+
+
+def _check_together(model: Model, table: Table, written: pd.DataFrame) -> None:
+    """Spellings that make no difference one column at a time may make one together, as in a key of two codes."""
+    if written.shape[1] < 2 or written.empty:
+        return
+    rows = table.frame.loc[written.index, list(model.columns)]
+    as_read, as_written = predictions(model, rows), predictions(model, rows.assign(**dict(written.items())))
+    if as_read is None or as_written is None or alike(as_read, as_written):
+        return
+    if alike(as_read, predictions(model, rows)):  # a random model proves nothing
+        raise InputError(
+            f"It predicts otherwise when it is given {', '.join(written.columns)} together as the file spells them. "
+            "Under features, give each of them type: text if it was trained on that spelling, and another type if not."
+        )
 
 
 @contextmanager

@@ -62,7 +62,7 @@ def find_placeholders(model: Model, binding: Binding, *, only_text: bool) -> dic
 
 
 def check_missing_words(model: Model, binding: Binding, declared_missing: Collection[str]) -> None:
-    """Ask, or warn, where a text that was read as missing may be a level to the model."""
+    """Ask where a text that was read as missing may be a level to the model."""
     table = binding.table
     for column in model.columns:
         need = binding.needs.get(column, AS_IS)
@@ -87,7 +87,10 @@ def check_missing_words(model: Model, binding: Binding, declared_missing: Collec
             if known and (need.levels is not None or as_missing is None):
                 raise _refusal(column, word)
             if known or _looks_like_a_level(table, column, word):
-                binding.assumptions.append(_assumption(column, word))
+                doubt = _assumption(column, word)
+                if binding.spec.scores is None or table.frame.loc[rows.index, binding.spec.scores].isna().any():
+                    raise InputError(f"{doubt.message} {doubt.advice}")
+                binding.assumptions.append(doubt)  # the scores settle it, and if they differ this is a likely cause
 
 
 def _trial_rows(model: Model, frame: pd.DataFrame, column: str) -> pd.DataFrame:

@@ -88,8 +88,12 @@ def explained_class(binding: Binding, target: Labels) -> tuple[Labels, int]:
     return (f"not {name}", name), 1
 
 
-def better_order(labels: Labels, truth: pd.Series, predictions: Floats) -> Labels | None:
-    """Another order of the labels, if the model's predictions fit the target better that way."""
+def rival_order(labels: Labels, truth: pd.Series, predictions: Floats) -> tuple[Labels, float] | None:
+    """The other order of the labels that fits the target best, and by how many standard errors it fits better.
+
+    `predictions` is rows × outputs. An order's fit is the sum, over the classes, of the mean prediction that a
+    class's rows get for it. None if the rows lack a class.
+    """
     from scipy.optimize import linear_sum_assignment
 
     usable = np.isfinite(predictions).all(axis=1)
@@ -98,6 +102,14 @@ def better_order(labels: Labels, truth: pd.Series, predictions: Floats) -> Label
     if not all(rows.any() for rows in members):
         return None
     means = np.array([predictions[rows].mean(axis=0) for rows in members]).T  # outputs × labels
-    outputs, best = linear_sum_assignment(means, maximize=True)
-    gain = means[outputs, best].sum() - np.trace(means)
-    return tuple(labels[position] for position in best) if gain > 1e-6 * np.abs(means).max() else None
+    same = np.arange(len(labels))
+    best = linear_sum_assignment(means.T, maximize=True)[1]  # each label's output
+    if (best == same).all():
+        gains = means + means.T - np.add.outer(np.diag(means), np.diag(means))
+        gains[same, same] = -np.inf
+        first, second = np.unravel_index(gains.argmax(), gains.shape)
+        best[[first, second]] = second, first
+    changes = [predictions[rows, best[own]] - predictions[rows, own] for own, rows in enumerate(members)]
+    error = np.sqrt(sum(change.var() / len(change) for change in changes)) + 1e-6 * np.abs(means).max()
+    gain = sum(change.mean() for change in changes)
+    return tuple(labels[position] for position in np.argsort(best)), float(gain / error) if error else 0.0

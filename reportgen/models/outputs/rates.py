@@ -8,10 +8,9 @@ import pandas as pd
 from reportgen.data.table import Table
 from reportgen.errors import InputError
 from reportgen.models.formats.sklearn.pipelines import final_step
-from reportgen.models.formats.table import reader_for
 from reportgen.models.inputs.probes import predictions, spread
 from reportgen.models.model import Model
-from reportgen.models.opened import Binding
+from reportgen.models.opened import Binding, Doubt
 from reportgen.models.parts import library_of
 from reportgen.results.base import Assumption
 from reportgen.spec import schema
@@ -27,6 +26,12 @@ _FAR = math.log(1.2)
 def check_offset(model: Model, binding: Binding) -> Model:
     """The model, marked as trained with an offset if the spec says so and it can have been."""
     if not binding.spec.offset:
+        if binding.table.exposure and _library(model) == "xgboost" and model.link == "log":
+            question = (
+                f"XGBoost does not record whether it was trained with the log of '{binding.table.exposure}' as its "
+                "base margin, and every prediction depends on that."
+            )
+            binding.doubt(Doubt("offset", (False, True), question, target_tells=False))
         return model
     key, exposure = ("models", binding.name, "offset"), binding.table.exposure
     if exposure is None:
@@ -53,8 +58,8 @@ def check_offset(model: Model, binding: Binding) -> Model:
     return replace(model, takes_offset=True)
 
 
-def with_rate_warning(model: Model, spec: schema.ModelSpec, table: Table) -> Model:
-    """Warns where rate × exposure misses the target's total, and another reading of the predictions meets it."""
+def check_rates(model: Model, spec: schema.ModelSpec, table: Table) -> Model:
+    """Stops where rate × exposure misses the target's total, and the predictions meet it as they stand."""
     if table.exposure is None or table.target is None or model.classifier:
         return model
     if model.off_target:
@@ -66,7 +71,7 @@ def with_rate_warning(model: Model, spec: schema.ModelSpec, table: Table) -> Mod
         return replace(model, assumptions=(*model.assumptions, doubt))
     if model.quantile or model.expectile:  # their totals need not meet the target's
         return model
-    if spec.fit is not None or not pd.api.types.is_numeric_dtype(table.frame[table.target]):
+    if spec.fit is not None or model.takes_offset or not pd.api.types.is_numeric_dtype(table.frame[table.target]):
         return model
     frame = table.frame
     rows = spread(frame[frame[table.target].notna() & (frame[table.exposure] > 0)], _MOST_ROWS)
@@ -79,33 +84,15 @@ def with_rate_warning(model: Model, spec: schema.ModelSpec, table: Table) -> Mod
     as_totals = float(weights @ rates[:, 0])
     if min(actual, expected, as_totals) <= 0 or abs(math.log(actual / expected)) < _FAR:
         return model
-
-    start = f"Actual over expected is {actual / expected:.2f}, and would be"
-    with_offset = actual / expected * _base_rate(model) if spec.offset is None else math.inf
-    if abs(math.log(with_offset)) < _NEAR:
-        assumption = Assumption(
-            message=f"{start} {with_offset:.2f} if the model was trained with the log of the exposure as its base "
-            "margin. If so, every prediction here is wrong by one factor.",
-            advice=f"Set models.{model.name}.offset to true or false.",
-        )
-    elif abs(math.log(actual / as_totals)) < _NEAR and not model.takes_offset:
-        assumption = Assumption(
-            message=f"{start} {actual / as_totals:.2f} if its predictions were totals for each row's own exposure. "
-            "They are read here as rates.",
-            advice="If it was trained on totals with no exposure, remove data.exposure.",
-        )
-    else:
+    if abs(math.log(actual / as_totals)) >= _NEAR or spec.offset is not None:
         return model
-    return replace(model, assumptions=(*model.assumptions, assumption))
+    raise InputError(
+        f"Model '{model.name}': Actual over expected is {actual / expected:.2f} if its predictions are rates, and "
+        f"{actual / as_totals:.2f} if they are totals for each row's own exposure. If they are totals, remove "
+        f"data.exposure. If they are rates, set models.{model.name}.offset, to false unless it was trained with one.",
+        ("models", model.name),
+    )
 
 
 def _library(model: Model) -> str | None:
     return None if model.estimator is None else library_of(final_step(model.estimator))
-
-
-def _base_rate(model: Model) -> float:
-    """The factor in its predictions that an offset would replace."""
-    if _library(model) != "xgboost" or model.link != "log":
-        return 1.0
-    booster = final_step(model.estimator)
-    return float(reader_for(booster).base_score(booster))

@@ -6,6 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from reportgen.arrays import Floats
 from reportgen.errors import InputError, require
 from reportgen.models.formats.rounds import choose_rounds
 from reportgen.models.inputs.converters import inputs_for
@@ -127,30 +130,75 @@ def column_names(fitted: Any) -> tuple[str, ...] | None:
 def needs(fitted: Any) -> list[Need]:
     """For a step of a pipeline, where LightGBM itself turns pandas categories into its codes."""
     booster = _booster(fitted)
-    places = _categorical(booster)
-    if len(places) != len(booster.pandas_categorical or ()):
-        return [AS_IS] * int(booster.num_feature()) if booster.pandas_categorical else _with_levels(booster, [])
-    return _with_levels(booster, places)
+    stored, places, seen = booster.pandas_categorical or [], _categorical(booster), _values_seen(booster)
+    if not stored:
+        return _with_levels(booster, [])
+    if len(places) == len(stored) and all(map(_may_be_codes, (seen[i] for i in places), stored)):
+        return _with_levels(booster, places)
+    return [AS_IS] * int(booster.num_feature())
 
 
 def _needs(fitted: Any, binding: Binding) -> list[Need]:
-    """LightGBM stores the levels of each pandas category, in order, but not the columns that had them."""
-    booster = _booster(fitted)
-    stored, flagged = booster.pandas_categorical or [], _categorical(booster)
+    """LightGBM stores the levels of each pandas category, in order, but not the columns that had them.
+
+    An ordered category is not flagged as one, and a column of plain codes may be, so the values must tell.
+    """
+    booster, table = _booster(fitted), binding.table
+    stored, seen = booster.pandas_categorical or [], _values_seen(booster)
     if not stored:
         return _with_levels(booster, [])
-    # An ordered category is not flagged, and a column of plain codes may be: the values must bear it out.
-    first = binding.table.frame.head(10_000)
-    values = [set(map(meaning, first[column].dropna().unique()[:1000])) for column in binding.columns]
-    fits = [[i for i, held in enumerate(values) if held & set(map(meaning, levels))] for levels in stored]
-    textual = {i for i, column in enumerate(binding.columns) if binding.table.kinds[column] == "categorical"}
-    for places in (sorted({*textual, *flagged}), flagged, sorted(textual)):
-        if len(places) == len(stored) and all(i in fit or not fit for i, fit in zip(places, fits, strict=True)):
-            return _with_levels(booster, places)
-    raise InputError(
-        f"It was trained on {len(stored)} pandas category columns and does not record which. Give exactly "
-        "those columns type: categorical under features."
-    )
+    flagged, first = _categorical(booster), table.frame.head(10_000)
+    meanings = [set(map(meaning, levels)) for levels in stored]
+    evidence = np.full((len(stored), len(seen)), -np.inf)
+    for i, column in enumerate(binding.columns):
+        held = set(map(meaning, first[column].dropna().unique()[:1000]))
+        is_category = table.kinds[column] == "categorical"
+        for j, levels in enumerate(meanings):
+            shared = len(held & levels) / len(held) if held else 0.0
+            if _may_be_codes(seen[i], stored[j]) and (shared or is_category or i in flagged):
+                all_codes = max(seen[i], default=-1) == len(stored[j]) - 1
+                evidence[j, i] = round(100 * shared) + 10 * is_category + all_codes
+    leftmost = _best_places(evidence)
+    rightmost = [len(seen) - 1 - i for i in reversed(_best_places(evidence[::-1, ::-1]))]
+    # Levels that count from 0 are their own codes, so it does not matter which column of numbers had them.
+    open_places = [
+        levels != list(range(len(levels))) and bool(seen[left] or seen[right])
+        for levels, left, right in zip(stored, leftmost, rightmost, strict=False)
+        if left != right
+    ]
+    if not leftmost or any(open_places):
+        raise InputError(
+            f"It was trained on {len(stored)} pandas category columns and does not record which. Give exactly "
+            "those columns type: categorical under features."
+        )
+    evidence[:, flagged] += 0.5 / len(stored)
+    return _with_levels(booster, _best_places(evidence))
+
+
+def _best_places(evidence: Floats) -> list[int]:
+    """A column for each row, in rising order, with the most evidence in all; the leftmost of equals. Empty if none."""
+    totals = evidence.copy()
+    for row in range(1, len(totals)):
+        totals[row] += np.append(-np.inf, np.maximum.accumulate(totals[row - 1])[:-1])
+    if totals[-1].max() == -np.inf:
+        return []
+    places = [totals.shape[1]]
+    for best in totals[::-1]:
+        places.append(int(best[: places[-1]].argmax()))
+    return places[:0:-1]
+
+
+def _values_seen(booster: Any) -> list[list[float]]:
+    """By column: a category's commoner codes, or a number's least and greatest value; nothing if it is unused."""
+    seen = []
+    for info in _field(booster.model_to_string(num_iteration=1), "feature_infos").split(" "):
+        values = [] if info == "none" else [float(text) for text in info.strip("[]").split(":")]
+        seen.append(values if info.startswith("[") else [code for code in values if code >= 0])
+    return seen
+
+
+def _may_be_codes(seen: list[float], levels: list[Any]) -> bool:
+    return all(value.is_integer() and 0 <= value < len(levels) for value in seen)
 
 
 def _categorical(booster: Any) -> list[int]:
@@ -161,9 +209,9 @@ def _categorical(booster: Any) -> list[int]:
 
 
 def _with_levels(booster: Any, places: list[int]) -> list[Need]:
-    levels = dict(zip(places, booster.pandas_categorical or (), strict=True))
-    # A category of plain codes takes them as they are. Its rarest are not listed, so the list is no record of levels.
-    plain = dict.fromkeys(_categorical(booster), Need("number", ()))
-    return [
-        Need("code", tuple(levels[i])) if i in levels else plain.get(i, NUMBER) for i in range(booster.num_feature())
-    ]
+    wanted, seen = [NUMBER] * booster.num_feature(), _values_seen(booster)
+    for i in _categorical(booster):
+        wanted[i] = Need("number", codes=frozenset(frozenset({int(code)}) for code in seen[i]))
+    for i, levels in zip(places, booster.pandas_categorical or (), strict=True):
+        wanted[i] = Need("code", tuple(levels))
+    return wanted

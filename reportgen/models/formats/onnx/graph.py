@@ -9,6 +9,13 @@ def library() -> Any:
     return require("onnx", "onnx", "An ONNX model")
 
 
+def external_files(proto: Any) -> set[str]:
+    """The files beside it that hold its weights."""
+    helper = library().external_data_helper
+    tensors = filter(helper.uses_external_data, helper._get_all_tensors(proto))
+    return {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
+
+
 def _listed(node: Any, prefix: str) -> tuple[Any, ...]:
     for attribute in node.attribute:
         if attribute.name.startswith(prefix) and (attribute.strings or attribute.ints):

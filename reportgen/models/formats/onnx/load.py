@@ -1,5 +1,6 @@
 """ONNX models, run by onnxruntime: one tensor of all the columns, or an input for each."""
 
+import math
 import os
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,7 +27,7 @@ _REAL = ("tensor(float)", "tensor(double)", "tensor(float16)")
 def read(path: Path, folder: Path) -> Opened:
     onnx = onnx_graph.library()
     proto = onnx.load_model_from_string(path.read_bytes())
-    in_one_file = not any(map(onnx.external_data_helper.uses_external_data, proto.graph.initializer))
+    in_one_file = not onnx_graph.external_files(proto)
     onnx.load_external_data_for_model(proto, str(path.parent))
     return replace(_open(proto), self_contained=in_one_file)
 
@@ -77,11 +78,12 @@ class _Predict:
     def __call__(self, prepared: Any) -> Any:
         columns = [column.to_numpy() for _, column in prepared.items()] if hasattr(prepared, "items") else [prepared]
         feed = {entry.name: entry.tensor(values) for entry, values in zip(self.inputs, columns, strict=True)}
-        if self.inputs[0].shape[0] != 1:
+        batch, rows = self.inputs[0].shape[0], len(prepared)
+        if not isinstance(batch, int) or batch < 1:
             return self._run(feed)
-        # Exported with a batch size of one.
-        rows = range(len(prepared))
-        return np.concatenate([self._run({name: feed[name][[row]] for name in feed}) for row in rows])
+        # Exported with a fixed batch size. The last batch is filled up with copies of the last row.
+        batches = np.minimum(np.arange(math.ceil(rows / batch) * batch), rows - 1).reshape(-1, batch)
+        return np.concatenate([self._run({name: feed[name][taken] for name in feed}) for taken in batches])[:rows]
 
     def _run(self, feed: dict[str, Any]) -> Any:
         return self.session.function.run([self.output], feed)[0]

@@ -1,5 +1,6 @@
 """Fitted objects that follow scikit-learn's conventions: pipelines, searches and users' own classes."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -15,7 +16,15 @@ from reportgen.models.formats.sklearn.outputs import (
     thread_options,
     with_rounds,
 )
-from reportgen.models.formats.sklearn.pipelines import column_names, dropped_columns, final_step, needs_of, unwrapped
+from reportgen.models.formats.sklearn.pipelines import (
+    bare_xgboost,
+    column_names,
+    dropped_columns,
+    final_step,
+    needs_of,
+    unwrapped,
+)
+from reportgen.models.formats.table import reader_for
 from reportgen.models.inputs.converters import inputs_for
 from reportgen.models.model import Model
 from reportgen.models.opened import Binding, Opened
@@ -55,6 +64,9 @@ def _require_fitted(estimator: Any) -> None:
 def _adapt(estimator: Any, names: tuple[str, ...] | None, width: int | None, binding: Binding) -> Model:
     by_name = dict(zip(names or binding.names, needs_of(estimator, len(names or binding.names)), strict=True))
     needs = [by_name[name] for name in binding.names]
+    if (booster := bare_xgboost(estimator)) is not None and binding.spec.fit is None:
+        marker = reader_for(booster).missing_marker(booster, binding)
+        needs = needs if math.isnan(marker) else [replace(need, missing=marker) for need in needs]
     array = "float64" if all(need.form == "number" for need in needs) else "object"
     estimator = with_rounds(estimator, binding)
     predict, returns = prediction_method(estimator)

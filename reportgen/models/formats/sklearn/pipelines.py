@@ -58,6 +58,15 @@ def unwrapped(step: Any) -> list[Any]:
     return []
 
 
+def bare_xgboost(estimator: Any) -> Any:
+    """The XGBoost model that gets the estimator's input unchanged and alone, or None."""
+    first = _steps(estimator)[0]
+    inner = unwrapped(first)
+    if len(inner) == 1:
+        return bare_xgboost(inner[0])
+    return first if library_of(first) == "xgboost" else None
+
+
 def column_names(estimator: Any) -> tuple[str, ...] | None:
     first = _steps(estimator)[0]
     if inner := unwrapped(first):
@@ -105,7 +114,7 @@ def _needs(steps: Sequence[Any], width: int) -> list[Need]:
         return [_with_marker(need, step.missing_values) for need in _needs(rest, width)]
     if library_of(step) in _BOOSTERS:
         booster_needs: list[Need] = reader_for(step).needs(step)
-        return [Need("category", need.levels) if need.form == "code" else need for need in booster_needs]
+        return [replace(need, form="category") if need.form == "code" else need for need in booster_needs]
     if getattr(step, "_preprocessor", None) is not None and library_of(step) == "sklearn":
         own = _through_columns(step._preprocessor, [], width)  # histogram boosting with native categories
         return [NUMBER if need == AS_IS else need for need in own]

@@ -1,6 +1,8 @@
 """XGBoost: native JSON and UBJSON files, Boosters and the scikit-learn wrappers."""
 
 import json
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -9,15 +11,16 @@ from typing import Any, Literal
 
 import numpy as np
 
+from reportgen.data.table import label
 from reportgen.errors import InputError, require
 from reportgen.models.formats.rounds import choose_rounds, rounds_error
+from reportgen.models.formats.xgboost.missing import doubt_marker
 from reportgen.models.formats.xgboost.versions import check_file, is_json
 from reportgen.models.inputs.converters import inputs_for
 from reportgen.models.model import FLOAT32, Link, Model
-from reportgen.models.opened import Binding, Need, Opened
+from reportgen.models.opened import Binding, Doubt, Need, Opened
 from reportgen.models.outputs.assemble import Returns, assemble
 from reportgen.models.outputs.own_labels import OwnLabels, several_labels
-from reportgen.results.base import Assumption
 
 _LINKS: dict[str, Link] = {
     "binary:logistic": "logit",
@@ -42,6 +45,8 @@ def read(path: Path, folder: Path, usual_rounds: Literal["best", "all"] | None =
         raise InputError(f"{path.name} is not an XGBoost model in JSON or UBJSON. Save it with save_model.")
     mismatches = check_file(content)
     booster = xgboost.Booster(model_file=bytearray(content.strip() if is_json(content) else content))
+    if usual_rounds is None and booster.attr("scikit_learn"):
+        usual_rounds = "best"
     return replace(wrap(booster, usual_rounds), version_mismatches=mismatches)
 
 
@@ -65,8 +70,8 @@ class _Predict:
         return softmax(raw.astype(np.float64), axis=1)
 
 
-def wrap(fitted: Any, usual_rounds: Literal["best", "all"] | None = None) -> Opened:
-    """`usual_rounds` is what predicts where the model is in use, if that is known."""
+def wrap(fitted: Any, usual_rounds: Literal["best", "all"] | None = "all") -> Opened:
+    """`usual_rounds` is what predicts where the model is in use, if that is known: a Booster takes them all."""
     whole = _booster(fitted)
     config = _config(whole)
     objective = config["objective"]["name"]
@@ -88,7 +93,7 @@ def wrap(fitted: Any, usual_rounds: Literal["best", "all"] | None = None) -> Ope
         model = assemble(
             binding,
             description,
-            inputs_for(binding, needs(fitted), "float32"),
+            inputs_for(binding, needs(fitted, missing_marker(fitted, binding)), "float32"),
             _Predict(booster, _is_linear(whole), objective == "multi:softmax"),
             _returns(objective, saved_as),
             own_labels=own_labels,
@@ -118,26 +123,18 @@ def _cut(whole: Any, binding: Binding, usual_rounds: Literal["best", "all"] | No
         used = total
     else:
         used = choose_rounds(binding, total=total, best=best, default=usual_rounds or "best")
-    if used < total and usual_rounds is None and binding.spec.rounds is None:
-        binding.assumptions.append(
-            Assumption(
-                message=f"Only the first {used} of its {total} rounds are used, up to the one that it records as "
-                "best. XGBoost's scikit-learn classes predict that way, but a Booster predicts with all rounds.",
-                advice=f"Set models.{binding.name}.rounds to best or all, or name recorded predictions under "
-                f"models.{binding.name}.scores.",
-            )
+    if best is not None and best < total and usual_rounds != "best" and not _is_linear(whole):
+        question = (
+            f"It holds {total} rounds and records round {best} as the best. XGBoost's scikit-learn classes stop "
+            "there and a Booster predicts with all, and the file does not say which is in use."
         )
+        binding.doubt(Doubt("rounds", ("all", "best"), question, has_default=bool(usual_rounds), target_tells=False))
     booster = whole[:used] if used < total else whole.copy()
     booster.set_attr(best_iteration=None, best_score=None)  # or whatever reads it would cut it again
     if binding.spec.offset and link(whole) == "log":
         booster = _without_base_score(booster)
     booster.set_param({"nthread": 1, "device": "cpu"})
     return booster
-
-
-def base_score(fitted: Any) -> float:
-    """Where the predictions of a booster with one output start, on their own scale."""
-    return float(_config(_booster(fitted))["learner_model_param"]["base_score"].strip("[]"))
 
 
 def _without_base_score(booster: Any) -> Any:
@@ -195,23 +192,68 @@ def column_names(fitted: Any) -> tuple[str, ...] | None:
     return None if not names or names in numbered else names
 
 
-def needs(fitted: Any) -> list[Need]:
+def needs(fitted: Any, marker: float | None = None) -> list[Need]:
     booster = _booster(fitted)
-    marker = getattr(fitted, "missing", None)
-    number = Need("number", missing=None if marker is None or np.isnan(marker) else float(marker))
+    marker = _own_marker(fitted) if marker is None else marker
+    number = Need("number", missing=None if np.isnan(marker) else marker)
     types = booster.feature_types or ["float"] * booster.num_features()
     if "c" not in types:
         return [number] * len(types)
-    trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
-    stored = trees.get("gbtree", trees)["model"].get("cats", {}).get("enc") or [{}] * len(types)
-    return [Need("code", _levels(entry)) if kind == "c" else number for kind, entry in zip(types, stored, strict=True)]
+    forest = _forest(booster)
+    stored = forest.get("cats", {}).get("enc") or [{}] * len(types)
+    codes = _split_codes(forest.get("trees", ()))
+    wanted = []
+    for position, (kind, entry) in enumerate(zip(types, stored, strict=True)):
+        levels = _levels(entry)
+        # XGBoost 3.1 and 3.2 cut UTF-8 bytes at character offsets, which garbles levels from the first non-ASCII one.
+        garbled = any(isinstance(level, str) and not level.isascii() for level in levels or ())
+        category = Need("code", levels, number.missing, codes=frozenset(codes[position]), maybe_garbled=garbled)
+        wanted.append(category if kind == "c" else number)
+    return wanted
+
+
+def _own_marker(fitted: Any) -> float:
+    marker = getattr(fitted, "missing", None)
+    return np.nan if marker is None else float(marker)
+
+
+def missing_marker(fitted: Any, binding: Binding) -> float:
+    """The number that it reads as missing, or NaN."""
+    own = _own_marker(fitted)
+    if binding.spec.missing is None:
+        if np.isnan(own):
+            doubt_marker(binding, _forest(_booster(fitted)).get("trees", ()), only_zero=hasattr(fitted, "missing"))
+        return own
+    marker = float(binding.spec.missing)
+    if not np.isnan(own) and marker != own:
+        message = f"It records {label(own)} as its missing value. Remove missing."
+        raise InputError(message, ("models", binding.name, "missing"))
+    if not np.isnan(marker):
+        binding.notes.append(f"It reads {label(marker)} as a missing value.")
+    return marker
+
+
+def _forest(booster: Any) -> Any:
+    saved = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+    return saved.get("gbtree", saved)["model"]
+
+
+def _split_codes(trees: Sequence[Any]) -> dict[int, set[frozenset[int]]]:
+    """By column, the codes that each of its splits sends to the right."""
+    codes = defaultdict(set)
+    for tree in trees:
+        spans = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)
+        for node, start, size in spans:
+            codes[tree["split_indices"][node]].add(frozenset(tree["categories"][start : start + size]))
+    return codes
 
 
 def _levels(stored: dict[str, Any]) -> tuple[Any, ...] | None:
     values = stored.get("values")
     if not values or "offsets" not in stored:
         return tuple(values) if values else None
-    # XGBoost 3.2 cuts UTF-8 bytes at character offsets, which garbles every level after a non-ASCII one.
-    if not all(0 <= byte < 128 for byte in values):
+    content = bytes(byte % 256 for byte in values)
+    try:
+        return tuple(content[start:end].decode() for start, end in pairwise(stored["offsets"]))
+    except UnicodeDecodeError:
         return None
-    return tuple(bytes(values[start:end]).decode() for start, end in pairwise(stored["offsets"]))
