@@ -50,7 +50,7 @@ def formula_of_the_exposure(_):
     """The model is given an exposure of 1, and so another load than the data have."""
     data = DATA.assign(years=1 + DATA.c, y=DATA.b)
     spec = {"data": {"target": "y", "exposure": "years"}, "instances": [{"row": 0}], "comparisons": []}
-    spec["derived"] = {"load": "a / years"}
+    spec |= {"derived": {"load": "a / years"}, "models": {"m": {"features": ["load"]}}}
     return reportgen.build(spec, data=data, models={"m": lambda rows: 1 + rows["load"]})
 
 

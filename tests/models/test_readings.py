@@ -247,7 +247,7 @@ def test_levels_that_catboost_never_saw_are_reported():
     data = shops(["a", "b", "c", "d", "e", "nörd"])
     fitted = TAKING_CODES["catboost"](data)
     assert not caveats(build(data, fitted, "y"), "unseen-level")
-    data.loc[5, "shop"] = "new"
+    data.loc[5:15, "shop"] = "new"
     report = build(data, fitted, "y")
     assert report.results.models[0].unseen_levels == {"shop": ["new"]}
     assert caveats(report, "unseen-level")

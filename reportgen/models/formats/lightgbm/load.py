@@ -153,16 +153,19 @@ def _needs(fitted: Any, binding: Binding) -> list[Need]:
     for i, column in enumerate(binding.columns):
         held = set(map(meaning, first[column].dropna().unique()[:1000]))
         is_category = table.kinds[column] == "categorical"
+        # Yes and no may have gone in as 1 and 0, so such words prove less than any others.
+        is_yes_no = held <= {"0", "1"} and all(isinstance(level, str) for level in table.levels.get(column, ()))
+        by_type = is_category * ((1 if is_yes_no else 20) + (i in flagged))
         for j, levels in enumerate(meanings):
             shared = len(held & levels) / len(held) if held else 0.0
             if _may_be_codes(seen[i], stored[j]) and (shared or is_category or i in flagged):
                 all_codes = max(seen[i], default=-1) == len(stored[j]) - 1
-                evidence[j, i] = round(100 * shared) + 10 * is_category + all_codes
+                evidence[j, i] = round(100 * shared) + by_type + 5 * all_codes
     leftmost = _best_places(evidence)
     rightmost = [len(seen) - 1 - i for i in reversed(_best_places(evidence[::-1, ::-1]))]
     # Levels that count from 0 are their own codes, so it does not matter which column of numbers had them.
     open_places = [
-        levels != list(range(len(levels))) and bool(seen[left] or seen[right])
+        list(map(meaning, levels)) != list(map(str, range(len(levels)))) and bool(seen[left] or seen[right])
         for levels, left, right in zip(stored, leftmost, rightmost, strict=False)
         if left != right
     ]
