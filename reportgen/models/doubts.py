@@ -37,7 +37,7 @@ def settle(binding: Binding, bind_as: Callable[[dict[str, Any]], Model]) -> tupl
     """The keys to add to the model's entry, and notes on why. `bind_as` gives the model under such keys."""
     doubts, table = list(binding.doubts.values()), binding.table
     rows = spread(table.frame, _ROWS) if all(doubt.has_default for doubt in doubts) else table.frame
-    readings = []
+    readings: list[_Reading] = []
     for values in product(*(doubt.values for doubt in doubts)):
         keys = {doubt.key: value for doubt, value in zip(doubts, values, strict=True)}
         try:

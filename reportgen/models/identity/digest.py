@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from reportgen.errors import InputError, Key, PinError, suggest
+from reportgen.errors import InputError, Key, PinError, require, suggest
 from reportgen.models.formats.onnx import graph as onnx_graph
 from reportgen.spec import schema
 
@@ -59,11 +59,9 @@ def _external_weights(path: Path) -> list[str]:
     if not (is_onnx(path) and path.is_file()) or b"location" not in (content := path.read_bytes()):
         return []
     onnx = onnx_graph.library()
-    from google.protobuf.message import DecodeError
-
     try:
         names = onnx_graph.external_files(onnx.load_model_from_string(content))
-    except DecodeError:
+    except require("google.protobuf.message", "onnx", "An ONNX model").DecodeError:
         return []  # its reader says so
     inside = [name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts]
     return [name for name in inside if (path.parent / name).is_file()]
