@@ -49,7 +49,7 @@ class WorseThanConstant(Rule):
 
     def obstacle(self, results: Results, models: Sequence[str]) -> str | None:
         measured = all(results.model_named[name].performance for name in models)
-        return None if measured else "a model had no target to be scored against, or no rows kept back by holdout"
+        return None if measured else "a model could not be scored, for want of a target or of a holdout"
 
 
 def _deciding_metric(performance: Performance) -> tuple[str, float, float]:

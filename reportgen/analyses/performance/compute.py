@@ -61,7 +61,10 @@ def predict_and_measure(model: Model, rows: pd.DataFrame, unpredicted: Scored) -
     headings = _headings(unpredicted.form)
 
     def values(scored: Scored) -> Any:
-        return {headings[name]: found.value for name, found in measure(scored, headings).items()}
+        found = measure(scored, headings.keys() - {"auc"})
+        # The mean over all classes, so that ties which rounding breaks in one column do not hang on `output.class`.
+        found |= measure(replace(scored, form=replace(scored.form, column=None)), ["auc"])
+        return {heading: found[name].value for name, heading in headings.items() if name in found}
 
     scored = replace(unpredicted, predictions=predict_all(model, rows))
     return Measured(model=values(scored), constant=values(scored.constant))
