@@ -106,6 +106,17 @@ def test_no_file_names_a_rare_level_but_an_instances(keys, run, tmp_path, monkey
     assert {name: found - own for name, found in named.items() if found - own} == {}
 
 
+def test_a_note_on_how_a_file_was_read_quotes_no_rare_level(loans, run):
+    homes = [" p1@example.org", "P2@example.org", "p2@example.org", *loans.data["home"][3:]]
+    loans.data.assign(home=homes[::-1]).to_csv("loans.csv", index=False)
+    assert run("build", loans.spec(), "--out", "out", "--format", "json").code == 0
+    assert len(loans.results()["data"]["notes"]) == 1
+    assert b"example.org" not in loans.files()["results.json"]
+    twins = support.build(support.independent(150).assign(home=[*homes[1:], "rent"])).results
+    assert len(twins.data.notes) == 1
+    assert "example.org" not in twins.data.notes[0]
+
+
 def test_a_level_is_named_from_five_rows_or_where_the_spec_lists_it():
     data = support.independent(30).assign(kind=["p"] * 21 + ["q"] * 5 + ["r"] * 4)
     pooled = support.build(data).features[-1]

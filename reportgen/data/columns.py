@@ -31,6 +31,7 @@ from reportgen.data.table import label
 from reportgen.errors import InputError, suggest
 from reportgen.results.base import Kind
 from reportgen.spec import schema
+from reportgen.stats.disclosure import LEAST_ROWS
 
 # Those of pandas.read_csv, which is how most models saw their data.
 MISSING = (
@@ -182,8 +183,8 @@ class Reader:
 
     def _note_choices(self, raw: Texts, distinct: Texts, column: SheetColumn) -> None:
         written = raw.unique()
-        if (padded := first(written, fitting(written, r"\s+\S.*|.*\S\s+"))) is not None:
-            column.note(f"spaces around values such as {shown(padded)} were removed.")
+        if first(written, fitting(written, r"\s+\S.*|.*\S\s+")) is not None:
+            column.note("spaces around some values were removed.")
         codes = pc.all(fitting(distinct, "[A-Z]{2}")).as_py()
         for word in ("None", "NA") if codes else ("None",):
             if self.data.missing is None and pc.index(written, word).as_py() >= 0:
@@ -292,7 +293,9 @@ def _note_doubts(texts: Texts, column: SheetColumn) -> None:
             f"Set features.{column.name}.type to numeric or categorical."
         )
     elif twins := _near_twins(distinct[: limits.LEVELS].to_pylist()):
-        column.note(f"{shown(twins[0])} and {shown(twins[1])} count as two levels.")
+        common = [shown(twin) for twin in twins if pc.sum(pc.equal(texts, twin)).as_py() >= LEAST_ROWS]
+        pair = " and ".join([*common, "a rare level"][:2]) if common else "two rare levels"
+        column.note(f"{pair} differ only in case, spaces or a final point, and count as two levels.")
 
 
 def _verbatim(texts: Texts, markers: list[str]) -> pd.Series:

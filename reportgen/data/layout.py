@@ -141,7 +141,7 @@ def _count_remarks(sheet: Sheet, rows: Ints) -> int:
             sheet.notes.append(f"The end of {sheet.name}, from the remark {shown(phrase)} on, was left out.")
             return len(rows) - position
         if row == rows[-1] and phrase not in values:
-            sheet.notes.append(f"The last row of {sheet.name} holds only {shown(phrase)}, and was kept as data.")
+            sheet.notes.append(f"The last row of {sheet.name} holds only its first cell, and was kept as data.")
     return 0
 
 

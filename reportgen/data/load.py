@@ -20,6 +20,7 @@ from reportgen.data.table import Table, column_like, label
 from reportgen.errors import InputError, Key, Problems, SpecError, suggest
 from reportgen.results.base import Kind
 from reportgen.spec import schema
+from reportgen.stats.disclosure import LEAST_ROWS
 
 _ROLES = ("id", "target", "weight", "exposure")
 
@@ -206,7 +207,10 @@ def _alike(raw: Raw, column: SheetColumn, like: Table, reader: Reader) -> pd.Ser
         if len(meant) > 1 or meant[0] is None:
             raise column.fault(int((codes == code).argmax()), cell, f"{problem} Correct the cell.")
         if isinstance(meant[0], str) and fold(meant[0]) != fold(label(cell)) and not column.notes:
-            column.note(f"values such as '{label(cell)}' were taken for the data's level '{meant[0]}'.")
+            if (model == meant[0]).sum() >= LEAST_ROWS:
+                column.note(f"values such as '{label(cell)}' were taken for the data's level '{meant[0]}'.")
+            else:
+                column.note("some values were taken for levels that the data spell a little otherwise.")
         cells[code] = meant[0]
     typed = column_like(model, [*cells, None] if (codes < 0).any() else cells)
     return typed.iloc[codes].reset_index(drop=True)
