@@ -27,6 +27,8 @@ COMPARISONS = [
     {"compare": "models", "features": ["contact"]},
     {"compare": "references", "references": {"late": {"where": "late"}}},
     {"compare": "interaction", "features": ["contact", "debt"]},
+    {"compare": "subsets", "by": "contact"},
+    {"compare": "disparity", "by": "contact"},
     {"compare": "ale", "features": ["contact", "debt", "note"]},
     {"compare": "conditional"},
     {"compare": "pairs"},
@@ -39,6 +41,7 @@ CHECKS = [
     {"check": "contribution", "feature": "contact", "max": 0.01},
     {"check": "not-a-reason", "features": ["contact"]},
     {"check": "unused", "features": ["contact", "note"]},
+    {"check": "disparity", "by": "contact", "min": 0.8},
     {"check": "drift", "from": "early", "to": "late", "max": 0.1, "features": ["contact", "note"]},
     {"check": "agreement", "max": 0.01},
     {"check": "performance", "metric": "auc", "min": 0.5},
@@ -122,6 +125,17 @@ def test_a_level_is_named_from_five_rows_or_where_the_spec_lists_it():
     pooled = support.build(data).features[-1]
     assert (pooled.levels, pooled.counts, pooled.level_count) == (["p", "q"], [21, 5], 3)
     assert support.build(data, features={"kind": {"levels": ["p", "q", "r"]}}).features[-1].counts == [21, 5, 4]
+
+
+def test_groups_pool_rare_levels_and_a_small_subset_gets_only_its_count():
+    data = support.independent(30).assign(kind=["p"] * 21 + [*"qqqrrs"] + [None] * 3)
+    (result,) = support.build(data, comparisons=[{"compare": "subsets", "by": "kind"}]).comparisons
+    assert [(subset.label, subset.rows, subset.mean) for subset in result.subsets] == [
+        ("p", 21, pytest.approx(support.linear(data[:21]).mean())),
+        ("(rare levels)", 6, pytest.approx(support.linear(data[21:27]).mean())),
+        ("(missing)", 3, None),
+    ]
+    assert {curve.label for curve in result.curves} == {"p", "(rare levels)"}
 
 
 def test_curves_and_dots_are_means_of_five_neighbours():

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal
 
 from reportgen.caveats.table import RULES
 from reportgen.checks.scope import Scope, Verdict
-from reportgen.results.numbers import counted, listing
+from reportgen.results.numbers import listing
 from reportgen.results.phrasing import Phrasing
 from reportgen.spec.entries import CheckSpec
 from reportgen.spec.fields import Names
@@ -33,18 +33,17 @@ class CheckCaveats(CheckSpec):
                 raised.append(_titled(caveat.code) + whom)
         if raised:
             return Verdict("failed", f"Raised: {listing(dict.fromkeys(raised), 3)}.")
-        instances = len(scope.results.instances)
         of_instances = [code for code in self.forbid if RULES[code].about_instances]
         for code in self.forbid:
             obstacle = RULES[code].obstacle(scope.results, scope.models)
-            if code in of_instances and not instances:
+            if code in of_instances and not scope.results.instances:
                 obstacle = "the spec lists no instances"
             if obstacle:
                 return Verdict("not run", f"Nothing could be said of {_titled(code)}, because {obstacle}.")
         message = "None was raised."
         if of_instances:
             titles = listing(map(_titled, of_instances))
-            message += f" Only the {counted(instances, 'instance')}, and no other row, can raise {titles}."
+            message += f" Only {scope.instances}, and no other row, can raise {titles}."
         return Verdict("passed", message)
 
 

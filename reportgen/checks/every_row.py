@@ -31,15 +31,14 @@ def with_instances(of_rows: list[Verdict], of_instances: Verdict | None, scope: 
     if of_instances is None:
         return combined(of_rows)
     if of_instances.status == "passed":
-        of_instances = Verdict("passed", f"It holds for the {counted(len(scope.results.instances), 'instance')}.")
+        of_instances = Verdict("passed", f"It holds for {scope.instances}.")
     return combined([*of_rows, of_instances])
 
 
 def instances_only(verdict: Verdict | None, scope: Scope) -> Verdict:
     if verdict is None:
         return NO_INSTANCES
-    instances = counted(len(scope.results.instances), "instance")
-    return Verdict(verdict.status, f"{verdict.message} That covers the {instances} and no other row.")
+    return Verdict(verdict.status, f"{verdict.message} That covers {scope.instances} and no other row.")
 
 
 def summaries(scope: Scope) -> list[EveryRow]:

@@ -29,6 +29,11 @@ class Scope:
     def explanations(self) -> list[Explanation]:
         return [explanation for explanation in self.results.main.values() if explanation.model in self.models]
 
+    @property
+    def instances(self) -> str:
+        count = len(self.results.instances)
+        return "the instance" if count == 1 else f"the {count:,} instances"
+
     def about(self, explanation: Explanation) -> str:
         return self.say.instance(explanation.instance) + self.in_model(explanation.model)
 

@@ -114,7 +114,7 @@ def test_a_break_in_a_tenth_of_the_rows_and_no_instance_fails(instances):
 def test_a_check_on_the_instances_says_that_it_covers_no_more():
     report, statuses = three_checks(rows="instances")
     assert statuses == ["passed"] * 3
-    assert all("1 instance and no other row" in check.message for check in report.checks)
+    assert all("the instance and no other row" in check.message for check in report.checks)
 
 
 def test_an_instance_that_is_no_row_of_the_data_is_judged_too():

@@ -74,7 +74,7 @@ def _coverage(record: Monotonicity, scope: Scope) -> str:
     tried = record.rows - instances
     whom = f"all {counted(rows, 'row')}" if tried == rows else f"{tried:,} of the {rows:,} rows"
     if instances:
-        whom += f" and the {counted(instances, 'instance')}"
+        whom += f" and {scope.instances}"
     message = f"It holds for {whom} at {counted(record.points, 'value')} and their own"
     if record.fine_rows:
         message += f", and for {record.fine_rows} of them at {record.fine_points:,} values"
