@@ -111,7 +111,7 @@ def test_no_file_names_a_rare_level_but_an_instances(keys, run, tmp_path, monkey
 
 def test_a_note_on_how_a_file_was_read_quotes_no_rare_level(loans, run):
     homes = [" p1@example.org", "P2@example.org", "p2@example.org", *loans.data["home"][3:]]
-    loans.data.assign(home=homes[::-1]).to_csv("loans.csv", index=False)
+    loans.data.assign(home=[*homes[3:], *homes[:2], "rent"]).to_csv("loans.csv", index=False)
     assert run("build", loans.spec(), "--out", "out", "--format", "json").code == 0
     assert len(loans.results()["data"]["notes"]) == 1
     assert b"example.org" not in loans.files()["results.json"]
