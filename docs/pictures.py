@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image, ImageOps
 from playwright.sync_api import Page, sync_playwright
 
-from reportgen.render.remedies import comparison_anchor
+from reportgen.present.outline import comparison_anchor
 
 ROOT = Path(__file__).parents[1]
 PICTURES = ROOT / "docs/pictures"
@@ -36,7 +36,7 @@ COMPARISONS = {
     "surrogate": ("penguins", "surrogate"),
 }
 # By picture: its sample, and the selector of what it shows.
-PARTS = {"instance": ("credit", ".instance .whole"), "rating": ("mortality", ".relativities")}
+PARTS = {"instance": ("credit", ".instance .opening"), "rating": ("mortality", ".relativities")}
 COLOURS = 128  # a palette keeps the files small
 MARGIN = 16
 TALLEST = 1100  # pixels; a longer section is cut after the last part that fits
@@ -95,7 +95,7 @@ def main() -> None:
         for name, (sample, selector) in PARTS.items():
             save(photograph(tab, sample, selector), name)
         first_page = photograph(tab, "validation", "main")
-        save(side_by_side(first_page, photograph(tab, "validation", ".instance .whole")), "report")
+        save(side_by_side(first_page, photograph(tab, "validation", ".instance .opening")), "report")
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reportgen import pipeline
-from reportgen.render import tables
-from reportgen.render.files import FILE_NAMES, render
+from reportgen.present import csv
+from reportgen.present.files import FILE_NAMES, render
 from reportgen.results.report import Results
 from reportgen.spec.document import load
 
@@ -38,12 +38,12 @@ class Report:
     @property
     def contributions(self) -> "pd.DataFrame":
         """The table in contributions.csv."""
-        return _frame(tables.CONTRIBUTION_COLUMNS, list(tables.contribution_rows(self.results)))
+        return _frame(csv.CONTRIBUTION_COLUMNS, list(csv.contribution_rows(self.results)))
 
     @property
     def profiles(self) -> "pd.DataFrame":
         """The table in profiles.csv."""
-        return _frame(tables.PROFILE_COLUMNS, list(tables.profile_rows(self.results)))
+        return _frame(csv.PROFILE_COLUMNS, list(csv.profile_rows(self.results)))
 
     def to_dict(self) -> dict[str, Any]:
         """The content of results.json."""

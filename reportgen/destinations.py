@@ -22,7 +22,7 @@ from xml.etree import ElementTree
 from reportgen import provenance
 from reportgen.analyses.overview.result import PREDICTIONS_FILE
 from reportgen.errors import InputError
-from reportgen.render.files import FILE_NAMES, file_names
+from reportgen.present.files import FILE_NAMES, file_names
 from reportgen.results import store
 from reportgen.spec.document import Document
 

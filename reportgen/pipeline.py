@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from reportgen import destinations, provenance
 from reportgen.caveats.table import RULES
 from reportgen.errors import InputError, Problems, suggest
-from reportgen.render.files import render, usable_formats
-from reportgen.render.junit import as_junit
+from reportgen.present.files import render, usable_formats
+from reportgen.present.junit import as_junit
 from reportgen.results import store
 from reportgen.results.provenance import Input, Provenance
 from reportgen.results.report import Results

@@ -10,8 +10,8 @@ from typing import Any
 
 from reportgen import pipeline
 from reportgen.errors import InputError, PinError, each_problem
+from reportgen.present.files import FILE_NAMES, render, usable_formats
 from reportgen.provenance import approved_reports, rebuild_command
-from reportgen.render.files import FILE_NAMES, render, usable_formats
 from reportgen.results import store
 from reportgen.results.base import Record, Unit
 from reportgen.results.leaves import Leaf, Tolerance, differing_leaves

@@ -53,7 +53,7 @@ def required(found, name):
 
 
 def needs_pango():
-    from reportgen.render import pdf
+    from reportgen.present import pdf
 
     try:
         pdf.engine()

@@ -63,7 +63,11 @@ def folder(tmp_path_factory):
     shutil.copytree(ROOT / "reportgen", package, ignore=shutil.ignore_patterns("templates"))
     shutil.copytree(ROOT / "templates", package / "templates")
     (package / "analyses/nudge.py").write_text(block("reportgen/analyses/nudge.py"), encoding="utf-8")
-    (package / "templates/sections/nudge.html").write_text(block("templates/sections/nudge.html"), encoding="utf-8")
+    with (package / "present/effects.py").open("a", encoding="utf-8") as presenters:
+        presenters.write(block("reportgen/present/effects.py"))
+    document, last = package / "present/document.py", '    "drift": gaps.drift,\n'
+    text = document.read_text(encoding="utf-8").replace(last, last + block("reportgen/present/document.py"))
+    document.write_text(text, encoding="utf-8")
     table = package / "analyses/table.py"
     line = block("reportgen/analyses/table.py")
     table.write_text(table.read_text(encoding="utf-8").replace("MODULES = (\n", f"MODULES = (\n{line}"), "utf-8")
@@ -155,5 +159,5 @@ def test_diff_compares_it_and_like_help_imports_nothing_heavy(folder, built):
 
 def test_every_file_that_the_page_names_exists():
     named = set(re.findall(r"`([\w/]+(?:/|\.py|\.md))`", PAGE))
-    named -= {"analysis.py", "compute.py", "view.py", "structure.py", "table.py", "catboost.py"}
+    named -= {"analysis.py", "compute.py", "structure.py", "table.py", "catboost.py"}
     assert [name for name in named if not (ROOT / name).exists() and not (ROOT / "reportgen" / name).exists()] == []

@@ -11,7 +11,6 @@ from support import ROOT
 from reportgen import pipeline
 from reportgen.caveats.table import find_caveats
 from reportgen.diff.reports import diff
-from reportgen.render.files import render
 from reportgen.results import store
 from reportgen.results.base import Assumption
 from reportgen.spec.document import load
@@ -81,14 +80,3 @@ def test_a_warning_that_the_release_could_not_raise_is_no_difference(today):
     doubtful = results.revised(data=results.data.revised(assumptions=[doubt]))
     doubtful = doubtful.revised(caveats=find_caveats(doubtful))
     assert [change.text for change in diff(store.read(RELEASED / "results.json"), doubtful) if change.counts] == []
-
-
-def test_a_users_full_copy_of_the_released_templates_draws_todays_results(today):
-    results = today[1]
-    page = render(results, ["html"], FIXTURES / "templates-0.3.0").files["report.html"]
-    assert store.embedded_json(page) == store.dumps(results)
-    sections = re.findall(r'<article class="comparison".*?</article>', page.decode(), re.S)
-    assert ["<img" in section for section in sections] == [True] * len(results.comparisons)
-    assert page.count(b'<table class="waterfall') == 4  # two models, two instances
-    assert b"Performance on" in page
-    assert b"Darker cells hold more rows of the data" in page

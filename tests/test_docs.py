@@ -31,7 +31,7 @@ from reportgen.analyses import table as analyses
 from reportgen.caveats.table import TITLES
 from reportgen.checks.table import CHECKS
 from reportgen.cli.commands import app
-from reportgen.render import tables
+from reportgen.present import csv
 from reportgen.results.report import Results
 from reportgen.spec import schema
 from reportgen.spec.document import load
@@ -267,7 +267,7 @@ def test_limits_page_gives_every_limit():
 
 def test_results_page_lists_every_key_and_column():
     assert sorted(column("results.md", "Key")) == sorted(Results.model_fields)
-    assert column("results.md", "Columns") == [*tables.CONTRIBUTION_COLUMNS, *tables.PROFILE_COLUMNS]
+    assert column("results.md", "Columns") == [*csv.CONTRIBUTION_COLUMNS, *csv.PROFILE_COLUMNS]
 
 
 def test_commands_page_lists_every_command_with_its_options():

@@ -5,18 +5,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from reportgen.diff.changes import Change, ReportPair
 from reportgen.results.comparison import Comparison
-from reportgen.results.phrasing import Phrasing
 from reportgen.results.report import Results
 from reportgen.spec.entries import ComparisonSpec
 
 if TYPE_CHECKING:
     from reportgen.planner.context import Context
-    from reportgen.render.figures.canvas import Figure
-    from reportgen.render.instance_table import InstanceTable
 
 Addition = Callable[[Results], Results]  # puts an analysis's records into the results, once the tasks have run
 
@@ -38,14 +35,3 @@ class StandingAnalysis:
 
     def differences(self, pair: ReportPair) -> Iterator[Change]:
         return iter(())
-
-    def page_variables(self, say: Phrasing) -> dict[str, Any]:
-        """What its template needs, as attributes of `page`."""
-        return {}
-
-    def figures(self, variables: dict[str, Any]) -> "dict[str, Figure]":
-        """Those among its `page_variables`, by their section's title, so that their numbers can be saved."""
-        return {}
-
-    def extend_table(self, table: "InstanceTable", say: Phrasing) -> None:
-        """Add to the table on an instance's page."""

@@ -1,7 +1,7 @@
-"""What the comparisons that draw curves and columns of contributions have in common."""
+"""What the comparisons that consist of curves and columns of contributions have in common."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from typing_extensions import TypedDict
 
@@ -11,12 +11,8 @@ from reportgen.results.base import Record
 from reportgen.results.charts import LabelledAttribution, Surface, Swarm
 from reportgen.results.comparison import Comparison
 from reportgen.results.explanations import Explanation
-from reportgen.results.findings import Caveat
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.profiles import Curve, Line, Profile
-
-if TYPE_CHECKING:
-    from reportgen.render.bands import Band
 
 SHOWN_FEATURES = 4  # where a comparison names none
 
@@ -55,31 +51,6 @@ class Charted(Comparison):
         if say.in_log_odds:
             sentence += f" Sizes are in {say.quantity}."
         return self.revised(summary=sentence, numbers={**self.numbers, **(numbers or {})})
-
-    def series_name(self, label: str, say: Phrasing) -> str:
-        """A curve's or a column's label as the page shows it."""
-        return f"{say.feature(self.by)}: {label}" if self.by else label
-
-    def bands(self, say: Phrasing) -> "list[Band]":
-        from reportgen.render.attribution_bands import attribution_bands
-        from reportgen.render.curve_bands import curve_bands
-
-        names = self.series_names(say)
-        curves = curve_bands(self.curves, names, self.output, say)
-        return curves + attribution_bands(self.splits, names, self.output, say)
-
-    def series_names(self, say: Phrasing) -> dict[str, str]:
-        labels = [curve.label for curve in self.curves] + [column.label for column in self.splits]
-        return {label: self.series_name(label, say) for label in labels}
-
-    def concerns(self, caveat: Caveat) -> bool:
-        # An instance's caveat tells of its first feature, and only lists the others.
-        told_of = caveat.features[:1] if caveat.instance else caveat.features
-        if not set(told_of) & set(self.features):
-            return False
-        if self.instance is None:
-            return caveat.code == "interaction"
-        return caveat.instance == self.instance and caveat.code in ("implausible-range", "out-of-range")
 
     def instance_predictions(self) -> Iterator[tuple[str, str, str, float]]:
         for curve in self.curves:

@@ -14,7 +14,6 @@ from reportgen.spec.entries import ComparisonSpec
 
 if TYPE_CHECKING:
     from reportgen.planner.context import Context
-    from reportgen.render.bands import Band
 
 _MOST_DEFAULT_PANELS = 12
 
@@ -46,18 +45,6 @@ class FeaturesResult(Charted):
             sentence += f", against {say.size(size)} for {say.feature(second)}"
         sentence += ". Under each curve is the mean move if it took another row’s value, plausible or not."
         return self.with_summary(sentence, say)
-
-    def series_name(self, label: str, say: Phrasing) -> str:
-        return say.model(label)
-
-    def bands(self, say: Phrasing) -> "list[Band]":
-        from reportgen.render.curve_bands import curve_bands
-
-        notes = {name: f"mean move {say.scale.short_size(size)}" for name, size in self.numbers["sensitivity"].items()}
-        if not say.in_factors:
-            return curve_bands(self.curves, self.series_names(say), self.output, say, notes=notes)
-        own = say.results.main[self.models[0], self.instance or ""].prediction
-        return curve_bands(self.curves, self.series_names(say), self.output, say, notes=notes, relative_to=own)
 
 
 class CompareFeatures(ComparisonSpec):

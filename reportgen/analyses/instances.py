@@ -14,7 +14,6 @@ from reportgen.spec.entries import ComparisonSpec
 
 if TYPE_CHECKING:
     from reportgen.planner.context import Context
-    from reportgen.render.bands import Band
 
 
 class InstancesNumbers(Numbers, total=False):
@@ -56,22 +55,6 @@ class InstancesResult(Charted):
         named = say.results.instance_named
         own, theirs = (say.value(player, named[name].values[player]) for name in (self.instance, other))
         return f"{say.feature(player)} ({own} against {theirs})"
-
-    def subject(self, say: Phrasing) -> list[str]:
-        return super().subject(say)[1:]  # it is about the other instances as much as the first
-
-    def series_name(self, label: str, say: Phrasing) -> str:
-        return say.instance(label)
-
-    def bands(self, say: Phrasing) -> "list[Band]":
-        from reportgen.render.attribution_bands import attribution_bands
-        from reportgen.render.curve_bands import curve_bands
-
-        names = self.series_names(say)
-        headings = {label: f"against {name}" for label, name in names.items()}
-        caption = f"Part of the gap to {say.instance(self.instance)}"
-        curves = curve_bands(self.curves, names, self.output, say)
-        return curves + attribution_bands(self.splits, headings, self.output, say, caption=caption)
 
 
 class CompareInstances(ComparisonSpec):

@@ -11,7 +11,6 @@ from reportgen.analyses.base import ComparisonAnalysis
 from reportgen.analyses.charted import Charted, Numbers, overlay
 from reportgen.errors import Key
 from reportgen.results.explanations import DEFAULT_REFERENCE, Explanation
-from reportgen.results.findings import Caveat
 from reportgen.results.phrasing import Phrasing
 from reportgen.results.reasons import LEADING, dropped_against
 from reportgen.spec.entries import ComparisonSpec
@@ -51,13 +50,6 @@ class ReferencesResult(Charted):
             verdict = _describe(changes[column.label], say) or _how_alike(_leaders(first), _leaders(other))
             sentences.append(f"Against “{column.label}”, the {noun} {verdict}.")
         return self.with_summary(" ".join(sentences), say, {"changes": changes})
-
-    def series_name(self, label: str, say: Phrasing) -> str:
-        # Its stored name, "default", would mislead in a report on loans.
-        return "main reference" if label == DEFAULT_REFERENCE else label
-
-    def concerns(self, caveat: Caveat) -> bool:
-        return (caveat.code, caveat.instance) == ("reference-sensitive", self.instance)
 
 
 def _leaders(explanation: Explanation) -> list[str]:

@@ -159,7 +159,7 @@ def render(
 ) -> None:
     """Draw a report again from its stored results."""
     from reportgen import destinations
-    from reportgen.render import files
+    from reportgen.present import files
     from reportgen.results import store
 
     usable, warnings = files.usable_formats(_formats(formats))

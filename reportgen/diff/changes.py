@@ -134,7 +134,7 @@ class ReportPair:
             yield Change("Comparisons", f"{self.comparison_name(new)}: {listing(moves, 3)}")
 
     def comparison_name(self, comparison: Comparison) -> str:
-        return ", ".join([comparison.title or comparison.compare, *comparison.subject(self.say)])
+        return ", ".join([comparison.title or comparison.compare, *self.say.subject(comparison)])
 
 
 def _identity(instance: InstanceRecord) -> object:

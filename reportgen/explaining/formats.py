@@ -11,7 +11,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from reportgen.errors import InputError
-from reportgen.render.tables import as_text_if_formula
+from reportgen.present.csv import as_text_if_formula
 
 _ROW_GROUP_ROWS = 65_536
 

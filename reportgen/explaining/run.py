@@ -24,7 +24,7 @@ from reportgen.methods.scale import MAX_LOG_ODDS
 from reportgen.pipeline import RowWorkload
 from reportgen.planner.explanations import cost_of
 from reportgen.planner.rows import naming_rows
-from reportgen.render.tables import as_text_if_formula
+from reportgen.present.csv import as_text_if_formula
 from reportgen.results.models import Decision
 from reportgen.results.numbers import counted, listing, number
 from reportgen.runner import run as workers

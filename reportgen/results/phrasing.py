@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from reportgen.results.base import Value
+from reportgen.results.comparison import Comparison
 from reportgen.results.explanations import Contribution, Explanation
 from reportgen.results.numbers import aligned, listing, magnitude, number
 from reportgen.results.report import Results
@@ -59,6 +60,23 @@ class Phrasing:
 
     def model(self, name: str) -> str:
         return isolated(self.results.model_named[name].label)
+
+    def subject(self, comparison: Comparison) -> list[str]:
+        """What stands beside a comparison's title: its instance, any model or class among several, and its samples."""
+        results, kind, fields = self.results, comparison.compare, dict(comparison)
+        if kind == "challenger":
+            return [isolated(fields["sample"])] if fields["sample"] else []
+        names = [isolated(fields["sample"] or "all the data")] if kind == "disparity" else []
+        # A comparison of instances is about the others as much as the first.
+        if comparison.instance and kind != "instances":
+            names.append(self.instance(comparison.instance))
+        if len(comparison.models) == 1 and len(results.models) > 1:
+            names.append(self.model(comparison.models[0]))
+        if not comparison.instance and comparison.output not in (None, results.output.explained):
+            names.append(self.response_name(comparison.output))
+        if kind == "performance":
+            names += [isolated(sample) for sample in fields["samples"] if sample]
+        return names
 
     def value(self, name: str, value: Value, *, unit: bool = True, digits: int = 7) -> str:
         known = self.results.feature_named.get(name)

@@ -8,7 +8,7 @@ from support import build, caveats, independent, linear
 
 import reportgen
 from reportgen.diff.reports import diff
-from reportgen.render.remedies import remedies
+from reportgen.present.outline import remedies
 from reportgen.results.phrasing import Phrasing
 
 

@@ -7,6 +7,7 @@ import reportgen
 from reportgen.analyses.conditional.shifts import describe, shifts
 from reportgen.diff.reports import diff
 from reportgen.methods import conditional
+from reportgen.present.outline import remedy
 from reportgen.results.explanations import Contribution
 from reportgen.results.phrasing import Phrasing
 
@@ -61,10 +62,10 @@ def test_a_copy_that_the_model_ignores_takes_half_the_credit(report):
 def test_the_warnings_quote_it_and_the_page_says_what_the_margins_leave_out(report):
     section, say = report.comparisons[0], Phrasing(report.results)
     (correlated,) = support.caveats(report, "correlated")
-    sentence = section.remedy(correlated, say)
+    sentence = remedy(section, correlated, say)
     assert "credit moves from a (+6.00 to +3.00) to b (0 to +3.00)" in sentence
-    assert section.remedy(correlated.revised(code="unrealistic-coalitions", features=[]), say) == sentence
-    assert section.remedy(correlated.revised(code="interaction"), say) is None
+    assert remedy(section, correlated.revised(code="unrealistic-coalitions", features=[]), say) == sentence
+    assert remedy(section, correlated.revised(code="interaction"), say) is None
     page = report.to_html()
     assert sentence in page
     assert "but not the bias" in page

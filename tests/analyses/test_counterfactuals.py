@@ -11,9 +11,9 @@ from support import Loans, build
 
 from reportgen import InputError
 from reportgen.analyses.counterfactual.analysis import ANALYSIS
-from reportgen.analyses.counterfactual.view import texts
 from reportgen.diff.changes import ReportPair
-from reportgen.results.phrasing import Phrasing
+from reportgen.present.blocks import Paragraph, plain
+from reportgen.present.document import document_of
 
 # Every combination of three features from 0 to 4, so that all are plausible.
 CUBE = pd.DataFrame(list(product(range(5), repeat=3)), columns=["a", "b", "c"])
@@ -34,8 +34,9 @@ def answers(report):
 
 
 def sentence(report):
-    (text,) = texts(Phrasing(report.results)).values()
-    return f"{text.lead} {text.rest}"
+    paragraphs = [block for block, _ in document_of(report.results).blocks() if isinstance(block, Paragraph)]
+    (text,) = (plain(paragraph.text) for paragraph in paragraphs if paragraph.role == "counterfactual")
+    return text.removeprefix("What would change it: ")
 
 
 @pytest.mark.parametrize("cutoff", [9, 13, 17, 22])

@@ -9,6 +9,7 @@ from support import build, caveats, independent
 
 from reportgen import InputError
 from reportgen.diff.reports import diff
+from reportgen.present.outline import concerns
 from reportgen.results.report import Results
 
 BY_TEAM = {"compare": "disparity", "by": "team"}
@@ -98,7 +99,7 @@ def test_the_clearest_gap_is_the_one_told_first():
     report = audit(applicants(group_gap=0.9, shift=2), comparisons=[BY_TEAM, {"compare": "disparity", "by": "period"}])
     first, second = caveats(report, "group-gap")
     assert "where period is" in first.message
-    assert [result.concerns(second) for result in report.comparisons] == [True, False]
+    assert [concerns(result, second) for result in report.comparisons] == [True, False]
 
 
 def test_rows_that_are_left_out_of_the_split_leave_a_stated_residual(monkeypatch):

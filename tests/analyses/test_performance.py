@@ -11,6 +11,7 @@ import reportgen
 from reportgen.analyses.evaluation import Evaluation, ModelOnSample, Sample
 from reportgen.analyses.performance.comparison.compute import compare
 from reportgen.diff.reports import diff
+from reportgen.present.outline import concerns
 from reportgen.stats.metrics import Form, Scored
 from tests.support import caveats
 
@@ -210,7 +211,7 @@ def test_a_real_drop_is_a_finding_of_the_section_that_holds_it():
     report = audit(data=data, comparisons=[{"compare": "performance"}, *BOTH])
     (drop,) = caveats(report, "performance-drop")
     assert drop.numbers["after"] == pytest.approx(metrics.roc_auc_score(data["status"][1::2] == "bad", data["a"][1::2]))
-    assert [result.concerns(drop) for result in report.results.comparisons] == [False, True]
+    assert [concerns(result, drop) for result in report.results.comparisons] == [False, True]
 
 
 def test_a_check_without_a_sample_holds_on_every_sample():

@@ -14,7 +14,7 @@ from support import ROOT, needs_pango
 
 import reportgen
 from reportgen import pipeline
-from reportgen.render import pdf
+from reportgen.present import pdf
 
 NUMBERS = {"results.json", "contributions.csv", "profiles.csv"}
 

@@ -21,7 +21,7 @@ from PIL import Image
 
 import reportgen
 from reportgen import destinations, pipeline
-from reportgen.render import files, pdf
+from reportgen.present import files, pdf
 from reportgen.results import store
 
 APPROVED = support.ROOT / "tests/fixtures/format-1/results.json"

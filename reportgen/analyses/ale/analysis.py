@@ -12,17 +12,13 @@ from reportgen.analyses.base import ComparisonAnalysis
 from reportgen.diff.changes import Change, ReportPair
 from reportgen.errors import Key
 from reportgen.results.comparison import Comparison
-from reportgen.results.findings import Caveat
 from reportgen.results.numbers import listing
 from reportgen.results.phrasing import Phrasing
 from reportgen.spec.entries import ComparisonSpec
 
 if TYPE_CHECKING:
     from reportgen.planner.context import Context
-    from reportgen.render.bands import Band
 
-# The caveats that it answers, and for how many features. The second tells of one, and only lists the others.
-_QUOTED_FEATURES = {"correlated": 3, "implausible-range": 1}
 # For a spec without `comparisons`: one row of small figures, from a sample that costs little.
 _DEFAULT_TOP = 3
 _DEFAULT_SAMPLE = 1_000
@@ -44,18 +40,6 @@ class AleResult(Comparison):
         sentences = [findings(self.curves, self.rounding(say), say)] if self.curves else []
         sentences += notes(self.omissions, say)
         return self.revised(summary=" ".join(sentences) or "No feature is profiled.")
-
-    def remedy(self, caveat: Caveat, say: Phrasing) -> str | None:
-        by_feature = {curve.feature: curve for curve in self.curves}
-        curves = [by_feature[name] for name in dict.fromkeys(caveat.features) if name in by_feature]
-        if caveat.code not in _QUOTED_FEATURES or not curves:
-            return None
-        return findings(curves[: _QUOTED_FEATURES[caveat.code]], self.rounding(say), say)
-
-    def bands(self, say: Phrasing) -> "list[Band]":
-        from reportgen.analyses.ale.view import ale_bands
-
-        return ale_bands(self, say)
 
     def differences(self, old: Self, pair: ReportPair) -> Iterator[Change]:
         earlier = {curve.feature: curve for curve in old.curves}

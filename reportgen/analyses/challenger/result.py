@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from reportgen.analyses.challenger.records import Departures, Drivers, Group, GroupName, Swaps
 from reportgen.analyses.performance.comparison.result import has_moved
@@ -12,10 +12,6 @@ from reportgen.results.base import Record, Unit
 from reportgen.results.comparison import Comparison
 from reportgen.results.numbers import counted, listing, percent
 from reportgen.results.phrasing import Phrasing, isolated
-from reportgen.results.plotted import Plotted
-
-if TYPE_CHECKING:
-    from reportgen.analyses.challenger.view import ChallengerView
 
 
 class Judged(Record):
@@ -58,9 +54,6 @@ class ChallengerResult(Departures, Comparison):
 
     def heading(self, say: Phrasing) -> str:
         return f"{say.model(self.model)} in place of {say.model(self.models[0])}"
-
-    def subject(self, say: Phrasing) -> list[str]:
-        return [isolated(self.sample)] if self.sample else []
 
     def summarised(self, say: Phrasing) -> Self:
         sentences = [self._swaps_sentence(self.swaps, say) if self.swaps else self._sizes_sentence(say)]
@@ -124,16 +117,6 @@ class ChallengerResult(Departures, Comparison):
             return f"The largest part of the difference, either way, comes from {clauses[0][0]}."
         named = listing(f"{feature} for “{group}”" for feature, group in clauses)
         return f"The largest part of the difference comes from {named}." if clauses else ""
-
-    def view(self, say: Phrasing) -> "ChallengerView":
-        from reportgen.analyses.challenger.view import challenger_view
-
-        return challenger_view(self, say)
-
-    def plotted(self, say: Phrasing) -> dict[str, list[Plotted]]:
-        from reportgen.analyses.challenger.plotted import challenger_numbers
-
-        return challenger_numbers(self, say)
 
     def identity(self) -> tuple[Any, ...]:
         return *super().identity(), self.sample, self.swaps is None

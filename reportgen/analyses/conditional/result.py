@@ -2,21 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
 from reportgen.analyses.conditional.shifts import Shift, describe, shifts
 from reportgen.diff.changes import NOISE_ERRORS, Change, ReportPair, move_text
 from reportgen.results.base import Prediction
-from reportgen.results.charts import LabelledAttribution
 from reportgen.results.comparison import Comparison
 from reportgen.results.estimates import Estimate
-from reportgen.results.explanations import DEFAULT_REFERENCE, Contribution, Explanation
-from reportgen.results.findings import Caveat
-from reportgen.results.numbers import counted, listing
+from reportgen.results.explanations import Contribution, Explanation
+from reportgen.results.numbers import listing
 from reportgen.results.phrasing import Phrasing
-
-if TYPE_CHECKING:
-    from reportgen.render.bands import Band
 
 MIN_ROWS = 50
 Obstacle = Literal["few rows", "uneven weights", "one feature", "budget"]
@@ -56,42 +51,11 @@ class ConditionalResult(Comparison):
         if self.obstacle:
             return self.revised(summary=f"There are no conditional values: {_OBSTACLES[self.obstacle]}.")
         sentences = [self._score_sentence()]
-        if self._helps:
-            sentences.insert(0, f"With conditional values, {self._finding(say)}.")
+        if self.helps:
+            sentences.insert(0, f"With conditional values, {self.finding(say)}.")
         if say.in_log_odds:
             sentences.append(f"Sizes are in {say.quantity}.")
         return self.revised(summary=" ".join(sentences))
-
-    def remedy(self, caveat: Caveat, say: Phrasing) -> str | None:
-        if self.score is None or caveat.code not in ("correlated", "unrealistic-coalitions"):
-            return None
-        if not self._helps:
-            return f"Conditional values do not clearly improve on the marginal ones here: {self._score_clause()}."
-        opening = f"With conditional values for {say.instance(self.instance)}"
-        units = f", in {say.quantity}" if say.in_log_odds else ""
-        if caveat.code == "unrealistic-coalitions":
-            return f"{opening}{units}, {self._finding(say)}."
-        warned_of = [shift for shift in self._shifts(say) if _is_among(shift.feature, caveat.features, say)]
-        clear = [shift for shift in warned_of if shift.is_clear]
-        if clear:
-            return f"{opening}{units}, {describe(clear, say)}."
-        names = listing((say.feature(shift.feature) for shift in warned_of), last="or")
-        return f"{opening}, no clear change shows in the credit of {names}."
-
-    def bands(self, say: Phrasing) -> "list[Band]":
-        from reportgen.render.attribution_bands import attribution_bands
-
-        if self.obstacle:
-            return []
-        columns = [
-            LabelledAttribution(
-                label=label, baseline=values.baseline, prediction=values.prediction, contributions=values.contributions
-            )
-            for label, values in (("Marginal", self._marginal(say)), ("Conditional", self))
-        ]
-        bands = attribution_bands(columns, {column.label: column.label for column in columns}, self.output, say)
-        bands[-1].footnote = self._footnote(say)
-        return bands
 
     def instance_predictions(self) -> Iterator[tuple[str, str, str, float]]:
         if self.prediction is not None:
@@ -125,21 +89,21 @@ class ConditionalResult(Comparison):
                 yield f"the held-out score {move_text(old.score.value, self.score.value)}"
 
     @property
-    def _helps(self) -> bool:
+    def helps(self) -> bool:
         return self.score is not None and self.score.high < 1
 
     def _marginal(self, say: Phrasing) -> Explanation:
         return say.results.main[self.model, self.instance]
 
-    def _shifts(self, say: Phrasing) -> list[Shift]:
+    def credit_shifts(self, say: Phrasing) -> list[Shift]:
         marginal = self._marginal(say)
         return shifts(marginal.contributions, self.contributions, say.results.rounding(marginal))
 
-    def _finding(self, say: Phrasing) -> str:
-        clear = [shift for shift in self._shifts(say) if shift.is_clear]
+    def finding(self, say: Phrasing) -> str:
+        clear = [shift for shift in self.credit_shifts(say) if shift.is_clear]
         return describe(clear, say) if clear else "no feature’s credit clearly changes"
 
-    def _score_clause(self) -> str:
+    def score_clause(self) -> str:
         assert self.score is not None
         return (
             f"on held-out rows, their squared error is {self.score.value:.2f} times that of marginal values "
@@ -149,28 +113,8 @@ class ConditionalResult(Comparison):
     def _score_sentence(self) -> str:
         if self.score is None:
             return "The prediction did not vary over the held-out rows, so conditional values cannot be scored."
-        clause = self._score_clause()
-        if self._helps:
+        clause = self.score_clause()
+        if self.helps:
             return f"{clause[0].upper()}{clause[1:]}."
         verdict = "nothing" if self.score.value >= 1 else "nothing clear"
         return f"Conditional values gain {verdict} here: {clause}. Go by the marginal values."
-
-    def _footnote(self, say: Phrasing) -> str:
-        whole = say.results.references[DEFAULT_REFERENCE].rows
-        rows = counted(whole, "reference row") if self.rows == whole else f"{self.rows:,} of {whole:,} reference rows"
-        sentences = [
-            "Marginal values fill in unknown features from any row, and show what the model uses. Conditional values "
-            "fill them in from rows like this one, and show what each feature reveals, so even one that the model "
-            "ignores can get credit. They enter no reason or check.",
-            f"They are estimates from {rows}. Their 95% margins cover the random draws and the chance in those rows, "
-            "but not the bias of taking similar rows for equal ones, which is greatest for an unusual instance.",
-            "The held-out error is that of guessing a row’s prediction from some of its features.",
-        ]
-        if self.constant:
-            verb = "has" if len(self.constant) == 1 else "each have"
-            sentences.append(f"{say.features(self.constant)} {verb} one value throughout, and so no credit.")
-        return " ".join(sentences)
-
-
-def _is_among(player: str, features: list[str], say: Phrasing) -> bool:
-    return any(member in features for member in say.results.groups.get(player, [player]))

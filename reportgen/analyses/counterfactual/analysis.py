@@ -1,11 +1,11 @@
-"""Counterfactuals in the plan, in `diff` and on the page. The template is sections/counterfactual.html."""
+"""Counterfactuals in the plan and in `diff`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from reportgen.analyses.base import Addition, StandingAnalysis
 from reportgen.analyses.counterfactual.result import Counterfactual
-from reportgen.analyses.counterfactual.view import answers_by_search, changes_text, texts
+from reportgen.analyses.counterfactual.wording import answers_by_search, changes_text
 from reportgen.diff.changes import Change, ReportPair
 from reportgen.results.phrasing import Phrasing
 
@@ -33,9 +33,6 @@ class Counterfactuals(StandingAnalysis):
                     continue
                 move = f"{_best_text(earlier, old_say)} → {_best_text(later, pair.say)}"
                 yield Change("Counterfactuals", f"{pair.subject(model, after.name)}: {move}", role="detail")
-
-    def page_variables(self, say: Phrasing) -> dict[str, Any]:
-        return {"counterfactuals": texts(say)}
 
 
 def _best_changes(answers: list[Counterfactual]) -> object:

@@ -17,10 +17,8 @@ from reportgen.analyses.gap.wording import column_format, leading_parts, rate
 from reportgen.diff.changes import Change, ReportPair
 from reportgen.results.base import Prediction, Record, Unit
 from reportgen.results.estimates import Estimate, PredictionEstimate
-from reportgen.results.findings import Caveat
 from reportgen.results.numbers import counted, listing
 from reportgen.results.phrasing import Phrasing, isolated
-from reportgen.results.plotted import Plotted
 
 CAVEAT = "group-gap"
 
@@ -124,9 +122,6 @@ class DisparityResult(TestedComparison):
     def heading(self, say: Phrasing) -> str:
         return f"{'Outcomes' if say.results.decision else 'Predictions'} by {isolated(self.by_label)}"
 
-    def subject(self, say: Phrasing) -> list[str]:
-        return [isolated(self.sample or "all the data"), *super().subject(say)]
-
     def summarised(self, say: Phrasing) -> Self:
         compared, clear = self.compared(), self.standing_out(significance_level(say.results))
         against = isolated(self.against)
@@ -144,19 +139,6 @@ class DisparityResult(TestedComparison):
                 names = listing((f"“{isolated(group.group)}”" for group in others), 3)
                 summary += f" There is also a clear gap between “{against}” and {names}."
         return self.revised(summary=summary)
-
-    def view(self, say: Phrasing) -> Any:
-        from reportgen.analyses.disparity.view import disparity_view
-
-        return disparity_view(self, say)
-
-    def plotted(self, say: Phrasing) -> dict[str, list[Plotted]]:
-        from reportgen.analyses.disparity.plotted import disparity_numbers
-
-        return disparity_numbers(self, say)
-
-    def concerns(self, caveat: Caveat) -> bool:
-        return caveat.code == CAVEAT and any(group.gap == caveat.numbers["gap"] for group in self.compared())
 
     def identity(self) -> tuple[Any, ...]:
         against = None if self.against_best or self.against == self.largest else self.against

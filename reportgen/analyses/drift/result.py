@@ -11,10 +11,8 @@ from reportgen.analyses.gap.wording import column_format, leading_parts, rate
 from reportgen.diff.changes import Change, ReportPair
 from reportgen.results.base import FeatureValue, Prediction, Record, Unit, Unitless
 from reportgen.results.estimates import Estimate
-from reportgen.results.findings import Caveat
 from reportgen.results.numbers import listing
 from reportgen.results.phrasing import Phrasing, isolated
-from reportgen.results.plotted import Plotted
 
 CAVEAT = "drift"
 LARGE_PSI = 0.1
@@ -134,19 +132,6 @@ class DriftResult(GapSplit, TestedComparison):
         if small:
             summary += f" {say.features(small, 3)} moved, but with little effect on the mean prediction."
         return self.revised(summary=summary)
-
-    def view(self, say: Phrasing) -> Any:
-        from reportgen.analyses.drift.view import drift_view
-
-        return drift_view(self, say)
-
-    def plotted(self, say: Phrasing) -> dict[str, list[Plotted]]:
-        from reportgen.analyses.drift.plotted import drift_numbers
-
-        return drift_numbers(self, say)
-
-    def concerns(self, caveat: Caveat) -> bool:
-        return caveat.code == CAVEAT and caveat.numbers["gap"] == self.gap
 
     def identity(self) -> tuple[Any, ...]:
         return *super().identity(), self.from_, self.to

@@ -1,18 +1,15 @@
-"""Flips in the plan, on an instance's page and in `diff`."""
+"""Flips in the plan and in `diff`."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from reportgen.analyses.base import Addition, StandingAnalysis
 from reportgen.analyses.flips.result import Flip
-from reportgen.analyses.flips.view import flip_note, flip_phrase, flip_text
 from reportgen.diff.changes import Change, ReportPair, value_text
 from reportgen.results.numbers import listing
-from reportgen.results.phrasing import Phrasing
 
 if TYPE_CHECKING:
     from reportgen.planner.context import Context
-    from reportgen.render.instance_table import InstanceTable
 
 
 class Flips(StandingAnalysis):
@@ -37,23 +34,6 @@ class Flips(StandingAnalysis):
                 text = _describe_change(old, new)
                 if text:
                     yield Change("Flips", f"{pair.subject(model, after.name)}: {text}", role="detail")
-
-    def extend_table(self, table: "InstanceTable", say: Phrasing) -> None:
-        if say.results.decision is None:
-            return
-        flips = say.results.flips_of.get((table.explanation.model, table.explanation.instance), {})
-        for row in table.rows:
-            if row.feature is None:
-                continue
-            flip = flips.get(row.feature)
-            if flip is None:
-                row.flip = "held fixed"
-            elif flip.value is None:
-                row.flip, row.only_implausible = "none found", flip.only_implausible
-            else:
-                row.flip, row.flip_note, row.flipped = flip_text(flip, say), flip_note(flip, say), True
-        hidden = [flips[name] for name in table.hidden_features if name in flips]
-        table.other_flips = [flip_phrase(flip, say) for flip in hidden if flip.value is not None]
 
 
 def _describe_change(old: dict[str, Flip], new: dict[str, Flip]) -> str:

@@ -1,7 +1,6 @@
 """The spec entry and the result of two features varied together."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field
@@ -19,7 +18,6 @@ from reportgen.spec.fields import Text
 
 if TYPE_CHECKING:
     from reportgen.planner.context import Context
-    from reportgen.render.bands import Band
 
 # Shares of the variation that the separate effects miss.
 _NOTABLE = 0.05
@@ -66,19 +64,6 @@ class InteractionResult(Charted):
             sentence = f"{opening} are additive{say.judged_on(None)}: "
             sentence += "the effect of one is the same at every value of the other."
         return self.with_summary(sentence, say)
-
-    def bands(self, say: Phrasing) -> "list[Band]":
-        from reportgen.render.bands import Band, responsive
-        from reportgen.render.figures.heat_map import heat_map
-        from reportgen.render.level_note import level_note
-
-        if self.curves:
-            *others, last = super().bands(say)
-            note = level_note([name for name in self.features if name != self.curves[0].feature], say)
-            return [*others, replace(last, footnote=f"{last.footnote} {note}".strip())]
-        figure = responsive(lambda size: heat_map(self.surface, size, self.output, say))
-        footnote = "The dot is the instance. Implausible combinations are grey, and there too darker is higher."
-        return [Band([figure], footnote=f"{footnote} {level_note(self.features, say)}".strip())]
 
     def instance_predictions(self) -> Iterator[tuple[str, str, str, float]]:
         along, across = self.surface.own

@@ -10,7 +10,6 @@ from reportgen.analyses.base import ComparisonAnalysis
 from reportgen.analyses.charted import Charted, Numbers, overlay
 from reportgen.errors import InputError, Key
 from reportgen.results.base import FeatureValue, Prediction, Record, Unitless
-from reportgen.results.findings import Caveat
 from reportgen.results.phrasing import Phrasing
 from reportgen.spec.entries import ComparisonSpec
 
@@ -100,12 +99,6 @@ class ModelsResult(Charted):
         for parts in zip(*(column.contributions for column in self.splits), strict=True):
             values = [part.value for part in parts]
             yield {"feature": parts[0].feature, "gap": max(values) - min(values)}
-
-    def series_name(self, label: str, say: Phrasing) -> str:
-        return say.model(label)
-
-    def concerns(self, caveat: Caveat) -> bool:
-        return super().concerns(caveat) or (caveat.code, caveat.instance) == ("models-disagree", self.instance)
 
 
 class CompareModels(ComparisonSpec):

@@ -1,16 +1,14 @@
-"""The overview in the plan, in `diff`, and at the head of the first page."""
+"""The overview in the plan and in `diff`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from reportgen.analyses.base import Addition, StandingAnalysis
 from reportgen.analyses.overview.difference import overview_changes
 from reportgen.diff.changes import Change, ReportPair
-from reportgen.results.phrasing import Phrasing
 
 if TYPE_CHECKING:
     from reportgen.planner.context import Context
-    from reportgen.render.figures.canvas import Figure
 
 
 class TableOverview(StandingAnalysis):
@@ -21,15 +19,6 @@ class TableOverview(StandingAnalysis):
 
     def differences(self, pair: ReportPair) -> Iterator[Change]:
         return overview_changes(pair)
-
-    def page_variables(self, say: Phrasing) -> dict[str, Any]:
-        from reportgen.analyses.overview.view import overview_view
-
-        return {"overview": overview_view(say)}
-
-    def figures(self, variables: dict[str, Any]) -> "dict[str, Figure]":
-        view = variables["overview"]
-        return {"The model as a whole": view.figure} if view and view.figure else {}
 
 
 ANALYSIS = TableOverview()

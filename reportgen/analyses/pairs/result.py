@@ -1,20 +1,15 @@
 """The pairs of one model as they are stored, told and compared."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from reportgen.analyses.pairs import difference, wording
 from reportgen.analyses.pairs.records import Interaction, Measured, Pair
 from reportgen.diff.changes import Change, ReportPair
 from reportgen.results.comparison import Comparison
-from reportgen.results.findings import Caveat
 from reportgen.results.models import LinkScale
 from reportgen.results.numbers import listing
 from reportgen.results.phrasing import Phrasing
-from reportgen.results.plotted import Plotted
-
-if TYPE_CHECKING:
-    from reportgen.analyses.pairs.view import PairsView
 
 
 class PairsResult(Measured, Comparison):
@@ -40,24 +35,9 @@ class PairsResult(Measured, Comparison):
     def summarised(self, say: Phrasing) -> Self:
         return self.revised(summary=wording.summary(self, say))
 
-    def remedy(self, caveat: Caveat, say: Phrasing) -> str | None:
-        if caveat.code != "interaction" or self.obstacle or not caveat.features:
-            return None
-        return wording.answer(self, say.results.player_of(caveat.features[0]), say)
-
     def pairs_with(self, player: str) -> list[Pair]:
         """The strongest first."""
         return [pair for pair in self.pairs if player in pair.features]
-
-    def view(self, say: Phrasing) -> "PairsView":
-        from reportgen.analyses.pairs.view import pairs_view
-
-        return pairs_view(self, say)
-
-    def plotted(self, say: Phrasing) -> dict[str, list[Plotted]]:
-        from reportgen.analyses.pairs.plotted import pair_numbers
-
-        return pair_numbers(self, say)
 
     def identity(self) -> tuple[Any, ...]:
         return *super().identity(), self.scale, tuple(self.features)

@@ -7,7 +7,6 @@ from reportgen.analyses.base import Addition, StandingAnalysis
 from reportgen.analyses.performance.comparison.result import results_in
 from reportgen.analyses.performance.result import Performance
 from reportgen.diff.changes import TABLE_SECTION, Change, ReportPair, move_text
-from reportgen.results.phrasing import Phrasing
 from reportgen.results.report import Results
 
 if TYPE_CHECKING:
@@ -45,10 +44,6 @@ class HeadlinePerformance(StandingAnalysis):
                     # Rows that the model may have learnt from can show a gain where a test sample shows none.
                     headline=name == pair.new.models[0].name and bool(new.held_out or not has_samples),
                 )
-
-    def page_variables(self, say: Phrasing) -> dict[str, Any]:
-        measured = [model.performance for model in say.results.models if model.performance]
-        return {"metrics": list(dict.fromkeys(name for performance in measured for name in performance.metrics))}
 
 
 def _metric_moves(old: Performance, new: Performance, pair: ReportPair) -> Iterator[str]:

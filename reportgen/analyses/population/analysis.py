@@ -11,14 +11,13 @@ from reportgen.analyses.base import ComparisonAnalysis
 from reportgen.analyses.charted import Charted, Numbers
 from reportgen.diff.changes import NOISE_ERRORS, Change, ReportPair, move_text
 from reportgen.errors import InputError, Key
-from reportgen.results.explanations import Contribution, by_size
+from reportgen.results.explanations import by_size
 from reportgen.results.numbers import counted, listing
 from reportgen.results.phrasing import Phrasing
 from reportgen.spec.entries import ComparisonSpec
 
 if TYPE_CHECKING:
     from reportgen.planner.context import Context
-    from reportgen.render.bands import Band
 
 WHOLE_REFERENCE_SINCE = "0.4.0"  # earlier releases gave each row a draw of its own
 _HIGHLIGHTED = 5
@@ -65,9 +64,6 @@ class PopulationResult(Charted):
                 sentence += ", and their intervals overlap"
         return self.with_summary(f"{sentence}.", say)
 
-    def importance_over_the_data(self) -> list[Contribution]:
-        return self.splits[0].contributions
-
     def differences(self, old: Self, pair: ReportPair) -> Iterator[Change]:
         yield from super().differences(old, pair)
         # A draw for each row inflates importance by more than its interval allows for, so it compares with no other.
@@ -89,11 +85,6 @@ class PopulationResult(Charted):
             texts = listing([text for _, text in sorted(moves, reverse=True)], 3)
             text = f"{pair.comparison_name(self)}: mean absolute contribution of {texts}{pair.scale_suffix}"
             yield Change("Comparisons", text, headline=True)
-
-    def bands(self, say: Phrasing) -> "list[Band]":
-        from reportgen.analyses.population.view import population_bands
-
-        return population_bands(self, say)
 
 
 class ComparePopulation(ComparisonSpec):

@@ -1,23 +1,18 @@
 """The result of the comparison of performance: its sentence, and what changed since another report."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from reportgen.analyses.performance.comparison.records import Contrast, ErrorMetric, Measured, Measurement, Metric
 from reportgen.analyses.performance.precision import Precision, with_interval
 from reportgen.diff.changes import Change, ReportPair, move_text
 from reportgen.results.base import Unit
 from reportgen.results.comparison import Comparison
-from reportgen.results.findings import Caveat
 from reportgen.results.models import ModelRecord
 from reportgen.results.numbers import counted, listing
 from reportgen.results.phrasing import Phrasing, isolated
-from reportgen.results.plotted import Plotted
 from reportgen.results.report import Results
 from reportgen.stats.metrics import METRICS
-
-if TYPE_CHECKING:
-    from reportgen.analyses.performance.comparison.view import PerformanceView
 
 
 class PerformanceResult(Measured, Comparison):
@@ -56,9 +51,6 @@ class PerformanceResult(Measured, Comparison):
 
     def heading(self, say: Phrasing) -> str:
         return "Performance"
-
-    def subject(self, say: Phrasing) -> list[str]:
-        return [*super().subject(say), *(isolated(sample) for sample in self.samples if sample)]
 
     def summarised(self, say: Phrasing) -> Self:
         model, sample, name = self.models[0], self.samples[-1], self.leading_metric(say.results)
@@ -108,26 +100,6 @@ class PerformanceResult(Measured, Comparison):
         if was_trained and any(standings.values()):
             sentences.append("Rows used in training cannot show which is better on new ones.")
         return " ".join(sentences)
-
-    def view(self, say: Phrasing) -> "PerformanceView":
-        from reportgen.analyses.performance.comparison.view import performance_view
-
-        return performance_view(self, say)
-
-    def plotted(self, say: Phrasing) -> dict[str, list[Plotted]]:
-        from reportgen.analyses.performance.comparison.plotted import performance_numbers
-
-        return performance_numbers(self, say)
-
-    def concerns(self, caveat: Caveat) -> bool:
-        """Only where this section holds the figure that the finding quotes, as another may be of other rows."""
-        if caveat.code == "performance-drop":
-            quoted = caveat.numbers["after"]
-            return bool(self.sample_changes) and any(metric.value == quoted for metric in self.metrics)
-        if caveat.code == "miscalibrated":
-            bands = (band for entry in self.measurements for band in (entry.overall, *entry.bands))
-            return any(band.predicted == caveat.numbers["predicted"] for band in bands)
-        return False
 
     def identity(self) -> tuple[Any, ...]:
         return self.compare, self.output, self.samples[-1]

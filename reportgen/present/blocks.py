@@ -1,0 +1,268 @@
+"""The tree that every writer walks: sections that hold text, lists, tables and figures.
+
+A string in it is always plain text. A `role` says what a piece is for, and the HTML writer makes it the CSS class.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Protocol, TypedDict, TypeVar
+
+from reportgen.results.base import Value
+
+Entry = TypeVar("Entry")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A stretch of text within a line."""
+
+    text: "Text"
+    role: str = ""
+
+
+class Name(Run):
+    """A user's words, which may run right to left without moving their neighbours."""
+
+
+class Strong(Run):
+    pass
+
+
+class Small(Run):
+    pass
+
+
+class Code(Run):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Link(Run):
+    """With the role "paged", print adds the page's number."""
+
+    to: str  # the id of a section, a table or a figure
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A small drawing within a line or a cell."""
+
+    svg: str
+
+
+class Break:
+    """A new line."""
+
+
+Text = str | Run | Mark | Break | Sequence["Text"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plotted:
+    quantity: str  # what `value` is
+    value: float
+    low: float | None = None
+    high: float | None = None
+    series: str = ""  # the curve, column or group
+    feature: str | None = None
+    at: Value = None
+    up_to: Value = None  # for a bin, which starts at `at`
+    second_feature: str | None = None
+    second_at: Value = None
+    second_up_to: Value = None
+    plausible: bool | None = None
+
+
+class _Estimated(Protocol):
+    @property
+    def value(self) -> float: ...
+    @property
+    def low(self) -> float: ...
+    @property
+    def high(self) -> float: ...
+
+
+class Bounded(TypedDict):
+    value: float
+    low: float
+    high: float
+
+
+def bounded(estimate: _Estimated, shown: Callable[[float], float] = float) -> Bounded:
+    """An estimate as arguments of `Plotted`. `shown` turns a stored number into the one on the page."""
+    return {"value": shown(estimate.value), "low": shown(estimate.low), "high": shown(estimate.high)}
+
+
+@dataclass
+class Paragraph:
+    text: Text
+    role: str = ""
+
+
+@dataclass
+class Prose:
+    """The author's own words."""
+
+    markdown: str
+    role: str = ""
+
+
+@dataclass
+class Item:
+    text: Text
+    role: str = ""
+    code: str = ""  # of the caveat that it tells
+
+
+@dataclass
+class Items:
+    items: list[Item]
+    role: str = ""
+    ordered: bool = False
+
+
+@dataclass
+class Facts:
+    """Terms, each with what is to be said of it."""
+
+    entries: Sequence[tuple[Text, Text]]
+    role: str = "entries"
+
+
+@dataclass
+class Cell:
+    text: Text = ""
+    note: Text = ""  # a second, small line
+    _: KW_ONLY
+    mark: Mark | None = None  # stands before the text
+    role: str = ""
+    span: int = 1  # in columns
+    colour: str = ""  # of the background
+    hint: str = ""  # shows when the pointer rests on it
+
+
+class Row:
+    """Its first cell names it. With the role "group" it is the heading of the rows that follow."""
+
+    def __init__(self, *cells: Cell | Text, role: str = "") -> None:
+        self.cells = [cell if isinstance(cell, Cell) else Cell(cell) for cell in cells]
+        self.role = role
+
+
+@dataclass(kw_only=True)
+class Exhibit:
+    """A table or a figure. The document sets `section`, and any `id` that is left empty."""
+
+    id: str = ""
+    section: str = ""  # the heading that it stands under
+    numbers: list[Plotted] = field(default_factory=list)  # for its CSV
+
+
+@dataclass
+class Table(Exhibit):
+    title: str
+    header: list[Row]
+    rows: list[Row]
+    role: str = "plain"
+    notes: Sequence[Text] = ()  # footnotes
+    offer: str = "Save as CSV"
+    in_figures_csv: bool = True
+
+    @property
+    def groups(self) -> list[list[Row]]:
+        groups: list[list[Row]] = []
+        for row in self.rows:
+            if row.role == "group" or not groups:
+                groups.append([])
+            groups[-1].append(row)
+        return groups
+
+
+@dataclass
+class Figure(Exhibit):
+    source: str  # an SVG, as a data URL
+    size: str  # "third", "half" or "wide"
+    description: str  # for a reader who cannot see it
+    title: str = ""  # the horizontal axis's name
+    note: str = ""
+    key: list[tuple[str, str]] = field(default_factory=list)  # what each shortened label stands for
+    narrow_source: str = ""  # for a phone, where a wide figure's text would be too small
+    narrow_key: list[tuple[str, str]] = field(default_factory=list)
+    values: list[Table] = field(default_factory=list)  # of curves, which print none; they unfold in a browser
+
+
+@dataclass
+class Group:
+    """Blocks laid out together. A "band" or a "whole" stays on one page, and a "half" stands beside another."""
+
+    blocks: "Sequence[Block]"
+    role: str = "band"
+
+
+@dataclass
+class Section:
+    """Its level is its depth in the tree."""
+
+    id: str  # empty for a mere label within a band
+    title: Text
+    blocks: "Sequence[Block]"
+    _: KW_ONLY
+    subject: str = ""  # stands beside the title
+    opening: "Sequence[Block]" = ()  # comes before `blocks`, on one page with the title
+    role: str = ""
+
+    @property
+    def heading(self) -> str:
+        return plain(self.title) + (f" ({self.subject})" if self.subject else "")
+
+
+Block = Section | Group | Paragraph | Prose | Items | Facts | Table | Figure
+
+
+def walk(blocks: Iterable[Block], within: Section | None = None) -> Iterator[tuple[Block, Section | None]]:
+    """Every block in reading order, with the nearest section around it that has an id."""
+    for block in blocks:
+        yield block, within
+        if isinstance(block, Section):
+            yield from walk([*block.opening, *block.blocks], block if block.id else within)
+        elif isinstance(block, Group):
+            yield from walk(block.blocks, within)
+
+
+def plain(text: Text) -> str:
+    if isinstance(text, str):
+        return text
+    if isinstance(text, Mark | Break):
+        return " "
+    return plain(text.text) if isinstance(text, Run) else "".join(map(plain, text))
+
+
+def joined(pieces: Iterable[Text], separator: str) -> list[Text]:
+    return [part for piece in pieces for part in (separator, piece)][1:]
+
+
+def numeric(text: Text = "", note: Text = "", *, mark: Mark | None = None, role: str = "") -> Cell:
+    """A cell in a column of numbers, or that column's heading."""
+    return Cell(text, note, mark=mark, role=f"number {role}".strip())
+
+
+def footnote(text: Text) -> Paragraph:
+    return Paragraph(text, "footnote")
+
+
+def half(*blocks: Block) -> Group:
+    return Group(blocks, "half")
+
+
+def legend(entries: Iterable[tuple[Mark, str]]) -> Items:
+    return Items([Item([mark, " ", Name(label)]) for mark, label in entries], "legend")
+
+
+def chunks(items: Sequence[Entry], most: int) -> list[Sequence[Entry]]:
+    """As few and as equal as can be."""
+    if not items:
+        return []
+    count = math.ceil(len(items) / most)
+    size = math.ceil(len(items) / count)
+    return [items[start : start + size] for start in range(0, len(items), size)]

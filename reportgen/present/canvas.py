@@ -1,0 +1,323 @@
+"""One small matplotlib plot: its margins, its axes and ticks, and its way into a page."""
+
+import base64
+import datetime
+import io
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import matplotlib
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateFormatter, AutoDateLocator, num2date
+from matplotlib.figure import Figure as MatplotlibFigure
+from matplotlib.textpath import text_to_path
+from matplotlib.ticker import MaxNLocator
+
+from reportgen.present import style
+from reportgen.present.blocks import Figure
+from reportgen.present.style import Point, Span, date_at, position
+from reportgen.results.base import Value
+from reportgen.results.data import Feature
+from reportgen.results.numbers import magnitude, number, to_place
+from reportgen.results.phrasing import Phrasing
+
+TEXT = 8.0  # points, like every length here
+WIDTHS = {"third": 163.0, "half": 246.0, "wide": 500.0}
+_PAD = 4.0
+_LINE = 10.0
+_SLANT = 40.0
+_LONGEST_SLANTED = 90.0
+_RC: Any = {
+    "font.family": style.FONT,
+    "font.size": TEXT,
+    "text.parse_math": False,
+    "text.color": style.INK,
+    "path.simplify_threshold": 0.08,
+    "svg.fonttype": "path",
+    "svg.hashsalt": "reportgen",
+    "axes.edgecolor": style.MUTED,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "lines.solid_capstyle": "butt",
+    "grid.color": "#e6e8eb",
+    "grid.linewidth": 0.5,
+    "xtick.color": style.MUTED,
+    "xtick.major.size": 2.5,
+    "xtick.major.width": 0.6,
+    "xtick.major.pad": 2,
+    "ytick.color": style.MUTED,
+    "ytick.major.size": 2.5,
+    "ytick.major.width": 0.6,
+    "ytick.major.pad": 2,
+    "date.autoformatter.hour": "%m-%d %H:%M",
+    "date.autoformatter.minute": "%m-%d %H:%M",
+}
+_NARROW = math.log(3)  # below this ratio of the ends, evenly spaced numbers are nearly evenly spaced logs
+_MANTISSAS = ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,))
+_TICK_ROOM = 42.0
+_LEVEL_ROOM = 70.0
+
+
+@cache
+def _font() -> font_manager.FontProperties:
+    font_manager.fontManager.addfont(style.font_file("Regular"))
+    return font_manager.FontProperties(fname=style.font_file("Regular"), size=TEXT)
+
+
+@cache
+def _letters() -> frozenset[int]:
+    return frozenset(font_manager.get_font(style.font_file("Regular")).get_charmap())
+
+
+def drawable(text: str) -> bool:
+    return all(ord(letter) in _letters() for letter in text)
+
+
+@cache
+def width_of(text: str) -> float:
+    """Infinite for text that the typeface cannot draw, so that it never fits."""
+    return text_to_path.get_text_width_height_descent(text, _font(), False)[0] if drawable(text) else float("inf")
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Starts from matplotlib's defaults, so that no matplotlibrc on this machine changes a report."""
+    _font()
+    defaults: Any = {key: value for key, value in matplotlib.rcParamsDefault.items() if not key.startswith("backend")}
+    with matplotlib.rc_context(defaults | _RC):
+        yield
+
+
+@dataclass(frozen=True)
+class Ticks:
+    span: Span
+    places: Sequence[float]
+    labels: Sequence[str]
+    angle: float = 0
+
+
+def number_ticks(span: Span, most: int, *, whole: bool = False, years: bool = False) -> Ticks:
+    located = MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole).tick_values(span.low, span.high)
+    # A step of 0.1 may come out as 0.09999, and adding 0.0 turns −0.0 into 0.0.
+    last_digit = magnitude(float(located[1] - located[0]) * 1.001)
+    places = [round(float(place), -last_digit) + 0.0 for place in located if span.low <= place <= span.high]
+    labels = [to_place(place, last_digit) for place in places]
+    return Ticks(span, places, [label.replace(",", "") if years else label for label in labels])
+
+
+def date_ticks(span: Span, length: float, *, upright: bool = False) -> Ticks:
+    """Round dates along an axis of this length, thinned until their labels stand apart."""
+    locator = AutoDateLocator(datetime.UTC, minticks=3)  # type: ignore[no-untyped-call]
+    located = locator.tick_values(date_at(span.low), date_at(span.high))  # type: ignore[no-untyped-call]
+    formatter = AutoDateFormatter(locator, datetime.UTC)  # type: ignore[no-untyped-call]
+    # A program that calls us may have given matplotlib another epoch than ours.
+    moments = num2date(located, datetime.UTC)  # type: ignore[no-untyped-call]
+    label_at = {position(moment.isoformat()): formatter(tick) for moment, tick in zip(moments, located, strict=True)}
+    inside = [place for place in label_at if span.low <= place <= span.high]
+    room = _LINE if upright else max(map(width_of, label_at.values()))
+    least_distance = (room + _PAD) / length * span.size
+    every = 1
+    while any(second - first < least_distance for first, second in pairwise(inside[::every])):
+        every += 1
+    places = inside[::every]
+    return Ticks(span, places, [label_at[place] for place in places])
+
+
+class Labels:
+    """Users' names as tick labels. One that does not fit gets a number, and stands in full under the figure."""
+
+    def __init__(self) -> None:
+        self.key: list[tuple[str, str]] = []
+
+    def fit(self, name: str, room: float) -> str:
+        if width_of(name) <= room:
+            return name
+        return self.numbered(name)
+
+    def numbered(self, name: str) -> str:
+        mark = f"#{len(self.key) + 1}"
+        self.key.append((mark, name))
+        return mark
+
+    def down(self, names: Sequence[str], room: float = 100.0) -> Ticks:
+        """The first name at the top."""
+        return Ticks(Span(len(names) - 0.5, -0.5), range(len(names)), [self.fit(name, room) for name in names])
+
+    def across(self, names: Sequence[str], width: float) -> Ticks:
+        """Level if the names fit, else slanted or upright, else as numbers of which only some are shown."""
+        span, slot = Span(-0.5, len(names) - 0.5), width / len(names)
+        if all(width_of(name) <= slot - 3 for name in names):
+            return Ticks(span, range(len(names)), names)
+        if slot >= TEXT:
+            labels = [self.fit(name, _LONGEST_SLANTED) for name in names]
+            return Ticks(span, range(len(names)), labels, _SLANT if slot > _LINE + 2 else 90)
+        numbers = [self.numbered(name) for name in names]
+        every = int(24 / slot) + 1
+        return Ticks(span, range(0, len(names), every), numbers[::every])
+
+
+class Canvas:
+    """Margins come from measured text, which is several times faster than matplotlib's layout engines."""
+
+    def __init__(
+        self, size: str, height: float, across: Ticks, up: Ticks, up_name: Sequence[str] = (), right: float = 0.0
+    ) -> None:
+        width = WIDTHS[size]
+        left, right, below = _margins(width, across, up, up_name, right)
+        total = height + below + _PAD
+        self.figure = MatplotlibFigure(figsize=(width / 72, total / 72))
+        self.axes = self.figure.add_axes(
+            (left / width, below / total, 1 - (left + right + _PAD) / width, height / total)
+        )
+        self.axes.set(xlim=(across.span.low, across.span.high), ylim=(up.span.low, up.span.high), autoscale_on=False)
+        slant: dict[str, Any] = {"rotation": across.angle}
+        if across.angle == _SLANT:
+            slant |= {"ha": "right", "rotation_mode": "anchor"}
+        self.axes.set_xticks(across.places, across.labels, **slant)
+        self.axes.set_yticks(up.places, up.labels)
+        # Fixed positions spare matplotlib from measuring every tick again to place labels that we do not use.
+        self.axes.xaxis.set_label_coords(0, 0)
+        self.axes.yaxis.set_label_coords(0, 0)
+        self.axes.set_title("", y=1)
+        if up_name:
+            middle = (below + height / 2) / total
+            self.figure.text(
+                1 / width, middle, "\n".join(up_name), rotation=90, va="center", ma="center", color=style.MUTED
+            )
+
+    def source(self) -> str:
+        buffer = io.BytesIO()
+        self.figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+        return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def _margins(
+    width: float, across: Ticks, up: Ticks, up_name: Sequence[str], right: float
+) -> tuple[float, float, float]:
+    """The room that the labels need left of the plot, right of it (at least `right`) and below it."""
+    left = _PAD + 5 + max(map(width_of, up.labels), default=0)
+    if up_name:
+        left += _LINE * len(up_name) + 2
+    below = _LINE + 6
+    if across.angle:
+        angle = math.radians(across.angle)
+        below += math.sin(angle) * max(map(width_of, across.labels))
+        slot = (width - left) / len(across.labels)
+        # A slanted label ends at its tick, and may start left of the plot.
+        for place, text in enumerate(across.labels):
+            left = max(left, math.cos(angle) * width_of(text) - slot * (place + 0.4) + _PAD)
+    elif across.labels:
+        past_last_tick = (across.span.high - across.places[-1]) / across.span.size * (width - left - right) * 0.9
+        right = max(right, width_of(across.labels[-1]) / 2 - past_last_tick)
+    return left, right, below
+
+
+def draw_lines(axes: Axes, lines: Iterable[Sequence[Point]], **look: Any) -> None:
+    """Many lines as one path, since the PDF engine's time grows with the number of elements."""
+    points = [point for line in lines for point in (*line, (math.nan, math.nan))]
+    axes.plot(*zip(*points, strict=True), **look)
+
+
+def axis_name(name: str, short: str, height: float) -> list[str]:
+    """The name in one or two lines beside an axis, or else the short one."""
+    words = name.split(" ")
+    in_two_lines = [[" ".join(words[:cut]), " ".join(words[cut:])] for cut in range(1, len(words))]
+    fitting = [lines for lines in [[name], *in_two_lines] if max(map(width_of, lines)) <= height + _PAD]
+    return min(fitting, key=lambda lines: (len(lines), max(map(width_of, lines))), default=[short])
+
+
+def scale_ticks(span: Span, most: int, say: Phrasing) -> Ticks:
+    """For predictions or contributions on the explained scale."""
+    return log_ticks(span, most) if say.in_factors else number_ticks(span, most)
+
+
+def log_ticks(span: Span, most: int) -> Ticks:
+    if span.size < _NARROW:
+        even = number_ticks(Span(math.exp(span.low), math.exp(span.high)), most)
+        return Ticks(span, [math.log(place) for place in even.places], even.labels)
+    powers = range(math.floor(span.low / math.log(10)), math.floor(span.high / math.log(10)) + 1)
+    values: list[float] = []
+    for mantissas in _MANTISSAS:
+        candidates = [mantissa * 10.0**power for power in powers for mantissa in mantissas]
+        values = [value for value in candidates if value > 0 and span.low <= math.log(value) <= span.high]
+        if len(values) <= most + 1:
+            break
+    values = values[:: math.ceil(len(values) / (most + 1)) or 1]
+    return Ticks(span, [math.log(value) for value in values], [number(value, trim=True) for value in values])
+
+
+class FeatureAxis:
+    """Places a feature's values along `length` points. A missing value stands apart, past the end."""
+
+    def __init__(
+        self,
+        feature: Feature,
+        values: Iterable[Value],
+        length: float,
+        say: Phrasing,
+        labels: Labels,
+        *,
+        upright: bool = False,
+    ) -> None:
+        distinct = list(dict.fromkeys(values))
+        known = [value for value in distinct if value is not None]
+        has_missing = None in distinct
+        self.ordered = feature.ordered and bool(known)
+        if not self.ordered:
+            levels = [*known, None] if has_missing else known
+            names = [say.value(feature.name, level, unit=False) for level in levels]
+            self._places = {level: float(place) for place, level in enumerate(levels)}
+            self.ticks = labels.down(names, _LEVEL_ROOM) if upright else labels.across(names, length)
+            return
+        self._places = {value: position(value) for value in known}
+        span = Span.of(self._places.values())
+        self.ticks = _ordered_ticks(feature, span.padded(0.02), length, upright=upright)
+        if has_missing:
+            self._add_missing(span, length, upright=upright)
+
+    def _add_missing(self, known: Span, length: float, *, upright: bool) -> None:
+        """Far enough past the known values that its label clears the last tick's."""
+        ticks = self.ticks
+        room = 12 if upright else width_of("missing") / 2 + max(map(width_of, ticks.labels), default=0) / 2 + 4
+        place = known.high + known.size * room / (length - room - 10)
+        self._places[None] = place
+        wider = Span(ticks.span.low, place + known.size * 0.05)
+        self.ticks = Ticks(wider, [*ticks.places, place], [*ticks.labels, "missing"])
+
+    def place(self, value: Value) -> float:
+        return self._places[value]
+
+    def places(self, values: Sequence[Value]) -> list[float]:
+        return [self._places[value] for value in values]
+
+
+def _ordered_ticks(feature: Feature, span: Span, length: float, *, upright: bool) -> Ticks:
+    if feature.kind == "date":
+        return date_ticks(span, length, upright=upright)
+    room = _TICK_ROOM / 2 if upright else _TICK_ROOM
+    return number_ticks(span, max(3, int(length / room)), whole=feature.kind == "whole", years=feature.years)
+
+
+def prediction_name(say: Phrasing, output: str | None, height: float) -> list[str]:
+    described = say.results.output
+    if described.scale == "log-odds":
+        short = "Log-odds"
+    elif described.kind == "value":
+        short = "Prediction"
+    else:
+        short = described.kind.capitalize()
+    return axis_name(say.scale_name(output), short, height)
+
+
+def responsive(draw: Callable[[str], Figure]) -> Figure:
+    """A wide figure with a narrow one for phones. `draw` takes the size."""
+    narrow = draw("half")
+    return replace(draw("wide"), narrow_source=narrow.source, narrow_key=narrow.key)

@@ -1,0 +1,351 @@
+"""The other figures: contributions and importance, surfaces over two features, and the spread of the predictions."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
+
+from reportgen.analyses.associations.result import Evidence
+from reportgen.analyses.overview.result import Overview
+from reportgen.arrays import Floats
+from reportgen.present import style
+from reportgen.present.blocks import Figure, Plotted
+from reportgen.present.canvas import (
+    WIDTHS,
+    Canvas,
+    FeatureAxis,
+    Labels,
+    Ticks,
+    axis_name,
+    draw_lines,
+    log_ticks,
+    number_ticks,
+    prediction_name,
+    scale_ticks,
+    width_of,
+)
+from reportgen.present.csv import contribution_numbers
+from reportgen.present.style import Span, span_without_extremes, stretches
+from reportgen.results.base import Value
+from reportgen.results.charts import LabelledAttribution, Surface, Swarm
+from reportgen.results.explanations import Contribution
+from reportgen.results.numbers import number
+from reportgen.results.phrasing import Phrasing
+
+_ROW = 15.0
+_RANK_SHADES = 8
+_LOW_TO_HIGH = LinearSegmentedColormap.from_list("rank", [style.LOWERS, "#9a93a0", "#f0a040"])
+_SHADES = 24
+_BLUES = LinearSegmentedColormap.from_list("blues", ["#e9f1f9", "#5b9bd0", "#123a63"])
+_GREYS = LinearSegmentedColormap.from_list("greys", ["#f3f3f3", "#9b9b9b"])
+_DENSITY = LinearSegmentedColormap.from_list("density", ["#dbe5f0", "#5f88b3"])
+_HISTOGRAM_HEIGHT = 44.0
+_MOST_MARKS = 20
+
+
+def _canvas(names: Sequence[str], span: Span, row: float, labels: Labels, say: Phrasing, right: float = 0.0) -> Canvas:
+    canvas = Canvas("half", row * len(names), scale_ticks(span, 4, say), labels.down(names), right=right)
+    canvas.axes.spines["left"].set_visible(False)
+    canvas.axes.tick_params(axis="y", length=0, labelcolor=style.INK)
+    canvas.axes.axvline(0, color=style.MUTED, linewidth=0.6)
+    return canvas
+
+
+def side_by_side(
+    columns: Sequence[tuple[LabelledAttribution, style.Pen]], players: list[str], span: Span, say: Phrasing
+) -> Figure:
+    """A row for each player, and in it a mark with its interval for each column."""
+    labels = Labels()
+    row_height = max(_ROW, 4.6 * len(columns) + 3)
+    canvas = _canvas([say.feature(name) for name in players], span.padded(0.05), row_height, labels, say)
+    for row in range(0, len(players), 2):
+        canvas.axes.axhspan(row - 0.5, row + 0.5, color="#f6f7f8", linewidth=0, zorder=0)
+    for place, (column, pen) in enumerate(columns):
+        parts = [part for part in column.contributions if part.feature in players]
+        offset = (place - (len(columns) - 1) / 2) * min(0.8 / len(columns), 0.3)
+        rows = [players.index(part.feature) + offset for part in parts]
+        values = [part.value for part in parts]
+        lows, highs = [part.low for part in parts], [part.high for part in parts]
+        canvas.axes.hlines(rows, 0, values, color=pen.colour, linewidth=0.8)
+        canvas.axes.hlines(rows, lows, highs, color=pen.colour, linewidth=3.4, alpha=0.35)
+        canvas.axes.plot(values, rows, pen.marker, color=pen.colour, markersize=3.8, markeredgewidth=0.4)
+    description = f"The contributions of {say.features(players)}, as in the table beside this figure."
+    return Figure(canvas.source(), "half", description, key=labels.key)
+
+
+def importance_bars(parts: Sequence[Contribution], say: Phrasing) -> Figure:
+    labels, texts = Labels(), [say.scale.short_size(part.value) for part in parts]
+    span = Span(0, max(part.high for part in parts) or 1)
+    canvas = _canvas(
+        [say.feature(part.feature) for part in parts], span, _ROW, labels, say, max(map(width_of, texts)) + 3
+    )
+    rows = range(len(parts))
+    canvas.axes.barh(rows, [part.value for part in parts], 0.62, color=style.DATA)
+    canvas.axes.hlines(
+        rows, [max(part.low, 0) for part in parts], [part.high for part in parts], color=style.INK, linewidth=0.8
+    )
+    for row, (part, text) in enumerate(zip(parts, texts, strict=True)):
+        canvas.axes.text(part.high + span.size * 0.02, row, text, va="center")
+    listed = "; ".join(f"{say.feature(part.feature)} {text}" for part, text in zip(parts, texts, strict=True))
+    numbers = list(contribution_numbers(parts, "Mean absolute contribution", "", say))
+    return Figure(canvas.source(), "half", f"Mean absolute contributions: {listed}.", key=labels.key, numbers=numbers)
+
+
+def beeswarm(swarms: Sequence[Swarm], say: Phrasing) -> Figure:
+    labels = Labels()
+    span = span_without_extremes((swarm.contributions for swarm in swarms), [0]).padded(0.04)
+    canvas = _canvas([say.feature(swarm.feature) for swarm in swarms], span, _ROW, labels, say)
+    by_shade: dict[int | None, list[tuple[float, float]]] = {}
+    beyond = []
+    for row, swarm in enumerate(swarms):
+        offsets = _stacking_offsets(swarm.contributions, span)
+        for value, rank, offset in zip(swarm.contributions, swarm.ranks, offsets, strict=True):
+            shade = None if rank is None else round(rank * _RANK_SHADES)
+            if span.holds(value):
+                by_shade.setdefault(shade, []).append((value, row + offset))
+            else:
+                beyond.append(value)
+                end, arrow = (span.high, ">") if value > span.high else (span.low, "<")
+                canvas.axes.plot(end, row, arrow, color=style.INK, markersize=3.5, clip_on=False)
+    for shade, points in by_shade.items():
+        colour = style.IMPLAUSIBLE if shade is None else _LOW_TO_HIGH(shade / _RANK_SHADES)
+        # A dot is a very short line with round ends, so that all of one shade make a single path.
+        dots = ([(x, y - 0.005), (x, y + 0.005)] for x, y in points)
+        draw_lines(canvas.axes, dots, color=colour, linewidth=2.1, solid_capstyle="round", snap=False)
+    extents = "; ".join(
+        f"{say.feature(swarm.feature)} from {number(say.scale.shown(min(swarm.contributions)))} to "
+        f"{number(say.scale.shown(max(swarm.contributions)))}"
+        for swarm in swarms
+    )
+    numbers = [
+        Plotted(quantity=say.scale.contribution_name, feature=swarm.feature, value=say.scale.shown(value))
+        for swarm in swarms
+        for value in swarm.contributions
+    ]
+    description = f"Contributions across the sampled rows: {extents}."
+    note = "blue: low values; orange: high; grey: no order"
+    if beyond:
+        note += f"; arrows: beyond the axis, as far as {say.contribution(max(beyond, key=abs))}"
+    return Figure(canvas.source(), "half", description, note=note, key=labels.key, numbers=numbers)
+
+
+def _stacking_offsets(ascending: list[float], span: Span) -> list[float]:
+    """Vertical offsets that stack near neighbours alternately above and below the row."""
+    bins = np.array([int(span.place(value, 0, 80)) for value in ascending])
+    place_in_bin = np.arange(len(bins)) - np.searchsorted(bins, bins)
+    steps = (place_in_bin + 1) // 2 * np.where(place_in_bin % 2, 1, -1)  # 0, 1, −1, 2, −2 and so on
+    offsets: list[float] = (steps * min(0.12, 0.38 / max(np.abs(steps).max(), 1))).tolist()
+    return offsets
+
+
+Extent = tuple[float, float]  # its two ends along one axis
+
+
+def _plane(
+    features: Sequence[str],
+    values: Sequence[Sequence[Value]],
+    size: str,
+    labels: Labels,
+    say: Phrasing,
+    right: float = 0,
+) -> tuple[Canvas, FeatureAxis, FeatureAxis]:
+    along, across = (say.results.feature_named[name] for name in features)
+    height = 180.0 if size == "wide" else 125.0
+    if not across.ordered:
+        height = max(height, 11.0 * len(values[1]))
+    first = FeatureAxis(along, values[0], WIDTHS[size] - 70 - right, say, labels)
+    second = FeatureAxis(across, values[1], height, say, labels, upright=True)
+    name = axis_name(say.with_unit(across.name), "", height)
+    if name == [""]:
+        name = [labels.numbered(say.with_unit(across.name))]
+    return Canvas(size, height, first.ticks, second.ticks, name, right), first, second
+
+
+def _fill_cells(
+    axes: Axes, columns: list[Extent], rows: list[Extent], shares: Floats, colours: LinearSegmentedColormap
+) -> None:
+    """Colours each cell by its share, from 0 to 1, in `shares` (columns, rows). NaN leaves it empty."""
+    shades = np.round(shares * _SHADES) / _SHADES
+    for shade in np.unique(shades[~np.isnan(shades)]):
+        cells = [(*columns[column], *rows[row]) for column, row in np.argwhere(shades == shade)]
+        corners = [[(left, low), (right, low), (right, high), (left, high)] for left, right, low, high in cells]
+        outline = Path.make_compound_path_from_polys(np.array(corners))
+        axes.add_artist(PathPatch(outline, color=colours(shade), linewidth=0.3))
+
+
+def _mark_instance(axes: Axes, x: float, y: float) -> None:
+    axes.plot(x, y, "o", markersize=6.5, markerfacecolor=style.INK, markeredgecolor="white", zorder=5, clip_on=False)
+
+
+def heat_map(surface: Surface, size: str, output: str | None, say: Phrasing) -> Figure:
+    labels, values = Labels(), np.array(surface.predictions)
+    span = Span.of(values.ravel())
+    scale, name = scale_ticks(span, 5, say), prediction_name(say, output, 120)
+    right = 24 + max(map(width_of, scale.labels), default=0) + 10 * len(name)
+    canvas, first, second = _plane(surface.features, surface.grids, size, labels, say, right)
+    columns, rows = _cells_around(first, surface.grids[0]), _cells_around(second, surface.grids[1])
+    shares = (values - span.low) / span.size
+    implausible = np.array([[flag is False for flag in row] for row in surface.plausible])
+    _fill_cells(canvas.axes, columns, rows, np.where(implausible, shares, np.nan), _GREYS)
+    _fill_cells(canvas.axes, columns, rows, np.where(implausible, np.nan, shares), _BLUES)
+    own_first, own_second = (grid[point] for grid, point in zip(surface.grids, surface.own, strict=True))
+    _mark_instance(canvas.axes, first.place(own_first), second.place(own_second))
+    _draw_colour_bar(canvas, WIDTHS[size], scale, name)
+    description = (
+        f"{say.scale_name(output)} over {say.features(surface.features)}, from {say.level(values.min())} to "
+        f"{say.level(values.max())}."
+    )
+    numbers = _surface_numbers(surface, say.scale_name(output), say)
+    caption = say.with_unit(surface.features[0])
+    return Figure(canvas.source(), size, description, caption, key=labels.key, numbers=numbers)
+
+
+def _surface_numbers(surface: Surface, quantity: str, say: Phrasing) -> list[Plotted]:
+    return [
+        Plotted(
+            quantity=quantity,
+            feature=surface.features[0],
+            at=at,
+            second_feature=surface.features[1],
+            second_at=second_at,
+            value=say.scale.shown(surface.predictions[column][row]),
+            plausible=surface.plausible[column][row],
+        )
+        for column, at in enumerate(surface.grids[0])
+        for row, second_at in enumerate(surface.grids[1])
+    ]
+
+
+def _draw_colour_bar(canvas: Canvas, width: float, scale: Ticks, name: list[str]) -> None:
+    span, box = scale.span, canvas.axes.get_position()
+    bar = canvas.figure.add_axes((box.x1 + 8 / width, box.y0, 7 / width, box.height))
+    bar.set(xticks=[], xlim=(0, 1), ylim=(span.low, span.high), frame_on=False)
+    bar.set_yticks(scale.places, scale.labels)
+    bar.yaxis.tick_right()
+    bar.yaxis.set_label_position("right")
+    bar.set_ylabel("\n".join(name), color=style.MUTED, labelpad=3)
+    steps = list(pairwise(np.linspace(span.low, span.high, _SHADES + 1)))
+    _fill_cells(bar, [(0, 1)], steps, np.linspace(0, 1, _SHADES).reshape(1, _SHADES), _BLUES)
+
+
+def _cells_around(axis: FeatureAxis, grid: Sequence[Value]) -> list[Extent]:
+    """Neighbouring cells meet halfway between grid points. That of a missing value stands apart."""
+    places = axis.places(grid)
+    if not axis.ordered:
+        return [(place - 0.5, place + 0.5) for place in places]
+    known = [place for place, value in zip(places, grid, strict=True) if value is not None]
+    reach = axis.ticks.span.size / 50
+    edges = [known[0] - reach, *((low + high) / 2 for low, high in pairwise(known)), known[-1] + reach]
+    return [*pairwise(edges), *((place - reach, place + reach) for place in places[len(known) :])]
+
+
+def density(evidence: Evidence, say: Phrasing) -> Figure:
+    results, labels = say.results, Labels()
+    profile = results.profiles_of[results.models[0].name, evidence.instance][evidence.feature]
+    fixed = results.instance_named[evidence.instance].values[evidence.partner]
+    path = [
+        (value, flag)
+        for value, flag in zip(profile.grid, profile.plausible, strict=True)
+        if value is not None and (results.feature_named[evidence.feature].ordered or value in evidence.bins[0])
+    ]
+    values = [*evidence.bins[0], *(value for value, _ in path)], [*evidence.bins[1], fixed]
+    canvas, first, second = _plane((evidence.feature, evidence.partner), values, "half", labels, say)
+    columns, rows = _cells(first, evidence.bins[0]), _cells(second, evidence.bins[1])
+    counts = np.array(evidence.counts, dtype=float)
+    _fill_cells(
+        canvas.axes, columns, rows, np.where(counts > 0, np.sqrt(counts / max(counts.max(), 1)), np.nan), _DENSITY
+    )
+    height = second.place(fixed)
+    for plausible, run in stretches([(first.place(value), height) for value, _ in path], [flag for _, flag in path]):
+        xs, ys = zip(*run, strict=True)
+        if plausible:
+            canvas.axes.plot(xs, ys, color=style.RAISES, linewidth=2.6)
+        else:
+            canvas.axes.plot(xs, ys, color=style.MUTED, linewidth=1.2, dashes=(2, 2))
+    own = profile.grid[profile.own]
+    if own is not None:
+        _mark_instance(canvas.axes, first.place(own), height)
+    description = (
+        f"The density of the data over {say.features((evidence.feature, evidence.partner))}, with the what-if path of "
+        f"{evidence.instance}."
+    )
+    numbers = [
+        Plotted(
+            quantity="Rows",
+            feature=evidence.feature,
+            at=at,
+            up_to=up_to,
+            second_feature=evidence.partner,
+            second_at=second_at,
+            second_up_to=second_up_to,
+            value=evidence.counts[column][row],
+        )
+        for column, (at, up_to) in enumerate(_bins(first, evidence.bins[0]))
+        for row, (second_at, second_up_to) in enumerate(_bins(second, evidence.bins[1]))
+    ]
+    caption = say.with_unit(evidence.feature)
+    return Figure(
+        canvas.source(),
+        "half",
+        description,
+        caption,
+        key=labels.key,
+        numbers=numbers,
+        id="why-part-of-a-profile-is-grey",
+    )
+
+
+def _bins(axis: FeatureAxis, bins: list[Value]) -> list[tuple[Value, Value]]:
+    return list(pairwise(bins)) if axis.ordered else [(level, None) for level in bins]
+
+
+def _cells(axis: FeatureAxis, bins: list[Value]) -> list[Extent]:
+    """Each bin's ends along the axis, from a number's bin edges or a category's levels."""
+    if axis.ordered:
+        return list(pairwise(axis.places(bins)))
+    return [(place - 0.42, place + 0.42) for place in axis.places(bins)]
+
+
+def prediction_histogram(record: Overview, say: Phrasing) -> Figure:
+    results = say.results
+    own = [results.main[record.model, instance.name].response for instance in results.instances[:_MOST_MARKS]]
+    cutoffs = [results.decision.cutoff] if results.decision else []
+    logarithmic = say.in_factors and record.edges[0] > 0
+
+    def places(values: list[float]) -> list[float]:
+        return [math.log(value) for value in values] if logarithmic else values
+
+    edges = places(record.edges)
+    span = Span.of([*edges, *places(own), *places(cutoffs)]).padded(0.02)
+    tallest = max(record.shares)
+    across = log_ticks(span, 5) if logarithmic else number_ticks(span, 5)
+    canvas = Canvas("half", _HISTOGRAM_HEIGHT, across, Ticks(Span(0, 1.05 * tallest), [], []))
+    canvas.axes.spines["left"].set_visible(False)
+    canvas.axes.stairs(record.shares, edges, fill=True, color=style.DATA, linewidth=0)
+    notes = ["log axis"] if logarithmic else []
+    if cutoffs:
+        canvas.axes.axvline(places(cutoffs)[0], color=style.INK, linewidth=0.7, dashes=(4, 3))
+        notes.append("dashed: the cutoff")
+    if own:
+        canvas.axes.plot(places(own), [0] * len(own), "o", color=style.INK, markersize=4, clip_on=False, zorder=5)
+        notes.append(
+            "dots: the cases explained" if len(own) == len(results.instances) else f"dots: the first {len(own)} cases"
+        )
+    name = say.response_name(record.output)
+    description = f"The spread of {name} over the data, with a median of {number(record.quantiles[10])}."
+    # The end bars also hold the few predictions beyond them.
+    bounds = [record.quantiles[0], *record.edges[1:-1], record.quantiles[-1]]
+    if (bounds[0], bounds[-1]) != (record.edges[0], record.edges[-1]):
+        notes.append("the end bars also hold the rows beyond")
+    numbers = [
+        Plotted(quantity=f"Share of {say.weight_name}, by {name}", at=low, up_to=high, value=share)
+        for (low, high), share in zip(pairwise(bounds), record.shares, strict=True)
+    ]
+    return Figure(
+        canvas.source(), "half", description, name, "; ".join(notes), numbers=numbers, id="the-model-as-a-whole"
+    )

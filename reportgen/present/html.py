@@ -1,0 +1,166 @@
+"""Writes the document as HTML, through the templates, in Jinja's sandbox."""
+
+import base64
+import re
+import traceback
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from jinja2 import (
+    BaseLoader,
+    ChoiceLoader,
+    FileSystemLoader,
+    PackageLoader,
+    PrefixLoader,
+    StrictUndefined,
+    pass_context,
+)
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from markdown_it import MarkdownIt
+from markupsafe import Markup, escape
+from pydantic import BaseModel
+
+from reportgen.caveats.table import TITLES
+from reportgen.errors import InputError
+from reportgen.present import pdf, style
+from reportgen.present.blocks import Block, Break, Code, Link, Mark, Name, Run, Small, Strong, Text
+from reportgen.present.csv import csv_link
+from reportgen.present.document import Document
+from reportgen.results import numbers, store
+
+_BUILT_IN = "builtin"
+_CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
+_TAGS = {Run: "span", Name: "bdi", Strong: "strong", Small: "small", Code: "code", Link: "a"}
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        # Pydantic's own methods can read files and unpickle.
+        if isinstance(obj, BaseModel) and hasattr(BaseModel, attr):
+            return False
+        return super().is_safe_attribute(obj, attr, value)
+
+    def join_path(self, template: str, parent: str) -> str:
+        """A user's template that extends its own name means the built-in one."""
+        return f"{_BUILT_IN}/{template}" if template == parent else template
+
+
+def _markdown(text: str) -> Markup:
+    # An image would be a request that leaves the page, and a heading would upset the report's outline.
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image", "heading", "lheading"])
+    return Markup(parser.render(text))
+
+
+def _inline(text: Text) -> str:
+    if isinstance(text, str):
+        return escape(text)
+    if isinstance(text, Mark):
+        return text.svg
+    if isinstance(text, Break):
+        return "<br>"
+    if not isinstance(text, Run):
+        return "".join(map(_inline, text))
+    attributes = f' class="{escape(text.role)}"' if text.role else ""
+    if isinstance(text, Link):
+        attributes += f' href="#{escape(text.to)}"'
+    tag = _TAGS[type(text)]
+    return f"<{tag}{attributes}>{_inline(text.text)}</{tag}>"
+
+
+@pass_context
+def _draw(context: Context, blocks: Iterable[Block], level: int | None = None) -> Markup:
+    """Each block through the partial of its kind. `level` is that of the headings among them."""
+    variables = context.get_all() | {"level": level or context.get("level", 2)}
+    partial_of = context.environment.get_template
+    drawn = (
+        partial_of(f"blocks/{type(block).__name__.lower()}.html").render(variables, block=block) for block in blocks
+    )
+    return Markup("".join(f"{html.rstrip()}\n" for html in drawn))
+
+
+def _environment(templates: Path | None) -> _Sandbox:
+    built_in = PackageLoader("reportgen.templates", ".")
+    own: list[BaseLoader] = [FileSystemLoader(templates)] if templates else []
+    environment = _Sandbox(
+        loader=ChoiceLoader([PrefixLoader({_BUILT_IN: built_in}), *own, built_in]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {
+        "number": numbers.number,
+        "aligned": numbers.aligned,
+        "percent": numbers.percent,
+        "counted": numbers.counted,
+        "listing": numbers.listing,
+        "markdown": _markdown,
+        "draw": _draw,
+        "inline": lambda text: Markup(_inline(text)),
+        "csv_link": csv_link,
+    }
+    return environment
+
+
+@cache
+def _built_in_environment() -> _Sandbox:
+    """Compiled once. A user's templates may be edited between two builds in one process."""
+    return _environment(None)
+
+
+def _font_faces(medium: str) -> Markup:
+    if medium == "pdf":
+        faces = [(family, weight, url) for url, (family, weight, _) in pdf.fonts().items()]
+    else:
+        faces = [("Report", weight, _font_url(name)) for name, weight in style.FONT_WEIGHTS.items()]
+    rules = [
+        f'@font-face {{ font-family: "{family}"; font-weight: {weight}; src: url({url}); }}'
+        for family, weight, url in faces
+    ]
+    return Markup("\n".join(rules))
+
+
+def _font_url(weight_name: str) -> str:
+    content = style.font_file(weight_name, "ttf.woff2").read_bytes()
+    return f"data:font/woff2;base64,{base64.b64encode(content).decode()}"
+
+
+def fill(document: Document, stored: bytes, medium: Literal["html", "pdf"], templates: Path | None) -> str:
+    """`stored` is results.json, which the HTML carries as a link and the PDF as an attachment."""
+    link = store.DATA_URL + base64.b64encode(stored).decode() if medium == "html" else None
+    page = document.outline
+    context = {
+        "document": document,
+        "page": page,
+        "results": page.results,
+        "say": page.say,
+        "titles": TITLES,
+        "results_link": link,
+    }
+    try:
+        environment = _environment(templates) if templates else _built_in_environment()
+        text = environment.get_template("report.html").render(context, fonts=_font_faces(medium))
+        if link:
+            store.embedded_json(text.encode())  # raises unless the page carries its results
+    except Exception as error:
+        if templates is None:
+            raise
+        raise InputError(f"The templates in {templates} failed{_place(error, templates)}: {_cause(error)}") from error
+    return _CONTROLS.sub("\ufffd", text)
+
+
+def _place(error: BaseException, templates: Path) -> str:
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).is_relative_to(templates)
+    ]
+    return f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, store.NoResultsError):
+        return 'the page does not carry the results. Start report.html with {% extends "builtin/report.html" %}.'
+    return f"{type(error).__name__}: {re.sub(r'reportgen[a-z_.]+', '', str(error))}"

@@ -1,0 +1,264 @@
+"""The small charts in the rows of tables. They hold no text, which the PDF engine would set badly."""
+
+from collections.abc import Iterable, Sequence
+
+from markupsafe import Markup
+
+from reportgen.present import style
+from reportgen.present.blocks import Mark
+from reportgen.present.style import Span, position, stretches
+from reportgen.results.base import Value
+from reportgen.results.data import Feature
+from reportgen.results.estimates import Estimate
+from reportgen.results.profiles import Profile
+
+WATERFALL = (150, 32)
+PROFILE = (140, 24)
+HISTOGRAM = (64, 14)
+_MARGIN = 3
+_MOST_DOTS = 20
+_MISSING_ROOM = 12  # for the missing point
+_INTERVAL = (150, 22)
+_HISTOGRAMS = (120, 24)
+_SCORES = (150, 16)
+_STRENGTH = (80, 12)
+_MOST_BAR_WIDTH = 20
+
+
+def _svg(size: tuple[int, int], description: str, shapes: Iterable[str]) -> Mark:
+    label = Markup('role="img" aria-label="{}"').format(description) if description else Markup('aria-hidden="true"')
+    return Mark(str(Markup('<svg viewBox="0 0 {} {}" {}>{}</svg>').format(*size, label, Markup("".join(shapes)))))
+
+
+def _rect(left: float, top: float, width: float, height: float, colour: str) -> str:
+    return f'<rect x="{left:.1f}" y="{top:.1f}" width="{width:.1f}" height="{height:.1f}" fill="{colour}"/>'
+
+
+def _path(steps: str, colour: str, width: float, dashes: str = "") -> str:
+    dashed = f' stroke-dasharray="{dashes}"' if dashes else ""
+    return f'<path d="{steps}" fill="none" stroke="{colour}" stroke-width="{width}"{dashed}/>'
+
+
+def _dot(x: float, y: float, radius: float, fill: str, edge: str = "none") -> str:
+    return f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius}" fill="{fill}" stroke="{edge}" stroke-width="0.8"/>'
+
+
+def _cutoff_line(span: Span, cutoff: float | None, height: int) -> list[str]:
+    if cutoff is None:
+        return []
+    return [_path(f"M{span.place(cutoff, _MARGIN, WATERFALL[0] - _MARGIN):.1f} 0v{height}", style.MUTED, 0.45, "3 3")]
+
+
+def step(span: Span, start: float, end: float, half_width: float, cutoff: float | None) -> Mark:
+    """One bar of the waterfall, joined to those above and below."""
+    width, height = WATERFALL
+    left, right = (span.place(value, _MARGIN, width - _MARGIN) for value in (start, end))
+    shapes = [
+        *_cutoff_line(span, cutoff, height),
+        _path(f"M{left:.1f} 0v{height / 2}M{right:.1f} {height / 2}V{height}", style.IMPLAUSIBLE, 0.6),
+    ]
+    if end != start:
+        length = max(abs(right - left), 0.8)
+        shapes.append(
+            _rect(
+                (left + right - length) / 2, height / 2 - 6.5, length, 13, style.RAISES if end > start else style.LOWERS
+            )
+        )
+    if (reach := half_width / span.size * (width - 2 * _MARGIN)) > 0.8:
+        shapes.append(_path(f"M{right - reach:.1f} {height / 2 + 9.5}h{2 * reach:.1f}", style.INK, 0.9))
+    return _svg((width, height), "", shapes)
+
+
+def total(span: Span, value: float, cutoff: float | None) -> Mark:
+    """The baseline or the prediction, as a mark on the waterfall's axis."""
+    x = span.place(value, _MARGIN, WATERFALL[0] - _MARGIN)
+    return _svg((WATERFALL[0], 16), "", [*_cutoff_line(span, cutoff, 16), _rect(x - 0.9, 1, 1.8, 14, style.INK)])
+
+
+def profile_line(
+    profile: Profile,
+    feature: Feature,
+    order: list[int],
+    span: Span,
+    cutoff: float | None,
+    *,
+    description: str,
+    values_text: str,
+) -> Mark:
+    """`order` places a category's points. `values_text` shows when the pointer rests on the chart."""
+    width, height = PROFILE
+    ys = [span.place(value, height - _MARGIN, _MARGIN) for value in profile.predictions]
+    known = [value for value in profile.grid if value is not None]
+    behind, front = [], []
+    if feature.ordered:
+        along = Span.of(map(position, known))
+        end = width - _MARGIN - _MISSING_ROOM * (len(known) < len(ys))
+        xs = [*(along.place(position(value), _MARGIN, end) for value in known), width - _MARGIN]
+        for believed, run in stretches(list(zip(xs[: len(known)], ys, strict=False)), profile.plausible):
+            steps = "M" + "L".join(f"{x:.1f} {y:.1f}" for x, y in run)
+            front.append(_path(steps, style.ACCENT if believed else style.IMPLAUSIBLE, 1.3 if believed else 1))
+            behind += [] if believed else [_rect(run[0][0], 0, run[-1][0] - run[0][0], height, style.SHADE)]
+        dots = range(len(known), len(ys))
+        if feature.discrete and len(known) <= _MOST_DOTS:
+            # The model never meets a value between these, so no line joins them.
+            front, dots = [], range(len(ys))
+    else:
+        slot = width / len(ys)
+        places = {point: place for place, point in enumerate(order)}
+        xs, dots = [(places[point] + 0.5) * slot for point in range(len(ys))], range(len(ys))
+        behind = [
+            _rect(xs[point] - slot / 2, 0, slot, height, style.SHADE)
+            for point in dots
+            if profile.plausible[point] is False
+        ]
+    for point in dots:
+        colour = style.IMPLAUSIBLE if profile.plausible[point] is False else style.ACCENT
+        front.append(_dot(xs[point], ys[point], 1.6, "#fff" if profile.grid[point] is None else colour, colour))
+    if cutoff is not None:
+        behind.append(
+            _path(f"M0 {span.place(cutoff, height - _MARGIN, _MARGIN):.1f}H{width}", style.MUTED, 0.45, "3 3")
+        )
+    own = _dot(xs[profile.own], ys[profile.own], 2.7, style.INK, "#fff")
+    own += _dot(xs[profile.own], ys[profile.own], 1.2, "#fff") if profile.grid[profile.own] is None else ""
+    title = Markup("<title>{}</title>").format(values_text)
+    return _svg(
+        (width, height),
+        description,
+        [title, *behind, _path(f"M0 {height - 0.3}H{width}", style.RULE, 0.6), *front, own],
+    )
+
+
+def _ends(feature: Feature) -> list[Value]:
+    if feature.bulk:
+        return [feature.bulk.start, feature.bulk.end]
+    return [value for value in (feature.minimum, feature.maximum) if value is not None]
+
+
+def histogram(feature: Feature, value: Value) -> Mark | None:
+    """The data's distribution, with the instance's value marked."""
+    width, height = HISTOGRAM
+    if not any(feature.shares or feature.counts):
+        return None
+    counts = list(feature.bulk.shares if feature.bulk else feature.shares or feature.counts)
+    own = feature.levels.index(value) if value in feature.levels else None
+    if feature.level_count and not feature.ordered and own is None and value is not None:
+        # A level that is too rare to be listed gets the least bar, after the others.
+        own = len(counts)
+        counts.append(1e-9 if feature.shares else 1)
+    slot, tallest = (width - 2) / len(counts), max(counts)
+    filled = slot if feature.ordered else slot * 0.8
+    bars = {
+        place: (
+            f"M{1 + place * slot:.2f} {height}v-{max(count / tallest * (height - 1), 0.6):.1f}h{filled:.2f}V{height}z"
+        )
+        for place, count in enumerate(counts)
+        if count
+    }
+    # One path, since the PDF engine's time grows with the number of elements.
+    shapes = [f'<path d="{"".join(bars.values())}" fill="{style.DATA}"/>']
+    shapes += [f'<path d="{bars[own]}" fill="{style.INK}"/>'] if own in bars else []
+    if feature.ordered and value is not None:
+        x = Span.of(map(position, _ends(feature))).place(position(value), 1, width - 1)
+        shapes.append(_rect(min(max(x, 1), width - 1) - 0.7, 0, 1.4, height, style.INK))
+    return _svg(HISTOGRAM, "", shapes)
+
+
+def swatch(pen: style.Pen, *, line: bool = True) -> Mark:
+    """A pen's line and marker, for a legend."""
+    markers = {
+        "o": "M10 5a3 3 0 1 0 6 0a3 3 0 1 0-6 0",
+        "s": "M10.3 2.3h5.4v5.4h-5.4z",
+        "^": "M13 1.5l3.5 6.5h-7z",
+        "D": "M13 1.3l3.7 3.7-3.7 3.7-3.7-3.7z",
+        "v": "M13 8.5l3.5-6.5h-7z",
+        "P": "M12 1.5h2v2.5h2.5v2h-2.5v2.5h-2v-2.5h-2.5v-2h2.5z",
+    }
+    dashes = " ".join(f"{length * pen.width:.1f}" for length in pen.dashes)
+    shapes = [_path("M0 5H26", pen.colour, pen.width, dashes)] if line else []
+    shapes += [f'<path d="{markers[pen.marker]}" fill="{pen.colour}"/>'] if pen.marker in markers else []
+    return _svg((26, 10), "", shapes)
+
+
+def interval_mark(span: Span, estimate: Estimate, guide: float) -> Mark:
+    """A dot on its interval, with a dashed line at `guide` that runs through all the rows."""
+    width, height = _INTERVAL
+    low, value, high, line = (
+        span.place(point, 4, width - 4) for point in (estimate.low, estimate.value, estimate.high, guide)
+    )
+    shapes = [
+        _path(f"M{line:.1f} 0v{height}", style.MUTED, 0.5, "3 2"),
+        _path(f"M{low:.1f} {height / 2}H{high:.1f}", style.ACCENT, 1.2),
+        _dot(value, height / 2, 2.8, style.ACCENT),
+    ]
+    return _svg(_INTERVAL, "", shapes)
+
+
+def overlaid_histograms(earlier: Sequence[float], later: Sequence[float], description: str, *, joined: bool) -> Mark:
+    """The earlier shares as filled bars, and the later ones as an outline. Bars of levels are not `joined`."""
+    width, height = _HISTOGRAMS
+    slot, tallest = (width - 2) / len(earlier), max([*earlier, *later]) or 1
+    bar = slot if joined else min(0.75 * slot, _MOST_BAR_WIDTH)
+    lefts = [1 + place * slot + (slot - bar) / 2 for place in range(len(earlier))]
+    floor = height - 0.5
+
+    def top(share: float) -> str:
+        return f"{floor - share / tallest * (height - 2):.1f}"
+
+    def bars(shares: Sequence[float]) -> str:
+        return "".join(
+            f"M{left:.1f} {floor}V{top(share)}h{bar:.2f}V{floor}" for left, share in zip(lefts, shares, strict=True)
+        )
+
+    steps = "".join(f"V{top(share)}h{bar:.2f}" for share in later)
+    outline = f"M1 {floor}{steps}V{floor}" if joined else bars(later)
+    filled = f'<path d="{bars(earlier)}" fill="{style.DATA}"/>'
+    return _svg(_HISTOGRAMS, description, [filled, _path(outline, style.INK, 0.9)])
+
+
+def strength_bar(estimate: Estimate, longest: float) -> Mark:
+    width, height = _STRENGTH
+    value, low, high = (end / longest * width for end in (estimate.value, estimate.low, estimate.high))
+    whisker = [_path(f"M{low:.1f} {height / 2}H{high:.1f}", style.INK, 0.9)] if low < high else []
+    return _svg(_STRENGTH, "", [_rect(0, 2, value, height - 4, style.DATA), *whisker])
+
+
+def _score_place(span: Span, value: float) -> float:
+    """What passes the span is cut at the edge."""
+    return min(max(span.place(value, 6, _SCORES[0] - 6), 0), _SCORES[0])
+
+
+def _actual(x: float) -> str:
+    return _dot(x, 8, 2.4, style.INK)
+
+
+def _prediction(x: float, model: int) -> str:
+    """An upright stroke for the first model, and a hollow diamond for the second."""
+    if model == 0:
+        return _path(f"M{x:.1f} 2V14", style.ACCENT, 1.5)
+    return _path(f"M{x:.1f} 3l4.5 5l-4.5 5l-4.5 -5z", style.PENS[1].colour, 1.3)
+
+
+def actual_key() -> Mark:
+    return _svg((12, 16), "", [_actual(6)])
+
+
+def prediction_key(model: int) -> Mark:
+    return _svg((12, 16), "", [_prediction(6, model)])
+
+
+def actual_and_predicted(span: Span, actual: Estimate, predictions: Sequence[float]) -> Mark:
+    """For one or two predictions."""
+    low, value, high = (_score_place(span, end) for end in (actual.low, actual.value, actual.high))
+    predicted = [_prediction(_score_place(span, prediction), model) for model, prediction in enumerate(predictions)]
+    return _svg(_SCORES, "", [_path(f"M{low:.1f} 8H{high:.1f}", style.DATA, 4), *predicted, _actual(value)])
+
+
+def signed_bar(span: Span, estimate: Estimate) -> Mark:
+    """From 0 to the value, with its interval below."""
+    zero, end, low, high = (_score_place(span, value) for value in (0, estimate.value, estimate.low, estimate.high))
+    shapes = [
+        _path(f"M{zero:.1f} 0V16", style.IMPLAUSIBLE, 0.6),
+        _path(f"M{zero:.1f} 7H{end:.1f}", style.RAISES if estimate.value > 0 else style.LOWERS, 8),
+        _path(f"M{low:.1f} 13.5H{high:.1f}", style.INK, 0.9),
+    ]
+    return _svg(_SCORES, "", shapes)

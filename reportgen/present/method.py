@@ -1,0 +1,244 @@
+"""The end of the report: how to read it, the method, the provenance and the lines to sign."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from reportgen.analyses.pairs.result import PairsResult
+from reportgen.analyses.reconciliation.result import Reconciliation
+from reportgen.present.blocks import (
+    Block,
+    Cell,
+    Code,
+    Facts,
+    Item,
+    Items,
+    Name,
+    Paragraph,
+    Row,
+    Section,
+    Strong,
+    Table,
+    Text,
+    joined,
+    numeric,
+)
+from reportgen.results.explanations import DEFAULT_REFERENCE, Reference
+from reportgen.results.numbers import counted, listing, number
+from reportgen.results.phrasing import Phrasing
+from reportgen.results.report import Results
+
+
+def guide(say: Phrasing) -> Section:
+    results = say.results
+    reference = results.references[DEFAULT_REFERENCE]
+    rows = reference.description + (f", weighted by {say.weighting}" if results.data.weight else "")
+    if reference.rows_used(results.models[0].name) < reference.rows:
+        rows = f"{counted(len(reference.background), 'row')} drawn at random from {rows}"
+
+    points: dict[str, Text] = {}
+    if say.in_factors:
+        points["A relativity is measured against the reference."] = (
+            f"The base is the geometric mean of the predictions for {rows}. Times the relativities (Shapley values of "
+            "the log of the prediction), it gives this prediction: orange raises it, blue lowers it. Bars and curves "
+            "are on log axes. Another reference gives other relativities."
+        )
+    else:
+        points["A contribution is measured against the reference."] = (
+            f"The baseline is the mean prediction for {rows}. The contributions (Shapley values) share out the gap "
+            "from there to this prediction: orange raises it, blue lowers it. Another reference gives other "
+            "contributions."
+        )
+    points["It is not what happens if the feature is removed or changed."] = (
+        "For that, read the profile: the small curve that shows the prediction as one feature varies and the rest "
+        "stay as they are. Levels of a category keep one order in these tables, by their mean prediction; a hollow "
+        "dot is a missing value."
+    )
+    points["Mixed rows may be unrealistic."] = (
+        "Contributions come from rows that mix the instance’s values with those of reference rows. Where features "
+        "move together, some such rows could not exist, and the model is guessing."
+    )
+    points["A profile changes one feature and hides interactions."] = (
+        "It holds for this instance only. Grey marks values that are implausible given the instance’s other "
+        "features; about 1 in 20 real values would be marked so."
+    )
+    if results.decision:
+        points["Reasons and flips describe the model."] = [
+            "The principal reasons are the largest contributions towards ",
+            Name(results.decision.adverse_outcome),
+            ". A flip gives the nearest plausible values of one feature at which the model’s outcome changes; a "
+            "change that lasts is preferred to a narrow one, and “up to” or “down to” says where the plausible values "
+            "end. It is not advice to anyone.",
+        ]
+    points["Nothing here is causal."] = "The report says how the model responds to its inputs, not how the world does."
+    items = [Item([Strong(lead), " ", text]) for lead, text in points.items()]
+    return Section("guide", "How to read this", [Items(items, "guide")])
+
+
+def method(say: Phrasing) -> Section:
+    results = say.results
+    sections = [Section("data-and-models", "Data and models", [*_data(say), *_models(say)])]
+    if any(model.performance and model.performance.metrics for model in results.models):
+        sections.append(_headline_performance(say))
+    sections.append(Section("shapley-values", "Shapley values", list(_shapley_values(say))))
+    if any(isinstance(result, PairsResult) and not result.obstacle for result in results.comparisons):
+        text = (
+            "A pair’s interaction is its partial dependence less that of each feature alone, and its typical size is "
+            "the standard deviation of that over the rows: the unnormalised form of Friedman’s H. The share that "
+            "single features miss is the variance of the prediction less the sum of their partial dependences, over "
+            "that of the prediction. An instance’s interaction is the whole Shapley interaction index against the "
+            "main reference."
+        )
+        sections.append(Section("interactions", "Interactions", [Paragraph(text)]))
+    return Section("method", "Method", sections)
+
+
+def _data(say: Phrasing) -> Iterator[Block]:
+    results = say.results
+    explained = f"{counted(len(results.features), 'feature')} {'are' if results.features[1:] else 'is'} explained"
+    sentences: list[Text] = [f"The data have {counted(results.data.rows, 'row')}, and {explained}."]
+    for group, members in results.groups.items():
+        sentences.append(["The group ", Name(group), f" ({say.features(members, 20)}) counts as one."])
+    if results.constraints:
+        rules = joined((Code(constraint.expression) for constraint in results.constraints), " and ")
+        sentences.append(["Real rows are declared to satisfy ", rules, "."])
+    if measures := dict.fromkeys(association.measure for association in results.associations):
+        suited = ", as suits their kinds" if len(measures) > 1 else ""
+        sentences.append(f"How far features move together is measured by {listing(measures, last='or')}{suited}.")
+    yield Paragraph(joined([*sentences, *results.data.notes], " "))
+
+    if results.derived:
+        sentences = [
+            "A derived column is computed anew in every changed row. It has no contribution of its own: any effect "
+            "that it has is counted with its sources."
+        ]
+        for column in results.derived:
+            rounded = f", rounded to {column.rounded_to} as in the data" if column.rounded_to else ""
+            sentences.append([Name(column.label), " is ", Code(column.formula), f"{rounded}."])
+        yield Paragraph(joined(sentences, " "))
+
+
+def _models(say: Phrasing) -> Iterator[Block]:
+    results = say.results
+    matches = {record.model: match_text(record, say) for record in results.reconciliations}
+    entries = []
+    for model in results.models:
+        sentences: list[Text] = [[f"{model.description}, from ", Code(model.source), "."]]
+        if len(model.features) < len(results.features):
+            sentences.append(f"It uses {len(model.features)} of the features.")
+        sentences += model.notes
+        if matches:
+            sentences.append(f"It {matches.get(model.name, 'was not compared with recorded scores')}.")
+        entries.append((Name(model.label), joined(sentences, " ")))
+    yield Facts(entries)
+    if not matches:
+        these = "these are the models" if results.models[1:] else "this is the model"
+        yield Paragraph(
+            "No comparison was made with scores that the real system recorded, so nothing here proves that "
+            f"{these} in use."
+        )
+
+
+def match_text(record: Reconciliation, say: Phrasing) -> str:
+    rows = say.results.data.rows
+    which = (
+        f"all {counted(rows, 'row')}" if record.rows == rows else f"the {record.rows:,} of {rows:,} rows that have one"
+    )
+    closeness = f"to within {number(record.tolerance, 2, trim=True)}" if record.largest_difference else "exactly"
+    return f"matches the score recorded in {say.feature(record.column)} for {which}, {closeness}"
+
+
+def _headline_performance(say: Phrasing) -> Section:
+    results = say.results
+    measured = [(model.label, model.performance) for model in results.models if model.performance]
+    names = dict.fromkeys(name for _, performance in measured for name in performance.metrics)
+    rows = []
+    for label, performance in measured:
+        values: Mapping[str, Any] = performance.metrics
+        cells = [numeric(number(values[name]) if name in values else "–") for name in names]
+        rows.append(Row(label, *cells, performance.measured_on))
+
+    target, cutoff = Name(results.data.target_label or ""), measured[0][1].cutoff
+    notes: list[Text] = []
+    if "Accuracy" in names:
+        note = (
+            f"Accuracy counts the leading class as the prediction{', whatever the cutoff' if results.decision else ''}."
+        )
+        if cutoff is not None:
+            note = f"Accuracy is counted at the cutoff of {number(cutoff, 12, trim=True)}."
+        notes.append(
+            note + (" AUC is the mean of each class against the rest." if results.models[0].outputs[2:] else "")
+        )
+    if results.data.exposure:
+        opening = "Each row’s predicted rate is multiplied by its exposure before it is compared with "
+        notes.append([opening, target, ". The deviance is the mean for a row."])
+    table = Table("Performance", [Row("Model", *map(numeric, names), "Measured on")], rows, notes=notes)
+    return Section("performance", ["Performance on ", target], [table])
+
+
+def _shapley_values(say: Phrasing) -> Iterator[Block]:
+    results = say.results
+    yield Paragraph(
+        "Each feature’s contribution is its Shapley value in the game where a set of features is worth "
+        f"{'the log of ' if say.in_factors else ''}the model’s prediction with the instance’s values on that set and a "
+        "reference row’s values elsewhere, averaged over the reference rows"
+        f"{f' by {say.weighting}' if results.data.weight else ''}."
+        f"{' The pages show the exponentials, which multiply.' if say.in_factors else ''} Where rows or orderings are "
+        "sampled, the interval covers both kinds of error. The residual is the prediction less the baseline and all "
+        "contributions."
+    )
+    yield Facts([_reference(name, one, say) for name, one in results.references.items() if not one.instance])
+
+    rows = []
+    for one in results.explanations:
+        if one.output == results.instance_named[one.instance].output:
+            effort = f"{one.method}, {one.effort}"
+            if one.method == "exact":
+                effort = "exact" if one.exact else f"{one.effort}, sampled rows"
+            names = Name(say.model(one.model)), Name("main" if one.reference == DEFAULT_REFERENCE else one.reference)
+            sizes = numeric(number(one.model_rows, trim=True)), numeric(number(one.residual, 1))
+            rows.append(Row(one.instance, *names, f"{effort}; {one.route}", *sizes))
+    if rows:
+        heading = Row("Instance", "Model", "Reference", "Engine and effort", numeric("Model rows"), numeric("Residual"))
+        yield Table("Engine and effort", [heading], rows, "plain effort")
+
+
+def _reference(name: str, reference: Reference, say: Phrasing) -> tuple[Text, Text]:
+    used: Text = "all used"
+    if len(reference.background) < reference.rows and len(reference.whole_for) < len(say.results.models):
+        used = [
+            f"of which {number(len(reference.background), trim=True)} were drawn at random",
+            f", by {say.weighting}" if say.results.data.weight else "",
+            ["; all were used for ", Name(", ".join(reference.whole_for))] if reference.whole_for else "",
+        ]
+    term: Text = "Main reference" if name == DEFAULT_REFERENCE else ["Reference “", Name(name), "”"]
+    return term, [f"{reference.description}: {counted(reference.rows, 'row')}, ", used, "."]
+
+
+def provenance(results: Results) -> Section:
+    record = results.provenance
+    rows = [
+        Row(one.role.replace("model ", "model: ", 1), Name(one.path), Cell(one.sha256 or "none", role="digest"))
+        for one in record.inputs
+    ]
+    packages = "".join(f"{name}\u00a0{version}, " for name, version in record.packages.items())
+    facts: dict[str, Text] = {
+        "Seed": str(record.seed),
+        "Software": f"{packages}on {record.platform}",
+        "To rebuild": [
+            Code(record.command),
+            ", in the spec’s folder. The same inputs and software give the same bytes; ",
+            Code("reportgen verify"),
+            " checks that this file follows from them.",
+        ],
+        "Carried inside": (
+            "The spec and results.json, which holds every number shown here and no data rows but the instances."
+        ),
+    }
+    inputs = Table("Inputs", [Row("Input", "File", "SHA-256")], rows, "plain inputs")
+    return Section("provenance", "Provenance", [inputs, Facts(list(facts.items()))])
+
+
+def signoff(results: Results) -> Iterator[Section]:
+    if rows := [Row(role, "", "", "") for role in results.audit.signoff]:
+        table = Table("Sign-off", [Row("Role", "Name", "Date", "Signature")], rows, "signoff")
+        yield Section("signoff", "Sign-off", [table])

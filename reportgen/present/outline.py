@@ -1,0 +1,311 @@
+"""Where each caveat stands, what the comparisons answer to it, and which caveats lead the first page."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from reportgen.analyses.ale.analysis import AleResult
+from reportgen.analyses.ale.verdict import findings
+from reportgen.analyses.charted import Charted
+from reportgen.analyses.conditional.result import ConditionalResult
+from reportgen.analyses.conditional.shifts import describe
+from reportgen.analyses.disparity.result import DisparityResult
+from reportgen.analyses.drift.result import DriftResult
+from reportgen.analyses.pairs.result import PairsResult
+from reportgen.analyses.pairs.wording import answer
+from reportgen.analyses.performance.comparison.result import PerformanceResult
+from reportgen.analyses.population.analysis import PopulationResult
+from reportgen.caveats.table import RULES, TITLES
+from reportgen.present.blocks import Block, Item, Items, Link, Name, Paragraph, Run, Strong, Text, footnote, joined
+from reportgen.results.comparison import Comparison
+from reportgen.results.data import InstanceRecord
+from reportgen.results.findings import Caveat
+from reportgen.results.numbers import counted, listing
+from reportgen.results.phrasing import Phrasing
+from reportgen.results.report import Results
+
+_SLIGHT = 0.1  # of the largest
+_FINDINGS = 5
+
+
+@dataclass(frozen=True)
+class InstancePlace:
+    anchor: str
+    instance: InstanceRecord
+
+
+@dataclass(frozen=True)
+class ComparisonPlace:
+    anchor: str
+    comparison: Comparison
+    subject: str
+    caveats: list[Caveat]
+
+
+class Outline:
+    """What one section must know of the others. Templates see it as `page`."""
+
+    def __init__(self, results: Results) -> None:
+        self.results, self.say = results, Phrasing(results)
+        self.audited = results.models[0]
+        self._anchors = {instance.name: f"instance-{place}" for place, instance in enumerate(results.instances, 1)}
+        self.instances = [InstancePlace(self._anchors[instance.name], instance) for instance in results.instances]
+
+        # A caveat stands beside the first comparison that it concerns, and is not repeated.
+        unplaced = list(results.caveats)
+        self.comparisons = []
+        for place, result in enumerate(results.comparisons):
+            own = [caveat for caveat in unplaced if warns_of(caveat, result.models) and concerns(result, caveat)]
+            unplaced = [caveat for caveat in unplaced if caveat not in own]
+            subject = " · ".join(self.say.subject(result))
+            self.comparisons.append(ComparisonPlace(comparison_anchor(place), result, subject, own))
+        self.general_caveats = [caveat for caveat in unplaced if caveat.instance is None]
+
+        self.illustrated_caveats = [
+            caveat
+            for caveat in results.caveats
+            if results.evidence
+            and (caveat.code, caveat.instance) == ("implausible-range", results.evidence.instance)
+            and caveat.shown_with in (None, self.audited.name)
+        ]
+        ranked = _findings(self.say, self.anchor_of, self.illustrated_caveats)
+        self.findings = [finding for finding in ranked if finding.matters][:_FINDINGS]
+        self.further_findings = [finding for finding in ranked if finding not in self.findings]
+
+    def anchor_of(self, caveat: Caveat) -> str:
+        """Where the caveat is printed."""
+        if caveat.instance:
+            return self.table_anchor(caveat.instance, caveat.shown_with or self.audited.name)
+        return next((place.anchor for place in self.comparisons if caveat in place.caveats), "caveats")
+
+    def table_anchor(self, instance: str, model: str) -> str:
+        place = list(self.results.model_named).index(model)
+        return self._anchors[instance] + (f"-model-{place + 1}" if place else "")
+
+    def caveat_links(self, caveats: Iterable[Caveat]) -> Iterator[Paragraph]:
+        for caveat in caveats:
+            words: Text = [f"“{title_of(caveat)}”, under ", Name(subject_of(caveat, self.say))]
+            yield footnote(["See also ", Link(words, to=self.anchor_of(caveat)), "."])
+
+
+def comparison_anchor(position: int) -> str:
+    return f"comparison-{position + 1}"
+
+
+def title_of(caveat: Caveat) -> str:
+    return TITLES.get(caveat.code, caveat.code)
+
+
+def caveat_list(caveats: Iterable[Caveat], say: Phrasing, *, named: bool = False) -> list[Block]:
+    """Nothing if there are none. `named` adds the instance and the model to each title."""
+    items = []
+    for caveat in caveats:
+        subject = subject_of(caveat, say) if named else ""
+        title = Strong([title_of(caveat), [" (", Name(subject), ")"] if subject else "", "."])
+        advice = [Run(caveat.advice, "advice"), quoted_remedies(caveat, say)]
+        text = joined([title, caveat.message, advice, Run(caveat.severity, "code")], " ")
+        items.append(Item(text, caveat.severity, caveat.code))
+    return [Items(items, "caveats")] if items else []
+
+
+def warns_of(caveat: Caveat, models: list[str]) -> bool:
+    return caveat.severity != "note" and caveat.shown_with in (None, *models)
+
+
+def concerns(result: Comparison, caveat: Caveat) -> bool:
+    """Whether a warning about one of the comparison's models should stand beside it.
+
+    A caveat does not store its sample or its grouping column. So among sections that differ only in those, the
+    figure that it quotes, which is a copy of a stored one, tells which it came from.
+    """
+    match caveat.code, result:
+        case "group-gap", DisparityResult() as disparity:
+            return caveat.numbers["gap"] in [group.gap for group in disparity.compared()]
+        case "drift", DriftResult() as drift:
+            return caveat.numbers["gap"] == drift.gap
+        case "performance-drop", PerformanceResult() as measured if measured.sample_changes:
+            return caveat.numbers["after"] in [metric.value for metric in measured.metrics]
+        case "miscalibrated", PerformanceResult() as measured:
+            bands = (band for entry in measured.measurements for band in (entry.overall, *entry.bands))
+            return caveat.numbers["predicted"] in [band.predicted for band in bands]
+        case "models-disagree" | "reference-sensitive", _:
+            kind = "models" if caveat.code == "models-disagree" else "references"
+            return (result.compare, result.instance) == (kind, caveat.instance)
+        case "interaction", Charted(instance=None) as charted:
+            return _draws_feature_of(charted, caveat)
+        case "implausible-range" | "out-of-range", Charted(instance=str()) as charted:
+            return caveat.instance == charted.instance and _draws_feature_of(charted, caveat)
+    return False
+
+
+def _draws_feature_of(result: Charted, caveat: Caveat) -> bool:
+    # An instance's caveat tells of its first feature, and only lists the others.
+    told_of = caveat.features[:1] if caveat.instance else caveat.features
+    return result.compare != "references" and bool(set(told_of) & set(result.features))
+
+
+@dataclass(frozen=True)
+class Remedy:
+    sentence: str
+    title: str  # of the section that it comes from
+    anchor: str
+
+
+def remedies(caveat: Caveat, say: Phrasing) -> list[Remedy]:
+    """The first answer of each kind of comparison. A caveat that names no model is answered for the audited one."""
+    model = caveat.shown_with or say.results.models[0].name
+    by_kind: dict[str, Remedy] = {}
+    for place, comparison in enumerate(say.results.comparisons):
+        other_instance = caveat.instance and comparison.instance not in (None, caveat.instance)
+        if comparison.compare in by_kind or model not in comparison.models or other_instance:
+            continue
+        if caveat.instance and comparison.output != say.results.instance_named[caveat.instance].output:
+            continue
+        sentence = remedy(comparison, caveat, say)
+        if sentence:
+            title = comparison.title or comparison.heading(say)
+            if comparison.output != say.results.output.explained:
+                title += f" ({say.response_name(comparison.output)})"
+            by_kind[comparison.compare] = Remedy(sentence, title, comparison_anchor(place))
+    return list(by_kind.values())
+
+
+def quoted_remedies(caveat: Caveat, say: Phrasing) -> Text:
+    """Each after a space, with a link to its section."""
+    return [
+        [" ", Run([Link(Name(found.title), "paged", to=found.anchor), f": {found.sentence}"], "remedy")]
+        for found in remedies(caveat, say)
+    ]
+
+
+def remedy(result: Comparison, caveat: Caveat, say: Phrasing) -> str | None:
+    """One sentence on what a comparison finds about the matter that a caveat raises; None if it has no answer."""
+    match caveat.code, result:
+        case "correlated" | "implausible-range", AleResult() as ale:
+            by_feature = {curve.feature: curve for curve in ale.curves}
+            curves = [by_feature[name] for name in dict.fromkeys(caveat.features) if name in by_feature]
+            # The second caveat tells of one feature, and only lists the others.
+            quoted = curves[: 3 if caveat.code == "correlated" else 1]
+            return findings(quoted, ale.rounding(say), say) if quoted else None
+        case "interaction", PairsResult(obstacle=None) as pairs if caveat.features:
+            return answer(pairs, say.results.player_of(caveat.features[0]), say)
+        case "correlated" | "unrealistic-coalitions", ConditionalResult() as conditional if conditional.score:
+            return _conditional_remedy(conditional, caveat, say)
+    return None
+
+
+def _conditional_remedy(result: ConditionalResult, caveat: Caveat, say: Phrasing) -> str:
+    if not result.helps:
+        return f"Conditional values do not clearly improve on the marginal ones here: {result.score_clause()}."
+    opening = f"With conditional values for {say.instance(result.instance)}"
+    units = f", in {say.quantity}" if say.in_log_odds else ""
+    if caveat.code == "unrealistic-coalitions":
+        return f"{opening}{units}, {result.finding(say)}."
+    warned_of = [shift for shift in result.credit_shifts(say) if _is_among(shift.feature, caveat.features, say)]
+    clear = [shift for shift in warned_of if shift.is_clear]
+    if clear:
+        return f"{opening}{units}, {describe(clear, say)}."
+    names = listing((say.feature(shift.feature) for shift in warned_of), last="or")
+    return f"{opening}, no clear change shows in the credit of {names}."
+
+
+def _is_among(player: str, features: list[str], say: Phrasing) -> bool:
+    return any(member in features for member in say.results.groups.get(player, [player]))
+
+
+@dataclass(frozen=True)
+class Finding:
+    """All the caveats of one code, told through the most serious of them."""
+
+    title: str
+    caveat: Caveat
+    subject: str
+    also: str
+    anchor: str
+    matters: bool  # false for a warning that is only about features that hardly weigh
+
+
+def _findings(say: Phrasing, anchor_of: Callable[[Caveat], str], illustrated: Sequence[Caveat]) -> list[Finding]:
+    """A caveat that has a figure of its own is the one to tell."""
+    audited = say.results.models[0].name
+    by_code: dict[str, list[Caveat]] = {}
+    for caveat in say.results.caveats:
+        of_another_model = caveat.instance and caveat.shown_with not in (None, audited)
+        if caveat.severity != "note" and not of_another_model:
+            by_code.setdefault(caveat.code, []).append(caveat)
+    importance = importance_of(say.results)
+    notable = {name for size in importance.notable() for name in say.results.members(size.player)}
+
+    def matters(caveat: Caveat) -> bool:
+        is_about_features = caveat.code in RULES and RULES[caveat.code].matters_as_its_features
+        return not (is_about_features and importance.sizes) or bool(notable & set(caveat.features))
+
+    told = []
+    for caveats in by_code.values():
+        candidates = [caveat for caveat in caveats if matters(caveat)] or caveats
+        first = next((caveat for caveat in candidates if caveat in illustrated), candidates[0])
+        title, subject, also = title_of(first), subject_of(first, say), _also(first, caveats, say)
+        told.append(Finding(title, first, subject, also, anchor_of(first), matters(first)))
+    return told
+
+
+def subject_of(caveat: Caveat, say: Phrasing) -> str:
+    """The instance and the model that a caveat is about."""
+    names = [say.instance(caveat.instance)] if caveat.instance else []
+    if caveat.model and len(say.results.models) > 1:
+        names.append(say.model(caveat.model))
+    return ", ".join(names)
+
+
+def _also(first: Caveat, caveats: list[Caveat], say: Phrasing) -> str:
+    """The first one's message may be untrue of the others, so they are said to have their own."""
+    others = [caveat for caveat in caveats if caveat.instance and caveat.instance != first.instance]
+    if not others:
+        return f"And {len(caveats) - 1} more." if len(caveats) > 1 else ""
+    lesser = [caveat for caveat in others if first.severity == "serious" and caveat.severity != "serious"]
+    equal = [caveat for caveat in others if caveat not in lesser]
+    groups = {"A warning of this kind also stands": equal, "A lesser warning stands": lesser}
+    return " ".join(f"{words} with {_instances(group, say)}." for words, group in groups.items() if group)
+
+
+def _instances(caveats: list[Caveat], say: Phrasing) -> str:
+    names = dict.fromkeys(say.instance(caveat.instance) for caveat in caveats if caveat.instance)
+    return counted(len(names), "other instance") if len(names) > 2 else listing(names)
+
+
+@dataclass(frozen=True)
+class Size:
+    """A player's mean absolute contribution."""
+
+    player: str
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Importance:
+    sizes: list[Size]  # the largest first
+    over_the_data: bool
+
+    def notable(self) -> list[Size]:
+        return [size for size in self.sizes if size.value > _SLIGHT * self.sizes[0].value]
+
+
+def importance_of(results: Results) -> Importance:
+    audited = results.models[0].name
+    for comparison in results.comparisons:
+        parts = comparison.splits[0].contributions if isinstance(comparison, PopulationResult) else []
+        if parts and (comparison.models, comparison.output) == ([audited], results.output.explained):
+            return _ranked([Size(part.feature, part.value, part.low, part.high) for part in parts], over_the_data=True)
+
+    by_instance = [results.main[audited, instance.name].contributions for instance in results.instances]
+    sizes = []
+    for of_player in zip(*by_instance, strict=True):
+        value, margin = fmean(abs(part.value) for part in of_player), fmean(part.half_width for part in of_player)
+        sizes.append(Size(of_player[0].feature, value, value - margin, value + margin))
+    return _ranked(sizes, over_the_data=False)
+
+
+def _ranked(sizes: list[Size], *, over_the_data: bool) -> Importance:
+    return Importance(sorted(sizes, key=lambda size: -size.value), over_the_data)

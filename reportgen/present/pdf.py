@@ -1,0 +1,129 @@
+"""The report as PDF/A-3u, with the spec and the results attached."""
+
+import base64
+import datetime
+import io
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from logging.handlers import BufferingHandler
+from pathlib import Path, PurePath
+from types import ModuleType
+from typing import Any
+
+import matplotlib
+
+from reportgen.errors import InputError
+from reportgen.present import style
+from reportgen.results.report import Results
+from reportgen.results.store import RESULTS_FILE
+
+_INSTALL = {"darwin": "brew install pango", "win32": "pacman -S mingw-w64-x86_64-pango (in MSYS2)"}
+_INSTALL_ON_LINUX = "sudo apt-get install libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0"
+_UNDATED = datetime.date(2000, 1, 1)  # attachments must have some date
+
+
+def engine() -> ModuleType:
+    try:
+        with redirect_stdout(io.StringIO()):
+            import weasyprint
+    except (OSError, ImportError) as error:
+        command = _INSTALL.get(sys.platform, _INSTALL_ON_LINUX)
+        raise InputError(f"A PDF needs the Pango library, which was not found. Install it: {command}") from error
+    module: ModuleType = weasyprint
+    return module
+
+
+def write(page: str, results: Results, stored: bytes) -> tuple[bytes, list[str]]:
+    """The PDF, and what the user should know about it."""
+    weasyprint = engine()
+    with _log() as records, _fixed_font_dates():
+        document = weasyprint.HTML(string=page, url_fetcher=_fetcher(), media_type="print")
+        content = document.write_pdf(pdf_variant="pdf/a-3u", attachments=_attachments(results, stored))
+    return content, _warnings(records)
+
+
+def _attachments(results: Results, stored: bytes) -> list[Any]:
+    """In the order of their names, which PDF demands so that a viewer can search them."""
+    moment = datetime.datetime.combine(results.audit.date or _UNDATED, datetime.time(), datetime.UTC)
+
+    def attachment(name: str, content: bytes, media_type: str, description: str, relationship: str) -> Any:
+        # Only a URL can state its media type. WeasyPrint guesses any other's from the host's table.
+        return engine().Attachment(
+            url=f"data:{media_type};base64,{base64.b64encode(content).decode()}",
+            url_fetcher=_fetcher(),
+            name=name,
+            description=description,
+            relationship=relationship,
+            created=moment,
+            modified=moment,
+        )
+
+    spec_path = next((file.path for file in results.provenance.inputs if file.role == "spec"), "spec")
+    spec_name = f"{PurePath(spec_path).stem}.yaml"
+    spec = results.provenance.spec.encode()
+    attachments = [
+        attachment(spec_name, spec, "application/yaml", "The spec that this report was built from", "Source"),
+        attachment(RESULTS_FILE, stored, "application/json", "Every number in this report", "Data"),
+    ]
+    return sorted(attachments, key=lambda attached: attached.name.encode(errors="replace"))
+
+
+def fonts() -> dict[str, tuple[str, int, Path]]:
+    """By the name that the page's CSS uses: family, weight and file. As data URLs they take seconds to parse."""
+
+    own = {f"font:{name}": ("Report", weight, style.font_file(name)) for name, weight in style.FONT_WEIGHTS.items()}
+    return own | {
+        "font:other-scripts": ("Report fallback", 400, Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"))
+    }
+
+
+def _fetcher() -> Any:
+    """Serves our fonts and data URLs. It reads no other file and reaches no host."""
+    from weasyprint.urls import URLFetcher, URLFetcherResponse
+
+    class Fetcher(URLFetcher):  # type: ignore[misc]
+        def fetch(self, url: str, headers: Any = None) -> Any:
+            font = fonts().get(url)
+            return URLFetcherResponse(url, font[2].read_bytes()) if font else super().fetch(url, headers)
+
+    return Fetcher(allowed_protocols={"data"})
+
+
+def _warnings(records: list[logging.LogRecord]) -> list[str]:
+    glyphs = [record for record in records if str(record.msg).startswith(".notdef")]
+    warnings = [f"PDF: {record.getMessage()[:200]}" for record in records if record not in glyphs]
+    if glyphs:
+        letters = "".join(dict.fromkeys(str(record.args[0]) for record in glyphs if isinstance(record.args, tuple)))
+        warnings.append(
+            f"No installed font has the characters {letters[:20]}. They are blank boxes in the PDF, which is then not "
+            "valid PDF/A. Install a font for them, such as fonts-noto-cjk or fonts-noto-core."
+        )
+    return list(dict.fromkeys(warnings))
+
+
+@contextmanager
+def _log() -> Iterator[list[logging.LogRecord]]:
+    logger, handler = logging.getLogger("weasyprint"), BufferingHandler(sys.maxsize)
+    handler.setLevel(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        logger.removeHandler(handler)
+
+
+@contextmanager
+def _fixed_font_dates() -> Iterator[None]:
+    """Without HarfBuzz's subsetter, fontTools stamps each font with this variable or else the clock."""
+    before = os.environ.get("SOURCE_DATE_EPOCH")
+    os.environ["SOURCE_DATE_EPOCH"] = "0"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["SOURCE_DATE_EPOCH"]
+        else:
+            os.environ["SOURCE_DATE_EPOCH"] = before

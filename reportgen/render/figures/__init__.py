@@ -1,1 +1,0 @@
-"""The matplotlib figures, a file for each."""
