@@ -12,8 +12,9 @@ import pandas as pd
 import pytest
 
 import reportgen
-from reportgen.explaining import formats, lines
-from reportgen.planner import tables
+from reportgen.explaining import run as explaining
+from reportgen.methods.shapley import explainer as explainers
+from reportgen.methods.shapley.explainer import Explainer
 
 # It does its harm at a row of 99 years, which the tests put past the rows that are tried beforehand.
 SABOTEUR = """
@@ -40,7 +41,7 @@ def sabotage(loans, harm):
 
 
 def test_the_default_file_its_record_and_what_is_printed(few, run, monkeypatch):
-    monkeypatch.setattr(tables, "_CHUNK_CELLS", 32)
+    monkeypatch.setattr(explainers, "_CHUNK_CELLS", 32)
     ran = run("explain", few.spec())
     assert ran.code == 0, ran.err
     assert "Explaining 12 rows (exact" in ran.err
@@ -93,16 +94,16 @@ def test_the_ids_that_the_csv_changes_are_named(few, run):
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
 def test_the_bytes_do_not_depend_on_the_chunks(few, run, monkeypatch, name):
-    monkeypatch.setattr(formats, "_ROW_GROUP_ROWS", 5)
+    monkeypatch.setattr(explaining, "_ROW_GROUP_ROWS", 5)
     spec = few.spec(shapley={"method": "permutation", "budget": 200, "background": 6})
     assert run("explain", spec, "--out", f"whole/{name}").code == 0
-    monkeypatch.setattr(tables, "_CHUNK_CELLS", 24)
+    monkeypatch.setattr(explainers, "_CHUNK_CELLS", 24)
     assert run("explain", spec, "--out", f"parts/{name}").code == 0
     assert few.files("parts") == few.files("whole")
 
 
 def test_cores_and_a_cluster_write_the_same_bytes(few, run, monkeypatch):
-    monkeypatch.setattr(tables, "_CHUNK_CELLS", 8)
+    monkeypatch.setattr(explainers, "_CHUNK_CELLS", 8)
     spec = few.spec(shapley={"method": "permutation", "budget": 200, "background": 6})
     assert run("explain", spec, "--out", "here/t.parquet").code == 0
     assert run("explain", spec, "--out", "cores/t.parquet", "--jobs", 2).code == 0
@@ -141,7 +142,7 @@ def test_refusals_change_nothing(few, run, arguments, message):
     ids=["model", "worker"],
 )
 def test_a_failure_on_the_way_keeps_the_earlier_files(few, run, monkeypatch, harm, jobs, message):
-    monkeypatch.setattr(tables, "_CHUNK_CELLS", 32)
+    monkeypatch.setattr(explainers, "_CHUNK_CELLS", 32)
     assert run("explain", few.spec(), "--out", "out/t.csv").code == 0
     before = few.files()
     ran = run(*sabotage(few, harm), "--jobs", jobs)
@@ -160,14 +161,14 @@ def test_a_run_that_is_killed_outright_leaves_nothing_behind(few, run):
 
 
 def test_an_exact_route_that_falls_back_on_estimates_gets_error_columns(few, run, monkeypatch):
-    explain_exactly = lines.explain_own_outputs
+    explain_exactly = Explainer.explain_table
 
-    def estimate_the_last_row(explainer, model, rows, *rest):
-        explained = explain_exactly(explainer, model, rows, *rest)
+    def estimate_the_last_row(explainer, rows, *rest):
+        explained = explain_exactly(explainer, rows, *rest)
         return replace(explained, half_widths=explained.half_widths + (rows.index == 11)[:, None])
 
-    monkeypatch.setattr(tables, "_CHUNK_CELLS", 32)
-    monkeypatch.setattr(lines, "explain_own_outputs", estimate_the_last_row)
+    monkeypatch.setattr(explainers, "_CHUNK_CELLS", 32)
+    monkeypatch.setattr(Explainer, "explain_table", estimate_the_last_row)
     assert "their values are estimates" in run("explain", few.spec(), "--out", "t.csv").err
     assert pd.read_csv("t.csv")["error_age"].tolist() == [0] * 11 + [1]
     assert not json.loads((few.folder / "t.csv.json").read_text())["method"]["exact"]
