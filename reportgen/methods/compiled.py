@@ -1,5 +1,7 @@
 """Compiles the passes over trees, and holds the steps that they share. It needs numba, which is optional."""
 
+import pickle
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
@@ -7,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from scipy.special import comb
 
 from reportgen.arrays import Bools, Floats
@@ -15,8 +17,25 @@ from reportgen.arrays import Bools, Floats
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """Keeps a checksum with the machine code, since running a damaged copy would crash the process."""
+
+    def save(self, key: Any, data: Any) -> None:
+        content = self._dump(data)
+        super().save(key, (zlib.crc32(content), content))
+
+    def load(self, key: Any) -> Any:
+        checksum, content = super().load(key) or (None, b"")
+        return pickle.loads(content) if zlib.crc32(content) == checksum else None
+
+
 class _DispensableCache(FunctionCache):  # type: ignore[misc]
     """numba's own raises whatever a damaged file or a full disk does, though compiling again would serve."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

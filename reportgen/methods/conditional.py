@@ -1,8 +1,8 @@
 """Conditional Shapley values of one row, whose worths are v(S) = E[f(X) | X_S = x_S], and a test of those worths.
 
-The values are a mean over independent repeats.
-A repeat values each coalition S by one tree: v(S) is the mean of f(x_S, z) over the reference rows z in x's leaf.
-It takes every coalition where the budget allows, and else one random ordering and its reverse.
+The values are a mean over independent repeats. A repeat values each coalition S by one tree: v(S) is the mean of
+f(x_S, z) over the reference rows z in x's leaf. It takes every coalition where the budget allows, and else one random
+ordering and its reverse.
 """
 
 from collections.abc import Mapping
@@ -162,6 +162,7 @@ class ConditionalGame:
         self.full = np.repeat(mixer.unmixed(self._instance), 1 + _GROUPS)
 
     def worth(self, repeats: Ints, coalitions: Bools) -> Floats:
+        """n × (1 + groups): each coalition's mean over the instance's leaf, in a tree on its repeat's rows."""
         leaves = [
             self._finder.find(self._instance, coalition, self._tree_rows[repeat], self._random)[0]
             for repeat, coalition in zip(repeats, coalitions, strict=True)
@@ -249,6 +250,7 @@ def error_ratio(
 
 
 def _proper_coalition(in_play: Bools, random: np.random.Generator) -> Bools:
+    """By player: evenly among the coalitions of those in play that are neither empty nor full."""
     while True:
         coalition: Bools = in_play & (random.random(len(in_play)) < 0.5)
         if 0 < coalition.sum() < in_play.sum():

@@ -268,6 +268,7 @@ def _coarse_grid(width: int, ranked_options: dict[int, Ints], size: int, budget:
 
 
 def _distinct(candidates: Ints) -> Ints:
+    """Candidates × features, without repeats and in their order."""
     first_positions: dict[bytes, int] = {}
     for position, candidate in enumerate(candidates):
         first_positions.setdefault(candidate.tobytes(), position)

@@ -19,8 +19,13 @@ def test_code_compiles_where_no_cache_can_be_written(tmp_path, monkeypatch):
     assert (doubled(7), doubled.stats.cache_path) == (14, None)
 
 
+def zeros_in_the_code(content):
+    start = content.find(b"\x7fELF") + 64  # past the header of the machine code, where the file has any
+    return content[:start] + bytes(300) + content[start + 300 :]
+
+
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-@pytest.mark.parametrize("damage", [lambda _: b"", lambda content: content[:40], lambda content: content[::-1]])
+@pytest.mark.parametrize("damage", [lambda _: b"", lambda content: content[:40], zeros_in_the_code])
 def test_a_damaged_cache_of_compiled_code_is_written_anew(tmp_path, monkeypatch, suffix, damage):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
     assert compiled(double)(1) == 2

@@ -82,6 +82,7 @@ class Predictor:
         return np.concatenate(parts)
 
     def _on_link(self, predictions: Floats) -> Floats:
+        """The same shape. A value's rounding is how far a relative error in the prediction moves it, plus its own."""
         model, scale = self.model, self.scale
         if scale == self.explained == "log":
             on_scale(predictions, "log", model_name=model.name)  # which refuses a prediction of 0 or less

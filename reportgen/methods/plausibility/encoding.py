@@ -71,6 +71,7 @@ class Encoding:
         return np.hstack([self._encode_column(name, rows[name]) for name in self.names])
 
     def _encode_column(self, name: str, values: pd.Series) -> Floats:
+        """Rows × the feature's encoded columns."""
         if name in self._levels:
             distinct, commonest = self._levels[name]
             # With the sample's levels in front, they keep their codes.

@@ -315,10 +315,12 @@ def _beyond_level_range(codes: Ints, sample: Floats, queries: Floats) -> Bools:
 
 
 def _indicators(codes: Ints) -> Floats:
+    """Rows × levels: 1 at each row's own."""
     return np.eye(codes.max() + 1)[codes]
 
 
 def _shares(indicators: Floats, weights: Floats) -> Floats:
+    """Queries × levels, from weights of queries × sampled rows. Rounding keeps equal shares equal."""
     return (weights @ indicators).round(12)
 
 

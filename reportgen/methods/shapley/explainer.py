@@ -352,6 +352,7 @@ class Explainer:
             yield solve_game(game, effort, len(drawn), settings, weights, needs_intervals=False)
 
     def _table_of(self, solutions: Iterable[SolvedGame], outputs: Ints) -> ExplainedRows:
+        """From each row's solved game, and the position of its output."""
         responses, predictions, baselines = np.empty((3, len(outputs)))
         values, half_widths = np.empty((2, len(outputs), len(self.players)))
         ties: list[tuple[int, int, int]] = []
@@ -369,6 +370,7 @@ class Explainer:
         )
 
     def _table_by_sums(self, sums: Sums, rows: pd.DataFrame, responses: Floats, outputs: Ints) -> ExplainedRows:
+        """`responses` is rows × outputs. A table cannot leave an exact route halfway, so a mismatch is an error."""
         own, summary = (np.arange(len(rows)), outputs), self._summary
         predictions, baselines = sums.on_scale(rows, responses)[own], summary.baseline[outputs]
         values = np.empty((len(rows), len(self.players)), order="F")  # as the passes write them

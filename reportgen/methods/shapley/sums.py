@@ -147,6 +147,7 @@ class Sums:
         return within
 
     def _for_each_output(self, values_of: Callable[[int], Floats]) -> Floats:
+        """Stacks each output's values on a last axis. With one margin, the first class loses what the second gains."""
         if self.shortcut.margins.count == len(self.model.outputs):
             return np.stack([values_of(output) for output in range(len(self.model.outputs))], axis=-1)
         of_second_class = values_of(1)
