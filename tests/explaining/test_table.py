@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 import reportgen
 from reportgen.explaining import setup
-from reportgen.planner import tables
+from reportgen.methods.shapley import explainer
 
 SLOPES = pd.Series({"a": 3, "b": -2, "c": 0.5})
 CONTRIBUTIONS = ["contribution_a", "contribution_b", "contribution_c"]
@@ -112,7 +112,7 @@ def test_reasons_are_worded_and_equal_ones_are_tied():
 def test_estimates_depend_neither_on_the_other_rows_nor_on_the_chunks(monkeypatch):
     data, shapley = support.independent(12), {"method": "permutation", "budget": 200, "background": 6}
     whole = explain(data, crossed, shapley=shapley).drop(columns="row")
-    monkeypatch.setattr(tables, "_CHUNK_CELLS", 6)
+    monkeypatch.setattr(explainer, "_CHUNK_CELLS", 6)
     some = explain(data, crossed, rows=data.iloc[[9, 2, 5]], shapley=shapley).drop(columns="row")
     pd.testing.assert_frame_equal(some, whole.iloc[[9, 2, 5]].reset_index(drop=True), check_exact=True)
 
