@@ -1,7 +1,9 @@
 """The keys of a spec. Descriptions here become the JSON Schema's help texts."""
 
 import datetime
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
@@ -38,6 +40,17 @@ def _background(value: Any) -> str | int:
 
 def _rounds(value: Any) -> str | int | None:
     return None if value is None else _word_or_count(value, ("best", "all"), "rounds")
+
+
+def _marker(value: Any) -> str | float | None:
+    if value is None:
+        return None
+    if str(value).lower() in ("nan", ".nan"):
+        return "nan"
+    with suppress(TypeError, ValueError):
+        if math.isfinite(float(value)):
+            return float(value)
+    raise ValueError(f"expected a number or nan, not '{value}'")
 
 
 Scale = Literal["prediction", "log-odds", "log"]
@@ -170,7 +183,7 @@ class ModelSpec(Section):
     """Which of a booster's rounds predict: best, all or a number."""
     offset: bool | None = None
     """Whether a booster was trained with the log of the exposure as its base margin."""
-    missing: Literal["nan"] | Annotated[float, Field(allow_inf_nan=False)] | None = None
+    missing: Annotated[Literal["nan"] | float | None, BeforeValidator(_marker)] = None
     """The number that an XGBoost model reads as missing: 0 if it was trained on a sparse matrix, nan for none."""
     codes: Annotated[Literal["values", "positions"], AnyCase] | None = None
     """Whether it takes `levels` that are numbers as those values, or as their positions from 0."""

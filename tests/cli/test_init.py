@@ -41,7 +41,7 @@ def rates(table):
     years = np.linspace(0.5, 2, ROWS).round(2)
     claims = np.random.default_rng(1).poisson(years * np.exp(table.amount))
     table = table[FEATURES].assign(exposure=years, claims=claims, start=pd.date_range("2025-01-01", periods=ROWS))
-    save(PoissonRegressor(), table, "claims")
+    save(PoissonRegressor(), table.assign(rate=claims / years), "rate")
     return table, ["--model", "m.joblib"]
 
 
