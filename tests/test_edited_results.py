@@ -49,7 +49,7 @@ PRICES = {
     *("prediction", "predictions", "response", "baseline", "baseline_error", "residual", "members"),
     *("contributions", "sensitivity", "implausible_swing", "low", "high", "repeat_gap", "spreads", "size"),
     *("RMSE", "MAE", "gap", "gaps", "prediction_gap", "largest_gap", "means", "ranges"),
-    *("mean_response", "mean_response_error"),
+    *("mean_response", "mean_response_error", "half_width"),
 }
 SENTENCES = {"message", "advice", "summary", "title", "name", "description", "notes", "route", "effort"}
 SENTENCES |= {"measure", "measured_on", "origin", "spec_advice"}

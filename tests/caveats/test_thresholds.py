@@ -198,6 +198,9 @@ OBSTACLES = [
     (["worse-than-constant"], 60, {"target": None}, "could not be scored"),
     (["drift", "group-gap"], 60, {}, "were compared"),
     (["miscalibrated", "performance-drop"], 60, {}, "performance was not"),
+    (["models-disagree"], 60, {}, "only one model"),
+    (["reference-sensitive"], 60, {}, "no second reference"),
+    (["unseen-level"], 60, {"columns": {"kind": ["p", "q"] * 30}}, "does not tell"),
 ]
 
 
@@ -211,12 +214,14 @@ def test_forbidding_a_caveat_that_cannot_be_looked_for_is_not_run(codes, rows, s
 def test_without_the_obstacles_the_same_checks_pass():
     codes = [code for code, rule in RULES.items() if type(rule).obstacle is not Rule.obstacle]
     assert set(codes) == {code for listed, *_ in OBSTACLES for code in listed}
+    models = {"m": linear, "n": linear}
     audits = [
         {"compare": "performance", "samples": ["even", "odd"]},
-        {"compare": "drift", "from": "even", "to": "odd"},
-        {"compare": "disparity", "by": "odd"},
+        {"compare": "drift", "from": "even", "to": "odd", "models": list(models)},
+        {"compare": "disparity", "by": "odd", "models": list(models)},
+        {"compare": "references", "references": {"same": {"where": "odd >= 0"}}, "models": list(models)},
     ]
     samples = {"even": {"where": "odd == 0"}, "odd": {"where": "odd == 1"}}
-    checks = forbidding(codes, 200, columns={"odd": [0, 1] * 100}, samples=samples, comparisons=audits)
+    checks = forbidding(codes, 200, columns={"odd": [0, 1] * 100}, model=models, samples=samples, comparisons=audits)
     assert {code: check.status for code, check in checks.items()} == dict.fromkeys(codes, "passed")
     assert forbidding(["correlated"], 25)["correlated"].status == "passed"
