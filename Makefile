@@ -22,7 +22,7 @@ test: $(VENV)/.test
 
 # Holds the lower bounds in pyproject.toml to the truth.
 test-lowest: $(LOWEST_VENV)/.ready
-	$(LOWEST_VENV)/bin/pytest -n 2 --dist loadfile tests/spec tests/data tests/models tests/methods/shapley/test_shortcuts*.py tests/methods/shapley/test_trees*.py tests/methods/shapley/test_margins.py tests/runner
+	$(LOWEST_VENV)/bin/pytest -n 2 --dist loadfile tests/schema tests/data tests/models tests/methods/shapley/test_shortcuts*.py tests/methods/shapley/test_trees*.py tests/methods/shapley/test_margins.py tests/engine
 	$(LOWEST_VENV)/bin/reportgen build specs/species.yaml --no-cache --out $(LOWEST_VENV)/report
 
 lint: $(VENV)/.test $(VENV)/.lint

@@ -25,9 +25,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.table import Row, show
 from benchmarks.workloads import BOOSTING, dataset, timed
+from reportgen.analyses.plan import make_plan
 from reportgen.methods.counterfactual import ChangedRows, FeatureOptions
-from reportgen.planner.plan import make_plan
-from reportgen.spec.document import load
+from reportgen.schema.document import load
 
 ROWS = 60
 FIXED = ["Age", "Marital", "Records"]

@@ -15,17 +15,17 @@ from benchmarks import samplers
 from benchmarks.table import Row, agreement, faster
 from benchmarks.trees import tree_explainer
 from benchmarks.workloads import BOOSTING, Workload, ames, credit, in_turns, timed
-from reportgen.arrays import Floats
+from reportgen.core.arrays import Floats
 from reportgen.data.load import load_table
 from reportgen.methods.column import Column
-from reportgen.methods.profiles.curves import predict_grids, what_if
+from reportgen.methods.profiles import predict_grids, what_if
 from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.estimate import sample_draws, sample_orderings
 from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.methods.shapley.game import MarginalGame
 from reportgen.methods.shapley.shortcuts import ModelWithShortcut
-from reportgen.spec import schema
+from reportgen.schema import spec as schema
 
 SMALL_BUDGET = 60_000  # too small for balanced blocks of orderings
 

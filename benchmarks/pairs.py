@@ -11,7 +11,7 @@ from lightgbm import LGBMRegressor
 
 from benchmarks.table import Row, agreement, faster
 from benchmarks.workloads import BOOSTING, Workload, ames, timed
-from reportgen.arrays import Floats
+from reportgen.core.arrays import Floats
 from reportgen.methods.pairs.trees import TreePairs
 from reportgen.methods.shapley.shortcuts import MarginShortcut
 

@@ -8,7 +8,7 @@ import numpy as np
 import shap
 import shapiq
 
-from reportgen.arrays import Floats
+from reportgen.core.arrays import Floats
 
 Predict = Callable[[Floats], Floats]
 # A predict function, the instance, the background, a number of coalitions and a seed become values.

@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from reportgen.arrays import Floats
+from reportgen.core.arrays import Floats
 
 
 @dataclass(frozen=True)

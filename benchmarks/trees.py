@@ -15,12 +15,12 @@ from sklearn.ensemble import RandomForestRegressor
 from benchmarks import samplers
 from benchmarks.table import Row, agreement, faster
 from benchmarks.workloads import BOOSTING, Workload, ames, dataset, timed
-from reportgen.arrays import Floats
+from reportgen.core.arrays import Floats
 from reportgen.methods.shapley.effort import Settings, background_size
 from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.methods.shapley.rows import ExplainedRows
 from reportgen.methods.shapley.shortcuts import ModelWithShortcut
-from reportgen.spec import schema
+from reportgen.schema import spec as schema
 
 SETTINGS = Settings("auto", schema.Shapley().budget, "prediction", seed=0)
 TRUTH_BUDGETS = 8  # how much longer the run is that stands for the true values

@@ -5,7 +5,7 @@ The names in `__all__` are the public Python interface. Every module below them 
 
 from typing import TYPE_CHECKING, Any
 
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
 
 if TYPE_CHECKING:
     from reportgen.api import Report, build, explain

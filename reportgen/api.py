@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from reportgen import pipeline
 from reportgen.present import csv
 from reportgen.present.files import FILE_NAMES, render
-from reportgen.results.report import Results
-from reportgen.spec.document import load
+from reportgen.schema.document import load
+from reportgen.schema.results import Results
 
 if TYPE_CHECKING:
     import pandas as pd

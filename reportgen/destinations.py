@@ -20,11 +20,11 @@ from typing import IO
 from xml.etree import ElementTree
 
 from reportgen import provenance
-from reportgen.analyses.overview.result import PREDICTIONS_FILE
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
 from reportgen.present.files import FILE_NAMES, file_names
-from reportgen.results import store
-from reportgen.spec.document import Document
+from reportgen.schema import store
+from reportgen.schema.document import Document
+from reportgen.schema.records import PREDICTIONS_FILE
 
 if sys.platform != "win32":
     import fcntl

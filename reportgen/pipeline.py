@@ -6,22 +6,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reportgen import destinations, provenance
-from reportgen.caveats.table import RULES
-from reportgen.errors import InputError, Problems, suggest
+from reportgen.core.errors import InputError, Problems, suggest
+from reportgen.engine.cache import Cache
 from reportgen.present.files import render, usable_formats
 from reportgen.present.junit import as_junit
-from reportgen.results import store
-from reportgen.results.provenance import Input, Provenance
-from reportgen.results.report import Results
-from reportgen.review import reviewed
-from reportgen.runner.cache import Cache
-from reportgen.spec.document import Document
+from reportgen.review.caveats import RULES
+from reportgen.review.checks import check_caveat_codes
+from reportgen.review.judge import reviewed
+from reportgen.schema import store
+from reportgen.schema.document import Document
+from reportgen.schema.records import Input, Provenance
+from reportgen.schema.results import Results
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from reportgen.planner.plan import Plan
-    from reportgen.planner.task import Task
+    from reportgen.analyses.plan import Plan
+    from reportgen.engine.tasks import Task
 
 FurtherFiles = Mapping[str, Callable[[Results], bytes]]
 
@@ -155,6 +156,7 @@ def checked_inputs(document: Document, options: Options) -> list[Input]:
     for name in options.models:
         if name not in document.spec.models:
             problems.add(f"the spec has no model '{name}'.{suggest(name, document.spec.models)}", ("models",))
+    check_caveat_codes(document.spec, problems)
     if options.no_code:
         from reportgen.models.load import refuse_code
 
@@ -166,7 +168,7 @@ def checked_inputs(document: Document, options: Options) -> list[Input]:
 
 
 def _plan(document: Document, options: Options) -> "Plan":
-    from reportgen.planner.plan import make_plan
+    from reportgen.analyses.plan import make_plan
 
     options.progress.stage("Opening the data and the models")
     return make_plan(document, options.data, options.models)
@@ -201,8 +203,8 @@ def _numbers(document: Document, options: Options, inputs: list[Input]) -> tuple
 
 
 def _run_tasks(planned: "Plan", options: Options, cache: Cache | None) -> None:
+    from reportgen.engine.runner import restore, run
     from reportgen.planner.rows import naming_rows
-    from reportgen.runner.run import restore, run
 
     pending = restore(planned.tasks, cache)
     options.progress.started(

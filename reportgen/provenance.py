@@ -14,13 +14,13 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from reportgen import limits
-from reportgen.errors import InputError, Problems
+from reportgen.core import limits
+from reportgen.core.errors import InputError, Problems
 from reportgen.planner.files import NamedFile, computed_from, fingerprinted
-from reportgen.results.provenance import Audit, Input, Layout, Provenance
-from reportgen.results.report import DISTRIBUTION
-from reportgen.spec import schema
-from reportgen.spec.document import Document
+from reportgen.schema.document import Document
+from reportgen.schema.records import Audit, Input, Layout, Provenance
+from reportgen.schema.results import DISTRIBUTION
+from reportgen.schema.spec import Spec
 
 _ALWAYS = (
     DISTRIBUTION,
@@ -118,7 +118,7 @@ def package_versions(also: Iterable[str] = ()) -> dict[str, str]:
     return versions
 
 
-def audit_of(spec: schema.Spec) -> Audit:
+def audit_of(spec: Spec) -> Audit:
     date, epoch = spec.audit.date, os.environ.get("SOURCE_DATE_EPOCH")
     if date is None and epoch:
         try:

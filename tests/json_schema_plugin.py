@@ -7,8 +7,8 @@ import jsonschema
 import pytest
 import yaml
 
-from reportgen.spec import document
-from reportgen.spec.json_schema import json_schema
+from reportgen.schema import document
+from reportgen.schema.json_schema import json_schema
 
 
 @cache

@@ -9,11 +9,11 @@ import pytest
 from support import ROOT
 
 from reportgen import pipeline
-from reportgen.caveats.table import find_caveats
-from reportgen.diff.reports import diff
-from reportgen.results import store
-from reportgen.results.base import Assumption
-from reportgen.spec.document import load
+from reportgen.review.caveats import find_caveats
+from reportgen.review.diff import diff
+from reportgen.schema import store
+from reportgen.schema.base import Assumption
+from reportgen.schema.document import load
 
 FIXTURES = ROOT / "tests/fixtures"
 FIRST = FIXTURES / "format-1"
@@ -40,7 +40,7 @@ def today(tmp_path_factory):
     return document, pipeline.compute(document, pipeline.Options(cache=False))
 
 
-@pytest.mark.parametrize("fixture", [FIRST, RELEASED], ids=lambda folder: folder.name)
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format-*")), ids=lambda folder: folder.name)
 def test_it_opens_whole_and_is_drawn(fixture, run, tmp_path):
     assert run("render", fixture / "results.json", "--out", tmp_path, "--format", "html").code == 0
     old, new = parsed(fixture), parsed(tmp_path)
@@ -50,8 +50,8 @@ def test_it_opens_whole_and_is_drawn(fixture, run, tmp_path):
     sections = re.findall(
         r'<article class="comparison".*?</article>', (tmp_path / "report.html").read_text("utf-8"), re.S
     )
-    assert ["<img" in section for section in sections] == [True] * len(old["comparisons"])
-    assert len({comparison["compare"] for comparison in old["comparisons"]}) == 9
+    assert len(sections) == len(old["comparisons"]) > 3
+    assert all("<img" in section or "<svg" in section for section in sections)
 
 
 def test_a_version_1_spec_still_gives_its_results(run, tmp_path):
@@ -80,3 +80,20 @@ def test_a_warning_that_the_release_could_not_raise_is_no_difference(today):
     doubtful = results.revised(data=results.data.revised(assumptions=[doubt]))
     doubtful = doubtful.revised(caveats=find_caveats(doubtful))
     assert [change.text for change in diff(store.read(RELEASED / "results.json"), doubtful) if change.counts] == []
+
+
+def test_each_release_is_credited_with_the_caveats_that_it_knew():
+    earlier, later = (store.read(folder / "results.json") for folder in (RELEASED, FIXTURES / "format-1-validation"))
+    assert ("drift" in earlier.known_caveats, "drift" in later.known_caveats) == (False, True)
+    assert {caveat.code for caveat in later.caveats} <= set(later.known_caveats)
+
+
+@pytest.mark.parametrize("name", ["format-1-validation", "format-1-rates"])
+def test_a_spec_of_the_last_release_gives_the_same_explanations(name, run, tmp_path):
+    assert run("build", FIXTURES / name / "spec.yaml", "--out", tmp_path, "--format", "json").code in (0, 1)
+    old, new = (
+        [part["value"] for explanation in parsed(folder)["explanations"] for part in explanation["contributions"]]
+        for folder in (FIXTURES / name, tmp_path)
+    )
+    assert new == pytest.approx(old, abs=1e-12)
+    assert len(old) >= 6

@@ -26,17 +26,16 @@ import yaml
 from markdown_it import MarkdownIt
 
 import reportgen
-from reportgen import limits
-from reportgen.analyses import table as analyses
-from reportgen.caveats.table import TITLES
-from reportgen.checks.table import CHECKS
 from reportgen.cli.commands import app
+from reportgen.core import limits
 from reportgen.present import csv
-from reportgen.results.report import Results
-from reportgen.spec import schema
-from reportgen.spec.document import load
-from reportgen.spec.fields import Section
-from reportgen.unions import OneOf
+from reportgen.review.caveats import TITLES
+from reportgen.schema import spec as schema
+from reportgen.schema.checks import AnyCheck
+from reportgen.schema.document import load
+from reportgen.schema.fields import Section
+from reportgen.schema.results import Results
+from reportgen.schema.spec import AnyEntry
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -189,8 +188,6 @@ def sections_in(annotation):
     if isinstance(annotation, type) and issubclass(annotation, Section):
         return [annotation]
     parts = get_args(annotation)
-    if parts and isinstance(parts[-1], OneOf):
-        parts = parts[-1].members()
     return [section for part in parts for section in sections_in(part)]
 
 
@@ -237,12 +234,12 @@ def test_spec_page_gives_the_schemas_defaults():
 
 
 def comparison_kinds():
-    return [get_args(one.spec.model_fields["compare"].annotation)[0] for one in analyses.comparisons()]
+    return [get_args(one.model_fields["compare"].annotation)[0] for one in get_args(AnyEntry)]
 
 
 def test_spec_page_describes_every_comparison_and_check():
     kinds = comparison_kinds()
-    kinds += [get_args(one.model_fields["check"].annotation)[0] for one in CHECKS]
+    kinds += [get_args(one.model_fields["check"].annotation)[0] for one in get_args(AnyCheck)]
     assert column("spec.md", "Kind") == kinds
 
 

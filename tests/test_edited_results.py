@@ -9,9 +9,9 @@ import yaml
 from json_support import json_paths
 
 from reportgen import InputError, pipeline
-from reportgen.results import store
-from reportgen.spec.document import load
-from reportgen.verification import verify
+from reportgen.schema import store
+from reportgen.schema.document import load
+from reportgen.verify import verify
 
 SPEC = {
     "data": {"path": "houses.csv", "id": "house", "target": "price"},

@@ -1,1 +1,1 @@
-"""A module or a package for each analysis, with its spec entry, result, computation, difference and section."""
+"""What a report computes. Each module adds tasks, and turns their outcomes into records."""

@@ -10,18 +10,18 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.core.errors import InputError, Key
+from reportgen.core.numbers import counted
 from reportgen.data.table import label
-from reportgen.errors import InputError, Key
 from reportgen.methods.calibration import Outcomes
 from reportgen.methods.column import numbers
 from reportgen.models.model import Model
-from reportgen.models.outputs.target import observed, why_not_comparable
+from reportgen.models.target import observed, why_not_comparable
 from reportgen.planner.context import Context
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
-from reportgen.results.numbers import counted
-from reportgen.spec.selector import Selector
+from reportgen.schema.fields import Selector
 from reportgen.stats.influence import Statistic, paired_difference
 from reportgen.stats.metrics import Scored, applicable, measure
 

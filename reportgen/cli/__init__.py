@@ -8,7 +8,7 @@ import traceback
 
 from reportgen.cli.commands import app
 from reportgen.cli.terminal import complain
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
 
 BAD_INPUT = 2
 OUR_BUG = 3

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from reportgen.cli.terminal import remark, say
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
 
 DIFFERS = 1  # the exit status
 
@@ -66,7 +66,7 @@ def build(
     """Compute and write the report."""
     from reportgen import pipeline
     from reportgen.cli.progress import showing
-    from reportgen.spec.document import load
+    from reportgen.schema.document import load
 
     document = load(spec)
     with showing(quiet) as progress:
@@ -107,7 +107,7 @@ def explain(
     from reportgen.cli.progress import showing
     from reportgen.explaining.run import explain_to_file
     from reportgen.explaining.setup import Request
-    from reportgen.spec.document import load
+    from reportgen.schema.document import load
 
     document = load(spec)
     with showing(quiet) as progress:
@@ -122,8 +122,8 @@ def explain(
 def plan(spec: SpecFile, no_code: NoCode = False) -> None:
     """Validate a spec and list its tasks with their costs."""
     from reportgen import pipeline
-    from reportgen.cli.listings import plan_table
-    from reportgen.spec.document import load
+    from reportgen.cli.terminal import plan_table
+    from reportgen.schema.document import load
 
     say(plan_table(pipeline.plan(load(spec), pipeline.Options(no_code=no_code))))
 
@@ -160,7 +160,7 @@ def render(
     """Draw a report again from its stored results."""
     from reportgen import destinations
     from reportgen.present import files
-    from reportgen.results import store
+    from reportgen.schema import store
 
     usable, warnings = files.usable_formats(_formats(formats))
     destinations.check_render(report, templates, out, usable)
@@ -182,9 +182,9 @@ def diff(
     markdown: Annotated[bool, typer.Option("--markdown", help="Write for a pull-request comment.")] = False,
 ) -> None:
     """Say what changed between two reports."""
-    from reportgen.cli.listings import changes_text
-    from reportgen.diff import reports as comparing
-    from reportgen.results import store
+    from reportgen.cli.terminal import changes_text
+    from reportgen.review import diff as comparing
+    from reportgen.schema import store
 
     if not math.isfinite(tolerance):
         raise InputError("--tolerance must be a finite number.")
@@ -203,9 +203,10 @@ def verify(
     strict: Annotated[bool, typer.Option(help="Fail if the numbers agree but the pages cannot be checked.")] = True,
 ) -> None:
     """Recompute a report and say whether it follows from these inputs."""
-    from reportgen import pipeline, verification
+    from reportgen import pipeline
+    from reportgen import verify as verification
     from reportgen.cli.progress import showing_if_long
-    from reportgen.spec.document import load
+    from reportgen.schema.document import load
 
     with showing_if_long() as progress:
         options = pipeline.Options(cache=False, no_code=no_code, jobs=jobs or 1, progress=progress)
@@ -218,8 +219,8 @@ def verify(
 @app.command()
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Remove every entry.")] = False) -> None:
     """Show the cache's folder, size and bound, or clear it."""
-    from reportgen.cli.listings import cache_text, file_size
-    from reportgen.runner.cache import Cache
+    from reportgen.cli.terminal import cache_text, file_size
+    from reportgen.engine.cache import Cache
 
     store = Cache()
     if clear:
@@ -233,8 +234,8 @@ def schema(
     results: Annotated[bool, typer.Option("--results", help="The schema of results.json instead.")] = False,
 ) -> None:
     """Print the spec's JSON Schema, for editors."""
-    from reportgen.results.report import Results
-    from reportgen.spec.json_schema import json_schema
+    from reportgen.schema.json_schema import json_schema
+    from reportgen.schema.results import Results
 
     content = Results.model_json_schema(mode="serialization") if results else json_schema()
     say(json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **content}, indent=2))

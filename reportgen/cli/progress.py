@@ -9,15 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from reportgen.cli.listings import duration
-from reportgen.cli.terminal import inert, remark
+from reportgen.cli.terminal import duration, inert, remark
+from reportgen.core.numbers import counted
 from reportgen.pipeline import Progress, RowWorkload, Workload
-from reportgen.results.numbers import counted
 
 if TYPE_CHECKING:
     import rich.progress
 
-    from reportgen.planner.task import Task
+    from reportgen.engine.tasks import Task
 
 _MOST_TASK_LINES = 10
 _LONG_SECONDS = 30.0  # shorter work gets no estimate, and a longer silence gets a line
@@ -43,7 +42,7 @@ class _LongWork(Progress):
     def started(self, workload: Workload) -> None:
         from joblib import effective_n_jobs
 
-        from reportgen.runner.estimate import task_seconds
+        from reportgen.engine.runner import task_seconds
 
         self.done = self.cached = workload.cached_count
         self.total = self.cached + len(workload.pending)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reportgen.core.errors import InputError, suggest
 from reportgen.data.table import Table, label
-from reportgen.errors import InputError, suggest
 
 _YES = ("true", "t", "yes", "y", "on", "1", "1.0", "wahr", "ja", "vrai", "oui", "verdadero", "sí", "si", "vero", "waar")
 _NO = ("false", "f", "no", "n", "off", "0", "0.0", "falsch", "nein", "faux", "non", "falso", "onwaar", "nee")

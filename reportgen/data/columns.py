@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from reportgen import limits
+from reportgen.core import limits
+from reportgen.core.errors import InputError, suggest
 from reportgen.data.cells import LevelFinder, date_parts, fold, shown, spec_number, truth
 from reportgen.data.sheet import (
     NUMBER,
@@ -28,9 +29,8 @@ from reportgen.data.sheet import (
     texts_of,
 )
 from reportgen.data.table import label
-from reportgen.errors import InputError, suggest
-from reportgen.results.base import Kind
-from reportgen.spec import schema
+from reportgen.schema.base import Kind
+from reportgen.schema.spec import DataSpec, FeatureSpec
 from reportgen.stats.disclosure import LEAST_ROWS
 
 # Those of pandas.read_csv, which is how most models saw their data.
@@ -47,14 +47,14 @@ _WRITTEN_ROWS = 200
 class Reader:
     """Reads the columns of one file."""
 
-    data: schema.Data
+    data: DataSpec
     notation: Notation
 
     @cached_property
     def missing(self) -> list[str]:
         return ["", *(MISSING if self.data.missing is None else map(str.strip, self.data.missing))]
 
-    def read(self, raw: Raw, column: SheetColumn, feature: schema.Feature, *, keep_text: bool = False) -> pd.Series:
+    def read(self, raw: Raw, column: SheetColumn, feature: FeatureSpec, *, keep_text: bool = False) -> pd.Series:
         """`keep_text` is `type: text`, except that the usual words for a missing value still mean one."""
         textual = keep_text or feature.type == "text"
         if textual:
@@ -101,7 +101,7 @@ class Reader:
             return values.cat.remove_categories(values[is_missing].unique().tolist())
         return values.mask(is_missing)
 
-    def _typed(self, values: pd.Series, column: SheetColumn, feature: schema.Feature) -> pd.Series:
+    def _typed(self, values: pd.Series, column: SheetColumn, feature: FeatureSpec) -> pd.Series:
         """A column that has a type already, which it keeps unless the spec says otherwise."""
         if values.dtype == object:
             values = _from_objects(values, column)
@@ -118,7 +118,7 @@ class Reader:
             _note_doubts(texts_of(values), column)
         return values
 
-    def _parsed(self, raw: Texts, column: SheetColumn, feature: schema.Feature) -> pd.Series:
+    def _parsed(self, raw: Texts, column: SheetColumn, feature: FeatureSpec) -> pd.Series:
         """A column of texts as the first type that fits: numbers, booleans, dates or levels."""
         texts = self._known(raw, feature.levels or ())
         if texts.null_count == len(texts) and feature.type != "date":
@@ -323,7 +323,7 @@ def _missing_as_written(raw: Raw, values: pd.Series) -> frozenset[str | None]:
     return frozenset(texts.unique().to_pylist())
 
 
-def _categorical(feature: schema.Feature) -> bool:
+def _categorical(feature: FeatureSpec) -> bool:
     return feature.type == "categorical" or bool(feature.levels)
 
 

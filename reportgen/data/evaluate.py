@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reportgen import limits
-from reportgen.arrays import Floats
+from reportgen.core import limits
+from reportgen.core.arrays import Floats
+from reportgen.core.errors import InputError, suggest
 from reportgen.data.cells import LevelFinder, as_boolean, find_column, matches, parse_cell, spec_number, truth
 from reportgen.data.sheet import texts_of
 from reportgen.data.table import Table
-from reportgen.errors import InputError, suggest
-from reportgen.results.base import Kind
-from reportgen.spec.expression import Constant, Name, Node, Operation, parse
+from reportgen.schema.base import Kind
+from reportgen.schema.expression import Constant, Name, Node, Operation, parse
 
 Predictions = Mapping[str, Callable[[], Floats]]
 Binary = Callable[[Any, Any], Any]

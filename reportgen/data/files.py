@@ -19,12 +19,12 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from reportgen.core.errors import InputError, require, suggest
 from reportgen.data.cells import fold, matches, shown
 from reportgen.data.layout import HEAD_ROWS, Row, extent, find_header, is_lone_phrase, keep_data, trim
 from reportgen.data.sheet import Raw, Sheet, Texts, as_texts, may_hold
 from reportgen.data.table import label
-from reportgen.errors import InputError, require, suggest
-from reportgen.spec import schema
+from reportgen.schema.spec import DataSpec
 
 _UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".feather", ".pkl", ".pickle", ".rds"}
 
@@ -38,7 +38,7 @@ _NOT_TEXT = re.compile("[\udc80-\udcff]")  # a byte that could not be decoded
 Page = list[list[Any]]
 
 
-def read_sheet(path: Path, data: schema.Data, spellings: Collection[str]) -> Sheet:
+def read_sheet(path: Path, data: DataSpec, spellings: Collection[str]) -> Sheet:
     """The rows of data in a file. `spellings` are names that its columns may have, which help to find the header."""
     ending = ".parquet" if path.is_dir() else Path(path.name.lower().removesuffix(".gz")).suffix
     if ending in _UNREAD:
@@ -64,7 +64,7 @@ def read_sheet(path: Path, data: schema.Data, spellings: Collection[str]) -> She
         raise InputError(f"{path.name} cannot be read: {reason}") from error
 
 
-def sheet_of_frame(frame: pd.DataFrame, name: str, data: schema.Data, spellings: Collection[str]) -> Sheet:
+def sheet_of_frame(frame: pd.DataFrame, name: str, data: DataSpec, spellings: Collection[str]) -> Sheet:
     """The frame's columns, after those levels of its index that are asked for by name."""
     headers = [str(header) for header in frame.columns]
     columns = [frame.iloc[:, position].reset_index(drop=True) for position in range(len(headers))]
@@ -139,7 +139,7 @@ def _read_parquet_folder(folder: Path) -> pd.DataFrame:
     return frame
 
 
-def _read_statistical(path: Path, ending: str, data: schema.Data) -> pd.DataFrame:
+def _read_statistical(path: Path, ending: str, data: DataSpec) -> pd.DataFrame:
     """A SAS, Stata or SPSS file. Coded values are read as their labels."""
     if ending == ".dta":
         frame = pd.read_stata(path)
@@ -175,7 +175,7 @@ def _read_lines(path: Path, encoding: str) -> Iterator[str]:
         raise InputError(f"{path.name} is not {encoding} text. {advice}") from None
 
 
-def _read_delimited(path: Path, data: schema.Data, spellings: Collection[str]) -> Sheet:
+def _read_delimited(path: Path, data: DataSpec, spellings: Collection[str]) -> Sheet:
     """A CSV file as columns of text. Arrow reads a regular one, and the csv module any other and each fault's line."""
     csv.field_size_limit(2**31 - 1)
     lines = list(islice(_read_lines(path, data.encoding), HEAD_ROWS + (data.header or 0)))
@@ -207,7 +207,7 @@ def _read_delimited(path: Path, data: schema.Data, spellings: Collection[str]) -
     return trim(sheet, data)
 
 
-def _given_separator(data: schema.Data) -> str | None:
+def _given_separator(data: DataSpec) -> str | None:
     if data.separator is None:
         return None
     separator = _SEPARATOR_NAMES.get(data.separator.lower(), data.separator)
@@ -310,7 +310,7 @@ def _full_rows(records: Iterator[Row], width: int, footer: int | None, file: str
         yield cells if len(cells) == width else [*cells, *[None] * width][:width]
 
 
-def _read_workbook(path: Path, data: schema.Data, spellings: Collection[str]) -> Sheet:
+def _read_workbook(path: Path, data: DataSpec, spellings: Collection[str]) -> Sheet:
     pages = _pages(path, formulas=False)
     title = _chosen_page(path.name, pages, data.sheet, spellings)
     name, rows = f"{path.name}, sheet '{title}'" if len(pages) > 1 else path.name, pages[title]

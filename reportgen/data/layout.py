@@ -18,11 +18,11 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.core.errors import InputError
 from reportgen.data.cells import date_parts, fold, shown
 from reportgen.data.sheet import NUMBER, Raw, Sheet, loose_values, notation_of, texts_of
-from reportgen.errors import InputError
-from reportgen.spec import schema
+from reportgen.schema.spec import DataSpec
 
 HEAD_ROWS = 200
 Row = tuple[int, list[str]]  # a line number and its cells
@@ -91,7 +91,7 @@ def _is_data(cells: list[str], below: Sequence[Row]) -> bool:
     return 2 * len(numbers) >= len(names) or (alike > unlike and (alike > 1 or bool(numbers)))
 
 
-def trim(sheet: Sheet, data: schema.Data) -> Sheet:
+def trim(sheet: Sheet, data: DataSpec) -> Sheet:
     """The sheet without its empty rows, its footer and its totals."""
     empty = np.ones(len(sheet.columns[0]), dtype=bool)
     for column in sheet.columns:
@@ -102,7 +102,7 @@ def trim(sheet: Sheet, data: schema.Data) -> Sheet:
     return keep_data(sheet, rows[: max(len(rows) - footer, 0)], data)
 
 
-def keep_data(sheet: Sheet, rows: Ints, data: schema.Data) -> Sheet:
+def keep_data(sheet: Sheet, rows: Ints, data: DataSpec) -> Sheet:
     """The sheet with only those of `rows` that are not totals."""
     rows = _without_totals(sheet, rows, notation_of(sheet, data.decimal, None).usual or ".", data.footer)
     for position, column in enumerate(sheet.columns):  # in place, so that a large file is never held twice

@@ -12,14 +12,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reportgen.core.errors import InputError, Key, Problems, SpecError, suggest
 from reportgen.data.cells import LevelFinder, fold, skeleton, truth
 from reportgen.data.columns import Reader, kind_of, levels_of, text_series
 from reportgen.data.files import read_sheet, sheet_of_frame
 from reportgen.data.sheet import Raw, Sheet, SheetColumn, notation_of, texts_of
 from reportgen.data.table import Table, column_like, label
-from reportgen.errors import InputError, Key, Problems, SpecError, suggest
-from reportgen.results.base import Kind
-from reportgen.spec import schema
+from reportgen.schema.base import Kind
+from reportgen.schema.spec import DataSpec, FeatureSpec
 from reportgen.stats.disclosure import LEAST_ROWS
 
 _ROLES = ("id", "target", "weight", "exposure")
@@ -33,7 +33,7 @@ class Wanted:
 
 
 def load_table(
-    source: Path | pd.DataFrame, data: schema.Data, features: Mapping[str, schema.Feature], wanted: Wanted = Wanted()
+    source: Path | pd.DataFrame, data: DataSpec, features: Mapping[str, FeatureSpec], wanted: Wanted = Wanted()
 ) -> Table:
     """The main data. The faults of all its columns are raised together."""
     named = _named_columns(data, features)
@@ -57,7 +57,7 @@ def load_table(
             used = wanted.everything or skeleton(name) in skeletons
             with problems.at("data", "id" if name == data.id else "path"):
                 try:
-                    feature = features.get(name, schema.Feature())
+                    feature = features.get(name, FeatureSpec())
                     if name == data.id:
                         values[name] = _ids(raw, column)
                     else:
@@ -74,8 +74,8 @@ def load_table(
 def load_alike(
     source: Path | pd.DataFrame,
     like: Table,
-    data: schema.Data,
-    features: Mapping[str, schema.Feature],
+    data: DataSpec,
+    features: Mapping[str, FeatureSpec],
     columns: Sequence[str],
 ) -> Table:
     """Another table with the names and types of `like`. Errors have no key, since the caller knows it."""
@@ -119,14 +119,14 @@ def _collected(*key: str) -> Iterator[Problems]:
         raise error
 
 
-def _named_columns(data: schema.Data, features: Mapping[str, schema.Feature]) -> list[tuple[str, Key]]:
+def _named_columns(data: DataSpec, features: Mapping[str, FeatureSpec]) -> list[tuple[str, Key]]:
     named: list[tuple[str | None, Key]] = [(getattr(data, role), ("data", role)) for role in _ROLES]
     named += [(name, ("data", "features", position)) for position, name in enumerate(data.features or ())]
     named += [(name, ("features", name)) for name in features]
     return [(name, key) for name, key in named if name is not None]
 
 
-def _read_other(path: Path, data: schema.Data, spellings: Sequence[str]) -> Sheet:
+def _read_other(path: Path, data: DataSpec, spellings: Sequence[str]) -> Sheet:
     """The main file's layout need not be this one's: its separator and sheet are only a second try."""
     own = data.model_copy(update={"header": None, "footer": 0 if data.footer == 0 else None})
     try:
@@ -182,16 +182,16 @@ def _alike(raw: Raw, column: SheetColumn, like: Table, reader: Reader) -> pd.Ser
     """A column in the dtype of its namesake in `like`, with levels spelled as they are there."""
     model, kind = like.frame[column.name], like.kinds[column.name]
     if column.name in like.verbatim:
-        return column_like(model, reader.read(raw, column, schema.Feature(type="text")).tolist())
+        return column_like(model, reader.read(raw, column, FeatureSpec(type="text")).tolist())
     levels = LevelFinder(like.levels.get(column.name, ()))
     if kind == "date":
-        values = reader.read(raw, column, schema.Feature(type="date"))
+        values = reader.read(raw, column, FeatureSpec(type="date"))
         if values.notna().any() and (values.dt.tz is None) != (model.dt.tz is None):
             row = values.first_valid_index()
             raise column.fault(row, values[row], "and the main data must both have a time zone, or neither.")
         return values.astype(model.dtype) if values.notna().any() else column_like(model, values.tolist())
     if kind in ("numeric", "whole") or levels.numeric:
-        values = reader.read(raw, column, schema.Feature(type="numeric"))
+        values = reader.read(raw, column, FeatureSpec(type="numeric"))
         if pd.api.types.is_float_dtype(model):
             return values.astype(model.dtype)
     else:
@@ -216,7 +216,7 @@ def _alike(raw: Raw, column: SheetColumn, like: Table, reader: Reader) -> pd.Ser
     return typed.iloc[codes].reset_index(drop=True)
 
 
-def _kind(values: pd.Series, feature: schema.Feature | None) -> Kind:
+def _kind(values: pd.Series, feature: FeatureSpec | None) -> Kind:
     return "categorical" if feature and feature.type == "categorical" else kind_of(values)
 
 
@@ -224,9 +224,9 @@ def _table(
     values: dict[str, pd.Series],
     kinds: dict[str, Kind],
     known: Mapping[str, tuple[Any, ...]],
-    data: schema.Data,
+    data: DataSpec,
     sheet: Sheet,
-    features: Mapping[str, schema.Feature],
+    features: Mapping[str, FeatureSpec],
 ) -> Table:
     levels: dict[str, tuple[Any, ...]] = {}
     for name, kind in kinds.items():

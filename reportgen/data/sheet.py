@@ -15,9 +15,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reportgen.core.errors import InputError
 from reportgen.data.cells import ORDERS, date_parts, moment, shown
 from reportgen.data.table import label
-from reportgen.errors import InputError
 
 Texts: TypeAlias = pa.ChunkedArray
 Raw: TypeAlias = Texts | pd.Series  # a Series where the file itself says what type the values have

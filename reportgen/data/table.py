@@ -8,8 +8,8 @@ from typing import Any, Literal, Protocol
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Floats, Ints
-from reportgen.results.base import Assumption, Kind, Value
+from reportgen.core.arrays import Floats, Ints
+from reportgen.schema.base import Assumption, Kind, Value
 
 
 class Formula(Protocol):

@@ -20,9 +20,11 @@ import pyarrow.parquet
 from threadpoolctl import threadpool_limits
 
 from reportgen import destinations, provenance
-from reportgen.arrays import Ints
+from reportgen.core.arrays import Ints
+from reportgen.core.errors import InputError, WorkLostError
+from reportgen.core.numbers import counted, listing, number
 from reportgen.data.table import consolidate
-from reportgen.errors import InputError, WorkLostError
+from reportgen.engine.runner import Workers, seconds_per_row, started_runner
 from reportgen.explaining.setup import Request, Setup, inputs_of, set_up
 from reportgen.methods.scale import MAX_LOG_ODDS
 from reportgen.methods.shapley.explainer import Explainer
@@ -31,12 +33,8 @@ from reportgen.pipeline import RowWorkload
 from reportgen.planner.explanations import cost_of
 from reportgen.planner.rows import naming_rows
 from reportgen.present.csv import as_text_if_formula
-from reportgen.results.models import Decision
-from reportgen.results.numbers import counted, listing, number
-from reportgen.results.provenance import Input
-from reportgen.runner.estimate import seconds_per_row
-from reportgen.runner.run import Workers, started
-from reportgen.spec.schema import Spec
+from reportgen.schema.records import Decision, Input
+from reportgen.schema.spec import Spec
 
 Consumed = TypeVar("Consumed")
 
@@ -205,7 +203,7 @@ def explain_to_file(request: Request, out: Path) -> list[Path]:
     with document.source.locating():
         inputs = inputs_of(request)
         with destinations.scratch_file(out) as file:
-            with started(options.jobs, options.scheduler, __name__) as workers:
+            with started_runner(options.jobs, options.scheduler, __name__) as workers:
                 run = _Run(request, set_up(request), workers)
                 run.feed(file_format.encode, partial(_write_afresh, file_format, file, out))
             if out.suffix.lower() == ".csv":

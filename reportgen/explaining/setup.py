@@ -8,26 +8,24 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from reportgen import pipeline
-from reportgen.analyses.reconciliation.compute import reconcile, reconcile_models, settles_assumptions
-from reportgen.analyses.reconciliation.result import Reconciliation
+from reportgen.analyses.reconciliation import reconcile, reconcile_models, settles_assumptions
+from reportgen.core.errors import InputError, Problems, suggest
+from reportgen.core.numbers import listing, number
 from reportgen.data.load import load_alike
 from reportgen.data.table import Table, label, stack
-from reportgen.errors import InputError, Problems, suggest
-from reportgen.methods.profiles.curves import predict_all
+from reportgen.engine.tasks import Tasks
+from reportgen.methods.profiles import predict_all
 from reportgen.methods.shapley.explainer import Explainer
-from reportgen.models.identity.digest import sha256_of
+from reportgen.models.files import sha256_of
 from reportgen.models.model import Model
-from reportgen.models.outputs.row_by_row import check_row_by_row, telling_rows
+from reportgen.models.outputs import check_row_by_row, telling_rows
 from reportgen.planner.derived import with_derived_like
 from reportgen.planner.explanations import Explanations
 from reportgen.planner.names import check_names
-from reportgen.planner.probe import Probe, probe, probe_rows
 from reportgen.planner.rows import naming_rows
-from reportgen.planner.study import Study, open_study
-from reportgen.planner.task import Tasks
-from reportgen.results.numbers import listing, number
-from reportgen.results.provenance import Input
-from reportgen.spec.document import Document
+from reportgen.planner.study import Probe, Study, open_study, probe, probe_rows
+from reportgen.schema.document import Document
+from reportgen.schema.records import Input, Reconciliation
 from reportgen.stats.sampling import sample
 
 _TRIED_ROWS = 300

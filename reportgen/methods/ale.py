@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reportgen.arrays import Bools, Floats, Ints
-from reportgen.results.base import Record
+from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.schema.base import Record
 from reportgen.stats.bins import codes_of, masses, quantile_cuts
 from reportgen.stats.intervals import t_95
 from reportgen.stats.means import effective_size, lower_quantiles, mean

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from reportgen.arrays import Floats, Ints
+from reportgen.core.arrays import Floats, Ints
 from reportgen.stats.influence import Rate, SkewedMean, Statistic, event_size, weighted_mean, weighted_share
 from reportgen.stats.means import effective_size
 

@@ -12,7 +12,7 @@ import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from scipy.special import comb
 
-from reportgen.arrays import Bools, Floats
+from reportgen.core.arrays import Bools, Floats
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -13,12 +13,12 @@ import pandas as pd
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.plausibility.encoding import Encoding
 from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.estimate import pairs_at_once, walk_pairs
 from reportgen.methods.shapley.game import Mixer, Players, owners_of
-from reportgen.results.base import Kind
+from reportgen.schema.base import Kind
 from reportgen.stats.intervals import t_95
 from reportgen.stats.sampling import draw_by_weight
 

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.data.table import stack, take_cells
 from reportgen.methods.column import Column, numbers
 from reportgen.methods.plausibility.encoding import EncodedRows

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Floats, Ints
+from reportgen.core.arrays import Floats, Ints
 from reportgen.data.table import label
-from reportgen.results.estimates import Estimate
+from reportgen.schema.base import Estimate
 from reportgen.stats import bins
 from reportgen.stats.means import effective_size, lower_quantiles
 

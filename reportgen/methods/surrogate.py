@@ -5,17 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Floats
+from reportgen.core.arrays import Floats
+from reportgen.core.seeds import stream
 from reportgen.data.table import json_value
 from reportgen.methods.column import numbers
-from reportgen.methods.profiles.curves import predict_all
+from reportgen.methods.profiles import predict_all
 from reportgen.methods.scale import on_scale
 from reportgen.methods.shapley.game import Contrast
 from reportgen.models.model import Model
-from reportgen.results.base import Kind, Record, is_ordered
-from reportgen.results.bounds import rounding_error
-from reportgen.seeds import stream
-from reportgen.spec.schema import Scale
+from reportgen.schema.base import Kind, Record, is_ordered, rounding_error
+from reportgen.schema.spec import Scale
 
 NEIGHBOURS = 4_000
 _FITTED = 3_000  # the rest measure fidelity

@@ -1,33 +1,47 @@
-"""From a model's entry in the spec to a Model: refuse it, open it, bind it to the data."""
+"""Opens a model of any format, binds it to the data, and asks its library's reader for its structure."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from reportgen.core.errors import InputError, ModelError
 from reportgen.data.table import Table
-from reportgen.errors import InputError, ModelError
-from reportgen.models.doubts import check_column_order, settle
+from reportgen.models.estimator import code_in
+from reportgen.models.files import is_onnx, model_file, verified
+from reportgen.models.fit import open_class
 from reportgen.models.formats.callable import open_callable
-from reportgen.models.formats.sklearn.estimator_class import code_in
-from reportgen.models.formats.sklearn.fit import open_class
-from reportgen.models.formats.sklearn.pipelines import bare_xgboost
+from reportgen.models.formats.lightgbm import read_margins as lightgbm_read_margins
+from reportgen.models.formats.sklearn import bare_xgboost
+from reportgen.models.formats.sklearn_structure import read_margins as sklearn_structure_read_margins
+from reportgen.models.formats.sklearn_structure import read_stages as sklearn_structure_read_stages
+from reportgen.models.formats.sklearn_structure import undo_target_transformer
+from reportgen.models.formats.statsmodels import read_margins as statsmodels_read_margins
+from reportgen.models.formats.statsmodels import read_stages as statsmodels_read_stages
 from reportgen.models.formats.table import FORMATS, format_name, open_object
-from reportgen.models.guard import blamed
-from reportgen.models.identity.digest import is_onnx, model_file, verified
-from reportgen.models.identity.fingerprint import fingerprint, is_released, packages
-from reportgen.models.inputs.columns import column_meant, match_columns
-from reportgen.models.inputs.misread import TakesText, advising_text, check_spellings
-from reportgen.models.inputs.missing_levels import check_missing_words, find_placeholders
-from reportgen.models.model import Model
-from reportgen.models.opened import Binding, Opened
-from reportgen.models.outputs.rates import check_offset
-from reportgen.models.outputs.target import with_aim
-from reportgen.spec import schema
+from reportgen.models.formats.xgboost import read_margins as xgboost_read_margins
+from reportgen.models.inputs import column_meant, match_columns
+from reportgen.models.model import Binding, Model, Opened, blamed, library_of, private_copy
+from reportgen.models.readings import check_column_order, fingerprint, is_released, packages, settle
+from reportgen.models.spelling import TakesText, advising_text, check_missing_words, check_spellings, find_placeholders
+from reportgen.models.structure import MarginModel, Stages
+from reportgen.models.target import check_offset, with_aim
+from reportgen.schema.spec import ModelSpec
+
+# By the library of the estimator's own class. A subclass from elsewhere may predict in its own way.
+_MARGIN_READERS: dict[str, Callable[[Stages], MarginModel | None]] = {
+    "lightgbm": lightgbm_read_margins,
+    "sklearn": sklearn_structure_read_margins,
+    "statsmodels": statsmodels_read_margins,
+    "xgboost": xgboost_read_margins,
+}
 
 
-def refuse_code(name: str, spec: schema.ModelSpec, folder: Path) -> None:
+def refuse_code(name: str, spec: ModelSpec, folder: Path) -> None:
     """Raise if opening the model could run code. Nothing is loaded or imported to find out."""
     with _about(name, *_source_key(spec)):
         if spec.callable is not None:
@@ -47,7 +61,7 @@ def refuse_code(name: str, spec: schema.ModelSpec, folder: Path) -> None:
             )
 
 
-def open_model(name: str, spec: schema.ModelSpec, folder: Path, given: object | None = None) -> Opened:
+def open_model(name: str, spec: ModelSpec, folder: Path, given: object | None = None) -> Opened:
     """`given` is a fitted object or a function that stands in for whatever the spec names."""
     with _about(name, *_source_key(spec)):
         sha256 = None
@@ -148,11 +162,11 @@ def _about(name: str, *key: str) -> Iterator[None]:
         raise InputError(f"Model '{name}': {error}", error.key or ("models", name, *key)) from error
 
 
-def _source_key(spec: schema.ModelSpec) -> list[str]:
+def _source_key(spec: ModelSpec) -> list[str]:
     return [key for key in ("path", "callable", "fit") if getattr(spec, key) is not None]
 
 
-def _open(spec: schema.ModelSpec, path: Path | None, folder: Path) -> Opened:
+def _open(spec: ModelSpec, path: Path | None, folder: Path) -> Opened:
     if spec.callable is not None:
         return open_callable(spec.callable, path, folder)
     if spec.fit is not None:
@@ -165,7 +179,7 @@ def _open(spec: schema.ModelSpec, path: Path | None, folder: Path) -> Opened:
     return opened
 
 
-def _columns(opened: Opened, spec: schema.ModelSpec) -> tuple[str, ...] | None:
+def _columns(opened: Opened, spec: ModelSpec) -> tuple[str, ...] | None:
     if spec.features is None:
         return opened.columns
     if repeated := [name for name in spec.features if spec.features.count(name) > 1]:
@@ -180,3 +194,34 @@ def _columns(opened: Opened, spec: schema.ModelSpec) -> tuple[str, ...] | None:
             "features, and give the data's columns those names."
         )
     return opened.columns
+
+
+def read_stages(model: Model, rows: pd.DataFrame) -> Stages:
+    """An estimator that is neither a formula nor a pipeline is a single stage. The model must accept `rows`.
+
+    Each of its `inputs` must come from one column at most.
+    """
+    prepared = model.prepare(private_copy(rows[list(model.columns)]))
+    stages = statsmodels_read_stages(model, prepared) or sklearn_structure_read_stages(model, prepared)
+    if model.inputs is None:
+        return stages
+    # A constant may belong to any column.
+    positions = [model.columns.index(sources[0]) if sources else 0 for sources in model.inputs.values()]
+    return replace(stages, sources=np.array(positions, dtype=np.intp)[stages.sources])
+
+
+def read_margins(stages: Stages) -> MarginModel | None:
+    """None if the model is no link of sums over the features. Raises `Unusable` if it is one that cannot be read."""
+    reader = _MARGIN_READERS.get(library_of(stages.estimator))
+    if reader is None or stages.middle:
+        return None
+    margins = reader(stages)
+    if margins is None:
+        return None
+    link = margins.link
+    for transformer in stages.target_transformers:
+        extended = undo_target_transformer(link, transformer)
+        if extended is None:
+            return None
+        link = extended
+    return MarginModel(margins.terms, link)

@@ -10,8 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from reportgen.errors import InputError
-from reportgen.models.identity.digest import sha256_of
+from reportgen.core.errors import InputError
+from reportgen.models.files import sha256_of
 
 _lock = threading.RLock()
 

@@ -1,1 +1,1 @@
-"""A spec becomes deduplicated, seeded, costed tasks."""
+"""Opens the data and the models, and gives the analyses what they plan from."""

@@ -1,27 +1,74 @@
-"""The planning context: what every analysis plans its tasks from."""
+"""The context that every analysis plans from, and the functions that a kind of comparison registers with."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache, partial, singledispatch
 
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Floats, Ints
-from reportgen.errors import InputError, Key, suggest
-from reportgen.methods.profiles.curves import predict_all
+from reportgen.core.arrays import Floats, Ints, Packed
+from reportgen.core.errors import InputError, Key, ModelError, suggest
+from reportgen.engine.tasks import Cost, Deferred, Tasks
+from reportgen.methods.profiles import predict_all
+from reportgen.models.model import Model
 from reportgen.planner.explanations import Explanations
-from reportgen.planner.grids import Grids
 from reportgen.planner.instances import Instance
-from reportgen.planner.plausibility import Plausibility
-from reportgen.planner.probe import Probe
-from reportgen.planner.profiles import Profiles
+from reportgen.planner.profiles import Grids, Plausibility, Profiles
 from reportgen.planner.rows import Selected
-from reportgen.planner.study import Study
-from reportgen.planner.table_predictions import TablePredictions
-from reportgen.planner.task import Tasks
-from reportgen.results.report import Results
-from reportgen.spec.entries import ComparisonSpec
+from reportgen.planner.study import Probe, Study
+from reportgen.schema.base import Comparison, Record
+from reportgen.schema.fields import ComparisonSpec
+from reportgen.schema.results import Results
 from reportgen.stats.sampling import RowSample, draw, draw_sample
+
+_ROWS_A_TASK = 100_000
+_MOST_RETRIES = 100  # in one task, to get round rows that the model cannot take
+
+Addition = Callable[[Results], Results]  # puts an analysis's records into the results, once the tasks have run
+
+
+class RowPredictions(Record):
+    values: Packed
+
+
+class TablePredictions:
+    def __init__(self, study: Study, tasks: Tasks) -> None:
+        self.study, self.tasks = study, tasks
+        self._planned: dict[str, Callable[[], Floats]] = {}
+
+    def plan(self, name: str) -> Callable[[], Floats]:
+        """Rows × outputs on the prediction scale, with NaN for a row that the model cannot take."""
+        if name not in self._planned:
+            model, frame = self.study.models[name], self.study.table.frame
+            tasks = []
+            for start in range(0, len(frame), _ROWS_A_TASK):
+                rows = frame.iloc[start : start + _ROWS_A_TASK]
+                about = f"{name}, rows {start:,} to {start + len(rows) - 1:,}"
+                call = partial(predict_possible, model, rows)
+                tasks.append(self.tasks.add("table", about, Cost("predict", len(rows)), call, models=[model]))
+            self._planned[name] = cache(lambda: np.concatenate([task.result().values for task in tasks]))
+        return self._planned[name]
+
+
+def predict_possible(model: Model, rows: pd.DataFrame) -> RowPredictions:
+    """A row that the model cannot take is a fault only if a report explains it, or explains another against it."""
+    try:
+        return RowPredictions(values=predict_all(model, rows))
+    except ModelError:
+        values = np.full((len(rows), len(model.outputs)), np.nan)
+    # Missing values are the usual cause. Any other is found by halving.
+    incomplete = rows[list(model.columns)].isna().any(axis=1).to_numpy()
+    waiting = [np.flatnonzero(~incomplete), np.flatnonzero(incomplete)]
+    for _ in range(_MOST_RETRIES):
+        if not waiting:
+            break
+        positions = waiting.pop(0)
+        if len(positions) and model.takes(rows.iloc[positions]):
+            values[positions] = predict_all(model, rows.iloc[positions])
+        elif len(positions) > 1:
+            waiting += np.array_split(positions, 2)
+    return RowPredictions(values=values)
 
 
 @dataclass(frozen=True)
@@ -87,3 +134,16 @@ class Context:
         table = self.study.table
         positions = np.arange(len(table.frame)) if among is None else among
         return draw_sample(table.frame, positions, table.weights, size, self.study.spec.seed, purpose)
+
+
+@singledispatch
+def plan_comparison(entry: ComparisonSpec, context: Context, key: Key) -> Iterator[Deferred[Comparison]]:
+    """Add tasks to the context, and yield for each section a function to call once they have run."""
+    raise NotImplementedError(entry.compare)
+
+
+@singledispatch
+def includes(entry: ComparisonSpec, needed: ComparisonSpec, context: Context) -> bool:
+    """Whether the entry's results hold all that a check wants from the other entry."""
+    wording = {"title", "text"}
+    return entry.model_dump(exclude=wording) == needed.model_dump(exclude=wording)

@@ -7,26 +7,26 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 import pandas as pd
 
-from reportgen import limits
-from reportgen.arrays import Bools, Floats
+from reportgen.core import limits
+from reportgen.core.arrays import Bools, Floats
+from reportgen.core.errors import InputError, Problems
+from reportgen.core.numbers import counted
 from reportgen.data.cells import matches
 from reportgen.data.columns import kind_of, levels_of
 from reportgen.data.evaluate import compile_formula
 from reportgen.data.table import Derivation, DerivedColumn, Rounding, Table, json_value, label, with_column
-from reportgen.errors import InputError, Problems
 from reportgen.methods.column import numbers
-from reportgen.methods.rounding import decimal_places, rounding_margins
-from reportgen.models.inputs.spelling import meaning
-from reportgen.results.numbers import counted
-from reportgen.spec import schema
-from reportgen.spec.expression import names_in
+from reportgen.methods.scale import decimal_places, rounding_margins
+from reportgen.models.spelling import meaning
+from reportgen.schema.expression import names_in
+from reportgen.schema.spec import DataSpec, FeatureSpec, Spec
 
 _NAMED_ROWS = 3
 _SAME = 1e-13  # relative; a text file may drop the last digits of a float
 _ONLY_FOR_FEATURES = ("range", "grid", "fixed", "change", "reason")
 
 
-def keys_for_reading(spec: schema.Spec) -> tuple[schema.Data, dict[str, schema.Feature]]:
+def keys_for_reading(spec: Spec) -> tuple[DataSpec, dict[str, FeatureSpec]]:
     """`data` and `features` without the derived columns, which the file need not have."""
     update: dict[str, object] = {
         role: None for role in ("weight", "exposure") if getattr(spec.data, role) in spec.derived
@@ -37,7 +37,7 @@ def keys_for_reading(spec: schema.Spec) -> tuple[schema.Data, dict[str, schema.F
     return spec.data.model_copy(update=update), features
 
 
-def with_derived(table: Table, spec: schema.Spec) -> Table:
+def with_derived(table: Table, spec: Spec) -> Table:
     """For the main data, which also settle how each result is rounded and spelled."""
     if not spec.derived:
         return table
@@ -54,7 +54,7 @@ def with_derived(table: Table, spec: schema.Spec) -> Table:
                 table = replace(table, notes=(*table.notes, *_notes_on_ties(table, name, column)))
         except InputError as error:
             raise InputError(error.message, ("derived", name)) from error
-        feature = spec.features.get(name, schema.Feature())
+        feature = spec.features.get(name, FeatureSpec())
         if feature.levels:
             column = replace(column, dtype=_declared_levels(name, column(table.frame), feature.levels))
         columns[name] = column
@@ -77,14 +77,14 @@ def with_derived_like(table: Table, main: Table) -> Table:
     return replace(table, derivation=main.derivation, weight=weight, exposure=exposure)
 
 
-def _check_keys(spec: schema.Spec) -> None:
+def _check_keys(spec: Spec) -> None:
     if len(spec.derived) > limits.DERIVED_COLUMNS:
         raise InputError(f"this is past the limit of {limits.DERIVED_COLUMNS} derived columns.", ("derived",))
     problems = Problems()
     for name in spec.derived:
         if name in (spec.data.id, spec.data.target):
             problems.add("the id and the target must be columns of the data, and cannot be derived.", ("derived", name))
-        feature = spec.features.get(name, schema.Feature())
+        feature = spec.features.get(name, FeatureSpec())
         for key in _ONLY_FOR_FEATURES:
             if getattr(feature, key):
                 message = f"'{name}' is derived, and changes only with its sources. Give them the {key} instead."

@@ -7,19 +7,19 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Floats, Ints
+from reportgen.core.arrays import Floats, Ints
+from reportgen.core.errors import InputError, Key
+from reportgen.core.seeds import stream
 from reportgen.data.table import consolidate, with_columns
-from reportgen.errors import InputError, Key
+from reportgen.engine.tasks import Cost, Deferred, Task, Tasks
 from reportgen.methods.shapley.effort import Settings, background_size, reserve_for_weights
 from reportgen.methods.shapley.explainer import ExplainedInstances, Explainer, TableReference
 from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 from reportgen.planner.instances import Instance
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
-from reportgen.planner.task import Cost, Deferred, Task, Tasks
-from reportgen.results.explanations import DEFAULT_REFERENCE, Computation, Explanation, Reference
-from reportgen.seeds import stream
-from reportgen.spec import schema
+from reportgen.schema.explanations import DEFAULT_REFERENCE, Computation, Explanation, Reference
+from reportgen.schema.fields import Selector
 from reportgen.stats.sampling import BackgroundWeights, draw_by_weight, sample
 
 _TRIED_ROWS = 200
@@ -54,7 +54,7 @@ class Explanations:
         self._table_references: dict[str, TableReference] = {}
         self.default = self.background(DEFAULT_REFERENCE, spec.shapley.reference, ("shapley", "reference"))
 
-    def background(self, name: str, selector: schema.Selector, key: Key) -> Background:
+    def background(self, name: str, selector: Selector, key: Key) -> Background:
         selected = self.study.rows.select_weighted(selector, key)
         row_weights = _weights_of(selected, selector, key)
         rows = len(selected.positions) if row_weights is None else int(np.count_nonzero(row_weights))
@@ -225,7 +225,7 @@ def _counted_rows(background: Background) -> tuple[Ints, Floats | None]:
     return positions[weights > 0], weights[weights > 0]
 
 
-def _weights_of(selected: Selected, selector: schema.Selector, key: Key) -> Floats | None:
+def _weights_of(selected: Selected, selector: Selector, key: Key) -> Floats | None:
     """The weights of the selected rows. A row that is named outright is the reference whatever it weighs."""
     weights = selected.weights
     if weights is None or selector.row is not None or selector.id is not None:

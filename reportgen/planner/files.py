@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from reportgen.errors import Key, Problems
-from reportgen.models.identity.digest import model_file, verified
-from reportgen.results.provenance import Input
-from reportgen.spec import schema
-from reportgen.spec.document import Document
+from reportgen.core.errors import Key, Problems
+from reportgen.models.files import model_file, verified
+from reportgen.schema.document import Document
+from reportgen.schema.fields import Selector
+from reportgen.schema.records import Input
+from reportgen.schema.spec import Spec
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class NamedFile:
     pin: str | None = None
 
 
-def selectors(spec: schema.Spec) -> Iterator[tuple[str, schema.Selector, Key]]:
+def selectors(spec: Spec) -> Iterator[tuple[str, Selector, Key]]:
     """Every place where the spec selects rows, with what they are for."""
     for name, model in spec.models.items():
         if model.train:
@@ -29,7 +30,7 @@ def selectors(spec: schema.Spec) -> Iterator[tuple[str, schema.Selector, Key]]:
     yield from spec.reference_selectors()
 
 
-def computed_from(spec: schema.Spec) -> list[NamedFile]:
+def computed_from(spec: Spec) -> list[NamedFile]:
     """The files that the numbers depend on."""
     files = [NamedFile("data", Path(spec.data.path), ("data", "path"), spec.data.sha256)] if spec.data.path else []
     for name, model in spec.models.items():

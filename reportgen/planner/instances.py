@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from reportgen import limits
-from reportgen.arrays import Floats, Ints
+from reportgen.core import limits
+from reportgen.core.arrays import Floats, Ints
+from reportgen.core.errors import InputError, Key, Problems
+from reportgen.core.numbers import counted
 from reportgen.data.cells import parse_cell
 from reportgen.data.table import column_like, consolidate, json_value, with_columns
-from reportgen.errors import InputError, Key, Problems
-from reportgen.methods.profiles.curves import predict_all
-from reportgen.models.outputs.target import errors, is_comparable
+from reportgen.methods.profiles import predict_all
+from reportgen.models.target import errors, is_comparable
 from reportgen.planner.names import why_no_feature
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
-from reportgen.results.base import Value
-from reportgen.results.numbers import counted
-from reportgen.spec import schema
+from reportgen.schema.base import Value
+from reportgen.schema.spec import InstanceSpec, Pick
 from reportgen.stats.sampling import sample
 
 _PICKED = {
@@ -35,7 +35,7 @@ _PICKED = {
 @dataclass(frozen=True, eq=False)
 class Instance:
     name: str
-    entry: schema.InstanceSpec
+    entry: InstanceSpec
     full_row: pd.DataFrame  # one row, with any other columns that the constraints read
     frame: pd.DataFrame  # one row of features
     origin: str
@@ -67,7 +67,7 @@ def _predicted_class(study: Study, instance: Instance) -> str:
     return study.audited.outputs[int(study.audited.predict(instance.frame)[0].argmax())]
 
 
-def _instances_of(study: Study, entry: schema.InstanceSpec, key: Key, room: int) -> list[Instance]:
+def _instances_of(study: Study, entry: InstanceSpec, key: Key, room: int) -> list[Instance]:
     read = [column for constraint in study.spec.constraints for column in study.constrained_by(constraint)]
     columns = list(dict.fromkeys([*study.features, *read]))
     changes = _parsed(study, entry.values or {}, (*key, "values")) | _parsed(study, entry.set, (*key, "set"))
@@ -119,7 +119,7 @@ def _parsed(study: Study, texts: Mapping[str, str | None], key: Key) -> dict[str
     return values
 
 
-def _picked(study: Study, selected: Selected, pick: schema.Pick, count: int) -> Ints:
+def _picked(study: Study, selected: Selected, pick: Pick, count: int) -> Ints:
     positions = selected.positions
     if pick == "first":
         return positions[:count]
@@ -136,7 +136,7 @@ def _picked(study: Study, selected: Selected, pick: schema.Pick, count: int) -> 
     return positions[order[:count]]
 
 
-def _scores(study: Study, selected: Selected, pick: schema.Pick) -> Floats:
+def _scores(study: Study, selected: Selected, pick: Pick) -> Floats:
     table = replace(selected.table, frame=selected.table.frame.iloc[selected.positions])
     first, *others = study.models.values()
     if pick == "largest-error":

@@ -2,10 +2,26 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import singledispatch
 
-from reportgen.errors import Key, Problems, suggest
+from reportgen.core.errors import Key, Problems, suggest
 from reportgen.planner.study import Study
-from reportgen.results.base import is_ordered
+from reportgen.schema.base import is_ordered
+from reportgen.schema.checks import (
+    CheckContribution,
+    CheckDisparity,
+    CheckDrift,
+    CheckMonotone,
+    CheckNotAReason,
+    CheckPerformance,
+    CheckSwaps,
+    CheckUnused,
+)
+from reportgen.schema.fields import ComparisonSpec, Entry
+from reportgen.schema.gaps import CompareDisparity, CompareDrift
+from reportgen.schema.overlays import CompareSubsets
+from reportgen.schema.performance import CompareChallenger, ComparePerformance
+from reportgen.stats.metrics import METRICS, applicable
 
 Names = str | Sequence[str] | None
 
@@ -76,7 +92,16 @@ def check_names(study: Study, problems: Problems) -> None:
     _check_groups(study, problems)
     NameChecker(study, problems, ("profiles",)).features(spec.profiles.features, "features")
     for entry, key in spec.entries():
-        entry.check_names(NameChecker(study, problems, key))
+        names = NameChecker(study, problems, key)
+        names.models(entry.models, "models")
+        if isinstance(entry, ComparisonSpec):
+            names.features(entry.features, "features")
+        check_own_names(entry, names)
+
+
+@singledispatch
+def check_own_names(entry: Entry, names: NameChecker) -> None:
+    """Report any name in the keys of this kind of entry that the data or the models lack."""
 
 
 def _check_groups(study: Study, problems: Problems) -> None:
@@ -91,3 +116,106 @@ def _check_groups(study: Study, problems: Problems) -> None:
     for name, feature in study.spec.features.items():
         if feature.reason and name in group_of:
             NameChecker(study, problems, ("features", name)).players(name, "reason")
+
+
+@check_own_names.register
+def _check_challenger_names(entry: CompareChallenger, names: NameChecker) -> None:
+    check_samples(names, entry.sample, "sample")
+    refuse_keys(entry, names, "instances", "features")
+
+
+@check_own_names.register
+def _check_names_of_swaps(check: CheckSwaps, names: NameChecker) -> None:
+    check_samples(names, check.sample, "sample")
+    study = names.study
+    if study.spec.decision is None:
+        names.problems.add("swaps are changed decisions, and the spec has no decision. Give its cutoff.", names.key)
+    if set(check.models or study.models) == {study.audited.name}:
+        names.problems.add(f"this needs a second model, to set against '{study.audited.name}'.", names.key)
+
+
+@check_own_names.register
+def _check_disparity_names(entry: CompareDisparity, names: NameChecker) -> None:
+    names.columns(entry.by, "by")
+    names.among(entry.sample, names.study.spec.samples, "sample", "sample")
+    if entry.cuts and entry.bins != CompareDisparity.model_fields["bins"].default:
+        names.problems.add("give only one of bins and cuts.", (*names.key, "bins"))
+
+
+@check_own_names.register
+def _check_names_of_disparity(check: CheckDisparity, names: NameChecker) -> None:
+    check_own_names(check.comparison(), names)
+
+
+@check_own_names.register
+def _check_drift_names(entry: CompareDrift, names: NameChecker) -> None:
+    names.among(entry.from_, names.study.spec.samples, "sample", "from")
+    names.among(entry.to, names.study.spec.samples, "sample", "to")
+    if entry.from_ == entry.to:
+        names.problems.add("from and to name the same sample.", (*names.key, "to"))
+
+
+@check_own_names.register
+def _check_names_of_drift(check: CheckDrift, names: NameChecker) -> None:
+    names.features(check.features, "features")
+    check_own_names(check.comparison(), names)
+
+
+@check_own_names.register
+def _check_names_of_monotone(check: CheckMonotone, names: NameChecker) -> None:
+    if names.features(check.feature, "feature"):
+        names.require_order(check.feature)
+
+
+def check_samples(names: NameChecker, samples: list[str] | str | None, field: str) -> None:
+    if samples and not names.study.spec.samples:
+        names.problems.add("the spec has no samples. Define them under samples.", (*names.key, field))
+    else:
+        names.among(samples, names.study.spec.samples, "sample", field)
+
+
+def refuse_keys(entry: Entry, names: NameChecker, *fields: str) -> None:
+    """For keys that every comparison takes, but that would do nothing in this one."""
+    for field in fields:
+        if getattr(entry, field) is not None:
+            message = f"this comparison is about whole rows of a table, and takes no {field}."
+            names.problems.add(message, (*names.key, field))
+
+
+@check_own_names.register
+def _check_performance_names(entry: ComparePerformance, names: NameChecker) -> None:
+    check_samples(names, entry.samples, "samples")
+    refuse_keys(entry, names, "instances", "features")
+
+
+@check_own_names.register
+def _check_names_of_performance(check: CheckPerformance, names: NameChecker) -> None:
+    check_samples(names, check.sample, "sample")
+    study = names.study
+    for model in (study.models[name] for name in check.models or study.models if name in study.models):
+        possible = applicable(study.form_of(model))
+        if check.metric not in possible:
+            message = f"{check.metric} is for {METRICS[check.metric].applies.text}. "
+            message += f"For '{model.name}', use one of: {', '.join(possible)}."
+            names.problems.add(message, (*names.key, "metric"))
+            return
+
+
+@check_own_names.register
+def _check_subsets_names(entry: CompareSubsets, names: NameChecker) -> None:
+    names.columns(entry.by, "by")
+
+
+@check_own_names.register
+def _check_names_of_unused(check: CheckUnused, names: NameChecker) -> None:
+    names.columns(check.features, "features")
+
+
+@check_own_names.register
+def _check_names_of_contribution(check: CheckContribution, names: NameChecker) -> None:
+    names.players(check.feature, "feature")
+
+
+@check_own_names.register
+def _check_names_of_not_a_reason(check: CheckNotAReason, names: NameChecker) -> None:
+    names.players(check.features, "features")

@@ -1,23 +1,215 @@
-"""Plans each instance's profiles, and turns their outcomes into records."""
+"""Plans the profiles: their grids, the plausibility of each point, and the predictions."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Floats
-from reportgen.data.table import json_value
-from reportgen.methods.column import position_of
-from reportgen.methods.profiles.curves import responses
-from reportgen.methods.profiles.ice import grid_on_scale
-from reportgen.planner.grids import Grids
+from reportgen.core.arrays import Floats
+from reportgen.core.errors import InputError, Problems
+from reportgen.core.numbers import counted
+from reportgen.data.cells import parse_cell
+from reportgen.data.table import json_value, stack
+from reportgen.engine.tasks import Cost, Task, Tasks
+from reportgen.methods.column import Column, position_of
+from reportgen.methods.plausibility.encoding import EncodedRows
+from reportgen.methods.plausibility.model import (
+    SEED_STREAM,
+    FeatureRule,
+    PlausibilityModel,
+    PlausibleValues,
+    sample_size,
+)
+from reportgen.methods.profiles import grid_on_scale, responses, what_if
 from reportgen.planner.instances import Instance
-from reportgen.planner.plausibility import Plausibility, Query
-from reportgen.planner.study import Study
-from reportgen.planner.task import Cost, Tasks
-from reportgen.results.base import Value
-from reportgen.results.profiles import Profile
+from reportgen.planner.names import NameChecker
+from reportgen.planner.study import Study, breaks
+from reportgen.schema.base import Kind, Value
+from reportgen.schema.explanations import Profile
+from reportgen.stats.sampling import sample
+
+SEARCH_POINTS = 200
+_SEARCH_LEVELS = 1_000
+
+Flags = list[list[bool | None]]  # rows × grid points; None where the data are too few to tell
+
+_SECONDS_A_FEATURE = 0.1
+
+
+class Grids:
+    def __init__(self, study: Study, problems: Problems) -> None:
+        self.study = study
+        declared = {name for name, feature in study.spec.features.items() if feature.levels}
+        self.columns = {
+            name: Column(study.table, name, coded=name in study.coded, declared=name in declared)
+            for name in study.features
+        }
+        self._declared_grids: dict[str, list[Any]] = {}
+        self._declared_ranges: dict[str, list[Any]] = {}
+        self._dense: dict[str, list[Any]] = {}
+        self._for_search: dict[tuple[str, str], pd.Series] = {}
+        self._values: dict[tuple[str, int], list[Any]] = {}
+        for name, feature in study.spec.features.items():
+            if name not in self.columns:
+                continue
+            if feature.grid:
+                with problems.at("features", name, "grid"):
+                    self._declared_grids[name] = [parse_cell(study.table, name, text) for text in feature.grid]
+            if feature.range:
+                with problems.at("features", name, "range"):
+                    self._declared_ranges[name] = self._parse_range(name, feature.range)
+            if feature.change:
+                NameChecker(study, problems, ("features", name, "change")).require_order(name)
+
+    def _parse_range(self, name: str, texts: Iterable[str]) -> list[Any]:
+        column = self.columns[name]
+        low, high = (parse_cell(self.study.table, name, text) for text in texts)
+        if not column.ordered:
+            raise InputError(f"'{name}' is a category and has no range; list its levels under grid.")
+        if not low < high:
+            raise InputError("give the lower end of the range first.")
+        if column.coded and not any(low <= value <= high for value in column.rows_by_value):
+            raise InputError(f"a model takes '{name}' as levels, and the range holds none; list them under grid.")
+        return [low, high]
+
+    def is_continuous(self, name: str) -> bool:
+        """Whether values between the data's own may be tried. A declared range says so, unless they are codes."""
+        column = self.columns[name]
+        if not column.ordered or column.coded:
+            return False
+        return name in self._declared_ranges or not column.discrete
+
+    def values(self, name: str, most: int | None = None) -> list[Any]:
+        """The values that are drawn. `most` lowers the number of points for a number or a date."""
+        if name in self._declared_grids:
+            return self._declared_grids[name]
+        points = self.study.spec.profiles.points
+        points = min(most or points, points)
+        if (name, points) not in self._values:
+            self._values[name, points] = self._default_values(name, points)
+        return self._values[name, points]
+
+    def _default_values(self, name: str, points: int) -> list[Any]:
+        column, ends = self.columns[name], self._declared_ranges.get(name, ())
+        if self.is_continuous(name):
+            return column.spaced(points, by_quantile=self.study.spec.profiles.grid == "quantile", ends=ends)
+        values = column.listed_values
+        if ends:
+            return [value for value in values if ends[0] <= value <= ends[1]]
+        if column.ordered and not column.coded and len(values) > points:
+            return [values[position] for position in np.linspace(0, len(values) - 1, points).round().astype(int)]
+        return values
+
+    def dense(self, name: str) -> list[Any]:
+        """For searching: the drawn values, and more of them over all the data, closest together where the data are."""
+        if name not in self._dense:
+            column, half = self.columns[name], SEARCH_POINTS // 2
+            if self.is_continuous(name):
+                searched = [*column.spaced(half), *column.spaced(half, by_quantile=True)]
+            else:
+                searched = column.commonest(_SEARCH_LEVELS)
+            self._dense[name] = [*searched, *self.values(name)]
+        return self._dense[name]
+
+    def for_search(self, name: str, instance: Instance) -> pd.Series:
+        """The dense values, and the instance's own."""
+        if (name, instance.name) not in self._for_search:
+            values = [*self.dense(name), *instance.frame[name].dropna()]
+            self._for_search[name, instance.name] = self.columns[name].grid(values)
+        return self._for_search[name, instance.name]
+
+    def through(self, name: str, own: Iterable[Any], most: int | None = None) -> pd.Series:
+        """The feature's grid, passing through these values too."""
+        column = self.columns[name]
+        return column.grid([*self.values(name, most), *own], with_missing=column.missing > 0)
+
+
+@dataclass(eq=False)
+class Query:
+    """Rows whose plausible values will be wanted once the tasks have run."""
+
+    plausibility: "Plausibility"
+    rows: pd.DataFrame
+    features: set[str]
+
+    def add_features(self, features: Iterable[str]) -> None:
+        for feature in features:
+            self.features.add(feature)
+            self.plausibility.plan_rule(feature)
+
+    def judged(self, feature: str) -> bool:
+        """Whether the data have enough rows to tell, as the results' field of this name records."""
+        plausible, _ = self.plausibility.answer(feature)
+        return plausible.assessed
+
+    def flags(self, feature: str, grid: pd.Series, rows: Sequence[int] | None = None) -> Flags:
+        """Whether each row could plausibly hold each value, by the data and by the constraints."""
+        study = self.plausibility.study
+        plausible, starts = self.plausibility.answer(feature)
+        rows = range(len(self.rows)) if rows is None else rows
+        flags = [plausible.flags(starts[self] + row, grid) for row in rows]
+        constraints = [rule for rule in study.spec.constraints if feature in study.constrained_by(rule)]
+        if constraints:
+            changed = what_if(self.rows.iloc[list(rows)], {feature: grid})
+            broken = np.any([breaks(study, rule, changed) for rule in constraints], axis=0)
+            for row, point in np.argwhere(broken.reshape(len(rows), len(grid))):
+                flags[row][point] = False
+        return flags
+
+
+class Plausibility:
+    def __init__(self, study: Study, tasks: Tasks) -> None:
+        self.study, self.tasks = study, tasks
+        rows = sample(len(study.table.frame), sample_size(len(study.features)), study.spec.seed, SEED_STREAM)
+        self.sample = study.table.frame.iloc[rows][study.features]
+        # Codes have no order, so a range of them would mean nothing.
+        self.kinds: dict[str, Kind] = {
+            name: "categorical" if name in study.coded else kind for name, kind in study.kinds.items()
+        }
+        self.model = PlausibilityModel(self.sample, self.kinds)
+        self._queries: list[Query] = []
+        self._rules: dict[str, Task[FeatureRule]] = {}
+        self._answers: dict[str, tuple[PlausibleValues, dict[Query, int]]] = {}
+
+    def ask(self, rows: pd.DataFrame, features: Iterable[str]) -> Query:
+        """`rows` hold the features, and any other columns that the constraints read."""
+        query = Query(self, rows, set())
+        query.add_features(features)
+        self._queries.append(query)
+        # Rows may be asked about after the tasks have run, and the answers so far do not cover them.
+        self.__dict__.pop("_encoded_queries", None)
+        self._answers = {name: answer for name, answer in self._answers.items() if name not in query.features}
+        return query
+
+    def plan_rule(self, feature: str) -> Task[FeatureRule]:
+        """The task knows nothing of the rows asked about, so that other instances find it in the cache."""
+        if feature not in self._rules:
+            cost = Cost(f"forests on {counted(len(self.sample), 'row')}", seconds=_SECONDS_A_FEATURE)
+            call = partial(PlausibilityModel.fit_rule, self.model, feature, self.study.spec.seed)
+            self._rules[feature] = self.tasks.add("plausibility", feature, cost, call)
+        return self._rules[feature]
+
+    def answer(self, feature: str) -> tuple[PlausibleValues, dict[Query, int]]:
+        """One answer for all the queries about a feature, and where in it each one's rows start."""
+        if feature not in self._answers:
+            starts: dict[Query, int] = {}
+            positions: list[int] = []
+            offset = 0
+            for query in self._queries:
+                if feature in query.features:
+                    starts[query] = len(positions)
+                    positions += range(offset, offset + len(query.rows))
+                offset += len(query.rows)
+            rows = self._encoded_queries.take_rows(np.array(positions))
+            self._answers[feature] = self.model.plausible_values(feature, self._rules[feature].result(), rows), starts
+        return self._answers[feature]
+
+    @cached_property
+    def _encoded_queries(self) -> EncodedRows:
+        return self.model.encode(stack([query.rows[self.study.features] for query in self._queries]))
 
 
 class Profiles:

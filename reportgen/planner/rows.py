@@ -1,4 +1,4 @@
-"""Finds the rows that a selector means, in the data or in another file."""
+"""Selects rows from the data or a further file, and checks their weights."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,17 +9,48 @@ from types import MappingProxyType
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.core.errors import InputError, Key, ModelError, each_problem, suggest
 from reportgen.data.evaluate import evaluate
 from reportgen.data.load import load_alike
 from reportgen.data.table import Table
-from reportgen.errors import InputError, Key, ModelError, each_problem, suggest
 from reportgen.planner.derived import with_derived_like
-from reportgen.planner.weights import check_weights
-from reportgen.spec import schema
-from reportgen.spec.document import Document
+from reportgen.schema.document import Document
+from reportgen.schema.fields import Selector
+
+_LARGEST = 1e50  # a weight times an exposure times a squared error must neither overflow nor vanish
 
 _MOST_SUGGESTED_IDS = 20_000
+
+
+def check_weights(table: Table) -> None:
+    for key, name in (("exposure", table.exposure), ("weight", table.weight)):
+        if name is None:
+            continue
+        if table.kinds[name] not in ("numeric", "whole"):
+            raise InputError(f"'{name}' must hold numbers.", ("data", key))
+        values = table.frame[name].to_numpy(dtype=float, na_value=np.nan)
+        _refuse(table, key, np.isnan(values), f"has no '{name}'. Every row needs one; 0 leaves a row out.")
+        _refuse(table, key, values < 0, f"has a negative '{name}'.")
+        if not values.any():
+            raise InputError(f"'{name}' is 0 in every row, so there is nothing to take a mean of.", ("data", key))
+        # A weight beside far larger ones counts for nothing, but an exposure also divides the target.
+        least = values.max() if key == "weight" else values[values > 0].min()
+        unusable = (values > _LARGEST) | ((values == least) & (least < 1 / _LARGEST))
+        _refuse(table, key, unusable, f"has a '{name}' outside {1 / _LARGEST:.0e} to {_LARGEST:.0e}. Use another unit.")
+    if table.weights is not None and not table.weights.any():
+        raise InputError(f"no row has both a '{table.weight}' and a '{table.exposure}' above 0.", ("data", "weight"))
+    if table.exposure and table.target and table.kinds[table.target] in ("numeric", "whole"):
+        claimed = table.frame[table.target].to_numpy(dtype=float, na_value=0) != 0
+        unexposed = table.frame[table.exposure].to_numpy(dtype=float) == 0
+        problem = f"has a '{table.exposure}' of 0 but a '{table.target}' that is not, which is no rate."
+        _refuse(table, "exposure", claimed & unexposed, problem)
+
+
+def _refuse(table: Table, key: str, faulty: Bools, problem: str) -> None:
+    if faulty.any():
+        count = f" There are {faulty.sum():,} such rows." if faulty.sum() > 1 else ""
+        raise InputError(f"{table.row_name(int(faulty.argmax()))} {problem}{count}", ("data", key))
 
 
 @dataclass(frozen=True)
@@ -75,10 +106,10 @@ class RowFinder:
     files: dict[str, Table] = field(default_factory=dict)  # the further ones read so far, by their shown paths
     _predictions: dict[tuple[str, str | None], Floats] = field(default_factory=dict)
 
-    def select(self, selector: schema.Selector, key: Key) -> Selected:
+    def select(self, selector: Selector, key: Key) -> Selected:
         return self._select(selector, key, ())
 
-    def select_weighted(self, selector: schema.Selector, key: Key) -> Selected:
+    def select_weighted(self, selector: Selector, key: Key) -> Selected:
         """Rows to take means over. Where the data have weights, a further file must have them too."""
         selected = self.select(selector, key)
         for name in (self.table.weight, self.table.exposure):
@@ -86,7 +117,7 @@ class RowFinder:
                 raise InputError(f"{selected.path} has no column '{name}', which every mean is weighted by.", key)
         return selected
 
-    def _select(self, selector: schema.Selector, key: Key, outer_samples: tuple[str, ...]) -> Selected:
+    def _select(self, selector: Selector, key: Key, outer_samples: tuple[str, ...]) -> Selected:
         if selector.sample is not None:
             source = self._sample(selector.sample, key, outer_samples)
         else:
@@ -135,7 +166,7 @@ class RowFinder:
             self._predictions[model, source.path] = self.predictors[model](source.table)
         return self._predictions[model, source.path]
 
-    def _narrowed(self, selector: schema.Selector, source: Selected) -> tuple[Ints, str]:
+    def _narrowed(self, selector: Selector, source: Selected) -> tuple[Ints, str]:
         """The positions of those of the source's rows that the selector means, and their description."""
         table, among = source.table, source.positions
         if selector.row is not None:

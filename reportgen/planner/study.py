@@ -1,37 +1,154 @@
-"""Opens the data and the models that a spec names, and settles what is to be explained."""
+"""The study: the spec with its data and models opened."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Literal
 
+import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from reportgen.arrays import Floats, Ints
-from reportgen.data.cells import matches
+from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.core.errors import InputError, Problems, suggest
+from reportgen.data.cells import LevelFinder, matches
+from reportgen.data.evaluate import evaluate
 from reportgen.data.load import Wanted, load_table
 from reportgen.data.table import Table
-from reportgen.errors import InputError, Problems, suggest
-from reportgen.methods.profiles.curves import predict_all
+from reportgen.methods.profiles import predict_all
 from reportgen.methods.shapley.game import Players
-from reportgen.models.inputs.computed import with_computed_inputs
-from reportgen.models.inputs.readings import Readings
+from reportgen.methods.shapley.shortcuts import ModelWithShortcut, find_shortcut
 from reportgen.models.load import bind, open_model
-from reportgen.models.model import Model
-from reportgen.models.opened import Opened
-from reportgen.models.outputs.rates import check_rates
+from reportgen.models.model import Model, Opened
+from reportgen.models.readings import Readings, features_behind, with_computed_inputs
+from reportgen.models.target import check_rates
 from reportgen.planner.derived import keys_for_reading, with_derived
-from reportgen.planner.features import choose_features, offered_columns
 from reportgen.planner.files import selectors
-from reportgen.planner.outputs import explained_output
-from reportgen.planner.rows import RowFinder, naming_rows
-from reportgen.planner.weights import check_weights
-from reportgen.results.base import Kind, is_ordered
-from reportgen.spec import schema
-from reportgen.spec.document import Document
-from reportgen.spec.expression import names_in
+from reportgen.planner.rows import RowFinder, check_weights, naming_rows
+from reportgen.schema.base import Kind, is_ordered, rounding_error
+from reportgen.schema.document import Document
+from reportgen.schema.expression import names_in
+from reportgen.schema.records import Constraint
+from reportgen.schema.spec import Spec
+from reportgen.stats.means import mean
 from reportgen.stats.metrics import Form
+from reportgen.stats.sampling import sample
+
+OutputKind = Literal["value", "probability", "score"]
+
+_RETURNS = {"value": "a plain number", "probability": "class probabilities", "score": "decision scores"}
+
+_PROBE_ROWS = 300
+
+
+def choose_features(spec: Spec, table: Table, named: Sequence[Model], problems: Problems) -> list[str]:
+    """`named` are the models that name their columns. Neither a derived column nor the exposure is a feature."""
+    for model in named:
+        _check_leaks(table, model.columns, ("models", model.name), problems)
+    _check_leaks(table, spec.data.features or (), ("data", "features"), problems)
+    used = {name for model in named for name in features_behind(model.columns, table)}
+    if spec.data.features:
+        features = list(features_behind(spec.data.features, table))
+    elif used:
+        features = [name for name in table.frame if name in used]
+    else:
+        others = [*spec.bookkeeping_columns(), *spec.derived]
+        behind_exposure = table.derivation.sources([table.exposure]) if table.exposure else []
+        if len(behind_exposure) == 1:  # the exposure in other units
+            others += behind_exposure
+        features = [name for name in table.frame if name not in others]
+    for model in named:
+        if left_out := [name for name in features_behind(model.columns, table) if name not in features]:
+            message = f"the model '{model.name}' also uses {', '.join(left_out)}; add that here."
+            problems.add(message, ("data", "features"))
+    if not features:
+        problems.add("the data has no columns to explain besides the id and the target.", ("data",))
+    return features
+
+
+def offered_columns(spec: Spec, table: Table, features: Sequence[str], width: int | None) -> list[str]:
+    """The features and what is derived from them, unless the model's `width` leaves no room for that."""
+    listed = list(dict.fromkeys(spec.data.features or features))
+    if width == len(listed):
+        return listed
+    derived = [name for name in table.derivation.computable_from(listed) if name not in spec.bookkeeping_columns()]
+    if spec.data.features:
+        return list(dict.fromkeys([*listed, *derived]))
+    return [name for name in table.frame if name in (*listed, *derived)]
+
+
+def _check_leaks(table: Table, columns: Iterable[str], key: tuple[str, str], problems: Problems) -> None:
+    for name in columns:
+        if name in table.derivation and {table.id, table.target} & set(features_behind([name], table)):
+            message = f"{table.derivation.explain(name)}, and a model may read neither the target nor the id."
+            problems.add(message, key)
+
+
+def kind_of(model: Model) -> OutputKind:
+    return "probability" if model.probabilities else "score" if model.classifier else "value"
+
+
+def explained_output(spec: Spec, models: Mapping[str, Model]) -> str | None:
+    """None where there are more than two classes and the spec names none."""
+    problems = Problems()
+    first, *others = models.values()
+    kind, wanted = kind_of(first), spec.output.class_
+    output = _second_class(first.outputs) if len(first.outputs) <= 2 else None
+    if wanted is not None and kind == "value":
+        problems.add(f"'{first.name}' returns a plain number and has no classes.", ("output", "class"))
+    elif wanted is not None:
+        output = wanted if wanted in first.outputs else next(iter(_meant(wanted, first.outputs)), None)
+        if output is None:
+            problems.add(
+                f"'{first.name}' has no class '{wanted}'.{suggest(wanted, first.outputs)}", ("output", "class")
+            )
+    elif spec.decision and kind != "value":
+        problems.add(
+            "a decision needs output.class, so that it cannot be inverted "
+            f"unnoticed: one of {', '.join(first.outputs)}.",
+            ("decision",),
+        )
+    if spec.data.exposure is not None and kind != "value":
+        problems.add(
+            f"with an exposure, predictions are rates, but '{first.name}' returns {_RETURNS[kind]}. "
+            "To weight its rows, name the column in data.weight instead.",
+            ("data", "exposure"),
+        )
+    if spec.output.scale == "log-odds" and kind != "probability":
+        problems.add(f"log-odds need probabilities, and '{first.name}' returns {_RETURNS[kind]}.", ("output", "scale"))
+    if spec.decision and kind == "probability" and not 0 < spec.decision.cutoff < 1:
+        problems.add(
+            "the cutoff is a probability, whatever the scale, and lies between 0 and 1.", ("decision", "cutoff")
+        )
+    elif spec.decision and spec.output.scale == "log" and spec.decision.cutoff <= 0:
+        problems.add("the cutoff is a prediction, not its logarithm, and must be above 0.", ("decision", "cutoff"))
+    for model in others:
+        if kind_of(model) != kind:
+            problems.add(
+                f"it returns {_RETURNS[kind_of(model)]} and '{first.name}' {_RETURNS[kind]}. A report has one scale, "
+                "so give them separate specs.",
+                ("models", model.name),
+            )
+        elif lacking := [name for name in ([output] if output else first.outputs) if name not in model.outputs]:
+            problems.add(
+                f"it has no class '{lacking[0]}', only {', '.join(model.outputs)}. Give its labels in classes.",
+                ("models", model.name),
+            )
+    problems.raise_any()
+    return output
+
+
+def _meant(wanted: str, outputs: tuple[str, ...]) -> list[str]:
+    classes = LevelFinder(outputs).matching(wanted)
+    return [str(classes[0])] if len(classes) == 1 else []
+
+
+def _second_class(outputs: tuple[str, ...]) -> str:
+    try:
+        return max(outputs, key=float)
+    except ValueError:
+        return max(outputs)
 
 
 @dataclass(frozen=True)
@@ -43,7 +160,7 @@ class Study:
     output: str | None  # None where each instance explains the class that it is predicted to have
 
     @property
-    def spec(self) -> schema.Spec:
+    def spec(self) -> Spec:
         return self.document.spec
 
     @property
@@ -152,7 +269,7 @@ def open_study(document: Document, data: pd.DataFrame | None, given: Mapping[str
         return _bound(document, readings, opened)
 
 
-def _check_bookkeeping(spec: schema.Spec, table: Table) -> None:
+def _check_bookkeeping(spec: Spec, table: Table) -> None:
     check_weights(table)
     for name, model in spec.models.items():
         key = ("models", name, "scores")
@@ -202,7 +319,7 @@ def _open_table(document: Document, data: pd.DataFrame | None, models: list[Open
     return with_derived(load_table(source, data_keys, columns, wanted), spec)
 
 
-def _spellings(spec: schema.Spec) -> Iterator[str]:
+def _spellings(spec: Spec) -> Iterator[str]:
     """Column names as the spec writes them, which win over the file's own letter case."""
     yield from (member for members in spec.groups.values() for member in members)
     yield from spec.profiles.features or ()
@@ -257,3 +374,58 @@ def _explaining_withheld(withheld: list[str]) -> Iterator[None]:
                     error.key,
                 ) from error
         raise
+
+
+@dataclass(frozen=True)
+class Probe:
+    subject: ModelWithShortcut
+    repeat_difference: float  # the largest between two calls; 0 for a model that repeats itself
+    spreads: dict[str, float]  # each output's standard deviation
+    sizes: dict[str, float]  # each output's largest absolute value
+    note: str | None = None  # why a shortcut was not taken
+
+
+def probe_rows(study: Study) -> pd.DataFrame:
+    frame = study.table.frame
+    return frame.iloc[sample(len(frame), _PROBE_ROWS, study.spec.seed, "probe")]
+
+
+def probe(study: Study, model: Model) -> Probe:
+    rows = probe_rows(study)
+    first, second = model.predict(rows), model.predict(rows)
+    difference = float(np.abs(first - second).max())
+    spreads = dict(
+        zip(model.outputs, _deviations(first, replace(study.table, frame=rows).weights).tolist(), strict=True)
+    )
+    sizes = dict(zip(model.outputs, np.abs(first).max(axis=0).tolist(), strict=True))
+    if difference > rounding_error(model.precision, max(sizes.values())):
+        # Without a fingerprint, nothing about it is cached.
+        return Probe(ModelWithShortcut(replace(model, fingerprint=None)), difference, spreads, sizes)
+    if not study.spec.shapley.shortcuts:
+        return Probe(ModelWithShortcut(model), 0.0, spreads, sizes)
+    shortcut, note = find_shortcut(model, rows[study.features], study.spec.seed)
+    return Probe(ModelWithShortcut(model, shortcut), 0.0, spreads, sizes, note)
+
+
+def _deviations(predictions: Floats, weights: Floats | None) -> Floats:
+    if weights is not None and not weights.any():
+        weights = None
+    return np.sqrt(mean((predictions - mean(predictions, weights)) ** 2, weights))
+
+
+def breaks(study: Study, constraint: str, rows: pd.DataFrame) -> Bools:
+    """A row passes a constraint whose truth is unknown."""
+    table = replace(study.table, frame=study.table.derivation.apply(rows))
+    predictions = {name: partial(study.responses, name, table) for name in study.models}
+    broken: Bools = ~evaluate(constraint, table, predictions).fillna(True).to_numpy(dtype=bool)
+    return broken
+
+
+def describe_constraint(study: Study, expression: str) -> Constraint:
+    broken = np.flatnonzero(breaks(study, expression, study.table.frame))
+    return Constraint(
+        expression=expression,
+        features=study.constrained_by(expression),
+        violations=len(broken),
+        first_row=int(broken[0]) if len(broken) else None,
+    )

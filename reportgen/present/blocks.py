@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Protocol, TypedDict, TypeVar
 
-from reportgen.results.base import Value
+from reportgen.schema.base import Value
 
 Entry = TypeVar("Entry")
 

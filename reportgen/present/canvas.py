@@ -19,13 +19,13 @@ from matplotlib.figure import Figure as MatplotlibFigure
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
+from reportgen.core.numbers import magnitude, number, to_place
 from reportgen.present import style
 from reportgen.present.blocks import Figure
 from reportgen.present.style import Point, Span, date_at, position
-from reportgen.results.base import Value
-from reportgen.results.data import Feature
-from reportgen.results.numbers import magnitude, number, to_place
-from reportgen.results.phrasing import Phrasing
+from reportgen.review.wording import Phrasing
+from reportgen.schema.base import Value
+from reportgen.schema.records import Feature
 
 TEXT = 8.0  # points, like every length here
 WIDTHS = {"third": 163.0, "half": 246.0, "wide": 500.0}

@@ -6,11 +6,10 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 
 from reportgen.present.blocks import Exhibit, Figure, Plotted, Table, bounded
-from reportgen.results.base import Value
-from reportgen.results.explanations import Contribution, Explanation
-from reportgen.results.phrasing import Phrasing
-from reportgen.results.profiles import Curve, Line
-from reportgen.results.report import Results
+from reportgen.review.wording import Phrasing
+from reportgen.schema.base import Value
+from reportgen.schema.explanations import Contribution, Curve, Explanation, Line
+from reportgen.schema.results import Results
 
 _LABELS = ("model_label", "feature_label")
 CONTRIBUTION_COLUMNS = (
@@ -140,10 +139,6 @@ def figures_csv(exhibits: Iterable[Table | Figure], say: Phrasing) -> bytes:
         for number in exhibit.numbers
     )
     return as_csv((*_PLACE_COLUMNS, *_COLUMNS), rows)
-
-
-def is_figures_csv(content: bytes) -> bool:
-    return content.startswith(as_csv((*_PLACE_COLUMNS, *_COLUMNS), []))
 
 
 def _row(number: Plotted, say: Phrasing) -> tuple[Value, ...]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
 
-from reportgen.analyses.ale.records import AleCurve, Effect
+from reportgen.core.numbers import aligned, counted, magnitude, percent
 from reportgen.present import marks, style
 from reportgen.present.blocks import Figure, Items, Plotted, Row, Table, legend, numeric
 from reportgen.present.canvas import (
@@ -25,10 +25,10 @@ from reportgen.present.canvas import (
 )
 from reportgen.present.csv import line_numbers
 from reportgen.present.style import Point, Span, stretches
-from reportgen.results.base import Value
-from reportgen.results.numbers import aligned, counted, magnitude, percent
-from reportgen.results.phrasing import Phrasing
-from reportgen.results.profiles import Curve
+from reportgen.review.wording import Phrasing
+from reportgen.schema.base import Value
+from reportgen.schema.effects import AleCurve, Effect
+from reportgen.schema.explanations import Curve
 
 _HEIGHTS = {"third": 88.0, "half": 108.0, "wide": 150.0}
 _DIRECT_LABEL_ROOM = 110.0

@@ -9,8 +9,8 @@ from reportgen.present import effects, gaps, instances, method, overlays, perfor
 from reportgen.present.blocks import Block, Exhibit, Figure, Name, Paragraph, Prose, Section, Table, plain, walk
 from reportgen.present.canvas import house_style
 from reportgen.present.outline import Outline, caveat_list
-from reportgen.results.phrasing import Phrasing
-from reportgen.results.report import Results
+from reportgen.review.wording import Phrasing
+from reportgen.schema.results import Results
 
 # By `compare`: the function from a comparison's result to the blocks under its summary.
 PRESENTERS: dict[str, Callable[[Any, Phrasing], Iterable[Block]]] = {

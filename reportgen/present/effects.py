@@ -5,11 +5,7 @@ from functools import partial
 
 from matplotlib.colors import to_hex, to_rgb
 
-from reportgen.analyses.ale.analysis import AleResult
-from reportgen.analyses.pairs.records import LEAST_CELL_ROWS, Bin, Interaction, Pair, PairSurface, is_clear
-from reportgen.analyses.pairs.result import PairsResult
-from reportgen.analyses.pairs.wording import amounts, on_scale, pair_name
-from reportgen.analyses.population.analysis import PopulationResult
+from reportgen.core.numbers import aligned, counted, listing
 from reportgen.present import marks, style
 from reportgen.present.blocks import (
     Block,
@@ -30,11 +26,20 @@ from reportgen.present.curves import effect_figure, effect_legend
 from reportgen.present.figures import beeswarm, importance_bars
 from reportgen.present.overlays import curve_bands, into_bands, with_footnote
 from reportgen.present.style import Span
-from reportgen.results.base import Value
-from reportgen.results.estimates import Estimate
-from reportgen.results.explanations import DEFAULT_REFERENCE, by_size
-from reportgen.results.numbers import aligned, counted, listing
-from reportgen.results.phrasing import Phrasing
+from reportgen.review.effects import amounts, is_clear, on_scale, pair_name, population_rows_text
+from reportgen.review.wording import Phrasing
+from reportgen.schema.base import Estimate, Value
+from reportgen.schema.effects import (
+    LEAST_CELL_ROWS,
+    AleResult,
+    Bin,
+    Interaction,
+    Pair,
+    PairsResult,
+    PairSurface,
+    PopulationResult,
+)
+from reportgen.schema.explanations import DEFAULT_REFERENCE, by_size
 
 _MANY_LEVELS = 12
 _SHOWN_PAIRS = 6
@@ -66,7 +71,7 @@ def _importance_band(result: PopulationResult, say: Phrasing) -> Group:
 
 def _rows_text(result: PopulationResult, say: Phrasing) -> str:
     is_weighted, swarm = say.results.data.weight is not None, result.swarms[0]
-    text = f"The bars are {'weighted means' if is_weighted else 'means'} over {result.rows_text(say)}"
+    text = f"The bars are {'weighted means' if is_weighted else 'means'} over {population_rows_text(result, say)}"
     shown = swarm.rows or len(swarm.contributions)
     if shown < result.numbers["sample"]:
         text += f", and the dots show {shown:,} of them"
@@ -97,7 +102,7 @@ def local_effects(result: AleResult, say: Phrasing) -> list[Group]:
     if not result.curves:
         return []
     effects = [effect for curve in result.curves for effect in (curve, curve.dependence)]
-    rounding = result.rounding(say)
+    rounding = say.results.usual_rounding(result.models[0])
     # A curve of rounding errors must not fill the axis.
     ends = [value for effect in effects for value in (*effect.low, *effect.high) if abs(value) > rounding]
     draw = partial(effect_figure, heights=Span.of([0.0, *ends]).padded(0.05), output=result.output, say=say)

@@ -10,9 +10,8 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
-from reportgen.analyses.associations.result import Evidence
-from reportgen.analyses.overview.result import Overview
-from reportgen.arrays import Floats
+from reportgen.core.arrays import Floats
+from reportgen.core.numbers import number
 from reportgen.present import style
 from reportgen.present.blocks import Figure, Plotted
 from reportgen.present.canvas import (
@@ -31,11 +30,11 @@ from reportgen.present.canvas import (
 )
 from reportgen.present.csv import contribution_numbers
 from reportgen.present.style import Span, span_without_extremes, stretches
-from reportgen.results.base import Value
-from reportgen.results.charts import LabelledAttribution, Surface, Swarm
-from reportgen.results.explanations import Contribution
-from reportgen.results.numbers import number
-from reportgen.results.phrasing import Phrasing
+from reportgen.review.wording import Phrasing
+from reportgen.schema.base import Value
+from reportgen.schema.explanations import Contribution
+from reportgen.schema.overlays import LabelledAttribution, Surface, Swarm
+from reportgen.schema.records import Evidence, Overview
 
 _ROW = 15.0
 _RANK_SHADES = 8

@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from reportgen.errors import InputError, suggest
+from reportgen.core.errors import InputError, suggest
 from reportgen.present import csv, pdf
-from reportgen.results import store
-from reportgen.results.report import Results
+from reportgen.schema import store
+from reportgen.schema.results import Results
 
 FORMATS = ("html", "pdf", "json")
 FILE_NAMES = {"html": "report.html", "pdf": "report.pdf", "json": store.RESULTS_FILE}

@@ -6,11 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from reportgen.analyses.disparity.result import DisparityResult, Errors, favourable_outcome
-from reportgen.analyses.disparity.result import Group as GroupResult
-from reportgen.analyses.drift.result import LARGE_PSI, DriftResult, Histograms, Stability
-from reportgen.analyses.gap.result import LEAST_ROWS, GapSplit, GapTests, Outcomes, significance_level
-from reportgen.analyses.gap.wording import Format, column_format, fixed, gap_format, interval, proxy_sentence, rate
+from reportgen.core.numbers import counted, number
 from reportgen.present import marks
 from reportgen.present.blocks import (
     Block,
@@ -29,10 +25,29 @@ from reportgen.present.blocks import (
     numeric,
 )
 from reportgen.present.style import Span, date_at, position
-from reportgen.results.base import Value
-from reportgen.results.estimates import Estimate
-from reportgen.results.numbers import counted, number
-from reportgen.results.phrasing import Phrasing, isolated
+from reportgen.review.gaps import (
+    effect_of_move,
+    favourable_outcome,
+    moved_features,
+    proxy_sentence,
+    significance_level,
+    standing_out,
+)
+from reportgen.review.wording import Format, Phrasing, column_format, fixed, gap_format, interval, isolated, rate
+from reportgen.schema.base import Estimate, Value
+from reportgen.schema.gaps import (
+    LARGE_PSI,
+    LEAST_ROWS,
+    DisparityResult,
+    DriftResult,
+    Errors,
+    GapSplit,
+    GapTests,
+    Histograms,
+    Outcomes,
+    Stability,
+)
+from reportgen.schema.gaps import Group as GroupResult
 
 _LEADING_PARTS = 6
 _MOST_WATERFALLS = 2
@@ -121,7 +136,7 @@ def _part_numbers(split: GapSplit, series: str, say: Phrasing) -> Iterator[Plott
 
 def disparity(result: DisparityResult, say: Phrasing) -> Iterator[Block]:
     """The tables of outcomes and errors by group, and the waterfalls of the clearest gaps."""
-    drawn = result.standing_out(significance_level(say.results))[:_MOST_WATERFALLS] or result.compared()[:1]
+    drawn = standing_out(result, significance_level(say.results))[:_MOST_WATERFALLS] or result.compared()[:1]
     undrawn = [group for group in result.compared() if group not in drawn]
 
     tables = [_outcome_table(result, say)]
@@ -285,7 +300,7 @@ def _group_numbers(group: GroupResult, result: DisparityResult, say: Phrasing) -
 
 def drift(result: DriftResult, say: Phrasing) -> list[Block]:
     """One table: each feature's two distributions and its PSI, beside its part of the shift."""
-    results, moved = say.results, result.moved_features(say)
+    results, moved = say.results, moved_features(result, say)
     members = {part.feature: results.members(part.feature) for part in result.contributions}
     keep = [player for player, names in members.items() if set(names) & set(moved[:_MOST_MOVED_FEATURES])]
     labels = f"in {isolated(result.from_)}", f"in {isolated(result.to)}"
@@ -293,7 +308,9 @@ def drift(result: DriftResult, say: Phrasing) -> list[Block]:
     psi_of = {psi.feature: psi for psi in result.psi}
 
     def of_feature(name: str) -> list[Cell]:
-        return _distribution(name, psi_of[name], _VERDICTS[result.effect(name, say)] if name in moved else "", say)
+        return _distribution(
+            name, psi_of[name], _VERDICTS[effect_of_move(result, name, say)] if name in moved else "", say
+        )
 
     def step_row(step: _Step, lead: list[Cell] | None = None, role: str = "") -> Row:
         cells = Cell(mark=step.mark, role="steps"), numeric(step.number, step.interval)

@@ -23,13 +23,14 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 from pydantic import BaseModel
 
-from reportgen.caveats.table import TITLES
-from reportgen.errors import InputError
+from reportgen.core import numbers
+from reportgen.core.errors import InputError
 from reportgen.present import pdf, style
 from reportgen.present.blocks import Block, Break, Code, Link, Mark, Name, Run, Small, Strong, Text
 from reportgen.present.csv import csv_link
 from reportgen.present.document import Document
-from reportgen.results import numbers, store
+from reportgen.review.caveats import TITLES
+from reportgen.schema import store
 
 _BUILT_IN = "builtin"
 _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]")

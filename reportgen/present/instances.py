@@ -3,9 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from reportgen.analyses.counterfactual.result import Counterfactual, CounterfactualSearch
-from reportgen.analyses.counterfactual.wording import answers_by_search, changes_text
-from reportgen.analyses.derived.result import Derived
+from reportgen.core.numbers import counted, listing, number
 from reportgen.present.blocks import (
     Block,
     Group,
@@ -24,12 +22,11 @@ from reportgen.present.blocks import (
 )
 from reportgen.present.outline import Outline, caveat_list, title_of, warns_of
 from reportgen.present.waterfall import LevelRanks, level_ranks, waterfall
-from reportgen.results.base import Value
-from reportgen.results.data import InstanceRecord
-from reportgen.results.explanations import Explanation
-from reportgen.results.findings import Caveat
-from reportgen.results.numbers import counted, listing, number
-from reportgen.results.phrasing import Phrasing, isolated, spaced
+from reportgen.review.reasons import answers_by_search, changes_text
+from reportgen.review.wording import Phrasing, isolated, spaced
+from reportgen.schema.base import Value
+from reportgen.schema.explanations import Counterfactual, CounterfactualSearch, Explanation
+from reportgen.schema.records import Caveat, Derived, InstanceRecord
 
 _ROWS_FOR_OTHER_MODELS = 5
 _MOST_MODELS = 3

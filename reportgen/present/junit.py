@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from xml.etree import ElementTree
 
-from reportgen.results.report import Results
+from reportgen.schema.results import Results
 
 _ELEMENTS = {"failed": "failure", "not run": "error"}
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

@@ -7,10 +7,9 @@ from markupsafe import Markup
 from reportgen.present import style
 from reportgen.present.blocks import Mark
 from reportgen.present.style import Span, position, stretches
-from reportgen.results.base import Value
-from reportgen.results.data import Feature
-from reportgen.results.estimates import Estimate
-from reportgen.results.profiles import Profile
+from reportgen.schema.base import Estimate, Value
+from reportgen.schema.explanations import Profile
+from reportgen.schema.records import Feature
 
 WATERFALL = (150, 32)
 PROFILE = (140, 24)

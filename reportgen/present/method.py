@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from reportgen.analyses.pairs.result import PairsResult
-from reportgen.analyses.reconciliation.result import Reconciliation
+from reportgen.core.numbers import counted, listing, number
 from reportgen.present.blocks import (
     Block,
     Cell,
@@ -22,10 +21,11 @@ from reportgen.present.blocks import (
     joined,
     numeric,
 )
-from reportgen.results.explanations import DEFAULT_REFERENCE, Reference
-from reportgen.results.numbers import counted, listing, number
-from reportgen.results.phrasing import Phrasing
-from reportgen.results.report import Results
+from reportgen.review.wording import Phrasing
+from reportgen.schema.effects import PairsResult
+from reportgen.schema.explanations import DEFAULT_REFERENCE, Reference
+from reportgen.schema.records import Reconciliation
+from reportgen.schema.results import Results
 
 
 def guide(say: Phrasing) -> Section:

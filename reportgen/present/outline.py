@@ -4,25 +4,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from reportgen.analyses.ale.analysis import AleResult
-from reportgen.analyses.ale.verdict import findings
-from reportgen.analyses.charted import Charted
-from reportgen.analyses.conditional.result import ConditionalResult
-from reportgen.analyses.conditional.shifts import describe
-from reportgen.analyses.disparity.result import DisparityResult
-from reportgen.analyses.drift.result import DriftResult
-from reportgen.analyses.pairs.result import PairsResult
-from reportgen.analyses.pairs.wording import answer
-from reportgen.analyses.performance.comparison.result import PerformanceResult
-from reportgen.analyses.population.analysis import PopulationResult
-from reportgen.caveats.table import RULES, TITLES
+from reportgen.core.numbers import counted, listing
 from reportgen.present.blocks import Block, Item, Items, Link, Name, Paragraph, Run, Strong, Text, footnote, joined
-from reportgen.results.comparison import Comparison
-from reportgen.results.data import InstanceRecord
-from reportgen.results.findings import Caveat
-from reportgen.results.numbers import counted, listing
-from reportgen.results.phrasing import Phrasing
-from reportgen.results.report import Results
+from reportgen.review.caveats import RULES, TITLES
+from reportgen.review.effects import ale_findings, conditional_finding, credit_shifts, describe_shifts, pairs_answer
+from reportgen.review.wording import Phrasing, heading
+from reportgen.schema.base import Comparison
+from reportgen.schema.effects import AleResult, ConditionalResult, PairsResult, PopulationResult
+from reportgen.schema.gaps import DisparityResult, DriftResult
+from reportgen.schema.overlays import Charted
+from reportgen.schema.performance import PerformanceResult
+from reportgen.schema.records import Caveat, InstanceRecord
+from reportgen.schema.results import Results
 
 _SLIGHT = 0.1  # of the largest
 _FINDINGS = 5
@@ -163,7 +156,7 @@ def remedies(caveat: Caveat, say: Phrasing) -> list[Remedy]:
             continue
         sentence = remedy(comparison, caveat, say)
         if sentence:
-            title = comparison.title or comparison.heading(say)
+            title = comparison.title or heading(comparison, say)
             if comparison.output != say.results.output.explained:
                 title += f" ({say.response_name(comparison.output)})"
             by_kind[comparison.compare] = Remedy(sentence, title, comparison_anchor(place))
@@ -186,9 +179,9 @@ def remedy(result: Comparison, caveat: Caveat, say: Phrasing) -> str | None:
             curves = [by_feature[name] for name in dict.fromkeys(caveat.features) if name in by_feature]
             # The second caveat tells of one feature, and only lists the others.
             quoted = curves[: 3 if caveat.code == "correlated" else 1]
-            return findings(quoted, ale.rounding(say), say) if quoted else None
+            return ale_findings(quoted, say.results.usual_rounding(ale.models[0]), say) if quoted else None
         case "interaction", PairsResult(obstacle=None) as pairs if caveat.features:
-            return answer(pairs, say.results.player_of(caveat.features[0]), say)
+            return pairs_answer(pairs, say.results.player_of(caveat.features[0]), say)
         case "correlated" | "unrealistic-coalitions", ConditionalResult() as conditional if conditional.score:
             return _conditional_remedy(conditional, caveat, say)
     return None
@@ -200,11 +193,11 @@ def _conditional_remedy(result: ConditionalResult, caveat: Caveat, say: Phrasing
     opening = f"With conditional values for {say.instance(result.instance)}"
     units = f", in {say.quantity}" if say.in_log_odds else ""
     if caveat.code == "unrealistic-coalitions":
-        return f"{opening}{units}, {result.finding(say)}."
-    warned_of = [shift for shift in result.credit_shifts(say) if _is_among(shift.feature, caveat.features, say)]
+        return f"{opening}{units}, {conditional_finding(result, say)}."
+    warned_of = [shift for shift in credit_shifts(result, say) if _is_among(shift.feature, caveat.features, say)]
     clear = [shift for shift in warned_of if shift.is_clear]
     if clear:
-        return f"{opening}{units}, {describe(clear, say)}."
+        return f"{opening}{units}, {describe_shifts(clear, say)}."
     names = listing((say.feature(shift.feature) for shift in warned_of), last="or")
     return f"{opening}, no clear change shows in the credit of {names}."
 

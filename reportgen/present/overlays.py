@@ -7,13 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from reportgen.analyses.charted import Charted
-from reportgen.analyses.conditional.result import ConditionalResult
-from reportgen.analyses.features import FeaturesResult
-from reportgen.analyses.instances import InstancesResult
-from reportgen.analyses.interaction.analysis import InteractionResult
-from reportgen.analyses.models.analysis import ModelsResult, Relativity
-from reportgen.analyses.subsets.analysis import SubsetsResult
+from reportgen.core.numbers import aligned, counted, number, percent
 from reportgen.present import marks, style
 from reportgen.present.blocks import (
     Block,
@@ -38,11 +32,19 @@ from reportgen.present.curves import Series, curve_figure
 from reportgen.present.figures import heat_map, side_by_side
 from reportgen.present.style import Span, span_without_extremes
 from reportgen.present.waterfall import level_note
-from reportgen.results.charts import LabelledAttribution
-from reportgen.results.explanations import DEFAULT_REFERENCE, Contribution, by_size
-from reportgen.results.numbers import aligned, counted, number, percent
-from reportgen.results.phrasing import Phrasing
-from reportgen.results.profiles import Curve
+from reportgen.review.wording import Phrasing
+from reportgen.schema.effects import ConditionalResult
+from reportgen.schema.explanations import DEFAULT_REFERENCE, Contribution, Curve, by_size
+from reportgen.schema.overlays import (
+    Charted,
+    FeaturesResult,
+    InstancesResult,
+    InteractionResult,
+    LabelledAttribution,
+    ModelsResult,
+    Relativity,
+    SubsetsResult,
+)
 
 _MANY_LEVELS = 12
 _MEMBERS = style.Pen("#5f88b3", marker="", width=0.5)

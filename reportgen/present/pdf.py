@@ -15,10 +15,10 @@ from typing import Any
 
 import matplotlib
 
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
 from reportgen.present import style
-from reportgen.results.report import Results
-from reportgen.results.store import RESULTS_FILE
+from reportgen.schema.results import Results
+from reportgen.schema.store import RESULTS_FILE
 
 _INSTALL = {"darwin": "brew install pango", "win32": "pacman -S mingw-w64-x86_64-pango (in MSYS2)"}
 _INSTALL_ON_LINUX = "sudo apt-get install libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0"

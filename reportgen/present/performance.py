@@ -3,12 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from reportgen.analyses.challenger.records import Drivers
-from reportgen.analyses.challenger.records import Group as Swapped
-from reportgen.analyses.challenger.result import ChallengerResult
-from reportgen.analyses.performance.comparison.records import LEAST_GROUP, Contrast, Measurement, Metric
-from reportgen.analyses.performance.comparison.result import PerformanceResult, aim_text
-from reportgen.analyses.performance.precision import Precision
+from reportgen.core.numbers import counted, listing, number
 from reportgen.present import marks
 from reportgen.present.blocks import (
     Block,
@@ -26,9 +21,19 @@ from reportgen.present.blocks import (
     numeric,
 )
 from reportgen.present.style import Span
-from reportgen.results.estimates import Estimate
-from reportgen.results.numbers import counted, listing, number
-from reportgen.results.phrasing import Phrasing, isolated
+from reportgen.review.performance import aim_text, group_label, shown_metrics
+from reportgen.review.wording import Phrasing, Precision, isolated
+from reportgen.schema.base import Estimate
+from reportgen.schema.performance import (
+    LEAST_GROUP,
+    ChallengerGroup,
+    ChallengerResult,
+    Contrast,
+    Drivers,
+    Measurement,
+    Metric,
+    PerformanceResult,
+)
 from reportgen.stats.metrics import METRICS
 
 _MOST_CLASSES_IN_HALF_A_PAGE = 4
@@ -57,7 +62,7 @@ def _title(text: Text) -> Paragraph:
 
 
 def _metrics_table(result: PerformanceResult, say: Phrasing) -> Table:
-    names = result.shown_metrics(say)
+    names = shown_metrics(result, say)
     heading = Row("Model", *(numeric(METRICS[name].heading, f"{METRICS[name].best} is better") for name in names))
     rows = []
     for sample in result.samples:
@@ -306,7 +311,7 @@ def challenger(result: ChallengerResult, say: Phrasing) -> Iterator[Block]:
     yield Group([_title("What makes the difference"), *tables, footnote(note)])
 
 
-def _groups_table(groups: list[Swapped], result: ChallengerResult, say: Phrasing) -> Table:
+def _groups_table(groups: list[ChallengerGroup], result: ChallengerResult, say: Phrasing) -> Table:
     outcomes = [group.outcome for group in groups if group.outcome]
     is_score = say.results.output.kind == "score"
     predictions = [value for outcome in outcomes for value in (outcome.first, outcome.challenger)]
@@ -331,7 +336,7 @@ def _groups_table(groups: list[Swapped], result: ChallengerResult, say: Phrasing
             cells.append(Cell("too few to judge", role="number remark", span=4))
         if has_verdicts:
             cells.append(numeric(Name(borne_out)))
-        rows.append(Row(result.group_label(group.name, say), *cells))
+        rows.append(Row(group_label(result, group.name, say), *cells))
     heading, note = Row("Group", *map(numeric, columns)), _groups_note(result, has_verdicts, say)
     return Table(
         "Groups", [heading], rows, "scores swaps", [note] if note else [], numbers=list(_group_numbers(result, say))
@@ -389,7 +394,7 @@ def _driver_table(result: ChallengerResult, drivers: Drivers, span: Span, precis
 
     size = result.group(drivers.group).rows
     note = counted(size, "row") if drivers.rows == size else f"{drivers.rows:,} drawn from {size:,} rows"
-    label, difference = result.group_label(drivers.group, say), "Ratio" if say.in_factors else "Difference"
+    label, difference = group_label(result, drivers.group, say), "Ratio" if say.in_factors else "Difference"
     heading = Row(Cell(label, note, role="whose", span=2), numeric(difference), numeric("Margin"))
     parts = list(_driver_numbers(drivers, label, say))
     return Table(f"What makes the difference: {label}", [heading], rows, "scores marked drivers", numbers=parts)
@@ -397,7 +402,7 @@ def _driver_table(result: ChallengerResult, drivers: Drivers, span: Span, precis
 
 def _group_numbers(result: ChallengerResult, say: Phrasing) -> Iterator[Plotted]:
     for group in result.groups:
-        series, outcome = result.group_label(group.name, say), group.outcome
+        series, outcome = group_label(result, group.name, say), group.outcome
         yield Plotted(quantity="Rows", series=series, value=group.rows)
         yield Plotted(quantity=f"Share of {say.weight_name}", series=series, value=group.share)
         if outcome:

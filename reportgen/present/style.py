@@ -11,7 +11,7 @@ from importlib import resources
 from itertools import groupby, pairwise
 from pathlib import Path
 
-from reportgen.results.base import Value
+from reportgen.schema.base import Value
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _EXTREME_SHARE = 0.01  # of the values, at each end

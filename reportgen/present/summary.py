@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from reportgen.analyses.overview.result import Overview
+from reportgen.core.numbers import aligned, counted, listing, number, percent
 from reportgen.present.blocks import (
     Block,
     Break,
@@ -30,11 +30,10 @@ from reportgen.present.figures import density, prediction_histogram
 from reportgen.present.instances import outcome_name
 from reportgen.present.method import match_text
 from reportgen.present.outline import Outline, caveat_list, importance_of, quoted_remedies
-from reportgen.results.data import InstanceRecord
-from reportgen.results.explanations import DEFAULT_REFERENCE, Explanation
-from reportgen.results.numbers import aligned, counted, listing, number, percent
-from reportgen.results.phrasing import Phrasing, spaced
-from reportgen.results.report import Results
+from reportgen.review.wording import Phrasing, spaced
+from reportgen.schema.explanations import DEFAULT_REFERENCE, Explanation
+from reportgen.schema.records import InstanceRecord, Overview
+from reportgen.schema.results import Results
 
 _DRIVERS = 3
 

@@ -6,18 +6,16 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from statistics import fmean
 
-from reportgen.analyses.flips.result import Flip
+from reportgen.core.numbers import counted, listing, magnitude, number, percent, to_place
 from reportgen.present import marks
 from reportgen.present.blocks import Cell, Mark, Name, Row, Run, Strong, Table, joined, numeric
 from reportgen.present.csv import explanation_numbers
 from reportgen.present.style import Span
-from reportgen.results.base import Value
-from reportgen.results.data import Feature
-from reportgen.results.explanations import Contribution, Explanation
-from reportgen.results.numbers import counted, listing, magnitude, number, percent, to_place
-from reportgen.results.phrasing import Phrasing
-from reportgen.results.profiles import Profile
-from reportgen.results.report import Results
+from reportgen.review.wording import Phrasing
+from reportgen.schema.base import Value
+from reportgen.schema.explanations import Contribution, Explanation, Flip, Profile
+from reportgen.schema.records import Feature
+from reportgen.schema.results import Results
 from reportgen.stats.intervals import t_95
 
 _END_LABEL_LENGTH = 13

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.stats.means import lower_quantiles
 
 MISSING = -1

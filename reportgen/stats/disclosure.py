@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reportgen.arrays import Floats, Ints
+from reportgen.core.arrays import Floats, Ints
 
 LEAST_ROWS = 5
 RARE_LEVELS = "(rare levels)"  # stands for those with fewer rows, whose text may be one person's

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from reportgen.arrays import Floats
+from reportgen.core.arrays import Floats
 from reportgen.stats import intervals
 from reportgen.stats.intervals import ALPHA, SampleMean
 from reportgen.stats.means import effective_size

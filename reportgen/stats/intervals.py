@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reportgen.arrays import Bools, Floats
+from reportgen.core.arrays import Bools, Floats
 from reportgen.stats import means
 
 ALPHA = 0.05  # the chance that an interval misses

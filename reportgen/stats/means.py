@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reportgen.arrays import Floats
+from reportgen.core.arrays import Floats
 
 
 def mean(values: Floats, weights: Floats | None = None) -> Floats:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     import numpy as np
     from scipy import special
 
-    from reportgen.arrays import Bools, Floats, Ints
+    from reportgen.core.arrays import Bools, Floats, Ints
     from reportgen.stats import influence, means
     from reportgen.stats.influence import Share, Statistic
 else:

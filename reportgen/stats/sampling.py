@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Bools, Floats, Ints
-from reportgen.seeds import stream
+from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.core.seeds import stream
 from reportgen.stats.intervals import t_95
 from reportgen.stats.means import mean, standard_error
 

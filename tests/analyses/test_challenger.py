@@ -6,8 +6,8 @@ import pytest
 from scipy.special import expit
 
 import reportgen
-from reportgen.analyses.challenger import drivers
-from reportgen.diff.reports import diff
+from reportgen.analyses import challenger as drivers
+from reportgen.review.diff import diff
 
 DECISION = {"cutoff": 1, "above": "Declined", "below": "Approved"}
 

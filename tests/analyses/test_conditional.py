@@ -4,12 +4,12 @@ import pytest
 import support
 
 import reportgen
-from reportgen.analyses.conditional.shifts import describe, shifts
-from reportgen.diff.reports import diff
 from reportgen.methods import conditional
 from reportgen.present.outline import remedy
-from reportgen.results.explanations import Contribution
-from reportgen.results.phrasing import Phrasing
+from reportgen.review.diff import diff
+from reportgen.review.effects import describe_shifts, shifts
+from reportgen.review.wording import Phrasing
+from reportgen.schema.explanations import Contribution
 
 ENTRY = {"compare": "conditional", "budget": 120}
 
@@ -158,7 +158,10 @@ def test_credit_does_not_pass_between_features_that_push_opposite_ways(report):
         paired = shifts(contributions(0, a=5, b=-4, c=1), contributions(error, a=2, b=-1.2, c=1.2), 0)
         return [shift for shift in paired if shift.is_clear]
 
-    assert describe(clear(0), Phrasing(report.results)) == "a goes from +5.00 to +2.00 and b goes from −4.00 to −1.20"
+    assert (
+        describe_shifts(clear(0), Phrasing(report.results))
+        == "a goes from +5.00 to +2.00 and b goes from −4.00 to −1.20"
+    )
     assert clear(1.1) == []
 
 

@@ -10,10 +10,10 @@ import pytest
 from support import Loans, build
 
 from reportgen import InputError
-from reportgen.analyses.counterfactual.analysis import ANALYSIS
-from reportgen.diff.changes import ReportPair
 from reportgen.present.blocks import Paragraph, plain
 from reportgen.present.document import document_of
+from reportgen.review.changes import ReportPair
+from reportgen.review.differences import counterfactuals_differences
 
 # Every combination of three features from 0 to 4, so that all are plausible.
 CUBE = pd.DataFrame(list(product(range(5), repeat=3)), columns=["a", "b", "c"])
@@ -147,11 +147,11 @@ def test_changes_must_be_at_least_one():
 
 def test_diff_names_a_changed_answer_and_excuses_an_older_report():
     old, new = decide(9).results, decide(25).results
-    (change,) = ANALYSIS.differences(ReportPair(old, new))
+    (change,) = counterfactuals_differences(ReportPair(old, new))
     assert change.text == "row 0: a at 3 → none found"
-    assert not list(ANALYSIS.differences(ReportPair(old, old)))
+    assert not list(counterfactuals_differences(ReportPair(old, old)))
     older = old.revised(counterfactuals=[], counterfactual_searches=[])
-    assert not list(ANALYSIS.differences(ReportPair(older, new)))
+    assert not list(counterfactuals_differences(ReportPair(older, new)))
 
 
 def test_the_page_is_the_same_from_the_cache_and_an_edit_fails_verification(tmp_path, monkeypatch, run):

@@ -8,9 +8,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from support import build, caveats, independent
 
 from reportgen import InputError
-from reportgen.diff.reports import diff
 from reportgen.present.outline import concerns
-from reportgen.results.report import Results
+from reportgen.review.diff import diff
+from reportgen.schema.results import Results
 
 BY_TEAM = {"compare": "disparity", "by": "team"}
 CHECK = {"check": "disparity", "by": "team", "min": 0.8}
@@ -103,7 +103,7 @@ def test_the_clearest_gap_is_the_one_told_first():
 
 
 def test_rows_that_are_left_out_of_the_split_leave_a_stated_residual(monkeypatch):
-    monkeypatch.setattr("reportgen.analyses.gap.split._MOST_ROWS", 40)
+    monkeypatch.setattr("reportgen.analyses.gaps._SPLIT_ROWS", 40)
     data = applicants(300, group_gap=1)
     report = audit(data, comparisons=[BY_TEAM])
     group, means = group_named(report, "blue"), risk(data).groupby(data["team"]).mean()

@@ -8,8 +8,8 @@ from scipy.stats import norm
 from support import caveats
 
 from reportgen import InputError
-from reportgen.diff.reports import diff
-from reportgen.results.report import Results
+from reportgen.review.diff import diff
+from reportgen.schema.results import Results
 
 DRIFT = {"compare": "drift", "from": "old", "to": "new"}
 CHECK = {"check": "drift", "from": "old", "to": "new", "max": 0.25}

@@ -6,12 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reportgen.analyses.disparity.compute import compare_groups, measure_groups
-from reportgen.analyses.disparity.result import DisparityResult, best_group
-from reportgen.analyses.drift.compute import measure_stability
-from reportgen.analyses.drift.result import DriftResult, FeatureStability
-from reportgen.analyses.gap.compute import Scored
-from reportgen.analyses.gap.result import significance_level
+from reportgen.analyses.gaps import Scored, compare_groups, measure_groups, measure_stability
+from reportgen.review.gaps import significance_level
+from reportgen.schema.gaps import DisparityResult, DriftResult, FeatureStability, best_group
 
 ABOUT = {"model": "m", "models": ["m"], "output": None}
 

@@ -6,7 +6,7 @@ import pytest
 from support import build, independent, linear
 
 import reportgen
-from reportgen.diff.reports import diff
+from reportgen.review.diff import diff
 
 DATA = independent(40).assign(id=[f"L-{row}" for row in range(40)])
 

@@ -11,9 +11,9 @@ from sklearn.linear_model import LogisticRegression
 from support import build, caveats, independent, linear
 
 import reportgen
-from reportgen.diff.reports import diff
 from reportgen.present.outline import remedies
-from reportgen.results.phrasing import Phrasing
+from reportgen.review.diff import diff
+from reportgen.review.wording import Phrasing
 
 
 def table(rows=60, columns="abcd", seed=0):

@@ -9,9 +9,9 @@ from sklearn.linear_model import RidgeClassifier
 
 import reportgen
 from reportgen.analyses.evaluation import Evaluation, ModelOnSample, Sample
-from reportgen.analyses.performance.comparison.compute import compare
-from reportgen.diff.reports import diff
+from reportgen.analyses.performance import compare
 from reportgen.present.outline import concerns
+from reportgen.review.diff import diff
 from reportgen.stats.metrics import Form, Scored
 from tests.support import caveats
 

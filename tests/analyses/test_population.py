@@ -3,9 +3,9 @@ import pytest
 import support
 
 import reportgen
-from reportgen.analyses.population import compute
-from reportgen.diff.reports import diff
-from reportgen.results.report import DISTRIBUTION
+from reportgen.analyses import population as compute
+from reportgen.review.diff import diff
+from reportgen.schema.results import DISTRIBUTION
 
 SLOPES = np.array([3, -2, 0.5])
 

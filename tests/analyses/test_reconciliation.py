@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from support import independent
 
 import reportgen
-from reportgen.methods.rounding import rounding_margins
+from reportgen.methods.scale import rounding_margins
 
 RANDOM = np.random.default_rng(3)
 DATA = independent(40).assign(id=[f"L-{row}" for row in range(40)], region=["north", "south", "east", "west"] * 10)

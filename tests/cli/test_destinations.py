@@ -22,7 +22,7 @@ from PIL import Image
 import reportgen
 from reportgen import destinations, pipeline
 from reportgen.present import files, pdf
-from reportgen.results import store
+from reportgen.schema import store
 
 APPROVED = support.ROOT / "tests/fixtures/format-1/results.json"
 

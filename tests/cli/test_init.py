@@ -11,7 +11,7 @@ import pytest
 import yaml
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 
-from reportgen.starter.quoting import scalar
+from reportgen.starter import scalar
 
 ROWS = 240
 FEATURES = ["income", "amount"]

@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from reportgen.cli import progress
-from reportgen.runner import estimate
-from reportgen.runner import run as running
+from reportgen.engine import runner as estimate
+from reportgen.engine import runner as running
 
 
 @pytest.fixture

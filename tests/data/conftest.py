@@ -1,7 +1,7 @@
 import pytest
 
 from reportgen.data.load import Wanted, load_table
-from reportgen.spec import schema
+from reportgen.schema import spec as schema
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from data.cases import day
 
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
 
 
 def test_gaps_and_odd_columns_get_the_dtypes_of_pandas(load):

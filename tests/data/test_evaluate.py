@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from reportgen.core.errors import InputError
 from reportgen.data.cells import as_boolean, find_column, parse_cell
 from reportgen.data.evaluate import compile_formula, evaluate
 from reportgen.data.load import load_table
-from reportgen.errors import InputError
-from reportgen.spec import schema
+from reportgen.schema import spec as schema
 
 TABLE = load_table(
     pd.DataFrame(

@@ -16,9 +16,9 @@ from data.cases import CLEAN, RESAVED, day, typed_frame
 from support import parts as contributions
 
 import reportgen
+from reportgen.core.errors import InputError
 from reportgen.data.load import Wanted, load_alike
-from reportgen.errors import InputError
-from reportgen.spec import schema
+from reportgen.schema import spec as schema
 
 NAMES = Wanted(["name", "income", "age", "owner"])
 

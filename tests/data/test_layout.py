@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from data.cases import RESAVED
 
+from reportgen.core.errors import InputError
 from reportgen.data.load import Wanted
-from reportgen.errors import InputError
 
 EAST, WEST = ["East,10,1.5", "East,20,0"], ["West,7,0", "West,(2),0"]
 REGIONS = [*EAST, "East Total,30,0.75", *WEST, "West Total,5,0", "North,4,1", "North Total,4,1"]

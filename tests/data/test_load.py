@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from data.cases import CLEAN, typed_frame
 
+from reportgen.core.errors import InputError
 from reportgen.data.load import Wanted, load_alike
-from reportgen.errors import InputError
-from reportgen.spec import schema
+from reportgen.schema import spec as schema
 
 
 def test_ids_are_text(load):

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from reportgen.methods.proxies import separation
+from reportgen.methods.association import separation
 from reportgen.stats.metrics import auc
 
 

@@ -9,8 +9,8 @@ import pytest
 from reportgen.data.load import load_table
 from reportgen.models.load import bind, open_model
 from reportgen.planner.study import open_study
-from reportgen.spec import schema
-from reportgen.spec.document import load as load_spec
+from reportgen.schema import spec as schema
+from reportgen.schema.document import load as load_spec
 
 OUTCOMES = ["status", "grade", "loss"]
 

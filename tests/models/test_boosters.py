@@ -9,7 +9,7 @@ import xgboost
 from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
 
 NUMBERS = ["income", "age"]
 XGB = {"n_estimators": 8, "n_jobs": 1, "enable_categorical": True}

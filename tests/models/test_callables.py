@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from reportgen.errors import InputError, ModelError
+from reportgen.core.errors import InputError, ModelError
 
 
 def good(rows):

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import PoissonRegressor
 
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
 
 LINEAR = "sklearn.linear_model.LinearRegression"
 FOREST = {"fit": "sklearn.ensemble.RandomForestClassifier", "params": {"n_estimators": 3}}

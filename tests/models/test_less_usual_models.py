@@ -16,7 +16,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, SplineTransformer
 
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
 
 NUMBERS = ["income", "age"]
 CAT = {"iterations": 3, "thread_count": 1, "verbose": 0, "allow_writing_files": False}

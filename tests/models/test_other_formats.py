@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 
-from reportgen.errors import InputError, ModelError
+from reportgen.core.errors import InputError, ModelError
 
 NUMBERS = ["income", "age"]
 ALL = [*NUMBERS, "region"]

@@ -15,7 +15,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import LocalOutlierFactor
 from sklearn.svm import SVC, NuSVC, OneClassSVM
 
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
 
 NUMBERS = ["income", "age"]
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")  # scikit-learn is retiring SVC's own probabilities

@@ -23,7 +23,7 @@ from sklearn.tree import DecisionTreeRegressor
 from support import build, caveats, independent, linear
 
 import reportgen
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
 
 X = ["shop", "size"]
 Y = {"target": "y"}

@@ -14,7 +14,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 
 import reportgen
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
 
 NUMBERS = ["income", "age"]
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"

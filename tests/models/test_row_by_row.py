@@ -9,8 +9,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from reportgen.errors import ModelError
-from reportgen.models.outputs.row_by_row import check_row_by_row
+from reportgen.core.errors import ModelError
+from reportgen.models.outputs import check_row_by_row
 
 NUMBERS = ["income", "age"]
 REFUSAL = "changes with the other rows"

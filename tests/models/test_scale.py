@@ -12,7 +12,7 @@ from scipy.special import expit
 from sklearn import ensemble, linear_model
 from sklearn.pipeline import make_pipeline
 
-from reportgen.errors import InputError, ModelError
+from reportgen.core.errors import InputError, ModelError
 
 NUMBERS = ["income", "age"]
 XGB = {"n_estimators": 3, "n_jobs": 1}

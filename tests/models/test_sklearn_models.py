@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
 
 NUMBERS = ["income", "age"]
 ALL = [*NUMBERS, "region"]

@@ -17,9 +17,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import build, parts
 
+from reportgen.core.errors import InputError
 from reportgen.data.load import load_alike
-from reportgen.errors import InputError
-from reportgen.spec import schema
+from reportgen.schema import spec as schema
 
 EFFECTS = [30.0, 10.0, 20.0]
 POSTCODES = ["02116", "07030", "10001"]

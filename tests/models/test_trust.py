@@ -8,10 +8,10 @@ import sys
 import pytest
 from sklearn.linear_model import LinearRegression
 
-from reportgen.errors import InputError
-from reportgen.models.identity.digest import sha256_of
+from reportgen.core.errors import InputError
+from reportgen.models.files import sha256_of
 from reportgen.models.load import refuse_code
-from reportgen.spec import schema
+from reportgen.schema import spec as schema
 
 BAGGING = "sklearn.ensemble.BaggingRegressor"
 

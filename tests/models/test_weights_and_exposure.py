@@ -12,7 +12,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
 from reportgen.methods.shapley.shortcuts import MarginShortcut, find_shortcut
 
 RATES = {"target": "claims", "exposure": "years"}

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 import yaml
 
-from reportgen.errors import ModelError
+from reportgen.core.errors import ModelError
 from reportgen.planner.rows import naming_rows
 from reportgen.planner.study import open_study
-from reportgen.spec.document import load
+from reportgen.schema.document import load
 
 POLICIES = pd.DataFrame(
     {

@@ -14,7 +14,7 @@ from support import build, parts
 
 import reportgen
 from reportgen.planner.study import open_study
-from reportgen.spec.document import load
+from reportgen.schema.document import load
 
 LTV = {"ltv": "amount / price"}
 

@@ -8,7 +8,7 @@ from support import ROOT, build
 from reportgen.present.blocks import Figure, Table, plain
 from reportgen.present.document import document_of
 from reportgen.present.files import render
-from reportgen.results import store
+from reportgen.schema import store
 
 STORED = sorted((ROOT / "tests/fixtures").glob("format-*/results.json"))
 

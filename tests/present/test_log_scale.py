@@ -12,9 +12,9 @@ from support import build, caveats, independent, parts
 
 import reportgen
 from reportgen import InputError
-from reportgen.diff.reports import diff
 from reportgen.present.canvas import log_ticks
 from reportgen.present.style import Span
+from reportgen.review.diff import diff
 
 DATA = independent(36).assign(kind=["p", "q", "q"] * 12)
 SLOPES = {"a": 0.2, "b": -0.1, "c": 0.0}

@@ -3,7 +3,7 @@ import re
 import pytest
 from support import build, independent, linear
 
-from reportgen.results.numbers import aligned, listing, number, percent
+from reportgen.core.numbers import aligned, listing, number, percent
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from pypdf import PdfReader
 from support import ROOT, independent, linear, needs_pango, required, tool
 
 import reportgen
-from reportgen.analyses import table as analyses
+from reportgen.schema.results import AnyComparison
 
 SAMPLES = ["bike", "credit", "mortality", "penguins", "species", "validation"]
 AWKWARD = ["$5-$20", "_other", "<b>R&D</b>", "{{ 7*7 }}", "=1+1", "Доход", "درآمد"]
@@ -218,7 +219,7 @@ def test_a_missing_glyph_is_reported(tmp_path):
 
 def test_the_samples_show_every_comparison_and_the_svm_predicts_well(reports):
     assert {one["compare"] for name in SAMPLES for one in results_of(reports, name)["comparisons"]} == {
-        analysis.result.model_fields["compare"].default for analysis in analyses.comparisons()
+        kind.model_fields["compare"].default for kind in get_args(AnyComparison)
     }
     performance = results_of(reports, "bike")["models"][0]["performance"]
     assert performance["held_out"]

@@ -15,7 +15,7 @@ from reportgen.present import style
 from reportgen.present.canvas import Canvas, date_ticks, house_style, width_of
 from reportgen.present.document import PRESENTERS
 from reportgen.present.style import Span, position
-from reportgen.results.phrasing import Phrasing
+from reportgen.review.wording import Phrasing
 
 # Every combination once, so that the features are independent and their means are 5, 2 and a half.
 DATA = pd.DataFrame(

@@ -6,8 +6,8 @@ from support import build, independent, linear
 from reportgen.present import outline
 from reportgen.present.files import render
 from reportgen.present.outline import remedies
-from reportgen.results.findings import Caveat
-from reportgen.results.phrasing import Phrasing
+from reportgen.review.wording import Phrasing
+from reportgen.schema.records import Caveat
 
 
 @pytest.fixture(scope="module")

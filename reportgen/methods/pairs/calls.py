@@ -1,5 +1,7 @@
 """How pairs of players act together, from calls to the model.
 
+How pairs of players act together, from calls to the model.
+
 Over the data, these are Friedman and Popescu's (2008) statistics.
 F_S(x) is the mean of f(x_S, z) over the rows z. A pair's interaction is F_jk − F_j − F_k, its strength the standard
 deviation of that over the rows x, and H² its variance over that of F_jk. The model's share of interaction is
@@ -18,13 +20,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import beta
 
-from reportgen.arrays import Bools, Floats, Ints
-from reportgen.methods.pairs.intervals import Intervals, mean_interval, ratio_interval
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.scale import Scale, is_saturated, on_link, on_scale
 from reportgen.methods.shapley.game import Mixer, Players, batch_rows
 from reportgen.models.model import Model
-from reportgen.results.bounds import rounding_error
-from reportgen.results.models import LinkScale
+from reportgen.schema.base import rounding_error
+from reportgen.schema.records import LinkScale
+from reportgen.stats.intervals import t_95
 from reportgen.stats.sampling import draw_rows
 
 MOST_PLAYERS = 15
@@ -127,6 +129,26 @@ def most_interacting(predictor: Predictor, present: Ints, absent: Ints, candidat
     scores = ((in_present - in_absent) ** 2).mean(axis=1)
     scores[np.sqrt(scores) <= predictor.rounding] = 0  # so that rounding does not break the ties
     return np.sort(candidates[np.argsort(-scores, kind="stable")[:MOST_PLAYERS]])
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Three arrays of one shape."""
+
+    value: Floats
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def exact(cls, value: Floats) -> "Intervals":
+        return cls(value, value, value)
+
+    def at(self, position: int) -> tuple[float, float, float]:
+        """Never −0.0."""
+        return float(self.value[position]) + 0.0, float(self.low[position]) + 0.0, float(self.high[position]) + 0.0
+
+    def not_negative(self) -> "Intervals":
+        return Intervals(np.maximum(self.value, 0), np.maximum(self.low, 0), np.maximum(self.high, 0))
 
 
 @dataclass(frozen=True)
@@ -297,3 +319,46 @@ def sampled_indices(
     differences *= np.where(coalitions.T[pairs[:, 0]] == coalitions.T[pairs[:, 1]], 1, -1)
     differences[np.sqrt((differences**2).mean(axis=1)) <= predictor.rounding] = 0
     return mean_interval(differences.reshape(len(pairs), 2, draws).mean(axis=1).T)
+
+
+def mean_interval(replicates: Floats) -> Intervals:
+    """Of the mean over the first axis: (n, k) gives (k,).
+
+    Student's interval, with the far end moved out to allow for skew (Willink, Metrika 61, 2005): its t becomes
+    G(t) = (∛(1 + 6a(t − a)) − 1) / 2a, where a is the skewness over 6√n. The near end is not moved in.
+    """
+    count, mean = len(replicates), replicates.mean(axis=0)
+    deviation = replicates.std(axis=0, ddof=1)
+    standardised = (replicates - mean) / np.where(deviation > 0, deviation, 1)
+    a = (standardised**3).mean(axis=0) / (6 * np.sqrt(count))
+    t = t_95(count - 1)
+
+    def bent(quantile: float) -> Floats:
+        root = np.cbrt(1 + 6 * a * (quantile - a))
+        return np.asarray(3 * (quantile - a) / (root**2 + root + 1))  # G, in a form that allows a = 0
+
+    error = deviation / np.sqrt(count)
+    return Intervals(mean, mean - np.maximum(bent(t), t) * error, mean + np.maximum(-bent(-t), t) * error)
+
+
+def ratio_interval(numerators: Floats, denominators: Floats) -> Intervals:
+    """Of the ratio of two means: (n, k) twice gives (k,).
+
+    Each end is the farther of two: the delta method's, which allows for skew, and Fieller's (1954), which allows for
+    an uncertain denominator. It is NaN where the denominator's own interval reaches 0.
+    """
+    below = mean_interval(denominators)
+    known = below.low > 0
+    divisor = np.where(known, below.value, 1)
+    ratio = numerators.mean(axis=0) / divisor
+    residuals, deviations = (numerators - ratio * denominators) / divisor, denominators / divisor - 1
+    linear = mean_interval(ratio + residuals)
+
+    # Fieller's ends are the ratio plus each d that solves d² = t² Var(residuals − d × deviations) / n.
+    count = len(numerators)
+    factor = t_95(count - 1) ** 2 / (count * (count - 1))
+    a = np.where(known, 1 - factor * (deviations**2).sum(axis=0), 1)
+    b, c = factor * (residuals * deviations).sum(axis=0), factor * (residuals**2).sum(axis=0)
+    root = np.sqrt(b**2 + a * c)
+    low, high = np.minimum(linear.low, ratio - (b + root) / a), np.maximum(linear.high, ratio - (b - root) / a)
+    return Intervals(*(np.where(known, end, np.nan) for end in (ratio, low, high)))

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import beta
 
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.compiled import compiled, span
 from reportgen.methods.pairs.calls import MOST_PLAYERS, PairStatistics, pairs_of
 from reportgen.methods.shapley.game import Players
@@ -31,9 +31,8 @@ from reportgen.methods.shapley.patterns import (
 )
 from reportgen.methods.shapley.shortcuts import MarginShortcut
 from reportgen.methods.shapley.trees import TreeMargins
-from reportgen.models.quiet import quiet
-from reportgen.models.structure.margins import Nodes
-from reportgen.models.structure.stages import Stages
+from reportgen.models.model import quiet
+from reportgen.models.structure import Nodes, Stages
 
 _BLOCK_ROWS = 2_048
 _BLOCK_CELLS = 8_000_000  # pairs × rows

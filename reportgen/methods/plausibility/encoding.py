@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.column import numbers, ranks
-from reportgen.results.base import Kind, is_ordered
+from reportgen.schema.base import Kind, is_ordered
 
 MISSING_RANK = 0.5
 _HUGE = 1e100

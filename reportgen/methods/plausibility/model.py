@@ -14,13 +14,13 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from reportgen.arrays import Bools, Floats, Ints, Packed
+from reportgen.core.arrays import Bools, Floats, Ints, Packed
+from reportgen.core.seeds import stream
 from reportgen.data.table import label
 from reportgen.methods.column import numbers, ranks
 from reportgen.methods.plausibility.encoding import MISSING_RANK, EncodedRows, Encoding, bounded, standardised
 from reportgen.methods.surrogate import forward_selection
-from reportgen.results.base import Kind, Record
-from reportgen.seeds import stream
+from reportgen.schema.base import Kind, Record
 
 MIN_ROWS = 50
 SEED_STREAM = "judge"  # another name would draw other rows and trees, and so change every report

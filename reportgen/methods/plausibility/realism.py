@@ -9,14 +9,14 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 
-from reportgen.arrays import Floats
+from reportgen.core.arrays import Floats
+from reportgen.core.seeds import stream
 from reportgen.data.table import label
 from reportgen.methods.column import numbers
 from reportgen.methods.plausibility.encoding import Encoding, bounded, standardised
 from reportgen.methods.shapley.game import Players, owners_of
-from reportgen.results.base import Kind, Record
-from reportgen.results.data import Realism
-from reportgen.seeds import stream
+from reportgen.schema.base import Kind, Record
+from reportgen.schema.records import Realism
 
 FAR = 0.99  # farther from its neighbours than this share of real rows
 _NEIGHBOUR = 3

@@ -7,10 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from reportgen import limits
-from reportgen.arrays import Bools, Floats
+from reportgen.core import limits
+from reportgen.core.arrays import Bools, Floats
+from reportgen.core.errors import InputError
+from reportgen.core.numbers import counted
+from reportgen.core.seeds import stream
 from reportgen.data.table import json_value
-from reportgen.errors import InputError
 from reportgen.methods.scale import Scale
 from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.estimate import (
@@ -28,9 +30,7 @@ from reportgen.methods.shapley.estimate import (
 )
 from reportgen.methods.shapley.game import Contrast, MarginalGame, SteppedGame, StepsDiffer, ValueFunction
 from reportgen.methods.shapley.shortcuts import MarginShortcut, Offer
-from reportgen.results.numbers import counted
-from reportgen.seeds import stream
-from reportgen.spec.schema import Method
+from reportgen.schema.spec import Method
 from reportgen.stats.sampling import BackgroundWeights
 
 # What a model row is taken to cost. Times are nominal and never from a clock, so that every run chooses alike.

@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from reportgen import limits
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.core import limits
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.shapley.game import ValueFunction, ValuesOrderings
 from reportgen.stats.intervals import t_95
 from reportgen.stats.means import mean

@@ -9,7 +9,7 @@ from math import comb
 
 import numpy as np
 
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.shapley.game import ValueFunction
 
 _UNSET_BIT = 31  # of a coalition's number, as there are never so many players

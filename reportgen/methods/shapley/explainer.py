@@ -9,8 +9,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Floats, Ints
-from reportgen.errors import ModelError
+from reportgen.core.arrays import Floats, Ints
+from reportgen.core.errors import ModelError
+from reportgen.core.seeds import stream
 from reportgen.methods.scale import MAX_LOG_ODDS, rounding_on_scale
 from reportgen.methods.shapley import gap
 from reportgen.methods.shapley.effort import (
@@ -31,9 +32,8 @@ from reportgen.methods.shapley.rows import ExplainedRows, contributions_of
 from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 from reportgen.methods.shapley.sums import ReferenceSummary, Sums
 from reportgen.models.model import Model
-from reportgen.results.base import Record
-from reportgen.results.explanations import Attribution, Computation
-from reportgen.seeds import stream
+from reportgen.schema.base import Record
+from reportgen.schema.explanations import Attribution, Computation
 from reportgen.stats.means import mean, standard_error
 from reportgen.stats.sampling import BackgroundWeights, draw_by_weight, sample
 

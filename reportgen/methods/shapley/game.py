@@ -10,7 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.data.table import is_numpy_numeric, stack, take_cells, with_columns
 from reportgen.methods.scale import Scale, is_clipped, on_scale
 

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.core.errors import InputError
+from reportgen.core.seeds import stream
 from reportgen.data.table import stack, with_columns
-from reportgen.errors import InputError
 from reportgen.methods.scale import Scale, on_scale
 from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.effort import Settings
@@ -33,9 +34,8 @@ from reportgen.methods.shapley.rows import contributions_of
 from reportgen.methods.shapley.shortcuts import MarginShortcut, ModelWithShortcut
 from reportgen.methods.shapley.sums import Sums
 from reportgen.models.model import Model
-from reportgen.results.base import Prediction, Record, Wording
-from reportgen.results.explanations import Contribution
-from reportgen.seeds import stream
+from reportgen.schema.base import Prediction, Record, Wording
+from reportgen.schema.explanations import Contribution
 from reportgen.stats import means
 from reportgen.stats.intervals import t_95
 from reportgen.stats.sampling import draw_by_weight

@@ -6,10 +6,9 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from scipy import sparse
 
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.shapley.game import WorthsByStep
-from reportgen.models.structure.margins import LinearTerms
-from reportgen.models.structure.matrix import Matrix, float_columns
+from reportgen.models.structure import LinearTerms, Matrix, float_columns
 
 
 @dataclass(frozen=True)

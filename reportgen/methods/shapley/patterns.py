@@ -13,11 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.compiled import compiled, goes_left, is_below, leaf_weights, span
 from reportgen.methods.shapley.margins import SummaryCost
-from reportgen.models.structure.margins import Nodes, TreeEnsemble
-from reportgen.models.structure.matrix import Matrix
+from reportgen.models.structure import Matrix, Nodes, TreeEnsemble
 
 MAX_BITS = 32
 MAX_ROWS = 2**15  # in one call

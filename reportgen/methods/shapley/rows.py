@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reportgen.arrays import Bools, Floats, Ints
-from reportgen.results.base import Record
-from reportgen.results.bounds import rounding_error
-from reportgen.results.explanations import Contribution
-from reportgen.results.models import Decision
+from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.schema.base import Record, rounding_error
+from reportgen.schema.explanations import Contribution
+from reportgen.schema.records import Decision
 from reportgen.stats import means
 from reportgen.stats.intervals import t_95
 from reportgen.stats.sampling import RowSample

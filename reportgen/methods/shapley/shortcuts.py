@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from reportgen import limits
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.core import limits
+from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.core.errors import ModelError
 from reportgen.data.table import take_cells
-from reportgen.errors import ModelError
 from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale, rounding_on_scale, saturation_error
 from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.exact import coalition_at, values_from_tables
@@ -27,16 +27,10 @@ from reportgen.methods.shapley.game import (
     owners_of,
 )
 from reportgen.methods.shapley.margins import LinearMargins, MarginGames, Margins, SteppedMargins
-from reportgen.models.guard import FAILURES
-from reportgen.models.model import Model
-from reportgen.models.quiet import quiet
-from reportgen.models.structure.link import Link
-from reportgen.models.structure.margins import LinearTerms, TreeEnsemble
-from reportgen.models.structure.matrix import Matrix
-from reportgen.models.structure.read import read_margins, read_stages
-from reportgen.models.structure.stages import Stages, both_classes
-from reportgen.models.structure.unusable import Unusable
-from reportgen.results.bounds import rounding_error
+from reportgen.models.load import read_margins, read_stages
+from reportgen.models.model import FAILURES, Model, quiet
+from reportgen.models.structure import InverseLink, LinearTerms, Matrix, Stages, TreeEnsemble, Unusable, both_classes
+from reportgen.schema.base import rounding_error
 
 _CELL_SECONDS = 3e-8  # for one coalition and margin, from its terms to the Shapley values
 _STEP_SECONDS = 5e-8  # for one player and output in a pair of orderings, from the margins to the estimate
@@ -176,7 +170,7 @@ class MarginShortcut(Shortcut):
     """
 
     margins: Margins
-    link: Link
+    link: InverseLink
 
     @property
     def precision(self) -> float:

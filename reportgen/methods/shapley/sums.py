@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale, rounding_on_scale, saturation_error
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.game import Players, batch_rows, in_batches
 from reportgen.methods.shapley.margins import MeanGames, SummaryCost
 from reportgen.methods.shapley.shortcuts import MarginShortcut, ModelWithShortcut
-from reportgen.models.model import Model
-from reportgen.models.quiet import quiet
+from reportgen.models.model import Model, quiet
 from reportgen.stats.means import row_shares
 
 _BLOCK_ROWS = 16_384

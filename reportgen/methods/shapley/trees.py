@@ -11,14 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from reportgen.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.compiled import compiled, goes_left, is_below, leaf_weights, span
 from reportgen.methods.shapley.game import WorthsByStep
 from reportgen.methods.shapley.margins import Bounds
 from reportgen.methods.shapley.patterns import PatternGames
-from reportgen.models.structure.from_treelite import TREE_PACKAGES
-from reportgen.models.structure.margins import Nodes, TreeEnsemble
-from reportgen.models.structure.matrix import Matrix
+from reportgen.models.structure import TREE_PACKAGES, Matrix, Nodes, TreeEnsemble
 
 _BLOCK_ROWS = 2_048  # walked together; their sums stay in the processor's cache
 _BLOCK_CELLS = 4_000_000  # for the walk's lists of rows, one for each level of depth

@@ -11,12 +11,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from reportgen.errors import InputError, ModelError, suggest
-from reportgen.models.guard import blamed
-from reportgen.models.inputs.converters import Inputs
-from reportgen.models.model import Model
-from reportgen.models.opened import Binding, Opened
-from reportgen.models.outputs.assemble import assemble
+from reportgen.core.errors import InputError, ModelError, suggest
+from reportgen.models.inputs import Inputs
+from reportgen.models.model import Binding, Model, Opened, blamed
+from reportgen.models.outputs import assemble
 from reportgen.models.user_code import Reopened, Scope, Scoped
 
 

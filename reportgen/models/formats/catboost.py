@@ -10,15 +10,13 @@ from typing import Any
 
 import pandas as pd
 
+from reportgen.core.errors import InputError, require
 from reportgen.data.table import label
-from reportgen.errors import InputError, require
-from reportgen.models.formats.rounds import choose_rounds
-from reportgen.models.identity.versions import mismatch
-from reportgen.models.inputs.converters import inputs_for
-from reportgen.models.model import Link, Model, private_copy
-from reportgen.models.opened import NUMBER, Binding, Need, Opened
-from reportgen.models.outputs.assemble import assemble
-from reportgen.models.outputs.own_labels import OwnLabels, several_labels
+from reportgen.models.classes import OwnLabels, several_labels
+from reportgen.models.files import mismatch
+from reportgen.models.inputs import inputs_for
+from reportgen.models.model import NUMBER, Binding, Link, Model, Need, Opened, private_copy
+from reportgen.models.outputs import assemble, choose_rounds
 
 _LINKS: dict[str, Link] = {
     "CrossEntropy": "logit",

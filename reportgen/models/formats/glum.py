@@ -3,14 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from reportgen.errors import InputError
-from reportgen.models.formats.sklearn import load as from_sklearn
-from reportgen.models.formats.sklearn.outputs import LINK_CLASSES, precision
-from reportgen.models.inputs.converters import inputs_for
-from reportgen.models.model import Link, Model
-from reportgen.models.opened import AS_IS, NUMBER, Binding, Need, Opened
-from reportgen.models.outputs.assemble import assemble
-from reportgen.models.outputs.scale import off_target
+from reportgen.core.errors import InputError
+from reportgen.models.formats.sklearn import LINK_CLASSES, precision
+from reportgen.models.formats.sklearn import wrap as sklearn_wrap
+from reportgen.models.inputs import inputs_for
+from reportgen.models.model import AS_IS, NUMBER, Binding, Link, Model, Need, Opened
+from reportgen.models.outputs import assemble, marked_off_target
 
 
 def wrap(fitted: Any) -> Opened:
@@ -18,7 +16,7 @@ def wrap(fitted: Any) -> Opened:
         raise InputError("It has not been fitted. Fit it first, or name its class under fit.")
     needs = _formula_needs(fitted.X_model_spec_) if hasattr(fitted, "X_model_spec_") else _frame_needs(fitted)
     if not needs:
-        return from_sklearn.wrap(fitted)
+        return sklearn_wrap(fitted)
 
     def adapt(binding: Binding) -> Model:
         prepare = inputs_for(binding, list(needs.values()), "frame")
@@ -26,7 +24,7 @@ def wrap(fitted: Any) -> Opened:
         model = assemble(
             binding, description, prepare, fitted.predict, "values", precision=precision(fitted), link=link(fitted)
         )
-        return off_target(binding, replace(model, estimator=fitted), _off_target_reason(fitted, binding))
+        return marked_off_target(binding, replace(model, estimator=fitted), _off_target_reason(fitted, binding))
 
     return Opened(adapt, tuple(needs), len(needs))
 

@@ -9,15 +9,14 @@ from typing import Any
 
 import yaml
 
-from reportgen.errors import InputError, require
+from reportgen.core.errors import InputError, require
+from reportgen.models.files import mismatch
 from reportgen.models.formats import pickle as from_pickle
 from reportgen.models.formats import skops as from_skops
 from reportgen.models.formats.table import FORMATS
-from reportgen.models.identity.versions import mismatch
-from reportgen.models.inputs.converters import Cast, Converter, Inputs, Texts
-from reportgen.models.model import Model
-from reportgen.models.opened import Binding, Opened
-from reportgen.models.outputs.assemble import assemble
+from reportgen.models.inputs import Cast, Converter, Inputs, Texts
+from reportgen.models.model import Binding, Model, Opened
+from reportgen.models.outputs import assemble
 from reportgen.models.user_code import Reopened, Scope, Scoped
 
 _FLAVORS = ("sklearn", "xgboost", "lightgbm", "catboost", "onnx", "statsmodels")

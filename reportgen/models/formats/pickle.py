@@ -6,13 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
+from reportgen.models.files import recording_mismatches
 from reportgen.models.formats.table import open_object
-from reportgen.models.formats.xgboost.versions import check_serialized
-from reportgen.models.guard import blamed
-from reportgen.models.identity.versions import recording_mismatches
-from reportgen.models.model import Model
-from reportgen.models.opened import Binding, Opened
+from reportgen.models.formats.xgboost import check_serialized
+from reportgen.models.model import Binding, Model, Opened, blamed
 from reportgen.models.user_code import Scope, Scoped
 
 

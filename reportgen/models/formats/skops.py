@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from reportgen.errors import InputError, require
+from reportgen.core.errors import InputError, require
+from reportgen.models.files import recording_mismatches
 from reportgen.models.formats.table import open_object
-from reportgen.models.formats.xgboost.versions import check_serialized
-from reportgen.models.identity.versions import recording_mismatches
-from reportgen.models.opened import Opened
+from reportgen.models.formats.xgboost import check_serialized
+from reportgen.models.model import Opened
 
 # Beyond what skops itself trusts: plain containers, and the inner parts of stock estimators.
 # The function inside a partial is listed by skops, and so is checked, on its own.

@@ -6,10 +6,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from reportgen.errors import InputError
-from reportgen.models.opened import Opened
-from reportgen.models.parts import library_of, on_one_thread, parts
-from reportgen.spec import schema
+from reportgen.core.errors import InputError
+from reportgen.models.model import Opened, library_of, on_one_thread, parts
+from reportgen.schema.spec import ModelSpec
 
 
 @dataclass(frozen=True)
@@ -28,18 +27,18 @@ FORMATS = {
     "joblib": Format("pickle", (".joblib", ".jbl", *_COMPRESSED), runs_code=True),
     "pickle": Format("pickle", (".pkl", ".pickle", ".sav", ".p"), runs_code=True),
     "skops": Format("skops", (".skops",)),
-    "xgboost": Format("xgboost.load", (".json", ".ubj"), library="xgboost"),
-    "lightgbm": Format("lightgbm.load", (".txt", ".lgb"), library="lightgbm"),
+    "xgboost": Format("xgboost", (".json", ".ubj"), library="xgboost"),
+    "lightgbm": Format("lightgbm", (".txt", ".lgb"), library="lightgbm"),
     "catboost": Format("catboost", (".cbm",), library="catboost"),
-    "onnx": Format("onnx.load", (".onnx",), library="onnxruntime"),
+    "onnx": Format("onnx", (".onnx",), library="onnxruntime"),
     "mlflow": Format("mlflow", runs_code=True, library="mlflow"),
-    "statsmodels": Format("statsmodels.load", runs_code=True, library="statsmodels"),
+    "statsmodels": Format("statsmodels", runs_code=True, library="statsmodels"),
     "glum": Format("glum", runs_code=True, library="glum"),
-    "sklearn": Format("sklearn.load", runs_code=True),
+    "sklearn": Format("sklearn", runs_code=True),
 }
 
 
-def format_name(spec: schema.ModelSpec, path: Path) -> str:
+def format_name(spec: ModelSpec, path: Path) -> str:
     """By the spec or the file's name and never by its content, so that no file can pick its own reader."""
     if spec.format is not None:
         return spec.format

@@ -7,7 +7,7 @@ from methods.profiles.cases import normal
 from methods.shapley.games import model_of
 from scipy import stats
 
-from reportgen.methods.profiles import ice
+from reportgen.methods import profiles as ice
 from reportgen.stats.sampling import RowSample
 
 

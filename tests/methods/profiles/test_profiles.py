@@ -10,7 +10,7 @@ from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.inspection import partial_dependence
 from support import build
 
-from reportgen.methods.profiles.curves import predict_grids
+from reportgen.methods.profiles import predict_grids
 
 DATA = every_type()
 DATES = ["day", "moment", "zoned day", "zoned moment"]

@@ -10,7 +10,7 @@ from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.game import Contrast, MarginalGame
 from reportgen.methods.shapley.shortcuts import find_shortcut
 from reportgen.models import load
-from reportgen.spec import schema
+from reportgen.schema import spec as schema
 
 
 def _data(rows=300):

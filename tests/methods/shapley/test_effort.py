@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from methods.shapley.games import ENGINES, attribution, draw, explained, field, table, tangled
 
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
 from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.game import Contrast, MarginalGame
 

@@ -19,14 +19,14 @@ from methods.shapley.games import (
 )
 from scipy import stats
 
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
+from reportgen.engine.tasks import Tasks
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 from reportgen.planner.explanations import Explanations
 from reportgen.planner.rows import Selected
-from reportgen.planner.task import Tasks
-from reportgen.spec import schema
+from reportgen.schema import spec as schema
 from reportgen.stats.sampling import BackgroundWeights, draw_by_weight
 
 

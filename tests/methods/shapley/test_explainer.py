@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 from support import build
 from xgboost import XGBClassifier
 
-from reportgen.errors import ModelError
+from reportgen.core.errors import ModelError
 from reportgen.methods.shapley import exact, patterns, sums
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.explainer import Explainer, TableReference

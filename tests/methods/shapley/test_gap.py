@@ -10,7 +10,7 @@ from methods.shapley.cases import COMPLETE, SCORE, TWO, found, singles
 from methods.shapley.games import brute_force
 from sklearn.linear_model import LinearRegression
 
-from reportgen.errors import InputError
+from reportgen.core.errors import InputError
 from reportgen.methods.shapley import explainer, gap
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.explainer import Explainer, TableReference

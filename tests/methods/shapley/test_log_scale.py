@@ -14,7 +14,7 @@ from sklearn.linear_model import GammaRegressor, LinearRegression, LogisticRegre
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBRegressor
 
-from reportgen.errors import ModelError
+from reportgen.core.errors import ModelError
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 from reportgen.stats.sampling import BackgroundWeights

@@ -18,7 +18,7 @@ from methods.shapley.cases import (
 from sklearn import linear_model, svm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from reportgen.errors import ModelError
+from reportgen.core.errors import ModelError
 from reportgen.methods.shapley.game import Contrast
 from reportgen.methods.shapley.shortcuts import Shortcut
 

@@ -17,8 +17,8 @@ from xgboost import XGBClassifier, XGBRegressor
 import reportgen
 from reportgen.methods.shapley.effort import Settings, choose_effort
 from reportgen.methods.shapley.shortcuts import MarginShortcut, find_shortcut
-from reportgen.models.formats.sklearn import columnwise
-from reportgen.models.structure import from_treelite
+from reportgen.models import structure as from_treelite
+from reportgen.models.formats import sklearn_structure as columnwise
 
 
 @pytest.fixture(scope="module")

@@ -32,13 +32,13 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import SVC, SVR
 from xgboost import XGBRegressor
 
+from reportgen.core.errors import ModelError
 from reportgen.data.load import load_table
-from reportgen.errors import ModelError
 from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.game import Contrast, MarginalGame
 from reportgen.methods.shapley.shortcuts import Shortcut, find_shortcut
 from reportgen.models import load
-from reportgen.spec import schema
+from reportgen.schema import spec as schema
 
 TEXT = ["home", "job"]
 LINEAR, TREES = "linear formula", "tree walk"

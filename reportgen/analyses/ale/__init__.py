@@ -1,1 +1,0 @@
-"""Accumulated local effects: what a feature does where the data lie, beside its partial dependence."""

@@ -1,1 +1,0 @@
-"""How strongly features move together, and the data around the worst implausible profile."""

@@ -1,0 +1,340 @@
+"""What would change if another model took the first one's place."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from reportgen.analyses.evaluation import (
+    narrowed,
+    outcomes_of,
+    scored_rows,
+    seen_in_training,
+    select_counted,
+    target_of,
+)
+from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.core.errors import InputError, Key
+from reportgen.data.table import consolidate
+from reportgen.engine.tasks import Cost, Deferred, Task
+from reportgen.methods.calibration import Outcomes
+from reportgen.methods.scale import on_scale
+from reportgen.methods.shapley.explainer import Explainer, TableReference
+from reportgen.models.target import why_not_comparable
+from reportgen.planner.context import Context, includes, plan_comparison
+from reportgen.planner.explanations import cost_of
+from reportgen.planner.rows import Selected
+from reportgen.planner.study import Study
+from reportgen.schema.base import Estimate, PredictionEstimate, Record, rounding_error
+from reportgen.schema.fields import ComparisonSpec
+from reportgen.schema.performance import (
+    LEAST_GROUP,
+    ActualOutcome,
+    ChallengerGroup,
+    ChallengerResult,
+    CompareChallenger,
+    Departures,
+    Drivers,
+    FeatureDifference,
+    GroupName,
+    Judged,
+    Sizes,
+    Swaps,
+)
+from reportgen.schema.records import Decision
+from reportgen.stats import means
+from reportgen.stats.influence import Statistic, estimate_fields, unpaired_interval, weighted_mean, weighted_share
+from reportgen.stats.sampling import sample
+
+_EXTREME_SHARE = 0.05
+
+_MOST_EXACT_ROWS = 1_000  # of a group
+_SAMPLED_ROWS = 100  # of a group, where exact values would take too long
+_EXACT_SECONDS = 5.0  # nominal, for one model
+_NOMINAL_ROW_SECONDS = 2e-6
+_BACKGROUND = 30  # reference rows that each sampled row draws for itself
+_POOL = 10_000  # that those are drawn from
+
+
+@plan_comparison.register
+def _plan_challenger(entry: CompareChallenger, context: Context, key: Key) -> Iterator[Deferred[ChallengerResult]]:
+
+    challengers = _challengers(entry, context)
+    if not challengers:
+        raise InputError(f"this needs a second model, to set against '{context.study.audited.name}'.", key)
+    for challenger in challengers:
+        yield plan_challenger(context, challenger, entry.sample, context.output_for(entry, key), key)
+
+
+@includes.register
+def _challenger_includes(entry: CompareChallenger, needed: ComparisonSpec, context: Context) -> bool:
+    if not isinstance(needed, CompareChallenger) or needed.sample != entry.sample:
+        return False
+    return set(_challengers(needed, context)) <= set(_challengers(entry, context))
+
+
+def _challengers(entry: CompareChallenger, context: Context) -> list[str]:
+    named = dict.fromkeys(entry.models or context.study.models)
+    return [name for name in named if name != context.study.audited.name]
+
+
+def plan_challenger(
+    context: Context, challenger: str, sample: str | None, output: str, key: Key
+) -> Deferred[ChallengerResult]:
+    study = context.study
+    selected = select_counted(study, sample, key)
+    pair = _pair(context, (study.audited.name, challenger), selected, output)
+    evidence, judged = _evidence(study, pair, selected, output)
+    call = partial(measure_departures, pair, evidence)
+    task = context.tasks.add("swaps", challenger, Cost("from predictions"), call)
+    departing: dict[GroupName, Ints] = {
+        name: np.flatnonzero(rows)
+        for name, rows in pair.groups().items()
+        if name not in ("both_adverse", "neither_adverse") and rows.sum() >= LEAST_GROUP
+    }
+    drivers = plan_drivers(context, pair, selected, departing, output)
+    return lambda: ChallengerResult(
+        models=list(pair.names),
+        output=output,
+        model=challenger,
+        sample=sample,
+        judged=judged,
+        drivers=drivers() if drivers else [],
+        **dict(task.result()),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """Two models on the same rows. Every array has the shape (rows,)."""
+
+    names: tuple[str, str]  # the first model and the challenger
+    first: Floats  # on the prediction scale
+    challenger: Floats
+    differences: Floats  # on the explained scale, and exactly 0 where only rounding parts the two
+    weights: Floats
+    decision: Decision | None
+
+    def groups(self) -> dict[GroupName, Bools]:
+        if self.decision is None:
+            return {"higher": self._largest(self.differences), "lower": self._largest(-self.differences)}
+        first, challenger = self.first >= self.decision.cutoff, self.challenger >= self.decision.cutoff
+        if self.decision.adverse == "below":
+            first, challenger = ~first, ~challenger
+        return {
+            "to_adverse": challenger & ~first,
+            "from_adverse": first & ~challenger,
+            "both_adverse": first & challenger,
+            "neither_adverse": ~first & ~challenger,
+        }
+
+    @staticmethod
+    def _largest(differences: Floats) -> Bools:
+        """Those above 0 among the largest twentieth, or among the largest 30 of a small table."""
+        count = min(max(math.ceil(_EXTREME_SHARE * len(differences)), LEAST_GROUP), len(differences))
+        threshold = np.sort(differences)[-count]
+        # Differences that are equal but for rounding go together.
+        return np.asarray((differences >= threshold * (1 - 1e-9)) & (differences > 0))
+
+
+def _pair(context: Context, names: tuple[str, str], selected: Selected, output: str) -> Pair:
+    study = context.study
+
+    def responses(name: str) -> Floats:
+        return context.predictions(name, selected)[:, study.models[name].outputs.index(output)].copy()
+
+    def explained(name: str, values: Floats) -> Floats:
+        return on_scale(
+            values,
+            study.spec.output.scale,
+            model_name=name,
+            row_at=lambda row: selected.table.frame.iloc[[selected.positions[row]]][study.features],
+        )
+
+    first, challenger = responses(names[0]), responses(names[1])
+    differences = explained(names[1], challenger) - explained(names[0], first)
+    relative_rounding = rounding_error(max(study.models[name].precision for name in names), 1)
+    differences[np.isclose(challenger, first, rtol=relative_rounding, atol=0)] = 0
+    return Pair(
+        names=names,
+        first=first,
+        challenger=challenger,
+        differences=differences,
+        weights=np.ones(len(first)) if selected.weights is None else selected.weights,
+        decision=Decision(**dict(study.spec.decision)) if study.spec.decision else None,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    outcomes: Outcomes  # of the judged rows alone
+    judged: Bools  # which of the pair's rows those are
+    names_winner: bool  # False on training rows, and for scores, which actual values cannot be set against
+
+
+def _evidence(study: Study, pair: Pair, selected: Selected, output: str) -> tuple[Evidence | None, Judged | None]:
+    """Who was right is judged on the rows that neither model was trained on, if there are enough of them."""
+    target, models = target_of(study, selected), [study.models[name] for name in pair.names]
+    if target is None or target.isna().all() or any(why_not_comparable(model, target) for model in models):
+        return None, None
+    rows = target.notna().to_numpy()
+    seen = [seen_in_training(study, model, selected) for model in models]
+    unseen = rows.copy()
+    for mask in seen:
+        if mask is not None:
+            unseen &= ~mask
+    leaves_out_training = LEAST_GROUP <= unseen.sum() < rows.sum()
+    if leaves_out_training:
+        rows = unseen
+    judged = Judged(
+        rows=int(rows.sum()),
+        held_out=bool(leaves_out_training),
+        trained_rows=int((rows & ~unseen).sum()),
+        unknown_training=[model.name for model, mask in zip(models, seen, strict=True) if mask is None],
+    )
+
+    model = models[0]
+    predictions = np.broadcast_to(pair.first[rows, None], (judged.rows, len(model.outputs)))
+    outcomes, _ = outcomes_of(scored_rows(study, model, narrowed(selected, rows), predictions, output))
+    # A mean of what happened says nothing for or against a quantile.
+    predicts_means = not any(each.scores or each.quantile or each.expectile for each in models)
+    return Evidence(outcomes, rows, names_winner=predicts_means and not judged.trained_rows), judged
+
+
+def measure_departures(pair: Pair, evidence: Evidence | None) -> Departures:
+    members, groups, actuals = pair.groups(), [], {}
+    for name, rows in members.items():
+        outcome = None
+        if evidence is not None and (rows & evidence.judged).sum() >= LEAST_GROUP:
+            actuals[name] = evidence.outcomes.mean(np.flatnonzero(rows[evidence.judged]))
+            outcome = _outcome(pair, name, rows & evidence.judged, actuals[name], evidence.names_winner)
+        share = pair.weights[rows].sum() / pair.weights.sum()
+        groups.append(ChallengerGroup(name=name, rows=int(rows.sum()), share=share, outcome=outcome))
+
+    swaps = advantage = None
+    if pair.decision is not None:
+        to_adverse, from_adverse = members["to_adverse"], members["from_adverse"]
+        swapped = weighted_share((to_adverse | from_adverse).astype(float), pair.weights)
+        swaps = Swaps(
+            to_adverse=int(to_adverse.sum()),
+            from_adverse=int(from_adverse.sum()),
+            share=Estimate(**estimate_fields(swapped)),
+        )
+    if "to_adverse" in actuals and "from_adverse" in actuals:
+        low, high = unpaired_interval(actuals["to_adverse"], actuals["from_adverse"])
+        value = actuals["to_adverse"].value - actuals["from_adverse"].value
+        advantage = PredictionEstimate(value=value, low=low, high=high)
+    return Departures(rows=len(pair.weights), swaps=swaps, sizes=_sizes(pair), groups=groups, swap_advantage=advantage)
+
+
+def _sizes(pair: Pair) -> Sizes:
+    median, high = means.quantiles(np.abs(pair.differences), [0.5, 0.95], pair.weights)
+    mean = PredictionEstimate(**estimate_fields(weighted_mean(pair.differences, pair.weights)))
+    return Sizes(mean=mean, median_absolute=median, high_absolute=high)
+
+
+def _outcome(pair: Pair, name: GroupName, rows: Bools, statistic: Statistic, names_winner: bool) -> ActualOutcome:
+    actual = PredictionEstimate(**estimate_fields(statistic))
+    first = float(np.average(pair.first[rows], weights=pair.weights[rows]))
+    challenger = float(np.average(pair.challenger[rows], weights=pair.weights[rows]))
+    divide = (first + challenger) / 2 if pair.decision is None else pair.decision.cutoff
+    borne_out = None
+    if names_winner and name not in ("both_adverse", "neither_adverse") and not actual.covers(divide):
+        sides_with_challenger = (actual.value > divide) == (challenger > first)
+        borne_out = pair.names[1] if sides_with_challenger else pair.names[0]
+    return ActualOutcome(rows=int(rows.sum()), actual=actual, first=first, challenger=challenger, borne_out=borne_out)
+
+
+class RowValues(Record):
+    values: list[list[float]]  # rows × players
+
+
+@dataclass(frozen=True, eq=False)
+class _Explained:
+    """Some rows of each group, one group after another."""
+
+    positions: dict[GroupName, Ints]  # among the pair's rows
+    frame: pd.DataFrame
+
+
+def plan_drivers(
+    context: Context, pair: Pair, selected: Selected, groups: dict[GroupName, Ints], output: str
+) -> Callable[[], list[Drivers]] | None:
+    """Both models explain the same rows: all of a group's if that is quick, and else a sample."""
+    if not groups:
+        return None
+    explained = _draw_rows(context, selected, groups, _MOST_EXACT_ROWS)
+    explainers = [_for_all_rows(context, name, explained.frame) for name in pair.names]
+    is_exact = all(_is_quick_and_exact(explainer, len(explained.frame)) for explainer in explainers)
+    if not is_exact:
+        explained = _draw_rows(context, selected, groups, _SAMPLED_ROWS)
+        explainers = [_for_sampled_rows(context, name) for name in pair.names]
+    first, challenger = (_add_task(context, explainer, explained.frame, output) for explainer in explainers)
+
+    def finish() -> list[Drivers]:
+        differences = np.array(challenger.result().values) - np.array(first.result().values)
+        drivers, start = [], 0
+        for name, positions in explained.positions.items():
+            own, weights = differences[start : start + len(positions)], pair.weights[positions]
+            start += len(positions)
+            contributions = [
+                FeatureDifference(feature=player, **estimate_fields(weighted_mean(own[:, column], weights)))
+                for column, player in enumerate(context.study.players)
+            ]
+            baselines = weighted_mean(pair.differences[positions] - own.sum(axis=1), weights)
+            total = float(np.average(pair.differences[positions], weights=weights))
+            drivers.append(
+                Drivers(
+                    group=name,
+                    rows=len(positions),
+                    exact=is_exact and len(positions) == len(groups[name]),
+                    contributions=contributions,
+                    baselines=PredictionEstimate(**estimate_fields(baselines)),
+                    total=total,
+                )
+            )
+        return drivers
+
+    return finish
+
+
+def _draw_rows(context: Context, selected: Selected, groups: dict[GroupName, Ints], most: int) -> _Explained:
+    seed = context.study.spec.seed
+    drawn = {name: rows[sample(len(rows), most, seed, "challenger", name)] for name, rows in groups.items()}
+    in_table = selected.positions[np.concatenate(list(drawn.values()))]
+    return _Explained(drawn, consolidate(selected.table.frame.iloc[in_table], context.study.features))
+
+
+def _for_all_rows(context: Context, model: str, rows: pd.DataFrame) -> Explainer:
+    explanations = context.explanations
+    subject, reference = explanations.subjects[model], explanations.table_reference()
+    return Explainer.for_table(subject, reference, context.study.players, explanations.settings, rows, len(rows))
+
+
+def _is_quick_and_exact(explainer: Explainer, rows: int) -> bool:
+    route = explainer.route
+    seconds = route.setup_seconds + rows * (route.seconds_a_row + route.model_rows_a_row * _NOMINAL_ROW_SECONDS)
+    return route.exact and seconds <= _EXACT_SECONDS
+
+
+def _for_sampled_rows(context: Context, model: str) -> Explainer:
+    """Each row has its own draw of the reference, so that the spread between the rows holds that error too."""
+    study, explanations = context.study, context.explanations
+    reference, settings = explanations.table_reference(), explanations.settings
+    pooled = sample(reference.size, _POOL, settings.seed, "challenger pool")
+    weights = None if reference.whole_weights is None else reference.whole_weights[pooled]
+    pool = TableReference.of(consolidate(reference.whole.iloc[pooled], study.features), weights)
+    return Explainer.for_own_draws(explanations.subjects[model], pool, study.players, settings, _BACKGROUND)
+
+
+def _add_task(context: Context, explainer: Explainer, rows: pd.DataFrame, output: str) -> Task[RowValues]:
+    about, cost = f"{explainer.model.name}, {len(rows)} rows", cost_of(explainer, len(rows))
+    call, packages = partial(explain_rows, explainer, rows, output), explainer.route.packages
+    return context.tasks.add("challenger", about, cost, call, models=[explainer.model], packages=packages)
+
+
+def explain_rows(explainer: Explainer, rows: pd.DataFrame, output: str) -> RowValues:
+    return RowValues(values=explainer.explain_table(rows, output).values.tolist())

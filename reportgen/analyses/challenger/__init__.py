@@ -1,1 +1,0 @@
-"""`compare: challenger` and `check: swaps`: where another model departs from the first, and why."""

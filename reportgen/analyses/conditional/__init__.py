@@ -1,1 +1,0 @@
-"""Conditional Shapley values beside the marginal ones."""

@@ -1,1 +1,0 @@
-"""The fewest plausible changes that would reverse an adverse decision."""

@@ -1,1 +1,0 @@
-"""The formulas of derived columns, and their values for each instance."""

@@ -1,0 +1,413 @@
+"""Describes the data, the instances and the models, and which features move together."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from reportgen.core.arrays import Floats, Ints
+from reportgen.core.numbers import counted
+from reportgen.core.seeds import stream
+from reportgen.data.table import Rounding, json_value, label, stack
+from reportgen.engine.tasks import Cost, Deferred, Task
+from reportgen.methods import association
+from reportgen.methods.column import Column, numbers
+from reportgen.methods.plausibility import realism
+from reportgen.methods.plausibility.model import MIN_ROWS
+from reportgen.methods.profiles import Grids, Shapes, profile_shapes, strongest_partner
+from reportgen.methods.scale import CLIP, interaction_scale
+from reportgen.models.model import Model
+from reportgen.planner.context import Addition, Context
+from reportgen.planner.instances import Instance
+from reportgen.planner.study import Study, breaks, kind_of
+from reportgen.schema.base import Kind, Value
+from reportgen.schema.explanations import Profile
+from reportgen.schema.records import (
+    LEAST_ASSOCIATION_ROWS,
+    Association,
+    Bulk,
+    Data,
+    Derived,
+    Evidence,
+    Feature,
+    InstanceRecord,
+    LinkScale,
+    ModelRecord,
+    Output,
+    Realism,
+    varied_shapes,
+)
+from reportgen.schema.results import Results
+from reportgen.schema.spec import FeatureSpec, ModelSpec
+from reportgen.stats.bins import codes_of
+from reportgen.stats.disclosure import LEAST_ROWS
+from reportgen.stats.sampling import RowSample
+
+_MIXING_ROWS = 500
+
+_ROWS = 30
+_POINTS = 9
+
+_MOST_UNSEEN_LEVELS = 25  # of one feature, since free text has as many levels as the data have rows
+
+_STORED_STRENGTH = 0.5
+_MOST_PAIRS = 1_000
+_EVIDENCE_LEVELS = 12
+_EVIDENCE_BINS = (3, 24)  # the least and the most
+
+
+def describe_data(study: Study) -> Data:
+    table = study.table
+    target = study.spec.features.get(table.target or "", FeatureSpec())
+    weight = table.weight or table.exposure
+    weight_label = study.spec.features.get(weight or "", FeatureSpec()).label or weight
+    return Data(
+        rows=len(table.frame),
+        id=table.id,
+        target=table.target,
+        target_label=target.label or table.target,
+        weight=weight,
+        exposure=table.exposure,
+        weight_label=f"{weight_label} times exposure" if table.total_weight and table.exposure else weight_label,
+        notes=list(table.notes),
+        assumptions=list(table.assumptions),
+    )
+
+
+def describe_feature(study: Study, column: Column) -> Feature:
+    described = study.spec.features.get(column.name, FeatureSpec())
+    levels = [] if column.ordered else column.listed_values
+    return Feature(
+        name=column.name,
+        label=described.label or column.name,
+        kind=column.kind,
+        unit=described.unit,
+        missing_label=described.missing_label,
+        fixed=described.fixed,
+        missing=column.missing,
+        minimum=json_value(column.data.min()) if column.ordered else None,
+        maximum=json_value(column.data.max()) if column.ordered else None,
+        levels=[json_value(level) for level in levels],
+        counts=column.counts if column.ordered else [column.rows_by_value[level] for level in levels],
+        shares=None if column.row_weights is None else column.shares(levels),
+        missing_share=None if column.row_weights is None else column.missing_weight / column.total_weight,
+        level_count=column.data.nunique() if column.is_abridged else None,
+        abridged=column.is_abridged and not described.grid,
+        discrete=column.coded or (column.discrete and not described.range),
+        bulk=_bulk(column),
+    )
+
+
+def _bulk(column: Column) -> Bulk | None:
+    histogram = column.bulk()
+    if histogram is None:
+        return None
+    edges, shares = histogram
+    return Bulk(start=float(edges[0]), end=float(edges[-1]), shares=shares.tolist())
+
+
+def plan_instances(context: Context) -> Callable[[], list[InstanceRecord]]:
+    if not context.instances:
+        return list
+    study = context.study
+    realisms = _plan_realism(context) if len(context.plausibility.sample) >= MIN_ROWS else []
+
+    def finish() -> list[InstanceRecord]:
+        rows = stack([instance.full_row for instance in context.instances])
+        percentiles = {name: column.percentiles(rows[name]) for name, column in context.grids.columns.items()}
+        broken = {rule: breaks(study, rule, rows) for rule in study.spec.constraints}
+        return [
+            InstanceRecord(
+                name=instance.name,
+                row=instance.row,
+                id=instance.id,
+                path=instance.path,
+                origin=instance.origin,
+                values={name: json_value(values.iloc[0]) for name, values in instance.frame.items()},
+                changed=list(instance.entry.set),
+                omitted=_omitted(study, instance),
+                observed=instance.observed,
+                exposure=_exposure(study, instance),
+                output=instance.output,
+                standing={name: shares[position] for name, shares in percentiles.items()},
+                broken_constraints=[rule for rule, flags in broken.items() if flags[position]],
+                realism=realisms[position]() if realisms else None,
+            )
+            for position, instance in enumerate(context.instances)
+        ]
+
+    return finish
+
+
+def _exposure(study: Study, instance: Instance) -> Value:
+    if study.table.exposure is None or instance.row is None or instance.path is not None:
+        return None
+    return json_value(study.table.frame[study.table.exposure].iloc[instance.row])
+
+
+def _omitted(study: Study, instance: Instance) -> list[str]:
+    if instance.entry.values is None:
+        return []
+    written = {*instance.entry.values, *instance.entry.set}
+    return [name for name in study.features if name not in written]
+
+
+def _plan_realism(context: Context) -> list[Deferred[Realism]]:
+    study, background = context.study, context.explanations.default
+    space = realism.Space(context.plausibility.sample, study.kinds)
+    rows = background.frame
+    if background.weights is None:
+        partners = realism.Partners(space, rows.iloc[:: len(rows) // _MIXING_ROWS + 1])
+    else:
+        random = stream(study.spec.seed, "mixing rows")
+        partners = realism.Partners(
+            space, rows.iloc[random.choice(len(rows), _MIXING_ROWS, p=background.weights.shares)]
+        )
+    call = partial(realism.usual_distances, space)
+    usual = context.tasks.add("realism", "the data", Cost("nearest rows", seconds=0.2), call)
+
+    def plan(instance: Instance) -> Deferred[Realism]:
+        call = partial(realism.own_distances, partners, instance.frame, study.players, study.spec.seed)
+        own = context.tasks.add("realism", instance.name, Cost("nearest rows", seconds=0.02), call)
+        return lambda: realism.realism_of(own.result(), usual.result())
+
+    return [plan(instance) for instance in context.instances]
+
+
+def plan_shapes(context: Context, model: Model) -> Task[Shapes]:
+    call = shapes_call(context, model, with_partner=True)
+    sample, grids = call.keywords["sample"], call.keywords["grids"]
+    cost = Cost("grid", len(sample.frame) * sum(len(grid) for grid in grids.values()))
+    return context.tasks.add("shapes", model.name, cost, call, models=[model])
+
+
+def shapes_call(context: Context, model: Model, *, with_partner: bool) -> partial[Shapes]:
+    study = context.study
+    grids = {name: _typical_values(context, name) for name in study.profiled if name in model.columns}
+    explained = {instance.output for instance in context.instances} or {study.output or model.outputs[0]}
+    return partial(
+        measure_shapes,
+        model,
+        sample=context.draw_sample(_ROWS, "shapes").with_columns(study.features),
+        grids={name: grid for name, grid in grids.items() if len(grid) > 1},
+        scale=interaction_scale(model, study.spec.output.scale),
+        outputs=sorted(explained),
+        with_partner=with_partner,
+    )
+
+
+def measure_shapes(
+    model: Model, *, sample: RowSample, grids: Grids, scale: LinkScale, outputs: list[str], with_partner: bool
+) -> Shapes:
+    """Only the shape that the `interaction` caveat will tell of gets a partner, as each costs as much as the rest."""
+    shapes = [shape for shape in profile_shapes(model, sample, grids, scale).shapes if shape.output in outputs]
+    varied = varied_shapes(shapes)
+    if with_partner and varied:
+        first = varied[0]
+        partner = strongest_partner(model, sample, first.feature, grids[first.feature], first.output, scale)
+        shapes[shapes.index(first)] = first.revised(partner=partner)
+    return Shapes(shapes=shapes)
+
+
+def _typical_values(context: Context, feature: str) -> pd.Series:
+    column = context.grids.columns[feature]
+    if column.ordered:
+        return column.grid(column.spaced(_POINTS + 2, by_quantile=True)[1:-1])
+    commonest = np.argsort(column.counts, kind="stable")[-_POINTS:]
+    return column.grid(column.levels[position] for position in commonest)
+
+
+def describe_output(study: Study) -> Output:
+    spec, kind = study.spec, kind_of(study.audited)
+    # A regression's output goes by its target's label and unit.
+    target = FeatureSpec()
+    if kind == "value":
+        target = spec.features.get(study.table.target or "", target)
+    name = target.label
+    if study.table.exposure:
+        name = _rate_label(study, target)
+    return Output(
+        kind=kind,
+        scale=spec.output.scale,
+        label=spec.output.label or name,
+        explained=study.output,
+        unit=target.unit,
+        clip=CLIP,
+    )
+
+
+def _rate_label(study: Study, target: FeatureSpec) -> str:
+    total = target.label or f"Predicted {study.table.target or 'total'}"
+    return f"{total} per unit of exposure"
+
+
+def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[ModelRecord]:
+    study, probe = context.study, context.probes[model.name]
+    entry = study.spec.models[model.name]
+    shape_scale = interaction_scale(model, study.spec.output.scale)
+    shapes = plan_shapes(context, model)
+    unseen = _unseen_levels(context, model)
+    return lambda: ModelRecord(
+        name=model.name,
+        label=entry.label or model.name,
+        description=model.description,
+        source="an object in memory" if in_memory else _source(study, entry),
+        features=list(model.columns),
+        outputs=list(model.outputs),
+        precision=model.precision,
+        quantile=model.quantile,
+        expectile=model.expectile,
+        notes=[*model.notes, probe.note] if probe.note else list(model.notes),
+        assumptions=list(model.assumptions),
+        version_mismatches=dict(model.version_mismatches),
+        unseen_levels={name: _nameable(context, name, levels) for name, levels in unseen.items()},
+        unseen_counts={name: len(levels) for name, levels in unseen.items()},
+        levels_untold=[
+            name
+            for name in model.inputs or model.columns
+            if study.table.kinds.get(name) == "categorical" and name not in model.known_levels
+        ],
+        repeat_gap=probe.repeat_difference,
+        spreads=probe.spreads,
+        shape_scale=shape_scale if shape_scale != study.spec.output.scale else None,
+        shapes=shapes.result().shapes,
+    )
+
+
+def _source(study: Study, entry: ModelSpec) -> str:
+    if entry.fit:
+        arguments = ", ".join(f"{name}={value!r}" for name, value in entry.params.items())
+        return f"{entry.fit}({arguments})"
+    if entry.callable:
+        place, _, function = entry.callable.rpartition(":")
+        return f"{study.document.relative(place)}:{function}"
+    return study.document.relative(entry.path or "")
+
+
+def _nameable(context: Context, feature: str, levels: list[str]) -> list[str]:
+    column = context.grids.columns[feature]
+    own = [level for instance in context.instances for level in instance.frame[feature].dropna()]
+    allowed = {label(level) for level in [*column.commonest(len(column.data)), *own]}
+    return [level for level in levels if level in allowed][:_MOST_UNSEEN_LEVELS]
+
+
+def _unseen_levels(context: Context, model: Model) -> dict[str, list[str]]:
+    frames = [context.study.table.frame, context.explanations.default.frame]
+    frames += [instance.frame for instance in context.instances]
+    unseen = {name: levels for name, levels in model.unseen_levels.items() if name in model.columns}
+    for name, known in model.known_levels.items():
+        present = {label(level) for rows in frames for level in rows[name].dropna().unique()}
+        if present - known:
+            unseen[name] = sorted(present - known)
+    return unseen
+
+
+def plan_derived(context: Context) -> Addition | None:
+    spec, derivation = context.study.spec, context.study.table.derivation
+    if not spec.derived:
+        return None
+    rows = {instance.name: derivation.apply(instance.frame) for instance in context.instances}
+    records = []
+    for name, formula in spec.derived.items():
+        described = spec.features.get(name, FeatureSpec())
+        records.append(
+            Derived(
+                name=name,
+                label=described.label or name,
+                unit=described.unit,
+                missing_label=described.missing_label,
+                formula=formula,
+                sources=derivation.sources([name]),
+                rounded_to=_in_words(derivation.columns[name].rounding),
+                values={instance: json_value(row[name].iloc[0]) for instance, row in rows.items() if name in row},
+            )
+        )
+    return lambda results: results.revised(derived=records)
+
+
+def _in_words(rounding: Rounding | None) -> str | None:
+    if rounding is None:
+        return None
+    if rounding.to == "single precision":
+        return rounding.to
+    if rounding.to == "significant digits":
+        return counted(rounding.digits, "significant digit")
+    if rounding.digits > 0:
+        return counted(rounding.digits, "decimal")
+    return "whole numbers" if rounding.digits == 0 else f"multiples of {10**-rounding.digits:,}"
+
+
+def plan_associations(context: Context) -> Addition | None:
+    sample, kinds = context.plausibility.sample, context.plausibility.kinds
+    if len(sample) < LEAST_ASSOCIATION_ROWS:
+        return None
+    call = partial(association.strengths, sample, kinds)
+    task = context.tasks.add("association", "every pair of features", Cost("rank correlations", seconds=0.05), call)
+
+    def add(results: Results) -> Results:
+        strengths = np.array(task.result().matrix)
+        return results.revised(
+            associations=_strong_pairs(kinds, strengths),
+            evidence=_evidence(context, results.profiles, strengths),
+        )
+
+    return add
+
+
+def _strong_pairs(kinds: Mapping[str, Kind], strengths: Floats) -> list[Association]:
+    features = list(kinds)
+    pairs = [pair for pair in combinations(range(len(strengths)), 2) if strengths[pair] >= _STORED_STRENGTH]
+    pairs.sort(key=lambda pair: -strengths[pair])
+    records = []
+    for pair in pairs[:_MOST_PAIRS]:
+        first, second = (features[position] for position in pair)
+        measure = association.measure_name(kinds[first], kinds[second])
+        records.append(Association(features=(first, second), measure=measure, strength=strengths[pair]))
+    return records
+
+
+def _evidence(context: Context, profiles: list[Profile], strengths: Floats) -> Evidence | None:
+    """Counts around the profile whose implausible stretch moves the audited model's prediction most."""
+    study = context.study
+    instances = {instance.name: instance for instance in context.instances}
+    straying = [profile for profile in profiles if profile.model == study.audited.name and profile.strays]
+    for profile in sorted(straying, key=lambda profile: -profile.implausible_swing):
+        row = instances[profile.instance].frame
+        # The partner is drawn at the instance's value, so it must have one.
+        candidates = strengths[study.features.index(profile.feature)] * row.notna().to_numpy()[0]
+        if candidates.max() <= 0:
+            continue
+        partner = study.features[int(candidates.argmax())]
+        own_bins, across = _bin(context.grids.columns[profile.feature], row[profile.feature])
+        partner_bins, down = _bin(context.grids.columns[partner], row[partner])
+        counts = np.zeros((across.max() + 1, down.max() + 1), dtype=int)
+        known = (across >= 0) & (down >= 0)
+        np.add.at(counts, (across[known], down[known]), 1)
+        counts[counts < LEAST_ROWS] = 0
+        if not counts.any():
+            continue
+        return Evidence(
+            instance=profile.instance,
+            feature=profile.feature,
+            partner=partner,
+            bins=(own_bins, partner_bins),
+            counts=counts.tolist(),
+        )
+    return None
+
+
+def _bin(column: Column, own: pd.Series) -> tuple[list[Value], Ints]:
+    """The bins' edges or levels, and each data row's bin; −1 for none."""
+    if column.ordered:
+        # Fewer rows get wider bins, so that most of them lie in cells that can be shown.
+        count = int(np.clip(np.sqrt(len(column.data) / (2 * LEAST_ROWS)), *_EVIDENCE_BINS))
+        edges, points = column.edges(count), numbers(column.data)
+        bins = codes_of(points, edges[1:-1], cut_starts_bin=True)
+        shown = column.axis.values(edges) if column.kind == "date" else edges
+        return [json_value(edge) for edge in shown], bins
+    kept = {*column.commonest(_EVIDENCE_LEVELS), *own.dropna()}
+    levels = [level for level in dict.fromkeys([*column.levels, *own.dropna()]) if level in kept]
+    bins = pd.Index(levels, dtype=object).get_indexer(column.data.astype(object))
+    return [json_value(level) for level in levels], bins

@@ -1,1 +1,0 @@
-"""How the predictions and the features moved from one sample to another."""

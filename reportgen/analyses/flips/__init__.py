@@ -1,1 +1,0 @@
-"""The values of one feature at which a decision changes."""

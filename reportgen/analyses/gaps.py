@@ -1,0 +1,625 @@
+"""Gaps between two sets of rows, split over the features: between groups, and between samples."""
+
+import datetime
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.core.errors import InputError, Key
+from reportgen.core.numbers import counted, listing
+from reportgen.data.cells import parse_cell
+from reportgen.data.table import Table
+from reportgen.engine.tasks import Cost, Deferred
+from reportgen.methods import stability
+from reportgen.methods.association import separation
+from reportgen.methods.column import Column, group_rows, group_rows_at, numbers
+from reportgen.methods.scale import on_scale
+from reportgen.methods.shapley.explainer import Explainer, TableReference
+from reportgen.models.target import is_comparable, observed
+from reportgen.planner.context import Context, includes, plan_comparison
+from reportgen.planner.explanations import cost_of
+from reportgen.planner.rows import Selected
+from reportgen.planner.study import Study
+from reportgen.schema.base import Estimate, Kind, PredictionEstimate, Value, is_ordered, rounding_error
+from reportgen.schema.checks import CheckDisparity
+from reportgen.schema.fields import ComparisonSpec, Selector
+from reportgen.schema.gaps import (
+    LARGE_PSI,
+    LEAST_ROWS,
+    CompareDisparity,
+    CompareDrift,
+    DisparityResult,
+    DriftResult,
+    Errors,
+    FeatureStability,
+    GapPart,
+    GapSplit,
+    GapTests,
+    Group,
+    Histograms,
+    Outcomes,
+    Proxies,
+    Proxy,
+    Stability,
+    best_group,
+    find_group,
+)
+from reportgen.schema.spec import FeatureSpec
+from reportgen.stats import disclosure, intervals
+from reportgen.stats.bins import one_spelling
+from reportgen.stats.intervals import SampleMean, exposure_rate_interval, mean_interval, rate_interval, rate_ratio
+from reportgen.stats.means import mean
+from reportgen.stats.sampling import draw, sample
+
+GapEntry = TypeVar("GapEntry", bound=ComparisonSpec)
+
+_PROXY_ROWS = 2_000  # of each group
+_LEAST_AUC = 0.55
+_LEAST_ERRORS = 3  # above chance, since every feature is tried
+_SECONDS_A_CELL = 2e-6
+
+_SPLIT_ROWS = 20_000  # of each set
+_SPLITS_WITH_MOST_ROWS = 4  # more than these in one section share their rows
+
+_GROUPS_WITH_PROXIES = 3
+
+_LEAST_ROWS_OF_A_CLASS = 10
+
+_MOST_GROUPS = 60
+
+_DRAWN_LEVELS = 8
+_LACKING_NAMES = "(vanished levels)", "(new levels)"
+_LEAST_DRAWN_SHARE = 0.01
+_EPOCH = datetime.date(1970, 1, 1)
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One output of a model, for each of a set of rows."""
+
+    responses: Floats
+    explained: Floats  # the same, on the explained scale
+    adverse: Bools | None
+    weights: Floats | None
+    precision: float  # of the model's arithmetic
+    in_logs: bool = False
+
+    def at(self, positions: Ints) -> "Scored":
+        return Scored(
+            self.responses[positions],
+            self.explained[positions],
+            None if self.adverse is None else self.adverse[positions],
+            None if self.weights is None else self.weights[positions],
+            self.precision,
+            self.in_logs,
+        )
+
+    def outcomes(self) -> Outcomes:
+        mean = intervals.mean_interval(SampleMean.of(self.responses, self.weights))
+        rate = None if self.adverse is None else intervals.rate_interval(SampleMean.of(self.adverse, self.weights))
+        return Outcomes(
+            rows=len(self.responses),
+            mean=mean.value,
+            explained_mean=SampleMean.of(self.explained, self.weights).value,
+            mean_interval=PredictionEstimate.of(mean),
+            adverse_rate=None if rate is None else rate.value,
+            adverse_interval=None if rate is None else Estimate.of(rate),
+        )
+
+    def against(self, base: "Scored") -> GapTests:
+        own, other = (SampleMean.of(rows.explained, rows.weights) for rows in (self, base))
+        is_rounding = abs(own.value - other.value) <= rounding_error(self.precision, abs(other.value))
+        tests = GapTests(
+            gap=PredictionEstimate.of(intervals.mean_difference(own, other)),
+            gap_p_value=1.0 if is_rounding else intervals.mean_p_value(own, other),
+            spread=math.sqrt((own.variance + other.variance) / 2),
+            in_logs=self.in_logs,
+        )
+        if self.adverse is None or base.adverse is None:
+            return tests
+        rates = SampleMean.of(self.adverse, self.weights), SampleMean.of(base.adverse, base.weights)
+        return tests.revised(
+            adverse_gap=Estimate.of(intervals.rate_difference(*rates)), adverse_p_value=intervals.rate_p_value(*rates)
+        )
+
+
+def score(context: Context, name: str, output: str, rows: Selected) -> Scored:
+    spec, model = context.study.spec, context.study.models[name]
+    responses = context.predictions(name, rows)[:, model.outputs.index(output)]
+    explained = on_scale(
+        responses, spec.output.scale, model_name=name, row_at=lambda row: rows.table.frame.iloc[[rows.positions[row]]]
+    )
+    adverse = None
+    if spec.decision:
+        above = responses >= spec.decision.cutoff
+        adverse = above if spec.decision.adverse == "above" else ~above
+    return Scored(responses, explained, adverse, rows.weights, model.precision, spec.output.scale == "log")
+
+
+def sample_rows(context: Context, sample: str | None, key: Key) -> Selected:
+    """The rows of a named sample, or of the data, without those of weight 0."""
+    rows = context.study.rows.select_weighted(Selector(sample=sample), key)
+    weights = rows.weights
+    if weights is None:
+        return rows
+    if not weights.any():
+        raise InputError(f"the weights are all 0 in {rows.description}, so there is nothing to measure.", key)
+    return part_of(rows, np.flatnonzero(weights))
+
+
+def part_of(rows: Selected, positions: Ints) -> Selected:
+    """`positions` count within the selected rows."""
+    return replace(rows, positions=rows.positions[positions])
+
+
+def column_of(rows: Selected, name: str) -> pd.Series:
+    """Without copying the other columns."""
+    return rows.table.frame[name].iloc[rows.positions]
+
+
+def models_for(context: Context, entry: ComparisonSpec, key: Key) -> list[str]:
+    """By default a comparison is about the first model, and one that a check asks for about all."""
+    if key[0] == "checks":
+        return entry.models or list(context.study.models)
+    return context.models_named(entry.models)
+
+
+def planned_before(context: Context, entry: GapEntry, key: Key) -> Iterator[tuple[GapEntry, list[str]]]:
+    """For an entry that a check asks for: the earlier ones of its kind, each with its models."""
+    if key[0] != "checks":
+        return
+    spec = context.study.spec
+    earlier: list[tuple[ComparisonSpec, str]] = [(other, "comparisons") for other in spec.comparisons or ()]
+    earlier += [(other, "checks") for check in spec.checks[: int(key[1])] for other in check.comparisons()]
+    for other, section in earlier:
+        if isinstance(other, type(entry)) and other.instances is None:
+            yield other, models_for(context, other, (section,))
+
+
+def plan_proxies(
+    context: Context, model: str, column: str, group: Selected, against: Selected
+) -> Deferred[Proxies] | None:
+    """None if the model has no feature but the column itself."""
+    study = context.study
+    features = [name for name in study.models[model].columns if name != column]
+    if not features:
+        return None
+    seed = study.spec.seed
+    own, other = (
+        part_of(rows, draw(len(rows.positions), _PROXY_ROWS, seed, "proxies")).positions for rows in (group, against)
+    )
+    positions, table = np.concatenate([own, other]), group.table
+    call = partial(
+        separation,
+        table.frame.iloc[positions][features],
+        {name: study.kinds[name] for name in features},
+        np.arange(len(positions)) < len(own),
+        None if table.weights is None else table.weights[positions],
+        seed,
+    )
+    cost = Cost("boosted trees", seconds=_SECONDS_A_CELL * len(positions) * len(features))
+    task = context.tasks.add("proxies", column, cost, call)
+
+    def finish() -> Proxies:
+        clear = [
+            Proxy(feature=name, **dict(auc))
+            for name, auc in task.result().alone.items()
+            if auc.value >= max(_LEAST_AUC, 0.5 + _LEAST_ERRORS * auc.standard_error)
+        ]
+        return Proxies(auc=task.result().together, features=sorted(clear, key=lambda proxy: -proxy.value))
+
+    return finish
+
+
+def plan_split(
+    context: Context, model: str, output: str, rows: Selected, base: Selected, gap: float, about: str, splits: int = 1
+) -> Deferred[GapSplit]:
+    """`gap` is the mean of `rows` less that of `base`, from every row. `splits` is how many the section has."""
+    study, settings = context.study, context.explanations.settings
+    most_rows = round(_SPLIT_ROWS * min(_SPLITS_WITH_MOST_ROWS / splits, 1))
+    settings = replace(settings, budget=max(settings.budget // splits, 1))
+    first, second = (
+        part_of(whole, sample(len(whole.positions), most_rows, settings.seed, "gap rows", role))
+        for role, whole in enumerate([rows, base])
+    )
+    is_whole = np.array_equal(first.positions, rows.positions) and np.array_equal(second.positions, base.positions)
+    own, reference = (TableReference.of(part.frame[study.features], part.weights) for part in (first, second))
+    explainer = Explainer.for_gap(context.explanations.subjects[model], reference, study.players, settings, own.size)
+    call, packages = partial(Explainer.explain_gap, explainer, own), explainer.route.packages
+    task = context.tasks.add("gap", about, cost_of(explainer), call, models=[explainer.model], packages=packages)
+
+    def finish() -> GapSplit:
+        parts = [
+            GapPart(feature=part.feature, value=part.value, low=part.low, high=part.high)
+            for part in task.result().outputs[output].contributions
+        ]
+        return GapSplit(
+            contributions=parts,
+            residual=gap - sum(part.value for part in parts),
+            exact=task.result().exact and is_whole and not context.probes[model].repeat_difference,
+        )
+
+    return finish
+
+
+def players_of(study: Study, features: list[str] | None) -> list[str]:
+    return [player for player, members in study.players.items() if set(members) & set(features or ())]
+
+
+@includes.register
+def _disparity_includes(entry: CompareDisparity, needed: ComparisonSpec, context: Context) -> bool:
+    """A check's entry is always planned, and then leaves out each model that has such a section already."""
+    return False
+
+
+@plan_comparison.register
+def _plan_disparity(entry: CompareDisparity, context: Context, key: Key) -> Iterator[Callable[[], DisparityResult]]:
+
+    return plan_disparity(context, entry, key)
+
+
+def plan_disparity(context: Context, entry: CompareDisparity, key: Key) -> Iterator[Deferred[DisparityResult]]:
+    study = context.study
+    rows = sample_rows(context, entry.sample, key)
+    members = split_into_groups(study, rows, entry, key)
+    base, largest = base_group(members, entry, key), largest_group(members)
+    output = context.output_for(entry, key)
+    described = study.spec.features.get(entry.by, FeatureSpec())
+    earlier = [both for both in planned_before(context, entry, key) if both[0].grouping() == entry.grouping()]
+    limits = [
+        check.min
+        for check in study.spec.checks
+        if isinstance(check, CheckDisparity) and check.comparison().grouping() == entry.grouping()
+    ]
+    for model in models_for(context, entry, key):
+        planned = [other.against for other, models in earlier if model in models]
+        if entry.against in planned:
+            continue
+        scored = score(context, model, output, rows)
+        groups = measure_groups(scored, targets_of(study, model, output, rows), members)
+        best = best_group(groups)
+        against = base if entry.against else best or largest
+        if against in [find_group(name or best or largest, members) for name in planned]:
+            continue
+        result = DisparityResult(
+            model=model,
+            models=[model],
+            output=output,
+            by=entry.by,
+            by_label=described.label or entry.by,
+            by_unit=described.unit,
+            sample=entry.sample,
+            bins=entry.bins,
+            bins_given=entry.bins_given,
+            cuts=entry.cuts,
+            against=against,
+            against_best=not entry.against and best is not None,
+            largest=largest,
+            groups=compare_groups(groups, scored, members, against, max(limits, default=0)),
+            features=players_of(study, entry.features),
+        )
+        yield _plan_explanations(context, result, output, rows, members)
+
+
+@dataclass(frozen=True)
+class Targets:
+    values: Floats  # in the prediction's units; NaN where unknown
+    weights: Floats | None
+    is_class: bool  # whether the values are 0 and 1
+    adverse_class: int  # the value for which the adverse outcome is the right one
+    is_rate: bool = False  # whether the values are totals over an exposure, which the weights then hold
+
+
+def measure_groups(scored: Scored, targets: Targets | None, members: dict[str, Ints]) -> list[Group]:
+    def measured(name: str, positions: Ints) -> Group:
+        if len(positions) < LEAST_ROWS:
+            return Group(group=name, rows=len(positions))
+        errors = None if targets is None else group_errors(scored, targets, positions)
+        return Group(group=name, errors=errors, **dict(scored.at(positions).outcomes()))
+
+    return [measured(name, positions) for name, positions in members.items()]
+
+
+def compare_groups(
+    groups: list[Group], scored: Scored, members: dict[str, Ints], against: str, limit: float
+) -> list[Group]:
+    """A small group gets its ratio only where the whole interval lies under `limit`, the strictest of the checks."""
+    base = scored.at(members[against])
+
+    def compared(group: Group) -> Group:
+        own = scored.at(members[group.group])
+        ratio = _favourable_ratio(own, base)
+        if group.rows < LEAST_ROWS:
+            fails = group.rows >= disclosure.LEAST_ROWS and ratio is not None and ratio.high < limit
+            return group.revised(ratio=ratio) if fails else group
+        tests = own.against(base)
+        return group.revised(tests=tests, gap=tests.gap.value, ratio=ratio)
+
+    return [group if group.group == against else compared(group) for group in groups]
+
+
+def _favourable_ratio(own: Scored, base: Scored) -> Estimate | None:
+    if own.adverse is None or base.adverse is None:
+        return None
+    ratio = rate_ratio(SampleMean.of(~own.adverse, own.weights), SampleMean.of(~base.adverse, base.weights))
+    return None if ratio is None else Estimate.of(ratio)
+
+
+def _plan_explanations(
+    context: Context, result: DisparityResult, output: str, rows: Selected, members: dict[str, Ints]
+) -> Deferred[DisparityResult]:
+    model, compared = result.model, result.compared()
+    base = part_of(rows, members[result.against])
+    splits, proxies = {}, {}
+    for rank, group in enumerate(compared):
+        own, about = part_of(rows, members[group.group]), f"{model}, {result.by} {group.group}"
+        splits[group.group] = plan_split(context, model, output, own, base, group.gap or 0.0, about, len(compared))
+        if rank < _GROUPS_WITH_PROXIES:
+            proxies[group.group] = plan_proxies(context, model, result.by, own, base)
+
+    def explained(group: Group) -> Group:
+        if group.group not in splits:
+            return group
+        deferred = proxies.get(group.group)
+        return group.revised(proxies=deferred() if deferred else None, **dict(splits[group.group]()))
+
+    return lambda: result.revised(groups=[explained(group) for group in result.groups])
+
+
+def targets_of(study: Study, name: str, output: str, rows: Selected) -> Targets | None:
+    """None where the rows have no target that the model speaks of."""
+    table, model, decision = rows.table, study.models[name], study.spec.decision
+    if table.target is None or table.target not in table.kinds:
+        return None
+    target = column_of(rows, table.target)
+    if target.isna().all() or not is_comparable(model, target):
+        return None
+    values, weights = observed(model, target)[:, model.outputs.index(output)], rows.weights
+    adverse_class = 0 if decision and decision.adverse == "below" else 1
+    if table.exposure is None:
+        is_class = bool(np.isin(values[~np.isnan(values)], (0, 1)).all())
+        return Targets(values, weights, is_class, adverse_class)
+    # The mean of the rows' rates, weighted by their exposures, is the total over the total exposure.
+    exposures = numbers(column_of(rows, table.exposure))
+    rates = np.divide(values, exposures, out=np.full(len(values), np.nan), where=exposures > 0)
+    weights = exposures * numbers(column_of(rows, table.total_weight)) if table.total_weight else exposures
+    return Targets(rates, weights, False, adverse_class, is_rate=True)
+
+
+def group_errors(scored: Scored, targets: Targets, members: Ints) -> Errors | None:
+    """None if too few of the group's rows have a target."""
+    known = members[~np.isnan(targets.values[members])]
+    if len(known) < LEAST_ROWS:
+        return None
+    values, responses = targets.values[known], scored.responses[known]
+    weights = None if targets.weights is None else targets.weights[known]
+    observed = SampleMean.of(values, weights)
+    errors = Errors(
+        rows=len(known),
+        observed=PredictionEstimate.of(mean_interval(observed)),
+        predicted=float(mean(responses, weights)),
+    )
+    if targets.is_rate and weights is not None:
+        return errors.revised(observed=PredictionEstimate.of(exposure_rate_interval(values, weights)))
+    if not targets.is_class:
+        return errors.revised(mean_absolute_error=float(mean(np.abs(responses - values), weights)))
+    errors = errors.revised(observed=PredictionEstimate.of(rate_interval(observed)))
+    if scored.adverse is None:
+        return errors
+
+    def rate_among(events: Bools, rows: Bools) -> Estimate | None:
+        if rows.sum() < _LEAST_ROWS_OF_A_CLASS:
+            return None
+        return Estimate.of(rate_interval(SampleMean.of(events[rows], None if weights is None else weights[rows])))
+
+    adverse, truly_adverse = scored.adverse[known], values == targets.adverse_class
+    return errors.revised(
+        false_adverse_rate=rate_among(adverse, ~truly_adverse),
+        false_favourable_rate=rate_among(~adverse, truly_adverse),
+    )
+
+
+def column_within(study: Study, rows: Selected, name: str) -> Column:
+    table = rows.table
+    needed = list(dict.fromkeys(filter(None, [name, table.weight, table.exposure])))
+    return column_to_group(study, replace(table, frame=table.frame[needed].iloc[rows.positions]), name)
+
+
+def column_to_group(study: Study, table: Table, name: str) -> Column:
+    declared = name in study.spec.features and bool(study.spec.features[name].levels)
+    return Column(table, name, coded=study.kinds.get(name) == "categorical", declared=declared)
+
+
+def split_into_groups(study: Study, rows: Selected, entry: CompareDisparity, key: Key) -> dict[str, Ints]:
+    """By group: positions within the selected rows."""
+    if entry.by not in rows.table.kinds:
+        raise InputError(f"{rows.path} has no readable column '{entry.by}'.", (*key, "by"))
+    column = column_within(study, rows, entry.by)
+    by_level = not column.ordered or (column.coded and not entry.bins_given and entry.cuts is None)
+    if by_level and column.data.nunique() > _MOST_GROUPS:
+        advice = "Give bins or cuts." if column.ordered else "Name a column with fewer levels."
+        raise InputError(
+            f"'{entry.by}' makes {column.data.nunique():,} groups; the limit is {_MOST_GROUPS}. {advice}", (*key, "by")
+        )
+    if entry.cuts is None:
+        groups = group_rows(column, entry.bins, keep_codes=not entry.bins_given)
+    else:
+        groups = group_rows_at(column, _cut_values(rows, column, entry.cuts, (*key, "cuts")))
+    if len(groups) < 2:
+        raise InputError(
+            f"'{entry.by}' makes only one group, {next(iter(groups))}, in {rows.description}, "
+            "so there is nothing to compare.",
+            (*key, "cuts" if entry.cuts else "by"),
+        )
+    return groups
+
+
+def _cut_values(rows: Selected, column: Column, cuts: list[str], key: Key) -> list[object]:
+    if not column.ordered:
+        raise InputError(f"cuts need a number or a date, and '{column.name}' holds categories.", key)
+    if len(cuts) >= _MOST_GROUPS:
+        raise InputError(f"{len(cuts):,} cuts make too many groups; the limit is {_MOST_GROUPS}.", key)
+    try:
+        return sorted({parse_cell(rows.table, column.name, cut) for cut in cuts})
+    except InputError as error:
+        error.key = key
+        raise
+
+
+def largest_group(groups: dict[str, Ints]) -> str:
+    return max(groups, key=lambda name: len(groups[name]))
+
+
+def base_group(groups: dict[str, Ints], entry: CompareDisparity, key: Key) -> str:
+    """The one that the entry names, or else the largest."""
+    name = largest_group(groups) if entry.against is None else find_group(entry.against, groups)
+    if name is None:
+        known = listing((f"'{group}'" for group in groups), 12)
+        raise InputError(f"'{entry.by}' has no group '{entry.against}'. Its groups are {known}.", (*key, "against"))
+    if len(groups[name]) < LEAST_ROWS:
+        which = "the largest group" if entry.against is None else "the group"
+        raise InputError(
+            f"{which}, '{name}', has only {counted(len(groups[name]), 'row')}, "
+            f"and one to compare with needs {LEAST_ROWS}.",
+            (*key, "by" if entry.against is None else "against"),
+        )
+    return name
+
+
+@includes.register
+def _drift_includes(entry: CompareDrift, needed: ComparisonSpec, context: Context) -> bool:
+    """A check's entry is always planned, and then leaves out each model that has such a section already."""
+    return False
+
+
+@plan_comparison.register
+def _plan_drift(entry: CompareDrift, context: Context, key: Key) -> Iterator[Callable[[], DriftResult]]:
+
+    return plan_drift(context, entry, key)
+
+
+def plan_drift(context: Context, entry: CompareDrift, key: Key) -> Iterator[Deferred[DriftResult]]:
+    earlier, later = _sample(context, entry.from_, (*key, "from")), _sample(context, entry.to, (*key, "to"))
+    planned = {
+        model
+        for other, models in planned_before(context, entry, key)
+        if (other.from_, other.to) == (entry.from_, entry.to)
+        for model in models
+    }
+
+    @cache
+    def features() -> list[FeatureStability]:
+        weights, measured = (earlier.weights, later.weights), []
+        for name, kind in context.study.kinds.items():
+            psi = measure_stability(column_of(earlier, name), column_of(later, name), kind, weights)
+            measured.append(FeatureStability(feature=name, **dict(psi)))
+        return measured
+
+    for model in models_for(context, entry, key):
+        if model not in planned:
+            yield _plan_model(context, entry, model, context.output_for(entry, key), (earlier, later), features)
+
+
+def _sample(context: Context, name: str, key: Key) -> Selected:
+    rows = sample_rows(context, name, key)
+    if len(rows.positions) < LEAST_ROWS:
+        count = counted(len(rows.positions), "row")
+        raise InputError(f"the sample '{name}' has only {count}, and drift needs {LEAST_ROWS} in each.", key)
+    return rows
+
+
+def _plan_model(
+    context: Context,
+    entry: CompareDrift,
+    model: str,
+    output: str,
+    samples: tuple[Selected, Selected],
+    features: Callable[[], list[FeatureStability]],
+) -> Deferred[DriftResult]:
+    earlier, later = samples
+    before, after = score(context, model, output, earlier), score(context, model, output, later)
+    tests = after.against(before)
+    split = plan_split(context, model, output, later, earlier, tests.gap.value, f"{model}, {entry.from_} to {entry.to}")
+
+    def finish() -> DriftResult:
+        responses = pd.Series(before.responses), pd.Series(after.responses)
+        scale = float(np.median(np.abs(before.responses)))
+        shared = np.isin(earlier.positions, later.positions).sum() if earlier.path == later.path else 0
+        return DriftResult(
+            model=model,
+            models=[model],
+            output=output,
+            from_=entry.from_,
+            to=entry.to,
+            earlier=before.outcomes(),
+            later=after.outcomes(),
+            shared_rows=int(shared),
+            gap=tests.gap.value,
+            tests=tests,
+            prediction_psi=measure_stability(*responses, "numeric", (before.weights, after.weights), scale),
+            psi=features(),
+            features=players_of(context.study, entry.features),
+            **dict(split()),
+        )
+
+    return finish
+
+
+def measure_stability(
+    earlier: pd.Series, later: pd.Series, kind: Kind, weights: stability.Weights, scale: float = 0.0
+) -> Stability:
+    """`scale` is the usual size of computed values."""
+    if is_ordered(kind):
+        both = np.concatenate([numbers(earlier), numbers(later)])
+        before, after = np.split(one_spelling(both, scale) if kind == "numeric" else both, [len(earlier)])
+        binned, measurable = stability.decile_bins(before, after, weights), True
+        histograms = _number_histograms(*stability.even_bins(before, after, weights, whole=kind != "numeric"), kind)
+    else:
+        levels = stability.level_bins(earlier, later, weights)
+        binned, histograms = levels.binned, _level_histograms(levels)
+        common = len(levels.common)
+        measurable = all(own[common:-1].sum() <= own[:common].sum() for own in (binned.earlier, binned.later))
+    sizes = stability.sample_size(len(earlier), weights[0]), stability.sample_size(len(later), weights[1])
+    psi = stability.psi(binned, *sizes)
+    measurable = measurable or psi.estimate.low >= LARGE_PSI  # rare levels cannot show calm, but can show a shift
+    return Stability(
+        **dict(psi.estimate), critical=psi.critical, p_value=psi.p_value, measurable=measurable, histograms=histograms
+    )
+
+
+def _number_histograms(binned: stability.Binned, start: float, end: float, kind: Kind) -> Histograms:
+    def value(number: float) -> Value:
+        if kind != "date":
+            return float(f"{number:.15g}")
+        days = np.clip(number, (datetime.date.min - _EPOCH).days, (datetime.date.max - _EPOCH).days)
+        return str(_EPOCH + datetime.timedelta(days=int(days)))
+
+    return Histograms(
+        start=value(start),
+        end=value(end),
+        earlier=binned.earlier[:-1].tolist(),
+        later=binned.later[:-1].tolist(),
+        missing=(binned.earlier[-1], binned.later[-1]),
+    )
+
+
+def _level_histograms(levels: stability.Levels) -> Histograms:
+    names, binned = levels.common[:_DRAWN_LEVELS], levels.binned
+    lacking = [_LACKING_NAMES[levels.lacking[1] > 0]] if max(levels.lacking) >= _LEAST_DRAWN_SHARE else []
+
+    def drawn(shares: Floats, at_lacking: float) -> list[float]:
+        own = [at_lacking] * len(lacking)
+        return [*shares[: len(names)], *own, max(shares[len(names) : -1].sum() - sum(own), 0)]
+
+    return Histograms(
+        levels=names + lacking,
+        earlier=drawn(binned.earlier, levels.lacking[0]),
+        later=drawn(binned.later, levels.lacking[1]),
+        missing=(binned.earlier[-1], binned.later[-1]),
+    )

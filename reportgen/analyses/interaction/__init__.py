@@ -1,1 +1,0 @@
-"""Two features of one instance, varied together."""

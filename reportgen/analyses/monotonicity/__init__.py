@@ -1,1 +1,0 @@
-"""Whether predictions move only one way along a feature."""

@@ -1,1 +1,0 @@
-"""`compare: performance` and its check: metrics with intervals, calibration, lift and the confusion table."""

@@ -1,0 +1,261 @@
+"""Expands a spec into tasks, with the way to put their outcomes together."""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from reportgen.analyses.ale import default_ale
+from reportgen.analyses.checks import plan_monotone_checks, plan_row_checks, plan_unused_checks
+from reportgen.analyses.counterfactuals import plan_all_counterfactuals
+from reportgen.analyses.describe import (
+    describe_data,
+    describe_feature,
+    describe_output,
+    plan_associations,
+    plan_derived,
+    plan_instances,
+    plan_model,
+)
+from reportgen.analyses.flips import plan_all_flips
+from reportgen.analyses.overlays import default_classes, default_features, default_models
+from reportgen.analyses.overview import plan_overview
+from reportgen.analyses.pairs import default_pairs
+from reportgen.analyses.performance import plan_headline_performance
+from reportgen.analyses.population import default_population
+from reportgen.analyses.reconciliation import plan_reconciliations
+from reportgen.core.errors import Key, ModelError, Problems
+from reportgen.core.numbers import told_apart
+from reportgen.data.table import stack
+from reportgen.engine.tasks import Deferred, Task, Tasks
+from reportgen.models.outputs import check_row_by_row
+from reportgen.planner.context import Addition, Context, TablePredictions, includes, plan_comparison
+from reportgen.planner.explanations import Explanations
+from reportgen.planner.instances import Instance, select_instances
+from reportgen.planner.names import check_names
+from reportgen.planner.profiles import Grids, Plausibility, Profiles
+from reportgen.planner.rows import naming_rows
+from reportgen.planner.study import Study, describe_constraint, open_study, probe, probe_rows
+from reportgen.schema.base import Comparison, rounding_error
+from reportgen.schema.document import Document
+from reportgen.schema.explanations import Explanation
+from reportgen.schema.fields import ComparisonSpec
+from reportgen.schema.records import Constraint, Decision
+from reportgen.schema.results import Results
+
+# What every report gets where it applies. Each adds its tasks, and gives None where it does not apply.
+_STANDING = (
+    plan_reconciliations,
+    plan_overview,
+    plan_headline_performance,
+    plan_all_flips,
+    plan_all_counterfactuals,
+    plan_monotone_checks,
+    plan_unused_checks,
+    plan_row_checks,
+    plan_associations,
+    plan_derived,
+)
+
+# A function may compute in float32 without saying so, and then rounds otherwise in a call of another size.
+_SHARE_OF_SPREAD = 1e-4
+_SHARE_OF_SIZE = 1e-5
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    tasks: list[Task[Any]]
+    packages: set[str]  # that the models and their shortcuts need
+    files: dict[str, Callable[[Results], bytes]]  # to write beside the report
+    _assemble: Callable[[], Results]
+
+    def assemble(self) -> Results:
+        """Once the tasks have run."""
+        with threadpool_limits(1):
+            return self._assemble()
+
+
+def make_plan(document: Document, data: pd.DataFrame | None, given: Mapping[str, object]) -> Plan:
+    study = open_study(document, data, given)
+    with threadpool_limits(1), naming_rows(study.table, study.rows.files):
+        context, constraints = _open_context(study)
+        return _plan(context, constraints, given)
+
+
+def _open_context(study: Study) -> tuple[Context, list[Constraint]]:
+    """Every fault in the spec's names and selectors is reported at once."""
+    problems = Problems()
+    check_names(study, problems)
+    grids = Grids(study, problems)
+    instances = select_instances(study, problems)
+    constraints = []
+    for position, expression in enumerate(study.spec.constraints):
+        with problems.at("constraints", position):
+            constraints.append(describe_constraint(study, expression))
+    for _, selector, key in study.spec.reference_selectors():
+        with problems.at(*key):
+            study.rows.select(selector, key)
+    problems.raise_any()
+
+    _check_instances_alone(study, instances)
+    probes = {name: probe(study, model) for name, model in study.models.items()}
+    subjects = {name: probed.subject for name, probed in probes.items()}
+    if any(probed.repeat_difference for probed in probes.values()):
+        study = replace(study, models={name: subject.model for name, subject in subjects.items()})
+    tasks = Tasks()
+    plausibility = Plausibility(study, tasks)
+    explanations = Explanations(study, subjects, tasks, instances)
+    profiles = Profiles(study, grids, plausibility, tasks)
+    predictions = TablePredictions(study, tasks)
+    return Context(
+        study, probes, instances, tasks, grids, plausibility, explanations, profiles, predictions
+    ), constraints
+
+
+def _check_instances_alone(study: Study, instances: list[Instance]) -> None:
+    """Binding has tried rows of the data, but an instance may come from elsewhere, or be extreme."""
+    if not instances:
+        return
+    others = probe_rows(study)[study.features]
+    rows = stack([others, *(instance.frame for instance in instances)])
+    for model in study.models.values():
+        check_row_by_row(model, rows.iloc[len(others) :], rows.iloc[: len(others)])
+
+
+def _plan(context: Context, constraints: list[Constraint], in_memory: Collection[str]) -> Plan:
+    study, spec = context.study, context.study.spec
+    pairs = [(model, instance) for model in study.models for instance in context.instances]
+    for model, instance in pairs:
+        context.explanations.plan(model, instance)
+    profiles = [context.profiles.plan(model, instance, study.profiled) for model, instance in pairs]
+    models = [plan_model(context, model, in_memory=name in in_memory) for name, model in study.models.items()]
+    instances = plan_instances(context)
+    problems = Problems()
+    comparisons = _plan_comparisons(context, problems)
+    additions = _plan_standing_analyses(context, problems)
+    problems.raise_any()
+
+    def assemble() -> Results:
+        results = Results(
+            data=describe_data(study),
+            features=[describe_feature(study, column) for column in context.grids.columns.values()],
+            groups={group: list(study.players[group]) for group in spec.groups},
+            reason_wordings=study.reason_wordings,
+            constraints=constraints,
+            models=[deferred() for deferred in models],
+            output=describe_output(study),
+            decision=Decision(**dict(spec.decision)) if spec.decision else None,
+            references=context.explanations.references,
+            instances=instances(),
+            explanations=_explanations(context),
+            profiles=[profile for deferred in profiles for profile in deferred()],
+            comparisons=[deferred() for deferred in comparisons],
+        )
+        for add in additions:
+            results = add(results)
+        check_one_prediction(results)
+        return results
+
+    packages = {package for model in study.models.values() for package in model.packages}
+    packages.update(package for task in context.tasks for package in task.packages)
+    return Plan(study, list(context.tasks), packages, context.files, assemble)
+
+
+def _explanations(context: Context) -> list[Explanation]:
+    explanations = []
+    for deferred in context.explanations.planned.values():
+        explanation = deferred()
+        if context.probes[explanation.model].repeat_difference:
+            explanation = explanation.revised(exact=False)
+        explanations.append(explanation)
+    return explanations
+
+
+def _plan_comparisons(context: Context, problems: Problems) -> list[Deferred[Comparison]]:
+    planned: list[Deferred[Comparison]] = []
+    for entry, key in _comparison_entries(context):
+        with problems.at(*key):
+            text = entry.text  # only the entry's first section carries it
+            for deferred in plan_comparison(entry, context, key):
+                planned.append(partial(_with_own_words, deferred, entry.title, text))
+                text = None
+    return planned
+
+
+def _comparison_entries(context: Context) -> list[tuple[ComparisonSpec, Key]]:
+    """The spec's own or the default ones, and then those that its checks need."""
+    spec = context.study.spec
+    own = _default_comparisons(context) if spec.comparisons is None else spec.comparisons
+    entries: list[tuple[ComparisonSpec, Key]] = [
+        (entry, ("comparisons", position)) for position, entry in enumerate(own)
+    ]
+    for position, check in enumerate(spec.checks):
+        for needed in check.comparisons():
+            if not any(includes(entry, needed, context) for entry, _ in entries):
+                entries.append((needed, ("checks", position)))
+    return entries
+
+
+def _default_comparisons(context: Context) -> list[ComparisonSpec]:
+    chosen: list[ComparisonSpec] = []
+    for default in (default_models, default_classes, default_features, default_population, default_ale, default_pairs):
+        entry = default(context, chosen)
+        if entry is not None:
+            chosen.append(entry)
+    return chosen
+
+
+def _with_own_words(deferred: Deferred[Comparison], title: str | None, text: str | None) -> Comparison:
+    return deferred().revised(title=title, text=text)
+
+
+def _plan_standing_analyses(context: Context, problems: Problems) -> list[Addition]:
+    additions = []
+    for plan in _STANDING:
+        with problems.at():
+            addition = plan(context)
+            if addition is not None:
+                additions.append(addition)
+    return additions
+
+
+def check_one_prediction(results: Results) -> None:
+    """Curves and explanations predict an instance in different company, and from frames that were built apart."""
+    explained = {(item.model, item.instance, item.output): item for item in results.explanations}
+    for model_name, instance, output, value in _shown_predictions(results):
+        model = results.model_named[model_name]
+        explanation = explained.get((model_name, instance, output))
+        if explanation is None or model.repeat_gap:
+            continue
+        # Near 0 and 1 the log-odds magnify rounding, so both are compared as the model gave them.
+        expected, shown = (_as_response(results, number) for number in (explanation.prediction, value))
+        size = abs(expected) + model.spreads[output]
+        allowed = max(
+            rounding_error(model.precision, size), _SHARE_OF_SIZE * size, _SHARE_OF_SPREAD * model.spreads[output]
+        )
+        if abs(shown - expected) > allowed:
+            alone, in_curve = told_apart(expected, shown)
+            raise ModelError(
+                f"Model '{model_name}' gives the instance {instance} two predictions: {alone} alone, and {in_curve} "
+                "among the rows of a curve. A row's prediction must depend neither on the other rows in the call nor "
+                "on the types that they give its columns.",
+                ("models", model_name),
+            )
+
+
+def _shown_predictions(results: Results) -> Iterator[tuple[str, str, str, float]]:
+    for profile in results.profiles:
+        yield profile.model, profile.instance, profile.output, profile.predictions[profile.own]
+    for comparison in results.comparisons:
+        yield from comparison.instance_predictions()
+
+
+def _as_response(results: Results, value: float) -> float:
+    if results.output.scale == "log-odds":
+        return 1 / (1 + math.exp(-value))
+    return math.exp(value) if results.output.scale == "log" else value

@@ -1,1 +1,0 @@
-"""Curves and contributions of many rows of the data."""

@@ -1,1 +1,0 @@
-"""Holds each model to the predictions that the real system recorded."""

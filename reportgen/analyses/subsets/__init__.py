@@ -1,1 +1,0 @@
-"""Mean curves for parts of the data."""

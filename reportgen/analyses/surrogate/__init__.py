@@ -1,1 +1,0 @@
-"""A sparse linear model around one instance, beside its Shapley values."""

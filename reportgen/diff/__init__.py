@@ -1,1 +1,0 @@
-"""What changed between two reports, beyond the tolerance and the sampling noise."""

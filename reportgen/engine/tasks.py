@@ -1,0 +1,116 @@
+"""A unit of work, known by the digest of everything that its outcome depends on."""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar, get_type_hints
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from reportgen.models.model import Model
+from reportgen.schema.base import Record
+
+Outcome = TypeVar("Outcome", bound=Record)
+Deferred = Callable[[], Outcome]  # a record that can be had once the tasks have run
+
+
+@dataclass(frozen=True)
+class Cost:
+    method: str  # for the listing of a plan
+    model_rows: int = 0  # for each of the task's models
+    seconds: float = 0.0  # nominal, apart from the models' calls
+
+
+@dataclass(eq=False)
+class Task(Generic[Outcome]):
+    kind: str
+    about: str
+    cost: Cost
+    call: partial[Outcome]
+    key: str
+    models: tuple[Model, ...]
+    packages: tuple[str, ...]  # optional ones that it needs besides its models'
+    outcome: Outcome | None = None
+
+    @property
+    def cacheable(self) -> bool:
+        return all(model.fingerprint is not None for model in self.models)
+
+    def accept(self, text: bytes) -> None:
+        """Every outcome passes through JSON, so that it is the same from here, a worker or the cache."""
+        self.outcome = get_type_hints(self.call.func)["return"].model_validate_json(text)
+
+    def result(self) -> Outcome:
+        if self.outcome is None:
+            raise RuntimeError(f"the task '{self.kind}: {self.about}' has not run")
+        return self.outcome
+
+
+class Tasks:
+    """The tasks of one build. Asking twice for the same work gives the same task."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[str, Task[Any]] = {}
+        self._frames: dict[int, tuple[pd.DataFrame, str]] = {}  # holds each frame, so that its id stays its own
+
+    def __iter__(self) -> Iterator[Task[Any]]:
+        return iter(self._by_key.values())
+
+    def add(
+        self,
+        kind: str,
+        about: str,
+        cost: Cost,
+        call: partial[Outcome],
+        *,
+        models: Sequence[Model] = (),
+        packages: Sequence[str] = (),
+    ) -> Task[Outcome]:
+        """`call` is a module-level function that returns a record, and `models` are all those in its arguments.
+
+        An argument is a scalar, an array, a series, a frame, a model, a record, or a container or dataclass of those.
+        A dataclass field with `compare=False` is left out of the task's name, so the other fields must determine it.
+        """
+        arguments = self._content([call.args, call.keywords], {model.name for model in models})
+        key = _sha256(repr([call.func.__module__, call.func.__qualname__, arguments]))
+        return self._by_key.setdefault(key, Task(kind, about, cost, call, key, tuple(models), tuple(packages)))
+
+    def _content(self, value: Any, declared: set[str]) -> Any:
+        if value is None or isinstance(value, str | int | float | np.number):
+            return value
+        if isinstance(value, Model):
+            if value.name not in declared:
+                raise TypeError(f"a task takes the model '{value.name}' without declaring it")
+            return value.fingerprint or f"unrepeatable {value.name}", value.columns, value.outputs
+        if isinstance(value, np.ndarray | pd.Series):
+            return _describe_array(value)
+        if isinstance(value, pd.DataFrame):
+            if id(value) not in self._frames:
+                columns = [(name, _describe_array(column)) for name, column in value.items()]
+                self._frames[id(value)] = value, _sha256(repr(columns))
+            return self._frames[id(value)][1]
+        if isinstance(value, BaseModel):
+            return value.model_dump_json()
+        if isinstance(value, Mapping):
+            return [(name, self._content(item, declared)) for name, item in value.items()]
+        if isinstance(value, list | tuple):
+            return [self._content(item, declared) for item in value]
+        fields = [field.name for field in dataclasses.fields(value) if field.compare]
+        return [self._content(getattr(value, name), declared) for name in fields]
+
+
+def _describe_array(values: Any) -> tuple[Any, ...]:
+    dtype = values.dtype
+    holds_objects = not isinstance(dtype, np.dtype) or dtype.hasobject
+    digest = _sha256(repr(values.tolist()) if holds_objects else np.asarray(values).tobytes())
+    if isinstance(dtype, pd.CategoricalDtype):
+        dtype = dtype.categories.tolist(), dtype.ordered  # its repr leaves out levels past the first few
+    return dtype, values.shape, digest
+
+
+def _sha256(content: str | bytes) -> str:
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()

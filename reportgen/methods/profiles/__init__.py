@@ -1,1 +1,0 @@
-"""Ceteris paribus profiles, and what is read from them."""

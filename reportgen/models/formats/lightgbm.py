@@ -1,0 +1,256 @@
+"""LightGBM's boosters and wrappers."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reportgen.core.arrays import Floats, Ints
+from reportgen.core.errors import InputError, require
+from reportgen.models.classes import OwnLabels
+from reportgen.models.inputs import inputs_for
+from reportgen.models.model import AS_IS, NUMBER, Binding, Link, Model, Need, Opened
+from reportgen.models.outputs import Returns, assemble, choose_rounds
+from reportgen.models.spelling import meaning
+from reportgen.models.structure import (
+    MarginModel,
+    Matrix,
+    Stages,
+    Unusable,
+    float_columns,
+    import_treelite,
+    read_ensemble,
+    read_link,
+    with_category_codes,
+)
+
+_LINKS: dict[str, Link] = {
+    "binary": "logit",
+    "cross_entropy": "logit",
+    "fair": "identity",
+    "gamma": "log",
+    "huber": "identity",
+    "mape": "identity",
+    "poisson": "log",
+    "quantile": "identity",
+    "regression": "identity",
+    "regression_l1": "identity",
+    "tweedie": "log",
+}
+
+_CLASSES = ("Booster", "LGBMClassifier", "LGBMRegressor", "LGBMRanker")
+_ZERO_THRESHOLD = float(np.float32(1e-35))  # LightGBM reads anything this small as 0
+_MISSING_IS_ZERO = 1  # in bits 2 and 3 of a split's decision type
+
+
+def read(path: Path, folder: Path) -> Opened:
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    # LightGBM ends the whole process on some damaged files, so it is given only ones that look whole.
+    if not text.startswith("tree\n") or "\nend of trees" not in text:
+        raise InputError(f"{path.name} is not a whole LightGBM model. Save it again with Booster.save_model.")
+    return wrap(_from_text(re.sub(r"(?m)^tree_sizes=.*\n", "", text, count=1)))
+
+
+def _from_text(text: str) -> Any:
+    return require("lightgbm", "lightgbm", "A LightGBM model").Booster(model_str=text)
+
+
+def wrap(fitted: Any) -> Opened:
+    whole = _booster(fitted)
+    classes = getattr(fitted, "classes_", None)
+    returns = _returns(_objective(fitted)[0], is_classifier=classes is not None)
+    description = "LightGBM booster" if fitted is whole else type(fitted).__name__
+
+    def adapt(binding: Binding) -> Model:
+        booster = _cut(whole, binding)
+        own_labels = None
+        if classes is not None:
+            own_labels = OwnLabels(partial(fitted.predict, num_iteration=booster.current_iteration(), num_threads=1))
+        model = assemble(
+            binding,
+            description,
+            inputs_for(binding, _needs(fitted, binding), "float64"),
+            partial(booster.predict, num_threads=1),
+            returns,
+            classes,
+            own_labels=own_labels,
+            link=link(fitted),
+            has_rounds=True,
+            off_target=off_target_reason(fitted),
+        )
+        return replace(model, estimator=booster)
+
+    return Opened(adapt, column_names(fitted), whole.num_feature(), modules=frozenset({"lightgbm"}))
+
+
+def keep_rounds(wrapper: Any, binding: Binding) -> None:
+    """Cut a pipeline's last step, in place, to the rounds that the spec asks for."""
+    wrapper._Booster = _cut(wrapper.booster_, binding)
+
+
+def _cut(whole: Any, binding: Binding) -> Any:
+    """A copy that holds only the rounds that predict."""
+    total = whole.current_iteration()
+    best = whole.best_iteration if whole.best_iteration > 0 else None
+    if best is None and _field(whole.model_to_string(num_iteration=1), "early_stopping_round") not in ("", "0"):
+        best = total  # it was cut when it was saved
+    used = choose_rounds(binding, total=total, best=best, default="best")
+    return _from_text(whole.model_to_string(num_iteration=used))
+
+
+def _objective(fitted: Any) -> list[str]:
+    """Its name, and then its options."""
+    return _field(_booster(fitted).model_to_string(num_iteration=1), "objective").split(" ")
+
+
+def link(fitted: Any) -> Link | None:
+    name, *options = _objective(fitted)
+    return None if "sqrt" in options else _LINKS.get(name)
+
+
+def off_target_reason(fitted: Any) -> str | None:
+    return "it gives scores for ranking" if _objective(fitted)[0] in ("lambdarank", "rank_xendcg") else None
+
+
+def _returns(objective: str, is_classifier: bool) -> Returns:
+    if objective in ("binary", "multiclass", "multiclassova"):
+        return "probabilities"
+    if objective == "cross_entropy":
+        return "probabilities" if is_classifier else "unknown"
+    return "scores" if is_classifier else "values"
+
+
+def _booster(fitted: Any) -> Any:
+    return fitted.booster_ if hasattr(type(fitted), "booster_") else fitted
+
+
+def _field(text: str, name: str) -> str:
+    match = re.search(rf"(?m)^(?:{name}=(.*)|\[{name}: (.*)\])$", text)
+    if match is None:
+        return ""
+    return match[1] or match[2] or ""
+
+
+def column_names(fitted: Any) -> tuple[str, ...] | None:
+    names = tuple(_booster(fitted).feature_name())
+    numbered = [tuple(f"{prefix}{i}" for i in range(len(names))) for prefix in ("", "Column_")]
+    return None if names in numbered else names
+
+
+def needs(fitted: Any) -> list[Need]:
+    """For a step of a pipeline, where LightGBM itself turns pandas categories into its codes."""
+    booster = _booster(fitted)
+    stored, places, seen = booster.pandas_categorical or [], _categorical(booster), _values_seen(booster)
+    if not stored:
+        return _with_levels(booster, [])
+    if len(places) == len(stored) and all(map(_may_be_codes, (seen[i] for i in places), stored)):
+        return _with_levels(booster, places)
+    return [AS_IS] * int(booster.num_feature())
+
+
+def _needs(fitted: Any, binding: Binding) -> list[Need]:
+    """LightGBM stores the levels of each pandas category, in order, but not the columns that had them.
+
+    An ordered category is not flagged as one, and a column of plain codes may be, so the values must tell.
+    """
+    booster, table = _booster(fitted), binding.table
+    stored, seen = booster.pandas_categorical or [], _values_seen(booster)
+    if not stored:
+        return _with_levels(booster, [])
+    flagged, first = _categorical(booster), table.frame.head(10_000)
+    meanings = [set(map(meaning, levels)) for levels in stored]
+    evidence = np.full((len(stored), len(seen)), -np.inf)
+    for i, column in enumerate(binding.columns):
+        held = set(map(meaning, first[column].dropna().unique()[:1000]))
+        is_category = table.kinds[column] == "categorical"
+        # Yes and no may have gone in as 1 and 0, so such words prove less than any others.
+        is_yes_no = held <= {"0", "1"} and all(isinstance(level, str) for level in table.levels.get(column, ()))
+        by_type = is_category * ((1 if is_yes_no else 20) + (i in flagged))
+        for j, levels in enumerate(meanings):
+            shared = len(held & levels) / len(held) if held else 0.0
+            if _may_be_codes(seen[i], stored[j]) and (shared or is_category or i in flagged):
+                all_codes = max(seen[i], default=-1) == len(stored[j]) - 1
+                evidence[j, i] = round(100 * shared) + by_type + 5 * all_codes
+    leftmost = _best_places(evidence)
+    rightmost = [len(seen) - 1 - i for i in reversed(_best_places(evidence[::-1, ::-1]))]
+    # Levels that count from 0 are their own codes, so it does not matter which column of numbers had them.
+    open_places = [
+        list(map(meaning, levels)) != list(map(str, range(len(levels)))) and bool(seen[left] or seen[right])
+        for levels, left, right in zip(stored, leftmost, rightmost, strict=False)
+        if left != right
+    ]
+    if not leftmost or any(open_places):
+        raise InputError(
+            f"It was trained on {len(stored)} pandas category columns and does not record which. Give exactly "
+            "those columns type: categorical under features."
+        )
+    evidence[:, flagged] += 0.5 / len(stored)
+    return _with_levels(booster, _best_places(evidence))
+
+
+def _best_places(evidence: Floats) -> list[int]:
+    """A column for each row, in rising order, with the most evidence in all; the leftmost of equals. Empty if none."""
+    totals = evidence.copy()
+    for row in range(1, len(totals)):
+        totals[row] += np.append(-np.inf, np.maximum.accumulate(totals[row - 1])[:-1])
+    if totals[-1].max() == -np.inf:
+        return []
+    places = [totals.shape[1]]
+    for best in totals[::-1]:
+        places.append(int(best[: places[-1]].argmax()))
+    return places[:0:-1]
+
+
+def _values_seen(booster: Any) -> list[list[float]]:
+    """By column: a category's commoner codes, or a number's least and greatest value; nothing if it is unused."""
+    seen = []
+    for info in _field(booster.model_to_string(num_iteration=1), "feature_infos").split(" "):
+        values = [] if info == "none" else [float(text) for text in info.strip("[]").split(":")]
+        seen.append(values if info.startswith("[") else [code for code in values if code >= 0])
+    return seen
+
+
+def _may_be_codes(seen: list[float], levels: list[Any]) -> bool:
+    return all(value.is_integer() and 0 <= value < len(levels) for value in seen)
+
+
+def _categorical(booster: Any) -> list[int]:
+    text = booster.model_to_string(num_iteration=1)
+    listed = {int(i) for i in _field(text, "categorical_feature").split(",") if i.isdecimal()}
+    infos = _field(text, "feature_infos").split(" ")
+    return [i for i, info in enumerate(infos) if i in listed or not info.startswith(("[", "none"))]
+
+
+def _with_levels(booster: Any, places: list[int]) -> list[Need]:
+    wanted, seen = [NUMBER] * booster.num_feature(), _values_seen(booster)
+    for i in _categorical(booster):
+        wanted[i] = Need("number", codes=frozenset(frozenset({int(code)}) for code in seen[i]))
+    for i, levels in zip(places, booster.pandas_categorical or (), strict=True):
+        wanted[i] = Need("code", tuple(levels))
+    return wanted
+
+
+def read_margins(stages: Stages) -> MarginModel | None:
+    if type(stages.estimator).__name__ not in _CLASSES:
+        return None
+    treelite = import_treelite()
+    booster = getattr(stages.estimator, "booster_", stages.estimator)
+    text = booster.model_to_string()
+    if "\nis_linear=1" in text:
+        raise Unusable("its leaves are linear models")
+    decision_types = " ".join(re.findall(r"^decision_type=(.*)$", text, flags=re.MULTILINE)).split()
+    if any(int(code) >> 2 == _MISSING_IS_ZERO for code in set(decision_types)):
+        raise Unusable("it reads zero as missing")  # which treelite overlooks
+    imported = treelite.frontend.from_lightgbm(booster)
+    encode = partial(_encode, booster.pandas_categorical or None)
+    return MarginModel(read_ensemble(imported, encode), read_link(imported))
+
+
+def _encode(training_levels: Sequence[Any] | None, features: Matrix, used: Ints) -> Floats:
+    columns = float_columns(with_category_codes(features, training_levels), used)
+    columns[np.abs(columns) <= _ZERO_THRESHOLD] = 0
+    return columns

@@ -1,1 +1,0 @@
-"""All that we know of scikit-learn."""

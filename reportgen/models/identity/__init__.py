@@ -1,1 +1,0 @@
-"""What tells one model from another: digests, fingerprints and library versions."""

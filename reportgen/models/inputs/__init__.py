@@ -1,1 +1,0 @@
-"""Gives a model each column as it was trained on it."""

@@ -1,1 +1,0 @@
-"""Settles what a model's outputs mean, and holds them to the guards."""

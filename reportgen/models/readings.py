@@ -1,0 +1,374 @@
+"""A model's fingerprint, its derived inputs, and the choice between two ways to read it."""
+
+import hashlib
+import sys
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import metadata
+from itertools import combinations, product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reportgen.core.arrays import Floats
+from reportgen.core.errors import InputError
+from reportgen.data.cells import spec_number
+from reportgen.data.table import Derivation, Table, column_like, label
+from reportgen.models.model import NUMBER, Binding, Doubt, Model, Opened
+from reportgen.models.spelling import TakesText, alike, predictions, spread
+from reportgen.schema.base import Assumption
+
+# Asking for these by name saves a scan of everything installed.
+_LIKELY = {"sklearn": ("scikit-learn",), "xgboost": ("xgboost", "xgboost-cpu"), "mlflow": ("mlflow", "mlflow-skinny")}
+_scan = cache(metadata.packages_distributions)
+
+_ROWS = 5_000
+# What it takes to fit clearly better: a paired t statistic, over so many rows that differ.
+_LEAST_T = 4.0
+_LEAST_ROWS = 5
+# Many swaps of columns are tried, so one must also remove a good part of the error.
+_MOST_SWAPS = 120
+_SWAP_ROWS = 200
+_ERROR_LEFT = 0.8
+
+
+def digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode(errors="backslashreplace")).hexdigest()
+
+
+def fingerprint(opened: Opened, binding: Binding, model: Model) -> str | None:
+    """`model.fingerprint` holds whatever else its format knows that the predictions depend on."""
+    cacheable = binding.settled if opened.spec.cache is None else opened.spec.cache
+    # Nothing identifies an object in memory, so not even `cache: true` can make its key.
+    if opened.in_memory or not cacheable:
+        return None
+    dtypes = [binding.table.frame[column].dtype for column in model.columns]
+    return digest(
+        opened.sha256,
+        opened.spec.model_dump(exclude={"label", "cache", "sha256", "path"}),
+        model.fingerprint,
+        model.columns,
+        [(str(dtype), list(getattr(dtype, "categories", ())), getattr(dtype, "ordered", 0)) for dtype in dtypes],
+        model.prepare,
+        (model.outputs, model.classifier, model.scores, getattr(model.call, "place", None)),
+    )
+
+
+def packages(modules: Iterable[str]) -> tuple[str, ...]:
+    distributions = [_distribution(module) for module in modules]
+    return tuple(sorted({distribution.name for distribution in distributions if distribution is not None}))
+
+
+def is_released(module: str) -> bool:
+    """Whether a version number says what the module's code is."""
+    if module in sys.stdlib_module_names:
+        return True
+    distribution = _distribution(module)
+    if distribution is None or distribution.read_text("RECORD") is None:
+        return False
+    # An installer writes direct_url.json for a folder, a repository or an archive (PEP 610), whose code can
+    # change under one version. A conda package is a release, and keeps the file from its own build.
+    from_conda = (distribution.read_text("INSTALLER") or "").strip() == "conda"
+    return from_conda or distribution.read_text("direct_url.json") is None
+
+
+def _distribution(module: str) -> metadata.Distribution | None:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if file is None or module in sys.stdlib_module_names:
+        return None
+    return _installed(_LIKELY.get(module, (module,)), file) or _installed(_scan().get(module, ()), file)
+
+
+def _installed(names: Iterable[str], file: str) -> metadata.Distribution | None:
+    """The first of these distributions that lies where the module was imported from."""
+    for name in names:
+        for distribution in metadata.distributions(name=name):
+            if Path(str(distribution.locate_file(""))) in Path(file).parents[:2]:
+                return distribution
+    return None
+
+
+@dataclass(frozen=True)
+class _Computing:
+    """A model's `prepare`, after adding the columns that are no features."""
+
+    derivation: Derivation
+    exposure: str | None
+    exposure_dtype: Any
+    inputs: tuple[str, ...]
+    prepare: Callable[[pd.DataFrame], Any]
+
+    def __call__(self, rows: pd.DataFrame) -> Any:
+        if self.exposure is not None:
+            rows = rows.assign(**{self.exposure: pd.Series(np.ones(len(rows)), rows.index, self.exposure_dtype)})
+        return self.prepare(self.derivation.apply(rows)[list(self.inputs)].copy())
+
+
+def features_behind(columns: Iterable[str], table: Table) -> tuple[str, ...]:
+    """The features that settle these columns."""
+    sources = table.derivation.without(table.exposure).sources(columns)
+    return tuple(name for name in sources if name != table.exposure)
+
+
+def with_computed_inputs(model: Model, table: Table) -> Model:
+    exposure = table.exposure
+    derivation = table.derivation.without(exposure).only_for(model.columns)
+    features = features_behind(model.columns, table)
+    if features == model.columns:
+        return model
+    if not features:
+        raise InputError(f"Model '{model.name}' reads nothing but the exposure.", ("models", model.name))
+    inputs = {name: features_behind([name], table) for name in model.columns}
+    exposed = [name for name in model.columns if exposure in derivation.sources([name])]
+    notes = [f"It is given 1 for the exposure '{exposure}', so its predictions are rates."] if exposed else []
+    assumptions = [
+        Assumption(
+            message=f"'{name}' is computed for an exposure of 1, so the model is given other values of it than "
+            "the data have.",
+            advice=f"If it should keep its values, put '{name}' in the data and remove it from derived.",
+        )
+        for name in exposed
+        if inputs[name]
+    ]
+    assumptions += _unseen_levels(model, table)
+    exposure_dtype = table.frame[exposure].dtype if exposed else None
+    return replace(
+        model,
+        columns=features,
+        inputs=inputs,
+        prepare=_Computing(derivation, exposure if exposed else None, exposure_dtype, model.columns, model.prepare),
+        known_levels={name: levels for name, levels in model.known_levels.items() if name in features},
+        notes=(*model.notes, *notes),
+        assumptions=(*model.assumptions, *assumptions),
+        fingerprint=model.fingerprint and digest(model.fingerprint, exposure, exposure_dtype, _spelled_out(derivation)),
+    )
+
+
+def _unseen_levels(model: Model, table: Table) -> list[Assumption]:
+    """Those of derived columns, which the caveat about features' levels does not cover."""
+    assumptions = []
+    for name, known in model.known_levels.items():
+        present = set(map(label, table.frame[name].dropna().unique())) if name in table.derivation else set()
+        if present - known:
+            message = f"The formula of '{name}' gives '{min(present - known)}', which the model was not trained on."
+            assumptions.append(Assumption(message=message, advice=f"Check the levels in derived.{name}."))
+    return assumptions
+
+
+def _spelled_out(derivation: Derivation) -> list[object]:
+    """The repr of pandas' categories leaves some out."""
+    return [
+        (name, column, list(getattr(column.dtype, "categories", ()))) for name, column in derivation.columns.items()
+    ]
+
+
+class Readings:
+    """The data as read, and read again with the columns that models take as text."""
+
+    def __init__(self, read: Callable[[Collection[str]], Table]) -> None:
+        self._read = read
+        self.table = read(())
+        self._tables = {frozenset[str](): self.table}
+        self._texts: dict[str, frozenset[str]] = {}  # by model
+
+    def bind(self, bind_to: Callable[[Table], Model]) -> Model:
+        texts = frozenset[str]()
+        while True:
+            try:
+                model = bind_to(self._with_texts(texts))
+            except TakesText as takes:
+                texts = texts.union(takes.columns)  # a column that stays text is never asked for again
+            else:
+                self._texts[model.name] = texts
+                notes = [f"It takes '{column}' as text, spelled as in the file." for column in sorted(texts)]
+                return replace(model, notes=(*model.notes, *notes))
+
+    def shared(self, models: Mapping[str, Model]) -> tuple[Table, dict[str, Model]]:
+        """The table that keeps as text what any model takes so, and the models made to take that table."""
+        texts = frozenset[str]().union(*self._texts.values())
+        table = self._with_texts(texts)
+        return table, {name: self._rereading(model, table, texts - self._texts[name]) for name, model in models.items()}
+
+    def _with_texts(self, texts: frozenset[str]) -> Table:
+        if texts not in self._tables:
+            self._tables[texts] = self._read(texts)
+        return self._tables[texts]
+
+    def _rereading(self, model: Model, table: Table, texts: frozenset[str]) -> Model:
+        columns = [column for column in model.columns if column in texts]
+        if not columns:
+            return model
+        values, known_levels = {}, dict(model.known_levels)
+        for column in columns:
+            cells = table.frame[column].dropna().drop_duplicates()
+            values[column] = self.table.frame[column].loc[cells.index].set_axis(pd.Index(cells.tolist(), dtype=object))
+            if known := known_levels.get(column):
+                known_levels[column] = known | {text for text, value in values[column].items() if label(value) in known}
+        lookups = [(column, list(values[column].items())) for column in columns]
+        return replace(
+            model,
+            prepare=_Reread(values, model.prepare),
+            known_levels=known_levels,
+            fingerprint=model.fingerprint and digest(model.fingerprint, lookups),
+        )
+
+
+@dataclass(frozen=True)
+class _Reread:
+    """A model's `prepare`, after turning texts into the values that reading makes of them."""
+
+    values: Mapping[str, pd.Series]  # by column, indexed by the file's spelling
+    prepare: Callable[[pd.DataFrame], Any]
+
+    def __call__(self, rows: pd.DataFrame) -> Any:
+        rows = rows.copy()
+        for column, values in self.values.items():
+            codes, texts = pd.factorize(rows[column])
+            cells = [values[text] if text in values.index else _new_value(text, values) for text in texts]
+            if (codes < 0).any():
+                cells.append(None)
+            rows[column] = column_like(values, cells).iloc[codes].set_axis(rows.index)
+        return self.prepare(rows)
+
+
+def _new_value(text: str, values: pd.Series) -> Any:
+    """For a text that only a further file holds."""
+    if isinstance(values.iloc[0], str):
+        return text.strip()
+    number = spec_number(text)
+    if number is None or values.dtype.kind in "bM":
+        raise ValueError(f"'{text}' is not among the data's values of '{values.name}', nor a number")
+    return number
+
+
+@dataclass(frozen=True, eq=False)
+class _Reading:
+    keys: dict[str, Any]
+    predicted: Floats  # rows × outputs
+    errors: Floats | None
+
+
+def settle(binding: Binding, bind_as: Callable[[dict[str, Any]], Model]) -> tuple[dict[str, Any], list[str]]:
+    """The keys to add to the model's entry, and notes on why. `bind_as` gives the model under such keys."""
+    doubts, table = list(binding.doubts.values()), binding.table
+    rows = spread(table.frame, _ROWS) if all(doubt.has_default for doubt in doubts) else table.frame
+    readings: list[_Reading] = []
+    for values in product(*(doubt.values for doubt in doubts)):
+        keys = {doubt.key: value for doubt, value in zip(doubts, values, strict=True)}
+        try:
+            model = with_computed_inputs(bind_as(keys), table)
+        except InputError:
+            continue
+        rows = rows if readings or model.takes(rows) else rows.dropna(subset=list(model.columns))
+        if (predicted := predictions(model, rows)) is not None:
+            readings.append(_Reading(keys, predicted, _errors(model, table, rows, predicted)))
+    if not readings:
+        return {}, []  # the model's own error is the one to show
+
+    scored = _closest_to_scores(readings, rows[binding.spec.scores]) if binding.spec.scores else readings
+    fixed = [doubt.key for doubt in doubts if not doubt.target_tells]
+    left = [reading for reading in scored if not any(_beats(other, reading, fixed) for other in scored)]
+    for doubt in doubts:
+        if doubt.has_default and any(reading.keys[doubt.key] == doubt.values[0] for reading in scored):
+            left = [reading for reading in left if reading.keys[doubt.key] == doubt.values[0]]
+            if not left:  # the data may have shifted, so the target alone does not overturn a default
+                raise _question(binding, doubt, "It fits the target clearly better if read in the less usual way.")
+
+    chosen, notes = left[0], []
+    for doubt in doubts:
+        if _differs(chosen, left, doubt.key):
+            scores = "Its recorded scores do not settle it." if binding.spec.scores else ""
+            raise _question(binding, doubt, scores)
+        value = chosen.keys[doubt.key]
+        if _differs(chosen, readings, doubt.key) and not (doubt.has_default and value == doubt.values[0]):
+            why = (
+                "fits the target clearly better" if _differs(chosen, scored, doubt.key) else "gives its recorded scores"
+            )
+            notes.append(f"It is read with {doubt.key}: {label(value).lower()}, which {why}.")
+    return chosen.keys, notes
+
+
+def _differs(chosen: _Reading, readings: Sequence[_Reading], key: str) -> bool:
+    """Whether that key alone makes a difference among these readings."""
+    return any(
+        [name for name in other.keys if other.keys[name] != chosen.keys[name]][:1] == [key]
+        and not alike(other.predicted, chosen.predicted)
+        for other in readings
+    )
+
+
+def _question(binding: Binding, doubt: Doubt, evidence: str) -> InputError:
+    choices = " or ".join(label(value).lower() for value in doubt.values)
+    advice = f"Set models.{binding.name}.{doubt.key} to {choices}."
+    return InputError(" ".join(filter(None, [doubt.question, evidence, advice])))
+
+
+def _closest_to_scores(readings: list[_Reading], scores: pd.Series) -> list[_Reading]:
+    """Those not far behind the closest. Whether that one truly matches is for the reconciliation to say."""
+    recorded = pd.to_numeric(scores, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    known = ~np.isnan(recorded)
+    gaps = [np.abs(reading.predicted[known].T - recorded[known]).max(axis=1, initial=0).min() for reading in readings]
+    return [reading for reading, gap in zip(readings, gaps, strict=True) if gap <= 2 * min(gaps)]
+
+
+def _beats(one: _Reading, other: _Reading, fixed: Sequence[str]) -> bool:
+    return all(one.keys[key] == other.keys[key] for key in fixed) and _clearly_better(one.errors, other.errors)
+
+
+def _errors(model: Model, table: Table, rows: pd.DataFrame, predicted: Floats) -> Floats | None:
+    """Each row's squared error (Brier's, for classes) over a constant's mean one; NaN for a row with no target."""
+    if table.target is None or model.off_target or model.scores or model.quantile or model.expectile:
+        return None
+    target = rows[table.target]
+    known = target.notna().to_numpy()
+    if model.classifier:
+        truth = (target.map(label).to_numpy(dtype=object)[:, None] == np.array(model.outputs, dtype=object)) * 1.0
+    elif pd.api.types.is_numeric_dtype(target):
+        truth = target.to_numpy(dtype=float, na_value=np.nan)[:, None]
+    else:
+        return None
+    if table.exposure:
+        predicted = predicted * rows[[table.exposure]].to_numpy(dtype=float)
+    variance = truth[known].var(axis=0).sum() if known.any() else 0.0
+    return np.where(known, ((predicted - truth) ** 2).sum(axis=1) / variance, np.nan) if variance else None
+
+
+def _clearly_better(errors: Floats | None, others: Floats | None) -> bool:
+    """To beat a constant is required, or a reading would win by merely predicting less."""
+    if errors is None or others is None or np.nanmean(errors) >= 1:
+        return False
+    gains = (others - errors)[np.abs(others - errors) > 1e-9]
+    return len(gains) >= _LEAST_ROWS and bool(gains.mean() > _LEAST_T * gains.std(ddof=1) / np.sqrt(len(gains)))
+
+
+def check_column_order(model: Model, binding: Binding) -> None:
+    """For a model that names no columns: stop if it fits the target clearly better with two of them swapped."""
+    table = binding.table
+    numbers = [
+        column
+        for column in model.columns
+        if binding.needs.get(column) == NUMBER and table.kinds[column] in ("numeric", "whole")
+    ]
+    if table.target is None or len(numbers) < 2:
+        return
+    rows = spread(table.frame, _SWAP_ROWS)
+    given = rows[list(model.columns)]
+    pairs = list(combinations(numbers, 2))
+    pairs = sorted(pairs, key=lambda pair: numbers.index(pair[1]) - numbers.index(pair[0]))[:_MOST_SWAPS]
+    swapped = [given.assign(**{first: given[second], second: given[first]}) for first, second in pairs]
+    predicted = predictions(model, pd.concat([given, *swapped], ignore_index=True))
+    if predicted is None:
+        return
+    as_given, *others = (_errors(model, table, rows, part) for part in np.split(predicted, len(pairs) + 1))
+    for (first, second), errors in zip(pairs, others, strict=True):
+        if errors is None or as_given is None:
+            return
+        if _clearly_better(errors, as_given) and np.nanmean(errors) < _ERROR_LEFT * np.nanmean(as_given):
+            raise InputError(
+                f"It does not name its columns, and fits the target clearly better with '{first}' and '{second}' "
+                f"swapped than in the order {', '.join(model.columns)}. List them in training order under "
+                f"models.{binding.name}.features."
+            )

@@ -1,0 +1,397 @@
+"""Finds the form in which a model was trained on each column: its spelling, and its marker for a missing value."""
+
+import datetime
+import math
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reportgen.core.arrays import Floats
+from reportgen.core.errors import InputError, ModelError
+from reportgen.data.cells import fold, truth
+from reportgen.data.columns import MISSING
+from reportgen.data.table import Table, label
+from reportgen.models.model import AS_IS, Binding, Model, Need
+from reportgen.schema.base import Assumption
+
+MADE_UP = "qzxj"  # a level that no model has seen
+_ALSO_MADE_UP = "J7 kvwqzxjp"
+_TOLERANCE = 1e-6
+
+_SHUFFLED_ROWS = 50
+_TRIED_ALONE = 5
+
+_TRIAL_ROWS = 200
+# What a missing value becomes on its way into a library that takes only text.
+_PLACEHOLDERS = ("nan", "", "None", "<NA>")
+
+
+def meaning(value: Any) -> str:
+    """The same text for every spelling of a value; truth values are "1" and "0"."""
+    text = label(value).strip()
+    if re.match(r"[-+.\d]", text):  # else it is a word, and three failed conversions would be slow
+        with suppress(ValueError):
+            return str(int(text))
+        with suppress(ValueError):
+            return label(float(text))
+        with suppress(ValueError):
+            return label(pd.Timestamp(datetime.datetime.fromisoformat(text)))
+    is_true = truth(text)
+    return fold(text) if is_true is None else str(int(is_true))
+
+
+def by_meaning(values: Sequence[Any]) -> dict[str, Any]:
+    """The values by their meaning; empty if two of them mean the same."""
+    meanings = {meaning(value): value for value in values}
+    return meanings if len(meanings) == len(values) else {}
+
+
+def sort_of(value: Any) -> type:
+    if isinstance(value, bool | np.bool_):
+        return bool
+    if isinstance(value, datetime.date | np.datetime64):
+        return datetime.date
+    return str if isinstance(value, str) else float
+
+
+def predictions(model: Model, rows: pd.DataFrame) -> Floats | None:
+    """Rows × outputs, or None if the model cannot take the rows."""
+    if not model.takes(rows.iloc[:1]):
+        return None
+    try:
+        return model.predict(rows)
+    except ModelError:
+        return None
+
+
+def with_cells(rows: pd.DataFrame, column: str, cells: pd.Series | str | float) -> pd.DataFrame:
+    """The rows with other cells, or one value throughout, in a column of Python objects."""
+    changed = rows.copy()
+    changed[column] = pd.Series(cells, index=rows.index, dtype=object)
+    return changed
+
+
+def differing_rows(first: Floats, second: Floats) -> np.ndarray:
+    return np.asarray(~np.isclose(first, second, rtol=_TOLERANCE, atol=0).all(axis=1))
+
+
+def alike(first: Floats | None, second: Floats | None) -> bool:
+    """Whether the model gave the same predictions twice, or failed twice."""
+    if first is None or second is None:
+        return first is None and second is None
+    return not differing_rows(first, second).any()
+
+
+def has_default(model: Model, rows: pd.DataFrame, column: str) -> bool:
+    """Whether it treats all unknown levels alike. An encoder does; code that hashes or measures text does not."""
+    first, second = (predictions(model, with_cells(rows, column, text)) for text in (MADE_UP, _ALSO_MADE_UP))
+    return alike(first, second)
+
+
+def spread(rows: pd.DataFrame, count: int) -> pd.DataFrame:
+    """At most `count` rows, from all over the frame."""
+    return rows.iloc[:: max(math.ceil(len(rows) / count), 1)]
+
+
+def usable(model: Model, rows: pd.DataFrame, column: str) -> pd.DataFrame:
+    """The rows, without those whose other missing values may be why the model fails on them."""
+    others = [name for name in model.columns if name != column]
+    complete = rows.dropna(subset=others)
+    if len(complete) in (0, len(rows)) or model.takes(rows):
+        return rows
+    return complete
+
+
+class TakesText(InputError):
+    """The model must be bound again, to a table in which these columns stay text."""
+
+    def __init__(self, name: str, columns: list[str]) -> None:
+        super().__init__(
+            f"Model '{name}': It takes '{columns[0]}' as the file spells it. Set features.{columns[0]}.type: text.",
+            ("models", name),
+        )
+        self.columns = columns
+
+
+def check_recorded_spellings(binding: Binding) -> None:
+    """Raise TakesText where the model records a level that reading made into a number, a date or a boolean."""
+    table = binding.table
+    columns = [
+        column
+        for column, need in binding.needs.items()
+        if need.levels
+        and column in table.written
+        and not _holds_text(table, column)
+        and not set(_respelled(table, column)).isdisjoint(need.levels)
+    ]
+    if columns:
+        raise TakesText(binding.name, columns)
+
+
+def check_spellings(model: Model, binding: Binding, declared: Collection[str]) -> None:
+    """Raise TakesText where the model knows the file's spelling, and treats ours as it does a made-up level.
+
+    If it knows both and tells them apart, the spec must choose; `declared` are the columns for which it has.
+    """
+    table, columns, idle = binding.table, [], {}
+    for column in model.columns:
+        written = _cells_in_doubt(model, binding, column)
+        if written.empty:
+            continue
+        rows = usable(model, table.frame.loc[written.index, list(model.columns)], column)
+        as_written = predictions(model, with_cells(rows, column, written))
+        if as_written is None:
+            continue
+        as_read = predictions(model, rows)
+        if as_read is None:
+            if _fails_on_spelling(model, table, rows, column):
+                columns.append(column)
+            continue
+        changed = differing_rows(as_written, as_read)
+        if not changed.any() and column not in declared and not _respelled(table, column).empty:
+            idle[column] = written
+        if not changed.any() or not alike(as_read, predictions(model, rows)):  # a random model proves nothing
+            continue
+        made_up = predictions(model, with_cells(rows, column, MADE_UP))
+        if made_up is not None and has_default(model, rows, column):
+            knows_written = not alike(made_up[changed], as_written[changed])
+            knows_read = not alike(made_up[changed], as_read[changed])
+            if not knows_written:
+                continue
+            # An encoder of texts that knows "1.10" saw the file's spelling, whatever else it knows.
+            if not knows_read or binding.needs.get(column, AS_IS) != AS_IS:
+                columns.append(column)
+                continue
+        # A model that tells dates apart takes dates, and only misreads the file's order of day and month.
+        if column not in declared and table.kinds[column] != "date":
+            raise _question(table, column, rows.index[changed][0])
+    if columns:
+        raise TakesText(binding.name, columns)
+    _check_together(model, table, pd.DataFrame(idle).dropna())
+
+
+def _check_together(model: Model, table: Table, written: pd.DataFrame) -> None:
+    """Spellings that make no difference one column at a time may make one together, as in a key of two codes."""
+    if written.shape[1] < 2 or written.empty:
+        return
+    rows = table.frame.loc[written.index, list(model.columns)]
+    as_read, as_written = predictions(model, rows), predictions(model, rows.assign(**dict(written.items())))
+    if as_read is None or as_written is None or alike(as_read, as_written):
+        return
+    if alike(as_read, predictions(model, rows)):  # a random model proves nothing
+        raise InputError(
+            f"It predicts otherwise when it is given {', '.join(written.columns)} together as the file spells them. "
+            "Under features, give each of them type: text if it was trained on that spelling, and another type if not."
+        )
+
+
+@contextmanager
+def advising_text(binding: Binding) -> Iterator[None]:
+    """Where a model fails on every row, name the columns that it may take as text."""
+    try:
+        yield
+    except ModelError as error:
+        table = binding.table
+        wanted_text = "str" in error.message.replace(".", " ").replace("'", " ").split()
+        for column in binding.columns:
+            if column not in table.written or binding.needs.get(column, AS_IS).form not in ("as-is", "text"):
+                continue
+            cells = _respelled(table, column)
+            if cells.empty and wanted_text and table.kinds[column] in ("whole", "boolean"):
+                cells = table.written[column]
+            if not cells.empty and table.kinds[column] != "numeric":
+                error.message += f" If it takes '{cells.iloc[0]}' as text, set features.{column}.type: text."
+        raise
+
+
+def _cells_in_doubt(model: Model, binding: Binding, column: str) -> pd.Series:
+    """Cells as the file spells them, if it is worth giving them to the model so."""
+    table, need = binding.table, binding.needs.get(column, AS_IS)
+    nothing = pd.Series(dtype=object)
+    if column not in table.written or need.form == "number":
+        return nothing
+    if _holds_text(table, column):
+        return nothing if column in binding.declared_levels else _respelled(table, column)
+    if need.form in ("text", "hashed"):
+        return table.written[column]
+    if need != AS_IS:
+        return nothing  # its recorded levels have settled it
+    # Code that we cannot look into mostly calculates with its numbers, and is given text only with cause.
+    written, respelled = table.written[column], _respelled(table, column)
+    values = table.frame[column].loc[written.index]
+    merged = values.nunique() < written.nunique()
+    only_notation = table.kinds[column] == "numeric" or respelled.str.contains(".", regex=False).all()
+    if merged or not only_notation:
+        return written
+    suspects = written if respelled.empty else respelled
+    return written if _treats_alike(model, table.frame.loc[suspects.index], column) else nothing
+
+
+def _fails_on_spelling(model: Model, table: Table, rows: pd.DataFrame, column: str) -> bool:
+    """Whether it fails on all values as read, or on respelled ones. Text would only hide a fault at one odd value."""
+    respelled = rows[rows.index.isin(_respelled(table, column).index)]
+    if len(respelled) and predictions(model, respelled) is None:
+        return True
+    tried = spread(rows, _TRIED_ALONE)
+    return not any(model.takes(tried.iloc[[position]]) for position in range(len(tried)))
+
+
+def _treats_alike(model: Model, rows: pd.DataFrame, column: str) -> bool:
+    """Whether it makes no difference to the model which of these rows' values each of them has."""
+    rows = usable(model, spread(rows, _SHUFFLED_ROWS), column)
+    shuffled = rows.copy()
+    shuffled[column] = rows[column].array.take(np.random.default_rng(0).permutation(len(rows)))
+    return alike(predictions(model, rows), predictions(model, shuffled))
+
+
+def _holds_text(table: Table, column: str) -> bool:
+    return any(isinstance(level, str) for level in table.levels.get(column, ())[:1])
+
+
+def _respelled(table: Table, column: str) -> pd.Series:
+    """Those of the sampled cells that the table spells otherwise than the file."""
+    written = table.written[column]
+    read = [label(value) for value in table.frame[column].loc[written.index]]
+    return written[written != np.array(read, dtype=object)]
+
+
+def _question(table: Table, column: str, row: int) -> InputError:
+    written, read = table.written[column][row], label(table.frame[column][row])
+    if _holds_text(table, column):
+        otherwise = f"list the levels under features.{column}.levels"
+    else:
+        otherwise = "set that type to " + ("categorical" if table.kinds[column] == "boolean" else "numeric")
+    return InputError(
+        f"The data write '{written}' in '{column}', which is read as {read}, and it predicts otherwise for the two. "
+        f"If it was trained on the file's spelling, set features.{column}.type: text; if not, {otherwise}."
+    )
+
+
+def missing_as_trained(binding: Binding, column: str, need: Need) -> str | float | None:
+    """NaN, None, or the recorded level that all the column's missing values stand for."""
+    if column in binding.placeholders:
+        return binding.placeholders[column]
+    level = _level_for_missing(binding.table, column, need)
+    if level is not None:
+        binding.notes.append(f"It is given a missing '{column}' as the level '{level}' that it was trained on.")
+        return level
+    return None if need.none_for_missing else np.nan
+
+
+def find_placeholders(model: Model, binding: Binding, *, only_text: bool) -> dict[str, str]:
+    """By column, the text that the model knows in place of a missing value, which it does not know.
+
+    `only_text` is for a format whose encoders cannot record a missing value in any other way.
+    """
+    table, placeholders = binding.table, {}
+    for column, need in binding.needs.items():
+        takes_text = need.form in ("text", "hashed")
+        if column not in table.missing_texts or not (takes_text or need.levels):
+            continue
+        # A word that the data hold, such as None, may be a true level. Nobody calls a level nan.
+        in_data = {*table.levels.get(column, ()), *(_missing_words(table, column) - {"nan", ""})}
+        words = [word for word in (_PLACEHOLDERS if takes_text or only_text else ("nan",)) if word not in in_data]
+        words = [word for word in words if takes_text or word in (need.levels or ())]
+        if not words:
+            continue
+        rows = _trial_rows(model, table.frame, column)
+        made_up = predictions(model, with_cells(rows, column, MADE_UP))
+        as_missing = predictions(model, with_cells(rows, column, np.nan))
+        knows_missing = as_missing is not None and not alike(as_missing, made_up)
+        if knows_missing or not has_default(model, rows, column):
+            continue
+        for word in words:
+            as_word = predictions(model, with_cells(rows, column, word))
+            if as_word is not None and not (takes_text and alike(as_word, made_up)):
+                binding.notes.append(f"It is given a missing '{column}' as the level '{word}' that it was trained on.")
+                placeholders[column] = word
+                break
+    return placeholders
+
+
+def check_missing_words(model: Model, binding: Binding, declared_missing: Collection[str]) -> None:
+    """Ask where a text that was read as missing may be a level to the model."""
+    table = binding.table
+    for column in model.columns:
+        need = binding.needs.get(column, AS_IS)
+        if need.levels is not None:
+            words = [] if _level_for_missing(table, column, need) is not None else _lost_levels(table, column, need)
+        elif table.kinds[column] == "categorical" and need.form != "number":
+            words = sorted(_missing_words(table, column).intersection(MISSING).difference(declared_missing))
+        else:
+            continue
+        if not words:
+            continue
+        rows = _trial_rows(model, table.frame[table.frame[column].isna()], column)
+        as_missing = predictions(model, rows)
+        if not alike(as_missing, predictions(model, rows)):  # a random model proves nothing
+            continue
+        for word in words:
+            as_word = predictions(model, with_cells(rows, column, word))
+            if as_word is None or alike(as_word, as_missing):
+                continue
+            made_up = predictions(model, with_cells(rows, column, MADE_UP))
+            known = need.levels is not None or (has_default(model, rows, column) and not alike(as_word, made_up))
+            if known and (need.levels is not None or as_missing is None):
+                raise _refusal(column, word)
+            if known or _looks_like_a_level(table, column, word):
+                doubt = _assumption(column, word)
+                if binding.spec.scores is None or table.frame.loc[rows.index, binding.spec.scores].isna().any():
+                    raise InputError(f"{doubt.message} {doubt.advice}")
+                binding.assumptions.append(doubt)  # the scores settle it, and if they differ this is a likely cause
+
+
+def _trial_rows(model: Model, frame: pd.DataFrame, column: str) -> pd.DataFrame:
+    return usable(model, spread(frame, _TRIAL_ROWS)[list(model.columns)], column)
+
+
+def _missing_words(table: Table, column: str) -> set[str]:
+    written = table.missing_texts.get(column, ())
+    return {form for text in written if text is not None for form in (text, text.strip())}
+
+
+def _lost_levels(table: Table, column: str, need: Need) -> list[str]:
+    """The recorded levels that were read as missing."""
+    words = _missing_words(table, column)
+    return [level for level in need.levels or () if isinstance(level, str) and level in words]
+
+
+def _level_for_missing(table: Table, column: str, need: Need) -> str | None:
+    written = table.missing_texts.get(column, frozenset())
+    lost = _lost_levels(table, column, need)
+    # A word such as NA may be a true level, which the report must not call missing.
+    if len(lost) != 1 or lost[0].strip() in MISSING or None in written:
+        return None
+    level = lost[0]
+    if level == "" or all(text is not None and level in (text, text.strip()) for text in written):
+        return level
+    return None
+
+
+def _looks_like_a_level(table: Table, column: str, word: str) -> bool:
+    """NA among codes in capitals, in a file that does not write NA for a missing value in any other column."""
+    elsewhere = any(word in texts for name, texts in table.missing_texts.items() if name != column)
+    among_codes = all(re.fullmatch("[A-Z]{2,5}", str(level)) for level in table.levels[column])
+    return word == "NA" and among_codes and not elsewhere
+
+
+def _refusal(column: str, level: str) -> InputError:
+    if level.strip():
+        fix = f"Set data.missing to a list without it, such as [], or set features.{column}.type: text."
+    else:
+        fix = (
+            "The column has other missing values too. Correct the cells, or save the data as Parquet, which keeps "
+            "them apart."
+        )
+    return InputError(f"It was trained on the level '{level}' of '{column}', which is read as a missing value. {fix}")
+
+
+def _assumption(column: str, word: str) -> Assumption:
+    return Assumption(
+        message=f"'{word}' in '{column}' was read as a missing value. The model predicts otherwise if it is a level.",
+        advice=f"If it is a level, set features.{column}.type: text. If it is missing, list it in data.missing.",
+    )

@@ -1,0 +1,191 @@
+"""How a model's predictions relate to the target: their scale, their aim and any offset."""
+
+import json
+import math
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reportgen.core.arrays import Floats
+from reportgen.core.errors import InputError
+from reportgen.data.table import Table, label
+from reportgen.models.formats.sklearn import final_step
+from reportgen.models.model import Binding, Doubt, Model, library_of
+from reportgen.models.spelling import predictions, spread
+from reportgen.schema.base import Assumption
+from reportgen.schema.spec import ModelSpec
+
+_MEDIAN_LOSSES = ("absolute_error", "median", "reg:absoluteerror", "regression_l1", "mae")
+
+# Their files do not record an offset. Only XGBoost puts something else in its place, which its reader undoes.
+_MAY_HAVE_OFFSET = ("xgboost", "lightgbm", "catboost", "glum")
+_MOST_ROWS = 50_000
+# Limits on the log of actual over expected.
+_NEAR = math.log(1.15)
+_FAR = math.log(1.2)
+
+
+def is_comparable(model: Model, target: pd.Series) -> bool:
+    """Whether the model's outputs speak of this target at all."""
+    if model.off_target:
+        return False
+    if model.classifier:
+        return len(model.outputs) > 1 and {label(value) for value in target.dropna().unique()} <= set(model.outputs)
+    return bool(pd.api.types.is_numeric_dtype(target))
+
+
+def why_not_comparable(model: Model, target: pd.Series) -> str | None:
+    """Why the model's predictions say nothing of this target, as a clause; None if they do."""
+    if is_comparable(model, target):
+        return None
+    if model.off_target:
+        return model.off_target
+    if model.classifier:
+        return f"that column holds values that are none of its classes ({', '.join(model.outputs)})"
+    return "it returns a plain number, and that column holds none. If it returns a probability, set output.class"
+
+
+def observed(model: Model, target: pd.Series) -> Floats:
+    """The target in the shape of the predictions, rows × outputs: its values, or an indicator for each class."""
+    if not model.classifier:
+        return np.asarray(target.to_numpy(dtype=np.float64, na_value=np.nan)[:, None])
+    codes, classes = pd.factorize(target)
+    indicators = [[float(label(value) == output) for output in model.outputs] for value in classes]
+    by_code: Floats = np.array([*indicators, [np.nan] * len(model.outputs)])
+    return np.asarray(by_code[codes])
+
+
+def errors(model: Model, predictions: Floats, target: pd.Series) -> Floats:
+    """How wrong each row's prediction is; NaN where the target is missing."""
+    truth = observed(model, target)
+    if model.classifier:
+        return np.asarray(1 - (predictions * truth).sum(axis=1))
+    return np.asarray(np.abs(predictions - truth)[:, 0])
+
+
+def with_aim(model: Model, binding: Binding) -> Model:
+    """The model, with the quantile or the expectile that it predicts, if the spec or its own loss names one."""
+    quantile, expectile = binding.spec.quantile, binding.spec.expectile
+    if model.classifier and (quantile or expectile):
+        key = "quantile" if quantile else "expectile"
+        raise InputError(f"It is a classifier. Remove {key}.", ("models", binding.name, key))
+    if not (quantile or expectile or model.classifier or model.estimator is None):
+        loss, level = _loss(final_step(model.estimator))
+        if loss in _MEDIAN_LOSSES:
+            quantile = 0.5
+        elif level is not None and 0 < float(level) < 1:
+            level = float(f"{float(level):.7g}")  # the boosters keep it in 32 bits
+            quantile, expectile = (level if word in loss else None for word in ("quantile", "expectile"))
+    if expectile == 0.5:  # the mean
+        expectile = None
+    if quantile or expectile:
+        aim = f"{quantile:g} quantile" if quantile else f"{expectile:g} expectile"
+        binding.notes.append(f"It predicts the {aim} of its target, not the mean, and is judged as such.")
+    return replace(model, quantile=quantile, expectile=expectile)
+
+
+def _loss(fitted: Any) -> tuple[str, Any]:
+    """The name of the loss that it was trained with, and the level that would go with a quantile or an expectile."""
+    library, name = library_of(fitted), type(fitted).__name__
+    if library == "xgboost":
+        booster = fitted.get_booster() if hasattr(fitted, "get_booster") else fitted
+        objective = json.loads(booster.save_config())["learner"]["objective"]
+        return objective["name"], _found(r"ile_alpha\W+([\d.e-]+)", json.dumps(objective))
+    if library == "lightgbm":
+        text = getattr(fitted, "booster_", fitted).model_to_string(num_iteration=1)
+        return _found(r"\nobjective=(\w+)", text) or "", _found(r"\n\[alpha: ([\d.e-]+)", text)
+    if library == "catboost":
+        loss = json.loads(dict(fitted.get_metadata()).get("params") or "{}").get("loss_function", {})
+        return loss.get("type", "").lower(), loss.get("params", {}).get("alpha", 0.5)
+    if library == "statsmodels":
+        return "quantile", getattr(fitted, "q", None)
+    if library != "sklearn":
+        return "", None
+    if name == "TransformedTargetRegressor":  # a rising transform keeps a quantile
+        return _loss(final_step(fitted.regressor_))
+    params = fitted.get_params(deep=False)
+    loss = params.get("loss") or params.get("criterion") or params.get("strategy") or name.lower()
+    return str(loss), params.get("alpha" if name == "GradientBoostingRegressor" else "quantile")
+
+
+def _found(pattern: str, text: str) -> str | None:
+    match = re.search(pattern, text, re.IGNORECASE)
+    return match[1] if match else None
+
+
+def check_offset(model: Model, binding: Binding) -> Model:
+    """The model, marked as trained with an offset if the spec says so and it can have been."""
+    if not binding.spec.offset:
+        if binding.table.exposure and _library(model) == "xgboost" and model.link == "log":
+            question = (
+                f"XGBoost does not record whether it was trained with the log of '{binding.table.exposure}' as its "
+                "base margin, and every prediction depends on that."
+            )
+            binding.doubt(Doubt("offset", (False, True), question, target_tells=False))
+        return model
+    key, exposure = ("models", binding.name, "offset"), binding.table.exposure
+    if exposure is None:
+        raise InputError("offset needs the column whose log was the base margin. Name it in data.exposure.", key)
+    if model.takes_offset:
+        return model
+    if binding.spec.fit is not None:
+        raise InputError("fit trains on the target per unit of exposure, and needs no offset. Remove offset.", key)
+    if _library(model) not in _MAY_HAVE_OFFSET:
+        raise InputError(
+            f"offset is for an XGBoost, LightGBM, CatBoost or glum model, and this is a {model.description}. "
+            "Remove offset, and see that it predicts for an exposure of 1.",
+            key,
+        )
+    if model.link != "log":
+        raise InputError(
+            "The log of an exposure is an offset only under a log link, as with a Poisson, Gamma or Tweedie "
+            "objective, and it has none. Remove offset, or write a callable that returns its rate.",
+            key,
+        )
+    binding.notes.append(
+        f"It was trained with the log of '{exposure}' as an offset; its predictions here are for an exposure of 1."
+    )
+    return replace(model, takes_offset=True)
+
+
+def check_rates(model: Model, spec: ModelSpec, table: Table) -> Model:
+    """Stops where rate × exposure misses the target's total, and the predictions meet it as they stand."""
+    if table.exposure is None or table.target is None or model.classifier:
+        return model
+    if model.off_target:
+        doubt = Assumption(
+            message=f"Its predictions are shown as '{table.target}' for one unit of '{table.exposure}', "
+            f"but {model.off_target}.",
+            advice="Check data.exposure and its unit, and data.target, against those that the model was fitted with.",
+        )
+        return replace(model, assumptions=(*model.assumptions, doubt))
+    if model.quantile or model.expectile:  # their totals need not meet the target's
+        return model
+    if spec.fit is not None or model.takes_offset or not pd.api.types.is_numeric_dtype(table.frame[table.target]):
+        return model
+    frame = table.frame
+    rows = spread(frame[frame[table.target].notna() & (frame[table.exposure] > 0)], _MOST_ROWS)
+    rates = predictions(model, rows) if len(rows) else None
+    if rates is None:
+        return model
+    weights = rows[table.total_weight].astype(float) if table.total_weight else pd.Series(1.0, rows.index)
+    actual = float(weights @ rows[table.target].astype(float))
+    expected = float(weights @ (rates[:, 0] * rows[table.exposure].astype(float)))
+    as_totals = float(weights @ rates[:, 0])
+    if min(actual, expected, as_totals) <= 0 or abs(math.log(actual / expected)) < _FAR:
+        return model
+    if abs(math.log(actual / as_totals)) >= _NEAR or spec.offset is not None:
+        return model
+    raise InputError(
+        f"Model '{model.name}': Actual over expected is {actual / expected:.2f} if its predictions are rates, and "
+        f"{actual / as_totals:.2f} if they are totals for each row's own exposure. If they are totals, remove "
+        f"data.exposure. If they are rates, set models.{model.name}.offset, to false unless it was trained with one.",
+        ("models", model.name),
+    )
+
+
+def _library(model: Model) -> str | None:
+    return None if model.estimator is None else library_of(final_step(model.estimator))

@@ -1,1 +1,0 @@
-"""The stored results: all before them computes, all after them only reads."""

@@ -1,0 +1,220 @@
+"""What the comparisons of performance and of a challenger show."""
+
+import math
+
+from reportgen.core.numbers import counted, listing, percent
+from reportgen.review.wording import Phrasing, Precision, heading, isolated, summarised, with_interval
+from reportgen.schema.performance import (
+    ChallengerResult,
+    Contrast,
+    GroupName,
+    Measurement,
+    Metric,
+    PerformanceResult,
+    Swaps,
+)
+from reportgen.schema.records import ModelRecord
+from reportgen.schema.results import Results
+from reportgen.stats.metrics import METRICS
+
+
+def leading_metric(result: PerformanceResult, results: Results) -> str:
+    """The one that the summary speaks of, and that models are told apart by."""
+    own = result.metrics_of(result.models[0], result.samples[-1])
+    if tilted := [name for name in ("pinball-loss", "expectile-loss") if name in own]:
+        return tilted[0]
+    preferred = ["auc", "poisson-deviance"] if results.data.exposure else ["auc"]
+    for name in preferred:
+        if all(name in result.metrics_of(model, result.samples[-1]) for model in result.models):
+            return name
+    return "rmse"
+
+
+def shown_metrics(result: PerformanceResult, say: Phrasing) -> list[str]:
+    """A deviance is only looked for with rates and factors. For counts of events, MAE and R² mislead."""
+    shown: set[str] = {metric.metric for metric in result.metrics}
+    if not (say.results.data.exposure or say.in_factors):
+        shown -= {"poisson-deviance", "deviance-explained"}
+    if leading_metric(result, say.results) == "poisson-deviance":
+        shown -= {"mae", "r2"}
+    if all(aim_text(say.results.model_named[model]) != "mean" for model in result.models):
+        shown -= {"poisson-deviance", "deviance-explained", "rmse", "r2", "actual-over-expected"}
+    return [name for name in METRICS if name in shown]
+
+
+@heading.register
+def _performance_heading(result: PerformanceResult, say: Phrasing) -> str:
+    return "Performance"
+
+
+@summarised.register
+def _summarise_performance(result: PerformanceResult, say: Phrasing) -> PerformanceResult:
+    model, sample, name = result.models[0], result.samples[-1], leading_metric(result, say.results)
+    sentence = (
+        f"On {rows_text(result.measurement(model, sample))}, the {METRICS[name].label} of {say.model(model)} is "
+        f"{with_interval(result.metrics_of(model, sample)[name])}"
+    )
+    sentences = [sentence + _change_clause(result, model, sample) + "."]
+    sentences += [_verdict(result, contrast, name, say) for contrast in result.contrasts if contrast.sample == sample]
+    return result.revised(summary=" ".join(sentences))
+
+
+def _change_clause(result: PerformanceResult, model: str, sample: str | None) -> str:
+    for change in result.sample_changes:
+        if (change.model, change.sample) == (model, sample):
+            before, after = (result.metrics_of(model, name)[change.metric] for name in (change.against, sample))
+            precision = Precision.of([before, after])
+            clause = f". Its {METRICS[change.metric].label} goes from {precision.text(before.value)} on "
+            clause += f"{isolated(change.against)} to {precision.text(after.value)}"
+            return clause + (", a change that could be chance" if change.covers(0) else ", a clear change")
+    return ""
+
+
+def _verdict(result: PerformanceResult, contrast: Contrast, name: str, say: Phrasing) -> str:
+    """By the leading metric, and then by any other that tells another story."""
+    other, first = say.model(contrast.model), say.model(contrast.against)
+    differences: dict[str, Metric] = {metric.metric: metric for metric in contrast.metrics}
+    aim, first_aim = (aim_text(say.results.model_named[model]) for model in (contrast.model, contrast.against))
+    if aim != first_aim:
+        return f"{other} predicts the {aim} and {first} the {first_aim}, so neither is called better."
+    if name not in differences:
+        return f"{other} and {first} share too few rows to be compared."
+    difference, models = differences[name], [contrast.model, contrast.against]
+    precision = Precision.of([result.metrics_of(contrast.against, contrast.sample)[name]])
+    if not difference.covers(0):
+        precision = precision.apart_from(0, [difference.low, difference.high])
+    figure = f"the difference is {precision.with_interval(difference, signed=True)}"
+    if any(result.measurement(model, contrast.sample).rows != contrast.rows for model in models):
+        figure += f" on the {counted(contrast.rows, 'row')} that both were measured on"
+    leading = _standing(difference)
+    standing = leading or "not clearly better or worse"
+    sentences = [f"By {METRICS[name].label}, {other} is {standing} than {first}: {figure}."]
+    standings = {each: _standing(differences[each]) for each in shown_metrics(result, say) if each in differences}
+    for word in ("better", "worse"):
+        labels = [METRICS[each].label for each, standing in standings.items() if standing == word]
+        if labels and word != leading:
+            sentences.append(f"{other} is {word} by {listing(labels)}.")
+    was_trained = any(result.measurement(model, contrast.sample).trained_rows for model in models)
+    if was_trained and any(standings.values()):
+        sentences.append("Rows used in training cannot show which is better on new ones.")
+    return " ".join(sentences)
+
+
+def _standing(difference: Metric) -> str | None:
+    """ "better" or "worse", where the interval supports it."""
+    best = METRICS[difference.metric].best
+    if best.startswith("near") or difference.covers(0):
+        return None
+    return "better" if (difference.value > 0) == (best == "higher") else "worse"
+
+
+def aim_text(model: ModelRecord) -> str:
+    """What of the target it predicts, to follow "the"."""
+    if model.quantile:
+        return "median" if model.quantile == 0.5 else f"{model.quantile:g} quantile"
+    return f"{model.expectile:g} expectile" if model.expectile else "mean"
+
+
+def rows_text(measurement: Measurement) -> str:
+    """The rows of a measurement, to follow "on", with what is known of their use in training."""
+    rows = counted(measurement.rows, "row")
+    if measurement.sample is None and measurement.trained_rows == 0:
+        return f"{rows} held out from training"
+    text = f"the {rows} of {isolated(measurement.sample or 'the data')}"
+    if not measurement.trained_rows:
+        return f"{text} held out from training" if measurement.left_out else text
+    trained = "all" if measurement.trained_rows == measurement.rows else f"{measurement.trained_rows:,}"
+    return f"{text} ({trained} of them used in training)"
+
+
+def results_in(results: Results) -> list[PerformanceResult]:
+    return [comparison for comparison in results.comparisons if isinstance(comparison, PerformanceResult)]
+
+
+def group_label(result: ChallengerResult, name: GroupName, say: Phrasing) -> str:
+    challenger, decision = say.model(result.model), say.results.decision
+    if decision is None:
+        return f"{challenger} furthest {'above' if name == 'higher' else 'below'}"
+    adverse = isolated(decision.adverse_outcome)
+    favourable = isolated(decision.below if decision.adverse == "above" else decision.above)
+    labels = {
+        "to_adverse": f"{favourable} becomes {adverse}",
+        "from_adverse": f"{adverse} becomes {favourable}",
+        "both_adverse": f"{adverse} by both",
+        "neither_adverse": f"{favourable} by both",
+    }
+    return labels[name]
+
+
+@heading.register
+def _challenger_heading(result: ChallengerResult, say: Phrasing) -> str:
+    return f"{say.model(result.model)} in place of {say.model(result.models[0])}"
+
+
+@summarised.register
+def _summarise_challenger(result: ChallengerResult, say: Phrasing) -> ChallengerResult:
+    sentences = [_swaps_sentence(result, result.swaps, say) if result.swaps else _sizes_sentence(result, say)]
+    sentences += [_challenger_verdict(result, say), _drivers_sentence(result, say)]
+    return result.revised(summary=" ".join(filter(None, sentences)))
+
+
+def _swaps_sentence(result: ChallengerResult, swaps: Swaps, say: Phrasing) -> str:
+    challenger, swapped = say.model(result.model), swaps.to_adverse + swaps.from_adverse
+    if not swapped:
+        return f"{challenger} changes none of the {counted(result.rows, 'decision')}."
+    share = percent(swaps.share.value) + ("" if say.weight_name == "rows" else f" of the {say.weight_name}")
+    return (
+        f"{challenger} changes {swapped:,} of the {counted(result.rows, 'decision')} ({share}): "
+        f"{group_label(result, 'to_adverse', say)} for {swaps.to_adverse:,}, and "
+        f"{group_label(result, 'from_adverse', say)} for {swaps.from_adverse:,}."
+    )
+
+
+def _sizes_sentence(result: ChallengerResult, say: Phrasing) -> str:
+    if not any(group.rows for group in result.groups):
+        return f"The two models predict the same for all {counted(result.rows, 'row')}."
+    return (
+        f"Over {counted(result.rows, 'row')}, the two models’ {'log-odds' if say.in_log_odds else 'predictions'} "
+        f"differ by at most {say.size(result.sizes.median_absolute)} for half of the {say.weight_name}, "
+        f"and by at most {say.size(result.sizes.high_absolute)} for 95%."
+    )
+
+
+def _challenger_verdict(result: ChallengerResult, say: Phrasing) -> str:
+    departing = result.groups[:2]
+    if result.judged is None or not any(group.rows for group in departing):
+        return ""
+    if result.judged.trained_rows:
+        return "These rows were used in training, so they cannot show which model is right."
+    outcomes = {group.name: group.outcome for group in departing if group.outcome}
+    if not outcomes:
+        return "Where they part, too few rows can be judged to tell which model was right."
+    unknown = [say.model(name) for name in result.judged.unknown_training]
+    proviso = f", unless {listing(unknown, last='or')} was trained on these rows" if unknown else ""
+    winners = {name: outcome.borne_out for name, outcome in outcomes.items() if outcome.borne_out}
+    if winners:
+        clauses = (f"{say.model(winner)} for “{group_label(result, name, say)}”" for name, winner in winners.items())
+        return f"What happened bears out {listing(clauses)}{proviso}."
+    advantage, decision = result.swap_advantage, say.results.decision
+    if advantage and decision and not advantage.covers(0):
+        is_better = (advantage.value > 0) == (decision.adverse == "above")
+        return (
+            f"The exchange is for the {'better' if is_better else 'worse'}: Actual for the first group less that "
+            f"for the second is {with_interval(advantage, signed=True)}{proviso}."
+        )
+    return "What happened to the rows on which they differ does not show which model was right."
+
+
+def _drivers_sentence(result: ChallengerResult, say: Phrasing) -> str:
+    """A feature is named only where its interval clears those of all the others."""
+    clauses = []
+    for drivers in result.drivers:
+        sign = math.copysign(1, drivers.total)
+        leader, *others = sorted(drivers.contributions, key=lambda part: -sign * part.value)
+        rivals = [0, *(max(sign * part.low, sign * part.high) for part in (drivers.baselines, *others))]
+        if min(sign * leader.low, sign * leader.high) > max(rivals) + say.results.usual_rounding(result.model):
+            clauses.append((say.feature(leader.feature), group_label(result, drivers.group, say)))
+    if len(clauses) == 2 and clauses[0][0] == clauses[1][0]:
+        return f"The largest part of the difference, either way, comes from {clauses[0][0]}."
+    named = listing(f"{feature} for “{group}”" for feature, group in clauses)
+    return f"The largest part of the difference comes from {named}." if clauses else ""

@@ -1,1 +1,0 @@
-"""Tasks become outcomes: here, on several cores or on Dask, and through the cache."""

@@ -1,0 +1,1 @@
+"""The spec and the results as passive records, and their files."""

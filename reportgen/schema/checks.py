@@ -1,0 +1,300 @@
+"""The entries under `checks`, and the measurements that only checks read."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from reportgen.schema.base import Estimate, Exact, FeatureValue, Prediction, Record
+from reportgen.schema.fields import AnyCase, CheckSpec, ComparisonSpec, Names, Text
+from reportgen.schema.gaps import Bins, CompareDisparity, CompareDrift
+from reportgen.schema.performance import CompareChallenger, CompareOnEverySample, ComparePerformance
+from reportgen.stats.metrics import MetricName
+
+Rows = Annotated[Literal["instances", "all"], AnyCase]
+
+
+class CheckSwaps(CheckSpec):
+    check: Literal["swaps"]
+    max: Annotated[float, Field(ge=0, le=1)]
+    """The largest share of decisions, from 0 to 1, on which a model may differ from the first."""
+    sample: Text | None = None
+    """An entry of `samples`; by default all rows."""
+
+    def comparisons(self) -> list[ComparisonSpec]:
+        return [CompareChallenger(compare="challenger", models=self.models, sample=self.sample)]
+
+
+class CheckDisparity(CheckSpec):
+    check: Literal["disparity"]
+    by: Text
+    """The column that makes the groups. It is no feature unless a model names it."""
+    against: Text | None = None
+    """The group that the others are compared with; by default the one that fares best, or else the largest."""
+    bins: Bins = 3
+    """How many quantile groups a numeric column makes. Unless it is given, codes get a group each."""
+    cuts: Names | None = None
+    """The values at which a numeric column's groups start, in place of `bins`."""
+    sample: Text | None = None
+    """The entry of `samples` to measure on; by default all the data."""
+    min: Annotated[float, Field(gt=0, le=1)]
+    """The least ratio of a group's rate of favourable outcomes to that of `against`."""
+
+    def comparison(self) -> CompareDisparity:
+        return CompareDisparity(compare="disparity", **self.model_dump(exclude={"check", "min"}, exclude_unset=True))
+
+    def comparisons(self) -> list[ComparisonSpec]:
+        return [self.comparison()]
+
+    def columns(self) -> list[str]:
+        return [self.by]
+
+    def bookkeeping_columns(self) -> list[str]:
+        return [self.by]
+
+
+class CheckDrift(CheckSpec):
+    check: Literal["drift"]
+    from_: Text = Field(alias="from")
+    """The earlier sample, by its name under `samples`."""
+    to: Text
+    """The later sample."""
+    max: Annotated[float, Field(gt=0)]
+    """The largest population stability index (PSI) to allow."""
+    features: Names | None = None
+    """Features that are held to the limit, besides the prediction."""
+
+    def comparison(self) -> CompareDrift:
+        keys = self.model_dump(exclude={"check", "max"}, by_alias=True)
+        return CompareDrift.model_validate({"compare": "drift", **keys})
+
+    def comparisons(self) -> list[ComparisonSpec]:
+        return [self.comparison()]
+
+    def columns(self) -> list[str]:
+        return list(self.features or ())
+
+
+class CheckMonotone(CheckSpec):
+    check: Literal["monotone"]
+    feature: Text
+    """The feature to raise."""
+    direction: Annotated[Literal["increasing", "decreasing"], AnyCase]
+    """The only way that the prediction may move."""
+    tolerance: Annotated[float, Field(ge=0)] = 0.0
+    """Moves the wrong way up to this size, on the explained scale, pass."""
+
+    def columns(self) -> list[str]:
+        return [self.feature]
+
+
+class CheckPerformance(CheckSpec):
+    check: Literal["performance"]
+    metric: Annotated[MetricName, AnyCase]
+    """The metric to check."""
+    min: float | None = None
+    """The lowest value that passes."""
+    max: float | None = None
+    """The highest value that passes."""
+    sample: Text | None = None
+    """An entry of `samples`; by default every one, or else all rows. A `fit`'s training rows are left out."""
+
+    @model_validator(mode="after")
+    def _has_limits(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give min, max or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max, so nothing could pass")
+        return self
+
+    def comparisons(self) -> list[ComparisonSpec]:
+        if self.sample is None:
+            return [CompareOnEverySample(compare="performance", models=self.models)]
+        return [ComparePerformance(compare="performance", models=self.models, samples=[self.sample])]
+
+
+class CheckUnused(CheckSpec):
+    # Its columns are no bookkeeping columns: the check would then hide them from the model, and could not fail.
+    check: Literal["unused"]
+    features: Names
+    """Columns of the data that no model may read."""
+
+    def columns(self) -> list[str]:
+        return list(self.features)
+
+
+class CheckAgreement(CheckSpec):
+    check: Literal["agreement"]
+    max: Annotated[float, Field(ge=0)]
+    """The largest absolute difference from the first model's prediction."""
+    rows: Rows | None = None
+    """By default, and with all, the instances and every row."""
+
+
+class CheckBaseline(CheckSpec):
+    check: Literal["baseline"]
+    path: Text
+    """An approved report: results.json, report.html or report.pdf."""
+    tolerance: Annotated[float, Field(ge=0)] = 0.0
+    """Changes up to this size pass."""
+
+    def reports(self) -> list[str]:
+        return [self.path]
+
+
+class CheckCaveats(CheckSpec):
+    check: Literal["caveats"]
+    forbid: Names
+    """Caveat codes that fail the check."""
+
+
+class CheckContribution(CheckSpec):
+    check: Literal["contribution"]
+    feature: Text
+    """A feature or a group."""
+    max: Annotated[float, Field(ge=0)]
+    """The largest absolute value allowed."""
+    rows: Rows | None = None
+    """By default, the instances and every row within a limit on time. With all, there is no limit."""
+
+    def columns(self) -> list[str]:
+        return [self.feature]
+
+
+class CheckNotAReason(CheckSpec):
+    check: Literal["not-a-reason"]
+    features: Names
+    """Features or groups that may not be principal reasons."""
+    rows: Rows | None = None
+    """By default, the instances and every row within a limit on time. With all, there is no limit."""
+
+    def columns(self) -> list[str]:
+        return list(self.features)
+
+
+AnyCheck = (
+    CheckMonotone
+    | CheckContribution
+    | CheckNotAReason
+    | CheckUnused
+    | CheckDisparity
+    | CheckDrift
+    | CheckAgreement
+    | CheckPerformance
+    | CheckSwaps
+    | CheckCaveats
+    | CheckBaseline
+)
+
+
+class WorstRow(Record):
+    row: int
+    id: str | None
+    value: Prediction
+    """The feature's contribution, or the gap between two models."""
+    half_width: Prediction
+    """Of its 95% interval."""
+
+
+class SizeCount(Record):
+    feature: str
+    max: Exact
+    over: int
+    """Rows whose contribution is larger in size than `max`."""
+    uncertain: int
+    """Rows whose interval holds the limit, on either side of which their value may lie."""
+    worst: WorstRow
+
+
+class ReasonCount(Record):
+    feature: str
+    reason: int
+    """Rows with an adverse outcome for which it is a principal reason, or exactly equal to the last one."""
+    uncertain: int
+    """Rows with an adverse outcome whose intervals leave open whether it is one."""
+    worst: WorstRow | None
+    """Of the rows for which it is a reason, the one that it pushes hardest."""
+
+
+class EveryRow(Record):
+    model: str
+    rows: int
+    adverse_rows: int
+    estimated: bool
+    sizes: list[SizeCount]
+    reasons: list[ReasonCount]
+    refused_rows: int = 0
+    """Rows for which the model gives no prediction. They are not among `rows`, nor are any that cost too much."""
+    rough_background: int | None = None
+    """The reference rows used, where the report's own would have cost too much."""
+
+
+class Agreement(Record):
+    """How far a model's predictions lie from the first model's, on the prediction scale."""
+
+    model: str
+    max: Exact
+    rows: int
+    """Those for which both give a prediction."""
+    over: int
+    worst: WorstRow | None
+
+
+class Violation(Record):
+    size: Prediction
+    instance: str | None
+    row: int | None
+    values: tuple[FeatureValue, FeatureValue]
+    predictions: tuple[Prediction, Prediction]
+    id: str | None = None
+    plausible: bool | None = None
+    """Whether both values are plausible for the row. It is false only if no violation's are."""
+
+    @property
+    def weight(self) -> tuple[bool, float]:
+        """For choosing the worst: a plausible one first, and then the largest."""
+        return self.plausible is not False, self.size
+
+
+class Monotonicity(Record):
+    model: str
+    feature: str
+    direction: Literal["increasing", "decreasing"]
+    tolerance: Exact = 0.0
+    rows: int
+    """Those tried, with the instances."""
+    points: int
+    violating_rows: int
+    worst: Violation | None
+    unsampled_rows: int = 0
+    """Rows of the data that were left out to save time."""
+    refused_rows: int = 0
+    """Rows of the data for which the model gives no prediction."""
+    fine_rows: int = 0
+    fine_points: int = 0
+    """Some of the rows were also tried at this many values."""
+
+
+class ProxyHint(Record):
+    """The two groups of the column that the model's other features tell apart best, on held-out rows."""
+
+    group: str
+    against: str
+    auc: Estimate
+    features: list[str]
+    """Those that tell them apart by themselves, the best first."""
+
+
+class ColumnUse(Record):
+    model: str
+    column: str
+    label: str
+    use: Literal["input", "derived", "changes", "not given", "no change", "random", "constant"]
+    """The first three read it: as an input, through a derived column, or as a trial showed. The next two do not.
+    The last two could not be tried, since the function is random or the column holds one value."""
+    through: list[str] = []
+    """The derived columns that carry it to the model."""
+    rows_tried: int = 0
+    """Rows on which a function was tried with other values: those of the data that it takes, and other instances."""
+    values_tried: tuple[int, int] = (0, 0)
+    """How many values each of them was given, and how many the column has."""
+    proxies: ProxyHint | None = None

@@ -1,0 +1,277 @@
+"""The entries and results of the comparisons of two sets of rows: disparity and drift."""
+
+from collections.abc import Collection, Iterable
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from reportgen.schema.base import Comparison, Estimate, FeatureValue, Prediction, PredictionEstimate, Record, Unitless
+from reportgen.schema.fields import ComparisonSpec, Names, Text
+
+LEAST_ROWS = 30  # fewer get no figures, which would be mostly chance and could single people out
+
+Bins = Annotated[int, Field(ge=2, le=10)]
+LARGE_PSI = 0.1
+_TESTS_OF_THE_PREDICTION = 3  # its PSI, its mean and the adverse rate
+
+
+class GapPart(PredictionEstimate):
+    """One player's part of a gap. The interval treats both sets of rows as samples."""
+
+    feature: str
+
+
+class GapSplit(Record):
+    contributions: list[GapPart] = []
+    """On the explained scale."""
+    residual: Prediction = 0.0
+    """The gap less the sum of the contributions, where those come from a sample of the rows."""
+    exact: bool = False
+    """Whether the contributions come from every pair of rows, with no random draw."""
+
+    def ranked(self) -> list[GapPart]:
+        return sorted(self.contributions, key=lambda part: -abs(part.value))
+
+
+class Outcomes(Record):
+    """What a model does with one set of rows. Under 30 rows there is only the count."""
+
+    rows: int
+    mean: Prediction | None = None
+    """On the prediction scale."""
+    explained_mean: Prediction | None = None
+    """On the explained scale."""
+    mean_interval: PredictionEstimate | None = None
+    adverse_rate: Unitless | None = None
+    adverse_interval: Estimate | None = None
+
+
+class GapTests(Record):
+    """How a set of rows differs from the one that it is compared with."""
+
+    gap: PredictionEstimate
+    """In the mean prediction, on the explained scale."""
+    gap_p_value: Unitless
+    spread: Prediction
+    """The standard deviation of the predictions within the two sets, on the explained scale."""
+    in_logs: bool = False
+    """Whether the explained scale is the log scale."""
+    adverse_gap: Estimate | None = None
+    """In the rate of adverse outcomes."""
+    adverse_p_value: Unitless | None = None
+
+
+class Proxy(Estimate):
+    """The AUC of one feature alone."""
+
+    feature: str
+
+
+class Proxies(Record):
+    """How well a model's features tell a group from the one that it is compared with, on held-out rows."""
+
+    auc: Estimate
+    """Of all the features together."""
+    features: list[Proxy]
+    """Those that tell the groups apart by themselves, the best first."""
+
+
+class TestedComparison(Comparison):
+    """A comparison whose findings rest on tests of significance."""
+
+    model: str
+
+    def test_count(self) -> int:
+        raise NotImplementedError
+
+
+class CompareDisparity(ComparisonSpec):
+    compare: Literal["disparity"]
+    by: Text
+    """The column that makes the groups. It is no feature unless a model names it."""
+    against: Text | None = None
+    """The group that the others are compared with; by default the one that fares best, or else the largest."""
+    bins: Bins = 3
+    """How many quantile groups a numeric column makes. Unless it is given, codes get a group each."""
+    cuts: Names | None = None
+    """The values at which a numeric column's groups start, in place of `bins`."""
+    sample: Text | None = None
+    """The entry of `samples` to measure on; by default all the data."""
+
+    def columns(self) -> list[str]:
+        return [*super().columns(), self.by]
+
+    def bookkeeping_columns(self) -> list[str]:
+        return [self.by]
+
+    @property
+    def bins_given(self) -> bool:
+        return "bins" in self.model_fields_set and not self.cuts
+
+    def grouping(self) -> tuple[object, ...]:
+        """What settles the groups. A result has the same fields."""
+        return self.by, self.sample, self.bins, self.bins_given, self.cuts
+
+
+class Errors(Record):
+    """On a group's rows that have a target."""
+
+    rows: int
+    observed: PredictionEstimate
+    """The target's mean: the share of the explained class, or with an exposure the rate."""
+    predicted: Prediction
+    mean_absolute_error: Prediction | None = None
+    """For a target that is neither a class nor a total over an exposure."""
+    false_adverse_rate: Estimate | None = None
+    """The share with the adverse outcome, among the rows whose target was the favourable one."""
+    false_favourable_rate: Estimate | None = None
+    """The share with the favourable outcome, among the rows whose target was the adverse one."""
+
+
+class Group(GapSplit, Outcomes):
+    group: str
+    ratio: Estimate | None = None
+    """Its rate of favourable outcomes over that of `against`; null if that is 0.
+
+    A group of under 30 rows has one only if it fails a check.
+    """
+    gap: Prediction | None = None
+    """Its mean prediction less that of `against`, on the explained scale."""
+    tests: GapTests | None = None
+    errors: Errors | None = None
+    proxies: Proxies | None = None
+
+    @property
+    def least_gap(self) -> float:
+        """How far the interval of its gap stays from 0: that in the adverse rate, or without a decision the mean."""
+        if self.tests is None:
+            return 0.0
+        gap = self.tests.adverse_gap or self.tests.gap
+        return max(gap.low, -gap.high)
+
+
+class DisparityResult(TestedComparison):
+    compare: Literal["disparity"] = "disparity"
+    by: str
+    by_label: str
+    by_unit: str | None = None
+    sample: str | None = None
+    bins: int
+    bins_given: bool = False
+    """Whether the spec asked for `bins`, which then apply to codes too."""
+    cuts: list[str] | None = None
+    against: str
+    against_best: bool = False
+    """Whether `against` was chosen because it fares best."""
+    largest: str
+    """The group with the most rows."""
+    groups: list[Group]
+    features: list[str] = []
+    """Players that the waterfalls show, however small."""
+
+    @property
+    def base(self) -> Group:
+        return next(group for group in self.groups if group.group == self.against)
+
+    def compared(self) -> list[Group]:
+        """The groups that have a gap, the clearest first."""
+        return sorted((group for group in self.groups if group.tests), key=lambda group: -group.least_gap)
+
+    def too_small(self) -> list[Group]:
+        return [group for group in self.groups if group.mean is None]
+
+    def test_count(self) -> int:
+        others = len(self.compared())
+        # To compare with the best group is to pick from all the pairs.
+        return others * (others + 1) // 2 if self.against == best_group(self.groups) else others
+
+    def identity(self) -> tuple[Any, ...]:
+        against = None if self.against_best or self.against == self.largest else self.against
+        return *super().identity(), self.by, self.sample, self.bins, tuple(self.cuts or ()), against
+
+
+def best_group(groups: Iterable[Group]) -> str | None:
+    """Among those large enough to have a rate, the one with the fewest adverse outcomes; of equals, the largest."""
+    ranks = {
+        group.group: (round(group.adverse_rate, 12), -group.rows) for group in groups if group.adverse_rate is not None
+    }
+    return min(ranks, key=ranks.__getitem__, default=None)
+
+
+def find_group(text: str, groups: Collection[str]) -> str | None:
+    """The group that a spec's text means: exactly, or else in any letter case."""
+    if text in groups:
+        return text
+
+    def folded(name: str) -> str:
+        return name.strip().casefold().replace("−", "-")
+
+    matching = [group for group in groups if folded(group) == folded(text)]
+    return matching[0] if len(matching) == 1 else None
+
+
+class CompareDrift(ComparisonSpec):
+    compare: Literal["drift"]
+    from_: Text = Field(alias="from")
+    """The earlier sample, by its name under `samples`."""
+    to: Text
+    """The later sample."""
+
+
+class Histograms(Record):
+    """The shares of both samples in equal bins from `start` to `end`, or at `levels` and then at all others."""
+
+    start: FeatureValue = None
+    end: FeatureValue = None
+    levels: list[str] | None = None
+    earlier: list[Unitless]
+    later: list[Unitless]
+    missing: tuple[Unitless, Unitless]
+    """The shares without a value, earlier and later."""
+
+
+class Stability(Estimate):
+    """A population stability index (PSI)."""
+
+    critical: Unitless
+    """Which it passes one time in twenty when nothing has shifted."""
+    p_value: Unitless
+    measurable: bool = True
+    """False for a category whose rows are mostly at levels too rare for a bin, unless it clearly shifted."""
+    histograms: Histograms
+
+    def has_moved(self, level: float) -> bool:
+        return self.p_value < level and self.value >= LARGE_PSI
+
+
+class FeatureStability(Stability):
+    feature: str
+
+
+class DriftResult(GapSplit, TestedComparison):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    compare: Literal["drift"] = "drift"
+    from_: str = Field(alias="from")
+    to: str
+    earlier: Outcomes
+    later: Outcomes
+    shared_rows: int = 0
+    """Rows that are in both samples."""
+    gap: Prediction
+    """The mean prediction of `to` less that of `from`, on the explained scale."""
+    tests: GapTests
+    prediction_psi: Stability
+    psi: list[FeatureStability]
+    features: list[str] = []
+    """Players that the table shows, however small."""
+
+    def test_count(self) -> int:
+        return _TESTS_OF_THE_PREDICTION + len(self.psi)
+
+    def identity(self) -> tuple[Any, ...]:
+        return *super().identity(), self.from_, self.to
+
+
+GapEntry = CompareDisparity | CompareDrift
+GapComparison = DisparityResult | DriftResult

@@ -1,0 +1,80 @@
+"""The JSON Schema of a spec as people write it, for editors.
+
+Pydantic describes values as they are after validation. A spec may also leave a key empty, give one value for a list,
+quote a number, and write most words in any letter case.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from reportgen.schema.fields import as_list
+from reportgen.schema.spec import Spec
+
+_EMPTY = {"type": "null"}
+_WHOLE_NUMBER = r"^[-+]?[0-9][0-9_]*(\.0+)?$"
+_NUMBER = r"^[-+]?([0-9][0-9_]*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+_TRUTH_WORDS = ["true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0"]
+
+
+def json_schema() -> JsonSchemaValue:
+    return Spec.model_json_schema(schema_generator=_AsWritten)
+
+
+class _AsWritten(GenerateJsonSchema):
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        described = super().generate_inner(schema)
+        if schema["type"] != "function-before":
+            return described
+        convert = schema["function"]["function"]
+        if convert is as_list:
+            return self._either(described, described["items"])
+        return self._in_any_case(described, convert)
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        described = super().default_schema(schema)
+        default = {"default": described.pop("default")} if "default" in described else {}
+        return self._either(described, _EMPTY) | default
+
+    def dict_schema(self, schema: core_schema.DictSchema) -> JsonSchemaValue:
+        described = super().dict_schema(schema)
+        entry = described.get("additionalProperties")
+        if isinstance(entry, dict) and "$ref" in entry:  # a named section, which may be empty
+            described["additionalProperties"] = self._either(entry, _EMPTY)
+        return described
+
+    def int_schema(self, schema: core_schema.IntSchema) -> JsonSchemaValue:
+        return self._either(super().int_schema(schema), _text_matching(_WHOLE_NUMBER))
+
+    def float_schema(self, schema: core_schema.FloatSchema) -> JsonSchemaValue:
+        return self._either(super().float_schema(schema), _text_matching(_NUMBER))
+
+    def bool_schema(self, schema: core_schema.BoolSchema) -> JsonSchemaValue:
+        return self._either(super().bool_schema(schema), {"enum": [0, 1]}, _text_in_any_case(_TRUTH_WORDS))
+
+    def _either(self, *choices: JsonSchemaValue) -> JsonSchemaValue:
+        return self.get_flattened_anyof(list(choices))
+
+    def _in_any_case(self, described: JsonSchemaValue, convert: Callable[[Any], Any]) -> JsonSchemaValue:
+        """Adds the other spellings of the words that `convert` folds. The words stay listed, for editors to offer."""
+        if "anyOf" in described:
+            return self._either(*(self._in_any_case(choice, convert) for choice in described["anyOf"]))
+        if "pattern" in described and "a-f" in described["pattern"] and convert("A") == "a":
+            return described | {"pattern": described["pattern"].replace("a-f", "a-fA-F")}
+        words = [word for word in described.get("enum", []) if convert(word.upper()) == convert(word.lower())]
+        return self._either(described, _text_in_any_case(words)) if words else described
+
+
+def _text_matching(pattern: str) -> JsonSchemaValue:
+    return {"type": "string", "pattern": pattern}
+
+
+def _text_in_any_case(words: list[str]) -> JsonSchemaValue:
+    # The patterns of JSON Schema have no flag for letter case.
+    spellings = [
+        "".join(f"[{letter.lower()}{letter.upper()}]" if letter.isalpha() else letter for letter in word)
+        for word in words
+    ]
+    return _text_matching(f"^({'|'.join(spellings)})$")

@@ -1,0 +1,286 @@
+"""The entries and results of the comparisons that lay curves and contributions over one another."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from reportgen.core.errors import Key
+from reportgen.schema.base import Comparison, FeatureValue, Prediction, Quoted, Record, Unitless
+from reportgen.schema.explanations import Contribution, Curve
+from reportgen.schema.fields import ComparisonSpec, Selector, Text
+from reportgen.schema.records import LinkScale
+
+Takeover = TypedDict("Takeover", {"feature": str, "value": FeatureValue, "class": str})
+
+
+class LabelledAttribution(Record):
+    """One column of contributions in a comparison."""
+
+    label: str
+    baseline: Prediction | None
+    prediction: Prediction | None
+    contributions: list[Contribution]
+
+
+class Surface(Record):
+    features: tuple[str, str]
+    grids: tuple[list[FeatureValue], list[FeatureValue]]
+    predictions: list[list[Prediction]]
+    plausible: list[list[bool | None]]
+    own: tuple[int, int]
+
+
+class Swarm(Record):
+    """A dot for each small set of rows that are alike in the feature's contribution and value: their means."""
+
+    feature: str
+    contributions: list[Prediction]
+    ranks: list[Unitless | None]
+    """Each value's quantile rank; null for a category, a group or a missing value."""
+    dot_rows: int = 1
+    """The fewest rows in a set."""
+    rows: int | None = None
+    """In all the sets; null where each dot is one row."""
+
+
+class Numbers(TypedDict, total=False):
+    """The figures behind a comparison's sentence."""
+
+
+class Charted(Comparison):
+    """Results of format 1 promise all of these fields for each of these kinds, so some stay empty."""
+
+    by: str | None = None
+    """The column whose values the curves' labels are."""
+    curves: list[Curve] = []
+    splits: list[LabelledAttribution] = []
+    surface: Surface | None = None
+    swarms: list[Swarm] = []
+    numbers: Numbers = {}
+
+    @property
+    def features(self) -> list[str]:
+        drawn = self.surface.features if self.surface else [curve.feature for curve in self.curves]
+        return list(dict.fromkeys(drawn))
+
+    def curves_of(self, feature: str) -> list[Curve]:
+        return [curve for curve in self.curves if curve.feature == feature]
+
+    def instance_predictions(self) -> Iterator[tuple[str, str, str, float]]:
+        for curve in self.curves:
+            if curve.instance is not None and curve.own is not None:
+                yield curve.model, curve.instance, curve.output, curve.predictions[curve.own]
+
+    def identity(self) -> tuple[Any, ...]:
+        return *super().identity(), self.by
+
+
+class CurveGap(TypedDict):
+    feature: str
+    value: FeatureValue
+    gap: Prediction
+
+
+class ContributionGap(TypedDict):
+    feature: str
+    gap: Prediction
+
+
+class ModelsNumbers(Numbers, total=False):
+    prediction_gap: Prediction
+    curve_gap: CurveGap
+    contribution_gap: ContributionGap
+
+
+class Relativity(Record):
+    """One level or band of a feature, with the other features at the instance's values."""
+
+    feature: str
+    low: FeatureValue
+    high: FeatureValue
+    value: FeatureValue
+    """At which the models were asked: the level, or the band's weighted median."""
+    share: Unitless
+    base: bool
+    plausible: bool | None
+    relativities: dict[str, Unitless]
+    """By model: its prediction here, over that at the feature's base. These are factors, not logarithms."""
+
+
+class ModelsResult(Charted):
+    compare: Literal["models"] = "models"
+    numbers: ModelsNumbers = {}
+    relativities: list[Relativity] = []
+    """On the log scale only."""
+
+
+class CompareModels(ComparisonSpec):
+    compare: Literal["models"]
+
+
+class ClassesNumbers(Numbers, total=False):
+    leader: str
+    takeover: Takeover
+
+
+class ClassesResult(Charted):
+    compare: Literal["classes"] = "classes"
+    numbers: ClassesNumbers = {}
+
+
+class CompareClasses(ComparisonSpec):
+    compare: Literal["classes"]
+
+
+class FeaturesNumbers(Numbers, total=False):
+    sensitivity: dict[str, Prediction]
+
+
+class FeaturesResult(Charted):
+    compare: Literal["features"] = "features"
+    numbers: FeaturesNumbers = {}
+
+
+class CompareFeatures(ComparisonSpec):
+    compare: Literal["features"]
+
+
+class InstancesNumbers(Numbers, total=False):
+    gaps: dict[str, Prediction]
+
+
+class InstancesResult(Charted):
+    compare: Literal["instances"] = "instances"
+    instance: str
+    numbers: InstancesNumbers = {}
+
+
+class CompareInstances(ComparisonSpec):
+    compare: Literal["instances"]
+
+
+class SubsetsNumbers(Numbers, total=False):
+    means: dict[str, Prediction]
+    ranges: dict[str, Prediction]
+
+
+class Subset(Record):
+    label: str
+    rows: int
+    mean: Prediction | None
+    """The mean prediction for its rows as they are, on the prediction scale; null for under five rows."""
+
+
+class SubsetsResult(Charted):
+    compare: Literal["subsets"] = "subsets"
+    by: str
+    numbers: SubsetsNumbers = {}
+    subsets: list[Subset] = []
+
+
+class CompareSubsets(ComparisonSpec):
+    compare: Literal["subsets"]
+    by: Text
+    """The column that splits the data."""
+    bins: Annotated[int, Field(ge=2, le=10)] = 3
+    """How many quantile groups a numeric column makes. Unless it is given, codes get a group each."""
+
+    def columns(self) -> list[str]:
+        return [*super().columns(), self.by]
+
+
+class InteractionNumbers(Numbers, total=False):
+    non_additive_share: Unitless
+    largest_gap: Prediction
+
+
+class InteractionResult(Charted):
+    compare: Literal["interaction"] = "interaction"
+    instance: str
+    output: str
+    surface: Surface
+    numbers: InteractionNumbers = {}
+    link_scale: LinkScale | None = None
+    """The scale of the model's link, where that is known and is not the one drawn."""
+    link_share: Unitless | None = None
+    """The non-additive share on that scale."""
+
+    def instance_predictions(self) -> Iterator[tuple[str, str, str, float]]:
+        along, across = self.surface.own
+        yield self.models[0], self.instance, self.output, self.surface.predictions[along][across]
+
+    def identity(self) -> tuple[Any, ...]:
+        return *super().identity(), self.surface.features
+
+
+class CompareInteraction(ComparisonSpec):
+    compare: Literal["interaction"]
+    features: Annotated[list[Text], Field(min_length=2, max_length=2)]
+    """The two features to vary together."""
+
+
+class RankingChange(TypedDict):
+    dropped: list[str]
+    joined: list[str]
+    turned: list[str]
+
+
+class ReferencesNumbers(Numbers, total=False):
+    changes: dict[str, RankingChange]
+
+
+class ReferencesResult(Charted):
+    compare: Literal["references"] = "references"
+    instance: str
+    numbers: ReferencesNumbers = {}
+
+
+class CompareReferences(ComparisonSpec):
+    compare: Literal["references"]
+    references: Annotated[dict[Text, Selector], Field(min_length=1)]
+    """Further references, by name, to set beside the default one."""
+
+    def selectors(self) -> Iterator[tuple[str, Selector, Key]]:
+        for name, selector in self.references.items():
+            yield "reference", selector, ("references", name)
+
+
+class SurrogateNumbers(Numbers, total=False):
+    fidelity: Unitless
+    agreement: Unitless | None
+    slopes: dict[str, Quoted]
+
+
+class SurrogateResult(Charted):
+    compare: Literal["surrogate"] = "surrogate"
+    numbers: SurrogateNumbers = {}
+
+
+class CompareSurrogate(ComparisonSpec):
+    compare: Literal["surrogate"]
+    size: Annotated[int, Field(ge=1, le=20)] = 3
+    """How many features the local linear model may use."""
+
+
+OverlayEntry = (
+    CompareModels
+    | CompareClasses
+    | CompareFeatures
+    | CompareInstances
+    | CompareSubsets
+    | CompareInteraction
+    | CompareReferences
+    | CompareSurrogate
+)
+OverlayComparison = (
+    ModelsResult
+    | ClassesResult
+    | FeaturesResult
+    | InstancesResult
+    | SubsetsResult
+    | InteractionResult
+    | ReferencesResult
+    | SurrogateResult
+)

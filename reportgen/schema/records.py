@@ -1,0 +1,372 @@
+"""What the results record of the inputs, the data, the models and the judgements."""
+
+import datetime
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from reportgen.schema.base import (
+    Assumption,
+    Exact,
+    FeatureValue,
+    Kind,
+    Prediction,
+    Quoted,
+    Record,
+    Unitless,
+    Wording,
+    is_ordered,
+)
+
+Metrics = TypedDict(
+    "Metrics",
+    {
+        "RMSE": Prediction,
+        "MAE": Prediction,
+        "R²": Unitless,
+        "Poisson deviance": Prediction,
+        "Actual / expected": Unitless,
+        "Pinball loss": Prediction,
+        "Coverage": Unitless,
+        "Expectile loss": Prediction,
+        "Accuracy": Unitless,
+        "AUC": Unitless,
+        "Brier score": Unitless,
+    },
+    total=False,
+)
+
+LinkScale = Literal["prediction", "log-odds", "log", "probit", "complementary log-log"]
+
+Severity = Literal["serious", "warning", "note"]
+Status = Literal["passed", "failed", "not run"]
+
+CORRELATED = 0.7
+
+UNSHARED = 0.4
+NOTABLE_SHAPE = 0.25  # of the size of the model's largest profiles
+
+PREDICTIONS_FILE = "predictions.parquet"
+
+
+LEAST_ASSOCIATION_ROWS = 25  # with fewer, no association is measured
+
+
+class Performance(Record):
+    rows: int
+    measured_on: Wording
+    held_out: bool | None
+    """Whether the model was trained without these rows; null where that is unknown."""
+    metrics: Metrics
+    constant: Metrics = {}
+    """The same metrics for the one prediction that serves those rows best."""
+    cutoff: Exact | None = None
+    """At which accuracy was counted; null where the leading class counts as the prediction."""
+
+
+class Input(Record):
+    role: str
+    """What the file is for, such as spec, data or model champion."""
+    path: str
+    """Relative to the spec."""
+    sha256: str | None
+    """Null for an object that was passed in memory."""
+
+
+class Provenance(Record):
+    inputs: list[Input] = []
+    packages: dict[str, str] = {}
+    platform: str = ""
+    seed: int = 0
+    command: str = ""
+    """Rebuilds the report from the spec's folder."""
+    spec: str = ""
+    """The spec's text, with any absolute path made relative."""
+
+
+class Audit(Record):
+    date: datetime.date | None = None
+    purpose: str | None = None
+    details: dict[str, str] = {}
+    signoff: list[str] = []
+
+
+class Layout(Record):
+    top: Annotated[int, Field(ge=1)] = 12
+    paper: Literal["a4", "letter"] = "a4"
+    logo: Annotated[str, Field(pattern=r"^data:image/(png|jpeg|svg\+xml);base64,[\w+/=]*$")] | None = None
+
+
+class Data(Record):
+    rows: int
+    id: str | None
+    target: str | None
+    target_label: str | None
+    weight: str | None = None
+    """The column that weights every mean, which may be the exposure."""
+    exposure: str | None = None
+    weight_label: str | None = None
+    notes: list[Wording] = []
+    assumptions: list[Assumption] = []
+
+
+class Bulk(Record):
+    """A histogram in equal bins from `start` to `end`. The outer bins also hold the few rows beyond them."""
+
+    start: FeatureValue
+    end: FeatureValue
+    shares: list[Unitless]
+
+
+class Feature(Record):
+    name: str
+    label: str
+    kind: Kind
+    unit: str | None
+    missing_label: str | None
+    fixed: bool
+    missing: int
+    """Data rows with no value."""
+    minimum: FeatureValue
+    maximum: FeatureValue
+    levels: list[FeatureValue]
+    """A category's levels without the rare ones, or the commonest of many."""
+    counts: list[int]
+    """Data rows at each level, or in equal bins from the minimum to the maximum."""
+    shares: list[Unitless] | None = None
+    """Where the data have weights: the share of all weight at each level, or in each bin."""
+    missing_share: Unitless | None = None
+    level_count: int | None = None
+    """How many levels there are, where some are not listed. Those hold the rows that `counts` leaves over."""
+    abridged: bool = False
+    """Whether its profiles show only the commonest levels, and the instance's own."""
+    discrete: bool = False
+    """Whether a number or a date takes no values but those in the data."""
+    bulk: Bulk | None = None
+    """For a number whose few extreme values would squeeze the rest into the first bins of `counts`."""
+
+    @property
+    def ordered(self) -> bool:
+        return is_ordered(self.kind)
+
+    @property
+    def years(self) -> bool:
+        return self.kind == "whole" and all(
+            isinstance(end, int | float) and 1500 <= end <= 2200 for end in (self.minimum, self.maximum)
+        )
+
+    @property
+    def constant(self) -> bool:
+        """Whether the known values, if any, are all the same."""
+        if self.ordered:
+            return self.minimum == self.maximum
+        return (self.level_count or sum(count > 0 for count in self.counts)) <= 1
+
+
+class Constraint(Record):
+    expression: str
+    features: list[str]
+    violations: int
+    """Data rows that break it."""
+    first_row: int | None
+
+
+class Realism(Record):
+    distance_rank: Unitless
+    """The share of data rows that lie nearer to their neighbours than this instance does."""
+    unusual: bool
+    far_mixed_rows: Unitless
+    """The share of its mixed rows that lie farther from the data than 99% of real rows."""
+
+
+class InstanceRecord(Record):
+    name: str
+    row: int | None
+    id: str | None
+    path: str | None
+    origin: Wording
+    """How it was picked; empty where the spec names it outright."""
+    values: dict[str, FeatureValue]
+    changed: list[str]
+    """Features that the spec set."""
+    omitted: list[str]
+    """Features that `values` left out, and that therefore count as missing."""
+    observed: FeatureValue
+    """The target in the data."""
+    exposure: FeatureValue = None
+    """Over which `observed` is a total."""
+    output: str
+    standing: dict[str, Unitless | None]
+    """For each feature, the share of data rows below the value (ties halved), or at the same level."""
+    broken_constraints: list[str]
+    realism: Realism | None
+
+
+class Shape(Record):
+    feature: str
+    output: str
+    size: Prediction
+    """Root mean square of the centred profiles of sampled rows."""
+    unshared: Unitless
+    """The share of their variance that their mean does not describe."""
+    partner: str | None = None
+    """The feature that changes them most. It is sought only for the shape that the `interaction` caveat tells of."""
+
+
+class ModelRecord(Record):
+    name: str
+    label: str
+    description: Wording
+    source: str
+    features: list[str]
+    outputs: list[str]
+    precision: Exact
+    """The relative rounding error of one operation in the model."""
+    notes: list[Wording]
+    version_mismatches: dict[str, tuple[str, str]]
+    """By package: the version that saved the model, and the one installed."""
+    unseen_levels: dict[str, list[str]]
+    unseen_counts: dict[str, int] = {}
+    """How many levels of each feature are unseen, since `unseen_levels` lists only a few, and no rare one."""
+    levels_untold: list[str] = []
+    """The categories of which the model does not tell which levels it was trained on."""
+    repeat_gap: Prediction
+    """The largest change, beyond rounding, between two calls on the same rows."""
+    spreads: dict[str, Prediction]
+    """By output: the standard deviation of its predictions over sampled data rows."""
+    performance: Performance | None = None
+    shapes: list[Shape]
+    shape_scale: LinkScale | None = None
+    """The scale of its link, on which `shapes` were measured; null where that is the explained scale."""
+    assumptions: list[Assumption] = []
+    quantile: Exact | None = None
+    """The quantile of the target that it predicts in place of the mean."""
+    expectile: Exact | None = None
+
+
+class Output(Record):
+    kind: Literal["value", "probability", "score"]
+    scale: Literal["prediction", "log-odds", "log"]
+    label: str | None
+    explained: str | None
+    """The output that `label` names; null where each instance explains its predicted class."""
+    unit: str | None
+    clip: Exact
+    """On the log-odds scale, probabilities are held this far from 0 and 1."""
+
+
+class Decision(Record):
+    cutoff: Exact
+    above: str
+    below: str
+    adverse: Literal["above", "below"]
+    reasons: int
+
+    def outcome(self, response: float) -> str:
+        return self.above if response >= self.cutoff else self.below
+
+    @property
+    def adverse_outcome(self) -> str:
+        return self.above if self.adverse == "above" else self.below
+
+
+class Caveat(Record):
+    code: str
+    severity: Severity
+    model: str | None = None
+    quoted_model: str | None = None
+    """Where it holds for every model, the one whose number the message gives."""
+    instance: str | None = None
+    features: list[str] = []
+    message: Wording
+    advice: Wording
+    spec_advice: Wording = ""
+    """What the spec's author can do about it. The terminal shows it, and the pages do not."""
+    numbers: dict[str, Quoted] = {}
+
+    @property
+    def shown_with(self) -> str | None:
+        """The model beside whose tables and figures it is true; None for any."""
+        return self.model or self.quoted_model
+
+
+class CheckRecord(Record):
+    check: str
+    name: Wording
+    status: Status
+    message: Wording
+
+
+def varied_shapes(shapes: Sequence[Shape]) -> list[Shape]:
+    """Those that raise the caveat, the worst first."""
+    largest = max((shape.size for shape in shapes), default=0)
+    varied = [shape for shape in shapes if shape.unshared >= UNSHARED and shape.size >= NOTABLE_SHAPE * largest]
+    return sorted(varied, key=lambda shape: -shape.size * shape.unshared)
+
+
+class Overview(Record):
+    """On the prediction scale, and weighted where the data are."""
+
+    model: str
+    output: str | None
+    """Null for several classes of which the spec names none; then there are only `class_shares`."""
+    rows: int
+    """Those that the model could predict for."""
+    mean: Prediction | None
+    adverse_rate: Unitless | None
+    adverse_rows: int | None
+    quantiles: list[Prediction]
+    """At 0%, 5%, 10% and so on up to 100%."""
+    edges: list[Prediction]
+    shares: list[Unitless]
+    """With `edges`, a histogram. Its outer bins also hold the few predictions beyond them."""
+    class_shares: dict[str, Unitless]
+    """For a classifier: how often each class leads."""
+    data_sha256: str
+    """Of the ids and the features' values, whatever file they came in."""
+    decisions_sha256: str | None
+    """Of which rows get the adverse outcome; null without a decision, and for a random model."""
+
+
+class Reconciliation(Record):
+    model: str
+    column: str
+    rows: int
+    """The rows that have a recorded score. All were compared, and all match."""
+    largest_difference: Prediction
+    tolerance: Prediction
+    """The largest difference that was allowed in any row."""
+
+
+class Derived(Record):
+    name: str
+    label: str
+    unit: str | None = None
+    missing_label: str | None = None
+    formula: str
+    sources: list[str]
+    """The ordinary columns that it comes from, through any other derived ones."""
+    rounded_to: Wording | None = None
+    """How its results are rounded, to match the data."""
+    values: dict[str, FeatureValue] = {}
+    """By instance; empty unless all its sources are features."""
+
+
+class Association(Record):
+    features: tuple[str, str]
+    measure: Wording
+    strength: Unitless
+
+
+class Evidence(Record):
+    """Binned counts of the data around the most serious implausible profile."""
+
+    instance: str
+    feature: str
+    partner: str
+    bins: tuple[list[FeatureValue], list[FeatureValue]]
+    """For the feature and its partner: bin edges, or levels."""
+    counts: list[list[int]]
+    """A cell with under five rows holds 0."""

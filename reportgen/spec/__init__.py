@@ -1,1 +1,0 @@
-"""The spec: its schema, its YAML form and its expression language."""

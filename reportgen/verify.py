@@ -1,0 +1,262 @@
+"""Recomputes a report, and says where the stored one differs."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from reportgen import pipeline
+from reportgen.core.errors import InputError, PinError, each_problem
+from reportgen.core.numbers import counted, listing
+from reportgen.present.files import FILE_NAMES, render, usable_formats
+from reportgen.provenance import approved_reports, rebuild_command
+from reportgen.review.changes import Leaf, Tolerance, differing_leaves
+from reportgen.schema import store
+from reportgen.schema.base import Record, Unit
+from reportgen.schema.document import Document
+from reportgen.schema.records import Input
+from reportgen.schema.results import DISTRIBUTION, Results
+
+_SHOWN = 12
+_SHOWN_WITH_OTHER_INPUTS = 3  # they change nearly every number, and a long list of those would tell nothing
+# Another version of one of these may draw the same results differently.
+_DRAWING = {DISTRIBUTION, "markdown-it-py", "matplotlib", "weasyprint", "platform"}
+
+
+@dataclass(frozen=True)
+class Verification:
+    follows: bool  # the inputs and every number agree, and nothing shows an edit
+    lines: list[str]
+    complete: bool = True  # False where pages, sentences or a baseline check could not be checked
+
+
+def verify(document: Document, report: Path, options: pipeline.Options) -> Verification:
+    """What the report says of its own software may explain a difference. It never makes one pass as checked."""
+    stored, content = store.read(report), report.read_bytes()
+    try:
+        fresh = pipeline.compute(document, options)
+    except InputError as error:
+        # A file that fails its pin is exactly the kind of difference that is being looked for.
+        if all(isinstance(problem, PinError) for problem in each_problem(error)):
+            return Verification(False, _refusal(report, str(error).splitlines()))
+        if not _other_release(stored):
+            raise
+        with document.source.locating():
+            pipeline.checked_inputs(document, options)  # no release does without its files
+        return Verification(False, _unconfirmed(report, str(error).splitlines()) + _release_lines(stored))
+    if document.spec.audit.date is None:  # it came from the environment, and cannot be had again
+        fresh = fresh.revised(audit=fresh.audit.revised(date=stored.audit.date))
+    repeated_checks = fresh.checks
+    fresh = _with_stored_baseline_checks(stored, fresh, document)
+    versions = _version_differences(stored, fresh)
+    inputs = list(_input_differences(stored, fresh))
+    numbers, reworded = _result_differences(stored, fresh, same_software=not versions)
+    software = _software_lines(versions, same_inputs=not inputs, same_numbers=not numbers)
+
+    if inputs:
+        advice = "Build it again and use reportgen diff to see what changed." if numbers else "No number differs."
+        faults = [*inputs, *_listed(numbers, _SHOWN_WITH_OTHER_INPUTS), advice]
+        return Verification(False, _refusal(report, faults) + software)
+    if numbers:
+        opening = _unconfirmed if _other_release(stored) else _refusal
+        return Verification(False, opening(report, _listed(numbers, _SHOWN)) + software + _release_lines(stored))
+
+    kind, page_fault = store.kind_of(content), _page_fault(stored, content, document)
+    if page_fault and not versions.keys() & ({DISTRIBUTION} if kind == "json" else _DRAWING):
+        return Verification(False, _refusal(report, [page_fault]) + software)
+
+    unchecked = {}
+    if page_fault:
+        unchecked["keys" if kind == "json" else "visible pages"] = [
+            "It was edited, or other software drew it. Use the report's versions, or a copy made by reportgen render."
+        ]
+    if reworded:
+        unchecked["sentences"] = [
+            "They were edited, or other software worded them. Use the report's versions.",
+            *_listed(reworded, _SHOWN_WITH_OTHER_INPUTS),
+        ]
+    if fresh.checks != repeated_checks:
+        if _is_approved(stored, document):
+            software.insert(0, "The baseline check was not repeated: this report has become the approved one.")
+        else:
+            unchecked["baseline check"] = ["The report names another approved report than the one that is here."]
+    if not unchecked:
+        return Verification(True, _confirmation(report, kind) + software)
+    lines = [
+        f"The numbers stored in {report} follow from these inputs, but its {listing(unchecked)} could NOT be checked.",
+        *(f"  {line}" for reasons in unchecked.values() for line in reasons),
+    ]
+    return Verification(True, lines + software + _release_lines(stored), complete=False)
+
+
+def _other_release(stored: Results) -> str | None:
+    claimed = stored.provenance.packages.get(DISTRIBUTION)
+    return None if claimed == metadata.version(DISTRIBUTION) else claimed
+
+
+def _release_lines(stored: Results) -> list[str]:
+    release = _other_release(stored)
+    return [f"The report says that reportgen {release} wrote it. Verify it with that version."] if release else []
+
+
+def _unconfirmed(report: Path, faults: list[str]) -> list[str]:
+    """Another release may have had other methods and defaults, so a difference need not be an edit."""
+    return [f"{report} could NOT be confirmed by this version of reportgen.", *(f"  {fault}" for fault in faults)]
+
+
+def _refusal(report: Path, faults: list[str]) -> list[str]:
+    return [f"{report} does not follow from these inputs.", *(f"  {fault}" for fault in faults)]
+
+
+def _confirmation(report: Path, kind: str) -> list[str]:
+    lines = [f"{report} follows from these inputs.", "  The inputs are the same, and every number agrees."]
+    if kind != "json":
+        lines.append(f"  Drawn again, the {kind.upper()} file is the same byte for byte.")
+    return lines
+
+
+def _software_lines(versions: dict[str, str], *, same_inputs: bool, same_numbers: bool) -> list[str]:
+    if not versions:
+        return []
+    lines = ["The software differs:", *(f"  {version}" for version in versions.values())]
+    if same_numbers:
+        lines.append("That changed no result.")
+    elif same_inputs:
+        lines.append("The inputs are the same, so that may be why the numbers differ. Use the report's versions.")
+    return lines
+
+
+def _with_stored_baseline_checks(stored: Results, fresh: Results, document: Document) -> Results:
+    """A comparison with a report that has since been replaced cannot be repeated, so its verdict is set aside."""
+    if _baseline_inputs(stored) == _baseline_inputs(fresh) or len(stored.checks) != len(fresh.checks):
+        return fresh
+    checks = [
+        new.revised(status=old.status, message=old.message) if entry.reports() else new
+        for entry, old, new in zip(document.spec.checks, stored.checks, fresh.checks, strict=True)
+    ]
+    return fresh.revised(checks=checks)
+
+
+def _is_approved(stored: Results, document: Document) -> bool:
+    """Whether each approved report that the spec names is this very one."""
+    try:
+        return all(store.dumps(store.read(path)) == store.dumps(stored) for path in approved_reports(document))
+    except InputError:
+        return False
+
+
+def _baseline_inputs(results: Results) -> list[Input]:
+    return [file for file in results.provenance.inputs if file.role == "baseline"]
+
+
+def _version_differences(stored: Results, fresh: Results) -> dict[str, str]:
+    before = {**stored.provenance.packages, "platform": stored.provenance.platform}
+    now = {**fresh.provenance.packages, "platform": fresh.provenance.platform}
+    return {
+        name: f"{name}: version {before.get(name, 'none')} in the report, {now.get(name, 'none')} here"
+        for name in before | now
+        if before.get(name) != now.get(name)
+    }
+
+
+def _input_differences(stored: Results, fresh: Results) -> Iterator[str]:
+    before, now = _inputs_by_role(stored), _inputs_by_role(fresh)
+    for key, file in (before | now).items():
+        if key not in now:
+            yield f"{file.path} ({file.role}) is an input of the report only"
+        elif key not in before:
+            yield f"{file.path} ({file.role}) is an input here only"
+        elif before[key].sha256 != now[key].sha256:
+            digest = before[key].sha256 or "none, as it was given in memory,"
+            yield f"{file.path} ({file.role}) differs: SHA-256 {digest} in the report, {now[key].sha256} here"
+
+    for file in stored.provenance.inputs:
+        if file.role != "baseline" and file != before[_input_key(file)]:
+            yield f"{file.path} ({file.role}) stands twice in the report, as two different files"
+
+    old_spec, new_spec = before.get(("spec", "")), now["spec", ""]
+    if old_spec is None or old_spec.sha256 != new_spec.sha256:
+        return
+    if stored.provenance.spec != fresh.provenance.spec or stored.provenance.seed != fresh.provenance.seed:
+        yield "the copy of the spec, or the seed, in the report is not that of the spec which it names"
+    from_files = all(file.sha256 for file in before.values())
+    if from_files and stored.provenance.command != rebuild_command(old_spec.path):
+        yield "the command to rebuild the report does not name its spec"
+
+
+def _inputs_by_role(results: Results) -> dict[tuple[str, str], Input]:
+    """An approved report is left out, since it may have been replaced."""
+    return {_input_key(file): file for file in results.provenance.inputs if file.role != "baseline"}
+
+
+def _input_key(file: Input) -> tuple[str, str]:
+    """The spec's own file name is no part of what it says."""
+    return file.role, "" if file.role == "spec" else file.path
+
+
+def _result_differences(stored: Results, fresh: Results, *, same_software: bool) -> tuple[list[Leaf], list[Leaf]]:
+    """The values that differ, and apart from those the sentences that other software may word otherwise."""
+    numbers, reworded = [], []
+    for leaf in differing_leaves(stored, fresh.revised(provenance=stored.provenance), Tolerance.of(fresh)):
+        if leaf.unit is Unit.WORDING and not same_software:
+            reworded.append(leaf)
+        else:
+            numbers.append(leaf)
+    # What a reviewer cares for most comes first.
+    numbers.sort(key=lambda leaf: not leaf.path.startswith("explanations"))
+    return numbers, reworded
+
+
+def _listed(leaves: list[Leaf], most: int) -> list[str]:
+    lines = []
+    for leaf in leaves[:most]:
+        stored, fresh = _texts(leaf.old, leaf.new)
+        lines.append(f"{leaf.path}: {stored if leaf.recorded else 'absent'} in the report, {fresh} recomputed")
+    if len(leaves) > most:
+        lines.append(f"and {counted(len(leaves) - most, 'more difference')}")
+    return lines
+
+
+def _texts(stored: Any, fresh: Any) -> tuple[str, str]:
+    """Both values as the JSON file has them, but short."""
+    if isinstance(stored, float) and isinstance(fresh, float):
+        pairs = ((f"{stored:.{digits}g}", f"{fresh:.{digits}g}") for digits in range(6, 18))
+        return next(pair for pair in pairs if pair[0] != pair[1])
+    return _brief(stored), _brief(fresh)
+
+
+def _brief(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False, default=_as_json)
+    if len(text) <= 120:
+        return text
+    return counted(len(value), "item") if isinstance(value, list) else f"{text[:117]}..."
+
+
+def _as_json(value: Any) -> Any:
+    """A record or a date."""
+    return value.model_dump(mode="json") if isinstance(value, Record) else str(value)
+
+
+def _page_fault(stored: Results, content: bytes, document: Document) -> str | None:
+    """How the file differs from what its own results draw, if it does."""
+    kind = store.kind_of(content)
+    if kind == "json":
+        if json.loads(content) == stored.model_dump(mode="json"):
+            return None
+        return "it holds keys that reportgen does not write, or lacks some that it does"
+    usable_formats([kind])
+    expected = render(stored, [kind], document.templates).files[FILE_NAMES[kind]]
+    if expected == content:
+        return None
+    if kind == "pdf":
+        return (
+            "the stored numbers agree, but the PDF is not what they draw: it was edited or signed, or this machine "
+            "has another Pango or other fonts"
+        )
+    pairs = zip_longest(content.splitlines(), expected.splitlines())
+    line = next((number for number, (first, second) in enumerate(pairs, 1) if first != second), None)
+    where = f"from line {line} on" if line else "in its line endings"
+    return f"the stored numbers agree, but the page differs {where} from what they draw: it was edited"
