@@ -53,11 +53,13 @@ def exact_values() -> Iterator[Row]:
 
 
 def sampled() -> Iterator[Row]:
-    yield from sampled_values(schema.Shapley().budget, {"shap": (samplers.SHAP, 25), "shapiq": (samplers.SHAPIQ, 8)})
+    yield from sampled_values(
+        schema.ShapleySpec().budget, {"shap": (samplers.SHAP, 25), "shapiq": (samplers.SHAPIQ, 8)}
+    )
 
 
 def sampled_against_surrogates() -> Iterator[Row]:
-    yield from sampled_values(schema.Shapley().budget, {"shapiq": (samplers.SHAPIQ_SURROGATES, 8)}, count=3)
+    yield from sampled_values(schema.ShapleySpec().budget, {"shapiq": (samplers.SHAPIQ_SURROGATES, 8)}, count=3)
 
 
 def sampled_on_a_small_budget() -> Iterator[Row]:
@@ -146,7 +148,7 @@ def overhead(name: str, work: Workload, engine: Callable[[MarginalGame], object]
 
 def profile_overhead() -> Row:
     work = credit(instances=40, background=100)
-    table = load_table(work.background, schema.Data(), {})
+    table = load_table(work.background, schema.DataSpec(), {})
     columns = {name: Column(table, name) for name in work.background}
     grids = {name: column.grid(column.spaced(51)) for name, column in columns.items()}
 

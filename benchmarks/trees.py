@@ -22,7 +22,7 @@ from reportgen.methods.shapley.rows import ExplainedRows
 from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 from reportgen.schema import spec as schema
 
-SETTINGS = Settings("auto", schema.Shapley().budget, "prediction", seed=0)
+SETTINGS = Settings("auto", schema.ShapleySpec().budget, "prediction", seed=0)
 TRUTH_BUDGETS = 8  # how much longer the run is that stands for the true values
 
 

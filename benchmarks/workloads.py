@@ -65,7 +65,7 @@ class Workload:
 
     @classmethod
     def of(cls, estimator: Any, frame: pd.DataFrame, instances: int, background: int) -> "Workload":
-        table = load_table(frame, schema.Data(), {})
+        table = load_table(frame, schema.DataSpec(), {})
         opened = load.open_model("model", schema.ModelSpec(), Path(), given=estimator)
         model = load.bind(opened, table, features=list(frame), seed=0, explained_class=None)
         rows = consolidate(table.frame.sample(instances + background, random_state=0), list(frame))

@@ -20,7 +20,7 @@ def load(write):
 
     def load(source, typed=None, wanted=None, **data):
         source = write(source) if isinstance(source, str | bytes) else source
-        features = {name: schema.Feature(**keys) for name, keys in (typed or {}).items()}
-        return load_table(source, schema.Data(**data), features, wanted or Wanted())
+        features = {name: schema.FeatureSpec(**keys) for name, keys in (typed or {}).items()}
+        return load_table(source, schema.DataSpec(**data), features, wanted or Wanted())
 
     return load

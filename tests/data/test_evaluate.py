@@ -32,7 +32,7 @@ TABLE = load_table(
             "loan amount": [10, 20, 30],
         }
     ),
-    schema.Data(id="id"),
+    schema.DataSpec(id="id"),
     {},
 )
 MODELS = {"champion": lambda: np.array([0.2, 0.5, 0.9])}
@@ -175,12 +175,12 @@ def test_formulas_on_mixed_rows(expression, expected):
 
 def test_days_between_dates():
     frame = pd.DataFrame({"start": pd.to_datetime(["2026-02-27"]), "end": pd.to_datetime(["2026-03-01 12:00"])})
-    assert compile_formula("end - start", load_table(frame, schema.Data(), {}))(frame).tolist() == [2.5]
+    assert compile_formula("end - start", load_table(frame, schema.DataSpec(), {}))(frame).tolist() == [2.5]
 
 
 def test_a_column_may_have_the_name_of_a_function():
     frame = pd.DataFrame({"min": [3], "Max": [8], "if": [True], "unused": [0]})
-    formula = compile_formula("if(if, max(min, max) - min, 0)", load_table(frame, schema.Data(), {}))
+    formula = compile_formula("if(if, max(min, max) - min, 0)", load_table(frame, schema.DataSpec(), {}))
     assert (formula.sources, formula(frame).tolist()) == (("if", "min", "Max"), [5])
 
 

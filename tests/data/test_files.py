@@ -307,7 +307,7 @@ def test_arrow_columns_read_as_plain_ones(load, tmp_path, name, route):
     frame, path = pd.DataFrame({"x": pd.arrays.ArrowExtensionArray(column)}), tmp_path / "a.parquet"
     pq.write_table(pa.table({"x": column} if route == "Parquet" else frame), path)
     source, expected = frame if route == "frame" else path, load(pd.DataFrame({"x": plain}))
-    for table in (load(source), load_alike(source, expected, schema.Data(), {}, ["x"])):
+    for table in (load(source), load_alike(source, expected, schema.DataSpec(), {}, ["x"])):
         assert (table.kinds, table.levels) == (expected.kinds, expected.levels)
         assert table.frame["x"].dtype == expected.frame["x"].dtype
         assert table.frame["x"].dropna().to_dict() == expected.frame["x"].dropna().to_dict()

@@ -56,7 +56,7 @@ def test_a_dirty_frame_is_refused_only_where_it_is_used(load, cells, message):
 def test_another_file_gets_the_types_of_the_first(load, write):
     like = load(typed_frame().assign(code=["1", "x", "y"], status="good"), target="status")
     path = write("DAY;Size;rate;count;flag;word;code;extra\n2026-03-04;LOW;0,1;1;yes;NA;1;?\n;huge;;;no;new;2;?\n")
-    table = load_alike(path, like, schema.Data(separator=",", decimal="."), {}, list(typed_frame()))
+    table = load_alike(path, like, schema.DataSpec(separator=",", decimal="."), {}, list(typed_frame()))
     expected = pd.DataFrame(
         {
             "rate": np.array([0.1, np.nan], dtype="float32"),
@@ -83,4 +83,4 @@ def test_another_file_gets_the_types_of_the_first(load, write):
 )
 def test_faults_in_another_file(load, write, content, message):
     with pytest.raises(InputError, match=message):
-        load_alike(write(content), load(typed_frame()), schema.Data(decimal="."), {}, ["count", "flag"])
+        load_alike(write(content), load(typed_frame()), schema.DataSpec(decimal="."), {}, ["count", "flag"])

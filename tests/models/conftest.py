@@ -41,8 +41,8 @@ def load(tmp_path: Path, loans):
 
     def run(given=None, *, data=None, target="status", explain=None, levels=None, seed=0, **keys):
         frame = loans if data is None else data
-        declared = {name: schema.Feature(levels=found) for name, found in (levels or {}).items()}
-        table = load_table(frame, schema.Data(target=target), declared)
+        declared = {name: schema.FeatureSpec(levels=found) for name, found in (levels or {}).items()}
+        table = load_table(frame, schema.DataSpec(target=target), declared)
         opened = open_model("m", schema.ModelSpec(**keys), tmp_path, given)
         features = [name for name in frame if name not in OUTCOMES]
         return bind(opened, table, features=features, seed=seed, explained_class=explain, declared_levels=declared)

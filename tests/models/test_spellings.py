@@ -153,7 +153,7 @@ def test_the_page_prints_a_postcode_as_it_is_written(built):
 def test_a_further_file_that_lost_the_zeros_is_matched_with_a_note(study, tmp_path):
     opened = study(rows_of(POSTCODES), one_hot(POSTCODES))
     (tmp_path / "more.csv").write_text("code\n2116\n")
-    table = load_alike(tmp_path / "more.csv", opened.table, schema.Data(), {}, ["code"])
+    table = load_alike(tmp_path / "more.csv", opened.table, schema.DataSpec(), {}, ["code"])
     assert table.frame["code"].tolist() == ["02116"]
     assert "'2116' were taken for the data's level '02116'" in table.notes[0]
 

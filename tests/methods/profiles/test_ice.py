@@ -14,7 +14,7 @@ from reportgen.stats.sampling import RowSample
 def test_shapes_tell_additive_from_interacting_and_idle_features():
     rows = normal(40, "abcd").assign(c=[1.0, 3.0] * 20)
     grids = dict.fromkeys("abd", pd.Series([-1.0, 1.0]))
-    result = ice.shapes(
+    result = ice.profile_shapes(
         model_of(lambda x: 3 * x[:, 0] + x[:, 1] * x[:, 2], "abcd"), RowSample(rows, len(rows)), grids, "prediction"
     ).shapes
     assert [shape.size for shape in result] == pytest.approx([3, np.sqrt(5), 0])

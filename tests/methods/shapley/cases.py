@@ -47,7 +47,7 @@ POSITIVE = np.exp(SCORE / 3)
 
 def bound(estimator, frame):
     """The fitted estimator as a Model, and the table's rows."""
-    table = load_table(frame, schema.Data(), {})
+    table = load_table(frame, schema.DataSpec(), {})
     opened = load.open_model("model", schema.ModelSpec(), Path(), given=estimator)
     return load.bind(opened, table, features=list(frame), seed=0, explained_class=None), table.frame
 

@@ -138,7 +138,7 @@ def planned_background(weights, positions, **shapley):
     frame = table(np.arange(len(weights))[:, None])
     selected = Selected(SimpleNamespace(frame=frame, weights=np.array(weights)), np.array(positions), "some rows", None)
     study = SimpleNamespace(
-        spec=SimpleNamespace(shapley=schema.Shapley(**shapley), output=schema.Output(), seed=0),
+        spec=SimpleNamespace(shapley=schema.ShapleySpec(**shapley), output=schema.OutputSpec(), seed=0),
         rows=SimpleNamespace(select_weighted=lambda selector, key: selected),
         players={"x0": ("x0",)},
         features=["x0"],
