@@ -15,7 +15,7 @@ from lightgbm import LGBMClassifier
 from reportgen.core.arrays import Floats
 from reportgen.data.load import load_table
 from reportgen.data.table import consolidate
-from reportgen.methods.shapley.game import Contrast, MarginalGame, Players
+from reportgen.methods.shapley.game import MarginalGame, Players, RowContrast
 from reportgen.methods.shapley.shortcuts import MarginShortcut, find_shortcut
 from reportgen.models import load
 from reportgen.models.model import Model
@@ -81,9 +81,9 @@ class Workload:
     def players(self) -> Players:
         return {column: (column,) for column in self.background}
 
-    def contrasts(self) -> Iterator[Contrast]:
+    def contrasts(self) -> Iterator[RowContrast]:
         for row in range(len(self.instances)):
-            yield Contrast.of(self.instances[row : row + 1], self.background, self.players)
+            yield RowContrast.of(self.instances[row : row + 1], self.background, self.players)
 
     def games(self) -> Iterator[MarginalGame]:
         """The model as a black box."""

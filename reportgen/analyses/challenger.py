@@ -253,7 +253,7 @@ class RowValues(Record):
 
 
 @dataclass(frozen=True, eq=False)
-class _Explained:
+class _DrawnRows:
     """Some rows of each group, one group after another."""
 
     positions: dict[GroupName, Ints]  # among the pair's rows
@@ -301,11 +301,11 @@ def plan_drivers(
     return finish
 
 
-def _draw_rows(context: Context, selected: Selected, groups: dict[GroupName, Ints], most: int) -> _Explained:
+def _draw_rows(context: Context, selected: Selected, groups: dict[GroupName, Ints], most: int) -> _DrawnRows:
     seed = context.study.spec.seed
     drawn = {name: rows[sample(len(rows), most, seed, "challenger", name)] for name, rows in groups.items()}
     in_table = selected.positions[np.concatenate(list(drawn.values()))]
-    return _Explained(drawn, consolidate(selected.table.frame.iloc[in_table], context.study.features))
+    return _DrawnRows(drawn, consolidate(selected.table.frame.iloc[in_table], context.study.features))
 
 
 def _for_all_rows(context: Context, model: str, rows: pd.DataFrame) -> Explainer:

@@ -27,7 +27,7 @@ from reportgen.methods.conditional import (
     solve_conditional,
 )
 from reportgen.methods.scale import Scale
-from reportgen.methods.shapley.game import Contrast, Mixer, Players
+from reportgen.methods.shapley.game import Mixer, Players, RowContrast
 from reportgen.models.model import Model
 from reportgen.planner.context import Context, plan_comparison
 from reportgen.planner.instances import Instance
@@ -130,7 +130,7 @@ def plan_section(
     if sample.effective_rows < LEAST_REFERENCE:
         return partial(section, obstacle="few rows" if len(sample.frame) < LEAST_REFERENCE else "uneven weights")
     varying = _varying(sample.frame, study.players)
-    in_play = _in_play(Contrast.of(instance.frame, sample.frame, study.players))
+    in_play = _in_play(RowContrast.of(instance.frame, sample.frame, study.players))
     effort = choose_tree_effort(int(in_play.sum()), budget) if varying.sum() >= 2 else None
     if effort is None:
         obstacle: ConditionalObstacle = "budget" if varying.sum() >= 2 else "one feature"
@@ -166,16 +166,16 @@ def plan_section(
 
 
 def _varying(rows: pd.DataFrame, players: Players) -> Bools:
-    return _in_play(Contrast.of(rows.iloc[:1], rows, players))
+    return _in_play(RowContrast.of(rows.iloc[:1], rows, players))
 
 
-def _in_play(contrast: Contrast) -> Bools:
+def _in_play(contrast: RowContrast) -> Bools:
     """A player that equals the instance's in only some rows still tells which rows are alike."""
     return np.asarray(contrast.differs.any(axis=0))
 
 
 def conditional_values(problem: Problem, instance: pd.DataFrame, own_row: int | None, effort: TreeEffort) -> Valued:
-    contrast = Contrast.of(instance, problem.reference, problem.players)  # the instance is its row 0
+    contrast = RowContrast.of(instance, problem.reference, problem.players)  # the instance is its row 0
     # No name is in the seed, so that models are compared on the same trees.
     random = stream(problem.seed, "conditional")
     game = ConditionalGame(

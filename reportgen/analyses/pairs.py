@@ -41,7 +41,7 @@ from reportgen.methods.pairs.calls import (
 from reportgen.methods.pairs.trees import TreePairs
 from reportgen.methods.scale import Scale, interaction_scale
 from reportgen.methods.shapley.effort import affordable_seconds
-from reportgen.methods.shapley.game import Contrast, Players
+from reportgen.methods.shapley.game import Players, RowContrast
 from reportgen.methods.shapley.margins import LinearMargins
 from reportgen.methods.shapley.shortcuts import MarginShortcut, ModelWithShortcut
 from reportgen.models.model import Model
@@ -221,7 +221,7 @@ def _job(context: Context, entry: ComparePairs, name: str, output: str) -> Job:
         rows, weights = rows[weights > 0], weights[weights > 0]
     explained = study.spec.output.scale
     taken = _players_with(context, subject.model.columns)
-    varies = Contrast.of(rows.iloc[:1], rows, study.players).differs.any(axis=0)
+    varies = RowContrast.of(rows.iloc[:1], rows, study.players).differs.any(axis=0)
     return Job(
         subject=subject,
         output=output,
@@ -326,7 +326,7 @@ def instance_effort(job: Job, instance: pd.DataFrame) -> tuple[Route, int] | Non
     """The route for `from_calls`, and its model rows. None if the budget does not reach."""
     if job.is_linear:
         return "linear terms", 0
-    in_play = _in_play(job, Contrast.of(instance, job.rows, job.players))
+    in_play = _in_play(job, RowContrast.of(instance, job.rows, job.players))
     every_row = 2 ** len(in_play) * len(job.rows)
     if len(job.candidates) <= MOST_PLAYERS and every_row <= job.side_budget:
         return "every row", every_row
@@ -338,7 +338,7 @@ def from_calls(job: Job, name: str, instance: pd.DataFrame, route: Route) -> Ind
     if route == "linear terms":
         pairs = pairs_of(job.candidates[:MOST_PLAYERS])
         return Indices(interactions=_recorded(job, name, pairs, Intervals.exact(np.zeros(len(pairs)))))
-    contrast = Contrast.of(instance, job.rows, job.players)
+    contrast = RowContrast.of(instance, job.rows, job.players)
     predictor = job.predictor(contrast.rows)
     if route == "every row":
         pairs = pairs_of(job.candidates)
@@ -353,7 +353,7 @@ def from_calls(job: Job, name: str, instance: pd.DataFrame, route: Route) -> Ind
     return Indices(interactions=_recorded(job, name, pairs, values))
 
 
-def _in_play(job: Job, contrast: Contrast) -> Ints:
+def _in_play(job: Job, contrast: RowContrast) -> Ints:
     """The players of the pairs, and the others that can change a mixed row. The rest change no index."""
     taken = [not set(members).isdisjoint(job.model.columns) for members in job.players.values()]
     return np.union1d(job.candidates, np.flatnonzero(contrast.differs.any(axis=0) & np.array(taken)))

@@ -235,14 +235,16 @@ class _NotExactError(Exception):
 class _Run:
     def __init__(self, request: Request, setup: Setup, workers: Workers) -> None:
         self.request, self.setup, self.workers = request, setup, workers
-        self.packages = [*setup.model.packages, *setup.plan.route.packages, "pyarrow"]
-        self.has_estimates = not setup.plan.route.exact
+        self.packages = [*setup.model.packages, *setup.explainer.route.packages, "pyarrow"]
+        self.has_estimates = not setup.explainer.route.exact
         self.warnings: list[str] = []
 
     def feed(self, encode: Callable[[pa.Table, bool], Any], consume: Callable[[Iterator[Any]], Consumed]) -> Consumed:
         """Gives `consume` the encoded lines of each chunk in turn. It may be called again, to start over."""
         setup = self.setup
-        workload = RowWorkload(len(setup.rows.frame), setup.plan.route.description, self._seconds, self.workers.count)
+        workload = RowWorkload(
+            len(setup.rows.frame), setup.explainer.route.description, self._seconds, self.workers.count
+        )
         self.request.options.progress.started_rows(workload)
         for warning in setup.warnings:
             self._warn(warning)
@@ -280,21 +282,21 @@ class _Run:
             self.request.warn(text)
 
     def _seconds(self) -> float:
-        cost = cost_of(self.setup.plan, len(self.setup.rows.frame))
+        cost = cost_of(self.setup.explainer, len(self.setup.rows.frame))
         with threadpool_limits(1):
             per_row = seconds_per_row(self.setup.model, self.setup.rows.frame, cost.model_rows, negligible=0.1)
         return cost.seconds + cost.model_rows * per_row
 
     def _line_maker(self, encode: Callable[[pa.Table, bool], Any]) -> LineMaker:
-        plan, study = self.setup.plan, self.setup.study
+        explainer, study = self.setup.explainer, self.setup.study
         with threadpool_limits(1):
-            explainer = plan.prepared(lambda steps: list(self.workers.map(operator.call, steps, self.packages)))
-        wordings = {player: _label(study.spec, player) for player in plan.players} | study.reason_wordings
+            explainer = explainer.prepared(lambda steps: list(self.workers.map(operator.call, steps, self.packages)))
+        wordings = {player: _label(study.spec, player) for player in explainer.players} | study.reason_wordings
         decision = Decision(**dict(study.spec.decision)) if study.spec.decision else None
         return LineMaker(explainer, study.output, wordings, decision, self.has_estimates, encode)
 
     def _chunks(self) -> Iterator[Chunk]:
-        table, size = self.setup.rows, self.setup.plan.chunk_rows
+        table, size = self.setup.rows, self.setup.explainer.chunk_rows
         for start in range(0, len(table.frame), size):
             rows = table.frame.iloc[start : start + size]
             ids = rows[table.id].tolist() if table.id else None
@@ -334,10 +336,10 @@ def _record_of(
     setup: Setup, inputs: list[Input], *, name: str, sha256: str, has_estimates: bool, warnings: list[str]
 ) -> bytes:
     """`name` and `sha256` are the table's. As in a report, there is no clock time and no absolute path."""
-    study, plan, document = setup.study, setup.plan, setup.study.document
+    study, explainer, document = setup.study, setup.explainer, setup.study.document
     spec_file = Input(role="spec", path=document.name, sha256=hashlib.sha256(document.source.content).hexdigest())
-    route = plan.route.description
-    if plan.route.exact and has_estimates:
+    route = explainer.route.description
+    if explainer.route.exact and has_estimates:
         route += ", and sampled model calls for the rows at which that differed from the model"
     record = {
         "format": _RECORD_FORMAT,
@@ -349,15 +351,15 @@ def _record_of(
         "method": {"route": route, "exact": setup.is_repeatable and not has_estimates},
         "reference": {
             "description": setup.reference_description,
-            "rows": plan.reference.size,
-            "rows_used": plan.background_rows,
+            "rows": explainer.reference.size,
+            "rows_used": explainer.background_rows,
             "weight": study.table.weight or study.table.exposure,
         },
         "reconciliations": [reconciliation.model_dump() for reconciliation in setup.reconciliations],
         "notes": list(dict.fromkeys([*study.table.notes, *setup.rows.notes, *setup.model.notes])),
         "warnings": warnings,
         "seed": study.spec.seed,
-        "packages": provenance.package_versions({"pyarrow", *setup.model.packages, *plan.route.packages}),
+        "packages": provenance.package_versions({"pyarrow", *setup.model.packages, *explainer.route.packages}),
         "platform": f"{platform.system()} {platform.machine()}",
     }
     return (json.dumps(record, indent=2, ensure_ascii=False) + "\n").encode()

@@ -47,7 +47,7 @@ class Setup:
     study: Study
     rows: Table
     rows_name: str  # for messages
-    plan: Explainer
+    explainer: Explainer
     reference_description: str
     is_repeatable: bool
     reconciliations: list[Reconciliation]  # of the explained model: with the data's scores, then the rows'
@@ -55,7 +55,7 @@ class Setup:
 
     @property
     def model(self) -> Model:
-        return self.plan.model
+        return self.explainer.model
 
 
 def inputs_of(request: Request) -> list[Input]:
@@ -93,7 +93,7 @@ def set_up(request: Request) -> Setup:
         with naming_rows(study.table, {rows_name: rows}):
             _check_rows_alone(study, study.models[name], rows)
             reconciliations += _reconcile_rows(study, name, rows, rows_name)
-            plan = explanations.for_table(name, rows.frame)
+            explainer = explanations.for_table(name, rows.frame)
 
     model = study.models[name]
     assumptions = [*study.table.assumptions, *(() if is_settled else model.assumptions)]
@@ -103,13 +103,15 @@ def set_up(request: Request) -> Setup:
     wordings = list(study.reason_wordings.values())
     for wording in dict.fromkeys(text for text in wordings if wordings.count(text) > 1):
         warnings.append(f"Several features have the reason '{wording}', so a row may get it twice. Make them a group.")
-    if len(rows.frame) * plan.seconds_a_row > _SLOW_SECONDS and plan.is_quicker_on_log_odds():
+    if len(rows.frame) * explainer.seconds_a_row > _SLOW_SECONDS and explainer.is_quicker_on_log_odds():
         warnings.append(
             "This model's probabilities are slow to explain. With output.scale: log-odds, the contributions would "
             "be exact and far quicker."
         )
     description = explanations.default.reference.description
-    return Setup(study, rows, rows_name, plan, description, not probed.repeat_difference, reconciliations, warnings)
+    return Setup(
+        study, rows, rows_name, explainer, description, not probed.repeat_difference, reconciliations, warnings
+    )
 
 
 def _open_rows(study: Study, source: Path | pd.DataFrame | None) -> tuple[Table, str]:

@@ -11,7 +11,7 @@ from reportgen.data.table import json_value
 from reportgen.methods.column import numbers
 from reportgen.methods.profiles import predict_all
 from reportgen.methods.scale import on_scale
-from reportgen.methods.shapley.game import Contrast
+from reportgen.methods.shapley.game import RowContrast
 from reportgen.models.model import Model
 from reportgen.schema.base import Kind, Record, is_ordered, rounding_error
 from reportgen.schema.spec import Scale
@@ -51,7 +51,7 @@ def fit(
     With z a neighbour's differences from the instance, each over its root mean square in the background, and p
     features, its weight is exp(−z·z / (2 · 0.75² · p)). `shares` are the background rows' weights, and sum to 1.
     """
-    contrast = Contrast.of(instance, background, {name: (name,) for name in model.columns})
+    contrast = RowContrast.of(instance, background, {name: (name,) for name in model.columns})
     random = stream(seed, "surrogate", [json_value(cell) for cell in contrast.rows.iloc[0]])
     features = len(model.columns)
     differences = np.column_stack([_differences(contrast, position, kinds) for position in range(features)])
@@ -88,7 +88,7 @@ def fit(
     )
 
 
-def _differences(contrast: Contrast, position: int, kinds: Mapping[str, Kind]) -> Floats:
+def _differences(contrast: RowContrast, position: int, kinds: Mapping[str, Kind]) -> Floats:
     """Each background row's value less the instance's; −1 for another level; NaN where that has no meaning."""
     values = contrast.rows.iloc[:, position]
     if is_ordered(kinds[values.name]) and not pd.isna(values.iloc[0]):

@@ -28,7 +28,7 @@ from reportgen.methods.shapley.estimate import (
     sample_draws,
     sample_orderings,
 )
-from reportgen.methods.shapley.game import Contrast, MarginalGame, SteppedGame, StepsDiffer, ValueFunction
+from reportgen.methods.shapley.game import MarginalGame, RowContrast, SteppedGame, StepsDiffer, ValueFunction
 from reportgen.methods.shapley.shortcuts import MarginShortcut, Offer
 from reportgen.schema.spec import Method
 from reportgen.stats.sampling import BackgroundWeights
@@ -118,7 +118,7 @@ def affordable_step_pairs(rows: int, row_seconds: float, pair_seconds: float, bu
 
 
 def choose_effort(
-    contrast: Contrast,
+    contrast: RowContrast,
     settings: Settings,
     shortcut: MarginShortcut | None,
     *,

@@ -27,7 +27,7 @@ from reportgen.methods.shapley.effort import (
     solve_game,
 )
 from reportgen.methods.shapley.estimate import MIN_PAIRS, ShapleyEstimate, exact_ties
-from reportgen.methods.shapley.game import Contrast, Players, in_batches
+from reportgen.methods.shapley.game import Players, RowContrast, in_batches
 from reportgen.methods.shapley.rows import ExplainedRows, contributions_of
 from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 from reportgen.methods.shapley.sums import ReferenceSummary, Sums
@@ -259,7 +259,7 @@ class Explainer:
 
     def effort_for(self, row: pd.DataFrame) -> Effort:
         """What it takes to explain a frame of one row against the background."""
-        return self._effort(Contrast.of(row, self.reference.background, self.players))
+        return self._effort(RowContrast.of(row, self.reference.background, self.players))
 
     def prepared(self, run_all: Callable[[list[Callable[[], ReferenceSummary]]], Iterable[Any]]) -> "Explainer":
         """The same, with the reference summarised, and light to send. `run_all` may run the calls anywhere."""
@@ -320,13 +320,13 @@ class Explainer:
         trees = subject.margin_shortcut if _gap_step_seconds(subject, len(players), settings) else None
         return gap.by_some_pairs(self.model, trees, first, second, players, settings, self.route.draws)
 
-    def _effort(self, contrast: Contrast) -> Effort:
+    def _effort(self, contrast: RowContrast) -> Effort:
         weighted, sampled = self.reference.background_weights is not None, self.reference.is_sampled
         return choose_effort(contrast, self.settings, self.subject.margin_shortcut, weighted=weighted, sampled=sampled)
 
     def _solve(self, row: pd.DataFrame) -> SolvedGame:
         reference = self.reference
-        contrast = Contrast.of(row, reference.background, self.players)
+        contrast = RowContrast.of(row, reference.background, self.players)
         effort = self._effort(contrast)
         # The row is predicted alone, so that its number cannot depend on its company.
         responses = [self.model.predict(contrast.rows.iloc[:1]), self.subject.predict_background(reference.background)]
@@ -344,7 +344,7 @@ class Explainer:
                 random = stream(settings.seed, "population background", row)
                 drawn, weights = draw_by_weight(pool.whole_weights, draws, random)
                 weights = BackgroundWeights.whole(weights.shares)
-            contrast = Contrast.of(rows.iloc[[row]], pool.whole.iloc[drawn], self.players)
+            contrast = RowContrast.of(rows.iloc[[row]], pool.whole.iloc[drawn], self.players)
             game = self.subject.game(
                 contrast, settings.scale, np.concatenate([responses[[row]], pool_responses[drawn]])
             )

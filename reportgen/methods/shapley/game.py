@@ -97,7 +97,7 @@ def _take_by_player(rows: pd.DataFrame, players: Players, sources: Iterable[Ints
 
 
 @dataclass(frozen=True)
-class Contrast:
+class RowContrast:
     """One instance against its background rows."""
 
     rows: pd.DataFrame  # the instance first, then the background
@@ -105,7 +105,7 @@ class Contrast:
     differs: Bools  # background × players: whether any of the player's values is not the instance's
 
     @classmethod
-    def of(cls, instance: pd.DataFrame, background: pd.DataFrame, players: Players) -> "Contrast":
+    def of(cls, instance: pd.DataFrame, background: pd.DataFrame, players: Players) -> "RowContrast":
         parts = [with_columns(part, columns_of(players)) for part in (instance, background)]
         same_dtypes = parts[0].dtypes.tolist() == parts[1].dtypes.tolist()
         rows = pd.concat(parts, ignore_index=True) if same_dtypes else stack(parts)
@@ -147,7 +147,7 @@ class MarginalGame:
 
     def __init__(
         self,
-        contrast: Contrast,
+        contrast: RowContrast,
         predict: Predict,
         scale: Scale,
         predict_hybrids: PredictHybrids | None = None,

@@ -20,8 +20,8 @@ from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.estimate import pairs_at_once, walk_pairs
 from reportgen.methods.shapley.game import (
-    Contrast,
     Players,
+    RowContrast,
     StepsDiffer,
     ValueFunction,
     WorthsByStep,
@@ -180,7 +180,7 @@ def by_every_pair(
     by_second = np.zeros((len(second.rows), *by_first.shape[1:]))
     shortcut, model_rows = subject.margin_shortcut, 0
     for row, share in enumerate(first.shares):
-        contrast = Contrast.of(first.rows.iloc[[row]], second.rows, players)
+        contrast = RowContrast.of(first.rows.iloc[[row]], second.rows, players)
         game = subject.game(contrast, scale, np.concatenate([first.responses[[row]], second.responses]))
         if shortcut and (offer := shortcut.offer(contrast, scale)):
             values = offer.solve().values

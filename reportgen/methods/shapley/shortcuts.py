@@ -18,9 +18,9 @@ from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.exact import coalition_at, values_from_tables
 from reportgen.methods.shapley.game import (
     BATCH_CELLS,
-    Contrast,
     MarginalGame,
     Players,
+    RowContrast,
     StepsDiffer,
     WorthsByStep,
     in_batches,
@@ -56,7 +56,7 @@ class Shortcut:
         """The player that each feature belongs to."""
         return owners_of(players, self.stages.model.columns)[self.stages.sources]
 
-    def hybrids(self, contrast: Contrast) -> "FeatureHybrids":
+    def hybrids(self, contrast: RowContrast) -> "FeatureHybrids":
         return FeatureHybrids(self.stages, self.owners(contrast.players), contrast)
 
 
@@ -66,7 +66,7 @@ class FeatureHybrids:
 
     stages: Stages
     owners: Ints  # each feature's player
-    contrast: Contrast
+    contrast: RowContrast
 
     @cached_property
     def _features(self) -> Matrix:
@@ -180,7 +180,7 @@ class MarginShortcut(Shortcut):
         """
         return self.stages.model.precision * max(1, self.margins.length / _SHORT_SUM)
 
-    def offer(self, contrast: Contrast, scale: Scale) -> Offer | None:
+    def offer(self, contrast: RowContrast, scale: Scale) -> Offer | None:
         """None where the tables would be too large."""
         plan = self._plan(contrast, scale)
         if not self._has_room(int(plan.table_players.max(initial=0))):
@@ -248,7 +248,7 @@ class MarginShortcut(Shortcut):
     def _has_room(self, players: int) -> bool:
         return players <= limits.EXACT_PLAYERS and self.margins.count * 2**players <= _MAX_CELLS
 
-    def _plan(self, contrast: Contrast, scale: Scale) -> _TablePlan:
+    def _plan(self, contrast: RowContrast, scale: Scale) -> _TablePlan:
         players_read = self.owners(contrast.players)[self.margins.used]
         in_play = contrast.differs & np.isin(np.arange(len(contrast.players)), players_read)
         all_rows = np.ones(len(in_play), dtype=bool)
@@ -277,12 +277,12 @@ class MarginShortcut(Shortcut):
         cells = float(np.exp2(np.minimum(plan.table_players, 64)).sum())
         return cells * self.margins.count * _CELL_SECONDS
 
-    def _games(self, contrast: Contrast) -> MarginGames:
+    def _games(self, contrast: RowContrast) -> MarginGames:
         features = self.stages.features(contrast.rows)
         with quiet():
             return self.margins.games(features, self.owners(contrast.players), len(contrast.players))
 
-    def _solve(self, contrast: Contrast, scale: Scale, plan: _TablePlan) -> ExactValues:
+    def _solve(self, contrast: RowContrast, scale: Scale, plan: _TablePlan) -> ExactValues:
         model = self.stages.model
         games = plan.games or self._games(contrast)
         outputs = len(model.outputs) if scale == "log" else self.margins.count
@@ -308,7 +308,7 @@ class MarginShortcut(Shortcut):
             values = np.concatenate([0.0 - values, values], axis=2)
         return ExactValues(values, clipped)
 
-    def _worths(self, games: MarginGames, contrast: Contrast, scale: Scale, rows: Ints, in_play: Bools) -> Floats:
+    def _worths(self, games: MarginGames, contrast: RowContrast, scale: Scale, rows: Ints, in_play: Bools) -> Floats:
         """Outputs × the rows' tables, on the explained scale."""
 
         def mixed_row(cell: int) -> pd.DataFrame:
@@ -356,7 +356,7 @@ class ModelWithShortcut:
         self._latest[:] = [(rows, predictions)]
         return predictions
 
-    def game(self, contrast: Contrast, scale: Scale, responses: Floats) -> MarginalGame:
+    def game(self, contrast: RowContrast, scale: Scale, responses: Floats) -> MarginalGame:
         """`responses` are the model's predictions for the contrast's rows."""
         hybrids = self.shortcut.hybrids(contrast) if self.shortcut else None
         model = self.model
@@ -442,7 +442,7 @@ class _ShortcutCheck:
         return pd.DataFrame({name: column.take(rows).reset_index(drop=True) for (name, column), rows in columns})
 
     def transform_once(self, shortcut: Shortcut) -> None:
-        contrast = Contrast.of(self.rows.iloc[:1], self.rows, {name: (name,) for name in self.rows})
+        contrast = RowContrast.of(self.rows.iloc[:1], self.rows, {name: (name,) for name in self.rows})
         rows = np.arange(_CHECKED_ROWS)
         coalitions = self._random.random(contrast.differs.shape) < 0.5
         actual = shortcut.hybrids(contrast).predict(rows, coalitions)
@@ -453,7 +453,7 @@ class _ShortcutCheck:
         # Two players keep the exact engine cheap, and still take the shortcut through all that it does.
         halves = np.array_split(self._random.permutation(list(self.rows)), 2)
         players = {str(number): tuple(half.tolist()) for number, half in enumerate(halves) if len(half)}
-        contrast = Contrast.of(self.rows.iloc[-1:], self.rows, players)
+        contrast = RowContrast.of(self.rows.iloc[-1:], self.rows, players)
         game = MarginalGame(contrast, self.model.predict, "prediction")
         offer = shortcut.offer(contrast, "prediction")
         if offer is None:

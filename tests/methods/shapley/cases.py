@@ -7,7 +7,7 @@ import pandas as pd
 
 from reportgen.data.load import load_table
 from reportgen.methods.shapley import exact
-from reportgen.methods.shapley.game import Contrast, MarginalGame
+from reportgen.methods.shapley.game import MarginalGame, RowContrast
 from reportgen.methods.shapley.shortcuts import find_shortcut
 from reportgen.models import load
 from reportgen.schema import spec as schema
@@ -69,7 +69,7 @@ def random_contrast(rows, seed, background=12):
     if seed % 2:
         groups = np.array_split(random.permutation(list(rows)), min(3, rows.shape[1]))
         players = {f"group {number}": tuple(group.tolist()) for number, group in enumerate(groups)}
-    return Contrast.of(picked.iloc[:1], picked, players)
+    return RowContrast.of(picked.iloc[:1], picked, players)
 
 
 def assert_exact(model, shortcut, contrast, scale="prediction"):

@@ -8,7 +8,7 @@ from methods.shapley.games import ENGINES, attribution, draw, explained, field, 
 
 from reportgen.core.errors import InputError
 from reportgen.methods.shapley import exact
-from reportgen.methods.shapley.game import Contrast, MarginalGame
+from reportgen.methods.shapley.game import MarginalGame, RowContrast
 
 
 def counting(function, calls):
@@ -65,7 +65,7 @@ def test_batches_of_300_columns_are_bounded(method, rows, differing, budget):
 
 def test_exact_never_holds_every_coalition_of_a_wide_table():
     rows = table([np.ones(300), np.arange(300) >= 18])
-    contrast = Contrast.of(rows[:1], rows[1:], {name: (name,) for name in rows})
+    contrast = RowContrast.of(rows[:1], rows[1:], {name: (name,) for name in rows})
     game = MarginalGame(
         contrast, None, "prediction", lambda _, joined: joined[:, :1] * 1.0, responses=np.array([[1.0], [0.0]])
     )

@@ -19,7 +19,7 @@ from reportgen.core.errors import ModelError
 from reportgen.methods.shapley import exact, patterns, sums
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.explainer import Explainer, TableReference
-from reportgen.methods.shapley.game import Contrast, MarginalGame
+from reportgen.methods.shapley.game import MarginalGame, RowContrast
 from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 
 BOOSTING = {"n_estimators": 8, "min_child_samples": 5, "verbose": -1, "n_jobs": 1}
@@ -45,7 +45,7 @@ def explainer_for(subject, reference, players, scale="prediction", budget=250_00
 def by_every_coalition(model, rows, reference, players, scale, weights=None):
     """Rows × players × outputs."""
     games = (
-        MarginalGame(Contrast.of(rows[row : row + 1], reference, players), model.predict, scale)
+        MarginalGame(RowContrast.of(rows[row : row + 1], reference, players), model.predict, scale)
         for row in range(len(rows))
     )
     return np.array([np.average(exact.solve(game), axis=0, weights=weights) for game in games])

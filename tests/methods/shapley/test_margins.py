@@ -19,7 +19,7 @@ from sklearn import linear_model, svm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from reportgen.core.errors import ModelError
-from reportgen.methods.shapley.game import Contrast
+from reportgen.methods.shapley.game import RowContrast
 from reportgen.methods.shapley.shortcuts import Shortcut
 
 MODELS = {
@@ -71,7 +71,7 @@ def with_weights(estimator, weights):
     estimator.fit(frame, [1, 0])
     estimator.coef_[...], estimator.intercept_ = weights, estimator.intercept_ * 0
     model, rows, shortcut, _ = found(estimator, frame)
-    return model, shortcut, Contrast.of(rows[:1], rows[1:], singles(rows))
+    return model, shortcut, RowContrast.of(rows[:1], rows[1:], singles(rows))
 
 
 def test_the_sum_of_thirty_features_gives_thirty_ones():
@@ -99,4 +99,6 @@ def test_players_with_no_weight_stay_out_of_the_table():
 def test_a_mixed_row_that_overflows_is_the_models_error():
     _, shortcut, contrast = with_weights(linear_model.PoissonRegressor(), [1, -1])
     with pytest.raises(ModelError, match="no finite prediction"):
-        shortcut.offer(Contrast.of(contrast.rows[:1] * 800, contrast.rows[1:], contrast.players), "prediction").solve()
+        shortcut.offer(
+            RowContrast.of(contrast.rows[:1] * 800, contrast.rows[1:], contrast.players), "prediction"
+        ).solve()

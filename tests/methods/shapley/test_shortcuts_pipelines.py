@@ -35,7 +35,7 @@ from xgboost import XGBRegressor
 from reportgen.core.errors import ModelError
 from reportgen.data.load import load_table
 from reportgen.methods.shapley import exact
-from reportgen.methods.shapley.game import Contrast, MarginalGame
+from reportgen.methods.shapley.game import MarginalGame, RowContrast
 from reportgen.methods.shapley.shortcuts import Shortcut, find_shortcut
 from reportgen.models import load
 from reportgen.schema import spec as schema
@@ -185,6 +185,6 @@ class FailsOnAMix(Ridge):
 
 def test_a_failure_on_a_mixed_row_names_the_raw_values():
     _, rows, shortcut, _ = found(make_pipeline(SimpleImputer(), FailsOnAMix()).fit(COMPLETE, SCORE), COMPLETE)
-    contrast = Contrast.of(rows[:1].assign(income=99.0, debt=99.0), rows[:1], singles(rows))
+    contrast = RowContrast.of(rows[:1].assign(income=99.0, debt=99.0), rows[:1], singles(rows))
     with pytest.raises(ModelError, match=r"returned NaN.*income = 99"):
         shortcut.hybrids(contrast)(np.array([0]), np.array([[True, False, False, False]]))

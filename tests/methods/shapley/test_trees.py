@@ -25,7 +25,7 @@ from sklearn.linear_model import LinearRegression
 from xgboost import XGBClassifier, XGBRegressor
 
 from reportgen.methods.scale import MAX_LOG_ODDS
-from reportgen.methods.shapley.game import Contrast
+from reportgen.methods.shapley.game import RowContrast
 from reportgen.methods.shapley.shortcuts import Shortcut
 
 FEW = {"n_estimators": 6, "random_state": 0}
@@ -127,7 +127,7 @@ def test_an_instance_on_a_split_or_a_float32_step_from_it(library):
     instances = pd.DataFrame({"a": [split, np.nextafter(split, 1), *steps], "b": 1.0})
     assert len(np.unique(model.predict(instances))) == 2
     for place in range(len(instances)):
-        assert_exact(model, shortcut, Contrast.of(instances.iloc[[place]], rows[28:32], singles(rows)))
+        assert_exact(model, shortcut, RowContrast.of(instances.iloc[[place]], rows[28:32], singles(rows)))
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,7 @@ def test_the_product_of_three_of_six_features_gives_thirds_and_exact_zeros():
     )
     assert set(estimator.tree_.feature) & {3, 4, 5}, "it must split on a feature that does not matter"
     _, rows, shortcut, _ = found(estimator, corners)
-    values = shortcut.offer(Contrast.of(rows[-1:], rows[:1], singles(rows)), "prediction").solve().values.ravel()
+    values = shortcut.offer(RowContrast.of(rows[-1:], rows[:1], singles(rows)), "prediction").solve().values.ravel()
     np.testing.assert_allclose(values, [0.1, 0.1, 0.1, 0, 0, 0], rtol=1e-14, atol=0)
 
 
@@ -168,8 +168,8 @@ def test_log_odds_are_clipped_where_only_a_mixed_row_reaches_the_bound():
     estimator.fit(corners, np.where(corners.a > corners.b, 1, np.arange(80) // 4 % 2))
     assert (np.abs(estimator.decision_function(corners[:4])) > MAX_LOG_ODDS).tolist() == [False, False, True, False]
     model, rows, shortcut, _ = found(estimator, corners)
-    assert assert_exact(model, shortcut, Contrast.of(rows[3:4], rows[:2], singles(rows)), "log-odds").clipped
-    assert not assert_exact(model, shortcut, Contrast.of(rows[1:2], rows[:1], singles(rows)), "log-odds").clipped
+    assert assert_exact(model, shortcut, RowContrast.of(rows[3:4], rows[:2], singles(rows)), "log-odds").clipped
+    assert not assert_exact(model, shortcut, RowContrast.of(rows[1:2], rows[:1], singles(rows)), "log-odds").clipped
 
 
 def test_a_tree_thousands_of_levels_deep():
@@ -177,14 +177,14 @@ def test_a_tree_thousands_of_levels_deep():
     estimator = tree.DecisionTreeClassifier(random_state=0).fit(frame, np.arange(2500) % 2)
     assert estimator.get_depth() > 2000
     model, rows, shortcut, _ = found(estimator, frame)
-    assert_exact(model, shortcut, Contrast.of(rows[1200:1201], rows, singles(rows)))
+    assert_exact(model, shortcut, RowContrast.of(rows[1200:1201], rows, singles(rows)))
 
 
 def test_many_players_are_exact_on_the_margin_and_on_probabilities_only_if_few_can_matter():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 40))).add_prefix("x")
     target = frame.sum(axis=1) > 0
     model, rows, shortcut, _ = found(LGBMClassifier(**LGB | {"n_estimators": 30}).fit(frame, target), frame)
-    contrast = Contrast.of(rows[:1], rows[1:9], singles(rows))
+    contrast = RowContrast.of(rows[:1], rows[1:9], singles(rows))
     assert shortcut.offer(contrast, "prediction") is None
     margins = model.estimator.predict(frame[:9], raw_score=True)
     totals = shortcut.offer(contrast, "log-odds").solve().values[:, :, 1].sum(axis=1)
@@ -192,7 +192,7 @@ def test_many_players_are_exact_on_the_margin_and_on_probabilities_only_if_few_c
 
     model, rows, shortcut, _ = found(LGBMClassifier(**LGB, num_leaves=3).fit(frame, target), frame)
     read = frame.columns[model.estimator.feature_importance() > 0]
-    grouped = Contrast.of(rows[:1], rows[1:9], singles(read) | {"rest": tuple(frame.columns.difference(read))})
+    grouped = RowContrast.of(rows[:1], rows[1:9], singles(read) | {"rest": tuple(frame.columns.difference(read))})
     values = shortcut.offer(contrast, "prediction").solve().values[:, frame.columns.get_indexer(read)]
     np.testing.assert_allclose(values, assert_exact(model, shortcut, grouped).values[:, :-1], atol=1e-14)
 
@@ -201,12 +201,12 @@ def test_many_players_are_exact_on_the_margin_and_on_probabilities_only_if_few_c
 def test_a_row_gets_the_same_values_in_any_background_and_after_pickling(scale):
     _, rows, shortcut, _ = found(*fitted("lightgbm, categories"))
     many = rows.iloc[np.arange(4500) % len(rows)]
-    together = shortcut.offer(Contrast.of(rows[:1], many, singles(rows)), scale).solve().values
+    together = shortcut.offer(RowContrast.of(rows[:1], many, singles(rows)), scale).solve().values
     copy = cloudpickle.loads(cloudpickle.dumps(shortcut))
     np.testing.assert_array_equal(
-        copy.offer(Contrast.of(rows[:1], many, singles(rows)), scale).solve().values, together
+        copy.offer(RowContrast.of(rows[:1], many, singles(rows)), scale).solve().values, together
     )
-    alone = shortcut.offer(Contrast.of(rows[:1], many[-3:], singles(rows)), scale).solve().values
+    alone = shortcut.offer(RowContrast.of(rows[:1], many[-3:], singles(rows)), scale).solve().values
     np.testing.assert_allclose(alone, together[-3:], rtol=0, atol=1e-15)
 
 

@@ -12,7 +12,7 @@ from support import build
 
 from reportgen.methods.shapley.effort import Settings, choose_steps, solve_game
 from reportgen.methods.shapley.estimate import sample_orderings
-from reportgen.methods.shapley.game import Contrast, MarginalGame, SteppedGame
+from reportgen.methods.shapley.game import MarginalGame, RowContrast, SteppedGame
 
 BOOSTING = {"n_estimators": 10, "min_child_samples": 5, "verbose": -1, "n_jobs": 1}
 
@@ -49,7 +49,7 @@ def test_intervals_cover_the_exact_values(budget, balanced):
     model, rows, shortcut, _ = found(estimator, frame)
     covered = []
     for row in range(8):
-        contrast = Contrast.of(rows[row : row + 1], rows[-60:], singles(rows))
+        contrast = RowContrast.of(rows[row : row + 1], rows[-60:], singles(rows))
         truth = shortcut.offer(contrast, "prediction").solve().values.mean(axis=0)
         game, effort = (
             MarginalGame(contrast, model.predict, "prediction"),
@@ -65,7 +65,7 @@ def test_intervals_cover_the_exact_values(budget, balanced):
 def test_trees_that_differ_from_the_model_are_not_used():
     frame, estimator = wide(12, 100)
     model, rows, shortcut, _ = found(estimator, frame)
-    contrast = Contrast.of(rows[:1], rows[1:20], singles(rows))
+    contrast = RowContrast.of(rows[:1], rows[1:20], singles(rows))
     game = MarginalGame(contrast, model.predict, "prediction")
     wrong = replace(shortcut, link=replace(shortcut.link, apply=lambda margins: shortcut.link.apply(1.01 * margins)))
     solution = solve_game(game, choose_steps(wrong, contrast.differs, 200), 19, Settings("auto", 200, "prediction", 0))
