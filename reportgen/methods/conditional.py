@@ -10,8 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from sklearn import config_context
-from sklearn.tree import ExtraTreeRegressor
 
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.plausibility.encoding import Encoding
@@ -84,6 +82,9 @@ class NeighbourFinder:
         self, queries: Ints, coalition: Bools, among: WeightedRows, random: np.random.Generator
     ) -> list[WeightedRows]:
         """Grows one tree on the rows `among`, and gives those in the leaf of each row of `queries`."""
+        from sklearn import config_context  # slow to import, and most reports grow no such tree
+        from sklearn.tree import ExtraTreeRegressor
+
         is_present = coalition[self._owners]
         inputs = np.ascontiguousarray(self._inputs[np.concatenate([queries, among.positions])][:, is_present])
         targets = self._targets[among.positions][:, ~is_present]
