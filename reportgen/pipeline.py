@@ -10,8 +10,7 @@ from reportgen.core.errors import InputError, Problems, suggest
 from reportgen.engine.cache import Cache
 from reportgen.present.files import render, usable_formats
 from reportgen.present.junit import as_junit
-from reportgen.review.caveats import RULES
-from reportgen.review.checks import check_caveat_codes
+from reportgen.review.caveats import RULES, check_caveat_codes
 from reportgen.review.judge import reviewed
 from reportgen.schema import store
 from reportgen.schema.document import Document

@@ -1,10 +1,11 @@
-"""The caveats about our own explanations, and the table of all caveats."""
+"""The caveats about our own explanations, the table of all caveats, and the check on them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import get_args
 
+from reportgen.core.errors import Problems, suggest
 from reportgen.core.numbers import counted, listing, number, percent
 from reportgen.review.findings import (
     ConstraintViolated,
@@ -19,9 +20,10 @@ from reportgen.review.findings import (
     WorseThanConstant,
 )
 from reportgen.review.reasons import LEADING, dropped_against
-from reportgen.review.rules import Rule
+from reportgen.review.rules import Rule, Scope, Verdict, check_title, run_check
 from reportgen.review.wording import Phrasing
 from reportgen.schema.base import Value, log_odds_bound
+from reportgen.schema.checks import CheckCaveats
 from reportgen.schema.effects import PairsResult
 from reportgen.schema.explanations import DEFAULT_REFERENCE, Contribution, Explanation, Profile
 from reportgen.schema.records import (
@@ -36,6 +38,7 @@ from reportgen.schema.records import (
     varied_shapes,
 )
 from reportgen.schema.results import Results
+from reportgen.schema.spec import Spec
 
 _SETS_ALONE = 3  # that get a caveat each
 _SETS_LISTED = 8
@@ -715,3 +718,44 @@ def find_caveats(results: Results) -> list[Caveat]:
     say = Phrasing(results)
     caveats = [caveat for rule in RULES.values() for caveat in rule.find(results, say)]
     return sorted(caveats, key=lambda caveat: get_args(Severity).index(caveat.severity))
+
+
+@check_title.register
+def _caveats_title(check: CheckCaveats, say: Phrasing) -> str:
+    return f"The report must not raise {listing(map(_titled, check.forbid), last='or')}"
+
+
+@run_check.register
+def _run_caveats(check: CheckCaveats, scope: Scope) -> Verdict:
+    raised = []
+    for caveat in scope.results.caveats:
+        if caveat.code in check.forbid and caveat.model in (None, *scope.models):
+            whom = f" for {scope.say.instance(caveat.instance)}" if caveat.instance else ""
+            raised.append(_titled(caveat.code) + whom)
+    if raised:
+        return Verdict("failed", f"Raised: {listing(dict.fromkeys(raised), 3)}.")
+    of_instances = [code for code in check.forbid if RULES[code].about_instances]
+    for code in check.forbid:
+        obstacle = RULES[code].obstacle(scope.results, scope.models)
+        if code in of_instances and not scope.results.instances:
+            obstacle = "the spec lists no instances"
+        if obstacle:
+            return Verdict("not run", f"Nothing could be said of {_titled(code)}, because {obstacle}.")
+    message = "None was raised."
+    if of_instances:
+        titles = listing(map(_titled, of_instances))
+        message += f" Only {scope.instances}, and no other row, can raise {titles}."
+    return Verdict("passed", message)
+
+
+def _titled(code: str) -> str:
+    return f"“{RULES[code].title}”"
+
+
+def check_caveat_codes(spec: Spec, problems: Problems) -> None:
+    for position, check in enumerate(spec.checks):
+        for place, code in enumerate(check.forbid if isinstance(check, CheckCaveats) else ()):
+            if code not in RULES:
+                problems.add(
+                    f"unknown caveat code '{code}'.{suggest(code, RULES)}", ("checks", position, "forbid", place)
+                )

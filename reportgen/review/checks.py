@@ -1,31 +1,16 @@
-"""Each check's rule, from the results alone."""
+"""The checks on what a model does with each row and each column."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import singledispatch
-from typing import NamedTuple
 
-from reportgen.core.errors import Problems, suggest
 from reportgen.core.numbers import counted, listing, number
-from reportgen.review.caveats import RULES
-from reportgen.review.diff import diff
-from reportgen.review.gaps import favourable_outcome
-from reportgen.review.performance import results_in, rows_text
-from reportgen.review.wording import Phrasing, Precision, beside_limit, fixed, interval, isolated
-from reportgen.schema.base import Estimate
+from reportgen.review.rules import Scope, Verdict, check_title, combined, run_check
+from reportgen.review.wording import Phrasing, fixed, interval, isolated
 from reportgen.schema.checks import (
     Agreement,
     CheckAgreement,
-    CheckBaseline,
-    CheckCaveats,
     CheckContribution,
-    CheckDisparity,
-    CheckDrift,
     CheckMonotone,
     CheckNotAReason,
-    CheckPerformance,
-    CheckSwaps,
     CheckUnused,
     ColumnUse,
     EveryRow,
@@ -34,228 +19,6 @@ from reportgen.schema.checks import (
     WorstRow,
 )
 from reportgen.schema.explanations import Explanation
-from reportgen.schema.fields import CheckSpec
-from reportgen.schema.gaps import LEAST_ROWS, DisparityResult, DriftResult, Group, Stability, best_group, find_group
-from reportgen.schema.performance import ChallengerResult, Measurement, PerformanceResult
-from reportgen.schema.records import CheckRecord, Status
-from reportgen.schema.results import Results
-from reportgen.schema.spec import Spec
-from reportgen.stats.metrics import METRICS
-
-# By the path in the spec: a stored report, or why it could not be read.
-StoredReports = Mapping[str, Results | str]
-
-_ROUNDING = 1e-12  # a ratio that is exactly the limit meets it
-
-
-@dataclass(frozen=True)
-class Verdict:
-    status: Status
-    message: str
-
-
-@dataclass(frozen=True)
-class Scope:
-    results: Results
-    say: Phrasing
-    models: list[str]  # that the check is about
-    stored: StoredReports
-
-    @property
-    def explanations(self) -> list[Explanation]:
-        return [explanation for explanation in self.results.main.values() if explanation.model in self.models]
-
-    @property
-    def instances(self) -> str:
-        count = len(self.results.instances)
-        return "the instance" if count == 1 else f"the {count:,} instances"
-
-    def about(self, explanation: Explanation) -> str:
-        return self.say.instance(explanation.instance) + self.in_model(explanation.model)
-
-    def in_model(self, model: str) -> str:
-        return f" in {self.say.model(model)}" if len(self.results.models) > 1 else ""
-
-
-@singledispatch
-def check_title(check: CheckSpec, say: Phrasing) -> str:
-    """What must hold, as a sentence without its full stop."""
-    raise NotImplementedError(check.check)
-
-
-@singledispatch
-def run_check(check: CheckSpec, scope: Scope) -> Verdict:
-    """A check that had nothing to look at answers "not run"."""
-    raise NotImplementedError(check.check)
-
-
-@check_title.register
-def _swaps_title(check: CheckSwaps, say: Phrasing) -> str:
-    where = f" on {isolated(check.sample)}" if check.sample else ""
-    return f"The models may differ on at most {number(100 * check.max, 10, trim=True)}% of decisions{where}"
-
-
-@run_check.register
-def _run_swaps(check: CheckSwaps, scope: Scope) -> Verdict:
-    say = scope.say
-    results = {
-        result.model: result
-        for result in scope.results.comparisons
-        if isinstance(result, ChallengerResult) and result.sample == check.sample and result.model in scope.models
-    }
-    sentences, failed = [], False
-    for result in results.values():
-        if result.swaps is None:
-            return Verdict("not run", "The spec has no decision.")
-        share = result.swaps.share
-        percentages = [100 * value for value in (share.value, share.low, share.high)]
-        value, low, high = map(Precision(1).apart_from(100 * check.max, percentages).text, percentages)
-        sentence = (
-            f"{say.model(result.model)} changes {result.swaps.to_adverse + result.swaps.from_adverse:,} of "
-            f"{counted(result.rows, 'decision')}: {value}% ({low}% to {high}%)"
-        )
-        if say.weight_name != "rows":
-            sentence += f" of the {say.weight_name}"
-        if exceeds(share.value, check.max):
-            sentence, failed = f"{sentence}, which is too many", True
-        if share.low < check.max < share.high:
-            sentence += "; the limit lies inside the interval, so other rows could give another answer"
-        sentences.append(f"{sentence}.")
-    return Verdict("failed" if failed else "passed", " ".join(sentences))
-
-
-def _result(check: CheckDisparity, say: Phrasing, model: str) -> DisparityResult:
-    def is_meant(result: DisparityResult) -> bool:
-        if (result.by, result.sample, result.bins, result.bins_given, result.cuts) != check.comparison().grouping():
-            return False
-        wanted = check.against or best_group(result.groups) or result.largest
-        against = find_group(wanted, [group.group for group in result.groups])
-        return result.model == model and result.against == against
-
-    return next(
-        result for result in say.results.comparisons if isinstance(result, DisparityResult) and is_meant(result)
-    )
-
-
-@check_title.register
-def _disparity_title(check: CheckDisparity, say: Phrasing) -> str:
-    result = _result(check, say, (check.models or list(say.results.model_named))[0])
-    share = f"share {favourable_outcome(say)}" if say.results.decision else "share of favourable outcomes"
-    against = "the group that fares best"
-    if check.against:
-        against = f"{isolated(result.against)} (and its own, of that of {against})"
-    cuts = f" (cut at {listing(check.cuts)})" if check.cuts else ""
-    sample = f", in {isolated(check.sample)}" if check.sample else ", in all the data"
-    return (
-        f"By {isolated(result.by_label)}{cuts}, each group’s {share} must be at least "
-        f"{number(check.min, 6, trim=True)} of that of {against}{sample}"
-    )
-
-
-@run_check.register
-def _run_disparity(check: CheckDisparity, scope: Scope) -> Verdict:
-    say = scope.say
-    if scope.results.decision is None:
-        return Verdict("not run", "The spec has no decision, so no outcome is favourable.")
-    results = [_result(check, say, model) for model in scope.models]
-    ratios = [entry for result in results for entry in _ratios(result, check.min, scope)]
-    ratios.sort(key=lambda entry: entry.ratio.value)
-    below = [entry.name for entry in ratios if entry.ratio.value < check.min - _ROUNDING]
-    unjudged = _unjudged(results, check.min)
-    for result in results:
-        if result.base.adverse_rate != 1:
-            continue
-        none = f"No row of {isolated(result.against)} is {favourable_outcome(say)}{scope.in_model(result.model)}"
-        favoured = best_group(group for group in result.groups if group.adverse_rate != 1)
-        if favoured is not None:
-            return Verdict("failed", f"{none}, so its ratio to “{isolated(favoured)}” is 0.{unjudged}")
-        if not below:
-            return Verdict("not run", f"{none}, so there is no ratio.{unjudged}")
-    if not below and not results[0].compared():
-        return Verdict("not run", f"There is no group to compare with {isolated(results[0].against)}.{unjudged}")
-
-    lowest = ratios[0]
-    figure = beside_limit(lowest.ratio, check.min, 2)
-    message = f"The lowest ratio to “{isolated(lowest.against)}” is {figure}, for {lowest.name}."
-    if len(below) > 1:
-        message += f" Also below the limit: {listing(below[1:], 3)}."
-    unsure = [entry.name for entry in ratios if entry.ratio.covers(check.min)]
-    if unsure:
-        message += f" The limit lies inside the interval for {listing(unsure, 3)}."
-    return Verdict("failed" if below else "passed", message + unjudged)
-
-
-class _Ratio(NamedTuple):
-    ratio: Estimate
-    name: str  # of the group and its model, for a sentence
-    against: str
-
-
-def _is_judged(group: Group, limit: float) -> bool:
-    """A small group is judged only where its whole interval lies under the limit."""
-    return group.rows >= LEAST_ROWS or (group.ratio is not None and group.ratio.high < limit)
-
-
-def _ratios(result: DisparityResult, limit: float, scope: Scope) -> Iterator[_Ratio]:
-    """Each group's to `against`, and that of `against` to the group that fares best."""
-    where, best = scope.in_model(result.model), best_group(result.groups)
-    for group in result.groups:
-        ratio = group.ratio
-        if ratio is None or not _is_judged(group, limit):
-            continue
-        yield _Ratio(ratio, f"“{isolated(group.group)}”{where}", result.against)
-        if group.group == best:
-            inverse = Estimate(value=1 / ratio.value, low=1 / ratio.high, high=1 / ratio.low)
-            yield _Ratio(inverse, f"“{isolated(result.against)}”{where}", group.group)
-
-
-def _unjudged(results: list[DisparityResult], limit: float) -> str:
-    """A sentence, after a space, on the groups that are too small to tell for some model."""
-    small = {group.group: group.rows for result in results for group in result.groups if not _is_judged(group, limit)}
-    names = listing((f"{isolated(name)} ({counted(rows, 'row')})" for name, rows in small.items()), 10)
-    return f" Not judged, with under {LEAST_ROWS} rows: {names}." if small else ""
-
-
-@check_title.register
-def _drift_title(check: CheckDrift, say: Phrasing) -> str:
-    subjects = listing(["the prediction", *map(say.feature, check.features or ())])
-    return (
-        f"From {isolated(check.from_)} to {isolated(check.to)}, the shift score (PSI) of {subjects} "
-        f"must be at most {number(check.max, 6, trim=True)}"
-    )
-
-
-@run_check.register
-def _run_drift(check: CheckDrift, scope: Scope) -> Verdict:
-    results = {
-        result.model: result
-        for result in scope.results.comparisons
-        if isinstance(result, DriftResult) and (result.from_, result.to) == (check.from_, check.to)
-    }
-    scores: list[tuple[str, Stability]] = [
-        (f"the prediction{scope.in_model(model)}", results[model].prediction_psi) for model in scope.models
-    ]
-    features = [psi for psi in results[scope.models[0]].psi if psi.feature in (check.features or ())]
-    scores += [(scope.say.feature(psi.feature), psi) for psi in features]
-    scores.sort(key=lambda score: -score[1].value)
-    above = [name for name, psi in scores if psi.value > check.max]
-
-    name, largest = scores[0]
-    figure = beside_limit(largest, check.max, 3)
-    message = f"The largest is {figure}, for {name}." if len(scores) > 1 else f"It is {figure}."
-    if len(above) > 1:
-        message += f" Also above the limit: {listing(above[1:], 3)}."
-    unsure = [name for name, psi in scores if psi.covers(check.max)]
-    if unsure:
-        message += f" The limit lies inside the interval for {listing(unsure, 3)}."
-    if largest.critical > check.max:
-        message += f" With so few rows, chance alone gives up to {largest.critical:.3f}."
-    unmeasured = [psi.feature for psi in features if not psi.measurable]
-    if unmeasured:
-        message += f" Not judged, since most rows are at rare levels: {scope.say.features(unmeasured)}."
-    if above:
-        return Verdict("failed", message)
-    return Verdict("not run" if unmeasured else "passed", message)
 
 
 @check_title.register
@@ -312,67 +75,6 @@ def _coverage(record: Monotonicity, scope: Scope) -> str:
     if record.refused_rows:
         message += f". The model gives no prediction for {counted(record.refused_rows, 'row')}"
     return f"{message}."
-
-
-def exceeds(value: float, limit: float) -> bool:
-    """A share that equals its limit must not fail by a rounding error in its sum."""
-    return value > limit and not math.isclose(value, limit, rel_tol=1e-12)
-
-
-def _limit_text(limit: float) -> str:
-    return number(limit, 12, trim=True)
-
-
-@check_title.register
-def _performance_title(check: CheckPerformance, say: Phrasing) -> str:
-    limits = [] if check.min is None else [f"at least {_limit_text(check.min)}"]
-    if check.max is not None:
-        limits.append(f"at most {_limit_text(check.max)}")
-    where = f" on {isolated(check.sample)}" if check.sample else ""
-    return f"{METRICS[check.metric].heading}{where} must be {' and '.join(limits)}"
-
-
-@run_check.register
-def _run_performance(check: CheckPerformance, scope: Scope) -> Verdict:
-    result = next(
-        result
-        for result in results_in(scope.results)
-        if (check.sample in result.samples if check.sample else result.every_sample)
-        and set(scope.models) <= set(result.models)
-    )
-    verdicts = []
-    for model in scope.models:
-        entries = [result.measurement(model, name) for name in ([check.sample] if check.sample else result.samples)]
-        # A sample that is the model's training set is passed over, as long as another one judges it.
-        others = [entry for entry in entries if entry.trained_rows != entry.rows]
-        verdicts += [_verdict(check, result, entry, scope.say) for entry in others or entries[:1]]
-    statuses = {verdict.status for verdict in verdicts}
-    message = " ".join(verdict.message for verdict in verdicts)
-    if "failed" in statuses:
-        return Verdict("failed", message)
-    return Verdict("not run" if "not run" in statuses else "passed", message)
-
-
-def _verdict(check: CheckPerformance, result: PerformanceResult, entry: Measurement, say: Phrasing) -> Verdict:
-    """For one model on one sample."""
-    name, metric = say.model(entry.model), result.metrics_of(entry.model, entry.sample).get(check.metric)
-    if entry.trained_rows:
-        remedy = "Give it a holdout, or let train select other rows."
-        return Verdict("not run", f"{name} cannot be judged on {rows_text(entry)}. {remedy}")
-    if metric is None:
-        return Verdict("not run", f"{name} has none, as it is for {METRICS[check.metric].applies.text}.")
-    limits = [limit for limit in (check.min, check.max) if limit is not None]
-    precision = Precision.of([metric])
-    for limit in limits:
-        precision = precision.apart_from(limit, [metric.value, metric.low, metric.high])
-    sentence = f"{name} has {precision.with_interval(metric)} on {rows_text(entry)}"
-    too_low = check.min is not None and exceeds(check.min, metric.value)
-    too_high = check.max is not None and exceeds(metric.value, check.max)
-    if too_low or too_high:
-        sentence += f", which is too {'low' if too_low else 'high'}"
-    if any(metric.low < limit < metric.high for limit in limits):
-        sentence += "; the limit lies inside the interval, so other rows could give another answer"
-    return Verdict("failed" if too_low or too_high else "passed", f"{sentence}.")
 
 
 @check_title.register
@@ -485,58 +187,6 @@ def _on_every_row(agreement: Agreement, scope: Scope) -> Verdict:
 
 
 @check_title.register
-def _baseline_title(check: CheckBaseline, say: Phrasing) -> str:
-    return "The results must match the approved report"
-
-
-@run_check.register
-def _run_baseline(check: CheckBaseline, scope: Scope) -> Verdict:
-    approved = scope.stored[check.path]
-    if isinstance(approved, str):
-        return Verdict("not run", approved)
-    changes = [change.text for change in diff(approved, scope.results, check.tolerance, check.models) if change.counts]
-    if not changes:
-        tolerance = number(check.tolerance, 6, trim=True)
-        return Verdict("passed", f"Nothing moved beyond the tolerance of {tolerance} or the sampling noise.")
-    message = "; ".join(changes[:2])
-    if len(changes) > 2:
-        message += f"; and {counted(len(changes) - 2, 'more change')}"
-    return Verdict("failed", f"{message}.")
-
-
-@check_title.register
-def _caveats_title(check: CheckCaveats, say: Phrasing) -> str:
-    return f"The report must not raise {listing(map(_titled, check.forbid), last='or')}"
-
-
-@run_check.register
-def _run_caveats(check: CheckCaveats, scope: Scope) -> Verdict:
-    raised = []
-    for caveat in scope.results.caveats:
-        if caveat.code in check.forbid and caveat.model in (None, *scope.models):
-            whom = f" for {scope.say.instance(caveat.instance)}" if caveat.instance else ""
-            raised.append(_titled(caveat.code) + whom)
-    if raised:
-        return Verdict("failed", f"Raised: {listing(dict.fromkeys(raised), 3)}.")
-    of_instances = [code for code in check.forbid if RULES[code].about_instances]
-    for code in check.forbid:
-        obstacle = RULES[code].obstacle(scope.results, scope.models)
-        if code in of_instances and not scope.results.instances:
-            obstacle = "the spec lists no instances"
-        if obstacle:
-            return Verdict("not run", f"Nothing could be said of {_titled(code)}, because {obstacle}.")
-    message = "None was raised."
-    if of_instances:
-        titles = listing(map(_titled, of_instances))
-        message += f" Only {scope.instances}, and no other row, can raise {titles}."
-    return Verdict("passed", message)
-
-
-def _titled(code: str) -> str:
-    return f"“{RULES[code].title}”"
-
-
-@check_title.register
 def _contribution_title(check: CheckContribution, say: Phrasing) -> str:
     title = f"{say.feature(check.feature)} must contribute at most {number(check.max, 6, trim=True)}"
     if say.in_factors:
@@ -596,13 +246,6 @@ NO_INSTANCES = Verdict("not run", "The spec lists no instances, and asks for no 
 
 def titled(title: str, rows: Rows | None, every_row: str) -> str:
     return title + {None: "", "all": every_row, "instances": ", for the instances"}[rows]
-
-
-def combined(verdicts: Sequence[Verdict]) -> Verdict:
-    """It passes only if all do."""
-    order: list[Status] = ["passed", "not run", "failed"]
-    status = max((verdict.status for verdict in verdicts), key=order.index)
-    return Verdict(status, " ".join(verdict.message for verdict in verdicts))
 
 
 def with_instances(of_rows: list[Verdict], of_instances: Verdict | None, scope: Scope) -> Verdict:
@@ -724,23 +367,3 @@ def _not_a_reason_on_instances(check: CheckNotAReason, scope: Scope) -> Verdict 
     if breaches:
         return Verdict("failed", f"{listing(breaches, 3)}.")
     return Verdict("passed", f"It holds in {counted(len(scope.explanations), 'explanation')}.")
-
-
-def run_checks(results: Results, checks: Sequence[CheckSpec], stored: StoredReports) -> list[CheckRecord]:
-    say, records = Phrasing(results), []
-    for check in checks:
-        verdict = run_check(check, Scope(results, say, check.models or list(results.model_named), stored))
-        name = check_title(check, say)
-        if check.models:
-            name += f" ({listing(say.model(model) for model in check.models)})"
-        records.append(CheckRecord(check=check.check, name=name, status=verdict.status, message=verdict.message))
-    return records
-
-
-def check_caveat_codes(spec: Spec, problems: Problems) -> None:
-    for position, check in enumerate(spec.checks):
-        for place, code in enumerate(check.forbid if isinstance(check, CheckCaveats) else ()):
-            if code not in RULES:
-                problems.add(
-                    f"unknown caveat code '{code}'.{suggest(code, RULES)}", ("checks", position, "forbid", place)
-                )

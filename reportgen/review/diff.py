@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from reportgen.core.numbers import counted, number
 from reportgen.review.caveats import RULES
 from reportgen.review.changes import TABLE_SECTION, Change, ReportPair, comparison_differences, value_text
 from reportgen.review.differences import (
@@ -15,7 +16,10 @@ from reportgen.review.differences import (
     overview_changes,
     reconciliations_differences,
 )
+from reportgen.review.rules import Scope, Verdict, check_title, run_check
+from reportgen.review.wording import Phrasing
 from reportgen.schema.base import Value
+from reportgen.schema.checks import CheckBaseline
 from reportgen.schema.explanations import DEFAULT_REFERENCE
 from reportgen.schema.records import Caveat, InstanceRecord
 from reportgen.schema.results import Results
@@ -194,3 +198,23 @@ def _unmatched(results: Results, matched: list[InstanceRecord], verb: str) -> It
         if instance.name not in kept:
             known_as = f" ({instance.id})" if instance.id and instance.id not in instance.name else ""
             yield Change("Instances", f"{instance.name}{known_as} was {verb}")
+
+
+@check_title.register
+def _baseline_title(check: CheckBaseline, say: Phrasing) -> str:
+    return "The results must match the approved report"
+
+
+@run_check.register
+def _run_baseline(check: CheckBaseline, scope: Scope) -> Verdict:
+    approved = scope.stored[check.path]
+    if isinstance(approved, str):
+        return Verdict("not run", approved)
+    changes = [change.text for change in diff(approved, scope.results, check.tolerance, check.models) if change.counts]
+    if not changes:
+        tolerance = number(check.tolerance, 6, trim=True)
+        return Verdict("passed", f"Nothing moved beyond the tolerance of {tolerance} or the sampling noise.")
+    message = "; ".join(changes[:2])
+    if len(changes) > 2:
+        message += f"; and {counted(len(changes) - 2, 'more change')}"
+    return Verdict("failed", f"{message}.")

@@ -28,6 +28,7 @@ _ROUNDING = 1e-6
 
 class NondeterministicModel(Rule):
     code = "nondeterministic-model"
+    about = "model"
     title = "The model does not repeat itself"
     factual = True
     for_the_author = True
@@ -46,6 +47,7 @@ class NondeterministicModel(Rule):
 
 class WorseThanConstant(Rule):
     code = "worse-than-constant"
+    about = "model"
     title = "Worse than a constant"
     for_the_author = True
 
@@ -94,6 +96,7 @@ def _deciding_metric(performance: Performance) -> tuple[str, float, float]:
 
 class PerformanceDrop(Rule):
     code = "performance-drop"
+    about = "model"
     title = "Worse on a later sample"
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
@@ -123,6 +126,7 @@ class PerformanceDrop(Rule):
 
 class Miscalibrated(Rule):
     code = "miscalibrated"
+    about = "model"
     title = "Predictions too high or too low"
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
@@ -174,6 +178,7 @@ def _judged(results: Results) -> list[Measurement]:
 
 class GroupGap(Rule):
     code = GAP_CAVEAT
+    about = "model"
     title = "A gap between groups"
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
@@ -199,6 +204,7 @@ def _disparities(results: Results) -> list[DisparityResult]:
 
 class Drift(Rule):
     code = CAVEAT
+    about = "data"
     title = "A shift between samples"
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
@@ -228,6 +234,7 @@ def _drifts(results: Results) -> list[DriftResult]:
 
 class OpenAssumption(Rule):
     code = "assumption"
+    about = "model"
     title = "An assumption to confirm"
     for_the_author = True
 
@@ -241,6 +248,7 @@ class OpenAssumption(Rule):
 
 class VersionMismatch(Rule):
     code = "version-mismatch"
+    about = "model"
     title = "Saved with another library version"
     factual = True
     for_the_author = True
@@ -259,6 +267,7 @@ class VersionMismatch(Rule):
 
 class UnseenLevel(Rule):
     code = "unseen-level"
+    about = "data"
     title = "Levels that the model never saw"
     factual = True
     for_the_author = True
@@ -293,6 +302,7 @@ def _some_of(levels: list[str], count: int) -> str:
 
 class ConstraintViolated(Rule):
     code = "constraint-violated"
+    about = "data"
     title = "A constraint is broken"
     factual = True
 

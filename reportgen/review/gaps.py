@@ -1,12 +1,15 @@
-"""When a gap between groups or samples is large and clear, and how it is told."""
+"""When a gap between groups or samples is large and clear, how it is told, and the checks on it."""
 
 import math
-from typing import Literal
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
-from reportgen.core.numbers import listing
+from reportgen.core.numbers import counted, listing, number
+from reportgen.review.rules import Scope, Verdict, check_title, run_check
 from reportgen.review.wording import (
     NAMED_PROXIES,
     Phrasing,
+    beside_limit,
     column_format,
     fixed,
     gap_format,
@@ -17,6 +20,7 @@ from reportgen.review.wording import (
     summarised,
 )
 from reportgen.schema.base import Estimate
+from reportgen.schema.checks import CheckDisparity, CheckDrift
 from reportgen.schema.gaps import (
     LEAST_ROWS,
     DisparityResult,
@@ -25,7 +29,10 @@ from reportgen.schema.gaps import (
     GapTests,
     Group,
     Proxies,
+    Stability,
     TestedComparison,
+    best_group,
+    find_group,
 )
 from reportgen.schema.results import Results
 
@@ -42,6 +49,8 @@ CAVEAT = "drift"
 _LARGE_PART = 0.05  # of the shift, in standard deviations of the predictions
 
 Effect = Literal["large", "unclear", "small"]
+
+_ROUNDING = 1e-12  # a ratio that is exactly the limit meets it
 
 
 def mean_stands_out(tests: GapTests, level: float) -> bool:
@@ -218,3 +227,137 @@ def _summarise_drift(result: DriftResult, say: Phrasing) -> DriftResult:
     if small:
         summary += f" {say.features(small, 3)} moved, but with little effect on the mean prediction."
     return result.revised(summary=summary)
+
+
+def _result(check: CheckDisparity, say: Phrasing, model: str) -> DisparityResult:
+    def is_meant(result: DisparityResult) -> bool:
+        if (result.by, result.sample, result.bins, result.bins_given, result.cuts) != check.comparison().grouping():
+            return False
+        wanted = check.against or best_group(result.groups) or result.largest
+        against = find_group(wanted, [group.group for group in result.groups])
+        return result.model == model and result.against == against
+
+    return next(
+        result for result in say.results.comparisons if isinstance(result, DisparityResult) and is_meant(result)
+    )
+
+
+@check_title.register
+def _disparity_title(check: CheckDisparity, say: Phrasing) -> str:
+    result = _result(check, say, (check.models or list(say.results.model_named))[0])
+    share = f"share {favourable_outcome(say)}" if say.results.decision else "share of favourable outcomes"
+    against = "the group that fares best"
+    if check.against:
+        against = f"{isolated(result.against)} (and its own, of that of {against})"
+    cuts = f" (cut at {listing(check.cuts)})" if check.cuts else ""
+    sample = f", in {isolated(check.sample)}" if check.sample else ", in all the data"
+    return (
+        f"By {isolated(result.by_label)}{cuts}, each group’s {share} must be at least "
+        f"{number(check.min, 6, trim=True)} of that of {against}{sample}"
+    )
+
+
+@run_check.register
+def _run_disparity(check: CheckDisparity, scope: Scope) -> Verdict:
+    say = scope.say
+    if scope.results.decision is None:
+        return Verdict("not run", "The spec has no decision, so no outcome is favourable.")
+    results = [_result(check, say, model) for model in scope.models]
+    ratios = [entry for result in results for entry in _ratios(result, check.min, scope)]
+    ratios.sort(key=lambda entry: entry.ratio.value)
+    below = [entry.name for entry in ratios if entry.ratio.value < check.min - _ROUNDING]
+    unjudged = _unjudged(results, check.min)
+    for result in results:
+        if result.base.adverse_rate != 1:
+            continue
+        none = f"No row of {isolated(result.against)} is {favourable_outcome(say)}{scope.in_model(result.model)}"
+        favoured = best_group(group for group in result.groups if group.adverse_rate != 1)
+        if favoured is not None:
+            return Verdict("failed", f"{none}, so its ratio to “{isolated(favoured)}” is 0.{unjudged}")
+        if not below:
+            return Verdict("not run", f"{none}, so there is no ratio.{unjudged}")
+    if not below and not results[0].compared():
+        return Verdict("not run", f"There is no group to compare with {isolated(results[0].against)}.{unjudged}")
+
+    lowest = ratios[0]
+    figure = beside_limit(lowest.ratio, check.min, 2)
+    message = f"The lowest ratio to “{isolated(lowest.against)}” is {figure}, for {lowest.name}."
+    if len(below) > 1:
+        message += f" Also below the limit: {listing(below[1:], 3)}."
+    unsure = [entry.name for entry in ratios if entry.ratio.covers(check.min)]
+    if unsure:
+        message += f" The limit lies inside the interval for {listing(unsure, 3)}."
+    return Verdict("failed" if below else "passed", message + unjudged)
+
+
+class _Ratio(NamedTuple):
+    ratio: Estimate
+    name: str  # of the group and its model, for a sentence
+    against: str
+
+
+def _is_judged(group: Group, limit: float) -> bool:
+    """A small group is judged only where its whole interval lies under the limit."""
+    return group.rows >= LEAST_ROWS or (group.ratio is not None and group.ratio.high < limit)
+
+
+def _ratios(result: DisparityResult, limit: float, scope: Scope) -> Iterator[_Ratio]:
+    """Each group's to `against`, and that of `against` to the group that fares best."""
+    where, best = scope.in_model(result.model), best_group(result.groups)
+    for group in result.groups:
+        ratio = group.ratio
+        if ratio is None or not _is_judged(group, limit):
+            continue
+        yield _Ratio(ratio, f"“{isolated(group.group)}”{where}", result.against)
+        if group.group == best:
+            inverse = Estimate(value=1 / ratio.value, low=1 / ratio.high, high=1 / ratio.low)
+            yield _Ratio(inverse, f"“{isolated(result.against)}”{where}", group.group)
+
+
+def _unjudged(results: list[DisparityResult], limit: float) -> str:
+    """A sentence, after a space, on the groups that are too small to tell for some model."""
+    small = {group.group: group.rows for result in results for group in result.groups if not _is_judged(group, limit)}
+    names = listing((f"{isolated(name)} ({counted(rows, 'row')})" for name, rows in small.items()), 10)
+    return f" Not judged, with under {LEAST_ROWS} rows: {names}." if small else ""
+
+
+@check_title.register
+def _drift_title(check: CheckDrift, say: Phrasing) -> str:
+    subjects = listing(["the prediction", *map(say.feature, check.features or ())])
+    return (
+        f"From {isolated(check.from_)} to {isolated(check.to)}, the shift score (PSI) of {subjects} "
+        f"must be at most {number(check.max, 6, trim=True)}"
+    )
+
+
+@run_check.register
+def _run_drift(check: CheckDrift, scope: Scope) -> Verdict:
+    results = {
+        result.model: result
+        for result in scope.results.comparisons
+        if isinstance(result, DriftResult) and (result.from_, result.to) == (check.from_, check.to)
+    }
+    scores: list[tuple[str, Stability]] = [
+        (f"the prediction{scope.in_model(model)}", results[model].prediction_psi) for model in scope.models
+    ]
+    features = [psi for psi in results[scope.models[0]].psi if psi.feature in (check.features or ())]
+    scores += [(scope.say.feature(psi.feature), psi) for psi in features]
+    scores.sort(key=lambda score: -score[1].value)
+    above = [name for name, psi in scores if psi.value > check.max]
+
+    name, largest = scores[0]
+    figure = beside_limit(largest, check.max, 3)
+    message = f"The largest is {figure}, for {name}." if len(scores) > 1 else f"It is {figure}."
+    if len(above) > 1:
+        message += f" Also above the limit: {listing(above[1:], 3)}."
+    unsure = [name for name, psi in scores if psi.covers(check.max)]
+    if unsure:
+        message += f" The limit lies inside the interval for {listing(unsure, 3)}."
+    if largest.critical > check.max:
+        message += f" With so few rows, chance alone gives up to {largest.critical:.3f}."
+    unmeasured = [psi.feature for psi in features if not psi.measurable]
+    if unmeasured:
+        message += f" Not judged, since most rows are at rare levels: {scope.say.features(unmeasured)}."
+    if above:
+        return Verdict("failed", message)
+    return Verdict("not run" if unmeasured else "passed", message)

@@ -1,9 +1,11 @@
-"""What the comparisons of performance and of a challenger show."""
+"""What the comparisons of performance and of a challenger show, and the checks on them."""
 
 import math
 
-from reportgen.core.numbers import counted, listing, percent
+from reportgen.core.numbers import counted, listing, number, percent
+from reportgen.review.rules import Scope, Verdict, check_title, exceeds, run_check
 from reportgen.review.wording import Phrasing, Precision, heading, isolated, summarised, with_interval
+from reportgen.schema.checks import CheckPerformance, CheckSwaps
 from reportgen.schema.performance import (
     ChallengerResult,
     Contrast,
@@ -218,3 +220,94 @@ def _drivers_sentence(result: ChallengerResult, say: Phrasing) -> str:
         return f"The largest part of the difference, either way, comes from {clauses[0][0]}."
     named = listing(f"{feature} for “{group}”" for feature, group in clauses)
     return f"The largest part of the difference comes from {named}." if clauses else ""
+
+
+@check_title.register
+def _swaps_title(check: CheckSwaps, say: Phrasing) -> str:
+    where = f" on {isolated(check.sample)}" if check.sample else ""
+    return f"The models may differ on at most {number(100 * check.max, 10, trim=True)}% of decisions{where}"
+
+
+@run_check.register
+def _run_swaps(check: CheckSwaps, scope: Scope) -> Verdict:
+    say = scope.say
+    results = {
+        result.model: result
+        for result in scope.results.comparisons
+        if isinstance(result, ChallengerResult) and result.sample == check.sample and result.model in scope.models
+    }
+    sentences, failed = [], False
+    for result in results.values():
+        if result.swaps is None:
+            return Verdict("not run", "The spec has no decision.")
+        share = result.swaps.share
+        percentages = [100 * value for value in (share.value, share.low, share.high)]
+        value, low, high = map(Precision(1).apart_from(100 * check.max, percentages).text, percentages)
+        sentence = (
+            f"{say.model(result.model)} changes {result.swaps.to_adverse + result.swaps.from_adverse:,} of "
+            f"{counted(result.rows, 'decision')}: {value}% ({low}% to {high}%)"
+        )
+        if say.weight_name != "rows":
+            sentence += f" of the {say.weight_name}"
+        if exceeds(share.value, check.max):
+            sentence, failed = f"{sentence}, which is too many", True
+        if share.low < check.max < share.high:
+            sentence += "; the limit lies inside the interval, so other rows could give another answer"
+        sentences.append(f"{sentence}.")
+    return Verdict("failed" if failed else "passed", " ".join(sentences))
+
+
+def _limit_text(limit: float) -> str:
+    return number(limit, 12, trim=True)
+
+
+@check_title.register
+def _performance_title(check: CheckPerformance, say: Phrasing) -> str:
+    limits = [] if check.min is None else [f"at least {_limit_text(check.min)}"]
+    if check.max is not None:
+        limits.append(f"at most {_limit_text(check.max)}")
+    where = f" on {isolated(check.sample)}" if check.sample else ""
+    return f"{METRICS[check.metric].heading}{where} must be {' and '.join(limits)}"
+
+
+@run_check.register
+def _run_performance(check: CheckPerformance, scope: Scope) -> Verdict:
+    result = next(
+        result
+        for result in results_in(scope.results)
+        if (check.sample in result.samples if check.sample else result.every_sample)
+        and set(scope.models) <= set(result.models)
+    )
+    verdicts = []
+    for model in scope.models:
+        entries = [result.measurement(model, name) for name in ([check.sample] if check.sample else result.samples)]
+        # A sample that is the model's training set is passed over, as long as another one judges it.
+        others = [entry for entry in entries if entry.trained_rows != entry.rows]
+        verdicts += [_held_to_limits(check, result, entry, scope.say) for entry in others or entries[:1]]
+    statuses = {verdict.status for verdict in verdicts}
+    message = " ".join(verdict.message for verdict in verdicts)
+    if "failed" in statuses:
+        return Verdict("failed", message)
+    return Verdict("not run" if "not run" in statuses else "passed", message)
+
+
+def _held_to_limits(check: CheckPerformance, result: PerformanceResult, entry: Measurement, say: Phrasing) -> Verdict:
+    """For one model on one sample."""
+    name, metric = say.model(entry.model), result.metrics_of(entry.model, entry.sample).get(check.metric)
+    if entry.trained_rows:
+        remedy = "Give it a holdout, or let train select other rows."
+        return Verdict("not run", f"{name} cannot be judged on {rows_text(entry)}. {remedy}")
+    if metric is None:
+        return Verdict("not run", f"{name} has none, as it is for {METRICS[check.metric].applies.text}.")
+    limits = [limit for limit in (check.min, check.max) if limit is not None]
+    precision = Precision.of([metric])
+    for limit in limits:
+        precision = precision.apart_from(limit, [metric.value, metric.low, metric.high])
+    sentence = f"{name} has {precision.with_interval(metric)} on {rows_text(entry)}"
+    too_low = check.min is not None and exceeds(check.min, metric.value)
+    too_high = check.max is not None and exceeds(metric.value, check.max)
+    if too_low or too_high:
+        sentence += f", which is too {'low' if too_low else 'high'}"
+    if any(metric.low < limit < metric.high for limit in limits):
+        sentence += "; the limit lies inside the interval, so other rows could give another answer"
+    return Verdict("failed" if too_low or too_high else "passed", f"{sentence}.")

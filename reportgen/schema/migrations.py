@@ -4,19 +4,38 @@ from typing import Any
 
 from reportgen.schema.results import DISTRIBUTION
 
-_FIRST_CAVEATS = (
-    "nondeterministic-model models-disagree version-mismatch unseen-level out-of-range unusual-instance "
-    "constraint-violated reference-sensitive imprecise unstable-ranking small-reference clipped missing-value "
-    "implausible-range correlated unrealistic-coalitions interaction no-variation"
-)
-_CAVEATS_FROM_0_4 = "worse-than-constant performance-drop miscalibrated group-gap drift assumption"
+# The caveats of earlier releases, by what they are about.
+_CAVEATS = {
+    "model": "nondeterministic-model version-mismatch worse-than-constant performance-drop miscalibrated group-gap "
+    "assumption",
+    "data": "unseen-level constraint-violated drift",
+    "method": "models-disagree out-of-range unusual-instance reference-sensitive imprecise unstable-ranking "
+    "small-reference clipped missing-value implausible-range correlated unrealistic-coalitions interaction "
+    "no-variation",
+}
+_ABOUT = {code: about for about, codes in _CAVEATS.items() for code in codes.split()}
+_NEW_IN_0_4 = {"worse-than-constant", "performance-drop", "miscalibrated", "group-gap", "drift", "assumption"}
 
 
 def migrated(stored: dict[str, Any]) -> dict[str, Any]:
     """`stored` is parsed JSON of format 1. A field that only needs its default needs no step here."""
-    if "known_caveats" in stored:
+    if "verdict" in stored:
         return stored
-    codes = _FIRST_CAVEATS.split()
-    if stored["provenance"]["packages"].get(DISTRIBUTION, "").startswith("0.4."):
-        codes += _CAVEATS_FROM_0_4.split()
-    return stored | {"known_caveats": codes}
+    is_0_4 = stored["provenance"]["packages"].get(DISTRIBUTION, "").startswith("0.4.")
+    caveats = [_caveat(caveat) for caveat in stored["caveats"]]
+    return stored | {
+        "verdict": _verdict(stored["checks"], caveats),
+        "caveats": caveats,
+        "known_caveats": [code for code in _ABOUT if is_0_4 or code not in _NEW_IN_0_4],
+    }
+
+
+def _caveat(caveat: dict[str, Any]) -> dict[str, Any]:
+    return caveat | {"about": "method" if caveat.get("instance") else _ABOUT.get(caveat["code"], "method")}
+
+
+def _verdict(checks: list[dict[str, Any]], caveats: list[dict[str, Any]]) -> str:
+    if any(check["status"] != "passed" for check in checks):
+        return "failed"
+    has_finding = any(caveat["about"] != "method" and caveat["severity"] != "note" for caveat in caveats)
+    return "attention" if has_finding else "clear"

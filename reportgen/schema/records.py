@@ -272,19 +272,51 @@ class Decision(Record):
         return self.above if self.adverse == "above" else self.below
 
 
+About = Literal["model", "data", "method"]
+
+
+class Proof(Record):
+    """The few numbers that show a finding to a sceptic: a value of each series at each of `at`."""
+
+    title: Wording
+    drawn_as: Literal["table", "bars", "curves"]
+    at_label: Wording
+    at: list[FeatureValue]
+    value_label: Wording
+    series: dict[str, list[Quoted | None]]
+
+
 class Caveat(Record):
     code: str
+    about: About = "method"
+    """The limits of our own explanations, and remarks on one instance, are about the method."""
     severity: Severity
     model: str | None = None
     quoted_model: str | None = None
     """Where it holds for every model, the one whose number the message gives."""
     instance: str | None = None
     features: list[str] = []
+    sample: str | None = None
+    segment: str | None = None
+    """The rows at fault, as an expression that `where` accepts."""
+    comparison: int | None = None
+    """The position of the comparison that shows it."""
+    headline: Wording = ""
+    """What is wrong and where, in one line."""
     message: Wording
+    stake: Wording = ""
+    """What it costs, in decisions or in the main metric."""
     advice: Wording
     spec_advice: Wording = ""
     """What the spec's author can do about it. The terminal shows it, and the pages do not."""
     numbers: dict[str, Quoted] = {}
+    proof: Proof | None = None
+    response: str | None = None
+    """The author's answer."""
+
+    @property
+    def is_finding(self) -> bool:
+        return self.about != "method" and self.severity != "note"
 
     @property
     def shown_with(self) -> str | None:
@@ -297,6 +329,11 @@ class CheckRecord(Record):
     name: Wording
     status: Status
     message: Wording
+    limit: Wording = ""
+    value: Wording = ""
+    """The figure that was held to the limit; of several, the worst."""
+    comparison: int | None = None
+    """The position of the comparison that shows it."""
 
 
 def varied_shapes(shapes: Sequence[Shape]) -> list[Shape]:

@@ -54,6 +54,8 @@ class Results(Record):
 
     format: Literal[1] = 1
     title: str = ""
+    verdict: Literal["clear", "attention", "failed"] = "clear"
+    """`failed` if a check failed or was not run; else `attention` if a finding is unanswered."""
     audit: Audit = Audit()
     layout: Layout = Layout()
     provenance: Provenance = Provenance()
