@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from reportgen.analyses.gaps import column_within, part_of, plan_proxies, sample_rows
+from reportgen.analyses.gaps import part_of, plan_proxies, sample_rows
 from reportgen.core.arrays import Bools, Floats, Ints, Packed
 from reportgen.core.errors import InputError, Problems
 from reportgen.core.seeds import stream
@@ -23,6 +23,7 @@ from reportgen.methods.shapley.rows import NO_REASON, ExplainedRows, RowReasons,
 from reportgen.models.model import FAILURES, Model, as_matrix, private_copy, quiet
 from reportgen.planner.context import Addition, Context, predict_possible
 from reportgen.planner.explanations import cost_of
+from reportgen.planner.segments import column_within
 from reportgen.schema.base import Record, Value, rounding_error
 from reportgen.schema.checks import (
     Agreement,

@@ -13,22 +13,21 @@ import pandas as pd
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError, Key
 from reportgen.core.numbers import counted, listing
-from reportgen.data.cells import parse_cell
-from reportgen.data.table import Table
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods import stability
 from reportgen.methods.association import separation
-from reportgen.methods.column import Column, group_rows, group_rows_at, numbers
+from reportgen.methods.column import numbers
 from reportgen.methods.scale import on_scale
 from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.models.target import is_comparable, observed
+from reportgen.planner import segments
 from reportgen.planner.context import Context, includes, plan_comparison
 from reportgen.planner.explanations import cost_of
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.schema.base import Estimate, Kind, PredictionEstimate, Value, is_ordered, rounding_error
 from reportgen.schema.checks import CheckDisparity
-from reportgen.schema.fields import ComparisonSpec, Selector
+from reportgen.schema.fields import ComparisonSpec, Segmented, Selector
 from reportgen.schema.gaps import (
     LARGE_PSI,
     LEAST_ROWS,
@@ -425,32 +424,10 @@ def group_errors(scored: Scored, targets: Targets, members: Ints) -> Errors | No
     )
 
 
-def column_within(study: Study, rows: Selected, name: str) -> Column:
-    table = rows.table
-    needed = list(dict.fromkeys(filter(None, [name, table.weight, table.exposure])))
-    return column_to_group(study, replace(table, frame=table.frame[needed].iloc[rows.positions]), name)
-
-
-def column_to_group(study: Study, table: Table, name: str) -> Column:
-    declared = name in study.spec.features and bool(study.spec.features[name].levels)
-    return Column(table, name, coded=study.kinds.get(name) == "categorical", declared=declared)
-
-
 def split_into_groups(study: Study, rows: Selected, entry: CompareDisparity, key: Key) -> dict[str, Ints]:
     """By group: positions within the selected rows."""
-    if entry.by not in rows.table.kinds:
-        raise InputError(f"{rows.path} has no readable column '{entry.by}'.", (*key, "by"))
-    column = column_within(study, rows, entry.by)
-    by_level = not column.ordered or (column.coded and not entry.bins_given and entry.cuts is None)
-    if by_level and column.data.nunique() > _MOST_GROUPS:
-        advice = "Give bins or cuts." if column.ordered else "Name a column with fewer levels."
-        raise InputError(
-            f"'{entry.by}' makes {column.data.nunique():,} groups; the limit is {_MOST_GROUPS}. {advice}", (*key, "by")
-        )
-    if entry.cuts is None:
-        groups = group_rows(column, entry.bins, keep_codes=not entry.bins_given)
-    else:
-        groups = group_rows_at(column, _cut_values(rows, column, entry.cuts, (*key, "cuts")))
+    keys = entry.model_dump(include={"by", "cuts"} | ({"bins"} if entry.bins_given else set()))
+    groups = segments.split(study, rows, Segmented(**keys), key, _MOST_GROUPS)
     if len(groups) < 2:
         raise InputError(
             f"'{entry.by}' makes only one group, {next(iter(groups))}, in {rows.description}, "
@@ -458,18 +435,6 @@ def split_into_groups(study: Study, rows: Selected, entry: CompareDisparity, key
             (*key, "cuts" if entry.cuts else "by"),
         )
     return groups
-
-
-def _cut_values(rows: Selected, column: Column, cuts: list[str], key: Key) -> list[object]:
-    if not column.ordered:
-        raise InputError(f"cuts need a number or a date, and '{column.name}' holds categories.", key)
-    if len(cuts) >= _MOST_GROUPS:
-        raise InputError(f"{len(cuts):,} cuts make too many groups; the limit is {_MOST_GROUPS}.", key)
-    try:
-        return sorted({parse_cell(rows.table, column.name, cut) for cut in cuts})
-    except InputError as error:
-        error.key = key
-        raise
 
 
 def largest_group(groups: dict[str, Ints]) -> str:

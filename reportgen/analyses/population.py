@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from reportgen.analyses.gaps import column_to_group
 from reportgen.analyses.overlays import SHOWN_FEATURES, as_curve
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError, Key
@@ -24,6 +23,7 @@ from reportgen.methods.shapley.rows import RowImportance, importance_of
 from reportgen.planner.context import Context, plan_comparison
 from reportgen.planner.explanations import cost_of
 from reportgen.planner.instances import Instance
+from reportgen.planner.segments import column_to_group
 from reportgen.schema.effects import ComparePopulation, PopulationResult
 from reportgen.schema.explanations import Curve
 from reportgen.schema.fields import ComparisonSpec

@@ -9,6 +9,7 @@ DERIVED_COLUMNS = 200
 DERIVED_DEPTH = 50  # in a chain, each computed from the last
 GRID_POINTS = 1_000
 LEVELS = 1_000
+SEGMENTS = 200  # of one `by`, periods included
 INSTANCES = 2_000
 REASONS = 12
 BUDGET = 1_000_000_000

@@ -17,7 +17,7 @@ from reportgen.schema.checks import (
     CheckSwaps,
     CheckUnused,
 )
-from reportgen.schema.fields import ComparisonSpec, Entry
+from reportgen.schema.fields import ComparisonSpec, Entry, Segmented
 from reportgen.schema.gaps import CompareDisparity, CompareDrift
 from reportgen.schema.overlays import CompareSubsets
 from reportgen.schema.performance import CompareChallenger, ComparePerformance
@@ -96,6 +96,8 @@ def check_names(study: Study, problems: Problems) -> None:
         names.models(entry.models, "models")
         if isinstance(entry, ComparisonSpec):
             names.features(entry.features, "features")
+        if isinstance(entry, Segmented):
+            names.columns(entry.by, "by")
         check_own_names(entry, names)
 
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from reportgen.schema.base import Estimate, Exact, FeatureValue, Prediction, Record
-from reportgen.schema.fields import AnyCase, CheckSpec, ComparisonSpec, Names, Text
-from reportgen.schema.gaps import Bins, CompareDisparity, CompareDrift
+from reportgen.schema.fields import AnyCase, Bins, CheckSpec, ComparisonSpec, Names, Text
+from reportgen.schema.gaps import CompareDisparity, CompareDrift
 from reportgen.schema.performance import CompareChallenger, CompareOnEverySample, ComparePerformance
 from reportgen.stats.metrics import MetricName
 

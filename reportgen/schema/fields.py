@@ -1,7 +1,7 @@
 """The value types that the keys of a spec take, and the bases of its sections and entries."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.json_schema import WithJsonSchema
@@ -33,6 +33,10 @@ def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _as_columns(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
 # A scalar stays text until the column that it belongs to decides its type.
 Text = Annotated[str, BeforeValidator(_as_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Texts = Annotated[list[Text], BeforeValidator(as_list)]
@@ -41,6 +45,9 @@ Expression = Annotated[str, AfterValidator(_parses)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$"), BeforeValidator(_lower)]
 AnyCase = BeforeValidator(_lower)
 OneOrMore = BeforeValidator(as_list)
+Columns = Annotated[list[Text], BeforeValidator(_as_columns), Field(min_length=1)]
+Bins = Annotated[int, Field(ge=2, le=10)]
+Period = Literal["month", "quarter", "year"]
 
 
 class Section(BaseModel):
@@ -88,6 +95,48 @@ class Entry(Section):
     def selectors(self) -> Iterator[tuple[str, Selector, Key]]:
         """Its selectors of rows, each with what the rows are for and its key within the entry."""
         return iter(())
+
+
+class Segmented(Entry):
+    """The keys that split an entry's rows, for `planner.segments.split`. It goes first among a class's bases."""
+
+    by: Columns | None = None
+    """The column, or the columns, that split the rows."""
+    bins: Bins = 3
+    """How many quantile groups a numeric column makes. Unless it is given, codes get a group each."""
+    cuts: Names | dict[Text, Names] | None = None
+    """The values at which a numeric column's groups start, in place of `bins`. With several columns, by column."""
+    period: Annotated[Period, AnyCase] | None = None
+    """Splits a column of dates by the calendar."""
+
+    @model_validator(mode="after")
+    def _keys_fit_the_columns(self) -> Self:
+        by, has_bins = self.by or [], self.bins != Segmented.model_fields["bins"].default
+        if not by and (given := self._given("cuts", "period") + ["bins"] * has_bins):
+            raise ValueError(f"{given[0]} needs by, the column to split")
+        if len(set(by)) < len(by):
+            raise ValueError("by names a column twice")
+        if isinstance(self.cuts, list) and len(by) > 1:
+            raise ValueError(f"with several columns, give cuts by column, such as {{{by[-1]}: [25, 62]}}")
+        if isinstance(self.cuts, dict) and (strays := [name for name in self.cuts if name not in by]):
+            raise ValueError(f"cuts names '{strays[0]}', which by does not")
+        if len(by) == 1 and len(given := ["bins"] * has_bins + self._given("cuts", "period")) > 1:
+            raise ValueError(f"give only one of {' and '.join(given)}")
+        return self
+
+    def columns(self) -> list[str]:
+        return [*super().columns(), *(self.by or ())]
+
+    def cuts_of(self, column: str) -> list[str] | None:
+        return self.cuts.get(column) if isinstance(self.cuts, dict) else self.cuts
+
+    @property
+    def bins_given(self) -> bool:
+        return "bins" in self.model_fields_set and not all(map(self.cuts_of, self.by or ()))
+
+    def segment_keys(self) -> dict[str, Any]:
+        """Those that were given. Two entries split alike if these are equal, and a check hands them on."""
+        return self.model_dump(include=set(Segmented.model_fields), exclude_unset=True, exclude_none=True)
 
 
 class ComparisonSpec(Entry):

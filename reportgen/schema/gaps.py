@@ -1,16 +1,15 @@
 """The entries and results of the comparisons of two sets of rows: disparity and drift."""
 
 from collections.abc import Collection, Iterable
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
 from reportgen.schema.base import Comparison, Estimate, FeatureValue, Prediction, PredictionEstimate, Record, Unitless
-from reportgen.schema.fields import ComparisonSpec, Names, Text
+from reportgen.schema.fields import Bins, ComparisonSpec, Names, Text
 
 LEAST_ROWS = 30  # fewer get no figures, which would be mostly chance and could single people out
 
-Bins = Annotated[int, Field(ge=2, le=10)]
 LARGE_PSI = 0.1
 _TESTS_OF_THE_PREDICTION = 3  # its PSI, its mean and the adverse rate
 

@@ -1,0 +1,120 @@
+"""Splits rows into named segments: by the levels of a column, by bins of a number, by period, or by several columns."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from reportgen.core import limits
+from reportgen.core.arrays import Ints
+from reportgen.core.errors import InputError, Key
+from reportgen.core.numbers import listing
+from reportgen.data.cells import parse_cell
+from reportgen.data.table import Table
+from reportgen.methods.column import MISSING_GROUP, Column, group_rows, group_rows_at
+from reportgen.planner.rows import Selected
+from reportgen.planner.study import Study
+from reportgen.schema.fields import Period, Segmented
+
+Segments = dict[str, Ints]  # by name, in the columns' order: ascending positions within the selected rows
+
+_PERIODS_A_YEAR = {"month": 12, "quarter": 4, "year": 1}
+
+
+def split(study: Study, rows: Selected, entry: Segmented, key: Key, most: int = limits.SEGMENTS) -> Segments:
+    """Every row is in one segment, and there is none without `by`. `key` is the entry's.
+
+    Rare levels share a segment, and missing values have the last. Only a period of a single column can be empty.
+    """
+    names = entry.by or []
+    for name in names:
+        if name not in rows.table.kinds:
+            raise InputError(f"{rows.path} has no readable column '{name}'.", (*key, "by"))
+    dates = [name for name in names if rows.table.kinds[name] == "date" and not entry.cuts_of(name)]
+    if entry.period and not dates:
+        message = f"period needs a column of dates, and {_quoted(names)} holds none. Leave it out to split by value."
+        raise InputError(message, (*key, "period"))
+    parts = []
+    for name in names:
+        column = column_within(study, rows, name)
+        if entry.period and name in dates:
+            parts.append(_periods(column, entry.period, key, most))
+        else:
+            parts.append(_groups(rows.table, column, entry, key, most))
+    if len(parts) < 2:
+        return parts[0] if parts else {}
+    return _crossed(parts, len(rows.positions), names, key, most)
+
+
+def column_within(study: Study, rows: Selected, name: str) -> Column:
+    table = rows.table
+    needed = list(dict.fromkeys(filter(None, [name, table.weight, table.exposure])))
+    return column_to_group(study, replace(table, frame=table.frame[needed].iloc[rows.positions]), name)
+
+
+def column_to_group(study: Study, table: Table, name: str) -> Column:
+    declared = name in study.spec.features and bool(study.spec.features[name].levels)
+    return Column(table, name, coded=study.kinds.get(name) == "categorical", declared=declared)
+
+
+def _groups(table: Table, column: Column, entry: Segmented, key: Key, most: int) -> Segments:
+    cuts = entry.cuts_of(column.name)
+    by_level = not column.ordered or (column.coded and not entry.bins_given and cuts is None)
+    if by_level and (count := column.data.nunique()) > most:
+        advice = "Give bins or cuts." if column.ordered else "Name a column with fewer levels."
+        raise InputError(f"'{column.name}' makes {count:,} groups; the limit is {most}. {advice}", (*key, "by"))
+    if cuts is None:
+        return group_rows(column, entry.bins, keep_codes=not entry.bins_given)
+    if not column.ordered:
+        raise InputError(f"cuts need a number or a date, and '{column.name}' holds categories.", (*key, "cuts"))
+    if len(cuts) >= most:
+        raise InputError(f"{len(cuts):,} cuts make too many groups; the limit is {most}.", (*key, "cuts"))
+    try:
+        values = sorted({parse_cell(table, column.name, cut) for cut in cuts})
+    except InputError as error:
+        error.key = (*key, "cuts")
+        raise
+    return group_rows_at(column, values)
+
+
+def _periods(column: Column, period: Period, key: Key, most: int) -> Segments:
+    """Each from the first to the last, by the calendar of the column's own time zone."""
+    is_known, a_year = column.data.notna().to_numpy(), _PERIODS_A_YEAR[period]
+    known, dates = np.flatnonzero(is_known), column.data[is_known].dt
+    serials = dates.year.to_numpy(np.int64) * a_year + (dates.month.to_numpy(np.int64) - 1) * a_year // 12
+
+    def name(serial: int) -> str:
+        year, part = divmod(serial, a_year)
+        return f"{year:04}" + {"month": f"-{part + 1:02}", "quarter": f"-Q{part + 1}", "year": ""}[period]
+
+    span = range(serials.min(), serials.max() + 1) if len(serials) else range(0)
+    if len(span) > most:
+        raise InputError(
+            f"'{column.name}' runs from {name(span[0])} to {name(span[-1])}, which makes {len(span):,} periods; "
+            f"the limit is {most}. Use a longer period, or a sample of fewer dates.",
+            (*key, "period"),
+        )
+    segments = {name(serial): known[serials == serial] for serial in span}
+    return segments if is_known.all() else segments | {MISSING_GROUP: np.flatnonzero(~is_known)}
+
+
+def _crossed(parts: list[Segments], count: int, columns: list[str], key: Key, most: int) -> Segments:
+    """The combinations that occur among `count` rows, named like "female, under 25"."""
+    codes = np.empty((count, len(parts)), dtype=np.intp)
+    for place, part in enumerate(parts):
+        for code, positions in enumerate(part.values()):
+            codes[positions, place] = code
+    members = sorted(pd.DataFrame(codes).groupby(list(range(len(parts)))).indices.items())
+    if len(members) > most:
+        message = f"{_quoted(columns)} make {len(members):,} groups; the limit is {most}. Name fewer columns."
+        raise InputError(message, (*key, "by"))
+    levels = [list(part) for part in parts]
+    combinations = [[own[code] for own, code in zip(levels, combination, strict=True)] for combination, _ in members]
+    names = [", ".join(combination) for combination in combinations]
+    if len(set(names)) < len(names):  # levels with commas of their own
+        names = [", ".join(map(repr, combination)) for combination in combinations]
+    return {name: positions for name, (_, positions) in zip(names, members, strict=True)}
+
+
+def _quoted(columns: list[str]) -> str:
+    return listing(f"'{name}'" for name in columns)
