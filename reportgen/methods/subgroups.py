@@ -1,0 +1,196 @@
+"""Finds the subgroup of rows whose values lie most clearly off 0, and measures it on rows that did not find it.
+
+The best of many subgroups always looks striking on the rows that chose it. On the other half it is a single test, so
+the z there needs no allowance for the search.
+"""
+
+import heapq
+import math
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.core.seeds import stream
+from reportgen.data.table import label
+from reportgen.methods.column import numbers
+from reportgen.stats.bins import quantile_cuts
+from reportgen.stats.disclosure import LEAST_ROWS
+from reportgen.stats.means import mean
+
+LEAST_SEARCHED_ROWS = 30  # of a subgroup, in the half that is searched
+_MOST_SEARCHED_ROWS = 20_000  # all further rows confirm
+_MOST_CONDITIONS = 300  # those that do best alone are tried in pairs
+_MOST_LEVELS = 50
+_BINS = 10
+_CUT_SLACK = 0.015  # the share of the rows by which a cut may move, to be a round number
+_SECOND_CONDITION = 0.5  # what it must add to z, since one can always trim a few rows by chance
+_RESERVED = ("and", "or", "not", "in", "true", "false")
+
+
+@dataclass(frozen=True, eq=False)
+class Half:
+    """A subgroup's rows in one half."""
+
+    positions: Ints  # in the frame, ascending
+    mean: float  # Σ w x / Σ w
+    standard_error: float  # √(Σ w² variance) / Σ w
+
+    @property
+    def z(self) -> float:
+        return self.mean / self.standard_error if self.standard_error else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Subgroup:
+    expression: str  # as `where` accepts it
+    columns: tuple[str, ...]
+    mask: Bools  # over all rows of the frame
+    searched: Half  # flattered by the search
+    held_out: Half  # the one to judge by
+
+
+@dataclass(frozen=True)
+class _Condition:
+    column: str
+    operator: str  # <, >=, == or missing
+    value: Any = None
+
+    def holds(self, cells: pd.Series) -> Bools:
+        """Compared in the column's own type, as `where` does."""
+        if self.operator == "missing":
+            flags = cells.isna()
+        elif self.operator == "==":
+            flags = cells.isin([self.value])
+        else:
+            flags = cells < self.value if self.operator == "<" else cells >= self.value
+        return np.asarray(flags.to_numpy(dtype=bool, na_value=False))
+
+    def __str__(self) -> str:
+        is_plain = re.fullmatch(r"[^\W\d]\w*", self.column) and self.column.lower() not in _RESERVED
+        name = self.column if is_plain else f"`{self.column}`"
+        if self.operator == "missing":
+            return f"missing({name})"
+        text = label(self.value)
+        if isinstance(self.value, bool | np.bool_):
+            text = text.lower()
+        elif not isinstance(self.value, int | float | np.number):
+            text = f'"{text}"' if "'" in text else f"'{text}'"
+        return f"{name} {self.operator} {text}"
+
+
+def find_subgroup(
+    frame: pd.DataFrame,
+    values: Floats,
+    seed: int,
+    *,
+    variances: Floats | None = None,
+    weights: Floats | None = None,
+    categorical: Collection[str] = (),
+    positive: bool = False,
+) -> Subgroup | None:
+    """The one or two conditions on the frame's columns with the largest |z|, or with `positive` the largest z.
+
+    z = Σ w x / √(Σ w² variance) over the subgroup. Values x, variances and weights w have shape (rows,). By default
+    each row has the variance of all values. Numbers and dates give ranges, unless they are named in `categorical`.
+    None means that no subgroup has enough rows. The caller judges whether `held_out` confirms it.
+    """
+    weights = np.ones(len(frame)) if weights is None else weights / weights.max()
+    counted = stream(seed, "subgroups").permutation(np.flatnonzero(weights > 0))
+    if len(counted) < 2 * LEAST_SEARCHED_ROWS:
+        return None
+    if variances is None:
+        variances = np.full(len(frame), mean((values - mean(values, weights)) ** 2, weights))
+    searched, held_out = map(np.sort, np.split(counted, [min(len(counted) // 2, _MOST_SEARCHED_ROWS)]))
+    terms = np.stack([np.ones(len(frame)), weights * values, weights**2 * variances])
+    conditions = _search(frame.iloc[searched], terms[:, searched], categorical, positive)
+    if not conditions:
+        return None
+    mask = np.logical_and.reduce([condition.holds(frame[condition.column]) for condition in conditions])
+    if mask[held_out].sum() < LEAST_ROWS:
+        return None
+
+    def half(positions: Ints) -> Half:
+        inside = positions[mask[positions]]
+        _, total, variance = terms[:, inside].sum(axis=1)
+        weight = weights[inside].sum()
+        return Half(inside, float(total / weight), float(math.sqrt(variance) / weight))
+
+    columns = tuple(dict.fromkeys(condition.column for condition in conditions))
+    return Subgroup(" and ".join(map(str, conditions)), columns, mask, half(searched), half(held_out))
+
+
+def _search(frame: pd.DataFrame, terms: Floats, categorical: Collection[str], positive: bool) -> list[_Condition]:
+    """`terms` (3, rows) holds what each row adds to a subgroup's count, total and variance."""
+
+    def scores(sums: Floats) -> Floats:
+        rows, total, variance = sums
+        is_usable = (rows >= LEAST_SEARCHED_ROWS) & (rows < len(frame)) & (variance > 0)
+        z = total / np.sqrt(np.where(is_usable, variance, 1))
+        # Rounded, so that the order of a sum cannot choose between equal subgroups.
+        return np.where(is_usable, z if positive else np.abs(z), -np.inf).round(8)
+
+    def candidates() -> Iterator[tuple[float, _Condition, Bools]]:
+        for name, cells in frame.items():
+            for condition in _conditions(str(name), cells, name in categorical):
+                flags = condition.holds(cells)
+                if np.isfinite(score := float(scores(terms @ flags))):
+                    yield score, condition, flags
+
+    best = heapq.nlargest(_MOST_CONDITIONS, candidates(), key=lambda candidate: candidate[0])
+    if not best:
+        return []
+    _, conditions, flags = zip(*best, strict=True)
+    members = np.array(flags, dtype=float)  # conditions × rows
+    # Entry (i, j) sums over the rows that meet both conditions, so the diagonal holds each alone.
+    paired = scores(np.stack([(members * term) @ members.T for term in terms]))
+    paired -= _SECOND_CONDITION * (1 - np.eye(len(best)))
+    chosen = [conditions[position] for position in dict.fromkeys(divmod(int(paired.argmax()), len(best)))]
+    return sorted(chosen, key=lambda condition: (frame.columns.get_loc(condition.column), condition.operator == "<"))
+
+
+def _conditions(name: str, cells: pd.Series, is_categorical: bool) -> Iterator[_Condition]:
+    """The language has no escapes, so a name with a backtick, or a level with both quotes, gives none."""
+    if not name or "`" in name:
+        return
+    yield _Condition(name, "missing")
+    if is_categorical or cells.dtype.kind not in "iufM":
+        codes, levels = pd.factorize(cells)
+        rows = np.bincount(codes + 1)[1:]
+        for code in np.argsort(-rows, kind="stable")[:_MOST_LEVELS]:
+            if rows[code] >= LEAST_SEARCHED_ROWS and not {"'", '"'} <= set(label(levels[code])):
+                yield _Condition(name, "==", levels[code])
+        return
+    points = numbers(cells)
+    ascending = np.sort(points[np.isfinite(points)])
+    if len(ascending) < LEAST_SEARCHED_ROWS:
+        return
+    slack = int(_CUT_SLACK * len(ascending))
+    cuts = []
+    for rank in np.searchsorted(ascending, quantile_cuts(ascending, _BINS), "right"):
+        low, high = ascending[np.clip([rank - 1 - slack, rank + slack], 0, len(ascending) - 1)].tolist()
+        cuts.append(_moment(low, high, cells.dt.tz) if cells.dtype.kind == "M" else _roundest(low, high))
+    for cut in dict.fromkeys(cuts):
+        yield from (_Condition(name, "<", cut), _Condition(name, ">=", cut))
+
+
+def _roundest(low: float, high: float) -> float:
+    """The number with the fewest digits that is above `low` and at most `high`."""
+    first = math.ceil(math.log10(max(abs(low), abs(high)))) + 1
+    for place in range(first, max(first - 17, -300), -1):
+        cut = float(f"{math.floor(high / 10.0**place + 1e-9)}e{place}")
+        if low < cut <= high:
+            return int(cut) if cut.is_integer() else cut
+    return high
+
+
+def _moment(low: float, high: float, zone: Any) -> pd.Timestamp:
+    """Likewise for days since 1970: the start of a month or a day if one lies between them."""
+    earliest, latest = (pd.Timestamp(round(day * 86_400), unit="s", tz=zone).tz_localize(None) for day in (low, high))
+    starts = (latest.normalize().replace(day=1), latest.normalize())
+    cut = next((start for start in starts if start > earliest), latest)
+    return cut.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
