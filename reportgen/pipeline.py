@@ -140,7 +140,7 @@ def _compute(document: Document, options: Options) -> tuple[Results, FurtherFile
         stamp = provenance.provenance_of(document, inputs)
         presentation = {
             "title": spec.title,
-            "audit": provenance.audit_of(spec),
+            "audit": provenance.audit_of(document),
             "layout": provenance.layout_of(document),
         }
         results, further_files = _numbers(document, options, inputs)

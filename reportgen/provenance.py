@@ -18,9 +18,8 @@ from reportgen.core import limits
 from reportgen.core.errors import InputError, Problems
 from reportgen.planner.files import NamedFile, computed_from, fingerprinted
 from reportgen.schema.document import Document
-from reportgen.schema.records import Audit, Input, Layout, Provenance
+from reportgen.schema.records import Audit, Chapter, Input, Layout, Provenance
 from reportgen.schema.results import DISTRIBUTION
-from reportgen.schema.spec import Spec
 
 _ALWAYS = (
     DISTRIBUTION,
@@ -57,6 +56,9 @@ def _other_files(document: Document) -> list[NamedFile]:
         files.append(NamedFile("logo", Path(spec.report.logo), ("report", "logo")))
     if spec.report.templates:
         files.append(NamedFile("templates", Path(spec.report.templates), ("report", "templates")))
+    for position, section in enumerate(spec.audit.sections):
+        if section.path:
+            files.append(NamedFile("section", Path(section.path), ("audit", "sections", position, "path")))
     for position, check in enumerate(spec.checks):
         # An absent baseline is a check that cannot run, not a fault in the spec.
         for path in check.reports():
@@ -118,14 +120,29 @@ def package_versions(also: Iterable[str] = ()) -> dict[str, str]:
     return versions
 
 
-def audit_of(spec: Spec) -> Audit:
-    date, epoch = spec.audit.date, os.environ.get("SOURCE_DATE_EPOCH")
+def audit_of(document: Document) -> Audit:
+    audit = document.spec.audit
+    date, epoch = audit.date, os.environ.get("SOURCE_DATE_EPOCH")
     if date is None and epoch:
         try:
             date = datetime.datetime.fromtimestamp(int(epoch), datetime.UTC).date()
         except (ValueError, OverflowError, OSError) as error:
             raise InputError(f"SOURCE_DATE_EPOCH must be seconds since 1970, not '{epoch}'.") from error
-    return Audit(**dict(spec.audit) | {"date": date})
+    sections = [_chapter(document, position) for position in range(len(audit.sections))]
+    return Audit.model_validate(audit.model_dump() | {"date": date, "sections": sections})
+
+
+def _chapter(document: Document, position: int) -> Chapter:
+    section, key = document.spec.audit.sections[position], ("audit", "sections", position, "path")
+    if section.path is None:
+        return Chapter(title=section.title, text=section.text or "")
+    path = document.folder / section.path
+    if path.stat().st_size > limits.SECTION_BYTES:
+        raise InputError(f"the file is past the limit of {limits.SECTION_BYTES:,} bytes.", key)
+    try:
+        return Chapter(title=section.title, text=path.read_text(encoding="utf-8-sig"))
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError("this must be a file of Markdown text, saved as UTF-8.", key) from error
 
 
 def layout_of(document: Document) -> Layout:

@@ -8,9 +8,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Protocol, TypedDict, TypeVar
 
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
 from reportgen.schema.base import Value
 
 Entry = TypeVar("Entry")
+
+# Raw HTML stays text, and an image would be a request that leaves the page.
+MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
 
 
 @dataclass(frozen=True)
@@ -107,6 +113,15 @@ class Prose:
     markdown: str
     role: str = ""
 
+    def tokens(self, level: int) -> list[Token]:
+        """Its highest headings get `level`, so that they stand under the section's own, and none skips a level."""
+        tokens = MARKDOWN.parse(self.markdown)
+        headings = [token for token in tokens if token.type.startswith("heading")]
+        tags = sorted({token.tag for token in headings})
+        for token in headings:
+            token.tag = f"h{min(level + tags.index(token.tag), 6)}"
+        return tokens
+
 
 @dataclass
 class Item:
@@ -152,9 +167,13 @@ class Row:
 
 @dataclass(kw_only=True)
 class Exhibit:
-    """A table or a figure. The document sets `section`, and any `id` that is left empty."""
+    """A table or a figure. Its `label` and title are printed above it, so nothing else need name it.
+
+    The document sets `label`, `section`, and any `id` that is left empty.
+    """
 
     id: str = ""
+    label: str = ""  # such as "Table 3"; one without it, as on the first page, has no caption
     section: str = ""  # the heading that it stands under
     numbers: list[Plotted] = field(default_factory=list)  # for its CSV
 
@@ -184,12 +203,13 @@ class Figure(Exhibit):
     source: str  # an SVG, as a data URL
     size: str  # "third", "half" or "wide"
     description: str  # for a reader who cannot see it
-    title: str = ""  # the horizontal axis's name
+    title: str = ""
     note: str = ""
     key: list[tuple[str, str]] = field(default_factory=list)  # what each shortened label stands for
     narrow_source: str = ""  # for a phone, where a wide figure's text would be too small
     narrow_key: list[tuple[str, str]] = field(default_factory=list)
     values: list[Table] = field(default_factory=list)  # of curves, which print none; they unfold in a browser
+    axis: str = ""  # the horizontal axis's name, which stands under the picture with `note`
 
 
 @dataclass
@@ -211,6 +231,7 @@ class Section:
     subject: str = ""  # stands beside the title
     opening: "Sequence[Block]" = ()  # comes before `blocks`, on one page with the title
     role: str = ""
+    number: str = ""  # such as "2.1" or "A", which the document sets and which stands before the title
 
     @property
     def heading(self) -> str:

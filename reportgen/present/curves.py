@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
@@ -93,9 +93,11 @@ def curve_figure(
     description = f"{say.scale_name(output)} against {feature.label}: {ranges}."
     quantity = say.scale_name(output) if relative_to is None else "Relativity"
     numbers = [number for line in series for number in line_numbers(line.curve, quantity, line.label, say, origin)]
-    table = values_tables(numbers, feature.name, say, ordered=feature.ordered)
-    caption = say.with_unit(feature.name)
-    return Figure(canvas.source(), size, description, caption, key=labels.key, numbers=numbers, values=table)
+    own = [curve.grid[curve.own] for curve in curves if curve.own is not None]
+    table = values_tables(numbers, feature.name, say, ordered=feature.ordered, own=own)
+    title = f"{'Prediction' if relative_to is None else 'Relativity'} by {say.feature(feature.name)}"
+    figure = Figure(canvas.source(), size, description, title, key=labels.key, numbers=numbers, values=table)
+    return replace(figure, axis=say.with_unit(feature.name))
 
 
 def _describe_range(series: Series, say: Phrasing) -> str:
@@ -228,8 +230,9 @@ def effect_figure(curve: AleCurve, size: str, *, heights: Span, output: str | No
         note += f"; {percent(curve.left_out)} of the {say.weight_name} left out"
     numbers = _effect_numbers(curve, "Relativity" if say.in_factors else name, say)
     table = values_tables(numbers, feature.name, say, ordered=curve.ordered)
-    caption = say.with_unit(feature.name)
-    return Figure(canvas.source(), size, description, caption, note, labels.key, numbers=numbers, values=table)
+    title = f"Effect of {say.feature(feature.name)}"
+    figure = Figure(canvas.source(), size, description, title, note, labels.key, numbers=numbers, values=table)
+    return replace(figure, axis=say.with_unit(feature.name))
 
 
 def _effect_numbers(curve: AleCurve, quantity: str, say: Phrasing) -> list[Plotted]:
@@ -268,8 +271,8 @@ def effect_legend() -> Items:
     return legend([(marks.swatch(_LOCAL_PEN), _LOCAL), (marks.swatch(_DEPENDENCE_PEN), _DEPENDENCE)])
 
 
-def values_tables(numbers: Sequence[Plotted], feature: str, say: Phrasing, *, ordered: bool) -> list[Table]:
-    """A column for each series, and a row for every level, or for a number's points at even steps."""
+def values_tables(numbers: Sequence[Plotted], feature: str, say: Phrasing, *, ordered: bool, own: Sequence[Value] = ()) -> list[Table]:
+    """A column for each series, and a row for every level, or for a number's even steps and the instances' `own`."""
     texts = aligned([number.value for number in numbers])
     columns: dict[str, dict[Value, str]] = {}
     for number, text in zip(numbers, texts, strict=True):
@@ -278,15 +281,20 @@ def values_tables(numbers: Sequence[Plotted], feature: str, say: Phrasing, *, or
     if ordered:
         # Each instance's curve also passes through its own value, which the others lack.
         shared = [point for point in points if all(point in column for column in columns.values())]
-        points = _at_even_steps(shared if len(shared) > 1 else points)
+        kept = {*_at_even_steps(shared if len(shared) > 1 else points), *own}
+        points = [*sorted(kept - {None}), *(kept & {None})]  # type: ignore[type-var]
     digits = _digits(points)
+
+    def name(point: Value) -> str:
+        if point in own:
+            return f"{say.value(feature, point, unit=False)} (own value)"
+        return say.value(feature, point, unit=False, digits=digits)
+
     title, tables = say.with_unit(feature), []
     for start in range(0, len(columns), _CURVES_A_TABLE):
         shown = list(columns)[start : start + _CURVES_A_TABLE]
         cells = {point: [columns[series].get(point, "") for series in shown] for point in points}
-        rows = [
-            Row(say.value(feature, point, unit=False, digits=digits), *map(numeric, cells[point])) for point in points
-        ]
+        rows = [Row(name(point), *map(numeric, cells[point])) for point in points]
         header = Row(title, *(numeric(series or "Value") for series in shown))
         has_dagger = any("†" in text for texts in cells.values() for text in texts)
         tables.append(Table(title, [header], rows, "", ["† marks what is implausible."] if has_dagger else []))

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import count
+from string import ascii_uppercase
 from typing import Any
 
 from reportgen.present import effects, gaps, instances, method, overlays, performance, summary
@@ -31,6 +33,8 @@ PRESENTERS: dict[str, Callable[[Any, Phrasing], Iterable[Block]]] = {
     "disparity": gaps.disparity,
     "drift": gaps.drift,
 }
+_UNNUMBERED = ("header", "summary", "signoff")
+_APPENDIX = ("guide", "method", "provenance")
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class ContentsEntry:
     title: str
     subject: str = ""
     minor: bool = False  # one instance or one comparison
+    number: str = ""
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ class Document:
         for block, within in walk(block for name, part in self.parts.items() if name != "summary" for block in part):
             if isinstance(block, Section) and (within is None or block.role == "comparison"):
                 minor = block.role in ("instance", "comparison")
-                entries.append(ContentsEntry(block.id, plain(block.title), block.subject, minor))
+                entries.append(ContentsEntry(block.id, plain(block.title), block.subject, minor, block.number))
         return entries
 
 
@@ -79,7 +84,7 @@ def document_of(results: Results) -> Document:
             "signoff": method.signoff(results),
         }
         document = Document(outline, {name: list(part) for name, part in parts.items()})
-    _place_exhibits(document)
+    _number(document)
     return document
 
 
@@ -99,11 +104,23 @@ def _comparisons(outline: Outline) -> Iterator[Section]:
         yield Section("comparisons", "Comparisons", sections)
 
 
-def _place_exhibits(document: Document) -> None:
-    """Tells each table and figure its section, and gives it an id from its place there."""
-    counts: Counter[str] = Counter()
-    for block, section in document.blocks():
-        if isinstance(block, Exhibit) and section:
-            counts[section.id] += 1
-            block.id = block.id or f"{section.id}-{counts[section.id]}"
-            block.section = section.heading
+def _number(document: Document) -> None:
+    """Numbers the sections, tables and figures, and gives each exhibit an id from its place in its section."""
+    chapters, appendices = map(str, count(1)), iter(ascii_uppercase)
+    counts: Counter[tuple[str, str]] = Counter()
+
+    def next_of(kind: str, within: str = "") -> int:
+        counts[kind, within] += 1
+        return counts[kind, within]
+
+    for name, part in document.parts.items():
+        for block, within in walk(part):
+            if isinstance(block, Section) and block.id and name not in _UNNUMBERED:
+                if within:
+                    block.number = f"{within.number}.{next_of('section', within.id)}"
+                else:
+                    block.number = next(appendices if name in _APPENDIX else chapters)
+            elif isinstance(block, Exhibit) and within:
+                place, kind = next_of("exhibit", within.id), type(block).__name__
+                block.id, block.section = block.id or f"{within.id}-{place}", within.heading
+                block.label = "" if name in _UNNUMBERED else f"{kind} {next_of(kind)}"

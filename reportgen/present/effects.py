@@ -60,9 +60,10 @@ def _importance_band(result: PopulationResult, say: Phrasing) -> Group:
     shown = len(result.swarms)
     bars = importance_bars(parts[:shown], say)
     has_intervals = any(part.half_width for part in parts)
-    bars.title, bars.note = "Mean absolute contribution", "with 95% intervals" if has_intervals else "exact"
+    bars.title, bars.axis = "How much each feature weighs", "Mean absolute contribution"
+    bars.note = "with 95% intervals" if has_intervals else "exact"
     swarm = beeswarm(result.swarms, say)
-    swarm.title = "Contributions across the rows"
+    swarm.title, swarm.axis = "Contributions across the rows", say.scale.contribution_name
     note = f"Scale: {say.scale_name(result.output)}. {_rows_text(result, say)} {_method_text(result, say)}"
     if len(parts) > shown:
         note += f" {counted(len(parts) - shown, 'smaller feature')} left out."

@@ -201,7 +201,8 @@ def heat_map(surface: Surface, size: str, output: str | None, say: Phrasing) -> 
     )
     numbers = _surface_numbers(surface, say.scale_name(output), say)
     caption = say.with_unit(surface.features[0])
-    return Figure(canvas.source(), size, description, caption, key=labels.key, numbers=numbers)
+    title = f"{say.response_name(output)} by {say.features(surface.features)}"
+    return Figure(canvas.source(), size, description, title, key=labels.key, numbers=numbers, axis=caption)
 
 
 def _surface_numbers(surface: Surface, quantity: str, say: Phrasing) -> list[Plotted]:
@@ -287,12 +288,13 @@ def density(evidence: Evidence, say: Phrasing) -> Figure:
         for column, (at, up_to) in enumerate(_bins(first, evidence.bins[0]))
         for row, (second_at, second_up_to) in enumerate(_bins(second, evidence.bins[1]))
     ]
-    caption = say.with_unit(evidence.feature)
+    title = f"Where the rows lie, by {say.features((evidence.feature, evidence.partner))}"
     return Figure(
         canvas.source(),
         "half",
         description,
-        caption,
+        title,
+        axis=say.with_unit(evidence.feature),
         key=labels.key,
         numbers=numbers,
         id="why-part-of-a-profile-is-grey",
@@ -345,6 +347,5 @@ def prediction_histogram(record: Overview, say: Phrasing) -> Figure:
         Plotted(quantity=f"Share of {say.weight_name}, by {name}", at=low, up_to=high, value=share)
         for (low, high), share in zip(pairwise(bounds), record.shares, strict=True)
     ]
-    return Figure(
-        canvas.source(), "half", description, name, "; ".join(notes), numbers=numbers, id="the-model-as-a-whole"
-    )
+    title, note = "How the predictions are spread", "; ".join(notes)
+    return Figure(canvas.source(), "half", description, title, note, axis=name, numbers=numbers, id="the-model-as-a-whole")

@@ -19,14 +19,13 @@ from jinja2 import (
 )
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 from pydantic import BaseModel
 
 from reportgen.core import numbers
 from reportgen.core.errors import InputError
 from reportgen.present import pdf, style
-from reportgen.present.blocks import Block, Break, Code, Link, Mark, Name, Run, Small, Strong, Text
+from reportgen.present.blocks import MARKDOWN, Block, Break, Code, Link, Mark, Name, Prose, Run, Small, Strong, Text
 from reportgen.present.csv import csv_link
 from reportgen.present.document import Document
 from reportgen.review.caveats import TITLES
@@ -49,10 +48,9 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return f"{_BUILT_IN}/{template}" if template == parent else template
 
 
-def _markdown(text: str) -> Markup:
-    # An image would be a request that leaves the page, and a heading would upset the report's outline.
-    parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image", "heading", "lheading"])
-    return Markup(parser.render(text))
+@pass_context
+def _markdown(context: Context, text: str) -> Markup:
+    return Markup(MARKDOWN.renderer.render(Prose(text).tokens(context.get("level", 2)), MARKDOWN.options, {}))
 
 
 def _inline(text: Text) -> str:

@@ -297,14 +297,16 @@ def _columns(
             pens = list(style.PENS)
         drawn = list(zip(shown, pens, strict=False))
         figure = side_by_side(drawn, players, span, say)
-        figure.title, figure.note = title or say.scale.contribution_name, say.scale_name(output)
+        figure.title = title or f"{say.scale.contribution_name} of each feature"
+        figure.axis, figure.note = say.scale.contribution_name, say.scale_name(output)
         for column in shown:
             quantity = say.scale.contribution_name
             figure.numbers += contribution_numbers(column.contributions, quantity, names[column.label], say)
         heading = Row(
             "Feature", *(numeric(names[column.label], mark=marks.swatch(pen, line=False)) for column, pen in drawn)
         )
-        table = Table(figure.title, [heading], _rows(shown, players, say), "splits many" if shown[2:] else "splits")
+        role = "splits many" if shown[2:] else "splits"
+        table = Table(f"{figure.title}, in numbers", [heading], _rows(shown, players, say), role)
         bands.append(Group([figure, half(table)]))
     return bands
 

@@ -90,7 +90,7 @@ def waterfall(one: Explanation, say: Phrasing, ranks: LevelRanks, top: int) -> T
     total = _product_text(one, shown, say) if say.in_factors else _sum_text(one, say)
     remarks = [_base_remark(one, say), _precision_remark(one, say), *features.remarks(rest)]
     return Table(
-        say.model(one.model),
+        f"How {say.model(one.model)} reaches its prediction",
         [heading],
         rows,
         "waterfall decided" if results.decision else "waterfall",

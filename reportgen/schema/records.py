@@ -86,9 +86,45 @@ class Provenance(Record):
     """The spec's text, with any absolute path made relative."""
 
 
+class Chapter(Record):
+    title: str
+    text: str
+
+
+class OwnFinding(Record):
+    title: str
+    severity: Severity
+    text: str | None = None
+    owner: str | None = None
+    due: datetime.date | None = None
+
+
+class Response(Record):
+    code: str
+    feature: str | None = None
+    model: str | None = None
+    sample: str | None = None
+    title: str | None = None
+    text: str
+
+    def answers(self, caveat: "Caveat") -> bool:
+        return (
+            caveat.is_finding
+            and caveat.code == self.code
+            and self.feature in (None, *caveat.features)
+            and self.model in (None, caveat.model)
+            and self.sample in (None, caveat.sample)
+            and self.title in (None, caveat.headline)
+        )
+
+
 class Audit(Record):
     date: datetime.date | None = None
     purpose: str | None = None
+    conclusion: str | None = None
+    sections: list[Chapter] = []
+    findings: list[OwnFinding] = []
+    responses: list[Response] = []
     details: dict[str, str] = {}
     signoff: list[str] = []
 

@@ -29,6 +29,7 @@ from reportgen.schema.fields import (
 from reportgen.schema.gaps import GapEntry
 from reportgen.schema.overlays import OverlayEntry
 from reportgen.schema.performance import PerformanceEntry
+from reportgen.schema.records import Severity
 
 VERSION = 1
 
@@ -74,11 +75,63 @@ Format = Literal["html", "pdf", "json"]
 ModelFormat = Literal["joblib", "pickle", "skops", "xgboost", "lightgbm", "catboost", "onnx", "mlflow"]
 
 
+class ChapterSpec(Section):
+    title: Text
+    """The section's heading."""
+    text: Text | None = None
+    """Its text, in Markdown."""
+    path: Text | None = None
+    """A UTF-8 file of Markdown, in place of `text`."""
+
+    @model_validator(mode="after")
+    def _one_text(self) -> Self:
+        self._at_most_one("text", "path")
+        if not self._given("text", "path"):
+            raise ValueError("give text or path")
+        return self
+
+
+class FindingSpec(Section):
+    title: Text
+    """What is wrong, in one line."""
+    severity: Annotated[Severity, AnyCase] = "warning"
+    """A note does not count for the verdict."""
+    text: Text | None = None
+    """The details, in Markdown."""
+    owner: Text | None = None
+    """Who is to mend it."""
+    due: datetime.date | None = None
+    """By when, as YYYY-MM-DD."""
+
+
+class ResponseSpec(Section):
+    code: Text
+    """The code of the findings that it answers."""
+    feature: Text | None = None
+    """Only those that name this column."""
+    model: Text | None = None
+    """Only those about this model."""
+    sample: Text | None = None
+    """Only those about this sample."""
+    title: Text | None = None
+    """Only the one with this headline, such as one of your own."""
+    text: Text
+    """The answer, in Markdown."""
+
+
 class AuditSpec(Section):
     date: datetime.date | None = None
     """The report's date, as YYYY-MM-DD; else SOURCE_DATE_EPOCH, else undated."""
     purpose: Text | None = None
     """Why the report was made, in Markdown."""
+    conclusion: Text | None = None
+    """Your own conclusion for the first page, in Markdown."""
+    sections: list[ChapterSpec] = []
+    """Your own chapters, which come before the checks."""
+    findings: list[FindingSpec] = []
+    """Your own findings, which count like the report's."""
+    responses: list[ResponseSpec] = []
+    """Answers to findings. An answered finding stays in print, and no longer counts for the verdict."""
     details: dict[Text, Text] = {}
     """Facts for the first page, such as a model id and its owner."""
     signoff: Texts = []
