@@ -11,7 +11,7 @@ from reportgen.engine.cache import Cache
 from reportgen.present.files import render, usable_formats
 from reportgen.present.junit import as_junit
 from reportgen.review.caveats import RULES, check_caveat_codes
-from reportgen.review.judge import reviewed
+from reportgen.review.judge import reviewed, stale_answers
 from reportgen.schema import store
 from reportgen.schema.document import Document
 from reportgen.schema.records import Input, Provenance
@@ -124,6 +124,7 @@ def build(
     for caveat in results.caveats:
         if RULES[caveat.code].for_the_author:
             warnings.append(f"{caveat.model or 'data'}: {caveat.message}")
+    warnings += stale_answers(results)
     hints = (caveat.spec_advice for caveat in results.caveats if caveat.spec_advice and caveat.severity != "note")
     return Built(results, [*written, *junit_file], warnings, list(dict.fromkeys(hints)))
 

@@ -66,6 +66,7 @@ def build(
     """Compute and write the report."""
     from reportgen import pipeline
     from reportgen.cli.progress import showing
+    from reportgen.review.judge import verdict_line
     from reportgen.schema.document import load
 
     document = load(spec)
@@ -80,6 +81,7 @@ def build(
         if check.status != "passed" or not quiet:
             say(f"{check.status}: {check.name}. {check.message}")
     if not quiet:
+        say(verdict_line(built.results))
         for hint in built.hints:
             remark(f"hint: {hint}")
         for path in built.files:

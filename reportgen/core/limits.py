@@ -16,3 +16,4 @@ BUDGET = 1_000_000_000
 EXACT_PLAYERS = 22  # that differ between the instance and one background row
 EXACT_MODEL_ROWS = 2_000_000_000  # for one explanation
 LOGO_BYTES = 2_000_000
+SECTION_BYTES = 500_000

@@ -271,7 +271,9 @@ def effect_legend() -> Items:
     return legend([(marks.swatch(_LOCAL_PEN), _LOCAL), (marks.swatch(_DEPENDENCE_PEN), _DEPENDENCE)])
 
 
-def values_tables(numbers: Sequence[Plotted], feature: str, say: Phrasing, *, ordered: bool, own: Sequence[Value] = ()) -> list[Table]:
+def values_tables(
+    numbers: Sequence[Plotted], feature: str, say: Phrasing, *, ordered: bool, own: Sequence[Value] = ()
+) -> list[Table]:
     """A column for each series, and a row for every level, or for a number's even steps and the instances' `own`."""
     texts = aligned([number.value for number in numbers])
     columns: dict[str, dict[Value, str]] = {}
@@ -281,8 +283,7 @@ def values_tables(numbers: Sequence[Plotted], feature: str, say: Phrasing, *, or
     if ordered:
         # Each instance's curve also passes through its own value, which the others lack.
         shared = [point for point in points if all(point in column for column in columns.values())]
-        kept = {*_at_even_steps(shared if len(shared) > 1 else points), *own}
-        points = [*sorted(kept - {None}), *(kept & {None})]  # type: ignore[type-var]
+        points = _at_even_steps(shared if len(shared) > 1 else points, own)
     digits = _digits(points)
 
     def name(point: Value) -> str:
@@ -310,8 +311,9 @@ def _digits(points: list[Value]) -> int:
     return _DIGITS + max(shared_digits, 0)
 
 
-def _at_even_steps(points: list[Value]) -> list[Value]:
-    """Ascending, with both ends, and the missing value last."""
+def _at_even_steps(points: list[Value], own: Sequence[Value]) -> list[Value]:
+    """Ascending, with both ends and all of `own`, and the missing value last."""
     known = sorted(point for point in points if point is not None)
     kept = known[:-1][:: max(math.ceil(len(known) / _MOST_STEPS), 1)] + known[-1:]
-    return [*kept, None] if None in points else [*kept]
+    kept = sorted({*kept, *(point for point in own if point is not None)})
+    return [*kept, None] if None in [*points, *own] else [*kept]

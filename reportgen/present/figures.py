@@ -348,4 +348,6 @@ def prediction_histogram(record: Overview, say: Phrasing) -> Figure:
         for (low, high), share in zip(pairwise(bounds), record.shares, strict=True)
     ]
     title, note = "How the predictions are spread", "; ".join(notes)
-    return Figure(canvas.source(), "half", description, title, note, axis=name, numbers=numbers, id="the-model-as-a-whole")
+    return Figure(
+        canvas.source(), "half", description, title, note, axis=name, numbers=numbers, id="the-model-as-a-whole"
+    )

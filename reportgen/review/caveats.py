@@ -8,6 +8,7 @@ from typing import get_args
 from reportgen.core.errors import Problems, suggest
 from reportgen.core.numbers import counted, listing, number, percent
 from reportgen.review.findings import (
+    AuthorsFinding,
     ConstraintViolated,
     Drift,
     GroupGap,
@@ -708,6 +709,7 @@ _LISTED: list[Rule] = [
     UnrealisticCoalitions(),
     Interaction(),
     NoVariation(),
+    AuthorsFinding(),
 ]
 RULES = {rule.code: rule for rule in _LISTED}
 TITLES = {rule.code: rule.title for rule in _LISTED}
@@ -722,30 +724,34 @@ def find_caveats(results: Results) -> list[Caveat]:
 
 @check_title.register
 def _caveats_title(check: CheckCaveats, say: Phrasing) -> str:
-    return f"The report must not raise {listing(map(_titled, check.forbid), last='or')}"
+    banned = [_titled(code) for code in check.forbid or ()]
+    if check.severity:
+        banned.append(f"a {'serious ' if check.severity == 'serious' else ''}finding that is left unanswered")
+    return f"The report must not raise {listing(banned, last='or')}"
 
 
 @run_check.register
 def _run_caveats(check: CheckCaveats, scope: Scope) -> Verdict:
-    raised = []
+    forbidden, raised = check.forbid or [], []
     for caveat in scope.results.caveats:
-        if caveat.code in check.forbid and caveat.model in (None, *scope.models):
+        is_grave = check.severity is not None and caveat.is_open and caveat.severity in ("serious", check.severity)
+        if (is_grave or caveat.code in forbidden) and caveat.model in (None, *scope.models):
             whom = f" for {scope.say.instance(caveat.instance)}" if caveat.instance else ""
             raised.append(_titled(caveat.code) + whom)
     if raised:
-        return Verdict("failed", f"Raised: {listing(dict.fromkeys(raised), 3)}.")
-    of_instances = [code for code in check.forbid if RULES[code].about_instances]
-    for code in check.forbid:
+        return Verdict("failed", f"Raised: {listing(dict.fromkeys(raised), 3)}.", "none", f"{len(raised):,}")
+    of_instances = [code for code in forbidden if RULES[code].about_instances]
+    for code in forbidden:
         obstacle = RULES[code].obstacle(scope.results, scope.models)
         if code in of_instances and not scope.results.instances:
             obstacle = "the spec lists no instances"
         if obstacle:
             return Verdict("not run", f"Nothing could be said of {_titled(code)}, because {obstacle}.")
-    message = "None was raised."
+    message = "None is left open." if check.severity else "None was raised."
     if of_instances:
         titles = listing(map(_titled, of_instances))
         message += f" Only {scope.instances}, and no other row, can raise {titles}."
-    return Verdict("passed", message)
+    return Verdict("passed", message, "none", "0")
 
 
 def _titled(code: str) -> str:
@@ -754,7 +760,7 @@ def _titled(code: str) -> str:
 
 def check_caveat_codes(spec: Spec, problems: Problems) -> None:
     for position, check in enumerate(spec.checks):
-        for place, code in enumerate(check.forbid if isinstance(check, CheckCaveats) else ()):
+        for place, code in enumerate((check.forbid or ()) if isinstance(check, CheckCaveats) else ()):
             if code not in RULES:
                 problems.add(
                     f"unknown caveat code '{code}'.{suggest(code, RULES)}", ("checks", position, "forbid", place)

@@ -26,6 +26,18 @@ from reportgen.stats.metrics import METRICS
 _ROUNDING = 1e-6
 
 
+class AuthorsFinding(Rule):
+    code = "own-finding"
+    about = "model"
+    title = "A finding of the author’s"
+    factual = True
+
+    def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
+        for own in results.audit.findings:
+            duties = [f"Owner: {isolated(own.owner)}." if own.owner else "", f"Due by {own.due}." if own.due else ""]
+            yield self.caveat(own.severity, own.text or "", " ".join(filter(None, duties)), headline=own.title)
+
+
 class NondeterministicModel(Rule):
     code = "nondeterministic-model"
     about = "model"

@@ -143,8 +143,16 @@ class CheckBaseline(CheckSpec):
 
 class CheckCaveats(CheckSpec):
     check: Literal["caveats"]
-    forbid: Names
-    """Caveat codes that fail the check."""
+    forbid: Names | None = None
+    """Caveat codes that fail the check, answered or not."""
+    severity: Annotated[Literal["warning", "serious"], AnyCase] | None = None
+    """An unanswered finding of this severity or above fails the check."""
+
+    @model_validator(mode="after")
+    def _forbids_something(self) -> Self:
+        if not self._given("forbid", "severity"):
+            raise ValueError("give forbid, severity or both")
+        return self
 
 
 class CheckContribution(CheckSpec):

@@ -355,6 +355,10 @@ class Caveat(Record):
         return self.about != "method" and self.severity != "note"
 
     @property
+    def is_open(self) -> bool:
+        return self.is_finding and self.response is None
+
+    @property
     def shown_with(self) -> str | None:
         """The model beside whose tables and figures it is true; None for any."""
         return self.model or self.quoted_model
