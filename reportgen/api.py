@@ -3,27 +3,40 @@
 import html
 import os
 import warnings
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pandas as pd
 
 from reportgen import pipeline
+from reportgen.core.errors import InputError
+from reportgen.data.files import as_pandas
 from reportgen.present import csv
 from reportgen.present.files import FILE_NAMES, render
-from reportgen.schema.document import load
+from reportgen.schema.document import Document, load
+from reportgen.schema.performance import PerformanceResult
 from reportgen.schema.results import Results
 
-if TYPE_CHECKING:
-    import pandas as pd
+SpecSource = str | os.PathLike[str] | Mapping[str, Any]
+Frame = Any  # of pandas, polars or Arrow
+
+_FINDING_COLUMNS = (
+    *("code", "severity", "about", "model", "sample", "features", "segment"),
+    *("headline", "message", "stake", "advice", "response"),
+)
+_METRIC_COLUMNS = ("model", "sample", "by", "segment", "rows", "metric", "value", "low", "high")
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """The results of a build. Beside the two tables, the keys of results.json are attributes: `report.caveats`."""
+    """The results of a build. Beside its own names, the keys of results.json are attributes: `report.verdict`."""
 
     results: Results
-    templates: Path | None = None
+    _further_files: dict[str, bytes]
+    _document: Document
 
     def __getattr__(self, name: str) -> Any:
         if name not in Results.model_fields:
@@ -36,21 +49,52 @@ class Report:
         return self.results.passed
 
     @property
-    def contributions(self) -> "pd.DataFrame":
-        """The table in contributions.csv."""
-        return _frame(csv.CONTRIBUTION_COLUMNS, list(csv.contribution_rows(self.results)))
+    def findings(self) -> pd.DataFrame:
+        """What is wrong with the model or the data, the most important first."""
+        return _frame(_FINDING_COLUMNS, (caveat.model_dump() for caveat in self.results.caveats if caveat.is_finding))
 
     @property
-    def profiles(self) -> "pd.DataFrame":
+    def metrics(self) -> pd.DataFrame:
+        """Each metric of each model, sample and segment, with its 95% interval."""
+        rows = [
+            {"rows": result.measurement(metric.model, metric.sample).rows} | metric.model_dump()
+            for result in self.results.comparisons
+            if isinstance(result, PerformanceResult)
+            for metric in result.metrics
+        ]
+        return _frame(_METRIC_COLUMNS, rows).drop_duplicates(ignore_index=True)
+
+    @property
+    def contributions(self) -> pd.DataFrame:
+        """The table in contributions.csv."""
+        return _frame(csv.CONTRIBUTION_COLUMNS, csv.contribution_rows(self.results))
+
+    @property
+    def profiles(self) -> pd.DataFrame:
         """The table in profiles.csv."""
-        return _frame(csv.PROFILE_COLUMNS, list(csv.profile_rows(self.results)))
+        return _frame(csv.PROFILE_COLUMNS, csv.profile_rows(self.results))
+
+    def save(
+        self, folder: str | os.PathLike[str], formats: str | Collection[str] | None = None, *, approve: bool = False
+    ) -> list[Path]:
+        """Write the files that a build into this folder would, and give their paths."""
+        built = pipeline.build(
+            self._document,
+            pipeline.Options(),
+            Path(folder),
+            [formats] if isinstance(formats, str) else formats,
+            approve=approve,
+            computed=lambda: (self.results, self._further_files),
+        )
+        _warn(*built.warnings)
+        return built.files
 
     def to_dict(self) -> dict[str, Any]:
         """The content of results.json."""
         return self.results.model_dump(mode="json")
 
     def to_html(self) -> str:
-        return render(self.results, ["html"], self.templates).files[FILE_NAMES["html"]].decode()
+        return render(self.results, ["html"], self._document.templates).files[FILE_NAMES["html"]].decode()
 
     def _repr_html_(self) -> str:
         # In a frame, so that the report's styles and the notebook's leave each other alone.
@@ -63,59 +107,67 @@ class Report:
         return f"<Report {self.results.title!r}>"
 
 
-def _frame(columns: Collection[str], rows: list[tuple[Any, ...]]) -> "pd.DataFrame":
-    import pandas as pd
-
-    return pd.DataFrame(rows, columns=list(columns))
+def _frame(columns: Collection[str], rows: Iterable[Any]) -> pd.DataFrame:
+    return pd.DataFrame(list(rows), columns=list(columns))
 
 
 def build(
-    spec: str | os.PathLike[str] | Mapping[str, Any],
+    spec: SpecSource,
     *,
-    data: "pd.DataFrame | None" = None,
+    data: Frame | None = None,
+    samples: Mapping[str, Frame] | None = None,
     models: Mapping[str, object] | None = None,
     out: str | os.PathLike[str] | None = None,
     approve: bool = False,
 ) -> Report:
     """Compute the report that a spec describes.
 
-    `data` stands in for the data file. `models` maps names to fitted objects or functions, which stand in for the
-    spec's models of those names; the spec may leave them out. With `out`, the report's files are written to that
-    folder; without it, nothing is written anywhere, the cache included. `approve` lets the build replace the report
-    that a `baseline` check names. Raises InputError where the input is at fault.
+    `data` stands in for the data file. `samples` maps names to frames, and `models` to fitted objects or functions,
+    which stand in for the spec's of those names; the spec may leave them out. With `out`, the report's files are
+    written to that folder; without it, nothing is written anywhere, the cache included. `approve` lets the build
+    replace the report that a `baseline` check names. Raises InputError where the input is at fault.
     """
-    document = load(spec, list(models or ()))
-    options = pipeline.Options(data=data, models=models or {}, cache=out is not None)
-    if out is None:
-        return Report(pipeline.compute(document, options), document.templates)
-    built = pipeline.build(document, options, Path(out), None, approve=approve)
-    for warning in built.warnings:
-        warnings.warn(warning, stacklevel=2)
-    return Report(built.results, document.templates)
+    document, options = _opened(spec, data, samples, models)
+    computed = cache(partial(pipeline.compute_with_files, document, replace(options, cache=out is not None)))
+    if out is not None:
+        _warn(*pipeline.build(document, options, Path(out), None, approve=approve, computed=computed).warnings)
+    return Report(*computed(), replace(document, frames={}, working_folder=Path.cwd()))
 
 
 def explain(
-    spec: str | os.PathLike[str] | Mapping[str, Any],
+    spec: SpecSource,
     *,
-    data: "pd.DataFrame | None" = None,
+    data: Frame | None = None,
+    samples: Mapping[str, Frame] | None = None,
     models: Mapping[str, object] | None = None,
-    rows: "pd.DataFrame | str | os.PathLike[str] | None" = None,
+    rows: Frame | str | os.PathLike[str] | None = None,
     model: str | None = None,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """The table of `reportgen explain`: each row's prediction, outcome, principal reasons and contributions.
 
-    `data` and `models` are as for `build`. `rows` is a DataFrame or a file to explain in place of the data's rows, and
-    `model` names the model to explain, by default the first. Nothing is written. Raises InputError where the input is
-    at fault.
+    `data`, `samples` and `models` are as for `build`. `rows` is a frame or a file to explain in place of the data's
+    rows, and `model` names the model to explain, by default the first. Nothing is written. Raises InputError where
+    the input is at fault.
     """
     from reportgen.explaining.run import explain_to_frame
     from reportgen.explaining.setup import Request
 
-    document = load(spec, list(models or ()))
-    options = pipeline.Options(data=data, models=models or {})
-    source = Path(rows) if isinstance(rows, str | os.PathLike) else rows
-    return explain_to_frame(Request(document, options, source, model, warn=_warn))
+    if rows is not None:
+        rows = Path(rows) if isinstance(rows, str | os.PathLike) else as_pandas(rows, "rows")
+    return explain_to_frame(Request(*_opened(spec, data, samples, models), rows, model, warn=_warn))
 
 
-def _warn(text: str) -> None:
-    warnings.warn(text, stacklevel=2)
+def _opened(
+    spec: SpecSource, data: Frame | None, samples: Mapping[str, Frame] | None, models: Mapping[str, object] | None
+) -> tuple[Document, pipeline.Options]:
+    samples = {} if samples is None else samples
+    if not isinstance(samples, Mapping) or not all(isinstance(name, str) and name for name in samples):
+        raise InputError('samples must map names to frames, as in {"validation": frame}.')
+    frames = {name: as_pandas(frame, f"The sample '{name}'") for name, frame in samples.items()}
+    options = pipeline.Options(data=None if data is None else as_pandas(data, "data"), models=models or {})
+    return load(spec, list(options.models)).with_samples(frames), options
+
+
+def _warn(*texts: str) -> None:
+    for text in texts:
+        warnings.warn(text, stacklevel=3)

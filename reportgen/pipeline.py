@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from reportgen.engine.tasks import Task
 
 FurtherFiles = Mapping[str, Callable[[Results], bytes]]
+Computed = tuple[Results, dict[str, bytes]]  # with the files that cannot be drawn from the results, by name
 
 
 @dataclass(frozen=True)
@@ -97,11 +98,12 @@ def build(
     formats: Collection[str] | None,
     junit: Path | None = None,
     approve: bool = False,
+    computed: Callable[[], Computed] | None = None,
 ) -> Built:
-    """Whatever would stop the files from being written is found before any computing."""
+    """Whatever would stop the files from being written is found before any computing, or call of `computed`."""
     usable, warnings = usable_formats(document.spec.report.formats if formats is None else formats)
     destinations.check_build(document, out, usable, junit, approve)
-    results, further_files = _compute(document, options)
+    results, further_files = computed() if computed else compute_with_files(document, options)
     junit_file = {junit: as_junit(results)} if junit else {}
     approved = destinations.approved_in(document, out)
     if approved and not approve:
@@ -118,7 +120,7 @@ def build(
             warnings.append(f"Nothing was approved, since no baseline check names a report in {out}.")
         options.progress.stage("Drawing the report")
         rendered = render(results, usable, document.templates)
-        files = rendered.files | {name: write(results) for name, write in further_files.items()}
+        files = rendered.files | further_files
         written = destinations.publish(out, files, destinations.inputs_of(document, out, junit), junit_file)
         warnings += rendered.warnings
     for caveat in results.caveats:
@@ -130,11 +132,11 @@ def build(
 
 
 def compute(document: Document, options: Options) -> Results:
-    results, _ = _compute(document, options)
+    results, _ = compute_with_files(document, options)
     return results
 
 
-def _compute(document: Document, options: Options) -> tuple[Results, FurtherFiles]:
+def compute_with_files(document: Document, options: Options) -> Computed:
     spec = document.spec
     with document.source.locating():
         inputs = checked_inputs(document, options)
@@ -147,7 +149,8 @@ def _compute(document: Document, options: Options) -> tuple[Results, FurtherFile
         results, further_files = _numbers(document, options, inputs)
     stamp = stamp.model_copy(update={"packages": results.provenance.packages})
     baselines = {path: _baseline(document, path) for check in spec.checks for path in check.reports()}
-    return reviewed(results.revised(provenance=stamp, **presentation), spec.checks, baselines), further_files
+    results = reviewed(results.revised(provenance=stamp, **presentation), spec.checks, baselines)
+    return results, {name: write(results) for name, write in further_files.items()}
 
 
 def checked_inputs(document: Document, options: Options) -> list[Input]:

@@ -40,6 +40,7 @@ def computed_inputs(document: Document, data_in_memory: bool, models_in_memory: 
     """What the numbers depend on, with pins checked."""
     replaced = ["data"] if data_in_memory else []
     replaced += [f"model {name}" for name in models_in_memory]
+    replaced += [file.role for file in computed_from(document.spec) if file.path in map(Path, document.frames)]
     problems = Problems()
     if data_in_memory and document.spec.data.sha256:
         problems.add("a DataFrame cannot match a sha256. Remove the pin, or use the file.", ("data", "sha256"))

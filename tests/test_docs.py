@@ -282,7 +282,7 @@ def test_commands_page_lists_every_command_with_its_options():
 
 
 def test_commands_page_lists_the_public_python_names():
-    assert sorted(column("commands.md", "Name")) == sorted(reportgen.__all__)
+    assert sorted(column("python.md", "Name")) == sorted(reportgen.__all__)
 
 
 def test_templates_page_lists_every_block():

@@ -93,13 +93,33 @@ def _plain(values: pd.Series, encoding: str) -> pd.Series:
 
 def _decoded(column: Any) -> Any:
     """An Arrow column without its dictionary, which only saves space unless it gives an order."""
-    is_packed = pa.types.is_dictionary(column.type) and not column.type.ordered
-    return column.cast(column.type.value_type) if is_packed else column
+    if not pa.types.is_dictionary(column.type):
+        return column
+    levels = column.type.value_type
+    levels = pa.large_string() if pa.types.is_string_view(levels) else levels  # Arrow cannot unpack polars' own
+    column = column.cast(pa.dictionary(pa.int32(), levels, column.type.ordered))
+    return column if column.type.ordered else column.cast(levels)
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
+    return _from_arrow(pyarrow.parquet.read_table(path, partitioning=None))
+
+
+def as_pandas(frame: Any, name: str) -> pd.DataFrame:
+    """A frame of any library that speaks Arrow, as polars does, is read as a Parquet file of it would be."""
+    if isinstance(frame, pd.DataFrame):
+        return frame
+    try:
+        return _from_arrow(pa.RecordBatchReader.from_stream(frame).read_all())
+    except (TypeError, ValueError, pa.ArrowException) as error:
+        raise InputError(
+            f"{name} must be a DataFrame of pandas or polars, or an Arrow table, and this {type(frame).__name__} "
+            f"cannot be read as one: {error}"
+        ) from error
+
+
+def _from_arrow(table: pa.Table) -> pd.DataFrame:
     """With the dtypes that pandas recorded, except Arrow's, many of which it cannot restore."""
-    table = pyarrow.parquet.read_table(path, partitioning=None)
     recorded, categories = table.schema.pandas_metadata or {}, set()
     for column in recorded.get("columns", ()):
         if str(column["numpy_type"]).endswith("[pyarrow]"):

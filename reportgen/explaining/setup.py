@@ -117,8 +117,6 @@ def set_up(request: Request) -> Setup:
 def _open_rows(study: Study, source: Path | pd.DataFrame | None) -> tuple[Table, str]:
     if source is None:
         return study.table, "the data"
-    if not isinstance(source, Path | pd.DataFrame):
-        raise InputError(f"rows must be a DataFrame or a path, not a {type(source).__name__}.")
     rows = load_alike(source, study.table, study.spec.data, study.spec.features, study.features)
     name = str(source) if isinstance(source, Path) else "the given rows"
     try:

@@ -152,7 +152,8 @@ class RowFinder:
         shown = self.document.relative(path)
         if shown not in self.files:
             spec = self.document.spec
-            table = load_alike(self.document.folder / path, self.table, spec.data, spec.features, self.needed)
+            source = self.document.frames.get(path, self.document.folder / path)
+            table = load_alike(source, self.table, spec.data, spec.features, self.needed)
             try:
                 table = with_derived_like(table, self.table)
                 check_weights(table)

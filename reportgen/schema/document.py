@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from reportgen.core import limits
 from reportgen.core.errors import InputError, Key, Problems, SpecError
 from reportgen.schema import yaml_tree
+from reportgen.schema.fields import Selector
 from reportgen.schema.messages import explain
 from reportgen.schema.spec import Spec
 
@@ -57,10 +58,19 @@ class Source:
 class Document:
     spec: Spec
     source: Source
+    frames: Mapping[str, Any] = field(default_factory=dict)  # samples in memory, by what stands for their path
+    working_folder: Path = Path()
 
     @property
     def folder(self) -> Path:
-        return self.source.path.parent if self.source.path else Path()
+        return self.working_folder / self.source.path.parent if self.source.path else self.working_folder
+
+    def with_samples(self, frames: Mapping[str, Any]) -> "Document":
+        """Each DataFrame is the whole sample of its name, in place of the spec's or after those."""
+        paths = {name: f"{name} (in memory)" for name in frames}
+        samples = self.spec.samples | {name: Selector(path=path) for name, path in paths.items()}
+        spec = self.spec.model_copy(update={"samples": samples})
+        return replace(self, spec=spec, frames={paths[name]: frame for name, frame in frames.items()})
 
     @property
     def name(self) -> str:

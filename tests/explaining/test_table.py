@@ -63,7 +63,7 @@ def test_other_rows_are_explained_against_the_specs_reference():
         (pd.DataFrame({"a": [1.0], "b": [2.0]}), "has no column 'c'"),
         (pd.DataFrame({"a": [], "b": [], "c": []}), "has no data rows"),
         (pd.DataFrame({"a": [1, np.nan], "b": [1, 1], "c": [1, 1]}), "row 1 of the given rows"),
-        ([[1, 2, 3]], "must be a DataFrame or a path"),
+        ([[1, 2, 3]], "must be a DataFrame"),
     ],
 )
 def test_unusable_rows_are_named(rows, message):
