@@ -10,11 +10,11 @@ import pandas as pd
 from reportgen.analyses.overlays import SHOWN_FEATURES
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import Key
-from reportgen.data.table import column_like, json_value
+from reportgen.data.table import Special, column_like, json_value
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods import ale, association
 from reportgen.methods.ale import bin_edges
-from reportgen.methods.column import numbers
+from reportgen.methods.column import numbers, quantities
 from reportgen.methods.profiles import curves_on_scale, predict_all
 from reportgen.methods.scale import Scale, on_scale
 from reportgen.models.model import Model
@@ -62,7 +62,7 @@ def correlated_features(context: Context) -> list[str]:
     study, plausibility = context.study, context.plausibility
     if len(plausibility.sample) < LEAST_ROWS:
         return []
-    strengths = np.array(association.strengths(plausibility.sample, plausibility.kinds).matrix)
+    strengths = np.array(association.strengths(plausibility.model.frame, plausibility.kinds).matrix)
     player_of = {name: player for player, members in study.players.items() for name in members}
     pairs = [(study.features[first], study.features[second]) for first, second in np.argwhere(strengths >= CORRELATED)]
     correlated = {first for first, second in pairs if player_of[first] != player_of[second]}
@@ -94,6 +94,7 @@ def plan_ale(context: Context, entry: CompareAle, model: str, output: str) -> De
         grids=grids,
         continuous=[name for name in grids if context.grids.is_continuous(name)],
         ordered=[name for name, column in columns.items() if column.ordered and not column.coded],
+        special=study.table.special,
         top=min(entry.top or len(entry.features or ()) or SHOWN_FEATURES, len(grids)),
         dependence_rows=min(max(entry.sample // 10, _LEAST_DEPENDENCE_ROWS), _MOST_DEPENDENCE_ROWS),
     )
@@ -113,12 +114,13 @@ def _grid(context: Context, name: str, bins: int) -> pd.Series:
     """Quantiles of the whole table, within the range of the feature's profiles; or the levels of those profiles."""
     column, profiled = context.grids.columns[name], context.grids.values(name)
     if not context.grids.is_continuous(name):
-        is_category = column.coded or not column.ordered
-        return column.grid(profiled, with_missing=is_category and column.missing > 0)
-    ends = numbers(column_like(column.data, profiled))
+        if column.coded or not column.ordered:
+            return context.grids.through(name, ())
+        return column.without_codes(column.grid(profiled))
+    ends = column.positions(column_like(column.data, profiled))
     if not len(column.ascending) or np.isnan(ends).all():
         return column.grid([])
-    edges = bin_edges(numbers(column.data), bins, column.row_weights)
+    edges = bin_edges(column.positions(column.data), bins, column.row_weights)
     return column.grid(column.axis.values(np.clip(edges, np.nanmin(ends), np.nanmax(ends))))
 
 
@@ -140,6 +142,7 @@ class Job:
     grids: Mapping[str, pd.Series]
     continuous: list[str]  # whose grids are the edges of bins
     ordered: list[str]  # of all the features
+    special: Mapping[str, Special]
     top: int
     dependence_rows: int
 
@@ -193,7 +196,7 @@ def _is_enough(weights: Floats) -> bool:
 
 
 def _bins(job: Job, feature: str) -> Layout | None:
-    grid, values = job.grids[feature], numbers(job.rows[feature])
+    grid, values = job.grids[feature], quantities(job.rows[feature], job.special.get(feature, ()))
     edges = numbers(grid)
     covered = (values >= edges[0]) & (values <= edges[-1])
     values, weights = values[covered], job.weights[covered]

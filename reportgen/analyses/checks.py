@@ -13,7 +13,7 @@ from reportgen.core.errors import InputError, Problems
 from reportgen.core.seeds import stream
 from reportgen.data.table import column_like, json_value, stack
 from reportgen.engine.tasks import Cost, Deferred, Task
-from reportgen.methods.column import Column, group_rows, numbers
+from reportgen.methods.column import Column, group_rows
 from reportgen.methods.profiles import grid_on_scale, predict_grids
 from reportgen.methods.scale import Scale, on_scale
 from reportgen.methods.shapley.effort import least_budget, reserve_for_weights
@@ -404,7 +404,7 @@ def plan_monotonicity(context: Context, name: str, check: CheckMonotone) -> Defe
 
 def _grids(context: Context, column: Column) -> tuple[pd.Series, pd.Series]:
     """For every row, and for a few. Both span the data, whatever range is drawn, and take in rare values."""
-    searched, seen = context.grids.dense(column.name), list(column.rows_by_value)
+    searched, seen = context.grids.dense(column.name), [value for value in column.rows_by_value if value not in column.special]
 
     def spread(count: int) -> list[object]:
         return [seen[position] for position in np.linspace(0, len(seen) - 1, min(count, len(seen))).astype(int)]
@@ -431,7 +431,8 @@ def _rare_rows_first(context: Context, feature: str, size: int) -> Ints:
             continue
         cells = pd.factorize(column.data)[0]
         if column.ordered and not column.coded and len(column.ascending):
-            cells = codes_of(numbers(column.data), column.edges(_RARITY_BINS)[1:-1])
+            bins = codes_of(column.positions(column.data), column.edges(_RARITY_BINS)[1:-1])
+            cells = np.where(column.data.isin(column.codes), -2 - cells, bins)
         by_cell = pd.Series(shuffled).groupby(cells[shuffled])
         # The features take turns. Each offers a row from every cell, the smallest first, and then a second.
         offered = np.lexsort((by_cell.transform("size"), by_cell.cumcount()))

@@ -41,7 +41,6 @@ _LAST_DIGITS = 1e-14  # likewise
 
 
 def plan_all_counterfactuals(context: Context) -> Addition | None:
-
     decision = context.study.spec.decision
     if decision is None or not context.instances:
         return None
@@ -91,7 +90,7 @@ def _grid(context: Context, feature: str, digits: int) -> ValueGrid:
     if context.grids.is_continuous(feature):
         return ValueGrid.of(column, round_values(column, context.grids.dense(feature), digits))
     values = context.grids.values(feature) if column.is_abridged else context.grids.dense(feature)
-    return ValueGrid.of(column, values)
+    return ValueGrid.of(column, [value for value in values if value not in column.special])
 
 
 class Answer(Record):

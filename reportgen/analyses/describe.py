@@ -10,10 +10,10 @@ import pandas as pd
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.numbers import counted
 from reportgen.core.seeds import stream
-from reportgen.data.table import Rounding, json_value, label, stack
+from reportgen.data.table import Rounding, json_value, label, stack, without_codes
 from reportgen.engine.tasks import Cost, Deferred, Task
 from reportgen.methods import association
-from reportgen.methods.column import Column, numbers
+from reportgen.methods.column import Column
 from reportgen.methods.plausibility import realism
 from reportgen.methods.plausibility.model import MIN_ROWS
 from reportgen.methods.profiles import Grids, Shapes, profile_shapes, strongest_partner
@@ -37,6 +37,7 @@ from reportgen.schema.records import (
     ModelRecord,
     Output,
     Realism,
+    SpecialCode,
     varied_shapes,
 )
 from reportgen.schema.results import Results
@@ -87,8 +88,8 @@ def describe_feature(study: Study, column: Column) -> Feature:
         missing_label=described.missing_label,
         fixed=described.fixed,
         missing=column.missing,
-        minimum=json_value(column.data.min()) if column.ordered else None,
-        maximum=json_value(column.data.max()) if column.ordered else None,
+        minimum=json_value(column.known.min()) if column.ordered else None,
+        maximum=json_value(column.known.max()) if column.ordered else None,
         levels=[json_value(level) for level in levels],
         counts=column.counts if column.ordered else [column.rows_by_value[level] for level in levels],
         shares=None if column.row_weights is None else column.shares(levels),
@@ -97,6 +98,9 @@ def describe_feature(study: Study, column: Column) -> Feature:
         abridged=column.is_abridged and not described.grid,
         discrete=column.coded or (column.discrete and not described.range),
         bulk=_bulk(column),
+        special=[
+            SpecialCode(value=code, label=name, share=column.share_at(code)) for code, name in column.special.items()
+        ],
     )
 
 
@@ -156,8 +160,9 @@ def _omitted(study: Study, instance: Instance) -> list[str]:
 
 def _plan_realism(context: Context) -> list[Deferred[Realism]]:
     study, background = context.study, context.explanations.default
-    space = realism.Space(context.plausibility.sample, study.kinds)
-    rows = background.frame
+    special = context.plausibility.model.special
+    space = realism.Space(context.plausibility.model.frame, study.kinds)
+    rows = without_codes(background.frame, special)
     if background.weights is None:
         partners = realism.Partners(space, rows.iloc[:: len(rows) // _MIXING_ROWS + 1])
     else:
@@ -169,7 +174,8 @@ def _plan_realism(context: Context) -> list[Deferred[Realism]]:
     usual = context.tasks.add("realism", "the data", Cost("nearest rows", seconds=0.2), call)
 
     def plan(instance: Instance) -> Deferred[Realism]:
-        call = partial(realism.own_distances, partners, instance.frame, study.players, study.spec.seed)
+        row = without_codes(instance.frame, special)
+        call = partial(realism.own_distances, partners, row, study.players, study.spec.seed)
         own = context.tasks.add("realism", instance.name, Cost("nearest rows", seconds=0.02), call)
         return lambda: realism.realism_of(own.result(), usual.result())
 
@@ -340,7 +346,7 @@ def _in_words(rounding: Rounding | None) -> str | None:
 
 
 def plan_associations(context: Context) -> Addition | None:
-    sample, kinds = context.plausibility.sample, context.plausibility.kinds
+    sample, kinds = context.plausibility.model.frame, context.plausibility.kinds
     if len(sample) < LEAST_ASSOCIATION_ROWS:
         return None
     call = partial(association.strengths, sample, kinds)
@@ -374,7 +380,7 @@ def _evidence(context: Context, profiles: list[Profile], strengths: Floats) -> E
     instances = {instance.name: instance for instance in context.instances}
     straying = [profile for profile in profiles if profile.model == study.audited.name and profile.strays]
     for profile in sorted(straying, key=lambda profile: -profile.implausible_swing):
-        row = instances[profile.instance].frame
+        row = without_codes(instances[profile.instance].frame, study.table.special)
         # The partner is drawn at the instance's value, so it must have one.
         candidates = strengths[study.features.index(profile.feature)] * row.notna().to_numpy()[0]
         if candidates.max() <= 0:
@@ -403,7 +409,7 @@ def _bin(column: Column, own: pd.Series) -> tuple[list[Value], Ints]:
     if column.ordered:
         # Fewer rows get wider bins, so that most of them lie in cells that can be shown.
         count = int(np.clip(np.sqrt(len(column.data) / (2 * LEAST_ROWS)), *_EVIDENCE_BINS))
-        edges, points = column.edges(count), numbers(column.data)
+        edges, points = column.edges(count), column.positions(column.data)
         bins = codes_of(points, edges[1:-1], cut_starts_bin=True)
         shown = column.axis.values(edges) if column.kind == "date" else edges
         return [json_value(edge) for edge in shown], bins

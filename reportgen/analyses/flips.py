@@ -13,7 +13,7 @@ from reportgen.core.arrays import Bools, Floats
 from reportgen.core.numbers import magnitude
 from reportgen.data.table import column_like, json_value
 from reportgen.engine.tasks import Cost
-from reportgen.methods.column import Axis, Column, numbers
+from reportgen.methods.column import Axis, Column, numbers, quantities
 from reportgen.methods.profiles import Grids, predict_grids
 from reportgen.models.model import Model
 from reportgen.planner.context import Addition, Context
@@ -84,7 +84,7 @@ def plan_flips(context: Context, model: str, instance: Instance, cutoff: float) 
         (flags,) = query.flags(feature, column.typed(trials.values))
         if column.ordered and not column.coded:
             allowed = np.array([flag is not False for flag in flags])
-            return _number_flip(no_flip, trials, allowed, column, numbers(instance.frame[feature])[0])
+            return _number_flip(no_flip, trials, allowed, column, column.positions(instance.frame[feature])[0])
         return _level_flip(no_flip, trials, flags, column)
 
     return lambda: [flip(feature) for feature in free]
@@ -238,7 +238,7 @@ def _between_crossings(tried: Tried, cutoff: float, own: pd.Series, axis: Axis) 
     values = sorted(tried)
     points = numbers(column_like(axis.like, values))
     crossings = np.flatnonzero(np.diff([tried[value] >= cutoff for value in values]))
-    start = np.nan_to_num(numbers(own)[0], nan=np.median(points))
+    start = np.nan_to_num(quantities(own, axis.special)[0], nan=np.median(points))
     nearest = crossings[np.argsort(np.abs(points[crossings] - start), kind="stable")[:_NEAREST_CROSSINGS]]
     inner: list[float] = []
     # A change that lasts begins at the first crossing or the last.

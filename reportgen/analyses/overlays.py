@@ -192,12 +192,14 @@ def _model_bands(column: Column, grid: pd.Series, logs: Floats) -> list[_Band]:
     """The stretches on which a model is constant, if they are few. Other bands would hide some of its factors."""
     if not _may_step(column):
         return []
-    known = grid.notna().to_numpy()
+    known = ~np.isnan(column.positions(grid))
     starts = numbers(grid[known])[1:][np.abs(np.diff(logs[known])) > _ROUNDING]
     if not 0 < len(starts) < _MOST_DISCRETE_BANDS:
         return []
     points = numbers(column.data)
-    stretches = np.where(np.isnan(points), len(starts) + 1, np.searchsorted(starts, points, side="right"))
+    stretches = np.searchsorted(starts, points, side="right")
+    for stretch, apart in enumerate([*(points == code for code in column.codes), np.isnan(points)], len(starts) + 1):
+        stretches[apart] = stretch
     weights = np.ones(len(points)) if column.row_weights is None else column.row_weights
     groups = (np.flatnonzero(stretches == stretch) for stretch in np.unique(stretches))
     return [_band(column, rows, weights) for rows in groups if weights[rows].any()]

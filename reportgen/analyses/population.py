@@ -271,7 +271,7 @@ def _swarm(context: Context, rows: pd.DataFrame, player: str, contributions: Flo
     elif column.kind == "boolean":
         percentiles = numbers(rows[column.name])
     else:
-        percentiles = ranks(column.ascending, numbers(rows[column.name]))
+        percentiles = ranks(column.ascending, column.positions(rows[column.name]))
     # Rows without a rank lie far from the others, so that they get dots of their own.
     points = np.column_stack([contributions / (np.ptp(contributions) or 1), np.nan_to_num(percentiles, nan=-10)])
     sets = sorted(similar_rows(points, len(points)), key=lambda rows: round(points[rows, 0].mean(), 9))

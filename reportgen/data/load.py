@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reportgen.core.errors import InputError, Key, Problems, SpecError, suggest
-from reportgen.data.cells import LevelFinder, fold, skeleton, truth
+from reportgen.data.cells import LevelFinder, fold, skeleton, spec_number, truth
 from reportgen.data.columns import Reader, kind_of, levels_of, text_series
 from reportgen.data.files import read_sheet, sheet_of_frame
 from reportgen.data.sheet import Raw, Sheet, SheetColumn, notation_of, texts_of
-from reportgen.data.table import Table, column_like, label
+from reportgen.data.table import Special, Table, column_like, label
 from reportgen.schema.base import Kind
 from reportgen.schema.spec import DataSpec, FeatureSpec
 from reportgen.stats.disclosure import LEAST_ROWS
@@ -246,8 +246,27 @@ def _table(
         written=sheet.written,
         missing_texts=sheet.missing_texts,
         verbatim=frozenset(name for name, feature in features.items() if feature.type == "text"),
+        special={
+            name: _special(name, values[name], feature.special)
+            for name, feature in features.items()
+            if feature.special and name in values
+        },
         **roles,
     )
+
+
+def _special(name: str, values: pd.Series, labels: Mapping[str, str]) -> Special:
+    """The codes as the column holds them, which in single precision is not quite as the spec writes them."""
+    key = ("features", name, "special")
+    dtype = values.cat.categories.dtype if isinstance(values.dtype, pd.CategoricalDtype) else values.dtype
+    if dtype.kind not in "iuf":
+        raise InputError(f"special codes are for a column of numbers, which '{name}' is not.", key)
+    codes = [spec_number(text) for text in labels]
+    if None in codes:
+        raise InputError(f"the code '{list(labels)[codes.index(None)]}' is not a number. Write code: label.", key)
+    if len(set(codes)) < len(codes) or len(set(labels.values())) < len(labels):
+        raise InputError("give each code once, and a label of its own.", key)
+    return dict(zip(column_like(pd.Series(dtype=dtype), codes).tolist(), labels.values(), strict=True))
 
 
 def _respelled(headers: Sequence[str], spellings: Iterable[str], file: str) -> list[str]:

@@ -11,6 +11,8 @@ import pandas as pd
 from reportgen.core.arrays import Floats, Ints
 from reportgen.schema.base import Assumption, Kind, Value
 
+Special = Mapping[float, str]  # a column's special codes, such as −9, each with its label
+
 
 class Formula(Protocol):
     """An expression that computes one column from others. `evaluate.compile_formula` makes one."""
@@ -148,6 +150,7 @@ class Table:
     missing_texts: Mapping[str, frozenset[str | None]] = field(default_factory=dict)
     verbatim: frozenset[str] = frozenset()  # columns of `type: text`, whose levels match only exactly
     assumptions: tuple[Assumption, ...] = ()  # choices that could be wrong, for the first page
+    special: Mapping[str, Special] = field(default_factory=dict)  # by column
     weight: str | None = None
     exposure: str | None = None
     derivation: Derivation = field(default_factory=Derivation)  # how the derived ones among its columns are computed
@@ -218,6 +221,13 @@ def with_column(rows: pd.DataFrame, name: str, values: pd.Series) -> pd.DataFram
     rows = rows.copy(deep=False)
     with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):  # past 100 columns
         rows[name] = values
+    return rows
+
+
+def without_codes(rows: pd.DataFrame, special: Mapping[str, Special]) -> pd.DataFrame:
+    """With each special code as a missing value. It is for measuring quantities, and never for a model."""
+    for name in special.keys() & set(rows.columns):
+        rows = with_column(rows, name, rows[name].mask(rows[name].isin(list(special[name]))))
     return rows
 
 

@@ -1,9 +1,9 @@
 """A column of the data: its axis, its ranks and its groups of rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -42,6 +42,12 @@ def numbers(values: pd.Series) -> Floats:
     return converted
 
 
+def quantities(values: pd.Series, special: Collection[float]) -> Floats:
+    """Like `numbers`, with NaN for a special code too."""
+    points = numbers(values)
+    return np.where(np.isin(points, list(special)), np.nan, points) if special else points
+
+
 @dataclass(frozen=True)
 class Axis:
     """A column's type, without its data: turns numbers back into values that the column could hold."""
@@ -49,13 +55,16 @@ class Axis:
     like: pd.Series  # empty
     kind: Kind
     step: float  # the smallest move worth making: 1 for whole numbers and days
+    special: tuple[float, ...] = ()
 
     def values(self, points: Iterable[float]) -> list[Any]:
+        """Without any that falls on a special code."""
         if self.kind == "date":
             return [pd.Timestamp(round(day * 86_400), unit="s", tz=self.like.dt.tz) for day in points]
-        if self.kind == "whole":
-            return [round(point) for point in points]
-        return [float(point) for point in points]
+        values = [round(point) if self.kind == "whole" else float(point) for point in points]
+        if not self.special:
+            return values
+        return list(compress(values, ~column_like(self.like, values).isin(self.special)))
 
     def snap(self, points: Floats) -> Floats:
         """The nearest multiples of the step, free of binary noise such as 0.30000000000000004."""
@@ -74,6 +83,7 @@ class Column:
     """One column of the data. It is `coded` if it holds numbers or dates that a model takes as levels.
 
     Its levels are `declared` if the spec lists them, so that a report gives nothing away by naming them.
+    Its `special` codes stand apart, as a missing value does: a number's range, ranks and bins leave them out.
     """
 
     def __init__(self, table: Table, name: str, *, coded: bool = False, declared: bool = False) -> None:
@@ -86,16 +96,33 @@ class Column:
         self.levels = list(table.levels.get(name, ()))
         self.missing = int(self.data.isna().sum())
         self.row_weights = table.weights
+        self.special = table.special.get(name, {})
+
+    @cached_property
+    def known(self) -> pd.Series:
+        """The cells that are neither missing nor a number's special code."""
+        return self.without_codes(self.data).dropna() if self.ordered else self.data.dropna()
+
+    @cached_property
+    def codes(self) -> list[Any]:
+        """The special codes that some row has."""
+        return [code for code in self.special if self.data.isin([code]).any()]
+
+    def without_codes(self, values: pd.Series) -> pd.Series:
+        return values[~values.isin(list(self.special))] if self.special else values
+
+    def name_of(self, value: Any) -> str:
+        return self.special.get(value) or label(value)
 
     @cached_property
     def ascending(self) -> Floats:
         """The known values as numbers, from the lowest."""
-        return np.sort(numbers(self.data))[: len(self.data) - self.missing]
+        return np.sort(numbers(self.known))
 
     @cached_property
     def rows_by_value(self) -> dict[Any, int]:
         """The rows at each level of a category, or at each distinct number or date, in the column's order."""
-        counted = self.data.value_counts(sort=False)
+        counted = self.known.value_counts(sort=False)
         if self.ordered:
             return {value: int(count) for value, count in counted.sort_index().items()}
         by_level = dict(counted.items())
@@ -118,7 +145,7 @@ class Column:
 
     def is_rare(self, value: Any) -> bool:
         """Whether it is a level with too few rows to be named, except as an instance's own."""
-        has_names = (self.coded or self.kind == "categorical") and not self.declared
+        has_names = (self.coded or self.kind == "categorical") and not self.declared and value not in self.special
         return has_names and self.rows_by_value.get(value, 0) < LEAST_ROWS
 
     @cached_property
@@ -126,7 +153,7 @@ class Column:
         """Whether some rows are at a level that is not listed."""
         if self.ordered and not self.coded:
             return False
-        return sum(self.rows_by_value[level] for level in self.listed_values) < len(self.data) - self.missing
+        return sum(self.rows_by_value[level] for level in self.listed_values) < len(self.known)
 
     @cached_property
     def listed_values(self) -> list[Any]:
@@ -166,7 +193,7 @@ class Column:
             # An outlier must not coarsen the step, and the twelve digits that are printed must show it.
             span = min(self.ascending[-1] - self.ascending[0], 10 * (high - low)) or abs(low) or 1
             step = 10.0 ** (np.floor(np.log10(max(span, 1e-5 * abs(high)))) - 5)
-        return Axis(self.data.iloc[:0].copy(), self.kind, step)
+        return Axis(self.data.iloc[:0].copy(), self.kind, step, tuple(self.special))
 
     def spaced(self, points: int, *, by_quantile: bool = False, ends: Sequence[Any] = ()) -> list[Any]:
         """Values across the data's range, or between `ends`; the listed levels of a category."""
@@ -174,7 +201,7 @@ class Column:
             return self.listed_values
         if not len(self.ascending) and not ends:
             return []
-        ends = ends or (self.data.min(), self.data.max())
+        ends = ends or (self.known.min(), self.known.max())
         low, high = numbers(column_like(self.data, ends))
         inside = self.ascending[np.searchsorted(self.ascending, low) : np.searchsorted(self.ascending, high, "right")]
         if by_quantile and len(inside):
@@ -187,24 +214,25 @@ class Column:
         return [ends[0], *self.axis.values(between[(between > low) & (between < high)]), ends[1]]
 
     def grid(self, values: Iterable[Any], *, with_missing: bool = False) -> pd.Series:
-        """The values in the column's type and order, without repeats; a missing point comes last."""
+        """The values in the column's type and order, without repeats. Special codes follow, and last a missing point."""
         typed = column_like(self.data, [*values, *([None] if with_missing else [])]).drop_duplicates()
         if self.ordered:
-            return typed.sort_values(na_position="last", ignore_index=True)
+            typed = typed.sort_values(na_position="last")
+            return typed.iloc[np.argsort(np.isnan(self.positions(typed)), kind="stable")].reset_index(drop=True)
         # Levels that the data lack go after those that they have.
         order = np.nan_to_num(self.positions(typed), nan=len(self.levels))
         order[typed.isna().to_numpy()] = len(self.levels) + 1
         return typed.iloc[np.argsort(order, kind="stable")].reset_index(drop=True)
 
     def positions(self, values: pd.Series) -> Floats:
-        """Values in their order: a number itself, a level by its place; NaN for a missing value or an unknown level."""
+        """Values in their order: a number itself, a level by its place; NaN for what has none, such as a code."""
         if self.ordered:
-            return numbers(values)
+            return quantities(values, self.special)
         return np.array([self._level_positions.get(level, np.nan) for level in values], dtype=np.float64)
 
     @cached_property
     def _level_positions(self) -> dict[Any, int]:
-        return {level: position for position, level in enumerate(self.levels)}
+        return {level: position for position, level in enumerate(self.levels) if level not in self.special}
 
     @cached_property
     def _levels_by_stored_value(self) -> dict[Value, Any]:
@@ -226,8 +254,6 @@ class Column:
 
     @cached_property
     def _weight_by_value(self) -> dict[Any, float]:
-        if self.row_weights is None:
-            return dict(self.rows_by_value)
         codes, values = pd.factorize(self.data)
         return dict(zip(values, np.bincount(codes + 1, self.row_weights)[1:].tolist(), strict=True))
 
@@ -236,7 +262,7 @@ class Column:
         """At position k, the weight of the k lowest known values."""
         if self.row_weights is None:
             return np.arange(len(self.ascending) + 1.0)
-        order = np.argsort(numbers(self.data), kind="stable")[: len(self.ascending)]
+        order = np.argsort(self.positions(self.data), kind="stable")[: len(self.ascending)]
         return np.concatenate([[0.0], self.row_weights[order].cumsum()])
 
     def _weights_between(self, edges: Floats, side: Literal["left", "right"]) -> Floats:
@@ -244,10 +270,14 @@ class Column:
         cuts = [0, *np.searchsorted(self.ascending, edges, side), len(self.ascending)]
         return np.diff(self._cumulative_weights[cuts])
 
+    def share_at(self, value: Any) -> float:
+        """Of all weight, at a level or a special code."""
+        return self._weight_by_value.get(value, 0) / self.total_weight
+
     def shares(self, levels: Sequence[Any]) -> list[float]:
         """The share of all weight at each of these levels, or for a number in each bin of `counts`."""
         if not self.ordered:
-            return [self._weight_by_value.get(level, 0) / self.total_weight for level in levels]
+            return [self.share_at(level) for level in levels]
         if not len(self.ascending):
             return []
         return [float(weight) / self.total_weight for weight in self._weights_between(self.edges()[1:-1], "left")]
@@ -265,29 +295,26 @@ class Column:
 
     def weights(self, grid: pd.Series) -> Floats:
         """The share of the data nearest to each grid point; for levels, of the data at one of the grid's."""
-        known = grid.dropna()
+        known, nearest = grid.dropna(), []
         if self.ordered and not self.coded:
-            points = numbers(known)
-            nearest = list(self._weights_between((points[1:] + points[:-1]) / 2, "right"))[: len(known)]
-        else:
-            nearest = [self._weight_by_value.get(level, 0) for level in known]
+            points = numbers(self.without_codes(known))
+            nearest = list(self._weights_between((points[1:] + points[:-1]) / 2, "right"))[: len(points)]
+        nearest += [self._weight_by_value.get(level, 0) for level in known.iloc[len(nearest) :]]
         weights = np.array([*nearest, self.missing_weight][: len(grid)], dtype=np.float64)
         return weights / (float(weights.sum()) or 1)
 
     def percentiles(self, values: pd.Series) -> list[float | None]:
-        """The share of the known values below each, ties halved; for a level, the share of the data at it."""
+        """The share of the known values below each, ties halved; for a level or a code, the share at it."""
         if not self.ordered:
             shares = self.shares(list(values))
             return [None if pd.isna(value) else share for value, share in zip(values, shares, strict=True)]
         points, cumulative = numbers(values), self._cumulative_weights
-        if not cumulative[-1]:
-            return [None] * len(points)
         below = cumulative[np.searchsorted(self.ascending, points, "left")]
         up_to = cumulative[np.searchsorted(self.ascending, points, "right")]
-        return [
-            None if np.isnan(point) else float(share)
-            for point, share in zip(points, (below + up_to) / (2 * cumulative[-1]), strict=True)
-        ]
+        shares = np.where(np.isnan(points), np.nan, (below + up_to) / (2 * cumulative[-1] or np.nan))
+        for code in self.special:
+            shares[points == code] = self.share_at(code)
+        return [None if np.isnan(share) else float(share) for share in shares]
 
 
 def ranks(ascending: Floats, points: Floats) -> Floats:
@@ -304,22 +331,24 @@ def position_of(value: Any, grid: pd.Series) -> int:
 def group_rows(column: Column, bins: int, *, keep_codes: bool = False) -> dict[str, Ints]:
     """Row positions by level, or by quantile bin for a number with more values than `bins`. No group is empty.
 
-    With `keep_codes`, a number that is or may be a code gets a group for each value. Rare levels share a group.
+    With `keep_codes`, a number that is or may be a code gets a group for each value. Rare levels share a group,
+    and each special code has its own.
     """
     if not column.ordered:
         codes, values = pd.factorize(column.data)
         levels = column.levels or sorted(values)
-        named = {values.get_loc(level): label(level) for level in levels if level in values}
-        return _members(codes, named, rare=[code for code in named if column.is_rare(values[code])])
+        named = {values.get_loc(level): column.name_of(level) for level in levels if level in values}
+        return _members(column, codes, named, rare=[code for code in named if column.is_rare(values[code])])
     points = _points(column)
     distinct = np.unique(points[~np.isnan(points)])
     by_value = len(distinct) <= bins or (keep_codes and (column.coded or has_few_values(points)))
     codes = codes_of(points, distinct[:-1] if by_value else quantile_cuts(points, bins, column.row_weights))
     parts = {code: column.data.iloc[rows] for code, rows in _positions(codes).items() if code != MISSING}
     if not by_value:
-        return _members(codes, dict(zip(parts, _range_names(list(parts.values())), strict=True)))
+        return _members(column, codes, dict(zip(parts, _range_names(list(parts.values())), strict=True)))
     names = {code: min(map(label, part.unique()), key=len) for code, part in parts.items()}
-    return _members(codes, names, rare=[code for code, part in parts.items() if column.is_rare(part.iloc[0])])
+    rare = [code for code, part in parts.items() if column.is_rare(part.iloc[0])]
+    return _members(column, codes, names, rare)
 
 
 def group_rows_at(column: Column, cuts: Sequence[Any]) -> dict[str, Ints]:
@@ -336,15 +365,15 @@ def group_rows_at(column: Column, cuts: Sequence[Any]) -> dict[str, Ints]:
     else:
         first, last = f"under {texts[0]}", f"{texts[-1]} and over"
         between = [f"{start} to under {end}" for start, end in pairwise(texts)]
-    return _members(codes, dict(enumerate([first, *between, last])))
+    return _members(column, codes, dict(enumerate([first, *between, last])))
 
 
 def _points(column: Column) -> Floats:
     if column.kind == "numeric":
-        return one_spelling(numbers(column.data))
+        return one_spelling(column.positions(column.data))
     # Ranks, since a float cannot tell long codes apart.
     ranks = pd.factorize(column.data, sort=True)[0]
-    return np.where(ranks < 0, np.nan, ranks)
+    return np.where(np.isnan(column.positions(column.data)), np.nan, ranks)
 
 
 def _positions(codes: Ints) -> dict[Any, Any]:
@@ -352,7 +381,10 @@ def _positions(codes: Ints) -> dict[Any, Any]:
     return dict(sorted(pd.Series(codes).groupby(codes).indices.items()))
 
 
-def _members(codes: Ints, names: dict[int, str], rare: Sequence[int] = ()) -> dict[str, Ints]:
+def _members(column: Column, codes: Ints, names: dict[int, str], rare: Sequence[int] = ()) -> dict[str, Ints]:
+    for code, (value, name) in enumerate(column.special.items() if column.ordered else (), len(codes) + len(names)):
+        codes = np.where(numbers(column.data) == value, code, codes)
+        names = names | {code: f"{name} ({label(value)})" if name in names.values() else name}
     if rare:
         codes, names = np.where(np.isin(codes, rare), _RARE, codes), names | {_RARE: RARE_LEVELS}
     # A level may be spelled like the name for missing values.

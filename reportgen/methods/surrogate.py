@@ -7,8 +7,8 @@ import pandas as pd
 
 from reportgen.core.arrays import Floats
 from reportgen.core.seeds import stream
-from reportgen.data.table import json_value
-from reportgen.methods.column import numbers
+from reportgen.data.table import Special, json_value
+from reportgen.methods.column import quantities
 from reportgen.methods.profiles import predict_all
 from reportgen.methods.scale import on_scale
 from reportgen.methods.shapley.game import RowContrast
@@ -44,6 +44,7 @@ def fit(
     scale: Scale,
     seed: int,
     shares: Floats | None = None,
+    special: Mapping[str, Special] | None = None,
 ) -> Surrogate:
     """A weighted linear fit with up to `size` terms (Ribeiro, Singh and Guestrin 2016).
 
@@ -54,7 +55,7 @@ def fit(
     contrast = RowContrast.of(instance, background, {name: (name,) for name in model.columns})
     random = stream(seed, "surrogate", [json_value(cell) for cell in contrast.rows.iloc[0]])
     features = len(model.columns)
-    differences = np.column_stack([_differences(contrast, position, kinds) for position in range(features)])
+    differences = np.column_stack([_differences(contrast, position, kinds, special or {}) for position in range(features)])
     if shares is None:
         partners = random.integers(len(background), size=NEIGHBOURS)
     else:
@@ -88,13 +89,13 @@ def fit(
     )
 
 
-def _differences(contrast: RowContrast, position: int, kinds: Mapping[str, Kind]) -> Floats:
+def _differences(contrast: RowContrast, position: int, kinds: Mapping[str, Kind], special: Mapping[str, Special]) -> Floats:
     """Each background row's value less the instance's; −1 for another level; NaN where that has no meaning."""
     values = contrast.rows.iloc[:, position]
-    if is_ordered(kinds[values.name]) and not pd.isna(values.iloc[0]):
-        points = numbers(values)
-        differences: Floats = points[1:] - points[0]
-        return differences
+    if is_ordered(kinds[values.name]):
+        points = quantities(values, special.get(values.name, ()))
+        if not np.isnan(points[0]):
+            return np.asarray(points[1:] - points[0])
     return -contrast.differs[:, position].astype(np.float64)
 
 

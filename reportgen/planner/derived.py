@@ -23,7 +23,7 @@ from reportgen.schema.spec import DataSpec, FeatureSpec, Spec
 
 _NAMED_ROWS = 3
 _SAME = 1e-13  # relative; a text file may drop the last digits of a float
-_ONLY_FOR_FEATURES = ("range", "grid", "fixed", "change", "reason")
+_ONLY_FOR_FEATURES = ("range", "grid", "special", "fixed", "change", "reason")
 
 
 def keys_for_reading(spec: Spec) -> tuple[DataSpec, dict[str, FeatureSpec]]:

@@ -12,7 +12,7 @@ from reportgen.core.arrays import Floats
 from reportgen.core.errors import InputError, Problems
 from reportgen.core.numbers import counted
 from reportgen.data.cells import parse_cell
-from reportgen.data.table import json_value, stack
+from reportgen.data.table import json_value, stack, without_codes
 from reportgen.engine.tasks import Cost, Task, Tasks
 from reportgen.methods.column import Column, position_of
 from reportgen.methods.plausibility.encoding import EncodedRows
@@ -37,6 +37,7 @@ _SEARCH_LEVELS = 1_000
 Flags = list[list[bool | None]]  # rows × grid points; None where the data are too few to tell
 
 _SECONDS_A_FEATURE = 0.1
+_NUMBERS = ("numeric", "whole")
 
 
 class Grids:
@@ -69,6 +70,8 @@ class Grids:
         low, high = (parse_cell(self.study.table, name, text) for text in texts)
         if not column.ordered:
             raise InputError(f"'{name}' is a category and has no range; list its levels under grid.")
+        if low in column.special or high in column.special:
+            raise InputError("a special code is no quantity, so it cannot be an end of the range.")
         if not low < high:
             raise InputError("give the lower end of the range first.")
         if column.coded and not any(low <= value <= high for value in column.rows_by_value):
@@ -104,27 +107,31 @@ class Grids:
         return values
 
     def dense(self, name: str) -> list[Any]:
-        """For searching: the drawn values, and more of them over all the data, closest together where the data are."""
+        """For searching: the drawn values, and more of them over all the data, closest together where the data are.
+
+        No special code is among them.
+        """
         if name not in self._dense:
             column, half = self.columns[name], SEARCH_POINTS // 2
             if self.is_continuous(name):
                 searched = [*column.spaced(half), *column.spaced(half, by_quantile=True)]
             else:
                 searched = column.commonest(_SEARCH_LEVELS)
-            self._dense[name] = [*searched, *self.values(name)]
+            self._dense[name] = [value for value in (*searched, *self.values(name)) if value not in column.special]
         return self._dense[name]
 
     def for_search(self, name: str, instance: Instance) -> pd.Series:
         """The dense values, and the instance's own."""
         if (name, instance.name) not in self._for_search:
-            values = [*self.dense(name), *instance.frame[name].dropna()]
-            self._for_search[name, instance.name] = self.columns[name].grid(values)
+            column = self.columns[name]
+            own = column.without_codes(instance.frame[name]).dropna()
+            self._for_search[name, instance.name] = column.grid([*self.dense(name), *own])
         return self._for_search[name, instance.name]
 
     def through(self, name: str, own: Iterable[Any], most: int | None = None) -> pd.Series:
-        """The feature's grid, passing through these values too."""
+        """The feature's grid, with its special codes, passing through these values too."""
         column = self.columns[name]
-        return column.grid([*self.values(name, most), *own], with_missing=column.missing > 0)
+        return column.grid([*self.values(name, most), *column.codes, *own], with_missing=column.missing > 0)
 
 
 @dataclass(eq=False)
@@ -150,7 +157,8 @@ class Query:
         study = self.plausibility.study
         plausible, starts = self.plausibility.answer(feature)
         rows = range(len(self.rows)) if rows is None else rows
-        flags = [plausible.flags(starts[self] + row, grid) for row in rows]
+        asked = without_codes(grid.to_frame(feature), self.plausibility.model.special)[feature]
+        flags = [plausible.flags(starts[self] + row, asked) for row in rows]
         constraints = [rule for rule in study.spec.constraints if feature in study.constrained_by(rule)]
         if constraints:
             changed = what_if(self.rows.iloc[list(rows)], {feature: grid})
@@ -169,7 +177,8 @@ class Plausibility:
         self.kinds: dict[str, Kind] = {
             name: "categorical" if name in study.coded else kind for name, kind in study.kinds.items()
         }
-        self.model = PlausibilityModel(self.sample, self.kinds)
+        special = {name: codes for name, codes in study.table.special.items() if self.kinds.get(name) in _NUMBERS}
+        self.model = PlausibilityModel(without_codes(self.sample, special), self.kinds, special)
         self._queries: list[Query] = []
         self._rules: dict[str, Task[FeatureRule]] = {}
         self._answers: dict[str, tuple[PlausibleValues, dict[Query, int]]] = {}

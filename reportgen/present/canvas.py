@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import matplotlib
@@ -255,7 +255,7 @@ def log_ticks(span: Span, most: int) -> Ticks:
 
 
 class FeatureAxis:
-    """Places a feature's values along `length` points. A missing value stands apart, past the end."""
+    """Places a feature's values along `length` points. Special codes and a missing value stand past the end."""
 
     def __init__(
         self,
@@ -268,11 +268,12 @@ class FeatureAxis:
         upright: bool = False,
     ) -> None:
         distinct = list(dict.fromkeys(values))
-        known = [value for value in distinct if value is not None]
-        has_missing = None in distinct
+        known = [value for value in distinct if not feature.stands_apart(value)]
+        apart = sorted(filter(feature.stands_apart, distinct), key=lambda value: value is None)
+        self.stands_apart = feature.stands_apart
         self.ordered = feature.ordered and bool(known)
         if not self.ordered:
-            levels = [*known, None] if has_missing else known
+            levels = [*known, *apart]
             names = [say.value(feature.name, level, unit=False) for level in levels]
             self._places = {level: float(place) for place, level in enumerate(levels)}
             self.ticks = labels.down(names, _LEVEL_ROOM) if upright else labels.across(names, length)
@@ -280,17 +281,19 @@ class FeatureAxis:
         self._places = {value: position(value) for value in known}
         span = Span.of(self._places.values())
         self.ticks = _ordered_ticks(feature, span.padded(0.02), length, upright=upright)
-        if has_missing:
-            self._add_missing(span, length, upright=upright)
-
-    def _add_missing(self, known: Span, length: float, *, upright: bool) -> None:
-        """Far enough past the known values that its label clears the last tick's."""
-        ticks = self.ticks
-        room = 12 if upright else width_of("missing") / 2 + max(map(width_of, ticks.labels), default=0) / 2 + 4
-        place = known.high + known.size * room / (length - room - 10)
-        self._places[None] = place
-        wider = Span(ticks.span.low, place + known.size * 0.05)
-        self.ticks = Ticks(wider, [*ticks.places, place], [*ticks.labels, "missing"])
+        if not apart:
+            return
+        most = _LEVEL_ROOM if upright else length / 2 / len(apart)
+        names = ["missing" if value is None else labels.fit(say.value(feature.name, value), most) for value in apart]
+        # Each lies far enough past the one before that their labels stand clear.
+        widths = [max(map(width_of, self.ticks.labels), default=0), *map(width_of, names)]
+        offsets = list(accumulate(12 if upright else (left + right) / 2 + 4 for left, right in pairwise(widths)))
+        rest = max(length - offsets[-1] - 10, length / 4)
+        ticks = _ordered_ticks(feature, span.padded(0.02), rest, upright=upright) if feature.special else self.ticks
+        places = [span.high + span.size * offset / rest for offset in offsets]
+        self._places |= dict(zip(apart, places, strict=True))
+        wider = Span(ticks.span.low, places[-1] + span.size * 0.05)
+        self.ticks = Ticks(wider, [*ticks.places, *places], [*ticks.labels, *names])
 
     def place(self, value: Value) -> float:
         return self._places[value]

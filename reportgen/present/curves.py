@@ -29,6 +29,7 @@ from reportgen.review.wording import Phrasing
 from reportgen.schema.base import Value
 from reportgen.schema.effects import AleCurve, Effect
 from reportgen.schema.explanations import Curve
+from reportgen.schema.records import Feature
 
 _HEIGHTS = {"third": 88.0, "half": 108.0, "wide": 150.0}
 _DIRECT_LABEL_ROOM = 110.0
@@ -113,7 +114,7 @@ def _greyed(colour: str) -> str:
 
 def _joined_count(axis: FeatureAxis, curve: Curve) -> int:
     """How many of the curve's first points are joined up; the rest are dots."""
-    return sum(value is not None for value in curve.grid) if axis.ordered else 0
+    return sum(not axis.stands_apart(value) for value in curve.grid) if axis.ordered else 0
 
 
 def _shade_implausible(axes: Axes, axis: FeatureAxis, curves: list[Curve]) -> None:
@@ -283,7 +284,7 @@ def values_tables(
     if ordered:
         # Each instance's curve also passes through its own value, which the others lack.
         shared = [point for point in points if all(point in column for column in columns.values())]
-        points = _at_even_steps(shared if len(shared) > 1 else points, own)
+        points = _at_even_steps(shared if len(shared) > 1 else points, own, say.results.feature_named[feature])
     digits = _digits(points)
 
     def name(point: Value) -> str:
@@ -311,9 +312,9 @@ def _digits(points: list[Value]) -> int:
     return _DIGITS + max(shared_digits, 0)
 
 
-def _at_even_steps(points: list[Value], own: Sequence[Value]) -> list[Value]:
-    """Ascending, with both ends and all of `own`, and the missing value last."""
-    known = sorted(point for point in points if point is not None)
+def _at_even_steps(points: list[Value], own: Sequence[Value], feature: Feature) -> list[Value]:
+    """Ascending, with both ends and all of `own`, and then those that stand apart."""
+    apart = dict.fromkeys(filter(feature.stands_apart, [*points, *own]))
+    known = sorted(point for point in points if point is not None and point not in apart)
     kept = known[:-1][:: max(math.ceil(len(known) / _MOST_STEPS), 1)] + known[-1:]
-    kept = sorted({*kept, *(point for point in own if point is not None)})
-    return [*kept, None] if None in [*points, *own] else [*kept]
+    return [*sorted({*kept, *(point for point in own if point is not None and point not in apart)}), *apart]

@@ -234,11 +234,11 @@ def _draw_colour_bar(canvas: Canvas, width: float, scale: Ticks, name: list[str]
 
 
 def _cells_around(axis: FeatureAxis, grid: Sequence[Value]) -> list[Extent]:
-    """Neighbouring cells meet halfway between grid points. That of a missing value stands apart."""
+    """Neighbouring cells meet halfway between grid points. Those of special codes and a missing value stand apart."""
     places = axis.places(grid)
     if not axis.ordered:
         return [(place - 0.5, place + 0.5) for place in places]
-    known = [place for place, value in zip(places, grid, strict=True) if value is not None]
+    known = [place for place, value in zip(places, grid, strict=True) if not axis.stands_apart(value)]
     reach = axis.ticks.span.size / 50
     edges = [known[0] - reach, *((low + high) / 2 for low, high in pairwise(known)), known[-1] + reach]
     return [*pairwise(edges), *((place - reach, place + reach) for place in places[len(known) :])]
@@ -248,10 +248,11 @@ def density(evidence: Evidence, say: Phrasing) -> Figure:
     results, labels = say.results, Labels()
     profile = results.profiles_of[results.models[0].name, evidence.instance][evidence.feature]
     fixed = results.instance_named[evidence.instance].values[evidence.partner]
+    feature = results.feature_named[evidence.feature]
     path = [
         (value, flag)
         for value, flag in zip(profile.grid, profile.plausible, strict=True)
-        if value is not None and (results.feature_named[evidence.feature].ordered or value in evidence.bins[0])
+        if not feature.stands_apart(value) and (feature.ordered or value in evidence.bins[0])
     ]
     values = [*evidence.bins[0], *(value for value, _ in path)], [*evidence.bins[1], fixed]
     canvas, first, second = _plane((evidence.feature, evidence.partner), values, "half", labels, say)
@@ -268,7 +269,7 @@ def density(evidence: Evidence, say: Phrasing) -> Figure:
         else:
             canvas.axes.plot(xs, ys, color=style.MUTED, linewidth=1.2, dashes=(2, 2))
     own = profile.grid[profile.own]
-    if own is not None:
+    if not feature.stands_apart(own):
         _mark_instance(canvas.axes, first.place(own), height)
     description = (
         f"The density of the data over {say.features((evidence.feature, evidence.partner))}, with the what-if path of "

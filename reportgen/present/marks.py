@@ -16,7 +16,7 @@ PROFILE = (140, 24)
 HISTOGRAM = (64, 14)
 _MARGIN = 3
 _MOST_DOTS = 20
-_MISSING_ROOM = 12  # for the missing point
+_MISSING_ROOM = 12  # for the missing point, and for each special code
 _INTERVAL = (150, 22)
 _HISTOGRAMS = (120, 24)
 _SCORES = (150, 16)
@@ -87,12 +87,15 @@ def profile_line(
     """`order` places a category's points. `values_text` shows when the pointer rests on the chart."""
     width, height = PROFILE
     ys = [span.place(value, height - _MARGIN, _MARGIN) for value in profile.predictions]
-    known = [value for value in profile.grid if value is not None]
+    known = [value for value in profile.grid if not feature.stands_apart(value)]
     behind, front = [], []
     if feature.ordered:
         along = Span.of(map(position, known))
-        end = width - _MARGIN - _MISSING_ROOM * (len(known) < len(ys))
-        xs = [*(along.place(position(value), _MARGIN, end) for value in known), width - _MARGIN]
+        apart = len(ys) - len(known)
+        room = min(_MISSING_ROOM, width / 3 / max(apart, 1))
+        end = width - _MARGIN - room * apart
+        xs = [along.place(position(value), _MARGIN, end) for value in known]
+        xs += [end + room * (place + 1) for place in range(apart)]
         for believed, run in stretches(list(zip(xs[: len(known)], ys, strict=False)), profile.plausible):
             steps = "M" + "L".join(f"{x:.1f} {y:.1f}" for x, y in run)
             front.append(_path(steps, style.ACCENT if believed else style.IMPLAUSIBLE, 1.3 if believed else 1))
@@ -112,13 +115,13 @@ def profile_line(
         ]
     for point in dots:
         colour = style.IMPLAUSIBLE if profile.plausible[point] is False else style.ACCENT
-        front.append(_dot(xs[point], ys[point], 1.6, "#fff" if profile.grid[point] is None else colour, colour))
+        front.append(_dot(xs[point], ys[point], 1.6, "#fff" if feature.stands_apart(profile.grid[point]) else colour, colour))
     if cutoff is not None:
         behind.append(
             _path(f"M0 {span.place(cutoff, height - _MARGIN, _MARGIN):.1f}H{width}", style.MUTED, 0.45, "3 3")
         )
     own = _dot(xs[profile.own], ys[profile.own], 2.7, style.INK, "#fff")
-    own += _dot(xs[profile.own], ys[profile.own], 1.2, "#fff") if profile.grid[profile.own] is None else ""
+    own += _dot(xs[profile.own], ys[profile.own], 1.2, "#fff") if feature.stands_apart(profile.grid[profile.own]) else ""
     title = Markup("<title>{}</title>").format(values_text)
     return _svg(
         (width, height),
@@ -156,7 +159,7 @@ def histogram(feature: Feature, value: Value) -> Mark | None:
     # One path, since the PDF engine's time grows with the number of elements.
     shapes = [f'<path d="{"".join(bars.values())}" fill="{style.DATA}"/>']
     shapes += [f'<path d="{bars[own]}" fill="{style.INK}"/>'] if own in bars else []
-    if feature.ordered and value is not None:
+    if feature.ordered and not feature.stands_apart(value):
         x = Span.of(map(position, _ends(feature))).place(position(value), 1, width - 1)
         shapes.append(_rect(min(max(x, 1), width - 1) - 0.7, 0, 1.4, height, style.INK))
     return _svg(HISTOGRAM, "", shapes)

@@ -144,6 +144,11 @@ class _FeatureCells:
                 "Plausibility was not judged where the data have too few rows." if unjudged else "Grey is implausible."
             )
             yield level_note(self._profiles, say)
+            for name in self._profiles:
+                feature = results.feature_named[name]
+                apart = [say.value(name, value) for value in self._profiles[name].grid if feature.stands_apart(value)]
+                if feature.special and feature.ordered and apart:
+                    yield f"The hollow dots of {say.feature(name)} are {listing(apart, 10)}."
         if results.decision:
             flips = [self._flips.get(name) for part in hidden for name in results.members(part.feature)]
             if phrases := [flip_phrase(flip, say) for flip in flips if flip and flip.value is not None]:
@@ -174,15 +179,16 @@ class _FeatureCells:
             values_text=self._values_text(feature, profile, order),
         )
         first, last = self._ends(feature, profile, order)
-        # A missing point stands past the end of the line.
-        right = Name(last, "last early" if feature.ordered and None in profile.grid else "last")
+        # Special codes and a missing point stand past the end of the line.
+        apart = sum(map(feature.stands_apart, profile.grid)) if feature.ordered else 0
+        right = Name(last, ("last", "last early", "last earlier", "last earliest")[min(apart, 3)])
         return Cell(note=[right, Name(first)] if first else "", mark=line, role="profile")
 
     def _place_in_data(self, feature: Feature, value: Value) -> str:
         share = self._instance.standing[feature.name]
         if value is None:
             return f"{percent(self._say.results.missing_share(feature.name))} missing"
-        if share is None or not feature.ordered:
+        if share is None or not feature.ordered or feature.stands_apart(value):
             return f"{percent(share or 0)} of {self._say.weight_name}"
         # A row of weight 0 can lie beyond all the weight, and still within the rows.
         if share in (0, 1) and self._say.results.data.weight is None:
@@ -192,7 +198,7 @@ class _FeatureCells:
     def _values_text(self, feature: Feature, profile: Profile, order: list[int]) -> str:
         """Every level, or a number's points at even steps, with the ends and the instance's own."""
         step = math.ceil(len(order) / _LISTED_POINTS) if feature.ordered else 1
-        last_points = order[-2:] if None in profile.grid else order[-1:]
+        last_points = order[-1 - sum(map(feature.stands_apart, profile.grid)) :]
         kept = {*order[::step], *last_points, profile.own}
         lines = []
         for point in (point for point in order if point in kept):
@@ -204,7 +210,7 @@ class _FeatureCells:
         return "\n".join(lines)
 
     def _ends(self, feature: Feature, profile: Profile, order: list[int]) -> tuple[str, str]:
-        values: list[Value] = [value for value in profile.grid if value is not None]
+        values: list[Value] = [value for value in profile.grid if not feature.stands_apart(value)]
         if not feature.ordered:
             values = [profile.grid[point] for point in order]
         if len(values) < 2:

@@ -524,7 +524,7 @@ def _is_outside(feature: Feature, instance: InstanceRecord) -> bool:
     value = instance.values[feature.name]
     if value is None:
         return False
-    if not feature.ordered:
+    if not feature.ordered or feature.stands_apart(value):
         # The feature may list only its commonest levels, so the share of rows at this one decides.
         return not instance.standing[feature.name]
     # Dates are in ISO form, so they too compare in order.
@@ -533,7 +533,7 @@ def _is_outside(feature: Feature, instance: InstanceRecord) -> bool:
 
 def _describe(feature: Feature, value: Value, say: Phrasing) -> str:
     opening = f"{say.feature(feature.name)} is {say.value(feature.name, value)}"
-    if feature.minimum is None:
+    if feature.minimum is None or feature.stands_apart(value):
         return f"{opening}, which no row of the data has."
     ends = f"{say.value(feature.name, feature.minimum, unit=False)} to {say.value(feature.name, feature.maximum)}"
     return f"{opening}, while the data run from {ends}."

@@ -165,6 +165,8 @@ class Phrasing:
         known = self.results.feature_named.get(name)
         if value is None:
             return (known and known.missing_label) or "missing"
+        if code := known and known.code_label(value):
+            return isolated(code)
         if isinstance(value, bool | str):
             return isolated(str(value).lower() if isinstance(value, bool) else value)
         text = number(value, digits, trim=True)

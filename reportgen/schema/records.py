@@ -16,6 +16,7 @@ from reportgen.schema.base import (
     Quoted,
     Record,
     Unitless,
+    Value,
     Wording,
     is_ordered,
 )
@@ -156,6 +157,13 @@ class Bulk(Record):
     shares: list[Unitless]
 
 
+class SpecialCode(Record):
+    value: FeatureValue
+    label: str
+    share: Unitless
+    """Of the rows, or of their weight."""
+
+
 class Feature(Record):
     name: str
     label: str
@@ -182,6 +190,15 @@ class Feature(Record):
     """Whether a number or a date takes no values but those in the data."""
     bulk: Bulk | None = None
     """For a number whose few extreme values would squeeze the rest into the first bins of `counts`."""
+    special: list[SpecialCode] = []
+    """A number's range and counts leave these out. On a grid they follow its quantities."""
+
+    def code_label(self, value: Value) -> str | None:
+        return next((code.label for code in self.special if code.value == value), None)
+
+    def stands_apart(self, value: Value) -> bool:
+        """Whether it is missing or a special code, and so has no place on a number's axis."""
+        return value is None or self.code_label(value) is not None
 
     @property
     def ordered(self) -> bool:
@@ -197,7 +214,7 @@ class Feature(Record):
     def constant(self) -> bool:
         """Whether the known values, if any, are all the same."""
         if self.ordered:
-            return self.minimum == self.maximum
+            return self.minimum == self.maximum and sum(code.share > 0 for code in self.special) + any(self.counts) <= 1
         return (self.level_count or sum(count > 0 for count in self.counts)) <= 1
 
 

@@ -188,6 +188,8 @@ class FeatureSpec(Section):
     """The profile's grid, value by value."""
     missing_label: Text | None = None
     """What to call a missing value."""
+    special: dict[Text, Text] = {}
+    """Numbers that are codes and no quantities, each with its label."""
     reason: Text | None = None
     """Its wording as a principal reason; by default the label. A group may have one too."""
     fixed: bool = False

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 
 from reportgen.core.arrays import Bools, Floats, Ints, Packed
 from reportgen.core.seeds import stream
-from reportgen.data.table import label
+from reportgen.data.table import Special, label, without_codes
 from reportgen.methods.column import numbers, ranks
 from reportgen.methods.plausibility.encoding import MISSING_RANK, EncodedRows, Encoding, bounded, standardised
 from reportgen.methods.surrogate import forward_selection
@@ -377,6 +377,7 @@ class PlausibilityModel:
 
     frame: pd.DataFrame
     kinds: Mapping[str, Kind]
+    special: Mapping[str, Special] = field(default_factory=dict)  # these count as missing, as they do in `frame`
 
     @cached_property
     def encoding(self) -> Encoding:
@@ -387,6 +388,7 @@ class PlausibilityModel:
         return EncodedRows(self.encoding.sample, _linear_terms(self.encoding, self.frame), np.arange(len(self.frame)))
 
     def encode(self, rows: pd.DataFrame) -> EncodedRows:
+        rows = without_codes(rows, self.special)
         # A query that is itself a sampled row must not vouch for its own value.
         position_of_row = {row.tobytes(): position for position, row in enumerate(self.sample.columns)}
         columns = self.encoding.transform(rows)
