@@ -404,7 +404,10 @@ def plan_monotonicity(context: Context, name: str, check: CheckMonotone) -> Defe
 
 def _grids(context: Context, column: Column) -> tuple[pd.Series, pd.Series]:
     """For every row, and for a few. Both span the data, whatever range is drawn, and take in rare values."""
-    searched, seen = context.grids.dense(column.name), [value for value in column.rows_by_value if value not in column.special]
+    searched, seen = (
+        context.grids.dense(column.name),
+        [value for value in column.rows_by_value if value not in column.special],
+    )
 
     def spread(count: int) -> list[object]:
         return [seen[position] for position in np.linspace(0, len(seen) - 1, min(count, len(seen))).astype(int)]

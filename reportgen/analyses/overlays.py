@@ -344,6 +344,7 @@ def plan_surrogate(context: Context, model: str, instance: Instance, size: int) 
         study.spec.output.scale,
         study.spec.seed,
         None if background.weights is None else background.weights.shares,
+        study.table.special,
     )
     cost = Cost("weighted least squares", surrogate.NEIGHBOURS)
     task = context.tasks.add("surrogate", f"{model}, {instance.name}", cost, call, models=[study.models[model]])

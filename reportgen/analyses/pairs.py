@@ -163,6 +163,7 @@ class Job:
     explained: Scale
     players: Players
     ordered: list[str]  # the features whose values can be cut into ranges
+    codes: dict[str, list[float]]  # the special codes of each
     rows: pd.DataFrame  # the data, or for an instance the reference
     shares: Floats  # by row; all are above 0, and they add up to 1
     # Players, by position, that the model takes.
@@ -229,6 +230,7 @@ def _job(context: Context, entry: ComparePairs, name: str, output: str) -> Job:
         explained=explained,
         players=study.players,
         ordered=[name for name, column in context.grids.columns.items() if column.ordered and not column.coded],
+        codes={name: column.codes for name, column in context.grids.columns.items()},
         rows=rows,
         shares=row_shares(len(rows), weights),
         varying=np.intersect1d(taken, np.flatnonzero(varies)),
@@ -449,7 +451,7 @@ def surface(job: Job, pair: Ints, means: Callable[[Ints, Ints], Intervals]) -> P
     """None where too few cells have enough rows to show a pattern."""
     features = job.names(pair)
     (first_bins, first), (second_bins, second) = (
-        _binned(job.rows[name], job.shares, ordered=name in job.ordered) for name in features
+        _binned(job.rows[name], job.shares, job.codes[name], ordered=name in job.ordered) for name in features
     )
     shape = len(first_bins), len(second_bins)
     codes = np.ravel_multi_index((first, second), shape)
@@ -474,12 +476,16 @@ def surface(job: Job, pair: Ints, means: Callable[[Ints, Ints], Intervals]) -> P
     )
 
 
-def _binned(values: pd.Series, shares: Floats, *, ordered: bool) -> tuple[list[Bin], Ints]:
-    """The bins, of which the last is for missing values, and each row's."""
-    known = values.notna().to_numpy()
-    cut = _ranges if ordered and values.nunique() > _BINS else _levels
+def _binned(values: pd.Series, shares: Floats, special: list[float], *, ordered: bool) -> tuple[list[Bin], Ints]:
+    """The bins, of which the last are for special codes and missing values, and each row's."""
+    known = (values.notna() & ~values.isin(special)).to_numpy()
+    cut = _ranges if ordered and values[known].nunique() > _BINS else _levels
     bins, known_codes = cut(values[known], shares[known])
-    codes = np.full(len(values), len(bins))
+    codes = np.full(len(values), -1)
+    for value in special:
+        codes[values.isin([value])] = len(bins)
+        bins.append(Bin(kind="value", value=value))
+    codes[values.isna()] = len(bins)
     codes[known] = known_codes
     return [*bins, Bin(kind="value")], codes
 

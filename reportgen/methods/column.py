@@ -214,7 +214,7 @@ class Column:
         return [ends[0], *self.axis.values(between[(between > low) & (between < high)]), ends[1]]
 
     def grid(self, values: Iterable[Any], *, with_missing: bool = False) -> pd.Series:
-        """The values in the column's type and order, without repeats. Special codes follow, and last a missing point."""
+        """The values in the column's type and order, without repeats. Special codes and a missing point come last."""
         typed = column_like(self.data, [*values, *([None] if with_missing else [])]).drop_duplicates()
         if self.ordered:
             typed = typed.sort_values(na_position="last")

@@ -55,7 +55,9 @@ def fit(
     contrast = RowContrast.of(instance, background, {name: (name,) for name in model.columns})
     random = stream(seed, "surrogate", [json_value(cell) for cell in contrast.rows.iloc[0]])
     features = len(model.columns)
-    differences = np.column_stack([_differences(contrast, position, kinds, special or {}) for position in range(features)])
+    differences = np.column_stack(
+        [_differences(contrast, position, kinds, special or {}) for position in range(features)]
+    )
     if shares is None:
         partners = random.integers(len(background), size=NEIGHBOURS)
     else:
@@ -89,7 +91,9 @@ def fit(
     )
 
 
-def _differences(contrast: RowContrast, position: int, kinds: Mapping[str, Kind], special: Mapping[str, Special]) -> Floats:
+def _differences(
+    contrast: RowContrast, position: int, kinds: Mapping[str, Kind], special: Mapping[str, Special]
+) -> Floats:
     """Each background row's value less the instance's; −1 for another level; NaN where that has no meaning."""
     values = contrast.rows.iloc[:, position]
     if is_ordered(kinds[values.name]):

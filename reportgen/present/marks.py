@@ -115,13 +115,17 @@ def profile_line(
         ]
     for point in dots:
         colour = style.IMPLAUSIBLE if profile.plausible[point] is False else style.ACCENT
-        front.append(_dot(xs[point], ys[point], 1.6, "#fff" if feature.stands_apart(profile.grid[point]) else colour, colour))
+        front.append(
+            _dot(xs[point], ys[point], 1.6, "#fff" if feature.stands_apart(profile.grid[point]) else colour, colour)
+        )
     if cutoff is not None:
         behind.append(
             _path(f"M0 {span.place(cutoff, height - _MARGIN, _MARGIN):.1f}H{width}", style.MUTED, 0.45, "3 3")
         )
     own = _dot(xs[profile.own], ys[profile.own], 2.7, style.INK, "#fff")
-    own += _dot(xs[profile.own], ys[profile.own], 1.2, "#fff") if feature.stands_apart(profile.grid[profile.own]) else ""
+    own += (
+        _dot(xs[profile.own], ys[profile.own], 1.2, "#fff") if feature.stands_apart(profile.grid[profile.own]) else ""
+    )
     title = Markup("<title>{}</title>").format(values_text)
     return _svg(
         (width, height),
