@@ -19,6 +19,9 @@ from reportgen.schema.records import ModelRecord
 from reportgen.schema.results import Results
 from reportgen.stats.metrics import METRICS
 
+# They stand beside the ROC curve. Another cutoff trades one for another, so they call no model better.
+OF_THE_CLASS = ("recall", "specificity", "precision", "average-precision")
+
 
 def leading_metric(result: PerformanceResult, results: Results) -> str:
     """The one that the summary speaks of, and that models are told apart by."""
@@ -34,7 +37,7 @@ def leading_metric(result: PerformanceResult, results: Results) -> str:
 
 def shown_metrics(result: PerformanceResult, say: Phrasing) -> list[str]:
     """A deviance is only looked for with rates and factors. For counts of events, MAE and R² mislead."""
-    shown: set[str] = {metric.metric for metric in result.metrics}
+    shown: set[str] = {metric.metric for metric in result.metrics} - set(OF_THE_CLASS)
     if not (say.results.data.exposure or say.in_factors):
         shown -= {"poisson-deviance", "deviance-explained"}
     if leading_metric(result, say.results) == "poisson-deviance":

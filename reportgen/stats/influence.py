@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from reportgen.core.arrays import Floats
+from reportgen.core.arrays import Bools, Floats
 from reportgen.stats import intervals
 from reportgen.stats.intervals import ALPHA, SampleMean
 from reportgen.stats.means import effective_size
@@ -85,6 +85,21 @@ class Share(Statistic):
         if 0 < self.value < 1 and self.standard_error:
             size = self.value * (1 - self.value) * (intervals.z_score(alpha) / self.half_width(alpha)) ** 2
         return intervals.wilson(self.value, size, alpha)[1:]
+
+
+@dataclass(frozen=True, eq=False)
+class Maximum(Share):
+    """KS, the widest of many gaps. It tends to come out too high, so its interval is moved down.
+
+    That reaches 0 wherever Smirnov's test allows that there is no gap.
+    """
+
+    bias: float
+
+    def interval(self, alpha: float = ALPHA) -> Interval:
+        low, high = super().interval(alpha)
+        is_chance = 2 * math.exp(-2 * self.size * self.value**2) > alpha
+        return 0.0 if is_chance else max(low - self.bias, 0), max(high - self.bias, self.value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,6 +193,13 @@ def weighted_mean(values: Floats, weights: Floats) -> Statistic:
 def weighted_share(indicators: Floats, weights: Floats) -> ShareOfRows:
     sample = SampleMean.of(indicators, weights)
     return ShareOfRows(sample.value, weighted_mean(indicators, weights).influence, sample)
+
+
+def share_among(events: Bools, among: Bools, weights: Floats) -> ShareOfRows:
+    """Of some of the rows, which are not none. The others have no influence, but stay in place for pairing."""
+    share, influences = weighted_share(events[among].astype(float), weights[among]), np.zeros(len(among))
+    influences[among] = share.influence
+    return ShareOfRows(share.value, influences, share.sample)
 
 
 def event_size(amounts: Floats) -> float:

@@ -30,14 +30,18 @@ if TYPE_CHECKING:
     from scipy import special
 
     from reportgen.core.arrays import Bools, Floats, Ints
-    from reportgen.stats import influence, means
+    from reportgen.stats import disclosure, influence, means
     from reportgen.stats.influence import Share, Statistic
 else:
     np, special = _OnFirstUse("numpy"), _OnFirstUse("scipy.special")
     influence, means = _OnFirstUse("reportgen.stats.influence"), _OnFirstUse("reportgen.stats.means")
+    disclosure = _OnFirstUse("reportgen.stats.disclosure")
 
 _LEAST_PROBABILITY = sys.float_info.epsilon  # where scikit-learn clips for the log loss
+_SLOPE_CLIP = 1e-6  # a probability of exactly 0 or 1 has no log-odds
 _MOST_STEPS = 100
+_MOST_NEWTON_STEPS = 25
+_KS_BIAS = 0.4  # the factor in its expansion, as found by simulation
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,21 @@ class Scored:
             area = auc(self.truth[:, column] == 1, self.predictions[:, column], self.weights)
             value, influences, size = value + area.value, influences + area.influence, min(size, area.size)
         return influence.Share(value / len(columns), influences / len(columns), size) if columns else None
+
+    @cached_property
+    def ranked(self) -> tuple[Ints, Floats, Floats] | None:
+        """Each row's rank among the distinct scores, from the one that speaks most for the explained class.
+
+        Then, by rank, the weight of that class's rows and of the others. None unless there are both.
+        """
+        if not np.ptp(self.actual):
+            return None
+        _, ranks = np.unique(-self.expected, return_inverse=True)
+        return ranks, *(np.bincount(ranks, self.weights * own) for own in (self.actual, 1 - self.actual))
+
+    def says_positive(self) -> Bools:
+        """Whether each row is given the explained class."""
+        return np.asarray(self.classified()[1] == (self.form.column if self.form.cutoff is None else 0))
 
     def classified(self) -> tuple[Ints, Ints]:
         """Each row's actual and predicted class: 0 from the cutoff up and 1 below it, or else the leading class."""
@@ -252,6 +271,85 @@ def _accuracy(rows: Scored) -> Statistic:
     return influence.weighted_share((actual == predicted).astype(float), rows.weights)
 
 
+def _share_among(events: Bools, among: Bools, weights: Floats) -> Statistic | None:
+    return influence.share_among(events, among, weights) if among.sum() >= disclosure.LEAST_ROWS else None
+
+
+def _precision(rows: Scored) -> Statistic | None:
+    return _share_among(rows.actual == 1, rows.says_positive(), rows.weights)
+
+
+def _recall(rows: Scored) -> Statistic | None:
+    return _share_among(rows.says_positive(), rows.actual == 1, rows.weights)
+
+
+def _specificity(rows: Scored) -> Statistic | None:
+    return _share_among(~rows.says_positive(), rows.actual == 0, rows.weights)
+
+
+def _ks(rows: Scored) -> Statistic | None:
+    """The widest gap between the two classes' distribution functions, with the influences at the place of that gap.
+
+    Picking the widest overstates it, by about s (s / KS)^⅓ for s² = 1 / n₁ + 1 / n₀: the rate of Kim and Pollard, 1990.
+    """
+    if rows.ranked is None:
+        return None
+    ranks, positives, negatives = rows.ranked
+    # Rounded, so that the last digits of sums do not choose between equal gaps.
+    gaps = (np.cumsum(positives) / positives.sum() - np.cumsum(negatives) / negatives.sum()).round(12)
+    widest = int(np.abs(gaps).argmax())
+    first, second = (influence.share_among(ranks <= widest, rows.actual == own, rows.weights) for own in (1, 0))
+    value, size = abs(float(gaps[widest])), 1 / (1 / first.sample.size + 1 / second.sample.size)
+    bias = _KS_BIAS * size ** (-2 / 3) / value ** (1 / 3) * math.sqrt(1 - value**2) if value else 0.0
+    return influence.Maximum(value, np.sign(gaps[widest]) * (first.influence - second.influence), size, bias)
+
+
+def _average_precision(rows: Scored) -> Statistic | None:
+    """The mean, over the positive rows, of the precision at a row's own score.
+
+    A row has influence as one of those, and as part of the precision at every score up to its own.
+    """
+    if rows.ranked is None:
+        return None
+    ranks, positives, negatives = rows.ranked
+    flagged, shares = np.cumsum(positives + negatives), positives / positives.sum()
+    precisions = np.cumsum(positives) / flagged
+    value = float(shares @ precisions)
+    gain, dilution = (np.cumsum((shares * part / flagged)[::-1])[::-1] for part in (1, precisions))
+    as_positive = (precisions - value) / positives.sum() + gain
+    influences = rows.weights * (rows.actual * as_positive[ranks] - dilution[ranks])
+    return influence.Share(round(value, 13), influences, means.effective_size(rows.weights[rows.actual == 1]))
+
+
+def _calibration_slope(rows: Scored) -> Statistic | None:
+    """The slope of the target on the prediction (Cox, 1958): logistic on log-odds, Poisson on log rates, or linear.
+
+    None where it has no finite value, as when the scores part the classes completely.
+    """
+    form, predicted = rows.form, rows.predictions[:, rows.form.column]
+    actual, weights = rows.actual / rows.exposures, rows.weights * rows.exposures
+    if not np.ptp(actual) or (form.rates and (predicted.min() <= 0 or actual.min() < 0)):
+        return None
+    link = special.logit if form.classes else np.log if form.rates else np.asarray
+    margins = link(np.clip(predicted, _SLOPE_CLIP, 1 - _SLOPE_CLIP) if form.classes else predicted)
+    if np.ptp(margins) <= 1e-9 * np.abs(margins).max():
+        return None
+    fitted, slope = np.full(len(actual), link(means.mean(actual, weights))), 0.0
+    with np.errstate(all="ignore"):
+        for _ in range(_MOST_NEWTON_STEPS):
+            expected = special.expit(fitted) if form.classes else np.exp(fitted) if form.rates else fitted
+            information = weights * (expected * (1 - expected) if form.classes else expected if form.rates else 1)
+            centred, errors = margins - information @ margins / information.sum(), weights * (actual - expected)
+            curvature = information * centred**2
+            terms = errors * centred / curvature.sum()
+            step = float(terms.sum())
+            if abs(step) < 1e-10 * max(abs(slope), 1):
+                leverage = curvature / curvature.sum() + information / information.sum()
+                return influence.Statistic(slope + step, terms / np.where(leverage < 1 - 1e-9, 1 - leverage, 1))
+            fitted, slope = fitted + errors.sum() / information.sum() + step * centred, slope + step
+    return None
+
+
 def _coverage(rows: Scored) -> Statistic:
     """The share of rows whose target is at most the prediction."""
     return influence.weighted_share((rows.actual <= rows.expected).astype(float), rows.weights * rows.exposures)
@@ -297,6 +395,15 @@ _DECISIONS = Applies(
     "a classifier, or a regression with a decision and no exposure",
     lambda form: bool(form.classes) or (form.cutoff is not None and not form.rates),
 )
+_ONE_CLASS = Applies("a classifier with output.class", lambda form: bool(form.classes) and form.column is not None)
+_DECIDED_CLASS = Applies(
+    "a classifier with output.class, and at least five rows to count among",
+    lambda form: _ONE_CLASS.test(form) and _DECISIONS.test(form),
+)
+_MEANS = Applies(
+    "the probability of one class or a predicted mean, which varies and does not part the outcomes completely",
+    lambda form: _TOTALS.test(form) and not (form.quantile or form.expectile),
+)
 _TOTALS = Applies(
     "the probability of one class, or a target that is never negative",
     lambda form: not form.classes or (form.probabilities and form.column is not None),
@@ -306,6 +413,8 @@ _TOTALS = Applies(
 METRICS = {
     "auc": Metric("AUC", "higher", _CLASSIFIER, lambda rows: rows.mean_auc),
     "gini": Metric("Gini", "higher", _CLASSIFIER, _gini),
+    "ks": Metric("KS", "higher", _ONE_CLASS, _ks),
+    "average-precision": Metric("average precision", "higher", _ONE_CLASS, _average_precision),
     "brier": Metric("Brier score", "lower", _PROBABILITIES, _mean(_brier_losses)),
     "log-loss": Metric("log loss", "lower", _PROBABILITIES, _mean(_log_losses)),
     "pinball-loss": Metric("pinball loss", "lower", _QUANTILE, _mean(_pinball_losses), in_target_units=True),
@@ -319,7 +428,11 @@ METRICS = {
     "mae": Metric("MAE", "lower", _NUMBERS, _mean(_absolute_errors), in_target_units=True),
     "r2": Metric("R²", "higher", _NUMBERS, _r2),
     "accuracy": Metric("accuracy", "higher", _DECISIONS, _accuracy),
+    "precision": Metric("precision", "higher", _DECIDED_CLASS, _precision),
+    "recall": Metric("recall", "higher", _DECIDED_CLASS, _recall),
+    "specificity": Metric("specificity", "higher", _DECIDED_CLASS, _specificity),
     "actual-over-expected": Metric("actual over expected", "near 1", _TOTALS, _actual_over_expected),
+    "calibration-slope": Metric("calibration slope", "near 1", _MEANS, _calibration_slope),
 }
 
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 from sklearn import metrics
-from sklearn.linear_model import RidgeClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 
 import reportgen
 from reportgen.analyses.evaluation import Evaluation, ModelOnSample, Sample
@@ -67,7 +67,7 @@ def page_text(report):
 def test_a_classifiers_metrics_confusion_and_bands_match_scikit_learn():
     report, late = audit(columns={"weight": "w"}, output={"class": "bad", "scale": "log-odds"}), table()[1::2]
     bad, predicted, weighted = late["status"] == "bad", risk(late), {"sample_weight": late["w"]}
-    auc = metrics.roc_auc_score(bad, predicted, **weighted)
+    auc, slope = metrics.roc_auc_score(bad, predicted, **weighted), LogisticRegression(C=1e12, tol=1e-10)
     assert values(report) == pytest.approx(
         {
             "auc": auc,
@@ -76,6 +76,12 @@ def test_a_classifiers_metrics_confusion_and_bands_match_scikit_learn():
             "log-loss": metrics.log_loss(bad, predicted, **weighted),
             "accuracy": metrics.accuracy_score(bad, predicted >= 0.4, **weighted),
             "actual-over-expected": late["w"] @ bad / (late["w"] @ predicted),
+            "ks": np.subtract(*metrics.roc_curve(bad, predicted, **weighted)[1::-1]).max(),
+            "average-precision": metrics.average_precision_score(bad, predicted, **weighted),
+            "precision": metrics.precision_score(bad, predicted >= 0.4, **weighted),
+            "recall": metrics.recall_score(bad, predicted >= 0.4, **weighted),
+            "specificity": metrics.recall_score(~bad, predicted < 0.4, **weighted),
+            "calibration-slope": slope.fit(logit(predicted).to_frame(), bad, **weighted).coef_.item(),
         }
     )
     measured = section(report).measurement("m", "late")
@@ -101,6 +107,7 @@ def test_a_regressions_metrics_match_scikit_learn():
             "mae": metrics.mean_absolute_error(*pair, **weighted),
             "r2": metrics.r2_score(*pair, **weighted),
             "accuracy": metrics.accuracy_score(pair[0] >= 0.4, pair[1] >= 0.4, **weighted),
+            "calibration-slope": np.polyfit(pair[1], pair[0], 1, w=np.sqrt(late["w"]))[0],
         }
     )
     assert "Lift" not in page_text(report)
@@ -152,7 +159,9 @@ def test_scores_are_ranked_but_never_taken_for_probabilities():
     late = data[1::2]
     auc = metrics.roc_auc_score(late["status"] == "good", models["m"].decision_function(late[["a", "b"]]))
     accuracy = models["m"].score(late[["a", "b"]], late["status"])
-    assert values(report) == pytest.approx({"auc": auc, "gini": 2 * auc - 1, "accuracy": accuracy})
+    found = values(report)
+    assert set(found) == {"auc", "gini", "ks", "average-precision", "accuracy", "precision", "recall", "specificity"}
+    assert [found["auc"], found["gini"], found["accuracy"]] == pytest.approx([auc, 2 * auc - 1, accuracy])
     assert caveats(report, "miscalibrated") == []
     assert "Outcomes by score" in page_text(report)
     assert "Borne out" not in page_text(report)

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 from sklearn import metrics
+from sklearn.linear_model import PoissonRegressor
 
 from reportgen.methods.calibration import Outcomes
 from reportgen.stats.influence import paired_difference, unpaired_interval, weighted_mean, weighted_share
@@ -28,7 +29,7 @@ def classifiers(random, weights):
 def regressions(random, weights):
     x, noise, error = random.normal(size=(3, len(weights)))
     for predicted in (x, 0.8 * x + 0.4 * noise):
-        yield of_numbers(x + error, predicted, weights, ["rmse", "mae", "r2"])
+        yield of_numbers(x + error, predicted, weights, ["rmse", "mae", "r2", "calibration-slope"])
 
 
 def rates(random, weights):
@@ -37,7 +38,7 @@ def rates(random, weights):
     means = exposures * np.exp(0.6 * x - 1.5)
     claims = random.poisson(means).astype(float)
     for expected in (means, means * np.exp(0.3 * noise)):
-        names = ["poisson-deviance", "deviance-explained", "actual-over-expected"]
+        names = ["poisson-deviance", "deviance-explained", "actual-over-expected", "calibration-slope"]
         yield of_numbers(claims, expected / exposures, weights, names, exposures, rates=True)
 
 
@@ -117,3 +118,41 @@ def test_one_outlier_does_not_take_the_rmse_below_the_mae():
     errors = np.append(np.random.default_rng(0).normal(0, 300, 999), 18_000)
     statistics = of_numbers(errors, np.zeros(1_000), np.ones(1_000), ["rmse", "mae"])
     assert statistics["rmse"].interval()[0] >= statistics["mae"].interval()[0]
+
+
+def of_classes(event, risk, names):
+    truth, ones = np.column_stack([~event, event]).astype(float), np.ones(len(risk))
+    form = Form(("good", "bad"), 1, probabilities=True, cutoff=0.5)
+    return measure(Scored(form, np.column_stack([1 - risk, risk]), truth, ones, ones), names)
+
+
+def test_ks_and_average_precision_with_ties_match_scipy_and_scikit_learn():
+    random = np.random.default_rng(4)
+    risk = random.random(300).round(1)
+    event = random.random(300) < risk
+    found = of_classes(event, risk, ["ks", "average-precision"])
+    assert found["ks"].value == pytest.approx(stats.ks_2samp(risk[event], risk[~event]).statistic)
+    assert found["average-precision"].value == pytest.approx(metrics.average_precision_score(event, risk))
+
+
+def test_the_interval_of_ks_reaches_0_for_a_score_that_says_nothing():
+    random = np.random.default_rng(5)
+    lows = [of_classes(random.random(400) < 0.3, random.random(400), ["ks"])["ks"].interval()[0] for _ in range(500)]
+    assert 0.92 <= np.mean(np.equal(lows, 0)) <= 0.99
+
+
+def test_the_slopes_of_a_regression_and_of_a_rate_match_their_own_fits():
+    random = np.random.default_rng(6)
+    x, weights, exposures = random.normal(size=300), *random.uniform(0.5, 2, (2, 300))
+    claims = random.poisson(exposures * np.exp(0.6 * x)).astype(float)
+    linear = of_numbers(claims, x, weights, ["calibration-slope"])["calibration-slope"]
+    assert linear.value == pytest.approx(np.polyfit(x, claims, 1, w=np.sqrt(weights))[0])
+    rate = of_numbers(claims, np.exp(x), weights, ["calibration-slope"], exposures, rates=True)["calibration-slope"]
+    fit = PoissonRegressor(alpha=0, tol=1e-10).fit(x[:, None], claims / exposures, sample_weight=weights * exposures)
+    assert rate.value == pytest.approx(fit.coef_.item())
+
+
+def test_there_is_no_slope_for_a_constant_or_a_perfect_score_and_no_precision_of_nothing():
+    risk = np.linspace(0.01, 0.4, 50)
+    assert of_classes(risk > 0.2, risk, ["calibration-slope", "precision"]) == {}
+    assert of_classes(risk > 0.2, np.full(50, 0.3), ["calibration-slope"]) == {}
