@@ -77,15 +77,25 @@ def _challenger_includes(entry: CompareChallenger, needed: ComparisonSpec, conte
 
 
 def _challengers(entry: CompareChallenger, context: Context) -> list[str]:
-    named = dict.fromkeys(entry.models or context.study.models)
-    return [name for name in named if name != context.study.audited.name]
+    """By default, it passes over one that has a scale of its own and no cutoff on it."""
+    study = context.study
+    named = dict.fromkeys(entry.models or study.models)
+    names = [name for name in named if name != study.audited.name]
+    comparable = [name for name in names if not study.has_own_scale(name) or study.decision_of(name)]
+    return names if entry.models or not comparable else comparable
 
 
 def plan_challenger(
     context: Context, challenger: str, sample: str | None, output: str, key: Key
 ) -> Deferred[ChallengerResult]:
     study = context.study
-    selected = select_counted(study, sample, key)
+    if study.has_own_scale(challenger) and study.decision_of(challenger) is None:
+        raise InputError(
+            f"'{challenger}' is on another scale than '{study.audited.name}', so only their decisions can be compared. "
+            f"Give decision.cutoff and models.{challenger}.cutoff, or compare their performance.",
+            key,
+        )
+    selected = study.with_scores([study.audited.name, challenger], select_counted(study, sample, key))
     pair = _pair(context, (study.audited.name, challenger), selected, output)
     evidence, judged = _evidence(study, pair, selected, output)
     call = partial(measure_departures, pair, evidence)
@@ -114,16 +124,20 @@ class Pair:
     names: tuple[str, str]  # the first model and the challenger
     first: Floats  # on the prediction scale
     challenger: Floats
-    differences: Floats  # on the explained scale, and exactly 0 where only rounding parts the two
+    # On the explained scale, and exactly 0 where only rounding parts the two. None if their scales differ.
+    differences: Floats | None
     weights: Floats
     decision: Decision | None
+    challenger_decision: Decision | None
 
     def groups(self) -> dict[GroupName, Bools]:
-        if self.decision is None:
+        if self.decision is None or self.challenger_decision is None:
+            assert self.differences is not None
             return {"higher": self._largest(self.differences), "lower": self._largest(-self.differences)}
-        first, challenger = self.first >= self.decision.cutoff, self.challenger >= self.decision.cutoff
-        if self.decision.adverse == "below":
-            first, challenger = ~first, ~challenger
+        first = (self.first >= self.decision.cutoff) == (self.decision.adverse == "above")
+        challenger = (self.challenger >= self.challenger_decision.cutoff) == (
+            self.challenger_decision.adverse == "above"
+        )
         return {
             "to_adverse": challenger & ~first,
             "from_adverse": first & ~challenger,
@@ -155,16 +169,19 @@ def _pair(context: Context, names: tuple[str, str], selected: Selected, output: 
         )
 
     first, challenger = responses(names[0]), responses(names[1])
-    differences = explained(names[1], challenger) - explained(names[0], first)
-    relative_rounding = rounding_error(max(study.models[name].precision for name in names), 1)
-    differences[np.isclose(challenger, first, rtol=relative_rounding, atol=0)] = 0
+    differences = None
+    if not study.has_own_scale(names[1]):
+        differences = explained(names[1], challenger) - explained(names[0], first)
+        relative_rounding = rounding_error(max(study.models[name].precision for name in names), 1)
+        differences[np.isclose(challenger, first, rtol=relative_rounding, atol=0)] = 0
     return Pair(
         names=names,
         first=first,
         challenger=challenger,
         differences=differences,
         weights=np.ones(len(first)) if selected.weights is None else selected.weights,
-        decision=Decision(**dict(study.spec.decision)) if study.spec.decision else None,
+        decision=study.decision_of(names[0]),
+        challenger_decision=study.decision_of(names[1]),
     )
 
 
@@ -230,7 +247,9 @@ def measure_departures(pair: Pair, evidence: Evidence | None) -> Departures:
     return Departures(rows=len(pair.weights), swaps=swaps, sizes=_sizes(pair), groups=groups, swap_advantage=advantage)
 
 
-def _sizes(pair: Pair) -> Sizes:
+def _sizes(pair: Pair) -> Sizes | None:
+    if pair.differences is None:
+        return None
     median, high = means.quantiles(np.abs(pair.differences), [0.5, 0.95], pair.weights)
     mean = PredictionEstimate(**estimate_fields(weighted_mean(pair.differences, pair.weights)))
     return Sizes(mean=mean, median_absolute=median, high_absolute=high)
@@ -264,7 +283,7 @@ def plan_drivers(
     context: Context, pair: Pair, selected: Selected, groups: dict[GroupName, Ints], output: str
 ) -> Callable[[], list[Drivers]] | None:
     """Both models explain the same rows: all of a group's if that is quick, and else a sample."""
-    if not groups:
+    if not groups or (gaps := pair.differences) is None or not set(pair.names) <= set(context.study.explained):
         return None
     explained = _draw_rows(context, selected, groups, _MOST_EXACT_ROWS)
     explainers = [_for_all_rows(context, name, explained.frame) for name in pair.names]
@@ -284,8 +303,8 @@ def plan_drivers(
                 FeatureDifference(feature=player, **estimate_fields(weighted_mean(own[:, column], weights)))
                 for column, player in enumerate(context.study.players)
             ]
-            baselines = weighted_mean(pair.differences[positions] - own.sum(axis=1), weights)
-            total = float(np.average(pair.differences[positions], weights=weights))
+            baselines = weighted_mean(gaps[positions] - own.sum(axis=1), weights)
+            total = float(np.average(gaps[positions], weights=weights))
             drivers.append(
                 Drivers(
                     group=name,

@@ -41,6 +41,7 @@ from reportgen.schema.checks import (
     Violation,
     WorstRow,
 )
+from reportgen.schema.fields import CheckSpec
 from reportgen.schema.gaps import LEAST_ROWS
 from reportgen.schema.records import Decision
 from reportgen.schema.spec import FeatureSpec
@@ -62,8 +63,11 @@ _PASSES = (10, 100)  # the least and the most values that each row is given
 _PROXY_GROUPS = 4  # the largest, and those that are compared with it
 
 
-def plan_row_checks(context: Context) -> Addition | None:
+def _explained(context: Context, check: CheckSpec) -> list[str]:
+    return [name for name in check.models or context.study.models if name in context.study.explained]
 
+
+def plan_row_checks(context: Context) -> Addition | None:
     study, summaries, agreements = context.study, [], []
     checks = [
         check
@@ -83,9 +87,9 @@ def plan_row_checks(context: Context) -> Addition | None:
             elif study.spec.decision:
                 forbidden.update(check.features)
             at_any_cost |= check.rows == "all"
-        if limits or forbidden:
+        if (limits or forbidden) and model in study.explained:
             summaries.append(plan_every_row(context, model, sorted(limits), sorted(forbidden), at_any_cost=at_any_cost))
-        if model != study.audited.name:
+        if model != study.audited.name and not study.has_own_scale(model):
             agreements += [plan_agreement(context, model, gap) for gap in sorted(gaps)]
     return lambda results: results.revised(
         every_row=[deferred() for deferred in summaries], agreements=[deferred() for deferred in agreements]
@@ -292,12 +296,11 @@ def _worst(rows: list[WorstRow]) -> WorstRow | None:
 
 
 def plan_monotone_checks(context: Context) -> Addition | None:
-
     planned, problems = [], Problems()
     for position, check in enumerate(context.study.spec.checks):
         if isinstance(check, CheckMonotone):
             with problems.at("checks", position):
-                planned += [plan_monotonicity(context, name, check) for name in check.models or context.study.models]
+                planned += [plan_monotonicity(context, name, check) for name in _explained(context, check)]
     problems.raise_any()
     return lambda results: results.revised(monotonicity=[deferred() for deferred in planned])
 
@@ -515,7 +518,7 @@ def plan_unused_checks(context: Context) -> Addition | None:
         (model, column)
         for check in context.study.spec.checks
         if isinstance(check, CheckUnused)
-        for model in check.models or context.study.models
+        for model in _explained(context, check)
         for column in check.features
     )
     if not wanted:

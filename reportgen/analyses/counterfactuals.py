@@ -63,7 +63,7 @@ def plan_counterfactuals(context: Context, decision: DecisionSpec) -> Addition:
     # Most searches end at one change or two.
     model_rows = sum(len(grid.values) for grid in grids.values()) + (BUDGET if decision.changes > 1 else 0)
     tasks: dict[tuple[str, str], Task[Outcome]] = {}
-    for name, model in study.models.items():
+    for name, model in study.explained.items():
         for instance in context.instances:
             call = partial(
                 find_counterfactuals,

@@ -1,6 +1,6 @@
 """Describes the data, the instances and the models, and which features move together."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import combinations
 
@@ -253,19 +253,19 @@ def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[M
     study, probe = context.study, context.probes[model.name]
     entry = study.spec.models[model.name]
     shape_scale = interaction_scale(model, study.spec.output.scale)
-    shapes = plan_shapes(context, model)
+    shapes = plan_shapes(context, model) if model.name in study.explained else None
     unseen = _unseen_levels(context, model)
     return lambda: ModelRecord(
         name=model.name,
         label=entry.label or model.name,
         description=model.description,
         source="an object in memory" if in_memory else _source(study, entry),
-        features=list(model.columns),
+        features=list(model.columns) if model.can_be_called else [],
         outputs=list(model.outputs),
         precision=model.precision,
         quantile=model.quantile,
         expectile=model.expectile,
-        notes=[*model.notes, probe.note] if probe.note else list(model.notes),
+        notes=[*model.notes, *filter(None, [probe.note]), *_unscored_notes(study, model)],
         assumptions=list(model.assumptions),
         version_mismatches=dict(model.version_mismatches),
         unseen_levels={name: _nameable(context, name, levels) for name, levels in unseen.items()},
@@ -278,8 +278,18 @@ def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[M
         repeat_gap=probe.repeat_difference,
         spreads=probe.spreads,
         shape_scale=shape_scale if shape_scale != study.spec.output.scale else None,
-        shapes=shapes.result().shapes,
+        shapes=shapes.result().shapes if shapes else [],
+        column=model.column,
+        ranking=model.ranking,
+        own_scale=kind_of(model) if study.has_own_scale(model.name) else None,
+        cutoff=entry.cutoff,
     )
+
+
+def _unscored_notes(study: Study, model: Model) -> Iterator[str]:
+    for place, table in {"the data": study.table, **study.rows.files}.items():
+        if model.column in table.kinds and (count := int(table.frame[model.column].isna().sum())):
+            yield f"Its figures leave out the {count:,} of {len(table.frame):,} rows of {place} that have no score."
 
 
 def _source(study: Study, entry: ModelSpec) -> str:
@@ -289,7 +299,7 @@ def _source(study: Study, entry: ModelSpec) -> str:
     if entry.callable:
         place, _, function = entry.callable.rpartition(":")
         return f"{study.document.relative(place)}:{function}"
-    return study.document.relative(entry.path or "")
+    return study.document.relative(entry.path) if entry.path else f"the column {entry.scores}"
 
 
 def _nameable(context: Context, feature: str, levels: list[str]) -> list[str]:
@@ -347,7 +357,7 @@ def _in_words(rounding: Rounding | None) -> str | None:
 
 def plan_associations(context: Context) -> Addition | None:
     sample, kinds = context.plausibility.model.frame, context.plausibility.kinds
-    if len(sample) < LEAST_ASSOCIATION_ROWS:
+    if len(sample) < LEAST_ASSOCIATION_ROWS or not context.study.explained:
         return None
     call = partial(association.strengths, sample, kinds)
     task = context.tasks.add("association", "every pair of features", Cost("rank correlations", seconds=0.05), call)
@@ -378,7 +388,7 @@ def _evidence(context: Context, profiles: list[Profile], strengths: Floats) -> E
     """Counts around the profile whose implausible stretch moves the audited model's prediction most."""
     study = context.study
     instances = {instance.name: instance for instance in context.instances}
-    straying = [profile for profile in profiles if profile.model == study.audited.name and profile.strays]
+    straying = [profile for profile in profiles if profile.model == next(iter(study.explained)) and profile.strays]
     for profile in sorted(straying, key=lambda profile: -profile.implausible_swing):
         row = without_codes(instances[profile.instance].frame, study.table.special)
         # The partner is drawn at the instance's value, so it must have one.

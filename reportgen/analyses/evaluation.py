@@ -33,6 +33,7 @@ class ModelOnSample:
     scored: Scored  # every row of the sample that counts and has a target
     measured: Bools  # which of them it is measured on
     trained_rows: int | None = None  # among those; None where that is unknown
+    without_score: int = 0  # of the others: the rows where a column of scores is empty
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +144,12 @@ def _sample(context: Context, models: Sequence[str], sample: str | None, key: Ke
         if seen is not None and (~seen).sum() >= LEAST_ROWS and target[~seen].nunique() > 1:
             measured = ~seen
         rows = scored_rows(study, model, selected, context.predictions(model.name, selected))
-        entries[model.name] = ModelOnSample(rows, measured, None if seen is None else int(seen[measured].sum()))
+        unscored = np.isnan(rows.predictions[:, 0])
+        measured &= ~unscored
+        if measured.sum() < LEAST_ROWS or target[measured].nunique() == 1:
+            raise InputError(f"too few rows of {where} have both a score in '{model.column}' and each outcome.", key)
+        trained_rows = None if seen is None else int(seen[measured].sum())
+        entries[model.name] = ModelOnSample(rows, measured, trained_rows, int(unscored.sum()))
     return Sample(entries, selected.positions, int((~known).sum()))
 
 
@@ -154,7 +160,8 @@ def scored_rows(
     table = study.table
     truth = observed(model, selected.table.frame[table.target].iloc[selected.positions])
     weights, exposures = (_column_or_ones(selected, name) for name in (table.total_weight, table.exposure))
-    return Scored(study.form_of(model, output), predictions, truth, weights, exposures)
+    rising = predictions if model.sign > 0 else -predictions
+    return Scored(study.form_of(model, output), rising, truth, weights, exposures)
 
 
 def select_counted(study: Study, sample: str | None, key: Key) -> Selected:

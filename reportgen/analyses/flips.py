@@ -45,7 +45,7 @@ def plan_all_flips(context: Context) -> Addition | None:
         return None
     planned = [
         plan_flips(context, model, instance, decision.cutoff)
-        for model in context.study.models
+        for model in context.study.explained
         for instance in context.instances
     ]
     return lambda results: results.revised(flips=[flip for deferred in planned for flip in deferred()])

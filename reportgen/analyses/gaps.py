@@ -129,16 +129,17 @@ class Scored:
 
 
 def score(context: Context, name: str, output: str, rows: Selected) -> Scored:
-    spec, model = context.study.spec, context.study.models[name]
+    study = context.study
+    model, scale, decision = study.models[name], study.scale_of(name), study.decision_of(name)
     responses = context.predictions(name, rows)[:, model.outputs.index(output)]
     explained = on_scale(
-        responses, spec.output.scale, model_name=name, row_at=lambda row: rows.table.frame.iloc[[rows.positions[row]]]
+        responses, scale, model_name=name, row_at=lambda row: rows.table.frame.iloc[[rows.positions[row]]]
     )
     adverse = None
-    if spec.decision:
-        above = responses >= spec.decision.cutoff
-        adverse = above if spec.decision.adverse == "above" else ~above
-    return Scored(responses, explained, adverse, rows.weights, model.precision, spec.output.scale == "log")
+    if decision:
+        above = responses >= decision.cutoff
+        adverse = above if decision.adverse == "above" else ~above
+    return Scored(responses, explained, adverse, rows.weights, model.precision, scale == "log")
 
 
 def sample_rows(context: Context, sample: str | None, key: Key) -> Selected:
@@ -166,7 +167,7 @@ def models_for(context: Context, entry: ComparisonSpec, key: Key) -> list[str]:
     """By default a comparison is about the first model, and one that a check asks for about all."""
     if key[0] == "checks":
         return entry.models or list(context.study.models)
-    return context.models_named(entry.models)
+    return entry.models or [context.study.audited.name]
 
 
 def planned_before(context: Context, entry: GapEntry, key: Key) -> Iterator[tuple[GapEntry, list[str]]]:
@@ -187,7 +188,7 @@ def plan_proxies(
     """None if the model has no feature but the column itself."""
     study = context.study
     features = [name for name in study.models[model].columns if name != column]
-    if not features:
+    if not features or not study.models[model].can_be_called:
         return None
     seed = study.spec.seed
     own, other = (
@@ -221,6 +222,8 @@ def plan_split(
 ) -> Deferred[GapSplit]:
     """`gap` is the mean of `rows` less that of `base`, from every row. `splits` is how many the section has."""
     study, settings = context.study, context.explanations.settings
+    if model not in study.explained:
+        return GapSplit
     most_rows = round(_SPLIT_ROWS * min(_SPLITS_WITH_MOST_ROWS / splits, 1))
     settings = replace(settings, budget=max(settings.budget // splits, 1))
     first, second = (
@@ -265,9 +268,7 @@ def _plan_disparity(entry: CompareDisparity, context: Context, key: Key) -> Iter
 
 def plan_disparity(context: Context, entry: CompareDisparity, key: Key) -> Iterator[Deferred[DisparityResult]]:
     study = context.study
-    rows = sample_rows(context, entry.sample, key)
-    members = split_into_groups(study, rows, entry, key)
-    base, largest = base_group(members, entry, key), largest_group(members)
+    all_rows = sample_rows(context, entry.sample, key)
     output = context.output_for(entry, key)
     described = study.spec.features.get(entry.by, FeatureSpec())
     earlier = [both for both in planned_before(context, entry, key) if both[0].grouping() == entry.grouping()]
@@ -280,6 +281,9 @@ def plan_disparity(context: Context, entry: CompareDisparity, key: Key) -> Itera
         planned = [other.against for other, models in earlier if model in models]
         if entry.against in planned:
             continue
+        rows = study.with_scores([model], all_rows)
+        members = split_into_groups(study, rows, entry, key)
+        base, largest = base_group(members, entry, key), largest_group(members)
         scored = score(context, model, output, rows)
         groups = measure_groups(scored, targets_of(study, model, output, rows), members)
         best = best_group(groups)
@@ -373,14 +377,14 @@ def _plan_explanations(
 
 def targets_of(study: Study, name: str, output: str, rows: Selected) -> Targets | None:
     """None where the rows have no target that the model speaks of."""
-    table, model, decision = rows.table, study.models[name], study.spec.decision
+    table, model, decision = rows.table, study.models[name], study.decision_of(name)
     if table.target is None or table.target not in table.kinds:
         return None
     target = column_of(rows, table.target)
     if target.isna().all() or not is_comparable(model, target):
         return None
     values, weights = observed(model, target)[:, model.outputs.index(output)], rows.weights
-    adverse_class = 0 if decision and decision.adverse == "below" else 1
+    adverse_class = 0 if decision and (decision.adverse == "below") == (model.sign > 0) else 1
     if table.exposure is None:
         is_class = bool(np.isin(values[~np.isnan(values)], (0, 1)).all())
         return Targets(values, weights, is_class, adverse_class)
@@ -507,7 +511,7 @@ def _plan_model(
     samples: tuple[Selected, Selected],
     features: Callable[[], list[FeatureStability]],
 ) -> Deferred[DriftResult]:
-    earlier, later = samples
+    earlier, later = (context.study.with_scores([model], rows) for rows in samples)
     before, after = score(context, model, output, earlier), score(context, model, output, later)
     tests = after.against(before)
     split = plan_split(context, model, output, later, earlier, tests.gap.value, f"{model}, {entry.from_} to {entry.to}")

@@ -88,9 +88,10 @@ def overlay(
 
 @plan_comparison.register
 def _plan_models(entry: CompareModels, context: Context, key: Key) -> Iterator[Callable[[], Charted]]:
-    models = list(dict.fromkeys(entry.models or context.study.models))
+    models = list(dict.fromkeys(entry.models or context.study.explained))
+    context.study.require_explained(models, "this comparison")
     if len(models) < 2:
-        raise InputError("comparing models needs two or more of them.")
+        raise InputError("comparing models needs two or more of them that can be explained.")
     shown = entry.features or context.study.profiled
     for instance in context.instances_named(entry.instances, key):
         overlaid = partial(
@@ -110,7 +111,7 @@ def _plan_models(entry: CompareModels, context: Context, key: Key) -> Iterator[C
 
 
 def default_models(context: Context, chosen: Sequence[ComparisonSpec]) -> CompareModels | None:
-    if not context.instances or len(context.study.models) < 2:
+    if not context.instances or len(context.study.explained) < 2:
         return None
     return CompareModels(compare="models", instances=[context.instances[0].name])
 
@@ -289,7 +290,7 @@ def _plan_instances(entry: CompareInstances, context: Context, key: Key) -> Iter
     instances = context.instances_named(entry.instances, key)
     first, *others = instances
     if not others:
-        raise InputError("comparing instances needs two or more of them.")
+        raise InputError("comparing instances needs two or more of them that can be explained.")
     shown = entry.features or context.study.profiled
     explanations = context.explanations
     for model in context.models_named(entry.models):

@@ -35,16 +35,14 @@ def plan_overview(context: Context) -> Addition:
         order, data_digest = _identify_rows(study)
         records = []
         for name, deferred in planned.items():
-            record = _summarise(study, study.models[name], deferred(), results.decision, order, data_digest)
+            record = _summarise(study, study.models[name], deferred(), study.decision_of(name), order, data_digest)
             if record is not None:
                 is_random = results.model_named[name].repeat_gap > 0
                 records.append(record.revised(decisions_sha256=None) if is_random else record)
         return results.revised(overview=records)
 
     def predictions_file(results: Results) -> bytes:
-        return write_predictions(
-            _predictions_frame(study, {name: get() for name, get in planned.items()}, results), results
-        )
+        return write_predictions(_predictions_frame(study, {name: get() for name, get in planned.items()}), results)
 
     if study.spec.report.predictions:
         context.files[PREDICTIONS_FILE] = predictions_file
@@ -63,7 +61,7 @@ def _summarise(
     if not known.any() or (weights is not None and not weights.any()):
         return None
     class_shares = {}
-    if model.classifier:
+    if model.classifier and not model.ranking:
         leading = predictions[known].argmax(axis=1)
         totals = np.bincount(leading, weights, minlength=len(model.outputs))
         class_shares = dict(zip(model.outputs, (totals / totals.sum()).tolist(), strict=True))
@@ -137,7 +135,7 @@ def _cell_hashes(column: pd.Series, ordered: bool) -> np.ndarray:
     return np.asarray(pd.util.hash_array(texts, categorize=False)[codes])
 
 
-def _predictions_frame(study: Study, predictions: Mapping[str, Floats], results: Results) -> pd.DataFrame:
+def _predictions_frame(study: Study, predictions: Mapping[str, Floats]) -> pd.DataFrame:
     table = study.table
     columns: dict[str, Any] = (
         {"id": table.frame[table.id].to_numpy(dtype=object)} if table.id else {"row": np.arange(len(table.frame))}
@@ -151,7 +149,7 @@ def _predictions_frame(study: Study, predictions: Mapping[str, Floats], results:
             continue
         responses = values[:, study.models[name].outputs.index(study.output)]
         columns[f"prediction_{name}"] = responses
-        if results.decision:
-            outcomes = np.where(responses >= results.decision.cutoff, results.decision.above, results.decision.below)
+        if decision := study.decision_of(name):
+            outcomes = np.where(responses >= decision.cutoff, decision.above, decision.below)
             columns[f"outcome_{name}"] = pd.Series(outcomes, dtype=object).where(known, None).to_numpy()
     return pd.DataFrame(columns)

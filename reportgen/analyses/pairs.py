@@ -107,7 +107,7 @@ def default_pairs(context: Context, chosen: Sequence[ComparisonSpec]) -> Compare
 
 def is_cheap_remedy(context: Context, budget: int) -> bool:
     """Whether the audited model will raise the `interaction` caveat, and this budget can answer it."""
-    study, model = context.study, context.study.audited
+    study, model = context.study, next(iter(context.study.explained.values()))
     if len(study.features) > _MOST_DEFAULT_FEATURES or len(study.table.frame) < _LEAST_DEFAULT_ROWS:
         return False
     job = _job(context, ComparePairs(compare="pairs", budget=budget), model.name, model.outputs[0])

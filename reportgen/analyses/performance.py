@@ -87,6 +87,16 @@ def _plan_performance(entry: ComparePerformance, context: Context, key: Key) -> 
         raise
 
 
+def default_performance(context: Context) -> list[ComparisonSpec]:
+    """For a report without explanations, wherever it can be measured."""
+    entry = ComparePerformance(compare="performance", samples=list(context.study.spec.samples) or None)
+    try:
+        evaluate(context, _models_meant(entry, context), _samples_meant(entry, context), ())
+    except InputError:
+        return []
+    return [entry]
+
+
 @includes.register
 def _performance_includes(entry: ComparePerformance, needed: ComparisonSpec, context: Context) -> bool:
     if not isinstance(needed, ComparePerformance):
@@ -108,8 +118,8 @@ def plan_performance_comparison(
     context: Context, models: list[str], samples: list[str | None], key: Key, *, in_order: bool
 ) -> Deferred[PerformanceResult]:
     study = context.study
-    decision = Decision(**dict(study.spec.decision)) if study.spec.decision else None
-    call = partial(compare, evaluate(context, models, samples, key), decision, in_order=in_order)
+    decisions = {name: study.decision_of(name) for name in models}
+    call = partial(compare, evaluate(context, models, samples, key), decisions, in_order=in_order)
     task = context.tasks.add("metrics", ", ".join(models), Cost("from predictions"), call)
     every_sample = set(samples) >= set(study.spec.samples or [None])
     return lambda: PerformanceResult(
@@ -117,7 +127,7 @@ def plan_performance_comparison(
     )
 
 
-def compare(evaluation: Evaluation, decision: Decision | None, *, in_order: bool) -> Measurements:
+def compare(evaluation: Evaluation, decisions: Mapping[str, Decision | None], *, in_order: bool) -> Measurements:
     """Samples that are `in_order` of time are also set against the first."""
     records: list[Metric] = []
     measurements, contrasts = [], []
@@ -128,7 +138,7 @@ def compare(evaluation: Evaluation, decision: Decision | None, *, in_order: bool
         for model, entry in sample.models.items():
             statistics = evaluation.metrics(model, name)
             records += _records(statistics, model, name)
-            measurements.append(_measurement(evaluation, model, name, decision, alpha))
+            measurements.append(_measurement(evaluation, model, name, decisions[model], alpha))
             skill = _skill_name(entry.scored.form)
             if in_order and name is not None and skill in statistics and not entry.trained_rows:
                 skills.setdefault(model, {})[name] = skill, statistics[skill]
@@ -155,6 +165,7 @@ def _confusion(scored: Scored, decision: Decision | None) -> Confusion | None:
     names = predicted_names = list(form.classes)
     if decision is not None and form.column is not None:
         names, predicted_names = ["at the cutoff or above", "below the cutoff"], [decision.above, decision.below]
+        predicted_names = predicted_names[:: form.sign]
         if form.classes:
             explained = form.classes[form.column]
             names = [explained, form.classes[1 - form.column] if len(form.classes) == 2 else f"not {explained}"]
@@ -199,7 +210,7 @@ def _measurement(
         return Band(
             rows=len(rows),
             share=weights[rows].sum() / weights.sum(),
-            predicted=mean_prediction,
+            predicted=form.sign * mean_prediction,
             actual=PredictionEstimate(**estimate_fields(actual)),
             lift=actual.value / overall_mean if has_lift else None,
             miscalibrated=on_target_scale and is_large and actual.rules_out(mean_prediction, alpha),
@@ -210,10 +221,11 @@ def _measurement(
         sample=sample,
         rows=len(predicted),
         without_target=evaluation.samples[sample].without_target,
+        without_score=entry.without_score,
         trained_rows=entry.trained_rows,
-        left_out=int((~entry.measured).sum()),
+        left_out=int((~entry.measured).sum()) - entry.without_score,
         overall=band(np.arange(len(predicted)), _MATERIAL_OVERALL),
-        bands=[band(rows, _MATERIAL_IN_BAND) for rows in bands(predicted, BANDS, weights, LEAST_GROUP)],
+        bands=[band(rows, _MATERIAL_IN_BAND) for rows in bands(form.sign * predicted, BANDS, weights, LEAST_GROUP)],
         confusion=_confusion(scored, decision),
     )
 
@@ -314,7 +326,7 @@ class MeasuredHeadline(Record):
 
 def plan_performance(context: Context, model: Model) -> Deferred[Performance] | None:
     study = context.study
-    selected = select_counted(study, None, ("data",))
+    selected = study.with_scores([model.name], select_counted(study, None, ("data",)))
     target = target_of(study, selected)
     if target is None or not is_comparable(model, target):
         return None
@@ -329,6 +341,7 @@ def plan_performance(context: Context, model: Model) -> Deferred[Performance] | 
     if len(drawn) < len(candidates):
         measured_on = f"{len(drawn):,} of the {measured_on}"
 
+    decision = study.decision_of(model.name)
     unpredicted = scored_rows(study, model, selected, np.empty((0, len(model.outputs))))
     form = unpredicted.form if len(model.outputs) == 2 else replace(unpredicted.form, cutoff=None)
     call = partial(predict_and_measure, model, drawn[list(model.columns)], replace(unpredicted, form=form))
@@ -339,7 +352,7 @@ def plan_performance(context: Context, model: Model) -> Deferred[Performance] | 
         held_out=None if seen is None else True,
         metrics=task.result().model,
         constant=task.result().constant,
-        cutoff=form.cutoff,
+        cutoff=decision.cutoff if decision and form.cutoff is not None else None,
     )
 
 
@@ -352,8 +365,9 @@ def predict_and_measure(model: Model, rows: pd.DataFrame, unpredicted: Scored) -
         found |= measure(replace(scored, form=replace(scored.form, column=None)), ["auc"])
         return {heading: found[name].value for name, heading in headings.items() if name in found}
 
-    scored = replace(unpredicted, predictions=predict_all(model, rows))
-    return MeasuredHeadline(model=values(scored), constant=values(scored.constant))
+    scored = replace(unpredicted, predictions=model.sign * predict_all(model, rows))
+    constant = {"AUC": 0.5} if model.ranking else values(scored.constant)  # a share is no score to hold to its cutoff
+    return MeasuredHeadline(model=values(scored), constant=constant)
 
 
 def _headings(form: Form) -> dict[str, str]:

@@ -26,7 +26,7 @@ from reportgen.analyses.flips import plan_all_flips
 from reportgen.analyses.overlays import default_classes, default_features, default_models
 from reportgen.analyses.overview import plan_overview
 from reportgen.analyses.pairs import default_pairs
-from reportgen.analyses.performance import plan_headline_performance
+from reportgen.analyses.performance import default_performance, plan_headline_performance
 from reportgen.analyses.population import default_population
 from reportgen.analyses.reconciliation import plan_reconciliations
 from reportgen.core.errors import Key, ModelError, Problems
@@ -124,13 +124,13 @@ def _check_instances_alone(study: Study, instances: list[Instance]) -> None:
         return
     others = probe_rows(study)[study.features]
     rows = stack([others, *(instance.frame for instance in instances)])
-    for model in study.models.values():
+    for model in study.explained.values():
         check_row_by_row(model, rows.iloc[len(others) :], rows.iloc[: len(others)])
 
 
 def _plan(context: Context, constraints: list[Constraint], in_memory: Collection[str]) -> Plan:
     study, spec = context.study, context.study.spec
-    pairs = [(model, instance) for model in study.models for instance in context.instances]
+    pairs = [(model, instance) for model in study.explained for instance in context.instances]
     for model, instance in pairs:
         context.explanations.plan(model, instance)
     profiles = [context.profiles.plan(model, instance, study.profiled) for model, instance in pairs]
@@ -203,6 +203,8 @@ def _comparison_entries(context: Context) -> list[tuple[ComparisonSpec, Key]]:
 
 
 def _default_comparisons(context: Context) -> list[ComparisonSpec]:
+    if not context.study.explained:
+        return default_performance(context)
     chosen: list[ComparisonSpec] = []
     for default in (default_models, default_classes, default_features, default_population, default_ale, default_pairs):
         entry = default(context, chosen)

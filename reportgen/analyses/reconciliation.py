@@ -127,7 +127,7 @@ def _other_quantities(
     if len(model.outputs) > 2:
         yield outputs.max(axis=1), f"the scores are for each row's leading class, and should be for '{study.output}'."
     for other in study.models.values():
-        if other is not model and study.output in other.outputs:
+        if other is not model and other.can_be_called and study.output in other.outputs:
             theirs = study.predictions_at(other.name, scores.positions)[:, other.outputs.index(study.output)]
             yield theirs, f"the scores are those of the model '{other.name}'."
 
@@ -207,7 +207,7 @@ def _traits(values: pd.Series, ordered: bool, wrong: Bools) -> Iterator[_Trait]:
 def reconcile_models(study: Study) -> list[Reconciliation]:
     records, problems = [], Problems()
     for name, entry in study.spec.models.items():
-        if entry.scores is not None:
+        if entry.scores is not None and study.models[name].can_be_called:
             with problems.at("models", name, "scores"):
                 records.append(reconcile(study, study.models[name], entry.scores, entry.score_tolerance))
     problems.raise_any()

@@ -82,6 +82,7 @@ def set_up(request: Request) -> Setup:
     check_names(study, problems)
     problems.raise_any()
     name = request.model or study.audited.name
+    study.require_explained([name], "explain")
     rows, rows_name = _open_rows(study, request.rows)
 
     with threadpool_limits(1):

@@ -222,6 +222,42 @@ def classes_of_one_column(binding: Binding, trial: Trial, target: Labels) -> tup
     return labels, place
 
 
+def ranked_classes(binding: Binding, target: Labels) -> tuple[Labels, int]:
+    """The classes of a model that returns one score which only ranks, and the place of the one that it is about."""
+    if binding.spec.classes:
+        raise InputError("ranking is about output.class. Remove classes.", ("models", binding.name, "classes"))
+    if binding.explained_class is not None:
+        return explained_class(binding, target)
+    if len(target) == 2 and are_codes(target, 2):
+        return respelled(codes(2), target), 1
+    raise InputError(
+        "ranking says whether a higher or a lower score means one class of the target. Name it in output.class.",
+        ("models", binding.name, "ranking"),
+    )
+
+
+def check_direction(binding: Binding, trial: Trial, scores: Floats, name: str) -> None:
+    """Stop if the target clearly contradicts `ranking`. `scores` (rows,) are for the class `name`."""
+    if binding.table.target is None:
+        return
+    target = trial.rows[binding.table.target]
+    known = target.notna().to_numpy() & np.isfinite(scores)
+    is_class = np.array([label(value) == name for value in target[known]], dtype=bool)
+    events, others = int(is_class.sum()), int((~is_class).sum())
+    if not events or not others:
+        return
+    is_descending = binding.spec.ranking == "descending"
+    area = auc(is_class, -scores[known] if is_descending else scores[known]).value
+    by_chance = np.sqrt((events + others + 1) / (12 * events * others))  # Mann and Whitney's standard error
+    if area < 0.5 - _CLEARLY_BETTER * by_chance:
+        found, other = ("higher", "ascending") if is_descending else ("lower", "descending")
+        raise InputError(
+            f"Its scores are clearly {found} where '{binding.table.target}' is '{name}', and ranking: "
+            f"{binding.spec.ranking} says the opposite. Set ranking to {other}, or correct output.class.",
+            ("models", binding.name, "ranking"),
+        )
+
+
 def class_labels(
     binding: Binding, trial: Trial, own: Sequence[Any] | None, target: Labels, *, known_classifier: bool
 ) -> Labels:

@@ -15,6 +15,7 @@ from reportgen.models.estimator import code_in
 from reportgen.models.files import is_onnx, model_file, verified
 from reportgen.models.fit import open_class
 from reportgen.models.formats.callable import open_callable
+from reportgen.models.formats.column import open_column
 from reportgen.models.formats.lightgbm import read_margins as lightgbm_read_margins
 from reportgen.models.formats.sklearn import bare_xgboost
 from reportgen.models.formats.sklearn_structure import read_margins as sklearn_structure_read_margins
@@ -70,6 +71,8 @@ def open_model(name: str, spec: ModelSpec, folder: Path, given: object | None = 
                 raise InputError("An object in memory cannot match a sha256. Remove the pin, or use the file.")
             with blamed("It could not be read as a model"):
                 opened = open_object(given, shared=True)
+        elif spec.scores is not None and not _source_key(spec):
+            opened = open_column(spec)
         else:
             if file := model_file(spec):
                 sha256 = verified(folder, file, spec.sha256, ("models", name))
@@ -98,8 +101,8 @@ def bind(
 ) -> Model:
     """`features` are the columns, in order, of a model that names none; `training` is the rows for `fit`."""
 
-    def bind_as(keys: dict[str, Any]) -> tuple[Model, Binding]:
-        binding = Binding(
+    def binding_with(keys: dict[str, Any]) -> Binding:
+        return Binding(
             name=opened.name,
             spec=opened.spec.model_copy(update=keys),
             table=table,
@@ -111,6 +114,9 @@ def bind(
             declared_levels=declared_levels,
             settled=opened.self_contained and all(map(is_released, opened.modules)),
         )
+
+    def bind_as(keys: dict[str, Any]) -> tuple[Model, Binding]:
+        binding = binding_with(keys)
         if is_unnamed:
             binding.notes.append(f"It does not name its columns and is given, in order: {', '.join(names)}.")
         with advising_text(binding):
@@ -124,6 +130,10 @@ def bind(
         return with_aim(check_offset(model, binding), binding), binding
 
     with _about(opened.name):
+        if opened.column is not None:
+            names = {opened.column: opened.column}
+            binding = binding_with({})
+            return replace(opened.adapt(binding), notes=tuple(binding.notes))
         names = match_columns(opened, table, features)
         is_unnamed = opened.columns is None and opened.width is not None and len(names) > 1
         model, binding = bind_as({})
@@ -172,7 +182,7 @@ def _open(spec: ModelSpec, path: Path | None, folder: Path) -> Opened:
     if spec.fit is not None:
         return open_class(spec.fit, spec.params, folder)
     if path is None:
-        raise InputError("Say where it comes from: give path, callable or fit.")
+        raise InputError("Say where it comes from: give path, callable, fit or scores.")
     kind = format_name(spec, path)
     with blamed(f"{path.name} could not be read in the {kind} format", "If it is in another, set format."):
         opened: Opened = FORMATS[kind].reader().read(path, folder)

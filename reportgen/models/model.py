@@ -152,7 +152,7 @@ def guarded(name: str, run: Callable[[pd.DataFrame], T], rows: pd.DataFrame) -> 
             culprits, failure = _narrow(run, rows, error)
     problem = str(failure) if isinstance(failure, BadOutput) else f"raised {cause(failure)}"
     where = "for the row" if len(culprits) == 1 else f"for {len(culprits)} rows together, the first of them"
-    message = f"Model '{name}' {problem}, {where}: {_values(culprits)}.{_advice(culprits.iloc[:1], failure)}"
+    message = f"Model '{name}' {problem}, {where}: {_values(culprits)}.{_advice(name, culprits.iloc[:1], failure)}"
     blame = ModelError(message, ("models", name))
     blame.row = culprits if len(culprits) == 1 else None
     raise blame from failure
@@ -181,7 +181,16 @@ def _values(rows: pd.DataFrame) -> str:
     return ", ".join(shown[:_SHOWN_VALUES]) + (", ..." if len(shown) > _SHOWN_VALUES else "")
 
 
-def _advice(row: pd.DataFrame, failure: BaseException) -> str:
+def ranking_advice(name: str) -> str:
+    return (
+        f"If it is a score that only ranks, such as points, set models.{name}.ranking: descending if a lower one "
+        "means output.class, or else ascending."
+    )
+
+
+def _advice(name: str, row: pd.DataFrame, failure: BaseException) -> str:
+    if isinstance(failure, BadOutput) and "outside 0 to 1" in str(failure):
+        return f" {ranking_advice(name)}"
     dates = row.select_dtypes("datetime").columns
     if ".str accessor" in str(failure) and len(dates):
         return f" If it takes '{dates[0]}' as text, set features.{dates[0]}.type to categorical."
@@ -226,6 +235,20 @@ class Model:
     takes_offset: bool = False  # its file or the spec says that it was trained with an offset or an exposure
     # Where `prepare` computes columns: each of the library's inputs, in order, with the `columns` that it comes from.
     inputs: Mapping[str, tuple[str, ...]] | None = None
+    # The column of recorded scores that is the model. It is then its only one, and predicts NaN where that is empty.
+    column: str | None = None
+    # Its `scores` only rank. The explained output holds them as they are, so it falls with that class if descending.
+    ranking: Literal["ascending", "descending"] | None = None
+
+    @property
+    def can_be_called(self) -> bool:
+        """Whether it predicts for rows other than those that were recorded."""
+        return self.column is None
+
+    @property
+    def sign(self) -> int:
+        """Its predictions times this rise with what they predict."""
+        return -1 if self.ranking == "descending" else 1
 
     @property
     def probabilities(self) -> bool:
@@ -235,6 +258,10 @@ class Model:
         """Finite predictions, rows × outputs. Columns that the model does not use are ignored."""
         if not len(rows):
             return np.empty((0, len(self.outputs)))
+        if self.column is not None and (unscored := rows[self.column].isna().to_numpy()).any():
+            values = np.full((len(rows), len(self.outputs)), np.nan)
+            values[~unscored] = self.predict(rows[~unscored])
+            return values
         return guarded(self.name, self._predict, with_columns(rows, self.columns))
 
     def takes(self, rows: pd.DataFrame) -> bool:
@@ -315,6 +342,7 @@ class Opened:
     modules: frozenset[str] = frozenset()  # the top-level modules whose code makes its predictions
     self_contained: bool = True  # the file and those modules settle every prediction
     version_mismatches: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    column: str | None = None  # of recorded scores, where that is all there is of it
     # The loader fills in the rest.
     name: str = ""
     spec: ModelSpec = field(default_factory=ModelSpec)

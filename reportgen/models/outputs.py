@@ -20,9 +20,12 @@ from reportgen.models.classes import (
     Trial,
     are_swapped,
     check_agreement,
+    check_direction,
     class_labels,
     classes_of_one_column,
     predict_labels,
+    ranked_classes,
+    respelled,
     run_trial,
     target_classes,
 )
@@ -193,7 +196,7 @@ def margin_reason(binding: Binding, trial: Trial) -> str | None:
     if outside.mean() <= _SHARE_OUTSIDE:
         return None
     low, high = trial.finite.min(), trial.finite.max()
-    return f"it gives scores from {low:.3g} to {high:.3g}, and the target is 0 or 1"
+    return f"it gives scores from {low:.3g} to {high:.3g}, and the target is 0 or 1 (for points, set ranking)"
 
 
 def target_is_share(binding: Binding) -> bool:
@@ -253,12 +256,16 @@ def assemble(
     """Every format ends here. One that `has_rounds` has already acted on the spec's `rounds`."""
     if not has_rounds:
         refuse_rounds(binding)
-    target = () if returns == "values" else target_classes(binding)
+    ranking = binding.spec.ranking
+    target = () if returns == "values" and not ranking else target_classes(binding)
     trial = run_trial(binding, prepare, predict, stratified=bool(target))
     check_magnitude(trial)
     labels = predict_labels(binding, own_labels, prepare, trial, own_classes) if own_labels else None
     returns = _narrowed(binding, returns, trial, target, own_classes)
-    classes, place = _classes(binding, returns, trial, target, own_classes)
+    if ranking and trial.width == 1 and returns in ("values", "unknown"):
+        returns, (classes, place) = "scores", ranked_classes(binding, target)
+    else:
+        classes, place = _classes(binding, returns, trial, target, own_classes)
 
     call = _Outputs(predict, trial.width, trial.headings)
     if classes and trial.width == 1:
@@ -268,7 +275,9 @@ def assemble(
             call = replace(call, swapped=True)
             binding.notes.append("Its two scores are stored in the reverse order of its classes, as its labels show.")
         check_agreement(binding, own_labels, call.arrange(trial.values), labels, classes)
-    if returns == "scores":
+    if ranking:
+        _check_ranking(binding, trial, call.arrange(trial.values), classes, place)
+    elif returns == "scores":
         binding.notes.append("It gives no probabilities, so its decision score is explained instead.")
 
     model = Model(
@@ -280,7 +289,8 @@ def assemble(
         prepare=prepare,
         call=call,
         precision=precision,
-        scores=returns == "scores",
+        scores=returns == "scores" or ranking is not None,
+        ranking=ranking,
         link=link if len(classes) <= 2 else None,
     )
     rows = trial.rows[list(binding.columns)]
@@ -288,6 +298,16 @@ def assemble(
     if off_target is None and not classes:
         off_target = margin_reason(binding, trial)
     return marked_off_target(binding, model, off_target)
+
+
+def _check_ranking(binding: Binding, trial: Trial, scores: Floats, classes: Labels, place: int) -> None:
+    if len(classes) != 2:
+        raise InputError("ranking is for one score a row. Remove it.", ("models", binding.name, "ranking"))
+    (name,) = respelled([binding.explained_class or classes[place]], classes)
+    if name in classes:
+        check_direction(binding, trial, scores[:, classes.index(name)], name)
+    side = "lower" if binding.spec.ranking == "descending" else "higher"
+    binding.notes.append(f"Its score only ranks the rows, and is no probability. A {side} one means '{name}'.")
 
 
 def _narrowed(

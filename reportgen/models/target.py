@@ -45,7 +45,10 @@ def why_not_comparable(model: Model, target: pd.Series) -> str | None:
         return model.off_target
     if model.classifier:
         return f"that column holds values that are none of its classes ({', '.join(model.outputs)})"
-    return "it returns a plain number, and that column holds none. If it returns a probability, set output.class"
+    return (
+        "it returns a plain number, and that column holds none. If it returns a probability, set output.class; "
+        f"if a score that only ranks, set models.{model.name}.ranking too"
+    )
 
 
 def observed(model: Model, target: pd.Series) -> Floats:

@@ -86,8 +86,10 @@ class Context:
     files: dict[str, Callable[[Results], bytes]] = field(default_factory=dict)
 
     def models_named(self, names: list[str] | None) -> list[str]:
-        """By default, the audited model."""
-        return names or [self.study.audited.name]
+        """For an analysis that calls them. By default, the first that is explained."""
+        names = names or [next(iter(self.study.explained), self.study.audited.name)]
+        self.study.require_explained(names, "this comparison")
+        return names
 
     def instances_named(self, names: Iterable[str] | None, key: Key) -> list[Instance]:
         """By default, all of them. A name may also be an id, or that of an entry with several picks."""
@@ -117,10 +119,11 @@ class Context:
                 yield model, instance
 
     def predictions(self, model: str, rows: Selected) -> Floats:
-        """For selected rows of the data or of a further file: rows × outputs, on the prediction scale."""
-        if rows.path is None:
-            return self.study.predictions_at(model, rows.positions)
-        return predict_all(self.study.models[model], rows.frame)
+        """For selected rows of the data or of a further file: rows × outputs, on the prediction scale.
+
+        A column of scores gives NaN where it is empty. `study.with_scores` leaves those rows out.
+        """
+        return self.study.predictions_for(model, rows)
 
     def draw(self, size: int, purpose: str, among: Ints | None = None) -> pd.DataFrame:
         """Data rows in random order, so that any first few of them are a fair sample too."""

@@ -64,10 +64,13 @@ def select_instances(study: Study, problems: Problems) -> list[Instance]:
 
 
 def _predicted_class(study: Study, instance: Instance) -> str:
-    return study.audited.outputs[int(study.audited.predict(instance.frame)[0].argmax())]
+    model = next(iter(study.explained.values()))
+    return model.outputs[int(model.predict(instance.frame)[0].argmax())]
 
 
 def _instances_of(study: Study, entry: InstanceSpec, key: Key, room: int) -> list[Instance]:
+    if not study.explained:
+        study.require_explained(study.models, "an instance")
     read = [column for constraint in study.spec.constraints for column in study.constrained_by(constraint)]
     columns = list(dict.fromkeys([*study.features, *read]))
     changes = _parsed(study, entry.values or {}, (*key, "values")) | _parsed(study, entry.set, (*key, "set"))
@@ -138,10 +141,13 @@ def _picked(study: Study, selected: Selected, pick: Pick, count: int) -> Ints:
 
 def _scores(study: Study, selected: Selected, pick: Pick) -> Floats:
     table = replace(selected.table, frame=selected.table.frame.iloc[selected.positions])
-    first, *others = study.models.values()
+    first = next(iter(study.explained.values()))
+    others = [model for name, model in study.models.items() if model is not first and not study.has_own_scale(name)]
     if pick == "largest-error":
         if table.target is None or not is_comparable(first, table.frame[table.target]):
             raise InputError("pick: largest-error needs a data.target that the first model predicts.")
+        if first.ranking:
+            raise InputError("a score that only ranks has no error. Pick the highest or the lowest.")
         expected = predict_all(first, table.frame)
         if table.exposure:
             expected = expected * table.frame[[table.exposure]].to_numpy(dtype=float)
@@ -150,10 +156,10 @@ def _scores(study: Study, selected: Selected, pick: Pick) -> Floats:
         study.required_output(f"pick: {pick}")
         return study.responses(first.name, table)
     if not others:
-        raise InputError("pick: disagreement needs two or more models.")
+        raise InputError("pick: disagreement needs two or more models on one scale.")
     outputs = [study.output] if study.output else first.outputs
     own, *rest = (
-        predict_all(model, table.frame)[:, [model.outputs.index(output) for output in outputs]]
+        study.predictions_for(model.name, selected)[:, [model.outputs.index(output) for output in outputs]]
         for model in (first, *others)
     )
     differences: Floats = np.abs(np.array(rest) - own).max(axis=(0, 2))

@@ -25,12 +25,12 @@ from reportgen.models.readings import Readings, features_behind, with_computed_i
 from reportgen.models.target import check_rates
 from reportgen.planner.derived import keys_for_reading, with_derived
 from reportgen.planner.files import selectors
-from reportgen.planner.rows import RowFinder, check_weights, naming_rows
+from reportgen.planner.rows import RowFinder, Selected, check_weights, naming_rows
 from reportgen.schema.base import Kind, is_ordered, rounding_error
 from reportgen.schema.document import Document
 from reportgen.schema.expression import names_in
-from reportgen.schema.records import Constraint
-from reportgen.schema.spec import Spec
+from reportgen.schema.records import Constraint, Decision, why_unexplained
+from reportgen.schema.spec import Scale, Spec
 from reportgen.stats.means import mean
 from reportgen.stats.metrics import Form
 from reportgen.stats.sampling import sample
@@ -42,7 +42,9 @@ _RETURNS = {"value": "a plain number", "probability": "class probabilities", "sc
 _PROBE_ROWS = 300
 
 
-def choose_features(spec: Spec, table: Table, named: Sequence[Model], problems: Problems) -> list[str]:
+def choose_features(
+    spec: Spec, table: Table, named: Sequence[Model], problems: Problems, *, is_called: bool
+) -> list[str]:
     """`named` are the models that name their columns. Neither a derived column nor the exposure is a feature."""
     for model in named:
         _check_leaks(table, model.columns, ("models", model.name), problems)
@@ -62,7 +64,7 @@ def choose_features(spec: Spec, table: Table, named: Sequence[Model], problems: 
         if left_out := [name for name in features_behind(model.columns, table) if name not in features]:
             message = f"the model '{model.name}' also uses {', '.join(left_out)}; add that here."
             problems.add(message, ("data", "features"))
-    if not features:
+    if not features and is_called:
         problems.add("the data has no columns to explain besides the id and the target.", ("data",))
     return features
 
@@ -124,10 +126,10 @@ def explained_output(spec: Spec, models: Mapping[str, Model]) -> str | None:
     elif spec.decision and spec.output.scale == "log" and spec.decision.cutoff <= 0:
         problems.add("the cutoff is a prediction, not its logarithm, and must be above 0.", ("decision", "cutoff"))
     for model in others:
-        if kind_of(model) != kind:
+        if kind_of(model) != kind and not (first.classifier and model.classifier and (first.ranking or model.ranking)):
             problems.add(
                 f"it returns {_RETURNS[kind_of(model)]} and '{first.name}' {_RETURNS[kind]}. A report has one scale, "
-                "so give them separate specs.",
+                "so give them separate specs, or set the ranking of a score that only ranks.",
                 ("models", model.name),
             )
         elif lacking := [name for name in ([output] if output else first.outputs) if name not in model.outputs]:
@@ -135,8 +137,23 @@ def explained_output(spec: Spec, models: Mapping[str, Model]) -> str | None:
                 f"it has no class '{lacking[0]}', only {', '.join(model.outputs)}. Give its labels in classes.",
                 ("models", model.name),
             )
+    _check_cutoffs(spec, models, problems)
     problems.raise_any()
     return output
+
+
+def _check_cutoffs(spec: Spec, models: Mapping[str, Model], problems: Problems) -> None:
+    first = next(iter(models.values()))
+    for name, model in models.items():
+        cutoff, key = spec.models[name].cutoff, ("models", name, "cutoff")
+        if cutoff is None:
+            continue
+        if spec.decision is None:
+            problems.add("a model's cutoff needs a decision, which names the outcomes.", key)
+        elif model is first or not (first.ranking or model.ranking):
+            problems.add("this model is on the scale of decision.cutoff. Remove its own.", key)
+        elif model.probabilities and not 0 < cutoff < 1:
+            problems.add("the cutoff is a probability, and lies between 0 and 1.", key)
 
 
 def _meant(wanted: str, outputs: tuple[str, ...]) -> list[str]:
@@ -166,6 +183,55 @@ class Study:
     @property
     def audited(self) -> Model:
         return next(iter(self.models.values()))
+
+    @cached_property
+    def explained(self) -> dict[str, Model]:
+        """The models that get explanations and profiles: those that can be called, and are on the report's scale."""
+        return {name: model for name, model in self.models.items() if not self.why_unexplained(name)}
+
+    def why_unexplained(self, name: str) -> str | None:
+        return why_unexplained(self.models[name].column, self.has_own_scale(name))
+
+    def require_explained(self, names: Iterable[str], purpose: str) -> None:
+        for name in names:
+            if reason := self.why_unexplained(name):
+                raise InputError(f"{purpose} needs a model that can be explained, but '{name}' {reason}.")
+
+    def has_own_scale(self, name: str) -> bool:
+        """Two scores that only rank share a scale only where they state the same direction and the same cutoff."""
+        model, first, decision = self.models[name], self.audited, self.spec.decision
+        if model is first or not (model.ranking or first.ranking):
+            return False
+        return not (model.ranking == first.ranking and decision and decision.cutoff == self.spec.models[name].cutoff)
+
+    def scale_of(self, name: str) -> Scale:
+        return "prediction" if self.has_own_scale(name) else self.spec.output.scale
+
+    def decision_of(self, name: str) -> Decision | None:
+        """On the model's own scale. None without a cutoff there."""
+        if self.spec.decision is None:
+            return None
+        decision, cutoff = Decision(**dict(self.spec.decision)), self.spec.models[name].cutoff
+        if not self.has_own_scale(name):
+            return decision
+        return None if cutoff is None else decision.at(cutoff, reverse=self.models[name].sign != self.audited.sign)
+
+    def with_scores(self, names: Iterable[str], rows: Selected) -> Selected:
+        """Those of the rows for which each of the models has a prediction. Only a column can lack one."""
+        for name in names:
+            if column := self.models[name].column:
+                self._require_column(name, rows.table)
+                scored = rows.table.frame[column].notna().to_numpy()[rows.positions]
+                if not scored.any():
+                    raise InputError(f"'{column}' is empty in {rows.description}.", ("models", name, "scores"))
+                rows = replace(rows, positions=rows.positions[scored])
+        return rows
+
+    def _require_column(self, name: str, table: Table) -> None:
+        column = self.models[name].column
+        if column is not None and column not in table.kinds:
+            path = next((path for path, other in self.rows.files.items() if other.kinds is table.kinds), "a file")
+            raise InputError(f"{path} needs the column '{column}' too, as numbers.", ("models", name, "scores"))
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:
@@ -215,6 +281,12 @@ class Study:
             self._predictions[name] = predict_all(self.models[name], self.table.frame)
         return self._predictions[name]
 
+    def predictions_for(self, name: str, rows: Selected) -> Floats:
+        if rows.path is None:
+            return self.predictions_at(name, rows.positions)
+        self._require_column(name, rows.table)
+        return predict_all(self.models[name], rows.frame)
+
     def predictions_at(self, name: str, positions: Ints) -> Floats:
         """For some rows of the data, without troubling the model with the others."""
         if name in self._predictions or len(positions) == len(self.table.frame):
@@ -225,6 +297,7 @@ class Study:
         """What a model's name means in an expression or a pick."""
         model = self.models[name]
         column = model.outputs.index(self.required_output(f"using '{name}' here"))
+        self._require_column(name, table)
         predictions = self.predictions(name) if table.frame is self.table.frame else predict_all(model, table.frame)
         return predictions[:, column]
 
@@ -235,15 +308,19 @@ class Study:
 
     def form_of(self, model: Model, output: str | None = None) -> Form:
         """What its predictions are, to a metric. `output` is by default the explained one."""
-        output, decision = output or self.output, self.spec.decision
+        output, decision = output or self.output, self.decision_of(model.name)
+        cutoff = decision.cutoff if decision and output is not None else None
+        if cutoff is not None and model.sign < 0:
+            cutoff = float(np.nextafter(-cutoff, np.inf))  # a score on the cutoff is above it, and so not the class
         return Form(
             classes=model.outputs if model.classifier else (),
             column=None if output is None else model.outputs.index(output),
             probabilities=model.probabilities,
             rates=self.table.exposure is not None,
-            cutoff=decision.cutoff if decision and output is not None else None,
+            cutoff=cutoff,
             quantile=model.quantile,
             expectile=model.expectile,
+            ranking=model.ranking,
         )
 
     def constrained_by(self, expression: str) -> list[str]:
@@ -282,24 +359,52 @@ def _check_bookkeeping(spec: Spec, table: Table) -> None:
 def _bound(document: Document, readings: Readings, opened: dict[str, Opened]) -> Study:
     spec, problems = document.spec, Problems()
     models: dict[str, Model] = {}
+    called, explained_class = [name for name in opened if opened[name].column is None], spec.output.class_
 
     def bind_each(names: list[str], features: list[str]) -> None:
         for name in names:
             # Training on one thread gives the same model whatever the number of cores.
             with problems.at("models", name), threadpool_limits(1):
-                models[name] = readings.bind(partial(_bind, document, opened[name], features))
+                models[name] = readings.bind(partial(_bind, document, opened[name], features, explained_class))
         problems.raise_any()
 
     # The models that name their columns settle the features, which the others are then given.
     bind_each([name for name in opened if opened[name].columns], list(spec.data.features or ()))
-    features = choose_features(spec, readings.table, list(models.values()), problems)
+    features = choose_features(spec, readings.table, list(models.values()), problems, is_called=bool(called))
     problems.raise_any()
+    bind_each([name for name in called if name not in models], features)
+    # With no target to tell, a column is taken to be about the same class as the models beside it.
+    classes = next((model.outputs for model in models.values() if model.classifier), ())
+    if len(classes) == 2 and spec.data.target is None:
+        explained_class = explained_class or _second_class(classes)
     bind_each([name for name in opened if name not in models], features)
     table, models = readings.shared({name: models[name] for name in opened})
     for name, model in models.items():
         with threadpool_limits(1):
-            models[name] = check_rates(with_computed_inputs(model, table), spec.models[name], table)
-    return Study(document, table, features, models, explained_output(spec, models))
+            computed = with_computed_inputs(model, table) if model.can_be_called else model
+            models[name] = check_rates(computed, spec.models[name], table)
+    study = Study(document, table, features, models, explained_output(spec, models))
+    for name in (name for name, model in models.items() if model.ranking):
+        _check_scale_of_cutoff(study, name)
+    return study
+
+
+def _check_scale_of_cutoff(study: Study, name: str) -> None:
+    """A cutoff that lies far from all of a model's scores was meant for another scale."""
+    model, decision = study.models[name], study.decision_of(name)
+    rows = probe_rows(study, model)
+    if decision is None or not model.takes(rows):
+        return
+    scores = model.predict(rows)[:, model.outputs.index(study.output or "")]
+    low, high, cutoff = scores.min(), scores.max(), decision.cutoff
+    is_probability = 0 < cutoff < 1 <= low
+    if is_probability or (low < high and not low - (high - low) <= cutoff <= high + (high - low)):
+        key = ("decision", "cutoff") if model is study.audited else ("models", name, "cutoff")
+        raise InputError(
+            f"{cutoff:g} lies far outside the scores of '{name}', which run from about {low:.4g} to {high:.4g}. "
+            "Give the cutoff on their scale.",
+            key,
+        )
 
 
 def _open_table(document: Document, data: pd.DataFrame | None, models: list[Opened], texts: Collection[str]) -> Table:
@@ -336,7 +441,7 @@ def _spellings(spec: Spec) -> Iterator[str]:
         yield from (name for name in names_in(expression or "") if name not in spec.models)
 
 
-def _bind(document: Document, opened: Opened, features: list[str], table: Table) -> Model:
+def _bind(document: Document, opened: Opened, features: list[str], explained_class: str | None, table: Table) -> Model:
     spec = document.spec
     offered = features if opened.columns else offered_columns(spec, table, features, opened.width)
     training, trained_elsewhere = None, False
@@ -351,7 +456,7 @@ def _bind(document: Document, opened: Opened, features: list[str], table: Table)
             table,
             features=offered,
             seed=spec.seed,
-            explained_class=spec.output.class_,
+            explained_class=explained_class,
             training=training,
             declared_levels=[name for name, feature in spec.features.items() if feature.levels],
             declared_types=[name for name, feature in spec.features.items() if feature.type],
@@ -385,13 +490,13 @@ class Probe:
     note: str | None = None  # why a shortcut was not taken
 
 
-def probe_rows(study: Study) -> pd.DataFrame:
-    frame = study.table.frame
+def probe_rows(study: Study, model: Model | None = None) -> pd.DataFrame:
+    frame = study.table.frame.dropna(subset=model.column) if model and model.column else study.table.frame
     return frame.iloc[sample(len(frame), _PROBE_ROWS, study.spec.seed, "probe")]
 
 
 def probe(study: Study, model: Model) -> Probe:
-    rows = probe_rows(study)
+    rows = probe_rows(study, model)
     first, second = model.predict(rows), model.predict(rows)
     difference = float(np.abs(first - second).max())
     spreads = dict(
@@ -401,7 +506,7 @@ def probe(study: Study, model: Model) -> Probe:
     if difference > rounding_error(model.precision, max(sizes.values())):
         # Without a fingerprint, nothing about it is cached.
         return Probe(ModelWithShortcut(replace(model, fingerprint=None)), difference, spreads, sizes)
-    if not study.spec.shapley.shortcuts:
+    if not study.spec.shapley.shortcuts or model.name not in study.explained:
         return Probe(ModelWithShortcut(model), 0.0, spreads, sizes)
     shortcut, note = find_shortcut(model, rows[study.features], study.spec.seed)
     return Probe(ModelWithShortcut(model, shortcut), 0.0, spreads, sizes, note)
@@ -422,6 +527,7 @@ def breaks(study: Study, constraint: str, rows: pd.DataFrame) -> Bools:
 
 
 def describe_constraint(study: Study, expression: str) -> Constraint:
+    study.require_explained((name for name in names_in(expression) if name in study.models), "a constraint")
     broken = np.flatnonzero(breaks(study, expression, study.table.frame))
     return Constraint(
         expression=expression,

@@ -94,7 +94,7 @@ def _comparisons(outline: Outline) -> Iterator[Section]:
         result = place.comparison
         opening: list[Block] = [*([Prose(result.text)] if result.text else []), Paragraph(result.summary)]
         blocks = [
-            *PRESENTERS[result.compare](result, outline.say),
+            *PRESENTERS[result.compare](result, Phrasing(outline.results.on_scale_of(*result.models))),
             *caveat_list([caveat for caveat in place.caveats if not caveat.instance], outline.say),
             *outline.caveat_links(caveat for caveat in place.caveats if caveat.instance),
         ]

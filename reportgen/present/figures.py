@@ -246,7 +246,7 @@ def _cells_around(axis: FeatureAxis, grid: Sequence[Value]) -> list[Extent]:
 
 def density(evidence: Evidence, say: Phrasing) -> Figure:
     results, labels = say.results, Labels()
-    profile = results.profiles_of[results.models[0].name, evidence.instance][evidence.feature]
+    profile = results.profiles_of[results.explained_models[0].name, evidence.instance][evidence.feature]
     fixed = results.instance_named[evidence.instance].values[evidence.partner]
     feature = results.feature_named[evidence.feature]
     path = [
@@ -315,7 +315,7 @@ def _cells(axis: FeatureAxis, bins: list[Value]) -> list[Extent]:
 
 def prediction_histogram(record: Overview, say: Phrasing) -> Figure:
     results = say.results
-    own = [results.main[record.model, instance.name].response for instance in results.instances[:_MOST_MARKS]]
+    own = [one.response for (model, _), one in results.main.items() if model == record.model][:_MOST_MARKS]
     cutoffs = [results.decision.cutoff] if results.decision else []
     logarithmic = say.in_factors and record.edges[0] > 0
 

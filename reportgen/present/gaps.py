@@ -137,6 +137,7 @@ def _part_numbers(split: GapSplit, series: str, say: Phrasing) -> Iterator[Plott
 def disparity(result: DisparityResult, say: Phrasing) -> Iterator[Block]:
     """The tables of outcomes and errors by group, and the waterfalls of the clearest gaps."""
     drawn = standing_out(result, significance_level(say.results))[:_MOST_WATERFALLS] or result.compared()[:1]
+    drawn = [group for group in drawn if group.contributions]
     undrawn = [group for group in result.compared() if group not in drawn]
 
     tables = [_outcome_table(result, say)]
@@ -301,6 +302,8 @@ def _group_numbers(group: GroupResult, result: DisparityResult, say: Phrasing) -
 def drift(result: DriftResult, say: Phrasing) -> list[Block]:
     """One table: each feature's two distributions and its PSI, beside its part of the shift."""
     results, moved = say.results, moved_features(result, say)
+    if not result.contributions:
+        return [_shifts_alone(result, moved, say)]
     members = {part.feature: results.members(part.feature) for part in result.contributions}
     keep = [player for player, names in members.items() if set(names) & set(moved[:_MOST_MOVED_FEATURES])]
     labels = f"in {isolated(result.from_)}", f"in {isolated(result.to)}"
@@ -343,6 +346,19 @@ def drift(result: DriftResult, say: Phrasing) -> list[Block]:
     return [Group([table], "whole") if len(fall.steps) <= _MOST_ROWS_KEPT_WHOLE else table]
 
 
+def _shifts_alone(result: DriftResult, moved: list[str], say: Phrasing) -> Table:
+    """For a model that is not explained: the features that shifted most, with no parts."""
+    has_moved = result.prediction_psi.has_moved(significance_level(say.results))
+    rows = [Row(*_distribution(None, result.prediction_psi, "moved" if has_moved else "", say))]
+    shown = sorted(result.psi, key=lambda psi: (psi.feature not in moved + result.features, -psi.value))
+    shown = shown[:_MOST_MOVED_FEATURES]
+    rows += [Row(*_distribution(psi.feature, psi, "moved" if psi.feature in moved else "", say)) for psi in shown]
+    heading = Row("Feature", Cell("In both samples", role="overlay"), numeric("Shift score", role="score"))
+    unshown = [name for name in moved if name not in {psi.feature for psi in shown}]
+    note = f"{_outcome_change(result, say)} {_drift_note(result, unshown, say)}".strip()
+    return Table("The shift", [heading], rows, "sets shift", [note], numbers=_drift_numbers(result, say))
+
+
 def _drift_note(result: DriftResult, unshown: list[str], say: Phrasing) -> str:
     results, earlier, later = say.results, isolated(result.from_), isolated(result.to)
     note = (
@@ -350,8 +366,10 @@ def _drift_note(result: DriftResult, unshown: list[str], say: Phrasing) -> str:
         f"({counted(result.later.rows, 'row')}){f', by {say.weight_name}' if results.data.weight else ''}. "
         "The shift score is the population stability index (PSI); chance alone passes the small figure under it one "
         f"time in twenty. “Moved” needs a score of {LARGE_PSI} that chance does not explain, given all the tests in "
-        "this report. The parts are the model’s arithmetic, with 95% intervals, and say nothing about cause."
+        "this report."
     )
+    if result.contributions:
+        note += " The parts are the model’s arithmetic, with 95% intervals, and say nothing about cause."
     if unshown:
         note += f" Among the other features, {say.features(unshown)} also moved."
     if result.shared_rows:

@@ -42,9 +42,9 @@ def sections(outline: Outline) -> tuple[list[Section], list[Section]]:
     others = [
         _under_other_model(results.main[model.name, instance.name], outline, ranks)
         for instance in results.instances
-        for model in results.models[1:]
+        for model in results.explained_models[1:]
     ]
-    title = "The other models" if results.models[2:] else "The other model"
+    title = "The other models" if results.explained_models[2:] else "The other model"
     return pages, [Section("other-models", title, others)] if others else []
 
 
@@ -140,7 +140,7 @@ def _outcomes(audited: Explanation, outline: Outline) -> Group:
     results, say = outline.results, outline.say
     assert results.decision is not None
     items = []
-    for one in (results.main[model.name, audited.instance] for model in results.models):
+    for one in (results.main[model.name, audited.instance] for model in results.explained_models):
         distance = one.response - results.decision.cutoff
         side = f"{number(abs(distance))} {'above' if distance > 0 else 'below'}" if distance else "exactly on"
         model = Name(say.model(one.model)) if one is audited else _model_link(one, outline)
@@ -259,7 +259,7 @@ def _searched(search: CounterfactualSearch, say: Phrasing) -> str:
 def _disagreements(first: Explanation, outline: Outline) -> Iterator[Paragraph]:
     """The models with another outcome; where all have the same, the one whose prediction is farthest."""
     results, say = outline.results, outline.say
-    others = [results.main[model.name, first.instance] for model in results.models[1:]]
+    others = [results.main[model.name, first.instance] for model in results.explained_models[1:]]
     others.sort(key=lambda other: -abs(other.response - first.response))
     dissenting = [other for other in others if other.decision != first.decision]
     for other in dissenting[:_MOST_MODELS] or others[:1]:

@@ -21,6 +21,7 @@ from reportgen.present.blocks import (
     joined,
     numeric,
 )
+from reportgen.review.performance import cutoffs_text
 from reportgen.review.wording import Phrasing
 from reportgen.schema.effects import PairsResult
 from reportgen.schema.explanations import DEFAULT_REFERENCE, Reference
@@ -30,9 +31,11 @@ from reportgen.schema.results import Results
 
 def guide(say: Phrasing) -> Section:
     results = say.results
+    if not results.explained_models:
+        return Section("guide", "How to read this", [Paragraph("The figures describe the scores, and show no cause.")])
     reference = results.references[DEFAULT_REFERENCE]
     rows = reference.description + (f", weighted by {say.weighting}" if results.data.weight else "")
-    if reference.rows_used(results.models[0].name) < reference.rows:
+    if reference.rows_used(results.explained_models[0].name) < reference.rows:
         rows = f"{counted(len(reference.background), 'row')} drawn at random from {rows}"
 
     points: dict[str, Text] = {}
@@ -79,7 +82,8 @@ def method(say: Phrasing) -> Section:
     sections = [Section("data-and-models", "Data and models", [*_data(say), *_models(say)])]
     if any(model.performance and model.performance.metrics for model in results.models):
         sections.append(_headline_performance(say))
-    sections.append(Section("shapley-values", "Shapley values", list(_shapley_values(say))))
+    if results.explained_models:
+        sections.append(Section("shapley-values", "Shapley values", list(_shapley_values(say))))
     if any(isinstance(result, PairsResult) and not result.obstacle for result in results.comparisons):
         text = (
             "A pair’s interaction is its partial dependence less that of each feature alone, and its typical size is "
@@ -94,7 +98,9 @@ def method(say: Phrasing) -> Section:
 
 def _data(say: Phrasing) -> Iterator[Block]:
     results = say.results
-    explained = f"{counted(len(results.features), 'feature')} {'are' if results.features[1:] else 'is'} explained"
+    explained = counted(len(results.features), "feature")
+    if results.explained_models:
+        explained += f" {'are' if results.features[1:] else 'is'} explained"
     sentences: list[Text] = [f"The data have {counted(results.data.rows, 'row')}, and {explained}."]
     for group, members in results.groups.items():
         sentences.append(["The group ", Name(group), f" ({say.features(members, 20)}) counts as one."])
@@ -123,14 +129,14 @@ def _models(say: Phrasing) -> Iterator[Block]:
     entries = []
     for model in results.models:
         sentences: list[Text] = [[f"{model.description}, from ", Code(model.source), "."]]
-        if len(model.features) < len(results.features):
+        if not model.column and len(model.features) < len(results.features):
             sentences.append(f"It uses {len(model.features)} of the features.")
         sentences += model.notes
-        if matches:
+        if matches and not model.column:
             sentences.append(f"It {matches.get(model.name, 'was not compared with recorded scores')}.")
         entries.append((Name(model.label), joined(sentences, " ")))
     yield Facts(entries)
-    if not matches:
+    if not matches and not results.models[0].column:
         these = "these are the models" if results.models[1:] else "this is the model"
         yield Paragraph(
             "No comparison was made with scores that the real system recorded, so nothing here proves that "
@@ -164,7 +170,7 @@ def _headline_performance(say: Phrasing) -> Section:
             f"Accuracy counts the leading class as the prediction{', whatever the cutoff' if results.decision else ''}."
         )
         if cutoff is not None:
-            note = f"Accuracy is counted at the cutoff of {number(cutoff, 12, trim=True)}."
+            note = f"Accuracy is counted at {cutoffs_text(list(results.model_named), say)}."
         notes.append(
             note + (" AUC is the mean of each class against the rest." if results.models[0].outputs[2:] else "")
         )
@@ -204,7 +210,7 @@ def _shapley_values(say: Phrasing) -> Iterator[Block]:
 
 def _reference(name: str, reference: Reference, say: Phrasing) -> tuple[Text, Text]:
     used: Text = "all used"
-    if len(reference.background) < reference.rows and len(reference.whole_for) < len(say.results.models):
+    if len(reference.background) < reference.rows and len(reference.whole_for) < len(say.results.explained_models):
         used = [
             f"of which {number(len(reference.background), trim=True)} were drawn at random",
             f", by {say.weighting}" if say.results.data.weight else "",

@@ -40,7 +40,7 @@ class Outline:
 
     def __init__(self, results: Results) -> None:
         self.results, self.say = results, Phrasing(results)
-        self.audited = results.models[0]
+        self.audited = (results.explained_models or results.models)[0]  # of the instances’ pages
         self._anchors = {instance.name: f"instance-{place}" for place, instance in enumerate(results.instances, 1)}
         self.instances = [InstancePlace(self._anchors[instance.name], instance) for instance in results.instances]
 
@@ -72,7 +72,7 @@ class Outline:
         return next((place.anchor for place in self.comparisons if caveat in place.caveats), "caveats")
 
     def table_anchor(self, instance: str, model: str) -> str:
-        place = list(self.results.model_named).index(model)
+        place = [record.name for record in self.results.explained_models].index(model)
         return self._anchors[instance] + (f"-model-{place + 1}" if place else "")
 
     def caveat_links(self, caveats: Iterable[Caveat]) -> Iterator[Paragraph]:
@@ -220,7 +220,7 @@ class Finding:
 
 def _findings(say: Phrasing, anchor_of: Callable[[Caveat], str], illustrated: Sequence[Caveat]) -> list[Finding]:
     """A caveat that has a figure of its own is the one to tell."""
-    audited = say.results.models[0].name
+    audited = (say.results.explained_models or say.results.models)[0].name
     by_code: dict[str, list[Caveat]] = {}
     for caveat in say.results.caveats:
         of_another_model = caveat.instance and caveat.shown_with not in (None, audited)
@@ -292,7 +292,7 @@ def importance_of(results: Results) -> Importance:
         if parts and (comparison.models, comparison.output) == ([audited], results.output.explained):
             return _ranked([Size(part.feature, part.value, part.low, part.high) for part in parts], over_the_data=True)
 
-    by_instance = [results.main[audited, instance.name].contributions for instance in results.instances]
+    by_instance = [one.contributions for (model, _), one in results.main.items() if model == audited]
     sizes = []
     for of_player in zip(*by_instance, strict=True):
         value, margin = fmean(abs(part.value) for part in of_player), fmean(part.half_width for part in of_player)

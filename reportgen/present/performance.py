@@ -21,7 +21,7 @@ from reportgen.present.blocks import (
     numeric,
 )
 from reportgen.present.style import Span
-from reportgen.review.performance import aim_text, group_label, shown_metrics
+from reportgen.review.performance import aim_text, cutoffs_text, group_label, shown_metrics
 from reportgen.review.wording import Phrasing, Precision, isolated
 from reportgen.schema.base import Estimate
 from reportgen.schema.performance import (
@@ -46,8 +46,11 @@ def performance(result: PerformanceResult, say: Phrasing) -> Iterator[Block]:
     on_sample: Text = [" on ", Name(sample)] if sample else ""
     charted = [result.measurement(model, sample) for model in result.models]
     yield Group([_metrics_table(result, say)])
-    if banded := [entry for entry in charted if len(entry.bands) > 1]:
-        yield _calibration(banded, result, on_sample, say)
+    by_scale: dict[str | None, list[Measurement]] = {}
+    for entry in (entry for entry in charted if len(entry.bands) > 1):
+        by_scale.setdefault(entry.model if say.results.model_named[entry.model].own_scale else None, []).append(entry)
+    for banded in by_scale.values():
+        yield _calibration(banded, result, on_sample, Phrasing(say.results.on_scale_of(banded[0].model)))
     if confusions := [_confusion(entry, say) for entry in charted if entry.confusion]:
         title = f"{'Decisions' if say.results.decision else 'Leading classes'} and what happened"
         note = f"Numbers of rows, each with its share of the line{', by weight' if say.results.data.weight else ''}."
@@ -136,7 +139,7 @@ def _metrics_note(result: PerformanceResult, names: list[str], say: Phrasing) ->
     if "coverage" in names:
         sentences.append("The pinball loss is a quantile’s error; coverage is the share of rows at or below it.")
     if "accuracy" in names and results.decision:
-        sentences.append(f"Accuracy is counted at the cutoff of {number(results.decision.cutoff, 12, trim=True)}.")
+        sentences.append(f"Accuracy is counted at {cutoffs_text(result.models, say)}.")
     if results.data.exposure:
         sentences.append("Each predicted rate is multiplied by its row’s exposure before it is scored.")
     if any(entry.trained_rows for entry in result.measurements):
@@ -144,6 +147,9 @@ def _metrics_note(result: PerformanceResult, names: list[str], say: Phrasing) ->
     unknown = dict.fromkeys(say.model(entry.model) for entry in result.measurements if entry.trained_rows is None)
     if unknown:
         sentences.append(f"The report cannot tell whether {listing(unknown, last='or')} was trained on these rows.")
+    for entry in (entry for entry in result.measurements if entry.without_score):
+        where, rows = isolated(entry.sample or "the data"), counted(entry.without_score, "row")
+        sentences.append(f"Left out of {where}, with no score from {say.model(entry.model)}: {rows}.")
     for sample in result.samples:
         if left_out := result.measurement(result.models[0], sample).without_target:
             where = isolated(sample or "the data")
@@ -313,7 +319,7 @@ def challenger(result: ChallengerResult, say: Phrasing) -> Iterator[Block]:
 
 def _groups_table(groups: list[ChallengerGroup], result: ChallengerResult, say: Phrasing) -> Table:
     outcomes = [group.outcome for group in groups if group.outcome]
-    is_score = say.results.output.kind == "score"
+    is_score = say.results.output.kind == "score" or result.sizes is None
     predictions = [value for outcome in outcomes for value in (outcome.first, outcome.challenger)]
     actuals = [outcome.actual.value for outcome in outcomes]
     of_predictions = Precision.of(predictions if is_score else predictions + actuals)
@@ -321,19 +327,20 @@ def _groups_table(groups: list[ChallengerGroup], result: ChallengerResult, say: 
     has_verdicts = bool(outcomes and not is_score and result.judged and not result.judged.trained_rows)
 
     columns = ["Rows", "Share" if say.weight_name == "rows" else f"Share of {say.weight_name}"]
-    columns += ["Rows judged", *map(say.model, result.models), "Actual"] if outcomes else []
+    alike = result.models if result.sizes else []  # means on two scales are not set side by side
+    columns += ["Rows judged", *map(say.model, alike), "Actual"] if outcomes else []
     columns += ["Borne out"] if has_verdicts else []
     rows = []
     for group in groups:
         share = "under 0.1%" if 0 < group.share < 0.0005 else f"{group.share:.1%}"
         cells, borne_out = [numeric(f"{group.rows:,}"), numeric(share)], ""
         if outcome := group.outcome:
-            means = [numeric(of_predictions.text(value)) for value in (outcome.first, outcome.challenger)]
+            means = [numeric(of_predictions.text(value)) for value in (outcome.first, outcome.challenger) if alike]
             cells += [numeric(f"{outcome.rows:,}"), *means, estimate_cell(outcome.actual, of_actuals)]
             if group in result.groups[:2]:
                 borne_out = say.model(outcome.borne_out) if outcome.borne_out else "unclear"
         elif outcomes:
-            cells.append(Cell("too few to judge", role="number remark", span=4))
+            cells.append(Cell("too few to judge", role="number remark", span=2 + len(alike)))
         if has_verdicts:
             cells.append(numeric(Name(borne_out)))
         rows.append(Row(group_label(result, group.name, say), *cells))
@@ -350,9 +357,9 @@ def _groups_note(result: ChallengerResult, has_verdicts: bool, say: Phrasing) ->
     if judged and any(group.outcome for group in result.groups):
         if judged.held_out:
             sentences.append("Only rows held out from training are judged.")
-        sentences.append(
-            f"Under each model’s name is its mean for the rows judged. {actual_meaning(result.output, say)}"
-        )
+        if result.sizes:
+            sentences.append("Under each model’s name is its mean for the rows judged.")
+        sentences.append(actual_meaning(result.output, say))
         if has_verdicts:
             divide = (
                 f"the cutoff of {number(decision.cutoff, 12, trim=True)}" if decision else "the midpoint of the two"

@@ -55,8 +55,11 @@ def header(say: Phrasing) -> Iterator[Block]:
         cutoff = ("a probability of " if say.in_log_odds else "") + number(decision.cutoff, 12, trim=True)
         explained += [Break(), Name(decision.above), f" at {cutoff} or more"]
     reference = results.references[DEFAULT_REFERENCE]
-    facts.append(("Explained", explained))
-    facts.append(("Measured against", f"{reference.description} ({counted(reference.rows, 'row')})"))
+    facts.append(("Explained" if results.explained_models else "Prediction", explained))
+    if results.explained_models:
+        facts.append(("Measured against", f"{reference.description} ({counted(reference.rows, 'row')})"))
+    if reasons := [f"{say.model(one.name)} {one.why_unexplained}." for one in results.models if one.why_unexplained]:
+        facts.append(("No explanations", " ".join(reasons)))
     if data.weight:
         remark = " alone, not by the exposure" if data.exposure else ""
         remark = ", the exposure" if say.weight_name == "exposure" else remark
@@ -70,7 +73,7 @@ def header(say: Phrasing) -> Iterator[Block]:
 
 def first_page(outline: Outline) -> Iterator[Block]:
     results, say = outline.results, outline.say
-    record = next((record for record in results.overview if record.model == outline.audited.name), None)
+    record = next((record for record in results.overview if record.model == results.models[0].name), None)
     if record:
         lead = Paragraph(f"{_sentence(record, say)} {_drivers(say)}".strip(), "lead")
         shown = Group([half(lead), prediction_histogram(record, say)], "band evidence") if record.edges else lead
@@ -158,7 +161,7 @@ def _findings(outline: Outline) -> Iterator[Block]:
 
 def _instances_table(outline: Outline) -> Table:
     results, say = outline.results, outline.say
-    audited, *others = results.models
+    audited, *others = results.explained_models
     # A count over an exposure is not on the scale of the rate beside it.
     has_recorded = results.data.exposure is None and any(one.observed is not None for one in results.instances)
 
@@ -174,7 +177,7 @@ def _instances_table(outline: Outline) -> Table:
 
     rows = []
     for place in outline.instances:
-        own, *theirs = (results.main[model.name, place.instance.name] for model in results.models)
+        own, *theirs = (results.main[model.name, place.instance.name] for model in results.explained_models)
         cells = _prediction_cells(own, theirs, say)
         if has_recorded:
             cells.append(_recorded_cell(place.instance, say))

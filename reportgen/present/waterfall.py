@@ -31,7 +31,7 @@ def level_ranks(results: Results) -> LevelRanks:
     """Each level's mean height above its profile's mean, over the audited model's instances."""
     heights = defaultdict(list)
     for profile in results.profiles:
-        if profile.model == results.models[0].name and not results.feature_named[profile.feature].ordered:
+        if profile.model == results.explained_models[0].name and not results.feature_named[profile.feature].ordered:
             centre = fmean(profile.predictions)
             for level, prediction in zip(profile.grid, profile.predictions, strict=True):
                 heights[profile.feature, level].append(prediction - centre)

@@ -188,11 +188,11 @@ class ImplausibleRange(Rule):
     about_instances = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
-        audited = results.models[0].name
         for instance in results.instances:
+            audited = results.explained_models[0].name
             profiles = [
                 profile
-                for model in results.models
+                for model in results.explained_models
                 for profile in results.profiles_of[model.name, instance.name].values()
             ]
             straying = [profile for profile in profiles if profile.strays]
@@ -400,7 +400,7 @@ class MissingValue(Rule):
             missing = [name for name, value in instance.values.items() if value is None]
             if not missing:
                 continue
-            explanation = results.main[results.models[0].name, instance.name]
+            explanation = results.main[results.explained_models[0].name, instance.name]
             leaders = explanation.leading() + explanation.reasons
             leading = {name for player in leaders for name in results.members(player)}
             shares = {name: results.missing_share(name) for name in missing}
@@ -426,14 +426,14 @@ class ModelsDisagree(Rule):
     about_instances = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
-        if len(results.models) < 2:
+        if len(results.explained_models) < 2:
             return
         for instance in results.instances:
-            first, *others = (results.main[model.name, instance.name] for model in results.models)
+            first, *others = (results.main[model.name, instance.name] for model in results.explained_models)
             dissenting = [other for other in others if other.decision != first.decision]
             farthest = max(dissenting or others, key=lambda other: abs(other.response - first.response))
             difference = abs(farthest.response - first.response)
-            notable = PREDICTION_GAP * results.models[0].spreads[instance.output]
+            notable = PREDICTION_GAP * results.explained_models[0].spreads[instance.output]
             distant = difference > max(notable, results.rounding(first), results.rounding(farthest))
             opposed = [(name, other) for other in others for name in _opposed(first, other)]
 
@@ -454,7 +454,7 @@ class ModelsDisagree(Rule):
             )
 
     def obstacle(self, results: Results, models: Sequence[str]) -> str | None:
-        return "there is only one model" if len(results.models) < 2 else None
+        return "there is only one model to explain" if len(results.explained_models) < 2 else None
 
 
 def _verdict(explanation: Explanation, say: Phrasing) -> str:
@@ -664,7 +664,7 @@ class UnusualInstance(Rule):
         for instance in results.instances:
             if instance.realism is None or not instance.realism.unusual:
                 continue
-            profiles = results.profiles_of[results.models[0].name, instance.name]
+            profiles = results.profiles_of[results.explained_models[0].name, instance.name]
             odd = [name for name, profile in profiles.items() if profile.plausible[profile.own] is False]
             message = "It lies farther from its nearest rows than 99% of the data do from theirs."
             if odd:

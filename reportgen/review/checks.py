@@ -161,7 +161,7 @@ def _on_instances(check: CheckAgreement, scope: Scope) -> Verdict | None:
     results, say = scope.results, scope.say
     audited = results.models[0].name
     others = [explanation for explanation in scope.explanations if explanation.model != audited]
-    if not others:
+    if not others or results.models[0].why_unexplained:
         return None
 
     def difference(explanation: Explanation) -> float:

@@ -173,6 +173,8 @@ def prediction_has_moved(result: DriftResult, level: float) -> bool:
 
 def effect_of_move(result: DriftResult, feature: str, say: Phrasing) -> Effect:
     """Of a feature's move on the mean prediction. A group's member has that of its group."""
+    if not result.contributions:
+        return "unclear"
     part = next(part for part in result.contributions if feature in say.results.members(part.feature))
     least = max(_LARGE_PART * result.tests.spread, say.results.usual_rounding(result.model))
     if abs(part.value) > least:
@@ -223,7 +225,8 @@ def _summarise_drift(result: DriftResult, say: Phrasing) -> DriftResult:
     if large:
         summary += f" {say.features(large, 3)} moved, with a clear effect on the mean prediction."
     if unclear:
-        summary += f" {say.features(unclear, 3)} moved, and the effect on the mean prediction is unclear."
+        effect = ", and the effect on the mean prediction is unclear" if result.contributions else ""
+        summary += f" {say.features(unclear, 3)} moved{effect}."
     if small:
         summary += f" {say.features(small, 3)} moved, but with little effect on the mean prediction."
     return result.revised(summary=summary)

@@ -1,24 +1,33 @@
 """Adds every judgement to freshly computed results: decisions, sentences, caveats, checks and the verdict."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from reportgen.core.numbers import counted, listing
 from reportgen.review import checks, diff, effects, gaps, overlays, performance  # noqa: F401 (each registers its kinds)
 from reportgen.review.caveats import RULES, find_caveats
 from reportgen.review.reasons import with_decision
-from reportgen.review.rules import Scope, StoredReports, check_title, run_check
+from reportgen.review.rules import Scope, StoredReports, Verdict, check_title, combined, run_check
 from reportgen.review.wording import Phrasing, heading, summarised
 from reportgen.schema.base import Comparison
+from reportgen.schema.checks import (
+    CheckAgreement,
+    CheckContribution,
+    CheckDisparity,
+    CheckMonotone,
+    CheckNotAReason,
+    CheckSwaps,
+    CheckUnused,
+)
 from reportgen.schema.fields import CheckSpec
-from reportgen.schema.records import Caveat, CheckRecord
+from reportgen.schema.records import Caveat, CheckRecord, ModelRecord
 from reportgen.schema.results import Results
 
 
 def reviewed(results: Results, entries: Sequence[CheckSpec], stored: StoredReports) -> Results:
     explanations = [with_decision(results, explanation) for explanation in results.explanations]
     results = results.revised(explanations=explanations)
-    say = Phrasing(results)
-    comparisons = [_worded(comparison, say) for comparison in results.comparisons]
+    comparisons = [_worded(comparison, results) for comparison in results.comparisons]
     results = results.revised(comparisons=comparisons)
     caveats = [_answered(caveat, results) for caveat in find_caveats(results)]
     results = results.revised(caveats=caveats, known_caveats=list(RULES))
@@ -63,14 +72,36 @@ def _answered(caveat: Caveat, results: Results) -> Caveat:
     return caveat.revised(response="\n\n".join(texts) or None)
 
 
-def _worded(comparison: Comparison, say: Phrasing) -> Comparison:
+def _worded(comparison: Comparison, results: Results) -> Comparison:
+    say = Phrasing(results.on_scale_of(*comparison.models))
     return summarised(comparison, say).revised(title=comparison.title or heading(comparison, say))
+
+
+def _verdict(check: CheckSpec, scope: Scope) -> Verdict:
+    """A check passes over the models that it cannot be run on, unless it names them or there is no other."""
+    obstacles = {name: reason for name in scope.models if (reason := _obstacle(check, scope.results.model_named[name]))}
+    others = [name for name in scope.models if name not in obstacles]
+    if isinstance(check, CheckAgreement | CheckSwaps) and obstacles and others == [scope.results.models[0].name]:
+        others = []
+    verdicts = [run_check(check, replace(scope, models=others))] if others else []
+    if obstacles and (check.models or not others):
+        verdicts += [Verdict("not run", f"{scope.say.model(name)} {reason}.") for name, reason in obstacles.items()]
+    return combined(verdicts) if verdicts[1:] else verdicts[0]
+
+
+def _obstacle(check: CheckSpec, model: ModelRecord) -> str | None:
+    if isinstance(check, CheckAgreement) and model.own_scale:
+        return "is on another scale than the first model"
+    if isinstance(check, CheckDisparity | CheckSwaps) and model.own_scale and model.cutoff is None:
+        return "is on another scale than the first model, and has no cutoff of its own"
+    needs_calls = isinstance(check, CheckMonotone | CheckUnused | CheckContribution | CheckNotAReason)
+    return model.why_unexplained if needs_calls else None
 
 
 def run_checks(results: Results, entries: Sequence[CheckSpec], stored: StoredReports) -> list[CheckRecord]:
     say, records = Phrasing(results), []
     for check in entries:
-        verdict = run_check(check, Scope(results, say, check.models or list(results.model_named), stored))
+        verdict = _verdict(check, Scope(results, say, check.models or list(results.model_named), stored))
         name = check_title(check, say)
         if check.models:
             name += f" ({listing(say.model(model) for model in check.models)})"

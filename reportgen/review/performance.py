@@ -1,6 +1,7 @@
 """What the comparisons of performance and of a challenger show, and the checks on them."""
 
 import math
+from collections.abc import Sequence
 
 from reportgen.core.numbers import counted, listing, number, percent
 from reportgen.review.rules import Scope, Verdict, check_title, exceeds, run_check
@@ -132,6 +133,17 @@ def rows_text(measurement: Measurement) -> str:
     return f"{text} ({trained} of them used in training)"
 
 
+def cutoffs_text(models: Sequence[str], say: Phrasing) -> str:
+    """To follow "at", where the spec has a decision."""
+    results = say.results
+    assert results.decision is not None
+    text = f"the cutoff of {number(results.decision.cutoff, 12, trim=True)}"
+    for model in (results.model_named[name] for name in models if results.model_named[name].own_scale):
+        own = "has no cutoff" if model.cutoff is None else f"has its own, {number(model.cutoff, 12, trim=True)}"
+        text += f"; {say.model(model.name)} is on another scale and {own}"
+    return text
+
+
 def results_in(results: Results) -> list[PerformanceResult]:
     return [comparison for comparison in results.comparisons if isinstance(comparison, PerformanceResult)]
 
@@ -176,6 +188,7 @@ def _swaps_sentence(result: ChallengerResult, swaps: Swaps, say: Phrasing) -> st
 
 
 def _sizes_sentence(result: ChallengerResult, say: Phrasing) -> str:
+    assert result.sizes is not None
     if not any(group.rows for group in result.groups):
         return f"The two models predict the same for all {counted(result.rows, 'row')}."
     return (
@@ -202,7 +215,8 @@ def _challenger_verdict(result: ChallengerResult, say: Phrasing) -> str:
         return f"What happened bears out {listing(clauses)}{proviso}."
     advantage, decision = result.swap_advantage, say.results.decision
     if advantage and decision and not advantage.covers(0):
-        is_better = (advantage.value > 0) == (decision.adverse == "above")
+        class_is_adverse = (decision.adverse == "above") != (say.results.models[0].ranking == "descending")
+        is_better = (advantage.value > 0) == class_is_adverse
         return (
             f"The exchange is for the {'better' if is_better else 'worse'}: Actual for the first group less that "
             f"for the second is {with_interval(advantage, signed=True)}{proviso}."

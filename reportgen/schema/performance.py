@@ -69,6 +69,8 @@ class Measurement(Record):
     rows: int
     without_target: int
     """Rows of the sample that were left out, as nothing is recorded for them."""
+    without_score: int = 0
+    """Rows with a target that are left out since the column of scores is empty."""
     trained_rows: int | None
     """How many of its rows the model was trained on; null where that is unknown."""
     left_out: int = 0
@@ -177,7 +179,8 @@ class ChallengerGroup(Record):
 class Departures(Record):
     rows: int
     swaps: Swaps | None
-    sizes: Sizes
+    sizes: Sizes | None
+    """Null for two models on different scales."""
     groups: list[ChallengerGroup]
     swap_advantage: PredictionEstimate | None
     """The actual mean of the rows turned adverse, less that of the rows turned favourable."""

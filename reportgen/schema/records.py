@@ -297,6 +297,24 @@ class ModelRecord(Record):
     quantile: Exact | None = None
     """The quantile of the target that it predicts in place of the mean."""
     expectile: Exact | None = None
+    column: str | None = None
+    """The column of recorded scores that is the model, which then cannot be called."""
+    ranking: Literal["ascending", "descending"] | None = None
+    own_scale: Literal["value", "probability", "score"] | None = None
+    """What it returns, where that cannot be set beside the first model's. `output` and `decision` are not for it."""
+    cutoff: Exact | None = None
+    """On that scale of its own."""
+
+    @property
+    def why_unexplained(self) -> str | None:
+        return why_unexplained(self.column, self.own_scale is not None)
+
+
+def why_unexplained(column: str | None, own_scale: bool) -> str | None:
+    """To follow a model's name; None for one that is explained."""
+    if column is not None:
+        return "is a column of recorded scores, and cannot be asked about other values"
+    return "is on another scale than the first model, and a report explains on one scale" if own_scale else None
 
 
 class Output(Record):
@@ -323,6 +341,13 @@ class Decision(Record):
     @property
     def adverse_outcome(self) -> str:
         return self.above if self.adverse == "above" else self.below
+
+    def at(self, cutoff: float, *, reverse: bool) -> "Decision":
+        """The same decision on another scale, which may run the other way."""
+        if not reverse:
+            return self.revised(cutoff=cutoff)
+        adverse = "below" if self.adverse == "above" else "above"
+        return self.revised(cutoff=cutoff, above=self.below, below=self.above, adverse=adverse)
 
 
 About = Literal["model", "data", "method"]

@@ -107,6 +107,22 @@ class Results(Record):
         return {model.name: model for model in self.models}
 
     @cached_property
+    def explained_models(self) -> list[ModelRecord]:
+        """Those that have explanations and profiles. The first of them leads each instance's page."""
+        return [model for model in self.models if not model.why_unexplained]
+
+    def on_scale_of(self, *names: str) -> "Results":
+        """With the `output` and the `decision` of a model that has its own, for a section about it alone."""
+        model, decision = self.model_named[names[0]], self.decision
+        if names[1:] or model.own_scale is None:
+            return self
+        if decision and model.cutoff is not None:
+            reverse = (model.ranking == "descending") != (self.models[0].ranking == "descending")
+            decision = decision.at(model.cutoff, reverse=reverse)
+        output = self.output.revised(kind=model.own_scale, scale="prediction", label=None, unit=None)
+        return self.revised(output=output, decision=None if model.cutoff is None else decision)
+
+    @cached_property
     def by_reference(self) -> dict[tuple[str, str], dict[str, Explanation]]:
         """By model and instance: the explanations of the instance's own output against each named reference."""
         grouped: dict[tuple[str, str], dict[str, Explanation]] = {}

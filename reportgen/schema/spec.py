@@ -261,7 +261,11 @@ class ModelSpec(Section):
     expectile: Annotated[float, Field(gt=0, lt=1)] | None = None
     """The same for an expectile."""
     scores: Text | None = None
-    """A column of predictions that the real system recorded, which the model must reproduce."""
+    """A column of recorded predictions. Alone, it is the model; else the model must reproduce it."""
+    ranking: Annotated[Literal["ascending", "descending"], AnyCase] | None = None
+    """For a score that is no probability: whether a higher one (ascending) or a lower one means `output.class`."""
+    cutoff: float | None = None
+    """Its own cutoff for the decision, where it is on another scale than the first model."""
     score_tolerance: Annotated[float, Field(ge=0)] | None = None
     """The largest difference from `scores` to allow, where their rounding does not account for it."""
     label: Text | None = None
@@ -299,7 +303,7 @@ class DecisionSpec(Section):
     below: Text = "Below cutoff"
     """The outcome below the cutoff."""
     adverse: Annotated[Literal["above", "below"], AnyCase] = "above"
-    """Which side is the unwelcome one."""
+    """Which side is the unwelcome one; by default below if the first model's ranking is descending."""
     reasons: Annotated[int, Field(ge=1, le=limits.REASONS)] = 4
     """How many principal reasons to give."""
     changes: Annotated[int, Field(ge=1, le=10)] = 3
@@ -386,6 +390,14 @@ class Spec(Section):
     """An empty list means none; no key means a useful few."""
     checks: list[Annotated[AnyCheck, Field(discriminator="check")]] = []
     report: ReportSpec = ReportSpec()
+
+    @model_validator(mode="after")
+    def _adverse_side(self) -> Self:
+        """By default it is the side of `output.class`."""
+        is_descending = next(iter(self.models.values())).ranking == "descending"
+        if is_descending and self.decision and "adverse" not in self.decision.model_fields_set:
+            return self.model_copy(update={"decision": self.decision.model_copy(update={"adverse": "below"})})
+        return self
 
     def entries(self) -> Iterator[tuple[ComparisonSpec | CheckSpec, Key]]:
         """The comparisons and the checks, with their keys."""

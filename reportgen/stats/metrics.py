@@ -56,6 +56,13 @@ class Form:
     # A regression predicts the mean, unless it has one of these levels.
     quantile: float | None = None
     expectile: float | None = None
+    # A score that only ranks. A descending one is negated in `Scored` and `cutoff`, so that all rise with the class.
+    ranking: Literal["ascending", "descending"] | None = None
+
+    @property
+    def sign(self) -> int:
+        """A prediction here times this is the model's own, to be shown."""
+        return -1 if self.ranking == "descending" else 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -392,8 +399,8 @@ _COUNTS = Applies(
 _QUANTILE = Applies("a model of a quantile", lambda form: form.quantile is not None)
 _EXPECTILE = Applies("a model of an expectile", lambda form: form.expectile is not None)
 _DECISIONS = Applies(
-    "a classifier, or a regression with a decision and no exposure",
-    lambda form: bool(form.classes) or (form.cutoff is not None and not form.rates),
+    "a classifier, or a ranking score or a regression with a cutoff and no exposure",
+    lambda form: bool(form.classes and not form.ranking) or (form.cutoff is not None and not form.rates),
 )
 _ONE_CLASS = Applies("a classifier with output.class", lambda form: bool(form.classes) and form.column is not None)
 _DECIDED_CLASS = Applies(

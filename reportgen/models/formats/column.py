@@ -1,0 +1,52 @@
+"""A column of recorded scores that stands as the model."""
+
+from dataclasses import replace
+
+from reportgen.core.errors import InputError
+from reportgen.models.inputs import Inputs
+from reportgen.models.model import ROUNDING, Binding, Model, Opened, ranking_advice
+from reportgen.models.outputs import assemble
+from reportgen.models.target import with_aim
+from reportgen.schema.spec import ModelSpec
+
+_KEYS_OF_A_REAL_MODEL = ("sha256", "format", "features", "rounds", "offset", "missing", "codes", "score_tolerance")
+
+
+def open_column(spec: ModelSpec) -> Opened:
+    for key in _KEYS_OF_A_REAL_MODEL:
+        if getattr(spec, key) is not None:
+            raise InputError(f"{key} is for a model that can be called. Give path or callable too, or remove {key}.")
+    return Opened(_adapt, column=spec.scores)
+
+
+def _adapt(binding: Binding) -> Model:
+    (column,), table = binding.columns, binding.table
+    key = ("models", binding.name, "scores")
+    scores = table.frame[column].dropna()
+    if scores.empty:
+        raise InputError(f"'{column}' is empty.", key)
+    if table.kinds[column] not in ("numeric", "whole"):
+        raise InputError(
+            f"'{column}' must hold numbers. If a text in it means no score, list that in data.missing.", key
+        )
+    binding = replace(binding, table=replace(table, frame=table.frame.loc[scores.index]))
+    prepare = Inputs((column,), (None,), "frame")
+    model = assemble(binding, "Recorded scores", prepare, _as_recorded, "unknown")
+    has_two_classes = table.target and not table.exposure and table.frame[table.target].nunique() == 2
+    if (
+        (model.classifier or has_two_classes)
+        and not model.ranking
+        and not scores.between(-ROUNDING, 1 + ROUNDING).all()
+    ):
+        raise InputError(
+            f"'{column}' runs from {scores.min():.6g} to {scores.max():.6g}, so it holds no probabilities. "
+            f"{ranking_advice(binding.name)}",
+            key,
+        )
+    # A task is named by the rows that it takes, and those hold the scores.
+    fingerprint = repr(["column", model.outputs, model.ranking, getattr(model.call, "place", None)])
+    return replace(with_aim(model, binding), column=column, fingerprint=fingerprint)
+
+
+def _as_recorded(scores: object) -> object:
+    return scores
