@@ -366,8 +366,7 @@ def predict_and_measure(model: Model, rows: pd.DataFrame, unpredicted: Scored) -
         return {heading: found[name].value for name, heading in headings.items() if name in found}
 
     scored = replace(unpredicted, predictions=model.sign * predict_all(model, rows))
-    constant = {"AUC": 0.5} if model.ranking else values(scored.constant)  # a share is no score to hold to its cutoff
-    return MeasuredHeadline(model=values(scored), constant=constant)
+    return MeasuredHeadline(model=values(scored), constant=values(scored.constant))
 
 
 def _headings(form: Form) -> dict[str, str]:

@@ -80,7 +80,7 @@ def _coverage(record: Monotonicity, scope: Scope) -> str:
 @check_title.register
 def _unused_title(check: CheckUnused, say: Phrasing) -> str:
     labels = {use.column: isolated(use.label) for use in say.results.column_uses}
-    columns = listing(labels[column] for column in check.features)
+    columns = listing(labels.get(column) or say.feature(column) for column in check.features)
     return f"{columns} must not be read{'' if check.models else ' by any model'}"
 
 

@@ -98,7 +98,9 @@ class Scored:
             best = expectile(rates[:, 0], weights, self.form.expectile).value
         else:
             best = (self.weights @ self.truth) / weights.sum()
-        return replace(self, predictions=np.broadcast_to(best, self.truth.shape))
+        # A share cannot be held to a cutoff in points, so there the commoner class is predicted.
+        form = replace(self.form, cutoff=0.5) if self.form.ranking and self.form.cutoff is not None else self.form
+        return replace(self, form=form, predictions=np.broadcast_to(best, self.truth.shape))
 
     @cached_property
     def mean_auc(self) -> Share | None:

@@ -326,7 +326,7 @@ def _shares(indicators: Floats, weights: Floats) -> Floats:
 
 def sample_size(features: int) -> int:
     """Rows to fit on. Every feature gets its own forest, so wide tables use fewer."""
-    return int(np.clip(60_000 // features, 800, 2_500))
+    return int(np.clip(60_000 // max(features, 1), 800, 2_500))
 
 
 @dataclass(frozen=True)
