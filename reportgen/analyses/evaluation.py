@@ -204,6 +204,11 @@ def seen_in_training(study: Study, model: Model, selected: Selected) -> Bools | 
             return None
     else:
         return None
+    return rows_among(study, model, selected, trained)
+
+
+def rows_among(study: Study, model: Model, selected: Selected, trained: Selected) -> Bools | None:
+    """Which selected rows are also in `trained`; None where that is unknown."""
     if trained.path == selected.path:
         return np.isin(selected.positions, trained.positions)
     # Another file can hold the same rows. They are known by having the same id, inputs and target.

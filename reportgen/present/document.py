@@ -7,7 +7,7 @@ from itertools import count
 from string import ascii_uppercase
 from typing import Any
 
-from reportgen.present import effects, gaps, instances, method, overlays, performance, summary
+from reportgen.present import effects, gaps, instances, method, no_worse, overlays, performance, summary
 from reportgen.present.blocks import Block, Exhibit, Figure, Name, Paragraph, Prose, Section, Table, plain, walk
 from reportgen.present.canvas import house_style
 from reportgen.present.outline import Outline, caveat_list
@@ -30,6 +30,7 @@ PRESENTERS: dict[str, Callable[[Any, Phrasing], Iterable[Block]]] = {
     "pairs": effects.interacting_pairs,
     "performance": performance.performance,
     "challenger": performance.challenger,
+    "no-worse": no_worse.gains_and_losses,
     "disparity": gaps.disparity,
     "drift": gaps.drift,
 }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from reportgen.core.numbers import counted, listing
-from reportgen.review import checks, diff, effects, gaps, overlays, performance  # noqa: F401 (each registers its kinds)
+from reportgen.review import checks, diff, effects, gaps, no_worse, overlays, performance  # noqa: F401 (each registers its kinds)
 from reportgen.review.caveats import RULES, find_caveats
 from reportgen.review.reasons import with_decision
 from reportgen.review.rules import Scope, StoredReports, Verdict, check_title, combined, run_check

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from reportgen.schema.base import Estimate, Exact, FeatureValue, Prediction, Record
 from reportgen.schema.fields import AnyCase, Bins, CheckSpec, ComparisonSpec, Names, Text
 from reportgen.schema.gaps import CompareDisparity, CompareDrift
+from reportgen.schema.no_worse import CheckNoWorse
 from reportgen.schema.performance import CompareChallenger, CompareOnEverySample, ComparePerformance
 from reportgen.stats.metrics import MetricName
 
@@ -189,6 +190,7 @@ AnyCheck = (
     | CheckAgreement
     | CheckPerformance
     | CheckSwaps
+    | CheckNoWorse
     | CheckCaveats
     | CheckBaseline
 )

@@ -19,6 +19,7 @@ from reportgen.schema.explanations import (
     Reference,
 )
 from reportgen.schema.gaps import GapComparison
+from reportgen.schema.no_worse import NoWorseResult
 from reportgen.schema.overlays import OverlayComparison
 from reportgen.schema.performance import PerformanceComparison
 from reportgen.schema.records import (
@@ -46,7 +47,7 @@ DISTRIBUTION = "reportgen-audit"
 _SPREADS_IN_A_PREDICTION = 10  # a generous guess at the size of a prediction, from the predictions' spread
 
 
-AnyComparison = OverlayComparison | EffectComparison | PerformanceComparison | GapComparison
+AnyComparison = OverlayComparison | EffectComparison | PerformanceComparison | GapComparison | NoWorseResult
 
 
 class Results(Record):

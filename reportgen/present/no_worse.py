@@ -1,0 +1,61 @@
+"""Gains and losses against another model, on one scale."""
+
+from collections.abc import Iterator
+
+from reportgen.core.numbers import counted
+from reportgen.present import marks
+from reportgen.present.blocks import Block, Cell, Code, Group, Name, Plotted, Row, Strong, Table, Text, bounded, numeric
+from reportgen.present.style import Span
+from reportgen.review.no_worse import old_and_new
+from reportgen.review.wording import Phrasing, fixed, interval
+from reportgen.schema.no_worse import AT_CUTOFF, MetricChange, NoWorseResult
+from reportgen.stats.metrics import METRICS
+
+_MOST_SEGMENTS = 9
+
+
+def gains_and_losses(result: NoWorseResult, say: Phrasing) -> Iterator[Block]:
+    if not result.changes:
+        return
+    worst_of: dict[str, MetricChange] = {}
+    for change in sorted(result.changes, key=lambda change: (not change.is_worse, change.value / change.detectable)):
+        if change.segment is not None:
+            worst_of.setdefault(change.segment, change)
+    shown = [change for change in result.changes if change.segment is None] + [*worst_of.values()][:_MOST_SEGMENTS]
+    span = Span.of([0, -result.margin, *(end for change in shown for end in (change.low, change.high))])
+    new, old = (Name(say.model(model)) for model in result.models)
+    header = Row("Rows", "Metric", numeric(old), numeric(new), numeric("Change"), "", numeric("Fails below"), "")
+    notes: list[Text] = [
+        [
+            ["A change is a share of what ", old, " gains over a constant on all rows, with its 95% interval. "],
+            "A loss, to the left, fails if it passes both the margin and what chance could give in this many tests.",
+            " A segment shows its least favourable metric." if worst_of else "",
+            " The search chose the one that is written as a condition." if any(each.found for each in shown) else "",
+        ]
+    ]
+    if say.results.decision and any(change.metric in AT_CUTOFF for change in shown):
+        notes.append(["At the cutoff, ", new, " is made to put the same share of the rows on each side as ", old, "."])
+    if (hidden := len(worst_of) - _MOST_SEGMENTS) > 0:
+        notes.append(f"The CSV holds {counted(hidden, 'further segment')}, with no clearer loss.")
+    numbers = [
+        Plotted(quantity=f"change in {change.metric} over the gain", series=change.segment or "", **bounded(change))
+        for change in result.changes
+    ]
+    rows = [_row(change, span) for change in shown]
+    yield Group([Table("Gains and losses", [header], rows, "scores", notes, numbers=numbers)])
+
+
+def _row(change: MetricChange, span: Span) -> Row:
+    def signed(share: float) -> str:
+        return f"{fixed(1, signed=True)(100 * share)}%"
+
+    name: Text = "All" if change.segment is None else (Code if change.found else Name)(change.segment)
+    return Row(
+        Cell(name, counted(change.rows, "row")),
+        METRICS[change.metric].heading,
+        *map(numeric, old_and_new(change)),
+        numeric(signed(change.value), interval(change, signed)),
+        Cell(mark=marks.signed_bar(span, change), role="dots"),
+        numeric(signed(-change.detectable)),
+        Strong("Worse") if change.is_worse else "Better" if change.is_better else "",
+    )

@@ -1,0 +1,115 @@
+"""The words for a model that is held to another, and the verdict of that check."""
+
+from reportgen.core.numbers import counted, listing, number
+from reportgen.review.rules import Scope, Verdict, check_title, run_check
+from reportgen.review.wording import Phrasing, Precision, fixed, heading, isolated, summarised
+from reportgen.schema.no_worse import LEAST_JUDGED_ROWS, CheckNoWorse, MetricChange, NoWorseResult
+from reportgen.schema.records import Status
+from reportgen.stats.metrics import METRICS
+
+
+def of_gain(share: float, *, signed: bool = False) -> str:
+    return fixed(1 if abs(share) < 0.1 else 0, signed=signed)(100 * share) + "%"
+
+
+def old_and_new(change: MetricChange) -> tuple[str, str]:
+    precision = Precision.of([change.old, change.new])
+    if abs(change.value) > 0.005:
+        precision = precision.apart_from(change.old, [change.new])
+    return precision.text(change.old), precision.text(change.new)
+
+
+@heading.register
+def _heading(result: NoWorseResult, say: Phrasing) -> str:
+    new, old = map(say.model, result.models)
+    return f"Gains and losses of {new} against {old}"
+
+
+@summarised.register
+def _summarise(result: NoWorseResult, say: Phrasing) -> NoWorseResult:
+    new, old = map(say.model, result.models)
+    rows = counted(result.rows, "row") + (f" of {isolated(result.sample)}" if result.sample else "")
+    if result.outcome == "unknown":
+        return result.revised(summary=f"It cannot be told whether {new} is worse than {old}. {_why(result, old, rows)}")
+    worst = result.worst
+    whole = [change for change in result.changes if change.segment is None]
+    if result.outcome == "worse":
+        sentences = [f"{new} is worse than {old} {_place(worst) or f'on {rows}'}: {_move(worst, old)}."]
+        if worst.segment is not None:
+            overall = min(whole, key=lambda change: (not change.is_worse, change is not whole[0]))
+            sentences.append(f"On all {rows} it is {'worse too' if overall.is_worse else 'not clearly worse'}.")
+        others = {change.segment: _place(change) for change in result.changes if change.is_worse}
+        if places := [place for segment, place in others.items() if segment not in (None, worst.segment)]:
+            sentences.append(f"It is also worse {listing(places, 3)}.")
+    elif result.outcome == "better":
+        best = next(change for change in whole if change.is_better)
+        sentences = [f"{new} is better than {old} on {rows}, and nowhere clearly worse: {_move(best, old)}."]
+    else:
+        sentences = [f"{new} is no worse than {old} on {rows}. At worst overall, {_move(worst, old)}."]
+    if result.detectable is not None:
+        sentences.append(f"The smallest overall loss that these rows could show is {of_gain(result.detectable)}.")
+    if result.without_gain:
+        sentences.append(f"{old} does not clearly beat a constant by {_metrics(result)}.")
+    if result.unjudged:
+        sentences.append(
+            f"The rows allow no test for {listing((f'“{isolated(name)}”' for name in result.unjudged), 3)}."
+        )
+    if not result.held_out:
+        sentences.append("The spec names no samples, so it is taken that neither model was built on these rows.")
+    return result.revised(summary=" ".join(sentences))
+
+
+def _place(change: MetricChange) -> str:
+    if change.segment is None:
+        return ""
+    segment = isolated(change.segment)
+    return f"where {segment}" if change.found else f"for “{segment}”"
+
+
+def _move(change: MetricChange, old: str) -> str:
+    before, after = old_and_new(change)
+    label = METRICS[change.metric].label
+    if before == after:
+        return f"{label} stays at {before}"
+    rows = "" if change.segment is None else f"on {counted(change.rows, 'row')}, "
+    direction = "a loss" if change.value < 0 else "an improvement"
+    return (
+        f"{rows}{label} goes from {before} to {after}, {direction} of {of_gain(abs(change.value))} of what {old} "
+        f"gains over a constant{' overall' if rows else ''}"
+    )
+
+
+def _metrics(result: NoWorseResult) -> str:
+    return listing((METRICS[name].label for name in result.without_gain), last="or")
+
+
+def _why(result: NoWorseResult, old: str, rows: str) -> str:
+    if result.obstacle == "training rows":
+        return f"A model was built on the {rows}. Give it a holdout, or name another sample."
+    if result.obstacle == "imprecise":
+        loss = of_gain(result.detectable or 0)
+        return f"The smallest loss that {rows} could show is {loss} of what {old} gains over a constant. Add rows."
+    if result.obstacle == "no gain" and result.without_gain:
+        return f"On {rows}, {old} does not clearly beat a constant by {_metrics(result)}. Add rows, or name metrics."
+    return f"It takes {LEAST_JUDGED_ROWS} unseen rows whose outcomes are known and vary, and it has {rows}."
+
+
+@check_title.register
+def _title(check: CheckNoWorse, say: Phrasing) -> str:
+    metrics = f" by {listing(METRICS[name].label for name in check.metrics)}" if check.metrics else ""
+    where = f" on {isolated(check.sample)}" if check.sample else ""
+    segments = f", also by {say.features(check.by)}" if check.by else ""
+    return f"The model must be no worse than {say.model(check.than)}{metrics}{where}{segments}"
+
+
+@run_check.register
+def _run(check: CheckNoWorse, scope: Scope) -> Verdict:
+    keys, order = check.as_text(), ["worse", "unknown", "no worse", "better"]
+    results = [each for each in scope.results.comparisons if isinstance(each, NoWorseResult) and each.check == keys]
+    results.sort(key=lambda result: order.index(result.outcome))
+    first = results[0]
+    status: Status = "failed" if first.outcome == "worse" else "not run" if first.outcome == "unknown" else "passed"
+    message = " ".join(result.summary for result in results)
+    value = "" if status == "not run" else f"{of_gain(first.worst.value, signed=True)} of the gain"
+    margin = first.worst.margin if status == "failed" else check.margin
+    return Verdict(status, message, f"−{number(100 * margin, 3, trim=True)}% of the gain, beyond chance", value, first)

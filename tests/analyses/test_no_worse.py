@@ -1,0 +1,206 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn import metrics
+
+import reportgen
+from reportgen.schema.no_worse import NoWorseResult
+
+DECISION = {"output": {"class": "1"}, "decision": {"cutoff": 0.5}}
+
+
+def applicants(rows=2000, seed=0):
+    random = np.random.default_rng(seed)
+    data = pd.DataFrame(random.normal(size=(rows, 3)).round(3), columns=["a", "b", "c"])
+    data["region"] = random.choice(["east", "north", "west"], rows, p=[0.15, 0.4, 0.45])
+    data["y"] = (random.random(rows) < expit(margin(data))).astype(int)
+    return data.assign(sex=random.choice(["f", "m"], rows), weight=random.uniform(0.5, 2, rows))
+
+
+def margin(rows):
+    return 1.5 * rows["a"] + rows["b"]
+
+
+class Classifier:
+    classes_ = np.array([0, 1])
+    feature_names_in_ = np.array(["a", "b", "c", "region"])
+
+    def __init__(self, log_odds):
+        self.log_odds = log_odds
+
+    def predict_proba(self, rows):
+        risk = expit(self.log_odds(rows).to_numpy(float))
+        return np.column_stack([1 - risk, risk])
+
+
+APPROVED = Classifier(margin)
+NEAR = Classifier(lambda rows: margin(rows) + 0.1 * rows["c"])
+WEAKER = Classifier(lambda rows: 1.3 * rows["a"])
+HARMED = Classifier(lambda rows: margin(rows) * np.where(rows["region"] == "east", 0.1, 1))
+
+
+def gate(new, old=APPROVED, data=None, check=None, checks=(), columns=None, **spec):
+    report = reportgen.build(
+        {
+            "data": {"target": "y", **(columns or {})},
+            "comparisons": [],
+            "checks": [{"check": "no-worse", "than": "approved", **(check or {})}, *checks],
+            **spec,
+        },
+        data=applicants() if data is None else data,
+        models={"new": new, "approved": old},
+    )
+    record = report.results.checks[0]
+    return record, report.results.comparisons[record.comparison], report
+
+
+def overall(result):
+    return {change.metric: change for change in result.changes if change.segment is None}
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "outcome", "status"),
+    [
+        (APPROVED, APPROVED, "no worse", "passed"),
+        (NEAR, APPROVED, "no worse", "passed"),
+        (APPROVED, WEAKER, "better", "passed"),
+        (WEAKER, APPROVED, "worse", "failed"),
+    ],
+)
+def test_only_a_worse_model_fails(new, old, outcome, status):
+    record, result, _ = gate(new, old, **DECISION)
+    assert (result.outcome, record.status) == (outcome, status)
+    assert list(overall(result)) == ["brier", "auc", "accuracy"]
+
+
+def test_changes_are_weighted_shares_of_the_old_models_gain():
+    data = applicants()
+    _, result, _ = gate(WEAKER, columns={"weight": "weight"})
+    risks = [model.predict_proba(data)[:, 1] for model in (APPROVED, WEAKER)]
+    constant = np.full(len(data), np.average(data.y, weights=data.weight))
+    for name, score in {"brier": metrics.brier_score_loss, "auc": metrics.roc_auc_score}.items():
+        old, new, base = (score(data.y, risk, sample_weight=data.weight) for risk in (*risks, constant))
+        change = overall(result)[name]
+        assert (change.old, change.new, change.value) == pytest.approx((old, new, (new - old) / (old - base)))
+
+
+def test_a_harmed_segment_leads_the_message_and_the_section_shows_it():
+    record, result, report = gate(HARMED)
+    assert (record.status, result.where) == ("failed", "region == 'east'")
+    assert result.where in record.message.split(":")[0]
+    assert record.value.startswith(f"−{-100 * result.worst.value:.0f}%")
+    assert "<code>region == &#39;east&#39;</code>" in report.to_html()
+    assert NoWorseResult.model_validate_json(result.model_dump_json()) == result
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"check": {"by": "sex"}},
+        {"checks": [{"check": "unused", "features": ["sex"]}]},
+        {"comparisons": [{"compare": "disparity", "by": "sex"}]},
+    ],
+)
+def test_named_and_protected_groups_are_judged_on_all_their_rows(keys):
+    data = applicants()
+    data["sex"] = np.where(data.index < 10, "x", np.where(data.region == "east", "f", "m"))
+    _, result, _ = gate(HARMED, data=data, **keys)
+    worse = {change.segment: change.rows for change in result.changes if change.is_worse}
+    assert worse["sex: f"] == (data.sex == "f").sum()
+    assert "sex: m" not in worse
+    assert result.unjudged == ["sex: x"]
+
+
+def test_a_move_along_the_same_curve_is_no_loss_at_the_cutoff():
+    shifted = Classifier(lambda rows: margin(rows) + 2)
+    record, result, _ = gate(shifted, check={"metrics": ["accuracy", "auc"]}, **DECISION)
+    assert (record.status, [change.value for change in overall(result).values()]) == ("passed", [0, 0])
+    assert gate(shifted, **DECISION)[1].worst.metric == "brier"
+
+
+def test_the_gain_at_the_cutoff_is_over_a_lottery_of_the_same_volume():
+    data = applicants()
+    change = overall(gate(WEAKER, **DECISION)[1])["accuracy"]
+    flagged = margin(data) >= 0
+    old, new = (flagged == data.y).mean(), ((data.a.rank(ascending=False) <= flagged.sum()) == data.y).mean()
+    lottery = flagged.mean() * data.y.mean() + (1 - flagged.mean()) * (1 - data.y.mean())
+    assert change.value == pytest.approx((new - old) / (old - lottery), abs=0.003)  # a tie may fall either way
+
+
+def test_a_margin_allows_a_loss():
+    assert gate(WEAKER, check={"margin": 0.6})[0].status == "passed"
+
+
+def test_a_model_whose_probabilities_only_rank_is_judged_by_ranking():
+    inflated = [Classifier(lambda rows, model=model: model.log_odds(rows) + 4) for model in (NEAR, WEAKER, APPROVED)]
+    record, result, _ = gate(inflated[0], inflated[2])
+    assert (record.status, result.without_gain) == ("passed", ["brier"])
+    assert gate(inflated[1], inflated[2])[0].status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "data", "obstacle"),
+    [
+        (APPROVED, APPROVED, applicants(99), "few rows"),
+        (APPROVED, APPROVED, applicants().assign(y=lambda rows: rows.y.where(rows.index < 5)), "few rows"),
+        (Classifier(lambda rows: margin(rows) + 0.8 * rows["c"]), APPROVED, applicants(120), "imprecise"),
+        (*[Classifier(lambda rows: 0.05 * rows["c"])] * 2, applicants(300), "no gain"),
+    ],
+)
+def test_rows_that_settle_nothing_give_no_pass(new, old, data, obstacle):
+    record, result, report = gate(new, old, data)
+    assert (record.status, result.outcome, result.obstacle) == ("not run", "unknown", obstacle)
+    assert report.to_html()
+
+
+def test_by_default_no_row_that_the_model_was_built_on_is_judged():
+    data = applicants().assign(place=np.arange(2000))
+    data["y"] = data.y.where(data.place < 1800)
+    samples = {
+        "built": {"where": "place < 700"},
+        "later": {"where": "place < 1800"},
+        "live": {"where": "place >= 1800"},
+    }
+    _, result, _ = gate(NEAR, data=data, samples=samples)
+    assert (result.sample, result.rows) == ("later", 1100)
+    with pytest.raises(reportgen.InputError, match="only sample"):
+        gate(NEAR, data=data, samples={"built": samples["built"]})
+    assert gate(NEAR, data=data, samples=samples, check={"sample": "built"})[1].rows == 700
+
+
+def test_regressions_are_judged_by_their_error():
+    data = applicants()[["a", "b", "c"]].assign(y=lambda rows: margin(rows) + rows.c)
+    _, result, _ = gate(lambda rows: 1.5 * rows["a"], margin, data)
+    old, new = (metrics.root_mean_squared_error(data.y, each) for each in (margin(data), 1.5 * data.a))
+    assert result.outcome == "worse"
+    assert overall(result)["rmse"].value == pytest.approx((old - new) / (data.y.std(ddof=0) - old))
+
+
+def test_rates_are_judged_by_their_deviance():
+    def rate(rows):
+        return np.exp(0.4 * margin(rows))
+
+    data = applicants()[["a", "b", "weight"]]
+    data["y"] = np.random.default_rng(1).poisson(rate(data) * data.weight)
+    _, result, _ = gate(lambda rows: np.exp(0.6 * rows["a"]), rate, data, columns={"exposure": "weight"})
+    totals = (rate(data), np.exp(0.6 * data.a), data.y.sum() / data.weight.sum())
+    old, new, base = (metrics.mean_poisson_deviance(data.y, each * data.weight) for each in totals)
+    assert result.outcome == "worse"
+    assert overall(result)["poisson-deviance"].value == pytest.approx((old - new) / (base - old))
+
+
+@pytest.mark.parametrize(
+    ("check", "message"),
+    [
+        ({"than": "aproved"}, "unknown model"),
+        ({"than": "new"}, "held to itself"),
+        ({"metrics": "rmse"}, "cannot say"),
+        ({"metrics": "actual-over-expected"}, "cannot say"),
+        ({"sample": "later"}, "no samples"),
+        ({"by": "town"}, "unknown column"),
+    ],
+)
+def test_faults_in_the_check_are_named(check, message):
+    with pytest.raises(reportgen.InputError, match=message):
+        gate(NEAR, data=applicants(150), check=check)
