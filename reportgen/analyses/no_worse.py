@@ -27,7 +27,6 @@ from reportgen.schema.fields import Segmented
 from reportgen.schema.gaps import CompareDisparity
 from reportgen.schema.no_worse import (
     AT_CUTOFF,
-    LARGEST_HIDDEN_LOSS,
     LEAST_JUDGED_ROWS,
     LEAST_SEGMENT_ROWS,
     CheckNoWorse,
@@ -42,6 +41,7 @@ from reportgen.stats.means import mean
 from reportgen.stats.metrics import METRICS, Scored, applicable, measure
 
 _FALSE_ALARMS = 0.05  # the whole sample, the groups and the search share it equally
+_LARGEST_HIDDEN_LOSS = 0.25  # of the gain: rows that could hide more give no pass
 _LOSSES = ("brier", "pinball-loss", "expectile-loss", "poisson-deviance", "rmse")  # the first that applies is used
 _ROUNDING = 1e-6  # of the gain: even a margin of 0 allows for float32
 
@@ -250,10 +250,15 @@ def _concluded(judgement: Judgement, leading: Sequence[str]) -> Judgement:
         return judgement.revised(outcome="worse", where=judgement.worst.segment)
     if not led or len(led) < len(leading) or set(leading) & set(judgement.without_gain):
         return judgement.revised(obstacle="no gain")
-    # A far better model is measured less precisely too, but so far ahead that chance hides no loss.
-    if any(change.chance > max(LARGEST_HIDDEN_LOSS, change.margin + max(change.value, 0)) for change in led):
+    if not all(map(_is_settled, led)):
         return judgement.revised(obstacle="imprecise")
     return judgement.revised(outcome="better" if any(change.is_better for change in whole) else "no worse")
+
+
+def _is_settled(change: MetricChange) -> bool:
+    """Whether the rows rule out a large loss. A far better model is measured less precisely, but is ahead by more."""
+    could_hide = change.chance + max(-change.value, 0)
+    return could_hide <= max(_LARGEST_HIDDEN_LOSS, 2 * change.margin) or change.value - change.chance >= -change.margin
 
 
 def _default_metrics(new: Scored, old: Scored) -> list[str]:

@@ -88,7 +88,7 @@ def _why(result: NoWorseResult, old: str, rows: str) -> str:
         return f"A model was built on the {rows}. Give it a holdout, or name another sample."
     if result.obstacle == "imprecise":
         loss = of_gain(result.detectable or 0)
-        return f"The smallest loss that {rows} could show is {loss} of what {old} gains over a constant. Add rows."
+        return f"On {rows}, {_move(result.worst, old)}. The smallest loss that they could show is {loss}. Add rows."
     if result.obstacle == "no gain" and result.without_gain:
         return f"On {rows}, {old} does not clearly beat a constant by {_metrics(result)}. Add rows, or name metrics."
     return f"It takes {LEAST_JUDGED_ROWS} unseen rows whose outcomes are known and vary, and it has {rows}."

@@ -33,7 +33,7 @@ def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _as_columns(value: Any) -> Any:
+def as_columns(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float) else value
 
 
@@ -45,7 +45,7 @@ Expression = Annotated[str, AfterValidator(_parses)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$"), BeforeValidator(_lower)]
 AnyCase = BeforeValidator(_lower)
 OneOrMore = BeforeValidator(as_list)
-Columns = Annotated[list[Text], BeforeValidator(_as_columns), Field(min_length=1)]
+Columns = Annotated[list[Text], BeforeValidator(as_columns), Field(min_length=1)]
 Bins = Annotated[int, Field(ge=2, le=10)]
 Period = Literal["month", "quarter", "year"]
 

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from reportgen.schema.fields import as_list
+from reportgen.schema.fields import as_columns, as_list
 from reportgen.schema.spec import Spec
 
 _EMPTY = {"type": "null"}
@@ -29,7 +29,7 @@ class _AsWritten(GenerateJsonSchema):
         if schema["type"] != "function-before":
             return described
         convert = schema["function"]["function"]
-        if convert is as_list:
+        if convert in (as_list, as_columns):
             return self._either(described, described["items"])
         return self._in_any_case(described, convert)
 

@@ -11,7 +11,6 @@ from reportgen.stats.metrics import MetricName
 AT_CUTOFF = ("accuracy", "precision", "recall", "specificity")
 LEAST_JUDGED_ROWS = 100
 LEAST_SEGMENT_ROWS = 30
-LARGEST_HIDDEN_LOSS = 0.25  # of the gain: rows that could hide more give no pass
 
 # Why the rows settle nothing: they are too few to measure on, a model was built on them, the old model gains nothing
 # clear over a constant, or chance could hide too large a loss.

@@ -113,9 +113,10 @@ def test_named_and_protected_groups_are_judged_on_all_their_rows(keys):
 
 
 def test_a_move_along_the_same_curve_is_no_loss_at_the_cutoff():
+    no_change = pytest.approx([0, 0], abs=1e-5)  # rounding can part a tie
     shifted = Classifier(lambda rows: margin(rows) + 2)
     record, result, _ = gate(shifted, check={"metrics": ["accuracy", "auc"]}, **DECISION)
-    assert (record.status, [change.value for change in overall(result).values()]) == ("passed", [0, 0])
+    assert (record.status, [change.value for change in overall(result).values()]) == ("passed", no_change)
     assert gate(shifted, **DECISION)[1].worst.metric == "brier"
 
 
