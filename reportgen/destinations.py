@@ -21,7 +21,7 @@ from xml.etree import ElementTree
 
 from reportgen import provenance
 from reportgen.core.errors import InputError
-from reportgen.present.files import FILE_NAMES, file_names
+from reportgen.present.files import FILE_NAMES, file_names, is_unedited
 from reportgen.schema import store
 from reportgen.schema.document import Document
 from reportgen.schema.records import PREDICTIONS_FILE
@@ -39,8 +39,9 @@ _CSV_HEADERS = {
     "figures.csv": rb"figure,section,title,quantity,.*,plausible\r?\n",
 }
 _PREDICTIONS_MARK = b"reportgen-overview"  # a key of the file's metadata
+_WORD_FILE = FILE_NAMES["docx"]
 # In the order in which they are put in place. Those that carry the results come last.
-_REPORT_FILES = (*_CSV_HEADERS, PREDICTIONS_FILE, "report.pdf", "report.html", store.RESULTS_FILE)
+_REPORT_FILES = (*_CSV_HEADERS, PREDICTIONS_FILE, _WORD_FILE, "report.pdf", "report.html", store.RESULTS_FILE)
 
 
 # Before any work
@@ -186,21 +187,24 @@ def _is_report_file(path: Path) -> bool:
         if path.name in _CSV_HEADERS:
             with path.open("rb") as file:
                 return re.fullmatch(_CSV_HEADERS[path.name], file.readline(1_000)) is not None
+        if path.name == _WORD_FILE:
+            return is_unedited(path.read_bytes())
         if path.name == PREDICTIONS_FILE:
             import pyarrow.parquet
 
             return _PREDICTIONS_MARK in (pyarrow.parquet.read_schema(path).metadata or {})
-        stored = json.loads(_results_in(path) or b"")
+        stored = json.loads(store.embedded_json(path.read_bytes()))
     except (OSError, ValueError, RecursionError):
         return False
     return isinstance(stored, dict) and {"format", "provenance", "explanations"} <= stored.keys()
 
 
-def _results_in(path: Path) -> bytes | None:
+def _is_drawn_from(path: Path, stored: bytes) -> bool:
     try:
-        return store.embedded_json(path.read_bytes()) if path.is_file() else None
+        content = path.read_bytes() if path.is_file() else b""
+        return is_unedited(content, stored) if path.name == _WORD_FILE else store.embedded_json(content) == stored
     except (OSError, ValueError):
-        return None
+        return False
 
 
 def _is_junit(path: Path) -> bool:
@@ -241,6 +245,8 @@ def publish(
     An input that lies in the folder stays as it is.
     """
     with _locked(folder):
+        if _WORD_FILE in files:  # someone may have saved their edits while we computed
+            _check_targets([folder / _WORD_FILE], {}, _is_report_file)
         kept = [name for name in _REPORT_FILES if _is_among(folder / name, inputs)]
         changes: dict[Path, Content | None] = dict(others or {})
         changes |= {folder / name: None for name in _outdated(folder, files, kept)}
@@ -256,9 +262,8 @@ def _outdated(folder: Path, files: Mapping[str, bytes], kept: Collection[str]) -
     left = [name for name in left if _is_report_file(folder / name)]
     if not left:
         return []
-    current = [
-        name for name in FILE_NAMES.values() if name in kept or _results_in(folder / name) == files[store.RESULTS_FILE]
-    ]
+    stored = files[store.RESULTS_FILE]
+    current = [name for name in FILE_NAMES.values() if name in kept or _is_drawn_from(folder / name, stored)]
     return [name for name in left if name not in current and (name in FILE_NAMES.values() or not current)]
 
 

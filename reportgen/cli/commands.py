@@ -26,7 +26,7 @@ app = typer.Typer(
 SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="The YAML spec.")]
 ReportFile = Annotated[Path, typer.Argument(help="A results.json, report.html or report.pdf.")]
 Formats = Annotated[
-    str | None, typer.Option("--format", metavar="html,pdf", help="What to draw; json writes the numbers only.")
+    str | None, typer.Option("--format", metavar="html,pdf,docx", help="What to draw; json writes the numbers only.")
 ]
 NoCode = Annotated[bool, typer.Option("--no-code", help="Refuse any model that could run code.")]
 Jobs = Annotated[int, typer.Option(metavar="N", min=-1, help="Processes to use; -1 for one on each core.")]

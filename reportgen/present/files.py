@@ -1,16 +1,20 @@
 """Every file of a report, in memory."""
 
+import hashlib
+import io
+import zipfile
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from reportgen.core.errors import InputError, suggest
-from reportgen.present import csv, pdf
+from reportgen.present import csv, pdf, pictures
 from reportgen.schema import store
 from reportgen.schema.results import Results
 
-FORMATS = ("html", "pdf", "json")
-FILE_NAMES = {"html": "report.html", "pdf": "report.pdf", "json": store.RESULTS_FILE}
+FILE_NAMES = {"html": "report.html", "pdf": "report.pdf", "docx": "report.docx", "json": store.RESULTS_FILE}
+_PAGES = ("html", "pdf", "docx")
+_DIGEST_LENGTH = 64
 _CONTRIBUTIONS_FILE = "contributions.csv"
 _PROFILES_FILE = "profiles.csv"
 FIGURES_FILE = "figures.csv"  # comes and goes with the pages
@@ -25,9 +29,11 @@ class Rendered:
 def usable_formats(asked: Collection[str] | None) -> tuple[list[str], list[str]]:
     """The formats to write, and any warning. A PDF that was asked for by name must be possible."""
     for name in asked or ():
-        if name not in FORMATS:
-            raise InputError(f"Unknown format '{name}'.{suggest(name, FORMATS)}")
+        if name not in FILE_NAMES:
+            raise InputError(f"Unknown format '{name}'.{suggest(name, FILE_NAMES)}")
     formats = ["html", "pdf"] if asked is None else list(asked)
+    if "docx" in formats:
+        pictures.require_extra("A report for Word")
     try:
         if "pdf" in formats:
             pdf.engine()
@@ -40,7 +46,7 @@ def usable_formats(asked: Collection[str] | None) -> tuple[list[str], list[str]]
 
 def file_names(formats: Collection[str]) -> list[str]:
     """The names of the files that `render` gives, which are checked before there are any results."""
-    pages = [FILE_NAMES[name] for name in ("html", "pdf") if name in formats]
+    pages = [FILE_NAMES[name] for name in _PAGES if name in formats]
     figures = [FIGURES_FILE] if pages else []
     return [*pages, store.RESULTS_FILE, _CONTRIBUTIONS_FILE, _PROFILES_FILE, *figures]
 
@@ -50,7 +56,7 @@ def render(results: Results, formats: Collection[str], templates: Path | None = 
     files = {}
     figures = {}
     warnings: list[str] = []
-    if "html" in formats or "pdf" in formats:
+    if any(name in formats for name in _PAGES):
         # These bring in matplotlib, which is slow to import.
         from reportgen.present.document import document_of
         from reportgen.present.html import fill
@@ -61,7 +67,32 @@ def render(results: Results, formats: Collection[str], templates: Path | None = 
             files[FILE_NAMES["html"]] = fill(document, stored, "html", templates).encode()
         if "pdf" in formats:
             files[FILE_NAMES["pdf"]], warnings = pdf.write(fill(document, stored, "pdf", templates), results, stored)
+        if "docx" in formats:
+            from reportgen.present import word
+
+            files[FILE_NAMES["docx"]] = _sealed(word.write(document), stored)
     files[store.RESULTS_FILE] = stored
     files[_CONTRIBUTIONS_FILE] = csv.as_csv(csv.CONTRIBUTION_COLUMNS, csv.contribution_rows(results))
     files[_PROFILES_FILE] = csv.as_csv(csv.PROFILE_COLUMNS, csv.profile_rows(results))
     return Rendered(files | figures, warnings)
+
+
+def _sealed(archive: bytes, stored: bytes) -> bytes:
+    """A Word file without clock times. Its closing comment holds the digests of its results and of all its bytes."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(archive)) as old, zipfile.ZipFile(content, "w") as new:
+        for name in old.namelist():
+            new.writestr(zipfile.ZipInfo(name), old.read(name), zipfile.ZIP_DEFLATED)
+        new.comment = _digest(stored) + bytes(_DIGEST_LENGTH)
+    body = content.getvalue()[:-_DIGEST_LENGTH]
+    return body + _digest(body)
+
+
+def is_unedited(word_file: bytes, stored: bytes | None = None) -> bool:
+    """Whether it is as we wrote it and, given a results.json, was written from that."""
+    body, seal = word_file[:-_DIGEST_LENGTH], word_file[-_DIGEST_LENGTH:]
+    return seal == _digest(body) and (stored is None or body.endswith(_digest(stored)))
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()

@@ -71,7 +71,7 @@ def _marker(value: Any) -> str | float | None:
 Scale = Literal["prediction", "log-odds", "log"]
 Method = Literal["auto", "exact", "permutation", "monte-carlo"]
 Pick = Literal["first", "random", "highest", "lowest", "spread", "largest-error", "disagreement"]
-Format = Literal["html", "pdf", "json"]
+Format = Literal["html", "pdf", "docx", "json"]
 ModelFormat = Literal["joblib", "pickle", "skops", "xgboost", "lightgbm", "catboost", "onnx", "mlflow"]
 
 

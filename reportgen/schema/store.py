@@ -77,7 +77,13 @@ def embedded_json(content: bytes) -> bytes:
 def read(path: Path, shown_as: str | None = None) -> Results:
     name = shown_as or path
     try:
-        stored = json.loads(embedded_json(path.read_bytes()))
+        content = path.read_bytes()
+        if path.suffix.lower() == ".docx":
+            raise InputError(
+                f"{name} is an editable copy for Word, which carries no results and which verify does not cover. "
+                f"Give the report's {RESULTS_FILE}, report.html or report.pdf."
+            )
+        stored = json.loads(embedded_json(content))
     except OSError as error:
         raise InputError(f"Cannot read the report {name}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
