@@ -234,9 +234,9 @@ def provenance(results: Results) -> Section:
             Code(record.command),
             ", in the spec’s folder. The same inputs and software give the same bytes; ",
             Code("reportgen verify"),
-            " checks that this file follows from them.",
+            " checks that the HTML, the PDF or results.json follows from them.",
         ],
-        "Carried inside": (
+        "In the HTML and the PDF": (
             "The spec and results.json, which holds every number shown here and no data rows but the instances."
         ),
     }
