@@ -57,6 +57,7 @@ _CHEAP_MODEL_ROWS = 2_000_000  # for one check of one model
 _MOST_LEVELS = 1_000  # at which every row is tried
 _FINE_ROWS = 20
 _FINE_POINTS = 5_000  # evenly spaced, and as many again of the data's own values
+_CURVE_POINTS = 40
 _KEPT_ROWS = 200  # among which the worst is sought
 _RARITY_BINS = 50
 _PASSES = (10, 100)  # the least and the most values that each row is given
@@ -377,6 +378,7 @@ def plan_monotonicity(context: Context, name: str, check: CheckMonotone) -> Defe
             predictions=(swept.on_scale[row, start], swept.on_scale[row, end]),
             # A row that was not kept may have a plausible one.
             plausible=is_plausible or (False if len(kept) == len(swept.violating) else None),
+            curve=_mean_curve(swept, grid, column, rule),
         )
         if kept[row] < len(instances):
             instance = instances[kept[row]]
@@ -403,6 +405,21 @@ def plan_monotonicity(context: Context, name: str, check: CheckMonotone) -> Defe
         )
 
     return finish
+
+
+def _mean_curve(swept: Sweep, grid: pd.Series, column: Column, rule: Rule) -> list[tuple[Value, float]]:
+    """Of the few worst rows, since no figure may be of one row alone. It is thinned, but keeps its worst move."""
+    common = [point for point, value in enumerate(grid) if not (pd.isna(value) or column.is_rare(value))]
+    if len(swept.on_scale) < LEAST_ROWS or not common:
+        return []
+    means = swept.on_scale[:LEAST_ROWS, common].mean(axis=0)
+    oriented = means if rule.rising else -means
+    moves = np.maximum.accumulate(oriented) - oriented
+    end = int(moves.argmax())
+    if moves[end] <= rule.tolerance:
+        return []
+    kept = {*np.linspace(0, len(common) - 1, _CURVE_POINTS).astype(int), int(oriented[:end].argmax()), end}
+    return [(json_value(grid.iloc[common[point]]), float(means[point])) for point in sorted(kept)]
 
 
 def _grids(context: Context, column: Column) -> tuple[pd.Series, pd.Series]:

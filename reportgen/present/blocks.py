@@ -6,6 +6,7 @@ A string in it is always plain text. A `role` says what a piece is for, and the 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from itertools import accumulate
 from typing import Protocol, TypedDict, TypeVar
 
 from markdown_it import MarkdownIt
@@ -187,6 +188,12 @@ class Table(Exhibit):
     notes: Sequence[Text] = ()  # footnotes
     offer: str = "Save as CSV"
     in_figures_csv: bool = True
+
+    def headings_of(self, row: Row) -> list[str]:
+        """The heading above each of its cells."""
+        columns = [plain(cell.text).strip() for cell in self.header[-1].cells for _ in range(cell.span)]
+        starts = accumulate((cell.span for cell in row.cells[:-1]), initial=0)
+        return [columns[start] for start in starts]
 
     @property
     def groups(self) -> list[list[Row]]:

@@ -1,8 +1,10 @@
 """The numbers as CSV: the two tidy tables of the instances, a link for each table and figure, and figures.csv."""
 
 import base64
+import codecs
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from reportgen.present.blocks import Exhibit, Figure, Plotted, Table, bounded
@@ -42,6 +44,7 @@ _COLUMNS = (
     "plausible",
 )
 _DIRECTION_MARK = "\u200e"
+_NAME_LENGTH = 80
 _PLACE_COLUMNS = ("figure", "section", "title")
 
 
@@ -124,11 +127,17 @@ def explanation_numbers(explanation: Explanation, say: Phrasing) -> Iterator[Plo
 
 
 def csv_link(exhibit: Exhibit, say: Phrasing) -> str:
-    """A data URL, without the columns that this exhibit leaves empty."""
+    """A data URL, without the columns that this exhibit leaves empty. Excel reads UTF-8 only after a BOM."""
     rows = [_row(number, say) for number in exhibit.numbers]
     used = [place for place in range(len(_COLUMNS)) if any(row[place] not in (None, "") for row in rows)]
     content = as_csv([_COLUMNS[place] for place in used], ([row[place] for place in used] for row in rows))
-    return "data:text/csv;charset=utf-8;base64," + base64.b64encode(content).decode()
+    return "data:text/csv;charset=utf-8;base64," + base64.b64encode(codecs.BOM_UTF8 + content).decode()
+
+
+def csv_name(exhibit: Table | Figure) -> str:
+    """Such as table-3-metrics-performance-validation.csv."""
+    words = re.findall(r"\w+", f"{exhibit.label} {exhibit.title} {exhibit.section}".lower())
+    return "-".join(words)[:_NAME_LENGTH].rstrip("-") + ".csv"
 
 
 def figures_csv(exhibits: Iterable[Table | Figure], say: Phrasing) -> bytes:

@@ -26,7 +26,7 @@ from reportgen.core import numbers
 from reportgen.core.errors import InputError
 from reportgen.present import pdf, style
 from reportgen.present.blocks import MARKDOWN, Block, Break, Code, Link, Mark, Name, Prose, Run, Small, Strong, Text
-from reportgen.present.csv import csv_link
+from reportgen.present.csv import csv_link, csv_name
 from reportgen.present.document import Document
 from reportgen.review.caveats import TITLES
 from reportgen.schema import store
@@ -101,6 +101,7 @@ def _environment(templates: Path | None) -> _Sandbox:
         "draw": _draw,
         "inline": lambda text: Markup(_inline(text)),
         "csv_link": csv_link,
+        "csv_name": csv_name,
     }
     return environment
 

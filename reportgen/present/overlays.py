@@ -17,6 +17,7 @@ from reportgen.present.blocks import (
     Items,
     Mark,
     Name,
+    Plotted,
     Row,
     Table,
     Text,
@@ -85,14 +86,27 @@ def models(result: ModelsResult, say: Phrasing) -> Iterator[Block]:
         rows.append(Row(Cell(say.with_unit(feature), span=len(heading.cells)), role="group"))
         rows += [_relativity_row(entry, result, say) for entry in result.relativities if entry.feature == feature]
     note: list[Text] = [
-        "Relativities: the prediction at each level, or at the median of each band, over that at the base, which has "
+        "Each is the prediction at each level, or at the median of each band, over that at the base, which has "
         "the largest share. The other features keep the values of ",
         Name(say.instance(result.instance or "")),
         ", so a model with interactions has other relativities for other rows.",
     ]
     if any(entry.plausible is False for entry in result.relativities):
         note.append(" † marks what is implausible with those values.")
-    yield Table("Relativities", [heading], rows, "plain relativities", [note])
+    numbers = [
+        Plotted(
+            quantity="Relativity",
+            series=say.model(model),
+            feature=entry.feature,
+            at=entry.low,
+            up_to=None if entry.high == entry.low else entry.high,
+            value=entry.relativities[model],
+            plausible=entry.plausible,
+        )
+        for entry in result.relativities
+        for model in result.models
+    ]
+    yield Table("Relativities by level or band", [heading], rows, "plain relativities", [note], numbers=numbers)
 
 
 def _relativity_row(entry: Relativity, result: ModelsResult, say: Phrasing) -> Row:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from reportgen.schema.base import Estimate, Exact, FeatureValue, Prediction, Record
+from reportgen.schema.base import Estimate, Exact, FeatureValue, Prediction, Quoted, Record
 from reportgen.schema.fields import AnyCase, Bins, CheckSpec, ComparisonSpec, Names, Text
 from reportgen.schema.gaps import CompareDisparity, CompareDrift
 from reportgen.schema.no_worse import CheckNoWorse
@@ -258,6 +258,8 @@ class Violation(Record):
     id: str | None = None
     plausible: bool | None = None
     """Whether both values are plausible for the row. It is false only if no violation's are."""
+    curve: list[tuple[FeatureValue, Quoted]] = []
+    """The mean profile of the five rows that break the rule most, where it breaks the rule too."""
 
     @property
     def weight(self) -> tuple[bool, float]:

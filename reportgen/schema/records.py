@@ -416,6 +416,9 @@ class CheckRecord(Record):
     """The figure that was held to the limit; of several, the worst."""
     comparison: int | None = None
     """The position of the comparison that shows it."""
+    table: list[list[Wording]] = []
+    """Where no comparison does: the headings and rows of what was found."""
+    proof: Proof | None = None
 
 
 def varied_shapes(shapes: Sequence[Shape]) -> list[Shape]:
