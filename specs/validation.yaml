@@ -6,6 +6,12 @@ audit:
     Is the saved model fit to decide loan applications? The limits are those that a validator might set
     in advance, and the checks that fail are left in. A sample report on public data, whose recorded
     scores were made with the model's own library.
+  conclusion: >
+    **Not yet fit for use.** PD-8 ranks later applications well and predicts the right number of bad loans, but it
+    can decline someone for earning more, and it approves applicants under 25 too rarely. Retrain it with a
+    monotone constraint on income, and review the gap by age.
+  responses:
+    - {code: performance-drop, text: "It was trained on the development sample. We judge it by validation, where it meets our limit."}
   details: {Model ID: PD-8, Owner: Retail risk}
   signoff: [Validator, Model owner]
 

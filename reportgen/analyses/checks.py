@@ -45,6 +45,7 @@ from reportgen.schema.fields import CheckSpec
 from reportgen.schema.gaps import LEAST_ROWS
 from reportgen.schema.records import Decision
 from reportgen.schema.spec import FeatureSpec
+from reportgen.stats import disclosure
 from reportgen.stats.bins import codes_of
 from reportgen.stats.disclosure import RARE_LEVELS
 from reportgen.stats.sampling import draw, draw_by_weight, sample
@@ -410,9 +411,9 @@ def plan_monotonicity(context: Context, name: str, check: CheckMonotone) -> Defe
 def _mean_curve(swept: Sweep, grid: pd.Series, column: Column, rule: Rule) -> list[tuple[Value, float]]:
     """Of the few worst rows, since no figure may be of one row alone. It is thinned, but keeps its worst move."""
     common = [point for point, value in enumerate(grid) if not (pd.isna(value) or column.is_rare(value))]
-    if len(swept.on_scale) < LEAST_ROWS or not common:
+    if len(swept.on_scale) < disclosure.LEAST_ROWS or not common:
         return []
-    means = swept.on_scale[:LEAST_ROWS, common].mean(axis=0)
+    means = swept.on_scale[: disclosure.LEAST_ROWS, common].mean(axis=0)
     oriented = means if rule.rising else -means
     moves = np.maximum.accumulate(oriented) - oriented
     end = int(moves.argmax())

@@ -1,6 +1,7 @@
 """Views of the evaluation: each model's headline metrics, and the comparison of performance."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -61,6 +62,25 @@ _MATERIAL_DROP = 0.05  # of what the model gains over a constant
 _MOST_CONFUSED_CLASSES = 12
 
 _MOST_ROWS = 20_000
+
+
+def plan_performance_by_sample(context: Context) -> Addition | None:
+    """For the first page: on every sample that allows it, or else on the rows that a `fit` was trained on."""
+    spec, model = context.study.spec, context.study.audited.name
+    entry, needed = spec.models[model], CompareOnEverySample(compare="performance", models=[model])
+    listed = [*(spec.comparisons or ()), *(one for check in spec.checks for one in check.comparisons())]
+    has_headline = not entry.fit or entry.holdout or entry.train
+    if (has_headline and not spec.samples) or any(includes(one, needed, context) for one in listed):
+        return None
+    samples = []
+    for sample in _samples_meant(needed, context):
+        with suppress(InputError):  # such as a sample whose outcomes are not known yet
+            evaluate(context, [model], [sample], ())
+            samples.append(sample)
+    if not samples:
+        return None
+    deferred = plan_performance_comparison(context, [model], samples, (), in_order=False)
+    return lambda results: results.revised(performance=deferred())
 
 
 def plan_headline_performance(context: Context) -> Addition | None:

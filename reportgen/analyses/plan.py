@@ -26,8 +26,8 @@ from reportgen.analyses.flips import plan_all_flips
 from reportgen.analyses.overlays import default_classes, default_features, default_models
 from reportgen.analyses.overview import plan_overview
 from reportgen.analyses.pairs import default_pairs
-from reportgen.analyses.performance import default_performance, plan_headline_performance
-from reportgen.analyses.population import default_population
+from reportgen.analyses.performance import default_performance, plan_headline_performance, plan_performance_by_sample
+from reportgen.analyses.population import default_population, plan_importance
 from reportgen.analyses.reconciliation import plan_reconciliations
 from reportgen.core.errors import Key, ModelError, Problems
 from reportgen.core.numbers import told_apart
@@ -53,6 +53,8 @@ _STANDING = (
     plan_reconciliations,
     plan_overview,
     plan_headline_performance,
+    plan_performance_by_sample,
+    plan_importance,
     plan_all_flips,
     plan_all_counterfactuals,
     plan_monotone_checks,

@@ -14,17 +14,17 @@ from reportgen.core.errors import InputError, Key
 from reportgen.core.numbers import listing
 from reportgen.core.seeds import stream
 from reportgen.data.table import consolidate, json_value
-from reportgen.engine.tasks import Cost, Deferred
+from reportgen.engine.tasks import Cost, Deferred, Task
 from reportgen.methods.column import group_rows, numbers, ranks
 from reportgen.methods.profiles import DRAWN_ROWS, IceCurves, ice_curves
 from reportgen.methods.shapley.effort import MODEL_ROW_SECONDS
 from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.methods.shapley.rows import RowImportance, importance_of
-from reportgen.planner.context import Context, plan_comparison
+from reportgen.planner.context import Addition, Context, plan_comparison
 from reportgen.planner.explanations import cost_of
 from reportgen.planner.instances import Instance
 from reportgen.planner.segments import column_to_group
-from reportgen.schema.effects import ComparePopulation, PopulationResult
+from reportgen.schema.effects import ComparePopulation, Importance, PopulationResult
 from reportgen.schema.explanations import Curve
 from reportgen.schema.fields import ComparisonSpec
 from reportgen.schema.overlays import CompareSubsets, LabelledAttribution, Subset, SubsetsResult, Swarm
@@ -170,6 +170,35 @@ def default_population(context: Context, chosen: Sequence[ComparisonSpec]) -> Co
     return ComparePopulation(compare="population")
 
 
+def plan_importance(context: Context) -> Addition | None:
+    """What drives the audited model, from a few rows, where the spec's own comparisons do not say."""
+    study, own = context.study, context.study.spec.comparisons
+    model, output = study.audited.name, study.output
+    if own is None or (not own and context.instances) or model not in study.explained or output is None:
+        return None
+    has_it = any(isinstance(entry, ComparePopulation) and model in (entry.models or [model]) for entry in own)
+    if has_it or default_population(context, []) is None:
+        return None
+    explainer, affordable_rows = _cheap_explainer(context, model, min(_LEAST_ROWS, len(study.table.frame)))
+    sample = context.draw_sample(min(affordable_rows, _SWARM_ROWS), "population")
+    task = _plan_importance(context, explainer, sample, np.arange(0), output)
+    return lambda results: results.revised(importance=Importance(rows=len(sample.frame), sizes=task.result().sizes))
+
+
+def _plan_importance(
+    context: Context, explainer: Explainer, sample: RowSample, in_swarm: Ints, output: str
+) -> Task[RowImportance]:
+    sample = replace(sample, frame=consolidate(sample.frame, context.study.features))
+    return context.tasks.add(
+        "population",
+        f"{explainer.model.name}, {len(sample.frame)} rows",
+        cost_of(explainer, len(sample.frame)),
+        partial(measure_importance, explainer, sample, in_swarm, output),
+        models=[explainer.model],
+        packages=explainer.route.packages,
+    )
+
+
 def _has_rows_enough(context: Context) -> bool:
 
     table = context.study.table
@@ -187,16 +216,8 @@ def plan_population(
 
     explainer, affordable_rows = _cheap_explainer(context, model, min(entry.sample or _LEAST_ROWS, len(everyone)))
     sample = context.draw_sample(entry.sample or affordable_rows, "population")
-    sample = replace(sample, frame=consolidate(sample.frame, study.features))
     in_swarm = _swarm_positions(sample, entry.sample or _SWARM_ROWS, study.spec.seed)
-    task = context.tasks.add(
-        "population",
-        f"{model}, {len(sample.frame)} rows",
-        cost_of(explainer, len(sample.frame)),
-        partial(measure_importance, explainer, sample, in_swarm, output),
-        models=[explainer.model],
-        packages=explainer.route.packages,
-    )
+    task = _plan_importance(context, explainer, sample, in_swarm, output)
 
     def finish() -> PopulationResult:
         curves = mean_curves()

@@ -196,7 +196,7 @@ def margin_reason(binding: Binding, trial: Trial) -> str | None:
     if outside.mean() <= _SHARE_OUTSIDE:
         return None
     low, high = trial.finite.min(), trial.finite.max()
-    return f"it gives scores from {low:.3g} to {high:.3g}, and the target is 0 or 1 (for points, set ranking)"
+    return f"it gives scores such as {low:.3g} and {high:.3g}, and the target is 0 or 1 (for points, set ranking)"
 
 
 def target_is_share(binding: Binding) -> bool:

@@ -155,7 +155,7 @@ class Cell:
     role: str = ""
     span: int = 1  # in columns
     colour: str = ""  # of the background
-    hint: str = ""  # shows when the pointer rests on it
+    hint: str = ""  # shows when the pointer rests on it, and unfolds under the table
 
 
 class Row:
@@ -174,7 +174,7 @@ class Exhibit:
     """
 
     id: str = ""
-    label: str = ""  # such as "Table 3"; one without it, as on the first page, has no caption
+    label: str = ""  # such as "Table 3"; one without it has no caption
     section: str = ""  # the heading that it stands under
     numbers: list[Plotted] = field(default_factory=list)  # for its CSV
 

@@ -7,10 +7,21 @@ from itertools import count
 from string import ascii_uppercase
 from typing import Any
 
-from reportgen.present import effects, gaps, instances, method, no_worse, overlays, performance, summary
+from reportgen.present import (
+    effects,
+    gaps,
+    instances,
+    judgements,
+    method,
+    no_worse,
+    overlays,
+    overview,
+    performance,
+    summary,
+)
 from reportgen.present.blocks import Block, Exhibit, Figure, Name, Paragraph, Prose, Section, Table, plain, walk
 from reportgen.present.canvas import house_style
-from reportgen.present.outline import Outline, caveat_list
+from reportgen.present.outline import ComparisonPlace, Outline, caveat_list
 from reportgen.review.wording import Phrasing
 from reportgen.schema.results import Results
 
@@ -43,8 +54,9 @@ class ContentsEntry:
     id: str
     title: str
     subject: str = ""
-    minor: bool = False  # one instance or one comparison
     number: str = ""
+    minor: bool = False  # one instance or one comparison
+    in_print: bool = True
 
 
 @dataclass(frozen=True)
@@ -60,24 +72,32 @@ class Document:
 
     def contents(self) -> list[ContentsEntry]:
         """The sections after the first page."""
-        entries = [ContentsEntry(place.anchor, "Each instance") for place in self.outline.instances[:1]]
+        entries = []
         for block, within in walk(block for name, part in self.parts.items() if name != "summary" for block in part):
-            if isinstance(block, Section) and (within is None or block.role == "comparison"):
-                minor = block.role in ("instance", "comparison")
-                entries.append(ContentsEntry(block.id, plain(block.title), block.subject, minor, block.number))
+            if isinstance(block, Section) and (within is None or block.role in ("instance", "comparison")):
+                in_print = within is None or within.id == "comparisons"
+                title = plain(block.title)
+                entries.append(ContentsEntry(block.id, title, block.subject, block.number, bool(within), in_print))
         return entries
 
 
 def document_of(results: Results) -> Document:
     outline = Outline(results)
     with house_style():
-        cases, other_models = instances.sections(outline)
+        pages, other_models = instances.sections(outline)
+        of_model = [*overview.whole_table(outline)]
+        of_model += [_comparison(place, outline) for place in outline.comparisons if not place.is_of_cases]
         parts: dict[str, Iterable[Block]] = {
             "header": summary.header(outline.say),
-            "summary": summary.first_page(outline),
-            "instances": cases,
-            "caveats": summary.general_caveats(outline),
-            "comparisons": _comparisons(outline),
+            "summary": [summary.first_page(outline)],
+            "sections": [
+                Section(f"section-{place}", Name(chapter.title), [Prose(chapter.text)])
+                for place, chapter in enumerate(results.audit.sections, 1)
+            ],
+            "checks": judgements.checks(outline),
+            "caveats": [judgements.findings(outline)],
+            "comparisons": [Section("comparisons", "The model", of_model)] if of_model else [],
+            "instances": [_cases(pages, outline)] if pages else [],
             "other_models": other_models,
             "guide": [method.guide(outline.say)],
             "method": [method.method(outline.say)],
@@ -89,24 +109,27 @@ def document_of(results: Results) -> Document:
     return document
 
 
-def _comparisons(outline: Outline) -> Iterator[Section]:
-    sections = []
-    for place in outline.comparisons:
-        result = place.comparison
-        opening: list[Block] = [*([Prose(result.text)] if result.text else []), Paragraph(result.summary)]
-        blocks = [
-            *PRESENTERS[result.compare](result, Phrasing(outline.results.on_scale_of(*result.models))),
-            *caveat_list([caveat for caveat in place.caveats if not caveat.instance], outline.say),
-            *outline.caveat_links(caveat for caveat in place.caveats if caveat.instance),
-        ]
-        title = Name(result.title or "")
-        sections.append(Section(place.anchor, title, blocks, subject=place.subject, opening=opening, role="comparison"))
-    if sections:
-        yield Section("comparisons", "Comparisons", sections)
+def _comparison(place: ComparisonPlace, outline: Outline) -> Section:
+    result = place.comparison
+    opening: list[Block] = [*([Prose(result.text)] if result.text else []), Paragraph(result.summary)]
+    blocks = [
+        *PRESENTERS[result.compare](result, Phrasing(outline.results.on_scale_of(*result.models))),
+        *caveat_list([caveat for caveat in place.caveats if not caveat.instance], outline.say),
+        *outline.caveat_links(caveat for caveat in place.caveats if caveat.instance),
+    ]
+    title = Name(result.title or "")
+    return Section(place.anchor, title, blocks, subject=place.subject, opening=opening, role="comparison")
+
+
+def _cases(pages: list[Section], outline: Outline) -> Section:
+    """The table of a single instance would only repeat its page."""
+    table = [overview.instances_table(outline)] if pages[1:] else []
+    compared = [_comparison(place, outline) for place in outline.comparisons if place.is_of_cases]
+    return Section("cases", "The cases", [*table, *pages, *overview.grey_profile(outline), *compared])
 
 
 def _number(document: Document) -> None:
-    """Numbers the sections, tables and figures, and gives each exhibit an id from its place in its section."""
+    """Numbers the sections, tables and figures, gives each exhibit an id, and words the citations."""
     chapters, appendices = map(str, count(1)), iter(ascii_uppercase)
     counts: Counter[tuple[str, str]] = Counter()
 
@@ -124,4 +147,8 @@ def _number(document: Document) -> None:
             elif isinstance(block, Exhibit) and within:
                 place, kind = next_of("exhibit", within.id), type(block).__name__
                 block.id, block.section = block.id or f"{within.id}-{place}", within.heading
-                block.label = "" if name in _UNNUMBERED else f"{kind} {next_of(kind)}"
+                block.label = "" if name == "signoff" else f"{kind} {next_of(kind)}"
+            if isinstance(block, Section | Exhibit) and block.id in document.outline.citations:
+                word = "Appendix" if name in _APPENDIX else "Section"
+                label = block.label if isinstance(block, Exhibit) else f"{word} {block.number}"
+                document.outline.citations[block.id].append(label)

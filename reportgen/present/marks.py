@@ -82,9 +82,8 @@ def profile_line(
     cutoff: float | None,
     *,
     description: str,
-    values_text: str,
 ) -> Mark:
-    """`order` places a category's points. `values_text` shows when the pointer rests on the chart."""
+    """`order` places a category's points."""
     width, height = PROFILE
     ys = [span.place(value, height - _MARGIN, _MARGIN) for value in profile.predictions]
     known = [value for value in profile.grid if not feature.stands_apart(value)]
@@ -126,11 +125,10 @@ def profile_line(
     own += (
         _dot(xs[profile.own], ys[profile.own], 1.2, "#fff") if feature.stands_apart(profile.grid[profile.own]) else ""
     )
-    title = Markup("<title>{}</title>").format(values_text)
     return _svg(
         (width, height),
         description,
-        [title, *behind, _path(f"M0 {height - 0.3}H{width}", style.RULE, 0.6), *front, own],
+        [*behind, _path(f"M0 {height - 0.3}H{width}", style.RULE, 0.6), *front, own],
     )
 
 

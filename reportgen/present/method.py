@@ -1,7 +1,6 @@
 """The end of the report: how to read it, the method, the provenance and the lines to sign."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from reportgen.core.numbers import counted, listing, number
 from reportgen.present.blocks import (
@@ -21,12 +20,14 @@ from reportgen.present.blocks import (
     joined,
     numeric,
 )
-from reportgen.review.performance import cutoffs_text
+from reportgen.present.summary import headline_metrics
 from reportgen.review.wording import Phrasing
 from reportgen.schema.effects import PairsResult
 from reportgen.schema.explanations import DEFAULT_REFERENCE, Reference
-from reportgen.schema.records import Reconciliation
+from reportgen.schema.performance import PerformanceResult
+from reportgen.schema.records import ModelRecord, Reconciliation
 from reportgen.schema.results import Results
+from reportgen.stats.metrics import METRICS
 
 
 def guide(say: Phrasing) -> Section:
@@ -51,26 +52,22 @@ def guide(say: Phrasing) -> Section:
             "from there to this prediction: orange raises it, blue lowers it. Another reference gives other "
             "contributions."
         )
-    points["It is not what happens if the feature is removed or changed."] = (
-        "For that, read the profile: the small curve that shows the prediction as one feature varies and the rest "
-        "stay as they are. Levels of a category keep one order in these tables, by their mean prediction; a hollow "
-        "dot is a missing value."
-    )
     points["Mixed rows may be unrealistic."] = (
-        "Contributions come from rows that mix the instance’s values with those of reference rows. Where features "
-        "move together, some such rows could not exist, and the model is guessing."
+        "Contributions come from rows that mix one row’s values with those of reference rows. Where features move "
+        "together, some such rows could not exist, and the model is guessing."
     )
-    points["A profile changes one feature and hides interactions."] = (
-        "It holds for this instance only. Grey marks values that are implausible given the instance’s other "
-        "features; about 1 in 20 real values would be marked so."
-    )
-    if results.decision:
-        points["Reasons and flips describe the model."] = [
+    if results.instances:
+        points["A contribution is not what happens if the feature is changed."] = (
+            "For that, read the profile: the small curve of the prediction as one feature varies and the rest stay. It "
+            "holds for this instance only. Grey marks values that are implausible given its other features, as about "
+            "1 in 20 real values would be. Levels keep one order, by mean prediction; a hollow dot is a missing value."
+        )
+    if results.instances and results.decision:
+        points["Reasons and flips describe the model, and are not advice."] = [
             "The principal reasons are the largest contributions towards ",
             Name(results.decision.adverse_outcome),
-            ". A flip gives the nearest plausible values of one feature at which the model’s outcome changes; a "
-            "change that lasts is preferred to a narrow one, and “up to” or “down to” says where the plausible values "
-            "end. It is not advice to anyone.",
+            ". A flip gives the nearest plausible values of one feature at which the outcome changes, a lasting change "
+            "before a narrow one; “up to” or “down to” says where the plausible values end.",
         ]
     points["Nothing here is causal."] = "The report says how the model responds to its inputs, not how the world does."
     items = [Item([Strong(lead), " ", text]) for lead, text in points.items()]
@@ -80,8 +77,6 @@ def guide(say: Phrasing) -> Section:
 def method(say: Phrasing) -> Section:
     results = say.results
     sections = [Section("data-and-models", "Data and models", [*_data(say), *_models(say)])]
-    if any(model.performance and model.performance.metrics for model in results.models):
-        sections.append(_headline_performance(say))
     if results.explained_models:
         sections.append(Section("shapley-values", "Shapley values", list(_shapley_values(say))))
     if any(isinstance(result, PairsResult) and not result.obstacle for result in results.comparisons):
@@ -125,13 +120,15 @@ def _data(say: Phrasing) -> Iterator[Block]:
 
 def _models(say: Phrasing) -> Iterator[Block]:
     results = say.results
-    matches = {record.model: match_text(record, say) for record in results.reconciliations}
+    matches = {record.model: _match_text(record, say) for record in results.reconciliations}
     entries = []
     for model in results.models:
         sentences: list[Text] = [[f"{model.description}, from ", Code(model.source), "."]]
         if not model.column and len(model.features) < len(results.features):
             sentences.append(f"It uses {len(model.features)} of the features.")
-        sentences += model.notes
+        sentences += [*model.notes, *_own_performance(model, results)]
+        if model.why_unexplained and model is not results.models[0]:
+            sentences.append(f"It {model.why_unexplained}.")
         if matches and not model.column:
             sentences.append(f"It {matches.get(model.name, 'was not compared with recorded scores')}.")
         entries.append((Name(model.label), joined(sentences, " ")))
@@ -144,41 +141,22 @@ def _models(say: Phrasing) -> Iterator[Block]:
         )
 
 
-def match_text(record: Reconciliation, say: Phrasing) -> str:
+def _own_performance(model: ModelRecord, results: Results) -> Iterator[str]:
+    """For a further model that no section measures. Its rows may be other than the first's, so it shares no table."""
+    measured = {name for one in results.comparisons if isinstance(one, PerformanceResult) for name in one.models}
+    if model.performance and model.name not in {*measured, results.models[0].name}:
+        values = headline_metrics(model.performance, results)
+        if figures := listing(f"{METRICS[name].label} {number(value)}" for name, value in values.items()):
+            yield f"It has {figures}, on {model.performance.measured_on}."
+
+
+def _match_text(record: Reconciliation, say: Phrasing) -> str:
     rows = say.results.data.rows
     which = (
         f"all {counted(rows, 'row')}" if record.rows == rows else f"the {record.rows:,} of {rows:,} rows that have one"
     )
     closeness = f"to within {number(record.tolerance, 2, trim=True)}" if record.largest_difference else "exactly"
     return f"matches the score recorded in {say.feature(record.column)} for {which}, {closeness}"
-
-
-def _headline_performance(say: Phrasing) -> Section:
-    results = say.results
-    measured = [(model.label, model.performance) for model in results.models if model.performance]
-    names = dict.fromkeys(name for _, performance in measured for name in performance.metrics)
-    rows = []
-    for label, performance in measured:
-        values: Mapping[str, Any] = performance.metrics
-        cells = [numeric(number(values[name]) if name in values else "–") for name in names]
-        rows.append(Row(label, *cells, performance.measured_on))
-
-    target, cutoff = Name(results.data.target_label or ""), measured[0][1].cutoff
-    notes: list[Text] = []
-    if "Accuracy" in names:
-        note = (
-            f"Accuracy counts the leading class as the prediction{', whatever the cutoff' if results.decision else ''}."
-        )
-        if cutoff is not None:
-            note = f"Accuracy is counted at {cutoffs_text(list(results.model_named), say)}."
-        notes.append(
-            note + (" AUC is the mean of each class against the rest." if results.models[0].outputs[2:] else "")
-        )
-    if results.data.exposure:
-        opening = "Each row’s predicted rate is multiplied by its exposure before it is compared with "
-        notes.append([opening, target, ". The deviance is the mean for a row."])
-    table = Table("Performance", [Row("Model", *map(numeric, names), "Measured on")], rows, notes=notes)
-    return Section("performance", ["Performance on ", target], [table])
 
 
 def _shapley_values(say: Phrasing) -> Iterator[Block]:
@@ -227,15 +205,23 @@ def provenance(results: Results) -> Section:
         for one in record.inputs
     ]
     packages = "".join(f"{name}\u00a0{version}, " for name, version in record.packages.items())
+    rebuilding: Text = [
+        Code(record.command),
+        ", in the spec’s folder. The same inputs and software give the same bytes; ",
+        Code("reportgen verify"),
+        " checks that the HTML, the PDF or results.json follows from them.",
+    ]
+    if not record.command.startswith("reportgen build"):
+        rebuilding = [
+            Code(record.command),
+            ". Some inputs came from memory, so ",
+            Code("reportgen verify"),
+            " cannot check this report.",
+        ]
     facts: dict[str, Text] = {
         "Seed": str(record.seed),
         "Software": f"{packages}on {record.platform}",
-        "To rebuild": [
-            Code(record.command),
-            ", in the spec’s folder. The same inputs and software give the same bytes; ",
-            Code("reportgen verify"),
-            " checks that the HTML, the PDF or results.json follows from them.",
-        ],
+        "To rebuild": rebuilding,
         "In the HTML and the PDF": (
             "The spec and results.json, which holds every number shown here and no data rows but the instances."
         ),

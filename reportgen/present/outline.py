@@ -1,6 +1,6 @@
-"""Where each caveat stands, what the comparisons answer to it, and which caveats lead the first page."""
+"""Where each check and caveat stands, where its evidence is, and what the comparisons answer to it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -11,14 +11,15 @@ from reportgen.review.effects import ale_findings, conditional_finding, credit_s
 from reportgen.review.wording import Phrasing, heading
 from reportgen.schema.base import Comparison
 from reportgen.schema.effects import AleResult, ConditionalResult, PairsResult, PopulationResult
+from reportgen.schema.explanations import Contribution, by_size
 from reportgen.schema.gaps import DisparityResult, DriftResult
 from reportgen.schema.overlays import Charted
 from reportgen.schema.performance import PerformanceResult
-from reportgen.schema.records import Caveat, InstanceRecord
+from reportgen.schema.records import Caveat, CheckRecord, InstanceRecord
 from reportgen.schema.results import Results
 
-_SLIGHT = 0.1  # of the largest
-_FINDINGS = 5
+_LEADING_FINDINGS = 5
+_STATUS_ORDER = ("failed", "not run", "passed")
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,27 @@ class ComparisonPlace:
     anchor: str
     comparison: Comparison
     subject: str
-    caveats: list[Caveat]
+    caveats: list[Caveat]  # about the method
+
+    @property
+    def is_of_cases(self) -> bool:
+        return self.comparison.instance is not None
+
+
+@dataclass(frozen=True)
+class CheckPlace:
+    check: CheckRecord
+    anchor: str  # of its evidence
+    has_section: bool  # of its own, for want of another that shows it
+
+
+@dataclass(frozen=True)
+class Finding:
+    caveat: Caveat
+    title: str
+    anchor: str
+    evidence: str  # the anchor of its figure, of the comparison that shows it, or else its own
+    leads: bool  # the first page
 
 
 class Outline:
@@ -44,8 +65,15 @@ class Outline:
         self._anchors = {instance.name: f"instance-{place}" for place, instance in enumerate(results.instances, 1)}
         self.instances = [InstancePlace(self._anchors[instance.name], instance) for instance in results.instances]
 
-        # A caveat stands beside the first comparison that it concerns, and is not repeated.
-        unplaced = list(results.caveats)
+        self.citations: dict[str, list[Text]] = {}
+        by_status = sorted(results.checks, key=lambda check: _STATUS_ORDER.index(check.status))
+        self.checks = [_check_place(check, place) for place, check in enumerate(by_status, 1)]
+        findings = sorted((one for one in results.caveats if one.is_finding), key=lambda one: not one.is_open)
+        self.findings = [self._finding(caveat, place) for place, caveat in enumerate(findings, 1)]
+        self.notes = [caveat for caveat in results.caveats if caveat.about != "method" and not caveat.is_finding]
+
+        # A limit of the method stands beside the first comparison that it concerns, and is not repeated.
+        unplaced = [caveat for caveat in results.caveats if caveat.about == "method"]
         self.comparisons = []
         for place, result in enumerate(results.comparisons):
             own = [caveat for caveat in unplaced if warns_of(caveat, result.models) and concerns(result, caveat)]
@@ -53,7 +81,6 @@ class Outline:
             subject = " · ".join(self.say.subject(result))
             self.comparisons.append(ComparisonPlace(comparison_anchor(place), result, subject, own))
         self.general_caveats = [caveat for caveat in unplaced if caveat.instance is None]
-
         self.illustrated_caveats = [
             caveat
             for caveat in results.caveats
@@ -61,15 +88,40 @@ class Outline:
             and (caveat.code, caveat.instance) == ("implausible-range", results.evidence.instance)
             and caveat.shown_with in (None, self.audited.name)
         ]
-        ranked = _findings(self.say, self.anchor_of, self.illustrated_caveats)
-        self.findings = [finding for finding in ranked if finding.matters][:_FINDINGS]
-        self.further_findings = [finding for finding in ranked if finding not in self.findings]
+
+    def _finding(self, caveat: Caveat, place: int) -> Finding:
+        anchor, subject = f"finding-{place}", subject_of(caveat, self.say)
+        shown = caveat.comparison
+        if shown is None:
+            showing = (at for at, result in enumerate(self.results.comparisons) if concerns(result, caveat))
+            shown = next(showing, None)
+        evidence = anchor if shown is None else comparison_anchor(shown)
+        title = caveat.headline.removesuffix(".") or title_of(caveat) + (f" ({subject})" if subject else "")
+        return Finding(caveat, title, anchor, evidence, place <= _LEADING_FINDINGS)
+
+    @property
+    def searches(self) -> dict[str, str | None]:
+        """By the title of each kind of finding: why it could not be looked for, or None if it was."""
+        rules = (RULES[code] for code in self.results.known_caveats if code in RULES and code != "own-finding")
+        audited = [self.results.models[0].name]
+        return {rule.title: rule.obstacle(self.results, audited) for rule in rules if rule.about != "method"}
+
+    def searches_sentence(self) -> str:
+        ran = sum(obstacle is None for obstacle in self.searches.values())
+        unmade = f", and {len(self.searches) - ran} more could not be" if ran < len(self.searches) else ""
+        return f"Nothing was found. {counted(ran, 'kind')} of flaw {'was' if ran == 1 else 'were'} looked for{unmade}."
+
+    def cite(self, anchor: str, *, paged: bool = False) -> Link:
+        """A link that reads "Figure 3" or "Section 2.1" once the document has numbered its parts."""
+        return Link(self.citations.setdefault(anchor, []), "cited paged" if paged else "cited", to=anchor)
 
     def anchor_of(self, caveat: Caveat) -> str:
         """Where the caveat is printed."""
         if caveat.instance:
             return self.table_anchor(caveat.instance, caveat.shown_with or self.audited.name)
-        return next((place.anchor for place in self.comparisons if caveat in place.caveats), "caveats")
+        if caveat.is_finding:
+            return next(finding.anchor for finding in self.findings if finding.caveat is caveat)
+        return next((place.anchor for place in self.comparisons if caveat in place.caveats), "whole-table")
 
     def table_anchor(self, instance: str, model: str) -> str:
         place = [record.name for record in self.results.explained_models].index(model)
@@ -79,6 +131,12 @@ class Outline:
         for caveat in caveats:
             words: Text = [f"“{title_of(caveat)}”, under ", Name(subject_of(caveat, self.say))]
             yield footnote(["See also ", Link(words, to=self.anchor_of(caveat)), "."])
+
+
+def _check_place(check: CheckRecord, place: int) -> CheckPlace:
+    if check.comparison is not None:
+        return CheckPlace(check, comparison_anchor(check.comparison), has_section=False)
+    return CheckPlace(check, f"check-{place}", has_section=True)
 
 
 def comparison_anchor(position: int) -> str:
@@ -206,42 +264,6 @@ def _is_among(player: str, features: list[str], say: Phrasing) -> bool:
     return any(member in features for member in say.results.groups.get(player, [player]))
 
 
-@dataclass(frozen=True)
-class Finding:
-    """All the caveats of one code, told through the most serious of them."""
-
-    title: str
-    caveat: Caveat
-    subject: str
-    also: str
-    anchor: str
-    matters: bool  # false for a warning that is only about features that hardly weigh
-
-
-def _findings(say: Phrasing, anchor_of: Callable[[Caveat], str], illustrated: Sequence[Caveat]) -> list[Finding]:
-    """A caveat that has a figure of its own is the one to tell."""
-    audited = (say.results.explained_models or say.results.models)[0].name
-    by_code: dict[str, list[Caveat]] = {}
-    for caveat in say.results.caveats:
-        of_another_model = caveat.instance and caveat.shown_with not in (None, audited)
-        if caveat.severity != "note" and not of_another_model:
-            by_code.setdefault(caveat.code, []).append(caveat)
-    importance = importance_of(say.results)
-    notable = {name for size in importance.notable() for name in say.results.members(size.player)}
-
-    def matters(caveat: Caveat) -> bool:
-        is_about_features = caveat.code in RULES and RULES[caveat.code].matters_as_its_features
-        return not (is_about_features and importance.sizes) or bool(notable & set(caveat.features))
-
-    told = []
-    for caveats in by_code.values():
-        candidates = [caveat for caveat in caveats if matters(caveat)] or caveats
-        first = next((caveat for caveat in candidates if caveat in illustrated), candidates[0])
-        title, subject, also = title_of(first), subject_of(first, say), _also(first, caveats, say)
-        told.append(Finding(title, first, subject, also, anchor_of(first), matters(first)))
-    return told
-
-
 def subject_of(caveat: Caveat, say: Phrasing) -> str:
     """The instance and the model that a caveat is about."""
     names = [say.instance(caveat.instance)] if caveat.instance else []
@@ -250,55 +272,19 @@ def subject_of(caveat: Caveat, say: Phrasing) -> str:
     return ", ".join(names)
 
 
-def _also(first: Caveat, caveats: list[Caveat], say: Phrasing) -> str:
-    """The first one's message may be untrue of the others, so they are said to have their own."""
-    others = [caveat for caveat in caveats if caveat.instance and caveat.instance != first.instance]
-    if not others:
-        return f"And {len(caveats) - 1} more." if len(caveats) > 1 else ""
-    lesser = [caveat for caveat in others if first.severity == "serious" and caveat.severity != "serious"]
-    equal = [caveat for caveat in others if caveat not in lesser]
-    groups = {"A warning of this kind also stands": equal, "A lesser warning stands": lesser}
-    return " ".join(f"{words} with {_instances(group, say)}." for words, group in groups.items() if group)
-
-
-def _instances(caveats: list[Caveat], say: Phrasing) -> str:
-    names = dict.fromkeys(say.instance(caveat.instance) for caveat in caveats if caveat.instance)
-    return counted(len(names), "other instance") if len(names) > 2 else listing(names)
-
-
-@dataclass(frozen=True)
-class Size:
-    """A player's mean absolute contribution."""
-
-    player: str
-    value: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
-class Importance:
-    sizes: list[Size]  # the largest first
-    over_the_data: bool
-
-    def notable(self) -> list[Size]:
-        return [size for size in self.sizes if size.value > _SLIGHT * self.sizes[0].value]
-
-
-def importance_of(results: Results) -> Importance:
+def importance_of(results: Results) -> tuple[list[Contribution], str]:
+    """Each player's mean absolute contribution under the audited model, the largest first, and over what."""
     audited = results.models[0].name
     for comparison in results.comparisons:
-        parts = comparison.splits[0].contributions if isinstance(comparison, PopulationResult) else []
-        if parts and (comparison.models, comparison.output) == ([audited], results.output.explained):
-            return _ranked([Size(part.feature, part.value, part.low, part.high) for part in parts], over_the_data=True)
+        is_audited = (comparison.models, comparison.output) == ([audited], results.output.explained)
+        if isinstance(comparison, PopulationResult) and is_audited:
+            return by_size(comparison.splits[0].contributions), counted(comparison.numbers["sample"], "row")
+    if results.importance:
+        return by_size(results.importance.sizes), counted(results.importance.rows, "row")
 
     by_instance = [one.contributions for (model, _), one in results.main.items() if model == audited]
     sizes = []
-    for of_player in zip(*by_instance, strict=True):
-        value, margin = fmean(abs(part.value) for part in of_player), fmean(part.half_width for part in of_player)
-        sizes.append(Size(of_player[0].feature, value, value - margin, value + margin))
-    return _ranked(sizes, over_the_data=False)
-
-
-def _ranked(sizes: list[Size], *, over_the_data: bool) -> Importance:
-    return Importance(sorted(sizes, key=lambda size: -size.value), over_the_data)
+    for parts in zip(*by_instance, strict=True):
+        value, margin = fmean(abs(part.value) for part in parts), fmean(part.half_width for part in parts)
+        sizes.append(Contribution(feature=parts[0].feature, value=value, low=value - margin, high=value + margin))
+    return by_size(sizes), f"just the {counted(len(by_instance), 'case')} explained"

@@ -1,11 +1,12 @@
-"""The first page, and the caveats about the report as a whole."""
+"""The first page: the verdict, the author's conclusion, what is most wrong, and the model in two small tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from reportgen.core.numbers import aligned, counted, listing, number, percent
+from reportgen.core.numbers import aligned, counted, listing, number
+from reportgen.present import marks
 from reportgen.present.blocks import (
     Block,
-    Break,
     Cell,
     Facts,
     Group,
@@ -26,16 +27,39 @@ from reportgen.present.blocks import (
     joined,
     numeric,
 )
-from reportgen.present.figures import density, prediction_histogram
-from reportgen.present.instances import outcome_name
-from reportgen.present.method import match_text
-from reportgen.present.outline import Outline, caveat_list, importance_of, quoted_remedies
-from reportgen.review.wording import Phrasing, spaced
-from reportgen.schema.explanations import DEFAULT_REFERENCE, Explanation
-from reportgen.schema.records import InstanceRecord, Overview
+from reportgen.present.csv import contribution_numbers
+from reportgen.present.outline import Finding, Outline, importance_of
+from reportgen.present.performance import estimate_cell
+from reportgen.review.judge import stale_answers, verdict_line
+from reportgen.review.performance import shown_metrics
+from reportgen.review.wording import Phrasing, Precision
+from reportgen.schema.base import Estimate
+from reportgen.schema.performance import Measurement, PerformanceResult
+from reportgen.schema.records import Performance
 from reportgen.schema.results import Results
+from reportgen.stats.metrics import METRICS
 
-_DRIVERS = 3
+_CHECKS = 3
+_DRIVERS = 5
+_METRICS = 3
+_SAMPLES = 4
+
+# The first page shows the first few that apply.
+_MEANINGS = {
+    "auc": "AUC tells how well the rows are ranked: 0.5 is chance and 1 is perfect.",
+    "deviance-explained": "Deviance explained is the share of error saved on one common rate.",
+    "r2": "R² is the share of the variation explained.",
+    "pinball-loss": "Pinball loss is a quantile’s error.",
+    "expectile-loss": "Expectile loss is an expectile’s error.",
+    "coverage": "Coverage is the share of rows at or below the prediction.",
+    "accuracy": "Accuracy is the share classed rightly.",
+    "rmse": "RMSE is the size of a typical error.",
+    "actual-over-expected": "Actual over expected is 1 where the total is right.",
+    "poisson-deviance": "Poisson deviance is an error.",
+}
+_HEADLINE_NAMES = {metric.heading: name for name, metric in METRICS.items()} | {
+    "Actual / expected": "actual-over-expected"
+}
 
 
 def header(say: Phrasing) -> Iterator[Block]:
@@ -48,197 +72,170 @@ def header(say: Phrasing) -> Iterator[Block]:
     facts: list[tuple[Text, Text]] = [("Model under audit", [Name(audited.label), f" ({audited.description})"])]
     if others:
         facts.append(("Compared with", listing(model.label for model in others)))
-    explained: list[Text] = [say.scale_name(results.output.explained)]
+    predicted: list[Text] = [say.scale_name(results.output.explained)]
     if results.output.explained is None:
-        explained.append(" of each instance’s predicted class")
+        predicted.append(" of each instance’s predicted class")
     if decision:
         cutoff = ("a probability of " if say.in_log_odds else "") + number(decision.cutoff, 12, trim=True)
-        explained += [Break(), Name(decision.above), f" at {cutoff} or more"]
-    reference = results.references[DEFAULT_REFERENCE]
-    facts.append(("Explained" if results.explained_models else "Prediction", explained))
-    if results.explained_models:
-        facts.append(("Measured against", f"{reference.description} ({counted(reference.rows, 'row')})"))
-    if reasons := [f"{say.model(one.name)} {one.why_unexplained}." for one in results.models if one.why_unexplained]:
-        facts.append(("No explanations", " ".join(reasons)))
+        predicted += ["; ", Name(decision.above), f" at {cutoff} or more"]
+    facts.append(("Output", predicted))
     if data.weight:
         remark = " alone, not by the exposure" if data.exposure else ""
         remark = ", the exposure" if say.weight_name == "exposure" else remark
         facts.append(("Weighted by", [Name(data.weight_label or ""), remark]))
-    matches: list[Text] = [[Name(say.model(one.model)), " ", match_text(one, say)] for one in results.reconciliations]
-    if matches:
-        facts.append(("Checked against production", [joined(matches, "; "), "."]))
     facts += [(Name(term), Name(str(value))) for term, value in results.audit.details.items()]
     yield Facts(facts, "facts")
 
 
-def first_page(outline: Outline) -> Iterator[Block]:
-    results, say = outline.results, outline.say
-    record = next((record for record in results.overview if record.model == results.models[0].name), None)
-    if record:
-        lead = Paragraph(f"{_sentence(record, say)} {_drivers(say)}".strip(), "lead")
-        shown = Group([half(lead), prediction_histogram(record, say)], "band evidence") if record.edges else lead
-        yield Section("whole-table", "The model as a whole", [shown])
-    if results.checks:
-        yield _checks(results)
-    yield Section("findings", "Findings", list(_findings(outline)))
-    if results.instances:
-        yield Section("overview", "Predictions explained", [_instances_table(outline)])
+def first_page(outline: Outline) -> Section:
+    results = outline.results
+    blocks: list[Block] = [Paragraph(Strong(verdict_line(results)), f"verdict-line {results.verdict}")]
+    if results.audit.conclusion:
+        blocks.append(Section("", "The author’s conclusion", [Prose(results.audit.conclusion)]))
+    blocks += _unmet_checks(outline)
+    blocks.append(Section("", "Findings", list(_findings(outline))))
+    blocks.append(Group([half(_performance(outline.say)), half(_drivers(outline))], "band glance"))
+    return Section("summary", "Summary", blocks)
 
 
-def _drivers(say: Phrasing) -> str:
-    importance, rounding = importance_of(say.results), say.results.usual_rounding(say.results.models[0].name)
-    leaders = [size for size in importance.notable()[:_DRIVERS] if size.value > rounding]
-    if not leaders or len(importance.sizes) == 1:
-        return ""
-    names, count = say.features(size.player for size in leaders), len(say.results.instances)
-    where = "Across the data" if importance.over_the_data else "In the cases explained"
-    if not importance.over_the_data and count == 1:
-        where = "In the case explained"
-    weakest = min(size.low for size in leaders)
-    if any(size.high + rounding >= weakest for size in importance.sizes[len(leaders) :]):
-        return f"{where}, {names} {'are' if leaders[1:] else 'is'} among the features that weigh most."
-    return f"{where}, {names} {'weigh' if leaders[1:] else 'weighs'} most."
-
-
-def _sentence(record: Overview, say: Phrasing) -> str:
-    results = say.results
-    rows = f"all {counted(record.rows, 'row')}"
-    if record.rows < results.data.rows:
-        rows = f"the {record.rows:,} of {results.data.rows:,} rows that it could predict for"
-    opening = f"Over {rows}" + (f", weighted by {say.weighting}," if results.data.weight else ",")
-    model = say.model(record.model)
-    if record.mean is None:
-        ranked = sorted(record.class_shares.items(), key=lambda item: -item[1])
-        return f"{opening} {model} predicts {listing(f'{label} for {percent(share)}' for label, share in ranked)}."
-
-    unit = spaced(results.output.unit)
-    sentence = f"{opening} the mean prediction of {model} is {number(record.mean)}{unit}."
-    low, high = record.quantiles[1], record.quantiles[-2]
-    if number(low) != number(high):
-        # One precision, unless the lower end would lose all but a digit.
-        ends = aligned([low, high]) if abs(low) >= abs(high) / 100 else [number(low, 2), number(high)]
-        sentence += f" The middle 90% run from {ends[0]} to {ends[1]}{unit}."
-    if results.decision is None or record.adverse_rate is None:
-        return sentence
-    sentence += f" The outcome is {results.decision.adverse_outcome} for {percent(record.adverse_rate)}"
-    others = [
-        f"{percent(other.adverse_rate)} under {say.model(other.model)}"
-        for other in results.overview
-        if other is not record and other.adverse_rate is not None
-    ]
-    return f"{sentence}, against {listing(others, 3)}." if others else f"{sentence}."
-
-
-def _checks(results: Results) -> Section:
-    counts, items = [], []
-    for status in ("failed", "not run", "passed"):
-        checks = [check for check in results.checks if check.status == status]
-        counts.append(f"{len(checks)} {status}")
-        for check in checks:
-            text = joined([Run(status, "status"), Strong(f"{check.name}."), Run(check.message, "detail")], " ")
-            items.append(Item(text, "passed" if status == "passed" else "failed"))
-    return Section("checks", f"Checks: {', '.join(counts)}", [Items(items, "checks")])
+def _unmet_checks(outline: Outline) -> Iterator[Section]:
+    unmet, items = [place for place in outline.checks if place.check.status != "passed"], []
+    for place in unmet[:_CHECKS]:
+        check = place.check
+        found = f"Found: {check.value}." if check.value and check.status == "failed" else check.message
+        link = outline.cite(place.anchor, paged=True)
+        items.append(
+            Item(
+                joined(
+                    [Run(check.status, "status"), f"{check.name}.", Strong(found) if check.value else found, link], " "
+                )
+            )
+        )
+    if items:
+        more = f"{len(unmet) - _CHECKS:,} more did not pass; all are in "
+        rest = [footnote([more, outline.cite("checks", paged=True), "."])] if unmet[_CHECKS:] else []
+        yield Section("", "Checks that did not pass", [Items(items, "unmet"), *rest])
 
 
 def _findings(outline: Outline) -> Iterator[Block]:
-    items = []
-    for finding in outline.findings:
-        link = Link(
-            [finding.title, [": ", Name(finding.subject)] if finding.subject else ""], "paged", to=finding.anchor
-        )
-        remarks = [Run(finding.also, "advice"), quoted_remedies(finding.caveat, outline.say)]
-        items.append(Item([link, f". {finding.caveat.message} ", remarks], finding.caveat.severity))
-    if items:
+    leading = [finding for finding in outline.findings if finding.leads]
+    if leading:
+        items = [Item(_told(finding, outline), finding.caveat.severity) for finding in leading]
         yield Items(items, "findings", ordered=True)
-    if outline.further_findings:
-        opening = "Also raised" if items else "Warnings were raised only about features that weigh little"
-        links = [Link(finding.title.lower(), "paged", to=finding.anchor) for finding in outline.further_findings]
-        yield footnote([f"{opening}: ", joined(links, ", "), "."])
-    elif not items:
-        opening = "No warning was raised about this model’s explanations. The limits under "
-        yield Paragraph([opening, Link("How to read this", to="guide"), " still apply."])
+    searches = outline.cite("searches", paged=True)
+    if rest := len(outline.findings) - len(leading):
+        more: Text = [f"{rest:,} more {'are' if rest > 1 else 'is'} in ", outline.cite("caveats", paged=True), ". "]
+        yield footnote([more, searches, " says what was looked for, and what could not be."])
+    elif leading:
+        yield footnote([searches, " says what was looked for, and what could not be."])
+    else:
+        yield Paragraph([outline.searches_sentence(), " See ", searches, "."])
+    for sentence in stale_answers(outline.results):
+        yield Paragraph(Strong(sentence), "adverse")
 
 
-def _instances_table(outline: Outline) -> Table:
-    results, say = outline.results, outline.say
-    audited, *others = results.explained_models
-    # A count over an exposure is not on the scale of the rate beside it.
-    has_recorded = results.data.exposure is None and any(one.observed is not None for one in results.instances)
-
-    whose: Text = [":", Break(), Name(audited.label)] if others else ""
-    columns = [numeric([say.response_name(results.output.explained), whose])]
-    if others:
-        columns.append(numeric("Other models" if others[1:] else others[0].label))
-    if has_recorded:
-        columns.append(numeric("Recorded"))
-    leading = "Largest relativities" if say.in_factors else "Largest contributions"
-    if results.decision:
-        leading = f"Leading reasons towards {results.decision.adverse_outcome}"
-
-    rows = []
-    for place in outline.instances:
-        own, *theirs = (results.main[model.name, place.instance.name] for model in results.explained_models)
-        cells = _prediction_cells(own, theirs, say)
-        if has_recorded:
-            cells.append(_recorded_cell(place.instance, say))
-        link = Link(Name(say.instance(own.instance)), "paged", to=place.anchor)
-        rows.append(Row(link, *cells, _leading_cell(own, say)))
-    heading = Row("Instance", *columns, leading + (", in log-odds" if say.in_log_odds else ""))
-    return Table("Predictions explained", [heading], rows, "overview")
+def _told(finding: Finding, outline: Outline) -> Text:
+    caveat = finding.caveat
+    parts: list[Text] = [Link(Strong([Name(finding.title), "."]), to=finding.anchor)]
+    if caveat.severity == "serious":
+        parts.insert(0, Run("serious", "status"))
+    if not caveat.headline:
+        parts.append(caveat.message)
+    parts += [caveat.stake, Run(caveat.advice, "advice") if caveat.advice else ""]
+    if caveat.response:
+        parts.append([Strong("Answered"), " in ", outline.cite(finding.anchor), "."])
+    return joined(filter(None, [*parts, outline.cite(finding.evidence, paged=True)]), " ")
 
 
-def _prediction_cells(own: Explanation, others: list[Explanation], say: Phrasing) -> list[Cell]:
-    def cell(one: Explanation) -> Cell:
-        if say.results.decision:
-            return numeric([outcome_name(one, say), " ", say.prediction(one.response)])
-        names_class = one is own and say.results.output.explained is None
-        return numeric([[Name(one.output), " "] if names_class else "", say.prediction(one.response)])
-
-    if len(others) < 2:
-        return [cell(one) for one in (own, *others)]
-    responses = [one.response for one in others]
-    return [cell(own), numeric(f"{say.prediction(min(responses))} to {say.prediction(max(responses))}")]
-
-
-def _recorded_cell(instance: InstanceRecord, say: Phrasing) -> Cell:
-    if instance.observed is None:
-        return numeric()
-    remark: Text = [" ", Strong("(the model is wrong)", "adverse")] if _mistaken(instance, say.results) else ""
-    return numeric([Name(say.value(say.results.data.target or "", instance.observed)), remark])
-
-
-def _mistaken(instance: InstanceRecord, results: Results) -> bool:
-    """Only where each instance's predicted class is the one explained, and the target is spelled as the classes are."""
-    if results.output.kind == "value" or results.output.explained is not None:
-        return False
-    recorded = str(instance.observed).removesuffix(".0")
-    return recorded != instance.output and recorded in results.models[0].outputs
-
-
-def _leading_cell(one: Explanation, say: Phrasing) -> Cell:
-    players = (one.reasons if say.results.decision else one.leading())[:3]
-    words = say.reason if say.results.is_adverse(one) else say.feature
-    sizes = say.contributions([one.part(player).value for player in players], one)
-    parts: list[Text] = [
-        [Name(words(player)), "\u00a0", Run(size, "amount")] for player, size in zip(players, sizes, strict=True)
+def _performance(say: Phrasing) -> Block:
+    results, model = say.results, say.results.models[0]
+    title = f"How well {say.model(model.name)} predicts"
+    covering = [
+        result
+        for result in (results.performance, *results.comparisons)
+        if isinstance(result, PerformanceResult) and model.name in result.models
     ]
-    return Cell(joined(parts, ", ") or "none", role="leading")
+    if covering:
+        return _by_sample(title, max(covering, key=lambda result: len(result.samples)), say)
+    if model.performance and (values := headline_metrics(model.performance, results)):
+        heading = Row("Measured on", *(numeric(METRICS[name].heading) for name in values))
+        row = Row(model.performance.measured_on, *(numeric(number(value)) for value in values.values()))
+        return Table(title, [heading], [row], "scores", [_meanings(list(values), results)])
+    reason = "the spec names no target" if results.data.target is None else "it could not be scored against the target"
+    return Paragraph([Strong(title), f" is not known, since {reason}."])
 
 
-def general_caveats(outline: Outline) -> Iterator[Section]:
-    say, evidence = outline.say, outline.results.evidence
-    blocks = caveat_list(outline.general_caveats, say, named=True)
-    if evidence:
-        why = " Few rows of the data lie along part of the line, so the model is guessing there."
-        reading: Text = [
-            "Darker cells hold more rows of the data, and blank ones under five. The line is the what-if path of ",
-            Name(say.instance(evidence.instance)),
-            f" (the dot) as {say.feature(evidence.feature)} varies: solid where plausible, dashed where not. "
-            f"{say.feature(evidence.partner)} is shown because it is the most closely related feature; the judgement "
-            "uses them all.",
-        ]
-        links = outline.caveat_links(outline.illustrated_caveats)
-        words = half(Paragraph([Strong("Why part of a profile is grey."), why]), footnote(reading), *links)
-        blocks.append(Group([density(evidence, say), words], "band evidence"))
-    if blocks:
-        yield Section("caveats", "Caveats about the data and the models", blocks)
+def headline_metrics(performance: Performance, results: Results) -> dict[str, float]:
+    """By their names in `METRICS`. For counts of events, R² misleads."""
+    stored: Mapping[str, Any] = performance.metrics
+    values = {_HEADLINE_NAMES[heading]: value for heading, value in stored.items()}
+    names = [name for name in _MEANINGS if name in values and not (name == "r2" and results.data.exposure)]
+    return {name: values[name] for name in names[:_METRICS]}
+
+
+def _by_sample(title: str, result: PerformanceResult, say: Phrasing) -> Table:
+    model = say.results.models[0].name
+    samples = [result.samples[0], *result.samples[1:][1 - _SAMPLES :]]
+    metrics = {sample: result.metrics_of(model, sample) for sample in samples}
+    shown = set(shown_metrics(result, say)) & {name for own in metrics.values() for name in own}
+    names = [name for name in _MEANINGS if name in shown][:_METRICS]
+    precisions = {name: Precision.of(own[name] for own in metrics.values() if name in own) for name in names}
+    rows = [
+        Row(
+            Cell(sample or "All the data", _rows_note(result.measurement(model, sample))),
+            *(estimate_cell(own.get(name), precisions[name]) for name in names),
+        )
+        for sample, own in metrics.items()
+    ]
+    note = f"{_meanings(names, say.results)} Small figures are 95% intervals."
+    if len(samples) < len(result.samples):
+        note += f" These are the first and the last of {len(result.samples)} samples."
+    if result.measurement(model, samples[0]).trained_rows != 0:
+        note += " Any rows that it was trained on flatter it."
+    heading = Row("Sample", *(numeric(METRICS[name].heading) for name in names))
+    return Table(title, [heading], rows, "scores", [note])
+
+
+def _rows_note(measurement: Measurement) -> str:
+    return counted(measurement.rows, "row") + (", trained on" if measurement.trained_rows else "")
+
+
+def _meanings(names: list[str], results: Results) -> str:
+    text = " ".join(_MEANINGS[name] for name in names)
+    if "auc" in names and results.models[0].outputs[2:]:
+        text += " The AUC sets each class against the rest."
+    return text
+
+
+def _drivers(outline: Outline) -> Block:
+    results, say, model = outline.results, outline.say, outline.results.models[0]
+    title = f"What drives {say.model(model.name)}"
+    parts, over = importance_of(results)
+    shown = [part for part in parts[:_DRIVERS] if part.value > results.usual_rounding(model.name)]
+    if model.why_unexplained:
+        return Paragraph([Strong(title), f" is not known: it {model.why_unexplained}."])
+    if not shown:
+        why = "" if results.output.explained else ", since the spec names no class to explain"
+        return Paragraph([Strong(title), ": no feature contributes." if parts else f" was not measured{why}."])
+
+    longest, values = max(part.high for part in shown), [part.value for part in shown]
+    texts = map(say.scale.short_size, values) if say.in_factors else aligned(values, 2)
+    rows = [
+        Row(
+            say.feature(part.feature),
+            Cell(
+                mark=marks.strength_bar(Estimate(value=part.value, low=max(part.low, 0), high=part.high), longest),
+                role="mark",
+            ),
+            numeric(text),
+        )
+        for part, text in zip(shown, texts, strict=True)
+    ]
+    note = f"How far each feature moves the {say.quantity} up or down, on average over {over}."
+    if any(part.half_width for part in shown):
+        note += " Lines are 95% intervals."
+    if parts[len(shown) :]:
+        note += f" Left out: {counted(len(parts) - len(shown), 'lesser feature')}."
+    heading = Row("Feature", Cell("Mean contribution, in size", role="number", span=2))
+    numbers = list(contribution_numbers(parts, "Mean absolute contribution", "", say))
+    return Table(title, [heading], rows, "scores marked drivers", [note], numbers=numbers)

@@ -176,13 +176,13 @@ class _FeatureCells:
             self._heights,
             self._cutoff,
             description=f"As {feature.label} varies, the prediction runs between {low} and {high}.",
-            values_text=self._values_text(feature, profile, order),
         )
         first, last = self._ends(feature, profile, order)
         # Special codes and a missing point stand past the end of the line.
         apart = sum(map(feature.stands_apart, profile.grid)) if feature.ordered else 0
         right = Name(last, ("last", "last early", "last earlier", "last earliest")[min(apart, 3)])
-        return Cell(note=[right, Name(first)] if first else "", mark=line, role="profile")
+        values = self._values_text(feature, profile, order)
+        return Cell(note=[right, Name(first)] if first else "", mark=line, role="profile", hint=values)
 
     def _place_in_data(self, feature: Feature, value: Value) -> str:
         share = self._instance.standing[feature.name]

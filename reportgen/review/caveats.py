@@ -115,7 +115,6 @@ def cliques(
 class Correlated(Rule):
     code = "correlated"
     title = "Features that move together"
-    matters_as_its_features = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
         sets = _correlated_sets(results)
@@ -356,7 +355,6 @@ def _partner(shape: Shape, model: str, results: Results) -> str | None:
 class Interaction(Rule):
     code = "interaction"
     title = "Profiles differ between rows"
-    matters_as_its_features = True
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
         for model in results.models:
@@ -732,14 +730,17 @@ def _caveats_title(check: CheckCaveats, say: Phrasing) -> str:
 
 @run_check.register
 def _run_caveats(check: CheckCaveats, scope: Scope) -> Verdict:
-    forbidden, raised = check.forbid or [], []
+    forbidden, raised, table = check.forbid or [], [], [["Raised", "Severity"]]
     for caveat in scope.results.caveats:
         is_grave = check.severity is not None and caveat.is_open and caveat.severity in ("serious", check.severity)
         if (is_grave or caveat.code in forbidden) and caveat.model in (None, *scope.models):
             whom = f" for {scope.say.instance(caveat.instance)}" if caveat.instance else ""
             raised.append(_titled(caveat.code) + whom)
+            table.append([(caveat.headline or TITLES[caveat.code]) + whom, caveat.severity])
     if raised:
-        return Verdict("failed", f"Raised: {listing(dict.fromkeys(raised), 3)}.", "none", f"{len(raised):,}")
+        return Verdict(
+            "failed", f"Raised: {listing(dict.fromkeys(raised), 3)}.", "none", f"{len(raised):,}", table=table
+        )
     of_instances = [code for code in forbidden if RULES[code].about_instances]
     for code in forbidden:
         obstacle = RULES[code].obstacle(scope.results, scope.models)

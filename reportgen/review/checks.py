@@ -1,8 +1,9 @@
 """The checks on what a model does with each row and each column."""
 
 import math
+from dataclasses import replace
 
-from reportgen.core.numbers import counted, listing, number
+from reportgen.core.numbers import counted, listing, number, told_apart
 from reportgen.review.rules import Scope, Verdict, check_title, combined, run_check
 from reportgen.review.wording import Phrasing, fixed, interval, isolated
 from reportgen.schema.checks import (
@@ -16,9 +17,22 @@ from reportgen.schema.checks import (
     EveryRow,
     Monotonicity,
     Rows,
+    Violation,
     WorstRow,
 )
 from reportgen.schema.explanations import Explanation
+from reportgen.schema.records import Proof, Status
+
+_HOW_READ = {
+    "input": "yes, as an input",
+    "derived": "yes, through a derived column",
+    "changes": "yes, as a trial showed",
+    "not given": "no",
+    "no change": "no",
+    "random": "could not be tried",
+    "constant": "could not be tried",
+}
+_EVIDENCE = ["Tried on", "Broken in", "The largest"]
 
 
 @check_title.register
@@ -41,10 +55,11 @@ def _run_monotone(check: CheckMonotone, scope: Scope) -> Verdict:
     ]
     violated = [(record.worst, record) for record in records if record.worst]
     if not violated:
-        return Verdict("passed", _coverage(min(records, key=lambda record: record.rows), scope))
+        fewest = min(records, key=lambda record: record.rows)
+        return Verdict("passed", _coverage(fewest, scope), "0 rows", _share(0, fewest.rows))
 
     worst, record = max(violated, key=lambda pair: pair[0].weight)
-    where = say.instance(worst.instance or worst.id or f"row {worst.row}")
+    where = _violator(worst, say)
     qualifier = " at plausible values" if worst.plausible else ""
     low, high = (say.value(check.feature, value, digits=4) for value in worst.values)
     before, after = (say.level(value) for value in worst.predictions)
@@ -58,7 +73,34 @@ def _run_monotone(check: CheckMonotone, scope: Scope) -> Verdict:
     others = [say.model(other.model) for _, other in violated if other.model != record.model]
     if others:
         message += f" It is also broken in {listing(dict.fromkeys(others))}."
-    return Verdict("failed", message)
+    verdict = Verdict("failed", message, "0 rows", _share(record.violating_rows, record.rows))
+    if worst.curve and len(violated) == 1:
+        return replace(verdict, proof=_worst_rows_curve(worst, record, say))
+    table = [["Model", "Broken in", "Worst row", say.feature(check.feature), say.quantity.capitalize()]]
+    for move, one in violated:
+        values = " to ".join(say.value(check.feature, value, digits=4) for value in move.values)
+        levels = " to ".join(map(say.level, move.predictions))
+        table.append([say.model(one.model), _share(one.violating_rows, one.rows), _violator(move, say), values, levels])
+    return replace(verdict, table=table)
+
+
+def _share(count: int, rows: int) -> str:
+    return f"{count:,} of {counted(rows, 'row')}"
+
+
+def _violator(violation: Violation, say: Phrasing) -> str:
+    return say.instance(violation.instance or violation.id or f"row {violation.row}")
+
+
+def _worst_rows_curve(worst: Violation, record: Monotonicity, say: Phrasing) -> Proof:
+    return Proof(
+        title="The mean of the five rows that break the rule most",
+        drawn_as="curves",
+        at_label=say.with_unit(record.feature),
+        at=[value for value, _ in worst.curve],
+        value_label=say.quantity.capitalize(),
+        series={say.model(record.model): [say.scale.shown(level) for _, level in worst.curve]},
+    )
 
 
 def _coverage(record: Monotonicity, scope: Scope) -> str:
@@ -92,7 +134,12 @@ def _run_unused(check: CheckUnused, scope: Scope) -> Verdict:
     proxies = "".join(_proxy_sentence(uses, column, scope) for column in dict.fromkeys(check.features))
     if read or untried:
         message = " ".join(_sentence(use, scope) for use in [*read, *untried])
-        return Verdict("failed" if read else "not run", message + proxies)
+        table = [
+            ["Column", "Model", "Read"],
+            *([use.label, scope.say.model(use.model), _HOW_READ[use.use]] for use in uses),
+        ]
+        value = f"{listing(dict.fromkeys(isolated(use.label) for use in read), 3)} read" if read else ""
+        return Verdict("failed" if read else "not run", message + proxies, "not read", value, table=table)
     trials = [use for use in uses if use.rows_tried]
     if trials:
         message = f"Other values changed no prediction for {counted(min(use.rows_tried for use in trials), 'row')}."
@@ -102,9 +149,9 @@ def _run_unused(check: CheckUnused, scope: Scope) -> Verdict:
                     f" Each was given {given} of the {values:,} values of {isolated(label)}, so a rule for a few"
                     " rows at a few values could be missed."
                 )
-        return Verdict("passed", message + proxies)
+        return Verdict("passed", message + proxies, "not read", "not read")
     subject = "It is not" if len(check.features) == 1 else "None is"
-    return Verdict("passed", f"{subject} among the inputs.{proxies}")
+    return Verdict("passed", f"{subject} among the inputs.{proxies}", "not read", "not read")
 
 
 def _sentence(use: ColumnUse, scope: Scope) -> str:
@@ -172,7 +219,20 @@ def _on_instances(check: CheckAgreement, scope: Scope) -> Verdict | None:
         f"Among the instances the largest gap is {number(difference(worst))}, between {say.model(audited)} and "
         f"{say.model(worst.model)} for {say.instance(worst.instance)}."
     )
-    return Verdict("failed" if difference(worst) > check.max + results.rounding(worst) else "passed", message)
+    over = sum(difference(one) > check.max + results.rounding(one) for one in others)
+    found = [scope.instances, _cases(over, len(others))]
+    return _measured("failed" if over else "passed", message, check.max, difference(worst), found)
+
+
+def _cases(count: int, explanations: int) -> str:
+    return f"{count:,} of {counted(explanations, 'explanation')}"
+
+
+def _measured(status: Status, message: str, limit: float, largest: float, found: list[str]) -> Verdict:
+    """`found` says what was tried, and how much of it breaks the rule."""
+    value = number(largest) if largest == limit else told_apart(largest, limit)[0]
+    table = [_EVIDENCE, [*found, value]]
+    return Verdict(status, message, f"at most {number(limit, 6, trim=True)}", value, table=table, size=largest)
 
 
 def _on_every_row(agreement: Agreement, scope: Scope) -> Verdict:
@@ -183,7 +243,11 @@ def _on_every_row(agreement: Agreement, scope: Scope) -> Verdict:
     refused = scope.results.data.rows - agreement.rows
     if refused:
         message += f" A model gives no prediction for the other {counted(refused, 'row')}."
-    return Verdict("failed" if agreement.over else "not run" if refused else "passed", message)
+    largest = agreement.worst.value if agreement.worst else 0.0
+    found = [f"the data{scope.in_model(agreement.model)}", _share(agreement.over, agreement.rows)]
+    return _measured(
+        "failed" if agreement.over else "not run" if refused else "passed", message, agreement.max, largest, found
+    )
 
 
 @check_title.register
@@ -213,7 +277,10 @@ def _contribution_on_every_row(check: CheckContribution, summary: EveryRow, scop
         if count.uncertain:
             message += f" The limit lies inside the interval of {counted(count.uncertain, 'row')}."
             is_uncertain = True
-        verdicts.append(Verdict("failed" if count.over else "passed", message))
+        found = [f"the data{scope.in_model(summary.model)}", _share(count.over, summary.rows)]
+        verdicts.append(
+            _measured("failed" if count.over else "passed", message, check.max, abs(count.worst.value), found)
+        )
     return verdicts + left_open(summary, scope, is_uncertain=is_uncertain)
 
 
@@ -230,10 +297,11 @@ def _contribution_on_instances(check: CheckContribution, scope: Scope) -> Verdic
         for explanation in explanations
         if _far_end(check, explanation) > check.max + scope.results.rounding(explanation)
     ]
+    found = [scope.instances, _cases(len(over), len(explanations))]
     if not over:
-        return Verdict("passed", largest)
+        return _measured("passed", largest, check.max, _far_end(check, worst), found)
     among = f"{len(over)} of the instances’ {counted(len(explanations), 'explanation')}"
-    return Verdict("failed", f"{among} can exceed it. {largest}")
+    return _measured("failed", f"{among} can exceed it. {largest}", check.max, _far_end(check, worst), found)
 
 
 def _far_end(check: CheckContribution, explanation: Explanation) -> float:
@@ -250,17 +318,21 @@ def titled(title: str, rows: Rows | None, every_row: str) -> str:
 
 def with_instances(of_rows: list[Verdict], of_instances: Verdict | None, scope: Scope) -> Verdict:
     """An instance need not be a row of the data. Those that all pass get only a word."""
-    if of_instances is None:
-        return combined(of_rows)
-    if of_instances.status == "passed":
-        of_instances = Verdict("passed", f"It holds for {scope.instances}.")
-    return combined([*of_rows, of_instances])
+    if of_instances and of_instances.status == "passed":
+        of_instances = replace(of_instances, message=f"It holds for {scope.instances}.")
+    verdicts = [*of_rows, *filter(None, [of_instances])]
+    whole, measured = combined(verdicts), [verdict for verdict in verdicts if verdict.table]
+    if not measured:
+        return whole
+    worst = max(measured, key=lambda verdict: (verdict.status == "failed", verdict.size))
+    table = [_EVIDENCE, *(row for verdict in measured for row in verdict.table[1:])]
+    return replace(whole, limit=worst.limit, value=worst.value, table=table)
 
 
 def instances_only(verdict: Verdict | None, scope: Scope) -> Verdict:
     if verdict is None:
         return NO_INSTANCES
-    return Verdict(verdict.status, f"{verdict.message} That covers {scope.instances} and no other row.")
+    return replace(verdict, message=f"{verdict.message} That covers {scope.instances} and no other row.")
 
 
 def summaries(scope: Scope) -> list[EveryRow]:
@@ -346,14 +418,26 @@ def _not_a_reason_on_every_row(check: CheckNotAReason, summary: EveryRow, scope:
         if count.uncertain:
             rows = counted(count.uncertain, "row")
             sentences.append(f"In {rows}, the intervals leave open whether {feature} is a reason.")
-    verdict = Verdict("failed" if failed else "passed", " ".join(sentences))
+    found = [
+        [
+            f"{scope.say.feature(count.feature)}{scope.in_model(summary.model)}",
+            _share(count.reason, summary.adverse_rows),
+            number(abs(count.worst.value)) if count.worst else "–",
+        ]
+        for count in counts
+    ]
+    most = max((count.reason for count in counts), default=0)
+    status: Status = "failed" if failed else "passed"
+    verdict = Verdict(
+        status, " ".join(sentences), "0 rows", _share(most, summary.adverse_rows), None, [_EVIDENCE, *found], size=most
+    )
     return [verdict, *left_open(summary, scope, is_uncertain=any(count.uncertain for count in counts))]
 
 
 def _not_a_reason_on_instances(check: CheckNotAReason, scope: Scope) -> Verdict | None:
     if not scope.explanations:
         return None
-    breaches = []
+    breaches, broken = [], set()
     for explanation in scope.explanations:
         tied = {feature for pair in scope.results.tied_reasons(explanation) for feature in pair}
         for feature in check.features:
@@ -364,6 +448,7 @@ def _not_a_reason_on_instances(check: CheckNotAReason, scope: Scope) -> Verdict 
             else:
                 continue
             breaches.append(f"{scope.say.feature(feature)} {place} for {scope.about(explanation)}")
-    if breaches:
-        return Verdict("failed", f"{listing(breaches, 3)}.")
-    return Verdict("passed", f"It holds in {counted(len(scope.explanations), 'explanation')}.")
+            broken.add((explanation.model, explanation.instance))
+    found = [scope.instances, _cases(len(broken), len(scope.explanations)), "–"]
+    message = listing(breaches, 3) or f"It holds in {counted(len(scope.explanations), 'explanation')}"
+    return Verdict("failed" if breaches else "passed", f"{message}.", "0 rows", found[1], table=[_EVIDENCE, found])

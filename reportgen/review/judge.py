@@ -115,6 +115,8 @@ def run_checks(results: Results, entries: Sequence[CheckSpec], stored: StoredRep
                 limit=verdict.limit,
                 value=verdict.value,
                 comparison=next(shown, None),
+                table=[list(row) for row in verdict.table],
+                proof=verdict.proof,
             )
         )
     return records

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import singledispatch
 from typing import Any, ClassVar
 
@@ -10,7 +10,7 @@ from reportgen.review.wording import Phrasing
 from reportgen.schema.base import Comparison
 from reportgen.schema.explanations import Explanation
 from reportgen.schema.fields import CheckSpec
-from reportgen.schema.records import About, Caveat, Severity, Status
+from reportgen.schema.records import About, Caveat, Proof, Severity, Status
 from reportgen.schema.results import Results
 
 # By the path in the spec: a stored report, or why it could not be read.
@@ -25,8 +25,6 @@ class Rule:
     factual: ClassVar[bool] = False
     # Whoever runs the build can mend it, so the terminal tells them at once.
     for_the_author: ClassVar[bool] = False
-    # It leads the first page only if one of its features has weight in the model.
-    matters_as_its_features: ClassVar[bool] = False
     # It is looked for in the instances, and in no other row.
     about_instances: ClassVar[bool] = False
 
@@ -49,6 +47,9 @@ class Verdict:
     limit: str = ""
     value: str = ""
     shown_in: Comparison | None = None
+    table: Sequence[Sequence[str]] = ()  # headings, then rows: the evidence that no comparison shows
+    proof: Proof | None = None
+    size: float = 0.0  # of `value`, for telling the worst of several
 
 
 @dataclass(frozen=True)
@@ -94,5 +95,5 @@ def exceeds(value: float, limit: float) -> bool:
 def combined(verdicts: Sequence[Verdict]) -> Verdict:
     """It passes only if all do."""
     order: list[Status] = ["passed", "not run", "failed"]
-    status = max((verdict.status for verdict in verdicts), key=order.index)
-    return Verdict(status, " ".join(verdict.message for verdict in verdicts))
+    worst = max(verdicts, key=lambda verdict: order.index(verdict.status))
+    return replace(worst, message=" ".join(verdict.message for verdict in verdicts))

@@ -38,6 +38,12 @@ class PopulationResult(Charted):
     """Exact against the whole reference; estimated against one background; or against a small draw for each row."""
 
 
+class Importance(Record):
+    rows: int
+    sizes: list[Contribution]
+    """Each player's mean absolute contribution."""
+
+
 class ComparePopulation(ComparisonSpec):
     compare: Literal["population"]
     sample: Annotated[int, Field(ge=10, le=limits.INSTANCES)] | None = None

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 
 from reportgen.schema.base import Record, rounding_error
 from reportgen.schema.checks import Agreement, ColumnUse, EveryRow, Monotonicity
-from reportgen.schema.effects import EffectComparison
+from reportgen.schema.effects import EffectComparison, Importance
 from reportgen.schema.explanations import (
     DEFAULT_REFERENCE,
     Contribution,
@@ -21,7 +21,7 @@ from reportgen.schema.explanations import (
 from reportgen.schema.gaps import GapComparison
 from reportgen.schema.no_worse import NoWorseResult
 from reportgen.schema.overlays import OverlayComparison
-from reportgen.schema.performance import PerformanceComparison
+from reportgen.schema.performance import PerformanceComparison, PerformanceResult
 from reportgen.schema.records import (
     Association,
     Audit,
@@ -72,6 +72,10 @@ class Results(Record):
     output: Output
     decision: Decision | None
     overview: list[Overview] = []
+    performance: PerformanceResult | None = None
+    """Of the audited model on every sample, for the first page, where no comparison has it."""
+    importance: Importance | None = None
+    """Likewise for what drives it."""
     references: dict[str, Reference]
     instances: list[InstanceRecord]
     explanations: list[Explanation]
