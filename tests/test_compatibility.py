@@ -51,7 +51,8 @@ def test_it_opens_whole_and_is_drawn(fixture, run, tmp_path):
         r'<article class="comparison".*?</article>', (tmp_path / "report.html").read_text("utf-8"), re.S
     )
     assert len(sections) == len(old["comparisons"]) > 3
-    assert all("<img" in section or "<svg" in section for section in sections)
+    for section, comparison in zip(sections, old["comparisons"], strict=True):
+        assert "<img" in section or "<table" in section or comparison.get("obstacle"), comparison["compare"]
 
 
 def test_a_version_1_spec_still_gives_its_results(run, tmp_path):

@@ -172,3 +172,12 @@ def test_the_table_of_a_pair_counts_no_cell_under_five_rows():
 def test_the_default_background_follows_from_the_seed_and_not_from_the_rows():
     first, second = (support.build(support.independent(seed=seed), shapley={"background": 9}) for seed in (0, 1))
     assert first.references["default"].background == second.references["default"].background
+
+
+def test_a_note_on_the_model_quotes_no_rare_class_of_the_target():
+    data = support.independent().assign(status=lambda rows: np.where(rows["a"] > 5, "bad", "good"))
+    model = LogisticRegression().fit(data[["a", "b", "c"]], data["status"])
+    data.loc[7, "status"] = "see ann@example.com"
+    report = support.build(data, model, target="status", output={"class": "bad"})
+    assert any("a rare value" in note for note in report.models[0].notes)
+    assert "ann@" not in str(report.to_dict())

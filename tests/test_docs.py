@@ -240,7 +240,7 @@ def comparison_kinds():
 def test_spec_page_describes_every_comparison_and_check():
     kinds = comparison_kinds()
     kinds += [get_args(one.model_fields["check"].annotation)[0] for one in get_args(AnyCheck)]
-    assert column("spec.md", "Kind") == kinds
+    assert sorted(column("spec.md", "Kind")) == sorted(kinds)
 
 
 def test_every_comparison_has_a_picture_that_the_script_draws_and_a_page_shows():

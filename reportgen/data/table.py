@@ -10,6 +10,7 @@ import pandas as pd
 
 from reportgen.core.arrays import Floats, Ints
 from reportgen.schema.base import Assumption, Kind, Value
+from reportgen.stats.disclosure import LEAST_ROWS
 
 Special = Mapping[float, str]  # a column's special codes, such as −9, each with its label
 
@@ -168,6 +169,12 @@ class Table:
     def total_weight(self) -> str | None:
         """The column that weights totals, such as a row's error. The exposure does not, as a total holds it already."""
         return None if self.weight == self.exposure else self.weight
+
+    def first_common(self, column: str, levels: Iterable[str]) -> str | None:
+        """The first of these labels that enough rows have for a report to quote it."""
+        counts = self.frame[column].value_counts()
+        common = set(map(label, counts.index[counts >= LEAST_ROWS]))
+        return next((level for level in levels if level in common), None)
 
     def row_name(self, position: int) -> str:
         """For a message: by id, or else by the position in its file."""

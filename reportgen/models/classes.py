@@ -109,6 +109,12 @@ def target_classes(binding: Binding) -> Labels:
     return tuple(map(label, sorted(values, key=lambda value: (isinstance(value, str), value))))
 
 
+def _note_unknown_classes(binding: Binding, unknown: list[str]) -> None:
+    shown = binding.table.first_common(str(binding.table.target), unknown)
+    value = f"'{shown}'" if shown else "a rare value"
+    binding.notes.append(f"The target holds {value}, which is not one of its classes.")
+
+
 def respelled(labels: Sequence[Any], target: Labels) -> Labels:
     """Each label as the target spells it, where the target has it in one spelling."""
     own = tuple(map(label, labels))
@@ -127,7 +133,7 @@ def declared_classes(binding: Binding, count: int, own: Sequence[Any] | None, ta
         raise InputError(f"It records its classes in the order {order}. Remove classes, or use that order.", key)
     unknown = [text for text in target if text not in labels]
     if unknown:
-        binding.notes.append(f"The target holds '{unknown[0]}', which is not one of its classes.")
+        _note_unknown_classes(binding, unknown)
     binding.notes.append(f"Its class labels ({', '.join(labels)}) come from the spec.")
     return labels
 
@@ -141,7 +147,7 @@ def recorded_classes(binding: Binding, own: Sequence[Any], target: Labels) -> La
     if unknown and len(target) == len(own) and list(map(meaning, own)) == list(codes(len(own))):
         return None
     if unknown:
-        binding.notes.append(f"The target holds '{unknown[0]}', which is not one of its classes.")
+        _note_unknown_classes(binding, unknown)
         if not set(labels) & set(target):
             return texts
     if labels != texts:

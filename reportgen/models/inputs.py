@@ -375,8 +375,9 @@ def _to_levels(binding: Binding, column: str, form: str, levels: tuple[Any, ...]
             f"of them, but values such as '{label(present[0])}'. {fix}."
         )
     if changed := sorted(respelled - set(map(label, levels))):
-        trained = label(meanings[meaning(changed[0])])
-        binding.notes.append(f"It is given '{column}' as spelled in training, such as {changed[0]} as {trained}.")
+        shown = binding.table.first_common(column, changed)
+        example = f", such as {shown} as {label(meanings[meaning(shown)])}" if shown else ""
+        binding.notes.append(f"It is given '{column}' as spelled in training{example}.")
     convert = Levels(form, levels, respell=ours != theirs)
     binding.known_levels[column] = frozenset(map(label, levels)) | respelled | set(convert.tidied)
     return convert

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from reportgen.analyses.gaps import Scored, compare_groups, measure_groups, measure_stability
-from reportgen.review.gaps import significance_level
+from reportgen.review.gaps import prediction_has_moved, significance_level, standing_out
 from reportgen.schema.gaps import DisparityResult, DriftResult, FeatureStability, best_group
 
 ABOUT = {"model": "m", "models": ["m"], "output": None}
@@ -56,8 +56,8 @@ def test_with_no_real_gap_or_shift_at_most_one_report_in_twenty_has_a_finding(cu
         rows = scored(random.lognormal(size=count), cutoff, random.lognormal(0, skew, count) if skew else None)
         groups, shift = disparity(rows, sizes), drift(rows, random.normal(size=(2, count)))
         level = significance_level(SimpleNamespace(comparisons=[groups, shift]))
-        moved = shift.prediction_has_moved(level) or any(psi.has_moved(level) for psi in shift.psi)
-        alarms.append(moved or bool(groups.standing_out(level)))
+        moved = prediction_has_moved(shift, level) or any(psi.has_moved(level) for psi in shift.psi)
+        alarms.append(moved or bool(standing_out(groups, level)))
     assert np.mean(alarms) <= 0.05
 
 
@@ -65,7 +65,7 @@ def test_comparing_with_the_best_of_many_equal_groups_is_seldom_a_finding():
     random, alarms = np.random.default_rng(0), []
     for _ in range(120):
         groups = disparity(scored(random.random(12_000), 0.6), [1_000] * 12, against=None)
-        alarms.append(bool(groups.standing_out(significance_level(SimpleNamespace(comparisons=[groups])))))
+        alarms.append(bool(standing_out(groups, significance_level(SimpleNamespace(comparisons=[groups])))))
     assert np.mean(alarms) <= 0.05
 
 
@@ -81,7 +81,7 @@ def test_comparing_with_the_best_of_many_equal_groups_is_seldom_a_finding():
 )
 def test_a_finding_needs_both_significance_and_size(rows, rates, is_finding):
     responses = np.concatenate([np.arange(rows) < rate * rows for rate in rates]).astype(float)
-    assert bool(disparity(scored(responses, 0.5), [rows, rows]).standing_out(0.05)) == is_finding
+    assert bool(standing_out(disparity(scored(responses, 0.5), [rows, rows]), 0.05)) == is_finding
 
 
 @pytest.mark.parametrize(("factor", "is_finding"), [(1.05, False), (1.15, True)])
@@ -89,4 +89,4 @@ def test_a_factor_is_large_however_widely_the_predictions_spread(factor, is_find
     logs = np.linspace(-3, 3, 50_000)
     logs = np.concatenate([logs, logs + np.log(factor)])
     rows = Scored(np.exp(logs), logs, None, None, 1e-16, in_logs=True)
-    assert bool(disparity(rows, [50_000, 50_000]).standing_out(0.05)) == is_finding
+    assert bool(standing_out(disparity(rows, [50_000, 50_000]), 0.05)) == is_finding

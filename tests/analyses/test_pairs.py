@@ -11,6 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from support import build, caveats, independent, linear
 
 import reportgen
+from reportgen.present import effects
+from reportgen.present.blocks import Exhibit, walk
 from reportgen.present.outline import remedies
 from reportgen.review.diff import diff
 from reportgen.review.wording import Phrasing
@@ -206,7 +208,12 @@ def test_the_surface_holds_the_mean_interaction_of_cells_of_five_rows_or_more(bu
 def test_the_figures_offer_their_numbers():
     built = report(independent(200), lambda rows: np.exp(crossed(rows) / 10), output={"scale": "log"})
     result = built.comparisons[0]
-    (pair,), cells, (index,) = result.plotted(Phrasing(built.results)).values()
+    drawn = [
+        block
+        for block, _ in walk(effects.interacting_pairs(result, Phrasing(built.results)))
+        if isinstance(block, Exhibit)
+    ]
+    (pair,), cells, (index,) = (block.numbers for block in drawn if block.numbers)
     assert (pair.feature, pair.second_feature) == ("a", "c")
     assert pair.value == pytest.approx(np.exp(result.pairs[0].strength))
     assert [cell.value for cell in cells] == pytest.approx(

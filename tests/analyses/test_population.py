@@ -5,7 +5,6 @@ import support
 import reportgen
 from reportgen.analyses import population as compute
 from reportgen.review.diff import diff
-from reportgen.schema.results import DISTRIBUTION
 
 SLOPES = np.array([3, -2, 0.5])
 
@@ -62,7 +61,7 @@ def test_a_costly_model_gets_a_sample_with_a_draw_for_each_row_and_says_so():
     assert "its own draw of 50 reference rows" in report.to_html()
 
 
-def test_diff_reports_importance_that_moved_unless_an_older_release_wrote_it():
+def test_diff_reports_importance_that_moved_unless_it_was_inflated_by_own_draws():
     def moves(old, new):
         return [change.text for change in diff(old, new) if "mean absolute contribution" in change.text]
 
@@ -72,7 +71,7 @@ def test_diff_reports_importance_that_moved_unless_an_older_release_wrote_it():
     (text,) = moves(old, new)
     assert f"contribution of c {0.5 * (data.c - data.c.mean()).abs().mean():.2f}" in text
     assert moves(old, old) == []
-    assert moves(old.revised(provenance=old.provenance.revised(packages={DISTRIBUTION: "0.3.0"})), new) == []
+    assert moves(old.revised(comparisons=[old.comparisons[0].revised(contributions="own draws")]), new) == []
 
 
 def test_another_sample_is_no_difference():

@@ -21,7 +21,7 @@ def test_gaps_and_odd_columns_get_the_dtypes_of_pandas(load):
 def test_spaces_around_levels_are_removed_and_noted(load):
     table = load("a,b\n1, Male\n2,Male \n")
     assert table.levels["b"] == ("Male",)
-    assert "' Male'" in table.notes[0]
+    assert "spaces" in table.notes[0]
     assert load("a,b\n1, Male\n", {"b": {"levels": [" Male"]}}).frame["b"][0] == " Male"
     assert load('a, b\n1, "x, y"\n').frame["b"][0] == "x, y"
 

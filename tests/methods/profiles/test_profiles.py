@@ -61,7 +61,7 @@ def test_whole_numbers_levels_and_days_keep_their_kind(profiles):
     assert {type(value) for value in profiles["nullable"]["grid"][:-1]} == {int}
     assert profiles["flag"]["grid"] == [False, True]
     assert profiles["maybe"]["grid"] == [False, True, None]
-    assert profiles["grade"]["grid"] == ["low", "unused", "high"]
+    assert profiles["grade"]["grid"] == ["low", "high"]  # a level that no row has is too rare to name
     assert profiles["text"]["grid"] == ["other", "own", "rent"]
     assert {len(day) for name in ("day", "zoned day") for day in profiles[name]["grid"]} == {len("2021-01-01")}
 

@@ -17,8 +17,7 @@ from xgboost import XGBClassifier, XGBRegressor
 import reportgen
 from reportgen.methods.shapley.effort import Settings, choose_effort
 from reportgen.methods.shapley.shortcuts import MarginShortcut, find_shortcut
-from reportgen.models import structure as from_treelite
-from reportgen.models.formats import sklearn_structure as columnwise
+from reportgen.models.formats import sklearn_structure
 
 
 @pytest.fixture(scope="module")
@@ -46,12 +45,12 @@ def columns_swapped(nodes):
 
 @pytest.mark.parametrize("damage", [thresholds_a_hair_low, missing_the_other_way, columns_swapped])
 def test_misread_trees_are_refused(boosted, damage, monkeypatch):
-    def misread(*arguments, read=from_treelite.read_ensemble):
+    def misread(*arguments, read=sklearn_structure.read_ensemble):
         trees = read(*arguments)
         damage(trees.nodes)
         return trees
 
-    monkeypatch.setattr(from_treelite, "read_ensemble", misread)
+    monkeypatch.setattr(sklearn_structure, "read_ensemble", misread)
     assert_refused(*bound(boosted, COMPLETE), "differed from the model")
 
 
@@ -63,7 +62,7 @@ def test_a_model_that_is_not_quite_its_estimator_is_refused_at_any_size(size):
 
 
 def test_columns_traced_wrongly_are_refused(monkeypatch):
-    monkeypatch.setitem(columnwise._RULES, "StandardScaler", lambda step, sources: sources[::-1])
+    monkeypatch.setitem(sklearn_structure._RULES, "StandardScaler", lambda step, sources: sources[::-1])
     model, rows = bound(make_pipeline(StandardScaler(), Ridge()).fit(COMPLETE, SCORE), COMPLETE)
     assert_refused(model, rows, "transforms each column once")
 
