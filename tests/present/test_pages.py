@@ -20,7 +20,7 @@ from support import ROOT, independent, linear, needs_pango, required, tool
 import reportgen
 from reportgen.schema.results import AnyComparison
 
-SAMPLES = ["bike", "credit", "mortality", "penguins", "species", "validation"]
+SAMPLES = ["bike", "credit", "monitoring", "mortality", "penguins", "species", "validation"]
 AWKWARD = ["$5-$20", "_other", "<b>R&D</b>", "{{ 7*7 }}", "=1+1", "Доход", "درآمد"]
 LONG = ["x" * 119 + "A", "x" * 119 + "B"]
 

@@ -1,0 +1,40 @@
+version: 1
+title: Yearly review of the punctuality scorecard
+audit:
+  date: 2026-12-01
+  purpose: >
+    A scorecard in points flags departures from New York that may arrive late. It was built on the first quarter
+    of 2013. Did it hold for the rest of the year? A sample report on public data.
+
+data:
+  path: ../samples/flights.csv
+  target: late
+  features: [airport, hour, backlog, humidity, distance]
+
+samples:
+  development: {where: "date < '2013-04-01'"}
+  live: {where: "date >= '2013-04-01'"}
+
+features:
+  late: {label: Late arrival}
+  date: {label: Date}
+  airport: {label: Airport}
+  hour: {label: Hour of departure}
+  backlog: {label: Earlier flights late, unit: "%", special: {-9: No earlier flights}}
+  humidity: {label: Humidity, unit: "%"}
+  distance: {label: Distance, unit: miles}
+
+# Fewer points mean a higher risk, so the adverse outcome lies below the cutoff.
+models:
+  scorecard: {callable: "../samples/scorecard.py:points", ranking: descending, label: Scorecard}
+
+output: {class: 1, label: Points}
+decision: {cutoff: 535, above: Not flagged, below: Flagged}
+
+comparisons:
+  - {compare: performance, samples: [live]}
+  - {compare: drift, from: development, to: live}
+
+checks:
+  - {check: performance, metric: auc, min: 0.6, sample: live}
+  - {check: drift, from: development, to: live, max: 0.1}
