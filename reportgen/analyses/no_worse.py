@@ -67,7 +67,7 @@ def _check_names(check: CheckNoWorse, names: NameChecker) -> None:
 def _plan_no_worse(entry: CompareNoWorse, context: Context, key: Key) -> Iterator[Deferred[NoWorseResult]]:
     if context.study.table.target is None:
         raise InputError("models are compared by what really happened. Name that column in data.target.", key)
-    for model in dict.fromkeys(context.models_named(entry.models)):
+    for model in dict.fromkeys(entry.models or [context.study.audited.name]):
         yield _plan_model(model, entry.check, context, key)
 
 

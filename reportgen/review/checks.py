@@ -245,8 +245,11 @@ def _on_every_row(agreement: Agreement, scope: Scope) -> Verdict:
         message += f" A model gives no prediction for the other {counted(refused, 'row')}."
     largest = agreement.worst.value if agreement.worst else 0.0
     found = [f"the data{scope.in_model(agreement.model)}", _share(agreement.over, agreement.rows)]
+    # A column may well lack some scores, but a model that is called must answer.
+    has_column = scope.results.models[0].column or scope.results.model_named[agreement.model].column
+    is_open = refused and not (has_column and agreement.rows)
     return _measured(
-        "failed" if agreement.over else "not run" if refused else "passed", message, agreement.max, largest, found
+        "failed" if agreement.over else "not run" if is_open else "passed", message, agreement.max, largest, found
     )
 
 

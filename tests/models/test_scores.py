@@ -89,6 +89,17 @@ def test_beside_a_real_model_only_that_is_explained_and_called(table, order):
     assert swaps.to_adverse + swaps.from_adverse == ((scored.pd >= 0.3) != (risk(scored) >= 0.3)).sum()
 
 
+def test_a_column_can_be_held_to_a_real_model_and_to_a_ranking_score(table):
+    models = {"live": COLUMN, "real": {"features": ["x", "z"]}, "bureau": BUREAU}
+    checks = [{"check": "no-worse", "than": name, "sample": "all"} for name in ("real", "bureau")]
+    checks.append({"check": "agreement", "max": 1})
+    results = build(table, models, {"real": risk}, samples={"all": {}}, decision=DECISION, checks=checks)
+    compared_models = [result.models for result in results.comparisons if result.compare == "no-worse"]
+    assert compared_models == [["live", "real"], ["live", "bureau"]]
+    assert (results.checks[0].status, results.checks[2].status) == ("failed", "passed")
+    assert results.agreements[0].rows == 450
+
+
 def test_a_further_file_carries_the_column(table, tmp_path):
     path = tmp_path / "later.csv"
     spec = {"samples": {"later": {"path": str(path)}}}
