@@ -37,7 +37,7 @@ _DIGITS = 2
 _FINER_DIGITS = 3
 
 _NEAR_CUTOFF = 1e-4  # as a share of the size of the predictions; far more than any rounding
-_LAST_DIGITS = 1e-14  # likewise
+LAST_DIGITS = 1e-14  # likewise
 
 
 def plan_all_counterfactuals(context: Context) -> Addition | None:
@@ -269,7 +269,7 @@ class _Search:
         self.near_cutoff.update(candidate.tobytes() for candidate in candidates[is_near])
         scores = -predictions if self.goal.adverse_above else predictions
         # The cutoff itself counts as above, so a sum that misses it by its last digit would not be below it by hand.
-        margin = _LAST_DIGITS * size if self.goal.adverse_above else 0.0
+        margin = LAST_DIGITS * size if self.goal.adverse_above else 0.0
         return np.where(np.isnan(scores), -np.inf, scores), self.goal.is_met(predictions + margin)
 
     def _predict(self, rows: pd.DataFrame) -> Floats:

@@ -46,6 +46,7 @@ from reportgen.stats.bins import codes_of
 from reportgen.stats.disclosure import LEAST_ROWS
 from reportgen.stats.sampling import RowSample
 
+_MANY_TIES = 0.1  # of the rows; a value that so many share has no one percentile
 _MIXING_ROWS = 500
 
 _ROWS = 30
@@ -121,6 +122,7 @@ def plan_instances(context: Context) -> Callable[[], list[InstanceRecord]]:
     def finish() -> list[InstanceRecord]:
         rows = stack([instance.full_row for instance in context.instances])
         percentiles = {name: column.percentiles(rows[name]) for name, column in context.grids.columns.items()}
+        ties = {name: column.ties(rows[name]) for name, column in context.grids.columns.items() if column.ordered}
         broken = {rule: breaks(study, rule, rows) for rule in study.spec.constraints}
         return [
             InstanceRecord(
@@ -136,6 +138,7 @@ def plan_instances(context: Context) -> Callable[[], list[InstanceRecord]]:
                 exposure=_exposure(study, instance),
                 output=instance.output,
                 standing={name: shares[position] for name, shares in percentiles.items()},
+                ties={name: shares[position] for name, shares in ties.items() if shares[position] >= _MANY_TIES},
                 broken_constraints=[rule for rule, flags in broken.items() if flags[position]],
                 realism=realisms[position]() if realisms else None,
             )

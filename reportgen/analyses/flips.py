@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reportgen.analyses.counterfactuals import LAST_DIGITS
 from reportgen.core.arrays import Bools, Floats
 from reportgen.core.numbers import magnitude
 from reportgen.data.table import column_like, json_value
@@ -19,7 +20,8 @@ from reportgen.models.model import Model
 from reportgen.planner.context import Addition, Context
 from reportgen.planner.instances import Instance
 from reportgen.schema.base import Record, Value
-from reportgen.schema.explanations import Extent, Flip
+from reportgen.schema.explanations import Counterfactual, Extent, Flip, OtherFlip
+from reportgen.schema.results import Results
 from reportgen.schema.spec import FeatureSpec
 
 _DIGITS = 3
@@ -39,7 +41,7 @@ _MOST_ROUNDING = 0.02
 
 
 def plan_all_flips(context: Context) -> Addition | None:
-
+    """Its addition comes after that of the counterfactuals, which it brings into line with the flips."""
     decision = context.study.spec.decision
     if decision is None:
         return None
@@ -48,10 +50,20 @@ def plan_all_flips(context: Context) -> Addition | None:
         for model in context.study.explained
         for instance in context.instances
     ]
-    return lambda results: results.revised(flips=[flip for deferred in planned for flip in deferred()])
+
+    def add(results: Results) -> Results:
+        flips, answers = [], results.counterfactuals
+        for finish in planned:
+            found, answers = finish(answers)
+            flips += found
+        return results.revised(flips=flips, counterfactuals=answers)
+
+    return add
 
 
-def plan_flips(context: Context, model: str, instance: Instance, cutoff: float) -> Callable[[], list[Flip]]:
+def plan_flips(
+    context: Context, model: str, instance: Instance, cutoff: float
+) -> Callable[[list[Counterfactual]], tuple[list[Flip], list[Counterfactual]]]:
     study = context.study
     fixed = {name for name, feature in study.spec.features.items() if feature.fixed}
     free = [name for name in study.features if name not in fixed]
@@ -87,7 +99,19 @@ def plan_flips(context: Context, model: str, instance: Instance, cutoff: float) 
             return _number_flip(no_flip, trials, allowed, column, column.positions(instance.frame[feature])[0])
         return _level_flip(no_flip, trials, flags, column)
 
-    return lambda: [flip(feature) for feature in free]
+    def in_line(answer: Counterfactual, flips: dict[str, Flip]) -> Counterfactual:
+        feature, *further = answer.changes
+        if (answer.model, answer.instance) != (model, instance.name) or further or flips[feature].extent is None:
+            return answer
+        column = context.grids.columns[feature]
+        own = column.positions(instance.frame[feature])[0]
+        return _at_the_flip(answer, flips[feature], task.result().by_feature[feature], column, own)
+
+    def finish(answers: list[Counterfactual]) -> tuple[list[Flip], list[Counterfactual]]:
+        flips = {feature: flip(feature) for feature in free}
+        return list(flips.values()), [in_line(answer, flips) for answer in answers]
+
+    return finish
 
 
 def _values_to_try(context: Context, instance: Instance, feature: str) -> pd.Series:
@@ -112,53 +136,70 @@ class Trials(Record):
 
 
 def _level_flip(no_flip: Flip, trials: Trials, flags: list[bool | None], column: Column) -> Flip:
-    """The commonest level that changes the decision and is not implausible."""
+    """The levels that change the decision and are not implausible, the commonest first."""
     candidates = [point for point, flag in enumerate(flags) if trials.flipped[point] and flag is not False]
     if not candidates:
         return no_flip
     shares = column.weights(column.typed(trials.values))
-    best = max(candidates, key=lambda point: shares[point])
+    best, *others = sorted(candidates, key=lambda point: -shares[point])
     return no_flip.revised(
         value=trials.values[best],
         prediction=trials.predictions[best],
         judged=flags[best] is not None,
         only_implausible=False,
+        others=[OtherFlip(low=trials.values[point], high=trials.values[point]) for point in others],
     )
 
 
 def _number_flip(no_flip: Flip, trials: Trials, allowed: Bools, column: Column, own: float) -> Flip:
-    """The best stretch of a number or a date. Where `own` is NaN, nearness is to the median."""
+    """The stretches of a number or a date. Where `own` is NaN, nearness is to the median."""
     points = numbers(column.typed(trials.values))
     start = own
     if np.isnan(own):
         start = float(np.median(column.ascending if len(column.ascending) else points))
-    stretch = best_stretch(points, np.array(trials.flipped), allowed, start, column.ascending)
-    if stretch is None:
+    stretches = flipping_stretches(points, np.array(trials.flipped), allowed, start)
+    if not stretches:
         return no_flip
-    low, high = stretch.first, stretch.last
+    round_points = np.zeros(len(points), dtype=bool)
     if column.kind == "numeric" and not column.discrete:
-        round_points = [isinstance(value, float) and is_round(value, column.axis.step) for value in trials.values]
-        low, high = rounded_ends(stretch, points, np.array(round_points))
+        round_points[:] = [isinstance(value, float) and is_round(value, column.axis.step) for value in trials.values]
 
-    nearest, direction = stretch.nearest, None
+    def described(stretch: Stretch) -> OtherFlip:
+        low, high = rounded_ends(stretch, points, round_points)
+        return OtherFlip(low=trials.values[low], high=trials.values[high], extent=stretch.extent)
+
+    best = best_stretch(stretches, points, start, column.ascending)
+    nearest, direction = best.nearest, None
     if not np.isnan(own):
         direction = "up" if points[nearest] > own else "down"
-    elif stretch.extent != "any":
+    elif best.extent != "any":
         # With no value to start from, the one to report is where the curve crosses.
-        nearest = stretch.last if stretch.extent == "or less" else stretch.first
-    outside = np.delete(np.array(trials.flipped) & allowed, slice(stretch.first, stretch.last + 1))
-    before = stretch.first - 1 if direction == "up" else stretch.last + 1
+        nearest = best.last if best.extent == "or less" else best.first
+    before = best.first - 1 if direction == "up" else best.last + 1
     return no_flip.revised(
-        elsewhere=bool(outside.any()),
+        **dict(described(best)),
+        elsewhere=len(stretches) > 1,
+        others=[described(stretch) for stretch in stretches if stretch is not best],
         nearer_implausible=direction is not None and 0 <= before < len(points) and trials.flipped[before],
         value=trials.values[nearest],
         prediction=trials.predictions[nearest],
         only_implausible=False,
         direction=direction,
-        low=trials.values[low],
-        high=trials.values[high],
-        extent=stretch.extent,
     )
+
+
+def _at_the_flip(answer: Counterfactual, flip: Flip, trials: Trials, column: Column, own: float) -> Counterfactual:
+    """A single change, moved from its coarser grid to where its stretch sets in, so that a page gives one number."""
+    stretches: list[Flip | OtherFlip] = [flip, *flip.others]
+    (point,) = numbers(column.typed([answer.changes[flip.feature]]))
+    ends = numbers(column.typed([end for stretch in stretches for end in (stretch.low, stretch.high)])).reshape(-1, 2)
+    place = int(np.abs(np.clip(point, ends[:, 0], ends[:, 1]) - point).argmin())
+    stretch = stretches[place]
+    if stretch.extent == "any":
+        return answer
+    from_above = stretch.extent == "or less" if np.isnan(own) else own > ends[place, 1]
+    value = stretch.high if from_above else stretch.low
+    return answer.revised(changes={flip.feature: value}, prediction=trials.predictions[trials.values.index(value)])
 
 
 def round_numbers_around(value: float, step: float) -> tuple[float, float]:
@@ -186,7 +227,10 @@ def search(
 ) -> TrialsByFeature:
     """Predicts for one row along each grid. Features in `axes` are continuous, and get values in between too."""
     column = model.outputs.index(output)
-    starts_above = bool(model.predict(instance)[0, column] >= cutoff)
+    prediction = float(model.predict(instance)[0, column])
+    starts_above = prediction >= cutoff
+    if starts_above:
+        cutoff -= LAST_DIGITS * max(abs(prediction), abs(cutoff))  # as for a counterfactual
     tried: dict[str, Tried] = {feature: {} for feature in grids}
 
     def try_values(values: Grids) -> None:
@@ -271,23 +315,25 @@ class Stretch:
     extent: Extent
 
 
-def best_stretch(points: Floats, flipped: Bools, allowed: Bools, start: float, data: Floats) -> Stretch | None:
-    """The stretch nearest to `start` that is open-ended or wide; failing that, the nearest narrow one.
-
-    `points` ascend, and `flipped` and `allowed` have an entry for each. `data` are the column's values, ascending.
-    """
+def flipping_stretches(points: Floats, flipped: Bools, allowed: Bools, start: float) -> list[Stretch]:
+    """`points` ascend, and `flipped` and `allowed` have an entry for each."""
     edges = np.flatnonzero(np.diff(flipped & allowed, prepend=False, append=False))
     stretches = []
     for first, stop in zip(edges[::2].tolist(), edges[1::2].tolist(), strict=True):
         nearest = first + int(np.abs(points[first:stop] - start).argmin())
         stretches.append(Stretch(first, stop - 1, nearest, _extent(flipped[:first], flipped[stop:])))
+    return stretches
+
+
+def best_stretch(stretches: list[Stretch], points: Floats, start: float, data: Floats) -> Stretch:
+    """The nearest to `start` that is open-ended or wide; failing that, the nearest. `data` are ascending."""
 
     def preference(stretch: Stretch) -> tuple[bool, float]:
         rows = np.searchsorted(data, points[stretch.last], "right") - np.searchsorted(data, points[stretch.first])
         narrow = stretch.extent == "between" and bool(rows < _WIDE_SHARE * len(data))
         return narrow, abs(points[stretch.nearest] - start)
 
-    return min(stretches, key=preference, default=None)
+    return min(stretches, key=preference)
 
 
 def _extent(flipped_below: Bools, flipped_above: Bools) -> Extent:

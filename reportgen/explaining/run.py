@@ -4,7 +4,7 @@ import hashlib
 import json
 import operator
 import platform
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,7 +23,7 @@ from reportgen import destinations, provenance
 from reportgen.core.arrays import Ints
 from reportgen.core.errors import InputError, WorkLostError
 from reportgen.core.numbers import counted, listing, number
-from reportgen.data.table import consolidate
+from reportgen.data.table import Special, consolidate
 from reportgen.engine.runner import Workers, seconds_per_row, started_runner
 from reportgen.explaining.setup import Request, Setup, inputs_of, set_up
 from reportgen.methods.scale import MAX_LOG_ODDS
@@ -32,9 +32,10 @@ from reportgen.methods.shapley.rows import NO_REASON, ExplainedRows, principal_r
 from reportgen.pipeline import RowWorkload
 from reportgen.planner.explanations import cost_of
 from reportgen.planner.rows import naming_rows
+from reportgen.planner.study import Study
 from reportgen.present.csv import as_text_if_formula
 from reportgen.schema.records import Decision, Input
-from reportgen.schema.spec import Spec
+from reportgen.schema.spec import FeatureSpec
 
 Consumed = TypeVar("Consumed")
 
@@ -61,11 +62,30 @@ class Lines:
     without_reason: int  # rows with an adverse outcome that no feature pushes that way
 
 
+@dataclass(frozen=True)
+class Reason:
+    """The words for a player. The spec's own tell of a value, so they do not hold for a row that has none."""
+
+    label: str
+    wording: str | None
+    members: dict[str, FeatureSpec]
+    special: Mapping[str, Special]
+
+    def texts(self, rows: pd.DataFrame) -> np.ndarray:
+        texts = np.array([self.wording or self.label], dtype=object).repeat(len(rows))
+        for name, feature in reversed(self.members.items()) if self.wording else ():
+            member = f"{feature.label or name} " if len(self.members) > 1 else ""
+            texts[rows[name].isna().to_numpy()] = f"{self.label} ({member}{feature.missing_label or 'missing'})"
+            for code, meaning in self.special.get(name, {}).items():
+                texts[rows[name].isin([code]).to_numpy(dtype=bool)] = f"{self.label} ({member}{meaning})"
+        return texts
+
+
 @dataclass(frozen=True, eq=False)
 class LineMaker:
     explainer: Explainer
     output: str | None  # None for each row's predicted class
-    reason_wordings: dict[str, str]  # for every player, in order
+    reasons: dict[str, Reason]  # for every player, in order
     decision: Decision | None
     with_errors: bool
     encode: Callable[[pa.Table, bool], Any]  # also told whether these are the first lines
@@ -93,27 +113,29 @@ class LineMaker:
             columns["class"] = _texts(self.explainer.model.outputs, explained.outputs)
         columns["response"] = explained.responses
         if self.decision:
-            columns |= self._decision_columns(explained, self.decision)
+            columns |= self._decision_columns(chunk.features, explained, self.decision)
         columns["prediction"] = explained.predictions
         columns["baseline"] = explained.baselines
-        for player, values in zip(self.reason_wordings, explained.values.T, strict=True):
+        for player, values in zip(self.reasons, explained.values.T, strict=True):
             columns[f"contribution_{player}"] = values
         if self.with_errors:
-            for player, half_widths in zip(self.reason_wordings, explained.half_widths.T, strict=True):
+            for player, half_widths in zip(self.reasons, explained.half_widths.T, strict=True):
                 columns[f"error_{player}"] = half_widths
         return pa.table(columns)
 
-    def _decision_columns(self, explained: ExplainedRows, decision: Decision) -> dict[str, Any]:
+    def _decision_columns(self, rows: pd.DataFrame, explained: ExplainedRows, decision: Decision) -> dict[str, Any]:
         reasons = principal_reasons(explained, decision)
         columns = {"outcome": _texts([decision.below, decision.above], reasons.is_above.astype(np.int64))}
+        texts = np.column_stack([reason.texts(rows) for reason in self.reasons.values()])
         for place, players in enumerate(reasons.players.T, start=1):
-            columns[f"reason_{place}"] = _texts(list(self.reason_wordings.values()), players)
+            chosen = texts[np.arange(len(rows)), players]
+            columns[f"reason_{place}"] = pa.array(chosen, pa.string(), mask=players == NO_REASON)
         columns["reasons_tied"] = reasons.is_tied
         return columns
 
 
 def _texts(choices: Sequence[str], positions: Ints) -> pa.Array:
-    return pa.array(choices, pa.string()).take(pa.array(positions, mask=positions == NO_REASON))
+    return pa.array(choices, pa.string()).take(positions)
 
 
 # The formats. Each encodes lines on a worker, and writes them in order in the main process.
@@ -291,9 +313,9 @@ class _Run:
         explainer, study = self.setup.explainer, self.setup.study
         with threadpool_limits(1):
             explainer = explainer.prepared(lambda steps: list(self.workers.map(operator.call, steps, self.packages)))
-        wordings = {player: _label(study.spec, player) for player in explainer.players} | study.reason_wordings
+        reasons = {player: _reason(study, player) for player in explainer.players}
         decision = Decision(**dict(study.spec.decision)) if study.spec.decision else None
-        return LineMaker(explainer, study.output, wordings, decision, self.has_estimates, encode)
+        return LineMaker(explainer, study.output, reasons, decision, self.has_estimates, encode)
 
     def _chunks(self) -> Iterator[Chunk]:
         table, size = self.setup.rows, self.setup.explainer.chunk_rows
@@ -323,10 +345,10 @@ class _Run:
             )
 
 
-def _label(spec: Spec, player: str) -> str:
-    if player in spec.groups or player not in spec.features:
-        return player
-    return spec.features[player].label or player
+def _reason(study: Study, player: str) -> Reason:
+    members = {name: study.spec.features.get(name, FeatureSpec()) for name in study.players[player]}
+    label = player if player in study.spec.groups else members[player].label or player
+    return Reason(label, study.reason_wordings.get(player), members, study.table.special)
 
 
 # The small JSON file beside the table: what it was computed from, and how

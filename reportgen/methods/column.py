@@ -308,13 +308,21 @@ class Column:
         if not self.ordered:
             shares = self.shares(list(values))
             return [None if pd.isna(value) else share for value, share in zip(values, shares, strict=True)]
-        points, cumulative = numbers(values), self._cumulative_weights
-        below = cumulative[np.searchsorted(self.ascending, points, "left")]
-        up_to = cumulative[np.searchsorted(self.ascending, points, "right")]
-        shares = np.where(np.isnan(points), np.nan, (below + up_to) / (2 * cumulative[-1] or np.nan))
+        points = numbers(values)
+        below, up_to = self._weights_below_and_up_to(points)
+        shares = np.where(np.isnan(points), np.nan, (below + up_to) / (2 * self._cumulative_weights[-1] or np.nan))
         for code in self.special:
             shares[points == code] = self.share_at(code)
         return [None if np.isnan(share) else float(share) for share in shares]
+
+    def ties(self, values: pd.Series) -> Floats:
+        """For a number or a date: the share of all weight at exactly each value."""
+        below, up_to = self._weights_below_and_up_to(numbers(values))
+        return (up_to - below) / self.total_weight
+
+    def _weights_below_and_up_to(self, points: Floats) -> tuple[Floats, Floats]:
+        first, stop = np.searchsorted(self.ascending, points, "left"), np.searchsorted(self.ascending, points, "right")
+        return self._cumulative_weights[first], self._cumulative_weights[stop]
 
 
 def ranks(ascending: Floats, points: Floats) -> Floats:

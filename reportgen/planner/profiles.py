@@ -293,6 +293,7 @@ class Profiles:
             predictions=predictions[kept].tolist(),
             plausible=[flags[point] for point in kept],
             own=kept.index(own),
+            gaps=(np.flatnonzero(np.diff(kept) > 1) + 1).tolist() if column.ordered else [],
             sensitivity=(shares * np.abs(predictions - predictions[own])).sum(),
             implausible_share=implausible_share,
             implausible_swing=np.ptp(predictions) - np.ptp(predictions[credible]),

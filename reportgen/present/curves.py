@@ -24,7 +24,7 @@ from reportgen.present.canvas import (
     width_of,
 )
 from reportgen.present.csv import line_numbers
-from reportgen.present.style import Point, Span, stretches
+from reportgen.present.style import Point, Span, stretches, unjoined
 from reportgen.review.wording import Phrasing
 from reportgen.schema.base import Value
 from reportgen.schema.effects import AleCurve, Effect
@@ -126,7 +126,7 @@ def _shade_implausible(axes: Axes, axis: FeatureAxis, curves: list[Curve]) -> No
     xs = axis.places(first.grid)
     if axis.ordered:
         line = [(x, 0.0) for x in xs[: _joined_count(axis, first)]]
-        extents = [(run[0][0], run[-1][0]) for plausible, run in stretches(line, flags) if not plausible]
+        extents = [(run[0][0], run[-1][0]) for plausible, run in stretches(line, flags, first.gaps) if not plausible]
     else:
         extents = [(x - 0.5, x + 0.5) for x, plausible in zip(xs, flags, strict=True) if not plausible]
     for start, end in extents:
@@ -162,12 +162,11 @@ def _draw_curve(axes: Axes, axis: FeatureAxis, series: Series, xs: list[float]) 
         axes.vlines(xs[joined:], curve.low[joined:], curve.high[joined:], color=pen.colour, linewidth=0.8)
 
     line_style = (0, pen.dashes) if pen.dashes else "-"
-    for plausible, run in stretches(points[:joined], curve.plausible):
+    for plausible, run in stretches(points[:joined], curve.plausible, curve.gaps):
         colour, layer = (pen.colour, 3) if plausible else (_greyed(pen.colour), 2)
         axes.plot(*zip(*run, strict=True), color=colour, linewidth=pen.width, linestyle=line_style, zorder=layer)
 
-    first_dot = joined if joined > 1 else 0  # a line of one point would not show
-    dots = list(zip(points, curve.plausible, strict=True))[first_dot:]
+    dots = [(points[point], curve.plausible[point]) for point in unjoined(len(points), joined, curve.gaps)]
     _draw_dots(axes, [point for point, flag in dots if flag is False], pen, _greyed(pen.colour))
     _draw_dots(axes, [point for point, flag in dots if flag is not False], pen, pen.colour)
 

@@ -262,7 +262,8 @@ def density(evidence: Evidence, say: Phrasing) -> Figure:
         canvas.axes, columns, rows, np.where(counts > 0, np.sqrt(counts / max(counts.max(), 1)), np.nan), _DENSITY
     )
     height = second.place(fixed)
-    for plausible, run in stretches([(first.place(value), height) for value, _ in path], [flag for _, flag in path]):
+    line = [(first.place(value), height) for value, _ in path]
+    for plausible, run in stretches(line, [flag for _, flag in path], profile.gaps):
         xs, ys = zip(*run, strict=True)
         if plausible:
             canvas.axes.plot(xs, ys, color=style.RAISES, linewidth=2.6)

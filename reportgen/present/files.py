@@ -7,8 +7,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from reportgen.core.errors import InputError, suggest
-from reportgen.present import csv, pdf, pictures
+from reportgen.core.errors import InputError, require, suggest
+from reportgen.present import csv, pdf
 from reportgen.schema import store
 from reportgen.schema.results import Results
 
@@ -33,7 +33,8 @@ def usable_formats(asked: Collection[str] | None) -> tuple[list[str], list[str]]
             raise InputError(f"Unknown format '{name}'.{suggest(name, FILE_NAMES)}")
     formats = ["html", "pdf"] if asked is None else list(asked)
     if "docx" in formats:
-        pictures.require_extra("A report for Word")
+        for module in ("docx", "resvg_py"):
+            require(module, "python-docx resvg-py", "The format docx, which comes with the extra 'word',")
     try:
         if "pdf" in formats:
             pdf.engine()

@@ -196,7 +196,7 @@ def _reasons(one: Explanation, say: Phrasing) -> Group:
         text = say.setting(one.instance, name)
         # For a favourable outcome these are no reasons, and "Income too low" would be untrue of it.
         if name in results.reason_wordings and results.is_adverse(one):
-            text = f"{say.reason(name)} – {text}"
+            text = " – ".join(dict.fromkeys([say.reason(name, one.instance), text]))
         items.append(
             Item([text, " ", Run(size, "amount"), [" ", Run("; ".join(remarks), "remark")] if remarks else ""])
         )

@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from reportgen.present import style
 from reportgen.present.blocks import Mark
-from reportgen.present.style import Span, position, stretches
+from reportgen.present.style import Span, position, stretches, unjoined
 from reportgen.schema.base import Estimate, Value
 from reportgen.schema.explanations import Profile
 from reportgen.schema.records import Feature
@@ -95,11 +95,11 @@ def profile_line(
         end = width - _MARGIN - room * apart
         xs = [along.place(position(value), _MARGIN, end) for value in known]
         xs += [end + room * (place + 1) for place in range(apart)]
-        for believed, run in stretches(list(zip(xs[: len(known)], ys, strict=False)), profile.plausible):
+        for believed, run in stretches(list(zip(xs[: len(known)], ys, strict=False)), profile.plausible, profile.gaps):
             steps = "M" + "L".join(f"{x:.1f} {y:.1f}" for x, y in run)
             front.append(_path(steps, style.ACCENT if believed else style.IMPLAUSIBLE, 1.3 if believed else 1))
             behind += [] if believed else [_rect(run[0][0], 0, run[-1][0] - run[0][0], height, style.SHADE)]
-        dots = range(len(known), len(ys))
+        dots: Sequence[int] = unjoined(len(ys), len(known), profile.gaps)
         if feature.discrete and len(known) <= _MOST_DOTS:
             # The model never meets a value between these, so no line joins them.
             front, dots = [], range(len(ys))

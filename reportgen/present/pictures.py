@@ -2,18 +2,12 @@
 
 import base64
 import re
-from importlib.util import find_spec
 
-from reportgen.core.errors import InputError
+from reportgen.core.errors import require
 from reportgen.present import style
 
 _PIXELS_A_POINT = 4  # 288 to the inch
 _NAMESPACE = 'xmlns="http://www.w3.org/2000/svg"'
-
-
-def require_extra(purpose: str) -> None:
-    if not (find_spec("docx") and find_spec("resvg_py")):
-        raise InputError(f"{purpose} needs the extra 'word'. Install it: pip install 'reportgen-audit[word]'")
 
 
 def svg_in(source: str) -> str:
@@ -34,10 +28,8 @@ def framed(source: str, width: float, height: float) -> str:
 
 def png(svg: str, width: float) -> bytes:
     """For printing at `width` points. No font of this machine is used, so every machine draws the same."""
-    import resvg_py
-
     return bytes(
-        resvg_py.svg_to_bytes(
+        require("resvg_py", "resvg-py", "A PNG").svg_to_bytes(
             svg if _NAMESPACE in svg else svg.replace("<svg ", f"<svg {_NAMESPACE} ", 1),
             width=round(width * _PIXELS_A_POINT),
             dpi=96,

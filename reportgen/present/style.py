@@ -116,11 +116,24 @@ def span_without_extremes(crowds: Iterable[Sequence[float]], kept: Sequence[floa
     return Span.of(value for value in every if reach.holds(value))
 
 
-def stretches(points: Sequence[Point], plausible: Sequence[bool | None]) -> Iterator[tuple[bool, list[Point]]]:
-    """A line in runs, each with whether it is plausible. Runs meet halfway between grid points."""
-    midpoints = [((x0 + x1) / 2, (y0 + y1) / 2) for (x0, y0), (x1, y1) in pairwise(points)]
-    joints = [*points[:1], *midpoints, *points[-1:]]
-    for is_plausible, run in groupby(range(len(points)), key=lambda point: plausible[point] is not False):
-        positions = list(run)
-        start, stop = positions[0], positions[-1] + 1
-        yield is_plausible, [joints[start], *points[start:stop], joints[stop]]
+def stretches(
+    points: Sequence[Point], plausible: Sequence[bool | None], gaps: Sequence[int] = ()
+) -> Iterator[tuple[bool, list[Point]]]:
+    """A line in runs, each with whether it is plausible. Runs meet halfway between grid points, but not in `gaps`."""
+    for first, last in _pieces(len(points), gaps):
+        piece, flags = points[first:last], plausible[first:last]
+        midpoints = [((x0 + x1) / 2, (y0 + y1) / 2) for (x0, y0), (x1, y1) in pairwise(piece)]
+        joints, start = [*piece[:1], *midpoints, *piece[-1:]], 0
+        for is_plausible, run in groupby(flag is not False for flag in flags):
+            stop = start + len(list(run))
+            yield is_plausible, [joints[start], *piece[start:stop], joints[stop]]
+            start = stop
+
+
+def unjoined(count: int, joined: int, gaps: Sequence[int]) -> list[int]:
+    """Which of `count` points need a dot: those after the `joined` first, and those that no line reaches."""
+    return [*(first for first, last in _pieces(joined, gaps) if last - first == 1), *range(joined, count)]
+
+
+def _pieces(count: int, gaps: Sequence[int]) -> Iterator[tuple[int, int]]:
+    return pairwise([0, *(gap for gap in gaps if gap < count), count])

@@ -20,6 +20,7 @@ from reportgen.stats.intervals import t_95
 
 _END_LABEL_LENGTH = 13
 _LISTED_POINTS = 12
+_LISTED_FLIPS = 2  # beside the first
 _DIGITS = 12  # enough that printing never moves a value across the cutoff
 _LONGEST_LEVEL = 40
 
@@ -143,6 +144,8 @@ class _FeatureCells:
             yield (
                 "Plausibility was not judged where the data have too few rows." if unjudged else "Grey is implausible."
             )
+            if any(line.gaps for line in self._profiles.values()):
+                yield "A line stops where implausible values are left out."
             yield level_note(self._profiles, say)
             for name in self._profiles:
                 feature = results.feature_named[name]
@@ -188,8 +191,9 @@ class _FeatureCells:
         share = self._instance.standing[feature.name]
         if value is None:
             return f"{percent(self._say.results.missing_share(feature.name))} missing"
-        if share is None or not feature.ordered or feature.stands_apart(value):
-            return f"{percent(share or 0)} of {self._say.weight_name}"
+        tied = self._instance.ties.get(feature.name)
+        if tied or share is None or not feature.ordered or feature.stands_apart(value):
+            return f"{percent(tied or share or 0)} of {self._say.weight_name}"
         # A row of weight 0 can lie beyond all the weight, and still within the rows.
         if share in (0, 1) and self._say.results.data.weight is None:
             return "above all rows" if share else "below all rows"
@@ -328,13 +332,16 @@ def _flip_cell(flip: Flip | None, say: Phrasing) -> Cell:
 
 
 def flip_text(flip: Flip, say: Phrasing) -> str:
-    """Such as "owner", "2,550 or less" or "between 2,400 and 2,550"."""
+    """Such as "owner", "exactly 8 years", "2,550 or less" or "between 2,400 and 2,550"."""
     if flip.extent is None:
         text = _value(flip, flip.value, say)
         return text if len(text) <= _LONGEST_LEVEL else f"{text[:_LONGEST_LEVEL]}…"
     low, high = _value(flip, flip.low, say), _value(flip, flip.high, say)
-    dates = say.results.feature_named[flip.feature].kind == "date"
-    if flip.low == flip.high:
+    feature = say.results.feature_named[flip.feature]
+    dates = feature.kind == "date"
+    if flip.low == flip.high and flip.extent == "between":
+        return f"exactly {low}"
+    if flip.low == flip.high and flip.low in (feature.minimum, feature.maximum):
         return low
     if flip.extent == "or more":
         return f"{low} or {'later' if dates else 'more'}"
@@ -345,11 +352,27 @@ def flip_text(flip: Flip, say: Phrasing) -> str:
     return f"between {_value(flip, flip.low, say, unit=False)} and {high}"
 
 
+def _others_text(flip: Flip, say: Phrasing) -> str:
+    """Such as "also 10 to 40", or "also free, rent and 3 more"."""
+    texts = []
+    for other in flip.others[:_LISTED_FLIPS]:
+        if other.extent is None or (other.extent not in ("between", flip.extent) and other.low != other.high):
+            texts.append(flip_text(flip.revised(**dict(other), value=other.low), say))
+        else:
+            ends = (_value(flip, end, say, unit=False) for end in (other.low, other.high))
+            texts.append(" to ".join(dict.fromkeys(ends)))
+    if unlisted := len(flip.others) - len(texts):
+        texts.append(counted(unlisted, "other range" if flip.extent else "other level"))
+    return f"also {listing(texts)}"
+
+
 def plausible_limit(flip: Flip, say: Phrasing) -> str:
     """Where an open-ended stretch stops being plausible, such as "up to 310"; empty if it runs to the data's end."""
-    if flip.extent in (None, "between") or flip.low == flip.high:
-        return ""
     feature = say.results.feature_named[flip.feature]
+    if flip.extent in (None, "between"):
+        return ""
+    if flip.low == flip.high:
+        return "" if flip.low in (feature.minimum, feature.maximum) else "further is unrealistic"
     low, high = (_value(flip, end, say, unit=False) for end in (flip.low, flip.high))
     dates = feature.kind == "date"
     if flip.extent == "any":
@@ -366,7 +389,9 @@ def flip_note(flip: Flip, say: Phrasing) -> str:
     notes = [plausible_limit(flip, say)]
     if flip.nearer_implausible:
         notes.append("nearer is unrealistic")
-    if flip.elsewhere and flip.extent == "between":
+    if flip.others:
+        notes.append(_others_text(flip, say))
+    elif flip.elsewhere:
         notes.append("and in other ranges")
     return "; ".join(filter(None, notes))
 

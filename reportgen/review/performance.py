@@ -10,6 +10,7 @@ from reportgen.schema.checks import CheckPerformance, CheckSwaps
 from reportgen.schema.performance import (
     ChallengerResult,
     Contrast,
+    ErrorMetric,
     GroupName,
     Measurement,
     Metric,
@@ -19,6 +20,8 @@ from reportgen.schema.performance import (
 from reportgen.schema.records import ModelRecord
 from reportgen.schema.results import Results
 from reportgen.stats.metrics import METRICS
+
+_NEGLIGIBLE = 1e-6  # of a metric; single precision moves it by about as much
 
 # They stand beside the ROC curve. Another cutoff trades one for another, so they call no model better.
 OF_THE_CLASS = ("recall", "specificity", "precision", "average-precision")
@@ -86,16 +89,22 @@ def _verdict(result: PerformanceResult, contrast: Contrast, name: str, say: Phra
     if name not in differences:
         return f"{other} and {first} share too few rows to be compared."
     difference, models = differences[name], [contrast.model, contrast.against]
-    precision = Precision.of([result.metrics_of(contrast.against, contrast.sample)[name]])
-    if not difference.covers(0):
+    own, rounding = result.metrics_of(contrast.against, contrast.sample), max(map(say.results.usual_rounding, models))
+    standings = {
+        each: _standing(differences[each], own[each], rounding)
+        for each in [name, *shown_metrics(result, say)]
+        if each in differences and each in own
+    }
+    leading, precision = standings[name], Precision.of([own[name]])
+    if leading:
         precision = precision.apart_from(0, [difference.low, difference.high])
     figure = f"the difference is {precision.with_interval(difference, signed=True)}"
+    if leading and not round(difference.value, precision.decimals):
+        figure = f"the difference is {number(difference.value)} ({number(difference.low)} to {number(difference.high)})"
     if any(result.measurement(model, contrast.sample).rows != contrast.rows for model in models):
         figure += f" on the {counted(contrast.rows, 'row')} that both were measured on"
-    leading = _standing(difference)
     standing = leading or "not clearly better or worse"
     sentences = [f"By {METRICS[name].label}, {other} is {standing} than {first}: {figure}."]
-    standings = {each: _standing(differences[each]) for each in shown_metrics(result, say) if each in differences}
     for word in ("better", "worse"):
         labels = [METRICS[each].label for each, standing in standings.items() if standing == word]
         if labels and word != leading:
@@ -106,10 +115,11 @@ def _verdict(result: PerformanceResult, contrast: Contrast, name: str, say: Phra
     return " ".join(sentences)
 
 
-def _standing(difference: Metric) -> str | None:
-    """ "better" or "worse", where the interval supports it."""
+def _standing(difference: Metric, own: Metric, rounding: float) -> str | None:
+    """ "better" or "worse", where the interval supports it and the predictions' `rounding` cannot be the cause."""
     best = METRICS[difference.metric].best
-    if best.startswith("near") or difference.covers(0):
+    negligible = max(_NEGLIGIBLE * abs(own.value), rounding if isinstance(own, ErrorMetric) else _NEGLIGIBLE)
+    if best.startswith("near") or difference.covers(0) or abs(difference.value) <= negligible:
         return None
     return "better" if (difference.value > 0) == (best == "higher") else "worse"
 

@@ -122,6 +122,8 @@ class Line(Record):
     """Null where the data are too few to judge."""
     own: int | None
     """The position of the instance's own value in the grid."""
+    gaps: list[int] = []
+    """The positions of the points before which `profiles.range` left some out, so that no line leads to them."""
 
 
 class Profile(Line):
@@ -157,6 +159,14 @@ class Curve(Line):
     """The fewest rows in a set."""
 
 
+class OtherFlip(Record):
+    """A further stretch that changes the decision, as in `Flip`. A level is both of its ends."""
+
+    low: FeatureValue
+    high: FeatureValue
+    extent: Extent | None = None
+
+
 class Flip(Record):
     model: str
     instance: str
@@ -177,6 +187,8 @@ class Flip(Record):
     """On which sides of the stretch the change also held at every value searched, plausible or not."""
     elsewhere: bool = False
     """Plausible values outside the stretch change the decision too."""
+    others: list[OtherFlip] = []
+    """The other plausible stretches that do, ascending, or the other levels, the commonest first."""
     nearer_implausible: bool = False
     """The change sets in nearer to the instance's value than the stretch does, but at implausible values."""
 

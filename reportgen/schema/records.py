@@ -253,6 +253,8 @@ class InstanceRecord(Record):
     output: str
     standing: dict[str, Unitless | None]
     """For each feature, the share of data rows below the value (ties halved), or at the same level."""
+    ties: dict[str, Unitless] = {}
+    """For a number or a date: the share of data rows with this very value, where that is a tenth or more."""
     broken_constraints: list[str]
     realism: Realism | None
 

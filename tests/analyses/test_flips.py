@@ -207,7 +207,7 @@ def test_change_needs_an_order():
 def test_a_stretch_says_when_it_is_not_the_only_one():
     _, alone = decided(EVEN, lambda x: x.between(50, 80), 90)
     _, with_another = decided(EVEN, lambda x: x.between(50, 80) | x.between(10, 40), 90)
-    assert with_another == f"{alone} and in other ranges"
+    assert with_another == f"{alone} also 10 to 40"
 
 
 def test_a_stretch_says_when_plausibility_and_not_the_model_sets_its_near_end():

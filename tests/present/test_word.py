@@ -180,4 +180,4 @@ def test_without_the_extra_nothing_is_computed(loans, run, monkeypatch):
     monkeypatch.setitem(sys.modules, "docx", None)
     monkeypatch.delattr(pipeline, "compute_with_files")
     ran = run("build", loans.spec(), "--format", "docx")
-    assert (ran.code, "reportgen-audit[word]" in ran.err) == (2, True)
+    assert (ran.code, "extra 'word'" in ran.err) == (2, True)
