@@ -4,17 +4,17 @@ import html
 import os
 import warnings
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from reportgen import pipeline
+from reportgen import destinations, pipeline
 from reportgen.core.errors import InputError
 from reportgen.data.files import as_pandas
-from reportgen.present import csv
+from reportgen.present import blocks, csv, pictures
 from reportgen.present.files import FILE_NAMES, render
 from reportgen.schema.document import Document, load
 from reportgen.schema.performance import PerformanceResult
@@ -28,6 +28,26 @@ _FINDING_COLUMNS = (
     *("headline", "message", "stake", "advice", "response"),
 )
 _METRIC_COLUMNS = ("model", "sample", "by", "segment", "rows", "metric", "value", "low", "high")
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One of a report's charts."""
+
+    title: str
+    svg: str = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write it as the SVG or the PNG that the path's ending asks for."""
+        path = Path(path)
+        if path.suffix.lower() not in (".svg", ".png"):
+            raise InputError(f"A figure is saved as .svg or .png, which {path} is not.")
+        destinations.check_figure(path)
+        destinations.write({path: pictures.as_file(self.svg, path.suffix.lower())})
+        return path
+
+    def _repr_svg_(self) -> str:
+        return self.svg
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,6 +83,21 @@ class Report:
             for metric in result.metrics
         ]
         return _frame(_METRIC_COLUMNS, rows).drop_duplicates(ignore_index=True)
+
+    @cached_property
+    def figures(self) -> dict[str, Figure]:
+        """The charts, by the names of their CSV files."""
+        from reportgen.present.document import document_of  # it brings in matplotlib, which is slow to import
+
+        figures, legends = {}, {}
+        for block, _ in document_of(self.results).blocks():
+            if isinstance(block, blocks.Group):
+                keys = [each for each in block.blocks if isinstance(each, blocks.Items) and each.role == "legend"]
+                legends |= {id(each): key.items for key in keys for each in block.blocks}
+            elif isinstance(block, blocks.Figure):
+                name = csv.csv_name(block).removesuffix(".csv")
+                figures[name] = Figure(block.title, pictures.standalone(block, legends.get(id(block), [])))
+        return figures
 
     @property
     def contributions(self) -> pd.DataFrame:

@@ -22,6 +22,7 @@ from xml.etree import ElementTree
 from reportgen import provenance
 from reportgen.core.errors import InputError
 from reportgen.present.files import FILE_NAMES, file_names, is_unedited
+from reportgen.present.pictures import SIGNATURE
 from reportgen.schema import store
 from reportgen.schema.document import Document
 from reportgen.schema.records import PREDICTIONS_FILE
@@ -86,6 +87,10 @@ def check_render(report: Path, templates: Path | None, out: Path, formats: Colle
     if not _is_same_file(report, out / store.RESULTS_FILE):
         inputs[report] = "the report that is to be drawn"
     _check_targets([out / name for name in file_names(formats)], inputs, _is_report_file)
+
+
+def check_figure(path: Path) -> None:
+    _check_targets([path], {}, lambda place: SIGNATURE.encode() in place.read_bytes()[:200], "the path")
 
 
 def check_new_spec(path: Path) -> None:

@@ -3,6 +3,7 @@
 import datetime
 import pickle
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import support
+from PIL import Image
 
 import reportgen
 
@@ -116,3 +118,19 @@ def test_a_polars_enum_keeps_its_order():
 def test_what_is_no_frame_is_refused(given):
     with pytest.raises(reportgen.InputError, match="must"):
         reportgen.build({"instances": [{"row": 0}]}, models={"m": support.linear}, **given)
+
+
+def test_a_figure_stands_alone_with_its_axis_and_legend(tmp_path):
+    models = {"m": support.linear, "<other>": lambda rows: rows["a"]}
+    report = support.build(model=models, features={"a": {"label": "A & \x01B"}}, comparisons=[{"compare": "models"}])
+    assert len(report.figures) == report.to_html().count("<figure")
+    figure = next(figure for figure in report.figures.values() if "A & " in figure.title)
+    drawn = ElementTree.parse(figure.save(tmp_path / "a.svg"))
+    assert {"A & \ufffdB", "<other>"} <= {text.text for text in drawn.findall(".//{*}text")}
+    assert figure._repr_svg_() == (tmp_path / "a.svg").read_text(encoding="utf-8")
+    assert len(Image.open(figure.save(tmp_path / "a.png")).getcolors(1 << 20)) > 10
+    assert figure.save(tmp_path / "a.png") and figure.save(tmp_path / "a.svg")
+    Image.new("RGB", (9, 9)).save(tmp_path / "logo.png")
+    for refused in ("a.csv", "logo.png"):
+        with pytest.raises(reportgen.InputError):
+            figure.save(tmp_path / refused)

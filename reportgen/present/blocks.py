@@ -4,6 +4,7 @@ A string in it is always plain text. A `role` says what a piece is for, and the 
 """
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import accumulate
@@ -16,6 +17,8 @@ from reportgen.schema.base import Value
 
 Entry = TypeVar("Entry")
 
+# Characters that XML forbids, and those that would turn the text after them around.
+CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # Raw HTML stays text, and an image would be a request that leaves the page.
 MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
 

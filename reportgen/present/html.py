@@ -25,14 +25,27 @@ from pydantic import BaseModel
 from reportgen.core import numbers
 from reportgen.core.errors import InputError
 from reportgen.present import pdf, style
-from reportgen.present.blocks import MARKDOWN, Block, Break, Code, Link, Mark, Name, Prose, Run, Small, Strong, Text
+from reportgen.present.blocks import (
+    CONTROLS,
+    MARKDOWN,
+    Block,
+    Break,
+    Code,
+    Link,
+    Mark,
+    Name,
+    Prose,
+    Run,
+    Small,
+    Strong,
+    Text,
+)
 from reportgen.present.csv import csv_link, csv_name
 from reportgen.present.document import Document
 from reportgen.review.caveats import TITLES
 from reportgen.schema import store
 
 _BUILT_IN = "builtin"
-_CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
 _TAGS = {Run: "span", Name: "bdi", Strong: "strong", Small: "small", Code: "code", Link: "a"}
 
 
@@ -150,7 +163,7 @@ def fill(document: Document, stored: bytes, medium: Literal["html", "pdf"], temp
         if templates is None:
             raise
         raise InputError(f"The templates in {templates} failed{_place(error, templates)}: {_cause(error)}") from error
-    return _CONTROLS.sub("\ufffd", text)
+    return CONTROLS.sub("\ufffd", text)
 
 
 def _place(error: BaseException, templates: Path) -> str:

@@ -131,11 +131,9 @@ def _mistaken(instance: InstanceRecord, results: Results) -> bool:
 
 def _leading_cell(one: Explanation, say: Phrasing) -> Cell:
     players = (one.reasons if say.results.decision else one.leading())[:3]
-    words = say.reason if say.results.is_adverse(one) else say.feature
+    words = [say.reason(name, one.instance) if say.results.is_adverse(one) else say.feature(name) for name in players]
     sizes = say.contributions([one.part(player).value for player in players], one)
-    parts: list[Text] = [
-        [Name(words(player)), "\u00a0", Run(size, "amount")] for player, size in zip(players, sizes, strict=True)
-    ]
+    parts: list[Text] = [[Name(word), "\u00a0", Run(size, "amount")] for word, size in zip(words, sizes, strict=True)]
     return Cell(joined(parts, ", ") or "none", role="leading")
 
 

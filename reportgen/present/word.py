@@ -23,6 +23,7 @@ from markdown_it.tree import SyntaxTreeNode
 
 from reportgen.present import pictures, style
 from reportgen.present.blocks import (
+    CONTROLS,
     Block,
     Break,
     Cell,
@@ -48,8 +49,6 @@ from reportgen.present.blocks import (
 from reportgen.present.document import Document
 
 _NOTICE = "This is an editable copy. reportgen verify does not cover it; it checks the HTML, the PDF and results.json."
-# Those that XML forbids, and those that would turn the text after them around.
-_CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 # Every length is in points.
 _PAPERS = {"a4": (595.3, 841.9), "letter": (612.0, 792.0)}
@@ -129,7 +128,7 @@ def _element(tag: str, *children: Any, **attributes: object) -> Any:
 
 
 def _legible(text: str) -> str:
-    return re.sub("[\t\r\n]", " ", _CONTROLS.sub("\ufffd", text))
+    return re.sub("[\t\r\n]", " ", CONTROLS.sub("\ufffd", text))
 
 
 def _styled_file() -> Any:
@@ -228,7 +227,7 @@ class _Writer:
 
     def contents(self) -> None:
         self.line("Contents", "TOC Heading")
-        entries = self.document.contents()
+        entries = [entry for entry in self.document.contents() if entry.in_print]
         for entry in entries:
             line = self.line("", "toc 2" if "." in entry.number else "toc 1")
             line.paragraph_format.tab_stops.add_tab_stop(Pt(self.width), WD_TAB_ALIGNMENT.RIGHT, WD_TAB_LEADER.DOTS)
@@ -484,7 +483,7 @@ class _Writer:
         """python-docx's own way searches the whole file for each picture, and a report can have thousands."""
         if svg not in self.images:
             name = self.images[svg] = f"image{len(self.images) + 1}"
-            content = pictures.png(_CONTROLS.sub("", svg), width)
+            content = pictures.png(CONTROLS.sub("", svg), width)
             part = Part(PackURI(f"/word/media/{name}.png"), CONTENT_TYPE.PNG, content, self.file.part.package)
             self.file.part.rels.add_relationship(RELATIONSHIP_TYPE.IMAGE, part, name)
         name, (across, down) = self.images[svg], pictures.size_of(svg)

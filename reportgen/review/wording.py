@@ -128,17 +128,17 @@ class Phrasing:
     def features(self, names: Iterable[str], most: int = 5) -> str:
         return listing(map(self.feature, names), most)
 
-    def reason(self, player: str, instance: str | None = None) -> str:
+    def reason(self, player: str, instance: str) -> str:
         """A player as a principal reason: in the spec's own words, or else by its label.
 
         Those words tell of a value, so they do not hold where the instance has none, or only a special code.
         """
-        results, wording = self.results, self.results.reason_wordings.get(player)
-        if wording and instance is not None:
-            values = results.instance_named[instance].values
-            if any(results.feature_named[name].stands_apart(values[name]) for name in results.members(player)):
-                return self.setting(instance, player)
-        return isolated(wording) if wording else self.feature(player)
+        results, values = self.results, self.results.instance_named[instance].values
+        if player not in results.reason_wordings:
+            return self.feature(player)
+        if any(results.feature_named[name].stands_apart(values[name]) for name in results.members(player)):
+            return self.setting(instance, player)
+        return isolated(results.reason_wordings[player])
 
     def with_unit(self, name: str) -> str:
         known = self.results.feature_named.get(name)

@@ -162,7 +162,7 @@ def test_the_page_is_the_same_from_the_cache_and_an_edit_fails_verification(tmp_
         assert run("build", spec, "--out", out, "--format", "html").code == 0
     assert loans.files() == loans.files("again")
     # 0.4 − 0.004 × 20 + 0.0005 × 360 is the cutoff itself.
-    assert "Approved with &lt;Loan&gt; at 350 (now 600)." in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "Approved with &lt;Loan&gt; at 359 (now 600)." in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     stored = loans.results()
     stored["counterfactuals"][0]["changes"]["amount"] = 340
     (tmp_path / "edited.json").write_text(json.dumps(stored))

@@ -106,7 +106,7 @@ def test_a_counterfactual_is_where_its_flip_sets_in(frame, approves, own, value)
 
 def test_no_line_crosses_the_values_that_a_plausible_range_leaves_out():
     report = decided(WHOLE, lambda x: x / 200, 20, constraints=["x < 60 or x > 140"], profiles={"range": "plausible"})
-    (profile,) = report.profiles
+    (profile,) = report.results.profiles
     (gap,) = profile.gaps
     assert profile.grid[gap - 1] < 60 < 140 < profile.grid[gap]
     lines = re.findall(f'<path d="M([^"]*)" fill="none" stroke="{style.ACCENT}"', cell(report, "profile").mark.svg)

@@ -7,7 +7,9 @@ DECISION = {"cutoff": 0, "above": "declined", "below": "approved"}
 
 
 def page_of(values, **spec):
-    return support.build(instances=[{"values": values}], decision=DECISION, **spec).to_html().split("<footer")[0]
+    """With a second instance, so that the table of all cases is there too."""
+    instances = [{"values": values}, {"values": dict.fromkeys(values, 0) | {"b": 9}}]
+    return support.build(instances=instances, decision=DECISION, **spec).to_html().split("<footer")[0]
 
 
 def test_an_adverse_outcome_has_its_reasons_in_the_specs_words():
