@@ -77,7 +77,7 @@ class Report:
     def metrics(self) -> pd.DataFrame:
         """Each metric of each model, sample and segment, with its 95% interval."""
         rows = [
-            {"rows": result.measurement(metric.model, metric.sample).rows} | metric.model_dump()
+            metric.model_dump() | {"rows": metric.rows or result.measurement(metric.model, metric.sample).rows}
             for result in self.results.comparisons
             if isinstance(result, PerformanceResult)
             for metric in result.metrics

@@ -1,7 +1,7 @@
 """What would change if another model took the first one's place."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -44,8 +44,9 @@ from reportgen.schema.performance import (
     Sizes,
     Swaps,
 )
-from reportgen.schema.records import Decision
+from reportgen.schema.records import Decision, Grade
 from reportgen.stats import means
+from reportgen.stats.bins import grade_codes
 from reportgen.stats.influence import Statistic, estimate_fields, unpaired_interval, weighted_mean, weighted_share
 from reportgen.stats.sampling import sample
 
@@ -61,7 +62,6 @@ _POOL = 10_000  # that those are drawn from
 
 @plan_comparison.register
 def _plan_challenger(entry: CompareChallenger, context: Context, key: Key) -> Iterator[Deferred[ChallengerResult]]:
-
     challengers = _challengers(entry, context)
     if not challengers:
         raise InputError(f"this needs a second model, to set against '{context.study.audited.name}'.", key)
@@ -98,7 +98,7 @@ def plan_challenger(
     selected = study.with_scores([study.audited.name, challenger], select_counted(study, sample, key))
     pair = _pair(context, (study.audited.name, challenger), selected, output)
     evidence, judged = _evidence(study, pair, selected, output)
-    call = partial(measure_departures, pair, evidence)
+    call = partial(measure_departures, pair, evidence, study.grades_of(challenger))
     task = context.tasks.add("swaps", challenger, Cost("from predictions"), call)
     departing: dict[GroupName, Ints] = {
         name: np.flatnonzero(rows)
@@ -221,7 +221,7 @@ def _evidence(study: Study, pair: Pair, selected: Selected, output: str) -> tupl
     return Evidence(outcomes, rows, names_winner=predicts_means and not judged.trained_rows), judged
 
 
-def measure_departures(pair: Pair, evidence: Evidence | None) -> Departures:
+def measure_departures(pair: Pair, evidence: Evidence | None, grades: Sequence[Grade] = ()) -> Departures:
     members, groups, actuals = pair.groups(), [], {}
     for name, rows in members.items():
         outcome = None
@@ -244,7 +244,21 @@ def measure_departures(pair: Pair, evidence: Evidence | None) -> Departures:
         low, high = unpaired_interval(actuals["to_adverse"], actuals["from_adverse"])
         value = actuals["to_adverse"].value - actuals["from_adverse"].value
         advantage = PredictionEstimate(value=value, low=low, high=high)
-    return Departures(rows=len(pair.weights), swaps=swaps, sizes=_sizes(pair), groups=groups, swap_advantage=advantage)
+    return Departures(
+        rows=len(pair.weights),
+        swaps=swaps,
+        sizes=_sizes(pair),
+        groups=groups,
+        swap_advantage=advantage,
+        grade_moves=_grade_moves(pair, grades) if grades else [],
+    )
+
+
+def _grade_moves(pair: Pair, grades: Sequence[Grade]) -> list[list[int]]:
+    starts, size = [grade.start for grade in grades], len(grades)
+    cells = grade_codes(pair.first, starts) * size + grade_codes(pair.challenger, starts)
+    moves: list[list[int]] = np.bincount(cells, minlength=size**2).reshape(size, size).tolist()
+    return moves
 
 
 def _sizes(pair: Pair) -> Sizes | None:

@@ -20,8 +20,9 @@ from reportgen.models.model import Model
 from reportgen.models.target import observed, why_not_comparable
 from reportgen.planner.context import Context
 from reportgen.planner.rows import Selected
+from reportgen.planner.segments import Segments, split
 from reportgen.planner.study import Study
-from reportgen.schema.fields import Selector
+from reportgen.schema.fields import Segmented, Selector
 from reportgen.stats.influence import Statistic, paired_difference
 from reportgen.stats.metrics import Scored, applicable, measure
 
@@ -151,6 +152,14 @@ def _sample(context: Context, models: Sequence[str], sample: str | None, key: Ke
         trained_rows = None if seen is None else int(seen[measured].sum())
         entries[model.name] = ModelOnSample(rows, measured, trained_rows, int(unscored.sum()))
     return Sample(entries, selected.positions, int((~known).sum()))
+
+
+def segments_in(study: Study, evaluation: Evaluation, sample: str | None, entry: Segmented, key: Key) -> Segments:
+    """All the sample's rows settle them, so that a period whose outcomes are not in yet is there, and empty."""
+    selected = select_counted(study, sample, key)
+    is_scored = np.isin(selected.positions, evaluation.samples[sample].positions)
+    places = np.cumsum(is_scored) - 1
+    return {name: places[rows[is_scored[rows]]] for name, rows in split(study, selected, entry, key).items()}
 
 
 def scored_rows(

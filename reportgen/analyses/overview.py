@@ -18,7 +18,7 @@ from reportgen.schema.records import PREDICTIONS_FILE, Decision, Overview
 from reportgen.schema.results import Results
 from reportgen.schema.store import write_predictions
 from reportgen.stats import means
-from reportgen.stats.bins import codes_of, shares_of
+from reportgen.stats.bins import codes_of, grade_codes, shares_of
 
 _QUANTILES = np.linspace(0, 1, 21)
 _BINS = 40
@@ -152,4 +152,7 @@ def _predictions_frame(study: Study, predictions: Mapping[str, Floats]) -> pd.Da
         if decision := study.decision_of(name):
             outcomes = np.where(responses >= decision.cutoff, decision.above, decision.below)
             columns[f"outcome_{name}"] = pd.Series(outcomes, dtype=object).where(known, None).to_numpy()
+        if grades := study.grades_of(name):
+            names = np.array([*(grade.name for grade in grades), None], dtype=object)  # the last is for no prediction
+            columns[f"grade_{name}"] = names[grade_codes(responses, [grade.start for grade in grades])]
     return pd.DataFrame(columns)

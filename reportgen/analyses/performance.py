@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from reportgen.analyses.breakdown import back_test, by_segment, metric_records, other_cutoffs, roc_curve
 from reportgen.analyses.evaluation import (
     Evaluation,
     evaluate,
@@ -16,6 +18,7 @@ from reportgen.analyses.evaluation import (
     outcomes_of,
     scored_rows,
     seen_in_training,
+    segments_in,
     select_counted,
     target_of,
 )
@@ -28,7 +31,9 @@ from reportgen.methods.profiles import predict_all
 from reportgen.models.model import Model
 from reportgen.models.target import is_comparable
 from reportgen.planner.context import Addition, Context, includes, plan_comparison
+from reportgen.planner.segments import Segments
 from reportgen.schema.base import PredictionEstimate, Record
+from reportgen.schema.checks import CheckPerformance
 from reportgen.schema.fields import ComparisonSpec
 from reportgen.schema.performance import (
     LEAST_GROUP,
@@ -38,15 +43,16 @@ from reportgen.schema.performance import (
     Confusion,
     Contrast,
     DoubleLiftBand,
-    ErrorMetric,
+    GradeTest,
     Measurement,
     Measurements,
     Metric,
     PerformanceResult,
     SampleChange,
-    UnitlessMetric,
+    Segment,
+    Split,
 )
-from reportgen.schema.records import Decision, Metrics, Performance
+from reportgen.schema.records import Decision, Grade, Metrics, Performance
 from reportgen.schema.results import Results
 from reportgen.stats import metrics
 from reportgen.stats.bins import bands
@@ -84,7 +90,6 @@ def plan_performance_by_sample(context: Context) -> Addition | None:
 
 
 def plan_headline_performance(context: Context) -> Addition | None:
-
     planned = {name: plan_performance(context, model) for name, model in context.study.models.items()}
 
     def add(results: Results) -> Results:
@@ -96,11 +101,8 @@ def plan_headline_performance(context: Context) -> Addition | None:
 
 @plan_comparison.register
 def _plan_performance(entry: ComparePerformance, context: Context, key: Key) -> Iterator[Deferred[PerformanceResult]]:
-
     try:
-        yield plan_performance_comparison(
-            context, _models_meant(entry, context), _samples_meant(entry, context), key, in_order=bool(entry.samples)
-        )
+        yield _plan_comparison(entry, context, key)
     except InputError as error:
         if isinstance(entry, CompareOnEverySample) and context.study.spec.samples and error.key == key:
             error.message += " Without the key sample, this check holds on every sample."
@@ -119,7 +121,7 @@ def default_performance(context: Context) -> list[ComparisonSpec]:
 
 @includes.register
 def _performance_includes(entry: ComparePerformance, needed: ComparisonSpec, context: Context) -> bool:
-    if not isinstance(needed, ComparePerformance):
+    if not isinstance(needed, ComparePerformance) or Split.of(needed) not in (None, Split.of(entry)):
         return False
     has_models = set(_models_meant(needed, context)) <= set(_models_meant(entry, context))
     return has_models and set(_samples_meant(needed, context)) <= set(_samples_meant(entry, context))
@@ -134,22 +136,46 @@ def _samples_meant(entry: ComparePerformance, context: Context) -> list[str | No
     return [*dict.fromkeys(names or ())] or [None]
 
 
-def plan_performance_comparison(
-    context: Context, models: list[str], samples: list[str | None], key: Key, *, in_order: bool
-) -> Deferred[PerformanceResult]:
-    study = context.study
-    decisions = {name: study.decision_of(name) for name in models}
-    call = partial(compare, evaluate(context, models, samples, key), decisions, in_order=in_order)
-    task = context.tasks.add("metrics", ", ".join(models), Cost("from predictions"), call)
-    every_sample = set(samples) >= set(study.spec.samples or [None])
-    return lambda: PerformanceResult(
-        models=models, output=study.output, samples=samples, every_sample=every_sample, **dict(task.result())
+def _plan_comparison(entry: ComparePerformance, context: Context, key: Key) -> Deferred[PerformanceResult]:
+    study, split = context.study, Split.of(entry)
+    models, samples = _models_meant(entry, context), _samples_meant(entry, context)
+    evaluation = evaluate(context, models, samples, key)
+    call = partial(
+        compare,
+        evaluation,
+        {name: study.decision_of(name) for name in models},
+        in_order=bool(entry.samples),
+        grades={name: study.grades_of(name) for name in models},
+        segments={sample: segments_in(study, evaluation, sample, entry, key) for sample in samples if split},
     )
+    task = context.tasks.add("metrics", ", ".join(models), Cost("from predictions"), call)
+    checks = [check for check in study.spec.checks if isinstance(check, CheckPerformance)]
+    checks.sort(key=lambda check: check.by is None)
+    checked = (check.metric for check in checks if includes(entry, check.comparisons()[0], context))
+    result = partial(
+        PerformanceResult,
+        models=models,
+        output=study.output,
+        samples=samples,
+        every_sample=set(samples) >= set(study.spec.samples or [None]),
+        split=split,
+        checked=list(dict.fromkeys(checked)),
+    )
+    return lambda: result(**dict(task.result()))
 
 
-def compare(evaluation: Evaluation, decisions: Mapping[str, Decision | None], *, in_order: bool) -> Measurements:
-    """Samples that are `in_order` of time are also set against the first."""
+def compare(
+    evaluation: Evaluation,
+    decisions: Mapping[str, Decision | None],
+    *,
+    in_order: bool,
+    grades: Mapping[str, list[Grade]] = MappingProxyType({}),
+    segments: Mapping[str | None, Segments] = MappingProxyType({}),
+) -> Measurements:
+    """Decisions and grades are by model, and segments by sample. Samples `in_order` are also set against the first."""
     records: list[Metric] = []
+    listed: list[Segment] = []
+    tests: list[GradeTest] = []
     measurements, contrasts = [], []
     skills: dict[str, dict[str, tuple[str, Statistic]]] = {}
     alpha = _FALSE_ALARMS / ((BANDS + 1) * sum(len(sample.models) for sample in evaluation.samples.values()))
@@ -157,7 +183,12 @@ def compare(evaluation: Evaluation, decisions: Mapping[str, Decision | None], *,
         first = next(iter(sample.models))
         for model, entry in sample.models.items():
             statistics = evaluation.metrics(model, name)
-            records += _records(statistics, model, name)
+            records += metric_records(statistics, model=model, sample=name, rows=int(entry.measured.sum()))
+            own_segments, in_segments = by_segment(evaluation, model, name, segments.get(name, {}))
+            listed += own_segments
+            records += in_segments
+            if grades.get(model):
+                tests += back_test(evaluation.rows([model], name)[0], grades[model], decisions[model], model, name)
             measurements.append(_measurement(evaluation, model, name, decisions[model], alpha))
             skill = _skill_name(entry.scored.form)
             if in_order and name is not None and skill in statistics and not entry.trained_rows:
@@ -165,16 +196,13 @@ def compare(evaluation: Evaluation, decisions: Mapping[str, Decision | None], *,
             if model != first and (contrast := _contrast(evaluation, model, first, name)):
                 contrasts.append(contrast)
     return Measurements(
-        metrics=records, measurements=measurements, contrasts=contrasts, sample_changes=_sample_changes(skills)
+        metrics=records,
+        measurements=measurements,
+        contrasts=contrasts,
+        sample_changes=_sample_changes(skills),
+        segments=listed,
+        grades=tests,
     )
-
-
-def _records(statistics: Mapping[str, Statistic], model: str, sample: str | None) -> list[Metric]:
-    records = []
-    for name, statistic in statistics.items():
-        kind: Any = ErrorMetric if METRICS[name].in_target_units else UnitlessMetric
-        records.append(kind(model=model, sample=sample, metric=name, **estimate_fields(statistic)))
-    return records
 
 
 def _confusion(scored: Scored, decision: Decision | None) -> Confusion | None:
@@ -247,6 +275,8 @@ def _measurement(
         overall=band(np.arange(len(predicted)), _MATERIAL_OVERALL),
         bands=[band(rows, _MATERIAL_IN_BAND) for rows in bands(form.sign * predicted, BANDS, weights, LEAST_GROUP)],
         confusion=_confusion(scored, decision),
+        roc=roc_curve(scored),
+        cutoffs=other_cutoffs(scored, decision),
     )
 
 
@@ -286,7 +316,7 @@ def _contrast(evaluation: Evaluation, model: str, against: str, sample: str | No
         against=against,
         sample=sample,
         rows=len(scored.truth),
-        metrics=_records(differences, model, sample),
+        metrics=list(metric_records(differences, model=model, sample=sample, rows=len(scored.truth))),
         double_lift=_double_lift(scored, other),
     )
 

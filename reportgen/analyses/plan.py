@@ -153,6 +153,7 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
             models=[deferred() for deferred in models],
             output=describe_output(study),
             decision=Decision(**dict(spec.decision)) if spec.decision else None,
+            grades=study.grades_of(study.audited.name),
             references=context.explanations.references,
             instances=instances(),
             explanations=_explanations(context),

@@ -11,6 +11,7 @@ GRID_POINTS = 1_000
 LEVELS = 1_000
 SEGMENTS = 200  # of one `by`, periods included
 INSTANCES = 2_000
+GRADES = 50
 REASONS = 12
 BUDGET = 1_000_000_000
 EXACT_PLAYERS = 22  # that differ between the instance and one background row

@@ -36,6 +36,7 @@ from reportgen.planner.study import Study
 from reportgen.present.csv import as_text_if_formula
 from reportgen.schema.records import Decision, Input
 from reportgen.schema.spec import FeatureSpec
+from reportgen.stats.bins import grade_codes
 
 Consumed = TypeVar("Consumed")
 
@@ -87,6 +88,7 @@ class LineMaker:
     output: str | None  # None for each row's predicted class
     reasons: dict[str, Reason]  # for every player, in order
     decision: Decision | None
+    grades: dict[str, float]  # their lower ends
     with_errors: bool
     encode: Callable[[pa.Table, bool], Any]  # also told whether these are the first lines
 
@@ -112,6 +114,8 @@ class LineMaker:
         if self.output is None:
             columns["class"] = _texts(self.explainer.model.outputs, explained.outputs)
         columns["response"] = explained.responses
+        if self.grades:
+            columns["grade"] = _texts(list(self.grades), grade_codes(explained.responses, list(self.grades.values())))
         if self.decision:
             columns |= self._decision_columns(chunk.features, explained, self.decision)
         columns["prediction"] = explained.predictions
@@ -315,7 +319,7 @@ class _Run:
             explainer = explainer.prepared(lambda steps: list(self.workers.map(operator.call, steps, self.packages)))
         reasons = {player: _reason(study, player) for player in explainer.players}
         decision = Decision(**dict(study.spec.decision)) if study.spec.decision else None
-        return LineMaker(explainer, study.output, reasons, decision, self.has_estimates, encode)
+        return LineMaker(explainer, study.output, reasons, decision, study.spec.grades, self.has_estimates, encode)
 
     def _chunks(self) -> Iterator[Chunk]:
         table, size = self.setup.rows, self.setup.explainer.chunk_rows

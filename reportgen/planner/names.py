@@ -11,6 +11,7 @@ from reportgen.schema.checks import (
     CheckContribution,
     CheckDisparity,
     CheckDrift,
+    CheckGrades,
     CheckMonotone,
     CheckNotAReason,
     CheckPerformance,
@@ -201,6 +202,13 @@ def _check_names_of_performance(check: CheckPerformance, names: NameChecker) -> 
             message += f"For '{model.name}', use one of: {', '.join(possible)}."
             names.problems.add(message, (*names.key, "metric"))
             return
+
+
+@check_own_names.register
+def _check_names_of_grades(check: CheckGrades, names: NameChecker) -> None:
+    check_samples(names, check.sample, "sample")
+    if not names.study.spec.grades:
+        names.problems.add("the spec has no grades. Give each one's lower end under grades.", names.key)
 
 
 @check_own_names.register

@@ -29,7 +29,7 @@ from reportgen.planner.rows import RowFinder, Selected, check_weights, naming_ro
 from reportgen.schema.base import Kind, is_ordered, rounding_error
 from reportgen.schema.document import Document
 from reportgen.schema.expression import names_in
-from reportgen.schema.records import Constraint, Decision, why_unexplained
+from reportgen.schema.records import Constraint, Decision, Grade, why_unexplained
 from reportgen.schema.spec import Scale, Spec
 from reportgen.stats.means import mean
 from reportgen.stats.metrics import Form
@@ -105,11 +105,11 @@ def explained_output(spec: Spec, models: Mapping[str, Model]) -> str | None:
             problems.add(
                 f"'{first.name}' has no class '{wanted}'.{suggest(wanted, first.outputs)}", ("output", "class")
             )
-    elif spec.decision and kind != "value":
+    elif (spec.decision or spec.grades) and kind != "value":
         problems.add(
-            "a decision needs output.class, so that it cannot be inverted "
-            f"unnoticed: one of {', '.join(first.outputs)}.",
-            ("decision",),
+            f"{'a decision' if spec.decision else 'a scale of grades'} needs output.class, so that it cannot be "
+            f"inverted unnoticed: one of {', '.join(first.outputs)}.",
+            ("decision" if spec.decision else "grades",),
         )
     if spec.data.exposure is not None and kind != "value":
         problems.add(
@@ -125,6 +125,8 @@ def explained_output(spec: Spec, models: Mapping[str, Model]) -> str | None:
         )
     elif spec.decision and spec.output.scale == "log" and spec.decision.cutoff <= 0:
         problems.add("the cutoff is a prediction, not its logarithm, and must be above 0.", ("decision", "cutoff"))
+    if kind == "probability" and (strays := [name for name, start in spec.grades.items() if not 0 <= start <= 1]):
+        problems.add("a grade starts at a probability, from 0 to 1. Write 2% as 0.02.", ("grades", strays[0]))
     for model in others:
         if kind_of(model) != kind and not (first.classifier and model.classifier and (first.ranking or model.ranking)):
             problems.add(
@@ -215,6 +217,11 @@ class Study:
         if not self.has_own_scale(name):
             return decision
         return None if cutoff is None else decision.at(cutoff, reverse=self.models[name].sign != self.audited.sign)
+
+    def grades_of(self, name: str) -> list[Grade]:
+        """They are on the first model's scale, so a model on another has none."""
+        grades = [Grade(name=grade, start=start) for grade, start in self.spec.grades.items()]
+        return [] if self.has_own_scale(name) else grades
 
     def with_scores(self, names: Iterable[str], rows: Selected) -> Selected:
         """Those of the rows for which each of the models has a prediction. Only a column can lack one."""

@@ -57,7 +57,8 @@ def _page(instance: InstanceRecord, outline: Outline, ranks: LevelRanks) -> Sect
     if results.decision:
         opening.append(Group([_outcomes(one, outline), _reasons(one, say)], "band decision"))
     else:
-        opening.append(Paragraph(_lead_sentence(one, say), "lead"))
+        grade: Text = [" Its grade is ", Strong(Name(one.grade)), "."] if one.grade is not None else ""
+        opening.append(Paragraph([_lead_sentence(one, say), grade], "lead"))
     opening += _counterfactual(one, say)
     if any(caveat.code == "models-disagree" and caveat.severity != "note" for caveat in caveats):
         opening += _disagreements(one, outline)
@@ -145,7 +146,8 @@ def _outcomes(audited: Explanation, outline: Outline) -> Group:
         side = f"{number(abs(distance))} {'above' if distance > 0 else 'below'}" if distance else "exactly on"
         model = Name(say.model(one.model)) if one is audited else _model_link(one, outline)
         outcome = Strong(outcome_name(one, say))
-        items.append(Item([model, ": ", outcome, f" at {say.prediction(one.response)}, {side} the cutoff"]))
+        grade: Text = [", in grade ", Strong(Name(one.grade))] if one.grade is not None else ""
+        items.append(Item([model, ": ", outcome, f" at {say.prediction(one.response)}, {side} the cutoff", grade]))
     title = f"Outcome, at a cutoff of {number(results.decision.cutoff, 12, trim=True)}"
     return half(Section("", title, [Items(items, "outcomes"), Paragraph(_lead_sentence(audited, say))]))
 

@@ -4,24 +4,35 @@ import math
 from collections.abc import Iterator
 
 from reportgen.core.numbers import counted, listing, number
-from reportgen.present import marks
+from reportgen.present import breakdown, marks
 from reportgen.present.blocks import (
     Block,
     Cell,
     Group,
     Name,
-    Paragraph,
     Plotted,
     Row,
+    Strong,
     Table,
     Text,
     bounded,
+    chunks,
     footnote,
     half,
     numeric,
 )
+from reportgen.present.breakdown import estimate_cell, series_name, share_text
 from reportgen.present.style import Span
-from reportgen.review.performance import aim_text, cutoffs_text, group_label, shown_metrics
+from reportgen.review.performance import (
+    OF_THE_CLASS,
+    actual_meaning,
+    aim_text,
+    cutoffs_text,
+    group_label,
+    results_in,
+    shown_metrics,
+    tells_of_grades,
+)
 from reportgen.review.wording import Phrasing, Precision, isolated
 from reportgen.schema.base import Estimate
 from reportgen.schema.performance import (
@@ -37,43 +48,81 @@ from reportgen.schema.performance import (
 from reportgen.stats.metrics import METRICS
 
 _MOST_CLASSES_IN_HALF_A_PAGE = 4
+_MOST_MODELS_BESIDE_ROC = 2
+_MOST_COLUMNS = 8
+_MOST_GRADES_A_TABLE = 14
 _SHOWN_FEATURES = 6
 
 
 def performance(result: PerformanceResult, say: Phrasing) -> Iterator[Block]:
     """The metrics for every sample, and charts of the last. A chart's numbers are those of every sample."""
     sample = result.samples[-1]
-    on_sample: Text = [" on ", Name(sample)] if sample else ""
     charted = [result.measurement(model, sample) for model in result.models]
-    yield Group([_metrics_table(result, say)])
-    by_scale: dict[str | None, list[Measurement]] = {}
-    for entry in (entry for entry in charted if len(entry.bands) > 1):
-        by_scale.setdefault(entry.model if say.results.model_named[entry.model].own_scale else None, []).append(entry)
-    for banded in by_scale.values():
-        yield _calibration(banded, result, on_sample, Phrasing(say.results.on_scale_of(banded[0].model)))
+    if result.split:
+        yield from breakdown.segments(result, say)
+    else:
+        yield Group(list(_metrics_tables(result, say)))
+    if tells_of_grades(result, say.results):
+        yield Group([breakdown.grades_table(result, say)])
+    banded = [entry for entry in charted if len(entry.bands) > 1]
+    if banded and (not result.split or _alone_shows_a_fault(result, banded, say)):
+        yield _calibration(banded, result, say)
+    if result.split:
+        return
+    if ranked := [entry for entry in charted if len(entry.roc) > 2]:
+        yield Group([*breakdown.roc_figure(ranked, say), *_class_tables(ranked, result, say)])
     if confusions := [_confusion(entry, say) for entry in charted if entry.confusion]:
-        title = f"{'Decisions' if say.results.decision else 'Leading classes'} and what happened"
         note = f"Numbers of rows, each with its share of the line{', by weight' if say.results.data.weight else ''}."
-        yield Group([_title([title, on_sample]), *confusions, footnote(note)])
+        yield Group([*confusions, footnote(note)])
+    if len(charted[0].cutoffs) > 1:
+        yield Group([breakdown.cutoffs_table(charted[0], result.output, say)])
     for contrast in result.contrasts:
         if contrast.sample == sample and len(contrast.double_lift) > 1:
-            yield _double_lift(contrast, result, on_sample, say)
+            yield _double_lift(contrast, result, say)
 
 
-def _title(text: Text) -> Paragraph:
-    return Paragraph(text, "scores-title")
+def _alone_shows_a_fault(result: PerformanceResult, banded: list[Measurement], say: Phrasing) -> bool:
+    """Whether a section by segment must show the bands, since one is off and no section of the whole has them."""
+    shown = [entry for other in results_in(say.results) if not other.split for entry in other.measurements]
+    drawn = {(entry.model, entry.sample) for entry in shown}
+    return any(band.miscalibrated for one in banded if (one.model, one.sample) not in drawn for band in one.bands)
 
 
-def _metrics_table(result: PerformanceResult, say: Phrasing) -> Table:
-    names = shown_metrics(result, say)
-    heading = Row("Model", *(numeric(METRICS[name].heading, f"{METRICS[name].best} is better") for name in names))
+def _metrics_tables(result: PerformanceResult, say: Phrasing) -> Iterator[Table]:
+    shown = shown_metrics(result, say)
+    for names in chunks(shown, _MOST_COLUMNS):
+        columns = (numeric(METRICS[name].heading, f"{METRICS[name].best} is better") for name in names)
+        heading, rows = Row("Model", *columns), []
+        for sample in result.samples:
+            if sample:
+                rows.append(Row(Cell(sample, span=len(heading.cells)), role="group"))
+            rows += _metric_rows(result, sample, list(names), say)
+        table = Table("Metrics" if names[0] == shown[0] else "Further metrics", [heading], rows, "scores metrics")
+        if names[-1] == shown[-1]:
+            table.notes = [_metrics_note(result, shown, say)]
+        if names[0] == shown[0]:
+            table.numbers = list(_metric_numbers(result, say))
+        yield table
+
+
+def _class_tables(entries: list[Measurement], result: PerformanceResult, say: Phrasing) -> Iterator[Block]:
+    """Beside the ROC curve, whose key it is."""
+    output, sample = isolated(result.output or ""), result.samples[-1]
+    meanings = (
+        f"Share of {output} that is caught",
+        "Share of the others that is not",
+        f"Share of those caught that is {output}",
+        "Precision, averaged over the cutoffs",
+    )
+    heading = Row("", *(numeric(Name(say.model(one.model)), mark=breakdown.key(at)) for at, one in enumerate(entries)))
     rows = []
-    for sample in result.samples:
-        if sample:
-            rows.append(Row(Cell(sample, span=len(heading.cells)), role="group"))
-        rows += _metric_rows(result, sample, names, say)
-    notes = [_metrics_note(result, names, say)]
-    return Table("Metrics", [heading], rows, "scores metrics", notes, numbers=list(_metric_numbers(result, say)))
+    for name, meaning in zip(OF_THE_CLASS, meanings, strict=True):
+        metrics = [result.metrics_of(entry.model, sample).get(name) for entry in entries]
+        if any(metrics):
+            cells = (estimate_cell(metric, Precision(3)) for metric in metrics)
+            rows.append(Row(Cell(METRICS[name].heading, meaning), *cells))
+    table = Table(series_name(f"How well it catches {output}", sample), [heading], rows, "scores")
+    yield Group([table], "half" if len(entries) <= _MOST_MODELS_BESIDE_ROC else "wide")
 
 
 def _metric_rows(result: PerformanceResult, sample: str | None, names: list[str], say: Phrasing) -> list[Row]:
@@ -104,12 +153,6 @@ def _column_precision(result: PerformanceResult, name: str) -> Precision:
     return Precision.of(own)
 
 
-def estimate_cell(estimate: Estimate | None, precision: Precision, *, signed: bool = False) -> Cell:
-    if estimate is None:
-        return numeric("–")
-    return numeric(precision.text(estimate.value, signed=signed), precision.interval(estimate, signed=signed))
-
-
 def _rows_note(measurement: Measurement) -> str:
     rows = counted(measurement.rows, "row")
     if measurement.trained_rows is None:
@@ -130,6 +173,10 @@ def _metrics_note(result: PerformanceResult, names: list[str], say: Phrasing) ->
         sentences.append("AUC tells how well the rows are ranked, for each class against the rest: 0.5 is chance.")
     elif "auc" in names:
         sentences.append("AUC tells how well the rows are ranked: 0.5 is chance and 1 is perfect.")
+    if "ks" in names:
+        sentences.append("KS is the widest gap between the scores of the class and of the others, from 0 to 1.")
+    if "calibration-slope" in names:
+        sentences.append("A slope under 1 means that the predictions spread further than the outcomes bear out.")
     if "deviance-explained" in names:
         sentences.append(
             "The deviance is an error, and the share explained is what the model saves on one common rate."
@@ -157,18 +204,6 @@ def _metrics_note(result: PerformanceResult, names: list[str], say: Phrasing) ->
     return " ".join(sentences)
 
 
-def actual_meaning(output: str | None, say: Phrasing) -> str:
-    data = say.results.data
-    target = isolated(data.target_label or "")
-    if output is None:
-        return "Predicted is for each row’s leading class, and Actual is how often that class was right."
-    if say.results.output.kind != "value":
-        return f"Actual is the share of {say.weight_name} whose {target} is {isolated(output)}."
-    if data.exposure:
-        return f"Actual is {target} per unit of exposure."
-    return f"Actual is the mean of {target}."
-
-
 def _aims_note(result: PerformanceResult, say: Phrasing) -> str:
     aims = {say.model(model): aim_text(say.results.model_named[model]) for model in result.models}
     return "".join(f" For {model} it is the {aim} instead." for model, aim in aims.items() if aim != "mean")
@@ -178,20 +213,16 @@ def _band_name(position: int, count: int) -> str:
     return {0: "Lowest", count - 1: "Highest"}.get(position, str(position + 1))
 
 
-def _series(name: str, sample: str | None) -> str:
-    return name if sample is None else f"{name}, on {sample}"
-
-
 def _metric_numbers(result: PerformanceResult, say: Phrasing) -> Iterator[Plotted]:
     named = [(say.model(metric.model), metric) for metric in result.metrics]
     for contrast in result.contrasts:
         name = f"{say.model(contrast.model)} less {say.model(contrast.against)}"
         named += [(name, metric) for metric in contrast.metrics]
     for name, metric in named:
-        yield Plotted(quantity=METRICS[metric.metric].label, series=_series(name, metric.sample), **bounded(metric))
+        yield Plotted(quantity=METRICS[metric.metric].label, series=series_name(name, metric.sample), **bounded(metric))
 
 
-def _calibration(banded: list[Measurement], result: PerformanceResult, on_sample: Text, say: Phrasing) -> Group:
+def _calibration(banded: list[Measurement], result: PerformanceResult, say: Phrasing) -> Group:
     """On one axis for all the models. A score is not on the target's scale, so it gets no mark."""
     bands = [band for entry in banded for band in entry.bands]
     is_score, has_lift = say.results.output.kind == "score", bands[0].lift is not None
@@ -204,7 +235,7 @@ def _calibration(banded: list[Measurement], result: PerformanceResult, on_sample
     title, tables = "Outcomes by score" if is_score else "Predicted and actual", []
     for entry in banded:
         heading = Row(
-            Cell(say.model(entry.model), role="whose", span=2),
+            Cell("Band", span=2),
             numeric("Score") if is_score else numeric("Predicted", mark=marks.prediction_key(0)),
             numeric("Actual", mark=marks.actual_key()),
             *([numeric("Lift")] if has_lift else []),
@@ -217,7 +248,7 @@ def _calibration(banded: list[Measurement], result: PerformanceResult, on_sample
                 texts.append("" if band.lift is None else f"{band.lift:.2f}")
             chart = Cell(mark=mark, role="mark", hint=f"95% interval: {precision.interval(band.actual)}")
             rows.append(Row(_band_name(place, len(entry.bands)), chart, *map(numeric, texts)))
-        table = Table(f"{title}: {say.model(entry.model)}", [heading], rows, "scores marked")
+        table = Table(f"{title}: {series_name(say.model(entry.model), entry.sample)}", [heading], rows, "scores marked")
         table.numbers = list(_calibration_numbers(result, entry.model, say))
         tables.append(Group([table], "half" if banded[1:] else "wide"))
 
@@ -228,12 +259,12 @@ def _calibration(banded: list[Measurement], result: PerformanceResult, on_sample
         f"{'' if is_score else ', which misses a right prediction in about one band out of twenty'}."
         f"{' Lift is Actual as a multiple of that for all the rows.' if has_lift else ''}"
     )
-    return Group([_title([title, on_sample]), *tables, footnote(note)])
+    return Group([*tables, footnote(note)])
 
 
 def _calibration_numbers(result: PerformanceResult, model: str, say: Phrasing) -> Iterator[Plotted]:
     for entry in (entry for entry in result.measurements if entry.model == model):
-        series = _series(say.model(model), entry.sample)
+        series = series_name(say.model(model), entry.sample)
         for place, band in enumerate(entry.bands, 1):
             yield Plotted(quantity="Predicted in the band", series=series, at=place, value=band.predicted)
             yield Plotted(quantity="Actual in the band", series=series, at=place, **bounded(band.actual))
@@ -243,17 +274,17 @@ def _confusion(entry: Measurement, say: Phrasing) -> Group:
     confusion, model = entry.confusion, say.model(entry.model)
     assert confusion is not None
     lead = "" if say.results.decision else "Predicted "
-    heading = Row(Cell(model, role="whose"), *(numeric([lead, Name(name)]) for name in confusion.predicted))
+    heading = Row("", *(numeric([lead, Name(name)]) for name in confusion.predicted))
     rows = []
     for name, counts, shares in zip(confusion.actual, confusion.rows, confusion.shares, strict=True):
         within = [f"{share / sum(shares):.1%}" if sum(shares) else "" for share in shares]
         cells = [numeric(f"{count:,}", text) for count, text in zip(counts, within, strict=True)]
         rows.append(Row(["Actually ", Name(name)], *cells))
-    table = Table(f"What happened: {model}", [heading], rows, "scores confusion")
+    table = Table(f"What happened: {series_name(model, entry.sample)}", [heading], rows, "scores confusion")
     return Group([table], "half" if len(confusion.predicted) <= _MOST_CLASSES_IN_HALF_A_PAGE else "wide")
 
 
-def _double_lift(contrast: Contrast, result: PerformanceResult, on_sample: Text, say: Phrasing) -> Group:
+def _double_lift(contrast: Contrast, result: PerformanceResult, say: Phrasing) -> Group:
     """Drawn as multiples of the first model's prediction, since the bands' own levels would hide the contrast."""
     bands, first, second = contrast.double_lift, Name(say.model(contrast.against)), Name(say.model(contrast.model))
     actuals = [Estimate(**{name: value / band.against for name, value in dict(band.actual).items()}) for band in bands]
@@ -277,20 +308,20 @@ def _double_lift(contrast: Contrast, result: PerformanceResult, on_sample: Text,
         )
         for place, (band, actual, ratio) in enumerate(zip(bands, actuals, ratios, strict=True))
     ]
-    table = Table(f"Double lift: {say.model(contrast.model)}", [heading], rows, "scores marked double-lift")
+    title = series_name(f"Where {second.text} and {first.text} disagree", contrast.sample)
+    table = Table(f"{title} (double lift)", [heading], rows, "scores marked double-lift")
     table.numbers = list(_double_lift_numbers(result, contrast.model, say))
     note: Text = [
         ["The rows are put in bands of about equal exposure, by the ratio of the prediction of ", second],
         [" to that of ", first, ". The dots follow the better model, as far as their 95% intervals can tell."],
     ]
-    title = _title(["Where ", second, " and ", first, " disagree", on_sample, " (double lift)"])
-    return Group([title, Group([table], "wide"), footnote(note)])
+    return Group([Group([table], "wide"), footnote(note)])
 
 
 def _double_lift_numbers(result: PerformanceResult, name: str, say: Phrasing) -> Iterator[Plotted]:
     for contrast in (contrast for contrast in result.contrasts if contrast.model == name):
         model, against = say.model(contrast.model), say.model(contrast.against)
-        series = _series(f"{model} against {against}", contrast.sample)
+        series = series_name(f"{model} against {against}", contrast.sample)
         for position, band in enumerate(contrast.double_lift, 1):
             yield Plotted(quantity=f"{against} in the band", series=series, at=position, value=band.against)
             yield Plotted(quantity=f"{model} in the band", series=series, at=position, value=band.predicted)
@@ -300,6 +331,8 @@ def _double_lift_numbers(result: PerformanceResult, name: str, say: Phrasing) ->
 def challenger(result: ChallengerResult, say: Phrasing) -> Iterator[Block]:
     if groups := result.groups if result.swaps else [group for group in result.groups if group.rows]:
         yield Group([_groups_table(groups, result, say)])
+    if result.grade_moves:
+        yield Group(list(_moves_tables(result, say)))
     if not result.drivers:
         return
     # On one axis and to one precision, so that the two groups can be read side by side.
@@ -314,7 +347,20 @@ def challenger(result: ChallengerResult, say: Phrasing) -> Iterator[Block]:
         f", on average for the group, with its 95% margin. The lines {verb} to the last.",
         f" Scale: {say.scale_name(result.output)}.",
     ]
-    yield Group([_title("What makes the difference"), *tables, footnote(note)])
+    yield Group([*tables, footnote(note)])
+
+
+def _moves_tables(result: ChallengerResult, say: Phrasing) -> Iterator[Table]:
+    (first, second), grades = map(say.model, result.models), [grade.name for grade in say.results.grades]
+    for columns in chunks(range(len(grades)), _MOST_GRADES_A_TABLE):
+        rows, numbers = [], []
+        for start, line in enumerate(result.grade_moves):
+            texts = [Strong(f"{line[to]:,}") if to == start else f"{line[to]:,}" for to in columns]
+            rows.append(Row(grades[start], *map(numeric, texts)))
+            numbers += [Plotted(quantity="Rows", series=grades[start], at=grades[to], value=line[to]) for to in columns]
+        heading = Row(f"Under {first}", *(numeric(Name(grades[to])) for to in columns))
+        note = f"Numbers of rows. Each column is a grade under {second}, and those in bold keep their grade."
+        yield Table("How rows move between grades", [heading], rows, "scores", [note], numbers=numbers)
 
 
 def _groups_table(groups: list[ChallengerGroup], result: ChallengerResult, say: Phrasing) -> Table:
@@ -332,8 +378,7 @@ def _groups_table(groups: list[ChallengerGroup], result: ChallengerResult, say: 
     columns += ["Borne out"] if has_verdicts else []
     rows = []
     for group in groups:
-        share = "under 0.1%" if 0 < group.share < 0.0005 else f"{group.share:.1%}"
-        cells, borne_out = [numeric(f"{group.rows:,}"), numeric(share)], ""
+        cells, borne_out = [numeric(f"{group.rows:,}"), numeric(share_text(group.share))], ""
         if outcome := group.outcome:
             means = [numeric(of_predictions.text(value)) for value in (outcome.first, outcome.challenger) if alike]
             cells += [numeric(f"{outcome.rows:,}"), *means, estimate_cell(outcome.actual, of_actuals)]

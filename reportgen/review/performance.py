@@ -2,11 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from reportgen.core.numbers import counted, listing, number, percent
-from reportgen.review.rules import Scope, Verdict, check_title, exceeds, run_check
+from reportgen.review.breakdown import (
+    exact_text,
+    grade_sentences,
+    grades_verdict,
+    is_clearly_worse,
+    segments_verdict,
+    split_text,
+    worst_segment_sentence,
+)
+from reportgen.review.rules import Scope, Verdict, check_title, combined, exceeds, run_check
 from reportgen.review.wording import Phrasing, Precision, heading, isolated, summarised, with_interval
-from reportgen.schema.checks import CheckPerformance, CheckSwaps
+from reportgen.schema.checks import CheckGrades, CheckPerformance, CheckSwaps
 from reportgen.schema.performance import (
     ChallengerResult,
     Contrast,
@@ -15,6 +25,7 @@ from reportgen.schema.performance import (
     Measurement,
     Metric,
     PerformanceResult,
+    Split,
     Swaps,
 )
 from reportgen.schema.records import ModelRecord
@@ -25,6 +36,9 @@ _NEGLIGIBLE = 1e-6  # of a metric; single precision moves it by about as much
 
 # They stand beside the ROC curve. Another cutoff trades one for another, so they call no model better.
 OF_THE_CLASS = ("recall", "specificity", "precision", "average-precision")
+# For a table of segments: how well it ranks, whether its level is right, and what happens at the cutoff.
+_BY_SEGMENT = ("coverage", "actual-over-expected", "ks", "recall", "precision", "mae")
+_MOST_BY_SEGMENT = 5
 
 
 def leading_metric(result: PerformanceResult, results: Results) -> str:
@@ -48,12 +62,37 @@ def shown_metrics(result: PerformanceResult, say: Phrasing) -> list[str]:
         shown -= {"mae", "r2"}
     if all(aim_text(say.results.model_named[model]) != "mean" for model in result.models):
         shown -= {"poisson-deviance", "deviance-explained", "rmse", "r2", "actual-over-expected"}
+    shown |= {metric.metric for metric in result.metrics if metric.metric in result.checked}
     return [name for name in METRICS if name in shown]
+
+
+def segment_metrics(result: PerformanceResult, say: Phrasing) -> list[str]:
+    """Those that checks hold come first, and then those by which a segment is clearly worse than the whole."""
+    model, sample = result.models[0], result.samples[-1]
+    whole, shown = result.metrics_of(model, sample), [*shown_metrics(result, say), *OF_THE_CLASS]
+    leading = leading_metric(result, say.results)
+    names = [leading, *(name for name in _BY_SEGMENT if name in whole and name in shown)]
+
+    def stands_out(name: str) -> bool:
+        # A loss follows the level of a segment's target, and precision the share of its class, under any model.
+        tells = name in ("auc", "coverage", "actual-over-expected", "recall", "rmse")
+        return tells and any(is_clearly_worse(own, whole[name], say) for own in result.in_segments(model, sample, name))
+
+    checked = [name for name in result.checked if name in shown]
+    names = list(dict.fromkeys([*checked, *sorted(names, key=lambda name: not stands_out(name))]))
+    return names[: max(_MOST_BY_SEGMENT, len(checked))]
+
+
+def tells_of_grades(result: PerformanceResult, results: Results) -> bool:
+    """A section by segment leaves them to one about the whole sample, or else to the first with the same ones."""
+    holders = [other for other in results_in(results) if all(grade in other.grades for grade in result.grades)]
+    holders.sort(key=lambda other: other.split is not None)
+    return bool(result.grades) and (result.split is None or holders[0].identity() == result.identity())
 
 
 @heading.register
 def _performance_heading(result: PerformanceResult, say: Phrasing) -> str:
-    return "Performance"
+    return f"Performance by {split_text(result.split, say)}" if result.split else "Performance"
 
 
 @summarised.register
@@ -64,7 +103,12 @@ def _summarise_performance(result: PerformanceResult, say: Phrasing) -> Performa
         f"{with_interval(result.metrics_of(model, sample)[name])}"
     )
     sentences = [sentence + _change_clause(result, model, sample) + "."]
-    sentences += [_verdict(result, contrast, name, say) for contrast in result.contrasts if contrast.sample == sample]
+    if result.split:
+        sentences.append(worst_segment_sentence(result, segment_metrics(result, say)[0], say))
+    if tells_of_grades(result, say.results):
+        sentences += grade_sentences(result.grades_of(model, sample), say)
+    if not result.split:
+        sentences += [_verdict(result, each, name, say) for each in result.contrasts if each.sample == sample]
     return result.revised(summary=" ".join(sentences))
 
 
@@ -93,7 +137,7 @@ def _verdict(result: PerformanceResult, contrast: Contrast, name: str, say: Phra
     standings = {
         each: _standing(differences[each], own[each], rounding)
         for each in [name, *shown_metrics(result, say)]
-        if each in differences and each in own
+        if each in differences and each in own and each not in OF_THE_CLASS
     }
     leading, precision = standings[name], Precision.of([own[name]])
     if leading:
@@ -143,6 +187,18 @@ def rows_text(measurement: Measurement) -> str:
     return f"{text} ({trained} of them used in training)"
 
 
+def actual_meaning(output: str | None, say: Phrasing) -> str:
+    data = say.results.data
+    target = isolated(data.target_label or "")
+    if output is None:
+        return "Predicted is for each row’s leading class, and Actual is how often that class was right."
+    if say.results.output.kind != "value":
+        return f"Actual is the share of {say.weight_name} whose {target} is {isolated(output)}."
+    if data.exposure:
+        return f"Actual is {target} per unit of exposure."
+    return f"Actual is the mean of {target}."
+
+
 def cutoffs_text(models: Sequence[str], say: Phrasing) -> str:
     """To follow "at", where the spec has a decision."""
     results = say.results
@@ -181,7 +237,7 @@ def _challenger_heading(result: ChallengerResult, say: Phrasing) -> str:
 @summarised.register
 def _summarise_challenger(result: ChallengerResult, say: Phrasing) -> ChallengerResult:
     sentences = [_swaps_sentence(result, result.swaps, say) if result.swaps else _sizes_sentence(result, say)]
-    sentences += [_challenger_verdict(result, say), _drivers_sentence(result, say)]
+    sentences += [_moves_sentence(result, say), _challenger_verdict(result, say), _drivers_sentence(result, say)]
     return result.revised(summary=" ".join(filter(None, sentences)))
 
 
@@ -195,6 +251,17 @@ def _swaps_sentence(result: ChallengerResult, swaps: Swaps, say: Phrasing) -> st
         f"{group_label(result, 'to_adverse', say)} for {swaps.to_adverse:,}, and "
         f"{group_label(result, 'from_adverse', say)} for {swaps.from_adverse:,}."
     )
+
+
+def _moves_sentence(result: ChallengerResult, say: Phrasing) -> str:
+    if not result.grade_moves:
+        return ""
+    steps = [(abs(to - start), rows) for start, line in enumerate(result.grade_moves) for to, rows in enumerate(line)]
+    moved, far = (sum(rows for step, rows in steps if step > least) for least in (0, 1))
+    if not moved:
+        return "Every row keeps its grade."
+    further = f", and {far:,} by more than one" if far else ""
+    return f"The grade changes for {moved:,} of the {counted(result.rows, 'row')}{further}."
 
 
 def _sizes_sentence(result: ChallengerResult, say: Phrasing) -> str:
@@ -263,7 +330,7 @@ def _run_swaps(check: CheckSwaps, scope: Scope) -> Verdict:
         for result in scope.results.comparisons
         if isinstance(result, ChallengerResult) and result.sample == check.sample and result.model in scope.models
     }
-    sentences, failed = [], False
+    verdicts = []
     for result in results.values():
         if result.swaps is None:
             return Verdict("not run", "The spec has no decision.")
@@ -276,54 +343,97 @@ def _run_swaps(check: CheckSwaps, scope: Scope) -> Verdict:
         )
         if say.weight_name != "rows":
             sentence += f" of the {say.weight_name}"
-        if exceeds(share.value, check.max):
-            sentence, failed = f"{sentence}, which is too many", True
+        if failed := exceeds(share.value, check.max):
+            sentence += ", which is too many"
         if share.low < check.max < share.high:
             sentence += "; the limit lies inside the interval, so other rows could give another answer"
-        sentences.append(f"{sentence}.")
-    return Verdict("failed" if failed else "passed", " ".join(sentences))
+        verdicts.append(Verdict("failed" if failed else "passed", f"{sentence}.", value=f"{value}%", shown_in=result))
+    return _as_one(verdicts, f"at most {number(100 * check.max, 10, trim=True)}%")
 
 
-def _limit_text(limit: float) -> str:
-    return number(limit, 12, trim=True)
+def _as_one(verdicts: Sequence[Verdict], limit: str) -> Verdict:
+    """With the value and the section of the first that settles the status."""
+    verdict = combined(verdicts)
+    settling = next(each for each in verdicts if each.status == verdict.status)
+    return replace(settling, message=verdict.message, limit=limit)
+
+
+def _limits_text(check: CheckPerformance) -> str:
+    limits = {"at least": check.min, "at most": check.max}
+    return " and ".join(f"{words} {exact_text(limit)}" for words, limit in limits.items() if limit is not None)
 
 
 @check_title.register
 def _performance_title(check: CheckPerformance, say: Phrasing) -> str:
-    limits = [] if check.min is None else [f"at least {_limit_text(check.min)}"]
-    if check.max is not None:
-        limits.append(f"at most {_limit_text(check.max)}")
-    where = f" on {isolated(check.sample)}" if check.sample else ""
-    return f"{METRICS[check.metric].heading}{where} must be {' and '.join(limits)}"
+    where, split = f" on {isolated(check.sample)}" if check.sample else "", Split.of(check)
+    within = f", also by {split_text(split, say)}" if split else ""
+    return f"{METRICS[check.metric].heading}{where} must be {_limits_text(check)}{within}"
+
+
+def _measured_for(sample: str | None, split: Split | None, scope: Scope) -> tuple[PerformanceResult, list[Measurement]]:
+    """The section that a check reads, and what it judges there."""
+    fitting = [
+        result
+        for result in results_in(scope.results)
+        if (sample in result.samples if sample else result.every_sample)
+        and set(scope.models) <= set(result.models)
+        and split in (None, result.split)
+    ]
+    result, judged = min(fitting, key=lambda result: result.split != split), []
+    for model in scope.models:
+        entries = [result.measurement(model, name) for name in ([sample] if sample else result.samples)]
+        # A sample that is the model's training set is passed over, as long as another one judges it.
+        judged += [entry for entry in entries if entry.trained_rows != entry.rows] or entries[:1]
+    return result, judged
+
+
+def _trained_on(entry: Measurement, say: Phrasing) -> Verdict:
+    remedy = "Give it a holdout, or let train select other rows."
+    return Verdict("not run", f"{say.model(entry.model)} cannot be judged on {rows_text(entry)}. {remedy}")
 
 
 @run_check.register
 def _run_performance(check: CheckPerformance, scope: Scope) -> Verdict:
-    result = next(
-        result
-        for result in results_in(scope.results)
-        if (check.sample in result.samples if check.sample else result.every_sample)
-        and set(scope.models) <= set(result.models)
-    )
+    result, entries = _measured_for(check.sample, Split.of(check), scope)
     verdicts = []
-    for model in scope.models:
-        entries = [result.measurement(model, name) for name in ([check.sample] if check.sample else result.samples)]
-        # A sample that is the model's training set is passed over, as long as another one judges it.
-        others = [entry for entry in entries if entry.trained_rows != entry.rows]
-        verdicts += [_held_to_limits(check, result, entry, scope.say) for entry in others or entries[:1]]
-    statuses = {verdict.status for verdict in verdicts}
-    message = " ".join(verdict.message for verdict in verdicts)
-    if "failed" in statuses:
-        return Verdict("failed", message)
-    return Verdict("not run" if "not run" in statuses else "passed", message)
+    for entry in entries:
+        if entry.trained_rows:
+            verdicts.append(_trained_on(entry, scope.say))
+            continue
+        verdicts.append(_held_to_limits(check, result, entry, scope.say))
+        if check.by:
+            verdicts.append(segments_verdict(check, result, entry.model, entry.sample, scope.say))
+    return replace(_as_one(verdicts, _limits_text(check)), shown_in=result)
+
+
+@check_title.register
+def _grades_title(check: CheckGrades, say: Phrasing) -> str:
+    where = f" on {isolated(check.sample)}" if check.sample else ""
+    if say.results.output.kind == "score":
+        return f"No grade’s outcomes may be clearly out of order{where}"
+    return f"No grade may fare clearly worse than predicted{where}"
+
+
+@run_check.register
+def _run_grades(check: CheckGrades, scope: Scope) -> Verdict:
+    (result, entries), say = _measured_for(check.sample, None, scope), scope.say
+    graded = [(entry, result.grades_of(entry.model, entry.sample)) for entry in entries]
+    tests = sum(grade.p_value is not None for entry, grades in graded if not entry.trained_rows for grade in grades)
+    verdicts = []
+    for entry, grades in graded:
+        name = say.model(entry.model)
+        if grades and entry.trained_rows:
+            verdicts.append(_trained_on(entry, say))
+        elif grades:
+            verdicts.append(grades_verdict(grades, tests, f"{name}, on {rows_text(entry)}", say))
+        elif check.models:
+            verdicts.append(Verdict("not run", f"{name} is on another scale than the grades."))
+    return replace(_as_one(verdicts, "chance"), shown_in=result)
 
 
 def _held_to_limits(check: CheckPerformance, result: PerformanceResult, entry: Measurement, say: Phrasing) -> Verdict:
     """For one model on one sample."""
     name, metric = say.model(entry.model), result.metrics_of(entry.model, entry.sample).get(check.metric)
-    if entry.trained_rows:
-        remedy = "Give it a holdout, or let train select other rows."
-        return Verdict("not run", f"{name} cannot be judged on {rows_text(entry)}. {remedy}")
     if metric is None:
         return Verdict("not run", f"{name} has none, as it is for {METRICS[check.metric].applies.text}.")
     limits = [limit for limit in (check.min, check.max) if limit is not None]
@@ -337,4 +447,4 @@ def _held_to_limits(check: CheckPerformance, result: PerformanceResult, entry: M
         sentence += f", which is too {'low' if too_low else 'high'}"
     if any(metric.low < limit < metric.high for limit in limits):
         sentence += "; the limit lies inside the interval, so other rows could give another answer"
-    return Verdict("failed" if too_low or too_high else "passed", f"{sentence}.")
+    return Verdict("failed" if too_low or too_high else "passed", f"{sentence}.", value=precision.text(metric.value))

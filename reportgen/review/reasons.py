@@ -11,11 +11,14 @@ _DIGITS = 12  # enough that printing never moves a value across the cutoff
 
 
 def with_decision(results: Results, explanation: Explanation) -> Explanation:
-    """Only the explanations of an instance's own output, against a named reference, get a decision."""
+    """Only the explanations of an instance's own output, against a named reference, get a decision and a grade."""
     by_reference = results.by_reference[explanation.model, explanation.instance]
     decision = results.decision
-    if decision is None or by_reference.get(explanation.reference) is not explanation:
+    if by_reference.get(explanation.reference) is not explanation:
         return explanation
+    grade = results.grade_of(explanation.response)
+    if decision is None:
+        return explanation.revised(grade=grade)
 
     def reasons_of(explained: Explanation) -> list[str]:
         return [part.feature for part in results.adverse_parts(explained)[: decision.reasons]]
@@ -28,7 +31,7 @@ def with_decision(results: Results, explanation: Explanation) -> Explanation:
         reason for reason in reasons if any(_is_displaced(reason, reasons_of(other), other) for other in others)
     ]
     return explanation.revised(
-        decision=decision.outcome(explanation.response), reasons=reasons, reference_dependent=dependent
+        decision=decision.outcome(explanation.response), grade=grade, reasons=reasons, reference_dependent=dependent
     )
 
 

@@ -1,11 +1,11 @@
 """The entries under `checks`, and the measurements that only checks read."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from reportgen.schema.base import Estimate, Exact, FeatureValue, Prediction, Quoted, Record
-from reportgen.schema.fields import AnyCase, Bins, CheckSpec, ComparisonSpec, Names, Text
+from reportgen.schema.fields import AnyCase, Bins, CheckSpec, ComparisonSpec, Names, Segmented, Text
 from reportgen.schema.gaps import CompareDisparity, CompareDrift
 from reportgen.schema.no_worse import CheckNoWorse
 from reportgen.schema.performance import CompareChallenger, CompareOnEverySample, ComparePerformance
@@ -88,7 +88,7 @@ class CheckMonotone(CheckSpec):
         return [self.feature]
 
 
-class CheckPerformance(CheckSpec):
+class CheckPerformance(Segmented, CheckSpec):
     check: Literal["performance"]
     metric: Annotated[MetricName, AnyCase]
     """The metric to check."""
@@ -108,9 +108,22 @@ class CheckPerformance(CheckSpec):
         return self
 
     def comparisons(self) -> list[ComparisonSpec]:
-        if self.sample is None:
-            return [CompareOnEverySample(compare="performance", models=self.models)]
-        return [ComparePerformance(compare="performance", models=self.models, samples=[self.sample])]
+        return [_performance_on(self.sample, models=self.models, **self.segment_keys())]
+
+
+class CheckGrades(CheckSpec):
+    check: Literal["grades"]
+    sample: Text | None = None
+    """An entry of `samples`; by default every one, or else all rows. A `fit`'s training rows are left out."""
+
+    def comparisons(self) -> list[ComparisonSpec]:
+        return [_performance_on(self.sample, models=self.models)]
+
+
+def _performance_on(sample: str | None, **keys: Any) -> ComparePerformance:
+    if sample is None:
+        return CompareOnEverySample(compare="performance", **keys)
+    return ComparePerformance(compare="performance", samples=[sample], **keys)
 
 
 class CheckUnused(CheckSpec):
@@ -189,6 +202,7 @@ AnyCheck = (
     | CheckDrift
     | CheckAgreement
     | CheckPerformance
+    | CheckGrades
     | CheckSwaps
     | CheckNoWorse
     | CheckCaveats

@@ -89,6 +89,7 @@ class Explanation(Attribution, Computation, _Explained):
     """On the log scale, whose base is a geometric mean: the ordinary mean prediction over the background."""
     mean_response_error: Prediction = 0.0
     decision: str | None = None
+    grade: str | None = None
     reasons: list[str] = []
     reference_dependent: list[str] = []
     """Reasons that are not reasons against another named reference."""

@@ -1,9 +1,10 @@
 """The entries and results of the comparisons of performance and of a challenger."""
 
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, Self
 
-from reportgen.schema.base import Comparison, Estimate, Prediction, PredictionEstimate, Record, Unitless, Wording
-from reportgen.schema.fields import ComparisonSpec, Names, Text
+from reportgen.schema.base import Comparison, Estimate, Exact, Prediction, PredictionEstimate, Record, Unitless, Wording
+from reportgen.schema.fields import ComparisonSpec, Names, Period, Segmented, Text
 from reportgen.stats.metrics import ErrorName, UnitlessName
 
 LEAST_GROUP = 30  # rows. A mean over fewer says little, and could single people out.
@@ -11,9 +12,10 @@ LEAST_GROUP = 30  # rows. A mean over fewer says little, and could single people
 # With a decision: the rows that the challenger turns adverse or favourable, and those on which the models agree.
 # Without one: the rows on which its prediction lies furthest above the first model's, and furthest below.
 GroupName = Literal["to_adverse", "from_adverse", "both_adverse", "neither_adverse", "higher", "lower"]
+Obstacle = Literal["no rows", "few rows", "one class"]
 
 
-class ComparePerformance(ComparisonSpec):
+class ComparePerformance(Segmented, ComparisonSpec):
     compare: Literal["performance"]
     samples: Names | None = None
     """Entries of `samples`, the earliest first; by default all rows. A `fit`'s training rows are left out."""
@@ -23,20 +25,89 @@ class CompareOnEverySample(ComparePerformance):
     """What a check without `sample` needs."""
 
 
-class UnitlessMetric(Estimate):
+class Split(Record):
+    """What settles the segments."""
+
+    by: list[str]
+    bins: int | None
+    """Null unless the spec gives it."""
+    cuts: dict[str, list[str]]
+    period: Period | None
+
+    @classmethod
+    def of(cls, entry: Segmented) -> Self | None:
+        if entry.by is None:
+            return None
+        cuts = {name: own for name in entry.by if (own := entry.cuts_of(name))}
+        return cls(by=entry.by, bins=entry.bins if entry.bins_given else None, cuts=cuts, period=entry.period)
+
+    @property
+    def is_timeline(self) -> bool:
+        return self.period is not None and len(self.by) == 1
+
+
+class _OnRows(Record):
     model: str
     sample: str | None
     """Null where the spec names no samples."""
+    segment: str | None = None
+    """Null for a whole sample."""
+    rows: int | None = None
+
+
+class UnitlessMetric(_OnRows, Estimate):
     metric: UnitlessName
+    joint: Estimate | None = None
+    """For a segment: a wider interval, so that those of all the segments hold together 95 times in 100."""
 
 
-class ErrorMetric(PredictionEstimate):
-    model: str
-    sample: str | None
+class ErrorMetric(_OnRows, PredictionEstimate):
     metric: ErrorName
+    joint: PredictionEstimate | None = None
 
 
 Metric = UnitlessMetric | ErrorMetric
+
+
+class Segment(Record):
+    model: str
+    sample: str | None
+    segment: str
+    rows: int
+    """Those on which the model is measured."""
+    obstacle: Obstacle | None
+    """Why it has no metrics."""
+
+
+class GradeTest(Record):
+    """One grade of one model on one sample. Under ten rows it has no figures."""
+
+    model: str
+    sample: str | None
+    grade: str
+    rows: int
+    share: Unitless
+    """Of the weight."""
+    predicted: Prediction | None = None
+    actual: Prediction | None = None
+    low: Prediction | None = None
+    high: Prediction | None = None
+    p_value: Unitless | None = None
+    """Small where the outcomes lie on the adverse side of the prediction. Null for a model that predicts no mean."""
+    out_of_order_with: str | None = None
+    """A grade whose outcomes should lie below this one's, and lie above them."""
+    clearly_out_of_order: bool = False
+
+
+class Cutoff(Record):
+    cutoff: Exact
+    rows: int
+    """With the adverse outcome."""
+    share: Unitless
+    """The same, of the weight."""
+    adverse: PredictionEstimate | None
+    """What happened to those rows; null for under 30."""
+    favourable: PredictionEstimate | None
 
 
 class Band(Record):
@@ -79,6 +150,9 @@ class Measurement(Record):
     bands: list[Band]
     """From the lowest predictions to the highest."""
     confusion: Confusion | None
+    roc: list[tuple[Unitless, Unitless]] = []
+    """False and true positive rates."""
+    cutoffs: list[Cutoff] = []
 
 
 class DoubleLiftBand(Record):
@@ -114,6 +188,8 @@ class Measurements(Record):
     measurements: list[Measurement]
     contrasts: list[Contrast]
     sample_changes: list[SampleChange]
+    segments: list[Segment] = []
+    grades: list[GradeTest] = []
 
 
 class PerformanceResult(Measurements, Comparison):
@@ -121,15 +197,36 @@ class PerformanceResult(Measurements, Comparison):
     samples: list[str | None]
     every_sample: bool = False
     """Whether those are all the samples of the spec, or all the rows of a spec without any."""
+    split: Split | None = None
+    checked: list[str] = []
+    """The metrics that checks hold to a limit, which the page then shows."""
 
-    def metrics_of(self, model: str, sample: str | None) -> dict[str, Metric]:
-        return {metric.metric: metric for metric in self.metrics if (metric.model, metric.sample) == (model, sample)}
+    @cached_property
+    def _metrics_by_place(self) -> dict[tuple[str, str | None, str | None], dict[str, Metric]]:
+        places: dict[tuple[str, str | None, str | None], dict[str, Metric]] = {}
+        for metric in self.metrics:
+            places.setdefault((metric.model, metric.sample, metric.segment), {})[metric.metric] = metric
+        return places
+
+    def metrics_of(self, model: str, sample: str | None, segment: str | None = None) -> dict[str, Metric]:
+        return self._metrics_by_place.get((model, sample, segment), {})
+
+    def segments_of(self, model: str, sample: str | None) -> list[Segment]:
+        return [segment for segment in self.segments if (segment.model, segment.sample) == (model, sample)]
+
+    def in_segments(self, model: str, sample: str | None, name: str) -> list[Metric]:
+        """One metric, of each segment that has it."""
+        each = (self.metrics_of(model, sample, segment.segment) for segment in self.segments_of(model, sample))
+        return [own[name] for own in each if name in own]
+
+    def grades_of(self, model: str, sample: str | None) -> list[GradeTest]:
+        return [grade for grade in self.grades if (grade.model, grade.sample) == (model, sample)]
 
     def measurement(self, model: str, sample: str | None) -> Measurement:
         return next(entry for entry in self.measurements if (entry.model, entry.sample) == (model, sample))
 
     def identity(self) -> tuple[Any, ...]:
-        return self.compare, self.output, self.samples[-1]
+        return self.compare, self.output, self.samples[-1], self.split and self.split.model_dump_json()
 
     def is_comparable(self, models: list[str]) -> bool:
         return not set(self.models).isdisjoint(models)
@@ -184,6 +281,8 @@ class Departures(Record):
     groups: list[ChallengerGroup]
     swap_advantage: PredictionEstimate | None
     """The actual mean of the rows turned adverse, less that of the rows turned favourable."""
+    grade_moves: list[list[int]] = []
+    """Rows, by their grade under the first model and then under the challenger, in the order of `grades`."""
 
 
 class FeatureDifference(PredictionEstimate):

@@ -330,6 +330,12 @@ class Output(Record):
     """On the log-odds scale, probabilities are held this far from 0 and 1."""
 
 
+class Grade(Record):
+    name: str
+    start: Exact
+    """Its lower end, on the prediction scale. The lowest grade also takes whatever lies below it."""
+
+
 class Decision(Record):
     cutoff: Exact
     above: str

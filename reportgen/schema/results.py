@@ -33,6 +33,7 @@ from reportgen.schema.records import (
     Derived,
     Evidence,
     Feature,
+    Grade,
     InstanceRecord,
     Layout,
     ModelRecord,
@@ -71,6 +72,7 @@ class Results(Record):
     reconciliations: list[Reconciliation] = []
     output: Output
     decision: Decision | None
+    grades: list[Grade] = []
     overview: list[Overview] = []
     performance: PerformanceResult | None = None
     """Of the audited model on every sample, for the first page, where no comparison has it."""
@@ -98,6 +100,11 @@ class Results(Record):
     @property
     def passed(self) -> bool:
         return all(check.status == "passed" for check in self.checks)
+
+    def grade_of(self, response: float) -> str | None:
+        rising = sorted(self.grades, key=lambda grade: grade.start)
+        reached = rising[:1] + [grade for grade in rising if grade.start <= response]
+        return reached[-1].name if reached else None
 
     @cached_property
     def feature_named(self) -> dict[str, Feature]:

@@ -4,6 +4,7 @@ import datetime
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
@@ -355,6 +356,21 @@ class ReportSpec(Section):
     """A folder of Jinja templates, found before the built-in ones."""
 
 
+def _in_order(grades: dict[str, float]) -> dict[str, float]:
+    if len(grades) == 1:
+        raise ValueError("give at least two grades")
+    steps = list(pairwise(grades))
+    for before, name in steps:
+        if grades[before] == grades[name]:
+            raise ValueError(f"'{before}' and '{name}' both start at {grades[name]:g}, so one of them would be empty")
+        if (grades[before] < grades[name]) != (grades[steps[0][0]] < grades[steps[0][1]]):
+            raise ValueError(
+                f"the grades are out of order: '{name}' starts at {grades[name]:g}, after '{before}' at "
+                f"{grades[before]:g}. List them with lower ends that only rise, or only fall"
+            )
+    return grades
+
+
 AnyEntry = OverlayEntry | EffectEntry | PerformanceEntry | GapEntry
 
 
@@ -382,6 +398,8 @@ class Spec(Section):
     """The first is the model under audit."""
     output: OutputSpec = OutputSpec()
     decision: DecisionSpec | None = None
+    grades: Annotated[dict[Text, float], Field(max_length=limits.GRADES), AfterValidator(_in_order)] = {}
+    """By name, each grade's lower end on the prediction scale, in rising or falling order."""
     instances: Annotated[list[InstanceSpec], Field(max_length=limits.INSTANCES)] = []
     """Without any, the report is about the whole table alone."""
     shapley: ShapleySpec = ShapleySpec()

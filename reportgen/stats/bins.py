@@ -5,6 +5,7 @@ Equal values always share a bin. `weights=None` counts every row once.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -24,6 +25,13 @@ def codes_of(values: Floats, cuts: Floats, *, cut_starts_bin: bool = False) -> I
     """Each value's bin, from 0 to len(cuts). A bin holds the cut at its upper end, or else that at its lower end."""
     codes = np.searchsorted(cuts, values, "right" if cut_starts_bin else "left")
     return np.where(np.isnan(values), MISSING, codes)
+
+
+def grade_codes(values: Floats, starts: Sequence[float]) -> Ints:
+    """Each value's place among bins with these lower ends, in any order. The lowest also takes what lies below it."""
+    order = np.argsort(starts)
+    codes = codes_of(values, np.sort(starts)[1:], cut_starts_bin=True)
+    return np.where(codes == MISSING, MISSING, order[codes])
 
 
 def shares_of(codes: Ints, weights: Floats | None, count: int) -> Floats:

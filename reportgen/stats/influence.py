@@ -168,9 +168,9 @@ class Rescaled(Statistic):
         return low, high
 
 
-def estimate_fields(statistic: Statistic) -> dict[str, float]:
-    """Its value and 95% interval, by the names that the records give them."""
-    low, high = statistic.interval()
+def estimate_fields(statistic: Statistic, alpha: float = ALPHA) -> dict[str, float]:
+    """Its value and interval, by the names that the records give them."""
+    low, high = statistic.interval(alpha)
     return {"value": statistic.value, "low": low, "high": high}
 
 

@@ -364,7 +364,7 @@ def test_a_right_model_seldom_gets_a_finding(kind):
         return Sample({"m": ModelOnSample(scored, np.ones(rows, dtype=bool))}, np.arange(rows))
 
     for _ in range(120):
-        measured = compare(Evaluation({"early": sample(), "late": sample()}), None, in_order=True)
+        measured = compare(Evaluation({"early": sample(), "late": sample()}), {"m": None}, in_order=True)
         bands = [band for entry in measured.measurements for band in (entry.overall, *entry.bands)]
         alarms += measured.sample_changes[0].dropped or any(band.miscalibrated for band in bands)
     assert alarms <= 120 / 40

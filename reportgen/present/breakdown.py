@@ -1,0 +1,301 @@
+"""A model's performance broken down: by segment, over time, by grade and by cutoff."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from reportgen.core.numbers import counted, listing
+from reportgen.present import marks, style
+from reportgen.present.blocks import (
+    Block,
+    Cell,
+    Figure,
+    Group,
+    Mark,
+    Name,
+    Plotted,
+    Row,
+    Strong,
+    Table,
+    bounded,
+    footnote,
+    legend,
+    numeric,
+)
+from reportgen.present.canvas import WIDTHS, Canvas, Ticks, number_ticks, width_of
+from reportgen.present.style import Span
+from reportgen.review.breakdown import (
+    exact_text,
+    is_clearly_worse,
+    obstacle_text,
+    shortfall,
+    split_text,
+    understated,
+    unmeasured,
+)
+from reportgen.review.performance import actual_meaning, segment_metrics
+from reportgen.review.wording import Phrasing, Precision, isolated
+from reportgen.schema.base import Estimate
+from reportgen.schema.performance import LEAST_GROUP, GradeTest, Measurement, Metric, PerformanceResult
+from reportgen.stats.metrics import METRICS
+
+_HEIGHT = 108.0
+_LEAST_P_VALUE = 0.001
+_MOST_TIMELINES = 2  # unless checks hold more metrics
+
+
+def series_name(name: str, sample: str | None) -> str:
+    return name if sample is None else f"{name}, on {sample}"
+
+
+def estimate_cell(estimate: Estimate | None, precision: Precision, *, signed: bool = False) -> Cell:
+    if estimate is None:
+        return numeric("–")
+    return numeric(precision.text(estimate.value, signed=signed), precision.interval(estimate, signed=signed))
+
+
+def share_text(share: float) -> str:
+    return "under 0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def _pen(place: int) -> style.Pen:
+    return style.PENS[place % len(style.PENS)]
+
+
+def key(place: int) -> Mark:
+    """Of the line of the model in this place."""
+    return marks.swatch(replace(_pen(place), marker=""))
+
+
+def segments(result: PerformanceResult, say: Phrasing) -> Iterator[Block]:
+    assert result.split is not None
+    names = segment_metrics(result, say)
+    if not result.split.is_timeline:
+        yield _segments_table(result, names, say)
+        return
+    drawn = [name for name in names if any(metric.segment and metric.metric == name for metric in result.metrics)]
+    figures = [_timeline(result, name, say) for name in drawn[: max(_MOST_TIMELINES, len(result.checked))]]
+    sentences = ["Each bar is a 95% interval, and the dashed line the value for all the rows."] if figures else []
+    for sample in result.samples:
+        listed = result.segments_of(result.models[0], sample)
+        where = f" on {isolated(sample)}" if result.samples[1:] and sample else ""
+        if skipped := unmeasured(listed, result.in_segments(result.models[0], sample, names[0])):
+            sentences.append(f"No {METRICS[names[0]].label}{where} for {skipped}.")
+        if undated := [segment for segment in listed if not segment.segment[0].isdigit()]:
+            sentences.append(f"Not drawn{where}: {counted(undated[0].rows, 'row')} without a date.")
+    keys = [legend((key(place), say.model(model)) for place, model in enumerate(result.models))]
+    yield Group([*(keys if figures and result.models[1:] else []), *figures, footnote(" ".join(sentences))])
+
+
+def _segment_numbers(metrics: Sequence[Metric], say: Phrasing) -> list[Plotted]:
+    return [
+        Plotted(
+            quantity=METRICS[metric.metric].label,
+            series=series_name(say.model(metric.model), metric.sample),
+            at=metric.segment,
+            **bounded(metric),
+        )
+        for metric in metrics
+    ]
+
+
+def _segments_table(result: PerformanceResult, names: list[str], say: Phrasing) -> Table:
+    """The first of the metrics is drawn, and sets the order."""
+    assert result.split is not None
+    columns = {name: [metric for metric in result.metrics if metric.metric == name] for name in names}
+    precisions = {name: Precision.of(metric.value for metric in column) for name, column in columns.items()}
+    lead, label = names[0], METRICS[names[0]].label
+    span = Span.of(end for metric in columns[lead] for end in (metric.low, metric.high))
+    heading = Row("Segment", numeric("Rows"), "", numeric(METRICS[lead].heading), numeric("95% interval"))
+    heading.cells += [numeric(METRICS[name].heading) for name in names[1:]]
+
+    def row(title: str, rows: int, own: dict[str, Metric], whole: dict[str, Metric], role: str = "") -> Row:
+        def cell(name: str) -> Cell:
+            if name not in own:
+                return numeric("–")
+            text = precisions[name].text(own[name].value)
+            return numeric(Strong(text) if is_clearly_worse(own[name], whole.get(name), say) else text)
+
+        mark = marks.interval_mark(span, own[lead], whole.get(lead, own[lead]).value) if lead in own else None
+        interval = numeric(precisions[lead].interval(own[lead]) if lead in own else "", role="remark")
+        cells = [numeric(f"{rows:,}"), Cell(mark=mark, role="mark"), cell(lead), interval, *map(cell, names[1:])]
+        return Row(title, *cells, role=role)
+
+    rows = []
+    for entry in result.measurements:
+        place = entry.model, entry.sample
+        if result.measurements[1:]:
+            title = series_name(say.model(entry.model), entry.sample) + (", trained on" if entry.trained_rows else "")
+            rows.append(Row(Cell(title, span=len(heading.cells)), role="group"))
+        whole = result.metrics_of(*place)
+        badness = {metric.segment: shortfall(metric, say) for metric in result.in_segments(*place, lead)}
+        for segment in sorted(result.segments_of(*place), key=lambda each: -badness.get(each.segment, -math.inf)):
+            if segment.obstacle:
+                why = Cell(f"No figures: {obstacle_text(segment)}", role="remark", span=len(heading.cells) - 2)
+                rows.append(Row(segment.segment, numeric(f"{segment.rows:,}"), why))
+            else:
+                rows.append(row(segment.segment, segment.rows, result.metrics_of(*place, segment.segment), whole))
+        rows.append(row("All rows", entry.rows, whole, whole, "total"))
+    note = (
+        f"The segment with the worst {label} comes first, and the dashed line is that of all the rows. A figure in "
+        "bold is worse than that of all the rows by more than chance would give among so many segments."
+    )
+    numbers = _segment_numbers([metric for column in columns.values() for metric in column], say)
+    title = f"{METRICS[lead].heading} by {split_text(result.split, say)}"
+    return Table(title, [heading], rows, "scores marked segments", [note], numbers=numbers)
+
+
+def _timeline(result: PerformanceResult, name: str, say: Phrasing) -> Figure:
+    """A period without a figure breaks the line."""
+    assert result.split is not None
+    periods = sorted({segment.segment for segment in result.segments if segment.segment[0].isdigit()})
+    metrics = [metric for metric in result.metrics if metric.metric == name and metric.segment]
+    drawn = [metric for metric in metrics if metric.segment in periods]
+    wholes = [metric for metric in result.metrics if metric.metric == name and not metric.segment]
+    span = Span.of(end for metric in drawn + wholes for end in (metric.low, metric.high)).padded(0.05)
+    every = math.ceil(sum(width_of(period) + 8 for period in periods) / (WIDTHS["half"] - 50)) or 1
+    across = Ticks(Span(-0.5, max(len(periods), 1) - 0.5), range(0, len(periods), every), periods[::every])
+    canvas = Canvas("half", _HEIGHT, across, number_ticks(span, 5))
+    axes = canvas.axes
+    axes.yaxis.grid(True)
+    for entry in result.measurements:
+        own = {metric.segment: metric for metric in result.in_segments(entry.model, entry.sample, name)}
+        places = [place for place, period in enumerate(periods) if period in own]
+        if not places:
+            continue
+        values, lows, highs = (
+            [getattr(own.get(period), field, math.nan) for period in periods] for field in ("value", "low", "high")
+        )
+        pen = _pen(result.models.index(entry.model))
+        axes.vlines(range(len(periods)), lows, highs, pen.colour, alpha=0.25, linewidth=min(100 / len(periods), 5))
+        axes.plot(values, color=pen.colour, dashes=pen.dashes, linewidth=1.1, marker=pen.marker, markersize=2.6)
+        if whole := result.metrics_of(entry.model, entry.sample).get(name):
+            axes.plot([places[0] - 0.5, places[-1] + 0.5], [whole.value] * 2, color=pen.colour, lw=0.6, dashes=(4, 4))
+    title = f"{METRICS[name].heading} by {result.split.period}"
+    precision = Precision.of(metric.value for metric in metrics)
+    rows = [
+        Row(
+            metric.segment or "",
+            Name(series_name(say.model(metric.model), metric.sample)),
+            numeric(f"{metric.rows:,}"),
+            numeric(precision.with_interval(metric)),
+        )
+        for metric in metrics
+    ]
+    table = Table(title, [Row("Period", "Model", numeric("Rows"), numeric(METRICS[name].heading))], rows, "")
+    values = [metric.value for metric in metrics]
+    description = f"{title}, between {precision.text(min(values))} and {precision.text(max(values))}."
+    numbers, axis = _segment_numbers(metrics, say), say.feature(result.split.by[0])
+    return Figure(canvas.source(), "half", description, title, values=[table], axis=axis, numbers=numbers)
+
+
+def grades_table(result: PerformanceResult, say: Phrasing) -> Table:
+    """For the last sample, and for any other on which a grade is clearly at fault."""
+    parts = {}
+    for entry in result.measurements:
+        own = result.grades_of(entry.model, entry.sample)
+        is_faulty = understated(own) or any(grade.clearly_out_of_order for grade in own)
+        if own and (entry.sample == result.samples[-1] or (is_faulty and not entry.trained_rows)):
+            parts[series_name(say.model(entry.model), entry.sample)] = own
+    shown = [grade for own in parts.values() for grade in own if grade.actual is not None]
+    is_score = say.results.output.kind == "score"
+    has_tests = any(grade.p_value is not None for grade in shown)
+    actuals, predictions = [_actual_of(grade) for grade in shown], [grade.predicted or 0 for grade in shown]
+    levels = [] if is_score else predictions
+    span = Span.of([*levels, *(end for actual in actuals for end in (actual.low, actual.high))])
+    precision = Precision.of([*levels, *(actual.value for actual in actuals)])
+    of_predictions = Precision.of(predictions) if is_score else precision
+    starts = {grade.name: grade.start for grade in say.results.grades}
+    heading = Row("Grade", numeric("From"), numeric("Rows"), "")
+    heading.cells += [
+        numeric("Mean score") if is_score else numeric("Predicted", mark=marks.prediction_key(0)),
+        numeric("Actual", mark=marks.actual_key()),
+        numeric("95% interval"),
+        *([numeric("p-value")] if has_tests else []),
+    ]
+    rows = []
+    for title, own in parts.items():
+        if len(parts) > 1:
+            rows.append(Row(Cell(title, span=len(heading.cells)), role="group"))
+        for grade in own:
+            row = Row(grade.grade, numeric(exact_text(starts[grade.grade])), numeric(f"{grade.rows:,}"))
+            rows.append(row)
+            if grade.predicted is None:
+                why = "too few rows" if grade.rows else "no row has this grade"
+                row.cells.append(Cell(f"No figures: {why}", role="remark", span=len(heading.cells) - 3))
+                continue
+            actual, flag = _actual_of(grade), "" if grade.out_of_order_with is None else "†\u00a0"
+            row.cells += [
+                Cell(mark=marks.actual_and_predicted(span, actual, [] if is_score else [grade.predicted]), role="mark"),
+                numeric(of_predictions.text(grade.predicted)),
+                numeric(flag + precision.text(actual.value)),
+                numeric(precision.interval(actual), role="remark"),
+            ]
+            if (p_value := grade.p_value) is not None:
+                text = f"under {_LEAST_P_VALUE}" if p_value < _LEAST_P_VALUE else f"{p_value:.3f}"
+                row.cells.append(numeric(Strong(text) if grade in understated(own) else text))
+    note = actual_meaning(result.output, say)
+    if has_tests:
+        note += (
+            " A small p-value means that the risk is understated; one in bold is beyond chance among so many grades."
+        )
+    if any(grade.out_of_order_with is not None for grade in shown):
+        note += (
+            " † marks an outcome that is out of order: it should lie above that of another grade, and lies below it."
+        )
+    title = "Grades" if len(parts) > 1 else f"Grades: {listing(parts)}"
+    return Table(title, [heading], rows, "scores marked", [note], numbers=list(_grade_numbers(result, say)))
+
+
+def _actual_of(grade: GradeTest) -> Estimate:
+    return Estimate.of(value or 0 for value in (grade.actual, grade.low, grade.high))
+
+
+def _grade_numbers(result: PerformanceResult, say: Phrasing) -> Iterator[Plotted]:
+    for grade in result.grades:
+        series = series_name(say.model(grade.model), grade.sample)
+        for quantity, value in {"Rows": grade.rows, "Predicted": grade.predicted, "p-value": grade.p_value}.items():
+            if value is not None:
+                yield Plotted(quantity=quantity, series=series, at=grade.grade, value=value)
+        if grade.actual is not None:
+            yield Plotted(quantity="Actual", series=series, at=grade.grade, **bounded(_actual_of(grade)))
+
+
+def roc_figure(entries: Sequence[Measurement], say: Phrasing) -> list[Block]:
+    ticks = Ticks(Span(0, 1.01), [0, 0.25, 0.5, 0.75, 1], ["0%", "25%", "50%", "75%", "100%"])
+    canvas = Canvas("half", _HEIGHT, ticks, ticks, ["Recall"])
+    canvas.axes.grid(True)
+    canvas.axes.plot([0, 1], [0, 1], color=style.IMPLAUSIBLE, linewidth=0.6)
+    numbers = []
+    for place, entry in enumerate(entries):
+        pen, series = _pen(place), series_name(say.model(entry.model), entry.sample)
+        canvas.axes.plot(*zip(*entry.roc, strict=True), color=pen.colour, dashes=pen.dashes, linewidth=1.2)
+        numbers += [Plotted(quantity="Recall", series=series, at=false, value=true) for false, true in entry.roc]
+    description = "For every cutoff, the share of the class that it catches, against that of the others."
+    axis, title = "Share of the others caught with them", "ROC curve"
+    return [Figure(canvas.source(), "half", description, title, axis=axis, numbers=numbers)]
+
+
+def cutoffs_table(entry: Measurement, output: str | None, say: Phrasing) -> Table:
+    results, model = say.results, say.results.model_named[entry.model]
+    assert results.decision is not None
+    decision, series = results.decision, series_name(say.model(entry.model), entry.sample)
+    adverse, favourable = decision.adverse_outcome, decision.below if decision.adverse == "above" else decision.above
+    real = model.cutoff if model.own_scale else decision.cutoff
+    precision = Precision.of(side.value for one in entry.cutoffs for side in (one.adverse, one.favourable) if side)
+    quantities = f"Share {adverse}", f"Actual among the {adverse}", f"Actual among the {favourable}"
+    rows, numbers = [], []
+    for one in entry.cutoffs:
+        sides, name = (one.adverse, one.favourable), exact_text(one.cutoff)
+        cells = [numeric(precision.with_interval(side) if side else "–") for side in sides]
+        rows.append(
+            Row(Strong(f"{name} (in use)") if one.cutoff == real else name, numeric(share_text(one.share)), *cells)
+        )
+        numbers.append(Plotted(quantity=quantities[0], series=series, at=one.cutoff, value=one.share))
+        for quantity, side in zip(quantities[1:], sides, strict=True):
+            numbers += [Plotted(quantity=quantity, series=series, at=one.cutoff, **bounded(side))] if side else []
+    note = actual_meaning(output, say)
+    if not all(one.adverse and one.favourable for one in entry.cutoffs):
+        note += f" No mean is given for fewer than {LEAST_GROUP} rows."
+    heading = Row("Cutoff", *(numeric(Name(quantity)) for quantity in quantities))
+    return Table(f"What other cutoffs would do: {series}", [heading], rows, "scores", [note], numbers=numbers)
