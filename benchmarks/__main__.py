@@ -23,6 +23,7 @@ HALVES = {
         "sizes": "builds.sizes",
         "classes": "builds.classes",
         "audits": "audits.whole_table",
+        "segments": "audits.segments",
         "million-rows": "tables.million_rows",
     },
     "engines": {

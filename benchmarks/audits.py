@@ -60,3 +60,38 @@ def whole_table() -> Iterator[Row]:
         f"{seconds:.3g} s and {gigabytes:.2f} GB more",
         seconds <= 60 and gigabytes <= 1,
     )
+
+
+def segments() -> Iterator[Row]:
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"x": random.normal(size=ROWS), "region": random.integers(0, 50, ROWS)})
+    data["region"] = "r" + data["region"].astype(str)
+    data["opened"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 1096, ROWS), "D")
+    data["risk"] = 1 / (1 + np.exp(2 - data["x"]))
+    data["y"] = (random.random(ROWS) < data["risk"]).astype(int)
+    data.to_parquet("data.parquet")
+    spec = {
+        "data": {"path": "data.parquet", "target": "y", "features": ["x"]},
+        "models": {"champion": {"scores": "risk"}},
+        "output": {"class": 1},
+        "decision": {"cutoff": 0.2},
+    }
+    bare = build(written(**spec, comparisons=[]), "--no-cache", "--format", "html")
+    for work, keys, name, rows in (
+        ("fifty segments", {"by": "region"}, "r7", data[data["region"] == "r7"]),
+        ("36 months", {"by": "opened", "period": "month"}, "2024-01", data[data["opened"] < "2024-02-01"]),
+    ):
+        built = build(
+            written(**spec, comparisons=[{"compare": "performance", **keys}]), "--no-cache", "--format", "html"
+        )
+        (performance,) = json.loads(Path("out/results.json").read_text())["comparisons"]
+        measured = {(entry["segment"], entry["metric"]): entry["value"] for entry in performance["metrics"]}
+        agreement(np.array([measured[name, "auc"]]), np.array([roc_auc_score(rows["y"], rows["risk"])]), 1e-9)
+        seconds = built.seconds - bare.seconds
+        yield Row(
+            f"performance by {work}: a million rows",
+            f"the same build without it: {bare}",
+            "20 s more",
+            f"{seconds:.3g} s more",
+            seconds <= 20,
+        )

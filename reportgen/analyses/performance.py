@@ -85,7 +85,7 @@ def plan_performance_by_sample(context: Context) -> Addition | None:
             samples.append(sample)
     if not samples:
         return None
-    deferred = plan_performance_comparison(context, [model], samples, (), in_order=False)
+    deferred = _plan_comparison(needed, [model], samples, context, ())
     return lambda results: results.revised(performance=deferred())
 
 
@@ -102,7 +102,7 @@ def plan_headline_performance(context: Context) -> Addition | None:
 @plan_comparison.register
 def _plan_performance(entry: ComparePerformance, context: Context, key: Key) -> Iterator[Deferred[PerformanceResult]]:
     try:
-        yield _plan_comparison(entry, context, key)
+        yield _plan_comparison(entry, _models_meant(entry, context), _samples_meant(entry, context), context, key)
     except InputError as error:
         if isinstance(entry, CompareOnEverySample) and context.study.spec.samples and error.key == key:
             error.message += " Without the key sample, this check holds on every sample."
@@ -136,9 +136,10 @@ def _samples_meant(entry: ComparePerformance, context: Context) -> list[str | No
     return [*dict.fromkeys(names or ())] or [None]
 
 
-def _plan_comparison(entry: ComparePerformance, context: Context, key: Key) -> Deferred[PerformanceResult]:
+def _plan_comparison(
+    entry: ComparePerformance, models: list[str], samples: list[str | None], context: Context, key: Key
+) -> Deferred[PerformanceResult]:
     study, split = context.study, Split.of(entry)
-    models, samples = _models_meant(entry, context), _samples_meant(entry, context)
     evaluation = evaluate(context, models, samples, key)
     call = partial(
         compare,

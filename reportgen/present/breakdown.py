@@ -135,7 +135,7 @@ def _segments_table(result: PerformanceResult, names: list[str], say: Phrasing) 
                 rows.append(Row(segment.segment, numeric(f"{segment.rows:,}"), why))
             else:
                 rows.append(row(segment.segment, segment.rows, result.metrics_of(*place, segment.segment), whole))
-        rows.append(row("All rows", entry.rows, whole, whole, "total"))
+        rows.append(row("All rows", entry.rows, whole, whole, "difference"))
     note = (
         f"The segment with the worst {label} comes first, and the dashed line is that of all the rows. A figure in "
         "bold is worse than that of all the rows by more than chance would give among so many segments."

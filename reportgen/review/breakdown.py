@@ -145,7 +145,7 @@ def grade_sentences(grades: Sequence[GradeTest], say: Phrasing, tests: int | Non
 def grades_verdict(grades: Sequence[GradeTest], tests: int, lead: str, say: Phrasing) -> Verdict:
     """Scores that predict no level are judged by the order of their grades' outcomes."""
     judged = [grade for grade in grades if grade.actual is not None]
-    sentences = [f"{lead}:", *grade_sentences(grades, say, tests)]
+    sentences = [lead, *grade_sentences(grades, say, tests)]
     if any(grade.p_value is not None for grade in grades):
         failing, can_fail = understated(grades, tests), True
     else:

@@ -425,7 +425,7 @@ def _run_grades(check: CheckGrades, scope: Scope) -> Verdict:
         if grades and entry.trained_rows:
             verdicts.append(_trained_on(entry, say))
         elif grades:
-            verdicts.append(grades_verdict(grades, tests, f"{name}, on {rows_text(entry)}", say))
+            verdicts.append(grades_verdict(grades, tests, f"{name} is judged on {rows_text(entry)}.", say))
         elif check.models:
             verdicts.append(Verdict("not run", f"{name} is on another scale than the grades."))
     return replace(_as_one(verdicts, "chance"), shown_in=result)

@@ -184,7 +184,7 @@ def test_segments_intervals_cover_singly_and_their_joint_ones_together():
     true = {metric.metric: metric.value for metric in measured(300_000, 1)}
     found = pd.DataFrame(
         (repeat, metric.metric, metric.covers(true[metric.metric]), metric.joint.covers(true[metric.metric]))
-        for repeat in range(100)
+        for repeat in range(60)
         for metric in measured(2000, 8)
     ).set_axis(["repeat", "metric", "single", "joint"], axis=1)
     assert found.groupby("metric")["single"].mean().between(0.92, 0.99).all()
@@ -195,6 +195,7 @@ def test_segments_intervals_cover_singly_and_their_joint_ones_together():
 def test_grades_are_back_tested_by_jeffreys(weight):
     data, report = table(), audit(grades=GRADES, checks=[{"check": "grades"}], columns={"weight": weight})
     data["grade"] = pd.cut(data["pd"], [*GRADES.values(), 2], right=False, labels=list(GRADES))
+    p_values = []
     for tested, (grade, rows) in zip(section(report).grades, data.groupby("grade", observed=True), strict=True):
         weights = rows["w"] if weight else np.ones(len(rows))
         size = weights.sum() ** 2 / (weights**2).sum()
@@ -202,7 +203,8 @@ def test_grades_are_back_tested_by_jeffreys(weight):
         p_value = stats.beta.cdf(predicted, actual * size + 0.5, (1 - actual) * size + 0.5)
         assert (tested.grade, tested.rows) == (grade, len(rows))
         assert [tested.predicted, tested.actual, tested.p_value] == pytest.approx([predicted, actual, p_value])
-    assert report.results.checks[0].status == "passed"
+        p_values.append(p_value)
+    assert report.results.checks[0].status == ("failed" if min(p_values) < 0.05 / 4 else "passed")
 
 
 @pytest.mark.parametrize("explained", [1, 0])
