@@ -48,7 +48,7 @@ def test_it_opens_whole_and_is_drawn(fixture, run, tmp_path):
     jsonschema.validate(new, json.loads(run("schema", "--results").out))
     assert run("diff", fixture / "results.json", tmp_path / "report.html").code == 0
     sections = re.findall(
-        r'<article class="comparison".*?</article>', (tmp_path / "report.html").read_text("utf-8"), re.S
+        r'<article class="comparison" id="comparison-.*?</article>', (tmp_path / "report.html").read_text("utf-8"), re.S
     )
     assert len(sections) == len(old["comparisons"]) > 3
     for section, comparison in zip(sections, old["comparisons"], strict=True):

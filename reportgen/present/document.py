@@ -122,10 +122,10 @@ def _comparison(place: ComparisonPlace, outline: Outline) -> Section:
 
 
 def _cases(pages: list[Section], outline: Outline) -> Section:
-    """The table of a single instance would only repeat its page."""
-    table = [overview.instances_table(outline)] if pages[1:] else []
     compared = [_comparison(place, outline) for place in outline.comparisons if place.is_of_cases]
-    return Section("cases", "The cases", [*table, *pages, *overview.grey_profile(outline), *compared])
+    return Section(
+        "cases", "The cases", [overview.instances_table(outline), *pages, *overview.grey_profile(outline), *compared]
+    )
 
 
 def _number(document: Document) -> None:

@@ -24,8 +24,9 @@ _STRENGTH = (80, 12)
 _MOST_BAR_WIDTH = 20
 
 
-def _svg(size: tuple[int, int], description: str, shapes: Iterable[str]) -> Mark:
+def _svg(size: tuple[int, int], description: str, shapes: Iterable[str], *, elastic: bool = False) -> Mark:
     label = Markup('role="img" aria-label="{}"').format(description) if description else Markup('aria-hidden="true"')
+    label += Markup(' preserveAspectRatio="none"') if elastic else ""
     return Mark(str(Markup('<svg viewBox="0 0 {} {}" {}>{}</svg>').format(*size, label, Markup("".join(shapes)))))
 
 
@@ -65,7 +66,7 @@ def step(span: Span, start: float, end: float, half_width: float, cutoff: float 
         )
     if (reach := half_width / span.size * (width - 2 * _MARGIN)) > 0.8:
         shapes.append(_path(f"M{right - reach:.1f} {height / 2 + 9.5}h{2 * reach:.1f}", style.INK, 0.9))
-    return _svg((width, height), "", shapes)
+    return _svg((width, height), "", shapes, elastic=True)
 
 
 def total(span: Span, value: float, cutoff: float | None) -> Mark:

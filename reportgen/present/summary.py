@@ -31,7 +31,7 @@ from reportgen.present.csv import contribution_numbers
 from reportgen.present.outline import Finding, Outline, importance_of
 from reportgen.present.performance import estimate_cell
 from reportgen.review.judge import stale_answers, verdict_line
-from reportgen.review.performance import shown_metrics
+from reportgen.review.performance import cutoffs_text, shown_metrics
 from reportgen.review.wording import Phrasing, Precision
 from reportgen.schema.base import Estimate
 from reportgen.schema.performance import Measurement, PerformanceResult
@@ -83,6 +83,8 @@ def header(say: Phrasing) -> Iterator[Block]:
         remark = " alone, not by the exposure" if data.exposure else ""
         remark = ", the exposure" if say.weight_name == "exposure" else remark
         facts.append(("Weighted by", [Name(data.weight_label or ""), remark]))
+    if matches := [f"{say.model(one.model)} matches in {counted(one.rows, 'row')}" for one in results.reconciliations]:
+        facts.append(("Checked against production", "; ".join(matches)))
     facts += [(Name(term), Name(str(value))) for term, value in results.audit.details.items()]
     yield Facts(facts, "facts")
 
@@ -160,7 +162,8 @@ def _performance(say: Phrasing) -> Block:
     if model.performance and (values := headline_metrics(model.performance, results)):
         heading = Row("Measured on", *(numeric(METRICS[name].heading) for name in values))
         row = Row(model.performance.measured_on, *(numeric(number(value)) for value in values.values()))
-        return Table(title, [heading], [row], "scores", [_meanings(list(values), results)])
+        note = _meanings(list(values), say, at_cutoff=model.performance.cutoff is not None)
+        return Table(title, [heading], [row], "scores", [note])
     reason = "the spec names no target" if results.data.target is None else "it could not be scored against the target"
     return Paragraph([Strong(title), f" is not known, since {reason}."])
 
@@ -187,7 +190,7 @@ def _by_sample(title: str, result: PerformanceResult, say: Phrasing) -> Table:
         )
         for sample, own in metrics.items()
     ]
-    note = f"{_meanings(names, say.results)} Small figures are 95% intervals."
+    note = f"{_meanings(names, say, at_cutoff=True)} Small figures are 95% intervals."
     if len(samples) < len(result.samples):
         note += f" These are the first and the last of {len(result.samples)} samples."
     if result.measurement(model, samples[0]).trained_rows != 0:
@@ -200,8 +203,11 @@ def _rows_note(measurement: Measurement) -> str:
     return counted(measurement.rows, "row") + (", trained on" if measurement.trained_rows else "")
 
 
-def _meanings(names: list[str], results: Results) -> str:
-    text = " ".join(_MEANINGS[name] for name in names)
+def _meanings(names: list[str], say: Phrasing, *, at_cutoff: bool) -> str:
+    results, text = say.results, " ".join(_MEANINGS[name] for name in names)
+    if "accuracy" in names and results.decision:
+        where = f"at {cutoffs_text([results.models[0].name], say)}" if at_cutoff else "by the leading class"
+        text += f" Accuracy is counted {where}."
     if "auc" in names and results.models[0].outputs[2:]:
         text += " The AUC sets each class against the rest."
     return text

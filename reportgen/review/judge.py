@@ -39,11 +39,10 @@ def reviewed(results: Results, entries: Sequence[CheckSpec], stored: StoredRepor
 def verdict_line(results: Results) -> str:
     """The verdict and its grounds in one line, for the first page, the terminal and the Markdown summary."""
     statuses = [check.status for check in results.checks]
-    faults = [
-        f"{statuses.count(status):,} of {counted(len(statuses), 'check')} {verb}"
-        for status, verb in (("failed", "failed"), ("not run", "could not be run"))
-        if status in statuses
-    ]
+    failed, not_run, total = statuses.count("failed"), statuses.count("not run"), counted(len(statuses), "check")
+    faults = [f"{failed:,} of {total} failed"] if failed else []
+    if not_run:
+        faults.append(f"{not_run:,}{'' if failed else f' of {total}'} could not be run")
     passed = f"all {len(statuses):,} checks passed" if statuses[1:] else "the one check passed"
     of_checks = listing(faults) if faults else passed if statuses else "no checks were set"
 

@@ -1,6 +1,7 @@
 """The numbers that a page offers as CSV are those of its figures."""
 
 import base64
+import codecs
 import io
 import re
 
@@ -13,8 +14,15 @@ SLOPES = {"a": 3, "b": -2, "c": 0.5}
 DECISION = {"cutoff": 7, "above": "Declined", "below": "Approved"}
 
 
-def downloads(report):
-    links = re.findall(r'download="([^"]+)\.csv" href="data:text/csv;charset=utf-8;base64,([^"]+)"', report.to_html())
+def section(report):
+    return re.search(r'id="comparison-1".*?</article>', report.to_html(), re.S)[0]
+
+
+def downloads(report, page=None):
+    page = page or report.to_html()
+    links = re.findall(r'download="([^"]+)\.csv" href="data:text/csv;charset=utf-8;base64,([^"]+)"', page)
+    assert all(base64.b64decode(content).startswith(codecs.BOM_UTF8) for _, content in links)
+    assert len(dict(links)) == len(links)
     return {name: pd.read_csv(io.BytesIO(base64.b64decode(content))) for name, content in links}
 
 
@@ -25,7 +33,7 @@ def numbers_of(report, quantity):
 
 def test_an_instances_table_gives_its_contributions_and_profiles_with_labels():
     data = independent()
-    table = downloads(build(data, features={"a": {"label": "Age"}}))["instance-1-1"]
+    table = downloads(build(data, features={"a": {"label": "Age"}}))["table-3-how-m-reaches-its-prediction-row-0"]
     own = data.iloc[0]
     parts = table[table["quantity"] == "Contribution"]
     assert list(parts["feature_label"][parts["feature"] == "a"]) == ["Age"]
@@ -38,7 +46,7 @@ def test_an_instances_table_gives_its_contributions_and_profiles_with_labels():
 
 def test_the_first_picture_gives_the_share_of_rows_in_each_bar():
     data = independent()
-    bars = downloads(build(data))["the-model-as-a-whole"]
+    bars = downloads(build(data))["figure-1-how-the-predictions-are-spread-the-model-as-a-whole"]
     shares = np.histogram(linear(data), [bars["at"][0] - 1e-9, *bars["up_to"] + 1e-9])[0] / len(data)
     assert list(bars["value"]) == pytest.approx(list(shares))
 
@@ -83,7 +91,7 @@ def test_every_comparison_offers_its_numbers(comparison):
         samples={"first": {"where": "a < 5"}, "second": {"where": "a >= 5"}},
         comparisons=[comparison],
     )
-    offered = [table for name, table in downloads(report).items() if name.startswith("comparison-1-")]
+    offered = list(downloads(report, section(report)).values())
     assert offered
     assert all(np.isfinite(table["value"]).all() for table in offered)
 
@@ -104,15 +112,37 @@ def test_a_curves_values_unfold_under_it():
         instances=[{"row": 0}, {"row": 1}],
         comparisons=[{"compare": "instances", "features": ["kind"]}],
     )
-    (table,) = re.findall(r"<details><summary>Values.*?</details>", report.to_html(), re.S)
+    (table,) = re.findall(r"<details><summary>Values.*?</details>", section(report), re.S)
     rows = [re.findall(r">([^<>\n]+)<", row) for row in table.split("<tr>")[2:]]
-    assert {level: [float(cell) for cell in cells] for level, *cells in rows} == {"p": [2, 4], "q": [3, 6], "r": [1, 2]}
+    assert {level: [float(cell) for cell in cells] for level, *cells in rows} == {
+        "p (own value)": [2, 4],
+        "q": [3, 6],
+        "r": [1, 2],
+    }
+
+
+def test_a_curves_values_include_the_instances_own():
+    instances = [{"values": {"a": 1.2345, "b": 0, "c": 0}}]
+    report = build(instances=instances, comparisons=[{"compare": "features", "features": ["a"]}])
+    (value,) = re.findall(r"1\.2345 \(own value\)</bdi></th><td[^>]*>[†\s]*([\d.]+)", section(report))
+    assert float(value) == pytest.approx(linear({"a": 1.2345, "b": 0, "c": 0}), abs=0.06)
+
+
+def test_relativities_are_offered_as_csv():
+    data = independent().assign(kind=["p", "p", "q"] * 40)
+
+    def rate(factor):
+        return lambda rows: np.exp(rows["a"] / 10) * np.where(rows["kind"] == "q", factor, 1)
+
+    report = build(data, {"m": rate(2), "n": rate(3)}, output={"scale": "log"}, comparisons=[{"compare": "models"}])
+    (table,) = (table for name, table in downloads(report).items() if "relativities-by-level" in name)
+    assert dict(table[table["at"] == "q"].set_index("series")["value"]) == pytest.approx({"m": 2, "n": 3})
 
 
 def test_points_that_lie_close_together_for_their_size_keep_their_digits():
     data = independent().assign(a=np.linspace(47.6, 47.63, 120))
     comparisons = [{"compare": "features", "features": ["a"]}]
-    page = build(data, lambda rows: 1000 * (rows["a"] - 47.6), comparisons=comparisons).to_html()
+    page = section(build(data, lambda rows: 1000 * (rows["a"] - 47.6), comparisons=comparisons))
     table = re.search(r"<details><summary>Values.*?</details>", page, re.S)[0]
     rows = np.array(re.findall(r"<bdi>([\d.]+)</bdi></th><td[^>]*>[†\s]*([\d.]+)<", table), dtype=float)
     assert len(rows) > 5

@@ -10,7 +10,7 @@ from support import build, independent
 
 
 def texts_by_figure(page):
-    page = page[page.index('id="comparisons"') :]
+    page = page[page.index('id="comparison-1"') :]
     figures = [base64.b64decode(source).decode() for source in re.findall(r'<img src="[^,]*,([^"]*)"', page)]
     return [[html.unescape(text) for text in re.findall(r"<!-- (.*?) -->", figure)] for figure in figures]
 

@@ -86,7 +86,8 @@ def test_each_models_curve_is_its_formula_in_its_own_colour(report):
 
 
 def test_the_legend_gives_each_model_the_colour_of_its_curve(report):
-    legend = re.search(r'<ul class="legend">.*?</ul>', report.to_html())[0]
+    page = report.to_html()
+    legend = re.search(r'<ul class="legend">.*?</ul>', page[page.index('id="cases"') :])[0]
     assert re.findall(r'stroke="(#\w+)".*?<bdi>(\w+)', legend) == [
         (style.PENS[0].colour, "steep"),
         (style.PENS[1].colour, "shallow"),
@@ -204,7 +205,7 @@ def cell(report, label, kind):
     """The sparkline in one cell of the first model's table."""
     table = re.search(r'<table class="waterfall.*?</table>', report.to_html(), re.DOTALL)[0]
     (row,) = (row for row in table.split("<tr")[2:] if re.search(f'<th scope="row"[^>]*>(<bdi>)?{label}<', row))
-    return ElementTree.fromstring(re.search(f'<td class="{kind}">(<svg.*?</svg>)', row, re.DOTALL)[1])
+    return ElementTree.fromstring(re.search(f'<td class="{kind}"[^>]*>(<svg.*?</svg>)', row, re.DOTALL)[1])
 
 
 def shapes(svg, tag, **attributes):

@@ -45,8 +45,8 @@ def test_a_caveat_gets_the_first_answer_for_its_model_and_instance(results, abou
     assert [(remedy.sentence, remedy.anchor) for remedy in remedies(caveat, Phrasing(results))] == expected
 
 
-def test_the_finding_and_the_caveat_quote_the_answer_and_link_to_it(results):
+def test_the_caveat_quotes_the_answer_and_links_to_it(results):
     page = render(results, ["html"], None).files["report.html"].decode()
     quoted = re.findall(r'class="remedy"><a class="paged" href="#(.*?)">.*?</a>: (.*?)</span>', page)
-    assert quoted == [("comparison-3", "&lt;m, first&gt;")] * 2
+    assert quoted == [("comparison-3", "&lt;m, first&gt;")]
     assert 'id="comparison-3"' in page

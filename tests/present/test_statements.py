@@ -41,7 +41,7 @@ def test_a_disputed_outcome_is_not_claimed_for_an_instance_on_which_the_models_a
     models = {"m": lambda rows: rows["a"] - 1, "other": lambda rows: rows["a"] - 5}
     instances = [{"name": name, "values": {"a": a, "b": 5, "c": 5}} for name, a in (("split", 3), ("agreed", 9))]
     page = page_of(build(model=models, instances=instances, decision=DECISION))
-    assert "A lesser warning stands with agreed." in part(page, "findings")
+    assert "models disagree" not in part(page, "summary").lower()
     assert "<h4>What weighs towards Declined</h4>" in part(page, "instance-1-model-2")
     assert "<h4>Principal reasons</h4>" in part(page, "instance-2-model-2")
 
@@ -62,7 +62,9 @@ def test_a_profile_gives_its_values_with_the_levels_in_one_order():
     heights = {"p": 2, "q": 3, "r": 1}
     report = build(data, lambda rows: rows["a"] * rows["kind"].map(heights), instances=[{"row": 0}, {"row": 1}])
     page = page_of(report)
-    listed = [re.findall(r"\b([pqr]): (\S+?)[\s<]", part(page, f"instance-{count}")) for count in (1, 2)]
+    listed = [
+        re.findall(r"\b([pqr]): (\S+?)[\s<]", part(page, f"instance-{count}").split("<details>")[1]) for count in (1, 2)
+    ]
     assert listed == [[("r", "3.00"), ("p", "6.00"), ("q", "9.00")], [("r", "−1.00"), ("p", "−2.00"), ("q", "−3.00")]]
 
 
@@ -83,23 +85,10 @@ def test_the_other_models_differences_stand_beside_the_disputed_outcome():
     assert "decides otherwise" not in part(page, "instance-2")
 
 
-def test_the_first_page_says_what_weighs_most_and_over_which_rows():
-    def model(rows):
-        return 5 * rows["a"] + rows["b"]
-
-    data = independent()
-    typical_a = [{"name": "typical", "values": {"a": data["a"].mean(), "b": 9, "c": 5}}]
-    assert "In the case explained, b weighs most." in page_of(build(data, model, instances=typical_a))
-    with_population = build(data, model, instances=typical_a, comparisons=[{"compare": "population"}])
-    assert "Across the data, a and b weigh most." in page_of(with_population)
-
-
-@pytest.mark.parametrize(("weight", "leads"), [(0.01, False), (5, True)])
-def test_features_that_move_together_are_a_finding_only_if_they_weigh(weight, leads):
-    report = build(TWINS, lambda rows: weight * rows["a"] + rows["c"], instances=[{"row": 20}])
-    findings = part(page_of(report), "findings")
-    assert ("a and b move together" in findings) == leads
-    assert "features that move together" in findings.lower()
+def test_features_that_move_together_are_a_limit_of_the_method_and_no_finding():
+    page = page_of(build(TWINS, lambda rows: 5 * rows["a"] + rows["c"], instances=[{"row": 20}]))
+    assert "a and b move together" in part(page, "whole-table")
+    assert "move together" not in part(page, "summary") + part(page, "caveats")
 
 
 def test_advice_for_the_specs_author_goes_to_the_terminal(loans, run):

@@ -159,7 +159,7 @@ def test_a_failed_check_still_writes_the_report_and_junit(loans, run):
     assert ran.code == 1
     assert "\x07" not in ran.out
     page = loans.files()["report.html"].decode()
-    assert "1 failed, 1 not run, 1 passed" in page
+    assert "1 of 3 checks failed and 1 could not be run" in page
     assert "complian" not in page.lower()
     cases = ElementTree.parse(loans.folder / "ci/checks.xml").findall(".//testcase")
     assert [[child.tag for child in case] for case in cases] == [[], ["failure"], ["error"]]
