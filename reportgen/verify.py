@@ -13,12 +13,15 @@ from reportgen.core.errors import InputError, PinError, each_problem
 from reportgen.core.numbers import counted, listing
 from reportgen.present.files import FILE_NAMES, render, usable_formats
 from reportgen.provenance import approved_reports, rebuild_command
-from reportgen.review.changes import Leaf, Tolerance, differing_leaves
+from reportgen.review.judge import with_verdict
+from reportgen.review.quantities import Quantity, Tolerance, differing
 from reportgen.schema import store
 from reportgen.schema.base import Record, Unit
 from reportgen.schema.document import Document
 from reportgen.schema.records import Input
 from reportgen.schema.results import DISTRIBUTION, Results
+
+Pair = tuple[Quantity, Quantity]  # as stored, and as recomputed
 
 _SHOWN = 12
 _SHOWN_WITH_OTHER_INPUTS = 3  # they change nearly every number, and a long list of those would tell nothing
@@ -50,7 +53,7 @@ def verify(document: Document, report: Path, options: pipeline.Options) -> Verif
     if document.spec.audit.date is None:  # it came from the environment, and cannot be had again
         fresh = fresh.revised(audit=fresh.audit.revised(date=stored.audit.date))
     repeated_checks = fresh.checks
-    fresh = _with_stored_baseline_checks(stored, fresh, document)
+    fresh = _with_stored_baseline_checks(stored, fresh)
     versions = _version_differences(stored, fresh)
     inputs = list(_input_differences(stored, fresh))
     numbers, reworded = _result_differences(stored, fresh, same_software=not versions)
@@ -129,15 +132,15 @@ def _software_lines(versions: dict[str, str], *, same_inputs: bool, same_numbers
     return lines
 
 
-def _with_stored_baseline_checks(stored: Results, fresh: Results, document: Document) -> Results:
+def _with_stored_baseline_checks(stored: Results, fresh: Results) -> Results:
     """A comparison with a report that has since been replaced cannot be repeated, so its verdict is set aside."""
     if _baseline_inputs(stored) == _baseline_inputs(fresh) or len(stored.checks) != len(fresh.checks):
         return fresh
     checks = [
-        new.revised(status=old.status, message=old.message) if entry.reports() else new
-        for entry, old, new in zip(document.spec.checks, stored.checks, fresh.checks, strict=True)
+        new.revised(status=old.status, message=old.message) if new.check == "baseline" else new
+        for old, new in zip(stored.checks, fresh.checks, strict=True)
     ]
-    return fresh.revised(checks=checks)
+    return with_verdict(fresh.revised(checks=checks))
 
 
 def _is_approved(stored: Results, document: Document) -> bool:
@@ -197,26 +200,26 @@ def _input_key(file: Input) -> tuple[str, str]:
     return file.role, "" if file.role == "spec" else file.path
 
 
-def _result_differences(stored: Results, fresh: Results, *, same_software: bool) -> tuple[list[Leaf], list[Leaf]]:
+def _result_differences(stored: Results, fresh: Results, *, same_software: bool) -> tuple[list[Pair], list[Pair]]:
     """The values that differ, and apart from those the sentences that other software may word otherwise."""
     numbers, reworded = [], []
-    for leaf in differing_leaves(stored, fresh.revised(provenance=stored.provenance), Tolerance.of(fresh)):
-        if leaf.unit is Unit.WORDING and not same_software:
-            reworded.append(leaf)
+    for old, new in differing(stored, fresh.revised(provenance=stored.provenance), Tolerance.of(fresh)):
+        if new.unit is Unit.WORDING and old.recorded and not same_software:
+            reworded.append((old, new))
         else:
-            numbers.append(leaf)
+            numbers.append((old, new))
     # What a reviewer cares for most comes first.
-    numbers.sort(key=lambda leaf: not leaf.path.startswith("explanations"))
+    numbers.sort(key=lambda pair: not pair[0].path.startswith("explanations"))
     return numbers, reworded
 
 
-def _listed(leaves: list[Leaf], most: int) -> list[str]:
+def _listed(pairs: list[Pair], most: int) -> list[str]:
     lines = []
-    for leaf in leaves[:most]:
-        stored, fresh = _texts(leaf.old, leaf.new)
-        lines.append(f"{leaf.path}: {stored if leaf.recorded else 'absent'} in the report, {fresh} recomputed")
-    if len(leaves) > most:
-        lines.append(f"and {counted(len(leaves) - most, 'more difference')}")
+    for old, new in pairs[:most]:
+        stored, fresh = _texts(old.value, new.value)
+        lines.append(f"{old.path}: {stored if old.recorded else 'absent'} in the report, {fresh} recomputed")
+    if len(pairs) > most:
+        lines.append(f"and {counted(len(pairs) - most, 'more difference')}")
     return lines
 
 

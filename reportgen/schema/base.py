@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 Value = bool | int | float | str | None
 Kind = Literal["numeric", "whole", "date", "categorical", "boolean"]
 
-_ERRORS_IN_INTERVAL = 3.92  # standard errors from one end of a 95% interval to the other
+ERRORS_IN_INTERVAL = 3.92  # standard errors from one end of a 95% interval to the other
 
 
 class Unit(Enum):
@@ -77,7 +77,7 @@ class Estimate(Record):
 
     @property
     def standard_error(self) -> float:
-        return (self.high - self.low) / _ERRORS_IN_INTERVAL
+        return (self.high - self.low) / ERRORS_IN_INTERVAL
 
     def covers(self, value: float) -> bool:
         return self.low <= value <= self.high

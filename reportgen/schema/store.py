@@ -13,7 +13,6 @@ from pydantic import ValidationError
 
 from reportgen.core.errors import InputError
 from reportgen.schema.migrations import migrated
-from reportgen.schema.records import PREDICTIONS_FILE
 from reportgen.schema.results import FORMAT, Results
 
 if TYPE_CHECKING:
@@ -133,20 +132,20 @@ def write_predictions(frame: "pd.DataFrame", results: Results) -> bytes:
     return file.getvalue()
 
 
-def adverse_by_row(folder: Path | None, results: Results, model: str) -> dict[object, bool] | None:
-    """By id or row; None unless the folder holds this very report's file."""
-    if folder is None or results.decision is None or not (folder / PREDICTIONS_FILE).is_file():
+def outcomes_by_row(source: Path | bytes | None, results: Results, model: str) -> dict[object, str] | None:
+    """Each row's outcome, or else its class, by id or position. None unless `source` is this very report's file."""
+    if source is None or (isinstance(source, Path) and not source.is_file()):
         return None
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
-        file = pq.ParquetFile(folder / PREDICTIONS_FILE)
+        file = pq.ParquetFile(io.BytesIO(source) if isinstance(source, bytes) else source)
         if (file.schema_arrow.metadata or {}).get(_STAMP) != _stamp(results):
             return None
-        keys, outcomes = file.read([file.schema_arrow.names[0], f"outcome_{model}"]).columns
+        column = f"{'outcome' if results.decision else 'class'}_{model}"
+        keys, outcomes = file.read([file.schema_arrow.names[0], column]).columns
     except (OSError, ValueError, pa.ArrowException):
         return None
-    adverse = results.decision.adverse_outcome
     pairs = zip(keys.to_pylist(), outcomes.to_pylist(), strict=True)
-    return {key: outcome == adverse for key, outcome in pairs if outcome is not None}
+    return {key: outcome for key, outcome in pairs if outcome is not None}

@@ -1,0 +1,272 @@
+"""Results as named quantities, and the one walk that finds those which differ between two reports.
+
+Nothing here knows a kind of result. Units come from the fields' annotations, an item's name from its naming fields, and
+a standard error from the interval that stands beside a figure.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
+
+from typing_extensions import is_typeddict
+
+from reportgen.schema.base import ERRORS_IN_INTERVAL, Comparison, Record, Unit, rounding_error
+from reportgen.schema.results import Results
+
+_NAMING_FIELDS = (
+    *("model", "instance", "name", "check", "code", "output", "reference", "column", "by", "sample", "period"),
+    *("segment", "group", "grade", "feature", "metric"),
+)
+_GRID_FIELDS = ("grid", "at")  # the lists beside one of these hold a value for each of its points
+
+_FLOAT64_ROUNDING = 1e-12
+_PRINTED_DIGITS = 1e-3
+
+Name = tuple[tuple[str, str], ...]  # of an item: its naming fields, each with its text
+
+
+class Step(NamedTuple):
+    """One step into the results: to a field, or else to an item of a list or a mapping."""
+
+    field: str = ""
+    name: Name = ()
+
+    def __str__(self) -> str:
+        if self.field or self.name[0][0] == "entry":
+            return f".{self.field or self.name[0][1]}"
+        return f"[{', '.join(dict.fromkeys(text for _, text in self.name))}]"
+
+
+@dataclass(frozen=True)
+class Quantity:
+    key: tuple[Step, ...]
+    value: Any  # None where a report lacks it
+    error: float | None = None  # its standard error, if it declares one
+    unit: Unit = Unit.EXACT
+    recorded: bool = True  # False for a field that the file lacks, whose value is then the default
+
+    @property
+    def path(self) -> str:
+        """Such as explanations[champion, A-1, default].baseline."""
+        return "".join(map(str, self.key)).lstrip(".")
+
+    @property
+    def fields(self) -> str:
+        """The path without its items, such as explanations.baseline."""
+        return ".".join(step.field for step in self.key if step.field)
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    absolute: float  # in the prediction's units
+    relative: float
+
+    @classmethod
+    def of(cls, *reports: Results) -> "Tolerance":
+        """What the rounding of their models can do to the numbers of these reports."""
+        models = [(results, model) for results in reports for model in results.models]
+        return cls(
+            absolute=max(results.usual_rounding(model.name) for results, model in models),
+            relative=max(rounding_error(model.precision, 1) for _, model in models),
+        )
+
+    def allows(self, first: Any, second: Any, unit: Unit) -> bool:
+        if not (isinstance(first, float) and isinstance(second, float)):
+            # To Python, True is equal to 1.
+            return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)
+        if unit is Unit.PREDICTION:
+            return math.isclose(first, second, rel_tol=self.relative, abs_tol=self.absolute)
+        if unit is Unit.UNITLESS:
+            return math.isclose(first, second, rel_tol=self.relative, abs_tol=self.relative)
+        if unit is Unit.QUOTED:
+            return math.isclose(first, second, rel_tol=min(1_000 * self.relative, _PRINTED_DIGITS))
+        if unit is Unit.FEATURE:
+            return math.isclose(first, second, rel_tol=_FLOAT64_ROUNDING)
+        return first == second
+
+
+@dataclass(frozen=True)
+class _Node:
+    """A quantity, with what the walk needs to go on into it."""
+
+    quantity: Quantity
+    annotation: Any = None
+    grids: tuple[Sequence[Any], ...] = ()  # that name the items of a list, and of the lists within it
+
+    def child(self, step: Step, value: Any, annotation: Any) -> "_Node":
+        key, unit = (*self.quantity.key, step), declared_unit(annotation) or Unit.EXACT
+        return _Node(Quantity(key, value, self.quantity.error, unit), annotation, self.grids)
+
+
+def differing(old: Record, new: Record, tolerance: Tolerance) -> Iterator[tuple[Quantity, Quantity]]:
+    """Every quantity that differs by more than rounding. What only one side has is given whole."""
+    return _walk(_Node(Quantity((), old)), _Node(Quantity((), new)), tolerance)
+
+
+def _walk(old: _Node, new: _Node, tolerance: Tolerance) -> Iterator[tuple[Quantity, Quantity]]:
+    before, after = old.quantity.value, new.quantity.value
+    if not old.quantity.recorded:
+        if before != after:
+            yield old.quantity, new.quantity
+        return
+    if isinstance(after, Record) and type(before) is type(after):
+        # Most records are the same, and their JSON is much quicker to compare than their quantities.
+        if new.quantity.key and before.model_dump_json() == after.model_dump_json():
+            return
+        earlier, later = _fields(old), _fields(new)
+    elif isinstance(before, Mapping) and isinstance(after, Mapping):
+        earlier, later = _entries(old), _entries(new)
+    elif isinstance(before, list | tuple) and isinstance(after, list | tuple):
+        naming = _naming_fields(before, after)
+        earlier, later = _items(old, naming), _items(new, naming)
+        if earlier.keys() == later.keys() and list(earlier) != list(later):
+            key = (*new.quantity.key, Step("order"))
+            yield Quantity(key, list(map(str, earlier))), Quantity(key, list(map(str, later)))
+    else:
+        if not tolerance.allows(before, after, new.quantity.unit):
+            yield old.quantity, new.quantity
+        return
+    for step, node in (earlier | later).items():
+        lacking = _Node(replace(node.quantity, value=None))
+        first, second = earlier.get(step, lacking), later.get(step, lacking)
+        if (step in earlier) != (step in later):
+            yield first.quantity, second.quantity
+        else:
+            yield from _walk(first, second, tolerance)
+
+
+def _fields(node: _Node) -> dict[Step, _Node]:
+    record, parts = node.quantity.value, {}
+    own_grids = [getattr(record, name) for name in _GRID_FIELDS if isinstance(getattr(record, name, None), list)]
+    grids = tuple(getattr(record, "grids", own_grids)) or node.grids
+    errors = _standard_errors(record)
+    for name, annotation in field_annotations(type(record)).items():
+        inner = node.child(Step(name), getattr(record, name), annotation)
+        quantity = replace(inner.quantity, error=errors.get(name), recorded=name in record.model_fields_set)
+        parts[Step(name)] = _Node(quantity, annotation, () if name == "grids" else grids)
+    return parts
+
+
+def _entries(node: _Node) -> dict[Step, _Node]:
+    nodes = (
+        node.child(Step(name=(("entry", key),)), value, _annotation_of_key(node.annotation, key))
+        for key, value in node.quantity.value.items()
+    )
+    return {inner.quantity.key[-1]: inner for inner in nodes}
+
+
+def _items(node: _Node, naming: Sequence[str]) -> dict[Step, _Node]:
+    items = node.quantity.value
+    grids = node.grids if node.grids and len(node.grids[0]) == len(items) else ()
+    steps = named(items, naming, grids[0] if grids else ())
+    return {step: replace(node.child(step, item, node.annotation), grids=grids[1:]) for step, item in steps.items()}
+
+
+def named(items: Sequence[Any], naming: Sequence[str] = _NAMING_FIELDS, grid: Sequence[Any] = ()) -> dict[Step, Any]:
+    """By grid point, by name or else by position. Of items with one name, the later ones are numbered."""
+    steps = {}
+    seen: Counter[Name] = Counter()
+    for position, item in enumerate(items):
+        name = (("at", value_text(grid[position])),) if grid else _name(item, naming)
+        steps[Step(name=(*name, ("position", str(seen[name]))) if seen[name] or not name else name)] = item
+        seen[name] += 1
+    return steps
+
+
+def _naming_fields(*lists: Sequence[Any]) -> Sequence[str]:
+    """The usual ones, and where those do not tell the items apart, every other text or value of a feature too."""
+    records = [[item for item in items if isinstance(item, Record)] for items in lists]
+    if all(len({_name(item, _NAMING_FIELDS) for item in items}) == len(items) for items in records):
+        return _NAMING_FIELDS
+    further = (
+        name
+        for items in records
+        for item in items
+        for name, annotation in field_annotations(type(item)).items()
+        if (unit := declared_unit(annotation)) is Unit.FEATURE or (unit is None and _is_text(getattr(item, name)))
+        if not isinstance(getattr(item, name), list | dict) and not isinstance(item, Comparison)
+    )
+    return list(dict.fromkeys([*_NAMING_FIELDS, *further]))
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, tuple) and all(isinstance(part, str) for part in value))
+
+
+def _name(item: Any, naming: Sequence[str]) -> Name:
+    if not isinstance(item, Record):
+        return ()
+    annotations = field_annotations(type(item))
+    values = {name: getattr(item, name) for name in naming if name in annotations}
+    if "name" in values and declared_unit(annotations["name"]) is None:
+        return (("name", values["name"]),)
+    if isinstance(pair := getattr(item, "features", None), tuple):
+        values["features"] = pair
+    name = [
+        (field, value_text(part))
+        for field, value in values.items()
+        if value is not None and declared_unit(annotations[field]) is not Unit.WORDING
+        for part in (value if isinstance(value, list | tuple) else [value])
+    ]
+    if isinstance(item, Comparison):
+        name[:0] = [("identity", value_text(part)) for part in item.identity() if part]
+    return tuple(name)
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(value_text, value))
+    return "none" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def _standard_errors(record: Record) -> dict[str, float]:
+    """By field x: from x_error, x_half_width, x_low and x_high, or the low and high that follow it.
+
+    A curve takes its widest interval, since centring it spreads the error of one point to all.
+    """
+    values, errors = dict(record), {}
+    annotations = field_annotations(type(record))
+    names = list(annotations)
+    for position, name in enumerate(names):
+        stem, _, suffix = name.rpartition("_")
+        if suffix == "error" and stem in values:
+            errors[stem] = values[name] or 0.0
+        elif name.endswith("_half_width"):
+            errors[name.removesuffix("_half_width")] = 2 * (values[name] or 0.0) / ERRORS_IN_INTERVAL
+        elif suffix == "low" and (unit := declared_unit(annotations[name])) in (Unit.PREDICTION, Unit.UNITLESS):
+            earlier = (other for other in reversed(names[:position]) if declared_unit(annotations[other]) is unit)
+            low, high = values[name], values.get(name.removesuffix("low") + "high")
+            ends = zip(low, high or (), strict=False) if isinstance(low, list) else [(low, high)]
+            widths = [top - bottom for bottom, top in ends if isinstance(bottom, float) and isinstance(top, float)]
+            errors[stem or next(earlier, name)] = max(widths, default=0.0) / ERRORS_IN_INTERVAL
+    return errors
+
+
+@cache
+def declared_unit(annotation: Any) -> Unit | None:
+    """The unit in a field's annotation, however deep in lists, dicts and unions."""
+    if isinstance(annotation, Unit):
+        return annotation
+    units = (declared_unit(argument) for argument in get_args(annotation))
+    return next((unit for unit in units if unit is not None), None)
+
+
+def _annotation_of_key(annotation: Any, key: str) -> Any:
+    """A TypedDict gives each key its own, and may itself stand in a list, a dict or a union."""
+    if is_typeddict(annotation):
+        return field_annotations(annotation).get(key)
+    if get_origin(annotation) is dict:
+        return get_args(annotation)[1]
+    inner = (_annotation_of_key(argument, key) for argument in get_args(annotation))
+    return next((candidate for candidate in inner if candidate is not None), None)
+
+
+@cache
+def field_annotations(kind: type) -> dict[str, Any]:
+    """Of a record or a TypedDict, with their units."""
+    if issubclass(kind, Record):
+        return {name: field.rebuild_annotation() for name, field in kind.model_fields.items()}
+    return get_type_hints(kind, include_extras=True)
