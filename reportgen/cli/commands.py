@@ -60,6 +60,9 @@ def build(
     no_code: NoCode = False,
     scheduler: Scheduler = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the checks as JUnit XML.")] = None,
+    summary: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the verdict, checks and findings as Markdown.")
+    ] = None,
     approve: Annotated[bool, typer.Option("--approve", help="Replace the report that a baseline check names.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", help="Print only warnings, failed checks and errors.")] = False,
 ) -> None:
@@ -74,7 +77,8 @@ def build(
         options = pipeline.Options(
             cache=not no_cache, no_code=no_code, jobs=jobs or 1, scheduler=scheduler, progress=progress
         )
-        built = pipeline.build(document, options, out or Path("build", spec.stem), _formats(formats), junit, approve)
+        folder = out or Path("build", spec.stem)
+        built = pipeline.build(document, options, folder, _formats(formats), junit, approve, summary)
     for warning in built.warnings:
         remark(f"warning: {warning}")
     for check in built.results.checks:
@@ -182,16 +186,21 @@ def diff(
     new: ReportFile,
     tolerance: Annotated[float, typer.Option(metavar="X", min=0, help="Ignore changes up to this size.")] = 0.0,
     markdown: Annotated[bool, typer.Option("--markdown", help="Write for a pull-request comment.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="List every change, with curves and contributions.")] = False,
 ) -> None:
-    """Say what changed between two reports."""
+    """Say whether two reports are the same, and if not what changed."""
     from reportgen.cli.terminal import changes_text
-    from reportgen.review import diff as comparing
+    from reportgen.review.diff import ReportPair, changes_in
+    from reportgen.review.gate import kind_of_change
     from reportgen.schema import store
+    from reportgen.schema.records import PREDICTIONS_FILE
 
     if not math.isfinite(tolerance):
         raise InputError("--tolerance must be a finite number.")
-    changes = comparing.diff(store.read(old), store.read(new), tolerance, folders=(old.parent, new.parent))
-    say(changes_text(changes, markdown), markdown=markdown)
+    row_files = old.parent / PREDICTIONS_FILE, new.parent / PREDICTIONS_FILE
+    pair = ReportPair(store.read(old), store.read(new), tolerance, row_files=row_files)
+    changes = changes_in(pair)
+    say(changes_text(kind_of_change(pair, changes), changes, markdown=markdown, everything=everything), markdown=markdown)
     if any(change.counts for change in changes):
         raise typer.Exit(DIFFERS)
 

@@ -8,12 +8,12 @@ from itertools import groupby
 from typing import TYPE_CHECKING, TextIO
 
 from reportgen.core.errors import InputError
-from reportgen.core.numbers import counted
+from reportgen.core.numbers import counted, listing
 
 if TYPE_CHECKING:
     from reportgen.analyses.plan import Plan
     from reportgen.engine.cache import Cache
-    from reportgen.review.changes import Change
+    from reportgen.review.diff import Change
 
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _CI_COMMAND = re.compile(r"^(\s*):(?=:)|#(?=#(?:vso)?\[)", re.MULTILINE)
@@ -39,8 +39,7 @@ _ASCII_SIGNS = {
     "ß": "ss",
 }
 
-_LEADING_LINES = 4
-_MARKDOWN_LINES = 25  # for each section, since a pull-request comment has a size limit
+_LEADING_LINES = 10
 
 
 def inert(text: str) -> str:
@@ -145,37 +144,27 @@ def cache_text(cache: "Cache") -> str:
     return "\n".join(lines)
 
 
-def changes_text(changes: "list[Change]", markdown: bool) -> str:
-    count = sum(change.counts for change in changes)
-    headline = (
-        f"{counted(count, 'difference')}." if count else "No differences beyond the tolerance and the sampling noise."
-    )
-    lines = [f"**reportgen diff: {headline}**" if markdown else headline]
-    leading = _leading(changes) if count else []
-    lead_texts = [change.text.replace("\n", " ") for change in leading]
-    lines += [f"- {_as_markdown(text)}" if markdown else f"  {text}" for text in lead_texts]
-    rest = [change for change in changes if change not in leading]
-    for section, group in groupby(rest, key=lambda change: change.section):
-        texts = [change.text.replace("\n", " ") for change in group]
-        if markdown:
-            lines += ["", f"### {section}", "", *(f"- {_as_markdown(text)}" for text in texts[:_MARKDOWN_LINES])]
-            if len(texts) > _MARKDOWN_LINES:
-                lines.append(f"- and {len(texts) - _MARKDOWN_LINES:,} more")
-        else:
-            lines += ["", section, *(f"  {text}" for text in texts)]
-    return "\n".join(lines)
+def changes_text(kind: str, changes: "list[Change]", *, markdown: bool, everything: bool) -> str:
+    """The kind of change, and then the lines that matter most, or else all of them by section."""
+    from reportgen.present.markdown import bullets, literal
+
+    def listed(texts: list[str]) -> list[str]:
+        return bullets(texts) if markdown else [f"  {_one_line(text)}" for text in texts]
+
+    lines = [f"**{literal(kind)}**" if markdown else _one_line(kind)]
+    if everything:
+        for section, group in groupby(changes, key=lambda change: change.section):
+            lines += ["", *([f"### {section}", ""] if markdown else [section]), *listed([one.text for one in group])]
+        return "\n".join(lines)
+    causes = [change.text for change in changes if change.role == "cause"]
+    closing = [f"Inputs: {listing(causes, 3)}"] if causes else []
+    shown = [change for change in changes if change.role != "cause" and not change.on_request]
+    shown = shown[: _LEADING_LINES - len(closing) - 1]
+    if others := [change for change in changes if change.counts and change not in shown]:
+        sections = listing(dict.fromkeys(change.section.lower() for change in others))
+        closing.insert(0, f"{counted(len(others), 'more difference' if shown else 'difference')} in {sections}: see --all")
+    return "\n".join([*lines, *listed([*(change.text for change in shown), *closing])])
 
 
-def _leading(changes: "list[Change]") -> "list[Change]":
-    """What tells a reviewer whether to worry: first the table's decisions, then any check that now fails."""
-    headlines = [change for change in changes if change.headline]
-    checks = [change for change in headlines if change.section == "Checks"][:1]
-    others = [change for change in headlines if change.section != "Checks"]
-    return [*others[:1], *checks, *others[1:]][:_LEADING_LINES]
-
-
-def _as_markdown(text: str) -> str:
-    """Literal text: no emphasis, HTML, link, maths, nested list or mention."""
-    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    text = re.sub(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=www)\.|:(?=//)", r"\\\g<0>", text.strip())
-    return re.sub(r"^(\d+)([.)])", r"\1\\\2", text).replace("@", "@&#8203;")
+def _one_line(text: str) -> str:
+    return text.replace("\n", " ")

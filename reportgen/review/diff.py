@@ -69,6 +69,7 @@ class Change:
     # An obstacle keeps something from being compared. A cause, such as another input, is no difference in itself.
     role: Literal["difference", "obstacle", "detail", "cause"] = "difference"
     on_request: bool = False
+    is_serious: bool = False  # a new finding of that severity, with no answer
 
     @property
     def counts(self) -> bool:
@@ -314,8 +315,8 @@ def _decision_changes(pair: ReportPair) -> Iterator[Change]:
             yield Change("Whole table", f"{label} does not repeat itself, so its numbers were not compared", "obstacle")
         elif old and new and not pair.same_rows:
             yield from _decisions_on_other_rows(old, new, pair)
-        elif old and new and (old.outcomes_sha256 or not new.outcomes_sha256):
-            if new.outcomes_sha256 and old.outcomes_sha256 != new.outcomes_sha256:
+        elif old and new and (old.decisions_sha256 or not new.decisions_sha256):
+            if new.decisions_sha256 and old.decisions_sha256 != new.decisions_sha256:
                 yield Change("Whole table", f"{label}: {_swaps(name, pair) or _some_swaps(old, new, pair)}")
         elif new and pair.model_changed(name):
             text = f"{label} changed, and the older report does not record what it did with each row"
@@ -442,7 +443,8 @@ def _caveat_changes(pair: ReportPair) -> Iterator[Change]:
         name = ", ".join(filter(None, (caveat.code, caveat.instance, caveat.model)))
         text = f"{'new' if key in after else 'gone'}: {name}. {caveat.headline or caveat.message}"
         section = "Findings" if is_new_finding else "Caveats"
-        yield Change(section, text, "difference" if counts else "detail", on_request=not (counts or caveat.is_finding))
+        is_serious = counts and key in after and caveat.is_open and caveat.severity == "serious"
+        yield Change(section, text, "difference" if counts else "detail", not (counts or caveat.is_finding), is_serious)
 
 
 def _warnings(results: Results, other: Results, new_names: dict[str, str]) -> dict[tuple[Any, ...], Caveat]:

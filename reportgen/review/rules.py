@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import singledispatch
+from pathlib import Path
 from typing import Any, ClassVar
 
 from reportgen.review.wording import Phrasing
@@ -13,8 +14,17 @@ from reportgen.schema.fields import CheckSpec
 from reportgen.schema.records import About, Caveat, Proof, Severity, Status
 from reportgen.schema.results import Results
 
+RowFiles = tuple[Path | bytes | None, Path | bytes | None]  # predictions.parquet of an old report and of a new one
+
+
+@dataclass(frozen=True)
+class Approved:
+    results: Results
+    row_files: RowFiles
+
+
 # By the path in the spec: a stored report, or why it could not be read.
-StoredReports = Mapping[str, Results | str]
+StoredReports = Mapping[str, Approved | str]
 
 
 class Rule:

@@ -1,5 +1,6 @@
 """The value types that the keys of a spec take, and the bases of its sections and entries."""
 
+import json
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
@@ -160,6 +161,11 @@ class CheckSpec(Entry):
     check: str
     models: Names | None = None
     """The models to check; by default all."""
+
+    @property
+    def key(self) -> str:
+        """What it asks, whatever the order of its keys and however a release words its title."""
+        return json.dumps(self.model_dump(mode="json", by_alias=True, exclude_defaults=True), sort_keys=True)
 
     def reports(self) -> list[str]:
         """The paths of the stored reports that it reads."""

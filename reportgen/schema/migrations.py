@@ -2,6 +2,11 @@
 
 from typing import Any
 
+from pydantic import TypeAdapter
+
+from reportgen.core.errors import InputError, Problems
+from reportgen.schema import yaml_tree
+from reportgen.schema.checks import AnyCheck
 from reportgen.schema.results import DISTRIBUTION
 
 # The caveats of earlier releases, by what they are about.
@@ -26,8 +31,20 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | {
         "verdict": _verdict(stored["checks"], caveats),
         "caveats": caveats,
+        "checks": _keyed(stored["checks"], stored["provenance"]["spec"]),
         "known_caveats": [code for code in _ABOUT if is_0_4 or code not in _NEW_IN_0_4],
     }
+
+
+def _keyed(checks: list[dict[str, Any]], spec_text: str) -> list[dict[str, Any]]:
+    """Where today's reader refuses the spec, a check's title has to stand for its entry."""
+    try:
+        content = yaml_tree.read(spec_text, {}, Problems())
+        entries = [{key: value for key, value in entry.items() if value is not None} for entry in content["checks"]]
+        keys = [entry.key for entry in TypeAdapter(list[AnyCheck]).validate_python(entries)]
+        return [check | {"key": key} for check, key in zip(checks, keys, strict=True)]
+    except (InputError, LookupError, TypeError, ValueError):
+        return [check | {"key": check["name"]} for check in checks]
 
 
 def _caveat(caveat: dict[str, Any]) -> dict[str, Any]:
