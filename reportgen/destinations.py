@@ -58,8 +58,17 @@ def check_build(document: Document, out: Path, formats: Collection[str], junit: 
         if approve and path.name not in names:
             raise InputError(f"--approve cannot replace {path}, which this build does not write. Add its format.")
     if junit:
-        _check_junit_place(junit, out)
+        _check_place(junit, out, "--junit")
         _check_targets([junit], inputs | approved, _is_junit, "--junit")
+
+
+def check_summary(document: Document, out: Path, junit: Path | None, summary: Path) -> None:
+    inputs = inputs_of(document, out, junit)
+    inputs |= dict.fromkeys(provenance.approved_reports(document), "the approved report")
+    if junit:
+        inputs[junit] = "the JUnit file"
+    _check_place(summary, out, "--summary")
+    _check_targets([summary], inputs, lambda path: _is_job_summary(path) or _is_own_summary(path), "--summary")
 
 
 def approved_in(document: Document, out: Path) -> list[Path]:
@@ -130,13 +139,13 @@ def _check_targets(
             )
 
 
-def _check_junit_place(junit: Path, out: Path) -> None:
+def _check_place(file: Path, out: Path, option: str) -> None:
     # These may not exist yet, so the disk cannot say whether it ignores letter case.
-    place, folder = (Path(os.path.realpath(path).casefold()) for path in (junit, out))
+    place, folder = (Path(os.path.realpath(path).casefold()) for path in (file, out))
     if folder.is_relative_to(place):
-        raise InputError(f"Cannot write the file {junit}: the report needs it as a folder. Give --junit a file name.")
+        raise InputError(f"Cannot write the file {file}: the report needs it as a folder. Give {option} a file name.")
     if any(place.is_relative_to(folder / name) for name in _REPORT_FILES):
-        raise InputError(f"Writing {junit} would overwrite a file of the report. Choose another place with --junit.")
+        raise InputError(f"Writing {file} would overwrite a file of the report. Choose another place with {option}.")
 
 
 def inputs_of(document: Document, out: Path, junit: Path | None = None) -> dict[Path, str]:
@@ -221,6 +230,24 @@ def _is_junit(path: Path) -> bool:
     return is_our_root and all(case.get("classname", "").startswith("reportgen.") for case in root.iter("testcase"))
 
 
+def _is_job_summary(path: Path) -> bool:
+    """Every command of a CI step adds to this file."""
+    named = os.environ.get("GITHUB_STEP_SUMMARY", "")
+    return bool(named) and _is_same_file(path, Path(named))
+
+
+def _is_own_summary(path: Path) -> bool:
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return False
+    return content == _signed(content.rpartition(b"\n<!--")[0])
+
+
+def _signed(summary: bytes) -> bytes:
+    return summary + b"\n<!-- reportgen %08x -->\n" % zlib.crc32(summary)
+
+
 def _is_explained_table(path: Path) -> bool:
     try:
         with path.open("rb") as file:
@@ -276,6 +303,14 @@ def write(files: Mapping[Path, Content]) -> None:
     """Files that belong together. The last is there only while all the others are."""
     with _locked(next(reversed(list(files))).parent):
         _change(files)
+
+
+def write_summary(path: Path, summary: bytes) -> None:
+    if not _is_job_summary(path):
+        write({path: _signed(summary)})
+        return
+    with writing_to(path), path.open("ab") as file:
+        file.write(b"\n\n" + summary if file.tell() else summary)
 
 
 @contextmanager

@@ -10,11 +10,13 @@ from reportgen.core.errors import InputError, Problems, suggest
 from reportgen.engine.cache import Cache
 from reportgen.present.files import render, usable_formats
 from reportgen.present.junit import as_junit
+from reportgen.present.markdown import as_summary
 from reportgen.review.caveats import RULES, check_caveat_codes
 from reportgen.review.judge import reviewed, stale_answers
+from reportgen.review.rules import Approved
 from reportgen.schema import store
 from reportgen.schema.document import Document
-from reportgen.schema.records import Input, Provenance
+from reportgen.schema.records import PREDICTIONS_FILE, Input, Provenance
 from reportgen.schema.results import Results
 
 if TYPE_CHECKING:
@@ -80,7 +82,7 @@ class Options:
 def plan(document: Document, options: Options) -> "Plan":
     with document.source.locating():
         checked_inputs(document, options)
-        return _plan(document, options)
+        return _plan(document, options, strict=True)
 
 
 @dataclass(frozen=True)
@@ -98,11 +100,14 @@ def build(
     formats: Collection[str] | None,
     junit: Path | None = None,
     approve: bool = False,
+    summary: Path | None = None,
     computed: Callable[[], Computed] | None = None,
 ) -> Built:
     """Whatever would stop the files from being written is found before any computing, or call of `computed`."""
     usable, warnings = usable_formats(document.spec.report.formats if formats is None else formats)
     destinations.check_build(document, out, usable, junit, approve)
+    if summary:
+        destinations.check_summary(document, out, junit, summary)
     results, further_files = computed() if computed else compute_with_files(document, options)
     junit_file = {junit: as_junit(results)} if junit else {}
     approved = destinations.approved_in(document, out)
@@ -123,12 +128,14 @@ def build(
         files = rendered.files | further_files
         written = destinations.publish(out, files, destinations.inputs_of(document, out, junit), junit_file)
         warnings += rendered.warnings
+    if summary:
+        destinations.write_summary(summary, as_summary(results).encode())
     for caveat in results.caveats:
         if RULES[caveat.code].for_the_author:
             warnings.append(f"{caveat.model or 'data'}: {caveat.message}")
     warnings += stale_answers(results)
     hints = (caveat.spec_advice for caveat in results.caveats if caveat.spec_advice and caveat.severity != "note")
-    return Built(results, [*written, *junit_file], warnings, list(dict.fromkeys(hints)))
+    return Built(results, [*written, *junit_file, *filter(None, [summary])], warnings, list(dict.fromkeys(hints)))
 
 
 def compute(document: Document, options: Options) -> Results:
@@ -148,9 +155,9 @@ def compute_with_files(document: Document, options: Options) -> Computed:
         }
         results, further_files = _numbers(document, options, inputs)
     stamp = stamp.model_copy(update={"packages": results.provenance.packages})
-    baselines = {path: _baseline(document, path) for check in spec.checks for path in check.reports()}
-    results = reviewed(results.revised(provenance=stamp, **presentation), spec.checks, baselines)
-    return results, {name: write(results) for name, write in further_files.items()}
+    files = {name: write(results) for name, write in further_files.items()}
+    baselines = {path: _baseline(document, path, files) for check in spec.checks for path in check.reports()}
+    return reviewed(results.revised(provenance=stamp, **presentation), spec.checks, baselines), files
 
 
 def checked_inputs(document: Document, options: Options) -> list[Input]:
@@ -170,11 +177,11 @@ def checked_inputs(document: Document, options: Options) -> list[Input]:
     return provenance.computed_inputs(document, options.data is not None, options.models)
 
 
-def _plan(document: Document, options: Options) -> "Plan":
+def _plan(document: Document, options: Options, *, strict: bool = False) -> "Plan":
     from reportgen.analyses.plan import make_plan
 
     options.progress.stage("Opening the data and the models")
-    return make_plan(document, options.data, options.models)
+    return make_plan(document, options.data, options.models, strict=strict)
 
 
 def _numbers(document: Document, options: Options, inputs: list[Input]) -> tuple[Results, FurtherFiles]:
@@ -222,8 +229,10 @@ def _run_tasks(planned: "Plan", options: Options, cache: Cache | None) -> None:
         run(pending, cache, options.jobs, options.scheduler, options.progress.finished)
 
 
-def _baseline(document: Document, path: str) -> Results | str:
+def _baseline(document: Document, path: str, files: Mapping[str, bytes]) -> Approved | str:
+    report = document.folder / path
     try:
-        return store.read(document.folder / path, shown_as=document.relative(path))
+        results = store.read(report, shown_as=document.relative(path))
     except InputError as error:
         return error.message
+    return Approved(results, (report.parent / PREDICTIONS_FILE, files.get(PREDICTIONS_FILE)))

@@ -165,7 +165,8 @@ class Constraints:
         for expression, columns in self.columns_read.items():
             applies = np.any([changed[name] for name in columns if name in changed], axis=0)
             if applies.any():
-                met &= ~applies | evaluate(expression, table, predictions).fillna(True).to_numpy(dtype=bool)
+                truths = evaluate(expression, table, predictions, on_absent=lambda _: None)  # planning has told of it
+                met &= ~applies | truths.fillna(True).to_numpy(dtype=bool)
         return met
 
     def _responses(self, name: str, rows: pd.DataFrame) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.core.arrays import Bools, Floats, Ints
-from reportgen.core.errors import InputError, Key
+from reportgen.core.errors import AbsentError, InputError, Key
 from reportgen.core.numbers import counted, listing
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods import stability
@@ -450,14 +450,15 @@ def base_group(groups: dict[str, Ints], entry: CompareDisparity, key: Key) -> st
     name = largest_group(groups) if entry.against is None else find_group(entry.against, groups)
     if name is None:
         known = listing((f"'{group}'" for group in groups), 12)
-        raise InputError(f"'{entry.by}' has no group '{entry.against}'. Its groups are {known}.", (*key, "against"))
-    if len(groups[name]) < LEAST_ROWS:
-        which = "the largest group" if entry.against is None else "the group"
-        raise InputError(
-            f"{which}, '{name}', has only {counted(len(groups[name]), 'row')}, "
-            f"and one to compare with needs {LEAST_ROWS}.",
-            (*key, "by" if entry.against is None else "against"),
+        raise AbsentError(
+            f"'{entry.by}' has no group '{entry.against}'.", (*key, "against"), f" Its groups are {known}."
         )
+    if len(groups[name]) < LEAST_ROWS:
+        needed = f"and one to compare with needs {LEAST_ROWS}."
+        rows = counted(len(groups[name]), "row")
+        if entry.against is None:
+            raise InputError(f"the largest group, '{name}', has only {rows}, {needed}", (*key, "by"))
+        raise AbsentError(f"the group '{name}' has too few rows, {needed}", (*key, "against"), f" It has only {rows}.")
     return name
 
 

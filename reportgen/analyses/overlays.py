@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.core.arrays import Floats, Ints
-from reportgen.core.errors import InputError, Key
+from reportgen.core.errors import AbsentError, InputError, Key
 from reportgen.data.table import column_like, json_value
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods import surrogate
@@ -290,7 +290,8 @@ def _plan_instances(entry: CompareInstances, context: Context, key: Key) -> Iter
     instances = context.instances_named(entry.instances, key)
     first, *others = instances
     if not others:
-        raise InputError("comparing instances needs two or more of them that can be explained.")
+        kind = AbsentError if context.study.absences.of_instances else InputError
+        raise kind("comparing instances needs two or more of them that can be explained.")
     shown = entry.features or context.study.profiled
     explanations = context.explanations
     for model in context.models_named(entry.models):

@@ -79,6 +79,9 @@ def _summarise(
         data_sha256=data_digest,
         decisions_sha256=None,
     )
+    if len(model.outputs) > 2:
+        names = np.array(model.outputs)[predictions[order].argmax(axis=1)]
+        record = record.revised(decisions_sha256=hashlib.sha256("\0".join(names).encode()).hexdigest())
     if study.output is None:
         return record
 

@@ -29,7 +29,7 @@ from reportgen.analyses.pairs import default_pairs
 from reportgen.analyses.performance import default_performance, plan_headline_performance, plan_performance_by_sample
 from reportgen.analyses.population import default_population, plan_importance
 from reportgen.analyses.reconciliation import plan_reconciliations
-from reportgen.core.errors import Key, ModelError, Problems
+from reportgen.core.errors import Absences, Key, ModelError, Problems
 from reportgen.core.numbers import told_apart
 from reportgen.data.table import stack
 from reportgen.engine.tasks import Deferred, Task, Tasks
@@ -45,7 +45,7 @@ from reportgen.schema.base import Comparison, rounding_error
 from reportgen.schema.document import Document
 from reportgen.schema.explanations import Explanation
 from reportgen.schema.fields import ComparisonSpec
-from reportgen.schema.records import Constraint, Decision
+from reportgen.schema.records import Absence, Constraint, Decision
 from reportgen.schema.results import Results
 
 # What every report gets where it applies. Each adds its tasks, and gives None where it does not apply.
@@ -83,8 +83,11 @@ class Plan:
             return self._assemble()
 
 
-def make_plan(document: Document, data: pd.DataFrame | None, given: Mapping[str, object]) -> Plan:
-    study = open_study(document, data, given)
+def make_plan(
+    document: Document, data: pd.DataFrame | None, given: Mapping[str, object], *, strict: bool = False
+) -> Plan:
+    """Unless it is `strict`, an entry that names a row or a level which the data lack is reported and left out."""
+    study = replace(open_study(document, data, given), absences=Absences(tolerated=not strict))
     with threadpool_limits(1), naming_rows(study.table, study.rows.files):
         context, constraints = _open_context(study)
         return _plan(context, constraints, given)
@@ -159,6 +162,10 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
             explanations=_explanations(context),
             profiles=[profile for deferred in profiles for profile in deferred()],
             comparisons=[deferred() for deferred in comparisons],
+            absences=[
+                Absence(entry=key, facts=list(dict.fromkeys(facts)), left_out=key in study.absences.left_out)
+                for key, facts in study.absences.facts.items()
+            ],
         )
         for add in additions:
             results = add(results)
@@ -183,9 +190,9 @@ def _explanations(context: Context) -> list[Explanation]:
 def _plan_comparisons(context: Context, problems: Problems) -> list[Deferred[Comparison]]:
     planned: list[Deferred[Comparison]] = []
     for entry, key in _comparison_entries(context):
-        with problems.at(*key):
+        with problems.at(*key), context.study.absences.leaving_out(key):
             text = entry.text  # only the entry's first section carries it
-            for deferred in plan_comparison(entry, context, key):
+            for deferred in list(plan_comparison(entry, context, key)):
                 planned.append(partial(_with_own_words, deferred, entry.title, text))
                 text = None
     return planned

@@ -186,7 +186,9 @@ def diff(
     new: ReportFile,
     tolerance: Annotated[float, typer.Option(metavar="X", min=0, help="Ignore changes up to this size.")] = 0.0,
     markdown: Annotated[bool, typer.Option("--markdown", help="Write for a pull-request comment.")] = False,
-    everything: Annotated[bool, typer.Option("--all", help="List every change, with curves and contributions.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="List every change, with curves and contributions.")
+    ] = False,
 ) -> None:
     """Say whether two reports are the same, and if not what changed."""
     from reportgen.cli.terminal import changes_text
@@ -200,7 +202,10 @@ def diff(
     row_files = old.parent / PREDICTIONS_FILE, new.parent / PREDICTIONS_FILE
     pair = ReportPair(store.read(old), store.read(new), tolerance, row_files=row_files)
     changes = changes_in(pair)
-    say(changes_text(kind_of_change(pair, changes), changes, markdown=markdown, everything=everything), markdown=markdown)
+    say(
+        changes_text(kind_of_change(pair, changes), changes, markdown=markdown, everything=everything),
+        markdown=markdown,
+    )
     if any(change.counts for change in changes):
         raise typer.Exit(DIFFERS)
 

@@ -162,7 +162,9 @@ def changes_text(kind: str, changes: "list[Change]", *, markdown: bool, everythi
     shown = shown[: _LEADING_LINES - len(closing) - 1]
     if others := [change for change in changes if change.counts and change not in shown]:
         sections = listing(dict.fromkeys(change.section.lower() for change in others))
-        closing.insert(0, f"{counted(len(others), 'more difference' if shown else 'difference')} in {sections}: see --all")
+        closing.insert(
+            0, f"{counted(len(others), 'more difference' if shown else 'difference')} in {sections}: see --all"
+        )
     return "\n".join([*lines, *listed([*(change.text for change in shown), *closing])])
 
 

@@ -28,6 +28,17 @@ class ModelError(InputError):
     row: Any = None  # the one-row frame that it failed on, where that is known
 
 
+class AbsentError(InputError):
+    """The spec names a row or a level that these data lack, and other data may have.
+
+    `fact` may go into a report. The `hint` quotes the data, so it may not.
+    """
+
+    def __init__(self, fact: str, key: Key = (), hint: str = "") -> None:
+        super().__init__(fact + hint, key)
+        self.fact = fact
+
+
 class PinError(InputError):
     """A file's SHA-256 is not the one that the spec pins."""
 
@@ -70,6 +81,38 @@ class Problems:
     def raise_any(self) -> None:
         if self.errors:
             raise SpecError(self.errors)
+
+
+class Absences:
+    """Collects what the data lack, by the entry of the spec that names it, so that a build can go on without it."""
+
+    def __init__(self, *, tolerated: bool = False) -> None:
+        self.tolerated = tolerated
+        self.facts: dict[Key, list[str]] = {}
+        self.left_out: set[Key] = set()
+
+    def note(self, key: Key, error: AbsentError) -> None:
+        if not self.tolerated:
+            raise error
+        self.facts.setdefault(key[:2], []).append(error.fact)
+
+    @contextmanager
+    def leaving_out(self, key: Key) -> Iterator[None]:
+        """Ends the block if the entry itself names something absent. A sample without rows stays an error."""
+        try:
+            yield
+        except InputError as error:
+            problems = each_problem(error)
+            own = [one for one in problems if isinstance(one, AbsentError) and one.key[:2] in ((), key)]
+            if own != problems or not self.tolerated:
+                raise
+            self.left_out.add(key)
+            for problem in own:
+                self.note(key, problem)
+
+    @property
+    def of_instances(self) -> bool:
+        return any(key[0] == "instances" for key in self.left_out)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reportgen.core.errors import InputError, suggest
+from reportgen.core.errors import AbsentError, InputError, suggest
 from reportgen.data.table import Table, label
 
 _YES = ("true", "t", "yes", "y", "on", "1", "1.0", "wahr", "ja", "vrai", "oui", "verdadero", "sí", "si", "vero", "waar")
@@ -150,7 +150,7 @@ def parse_cell(table: Table, column: str, text: str | None, *, new_levels: bool 
     if new_levels:
         return LevelFinder(levels).new(text)
     known = map(label, levels[:10_000])
-    raise InputError(f"{shown(text)} is not a value of '{column}'.{suggest(text, known)}")
+    raise AbsentError(f"{shown(text)} is not a value of '{column}'.", hint=suggest(text, known))
 
 
 class LevelFinder:

@@ -12,13 +12,14 @@ import pandas as pd
 
 from reportgen.core import limits
 from reportgen.core.arrays import Floats
-from reportgen.core.errors import InputError, suggest
+from reportgen.core.errors import AbsentError, InputError, suggest
 from reportgen.data.cells import LevelFinder, as_boolean, find_column, matches, parse_cell, spec_number, truth
 from reportgen.data.sheet import texts_of
 from reportgen.data.table import Table
 from reportgen.schema.base import Kind
 from reportgen.schema.expression import Constant, Name, Node, Operation, parse
 
+OnAbsent = Callable[[AbsentError], None]
 Predictions = Mapping[str, Callable[[], Floats]]
 Binary = Callable[[Any, Any], Any]
 _LOGIC: dict[str, Binary] = {"and": operator.and_, "or": operator.or_}
@@ -78,15 +79,21 @@ def compile_formula(expression: str, table: Table) -> CompiledFormula:
     return formula
 
 
-def evaluate(expression: str, table: Table, predictions: Predictions = MappingProxyType({})) -> pd.Series:
-    """True, false or unknown for each row, in the nullable boolean dtype."""
-    return _condition(_Evaluator(table, predictions).run(expression)).rename(None)
+def evaluate(
+    expression: str, table: Table, predictions: Predictions = MappingProxyType({}), on_absent: OnAbsent | None = None
+) -> pd.Series:
+    """True, false or unknown for each row, in the nullable boolean dtype.
+
+    A level that the column lacks is an error. With `on_absent`, which is told of it, it equals no row's.
+    """
+    return _condition(_Evaluator(table, predictions, on_absent).run(expression)).rename(None)
 
 
 class _Evaluator:
-    def __init__(self, table: Table, predictions: Predictions) -> None:
+    def __init__(self, table: Table, predictions: Predictions, on_absent: OnAbsent | None = None) -> None:
         self.table = table
         self.predictions = predictions
+        self.on_absent = on_absent
         self.names: dict[str, _Value] = {}
         self.sides: dict[int, _Value] = {}
 
@@ -214,7 +221,13 @@ class _Evaluator:
             if not LevelFinder(self.table.levels[column]).numeric or spec_number(text) is None:
                 raise InputError(f"The levels of '{column}' have no order. Use ==, != or in [...].")
             return self.numbers(value), spec_number(text)
-        cell = parse_cell(self.table, column, text)
+        try:
+            cell = parse_cell(self.table, column, text)
+        except AbsentError as error:
+            if self.on_absent is None:
+                raise
+            self.on_absent(error)
+            cell = text
         if value.type == "text":
             return cells.isin([cell]), True
         # The column's own dtype compares, so that a float32 0.1 equals 0.1 and long integers stay exact.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.core.arrays import Floats, Ints, Packed
-from reportgen.core.errors import InputError, Key, ModelError, suggest
+from reportgen.core.errors import AbsentError, InputError, Key, ModelError, suggest
 from reportgen.engine.tasks import Cost, Deferred, Tasks
 from reportgen.methods.profiles import predict_all
 from reportgen.models.model import Model
@@ -93,6 +93,8 @@ class Context:
 
     def instances_named(self, names: Iterable[str] | None, key: Key) -> list[Instance]:
         """By default, all of them. A name may also be an id, or that of an entry with several picks."""
+        if not self.instances and self.study.absences.of_instances:
+            raise AbsentError("none of the instances is there.", key)
         if not self.instances:
             raise InputError("this comparison is about instances, and the spec lists none.", key)
         selected = []
@@ -102,13 +104,21 @@ class Context:
                 matching = [instance for instance in self.instances if name in (instance.entry.name, instance.id)]
             if not matching:
                 known = [instance.name for instance in self.instances]
-                raise InputError(f"unknown instance '{name}'.{suggest(name, known)}", (*key, "instances"))
+                fact, hint, place = f"unknown instance '{name}'.", suggest(name, known), (*key, "instances")
+                raise AbsentError(fact, place, hint) if self._names_follow_the_data else InputError(fact + hint, place)
             selected += matching
         return list(dict.fromkeys(selected)) or self.instances
 
+    @property
+    def _names_follow_the_data(self) -> bool:
+        """Whether other data could have given an instance another name."""
+        picked = (one for one in self.instances if one.row is not None and one.entry.id is None)
+        own_names = (one.name in (one.entry.name, f"row {one.entry.row}") for one in picked)
+        return self.study.absences.of_instances or not all(own_names)
+
     def output_for(self, entry: ComparisonSpec, key: Key) -> str:
         """For a comparison of many rows. Of several classes, where the spec names none: its first instance's."""
-        if self.instances:
+        if self.instances or (self.study.output is None and self.study.absences.of_instances):
             return self.instances_named(entry.instances, key)[0].output
         return self.study.required_output(f"comparing {entry.compare}")
 

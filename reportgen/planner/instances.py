@@ -8,7 +8,7 @@ import pandas as pd
 
 from reportgen.core import limits
 from reportgen.core.arrays import Floats, Ints
-from reportgen.core.errors import InputError, Key, Problems
+from reportgen.core.errors import AbsentError, InputError, Key, Problems
 from reportgen.core.numbers import counted
 from reportgen.data.cells import parse_cell
 from reportgen.data.table import column_like, consolidate, json_value, with_columns
@@ -50,7 +50,7 @@ def select_instances(study: Study, problems: Problems) -> list[Instance]:
     instances: dict[str, Instance] = {}
     for position, entry in enumerate(study.spec.instances):
         key = ("instances", position)
-        with problems.at(*key):
+        with problems.at(*key), study.absences.leaving_out(key):
             for instance in _instances_of(study, entry, key, limits.INSTANCES - len(instances)):
                 if instance.name in instances and entry.name is not None:
                     raise InputError(f"two instances are named '{instance.name}'.", (*key, "name"))
@@ -132,7 +132,7 @@ def _picked(study: Study, selected: Selected, pick: Pick, count: int) -> Ints:
     order = np.argsort(scores if pick in ("lowest", "spread") else -scores, kind="stable")
     order = order[~np.isnan(scores[order])]
     if not len(order):
-        raise InputError("none of these rows has a target to measure an error against.")
+        raise AbsentError("none of these rows has a target to measure an error against.")
     if pick == "spread":
         ranks = np.linspace(0, len(order) - 1, count) if count > 1 else np.array([(len(order) - 1) // 2])
         order = order[np.unique(ranks.round().astype(int))]

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.core.arrays import Bools, Floats, Ints
-from reportgen.core.errors import InputError, Key, ModelError, each_problem, suggest
+from reportgen.core.errors import Absences, AbsentError, InputError, Key, ModelError, each_problem, suggest
 from reportgen.data.evaluate import evaluate
 from reportgen.data.load import load_alike
 from reportgen.data.table import Table
@@ -103,6 +103,7 @@ class RowFinder:
     needed: Sequence[str]  # the columns that another file must have
     # What a model's name means in an expression.
     predictors: Mapping[str, Callable[[Table], Floats]] = field(default_factory=dict)
+    absences: Absences = field(default_factory=Absences)
     files: dict[str, Table] = field(default_factory=dict)  # the further ones read so far, by their shown paths
     _predictions: dict[tuple[str, str | None], Floats] = field(default_factory=dict)
 
@@ -126,7 +127,7 @@ class RowFinder:
         if part is None:
             return replace(source, description=f"all rows of {source.description}")
         with _keyed(*key, part):
-            positions, description = self._narrowed(selector, source)
+            positions, description = self._narrowed(selector, source, key)
         return replace(source, positions=positions, description=description)
 
     def _sample(self, name: str, key: Key, outer_samples: tuple[str, ...]) -> Selected:
@@ -167,12 +168,12 @@ class RowFinder:
             self._predictions[model, source.path] = self.predictors[model](source.table)
         return self._predictions[model, source.path]
 
-    def _narrowed(self, selector: Selector, source: Selected) -> tuple[Ints, str]:
+    def _narrowed(self, selector: Selector, source: Selected, key: Key) -> tuple[Ints, str]:
         """The positions of those of the source's rows that the selector means, and their description."""
         table, among = source.table, source.positions
         if selector.row is not None:
             if selector.row >= len(among):
-                raise InputError(f"there is no row {selector.row}; rows run from 0 to {len(among) - 1}.")
+                raise AbsentError(f"there is no row {selector.row}; rows run from 0 to {len(among) - 1}.")
             return among[[selector.row]], f"row {selector.row} of {source.description}"
         if selector.id is not None:
             if table.id is None:
@@ -180,12 +181,14 @@ class RowFinder:
             ids = table.frame[table.id].iloc[among]
             matching = (ids == selector.id.strip()).to_numpy(dtype=bool)
             if not matching.any():
-                raise InputError(f"no row has the id '{selector.id}'.{suggest(selector.id, ids[:_MOST_SUGGESTED_IDS])}")
+                hint = suggest(selector.id, ids[:_MOST_SUGGESTED_IDS])
+                raise AbsentError(f"no row has the id '{selector.id}'.", hint=hint)
             return among[matching], f"{table.id} {selector.id} in {source.description}"
         predictions = {name: partial(self._predicted, name, source) for name in self.predictors}
-        matching = evaluate(selector.where or "", table, predictions).fillna(False).to_numpy(dtype=bool)[among]
+        truths = evaluate(selector.where or "", table, predictions, partial(self.absences.note, key))
+        matching = truths.fillna(False).to_numpy(dtype=bool)[among]
         if not matching.any():
-            raise InputError(f"no rows match {selector.where}")
+            raise AbsentError(f"no rows match {selector.where}.")
         origin = f" of {source.description}" if selector.path or selector.sample else ""
         return among[matching], f"the rows{origin} where {selector.where}"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Literal
 
@@ -11,7 +11,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from reportgen.core.arrays import Bools, Floats, Ints
-from reportgen.core.errors import InputError, Problems, suggest
+from reportgen.core.errors import Absences, InputError, Problems, suggest
 from reportgen.data.cells import LevelFinder, matches
 from reportgen.data.evaluate import evaluate
 from reportgen.data.load import Wanted, load_table
@@ -177,6 +177,7 @@ class Study:
     features: list[str]
     models: dict[str, Model]
     output: str | None  # None where each instance explains the class that it is predicted to have
+    absences: Absences = field(default_factory=Absences)
 
     @property
     def spec(self) -> Spec:
@@ -276,7 +277,7 @@ class Study:
     @cached_property
     def rows(self) -> RowFinder:
         predictors = {name: partial(self.responses, name) for name in self.models}
-        return RowFinder(self.document, self.table, self.features, predictors)
+        return RowFinder(self.document, self.table, self.features, predictors, self.absences)
 
     @cached_property
     def _predictions(self) -> dict[str, Floats]:
@@ -529,7 +530,8 @@ def breaks(study: Study, constraint: str, rows: pd.DataFrame) -> Bools:
     """A row passes a constraint whose truth is unknown."""
     table = replace(study.table, frame=study.table.derivation.apply(rows))
     predictions = {name: partial(study.responses, name, table) for name in study.models}
-    broken: Bools = ~evaluate(constraint, table, predictions).fillna(True).to_numpy(dtype=bool)
+    on_absent = partial(study.absences.note, ("constraints", study.spec.constraints.index(constraint)))
+    broken: Bools = ~evaluate(constraint, table, predictions, on_absent).fillna(True).to_numpy(dtype=bool)
     return broken
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from reportgen.review.judge import verdict_line
-from reportgen.schema.records import CheckRecord
+from reportgen.schema.records import Caveat, CheckRecord
 from reportgen.schema.results import Results
 
 _MOST_ITEMS = 25  # in a list, since a comment has a size limit
@@ -20,11 +20,7 @@ def as_summary(results: Results) -> str:
     if checks:
         lines += ["", "### Checks", ""]
         lines += bullets([_cut(f"{check.status.capitalize()}: {check.name}. {check.message}") for check in checks])
-    findings = [
-        _cut(f"{caveat.severity.capitalize()}{'' if caveat.is_open else ', answered'}: {caveat.headline or caveat.message}")
-        for caveat in results.caveats
-        if caveat.is_finding
-    ]
+    findings = [_cut(_finding(caveat)) for caveat in results.caveats if caveat.is_finding]
     if findings:
         lines += ["", "### Findings", "", *bullets(findings)]
     return "\n".join(lines) + "\n"
@@ -33,6 +29,11 @@ def as_summary(results: Results) -> str:
 def _urgency(check: CheckRecord) -> tuple[int, bool, bool]:
     """Of failed checks, one that says where the model is worse tells more than one that says it is different."""
     return ("failed", "not run", "passed").index(check.status), check.check != "no-worse", check.check == "baseline"
+
+
+def _finding(caveat: Caveat) -> str:
+    answered = "" if caveat.is_open else ", answered"
+    return f"{caveat.severity.capitalize()}{answered}: {caveat.headline or caveat.message}"
 
 
 def _cut(text: str) -> str:

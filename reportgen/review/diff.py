@@ -83,6 +83,7 @@ class ReportPair:
     tolerance: float = 0.0  # changes up to this size are ignored
     only_models: list[str] | None = None
     row_files: RowFiles = (None, None)
+    is_baseline_check: bool = False
 
     @cached_property
     def say(self) -> Phrasing:
@@ -198,7 +199,9 @@ def _figure_changes(pair: ReportPair) -> Iterator[Change]:
     names = {before.name: after.name for before, after in pair.instances}
     old, new = _comparable(pair.old, names, pair), _comparable(pair.new, {name: name for name in names.values()}, pair)
     comparisons = named(new.comparisons)
-    left_out = {("model", name) for name in pair.new.model_named if name not in pair.models or name in pair.random_models}
+    left_out = {
+        ("model", name) for name in pair.new.model_named if name not in pair.models or name in pair.random_models
+    }
     lines: dict[tuple[str, str, bool], list[tuple[float, str]]] = {}
     for before, after in differing(old, new, Tolerance.of(*pair.sides)):
         if not before.recorded or after.unit is Unit.WORDING or _matches(after.fields, _SET_APART):
@@ -220,7 +223,9 @@ def _figure_changes(pair: ReportPair) -> Iterator[Change]:
         lines.setdefault((section, subject, on_request), []).append((size or 0.0, text))
     for (section, subject, on_request), moves in lines.items():
         texts = [text for _, text in sorted(moves, key=lambda move: -move[0])]
-        scale = ", in log-odds" if pair.say.in_log_odds and section in ("Predictions", "Contributions", "Curves") else ""
+        scale = (
+            ", in log-odds" if pair.say.in_log_odds and section in ("Predictions", "Contributions", "Curves") else ""
+        )
         role: Any = "detail" if section == "Details" else "difference"
         yield Change(section, f"{subject}: {listing(texts, 3)}{scale}", role, on_request)
 
@@ -286,7 +291,9 @@ def _words(steps: Sequence[Any], say: Phrasing, fields: str = "") -> str:
             elif field == "metric" and text in METRICS:
                 words.append(METRICS[text].label)
             elif field == "position":
-                words.append(f"percentile {5 * int(text)}" if fields == "overview.quantiles" else f"no. {int(text) + 1}")
+                words.append(
+                    f"percentile {5 * int(text)}" if fields == "overview.quantiles" else f"no. {int(text) + 1}"
+                )
             elif field != "output" and (field, text) != ("reference", DEFAULT_REFERENCE):
                 words.append(f"at {text}" if field == "at" else say.feature(text) if "feature" in field else text)
     return " ".join(words)
@@ -427,7 +434,8 @@ def _check_changes(pair: ReportPair) -> Iterator[Change]:
         if key != "baseline" and check.status != ("passed" if status == "new" else status):
             yield Change("Checks", f"{check.name}: {status} → {check.status}")
     for key, check in before.items():
-        if key not in after and check.check != "present":
+        # Within a baseline check, that check itself has no record yet.
+        if key not in after and check.check != "present" and not (key == "baseline" and pair.is_baseline_check):
             yield Change("Checks", f"the check “{check.name}” was dropped or changed")
 
 
@@ -479,4 +487,6 @@ def _input_changes(old: Results, new: Results) -> Iterator[str]:
         }
         for side in (old, new)
     )
-    yield from (f"{name} {earlier[name]} → {value}" for name, value in later.items() if earlier.get(name, value) != value)
+    yield from (
+        f"{name} {earlier[name]} → {value}" for name, value in later.items() if earlier.get(name, value) != value
+    )

@@ -61,7 +61,9 @@ def kind_of_change(pair: ReportPair, changes: Sequence[Change]) -> str:
     if gains := [move for move in clear if move.is_overall]:
         return f"Better: {gains[-1].text}, and no metric or group is clearly worse."
     if any(move.is_overall for move in moves):
-        return "Different but no worse, as far as each report's own intervals show. A no-worse check sees smaller losses."
+        return (
+            "Different but no worse, as far as each report's own intervals show. A no-worse check sees smaller losses."
+        )
     return "Different, and the reports do not show whether it is worse. A no-worse check would."
 
 
@@ -91,7 +93,11 @@ def _metric_moves(old: PerformanceResult, new: PerformanceResult, pair: ReportPa
     """On the last sample only: on rows that it was built on, a model that learnt less by heart looks worse."""
     subject = pair.new.models[0].name, new.samples[-1]
     first, second = (
-        [(entry.rows, entry.overall.actual.value) for entry in side.measurements if (entry.model, entry.sample) == subject]
+        [
+            (entry.rows, entry.overall.actual.value)
+            for entry in side.measurements
+            if (entry.model, entry.sample) == subject
+        ]
         for side in (old, new)
     )
     if first != second:
@@ -122,7 +128,9 @@ def _run_baseline(check: CheckBaseline, scope: Scope) -> Verdict:
     approved = scope.stored[check.path]
     if isinstance(approved, str):
         return Verdict("not run", approved)
-    pair = ReportPair(approved.results, scope.results, check.tolerance, check.models, approved.row_files)
+    pair = ReportPair(
+        approved.results, scope.results, check.tolerance, check.models, approved.row_files, is_baseline_check=True
+    )
     changes = [change for change in changes_in(pair) if change.counts]
     tolerance = number(check.tolerance, 6, trim=True)
     if not changes:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from reportgen.core.numbers import counted, listing
-from reportgen.review import checks, diff, effects, gaps, no_worse, overlays, performance  # noqa: F401 (each registers its kinds)
+from reportgen.review import checks, effects, gaps, gate, no_worse, overlays, performance  # noqa: F401 (each registers its kinds)
 from reportgen.review.caveats import RULES, find_caveats
 from reportgen.review.reasons import with_decision
 from reportgen.review.rules import Scope, StoredReports, Verdict, check_title, combined, run_check
@@ -20,7 +20,7 @@ from reportgen.schema.checks import (
     CheckUnused,
 )
 from reportgen.schema.fields import CheckSpec
-from reportgen.schema.records import Caveat, CheckRecord, ModelRecord
+from reportgen.schema.records import Absence, Caveat, CheckRecord, ModelRecord
 from reportgen.schema.results import Results
 
 
@@ -31,7 +31,10 @@ def reviewed(results: Results, entries: Sequence[CheckSpec], stored: StoredRepor
     results = results.revised(comparisons=comparisons)
     caveats = [_answered(caveat, results) for caveat in find_caveats(results)]
     results = results.revised(caveats=caveats, known_caveats=list(RULES))
-    results = results.revised(checks=run_checks(results, entries, stored))
+    return with_verdict(results.revised(checks=run_checks(results, entries, stored)))
+
+
+def with_verdict(results: Results) -> Results:
     is_open = any(caveat.is_open for caveat in results.caveats)
     return results.revised(verdict="failed" if not results.passed else "attention" if is_open else "clear")
 
@@ -98,24 +101,48 @@ def _obstacle(check: CheckSpec, model: ModelRecord) -> str | None:
 
 
 def run_checks(results: Results, entries: Sequence[CheckSpec], stored: StoredReports) -> list[CheckRecord]:
-    say, records = Phrasing(results), []
-    for check in entries:
-        verdict = _verdict(check, Scope(results, say, check.models or list(results.model_named), stored))
+    """The spec's checks, and then one for each other entry that names what the data lack."""
+    left_out = {absence.entry: absence for absence in results.absences if absence.left_out}
+    present = [_presence(absence) for absence in results.absences if absence.entry[0] != "checks"]
+    say, records = Phrasing(results), dict[int, CheckRecord]()
+    # A baseline check compares the other checks too, so it runs after them.
+    for position, check in sorted(enumerate(entries), key=lambda pair: bool(pair[1].reports())):
+        so_far = results.model_copy(update={"checks": [*records.values(), *present]}) if check.reports() else results
+        if absence := left_out.get(("checks", position)):
+            verdict = Verdict("not run", _sentences(absence))
+        else:
+            verdict = _verdict(check, Scope(so_far, say, check.models or list(results.model_named), stored))
         name = check_title(check, say)
         if check.models:
             name += f" ({listing(say.model(model) for model in check.models)})"
         shown = (place for place, result in enumerate(results.comparisons) if result is verdict.shown_in)
-        records.append(
-            CheckRecord(
-                check=check.check,
-                name=name,
-                status=verdict.status,
-                message=verdict.message,
-                limit=verdict.limit,
-                value=verdict.value,
-                comparison=next(shown, None),
-                table=[list(row) for row in verdict.table],
-                proof=verdict.proof,
-            )
+        records[position] = CheckRecord(
+            check=check.check,
+            key=check.key,
+            name=name,
+            status=verdict.status,
+            message=verdict.message,
+            limit=verdict.limit,
+            value=verdict.value,
+            comparison=next(shown, None),
+            table=[list(row) for row in verdict.table],
+            proof=verdict.proof,
         )
-    return records
+    return [*(records[position] for position in sorted(records)), *present]
+
+
+def _presence(absence: Absence) -> CheckRecord:
+    section, which = absence.entry
+    entry = f"{section}[{which}]" if isinstance(which, int) else f"{section}.{which}"
+    outcome = "The report goes without this entry." if absence.left_out else "That level matches no row."
+    return CheckRecord(
+        check="present",
+        key=entry,
+        name=f"The data must hold what the spec names in {entry}",
+        status="failed",
+        message=f"{_sentences(absence)} {outcome}",
+    )
+
+
+def _sentences(absence: Absence) -> str:
+    return " ".join(fact[0].upper() + fact[1:] for fact in absence.facts)

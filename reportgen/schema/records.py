@@ -414,8 +414,20 @@ class Caveat(Record):
         return self.model or self.quoted_model
 
 
+class Absence(Record):
+    """An entry of the spec that names a row or a level which these data lack."""
+
+    entry: tuple[str | int, ...]
+    """Its place, such as instances and 0."""
+    facts: list[Wording]
+    left_out: bool
+    """Whether the report goes without the entry. Otherwise an absent level just matches no row."""
+
+
 class CheckRecord(Record):
     check: str
+    key: str = ""
+    """Its entry of the spec as JSON, by which `diff` finds it in another report."""
     name: Wording
     status: Status
     message: Wording
@@ -457,7 +469,7 @@ class Overview(Record):
     data_sha256: str
     """Of the ids and the features' values, whatever file they came in."""
     decisions_sha256: str | None
-    """Of which rows get the adverse outcome; null without a decision, and for a random model."""
+    """Of each row's outcome, or without a decision its leading class of three or more. Null for a random model."""
 
 
 class Reconciliation(Record):

@@ -23,6 +23,7 @@ from reportgen.schema.no_worse import NoWorseResult
 from reportgen.schema.overlays import OverlayComparison
 from reportgen.schema.performance import PerformanceComparison, PerformanceResult
 from reportgen.schema.records import (
+    Absence,
     Association,
     Audit,
     Caveat,
@@ -92,6 +93,7 @@ class Results(Record):
     every_row: list[EveryRow] = []
     agreements: list[Agreement] = []
     comparisons: list[Annotated[AnyComparison, Field(discriminator="compare")]]
+    absences: list[Absence] = []
     caveats: list[Caveat] = []
     known_caveats: list[str] = []
     """The codes that this build could raise. The absence of any other says nothing."""

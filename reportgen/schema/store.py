@@ -108,7 +108,7 @@ def read(path: Path, shown_as: str | None = None) -> Results:
 
 def _check_consistency(results: Results) -> None:
     """Raises LookupError unless each model explains each instance, and each profile fits its grid."""
-    for model in results.models:
+    for model in results.explained_models:
         for instance in results.instances:
             for profile in results.profiles_of[model.name, instance.name].values():
                 points = {len(profile.grid), len(profile.predictions), len(profile.plausible)}

@@ -12,8 +12,7 @@ from support import Loans, build
 from reportgen import InputError
 from reportgen.present.blocks import Paragraph, plain
 from reportgen.present.document import document_of
-from reportgen.review.changes import ReportPair
-from reportgen.review.differences import counterfactuals_differences
+from reportgen.review.diff import diff
 
 # Every combination of three features from 0 to 4, so that all are plausible.
 CUBE = pd.DataFrame(list(product(range(5), repeat=3)), columns=["a", "b", "c"])

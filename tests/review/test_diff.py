@@ -5,8 +5,7 @@ import pytest
 from markdown_it import MarkdownIt
 from support import build, independent, linear
 
-from reportgen.review.changes import ReportPair
-from reportgen.review.diff import diff
+from reportgen.review.diff import ReportPair, diff
 
 DATA = independent(3_000)
 

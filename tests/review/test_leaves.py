@@ -5,7 +5,7 @@ from typing import Annotated, Any, get_args, get_origin
 import pytest
 from typing_extensions import TypedDict, is_typeddict
 
-from reportgen.review.changes import Tolerance, differing_leaves, field_annotations
+from reportgen.review.quantities import Tolerance, differing, field_annotations
 from reportgen.schema.base import Exact, FeatureValue, Prediction, Quoted, Record, Unit, Unitless
 from reportgen.schema.results import AnyComparison, Results
 
@@ -64,7 +64,7 @@ class Sample(Record):
 
 def paths(old, new):
     first, second = (Sample(**Sample().model_dump() | fields) for fields in (old, new))
-    return [leaf.path for leaf in differing_leaves(first, second, Tolerance(absolute=1.0, relative=1e-7))]
+    return [quantity.path for quantity, _ in differing(first, second, Tolerance(absolute=1.0, relative=1e-7))]
 
 
 @pytest.mark.parametrize(
