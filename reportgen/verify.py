@@ -137,7 +137,9 @@ def _with_stored_baseline_checks(stored: Results, fresh: Results) -> Results:
     if _baseline_inputs(stored) == _baseline_inputs(fresh) or len(stored.checks) != len(fresh.checks):
         return fresh
     checks = [
-        new.revised(status=old.status, message=old.message) if new.check == "baseline" else new
+        new.revised(status=old.status, message=old.message, limit=old.limit, value=old.value)
+        if new.check == "baseline"
+        else new
         for old, new in zip(stored.checks, fresh.checks, strict=True)
     ]
     return with_verdict(fresh.revised(checks=checks))

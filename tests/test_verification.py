@@ -162,7 +162,7 @@ def test_claiming_an_older_release_excuses_nothing_that_is_missing(loans, run, k
 
 def test_a_spec_that_only_another_release_builds_names_that_release(loans, run):
     run("build", loans.spec(), "--out", "out", "--format", "json")
-    loans.spec(instances=[{"id": "nobody"}])
+    loans.spec(profiles={"features": ["nothing"]})
     assert run("verify", "spec.yaml", "out/results.json").code == 2
     edit(
         loans.folder / "out/results.json", lambda it: it["provenance"]["packages"].update({"reportgen-audit": "0.3.0"})

@@ -1,18 +1,18 @@
 """Whether two reports are the same, and if not what changed. `diff` and the `baseline` check both ask here."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from typing import Any, Literal
 
 from reportgen.core.numbers import counted, listing, told_apart
 from reportgen.review.caveats import RULES
-from reportgen.review.quantities import Quantity, Tolerance, differing, named, value_text
+from reportgen.review.quantities import Quantity, Step, Tolerance, differing, named, value_text
 from reportgen.review.rules import RowFiles
 from reportgen.review.wording import Phrasing
-from reportgen.schema.base import Unit
+from reportgen.schema.base import Comparison, Unit
 from reportgen.schema.explanations import DEFAULT_REFERENCE
 from reportgen.schema.records import Caveat, InstanceRecord, Overview
 from reportgen.schema.results import DISTRIBUTION, Results
@@ -32,7 +32,8 @@ _DETAILS = (
     "monotonicity* column_uses* every_row* agreements* models.sp* models.sh* models.repeat_gap *.constant.* "
     "*.constant *.edges overview.shares profiles.sensitivity profiles.implausible* explanations.*response* "
     "*low *high *.error *.ordering_error *.baseline_error *half_width *.residual *p_value *.critical *.numbers "
-    "*.members *.swarms* *.bands* *.double_lift* *.contrasts* *.histograms* *.proxies* *.h2 *_interval.value"
+    "*.members *.swarms* *.bands* *.double_lift* *.contrasts* *.histograms* *.proxies* *.h2 *_interval.value "
+    "*.dependence.* *.curves.size"
 )
 # No random draw enters these, so they count even inside their intervals, and with another seed:
 _NOT_DRAWN = (
@@ -45,7 +46,10 @@ _RESPONSES = (
     "overview.* models.performance.metrics comparisons.metrics.value *.mean *.predicted *.actual *.actual.value "
     "*.observed.value *.mean_absolute_error *.outcome.first *.outcome.challenger"
 )
-_ON_REQUEST = "profiles.* *.curves.* *.surface.* *contributions.* *.baseline *.interactions.*"
+_ON_REQUEST = (
+    "profiles.* *.curves.* *.surface.* *.interactions.* *.baseline explanations.contributions.* "
+    "*.groups.contributions.* *.drivers.* comparisons.contributions.*"
+)
 
 _SECTIONS = (
     *("Findings", "Checks", "Whole table", "Set-up", "Decisions", "Instances", "Performance", "Comparisons"),
@@ -59,7 +63,7 @@ _SECTION_OF = {
     "profiles": "Curves",
 }
 _PARTS_OF_THE_DATA = {"sample", "segment", "group", "grade", "period"}
-_UNSPOKEN = {"value", "predictions", "contributions", "curves", "metrics", "groups", "performance", "splits"}
+_UNSPOKEN = {*_SECTION_OF, "value", "predictions", "contributions", "curves", "metrics", "groups", "performance"}
 
 
 @dataclass(frozen=True)
@@ -198,36 +202,48 @@ def _figure_changes(pair: ReportPair) -> Iterator[Change]:
     """A line for each record at the top of the results, with its largest moves."""
     names = {before.name: after.name for before, after in pair.instances}
     old, new = _comparable(pair.old, names, pair), _comparable(pair.new, {name: name for name in names.values()}, pair)
+    left_out = set(pair.new.model_named) - set(pair.models) | set(pair.random_models)
     comparisons = named(new.comparisons)
-    left_out = {
-        ("model", name) for name in pair.new.model_named if name not in pair.models or name in pair.random_models
-    }
-    lines: dict[tuple[str, str, bool], list[tuple[float, str]]] = {}
+    moves: dict[Change, list[tuple[float, str]]] = {}
     for before, after in differing(old, new, Tolerance.of(*pair.sides)):
-        if not before.recorded or after.unit is Unit.WORDING or _matches(after.fields, _SET_APART):
+        names_in_key = [part for step in after.key for part in step.name]
+        models = {text for field, text in names_in_key if field == "model" or after.fields.startswith("models")}
+        is_whole_comparison = after.fields == "comparisons"  # one that came or went follows from the spec
+        if not before.recorded or models & left_out or is_whole_comparison:
             continue
-        top, *inner = after.key
-        item = inner.pop(0) if inner and inner[0].name else None
-        parts = {("model" if top.field == "models" else field, text) for step in after.key for field, text in step.name}
-        if parts & left_out or (item and not inner):  # a whole record that came or went follows from the spec
-            continue
-        size = _size_of_difference(before, after, pair)
-        on_request = size is None or _matches(after.fields, _ON_REQUEST)
-        section = "Details" if size is None else _SECTION_OF.get(top.field, "Other results")
-        section = "Contributions" if section == "Predictions" and on_request else section
-        if top.field == "comparisons" and item:
-            subject = ", ".join([comparisons[item].title or "", *pair.say.subject(comparisons[item])])
-        else:
-            subject = _words([top, item] if section in ("Details", "Other results") else [item], pair.say)
-        text = f"{_words(inner, pair.say, after.fields)} {_move_text(before, after, pair.say)}".strip()
-        lines.setdefault((section, subject, on_request), []).append((size or 0.0, text))
-    for (section, subject, on_request), moves in lines.items():
-        texts = [text for _, text in sorted(moves, key=lambda move: -move[0])]
-        scale = (
-            ", in log-odds" if pair.say.in_log_odds and section in ("Predictions", "Contributions", "Curves") else ""
-        )
-        role: Any = "detail" if section == "Details" else "difference"
-        yield Change(section, f"{subject}: {listing(texts, 3)}{scale}", role, on_request)
+        if after.unit is not Unit.WORDING and not _matches(after.fields, _SET_APART):
+            size = _size_of_difference(before, after, pair)
+            line, inner = _line_for(after, size is not None, comparisons, pair.say)
+            text = f"{_words(inner, pair.say, after.fields)} {_move_text(before, after, pair.say)}"
+            moves.setdefault(line, []).append((size or 0.0, text.strip()))
+    for line, sized in moves.items():
+        texts = listing((text for _, text in sorted(sized, key=lambda move: -move[0])), 3)
+        in_log_odds = pair.say.in_log_odds and line.section in ("Predictions", "Contributions", "Curves")
+        yield replace(line, text=f"{line.text}: {texts}{', in log-odds' if in_log_odds else ''}")
+
+
+def _line_for(
+    quantity: Quantity, counts: bool, comparisons: Mapping[Step, Comparison], say: Phrasing
+) -> tuple[Change, Sequence[Step]]:
+    """The line that a quantity belongs in, with its subject as the text, and the rest of the quantity's key."""
+    key, top = quantity.key, quantity.key[0].field
+    depth = 2 if key[1:] and key[1].name else 1
+    section, subject = _SECTION_OF.get(top, "Other results"), _words(key[:depth], say)
+    if top == "comparisons" and depth == 2:
+        subject = ", ".join([comparisons[key[1]].title or "", *say.subject(comparisons[key[1]])])
+    if not counts:
+        return Change("Details", subject, "detail", on_request=True), key[depth:]
+    if quantity.fields == "comparisons.metrics.value":
+        name = dict(key[3].name)
+        model, sample = say.model(name.pop("model")), name.pop("sample", "all the data")
+        return Change("Performance", f"Performance of {model} on {sample}"), [Step(name=tuple(name.items()))]
+    on_request = _matches(quantity.fields, _ON_REQUEST)
+    if quantity.fields.startswith("comparisons.splits"):  # an instance's contributions, or else the importances
+        on_request = comparisons[key[1]].instance is not None
+    if top == "models":  # rows that a model may have learnt from can show a gain where a test sample shows none
+        on_request = any(comparison.compare == "performance" for comparison in comparisons.values())
+    section = "Contributions" if section == "Predictions" and on_request else section
+    return Change(section, subject, on_request=on_request), key[depth:]
 
 
 def _comparable(results: Results, names: dict[str, str], pair: ReportPair) -> Results:
@@ -279,10 +295,10 @@ def _explained(response: float, results: Results) -> float:
     return math.log(response) if scale == "log" and response > 0 else response
 
 
-def _words(steps: Sequence[Any], say: Phrasing, fields: str = "") -> str:
+def _words(steps: Sequence[Step], say: Phrasing, fields: str = "") -> str:
     """A part of a quantity's key, in the report's labels."""
     words = []
-    for step in filter(None, steps):
+    for step in steps:
         if step.field and step.field not in _UNSPOKEN and fields != "overview.quantiles":
             words.append(step.field.replace("_", " ").replace("psi", "PSI"))
         for field, text in step.name:
@@ -374,8 +390,8 @@ def _setup_changes(pair: ReportPair) -> Iterator[Change]:
     before, after = map(_settings, pair.sides)
     for name, value in after.items():
         if before[name] != value:
-            role: Any = "obstacle" if name in ("scale", "explained class") else "difference"
-            yield Change("Set-up", f"{name}: {value_text(before[name])} → {value_text(value)}", role)
+            text = f"{name}: {value_text(before[name])} → {value_text(value)}"
+            yield Change("Set-up", text, "obstacle" if name in ("scale", "explained class") else "difference")
     for noun, field in (("model", "model_named"), ("feature", "feature_named"), ("group", "groups")):
         earlier, later = (getattr(side, field) for side in pair.sides)
         for verb, these, those in (("dropped", earlier, later), ("added", later, earlier)):

@@ -223,26 +223,23 @@ def value_text(value: Any) -> str:
 
 
 def _standard_errors(record: Record) -> dict[str, float]:
-    """By field x: from x_error, x_half_width, x_low and x_high, or the low and high that follow it.
+    """By field x: its x_error, or else from x_low and x_high, or the low and high that follow it.
 
     A curve takes its widest interval, since centring it spreads the error of one point to all.
     """
-    values, errors = dict(record), {}
-    annotations = field_annotations(type(record))
-    names = list(annotations)
-    for position, name in enumerate(names):
+    units = {name: declared_unit(annotation) for name, annotation in field_annotations(type(record)).items()}
+    errors: dict[str, float] = {}
+    last_of_unit: dict[Unit | None, str] = {}
+    for name, unit in units.items():
         stem, _, suffix = name.rpartition("_")
-        if suffix == "error" and stem in values:
-            errors[stem] = values[name] or 0.0
-        elif name.endswith("_half_width"):
-            errors[name.removesuffix("_half_width")] = 2 * (values[name] or 0.0) / ERRORS_IN_INTERVAL
-        elif suffix == "low" and (unit := declared_unit(annotations[name])) in (Unit.PREDICTION, Unit.UNITLESS):
-            earlier = (other for other in reversed(names[:position]) if declared_unit(annotations[other]) is unit)
-            low, high = values[name], values.get(name.removesuffix("low") + "high")
+        if suffix == "low" and unit in (Unit.PREDICTION, Unit.UNITLESS):
+            low, high = getattr(record, name), getattr(record, name.removesuffix("low") + "high", None)
             ends = zip(low, high or (), strict=False) if isinstance(low, list) else [(low, high)]
             widths = [top - bottom for bottom, top in ends if isinstance(bottom, float) and isinstance(top, float)]
-            errors[stem or next(earlier, name)] = max(widths, default=0.0) / ERRORS_IN_INTERVAL
-    return errors
+            errors[stem or last_of_unit.get(unit, name)] = max(widths, default=0.0) / ERRORS_IN_INTERVAL
+        last_of_unit[unit] = name
+    declared = {name: getattr(record, f"{name}_error", None) for name in units}
+    return errors | {name: error for name, error in declared.items() if isinstance(error, float)}
 
 
 @cache

@@ -1,12 +1,22 @@
 """The entries and results of the comparisons about features' effects: importance, ALE, pairs and conditional values."""
 
+import math
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from reportgen.core import limits
-from reportgen.schema.base import Comparison, Estimate, FeatureValue, Prediction, PredictionEstimate, Record, Unitless
+from reportgen.schema.base import (
+    ERRORS_IN_INTERVAL,
+    Comparison,
+    Estimate,
+    FeatureValue,
+    Prediction,
+    PredictionEstimate,
+    Record,
+    Unitless,
+)
 from reportgen.schema.explanations import Contribution
 from reportgen.schema.fields import ComparisonSpec
 from reportgen.schema.overlays import Charted, Numbers
@@ -36,6 +46,10 @@ class PopulationResult(Charted):
     """Whether the importance is over all rows of the data that have any weight."""
     contributions: Literal["exact", "estimated", "own draws"] = "own draws"
     """Exact against the whole reference; estimated against one background; or against a small draw for each row."""
+
+    def identity(self) -> tuple[Any, ...]:
+        """A draw for each row inflates importance by more than its interval allows for."""
+        return *super().identity(), self.numbers.get("background") if self.contributions == "own draws" else None
 
 
 class Importance(Record):
@@ -79,6 +93,11 @@ class AleCurve(Effect):
     """The share of the weight with a missing number, a rare level or a value outside the feature's range."""
     dependence: Effect
     """The partial dependence on the same grid, centred likewise."""
+
+    @property
+    def predictions_error(self) -> float:
+        """A standard error for `diff`. The intervals leave out that the centre is a mean over drawn rows."""
+        return math.hypot(2 * max(self.half_widths) / ERRORS_IN_INTERVAL, self.size / math.sqrt(self.rows))
 
 
 class Omission(Record):

@@ -170,7 +170,7 @@ def test_diff_sees_another_model_but_not_another_seed():
     assert changes(first, results(seed=1)) == changes(first, results(seed=2)) == []
     for other in (results(slope=0.01), results(slope=5, seed=1)):
         (text,) = changes(first, other)
-        assert re.match(r"Local effects: effect of a at [^,]*$", text)
+        assert re.match(r"Local effects: a at ", text)
 
 
 def test_a_default_report_answers_its_correlated_features():

@@ -180,7 +180,8 @@ def test_what_cannot_be_compared_gets_a_message(keys, message):
 
 def test_diff_counts_changed_swaps_whatever_the_tolerance(report):
     moved = compare(second=lambda rows: new(rows) + 0.2)
-    (change,) = [change for change in diff(report.results, moved.results, 10) if change.text.startswith("new in place")]
+    changes = diff(report.results, moved.results, 10)
+    assert [change.text.partition(":")[0] for change in changes if change.section == "Whole table"] == ["new"]
+    assert not any(change.section == "Comparisons" for change in changes)
     counts = section(report).swaps.to_adverse, section(moved).swaps.to_adverse
-    assert f"rows where Approved becomes Declined {counts[0]} → {counts[1]}" in change.text
-    assert "mean difference" not in change.text
+    assert any(f"swaps to adverse {counts[0]} → {counts[1]}" in change.text for change in changes)

@@ -146,7 +146,7 @@ def test_unrelated_features_gain_nothing_and_another_seed_is_no_difference():
 
 
 def test_diff_names_a_value_that_moved(report):
-    (text,) = changes(report, built(model=lambda rows: 8.4 * rows["a"]))
+    text = " ".join(changes(report, built(model=lambda rows: 8.4 * rows["a"])))
     assert "b +3.00 → +3.15" in text
 
 

@@ -13,6 +13,7 @@ from reportgen import InputError
 from reportgen.present.blocks import Paragraph, plain
 from reportgen.present.document import document_of
 from reportgen.review.diff import diff
+from reportgen.schema.results import Results
 
 # Every combination of three features from 0 to 4, so that all are plausible.
 CUBE = pd.DataFrame(list(product(range(5), repeat=3)), columns=["a", "b", "c"])
@@ -146,11 +147,14 @@ def test_changes_must_be_at_least_one():
 
 def test_diff_names_a_changed_answer_and_excuses_an_older_report():
     old, new = decide(9).results, decide(25).results
-    (change,) = counterfactuals_differences(ReportPair(old, new))
-    assert change.text == "row 0: a at 3 → none found"
-    assert not list(counterfactuals_differences(ReportPair(old, old)))
-    older = old.revised(counterfactuals=[], counterfactual_searches=[])
-    assert not list(counterfactuals_differences(ReportPair(older, new)))
+
+    def lines(old, new):
+        return [change.text for change in diff(old, new) if change.text.startswith("counterfactual")]
+
+    assert "counterfactuals row 0: is gone" in lines(old, new)
+    assert lines(old, old) == []
+    older = Results.model_validate(old.model_dump(exclude={"counterfactuals", "counterfactual_searches"}))
+    assert lines(older, new) == []
 
 
 def test_the_page_is_the_same_from_the_cache_and_an_edit_fails_verification(tmp_path, monkeypatch, run):

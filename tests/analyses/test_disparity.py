@@ -228,7 +228,7 @@ def test_bad_entries_get_a_clear_message(keys, message):
 
 
 def section_changes(old, new, tolerance=0.0):
-    return [change.text for change in diff(old.results, new.results, tolerance) if "Outcomes by" in change.text]
+    return [change.text for change in diff(old.results, new.results, tolerance) if change.section == "Comparisons"]
 
 
 def test_diff_gives_old_and_new_figures_in_labels():
@@ -236,10 +236,10 @@ def test_diff_gives_old_and_new_figures_in_labels():
     spec = {"features": {"debt": {"label": "Debts"}}, "comparisons": [BY_TEAM]}
     predictions = risk(data), risk(data) + 0.02 * data["debt"]
     old, new = (audit(data, LinearRegression().fit(data[list(SLOPES)], values), **spec) for values in predictions)
-    before, after = (100 * (values >= 0.5)[data["team"] == "blue"].mean() for values in predictions)
-    blue = section_changes(old, new)[0]
-    assert f"Outcomes by team, all the data, blue: share Declined {before:.1f}% → {after:.1f}%" in blue
-    assert "the part of Debts +" in blue
+    before, after = ((values >= 0.5)[data["team"] == "green"].mean() for values in predictions)
+    text = " ".join(section_changes(old, new))
+    assert f"Outcomes by team, all the data: green adverse rate {before:.3f} → {after:.3f}" in text
+    assert "blue Debts +" in text
     assert section_changes(old, new, tolerance=0.2) == []
 
 

@@ -139,12 +139,13 @@ def test_bad_samples_get_a_clear_message(samples, keys, message):
 
 def test_diff_gives_the_figures_and_ignores_the_seed():
     def changes(old, new, tolerance=0.0):
-        return [change.text for change in diff(old.results, new.results, tolerance) if "Drift from" in change.text]
+        found = diff(old.results, new.results, tolerance)
+        return [change.text for change in found if change.section == "Comparisons" and not change.on_request]
 
     data, spec = applicants(), {"features": {"shoe": {"label": "Shoe size"}}, "comparisons": [DRIFT]}
     old, reseeded, grown = audit(data, **spec), audit(data, seed=5, **spec), audit(shoes_grown(data), **spec)
     assert changes(old, reseeded) == []
     (change,) = changes(old, grown)
-    assert change.startswith("Drift from old to new, shift score (PSI): Shoe size 0.")
-    assert change.endswith(f"→ {grown.comparisons[0].psi[2].value:.2f}")
+    before, after = (report.comparisons[0].psi[2].value for report in (old, grown))
+    assert change == f"Drift from old to new: PSI Shoe size {before:.3g} → {after:.2f}"
     assert changes(old, grown, tolerance=10) == []

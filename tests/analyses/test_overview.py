@@ -46,10 +46,9 @@ def test_rows_in_another_order_or_type_are_the_same_data():
     assert (first.data_sha256, first.decisions_sha256) == (second.data_sha256, second.decisions_sha256)
 
 
-def test_on_other_data_the_tolerance_applies():
-    old, new = results(), results(DATA.iloc[:30])
-    assert any("on other data (40 → 30 rows)" in change.text for change in diff(old, new))
-    assert not any(change.counts for change in diff(old, new, 1e9))
+def test_on_other_data_a_model_from_memory_may_have_changed():
+    (change,) = (change for change in diff(results(), results(DATA.iloc[:30]), 1e9) if change.role == "obstacle")
+    assert "on other data (40 → 30 rows)" in change.text
 
 
 def test_a_report_without_an_overview_is_no_difference():

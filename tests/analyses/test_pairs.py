@@ -317,8 +317,7 @@ def test_diff_sees_another_model_but_not_another_seed():
     assert first.comparisons == results().comparisons
     assert changes(first, results(seed=1)) == changes(first, results(seed=2)) == []
     for other in (results(slope=0.01), results(slope=10, seed=1)):
-        (text,) = changes(first, other)
-        assert re.match(r"Features that act together: .*a with b [\d.]+ → [\d.]+", text)
+        assert re.search(r"pairs a b strength [\d.]+ → [\d.]+", " ".join(changes(first, other)))
 
 
 def test_the_caveat_names_the_partner_without_the_section():

@@ -312,8 +312,8 @@ def test_a_sample_may_be_another_file_and_rows_without_a_target_are_left_out(tmp
 
 def test_diff_does_not_lead_with_a_metric_of_all_rows_where_there_are_samples():
     changes = diff(audit(noisy).results, audit(risk).results)
-    (headline,) = (change.text for change in changes if change.headline and "AUC" in change.text)
-    assert headline.startswith("Performance of m on late")
+    shown = [change.text for change in changes if change.section == "Performance" and not change.on_request]
+    assert [text.partition(":")[0] for text in shown] == ["Performance of m on early", "Performance of m on late"]
 
 
 def test_a_model_that_learnt_its_first_sample_by_heart_is_not_called_too_cautious():
@@ -415,4 +415,4 @@ def test_diff_sees_a_change_far_inside_the_interval_but_not_another_seed():
 
     old, new = audit(), audit(lambda rows: risk(rows) * 0.999)
     assert moves(audit(seed=5)) == moves(new, 0.01) == []
-    assert "Performance of m on late: Brier score" in moves(new)[1]
+    assert moves(new)[1].startswith("Performance of m on late: ")

@@ -63,13 +63,13 @@ def test_a_costly_model_gets_a_sample_with_a_draw_for_each_row_and_says_so():
 
 def test_diff_reports_importance_that_moved_unless_it_was_inflated_by_own_draws():
     def moves(old, new):
-        return [change.text for change in diff(old, new) if "mean absolute contribution" in change.text]
+        return [change.text for change in diff(old, new) if change.section == "Comparisons"]
 
     data = support.independent(20)
     old = built(data).results
     new = built(data, lambda rows: support.linear(rows) + rows["c"]).results
-    (text,) = moves(old, new)
-    assert f"contribution of c {0.5 * (data.c - data.c.mean()).abs().mean():.2f}" in text
+    size = 0.5 * (data.c - data.c.mean()).abs().mean()
+    assert f"c +{size:.2f} → +{3 * size:.2f}" in " ".join(moves(old, new))
     assert moves(old, old) == []
     assert moves(old.revised(comparisons=[old.comparisons[0].revised(contributions="own draws")]), new) == []
 

@@ -20,10 +20,11 @@ def test_it_speaks_as_a_reviewer_would(loans, run):
     loans.rules(income=0.0001, amount=0.0004, base=0.2)
     ran = run("diff", old, built(run, loans, "new"))
     assert ran.code == 1
-    assert "A-0: declined → approved; top reason was income, is now amount" in ran.out
-    assert "A-0: 0.620 → 0.438" in ran.out
+    assert "A-0: declined → approved" in ran.out
+    assert "prediction 0.620 → 0.438" in ran.out
     assert "rules.py (model policy) changed" in ran.out
-    assert "Curves" in ran.out
+    assert ("Curves" in ran.out, len(ran.out.splitlines()) <= 11) == (False, True)
+    assert "Curves" in run("diff", old, "new/results.json", "--all").out
 
 
 def test_changes_inside_the_tolerance_pass_but_a_new_outcome_never_does(loans, run):
@@ -67,9 +68,7 @@ def test_instances_are_matched_by_id_and_the_rest_are_listed(loans, run):
     old = built(run, loans, "old", instances=[{"id": "A-0", "name": "x"}, {"id": "A-1", "name": "worst"}])
     loans.data[::-1].to_csv("loans.csv", index=False)
     ran = run("diff", old, built(run, loans, "new", instances=[{"id": "A-2", "name": "worst"}, {"id": "A-0"}]))
-    assert "2 differences" in ran.out
-    assert "worst (A-1) was dropped" in ran.out
-    assert "worst (A-2) was added" in ran.out
+    assert ran.out.splitlines()[1:-1] == ["  worst (A-1) was dropped", "  worst (A-2) was added"]
 
 
 def test_a_new_caveat_is_listed(loans, run):
@@ -99,12 +98,12 @@ def test_the_baseline_check_gates_on_the_approved_report(loans, run):
     assert statuses == ["passed", "failed"]
 
 
-def test_a_new_check_that_fails_is_a_difference(loans, run):
+def test_a_check_that_was_tightened_or_loosened_is_a_difference(loans, run):
     old, new = (
         built(run, loans, f"max{most}", checks=[{"check": "contribution", "feature": "income", "max": most}])
         for most in (1, 0)
     )
-    assert (run("diff", old, new).code, run("diff", new, old).code) == (1, 0)
+    assert (run("diff", old, new).code, run("diff", new, old).code) == (1, 1)
     assert "the check “income must contribute at most 0” was dropped" in run("diff", new, old).out
 
 
@@ -113,9 +112,9 @@ def test_flips_that_come_and_go_are_listed(loans, run):
     old = built(run, loans, "old")
     formula = "0.4 - 0.0001 * rows['income'] + 0.0005 * rows['amount'] - 0.3 * (rows['age'] > 49)"
     (loans.folder / "rules.py").write_text(f"def risk(rows):\n    return {formula}\n")
-    assert (
-        "A-0: now flips with age at 50; no longer flips with income\n" in run("diff", old, built(run, loans, "new")).out
-    )
+    lines = run("diff", old, built(run, loans, "new"), "--all").out.splitlines()
+    assert any(line.startswith("  flips A-0 age: is new") for line in lines)
+    assert any(line.startswith("  flips A-0 income: is gone") for line in lines)
 
 
 def test_a_cutoff_of_zero_is_not_taken_for_none():
@@ -149,9 +148,9 @@ def drawn():
 
 @pytest.mark.parametrize(("title", "size"), [("subsets", 30), ("population", 15), ("curves", 30), ("heat map", 30)])
 def test_a_move_that_only_a_comparison_shows_is_a_difference(drawn, title, size):
-    (change,) = (change for change in diff(drawn["old"], drawn["new"]) if change.text.startswith(title))
-    where, before, after = re.search(r"\ba at ([\d.]+).*?\((\S+) → (\S+)\)", change.text.replace("−", "-")).groups()
-    assert change.counts
+    changes = [change for change in diff(drawn["old"], drawn["new"]) if change.counts and change.text.startswith(title)]
+    text = " ".join(change.text for change in changes if change.on_request).replace("−", "-")
+    where, before, after = re.search(r" at ([\d.]+)(?: at \S+)? (\S+) → ([-\d.]+)", text).groups()
     assert float(where) > 8
     # Half of the rows have a large c, and the population's curve is a mean over a sample of them.
     assert float(after) - float(before) == pytest.approx(size, abs=3 if title == "population" else 0.11)
