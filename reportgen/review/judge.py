@@ -109,10 +109,10 @@ def run_checks(results: Results, entries: Sequence[CheckSpec], stored: StoredRep
     for position, check in sorted(enumerate(entries), key=lambda pair: bool(pair[1].reports())):
         so_far = results.model_copy(update={"checks": [*records.values(), *present]}) if check.reports() else results
         if absence := left_out.get(("checks", position)):
-            verdict = Verdict("not run", _sentences(absence))
+            verdict, name = Verdict("not run", _sentences(absence)), f"The {check.check} check at checks[{position}]"
         else:
             verdict = _verdict(check, Scope(so_far, say, check.models or list(results.model_named), stored))
-        name = check_title(check, say)
+            name = check_title(check, say)
         if check.models:
             name += f" ({listing(say.model(model) for model in check.models)})"
         shown = (place for place, result in enumerate(results.comparisons) if result is verdict.shown_in)

@@ -160,7 +160,8 @@ def _entries(node: _Node) -> dict[Step, _Node]:
 
 def _items(node: _Node, naming: Sequence[str]) -> dict[Step, _Node]:
     items = node.quantity.value
-    grids = node.grids if node.grids and len(node.grids[0]) == len(items) else ()
+    on_grid = node.grids and len(node.grids[0]) == len(items) and not any(isinstance(item, Record) for item in items)
+    grids = node.grids if on_grid else ()
     steps = named(items, naming, grids[0] if grids else ())
     return {step: replace(node.child(step, item, node.annotation), grids=grids[1:]) for step, item in steps.items()}
 
