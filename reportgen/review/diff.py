@@ -24,7 +24,7 @@ _NOISE_ERRORS = 4.0
 
 # Every figure of the results counts unless it is listed here. The patterns are of `Quantity.fields`.
 # Compared by functions of their own below, or no result at all:
-_SET_APART = "title verdict audit* layout* provenance* references* decision* output* groups instances* checks* "
+_SET_APART = "title verdict audit* layout* grades* provenance* references* decision* output* groups instances* checks* "
 _SET_APART += "known_caveats reason_wordings absences* models features explanations.decision explanations.reasons"
 # Listed only beside a difference. They describe the data, follow from other figures, or jump at the least change:
 _DETAILS = (
@@ -48,7 +48,7 @@ _RESPONSES = (
 )
 _ON_REQUEST = (
     "profiles.* *.curves.* *.surface.* *.interactions.* *.baseline explanations.contributions.* "
-    "*.groups.contributions.* *.drivers.* comparisons.contributions.*"
+    "*.measurements.* *.sample_changes.* *.groups.contributions.* *.drivers.* comparisons.contributions.*"
 )
 
 _SECTIONS = (
@@ -230,7 +230,8 @@ def _line_for(
     depth = 2 if key[1:] and key[1].name else 1
     section, subject = _SECTION_OF.get(top, "Other results"), _words(key[:depth], say)
     if top == "comparisons" and depth == 2:
-        subject = ", ".join([comparisons[key[1]].title or "", *say.subject(comparisons[key[1]])])
+        comparison = comparisons[key[1]]
+        subject = ", ".join([comparison.title or comparison.compare.capitalize(), *say.subject(comparison)])
     if not counts:
         return Change("Details", subject, "detail", on_request=True), key[depth:]
     if quantity.fields == "comparisons.metrics.value":
@@ -258,8 +259,9 @@ def _comparable(results: Results, names: dict[str, str], pair: ReportPair) -> Re
         if isinstance(items, list) and field in results.model_fields_set
     }
     steady = [name for name in pair.models if name not in pair.random_models]
-    lists["comparisons"] = [comparison for comparison in lists["comparisons"] if comparison.is_comparable(steady)]
-    return results.model_copy(update=lists)
+    comparisons = [*lists["comparisons"], *filter(None, [results.performance])]
+    lists["comparisons"] = [comparison for comparison in comparisons if comparison.is_comparable(steady)]
+    return results.model_copy(update={**lists, "performance": None})
 
 
 def _size_of_difference(before: Quantity, after: Quantity, pair: ReportPair) -> float | None:
@@ -275,6 +277,9 @@ def _size_of_difference(before: Quantity, after: Quantity, pair: ReportPair) -> 
         return None  # of two classes, the predictions say it all
     if fields == "overview.quantiles" and not pair.same_rows and str(after.key[-1]) in ("[0]", "[20]"):
         return None  # the least and the greatest prediction are one row's
+    is_unnamed = any(step.name[0][0] == "position" for step in after.key if step.name)
+    if is_unnamed and pair.tolerance and fields != "overview.quantiles":
+        return None  # the least change can move the points of a list that has no grid
     noise = 0.0
     if is_drawn and not pair.same_draws:
         if after.error is None and pair.only_reseeded:
@@ -405,6 +410,7 @@ def _settings(results: Results) -> dict[str, object]:
         "model under audit": results.models[0].name,
         "scale": results.output.scale,
         "explained class": results.output.explained,
+        "grades": [f"{grade.name} from {value_text(grade.start)}" for grade in results.grades] or None,
         "cutoff": decision and decision.cutoff,
         "adverse side": decision and decision.adverse,
         "number of reasons": decision and decision.reasons,

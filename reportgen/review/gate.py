@@ -76,8 +76,8 @@ def _moves(pair: ReportPair) -> Iterator[_Move]:
     audited = pair.new.models[0].name
     if not (pair.same_rows and pair.same_output) or audited not in pair.models or audited in pair.random_models:
         return
-    earlier = named(pair.old.comparisons)
-    for step, new in named(pair.new.comparisons).items():
+    earlier, later = (named([*side.comparisons, *filter(None, [side.performance])]) for side in pair.sides)
+    for step, new in later.items():
         old = earlier.get(step)
         if isinstance(old, PerformanceResult) and isinstance(new, PerformanceResult):
             yield from _metric_moves(old, new, pair)
