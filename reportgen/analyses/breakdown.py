@@ -63,7 +63,9 @@ def by_segment(
 def _obstacle(truth: Floats, *, has_classes: bool) -> Obstacle | None:
     if len(truth) < LEAST_GROUP:
         return "few rows" if len(truth) else "no rows"
-    return "one class" if has_classes and not np.ptp(truth, axis=0).any() else None
+    if np.ptp(truth, axis=0).any():
+        return None
+    return "one class" if has_classes else "one value"  # such as no claim at all, whose spread says nothing
 
 
 def back_test(

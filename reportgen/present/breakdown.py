@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import cycle
 
 from reportgen.core.numbers import counted, listing
 from reportgen.present import marks, style
@@ -27,6 +28,7 @@ from reportgen.present.style import Span
 from reportgen.review.breakdown import (
     exact_text,
     is_clearly_worse,
+    is_period,
     obstacle_text,
     shortfall,
     split_text,
@@ -63,7 +65,7 @@ def _pen(place: int) -> style.Pen:
 
 
 def key(place: int) -> Mark:
-    """Of the line of the model in this place."""
+    """Of the line in this place."""
     return marks.swatch(replace(_pen(place), marker=""))
 
 
@@ -81,10 +83,11 @@ def segments(result: PerformanceResult, say: Phrasing) -> Iterator[Block]:
         where = f" on {isolated(sample)}" if result.samples[1:] and sample else ""
         if skipped := unmeasured(listed, result.in_segments(result.models[0], sample, names[0])):
             sentences.append(f"No {METRICS[names[0]].label}{where} for {skipped}.")
-        if undated := [segment for segment in listed if not segment.segment[0].isdigit()]:
+        if undated := [segment for segment in listed if not is_period(segment.segment)]:
             sentences.append(f"Not drawn{where}: {counted(undated[0].rows, 'row')} without a date.")
-    keys = [legend((key(place), say.model(model)) for place, model in enumerate(result.models))]
-    yield Group([*(keys if figures and result.models[1:] else []), *figures, footnote(" ".join(sentences))])
+    lines = [series_name(say.model(entry.model), entry.sample) for entry in result.measurements]
+    keys = [legend((key(place), line) for place, line in enumerate(lines))] if figures and lines[1:] else []
+    yield Group([*keys, *figures, footnote(" ".join(sentences))])
 
 
 def _segment_numbers(metrics: Sequence[Metric], say: Phrasing) -> list[Plotted]:
@@ -148,7 +151,7 @@ def _segments_table(result: PerformanceResult, names: list[str], say: Phrasing) 
 def _timeline(result: PerformanceResult, name: str, say: Phrasing) -> Figure:
     """A period without a figure breaks the line."""
     assert result.split is not None
-    periods = sorted({segment.segment for segment in result.segments if segment.segment[0].isdigit()})
+    periods = sorted({segment.segment for segment in result.segments if is_period(segment.segment)})
     metrics = [metric for metric in result.metrics if metric.metric == name and metric.segment]
     drawn = [metric for metric in metrics if metric.segment in periods]
     wholes = [metric for metric in result.metrics if metric.metric == name and not metric.segment]
@@ -158,7 +161,7 @@ def _timeline(result: PerformanceResult, name: str, say: Phrasing) -> Figure:
     canvas = Canvas("half", _HEIGHT, across, number_ticks(span, 5))
     axes = canvas.axes
     axes.yaxis.grid(True)
-    for entry in result.measurements:
+    for pen, entry in zip(cycle(style.PENS), result.measurements, strict=False):
         own = {metric.segment: metric for metric in result.in_segments(entry.model, entry.sample, name)}
         places = [place for place, period in enumerate(periods) if period in own]
         if not places:
@@ -166,7 +169,6 @@ def _timeline(result: PerformanceResult, name: str, say: Phrasing) -> Figure:
         values, lows, highs = (
             [getattr(own.get(period), field, math.nan) for period in periods] for field in ("value", "low", "high")
         )
-        pen = _pen(result.models.index(entry.model))
         axes.vlines(range(len(periods)), lows, highs, pen.colour, alpha=0.25, linewidth=min(100 / len(periods), 5))
         axes.plot(values, color=pen.colour, dashes=pen.dashes, linewidth=1.1, marker=pen.marker, markersize=2.6)
         if whole := result.metrics_of(entry.model, entry.sample).get(name):

@@ -27,9 +27,9 @@ from reportgen.present.blocks import (
     joined,
     numeric,
 )
+from reportgen.present.breakdown import estimate_cell
 from reportgen.present.csv import contribution_numbers
 from reportgen.present.outline import Finding, Outline, importance_of
-from reportgen.present.performance import estimate_cell
 from reportgen.review.judge import stale_answers, verdict_line
 from reportgen.review.performance import cutoffs_text, shown_metrics
 from reportgen.review.wording import Phrasing, Precision

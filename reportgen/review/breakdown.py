@@ -11,7 +11,12 @@ from reportgen.stats.metrics import METRICS
 
 FALSE_ALARMS = 0.05  # over all the grades that are tested together
 
-_OBSTACLES = {"no rows": "no rows to measure", "few rows": f"under {LEAST_GROUP} rows", "one class": "only one class"}
+_OBSTACLES = {
+    "no rows": "no rows to measure",
+    "few rows": f"under {LEAST_GROUP} rows",
+    "one class": "only one class",
+    "one value": "the same outcome in every row",
+}
 _MOST_NAMED = 3
 
 
@@ -21,6 +26,11 @@ def split_text(split: Split, say: Phrasing) -> str:
     if split.period is None:
         return columns
     return f"{split.period} of {columns}" if split.is_timeline else f"{columns}, by {split.period}"
+
+
+def is_period(segment: str) -> bool:
+    """In a split by period. The one other segment there holds the rows without a date."""
+    return segment[:1].isdigit()
 
 
 def shortfall(metric: Metric, say: Phrasing, value: float | None = None) -> float:
@@ -56,7 +66,8 @@ def worst_segment_sentence(result: PerformanceResult, name: str, say: Phrasing) 
     assert result.split is not None
     model, sample, label = result.models[0], result.samples[-1], METRICS[name].label
     measured, whole = result.in_segments(model, sample, name), result.metrics_of(model, sample).get(name)
-    noun = result.split.period if result.split.is_timeline else "segment"
+    are_periods = result.split.is_timeline and all(is_period(metric.segment or "") for metric in measured)
+    noun = result.split.period if are_periods else "segment"
     if len(measured) < 2 or whole is None:
         return f"{'Only one' if measured else 'No'} {noun} has a figure for its {label}, so none is called the worst."
     clear = [metric for metric in measured if is_clearly_worse(metric, whole, say)]

@@ -12,7 +12,7 @@ LEAST_GROUP = 30  # rows. A mean over fewer says little, and could single people
 # With a decision: the rows that the challenger turns adverse or favourable, and those on which the models agree.
 # Without one: the rows on which its prediction lies furthest above the first model's, and furthest below.
 GroupName = Literal["to_adverse", "from_adverse", "both_adverse", "neither_adverse", "higher", "lower"]
-Obstacle = Literal["no rows", "few rows", "one class"]
+Obstacle = Literal["no rows", "few rows", "one class", "one value"]
 
 
 class ComparePerformance(Segmented, ComparisonSpec):

@@ -123,7 +123,8 @@ class Scored:
         if not np.ptp(self.actual):
             return None
         _, ranks = np.unique(-self.expected, return_inverse=True)
-        return ranks, *(np.bincount(ranks, self.weights * own) for own in (self.actual, 1 - self.actual))
+        positives, negatives = (np.bincount(ranks, self.weights * own) for own in (self.actual, 1 - self.actual))
+        return ranks, np.asarray(positives, dtype=float), np.asarray(negatives, dtype=float)
 
     def says_positive(self) -> Bools:
         """Whether each row is given the explained class."""
@@ -406,16 +407,16 @@ _DECISIONS = Applies(
 )
 _ONE_CLASS = Applies("a classifier with output.class", lambda form: bool(form.classes) and form.column is not None)
 _DECIDED_CLASS = Applies(
-    "a classifier with output.class, and at least five rows to count among",
+    "a classifier with output.class or a ranking score with a cutoff, and five rows or more to count among",
     lambda form: _ONE_CLASS.test(form) and _DECISIONS.test(form),
-)
-_MEANS = Applies(
-    "the probability of one class or a predicted mean, which varies and does not part the outcomes completely",
-    lambda form: _TOTALS.test(form) and not (form.quantile or form.expectile),
 )
 _TOTALS = Applies(
     "the probability of one class, or a target that is never negative",
     lambda form: not form.classes or (form.probabilities and form.column is not None),
+)
+_MEANS = Applies(
+    "the probability of one class or a predicted mean, which varies and does not part the outcomes completely",
+    lambda form: _TOTALS.test(form) and not (form.quantile or form.expectile),
 )
 
 # In the order of a table's columns.

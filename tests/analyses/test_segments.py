@@ -308,3 +308,12 @@ def test_instances_and_the_lines_of_explain_get_their_grade_from_its_lower_end()
     assert [explanation.grade for explanation in report.results.explanations] == ["B", "A"]
     assert "Its grade is" in report.to_html()
     assert reportgen.explain(spec, data=data, models=models)["grade"].tolist() == list("AABBCD") * 5
+
+
+def test_a_segment_without_any_claim_is_not_judged_as_certain():
+    data = table().assign(years=1.0)
+    data["bad"] *= data["region"] != "west"
+    check = {"check": "performance", "metric": "actual-over-expected", "min": 0.5, "by": "region"}
+    report = audit(data.eval("bad = bad * 2"), columns={"exposure": "years"}, output={}, checks=[check])
+    assert [segment.obstacle for segment in section(report).segments] == [None, None, "one value"]
+    assert "Not judged: west" in report.results.checks[0].message
