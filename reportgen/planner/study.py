@@ -329,6 +329,7 @@ class Study:
             quantile=model.quantile,
             expectile=model.expectile,
             ranking=model.ranking,
+            needs_cutoff=model.ranking is not None or self.has_own_scale(model.name),
         )
 
     def constrained_by(self, expression: str) -> list[str]:
@@ -393,26 +394,30 @@ def _bound(document: Document, readings: Readings, opened: dict[str, Opened]) ->
             models[name] = check_rates(computed, spec.models[name], table)
     study = Study(document, table, features, models, explained_output(spec, models))
     for name in (name for name, model in models.items() if model.ranking):
-        _check_scale_of_cutoff(study, name)
+        _check_scale(study, name)
     return study
 
 
-def _check_scale_of_cutoff(study: Study, name: str) -> None:
-    """A cutoff that lies far from all of a model's scores was meant for another scale."""
+def _check_scale(study: Study, name: str) -> None:
+    """A cutoff, or a set of grades, that lies far from all of a model's scores was meant for another scale."""
     model, decision = study.models[name], study.decision_of(name)
     rows = probe_rows(study, model)
-    if decision is None or not model.takes(rows):
+    if not model.takes(rows):
         return
     scores = model.predict(rows)[:, model.outputs.index(study.output or "")]
-    low, high, cutoff = scores.min(), scores.max(), decision.cutoff
-    is_probability = 0 < cutoff < 1 <= low
-    if is_probability or (low < high and not low - (high - low) <= cutoff <= high + (high - low)):
-        key = ("decision", "cutoff") if model is study.audited else ("models", name, "cutoff")
-        raise InputError(
-            f"{cutoff:g} lies far outside the scores of '{name}', which run from about {low:.4g} to {high:.4g}. "
-            "Give the cutoff on their scale.",
-            key,
-        )
+    low, high, span = scores.min(), scores.max(), np.ptp(scores)
+    cutoff_key = ("decision", "cutoff") if model is study.audited else ("models", name, "cutoff")
+    marks = {
+        cutoff_key: [decision.cutoff] if decision else [],
+        ("grades",): sorted(grade.start for grade in study.grades_of(name))[1:],  # the lowest has no real end
+    }
+    for key, values in marks.items():
+        if values and all(0 < value < 1 <= low or 0 < span < max(low - value, value - high) for value in values):
+            raise InputError(
+                f"{values[-1]:g} lies outside the scores of '{name}', which run from about {low:.4g} to {high:.4g}. "
+                f"Give the {key[-1]} on their scale.",
+                key,
+            )
 
 
 def _open_table(document: Document, data: pd.DataFrame | None, models: list[Opened], texts: Collection[str]) -> Table:

@@ -58,6 +58,7 @@ class Form:
     expectile: float | None = None
     # A score that only ranks. A descending one is negated in `Scored` and `cutoff`, so that all rise with the class.
     ranking: Literal["ascending", "descending"] | None = None
+    needs_cutoff: bool = False  # without one it decides nothing, not even by its leading class
 
     @property
     def sign(self) -> int:
@@ -403,7 +404,7 @@ _QUANTILE = Applies("a model of a quantile", lambda form: form.quantile is not N
 _EXPECTILE = Applies("a model of an expectile", lambda form: form.expectile is not None)
 _DECISIONS = Applies(
     "a classifier, or a ranking score or a regression with a cutoff and no exposure",
-    lambda form: bool(form.classes and not form.ranking) or (form.cutoff is not None and not form.rates),
+    lambda form: bool(form.classes and not form.needs_cutoff) or (form.cutoff is not None and not form.rates),
 )
 _ONE_CLASS = Applies("a classifier with output.class", lambda form: bool(form.classes) and form.column is not None)
 _DECIDED_CLASS = Applies(

@@ -165,6 +165,16 @@ def test_one_models_cutoff_is_never_applied_to_anothers_scale(table, cutoff):
     assert challenger.swaps.to_adverse == (declined & (risk(table) < 0.3)).sum() and challenger.sizes is None
 
 
+def test_grades_in_points_are_not_applied_to_a_probability(table):
+    grades = {"A": 620, "B": 560, "C": 0}
+    spec = {"decision": IN_POINTS, "grades": grades, "comparisons": GAPS[:1]}
+    results = build(table, {"bureau": BUREAU, "live": COLUMN}, **spec)
+    found = {(grade.model, grade.grade): grade.actual for grade in compared(results, "performance").grades}
+    expected = table.bad.groupby(pd.cut(table.bureau, [0, 560, 620, 9999], right=False, labels=[*"CBA"]), observed=True)
+    assert found == pytest.approx({("bureau", grade): share for grade, share in expected.mean().items()})
+    assert "accuracy" not in metrics(results, "live") and "brier" in metrics(results, "live")
+
+
 @pytest.mark.parametrize(
     ("models", "spec", "message"),
     [
@@ -174,6 +184,7 @@ def test_one_models_cutoff_is_never_applied_to_anothers_scale(table, cutoff):
         ({"m": BUREAU | {"ranking": "ascending"}}, {}, "Set ranking to descending"),
         ({"m": BUREAU}, {"output": {"class": 0}}, "Set ranking to ascending"),
         ({"m": BUREAU}, {"decision": DECISION}, "outside"),
+        ({"m": BUREAU}, {"grades": {"A": 0, "B": 0.1, "C": 0.3}}, "Give the grades on their scale"),
         ({"m": {"scores": "group"}}, {}, "must hold numbers"),
         ({"m": COLUMN}, {"instances": [{"row": 1}]}, "column of recorded scores"),
         ({"m": COLUMN}, {"comparisons": [{"compare": "ale"}]}, "column of recorded scores"),
