@@ -34,6 +34,7 @@ from reportgen.schema import spec as schema
 from reportgen.schema.checks import AnyCheck
 from reportgen.schema.document import load
 from reportgen.schema.fields import Section
+from reportgen.schema.gaps import Grouped
 from reportgen.schema.results import Results
 from reportgen.schema.spec import AnyEntry
 
@@ -201,6 +202,7 @@ def schema_keys():
             kind = get_args(section.model_fields[tag].annotation)[0] if tag else ""
             for name, field in section.model_fields.items():
                 own = name in section.__annotations__ and section is not schema.Selector
+                own |= issubclass(section, Grouped) and name in Grouped.__annotations__
                 if own or not issubclass(section, schema.Selector):
                     found[heading, kind if own and name != tag else "", field.alias or name] = field
     return found

@@ -663,7 +663,7 @@ def _plan_proxy_hints(context: Context, model: str, column: str) -> list[Deferre
     names = sorted(large, key=lambda name: -len(groups[name]))[:_PROXY_GROUPS]
 
     def plan(group: str) -> Deferred[ProxyHint] | None:
-        proxies = plan_proxies(context, model, column, part_of(rows, groups[group]), part_of(rows, groups[names[0]]))
+        proxies = plan_proxies(context, model, [column], part_of(rows, groups[group]), part_of(rows, groups[names[0]]))
         if proxies is None:
             return None
         return lambda: ProxyHint(

@@ -1,10 +1,9 @@
-"""Gaps between two sets of rows, split over the features: between groups, and between samples."""
+"""Gaps between two sets of rows, split over the features, and the comparison of groups that rests on them."""
 
-import datetime
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -14,7 +13,6 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import AbsentError, InputError, Key
 from reportgen.core.numbers import counted, listing
 from reportgen.engine.tasks import Cost, Deferred
-from reportgen.methods import stability
 from reportgen.methods.association import separation
 from reportgen.methods.column import numbers
 from reportgen.methods.scale import on_scale
@@ -25,33 +23,27 @@ from reportgen.planner.context import Context, includes, plan_comparison
 from reportgen.planner.explanations import cost_of
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
-from reportgen.schema.base import Estimate, Kind, PredictionEstimate, Value, is_ordered, rounding_error
+from reportgen.schema.base import Estimate, PredictionEstimate, rounding_error
 from reportgen.schema.checks import CheckDisparity
 from reportgen.schema.fields import ComparisonSpec, Segmented, Selector
 from reportgen.schema.gaps import (
-    LARGE_PSI,
     LEAST_ROWS,
     CompareDisparity,
-    CompareDrift,
     DisparityResult,
-    DriftResult,
     Errors,
-    FeatureStability,
     GapPart,
     GapSplit,
     GapTests,
     Group,
-    Histograms,
     Outcomes,
     Proxies,
     Proxy,
-    Stability,
     best_group,
     find_group,
+    split_fields,
 )
 from reportgen.schema.spec import FeatureSpec
 from reportgen.stats import disclosure, intervals
-from reportgen.stats.bins import one_spelling
 from reportgen.stats.intervals import SampleMean, exposure_rate_interval, mean_interval, rate_interval, rate_ratio
 from reportgen.stats.means import mean
 from reportgen.stats.sampling import draw, sample
@@ -71,11 +63,6 @@ _GROUPS_WITH_PROXIES = 3
 _LEAST_ROWS_OF_A_CLASS = 10
 
 _MOST_GROUPS = 60
-
-_DRAWN_LEVELS = 8
-_LACKING_NAMES = "(vanished levels)", "(new levels)"
-_LEAST_DRAWN_SHARE = 0.01
-_EPOCH = datetime.date(1970, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -183,11 +170,11 @@ def planned_before(context: Context, entry: GapEntry, key: Key) -> Iterator[tupl
 
 
 def plan_proxies(
-    context: Context, model: str, column: str, group: Selected, against: Selected
+    context: Context, model: str, columns: list[str], group: Selected, against: Selected
 ) -> Deferred[Proxies] | None:
-    """None if the model has no feature but the column itself."""
+    """None if the model has no feature but these columns, which make the groups."""
     study = context.study
-    features = [name for name in study.models[model].columns if name != column]
+    features = [name for name in study.models[model].columns if name not in columns]
     if not features or not study.models[model].can_be_called:
         return None
     seed = study.spec.seed
@@ -204,7 +191,7 @@ def plan_proxies(
         seed,
     )
     cost = Cost("boosted trees", seconds=_SECONDS_A_CELL * len(positions) * len(features))
-    task = context.tasks.add("proxies", column, cost, call)
+    task = context.tasks.add("proxies", listing(columns), cost, call)
 
     def finish() -> Proxies:
         clear = [
@@ -212,7 +199,10 @@ def plan_proxies(
             for name, auc in task.result().alone.items()
             if auc.value >= max(_LEAST_AUC, 0.5 + _LEAST_ERRORS * auc.standard_error)
         ]
-        return Proxies(auc=task.result().together, features=sorted(clear, key=lambda proxy: -proxy.value))
+        # All the features tell at least what one does, though trees on few rows may miss it.
+        together = max([task.result().together, *clear], key=lambda auc: auc.value)
+        clear.sort(key=lambda proxy: -proxy.value)
+        return Proxies(auc=Estimate(value=together.value, low=together.low, high=together.high), features=clear)
 
     return finish
 
@@ -250,6 +240,10 @@ def plan_split(
     return finish
 
 
+def by_label(study: Study, entry: Segmented) -> str:
+    return listing(study.spec.features.get(name, FeatureSpec()).label or name for name in entry.by or ())
+
+
 def players_of(study: Study, features: list[str] | None) -> list[str]:
     return [player for player, members in study.players.items() if set(members) & set(features or ())]
 
@@ -261,21 +255,16 @@ def _disparity_includes(entry: CompareDisparity, needed: ComparisonSpec, context
 
 
 @plan_comparison.register
-def _plan_disparity(entry: CompareDisparity, context: Context, key: Key) -> Iterator[Callable[[], DisparityResult]]:
-
-    return plan_disparity(context, entry, key)
-
-
-def plan_disparity(context: Context, entry: CompareDisparity, key: Key) -> Iterator[Deferred[DisparityResult]]:
+def _plan_disparity(entry: CompareDisparity, context: Context, key: Key) -> Iterator[Deferred[DisparityResult]]:
     study = context.study
     all_rows = sample_rows(context, entry.sample, key)
     output = context.output_for(entry, key)
-    described = study.spec.features.get(entry.by, FeatureSpec())
+    unit = study.spec.features.get(entry.by[0], FeatureSpec()).unit if len(entry.by) == 1 else None
     earlier = [both for both in planned_before(context, entry, key) if both[0].grouping() == entry.grouping()]
     limits = [
         check.min
         for check in study.spec.checks
-        if isinstance(check, CheckDisparity) and check.comparison().grouping() == entry.grouping()
+        if isinstance(check, CheckDisparity) and check.grouping() == entry.grouping()
     ]
     for model in models_for(context, entry, key):
         planned = [other.against for other, models in earlier if model in models]
@@ -294,18 +283,15 @@ def plan_disparity(context: Context, entry: CompareDisparity, key: Key) -> Itera
             model=model,
             models=[model],
             output=output,
-            by=entry.by,
-            by_label=described.label or entry.by,
-            by_unit=described.unit,
+            by_label=by_label(study, entry),
+            by_unit=unit,
             sample=entry.sample,
-            bins=entry.bins,
-            bins_given=entry.bins_given,
-            cuts=entry.cuts,
             against=against,
             against_best=not entry.against and best is not None,
             largest=largest,
             groups=compare_groups(groups, scored, members, against, max(limits, default=0)),
             features=players_of(study, entry.features),
+            **split_fields(entry),
         )
         yield _plan_explanations(context, result, output, rows, members)
 
@@ -361,10 +347,10 @@ def _plan_explanations(
     base = part_of(rows, members[result.against])
     splits, proxies = {}, {}
     for rank, group in enumerate(compared):
-        own, about = part_of(rows, members[group.group]), f"{model}, {result.by} {group.group}"
+        own, about = part_of(rows, members[group.group]), f"{model}, {listing(result.by_columns)} {group.group}"
         splits[group.group] = plan_split(context, model, output, own, base, group.gap or 0.0, about, len(compared))
         if rank < _GROUPS_WITH_PROXIES:
-            proxies[group.group] = plan_proxies(context, model, result.by, own, base)
+            proxies[group.group] = plan_proxies(context, model, result.by_columns, own, base)
 
     def explained(group: Group) -> Group:
         if group.group not in splits:
@@ -430,11 +416,10 @@ def group_errors(scored: Scored, targets: Targets, members: Ints) -> Errors | No
 
 def split_into_groups(study: Study, rows: Selected, entry: CompareDisparity, key: Key) -> dict[str, Ints]:
     """By group: positions within the selected rows."""
-    keys = entry.model_dump(include={"by", "cuts"} | ({"bins"} if entry.bins_given else set()))
-    groups = segments.split(study, rows, Segmented(**keys), key, _MOST_GROUPS)
+    groups = {name: own for name, own in segments.split(study, rows, entry, key, _MOST_GROUPS).items() if len(own)}
     if len(groups) < 2:
         raise InputError(
-            f"'{entry.by}' makes only one group, {next(iter(groups))}, in {rows.description}, "
+            f"'{listing(entry.by)}' makes only one group, {next(iter(groups))}, in {rows.description}, "
             "so there is nothing to compare.",
             (*key, "cuts" if entry.cuts else "by"),
         )
@@ -451,7 +436,7 @@ def base_group(groups: dict[str, Ints], entry: CompareDisparity, key: Key) -> st
     if name is None:
         known = listing((f"'{group}'" for group in groups), 12)
         raise AbsentError(
-            f"'{entry.by}' has no group '{entry.against}'.", (*key, "against"), f" Its groups are {known}."
+            f"'{listing(entry.by)}' has no group '{entry.against}'.", (*key, "against"), f" Its groups are {known}."
         )
     if len(groups[name]) < LEAST_ROWS:
         needed = f"and one to compare with needs {LEAST_ROWS}."
@@ -460,136 +445,3 @@ def base_group(groups: dict[str, Ints], entry: CompareDisparity, key: Key) -> st
             raise InputError(f"the largest group, '{name}', has only {rows}, {needed}", (*key, "by"))
         raise AbsentError(f"the group '{name}' has too few rows, {needed}", (*key, "against"), f" It has only {rows}.")
     return name
-
-
-@includes.register
-def _drift_includes(entry: CompareDrift, needed: ComparisonSpec, context: Context) -> bool:
-    """A check's entry is always planned, and then leaves out each model that has such a section already."""
-    return False
-
-
-@plan_comparison.register
-def _plan_drift(entry: CompareDrift, context: Context, key: Key) -> Iterator[Callable[[], DriftResult]]:
-
-    return plan_drift(context, entry, key)
-
-
-def plan_drift(context: Context, entry: CompareDrift, key: Key) -> Iterator[Deferred[DriftResult]]:
-    earlier, later = _sample(context, entry.from_, (*key, "from")), _sample(context, entry.to, (*key, "to"))
-    planned = {
-        model
-        for other, models in planned_before(context, entry, key)
-        if (other.from_, other.to) == (entry.from_, entry.to)
-        for model in models
-    }
-
-    @cache
-    def features() -> list[FeatureStability]:
-        weights, measured = (earlier.weights, later.weights), []
-        for name, kind in context.study.kinds.items():
-            psi = measure_stability(column_of(earlier, name), column_of(later, name), kind, weights)
-            measured.append(FeatureStability(feature=name, **dict(psi)))
-        return measured
-
-    for model in models_for(context, entry, key):
-        if model not in planned:
-            yield _plan_model(context, entry, model, context.output_for(entry, key), (earlier, later), features)
-
-
-def _sample(context: Context, name: str, key: Key) -> Selected:
-    rows = sample_rows(context, name, key)
-    if len(rows.positions) < LEAST_ROWS:
-        count = counted(len(rows.positions), "row")
-        raise InputError(f"the sample '{name}' has only {count}, and drift needs {LEAST_ROWS} in each.", key)
-    return rows
-
-
-def _plan_model(
-    context: Context,
-    entry: CompareDrift,
-    model: str,
-    output: str,
-    samples: tuple[Selected, Selected],
-    features: Callable[[], list[FeatureStability]],
-) -> Deferred[DriftResult]:
-    earlier, later = (context.study.with_scores([model], rows) for rows in samples)
-    before, after = score(context, model, output, earlier), score(context, model, output, later)
-    tests = after.against(before)
-    split = plan_split(context, model, output, later, earlier, tests.gap.value, f"{model}, {entry.from_} to {entry.to}")
-
-    def finish() -> DriftResult:
-        responses = pd.Series(before.responses), pd.Series(after.responses)
-        scale = float(np.median(np.abs(before.responses)))
-        shared = np.isin(earlier.positions, later.positions).sum() if earlier.path == later.path else 0
-        return DriftResult(
-            model=model,
-            models=[model],
-            output=output,
-            from_=entry.from_,
-            to=entry.to,
-            earlier=before.outcomes(),
-            later=after.outcomes(),
-            shared_rows=int(shared),
-            gap=tests.gap.value,
-            tests=tests,
-            prediction_psi=measure_stability(*responses, "numeric", (before.weights, after.weights), scale),
-            psi=features(),
-            features=players_of(context.study, entry.features),
-            **dict(split()),
-        )
-
-    return finish
-
-
-def measure_stability(
-    earlier: pd.Series, later: pd.Series, kind: Kind, weights: stability.Weights, scale: float = 0.0
-) -> Stability:
-    """`scale` is the usual size of computed values."""
-    if is_ordered(kind):
-        both = np.concatenate([numbers(earlier), numbers(later)])
-        before, after = np.split(one_spelling(both, scale) if kind == "numeric" else both, [len(earlier)])
-        binned, measurable = stability.decile_bins(before, after, weights), True
-        histograms = _number_histograms(*stability.even_bins(before, after, weights, whole=kind != "numeric"), kind)
-    else:
-        levels = stability.level_bins(earlier, later, weights)
-        binned, histograms = levels.binned, _level_histograms(levels)
-        common = len(levels.common)
-        measurable = all(own[common:-1].sum() <= own[:common].sum() for own in (binned.earlier, binned.later))
-    sizes = stability.sample_size(len(earlier), weights[0]), stability.sample_size(len(later), weights[1])
-    psi = stability.psi(binned, *sizes)
-    measurable = measurable or psi.estimate.low >= LARGE_PSI  # rare levels cannot show calm, but can show a shift
-    return Stability(
-        **dict(psi.estimate), critical=psi.critical, p_value=psi.p_value, measurable=measurable, histograms=histograms
-    )
-
-
-def _number_histograms(binned: stability.Binned, start: float, end: float, kind: Kind) -> Histograms:
-    def value(number: float) -> Value:
-        if kind != "date":
-            return float(f"{number:.15g}")
-        days = np.clip(number, (datetime.date.min - _EPOCH).days, (datetime.date.max - _EPOCH).days)
-        return str(_EPOCH + datetime.timedelta(days=int(days)))
-
-    return Histograms(
-        start=value(start),
-        end=value(end),
-        earlier=binned.earlier[:-1].tolist(),
-        later=binned.later[:-1].tolist(),
-        missing=(binned.earlier[-1], binned.later[-1]),
-    )
-
-
-def _level_histograms(levels: stability.Levels) -> Histograms:
-    names, binned = levels.common[:_DRAWN_LEVELS], levels.binned
-    lacking = [_LACKING_NAMES[levels.lacking[1] > 0]] if max(levels.lacking) >= _LEAST_DRAWN_SHARE else []
-
-    def drawn(shares: Floats, at_lacking: float) -> list[float]:
-        own = [at_lacking] * len(lacking)
-        return [*shares[: len(names)], *own, max(shares[len(names) : -1].sum() - sum(own), 0)]
-
-    return Histograms(
-        levels=names + lacking,
-        earlier=drawn(binned.earlier, levels.lacking[0]),
-        later=drawn(binned.later, levels.lacking[1]),
-        missing=(binned.earlier[-1], binned.later[-1]),
-    )

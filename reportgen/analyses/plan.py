@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from reportgen.analyses import challenger, conditional, gaps, no_worse, surfaces  # noqa: F401 (each registers its kinds)
+from reportgen.analyses import challenger, conditional, drift, gaps, no_worse, surfaces  # noqa: F401 (each registers its kinds)
 from reportgen.analyses.ale import default_ale
 from reportgen.analyses.checks import plan_monotone_checks, plan_row_checks, plan_unused_checks
 from reportgen.analyses.counterfactuals import plan_all_counterfactuals

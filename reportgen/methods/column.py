@@ -306,8 +306,7 @@ class Column:
     def percentiles(self, values: pd.Series) -> list[float | None]:
         """The share of the known values below each, ties halved; for a level or a code, the share at it."""
         if not self.ordered:
-            shares = self.shares(list(values))
-            return [None if pd.isna(value) else share for value, share in zip(values, shares, strict=True)]
+            return [None if pd.isna(value) else self.share_at(value) for value in values]
         points = numbers(values)
         below, up_to = self._weights_below_and_up_to(points)
         shares = np.where(np.isnan(points), np.nan, (below + up_to) / (2 * self._cumulative_weights[-1] or np.nan))

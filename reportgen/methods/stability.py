@@ -1,12 +1,14 @@
 """The population stability index (PSI) between an earlier and a later sample of one column, and their histograms."""
 
 import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from reportgen.core.arrays import Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.data.table import label
 from reportgen.schema.base import Estimate
 from reportgen.stats import bins
@@ -39,8 +41,42 @@ class Psi:
     bins: int
 
 
-def sample_size(rows: int, weights: Floats | None) -> float:
-    return rows if weights is None else effective_size(weights)
+@dataclass(frozen=True)
+class Tally:
+    """Some rows of one sample, by bin."""
+
+    rows: Ints
+    shares: Floats
+    size: float  # the effective number of rows
+
+
+@dataclass(frozen=True)
+class Binning:
+    """The bin of each row of both samples, from which any part of them is only counted."""
+
+    codes: Sequence[Ints]  # of the earlier and of the later sample
+    count: int  # of bins, without that of the missing values
+    weights: Weights
+
+    def tally(self, sample: int, among: Ints | slice = slice(None)) -> Tally:
+        codes, weights = self.codes[sample][among], self.weights[sample]
+        weights = None if weights is None else weights[among]
+        rows = np.bincount(codes + 1, minlength=self.count + 1)[1:]
+        size = len(codes) if weights is None else effective_size(weights)
+        return Tally(rows, bins.shares_of(codes, weights, self.count), size)
+
+    @cached_property
+    def whole(self) -> tuple[Tally, Tally]:
+        return self.tally(0), self.tally(1)
+
+    def binned(self, earlier: Tally, later: Tally) -> Binned:
+        return Binned(earlier.shares, later.shares)
+
+    def psi(self, earlier_rows: Ints | None = None, later_rows: Ints | None = None) -> Psi:
+        """Between the rows at these positions; by default all."""
+        earlier = self.whole[0] if earlier_rows is None else self.tally(0, earlier_rows)
+        later = self.whole[1] if later_rows is None else self.tally(1, later_rows)
+        return psi(self.binned(earlier, later), earlier.size, later.size)
 
 
 def psi(binned: Binned, earlier_size: float, later_size: float) -> Psi:
@@ -88,11 +124,14 @@ def _noncentrality_interval(statistic: float, degrees_of_freedom: int) -> tuple[
     return float(low), float(high)
 
 
-def decile_bins(earlier: Floats, later: Floats, weights: Weights) -> Binned:
+def decile_bins(earlier: Floats, later: Floats, weights: Weights, special: Collection[float] = ()) -> Binning:
     """Between the earlier sample's deciles, with open ends.
 
-    A value that holds a mass of either sample gets its own bin, and so does each of an earlier sample's few values.
+    A value that holds a mass of either sample gets its own bin, and so does each of an earlier sample's few values
+    and each special code.
     """
+    samples = earlier, later
+    earlier, later = (_without(values, special) for values in samples)
     if bins.has_few_values(earlier):
         cuts, alone = np.empty(0), np.unique(earlier[~np.isnan(earlier)])
     else:
@@ -101,49 +140,77 @@ def decile_bins(earlier: Floats, later: Floats, weights: Weights) -> Binned:
     later_masses = [
         mass for mass in bins.masses(later, _DECILES, weights[1]) if (later == mass).sum() >= _LEAST_BIN_ROWS
     ]
-    return _binned(earlier, later, weights, bins.isolating(cuts, np.append(alone, later_masses)))
+    return _binning(samples, weights, bins.isolating(cuts, np.append(alone, later_masses)), special)
 
 
-def even_bins(earlier: Floats, later: Floats, weights: Weights, *, whole: bool) -> tuple[Binned, float, float]:
+def even_bins(
+    earlier: Floats, later: Floats, weights: Weights, special: Collection[float] = (), *, whole: bool
+) -> tuple[Binning, float, float]:
     """For drawing: bins of one round width, and where they start and end. The end bins also take the outer 1%."""
     ends = np.concatenate(
         [
-            lower_quantiles(np.where(np.isinf(values), np.nan, values), _DRAWN_RANGE, own)
+            lower_quantiles(_without(values, [-np.inf, np.inf, *special]), _DRAWN_RANGE, own)
             for values, own in zip((earlier, later), weights, strict=True)
         ]
     )
     low, high = (float(ends.min()), float(ends.max())) if len(ends) else (0.0, 0.0)
     edges = bins.round_edges(low, high, _DRAWN_BINS, whole=whole)
     end = edges[-2] if whole and edges[1] - edges[0] == 1 else edges[-1]
-    return _binned(earlier, later, weights, edges[1:-1], cut_starts_bin=True), float(edges[0]), float(end)
+    return _binning((earlier, later), weights, edges[1:-1], special, cut_starts_bin=True), float(edges[0]), float(end)
 
 
-def _binned(earlier: Floats, later: Floats, weights: Weights, cuts: Floats, *, cut_starts_bin: bool = False) -> Binned:
-    before, after = (
-        bins.shares_of(bins.codes_of(values, cuts, cut_starts_bin=cut_starts_bin), own, len(cuts) + 1)
-        for values, own in zip((earlier, later), weights, strict=True)
-    )
-    return Binned(before, after)
+def _without(values: Floats, special: Collection[float]) -> Floats:
+    return np.where(np.isin(values, list(special)), np.nan, values) if special else values
+
+
+def _binning(
+    samples: Sequence[Floats],
+    weights: Weights,
+    cuts: Floats,
+    special: Collection[float],
+    *,
+    cut_starts_bin: bool = False,
+) -> Binning:
+    """The bins of the special codes follow those between the cuts."""
+    codes = [bins.codes_of(values, cuts, cut_starts_bin=cut_starts_bin) for values in samples]
+    for values, own in zip(samples, codes, strict=True):
+        for code, value in enumerate(special, len(cuts) + 1):
+            own[values == value] = code
+    return Binning(codes, len(cuts) + 1 + len(special), weights)
 
 
 @dataclass(frozen=True)
-class Levels:
-    common: list[str]  # the commonest first
-    binned: Binned  # a bin for each common level, one for the lacking levels, and one for the other rare ones
-    lacking: tuple[float, ...]  # each sample's share at the rare levels that came or went; one of the two is 0
+class Levels(Binning):
+    """A bin for each common level, the commonest first, one for the lacking levels, and one for the other rare ones."""
+
+    names: list[str]
+
+    @cached_property
+    def common(self) -> Ints:
+        earlier, later = self.whole
+        largest = np.maximum(earlier.shares, later.shares)[:-1]
+        is_common = (earlier.rows + later.rows >= _LEAST_LEVEL_ROWS) & (largest >= _LEAST_LEVEL_SHARE)
+        order = np.argsort(-largest, kind="stable")
+        return order[is_common[order]]
+
+    @cached_property
+    def _is_rare(self) -> Bools:
+        return ~np.isin(np.arange(self.count), self.common)
+
+    def lacking(self, *tallies: Tally) -> tuple[Floats, Floats]:
+        """As `bins.lacking_levels` gives it."""
+        rows = np.array([tally.rows[self._is_rare] for tally in tallies])
+        return bins.lacking_levels(rows, np.array([tally.shares[:-1][self._is_rare] for tally in tallies]))
+
+    def binned(self, earlier: Tally, later: Tally) -> Binned:
+        shares, in_bin = np.array([earlier.shares, later.shares]), self.lacking(earlier, later)[1]
+        rest = np.maximum(shares[:, :-1][:, self._is_rare].sum(axis=1) - in_bin, 0).round(15)
+        return Binned(*np.column_stack([shares[:, self.common], in_bin, rest, shares[:, -1]]))
 
 
 def level_bins(earlier: pd.Series, later: pd.Series, weights: Weights) -> Levels:
     names, codes = _level_codes(earlier, later)
-    rows = np.array([np.bincount(own + 1, minlength=len(names) + 1)[1:] for own in codes])
-    with_missing = np.array([bins.shares_of(*sample, len(names)) for sample in zip(codes, weights, strict=True)])
-    shares, missing = with_missing[:, :-1], with_missing[:, -1]
-    is_common = (rows.sum(axis=0) >= _LEAST_LEVEL_ROWS) & (shares.max(axis=0) >= _LEAST_LEVEL_SHARE)
-    common = [level for level in np.argsort(-shares.max(axis=0), kind="stable") if is_common[level]]
-    lacking, in_bin = bins.lacking_levels(rows[:, ~is_common], shares[:, ~is_common])
-    rest = np.maximum(shares[:, ~is_common].sum(axis=1) - in_bin, 0).round(15)
-    binned = Binned(*np.column_stack([shares[:, common], in_bin, rest, missing]))
-    return Levels([names[level] for level in common], binned, tuple(lacking.round(12).tolist()))
+    return Levels(codes, len(names), weights, names)
 
 
 def _level_codes(earlier: pd.Series, later: pd.Series) -> tuple[list[str], list[Ints]]:

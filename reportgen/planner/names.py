@@ -138,16 +138,8 @@ def _check_names_of_swaps(check: CheckSwaps, names: NameChecker) -> None:
 
 
 @check_own_names.register
-def _check_disparity_names(entry: CompareDisparity, names: NameChecker) -> None:
-    names.columns(entry.by, "by")
+def _check_disparity_names(entry: CompareDisparity | CheckDisparity, names: NameChecker) -> None:
     names.among(entry.sample, names.study.spec.samples, "sample", "sample")
-    if entry.cuts and entry.bins != CompareDisparity.model_fields["bins"].default:
-        names.problems.add("give only one of bins and cuts.", (*names.key, "bins"))
-
-
-@check_own_names.register
-def _check_names_of_disparity(check: CheckDisparity, names: NameChecker) -> None:
-    check_own_names(check.comparison(), names)
 
 
 @check_own_names.register

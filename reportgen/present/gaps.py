@@ -14,6 +14,7 @@ from reportgen.present.blocks import (
     Group,
     Mark,
     Name,
+    Paragraph,
     Plotted,
     Row,
     Small,
@@ -21,14 +22,17 @@ from reportgen.present.blocks import (
     Table,
     Text,
     bounded,
-    footnote,
     numeric,
 )
 from reportgen.present.style import Span, date_at, position
 from reportgen.review.gaps import (
     effect_of_move,
     favourable_outcome,
+    is_first_of_its_samples,
+    is_timeline,
     moved_features,
+    moved_segments,
+    prediction_has_moved,
     proxy_sentence,
     significance_level,
     standing_out,
@@ -40,20 +44,27 @@ from reportgen.schema.gaps import (
     LEAST_ROWS,
     DisparityResult,
     DriftResult,
+    DriftSegment,
     Errors,
     GapSplit,
     GapTests,
     Histograms,
     Outcomes,
     Stability,
+    best_group,
 )
 from reportgen.schema.gaps import Group as GroupResult
 
-_LEADING_PARTS = 6
-_MOST_WATERFALLS = 2
+_LEADING_PARTS = 5
+_LEAST_PART = 0.05  # of the largest, for a row of its own
+_MOST_GROUPS = 10  # in a table; its CSV has all
 _MOST_ROWS_KEPT_WHOLE = 12
 _MOST_MOVED_FEATURES = 12
 _NOTABLE_MISSING_CHANGE = 0.02
+_LEAST_SHOWN_FEATURES = 3
+_MOST_SHIFT_COLUMNS = 7
+_MOST_SEGMENTS = 20  # unless they are periods
+_SHADES = {0.25: "#8fadcc", LARGE_PSI: "#d9e3ee"}  # from each PSI up; they differ in grey
 _VERDICTS = {"large": "moved", "unclear": "moved; effect unclear", "small": "moved; little effect"}
 
 
@@ -80,7 +91,8 @@ def _waterfall(
     """From the mean `start` to the other. Each label follows the word "Mean". `keep` are players to show anyway."""
     ranked, gap = split.ranked(), tests.gap
     text = gap_format([gap.value, *(part.value for part in ranked)], say)
-    leading = ranked if len(ranked) <= _LEADING_PARTS + 1 else ranked[:_LEADING_PARTS]
+    leading = [part for part in ranked[:_LEADING_PARTS] if abs(part.value) >= _LEAST_PART * abs(ranked[0].value)]
+    leading = ranked if len(ranked) <= len(leading) + 1 else leading
     shown = [part for part in ranked if part in leading or part.feature in keep]
     rest = [part.value for part in ranked if part not in shown]
     unnamed = [(counted(len(rest), "other feature"), sum(rest))] if rest else []
@@ -135,27 +147,38 @@ def _part_numbers(split: GapSplit, series: str, say: Phrasing) -> Iterator[Plott
 
 
 def disparity(result: DisparityResult, say: Phrasing) -> Iterator[Block]:
-    """The tables of outcomes and errors by group, and the waterfalls of the clearest gaps."""
-    drawn = standing_out(result, significance_level(say.results))[:_MOST_WATERFALLS] or result.compared()[:1]
-    drawn = [group for group in drawn if group.contributions]
+    """The tables of outcomes and errors by group, and the waterfall of the first gap that is large and clear."""
+    if not result.compared() and not any(group.ratio for group in result.groups):
+        return
+    drawn = [group for group in standing_out(result, significance_level(say.results))[:1] if group.contributions]
     undrawn = [group for group in result.compared() if group not in drawn]
+    groups = _shown_groups(result, drawn)
 
-    tables = [_outcome_table(result, say)]
+    tables = [_outcome_table(groups, result, say)]
     tables[0].numbers = [entry for group in result.groups for entry in _group_numbers(group, result, say)]
     tables[0].numbers += [entry for group in undrawn for entry in _part_numbers(group, group.group, say)]
-    if any(group.errors for group in result.groups):
-        tables.append(_error_table(result, say))
+    if any(group.errors for group in groups):
+        tables.append(_error_table([group for group in groups if group.errors], result, say))
     for table in tables:
-        yield Group([table], "whole sideways" if len(table.rows) <= _MOST_ROWS_KEPT_WHOLE else "sideways")
-
+        yield Group([table], "whole")
     for group in drawn:
         yield Group([_gap_table(group, result, say)], "whole")
-    if drawn:
-        yield footnote(
-            "The parts show how the model’s arithmetic makes a gap. They do not say what dropping a feature would do, "
-            "nor anything about cause or law."
-            + (f" The parts for {counted(len(undrawn), 'other group')} are in results.json." if undrawn else "")
-        )
+
+
+def _shown_groups(result: DisparityResult, drawn: list[GroupResult]) -> list[GroupResult]:
+    """In their own order. Of many: `against`, the best, and those with the lowest ratios or the clearest gaps."""
+    if len(result.groups) <= _MOST_GROUPS + 1:
+        return result.groups
+    by_ratio = sorted(
+        (group for group in result.groups if group.ratio), key=lambda group: group.ratio.value if group.ratio else 0
+    )
+    names = [
+        result.against,
+        best_group(result.groups),
+        *(group.group for group in (*drawn, *by_ratio, *result.compared())),
+    ]
+    kept = list(dict.fromkeys(filter(None, names)))[:_MOST_GROUPS]
+    return [group for group in result.groups if group.group in kept]
 
 
 def _gap_table(group: GroupResult, result: DisparityResult, say: Phrasing) -> Table:
@@ -179,7 +202,10 @@ def _gap_table(group: GroupResult, result: DisparityResult, say: Phrasing) -> Ta
         for step in (fall.start, *fall.steps, fall.end)
     ]
     rows[0].role = rows[-1].role = "total"
-    note: list[Text] = [fall.note]
+    note: list[Text] = [
+        fall.note,
+        " The parts are the model’s arithmetic. They do not tell cause, law, or what dropping a feature would do.",
+    ]
     if group.proxies:
         note += [" ", Strong("Proxies."), " ", proxy_sentence(group.proxies, name, against, say)]
     parts = list(_part_numbers(group, group.group, say))
@@ -211,8 +237,8 @@ def _marks(estimates: list[Estimate | None], base: Estimate | None) -> list[Cell
     ]
 
 
-def _outcome_table(result: DisparityResult, say: Phrasing) -> Table:
-    groups, decision = result.groups, say.results.decision
+def _outcome_table(groups: list[GroupResult], result: DisparityResult, say: Phrasing) -> Table:
+    decision = say.results.decision
     means = [group.mean for group in groups if group.mean is not None]
     mean_text = column_format(means, resolving=max(means) - min(means))
     columns = {"Rows": [numeric(f"{group.rows:,}") for group in groups]}
@@ -222,7 +248,7 @@ def _outcome_table(result: DisparityResult, say: Phrasing) -> Table:
         columns[f"Share {isolated(decision.adverse_outcome)}"] = [
             _cell(group.adverse_interval, rate) for group in groups
         ]
-        columns["Ratio"] = [_cell(group.ratio, fixed(2)) for group in groups]
+        columns[f"Ratio of the share {favourable_outcome(say)}"] = [_cell(group.ratio, fixed(2)) for group in groups]
         columns["Mean prediction"] = [numeric("" if group.mean is None else mean_text(group.mean)) for group in groups]
         note += f" The ratio is a group’s share {favourable_outcome(say)} over that of the group in bold"
         note += ", which is 0." if result.base.adverse_rate == 1 else "."
@@ -237,11 +263,13 @@ def _outcome_table(result: DisparityResult, say: Phrasing) -> Table:
     if result.too_small():
         note += f" A group of under {LEAST_ROWS} rows gets only its count"
         note += ", and its ratio if that fails a check." if any(group.ratio for group in result.too_small()) else "."
+    if len(groups) < len(result.groups):
+        which = "lowest ratios" if decision else "clearest gaps"
+        note += f" Of {len(result.groups)} groups, those with the {which} are shown. All are in results.json."
     return _by_group("Outcomes by group", groups, columns, note, result)
 
 
-def _error_table(result: DisparityResult, say: Phrasing) -> Table:
-    groups = [group for group in result.groups if group.errors]
+def _error_table(groups: list[GroupResult], result: DisparityResult, say: Phrasing) -> Table:
     errors = [group.errors for group in groups if group.errors]
     results = say.results
     is_score = results.output.kind == "score"
@@ -299,21 +327,43 @@ def _group_numbers(group: GroupResult, result: DisparityResult, say: Phrasing) -
             yield Plotted(quantity=quantity, series=group.group, **bounded(estimate))
 
 
-def drift(result: DriftResult, say: Phrasing) -> list[Block]:
-    """One table: each feature's two distributions and its PSI, beside its part of the shift."""
-    results, moved = say.results, moved_features(result, say)
-    if not result.contributions:
-        return [_shifts_alone(result, moved, say)]
+def drift(result: DriftResult, say: Phrasing) -> Iterator[Block]:
+    """The shift as a whole, in as much detail as there is to show, and then its segments."""
+    results, moved, level = say.results, moved_features(result, say), significance_level(say.results)
+    if is_first_of_its_samples(result, results):
+        has_failed = any(check.check == "drift" and check.status != "passed" for check in results.checks)
+        if result.contributions and (result.tests.gap_p_value < level or moved_features(result, say, "large")):
+            yield _shifts_and_parts(result, moved, say)
+        elif moved or result.features or has_failed or prediction_has_moved(result, level):
+            yield Group([_shifts_alone(result, moved, say)], "whole")
+        elif not result.segments:
+            yield Paragraph(_calm_sentence(result, say))
+    if any(part.prediction_psi for part in result.segments):
+        yield Group([_segment_table(result, say)], "scrolls")
+
+
+def _calm_sentence(result: DriftResult, say: Phrasing) -> str:
+    sentence = f"The prediction’s shift score (PSI) is {result.prediction_psi.value:.3f}."
+    if largest := max((psi for psi in result.whole_psi if psi.measurable), key=lambda psi: psi.value, default=None):
+        sentence += (
+            f" No feature clearly moved by much; {say.feature(largest.feature)} scores most, {largest.value:.3f}."
+        )
+    if unmeasured := [psi.feature for psi in result.whole_psi if not psi.measurable]:
+        sentence += f" Not judged, since most rows are at rare levels: {say.features(unmeasured)}."
+    return sentence
+
+
+def _shifts_and_parts(result: DriftResult, moved: list[str], say: Phrasing) -> Block:
+    """Each feature's two distributions and its PSI, beside its part of the shift."""
+    results = say.results
     members = {part.feature: results.members(part.feature) for part in result.contributions}
     keep = [player for player, names in members.items() if set(names) & set(moved[:_MOST_MOVED_FEATURES])]
     labels = f"in {isolated(result.from_)}", f"in {isolated(result.to)}"
     fall = _waterfall(result, result.tests, result.earlier.explained_mean or 0.0, labels, say, keep + result.features)
-    psi_of = {psi.feature: psi for psi in result.psi}
+    psi_of = {psi.feature: psi for psi in result.whole_psi}
 
     def of_feature(name: str) -> list[Cell]:
-        return _distribution(
-            name, psi_of[name], _VERDICTS[effect_of_move(result, name, say)] if name in moved else "", say
-        )
+        return _distribution(name, psi_of[name], _verdict(name, moved, result, say), say)
 
     def step_row(step: _Step, lead: list[Cell] | None = None, role: str = "") -> Row:
         cells = Cell(mark=step.mark, role="steps"), numeric(step.number, step.interval)
@@ -342,21 +392,28 @@ def drift(result: DriftResult, say: Phrasing) -> list[Block]:
     )
     shown = {name for step in fall.steps if step.player for name in members[step.player]}
     note = f"{fall.note} {_drift_note(result, [name for name in moved if name not in shown], say)}"
+    note += " The parts are the model’s arithmetic, with 95% intervals, and say nothing about cause."
     table = Table("The shift and its parts", [heading], rows, "sets shift", [note], numbers=_drift_numbers(result, say))
-    return [Group([table], "whole") if len(fall.steps) <= _MOST_ROWS_KEPT_WHOLE else table]
+    return Group([table], "whole") if len(fall.steps) <= _MOST_ROWS_KEPT_WHOLE else table
 
 
 def _shifts_alone(result: DriftResult, moved: list[str], say: Phrasing) -> Table:
-    """For a model that is not explained: the features that shifted most, with no parts."""
+    """The features that shifted most, where the mean has no clear gap to split or the model is not explained."""
     has_moved = result.prediction_psi.has_moved(significance_level(say.results))
     rows = [Row(*_distribution(None, result.prediction_psi, "moved" if has_moved else "", say))]
-    shown = sorted(result.psi, key=lambda psi: (psi.feature not in moved + result.features, -psi.value))
-    shown = shown[:_MOST_MOVED_FEATURES]
-    rows += [Row(*_distribution(psi.feature, psi, "moved" if psi.feature in moved else "", say)) for psi in shown]
+    shown = sorted(result.whole_psi, key=lambda psi: (psi.feature not in moved + result.features, -psi.value))
+    shown = shown[: min(max(len({*moved, *result.features}), _LEAST_SHOWN_FEATURES), _MOST_MOVED_FEATURES)]
+    rows += [Row(*_distribution(psi.feature, psi, _verdict(psi.feature, moved, result, say), say)) for psi in shown]
     heading = Row("Feature", Cell("In both samples", role="overlay"), numeric("Shift score", role="score"))
     unshown = [name for name in moved if name not in {psi.feature for psi in shown}]
     note = f"{_outcome_change(result, say)} {_drift_note(result, unshown, say)}".strip()
     return Table("The shift", [heading], rows, "sets shift", [note], numbers=_drift_numbers(result, say))
+
+
+def _verdict(feature: str, moved: list[str], result: DriftResult, say: Phrasing) -> str:
+    if feature not in moved:
+        return ""
+    return _VERDICTS[effect_of_move(result, feature, say)] if result.contributions else "moved"
 
 
 def _drift_note(result: DriftResult, unshown: list[str], say: Phrasing) -> str:
@@ -368,8 +425,6 @@ def _drift_note(result: DriftResult, unshown: list[str], say: Phrasing) -> str:
         f"time in twenty. “Moved” needs a score of {LARGE_PSI} that chance does not explain, given all the tests in "
         "this report."
     )
-    if result.contributions:
-        note += " The parts are the model’s arithmetic, with 95% intervals, and say nothing about cause."
     if unshown:
         note += f" Among the other features, {say.features(unshown)} also moved."
     if result.shared_rows:
@@ -394,7 +449,7 @@ def _outcome_change(result: DriftResult, say: Phrasing) -> str:
 def _distribution(feature: str | None, psi: Stability, verdict: str, say: Phrasing) -> list[Cell]:
     """The feature None is the prediction."""
     label, histograms = "Prediction" if feature is None else say.feature(feature), psi.histograms
-    if not psi.measurable:
+    if not psi.measurable or histograms is None:
         return [Cell(label), Cell(note="mostly rare levels", role="overlay"), numeric(role="score")]
 
     def end_text(value: Value) -> str:
@@ -407,12 +462,15 @@ def _distribution(feature: str | None, psi: Stability, verdict: str, say: Phrasi
         caption, end = _largest_level_change(histograms), ""
         if not (earlier[-1] or later[-1]) and histograms.levels:
             earlier, later = earlier[:-1], later[:-1]
-    before, after = histograms.missing
-    missing = f"missing {rate(before)} → {rate(after)}" if abs(after - before) >= _NOTABLE_MISSING_CHANGE else ""
+    apart = "; ".join(
+        f"{isolated(name)} {rate(before)} → {rate(after)}"
+        for name, (before, after) in [*histograms.special.items(), ("missing", histograms.missing)]
+        if abs(after - before) >= _NOTABLE_MISSING_CHANGE
+    )
     description = f"The distribution of {label} in both samples"
     chart = marks.overlaid_histograms(earlier, later, description, joined=histograms.levels is None)
     return [
-        Cell([Name(label), Small(verdict, "verdict") if verdict else ""], missing),
+        Cell([Name(label), Small(verdict, "verdict") if verdict else ""], apart),
         Cell(note=[Name(end, "end") if end else "", Name(caption)], mark=chart, role="overlay"),
         numeric(f"{psi.value:.3f}", f"{psi.critical:.3f}", role="score"),
     ]
@@ -430,7 +488,7 @@ def _largest_level_change(histograms: Histograms) -> str:
 def _drift_numbers(result: DriftResult, say: Phrasing) -> list[Plotted]:
     """The feature None is the prediction."""
     stabilities: dict[str | None, Stability] = {None: result.prediction_psi}
-    stabilities |= {psi.feature: psi for psi in result.psi if psi.measurable}
+    stabilities |= {psi.feature: psi for psi in result.whole_psi if psi.measurable}
     shift = [
         *_outcome_numbers(result.earlier, result.from_, say),
         *_outcome_numbers(result.later, result.to, say),
@@ -439,20 +497,21 @@ def _drift_numbers(result: DriftResult, say: Phrasing) -> list[Plotted]:
     for feature, psi in stabilities.items():
         quantity = "Shift score (PSI)" if feature else "Shift score (PSI) of the prediction"
         shift.append(Plotted(quantity=quantity, feature=feature, **bounded(psi)))
-    shares = [
-        number for feature, psi in stabilities.items() for number in _shares(feature, psi.histograms, result, say)
-    ]
-    return shift + shares
+    for feature, psi in stabilities.items():
+        shift += _shares(feature, psi.histograms, result, say) if psi.histograms else ()
+    return shift
 
 
 def _shares(feature: str | None, histograms: Histograms, result: DriftResult, say: Phrasing) -> Iterator[Plotted]:
     quantity = f"Share of {say.weight_name}" + ("" if feature else ", by prediction")
     samples = [(result.from_, histograms.earlier), (result.to, histograms.later)]
-    for (sample, shares), missing in zip(samples, histograms.missing, strict=True):
+    for place, (sample, shares) in enumerate(samples):
         for (at, up_to), share in zip(_bins(histograms), shares, strict=True):
             yield Plotted(quantity=quantity, series=sample, feature=feature, at=at, up_to=up_to, value=share)
+        for name, at_code in histograms.special.items():
+            yield Plotted(quantity=quantity, series=sample, feature=feature, at=name, value=at_code[place])
         if any(histograms.missing):
-            yield Plotted(quantity=quantity, series=sample, feature=feature, value=missing)
+            yield Plotted(quantity=quantity, series=sample, feature=feature, value=histograms.missing[place])
 
 
 def _bins(histograms: Histograms) -> list[tuple[Value, Value]]:
@@ -464,3 +523,67 @@ def _bins(histograms: Histograms) -> list[tuple[Value, Value]]:
         edges = [date_at(place).date().isoformat() for place in places]
     # The end bins also hold the rows beyond them, so they are open.
     return list(pairwise([None, *edges[1:-1], None] if len(edges) > 2 else edges))
+
+
+def _segment_table(result: DriftResult, say: Phrasing) -> Table:
+    """A line for each segment, and a column for the prediction, for each feature that moved and for the rest."""
+    table, moved, decision = result.segment_psi(), moved_segments(result), say.results.decision
+    asked = [name for player in result.features for name in say.results.members(player)]
+    by_size = sorted(table, key=lambda name: -max(psi.value for psi in table[name].values()))
+    ranked = [name for name in dict.fromkeys([None, *asked, *moved, *by_size]) if name in table]
+    count = min(max(len({None, *asked, *moved}), 1 + _LEAST_SHOWN_FEATURES), _MOST_SHIFT_COLUMNS)
+    count += len(ranked) == count + 1
+    shown, others = ranked[:count], ranked[count:]
+    mean_text = column_format(part.mean for part in result.segments if part.mean is not None)
+
+    def cell(names: list[str | None], segment: str) -> Cell:
+        """The largest score of these features, or the largest that is clear."""
+        scores = [(segment in moved.get(name, ()), table[name][segment].value) for name in names]
+        has_moved, value = max(scores)
+        if not has_moved:
+            return numeric(f"{value:.2f}", role="calm")
+        return Cell(f"{value:.2f}", role="number moved", colour=next(_SHADES[end] for end in _SHADES if value >= end))
+
+    def row(part: DriftSegment) -> Row:
+        if part.prediction_psi is None:
+            too_few = f"Under {LEAST_ROWS} rows" + (f" in {isolated(result.from_)}" if part.rows >= LEAST_ROWS else "")
+            why = Cell(f"{too_few if part.rows else 'No rows'}, so no figure.", span=len(columns) + 1, role="remark")
+            return Row(part.segment, numeric(f"{part.rows:,}"), why)
+        outcome = mean_text(part.mean or 0.0) if part.adverse_rate is None else rate(part.adverse_rate)
+        return Row(
+            part.segment, numeric(f"{part.rows:,}"), numeric(outcome), *(cell(names, part.segment) for names in columns)
+        )
+
+    columns = [[name] for name in shown] + [others] * bool(others)
+    labels = ["Prediction" if name is None else say.feature(name) for name in shown]
+    labels += [f"Largest of {len(others)} others"] * bool(others)
+    has_rates = decision and result.later.adverse_rate is not None
+    outcome = f"Share {isolated(decision.adverse_outcome)}" if decision and has_rates else "Mean prediction"
+    heading = Row(result.by_label, *map(numeric, ["Rows", outcome, *labels]))
+    parts = _shown_segments(result, table, moved)
+    earlier = f"{'its own rows in' if result.like_for_like else 'all of'} {isolated(result.from_)}"
+    note = (
+        f"Each line’s shift scores (PSI) are against {earlier}, in the same bins throughout. Shaded scores have moved: "
+        f"they are beyond chance, given all in this table, and reach {min(_SHADES)}, or where dark {max(_SHADES)}."
+    )
+    if len(parts) < len(result.segments):
+        note += f" Of {len(result.segments)} segments, those that moved most are shown. All are in results.json."
+    numbers = [entry for part in result.segments for entry in _outcome_numbers(part, part.segment, say)]
+    for feature, scores in table.items():
+        quantity = "Shift score (PSI)" if feature else "Shift score (PSI) of the prediction"
+        numbers += [
+            Plotted(quantity=quantity, series=at, feature=feature, **bounded(psi)) for at, psi in scores.items()
+        ]
+    title = f"Shift scores by {result.period if is_timeline(result) else result.by_label}"
+    return Table(title, [heading], [row(part) for part in parts], "sets periods", [note], numbers=numbers)
+
+
+def _shown_segments(
+    result: DriftResult, table: dict[str | None, dict[str, Stability]], moved: dict[str | None, list[str]]
+) -> list[DriftSegment]:
+    def shift(part: DriftSegment) -> tuple[float, int]:
+        clear = (table[name][part.segment].value for name in moved if part.segment in moved[name])
+        return max(clear, default=0.0), part.rows
+
+    kept = {part.segment for part in sorted(result.segments, key=shift, reverse=True)[:_MOST_SEGMENTS]}
+    return [part for part in result.segments if is_timeline(result) or part.segment in kept]

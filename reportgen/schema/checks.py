@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from reportgen.schema.base import Estimate, Exact, FeatureValue, Prediction, Quoted, Record
-from reportgen.schema.fields import AnyCase, Bins, CheckSpec, ComparisonSpec, Names, Segmented, Text
-from reportgen.schema.gaps import CompareDisparity, CompareDrift
+from reportgen.schema.fields import AnyCase, CheckSpec, ComparisonSpec, Names, Segmented, Text
+from reportgen.schema.gaps import CompareDisparity, CompareDrift, Grouped
 from reportgen.schema.no_worse import CheckNoWorse
 from reportgen.schema.performance import CompareChallenger, CompareOnEverySample, ComparePerformance
 from reportgen.stats.metrics import MetricName
@@ -25,18 +25,8 @@ class CheckSwaps(CheckSpec):
         return [CompareChallenger(compare="challenger", models=self.models, sample=self.sample)]
 
 
-class CheckDisparity(CheckSpec):
+class CheckDisparity(Grouped, CheckSpec):
     check: Literal["disparity"]
-    by: Text
-    """The column that makes the groups. It is no feature unless a model names it."""
-    against: Text | None = None
-    """The group that the others are compared with; by default the one that fares best, or else the largest."""
-    bins: Bins = 3
-    """How many quantile groups a numeric column makes. Unless it is given, codes get a group each."""
-    cuts: Names | None = None
-    """The values at which a numeric column's groups start, in place of `bins`."""
-    sample: Text | None = None
-    """The entry of `samples` to measure on; by default all the data."""
     min: Annotated[float, Field(gt=0, le=1)]
     """The least ratio of a group's rate of favourable outcomes to that of `against`."""
 
@@ -46,14 +36,8 @@ class CheckDisparity(CheckSpec):
     def comparisons(self) -> list[ComparisonSpec]:
         return [self.comparison()]
 
-    def columns(self) -> list[str]:
-        return [self.by]
 
-    def bookkeeping_columns(self) -> list[str]:
-        return [self.by]
-
-
-class CheckDrift(CheckSpec):
+class CheckDrift(Segmented, CheckSpec):
     check: Literal["drift"]
     from_: Text = Field(alias="from")
     """The earlier sample, by its name under `samples`."""
@@ -65,14 +49,14 @@ class CheckDrift(CheckSpec):
     """Features that are held to the limit, besides the prediction."""
 
     def comparison(self) -> CompareDrift:
-        keys = self.model_dump(exclude={"check", "max"}, by_alias=True)
+        keys = self.model_dump(exclude={"check", "max"}, by_alias=True, exclude_unset=True)
         return CompareDrift.model_validate({"compare": "drift", **keys})
 
     def comparisons(self) -> list[ComparisonSpec]:
         return [self.comparison()]
 
     def columns(self) -> list[str]:
-        return list(self.features or ())
+        return [*super().columns(), *(self.features or ())]
 
 
 class CheckMonotone(CheckSpec):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from reportgen.schema.base import Comparison, Estimate, FeatureValue, Prediction, PredictionEstimate, Record, Unitless
-from reportgen.schema.fields import Bins, ComparisonSpec, Names, Text
+from reportgen.schema.fields import Columns, ComparisonSpec, Period, Segmented, Text
 
 LEAST_ROWS = 30  # fewer get no figures, which would be mostly chance and could single people out
 
@@ -75,41 +75,59 @@ class Proxies(Record):
     """Those that tell the groups apart by themselves, the best first."""
 
 
+def split_fields(entry: Segmented) -> dict[str, Any]:
+    """What settles an entry's groups, as a result stores it."""
+    by = entry.by[0] if entry.by and len(entry.by) == 1 else entry.by
+    cuts = entry.cuts_of(by) if isinstance(by, str) else entry.cuts
+    return {"by": by, "bins": entry.bins, "bins_given": entry.bins_given, "cuts": cuts, "period": entry.period}
+
+
 class TestedComparison(Comparison):
     """A comparison whose findings rest on tests of significance."""
 
     model: str
+    by: str | list[str] | None = None
+    """The column that splits the rows, or a list of several."""
+    by_label: str = ""
+    bins: int = 3
+    bins_given: bool = False
+    """Whether the spec asked for `bins`, which then apply to codes too."""
+    cuts: list[str] | dict[str, list[str]] | None = None
+    period: Period | None = None
+
+    @property
+    def by_columns(self) -> list[str]:
+        return [self.by] if isinstance(self.by, str) else self.by or []
+
+    def splits_like(self, entry: Segmented) -> bool:
+        return all(getattr(self, name) == value for name, value in split_fields(entry).items())
 
     def test_count(self) -> int:
         raise NotImplementedError
 
+    def identity(self) -> tuple[Any, ...]:
+        return *super().identity(), *self.by_columns, self.bins, str(self.cuts or ""), self.period
 
-class CompareDisparity(ComparisonSpec):
-    compare: Literal["disparity"]
-    by: Text
-    """The column that makes the groups. It is no feature unless a model names it."""
+
+class Grouped(Segmented):
+    """The keys that the comparison and the check of disparity share."""
+
+    by: Columns
+    """The column, or the columns, that make the groups. None is a feature unless a model names it."""
     against: Text | None = None
     """The group that the others are compared with; by default the one that fares best, or else the largest."""
-    bins: Bins = 3
-    """How many quantile groups a numeric column makes. Unless it is given, codes get a group each."""
-    cuts: Names | None = None
-    """The values at which a numeric column's groups start, in place of `bins`."""
     sample: Text | None = None
     """The entry of `samples` to measure on; by default all the data."""
 
-    def columns(self) -> list[str]:
-        return [*super().columns(), self.by]
-
     def bookkeeping_columns(self) -> list[str]:
-        return [self.by]
-
-    @property
-    def bins_given(self) -> bool:
-        return "bins" in self.model_fields_set and not self.cuts
+        return self.by
 
     def grouping(self) -> tuple[object, ...]:
-        """What settles the groups. A result has the same fields."""
-        return self.by, self.sample, self.bins, self.bins_given, self.cuts
+        return self.sample, split_fields(self)
+
+
+class CompareDisparity(Grouped, ComparisonSpec):
+    compare: Literal["disparity"]
 
 
 class Errors(Record):
@@ -151,14 +169,8 @@ class Group(GapSplit, Outcomes):
 
 class DisparityResult(TestedComparison):
     compare: Literal["disparity"] = "disparity"
-    by: str
-    by_label: str
     by_unit: str | None = None
     sample: str | None = None
-    bins: int
-    bins_given: bool = False
-    """Whether the spec asked for `bins`, which then apply to codes too."""
-    cuts: list[str] | None = None
     against: str
     against_best: bool = False
     """Whether `against` was chosen because it fares best."""
@@ -186,7 +198,7 @@ class DisparityResult(TestedComparison):
 
     def identity(self) -> tuple[Any, ...]:
         against = None if self.against_best or self.against == self.largest else self.against
-        return *super().identity(), self.by, self.sample, self.bins, tuple(self.cuts or ()), against
+        return *super().identity(), self.sample, against
 
 
 def best_group(groups: Iterable[Group]) -> str | None:
@@ -209,7 +221,7 @@ def find_group(text: str, groups: Collection[str]) -> str | None:
     return matching[0] if len(matching) == 1 else None
 
 
-class CompareDrift(ComparisonSpec):
+class CompareDrift(Segmented, ComparisonSpec):
     compare: Literal["drift"]
     from_: Text = Field(alias="from")
     """The earlier sample, by its name under `samples`."""
@@ -227,6 +239,8 @@ class Histograms(Record):
     later: list[Unitless]
     missing: tuple[Unitless, Unitless]
     """The shares without a value, earlier and later."""
+    special: dict[str, tuple[Unitless, Unitless]] = {}
+    """Likewise at each special code, by its label."""
 
 
 class Stability(Estimate):
@@ -237,7 +251,8 @@ class Stability(Estimate):
     p_value: Unitless
     measurable: bool = True
     """False for a category whose rows are mostly at levels too rare for a bin, unless it clearly shifted."""
-    histograms: Histograms
+    histograms: Histograms | None = None
+    """Only for whole samples."""
 
     def has_moved(self, level: float) -> bool:
         return self.p_value < level and self.value >= LARGE_PSI
@@ -245,6 +260,17 @@ class Stability(Estimate):
 
 class FeatureStability(Stability):
     feature: str
+    segment: str | None = None
+    """Null for the whole of `to`."""
+
+
+class DriftSegment(Outcomes):
+    """A period or another part of `to`. It has figures if it has 30 rows, and so has what it is compared with."""
+
+    segment: str
+    earlier_rows: int
+    """Those of `from` that it is compared with."""
+    prediction_psi: Stability | None = None
 
 
 class DriftResult(GapSplit, TestedComparison):
@@ -262,11 +288,30 @@ class DriftResult(GapSplit, TestedComparison):
     tests: GapTests
     prediction_psi: Stability
     psi: list[FeatureStability]
+    """Each feature's for the whole of `to`, and then those of the segments."""
+    segments: list[DriftSegment] = []
+    like_for_like: bool = False
+    """Whether a segment is compared with the same segment of `from`, and not with all of it."""
     features: list[str] = []
     """Players that the table shows, however small."""
 
+    @property
+    def whole_psi(self) -> list[FeatureStability]:
+        return [psi for psi in self.psi if psi.segment is None]
+
+    def segment_psi(self) -> dict[str | None, dict[str, Stability]]:
+        """By feature, where None is the prediction, and then by segment."""
+        table: dict[str | None, dict[str, Stability]] = {
+            None: {part.segment: part.prediction_psi for part in self.segments if part.prediction_psi}
+        }
+        for psi in self.psi:
+            if psi.segment is not None:
+                table.setdefault(psi.feature, {})[psi.segment] = psi
+        return table
+
     def test_count(self) -> int:
-        return _TESTS_OF_THE_PREDICTION + len(self.psi)
+        """Those of the segments allow for their own number."""
+        return _TESTS_OF_THE_PREDICTION + len(self.whole_psi)
 
     def identity(self) -> tuple[Any, ...]:
         return *super().identity(), self.from_, self.to

@@ -257,3 +257,45 @@ def test_a_function_that_reads_the_group_column_is_told_how_to_get_it():
     data = independent(60).assign(sex=["f", "m"] * 30)
     with pytest.raises(InputError, match=r"asks for 'sex'.*list it in the model's features"):
         build(data, lambda rows: rows["a"] + (rows["sex"] == "f"), comparisons=[{"compare": "disparity", "by": "sex"}])
+
+
+def test_several_columns_make_a_group_of_each_combination():
+    data = applicants(1_200).assign(age=np.random.default_rng(1).integers(18, 80, 1_200))
+    data.loc[(data["team"] == "blue") & (data["age"] < 25), "debt"] += 2
+    keys = {"by": ["team", "age"], "cuts": {"age": [25, 62]}}
+    report = audit(data, comparisons=[BY_TEAM | keys], checks=[CHECK | keys])
+    bands = pd.cut(data["age"], [0, 25, 62, 99], right=False, labels=["under 25", "25 to under 62", "62 and over"])
+    declined = (risk(data) >= 0.5).groupby(data["team"] + ", " + bands.astype(str)).mean()
+    (result,), (check,) = report.comparisons, report.checks
+    assert {group.group: group.adverse_rate for group in result.groups} == pytest.approx(declined.to_dict())
+    ratio = (1 - declined["blue, under 25"]) / (1 - declined.min())
+    assert (check.status, check.limit, check.value, check.comparison) == ("failed", "at least 0.8", f"{ratio:.2f}", 0)
+    assert "where team and age are blue, under 25" in caveats(report, "group-gap")[0].message
+
+
+def test_dozens_of_groups_stay_short_and_show_the_worst():
+    data = applicants(2_400).assign(team=[f"t{row % 40}" for row in range(2_400)])
+    data.loc[data["team"] == "t37", "debt"] += 2
+    report = audit(data, comparisons=[BY_TEAM])
+    shown = {word for word in page_text(report).split() if word in set(data["team"])}
+    assert len(report.comparisons[0].groups) == 40
+    assert len(shown) == 10
+    assert "t37" in shown
+
+
+def test_a_finding_quotes_the_group_that_fares_worse():
+    data = applicants(1_800).assign(team=["a", "b", "c"] * 600)
+    data["debt"] += data["team"].map({"a": -1, "b": 1, "c": 1.7})
+    (finding,) = caveats(audit(data, comparisons=[BY_TEAM | {"against": "b"}]), "group-gap")
+    assert "where team is c, against" in finding.message
+
+
+def test_a_gap_that_is_not_clear_has_no_waterfall():
+    assert "What makes the gap" not in page_text(audit(applicants(), comparisons=[BY_TEAM]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_all_features_together_score_no_less_as_proxies_than_one(seed):
+    report = audit(applicants(240, group_gap=1.2, seed=seed), comparisons=[BY_TEAM])
+    (proxies,) = (group.proxies for group in report.comparisons[0].compared())
+    assert proxies.auc.value >= proxies.features[0].value

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reportgen.analyses.gaps import Scored, compare_groups, measure_groups, measure_stability
+from reportgen.analyses.drift import measure_stability
+from reportgen.analyses.gaps import Scored, compare_groups, measure_groups
 from reportgen.review.gaps import prediction_has_moved, significance_level, standing_out
 from reportgen.schema.gaps import DisparityResult, DriftResult, FeatureStability, best_group
 
@@ -32,7 +33,7 @@ def drift(rows, features):
     def psi(values):
         return measure_stability(
             *(pd.Series(values[half]) for half in halves), "numeric", (earlier.weights, later.weights)
-        )
+        )[None]
 
     tests = later.against(earlier)
     return DriftResult(

@@ -11,8 +11,7 @@ UNWEIGHTED = (None, None)
 
 
 def psi_of(earlier, later, weights=UNWEIGHTED):
-    sizes = stability.sample_size(len(earlier), weights[0]), stability.sample_size(len(later), weights[1])
-    return stability.psi(stability.decile_bins(earlier, later, weights), *sizes)
+    return stability.decile_bins(earlier, later, weights).psi()
 
 
 def test_psi_matches_a_loop_over_the_bins():
@@ -41,17 +40,18 @@ def test_whole_weights_bin_like_repeated_rows():
     values, counts = random.normal(size=(2, 80)), random.integers(1, 5, (2, 80))
     weighted = stability.decile_bins(*values, tuple(counts.astype(float)))
     repeated = stability.decile_bins(*map(np.repeat, values, counts), UNWEIGHTED)
-    assert weighted.earlier == pytest.approx(repeated.earlier)
-    assert weighted.later == pytest.approx(repeated.later)
+    for one, other in zip(weighted.whole, repeated.whole, strict=True):
+        assert one.shares == pytest.approx(other.shares)
 
 
 def test_levels_get_a_bin_if_common_in_either_sample():
     earlier = pd.Series(["a"] * 90 + ["rare"] * 2 + [None] * 8, dtype="category")
     later = pd.Series(["a"] * 30 + ["new"] * 19 + ["odd"])
     levels = stability.level_bins(earlier, later, UNWEIGHTED)
-    assert levels.common == ["a", "new"]
-    assert levels.binned.earlier == pytest.approx([0.9, 0, 0, 0.02, 0.08])
-    assert levels.binned.later == pytest.approx([0.6, 0.38, 0, 0.02, 0])
+    binned = levels.binned(*levels.whole)
+    assert [levels.names[level] for level in levels.common] == ["a", "new"]
+    assert binned.earlier == pytest.approx([0.9, 0, 0, 0.02, 0.08])
+    assert binned.later == pytest.approx([0.6, 0.38, 0, 0.02, 0])
 
 
 @pytest.mark.parametrize(("sizes", "shops"), [((200, 200), 100), ((1_000, 1_000), 300), ((3_000, 150), 2_000)])
@@ -60,16 +60,16 @@ def test_levels_that_a_sample_lacks_by_chance_are_no_shift(sizes, shops):
     chances = np.append(0.6, np.full(shops, 0.4 / shops))
     for _ in range(150):
         samples = (pd.Series(random.choice(shops + 1, size, p=chances)) for size in sizes)
-        psi = stability.psi(stability.level_bins(*samples, UNWEIGHTED).binned, *sizes)
+        psi = stability.level_bins(*samples, UNWEIGHTED).psi()
         alarms.append(psi.estimate.value > psi.critical)
     assert np.mean(alarms) <= 0.08
 
 
 def test_one_extreme_row_does_not_flatten_the_histogram():
     values = np.append(np.linspace(0.5, 99.5, 999), 1e9)
-    binned, start, end = stability.even_bins(values, values, UNWEIGHTED, whole=False)
+    binning, start, end = stability.even_bins(values, values, UNWEIGHTED, whole=False)
     assert (start, end) == (0, 100)
-    assert binned.earlier[:-1] == pytest.approx(0.05, abs=0.006)
+    assert binning.whole[0].shares[:-1] == pytest.approx(0.05, abs=0.006)
 
 
 @pytest.mark.parametrize("skew", [0, 1])
@@ -89,7 +89,6 @@ def test_the_interval_covers_the_index_of_the_populations(shift, skew):
 
 def test_a_shift_in_the_tail_of_a_mostly_constant_number_is_seen():
     earlier, later = (np.repeat([1.0, tail], [920, 80]) for tail in (2, 6))
-    binned = stability.decile_bins(earlier, later, UNWEIGHTED)
     share, empty = 80.5 / 1_001.5, 0.5 / 1_001.5
     expected = 2 * (share - empty) * np.log(share / empty)
-    assert stability.psi(binned, 1_000, 1_000).estimate.value == pytest.approx(expected)
+    assert psi_of(earlier, later).estimate.value == pytest.approx(expected)
