@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import cast
 
 from reportgen.core.errors import require
-from reportgen.present import style
+from reportgen.present import pdf, style
 from reportgen.present.blocks import CONTROLS, Figure, Item, Mark, Text, plain
 
 SIGNATURE = "A figure by reportgen"  # opens a saved one, which may then be replaced
@@ -43,7 +43,7 @@ def png(svg: str, width: float) -> bytes:
             width=round(width * _PIXELS_A_POINT),
             dpi=96,
             skip_system_fonts=True,
-            font_files=[str(style.font_file(weight)) for weight in style.FONT_WEIGHTS],
+            font_files=[str(path) for _, _, path in pdf.fonts().values()],
             font_family=style.FONT,
             serif_family=style.FONT,
             sans_serif_family=style.FONT,

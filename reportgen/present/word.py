@@ -71,6 +71,7 @@ _PARAGRAPH_STYLES = {
     _NOTE: (8, style.MUTED, 3, 5),
     _CELL: (8.5, style.INK, 1, 1),
     "Title": (21, style.INK, 0, 4),
+    "Subtitle": (13, style.INK, 2, 6),
     "Heading 1": (13, style.ACCENT, 14, 4),
     "Heading 2": (11, style.INK, 12, 3),
     **{f"Heading {level}": (10, style.INK, 8, 2) for level in range(3, 7)},
@@ -96,7 +97,7 @@ _CHARACTER_STYLES = {
 _STYLE_OF_KIND = {Strong: "Strong", Small: "Subtle Emphasis", Code: "HTML Code", Link: "Hyperlink"}
 _STYLE_OF_ROLE = {
     **dict.fromkeys(["group", "total", "base", "value", "found"], "Strong"),
-    **dict.fromkeys(["adverse", "failed", "serious", "verdict"], "Intense Emphasis"),
+    **dict.fromkeys(["adverse", "failed", "not-run", "serious", "verdict"], "Intense Emphasis"),
     **dict.fromkeys(["amount", "advice", "remark", "code"], "Subtle Emphasis"),
     **dict.fromkeys(["em", "implausible"], "Emphasis"),
 }
@@ -156,6 +157,7 @@ def _styled_file() -> Any:
         styles[name].font.name = "Calibri"
     styles["HTML Preformatted"].font.name = "Consolas"
     styles["Subtle Emphasis"].font.size = Pt(8)
+    styles["Subtitle"].font.italic = None
     styles["Caption"].paragraph_format.keep_with_next = True
     styles["toc 2"].paragraph_format.left_indent = Pt(_INDENT)
     for border in styles["Table Grid"].element.xpath(".//w:tblBorders/*"):
@@ -200,6 +202,7 @@ class _Writer:
         # Word allows a bookmark's name few kinds of character, and only 40.
         self.bookmarks = {block.id: f"_Ref{place:06}" for place, block in enumerate(targets)}
         self.labels = {block.id: block.label for block in targets if not isinstance(block, Section)}
+        self.numbers = {block.id: block.number for block in targets if isinstance(block, Section)}
         self.chapters = self.numbering([("decimal", "%1"), ("decimal", "%1.%2"), ("decimal", "%1.%2.%3")], 0)
         self.appendices = self.numbering([("upperLetter", "%1"), ("decimal", "%1.%2"), ("decimal", "%1.%2.%3")], 0)
         page, (width, height) = self.file.sections[0], _PAPERS[self.results.layout.paper]
@@ -234,7 +237,9 @@ class _Writer:
             if entry is entries[0]:
                 with _field(line, r'TOC \o "1-2" \h', ends=False):
                     pass
-            self.text(line, Link(f"{entry.number} {entry.title} {entry.subject}".strip(), to=entry.id))
+            line.paragraph_format.keep_with_next = entry is not entries[-1]
+            subject = f" ({entry.subject})" if entry.subject else ""
+            self.text(line, Link(f"{entry.number} {entry.title}{subject}".strip(), to=entry.id))
             line.add_run("\t")
             with _field(line, rf"PAGEREF {self.bookmarks[entry.id]} \h"):
                 pass
@@ -261,7 +266,8 @@ class _Writer:
             case Paragraph() if block.role.endswith("title"):
                 self.label(block.text)
             case Paragraph():
-                self.line(block.text, _NOTE if block.role in _NOTE_ROLES else _TEXT)
+                is_verdict = "verdict-line" in block.role
+                self.line(block.text, "Subtitle" if is_verdict else _NOTE if block.role in _NOTE_ROLES else _TEXT)
             case Prose():
                 self.markdown(SyntaxTreeNode(block.tokens(level)).children)
             case Items() if block.role in _NOTE_ROLES:
@@ -446,17 +452,24 @@ class _Writer:
         elif isinstance(text, Link):
             self.link(line, text)
         elif isinstance(text, Run):
-            own_look = _look(text.role) or _STYLE_OF_KIND.get(type(text), look)
+            role = plain(text).replace(" ", "-") if text.role == "status" else text.role
+            own_look = _look(role) or _STYLE_OF_KIND.get(type(text), look)
             self.text(line, [Break(), text.text] if text.role in _NEW_LINE_ROLES else text.text, own_look)
         else:
             for piece in text:
                 self.text(line, piece, look)
 
     def link(self, line: Line, link: Link) -> None:
-        if plain(link.text) == self.labels.get(link.to):
-            # It follows the caption's number when someone adds a table of their own.
+        """One that cites a number is a field, and so stays right when someone adds a table or a section."""
+        words = plain(link.text)
+        if words == self.labels.get(link.to):
             with _field(line, rf"REF {self.bookmarks[link.to]} \h \* MERGEFORMAT"):
-                self.text(line, link.text, "Hyperlink")
+                self.text(line, words, "Hyperlink")
+            return
+        if (number := self.numbers.get(link.to)) and words in (f"Section {number}", f"Appendix {number}"):
+            self.text(line, words.removesuffix(number), "Hyperlink")
+            with _field(line, rf"REF {self.bookmarks[link.to]} \n \h \* MERGEFORMAT"):
+                self.text(line, number, "Hyperlink")
             return
         if link.role == "external":
             key = self.file.part.relate_to(link.to, RELATIONSHIP_TYPE.HYPERLINK, is_external=True)
@@ -488,6 +501,7 @@ class _Writer:
             self.file.part.rels.add_relationship(RELATIONSHIP_TYPE.IMAGE, part, name)
         name, (across, down) = self.images[svg], pictures.size_of(svg)
         drawing = CT_Inline.new_pic_inline(next(self.ids), name, f"{name}.png", Pt(width), Pt(width * down / across))
+        drawing.attrib.update(dict.fromkeys(["distT", "distB", "distL", "distR"], "0"))  # else LibreOffice shifts it
         drawing.docPr.set("descr", _legible(description))
         line.add_run()._r.add_drawing(drawing)
 
@@ -522,7 +536,8 @@ def _column_widths(rows: list[Row], whole: float) -> list[float]:
             if cell.span == 1:
                 word = min(max(map(len, " ".join(lines).split(" "))), _LONGEST_WORD)
                 least[column] = max(least[column], word * _LETTER, _mark_width(cell.mark) if cell.mark else 0)
-                most[column] = max(most[column], least[column], min(max(map(len, lines)) * _LETTER, whole))
+                limit = _LONGEST_WORD * _LETTER if "number" in cell.role else whole  # a figure's heading may wrap
+                most[column] = max(most[column], least[column], min(max(map(len, lines)) * _LETTER, limit))
             column += cell.span
     room = whole - 2 * _CELL_PADDING * columns
     share = min(max(room - sum(least), 0) / (sum(most) - sum(least) or 1), 1)
