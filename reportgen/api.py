@@ -77,8 +77,8 @@ class Report:
     def metrics(self) -> pd.DataFrame:
         """Each metric of each model, sample and segment, with its 95% interval."""
         rows = [
-            metric.model_dump() | {"rows": metric.rows or result.measurement(metric.model, metric.sample).rows}
-            for result in self.results.comparisons
+            metric.model_dump() | {"by": ", ".join(result.split.by) if result.split and metric.segment else None}
+            for result in (self.results.performance, *self.results.comparisons)
             if isinstance(result, PerformanceResult)
             for metric in result.metrics
         ]
@@ -89,7 +89,8 @@ class Report:
         """The charts, by the names of their CSV files."""
         from reportgen.present.document import document_of  # it brings in matplotlib, which is slow to import
 
-        figures, legends = {}, {}
+        figures = {}
+        legends: dict[int, list[blocks.Item]] = {}
         for block, _ in document_of(self.results).blocks():
             if isinstance(block, blocks.Group):
                 keys = [each for each in block.blocks if isinstance(each, blocks.Items) and each.role == "legend"]

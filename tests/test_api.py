@@ -38,6 +38,18 @@ def test_a_sample_in_memory_is_measured_and_replaces_the_specs():
     assert [file.sha256 for file in report.provenance.inputs if file.role == "sample validation"] == [None]
 
 
+def test_metrics_name_their_segments_and_give_a_whole_sample_once():
+    data = EARLIER.assign(side=["left"] * 30 + ["right"] * 30)
+    comparisons = [{"compare": "performance"}, {"compare": "performance", "by": "side"}]
+    rmse = support.build(data, target="y", comparisons=comparisons).metrics.query("metric == 'rmse'")
+    places = rmse[["by", "segment", "rows"]].fillna("").to_numpy().tolist()
+    assert places == [["", "", 60], ["side", "left", 30], ["side", "right", 30]]
+
+
+def test_a_report_with_a_target_always_has_metrics():
+    assert support.build(EARLIER, target="y").metrics.query("metric == 'rmse'")["value"].tolist() == pytest.approx([1])
+
+
 def test_another_sample_of_the_same_name_is_not_taken_from_the_cache(loans):
     spec = loans.spec(samples={"later": {}}, instances=[{"sample": "later", "row": 0}], report={"formats": "json"})
     for row in (1, 2):

@@ -138,10 +138,9 @@ def _styled_file() -> Any:
     used = {*_PARAGRAPH_STYLES, *_CHARACTER_STYLES, "Table Grid", "Normal Table", "Default Paragraph Font", "No List"}
     for unused in [each for each in styles if each.name not in used]:
         unused.delete()
-    for link in styles.element.xpath("w:style/w:link"):
-        link.getparent().remove(link)
-    for link in file.part.numbering_part.element.xpath("//w:pStyle"):
-        link.getparent().remove(link)
+    dangling = [*styles.element.xpath("w:style/w:link"), *file.part.numbering_part.element.xpath("//w:pStyle")]
+    for element in [*dangling, *styles.element.xpath("w:style/w:rPr/w:spacing")]:
+        element.getparent().remove(element)
     for name, (size, colour, before, after) in _PARAGRAPH_STYLES.items():
         if name not in styles:
             styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH, builtin=True).base_style = styles["Normal"]
@@ -158,7 +157,6 @@ def _styled_file() -> Any:
     styles["HTML Preformatted"].font.name = "Consolas"
     styles["Subtle Emphasis"].font.size = Pt(8)
     styles["Subtitle"].font.italic = None
-    styles["Caption"].paragraph_format.keep_with_next = True
     styles["toc 2"].paragraph_format.left_indent = Pt(_INDENT)
     for border in styles["Table Grid"].element.xpath(".//w:tblBorders/*"):
         border.set(qn("w:val"), "single" if border.tag in (qn("w:bottom"), qn("w:insideH")) else "nil")
@@ -197,6 +195,7 @@ class _Writer:
     def __init__(self, document: Document) -> None:
         self.document, self.results, self.file = document, document.outline.results, _styled_file()
         self.ids = count(1)
+        self.is_opening = False  # a section's opening stays on one page
         self.images: dict[str, str] = {}  # by its SVG, each picture's id in the file
         targets = [block for block, _ in document.blocks() if isinstance(block, Section | Table | Figure) and block.id]
         # Word allows a bookmark's name few kinds of character, and only 40.
@@ -260,7 +259,11 @@ class _Writer:
         match block:
             case Section():
                 self.heading(block, level)
-                self.blocks([*block.opening, *block.blocks], level + 1)
+                was_opening = self.is_opening
+                self.is_opening = True
+                self.blocks(block.opening, level + 1)
+                self.is_opening = was_opening
+                self.blocks(block.blocks, level + 1)
             case Group():
                 self.blocks(block.blocks, level)
             case Paragraph() if block.role.endswith("title"):
@@ -271,7 +274,8 @@ class _Writer:
             case Prose():
                 self.markdown(SyntaxTreeNode(block.tokens(level)).children)
             case Items() if block.role in _NOTE_ROLES:
-                self.line(joined((item.text for item in block.items), "\u2003"), _NOTE)
+                legend = self.line(joined((item.text for item in block.items), "\u2003"), _NOTE)
+                legend.paragraph_format.keep_with_next = True
             case Items():
                 numbering = self.list_numbering(block.ordered)
                 for item in block.items:
@@ -298,6 +302,7 @@ class _Writer:
     def caption(self, exhibit: Table | Figure, within: Container = None) -> None:
         kind, _, number = exhibit.label.partition(" ")
         line = self.line("", "Caption", within)
+        line.paragraph_format.keep_with_next = within is None  # in a cell, it would chain the whole grid together
         with self.bookmark(line, exhibit.id):
             line.add_run(f"{kind} ")
             with _field(line, rf"SEQ {kind} \* ARABIC"):
@@ -322,7 +327,7 @@ class _Writer:
         line = self.line("", _CELL, within)
         with self.bookmark(line, "" if figure.label else figure.id):
             self.picture(line, pictures.svg_in(figure.source), width, figure.description)
-        key = [[Strong(mark), f" {name} "] for mark, name in figure.key]
+        key: list[Text] = [[Strong(mark), f" {name} "] for mark, name in figure.key]
         below = self.line(
             [joined(filter(None, [figure.axis, figure.note]), " · "), Break() if key else "", key], _NOTE, within
         )
@@ -365,7 +370,7 @@ class _Writer:
             for target in targets[column:]:
                 target.paragraphs[0].style = _CELL
         for note in table.notes:
-            self.line(note, _NOTE)
+            self.line(note, _NOTE).paragraph_format.keep_with_next = None
 
     def cell(self, target: Container, cell: Cell, width: float, look: str | None) -> None:
         (line,) = target.paragraphs
@@ -437,6 +442,7 @@ class _Writer:
 
     def line(self, text: Text, style_name: str = _TEXT, within: Container = None) -> Line:
         line = (within or self.file).add_paragraph(style=style_name)
+        line.paragraph_format.keep_with_next = (self.is_opening and within is None) or None
         self.text(line, text)
         return line
 
