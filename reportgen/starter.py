@@ -36,13 +36,11 @@ _MOST_LEVELS = 12
 _EARLIER_SHARE = 0.7
 _LEAST_CORRELATION = 0.2
 _TRIAL_ROWS = 2000
-
-Keys = dict[str, Any]
-
 _MOST_CLASSES = 10  # a whole-number target with more values is taken for a quantity
-
 _MOST_LISTED_CLASSES = 12
 _LEAST_ROWS = 30  # with fewer, ALE gives only a note and pairs say little
+
+Keys = dict[str, Any]
 
 _OPENING = [
     '## Each line behind "# " is a proposal. To use it, remove that mark from it, its heading and what it needs.',
@@ -67,9 +65,21 @@ def flow(value: Any) -> str:
 
 
 @dataclass(frozen=True)
+class Request:
+    """The arguments of `init`."""
+
+    data: Path
+    model_files: Sequence[str]
+    target: str | None
+    later: Path | None
+    protected: Sequence[str]
+    no_code: bool
+
+
+@dataclass(frozen=True)
 class Split:
-    column: str
-    conditions: dict[str, str]  # by the name of each sample, the earlier one first
+    column: str | None
+    selectors: dict[str, Keys]  # by the name of each sample, the earlier one first
 
 
 def id_column(table: Table, spoken_for: Iterable[str]) -> str | None:
@@ -139,15 +149,19 @@ def group_column(table: Table, candidates: Sequence[str], unused: Sequence[str])
     return usable[0] if usable else None
 
 
-def split_column(table: Table, candidates: Sequence[str]) -> Split | None:
-    """By a column with levels such as train and test, or else by a date or a year."""
+def labelled_split(table: Table, candidates: Iterable[str]) -> Split | None:
+    """By a column with levels such as train and test."""
     for name in candidates:
         levels = [label(level) for level in table.levels[name]] if _has_few_levels(table, name) else []
         earlier = [level for level in levels if _words(level) & _EARLIER_WORDS]
         later = [level for level in levels if _words(level) & _LATER_WORDS and level not in earlier]
         if earlier and later:
-            conditions = {"development": _equals(name, earlier[0]), "validation": _equals(name, later[0])}
-            return Split(name, conditions)
+            return Split(name, {"development": _rows_at(name, earlier[0]), "validation": _rows_at(name, later[0])})
+    return None
+
+
+def dated_split(table: Table, candidates: Iterable[str]) -> Split | None:
+    """By a date or a year."""
     for name in candidates:
         is_year = table.kinds[name] == "whole" and name.lower() == "year"
         values = table.frame[name].dropna()
@@ -155,13 +169,13 @@ def split_column(table: Table, candidates: Sequence[str]) -> Split | None:
             start = max(values.quantile(_EARLIER_SHARE, interpolation="higher"), values[values > values.min()].min())
             cut = label(start) if is_year else str(start.date())
             column = _in_expression(name)
-            return Split(name, {"earlier": f"{column} < {cut}", "later": f"{column} >= {cut}"})
+            return Split(name, {"earlier": {"where": f"{column} < {cut}"}, "later": {"where": f"{column} >= {cut}"}})
     return None
 
 
-def _equals(name: str, level: str) -> str:
+def _rows_at(name: str, level: str) -> Keys:
     constant = f'"{level}"' if "'" in level else f"'{level}'"
-    return f"{_in_expression(name)} == {constant}"
+    return {"where": f"{_in_expression(name)} == {constant}"}
 
 
 def _in_expression(name: str) -> str:
@@ -195,6 +209,8 @@ class Draft:
     scored_class: str | None = None  # the class whose probability the recorded scores hold
     model_columns: frozenset[str] = frozenset()  # those that the models name, as skeletons
     remarks: dict[str, str] = field(default_factory=dict)  # by key of `data`: why it has its value
+    split: Split | None = None  # one that is beyond doubt
+    protected: Sequence[str] = ()
 
     def keys(self) -> Keys:
         return trial_keys(self.data, self.models, self.scored_class)
@@ -232,19 +248,29 @@ def model_entries(files: Sequence[str]) -> dict[str, Keys]:
     return entries
 
 
-def first_draft(path: Path, models: dict[str, Keys], target: str | None, no_code: bool) -> Draft:
-    used = _model_columns(models, no_code)
-    table = load_table(path, DataSpec(target=target), {}, Wanted(used, everything=False))
-    target = find_column(table, target) if target else None
-    data: Keys = {"path": str(path), "id": id_column(table, [*used, target or ""]), "target": target}
-    draft = _planned(data, models or {"stand-in": _stand_in(table, data["target"])}, table, no_code)
+def first_draft(request: Request, models: dict[str, Keys]) -> Draft:
+    used = _model_columns(models, request.no_code)
+    model_columns = frozenset(map(skeleton, used))
+    table = load_table(request.data, DataSpec(target=request.target), {}, Wanted(used, everything=False))
+    target = find_column(table, request.target) if request.target else None
+    protected = list(dict.fromkeys(find_column(table, name) for name in request.protected))
+    data: Keys = {"path": str(request.data), "id": id_column(table, [*used, target or ""]), "target": target}
+    others = [name for name in table.frame if name not in (data["id"], target)]
+    split = labelled_split(table, (name for name in others if skeleton(name) not in model_columns))
+    if not used and (split or protected):
+        # A stand-in should not learn from a protected column, but your own model may need it.
+        aside = [split and split.column, *(() if models else protected)]
+        data["features"] = [name for name in others if name not in aside]
+    if request.later:
+        split = Split(None, {"development": {}, "validation": {"path": str(request.later)}})
+    draft = _planned(data, models or {"stand-in": _stand_in(table, data["target"], split)}, table, request.no_code)
     remarks = {"id": "it has another value in every row", "percent": "the scores are written as percentages"}
     if target is None:
         candidates = class_columns(draft.study)
         if len(candidates) == 1:
             draft = replace(draft, data=draft.data | {"target": candidates[0]})
             remarks["target"] = "a guess: the only unused column that holds the model's classes"
-    return replace(draft, model_columns=frozenset(map(skeleton, used)), remarks=remarks)
+    return replace(draft, model_columns=model_columns, remarks=remarks, split=split, protected=protected)
 
 
 def _model_columns(models: dict[str, Keys], no_code: bool) -> list[str]:
@@ -256,13 +282,16 @@ def _model_columns(models: dict[str, Keys], no_code: bool) -> list[str]:
     return used
 
 
-def _stand_in(table: Table, target: str) -> Keys:
+def _stand_in(table: Table, target: str, split: Split | None) -> Keys:
     kind = table.kinds[target]
     has_classes = kind in ("categorical", "boolean") or (
         kind == "whole" and table.frame[target].nunique() <= _MOST_CLASSES
     )
     role = "Classifier" if has_classes else "Regressor"
-    return {"fit": f"sklearn.ensemble.HistGradientBoosting{role}", "holdout": 0.25}
+    rows: Keys = {"holdout": 0.25}
+    if split:
+        rows = {"train": split.selectors["development"]} if split.column else {}
+    return {"fit": f"sklearn.ensemble.HistGradientBoosting{role}"} | rows
 
 
 def _planned(data: Keys, models: dict[str, Keys], table: Table, no_code: bool) -> Draft:
@@ -271,7 +300,7 @@ def _planned(data: Keys, models: dict[str, Keys], table: Table, no_code: bool) -
         draft = Draft(data, models, plan_trial(trial_keys(data, models), no_code))
     except InputError:
         # A model that names no columns was offered the scores as one of them.
-        others = [name for name in table.frame if name not in (data["id"], data["target"])]
+        others = data.get("features") or [name for name in table.frame if name not in (data["id"], data["target"])]
         features = [name for name in others if not could_be_scores(table, name)]
         if features == others or not features:
             raise
@@ -295,6 +324,9 @@ def _with_scores(draft: Draft, planned_data: Keys, no_code: bool) -> Draft | Non
                 models[name] = entry | {"scores": column}
         if output is not None:
             data = draft.data | {"percent": percent}
+            if "features" in data:
+                recorded = [entry.get("scores") for entry in models.values()]
+                data["features"] = [name for name in data["features"] if name not in recorded]
             scored_class = output if study.audited.classifier else None
             with suppress(InputError):  # as when a function only hands that column back
                 return Draft(data, models, plan_trial(trial_keys(data, models, scored_class), no_code), scored_class)
@@ -321,6 +353,7 @@ class Proposal:
     value: Any
     remark: str = ""
     needs: tuple[str, ...] = ()  # the sections or keys of other proposals, without which it does not build
+    is_on: bool = False  # written without the comment mark
 
     @property
     def is_item(self) -> bool:
@@ -335,7 +368,8 @@ class _Roles:
     weight: str | None
     exposure: str | None
     split: Split | None
-    group: str | None
+    is_split_on: bool
+    groups: Sequence[str]
 
 
 def workable_proposals(draft: Draft, no_code: bool) -> list[Proposal]:
@@ -345,16 +379,26 @@ def workable_proposals(draft: Draft, no_code: bool) -> list[Proposal]:
     except InputError:
         return []  # the build names the row on which the model fails
     proposals = list(_proposals(draft, predictions))
-    if _plans(draft, proposals, no_code):
-        return proposals
-    kept: list[Proposal] = []
-    for proposal in proposals:
-        if _plans(draft, [*kept, proposal], no_code):
-            kept.append(proposal)
-    return kept
+    if _refusal(draft, proposals, no_code):
+        kept: list[Proposal] = []
+        for proposal in sorted(proposals, key=lambda proposal: not proposal.is_on and proposal.section != "output"):
+            error = _refusal(draft, [*kept, proposal], no_code)
+            if error is None:
+                kept.append(proposal)
+            elif _was_asked_for(proposal, draft):
+                raise error
+        proposals = [proposal for proposal in proposals if proposal in kept]
+    needed = {name for proposal in proposals if proposal.is_on for name in proposal.needs}
+    return [replace(one, is_on=True) if one.section == "output" and "output" in needed else one for one in proposals]
 
 
-def _plans(draft: Draft, proposals: Sequence[Proposal], no_code: bool) -> bool:
+def _was_asked_for(proposal: Proposal, draft: Draft) -> bool:
+    """By --later or --protected, so that leaving it out would go against the command."""
+    keys = proposal.value if isinstance(proposal.value, dict) else {}
+    return "path" in keys or keys.get("check") == "unused" or (proposal.is_on and keys.get("by") in draft.protected)
+
+
+def _refusal(draft: Draft, proposals: Sequence[Proposal], no_code: bool) -> InputError | None:
     keys = deepcopy(draft.keys())
     for proposal in proposals:
         if proposal.is_item:
@@ -365,9 +409,9 @@ def _plans(draft: Draft, proposals: Sequence[Proposal], no_code: bool) -> bool:
             keys.setdefault(proposal.section, {})[proposal.key] = proposal.value
     try:
         plan_trial(keys, no_code)
-    except InputError:
-        return False
-    return True
+    except InputError as error:
+        return error
+    return None
 
 
 def _proposals(draft: Draft, predictions: pd.DataFrame) -> Iterator[Proposal]:
@@ -385,13 +429,14 @@ def _proposals(draft: Draft, predictions: pd.DataFrame) -> Iterator[Proposal]:
     has_benchmark = has_target and len(draft.models) == 1 and "benchmark" not in draft.models
     yield from _decision(draft, predictions)
     if roles.split:
-        for name, condition in roles.split.conditions.items():
-            yield Proposal("samples", name, {"where": condition})
+        for name, selector in roles.split.selectors.items():
+            yield Proposal("samples", name, selector, is_on=roles.is_split_on)
     if has_benchmark:
         yield _benchmark(draft, roles)
     yield from _audits(draft, roles, has_target, has_benchmark)
     study = draft.study
-    yield Proposal("comparisons", None, {"compare": "population"}, "which features matter most")
+    is_on = roles.is_split_on or bool(draft.protected)  # other comparisons then replace the default ones
+    yield Proposal("comparisons", None, {"compare": "population"}, "which features matter most", is_on=is_on)
     if len(study.features) > 1 and len(study.table.frame) >= _LEAST_ROWS:
         yield Proposal("comparisons", None, {"compare": "ale"}, "each feature's effect within the data")
         yield Proposal("comparisons", None, {"compare": "pairs"}, "which features act together")
@@ -412,10 +457,12 @@ def _roles(draft: Draft, predictions: pd.DataFrame) -> _Roles:
     if not study.audited.classifier:
         exposure = exposure_column(table, [name for name in not_inputs if name != weight])
     target = None if draft.data["target"] else target_column(study, predictions, free(weight, exposure))
-    split = split_column(table, free(target))
+    split = draft.split or dated_split(table, free(target))
+    # Samples that are cut along one of the model's own features would differ in it by construction.
+    is_split_on = split is not None and split.column not in study.features
     unused = [name for name in table.frame if name not in study.features]
     group = group_column(table, free(target, weight, exposure, split.column if split else None), unused)
-    return _Roles(target, weight, exposure, split, group)
+    return _Roles(target, weight, exposure, split, is_split_on, draft.protected or [*filter(None, [group])])
 
 
 def _benchmark(draft: Draft, roles: _Roles) -> Proposal:
@@ -424,7 +471,7 @@ def _benchmark(draft: Draft, roles: _Roles) -> Proposal:
     else:
         estimator = "PoissonRegressor" if roles.exposure else "LinearRegression"
     # It must not learn from the sample on which the models are compared.
-    rows: Keys = {"train": {"sample": next(iter(roles.split.conditions))}} if roles.split else {"holdout": 0.25}
+    rows: Keys = {"train": {"sample": next(iter(roles.split.selectors))}} if roles.split else {"holdout": 0.25}
     entry = {"fit": f"sklearn.linear_model.{estimator}"} | rows
     return Proposal("models", "benchmark", entry, needs=("target", "samples"))
 
@@ -448,13 +495,13 @@ def _decision(draft: Draft, predictions: pd.DataFrame) -> Iterator[Proposal]:
 def _audits(draft: Draft, roles: _Roles, has_target: bool, has_benchmark: bool) -> Iterator[Proposal]:
     """The comparisons of the whole table, each with its check."""
     model = draft.study.audited
-    samples = list(roles.split.conditions) if roles.split else []
+    samples = list(roles.split.selectors) if roles.split else []
     later: Keys = {"sample": samples[1]} if samples else {}
     audited: Keys = {"models": [model.name]} if has_benchmark or len(draft.models) > 1 else {}
     one_class = ("output",) if draft.study.output is None else ()
 
-    def comparison(kind: str, keys: Keys, *needs: str, remark: str = "") -> Proposal:
-        return Proposal("comparisons", None, {"compare": kind} | keys, remark, needs)
+    def comparison(kind: str, keys: Keys, *needs: str, remark: str = "", is_on: bool = False) -> Proposal:
+        return Proposal("comparisons", None, {"compare": kind} | keys, remark, needs, is_on)
 
     def check(kind: str, keys: Keys, *needs: str) -> Proposal:
         return Proposal("checks", None, {"check": kind} | keys, needs=needs)
@@ -464,19 +511,22 @@ def _audits(draft: Draft, roles: _Roles, has_target: bool, has_benchmark: bool) 
         if roles.exposure:
             limit = {"metric": "actual-over-expected", "min": 0.9, "max": 1.1}
         exposure = ("exposure",) if roles.exposure else ()
-        yield comparison("performance", {"samples": samples} if samples else {}, "target", "samples")
+        is_on = roles.is_split_on and bool(draft.data["target"])
+        yield comparison("performance", {"samples": samples} if samples else {}, "target", "samples", is_on=is_on)
         yield check("performance", limit | later | audited, "target", *exposure, "samples")
     if samples:
         periods = {"from": samples[0], "to": samples[1]}
-        yield comparison("drift", periods, *one_class, "samples")
+        yield comparison("drift", periods, *one_class, "samples", is_on=roles.is_split_on)
         yield check("drift", periods | {"max": 0.25} | audited, *one_class, "samples")
-    if roles.group:
-        is_withheld = roles.group in draft.study.features and not draft.is_model_column(roles.group)
-        remark = "the model then no longer gets this column" if is_withheld else ""
-        yield comparison("disparity", {"by": roles.group} | later, *one_class, "samples", remark=remark)
-        limit = {"by": roles.group, "min": 0.8} | later
-        needs = ("output", "decision", "samples")
-        yield Proposal("checks", None, {"check": "disparity"} | limit | audited, remark, needs)
+    for group in roles.groups:
+        is_withheld = group in draft.study.features and not draft.is_model_column(group)
+        remark = "the model then no longer gets this column" if is_withheld and "features" not in draft.data else ""
+        keys = {"by": group} | (later if roles.is_split_on or not draft.protected else {})
+        yield comparison("disparity", keys, *one_class, "samples", remark=remark, is_on=bool(draft.protected))
+        limit = {"check": "disparity"} | keys | {"min": 0.8} | audited
+        yield Proposal("checks", None, limit, remark, ("output", "decision", "samples"))
+    if draft.protected:
+        yield Proposal("checks", None, {"check": "unused", "features": list(draft.protected)} | audited, is_on=True)
     if has_benchmark or len(draft.models) > 1:
         benchmark = ("target", "benchmark") if has_benchmark else ()
         yield comparison("challenger", later, *benchmark, *one_class, "samples")
@@ -490,10 +540,10 @@ def bare_spec(data: Keys, models: dict[str, Keys], out: Path) -> list[str]:
 
 def spec_text(draft: Draft, proposals: Sequence[Proposal], out: Path) -> str:
     title = f"Predictions for {Path(draft.data['path']).name}"
-    data = [*_data(draft.data, draft.remarks, out), *_proposed("data", proposals)]
+    data = [*_data(draft.data, draft.remarks, out), *_proposed("data", proposals, out)]
     if not draft.data["target"] and not any(proposal.key == "target" for proposal in proposals):
         data.append("  ## To measure performance, add target: COLUMN, the column that the models predict.")
-    models = [*_models(draft.models, out), *_proposed("models", proposals)]
+    models = [*_models(draft.models, out), *_proposed("models", proposals, out)]
     if not any("fit" in entry or "scores" in entry for entry in draft.models.values()):
         models.append("  ## To prove that this is the model in use, add scores: COLUMN, its recorded predictions.")
     output = []
@@ -503,9 +553,9 @@ def spec_text(draft: Draft, proposals: Sequence[Proposal], out: Path) -> str:
         [*_OPENING, "version: 1", f"title: {scalar(title)}"],
         data,
         models,
-        [*output, *_proposed("output", proposals), *_proposed("decision", proposals)],
+        [*output, *_proposed("output", proposals, out), *_proposed("decision", proposals, out)],
         _instances(draft),
-        *(_proposed(section, proposals) for section in ("features", "samples", "comparisons", "checks")),
+        *(_proposed(section, proposals, out) for section in ("features", "samples", "comparisons", "checks")),
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
@@ -521,7 +571,7 @@ def _relative(keys: Keys, out: Path) -> Keys:
 
 def _data(data: Keys, remarks: Mapping[str, str], out: Path) -> list[str]:
     given = {key: value for key, value in _relative(data, out).items() if value}
-    return ["data:", *(_remarked(f"  {key}: {scalar(value)}", remarks.get(key, "")) for key, value in given.items())]
+    return ["data:", *(_remarked(f"  {key}: {flow(value)}", remarks.get(key, "")) for key, value in given.items())]
 
 
 def _models(models: dict[str, Keys], out: Path) -> list[str]:
@@ -541,36 +591,39 @@ def _instances(draft: Draft) -> list[str]:
     return [heading, "  - {pick: spread, count: 3}  # a low, a middle and a high prediction"]
 
 
-def _proposed(section: str, proposals: Sequence[Proposal]) -> list[str]:
-    """The commented lines of one section, with its heading unless the draft has that."""
-    proposed_names = {proposal.section for proposal in proposals}
-    proposed_names |= {proposal.key or "" for proposal in proposals if proposal.section in ("data", "models")}
+def _proposed(section: str, proposals: Sequence[Proposal], out: Path) -> list[str]:
+    """The lines of one section, with its heading unless the draft has that. Those that are off are comments."""
+    off = [proposal for proposal in proposals if not proposal.is_on]
+    names_off = {proposal.section for proposal in off}
+    names_off |= {proposal.key for proposal in off if proposal.key and proposal.section in ("data", "models")}
+    own = [proposal for proposal in proposals if proposal.section == section]
     lines = []
-    for proposal in proposals:
-        if proposal.section != section:
-            continue
+    if own and section in ("features", "samples", "comparisons", "checks"):
+        mark = "" if any(proposal.is_on for proposal in own) else "# "
+        lines.append(mark + _remarked(f"{section}:", _HEADING_REMARKS.get(section, "")))
+    for proposal in own:
         if proposal.is_item:
             line = f"  - {flow(proposal.value)}"
         elif proposal.key is None:
             line = f"{section}: {flow(proposal.value)}"
         else:
-            line = f"  {scalar(proposal.key)}: {flow(proposal.value)}"
-        needs = ", ".join(name for name in proposal.needs if name in proposed_names)
-        lines.append(_remarked(line, "; ".join(filter(None, [needs and f"needs {needs}", proposal.remark]))))
-    if lines and section in ("features", "samples", "comparisons", "checks"):
-        lines.insert(0, _remarked(f"{section}:", _HEADING_REMARKS.get(section, "")))
-    return [f"# {line}" for line in lines]
+            value = _relative(proposal.value, out) if section == "samples" else proposal.value
+            line = f"  {scalar(proposal.key)}: {flow(value)}"
+        needs = ", ".join(name for name in proposal.needs if name in names_off and not proposal.is_on)
+        line = _remarked(line, "; ".join(filter(None, [needs and f"needs {needs}", proposal.remark])))
+        lines.append(line if proposal.is_on else f"# {line}")
+    return lines
 
 
-def starter_spec(data: Path, model_files: Sequence[str], target: str | None, out: Path, no_code: bool) -> str:
+def starter_spec(request: Request, out: Path) -> str:
     """The spec's text. It has been planned as it stands, and again with its commented lines."""
-    if not model_files and target is None:
+    if not request.model_files and request.target is None:
         raise InputError("Give a model with --model FILE, or a column for a stand-in model with --target COLUMN.")
-    models = model_entries(model_files)
+    models = model_entries(request.model_files)
     try:
-        draft = first_draft(data, models, target, no_code)
+        draft = first_draft(request, models)
+        return spec_text(draft, workable_proposals(draft, request.no_code), out)
     except InputError as error:
-        start = bare_spec({"path": str(data), "target": target}, models, out)
+        start = bare_spec({"path": str(request.data), "target": request.target}, models, out)
         lines = [str(error), "  No spec was written. To set the keys named above, start from this one:", ""]
         raise InputError("\n".join([*lines, *(f"  {line}" for line in start)])) from error
-    return spec_text(draft, workable_proposals(draft, no_code), out)

@@ -141,15 +141,22 @@ def init(
         list[str] | None, typer.Option(metavar="FILE", help="A model file, or file.py:function. Repeatable.")
     ] = None,
     target: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column that the models predict.")] = None,
+    later: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Rows that the model was not built on, to validate it with.")
+    ] = None,
+    protected: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A column that no model may read. Repeatable.")
+    ] = None,
     out: Annotated[Path, typer.Option(metavar="SPEC", help="Where to write the spec.")] = Path("report.yaml"),
     no_code: NoCode = False,
 ) -> None:
     """Write a first spec that builds as it stands, with commented lines for what else the data allow."""
     from reportgen import destinations
-    from reportgen.starter import starter_spec
+    from reportgen.starter import Request, starter_spec
 
     destinations.check_new_spec(out)
-    destinations.write({out: starter_spec(data, model or [], target, out, no_code).encode()})
+    request = Request(data, model or [], target, later, protected or [], no_code)
+    destinations.write({out: starter_spec(request, out).encode()})
     say(f"Wrote {out}. Build it with: reportgen build {shlex.quote(str(out))}")
 
 

@@ -103,7 +103,8 @@ PROPOSED = {
 @pytest.mark.parametrize("case", PROPOSED, ids=lambda case: case.__name__)
 def test_all_proposals_build_together(table, run, case):
     text = init(run, *case(table))
-    assert set(yaml.safe_load(text)) == {"version", "title", "data", "models", "instances"}
+    switched_on = set() if case in (three_classes, two_models) else {"samples", "comparisons"}
+    assert set(yaml.safe_load(text)) == {"version", "title", "data", "models", "instances", *switched_on}
     assert len(text.splitlines()) <= 45
     spec = yaml.safe_load(uncommented(text))
     assert (kinds(spec["comparisons"], "compare"), kinds(spec["checks"], "check")) == PROPOSED[case]
@@ -129,7 +130,7 @@ def test_each_proposal_needs_only_its_heading_and_what_it_names(table, run, case
     def key(number):
         return lines[number].lstrip("# ").partition(":")[0]
 
-    assert len(headings) > 15
+    assert len(headings) > 10
     for number in headings:
         stated = re.search(r"# needs ([\w, ]+)", lines[number])
         needs = stated[1].split(", ") if stated else []
@@ -208,3 +209,52 @@ def test_percentages_are_read_only_in_a_way_that_matches(table, run, shift, perc
 def test_any_text_stays_on_one_line_and_reads_back(text):
     assert len(scalar(text).splitlines()) == 1
     assert yaml.safe_load(f"[{scalar(text)}]") == [text]
+
+
+def built(run, spec="report.yaml"):
+    done = run("build", spec, "--format", "json", "--out", "out")
+    assert done.code in (0, 1), done.err
+    return json.loads(Path("out/results.json").read_text(encoding="utf-8"))
+
+
+def test_a_column_that_splits_the_rows_switches_the_samples_on(table, run):
+    spec = yaml.safe_load(init(run, *classifier(table)))
+    assert list(spec["samples"]) == ["development", "validation"]
+    assert kinds(built(run)["comparisons"], "compare") == ["performance", "drift", "population"]
+
+
+def test_a_later_file_and_protected_columns_are_switched_on(table, run):
+    save(LogisticRegression(), table, "status")
+    table = table.assign(Sex=["f", "m"] * 120)
+    table.tail(120).to_csv("later.csv", index=False)
+    table.head(120).to_csv("data.csv", index=False)
+    arguments = ["--later", "later.csv", "--protected", "sex", "--protected", "income", "--out", "specs/first.yaml"]
+    assert run("init", "data.csv", "--model", "m.joblib", "--target", "status", *arguments).code == 0
+    spec = yaml.safe_load(Path("specs/first.yaml").read_text(encoding="utf-8"))
+    assert spec["samples"] == {"development": {}, "validation": {"path": "../later.csv"}}
+    results = built(run, "specs/first.yaml")
+    assert [one["by"] for one in results["comparisons"] if one["compare"] == "disparity"] == ["Sex", "income"]
+    assert [(check["check"], check["status"]) for check in results["checks"]] == [("unused", "failed")]
+
+
+@pytest.mark.parametrize("arguments", [["--later", "absent.csv"], ["--protected", "sexx"]])
+def test_what_was_asked_for_is_never_dropped_in_silence(table, run, arguments):
+    table, model = classifier(table)
+    table.to_csv("data.csv", index=False)
+    done = run("init", "data.csv", *model, *arguments)
+    assert (done.code, arguments[1] in done.err, Path("report.yaml").exists()) == (2, True, False)
+
+
+def test_a_stand_in_learns_from_neither_the_split_nor_a_protected_column_nor_the_later_rows(table, run):
+    table, _ = classifier(table)
+    init(run, table.drop(columns=["loss", "SampleWeight"]), ["--target", "status", "--protected", "sex"])
+    results = built(run)
+    assert [feature["name"] for feature in results["features"]] == FEATURES
+    assert results["models"][0]["performance"]["rows"] == 80
+
+
+def test_a_function_keeps_a_protected_column_and_is_caught_reading_it(table, run):
+    Path("rules.py").write_text("def loss(rows):\n    return rows['amount'] + (rows['sex'] == 'f')\n")
+    table = table.drop(columns="status").assign(sex=["f", "m"] * 120)
+    init(run, table, ["--model", "rules.py:loss", "--target", "loss", "--protected", "sex"])
+    assert [check["status"] for check in built(run)["checks"]] == ["failed"]
