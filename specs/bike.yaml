@@ -4,6 +4,9 @@ audit:
   purpose: >
     Why the rental forecast is high on some days and low on others, and how far the
     support vector machine in use agrees with three simpler or more flexible models.
+  conclusion: >
+    The forecast follows the temperature above all, and explains most of the variation on days held out from
+    training. The four models part most in the cold, so trust it least there.
 
 data:
   path: ../samples/bike.csv

@@ -5,6 +5,9 @@ audit:
   purpose: >
     A pricing review: does a boosted challenger find anything that the Poisson GLM's
     rating factors miss? A sample report on public data.
+  conclusion: >
+    **Keep the GLM.** On lives held out from training, the boosted model is not clearly better, and the GLM's
+    expected deaths are within 2% of the actual ones.
   signoff: [Pricing actuary, Reviewer]
 
 data:

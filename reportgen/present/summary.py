@@ -97,6 +97,14 @@ def first_page(outline: Outline) -> Section:
     blocks += _unmet_checks(outline)
     blocks.append(Section("", "Findings", list(_findings(outline))))
     blocks.append(Group([half(_performance(outline.say)), half(_drivers(outline))], "band glance"))
+    if results.instances:
+        warned = {caveat.instance for caveat in results.caveats if caveat.instance and caveat.severity == "serious"}
+        remark = f", {len(warned):,} of them with a serious warning" if warned else ""
+        blocks.append(
+            footnote(
+                [outline.cite("cases", paged=True), f" explains {counted(len(results.instances), 'case')}{remark}."]
+            )
+        )
     return Section("summary", "Summary", blocks)
 
 

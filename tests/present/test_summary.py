@@ -80,7 +80,8 @@ def test_an_answer_that_matches_nothing_is_reported_on_the_page_and_in_the_termi
 
 
 def test_a_section_from_a_file_is_an_input_whose_editing_computes_nothing(loans, run):
-    spec, file = loans.spec(audit={"sections": [{"title": "<Scope>", "path": "scope.md"}]}), loans.folder / "scope.md"
+    models, file = {"policy": {"callable": "rules.py:risk", "cache": True}}, loans.folder / "scope.md"
+    spec = loans.spec(models=models, audit={"sections": [{"title": "<Scope>", "path": "scope.md"}]})
     assert run("build", spec, "--out", "out", "--format", "html").code == 2
     file.write_bytes("café".encode("cp1252"))
     assert run("build", spec, "--out", "out", "--format", "html").code == 2
