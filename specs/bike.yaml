@@ -6,7 +6,7 @@ audit:
     support vector machine in use agrees with three simpler or more flexible models.
   conclusion: >
     The forecast follows the temperature above all, and explains most of the variation on days held out from
-    training. The four models part most in the cold, so trust it least there.
+    training. There are only 91 of those, so measure it again on another year.
 
 data:
   path: ../samples/bike.csv

@@ -7,7 +7,7 @@ audit:
     reference and the lending policy? A sample report on public data. Its checks are
     examples that were chosen to pass, and are no validation of either model.
   conclusion: >
-    The reasons for four of the five declines are the same against applicants who were just approved. The
+    The reasons for four of the five declines hold against applicants who were just approved. The
     challenger would approve one who lies right on the cutoff, so that case should be reviewed by hand.
   details: {Model ID: PD-7, Owner: Retail risk}
   signoff: [Validator, Model owner]

@@ -7,7 +7,7 @@ audit:
     rating factors miss? A sample report on public data.
   conclusion: >
     **Keep the GLM.** On lives held out from training, the boosted model is not clearly better, and the GLM's
-    expected deaths are within 2% of the actual ones.
+    expected deaths are about 2% above the actual ones.
   signoff: [Pricing actuary, Reviewer]
 
 data:
