@@ -18,11 +18,11 @@ samples:
 features:
   late: {label: Late arrival}
   date: {label: Date}
-  airport: {label: Airport}
+  airport: {label: Airport, fixed: true}
   hour: {label: Hour of departure}
   backlog: {label: Earlier flights late, unit: "%", special: {-9: No earlier flights}}
   humidity: {label: Humidity, unit: "%"}
-  distance: {label: Distance, unit: miles}
+  distance: {label: Distance, unit: miles, fixed: true}
 
 # Fewer points mean a higher risk, so the adverse outcome lies below the cutoff.
 models:
@@ -30,11 +30,16 @@ models:
 
 output: {class: 1, label: Points}
 decision: {cutoff: 535, above: Not flagged, below: Flagged}
+grades: {A: 565, B: 550, C: 535, D: 520, E: 500}
+
+instances:
+  - {name: A flagged flight, where: "date >= '2013-12-01' and scorecard < 535", pick: spread}
 
 comparisons:
-  - {compare: performance, samples: [live]}
-  - {compare: drift, from: development, to: live}
+  - {compare: performance, samples: [live], by: date, period: month}
+  - {compare: drift, from: development, to: live, by: date, period: month}
 
 checks:
-  - {check: performance, metric: auc, min: 0.6, sample: live}
-  - {check: drift, from: development, to: live, max: 0.1}
+  - {check: performance, metric: auc, min: 0.6, sample: live, by: date, period: month}
+  - {check: grades, sample: live}
+  - {check: drift, from: development, to: live, max: 0.25, by: date, period: month}
