@@ -224,3 +224,7 @@ def test_the_samples_show_every_comparison_and_the_svm_predicts_well(reports):
     performance = results_of(reports, "bike")["models"][0]["performance"]
     assert performance["held_out"]
     assert performance["metrics"]["R²"] > 0.75
+
+
+def test_the_monitoring_sample_fits_on_five_pages(reports):
+    assert len(texts_of(reports / "monitoring/report.pdf")) <= 5
