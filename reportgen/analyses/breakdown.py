@@ -1,18 +1,30 @@
-"""Views of the evaluation that break a model's performance down: by segment, by grade and by cutoff."""
+"""Views of the evaluation that break a model's performance down: by segment or group, by grade and by cutoff."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from reportgen.analyses.evaluation import LEAST_ROWS, Evaluation, outcomes_of
-from reportgen.core.arrays import Floats, Ints
+from reportgen.analyses.evaluation import (
+    LEAST_ROWS,
+    Evaluation,
+    among_kept,
+    narrowed,
+    outcomes_of,
+    scored_rows,
+    with_target,
+)
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.numbers import magnitude
 from reportgen.methods.calibration import Outcomes
+from reportgen.planner.rows import Selected
 from reportgen.planner.segments import Segments
-from reportgen.schema.base import PredictionEstimate
+from reportgen.planner.study import Study
+from reportgen.schema.base import Estimate, PredictionEstimate
+from reportgen.schema.gaps import Errors
 from reportgen.schema.performance import (
     LEAST_GROUP,
     Cutoff,
@@ -26,9 +38,9 @@ from reportgen.schema.performance import (
 from reportgen.schema.records import Decision, Grade
 from reportgen.stats import disclosure, intervals
 from reportgen.stats.bins import bands, grade_codes
-from reportgen.stats.influence import Statistic, estimate_fields, weighted_mean
+from reportgen.stats.influence import Statistic, estimate_fields, share_among, weighted_mean
 from reportgen.stats.intervals import ALPHA, Interval
-from reportgen.stats.means import effective_size, quantiles
+from reportgen.stats.means import effective_size, mean, quantiles
 from reportgen.stats.metrics import METRICS, Scored
 
 _ROC_POINTS = 40
@@ -68,6 +80,40 @@ def _obstacle(truth: Floats, *, has_classes: bool) -> Obstacle | None:
     return "one class" if has_classes else "one value"  # such as no claim at all, whose spread says nothing
 
 
+def group_errors(
+    study: Study, model: str, output: str, rows: Selected, responses: Floats, groups: Segments
+) -> dict[str, Errors]:
+    """For each group with enough rows that have a target. `responses` are the rows' own, and training rows stay in."""
+    known, decision = with_target(study, [model], rows), study.decision_of(model)
+    if known is None:
+        return {}
+    predictions = np.broadcast_to(responses[known, None], (known.sum(), len(study.models[model].outputs)))
+    scored = scored_rows(study, study.models[model], narrowed(rows, known), predictions, output)
+    outcomes, predicted = outcomes_of(scored)[0], responses[known]
+    if outcomes.kind == "value" and np.isin(outcomes.values, (0, 1)).all():
+        outcomes = replace(outcomes, kind="indicator")
+
+    def rate_among(events: Bools, among: Bools, weights: Floats) -> Estimate | None:
+        return Estimate(**estimate_fields(share_among(events, among, weights))) if among.sum() >= LEAST_ROWS else None
+
+    def errors(own: Ints) -> Errors:
+        actual, weights = outcomes.values[own], outcomes.weights[own]
+        found = Errors(rows=len(own), observed=_actual(outcomes, own), predicted=mean(predicted[own], weights))
+        if outcomes.kind == "value":
+            return found.revised(mean_absolute_error=mean(np.abs(predicted[own] - actual), weights))
+        if outcomes.kind == "rate" or decision is None:
+            return found
+        is_above = decision.adverse == "above"
+        adverse = (predicted[own] >= decision.cutoff) == is_above
+        truly_adverse = (actual == 1) == (is_above == (scored.form.sign > 0))
+        return found.revised(
+            false_adverse_rate=rate_among(adverse, ~truly_adverse, weights),
+            false_favourable_rate=rate_among(~adverse, truly_adverse, weights),
+        )
+
+    return {name: errors(own) for name, own in among_kept(groups, known).items() if len(own) >= LEAST_GROUP}
+
+
 def back_test(
     rows: Scored, grades: Sequence[Grade], decision: Decision | None, model: str, sample: str | None
 ) -> list[GradeTest]:
@@ -91,8 +137,8 @@ def back_test(
         if p_value is not None and decision and decision.adverse == "below":
             p_value = 1 - p_value
         low, high = actuals[name].interval()
-        mean = np.average(predicted[own], weights=outcomes.weights[own])
-        figures = {"predicted": mean, "actual": actuals[name].value, "low": low, "high": high, "p_value": p_value}
+        level = mean(predicted[own], outcomes.weights[own])
+        figures = {"predicted": level, "actual": actuals[name].value, "low": low, "high": high, "p_value": p_value}
         return record.revised(**figures, **disorder.get(name, {}))
 
     return [tested(name, own) for name, own in members.items()]

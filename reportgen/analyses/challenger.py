@@ -14,7 +14,7 @@ from reportgen.analyses.evaluation import (
     scored_rows,
     seen_in_training,
     select_counted,
-    target_of,
+    with_target,
 )
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError, Key
@@ -23,7 +23,6 @@ from reportgen.engine.tasks import Cost, Deferred, Task
 from reportgen.methods.calibration import Outcomes
 from reportgen.methods.scale import on_scale
 from reportgen.methods.shapley.explainer import Explainer, TableReference
-from reportgen.models.target import why_not_comparable
 from reportgen.planner.context import Context, includes, plan_comparison
 from reportgen.planner.explanations import cost_of
 from reportgen.planner.rows import Selected
@@ -194,10 +193,9 @@ class Evidence:
 
 def _evidence(study: Study, pair: Pair, selected: Selected, output: str) -> tuple[Evidence | None, Judged | None]:
     """Who was right is judged on the rows that neither model was trained on, if there are enough of them."""
-    target, models = target_of(study, selected), [study.models[name] for name in pair.names]
-    if target is None or target.isna().all() or any(why_not_comparable(model, target) for model in models):
+    rows, models = with_target(study, pair.names, selected), [study.models[name] for name in pair.names]
+    if rows is None:
         return None, None
-    rows = target.notna().to_numpy()
     seen = [seen_in_training(study, model, selected) for model in models]
     unseen = rows.copy()
     for mask in seen:

@@ -158,8 +158,13 @@ def segments_in(study: Study, evaluation: Evaluation, sample: str | None, entry:
     """All the sample's rows settle them, so that a period whose outcomes are not in yet is there, and empty."""
     selected = select_counted(study, sample, key)
     is_scored = np.isin(selected.positions, evaluation.samples[sample].positions)
-    places = np.cumsum(is_scored) - 1
-    return {name: places[rows[is_scored[rows]]] for name, rows in split(study, selected, entry, key).items()}
+    return among_kept(split(study, selected, entry, key), is_scored)
+
+
+def among_kept(segments: Segments, kept: Bools) -> Segments:
+    """The same segments, as positions among the rows that are kept."""
+    places = np.cumsum(kept) - 1
+    return {name: places[rows[kept[rows]]] for name, rows in segments.items()}
 
 
 def scored_rows(
@@ -200,6 +205,14 @@ def target_of(study: Study, selected: Selected) -> pd.Series | None:
     if name is None or name not in selected.table.kinds:
         return None
     return selected.table.frame[name].iloc[selected.positions]
+
+
+def with_target(study: Study, models: Sequence[str], selected: Selected) -> Bools | None:
+    """Which rows have a target, for a view that does without where none has one that all the models predict."""
+    target = target_of(study, selected)
+    if target is None or target.isna().all() or any(why_not_comparable(study.models[name], target) for name in models):
+        return None
+    return np.asarray(target.notna().to_numpy())
 
 
 def seen_in_training(study: Study, model: Model, selected: Selected) -> Bools | None:

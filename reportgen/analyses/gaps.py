@@ -9,15 +9,14 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
+from reportgen.analyses.breakdown import group_errors
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import AbsentError, InputError, Key
 from reportgen.core.numbers import counted, listing
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods.association import separation
-from reportgen.methods.column import numbers
 from reportgen.methods.scale import on_scale
 from reportgen.methods.shapley.explainer import Explainer, TableReference
-from reportgen.models.target import is_comparable, observed
 from reportgen.planner import segments
 from reportgen.planner.context import Context, includes, plan_comparison
 from reportgen.planner.explanations import cost_of
@@ -44,8 +43,7 @@ from reportgen.schema.gaps import (
 )
 from reportgen.schema.spec import FeatureSpec
 from reportgen.stats import disclosure, intervals
-from reportgen.stats.intervals import SampleMean, exposure_rate_interval, mean_interval, rate_interval, rate_ratio
-from reportgen.stats.means import mean
+from reportgen.stats.intervals import SampleMean, rate_ratio
 from reportgen.stats.sampling import draw, sample
 
 GapEntry = TypeVar("GapEntry", bound=ComparisonSpec)
@@ -60,7 +58,6 @@ _SPLITS_WITH_MOST_ROWS = 4  # more than these in one section share their rows
 
 _GROUPS_WITH_PROXIES = 3
 
-_LEAST_ROWS_OF_A_CLASS = 10
 
 _MOST_GROUPS = 60
 
@@ -274,7 +271,7 @@ def _plan_disparity(entry: CompareDisparity, context: Context, key: Key) -> Iter
         members = split_into_groups(study, rows, entry, key)
         base, largest = base_group(members, entry, key), largest_group(members)
         scored = score(context, model, output, rows)
-        groups = measure_groups(scored, targets_of(study, model, output, rows), members)
+        groups = measure_groups(scored, group_errors(study, model, output, rows, scored.responses, members), members)
         best = best_group(groups)
         against = base if entry.against else best or largest
         if against in [find_group(name or best or largest, members) for name in planned]:
@@ -296,21 +293,11 @@ def _plan_disparity(entry: CompareDisparity, context: Context, key: Key) -> Iter
         yield _plan_explanations(context, result, output, rows, members)
 
 
-@dataclass(frozen=True)
-class Targets:
-    values: Floats  # in the prediction's units; NaN where unknown
-    weights: Floats | None
-    is_class: bool  # whether the values are 0 and 1
-    adverse_class: int  # the value for which the adverse outcome is the right one
-    is_rate: bool = False  # whether the values are totals over an exposure, which the weights then hold
-
-
-def measure_groups(scored: Scored, targets: Targets | None, members: dict[str, Ints]) -> list[Group]:
+def measure_groups(scored: Scored, errors: dict[str, Errors], members: dict[str, Ints]) -> list[Group]:
     def measured(name: str, positions: Ints) -> Group:
         if len(positions) < LEAST_ROWS:
             return Group(group=name, rows=len(positions))
-        errors = None if targets is None else group_errors(scored, targets, positions)
-        return Group(group=name, errors=errors, **dict(scored.at(positions).outcomes()))
+        return Group(group=name, errors=errors.get(name), **dict(scored.at(positions).outcomes()))
 
     return [measured(name, positions) for name, positions in members.items()]
 
@@ -359,59 +346,6 @@ def _plan_explanations(
         return group.revised(proxies=deferred() if deferred else None, **dict(splits[group.group]()))
 
     return lambda: result.revised(groups=[explained(group) for group in result.groups])
-
-
-def targets_of(study: Study, name: str, output: str, rows: Selected) -> Targets | None:
-    """None where the rows have no target that the model speaks of."""
-    table, model, decision = rows.table, study.models[name], study.decision_of(name)
-    if table.target is None or table.target not in table.kinds:
-        return None
-    target = column_of(rows, table.target)
-    if target.isna().all() or not is_comparable(model, target):
-        return None
-    values, weights = observed(model, target)[:, model.outputs.index(output)], rows.weights
-    adverse_class = 0 if decision and (decision.adverse == "below") == (model.sign > 0) else 1
-    if table.exposure is None:
-        is_class = bool(np.isin(values[~np.isnan(values)], (0, 1)).all())
-        return Targets(values, weights, is_class, adverse_class)
-    # The mean of the rows' rates, weighted by their exposures, is the total over the total exposure.
-    exposures = numbers(column_of(rows, table.exposure))
-    rates = np.divide(values, exposures, out=np.full(len(values), np.nan), where=exposures > 0)
-    weights = exposures * numbers(column_of(rows, table.total_weight)) if table.total_weight else exposures
-    return Targets(rates, weights, False, adverse_class, is_rate=True)
-
-
-def group_errors(scored: Scored, targets: Targets, members: Ints) -> Errors | None:
-    """None if too few of the group's rows have a target."""
-    known = members[~np.isnan(targets.values[members])]
-    if len(known) < LEAST_ROWS:
-        return None
-    values, responses = targets.values[known], scored.responses[known]
-    weights = None if targets.weights is None else targets.weights[known]
-    observed = SampleMean.of(values, weights)
-    errors = Errors(
-        rows=len(known),
-        observed=PredictionEstimate.of(mean_interval(observed)),
-        predicted=float(mean(responses, weights)),
-    )
-    if targets.is_rate and weights is not None:
-        return errors.revised(observed=PredictionEstimate.of(exposure_rate_interval(values, weights)))
-    if not targets.is_class:
-        return errors.revised(mean_absolute_error=float(mean(np.abs(responses - values), weights)))
-    errors = errors.revised(observed=PredictionEstimate.of(rate_interval(observed)))
-    if scored.adverse is None:
-        return errors
-
-    def rate_among(events: Bools, rows: Bools) -> Estimate | None:
-        if rows.sum() < _LEAST_ROWS_OF_A_CLASS:
-            return None
-        return Estimate.of(rate_interval(SampleMean.of(events[rows], None if weights is None else weights[rows])))
-
-    adverse, truly_adverse = scored.adverse[known], values == targets.adverse_class
-    return errors.revised(
-        false_adverse_rate=rate_among(adverse, ~truly_adverse),
-        false_favourable_rate=rate_among(~adverse, truly_adverse),
-    )
 
 
 def split_into_groups(study: Study, rows: Selected, entry: CompareDisparity, key: Key) -> dict[str, Ints]:

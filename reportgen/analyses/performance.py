@@ -20,7 +20,7 @@ from reportgen.analyses.evaluation import (
     seen_in_training,
     segments_in,
     select_counted,
-    target_of,
+    with_target,
 )
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError, Key
@@ -29,7 +29,6 @@ from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods.calibration import BANDS, Outcomes
 from reportgen.methods.profiles import predict_all
 from reportgen.models.model import Model
-from reportgen.models.target import is_comparable
 from reportgen.planner.context import Addition, Context, includes, plan_comparison
 from reportgen.planner.segments import Segments
 from reportgen.schema.base import PredictionEstimate, Record
@@ -378,11 +377,11 @@ class MeasuredHeadline(Record):
 def plan_performance(context: Context, model: Model) -> Deferred[Performance] | None:
     study = context.study
     selected = study.with_scores([model.name], select_counted(study, None, ("data",)))
-    target = target_of(study, selected)
-    if target is None or not is_comparable(model, target):
+    known = with_target(study, [model.name], selected)
+    if known is None:
         return None
     seen = seen_in_training(study, model, selected)
-    candidates = narrowed(selected, target.notna().to_numpy() & (True if seen is None else ~seen)).positions
+    candidates = narrowed(selected, known & (True if seen is None else ~seen)).positions
     if not len(candidates):
         return None
     drawn = context.draw(_MOST_ROWS, "performance", candidates).sort_index()

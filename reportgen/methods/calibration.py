@@ -29,7 +29,8 @@ class Outcomes:
         value = float((values * weights).sum() / weights.sum())
         scatter = self.values if predictions is None else self.values - predictions
         influence = weighted_mean(scatter[rows], weights).influence
-        if self.values.min() >= 0 and (event := event_size(self.values * self.weights)):
+        event = 1.0 if self.kind == "rate" and not self.values.any() else event_size(self.values * self.weights)
+        if self.values.min() >= 0 and event:
             return Rate(value, influence, event / float(weights.sum()))
         # From all the rows, since a few cannot show the tail that they missed.
         return SkewedMean(value, influence, _skewness(scatter) / np.sqrt(effective_size(weights)))

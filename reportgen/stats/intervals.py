@@ -113,22 +113,6 @@ def mean_interval(sample: SampleMean) -> Interval:
     return Interval(value=sample.value, low=sample.value - half_width, high=sample.value + half_width)
 
 
-def exposure_rate_interval(rates: Floats, exposures: Floats) -> Interval:
-    """For the total over the total exposure, from each row's rate (n,) and exposure (n,).
-
-    A row with little exposure can have a huge rate, so only the linearised variance will do. Totals that cannot be
-    negative get the gamma interval of that mean and variance, which for Poisson counts is near the exact one.
-    """
-    shares = exposures / exposures.sum()
-    value = float((shares * rates).sum())
-    variance = float(((shares * (rates - value)) ** 2).sum()) * len(rates) / (len(rates) - 1)
-    if (rates < 0).any() or (value > 0 and variance == 0):
-        half_width = z_score() * math.sqrt(variance)
-        return Interval(value=value, low=value - half_width, high=value + half_width)
-    one_event = variance / value if value > 0 else 1 / exposures.sum()
-    return gamma_interval(value, variance, one_event)
-
-
 def mean_difference(first: SampleMean, second: SampleMean) -> Interval:
     """The first less the second, with Welch's interval."""
     value = first.value - second.value
