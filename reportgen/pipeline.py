@@ -134,7 +134,8 @@ def build(
         if RULES[caveat.code].for_the_author:
             warnings.append(f"{caveat.model or 'data'}: {caveat.message}")
     warnings += stale_answers(results)
-    hints = (caveat.spec_advice for caveat in results.caveats if caveat.spec_advice and caveat.severity != "note")
+    hints = [caveat.spec_advice for caveat in results.caveats if caveat.spec_advice and caveat.severity != "note"]
+    hints += [search.spec_advice for search in results.searches if search.spec_advice]
     return Built(results, [*written, *junit_file, *filter(None, [summary])], warnings, list(dict.fromkeys(hints)))
 
 

@@ -79,7 +79,7 @@ def test_a_warning_that_the_release_could_not_raise_is_no_difference(today):
     results = today[1]
     doubt = Assumption(message="NA was read as missing.", advice="Set data.missing.")
     doubtful = results.revised(data=results.data.revised(assumptions=[doubt]))
-    doubtful = doubtful.revised(caveats=find_caveats(doubtful))
+    doubtful = doubtful.revised(caveats=find_caveats(doubtful.revised(caveats=[])))
     assert [change.text for change in diff(store.read(RELEASED / "results.json"), doubtful) if change.counts] == []
 
 

@@ -22,6 +22,7 @@ from reportgen.analyses.describe import (
     plan_instances,
     plan_model,
 )
+from reportgen.analyses.flaws.search import plan_search
 from reportgen.analyses.flips import plan_all_flips
 from reportgen.analyses.overlays import default_classes, default_features, default_models
 from reportgen.analyses.overview import plan_overview
@@ -62,6 +63,7 @@ _STANDING = (
     plan_row_checks,
     plan_associations,
     plan_derived,
+    plan_search,
 )
 
 # A function may compute in float32 without saying so, and then rounds otherwise in a call of another size.

@@ -19,7 +19,6 @@ from reportgen.present.blocks import (
     joined,
 )
 from reportgen.present.outline import CheckPlace, Finding, Outline, caveat_list, quoted_remedies
-from reportgen.review.findings import AuthorsFinding
 from reportgen.review.wording import Phrasing
 from reportgen.schema.records import Proof
 
@@ -71,7 +70,7 @@ def findings(outline: Outline) -> Section:
 def _finding_section(finding: Finding, outline: Outline) -> Section:
     """What the first page says of it is not said again."""
     caveat, say = finding.caveat, outline.say
-    is_own = caveat.code == AuthorsFinding.code
+    is_own = caveat.code == "own-finding"
     sentences: list[Text] = [] if is_own else [caveat.message]
     if not finding.leads:
         sentences += [caveat.stake, Run(caveat.advice, "advice")]

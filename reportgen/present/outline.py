@@ -6,15 +6,13 @@ from statistics import fmean
 
 from reportgen.core.numbers import counted, listing
 from reportgen.present.blocks import Block, Item, Items, Link, Name, Paragraph, Run, Strong, Text, footnote, joined
-from reportgen.review.caveats import RULES, TITLES
+from reportgen.review.caveats import TITLES, list_searches
 from reportgen.review.effects import ale_findings, conditional_finding, credit_shifts, describe_shifts, pairs_answer
 from reportgen.review.wording import Phrasing, heading
 from reportgen.schema.base import Comparison
 from reportgen.schema.effects import AleResult, ConditionalResult, PairsResult, PopulationResult
 from reportgen.schema.explanations import Contribution, by_size
-from reportgen.schema.gaps import DisparityResult, DriftResult
 from reportgen.schema.overlays import Charted
-from reportgen.schema.performance import PerformanceResult
 from reportgen.schema.records import Caveat, CheckRecord, InstanceRecord
 from reportgen.schema.results import Results
 
@@ -91,20 +89,15 @@ class Outline:
 
     def _finding(self, caveat: Caveat, place: int) -> Finding:
         anchor, subject = f"finding-{place}", subject_of(caveat, self.say)
-        shown = caveat.comparison
-        if shown is None:
-            showing = (at for at, result in enumerate(self.results.comparisons) if concerns(result, caveat))
-            shown = next(showing, None)
-        evidence = anchor if shown is None else comparison_anchor(shown)
+        evidence = anchor if caveat.comparison is None else comparison_anchor(caveat.comparison)
         title = caveat.headline.removesuffix(".") or title_of(caveat) + (f" ({subject})" if subject else "")
         return Finding(caveat, title, anchor, evidence, place <= _LEADING_FINDINGS)
 
     @property
     def searches(self) -> dict[str, str | None]:
         """By the title of each kind of finding: why it could not be looked for, or None if it was."""
-        rules = (RULES[code] for code in self.results.known_caveats if code in RULES and code != "own-finding")
-        audited = [self.results.models[0].name]
-        return {rule.title: rule.obstacle(self.results, audited) for rule in rules if rule.about != "method"}
+        known = (search for search in list_searches(self.results) if search.code in self.results.known_caveats)
+        return {TITLES[search.code]: search.obstacle for search in known}
 
     def searches_sentence(self) -> str:
         ran = sum(obstacle is None for obstacle in self.searches.values())
@@ -164,21 +157,8 @@ def warns_of(caveat: Caveat, models: list[str]) -> bool:
 
 
 def concerns(result: Comparison, caveat: Caveat) -> bool:
-    """Whether a warning about one of the comparison's models should stand beside it.
-
-    A caveat does not store its sample or its grouping column. So among sections that differ only in those, the
-    figure that it quotes, which is a copy of a stored one, tells which it came from.
-    """
+    """Whether a limit of the method, in one of the comparison's models, should stand beside it."""
     match caveat.code, result:
-        case "group-gap", DisparityResult() as disparity:
-            return caveat.numbers["gap"] in [group.gap for group in disparity.compared()]
-        case "drift", DriftResult() as drift:
-            return caveat.numbers["gap"] == drift.gap
-        case "performance-drop", PerformanceResult() as measured if measured.sample_changes:
-            return caveat.numbers["after"] in [metric.value for metric in measured.metrics]
-        case "miscalibrated", PerformanceResult() as measured:
-            bands = (band for entry in measured.measurements for band in (entry.overall, *entry.bands))
-            return caveat.numbers["predicted"] in [band.predicted for band in bands]
         case "models-disagree" | "reference-sensitive", _:
             kind = "models" if caveat.code == "models-disagree" else "references"
             return (result.compare, result.instance) == (kind, caveat.instance)

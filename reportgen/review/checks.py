@@ -95,8 +95,7 @@ def _violator(violation: Violation, say: Phrasing) -> str:
 def _worst_rows_curve(worst: Violation, record: Monotonicity, say: Phrasing) -> Proof:
     return Proof(
         title="The mean of the five rows that break the rule most",
-        drawn_as="curves",
-        at_label=say.with_unit(record.feature),
+        feature=record.feature,
         at=[value for value, _ in worst.curve],
         value_label=say.quantity.capitalize(),
         series={say.model(record.model): [say.scale.shown(level) for _, level in worst.curve]},

@@ -46,9 +46,7 @@ _LARGE_RATE_RATIO = 0.8
 _LARGE_MEAN_GAP = 0.2  # in standard deviations of the predictions
 _LARGE_FACTOR = 1.1
 
-GAP_CAVEAT = "group-gap"
 
-CAVEAT = "drift"
 _LARGE_PART = 0.05  # of the shift, in standard deviations of the predictions
 
 Effect = Literal["large", "unclear", "small"]

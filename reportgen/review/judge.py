@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from reportgen.core.numbers import counted, listing
 from reportgen.review import checks, effects, gaps, gate, no_worse, overlays, performance  # noqa: F401 (each registers its kinds)
-from reportgen.review.caveats import RULES, find_caveats
+from reportgen.review.caveats import RULES, find_caveats, list_searches
 from reportgen.review.reasons import with_decision
 from reportgen.review.rules import Scope, StoredReports, Verdict, check_title, combined, run_check
 from reportgen.review.wording import Phrasing, heading, summarised
@@ -30,7 +30,7 @@ def reviewed(results: Results, entries: Sequence[CheckSpec], stored: StoredRepor
     comparisons = [_worded(comparison, results) for comparison in results.comparisons]
     results = results.revised(comparisons=comparisons)
     caveats = [_answered(caveat, results) for caveat in find_caveats(results)]
-    results = results.revised(caveats=caveats, known_caveats=list(RULES))
+    results = results.revised(caveats=caveats, searches=list_searches(results), known_caveats=list(RULES))
     return with_verdict(results.revised(checks=run_checks(results, entries, stored)))
 
 

@@ -1,11 +1,11 @@
 """What every caveat and every check is made of."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import singledispatch
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from reportgen.review.wording import Phrasing
 from reportgen.schema.base import Comparison
@@ -27,27 +27,45 @@ class Approved:
 StoredReports = Mapping[str, Approved | str]
 
 
+@dataclass(frozen=True)
 class Rule:
-    code: ClassVar[str]
-    title: ClassVar[str]
-    about: ClassVar[About] = "method"
+    """A kind of caveat. One without a `finder` comes from the search for flaws, which needs the model and the data."""
+
+    code: str
+    title: str
+    finder: Callable[[Results, Phrasing], Iterator[Caveat]] | None = None
+    hindrance: Callable[[Results, Sequence[str]], str | None] | None = None
+    _: KW_ONLY
+    about: About = "method"
     # It states a fact. The others cross a threshold, which any small change or another seed can tip.
-    factual: ClassVar[bool] = False
+    factual: bool = False
     # Whoever runs the build can mend it, so the terminal tells them at once.
-    for_the_author: ClassVar[bool] = False
+    for_the_author: bool = False
     # It is looked for in the instances, and in no other row.
-    about_instances: ClassVar[bool] = False
+    about_instances: bool = False
+    # The codes of the findings that it can bring about, whatever their features.
+    leads_to: Collection[str] = ()
+    # It accounts for any finding on the same features that comes after it in the table and `follows_features`.
+    blames_features: bool = False
+    follows_features: bool = False
 
     def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
-        raise NotImplementedError
+        for found in self.finder(results, say) if self.finder else ():
+            yield found.revised(code=self.code, about="method" if found.instance else self.about)
 
     def obstacle(self, results: Results, models: Sequence[str]) -> str | None:
         """Why it could not be looked for in these models, as a clause; None if it could."""
-        return None
+        if self.finder:
+            return self.hindrance(results, models) if self.hindrance else None
+        if self.about == "model" and results.models[0].name not in models:
+            return "only the first model is searched for flaws"
+        obstacles = (search.obstacle for search in results.searches if search.code == self.code)
+        return next(obstacles, "the release that built this report did not know it")
 
-    def caveat(self, severity: Severity, message: str, advice: str, **fields: Any) -> Caveat:
-        about = "method" if fields.get("instance") else self.about
-        return Caveat(code=self.code, about=about, severity=severity, message=message, advice=advice, **fields)
+
+def caveat(severity: Severity, message: str, advice: str, **fields: Any) -> Caveat:
+    """For a rule's finder. The rule adds the code."""
+    return Caveat(code="", severity=severity, message=message, advice=advice, **fields)
 
 
 @dataclass(frozen=True)

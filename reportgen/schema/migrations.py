@@ -27,7 +27,7 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
     if "verdict" in stored:
         return stored
     is_0_4 = stored["provenance"]["packages"].get(DISTRIBUTION, "").startswith("0.4.")
-    caveats = [_caveat(caveat) for caveat in stored["caveats"]]
+    caveats = [_caveat(caveat, stored["comparisons"]) for caveat in stored["caveats"]]
     return stored | {
         "verdict": _verdict(stored["checks"], caveats),
         "caveats": caveats,
@@ -47,8 +47,26 @@ def _keyed(checks: list[dict[str, Any]], spec_text: str) -> list[dict[str, Any]]
         return [check | {"key": check["name"]} for check in checks]
 
 
-def _caveat(caveat: dict[str, Any]) -> dict[str, Any]:
-    return caveat | {"about": "method" if caveat.get("instance") else _ABOUT.get(caveat["code"], "method")}
+def _caveat(caveat: dict[str, Any], comparisons: list[dict[str, Any]]) -> dict[str, Any]:
+    about = "method" if caveat.get("instance") else _ABOUT.get(caveat["code"], "method")
+    showing = (place for place, comparison in enumerate(comparisons) if _shows(comparison, caveat))
+    return caveat | {"about": about, "comparison": next(showing, None)}
+
+
+def _shows(comparison: dict[str, Any], caveat: dict[str, Any]) -> bool:
+    """A caveat's figure is a copy of one in the comparison that it came from."""
+    quoted = caveat.get("numbers", {})
+    match caveat["code"], comparison["compare"]:
+        case "group-gap", "disparity":
+            return quoted["gap"] in [group["gap"] for group in comparison["groups"]]
+        case "drift", "drift":
+            return bool(quoted["gap"] == comparison["gap"])
+        case "performance-drop", "performance":
+            return quoted["after"] in [metric["value"] for metric in comparison["metrics"]]
+        case "miscalibrated", "performance":
+            bands = (band for entry in comparison["measurements"] for band in (entry["overall"], *entry["bands"]))
+            return quoted["predicted"] in [band["predicted"] for band in bands]
+    return False
 
 
 def _verdict(checks: list[dict[str, Any]], caveats: list[dict[str, Any]]) -> str:

@@ -365,11 +365,22 @@ class Proof(Record):
     """The few numbers that show a finding to a sceptic: a value of each series at each of `at`."""
 
     title: Wording
-    drawn_as: Literal["table", "bars", "curves"]
-    at_label: Wording
+    feature: str | None = None
+    """If `at` holds values of this column. Otherwise it names the rows of a table."""
     at: list[FeatureValue]
     value_label: Wording
-    series: dict[str, list[Quoted | None]]
+    """What the series measure; "share" is shown in percent."""
+    series: dict[str, list[Quoted]]
+
+
+class Search(Record):
+    """A kind of finding that was looked for, unless it has an obstacle."""
+
+    code: str
+    obstacle: Wording | None = None
+    """Why it could not be, as a clause."""
+    spec_advice: Wording = ""
+    """What in the spec would allow it. The terminal shows it, and the pages do not."""
 
 
 class Caveat(Record):
@@ -385,6 +396,10 @@ class Caveat(Record):
     sample: str | None = None
     segment: str | None = None
     """The rows at fault, as an expression that `where` accepts."""
+    protected: str | None = None
+    """The protected column that its features are, or stand in for."""
+    cause: str | None = None
+    """The code of the finding that it probably follows from, and that tells of it. It is then only a note."""
     comparison: int | None = None
     """The position of the comparison that shows it."""
     headline: Wording = ""

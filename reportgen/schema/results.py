@@ -42,6 +42,7 @@ from reportgen.schema.records import (
     Overview,
     Provenance,
     Reconciliation,
+    Search,
 )
 
 FORMAT = 1
@@ -95,6 +96,9 @@ class Results(Record):
     comparisons: list[Annotated[AnyComparison, Field(discriminator="compare")]]
     absences: list[Absence] = []
     caveats: list[Caveat] = []
+    searches: list[Search] = []
+    built_on: str | None = None
+    """The sample that the audited model is taken to have been built on."""
     known_caveats: list[str] = []
     """The codes that this build could raise. The absence of any other says nothing."""
     checks: list[CheckRecord] = []

@@ -103,7 +103,7 @@ def sound():
     )
 
 
-@pytest.mark.parametrize("code", RULES)
+@pytest.mark.parametrize("code", [code for code, rule in RULES.items() if rule.finder])
 def test_fires(code, tmp_path):
     raised = caveats(FIRING[code](tmp_path), code)
     assert raised

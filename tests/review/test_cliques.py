@@ -1,4 +1,4 @@
-from reportgen.review.caveats import cliques
+from reportgen.review.limits import cliques
 
 
 def neighbours(first, second):

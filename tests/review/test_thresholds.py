@@ -6,7 +6,6 @@ import pytest
 from support import build, independent, linear
 
 from reportgen.review.caveats import RULES, TITLES
-from reportgen.review.rules import Rule
 from reportgen.review.wording import Phrasing
 from reportgen.schema.explanations import Contribution
 from reportgen.schema.records import Association, Performance, Shape
@@ -210,7 +209,7 @@ def test_forbidding_a_caveat_that_cannot_be_looked_for_is_not_run(codes, rows, s
 
 
 def test_without_the_obstacles_the_same_checks_pass():
-    codes = [code for code, rule in RULES.items() if type(rule).obstacle is not Rule.obstacle]
+    codes = [code for code, rule in RULES.items() if rule.hindrance]
     assert set(codes) == {code for listed, *_ in OBSTACLES for code in listed}
     models = {"m": linear, "n": linear}
     audits = [
