@@ -1,17 +1,15 @@
 """Plants flaws in models of public tables, and counts those that the first three findings name.
 
-    python -m benchmarks.flaws [--half tuning|held-out] [--seed N] [--deepchecks PYTHON] [--verbose]
+    python -m benchmarks.flaws [--half tuning|held-out] [--seed N] [--deepchecks PYTHON]
 
 The thresholds were chosen on the tuning half alone.
 """
 
 import argparse
+import hashlib
 import json
-import pickle
 import subprocess
-import tempfile
 import warnings
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -353,24 +351,25 @@ def is_real(table, caveat):
 
 
 def ask_deepchecks(python, trials):
-    """For each trial, the checks whose conditions fail, each with its message."""
-    with tempfile.TemporaryDirectory() as folder:
-        cases = [
-            {
-                "target": trial.table.target,
-                "features": trial.features,
-                "is_class": trial.table.kind == "class",
-                "samples": [
-                    (rows.to_dict("list"), (trial.predict(rows) * _exposures(trial, rows)).tolist())
-                    for rows in (trial.built, trial.later)
-                ],
-            }
-            for trial in trials
-        ]
-        path = Path(folder) / "cases.pickle"
-        path.write_bytes(pickle.dumps(cases, protocol=4))
+    """For each trial, the checks whose conditions fail, each with its message. It is slow, so its answers are kept."""
+    cases = [
+        {
+            "target": trial.table.target,
+            "features": [str(name) for name in trial.features],
+            "is_class": trial.table.kind == "class",
+            "samples": [
+                (rows.to_dict("list"), (trial.predict(rows) * _exposures(trial, rows)).tolist())
+                for rows in (trial.built, trial.later)
+            ],
+        }
+        for trial in trials
+    ]
+    text = json.dumps(cases).encode()
+    path = Path(python).parents[1] / f"cases-{hashlib.sha256(text).hexdigest()[:16]}.json"
+    if not path.with_suffix(".answers").exists():
+        path.write_bytes(text)
         subprocess.run([python, Path(__file__).with_name("with_deepchecks.py"), path], check=True)
-        return json.loads(path.with_suffix(".json").read_text())
+    return json.loads(path.with_suffix(".answers").read_text())
 
 
 def _exposures(trial, rows):
@@ -389,57 +388,59 @@ def deepchecks_names(alarms, usual, trial, code):
     return bool(naming(alarms) - naming(usual))
 
 
-def run(half, seed, python, verbose):
-    sound_trials = [sound(table, family, seed) for table in HALVES[half] for family in FAMILIES]
-    counts, compared = Counter(), []
-    for trial in sound_trials:
-        found = findings_of(trial)
-        counts["sound", "any"] += bool(found)
-        counts["sound", "false"] += any(not is_real(trial.table, caveat) for caveat in found)
-        for caveat in found:
-            kind = "real" if is_real(trial.table, caveat) else "alarm"
-            print(f"{kind}: {trial.table.name}, {trial.family}: {caveat.code}: {caveat.headline}")
+def planted(half, seed, large):
+    """Each flaw in each table, in turn in a linear and a boosted model."""
     for position, table in enumerate(HALVES[half]):
-        for place, (plant, code) in enumerate(FLAWS.items()):
-            families = ["linear", "boosted"][:: 1 if (position + place) % 2 else -1]
-            for family, size in zip([*families, families[0]], ("large", "large", "small"), strict=True):
-                random = np.random.default_rng([seed, position, place, FAMILIES.index(family)])
-                if plant is overfit and family == "linear" and size == "large":  # it would be the same model again
-                    continue
-                trial = plant(sound(table, family, seed), size == "large", random)
-                found = findings_of(trial)
-                blamed = [one for one in found[:3] if set(one.features) & set(trial.columns) or one.code == code]
-                is_named = any(one.code == code and (not trial.columns or one.features) for one in blamed)
-                is_named &= not trial.columns or any(set(one.features) & set(trial.columns) for one in blamed)
-                counts[plant, size] += 1
-                counts[plant, size, "named"] += is_named
-                counts[size, "column"] += is_named or any(set(one.features) & set(trial.columns) for one in blamed)
-                counts[size, "findings"] += sum(not is_real(table, one) for one in found)
-                if size == "large" and (family == families[0] or plant is overfit):
-                    compared.append((plant, trial, family, is_named))
-                if verbose and size == "large" and (not is_named or len(found) > 1):
-                    told = [(one.code, *one.features) for one in found]
-                    print("also" if is_named else "missed", table.name, family, plant.__name__, trial.columns, told)
+        for place, plant in enumerate(FLAWS):
+            base = sound(table, ("linear", "boosted")[(position + place // 2) % 2], seed)
+            yield plant, base, plant(base, large, np.random.default_rng([seed, position, place]))
+
+
+def names(caveat, trial, code):
+    return caveat.code == code and (not trial.columns or bool(set(caveat.features) & set(trial.columns)))
+
+
+def compared(half, seed):
+    """What deepchecks is given: two sound models of each table, and every other large flaw."""
+    bases = [sound(table, family, seed) for table in HALVES[half] for family in ("linear", "boosted")]
+    return bases, list(planted(half, seed, True))[::2]
+
+
+def run(half, seed, python):
+    alarms = []
+    for trial in (sound(table, family, seed) for table in HALVES[half] for family in FAMILIES):
+        found = findings_of(trial)
+        alarms.append([is_real(trial.table, caveat) for caveat in found])
+        for caveat, real in zip(found, alarms[-1], strict=True):
+            print(f"{'real' if real else 'alarm'}: {trial.table.name}, {trial.family}: {caveat.headline}")
+    print(f"Of {len(alarms)} sound models, {sum(map(bool, alarms))} have a finding, and", end=" ")
+    print(f"{sum(not all(each) for each in alarms)} have one that is no real flaw of the table.")
+
+    named = {"Large": [], "Small": []}
+    for size, outcomes in named.items():
+        for plant, base, trial in planted(half, seed, size == "Large"):
+            found = findings_of(trial)
+            outcomes.append((plant, any(names(caveat, trial, FLAWS[plant]) for caveat in found[:3])))
+            if size == "Large" and (not outcomes[-1][1] or len(found) > 1):
+                told = [(caveat.code, *caveat.features) for caveat in found]
+                verdict = "with others" if outcomes[-1][1] else "missed"
+                print(f"{verdict}: {base.table.name}, {base.family}, {plant.__name__}:", *trial.columns, told)
+        print(f"{size} flaws named: {sum(is_named for _, is_named in outcomes)} of {len(outcomes)}")
 
     if python:
-        answers = ask_deepchecks(python, [*sound_trials, *(trial for _, trial, *_ in compared)])
-        usual = {(trial.table, trial.family): alarms for trial, alarms in zip(sound_trials, answers, strict=False)}
-        for (plant, trial, family, is_named), alarms in zip(compared, answers[len(usual) :], strict=True):
-            counts[plant, "deepchecks"] += deepchecks_names(alarms, usual[trial.table, family], trial, FLAWS[plant])
-            counts[plant, "compared"] += 1
-            counts["ours"] += is_named
-    print("\n| Flaw | Large | Small | deepchecks, large |\n| --- | --- | --- | --- |")
-    for name, plants in [*((plant.__name__.replace("_", " "), [plant]) for plant in FLAWS), ("all", FLAWS)]:
-        pairs = [(("large", "named"), ("large",)), (("small", "named"), ("small",)), (("deepchecks",), ("compared",))]
-        cells = [" of ".join(str(sum(counts[plant, *key] for plant in plants)) for key in pair) for pair in pairs]
-        print(f"| {name} | {' | '.join(cells)} |")
-    print(f"\nLarge flaws whose column is named under any code: {counts['large', 'column']}")
-    print(f"Findings on models with a large flaw, apart from real ones: {counts['large', 'findings']}")
-    print(f"Of {len(sound_trials)} sound models, {counts['sound', 'any']} have a finding, and", end=" ")
-    print(f"{counts['sound', 'false']} have one that is no real flaw of the table.")
-    if python:
-        print(f"We name {counts['ours']} of the flaws that deepchecks was given.", end=" ")
-        print(f"It raises {sum(map(len, usual.values()))} alarms on {sum(map(bool, usual.values()))} sound models.")
+        bases, flawed = compared(half, seed)
+        answers = ask_deepchecks(python, [*bases, *(trial for *_, trial in flawed)])
+        usual = {(base.table, base.family): each for base, each in zip(bases, answers, strict=False)}
+        print(f"deepchecks raises {[len(each) for each in usual.values()]} alarms on {len(bases)} sound models.")
+        named["Large, of those given to deepchecks"] = named["Large"][::2]
+        named["deepchecks"] = [
+            (plant, deepchecks_names(each, usual[base.table, base.family], trial, FLAWS[plant]))
+            for (plant, base, trial), each in zip(flawed, answers[len(bases) :], strict=True)
+        ]
+    print(f"\n| Flaw | {' | '.join(named)} |\n|{' --- |' * (len(named) + 1)}")
+    for title, plants in [*((plant.__name__.replace("_", " "), [plant]) for plant in FLAWS), ("all", FLAWS)]:
+        cells = [[is_named for plant, is_named in outcomes if plant in plants] for outcomes in named.values()]
+        print(f"| {title} | {' | '.join(f'{sum(cell)} of {len(cell)}' for cell in cells)} |")
 
 
 def main():
@@ -447,10 +448,9 @@ def main():
     parser.add_argument("--half", choices=list(HALVES), default="held-out")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--deepchecks", help="the Python of an environment that has it")
-    parser.add_argument("--verbose", action="store_true")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    run(arguments.half, arguments.seed, arguments.deepchecks, arguments.verbose)
+    run(arguments.half, arguments.seed, arguments.deepchecks)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import pickle
 import sys
 import warnings
 from pathlib import Path
@@ -42,4 +41,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     deepchecks.set_verbosity(logging.ERROR)
     path = Path(sys.argv[1])
-    path.with_suffix(".json").write_text(json.dumps([alarms(case) for case in pickle.loads(path.read_bytes())]))
+    answers = [alarms(case) for case in json.loads(path.read_text())]
+    path.with_suffix(".answers").write_text(json.dumps(answers))
