@@ -52,7 +52,7 @@ _MEANINGS = {
     "pinball-loss": "Pinball loss is a quantile’s error.",
     "expectile-loss": "Expectile loss is an expectile’s error.",
     "coverage": "Coverage is the share of rows at or below the prediction.",
-    "accuracy": "Accuracy is the share classed rightly.",
+    "accuracy": "Accuracy is the share classed rightly{where}.",
     "rmse": "RMSE is the size of a typical error.",
     "actual-over-expected": "Actual over expected is 1 where the total is right.",
     "poisson-deviance": "Poisson deviance is an error.",
@@ -152,9 +152,10 @@ def _told(finding: Finding, outline: Outline) -> Text:
     if not caveat.headline:
         parts.append(caveat.message)
     parts += [caveat.stake, Run(caveat.advice, "advice") if caveat.advice else ""]
+    parts.append(outline.cite(finding.evidence, paged=True))
     if caveat.response:
-        parts.append([Strong("Answered"), " in ", outline.cite(finding.anchor), "."])
-    return joined(filter(None, [*parts, outline.cite(finding.evidence, paged=True)]), " ")
+        parts.append(["· ", Link(Strong("Answered"), to=finding.anchor)])
+    return joined(filter(None, parts), " ")
 
 
 def _performance(say: Phrasing) -> Block:
@@ -212,10 +213,10 @@ def _rows_note(measurement: Measurement) -> str:
 
 
 def _meanings(names: list[str], say: Phrasing, *, at_cutoff: bool) -> str:
-    results, text = say.results, " ".join(_MEANINGS[name] for name in names)
-    if "accuracy" in names and results.decision:
-        where = f"at {cutoffs_text([results.models[0].name], say)}" if at_cutoff else "by the leading class"
-        text += f" Accuracy is counted {where}."
+    results, where = say.results, ""
+    if results.decision:
+        where = f" at {cutoffs_text([results.models[0].name], say)}" if at_cutoff else " by the leading class"
+    text = " ".join(_MEANINGS[name].format(where=where) for name in names)
     if "auc" in names and results.models[0].outputs[2:]:
         text += " The AUC sets each class against the rest."
     return text

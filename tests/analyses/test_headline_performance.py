@@ -20,7 +20,7 @@ def test_accuracy_goes_by_the_decisions_cutoff():
     accuracy = report.models[0].performance.metrics["Accuracy"]
     assert accuracy == pytest.approx((model.predict(DATA) == LABELS).mean())
     assert accuracy != (model.estimator_.predict(DATA) == LABELS).mean()
-    assert "Accuracy is counted at the cutoff of 0.1." in report.to_html()
+    assert "classed rightly at the cutoff of 0.1." in report.to_html()
 
 
 @pytest.mark.parametrize(("shift", "raised"), [(0.99, False), (1.01, True)])

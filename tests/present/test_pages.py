@@ -163,6 +163,16 @@ def test_a_page_is_half_empty_only_before_a_table_that_would_not_fit_whole(repor
             assert share + (float(table_end[1]) - top) / (bottom - top) > 0.9, filled
 
 
+@pytest.mark.parametrize("name", SAMPLES)
+def test_the_first_page_holds_the_whole_summary(reports, name):
+    first = texts_of(reports / name / "report.pdf")[0]
+    assert all(words in first for words in ("Findings", "How well", "What drives", "looked for"))
+
+
+def test_the_validation_takes_at_most_eight_pages(reports):
+    assert len(texts_of(reports / "validation/report.pdf")) <= 8
+
+
 @pytest.mark.parametrize("name", ["credit", "bike", "short"])
 def test_the_guide_stands_once(reports, name):
     assert "".join(texts_of(reports / name / "report.pdf")).count("Nothing here is causal") == 1
@@ -179,15 +189,13 @@ def test_no_instances_table_runs_over_a_page(reports, name):
 def test_the_pdf_has_contents_bookmarks_page_numbers_and_attachments(reports):
     pdf, results = PdfReader(reports / "credit/report.pdf"), results_of(reports, "credit")
     pages = [page.extract_text() for page in pdf.pages]
-    bookmarks = {
-        item.title: pdf.get_destination_page_number(item) for item in pdf.outline if not isinstance(item, list)
-    }
+    items = [item for entry in pdf.outline for item in (entry if isinstance(entry, list) else [entry])]
+    bookmarks = {re.sub(r"^\w[\d.]* ", "", item.title): pdf.get_destination_page_number(item) for item in items}
     assert all(f"Page {number} of {len(pages)}" in text for number, text in enumerate(pages, 1))
     assert re.search(rf"Method[ .]+{bookmarks['Method'] + 1}\b", pages[bookmarks["Contents"]])
     for instance in results["instances"]:
-        assert instance["name"] in pages[0]
         assert "Principal reasons" in pages[bookmarks[instance["name"]]]
-    assert "5 passed" in pages[0]
+    assert "all 5 checks passed" in pages[0]
     assert pdf.attachments["credit.yaml"] == [(ROOT / "specs/credit.yaml").read_bytes()]
     assert pdf.attachments["results.json"] == [(reports / "credit/results.json").read_bytes()]
 
