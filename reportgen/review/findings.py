@@ -7,11 +7,14 @@ from typing import Any
 from reportgen.core.numbers import counted, listing, number, percent, told_apart
 from reportgen.review.gaps import (
     gap_sentence,
+    is_first_of_its_samples,
     moved_features,
+    moved_segments,
     prediction_has_moved,
     shift_sentence,
     significance_level,
     standing_out,
+    when_moved,
 )
 from reportgen.review.performance import aim_text, results_in, rows_text
 from reportgen.review.rules import Rule, caveat
@@ -217,7 +220,7 @@ def _group_gap(results: Results, say: Phrasing) -> Iterator[Caveat]:
             f"The gap{where} is large, and beyond chance.",
             "Ask whether the features that make the gap are acceptable grounds for it.",
             model=result.model,
-            features=[result.by] if isinstance(result.by, str) else result.by,
+            features=result.by_columns,
             sample=result.sample,
             comparison=_place(result, results),
             headline=f"{_the(result.model, say)} treats rows differently by {isolated(result.by_label)}",
@@ -239,14 +242,23 @@ def _drift(results: Results, say: Phrasing) -> Iterator[Caveat]:
     level = significance_level(results)
     for result in _drifts(results):
         moved, later = moved_features(result, say, "large"), isolated(result.to)
-        if prediction_has_moved(result, level):
+        has_moved, segments = prediction_has_moved(result, level), moved_segments(result).get(None)
+        if (has_moved or moved) and not is_first_of_its_samples(result, results):
+            continue
+        stake = shift_sentence(result, say)
+        if has_moved:
             what = f"The predictions{f', and {say.features(moved, 3)},' if moved else ''} have"
             message = "The predictions as a whole show a large and clear shift."
         elif moved:
             what = f"{say.features(moved, 3)} {'have' if moved[1:] else 'has'}"
             message = "That is enough to affect the predictions, though as a whole they show no large and clear shift."
+        elif segments:
+            what, stake = "Some of the predictions have", ""
+            message = "As a whole they show no large and clear shift."
         else:
             continue
+        if segments:
+            message += f" They moved {when_moved(result, segments)}."
         yield caveat(
             "warning",
             message,
@@ -256,7 +268,7 @@ def _drift(results: Results, say: Phrasing) -> Iterator[Caveat]:
             sample=result.to,
             comparison=_place(result, results),
             headline=f"{what} shifted from {isolated(result.from_)} to {later}",
-            stake=shift_sentence(result, say),
+            stake=stake,
             numbers={"gap": result.gap},
         )
 

@@ -86,6 +86,14 @@ def test_a_shift_in_the_last_month_alone_is_one_finding_and_fails_only_by_month(
     data.loc[data["opened"].dt.month == 7, "debt"] *= 0.2
     report = audit(data, comparisons=[DRIFT], checks=[CHECK, CHECK | MONTHLY])
     assert [(check.status, check.comparison) for check in report.checks] == [("passed", 0), ("failed", 1)]
+    (finding,) = caveats(report, "drift")
+    assert ("2026-07" in finding.message, finding.comparison) == (True, 1)
+
+
+def test_two_sections_on_the_same_samples_tell_the_whole_shift_once():
+    report = audit(months(), comparisons=[DRIFT, DRIFT | MONTHLY])
+    assert len(caveats(report, "drift")) == 1
+    assert page_text(report).count("In both samples") == 1
 
 
 def test_many_small_periods_pass_where_nothing_moved():
