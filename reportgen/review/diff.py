@@ -308,7 +308,7 @@ def _words(steps: Sequence[Step], say: Phrasing, fields: str = "") -> str:
             words.append(step.field.replace("_", " ").replace("psi", "PSI"))
         for field, text in step.name:
             if field in ("model", "name") and text in say.results.model_named:
-                words += [say.model(text)] if len(say.results.models) > 1 or len(step.name) < 3 else []
+                words += [say.model(text)] if len(say.results.models) > 1 or "instance" not in dict(step.name) else []
             elif field == "metric" and text in METRICS:
                 words.append(METRICS[text].label)
             elif field == "position":
