@@ -41,7 +41,7 @@ def test_verify_passes_and_names_a_changed_input(loans, run, report):
     ran = run("verify", "spec.yaml", report / "report.html")
     assert ran.code == 1
     assert "rules.py (model policy) differs" in ran.out
-    assert "explanations[policy, A-0].prediction: 0.62" in ran.out
+    assert "explanations[policy, A-0, bad, default].prediction: 0.62" in ran.out
 
 
 def test_verify_catches_an_edited_number_and_an_edited_page(run, report):
@@ -175,6 +175,8 @@ def test_a_spec_that_only_another_release_builds_names_that_release(loans, run):
 def test_claiming_another_approved_report_does_not_pass_a_failed_baseline(loans, run):
     def pass_it(stored):
         stored["checks"][0]["status"] = "passed"
+        is_open = any(one["about"] != "method" and one["severity"] != "note" for one in stored["caveats"])
+        stored["verdict"] = "attention" if is_open else "clear"
         stored["provenance"]["inputs"][-1]["sha256"] = "0" * 64
 
     run("build", loans.spec(), "--out", "approved", "--format", "json")

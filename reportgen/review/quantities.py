@@ -139,7 +139,8 @@ def _walk(old: _Node, new: _Node, tolerance: Tolerance) -> Iterator[tuple[Quanti
 
 
 def _fields(node: _Node) -> dict[Step, _Node]:
-    record, parts = node.quantity.value, {}
+    record: Record = node.quantity.value
+    parts = {}
     own_grids = [getattr(record, name) for name in _GRID_FIELDS if isinstance(getattr(record, name, None), list)]
     grids = tuple(getattr(record, "grids", own_grids)) or node.grids
     errors = _standard_errors(record)
