@@ -173,11 +173,8 @@ class _Yardstick:
         old, new = (measure(scored, [self.metric]).get(self.metric) for scored in both)
         if old is None or new is None:
             return None
-        return (
-            rescaled(paired_difference(new, old), slope=self.sign / self.gain.value, intercept=0),
-            old.value,
-            new.value,
-        )
+        change = rescaled(paired_difference(new, old), slope=self.sign / self.gain.value, intercept=0)
+        return change, old.value, new.value
 
 
 def judge(
@@ -296,7 +293,8 @@ def _at_equal_volume(new: Scored, old: Scored, seed: int) -> tuple[Scored, Score
 
     def deciding(rows: Scored, is_above: Bools) -> Scored:
         predictions = np.where(is_above, cutoff, np.nextafter(cutoff, -np.inf))
-        return replace(rows, predictions=np.broadcast_to(predictions[:, None], rows.truth.shape))
+        form = replace(rows.form, cutoff=cutoff)
+        return replace(rows, form=form, predictions=np.broadcast_to(predictions[:, None], rows.truth.shape))
 
     shares = old.weights / old.weights.sum()
     volume = float(shares @ (old.expected >= cutoff))
@@ -304,9 +302,7 @@ def _at_equal_volume(new: Scored, old: Scored, seed: int) -> tuple[Scored, Score
     is_above = np.empty(count, bool)
     is_above[order] = np.cumsum(shares[order]) - shares[order] / 2 < volume
     twice = replace(old.at(np.tile(np.arange(count), 2)), weights=np.outer([volume, 1 - volume], shares).ravel())
-    return deciding(replace(new, form=replace(new.form, cutoff=cutoff)), is_above), deciding(
-        twice, np.arange(2 * count) < count
-    )
+    return deciding(new, is_above), deciding(twice, np.arange(2 * count) < count)
 
 
 def _suspects(
@@ -333,9 +329,13 @@ def _suspects(
 
 def _departures(stick: _Yardstick) -> Floats:
     """By row, about what the new model would lose if the old one were right: the squared distance between them."""
-    new, old = stick.new.predictions, stick.old.predictions
-    if stick.old.form.column is not None:
-        new, old = new[:, [stick.new.form.column]], old[:, [stick.old.form.column]]
+    shared = [name for name in stick.old.form.classes if name in stick.new.form.classes]
+
+    def explained(rows: Scored) -> Floats:
+        form = rows.form
+        return rows.predictions[:, [*map(form.classes.index, shared)] if form.column is None else [form.column]]
+
+    new, old = explained(stick.new), explained(stick.old)
     if stick.metric == "poisson-deviance":
         new, old = (np.sqrt(rates * stick.old.exposures[:, None]) for rates in (new, old))
     elif stick.metric in ("auc", "gini", "ks", "average-precision"):

@@ -37,7 +37,7 @@ class Classifier:
 APPROVED = Classifier(margin)
 NEAR = Classifier(lambda rows: margin(rows) + 0.1 * rows["c"])
 WEAKER = Classifier(lambda rows: 1.3 * rows["a"])
-HARMED = Classifier(lambda rows: margin(rows) * np.where(rows["region"] == "east", 0.1, 1))
+HARMED = Classifier(lambda rows: margin(rows).where(rows["region"] != "east", 1.5 * rows["c"]))
 
 
 def gate(new, old=APPROVED, data=None, check=None, checks=(), columns=None, **spec):
@@ -205,3 +205,45 @@ def test_rates_are_judged_by_their_deviance():
 def test_faults_in_the_check_are_named(check, message):
     with pytest.raises(reportgen.InputError, match=message):
         gate(NEAR, data=applicants(150), check=check)
+
+
+@pytest.mark.parametrize(
+    ("entry", "judged"),
+    [({"scores": "risk"}, ["brier", "auc", "accuracy"]), ({"scores": "points", "ranking": "descending"}, ["auc"])],
+)
+def test_the_old_model_may_be_a_column_and_is_judged_where_it_has_a_score(entry, judged):
+    data = applicants()
+    recorded = margin(data).where(data.index >= 50)
+    data = data.assign(risk=expit(recorded), points=600 - 40 * recorded)
+    spec = {"data": {"target": "y"}, "models": {"new": {}, "approved": entry}, "comparisons": [], **DECISION}
+    spec["checks"] = [{"check": "no-worse", "than": "approved"}]
+    near, harmed = (reportgen.build(spec, data=data, models={"new": new}).results for new in (NEAR, HARMED))
+    assert (near.passed, harmed.passed) == (True, False)
+    result = harmed.comparisons[0]
+    assert (result.rows, list(overall(result)), result.where) == (1950, judged, "region == 'east'")
+    assert overall(result)["auc"].old == pytest.approx(metrics.roc_auc_score(data.y[50:], recorded[50:]), abs=1e-5)
+
+
+def test_a_fitted_model_is_judged_on_its_holdout_only():
+    def judged(**keys):
+        fit = {"fit": "sklearn.linear_model.LogisticRegression", "features": ["a", "b"], **keys}
+        spec = {"data": {"target": "y"}, "models": {"new": fit, "approved": {}}, "comparisons": []}
+        spec["checks"] = [{"check": "no-worse", "than": "approved"}]
+        return reportgen.build(spec, data=applicants(), models={"approved": APPROVED}).results.comparisons[0]
+
+    result = judged(holdout=0.4)
+    assert (result.outcome, result.rows) == ("no worse", 800)
+    assert judged(train={"where": "a > -9"}).obstacle == "training rows"
+
+
+def test_three_classes_need_no_explained_one():
+    class ThreeClasses(Classifier):
+        classes_ = np.array([0, 1, 2])
+
+        def predict_proba(self, rows):
+            return super().predict_proba(rows)[:, [0, 1, 1]] * [1, 0.5, 0.5]
+
+    data = applicants()
+    data["y"] *= 1 + data.index % 2
+    assert gate(ThreeClasses(NEAR.log_odds), ThreeClasses(margin), data)[1].outcome == "no worse"
+    assert gate(ThreeClasses(HARMED.log_odds), ThreeClasses(margin), data)[1].where == "region == 'east'"
