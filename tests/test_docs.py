@@ -6,8 +6,8 @@ fenced block is:
 - sh: run line by line, apart from installs and make. `# exits 1` gives the status to expect.
 - output: lines that the commands before it printed; `...` stands for the rest.
 - python: executed, in one namespace for the page.
-- yaml: written to the file that a first line `# name.yaml` or `# add to name.yaml` names. A CI job's reportgen
-  commands are run. Anything else replaces those keys in the tutorial's spec, which must then validate.
+- yaml: written to the file that a first line `# name.yaml` or `# add to name.yaml` names. A CI job is left to
+  cli/test_gate_job.py. Anything else replaces those keys in the tutorial's spec, which must then validate.
 - jinja: compared with the file that a first line `{# name #}` names.
 - text: no example, but a diagram or a formula.
 """
@@ -128,11 +128,7 @@ class Reader:
     def yaml(self, content):
         named, parsed = re.match(r"# (add to )?(\S+\.ya?ml)\n", content), yaml.safe_load(content)
         if named and named[2].endswith(".yml"):
-            commands = [line for line in job_lines(parsed) if line.startswith("reportgen ")]
-            assert commands
-            shutil.rmtree("build", ignore_errors=True)
-            self.shell("\n".join(commands))
-            assert Path("build/loans/report.pdf").is_file()
+            assert parsed["jobs"]
         elif named:
             with Path(named[2]).open("a" if named[1] else "w", encoding="utf-8") as file:
                 file.write(content)
@@ -145,15 +141,6 @@ class Reader:
     def jinja(self, content):
         name, text = re.fullmatch(r"\{# (\S+) #\}\n(.*)", content, re.DOTALL).groups()
         assert Path(name).read_text(encoding="utf-8") == text
-
-
-def job_lines(node):
-    """Every line of text in a CI job's file."""
-    if isinstance(node, dict | list):
-        for item in node.values() if isinstance(node, dict) else node:
-            yield from job_lines(item)
-    else:
-        yield from str(node).splitlines()
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=page_name)
