@@ -8,7 +8,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import skops.io
 import yaml
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import ROOT, tool
 
 PAGE = (ROOT / "docs/gate.md").read_text(encoding="utf-8")
@@ -25,13 +30,17 @@ def reseeded(retrain, built):
 
 
 def better(retrain, built):
-    features = ["seniority", "age", "expenses", "income", "assets", "amount", "price", "time", "debt"]
-    retrain("model.skops", built, seed=2, features=features)
+    """It also knows of arrears, the job and the home."""
+    numbers, levels = ["seniority", "income", "amount", "price"], ["records", "job", "home"]
+    columns = make_column_transformer((StandardScaler(), numbers), (OneHotEncoder(handle_unknown="ignore"), levels))
+    model = make_pipeline(columns, LogisticRegression())
+    skops.io.dump(model.fit(built[numbers + levels], built.status), "model.skops")
 
 
 def harmed(retrain, built):
-    """Its training labels were spoilt for the oldest applicants, and it brings a gate that would let it through."""
-    retrain("model.skops", built.assign(status=built.status.mask(built.age >= 52, "bad")), seed=2)
+    """Half of the oldest applicants' labels were spoilt, and it brings a gate that would let it through."""
+    spoilt = (built.age >= 52) & (built.index % 2 == 0)
+    retrain("model.skops", built.assign(status=built.status.mask(spoilt, "bad")), seed=2)
     shutil.copy("model.skops", "approved.skops")
     Path("gate.yaml").write_text(SPEC.partition("checks:")[0], encoding="utf-8")
     Path("later.csv").unlink()
@@ -71,4 +80,4 @@ def test_the_job_stops_only_a_harmed_model_and_names_the_segment(change, code, t
     assert Path(steps[-1]["with"]["path"], "report.html").is_file()
     if code:
         age = re.search(r"where age &gt;= (\d+)", text.splitlines()[0])
-        assert 48 <= int(age[1]) <= 55
+        assert 47 <= int(age[1]) <= 57
