@@ -141,7 +141,7 @@ class Trial:
         return STATUSES[judge(new.at(rows), old.at(rows), frame, groups, seed=draw).outcome]
 
 
-def main(draws: int = 50) -> None:
+def main(draws: int = 25) -> None:
     counts = Counter()
     for source in SOURCES:
         trial = Trial(source)

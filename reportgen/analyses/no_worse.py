@@ -117,7 +117,11 @@ def _rows_to_judge(study: Study, model: str, named: str | None, key: Key) -> tup
     samples, new = list(study.spec.samples), study.models[model]
     if named or not samples:
         return named, with_outcomes(named)
-    built = None if study.spec.models[model].fit else select_counted(study, samples.pop(0), key)
+    first = study.spec.built_sample()
+    built = select_counted(study, first, key)
+    knows_its_rows = seen_in_training(study, new, built) is not None
+    if not knows_its_rows:
+        samples.remove(first)
     if not samples:
         raise InputError(
             "the only sample is taken as the one that the model was built on. Add a later one, or name it in sample "
@@ -127,7 +131,7 @@ def _rows_to_judge(study: Study, model: str, named: str | None, key: Key) -> tup
     candidates = []
     for sample in reversed(samples):
         rows = with_outcomes(sample)
-        seen = seen_in_training(study, new, rows) if built is None else rows_among(study, new, rows, built)
+        seen = seen_in_training(study, new, rows) if knows_its_rows else rows_among(study, new, rows, built)
         candidates.append((sample, rows if seen is None else narrowed(rows, ~seen)))
     return max(candidates, key=lambda candidate: min(len(candidate[1].positions), LEAST_JUDGED_ROWS))
 
@@ -140,7 +144,8 @@ def _groups(study: Study, rows: Selected, entry: CheckNoWorse, key: Key) -> tupl
             protected.append(Segmented(**other.model_dump(include=set(Segmented.model_fields), exclude_unset=True)))
     for check in study.spec.checks:
         if isinstance(check, CheckUnused):
-            protected += [Segmented(by=[name]) for name in check.features if all(p.by != [name] for p in protected)]
+            split_already = [keys.by for keys in protected]
+            protected += [Segmented(by=[name]) for name in check.features if [name] not in split_already]
     groups: dict[str, Ints] = {}
     for keys in [entry, *protected]:
         columns = ", ".join(keys.by or ())

@@ -27,9 +27,9 @@ from reportgen.schema.fields import (
     Text,
     Texts,
 )
-from reportgen.schema.gaps import GapEntry
+from reportgen.schema.gaps import CompareDrift, GapEntry
 from reportgen.schema.overlays import OverlayEntry
-from reportgen.schema.performance import PerformanceEntry
+from reportgen.schema.performance import ComparePerformance, PerformanceEntry
 from reportgen.schema.records import Severity
 
 VERSION = 1
@@ -423,6 +423,16 @@ class Spec(Section):
             yield comparison, ("comparisons", position)
         for position, check in enumerate(self.checks):
             yield check, ("checks", position)
+
+    def built_sample(self) -> str:
+        """The one that a saved model is taken to be built on: the first that no comparison puts after another."""
+        later = set()
+        for entry in self.comparisons or ():
+            if isinstance(entry, CompareDrift) and entry.to != entry.from_:
+                later.add(entry.to)
+            elif isinstance(entry, ComparePerformance):
+                later.update((entry.samples or [])[1:])
+        return min(self.samples, key=lambda name: name in later)
 
     def reference_selectors(self) -> Iterator[tuple[str, Selector, Key]]:
         """The selectors of sets of rows to measure against or on, each with what its rows are for."""

@@ -165,6 +165,11 @@ def test_by_default_no_row_that_the_model_was_built_on_is_judged():
     }
     _, result, _ = gate(NEAR, data=data, samples=samples)
     assert (result.sample, result.rows) == ("later", 1100)
+    drift = [{"compare": "drift", "from": "built", "to": "later"}]
+    _, result, _ = gate(
+        NEAR, data=data, samples={name: samples[name] for name in ("later", "built")}, comparisons=drift
+    )
+    assert (result.sample, result.rows) == ("later", 1100)
     with pytest.raises(reportgen.InputError, match="only sample"):
         gate(NEAR, data=data, samples={"built": samples["built"]})
     assert gate(NEAR, data=data, samples=samples, check={"sample": "built"})[1].rows == 700

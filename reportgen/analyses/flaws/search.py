@@ -23,8 +23,7 @@ from reportgen.schema.base import Record, is_ordered
 from reportgen.schema.checks import CheckUnused
 from reportgen.schema.expression import names_in
 from reportgen.schema.fields import Selector
-from reportgen.schema.gaps import CompareDisparity, CompareDrift
-from reportgen.schema.performance import ComparePerformance
+from reportgen.schema.gaps import CompareDisparity
 from reportgen.schema.records import Caveat, Search
 from reportgen.schema.results import Results
 from reportgen.stats.sampling import draw
@@ -84,7 +83,7 @@ def _samples(study: Study) -> tuple[str | None, list[tuple[str | None, str, Sele
     elif model.trained_on is not None:
         trained = replace(everything, positions=model.trained_on)
     elif len(named) > 1:
-        first = _first_sample(study)
+        first = spec.built_sample()
         return first, [(name, name, named[name]) for name in dict.fromkeys([first, *named])]
     else:
         return None, [(None, "the data", everything)]
@@ -101,17 +100,6 @@ def _samples(study: Study) -> tuple[str | None, list[tuple[str | None, str, Sele
     if not later and len(untrained(everything).positions):
         later = [(None, "the held-out data", untrained(everything))]
     return source, [(source, source or "the training data", trained), *later]
-
-
-def _first_sample(study: Study) -> str:
-    """The first that no comparison puts after another."""
-    later = set()
-    for entry in study.spec.comparisons or ():
-        if isinstance(entry, CompareDrift) and entry.to != entry.from_:
-            later.add(entry.to)
-        elif isinstance(entry, ComparePerformance):
-            later.update((entry.samples or [])[1:])
-    return next(name for name in [*study.spec.samples, None] if name not in later) or next(iter(study.spec.samples))
 
 
 def _subject(study: Study) -> Subject:
