@@ -41,7 +41,7 @@ def test_declines_rising_from_20_to_27_percent_are_a_finding():
     data["debt"] = np.concatenate([quantiles + 1 - norm.ppf(0.8), quantiles + 1 - norm.ppf(0.73)])
     report = audit(data, comparisons=[DRIFT])
     sentence = "From old to new, the share Declined goes from 20.0% to 27.0%"
-    assert caveats(report, "drift")[0].message.startswith(sentence)
+    assert caveats(report, "drift")[0].stake.startswith(sentence)
     assert report.comparisons[0].prediction_psi.value < 0.1
     text = page_text(report)
     assert sentence in text.partition("Findings")[2].partition("Contents")[0]
@@ -64,7 +64,7 @@ def test_moves_that_cancel_are_a_finding():
     data = applicants(shift=1)
     data["income"] += 2 * (data["period"] == "new")
     (caveat,) = caveats(audit(data, comparisons=[DRIFT]), "drift")
-    assert "income and debt moved enough to affect the predictions" in caveat.message
+    assert caveat.features == ["income", "debt"]
 
 
 def test_a_check_on_few_rows_says_what_chance_gives():
