@@ -6,6 +6,7 @@ from reportgen.core.numbers import listing
 from reportgen.present.blocks import (
     Block,
     Cell,
+    Figure,
     Group,
     Name,
     Paragraph,
@@ -17,10 +18,12 @@ from reportgen.present.blocks import (
     Table,
     Text,
     joined,
+    walk,
 )
-from reportgen.present.outline import CheckPlace, Finding, Outline, caveat_list, quoted_remedies
+from reportgen.present.outline import CheckPlace, Finding, Outline, caveat_list, comparison_anchor, quoted_remedies
+from reportgen.present.proofs import proof_block
 from reportgen.review.wording import Phrasing
-from reportgen.schema.records import Proof
+from reportgen.schema.records import Caveat, CheckRecord
 
 
 def checks(outline: Outline) -> Iterator[Section]:
@@ -51,11 +54,17 @@ def _check_section(place: CheckPlace, say: Phrasing) -> Section:
         words.append(
             Table("Where the rule is broken" if check.status == "failed" else "What was tried", [heading], rows)
         )
-    return Section(place.anchor, Name(check.name), _beside(words, check.proof, "", say), role="point")
+    return Section(place.anchor, Name(check.name), _beside(words, check, "", say), role="point")
 
 
-def _beside(words: list[Block], proof: Proof | None, anchor: str, say: Phrasing) -> list[Block]:
-    return words
+def _beside(words: list[Block], proven: Caveat | CheckRecord, anchor: str, say: Phrasing) -> list[Block]:
+    """`anchor` becomes the id of the proof's table or figure."""
+    proof = proof_block(proven, say)
+    if proof is None:
+        return words
+    exhibit = next(block for block, _ in walk([proof]) if isinstance(block, Table | Figure))
+    exhibit.id = anchor
+    return [Group([half(*words), half(proof)], "band proved")]
 
 
 def findings(outline: Outline) -> Section:
@@ -74,23 +83,23 @@ def _finding_section(finding: Finding, outline: Outline) -> Section:
     sentences: list[Text] = [] if is_own else [caveat.message]
     if not finding.leads:
         sentences += [caveat.stake, Run(caveat.advice, "advice")]
-    if not caveat.proof and finding.evidence != finding.anchor:
-        sentences.append(["See ", outline.cite(finding.evidence), "."])
+    if caveat.comparison is not None:
+        sentences.append(["See ", outline.cite(comparison_anchor(caveat.comparison)), "."])
     words: list[Block] = [Prose(caveat.message)] if is_own else []
     words.append(Paragraph([joined(filter(None, sentences), " "), quoted_remedies(caveat, say)]))
     if caveat.response:
         words.append(Group([Paragraph(Strong("The author’s answer")), Prose(caveat.response)], "answer"))
     subject = " · ".join([caveat.severity, caveat.code, *(["answered"] if caveat.response else [])])
-    blocks = _beside(words, caveat.proof, finding.evidence, say)
+    blocks = _beside(words, caveat, finding.evidence, say)
     return Section(finding.anchor, Name(finding.title), blocks, subject=subject, role="point")
 
 
 def _searches(outline: Outline) -> Iterator[Block]:
     by_obstacle: dict[str | None, list[str]] = {}
     for title, obstacle in outline.searches.items():
-        by_obstacle.setdefault(obstacle, []).append(title[0].lower() + title[1:])
+        by_obstacle.setdefault(obstacle, []).append(f"“{title}”")
     if ran := by_obstacle.pop(None, []):
-        yield Paragraph([Strong("Looked for: "), "; ".join(ran), "."])
+        yield Paragraph([Strong("Looked for: "), listing(ran, len(ran)), "."])
     if by_obstacle:
         reasons = [f"{listing(titles, len(titles))}, because {obstacle}" for obstacle, titles in by_obstacle.items()]
         yield Paragraph([Strong("Could not be looked for: "), "; ".join(reasons), "."])

@@ -90,6 +90,8 @@ class Outline:
     def _finding(self, caveat: Caveat, place: int) -> Finding:
         anchor, subject = f"finding-{place}", subject_of(caveat, self.say)
         evidence = anchor if caveat.comparison is None else comparison_anchor(caveat.comparison)
+        if caveat.proof and caveat.proof.at:
+            evidence = f"{anchor}-proof"
         title = caveat.headline.removesuffix(".") or title_of(caveat) + (f" ({subject})" if subject else "")
         return Finding(caveat, title, anchor, evidence, place <= _LEADING_FINDINGS)
 
