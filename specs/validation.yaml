@@ -11,7 +11,7 @@ audit:
     can decline someone for earning more, and it approves applicants under 25 too rarely. Retrain it with a
     monotone constraint on income, and review the gap by age.
   responses:
-    - {code: performance-drop, text: "It was trained on the development sample. We judge it by validation, where it meets our limit."}
+    - {code: drift, text: "Accepted. The model meets our limits for performance on the later sample."}
   details: {Model ID: PD-8, Owner: Retail risk}
   signoff: [Validator, Model owner]
 

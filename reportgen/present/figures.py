@@ -333,18 +333,16 @@ def prediction_histogram(record: Overview, say: Phrasing) -> Figure:
     notes = ["log axis"] if logarithmic else []
     if cutoffs:
         canvas.axes.axvline(places(cutoffs)[0], color=style.INK, linewidth=0.7, dashes=(4, 3))
-        notes.append("dashed: the cutoff")
+        notes.append("dashed: cutoff")
     if own:
         canvas.axes.plot(places(own), [0] * len(own), "o", color=style.INK, markersize=4, clip_on=False, zorder=5)
-        notes.append(
-            "dots: the cases explained" if len(own) == len(results.instances) else f"dots: the first {len(own)} cases"
-        )
+        notes.append("dots: the cases" if len(own) == len(results.instances) else f"dots: the first {len(own)} cases")
     name = say.response_name(record.output)
     description = f"The spread of {name} over the data, with a median of {number(record.quantiles[10])}."
     # The end bars also hold the few predictions beyond them.
     bounds = [record.quantiles[0], *record.edges[1:-1], record.quantiles[-1]]
     if (bounds[0], bounds[-1]) != (record.edges[0], record.edges[-1]):
-        notes.append("the end bars also hold the rows beyond")
+        notes.append("end bars hold the rows beyond")
     numbers = [
         Plotted(quantity=f"Share of {say.weight_name}, by {name}", at=low, up_to=high, value=share)
         for (low, high), share in zip(pairwise(bounds), record.shares, strict=True)

@@ -187,7 +187,7 @@ def _gap_table(group: GroupResult, result: DisparityResult, say: Phrasing) -> Ta
     labels = f"for {against}", f"for {name}"
     fall = _waterfall(group, group.tests, result.base.explained_mean or 0.0, labels, say, result.features)
     heading = Row(
-        ["What makes the gap for ", Name(name)],
+        "Feature",
         Cell(say.scale_name(result.output), role="steps"),
         numeric("Factor" if say.in_factors else "Part"),
         numeric("95% interval", role="bounds"),

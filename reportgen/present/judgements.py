@@ -17,6 +17,7 @@ from reportgen.present.blocks import (
     Strong,
     Table,
     Text,
+    half,
     joined,
     walk,
 )

@@ -18,6 +18,7 @@ from reportgen.schema.performance import PerformanceResult
 from reportgen.stats.metrics import METRICS
 
 _FALSE_ALARMS = 0.05  # over all the metrics, segments and groups together
+_LISTED_CHANGES = 12
 
 
 class _Move(NamedTuple):
@@ -138,6 +139,8 @@ def _run_baseline(check: CheckBaseline, scope: Scope) -> Verdict:
     differences = [change.text for change in changes if change.role == "difference"]
     if not differences:
         return Verdict("not run", f"Not comparable: {changes[0].text}.", tolerance)
+    table = [["What changed", "How"], *([change.section, change.text] for change in changes[:_LISTED_CHANGES])]
+    table += [["And", counted(len(changes) - _LISTED_CHANGES, "more change")]] if changes[_LISTED_CHANGES:] else []
     texts = [change.text.removesuffix(".") for change in changes[:2]]
     texts += [f"and {counted(len(changes) - 2, 'more change')}"] if changes[2:] else []
-    return Verdict("failed", f"{'; '.join(texts)}.", tolerance, counted(len(changes), "change"))
+    return Verdict("failed", f"{'; '.join(texts)}.", tolerance, counted(len(changes), "change"), table=table)
