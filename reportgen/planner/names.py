@@ -189,7 +189,8 @@ def _check_names_of_performance(check: CheckPerformance, names: NameChecker) -> 
     study = names.study
     for model in (study.models[name] for name in check.models or study.models if name in study.models):
         possible = applicable(study.form_of(model))
-        if check.metric not in possible:
+        # By default the check passes over a model on another scale that has no such metric.
+        if check.metric not in possible and (check.models or not study.has_own_scale(model.name)):
             message = f"{check.metric} is for {METRICS[check.metric].applies.text}. "
             message += f"For '{model.name}', use one of: {', '.join(possible)}."
             names.problems.add(message, (*names.key, "metric"))

@@ -16,12 +16,14 @@ from reportgen.schema.checks import (
     CheckDisparity,
     CheckMonotone,
     CheckNotAReason,
+    CheckPerformance,
     CheckSwaps,
     CheckUnused,
 )
 from reportgen.schema.fields import CheckSpec
 from reportgen.schema.records import Absence, Caveat, CheckRecord, ModelRecord
 from reportgen.schema.results import Results
+from reportgen.stats.metrics import Form, applicable
 
 
 def reviewed(results: Results, entries: Sequence[CheckSpec], stored: StoredReports) -> Results:
@@ -96,6 +98,10 @@ def _obstacle(check: CheckSpec, model: ModelRecord) -> str | None:
         return "is on another scale than the first model"
     if isinstance(check, CheckDisparity | CheckSwaps) and model.own_scale and model.cutoff is None:
         return "is on another scale than the first model, and has no cutoff of its own"
+    if isinstance(check, CheckPerformance) and model.own_scale:
+        is_probability = model.own_scale == "probability"
+        form = Form(tuple(model.outputs), probabilities=is_probability, cutoff=model.cutoff, needs_cutoff=True)
+        return None if check.metric in applicable(form) else "is on another scale, and has no such metric"
     needs_calls = isinstance(check, CheckMonotone | CheckUnused | CheckContribution | CheckNotAReason)
     return model.why_unexplained if needs_calls else None
 

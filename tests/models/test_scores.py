@@ -152,11 +152,12 @@ def test_one_models_cutoff_is_never_applied_to_anothers_scale(table, cutoff):
         {"check": "agreement", "max": 1},
         {"check": "disparity", "by": "group", "min": 0.01, "models": ["bureau"]},
     ]
+    checks.append({"check": "performance", "metric": "recall", "min": 0.1, "sample": "early"})
     comparisons = [GAPS[0], GAPS[2] | {"models": ["bureau"]}, *([{"compare": "challenger"}] if cutoff else [])]
     output = {"class": 1, "scale": "log-odds"}
     spec = {"decision": DECISION, "instances": [{"row": 0}], "output": output, "checks": checks}
     results = build(table, models, {"real": risk}, comparisons=comparisons, **spec)
-    assert [check.status for check in results.checks] == ["not run", "passed" if cutoff else "not run"]
+    assert [check.status for check in results.checks] == ["not run", "passed" if cutoff else "not run", "passed"]
     if cutoff is None:
         assert "accuracy" not in metrics(results, "bureau") and results.overview[1].adverse_rate is None
         return
