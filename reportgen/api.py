@@ -19,6 +19,7 @@ from reportgen.present.files import FILE_NAMES, render
 from reportgen.schema.document import Document, load
 from reportgen.schema.performance import PerformanceResult
 from reportgen.schema.results import Results
+from reportgen.stats.metrics import METRICS
 
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]
 Frame = Any  # of pandas, polars or Arrow
@@ -77,11 +78,19 @@ class Report:
     def metrics(self) -> pd.DataFrame:
         """Each metric of each model, sample and segment, with its 95% interval."""
         rows = [
-            metric.model_dump() | {"by": ", ".join(result.split.by) if result.split and metric.segment else None}
+            metric.model_dump()
+            | {"rows": metric.rows or result.measurement(metric.model, metric.sample).rows}
+            | {"by": ", ".join(result.split.by) if result.split and metric.segment else None}
             for result in (self.results.performance, *self.results.comparisons)
             if isinstance(result, PerformanceResult)
             for metric in result.metrics
         ]
+        compared, names = {row["model"] for row in rows}, {metric.heading: name for name, metric in METRICS.items()}
+        for model in self.results.models:
+            if model.performance and model.name not in compared:  # these few figures have no intervals
+                place = {"model": model.name, "rows": model.performance.rows}
+                values: Mapping[str, Any] = model.performance.metrics
+                rows += [place | {"metric": names[heading], "value": value} for heading, value in values.items()]
         return _frame(_METRIC_COLUMNS, rows).drop_duplicates(ignore_index=True)
 
     @cached_property
