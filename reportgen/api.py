@@ -19,7 +19,7 @@ from reportgen.present.files import FILE_NAMES, render
 from reportgen.schema.document import Document, load
 from reportgen.schema.performance import PerformanceResult
 from reportgen.schema.results import Results
-from reportgen.stats.metrics import METRICS
+from reportgen.stats.metrics import NAMES_BY_HEADING
 
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]
 Frame = Any  # of pandas, polars or Arrow
@@ -85,12 +85,12 @@ class Report:
             if isinstance(result, PerformanceResult)
             for metric in result.metrics
         ]
-        compared, names = {row["model"] for row in rows}, {metric.heading: name for name, metric in METRICS.items()}
+        compared = {row["model"] for row in rows}
         for model in self.results.models:
             if model.performance and model.name not in compared:  # these few figures have no intervals
                 place = {"model": model.name, "rows": model.performance.rows}
                 values: Mapping[str, Any] = model.performance.metrics
-                rows += [place | {"metric": names[heading], "value": value} for heading, value in values.items()]
+                rows += [place | {"metric": NAMES_BY_HEADING[key], "value": value} for key, value in values.items()]
         return _frame(_METRIC_COLUMNS, rows).drop_duplicates(ignore_index=True)
 
     @cached_property

@@ -37,7 +37,7 @@ from reportgen.schema.base import Estimate
 from reportgen.schema.performance import Measurement, PerformanceResult
 from reportgen.schema.records import Performance
 from reportgen.schema.results import Results
-from reportgen.stats.metrics import METRICS
+from reportgen.stats.metrics import METRICS, NAMES_BY_HEADING
 
 _CHECKS = 3
 _DRIVERS = 5
@@ -56,9 +56,6 @@ _MEANINGS = {
     "rmse": "RMSE is the size of a typical error.",
     "actual-over-expected": "Actual over expected is 1 where the total is right.",
     "poisson-deviance": "Poisson deviance is an error.",
-}
-_HEADLINE_NAMES = {metric.heading: name for name, metric in METRICS.items()} | {
-    "Actual / expected": "actual-over-expected"
 }
 
 
@@ -180,7 +177,7 @@ def _performance(say: Phrasing) -> Block:
 def headline_metrics(performance: Performance, results: Results) -> dict[str, float]:
     """By their names in `METRICS`. For counts of events, R² misleads."""
     stored: Mapping[str, Any] = performance.metrics
-    values = {_HEADLINE_NAMES[heading]: value for heading, value in stored.items()}
+    values = {NAMES_BY_HEADING[heading]: value for heading, value in stored.items()}
     names = [name for name in _MEANINGS if name in values and not (name == "r2" and results.data.exposure)]
     return {name: values[name] for name in names[:_METRICS]}
 

@@ -454,3 +454,9 @@ else:
     MetricName = Literal[tuple(METRICS)]
     ErrorName = Literal[tuple(name for name, metric in METRICS.items() if metric.in_target_units)]
     UnitlessName = Literal[tuple(name for name, metric in METRICS.items() if not metric.in_target_units)]
+
+
+# A model's record stores its main metrics under their headings.
+NAMES_BY_HEADING = {metric.heading: name for name, metric in METRICS.items()} | {
+    "Actual / expected": "actual-over-expected"
+}
