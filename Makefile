@@ -12,7 +12,7 @@ PRINT_VERSION = import sys; print(*sys.version_info[:2], sep=".")
 PYTHON_VERSION := $(shell $(PYTHON) -c '$(PRINT_VERSION)')
 CREATED = $(VENV)/.python-$(PYTHON_VERSION)
 
-.PHONY: demo test test-lowest lint bench pictures
+.PHONY: demo test test-lowest lint bench bench-flaws pictures
 
 demo: $(VENV)/.base
 	$(BIN)/reportgen build specs/bike.yaml
@@ -33,6 +33,9 @@ lint: $(VENV)/.test $(VENV)/.lint
 
 bench: .venv-bench/.ready
 	.venv-bench/bin/python -m benchmarks
+
+bench-flaws: .venv-bench/.ready .venv-deepchecks/.ready
+	.venv-bench/bin/python -m benchmarks.flaws --deepchecks .venv-deepchecks/bin/python
 
 pictures: $(VENV)/.test
 	$(BIN)/python docs/pictures.py
@@ -61,4 +64,10 @@ $(LOWEST_VENV)/.ready: pyproject.toml
 	@$(BENCH_PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 12) and "Run: make bench BENCH_PYTHON=python3.12")'
 	$(BENCH_PYTHON) -m venv .venv-bench
 	.venv-bench/bin/python -m pip install --quiet --editable '.[trees]' --requirement benchmarks/requirements.txt
+	touch $@
+
+# deepchecks runs only with these older releases, whose wheels need the oldest Python.
+.venv-deepchecks/.ready:
+	$(LOWEST_PYTHON) -m venv .venv-deepchecks
+	.venv-deepchecks/bin/pip install --quiet deepchecks==0.19.1 scikit-learn==1.5.2 numpy==1.26.4 pandas==2.1.4 scipy==1.13.1 category_encoders==2.6.4 setuptools==65.5.0
 	touch $@

@@ -11,7 +11,7 @@ from reportgen.analyses.gaps import part_of, plan_proxies, sample_rows
 from reportgen.core.arrays import Bools, Floats, Ints, Packed
 from reportgen.core.errors import InputError, Problems
 from reportgen.core.seeds import stream
-from reportgen.data.table import column_like, json_value, stack
+from reportgen.data.table import column_like, json_value, stack, with_column
 from reportgen.engine.tasks import Cost, Deferred, Task
 from reportgen.methods.column import Column, group_rows
 from reportgen.methods.profiles import grid_on_scale, predict_grids
@@ -591,11 +591,12 @@ def _plan_trial(context: Context, model: Model, record: ColumnUse) -> Deferred[C
     frame = context.study.table.frame
     rows = frame[list(dict.fromkeys([*model.columns, column]))]
     # An instance that is no row of the data may lack the column, and then starts from the first row's value.
-    first = {column: column_like(frame[column], [frame[column].iloc[0]]).array}
+    first = column_like(frame[column], [frame[column].iloc[0]])
     others = [
         instance.frame for instance in context.instances if instance.row is None or instance.path or instance.entry.set
     ]
-    rows = stack([rows, *((own if column in own else own.assign(**first))[rows.columns] for own in others)])
+    others = [own if column in own else with_column(own, column, first.set_axis(own.index)) for own in others]
+    rows = stack([rows, *(own[rows.columns] for own in others)])
     values = rows[column].drop_duplicates().sample(frac=1, random_state=context.study.spec.seed)
     if len(values) < 2:
         return lambda: record.revised(use="constant")
@@ -634,7 +635,7 @@ def _changes(model: Model, rows: pd.DataFrame, column: str, values: pd.Series, s
         own[column] = cells.set_axis(own.index)
         prepared = model.prepare(own[list(model.columns)].copy())
         if column not in model.columns:
-            prepared = prepared.assign(**{column: own[column]})
+            prepared = with_column(prepared, column, own[column])
         with quiet():
             return as_matrix(model.call(prepared), len(rows), len(model.outputs)).copy()
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.core.arrays import Floats, Ints
-from reportgen.data.table import is_numpy_numeric, stack, take_cells
+from reportgen.data.table import is_numpy_numeric, stack, take_cells, with_column
 from reportgen.methods.scale import Scale, is_saturated, on_link, on_scale
 from reportgen.methods.shapley.game import batch_rows, in_batches
 from reportgen.models.model import Model
@@ -194,7 +194,9 @@ def strongest_partner(
     """
     rows, others = sample.frame, [name for name in model.columns if name != feature]
     before = np.roll(np.arange(len(rows)), 1)
-    versions = stack([rows, *(rows.assign(**{name: rows[name].array[before]}) for name in others)])
+    versions = stack(
+        [rows, *(with_column(rows, name, pd.Series(rows[name].array[before], rows.index)) for name in others)]
+    )
     responses = predict_grids(model, versions, {feature: grid})[feature][:, :, model.outputs.index(output)]
     responses = responses.reshape(len(others) + 1, len(rows), len(grid))
     curves = on_link(responses, scale)

@@ -16,7 +16,7 @@ import pandas as pd
 from reportgen.core.arrays import Floats
 from reportgen.core.errors import InputError
 from reportgen.data.cells import spec_number
-from reportgen.data.table import Derivation, Table, column_like, label
+from reportgen.data.table import Derivation, Table, column_like, label, with_column
 from reportgen.models.model import NUMBER, Binding, Doubt, Model, Opened
 from reportgen.models.spelling import TakesText, alike, predictions, spread
 from reportgen.schema.base import Assumption
@@ -103,7 +103,7 @@ class _Computing:
 
     def __call__(self, rows: pd.DataFrame) -> Any:
         if self.exposure is not None:
-            rows = rows.assign(**{self.exposure: pd.Series(np.ones(len(rows)), rows.index, self.exposure_dtype)})
+            rows = with_column(rows, self.exposure, pd.Series(np.ones(len(rows)), rows.index, self.exposure_dtype))
         return self.prepare(self.derivation.apply(rows)[list(self.inputs)].copy())
 
 
@@ -358,7 +358,7 @@ def check_column_order(model: Model, binding: Binding) -> None:
     given = rows[list(model.columns)]
     pairs = list(combinations(numbers, 2))
     pairs = sorted(pairs, key=lambda pair: numbers.index(pair[1]) - numbers.index(pair[0]))[:_MOST_SWAPS]
-    swapped = [given.assign(**{first: given[second], second: given[first]}) for first, second in pairs]
+    swapped = [with_column(with_column(given, first, given[second]), second, given[first]) for first, second in pairs]
     predicted = predictions(model, pd.concat([given, *swapped], ignore_index=True))
     if predicted is None:
         return

@@ -179,7 +179,10 @@ def _check_together(model: Model, table: Table, written: pd.DataFrame) -> None:
     if written.shape[1] < 2 or written.empty:
         return
     rows = table.frame.loc[written.index, list(model.columns)]
-    as_read, as_written = predictions(model, rows), predictions(model, rows.assign(**dict(written.items())))
+    as_read, as_written = (
+        predictions(model, rows),
+        predictions(model, pd.DataFrame(dict(rows.items()) | dict(written.items()))),
+    )
     if as_read is None or as_written is None or alike(as_read, as_written):
         return
     if alike(as_read, predictions(model, rows)):  # a random model proves nothing

@@ -18,9 +18,9 @@ from reportgen.review.gaps import (
 )
 from reportgen.review.performance import aim_text, results_in, rows_text
 from reportgen.review.rules import Rule, caveat
-from reportgen.review.wording import Phrasing, Precision, isolated
+from reportgen.review.wording import Phrasing, Precision, isolated, rate
 from reportgen.schema.base import Comparison
-from reportgen.schema.gaps import DisparityResult, DriftResult
+from reportgen.schema.gaps import DisparityResult, DriftResult, Outcomes
 from reportgen.schema.performance import Measurement, PerformanceResult
 from reportgen.schema.records import Caveat, Performance, Proof
 from reportgen.schema.results import Results
@@ -121,7 +121,8 @@ def _performance_drop(results: Results, say: Phrasing) -> Iterator[Caveat]:
             # Every model scores better on the rows that it learnt from, so that alone is no finding.
             may_be_seen = result.measurement(change.model, change.against).trained_rows != 0
             is_optimism = may_be_seen and results.built_on in (None, change.against)
-            if is_optimism and not result.measurement(change.model, change.sample).overall.miscalibrated:
+            entry = result.measurement(change.model, change.sample)
+            if is_optimism and not any(band.miscalibrated for band in (entry.overall, *entry.bands)):
                 continue
             told.add((change.model, change.against, change.sample))
             before = result.metrics_of(change.model, change.against)[change.metric]
@@ -199,7 +200,7 @@ def _judged(results: Results) -> list[tuple[PerformanceResult, Measurement]]:
     A saved model does not tell its training rows, so the first of several samples is taken to hold them.
     """
     first_samples = {result.samples[0] for result in results_in(results) if len(result.samples) > 1}
-    doubtful = first_samples | {None, results.built_on} if first_samples or results.built_on else set()
+    doubtful = first_samples | {None} if first_samples else set()
     judged: dict[tuple[str, str | None], tuple[PerformanceResult, Measurement]] = {}
     for result in results_in(results):
         for entry in result.measurements:
@@ -208,23 +209,31 @@ def _judged(results: Results) -> list[tuple[PerformanceResult, Measurement]]:
     return list(judged.values())
 
 
+def _stake_in_gap(own: Outcomes, other: Outcomes, say: Phrasing) -> str:
+    rows, decision = counted(own.rows, "row"), say.results.decision
+    if decision and own.adverse_rate is not None and other.adverse_rate is not None:
+        share = f"The share {isolated(decision.adverse_outcome)}"
+        return f"{share} is {rate(own.adverse_rate)} over {rows}, against {rate(other.adverse_rate)}."
+    return f"The mean prediction differs by {number(abs((own.mean or 0) - (other.mean or 0)), 2)}, over {rows}."
+
+
 def _group_gap(results: Results, say: Phrasing) -> Iterator[Caveat]:
     level = significance_level(results)
     gaps = [(result, group) for result in _disparities(results) for group in standing_out(result, level)[:1]]
     # The first page tells only the first, which is the audited model's clearest.
     gaps.sort(key=lambda gap: (gap[0].model != results.models[0].name, -gap[1].least_gap))
     for result, group in gaps:
-        where = f" in the sample {isolated(result.sample)}" if result.sample else ""
+        where = f" That is in the sample {isolated(result.sample)}." if result.sample else ""
         yield caveat(
             "warning",
-            f"The gap{where} is large, and beyond chance.",
+            gap_sentence(result, group, say) + where,
             "Ask whether the features that make the gap are acceptable grounds for it.",
             model=result.model,
             features=result.by_columns,
             sample=result.sample,
             comparison=_place(result, results),
             headline=f"{_the(result.model, say)} treats rows differently by {isolated(result.by_label)}",
-            stake=gap_sentence(result, group, say),
+            stake=_stake_in_gap(group, result.base, say),
             numbers={"gap": group.gap},
         )
 
@@ -245,13 +254,16 @@ def _drift(results: Results, say: Phrasing) -> Iterator[Caveat]:
         has_moved, segments = prediction_has_moved(result, level), moved_segments(result).get(None)
         if (has_moved or moved) and not is_first_of_its_samples(result, results):
             continue
-        stake = shift_sentence(result, say)
+        stake = _stake_in_gap(result.later, result.earlier, say)
         if has_moved:
             what = f"The predictions{f', and {say.features(moved, 3)},' if moved else ''} have"
-            message = "The predictions as a whole show a large and clear shift."
+            message = shift_sentence(result, say)
         elif moved:
             what = f"{say.features(moved, 3)} {'have' if moved[1:] else 'has'}"
-            message = "That is enough to affect the predictions, though as a whole they show no large and clear shift."
+            message = (
+                f"From {isolated(result.from_)} to {later}, {say.features(moved, 3)} moved enough to affect the "
+                "predictions, though as a whole they show no large and clear shift."
+            )
         elif segments:
             what, stake = "Some of the predictions have", ""
             message = "As a whole they show no large and clear shift."

@@ -8,7 +8,6 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from support import build, caveats, independent
 
 from reportgen import InputError
-from reportgen.present.outline import concerns
 from reportgen.review.diff import diff
 from reportgen.schema.results import Results
 
@@ -98,8 +97,8 @@ def test_a_named_group_that_fares_worst_is_judged_too(unequal):
 def test_the_clearest_gap_is_the_one_told_first():
     report = audit(applicants(group_gap=0.9, shift=2), comparisons=[BY_TEAM, {"compare": "disparity", "by": "period"}])
     first, second = caveats(report, "group-gap")
-    assert "where period is" in first.stake
-    assert [concerns(result, second) for result in report.comparisons] == [True, False]
+    assert "where period is" in first.message
+    assert second.comparison == 0
 
 
 def test_rows_that_are_left_out_of_the_split_leave_a_stated_residual(monkeypatch):

@@ -10,7 +10,6 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 import reportgen
 from reportgen.analyses.evaluation import Evaluation, ModelOnSample, Sample
 from reportgen.analyses.performance import compare
-from reportgen.present.outline import concerns
 from reportgen.review.diff import diff
 from reportgen.stats.metrics import Form, Scored
 from tests.support import caveats
@@ -220,7 +219,7 @@ def test_a_real_drop_is_a_finding_of_the_section_that_holds_it():
     report = audit(data=data, comparisons=[{"compare": "performance"}, *BOTH])
     (drop,) = caveats(report, "performance-drop")
     assert drop.numbers["after"] == pytest.approx(metrics.roc_auc_score(data["status"][1::2] == "bad", data["a"][1::2]))
-    assert [concerns(result, drop) for result in report.results.comparisons] == [False, True]
+    assert drop.comparison == 1
 
 
 def test_a_check_without_a_sample_holds_on_every_sample():

@@ -62,6 +62,7 @@ SIDES = {"low": {"where": "a <= 5"}, "high": {"where": "a > 5"}}
 OFF_WHERE_HIGH = DATA.assign(y=linear(DATA) + 10 * (DATA.a > 5))
 ALIKE = [{"compare": "references", "references": {"alike": {"where": "a > 8"}}}]
 FIRING = {
+    "own-finding": lambda _: build(audit={"findings": [{"title": "No owner", "text": "None.", "owner": "Data"}]}),
     "correlated": lambda _: build(TWINS),
     "implausible-range": lambda _: build(TWINS),
     "unrealistic-coalitions": lambda _: build(TWINS),

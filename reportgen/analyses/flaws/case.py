@@ -1,6 +1,7 @@
 """What a search is given: the model, the rows that it was built on, later rows, and words for all of them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -341,11 +342,11 @@ class Case:
             return True
         return bool(np.ptp(values, axis=1).max() > rounding_error(self.subject.model.precision, np.abs(values).max()))
 
-    def shuffled(self, rows: Rows, name: str) -> tuple[Rows, Rows]:
-        """Some of these predicted rows as they are, and each with another's value of the feature."""
-        count = min(len(rows), _SHUFFLED_ROWS, max(self.subject.budget // 40, LEAST_SEARCHED))
+    def shuffled(self, rows: Rows, name: str, donors: Rows | None = None) -> tuple[Rows, Rows]:
+        """Some of these predicted rows as they are, and each with the feature's value in another of the `donors`."""
+        count, donors = min(len(rows), _SHUFFLED_ROWS, max(self.subject.budget // 40, LEAST_SEARCHED)), donors or rows
         some = rows.at(np.arange(count))
-        others = some.frame[name].iloc[np.roll(np.arange(count), 1)].set_axis(some.frame.index)
+        others = donors.frame[name].iloc[(np.arange(count) + 1) % len(donors)].set_axis(some.frame.index)
         return some, replace(some, predictions=self.caller.predict(with_column(some.frame, name, others)))
 
     # Words.
@@ -432,6 +433,10 @@ class Case:
         (figure, before), (_, after) = self.treatment(built), self.treatment(later)
         effects = filter(None, [f"{figure} goes from {before} to {after}", self.metric_change(built, later)])
         size = share * sum(self.stake_in_feature(name, built).size for name in names)
+        with suppress(Unsearchable):  # wrong values can move predictions much farther than shuffled ones
+            pairs = [self.shuffled(later, name, built) for name in names]
+            shifts = [mean(self.predictions(own) - self.predictions(mended), own.weights) for own, mended in pairs]
+            size = max(size, self.sized(float(np.abs(shifts).sum())))
         return Stake(f"From {built.name} to {later.name}, {', and '.join(effects)}.", size)
 
     def by_feature(self, rows: Rows, name: str, series: Mapping[str, Floats], bins: Ints | None = None) -> Proof:

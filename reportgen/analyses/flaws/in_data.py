@@ -11,7 +11,7 @@ import pandas as pd
 from reportgen.analyses.flaws.case import Case, Rows, Stake, Unsearchable
 from reportgen.core.arrays import Bools, Floats
 from reportgen.core.numbers import listing, number, percent
-from reportgen.methods.flaws import bin_means, ks_distance, score_alone
+from reportgen.methods.flaws import bin_means, ks_distance, regress, score_alone, skill
 from reportgen.schema.records import Caveat, Proof, Severity
 from reportgen.stats.bins import FEW_VALUES, lacking_levels
 from reportgen.stats.disclosure import LEAST_ROWS
@@ -38,7 +38,7 @@ def _targets(case: Case, rows: Rows) -> list[list[Floats]]:
         return [[outcomes]]
     if (outcomes == 0).mean() > 0.5:
         return [[(outcomes != 0).astype(float)], [outcomes]]
-    return [[outcomes], [pd.Series(outcomes).rank().to_numpy()]]  # bins cannot follow a long tail
+    return [[outcomes], [pd.Series(outcomes).rank().to_numpy()]]
 
 
 def leak(case: Case) -> Iterator[Caveat]:
@@ -49,12 +49,16 @@ def leak(case: Case) -> Iterator[Caveat]:
         name: max(float(np.mean([score_alone(codes, each, rows.weights) for each in way])) for way in targets)
         for name, codes in bins.items()
     }
+    for name in filter(case.is_number, scores if not case.subject.form.classes else ()):
+        if scores[name] > _LEAK / 2:  # a line follows a long tail, which bins cannot
+            line = regress([np.nan_to_num(rows.points[name])], outcomes, rows.weights, "identity")
+            scores[name] = max(scores[name], skill(line.fitted, outcomes, rows.weights))
     ranked = sorted(scores, key=lambda name: -round(scores[name], 9))
     strong = [name for name in ranked if scores[name] >= _LEAK and case.uses(name)]
     # Several measures of one thing, such as a size, are all strong. A leak leaves far less unexplained than the rest.
     apart = [name for name in strong[:2] if len(strong) < 3 or 1 - scores[name] < (1 - scores[strong[2]]) / 2]
     is_binary = len(np.unique(targets[0][0])) == 2
-    measure = "Gini" if is_binary else "R²"
+    measure = "R²" if not is_binary else "Gini" if len(targets) == 1 else "Gini or R²"
     shown = ranked[:5]
     proof = Proof(
         title=f"What each feature predicts alone, in {rows.name}",

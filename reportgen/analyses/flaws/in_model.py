@@ -8,7 +8,7 @@ from reportgen.analyses.flaws.case import Case, Rows, Stake, Unsearchable
 from reportgen.core.arrays import Bools, Floats
 from reportgen.core.numbers import listing, number, percent, told_apart
 from reportgen.methods.flaws import Regression, bin_means, deviation, regress, score_alone, skill
-from reportgen.methods.subgroups import find_subgroup
+from reportgen.methods.subgroups import Subgroup, find_subgroup
 from reportgen.schema.records import Caveat, Proof
 from reportgen.stats.bins import bands, codes_of, commonest, quantile_cuts
 from reportgen.stats.disclosure import LEAST_ROWS
@@ -195,11 +195,19 @@ def changed_relation(case: Case) -> Iterator[Caveat]:
 
 
 def _is_particular(case: Case, name: str, multiplier: float) -> bool:
-    """Whether the rest of the model holds up better than this feature, or is too slight to tell."""
-    rows = case.unseen
-    term = case.profiles[name].at(rows.points[name])
-    fit = _fit(case, rows, [term, case.margins(rows) - term])
-    return multiplier < 0 or bool(fit.slopes[0] < 0.6 * (fit.slopes[1] + fit.errors[1]))
+    """Whether the change is this feature's own, and neither the whole model's nor that of one small segment."""
+    rows, (found, _) = case.unseen, _segment(case, case.unseen)
+
+    def fit(rows: Rows) -> Regression:
+        term = case.profiles[name].at(rows.points[name])
+        return _fit(case, rows, [term, case.margins(rows) - term])
+
+    if found and len(found.columns) == 2 and found.mask.mean() < 0.25:
+        outside = fit(rows.at(~found.mask))
+        if outside.slopes[0] > 0.6 * (1.0 if case.is_calibrated else outside.slopes[1]):
+            return False
+    whole = fit(rows)
+    return multiplier < 0 or bool(whole.slopes[0] < 0.6 * (whole.slopes[1] + whole.errors[1]))
 
 
 def cliff(case: Case) -> Iterator[Caveat]:
@@ -210,7 +218,7 @@ def cliff(case: Case) -> Iterator[Caveat]:
             continue
         for place in np.argsort(-np.abs(steps).round(9), kind="stable")[:2]:
             beside = np.abs(np.delete(steps, place)[max(place - 1, 0) : place + 1]).min()
-            if abs(steps[place]) < max(0.4 * case.spread, 3 * beside):
+            if abs(steps[place]) < max(0.4 * case.spread, 3 * beside, np.abs(steps).sum() / 6):
                 continue
             edge, step = _edge(case, name, *profile.grid[place : place + 2])
             if abs(step) < 0.4 * case.spread:
@@ -218,9 +226,12 @@ def cliff(case: Case) -> Iterator[Caveat]:
             low, high = profile.grid[np.clip([place - 8, place + 9], 0, len(steps))]
             window = -np.inf if place < 8 else low, np.inf if place + 9 >= len(steps) else high
             tests = [(rows, _undone(case, rows, name, edge, step, window)) for rows in (judged, case.seen)]
-            rows = next((rows for rows, z in tests if z > 3), None)
+            rows = next((rows for rows, z in tests if z > 3.5), None)
             if rows is None or tests[0][1] < 1:
                 continue
+            multiplier, error = _multipliers(case, case.seen, [name])[name]
+            if multiplier < -3 * error and abs(step) < 0.4 * np.abs(steps).sum():
+                continue  # only the steepest part of an effect that runs the wrong way
             points = rows.points[name]
             cuts = np.union1d(quantile_cuts(points, 9, rows.weights), [np.nextafter(edge, -np.inf)])
             stake = case.stake_in_feature(name, judged)
@@ -360,8 +371,9 @@ def _material(case: Case, rows: Rows) -> float:
     return min(0.05, spread / 4) if case.link == "logit" else spread / 4
 
 
-def weak_segment(case: Case) -> Iterator[Caveat]:
-    rows, subject = case.judged, case.subject
+def _segment(case: Case, rows: Rows) -> tuple[Subgroup | None, Floats]:
+    """The segment whose residuals the other half of the rows confirms, if any, and the recalibrated predictions."""
+    subject = case.subject
     outcomes, margins, weights = case.outcomes(rows), case.margins(rows), rows.weights
     # Recalibrated, so that an error which all rows share is not laid on some of them.
     fitted = _fit(case, rows, [margins, (margins - margins.mean()) ** 2]).fitted
@@ -377,23 +389,33 @@ def weak_segment(case: Case) -> Iterator[Caveat]:
         rows.frame[names], residuals, subject.seed, variances=variances, weights=weights, categorical=levels
     )
     if found is None:
-        return
+        return None, fitted
     held_out, side = found.held_out, np.sign(found.searched.mean)
     # Rows that only scatter more than the others are hard, not wrong.
     scatter = np.linalg.norm((weights * (residuals - held_out.mean))[held_out.positions])
     error = max(held_out.standard_error, float(scatter / weights[held_out.positions].sum()), 1e-300)
-    inside = rows.at(found.mask)
+    return found if side * held_out.mean >= max(3 * error, _material(case, rows)) else None, fitted
+
+
+def weak_segment(case: Case) -> Iterator[Caveat]:
+    rows, subject = case.judged, case.subject
+    found, fitted = _segment(case, rows)
+    if found is None:
+        return
+    inside, outcomes, weights = rows.at(found.mask), case.outcomes(rows), rows.weights
     predicted = case.predictions(rows) if case.is_calibrated else fitted
     parts = [bin_means(found.mask.astype(np.intp), values, weights)[::-1] for values in (predicted, outcomes)]
     gap = float(parts[1][0] - parts[0][0])
-    if side * held_out.mean < 3 * error or min(side * held_out.mean, side * gap) < _material(case, rows):
+    if np.sign(found.searched.mean) * gap < _material(case, rows):
         return
     expected, actual = told_apart(parts[0][0], parts[1][0])
     share, (figure, value) = rows.share(found.mask), case.treatment(inside)
+    # No model is right everywhere, so a slight gap in a few rows is only worth a note.
+    is_slight = abs(gap) < 2 * _material(case, rows) and case.sized(gap) * share < 0.05
     stake = f"That is {case.share(share)} in {rows.name}"
     yield case.finding(
         "weak-segment",
-        "warning",
+        "note" if is_slight and not set(found.columns) & set(subject.protected) else "warning",
         list(found.columns),
         f"The {case.outcome_name} is {'under' if gap > 0 else 'over'}estimated where {found.expression}",
         Stake(f"{stake}, and {figure} there is {value}." if subject.decision else f"{stake}.", case.sized(gap) * share),

@@ -1,0 +1,229 @@
+"""Each flaw is planted in data whose true model is known, and must be the one finding."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.metrics import roc_auc_score
+
+import reportgen
+from reportgen.methods.flaws import ks_distance, regress, score_alone
+from reportgen.present.blocks import Figure, Table, walk
+from reportgen.present.proofs import proof_block
+from reportgen.review.wording import Phrasing
+
+ROWS = 3_000
+SAMPLES = {"old": {"where": "part == 0"}, "new": {"where": "part == 1"}}
+FEATURES = ["income", "age", "debt", "region"]
+IS_LATER = np.arange(ROWS) >= ROWS // 2
+
+
+def margin(rows):
+    return (0.03 * (50 - rows["income"].fillna(50)) + 0.04 * (rows["age"] - 45) + 0.8 * rows["debt"]).clip(-8, 8) - 1
+
+
+def table(kind="class"):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {
+            "income": random.gamma(4, 12.5, ROWS).round(1),
+            "age": random.integers(20, 71, ROWS),
+            "debt": random.normal(0, 1, ROWS).round(3),
+            "region": random.choice(["east", "north", "west"], ROWS),
+            "sex": random.choice(["f", "m"], ROWS),
+            "years": random.uniform(0.5, 2, ROWS),
+            "part": IS_LATER.astype(int),
+        }
+    )
+    outcomes = {
+        "class": np.where(random.random(ROWS) < expit(margin(rows)), "bad", "good"),
+        "value": margin(rows) + random.normal(0, 1, ROWS),
+        "rate": random.poisson(np.exp(margin(rows)) * rows["years"]),
+    }
+    return rows.assign(y=outcomes[kind])
+
+
+def audit(rows, model=margin, kind="class", extra=(), **keys):
+    link = {"class": expit, "value": np.asarray, "rate": np.exp}[kind]
+    by_kind = {"class": {"output": {"class": "bad"}, "decision": {"cutoff": 0.5, "above": "no", "below": "yes"}}}
+    spec = {
+        "data": {"target": "y", "exposure": "years" if kind == "rate" else None},
+        "models": {"m": {"features": [*FEATURES, *extra]}},
+        "samples": SAMPLES,
+        "comparisons": [],
+        "instances": [{"row": 0}],  # cheaper than the importance of every feature
+        "shapley": {"background": 10},
+        **by_kind.get(kind, {}),
+    }
+    return reportgen.build(spec | keys, data=rows, models={"m": lambda frame: link(model(frame))}).results
+
+
+def named(results):
+    return [(caveat.code, *caveat.features) for caveat in results.caveats if caveat.is_finding]
+
+
+def later(rows, **columns):
+    return rows.assign(**{name: rows[name].mask(IS_LATER, values) for name, values in columns.items()})
+
+
+def plus(shift):
+    return lambda rows: margin(rows) + shift(rows)
+
+
+NOISE = np.random.default_rng(1).normal(size=ROWS)
+UNUSED = [{"check": "unused", "features": ["sex"]}]
+PLANTED = {
+    ("leak", "calls"): lambda t: audit(
+        t.assign(calls=(t["y"] == "bad") + 0.2 * NOISE), lambda rows: 25 * (rows["calls"] - 0.54), extra=["calls"]
+    ),
+    ("identifier", "account"): lambda t: audit(
+        t.assign(account=NOISE.argsort()), plus(lambda rows: (rows["account"] - 1500) / 1e4), extra=["account"]
+    ),
+    ("proxy", "shop"): lambda t: audit(
+        t.assign(shop=(t["sex"] == "f") + 0.2 * NOISE - 0.5),
+        plus(lambda rows: 0.25 * rows["shop"]),
+        extra=["shop"],
+        checks=UNUSED,
+    ),
+    ("protected-input", "sex"): lambda t: audit(
+        t, plus(lambda rows: 0.05 * (rows["sex"] == "f")), extra=["sex"], checks=UNUSED
+    ),
+    ("broken-feed", "income"): lambda t: audit(later(t, income=t["income"].mask(NOISE > 0))),
+    ("swapped-columns", "age", "debt"): lambda t: audit(later(t.astype({"age": float}), age=t["debt"], debt=t["age"])),
+    ("placeholder-value", "income"): lambda t: audit(t.assign(income=t["income"].mask(NOISE > 2, 9999))),
+    ("shared-rows",): lambda t: audit(pd.concat([t, t.iloc[:500].assign(part=1)], ignore_index=True)),
+    ("wrong-direction", "debt"): lambda t: audit(t, plus(lambda rows: -1.6 * rows["debt"])),
+    ("changed-relation", "debt"): lambda t: audit(later(t, debt=NOISE)),
+    ("cliff", "age"): lambda t: audit(t, plus(lambda rows: 2.0 * (rows["age"] >= 40))),
+    ("jagged", "age"): lambda t: audit(t, plus(lambda rows: 1.5 * np.sin(rows["age"]))),
+    ("weak-segment", "age", "region"): lambda t: audit(
+        later(t, y=t["y"].mask((t["region"] == "east") & (t["age"] < 35) & (NOISE > 0), "bad"))
+    ),
+    ("miscalibrated",): lambda t: audit(t, plus(lambda rows: 0.6)),
+}
+
+
+@pytest.mark.parametrize("flaw", PLANTED, ids=lambda flaw: flaw[0])
+def test_a_flaw_is_the_one_finding_and_has_its_proof(flaw):
+    results = PLANTED[flaw](table())
+    assert named(results) == [flaw]
+    finding = results.caveats[0]
+    assert finding.headline and finding.stake and finding.advice and results.verdict != "clear"
+    drawn = [block for block, _ in walk([proof_block(finding, Phrasing(results))]) if isinstance(block, Table | Figure)]
+    assert [number.value for number in drawn[0].numbers] == [v for row in finding.proof.series.values() for v in row]
+
+
+@pytest.mark.parametrize("kind", ["class", "value", "rate"])
+def test_the_true_model_is_clear_and_a_reversed_effect_is_not(kind):
+    rows = table(kind)
+    results = audit(rows, kind=kind)
+    assert (named(results), results.verdict) == ([], "clear")
+    unsearched = {search.code for search in results.searches if search.obstacle}
+    assert unsearched == {"proxy", "protected-input", "performance-drop", "group-gap", "drift", "unseen-level"}
+    assert named(audit(rows, plus(lambda rows: -1.6 * rows["debt"]), kind)) == [("wrong-direction", "debt")]
+
+
+def test_a_model_that_knows_its_rows_by_heart_is_overfit():
+    rows = table()
+    known = dict(zip(rows["debt"][~IS_LATER] + rows["income"], np.where(rows["y"] == "bad", 3, -3), strict=True))
+
+    def by_heart(frame):
+        keys = frame["debt"] + frame["income"]
+        return keys.map(known).fillna(margin(frame) + 3 * np.sin(1e4 * keys))
+
+    assert ("overfit",) in named(audit(rows, by_heart))
+
+
+def test_consequences_are_notes_that_a_check_can_still_forbid():
+    comparisons = [
+        {"compare": "performance", "samples": list(SAMPLES)},
+        {"compare": "drift", "from": "old", "to": "new"},
+    ]
+    rows = table()
+    checks = [{"check": "caveats", "forbid": ["drift"]}, {"check": "caveats", "severity": "serious"}]
+    results = audit(later(rows, income=100 * rows["income"]), comparisons=comparisons, checks=checks)
+    assert named(results) == [("broken-feed", "income")]
+    assert {"drift", "miscalibrated"} <= {caveat.code for caveat in results.caveats if caveat.cause == "broken-feed"}
+    assert [check.status for check in results.checks] == ["failed", "failed"]
+
+
+def test_a_column_may_be_called_self():
+    rows = table().rename(columns={"sex": "self"})
+    model = plus(lambda rows: 0.1 * (rows["self"] == "f") + 2 * rows["debt"] * (rows["age"] - 45) / 15)
+    assert audit(rows, model, extra=["self"]).models[0].shapes
+
+
+def test_shares_are_by_weight():
+    rows = table()
+    rows = later(rows, income=rows["income"].mask(rows["years"] > 1.5))
+    finding = audit(rows, data={"target": "y", "weight": "years"}).caveats[0]
+    new = rows[IS_LATER]
+    assert finding.numbers["after"] == pytest.approx(np.average(new["income"].isna(), weights=new["years"]))
+
+
+def test_a_declared_code_and_a_clock_are_no_flaws():
+    rows = table()
+    rows = rows.assign(income=rows["income"].mask(NOISE > 2, -9), opened=2000 + np.arange(ROWS) // 300)
+    model = plus(lambda rows: (rows["opened"] - 2005) / 1000)
+    assert named(audit(rows, model, extra=["opened"], features={"income": {"special": {-9: "No record"}}})) == []
+
+
+def test_a_column_of_scores_gets_the_searches_that_need_no_model():
+    rows = table()
+    rows = later(rows, income=rows["income"].mask(NOISE > 0))
+    spec = {"data": {"target": "y"}, "models": {"m": {"scores": "pd"}}, "output": {"class": "bad"}, "samples": SAMPLES}
+    results = reportgen.build(spec, data=rows.assign(pd=expit(margin(rows)))).results
+    assert named(results) == [("broken-feed", "income")]
+    obstacles = {search.code: search.obstacle for search in results.searches}
+    assert obstacles["cliff"] and not obstacles["weak-segment"]
+
+
+def test_without_samples_the_search_says_which_key_it_lacks():
+    results = audit(table(), samples={}, checks=[{"check": "caveats", "forbid": ["broken-feed"]}])
+    assert "samples" in next(search.spec_advice for search in results.searches if search.code == "broken-feed")
+    assert results.checks[0].status == "not run"
+
+
+@pytest.mark.parametrize("budget", [50, 1_000, 5_000])
+def test_the_search_keeps_to_the_budget(budget, monkeypatch):
+    from reportgen.analyses.flaws import search
+
+    calls, counted, original = [], [], search.search
+
+    def counting(*arguments) -> search.Found:
+        calls.clear()
+        found = original(*arguments)
+        counted.append(sum(calls))
+        return found
+
+    def model(rows):
+        calls.append(len(rows))
+        return margin(rows) + 2.0 * (rows["age"] >= 40)
+
+    monkeypatch.setattr(search, "search", counting)
+    rows = table()
+    results = audit(later(rows, income=rows["income"].mask(NOISE > 0)), model, shapley={"budget": budget})
+    assert counted[0] <= budget
+    assert ("broken-feed", "income") in named(results)
+
+
+@pytest.mark.parametrize(("kind", "link"), [("class", "logit"), ("rate", "log")])
+def test_the_regression_is_that_of_scikit_learn(kind, link):
+    rows = table(kind)
+    terms, weights = rows[["debt", "age"]].to_numpy(), rows["years"].to_numpy()
+    outcomes = (rows["y"] == "bad" if kind == "class" else rows["y"] / weights).to_numpy(dtype=float)
+    settings = {"solver": "newton-cholesky", "tol": 1e-10}
+    oracle = LogisticRegression(C=1e12, **settings) if kind == "class" else PoissonRegressor(alpha=0, **settings)
+    expected = oracle.fit(terms, outcomes, sample_weight=weights).coef_.ravel()
+    assert regress(list(terms.T), outcomes, weights, link).slopes == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_feature_is_scored_out_of_fold():
+    codes, outcomes = np.arange(200) // 7 % 6, (NOISE[:200] > 0).astype(float)
+    folds = np.arange(200) % 5
+    others = [outcomes[(codes == code) & (folds != fold)].mean() for code, fold in zip(codes, folds, strict=True)]
+    assert score_alone(codes, outcomes, np.ones(200)) == pytest.approx(2 * roc_auc_score(outcomes, others) - 1)
+    first, second = np.sort(NOISE[:90]), np.sort(NOISE[90:200] + 0.4)
+    assert ks_distance(first, second) == pytest.approx(stats.ks_2samp(first, second).statistic)
