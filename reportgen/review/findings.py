@@ -265,7 +265,7 @@ def _drift(results: Results, say: Phrasing) -> Iterator[Caveat]:
                 "predictions, though as a whole they show no large and clear shift."
             )
         elif segments:
-            what, stake = "Some of the predictions have", ""
+            what = "Some of the predictions have"
             message = "As a whole they show no large and clear shift."
         else:
             continue

@@ -339,10 +339,11 @@ def _by_band(case: Case, rows: Rows) -> Proof:
 def overfit(case: Case) -> Iterator[Caveat]:
     _calibrated(case)
     unseen, seen = case.unseen, case.seen
-    (before, _), (after, error) = _slope(case, seen), _slope(case, unseen)
+    (before, own_error), (after, error) = _slope(case, seen), _slope(case, unseen)
     own, new = (skill(case.predictions(rows), case.outcomes(rows), rows.weights) for rows in (seen, unseen))
     # A model that has learnt its rows by heart has a slope of 1 on them, and next to no error.
-    if not (before > 1.1 or (before > 0.95 and own > 0.95)) or after + 2 * error >= 0.8 or own - new < 0.15 * own:
+    has_learnt = before > max(1.1, 1 + 3 * own_error) or (before > 0.95 and own > 0.95)
+    if not has_learnt or after + 2 * error >= 0.8 or own - new < 0.15 * own:
         return
     predicted = case.predictions(unseen)
     moves = np.abs(_fit(case, unseen, [case.margins(unseen)]).fitted - predicted)
