@@ -127,7 +127,7 @@ def test_the_true_model_is_clear_and_a_reversed_effect_is_not(kind):
 
 def test_a_model_that_knows_its_rows_by_heart_is_overfit():
     rows = table()
-    known = dict(zip(rows["debt"][~IS_LATER] + rows["income"], np.where(rows["y"] == "bad", 3, -3), strict=True))
+    known = {row.debt + row.income: 3 if row.y == "bad" else -3 for row in rows[~IS_LATER].itertuples()}
 
     def by_heart(frame):
         keys = frame["debt"] + frame["income"]

@@ -137,7 +137,7 @@ class Caller:
                 some = rows.at(np.arange(min(len(rows), self._rows_each)))
                 self._spend(len(some))
             values = predict_possible(self.model, some.frame).values
-            self._predicted[rows.name] = replace(some, predictions=values).at(~np.isnan(values).any(axis=1))
+            self._predicted[rows.name] = replace(some, predictions=values).at(_is_complete(values))
         return enough(self._predicted[rows.name], "with a prediction")
 
     def vary(self, grids: Mapping[str, pd.Series], rows: int) -> dict[str, Floats]:
@@ -156,9 +156,10 @@ class Caller:
         built, subject = self._built, self._subject
         places = {name: _grid(built.points[name], subject.kinds[name]) for name in subject.features}
         grids = {name: built.frame[name].iloc[at] for name, at in places.items() if len(at) > 1}
-        rows = min(subject.budget // 4, _PROFILE_CALLS) // max(sum(map(len, grids.values())), 1)
-        if rows < _PROFILE_ROWS[0] and subject.budget // 4 < _PROFILE_ROWS[0] * sum(map(len, grids.values())):
+        points = max(sum(map(len, grids.values())), 1)
+        if subject.budget // 4 < _PROFILE_ROWS[0] * points:
             raise Unsearchable(*_OVER_BUDGET)
+        rows = min(subject.budget // 4, _PROFILE_CALLS) // points
         varied = self.vary(grids, int(np.clip(rows, *_PROFILE_ROWS)))
         return {name: (built.points[name][places[name]], values) for name, values in varied.items()}
 
@@ -173,6 +174,10 @@ def _grid(points: Floats, kind: Kind) -> Ints:
         return np.asarray(known[first[commonest(codes, len(_GRID))]])
     chosen = np.unique(np.sort(codes)[(_GRID * len(codes)).astype(int)])
     return np.asarray(known[first[chosen if len(chosen) > 1 else [0, -1]]])
+
+
+def _is_complete(values: Floats) -> Bools:
+    return np.asarray(~np.isnan(values).any(axis=1))
 
 
 def enough(rows: Rows, which: str = "") -> Rows:
@@ -233,7 +238,7 @@ class Case:
             raise Unsearchable(self.subject.without_target, _NO_TARGET)
         if rows.truth is None:
             raise Unsearchable(f"there is no target in {rows.name}")
-        rows = enough(rows.at(~np.isnan(rows.truth).any(axis=1)), "with a target")
+        rows = enough(rows.at(_is_complete(rows.truth)), "with a target")
         outcomes = self.outcomes(rows)
         if min((outcomes > outcomes.min()).sum(), (outcomes < outcomes.max()).sum()) < _LEAST_OF_A_CLASS:
             raise Unsearchable(f"nearly all rows in {rows.name} have the same target")
@@ -378,8 +383,9 @@ class Case:
         return f"share of class {form.classes[self.column]}" if form.classes else "rate" if form.rates else "mean"
 
     def is_adverse(self, rows: Rows) -> Bools:
-        assert self.subject.decision is not None
-        return (self.predictions(rows) >= self.subject.decision.cutoff) == (self.subject.decision.adverse == "above")
+        decision = self.subject.decision
+        assert decision is not None
+        return np.asarray((self.predictions(rows) >= decision.cutoff) == (decision.adverse == "above"))
 
     def treatment(self, rows: Rows) -> tuple[str, str]:
         """What the model does with these predicted rows: the name of a figure, and its value."""
@@ -390,7 +396,7 @@ class Case:
     def metric(self, rows: Rows) -> tuple[str, float] | None:
         """The label and the value of the main metric on predicted rows; None without enough outcomes."""
         form = self.subject.form
-        if rows.truth is None or (is_known := ~np.isnan(rows.truth).any(axis=1)).sum() < _LEAST_OF_A_CLASS:
+        if rows.truth is None or (is_known := _is_complete(rows.truth)).sum() < _LEAST_OF_A_CLASS:
             return None
         scored = Scored(form, form.sign * rows.predictions, rows.truth, rows.weights / rows.exposures, rows.exposures)
         names = ["auc", "pinball-explained", "expectile-explained", *["deviance-explained"] * form.rates, "r2"]

@@ -109,13 +109,12 @@ def leak(case: Case) -> Iterator[Caveat]:
 
 def _is_even(values: Floats) -> bool:
     """Whether ascending values are spread as a counter's are."""
-    return ks_distance(values, np.linspace(values[0], values[-1], 200)) < 0.02 + 1.7 / np.sqrt(len(values))
+    return bool(ks_distance(values, np.linspace(values[0], values[-1], 200)) < 0.02 + 1.7 / np.sqrt(len(values)))
 
 
 def identifier(case: Case) -> Iterator[Caveat]:
-    case.caller.responses  # noqa: B018 (a column of scores reads no feature)
     rows, total = case.built, case.built.total + (case.later_rows.total if case.later_rows else 0)
-    for name in case.subject.features:
+    for name in case.caller.responses:
         values, kind = _known(rows, name), case.subject.kinds[name]
         unique = len(np.unique(values)) / len(rows)
         if unique < 0.99 or kind == "date" or not case.uses(name):

@@ -36,7 +36,7 @@ def _groups(case: Case, rows: Rows, name: str) -> Iterator[tuple[str, Bools]]:
         low, high = np.quantile(known, [1 / 3, 2 / 3], method="lower")
         groups = {f"at most {case.text(name, low)}": points <= low, f"over {case.text(name, high)}": points > high}
     else:
-        levels = distinct[commonest(codes, 6)] if len(known) else []
+        levels = distinct[commonest(codes, 6)] if len(known) else distinct
         groups = {case.text(name, level): points == level for level in levels}
     for words, members in groups.items():
         if min(members.sum(), (~members).sum()) >= _LEAST_GROUP:
@@ -44,9 +44,8 @@ def _groups(case: Case, rows: Rows, name: str) -> Iterator[tuple[str, Bools]]:
 
 
 def protected_input(case: Case) -> Iterator[Caveat]:
-    protected = _protected(case)
-    case.caller.responses  # noqa: B018 (a column of scores reads no feature)
-    for name in filter(case.uses, protected):
+    protected, varied = _protected(case), case.caller.responses
+    for name in (name for name in protected if name in varied and case.uses(name)):
         rows = case.caller.predicted(case.built)
         proof = case.by_feature(rows, name, {"Predicted": case.predictions(rows)})
         yield case.finding(

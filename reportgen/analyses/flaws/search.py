@@ -173,11 +173,14 @@ def search(subject: Subject, samples: list[Rows]) -> Found:
     samples, levels = _encoded(subject, samples)
     built, *later = samples
     caller, columns = Caller(subject, samples), _columns(subject, built)
-    cases = [[Case(subject, caller, levels, built, rows, column) for column in columns] for rows in later or [None]]
-    scopes = {"once": cases[0][:1], "samples": [row[0] for row in cases], "classes": [*np.ravel(cases)]}
-    caveats, searches = [], []
+    followers: list[Rows | None] = [*later] or [None]
+    cases = [Case(subject, caller, levels, built, rows, column) for rows in followers for column in columns]
+    scopes = {"once": cases[:1], "samples": cases[:: len(columns)], "classes": cases}
+    caveats: list[Caveat] = []
+    searches = []
     for code, (find, scope) in SEARCHES.items():
-        found, obstacles = [], []
+        found: list[Caveat] = []
+        obstacles = []
         for case in scopes[scope]:
             try:
                 enough(built)
