@@ -209,7 +209,6 @@ def test_a_classifier_in_log_odds_on_a_sample_with_one_class():
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"against": "purple"}, "no group 'purple'. Its groups are 'blue' and 'green'"),
         ({"by": "serial"}, "makes 150 groups; the limit is 60"),
         ({"by": "teem"}, "unknown column 'teem'"),
         ({"by": "period", "sample": "old"}, "only one group, old"),
@@ -217,13 +216,20 @@ def test_a_classifier_in_log_odds_on_a_sample_with_one_class():
         ({"by": "debt", "cuts": ["x"]}, "holds numbers"),
         ({"by": "debt", "cuts": [0], "bins": 4}, "only one of bins and cuts"),
         ({"sample": "older"}, "unknown sample 'older'"),
-        ({"sample": "old", "against": "blue"}, "'blue', has only 25 rows"),
     ],
 )
 def test_bad_entries_get_a_clear_message(keys, message):
     data = applicants(150).assign(serial=[f"s{row}" for row in range(150)])
     with pytest.raises(InputError, match=message):
         audit(data, comparisons=[BY_TEAM | keys])
+
+
+@pytest.mark.parametrize("keys", [{"against": "purple"}, {"sample": "old", "against": "blue"}])
+def test_a_group_to_compare_with_that_is_absent_or_too_small_fails_the_build(keys):
+    report = audit(applicants(150), comparisons=[BY_TEAM | keys])
+    (absence,) = report.absences
+    assert (report.passed, report.comparisons, absence.entry) == (False, [], ("comparisons", 0))
+    assert keys["against"] in absence.facts[0]
 
 
 def section_changes(old, new, tolerance=0.0):
