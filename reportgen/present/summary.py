@@ -191,7 +191,7 @@ def _by_sample(title: str, result: PerformanceResult, say: Phrasing) -> Table:
     precisions = {name: Precision.of(own[name] for own in metrics.values() if name in own) for name in names}
     rows = [
         Row(
-            Cell(sample or "All the data", _rows_note(result.measurement(model, sample))),
+            _sample_cell(result.measurement(model, sample)),
             *(estimate_cell(own.get(name), precisions[name]) for name in names),
         )
         for sample, own in metrics.items()
@@ -205,8 +205,9 @@ def _by_sample(title: str, result: PerformanceResult, say: Phrasing) -> Table:
     return Table(title, [heading], rows, "scores", [note])
 
 
-def _rows_note(measurement: Measurement) -> str:
-    return counted(measurement.rows, "row") + (", trained on" if measurement.trained_rows else "")
+def _sample_cell(measurement: Measurement) -> Cell:
+    remark = ", trained on" if measurement.trained_rows else " held out" if measurement.left_out else ""
+    return Cell(measurement.sample or "The data", counted(measurement.rows, "row") + remark)
 
 
 def _meanings(names: list[str], say: Phrasing, *, at_cutoff: bool) -> str:

@@ -48,7 +48,7 @@ def verdict_line(results: Results) -> str:
     faults = [f"{failed:,} of {total} failed"] if failed else []
     if not_run:
         faults.append(f"{not_run:,}{'' if failed else f' of {total}'} could not be run")
-    passed = f"all {len(statuses):,} checks passed" if statuses[1:] else "the one check passed"
+    passed = {1: "the one check", 2: "both checks"}.get(len(statuses), f"all {len(statuses):,} checks") + " passed"
     of_checks = listing(faults) if faults else passed if statuses else "no checks were set"
 
     findings = [caveat for caveat in results.caveats if caveat.is_finding]
