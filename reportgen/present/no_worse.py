@@ -55,7 +55,7 @@ def _row(change: MetricChange, span: Span) -> Row:
         METRICS[change.metric].heading,
         *map(numeric, old_and_new(change)),
         numeric(signed(change.value), interval(change, signed)),
-        Cell(mark=marks.signed_bar(span, change), role="dots"),
+        Cell(mark=marks.signed_bar(span, change), role="mark"),
         numeric(signed(-change.detectable)),
         Strong("Worse") if change.is_worse else "Better" if change.is_better else "",
     )

@@ -234,6 +234,7 @@ def test_a_fitted_model_is_judged_on_its_holdout_only():
         fit = {"fit": "sklearn.linear_model.LogisticRegression", "features": ["a", "b"], **keys}
         spec = {"data": {"target": "y"}, "models": {"new": fit, "approved": {}}, "comparisons": []}
         spec["checks"] = [{"check": "no-worse", "than": "approved"}]
+        spec["shapley"] = {"shortcuts": False}
         return reportgen.build(spec, data=applicants(), models={"approved": APPROVED}).results.comparisons[0]
 
     result = judged(holdout=0.4)
