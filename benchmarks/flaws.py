@@ -59,8 +59,6 @@ HALVES = {
         Table("AER", "NMES1988", "visits", "count", ("nvisits", "ovisits", "novisits")),
     ],
 }
-# Findings that are true of a table as it is published: table, code and column.
-REAL = set()
 FAMILIES = ("linear", "additive", "boosted", "forest", "tree", "network")
 
 
@@ -350,10 +348,6 @@ def findings_of(trial):
     return [caveat for caveat in report.caveats if caveat.is_finding]
 
 
-def is_real(table, caveat):
-    return any((table.name, caveat.code, name) in REAL for name in caveat.features or [None])
-
-
 def ask_deepchecks(python, trials):
     """For each trial, the checks whose conditions fail, each with its message. It is slow, so its answers are kept."""
     cases = [
@@ -404,14 +398,12 @@ def compared(half, seed):
 
 
 def run(half, seed, python):
-    alarms = []
-    for trial in (sound(table, family, seed) for table in HALVES[half] for family in FAMILIES):
-        found = findings_of(trial)
-        alarms.append([is_real(trial.table, caveat) for caveat in found])
-        for caveat, real in zip(found, alarms[-1], strict=True):
-            print(f"{'real' if real else 'alarm'}: {trial.table.name}, {trial.family}: {caveat.headline}")
-    print(f"Of {len(alarms)} sound models, {sum(map(bool, alarms))} have a finding, and", end=" ")
-    print(f"{sum(not all(each) for each in alarms)} have one that is no real flaw of the table.")
+    trials = [sound(table, family, seed) for table in HALVES[half] for family in FAMILIES]
+    alarms = [findings_of(trial) for trial in trials]
+    for trial, found in zip(trials, alarms, strict=True):
+        for caveat in found:
+            print(f"alarm: {trial.table.name}, {trial.family}: {caveat.headline}")
+    print(f"Sound models with a finding: {sum(map(bool, alarms))} of {len(alarms)}")
 
     named = {"Large": [], "Small": []}
     for size, outcomes in named.items():
