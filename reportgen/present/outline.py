@@ -147,7 +147,8 @@ def caveat_list(caveats: Iterable[Caveat], say: Phrasing, *, named: bool = False
     items = []
     for caveat in caveats:
         subject = subject_of(caveat, say) if named else ""
-        title = Strong([title_of(caveat), [" (", Name(subject), ")"] if subject else "", "."])
+        headline = Name(caveat.headline.removesuffix(".")) if caveat.headline else title_of(caveat)
+        title = Strong([headline, [" (", Name(subject), ")"] if subject else "", "."])
         advice = [Run(caveat.advice, "advice"), quoted_remedies(caveat, say)]
         text = joined([title, caveat.message, advice, Run(caveat.severity, "code")], " ")
         items.append(Item(text, caveat.severity, caveat.code))
