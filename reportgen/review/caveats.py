@@ -48,7 +48,10 @@ def _by_cause(caveats: list[Caveat]) -> list[Caveat]:
     roots: dict[int, int] = {}  # by a finding's position, that of its first cause
     for place, caveat in enumerate(caveats):
         if caveat.is_finding:
-            roots[place] = next((roots[at] for at in roots if _explains(caveats[at], caveat)), place)
+            causes = [at for at in roots if _explains(caveats[at], caveat)]
+            # One on the same features is the likeliest, and then the one with most at stake.
+            causes.sort(key=lambda at: (set(caveats[at].features).isdisjoint(caveat.features), -_stake(caveats[at], 0)))
+            roots[place] = roots[causes[0]] if causes else place
     told = []
     for place, caveat in enumerate(caveats):
         effects = [caveats[at] for at, root in roots.items() if root == place != at]

@@ -412,6 +412,7 @@ def weak_segment(case: Case) -> Iterator[Caveat]:
     share, (figure, value) = rows.share(found.mask), case.treatment(inside)
     # No model is right everywhere, so a slight gap in a few rows is only worth a note.
     is_slight = abs(gap) < 2 * _material(case, rows) and case.sized(gap) * share < 0.05
+    claim = "it predicts" if case.is_calibrated else "the scores imply"
     stake = f"That is {case.share(share)} in {rows.name}"
     yield case.finding(
         "weak-segment",
@@ -421,8 +422,8 @@ def weak_segment(case: Case) -> Iterator[Caveat]:
         Stake(f"{stake}, and {figure} there is {value}." if subject.decision else f"{stake}.", case.sized(gap) * share),
         sample=rows.sample,
         segment=found.expression,
-        message=f"On {len(inside):,} such rows, {'it predicts' if case.is_calibrated else 'their scores imply'} "
-        f"{expected} against an actual {actual}. Half of the rows found the segment, and the other half confirmed it.",
+        message=f"On the {len(inside):,} rows where {found.expression}, {claim} {expected} against an actual {actual}. "
+        "Half of the rows found the segment, and the other half confirmed it.",
         advice="Find what sets these rows apart and give the model that, or treat them separately until then.",
         numbers={"rows": len(inside), "predicted": parts[0][0], "actual": parts[1][0]},
         proof=Proof(
