@@ -63,7 +63,7 @@ def test_a_large_gap_is_a_finding_and_its_sentences_hold(unequal):
         f"The share Declined is {declined['blue']:.1%} where Team colour is blue, "
         f"against {declined['green']:.1%} where it is green."
     )
-    assert [caveat.stake for caveat in caveats(report, "group-gap")] == [sentence]
+    assert [caveat.message for caveat in caveats(report, "group-gap")] == [sentence]
     debts = data["debt"].groupby(data["team"]).mean()
     assert report.comparisons[0].summary.startswith(sentence)
     assert f"Debts makes +{0.1 * (debts['blue'] - debts['green']):.3f}" in report.comparisons[0].summary
@@ -184,7 +184,7 @@ def test_rates_on_the_log_scale():
     assert group.errors.observed.value == pytest.approx(blue["claims"].sum() / blue["years"].sum())
     assert group.mean == pytest.approx(loop_mean(np.exp(0.5 * blue["debt"]), blue["years"]))
     assert f"debt makes × {np.exp(gap):.3f}" in page_text(report)
-    assert caveats(report, "group-gap")[0].stake.startswith("The mean prediction is")
+    assert caveats(report, "group-gap")[0].message.startswith("The mean prediction is")
 
 
 def test_a_classifier_in_log_odds_on_a_sample_with_one_class():
@@ -275,7 +275,7 @@ def test_several_columns_make_a_group_of_each_combination():
     assert {group.group: group.adverse_rate for group in result.groups} == pytest.approx(declined.to_dict())
     ratio = (1 - declined["blue, under 25"]) / (1 - declined.min())
     assert (check.status, check.limit, check.value, check.comparison) == ("failed", "at least 0.8", f"{ratio:.2f}", 0)
-    assert "where team and age are blue, under 25" in caveats(report, "group-gap")[0].stake
+    assert "where team and age are blue, under 25" in caveats(report, "group-gap")[0].message
 
 
 def test_dozens_of_groups_stay_short_and_show_the_worst():
@@ -292,7 +292,7 @@ def test_a_finding_quotes_the_group_that_fares_worse():
     data = applicants(1_800).assign(team=["a", "b", "c"] * 600)
     data["debt"] += data["team"].map({"a": -1, "b": 1, "c": 1.7})
     (finding,) = caveats(audit(data, comparisons=[BY_TEAM | {"against": "b"}]), "group-gap")
-    assert "where team is c, against" in finding.stake
+    assert "where team is c, against" in finding.message
 
 
 def test_a_gap_that_is_not_clear_has_no_waterfall():

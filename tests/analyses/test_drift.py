@@ -41,7 +41,7 @@ def test_declines_rising_from_20_to_27_percent_are_a_finding():
     data["debt"] = np.concatenate([quantiles + 1 - norm.ppf(0.8), quantiles + 1 - norm.ppf(0.73)])
     report = audit(data, comparisons=[DRIFT])
     sentence = "From old to new, the share Declined goes from 20.0% to 27.0%"
-    assert caveats(report, "drift")[0].stake.startswith(sentence)
+    assert caveats(report, "drift")[0].message.startswith(sentence)
     assert report.comparisons[0].prediction_psi.value < 0.1
     text = page_text(report)
     assert sentence in text.partition("Findings")[2].partition("Contents")[0]

@@ -158,7 +158,8 @@ def test_a_column_may_be_called_self():
 def test_shares_are_by_weight():
     rows = table()
     rows = later(rows, income=rows["income"].mask(rows["years"] > 1.5))
-    finding = audit(rows, data={"target": "y", "weight": "years"}).caveats[0]
+    finding = audit(rows, data={"target": "y", "weight": "years"}, features={"income": {"label": "Pay"}}).caveats[0]
+    assert finding.headline.startswith("Pay is missing") and "Pay" in finding.proof.title
     new = rows[IS_LATER]
     assert finding.numbers["after"] == pytest.approx(np.average(new["income"].isna(), weights=new["years"]))
 

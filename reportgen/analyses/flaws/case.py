@@ -96,7 +96,6 @@ class Subject:
     protected: list[str]
     splitting: list[str]  # the columns that define the samples, and so differ between them
     kinds: dict[str, Kind]
-    labels: dict[str, str]
     special: dict[str, list[float]]
     without_target: str | None  # why it cannot be held against a target
     share_of: str  # what a share is one of: "rows", "the weight" or "the exposure"
@@ -357,7 +356,8 @@ class Case:
     # Words.
 
     def label(self, name: str) -> str:
-        return self.subject.labels[name]
+        """A mark for the column's label, which is filled in afterwards so that a new label recomputes nothing."""
+        return f"\x02{name}\x03"
 
     def value(self, name: str, point: float) -> Value:
         """A point as results store it."""
@@ -468,8 +468,6 @@ class Case:
         self, code: str, severity: Severity, features: list[str], headline: str, stake: "Stake", **fields: Any
     ) -> Caveat:
         """`fields` hold at least the message, the advice and the proof."""
-        if headline[0].islower() and not headline.startswith(tuple(map(self.label, features))):
-            headline = headline[0].upper() + headline[1:]
         numbers = fields.pop("numbers", {}) | {"stake": round(stake.size, 3)}
         return Caveat(
             code=code,

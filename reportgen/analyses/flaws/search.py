@@ -1,6 +1,7 @@
 """Chooses the rows that the audited model was built on and the later ones, and runs every search on them."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -68,9 +69,21 @@ def plan_search(context: Context) -> Addition:
     task = context.tasks.add("flaws", model.name, cost, partial(search, subject, rows), models=[model])
 
     def add(results: Results) -> Results:
-        return results.revised(built_on=built_sample, **dict(task.result()))
+        labels = {name: feature.label for name, feature in study.spec.features.items()}
+        return results.revised(built_on=built_sample, **_labelled(task.result().model_dump(), labels))
 
     return add
+
+
+def _labelled(content: Any, labels: Mapping[str, str | None]) -> Any:
+    """With each mark of `Case.label` filled in."""
+    if isinstance(content, dict):
+        return {_labelled(key, labels): _labelled(value, labels) for key, value in content.items()}
+    if isinstance(content, list):
+        return [_labelled(item, labels) for item in content]
+    if isinstance(content, str):
+        return re.sub("\x02([^\x03]*)\x03", lambda mark: labels.get(mark[1]) or mark[1], content)
+    return content
 
 
 def _samples(study: Study) -> tuple[str | None, list[tuple[str | None, str, Selected]]]:
@@ -123,7 +136,6 @@ def _subject(study: Study) -> Subject:
         protected=protected,
         splitting=table.derivation.sources(column for name in read for column in matches(name, table.frame.columns)),
         kinds={name: study.kinds.get(name, table.kinds[name]) for name in names},
-        labels={name: (name in spec.features and spec.features[name].label) or name for name in names},
         special={name: list(table.special[name]) for name in names if name in table.special},
         without_target=obstacle and "the model cannot be scored against the target"
         if table.target
