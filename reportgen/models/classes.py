@@ -15,13 +15,14 @@ from reportgen.models.spelling import by_meaning, meaning
 from reportgen.schema.base import Assumption
 from reportgen.stats.metrics import auc
 
+Labels = tuple[str, ...]
+
+_MOST_CLASSES = 1000
 _TRIAL_ROWS = 400
 _SINGLE_ROWS = 10
 _COPIES = 7  # of a single row: unlike a usual number of classes, so that a transposed answer shows
 _SUM_TOLERANCE = 0.02  # a model may round its probabilities
 
-Labels = tuple[str, ...]
-_MOST_CLASSES = 1000
 
 # In standard errors: how far another order of the classes must lead to be suspected, or trail to be ruled out.
 _CLEARLY_BETTER = 3.0
@@ -32,7 +33,7 @@ _LEAST_AUC = 0.6  # a tuned threshold gives 1, and a column that belongs to anot
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialRun:
     """What the model returned for some rows of the data."""
 
     rows: pd.DataFrame
@@ -59,7 +60,7 @@ class Trial:
 
 def run_trial(
     binding: Binding, prepare: Callable[[pd.DataFrame], Any], predict: Callable[[Any], Any], *, stratified: bool
-) -> Trial:
+) -> TrialRun:
     """Rows that the model cannot take are a fault only if the report comes to use them, so others are tried."""
 
     def run(rows: pd.DataFrame) -> tuple[Floats, Sequence[Any] | None]:
@@ -70,7 +71,7 @@ def run_trial(
     failures = []
     for rows in _candidates(binding, stratified):
         try:
-            return Trial(rows, *guarded(binding.name, run, rows[list(binding.columns)]))
+            return TrialRun(rows, *guarded(binding.name, run, rows[list(binding.columns)]))
         except ModelError as failure:
             failures.append(failure)
     raise failures[0]
@@ -96,6 +97,9 @@ def _sample(binding: Binding, stratified: bool) -> pd.DataFrame:
     return frame.iloc[np.sort(np.concatenate(picks))]
 
 
+# The label of each output
+
+
 def target_classes(binding: Binding) -> Labels:
     """The target's classes: as declared, else sorted. Empty without a target, or for an amount."""
     table = binding.table
@@ -109,104 +113,45 @@ def target_classes(binding: Binding) -> Labels:
     return tuple(map(label, sorted(values, key=lambda value: (isinstance(value, str), value))))
 
 
-def _note_unknown_classes(binding: Binding, unknown: list[str]) -> None:
-    shown = binding.table.first_common(str(binding.table.target), unknown)
-    value = f"'{shown}'" if shown else "a rare value"
-    binding.notes.append(f"The target holds {value}, which is not one of its classes.")
+def class_labels(
+    binding: Binding, trial: TrialRun, own: Sequence[Any] | None, target: Labels, *, known_classifier: bool
+) -> Labels:
+    """The label of each output: from the spec, else the model's own, else the target's."""
+    count = max(trial.width, 2)
+    if own is not None and len(own) != count:
+        raise InputError(f"It has {len(own)} classes but returns {trial.width} values for each row.")
+    if binding.spec.classes:
+        return _declared_classes(binding, count, own, target)
+    recorded = None if own is None else _recorded_classes(binding, own, target)
+    if recorded:
+        return recorded
+    if binding.table.target not in binding.declared_levels and _are_codes(target, count):
+        labels = respelled(_codes(count), target)
+        _check_order(binding, trial, labels, _CLEARLY_BETTER)
+        binding.notes.append(f"Its class labels ({', '.join(labels)}) come from the target, read as codes.")
+        return labels
+    ask = f"List the labels in its order under models.{binding.name}.classes"
+    if len(target) != count:
+        if not known_classifier or binding.table.target is not None:
+            reason = "there is no target"
+            if binding.table.target is not None:
+                reason = f"the target has {len(target) or 'no'} classes"
+            raise InputError(f"It returns {count} classes without labels, and {reason}, which is ambiguous. {ask}.")
+        binding.notes.append("It records no class labels, so its classes are numbered from 0.")
+        return _codes(count)
+    # Sorted order is only a habit: y = (status == "bad") is as common, and would invert every number.
+    _check_order(binding, trial, target, -_CLEARLY_WORSE if known_classifier else _CLEARLY_BETTER)
+    order = "declared" if binding.table.target in binding.declared_levels else "sorted"
+    binding.notes.append(f"Its class labels ({', '.join(target)}) come from the target, in {order} order.")
+    return target
 
 
-def respelled(labels: Sequence[Any], target: Labels) -> Labels:
-    """Each label as the target spells it, where the target has it in one spelling."""
-    own = tuple(map(label, labels))
-    spellings = by_meaning(target) if by_meaning(own) else {}
-    return tuple(text if text in target else spellings.get(meaning(text), text) for text in own)
-
-
-def declared_classes(binding: Binding, count: int, own: Sequence[Any] | None, target: Labels) -> Labels:
-    key = ("models", binding.name, "classes")
-    labels = respelled(binding.spec.classes or (), target)
-    if len(set(labels)) != len(labels) or len(labels) != count:
-        raise InputError(f"It has {count} classes, so classes needs {count} different labels.", key)
-    recorded = respelled(() if own is None else own, labels)
-    if set(recorded) == set(labels) and recorded != labels:
-        order = ", ".join(recorded)
-        raise InputError(f"It records its classes in the order {order}. Remove classes, or use that order.", key)
-    unknown = [text for text in target if text not in labels]
-    if unknown:
-        _note_unknown_classes(binding, unknown)
-    binding.notes.append(f"Its class labels ({', '.join(labels)}) come from the spec.")
-    return labels
-
-
-def recorded_classes(binding: Binding, own: Sequence[Any], target: Labels) -> Labels | None:
-    """The model's own labels; None if they are only codes that stand for the target's classes."""
-    texts, labels = tuple(map(label, own)), respelled(own, target)
-    if len(set(labels)) != len(labels):
-        raise InputError(f"Its classes repeat ({', '.join(labels)}). Name them under classes.")
-    unknown = [text for text in target if text not in labels]
-    if unknown and len(target) == len(own) and list(map(meaning, own)) == list(codes(len(own))):
-        return None
-    if unknown:
-        _note_unknown_classes(binding, unknown)
-        if not set(labels) & set(target):
-            return texts
-    if labels != texts:
-        binding.notes.append(f"Its classes {', '.join(texts)} are the target's {', '.join(labels)}.")
-    return labels
-
-
-def codes(count: int) -> Labels:
-    return tuple(map(str, range(count)))
-
-
-def are_codes(target: Labels, count: int) -> bool:
-    """Whether the target counts from 0 (or no, or false), so that each class says which output it is."""
-    return "0" in by_meaning(target) and set(by_meaning(target)) <= set(codes(count))
-
-
-def explained_class(binding: Binding, target: Labels) -> tuple[Labels, int]:
-    """Two labels for a model that returns only the probability of `output.class`, and that one's place."""
-    (name,) = respelled([binding.explained_class], target)
-    if len(target) > 1 and name not in target:
-        raise InputError(f"The target has no class '{name}'.{suggest(name, target)}", ("output", "class"))
-    if len(target) == 2:
-        return target, target.index(name)
-    return (f"not {name}", name), 1
-
-
-def rival_order(labels: Labels, truth: pd.Series, predictions: Floats) -> tuple[Labels, float] | None:
-    """The other order of the labels that fits the target best, and by how many standard errors it fits better.
-
-    `predictions` is rows × outputs. An order's fit is the sum, over the classes, of the mean prediction that a
-    class's rows get for it. None if the rows lack a class.
-    """
-    from scipy.optimize import linear_sum_assignment
-
-    usable = np.isfinite(predictions).all(axis=1)
-    observed = np.array([label(value) for value in truth])
-    members = [usable & (observed == text) for text in labels]
-    if not all(rows.any() for rows in members):
-        return None
-    means = np.array([predictions[rows].mean(axis=0) for rows in members]).T  # outputs × labels
-    same = np.arange(len(labels))
-    best = linear_sum_assignment(means.T, maximize=True)[1]  # each label's output
-    if (best == same).all():
-        gains = means + means.T - np.add.outer(np.diag(means), np.diag(means))
-        gains[same, same] = -np.inf
-        first, second = np.unravel_index(gains.argmax(), gains.shape)
-        best[[first, second]] = second, first
-    changes = [predictions[rows, best[own]] - predictions[rows, own] for own, rows in enumerate(members)]
-    error = np.sqrt(sum(change.var() / len(change) for change in changes)) + 1e-6 * np.abs(means).max()
-    gain = sum(change.mean() for change in changes)
-    return tuple(labels[position] for position in np.argsort(best)), float(gain / error) if error else 0.0
-
-
-def classes_of_one_column(binding: Binding, trial: Trial, target: Labels) -> tuple[Labels, int] | None:
+def classes_of_one_column(binding: Binding, trial: TrialRun, target: Labels) -> tuple[Labels, int] | None:
     """The classes of a model that returns one unexplained number, and which one it is the probability of."""
     if binding.spec.classes:
-        labels, place, why = declared_classes(binding, 2, None, target), 1, "the second of classes"
+        labels, place, why = _declared_classes(binding, 2, None, target), 1, "the second of classes"
     elif binding.explained_class is not None:
-        (labels, place), why = explained_class(binding, target), "the class to explain"
+        (labels, place), why = _explained_class(binding, target), "the class to explain"
     elif len(target) == 2 and trial.like_probabilities:
         labels, place, why = target, 1, "the second of the target's two classes"
     else:
@@ -231,18 +176,16 @@ def classes_of_one_column(binding: Binding, trial: Trial, target: Labels) -> tup
 def ranked_classes(binding: Binding, target: Labels) -> tuple[Labels, int]:
     """The classes of a model that returns one score which only ranks, and the place of the one that it is about."""
     if binding.spec.classes:
-        raise InputError("ranking is about output.class. Remove classes.", ("models", binding.name, "classes"))
+        raise binding.fault("classes", "ranking is about output.class. Remove classes.")
     if binding.explained_class is not None:
-        return explained_class(binding, target)
-    if len(target) == 2 and are_codes(target, 2):
-        return respelled(codes(2), target), 1
-    raise InputError(
-        "ranking says whether a higher or a lower score means one class of the target. Name it in output.class.",
-        ("models", binding.name, "ranking"),
-    )
+        return _explained_class(binding, target)
+    if len(target) == 2 and _are_codes(target, 2):
+        return respelled(_codes(2), target), 1
+    message = "ranking says whether a higher or a lower score means one class of the target. Name it in output.class."
+    raise binding.fault("ranking", message)
 
 
-def check_direction(binding: Binding, trial: Trial, scores: Floats, name: str) -> None:
+def check_direction(binding: Binding, trial: TrialRun, scores: Floats, name: str) -> None:
     """Stop if the target clearly contradicts `ranking`. `scores` (rows,) are for the class `name`."""
     if binding.table.target is None:
         return
@@ -257,47 +200,80 @@ def check_direction(binding: Binding, trial: Trial, scores: Floats, name: str) -
     by_chance = np.sqrt((events + others + 1) / (12 * events * others))  # Mann and Whitney's standard error
     if area < 0.5 - _CLEARLY_BETTER * by_chance:
         found, other = ("higher", "ascending") if is_descending else ("lower", "descending")
-        raise InputError(
+        raise binding.fault(
+            "ranking",
             f"Its scores are clearly {found} where '{binding.table.target}' is '{name}', and ranking: "
             f"{binding.spec.ranking} says the opposite. Set ranking to {other}, or correct output.class.",
-            ("models", binding.name, "ranking"),
         )
 
 
-def class_labels(
-    binding: Binding, trial: Trial, own: Sequence[Any] | None, target: Labels, *, known_classifier: bool
-) -> Labels:
-    """The label of each output: from the spec, else the model's own, else the target's."""
-    count = max(trial.width, 2)
-    if own is not None and len(own) != count:
-        raise InputError(f"It has {len(own)} classes but returns {trial.width} values for each row.")
-    if binding.spec.classes:
-        return declared_classes(binding, count, own, target)
-    recorded = None if own is None else recorded_classes(binding, own, target)
-    if recorded:
-        return recorded
-    if binding.table.target not in binding.declared_levels and are_codes(target, count):
-        labels = respelled(codes(count), target)
-        _check_order(binding, trial, labels, _CLEARLY_BETTER)
-        binding.notes.append(f"Its class labels ({', '.join(labels)}) come from the target, read as codes.")
-        return labels
-    ask = f"List the labels in its order under models.{binding.name}.classes"
-    if len(target) != count:
-        if not known_classifier or binding.table.target is not None:
-            reason = "there is no target"
-            if binding.table.target is not None:
-                reason = f"the target has {len(target) or 'no'} classes"
-            raise InputError(f"It returns {count} classes without labels, and {reason}, which is ambiguous. {ask}.")
-        binding.notes.append("It records no class labels, so its classes are numbered from 0.")
-        return codes(count)
-    # Sorted order is only a habit: y = (status == "bad") is as common, and would invert every number.
-    _check_order(binding, trial, target, -_CLEARLY_WORSE if known_classifier else _CLEARLY_BETTER)
-    order = "declared" if binding.table.target in binding.declared_levels else "sorted"
-    binding.notes.append(f"Its class labels ({', '.join(target)}) come from the target, in {order} order.")
-    return target
+def respelled(labels: Sequence[Any], target: Labels) -> Labels:
+    """Each label as the target spells it, where the target has it in one spelling."""
+    own = tuple(map(label, labels))
+    spellings = by_meaning(target) if by_meaning(own) else {}
+    return tuple(text if text in target else spellings.get(meaning(text), text) for text in own)
 
 
-def _check_order(binding: Binding, trial: Trial, labels: Labels, limit: float) -> None:
+def _declared_classes(binding: Binding, count: int, own: Sequence[Any] | None, target: Labels) -> Labels:
+    """The labels that the spec lists, if they fit the model."""
+    labels = respelled(binding.spec.classes or (), target)
+    if len(set(labels)) != len(labels) or len(labels) != count:
+        raise binding.fault("classes", f"It has {count} classes, so classes needs {count} different labels.")
+    recorded = respelled(() if own is None else own, labels)
+    if set(recorded) == set(labels) and recorded != labels:
+        order = ", ".join(recorded)
+        raise binding.fault(
+            "classes", f"It records its classes in the order {order}. Remove classes, or use that order."
+        )
+    if unknown := [text for text in target if text not in labels]:
+        _note_unknown_classes(binding, unknown)
+    binding.notes.append(f"Its class labels ({', '.join(labels)}) come from the spec.")
+    return labels
+
+
+def _recorded_classes(binding: Binding, own: Sequence[Any], target: Labels) -> Labels | None:
+    """The model's own labels; None if they are only codes that stand for the target's classes."""
+    texts, labels = tuple(map(label, own)), respelled(own, target)
+    if len(set(labels)) != len(labels):
+        raise InputError(f"Its classes repeat ({', '.join(labels)}). Name them under classes.")
+    unknown = [text for text in target if text not in labels]
+    if unknown and len(target) == len(own) and list(map(meaning, own)) == list(_codes(len(own))):
+        return None
+    if unknown:
+        _note_unknown_classes(binding, unknown)
+        if not set(labels) & set(target):
+            return texts
+    if labels != texts:
+        binding.notes.append(f"Its classes {', '.join(texts)} are the target's {', '.join(labels)}.")
+    return labels
+
+
+def _note_unknown_classes(binding: Binding, unknown: list[str]) -> None:
+    shown = binding.table.first_common(str(binding.table.target), unknown)
+    value = f"'{shown}'" if shown else "a rare value"
+    binding.notes.append(f"The target holds {value}, which is not one of its classes.")
+
+
+def _explained_class(binding: Binding, target: Labels) -> tuple[Labels, int]:
+    """Two labels for a model that returns only the probability of `output.class`, and that one's place."""
+    (name,) = respelled([binding.explained_class], target)
+    if len(target) > 1 and name not in target:
+        raise InputError(f"The target has no class '{name}'.{suggest(name, target)}", ("output", "class"))
+    if len(target) == 2:
+        return target, target.index(name)
+    return (f"not {name}", name), 1
+
+
+def _codes(count: int) -> Labels:
+    return tuple(map(str, range(count)))
+
+
+def _are_codes(target: Labels, count: int) -> bool:
+    """Whether the target counts from 0 (or no, or false), so that each class says which output it is."""
+    return "0" in by_meaning(target) and set(by_meaning(target)) <= set(_codes(count))
+
+
+def _check_order(binding: Binding, trial: TrialRun, labels: Labels, limit: float) -> None:
     """Stop if another order of the labels fits the target better by more than `limit` standard errors."""
     rival = _rival_order(binding, trial, labels)
     if rival and rival[1] > limit:
@@ -309,11 +285,37 @@ def _check_order(binding: Binding, trial: Trial, labels: Labels, limit: float) -
         )
 
 
-def _rival_order(binding: Binding, trial: Trial, labels: Labels) -> tuple[Labels, float] | None:
+def _rival_order(binding: Binding, trial: TrialRun, labels: Labels) -> tuple[Labels, float] | None:
+    """The other order of the labels that fits the target best, and by how many standard errors it fits better.
+
+    An order's fit is the sum, over the classes, of the mean prediction that a class's rows get for it.
+    None if there is no target, or the trial's rows lack a class.
+    """
     if binding.table.target is None:
         return None
-    values = np.hstack([-trial.values, trial.values]) if trial.width == 1 else trial.values
-    return rival_order(labels, trial.rows[binding.table.target], values)
+    from scipy.optimize import linear_sum_assignment
+
+    predictions = np.hstack([-trial.values, trial.values]) if trial.width == 1 else trial.values
+    usable = np.isfinite(predictions).all(axis=1)
+    observed = np.array([label(value) for value in trial.rows[binding.table.target]])
+    members = [usable & (observed == text) for text in labels]
+    if not all(rows.any() for rows in members):
+        return None
+    means = np.array([predictions[rows].mean(axis=0) for rows in members]).T  # outputs × labels
+    same = np.arange(len(labels))
+    best = linear_sum_assignment(means.T, maximize=True)[1]  # each label's output
+    if (best == same).all():
+        gains = means + means.T - np.add.outer(np.diag(means), np.diag(means))
+        gains[same, same] = -np.inf
+        first, second = np.unravel_index(gains.argmax(), gains.shape)
+        best[[first, second]] = second, first
+    changes = [predictions[rows, best[own]] - predictions[rows, own] for own, rows in enumerate(members)]
+    error = np.sqrt(sum(change.var() / len(change) for change in changes)) + 1e-6 * np.abs(means).max()
+    gain = sum(change.mean() for change in changes)
+    return tuple(labels[position] for position in np.argsort(best)), float(gain / error) if error else 0.0
+
+
+# The labels that the model itself predicts
 
 
 @dataclass(frozen=True)
@@ -329,7 +331,7 @@ def predict_labels(
     binding: Binding,
     own: OwnLabels,
     prepare: Callable[[pd.DataFrame], Any],
-    trial: Trial,
+    trial: TrialRun,
     classes: Sequence[Any] | None,
 ) -> Ints | None:
     """For each row of the trial, the position of its label among the classes. None if there is no telling."""
@@ -354,6 +356,7 @@ def predict_labels(
 
 
 def several_labels() -> InputError:
+    """The refusal of a multi-label model."""
     return InputError(
         "It predicts several labels for each row, which are not the classes of one outcome. Write a callable "
         "that returns the probability of one of them."

@@ -15,9 +15,9 @@ from reportgen.core.arrays import Floats
 from reportgen.core.errors import InputError, require, suggest
 from reportgen.data.cells import matches
 from reportgen.models.model import blamed, library_of
-from reportgen.models.user_code import Scope
+from reportgen.models.user_code import ImportScope
 
-KNOWN_LIBRARIES = {"sklearn": "scikit-learn", "xgboost": "xgboost", "lightgbm": "lightgbm", "catboost": "catboost"}
+_KNOWN_LIBRARIES = {"sklearn": "scikit-learn", "xgboost": "xgboost", "lightgbm": "lightgbm", "catboost": "catboost"}
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "lightgbm": {"verbose": -1},
     "catboost": {"thread_count": 1, "allow_writing_files": False},
@@ -56,41 +56,8 @@ _SEARCHES = ("param_grid", "param_distributions")
 _TWEEDIE_POWERS = {"PoissonRegressor": 1, "GammaRegressor": 2, "TweedieRegressor": 0}
 
 
-def nested_estimator(key: str, value: Any) -> tuple[str, Mapping[str, Any]] | None:
-    """An estimator among the params: {fit: class, params: ...} anywhere, or a class under `estimator`."""
-    if isinstance(value, str) and key in _ESTIMATOR_KEYS:
-        return value, {}
-    if not isinstance(value, Mapping) or "fit" not in value:
-        return None
-    params = value.get("params", {})
-    if set(value) - {"fit", "params"} or not isinstance(params, Mapping):
-        raise InputError(f"Write the estimator under {key} as {{fit: class, params: {{...}}}}.")
-    return str(value["fit"]), params
-
-
-def code_in(path: str, params: Mapping[str, Any]) -> Iterator[str]:
-    """Whatever in a `fit` could run code from outside the known libraries."""
-    names = path.split(".")
-    if names[0] not in KNOWN_LIBRARIES or any(name.startswith(("_", "test", "conftest")) for name in names):
-        yield f"the class {path}"
-    for key, value in params.items():
-        yield from _code_in_value(str(key), value)
-
-
-def _code_in_value(key: str, value: Any) -> Iterator[str]:
-    if key.split("__")[-1] == "memory" and value is not None:
-        yield "the parameter memory, which loads pickles"
-    elif nested := nested_estimator(key, value):
-        yield from code_in(*nested)
-    elif isinstance(value, Mapping):
-        for inner, item in value.items():
-            yield from _code_in_value(str(inner), item)
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _code_in_value(key, item)
-
-
-def build(path: str, params: Mapping[str, Any], scope: Scope, seed: int) -> Any:
+def build(path: str, params: Mapping[str, Any], scope: ImportScope, seed: int) -> Any:
+    """An unfitted estimator of the class at `path`, seeded unless its params do that."""
     cls = _find_class(path, scope)
     accepted = _parameters(cls)
     for key in params:
@@ -105,8 +72,8 @@ def build(path: str, params: Mapping[str, Any], scope: Scope, seed: int) -> Any:
         return cls(**{**defaults, **given})
 
 
-def _value(key: str, value: Any, scope: Scope, seed: int) -> Any:
-    if nested := nested_estimator(key, value):
+def _value(key: str, value: Any, scope: ImportScope, seed: int) -> Any:
+    if nested := _nested_estimator(key, value):
         return build(*nested, scope, seed)
     if isinstance(value, Mapping):
         return {inner: _value(str(inner), item, scope, seed) for inner, item in value.items()}
@@ -118,14 +85,26 @@ def _value(key: str, value: Any, scope: Scope, seed: int) -> Any:
     return value
 
 
-def _find_class(path: str, scope: Scope) -> type:
+def _nested_estimator(key: str, value: Any) -> tuple[str, Mapping[str, Any]] | None:
+    """An estimator among the params: {fit: class, params: ...} anywhere, or a class under `estimator`."""
+    if isinstance(value, str) and key in _ESTIMATOR_KEYS:
+        return value, {}
+    if not isinstance(value, Mapping) or "fit" not in value:
+        return None
+    params = value.get("params", {})
+    if set(value) - {"fit", "params"} or not isinstance(params, Mapping):
+        raise InputError(f"Write the estimator under {key} as {{fit: class, params: {{...}}}}.")
+    return str(value["fit"]), params
+
+
+def _find_class(path: str, scope: ImportScope) -> type:
     module_name, _, name = path.replace(":", ".").rpartition(".")
     library = module_name.split(".")[0]
     if not library:
         raise InputError(f"Name the class with its module.{_suggest_class(name)}")
-    known = library in KNOWN_LIBRARIES
+    known = library in _KNOWN_LIBRARIES
     if known:
-        require(library, KNOWN_LIBRARIES[library], f"fit: {path}")
+        require(library, _KNOWN_LIBRARIES[library], f"fit: {path}")
     # A known library is imported outside the scope, so that no file beside the spec can pass for it.
     with blamed(f"{module_name} could not be imported"), nullcontext() if known else scope.entered():
         try:
@@ -170,6 +149,31 @@ def _is_native_parameter(cls: type, key: str) -> bool:
     return library_of(cls) == "xgboost" and key in _XGBOOST_NATIVE
 
 
+def code_in(path: str, params: Mapping[str, Any]) -> Iterator[str]:
+    """Whatever in a `fit` could run code from outside the known libraries."""
+    names = path.split(".")
+    if names[0] not in _KNOWN_LIBRARIES or any(name.startswith(("_", "test", "conftest")) for name in names):
+        yield f"the class {path}"
+    for key, value in params.items():
+        yield from _code_in_value(str(key), value)
+
+
+def _code_in_value(key: str, value: Any) -> Iterator[str]:
+    if key.split("__")[-1] == "memory" and value is not None:
+        yield "the parameter memory, which loads pickles"
+    elif nested := _nested_estimator(key, value):
+        yield from code_in(*nested)
+    elif isinstance(value, Mapping):
+        for inner, item in value.items():
+            yield from _code_in_value(str(inner), item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _code_in_value(key, item)
+
+
+# Params that go by column, once encoding has moved the columns
+
+
 @dataclass(frozen=True)
 class Encoded:
     """One of the columns that the estimator gets."""
@@ -197,7 +201,7 @@ def suited(path: str, params: Mapping[str, Any], training: Training) -> dict[str
 
 
 def _suited_value(key: str, value: Any, training: Training) -> Any:
-    if nested := nested_estimator(key, value):
+    if nested := _nested_estimator(key, value):
         return {"fit": nested[0], "params": suited(*nested, training)}
     name = key.split("__")[-1]
     if value is None or (isinstance(value, str) and value in _KEYWORDS):

@@ -1,9 +1,6 @@
 """What identifies a model's file: its digest, and the library versions that it records."""
 
 import hashlib
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -55,23 +52,6 @@ def _sha256_of_files(folder: Path, names: list[str]) -> str:
     return hashlib.sha256(lines.encode(errors="surrogateescape")).hexdigest()
 
 
-def is_onnx(path: Path | str) -> bool:
-    return Path(path).suffix.lower() == ".onnx"
-
-
-def _external_weights(path: Path) -> list[str]:
-    """The files in which an ONNX model keeps its weights. Its reader refuses any that is absent or lies elsewhere."""
-    if not (is_onnx(path) and path.is_file()) or b"location" not in (content := path.read_bytes()):
-        return []
-    onnx = library()
-    try:
-        names = external_files(onnx.load_model_from_string(content))
-    except require("google.protobuf.message", "onnx", "An ONNX model").DecodeError:
-        return []  # its reader says so
-    inside = [name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts]
-    return [name for name in inside if (path.parent / name).is_file()]
-
-
 def _files(folder: Path) -> list[str]:
     # Unlike rglob, this follows linked folders, whose files are as much part of the model.
     names = []
@@ -83,29 +63,33 @@ def _files(folder: Path) -> list[str]:
     return names
 
 
-def library() -> Any:
+def mismatch(package: str, saved: str | None, installed: str) -> Mismatches:
+    """The two versions under the package's name, if the saved one is known and differs."""
+    return {package: (saved, installed)} if saved and saved != installed else {}
+
+
+def is_onnx(path: Path | str) -> bool:
+    return Path(path).suffix.lower() == ".onnx"
+
+
+def onnx_library() -> Any:
     return require("onnx", "onnx", "An ONNX model")
 
 
 def external_files(proto: Any) -> set[str]:
     """The files beside it that hold its weights."""
-    helper = library().external_data_helper
+    helper = onnx_library().external_data_helper
     tensors = filter(helper.uses_external_data, helper._get_all_tensors(proto))
     return {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
 
 
-def mismatch(package: str, saved: str | None, installed: str) -> Mismatches:
-    return {package: (saved, installed)} if saved and saved != installed else {}
-
-
-@contextmanager
-def recording_mismatches() -> Iterator[Mismatches]:
-    """scikit-learn tells the saved version only in a warning while it loads. Filled when the block ends."""
-    mismatches: Mismatches = {}
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        try:
-            yield mismatches
-        finally:
-            for warning in caught or ():
-                saved = getattr(warning.message, "original_sklearn_version", None)
-                mismatches |= mismatch("scikit-learn", saved, getattr(warning.message, "current_sklearn_version", ""))
+def _external_weights(path: Path) -> list[str]:
+    """The files in which an ONNX model keeps its weights. Its reader refuses any that is absent or lies elsewhere."""
+    if not (is_onnx(path) and path.is_file()) or b"location" not in (content := path.read_bytes()):
+        return []
+    try:
+        names = external_files(onnx_library().load_model_from_string(content))
+    except require("google.protobuf.message", "onnx", "An ONNX model").DecodeError:
+        return []  # its reader says so
+    inside = [name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts]
+    return [name for name in inside if (path.parent / name).is_file()]

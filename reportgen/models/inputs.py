@@ -25,46 +25,6 @@ _RENAMING_LIBRARIES = frozenset({"lightgbm", "onnxruntime"})
 Converter = Callable[[pd.Series], Any]
 
 
-def column_meant(name: str, available: Sequence[str]) -> str | None:
-    """The column of that name, or else the only one that differs by case, spaces or punctuation."""
-    candidates = _closest(name, available)
-    return candidates[0] if len(candidates) == 1 else None
-
-
-def _closest(name: str, available: Sequence[str]) -> list[str]:
-    if name in available:
-        return [name]
-    for simplify in (fold, skeleton, _stem):
-        if candidates := [column for column in available if simplify(column) == simplify(name)]:
-            return candidates
-    return []
-
-
-def _stem(name: str) -> str:
-    """skl2onnx also puts an underscore before a name that starts with a digit."""
-    return skeleton(name).removeprefix("_")
-
-
-def _column_for(name: str, opened: Opened, available: Sequence[str], features: Sequence[str]) -> str | None:
-    """The table's column for one of the model's names. Where several could be it, the spec must choose."""
-    candidates = _closest(name, available)
-    may_be_renamed = opened.modules & _RENAMING_LIBRARIES and not isinstance(opened.columns, ExactNames)
-    if may_be_renamed and opened.columns and "_" in name and name in available:
-        renamed = [column for column in available if re.sub(r"\W", "_", column) == name]
-        candidates += [column for column in renamed if column not in opened.columns]
-    if len(candidates) < 2:
-        return candidates[0] if candidates else None
-    for listed in (opened.spec.features or (), features):
-        chosen = [column for column in candidates if column in listed]
-        if len(chosen) == 1:
-            return chosen[0]
-    raise InputError(
-        f"Its column '{name}' could be '{candidates[0]}' or '{candidates[1]}' in the data, since names lose their "
-        f"spaces and punctuation when some models are saved. List its columns as the data spell them under "
-        f"models.{opened.name}.features."
-    )
-
-
 def match_columns(opened: Opened, table: Table, features: Sequence[str]) -> dict[str, str]:
     """The model's names by the table's names, in the model's order."""
     available = list(table.frame.columns)
@@ -100,6 +60,49 @@ def match_columns(opened: Opened, table: Table, features: Sequence[str]) -> dict
     return matched
 
 
+def column_meant(name: str, available: Sequence[str]) -> str | None:
+    """The column of that name, or else the only one that differs by case, spaces or punctuation."""
+    candidates = _closest(name, available)
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def _column_for(name: str, opened: Opened, available: Sequence[str], features: Sequence[str]) -> str | None:
+    """The table's column for one of the model's names. Where several could be it, the spec must choose."""
+    candidates = _closest(name, available)
+    may_be_renamed = opened.modules & _RENAMING_LIBRARIES and not isinstance(opened.columns, ExactNames)
+    if may_be_renamed and opened.columns and "_" in name and name in available:
+        renamed = [column for column in available if re.sub(r"\W", "_", column) == name]
+        candidates += [column for column in renamed if column not in opened.columns]
+    if len(candidates) < 2:
+        return candidates[0] if candidates else None
+    for listed in (opened.spec.features or (), features):
+        chosen = [column for column in candidates if column in listed]
+        if len(chosen) == 1:
+            return chosen[0]
+    raise InputError(
+        f"Its column '{name}' could be '{candidates[0]}' or '{candidates[1]}' in the data, since names lose their "
+        f"spaces and punctuation when some models are saved. List its columns as the data spell them under "
+        f"models.{opened.name}.features."
+    )
+
+
+def _closest(name: str, available: Sequence[str]) -> list[str]:
+    if name in available:
+        return [name]
+    for simplify in (fold, skeleton, _stem):
+        if candidates := [column for column in available if simplify(column) == simplify(name)]:
+            return candidates
+    return []
+
+
+def _stem(name: str) -> str:
+    """skl2onnx also puts an underscore before a name that starts with a digit."""
+    return skeleton(name).removeprefix("_")
+
+
+# Converters. They are dataclasses, so that their repr says what they do
+
+
 @dataclass(frozen=True)
 class Inputs:
     """A model's `prepare`. Its repr, which spells out every conversion, is part of the fingerprint."""
@@ -125,17 +128,10 @@ class Inputs:
         return array.T
 
 
-def _each_level(column: pd.Series, convert: Callable[[Any], Any], missing: Any, dtype: Any) -> Any:
-    """Convert each distinct value once."""
-    if isinstance(column.dtype, pd.CategoricalDtype) and len(column.dtype.categories) <= len(column):
-        codes, levels = column.array.codes, column.dtype.categories
-    else:
-        codes, levels = pd.factorize(column)
-    return np.array([*map(convert, levels), missing], dtype=dtype)[codes]
-
-
 @dataclass(frozen=True)
-class Numbers:
+class ToNumbers:
+    """A column as numbers, with NaN for the `missing` marker."""
+
     missing: float | None = None
 
     def __call__(self, column: pd.Series) -> Any:
@@ -151,14 +147,16 @@ class Numbers:
 
 
 @dataclass(frozen=True)
-class Days:
+class ToDays:
+    """Dates as days since 1970."""
+
     def __call__(self, column: pd.Series) -> Floats:
         days = (pd.to_datetime(column, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
         return np.asarray(days, dtype=np.float64) / 86_400
 
 
 @dataclass(frozen=True)
-class Levels:
+class ToLevels:
     """Looks values up among the training levels, by label or, where their types differ, by meaning."""
 
     form: str
@@ -219,10 +217,10 @@ class Levels:
 
 
 @dataclass(frozen=True)
-class Texts:
+class ToTexts:
     truth_as_number: bool = False
     missing: str | float = np.nan
-    codes: Levels | None = None  # for a model that was given the levels' positions
+    codes: ToLevels | None = None  # for a model that was given the levels' positions
 
     def __call__(self, column: pd.Series) -> pd.Series:
         if self.codes:
@@ -235,6 +233,14 @@ class Texts:
         return meaning(value) if self.truth_as_number else label(value)
 
 
+@dataclass(frozen=True)
+class ToDtype:
+    dtype: str
+
+    def __call__(self, column: pd.Series) -> Any:
+        return cast(ToNumbers()(column), self.dtype)
+
+
 def cast(values: Any, dtype: str) -> Any:
     """Like astype, which would make up a whole number for a fraction or a missing value."""
     converted = values.astype(dtype, copy=False)
@@ -243,15 +249,20 @@ def cast(values: Any, dtype: str) -> Any:
     return converted
 
 
-@dataclass(frozen=True)
-class Cast:
-    dtype: str
+def _each_level(column: pd.Series, convert: Callable[[Any], Any], missing: Any, dtype: Any) -> Any:
+    """Convert each distinct value once."""
+    if isinstance(column.dtype, pd.CategoricalDtype) and len(column.dtype.categories) <= len(column):
+        codes, levels = column.array.codes, column.dtype.categories
+    else:
+        codes, levels = pd.factorize(column)
+    return np.array([*map(convert, levels), missing], dtype=dtype)[codes]
 
-    def __call__(self, column: pd.Series) -> Any:
-        return cast(Numbers()(column), self.dtype)
+
+# Choosing each column's converter
 
 
 def inputs_for(binding: Binding, needs: Sequence[Need], container: str) -> Inputs:
+    """The `prepare` that gives each column the form that it needs. The binding keeps the needs."""
     binding.needs.update(zip(binding.columns, needs, strict=True))
     check_recorded_spellings(binding)
     converters = [_converter(binding, column, binding.needs[column]) for column in binding.columns]
@@ -259,6 +270,7 @@ def inputs_for(binding: Binding, needs: Sequence[Need], container: str) -> Input
 
 
 def _converter(binding: Binding, column: str, need: Need) -> Converter | None:
+    """None where the column can go in as it is."""
     if need.form == "as-is":
         return None
     if need.maybe_garbled and not set(binding.table.frame[column].dropna().unique()) <= set(need.levels or ()):
@@ -266,14 +278,14 @@ def _converter(binding: Binding, column: str, need: Need) -> Converter | None:
     reading = _reading_of_codes(binding, column, need)
     if reading == "positions":
         positions = _to_declared(binding, column, "category" if need.form == "category" else "code")
-        return Texts(codes=positions) if need.form in ("text", "hashed") else positions
+        return ToTexts(codes=positions) if need.form in ("text", "hashed") else positions
     if reading == "values" and need.form in ("code", "category"):
         return _to_numbers(binding, column, need)
     if need.form == "number":
         return _to_numbers(binding, column, need)
     if need.form in ("text", "hashed"):
         truth_as_number = need.form == "hashed" and binding.table.kinds[column] == "boolean"
-        return Texts(truth_as_number, binding.placeholders.get(column, np.nan))
+        return ToTexts(truth_as_number, binding.placeholders.get(column, np.nan))
     if need.levels is not None:
         convert = _to_levels(binding, column, need.form, need.levels)
         convert = replace(convert, missing=missing_as_trained(binding, column, need), objects=need.objects)
@@ -333,18 +345,18 @@ def _to_numbers(binding: Binding, column: str, need: Need) -> Converter | None:
             "were counted. Put the numbers that it was trained on in the data, or wrap it in a callable."
         )
     if kind != "categorical":
-        return Numbers(need.missing)
+        return ToNumbers(need.missing)
     levels = binding.table.levels[column]
     labels = pd.Series([label(level) for level in levels], dtype=object)
     words = labels[pd.to_numeric(labels, errors="coerce").isna()].tolist()
     if not words:
-        return Numbers(need.missing)
+        return ToNumbers(need.missing)
     if column in binding.declared_levels:
         return _to_declared(binding, column, "code")
     if {meaning(level) for level in levels} <= {"0", "1"}:
         pairs = ", ".join(f"{label(level)} as {meaning(level)}" for level in levels)
         binding.notes.append(f"It takes '{column}' as a number and is given {pairs}.")
-        return Numbers(need.missing)
+        return ToNumbers(need.missing)
     raise InputError(
         f"It takes '{column}' as a number, but the data holds text such as '{words[0]}'. If it was "
         f"trained on codes 0, 1, 2 and so on, list the levels in that order under features.{column}.levels; "
@@ -352,15 +364,15 @@ def _to_numbers(binding: Binding, column: str, need: Need) -> Converter | None:
     )
 
 
-def _to_declared(binding: Binding, column: str, form: str) -> Levels:
+def _to_declared(binding: Binding, column: str, form: str) -> ToLevels:
     binding.notes.append(f"The codes of '{column}' count from 0 in the order of the levels in the spec.")
     return _to_levels(binding, column, form, binding.table.levels[column])
 
 
-def _to_levels(binding: Binding, column: str, form: str, levels: tuple[Any, ...]) -> Levels:
+def _to_levels(binding: Binding, column: str, form: str, levels: tuple[Any, ...]) -> ToLevels:
     present = binding.table.levels.get(column) or tuple(binding.table.frame[column].dropna().unique()[:1000])
     if not levels or not present:
-        return Levels(form, levels)
+        return ToLevels(form, levels)
     ours, theirs = sort_of(present[0]), sort_of(levels[0])
     meanings = by_meaning(levels) if ours != theirs else {}
     respelled = {label(value) for value in present if meaning(value) in meanings}
@@ -378,6 +390,6 @@ def _to_levels(binding: Binding, column: str, form: str, levels: tuple[Any, ...]
         shown = binding.table.first_common(column, changed)
         example = f", such as {shown} as {label(meanings[meaning(shown)])}" if shown else ""
         binding.notes.append(f"It is given '{column}' as spelled in training{example}.")
-    convert = Levels(form, levels, respell=ours != theirs)
+    convert = ToLevels(form, levels, respell=ours != theirs)
     binding.known_levels[column] = frozenset(map(label, levels)) | respelled | set(convert.tidied)
     return convert

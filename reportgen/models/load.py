@@ -14,17 +14,11 @@ from reportgen.data.table import Table
 from reportgen.models.estimator import code_in
 from reportgen.models.files import is_onnx, model_file, verified
 from reportgen.models.fit import open_class
+from reportgen.models.formats import lightgbm, sklearn_structure, statsmodels, xgboost
 from reportgen.models.formats.callable import open_callable
 from reportgen.models.formats.column import open_column
-from reportgen.models.formats.lightgbm import read_margins as lightgbm_read_margins
 from reportgen.models.formats.sklearn import bare_xgboost
-from reportgen.models.formats.sklearn_structure import read_margins as sklearn_structure_read_margins
-from reportgen.models.formats.sklearn_structure import read_stages as sklearn_structure_read_stages
-from reportgen.models.formats.sklearn_structure import undo_target_transformer
-from reportgen.models.formats.statsmodels import read_margins as statsmodels_read_margins
-from reportgen.models.formats.statsmodels import read_stages as statsmodels_read_stages
 from reportgen.models.formats.table import FORMATS, format_name, open_object
-from reportgen.models.formats.xgboost import read_margins as xgboost_read_margins
 from reportgen.models.inputs import column_meant, match_columns
 from reportgen.models.model import Binding, Model, Opened, blamed, library_of, private_copy
 from reportgen.models.readings import check_column_order, fingerprint, is_released, packages, settle
@@ -35,10 +29,10 @@ from reportgen.schema.spec import ModelSpec
 
 # By the library of the estimator's own class. A subclass from elsewhere may predict in its own way.
 _MARGIN_READERS: dict[str, Callable[[Stages], MarginModel | None]] = {
-    "lightgbm": lightgbm_read_margins,
-    "sklearn": sklearn_structure_read_margins,
-    "statsmodels": statsmodels_read_margins,
-    "xgboost": xgboost_read_margins,
+    "lightgbm": lightgbm.read_margins,
+    "sklearn": sklearn_structure.read_margins,
+    "statsmodels": statsmodels.read_margins,
+    "xgboost": xgboost.read_margins,
 }
 
 
@@ -85,6 +79,51 @@ def open_model(name: str, spec: ModelSpec, folder: Path, given: object | None = 
     with _about(name, "features"):
         columns = _columns(opened, spec)
     return replace(opened, name=name, spec=spec, columns=columns, sha256=sha256, in_memory=given is not None)
+
+
+def _open(spec: ModelSpec, path: Path | None, folder: Path) -> Opened:
+    if spec.callable is not None:
+        return open_callable(spec.callable, path, folder)
+    if spec.fit is not None:
+        return open_class(spec.fit, spec.params, folder)
+    if path is None:
+        raise InputError("Say where it comes from: give path, callable, fit or scores.")
+    kind = format_name(spec, path)
+    with blamed(f"{path.name} could not be read in the {kind} format", "If it is in another, set format."):
+        opened: Opened = FORMATS[kind].reader().read(path, folder)
+    return opened
+
+
+def _columns(opened: Opened, spec: ModelSpec) -> tuple[str, ...] | None:
+    if spec.features is None:
+        return opened.columns
+    if repeated := [name for name in spec.features if spec.features.count(name) > 1]:
+        raise InputError(f"features lists '{repeated[0]}' twice.")
+    if opened.columns is None:
+        return tuple(spec.features)
+    # Columns go by name: a list in another order must not shuffle them.
+    listed = {column_meant(name, opened.columns) for name in spec.features}
+    if None in listed or set(opened.columns) - opened.ignored - listed:
+        raise InputError(
+            f"It names its own columns ({', '.join(opened.columns)}), and features lists others. Remove "
+            "features, and give the data's columns those names."
+        )
+    return opened.columns
+
+
+def _source_key(spec: ModelSpec) -> list[str]:
+    return [key for key in ("path", "callable", "fit") if getattr(spec, key) is not None]
+
+
+@contextmanager
+def _about(name: str, *key: str) -> Iterator[None]:
+    """Put the model's name and place in the spec on any error from the block."""
+    try:
+        yield
+    except (ModelError, TakesText):
+        raise
+    except InputError as error:
+        raise InputError(f"Model '{name}': {error}", error.key or ("models", name, *key)) from error
 
 
 def bind(
@@ -139,7 +178,7 @@ def bind(
         model, binding = bind_as({})
         if opened.spec.missing is not None and bare_xgboost(model.estimator) is None:
             message = "missing is for an XGBoost model that takes the data's columns directly. Remove it."
-            raise InputError(message, ("models", opened.name, "missing"))
+            raise binding.fault("missing", message)
         if binding.doubts and opened.spec.fit is None:
             # A wrong reading must be there to lose, and not be refused for the order of its classes.
             classes = {"classes": list(model.outputs)} if model.classifier else {}
@@ -161,58 +200,13 @@ def bind(
     )
 
 
-@contextmanager
-def _about(name: str, *key: str) -> Iterator[None]:
-    """Put the model's name and place in the spec on any error from the block."""
-    try:
-        yield
-    except (ModelError, TakesText):
-        raise
-    except InputError as error:
-        raise InputError(f"Model '{name}': {error}", error.key or ("models", name, *key)) from error
-
-
-def _source_key(spec: ModelSpec) -> list[str]:
-    return [key for key in ("path", "callable", "fit") if getattr(spec, key) is not None]
-
-
-def _open(spec: ModelSpec, path: Path | None, folder: Path) -> Opened:
-    if spec.callable is not None:
-        return open_callable(spec.callable, path, folder)
-    if spec.fit is not None:
-        return open_class(spec.fit, spec.params, folder)
-    if path is None:
-        raise InputError("Say where it comes from: give path, callable, fit or scores.")
-    kind = format_name(spec, path)
-    with blamed(f"{path.name} could not be read in the {kind} format", "If it is in another, set format."):
-        opened: Opened = FORMATS[kind].reader().read(path, folder)
-    return opened
-
-
-def _columns(opened: Opened, spec: ModelSpec) -> tuple[str, ...] | None:
-    if spec.features is None:
-        return opened.columns
-    if repeated := [name for name in spec.features if spec.features.count(name) > 1]:
-        raise InputError(f"features lists '{repeated[0]}' twice.")
-    if opened.columns is None:
-        return tuple(spec.features)
-    # Columns go by name: a list in another order must not shuffle them.
-    listed = {column_meant(name, opened.columns) for name in spec.features}
-    if None in listed or set(opened.columns) - opened.ignored - listed:
-        raise InputError(
-            f"It names its own columns ({', '.join(opened.columns)}), and features lists others. Remove "
-            "features, and give the data's columns those names."
-        )
-    return opened.columns
-
-
 def read_stages(model: Model, rows: pd.DataFrame) -> Stages:
     """An estimator that is neither a formula nor a pipeline is a single stage. The model must accept `rows`.
 
     Each of its `inputs` must come from one column at most.
     """
     prepared = model.prepare(private_copy(rows[list(model.columns)]))
-    stages = statsmodels_read_stages(model, prepared) or sklearn_structure_read_stages(model, prepared)
+    stages = statsmodels.read_stages(model, prepared) or sklearn_structure.read_stages(model, prepared)
     if model.inputs is None:
         return stages
     # A constant may belong to any column.
@@ -223,14 +217,12 @@ def read_stages(model: Model, rows: pd.DataFrame) -> Stages:
 def read_margins(stages: Stages) -> MarginModel | None:
     """None if the model is no link of sums over the features. Raises `Unusable` if it is one that cannot be read."""
     reader = _MARGIN_READERS.get(library_of(stages.estimator))
-    if reader is None or stages.middle:
-        return None
-    margins = reader(stages)
+    margins = reader(stages) if reader and not stages.middle else None
     if margins is None:
         return None
     link = margins.link
     for transformer in stages.target_transformers:
-        extended = undo_target_transformer(link, transformer)
+        extended = sklearn_structure.undo_target_transformer(link, transformer)
         if extended is None:
             return None
         link = extended

@@ -32,6 +32,7 @@ FAILURES = (Exception, SystemExit)  # a model that calls sys.exit has failed too
 ROUNDING = 1e-6  # how far float32 arithmetic may carry a probability past 0 or 1
 LARGEST = 1e100  # of a prediction, so that sums of squares stay far from overflow
 _SHOWN_VALUES = 80
+NOT_FITTED = "It has not been fitted. Fit it first, or name its class under fit."
 
 Link = Literal["identity", "log", "logit", "probit", "cloglog"]
 FLOAT32 = float(np.finfo(np.float32).eps)
@@ -39,165 +40,6 @@ FLOAT64 = float(np.finfo(np.float64).eps)
 
 _CODE = (type, FunctionType, BuiltinFunctionType, ModuleType)
 _ATOMS = frozenset({str, bytes, int, float, bool, type(None)})
-
-
-class _Muted:
-    """A stream that other threads, such as a progress bar's, can still write to."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-
-    def write(self, text: str) -> int:
-        return len(text) if threading.get_ident() in _quiet_threads else self._stream.write(text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    # The streams and filters belong to the process, so the first thread in sets them and the last restores.
-    with _lock:
-        if not _quiet_threads:
-            _undo.enter_context(warnings.catch_warnings(action="ignore"))
-            _undo.enter_context(redirect_stdout(cast(TextIO, _Muted(sys.stdout))))
-            _undo.enter_context(redirect_stderr(cast(TextIO, _Muted(sys.stderr))))
-            _undo.callback(logging.disable, logging.root.manager.disable)
-            logging.disable(max(logging.WARNING, logging.root.manager.disable))
-        _quiet_threads.append(threading.get_ident())
-    try:
-        yield
-    finally:
-        with _lock:
-            _quiet_threads.remove(threading.get_ident())
-            if not _quiet_threads:
-                _undo.close()
-
-
-class BadOutput(Exception):
-    """The rest of a sentence that starts with the model's name; `row` is a position, where known."""
-
-    def __init__(self, problem: str, row: int | None = None) -> None:
-        super().__init__(problem)
-        self.row = row
-
-
-def cause(error: BaseException) -> str:
-    """An exception in one line, without the stack traces that native libraries append."""
-    text = " ".join(str(error).split("Stack trace:")[0].split())
-    return f"{type(error).__name__}: {text[:400]}".removesuffix(": ").rstrip(".")
-
-
-@contextmanager
-def blamed(problem: str, fix: str = "") -> Iterator[None]:
-    """Run a library's or a user's code quietly, and report its failure as the input's fault."""
-    try:
-        with quiet():
-            yield
-    except InputError:
-        raise
-    except FAILURES as error:
-        raise InputError(f"{problem} ({cause(error)}). {fix}".strip()) from error
-
-
-def as_matrix(raw: Any, rows: int, width: int | None = None) -> Floats:
-    """What a model returned, as rows × width numbers."""
-    if raw is None:
-        raise BadOutput("returned nothing")
-    if isinstance(raw, pd.Series | pd.DataFrame):
-        in_order = pd.RangeIndex(rows)
-        if not raw.index.equals(in_order) and set(raw.index) == set(in_order):
-            raw = raw.sort_index()  # it sorted or grouped the rows, and the index says how
-        raw = raw.to_numpy(na_value=np.nan) if raw.isna().any(axis=None) else raw.to_numpy()
-    cells = np.asarray(raw)
-    if cells.dtype.kind not in "fiub":
-        for cell in cells.flat:
-            if not isinstance(cell, Real | Decimal | np.bool_ | None):
-                raise BadOutput(f"returned '{str(cell)[:60]}' instead of a number or class probabilities")
-    values = cells.astype(np.float64, copy=False)
-    if values.ndim < 2:
-        values = values.reshape((1, -1) if rows == 1 else (-1, 1))
-    if values.ndim > 2 or len(values) != rows or not values.size or width not in (None, values.shape[1]):
-        wanted = f"({rows}, {width})" if width else f"({rows},) or ({rows}, classes)"
-        raise BadOutput(f"returned the shape {cells.shape} instead of {wanted}")
-    return values
-
-
-def checked(values: Floats, probabilities: bool) -> Floats:
-    """The values, if all can be explained; probabilities are clipped where rounding took them past 0 or 1."""
-    low, high = values.min(), values.max()
-    if not (np.isfinite(low) and np.isfinite(high)):
-        row, column = np.argwhere(~np.isfinite(values))[0]
-        raise BadOutput(f"returned {'NaN' if np.isnan(values[row, column]) else 'infinity'}", int(row))
-    if max(-low, high) > LARGEST:
-        row, column = np.argwhere(np.abs(values) > LARGEST)[0]
-        raise BadOutput(
-            f"returned {values[row, column]:.3g}, which is too large to explain (over {LARGEST:.0e})", int(row)
-        )
-    if probabilities and (low < 0 or high > 1):
-        excess = np.maximum(-values, values - 1).max(axis=1)
-        row = np.argmax(excess)
-        if excess[row] > ROUNDING:
-            shown = ", ".join(f"{value:.7g}" for value in values[row])
-            raise BadOutput(f"returned probabilities outside 0 to 1 ({shown})", int(row))
-        return np.clip(values, 0, 1)
-    return values
-
-
-def guarded(name: str, run: Callable[[pd.DataFrame], T], rows: pd.DataFrame) -> T:
-    with quiet():
-        try:
-            return run(rows)
-        except FAILURES as error:
-            culprits, failure = _narrow(run, rows, error)
-    problem = str(failure) if isinstance(failure, BadOutput) else f"raised {cause(failure)}"
-    where = "for the row" if len(culprits) == 1 else f"for {len(culprits)} rows together, the first of them"
-    message = f"Model '{name}' {problem}, {where}: {_values(culprits)}.{_advice(name, culprits.iloc[:1], failure)}"
-    blame = ModelError(message, ("models", name))
-    blame.row = culprits if len(culprits) == 1 else None
-    raise blame from failure
-
-
-def _narrow(
-    run: Callable[[pd.DataFrame], object], rows: pd.DataFrame, error: BaseException
-) -> tuple[pd.DataFrame, BaseException]:
-    """The fewest rows, found by halving, on which the model still fails."""
-    if isinstance(error, BadOutput) and error.row is not None:
-        return rows.iloc[[error.row]], error
-    middle = len(rows) // 2
-    if middle == 0:
-        return rows, error
-    for half in (rows.iloc[:middle], rows.iloc[middle:]):
-        try:
-            run(half)
-        except FAILURES as again:
-            return _narrow(run, half, again)
-    return rows, error
-
-
-def _values(rows: pd.DataFrame) -> str:
-    cells = {name: json_value(column.iloc[0]) for name, column in rows.items()}
-    shown = [f"{name} = {'missing' if cell is None else repr(cell)}" for name, cell in cells.items()]
-    return ", ".join(shown[:_SHOWN_VALUES]) + (", ..." if len(shown) > _SHOWN_VALUES else "")
-
-
-def ranking_advice(name: str) -> str:
-    return (
-        f"If it is a score that only ranks, such as points, set models.{name}.ranking: descending if a lower one "
-        "means output.class, or else ascending."
-    )
-
-
-def _advice(name: str, row: pd.DataFrame, failure: BaseException) -> str:
-    if isinstance(failure, BadOutput) and "outside 0 to 1" in str(failure):
-        return f" {ranking_advice(name)}"
-    dates = row.select_dtypes("datetime").columns
-    if ".str accessor" in str(failure) and len(dates):
-        return f" If it takes '{dates[0]}' as text, set features.{dates[0]}.type to categorical."
-    missing = [str(name) for name in row.columns[row.isna().any()]]
-    if missing:
-        return f" If it cannot take a missing {' or '.join(missing[:5])}, fill in those values or leave those rows out."
-    return " Explanations mix values from several rows, so a model must predict for any such mix."
 
 
 @dataclass(frozen=True, eq=False)
@@ -288,6 +130,33 @@ def private_copy(rows: pd.DataFrame) -> pd.DataFrame:
     return copy
 
 
+# What passes between a format's reader and the loader
+
+
+@dataclass(frozen=True)
+class Need:
+    """The form in which a model takes one column; `levels` are those that it was trained on, in order."""
+
+    # level: the value as spelled in training; category: a pandas category; code: the level's position;
+    # hashed: text as CatBoost makes it, where True is "1"
+    form: Literal["as-is", "number", "level", "category", "code", "text", "hashed"]
+    levels: tuple[Any, ...] | None = None
+    missing: float | None = None  # a number that the model reads as a missing value
+    none_for_missing: bool = False  # an encoder that was trained on None does not know NaN
+    objects: bool = False  # an encoder that was trained on numbers as Python objects fails on an array of them
+    # For a category of plain codes: sets of codes from its file, each of which holds one that it was trained on.
+    codes: frozenset[frozenset[int]] | None = None
+    maybe_garbled: bool = False  # its `levels` count only if the data bear them out
+
+    @property
+    def is_category(self) -> bool:
+        return self.form not in ("as-is", "number") or self.codes is not None
+
+
+AS_IS = Need("as-is")
+NUMBER = Need("number")
+
+
 @dataclass(frozen=True)
 class Doubt:
     """A key that the model's entry lacks and its file does not settle."""
@@ -316,10 +185,14 @@ class Binding:
     notes: list[str] = field(default_factory=list)
     assumptions: list[Assumption] = field(default_factory=list)
     known_levels: dict[str, frozenset[str]] = field(default_factory=dict)
-    needs: dict[str, "Need"] = field(default_factory=dict)  # by column, where the format can tell
+    needs: dict[str, Need] = field(default_factory=dict)  # by column, where the format can tell
     placeholders: dict[str, str] = field(default_factory=dict)  # by column, the text that stands for a missing value
     unseen_levels: dict[str, list[str]] = field(default_factory=dict)
     doubts: dict[str, Doubt] = field(default_factory=dict)  # by key
+
+    def fault(self, key: str, message: str) -> InputError:
+        """An error that points at this key of the model's entry in the spec."""
+        return InputError(message, ("models", self.name, key))
 
     def doubt(self, doubt: Doubt) -> None:
         """Leave a key open, unless the spec gives it. Of two doubts about one key, that with no default counts."""
@@ -350,28 +223,171 @@ class Opened:
     in_memory: bool = False
 
 
-@dataclass(frozen=True)
-class Need:
-    """The form in which a model takes one column; `levels` are those that it was trained on, in order."""
-
-    # level: the value as spelled in training; category: a pandas category; code: the level's position;
-    # hashed: text as CatBoost makes it, where True is "1"
-    form: Literal["as-is", "number", "level", "category", "code", "text", "hashed"]
-    levels: tuple[Any, ...] | None = None
-    missing: float | None = None  # a number that the model reads as a missing value
-    none_for_missing: bool = False  # an encoder that was trained on None does not know NaN
-    objects: bool = False  # an encoder that was trained on numbers as Python objects fails on an array of them
-    # For a category of plain codes: sets of codes from its file, each of which holds one that it was trained on.
-    codes: frozenset[frozenset[int]] | None = None
-    maybe_garbled: bool = False  # its `levels` count only if the data bear them out
-
-    @property
-    def is_category(self) -> bool:
-        return self.form not in ("as-is", "number") or self.codes is not None
+# Guards on a call
 
 
-AS_IS = Need("as-is")
-NUMBER = Need("number")
+class BadOutput(Exception):
+    """The rest of a sentence that starts with the model's name; `row` is a position, where known."""
+
+    def __init__(self, problem: str, row: int | None = None) -> None:
+        super().__init__(problem)
+        self.row = row
+
+
+def as_matrix(raw: Any, rows: int, width: int | None = None) -> Floats:
+    """What a model returned, as rows × width numbers."""
+    if raw is None:
+        raise BadOutput("returned nothing")
+    if isinstance(raw, pd.Series | pd.DataFrame):
+        in_order = pd.RangeIndex(rows)
+        if not raw.index.equals(in_order) and set(raw.index) == set(in_order):
+            raw = raw.sort_index()  # it sorted or grouped the rows, and the index says how
+        raw = raw.to_numpy(na_value=np.nan) if raw.isna().any(axis=None) else raw.to_numpy()
+    cells = np.asarray(raw)
+    if cells.dtype.kind not in "fiub":
+        for cell in cells.flat:
+            if not isinstance(cell, Real | Decimal | np.bool_ | None):
+                raise BadOutput(f"returned '{str(cell)[:60]}' instead of a number or class probabilities")
+    values = cells.astype(np.float64, copy=False)
+    if values.ndim < 2:
+        values = values.reshape((1, -1) if rows == 1 else (-1, 1))
+    if values.ndim > 2 or len(values) != rows or not values.size or width not in (None, values.shape[1]):
+        wanted = f"({rows}, {width})" if width else f"({rows},) or ({rows}, classes)"
+        raise BadOutput(f"returned the shape {cells.shape} instead of {wanted}")
+    return values
+
+
+def checked(values: Floats, probabilities: bool) -> Floats:
+    """The values, if all can be explained; probabilities are clipped where rounding took them past 0 or 1."""
+    low, high = values.min(), values.max()
+    if not (np.isfinite(low) and np.isfinite(high)):
+        row, column = np.argwhere(~np.isfinite(values))[0]
+        raise BadOutput(f"returned {'NaN' if np.isnan(values[row, column]) else 'infinity'}", int(row))
+    if max(-low, high) > LARGEST:
+        row, column = np.argwhere(np.abs(values) > LARGEST)[0]
+        raise BadOutput(
+            f"returned {values[row, column]:.3g}, which is too large to explain (over {LARGEST:.0e})", int(row)
+        )
+    if probabilities and (low < 0 or high > 1):
+        excess = np.maximum(-values, values - 1).max(axis=1)
+        row = np.argmax(excess)
+        if excess[row] > ROUNDING:
+            shown = ", ".join(f"{value:.7g}" for value in values[row])
+            raise BadOutput(f"returned probabilities outside 0 to 1 ({shown})", int(row))
+        return np.clip(values, 0, 1)
+    return values
+
+
+def guarded(name: str, run: Callable[[pd.DataFrame], T], rows: pd.DataFrame) -> T:
+    """`run(rows)`, quietly. A failure becomes a ModelError that names the row at fault."""
+    with quiet():
+        try:
+            return run(rows)
+        except FAILURES as error:
+            culprits, failure = _narrow(run, rows, error)
+    problem = str(failure) if isinstance(failure, BadOutput) else f"raised {_cause(failure)}"
+    where = "for the row" if len(culprits) == 1 else f"for {len(culprits)} rows together, the first of them"
+    message = f"Model '{name}' {problem}, {where}: {_values(culprits)}.{_advice(name, culprits.iloc[:1], failure)}"
+    blame = ModelError(message, ("models", name))
+    blame.row = culprits if len(culprits) == 1 else None
+    raise blame from failure
+
+
+def _narrow(
+    run: Callable[[pd.DataFrame], object], rows: pd.DataFrame, error: BaseException
+) -> tuple[pd.DataFrame, BaseException]:
+    """The fewest rows, found by halving, on which the model still fails."""
+    if isinstance(error, BadOutput) and error.row is not None:
+        return rows.iloc[[error.row]], error
+    middle = len(rows) // 2
+    if middle == 0:
+        return rows, error
+    for half in (rows.iloc[:middle], rows.iloc[middle:]):
+        try:
+            run(half)
+        except FAILURES as again:
+            return _narrow(run, half, again)
+    return rows, error
+
+
+def _values(rows: pd.DataFrame) -> str:
+    cells = {name: json_value(column.iloc[0]) for name, column in rows.items()}
+    shown = [f"{name} = {'missing' if cell is None else repr(cell)}" for name, cell in cells.items()]
+    return ", ".join(shown[:_SHOWN_VALUES]) + (", ..." if len(shown) > _SHOWN_VALUES else "")
+
+
+def _advice(name: str, row: pd.DataFrame, failure: BaseException) -> str:
+    if isinstance(failure, BadOutput) and "outside 0 to 1" in str(failure):
+        return f" {ranking_advice(name)}"
+    dates = row.select_dtypes("datetime").columns
+    if ".str accessor" in str(failure) and len(dates):
+        return f" If it takes '{dates[0]}' as text, set features.{dates[0]}.type to categorical."
+    missing = [str(name) for name in row.columns[row.isna().any()]]
+    if missing:
+        return f" If it cannot take a missing {' or '.join(missing[:5])}, fill in those values or leave those rows out."
+    return " Explanations mix values from several rows, so a model must predict for any such mix."
+
+
+def ranking_advice(name: str) -> str:
+    return (
+        f"If it is a score that only ranks, such as points, set models.{name}.ranking: descending if a lower one "
+        "means output.class, or else ascending."
+    )
+
+
+@contextmanager
+def blamed(problem: str, fix: str = "") -> Iterator[None]:
+    """Run a library's or a user's code quietly, and report its failure as the input's fault."""
+    try:
+        with quiet():
+            yield
+    except InputError:
+        raise
+    except FAILURES as error:
+        raise InputError(f"{problem} ({_cause(error)}). {fix}".strip()) from error
+
+
+def _cause(error: BaseException) -> str:
+    """An exception in one line, without the stack traces that native libraries append."""
+    text = " ".join(str(error).split("Stack trace:")[0].split())
+    return f"{type(error).__name__}: {text[:400]}".removesuffix(": ").rstrip(".")
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Silence this thread's prints, and all warnings and log messages short of errors."""
+    # The streams and filters belong to the process, so the first thread in sets them and the last restores.
+    with _lock:
+        if not _quiet_threads:
+            _undo.enter_context(warnings.catch_warnings(action="ignore"))
+            _undo.enter_context(redirect_stdout(cast(TextIO, _Muted(sys.stdout))))
+            _undo.enter_context(redirect_stderr(cast(TextIO, _Muted(sys.stderr))))
+            _undo.callback(logging.disable, logging.root.manager.disable)
+            logging.disable(max(logging.WARNING, logging.root.manager.disable))
+        _quiet_threads.append(threading.get_ident())
+    try:
+        yield
+    finally:
+        with _lock:
+            _quiet_threads.remove(threading.get_ident())
+            if not _quiet_threads:
+                _undo.close()
+
+
+class _Muted:
+    """A stream that other threads, such as a progress bar's, can still write to."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return len(text) if threading.get_ident() in _quiet_threads else self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+# Looking into a fitted object
 
 
 def parts(whole: Any) -> list[Any]:

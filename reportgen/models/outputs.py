@@ -1,9 +1,4 @@
-"""Turns a library's predict function into a model, once its outputs have passed every guard.
-
-Refuses a model whose prediction for a row depends on the other rows of the call.
-
-Explanations predict mixed rows in large batches, and would describe the batch and not the model.
-"""
+"""Turns a library's predict function into a model, once its outputs have passed every guard."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +12,7 @@ from reportgen.core.errors import InputError, ModelError
 from reportgen.models.classes import (
     Labels,
     OwnLabels,
-    Trial,
+    TrialRun,
     are_swapped,
     check_agreement,
     check_direction,
@@ -46,13 +41,198 @@ _SHARE_OUTSIDE = 0.1
 Returns = Literal["values", "probabilities", "scores", "probabilities or scores", "probabilities or values", "unknown"]
 
 
+def assemble(
+    binding: Binding,
+    description: str,
+    prepare: Inputs,
+    predict: Callable[[Any], Any],
+    returns: Returns,
+    own_classes: Sequence[Any] | None = None,
+    *,
+    estimator: Any = None,
+    own_labels: OwnLabels | None = None,
+    precision: float = FLOAT64,
+    link: Link | None = None,
+    has_rounds: bool = False,
+    off_target: str | None = None,
+) -> Model:
+    """Every format ends here. One that `has_rounds` has already acted on the spec's `rounds`."""
+    if not has_rounds:
+        refuse_rounds(binding)
+    ranking = binding.spec.ranking
+    target = () if returns == "values" and not ranking else target_classes(binding)
+    trial = run_trial(binding, prepare, predict, stratified=bool(target))
+    _check_magnitude(trial)
+    labels = predict_labels(binding, own_labels, prepare, trial, own_classes) if own_labels else None
+    returns = _narrowed(binding, returns, trial, target, own_classes)
+    if ranking and trial.width == 1 and returns in ("values", "unknown"):
+        returns, (classes, place) = "scores", ranked_classes(binding, target)
+    else:
+        classes, place = _classes(binding, returns, trial, target, own_classes)
+
+    call = _Outputs(predict, trial.width, trial.headings)
+    if classes and trial.width == 1:
+        call = replace(call, place=place, total=0.0 if returns == "scores" else 1.0)
+    if own_labels and labels is not None and classes:
+        if own_labels.may_be_swapped and are_swapped(trial.values, labels):
+            call = replace(call, swapped=True)
+            binding.notes.append("Its two scores are stored in the reverse order of its classes, as its labels show.")
+        check_agreement(binding, own_labels, call.arrange(trial.values), labels, classes)
+    if ranking:
+        _check_ranking(binding, trial, call.arrange(trial.values), classes, place)
+    elif returns == "scores":
+        binding.notes.append("It gives no probabilities, so its decision score is explained instead.")
+
+    model = Model(
+        name=binding.name,
+        description=description,
+        columns=binding.columns,
+        outputs=classes or ("prediction",),
+        classifier=bool(classes),
+        prepare=prepare,
+        call=call,
+        estimator=estimator,
+        precision=precision,
+        scores=returns == "scores" or ranking is not None,
+        ranking=ranking,
+        link=link if len(classes) <= 2 else None,
+    )
+    rows = trial.rows[list(binding.columns)]
+    check_row_by_row(model, rows.iloc[telling_rows(rows, trial.values)], rows)
+    if off_target is None and not classes:
+        off_target = _margin_reason(binding, trial)
+    return marked_off_target(binding, model, off_target)
+
+
+@dataclass(frozen=True)
+class _Outputs:
+    """A model's `call`: the library's answer as rows × outputs."""
+
+    predict: Callable[[Any], Any]
+    width: int
+    headings: Sequence[Any] | None
+    place: int | None = None  # of the one column that a two-class model returns
+    total: float = 1.0  # what the two classes add up to
+    swapped: bool = False  # each of two columns holds the other class's score
+
+    def __call__(self, inputs: Any) -> Floats:
+        rows = len(inputs)
+        raw = self.predict(inputs)
+        if self.width > 1 and self.headings is not None and isinstance(raw, pd.DataFrame):
+            raw = raw[self.headings]
+        return self.arrange(as_matrix(raw, rows, self.width))
+
+    def arrange(self, values: Floats) -> Floats:
+        if self.swapped:
+            return np.fliplr(values)
+        if self.place is None:
+            return values
+        other = self.total - values
+        return np.hstack([other, values] if self.place == 1 else [values, other])
+
+
+def _check_magnitude(trial: TrialRun) -> None:
+    """Variances and errors square the predictions, and the squares must neither overflow nor vanish."""
+    size = float(np.abs(trial.finite).max(initial=0))
+    if size > LARGEST or 0 < size < 1 / LARGEST:
+        raise InputError(
+            f"Its largest prediction is about {size:.0e} in size, and only sizes from {1 / LARGEST:.0e} to "
+            f"{LARGEST:.0e} can be explained. Write a callable that returns it in other units, or its logarithm."
+        )
+
+
+def _narrowed(
+    binding: Binding, returns: Returns, trial: TrialRun, target: Labels, own_classes: Sequence[Any] | None
+) -> Returns:
+    """What it returns, where the format left a choice that the trial or the target settles."""
+    if returns == "probabilities or scores":
+        return "probabilities" if trial.like_distribution else "scores"
+    names_no_class = own_classes is None and not binding.spec.classes
+    if returns == "probabilities or values":
+        other_target = binding.table.target is not None and len(target) not in (1, 2)
+        return "values" if names_no_class and other_target else "probabilities"
+    if returns == "probabilities" and trial.width == 1 and names_no_class:
+        # A logistic model predicts a fraction as a number, and not as a class.
+        numbers = _numeric_target(binding)
+        if numbers is not None and numbers.between(0, 1).all() and not numbers.isin((0, 1)).all():
+            return "values"
+    return returns
+
+
+def _classes(
+    binding: Binding, returns: Returns, trial: TrialRun, target: Labels, own_classes: Sequence[Any] | None
+) -> tuple[Labels, int]:
+    """The classes, or none for a regression; and which of two classes a single column stands for."""
+    if returns == "values":
+        if trial.width > 1:
+            raise InputError(
+                f"It predicts {trial.width} values for each row. Wrap it in a callable that returns one of them."
+            )
+        if binding.spec.classes:
+            raise binding.fault("classes", "It is a regression model. Remove classes.")
+        return (), 1
+    if returns != "unknown":
+        return class_labels(binding, trial, own_classes, target, known_classifier=True), 1
+    if trial.width == 1:
+        return classes_of_one_column(binding, trial, target) or ((), 1)
+    if not trial.like_distribution:
+        raise InputError(
+            f"It returns {trial.width} values for each row that are not class probabilities adding up to 1, "
+            "so which to explain is ambiguous. Return one value a row, or one probability a class."
+        )
+    return class_labels(binding, trial, trial.headings, target, known_classifier=False), 1
+
+
+def _check_ranking(binding: Binding, trial: TrialRun, scores: Floats, classes: Labels, place: int) -> None:
+    if len(classes) != 2:
+        raise binding.fault("ranking", "ranking is for one score a row. Remove it.")
+    (name,) = respelled([binding.explained_class or classes[place]], classes)
+    if name in classes:
+        check_direction(binding, trial, scores[:, classes.index(name)], name)
+    side = "lower" if binding.spec.ranking == "descending" else "higher"
+    binding.notes.append(f"Its score only ranks the rows, and is no probability. A {side} one means '{name}'.")
+
+
+def marked_off_target(binding: Binding, model: Model, reason: str | None) -> Model:
+    """The model, marked as not to be scored against the target if there is a `reason`. The first one stands."""
+    target = binding.table.target
+    if reason is None or target is None or model.off_target:
+        return model
+    binding.notes.append(f"Its performance against '{target}' is not measured, because {reason}.")
+    return replace(model, off_target=reason)
+
+
+def _margin_reason(binding: Binding, trial: TrialRun) -> str | None:
+    """Why a regression cannot be scored, if the target is 0 or 1 and the predictions are plainly no shares."""
+    target = _numeric_target(binding)
+    if binding.table.exposure is not None:
+        return None  # 0 and 1 are counts here, and a rate may be of any size
+    if target is None or set(target.unique()) != {0, 1} or not len(trial.finite):
+        return None
+    outside = (trial.finite < -_OVERSHOOT) | (trial.finite > 1 + _OVERSHOOT)
+    if outside.mean() <= _SHARE_OUTSIDE:
+        return None
+    low, high = trial.finite.min(), trial.finite.max()
+    return f"it gives scores such as {low:.3g} and {high:.3g}, and the target is 0 or 1 (for points, set ranking)"
+
+
+def _numeric_target(binding: Binding) -> pd.Series | None:
+    if binding.table.target is None:
+        return None
+    target = binding.table.frame[binding.table.target]
+    return target.dropna().astype(float) if pd.api.types.is_numeric_dtype(target) else None
+
+
+# A booster's rounds
+
+
 def choose_rounds(binding: Binding, *, total: int, best: int | None, default: Literal["best", "all"]) -> int:
     """How many rounds to use, of `total`; `best` is a count too. The choice is noted for the report."""
     asked = binding.spec.rounds
     choice = default if asked is None else asked
     if isinstance(choice, int):
         if choice > total:
-            raise rounds_error(binding, f"It holds {total} rounds, so rounds cannot be {choice}.")
+            raise binding.fault("rounds", f"It holds {total} rounds, so rounds cannot be {choice}.")
         binding.notes.append(f"The first {choice} of its {total} rounds are used, as the spec asks.")
         return choice
     if best is None:
@@ -66,22 +246,20 @@ def choose_rounds(binding: Binding, *, total: int, best: int | None, default: Li
     return best
 
 
-def rounds_error(binding: Binding, message: str) -> InputError:
-    return InputError(message, ("models", binding.name, "rounds"))
-
-
 def refuse_rounds(binding: Binding) -> None:
     """For a model that has no rounds to choose from."""
     if binding.spec.rounds is not None:
-        raise rounds_error(
-            binding,
-            "rounds is for an XGBoost, LightGBM or CatBoost model, alone or at the end of a pipeline. Remove it.",
-        )
+        message = "rounds is for an XGBoost, LightGBM or CatBoost model, alone or at the end of a pipeline. Remove it."
+        raise binding.fault("rounds", message)
+
+
+# Whether a row's prediction depends on the other rows of the call
 
 
 def check_row_by_row(model: Model, rows: pd.DataFrame, others: pd.DataFrame) -> None:
     """Raise a ModelError if any of `rows` is predicted otherwise alone than in one call with `others`.
 
+    Explanations predict mixed rows in large batches, and would then describe the batch and not the model.
     It costs one call, and one more for each of `rows`. A model that is random, or that fails on these
     rows, passes: the first is for a caveat to report, and the second for the call that needs the row.
     """
@@ -114,7 +292,14 @@ def check_row_by_row(model: Model, rows: pd.DataFrame, others: pd.DataFrame) -> 
     for position, alone in changed.items():
         among_copies = _predict(model, batch.iloc[[position] * len(batch)])
         if all_changed or among_copies is None or differ(among_copies[position], together[position]):
-            raise _refusal(model, alone, together[position])
+            output = np.argmax(np.abs(alone - together[position]))
+            raise ModelError(
+                f"Model '{model.name}': Its prediction for a row changes with the other rows in the same call: one row "
+                f"gets {alone[output]:.10g} in one call and {together[position, output]:.10g} in another. That happens "
+                "when it centres, ranks, fills or encodes by the rows that it is given. Hold those statistics and "
+                "levels as in training.",
+                ("models", model.name),
+            )
 
 
 def telling_rows(rows: pd.DataFrame, predictions: Floats) -> Sequence[int]:
@@ -154,199 +339,3 @@ def _tolerance(model: Model, predictions: Floats) -> Floats:
     precision = max(model.precision, FLOAT32) if in_float32 else model.precision
     share_of_range = max(np.sqrt(precision), _LEAST_SHARE_OF_RANGE)
     return np.asarray(rounding_error(precision, np.abs(finite).max()) + share_of_range * np.ptp(finite, axis=0))
-
-
-def _refusal(model: Model, alone: Floats, together: Floats) -> ModelError:
-    output = np.argmax(np.abs(alone - together))
-    return ModelError(
-        f"Model '{model.name}': Its prediction for a row changes with the other rows in the same call: one row "
-        f"gets {alone[output]:.10g} in one call and {together[output]:.10g} in another. That happens when it centres, "
-        "ranks, fills or encodes by the rows that it is given. Hold those statistics and levels as in training.",
-        ("models", model.name),
-    )
-
-
-def check_magnitude(trial: Trial) -> None:
-    """Variances and errors square the predictions, and the squares must neither overflow nor vanish."""
-    size = float(np.abs(trial.finite).max(initial=0))
-    if size > LARGEST or 0 < size < 1 / LARGEST:
-        raise InputError(
-            f"Its largest prediction is about {size:.0e} in size, and only sizes from {1 / LARGEST:.0e} to "
-            f"{LARGEST:.0e} can be explained. Write a callable that returns it in other units, or its logarithm."
-        )
-
-
-def marked_off_target(binding: Binding, model: Model, reason: str | None) -> Model:
-    """The model, marked as not to be scored against the target if there is a `reason`. The first one stands."""
-    target = binding.table.target
-    if reason is None or target is None or model.off_target:
-        return model
-    binding.notes.append(f"Its performance against '{target}' is not measured, because {reason}.")
-    return replace(model, off_target=reason)
-
-
-def margin_reason(binding: Binding, trial: Trial) -> str | None:
-    """Why a regression cannot be scored, if the target is 0 or 1 and the predictions are plainly no shares."""
-    target = _numeric_target(binding)
-    if binding.table.exposure is not None:
-        return None  # 0 and 1 are counts here, and a rate may be of any size
-    if target is None or set(target.unique()) != {0, 1} or not len(trial.finite):
-        return None
-    outside = (trial.finite < -_OVERSHOOT) | (trial.finite > 1 + _OVERSHOOT)
-    if outside.mean() <= _SHARE_OUTSIDE:
-        return None
-    low, high = trial.finite.min(), trial.finite.max()
-    return f"it gives scores such as {low:.3g} and {high:.3g}, and the target is 0 or 1 (for points, set ranking)"
-
-
-def target_is_share(binding: Binding) -> bool:
-    """Whether the target is a fraction, which a logistic model predicts as a number and not as a class."""
-    target = _numeric_target(binding)
-    return target is not None and bool(target.between(0, 1).all() and not target.isin((0, 1)).all())
-
-
-def _numeric_target(binding: Binding) -> pd.Series | None:
-    if binding.table.target is None:
-        return None
-    target = binding.table.frame[binding.table.target]
-    return target.dropna().astype(float) if pd.api.types.is_numeric_dtype(target) else None
-
-
-@dataclass(frozen=True)
-class _Outputs:
-    """A model's `call`: the library's answer as rows × outputs."""
-
-    predict: Callable[[Any], Any]
-    width: int
-    headings: Sequence[Any] | None
-    place: int | None = None  # of the one column that a two-class model returns
-    total: float = 1.0  # what the two classes add up to
-    swapped: bool = False  # each of two columns holds the other class's score
-
-    def __call__(self, inputs: Any) -> Floats:
-        rows = len(inputs)
-        raw = self.predict(inputs)
-        if self.width > 1 and self.headings is not None and isinstance(raw, pd.DataFrame):
-            raw = raw[self.headings]
-        return self.arrange(as_matrix(raw, rows, self.width))
-
-    def arrange(self, values: Floats) -> Floats:
-        if self.swapped:
-            return np.fliplr(values)
-        if self.place is None:
-            return values
-        other = self.total - values
-        return np.hstack([other, values] if self.place == 1 else [values, other])
-
-
-def assemble(
-    binding: Binding,
-    description: str,
-    prepare: Inputs,
-    predict: Callable[[Any], Any],
-    returns: Returns,
-    own_classes: Sequence[Any] | None = None,
-    *,
-    own_labels: OwnLabels | None = None,
-    precision: float = FLOAT64,
-    link: Link | None = None,
-    has_rounds: bool = False,
-    off_target: str | None = None,
-) -> Model:
-    """Every format ends here. One that `has_rounds` has already acted on the spec's `rounds`."""
-    if not has_rounds:
-        refuse_rounds(binding)
-    ranking = binding.spec.ranking
-    target = () if returns == "values" and not ranking else target_classes(binding)
-    trial = run_trial(binding, prepare, predict, stratified=bool(target))
-    check_magnitude(trial)
-    labels = predict_labels(binding, own_labels, prepare, trial, own_classes) if own_labels else None
-    returns = _narrowed(binding, returns, trial, target, own_classes)
-    if ranking and trial.width == 1 and returns in ("values", "unknown"):
-        returns, (classes, place) = "scores", ranked_classes(binding, target)
-    else:
-        classes, place = _classes(binding, returns, trial, target, own_classes)
-
-    call = _Outputs(predict, trial.width, trial.headings)
-    if classes and trial.width == 1:
-        call = replace(call, place=place, total=0.0 if returns == "scores" else 1.0)
-    if own_labels and labels is not None and classes:
-        if own_labels.may_be_swapped and are_swapped(trial.values, labels):
-            call = replace(call, swapped=True)
-            binding.notes.append("Its two scores are stored in the reverse order of its classes, as its labels show.")
-        check_agreement(binding, own_labels, call.arrange(trial.values), labels, classes)
-    if ranking:
-        _check_ranking(binding, trial, call.arrange(trial.values), classes, place)
-    elif returns == "scores":
-        binding.notes.append("It gives no probabilities, so its decision score is explained instead.")
-
-    model = Model(
-        name=binding.name,
-        description=description,
-        columns=binding.columns,
-        outputs=classes or ("prediction",),
-        classifier=bool(classes),
-        prepare=prepare,
-        call=call,
-        precision=precision,
-        scores=returns == "scores" or ranking is not None,
-        ranking=ranking,
-        link=link if len(classes) <= 2 else None,
-    )
-    rows = trial.rows[list(binding.columns)]
-    check_row_by_row(model, rows.iloc[telling_rows(rows, trial.values)], rows)
-    if off_target is None and not classes:
-        off_target = margin_reason(binding, trial)
-    return marked_off_target(binding, model, off_target)
-
-
-def _check_ranking(binding: Binding, trial: Trial, scores: Floats, classes: Labels, place: int) -> None:
-    if len(classes) != 2:
-        raise InputError("ranking is for one score a row. Remove it.", ("models", binding.name, "ranking"))
-    (name,) = respelled([binding.explained_class or classes[place]], classes)
-    if name in classes:
-        check_direction(binding, trial, scores[:, classes.index(name)], name)
-    side = "lower" if binding.spec.ranking == "descending" else "higher"
-    binding.notes.append(f"Its score only ranks the rows, and is no probability. A {side} one means '{name}'.")
-
-
-def _narrowed(
-    binding: Binding, returns: Returns, trial: Trial, target: Labels, own_classes: Sequence[Any] | None
-) -> Returns:
-    if returns == "probabilities or scores":
-        return "probabilities" if trial.like_distribution else "scores"
-    names_no_class = own_classes is None and not binding.spec.classes
-    if returns == "probabilities or values":
-        other_target = binding.table.target is not None and len(target) not in (1, 2)
-        return "values" if names_no_class and other_target else "probabilities"
-    if returns == "probabilities" and trial.width == 1 and names_no_class and target_is_share(binding):
-        return "values"
-    return returns
-
-
-def _classes(
-    binding: Binding, returns: Returns, trial: Trial, target: Labels, own_classes: Sequence[Any] | None
-) -> tuple[Labels, int]:
-    """The classes, or none for a regression; and which of two classes a single column stands for."""
-    if returns == "values":
-        _check_regression(binding, trial)
-        return (), 1
-    if returns != "unknown":
-        return class_labels(binding, trial, own_classes, target, known_classifier=True), 1
-    if trial.width == 1:
-        return classes_of_one_column(binding, trial, target) or ((), 1)
-    if not trial.like_distribution:
-        raise InputError(
-            f"It returns {trial.width} values for each row that are not class probabilities adding up to 1, "
-            "so which to explain is ambiguous. Return one value a row, or one probability a class."
-        )
-    return class_labels(binding, trial, trial.headings, target, known_classifier=False), 1
-
-
-def _check_regression(binding: Binding, trial: Trial) -> None:
-    if trial.width > 1:
-        raise InputError(
-            f"It predicts {trial.width} values for each row. Wrap it in a callable that returns one of them."
-        )
-    if binding.spec.classes:
-        raise InputError("It is a regression model. Remove classes.", ("models", binding.name, "classes"))

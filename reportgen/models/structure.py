@@ -51,91 +51,8 @@ class Unusable(Exception):
     """The reason, as a clause for the report."""
 
 
-@dataclass(frozen=True)
-class InverseLink:
-    """A slope is set where the prediction, on that scale, is a straight line in the margin."""
-
-    apply: Callable[[Floats], Floats]  # margins first, then any axes; the shape is kept
-    slope: float | None = None
-    log_odds_slope: float | None = None
-    log_slope: float | None = None
-
-
-def _expit(slope: float, margins: Floats) -> Floats:
-    """1 / (1 + exp(−slope × margins)), in place after the first step, as the arrays can be large."""
-    values = -slope * margins
-    with np.errstate(over="ignore"):
-        np.exp(values, out=values)
-    values += 1
-    return np.reciprocal(values, out=values)
-
-
-def _normalise(weights: Floats) -> Floats:
-    shares: Floats = weights / weights.sum(axis=0)
-    return shares
-
-
-def _softmax(margins: Floats) -> Floats:
-    return _normalise(np.exp(margins - margins.max(axis=0)))
-
-
-def _one_versus_rest(margins: Floats) -> Floats:
-    return _normalise(_expit(1.0, margins))
-
-
-def sigmoid(slope: float = 1.0) -> InverseLink:
-    return InverseLink(partial(_expit, slope), log_odds_slope=slope)
-
-
-IDENTITY = InverseLink(np.asarray, slope=1.0)
-EXP = InverseLink(np.exp, log_slope=1.0)
-SOFTMAX = InverseLink(_softmax)
-ONE_VERSUS_REST = InverseLink(_one_versus_rest)
-
-
-def float_columns(matrix: Matrix, columns: Ints, absent: float = 0.0) -> Floats:
-    """A copy of some columns, as columns × rows. `absent` stands for what a sparse matrix leaves out."""
-    if isinstance(matrix, pd.DataFrame):
-        selected = matrix if len(columns) == matrix.shape[1] else matrix.iloc[:, columns]
-        return np.array(selected.to_numpy(dtype=np.float64, na_value=np.nan).T, order="C")
-    if not sparse.issparse(matrix):
-        return np.ascontiguousarray(np.asarray(matrix).T[columns], dtype=np.float64)
-    cells = matrix.tocsc()[:, columns].tocoo()
-    values = np.full(cells.shape[::-1], absent)
-    values[cells.col, cells.row] = cells.data
-    return values
-
-
-def float32_columns(matrix: Matrix, columns: Ints, absent: float = 0.0) -> Floats:
-    """As `float_columns`, with each value rounded to the nearest float32."""
-    with np.errstate(over="ignore"):
-        return float_columns(matrix, columns, absent).astype(np.float32).astype(np.float64)
-
-
-def with_category_codes(matrix: Matrix, training_levels: Sequence[Any] | None) -> Matrix:
-    """Each categorical column as its codes among the training levels, or its own; NaN for any other level.
-
-    `training_levels` has one list for each categorical column, in the columns' order.
-    """
-    if not isinstance(matrix, pd.DataFrame):
-        return matrix
-    positions = [position for position, dtype in enumerate(matrix.dtypes) if isinstance(dtype, pd.CategoricalDtype)]
-    coded = matrix.copy(deep=False)
-    for number, position in enumerate(positions):
-        column = matrix.iloc[:, position].array
-        levels = pd.Index(training_levels[number]) if training_levels else column.categories
-        codes = np.append(levels.get_indexer(column.categories), -1)[column.codes]
-        coded.isetitem(position, np.where(codes < 0, np.nan, codes))
-    return coded
-
-
 class CombinesColumns(Exception):
     """A step's output may depend on more than one raw column."""
-
-
-def is_elementwise(function: Any) -> bool:
-    """Whether it is known to work value by value. None stands for the identity."""
-    return function is None or (isinstance(function, np.ufunc) and function.nin == 1 and function.nout == 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,6 +105,11 @@ def both_classes(values: Floats, model: Model) -> Floats:
     return np.concatenate([total - values, values], axis=-1)
 
 
+def is_elementwise(function: Any) -> bool:
+    """Whether it is known to work value by value. None stands for the identity."""
+    return function is None or (isinstance(function, np.ufunc) and function.nin == 1 and function.nout == 1)
+
+
 @dataclass(frozen=True, eq=False)
 class LinearTerms:
     coefficients: Floats  # margins × features
@@ -215,6 +137,16 @@ class TreeEnsemble:
 
 
 @dataclass(frozen=True)
+class InverseLink:
+    """A slope is set where the prediction, on that scale, is a straight line in the margin."""
+
+    apply: Callable[[Floats], Floats]  # margins first, then any axes; the shape is kept
+    slope: float | None = None
+    log_odds_slope: float | None = None
+    log_slope: float | None = None
+
+
+@dataclass(frozen=True)
 class MarginModel:
     """For two classes there may be one margin only, which gives the second."""
 
@@ -222,7 +154,85 @@ class MarginModel:
     link: InverseLink
 
 
+# Links
+
+
+def sigmoid(slope: float = 1.0) -> InverseLink:
+    return InverseLink(partial(_expit, slope), log_odds_slope=slope)
+
+
+def _expit(slope: float, margins: Floats) -> Floats:
+    """1 / (1 + exp(−slope × margins)), in place after the first step, as the arrays can be large."""
+    values = -slope * margins
+    with np.errstate(over="ignore"):
+        np.exp(values, out=values)
+    values += 1
+    return np.reciprocal(values, out=values)
+
+
+def _normalise(weights: Floats) -> Floats:
+    shares: Floats = weights / weights.sum(axis=0)
+    return shares
+
+
+def _softmax(margins: Floats) -> Floats:
+    return _normalise(np.exp(margins - margins.max(axis=0)))
+
+
+def _one_versus_rest(margins: Floats) -> Floats:
+    return _normalise(_expit(1.0, margins))
+
+
+IDENTITY = InverseLink(np.asarray, slope=1.0)
+EXP = InverseLink(np.exp, log_slope=1.0)
+SOFTMAX = InverseLink(_softmax)
+ONE_VERSUS_REST = InverseLink(_one_versus_rest)
+
+
+# Features as a library's splits see them
+
+
+def float_columns(matrix: Matrix, columns: Ints, absent: float = 0.0) -> Floats:
+    """A copy of some columns, as columns × rows. `absent` stands for what a sparse matrix leaves out."""
+    if isinstance(matrix, pd.DataFrame):
+        selected = matrix if len(columns) == matrix.shape[1] else matrix.iloc[:, columns]
+        return np.array(selected.to_numpy(dtype=np.float64, na_value=np.nan).T, order="C")
+    if not sparse.issparse(matrix):
+        return np.ascontiguousarray(np.asarray(matrix).T[columns], dtype=np.float64)
+    cells = matrix.tocsc()[:, columns].tocoo()
+    values = np.full(cells.shape[::-1], absent)
+    values[cells.col, cells.row] = cells.data
+    return values
+
+
+def float32_columns(matrix: Matrix, columns: Ints, absent: float = 0.0) -> Floats:
+    """As `float_columns`, with each value rounded to the nearest float32."""
+    with np.errstate(over="ignore"):
+        return float_columns(matrix, columns, absent).astype(np.float32).astype(np.float64)
+
+
+def with_category_codes(matrix: Matrix, training_levels: Sequence[Any] | None) -> Matrix:
+    """Each categorical column as its codes among the training levels, or its own; NaN for any other level.
+
+    `training_levels` has one list for each categorical column, in the columns' order.
+    """
+    if not isinstance(matrix, pd.DataFrame):
+        return matrix
+    positions = [position for position, dtype in enumerate(matrix.dtypes) if isinstance(dtype, pd.CategoricalDtype)]
+    coded = matrix.copy(deep=False)
+    for number, position in enumerate(positions):
+        column = matrix.iloc[:, position].array
+        levels = pd.Index(training_levels[number]) if training_levels else column.categories
+        codes = np.append(levels.get_indexer(column.categories), -1)[column.codes]
+        coded.isetitem(position, np.where(codes < 0, np.nan, codes))
+    return coded
+
+
+# Trees, read through Treelite
+
+
 def import_treelite() -> ModuleType:
+    """Treelite, or `Unusable` if it or Numba is not installed."""
     try:
         for package in TREE_PACKAGES:
             importlib.import_module(package)
@@ -257,6 +267,7 @@ class _Fields:
 
 
 def read_ensemble(model: Any, encode: Encode) -> TreeEnsemble:
+    """The trees of a Treelite model."""
     fields = _Fields(model)
     is_split = fields["cleft"] >= 0
     is_categorical = fields["node_type"] == _CATEGORICAL
@@ -277,6 +288,7 @@ def read_ensemble(model: Any, encode: Encode) -> TreeEnsemble:
 
 
 def read_link(model: Any) -> InverseLink:
+    """The output function of a Treelite model."""
     header = model.get_header_accessor()
     name = header.get_field("postprocessor")
     logistic = sigmoid(float(header.get_field("sigmoid_alpha")[0]))

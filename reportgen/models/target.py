@@ -4,6 +4,7 @@ import json
 import math
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,7 @@ def with_aim(model: Model, binding: Binding) -> Model:
     quantile, expectile = binding.spec.quantile, binding.spec.expectile
     if model.classifier and (quantile or expectile):
         key = "quantile" if quantile else "expectile"
-        raise InputError(f"It is a classifier. Remove {key}.", ("models", binding.name, key))
+        raise binding.fault(key, f"It is a classifier. Remove {key}.")
     if not (quantile or expectile or model.classifier or model.estimator is None):
         loss, level = _loss(final_step(model.estimator))
         if loss in _MEDIAN_LOSSES:
@@ -121,32 +122,31 @@ def _found(pattern: str, text: str) -> str | None:
 
 def check_offset(model: Model, binding: Binding) -> Model:
     """The model, marked as trained with an offset if the spec says so and it can have been."""
+    library = None if model.estimator is None else library_of(final_step(model.estimator))
     if not binding.spec.offset:
-        if binding.table.exposure and _library(model) == "xgboost" and model.link == "log":
+        if binding.table.exposure and library == "xgboost" and model.link == "log":
             question = (
                 f"XGBoost does not record whether it was trained with the log of '{binding.table.exposure}' as its "
                 "base margin, and every prediction depends on that."
             )
             binding.doubt(Doubt("offset", (False, True), question, target_tells=False))
         return model
-    key, exposure = ("models", binding.name, "offset"), binding.table.exposure
+    refusal, exposure = partial(binding.fault, "offset"), binding.table.exposure
     if exposure is None:
-        raise InputError("offset needs the column whose log was the base margin. Name it in data.exposure.", key)
+        raise refusal("offset needs the column whose log was the base margin. Name it in data.exposure.")
     if model.takes_offset:
         return model
     if binding.spec.fit is not None:
-        raise InputError("fit trains on the target per unit of exposure, and needs no offset. Remove offset.", key)
-    if _library(model) not in _MAY_HAVE_OFFSET:
-        raise InputError(
+        raise refusal("fit trains on the target per unit of exposure, and needs no offset. Remove offset.")
+    if library not in _MAY_HAVE_OFFSET:
+        raise refusal(
             f"offset is for an XGBoost, LightGBM, CatBoost or glum model, and this is a {model.description}. "
-            "Remove offset, and see that it predicts for an exposure of 1.",
-            key,
+            "Remove offset, and see that it predicts for an exposure of 1."
         )
     if model.link != "log":
-        raise InputError(
+        raise refusal(
             "The log of an exposure is an offset only under a log link, as with a Poisson, Gamma or Tweedie "
-            "objective, and it has none. Remove offset, or write a callable that returns its rate.",
-            key,
+            "objective, and it has none. Remove offset, or write a callable that returns its rate."
         )
     binding.notes.append(
         f"It was trained with the log of '{exposure}' as an offset; its predictions here are for an exposure of 1."
@@ -188,7 +188,3 @@ def check_rates(model: Model, spec: ModelSpec, table: Table) -> Model:
         f"data.exposure. If they are rates, set models.{model.name}.offset, to false unless it was trained with one.",
         ("models", model.name),
     )
-
-
-def _library(model: Model) -> str | None:
-    return None if model.estimator is None else library_of(final_step(model.estimator))

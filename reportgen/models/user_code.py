@@ -16,7 +16,7 @@ from reportgen.models.files import sha256_of
 _lock = threading.RLock()
 
 
-class Scope:
+class ImportScope:
     """Folders to import from. Their modules are in sys.modules only while the scope is entered.
 
     Two specs may each have a helpers.py, and a file may be edited between builds in one notebook. Out of
@@ -29,7 +29,7 @@ class Scope:
         importlib.invalidate_caches()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Scope, tuple(self.folders)
+        return ImportScope, tuple(self.folders)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -62,7 +62,7 @@ class Scope:
 class Scoped:
     """A function that may import its neighbours when it is called."""
 
-    scope: Scope
+    scope: ImportScope
     function: Callable[[Any], Any]
 
     def __call__(self, inputs: Any) -> Any:

@@ -15,10 +15,11 @@ from reportgen.core.errors import InputError, ModelError, suggest
 from reportgen.models.inputs import Inputs
 from reportgen.models.model import Binding, Model, Opened, blamed
 from reportgen.models.outputs import assemble
-from reportgen.models.user_code import Reopened, Scope, Scoped
+from reportgen.models.user_code import ImportScope, Reopened, Scoped
 
 
 def open_callable(reference: str, file: Path | None, folder: Path) -> Opened:
+    """The function that `reference` names, as file.py:name or module:name."""
     place, _, name = (part.strip() for part in reference.rpartition(":"))
     if not place or not name:
         raise InputError(f"Write the callable as file.py:name or module:name, not '{reference}'.")
@@ -53,7 +54,7 @@ def open_function(function: Callable[[Any], Any], description: str) -> Opened:
 
 
 def _import(place: str, name: str, file: Path | None, folder: Path) -> Scoped:
-    scope = Scope(file.parent, folder) if file else Scope(folder)
+    scope = ImportScope(file.parent, folder) if file else ImportScope(folder)
     with blamed(f"{place} could not be imported"), scope.entered():
         member: Any = _run_file(file) if file else importlib.import_module(place)
         for part in name.split("."):

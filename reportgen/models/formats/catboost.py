@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,20 +14,13 @@ from reportgen.data.table import label
 from reportgen.models.classes import OwnLabels, several_labels
 from reportgen.models.files import mismatch
 from reportgen.models.inputs import inputs_for
-from reportgen.models.model import NUMBER, Binding, Link, Model, Need, Opened, private_copy
+from reportgen.models.model import NOT_FITTED, NUMBER, Binding, Link, Model, Need, Opened, private_copy
 from reportgen.models.outputs import assemble, choose_rounds
 
 _LINKS: dict[str, Link] = {
-    "CrossEntropy": "logit",
-    "Expectile": "identity",
-    "Huber": "identity",
-    "Logloss": "logit",
-    "MAE": "identity",
-    "MAPE": "identity",
-    "Poisson": "log",
-    "Quantile": "identity",
-    "RMSE": "identity",
-    "Tweedie": "log",
+    **dict.fromkeys(("CrossEntropy", "Logloss"), "logit"),
+    **dict.fromkeys(("Poisson", "Tweedie"), "log"),
+    **dict.fromkeys(("Expectile", "Huber", "MAE", "MAPE", "Quantile", "RMSE"), "identity"),
 }
 _RANKING_LOSSES = ("LambdaMart", "PairLogit", "Query", "Stochastic", "YetiRank")
 _HASH_MULTIPLIER = 0x4906BA494954CB65  # a table of counts keys a level by its hash times the square of this
@@ -38,16 +30,11 @@ def read(path: Path, folder: Path, saved_as: str = "cbm") -> Opened:
     return wrap(_library().CatBoost().load_model(str(path), format=saved_as))
 
 
-def _library() -> Any:
-    return require("catboost", "catboost", "A CatBoost model")
-
-
 def wrap(fitted: Any) -> Opened:
     if not fitted.is_fitted():
-        raise InputError("It has not been fitted. Fit it first, or name its class under fit.")
+        raise InputError(NOT_FITTED)
     catboost = _library()
-    loss = _loss(fitted)
-    if loss in ("MultiLogloss", "MultiCrossEntropy"):
+    if _loss(fitted) in ("MultiLogloss", "MultiCrossEntropy"):
         raise several_labels()
     classes = list(fitted.classes_) if fitted.classes_ is not None and len(fitted.classes_) else None
     is_classifier = classes is not None or link(fitted) == "logit"
@@ -60,9 +47,7 @@ def wrap(fitted: Any) -> Opened:
     description = "CatBoost model" if type(fitted) is catboost.CatBoost else type(fitted).__name__
 
     def adapt(binding: Binding) -> Model:
-        booster = fitted
-        if binding.spec.rounds is not None:
-            booster = fitted.copy()
+        booster = fitted if binding.spec.rounds is None else fitted.copy()
         keep_rounds(booster, binding)
         predict = partial(catboost.CatBoost.predict, booster, thread_count=1)
         wanted = needs(fitted)
@@ -73,13 +58,14 @@ def wrap(fitted: Any) -> Opened:
             partial(predict, prediction_type=prediction_type),
             "probabilities" if is_classifier else "values",
             classes,
+            estimator=booster,
             own_labels=OwnLabels(partial(predict, prediction_type="Class")) if is_classifier else None,
             link=link(fitted),
             has_rounds=True,
             off_target=off_target_reason(fitted),
         )
         binding.unseen_levels.update(_unseen_levels(fitted, model, binding))
-        return replace(model, estimator=booster)
+        return model
 
     saved = re.search(r"tags/v([\d.]+)", " ".join(_metadata(fitted, "catboost_version_info")))
     return Opened(
@@ -89,6 +75,53 @@ def wrap(fitted: Any) -> Opened:
         modules=frozenset({"catboost"}),
         version_mismatches=mismatch("catboost", saved[1] if saved else None, catboost.__version__),
     )
+
+
+def column_names(fitted: Any) -> tuple[str, ...] | None:
+    names = tuple(fitted.feature_names_)
+    return None if all(name in ("", str(i)) for i, name in enumerate(names)) else names
+
+
+def needs(fitted: Any) -> list[Need]:
+    texts = {*fitted.get_cat_feature_indices(), *fitted.get_text_feature_indices()}
+    return [Need("hashed") if i in texts else NUMBER for i in range(len(fitted.feature_names_))]
+
+
+def link(fitted: Any) -> Link | None:
+    return _LINKS.get(_loss(fitted))
+
+
+def off_target_reason(fitted: Any) -> str | None:
+    loss = _loss(fitted)
+    if loss.startswith(_RANKING_LOSSES):
+        return "it gives scores for ranking"
+    return "it predicts on a log scale" if loss in ("Cox", "SurvivalAft") else None
+
+
+def keep_rounds(fitted: Any, binding: Binding) -> None:
+    """Cut it, in place, to the rounds that the spec asks for. CatBoost itself predicts with all that it holds."""
+    best = None if fitted.best_iteration_ is None else fitted.best_iteration_ + 1
+    used = choose_rounds(binding, total=fitted.tree_count_, best=best, default="all")
+    if used < fitted.tree_count_:
+        fitted.shrink(used)
+
+
+def _library() -> Any:
+    return require("catboost", "catboost", "A CatBoost model")
+
+
+def _loss(fitted: Any) -> str:
+    """The name of its loss function; empty for a sum of models that differ in it."""
+    losses = {json.loads(text).get("loss_function", {}).get("type", "") for text in _metadata(fitted, "params")}
+    return str(losses.pop()) if len(losses) == 1 else ""
+
+
+def _metadata(fitted: Any, name: str) -> list[str]:
+    """Its own entry or, for what sum_models made, those of its parts, which have keys such as model0:params."""
+    entries = dict(fitted.get_metadata())
+    if entries.get(name):
+        return [entries[name]]
+    return [entries[key] for key in sorted(entries) if key.endswith(f":{name}") and entries[key]]
 
 
 def _unseen_levels(fitted: Any, model: Model, binding: Binding) -> dict[str, list[str]]:
@@ -126,46 +159,3 @@ def _unseen_levels(fitted: Any, model: Model, binding: Binding) -> dict[str, lis
 def _count_key(level_hash: int) -> int:
     signed = (level_hash + 2**31) % 2**32 - 2**31
     return _HASH_MULTIPLIER**2 * signed % 2**64
-
-
-def keep_rounds(fitted: Any, binding: Binding) -> None:
-    """Cut it, in place, to the rounds that the spec asks for. CatBoost itself predicts with all that it holds."""
-    best = None if fitted.best_iteration_ is None else fitted.best_iteration_ + 1
-    used = choose_rounds(binding, total=fitted.tree_count_, best=best, default="all")
-    if used < fitted.tree_count_:
-        fitted.shrink(used)
-
-
-def link(fitted: Any) -> Link | None:
-    return _LINKS.get(_loss(fitted))
-
-
-def off_target_reason(fitted: Any) -> str | None:
-    loss = _loss(fitted)
-    if loss.startswith(_RANKING_LOSSES):
-        return "it gives scores for ranking"
-    return "it predicts on a log scale" if loss in ("Cox", "SurvivalAft") else None
-
-
-def _loss(fitted: Any) -> str:
-    """The name of its loss function; empty for a sum of models that differ in it."""
-    losses = {json.loads(text).get("loss_function", {}).get("type", "") for text in _metadata(fitted, "params")}
-    return str(losses.pop()) if len(losses) == 1 else ""
-
-
-def _metadata(fitted: Any, name: str) -> list[str]:
-    """Its own entry or, for what sum_models made, those of its parts, which have keys such as model0:params."""
-    entries = dict(fitted.get_metadata())
-    if entries.get(name):
-        return [entries[name]]
-    return [entries[key] for key in sorted(entries) if key.endswith(f":{name}") and entries[key]]
-
-
-def column_names(fitted: Any) -> tuple[str, ...] | None:
-    names = tuple(fitted.feature_names_)
-    return None if all(name in ("", str(i)) for i, name in enumerate(names)) else names
-
-
-def needs(fitted: Any) -> list[Need]:
-    texts = {*fitted.get_cat_feature_indices(), *fitted.get_text_feature_indices()}
-    return [Need("hashed") if i in texts else NUMBER for i in range(len(fitted.feature_names_))]

@@ -21,28 +21,20 @@ def open_column(spec: ModelSpec) -> Opened:
 
 def _adapt(binding: Binding) -> Model:
     (column,), table = binding.columns, binding.table
-    key = ("models", binding.name, "scores")
     scores = table.frame[column].dropna()
     if scores.empty:
-        raise InputError(f"'{column}' is empty.", key)
+        raise binding.fault("scores", f"'{column}' is empty.")
     if table.kinds[column] not in ("numeric", "whole"):
-        raise InputError(
-            f"'{column}' must hold numbers. If a text in it means no score, list that in data.missing.", key
-        )
+        message = f"'{column}' must hold numbers. If a text in it means no score, list that in data.missing."
+        raise binding.fault("scores", message)
     binding = replace(binding, table=replace(table, frame=table.frame.loc[scores.index]))
     prepare = Inputs((column,), (None,), "frame")
     model = assemble(binding, "Recorded scores", prepare, _as_recorded, "unknown")
     has_two_classes = table.target and not table.exposure and table.frame[table.target].nunique() == 2
-    if (
-        (model.classifier or has_two_classes)
-        and not model.ranking
-        and not scores.between(-ROUNDING, 1 + ROUNDING).all()
-    ):
-        raise InputError(
-            f"'{column}' runs from {scores.min():.6g} to {scores.max():.6g}, so it holds no probabilities. "
-            f"{ranking_advice(binding.name)}",
-            key,
-        )
+    should_be_probabilities = (model.classifier or has_two_classes) and not model.ranking
+    if should_be_probabilities and not scores.between(-ROUNDING, 1 + ROUNDING).all():
+        problem = f"'{column}' runs from {scores.min():.6g} to {scores.max():.6g}, so it holds no probabilities."
+        raise binding.fault("scores", f"{problem} {ranking_advice(binding.name)}")
     # A task is named by the rows that it takes, and those hold the scores.
     fingerprint = repr(["column", model.outputs, model.ranking, getattr(model.call, "place", None)])
     return replace(with_aim(model, binding), column=column, fingerprint=fingerprint)

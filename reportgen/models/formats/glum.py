@@ -4,25 +4,24 @@ from dataclasses import replace
 from typing import Any
 
 from reportgen.core.errors import InputError
-from reportgen.models.formats.sklearn import LINK_CLASSES, precision
-from reportgen.models.formats.sklearn import wrap as sklearn_wrap
+from reportgen.models.formats import sklearn
 from reportgen.models.inputs import inputs_for
-from reportgen.models.model import AS_IS, NUMBER, Binding, Link, Model, Need, Opened
+from reportgen.models.model import AS_IS, NOT_FITTED, NUMBER, Binding, Link, Model, Need, Opened
 from reportgen.models.outputs import assemble, marked_off_target
 
 
 def wrap(fitted: Any) -> Opened:
     if not hasattr(fitted, "coef_"):
-        raise InputError("It has not been fitted. Fit it first, or name its class under fit.")
+        raise InputError(NOT_FITTED)
     needs = _formula_needs(fitted.X_model_spec_) if hasattr(fitted, "X_model_spec_") else _frame_needs(fitted)
     if not needs:
-        return sklearn_wrap(fitted)
+        return sklearn.wrap(fitted)
 
     def adapt(binding: Binding) -> Model:
         prepare = inputs_for(binding, list(needs.values()), "frame")
-        description = f"glum {type(fitted).__name__}"
+        description, precision = f"glum {type(fitted).__name__}", sklearn.precision(fitted)
         model = assemble(
-            binding, description, prepare, fitted.predict, "values", precision=precision(fitted), link=link(fitted)
+            binding, description, prepare, fitted.predict, "values", precision=precision, link=link(fitted)
         )
         return marked_off_target(binding, replace(model, estimator=fitted), _off_target_reason(fitted, binding))
 
@@ -30,7 +29,7 @@ def wrap(fitted: Any) -> Opened:
 
 
 def link(fitted: Any) -> Link | None:
-    return LINK_CLASSES.get(type(fitted.link_instance).__name__)
+    return sklearn.LINK_CLASSES.get(type(fitted.link_instance).__name__)
 
 
 def _frame_needs(fitted: Any) -> dict[str, Need]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,17 +28,9 @@ from reportgen.models.structure import (
 )
 
 _LINKS: dict[str, Link] = {
-    "binary": "logit",
-    "cross_entropy": "logit",
-    "fair": "identity",
-    "gamma": "log",
-    "huber": "identity",
-    "mape": "identity",
-    "poisson": "log",
-    "quantile": "identity",
-    "regression": "identity",
-    "regression_l1": "identity",
-    "tweedie": "log",
+    **dict.fromkeys(("binary", "cross_entropy"), "logit"),
+    **dict.fromkeys(("gamma", "poisson", "tweedie"), "log"),
+    **dict.fromkeys(("fair", "huber", "mape", "quantile", "regression", "regression_l1"), "identity"),
 }
 
 _CLASSES = ("Booster", "LGBMClassifier", "LGBMRegressor", "LGBMRanker")
@@ -55,10 +46,6 @@ def read(path: Path, folder: Path) -> Opened:
     return wrap(_from_text(re.sub(r"(?m)^tree_sizes=.*\n", "", text, count=1)))
 
 
-def _from_text(text: str) -> Any:
-    return require("lightgbm", "lightgbm", "A LightGBM model").Booster(model_str=text)
-
-
 def wrap(fitted: Any) -> Opened:
     whole = _booster(fitted)
     classes = getattr(fitted, "classes_", None)
@@ -70,41 +57,35 @@ def wrap(fitted: Any) -> Opened:
         own_labels = None
         if classes is not None:
             own_labels = OwnLabels(partial(fitted.predict, num_iteration=booster.current_iteration(), num_threads=1))
-        model = assemble(
+        return assemble(
             binding,
             description,
-            inputs_for(binding, _needs(fitted, binding), "float64"),
+            inputs_for(binding, _needs_by_values(fitted, binding), "float64"),
             partial(booster.predict, num_threads=1),
             returns,
             classes,
+            estimator=booster,
             own_labels=own_labels,
             link=link(fitted),
             has_rounds=True,
             off_target=off_target_reason(fitted),
         )
-        return replace(model, estimator=booster)
 
     return Opened(adapt, column_names(fitted), whole.num_feature(), modules=frozenset({"lightgbm"}))
 
 
-def keep_rounds(wrapper: Any, binding: Binding) -> None:
-    """Cut a pipeline's last step, in place, to the rounds that the spec asks for."""
-    wrapper._Booster = _cut(wrapper.booster_, binding)
+def _returns(objective: str, is_classifier: bool) -> Returns:
+    if objective in ("binary", "multiclass", "multiclassova"):
+        return "probabilities"
+    if objective == "cross_entropy":
+        return "probabilities" if is_classifier else "unknown"
+    return "scores" if is_classifier else "values"
 
 
-def _cut(whole: Any, binding: Binding) -> Any:
-    """A copy that holds only the rounds that predict."""
-    total = whole.current_iteration()
-    best = whole.best_iteration if whole.best_iteration > 0 else None
-    if best is None and _field(whole.model_to_string(num_iteration=1), "early_stopping_round") not in ("", "0"):
-        best = total  # it was cut when it was saved
-    used = choose_rounds(binding, total=total, best=best, default="best")
-    return _from_text(whole.model_to_string(num_iteration=used))
-
-
-def _objective(fitted: Any) -> list[str]:
-    """Its name, and then its options."""
-    return _field(_booster(fitted).model_to_string(num_iteration=1), "objective").split(" ")
+def column_names(fitted: Any) -> tuple[str, ...] | None:
+    names = tuple(_booster(fitted).feature_name())
+    numbered = [tuple(f"{prefix}{i}" for i in range(len(names))) for prefix in ("", "Column_")]
+    return None if names in numbered else names
 
 
 def link(fitted: Any) -> Link | None:
@@ -116,29 +97,41 @@ def off_target_reason(fitted: Any) -> str | None:
     return "it gives scores for ranking" if _objective(fitted)[0] in ("lambdarank", "rank_xendcg") else None
 
 
-def _returns(objective: str, is_classifier: bool) -> Returns:
-    if objective in ("binary", "multiclass", "multiclassova"):
-        return "probabilities"
-    if objective == "cross_entropy":
-        return "probabilities" if is_classifier else "unknown"
-    return "scores" if is_classifier else "values"
+def keep_rounds(wrapper: Any, binding: Binding) -> None:
+    """Cut a pipeline's last step, in place, to the rounds that the spec asks for."""
+    wrapper._Booster = _cut(wrapper.booster_, binding)
+
+
+def _cut(whole: Any, binding: Binding) -> Any:
+    """A copy that holds only the rounds that predict."""
+    total = whole.current_iteration()
+    best = whole.best_iteration if whole.best_iteration > 0 else None
+    if best is None and _field(whole, "early_stopping_round") not in ("", "0"):
+        best = total  # it was cut when it was saved
+    used = choose_rounds(binding, total=total, best=best, default="best")
+    return _from_text(whole.model_to_string(num_iteration=used))
+
+
+def _from_text(text: str) -> Any:
+    return require("lightgbm", "lightgbm", "A LightGBM model").Booster(model_str=text)
 
 
 def _booster(fitted: Any) -> Any:
     return fitted.booster_ if hasattr(type(fitted), "booster_") else fitted
 
 
-def _field(text: str, name: str) -> str:
-    match = re.search(rf"(?m)^(?:{name}=(.*)|\[{name}: (.*)\])$", text)
-    if match is None:
-        return ""
-    return match[1] or match[2] or ""
+def _objective(fitted: Any) -> list[str]:
+    """Its name, and then its options."""
+    return _field(_booster(fitted), "objective").split(" ")
 
 
-def column_names(fitted: Any) -> tuple[str, ...] | None:
-    names = tuple(_booster(fitted).feature_name())
-    numbered = [tuple(f"{prefix}{i}" for i in range(len(names))) for prefix in ("", "Column_")]
-    return None if names in numbered else names
+def _field(booster: Any, name: str) -> str:
+    """An entry of its header or a parameter, as its text form has it; empty if there is none."""
+    match = re.search(rf"(?m)^(?:{name}=(.*)|\[{name}: (.*)\])$", booster.model_to_string(num_iteration=1))
+    return "" if match is None else match[1] or match[2] or ""
+
+
+# The columns that it takes
 
 
 def needs(fitted: Any) -> list[Need]:
@@ -152,7 +145,7 @@ def needs(fitted: Any) -> list[Need]:
     return [AS_IS] * int(booster.num_feature())
 
 
-def _needs(fitted: Any, binding: Binding) -> list[Need]:
+def _needs_by_values(fitted: Any, binding: Binding) -> list[Need]:
     """LightGBM stores the levels of each pandas category, in order, but not the columns that had them.
 
     An ordered category is not flagged as one, and a column of plain codes may be, so the values must tell.
@@ -208,7 +201,7 @@ def _best_places(evidence: Floats) -> list[int]:
 def _values_seen(booster: Any) -> list[list[float]]:
     """By column: a category's commoner codes, or a number's least and greatest value; nothing if it is unused."""
     seen = []
-    for info in _field(booster.model_to_string(num_iteration=1), "feature_infos").split(" "):
+    for info in _field(booster, "feature_infos").split(" "):
         values = [] if info == "none" else [float(text) for text in info.strip("[]").split(":")]
         seen.append(values if info.startswith("[") else [code for code in values if code >= 0])
     return seen
@@ -219,9 +212,8 @@ def _may_be_codes(seen: list[float], levels: list[Any]) -> bool:
 
 
 def _categorical(booster: Any) -> list[int]:
-    text = booster.model_to_string(num_iteration=1)
-    listed = {int(i) for i in _field(text, "categorical_feature").split(",") if i.isdecimal()}
-    infos = _field(text, "feature_infos").split(" ")
+    listed = {int(i) for i in _field(booster, "categorical_feature").split(",") if i.isdecimal()}
+    infos = _field(booster, "feature_infos").split(" ")
     return [i for i, info in enumerate(infos) if i in listed or not info.startswith(("[", "none"))]
 
 
@@ -234,11 +226,13 @@ def _with_levels(booster: Any, places: list[int]) -> list[Need]:
     return wanted
 
 
+# Its trees, for the shortcuts
+
+
 def read_margins(stages: Stages) -> MarginModel | None:
     if type(stages.estimator).__name__ not in _CLASSES:
         return None
-    treelite = import_treelite()
-    booster = getattr(stages.estimator, "booster_", stages.estimator)
+    treelite, booster = import_treelite(), _booster(stages.estimator)
     text = booster.model_to_string()
     if "\nis_linear=1" in text:
         raise Unusable("its leaves are linear models")

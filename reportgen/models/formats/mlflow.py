@@ -11,21 +11,20 @@ import yaml
 
 from reportgen.core.errors import InputError, require
 from reportgen.models.files import mismatch
-from reportgen.models.formats import pickle as from_pickle
-from reportgen.models.formats import skops as from_skops
+from reportgen.models.formats import pickle, skops
 from reportgen.models.formats.table import FORMATS
-from reportgen.models.inputs import Cast, Converter, Inputs, Texts
+from reportgen.models.inputs import Converter, Inputs, ToDtype, ToTexts
 from reportgen.models.model import Binding, Model, Opened
 from reportgen.models.outputs import assemble
-from reportgen.models.user_code import Reopened, Scope, Scoped
+from reportgen.models.user_code import ImportScope, Reopened, Scoped
 
 _FLAVORS = ("sklearn", "xgboost", "lightgbm", "catboost", "onnx", "statsmodels")
 _SIGNATURE_TYPES: dict[str, Converter] = {
-    "double": Cast("float64"),
-    "float": Cast("float32"),
-    "integer": Cast("int32"),
-    "long": Cast("int64"),
-    "string": Texts(),
+    "double": ToDtype("float64"),
+    "float": ToDtype("float32"),
+    "integer": ToDtype("int32"),
+    "long": ToDtype("int64"),
+    "string": ToTexts(),
 }
 
 
@@ -62,9 +61,9 @@ def _native(name: str, flavor: dict[str, Any], path: Path, folder: Path) -> Open
     if file.suffix == ".skops":
         # The folder may run code in any case, so the types that it vouches for are taken on its word.
         trusted = flavor.get("skops_trusted_types") or ()
-        return from_pickle.read(file, code, partial(from_skops.load, also_trusted=trusted))
+        return pickle.read(file, code, partial(skops.load, also_trusted=trusted))
     if name in ("sklearn", "statsmodels") or file.suffix == ".pkl":
-        opened = from_pickle.read(file, code)
+        opened = pickle.read(file, code)
     elif name == "xgboost":
         # MLflow loads the class that was saved. A Booster predicts with all its rounds, a wrapper with the best.
         is_booster = flavor.get("model_class", "Booster").endswith("Booster")
@@ -83,7 +82,7 @@ def _native(name: str, flavor: dict[str, Any], path: Path, folder: Path) -> Open
 def _load(path: Path, folder: Path) -> Scoped:
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # read when the library is imported, and on each event
     pyfunc = require("mlflow.pyfunc", "mlflow-skinny", "An MLflow Python model")
-    scope = Scope(folder)
+    scope = ImportScope(folder)
     with scope.entered():
         return Scoped(scope, pyfunc.load_model(str(path), suppress_warnings=True).predict)
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from reportgen.core.errors import InputError, require
 from reportgen.models.classes import OwnLabels
-from reportgen.models.files import external_files, library
+from reportgen.models.files import external_files, onnx_library
 from reportgen.models.inputs import cast, inputs_for
 from reportgen.models.model import FLOAT32, NUMBER, Binding, Link, Model, Need, Opened
 from reportgen.models.outputs import Returns, assemble
@@ -25,7 +25,7 @@ _RESHAPING = ("Cast", "Identity", "Reshape", "ZipMap")
 
 
 def read(path: Path, folder: Path) -> Opened:
-    onnx = library()
+    onnx = onnx_library()
     proto = onnx.load_model_from_string(path.read_bytes())
     in_one_file = not external_files(proto)
     onnx.load_external_data_for_model(proto, str(path.parent))
@@ -35,7 +35,67 @@ def read(path: Path, folder: Path) -> Opened:
 def wrap(session: Any) -> Opened:
     if session._model_path is not None:
         return read(Path(session._model_path), Path())
-    return _open(library().load_model_from_string(session._model_bytes))
+    return _open(onnx_library().load_model_from_string(session._model_bytes))
+
+
+def _open(proto: Any) -> Opened:
+    graph = proto.graph
+    _refuse_other_scores(proto)
+    classes = _class_labels(graph)
+    _remove_zipmap(graph)
+    if not any(entry.domain in ("", "ai.onnx") for entry in proto.opset_import):
+        proto.opset_import.add(domain="", version=13)  # for the Identity that replaces a ZipMap
+    session = Reopened(partial(_session, proto.SerializeToString()), None)
+    inputs = tuple(
+        _Input(entry.name, _DTYPES.get(entry.type[7:-1], entry.type[7:-1]), tuple(entry.shape or (None, None)))
+        for entry in session.function.get_inputs()
+    )
+    by_column = all(entry.width == 1 for entry in inputs)
+    if any(len(entry.shape) > 2 for entry in inputs) or (len(inputs) > 1 and not by_column):
+        raise InputError("It takes neither one table nor one input for each column. Wrap it in a callable.")
+    outputs = session.function.get_outputs()
+    predict = partial(_predict, session, inputs, _output(outputs))
+    label_outputs = [entry.name for entry in outputs if entry.type not in _REAL]
+    own_labels = None
+    if label_outputs:
+        predict_labels = partial(_predict, session, inputs, label_outputs[0])
+        platt_scaled = any(map(_has_platt_scaling, graph.node))
+        own_labels = OwnLabels(predict_labels, may_be_swapped=_gives_svm_scores(graph), platt_scaled=platt_scaled)
+    returns: Returns = "unknown"
+    if classes or label_outputs:
+        returns = "probabilities or scores"
+    elif proto.producer_name == "skl2onnx" or any(node.op_type.endswith("Regressor") for node in graph.node):
+        returns = "values"
+    levels = _encoder_levels(graph, [entry.name for entry in inputs]) if by_column else {}
+
+    def need(entry: _Input) -> Need:
+        if levels.get(entry.name):
+            return Need("level", levels[entry.name])
+        return Need("text") if entry.dtype == "object" else NUMBER
+
+    link = _link_of(graph)
+
+    def adapt(binding: Binding) -> Model:
+        if by_column:
+            prepare = inputs_for(binding, list(map(need, inputs)), "frame")
+        else:
+            container = inputs[0].dtype if inputs[0].dtype in ("object", "float32") else "float64"
+            prepare = inputs_for(binding, [need(inputs[0])] * len(binding.columns), container)
+        return assemble(
+            binding,
+            "ONNX model",
+            prepare,
+            predict,
+            returns,
+            classes,
+            own_labels=own_labels,
+            precision=FLOAT32,
+            link=link,
+        )
+
+    # The name of a lone input, such as X, says nothing about the data.
+    names = tuple(entry.name for entry in inputs) if len(inputs) > 1 else None
+    return Opened(adapt, names, len(names) if names else inputs[0].width, modules=frozenset({"onnxruntime"}))
 
 
 def _session(content: bytes) -> Any:
@@ -69,86 +129,15 @@ class _Input:
         return np.ascontiguousarray(cells.reshape(shape))
 
 
-@dataclass(frozen=True)
-class _Predict:
-    session: Reopened
-    inputs: tuple[_Input, ...]
-    output: str
-
-    def __call__(self, prepared: Any) -> Any:
-        columns = [column.to_numpy() for _, column in prepared.items()] if hasattr(prepared, "items") else [prepared]
-        feed = {entry.name: entry.tensor(values) for entry, values in zip(self.inputs, columns, strict=True)}
-        batch, rows = self.inputs[0].shape[0], len(prepared)
-        if not isinstance(batch, int) or batch < 1:
-            return self._run(feed)
-        # Exported with a fixed batch size. The last batch is filled up with copies of the last row.
-        batches = np.minimum(np.arange(math.ceil(rows / batch) * batch), rows - 1).reshape(-1, batch)
-        return np.concatenate([self._run({name: feed[name][taken] for name in feed}) for taken in batches])[:rows]
-
-    def _run(self, feed: dict[str, Any]) -> Any:
-        return self.session.function.run([self.output], feed)[0]
-
-
-def _open(proto: Any) -> Opened:
-    graph = proto.graph
-    refuse_other_scores(proto)
-    classes = class_labels(graph)
-    remove_zipmap(graph)
-    if not any(entry.domain in ("", "ai.onnx") for entry in proto.opset_import):
-        proto.opset_import.add(domain="", version=13)  # for the Identity that replaces a ZipMap
-    session = Reopened(partial(_session, proto.SerializeToString()), None)
-    inputs = tuple(
-        _Input(entry.name, _DTYPES.get(entry.type[7:-1], entry.type[7:-1]), tuple(entry.shape or (None, None)))
-        for entry in session.function.get_inputs()
-    )
-    by_column = all(entry.width == 1 for entry in inputs)
-    if any(len(entry.shape) > 2 for entry in inputs) or (len(inputs) > 1 and not by_column):
-        raise InputError("It takes neither one table nor one input for each column. Wrap it in a callable.")
-    outputs = session.function.get_outputs()
-    predict = _Predict(session, inputs, _output(outputs))
-    label_outputs = [entry.name for entry in outputs if entry.type not in _REAL]
-    own_labels = None
-    if label_outputs:
-        own_labels = OwnLabels(
-            replace(predict, output=label_outputs[0]),
-            may_be_swapped=gives_svm_scores(graph),
-            platt_scaled=is_platt_scaled(graph),
-        )
-    returns: Returns = "unknown"
-    if classes or label_outputs:
-        returns = "probabilities or scores"
-    elif proto.producer_name == "skl2onnx" or any(node.op_type.endswith("Regressor") for node in graph.node):
-        returns = "values"
-    levels = encoder_levels(graph, [entry.name for entry in inputs]) if by_column else {}
-
-    def need(entry: _Input) -> Need:
-        if levels.get(entry.name):
-            return Need("level", levels[entry.name])
-        return Need("text") if entry.dtype == "object" else NUMBER
-
-    link = link_of(graph)
-
-    def adapt(binding: Binding) -> Model:
-        if by_column:
-            prepare = inputs_for(binding, list(map(need, inputs)), "frame")
-        else:
-            container = inputs[0].dtype if inputs[0].dtype in ("object", "float32") else "float64"
-            prepare = inputs_for(binding, [need(inputs[0])] * len(binding.columns), container)
-        return assemble(
-            binding,
-            "ONNX model",
-            prepare,
-            predict,
-            returns,
-            classes,
-            own_labels=own_labels,
-            precision=FLOAT32,
-            link=link,
-        )
-
-    # The name of a lone input, such as X, says nothing about the data.
-    names = tuple(entry.name for entry in inputs) if len(inputs) > 1 else None
-    return Opened(adapt, names, len(names) if names else inputs[0].width, modules=frozenset({"onnxruntime"}))
+def _predict(session: Reopened, inputs: tuple[_Input, ...], output: str, prepared: Any) -> Any:
+    columns = [column.to_numpy() for _, column in prepared.items()] if hasattr(prepared, "items") else [prepared]
+    feed = {entry.name: entry.tensor(values) for entry, values in zip(inputs, columns, strict=True)}
+    run, batch, rows = partial(session.function.run, [output]), inputs[0].shape[0], len(prepared)
+    if not isinstance(batch, int) or batch < 1:
+        return run(feed)[0]
+    # Exported with a fixed batch size. The last batch is filled up with copies of the last row.
+    batches = np.minimum(np.arange(math.ceil(rows / batch) * batch), rows - 1).reshape(-1, batch)
+    return np.concatenate([run({name: feed[name][taken] for name in feed})[0] for taken in batches])[:rows]
 
 
 def _output(outputs: list[Any]) -> str:
@@ -160,19 +149,21 @@ def _output(outputs: list[Any]) -> str:
     return chosen[0]
 
 
-def _listed(node: Any, prefix: str) -> tuple[Any, ...]:
-    for attribute in node.attribute:
-        if attribute.name.startswith(prefix) and (attribute.strings or attribute.ints):
-            return (*(text.decode() for text in attribute.strings), *attribute.ints)
-    return ()
+# Reading the graph
 
 
-def _constants(graph: Any, name: str) -> list[Any]:
-    tensors = [tensor for tensor in graph.initializer if tensor.name == name]
-    return list(library().numpy_helper.to_array(tensors[0]).ravel().tolist()) if tensors else []
+def _refuse_other_scores(proto: Any) -> None:
+    """Some graphs give a label and scores as a classifier does, and the scores are not those of classes."""
+    graph = proto.graph
+    has_scores = [output.name for output in graph.output] == ["label", "scores"]
+    is_mixture = _class_labels(graph) is None and any(node.op_type == "ReduceLogSumExp" for node in graph.node)
+    if proto.producer_name == "skl2onnx" and (has_scores or is_mixture):
+        raise InputError("It predicts cluster or outlier labels. Write a callable that returns its score.")
+    if _gives_svm_scores(graph) and len(_attribute(_last_step(graph), "vectors_per_class").ints) > 2:
+        raise InputError("It scores pairs of classes. Export it with decision_function_shape='ovr'.")
 
 
-def class_labels(graph: Any) -> tuple[Any, ...] | None:
+def _class_labels(graph: Any) -> tuple[Any, ...] | None:
     """From the last node that has any, since inner classifiers work on codes."""
     for node in reversed(graph.node):
         if labels := _listed(node, "classlabels"):
@@ -182,7 +173,7 @@ def class_labels(graph: Any) -> tuple[Any, ...] | None:
     return None
 
 
-def remove_zipmap(graph: Any) -> None:
+def _remove_zipmap(graph: Any) -> None:
     """Have probabilities come as one tensor, not as a dict for each row, which is many times slower."""
     for node in graph.node:
         if node.op_type == "ZipMap":
@@ -190,10 +181,10 @@ def remove_zipmap(graph: Any) -> None:
             del node.attribute[:], graph.value_info[:]
             for output in graph.output:
                 if output.type.HasField("sequence_type"):
-                    output.type.tensor_type.elem_type = library().TensorProto.FLOAT
+                    output.type.tensor_type.elem_type = onnx_library().TensorProto.FLOAT
 
 
-def encoder_levels(graph: Any, inputs: list[str]) -> dict[str, tuple[Any, ...]]:
+def _encoder_levels(graph: Any, inputs: list[str]) -> dict[str, tuple[Any, ...]]:
     """The levels of each one-column input that reaches an encoder unchanged."""
     holds = {name: [name] for name in inputs}
     levels = {}
@@ -218,18 +209,7 @@ def encoder_levels(graph: Any, inputs: list[str]) -> dict[str, tuple[Any, ...]]:
     return levels
 
 
-def refuse_other_scores(proto: Any) -> None:
-    """Some graphs give a label and scores as a classifier does, and the scores are not those of classes."""
-    graph = proto.graph
-    has_scores = [output.name for output in graph.output] == ["label", "scores"]
-    is_mixture = class_labels(graph) is None and any(node.op_type == "ReduceLogSumExp" for node in graph.node)
-    if proto.producer_name == "skl2onnx" and (has_scores or is_mixture):
-        raise InputError("It predicts cluster or outlier labels. Write a callable that returns its score.")
-    if gives_svm_scores(graph) and len(_attribute(_last_step(graph), "vectors_per_class").ints) > 2:
-        raise InputError("It scores pairs of classes. Export it with decision_function_shape='ovr'.")
-
-
-def gives_svm_scores(graph: Any) -> bool:
+def _gives_svm_scores(graph: Any) -> bool:
     """Whether it ends in a kernel SVM's own scores: one for each pair of classes, and of two in reverse order."""
     node = _last_step(graph)
     if node is None or node.op_type != "SVMClassifier":
@@ -237,11 +217,7 @@ def gives_svm_scores(graph: Any) -> bool:
     return _attribute(node, "vectors_per_class") is not None and not _has_platt_scaling(node)
 
 
-def is_platt_scaled(graph: Any) -> bool:
-    return any(_has_platt_scaling(node) for node in graph.node)
-
-
-def link_of(graph: Any) -> Link | None:
+def _link_of(graph: Any) -> Link | None:
     node = _last_step(graph)
     if node is None:
         return None
@@ -252,6 +228,18 @@ def link_of(graph: Any) -> Link | None:
         return "logit"
     untransformed = transform is None or transform.s == b"NONE"
     return "identity" if node.op_type in ("LinearRegressor", "TreeEnsembleRegressor") and untransformed else None
+
+
+def _listed(node: Any, prefix: str) -> tuple[Any, ...]:
+    for attribute in node.attribute:
+        if attribute.name.startswith(prefix) and (attribute.strings or attribute.ints):
+            return (*(text.decode() for text in attribute.strings), *attribute.ints)
+    return ()
+
+
+def _constants(graph: Any, name: str) -> list[Any]:
+    tensors = [tensor for tensor in graph.initializer if tensor.name == name]
+    return list(onnx_library().numpy_helper.to_array(tensors[0]).ravel().tolist()) if tensors else []
 
 
 def _last_step(graph: Any) -> Any:

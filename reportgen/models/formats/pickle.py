@@ -1,5 +1,6 @@
 """Files written by pickle, cloudpickle or joblib. Loading one runs whatever code it names."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -7,24 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from reportgen.core.errors import InputError
-from reportgen.models.files import recording_mismatches
+from reportgen.models.files import Mismatches, mismatch
 from reportgen.models.formats.table import open_object
 from reportgen.models.formats.xgboost import check_serialized
 from reportgen.models.model import Binding, Model, Opened, blamed
-from reportgen.models.user_code import Scope, Scoped
+from reportgen.models.user_code import ImportScope, Scoped
 
 
 def read(path: Path, folder: Path, load: Callable[[Path], Any] | None = None) -> Opened:
-    load = load or _load
-    scope = Scope(folder, path.parent)
+    """Modules beside the spec or the file may be imported while it loads and predicts."""
+    scope = ImportScope(folder, path.parent)
     fix = "Check that it is a pickle or joblib file, and install the library versions that saved it."
     with blamed(f"{path.name} could not be loaded", fix), scope.entered():
-        with recording_mismatches() as mismatches:
-            fitted = load(path)
-        opened = open_object(fitted, shared=False)
-        if "xgboost" in opened.modules:
-            mismatches |= check_serialized(partial(load, path))
-    opened = replace(opened, version_mismatches={**mismatches, **opened.version_mismatches})
+        opened = open_saved(partial(load or _load, path))
     if not scope.modules:
         return opened
 
@@ -34,6 +30,21 @@ def read(path: Path, folder: Path, load: Callable[[Path], Any] | None = None) ->
         return replace(model, call=Scoped(scope, model.call))
 
     return replace(opened, adapt=adapt, self_contained=False)
+
+
+def open_saved(load: Callable[[], Any]) -> Opened:
+    """The object that `load` gives, with the versions of the libraries that saved it."""
+    # scikit-learn tells the saved version only in a warning while it loads.
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fitted = load()
+    mismatches: Mismatches = {}
+    for warning in caught or ():
+        saved = getattr(warning.message, "original_sklearn_version", None)
+        mismatches |= mismatch("scikit-learn", saved, getattr(warning.message, "current_sklearn_version", ""))
+    opened = open_object(fitted, shared=False)
+    if "xgboost" in opened.modules:
+        mismatches |= check_serialized(load)
+    return replace(opened, version_mismatches={**mismatches, **opened.version_mismatches})
 
 
 def _load(path: Path) -> Any:

@@ -19,6 +19,7 @@ from reportgen.models.model import (
     AS_IS,
     FLOAT32,
     FLOAT64,
+    NOT_FITTED,
     NUMBER,
     Binding,
     ExactNames,
@@ -46,6 +47,7 @@ _SAME_SCORES = ("FixedThresholdClassifier", "FrozenEstimator", "TunedThresholdCl
 
 
 def wrap(estimator: Any) -> Opened:
+    """A fitted estimator, or else a plain function."""
     if isinstance(estimator, type) or not any(hasattr(estimator, name) for name in ("predict", "predict_proba")):
         if callable(estimator) and not isinstance(estimator, type):
             name = getattr(estimator, "__name__", type(estimator).__name__)
@@ -58,7 +60,7 @@ def wrap(estimator: Any) -> Opened:
     names = column_names(estimator)
     width = None if names else getattr(estimator, "n_features_in_", None) or None
     adapt = partial(_adapt, estimator, names, width)
-    return Opened(adapt, names, width, ignored=dropped_columns(estimator))
+    return Opened(adapt, names, width, ignored=_dropped_columns(estimator))
 
 
 def _require_fitted(estimator: Any) -> None:
@@ -70,11 +72,11 @@ def _require_fitted(estimator: Any) -> None:
         try:
             check_is_fitted(last)
         except NotFittedError as error:
-            raise InputError("It has not been fitted. Fit it first, or name its class under fit.") from error
+            raise InputError(NOT_FITTED) from error
 
 
 def _adapt(estimator: Any, names: tuple[str, ...] | None, width: int | None, binding: Binding) -> Model:
-    by_name = dict(zip(names or binding.names, needs_of(estimator, len(names or binding.names)), strict=True))
+    by_name = dict(zip(names or binding.names, _needs(_steps(estimator), len(names or binding.names)), strict=True))
     needs = [by_name[name] for name in binding.names]
     if (booster := bare_xgboost(estimator)) is not None and binding.spec.fit is None:
         marker = reader_for(booster).missing_marker(booster, binding)
@@ -87,20 +89,20 @@ def _adapt(estimator: Any, names: tuple[str, ...] | None, width: int | None, bin
     classes = estimator.classes_ if labelled else None
 
     def attempt(container: str) -> Model:
-        model = assemble(
+        return assemble(
             binding,
-            describe(estimator),
+            _describe(estimator),
             inputs_for(binding, needs, container),
             predict,
             returns,
             classes,
-            own_labels=own_labels(estimator),
+            estimator=estimator,
+            own_labels=_own_labels(estimator),
             precision=precision(estimator),
             link=link(estimator),
             has_rounds=True,  # or `with_rounds` has refused them
             off_target=off_target_reason(estimator),
         )
-        return replace(model, estimator=estimator)
 
     if names:
         return attempt("frame")
@@ -116,8 +118,9 @@ def _adapt(estimator: Any, names: tuple[str, ...] | None, width: int | None, bin
 
 
 def prediction_method(estimator: Any) -> tuple[Callable[[Any], Any], Returns]:
+    """The method whose result is explained, and what that returns."""
     last = final_step(estimator)
-    options = thread_options(estimator)
+    options = _thread_options(estimator)
     is_classifier = getattr(estimator, "classes_", None) is not None and len(estimator.classes_) > 0
     if is_classifier and getattr(last, "multilabel_", False):
         raise several_labels()
@@ -148,15 +151,92 @@ def _role(estimator: Any) -> str | None:
         return getattr(estimator, "_estimator_type", None)
 
 
-def describe(estimator: Any) -> str:
+def _own_labels(estimator: Any) -> OwnLabels | None:
+    if getattr(estimator, "classes_", None) is None or not hasattr(estimator, "predict"):
+        return None
+    svms = [part for part in parts(estimator) if library_of(part) == "sklearn" and hasattr(type(part), "probA_")]
+    platt_scaled = any(getattr(svm, "probability", False) is True for svm in svms)
+    return OwnLabels(partial(estimator.predict, **_thread_options(estimator)), platt_scaled=platt_scaled)
+
+
+def _thread_options(estimator: Any) -> dict[str, int]:
+    """CatBoost takes its thread count with each call, which a pipeline passes on and a search does not."""
+    ends_in_catboost = library_of(final_step(estimator)) == "catboost"
+    return {"thread_count": 1} if ends_in_catboost and not hasattr(estimator, "best_estimator_") else {}
+
+
+def _describe(estimator: Any) -> str:
     last = final_step(estimator)
-    inner = unwrapped(last)
+    inner = _unwrapped(last)
     name = type(last).__name__ + (f" of {type(final_step(inner[0])).__name__}" if len(inner) == 1 else "")
     return name if last is estimator else f"{name} in a {type(estimator).__name__}"
 
 
-def _is(step: Any, *names: str) -> bool:
-    return type(step).__name__ in names and library_of(step) in ("sklearn", "imblearn")
+def with_rounds(estimator: Any, binding: Binding) -> Any:
+    """The estimator, or a copy whose last step predicts with the rounds and the offset that the spec asks for."""
+    library = library_of(final_step(estimator))
+    if library not in _BOOSTERS:
+        refuse_rounds(binding)
+    if binding.spec.rounds is None and not (binding.spec.offset and library == "xgboost"):
+        return estimator
+    # A Booster is replaced and never edited, so it is shared; a copy of LightGBM's would forget its best round.
+    shared = {id(part): part for part in parts(estimator) if type(part).__name__ == "Booster"}
+    estimator = copy.deepcopy(estimator, shared)
+    booster = final_step(estimator)
+    reader_for(booster).keep_rounds(booster, binding)
+    return estimator
+
+
+def link(estimator: Any) -> Link | None:
+    """The link of its last step, where that is known."""
+    last = final_step(estimator)
+    name = type(last).__name__
+    if library_of(last) in (*_BOOSTERS, "glum"):
+        library_link: Link | None = reader_for(last).link(last)
+        return library_link
+    if library_of(last) != "sklearn":
+        return None
+    if name in _SAME_SCORES:
+        return link(_unwrapped(last)[0])
+    if name == "TransformedTargetRegressor":
+        return "log" if last.inverse_func is np.exp and link(last.regressor_) == "identity" else None
+    # Generalised linear models and gradient boosting keep their loss, which keeps its link.
+    loss = getattr(last, "_base_loss", None) or getattr(last, "_loss", None)
+    if loss is not None and hasattr(loss, "link"):
+        return LINK_CLASSES.get(type(loss.link).__name__)
+    if not type(last).__module__.startswith("sklearn.linear_model"):
+        return None
+    if name.startswith("LogisticRegression") or getattr(last, "loss", None) == "log_loss":
+        return "logit"
+    return None if hasattr(last, "predict_proba") else "identity"
+
+
+def off_target_reason(estimator: Any) -> str | None:
+    last = final_step(estimator)
+    return reader_for(last).off_target_reason(last) if library_of(last) in _BOOSTERS else None
+
+
+def precision(estimator: Any) -> float:
+    """That of float32 if any of its arithmetic is."""
+    weights = getattr(final_step(estimator), "coef_", None)
+    single = getattr(weights, "dtype", None) == "float32" or "xgboost" in map(library_of, parts(estimator))
+    return FLOAT32 if single else FLOAT64
+
+
+# Opening up pipelines and wrappers
+
+
+def final_step(estimator: Any) -> Any:
+    return _steps(estimator)[-1]
+
+
+def bare_xgboost(estimator: Any) -> Any:
+    """The XGBoost model that gets the estimator's input unchanged and alone, or None."""
+    first = _steps(estimator)[0]
+    inner = _unwrapped(first)
+    if len(inner) == 1:
+        return bare_xgboost(inner[0])
+    return first if library_of(first) == "xgboost" else None
 
 
 def _steps(estimator: Any) -> list[Any]:
@@ -169,11 +249,7 @@ def _steps(estimator: Any) -> list[Any]:
     return [inner for step in steps if not hasattr(step, "fit_resample") for inner in _steps(step)]
 
 
-def final_step(estimator: Any) -> Any:
-    return _steps(estimator)[-1]
-
-
-def unwrapped(step: Any) -> list[Any]:
+def _unwrapped(step: Any) -> list[Any]:
     """The fitted estimators to which a wrapper hands its input unchanged."""
     if _is(step, "CalibratedClassifierCV"):
         return [step.calibrated_classifiers_[0].estimator]
@@ -192,18 +268,16 @@ def unwrapped(step: Any) -> list[Any]:
     return []
 
 
-def bare_xgboost(estimator: Any) -> Any:
-    """The XGBoost model that gets the estimator's input unchanged and alone, or None."""
-    first = _steps(estimator)[0]
-    inner = unwrapped(first)
-    if len(inner) == 1:
-        return bare_xgboost(inner[0])
-    return first if library_of(first) == "xgboost" else None
+def _is(step: Any, *names: str) -> bool:
+    return type(step).__name__ in names and library_of(step) in ("sklearn", "imblearn")
+
+
+# The columns that it takes
 
 
 def column_names(estimator: Any) -> tuple[str, ...] | None:
     first = _steps(estimator)[0]
-    if inner := unwrapped(first):
+    if inner := _unwrapped(first):
         return column_names(inner[0])
     if library_of(first) in _BOOSTERS:
         names: tuple[str, ...] | None = reader_for(first).column_names(first)
@@ -212,7 +286,7 @@ def column_names(estimator: Any) -> tuple[str, ...] | None:
     return None if recorded is None else ExactNames(map(str, recorded))
 
 
-def dropped_columns(estimator: Any) -> frozenset[str]:
+def _dropped_columns(estimator: Any) -> frozenset[str]:
     """Columns that a leading ColumnTransformer was shown, drops, and does not need to be shown again."""
     first = _steps(estimator)[0]
     if not _is(first, "ColumnTransformer") or not hasattr(first, "feature_names_in_"):
@@ -224,19 +298,16 @@ def dropped_columns(estimator: Any) -> frozenset[str]:
     return frozenset(first.feature_names_in_) - used if all(isinstance(n, str) for n in used) else frozenset()
 
 
-def needs_of(estimator: Any, width: int) -> list[Need]:
-    return _needs(_steps(estimator), width)
-
-
 def _needs(steps: Sequence[Any], width: int) -> list[Need]:
+    """The form in which these steps, in a row, take each of `width` columns."""
     unknown = [AS_IS] * width
     if not steps or isinstance(steps[0], str):
         return unknown
     step, rest = steps[0], steps[1:]
     if _is(step, "ColumnTransformer"):
         return _through_columns(step, rest, width)
-    if inner := unwrapped(step):
-        return [_agreed(needs) for needs in zip(*(needs_of(part, width) for part in inner), strict=True)]
+    if inner := _unwrapped(step):
+        return [_agreed(needs) for needs in zip(*(_needs(_steps(part), width) for part in inner), strict=True)]
     if _is(step, *_ENCODERS):
         return [_encoded(categories) for categories in step.categories_]
     if _is(step, "SimpleImputer"):
@@ -283,7 +354,7 @@ def _through_columns(transformer: Any, rest: Sequence[Any], width: int) -> list[
         if step == "passthrough" or (_is(step, "FunctionTransformer") and step.func is None):
             needs = _needs(rest, max(span.stop for span in outputs.values()))[outputs[name]]
         else:
-            needs = needs_of(step, len(positions))
+            needs = _needs(_steps(step), len(positions))
         for position, need in zip(positions, needs, strict=True):
             wanted[position].append(need)
     return [_agreed(needs) for needs in wanted]
@@ -296,67 +367,3 @@ def _agreed(needs: Sequence[Need]) -> Need:
             if need.form == form:
                 return need
     return needs[0] if len(set(needs)) == 1 else AS_IS
-
-
-def with_rounds(estimator: Any, binding: Binding) -> Any:
-    """The estimator, or a copy whose last step predicts with the rounds and the offset that the spec asks for."""
-    library = library_of(final_step(estimator))
-    if library not in _BOOSTERS:
-        refuse_rounds(binding)
-    if binding.spec.rounds is None and not (binding.spec.offset and library == "xgboost"):
-        return estimator
-    # A Booster is replaced and never edited, so it is shared; a copy of LightGBM's would forget its best round.
-    shared = {id(part): part for part in parts(estimator) if type(part).__name__ == "Booster"}
-    estimator = copy.deepcopy(estimator, shared)
-    booster = final_step(estimator)
-    reader_for(booster).keep_rounds(booster, binding)
-    return estimator
-
-
-def link(estimator: Any) -> Link | None:
-    last = final_step(estimator)
-    name = type(last).__name__
-    if library_of(last) in (*_BOOSTERS, "glum"):
-        library_link: Link | None = reader_for(last).link(last)
-        return library_link
-    if library_of(last) != "sklearn":
-        return None
-    if name in _SAME_SCORES:
-        return link(unwrapped(last)[0])
-    if name == "TransformedTargetRegressor":
-        return "log" if last.inverse_func is np.exp and link(last.regressor_) == "identity" else None
-    # Generalised linear models and gradient boosting keep their loss, which keeps its link.
-    loss = getattr(last, "_base_loss", None) or getattr(last, "_loss", None)
-    if loss is not None and hasattr(loss, "link"):
-        return LINK_CLASSES.get(type(loss.link).__name__)
-    if not type(last).__module__.startswith("sklearn.linear_model"):
-        return None
-    if name.startswith("LogisticRegression") or getattr(last, "loss", None) == "log_loss":
-        return "logit"
-    return None if hasattr(last, "predict_proba") else "identity"
-
-
-def off_target_reason(estimator: Any) -> str | None:
-    last = final_step(estimator)
-    return reader_for(last).off_target_reason(last) if library_of(last) in _BOOSTERS else None
-
-
-def precision(estimator: Any) -> float:
-    """That of float32 if any of its arithmetic is."""
-    weights = getattr(final_step(estimator), "coef_", None)
-    single = getattr(weights, "dtype", None) == "float32" or "xgboost" in map(library_of, parts(estimator))
-    return FLOAT32 if single else FLOAT64
-
-
-def own_labels(estimator: Any) -> OwnLabels | None:
-    if getattr(estimator, "classes_", None) is None or not hasattr(estimator, "predict"):
-        return None
-    svms = [part for part in parts(estimator) if library_of(part) == "sklearn" and hasattr(type(part), "probA_")]
-    platt_scaled = any(getattr(svm, "probability", False) is True for svm in svms)
-    return OwnLabels(partial(estimator.predict, **thread_options(estimator)), platt_scaled=platt_scaled)
-
-
-def thread_options(estimator: Any) -> dict[str, int]:
-    """CatBoost takes its thread count with each call, which a pipeline passes on and a search does not."""
-    ends_in_catboost = library_of(final_step(estimator)) == "catboost"
-    return {"thread_count": 1} if ends_in_catboost and not hasattr(estimator, "best_estimator_") else {}

@@ -1,7 +1,5 @@
 """Reads the stages, coefficients and trees of scikit-learn's estimators.
 
-Which raw column each output of a fitted transformer comes from, decided from its type alone.
-
 Only scikit-learn's own classes count: a subclass or a user's function may combine columns, or rows.
 """
 
@@ -55,7 +53,7 @@ _ONE_TO_ONE = (
 )  # fmt: skip
 
 _KINDS = ("DecisionTree", "ExtraTree", "ExtraTrees", "RandomForest", "GradientBoosting", "HistGradientBoosting")
-TREE_CLASSES = [kind + role for kind in _KINDS for role in ("Classifier", "Regressor")]
+_TREE_CLASSES = [kind + role for kind in _KINDS for role in ("Classifier", "Regressor")]
 
 
 def read_stages(model: Model, prepared: Matrix) -> Stages:
@@ -66,7 +64,7 @@ def read_stages(model: Model, prepared: Matrix) -> Stages:
     front = []
     for step in transformers:
         try:
-            sources = sources_after(step, sources)
+            sources = _sources_after(step, sources)
         except CombinesColumns:
             break
         front.append(step)
@@ -87,7 +85,7 @@ def _call(estimator: Any, features: Matrix) -> Any:
 
 def _flatten(estimator: Any) -> tuple[list[Any], list[Any]]:
     """The steps that rows pass through, and the transformers of the target."""
-    name = sklearn_name(estimator)
+    name = _sklearn_name(estimator)
     if name and hasattr(estimator, "best_estimator_"):
         return _flatten(estimator.best_estimator_)
     if name == "FrozenEstimator":
@@ -101,7 +99,7 @@ def _flatten(estimator: Any) -> tuple[list[Any], list[Any]]:
         return [estimator], []
     steps, target_transformers = [], []
     for _, step in estimator.steps:
-        if not is_passthrough(step):
+        if not _is_passthrough(step):
             inner_steps, target_transformers = _flatten(step)  # only the last step has a target
             steps += inner_steps
     return steps, target_transformers
@@ -109,111 +107,35 @@ def _flatten(estimator: Any) -> tuple[list[Any], list[Any]]:
 
 def _input_sources(step: Any, prepared: Matrix) -> Ints:
     """A ColumnTransformer finds its columns by name, and need not be shown those that it drops."""
-    if sklearn_name(step) == "ColumnTransformer" and isinstance(prepared, pd.DataFrame):
+    if _sklearn_name(step) == "ColumnTransformer" and isinstance(prepared, pd.DataFrame):
         names = getattr(step, "feature_names_in_", prepared.columns)
         return np.asarray(prepared.columns.get_indexer(names), dtype=np.intp)
     return np.arange(prepared.shape[1])
 
 
-def read_margins(stages: Stages) -> MarginModel | None:
-    estimator = stages.estimator
-    name = sklearn_name(estimator)
-    if name in TREE_CLASSES:
-        return _read_tree_model(estimator)
-    is_linear_model = type(estimator).__module__.startswith("sklearn.linear_model.") and hasattr(estimator, "coef_")
-    if not is_linear_model and name not in _OTHER_LINEAR_CLASSES:
-        return None
-    stored = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
-    terms = LinearTerms(np.atleast_2d(stored).astype(np.float64), np.asarray(estimator.intercept_, np.float64))
-    link = _linear_link(estimator, len(terms.coefficients), stages.model.probabilities)
-    return None if link is None else MarginModel(terms, link)
-
-
-def _read_tree_model(estimator: Any) -> MarginModel:
-    trees = read_trees(estimator)
-    if hasattr(estimator, "_loss"):  # boosting
-        return MarginModel(trees, _link_of_loss(estimator._loss))
-    if len(trees.sums) == 2:  # the first of two probabilities follows from the second
-        trees = replace(trees, sums=trees.sums[1:])
-    return MarginModel(trees, IDENTITY)
-
-
-def _linear_link(estimator: Any, margin_count: int, gives_probabilities: bool) -> InverseLink | None:
-    if hasattr(estimator, "_base_loss"):  # a GLM
-        return _link_of_loss(estimator._base_loss)
-    if not gives_probabilities:
-        return IDENTITY
-    is_sgd = sklearn_name(estimator) == "SGDClassifier"
-    if is_sgd and estimator.loss != "log_loss":
-        return None
-    multi_class = getattr(estimator, "multi_class", "")
-    if margin_count == 1:
-        return sigmoid(2.0 if multi_class == "multinomial" else 1.0)
-    if is_sgd or multi_class == "ovr" or getattr(estimator, "solver", "") == "liblinear":
-        return ONE_VERSUS_REST
-    return SOFTMAX
-
-
-def _link_of_loss(loss: Any) -> InverseLink:
-    return _LINKS[type(loss.link).__name__]
-
-
-def undo_target_transformer(link: InverseLink, transformer: Any) -> InverseLink | None:
-    """The link followed by the transformer's inverse; None unless that works value by value."""
-
-    def apply(margins: Floats) -> Floats:
-        return np.reshape(transformer.inverse_transform(link.apply(margins).reshape(-1, 1)), margins.shape)
-
-    name = sklearn_name(transformer)
-    if name in ("MaxAbsScaler", "MinMaxScaler", "RobustScaler", "StandardScaler"):
-        slope = None if link.slope is None else link.slope * _inverse_scale(transformer)
-        # A factor only adds a constant to the log.
-        keeps_zero = transformer.inverse_transform(np.zeros((1, 1)))[0, 0] == 0
-        return InverseLink(apply, slope=slope, log_slope=link.log_slope if keeps_zero else None)
-    if name in ("PowerTransformer", "QuantileTransformer"):
-        return InverseLink(apply)
-    if name != "FunctionTransformer" or not is_elementwise(transformer.inverse_func):
-        return None
-    if transformer.inverse_func is None:
-        return InverseLink(apply, slope=link.slope, log_slope=link.log_slope)
-    if transformer.inverse_func in _LOG_OF_BASE and link.slope is not None:
-        return InverseLink(apply, log_slope=link.slope * _LOG_OF_BASE[transformer.inverse_func])
-    return InverseLink(apply)
-
-
-def _inverse_scale(scaler: Any) -> float:
-    """The factor by which undoing the scaler multiplies."""
-    if sklearn_name(scaler) == "MinMaxScaler":
-        return 1 / float(scaler.scale_[0])
-    if scaler.scale_ is None or not getattr(scaler, "with_std", True):
-        return 1.0
-    return float(scaler.scale_[0])
-
-
-def sklearn_name(step: Any) -> str:
+def _sklearn_name(step: Any) -> str:
     """The name of a class of scikit-learn's own, and nothing for any other."""
     return type(step).__name__ if library_of(step) == "sklearn" else ""
 
 
-def is_passthrough(step: Any) -> bool:
+def _is_passthrough(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
-def sources_after(step: Any, sources: Ints) -> Ints:
+# Which raw column each output of a fitted transformer comes from, decided from its type alone
+
+
+def _sources_after(step: Any, sources: Ints) -> Ints:
     """The raw column of each of the step's outputs, given that of each input. May raise `CombinesColumns`."""
-    if is_passthrough(step):
+    if _is_passthrough(step):
         return sources
     if getattr(step, "n_features_in_", len(sources)) != len(sources):
         raise CombinesColumns
-    if sklearn_name(step) and hasattr(step, "get_support"):
+    if _sklearn_name(step) and hasattr(step, "get_support"):
         return np.compress(step.get_support(), sources)
-    if sklearn_name(step) not in _RULES:
+    if _sklearn_name(step) not in _RULES:
         raise CombinesColumns
-    return _RULES[sklearn_name(step)](step, sources)
-
-
-def _one_to_one(step: Any, sources: Ints) -> Ints:
-    return sources
+    return _RULES[_sklearn_name(step)](step, sources)
 
 
 def _equally_many_each(step: Any, sources: Ints) -> Ints:
@@ -234,17 +156,17 @@ def _function_transformer(step: Any, sources: Ints) -> Ints:
 
 def _imputer(step: Any, sources: Ints) -> Ints:
     kept = sources if step.keep_empty_features else sources[~pd.isna(step.statistics_)]
-    return np.concatenate([kept, sources_after(step.indicator_, sources)]) if step.add_indicator else kept
+    return np.concatenate([kept, _sources_after(step.indicator_, sources)]) if step.add_indicator else kept
 
 
 def _pipeline(step: Any, sources: Ints) -> Ints:
     for _, inner in step.steps:
-        sources = sources_after(inner, sources)
+        sources = _sources_after(inner, sources)
     return sources
 
 
 def _feature_union(step: Any, sources: Ints) -> Ints:
-    return np.concatenate([sources_after(part, sources) for _, part in step.transformer_list if part != "drop"])
+    return np.concatenate([_sources_after(part, sources) for _, part in step.transformer_list if part != "drop"])
 
 
 def _column_transformer(step: Any, sources: Ints) -> Ints:
@@ -253,7 +175,7 @@ def _column_transformer(step: Any, sources: Ints) -> Ints:
         span = step.output_indices_[name]
         if span.stop == span.start:
             continue
-        outputs = sources_after(transformer, sources[step._transformer_to_input_indices[name]])
+        outputs = _sources_after(transformer, sources[step._transformer_to_input_indices[name]])
         if len(outputs) != span.stop - span.start:
             raise CombinesColumns
         by_transformer.append(outputs)
@@ -261,12 +183,12 @@ def _column_transformer(step: Any, sources: Ints) -> Ints:
 
 
 _RULES: dict[str, Callable[[Any, Ints], Ints]] = {
-    **dict.fromkeys(_ONE_TO_ONE, _one_to_one),
+    **dict.fromkeys(_ONE_TO_ONE, lambda step, sources: sources),
     **dict.fromkeys(("SplineTransformer", "TargetEncoder"), _equally_many_each),
     **dict.fromkeys(("CountVectorizer", "PolynomialFeatures", "TfidfVectorizer"), _of_one_column),
     "ColumnTransformer": _column_transformer,
     "FeatureUnion": _feature_union,
-    "FrozenEstimator": lambda step, sources: sources_after(step.estimator, sources),
+    "FrozenEstimator": lambda step, sources: _sources_after(step.estimator, sources),
     "FunctionTransformer": _function_transformer,
     "KBinsDiscretizer": lambda step, sources: np.repeat(sources, 1 if step.encode == "ordinal" else step.n_bins_),
     "MissingIndicator": lambda step, sources: sources[step.features_],
@@ -276,7 +198,50 @@ _RULES: dict[str, Callable[[Any, Ints], Ints]] = {
 }
 
 
-def read_trees(estimator: Any) -> TreeEnsemble:
+# Coefficients, trees and links
+
+
+def read_margins(stages: Stages) -> MarginModel | None:
+    """A linear model's terms or a tree model's trees, with the link; None for any other estimator."""
+    estimator = stages.estimator
+    name = _sklearn_name(estimator)
+    if name in _TREE_CLASSES:
+        return _read_tree_model(estimator)
+    is_linear_model = type(estimator).__module__.startswith("sklearn.linear_model.") and hasattr(estimator, "coef_")
+    if not is_linear_model and name not in _OTHER_LINEAR_CLASSES:
+        return None
+    stored = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
+    terms = LinearTerms(np.atleast_2d(stored).astype(np.float64), np.asarray(estimator.intercept_, np.float64))
+    link = _linear_link(estimator, len(terms.coefficients), stages.model.probabilities)
+    return None if link is None else MarginModel(terms, link)
+
+
+def _linear_link(estimator: Any, margin_count: int, gives_probabilities: bool) -> InverseLink | None:
+    if hasattr(estimator, "_base_loss"):  # a GLM
+        return _LINKS[type(estimator._base_loss.link).__name__]
+    if not gives_probabilities:
+        return IDENTITY
+    is_sgd = _sklearn_name(estimator) == "SGDClassifier"
+    if is_sgd and estimator.loss != "log_loss":
+        return None
+    multi_class = getattr(estimator, "multi_class", "")
+    if margin_count == 1:
+        return sigmoid(2.0 if multi_class == "multinomial" else 1.0)
+    if is_sgd or multi_class == "ovr" or getattr(estimator, "solver", "") == "liblinear":
+        return ONE_VERSUS_REST
+    return SOFTMAX
+
+
+def _read_tree_model(estimator: Any) -> MarginModel:
+    trees = _read_trees(estimator)
+    if hasattr(estimator, "_loss"):  # boosting
+        return MarginModel(trees, _LINKS[type(estimator._loss.link).__name__])
+    if len(trees.sums) == 2:  # the first of two probabilities follows from the second
+        trees = replace(trees, sums=trees.sums[1:])
+    return MarginModel(trees, IDENTITY)
+
+
+def _read_trees(estimator: Any) -> TreeEnsemble:
     if hasattr(estimator, "_predictors"):
         return _read_histogram_boosting(estimator)
     treelite = import_treelite()
@@ -311,3 +276,35 @@ def _read_histogram_boosting(estimator: Any) -> TreeEnsemble:
 
 def _encode_categories(encoder: Any, used_after_encoder: Ints, features: Matrix, used: Ints) -> Floats:
     return float_columns(encoder.transform(features), used_after_encoder)
+
+
+def undo_target_transformer(link: InverseLink, transformer: Any) -> InverseLink | None:
+    """The link followed by the transformer's inverse; None unless that works value by value."""
+
+    def apply(margins: Floats) -> Floats:
+        return np.reshape(transformer.inverse_transform(link.apply(margins).reshape(-1, 1)), margins.shape)
+
+    name = _sklearn_name(transformer)
+    if name in ("MaxAbsScaler", "MinMaxScaler", "RobustScaler", "StandardScaler"):
+        slope = None if link.slope is None else link.slope * _inverse_scale(transformer)
+        # A factor only adds a constant to the log.
+        keeps_zero = transformer.inverse_transform(np.zeros((1, 1)))[0, 0] == 0
+        return InverseLink(apply, slope=slope, log_slope=link.log_slope if keeps_zero else None)
+    if name in ("PowerTransformer", "QuantileTransformer"):
+        return InverseLink(apply)
+    if name != "FunctionTransformer" or not is_elementwise(transformer.inverse_func):
+        return None
+    if transformer.inverse_func is None:
+        return InverseLink(apply, slope=link.slope, log_slope=link.log_slope)
+    if transformer.inverse_func in _LOG_OF_BASE and link.slope is not None:
+        return InverseLink(apply, log_slope=link.slope * _LOG_OF_BASE[transformer.inverse_func])
+    return InverseLink(apply)
+
+
+def _inverse_scale(scaler: Any) -> float:
+    """The factor by which undoing the scaler multiplies."""
+    if _sklearn_name(scaler) == "MinMaxScaler":
+        return 1 / float(scaler.scale_[0])
+    if scaler.scale_ is None or not getattr(scaler, "with_std", True):
+        return 1.0
+    return float(scaler.scale_[0])

@@ -1,15 +1,12 @@
 """skops files, which load without running code as long as they hold only known types."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from reportgen.core.errors import InputError, require
-from reportgen.models.files import recording_mismatches
-from reportgen.models.formats.table import open_object
-from reportgen.models.formats.xgboost import check_serialized
+from reportgen.models.formats.pickle import open_saved
 from reportgen.models.model import Opened
 
 # Beyond what skops itself trusts: plain containers, and the inner parts of stock estimators.
@@ -92,15 +89,11 @@ _FUNCTION_ENDINGS = ("_score", "_error", "_loss", ".f_classif", ".f_regression",
 
 
 def read(path: Path, folder: Path) -> Opened:
-    with recording_mismatches() as mismatches:
-        fitted = load(path)
-    opened = open_object(fitted, shared=False)
-    if "xgboost" in opened.modules:
-        mismatches |= check_serialized(partial(load, path))
-    return replace(opened, version_mismatches=mismatches)
+    return open_saved(partial(load, path))
 
 
 def load(path: Path, also_trusted: Collection[str] = ()) -> Any:
+    """The object in the file, if all its types are known to be safe or `also_trusted`."""
     skops = require("skops.io", "skops", "A .skops file")
     content = path.read_bytes()
     types = skops.get_untrusted_types(data=content)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -31,27 +31,11 @@ from reportgen.models.structure import (
     sigmoid,
 )
 
-_FAMILY_LINKS: dict[str, Link] = {
-    "identity": "identity",
-    "log": "log",
-    "logit": "logit",
-    "probit": "probit",
-    "cloglog": "cloglog",
-}
 _MODEL_LINKS: dict[str, Link] = {
-    "GLS": "identity",
-    "GLSAR": "identity",
-    "GeneralizedPoisson": "log",
+    **dict.fromkeys(("GLS", "GLSAR", "MixedLM", "OLS", "QuantReg", "RLM", "WLS"), "identity"),
+    **dict.fromkeys(("GeneralizedPoisson", "NegativeBinomial", "NegativeBinomialP", "Poisson"), "log"),
     "Logit": "logit",
-    "MixedLM": "identity",
-    "NegativeBinomial": "log",
-    "NegativeBinomialP": "log",
-    "OLS": "identity",
-    "Poisson": "log",
     "Probit": "probit",
-    "QuantReg": "identity",
-    "RLM": "identity",
-    "WLS": "identity",
 }
 _AT_NEUTRAL = {"offset": "an offset of 0", "exposure": "an exposure of 1"}
 _LEAST_ROWS = 20  # two unrelated columns of fewer rows could be in the same order by chance
@@ -68,50 +52,98 @@ _LINKS = {
 _ELEMENTWISE_IN_PATSY = {"C", "I", "Q", "Treatment", "Sum", "bs", "center", "cr", "scale", "standardize"}
 
 
-@dataclass(frozen=True)
-class _WithConstant:
-    result: Any
-    place: int | None
-    value: float
-
-    def __call__(self, inputs: Any, **options: Any) -> Any:
-        exog = np.asarray(inputs, dtype=np.float64)
-        if self.place is not None:
-            exog = np.insert(exog, self.place, self.value, axis=1)
-        return self.result.predict(exog, **options)
-
-
 def wrap(result: Any) -> Opened:
     if not hasattr(result, "params") or not hasattr(result, "model"):
         raise InputError("It has not been fitted. Save the result of its fit method.")
     model = result.model
     has_formula = bool(getattr(model, "formula", None))
-    predict: Callable[..., Any]
-    if has_formula:
-        needs, named = _formula_needs(model.data), True
-        predict = result.predict
-    else:
-        needs, named = _array_needs(result)
-        place = model.data.const_idx
-        constant = 1.0 if place is None or model.exog is None else float(model.exog[0, place])
-        predict = _WithConstant(result, place, constant)
-    terms = inflation_terms(result, list(needs), named=named)
+    needs, named = (_formula_needs(result), True) if has_formula else _array_needs(result)
+    predict = result.predict if has_formula else partial(_predict_with_constant, result)
+    terms = _inflation_terms(result, list(needs), named=named)
     if terms:
-        predict = Inflated(predict, tuple(needs), terms)
+        predict = partial(_predict_inflated, predict, list(needs), terms)
         needs |= {term: NUMBER for term in terms if isinstance(term, str) and term not in needs}
 
     def adapt(binding: Binding) -> Model:
-        binding.notes.extend(notes(model))
+        binding.notes.extend(_notes(model))
         prepare = inputs_for(binding, list(needs.values()), "frame" if has_formula or terms else "float64")
         if terms:
-            prepare = replace(prepare, names=tuple(needs))  # `Inflated` goes by these, also where they are made up
+            prepare = replace(prepare, names=tuple(needs))  # the terms go by these, also where they are made up
         description = f"statsmodels {type(model).__name__}"
         bound = assemble(binding, description, prepare, predict, *_returns(model, binding), link=link(model))
         # The shortcuts would call the result without the terms of its inflation.
-        bound = replace(bound, estimator=None if terms else result, takes_offset=bool(offsets(model)))
-        return marked_off_target(binding, bound, off_target_reason(model, binding, is_classifier=bound.classifier))
+        bound = replace(bound, estimator=None if terms else result, takes_offset=bool(_offsets(model)))
+        return marked_off_target(binding, bound, _off_target_reason(model, binding, is_classifier=bound.classifier))
 
     return Opened(adapt, tuple(needs) if named and needs else None, len(needs))
+
+
+def _predict_with_constant(result: Any, inputs: Any, **options: Any) -> Any:
+    exog, place = np.asarray(inputs, dtype=np.float64), result.model.data.const_idx
+    if place is not None:
+        exog = np.insert(exog, place, _constant(result.model), axis=1)
+    return result.predict(exog, **options)
+
+
+def _constant(model: Any) -> float:
+    """What its constant column holds. Saving with remove_data drops the columns."""
+    return 1.0 if model.exog is None else float(model.exog[0, model.data.const_idx])
+
+
+def _returns(model: Any, binding: Binding) -> tuple[Returns, list[Any] | None]:
+    if hasattr(model, "_ynames_map"):
+        return "probabilities", list(model._ynames_map.values())
+    if type(model).__name__ == "OrderedModel":
+        return "probabilities", list(model.labels)
+    binomial = type(getattr(model, "family", None)).__name__ == "Binomial"
+    if type(model).__name__ not in ("Logit", "Probit") and not binomial:
+        return "values", None
+    names = model.endog_names
+    if isinstance(names, list) and len(names) == 2 and all(name.endswith("]") for name in names):
+        # A formula with a text outcome models the probability of its first level.
+        return "probabilities", [name[name.rindex("[") + 1 : -1] for name in reversed(names)]
+    is_share = binding.table.target is not None and len(target_classes(binding)) not in (1, 2)
+    return "values" if is_share else "probabilities", None
+
+
+def link(model: Any) -> Link | None:
+    family_link = getattr(getattr(model, "family", None), "link", None)
+    if family_link is not None:
+        return next((name for name in get_args(Link) if name == type(family_link).__name__.lower()), None)
+    return _MODEL_LINKS.get(type(model).__name__)
+
+
+def _offsets(model: Any) -> list[str]:
+    """Which of "offset" and "exposure" it was fitted with."""
+    from statsmodels.discrete.discrete_model import CountModel
+
+    terms = []
+    for term in _AT_NEUTRAL:
+        values = getattr(model, term, None)
+        if values is not None:
+            is_used = bool(np.any(values))  # an exposure is kept as its log
+        elif isinstance(model, CountModel):
+            is_used = hasattr(model, term)  # it deletes the attribute if unused, and remove_data sets it to None
+        else:
+            is_used = getattr(model, f"_has_{term}", False)
+        if is_used:
+            terms.append(term)
+    return terms
+
+
+def _notes(model: Any) -> list[str]:
+    sentences = [
+        f"It was fitted with an {term}; its predictions here are for {_AT_NEUTRAL[term]}." for term in _offsets(model)
+    ]
+    if "Mixed" in type(model).__name__:
+        sentences.append(
+            "It has random effects, which are left out: its predictions here come from its fixed effects alone, "
+            "as for a group whose own effect is 0."
+        )
+    return sentences
+
+
+# The columns that it takes
 
 
 def _array_needs(result: Any) -> tuple[dict[str, Need], bool]:
@@ -134,26 +166,9 @@ def _array_needs(result: Any) -> tuple[dict[str, Need], bool]:
     return needs, named and not (made_up and isinstance(exog, np.ndarray))
 
 
-def _returns(model: Any, binding: Binding) -> tuple[Returns, list[Any] | None]:
-    if hasattr(model, "_ynames_map"):
-        return "probabilities", list(model._ynames_map.values())
-    if type(model).__name__ == "OrderedModel":
-        return "probabilities", list(model.labels)
-    binomial = type(getattr(model, "family", None)).__name__ == "Binomial"
-    if type(model).__name__ not in ("Logit", "Probit") and not binomial:
-        return "values", None
-    names = model.endog_names
-    if isinstance(names, list) and len(names) == 2 and all(name.endswith("]") for name in names):
-        # A formula with a text outcome models the probability of its first level.
-        return "probabilities", [name[name.rindex("[") + 1 : -1] for name in reversed(names)]
-    is_share = binding.table.target is not None and len(target_classes(binding)) not in (1, 2)
-    return "values" if is_share else "probabilities", None
-
-
-def _formula_needs(data: Any) -> dict[str, Need]:
+def _formula_needs(result: Any) -> dict[str, Need]:
     """The columns on the formula's right, with the levels of those that it reads as categories."""
-    frame = data.frame
-    design = getattr(data, "model_spec", None) or data.design_info
+    frame, design = result.model.data.frame, _design_info(result)
     if not hasattr(design, "factor_infos"):  # formulaic, not patsy
         return {name: _need(frame[name], False) for name in frame if name in design.required_variables}
     categorical: dict[str, bool] = {}
@@ -175,48 +190,63 @@ def _need(trained: Any, categorical: bool) -> Need:
     return Need("level", levels) if categorical or (levels and sort_of(levels[0]) in (str, bool)) else AS_IS
 
 
-def link(model: Any) -> Link | None:
-    family_link = getattr(getattr(model, "family", None), "link", None)
-    if family_link is not None:
-        return _FAMILY_LINKS.get(type(family_link).__name__.lower())
-    return _MODEL_LINKS.get(type(model).__name__)
+def _design_info(result: Any) -> Any:
+    data = result.model.data
+    return getattr(data, "model_spec", None) or getattr(data, "design_info", None)
 
 
-def offsets(model: Any) -> list[str]:
-    """Which of "offset" and "exposure" it was fitted with."""
-    from statsmodels.discrete.discrete_model import CountModel
-
-    terms = []
-    for term in _AT_NEUTRAL:
-        values = getattr(model, term, None)
-        if values is not None:
-            is_used = bool(np.any(values))  # an exposure is kept as its log
-        elif isinstance(model, CountModel):
-            is_used = hasattr(model, term)  # it deletes the attribute if unused, and remove_data sets it to None
+def _inflation_terms(result: Any, count_columns: list[str], *, named: bool) -> tuple[Term, ...]:
+    """What each column of `exog_infl` holds. Empty for a model that was given none."""
+    model = result.model
+    if getattr(model, "_no_exog_infl", True):
+        return ()
+    # statsmodels keeps the values of the matrix, and its names only inside those of the parameters.
+    design = np.asarray(model.exog_infl, dtype=np.float64).reshape(-1, model.k_inflate)
+    names = [name.removeprefix("inflate_") for name in model.exog_names[: model.k_inflate]]
+    candidates = _training_columns(model, count_columns)
+    terms: list[Term] = []
+    for name, values in zip(names, design.T, strict=True):
+        same = [column for column, trained in candidates.items() if np.array_equal(trained, values)]
+        is_made_up = name[0] == "x" and name[1:].isdecimal()
+        if np.ptp(values) == 0:
+            terms.append(float(values[0]))
+        elif same:
+            terms.append(name if name in same else same[0])
+        elif named and not is_made_up and name not in candidates:
+            terms.append(name)
         else:
-            is_used = getattr(model, f"_has_{term}", False)
-        if is_used:
-            terms.append(term)
-    return terms
+            raise InputError(
+                f"It does not record which column '{name}' of its exog_infl is. Write a callable that builds "
+                "exog_infl and predicts."
+            )
+    return tuple(terms)
 
 
-def notes(model: Any) -> list[str]:
-    sentences = [
-        f"It was fitted with an {term}; its predictions here are for {_AT_NEUTRAL[term]}." for term in offsets(model)
-    ]
-    if "Mixed" in type(model).__name__:
-        sentences.append(
-            "It has random effects, which are left out: its predictions here come from its fixed effects alone, "
-            "as for a group whose own effect is 0."
-        )
-    return sentences
+def _training_columns(model: Any, count_columns: list[str]) -> dict[str, Any]:
+    if getattr(model, "formula", None):
+        return {name: model.data.frame[name].to_numpy() for name in count_columns}
+    varying = [values for position, values in enumerate(model.exog.T) if position != model.data.const_idx]
+    return dict(zip(count_columns, varying, strict=True))
 
 
-def off_target_reason(model: Any, binding: Binding, *, is_classifier: bool) -> str | None:
+def _predict_inflated(
+    predict: Callable[..., Any], count_columns: list[str], terms: tuple[Term, ...], rows: pd.DataFrame
+) -> Any:
+    design = np.empty((len(rows), len(terms)))
+    for position, term in enumerate(terms):
+        design[:, position] = rows[term] if isinstance(term, str) else term
+    return predict(rows[count_columns], exog_infl=design)
+
+
+# Whether it predicts the target
+
+
+def _off_target_reason(model: Any, binding: Binding, *, is_classifier: bool) -> str | None:
+    """Why its predictions cannot be scored against the target, as a clause; None if they can."""
     if binding.table.target is None:
         return None
     other_outcome = None if is_classifier else _other_outcome(model, binding)
-    terms = offsets(model)
+    terms = _offsets(model)
     if binding.table.exposure is not None:
         return _off_rate_reason(model, binding, other_outcome)
     if not terms:
@@ -230,7 +260,7 @@ def _off_rate_reason(model: Any, binding: Binding, other_outcome: str | None) ->
     """Why its predictions are not the target per unit of exposure, as far as its file shows."""
     target, exposure = binding.table.target, binding.table.exposure
     training = _training_rows(model, binding)
-    if not offsets(model):
+    if not _offsets(model):
         if other_outcome is None:
             return None
         is_rate = training is not None and _are_close(model.endog, training[target] / training[exposure])
@@ -239,13 +269,13 @@ def _off_rate_reason(model: Any, binding: Binding, other_outcome: str | None) ->
         return f"it predicts {other_outcome}"
     if link(model) != "log" and not type(model).__name__.startswith("ZeroInflated"):
         return "it has an offset but no log link, so it predicts no rate"
-    stored = [getattr(model, term) for term in offsets(model)]
+    stored = [getattr(model, term) for term in _offsets(model)]
     if training is None or any(values is None for values in stored):
         binding.notes.append(f"Its file does not show whether it was fitted with '{exposure}' as its exposure.")
         return None
     if _are_close(np.exp(sum(map(np.asarray, stored))), training[exposure]):
         return None
-    return f"the {' and '.join(offsets(model))} that it was fitted with does not match the exposure '{exposure}'"
+    return f"the {' and '.join(_offsets(model))} that it was fitted with does not match the exposure '{exposure}'"
 
 
 def _training_rows(model: Any, binding: Binding) -> pd.DataFrame | None:
@@ -304,51 +334,7 @@ def _is_transformation(outcome: Any, target: pd.Series) -> bool:
     return bool(pd.Series(outcome).rank().equals(pd.Series(values).rank()))
 
 
-@dataclass(frozen=True)
-class Inflated:
-    predict: Callable[..., Any]
-    count_columns: tuple[str, ...]
-    terms: tuple[Term, ...]
-
-    def __call__(self, rows: pd.DataFrame) -> Any:
-        design = np.empty((len(rows), len(self.terms)))
-        for position, term in enumerate(self.terms):
-            design[:, position] = rows[term] if isinstance(term, str) else term
-        return self.predict(rows[list(self.count_columns)], exog_infl=design)
-
-
-def inflation_terms(result: Any, count_columns: list[str], *, named: bool) -> tuple[Term, ...]:
-    """What each column of `exog_infl` holds. Empty for a model that was given none."""
-    model = result.model
-    if getattr(model, "_no_exog_infl", True):
-        return ()
-    # statsmodels keeps the values of the matrix, and its names only inside those of the parameters.
-    design = np.asarray(model.exog_infl, dtype=np.float64).reshape(-1, model.k_inflate)
-    names = [name.removeprefix("inflate_") for name in model.exog_names[: model.k_inflate]]
-    candidates = _training_columns(model, count_columns)
-    terms: list[Term] = []
-    for name, values in zip(names, design.T, strict=True):
-        same = [column for column, trained in candidates.items() if np.array_equal(trained, values)]
-        is_made_up = name[0] == "x" and name[1:].isdecimal()
-        if np.ptp(values) == 0:
-            terms.append(float(values[0]))
-        elif same:
-            terms.append(name if name in same else same[0])
-        elif named and not is_made_up and name not in candidates:
-            terms.append(name)
-        else:
-            raise InputError(
-                f"It does not record which column '{name}' of its exog_infl is. Write a callable that builds "
-                "exog_infl and predicts."
-            )
-    return tuple(terms)
-
-
-def _training_columns(model: Any, count_columns: list[str]) -> dict[str, Any]:
-    if getattr(model, "formula", None):
-        return {name: model.data.frame[name].to_numpy() for name in count_columns}
-    varying = [values for position, values in enumerate(model.exog.T) if position != model.data.const_idx]
-    return dict(zip(count_columns, varying, strict=True))
+# Its terms, for the shortcuts
 
 
 @dataclass(frozen=True)
@@ -387,8 +373,7 @@ def read_margins(stages: Stages) -> MarginModel | None:
     constant_at = model.data.const_idx
     if has_design or constant_at is None:
         return MarginModel(LinearTerms(parameters[None], np.zeros(1)), model_link)
-    constant = 1.0 if model.exog is None else model.exog[0, constant_at]
-    terms = LinearTerms(np.delete(parameters, constant_at)[None], parameters[[constant_at]] * constant)
+    terms = LinearTerms(np.delete(parameters, constant_at)[None], parameters[[constant_at]] * _constant(model))
     return MarginModel(terms, model_link)
 
 
@@ -399,11 +384,6 @@ def _read_link(model: Any) -> InverseLink | None:
     if name == "Probit":
         return InverseLink(model.cdf)
     return _LINKS.get(name)
-
-
-def _design_info(result: Any) -> Any:
-    data = result.model.data
-    return getattr(data, "model_spec", None) or getattr(data, "design_info", None)
 
 
 def _sources(design: Any, names: list[str]) -> Ints:

@@ -12,7 +12,7 @@ from reportgen.schema.spec import ModelSpec
 
 
 @dataclass(frozen=True)
-class Format:
+class ModelFormat:
     module: str
     endings: tuple[str, ...] = ()
     runs_code: bool = False
@@ -24,17 +24,17 @@ class Format:
 
 _COMPRESSED = (".gz", ".bz2", ".xz", ".lzma", ".z")
 FORMATS = {
-    "joblib": Format("pickle", (".joblib", ".jbl", *_COMPRESSED), runs_code=True),
-    "pickle": Format("pickle", (".pkl", ".pickle", ".sav", ".p"), runs_code=True),
-    "skops": Format("skops", (".skops",)),
-    "xgboost": Format("xgboost", (".json", ".ubj"), library="xgboost"),
-    "lightgbm": Format("lightgbm", (".txt", ".lgb"), library="lightgbm"),
-    "catboost": Format("catboost", (".cbm",), library="catboost"),
-    "onnx": Format("onnx", (".onnx",), library="onnxruntime"),
-    "mlflow": Format("mlflow", runs_code=True, library="mlflow"),
-    "statsmodels": Format("statsmodels", runs_code=True, library="statsmodels"),
-    "glum": Format("glum", runs_code=True, library="glum"),
-    "sklearn": Format("sklearn", runs_code=True),
+    "joblib": ModelFormat("pickle", (".joblib", ".jbl", *_COMPRESSED), runs_code=True),
+    "pickle": ModelFormat("pickle", (".pkl", ".pickle", ".sav", ".p"), runs_code=True),
+    "skops": ModelFormat("skops", (".skops",)),
+    "xgboost": ModelFormat("xgboost", (".json", ".ubj"), library="xgboost"),
+    "lightgbm": ModelFormat("lightgbm", (".txt", ".lgb"), library="lightgbm"),
+    "catboost": ModelFormat("catboost", (".cbm",), library="catboost"),
+    "onnx": ModelFormat("onnx", (".onnx",), library="onnxruntime"),
+    "mlflow": ModelFormat("mlflow", runs_code=True, library="mlflow"),
+    "statsmodels": ModelFormat("statsmodels", runs_code=True, library="statsmodels"),
+    "glum": ModelFormat("glum", runs_code=True, library="glum"),
+    "sklearn": ModelFormat("sklearn", runs_code=True),
 }
 
 

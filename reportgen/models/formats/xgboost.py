@@ -1,10 +1,4 @@
-"""XGBoost's boosters and wrappers.
-
-Which number an XGBoost model may have read as missing. Its file does not say, but its splits hint at it.
-
-A column that had no missing values in training sends them the same way at every split, and its thresholds are
-values of that column. A sparse matrix makes every absent zero a missing value.
-"""
+"""XGBoost's boosters and wrappers."""
 
 import json
 import re
@@ -17,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from scipy.special import softmax
 
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError, require
@@ -25,7 +20,7 @@ from reportgen.models.classes import OwnLabels, several_labels
 from reportgen.models.files import Mismatches, mismatch
 from reportgen.models.inputs import inputs_for
 from reportgen.models.model import FLOAT32, Binding, Doubt, Link, Model, Need, Opened
-from reportgen.models.outputs import Returns, assemble, choose_rounds, rounds_error
+from reportgen.models.outputs import Returns, assemble, choose_rounds
 from reportgen.models.structure import (
     MarginModel,
     Matrix,
@@ -39,18 +34,10 @@ from reportgen.models.structure import (
 )
 
 _LINKS: dict[str, Link] = {
-    "binary:logistic": "logit",
+    **dict.fromkeys(("binary:logistic", "reg:logistic"), "logit"),
+    **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie", "survival:aft", "survival:cox"), "log"),
+    **dict.fromkeys(("reg:absoluteerror", "reg:pseudohubererror", "reg:quantileerror", "reg:squarederror"), "identity"),
     "binary:logitraw": "identity",
-    "count:poisson": "log",
-    "reg:absoluteerror": "identity",
-    "reg:gamma": "log",
-    "reg:logistic": "logit",
-    "reg:pseudohubererror": "identity",
-    "reg:quantileerror": "identity",
-    "reg:squarederror": "identity",
-    "reg:tweedie": "log",
-    "survival:aft": "log",
-    "survival:cox": "log",
 }
 
 _UBJSON_VERSION = b"version[#L" + (3).to_bytes(8)
@@ -62,35 +49,15 @@ _CLASSES = ("Booster", "XGBClassifier", "XGBRegressor", "XGBRanker", "XGBRFClass
 
 
 def read(path: Path, folder: Path, usual_rounds: Literal["best", "all"] | None = None) -> Opened:
-    xgboost = require("xgboost", "xgboost", "An XGBoost model")
+    xgboost = _library()
     content = path.read_bytes()
     if not content.lstrip().startswith(b"{"):
         raise InputError(f"{path.name} is not an XGBoost model in JSON or UBJSON. Save it with save_model.")
-    mismatches = check_file(content)
-    booster = xgboost.Booster(model_file=bytearray(content.strip() if is_json(content) else content))
+    mismatches = _check_file(content)
+    booster = xgboost.Booster(model_file=bytearray(content.strip() if _is_json(content) else content))
     if usual_rounds is None and booster.attr("scikit_learn"):
         usual_rounds = "best"
     return replace(wrap(booster, usual_rounds), version_mismatches=mismatches)
-
-
-@dataclass(frozen=True)
-class _Predict:
-    booster: Any
-    linear: bool
-    softmax: bool  # multi:softmax predicts labels, so its probabilities come from the margins
-
-    def __call__(self, inputs: Any) -> Any:
-        if self.linear:
-            matrix = require("xgboost", "xgboost", "An XGBoost model").DMatrix(inputs, nthread=1)
-            raw = self.booster.predict(matrix, output_margin=self.softmax, validate_features=False)
-        else:
-            kind = "margin" if self.softmax else "value"
-            raw = self.booster.inplace_predict(inputs, predict_type=kind, validate_features=False)
-        if not self.softmax:
-            return raw
-        from scipy.special import softmax
-
-        return softmax(raw.astype(np.float64), axis=1)
 
 
 def wrap(fitted: Any, usual_rounds: Literal["best", "all"] | None = "all") -> Opened:
@@ -113,21 +80,62 @@ def wrap(fitted: Any, usual_rounds: Literal["best", "all"] | None = "all") -> Op
         if is_wrapper and saved_as == "classifier":
             rounds = (0, 0) if _is_linear(whole) else (0, booster.num_boosted_rounds())
             own_labels = OwnLabels(partial(fitted.predict, validate_features=False, iteration_range=rounds))
-        model = assemble(
+        return assemble(
             binding,
             description,
             inputs_for(binding, needs(fitted, missing_marker(fitted, binding)), "float32"),
-            _Predict(booster, _is_linear(whole), objective == "multi:softmax"),
+            partial(_predict, booster, is_linear=_is_linear(whole), is_softmax=objective == "multi:softmax"),
             _returns(objective, saved_as),
+            estimator=booster,
             own_labels=own_labels,
             precision=FLOAT32,
             link=link(fitted),
             has_rounds=True,
             off_target=off_target_reason(fitted),
         )
-        return replace(model, estimator=booster)
 
     return Opened(adapt, column_names(fitted), whole.num_features(), modules=frozenset({"xgboost"}))
+
+
+def _predict(booster: Any, inputs: Any, *, is_linear: bool, is_softmax: bool) -> Any:
+    """multi:softmax predicts labels, so its probabilities come from the margins."""
+    if is_linear:
+        raw = booster.predict(_library().DMatrix(inputs, nthread=1), output_margin=is_softmax, validate_features=False)
+    else:
+        raw = booster.inplace_predict(inputs, predict_type="margin" if is_softmax else "value", validate_features=False)
+    return softmax(raw.astype(np.float64), axis=1) if is_softmax else raw
+
+
+def _returns(objective: str, saved_as: str | None) -> Returns:
+    if objective in ("binary:logitraw", "binary:hinge"):
+        return "scores"
+    if objective == "binary:logistic" and saved_as == "regressor":
+        return "probabilities or values"
+    if objective.startswith(("binary:", "multi:")):
+        return "probabilities"
+    if objective == "reg:logistic" and saved_as != "regressor":
+        return "probabilities" if saved_as == "classifier" else "unknown"
+    return "values"
+
+
+def column_names(fitted: Any) -> tuple[str, ...] | None:
+    booster = _booster(fitted)
+    names = tuple(booster.feature_names or ())
+    numbered = [tuple(f"{prefix}{i}" for i in range(booster.num_features())) for prefix in ("", "f")]
+    return None if not names or names in numbered else names
+
+
+def link(fitted: Any) -> Link | None:
+    if callable(getattr(fitted, "objective", None)):
+        return None
+    return _LINKS.get(_objective(fitted))
+
+
+def off_target_reason(fitted: Any) -> str | None:
+    objective = _objective(fitted)
+    if objective.startswith("rank:"):
+        return "it gives scores for ranking"
+    return "it predicts hazard ratios" if objective == "survival:cox" else None
 
 
 def keep_rounds(wrapper: Any, binding: Binding) -> None:
@@ -142,7 +150,7 @@ def _cut(whole: Any, binding: Binding, usual_rounds: Literal["best", "all"] | No
     best = None if best_iteration is None else int(best_iteration) + 1
     if _is_linear(whole):
         if binding.spec.rounds not in (None, "all"):
-            raise rounds_error(binding, "A linear booster keeps only the sum of all its rounds. Remove rounds.")
+            raise binding.fault("rounds", "A linear booster keeps only the sum of all its rounds. Remove rounds.")
         used = total
     else:
         used = choose_rounds(binding, total=total, best=best, default=usual_rounds or "best")
@@ -167,17 +175,12 @@ def _without_base_score(booster: Any) -> Any:
     return type(booster)(model_file=bytearray(json.dumps(saved), "ascii"))
 
 
-def link(fitted: Any) -> Link | None:
-    if callable(getattr(fitted, "objective", None)):
-        return None
-    return _LINKS.get(_objective(fitted))
+def _library() -> Any:
+    return require("xgboost", "xgboost", "An XGBoost model")
 
 
-def off_target_reason(fitted: Any) -> str | None:
-    objective = _objective(fitted)
-    if objective.startswith("rank:"):
-        return "it gives scores for ranking"
-    return "it predicts hazard ratios" if objective == "survival:cox" else None
+def _booster(fitted: Any) -> Any:
+    return fitted.get_booster() if hasattr(fitted, "get_booster") else fitted
 
 
 def _config(booster: Any) -> Any:
@@ -192,30 +195,16 @@ def _is_linear(booster: Any) -> bool:
     return bool(_config(booster)["gradient_booster"]["name"] == "gblinear")
 
 
-def _returns(objective: str, saved_as: str | None) -> Returns:
-    if objective in ("binary:logitraw", "binary:hinge"):
-        return "scores"
-    if objective == "binary:logistic" and saved_as == "regressor":
-        return "probabilities or values"
-    if objective.startswith(("binary:", "multi:")):
-        return "probabilities"
-    if objective == "reg:logistic" and saved_as != "regressor":
-        return "probabilities" if saved_as == "classifier" else "unknown"
-    return "values"
+def _forest(booster: Any) -> Any:
+    saved = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+    return saved.get("gbtree", saved)["model"]
 
 
-def _booster(fitted: Any) -> Any:
-    return fitted.get_booster() if hasattr(fitted, "get_booster") else fitted
-
-
-def column_names(fitted: Any) -> tuple[str, ...] | None:
-    booster = _booster(fitted)
-    names = tuple(booster.feature_names or ())
-    numbered = [tuple(f"{prefix}{i}" for i in range(booster.num_features())) for prefix in ("", "f")]
-    return None if not names or names in numbered else names
+# The columns that it takes
 
 
 def needs(fitted: Any, marker: float | None = None) -> list[Need]:
+    """The form in which it takes each column. `marker` is the number that it reads as missing."""
     booster = _booster(fitted)
     marker = _own_marker(fitted) if marker is None else marker
     number = Need("number", missing=None if np.isnan(marker) else marker)
@@ -233,32 +222,6 @@ def needs(fitted: Any, marker: float | None = None) -> list[Need]:
         category = Need("code", levels, number.missing, codes=frozenset(codes[position]), maybe_garbled=garbled)
         wanted.append(category if kind == "c" else number)
     return wanted
-
-
-def _own_marker(fitted: Any) -> float:
-    marker = getattr(fitted, "missing", None)
-    return np.nan if marker is None else float(marker)
-
-
-def missing_marker(fitted: Any, binding: Binding) -> float:
-    """The number that it reads as missing, or NaN."""
-    own = _own_marker(fitted)
-    if binding.spec.missing is None:
-        if np.isnan(own):
-            doubt_marker(binding, _forest(_booster(fitted)).get("trees", ()), only_zero=hasattr(fitted, "missing"))
-        return own
-    marker = float(binding.spec.missing)
-    if not np.isnan(own) and marker != own:
-        message = f"It records {label(own)} as its missing value. Remove missing."
-        raise InputError(message, ("models", binding.name, "missing"))
-    if not np.isnan(marker):
-        binding.notes.append(f"It reads {label(marker)} as a missing value.")
-    return marker
-
-
-def _forest(booster: Any) -> Any:
-    saved = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
-    return saved.get("gbtree", saved)["model"]
 
 
 def _split_codes(trees: Sequence[Any]) -> dict[int, set[frozenset[int]]]:
@@ -282,63 +245,31 @@ def _levels(stored: dict[str, Any]) -> tuple[Any, ...] | None:
         return None
 
 
-def is_json(content: bytes) -> bool:
-    after_brace = content.lstrip()[1:]
-    return after_brace.lstrip().startswith(b'"')
+# Which number it may have read as missing: its file does not say, but its splits hint at it
 
 
-def check_file(content: bytes) -> Mismatches:
-    """For a model in JSON or UBJSON."""
-    saved = _saved_version(content)
-    installed = ".".join(_library().__version__.split(".")[:3])
-    installed_release = [int(number) for number in installed.split(".")[:2]]
-    saved_text = ".".join(map(str, saved))
-    if saved[:2] > installed_release:
-        raise InputError(
-            f"It was saved by XGBoost {saved_text}, and the installed {installed} is older and can misread it "
-            f"without warning. Install XGBoost {saved[0]}.{saved[1]} or later."
-        )
-    return mismatch("xgboost", saved_text, installed)
+def missing_marker(fitted: Any, binding: Binding) -> float:
+    """The number that it reads as missing, or NaN."""
+    own = _own_marker(fitted)
+    if binding.spec.missing is None:
+        if np.isnan(own):
+            _doubt_marker(binding, _forest(_booster(fitted)).get("trees", ()), only_zero=hasattr(fitted, "missing"))
+        return own
+    marker = float(binding.spec.missing)
+    if not np.isnan(own) and marker != own:
+        raise binding.fault("missing", f"It records {label(own)} as its missing value. Remove missing.")
+    if not np.isnan(marker):
+        binding.notes.append(f"It reads {label(marker)} as a missing value.")
+    return marker
 
 
-def check_serialized(load: Callable[[], object]) -> Mismatches:
-    """For the Boosters inside a pickle or a skops file, which `load` reads once more.
-
-    A loaded Booster has forgotten which version saved it, so its state is looked at on the way in.
-    """
-    booster_class = _library().Booster
-    restore = booster_class.__setstate__
-    contents = []
-
-    def recording(booster: Any, state: dict[str, Any]) -> None:
-        contents.append(bytes(state["handle"] or b""))
-        restore(booster, state)
-
-    booster_class.__setstate__ = recording
-    try:
-        load()
-    finally:
-        booster_class.__setstate__ = restore
-    mismatches: Mismatches = {}
-    for content in contents:
-        mismatches |= check_file(content)
-    return mismatches
-
-
-def _library() -> Any:
-    return require("xgboost", "xgboost", "An XGBoost model")
-
-
-def _saved_version(content: bytes) -> list[int]:
-    if is_json(content):
-        return list(json.loads(content).get("version", ()))
-    # The last entry of a UBJSON model: an array of three integers, each a type marker and one byte.
-    _, key, array = content[-64:].partition(_UBJSON_VERSION)
-    return list(array[1:6:2]) if key else []
+def _own_marker(fitted: Any) -> float:
+    marker = getattr(fitted, "missing", None)
+    return np.nan if marker is None else float(marker)
 
 
 @dataclass(frozen=True)
-class _Column:
+class _SplitColumn:
     name: str
     values: Floats  # the data's distinct ones, ascending
     has_gaps: bool
@@ -380,8 +311,12 @@ def _is_nines(value: float) -> bool:
     return re.fullmatch("-99+|9999*", label(value)) is not None
 
 
-def doubt_marker(binding: Binding, trees: Sequence[Any], *, only_zero: bool) -> None:
-    """`trees` are as its JSON has them. A wrapper records its marker, which leaves `only_zero` open."""
+def _doubt_marker(binding: Binding, trees: Sequence[Any], *, only_zero: bool) -> None:
+    """Leave `missing` open where the splits hint at a marker. A wrapper records its own, which leaves `only_zero` open.
+
+    A column that had no missing values in training sends them the same way at every split, and its thresholds are
+    values of that column. A sparse matrix makes every absent zero a missing value. `trees` are as in its JSON.
+    """
     columns = list(_columns(binding, trees))
     suggested, possible = {}, {}
     for marker in sorted({marker for column in columns for marker in column.markers()}, key=abs, reverse=True):
@@ -405,7 +340,7 @@ def doubt_marker(binding: Binding, trees: Sequence[Any], *, only_zero: bool) -> 
         binding.doubt(Doubt("missing", ("nan", *dict(markers)), question, has_default=not suggested))
 
 
-def _columns(binding: Binding, trees: Sequence[Any]) -> Iterator[_Column]:
+def _columns(binding: Binding, trees: Sequence[Any]) -> Iterator[_SplitColumn]:
     splits = defaultdict(list)
     for tree in trees:
         fields = ("left_children", "split_type", "split_indices", "split_conditions", "default_left")
@@ -418,20 +353,72 @@ def _columns(binding: Binding, trees: Sequence[Any]) -> Iterator[_Column]:
         if binding.table.kinds[name] in ("numeric", "whole", "boolean") and cells.notna().any():
             values = np.unique(np.asarray(cells.dropna().unique(), dtype=np.float32)).astype(np.float64)
             thresholds, missing_left = np.array(found, dtype=np.float32).astype(np.float64).T
-            yield _Column(name, values, cells.hasnans, thresholds, missing_left.astype(bool))
+            yield _SplitColumn(name, values, cells.hasnans, thresholds, missing_left.astype(bool))
+
+
+# The version that saved it
+
+
+def check_serialized(load: Callable[[], object]) -> Mismatches:
+    """For the Boosters inside a pickle or a skops file, which `load` reads once more.
+
+    A loaded Booster has forgotten which version saved it, so its state is looked at on the way in.
+    """
+    booster_class = _library().Booster
+    restore = booster_class.__setstate__
+    contents = []
+
+    def recording(booster: Any, state: dict[str, Any]) -> None:
+        contents.append(bytes(state["handle"] or b""))
+        restore(booster, state)
+
+    booster_class.__setstate__ = recording
+    try:
+        load()
+    finally:
+        booster_class.__setstate__ = restore
+    mismatches: Mismatches = {}
+    for content in contents:
+        mismatches |= _check_file(content)
+    return mismatches
+
+
+def _check_file(content: bytes) -> Mismatches:
+    """For a model in JSON or UBJSON."""
+    saved = _saved_version(content)
+    installed = ".".join(_library().__version__.split(".")[:3])
+    installed_release = [int(number) for number in installed.split(".")[:2]]
+    saved_text = ".".join(map(str, saved))
+    if saved[:2] > installed_release:
+        raise InputError(
+            f"It was saved by XGBoost {saved_text}, and the installed {installed} is older and can misread it "
+            f"without warning. Install XGBoost {saved[0]}.{saved[1]} or later."
+        )
+    return mismatch("xgboost", saved_text, installed)
+
+
+def _saved_version(content: bytes) -> list[int]:
+    if _is_json(content):
+        return list(json.loads(content).get("version", ()))
+    # The last entry of a UBJSON model: an array of three integers, each a type marker and one byte.
+    _, key, array = content[-64:].partition(_UBJSON_VERSION)
+    return list(array[1:6:2]) if key else []
+
+
+def _is_json(content: bytes) -> bool:
+    after_brace = content.lstrip()[1:]
+    return after_brace.lstrip().startswith(b'"')
+
+
+# Its trees, for the shortcuts
 
 
 def read_margins(stages: Stages) -> MarginModel | None:
-    estimator = stages.estimator
-    if type(estimator).__name__ not in _CLASSES:
+    if type(stages.estimator).__name__ not in _CLASSES:
         return None
-    treelite = import_treelite()
-    booster = estimator.get_booster() if hasattr(estimator, "get_booster") else estimator
-    training_levels = _training_levels(booster)
+    treelite, booster = import_treelite(), _booster(stages.estimator)
+    encode = partial(_encode, _training_levels(booster), float(np.float32(_own_marker(stages.estimator))))
     imported = treelite.frontend.from_xgboost_json(_json_for_treelite(booster), allow_unknown_field=True)
-    missing = getattr(estimator, "missing", None)
-    missing_marker = np.nan if missing is None else float(np.float32(missing))
-    encode = partial(_encode, training_levels, missing_marker)
     return MarginModel(read_ensemble(imported, encode), read_link(imported))
 
 
