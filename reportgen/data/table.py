@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from reportgen.core.arrays import Floats, Ints
 from reportgen.schema.base import Assumption, Kind, Value
@@ -223,7 +224,7 @@ def column_like(model: pd.Series, values: Sequence[Any]) -> pd.Series:
     return cells.astype(dtype)
 
 
-def with_column(rows: pd.DataFrame, name: str, values: pd.Series) -> pd.DataFrame:
+def with_column(rows: pd.DataFrame, name: str, values: pd.Series | ExtensionArray) -> pd.DataFrame:
     """A frame that shares the rows' other columns, and has this one added or replaced."""
     rows = rows.copy(deep=False)
     with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):  # past 100 columns

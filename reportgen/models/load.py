@@ -172,7 +172,7 @@ def bind(
         if opened.column is not None:
             names = {opened.column: opened.column}
             binding = binding_with({})
-            return replace(opened.adapt(binding), notes=tuple(binding.notes))
+            return replace(with_aim(opened.adapt(binding), binding), notes=tuple(binding.notes))
         names = match_columns(opened, table, features)
         is_unnamed = opened.columns is None and opened.width is not None and len(names) > 1
         model, binding = bind_as({})

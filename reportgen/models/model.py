@@ -106,12 +106,14 @@ class Model:
             return values
         return guarded(self.name, self._predict, with_columns(rows, self.columns))
 
-    def takes(self, rows: pd.DataFrame) -> bool:
-        """Whether it predicts for all of them. Quicker than catching `predict`'s error, which seeks the row."""
+    def try_predict(self, rows: pd.DataFrame) -> Floats | None:
+        """Rows × outputs, or None if it fails on any. Quicker than catching `predict`'s error, which seeks the row."""
         with suppress(*FAILURES), quiet():
-            self._predict(with_columns(rows, self.columns))
-            return True
-        return False
+            return self._predict(with_columns(rows, self.columns))
+        return None
+
+    def takes(self, rows: pd.DataFrame) -> bool:
+        return self.try_predict(rows) is not None
 
     def predict_unchecked(self, rows: pd.DataFrame) -> Floats:
         """Rows × outputs from exactly its `columns`, with any NaN left in and any exception let through."""

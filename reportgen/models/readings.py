@@ -4,7 +4,7 @@ import hashlib
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from itertools import combinations, product
 from pathlib import Path
@@ -18,7 +18,8 @@ from reportgen.core.errors import InputError
 from reportgen.data.cells import spec_number
 from reportgen.data.table import Derivation, Table, column_like, label, with_column
 from reportgen.models.model import NUMBER, Binding, Doubt, Model, Opened
-from reportgen.models.spelling import TakesText, alike, predictions, spread
+from reportgen.models.spelling import TakesText, alike, spread
+from reportgen.models.target import observed
 from reportgen.schema.base import Assumption
 
 # Asking for these by name saves a scan of everything installed.
@@ -35,8 +36,7 @@ _SWAP_ROWS = 200
 _ERROR_LEFT = 0.8
 
 
-def digest(*facts: object) -> str:
-    return hashlib.sha256(repr(facts).encode(errors="backslashreplace")).hexdigest()
+# What identifies its predictions
 
 
 def fingerprint(opened: Opened, binding: Binding, model: Model) -> str | None:
@@ -57,7 +57,12 @@ def fingerprint(opened: Opened, binding: Binding, model: Model) -> str | None:
     )
 
 
+def digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode(errors="backslashreplace")).hexdigest()
+
+
 def packages(modules: Iterable[str]) -> tuple[str, ...]:
+    """The installed distributions that these modules were imported from."""
     distributions = [_distribution(module) for module in modules]
     return tuple(sorted({distribution.name for distribution in distributions if distribution is not None}))
 
@@ -91,20 +96,7 @@ def _installed(names: Iterable[str], file: str) -> metadata.Distribution | None:
     return None
 
 
-@dataclass(frozen=True)
-class _Computing:
-    """A model's `prepare`, after adding the columns that are no features."""
-
-    derivation: Derivation
-    exposure: str | None
-    exposure_dtype: Any
-    inputs: tuple[str, ...]
-    prepare: Callable[[pd.DataFrame], Any]
-
-    def __call__(self, rows: pd.DataFrame) -> Any:
-        if self.exposure is not None:
-            rows = with_column(rows, self.exposure, pd.Series(np.ones(len(rows)), rows.index, self.exposure_dtype))
-        return self.prepare(self.derivation.apply(rows)[list(self.inputs)].copy())
+# Inputs that are computed from the features
 
 
 def features_behind(columns: Iterable[str], table: Table) -> tuple[str, ...]:
@@ -114,6 +106,7 @@ def features_behind(columns: Iterable[str], table: Table) -> tuple[str, ...]:
 
 
 def with_computed_inputs(model: Model, table: Table) -> Model:
+    """The model, made to take features alone: it computes derived columns, and an exposure of 1, from them."""
     exposure = table.exposure
     derivation = table.derivation.without(exposure).only_for(model.columns)
     features = features_behind(model.columns, table)
@@ -139,12 +132,21 @@ def with_computed_inputs(model: Model, table: Table) -> Model:
         model,
         columns=features,
         inputs=inputs,
-        prepare=_Computing(derivation, exposure if exposed else None, exposure_dtype, model.columns, model.prepare),
+        prepare=partial(_add_computed, derivation, exposure if exposed else None, exposure_dtype, model),
         known_levels={name: levels for name, levels in model.known_levels.items() if name in features},
         notes=(*model.notes, *notes),
         assumptions=(*model.assumptions, *assumptions),
         fingerprint=model.fingerprint and digest(model.fingerprint, exposure, exposure_dtype, _spelled_out(derivation)),
     )
+
+
+def _add_computed(
+    derivation: Derivation, exposure: str | None, exposure_dtype: Any, model: Model, rows: pd.DataFrame
+) -> Any:
+    """The model's `prepare`, after adding the columns that are no features."""
+    if exposure is not None:
+        rows = with_column(rows, exposure, pd.Series(np.ones(len(rows)), rows.index, exposure_dtype))
+    return model.prepare(derivation.apply(rows)[list(model.columns)].copy())
 
 
 def _unseen_levels(model: Model, table: Table) -> list[Assumption]:
@@ -163,6 +165,9 @@ def _spelled_out(derivation: Derivation) -> list[object]:
     return [
         (name, column, list(getattr(column.dtype, "categories", ()))) for name, column in derivation.columns.items()
     ]
+
+
+# Columns that a model takes as the file spells them
 
 
 class Readings:
@@ -210,28 +215,22 @@ class Readings:
         lookups = [(column, list(values[column].items())) for column in columns]
         return replace(
             model,
-            prepare=_Reread(values, model.prepare),
+            prepare=partial(_reread, values, model.prepare),
             known_levels=known_levels,
             fingerprint=model.fingerprint and digest(model.fingerprint, lookups),
         )
 
 
-@dataclass(frozen=True)
-class _Reread:
-    """A model's `prepare`, after turning texts into the values that reading makes of them."""
-
-    values: Mapping[str, pd.Series]  # by column, indexed by the file's spelling
-    prepare: Callable[[pd.DataFrame], Any]
-
-    def __call__(self, rows: pd.DataFrame) -> Any:
-        rows = rows.copy()
-        for column, values in self.values.items():
-            codes, texts = pd.factorize(rows[column])
-            cells = [values[text] if text in values.index else _new_value(text, values) for text in texts]
-            if (codes < 0).any():
-                cells.append(None)
-            rows[column] = column_like(values, cells).iloc[codes].set_axis(rows.index)
-        return self.prepare(rows)
+def _reread(by_column: Mapping[str, pd.Series], prepare: Callable[[pd.DataFrame], Any], rows: pd.DataFrame) -> Any:
+    """`prepare`, after turning texts into the values that reading makes of them, which are indexed by their texts."""
+    rows = rows.copy()
+    for column, values in by_column.items():
+        codes, texts = pd.factorize(rows[column])
+        cells = [values[text] if text in values.index else _new_value(text, values) for text in texts]
+        if (codes < 0).any():
+            cells.append(None)
+        rows[column] = column_like(values, cells).iloc[codes].set_axis(rows.index)
+    return prepare(rows)
 
 
 def _new_value(text: str, values: pd.Series) -> Any:
@@ -242,6 +241,9 @@ def _new_value(text: str, values: pd.Series) -> Any:
     if number is None or values.dtype.kind in "bM":
         raise ValueError(f"'{text}' is not among the data's values of '{values.name}', nor a number")
     return number
+
+
+# Keys that its file leaves open, and the order of columns that it does not name
 
 
 @dataclass(frozen=True, eq=False)
@@ -263,7 +265,7 @@ def settle(binding: Binding, bind_as: Callable[[dict[str, Any]], Model]) -> tupl
         except InputError:
             continue
         rows = rows if readings or model.takes(rows) else rows.dropna(subset=list(model.columns))
-        if (predicted := predictions(model, rows)) is not None:
+        if (predicted := model.try_predict(rows)) is not None:
             readings.append(_Reading(keys, predicted, _errors(model, table, rows, predicted)))
     if not readings:
         return {}, []  # the model's own error is the one to show
@@ -284,11 +286,40 @@ def settle(binding: Binding, bind_as: Callable[[dict[str, Any]], Model]) -> tupl
             raise _question(binding, doubt, scores)
         value = chosen.keys[doubt.key]
         if _differs(chosen, readings, doubt.key) and not (doubt.has_default and value == doubt.values[0]):
-            why = (
-                "fits the target clearly better" if _differs(chosen, scored, doubt.key) else "gives its recorded scores"
-            )
+            by_target = _differs(chosen, scored, doubt.key)
+            why = "fits the target clearly better" if by_target else "gives its recorded scores"
             notes.append(f"It is read with {doubt.key}: {label(value).lower()}, which {why}.")
     return chosen.keys, notes
+
+
+def check_column_order(model: Model, binding: Binding) -> None:
+    """For a model that names no columns: stop if it fits the target clearly better with two of them swapped."""
+    table = binding.table
+    numbers = [
+        column
+        for column in model.columns
+        if binding.needs.get(column) == NUMBER and table.kinds[column] in ("numeric", "whole")
+    ]
+    if table.target is None or len(numbers) < 2:
+        return
+    rows = spread(table.frame, _SWAP_ROWS)
+    given = rows[list(model.columns)]
+    pairs = list(combinations(numbers, 2))
+    pairs = sorted(pairs, key=lambda pair: numbers.index(pair[1]) - numbers.index(pair[0]))[:_MOST_SWAPS]
+    swapped = [with_column(with_column(given, first, given[second]), second, given[first]) for first, second in pairs]
+    predicted = model.try_predict(pd.concat([given, *swapped], ignore_index=True))
+    if predicted is None:
+        return
+    as_given, *others = (_errors(model, table, rows, part) for part in np.split(predicted, len(pairs) + 1))
+    for (first, second), errors in zip(pairs, others, strict=True):
+        if errors is None or as_given is None:
+            return
+        if _clearly_better(errors, as_given) and np.nanmean(errors) < _ERROR_LEFT * np.nanmean(as_given):
+            raise InputError(
+                f"It does not name its columns, and fits the target clearly better with '{first}' and '{second}' "
+                f"swapped than in the order {', '.join(model.columns)}. List them in training order under "
+                f"models.{binding.name}.features."
+            )
 
 
 def _differs(chosen: _Reading, readings: Sequence[_Reading], key: str) -> bool:
@@ -323,13 +354,9 @@ def _errors(model: Model, table: Table, rows: pd.DataFrame, predicted: Floats) -
     if table.target is None or model.off_target or model.scores or model.quantile or model.expectile:
         return None
     target = rows[table.target]
-    known = target.notna().to_numpy()
-    if model.classifier:
-        truth = (target.map(label).to_numpy(dtype=object)[:, None] == np.array(model.outputs, dtype=object)) * 1.0
-    elif pd.api.types.is_numeric_dtype(target):
-        truth = target.to_numpy(dtype=float, na_value=np.nan)[:, None]
-    else:
+    if not model.classifier and not pd.api.types.is_numeric_dtype(target):
         return None
+    known, truth = target.notna().to_numpy(), observed(model, target)
     if table.exposure:
         predicted = predicted * rows[[table.exposure]].to_numpy(dtype=float)
     variance = truth[known].var(axis=0).sum() if known.any() else 0.0
@@ -342,33 +369,3 @@ def _clearly_better(errors: Floats | None, others: Floats | None) -> bool:
         return False
     gains = (others - errors)[np.abs(others - errors) > 1e-9]
     return len(gains) >= _LEAST_ROWS and bool(gains.mean() > _LEAST_T * gains.std(ddof=1) / np.sqrt(len(gains)))
-
-
-def check_column_order(model: Model, binding: Binding) -> None:
-    """For a model that names no columns: stop if it fits the target clearly better with two of them swapped."""
-    table = binding.table
-    numbers = [
-        column
-        for column in model.columns
-        if binding.needs.get(column) == NUMBER and table.kinds[column] in ("numeric", "whole")
-    ]
-    if table.target is None or len(numbers) < 2:
-        return
-    rows = spread(table.frame, _SWAP_ROWS)
-    given = rows[list(model.columns)]
-    pairs = list(combinations(numbers, 2))
-    pairs = sorted(pairs, key=lambda pair: numbers.index(pair[1]) - numbers.index(pair[0]))[:_MOST_SWAPS]
-    swapped = [with_column(with_column(given, first, given[second]), second, given[first]) for first, second in pairs]
-    predicted = predictions(model, pd.concat([given, *swapped], ignore_index=True))
-    if predicted is None:
-        return
-    as_given, *others = (_errors(model, table, rows, part) for part in np.split(predicted, len(pairs) + 1))
-    for (first, second), errors in zip(pairs, others, strict=True):
-        if errors is None or as_given is None:
-            return
-        if _clearly_better(errors, as_given) and np.nanmean(errors) < _ERROR_LEFT * np.nanmean(as_given):
-            raise InputError(
-                f"It does not name its columns, and fits the target clearly better with '{first}' and '{second}' "
-                f"swapped than in the order {', '.join(model.columns)}. List them in training order under "
-                f"models.{binding.name}.features."
-            )

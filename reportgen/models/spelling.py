@@ -14,11 +14,11 @@ from reportgen.core.arrays import Floats
 from reportgen.core.errors import InputError, ModelError
 from reportgen.data.cells import fold, truth
 from reportgen.data.columns import MISSING
-from reportgen.data.table import Table, label
+from reportgen.data.table import Table, label, with_column
 from reportgen.models.model import AS_IS, Binding, Model, Need
 from reportgen.schema.base import Assumption
 
-MADE_UP = "qzxj"  # a level that no model has seen
+_MADE_UP = "qzxj"  # a level that no model has seen
 _ALSO_MADE_UP = "J7 kvwqzxjp"
 _TOLERANCE = 1e-6
 
@@ -51,6 +51,7 @@ def by_meaning(values: Sequence[Any]) -> dict[str, Any]:
 
 
 def sort_of(value: Any) -> type:
+    """Whether a value is a truth value, a date, a text or a number."""
     if isinstance(value, bool | np.bool_):
         return bool
     if isinstance(value, datetime.date | np.datetime64):
@@ -58,38 +59,7 @@ def sort_of(value: Any) -> type:
     return str if isinstance(value, str) else float
 
 
-def predictions(model: Model, rows: pd.DataFrame) -> Floats | None:
-    """Rows × outputs, or None if the model cannot take the rows."""
-    if not model.takes(rows.iloc[:1]):
-        return None
-    try:
-        return model.predict(rows)
-    except ModelError:
-        return None
-
-
-def with_cells(rows: pd.DataFrame, column: str, cells: pd.Series | str | float) -> pd.DataFrame:
-    """The rows with other cells, or one value throughout, in a column of Python objects."""
-    changed = rows.copy()
-    changed[column] = pd.Series(cells, index=rows.index, dtype=object)
-    return changed
-
-
-def differing_rows(first: Floats, second: Floats) -> np.ndarray:
-    return np.asarray(~np.isclose(first, second, rtol=_TOLERANCE, atol=0).all(axis=1))
-
-
-def alike(first: Floats | None, second: Floats | None) -> bool:
-    """Whether the model gave the same predictions twice, or failed twice."""
-    if first is None or second is None:
-        return first is None and second is None
-    return not differing_rows(first, second).any()
-
-
-def has_default(model: Model, rows: pd.DataFrame, column: str) -> bool:
-    """Whether it treats all unknown levels alike. An encoder does; code that hashes or measures text does not."""
-    first, second = (predictions(model, with_cells(rows, column, text)) for text in (MADE_UP, _ALSO_MADE_UP))
-    return alike(first, second)
+# Trying a model on changed rows
 
 
 def spread(rows: pd.DataFrame, count: int) -> pd.DataFrame:
@@ -97,13 +67,42 @@ def spread(rows: pd.DataFrame, count: int) -> pd.DataFrame:
     return rows.iloc[:: max(math.ceil(len(rows) / count), 1)]
 
 
-def usable(model: Model, rows: pd.DataFrame, column: str) -> pd.DataFrame:
+def alike(first: Floats | None, second: Floats | None) -> bool:
+    """Whether the model gave the same predictions twice, or failed twice."""
+    if first is None or second is None:
+        return first is None and second is None
+    return not _differing_rows(first, second).any()
+
+
+def _differing_rows(first: Floats, second: Floats) -> np.ndarray:
+    return np.asarray(~np.isclose(first, second, rtol=_TOLERANCE, atol=0).all(axis=1))
+
+
+def _predict_with(model: Model, rows: pd.DataFrame, column: str, cells: pd.Series | str | float) -> Floats | None:
+    """For the rows with other cells, or one value throughout, in a column of Python objects."""
+    return model.try_predict(with_column(rows, column, pd.Series(cells, index=rows.index, dtype=object)))
+
+
+def _has_default(model: Model, rows: pd.DataFrame, column: str) -> bool:
+    """Whether it treats all unknown levels alike. An encoder does; code that hashes or measures text does not."""
+    first, second = (_predict_with(model, rows, column, text) for text in (_MADE_UP, _ALSO_MADE_UP))
+    return alike(first, second)
+
+
+def _usable(model: Model, rows: pd.DataFrame, column: str) -> pd.DataFrame:
     """The rows, without those whose other missing values may be why the model fails on them."""
     others = [name for name in model.columns if name != column]
     complete = rows.dropna(subset=others)
     if len(complete) in (0, len(rows)) or model.takes(rows):
         return rows
     return complete
+
+
+def _trial_rows(model: Model, frame: pd.DataFrame, column: str) -> pd.DataFrame:
+    return _usable(model, spread(frame, _TRIAL_ROWS)[list(model.columns)], column)
+
+
+# Values that reading spells otherwise than the file
 
 
 class TakesText(InputError):
@@ -142,22 +141,22 @@ def check_spellings(model: Model, binding: Binding, declared: Collection[str]) -
         written = _cells_in_doubt(model, binding, column)
         if written.empty:
             continue
-        rows = usable(model, table.frame.loc[written.index, list(model.columns)], column)
-        as_written = predictions(model, with_cells(rows, column, written))
+        rows = _usable(model, table.frame.loc[written.index, list(model.columns)], column)
+        as_written = _predict_with(model, rows, column, written)
         if as_written is None:
             continue
-        as_read = predictions(model, rows)
+        as_read = model.try_predict(rows)
         if as_read is None:
             if _fails_on_spelling(model, table, rows, column):
                 columns.append(column)
             continue
-        changed = differing_rows(as_written, as_read)
+        changed = _differing_rows(as_written, as_read)
         if not changed.any() and column not in declared and not _respelled(table, column).empty:
             idle[column] = written
-        if not changed.any() or not alike(as_read, predictions(model, rows)):  # a random model proves nothing
+        if not changed.any() or not alike(as_read, model.try_predict(rows)):  # a random model proves nothing
             continue
-        made_up = predictions(model, with_cells(rows, column, MADE_UP))
-        if made_up is not None and has_default(model, rows, column):
+        made_up = _predict_with(model, rows, column, _MADE_UP)
+        if made_up is not None and _has_default(model, rows, column):
             knows_written = not alike(made_up[changed], as_written[changed])
             knows_read = not alike(made_up[changed], as_read[changed])
             if not knows_written:
@@ -172,24 +171,6 @@ def check_spellings(model: Model, binding: Binding, declared: Collection[str]) -
     if columns:
         raise TakesText(binding.name, columns)
     _check_together(model, table, pd.DataFrame(idle).dropna())
-
-
-def _check_together(model: Model, table: Table, written: pd.DataFrame) -> None:
-    """Spellings that make no difference one column at a time may make one together, as in a key of two codes."""
-    if written.shape[1] < 2 or written.empty:
-        return
-    rows = table.frame.loc[written.index, list(model.columns)]
-    as_read, as_written = (
-        predictions(model, rows),
-        predictions(model, pd.DataFrame(dict(rows.items()) | dict(written.items()))),
-    )
-    if as_read is None or as_written is None or alike(as_read, as_written):
-        return
-    if alike(as_read, predictions(model, rows)):  # a random model proves nothing
-        raise InputError(
-            f"It predicts otherwise when it is given {', '.join(written.columns)} together as the file spells them. "
-            "Under features, give each of them type: text if it was trained on that spelling, and another type if not."
-        )
 
 
 @contextmanager
@@ -209,6 +190,22 @@ def advising_text(binding: Binding) -> Iterator[None]:
             if not cells.empty and table.kinds[column] != "numeric":
                 error.message += f" If it takes '{cells.iloc[0]}' as text, set features.{column}.type: text."
         raise
+
+
+def _check_together(model: Model, table: Table, written: pd.DataFrame) -> None:
+    """Spellings that make no difference one column at a time may make one together, as in a key of two codes."""
+    if written.shape[1] < 2 or written.empty:
+        return
+    rows = table.frame.loc[written.index, list(model.columns)]
+    as_read = model.try_predict(rows)
+    as_written = model.try_predict(pd.DataFrame(dict(rows.items()) | dict(written.items())))
+    if as_read is None or as_written is None or alike(as_read, as_written):
+        return
+    if alike(as_read, model.try_predict(rows)):  # a random model proves nothing
+        raise InputError(
+            f"It predicts otherwise when it is given {', '.join(written.columns)} together as the file spells them. "
+            "Under features, give each of them type: text if it was trained on that spelling, and another type if not."
+        )
 
 
 def _cells_in_doubt(model: Model, binding: Binding, column: str) -> pd.Series:
@@ -237,7 +234,7 @@ def _cells_in_doubt(model: Model, binding: Binding, column: str) -> pd.Series:
 def _fails_on_spelling(model: Model, table: Table, rows: pd.DataFrame, column: str) -> bool:
     """Whether it fails on all values as read, or on respelled ones. Text would only hide a fault at one odd value."""
     respelled = rows[rows.index.isin(_respelled(table, column).index)]
-    if len(respelled) and predictions(model, respelled) is None:
+    if len(respelled) and not model.takes(respelled):
         return True
     tried = spread(rows, _TRIED_ALONE)
     return not any(model.takes(tried.iloc[[position]]) for position in range(len(tried)))
@@ -245,10 +242,9 @@ def _fails_on_spelling(model: Model, table: Table, rows: pd.DataFrame, column: s
 
 def _treats_alike(model: Model, rows: pd.DataFrame, column: str) -> bool:
     """Whether it makes no difference to the model which of these rows' values each of them has."""
-    rows = usable(model, spread(rows, _SHUFFLED_ROWS), column)
-    shuffled = rows.copy()
-    shuffled[column] = rows[column].array.take(np.random.default_rng(0).permutation(len(rows)))
-    return alike(predictions(model, rows), predictions(model, shuffled))
+    rows = _usable(model, spread(rows, _SHUFFLED_ROWS), column)
+    shuffled = with_column(rows, column, rows[column].array.take(np.random.default_rng(0).permutation(len(rows))))
+    return alike(model.try_predict(rows), model.try_predict(shuffled))
 
 
 def _holds_text(table: Table, column: str) -> bool:
@@ -272,6 +268,9 @@ def _question(table: Table, column: str, row: int) -> InputError:
         f"The data write '{written}' in '{column}', which is read as {read}, and it predicts otherwise for the two. "
         f"If it was trained on the file's spelling, set features.{column}.type: text; if not, {otherwise}."
     )
+
+
+# Missing values
 
 
 def missing_as_trained(binding: Binding, column: str, need: Need) -> str | float | None:
@@ -302,13 +301,13 @@ def find_placeholders(model: Model, binding: Binding, *, only_text: bool) -> dic
         if not words:
             continue
         rows = _trial_rows(model, table.frame, column)
-        made_up = predictions(model, with_cells(rows, column, MADE_UP))
-        as_missing = predictions(model, with_cells(rows, column, np.nan))
+        made_up = _predict_with(model, rows, column, _MADE_UP)
+        as_missing = _predict_with(model, rows, column, np.nan)
         knows_missing = as_missing is not None and not alike(as_missing, made_up)
-        if knows_missing or not has_default(model, rows, column):
+        if knows_missing or not _has_default(model, rows, column):
             continue
         for word in words:
-            as_word = predictions(model, with_cells(rows, column, word))
+            as_word = _predict_with(model, rows, column, word)
             if as_word is not None and not (takes_text and alike(as_word, made_up)):
                 binding.notes.append(f"It is given a missing '{column}' as the level '{word}' that it was trained on.")
                 placeholders[column] = word
@@ -330,26 +329,22 @@ def check_missing_words(model: Model, binding: Binding, declared_missing: Collec
         if not words:
             continue
         rows = _trial_rows(model, table.frame[table.frame[column].isna()], column)
-        as_missing = predictions(model, rows)
-        if not alike(as_missing, predictions(model, rows)):  # a random model proves nothing
+        as_missing = model.try_predict(rows)
+        if not alike(as_missing, model.try_predict(rows)):  # a random model proves nothing
             continue
         for word in words:
-            as_word = predictions(model, with_cells(rows, column, word))
+            as_word = _predict_with(model, rows, column, word)
             if as_word is None or alike(as_word, as_missing):
                 continue
-            made_up = predictions(model, with_cells(rows, column, MADE_UP))
-            known = need.levels is not None or (has_default(model, rows, column) and not alike(as_word, made_up))
+            made_up = _predict_with(model, rows, column, _MADE_UP)
+            known = need.levels is not None or (_has_default(model, rows, column) and not alike(as_word, made_up))
             if known and (need.levels is not None or as_missing is None):
-                raise _refusal(column, word)
+                raise _lost_level_error(column, word)
             if known or _looks_like_a_level(table, column, word):
-                doubt = _assumption(column, word)
+                doubt = _maybe_a_level(column, word)
                 if binding.spec.scores is None or table.frame.loc[rows.index, binding.spec.scores].isna().any():
                     raise InputError(f"{doubt.message} {doubt.advice}")
                 binding.assumptions.append(doubt)  # the scores settle it, and if they differ this is a likely cause
-
-
-def _trial_rows(model: Model, frame: pd.DataFrame, column: str) -> pd.DataFrame:
-    return usable(model, spread(frame, _TRIAL_ROWS)[list(model.columns)], column)
 
 
 def _missing_words(table: Table, column: str) -> set[str]:
@@ -382,10 +377,9 @@ def _looks_like_a_level(table: Table, column: str, word: str) -> bool:
     return word == "NA" and among_codes and not elsewhere
 
 
-def _refusal(column: str, level: str) -> InputError:
-    if level.strip():
-        fix = f"Set data.missing to a list without it, such as [], or set features.{column}.type: text."
-    else:
+def _lost_level_error(column: str, level: str) -> InputError:
+    fix = f"Set data.missing to a list without it, such as [], or set features.{column}.type: text."
+    if not level.strip():
         fix = (
             "The column has other missing values too. Correct the cells, or save the data as Parquet, which keeps "
             "them apart."
@@ -393,7 +387,7 @@ def _refusal(column: str, level: str) -> InputError:
     return InputError(f"It was trained on the level '{level}' of '{column}', which is read as a missing value. {fix}")
 
 
-def _assumption(column: str, word: str) -> Assumption:
+def _maybe_a_level(column: str, word: str) -> Assumption:
     return Assumption(
         message=f"'{word}' in '{column}' was read as a missing value. The model predicts otherwise if it is a level.",
         advice=f"If it is a level, set features.{column}.type: text. If it is missing, list it in data.missing.",

@@ -15,7 +15,7 @@ from reportgen.core.errors import InputError
 from reportgen.data.table import Table, label
 from reportgen.models.formats.sklearn import final_step
 from reportgen.models.model import Binding, Doubt, Model, library_of
-from reportgen.models.spelling import predictions, spread
+from reportgen.models.spelling import spread
 from reportgen.schema.base import Assumption
 from reportgen.schema.spec import ModelSpec
 
@@ -169,9 +169,9 @@ def check_rates(model: Model, spec: ModelSpec, table: Table) -> Model:
         return model
     if spec.fit is not None or model.takes_offset or not pd.api.types.is_numeric_dtype(table.frame[table.target]):
         return model
-    frame = table.frame
+    frame = table.frame if model.can_be_called else table.frame.dropna(subset=[model.column])
     rows = spread(frame[frame[table.target].notna() & (frame[table.exposure] > 0)], _MOST_ROWS)
-    rates = predictions(model, rows) if len(rows) else None
+    rates = model.try_predict(rows)
     if rates is None:
         return model
     weights = rows[table.total_weight].astype(float) if table.total_weight else pd.Series(1.0, rows.index)

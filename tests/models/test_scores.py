@@ -195,3 +195,15 @@ def test_grades_in_points_are_not_applied_to_a_probability(table):
 def test_what_cannot_be_meant_is_refused(table, models, spec, message):
     with pytest.raises(InputError, match=message):
         build(table, models, {"card": points} if "card" in models else None, **spec)
+
+
+def test_recorded_rates_are_checked_on_the_rows_that_have_one():
+    years = np.tile([0.25, 0.5], 100)
+    rows = pd.DataFrame({"x": np.arange(200.0), "years": years, "rate": np.linspace(1, 3, 200)})
+    rows["loss"] = rows.rate * years
+    rows["rate"] = rows.rate.mask(rows.index % 10 == 5)
+    spec = {"data": {"target": "loss", "exposure": "years"}, "models": {"m": {"scores": "rate"}}}
+    spec["comparisons"] = [{"compare": "performance"}]
+    assert reportgen.build(spec, data=rows).results.models[0].name == "m"
+    with pytest.raises(InputError, match=r"1\.00 if they are totals"):
+        reportgen.build(spec, data=rows.assign(rate=rows.rate * years))

@@ -6,7 +6,6 @@ from reportgen.core.errors import InputError
 from reportgen.models.inputs import Inputs
 from reportgen.models.model import ROUNDING, Binding, Model, Opened, ranking_advice
 from reportgen.models.outputs import assemble
-from reportgen.models.target import with_aim
 from reportgen.schema.spec import ModelSpec
 
 _KEYS_OF_A_REAL_MODEL = ("sha256", "format", "features", "rounds", "offset", "missing", "codes", "score_tolerance")
@@ -37,7 +36,7 @@ def _adapt(binding: Binding) -> Model:
         raise binding.fault("scores", f"{problem} {ranking_advice(binding.name)}")
     # A task is named by the rows that it takes, and those hold the scores.
     fingerprint = repr(["column", model.outputs, model.ranking, getattr(model.call, "place", None)])
-    return replace(with_aim(model, binding), column=column, fingerprint=fingerprint)
+    return replace(model, column=column, fingerprint=fingerprint)
 
 
 def _as_recorded(scores: object) -> object:
