@@ -8,6 +8,7 @@ The thresholds were chosen on the tuning half alone.
 import argparse
 import hashlib
 import json
+import re
 import subprocess
 import warnings
 from dataclasses import dataclass, field, replace
@@ -374,7 +375,7 @@ def deepchecks_names(alarms, usual, trial, code):
         return any(kinds[code] in check for check, _ in alarms)
 
     def naming(found):
-        return {(check, name) for check, text in found for name in trial.columns if f"'{name}'" in text}
+        return {(check, name) for check, text in found for name in trial.columns if re.search(rf"\b{name}\b", text)}
 
     return bool(naming(alarms) - naming(usual))
 

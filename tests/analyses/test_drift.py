@@ -44,7 +44,7 @@ def test_declines_rising_from_20_to_27_percent_are_a_finding():
     assert caveats(report, "drift")[0].message.startswith(sentence)
     assert report.comparisons[0].prediction_psi.value < 0.1
     text = page_text(report)
-    assert sentence in text.partition("Findings")[2].partition("Contents")[0]
+    assert "27.0% over 1,500 rows, against 20.0%" in text.partition("Findings")[2].partition("Contents")[0]
     assert "changes by +7.0 percentage points" in text
 
 
