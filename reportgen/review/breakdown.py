@@ -1,5 +1,6 @@
 """What a model's performance shows by segment and by grade, in sentences and as verdicts."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from reportgen.core.numbers import counted, listing, number
@@ -84,21 +85,32 @@ def worst_segment_sentence(result: PerformanceResult, name: str, say: Phrasing) 
     return f"{sentence} It is worse beyond chance in {listing(isolated(metric.segment or '') for metric in clear)}."
 
 
+def excess(check: CheckPerformance, value: float) -> float:
+    """How far it lies past a limit; under 0 within them."""
+    return max(
+        -math.inf if check.min is None else check.min - value, -math.inf if check.max is None else value - check.max
+    )
+
+
 def segments_verdict(
     check: CheckPerformance, result: PerformanceResult, model: str, sample: str | None, say: Phrasing
 ) -> Verdict:
-    """A segment fails only if its joint interval lies past a limit, so that more segments give no more false alarms."""
+    """A segment past a limit fails if it is clearly so, or clearly worse than the whole, given so many segments."""
 
-    def excess(low: float, high: float) -> float:
-        """Above 0 if all of that range lies past a limit."""
-        if check.min is not None and exceeds(check.min, high):
-            return check.min - high
-        return low - check.max if check.max is not None and exceeds(low, check.max) else 0
+    def is_past(low: float, high: float) -> bool:
+        return (check.min is not None and exceeds(check.min, high)) or (
+            check.max is not None and exceeds(low, check.max)
+        )
 
-    measured = result.in_segments(model, sample, check.metric)
-    past = [metric for metric in measured if excess(metric.value, metric.value)]
-    past.sort(key=lambda metric: -excess(metric.value, metric.value))
-    failing = [metric for metric in past if metric.joint and excess(metric.joint.low, metric.joint.high)]
+    def is_clear(metric: Metric) -> bool:
+        whole = result.metrics_of(model, sample).get(check.metric)
+        return bool(metric.joint and is_past(metric.joint.low, metric.joint.high)) or is_clearly_worse(
+            metric, whole, say
+        )
+
+    measured = sorted(result.in_segments(model, sample, check.metric), key=lambda metric: -excess(check, metric.value))
+    past = [metric for metric in measured if is_past(metric.value, metric.value)]
+    failing = [metric for metric in past if is_clear(metric)]
     precision = Precision.of(measured)
     for limit in (limit for limit in (check.min, check.max) if limit is not None):
         precision = precision.apart_from(limit, [metric.value for metric in past])
@@ -109,14 +121,17 @@ def segments_verdict(
 
     sentences, count = [], counted(len(measured), "segment")
     if failing:
-        sentences.append(f"It is clearly past the limit in {len(failing):,} of {count}: {named(failing)}.")
+        sentences.append(f"It is past the limit in {len(failing):,} of {count}: {named(failing)}.")
     if doubtful := [metric for metric in past if metric not in failing]:
         sentences.append(f"Past the limit, but within what chance gives among {count}: {named(doubtful)}.")
     if measured and not past:
         sentences.append(f"It is within the limit in each of the {count} judged.")
     if skipped := unmeasured(result.segments_of(model, sample), measured):
         sentences.append(f"Not judged: {skipped}.")
-    value = "".join(f"{precision.text(metric.value)} in {isolated(metric.segment or '')}" for metric in failing[:1])
+    value = "".join(
+        f"{precision.text(one.value)} in {isolated(one.segment or '')}" for one in (failing or measured)[:1]
+    )
+    value += ", within chance" if past and not failing else ""
     return Verdict("failed" if failing else "passed" if measured else "not run", " ".join(sentences), value=value)
 
 

@@ -271,7 +271,11 @@ def when_moved(result: DriftResult, moved: list[str]) -> str:
     if len(runs) > 3:
         return f"in {len(moved)} {result.period}s, first in {moved[0]}"
     return listing(
-        f"in {first}" if not rest else f"from {first} on" if rest[-1] == periods[-1] else f"from {first} to {rest[-1]}"
+        f"in {first}"
+        if not rest
+        else f"from {first} on"
+        if rest[-1] == periods[-1]
+        else f"in each {result.period} from {first} to {rest[-1]}"
         for first, *rest in runs
     )
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from reportgen.core.numbers import counted, listing, number, percent
 from reportgen.review.breakdown import (
     exact_text,
+    excess,
     grade_sentences,
     grades_verdict,
     is_clearly_worse,
@@ -260,7 +261,7 @@ def _moves_sentence(result: ChallengerResult, say: Phrasing) -> str:
     moved, far = (sum(rows for step, rows in steps if step > least) for least in (0, 1))
     if not moved:
         return "Every row keeps its grade."
-    further = f", and {far:,} by more than one" if far else ""
+    further = f", and for {far:,} by more than one" if far else ""
     return f"The grade changes for {moved:,} of the {counted(result.rows, 'row')}{further}."
 
 
@@ -395,14 +396,21 @@ def _trained_on(entry: Measurement, say: Phrasing) -> Verdict:
 @run_check.register
 def _run_performance(check: CheckPerformance, scope: Scope) -> Verdict:
     result, entries = _measured_for(check.sample, Split.of(check), scope)
+
+    def worst(entry: Measurement) -> float:
+        own = result.in_segments(entry.model, entry.sample, check.metric) if check.by else []
+        return max((excess(check, metric.value) for metric in own), default=-math.inf)
+
     verdicts = []
-    for entry in entries:
+    for entry in sorted(entries, key=worst, reverse=True):
         if entry.trained_rows:
             verdicts.append(_trained_on(entry, scope.say))
             continue
-        verdicts.append(_held_to_limits(check, result, entry, scope.say))
+        verdict = _held_to_limits(check, result, entry, scope.say)
         if check.by:
-            verdicts.append(segments_verdict(check, result, entry.model, entry.sample, scope.say))
+            parts = segments_verdict(check, result, entry.model, entry.sample, scope.say)
+            verdict = replace(combined([parts, verdict]), message=f"{verdict.message} {parts.message}")
+        verdicts.append(verdict)
     return replace(_as_one(verdicts, _limits_text(check)), shown_in=result)
 
 

@@ -97,6 +97,24 @@ def test_a_segment_past_the_limit_by_chance_is_named_and_the_whole_is_still_held
     assert "within what chance gives among 30 segments" in report.results.checks[0].message
 
 
+@pytest.mark.parametrize(
+    ("caught", "limit", "status", "value"),
+    [
+        (13, 0.6, "failed", "0.433 in r00"),
+        (13, 0.4, "passed", "0.433 in r00"),
+        (22, 0.75, "passed", "0.733 in r00, within chance"),
+    ],
+)
+def test_a_small_segment_that_clearly_fell_fails_and_the_worst_is_the_value(caught, limit, status, value):
+    region, place = np.divmod(np.arange(1200), 60)
+    data = pd.DataFrame({"a": place % 7, "region": [f"r{code:02}" for code in region], "bad": (place < 30) * 1})
+    data["pd"] = np.where(place < np.where(region == 0, caught, 24), 0.9, 0.2)
+    [check] = audit(
+        data, checks=[{"check": "performance", "metric": "recall", "min": limit, "by": "region"}]
+    ).results.checks
+    assert (check.status, check.value) == (status, value)
+
+
 def test_segments_without_figures_say_why():
     data = table()
     data.loc[:1, "region"], data.loc[2:11, "region"], data.loc[12:59, "region"] = ["solo", "duo"], "isle", None
