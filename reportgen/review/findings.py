@@ -233,7 +233,7 @@ def _group_gap(results: Results, say: Phrasing) -> Iterator[Caveat]:
             sample=result.sample,
             comparison=_place(result, results),
             headline=f"{_the(result.model, say)} treats rows differently by {isolated(result.by_label)}",
-            stake=_stake_in_gap(group, result.base, say),
+            stake=gap_sentence(result, group, say),
             numbers={"gap": group.gap},
         )
 
