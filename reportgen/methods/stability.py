@@ -181,7 +181,7 @@ def _binning(
 
 @dataclass(frozen=True)
 class Levels(Binning):
-    """A bin for each common level, the commonest first, one for the lacking levels, and one for the other rare ones."""
+    """A bin for each common level, the commonest first, one for the lacking levels, and up to three for the rest."""
 
     names: list[str]
 
@@ -204,8 +204,19 @@ class Levels(Binning):
 
     def binned(self, earlier: Tally, later: Tally) -> Binned:
         shares, in_bin = np.array([earlier.shares, later.shares]), self.lacking(earlier, later)[1]
-        rest = np.maximum(shares[:, :-1][:, self._is_rare].sum(axis=1) - in_bin, 0).round(15)
-        return Binned(*np.column_stack([shares[:, self.common], in_bin, rest, shares[:, -1]]))
+        tilted = self._tilted(earlier, later, has_lacking_bin=bool(in_bin.any()))
+        rest = np.maximum(shares[:, :-1][:, self._is_rare].sum(axis=1) - in_bin - tilted.sum(axis=1), 0).round(15)
+        return Binned(*np.column_stack([shares[:, self.common], in_bin, tilted, rest, shares[:, -1]]))
+
+    def _tilted(self, earlier: Tally, later: Tally, *, has_lacking_bin: bool) -> Floats:
+        """Each sample's share at the rare levels that shrank and at those that grew: (2, 2), or none by chance."""
+        rows = np.array([earlier.rows, later.rows], dtype=float)
+        among = self._is_rare & (rows.all(axis=0) if has_lacking_bin else rows.sum(axis=0) > 1)
+        shares = np.array([earlier.shares[:-1][among], later.shares[:-1][among]])
+        # Weights may undo a shift of the rows, and a few heavy rows may feign one.
+        tilt = min(bins.level_tilt(rows[:, among]), bins.level_tilt(shares * [[earlier.size], [later.size]]))
+        halves = (1 + tilt * np.array([[1, -1], [-1, 1]])) / 2
+        return np.asarray(shares.sum(axis=1, keepdims=True) * halves) if tilt else np.zeros((2, 0))
 
 
 def level_bins(earlier: pd.Series, later: pd.Series, weights: Weights) -> Levels:

@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from reportgen.core.numbers import listing
 from reportgen.present.blocks import Exhibit, Figure, Plotted, Table, bounded
 from reportgen.review.wording import Phrasing
 from reportgen.schema.base import Value
@@ -94,6 +95,18 @@ def as_text_if_formula(cell: Value) -> Value:
     """A spreadsheet would run text that starts like a formula; an apostrophe before it keeps it text."""
     risky = isinstance(cell, str) and (cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")))
     return f"'{cell}" if risky else cell
+
+
+def changed_texts(results: Results) -> Iterator[str]:
+    """A warning, if the instances' tables cannot keep an id, a name or a value as it is."""
+    changed = dict.fromkeys(
+        str(cell) for row in contribution_rows(results) for cell in row if as_text_if_formula(cell) is not cell
+    )
+    if changed:
+        yield (
+            f"A spreadsheet would take {listing(changed)} for a formula, so the CSV files have an apostrophe in front, "
+            "and a join would miss the row. results.json keeps every text as it is."
+        )
 
 
 def line_numbers(line: Line, quantity: str, series: str, say: Phrasing, origin: float = 0.0) -> Iterator[Plotted]:

@@ -75,7 +75,7 @@ def render(results: Results, formats: Collection[str], templates: Path | None = 
     files[store.RESULTS_FILE] = stored
     files[_CONTRIBUTIONS_FILE] = csv.as_csv(csv.CONTRIBUTION_COLUMNS, csv.contribution_rows(results))
     files[_PROFILES_FILE] = csv.as_csv(csv.PROFILE_COLUMNS, csv.profile_rows(results))
-    return Rendered(files | figures, warnings)
+    return Rendered(files | figures, [*warnings, *csv.changed_texts(results)])
 
 
 def _sealed(archive: bytes, stored: bytes) -> bytes:

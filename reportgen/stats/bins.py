@@ -19,6 +19,7 @@ _MASS_SHARES = (0.1, 0.2)  # a mass fills a whole bin, but needs at least the fi
 _SPELLING_GAP = 1e-6  # relative: a few roundings to float32
 _MOST_SPELLINGS = 8
 _LEAST_ERRORS = 3  # by which the levels that a sample lacks must pass chance
+_LEAST_TILT_ERRORS = 4  # more, since χ² is skewed
 
 
 def codes_of(values: Floats, cuts: Floats, *, cut_starts_bin: bool = False) -> Ints:
@@ -188,6 +189,26 @@ def lacking_levels(rows: Ints, shares: Floats) -> tuple[Floats, Floats]:
         return np.zeros(2), np.zeros(2)
     holds_them = np.arange(2) == int(excess[1] >= excess[0] - 1e-9)
     return lacking * holds_them, np.where(holds_them, lacking, by_chance[::-1])
+
+
+def level_tilt(rows: Floats) -> float:
+    """How far two samples differ over many small levels, from the rows of each (2, levels); 0 within chance.
+
+    It is the d, from 0 to 1, at which two bins with the shares (1 ± d) / 2, in reverse in the other sample, give the
+    same excess of Pearson's χ² over its degrees of freedom. The variance of χ² at small counts is Haldane's (1939).
+    """
+    rows = rows[:, rows.any(axis=0)]
+    totals, freedom = rows.sum(axis=0), rows.shape[1] - 1
+    if freedom < 1 or not rows.any(axis=1).all():
+        return 0.0
+    later = rows[1].sum() / totals.sum()
+    spread = later * (1 - later)
+    excess = ((rows[1] - later * totals) ** 2 / (spread * totals)).sum() - freedom
+    variance = (2 + max(1 / spread - 6, 0) / np.maximum(totals, 1)).sum()
+    if excess <= _LEAST_TILT_ERRORS * math.sqrt(variance):
+        return 0.0
+    correlation = excess / max(totals.sum() - freedom, excess)
+    return math.sqrt(correlation / (4 * spread + correlation * (1 - 4 * spread)))
 
 
 def equal_edges(low: float, high: float, count: int, *, whole: bool = False) -> Floats:

@@ -49,7 +49,8 @@ def awkward_report(out):
             {"compare": "interaction", "features": ["درآمد", LONG[0]], "instances": ["=1+1"]},
         ],
     }
-    reportgen.build(spec, data=data, models=models, out=out)
+    with pytest.warns(UserWarning, match="apostrophe"):
+        reportgen.build(spec, data=data, models=models, out=out)
 
 
 @pytest.fixture(scope="module")
