@@ -1,6 +1,6 @@
 """Accumulated local effects, beside the mean profile."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +13,6 @@ from reportgen.core.errors import Key
 from reportgen.data.table import Special, column_like, json_value
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods import ale, association
-from reportgen.methods.ale import bin_edges
 from reportgen.methods.column import numbers, quantities
 from reportgen.methods.profiles import curves_on_scale, predict_all
 from reportgen.methods.scale import Scale, on_scale
@@ -21,7 +20,6 @@ from reportgen.models.model import Model
 from reportgen.planner.context import Context, plan_comparison
 from reportgen.schema.base import Record
 from reportgen.schema.effects import AleCurve, AleObstacle, AleResult, CompareAle, Effect, Omission
-from reportgen.schema.fields import ComparisonSpec
 from reportgen.schema.records import CORRELATED
 from reportgen.stats.means import effective_size, mean
 
@@ -35,41 +33,31 @@ _ROWS_PER_BIN = 10
 _LEAST_DEPENDENCE_ROWS = 100
 _MOST_DEPENDENCE_ROWS = 500
 
-LEAST_ROWS = 30  # effective ones
-TRIAL_ROWS = 40
+_LEAST_ROWS = 30  # effective ones
+_TRIAL_ROWS = 40
 _TRAIT_LEVELS = 12
 
 
 @plan_comparison.register
-def _plan_ale(entry: CompareAle, context: Context, key: Key) -> Iterator[Callable[[], AleResult]]:
-
+def _plan_ale(entry: CompareAle, context: Context, key: Key) -> Iterator[Deferred[AleResult]]:
     for model in context.models_named(entry.models):
-        yield plan_ale(context, entry, model, context.output_for(entry, key))
+        yield _plan_section(context, entry, model, context.output_for(entry, key))
 
 
-def default_ale(context: Context, chosen: Sequence[ComparisonSpec]) -> CompareAle | None:
-    """Where the data will raise the `correlated` caveat."""
-
-    study = context.study
-    if len(study.features) > _MOST_DEFAULT_FEATURES or (study.output is None and not context.instances):
-        return None
-    features = correlated_features(context)
-    return CompareAle(compare="ale", features=features, top=_DEFAULT_TOP, sample=_DEFAULT_SAMPLE) if features else None
-
-
-def correlated_features(context: Context) -> list[str]:
-    """The profiled features that the `correlated` caveat will name. It takes no call of a model."""
+def default_ale(context: Context) -> CompareAle | None:
+    """For the profiled features that the `correlated` caveat will name. Finding them takes no call of a model."""
     study, plausibility = context.study, context.plausibility
-    if len(plausibility.sample) < LEAST_ROWS:
-        return []
+    if len(study.features) > _MOST_DEFAULT_FEATURES or len(plausibility.sample) < _LEAST_ROWS:
+        return None
     strengths = np.array(association.strengths(plausibility.model.frame, plausibility.kinds).matrix)
     player_of = {name: player for player, members in study.players.items() for name in members}
     pairs = [(study.features[first], study.features[second]) for first, second in np.argwhere(strengths >= CORRELATED)]
     correlated = {first for first, second in pairs if player_of[first] != player_of[second]}
-    return [name for name in study.profiled if name in correlated]
+    features = [name for name in study.profiled if name in correlated]
+    return CompareAle(compare="ale", features=features, top=_DEFAULT_TOP, sample=_DEFAULT_SAMPLE) if features else None
 
 
-def plan_ale(context: Context, entry: CompareAle, model: str, output: str) -> Deferred[AleResult]:
+def _plan_section(context: Context, entry: CompareAle, model: str, output: str) -> Deferred[AleResult]:
     study, columns = context.study, context.grids.columns
     sample = context.draw_sample(entry.sample, "ale")
     count = len(sample.frame)
@@ -85,7 +73,7 @@ def plan_ale(context: Context, entry: CompareAle, model: str, output: str) -> De
     if not grids:
         return lambda: AleResult(models=[model], output=output, curves=[], omissions=omissions)
 
-    job = Job(
+    job = AleJob(
         model=study.models[model],
         output=output,
         scale=study.spec.output.scale,
@@ -120,20 +108,20 @@ def _grid(context: Context, name: str, bins: int) -> pd.Series:
     ends = column.positions(column_like(column.data, profiled))
     if not len(column.ascending) or np.isnan(ends).all():
         return column.grid([])
-    edges = bin_edges(column.positions(column.data), bins, column.row_weights)
+    edges = ale.bin_edges(column.positions(column.data), bins, column.row_weights)
     return column.grid(column.axis.values(np.clip(edges, np.nanmin(ends), np.nanmax(ends))))
 
 
 def _obstacle(context: Context, grid: pd.Series, rows: int) -> AleObstacle | None:
     if len(context.study.features) == 1:
         return "only feature"
-    if rows < LEAST_ROWS:
+    if rows < _LEAST_ROWS:
         return "too few rows"
     return "constant" if len(grid) < 2 else None
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class AleJob:
     model: Model
     output: str
     scale: Scale
@@ -147,12 +135,12 @@ class Job:
     dependence_rows: int
 
 
-def _model_rows(job: Job) -> int:
+def _model_rows(job: AleJob) -> int:
     """Roughly: it takes the chosen features to be like the others."""
     rows = len(job.rows)
     points = sum(len(grid) for grid in job.grids.values())
     local = sum(2 * rows if name in job.continuous else 4 * rows for name in job.grids)
-    trial = TRIAL_ROWS * points if job.top < len(job.grids) else 0
+    trial = _TRIAL_ROWS * points if job.top < len(job.grids) else 0
     return trial + (local + min(job.dependence_rows, rows) * points) * job.top // len(job.grids)
 
 
@@ -162,13 +150,14 @@ class MeasuredEffects(Record):
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class StepLayout:
     grid: pd.Series
     covered: Bools  # the rows that lie on the grid
     steps: ale.Steps  # for those rows
 
 
-def measure(job: Job) -> MeasuredEffects:
+def measure(job: AleJob) -> MeasuredEffects:
+    """The curves of the first `top` candidates that have enough rows."""
     curves: list[AleCurve] = []
     omissions = []
     for feature in _candidates(job):
@@ -182,20 +171,20 @@ def measure(job: Job) -> MeasuredEffects:
     return MeasuredEffects(curves=curves, omissions=omissions)
 
 
-def _candidates(job: Job) -> list[str]:
+def _candidates(job: AleJob) -> list[str]:
     """Where not all are wanted, those whose profiles vary most come first."""
     if job.top >= len(job.grids):
         return list(job.grids)
-    profiles = curves_on_scale(job.model, job.rows.iloc[:TRIAL_ROWS], job.grids, job.output, job.scale)
-    sizes = {name: float(mean(curves.std(axis=1), job.weights[:TRIAL_ROWS])) for name, curves in profiles.items()}
+    profiles = curves_on_scale(job.model, job.rows.iloc[:_TRIAL_ROWS], job.grids, job.output, job.scale)
+    sizes = {name: float(mean(curves.std(axis=1), job.weights[:_TRIAL_ROWS])) for name, curves in profiles.items()}
     return sorted(sizes, key=lambda name: -sizes[name])
 
 
 def _is_enough(weights: Floats) -> bool:
-    return len(weights) > 0 and round(effective_size(weights), 6) >= LEAST_ROWS
+    return len(weights) > 0 and round(effective_size(weights), 6) >= _LEAST_ROWS
 
 
-def _bins(job: Job, feature: str) -> Layout | None:
+def _bins(job: AleJob, feature: str) -> StepLayout | None:
     grid, values = job.grids[feature], quantities(job.rows[feature], job.special.get(feature, ()))
     edges = numbers(grid)
     covered = (values >= edges[0]) & (values <= edges[-1])
@@ -203,10 +192,10 @@ def _bins(job: Job, feature: str) -> Layout | None:
     if not _is_enough(weights):
         return None
     kept = ale.well_filled_edges(edges, values, weights)
-    return Layout(grid.iloc[kept], covered, ale.steps_across_bins(edges[kept], values, weights))
+    return StepLayout(grid.iloc[kept], covered, ale.steps_across_bins(edges[kept], values, weights))
 
 
-def _levels(job: Job, feature: str) -> Layout | None:
+def _levels(job: AleJob, feature: str) -> StepLayout | None:
     grid, cells = job.grids[feature], job.rows[feature]
     levels = _positions(cells, grid)
     grid = grid.iloc[[level for level in range(len(grid)) if ale.has_enough_rows(job.weights[levels == level])]]
@@ -219,7 +208,7 @@ def _levels(job: Job, feature: str) -> Layout | None:
         traits = _traits(job.rows[covered].drop(columns=feature), job.ordered, weights)
         order = ale.similarity_order(traits, levels, weights)
         grid, levels = grid.iloc[order], np.argsort(order)[levels]
-    return Layout(grid, covered, ale.steps_between_levels(len(grid), levels, weights))
+    return StepLayout(grid, covered, ale.steps_between_levels(len(grid), levels, weights))
 
 
 def _positions(cells: pd.Series, grid: pd.Series) -> Ints:
@@ -245,7 +234,8 @@ def _traits(rows: pd.DataFrame, ordered: list[str], weights: Floats) -> Floats:
     return np.column_stack(traits)
 
 
-def _curve(job: Job, feature: str, layout: Layout) -> AleCurve:
+def _curve(job: AleJob, feature: str, layout: StepLayout) -> AleCurve:
+    """Moves each row to both ends of its steps, and accumulates the mean differences (Apley and Zhu, 2020)."""
     rows, weights, steps = job.rows[layout.covered], job.weights[layout.covered], layout.steps
     grid = layout.grid.reset_index(drop=True)
     row_positions, step_positions = np.nonzero(steps.measured_by)

@@ -8,15 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from reportgen.analyses.evaluation import (
-    LEAST_ROWS,
-    Evaluation,
-    among_kept,
-    narrowed,
-    outcomes_of,
-    scored_rows,
-    with_target,
-)
+from reportgen.analyses.evaluation import LEAST_ROWS, Evaluation, actual_outcomes, among_kept, outcomes_of, with_target
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.numbers import magnitude
 from reportgen.methods.calibration import Outcomes
@@ -59,6 +51,7 @@ def metric_records(statistics: Mapping[str, Statistic], among: int = 0, **place:
 def by_segment(
     evaluation: Evaluation, model: str, sample: str | None, segments: Segments
 ) -> tuple[list[Segment], list[Metric]]:
+    """Every segment, with any obstacle to measuring it, and the metrics of those that have none."""
     entry, listed = evaluation.samples[sample].models[model], []
     for name, positions in segments.items():
         truth = entry.scored.truth[positions[entry.measured[positions]]]
@@ -87,9 +80,7 @@ def group_errors(
     known, decision = with_target(study, [model], rows), study.decision_of(model)
     if known is None:
         return {}
-    predictions = np.broadcast_to(responses[known, None], (known.sum(), len(study.models[model].outputs)))
-    scored = scored_rows(study, study.models[model], narrowed(rows, known), predictions, output)
-    outcomes, predicted = outcomes_of(scored)[0], responses[known]
+    outcomes, predicted = actual_outcomes(study, study.models[model], rows.at(known), output), responses[known]
     if outcomes.kind == "value" and np.isin(outcomes.values, (0, 1)).all():
         outcomes = replace(outcomes, kind="indicator")
 
@@ -103,9 +94,8 @@ def group_errors(
             return found.revised(mean_absolute_error=mean(np.abs(predicted[own] - actual), weights))
         if outcomes.kind == "rate" or decision is None:
             return found
-        is_above = decision.adverse == "above"
-        adverse = (predicted[own] >= decision.cutoff) == is_above
-        truly_adverse = (actual == 1) == (is_above == (scored.form.sign > 0))
+        adverse = decision.is_adverse(predicted[own])
+        truly_adverse = (actual == 1) == ((decision.adverse == "above") == (study.models[model].sign > 0))
         return found.revised(
             false_adverse_rate=rate_among(adverse, ~truly_adverse, weights),
             false_favourable_rate=rate_among(~adverse, truly_adverse, weights),
@@ -117,6 +107,7 @@ def group_errors(
 def back_test(
     rows: Scored, grades: Sequence[Grade], decision: Decision | None, model: str, sample: str | None
 ) -> list[GradeTest]:
+    """Each grade's mean prediction against what happened in it, and whether the grades are in order."""
     form, (outcomes, rising) = rows.form, outcomes_of(rows)
     predicted = form.sign * rising
     codes = grade_codes(predicted, [grade.start for grade in grades])
@@ -217,14 +208,13 @@ def other_cutoffs(rows: Scored, decision: Decision | None) -> list[Cutoff]:
     digits = -magnitude(min(gaps, default=1) / 2)
     kept: list[Cutoff] = []
     for cutoff in [decision.cutoff, *(round(point, digits) for point in points)]:
-        is_adverse = (predicted >= cutoff) == (decision.adverse == "above")
+        is_adverse = decision.revised(cutoff=cutoff).is_adverse(predicted)
+        count = int(is_adverse.sum())
         # Two cutoffs that part only a few rows would tell those rows' outcomes.
-        if all(abs(is_adverse.sum() - other.rows) >= disclosure.LEAST_ROWS for other in kept):
+        if all(abs(count - other.rows) >= disclosure.LEAST_ROWS for other in kept):
             adverse, favourable = (_actual(outcomes, np.flatnonzero(side)) for side in (is_adverse, ~is_adverse))
             share = np.average(is_adverse, weights=weights)
-            kept.append(
-                Cutoff(cutoff=cutoff, rows=int(is_adverse.sum()), share=share, adverse=adverse, favourable=favourable)
-            )
+            kept.append(Cutoff(cutoff=cutoff, rows=count, share=share, adverse=adverse, favourable=favourable))
     return sorted(kept, key=lambda entry: entry.rows)
 
 

@@ -8,23 +8,15 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from reportgen.analyses.evaluation import (
-    narrowed,
-    outcomes_of,
-    scored_rows,
-    seen_in_training,
-    select_counted,
-    with_target,
-)
+from reportgen.analyses.evaluation import actual_outcomes, seen_in_training, select_counted, with_target
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError, Key
 from reportgen.data.table import consolidate
-from reportgen.engine.tasks import Cost, Deferred, Task
+from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods.calibration import Outcomes
 from reportgen.methods.scale import on_scale
 from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.planner.context import Context, includes, plan_comparison
-from reportgen.planner.explanations import cost_of
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.schema.base import Estimate, PredictionEstimate, Record, rounding_error
@@ -50,6 +42,7 @@ from reportgen.stats.influence import Statistic, estimate_fields, unpaired_inter
 from reportgen.stats.sampling import sample
 
 _EXTREME_SHARE = 0.05
+_AGREEING = ("both_adverse", "neither_adverse")
 
 _MOST_EXACT_ROWS = 1_000  # of a group
 _SAMPLED_ROWS = 100  # of a group, where exact values would take too long
@@ -65,7 +58,7 @@ def _plan_challenger(entry: CompareChallenger, context: Context, key: Key) -> It
     if not challengers:
         raise InputError(f"this needs a second model, to set against '{context.study.audited.name}'.", key)
     for challenger in challengers:
-        yield plan_challenger(context, challenger, entry.sample, context.output_for(entry, key), key)
+        yield _plan_section(context, challenger, entry.sample, context.output_for(entry, key), key)
 
 
 @includes.register
@@ -84,7 +77,7 @@ def _challengers(entry: CompareChallenger, context: Context) -> list[str]:
     return names if entry.models or not comparable else comparable
 
 
-def plan_challenger(
+def _plan_section(
     context: Context, challenger: str, sample: str | None, output: str, key: Key
 ) -> Deferred[ChallengerResult]:
     study = context.study
@@ -95,29 +88,29 @@ def plan_challenger(
             key,
         )
     selected = study.with_scores([study.audited.name, challenger], select_counted(study, sample, key))
-    pair = _pair(context, (study.audited.name, challenger), selected, output)
-    evidence, judged = _evidence(study, pair, selected, output)
-    call = partial(measure_departures, pair, evidence, study.grades_of(challenger))
+    pair = _pair(study, (study.audited.name, challenger), selected, output)
+    hindsight, judged = _hindsight(study, pair, selected, output)
+    call = partial(measure_departures, pair, hindsight, study.grades_of(challenger))
     task = context.tasks.add("swaps", challenger, Cost("from predictions"), call)
     departing: dict[GroupName, Ints] = {
         name: np.flatnonzero(rows)
         for name, rows in pair.groups().items()
-        if name not in ("both_adverse", "neither_adverse") and rows.sum() >= LEAST_GROUP
+        if name not in _AGREEING and rows.sum() >= LEAST_GROUP
     }
-    drivers = plan_drivers(context, pair, selected, departing, output)
+    drivers = _plan_drivers(context, pair, selected, departing, output)
     return lambda: ChallengerResult(
         models=list(pair.names),
         output=output,
         model=challenger,
         sample=sample,
         judged=judged,
-        drivers=drivers() if drivers else [],
+        drivers=drivers(),
         **dict(task.result()),
     )
 
 
 @dataclass(frozen=True, eq=False)
-class Pair:
+class Rivals:
     """Two models on the same rows. Every array has the shape (rows,)."""
 
     names: tuple[str, str]  # the first model and the challenger
@@ -133,10 +126,7 @@ class Pair:
         if self.decision is None or self.challenger_decision is None:
             assert self.differences is not None
             return {"higher": self._largest(self.differences), "lower": self._largest(-self.differences)}
-        first = (self.first >= self.decision.cutoff) == (self.decision.adverse == "above")
-        challenger = (self.challenger >= self.challenger_decision.cutoff) == (
-            self.challenger_decision.adverse == "above"
-        )
+        first, challenger = self.decision.is_adverse(self.first), self.challenger_decision.is_adverse(self.challenger)
         return {
             "to_adverse": challenger & ~first,
             "from_adverse": first & ~challenger,
@@ -153,19 +143,13 @@ class Pair:
         return np.asarray((differences >= threshold * (1 - 1e-9)) & (differences > 0))
 
 
-def _pair(context: Context, names: tuple[str, str], selected: Selected, output: str) -> Pair:
-    study = context.study
-
+def _pair(study: Study, names: tuple[str, str], selected: Selected, output: str) -> Rivals:
     def responses(name: str) -> Floats:
-        return context.predictions(name, selected)[:, study.models[name].outputs.index(output)].copy()
+        return study.predictions_for(name, selected)[:, study.models[name].outputs.index(output)].copy()
 
     def explained(name: str, values: Floats) -> Floats:
-        return on_scale(
-            values,
-            study.spec.output.scale,
-            model_name=name,
-            row_at=lambda row: selected.table.frame.iloc[[selected.positions[row]]][study.features],
-        )
+        scale, features = study.spec.output.scale, study.features
+        return on_scale(values, scale, model_name=name, row_at=lambda row: selected.frame.iloc[[row]][features])
 
     first, challenger = responses(names[0]), responses(names[1])
     differences = None
@@ -173,7 +157,7 @@ def _pair(context: Context, names: tuple[str, str], selected: Selected, output: 
         differences = explained(names[1], challenger) - explained(names[0], first)
         relative_rounding = rounding_error(max(study.models[name].precision for name in names), 1)
         differences[np.isclose(challenger, first, rtol=relative_rounding, atol=0)] = 0
-    return Pair(
+    return Rivals(
         names=names,
         first=first,
         challenger=challenger,
@@ -185,13 +169,13 @@ def _pair(context: Context, names: tuple[str, str], selected: Selected, output: 
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class Hindsight:
     outcomes: Outcomes  # of the judged rows alone
     judged: Bools  # which of the pair's rows those are
     names_winner: bool  # False on training rows, and for scores, which actual values cannot be set against
 
 
-def _evidence(study: Study, pair: Pair, selected: Selected, output: str) -> tuple[Evidence | None, Judged | None]:
+def _hindsight(study: Study, pair: Rivals, selected: Selected, output: str) -> tuple[Hindsight | None, Judged | None]:
     """Who was right is judged on the rows that neither model was trained on, if there are enough of them."""
     rows, models = with_target(study, pair.names, selected), [study.models[name] for name in pair.names]
     if rows is None:
@@ -211,21 +195,20 @@ def _evidence(study: Study, pair: Pair, selected: Selected, output: str) -> tupl
         unknown_training=[model.name for model, mask in zip(models, seen, strict=True) if mask is None],
     )
 
-    model = models[0]
-    predictions = np.broadcast_to(pair.first[rows, None], (judged.rows, len(model.outputs)))
-    outcomes, _ = outcomes_of(scored_rows(study, model, narrowed(selected, rows), predictions, output))
+    outcomes = actual_outcomes(study, models[0], selected.at(rows), output)
     # A mean of what happened says nothing for or against a quantile.
     predicts_means = not any(each.scores or each.quantile or each.expectile for each in models)
-    return Evidence(outcomes, rows, names_winner=predicts_means and not judged.trained_rows), judged
+    return Hindsight(outcomes, rows, names_winner=predicts_means and not judged.trained_rows), judged
 
 
-def measure_departures(pair: Pair, evidence: Evidence | None, grades: Sequence[Grade] = ()) -> Departures:
+def measure_departures(pair: Rivals, hindsight: Hindsight | None, grades: Sequence[Grade] = ()) -> Departures:
+    """The size of each group, what happened in it, and how far apart the two models are."""
     members, groups, actuals = pair.groups(), [], {}
     for name, rows in members.items():
         outcome = None
-        if evidence is not None and (rows & evidence.judged).sum() >= LEAST_GROUP:
-            actuals[name] = evidence.outcomes.mean(np.flatnonzero(rows[evidence.judged]))
-            outcome = _outcome(pair, name, rows & evidence.judged, actuals[name], evidence.names_winner)
+        if hindsight is not None and (rows & hindsight.judged).sum() >= LEAST_GROUP:
+            actuals[name] = hindsight.outcomes.mean(np.flatnonzero(rows[hindsight.judged]))
+            outcome = _outcome(pair, name, rows & hindsight.judged, actuals[name], hindsight.names_winner)
         share = pair.weights[rows].sum() / pair.weights.sum()
         groups.append(ChallengerGroup(name=name, rows=int(rows.sum()), share=share, outcome=outcome))
 
@@ -252,14 +235,14 @@ def measure_departures(pair: Pair, evidence: Evidence | None, grades: Sequence[G
     )
 
 
-def _grade_moves(pair: Pair, grades: Sequence[Grade]) -> list[list[int]]:
+def _grade_moves(pair: Rivals, grades: Sequence[Grade]) -> list[list[int]]:
     starts, size = [grade.start for grade in grades], len(grades)
     cells = grade_codes(pair.first, starts) * size + grade_codes(pair.challenger, starts)
     moves: list[list[int]] = np.bincount(cells, minlength=size**2).reshape(size, size).tolist()
     return moves
 
 
-def _sizes(pair: Pair) -> Sizes | None:
+def _sizes(pair: Rivals) -> Sizes | None:
     if pair.differences is None:
         return None
     median, high = means.quantiles(np.abs(pair.differences), [0.5, 0.95], pair.weights)
@@ -267,82 +250,64 @@ def _sizes(pair: Pair) -> Sizes | None:
     return Sizes(mean=mean, median_absolute=median, high_absolute=high)
 
 
-def _outcome(pair: Pair, name: GroupName, rows: Bools, statistic: Statistic, names_winner: bool) -> ActualOutcome:
+def _outcome(pair: Rivals, name: GroupName, rows: Bools, statistic: Statistic, names_winner: bool) -> ActualOutcome:
     actual = PredictionEstimate(**estimate_fields(statistic))
     first = float(np.average(pair.first[rows], weights=pair.weights[rows]))
     challenger = float(np.average(pair.challenger[rows], weights=pair.weights[rows]))
     divide = (first + challenger) / 2 if pair.decision is None else pair.decision.cutoff
     borne_out = None
-    if names_winner and name not in ("both_adverse", "neither_adverse") and not actual.covers(divide):
+    if names_winner and name not in _AGREEING and not actual.covers(divide):
         sides_with_challenger = (actual.value > divide) == (challenger > first)
         borne_out = pair.names[1] if sides_with_challenger else pair.names[0]
     return ActualOutcome(rows=int(rows.sum()), actual=actual, first=first, challenger=challenger, borne_out=borne_out)
 
 
-class RowValues(Record):
-    values: list[list[float]]  # rows × players
-
-
-@dataclass(frozen=True, eq=False)
-class _DrawnRows:
-    """Some rows of each group, one group after another."""
-
-    positions: dict[GroupName, Ints]  # among the pair's rows
-    frame: pd.DataFrame
-
-
-def plan_drivers(
-    context: Context, pair: Pair, selected: Selected, groups: dict[GroupName, Ints], output: str
-) -> Callable[[], list[Drivers]] | None:
+def _plan_drivers(
+    context: Context, pair: Rivals, selected: Selected, groups: dict[GroupName, Ints], output: str
+) -> Callable[[], list[Drivers]]:
     """Both models explain the same rows: all of a group's if that is quick, and else a sample."""
-    if not groups or (gaps := pair.differences) is None or not set(pair.names) <= set(context.study.explained):
-        return None
-    explained = _draw_rows(context, selected, groups, _MOST_EXACT_ROWS)
-    explainers = [_for_all_rows(context, name, explained.frame) for name in pair.names]
-    is_exact = all(_is_quick_and_exact(explainer, len(explained.frame)) for explainer in explainers)
+    study, explanations, seed = context.study, context.explanations, context.study.spec.seed
+    if not groups or (gaps := pair.differences) is None or not set(pair.names) <= set(study.explained):
+        return list
+
+    def draw(most: int) -> tuple[dict[GroupName, Ints], pd.DataFrame]:
+        """Some positions in each group, and those rows, one group after another."""
+        own = {name: rows[sample(len(rows), most, seed, "challenger", name)] for name, rows in groups.items()}
+        return own, consolidate(selected.at(np.concatenate(list(own.values()))).frame, study.features)
+
+    drawn, rows = draw(_MOST_EXACT_ROWS)
+    arguments = explanations.table_reference(), study.players, explanations.settings, rows, len(rows)
+    explainers = [Explainer.for_table(explanations.subjects[name], *arguments) for name in pair.names]
+    is_exact = all(_is_quick_and_exact(explainer, len(rows)) for explainer in explainers)
     if not is_exact:
-        explained = _draw_rows(context, selected, groups, _SAMPLED_ROWS)
+        drawn, rows = draw(_SAMPLED_ROWS)
         explainers = [_for_sampled_rows(context, name) for name in pair.names]
-    first, challenger = (_add_task(context, explainer, explained.frame, output) for explainer in explainers)
+    tasks = []
+    for name, explainer in zip(pair.names, explainers, strict=True):
+        call = partial(explain_rows, explainer, rows, output)
+        tasks.append(context.add_explaining("challenger", f"{name}, {len(rows)} rows", explainer, len(rows), call))
+
+    def drivers(name: GroupName, differences: Floats) -> Drivers:
+        positions, weights = drawn[name], pair.weights[drawn[name]]
+        baselines = weighted_mean(gaps[positions] - differences.sum(axis=1), weights)
+        return Drivers(
+            group=name,
+            rows=len(positions),
+            exact=is_exact and len(positions) == len(groups[name]),
+            contributions=[
+                FeatureDifference(feature=player, **estimate_fields(weighted_mean(own, weights)))
+                for player, own in zip(study.players, differences.T, strict=True)
+            ],
+            baselines=PredictionEstimate(**estimate_fields(baselines)),
+            total=float(np.average(gaps[positions], weights=weights)),
+        )
 
     def finish() -> list[Drivers]:
-        differences = np.array(challenger.result().values) - np.array(first.result().values)
-        drivers, start = [], 0
-        for name, positions in explained.positions.items():
-            own, weights = differences[start : start + len(positions)], pair.weights[positions]
-            start += len(positions)
-            contributions = [
-                FeatureDifference(feature=player, **estimate_fields(weighted_mean(own[:, column], weights)))
-                for column, player in enumerate(context.study.players)
-            ]
-            baselines = weighted_mean(gaps[positions] - own.sum(axis=1), weights)
-            total = float(np.average(gaps[positions], weights=weights))
-            drivers.append(
-                Drivers(
-                    group=name,
-                    rows=len(positions),
-                    exact=is_exact and len(positions) == len(groups[name]),
-                    contributions=contributions,
-                    baselines=PredictionEstimate(**estimate_fields(baselines)),
-                    total=total,
-                )
-            )
-        return drivers
+        first, challenger = (np.array(task.result().values) for task in tasks)
+        starts = np.cumsum([len(positions) for positions in drawn.values()])[:-1]
+        return list(map(drivers, drawn, np.split(challenger - first, starts)))
 
     return finish
-
-
-def _draw_rows(context: Context, selected: Selected, groups: dict[GroupName, Ints], most: int) -> _DrawnRows:
-    seed = context.study.spec.seed
-    drawn = {name: rows[sample(len(rows), most, seed, "challenger", name)] for name, rows in groups.items()}
-    in_table = selected.positions[np.concatenate(list(drawn.values()))]
-    return _DrawnRows(drawn, consolidate(selected.table.frame.iloc[in_table], context.study.features))
-
-
-def _for_all_rows(context: Context, model: str, rows: pd.DataFrame) -> Explainer:
-    explanations = context.explanations
-    subject, reference = explanations.subjects[model], explanations.table_reference()
-    return Explainer.for_table(subject, reference, context.study.players, explanations.settings, rows, len(rows))
 
 
 def _is_quick_and_exact(explainer: Explainer, rows: int) -> bool:
@@ -361,10 +326,8 @@ def _for_sampled_rows(context: Context, model: str) -> Explainer:
     return Explainer.for_own_draws(explanations.subjects[model], pool, study.players, settings, _BACKGROUND)
 
 
-def _add_task(context: Context, explainer: Explainer, rows: pd.DataFrame, output: str) -> Task[RowValues]:
-    about, cost = f"{explainer.model.name}, {len(rows)} rows", cost_of(explainer, len(rows))
-    call, packages = partial(explain_rows, explainer, rows, output), explainer.route.packages
-    return context.tasks.add("challenger", about, cost, call, models=[explainer.model], packages=packages)
+class RowValues(Record):
+    values: list[list[float]]  # rows × players
 
 
 def explain_rows(explainer: Explainer, rows: pd.DataFrame, output: str) -> RowValues:

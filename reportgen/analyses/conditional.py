@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats
 from reportgen.core.errors import InputError, Key
 from reportgen.core.seeds import stream
 from reportgen.data.table import consolidate
@@ -31,9 +31,11 @@ from reportgen.methods.shapley.game import Mixer, Players, RowContrast
 from reportgen.models.model import Model
 from reportgen.planner.context import Context, plan_comparison
 from reportgen.planner.instances import Instance
+from reportgen.planner.rows import Selected
 from reportgen.schema.base import Estimate, Kind, Record
-from reportgen.schema.effects import LEAST_REFERENCE, CompareConditional, ConditionalObstacle, ConditionalResult
+from reportgen.schema.effects import LEAST_REFERENCE, CompareConditional, ConditionalResult
 from reportgen.schema.explanations import Contribution
+from reportgen.stats.means import effective_size
 from reportgen.stats.sampling import draw_by_weight
 
 _MAX_ROWS = 10_000  # of the reference
@@ -42,41 +44,8 @@ _SECONDS_A_TREE = 0.001
 _ROWS_A_LEAF = 2 * LEAF_ROWS
 
 
-@plan_comparison.register
-def _plan_conditional(entry: CompareConditional, context: Context, key: Key) -> Iterator[Deferred[ConditionalResult]]:
-
-    if entry.features:
-        raise InputError(
-            "conditional values share the prediction among all features, so this comparison takes no list of them.",
-            (*key, "features"),
-        )
-    sample = reference_sample(context)
-    for model, instance in context.models_and_instances(entry, key):
-        yield plan_section(context, model, instance, sample, entry.budget)
-
-
 @dataclass(frozen=True)
-class ReferenceSample:
-    frame: pd.DataFrame
-    shares: Floats
-    positions: Ints  # in the file that the rows come from
-    path: str | None
-
-    @property
-    def effective_rows(self) -> int:
-        """(Σw)² / Σw²."""
-        return round(1 / float((self.shares**2).sum()))
-
-    def number_of(self, instance: Instance) -> int | None:
-        """Which of the rows the instance was taken from, if any."""
-        if instance.row is None or instance.path != self.path:
-            return None
-        matches = np.flatnonzero(self.positions == instance.row)
-        return int(matches[0]) if len(matches) else None
-
-
-@dataclass(frozen=True)
-class Problem:
+class ConditionalJob:
     """What both tasks start from."""
 
     model: Model
@@ -92,59 +61,59 @@ class Problem:
         model = self.model
         return Mixer(rows, self.players, model.predict, model.outputs.index(self.output), self.scale, model.name)
 
-
-class Valued(Record):
-    baseline: float
-    prediction: float
-    contributions: list[Contribution]
+    def in_play(self, row: pd.DataFrame) -> Bools:
+        """By player: whether any reference row differs from this one. It then tells which rows are alike."""
+        return np.asarray(RowContrast.of(row, self.reference, self.players).differs.any(axis=0))
 
 
-class Scored(Record):
-    ratio: Estimate | None
-
-
-def reference_sample(context: Context) -> ReferenceSample:
-    selected = context.explanations.default.selected
+@plan_comparison.register
+def _plan_conditional(entry: CompareConditional, context: Context, key: Key) -> Iterator[Deferred[ConditionalResult]]:
+    if entry.features:
+        raise InputError(
+            "conditional values share the prediction among all features, so this comparison takes no list of them.",
+            (*key, "features"),
+        )
+    study, selected = context.study, context.explanations.default.selected
     assert selected is not None
     weights = selected.weights
     if weights is None or len(weights) == 1:
         weights = np.ones(len(selected.positions))
-    drawn, drawn_weights = draw_by_weight(weights, _MAX_ROWS, stream(context.study.spec.seed, "conditional rows"))
-    positions = selected.positions[drawn]
-    frame = consolidate(selected.table.frame.iloc[positions], context.study.features)
-    return ReferenceSample(frame, drawn_weights.shares, positions, selected.path)
+    drawn, drawn_weights = draw_by_weight(weights, _MAX_ROWS, stream(study.spec.seed, "conditional rows"))
+    selected = selected.at(drawn)
+    frame = consolidate(selected.frame, study.features)
+    shared = frame, drawn_weights.shares, study.players, study.kinds, study.spec.output.scale, study.spec.seed
+    for name, instance in context.models_and_instances(entry, key):
+        job = ConditionalJob(study.models[name], instance.output, *shared)
+        yield _plan_section(context, job, instance, _own_row(instance, selected), entry.budget)
 
 
-def plan_section(
-    context: Context, name: str, instance: Instance, sample: ReferenceSample, budget: int
+def _own_row(instance: Instance, rows: Selected) -> int | None:
+    """Which of the rows the instance was taken from, if any."""
+    matches = np.flatnonzero(rows.positions == instance.row)
+    return int(matches[0]) if len(matches) and instance.path == rows.path else None
+
+
+def _plan_section(
+    context: Context, job: ConditionalJob, instance: Instance, own_row: int | None, budget: int
 ) -> Deferred[ConditionalResult]:
-    study, model = context.study, context.study.models[name]
+    model, name, rows = job.model, job.model.name, len(job.reference)
     section = partial(
-        ConditionalResult,
-        models=[name],
-        model=name,
-        instance=instance.name,
-        output=instance.output,
-        rows=len(sample.frame),
+        ConditionalResult, models=[name], model=name, instance=instance.name, output=job.output, rows=rows
     )
-    if sample.effective_rows < LEAST_REFERENCE:
-        return partial(section, obstacle="few rows" if len(sample.frame) < LEAST_REFERENCE else "uneven weights")
-    varying = _varying(sample.frame, study.players)
-    in_play = _in_play(RowContrast.of(instance.frame, sample.frame, study.players))
-    effort = choose_tree_effort(int(in_play.sum()), budget) if varying.sum() >= 2 else None
+    if round(effective_size(job.shares)) < LEAST_REFERENCE:
+        return partial(section, obstacle="few rows" if rows < LEAST_REFERENCE else "uneven weights")
+    if job.in_play(job.reference.iloc[:1]).sum() < 2:
+        return partial(section, obstacle="one feature")
+    in_play = job.in_play(instance.frame)
+    effort = choose_tree_effort(int(in_play.sum()), budget)
     if effort is None:
-        obstacle: ConditionalObstacle = "budget" if varying.sum() >= 2 else "one feature"
-        return partial(section, obstacle=obstacle)
+        return partial(section, obstacle="budget")
 
-    spec = study.spec
-    problem = Problem(
-        model, instance.output, sample.frame, sample.shares, study.players, study.kinds, spec.output.scale, spec.seed
-    )
     valued = context.tasks.add(
         "conditional",
         f"{name}, {instance.name}",
         Cost(f"{effort.trees:,} trees", effort.trees * _ROWS_A_LEAF, effort.trees * _SECONDS_A_TREE),
-        partial(conditional_values, problem, instance.frame, sample.number_of(instance), effort),
+        partial(conditional_values, job, instance.frame, own_row, effort),
         models=[model],
     )
     trees = COALITIONS * TREES
@@ -153,7 +122,7 @@ def plan_section(
         "conditional",
         f"{name}, held-out score",
         Cost(f"{trees:,} trees", model_rows, trees * _SECONDS_A_TREE),
-        partial(held_out_score, problem),
+        partial(held_out_score, job),
         models=[model],
     )
     return lambda: section(
@@ -161,29 +130,28 @@ def plan_section(
         score=scored.result().ratio,
         method="exact" if effort.every_coalition else "permutation",
         repeats=effort.repeats,
-        constant=[player for player, plays in zip(study.players, in_play, strict=True) if not plays],
+        constant=[player for player, plays in zip(job.players, in_play, strict=True) if not plays],
     )
 
 
-def _varying(rows: pd.DataFrame, players: Players) -> Bools:
-    return _in_play(RowContrast.of(rows.iloc[:1], rows, players))
+class ConditionalSplit(Record):
+    baseline: float
+    prediction: float
+    contributions: list[Contribution]
 
 
-def _in_play(contrast: RowContrast) -> Bools:
-    """A player that equals the instance's in only some rows still tells which rows are alike."""
-    return np.asarray(contrast.differs.any(axis=0))
-
-
-def conditional_values(problem: Problem, instance: pd.DataFrame, own_row: int | None, effort: TreeEffort) -> Valued:
-    contrast = RowContrast.of(instance, problem.reference, problem.players)  # the instance is its row 0
+def conditional_values(
+    job: ConditionalJob, instance: pd.DataFrame, own_row: int | None, effort: TreeEffort
+) -> ConditionalSplit:
+    contrast = RowContrast.of(instance, job.reference, job.players)  # the instance is its row 0
     # No name is in the seed, so that models are compared on the same trees.
-    random = stream(problem.seed, "conditional")
+    random = stream(job.seed, "conditional")
     game = ConditionalGame(
-        problem.mixer(contrast.rows),
-        NeighbourFinder(contrast.rows, problem.kinds, problem.players),
+        job.mixer(contrast.rows),
+        NeighbourFinder(contrast.rows, job.kinds, job.players),
         instance=0,
-        reference=WeightedRows(np.arange(1, len(contrast.rows)), problem.shares),
-        in_play=_in_play(contrast),
+        reference=WeightedRows(np.arange(1, len(contrast.rows)), job.shares),
+        in_play=np.asarray(contrast.differs.any(axis=0)),
         repeats=effort.repeats,
         random=random,
         own_row=None if own_row is None else own_row + 1,
@@ -198,19 +166,24 @@ def conditional_values(problem: Problem, instance: pd.DataFrame, own_row: int | 
             error=estimate.error[player],
             ordering_error=estimate.repeat_error[player],
         )
-        for player, name in enumerate(problem.players)
+        for player, name in enumerate(job.players)
     ]
-    return Valued(baseline=estimate.baseline, prediction=estimate.prediction, contributions=contributions)
+    return ConditionalSplit(baseline=estimate.baseline, prediction=estimate.prediction, contributions=contributions)
 
 
-def held_out_score(problem: Problem) -> Scored:
-    rows = problem.reference
+class HeldOutScore(Record):
+    ratio: Estimate | None
+
+
+def held_out_score(job: ConditionalJob) -> HeldOutScore:
+    """How well the neighbours stand in for absent features, as `error_ratio` measures it."""
+    rows = job.reference
     ratio = error_ratio(
-        problem.mixer(rows),
-        NeighbourFinder(rows, problem.kinds, problem.players),
-        WeightedRows(np.arange(len(rows)), problem.shares),
-        _varying(rows, problem.players),
-        stream(problem.seed, "conditional score"),
-        problem.model.precision,
+        job.mixer(rows),
+        NeighbourFinder(rows, job.kinds, job.players),
+        WeightedRows(np.arange(len(rows)), job.shares),
+        job.in_play(rows.iloc[:1]),
+        stream(job.seed, "conditional score"),
+        job.model.precision,
     )
-    return Scored(ratio=None if ratio is None else Estimate(value=ratio.value, low=ratio.low, high=ratio.high))
+    return HeldOutScore(ratio=None if ratio is None else Estimate(value=ratio.value, low=ratio.low, high=ratio.high))

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,6 @@ from reportgen.schema.base import Record, Value
 from reportgen.schema.explanations import Counterfactual, CounterfactualSearch
 from reportgen.schema.expression import names_in
 from reportgen.schema.results import Results
-from reportgen.schema.spec import DecisionSpec, FeatureSpec
 
 _DIGITS = 2
 _FINER_DIGITS = 3
@@ -40,48 +40,32 @@ _NEAR_CUTOFF = 1e-4  # as a share of the size of the predictions; far more than 
 LAST_DIGITS = 1e-14  # likewise
 
 
-def plan_all_counterfactuals(context: Context) -> Addition | None:
-    decision = context.study.spec.decision
+def plan_counterfactuals(context: Context) -> Addition | None:
+    study, spec, decision = context.study, context.study.spec, context.study.spec.decision
     if decision is None or not context.instances:
         return None
-    return plan_counterfactuals(context, decision)
-
-
-def plan_counterfactuals(context: Context, decision: DecisionSpec) -> Addition:
-    study = context.study
-    described = {name: study.spec.features.get(name, FeatureSpec()) for name in study.features}
-    free = [name for name, feature in described.items() if not feature.fixed]
+    free = [name for name in study.features if not spec.feature(name).fixed]
     grids = {name: _grid(context, name, _DIGITS) for name in free}
     finer_grids = {name: _grid(context, name, _FINER_DIGITS) for name in free if context.grids.is_continuous(name)}
     constraints, rules = Constraints.of(study), PlausibilityRules.of(context, free)
 
     def options_of(instance: Instance, grids: dict[str, ValueGrid]) -> dict[str, FeatureOptions]:
-        return {name: grid.options(instance.frame[name], described[name].change) for name, grid in grids.items()}
+        return {name: grid.options(instance.frame[name], spec.feature(name).change) for name, grid in grids.items()}
 
     options = {instance: options_of(instance, grids) for instance in context.instances}
     finer_options = {instance: options_of(instance, finer_grids) for instance in context.instances}
     # Most searches end at one change or two.
     model_rows = sum(len(grid.values) for grid in grids.values()) + (BUDGET if decision.changes > 1 else 0)
-    tasks: dict[tuple[str, str], Task[Outcome]] = {}
+    cost = Cost("grids, fewest changes first", model_rows)
+    tasks: dict[tuple[str, str], Task[Searched]] = {}
     for name, model in study.explained.items():
+        called = list(({name: model} | constraints.models).values())
         for instance in context.instances:
-            call = partial(
-                find_counterfactuals,
-                Goal(model, instance.output, decision.cutoff, adverse_above=decision.adverse == "above"),
-                instance.full_row,
-                options[instance],
-                finer_options[instance],
-                decision.changes,
-                constraints,
-                rules,
-            )
-            tasks[name, instance.name] = context.tasks.add(
-                "counterfactuals",
-                f"{name}, {instance.name}",
-                Cost("grids, fewest changes first", model_rows),
-                call,
-                models=list(({name: model} | constraints.models).values()),
-            )
+            goal = Goal(model, instance.output, decision.cutoff, adverse_above=decision.adverse == "above")
+            choices = options[instance], finer_options[instance], decision.changes
+            call = partial(find_counterfactuals, goal, instance.full_row, *choices, constraints, rules)
+            about = f"{name}, {instance.name}"
+            tasks[name, instance.name] = context.tasks.add("counterfactuals", about, cost, call, models=called)
     return partial(_add_records, tasks, decision.changes)
 
 
@@ -100,7 +84,7 @@ class Answer(Record):
     supporting: list[str]
 
 
-class Outcome(Record):
+class Searched(Record):
     adverse: bool
     answers: list[Answer] = []
     features: list[str] = []
@@ -109,26 +93,15 @@ class Outcome(Record):
     model_failed: bool = False
 
 
-def _add_records(tasks: dict[tuple[str, str], Task[Outcome]], most_changes: int, results: Results) -> Results:
+def _add_records(tasks: dict[tuple[str, str], Task[Searched]], most_changes: int, results: Results) -> Results:
     counterfactuals, searches = [], []
     for (model, instance), task in tasks.items():
         outcome = task.result()
         if not outcome.adverse:
             continue
-        counterfactuals += [
-            Counterfactual(model=model, instance=instance, **dict(answer)) for answer in outcome.answers
-        ]
-        searches.append(
-            CounterfactualSearch(
-                model=model,
-                instance=instance,
-                most_changes=most_changes,
-                features=outcome.features,
-                combined=outcome.combined,
-                exhaustive=outcome.exhaustive,
-                model_failed=outcome.model_failed,
-            )
-        )
+        counterfactuals += [Counterfactual(model=model, instance=instance, **dict(one)) for one in outcome.answers]
+        extent = outcome.model_dump(exclude={"adverse", "answers"})
+        searches.append(CounterfactualSearch(model=model, instance=instance, most_changes=most_changes, **extent))
     return results.revised(counterfactuals=counterfactuals, counterfactual_searches=searches)
 
 
@@ -141,7 +114,7 @@ class Constraints:
     table: Table = field(compare=False)  # without rows
 
     @classmethod
-    def of(cls, study: Study) -> "Constraints":
+    def of(cls, study: Study) -> Self:
         table = study.table
         columns_read = {expression: study.constrained_by(expression) for expression in study.spec.constraints}
         named = {name for expression in columns_read for name in names_in(expression)}
@@ -184,7 +157,7 @@ class PlausibilityRules:
     _fitted_here: dict[str, FeatureRule] = field(compare=False, default_factory=dict)
 
     @classmethod
-    def of(cls, context: Context, features: list[str]) -> "PlausibilityRules":
+    def of(cls, context: Context, features: list[str]) -> Self:
         tasks = {name: context.plausibility.plan_rule(name) for name in features}
         return cls(context.plausibility.model, context.study.spec.seed, tasks)
 
@@ -218,10 +191,10 @@ def find_counterfactuals(
     most_changes: int,
     constraints: Constraints,
     rules: PlausibilityRules,
-) -> Outcome:
+) -> Searched:
     """`row` holds the features and any other columns that the constraints read."""
     if goal.is_met(goal.model.predict(row)[:, goal.model.outputs.index(goal.output)])[0]:
-        return Outcome(adverse=False)
+        return Searched(adverse=False)
     outcome = _Search(goal, ChangedRows(row, options), constraints, rules).run(most_changes)
     if finer_options and not any(len(answer.changes) == 1 for answer in outcome.answers):
         # One change to a less round value is better than two.
@@ -240,13 +213,12 @@ class _Search:
     model_failed: bool = False
     near_cutoff: set[bytes] = field(default_factory=set)
 
-    def run(self, most_changes: int) -> Outcome:
-        solution = search(
-            SearchProblem(self.rows.distances, self._scores, self._plausible, self._confirmed), most_changes
-        )
+    def run(self, most_changes: int) -> Searched:
+        problem = SearchProblem(self.rows.distances, self._scores, self._plausible, self._confirmed)
+        solution = search(problem, most_changes)
         # A model that does not repeat itself may fail this last check.
         answers = [self._answer(candidate) for candidate in solution.candidates]
-        return Outcome(
+        return Searched(
             adverse=True,
             answers=[answer for answer in answers if self.goal.is_met(np.array(answer.prediction))],
             features=[name for name, values in self.rows.values.items() if len(values) > 1],
@@ -298,7 +270,7 @@ class _Search:
         changed = [self.rows.features[position] for position in np.flatnonzero(candidate)]
         rules = {name: self.rules.rule(name) for name in changed}
         return Answer(
-            changes={name: _stored(row[name]) for name in changed},
+            changes={name: stated_value(row[name].iloc[0], row[name]) for name in changed},
             prediction=float(model.predict(row)[0, model.outputs.index(self.goal.output)]),
             unjudged=[name for name, rule in rules.items() if rule.bands is None and rule.levels is None],
             supporting=self._supporting(candidate),
@@ -315,8 +287,7 @@ class _Search:
         return undone
 
 
-def _stored(cell: pd.Series) -> Value:
+def stated_value(value: Any, like: pd.Series) -> Value:
     """A single-precision number in the fewest digits that read back as the same number."""
-    if str(cell.dtype).lower() == "float32":
-        return float(str(np.float32(cell.iloc[0])))
-    return json_value(cell.iloc[0])
+    single = str(like.dtype).lower() == "float32" and np.float32(value) == value
+    return float(str(np.float32(value))) if single else json_value(value)

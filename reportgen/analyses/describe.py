@@ -41,7 +41,7 @@ from reportgen.schema.records import (
     varied_shapes,
 )
 from reportgen.schema.results import Results
-from reportgen.schema.spec import FeatureSpec, ModelSpec
+from reportgen.schema.spec import ModelSpec
 from reportgen.stats.bins import codes_of
 from reportgen.stats.disclosure import LEAST_ROWS
 from reportgen.stats.sampling import RowSample
@@ -49,8 +49,8 @@ from reportgen.stats.sampling import RowSample
 _MANY_TIES = 0.1  # of the rows; a value that so many share has no one percentile
 _MIXING_ROWS = 500
 
-_ROWS = 30
-_POINTS = 9
+_SHAPE_ROWS = 30
+_SHAPE_POINTS = 9
 
 _MOST_UNSEEN_LEVELS = 25  # of one feature, since free text has as many levels as the data have rows
 
@@ -62,9 +62,9 @@ _EVIDENCE_BINS = (3, 24)  # the least and the most
 
 def describe_data(study: Study) -> Data:
     table = study.table
-    target = study.spec.features.get(table.target or "", FeatureSpec())
+    target = study.spec.feature(table.target)
     weight = table.weight or table.exposure
-    weight_label = study.spec.features.get(weight or "", FeatureSpec()).label or weight
+    weight_label = study.spec.feature(weight).label or weight
     return Data(
         rows=len(table.frame),
         id=table.id,
@@ -79,7 +79,7 @@ def describe_data(study: Study) -> Data:
 
 
 def describe_feature(study: Study, column: Column) -> Feature:
-    described = study.spec.features.get(column.name, FeatureSpec())
+    described = study.spec.feature(column.name)
     levels = [] if column.ordered else column.listed_values
     return Feature(
         name=column.name,
@@ -111,6 +111,59 @@ def _bulk(column: Column) -> Bulk | None:
         return None
     edges, shares = histogram
     return Bulk(start=float(edges[0]), end=float(edges[-1]), shares=shares.tolist())
+
+
+def plan_derived(context: Context) -> Addition | None:
+    spec, derivation = context.study.spec, context.study.table.derivation
+    if not spec.derived:
+        return None
+    rows = {instance.name: derivation.apply(instance.frame) for instance in context.instances}
+    records = []
+    for name, formula in spec.derived.items():
+        described = spec.feature(name)
+        records.append(
+            Derived(
+                name=name,
+                label=described.label or name,
+                unit=described.unit,
+                missing_label=described.missing_label,
+                formula=formula,
+                sources=derivation.sources([name]),
+                rounded_to=_in_words(derivation.columns[name].rounding),
+                values={instance: json_value(row[name].iloc[0]) for instance, row in rows.items() if name in row},
+            )
+        )
+    return lambda results: results.revised(derived=records)
+
+
+def _in_words(rounding: Rounding | None) -> str | None:
+    if rounding is None:
+        return None
+    if rounding.to == "single precision":
+        return rounding.to
+    if rounding.to == "significant digits":
+        return counted(rounding.digits, "significant digit")
+    if rounding.digits > 0:
+        return counted(rounding.digits, "decimal")
+    return "whole numbers" if rounding.digits == 0 else f"multiples of {10**-rounding.digits:,}"
+
+
+def describe_output(study: Study) -> Output:
+    spec, kind = study.spec, kind_of(study.audited)
+    # A regression's output goes by its target's label and unit.
+    target = spec.feature(study.table.target if kind == "value" else None)
+    name = target.label
+    if study.table.exposure:
+        total = name or f"Predicted {study.table.target or 'total'}"
+        name = f"{total} per unit of exposure"
+    return Output(
+        kind=kind,
+        scale=spec.output.scale,
+        label=spec.output.label or name,
+        explained=study.output,
+        unit=target.unit,
+        clip=CLIP,
+    )
 
 
 def plan_instances(context: Context) -> Callable[[], list[InstanceRecord]]:
@@ -162,17 +215,17 @@ def _omitted(study: Study, instance: Instance) -> list[str]:
 
 
 def _plan_realism(context: Context) -> list[Deferred[Realism]]:
+    """For each instance: how far it and its mixed rows lie from the data."""
     study, background = context.study, context.explanations.default
     special = context.plausibility.model.special
     space = realism.Space(context.plausibility.model.frame, study.kinds)
     rows = without_codes(background.frame, special)
     if background.weights is None:
-        partners = realism.Partners(space, rows.iloc[:: len(rows) // _MIXING_ROWS + 1])
+        rows = rows.iloc[:: len(rows) // _MIXING_ROWS + 1]
     else:
         random = stream(study.spec.seed, "mixing rows")
-        partners = realism.Partners(
-            space, rows.iloc[random.choice(len(rows), _MIXING_ROWS, p=background.weights.shares)]
-        )
+        rows = rows.iloc[random.choice(len(rows), _MIXING_ROWS, p=background.weights.shares)]
+    partners = realism.Partners(space, rows)
     call = partial(realism.usual_distances, space)
     usual = context.tasks.add("realism", "the data", Cost("nearest rows", seconds=0.2), call)
 
@@ -185,78 +238,11 @@ def _plan_realism(context: Context) -> list[Deferred[Realism]]:
     return [plan(instance) for instance in context.instances]
 
 
-def plan_shapes(context: Context, model: Model) -> Task[Shapes]:
-    call = shapes_call(context, model, with_partner=True)
-    sample, grids = call.keywords["sample"], call.keywords["grids"]
-    cost = Cost("grid", len(sample.frame) * sum(len(grid) for grid in grids.values()))
-    return context.tasks.add("shapes", model.name, cost, call, models=[model])
-
-
-def shapes_call(context: Context, model: Model, *, with_partner: bool) -> partial[Shapes]:
-    study = context.study
-    grids = {name: _typical_values(context, name) for name in study.profiled if name in model.columns}
-    explained = {instance.output for instance in context.instances} or {study.output or model.outputs[0]}
-    return partial(
-        measure_shapes,
-        model,
-        sample=context.draw_sample(_ROWS, "shapes").with_columns(study.features),
-        grids={name: grid for name, grid in grids.items() if len(grid) > 1},
-        scale=interaction_scale(model, study.spec.output.scale),
-        outputs=sorted(explained),
-        with_partner=with_partner,
-    )
-
-
-def measure_shapes(
-    model: Model, *, sample: RowSample, grids: Grids, scale: LinkScale, outputs: list[str], with_partner: bool
-) -> Shapes:
-    """Only the shape that the `interaction` caveat will tell of gets a partner, as each costs as much as the rest."""
-    shapes = [shape for shape in profile_shapes(model, sample, grids, scale).shapes if shape.output in outputs]
-    varied = varied_shapes(shapes)
-    if with_partner and varied:
-        first = varied[0]
-        partner = strongest_partner(model, sample, first.feature, grids[first.feature], first.output, scale)
-        shapes[shapes.index(first)] = first.revised(partner=partner)
-    return Shapes(shapes=shapes)
-
-
-def _typical_values(context: Context, feature: str) -> pd.Series:
-    column = context.grids.columns[feature]
-    if column.ordered:
-        return column.grid(column.spaced(_POINTS + 2, by_quantile=True)[1:-1])
-    commonest = np.argsort(column.counts, kind="stable")[-_POINTS:]
-    return column.grid(column.levels[position] for position in commonest)
-
-
-def describe_output(study: Study) -> Output:
-    spec, kind = study.spec, kind_of(study.audited)
-    # A regression's output goes by its target's label and unit.
-    target = FeatureSpec()
-    if kind == "value":
-        target = spec.features.get(study.table.target or "", target)
-    name = target.label
-    if study.table.exposure:
-        name = _rate_label(study, target)
-    return Output(
-        kind=kind,
-        scale=spec.output.scale,
-        label=spec.output.label or name,
-        explained=study.output,
-        unit=target.unit,
-        clip=CLIP,
-    )
-
-
-def _rate_label(study: Study, target: FeatureSpec) -> str:
-    total = target.label or f"Predicted {study.table.target or 'total'}"
-    return f"{total} per unit of exposure"
-
-
 def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[ModelRecord]:
     study, probe = context.study, context.probes[model.name]
     entry = study.spec.models[model.name]
     shape_scale = interaction_scale(model, study.spec.output.scale)
-    shapes = plan_shapes(context, model) if model.name in study.explained else None
+    shapes = _plan_shapes(context, model) if model.name in study.explained else None
     unseen = _unseen_levels(context, model)
     return lambda: ModelRecord(
         name=model.name,
@@ -323,39 +309,48 @@ def _unseen_levels(context: Context, model: Model) -> dict[str, list[str]]:
     return unseen
 
 
-def plan_derived(context: Context) -> Addition | None:
-    spec, derivation = context.study.spec, context.study.table.derivation
-    if not spec.derived:
-        return None
-    rows = {instance.name: derivation.apply(instance.frame) for instance in context.instances}
-    records = []
-    for name, formula in spec.derived.items():
-        described = spec.features.get(name, FeatureSpec())
-        records.append(
-            Derived(
-                name=name,
-                label=described.label or name,
-                unit=described.unit,
-                missing_label=described.missing_label,
-                formula=formula,
-                sources=derivation.sources([name]),
-                rounded_to=_in_words(derivation.columns[name].rounding),
-                values={instance: json_value(row[name].iloc[0]) for instance, row in rows.items() if name in row},
-            )
-        )
-    return lambda results: results.revised(derived=records)
+def _plan_shapes(context: Context, model: Model) -> Task[Shapes]:
+    call = shapes_call(context, model, with_partner=True)
+    sample, grids = call.keywords["sample"], call.keywords["grids"]
+    cost = Cost("grid", len(sample.frame) * sum(len(grid) for grid in grids.values()))
+    return context.tasks.add("shapes", model.name, cost, call, models=[model])
 
 
-def _in_words(rounding: Rounding | None) -> str | None:
-    if rounding is None:
-        return None
-    if rounding.to == "single precision":
-        return rounding.to
-    if rounding.to == "significant digits":
-        return counted(rounding.digits, "significant digit")
-    if rounding.digits > 0:
-        return counted(rounding.digits, "decimal")
-    return "whole numbers" if rounding.digits == 0 else f"multiples of {10**-rounding.digits:,}"
+def shapes_call(context: Context, model: Model, *, with_partner: bool) -> partial[Shapes]:
+    """A call that measures how much the shapes of the model's profiles vary over a few rows."""
+    study = context.study
+    grids = {name: _typical_values(context, name) for name in study.profiled if name in model.columns}
+    explained = {instance.output for instance in context.instances} or {study.output or model.outputs[0]}
+    return partial(
+        measure_shapes,
+        model,
+        sample=context.draw_sample(_SHAPE_ROWS, "shapes").with_columns(study.features),
+        grids={name: grid for name, grid in grids.items() if len(grid) > 1},
+        scale=interaction_scale(model, study.spec.output.scale),
+        outputs=sorted(explained),
+        with_partner=with_partner,
+    )
+
+
+def _typical_values(context: Context, feature: str) -> pd.Series:
+    column = context.grids.columns[feature]
+    if column.ordered:
+        return column.grid(column.spaced(_SHAPE_POINTS + 2, by_quantile=True)[1:-1])
+    commonest = np.argsort(column.counts, kind="stable")[-_SHAPE_POINTS:]
+    return column.grid(column.levels[position] for position in commonest)
+
+
+def measure_shapes(
+    model: Model, *, sample: RowSample, grids: Grids, scale: LinkScale, outputs: list[str], with_partner: bool
+) -> Shapes:
+    """Only the shape that the `interaction` caveat will tell of gets a partner, as each costs as much as the rest."""
+    shapes = [shape for shape in profile_shapes(model, sample, grids, scale).shapes if shape.output in outputs]
+    varied = varied_shapes(shapes)
+    if with_partner and varied:
+        first = varied[0]
+        partner = strongest_partner(model, sample, first.feature, grids[first.feature], first.output, scale)
+        shapes[shapes.index(first)] = first.revised(partner=partner)
+    return Shapes(shapes=shapes)
 
 
 def plan_associations(context: Context) -> Addition | None:
@@ -367,10 +362,8 @@ def plan_associations(context: Context) -> Addition | None:
 
     def add(results: Results) -> Results:
         strengths = np.array(task.result().matrix)
-        return results.revised(
-            associations=_strong_pairs(kinds, strengths),
-            evidence=_evidence(context, results.profiles, strengths),
-        )
+        evidence = _evidence(context, results.profiles, strengths)
+        return results.revised(associations=_strong_pairs(kinds, strengths), evidence=evidence)
 
     return add
 

@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from reportgen.analyses.evaluation import among_kept
 from reportgen.analyses.gaps import (
     by_label,
-    column_of,
     models_for,
     plan_split,
     planned_before,
     players_of,
+    predict_rows,
     sample_rows,
-    score,
 )
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError, Key
@@ -27,11 +27,10 @@ from reportgen.engine.tasks import Deferred
 from reportgen.methods import stability
 from reportgen.methods.column import numbers
 from reportgen.planner import segments
-from reportgen.planner.context import Context, includes, plan_comparison
+from reportgen.planner.context import Context, plan_comparison
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.schema.base import Kind, Value, is_ordered
-from reportgen.schema.fields import ComparisonSpec
 from reportgen.schema.gaps import (
     LARGE_PSI,
     LEAST_ROWS,
@@ -54,7 +53,7 @@ _EPOCH = datetime.date(1970, 1, 1)
 Samples = tuple[Selected, Selected]  # the earlier and the later
 
 
-class Segment(NamedTuple):
+class SegmentRows(NamedTuple):
     """Positions within the two samples."""
 
     earlier: Ints | None  # None for all of it
@@ -65,16 +64,10 @@ class Segment(NamedTuple):
         return all(rows is None or len(rows) >= LEAST_ROWS for rows in self)
 
 
-@includes.register
-def _drift_includes(entry: CompareDrift, needed: ComparisonSpec, context: Context) -> bool:
-    """A check's entry is always planned, and then leaves out each model that has such a section already."""
-    return False
-
-
 @plan_comparison.register
 def _plan_drift(entry: CompareDrift, context: Context, key: Key) -> Iterator[Deferred[DriftResult]]:
     study = context.study
-    samples = _sample(context, entry.from_, (*key, "from")), _sample(context, entry.to, (*key, "to"))
+    samples = _sample(study, entry.from_, (*key, "from")), _sample(study, entry.to, (*key, "to"))
     parts = _segments(study, samples, entry, key)
     planned = {
         model
@@ -88,7 +81,7 @@ def _plan_drift(entry: CompareDrift, context: Context, key: Key) -> Iterator[Def
     def features() -> list[FeatureStability]:
         weights, measured = (samples[0].weights, samples[1].weights), []
         for name, kind in study.kinds.items():
-            earlier, later = (column_of(rows, name) for rows in samples)
+            earlier, later = (rows.column(name) for rows in samples)
             own = {} if name in (entry.by or ()) else parts
             by_segment = measure_stability(earlier, later, kind, weights, own, study.table.special.get(name))
             measured += [FeatureStability(feature=name, segment=part, **dict(psi)) for part, psi in by_segment.items()]
@@ -99,19 +92,19 @@ def _plan_drift(entry: CompareDrift, context: Context, key: Key) -> Iterator[Def
             yield _plan_model(context, entry, model, context.output_for(entry, key), samples, parts, features)
 
 
-def _sample(context: Context, name: str, key: Key) -> Selected:
-    rows = sample_rows(context, name, key)
+def _sample(study: Study, name: str, key: Key) -> Selected:
+    rows = sample_rows(study, name, key)
     if len(rows.positions) < LEAST_ROWS:
         count = counted(len(rows.positions), "row")
         raise InputError(f"the sample '{name}' has only {count}, and drift needs {LEAST_ROWS} in each.", key)
     return rows
 
 
-def _segments(study: Study, samples: Samples, entry: CompareDrift, key: Key) -> dict[str, Segment]:
+def _segments(study: Study, samples: Samples, entry: CompareDrift, key: Key) -> dict[str, SegmentRows]:
     """A region always differs from the whole, so it is compared with its own past. A period has no past of its own."""
     earlier, later = samples
     if not entry.by or not all(_recurs(samples, name) for name in entry.by):
-        return {name: Segment(None, rows) for name, rows in segments.split(study, later, entry, key).items()}
+        return {name: SegmentRows(None, rows) for name, rows in segments.split(study, later, entry, key).items()}
     table, count = later.table, len(earlier.positions)
     needed = list(dict.fromkeys(filter(None, [*entry.by, table.weight, table.exposure])))
     frame = stack([rows.table.frame[needed].iloc[rows.positions] for rows in samples])
@@ -122,14 +115,14 @@ def _segments(study: Study, samples: Samples, entry: CompareDrift, key: Key) -> 
     }
     both = replace(later, table=replace(table, frame=frame, levels=levels), positions=np.arange(len(frame)))
     parts = segments.split(study, both, entry, key)
-    return {name: Segment(rows[rows < count], rows[rows >= count] - count) for name, rows in parts.items()}
+    return {name: SegmentRows(rows[rows < count], rows[rows >= count] - count) for name, rows in parts.items()}
 
 
 def _recurs(samples: Samples, name: str) -> bool:
     """Whether it is no date, and most later rows have a level of the earlier sample or a number within its range."""
     if any(rows.table.kinds.get(name, "date") == "date" for rows in samples):
         return False
-    earlier, later = (column_of(rows, name).dropna() for rows in samples)
+    earlier, later = (rows.column(name).dropna() for rows in samples)
     if len(earlier) and is_ordered(samples[1].table.kinds[name]):
         return bool(2 * later.between(earlier.min(), earlier.max()).sum() > len(later))
     return bool(2 * later.isin(earlier.unique()).sum() > len(later))
@@ -141,13 +134,13 @@ def _plan_model(
     model: str,
     output: str,
     samples: Samples,
-    parts: dict[str, Segment],
+    parts: dict[str, SegmentRows],
     features: Callable[[], list[FeatureStability]],
 ) -> Deferred[DriftResult]:
     study = context.study
     earlier, later = (study.with_scores([model], rows) for rows in samples)
     parts = _narrowed(parts, samples, (earlier, later))
-    before, after = score(context, model, output, earlier), score(context, model, output, later)
+    before, after = predict_rows(study, model, output, earlier), predict_rows(study, model, output, later)
     tests = after.against(before)
     split = plan_split(context, model, output, later, earlier, tests.gap.value, f"{model}, {entry.from_} to {entry.to}")
 
@@ -188,18 +181,12 @@ def _plan_model(
     return finish
 
 
-def _narrowed(parts: dict[str, Segment], samples: Samples, scored: Samples) -> dict[str, Segment]:
+def _narrowed(parts: dict[str, SegmentRows], samples: Samples, scored: Samples) -> dict[str, SegmentRows]:
     """As positions within the rows that have a score."""
     kept = [np.isin(whole.positions, own.positions) for whole, own in zip(samples, scored, strict=True)]
-    places = [np.cumsum(flags) - 1 for flags in kept]
-
-    def within(sample: int, rows: Ints) -> Ints:
-        return places[sample][rows[kept[sample][rows]]]
-
-    return {
-        name: Segment(None if part.earlier is None else within(0, part.earlier), within(1, part.later))
-        for name, part in parts.items()
-    }
+    earlier = among_kept({name: part.earlier for name, part in parts.items() if part.earlier is not None}, kept[0])
+    later = among_kept({name: part.later for name, part in parts.items()}, kept[1])
+    return {name: SegmentRows(earlier.get(name), later[name]) for name in parts}
 
 
 def measure_stability(
@@ -207,7 +194,7 @@ def measure_stability(
     later: pd.Series,
     kind: Kind,
     weights: stability.Weights,
-    parts: Mapping[str, Segment] | None = None,
+    parts: Mapping[str, SegmentRows] | None = None,
     special: Special | None = None,
     scale: float = 0.0,
 ) -> dict[str | None, Stability]:
@@ -224,11 +211,8 @@ def measure_stability(
         histograms = _number_histograms(*drawn, kind, special)
     else:
         binning = levels = stability.level_bins(earlier, later, weights)
-        histograms, binned, common = (
-            _level_histograms(levels, special),
-            levels.binned(*levels.whole),
-            len(levels.common),
-        )
+        histograms = _level_histograms(levels, special)
+        binned, common = levels.binned(*levels.whole), len(levels.common)
         measurable = all(own[common:-1].sum() <= own[:common].sum() for own in (binned.earlier, binned.later))
 
     def stability_of(psi: stability.Psi) -> Stability:

@@ -18,7 +18,6 @@ from reportgen.methods.calibration import Outcomes
 from reportgen.methods.column import numbers
 from reportgen.models.model import Model
 from reportgen.models.target import observed, why_not_comparable
-from reportgen.planner.context import Context
 from reportgen.planner.rows import Selected
 from reportgen.planner.segments import Segments, split
 from reportgen.planner.study import Study
@@ -110,20 +109,20 @@ def outcomes_of(rows: Scored) -> tuple[Outcomes, Floats]:
     return Outcomes(actual, rows.weights, "indicator" if rows.form.classes else "value"), predicted
 
 
-def evaluate(context: Context, models: Sequence[str], samples: Sequence[str | None], key: Key) -> Evaluation:
-    if context.study.table.target is None:
+def evaluate(study: Study, models: Sequence[str], samples: Sequence[str | None], key: Key) -> Evaluation:
+    """A sample of None is all the data. Raises `InputError` where a model cannot be measured on one."""
+    if study.table.target is None:
         raise InputError("performance is measured against what really happened. Name that column in data.target.", key)
-    return Evaluation({sample: _sample(context, models, sample, key) for sample in samples})
+    return Evaluation({sample: _sample(study, models, sample, key) for sample in samples})
 
 
-def _sample(context: Context, models: Sequence[str], sample: str | None, key: Key) -> Sample:
-    study, name = context.study, context.study.table.target
-    selected = select_counted(study, sample, key)
+def _sample(study: Study, models: Sequence[str], sample: str | None, key: Key) -> Sample:
+    name, selected = study.table.target, select_counted(study, sample, key)
     target = target_of(study, selected)
     if target is None:
         raise InputError(f"{selected.path} has no column '{name}' to measure performance against.", key)
     known = target.notna().to_numpy()
-    selected, target, where = narrowed(selected, known), target[known], selected.description
+    selected, target, where = selected.at(known), target[known], selected.description
     if len(target) < LEAST_ROWS:
         raise InputError(
             f"'{name}' is known for {counted(len(target), 'row')} of {where}. "
@@ -144,7 +143,7 @@ def _sample(context: Context, models: Sequence[str], sample: str | None, key: Ke
         seen, measured = seen_in_training(study, model, selected), np.ones(len(target), dtype=bool)
         if seen is not None and (~seen).sum() >= LEAST_ROWS and target[~seen].nunique() > 1:
             measured = ~seen
-        rows = scored_rows(study, model, selected, context.predictions(model.name, selected))
+        rows = scored_rows(study, model, selected, study.predictions_for(model.name, selected))
         unscored = np.isnan(rows.predictions[:, 0])
         measured &= ~unscored
         if measured.sum() < LEAST_ROWS or target[measured].nunique() == 1:
@@ -172,25 +171,10 @@ def scored_rows(
 ) -> Scored:
     """For rows that count and have a target, and their predictions, rows × outputs."""
     table = study.table
-    truth = observed(model, selected.table.frame[table.target].iloc[selected.positions])
+    truth = observed(model, selected.column(table.target or ""))
     weights, exposures = (_column_or_ones(selected, name) for name in (table.total_weight, table.exposure))
     rising = predictions if model.sign > 0 else -predictions
     return Scored(study.form_of(model, output), rising, truth, weights, exposures)
-
-
-def select_counted(study: Study, sample: str | None, key: Key) -> Selected:
-    """The rows of a sample, or of all the data, without those of weight 0."""
-    selected = study.rows.select_weighted(Selector(sample=sample), key)
-    selected = replace(selected, description="the data" if sample is None else f"the sample “{sample}”")
-    if selected.weights is None:
-        return selected
-    if not selected.weights.any():
-        raise InputError(f"no row of {selected.description} has a weight above 0.", key)
-    return narrowed(selected, selected.weights > 0)
-
-
-def narrowed(selected: Selected, kept: Bools) -> Selected:
-    return replace(selected, positions=selected.positions[kept])
 
 
 def _column_or_ones(selected: Selected, name: str | None) -> Floats:
@@ -199,12 +183,25 @@ def _column_or_ones(selected: Selected, name: str | None) -> Floats:
     return numbers(selected.table.frame[name])[selected.positions]
 
 
+def actual_outcomes(study: Study, model: Model, selected: Selected, output: str) -> Outcomes:
+    """What happened in rows that count and have a target, on the scale of the model's predictions of `output`."""
+    unpredicted = np.zeros((len(selected.positions), len(model.outputs)))
+    return outcomes_of(scored_rows(study, model, selected, unpredicted, output))[0]
+
+
+def select_counted(study: Study, sample: str | None, key: Key) -> Selected:
+    """The rows of a sample, or of all the data, without those of weight 0."""
+    selected = study.rows.select_weighted(Selector(sample=sample), key)
+    selected = replace(selected, description="the data" if sample is None else f"the sample “{sample}”")
+    if selected.weights is not None and not selected.weights.any():
+        raise InputError(f"no row of {selected.description} has a weight above 0.", key)
+    return selected.counted()
+
+
 def target_of(study: Study, selected: Selected) -> pd.Series | None:
     """None where the spec names no target, or the rows come from a file without it."""
     name = study.table.target
-    if name is None or name not in selected.table.kinds:
-        return None
-    return selected.table.frame[name].iloc[selected.positions]
+    return selected.column(name) if name is not None and name in selected.table.kinds else None
 
 
 def with_target(study: Study, models: Sequence[str], selected: Selected) -> Bools | None:

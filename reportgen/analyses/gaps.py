@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from reportgen.analyses.breakdown import group_errors
 from reportgen.core.arrays import Bools, Floats, Ints
@@ -19,7 +18,6 @@ from reportgen.methods.scale import on_scale
 from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.planner import segments
 from reportgen.planner.context import Context, includes, plan_comparison
-from reportgen.planner.explanations import cost_of
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.schema.base import Estimate, PredictionEstimate, rounding_error
@@ -28,6 +26,7 @@ from reportgen.schema.fields import ComparisonSpec, Segmented, Selector
 from reportgen.schema.gaps import (
     LEAST_ROWS,
     CompareDisparity,
+    CompareDrift,
     DisparityResult,
     Errors,
     GapPart,
@@ -41,7 +40,6 @@ from reportgen.schema.gaps import (
     find_group,
     split_fields,
 )
-from reportgen.schema.spec import FeatureSpec
 from reportgen.stats import disclosure, intervals
 from reportgen.stats.intervals import SampleMean, rate_ratio
 from reportgen.stats.sampling import draw, sample
@@ -57,13 +55,11 @@ _SPLIT_ROWS = 20_000  # of each set
 _SPLITS_WITH_MOST_ROWS = 4  # more than these in one section share their rows
 
 _GROUPS_WITH_PROXIES = 3
-
-
 _MOST_GROUPS = 60
 
 
 @dataclass(frozen=True)
-class Scored:
+class PredictedRows:
     """One output of a model, for each of a set of rows."""
 
     responses: Floats
@@ -73,8 +69,8 @@ class Scored:
     precision: float  # of the model's arithmetic
     in_logs: bool = False
 
-    def at(self, positions: Ints) -> "Scored":
-        return Scored(
+    def at(self, positions: Ints) -> Self:
+        return type(self)(
             self.responses[positions],
             self.explained[positions],
             None if self.adverse is None else self.adverse[positions],
@@ -95,7 +91,8 @@ class Scored:
             adverse_interval=None if rate is None else Estimate.of(rate),
         )
 
-    def against(self, base: "Scored") -> GapTests:
+    def against(self, base: Self) -> GapTests:
+        """Tests of the gap from other, independent rows: in the mean, and in the share of adverse outcomes."""
         own, other = (SampleMean.of(rows.explained, rows.weights) for rows in (self, base))
         is_rounding = abs(own.value - other.value) <= rounding_error(self.precision, abs(other.value))
         tests = GapTests(
@@ -112,39 +109,20 @@ class Scored:
         )
 
 
-def score(context: Context, name: str, output: str, rows: Selected) -> Scored:
-    study = context.study
+def predict_rows(study: Study, name: str, output: str, rows: Selected) -> PredictedRows:
     model, scale, decision = study.models[name], study.scale_of(name), study.decision_of(name)
-    responses = context.predictions(name, rows)[:, model.outputs.index(output)]
-    explained = on_scale(
-        responses, scale, model_name=name, row_at=lambda row: rows.table.frame.iloc[[rows.positions[row]]]
-    )
-    adverse = None
-    if decision:
-        above = responses >= decision.cutoff
-        adverse = above if decision.adverse == "above" else ~above
-    return Scored(responses, explained, adverse, rows.weights, model.precision, scale == "log")
+    responses = study.predictions_for(name, rows)[:, model.outputs.index(output)]
+    explained = on_scale(responses, scale, model_name=name, row_at=lambda row: rows.frame.iloc[[row]])
+    adverse = decision.is_adverse(responses) if decision else None
+    return PredictedRows(responses, explained, adverse, rows.weights, model.precision, scale == "log")
 
 
-def sample_rows(context: Context, sample: str | None, key: Key) -> Selected:
+def sample_rows(study: Study, sample: str | None, key: Key) -> Selected:
     """The rows of a named sample, or of the data, without those of weight 0."""
-    rows = context.study.rows.select_weighted(Selector(sample=sample), key)
-    weights = rows.weights
-    if weights is None:
-        return rows
-    if not weights.any():
+    rows = study.rows.select_weighted(Selector(sample=sample), key)
+    if rows.weights is not None and not rows.weights.any():
         raise InputError(f"the weights are all 0 in {rows.description}, so there is nothing to measure.", key)
-    return part_of(rows, np.flatnonzero(weights))
-
-
-def part_of(rows: Selected, positions: Ints) -> Selected:
-    """`positions` count within the selected rows."""
-    return replace(rows, positions=rows.positions[positions])
-
-
-def column_of(rows: Selected, name: str) -> pd.Series:
-    """Without copying the other columns."""
-    return rows.table.frame[name].iloc[rows.positions]
+    return rows.counted()
 
 
 def models_for(context: Context, entry: ComparisonSpec, key: Key) -> list[str]:
@@ -152,6 +130,12 @@ def models_for(context: Context, entry: ComparisonSpec, key: Key) -> list[str]:
     if key[0] == "checks":
         return entry.models or list(context.study.models)
     return entry.models or [context.study.audited.name]
+
+
+@includes.register
+def _gap_includes(entry: CompareDisparity | CompareDrift, needed: ComparisonSpec, context: Context) -> bool:
+    """A check's entry is always planned, and then leaves out each model that has such a section already."""
+    return False
 
 
 def planned_before(context: Context, entry: GapEntry, key: Key) -> Iterator[tuple[GapEntry, list[str]]]:
@@ -175,9 +159,7 @@ def plan_proxies(
     if not features or not study.models[model].can_be_called:
         return None
     seed = study.spec.seed
-    own, other = (
-        part_of(rows, draw(len(rows.positions), _PROXY_ROWS, seed, "proxies")).positions for rows in (group, against)
-    )
+    own, other = (rows.positions[draw(len(rows.positions), _PROXY_ROWS, seed, "proxies")] for rows in (group, against))
     positions, table = np.concatenate([own, other]), group.table
     call = partial(
         separation,
@@ -214,14 +196,13 @@ def plan_split(
     most_rows = round(_SPLIT_ROWS * min(_SPLITS_WITH_MOST_ROWS / splits, 1))
     settings = replace(settings, budget=max(settings.budget // splits, 1))
     first, second = (
-        part_of(whole, sample(len(whole.positions), most_rows, settings.seed, "gap rows", role))
+        whole.at(sample(len(whole.positions), most_rows, settings.seed, "gap rows", role))
         for role, whole in enumerate([rows, base])
     )
     is_whole = np.array_equal(first.positions, rows.positions) and np.array_equal(second.positions, base.positions)
     own, reference = (TableReference.of(part.frame[study.features], part.weights) for part in (first, second))
     explainer = Explainer.for_gap(context.explanations.subjects[model], reference, study.players, settings, own.size)
-    call, packages = partial(Explainer.explain_gap, explainer, own), explainer.route.packages
-    task = context.tasks.add("gap", about, cost_of(explainer), call, models=[explainer.model], packages=packages)
+    task = context.add_explaining("gap", about, explainer, 0, partial(Explainer.explain_gap, explainer, own))
 
     def finish() -> GapSplit:
         parts = [
@@ -238,25 +219,19 @@ def plan_split(
 
 
 def by_label(study: Study, entry: Segmented) -> str:
-    return listing(study.spec.features.get(name, FeatureSpec()).label or name for name in entry.by or ())
+    return listing(study.spec.feature(name).label or name for name in entry.by or ())
 
 
 def players_of(study: Study, features: list[str] | None) -> list[str]:
     return [player for player, members in study.players.items() if set(members) & set(features or ())]
 
 
-@includes.register
-def _disparity_includes(entry: CompareDisparity, needed: ComparisonSpec, context: Context) -> bool:
-    """A check's entry is always planned, and then leaves out each model that has such a section already."""
-    return False
-
-
 @plan_comparison.register
 def _plan_disparity(entry: CompareDisparity, context: Context, key: Key) -> Iterator[Deferred[DisparityResult]]:
     study = context.study
-    all_rows = sample_rows(context, entry.sample, key)
+    all_rows = sample_rows(study, entry.sample, key)
     output = context.output_for(entry, key)
-    unit = study.spec.features.get(entry.by[0], FeatureSpec()).unit if len(entry.by) == 1 else None
+    unit = study.spec.feature(entry.by[0]).unit if len(entry.by) == 1 else None
     earlier = [both for both in planned_before(context, entry, key) if both[0].grouping() == entry.grouping()]
     limits = [
         check.min
@@ -268,9 +243,10 @@ def _plan_disparity(entry: CompareDisparity, context: Context, key: Key) -> Iter
         if entry.against in planned:
             continue
         rows = study.with_scores([model], all_rows)
-        members = split_into_groups(study, rows, entry, key)
-        base, largest = base_group(members, entry, key), largest_group(members)
-        scored = score(context, model, output, rows)
+        members = _split_into_groups(study, rows, entry, key)
+        largest = max(members, key=lambda name: len(members[name]))
+        base = _base_group(members, largest, entry, key)
+        scored = predict_rows(study, model, output, rows)
         groups = measure_groups(scored, group_errors(study, model, output, rows, scored.responses, members), members)
         best = best_group(groups)
         against = base if entry.against else best or largest
@@ -293,7 +269,38 @@ def _plan_disparity(entry: CompareDisparity, context: Context, key: Key) -> Iter
         yield _plan_explanations(context, result, output, rows, members)
 
 
-def measure_groups(scored: Scored, errors: dict[str, Errors], members: dict[str, Ints]) -> list[Group]:
+def _split_into_groups(study: Study, rows: Selected, entry: CompareDisparity, key: Key) -> dict[str, Ints]:
+    """By group: positions within the selected rows."""
+    groups = {name: own for name, own in segments.split(study, rows, entry, key, _MOST_GROUPS).items() if len(own)}
+    if len(groups) < 2:
+        raise InputError(
+            f"'{listing(entry.by)}' makes only one group, {next(iter(groups))}, in {rows.description}, "
+            "so there is nothing to compare.",
+            (*key, "cuts" if entry.cuts else "by"),
+        )
+    return groups
+
+
+def _base_group(groups: dict[str, Ints], largest: str, entry: CompareDisparity, key: Key) -> str:
+    """The one that the entry names, or else the largest."""
+    name = largest if entry.against is None else find_group(entry.against, groups)
+    if name is None:
+        known = listing((f"'{group}'" for group in groups), 12)
+        raise AbsentError(
+            f"'{listing(entry.by)}' has no group '{entry.against}'.", (*key, "against"), f" Its groups are {known}."
+        )
+    if len(groups[name]) < LEAST_ROWS:
+        needed = f"and one to compare with needs {LEAST_ROWS}."
+        rows = counted(len(groups[name]), "row")
+        if entry.against is None:
+            raise InputError(f"the largest group, '{name}', has only {rows}, {needed}", (*key, "by"))
+        raise AbsentError(f"the group '{name}' has too few rows, {needed}", (*key, "against"), f" It has only {rows}.")
+    return name
+
+
+def measure_groups(scored: PredictedRows, errors: dict[str, Errors], members: dict[str, Ints]) -> list[Group]:
+    """A small group gets only its count of rows."""
+
     def measured(name: str, positions: Ints) -> Group:
         if len(positions) < LEAST_ROWS:
             return Group(group=name, rows=len(positions))
@@ -303,7 +310,7 @@ def measure_groups(scored: Scored, errors: dict[str, Errors], members: dict[str,
 
 
 def compare_groups(
-    groups: list[Group], scored: Scored, members: dict[str, Ints], against: str, limit: float
+    groups: list[Group], scored: PredictedRows, members: dict[str, Ints], against: str, limit: float
 ) -> list[Group]:
     """A small group gets its ratio only where the whole interval lies under `limit`, the strictest of the checks."""
     base = scored.at(members[against])
@@ -320,7 +327,7 @@ def compare_groups(
     return [group if group.group == against else compared(group) for group in groups]
 
 
-def _favourable_ratio(own: Scored, base: Scored) -> Estimate | None:
+def _favourable_ratio(own: PredictedRows, base: PredictedRows) -> Estimate | None:
     if own.adverse is None or base.adverse is None:
         return None
     ratio = rate_ratio(SampleMean.of(~own.adverse, own.weights), SampleMean.of(~base.adverse, base.weights))
@@ -331,10 +338,10 @@ def _plan_explanations(
     context: Context, result: DisparityResult, output: str, rows: Selected, members: dict[str, Ints]
 ) -> Deferred[DisparityResult]:
     model, compared = result.model, result.compared()
-    base = part_of(rows, members[result.against])
+    base = rows.at(members[result.against])
     splits, proxies = {}, {}
     for rank, group in enumerate(compared):
-        own, about = part_of(rows, members[group.group]), f"{model}, {listing(result.by_columns)} {group.group}"
+        own, about = rows.at(members[group.group]), f"{model}, {listing(result.by_columns)} {group.group}"
         splits[group.group] = plan_split(context, model, output, own, base, group.gap or 0.0, about, len(compared))
         if rank < _GROUPS_WITH_PROXIES:
             proxies[group.group] = plan_proxies(context, model, result.by_columns, own, base)
@@ -346,36 +353,3 @@ def _plan_explanations(
         return group.revised(proxies=deferred() if deferred else None, **dict(splits[group.group]()))
 
     return lambda: result.revised(groups=[explained(group) for group in result.groups])
-
-
-def split_into_groups(study: Study, rows: Selected, entry: CompareDisparity, key: Key) -> dict[str, Ints]:
-    """By group: positions within the selected rows."""
-    groups = {name: own for name, own in segments.split(study, rows, entry, key, _MOST_GROUPS).items() if len(own)}
-    if len(groups) < 2:
-        raise InputError(
-            f"'{listing(entry.by)}' makes only one group, {next(iter(groups))}, in {rows.description}, "
-            "so there is nothing to compare.",
-            (*key, "cuts" if entry.cuts else "by"),
-        )
-    return groups
-
-
-def largest_group(groups: dict[str, Ints]) -> str:
-    return max(groups, key=lambda name: len(groups[name]))
-
-
-def base_group(groups: dict[str, Ints], entry: CompareDisparity, key: Key) -> str:
-    """The one that the entry names, or else the largest."""
-    name = largest_group(groups) if entry.against is None else find_group(entry.against, groups)
-    if name is None:
-        known = listing((f"'{group}'" for group in groups), 12)
-        raise AbsentError(
-            f"'{listing(entry.by)}' has no group '{entry.against}'.", (*key, "against"), f" Its groups are {known}."
-        )
-    if len(groups[name]) < LEAST_ROWS:
-        needed = f"and one to compare with needs {LEAST_ROWS}."
-        rows = counted(len(groups[name]), "row")
-        if entry.against is None:
-            raise InputError(f"the largest group, '{name}', has only {rows}, {needed}", (*key, "by"))
-        raise AbsentError(f"the group '{name}' has too few rows, {needed}", (*key, "against"), f" It has only {rows}.")
-    return name

@@ -11,14 +11,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from reportgen.analyses.evaluation import evaluate, narrowed, rows_among, seen_in_training, select_counted, target_of
+from reportgen.analyses.evaluation import evaluate, rows_among, seen_in_training, select_counted, target_of
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError, Key
 from reportgen.core.seeds import stream
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods.subgroups import find_subgroup
 from reportgen.planner.context import Context, plan_comparison
-from reportgen.planner.names import NameChecker, check_own_names, check_samples
 from reportgen.planner.rows import Selected
 from reportgen.planner.segments import split
 from reportgen.planner.study import Study
@@ -46,23 +45,6 @@ _LOSSES = ("brier", "pinball-loss", "expectile-loss", "poisson-deviance", "rmse"
 _ROUNDING = 1e-6  # of the gain: even a margin of 0 allows for float32
 
 
-@check_own_names.register
-def _check_names(check: CheckNoWorse, names: NameChecker) -> None:
-    study = names.study
-    check_samples(names, check.sample, "sample")
-    if not names.models(check.than, "than"):
-        return
-    models = [name for name in check.models or [study.audited.name] if name in study.models]
-    if check.than in models:
-        message = f"'{check.than}' would be held to itself. List the new model first, and name the approved one here."
-        names.problems.add(message, (*names.key, "than"))
-    shared = set.intersection(*(set(applicable(study.form_of(study.models[name]))) for name in [*models, check.than]))
-    possible = [name for name, metric in METRICS.items() if name in shared and metric.best in ("higher", "lower")]
-    if unfit := [name for name in check.metrics or () if name not in possible]:
-        message = f"{unfit[0]} cannot say which of these models is better. Use any of: {', '.join(possible)}."
-        names.problems.add(message, (*names.key, "metrics"))
-
-
 @plan_comparison.register
 def _plan_no_worse(entry: CompareNoWorse, context: Context, key: Key) -> Iterator[Deferred[NoWorseResult]]:
     if context.study.table.target is None:
@@ -83,7 +65,7 @@ def _plan_model(model: str, entry: CheckNoWorse, context: Context, key: Key) -> 
     target = target_of(study, rows)
     if target is None or len(target) < LEAST_JUDGED_ROWS or target.nunique() < 2:
         return partial(result, Judgement(outcome="unknown", obstacle="few rows", rows=len(rows.positions)))
-    evaluated = evaluate(context, models, [sample], key).samples[sample]
+    evaluated = evaluate(study, models, [sample], key).samples[sample]
     new, old = (evaluated.models[name] for name in models)
     if new.trained_rows or old.trained_rows:
         return partial(result, Judgement(outcome="unknown", obstacle="training rows", rows=len(rows.positions)))
@@ -112,7 +94,7 @@ def _rows_to_judge(study: Study, model: str, named: str | None, key: Key) -> tup
     def with_outcomes(sample: str | None) -> Selected:
         rows = select_counted(study, sample, key)
         target = target_of(study, rows)
-        return narrowed(rows, np.zeros(len(rows.positions), bool) if target is None else target.notna().to_numpy())
+        return rows.at(np.zeros(len(rows.positions), bool) if target is None else target.notna().to_numpy())
 
     samples, new = list(study.spec.samples), study.models[model]
     if named or not samples:
@@ -132,7 +114,7 @@ def _rows_to_judge(study: Study, model: str, named: str | None, key: Key) -> tup
     for sample in reversed(samples):
         rows = with_outcomes(sample)
         seen = seen_in_training(study, new, rows) if knows_its_rows else rows_among(study, new, rows, built)
-        candidates.append((sample, rows if seen is None else narrowed(rows, ~seen)))
+        candidates.append((sample, rows if seen is None else rows.at(~seen)))
     return max(candidates, key=lambda candidate: min(len(candidate[1].positions), LEAST_JUDGED_ROWS))
 
 
@@ -202,7 +184,8 @@ def judge(
     if metrics is None and "brier" in gains and gains["brier"].gain.interval()[1] < 0:
         names.remove("brier")  # as with class weights, whose probabilities only serve to rank
     leading = names if metrics else names[:1]  # these must be measured well enough for a pass
-    without_gain = [name for name in {**gains, **dict.fromkeys(names)} if not _is_clear(gains.get(name))]
+    clear = [name for name, stick in gains.items() if stick.gain.interval()[0] > 0]
+    without_gain = [name for name in dict.fromkeys([*gains, *names]) if name not in clear]
     sticks = [stick for stick in gains.values() if stick.gain.value > 0]
     named = {name: members for name, members in groups.items() if len(members) >= LEAST_SEGMENT_ROWS}
     alpha = _FALSE_ALARMS / (3 if named else 2)
@@ -238,10 +221,6 @@ def judge(
     unjudged = [name for name in groups if all(change.segment != name for change in changes)]
     judgement = Judgement(outcome="unknown", rows=rows, changes=changes, without_gain=without_gain, unjudged=unjudged)
     return _concluded(judgement, leading)
-
-
-def _is_clear(stick: _Yardstick | None) -> bool:
-    return stick is not None and stick.gain.interval()[0] > 0
 
 
 def _concluded(judgement: Judgement, leading: Sequence[str]) -> Judgement:

@@ -1,6 +1,6 @@
 """Comparisons at one instance: of models, classes, features, instances and references, and a local surrogate."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,9 +18,7 @@ from reportgen.methods.profiles import responses
 from reportgen.methods.scale import on_scale
 from reportgen.planner.context import Context, plan_comparison
 from reportgen.planner.instances import Instance
-from reportgen.schema.base import Record
 from reportgen.schema.explanations import Contribution, Curve, Explanation, Line, Profile
-from reportgen.schema.fields import ComparisonSpec
 from reportgen.schema.overlays import (
     Charted,
     ClassesResult,
@@ -47,15 +45,14 @@ _MOST_DISCRETE_BANDS = 12
 _MOST_LEVELS = 25
 _MOST_SEARCHED_VALUES = 2_000
 _ROUNDING = 1e-9
-
 _MOST_DEFAULT_PANELS = 12
 
 
 def as_curve(label: str, profile: Profile) -> Curve:
-    return Curve(label=label, **_shared_fields(profile, Line))
+    return Curve(label=label, **{name: getattr(profile, name) for name in Line.model_fields})
 
 
-def as_column(label: str, explanation: Explanation) -> LabelledAttribution:
+def _as_column(label: str, explanation: Explanation) -> LabelledAttribution:
     return LabelledAttribution(
         label=label,
         baseline=explanation.baseline,
@@ -64,14 +61,10 @@ def as_column(label: str, explanation: Explanation) -> LabelledAttribution:
     )
 
 
-def _shared_fields(record: Record, base: type[Record]) -> dict[str, Any]:
-    return {name: getattr(record, name) for name in base.model_fields}
-
-
-def overlay(
+def _overlay(
     result: type[Charted],
     profiles: Mapping[str, Callable[[], list[Profile]]],
-    explanations: Mapping[str, Callable[[], Explanation]],
+    explanations: Mapping[str, Deferred[Explanation]],
     *,
     keep_all: bool,
     **fields: Any,
@@ -82,12 +75,12 @@ def overlay(
         by_feature.sort(key=lambda lines: -sum(line.sensitivity for line in lines))
         by_feature = by_feature[:SHOWN_FEATURES]
     curves = [as_curve(label, line) for lines in by_feature for label, line in zip(profiles, lines, strict=True)]
-    columns = [as_column(label, deferred()) for label, deferred in explanations.items()]
+    columns = [_as_column(label, deferred()) for label, deferred in explanations.items()]
     return result(curves=curves, splits=columns, **fields)
 
 
 @plan_comparison.register
-def _plan_models(entry: CompareModels, context: Context, key: Key) -> Iterator[Callable[[], Charted]]:
+def _plan_models(entry: CompareModels, context: Context, key: Key) -> Iterator[Deferred[Charted]]:
     models = list(dict.fromkeys(entry.models or context.study.explained))
     context.study.require_explained(models, "this comparison")
     if len(models) < 2:
@@ -95,7 +88,7 @@ def _plan_models(entry: CompareModels, context: Context, key: Key) -> Iterator[C
     shown = entry.features or context.study.profiled
     for instance in context.instances_named(entry.instances, key):
         overlaid = partial(
-            overlay,
+            _overlay,
             ModelsResult,
             {model: context.profiles.plan(model, instance, shown) for model in models},
             {model: context.explanations.plan(model, instance) for model in models},
@@ -105,18 +98,18 @@ def _plan_models(entry: CompareModels, context: Context, key: Key) -> Iterator[C
             output=instance.output,
         )
         if context.study.spec.output.scale == "log":
-            yield partial(_with_relativities, overlaid, plan_relativities(context, models, instance, shown))
+            yield partial(_with_relativities, overlaid, _plan_relativities(context, models, instance, shown))
         else:
             yield overlaid
 
 
-def default_models(context: Context, chosen: Sequence[ComparisonSpec]) -> CompareModels | None:
+def default_models(context: Context) -> CompareModels | None:
     if not context.instances or len(context.study.explained) < 2:
         return None
     return CompareModels(compare="models", instances=[context.instances[0].name])
 
 
-def _with_relativities(overlaid: Callable[[], Charted], relativities: Callable[[], list[Relativity]]) -> Charted:
+def _with_relativities(overlaid: Deferred[Charted], relativities: Callable[[], list[Relativity]]) -> Charted:
     return overlaid().revised(relativities=relativities())
 
 
@@ -128,9 +121,10 @@ class _Band:
     share: float
 
 
-def plan_relativities(
+def _plan_relativities(
     context: Context, models: list[str], instance: Instance, features: list[str]
 ) -> Callable[[], list[Relativity]]:
+    """For each band of each feature: every model's prediction there, over that in the band with the most weight."""
     study, columns = context.study, context.grids.columns
     usual_bands = {feature: _bands(columns[feature]) for feature in features}
     usual_bands = {feature: own for feature, own in usual_bands.items() if len(own) > 1}
@@ -158,6 +152,7 @@ def plan_relativities(
         values = column_like(columns[feature].data, [band.value for band in bands])
         points = pd.Index(grid).get_indexer(pd.Index(values))
         base = int(np.argmax([band.share for band in bands]))
+        relativities = {name: np.exp(curve[points] - curve[points[base]]) for name, curve in logs.items()}
         (flags,) = query.flags(feature, values)
         return [
             Relativity(
@@ -168,9 +163,7 @@ def plan_relativities(
                 share=band.share,
                 base=position == base,
                 plausible=flags[position],
-                relativities={
-                    name: np.exp(curve[points[position]] - curve[points[base]]) for name, curve in logs.items()
-                },
+                relativities={name: ratios[position] for name, ratios in relativities.items()},
             )
             for position, band in enumerate(bands)
         ]
@@ -221,7 +214,7 @@ def _is_rare(column: Column, rows: Ints) -> bool:
     return not pd.isna(value) and column.is_rare(value)
 
 
-def _band(column: Column, rows: Ints, weights: Any) -> _Band:
+def _band(column: Column, rows: Ints, weights: Floats) -> _Band:
     values, share = column.data.iloc[rows], float(weights[rows].sum() / weights.sum())
     if not column.ordered or pd.isna(values.iloc[0]):
         return _Band(values.iloc[0], values.iloc[0], values.iloc[0], share)
@@ -232,7 +225,7 @@ def _band(column: Column, rows: Ints, weights: Any) -> _Band:
 
 
 @plan_comparison.register
-def _plan_classes(entry: CompareClasses, context: Context, key: Key) -> Iterator[Callable[[], Charted]]:
+def _plan_classes(entry: CompareClasses, context: Context, key: Key) -> Iterator[Deferred[Charted]]:
     study = context.study
     if not study.audited.classifier:
         raise InputError("comparing classes needs a classifier.")
@@ -241,7 +234,7 @@ def _plan_classes(entry: CompareClasses, context: Context, key: Key) -> Iterator
         several = len(study.models[model].outputs) > 2
         outputs = study.models[model].outputs if several else [instance.output]
         yield partial(
-            overlay,
+            _overlay,
             ClassesResult,
             {output: context.profiles.plan(model, instance, shown, output) for output in outputs},
             {output: context.explanations.plan(model, instance, output=output) for output in outputs},
@@ -252,14 +245,14 @@ def _plan_classes(entry: CompareClasses, context: Context, key: Key) -> Iterator
         )
 
 
-def default_classes(context: Context, chosen: Sequence[ComparisonSpec]) -> CompareClasses | None:
+def default_classes(context: Context) -> CompareClasses | None:
     if not context.instances or len(context.study.audited.outputs) <= 2:
         return None
     return CompareClasses(compare="classes", instances=[context.instances[0].name])
 
 
 @plan_comparison.register
-def _plan_features(entry: CompareFeatures, context: Context, key: Key) -> Iterator[Callable[[], FeaturesResult]]:
+def _plan_features(entry: CompareFeatures, context: Context, key: Key) -> Iterator[Deferred[FeaturesResult]]:
     shown = entry.features or context.study.profiled
     if not shown:
         raise InputError("no features are profiled; name some here or in profiles.features.")
@@ -267,8 +260,8 @@ def _plan_features(entry: CompareFeatures, context: Context, key: Key) -> Iterat
         yield partial(_ranked, context.profiles.plan(model, instance, shown))
 
 
-def default_features(context: Context, chosen: Sequence[ComparisonSpec]) -> CompareFeatures | None:
-    if chosen or not context.instances or not 1 < len(context.study.profiled) <= _MOST_DEFAULT_PANELS:
+def default_features(context: Context) -> CompareFeatures | None:
+    if not context.instances or not 1 < len(context.study.profiled) <= _MOST_DEFAULT_PANELS:
         return None
     return CompareFeatures(compare="features", instances=[context.instances[0].name])
 
@@ -286,7 +279,7 @@ def _ranked(deferred: Callable[[], list[Profile]]) -> FeaturesResult:
 
 
 @plan_comparison.register
-def _plan_instances(entry: CompareInstances, context: Context, key: Key) -> Iterator[Callable[[], Charted]]:
+def _plan_instances(entry: CompareInstances, context: Context, key: Key) -> Iterator[Deferred[Charted]]:
     instances = context.instances_named(entry.instances, key)
     first, *others = instances
     if not others:
@@ -296,7 +289,7 @@ def _plan_instances(entry: CompareInstances, context: Context, key: Key) -> Iter
     explanations = context.explanations
     for model in context.models_named(entry.models):
         yield partial(
-            overlay,
+            _overlay,
             InstancesResult,
             {instance.name: context.profiles.plan(model, instance, shown, first.output) for instance in instances},
             {other.name: explanations.plan(model, first, explanations.background_of(other)) for other in others},
@@ -308,14 +301,14 @@ def _plan_instances(entry: CompareInstances, context: Context, key: Key) -> Iter
 
 
 @plan_comparison.register
-def _plan_references(entry: CompareReferences, context: Context, key: Key) -> Iterator[Callable[[], Charted]]:
+def _plan_references(entry: CompareReferences, context: Context, key: Key) -> Iterator[Deferred[Charted]]:
     explanations = context.explanations
     backgrounds = [explanations.default]
     for name, selector in entry.references.items():
         backgrounds.append(explanations.background(name, selector, (*key, "references", name)))
     for model, instance in context.models_and_instances(entry, key):
         yield partial(
-            overlay,
+            _overlay,
             ReferencesResult,
             {},
             {background.name: explanations.plan(model, instance, background) for background in backgrounds},
@@ -327,13 +320,12 @@ def _plan_references(entry: CompareReferences, context: Context, key: Key) -> It
 
 
 @plan_comparison.register
-def _plan_surrogate(entry: CompareSurrogate, context: Context, key: Key) -> Iterator[Callable[[], SurrogateResult]]:
-
+def _plan_surrogate(entry: CompareSurrogate, context: Context, key: Key) -> Iterator[Deferred[SurrogateResult]]:
     for model, instance in context.models_and_instances(entry, key):
-        yield plan_surrogate(context, model, instance, entry.size)
+        yield _plan_local_fit(context, model, instance, entry.size)
 
 
-def plan_surrogate(context: Context, model: str, instance: Instance, size: int) -> Deferred[SurrogateResult]:
+def _plan_local_fit(context: Context, model: str, instance: Instance, size: int) -> Deferred[SurrogateResult]:
     study, background = context.study, context.explanations.default
     call = partial(
         surrogate.fit,
@@ -362,16 +354,12 @@ def plan_surrogate(context: Context, model: str, instance: Instance, size: int) 
                 effects.append(Contribution(feature=player, value=effect, low=effect, high=effect))
         leading = {part.feature for part in shapley.ranked()[: len(effects)]}
         shared = [part for part in effects if part.feature in leading]
+        own = LabelledAttribution(label="Surrogate", baseline=None, prediction=local.prediction, contributions=effects)
         return SurrogateResult(
             models=[model],
             instance=instance.name,
             output=instance.output,
-            splits=[
-                as_column("Shapley value", shapley),
-                LabelledAttribution(
-                    label="Surrogate", baseline=None, prediction=local.prediction, contributions=effects
-                ),
-            ],
+            splits=[_as_column("Shapley value", shapley), own],
             numbers={
                 "fidelity": local.fidelity,
                 "agreement": len(shared) / len(effects) if effects else None,

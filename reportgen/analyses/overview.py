@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Floats, Ints
 from reportgen.data.table import label
 from reportgen.methods.column import numbers
 from reportgen.models.model import Model
 from reportgen.planner.context import Addition, Context
 from reportgen.planner.study import Study
 from reportgen.schema.base import is_ordered
-from reportgen.schema.records import PREDICTIONS_FILE, Decision, Overview
+from reportgen.schema.records import PREDICTIONS_FILE, Overview
 from reportgen.schema.results import Results
 from reportgen.schema.store import write_predictions
 from reportgen.stats import means
@@ -29,13 +29,13 @@ _HASH_MULTIPLIER = np.uint64(1_000_003)
 
 def plan_overview(context: Context) -> Addition:
     study = context.study
-    planned = {name: context.table_predictions.plan(name) for name in study.models}
+    planned = {name: context.table_predictions(name) for name in study.models}
 
     def add(results: Results) -> Results:
         order, data_digest = _identify_rows(study)
         records = []
         for name, deferred in planned.items():
-            record = _summarise(study, study.models[name], deferred(), study.decision_of(name), order, data_digest)
+            record = _summarise(study, study.models[name], deferred(), order, data_digest)
             if record is not None:
                 is_random = results.model_named[name].repeat_gap > 0
                 records.append(record.revised(decisions_sha256=None) if is_random else record)
@@ -49,13 +49,8 @@ def plan_overview(context: Context) -> Addition:
     return add
 
 
-def _is_adverse(responses: Floats, decision: Decision) -> Bools:
-    return responses >= decision.cutoff if decision.adverse == "above" else responses < decision.cutoff
-
-
-def _summarise(
-    study: Study, model: Model, predictions: Floats, decision: Decision | None, order: Ints, data_digest: str
-) -> Overview | None:
+def _summarise(study: Study, model: Model, predictions: Floats, order: Ints, data_digest: str) -> Overview | None:
+    """Of predictions, rows × outputs. None if no row that counts has one."""
     known = ~np.isnan(predictions[:, 0])
     weights = None if study.table.weights is None else study.table.weights[known]
     if not known.any() or (weights is not None and not weights.any()):
@@ -94,9 +89,9 @@ def _summarise(
         edges=edges.tolist(),
         shares=shares.tolist(),
     )
-    if decision is None:
+    if (decision := study.decision_of(model.name)) is None:
         return record
-    adverse = _is_adverse(responses, decision)
+    adverse = decision.is_adverse(responses)
     return record.revised(
         adverse_rate=float(means.mean(adverse[known].astype(float), weights)),
         adverse_rows=int(adverse.sum()),
@@ -130,9 +125,8 @@ def _cell_hashes(column: pd.Series, ordered: bool) -> np.ndarray:
     if ordered:
         points = numbers(column)
         mantissas, exponents = np.frexp(np.where(np.isnan(points), np.inf, points))
-        return np.asarray(
-            pd.util.hash_array(np.ldexp(np.round(mantissas * 2**_HASHED_BITS), exponents - _HASHED_BITS) + 0.0)
-        )
+        rounded = np.ldexp(np.round(mantissas * 2**_HASHED_BITS), exponents - _HASHED_BITS) + 0.0
+        return np.asarray(pd.util.hash_array(rounded))
     codes, levels = pd.factorize(column)
     texts = np.array([*map(label, levels), "\0"], dtype=object)
     return np.asarray(pd.util.hash_array(texts, categorize=False)[codes])

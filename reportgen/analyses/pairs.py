@@ -62,7 +62,6 @@ from reportgen.schema.effects import (
     PairSurface,
     Route,
 )
-from reportgen.schema.fields import ComparisonSpec
 from reportgen.schema.records import LinkScale, varied_shapes
 from reportgen.stats.bins import codes_of, commonest, masses, quantile_cuts
 from reportgen.stats.means import effective_size, row_shares
@@ -70,53 +69,39 @@ from reportgen.stats.sampling import draw_rows
 
 # For a spec without `comparisons`.
 _DEFAULT_BUDGET = 50_000
-
-# Exact values of trees may take this many times as long as the estimate that they replace.
-_TREE_PATIENCE = 5
 _MOST_DEFAULT_FEATURES = 50
 _LEAST_DEFAULT_ROWS = 30  # as for the default local effects
 
+_TREE_PATIENCE = 5  # exact values of trees may take this many times as long as the estimate that they replace
 _SIDE_SHARE = 5
+_BINS = 5  # beside that of missing values
+_MOST_FURTHER_DECIMALS = 6
 
 # A pair, and the cell of each row, become the mean interaction in each cell.
 CellMeans = Callable[[Ints, Ints], Intervals]
 
-_BINS = 5  # beside that of missing values
-_MOST_FURTHER_DECIMALS = 6
-
 
 @plan_comparison.register
 def _plan_pairs(entry: ComparePairs, context: Context, key: Key) -> Iterator[Deferred[PairsResult]]:
-
     instances = context.instances_named(entry.instances, key) if context.instances or entry.instances else []
     for model in context.models_named(entry.models):
-        yield plan_pairs(context, entry, model, context.output_for(entry, key), instances)
+        yield _plan_section(context, entry, model, context.output_for(entry, key), instances)
 
 
-def default_pairs(context: Context, chosen: Sequence[ComparisonSpec]) -> ComparePairs | None:
-    """Where the model will raise the `interaction` caveat, unless `ale` answers a warning that ranks above it."""
-
-    study = context.study
-    if any(entry.compare == "ale" for entry in chosen) or (study.output is None and not context.instances):
-        return None
-    if not is_cheap_remedy(context, _DEFAULT_BUDGET):
-        return None
-    first = [instance.name for instance in context.instances[:1]]
-    return ComparePairs(compare="pairs", instances=first or None, budget=_DEFAULT_BUDGET)
-
-
-def is_cheap_remedy(context: Context, budget: int) -> bool:
-    """Whether the audited model will raise the `interaction` caveat, and this budget can answer it."""
+def default_pairs(context: Context) -> ComparePairs | None:
+    """Where the audited model will raise the `interaction` caveat, and a small budget can answer it."""
     study, model = context.study, next(iter(context.study.explained.values()))
     if len(study.features) > _MOST_DEFAULT_FEATURES or len(study.table.frame) < _LEAST_DEFAULT_ROWS:
-        return False
-    job = _job(context, ComparePairs(compare="pairs", budget=budget), model.name, model.outputs[0])
+        return None
+    first = [instance.name for instance in context.instances[:1]]
+    entry = ComparePairs(compare="pairs", instances=first or None, budget=_DEFAULT_BUDGET)
+    job = _job(context, entry, model.name, model.outputs[0])
     if job.is_linear or _obstacle(context, job) or _route(job) is None:
-        return False
-    return bool(varied_shapes(shapes_call(context, model, with_partner=False)().shapes))
+        return None
+    return entry if varied_shapes(shapes_call(context, model, with_partner=False)().shapes) else None
 
 
-def plan_pairs(
+def _plan_section(
     context: Context, entry: ComparePairs, name: str, output: str, instances: Sequence[Instance]
 ) -> Deferred[PairsResult]:
     job = _job(context, entry, name, output)
@@ -135,14 +120,9 @@ def plan_pairs(
     obstacle, route = _obstacle(context, job), _route(job)
     if obstacle or route is None:
         return partial(section, obstacle=obstacle or "budget")
-    task = context.tasks.add(
-        "pairs",
-        f"{name}, {len(job.rows):,} rows",
-        _cost(job, route),
-        partial(measure, job, route),
-        models=[job.model],
-        packages=TREE_PACKAGES if route == "tree patterns" else (),
-    )
+    about, call = f"{name}, {len(job.rows):,} rows", partial(measure, job, route)
+    packages = TREE_PACKAGES if route == "tree patterns" else ()
+    task = context.tasks.add("pairs", about, _cost(job, route), call, models=[job.model], packages=packages)
     indices, unmeasured = _plan_indices(context, job, instances)
 
     def finish() -> PairsResult:
@@ -156,7 +136,7 @@ def plan_pairs(
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class PairsJob:
     subject: ModelWithShortcut
     output: str
     scale: LinkScale
@@ -203,7 +183,6 @@ class Job:
         summed = self._sum()
         if summed is None or self.is_linear:
             return None
-
         return TreePairs.of(*summed, self.players, self.model.outputs.index(self.output))
 
     def _sum(self) -> tuple[MarginShortcut, float] | None:
@@ -215,7 +194,7 @@ class Job:
         return None if slope is None else (shortcut, slope)
 
 
-def _job(context: Context, entry: ComparePairs, name: str, output: str) -> Job:
+def _job(context: Context, entry: ComparePairs, name: str, output: str) -> PairsJob:
     study, subject = context.study, context.probes[name].subject
     rows, weights = with_columns(study.table.frame, study.features), study.table.weights
     if weights is not None:
@@ -223,7 +202,7 @@ def _job(context: Context, entry: ComparePairs, name: str, output: str) -> Job:
     explained = study.spec.output.scale
     taken = _players_with(context, subject.model.columns)
     varies = RowContrast.of(rows.iloc[:1], rows, study.players).differs.any(axis=0)
-    return Job(
+    return PairsJob(
         subject=subject,
         output=output,
         scale=interaction_scale(subject.model, explained) if entry.scale == "link" else explained,
@@ -245,7 +224,7 @@ def _players_with(context: Context, features: Sequence[str]) -> Ints:
     return np.flatnonzero([not named.isdisjoint(members) for members in context.study.players.values()])
 
 
-def _obstacle(context: Context, job: Job) -> PairsObstacle | None:
+def _obstacle(context: Context, job: PairsJob) -> PairsObstacle | None:
     if round(effective_size(job.shares)) < LEAST_PAIR_ROWS:
         return "few rows"
     if len(job.candidates) < 2:
@@ -253,7 +232,8 @@ def _obstacle(context: Context, job: Job) -> PairsObstacle | None:
     return "unrepeatable" if context.probes[job.model.name].repeat_difference else None
 
 
-def _route(job: Job) -> Route | None:
+def _route(job: PairsJob) -> Route | None:
+    """The first that the budget affords, the exact ones first."""
     if job.is_linear:
         return "linear terms"
     seconds = _tree_seconds(job, rows=1)
@@ -264,17 +244,17 @@ def _route(job: Job) -> Route | None:
     return "sampled" if Blocks.within(job.budget, len(job.varying), len(job.candidates)) else None
 
 
-def _tree_seconds(job: Job, rows: int) -> tuple[float, float] | None:
+def _tree_seconds(job: PairsJob, rows: int) -> tuple[float, float] | None:
     trees = job.trees()
     return None if trees is None else trees.seconds(len(job.rows), rows)
 
 
-def _rows_to_enumerate(job: Job) -> int:
+def _rows_to_enumerate(job: PairsJob) -> int:
     count = len(job.candidates)
     return len(job.rows) ** 2 * (len(job.varying) + count * (count - 1) // 2) + len(job.rows)
 
 
-def _cost(job: Job, route: Route) -> Cost:
+def _cost(job: PairsJob, route: Route) -> Cost:
     if route == "sampled":
         return Cost(route, job.budget + job.side_budget)
     if route == "every row":
@@ -283,99 +263,13 @@ def _cost(job: Job, route: Route) -> Cost:
     return Cost(route, len(job.rows)) if seconds is None else Cost(route, seconds=seconds[0])
 
 
-class Indices(Record):
-    interactions: list[Interaction]
-
-
-def _plan_indices(context: Context, job: Job, instances: Sequence[Instance]) -> tuple[list[Task[Indices]], list[str]]:
-    """The tasks, and the instances that get none. For trees one serves all, as counting the reference is most of it."""
-    if not instances:
-        return [], []
-    reference = context.explanations.table_reference()
-    job = replace(job, rows=reference.whole, shares=row_shares(len(reference.whole), reference.whole_weights))
-    add = partial(context.tasks.add, "pairs", models=[job.model])
-    seconds = _tree_seconds(job, len(instances))
-    tasks, unmeasured = [], []
-    if seconds is not None and seconds[1] <= _TREE_PATIENCE * affordable_seconds(job.budget):
-        for output in dict.fromkeys(instance.output for instance in instances):
-            frames = {instance.name: instance.frame for instance in instances if instance.output == output}
-            call = partial(from_trees, replace(job, output=output), frames)
-            about = f"{job.model.name}, {next(iter(frames)) if len(frames) == 1 else f'{len(frames):,} instances'}"
-            tasks.append(add(about, Cost("tree patterns", seconds=seconds[1]), call, packages=TREE_PACKAGES))
-        return tasks, []
-    for instance in instances:
-        effort = instance_effort(job, instance.frame)
-        if effort is None:
-            unmeasured.append(instance.name)
-            continue
-        route, model_rows = effort
-        own_job = replace(job, output=instance.output)
-        call = partial(from_calls, own_job, instance.name, instance.frame, route)
-        tasks.append(add(f"{job.model.name}, {instance.name}", Cost(route, model_rows), call))
-    return tasks, unmeasured
-
-
-def from_trees(job: Job, instances: dict[str, pd.DataFrame]) -> Indices:
-    trees = job.trees()
-    assert trees is not None
-    pairs = trees.pairs_among(job.candidates)
-    values = trees.indices(stack(list(instances.values())), trees.count(job.rows, job.shares), pairs)
-    by_instance = zip(instances, map(Intervals.exact, values), strict=True)
-    return Indices(interactions=[record for name, row in by_instance for record in _recorded(job, name, pairs, row)])
-
-
-def instance_effort(job: Job, instance: pd.DataFrame) -> tuple[Route, int] | None:
-    """The route for `from_calls`, and its model rows. None if the budget does not reach."""
-    if job.is_linear:
-        return "linear terms", 0
-    in_play = _in_play(job, RowContrast.of(instance, job.rows, job.players))
-    every_row = 2 ** len(in_play) * len(job.rows)
-    if len(job.candidates) <= MOST_PLAYERS and every_row <= job.side_budget:
-        return "every row", every_row
-    enough = index_draws_within(job.side_budget, len(job.candidates)) >= LEAST_INDEX_DRAWS
-    return ("sampled", job.side_budget) if enough else None
-
-
-def from_calls(job: Job, name: str, instance: pd.DataFrame, route: Route) -> Indices:
-    if route == "linear terms":
-        pairs = pairs_of(job.candidates[:MOST_PLAYERS])
-        return Indices(interactions=_recorded(job, name, pairs, Intervals.exact(np.zeros(len(pairs)))))
-    contrast = RowContrast.of(instance, job.rows, job.players)
-    predictor = job.predictor(contrast.rows)
-    if route == "every row":
-        pairs = pairs_of(job.candidates)
-        values = enumerated_indices(predictor, job.shares, _in_play(job, contrast), pairs)
-    else:
-        random = stream(job.seed, "pairs of an instance")
-        draws = screening_draws(len(job.candidates), job.side_budget)
-        absent = 1 + draw_rows(job.shares, draws, random)
-        pairs = pairs_of(most_interacting(predictor, np.zeros_like(absent), absent, job.candidates))
-        draws = index_draws_within(job.side_budget, len(job.candidates))
-        values = sampled_indices(predictor, job.shares, pairs, draws, random)
-    return Indices(interactions=_recorded(job, name, pairs, values))
-
-
-def _in_play(job: Job, contrast: RowContrast) -> Ints:
-    """The players of the pairs, and the others that can change a mixed row. The rest change no index."""
-    taken = [not set(members).isdisjoint(job.model.columns) for members in job.players.values()]
-    return np.union1d(job.candidates, np.flatnonzero(contrast.differs.any(axis=0) & np.array(taken)))
-
-
-def _recorded(job: Job, instance: str, pairs: Ints, values: Intervals) -> list[Interaction]:
-    records = []
-    for position in largest_first(np.abs(values.value)):
-        value, low, high = values.at(position)
-        features = job.names(pairs[position])
-        records.append(Interaction(instance=instance, features=features, value=value, low=low, high=high))
-    return records
-
-
-def measure(job: Job, route: Route) -> MeasuredPairs:
+def measure(job: PairsJob, route: Route) -> MeasuredPairs:
+    """Each pair's strength over the table, and the surface of the strongest."""
     routes = {"linear terms": _linear, "tree patterns": _from_trees, "every row": _enumerated, "sampled": _sampled}
     return routes[route](job).revised(route=route)
 
 
-def _linear(job: Job) -> MeasuredPairs:
+def _linear(job: PairsJob) -> MeasuredPairs:
     predictor = job.predictor(job.rows)
     total = float(variance(predictor.own(np.arange(len(job.rows))), job.shares))
     pairs = pairs_of(job.candidates[:MOST_PLAYERS])
@@ -383,7 +277,7 @@ def _linear(job: Job) -> MeasuredPairs:
     return _pairs_recorded(job, PairStatistics.exact(pairs, zeros, zeros, 0.0, total, predictor.rounding), None)
 
 
-def _from_trees(job: Job) -> MeasuredPairs:
+def _from_trees(job: PairsJob) -> MeasuredPairs:
     trees = job.trees()
     assert trees is not None
     counts = trees.count(job.rows, job.shares)
@@ -391,12 +285,11 @@ def _from_trees(job: Job) -> MeasuredPairs:
     def means(pair: Ints, cell_of_row: Ints) -> Intervals:
         return exact_cell_means(trees.interaction(job.rows, counts, pair), job.shares, cell_of_row)
 
-    return _pairs_recorded(
-        job, trees.statistics(job.rows, job.shares, counts, trees.pairs_among(job.candidates)), means
-    )
+    statistics = trees.statistics(job.rows, job.shares, counts, trees.pairs_among(job.candidates))
+    return _pairs_recorded(job, statistics, means)
 
 
-def _enumerated(job: Job) -> MeasuredPairs:
+def _enumerated(job: PairsJob) -> MeasuredPairs:
     predictor = job.predictor(job.rows)
     statistics, by_row = enumerated_statistics(predictor, job.shares, job.varying, job.candidates)
 
@@ -406,7 +299,7 @@ def _enumerated(job: Job) -> MeasuredPairs:
     return _pairs_recorded(job, statistics, means).revised(saturated=predictor.saturated)
 
 
-def _sampled(job: Job) -> MeasuredPairs:
+def _sampled(job: PairsJob) -> MeasuredPairs:
     # No name is in the seed, so that models are compared on the same rows.
     predictor, random = job.predictor(job.rows), stream(job.seed, "pairs")
     draws = screening_draws(len(job.candidates), job.budget)
@@ -424,7 +317,7 @@ def _sampled(job: Job) -> MeasuredPairs:
     return measured.revised(saturated=predictor.saturated, screened=len(kept) < len(job.candidates))
 
 
-def _pairs_recorded(job: Job, statistics: PairStatistics, means: CellMeans | None) -> MeasuredPairs:
+def _pairs_recorded(job: PairsJob, statistics: PairStatistics, means: CellMeans | None) -> MeasuredPairs:
     share, strength, h2 = statistics.share, statistics.strength, statistics.h2
     has_share = not np.isnan(share.value[0])
     if not has_share and not strength.high.any():
@@ -438,16 +331,15 @@ def _pairs_recorded(job: Job, statistics: PairStatistics, means: CellMeans | Non
         pairs.append(
             Pair(features=features, strength=value, low=low, high=high, h2=h2_value, h2_low=h2_low, h2_high=h2_high)
         )
-    value, low, high = share.at(0)
-    measured = MeasuredPairs(share=Estimate(value=value, low=low, high=high) if has_share else None, pairs=pairs)
+    measured = MeasuredPairs(share=Estimate.of(share.at(0)) if has_share else None, pairs=pairs)
     for position, pair in zip(order, pairs, strict=True):
         # A group has no axis to draw.
         if means and pair.low > 0 and all(job.players[name] == (name,) for name in pair.features):
-            return measured.revised(surface=surface(job, statistics.pairs[position], means))
+            return measured.revised(surface=_surface(job, statistics.pairs[position], means))
     return measured
 
 
-def surface(job: Job, pair: Ints, means: Callable[[Ints, Ints], Intervals]) -> PairSurface | None:
+def _surface(job: PairsJob, pair: Ints, means: CellMeans) -> PairSurface | None:
     """None where too few cells have enough rows to show a pattern."""
     features = job.names(pair)
     (first_bins, first), (second_bins, second) = (
@@ -464,10 +356,8 @@ def surface(job: Job, pair: Ints, means: Callable[[Ints, Ints], Intervals]) -> P
     by_cell = means(pair, cell_of_row)
 
     def cell(row: int, column: int) -> PredictionEstimate | None:
-        if not shown[row, column]:
-            return None
-        value, low, high = by_cell.at(int(np.searchsorted(occurring, row * shape[1] + column)))
-        return PredictionEstimate(value=value, low=low, high=high)
+        place = int(np.searchsorted(occurring, row * shape[1] + column))
+        return PredictionEstimate.of(by_cell.at(place)) if shown[row, column] else None
 
     return PairSurface(
         features=features,
@@ -521,3 +411,92 @@ def _rounded(cuts: Floats, points: Floats, alone: Floats) -> Floats:
         if np.isin(codes_of(distinct, rounded), codes_of(alone, rounded)).sum() == len(alone):
             return rounded
     return cuts
+
+
+class Indices(Record):
+    interactions: list[Interaction]
+
+
+def _plan_indices(
+    context: Context, job: PairsJob, instances: Sequence[Instance]
+) -> tuple[list[Task[Indices]], list[str]]:
+    """The tasks, and the instances that get none. For trees one serves all, as counting the reference is most of it."""
+    if not instances:
+        return [], []
+    reference = context.explanations.table_reference()
+    job = replace(job, rows=reference.whole, shares=row_shares(len(reference.whole), reference.whole_weights))
+    add = partial(context.tasks.add, "pairs", models=[job.model])
+    seconds = _tree_seconds(job, len(instances))
+    tasks, unmeasured = [], []
+    if seconds is not None and seconds[1] <= _TREE_PATIENCE * affordable_seconds(job.budget):
+        for output in dict.fromkeys(instance.output for instance in instances):
+            frames = {instance.name: instance.frame for instance in instances if instance.output == output}
+            call = partial(indices_from_trees, replace(job, output=output), frames)
+            about = f"{job.model.name}, {next(iter(frames)) if len(frames) == 1 else f'{len(frames):,} instances'}"
+            tasks.append(add(about, Cost("tree patterns", seconds=seconds[1]), call, packages=TREE_PACKAGES))
+        return tasks, []
+    for instance in instances:
+        effort = _instance_effort(job, instance.frame)
+        if effort is None:
+            unmeasured.append(instance.name)
+            continue
+        route, model_rows = effort
+        own_job = replace(job, output=instance.output)
+        call = partial(indices_from_calls, own_job, instance.name, instance.frame, route)
+        tasks.append(add(f"{job.model.name}, {instance.name}", Cost(route, model_rows), call))
+    return tasks, unmeasured
+
+
+def indices_from_trees(job: PairsJob, instances: dict[str, pd.DataFrame]) -> Indices:
+    trees = job.trees()
+    assert trees is not None
+    pairs = trees.pairs_among(job.candidates)
+    values = trees.indices(stack(list(instances.values())), trees.count(job.rows, job.shares), pairs)
+    by_instance = zip(instances, map(Intervals.exact, values), strict=True)
+    return Indices(interactions=[record for name, row in by_instance for record in _recorded(job, name, pairs, row)])
+
+
+def _instance_effort(job: PairsJob, instance: pd.DataFrame) -> tuple[Route, int] | None:
+    """The route for `indices_from_calls`, and its model rows. None if the budget does not reach."""
+    if job.is_linear:
+        return "linear terms", 0
+    in_play = _in_play(job, RowContrast.of(instance, job.rows, job.players))
+    every_row = 2 ** len(in_play) * len(job.rows)
+    if len(job.candidates) <= MOST_PLAYERS and every_row <= job.side_budget:
+        return "every row", every_row
+    enough = index_draws_within(job.side_budget, len(job.candidates)) >= LEAST_INDEX_DRAWS
+    return ("sampled", job.side_budget) if enough else None
+
+
+def indices_from_calls(job: PairsJob, name: str, instance: pd.DataFrame, route: Route) -> Indices:
+    if route == "linear terms":
+        pairs = pairs_of(job.candidates[:MOST_PLAYERS])
+        return Indices(interactions=_recorded(job, name, pairs, Intervals.exact(np.zeros(len(pairs)))))
+    contrast = RowContrast.of(instance, job.rows, job.players)
+    predictor = job.predictor(contrast.rows)
+    if route == "every row":
+        pairs = pairs_of(job.candidates)
+        values = enumerated_indices(predictor, job.shares, _in_play(job, contrast), pairs)
+    else:
+        random = stream(job.seed, "pairs of an instance")
+        draws = screening_draws(len(job.candidates), job.side_budget)
+        absent = 1 + draw_rows(job.shares, draws, random)
+        pairs = pairs_of(most_interacting(predictor, np.zeros_like(absent), absent, job.candidates))
+        draws = index_draws_within(job.side_budget, len(job.candidates))
+        values = sampled_indices(predictor, job.shares, pairs, draws, random)
+    return Indices(interactions=_recorded(job, name, pairs, values))
+
+
+def _in_play(job: PairsJob, contrast: RowContrast) -> Ints:
+    """The players of the pairs, and the others that can change a mixed row. The rest change no index."""
+    taken = [not set(members).isdisjoint(job.model.columns) for members in job.players.values()]
+    return np.union1d(job.candidates, np.flatnonzero(contrast.differs.any(axis=0) & np.array(taken)))
+
+
+def _recorded(job: PairsJob, instance: str, pairs: Ints, values: Intervals) -> list[Interaction]:
+    records = []
+    for position in largest_first(np.abs(values.value)):
+        value, low, high = values.at(position)
+        features = job.names(pairs[position])
+        records.append(Interaction(instance=instance, features=features, value=value, low=low, high=high))
+    return records

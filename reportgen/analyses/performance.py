@@ -1,4 +1,4 @@
-"""Views of the evaluation: each model's headline metrics, and the comparison of performance."""
+"""The comparison of performance, and then each model's headline metrics."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -14,7 +14,6 @@ from reportgen.analyses.breakdown import back_test, by_segment, metric_records, 
 from reportgen.analyses.evaluation import (
     Evaluation,
     evaluate,
-    narrowed,
     outcomes_of,
     scored_rows,
     seen_in_training,
@@ -53,7 +52,7 @@ from reportgen.schema.performance import (
 )
 from reportgen.schema.records import Decision, Grade, Metrics, Performance
 from reportgen.schema.results import Results
-from reportgen.stats import metrics
+from reportgen.stats import metrics, sampling
 from reportgen.stats.bins import bands
 from reportgen.stats.influence import Quantile, Statistic, estimate_fields, unpaired_interval
 from reportgen.stats.means import effective_size
@@ -65,37 +64,7 @@ _MATERIAL_OVERALL = 0.1
 _MATERIAL_IN_BAND = 0.25
 _MATERIAL_DROP = 0.05  # of what the model gains over a constant
 _MOST_CONFUSED_CLASSES = 12
-
-_MOST_ROWS = 20_000
-
-
-def plan_performance_by_sample(context: Context) -> Addition | None:
-    """For the first page: on every sample that allows it, or else on the rows that a `fit` was trained on."""
-    spec, model = context.study.spec, context.study.audited.name
-    entry, needed = spec.models[model], CompareOnEverySample(compare="performance", models=[model])
-    listed = [*(spec.comparisons or ()), *(one for check in spec.checks for one in check.comparisons())]
-    has_headline = not entry.fit or entry.holdout or entry.train
-    if (has_headline and not spec.samples) or any(includes(one, needed, context) for one in listed):
-        return None
-    samples = []
-    for sample in _samples_meant(needed, context):
-        with suppress(InputError):  # such as a sample whose outcomes are not known yet
-            evaluate(context, [model], [sample], ())
-            samples.append(sample)
-    if not samples:
-        return None
-    deferred = _plan_comparison(needed, [model], samples, context, ())
-    return lambda results: results.revised(performance=deferred())
-
-
-def plan_headline_performance(context: Context) -> Addition | None:
-    planned = {name: plan_performance(context, model) for name, model in context.study.models.items()}
-
-    def add(results: Results) -> Results:
-        measured = {name: deferred() for name, deferred in planned.items() if deferred}
-        return results.revised(models=[model.revised(performance=measured.get(model.name)) for model in results.models])
-
-    return add
+_HEADLINE_ROWS = 20_000
 
 
 @plan_comparison.register
@@ -112,10 +81,29 @@ def default_performance(context: Context) -> list[ComparisonSpec]:
     """For a report without explanations, wherever it can be measured."""
     entry = ComparePerformance(compare="performance", samples=list(context.study.spec.samples) or None)
     try:
-        evaluate(context, _models_meant(entry, context), _samples_meant(entry, context), ())
+        evaluate(context.study, _models_meant(entry, context), _samples_meant(entry, context), ())
     except InputError:
         return []
     return [entry]
+
+
+def plan_performance_by_sample(context: Context) -> Addition | None:
+    """For the first page: on every sample that allows it, or else on the rows that a `fit` was trained on."""
+    spec, model = context.study.spec, context.study.audited.name
+    entry, needed = spec.models[model], CompareOnEverySample(compare="performance", models=[model])
+    listed = [*(spec.comparisons or ()), *(one for check in spec.checks for one in check.comparisons())]
+    has_headline = not entry.fit or entry.holdout or entry.train
+    if (has_headline and not spec.samples) or any(includes(one, needed, context) for one in listed):
+        return None
+    samples = []
+    for sample in _samples_meant(needed, context):
+        with suppress(InputError):  # such as a sample whose outcomes are not known yet
+            evaluate(context.study, [model], [sample], ())
+            samples.append(sample)
+    if not samples:
+        return None
+    deferred = _plan_comparison(needed, [model], samples, context, ())
+    return lambda results: results.revised(performance=deferred())
 
 
 @includes.register
@@ -139,7 +127,7 @@ def _plan_comparison(
     entry: ComparePerformance, models: list[str], samples: list[str | None], context: Context, key: Key
 ) -> Deferred[PerformanceResult]:
     study, split = context.study, Split.of(entry)
-    evaluation = evaluate(context, models, samples, key)
+    evaluation = evaluate(study, models, samples, key)
     call = partial(
         compare,
         evaluation,
@@ -151,17 +139,16 @@ def _plan_comparison(
     task = context.tasks.add("metrics", ", ".join(models), Cost("from predictions"), call)
     checks = [check for check in study.spec.checks if isinstance(check, CheckPerformance)]
     checks.sort(key=lambda check: check.by is None)
-    checked = (check.metric for check in checks if includes(entry, check.comparisons()[0], context))
-    result = partial(
-        PerformanceResult,
+    checked = [check.metric for check in checks if includes(entry, check.comparisons()[0], context)]
+    return lambda: PerformanceResult(
         models=models,
         output=study.output,
         samples=samples,
         every_sample=set(samples) >= set(study.spec.samples or [None]),
         split=split,
         checked=list(dict.fromkeys(checked)),
+        **dict(task.result()),
     )
-    return lambda: result(**dict(task.result()))
 
 
 def compare(
@@ -205,35 +192,10 @@ def compare(
     )
 
 
-def _confusion(scored: Scored, decision: Decision | None) -> Confusion | None:
-    """None where there is no accuracy, as for a rate, since one row's own rate is mostly chance."""
-    form = scored.form
-    if not METRICS["accuracy"].applies.test(form):
-        return None
-    names = predicted_names = list(form.classes)
-    if decision is not None and form.column is not None:
-        names, predicted_names = ["at the cutoff or above", "below the cutoff"], [decision.above, decision.below]
-        predicted_names = predicted_names[:: form.sign]
-        if form.classes:
-            explained = form.classes[form.column]
-            names = [explained, form.classes[1 - form.column] if len(form.classes) == 2 else f"not {explained}"]
-    size = len(names)
-    if size > _MOST_CONFUSED_CLASSES:
-        return None
-    actual, predicted = scored.classified()
-    cells = actual * size + predicted
-    shares = np.bincount(cells, scored.weights, minlength=size**2) / scored.weights.sum()
-    return Confusion(
-        actual=names,
-        predicted=predicted_names,
-        rows=np.bincount(cells, minlength=size**2).reshape(size, size).tolist(),
-        shares=shares.reshape(size, size).tolist(),
-    )
-
-
 def _measurement(
     evaluation: Evaluation, model: str, sample: str | None, decision: Decision | None, alpha: float
 ) -> Measurement:
+    """What happened against what was predicted, overall and in bands. `alpha` is the level of each band's test."""
     entry, (scored,) = evaluation.samples[sample].models[model], evaluation.rows([model], sample)
     outcomes, predicted = outcomes_of(scored)
     form, weights = scored.form, outcomes.weights
@@ -305,6 +267,32 @@ def _yardstick(outcomes: Outcomes, mean: float) -> float:
     return min(spread, mean) if outcomes.values.min() >= 0 else spread
 
 
+def _confusion(scored: Scored, decision: Decision | None) -> Confusion | None:
+    """None where there is no accuracy, as for a rate, since one row's own rate is mostly chance."""
+    form = scored.form
+    if not METRICS["accuracy"].applies.test(form):
+        return None
+    names = predicted_names = list(form.classes)
+    if decision is not None and form.column is not None:
+        names, predicted_names = ["at the cutoff or above", "below the cutoff"], [decision.above, decision.below]
+        predicted_names = predicted_names[:: form.sign]
+        if form.classes:
+            explained = form.classes[form.column]
+            names = [explained, form.classes[1 - form.column] if len(form.classes) == 2 else f"not {explained}"]
+    size = len(names)
+    if size > _MOST_CONFUSED_CLASSES:
+        return None
+    actual, predicted = scored.classified()
+    cells = actual * size + predicted
+    shares = np.bincount(cells, scored.weights, minlength=size**2) / scored.weights.sum()
+    return Confusion(
+        actual=names,
+        predicted=predicted_names,
+        rows=np.bincount(cells, minlength=size**2).reshape(size, size).tolist(),
+        shares=shares.reshape(size, size).tolist(),
+    )
+
+
 def _contrast(evaluation: Evaluation, model: str, against: str, sample: str | None) -> Contrast | None:
     """None if they share too few rows."""
     differences = evaluation.differences(model, against, sample)
@@ -322,6 +310,7 @@ def _contrast(evaluation: Evaluation, model: str, against: str, sample: str | No
 
 
 def _double_lift(scored: Scored, against: Scored) -> list[DoubleLiftBand]:
+    """For rates: what happened in bands of the ratio of the two models' predictions."""
     forms = scored.form, against.form
     if any(not form.rates or form.quantile or form.expectile for form in forms) or (against.predictions <= 0).any():
         return []
@@ -350,7 +339,7 @@ def _skill_name(form: Form) -> str:
     return "deviance-explained" if form.rates else "r2"
 
 
-def _sample_changes(skills: Mapping[str, Mapping[str, tuple[str, Any]]]) -> list[SampleChange]:
+def _sample_changes(skills: Mapping[str, Mapping[str, tuple[str, Statistic]]]) -> list[SampleChange]:
     """`skills` holds a metric's name and statistic by model, then sample."""
     changes = []
     tests = sum(len(by_sample) - 1 for by_sample in skills.values())
@@ -369,23 +358,29 @@ def _sample_changes(skills: Mapping[str, Mapping[str, tuple[str, Any]]]) -> list
     return changes
 
 
-class MeasuredHeadline(Record):
-    model: Metrics
-    constant: Metrics
+def plan_headline_performance(context: Context) -> Addition:
+    """A few metrics for each model, beside those of a constant, on rows that it was not trained on."""
+    planned = {name: _plan_headline(context, model) for name, model in context.study.models.items()}
+
+    def add(results: Results) -> Results:
+        measured = {name: deferred() for name, deferred in planned.items() if deferred}
+        return results.revised(models=[model.revised(performance=measured.get(model.name)) for model in results.models])
+
+    return add
 
 
-def plan_performance(context: Context, model: Model) -> Deferred[Performance] | None:
+def _plan_headline(context: Context, model: Model) -> Deferred[Performance] | None:
     study = context.study
     selected = study.with_scores([model.name], select_counted(study, None, ("data",)))
     known = with_target(study, [model.name], selected)
     if known is None:
         return None
     seen = seen_in_training(study, model, selected)
-    candidates = narrowed(selected, known & (True if seen is None else ~seen)).positions
+    candidates = selected.at(known & (True if seen is None else ~seen)).positions
     if not len(candidates):
         return None
-    drawn = context.draw(_MOST_ROWS, "performance", candidates).sort_index()
-    selected = replace(selected, positions=drawn.index.to_numpy())
+    drawn = sampling.sample(len(candidates), _HEADLINE_ROWS, study.spec.seed, "performance")
+    selected = replace(selected, positions=candidates[drawn])
     described = "of the data; the model may have been trained on them" if seen is None else "held out from training"
     measured_on = f"{counted(len(candidates), 'row')} {described}"
     if len(drawn) < len(candidates):
@@ -394,7 +389,7 @@ def plan_performance(context: Context, model: Model) -> Deferred[Performance] | 
     decision = study.decision_of(model.name)
     unpredicted = scored_rows(study, model, selected, np.empty((0, len(model.outputs))))
     form = unpredicted.form if len(model.outputs) == 2 else replace(unpredicted.form, cutoff=None)
-    call = partial(predict_and_measure, model, drawn[list(model.columns)], replace(unpredicted, form=form))
+    call = partial(predict_and_measure, model, selected.frame[list(model.columns)], replace(unpredicted, form=form))
     task = context.tasks.add("performance", model.name, Cost("predict", len(drawn)), call, models=[model])
     return lambda: Performance(
         rows=len(drawn),
@@ -404,6 +399,11 @@ def plan_performance(context: Context, model: Model) -> Deferred[Performance] | 
         constant=task.result().constant,
         cutoff=decision.cutoff if decision and form.cutoff is not None else None,
     )
+
+
+class MeasuredHeadline(Record):
+    model: Metrics
+    constant: Metrics
 
 
 def predict_and_measure(model: Model, rows: pd.DataFrame, unpredicted: Scored) -> MeasuredHeadline:

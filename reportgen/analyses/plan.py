@@ -11,8 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from reportgen.analyses import challenger, conditional, drift, gaps, no_worse, surfaces  # noqa: F401 (each registers its kinds)
 from reportgen.analyses.ale import default_ale
-from reportgen.analyses.checks import plan_monotone_checks, plan_row_checks, plan_unused_checks
-from reportgen.analyses.counterfactuals import plan_all_counterfactuals
+from reportgen.analyses.counterfactuals import plan_counterfactuals
 from reportgen.analyses.describe import (
     describe_data,
     describe_feature,
@@ -22,20 +21,23 @@ from reportgen.analyses.describe import (
     plan_instances,
     plan_model,
 )
+from reportgen.analyses.every_row import plan_row_checks
 from reportgen.analyses.flaws.search import plan_search
-from reportgen.analyses.flips import plan_all_flips
+from reportgen.analyses.flips import plan_flips
+from reportgen.analyses.monotone import plan_monotone_checks
 from reportgen.analyses.overlays import default_classes, default_features, default_models
 from reportgen.analyses.overview import plan_overview
 from reportgen.analyses.pairs import default_pairs
 from reportgen.analyses.performance import default_performance, plan_headline_performance, plan_performance_by_sample
 from reportgen.analyses.population import default_population, plan_importance
 from reportgen.analyses.reconciliation import plan_reconciliations
+from reportgen.analyses.unused import plan_unused_checks
 from reportgen.core.errors import Absences, Key, ModelError, Problems
 from reportgen.core.numbers import told_apart
 from reportgen.data.table import stack
 from reportgen.engine.tasks import Deferred, Task, Tasks
 from reportgen.models.outputs import check_row_by_row
-from reportgen.planner.context import Addition, Context, TablePredictions, includes, plan_comparison
+from reportgen.planner.context import Addition, Context, includes, plan_comparison
 from reportgen.planner.explanations import Explanations
 from reportgen.planner.instances import Instance, select_instances
 from reportgen.planner.names import check_names
@@ -56,8 +58,8 @@ _STANDING = (
     plan_headline_performance,
     plan_performance_by_sample,
     plan_importance,
-    plan_all_counterfactuals,
-    plan_all_flips,
+    plan_counterfactuals,
+    plan_flips,
     plan_monotone_checks,
     plan_unused_checks,
     plan_row_checks,
@@ -119,10 +121,7 @@ def _open_context(study: Study) -> tuple[Context, list[Constraint]]:
     plausibility = Plausibility(study, tasks)
     explanations = Explanations(study, subjects, tasks, instances)
     profiles = Profiles(study, grids, plausibility, tasks)
-    predictions = TablePredictions(study, tasks)
-    return Context(
-        study, probes, instances, tasks, grids, plausibility, explanations, profiles, predictions
-    ), constraints
+    return Context(study, probes, instances, tasks, grids, plausibility, explanations, profiles), constraints
 
 
 def _check_instances_alone(study: Study, instances: list[Instance]) -> None:
@@ -145,7 +144,10 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
     instances = plan_instances(context)
     problems = Problems()
     comparisons = _plan_comparisons(context, problems)
-    additions = _plan_standing_analyses(context, problems)
+    additions: list[Addition | None] = []
+    for plan in _STANDING:
+        with problems.at():
+            additions.append(plan(context))
     problems.raise_any()
 
     def assemble() -> Results:
@@ -169,9 +171,9 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
                 for key, facts in study.absences.facts.items()
             ],
         )
-        for add in additions:
+        for add in filter(None, additions):
             results = add(results)
-        check_one_prediction(results)
+        _check_one_prediction(results)
         return results
 
     packages = {package for model in study.models.values() for package in model.packages}
@@ -180,13 +182,9 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
 
 
 def _explanations(context: Context) -> list[Explanation]:
-    explanations = []
-    for deferred in context.explanations.planned.values():
-        explanation = deferred()
-        if context.probes[explanation.model].repeat_difference:
-            explanation = explanation.revised(exact=False)
-        explanations.append(explanation)
-    return explanations
+    """None is exact for a model that does not repeat itself."""
+    explanations = [deferred() for deferred in context.explanations.planned.values()]
+    return [one.revised(exact=False) if context.probes[one.model].repeat_difference else one for one in explanations]
 
 
 def _plan_comparisons(context: Context, problems: Problems) -> list[Deferred[Comparison]]:
@@ -204,9 +202,7 @@ def _comparison_entries(context: Context) -> list[tuple[ComparisonSpec, Key]]:
     """The spec's own or the default ones, and then those that its checks need."""
     spec = context.study.spec
     own = _default_comparisons(context) if spec.comparisons is None else spec.comparisons
-    entries: list[tuple[ComparisonSpec, Key]] = [
-        (entry, ("comparisons", position)) for position, entry in enumerate(own)
-    ]
+    entries: list[tuple[ComparisonSpec, Key]] = [(entry, ("comparisons", place)) for place, entry in enumerate(own)]
     for position, check in enumerate(spec.checks):
         for needed in check.comparisons():
             if not any(includes(entry, needed, context) for entry, _ in entries):
@@ -217,29 +213,21 @@ def _comparison_entries(context: Context) -> list[tuple[ComparisonSpec, Key]]:
 def _default_comparisons(context: Context) -> list[ComparisonSpec]:
     if not context.study.explained:
         return default_performance(context)
-    chosen: list[ComparisonSpec] = []
-    for default in (default_models, default_classes, default_features, default_population, default_ale, default_pairs):
-        entry = default(context, chosen)
-        if entry is not None:
-            chosen.append(entry)
-    return chosen
+    at_instance: list[ComparisonSpec | None] = [default_models(context), default_classes(context)]
+    if not any(at_instance):
+        at_instance = [default_features(context)]
+    over_table: list[ComparisonSpec | None] = []
+    if context.study.output is not None or context.instances:  # or else no class is there to be shown
+        # Local effects answer a warning that ranks above the one that pairs answer.
+        over_table = [default_population(context), default_ale(context) or default_pairs(context)]
+    return [entry for entry in [*at_instance, *over_table] if entry]
 
 
 def _with_own_words(deferred: Deferred[Comparison], title: str | None, text: str | None) -> Comparison:
     return deferred().revised(title=title, text=text)
 
 
-def _plan_standing_analyses(context: Context, problems: Problems) -> list[Addition]:
-    additions = []
-    for plan in _STANDING:
-        with problems.at():
-            addition = plan(context)
-            if addition is not None:
-                additions.append(addition)
-    return additions
-
-
-def check_one_prediction(results: Results) -> None:
+def _check_one_prediction(results: Results) -> None:
     """Curves and explanations predict an instance in different company, and from frames that were built apart."""
     explained = {(item.model, item.instance, item.output): item for item in results.explanations}
     for model_name, instance, output, value in _shown_predictions(results):
@@ -250,10 +238,8 @@ def check_one_prediction(results: Results) -> None:
         # Near 0 and 1 the log-odds magnify rounding, so both are compared as the model gave them.
         expected, shown = (_as_response(results, number) for number in (explanation.prediction, value))
         size = abs(expected) + model.spreads[output]
-        allowed = max(
-            rounding_error(model.precision, size), _SHARE_OF_SIZE * size, _SHARE_OF_SPREAD * model.spreads[output]
-        )
-        if abs(shown - expected) > allowed:
+        undeclared = max(_SHARE_OF_SIZE * size, _SHARE_OF_SPREAD * model.spreads[output])
+        if abs(shown - expected) > max(rounding_error(model.precision, size), undeclared):
             alone, in_curve = told_apart(expected, shown)
             raise ModelError(
                 f"Model '{model_name}' gives the instance {instance} two predictions: {alone} alone, and {in_curve} "

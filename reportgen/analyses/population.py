@@ -1,9 +1,8 @@
 """Mean profiles and importance over the table, and over parts of it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -21,12 +20,10 @@ from reportgen.methods.shapley.effort import MODEL_ROW_SECONDS
 from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.methods.shapley.rows import RowImportance, importance_of
 from reportgen.planner.context import Addition, Context, plan_comparison
-from reportgen.planner.explanations import cost_of
 from reportgen.planner.instances import Instance
 from reportgen.planner.segments import column_to_group
 from reportgen.schema.effects import ComparePopulation, Importance, PopulationResult
 from reportgen.schema.explanations import Curve
-from reportgen.schema.fields import ComparisonSpec
 from reportgen.schema.overlays import CompareSubsets, LabelledAttribution, Subset, SubsetsResult, Swarm
 from reportgen.stats.disclosure import LEAST_ROWS, similar_rows
 from reportgen.stats.means import mean
@@ -49,7 +46,7 @@ _OWN_DRAW_ROWS = 50
 _CHEAP_SECONDS = 3.0  # nominal
 
 
-def plan_mean_curves(
+def _plan_mean_curves(
     context: Context, model: str, output: str, groups: dict[str, Ints], features: list[str], *, keep_all: bool
 ) -> Callable[[], list[Curve]]:
     """A curve for each feature and group of rows. Unless `keep_all`, only the features that move it most."""
@@ -68,18 +65,12 @@ def plan_mean_curves(
     if keep < len(features):
         model_rows += DRAWN_ROWS * points  # to choose the features
     samples = [sample.with_columns(study.features) for sample in drawn.values()]
-    task = context.tasks.add(
-        "ice",
-        f"{model}, {listing(groups, 3)}",
-        Cost("grid", model_rows),
-        partial(ice_curves, study.models[model], samples, grids, keep, output, study.spec.output.scale),
-        models=[study.models[model]],
-    )
+    about, called = f"{model}, {listing(groups, 3)}", study.models[model]
+    call = partial(ice_curves, called, samples, grids, keep, output, study.spec.output.scale)
+    task = context.tasks.add("ice", about, Cost("grid", model_rows), call, models=[called])
 
     def mean_curve(feature: str, name: str, curves: IceCurves) -> Curve:
-        allowed = np.array(
-            [[flag is not False for flag in row] for row in queries[name].flags(feature, grids[feature])]
-        )
+        allowed = queries[name].allowed(feature, grids[feature])
         verdict = True if queries[name].judged(feature) else None
         return Curve(
             label=name,
@@ -110,12 +101,7 @@ def plan_mean_curves(
 
 
 @plan_comparison.register
-def _plan_subsets(entry: CompareSubsets, context: Context, key: Key) -> Iterator[Callable[[], SubsetsResult]]:
-
-    return plan_subsets(context, entry, key)
-
-
-def plan_subsets(context: Context, entry: CompareSubsets, key: Key) -> Iterator[Deferred[SubsetsResult]]:
+def _plan_subsets(entry: CompareSubsets, context: Context, key: Key) -> Iterator[Deferred[SubsetsResult]]:
     column = column_to_group(context.study, context.study.table, entry.by)
     groups = group_rows(column, entry.bins, keep_codes="bins" not in entry.model_fields_set)
     weights = context.study.table.weights
@@ -137,8 +123,8 @@ def plan_subsets(context: Context, entry: CompareSubsets, key: Key) -> Iterator[
         return SubsetsResult(models=[model], output=output, by=entry.by, curves=curves(), subsets=subsets)
 
     for model in context.models_named(entry.models):
-        curves = plan_mean_curves(context, model, output, drawn, shown, keep_all=bool(entry.features))
-        yield partial(finish, model, curves, context.table_predictions.plan(model))
+        curves = _plan_mean_curves(context, model, output, drawn, shown, keep_all=bool(entry.features))
+        yield partial(finish, model, curves, context.table_predictions(model))
 
 
 def _describe(name: str, rows: Ints, responses: Floats, weights: Floats | None) -> Subset:
@@ -150,74 +136,40 @@ def _describe(name: str, rows: Ints, responses: Floats, weights: Floats | None) 
 
 
 @plan_comparison.register
-def _plan_population(entry: ComparePopulation, context: Context, key: Key) -> Iterator[Callable[[], PopulationResult]]:
-
+def _plan_population(entry: ComparePopulation, context: Context, key: Key) -> Iterator[Deferred[PopulationResult]]:
     if not _has_rows_enough(context):
         raise InputError("the data have too few rows for this, so its means would give them away.", key)
     instances = context.instances_named(entry.instances, key) if context.instances or entry.instances else []
     if not entry.instances:
         instances = instances[:_HIGHLIGHTED]
     for model in context.models_named(entry.models):
-        yield plan_population(context, entry, model, instances, context.output_for(entry, key))
+        yield _plan_section(context, entry, model, instances, context.output_for(entry, key))
 
 
-def default_population(context: Context, chosen: Sequence[ComparisonSpec]) -> ComparePopulation | None:
-    study = context.study
-    if len(study.players) > _MOST_DEFAULT_PLAYERS or not _has_rows_enough(context):
-        return None
-    if study.output is None and not context.instances:
+def default_population(context: Context) -> ComparePopulation | None:
+    if len(context.study.players) > _MOST_DEFAULT_PLAYERS or not _has_rows_enough(context):
         return None
     return ComparePopulation(compare="population")
 
 
-def plan_importance(context: Context) -> Addition | None:
-    """What drives the audited model, from a few rows, where the spec's own comparisons do not say."""
-    study, own = context.study, context.study.spec.comparisons
-    model, output = study.audited.name, study.output
-    if own is None or (not own and context.instances) or model not in study.explained or output is None:
-        return None
-    has_it = any(isinstance(entry, ComparePopulation) and model in (entry.models or [model]) for entry in own)
-    if has_it or default_population(context, []) is None:
-        return None
-    explainer, affordable_rows = _cheap_explainer(context, model, min(_LEAST_ROWS, len(study.table.frame)))
-    sample = context.draw_sample(min(affordable_rows, _SWARM_ROWS), "population")
-    task = _plan_importance(context, explainer, sample, np.arange(0), output)
-    return lambda results: results.revised(importance=Importance(rows=len(sample.frame), sizes=task.result().sizes))
-
-
-def _plan_importance(
-    context: Context, explainer: Explainer, sample: RowSample, in_swarm: Ints, output: str
-) -> Task[RowImportance]:
-    sample = replace(sample, frame=consolidate(sample.frame, context.study.features))
-    return context.tasks.add(
-        "population",
-        f"{explainer.model.name}, {len(sample.frame)} rows",
-        cost_of(explainer, len(sample.frame)),
-        partial(measure_importance, explainer, sample, in_swarm, output),
-        models=[explainer.model],
-        packages=explainer.route.packages,
-    )
-
-
 def _has_rows_enough(context: Context) -> bool:
-
     table = context.study.table
     return bool((len(table.frame) if table.weights is None else (table.weights > 0).sum()) >= LEAST_ROWS)
 
 
-def plan_population(
+def _plan_section(
     context: Context, entry: ComparePopulation, model: str, instances: list[Instance], output: str
 ) -> Deferred[PopulationResult]:
     study = context.study
     shown = entry.features or study.profiled
     everyone = np.arange(len(study.table.frame))
-    mean_curves = plan_mean_curves(context, model, output, {"mean": everyone}, shown, keep_all=bool(entry.features))
+    mean_curves = _plan_mean_curves(context, model, output, {"mean": everyone}, shown, keep_all=bool(entry.features))
     highlighted = [context.profiles.plan(model, instance, shown, output) for instance in instances]
 
     explainer, affordable_rows = _cheap_explainer(context, model, min(entry.sample or _LEAST_ROWS, len(everyone)))
     sample = context.draw_sample(entry.sample or affordable_rows, "population")
     in_swarm = _swarm_positions(sample, entry.sample or _SWARM_ROWS, study.spec.seed)
-    task = _plan_importance(context, explainer, sample, in_swarm, output)
+    task = _add_importance_task(context, explainer, sample, in_swarm, output)
 
     def finish() -> PopulationResult:
         curves = mean_curves()
@@ -230,12 +182,7 @@ def plan_population(
             label="Mean absolute contribution", baseline=None, prediction=None, contributions=importance.sizes
         )
         rows, values = sample.frame.iloc[in_swarm], np.array(importance.kept_values)
-        contributions: Literal["exact", "estimated", "own draws"] = "own draws"
-        if explainer.route.kind != "own draws":
-            is_exact = (
-                explainer.route.exact and not importance.has_errors and not context.probes[model].repeat_difference
-            )
-            contributions = "exact" if is_exact else "estimated"
+        is_exact = explainer.route.exact and not importance.has_errors and not context.probes[model].repeat_difference
         return PopulationResult(
             models=[model],
             output=output,
@@ -244,10 +191,25 @@ def plan_population(
             swarms=[_swarm(context, rows, players[player], values[:, player]) for player in leading],
             numbers={"sample": len(sample.frame), "background": explainer.background_rows},
             every_row=sample.is_whole,
-            contributions=contributions,
+            contributions="own draws" if explainer.route.kind == "own draws" else "exact" if is_exact else "estimated",
         )
 
     return finish
+
+
+def plan_importance(context: Context) -> Addition | None:
+    """What drives the audited model, from a few rows, where the spec's own comparisons do not say."""
+    study, own = context.study, context.study.spec.comparisons
+    model, output = study.audited.name, study.output
+    if own is None or (not own and context.instances) or model not in study.explained or output is None:
+        return None
+    has_it = any(isinstance(entry, ComparePopulation) and model in (entry.models or [model]) for entry in own)
+    if has_it or default_population(context) is None:
+        return None
+    explainer, affordable_rows = _cheap_explainer(context, model, min(_LEAST_ROWS, len(study.table.frame)))
+    sample = context.draw_sample(min(affordable_rows, _SWARM_ROWS), "population")
+    task = _add_importance_task(context, explainer, sample, np.arange(0), output)
+    return lambda results: results.revised(importance=Importance(rows=len(sample.frame), sizes=task.result().sizes))
 
 
 def _cheap_explainer(context: Context, model: str, least_rows: int) -> tuple[Explainer, int]:
@@ -276,6 +238,14 @@ def _swarm_positions(sample: RowSample, size: int, seed: int) -> Ints:
     return positions
 
 
+def _add_importance_task(
+    context: Context, explainer: Explainer, sample: RowSample, in_swarm: Ints, output: str
+) -> Task[RowImportance]:
+    sample = replace(sample, frame=consolidate(sample.frame, context.study.features))
+    rows, call = len(sample.frame), partial(measure_importance, explainer, sample, in_swarm, output)
+    return context.add_explaining("population", f"{explainer.model.name}, {rows} rows", explainer, rows, call)
+
+
 def measure_importance(explainer: Explainer, sample: RowSample, in_swarm: Ints, output: str) -> RowImportance:
     explained, players = explainer.explain_table(sample.frame, output), list(explainer.players)
     if explainer.route.kind == "own draws":
@@ -285,6 +255,7 @@ def measure_importance(explainer: Explainer, sample: RowSample, in_swarm: Ints, 
 
 
 def _swarm(context: Context, rows: pd.DataFrame, player: str, contributions: Floats) -> Swarm:
+    """Each dot is the mean of a few similar rows, so that none shows one row alone."""
     members = context.study.players[player]
     column = context.grids.columns[members[0]]
     if len(members) > 1 or column.kind == "categorical":

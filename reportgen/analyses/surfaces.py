@@ -1,6 +1,6 @@
 """The prediction for an instance as two features vary together."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -27,17 +27,14 @@ _MOST_NUMBER_CURVES = 4
 
 
 @plan_comparison.register
-def _plan_interaction(
-    entry: CompareInteraction, context: Context, key: Key
-) -> Iterator[Callable[[], InteractionResult]]:
-
+def _plan_interaction(entry: CompareInteraction, context: Context, key: Key) -> Iterator[Deferred[InteractionResult]]:
     if len(set(entry.features)) < 2:
         raise InputError("name two different features.", (*key, "features"))
     for model, instance in context.models_and_instances(entry, key):
-        yield plan_surface(context, model, instance, entry.features)
+        yield _plan_surface(context, model, instance, entry.features)
 
 
-def plan_surface(context: Context, name: str, instance: Instance, features: list[str]) -> Deferred[InteractionResult]:
+def _plan_surface(context: Context, name: str, instance: Instance, features: list[str]) -> Deferred[InteractionResult]:
     study, model = context.study, context.study.models[name]
     along, across = sorted(features, key=lambda feature: _has_few_values(context, feature))
     as_curves = _has_few_values(context, across)
@@ -45,25 +42,20 @@ def plan_surface(context: Context, name: str, instance: Instance, features: list
     across_grid = context.grids.through(across, instance.frame[across], _SIDE_POINTS)
     along_query = context.plausibility.ask(what_if(instance.full_row, {across: across_grid}), [along])
     across_query = context.plausibility.ask(what_if(instance.full_row, {along: along_grid}), [across])
-    task = context.tasks.add(
-        "interaction",
-        f"{name}, {instance.name}, {along} by {across}",
-        Cost("grid", len(along_grid) * len(across_grid)),
-        partial(responses, model, along_query.rows[study.features], {along: along_grid}),
-        models=[model],
-    )
+    rows, cost = along_query.rows[study.features], Cost("grid", len(along_grid) * len(across_grid))
+    call = partial(responses, model, rows, {along: along_grid})
+    task = context.tasks.add("interaction", f"{name}, {instance.name}, {along} by {across}", cost, call, models=[model])
 
     def finish() -> InteractionResult:
         # Rows go across and columns along.
         raw = np.array(task.result().by_feature[along])[:, :, model.outputs.index(instance.output)]
         scale = study.spec.output.scale
-        values = grid_on_scale(raw, scale, model, along_query.rows[study.features], {along: along_grid})
+        values = grid_on_scale(raw, scale, model, rows, {along: along_grid})
         link_scale, link_share = interaction_scale(model, scale), None
         usable = _without_saturated(raw, is_saturated(raw, link_scale, model.precision))
         if link_scale != scale and min(usable.shape) > 1:
-            link_share = _non_additivity(on_link(usable, link_scale), _LINK_DIGITS * model.precision)[
-                "non_additive_share"
-            ]
+            on_its_link = _non_additivity(on_link(usable, link_scale), _LINK_DIGITS * model.precision)
+            link_share = on_its_link["non_additive_share"]
         along_flags, across_flags = along_query.flags(along, along_grid), across_query.flags(across, across_grid)
         plausible = [
             [_both(along_flags[row][point], across_flags[point][row]) for point in range(len(along_grid))]

@@ -350,7 +350,7 @@ class _Run:
 
 
 def _reason(study: Study, player: str) -> Reason:
-    members = {name: study.spec.features.get(name, FeatureSpec()) for name in study.players[player]}
+    members = {name: study.spec.feature(name) for name in study.players[player]}
     label = player if player in study.spec.groups else members[player].label or player
     return Reason(label, study.reason_wordings.get(player), members, study.table.special)
 

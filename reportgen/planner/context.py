@@ -9,66 +9,23 @@ import pandas as pd
 
 from reportgen.core.arrays import Floats, Ints, Packed
 from reportgen.core.errors import AbsentError, InputError, Key, ModelError, suggest
-from reportgen.engine.tasks import Cost, Deferred, Tasks
+from reportgen.engine.tasks import Cost, Deferred, Outcome, Task, Tasks
 from reportgen.methods.profiles import predict_all
+from reportgen.methods.shapley.explainer import Explainer
 from reportgen.models.model import Model
-from reportgen.planner.explanations import Explanations
+from reportgen.planner.explanations import Explanations, cost_of
 from reportgen.planner.instances import Instance
 from reportgen.planner.profiles import Grids, Plausibility, Profiles
-from reportgen.planner.rows import Selected
 from reportgen.planner.study import Probe, Study
 from reportgen.schema.base import Comparison, Record
 from reportgen.schema.fields import ComparisonSpec
 from reportgen.schema.results import Results
-from reportgen.stats.sampling import RowSample, draw, draw_sample
+from reportgen.stats.sampling import RowSample, draw_sample
 
 _ROWS_A_TASK = 100_000
 _MOST_RETRIES = 100  # in one task, to get round rows that the model cannot take
 
 Addition = Callable[[Results], Results]  # puts an analysis's records into the results, once the tasks have run
-
-
-class RowPredictions(Record):
-    values: Packed
-
-
-class TablePredictions:
-    def __init__(self, study: Study, tasks: Tasks) -> None:
-        self.study, self.tasks = study, tasks
-        self._planned: dict[str, Callable[[], Floats]] = {}
-
-    def plan(self, name: str) -> Callable[[], Floats]:
-        """Rows × outputs on the prediction scale, with NaN for a row that the model cannot take."""
-        if name not in self._planned:
-            model, frame = self.study.models[name], self.study.table.frame
-            tasks = []
-            for start in range(0, len(frame), _ROWS_A_TASK):
-                rows = frame.iloc[start : start + _ROWS_A_TASK]
-                about = f"{name}, rows {start:,} to {start + len(rows) - 1:,}"
-                call = partial(predict_possible, model, rows)
-                tasks.append(self.tasks.add("table", about, Cost("predict", len(rows)), call, models=[model]))
-            self._planned[name] = cache(lambda: np.concatenate([task.result().values for task in tasks]))
-        return self._planned[name]
-
-
-def predict_possible(model: Model, rows: pd.DataFrame) -> RowPredictions:
-    """A row that the model cannot take is a fault only if a report explains it, or explains another against it."""
-    try:
-        return RowPredictions(values=predict_all(model, rows))
-    except ModelError:
-        values = np.full((len(rows), len(model.outputs)), np.nan)
-    # Missing values are the usual cause. Any other is found by halving.
-    incomplete = rows[list(model.columns)].isna().any(axis=1).to_numpy()
-    waiting = [np.flatnonzero(~incomplete), np.flatnonzero(incomplete)]
-    for _ in range(_MOST_RETRIES):
-        if not waiting:
-            break
-        positions = waiting.pop(0)
-        if len(positions) and model.takes(rows.iloc[positions]):
-            values[positions] = predict_all(model, rows.iloc[positions])
-        elif len(positions) > 1:
-            waiting += np.array_split(positions, 2)
-    return RowPredictions(values=values)
 
 
 @dataclass(frozen=True)
@@ -81,15 +38,19 @@ class Context:
     plausibility: Plausibility
     explanations: Explanations
     profiles: Profiles
-    table_predictions: TablePredictions
     # By name: further files to write beside the report, which hold rows of the data and so are no part of it.
     files: dict[str, Callable[[Results], bytes]] = field(default_factory=dict)
+    _table_predictions: dict[str, Callable[[], Floats]] = field(default_factory=dict)
 
     def models_named(self, names: list[str] | None) -> list[str]:
         """For an analysis that calls them. By default, the first that is explained."""
         names = names or [next(iter(self.study.explained), self.study.audited.name)]
         self.study.require_explained(names, "this comparison")
         return names
+
+    def explained_among(self, names: list[str] | None) -> list[str]:
+        """For a check, which by default is about every model, and passes over those that cannot be explained."""
+        return [name for name in names or self.study.models if name in self.study.explained]
 
     def instances_named(self, names: Iterable[str] | None, key: Key) -> list[Instance]:
         """By default, all of them. A name may also be an id, or that of an entry with several picks."""
@@ -128,25 +89,54 @@ class Context:
             for model in self.models_named(entry.models):
                 yield model, instance
 
-    def predictions(self, model: str, rows: Selected) -> Floats:
-        """For selected rows of the data or of a further file: rows × outputs, on the prediction scale.
+    def table_predictions(self, name: str) -> Callable[[], Floats]:
+        """For all the data: rows × outputs on the prediction scale, with NaN for a row that the model cannot take."""
+        if name not in self._table_predictions:
+            model, frame, tasks = self.study.models[name], self.study.table.frame, []
+            for start in range(0, len(frame), _ROWS_A_TASK):
+                rows = frame.iloc[start : start + _ROWS_A_TASK]
+                about = f"{name}, rows {start:,} to {start + len(rows) - 1:,}"
+                call = partial(predict_possible, model, rows)
+                tasks.append(self.tasks.add("table", about, Cost("predict", len(rows)), call, models=[model]))
+            self._table_predictions[name] = cache(lambda: np.concatenate([task.result().values for task in tasks]))
+        return self._table_predictions[name]
 
-        A column of scores gives NaN where it is empty. `study.with_scores` leaves those rows out.
-        """
-        return self.study.predictions_for(model, rows)
-
-    def draw(self, size: int, purpose: str, among: Ints | None = None) -> pd.DataFrame:
-        """Data rows in random order, so that any first few of them are a fair sample too."""
-        frame = self.study.table.frame
-        if among is None:
-            return frame.iloc[draw(len(frame), size, self.study.spec.seed, purpose)]
-        return frame.iloc[among[draw(len(among), size, self.study.spec.seed, purpose)]]
+    def add_explaining(
+        self, kind: str, about: str, explainer: Explainer, rows: int, call: partial[Outcome], *, with_setup: bool = True
+    ) -> Task[Outcome]:
+        """A task in which the explainer explains this many rows; 0 for a gap."""
+        cost = cost_of(explainer, rows, with_setup=with_setup)
+        return self.tasks.add(kind, about, cost, call, models=[explainer.model], packages=explainer.route.packages)
 
     def draw_sample(self, size: int, purpose: str, among: Ints | None = None) -> RowSample:
-        """Like `draw`, for rows to take a mean over. Where the data have weights, the rows are drawn by weight."""
+        """Data rows to take a mean over, in random order. Where the data have weights, they are drawn by weight."""
         table = self.study.table
         positions = np.arange(len(table.frame)) if among is None else among
         return draw_sample(table.frame, positions, table.weights, size, self.study.spec.seed, purpose)
+
+
+class RowPredictions(Record):
+    values: Packed
+
+
+def predict_possible(model: Model, rows: pd.DataFrame) -> RowPredictions:
+    """A row that the model cannot take is a fault only if a report explains it, or explains another against it."""
+    try:
+        return RowPredictions(values=predict_all(model, rows))
+    except ModelError:
+        values = np.full((len(rows), len(model.outputs)), np.nan)
+    # Missing values are the usual cause. Any other is found by halving.
+    incomplete = rows[list(model.columns)].isna().any(axis=1).to_numpy()
+    waiting = [np.flatnonzero(~incomplete), np.flatnonzero(incomplete)]
+    for _ in range(_MOST_RETRIES):
+        if not waiting:
+            break
+        positions = waiting.pop(0)
+        if len(positions) and model.takes(rows.iloc[positions]):
+            values[positions] = predict_all(model, rows.iloc[positions])
+        elif len(positions) > 1:
+            waiting += np.array_split(positions, 2)
+    return RowPredictions(values=values)
 
 
 @singledispatch

@@ -54,7 +54,7 @@ def with_derived(table: Table, spec: Spec) -> Table:
                 table = replace(table, notes=(*table.notes, *_notes_on_ties(table, name, column)))
         except InputError as error:
             raise InputError(error.message, ("derived", name)) from error
-        feature = spec.features.get(name, FeatureSpec())
+        feature = spec.feature(name)
         if feature.levels:
             column = replace(column, dtype=_declared_levels(name, column(table.frame), feature.levels))
         columns[name] = column
@@ -84,7 +84,7 @@ def _check_keys(spec: Spec) -> None:
     for name in spec.derived:
         if name in (spec.data.id, spec.data.target):
             problems.add("the id and the target must be columns of the data, and cannot be derived.", ("derived", name))
-        feature = spec.features.get(name, FeatureSpec())
+        feature = spec.feature(name)
         for key in _ONLY_FOR_FEATURES:
             if getattr(feature, key):
                 message = f"'{name}' is derived, and changes only with its sources. Give them the {key} instead."

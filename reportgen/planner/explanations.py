@@ -81,12 +81,12 @@ class Explanations:
         if selected is None or len(background.frame) == background.reference.rows:
             shares = None if weights is None else weights.shares
             return TableReference(background.frame, weights, background.frame, shares, len(background.frame))
-        positions, whole_weights = _counted_rows(background)
+        counted = selected.counted()
         whole = with_columns(selected.table.frame, self.study.features)
-        if not np.array_equal(positions, np.arange(len(whole))):
-            whole = whole.iloc[positions]
+        if not np.array_equal(counted.positions, np.arange(len(whole))):
+            whole = whole.iloc[counted.positions]
         may_use_whole = self.study.spec.shapley.background == "auto"
-        return TableReference(background.frame, weights, whole, whole_weights, len(whole), may_use_whole)
+        return TableReference(background.frame, weights, whole, counted.weights, len(whole), may_use_whole)
 
     def for_table(
         self, model: str, rows: pd.DataFrame, reference: TableReference | None = None, settings: Settings | None = None
@@ -165,7 +165,7 @@ class Explanations:
         """Once the tasks have run: the references, with the rows that each model was really explained against."""
         references = dict(self._references)
         for name, background in self._backgrounds.items():
-            if len(background.frame) == background.reference.rows:
+            if background.selected is None or len(background.frame) == background.reference.rows:
                 continue
             by_model: dict[str, bool] = {}
             for (model, _, reference_name), (task, _) in self._shapley_tasks.items():
@@ -173,7 +173,7 @@ class Explanations:
                     by_model[model] = by_model.get(model, True) and task.result().used_whole_reference
             whole_for = [model for model, used_whole in by_model.items() if used_whole]
             if whole_for and len(whole_for) == len(by_model) and background.reference.rows <= _MAX_LISTED_ROWS:
-                references[name] = references[name].revised(background=_counted_rows(background)[0].tolist())
+                references[name] = references[name].revised(background=background.selected.counted().positions.tolist())
             elif whole_for:
                 references[name] = references[name].revised(whole_for=whole_for)
         return references
@@ -214,15 +214,6 @@ def cost_of(explainer: Explainer, rows: int = 0, *, with_setup: bool = True) -> 
     if with_setup:
         model_rows, seconds = model_rows + route.setup_model_rows, seconds + route.setup_seconds
     return Cost(route.description, model_rows, seconds)
-
-
-def _counted_rows(background: Background) -> tuple[Ints, Floats | None]:
-    """The positions and weights of a whole reference, without the rows of weight 0."""
-    assert background.selected is not None
-    positions, weights = background.selected.positions, background.selected.weights
-    if weights is None:
-        return positions, None
-    return positions[weights > 0], weights[weights > 0]
 
 
 def _weights_of(selected: Selected, selector: Selector, key: Key) -> Floats | None:

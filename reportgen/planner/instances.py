@@ -47,6 +47,7 @@ class Instance:
 
 
 def select_instances(study: Study, problems: Problems) -> list[Instance]:
+    """In the spec's order. An entry's faults go to `problems`."""
     instances: dict[str, Instance] = {}
     for position, entry in enumerate(study.spec.instances):
         key = ("instances", position)
@@ -140,7 +141,8 @@ def _picked(study: Study, selected: Selected, pick: Pick, count: int) -> Ints:
 
 
 def _scores(study: Study, selected: Selected, pick: Pick) -> Floats:
-    table = replace(selected.table, frame=selected.table.frame.iloc[selected.positions])
+    """By selected row: what the pick ranks them by."""
+    table = replace(selected.table, frame=selected.frame)
     first = next(iter(study.explained.values()))
     others = [model for name, model in study.models.items() if model is not first and not study.has_own_scale(name)]
     if pick == "largest-error":

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import singledispatch
 
 from reportgen.core.errors import Key, Problems, suggest
 from reportgen.planner.study import Study
@@ -20,6 +19,7 @@ from reportgen.schema.checks import (
 )
 from reportgen.schema.fields import ComparisonSpec, Entry, Segmented
 from reportgen.schema.gaps import CompareDisparity, CompareDrift
+from reportgen.schema.no_worse import CheckNoWorse
 from reportgen.schema.overlays import CompareSubsets
 from reportgen.schema.performance import CompareChallenger, ComparePerformance
 from reportgen.stats.metrics import METRICS, applicable
@@ -35,6 +35,9 @@ class NameChecker:
     problems: Problems
     key: Key
 
+    def report(self, message: str, *field: str | int) -> None:
+        self.problems.add(message, (*self.key, *field))
+
     def models(self, names: Names, field: str) -> bool:
         return self.among(names, self.study.models, "model", field)
 
@@ -44,13 +47,18 @@ class NameChecker:
     def columns(self, names: Names, field: str) -> bool:
         return self.among(names, self.study.table.kinds, "column", field)
 
+    def samples(self, names: Names, field: str) -> bool:
+        if names and not self.study.spec.samples:
+            self.report("the spec has no samples. Define them under samples.", field)
+            return False
+        return self.among(names, self.study.spec.samples, "sample", field)
+
     def players(self, names: Names, field: str) -> bool:
         """Features or groups, but not a group's members."""
         group_of = {member: group for group, members in self.study.spec.groups.items() for member in members}
         hidden = [name for name, _ in _positioned(names) if name in group_of and name not in self.study.players]
         for name in hidden:
-            message = f"'{name}' has no contribution of its own; name its group '{group_of[name]}'."
-            self.problems.add(message, (*self.key, field))
+            self.report(f"'{name}' has no contribution of its own; name its group '{group_of[name]}'.", field)
         return self.among(names, [*self.study.players, *hidden], "feature", field) and not hidden
 
     def among(self, names: Names, choices: Collection[str], noun: str, field: str) -> bool:
@@ -59,15 +67,14 @@ class NameChecker:
             message = f"unknown {noun} '{name}'.{suggest(name, choices)}"
             if noun == "feature" and name in self.study.table.kinds:
                 message = why_no_feature(self.study, name)
-            self.problems.add(message, (*self.key, field, *position))
+            self.report(message, field, *position)
         return not unknown
 
     def require_order(self, feature: str) -> None:
-        study = self.study
-        declared = feature in study.spec.features and study.spec.features[feature].levels
+        study, declared = self.study, self.study.spec.feature(feature).levels
         ordinal = getattr(study.table.frame[feature].dtype, "ordered", False)
         if not (is_ordered(study.table.kinds[feature]) or study.kinds[feature] == "boolean" or declared or ordinal):
-            self.problems.add(f"'{feature}' has no order; give it one with features.{feature}.levels.", self.key)
+            self.report(f"'{feature}' has no order; give it one with features.{feature}.levels.")
 
 
 def why_no_feature(study: Study, name: str) -> str:
@@ -89,22 +96,93 @@ def _positioned(names: Names) -> list[tuple[str, Key]]:
 
 
 def check_names(study: Study, problems: Problems) -> None:
-    spec = study.spec
+    """Adds to `problems` each name in the spec that the data or the models lack."""
     _check_groups(study, problems)
-    NameChecker(study, problems, ("profiles",)).features(spec.profiles.features, "features")
-    for entry, key in spec.entries():
+    NameChecker(study, problems, ("profiles",)).features(study.spec.profiles.features, "features")
+    for entry, key in study.spec.entries():
         names = NameChecker(study, problems, key)
         names.models(entry.models, "models")
         if isinstance(entry, ComparisonSpec):
             names.features(entry.features, "features")
-        if isinstance(entry, Segmented):
+        if isinstance(entry, Segmented | CompareSubsets):
             names.columns(entry.by, "by")
-        check_own_names(entry, names)
+        if isinstance(entry, CompareChallenger | CheckSwaps | CheckPerformance | CheckGrades | CheckNoWorse):
+            names.samples(entry.sample, "sample")
+        _check_own_keys(entry, names)
 
 
-@singledispatch
-def check_own_names(entry: Entry, names: NameChecker) -> None:
-    """Report any name in the keys of this kind of entry that the data or the models lack."""
+def _check_own_keys(entry: Entry, names: NameChecker) -> None:
+    study, spec = names.study, names.study.spec
+    match entry:
+        case ComparePerformance():
+            names.samples(entry.samples, "samples")
+            _refuse_idle_keys(entry, names)
+        case CompareChallenger():
+            _refuse_idle_keys(entry, names)
+        case CompareDisparity() | CheckDisparity():
+            names.among(entry.sample, spec.samples, "sample", "sample")
+        case CompareDrift():
+            names.among(entry.from_, spec.samples, "sample", "from")
+            names.among(entry.to, spec.samples, "sample", "to")
+            if entry.from_ == entry.to:
+                names.report("from and to name the same sample.", "to")
+        case CheckDrift():
+            names.features(entry.features, "features")
+            _check_own_keys(entry.comparison(), names)
+        case CheckSwaps():
+            if spec.decision is None:
+                names.report("swaps are changed decisions, and the spec has no decision. Give its cutoff.")
+            if set(entry.models or study.models) == {study.audited.name}:
+                names.report(f"this needs a second model, to set against '{study.audited.name}'.")
+        case CheckGrades() if not spec.grades:
+            names.report("the spec has no grades. Give each one's lower end under grades.")
+        case CheckPerformance():
+            _check_metric(entry, names)
+        case CheckNoWorse():
+            _check_no_worse(entry, names)
+        case CheckMonotone():
+            if names.features(entry.feature, "feature"):
+                names.require_order(entry.feature)
+        case CheckUnused():
+            names.columns(entry.features, "features")
+        case CheckContribution():
+            names.players(entry.feature, "feature")
+        case CheckNotAReason():
+            names.players(entry.features, "features")
+
+
+def _refuse_idle_keys(entry: ComparisonSpec, names: NameChecker) -> None:
+    """Every comparison takes these, but they would do nothing in this one."""
+    for field in ("instances", "features"):
+        if getattr(entry, field) is not None:
+            names.report(f"this comparison is about whole rows of a table, and takes no {field}.", field)
+
+
+def _check_metric(check: CheckPerformance, names: NameChecker) -> None:
+    study = names.study
+    for model in (study.models[name] for name in check.models or study.models if name in study.models):
+        possible = applicable(study.form_of(model))
+        # By default the check passes over a model on another scale that has no such metric.
+        if check.metric not in possible and (check.models or not study.has_own_scale(model.name)):
+            message = f"{check.metric} is for {METRICS[check.metric].applies.text}. "
+            message += f"For '{model.name}', use one of: {', '.join(possible)}."
+            names.report(message, "metric")
+            return
+
+
+def _check_no_worse(check: CheckNoWorse, names: NameChecker) -> None:
+    study = names.study
+    if not names.models(check.than, "than"):
+        return
+    models = [name for name in check.models or [study.audited.name] if name in study.models]
+    if check.than in models:
+        message = f"'{check.than}' would be held to itself. List the new model first, and name the approved one here."
+        names.report(message, "than")
+    shared = set.intersection(*(set(applicable(study.form_of(study.models[name]))) for name in [*models, check.than]))
+    possible = [name for name, metric in METRICS.items() if name in shared and metric.best in ("higher", "lower")]
+    if unfit := [name for name in check.metrics or () if name not in possible]:
+        message = f"{unfit[0]} cannot say which of these models is better. Use any of: {', '.join(possible)}."
+        names.report(message, "metrics")
 
 
 def _check_groups(study: Study, problems: Problems) -> None:
@@ -119,106 +197,3 @@ def _check_groups(study: Study, problems: Problems) -> None:
     for name, feature in study.spec.features.items():
         if feature.reason and name in group_of:
             NameChecker(study, problems, ("features", name)).players(name, "reason")
-
-
-@check_own_names.register
-def _check_challenger_names(entry: CompareChallenger, names: NameChecker) -> None:
-    check_samples(names, entry.sample, "sample")
-    refuse_keys(entry, names, "instances", "features")
-
-
-@check_own_names.register
-def _check_names_of_swaps(check: CheckSwaps, names: NameChecker) -> None:
-    check_samples(names, check.sample, "sample")
-    study = names.study
-    if study.spec.decision is None:
-        names.problems.add("swaps are changed decisions, and the spec has no decision. Give its cutoff.", names.key)
-    if set(check.models or study.models) == {study.audited.name}:
-        names.problems.add(f"this needs a second model, to set against '{study.audited.name}'.", names.key)
-
-
-@check_own_names.register
-def _check_disparity_names(entry: CompareDisparity | CheckDisparity, names: NameChecker) -> None:
-    names.among(entry.sample, names.study.spec.samples, "sample", "sample")
-
-
-@check_own_names.register
-def _check_drift_names(entry: CompareDrift, names: NameChecker) -> None:
-    names.among(entry.from_, names.study.spec.samples, "sample", "from")
-    names.among(entry.to, names.study.spec.samples, "sample", "to")
-    if entry.from_ == entry.to:
-        names.problems.add("from and to name the same sample.", (*names.key, "to"))
-
-
-@check_own_names.register
-def _check_names_of_drift(check: CheckDrift, names: NameChecker) -> None:
-    names.features(check.features, "features")
-    check_own_names(check.comparison(), names)
-
-
-@check_own_names.register
-def _check_names_of_monotone(check: CheckMonotone, names: NameChecker) -> None:
-    if names.features(check.feature, "feature"):
-        names.require_order(check.feature)
-
-
-def check_samples(names: NameChecker, samples: list[str] | str | None, field: str) -> None:
-    if samples and not names.study.spec.samples:
-        names.problems.add("the spec has no samples. Define them under samples.", (*names.key, field))
-    else:
-        names.among(samples, names.study.spec.samples, "sample", field)
-
-
-def refuse_keys(entry: Entry, names: NameChecker, *fields: str) -> None:
-    """For keys that every comparison takes, but that would do nothing in this one."""
-    for field in fields:
-        if getattr(entry, field) is not None:
-            message = f"this comparison is about whole rows of a table, and takes no {field}."
-            names.problems.add(message, (*names.key, field))
-
-
-@check_own_names.register
-def _check_performance_names(entry: ComparePerformance, names: NameChecker) -> None:
-    check_samples(names, entry.samples, "samples")
-    refuse_keys(entry, names, "instances", "features")
-
-
-@check_own_names.register
-def _check_names_of_performance(check: CheckPerformance, names: NameChecker) -> None:
-    check_samples(names, check.sample, "sample")
-    study = names.study
-    for model in (study.models[name] for name in check.models or study.models if name in study.models):
-        possible = applicable(study.form_of(model))
-        # By default the check passes over a model on another scale that has no such metric.
-        if check.metric not in possible and (check.models or not study.has_own_scale(model.name)):
-            message = f"{check.metric} is for {METRICS[check.metric].applies.text}. "
-            message += f"For '{model.name}', use one of: {', '.join(possible)}."
-            names.problems.add(message, (*names.key, "metric"))
-            return
-
-
-@check_own_names.register
-def _check_names_of_grades(check: CheckGrades, names: NameChecker) -> None:
-    check_samples(names, check.sample, "sample")
-    if not names.study.spec.grades:
-        names.problems.add("the spec has no grades. Give each one's lower end under grades.", names.key)
-
-
-@check_own_names.register
-def _check_subsets_names(entry: CompareSubsets, names: NameChecker) -> None:
-    names.columns(entry.by, "by")
-
-
-@check_own_names.register
-def _check_names_of_unused(check: CheckUnused, names: NameChecker) -> None:
-    names.columns(check.features, "features")
-
-
-@check_own_names.register
-def _check_names_of_contribution(check: CheckContribution, names: NameChecker) -> None:
-    names.players(check.feature, "feature")
-
-
-@check_own_names.register
-def _check_names_of_not_a_reason(check: CheckNotAReason, names: NameChecker) -> None:
-    names.players(check.features, "features")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reportgen.core.arrays import Floats
+from reportgen.core.arrays import Bools, Floats
 from reportgen.core.errors import InputError, Problems
 from reportgen.core.numbers import counted
 from reportgen.data.cells import parse_cell
@@ -31,7 +31,7 @@ from reportgen.schema.base import Kind, Value
 from reportgen.schema.explanations import Profile
 from reportgen.stats.sampling import sample
 
-SEARCH_POINTS = 200
+_SEARCH_POINTS = 200
 _SEARCH_LEVELS = 1_000
 
 Flags = list[list[bool | None]]  # rows × grid points; None where the data are too few to tell
@@ -41,6 +41,8 @@ _NUMBERS = ("numeric", "whole")
 
 
 class Grids:
+    """The values at which each feature is tried."""
+
     def __init__(self, study: Study, problems: Problems) -> None:
         self.study = study
         declared = {name for name, feature in study.spec.features.items() if feature.levels}
@@ -112,7 +114,7 @@ class Grids:
         No special code is among them.
         """
         if name not in self._dense:
-            column, half = self.columns[name], SEARCH_POINTS // 2
+            column, half = self.columns[name], _SEARCH_POINTS // 2
             if self.is_continuous(name):
                 searched = [*column.spaced(half), *column.spaced(half, by_quantile=True)]
             else:
@@ -167,8 +169,14 @@ class Query:
                 flags[row][point] = False
         return flags
 
+    def allowed(self, feature: str, grid: pd.Series) -> Bools:
+        """Rows × grid points: whether the value is plausible, or cannot be judged."""
+        return np.array([[flag is not False for flag in row] for row in self.flags(feature, grid)])
+
 
 class Plausibility:
+    """Gathers the queries about each feature, and answers them together from a rule fitted on a sample."""
+
     def __init__(self, study: Study, tasks: Tasks) -> None:
         self.study, self.tasks = study, tasks
         rows = sample(len(study.table.frame), sample_size(len(study.features)), study.spec.seed, SEED_STREAM)
@@ -244,13 +252,8 @@ class Profiles:
         # Asking for some of the profiled features reuses the task that has them all.
         computed = self.study.profiled if set(features) <= set(self.study.profiled) else features
         grids = {feature: self._grid(instance, feature) for feature in computed}
-        task = self.tasks.add(
-            "profiles",
-            f"{name}, {instance.name}",
-            Cost("grid", sum(len(grid) for grid in grids.values())),
-            partial(responses, model, instance.frame, grids),
-            models=[model],
-        )
+        cost, call = Cost("grid", sum(map(len, grids.values()))), partial(responses, model, instance.frame, grids)
+        task = self.tasks.add("profiles", f"{name}, {instance.name}", cost, call, models=[model])
         self.query(instance, features)
         column = model.outputs.index(explained)
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from types import MappingProxyType
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -19,42 +20,13 @@ from reportgen.schema.document import Document
 from reportgen.schema.fields import Selector
 
 _LARGEST = 1e50  # a weight times an exposure times a squared error must neither overflow nor vanish
-
 _MOST_SUGGESTED_IDS = 20_000
-
-
-def check_weights(table: Table) -> None:
-    for key, name in (("exposure", table.exposure), ("weight", table.weight)):
-        if name is None:
-            continue
-        if table.kinds[name] not in ("numeric", "whole"):
-            raise InputError(f"'{name}' must hold numbers.", ("data", key))
-        values = table.frame[name].to_numpy(dtype=float, na_value=np.nan)
-        _refuse(table, key, np.isnan(values), f"has no '{name}'. Every row needs one; 0 leaves a row out.")
-        _refuse(table, key, values < 0, f"has a negative '{name}'.")
-        if not values.any():
-            raise InputError(f"'{name}' is 0 in every row, so there is nothing to take a mean of.", ("data", key))
-        # A weight beside far larger ones counts for nothing, but an exposure also divides the target.
-        least = values.max() if key == "weight" else values[values > 0].min()
-        unusable = (values > _LARGEST) | ((values == least) & (least < 1 / _LARGEST))
-        _refuse(table, key, unusable, f"has a '{name}' outside {1 / _LARGEST:.0e} to {_LARGEST:.0e}. Use another unit.")
-    if table.weights is not None and not table.weights.any():
-        raise InputError(f"no row has both a '{table.weight}' and a '{table.exposure}' above 0.", ("data", "weight"))
-    if table.exposure and table.target and table.kinds[table.target] in ("numeric", "whole"):
-        claimed = table.frame[table.target].to_numpy(dtype=float, na_value=0) != 0
-        unexposed = table.frame[table.exposure].to_numpy(dtype=float) == 0
-        problem = f"has a '{table.exposure}' of 0 but a '{table.target}' that is not, which is no rate."
-        _refuse(table, "exposure", claimed & unexposed, problem)
-
-
-def _refuse(table: Table, key: str, faulty: Bools, problem: str) -> None:
-    if faulty.any():
-        count = f" There are {faulty.sum():,} such rows." if faulty.sum() > 1 else ""
-        raise InputError(f"{table.row_name(int(faulty.argmax()))} {problem}{count}", ("data", key))
 
 
 @dataclass(frozen=True)
 class Selected:
+    """Some rows of a table."""
+
     table: Table
     positions: Ints
     description: str
@@ -69,31 +41,17 @@ class Selected:
         weights = self.table.weights
         return None if weights is None else weights[self.positions]
 
+    def column(self, name: str) -> pd.Series:
+        """Without copying the other columns."""
+        return self.table.frame[name].iloc[self.positions]
 
-@contextmanager
-def naming_rows(table: Table, files: Mapping[str, Table] = MappingProxyType({})) -> Iterator[None]:
-    """Where a model fails on a row that the data or one of the further `files` hold, say which one it is."""
-    try:
-        yield
-    except InputError as error:
-        for problem in each_problem(error):
-            if isinstance(problem, ModelError) and problem.row is not None:
-                problem.message += _place_of(problem.row, [("the data", table), *files.items()])
-                problem.row = None
-        raise
+    def at(self, rows: Ints | Bools) -> Self:
+        """Some of them: `rows` count within the selected ones."""
+        return replace(self, positions=self.positions[rows])
 
-
-def _place_of(row: pd.DataFrame, tables: Sequence[tuple[str, Table]]) -> str:
-    for place, table in tables:
-        same = table.frame
-        if not set(row.columns).issubset(same.columns):
-            continue
-        for name in row.columns:
-            same = same[same[name].isna() if row[name].isna().all() else same[name].isin(row[name].tolist())]
-        if len(same):
-            known_as = f" ({table.id} {same[table.id].iloc[0]})" if table.id else ""
-            return f" That is row {same.index[0]}{known_as} of {place}."
-    return " No row of the data has these values."
+    def counted(self) -> Self:
+        """Without the rows of weight 0."""
+        return self if self.weights is None else self.at(self.weights > 0)
 
 
 @dataclass
@@ -107,18 +65,7 @@ class RowFinder:
     files: dict[str, Table] = field(default_factory=dict)  # the further ones read so far, by their shown paths
     _predictions: dict[tuple[str, str | None], Floats] = field(default_factory=dict)
 
-    def select(self, selector: Selector, key: Key) -> Selected:
-        return self._select(selector, key, ())
-
-    def select_weighted(self, selector: Selector, key: Key) -> Selected:
-        """Rows to take means over. Where the data have weights, a further file must have them too."""
-        selected = self.select(selector, key)
-        for name in (self.table.weight, self.table.exposure):
-            if name is not None and name not in selected.table.kinds and len(selected.positions) > 1:
-                raise InputError(f"{selected.path} has no column '{name}', which every mean is weighted by.", key)
-        return selected
-
-    def _select(self, selector: Selector, key: Key, outer_samples: tuple[str, ...]) -> Selected:
+    def select(self, selector: Selector, key: Key, outer_samples: tuple[str, ...] = ()) -> Selected:
         if selector.sample is not None:
             source = self._sample(selector.sample, key, outer_samples)
         else:
@@ -130,6 +77,14 @@ class RowFinder:
             positions, description = self._narrowed(selector, source, key)
         return replace(source, positions=positions, description=description)
 
+    def select_weighted(self, selector: Selector, key: Key) -> Selected:
+        """Rows to take means over. Where the data have weights, a further file must have them too."""
+        selected = self.select(selector, key)
+        for name in (self.table.weight, self.table.exposure):
+            if name is not None and name not in selected.table.kinds and len(selected.positions) > 1:
+                raise InputError(f"{selected.path} has no column '{name}', which every mean is weighted by.", key)
+        return selected
+
     def _sample(self, name: str, key: Key, outer_samples: tuple[str, ...]) -> Selected:
         samples = self.document.spec.samples
         if name not in samples:
@@ -138,7 +93,7 @@ class RowFinder:
         if name in outer_samples:
             circle = " → ".join([*outer_samples, name])
             raise InputError(f"samples are defined by each other: {circle}.", (*key, "sample"))
-        selected = self._select(samples[name], ("samples", name), (*outer_samples, name))
+        selected = self.select(samples[name], ("samples", name), (*outer_samples, name))
         return replace(selected, description=f"the sample “{name}”")
 
     def _whole_file(self, path: str | None, key: Key) -> Selected:
@@ -178,7 +133,7 @@ class RowFinder:
         if selector.id is not None:
             if table.id is None:
                 raise InputError("selecting by id needs an id column; name it in data.id, or select by row.")
-            ids = table.frame[table.id].iloc[among]
+            ids = source.column(table.id)
             matching = (ids == selector.id.strip()).to_numpy(dtype=bool)
             if not matching.any():
                 hint = suggest(selector.id, ids[:_MOST_SUGGESTED_IDS])
@@ -203,3 +158,60 @@ def _keyed(*key: str | int) -> Iterator[None]:
             if not isinstance(problem, ModelError):
                 problem.key = key
         raise
+
+
+@contextmanager
+def naming_rows(table: Table, files: Mapping[str, Table] = MappingProxyType({})) -> Iterator[None]:
+    """Where a model fails on a row that the data or one of the further `files` hold, say which one it is."""
+    try:
+        yield
+    except InputError as error:
+        for problem in each_problem(error):
+            if isinstance(problem, ModelError) and problem.row is not None:
+                problem.message += _place_of(problem.row, [("the data", table), *files.items()])
+                problem.row = None
+        raise
+
+
+def _place_of(row: pd.DataFrame, tables: Sequence[tuple[str, Table]]) -> str:
+    for place, table in tables:
+        same = table.frame
+        if not set(row.columns).issubset(same.columns):
+            continue
+        for name in row.columns:
+            same = same[same[name].isna() if row[name].isna().all() else same[name].isin(row[name].tolist())]
+        if len(same):
+            known_as = f" ({table.id} {same[table.id].iloc[0]})" if table.id else ""
+            return f" That is row {same.index[0]}{known_as} of {place}."
+    return " No row of the data has these values."
+
+
+def check_weights(table: Table) -> None:
+    """Every row needs a usable weight and exposure, where the spec names them."""
+    for key, name in (("exposure", table.exposure), ("weight", table.weight)):
+        if name is None:
+            continue
+        if table.kinds[name] not in ("numeric", "whole"):
+            raise InputError(f"'{name}' must hold numbers.", ("data", key))
+        values = table.frame[name].to_numpy(dtype=float, na_value=np.nan)
+        _refuse(table, key, np.isnan(values), f"has no '{name}'. Every row needs one; 0 leaves a row out.")
+        _refuse(table, key, values < 0, f"has a negative '{name}'.")
+        if not values.any():
+            raise InputError(f"'{name}' is 0 in every row, so there is nothing to take a mean of.", ("data", key))
+        # A weight beside far larger ones counts for nothing, but an exposure also divides the target.
+        least = values.max() if key == "weight" else values[values > 0].min()
+        unusable = (values > _LARGEST) | ((values == least) & (least < 1 / _LARGEST))
+        _refuse(table, key, unusable, f"has a '{name}' outside {1 / _LARGEST:.0e} to {_LARGEST:.0e}. Use another unit.")
+    if table.weights is not None and not table.weights.any():
+        raise InputError(f"no row has both a '{table.weight}' and a '{table.exposure}' above 0.", ("data", "weight"))
+    if table.exposure and table.target and table.kinds[table.target] in ("numeric", "whole"):
+        claimed = table.frame[table.target].to_numpy(dtype=float, na_value=0) != 0
+        unexposed = table.frame[table.exposure].to_numpy(dtype=float) == 0
+        problem = f"has a '{table.exposure}' of 0 but a '{table.target}' that is not, which is no rate."
+        _refuse(table, "exposure", claimed & unexposed, problem)
+
+
+def _refuse(table: Table, key: str, faulty: Bools, problem: str) -> None:
+    if faulty.any():
+        count = f" There are {faulty.sum():,} such rows." if faulty.sum() > 1 else ""
+        raise InputError(f"{table.row_name(int(faulty.argmax()))} {problem}{count}", ("data", key))

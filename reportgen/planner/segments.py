@@ -53,7 +53,7 @@ def column_within(study: Study, rows: Selected, name: str) -> Column:
 
 
 def column_to_group(study: Study, table: Table, name: str) -> Column:
-    declared = name in study.spec.features and bool(study.spec.features[name].levels)
+    declared = bool(study.spec.feature(name).levels)
     return Column(table, name, coded=study.kinds.get(name) == "categorical", declared=declared)
 
 

@@ -42,134 +42,6 @@ _RETURNS = {"value": "a plain number", "probability": "class probabilities", "sc
 _PROBE_ROWS = 300
 
 
-def choose_features(
-    spec: Spec, table: Table, named: Sequence[Model], problems: Problems, *, is_called: bool
-) -> list[str]:
-    """`named` are the models that name their columns. Neither a derived column nor the exposure is a feature."""
-    for model in named:
-        _check_leaks(table, model.columns, ("models", model.name), problems)
-    _check_leaks(table, spec.data.features or (), ("data", "features"), problems)
-    used = {name for model in named for name in features_behind(model.columns, table)}
-    if spec.data.features:
-        features = list(features_behind(spec.data.features, table))
-    elif used:
-        features = [name for name in table.frame if name in used]
-    else:
-        others = [*spec.bookkeeping_columns(), *spec.derived]
-        behind_exposure = table.derivation.sources([table.exposure]) if table.exposure else []
-        if len(behind_exposure) == 1:  # the exposure in other units
-            others += behind_exposure
-        features = [name for name in table.frame if name not in others]
-    for model in named:
-        if left_out := [name for name in features_behind(model.columns, table) if name not in features]:
-            message = f"the model '{model.name}' also uses {', '.join(left_out)}; add that here."
-            problems.add(message, ("data", "features"))
-    if not features and is_called:
-        problems.add("the data has no columns to explain besides the id and the target.", ("data",))
-    return features
-
-
-def offered_columns(spec: Spec, table: Table, features: Sequence[str], width: int | None) -> list[str]:
-    """The features and what is derived from them, unless the model's `width` leaves no room for that."""
-    listed = list(dict.fromkeys(spec.data.features or features))
-    if width == len(listed):
-        return listed
-    derived = [name for name in table.derivation.computable_from(listed) if name not in spec.bookkeeping_columns()]
-    if spec.data.features:
-        return list(dict.fromkeys([*listed, *derived]))
-    return [name for name in table.frame if name in (*listed, *derived)]
-
-
-def _check_leaks(table: Table, columns: Iterable[str], key: tuple[str, str], problems: Problems) -> None:
-    for name in columns:
-        if name in table.derivation and {table.id, table.target} & set(features_behind([name], table)):
-            message = f"{table.derivation.explain(name)}, and a model may read neither the target nor the id."
-            problems.add(message, key)
-
-
-def kind_of(model: Model) -> OutputKind:
-    return "probability" if model.probabilities else "score" if model.classifier else "value"
-
-
-def explained_output(spec: Spec, models: Mapping[str, Model]) -> str | None:
-    """None where there are more than two classes and the spec names none."""
-    problems = Problems()
-    first, *others = models.values()
-    kind, wanted = kind_of(first), spec.output.class_
-    output = _second_class(first.outputs) if len(first.outputs) <= 2 else None
-    if wanted is not None and kind == "value":
-        problems.add(f"'{first.name}' returns a plain number and has no classes.", ("output", "class"))
-    elif wanted is not None:
-        output = wanted if wanted in first.outputs else next(iter(_meant(wanted, first.outputs)), None)
-        if output is None:
-            problems.add(
-                f"'{first.name}' has no class '{wanted}'.{suggest(wanted, first.outputs)}", ("output", "class")
-            )
-    elif (spec.decision or spec.grades) and kind != "value":
-        problems.add(
-            f"{'a decision' if spec.decision else 'a scale of grades'} needs output.class, so that it cannot be "
-            f"inverted unnoticed: one of {', '.join(first.outputs)}.",
-            ("decision" if spec.decision else "grades",),
-        )
-    if spec.data.exposure is not None and kind != "value":
-        problems.add(
-            f"with an exposure, predictions are rates, but '{first.name}' returns {_RETURNS[kind]}. "
-            "To weight its rows, name the column in data.weight instead.",
-            ("data", "exposure"),
-        )
-    if spec.output.scale == "log-odds" and kind != "probability":
-        problems.add(f"log-odds need probabilities, and '{first.name}' returns {_RETURNS[kind]}.", ("output", "scale"))
-    if spec.decision and kind == "probability" and not 0 < spec.decision.cutoff < 1:
-        problems.add(
-            "the cutoff is a probability, whatever the scale, and lies between 0 and 1.", ("decision", "cutoff")
-        )
-    elif spec.decision and spec.output.scale == "log" and spec.decision.cutoff <= 0:
-        problems.add("the cutoff is a prediction, not its logarithm, and must be above 0.", ("decision", "cutoff"))
-    if kind == "probability" and (strays := [name for name, start in spec.grades.items() if not 0 <= start <= 1]):
-        problems.add("a grade starts at a probability, from 0 to 1. Write 2% as 0.02.", ("grades", strays[0]))
-    for model in others:
-        if kind_of(model) != kind and not (first.classifier and model.classifier and (first.ranking or model.ranking)):
-            problems.add(
-                f"it returns {_RETURNS[kind_of(model)]} and '{first.name}' {_RETURNS[kind]}. A report has one scale, "
-                "so give them separate specs, or set the ranking of a score that only ranks.",
-                ("models", model.name),
-            )
-        elif lacking := [name for name in ([output] if output else first.outputs) if name not in model.outputs]:
-            problems.add(
-                f"it has no class '{lacking[0]}', only {', '.join(model.outputs)}. Give its labels in classes.",
-                ("models", model.name),
-            )
-    _check_cutoffs(spec, models, problems)
-    problems.raise_any()
-    return output
-
-
-def _check_cutoffs(spec: Spec, models: Mapping[str, Model], problems: Problems) -> None:
-    first = next(iter(models.values()))
-    for name, model in models.items():
-        cutoff, key = spec.models[name].cutoff, ("models", name, "cutoff")
-        if cutoff is None:
-            continue
-        if spec.decision is None:
-            problems.add("a model's cutoff needs a decision, which names the outcomes.", key)
-        elif model is first or not (first.ranking or model.ranking):
-            problems.add("this model is on the scale of decision.cutoff. Remove its own.", key)
-        elif model.probabilities and not 0 < cutoff < 1:
-            problems.add("the cutoff is a probability, and lies between 0 and 1.", key)
-
-
-def _meant(wanted: str, outputs: tuple[str, ...]) -> list[str]:
-    classes = LevelFinder(outputs).matching(wanted)
-    return [str(classes[0])] if len(classes) == 1 else []
-
-
-def _second_class(outputs: tuple[str, ...]) -> str:
-    try:
-        return max(outputs, key=float)
-    except ValueError:
-        return max(outputs)
-
-
 @dataclass(frozen=True)
 class Study:
     document: Document
@@ -178,6 +50,7 @@ class Study:
     models: dict[str, Model]
     output: str | None  # None where each instance explains the class that it is predicted to have
     absences: Absences = field(default_factory=Absences)
+    _predictions: dict[str, Floats] = field(default_factory=dict, init=False)  # for all the data, by model
 
     @property
     def spec(self) -> Spec:
@@ -229,10 +102,10 @@ class Study:
         for name in names:
             if column := self.models[name].column:
                 self._require_column(name, rows.table)
-                scored = rows.table.frame[column].notna().to_numpy()[rows.positions]
+                scored = rows.column(column).notna().to_numpy()
                 if not scored.any():
                     raise InputError(f"'{column}' is empty in {rows.description}.", ("models", name, "scores"))
-                rows = replace(rows, positions=rows.positions[scored])
+                rows = rows.at(scored)
         return rows
 
     def _require_column(self, name: str, table: Table) -> None:
@@ -279,10 +152,6 @@ class Study:
         predictors = {name: partial(self.responses, name) for name in self.models}
         return RowFinder(self.document, self.table, self.features, predictors, self.absences)
 
-    @cached_property
-    def _predictions(self) -> dict[str, Floats]:
-        return {}
-
     def predictions(self, name: str) -> Floats:
         """The model's predictions for all the data, rows × outputs. They are computed once."""
         if name not in self._predictions:
@@ -290,6 +159,7 @@ class Study:
         return self._predictions[name]
 
     def predictions_for(self, name: str, rows: Selected) -> Floats:
+        """For rows of the data or of a further file: rows × outputs. A column of scores gives NaN where it is empty."""
         if rows.path is None:
             return self.predictions_at(name, rows.positions)
         self._require_column(name, rows.table)
@@ -341,6 +211,7 @@ class Study:
 
 
 def open_study(document: Document, data: pd.DataFrame | None, given: Mapping[str, object]) -> Study:
+    """`data` and the `given` models stand in for the spec's files."""
     spec, problems = document.spec, Problems()
     opened = {}
     for name, entry in spec.models.items():
@@ -353,71 +224,6 @@ def open_study(document: Document, data: pd.DataFrame | None, given: Mapping[str
     _check_bookkeeping(spec, readings.table)
     with naming_rows(readings.table):
         return _bound(document, readings, opened)
-
-
-def _check_bookkeeping(spec: Spec, table: Table) -> None:
-    check_weights(table)
-    for name, model in spec.models.items():
-        key = ("models", name, "scores")
-        if model.scores is not None and model.scores not in table.kinds:
-            raise InputError(f"the data have no column '{model.scores}'.{suggest(model.scores, table.kinds)}", key)
-        if model.scores is not None and model.scores == table.target:
-            raise InputError("that is the target. Name the column of the model's recorded predictions.", key)
-
-
-def _bound(document: Document, readings: Readings, opened: dict[str, Opened]) -> Study:
-    spec, problems = document.spec, Problems()
-    models: dict[str, Model] = {}
-    called, explained_class = [name for name in opened if opened[name].column is None], spec.output.class_
-
-    def bind_each(names: list[str], features: list[str]) -> None:
-        for name in names:
-            # Training on one thread gives the same model whatever the number of cores.
-            with problems.at("models", name), threadpool_limits(1):
-                models[name] = readings.bind(partial(_bind, document, opened[name], features, explained_class))
-        problems.raise_any()
-
-    # The models that name their columns settle the features, which the others are then given.
-    bind_each([name for name in opened if opened[name].columns], list(spec.data.features or ()))
-    features = choose_features(spec, readings.table, list(models.values()), problems, is_called=bool(called))
-    problems.raise_any()
-    bind_each([name for name in called if name not in models], features)
-    # With no target to tell, a column is taken to be about the same class as the models beside it.
-    classes = next((model.outputs for model in models.values() if model.classifier), ())
-    if len(classes) == 2 and spec.data.target is None:
-        explained_class = explained_class or _second_class(classes)
-    bind_each([name for name in opened if name not in models], features)
-    table, models = readings.shared({name: models[name] for name in opened})
-    for name, model in models.items():
-        with threadpool_limits(1):
-            computed = with_computed_inputs(model, table) if model.can_be_called else model
-            models[name] = check_rates(computed, spec.models[name], table)
-    study = Study(document, table, features, models, explained_output(spec, models))
-    for name in (name for name, model in models.items() if model.ranking):
-        _check_scale(study, name)
-    return study
-
-
-def _check_scale(study: Study, name: str) -> None:
-    """A cutoff, or a set of grades, that lies far from all of a model's scores was meant for another scale."""
-    model, decision = study.models[name], study.decision_of(name)
-    rows = probe_rows(study, model)
-    if not model.takes(rows):
-        return
-    scores = model.predict(rows)[:, model.outputs.index(study.output or "")]
-    low, high, span = scores.min(), scores.max(), np.ptp(scores)
-    cutoff_key = ("decision", "cutoff") if model is study.audited else ("models", name, "cutoff")
-    marks = {
-        cutoff_key: [decision.cutoff] if decision else [],
-        ("grades",): sorted(grade.start for grade in study.grades_of(name))[1:],  # the lowest has no real end
-    }
-    for key, values in marks.items():
-        if values and all(0 < value < 1 <= low or 0 < span < max(low - value, value - high) for value in values):
-            raise InputError(
-                f"{values[-1]:g} lies outside the scores of '{name}', which run from about {low:.4g} to {high:.4g}. "
-                f"Give the {key[-1]} on their scale.",
-                key,
-            )
 
 
 def _open_table(document: Document, data: pd.DataFrame | None, models: list[Opened], texts: Collection[str]) -> Table:
@@ -446,22 +252,63 @@ def _spellings(spec: Spec) -> Iterator[str]:
     yield from spec.derived
     for entry, _ in spec.entries():
         yield from entry.columns()
-    for expression in [
-        *spec.derived.values(),
-        *spec.constraints,
-        *(selector.where for _, selector, _ in selectors(spec)),
-    ]:
+    conditions = [selector.where for _, selector, _ in selectors(spec)]
+    for expression in [*spec.derived.values(), *spec.constraints, *conditions]:
         yield from (name for name in names_in(expression or "") if name not in spec.models)
+
+
+def _check_bookkeeping(spec: Spec, table: Table) -> None:
+    check_weights(table)
+    for name, model in spec.models.items():
+        key = ("models", name, "scores")
+        if model.scores is not None and model.scores not in table.kinds:
+            raise InputError(f"the data have no column '{model.scores}'.{suggest(model.scores, table.kinds)}", key)
+        if model.scores is not None and model.scores == table.target:
+            raise InputError("that is the target. Name the column of the model's recorded predictions.", key)
+
+
+def _bound(document: Document, readings: Readings, opened: dict[str, Opened]) -> Study:
+    spec, problems = document.spec, Problems()
+    models: dict[str, Model] = {}
+    called, explained_class = [name for name in opened if opened[name].column is None], spec.output.class_
+
+    def bind_each(names: list[str], features: list[str]) -> None:
+        for name in names:
+            # Training on one thread gives the same model whatever the number of cores.
+            with problems.at("models", name), threadpool_limits(1):
+                models[name] = readings.bind(partial(_bind, document, opened[name], features, explained_class))
+        problems.raise_any()
+
+    # The models that name their columns settle the features, which the others are then given.
+    bind_each([name for name in opened if opened[name].columns], list(spec.data.features or ()))
+    features = _choose_features(spec, readings.table, list(models.values()), problems, is_called=bool(called))
+    problems.raise_any()
+    bind_each([name for name in called if name not in models], features)
+    # With no target to tell, a column is taken to be about the same class as the models beside it.
+    classes = next((model.outputs for model in models.values() if model.classifier), ())
+    if len(classes) == 2 and spec.data.target is None:
+        explained_class = explained_class or _second_class(classes)
+    bind_each([name for name in opened if name not in models], features)
+    table, models = readings.shared({name: models[name] for name in opened})
+    for name, model in models.items():
+        with threadpool_limits(1):
+            computed = with_computed_inputs(model, table) if model.can_be_called else model
+            models[name] = check_rates(computed, spec.models[name], table)
+    study = Study(document, table, features, models, _explained_output(spec, models))
+    for name, model in models.items():
+        if model.ranking:
+            _check_scale(study, name)
+    return study
 
 
 def _bind(document: Document, opened: Opened, features: list[str], explained_class: str | None, table: Table) -> Model:
     spec = document.spec
-    offered = features if opened.columns else offered_columns(spec, table, features, opened.width)
+    offered = features if opened.columns else _offered_columns(spec, table, features, opened.width)
     training, trained_elsewhere = None, False
     if opened.spec.train:
         needed = table.derivation.sources([*(opened.columns or offered), *filter(None, [table.target])])
         chosen = RowFinder(document, table, needed).select(opened.spec.train, ("models", opened.name, "train"))
-        training = replace(chosen.table, frame=chosen.table.frame.iloc[chosen.positions])
+        training = replace(chosen.table, frame=chosen.frame)
         trained_elsewhere = bool(chosen.path)
     with _explaining_withheld([name for name in spec.bookkeeping_columns() if name not in offered]):
         model = bind(
@@ -494,6 +341,150 @@ def _explaining_withheld(withheld: list[str]) -> Iterator[None]:
         raise
 
 
+def _choose_features(
+    spec: Spec, table: Table, named: Sequence[Model], problems: Problems, *, is_called: bool
+) -> list[str]:
+    """`named` are the models that name their columns. Neither a derived column nor the exposure is a feature."""
+    for model in named:
+        _check_leaks(table, model.columns, ("models", model.name), problems)
+    _check_leaks(table, spec.data.features or (), ("data", "features"), problems)
+    used = {name for model in named for name in features_behind(model.columns, table)}
+    if spec.data.features:
+        features = list(features_behind(spec.data.features, table))
+    elif used:
+        features = [name for name in table.frame if name in used]
+    else:
+        others = [*spec.bookkeeping_columns(), *spec.derived]
+        behind_exposure = table.derivation.sources([table.exposure]) if table.exposure else []
+        if len(behind_exposure) == 1:  # the exposure in other units
+            others += behind_exposure
+        features = [name for name in table.frame if name not in others]
+    for model in named:
+        if left_out := [name for name in features_behind(model.columns, table) if name not in features]:
+            message = f"the model '{model.name}' also uses {', '.join(left_out)}; add that here."
+            problems.add(message, ("data", "features"))
+    if not features and is_called:
+        problems.add("the data has no columns to explain besides the id and the target.", ("data",))
+    return features
+
+
+def _offered_columns(spec: Spec, table: Table, features: Sequence[str], width: int | None) -> list[str]:
+    """The features and what is derived from them, unless the model's `width` leaves no room for that."""
+    listed = list(dict.fromkeys(spec.data.features or features))
+    if width == len(listed):
+        return listed
+    derived = [name for name in table.derivation.computable_from(listed) if name not in spec.bookkeeping_columns()]
+    if spec.data.features:
+        return list(dict.fromkeys([*listed, *derived]))
+    return [name for name in table.frame if name in (*listed, *derived)]
+
+
+def _check_leaks(table: Table, columns: Iterable[str], key: tuple[str, str], problems: Problems) -> None:
+    for name in columns:
+        if name in table.derivation and {table.id, table.target} & set(features_behind([name], table)):
+            message = f"{table.derivation.explain(name)}, and a model may read neither the target nor the id."
+            problems.add(message, key)
+
+
+def kind_of(model: Model) -> OutputKind:
+    return "probability" if model.probabilities else "score" if model.classifier else "value"
+
+
+def _explained_output(spec: Spec, models: Mapping[str, Model]) -> str | None:
+    """None where there are more than two classes and the spec names none."""
+    problems = Problems()
+    first, *others = models.values()
+    kind, wanted = kind_of(first), spec.output.class_
+    output = _second_class(first.outputs) if len(first.outputs) <= 2 else None
+    if wanted is not None and kind == "value":
+        problems.add(f"'{first.name}' returns a plain number and has no classes.", ("output", "class"))
+    elif wanted is not None:
+        meant = [wanted] if wanted in first.outputs else LevelFinder(first.outputs).matching(wanted)
+        output = str(meant[0]) if len(meant) == 1 else None
+        if output is None:
+            message = f"'{first.name}' has no class '{wanted}'.{suggest(wanted, first.outputs)}"
+            problems.add(message, ("output", "class"))
+    elif (spec.decision or spec.grades) and kind != "value":
+        problems.add(
+            f"{'a decision' if spec.decision else 'a scale of grades'} needs output.class, so that it cannot be "
+            f"inverted unnoticed: one of {', '.join(first.outputs)}.",
+            ("decision" if spec.decision else "grades",),
+        )
+    if spec.data.exposure is not None and kind != "value":
+        problems.add(
+            f"with an exposure, predictions are rates, but '{first.name}' returns {_RETURNS[kind]}. "
+            "To weight its rows, name the column in data.weight instead.",
+            ("data", "exposure"),
+        )
+    if spec.output.scale == "log-odds" and kind != "probability":
+        problems.add(f"log-odds need probabilities, and '{first.name}' returns {_RETURNS[kind]}.", ("output", "scale"))
+    if spec.decision and kind == "probability" and not 0 < spec.decision.cutoff < 1:
+        message = "the cutoff is a probability, whatever the scale, and lies between 0 and 1."
+        problems.add(message, ("decision", "cutoff"))
+    elif spec.decision and spec.output.scale == "log" and spec.decision.cutoff <= 0:
+        problems.add("the cutoff is a prediction, not its logarithm, and must be above 0.", ("decision", "cutoff"))
+    if kind == "probability" and (strays := [name for name, start in spec.grades.items() if not 0 <= start <= 1]):
+        problems.add("a grade starts at a probability, from 0 to 1. Write 2% as 0.02.", ("grades", strays[0]))
+    for model in others:
+        if kind_of(model) != kind and not (first.classifier and model.classifier and (first.ranking or model.ranking)):
+            problems.add(
+                f"it returns {_RETURNS[kind_of(model)]} and '{first.name}' {_RETURNS[kind]}. A report has one scale, "
+                "so give them separate specs, or set the ranking of a score that only ranks.",
+                ("models", model.name),
+            )
+        elif lacking := [name for name in ([output] if output else first.outputs) if name not in model.outputs]:
+            problems.add(
+                f"it has no class '{lacking[0]}', only {', '.join(model.outputs)}. Give its labels in classes.",
+                ("models", model.name),
+            )
+    _check_cutoffs(spec, models, problems)
+    problems.raise_any()
+    return output
+
+
+def _check_cutoffs(spec: Spec, models: Mapping[str, Model], problems: Problems) -> None:
+    first = next(iter(models.values()))
+    for name, model in models.items():
+        cutoff, key = spec.models[name].cutoff, ("models", name, "cutoff")
+        if cutoff is None:
+            continue
+        if spec.decision is None:
+            problems.add("a model's cutoff needs a decision, which names the outcomes.", key)
+        elif model is first or not (first.ranking or model.ranking):
+            problems.add("this model is on the scale of decision.cutoff. Remove its own.", key)
+        elif model.probabilities and not 0 < cutoff < 1:
+            problems.add("the cutoff is a probability, and lies between 0 and 1.", key)
+
+
+def _second_class(outputs: tuple[str, ...]) -> str:
+    try:
+        return max(outputs, key=float)
+    except ValueError:
+        return max(outputs)
+
+
+def _check_scale(study: Study, name: str) -> None:
+    """A cutoff, or a set of grades, that lies far from all of a model's scores was meant for another scale."""
+    model, decision = study.models[name], study.decision_of(name)
+    rows = probe_rows(study, model)
+    if not model.takes(rows):
+        return
+    scores = model.predict(rows)[:, model.outputs.index(study.output or "")]
+    low, high, span = scores.min(), scores.max(), np.ptp(scores)
+    cutoff_key = ("decision", "cutoff") if model is study.audited else ("models", name, "cutoff")
+    marks = {
+        cutoff_key: [decision.cutoff] if decision else [],
+        ("grades",): sorted(grade.start for grade in study.grades_of(name))[1:],  # the lowest has no real end
+    }
+    for key, values in marks.items():
+        if values and all(0 < value < 1 <= low or 0 < span < max(low - value, value - high) for value in values):
+            raise InputError(
+                f"{values[-1]:g} lies outside the scores of '{name}', which run from about {low:.4g} to {high:.4g}. "
+                f"Give the {key[-1]} on their scale.",
+                key,
+            )
+
+
 @dataclass(frozen=True)
 class Probe:
     subject: ModelWithShortcut
@@ -509,12 +500,12 @@ def probe_rows(study: Study, model: Model | None = None) -> pd.DataFrame:
 
 
 def probe(study: Study, model: Model) -> Probe:
+    """Calls the model twice on a few rows, to learn its size, whether it repeats itself, and its shortcut."""
     rows = probe_rows(study, model)
     first, second = model.predict(rows), model.predict(rows)
     difference = float(np.abs(first - second).max())
-    spreads = dict(
-        zip(model.outputs, _deviations(first, replace(study.table, frame=rows).weights).tolist(), strict=True)
-    )
+    deviations = _deviations(first, replace(study.table, frame=rows).weights)
+    spreads = dict(zip(model.outputs, deviations.tolist(), strict=True))
     sizes = dict(zip(model.outputs, np.abs(first).max(axis=0).tolist(), strict=True))
     if difference > rounding_error(model.precision, max(sizes.values())):
         # Without a fingerprint, nothing about it is cached.

@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -345,6 +345,10 @@ class Decision(Record):
 
     def outcome(self, response: float) -> str:
         return self.above if response >= self.cutoff else self.below
+
+    def is_adverse(self, responses: Any) -> Any:
+        """For a prediction or an array of them. NaN is never adverse."""
+        return responses >= self.cutoff if self.adverse == "above" else responses < self.cutoff
 
     @property
     def adverse_outcome(self) -> str:

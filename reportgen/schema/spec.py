@@ -417,6 +417,10 @@ class Spec(Section):
             return self.model_copy(update={"decision": self.decision.model_copy(update={"adverse": "below"})})
         return self
 
+    def feature(self, name: str | None) -> FeatureSpec:
+        """What the spec says of a column, which may be nothing."""
+        return self.features.get(name or "", FeatureSpec())
+
     def entries(self) -> Iterator[tuple[ComparisonSpec | CheckSpec, Key]]:
         """The comparisons and the checks, with their keys."""
         for position, comparison in enumerate(self.comparisons or ()):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from reportgen.analyses.drift import measure_stability
-from reportgen.analyses.gaps import Scored, compare_groups, measure_groups
+from reportgen.analyses.gaps import PredictedRows, compare_groups, measure_groups
 from reportgen.review.gaps import prediction_has_moved, significance_level, standing_out
 from reportgen.schema.gaps import DisparityResult, DriftResult, FeatureStability, best_group
 
@@ -15,7 +15,7 @@ ABOUT = {"model": "m", "models": ["m"], "output": None}
 
 
 def scored(responses, cutoff, weights=None):
-    return Scored(responses, responses, None if cutoff is None else responses >= cutoff, weights, 1e-16)
+    return PredictedRows(responses, responses, None if cutoff is None else responses >= cutoff, weights, 1e-16)
 
 
 def disparity(rows, sizes, against="a"):
@@ -89,5 +89,5 @@ def test_a_finding_needs_both_significance_and_size(rows, rates, is_finding):
 def test_a_factor_is_large_however_widely_the_predictions_spread(factor, is_finding):
     logs = np.linspace(-3, 3, 50_000)
     logs = np.concatenate([logs, logs + np.log(factor)])
-    rows = Scored(np.exp(logs), logs, None, None, 1e-16, in_logs=True)
+    rows = PredictedRows(np.exp(logs), logs, None, None, 1e-16, in_logs=True)
     assert bool(standing_out(disparity(rows, [50_000, 50_000]), 0.05)) == is_finding

@@ -6,7 +6,7 @@ import pytest
 from support import build, independent
 
 import reportgen
-from reportgen.analyses import checks as compute
+from reportgen.analyses import monotone as compute
 
 
 def checked(model, data, **keys):

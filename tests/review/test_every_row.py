@@ -4,7 +4,7 @@ import pytest
 import support
 
 import reportgen
-from reportgen.analyses import checks as compute
+from reportgen.analyses import every_row as compute
 from reportgen.methods.shapley import explainer
 from reportgen.planner import study as probe
 

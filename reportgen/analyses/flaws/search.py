@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from reportgen.analyses.evaluation import narrowed, target_of
+from reportgen.analyses.evaluation import target_of
 from reportgen.analyses.flaws import in_data, in_model
 from reportgen.analyses.flaws.case import LEAST_SEARCHED, Caller, Case, Rows, Subject, Unsearchable, enough
 from reportgen.core.arrays import Bools, Floats, Ints
@@ -102,7 +102,7 @@ def _samples(study: Study) -> tuple[str | None, list[tuple[str | None, str, Sele
         return None, [(None, "the data", everything)]
 
     def untrained(rows: Selected) -> Selected:
-        return narrowed(rows, ~np.isin(rows.positions, trained.positions)) if rows.path == trained.path else rows
+        return rows.at(~np.isin(rows.positions, trained.positions)) if rows.path == trained.path else rows
 
     source = train.sample if train else None
     later: list[tuple[str | None, str, Selected]] = [
