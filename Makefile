@@ -12,7 +12,7 @@ PRINT_VERSION = import sys; print(*sys.version_info[:2], sep=".")
 PYTHON_VERSION := $(shell $(PYTHON) -c '$(PRINT_VERSION)')
 CREATED = $(VENV)/.python-$(PYTHON_VERSION)
 
-.PHONY: demo test test-lowest lint bench bench-flaws pictures
+.PHONY: demo test test-lowest lint bench bench-flaws keys pictures
 
 demo: $(VENV)/.base
 	$(BIN)/reportgen build specs/bike.yaml
@@ -36,6 +36,9 @@ bench: .venv-bench/.ready
 
 bench-flaws: .venv-bench/.ready .venv-deepchecks/.ready
 	.venv-bench/bin/python -m benchmarks.flaws --deepchecks .venv-deepchecks/bin/python
+
+keys: $(VENV)/.test
+	$(BIN)/python docs/keys.py
 
 pictures: $(VENV)/.test
 	$(BIN)/python docs/pictures.py

@@ -18,25 +18,13 @@ BUILT = ROOT / "build/pictures"
 
 # By picture: its sample, and the kind of comparison whose first section it shows.
 COMPARISONS = {
-    "references": ("credit", "references"),
     "performance": ("validation", "performance"),
-    "challenger": ("validation", "challenger"),
     "disparity": ("validation", "disparity"),
-    "drift": ("validation", "drift"),
-    "population": ("bike", "population"),
-    "ale": ("bike", "ale"),
-    "pairs": ("bike", "pairs"),
-    "subsets": ("bike", "subsets"),
-    "features": ("bike", "features"),
-    "models": ("bike", "models"),
-    "interaction": ("bike", "interaction"),
-    "conditional": ("bike", "conditional"),
-    "classes": ("species", "classes"),
-    "instances": ("penguins", "instances"),
-    "surrogate": ("penguins", "surrogate"),
+    "population": ("credit", "population"),
 }
 # By picture: its sample, and the selector of what it shows.
-PARTS = {"instance": ("credit", ".instance .opening"), "rating": ("mortality", ".relativities")}
+PARTS = {"report": ("flawed", "main"), "instance": ("credit", ".instance .opening")}
+FLAWED = ["samples/flawed.csv", "--model", "samples/flawed-model.txt", "--target", "bad"]  # as in the README
 COLOURS = 128  # a palette keeps the files small
 MARGIN = 16
 TALLEST = 1100  # pixels; a longer section is cut after the last part that fits
@@ -47,11 +35,20 @@ PART_ENDS = """element => [...element.children].map(
     part => part.getBoundingClientRect().bottom - element.getBoundingClientRect().top)"""
 
 
-def build(sample: str) -> None:
-    command = [sys.executable, "-m", "reportgen", "build", f"specs/{sample}.yaml", "--format", "html", "--quiet"]
-    done = subprocess.run([*command, "--out", BUILT / sample], cwd=ROOT)
+def run(*arguments: str | Path) -> None:
+    done = subprocess.run([sys.executable, "-m", "reportgen", *arguments], cwd=ROOT)
     if done.returncode > 1:  # 1 is a failed check, which the validation sample is meant to have
         sys.exit(done.returncode)
+
+
+def build(sample: str) -> None:
+    spec = ROOT / f"specs/{sample}.yaml"
+    if sample == "flawed":
+        spec = BUILT / "report.yaml"
+        BUILT.mkdir(parents=True, exist_ok=True)
+        spec.unlink(missing_ok=True)
+        run("init", *FLAWED, "--out", spec)
+    run("build", spec, "--format", "html", "--quiet", "--out", BUILT / sample)
 
 
 def comparison_selector(sample: str, kind: str) -> str:
@@ -67,13 +64,6 @@ def photograph(tab: Page, sample: str, selector: str) -> Image.Image:
     image = Image.open(io.BytesIO(element.screenshot())).convert("RGB")
     height = max((end for end in element.evaluate(PART_ENDS) if 0 < end <= TALLEST), default=TALLEST)
     return ImageOps.expand(image.crop((0, 0, image.width, min(round(height), image.height))), MARGIN, "white")
-
-
-def side_by_side(left: Image.Image, right: Image.Image) -> Image.Image:
-    both = Image.new("RGB", (left.width + MARGIN + right.width, max(left.height, right.height)), "white")
-    both.paste(left)
-    both.paste(right, (left.width + MARGIN, 0))
-    return both
 
 
 def save(image: Image.Image, name: str) -> None:
@@ -94,8 +84,6 @@ def main() -> None:
             save(photograph(tab, sample, comparison_selector(sample, kind)), name)
         for name, (sample, selector) in PARTS.items():
             save(photograph(tab, sample, selector), name)
-        first_page = photograph(tab, "validation", "main")
-        save(side_by_side(first_page, photograph(tab, "validation", ".instance .opening")), "report")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,8 @@ FOLLOW_UP_YEARS = 5
 DEVELOPMENT_ROWS = 3_000
 FLIGHTS, LATE_MINUTES, NO_EARLIER_FLIGHTS = 18_000, 15, -9
 SCORED_COLUMNS = ["seniority", "home", "time", "records", "job", "expenses", "income", "assets", "amount", "price"]
+FLAWED_COLUMNS = ["seniority", "records", "job", "expenses", "income", "assets", "amount"]
+LIGHTGBM = {"objective": "binary", "num_leaves": 8, "learning_rate": 0.06, "deterministic": True, "verbose": -1}
 
 
 def bike() -> pd.DataFrame:
@@ -96,8 +98,7 @@ def scored() -> pd.DataFrame:
     table = pd.read_csv(Path(__file__).with_name("credit.csv"))
     inputs = table[SCORED_COLUMNS].astype(dict.fromkeys(["home", "records", "job"], "category"))
     development = table.index < DEVELOPMENT_ROWS
-    settings = {"objective": "binary", "num_leaves": 8, "learning_rate": 0.06, "deterministic": True, "verbose": -1}
-    model = lightgbm.train(settings, lightgbm.Dataset(inputs[development], table.status[development] == "bad"), 80)
+    model = lightgbm.train(LIGHTGBM, lightgbm.Dataset(inputs[development], table.status[development] == "bad"), 80)
     model.save_model(Path(__file__).with_name("default-model.txt"))
     return (
         table.drop(columns="debt")
@@ -111,6 +112,21 @@ def scored() -> pd.DataFrame:
     )
 
 
+def flawed() -> pd.DataFrame:
+    """Also saves the model of the README's first example. The flaw is planted: later incomes are a year's."""
+    table = pd.read_csv(Path(__file__).with_name("credit.csv"))[["application", *FLAWED_COLUMNS, "status"]]
+    development = table.index < DEVELOPMENT_ROWS
+    inputs = table[FLAWED_COLUMNS].astype(dict.fromkeys(["records", "job"], "category"))
+    bad = (table.pop("status") == "bad").astype(int)
+    model = lightgbm.train(LIGHTGBM | {"num_leaves": 6}, lightgbm.Dataset(inputs[development], bad[development]), 60)
+    model.save_model(Path(__file__).with_name("flawed-model.txt"))
+    return table.assign(
+        income=table.income.where(development, 12 * table.income),
+        bad=bad,
+        part=pd.Series(development).map({True: "development", False: "validation"}),
+    ).convert_dtypes()
+
+
 if __name__ == "__main__":
-    for make in (bike, penguins, credit, mortality, flights, scored):
+    for make in (bike, penguins, credit, mortality, flights, scored, flawed):
         make().to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False, lineterminator="\n")

@@ -1,17 +1,17 @@
 """The manual is held to the code: its examples run, its tables match, and its links lead somewhere.
 
-Each page is played from top to bottom in a folder with samples/, specs/ and the tutorial's files. By its language, a
-fenced block is:
+Each page is played from top to bottom in a folder with samples/, specs/ and the files of validate.md. By its language,
+a fenced block is:
 
 - sh: run line by line, apart from installs and make. `# exits 1` gives the status to expect.
-- output: lines that the commands before it printed; `...` stands for the rest.
 - python: executed, in one namespace for the page.
 - yaml: written to the file that a first line `# name.yaml` or `# add to name.yaml` names. A CI job is left to
-  cli/test_gate_job.py. Anything else replaces those keys in the tutorial's spec, which must then validate.
+  cli/test_gate_job.py. Anything else replaces those keys in a least spec, which must then validate.
 - jinja: compared with the file that a first line `{# name #}` names.
 - text: no example, but a diagram or a formula.
 """
 
+import json
 import re
 import runpy
 import shlex
@@ -30,13 +30,11 @@ from reportgen.cli.commands import app
 from reportgen.core import limits
 from reportgen.present import csv
 from reportgen.review.caveats import TITLES
-from reportgen.schema import spec as schema
 from reportgen.schema.checks import AnyCheck
 from reportgen.schema.document import load
 from reportgen.schema.fields import Section
-from reportgen.schema.gaps import Grouped
 from reportgen.schema.results import Results
-from reportgen.schema.spec import AnyEntry
+from reportgen.schema.spec import AnyEntry, Spec
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -82,12 +80,11 @@ class Reader:
     """Does what a page says, in the working folder."""
 
     def __init__(self, run):
-        self.run, self.printed, self.names = run, "", {}
+        self.run, self.names = run, {}
 
     def follow(self, blocks):
         actions = {
             "sh": self.shell,
-            "output": self.output,
             "python": self.python,
             "yaml": self.yaml,
             "jinja": self.jinja,
@@ -97,30 +94,22 @@ class Reader:
             actions[language](content)
 
     def shell(self, content):
-        self.printed = ""
         for line in content.replace("\\\n", " ").splitlines():
             words = shlex.split(line, comments=True)
             if words and not SETS_UP.search(" ".join(words)):
                 expected = re.search(r"# exits (\d)", line)
                 code, text = self.command(line, words)
                 assert code == (int(expected[1]) if expected else 0), f"{line}\n{text}"
-                self.printed += text
 
     def command(self, line, words):
         if Path(words[0]).name != "reportgen":
             done = subprocess.run(["bash", "-c", line], capture_output=True, text=True, timeout=60)
             return done.returncode, done.stdout + done.stderr
         arguments, target = (words[1:-2], words[-1]) if words[-2] in (">", ">>") else (words[1:], None)
-        if arguments[0] == "build" and Path(arguments[1]).parent == Path("specs"):
-            arguments = ["plan", arguments[1]]  # the sample specs are too large to build once more here
         done = self.run(*arguments)
         if target:
             Path(target).write_text(done.out, encoding="utf-8")
         return done.code, done.out + done.err
-
-    def output(self, content):
-        shown = [line for line in content.splitlines() if line not in ("", "...")]
-        assert [line for line in shown if line not in self.printed.splitlines()] == [], self.printed
 
     def python(self, content):
         exec(content, self.names)
@@ -148,9 +137,15 @@ def test_examples_work(page, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for folder in ("samples", "specs"):
         shutil.copytree(ROOT / folder, folder)
-    if page.name != "tutorial.md":
-        Reader(run).follow(block for block in examples(DOCS / "tutorial.md") if block[0] in ("python", "yaml"))
+    if page.name != "validate.md":
+        Reader(run).follow(block for block in examples(DOCS / "validate.md") if block[0] in ("python", "yaml"))
     Reader(run).follow(examples(page))
+    if page.name == "README.md":
+        first = json.loads(Path("build/report/results.json").read_text(encoding="utf-8"))["caveats"][0]
+        assert (first["code"], first["features"]) == ("broken-feed", ["income"])
+    if page.name == "validate.md":
+        caveats = json.loads(Path("build/loans/results.json").read_text(encoding="utf-8"))["caveats"]
+        assert "protected-input" in [caveat["code"] for caveat in caveats]
 
 
 def anchors(page):
@@ -179,70 +174,47 @@ def sections_in(annotation):
     return [section for part in parts for section in sections_in(part)]
 
 
-def schema_keys():
-    """Each field, by the heading, the kind of comparison or check, and the key under which spec.md must list it."""
-    found = {("Top level", "", name): field for name, field in schema.Spec.model_fields.items()}
-    found |= {("Selectors", "", name): field for name, field in schema.Selector.model_fields.items()}
-    for heading, top in schema.Spec.model_fields.items():
-        for section in sections_in(top.annotation):
-            tag = next((name for name in ("compare", "check") if name in section.model_fields), None)
-            kind = get_args(section.model_fields[tag].annotation)[0] if tag else ""
-            for name, field in section.model_fields.items():
-                own = name in section.__annotations__ and section is not schema.Selector
-                own |= issubclass(section, Grouped) and name in Grouped.__annotations__
-                if own or not issubclass(section, schema.Selector):
-                    found[heading, kind if own and name != tag else "", field.alias or name] = field
-    return found
+def test_spec_page_is_up_to_date():
+    written = runpy.run_path(str(DOCS / "keys.py"))["page"]()
+    assert (DOCS / "spec.md").read_text(encoding="utf-8") == written, "run: make keys"
 
 
-def documented_keys():
-    return {
-        (section, row.get("For", "").strip("`"), row["Key"].strip("`")): row["Default"]
-        for section, row in table_rows(DOCS / "spec.md")
-        if "Key" in row
-    }
+def every_section(section=Spec):
+    yield section
+    for field in section.model_fields.values():
+        for inner in sections_in(field.annotation):
+            yield from every_section(inner)
 
 
-def test_spec_page_lists_exactly_the_schemas_keys():
-    assert set(documented_keys()) == set(schema_keys())
-
-
-def test_spec_page_gives_the_schemas_defaults():
-    """A default in backticks is literal. Words, or nothing, stand for a key that is unset or empty."""
-
-    def documented(cell):
-        return yaml.safe_load(cell.strip("`")) if cell.startswith("`") else cell if cell == "required" else None
-
-    def actual(field):
-        literal = isinstance(field.default, str | int | float)
-        return "required" if field.is_required() else field.default if literal else None
-
-    assert {key: documented(cell) for key, cell in documented_keys().items()} == {
-        key: actual(field) for key, field in schema_keys().items()
-    }
-
-
-def comparison_kinds():
-    return [get_args(one.model_fields["compare"].annotation)[0] for one in get_args(AnyEntry)]
+def test_spec_page_describes_every_key_with_its_default():
+    page = (DOCS / "spec.md").read_text(encoding="utf-8")
+    for section in every_section():
+        for name, field in section.model_fields.items():
+            if name not in ("compare", "check"):
+                assert field.description and field.description.replace("\n", " ") in page, (section, name)
+                shown = re.findall(rf"`{field.alias or name}(?:: ([^`]+))?`", page)
+                assert shown, (section, name)
+                if isinstance(field.default, str | int | float):
+                    assert field.default in map(yaml.safe_load, shown), (section, name)
 
 
 def test_spec_page_describes_every_comparison_and_check():
-    kinds = comparison_kinds()
-    kinds += [get_args(one.model_fields["check"].annotation)[0] for one in get_args(AnyCheck)]
+    entries = {"compare": get_args(AnyEntry), "check": get_args(AnyCheck)}
+    kinds = [get_args(one.model_fields[tag].annotation)[0] for tag in entries for one in entries[tag]]
     assert sorted(column("spec.md", "Kind")) == sorted(kinds)
+    assert [one for tag in entries for one in entries[tag] if not one.__doc__] == []
 
 
-def test_every_comparison_has_a_picture_that_the_script_draws_and_a_page_shows():
+def test_every_picture_is_one_that_the_script_draws_and_a_page_shows():
     script = runpy.run_path(str(DOCS / "pictures.py"))
-    assert {kind for _, kind in script["COMPARISONS"].values()} == set(comparison_kinds())
-    drawn = {f"{name}.png" for name in (*script["COMPARISONS"], *script["PARTS"], "report")}
+    drawn = {f"{name}.png" for name in (*script["COMPARISONS"], *script["PARTS"])}
     shown = {name for page in PAGES for name in re.findall(r"pictures/(\w+\.png)", page.read_text(encoding="utf-8"))}
     assert drawn == shown == {path.name for path in (DOCS / "pictures").iterdir()}
 
 
 def test_reading_page_lists_every_caveat_with_its_title():
-    rows = [row for _, row in table_rows(DOCS / "reading.md") if "Caveat" in row]
-    assert [row["Caveat"] for row in rows] == [f"`{code}`<br>{title}" for code, title in TITLES.items()]
+    rows = [row for _, row in table_rows(DOCS / "reading.md") if "Code" in row]
+    assert [(row["Code"].strip("`"), row["Meaning"].partition(".")[0]) for row in rows] == list(TITLES.items())
 
 
 def test_limits_page_gives_every_limit():
@@ -271,7 +243,7 @@ def test_commands_page_lists_every_command_with_its_options():
 
 
 def test_commands_page_lists_the_public_python_names():
-    assert sorted(column("python.md", "Name")) == sorted(reportgen.__all__)
+    assert sorted(column("commands.md", "Name")) == sorted(reportgen.__all__)
 
 
 def test_templates_page_lists_every_block():

@@ -15,20 +15,24 @@ Rows = Annotated[Literal["instances", "all"], AnyCase]
 
 
 class CheckSwaps(CheckSpec):
+    """Few of the first model's decisions change under another."""
+
     check: Literal["swaps"]
     max: Annotated[float, Field(ge=0, le=1)]
-    """The largest share of decisions, from 0 to 1, on which a model may differ from the first."""
+    """The largest share, from 0 to 1."""
     sample: Text | None = None
-    """An entry of `samples`; by default all rows."""
+    """By default all rows."""
 
     def comparisons(self) -> list[ComparisonSpec]:
         return [CompareChallenger(compare="challenger", models=self.models, sample=self.sample)]
 
 
 class CheckDisparity(Grouped, CheckSpec):
+    """No group gets too few favourable outcomes."""
+
     check: Literal["disparity"]
     min: Annotated[float, Field(gt=0, le=1)]
-    """The least ratio of a group's rate of favourable outcomes to that of `against`."""
+    """The least ratio of its rate to that of `against`, which is itself held to the best group's."""
 
     def comparison(self) -> CompareDisparity:
         return CompareDisparity(compare="disparity", **self.model_dump(exclude={"check", "min"}, exclude_unset=True))
@@ -38,15 +42,17 @@ class CheckDisparity(Grouped, CheckSpec):
 
 
 class CheckDrift(Segmented, CheckSpec):
+    """The predictions have not shifted."""
+
     check: Literal["drift"]
     from_: Text = Field(alias="from")
-    """The earlier sample, by its name under `samples`."""
+    """The earlier sample."""
     to: Text
-    """The later sample."""
+    """The later one."""
     max: Annotated[float, Field(gt=0)]
-    """The largest population stability index (PSI) to allow."""
+    """The largest PSI."""
     features: Names | None = None
-    """Features that are held to the limit, besides the prediction."""
+    """Features to hold to it too."""
 
     def comparison(self) -> CompareDrift:
         keys = self.model_dump(exclude={"check", "max"}, by_alias=True, exclude_unset=True)
@@ -60,28 +66,32 @@ class CheckDrift(Segmented, CheckSpec):
 
 
 class CheckMonotone(CheckSpec):
+    """The prediction moves only one way along a feature."""
+
     check: Literal["monotone"]
     feature: Text
-    """The feature to raise."""
+    """Anything with an order."""
     direction: Annotated[Literal["increasing", "decreasing"], AnyCase]
-    """The only way that the prediction may move."""
+    """`increasing` or `decreasing`."""
     tolerance: Annotated[float, Field(ge=0)] = 0.0
-    """Moves the wrong way up to this size, on the explained scale, pass."""
+    """The wrong move to allow, on the explained scale."""
 
     def columns(self) -> list[str]:
         return [self.feature]
 
 
 class CheckPerformance(Segmented, CheckSpec):
+    """A metric lies within limits."""
+
     check: Literal["performance"]
     metric: Annotated[MetricName, AnyCase]
-    """The metric to check."""
+    """Such as `auc` or `rmse`."""
     min: float | None = None
     """The lowest value that passes."""
     max: float | None = None
     """The highest value that passes."""
     sample: Text | None = None
-    """An entry of `samples`; by default every one, or else all rows. A `fit`'s training rows are left out."""
+    """By default every sample, or else all rows."""
 
     @model_validator(mode="after")
     def _has_limits(self) -> Self:
@@ -96,9 +106,11 @@ class CheckPerformance(Segmented, CheckSpec):
 
 
 class CheckGrades(CheckSpec):
+    """No grade fares clearly worse than predicted."""
+
     check: Literal["grades"]
     sample: Text | None = None
-    """An entry of `samples`; by default every one, or else all rows. A `fit`'s training rows are left out."""
+    """By default every sample, or else all rows."""
 
     def comparisons(self) -> list[ComparisonSpec]:
         return [_performance_on(self.sample, models=self.models)]
@@ -111,27 +123,33 @@ def _performance_on(sample: str | None, **keys: Any) -> ComparePerformance:
 
 
 class CheckUnused(CheckSpec):
+    """No model reads these columns."""
+
     # Its columns are no bookkeeping columns: the check would then hide them from the model, and could not fail.
     check: Literal["unused"]
     features: Names
-    """Columns of the data that no model may read."""
+    """Any columns of the data."""
 
     def columns(self) -> list[str]:
         return list(self.features)
 
 
 class CheckAgreement(CheckSpec):
+    """Every model predicts nearly as the first does."""
+
     check: Literal["agreement"]
     max: Annotated[float, Field(ge=0)]
-    """The largest absolute difference from the first model's prediction."""
+    """The largest difference, on the prediction scale."""
     rows: Rows | None = None
-    """By default, and with all, the instances and every row."""
+    """`all`, the default, or `instances`."""
 
 
 class CheckBaseline(CheckSpec):
+    """`diff` finds no difference from an approved report."""
+
     check: Literal["baseline"]
     path: Text
-    """An approved report: results.json, report.html or report.pdf."""
+    """That report."""
     tolerance: Annotated[float, Field(ge=0)] = 0.0
     """Changes up to this size pass."""
 
@@ -140,11 +158,13 @@ class CheckBaseline(CheckSpec):
 
 
 class CheckCaveats(CheckSpec):
+    """Certain caveats are not raised. It is not run if one could not be looked for."""
+
     check: Literal["caveats"]
     forbid: Names | None = None
-    """Caveat codes that fail the check, answered or not."""
+    """Codes that fail it, answered or not."""
     severity: Annotated[Literal["warning", "serious"], AnyCase] | None = None
-    """An unanswered finding of this severity or above fails the check."""
+    """An unanswered finding fails it from this level: `warning` or `serious`."""
 
     @model_validator(mode="after")
     def _forbids_something(self) -> Self:
@@ -154,24 +174,28 @@ class CheckCaveats(CheckSpec):
 
 
 class CheckContribution(CheckSpec):
+    """No row's contribution, nor an instance's interval, passes a size."""
+
     check: Literal["contribution"]
     feature: Text
     """A feature or a group."""
     max: Annotated[float, Field(ge=0)]
-    """The largest absolute value allowed."""
+    """On the explained scale."""
     rows: Rows | None = None
-    """By default, the instances and every row within a limit on time. With all, there is no limit."""
+    """`all` lifts the limit on time, and `instances` judges no other row."""
 
     def columns(self) -> list[str]:
         return [self.feature]
 
 
 class CheckNotAReason(CheckSpec):
+    """No listed feature is a principal reason for any row, or tied with one."""
+
     check: Literal["not-a-reason"]
     features: Names
-    """Features or groups that may not be principal reasons."""
+    """Features or groups."""
     rows: Rows | None = None
-    """By default, the instances and every row within a limit on time. With all, there is no limit."""
+    """`all` or `instances`, as for `contribution`."""
 
     def columns(self) -> list[str]:
         return list(self.features)

@@ -59,9 +59,11 @@ class Importance(Record):
 
 
 class ComparePopulation(ComparisonSpec):
+    """Each feature's importance and mean profile."""
+
     compare: Literal["population"]
     sample: Annotated[int, Field(ge=10, le=limits.INSTANCES)] | None = None
-    """How many rows the importance bars and the beeswarm explain; by default as many as are cheap."""
+    """Rows to explain; by default as many as are cheap."""
 
 
 class Effect(Record):
@@ -114,21 +116,25 @@ class AleResult(Comparison):
 
 
 class CompareAle(ComparisonSpec):
+    """Accumulated local effects, over the mean profiles."""
+
     compare: Literal["ale"]
     top: Annotated[int, Field(ge=1)] | None = None
-    """Draw only this many features, whose profiles vary most; by default all that are named, or else four."""
+    """How many features to draw; by default those named, or four."""
     bins: Annotated[int, Field(ge=1, le=100)] | None = None
-    """The most bins for a number or a date; by default 20, or one for every ten rows if that is fewer."""
+    """By default 20, or one for every ten rows."""
     sample: Annotated[int, Field(ge=100, le=100_000)] = 5_000
-    """The most rows that measure the effects."""
+    """The most rows to use."""
 
 
 class ComparePairs(ComparisonSpec):
+    """The pairs of features that act together."""
+
     compare: Literal["pairs"]
     scale: Literal["link", "explained"] = "link"
-    """Where to judge interactions: on the scale of the model's link if that is known, or on the explained one."""
+    """The model's link where it is known, or the `explained` scale."""
     budget: Annotated[int, Field(ge=10_000, le=limits.BUDGET)] = 500_000
-    """The most rows that the model predicts for the pairs. Each instance, and the surface, may take a fifth more."""
+    """The most rows to predict. Each instance, and the surface, may take a fifth more."""
 
 
 class Pair(Record):
@@ -218,6 +224,8 @@ class PairsResult(MeasuredPairs, Comparison):
 
 
 class CompareConditional(ComparisonSpec):
+    """Conditional Shapley values, beside the marginal ones."""
+
     compare: Literal["conditional"]
     budget: Annotated[int, Field(ge=100, le=1_000_000)] = 4_000
     """The most trees to grow for one instance and model."""

@@ -66,6 +66,8 @@ class Section(BaseModel):
 
 
 class Selector(Section):
+    """Chooses rows by one of `where`, `id` and `row`, or else takes them all."""
+
     where: Expression | None = None
     """The rows for which this expression is true."""
     id: Text | None = None
@@ -73,9 +75,9 @@ class Selector(Section):
     row: Annotated[int, Field(ge=0)] | None = None
     """The row at this position, from 0."""
     path: Text | None = None
-    """Take the rows from this file rather than the data."""
+    """Another file to choose from."""
     sample: Text | None = None
-    """Take the rows from this entry of `samples`."""
+    """An entry of `samples` to choose from."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -98,15 +100,15 @@ class Entry(Section):
         return iter(())
 
 
-class Segmented(Entry):
-    """The keys that split an entry's rows, for `planner.segments.split`. It goes first among a class's bases."""
+class Segmented(Entry):  # it goes first among a class's bases
+    """These keys split the rows of `performance`, `disparity`, `drift` and `no-worse`."""
 
     by: Columns | None = None
     """The column, or the columns, that split the rows."""
     bins: Bins = 3
-    """How many quantile groups a numeric column makes. Unless it is given, codes get a group each."""
+    """Quantile groups for a number. Unless it is given, codes get a group each."""
     cuts: Names | dict[Text, Names] | None = None
-    """The values at which a numeric column's groups start, in place of `bins`. With several columns, by column."""
+    """The values at which its groups start instead. With several columns, give them by column."""
     period: Annotated[Period, AnyCase] | None = None
     """Splits a column of dates by the calendar."""
 
@@ -147,11 +149,11 @@ class ComparisonSpec(Entry):
     text: Text | None = None
     """Your own remarks, in Markdown."""
     models: Names | None = None
-    """The models to show."""
+    """The models to show; by default the first, but all for `models`, `performance` and `challenger`."""
     instances: Names | None = None
     """The instances to show, by name; by default all."""
     features: Names | None = None
-    """The features to show."""
+    """The features to draw; by default the four that move the prediction most, but all for `features`."""
 
     def columns(self) -> list[str]:
         return list(self.features or ())
@@ -160,7 +162,7 @@ class ComparisonSpec(Entry):
 class CheckSpec(Entry):
     check: str
     models: Names | None = None
-    """The models to check; by default all."""
+    """The models to check; by default all, but the first for `no-worse`."""
 
     @property
     def key(self) -> str:

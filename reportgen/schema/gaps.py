@@ -113,11 +113,11 @@ class Grouped(Segmented):
     """The keys that the comparison and the check of disparity share."""
 
     by: Columns
-    """The column, or the columns, that make the groups. None is a feature unless a model names it."""
+    """The columns that make the groups."""
     against: Text | None = None
-    """The group that the others are compared with; by default the one that fares best, or else the largest."""
+    """The group to compare with, as the report prints it."""
     sample: Text | None = None
-    """The entry of `samples` to measure on; by default all the data."""
+    """By default all rows."""
 
     def bookkeeping_columns(self) -> list[str]:
         return self.by
@@ -127,6 +127,8 @@ class Grouped(Segmented):
 
 
 class CompareDisparity(Grouped, ComparisonSpec):
+    """Gaps between groups."""
+
     compare: Literal["disparity"]
 
 
@@ -222,11 +224,13 @@ def find_group(text: str, groups: Collection[str]) -> str | None:
 
 
 class CompareDrift(Segmented, ComparisonSpec):
+    """Shifts between two samples."""
+
     compare: Literal["drift"]
     from_: Text = Field(alias="from")
-    """The earlier sample, by its name under `samples`."""
+    """The earlier sample."""
     to: Text
-    """The later sample."""
+    """The later one."""
 
 
 class Histograms(Record):

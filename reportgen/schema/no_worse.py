@@ -18,15 +18,17 @@ Obstacle = Literal["few rows", "training rows", "no gain", "imprecise"]
 
 
 class CheckNoWorse(Segmented, CheckSpec):
+    """The audited model is nowhere clearly worse than another."""
+
     check: Literal["no-worse"]
     than: Text
-    """The model that the audited one, or each of `models`, is held to."""
+    """That other model."""
     sample: Text | None = None
-    """An entry of `samples`; by default the last with outcomes, never the first. Without samples, all rows."""
+    """By default the last with outcomes."""
     metrics: Annotated[list[Annotated[MetricName, AnyCase]], OneOrMore, Field(min_length=1)] | None = None
-    """By default one of loss, one of ranking and one at the cutoff, as far as they apply."""
+    """By default one each of loss, ranking and the cutoff."""
     margin: Annotated[float, Field(ge=0, lt=1)] = 0.05
-    """The share of that model's gain over a constant that may be lost."""
+    """The share of its gain that may be lost."""
 
     def as_text(self) -> str:
         return self.model_dump_json(exclude_defaults=True)

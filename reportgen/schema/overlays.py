@@ -117,6 +117,8 @@ class ModelsResult(Charted):
 
 
 class CompareModels(ComparisonSpec):
+    """Several models' profiles and contributions for an instance."""
+
     compare: Literal["models"]
 
 
@@ -131,6 +133,8 @@ class ClassesResult(Charted):
 
 
 class CompareClasses(ComparisonSpec):
+    """The same for the classes of one model."""
+
     compare: Literal["classes"]
 
 
@@ -144,6 +148,8 @@ class FeaturesResult(Charted):
 
 
 class CompareFeatures(ComparisonSpec):
+    """All of an instance's profiles on one axis."""
+
     compare: Literal["features"]
 
 
@@ -158,6 +164,8 @@ class InstancesResult(Charted):
 
 
 class CompareInstances(ComparisonSpec):
+    """Several instances' profiles, and their gaps split over the features."""
+
     compare: Literal["instances"]
 
 
@@ -181,11 +189,13 @@ class SubsetsResult(Charted):
 
 
 class CompareSubsets(ComparisonSpec):
+    """The mean profile in each of 2 to 24 parts of the data."""
+
     compare: Literal["subsets"]
     by: Text
     """The column that splits the data."""
     bins: Annotated[int, Field(ge=2, le=10)] = 3
-    """How many quantile groups a numeric column makes. Unless it is given, codes get a group each."""
+    """Quantile groups for a number."""
 
     def columns(self) -> list[str]:
         return [*super().columns(), self.by]
@@ -216,9 +226,11 @@ class InteractionResult(Charted):
 
 
 class CompareInteraction(ComparisonSpec):
+    """An instance's prediction as two features vary together."""
+
     compare: Literal["interaction"]
     features: Annotated[list[Text], Field(min_length=2, max_length=2)]
-    """The two features to vary together."""
+    """Exactly two."""
 
 
 class RankingChange(TypedDict):
@@ -238,9 +250,11 @@ class ReferencesResult(Charted):
 
 
 class CompareReferences(ComparisonSpec):
+    """Contributions against further references."""
+
     compare: Literal["references"]
     references: Annotated[dict[Text, Selector], Field(min_length=1)]
-    """Further references, by name, to set beside the default one."""
+    """By name, a selector."""
 
     def selectors(self) -> Iterator[tuple[str, Selector, Key]]:
         for name, selector in self.references.items():
@@ -259,9 +273,11 @@ class SurrogateResult(Charted):
 
 
 class CompareSurrogate(ComparisonSpec):
+    """A small linear model around an instance, and how faithful it is."""
+
     compare: Literal["surrogate"]
     size: Annotated[int, Field(ge=1, le=20)] = 3
-    """How many features the local linear model may use."""
+    """The most features in it."""
 
 
 OverlayEntry = (

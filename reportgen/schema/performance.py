@@ -16,9 +16,11 @@ Obstacle = Literal["no rows", "few rows", "one class", "one value"]
 
 
 class ComparePerformance(Segmented, ComparisonSpec):
+    """Metrics, calibration and lift."""
+
     compare: Literal["performance"]
     samples: Names | None = None
-    """Entries of `samples`, the earliest first; by default all rows. A `fit`'s training rows are left out."""
+    """The earliest first; by default all rows."""
 
 
 class CompareOnEverySample(ComparePerformance):
@@ -233,9 +235,11 @@ class PerformanceResult(Measurements, Comparison):
 
 
 class CompareChallenger(ComparisonSpec):
+    """What would change under another model."""
+
     compare: Literal["challenger"]
     sample: Text | None = None
-    """An entry of `samples`; by default all rows."""
+    """By default all rows."""
 
 
 class Swaps(Record):

@@ -1,4 +1,4 @@
-"""The keys of a spec. Descriptions here become the JSON Schema's help texts."""
+"""The keys of a spec. Descriptions here become the JSON Schema's help texts, and the tables of docs/spec.md."""
 
 import datetime
 import math
@@ -78,11 +78,11 @@ ModelFormat = Literal["joblib", "pickle", "skops", "xgboost", "lightgbm", "catbo
 
 class ChapterSpec(Section):
     title: Text
-    """The section's heading."""
+    """The heading."""
     text: Text | None = None
-    """Its text, in Markdown."""
+    """Markdown."""
     path: Text | None = None
-    """A UTF-8 file of Markdown, in place of `text`."""
+    """A UTF-8 file of Markdown instead."""
 
     @model_validator(mode="after")
     def _one_text(self) -> Self:
@@ -96,9 +96,9 @@ class FindingSpec(Section):
     title: Text
     """What is wrong, in one line."""
     severity: Annotated[Severity, AnyCase] = "warning"
-    """A note does not count for the verdict."""
+    """How grave it is."""
     text: Text | None = None
-    """The details, in Markdown."""
+    """The details."""
     owner: Text | None = None
     """Who is to mend it."""
     due: datetime.date | None = None
@@ -107,7 +107,7 @@ class FindingSpec(Section):
 
 class ResponseSpec(Section):
     code: Text
-    """The code of the findings that it answers."""
+    """The findings to answer."""
     feature: Text | None = None
     """Only those that name this column."""
     model: Text | None = None
@@ -115,88 +115,88 @@ class ResponseSpec(Section):
     sample: Text | None = None
     """Only those about this sample."""
     title: Text | None = None
-    """Only the one with this headline, such as one of your own."""
+    """Only the one with this headline."""
     text: Text
-    """The answer, in Markdown."""
+    """The answer."""
 
 
 class AuditSpec(Section):
     date: datetime.date | None = None
-    """The report's date, as YYYY-MM-DD; else SOURCE_DATE_EPOCH, else undated."""
+    """As YYYY-MM-DD; else from `SOURCE_DATE_EPOCH`. The clock is never read."""
     purpose: Text | None = None
     """Why the report was made, in Markdown."""
     conclusion: Text | None = None
-    """Your own conclusion for the first page, in Markdown."""
+    """Your conclusion, in Markdown."""
     sections: list[ChapterSpec] = []
     """Your own chapters, which come before the checks."""
     findings: list[FindingSpec] = []
     """Your own findings, which count like the report's."""
     responses: list[ResponseSpec] = []
-    """Answers to findings. An answered finding stays in print, and no longer counts for the verdict."""
+    """Answers to findings."""
     details: dict[Text, Text] = {}
-    """Facts for the first page, such as a model id and its owner."""
+    """Names and values for the first page."""
     signoff: Texts = []
     """Roles that get a signature line."""
 
 
 class DataSpec(Section):
     path: Text | None = None
-    """The data file, relative to the spec."""
+    """The data file."""
     id: Text | None = None
-    """A column that names each row; read as text, unique."""
+    """A column that names each row. It is unique text, so 007 is not 7."""
     target: Text | None = None
     """The column that the models predict."""
     weight: Text | None = None
     """A column by which every mean is weighted."""
     exposure: Text | None = None
-    """A column over which the target is a total. Predictions are per unit of it, and it is the default weight."""
+    """A column over which the target is a total."""
     features: Names | None = None
-    """The columns to explain; by default what the models name, else all but id and target."""
+    """The columns to explain; by default the models', else all that no other key names."""
     sha256: Sha256 | None = None
-    """Refuse a file with any other SHA-256."""
+    """Refuses any other content."""
     separator: Text | None = None
-    """The character between fields."""
+    """One character, or `tab` or `space`."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark."""
+    """The decimal mark, `.` or `,`."""
     dates: Annotated[Literal["day-first", "month-first"], AnyCase] | None = None
-    """How to read a date such as 03/04/2026."""
+    """`day-first` or `month-first`."""
     encoding: Text = "utf-8"
-    """The text encoding, such as cp1252 or utf-16."""
+    """Such as `cp1252`. It is never guessed."""
     sheet: Text | None = None
     """The sheet of an Excel workbook."""
     header: Annotated[int, Field(ge=1)] | None = None
-    """The line that holds the column names, counted from 1."""
+    """The line of the column names, from 1."""
     footer: Annotated[int, Field(ge=0)] | None = None
-    """How many rows at the end are totals or remarks rather than data."""
+    """How many rows at the end are not data; 0 keeps them all."""
     percent: Annotated[Literal["fraction", "number"], AnyCase] | None = None
-    """Read 12% as 0.12 (fraction) or as 12 (number)."""
+    """`fraction` reads 12% as 0.12, and `number` as 12."""
     missing: Texts | None = None
-    """The texts that mean a missing value."""
+    """The texts that mean a missing value; by default those of pandas."""
 
 
 class FeatureSpec(Section):
     label: Text | None = None
-    """The name shown in the report."""
+    """Its name in the report."""
     unit: Text | None = None
-    """The unit shown after each value."""
+    """Follows each value. The target's is the prediction's too."""
     type: Annotated[Literal["numeric", "categorical", "date", "text"], AnyCase] | None = None
     """Overrides the type read from the data."""
     levels: Annotated[list[Text], Field(min_length=1, max_length=limits.LEVELS)] | None = None
     """Every level of a category, in the order that the model was trained with."""
     range: tuple[Text, Text] | None = None
-    """The ends of the profile's grid."""
+    """The ends of the profile. It does not limit flips."""
     grid: Annotated[list[Text], Field(min_length=1, max_length=limits.GRID_POINTS)] | None = None
-    """The profile's grid, value by value."""
+    """The profile's values, in place of `range`."""
     missing_label: Text | None = None
     """What to call a missing value."""
     special: dict[Text, Text] = {}
     """Numbers that are codes and no quantities, each with its label."""
     reason: Text | None = None
-    """Its wording as a principal reason; by default the label. A group may have one too."""
+    """Its wording as a principal reason. A group may have one too."""
     fixed: bool = False
-    """Never propose a change to this feature."""
+    """No flip or counterfactual changes it."""
     change: Annotated[Literal["up", "down"], AnyCase] | None = None
-    """The only way in which a proposed change may move this feature."""
+    """`up` or `down`: the only way that those may move it."""
 
     @model_validator(mode="after")
     def _one_grid(self) -> Self:
@@ -206,15 +206,15 @@ class FeatureSpec(Section):
 
 class InstanceSpec(Selector):
     name: Text | None = None
-    """The name in the report; by default the id, else "row N"."""
+    """Its name in the report; by default the id."""
     pick: Annotated[Pick, AnyCase] | None = None
-    """How to choose among the selected rows; by default the first."""
+    """How to choose among the rows, by the first model's prediction where that matters."""
     count: Annotated[int, Field(ge=1, le=limits.INSTANCES)] | None = None
     """How many rows to pick; by default one, or every row of a `path`."""
     set: dict[Text, Text | None] = {}
     """Values to change in the selected rows."""
     values: dict[Text, Text | None] | None = None
-    """A row that is not in the data, value by value."""
+    """A made-up row. A feature that is left out is missing."""
 
     @model_validator(mode="after")
     def _says_which(self) -> Self:
@@ -232,47 +232,47 @@ class ModelSpec(Section):
     path: Text | None = None
     """A model file or MLflow folder."""
     callable: Text | None = None
-    """A function, as file.py:name or module:name, from a DataFrame to predictions."""
+    """A function, as `file.py:name` or `module:name`."""
     fit: Text | None = None
-    """A scikit-learn-style estimator class to train on the data."""
+    """An estimator class to train on the data."""
     params: dict[Text, Any] = {}
     """Arguments for the `fit` class."""
     train: Selector | None = None
-    """The rows that `fit` trains on; by default all."""
+    """A selector of the rows that `fit` trains on."""
     holdout: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """A seeded share of the training rows to leave out and measure performance on."""
+    """A seeded share of those rows to keep back."""
     sha256: Sha256 | None = None
-    """Refuse a file with any other SHA-256."""
+    """Refuses any other content."""
     format: Annotated[ModelFormat, AnyCase] | None = None
     """The file's format, where its ending does not say."""
     features: Names | None = None
-    """The model's columns, in its order, where it does not name them."""
+    """Its columns in training order, if it names none."""
     classes: Annotated[list[Text], Field(min_length=2)] | None = None
-    """The class labels, in the model's order, where it does not name them."""
+    """Its class labels in its own order."""
     rounds: Annotated[Literal["best", "all"] | int | None, BeforeValidator(_rounds)] = None
-    """Which of a booster's rounds predict: best, all or a number."""
+    """Which of a booster's rounds predict: `best`, `all` or a number."""
     offset: bool | None = None
     """Whether a booster was trained with the log of the exposure as its base margin."""
     missing: Annotated[Literal["nan"] | float | None, BeforeValidator(_marker)] = None
-    """The number that an XGBoost model reads as missing: 0 if it was trained on a sparse matrix, nan for none."""
+    """The number that XGBoost reads as missing: 0 after training on a sparse matrix, or `nan`."""
     codes: Annotated[Literal["values", "positions"], AnyCase] | None = None
-    """Whether it takes `levels` that are numbers as those values, or as their positions from 0."""
+    """Whether it takes numeric `levels` as `values`, or as `positions` from 0."""
     quantile: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """The quantile of the target that it predicts in place of the mean, where its file does not say."""
+    """The quantile that it predicts, if its file does not say."""
     expectile: Annotated[float, Field(gt=0, lt=1)] | None = None
     """The same for an expectile."""
     scores: Text | None = None
     """A column of recorded predictions. Alone, it is the model; else the model must reproduce it."""
     ranking: Annotated[Literal["ascending", "descending"], AnyCase] | None = None
-    """For a score that is no probability: whether a higher one (ascending) or a lower one means `output.class`."""
+    """For a score that only ranks: `descending` if a lower one means `output.class`, else `ascending`."""
     cutoff: float | None = None
-    """Its own cutoff for the decision, where it is on another scale than the first model."""
+    """Its own cutoff, if it is on another scale than the first model."""
     score_tolerance: Annotated[float, Field(ge=0)] | None = None
-    """The largest difference from `scores` to allow, where their rounding does not account for it."""
+    """A larger difference from `scores` than rounding to allow."""
     label: Text | None = None
-    """The name shown in the report."""
+    """Its name in the report."""
     cache: bool | None = None
-    """Cache this model's results even though it may depend on other files (true), or never (false)."""
+    """Whether to cache its results; by default only where that is safe."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -289,24 +289,24 @@ class ModelSpec(Section):
 
 class OutputSpec(Section):
     class_: Text | None = Field(default=None, alias="class")
-    """The class whose probability is explained."""
+    """The class to explain; by default the second of two, sorted, or of more the predicted one."""
     scale: Annotated[Scale, AnyCase] = "prediction"
-    """The scale of contributions and profiles."""
+    """The scale of contributions and profiles, never of the cutoff."""
     label: Text | None = None
     """What to call the prediction."""
 
 
 class DecisionSpec(Section):
     cutoff: float
-    """On the prediction scale; a prediction equal to it is above it."""
+    """On the prediction scale."""
     above: Text = "Above cutoff"
     """The outcome at or above the cutoff."""
     below: Text = "Below cutoff"
-    """The outcome below the cutoff."""
+    """The outcome below it."""
     adverse: Annotated[Literal["above", "below"], AnyCase] = "above"
-    """Which side is the unwelcome one; by default below if the first model's ranking is descending."""
+    """The unwelcome side. A descending `ranking` makes `below` the default."""
     reasons: Annotated[int, Field(ge=1, le=limits.REASONS)] = 4
-    """How many principal reasons to give."""
+    """The most principal reasons to give."""
     changes: Annotated[int, Field(ge=1, le=10)] = 3
     """The most features that one counterfactual may change."""
 
@@ -319,41 +319,41 @@ class DecisionSpec(Section):
 
 class ShapleySpec(Section):
     method: Annotated[Method, AnyCase] = "auto"
-    """The engine; auto is exact where the budget or a shortcut allows."""
+    """The engine."""
     reference: Selector = Selector()
-    """The rows that contributions are measured against; by default all the data."""
+    """A selector of the rows that contributions are measured against; by default all."""
     background: Annotated[Literal["auto", "all"] | int, BeforeValidator(_background)] = "auto"
-    """How many of the reference rows to use."""
+    """How many of them to use: a number, `all`, or as many as the budget allows."""
     budget: Annotated[int, Field(ge=10, le=limits.BUDGET)] = 250_000
-    """The most model rows for one explanation; does not limit method: exact."""
+    """The most rows to predict for one explanation. `method: exact` ignores it."""
     shortcuts: bool = True
-    """With false, every number comes from the model's own predict call."""
+    """With `false`, every number comes from calling the model."""
 
 
 class ProfilesSpec(Section):
     points: Annotated[int, Field(ge=2, le=limits.GRID_POINTS)] = 51
-    """Grid points for a numeric feature."""
+    """Grid points for a number or a date."""
     grid: Annotated[Literal["uniform", "quantile"], AnyCase] = "uniform"
-    """Space the points evenly, or by the data's quantiles."""
+    """`quantile` puts the points where the data are."""
     range: Annotated[Literal["full", "plausible"], AnyCase] = "full"
-    """Grey the implausible stretches, or cut them off."""
+    """`plausible` leaves out the grey stretches."""
     features: Texts | None = None
     """The features to profile; by default all."""
 
 
 class ReportSpec(Section):
     formats: Annotated[list[Annotated[Format, AnyCase]], OneOrMore] | None = None
-    """What to write beside results.json and the CSVs; by default html and pdf."""
+    """The pages to write; by default HTML and PDF."""
     top: Annotated[int, Field(ge=1)] = 12
     """Features shown for each instance; the rest share one row."""
     paper: Annotated[Literal["a4", "letter"], AnyCase, WithJsonSchema({"enum": ["A4", "Letter"]})] = "a4"
     """The PDF's paper size."""
     predictions: bool = False
-    """Also write predictions.parquet, with each model's prediction and outcome for every row."""
+    """Also writes predictions.parquet, from which `diff` counts changed decisions."""
     logo: Text | None = None
     """A PNG, JPEG or SVG file for the first page."""
     templates: Text | None = None
-    """A folder of Jinja templates, found before the built-in ones."""
+    """A folder of your own Jinja templates."""
 
 
 def _in_order(grades: dict[str, float]) -> dict[str, float]:
@@ -382,32 +382,41 @@ class Spec(Section):
     title: Text = "Model explanation report"
     """The report's title."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    """Fixes every random draw."""
+    """Settles every random draw, and the `random_state` of `fit`."""
     audit: AuditSpec = AuditSpec()
+    """Your own words, and the sign-off."""
     data: DataSpec = DataSpec()
+    """The table, and how to read it."""
     samples: dict[Text, Selector] = {}
-    """Named sets of rows, which any selector can take as {sample: name}."""
+    """By name, a selector of rows. List the earliest first."""
     derived: dict[Text, Expression] = {}
-    """Columns that are computed from others, in every changed row too."""
+    """By name, the formula of a column that is computed from others."""
     features: dict[Text, FeatureSpec] = {}
+    """By column, how to name it and vary it."""
     groups: dict[Text, Names] = {}
-    """Features that count as one Shapley player."""
+    """By name, a list of features that share one contribution."""
     constraints: Annotated[list[Expression], OneOrMore] = []
-    """What real rows always satisfy."""
+    """Expressions that hold for every real row."""
     models: Annotated[dict[Text, ModelSpec], Field(min_length=1)]
-    """The first is the model under audit."""
+    """By name, the models. The first is under audit."""
     output: OutputSpec = OutputSpec()
+    """What is explained."""
     decision: DecisionSpec | None = None
+    """A cutoff, which adds outcomes, reasons, flips and counterfactuals."""
     grades: Annotated[dict[Text, float], Field(max_length=limits.GRADES), AfterValidator(_in_order)] = {}
-    """By name, each grade's lower end on the prediction scale, in rising or falling order."""
+    """By name, each grade's lower end on the prediction scale. The lowest also takes what lies below it."""
     instances: Annotated[list[InstanceSpec], Field(max_length=limits.INSTANCES)] = []
-    """Without any, the report is about the whole table alone."""
+    """The rows that get a page each. An entry is a selector with these further keys."""
     shapley: ShapleySpec = ShapleySpec()
+    """The reference and the effort of contributions."""
     profiles: ProfilesSpec = ProfilesSpec()
+    """The grids of the what-if curves."""
     comparisons: list[Annotated[AnyEntry, Field(discriminator="compare")]] | None = None
-    """An empty list means none; no key means a useful few."""
+    """Each entry names its kind under `compare`. Without this key you get a useful few, and with `[]` none."""
     checks: list[Annotated[AnyCheck, Field(discriminator="check")]] = []
+    """Each entry names its kind under `check`. One that fails, or has nothing to judge, gives exit status 1."""
     report: ReportSpec = ReportSpec()
+    """Formats and layout."""
 
     @model_validator(mode="after")
     def _adverse_side(self) -> Self:

@@ -1,6 +1,6 @@
 """Shapley values from random orderings, and 95% intervals for any engine's values against the whole reference.
 
-In the formulas, the background is B of the reference's N rows. docs/methods.md gives them in full.
+In the formulas, the background is B of the reference's N rows.
 """
 
 from collections.abc import Iterator
