@@ -339,7 +339,7 @@ def drift(result: DriftResult, say: Phrasing) -> Iterator[Block]:
         elif not result.segments:
             yield Paragraph(_calm_sentence(result, say))
     if any(part.prediction_psi for part in result.segments):
-        yield Group([_segment_table(result, say)], "scrolls")
+        yield _segment_table(result, say)
 
 
 def _calm_sentence(result: DriftResult, say: Phrasing) -> str:
