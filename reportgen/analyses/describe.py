@@ -37,12 +37,13 @@ from reportgen.schema.records import (
     ModelRecord,
     Output,
     Realism,
+    RecordedScore,
     SpecialCode,
     varied_shapes,
 )
 from reportgen.schema.results import Results
 from reportgen.schema.spec import ModelSpec
-from reportgen.stats.bins import codes_of
+from reportgen.stats.bins import codes_of, grade_codes
 from reportgen.stats.disclosure import LEAST_ROWS
 from reportgen.stats.sampling import RowSample
 
@@ -73,9 +74,23 @@ def describe_data(study: Study) -> Data:
         weight=weight,
         exposure=table.exposure,
         weight_label=f"{weight_label} times exposure" if table.total_weight and table.exposure else weight_label,
+        labels={name: own.label for name, own in study.spec.features.items() if own.label and name not in study.kinds},
         notes=list(table.notes),
         assumptions=list(table.assumptions),
     )
+
+
+def recorded_scores(study: Study, instances: list[Instance]) -> list[RecordedScore]:
+    def record(model: str, instance: Instance) -> RecordedScore:
+        found = RecordedScore(model=model, name=instance.name, response=instance.scores.get(model))
+        if found.response is None:
+            return found
+        decision, grades = study.decision_of(model), study.grades_of(model)
+        starts = [grade.start for grade in grades]
+        grade = grades[grade_codes(np.array([found.response]), starts)[0]].name if grades else None
+        return found.revised(decision=decision.outcome(found.response) if decision else None, grade=grade)
+
+    return [record(name, instance) for instance in instances for name, model in study.models.items() if model.column]
 
 
 def describe_feature(study: Study, column: Column) -> Feature:

@@ -78,11 +78,13 @@ def _plan_drift(entry: CompareDrift, context: Context, key: Key) -> Iterator[Def
     }
 
     @cache
-    def features() -> list[FeatureStability]:
-        weights, measured = (samples[0].weights, samples[1].weights), []
+    def features(*recorded: str) -> list[FeatureStability]:
+        """On the rows that have these models' scores."""
+        scored = study.with_scores(recorded, samples[0]), study.with_scores(recorded, samples[1])
+        weights, kept, measured = (scored[0].weights, scored[1].weights), _narrowed(parts, samples, scored), []
         for name, kind in study.kinds.items():
-            earlier, later = (rows.column(name) for rows in samples)
-            own = {} if name in (entry.by or ()) else parts
+            earlier, later = (rows.column(name) for rows in scored)
+            own = {} if name in (entry.by or ()) else kept
             by_segment = measure_stability(earlier, later, kind, weights, own, study.table.special.get(name))
             measured += [FeatureStability(feature=name, segment=part, **dict(psi)) for part, psi in by_segment.items()]
         return sorted(measured, key=lambda psi: psi.segment is not None)
@@ -135,7 +137,7 @@ def _plan_model(
     output: str,
     samples: Samples,
     parts: dict[str, SegmentRows],
-    features: Callable[[], list[FeatureStability]],
+    features: Callable[..., list[FeatureStability]],
 ) -> Deferred[DriftResult]:
     study = context.study
     earlier, later = (study.with_scores([model], rows) for rows in samples)
@@ -162,7 +164,7 @@ def _plan_model(
             gap=tests.gap.value,
             tests=tests,
             prediction_psi=psi[None],
-            psi=features(),
+            psi=features(model) if study.models[model].column else features(),
             segments=[
                 DriftSegment(
                     segment=name,

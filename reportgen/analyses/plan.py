@@ -20,6 +20,7 @@ from reportgen.analyses.describe import (
     plan_derived,
     plan_instances,
     plan_model,
+    recorded_scores,
 )
 from reportgen.analyses.every_row import plan_row_checks
 from reportgen.analyses.flaws.search import plan_search
@@ -136,6 +137,9 @@ def _check_instances_alone(study: Study, instances: list[Instance]) -> None:
 
 def _plan(context: Context, constraints: list[Constraint], in_memory: Collection[str]) -> Plan:
     study, spec = context.study, context.study.spec
+    recorded = recorded_scores(study, context.instances)
+    if not study.explained:
+        context = replace(context, instances=[])
     pairs = [(model, instance) for model in study.explained for instance in context.instances]
     for model, instance in pairs:
         context.explanations.plan(model, instance)
@@ -163,6 +167,7 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
             grades=study.grades_of(study.audited.name),
             references=context.explanations.references,
             instances=instances(),
+            recorded_scores=recorded,
             explanations=_explanations(context),
             profiles=[profile for deferred in profiles for profile in deferred()],
             comparisons=[deferred() for deferred in comparisons],

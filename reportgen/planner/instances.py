@@ -1,7 +1,7 @@
 """Turns the spec's `instances` into named rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -44,6 +44,7 @@ class Instance:
     id: str | None = None
     path: str | None = None
     observed: Value = None
+    scores: Mapping[str, float] = field(default_factory=dict)  # by model, of those that are columns
 
 
 def select_instances(study: Study, problems: Problems) -> list[Instance]:
@@ -70,8 +71,8 @@ def _predicted_class(study: Study, instance: Instance) -> str:
 
 
 def _instances_of(study: Study, entry: InstanceSpec, key: Key, room: int) -> list[Instance]:
-    if not study.explained:
-        study.require_explained(study.models, "an instance")
+    if not study.explained and (entry.values is not None or entry.set):
+        study.require_explained(study.models, "an instance with values of its own")
     read = [column for constraint in study.spec.constraints for column in study.constrained_by(constraint)]
     columns = list(dict.fromkeys([*study.features, *read]))
     changes = _parsed(study, entry.values or {}, (*key, "values")) | _parsed(study, entry.set, (*key, "set"))
@@ -102,12 +103,14 @@ def _instances_of(study: Study, entry: InstanceSpec, key: Key, room: int) -> lis
     table, instances = selected.table, []
     positions = _picked(study, selected, entry.pick or "first", count)
     rows = consolidate(table.frame.iloc[positions], [column for column in columns if column in table.frame])
+    recorded = {name: table.frame[model.column] for name, model in study.models.items() if model.column in table.kinds}
     for place, row in enumerate(positions.tolist()):
         identifier = str(table.frame[table.id].iloc[row]) if table.id else None
         own = identifier or f"row {row}"
         name = own if entry.name is None else entry.name if count == 1 else f"{entry.name}: {own}"
         observed = json_value(table.frame[table.target].iloc[row]) if table.target and not changes else None
-        picked = instance(name, origin, rows.iloc[[place]])
+        scores = {model: float(own.iloc[row]) for model, own in recorded.items() if pd.notna(own.iloc[row])}
+        picked = replace(instance(name, origin, rows.iloc[[place]]), scores={} if changes else scores)
         instances.append(replace(picked, row=row, id=identifier, path=selected.path, observed=observed))
     return instances
 
@@ -143,7 +146,7 @@ def _picked(study: Study, selected: Selected, pick: Pick, count: int) -> Ints:
 def _scores(study: Study, selected: Selected, pick: Pick) -> Floats:
     """By selected row: what the pick ranks them by."""
     table = replace(selected.table, frame=selected.frame)
-    first = next(iter(study.explained.values()))
+    first = study.audited
     others = [model for name, model in study.models.items() if model is not first and not study.has_own_scale(name)]
     if pick == "largest-error":
         if table.target is None or not is_comparable(first, table.frame[table.target]):

@@ -97,7 +97,7 @@ def document_of(results: Results) -> Document:
             "checks": judgements.checks(outline),
             "caveats": [judgements.findings(outline)],
             "comparisons": [Section("comparisons", "The model", of_model)] if of_model else [],
-            "instances": [_cases(pages, outline)] if pages else [],
+            "instances": [_cases(pages, outline)] if pages or results.recorded_scores else [],
             "other_models": other_models,
             "guide": [method.guide(outline.say)],
             "method": [method.method(outline.say)],
@@ -123,9 +123,9 @@ def _comparison(place: ComparisonPlace, outline: Outline) -> Section:
 
 def _cases(pages: list[Section], outline: Outline) -> Section:
     compared = [_comparison(place, outline) for place in outline.comparisons if place.is_of_cases]
-    return Section(
-        "cases", "The cases", [overview.instances_table(outline), *pages, *overview.grey_profile(outline), *compared]
-    )
+    tables = [overview.recorded_table(outline.say)] if outline.results.recorded_scores else []
+    tables += [overview.instances_table(outline)] if pages else []
+    return Section("cases", "The cases", [*tables, *pages, *overview.grey_profile(outline), *compared])
 
 
 def _number(document: Document) -> None:

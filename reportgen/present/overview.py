@@ -73,13 +73,31 @@ def _sentence(record: Overview, say: Phrasing) -> str:
     return f"{sentence}, against {listing(others, 3)}." if others else f"{sentence}."
 
 
+def recorded_table(say: Phrasing) -> Table:
+    scores = say.results.recorded_scores
+    known = {"Outcome": [one.decision for one in scores], "Grade": [one.grade for one in scores]}
+    columns = {title: names for title, names in known.items() if any(names)}
+    rows = [
+        Row(
+            Name(one.name),
+            Name(say.model(one.model)),
+            *(Name(names[place] or "–") for names in columns.values()),
+            numeric("none recorded" if one.response is None else number(one.response, 7, trim=True)),
+        )
+        for place, one in enumerate(scores)
+    ]
+    has_own_scale = any(one.decision and say.results.model_named[one.model].own_scale for one in scores)
+    notes = ["Outcomes keep the first model’s names, whichever way another scale runs."] if has_own_scale else []
+    return Table("Recorded scores", [Row("Instance", "Model", *columns, numeric("Score"))], rows, "scores", [*notes])
+
+
 def instances_table(outline: Outline) -> Table:
     results, say = outline.results, outline.say
     audited, *others = results.explained_models
     # A count over an exposure is not on the scale of the rate beside it.
     has_recorded = results.data.exposure is None and any(one.observed is not None for one in results.instances)
 
-    whose: Text = [":", Break(), Name(audited.label)] if others else ""
+    whose: Text = [":", Break(), Name(audited.label)] if others or audited != results.models[0] else ""
     columns = [numeric([say.response_name(results.output.explained), whose])]
     if others:
         columns.append(numeric("Other models" if others[1:] else others[0].label))

@@ -121,7 +121,7 @@ def segments_verdict(
 
     sentences, count = [], counted(len(measured), "segment")
     if failing:
-        sentences.append(f"It is past the limit in {len(failing):,} of {count}: {named(failing)}.")
+        sentences.append(f"It fails in {len(failing):,} of {count}: {named(failing)}.")
     if doubtful := [metric for metric in past if metric not in failing]:
         sentences.append(f"Past the limit, but within what chance gives among {count}: {named(doubtful)}.")
     if measured and not past:

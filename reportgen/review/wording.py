@@ -123,7 +123,8 @@ class Phrasing:
         """The label of a feature, or the name of a group or of any other column."""
         derived = (column for column in self.results.derived if column.name == name)
         known = self.results.feature_named.get(name) or next(derived, None)
-        return isolated(known.label if known and name not in self.results.groups else name)
+        label = known.label if known else self.results.data.labels.get(name, name)
+        return isolated(name if name in self.results.groups else label)
 
     def features(self, names: Iterable[str], most: int = 5) -> str:
         return listing(map(self.feature, names), most)

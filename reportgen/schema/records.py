@@ -145,6 +145,8 @@ class Data(Record):
     """The column that weights every mean, which may be the exposure."""
     exposure: str | None = None
     weight_label: str | None = None
+    labels: dict[str, Wording] = {}
+    """Of the other columns that the spec labels."""
     notes: list[Wording] = []
     assumptions: list[Assumption] = []
 
@@ -232,6 +234,17 @@ class Realism(Record):
     unusual: bool
     far_mixed_rows: Unitless
     """The share of its mixed rows that lie farther from the data than 99% of real rows."""
+
+
+class RecordedScore(Record):
+    """What a model that is only a column gave an instance."""
+
+    model: str
+    name: str
+    response: Prediction | None
+    """Null for an empty cell, and for a row that the spec wrote or changed."""
+    decision: str | None = None
+    grade: str | None = None
 
 
 class InstanceRecord(Record):

@@ -42,6 +42,7 @@ from reportgen.schema.records import (
     Overview,
     Provenance,
     Reconciliation,
+    RecordedScore,
     Search,
 )
 
@@ -82,6 +83,7 @@ class Results(Record):
     """Likewise for what drives it."""
     references: dict[str, Reference]
     instances: list[InstanceRecord]
+    recorded_scores: list[RecordedScore] = []
     explanations: list[Explanation]
     profiles: list[Profile]
     flips: list[Flip] = []

@@ -89,6 +89,32 @@ def test_beside_a_real_model_only_that_is_explained_and_called(table, order):
     assert swaps.to_adverse + swaps.from_adverse == ((scored.pd >= 0.3) != (risk(scored) >= 0.3)).sum()
 
 
+@pytest.mark.parametrize("given", [{}, {"real": risk}])
+def test_an_instance_gets_the_recorded_score_with_its_outcome_and_grade(table, given):
+    models = {"live": COLUMN} | {name: {"features": ["x", "z"]} for name in given}
+    spec = {"data": {"target": "bad"}, "output": {"class": 1}, "models": models, "comparisons": []}
+    spec |= {"decision": DECISION, "grades": {"Safe": 0, "Unsafe": 0.5}}
+    spec["instances"] = [{"row": 0}, {"pick": "highest"}, {"pick": "lowest"}]
+    report = reportgen.build(spec, data=table, models=given)
+    assert [(one.response, one.decision, one.grade) for one in report.results.recorded_scores] == [
+        (None, None, None),
+        (table.pd.max(), "Decline", "Unsafe"),
+        (table.pd.min(), "Accept", "Safe"),
+    ]
+    assert "none recorded" in report.to_html()
+
+
+def test_drift_of_the_features_is_on_the_rows_with_a_score_and_periods_take_their_label(table):
+    rows = table.assign(
+        pd=table.pd.mask((table.z >= 0) & (table.x > 0.5)), day=pd.date_range("2025-01-01", periods=500)
+    )
+    comparisons = [GAPS[2], {"compare": "performance", "by": "day", "period": "year"}]
+    spec = {"data": {"target": "bad", "features": ["x"]}, "features": {"day": {"label": "Opening date"}}}
+    gaps, whole = (build(own, {"m": COLUMN}, comparisons=comparisons, **spec) for own in (rows, rows.dropna()))
+    assert compared(gaps, "drift").psi[0].value == pytest.approx(compared(whole, "drift").psi[0].value)
+    assert "Opening date" in compared(gaps, "performance").title
+
+
 def test_a_column_can_be_held_to_a_real_model_and_to_a_ranking_score(table):
     models = {"live": COLUMN, "real": {"features": ["x", "z"]}, "bureau": BUREAU}
     checks = [{"check": "no-worse", "than": name, "sample": "all"} for name in ("real", "bureau")]
@@ -187,7 +213,7 @@ def test_grades_in_points_are_not_applied_to_a_probability(table):
         ({"m": BUREAU}, {"decision": DECISION}, "outside"),
         ({"m": BUREAU}, {"grades": {"A": 0, "B": 0.1, "C": 0.3}}, "Give the grades on their scale"),
         ({"m": {"scores": "group"}}, {}, "must hold numbers"),
-        ({"m": COLUMN}, {"instances": [{"row": 1}]}, "column of recorded scores"),
+        ({"m": COLUMN}, {"instances": [{"row": 1, "set": {"x": 0}}]}, "column of recorded scores"),
         ({"m": COLUMN}, {"comparisons": [{"compare": "ale"}]}, "column of recorded scores"),
         ({"m": COLUMN, "b": BUREAU}, {"comparisons": [{"compare": "challenger"}]}, "models.b.cutoff"),
     ],
