@@ -49,9 +49,10 @@ _REPORT_FILES = (*_CSV_HEADERS, PREDICTIONS_FILE, _WORD_FILE, "report.pdf", "rep
 
 
 def check_build(document: Document, out: Path, formats: Collection[str], junit: Path | None, approve: bool) -> None:
+    """Refuse a build whose files would overwrite an input, an approved report or a file of the user's."""
     inputs = inputs_of(document, out, junit)
     names = [*file_names(formats), *([PREDICTIONS_FILE] if document.spec.report.predictions else [])]
-    approved = dict.fromkeys(provenance.approved_reports(document), "the approved report")
+    approved = _approved(document)
     _check_targets([out / name for name in names if name not in FILE_NAMES.values()], approved)
     _check_targets([out / name for name in names], inputs, _is_report_file)
     for path in approved_in(document, out):
@@ -63,8 +64,7 @@ def check_build(document: Document, out: Path, formats: Collection[str], junit: 
 
 
 def check_summary(document: Document, out: Path, junit: Path | None, summary: Path) -> None:
-    inputs = inputs_of(document, out, junit)
-    inputs |= dict.fromkeys(provenance.approved_reports(document), "the approved report")
+    inputs = inputs_of(document, out, junit) | _approved(document)
     if junit:
         inputs[junit] = "the JUnit file"
     _check_place(summary, out, "--summary")
@@ -78,8 +78,7 @@ def approved_in(document: Document, out: Path) -> list[Path]:
 
 
 def check_explain(document: Document, rows: Path | None, table: Path) -> None:
-    inputs = inputs_of(document, table.parent)
-    inputs |= dict.fromkeys(provenance.approved_reports(document), "the approved report")
+    inputs = inputs_of(document, table.parent) | _approved(document)
     if rows:
         inputs[rows] = "the rows to explain"
     _check_targets([table], inputs, _is_explained_table)
@@ -87,6 +86,7 @@ def check_explain(document: Document, rows: Path | None, table: Path) -> None:
 
 
 def record_beside(table: Path) -> Path:
+    """Where the record of how a table of explanations was made is kept."""
     return table.with_name(f"{table.name}.json")
 
 
@@ -160,6 +160,10 @@ def inputs_of(document: Document, out: Path, junit: Path | None = None) -> dict[
         elif file.role != "baseline" and os.path.isfile(path):
             inputs[path] = f"the {file.role}"
     return inputs
+
+
+def _approved(document: Document) -> dict[Path, str]:
+    return dict.fromkeys(provenance.approved_reports(document), "the approved report")
 
 
 def _template_files(folder: Path, out: Path, junit: Path | None) -> dict[Path, str]:
@@ -306,6 +310,7 @@ def write(files: Mapping[Path, Content]) -> None:
 
 
 def write_summary(path: Path, summary: bytes) -> None:
+    """A CI job's summary is added to. Any other is replaced, and signed so that we know it again."""
     if not _is_job_summary(path):
         write({path: _signed(summary)})
         return

@@ -51,6 +51,16 @@ def computed_inputs(document: Document, data_in_memory: bool, models_in_memory: 
     return [*(Input(role=role, path="(in memory)", sha256=None) for role in replaced), *inputs]
 
 
+def named_files(document: Document) -> list[NamedFile]:
+    """Every file and folder that the spec names."""
+    return [*computed_from(document.spec), *_other_files(document)]
+
+
+def approved_reports(document: Document) -> list[Path]:
+    """Those that the `baseline` checks name, whether or not they exist yet."""
+    return [document.folder / path for check in document.spec.checks for path in check.reports()]
+
+
 def _other_files(document: Document) -> list[NamedFile]:
     spec, files = document.spec, []
     if spec.report.logo:
@@ -66,20 +76,6 @@ def _other_files(document: Document) -> list[NamedFile]:
             if (document.folder / path).is_file():
                 files.append(NamedFile("baseline", Path(path), ("checks", position, "path")))
     return files
-
-
-def named_files(document: Document) -> list[NamedFile]:
-    """Every file and folder that the spec names."""
-    return [*computed_from(document.spec), *_other_files(document)]
-
-
-def approved_reports(document: Document) -> list[Path]:
-    """Those that the `baseline` checks name, whether or not they exist yet."""
-    return [document.folder / path for check in document.spec.checks for path in check.reports()]
-
-
-def rebuild_command(spec_name: str) -> str:
-    return f"reportgen build {shlex.quote(spec_name)}"
 
 
 def provenance_of(document: Document, computed: list[Input]) -> Provenance:
@@ -100,6 +96,10 @@ def provenance_of(document: Document, computed: list[Input]) -> Provenance:
     )
 
 
+def rebuild_command(spec_name: str) -> str:
+    return f"reportgen build {shlex.quote(spec_name)}"
+
+
 def _text_with_relative_paths(document: Document) -> str:
     text = document.source.content.decode("utf-8")
     paths = [str(file.path) for file in named_files(document)]
@@ -114,6 +114,7 @@ _version = cache(metadata.version)  # each call parses the package's whole descr
 
 
 def package_versions(also: Iterable[str] = ()) -> dict[str, str]:
+    """Of Python, of what every report depends on, and of `also`, as far as they are installed."""
     versions = {"python": platform.python_version()}
     for name in dict.fromkeys([*_ALWAYS, *sorted(also)]):
         with suppress(metadata.PackageNotFoundError):
@@ -122,6 +123,7 @@ def package_versions(also: Iterable[str] = ()) -> dict[str, str]:
 
 
 def audit_of(document: Document) -> Audit:
+    """The spec's `audit`, with its date settled and its sections read from their files."""
     audit = document.spec.audit
     date, epoch = audit.date, os.environ.get("SOURCE_DATE_EPOCH")
     if date is None and epoch:
@@ -147,6 +149,7 @@ def _chapter(document: Document, position: int) -> Chapter:
 
 
 def layout_of(document: Document) -> Layout:
+    """The spec's choices for the page, with the logo embedded."""
     report, logo = document.spec.report, None
     if report.logo:
         path = document.folder / report.logo
@@ -155,10 +158,9 @@ def layout_of(document: Document) -> Layout:
         if path.stat().st_size > limits.LOGO_BYTES:
             raise InputError(f"the logo is past the limit of {limits.LOGO_BYTES:,} bytes.", ("report", "logo"))
         kind, content = _LOGO_TYPES[path.suffix.lower()], path.read_bytes()
+        is_svg = kind == "svg+xml"
         try:
-            content = (
-                _PICTURE_IN_SVG.sub(_encoded_without_cmyk, content) if kind == "svg+xml" else _without_cmyk(content)
-            )
+            content = _PICTURE_IN_SVG.sub(_encoded_without_cmyk, content) if is_svg else _without_cmyk(content)
         except (OSError, ValueError) as error:
             raise InputError("the logo cannot be read as a picture.", ("report", "logo")) from error
         logo = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

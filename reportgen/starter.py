@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -49,23 +48,8 @@ _OPENING = [
 _HEADING_REMARKS = {"comparisons": "these replace the default ones", "checks": "a failed one gives exit status 1"}
 
 
-def scalar(value: object) -> str:
-    text = str(value)
-    if re.fullmatch(r"[\w./][\w./ -]*(?<! )", text) and text.lower() != "null":
-        return text
-    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=sys.maxsize).strip()
-
-
-def flow(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{scalar(key)}: {flow(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(flow, value)) + "]"
-    return scalar(value)
-
-
 @dataclass(frozen=True)
-class Request:
+class InitArguments:
     """The arguments of `init`."""
 
     data: Path
@@ -77,164 +61,64 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Split:
+class SampleSplit:
     column: str | None
     selectors: dict[str, Keys]  # by the name of each sample, the earlier one first
 
 
-def id_column(table: Table, spoken_for: Iterable[str]) -> str | None:
-    excluded = set(map(skeleton, spoken_for))
-    return next((name for name in table.frame if skeleton(name) not in excluded and _names_rows(table, name)), None)
-
-
-def _names_rows(table: Table, name: str) -> bool:
-    values = table.frame[name]
-    is_number = re.fullmatch(r"[\d.,]+|.*%", str(values.iloc[0]))
-    is_text = table.kinds[name] == "categorical" and not is_number
-    return bool((_ID_NAME.search(name) or is_text) and values.notna().all() and values.is_unique)
-
-
-def holds_percentages(table: Table, name: str) -> bool:
-    return table.kinds[name] == "categorical" and any(str(level).endswith("%") for level in table.levels[name])
-
-
-def could_be_scores(table: Table, name: str) -> bool:
-    return bool(_SCORE_NAME.search(name)) or holds_percentages(table, name)
-
-
-def class_columns(study: Study) -> list[str]:
-    """The unused columns that hold exactly the model's classes."""
-    frame, classes = study.table.frame, set(study.audited.outputs)
-    unused = [name for name in frame if name not in study.features]
-    return [name for name in unused if set(map(label, frame[name].dropna().unique())) == classes]
-
-
-def first_predictions(study: Study) -> pd.DataFrame:
-    """The audited model's predictions for rows spread evenly over the data, with a column for each output."""
-    frame = study.table.frame
-    rows = frame.iloc[:: max(1, len(frame) // _TRIAL_ROWS)]
-    return pd.DataFrame(study.audited.predict(rows), index=rows.index, columns=list(study.audited.outputs))
-
-
-def target_column(study: Study, predictions: pd.DataFrame, candidates: Sequence[str]) -> str | None:
-    """The unused column that follows the predictions most closely."""
-    table, output = study.table, study.audited.outputs[-1]
-    rows = table.frame.loc[predictions.index]
-    if study.audited.classifier:
-        outcomes = {name: rows[name].map(label) == output for name in class_columns(study)}
-    else:
-        unused = [name for name in candidates if name not in study.features and not could_be_scores(table, name)]
-        outcomes = {name: rows[name] for name in unused if _is_number(table, name)}
-    varying = pd.DataFrame(outcomes, index=rows.index, dtype=float)
-    varying = varying.loc[:, varying.nunique() > 1]
-    if varying.empty or predictions[output].nunique() < 2:
-        return None
-    correlations = varying.corrwith(predictions[output], method="spearman")
-    return str(correlations.idxmax()) if correlations.max() >= _LEAST_CORRELATION else None
-
-
-def weight_column(table: Table, candidates: Sequence[str]) -> str | None:
-    return next((name for name in candidates if _words(name) & _WEIGHT_WORDS and _can_weigh(table, name)), None)
-
-
-def exposure_column(table: Table, candidates: Sequence[str]) -> str | None:
-    return next((name for name in candidates if _words(name) & _EXPOSURE_WORDS and _can_weigh(table, name)), None)
-
-
-def group_column(table: Table, candidates: Sequence[str], unused: Sequence[str]) -> str | None:
-    """One whose name suggests groups of people, or else an unused one with a few levels."""
-    named = [name for name in candidates if _words(name) & _GROUP_WORDS]
-    usable = [name for name in named if _is_number(table, name) or _has_few_levels(table, name)]
-    usable += [name for name in candidates if name in unused and _has_few_levels(table, name)]
-    return usable[0] if usable else None
-
-
-def labelled_split(table: Table, candidates: Iterable[str]) -> Split | None:
-    """By a column with levels such as train and test."""
-    for name in candidates:
-        levels = [label(level) for level in table.levels[name]] if _has_few_levels(table, name) else []
-        earlier = [level for level in levels if _words(level) & _EARLIER_WORDS]
-        later = [level for level in levels if _words(level) & _LATER_WORDS and level not in earlier]
-        if earlier and later:
-            return Split(name, {"development": _rows_at(name, earlier[0]), "validation": _rows_at(name, later[0])})
-    return None
-
-
-def dated_split(table: Table, candidates: Iterable[str]) -> Split | None:
-    """By a date or a year."""
-    for name in candidates:
-        is_year = table.kinds[name] == "whole" and name.lower() == "year"
-        values = table.frame[name].dropna()
-        if (is_year or table.kinds[name] == "date") and values.nunique() > 1:
-            start = max(values.quantile(_EARLIER_SHARE, interpolation="higher"), values[values > values.min()].min())
-            cut = label(start) if is_year else str(start.date())
-            column = _in_expression(name)
-            return Split(name, {"earlier": {"where": f"{column} < {cut}"}, "later": {"where": f"{column} >= {cut}"}})
-    return None
-
-
-def _rows_at(name: str, level: str) -> Keys:
-    constant = f'"{level}"' if "'" in level else f"'{level}'"
-    return {"where": f"{_in_expression(name)} == {constant}"}
-
-
-def _in_expression(name: str) -> str:
-    is_plain = re.fullmatch(r"[^\W\d]\w*", name) and name.lower() not in ("and", "or", "not", "in", "true", "false")
-    return name if is_plain else f"`{name}`"
-
-
-def _words(name: str) -> set[str]:
-    """Of a name in snake_case, CamelCase or plain words."""
-    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
-
-
-def _is_number(table: Table, name: str) -> bool:
-    return table.kinds[name] in ("numeric", "whole")
-
-
-def _can_weigh(table: Table, name: str) -> bool:
-    values = table.frame[name]
-    return _is_number(table, name) and bool(values.notna().all() and values.min() >= 0 and values.max() > 0)
-
-
-def _has_few_levels(table: Table, name: str) -> bool:
-    return 2 <= len(table.levels.get(name, ())) <= _MOST_LEVELS
-
-
 @dataclass(frozen=True)
 class Draft:
+    """The keys that a spec cannot do without, and the study that they plan."""
+
     data: Keys
     models: dict[str, Keys]
     study: Study
+    no_code: bool
     scored_class: str | None = None  # the class whose probability the recorded scores hold
     model_columns: frozenset[str] = frozenset()  # those that the models name, as skeletons
     remarks: dict[str, str] = field(default_factory=dict)  # by key of `data`: why it has its value
-    split: Split | None = None  # one that is beyond doubt
+    split: SampleSplit | None = None  # one that is beyond doubt
     protected: Sequence[str] = ()
-
-    def keys(self) -> Keys:
-        return trial_keys(self.data, self.models, self.scored_class)
 
     def is_model_column(self, name: str) -> bool:
         return skeleton(name) in self.model_columns
 
 
-def trial_keys(data: Keys, models: dict[str, Keys], output: str | None = None) -> Keys:
-    return {
-        "data": data,
-        "models": models,
-        "output": {"class": output},
-        "instances": [{"row": 0}],
-        "comparisons": [],
-        "shapley": {"shortcuts": False},
-    }
+@dataclass(frozen=True)
+class Proposal:
+    """One line of the spec that the draft could do without."""
+
+    section: str  # a top-level key of the spec
+    key: str | None  # within the section; None for an item of a list, or for the whole section
+    value: Any
+    remark: str = ""
+    needs: tuple[str, ...] = ()  # the sections or keys of other proposals, without which it does not build
+    is_on: bool = False  # written without the comment mark
+
+    @property
+    def is_item(self) -> bool:
+        return self.section in ("comparisons", "checks")
 
 
-def plan_trial(keys: Keys, no_code: bool) -> Study:
-    return pipeline.plan(load(keys), pipeline.Options(no_code=no_code)).study
+def starter_spec(arguments: InitArguments, out: Path) -> str:
+    """The spec's text. It has been planned as it stands, and again with its commented lines."""
+    if not arguments.model_files and arguments.target is None:
+        raise InputError("Give a model with --model FILE, or a column for a stand-in model with --target COLUMN.")
+    models = _model_entries(arguments.model_files)
+    try:
+        draft = _first_draft(arguments, models)
+        return _spec_text(draft, _workable_proposals(draft), out)
+    except InputError as error:
+        data = {"path": str(arguments.data), "target": arguments.target}
+        start = [*_data(data, {}, out), "", *_models(models, out), "instances:", "  - {row: 0}"]
+        lines = [str(error), "  No spec was written. To set the keys named above, start from this one:", ""]
+        raise InputError("\n".join([*lines, *(f"  {line}" for line in start)])) from error
 
 
-def model_entries(files: Sequence[str]) -> dict[str, Keys]:
+# The draft
+
+
+def _model_entries(files: Sequence[str]) -> dict[str, Keys]:
     entries: dict[str, Keys] = {}
     for file in files:
         script, _, function = file.rpartition(":")
@@ -248,25 +132,25 @@ def model_entries(files: Sequence[str]) -> dict[str, Keys]:
     return entries
 
 
-def first_draft(request: Request, models: dict[str, Keys]) -> Draft:
-    used = _model_columns(models, request.no_code)
+def _first_draft(arguments: InitArguments, models: dict[str, Keys]) -> Draft:
+    used = _model_columns(models, arguments.no_code)
     model_columns = frozenset(map(skeleton, used))
-    table = load_table(request.data, DataSpec(target=request.target), {}, Wanted(used, everything=False))
-    target = find_column(table, request.target) if request.target else None
-    protected = list(dict.fromkeys(find_column(table, name) for name in request.protected))
-    data: Keys = {"path": str(request.data), "id": id_column(table, [*used, target or ""]), "target": target}
+    table = load_table(arguments.data, DataSpec(target=arguments.target), {}, Wanted(used, everything=False))
+    target = find_column(table, arguments.target) if arguments.target else None
+    protected = list(dict.fromkeys(find_column(table, name) for name in arguments.protected))
+    data: Keys = {"path": str(arguments.data), "id": _id_column(table, [*used, target or ""]), "target": target}
     others = [name for name in table.frame if name not in (data["id"], target)]
-    split = labelled_split(table, (name for name in others if skeleton(name) not in model_columns))
+    split = _labelled_split(table, (name for name in others if skeleton(name) not in model_columns))
     if not used and (split or protected):
         # A stand-in should not learn from a protected column, but your own model may need it.
         aside = [split and split.column, *(() if models else protected)]
         data["features"] = [name for name in others if name not in aside]
-    if request.later:
-        split = Split(None, {"development": {}, "validation": {"path": str(request.later)}})
-    draft = _planned(data, models or {"stand-in": _stand_in(table, data["target"], split)}, table, request.no_code)
+    if arguments.later:
+        split = SampleSplit(None, {"development": {}, "validation": {"path": str(arguments.later)}})
+    draft = _planned(data, models or {"stand-in": _stand_in(table, data["target"], split)}, table, arguments.no_code)
     remarks = {"id": "it has another value in every row", "percent": "the scores are written as percentages"}
     if target is None:
-        candidates = class_columns(draft.study)
+        candidates = _class_columns(draft.study)
         if len(candidates) == 1:
             draft = replace(draft, data=draft.data | {"target": candidates[0]})
             remarks["target"] = "a guess: the only unused column that holds the model's classes"
@@ -282,7 +166,7 @@ def _model_columns(models: dict[str, Keys], no_code: bool) -> list[str]:
     return used
 
 
-def _stand_in(table: Table, target: str, split: Split | None) -> Keys:
+def _stand_in(table: Table, target: str, split: SampleSplit | None) -> Keys:
     kind = table.kinds[target]
     has_classes = kind in ("categorical", "boolean") or (
         kind == "whole" and table.frame[target].nunique() <= _MOST_CLASSES
@@ -294,70 +178,76 @@ def _stand_in(table: Table, target: str, split: Split | None) -> Keys:
     return {"fit": f"sklearn.ensemble.HistGradientBoosting{role}"} | rows
 
 
+def _plan(
+    data: Keys,
+    models: dict[str, Keys],
+    no_code: bool,
+    scored_class: str | None = None,
+    proposals: Sequence[Proposal] = (),
+) -> Draft:
+    """Raises if a spec with these keys and proposals cannot be planned."""
+    keys: Keys = {"data": dict(data), "models": dict(models), "output": {"class": scored_class}}
+    keys |= {"instances": [{"row": 0}], "comparisons": [], "shapley": {"shortcuts": False}}
+    for proposal in proposals:
+        if proposal.is_item:
+            keys.setdefault(proposal.section, []).append(proposal.value)
+        elif proposal.key is None:
+            keys[proposal.section] = proposal.value
+        else:
+            keys.setdefault(proposal.section, {})[proposal.key] = proposal.value
+    study = pipeline.plan(load(keys), pipeline.Options(no_code=no_code)).study
+    return Draft(data, models, study, no_code, scored_class)
+
+
 def _planned(data: Keys, models: dict[str, Keys], table: Table, no_code: bool) -> Draft:
     """Plans the spec, giving each model any column that it reproduces."""
     try:
-        draft = Draft(data, models, plan_trial(trial_keys(data, models), no_code))
+        draft = _plan(data, models, no_code)
     except InputError:
         # A model that names no columns was offered the scores as one of them.
         others = data.get("features") or [name for name in table.frame if name not in (data["id"], data["target"])]
-        features = [name for name in others if not could_be_scores(table, name)]
+        features = [name for name in others if not _could_be_scores(table, name)]
         if features == others or not features:
             raise
-        narrowed = data | {"features": features}
         with suppress(InputError):
-            draft = Draft(data, models, plan_trial(trial_keys(narrowed, models), no_code))
-            if scored := _with_scores(draft, narrowed, no_code):
+            if scored := _with_scores(_plan(data | {"features": features}, models, no_code), data):
                 return scored
         raise
-    return _with_scores(draft, data, no_code) or draft
+    return _with_scores(draft, data) or draft
 
 
-def _with_scores(draft: Draft, planned_data: Keys, no_code: bool) -> Draft | None:
+def _with_scores(draft: Draft, data: Keys) -> Draft | None:
+    """The draft for these keys of `data`, with each column that a model reproduces as its scores. None if none is."""
     if any("fit" in entry for entry in draft.models.values()):
         return None
-    for percent, study in _readings(draft, planned_data, no_code):
+    for percent, study in _readings(draft):
         output, models = None, dict(draft.models)
         for name, entry in draft.models.items():
             if match := matching_column(study, name, output):
                 column, output = match
                 models[name] = entry | {"scores": column}
         if output is not None:
-            data = draft.data | {"percent": percent}
-            if "features" in data:
+            keys = data | {"percent": percent}
+            if features := keys.get("features"):
                 recorded = [entry.get("scores") for entry in models.values()]
-                data["features"] = [name for name in data["features"] if name not in recorded]
+                keys["features"] = [name for name in features if name not in recorded]
             scored_class = output if study.audited.classifier else None
             with suppress(InputError):  # as when a function only hands that column back
-                return Draft(data, models, plan_trial(trial_keys(data, models, scored_class), no_code), scored_class)
+                return _plan(keys, models, draft.no_code, scored_class)
     return None
 
 
-def _readings(draft: Draft, planned_data: Keys, no_code: bool) -> Iterator[tuple[str | None, Study]]:
+def _readings(draft: Draft) -> Iterator[tuple[str | None, Study]]:
     """The study under each value of `data.percent` that could turn a column into scores."""
     yield None, draft.study
     table = draft.study.table
-    if any(holds_percentages(table, name) for name in table.frame):
+    if any(_holds_percentages(table, name) for name in table.frame):
         for percent in ("fraction", "number"):
-            try:
-                study = plan_trial(trial_keys(planned_data | {"percent": percent}, draft.models), no_code)
-            except InputError:
-                continue
-            yield percent, study
+            with suppress(InputError):
+                yield percent, _plan(draft.data | {"percent": percent}, draft.models, draft.no_code).study
 
 
-@dataclass(frozen=True)
-class Proposal:
-    section: str  # a top-level key of the spec
-    key: str | None  # within the section; None for an item of a list, or for the whole section
-    value: Any
-    remark: str = ""
-    needs: tuple[str, ...] = ()  # the sections or keys of other proposals, without which it does not build
-    is_on: bool = False  # written without the comment mark
-
-    @property
-    def is_item(self) -> bool:
-        return self.section in ("comparisons", "checks")
+# Proposals
 
 
 @dataclass(frozen=True)
@@ -367,22 +257,22 @@ class _Roles:
     target: str | None
     weight: str | None
     exposure: str | None
-    split: Split | None
+    split: SampleSplit | None
     is_split_on: bool
     groups: Sequence[str]
 
 
-def workable_proposals(draft: Draft, no_code: bool) -> list[Proposal]:
+def _workable_proposals(draft: Draft) -> list[Proposal]:
     """Those with which the spec can still be planned."""
     try:
-        predictions = first_predictions(draft.study)
+        predictions = _first_predictions(draft.study)
     except InputError:
         return []  # the build names the row on which the model fails
     proposals = list(_proposals(draft, predictions))
-    if _refusal(draft, proposals, no_code):
+    if _refusal(draft, proposals):
         kept: list[Proposal] = []
         for proposal in sorted(proposals, key=lambda proposal: not proposal.is_on and proposal.section != "output"):
-            error = _refusal(draft, [*kept, proposal], no_code)
+            error = _refusal(draft, [*kept, proposal])
             if error is None:
                 kept.append(proposal)
             elif _was_asked_for(proposal, draft):
@@ -392,26 +282,25 @@ def workable_proposals(draft: Draft, no_code: bool) -> list[Proposal]:
     return [replace(one, is_on=True) if one.section == "output" and "output" in needed else one for one in proposals]
 
 
+def _refusal(draft: Draft, proposals: Sequence[Proposal]) -> InputError | None:
+    try:
+        _plan(draft.data, draft.models, draft.no_code, draft.scored_class, proposals)
+    except InputError as error:
+        return error
+    return None
+
+
 def _was_asked_for(proposal: Proposal, draft: Draft) -> bool:
     """By --later or --protected, so that leaving it out would go against the command."""
     keys = proposal.value if isinstance(proposal.value, dict) else {}
     return "path" in keys or keys.get("check") == "unused" or (proposal.is_on and keys.get("by") in draft.protected)
 
 
-def _refusal(draft: Draft, proposals: Sequence[Proposal], no_code: bool) -> InputError | None:
-    keys = deepcopy(draft.keys())
-    for proposal in proposals:
-        if proposal.is_item:
-            keys.setdefault(proposal.section, []).append(proposal.value)
-        elif proposal.key is None:
-            keys[proposal.section] = proposal.value
-        else:
-            keys.setdefault(proposal.section, {})[proposal.key] = proposal.value
-    try:
-        plan_trial(keys, no_code)
-    except InputError as error:
-        return error
-    return None
+def _first_predictions(study: Study) -> pd.DataFrame:
+    """The audited model's predictions for rows spread evenly over the data, with a column for each output."""
+    frame = study.table.frame
+    rows = frame.iloc[:: max(1, len(frame) // _TRIAL_ROWS)]
+    return pd.DataFrame(study.audited.predict(rows), index=rows.index, columns=list(study.audited.outputs))
 
 
 def _proposals(draft: Draft, predictions: pd.DataFrame) -> Iterator[Proposal]:
@@ -422,9 +311,8 @@ def _proposals(draft: Draft, predictions: pd.DataFrame) -> Iterator[Proposal]:
     if roles.weight:
         yield Proposal("data", "weight", roles.weight, "if each row stands for that many cases")
     if roles.exposure:
-        yield Proposal(
-            "data", "exposure", roles.exposure, "if the target is a total over it, and predictions are rates"
-        )
+        remark = "if the target is a total over it, and predictions are rates"
+        yield Proposal("data", "exposure", roles.exposure, remark)
     has_target = bool(draft.data["target"] or roles.target)
     has_benchmark = has_target and len(draft.models) == 1 and "benchmark" not in draft.models
     yield from _decision(draft, predictions)
@@ -452,16 +340,16 @@ def _roles(draft: Draft, predictions: pd.DataFrame) -> _Roles:
         return [name for name in table.frame if name not in (*spoken_for, *others)]
 
     not_inputs = [name for name in free() if not draft.is_model_column(name)]
-    weight = weight_column(table, not_inputs)
+    weight = _weighing_column(table, not_inputs, _WEIGHT_WORDS)
     exposure = None
     if not study.audited.classifier:
-        exposure = exposure_column(table, [name for name in not_inputs if name != weight])
-    target = None if draft.data["target"] else target_column(study, predictions, free(weight, exposure))
-    split = draft.split or dated_split(table, free(target))
+        exposure = _weighing_column(table, [name for name in not_inputs if name != weight], _EXPOSURE_WORDS)
+    target = None if draft.data["target"] else _target_column(study, predictions, free(weight, exposure))
+    split = draft.split or _dated_split(table, free(target))
     # Samples that are cut along one of the model's own features would differ in it by construction.
     is_split_on = split is not None and split.column not in study.features
     unused = [name for name in table.frame if name not in study.features]
-    group = group_column(table, free(target, weight, exposure, split.column if split else None), unused)
+    group = _group_column(table, free(target, weight, exposure, split.column if split else None), unused)
     return _Roles(target, weight, exposure, split, is_split_on, draft.protected or [*filter(None, [group])])
 
 
@@ -534,11 +422,126 @@ def _audits(draft: Draft, roles: _Roles, has_target: bool, has_benchmark: bool) 
         yield check("swaps", {"max": 0.05}, "output", "decision")
 
 
-def bare_spec(data: Keys, models: dict[str, Keys], out: Path) -> list[str]:
-    return [*_data(data, {}, out), "", *_models(models, out), "instances:", "  - {row: 0}"]
+# Guessing what a column is for
 
 
-def spec_text(draft: Draft, proposals: Sequence[Proposal], out: Path) -> str:
+def _id_column(table: Table, spoken_for: Iterable[str]) -> str | None:
+    excluded = set(map(skeleton, spoken_for))
+    return next((name for name in table.frame if skeleton(name) not in excluded and _names_rows(table, name)), None)
+
+
+def _names_rows(table: Table, name: str) -> bool:
+    values = table.frame[name]
+    is_number = re.fullmatch(r"[\d.,]+|.*%", str(values.iloc[0]))
+    is_text = table.kinds[name] == "categorical" and not is_number
+    return bool((_ID_NAME.search(name) or is_text) and values.notna().all() and values.is_unique)
+
+
+def _holds_percentages(table: Table, name: str) -> bool:
+    return table.kinds[name] == "categorical" and any(str(level).endswith("%") for level in table.levels[name])
+
+
+def _could_be_scores(table: Table, name: str) -> bool:
+    return bool(_SCORE_NAME.search(name)) or _holds_percentages(table, name)
+
+
+def _class_columns(study: Study) -> list[str]:
+    """The unused columns that hold exactly the model's classes."""
+    frame, classes = study.table.frame, set(study.audited.outputs)
+    unused = [name for name in frame if name not in study.features]
+    return [name for name in unused if set(map(label, frame[name].dropna().unique())) == classes]
+
+
+def _target_column(study: Study, predictions: pd.DataFrame, candidates: Sequence[str]) -> str | None:
+    """The unused column that follows the predictions most closely."""
+    table, output = study.table, study.audited.outputs[-1]
+    rows = table.frame.loc[predictions.index]
+    if study.audited.classifier:
+        outcomes = {name: rows[name].map(label) == output for name in _class_columns(study)}
+    else:
+        unused = [name for name in candidates if name not in study.features and not _could_be_scores(table, name)]
+        outcomes = {name: rows[name] for name in unused if _is_number(table, name)}
+    varying = pd.DataFrame(outcomes, index=rows.index, dtype=float)
+    varying = varying.loc[:, varying.nunique() > 1]
+    if varying.empty or predictions[output].nunique() < 2:
+        return None
+    correlations = varying.corrwith(predictions[output], method="spearman")
+    return str(correlations.idxmax()) if correlations.max() >= _LEAST_CORRELATION else None
+
+
+def _weighing_column(table: Table, candidates: Sequence[str], words: set[str]) -> str | None:
+    """The first with one of these words in its name, and with numbers that could weigh the rows."""
+    for name in candidates:
+        values = table.frame[name]
+        is_likely = _words(name) & words and _is_number(table, name) and values.notna().all()
+        if is_likely and values.min() >= 0 and values.max() > 0:
+            return name
+    return None
+
+
+def _group_column(table: Table, candidates: Sequence[str], unused: Sequence[str]) -> str | None:
+    """One whose name suggests groups of people, or else an unused one with a few levels."""
+    named = [name for name in candidates if _words(name) & _GROUP_WORDS]
+    usable = [name for name in named if _is_number(table, name) or _has_few_levels(table, name)]
+    usable += [name for name in candidates if name in unused and _has_few_levels(table, name)]
+    return usable[0] if usable else None
+
+
+def _labelled_split(table: Table, candidates: Iterable[str]) -> SampleSplit | None:
+    """By a column with levels such as train and test."""
+    for name in candidates:
+        levels = [label(level) for level in table.levels[name]] if _has_few_levels(table, name) else []
+        earlier = [level for level in levels if _words(level) & _EARLIER_WORDS]
+        later = [level for level in levels if _words(level) & _LATER_WORDS and level not in earlier]
+        if earlier and later:
+            return SampleSplit(
+                name, {"development": _rows_at(name, earlier[0]), "validation": _rows_at(name, later[0])}
+            )
+    return None
+
+
+def _dated_split(table: Table, candidates: Iterable[str]) -> SampleSplit | None:
+    """By a date or a year."""
+    for name in candidates:
+        is_year = table.kinds[name] == "whole" and name.lower() == "year"
+        values = table.frame[name].dropna()
+        if (is_year or table.kinds[name] == "date") and values.nunique() > 1:
+            start = max(values.quantile(_EARLIER_SHARE, interpolation="higher"), values[values > values.min()].min())
+            cut = label(start) if is_year else str(start.date())
+            column = _in_expression(name)
+            return SampleSplit(
+                name, {"earlier": {"where": f"{column} < {cut}"}, "later": {"where": f"{column} >= {cut}"}}
+            )
+    return None
+
+
+def _rows_at(name: str, level: str) -> Keys:
+    constant = f'"{level}"' if "'" in level else f"'{level}'"
+    return {"where": f"{_in_expression(name)} == {constant}"}
+
+
+def _in_expression(name: str) -> str:
+    is_plain = re.fullmatch(r"[^\W\d]\w*", name) and name.lower() not in ("and", "or", "not", "in", "true", "false")
+    return name if is_plain else f"`{name}`"
+
+
+def _words(name: str) -> set[str]:
+    """Of a name in snake_case, CamelCase or plain words."""
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+
+
+def _is_number(table: Table, name: str) -> bool:
+    return table.kinds[name] in ("numeric", "whole")
+
+
+def _has_few_levels(table: Table, name: str) -> bool:
+    return 2 <= len(table.levels.get(name, ())) <= _MOST_LEVELS
+
+
+# The text
+
+
+def _spec_text(draft: Draft, proposals: Sequence[Proposal], out: Path) -> str:
     title = f"Predictions for {Path(draft.data['path']).name}"
     data = [*_data(draft.data, draft.remarks, out), *_proposed("data", proposals, out)]
     if not draft.data["target"] and not any(proposal.key == "target" for proposal in proposals):
@@ -548,7 +551,7 @@ def spec_text(draft: Draft, proposals: Sequence[Proposal], out: Path) -> str:
         models.append("  ## To prove that this is the model in use, add scores: COLUMN, its recorded predictions.")
     output = []
     if draft.scored_class:
-        output = [f"output: {flow({'class': draft.scored_class})}  # the class that the scores are for"]
+        output = [f"output: {_flow({'class': draft.scored_class})}  # the class that the scores are for"]
     blocks = [
         [*_OPENING, "version: 1", f"title: {scalar(title)}"],
         data,
@@ -560,18 +563,9 @@ def spec_text(draft: Draft, proposals: Sequence[Proposal], out: Path) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
 
-def _remarked(line: str, remark: str) -> str:
-    return f"{line}  # {remark}" if remark else line
-
-
-def _relative(keys: Keys, out: Path) -> Keys:
-    paths = {key: value for key, value in keys.items() if key in ("path", "callable")}
-    return keys | {key: Path(os.path.relpath(value, out.parent)).as_posix() for key, value in paths.items()}
-
-
 def _data(data: Keys, remarks: Mapping[str, str], out: Path) -> list[str]:
     given = {key: value for key, value in _relative(data, out).items() if value}
-    return ["data:", *(_remarked(f"  {key}: {flow(value)}", remarks.get(key, "")) for key, value in given.items())]
+    return ["data:", *(_remarked(f"  {key}: {_flow(value)}", remarks.get(key, "")) for key, value in given.items())]
 
 
 def _models(models: dict[str, Keys], out: Path) -> list[str]:
@@ -580,7 +574,7 @@ def _models(models: dict[str, Keys], out: Path) -> list[str]:
     lines = [_remarked("models:", remark)]
     for name, entry in models.items():
         proof = "it reproduces that column, and every build checks that" if "scores" in entry else ""
-        lines.append(_remarked(f"  {scalar(name)}: {flow(_relative(entry, out))}", proof))
+        lines.append(_remarked(f"  {scalar(name)}: {_flow(_relative(entry, out))}", proof))
     return lines
 
 
@@ -603,27 +597,39 @@ def _proposed(section: str, proposals: Sequence[Proposal], out: Path) -> list[st
         lines.append(mark + _remarked(f"{section}:", _HEADING_REMARKS.get(section, "")))
     for proposal in own:
         if proposal.is_item:
-            line = f"  - {flow(proposal.value)}"
+            line = f"  - {_flow(proposal.value)}"
         elif proposal.key is None:
-            line = f"{section}: {flow(proposal.value)}"
+            line = f"{section}: {_flow(proposal.value)}"
         else:
             value = _relative(proposal.value, out) if section == "samples" else proposal.value
-            line = f"  {scalar(proposal.key)}: {flow(value)}"
+            line = f"  {scalar(proposal.key)}: {_flow(value)}"
         needs = ", ".join(name for name in proposal.needs if name in names_off and not proposal.is_on)
         line = _remarked(line, "; ".join(filter(None, [needs and f"needs {needs}", proposal.remark])))
         lines.append(line if proposal.is_on else f"# {line}")
     return lines
 
 
-def starter_spec(request: Request, out: Path) -> str:
-    """The spec's text. It has been planned as it stands, and again with its commented lines."""
-    if not request.model_files and request.target is None:
-        raise InputError("Give a model with --model FILE, or a column for a stand-in model with --target COLUMN.")
-    models = model_entries(request.model_files)
-    try:
-        draft = first_draft(request, models)
-        return spec_text(draft, workable_proposals(draft, request.no_code), out)
-    except InputError as error:
-        start = bare_spec({"path": str(request.data), "target": request.target}, models, out)
-        lines = [str(error), "  No spec was written. To set the keys named above, start from this one:", ""]
-        raise InputError("\n".join([*lines, *(f"  {line}" for line in start)])) from error
+def _remarked(line: str, remark: str) -> str:
+    return f"{line}  # {remark}" if remark else line
+
+
+def _relative(keys: Keys, out: Path) -> Keys:
+    paths = {key: value for key, value in keys.items() if key in ("path", "callable")}
+    return keys | {key: Path(os.path.relpath(value, out.parent)).as_posix() for key, value in paths.items()}
+
+
+def _flow(value: Any) -> str:
+    """A value as YAML on one line."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{scalar(key)}: {_flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_flow, value)) + "]"
+    return scalar(value)
+
+
+def scalar(value: object) -> str:
+    """A value as YAML, in quotes only where it needs them."""
+    text = str(value)
+    if re.fullmatch(r"[\w./][\w./ -]*(?<! )", text) and text.lower() != "null":
+        return text
+    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=sys.maxsize).strip()

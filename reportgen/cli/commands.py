@@ -152,11 +152,11 @@ def init(
 ) -> None:
     """Write a first spec that builds as it stands, with commented lines for what else the data allow."""
     from reportgen import destinations
-    from reportgen.starter import Request, starter_spec
+    from reportgen.starter import InitArguments, starter_spec
 
     destinations.check_new_spec(out)
-    request = Request(data, model or [], target, later, protected or [], no_code)
-    destinations.write({out: starter_spec(request, out).encode()})
+    arguments = InitArguments(data, model or [], target, later, protected or [], no_code)
+    destinations.write({out: starter_spec(arguments, out).encode()})
     say(f"Wrote {out}. Build it with: reportgen build {shlex.quote(str(out))}")
 
 

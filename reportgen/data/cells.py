@@ -35,6 +35,7 @@ _FORMS = [
     )
 ]
 _COMPACT = re.compile(r"(?P<year>\d{4})-?(?P<month>\d\d)(?P<day>\d\d)?", re.ASCII)  # only where a date is due
+INFERRED_NUMBERS = ("integer", "floating", "mixed-integer-float")  # as pandas' infer_dtype names them
 ORDERS = ("day-first", "month-first")
 Parts = dict[str, str | None]
 
@@ -56,6 +57,7 @@ def matches(text: str, known: Iterable[str]) -> list[str]:
 
 
 def find_column(table: Table, name: str) -> str:
+    """The table's column of that name, whatever its letter case and spaces."""
     candidates = matches(name, table.frame.columns)
     if len(candidates) > 1:
         raise InputError(f"'{name}' could mean the column '{candidates[0]}' or '{candidates[1]}'. Spell it exactly.")
@@ -65,60 +67,9 @@ def find_column(table: Table, name: str) -> str:
 
 
 def shown(value: Any) -> str:
+    """A value in quotes, cut to fit a message."""
     text = label(value)
     return f"'{text[:57]}...'" if len(text) > 60 else f"'{text}'"
-
-
-def truth(value: Any) -> bool | None:
-    """What a usual spelling of true or false means; None for anything else."""
-    return _TRUTHS.get(fold(label(value)))
-
-
-def as_boolean(series: pd.Series) -> pd.Series | None:
-    """A column of yes/no, Y/N, 1/0 or the like as pandas would read True/False; None if it is not one."""
-    codes, values = pd.factorize(series)
-    if len(values) > len(_TRUTHS) or None in (truths := [truth(value) for value in values]):
-        return None
-    cells = pd.Series(np.array([*truths, np.nan], dtype=object)[codes], series.index, name=series.name)
-    return cells if (codes < 0).any() else cells.astype(bool)
-
-
-def spec_number(text: str) -> int | float | None:
-    """A number as a spec writes it: with a decimal point and nothing between the digits."""
-    if re.fullmatch(r"[-+]?[0-9]{1,19}", text := text.strip()):
-        return int(text)
-    if re.fullmatch(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?", text) and np.isfinite(float(text)):
-        return float(text)
-    return None
-
-
-def date_parts(text: str, due: bool = False) -> Parts | None:
-    """The pieces of a text that has the form of a date."""
-    lower = text.strip().lower()
-    for form in [*_FORMS, _COMPACT] if due else _FORMS:
-        if match := form.fullmatch(lower):
-            return match.groupdict()
-    return None
-
-
-def moment(parts: Parts, order: str) -> datetime | None:
-    """The moment that the pieces name, if there is one."""
-    day, month = parts.get("day") or "1", parts.get("month")
-    if month is None:
-        first, middle = str(parts["first"]), str(parts["middle"])
-        day, month = (first, middle) if order == "day-first" else (middle, first)
-    year = str(parts["year"])
-    if len(year) == 2:
-        year = ("19" if year >= "69" else "20") + year
-    hour = int(parts.get("hour") or 0)
-    if parts.get("half") and hour <= 12:
-        hour = hour % 12 + 12 * (parts["half"] == "pm")
-    zone = re.sub("[a-z]+", "Z", parts.get("zone") or "")
-    clock = f"{hour:02}:{parts.get('minute') or '00'}:{parts.get('second') or '00'}.{parts.get('fraction') or 0}"
-    try:
-        return datetime.fromisoformat(f"{year}-{_MONTH_NUMBERS.get(month, month):0>2}-{day:0>2}T{clock}{zone}")
-    except ValueError:
-        return None
 
 
 def parse_cell(table: Table, column: str, text: str | None, *, new_levels: bool = False) -> Any:
@@ -174,7 +125,7 @@ class LevelFinder:
 
     @property
     def numeric(self) -> bool:
-        return pd.api.types.infer_dtype(self.levels) in ("integer", "floating", "mixed-integer-float")
+        return pd.api.types.infer_dtype(self.levels) in INFERRED_NUMBERS
 
     def new(self, text: str) -> Any:
         """A further level, of the same type as the others."""
@@ -183,6 +134,58 @@ class LevelFinder:
         if (number := spec_number(text)) is None:
             raise InputError(f"{shown(text)} is not a number, as the column's other levels are.")
         return number
+
+
+def truth(value: Any) -> bool | None:
+    """What a usual spelling of true or false means; None for anything else."""
+    return _TRUTHS.get(fold(label(value)))
+
+
+def as_boolean(series: pd.Series) -> pd.Series | None:
+    """A column of yes/no, Y/N, 1/0 or the like as pandas would read True/False; None if it is not one."""
+    codes, values = pd.factorize(series)
+    if len(values) > len(_TRUTHS) or None in (truths := [truth(value) for value in values]):
+        return None
+    cells = pd.Series(np.array([*truths, np.nan], dtype=object)[codes], series.index, name=series.name)
+    return cells if (codes < 0).any() else cells.astype(bool)
+
+
+def spec_number(text: str) -> int | float | None:
+    """A number as a spec writes it: with a decimal point and nothing between the digits."""
+    if re.fullmatch(r"[-+]?[0-9]{1,19}", text := text.strip()):
+        return int(text)
+    if re.fullmatch(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?", text) and np.isfinite(float(text)):
+        return float(text)
+    return None
+
+
+def date_parts(text: str, due: bool = False) -> Parts | None:
+    """The pieces of a text that has the form of a date."""
+    lower = text.strip().lower()
+    for form in [*_FORMS, _COMPACT] if due else _FORMS:
+        if match := form.fullmatch(lower):
+            return match.groupdict()
+    return None
+
+
+def moment(parts: Parts, order: str) -> datetime | None:
+    """The moment that the pieces name, if there is one."""
+    day, month = parts.get("day") or "1", parts.get("month")
+    if month is None:
+        first, middle = str(parts["first"]), str(parts["middle"])
+        day, month = (first, middle) if order == "day-first" else (middle, first)
+    year = str(parts["year"])
+    if len(year) == 2:
+        year = ("19" if year >= "69" else "20") + year
+    hour = int(parts.get("hour") or 0)
+    if parts.get("half") and hour <= 12:
+        hour = hour % 12 + 12 * (parts["half"] == "pm")
+    zone = re.sub("[a-z]+", "Z", parts.get("zone") or "")
+    clock = f"{hour:02}:{parts.get('minute') or '00'}:{parts.get('second') or '00'}.{parts.get('fraction') or 0}"
+    try:
+        return datetime.fromisoformat(f"{year}-{_MONTH_NUMBERS.get(month, month):0>2}-{day:0>2}T{clock}{zone}")
+    except ValueError:
+        return None
 
 
 def _date(text: str, column: str, zone: Any) -> pd.Timestamp:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from reportgen.core import limits
 from reportgen.core.errors import InputError, suggest
-from reportgen.data.cells import LevelFinder, date_parts, fold, shown, spec_number, truth
+from reportgen.data.cells import INFERRED_NUMBERS, LevelFinder, date_parts, fold, shown, spec_number, truth
 from reportgen.data.sheet import (
     NUMBER,
     Notation,
@@ -38,7 +38,6 @@ MISSING = (
     *("NA", "N/A", "n/a", "<NA>", "#NA", "#N/A", "#N/A N/A", "NULL", "null", "None"),
     *("NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
 )
-_NUMERIC = ("integer", "floating", "mixed-integer-float")
 _MANY_MEASURES = 20
 _WRITTEN_ROWS = 200
 
@@ -68,11 +67,8 @@ class Reader:
                 column.sheet.written[column.name] = _sample_as_written(raw, values)
         if pd.api.types.is_float_dtype(values) and (infinite := np.isinf(_floats(values))).any():
             row = int(infinite.argmax())
-            raise column.fault(
-                row,
-                texts_of(raw[row : row + 1])[0].as_py(),
-                "is infinite. Correct the cell, or list it in data.missing.",
-            )
+            text = texts_of(raw[row : row + 1])[0].as_py()
+            raise column.fault(row, text, "is infinite. Correct the cell, or list it in data.missing.")
         if values.hasnans:
             column.sheet.missing_texts[column.name] = _missing_as_written(raw, values)
         return _with_levels(values, column, feature.levels, textual) if feature.levels else values
@@ -198,6 +194,7 @@ def text_series(texts: Texts) -> pd.Series:
 
 
 def kind_of(values: pd.Series) -> Kind:
+    """Floats that are all whole numbers count as whole."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return "categorical"
     if pd.api.types.is_datetime64_any_dtype(values):
@@ -214,6 +211,7 @@ def kind_of(values: pd.Series) -> Kind:
 
 
 def levels_of(values: pd.Series) -> tuple[Any, ...]:
+    """A category's own levels, or else the distinct values, sorted."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return tuple(values.cat.categories.tolist())
     try:
@@ -235,7 +233,7 @@ def _from_objects(values: pd.Series, column: SheetColumn) -> pd.Series:
     inferred = pd.api.types.infer_dtype(values, skipna=True)
     if inferred == "boolean":
         return values.where(values.notna(), np.nan)
-    if inferred in _NUMERIC:
+    if inferred in INFERRED_NUMBERS:
         return pd.to_numeric(values)
     if inferred in ("date", "datetime", "datetime64"):
         return read_dates(texts_of(values), column, None)

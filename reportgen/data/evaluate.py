@@ -32,15 +32,14 @@ _TYPES = {"numeric": "number", "whole": "number", "date": "date", "categorical":
 _IN_WORDS = {"number": "a number", "date": "a date", "text": "a text", "boolean": "true or false"}
 
 
-@dataclass(frozen=True)
-class _Value:
-    cells: pd.Series
-    type: str  # number, date, text or boolean
-    source: str  # for messages
-    column: str | None = None
+def evaluate(
+    expression: str, table: Table, predictions: Predictions = MappingProxyType({}), on_absent: OnAbsent | None = None
+) -> pd.Series:
+    """True, false or unknown for each row, in the nullable boolean dtype.
 
-    def __str__(self) -> str:
-        return f"{self.source} is {_IN_WORDS[self.type]}"
+    A level that the column lacks is an error. With `on_absent`, which is told of it, it equals no row's.
+    """
+    return _condition(_Evaluator(table, predictions, on_absent).run(expression)).rename(None)
 
 
 @dataclass(frozen=True)
@@ -79,14 +78,15 @@ def compile_formula(expression: str, table: Table) -> CompiledFormula:
     return formula
 
 
-def evaluate(
-    expression: str, table: Table, predictions: Predictions = MappingProxyType({}), on_absent: OnAbsent | None = None
-) -> pd.Series:
-    """True, false or unknown for each row, in the nullable boolean dtype.
+@dataclass(frozen=True)
+class _Value:
+    cells: pd.Series
+    type: str  # number, date, text or boolean
+    source: str  # for messages
+    column: str | None = None
 
-    A level that the column lacks is an error. With `on_absent`, which is told of it, it equals no row's.
-    """
-    return _condition(_Evaluator(table, predictions, on_absent).run(expression)).rename(None)
+    def __str__(self) -> str:
+        return f"{self.source} is {_IN_WORDS[self.type]}"
 
 
 class _Evaluator:

@@ -75,6 +75,19 @@ def sheet_of_frame(frame: pd.DataFrame, name: str, data: DataSpec, spellings: Co
     return Sheet(name, headers, [_plain(column, data.encoding) for column in columns], lambda row: f"row {row}")
 
 
+def as_pandas(frame: Any, name: str) -> pd.DataFrame:
+    """A frame of any library that speaks Arrow, as polars does, is read as a Parquet file of it would be."""
+    if isinstance(frame, pd.DataFrame):
+        return frame
+    try:
+        return _from_arrow(pa.RecordBatchReader.from_stream(frame).read_all())
+    except (TypeError, ValueError, pa.ArrowException) as error:
+        raise InputError(
+            f"{name} must be a DataFrame of pandas or polars, or an Arrow table, and this {type(frame).__name__} "
+            f"cannot be read as one: {error}"
+        ) from error
+
+
 def _plain(values: pd.Series, encoding: str) -> pd.Series:
     """Decimals as numbers, bytes as text, and Arrow's dictionaries and dates as pandas' own columns."""
     if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind not in "biufU":
@@ -91,46 +104,31 @@ def _plain(values: pd.Series, encoding: str) -> pd.Series:
     return values
 
 
-def _decoded(column: Any) -> Any:
-    """An Arrow column without its dictionary, which only saves space unless it gives an order."""
-    if not pa.types.is_dictionary(column.type):
-        return column
-    levels = column.type.value_type
-    levels = pa.large_string() if pa.types.is_string_view(levels) else levels  # Arrow cannot unpack polars' own
-    column = column.cast(pa.dictionary(pa.int32(), levels, column.type.ordered))
-    return column if column.type.ordered else column.cast(levels)
+def _column_of(cells: Sequence[Any]) -> Raw:
+    """Numbers as they are; anything else as text, to be read like a CSV column."""
+    types = set(map(type, cells)) - {type(None)}
+    if types and types <= {int, float}:
+        exact = types == {int} and None in cells  # missing values must not round long ids
+        return pd.Series(cells, dtype=object if exact else None)
+    return as_texts([_csv_text(cell) for cell in cells])
+
+
+def _csv_text(cell: Any) -> str:
+    """A typed cell as a CSV file would hold it."""
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False)
+    if isinstance(cell, float) and len(label(cell).partition(".")[2]) == 3:
+        return f"{cell}0"  # a true 1.234 must never pass for 1234 with a thousands separator
+    if isinstance(cell, str):
+        return cell.encode(errors="replace").decode()
+    return "" if pd.isna(cell) else label(cell)
+
+
+# Parquet, Arrow and the files of statistical programs
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
     return _from_arrow(pyarrow.parquet.read_table(path, partitioning=None))
-
-
-def as_pandas(frame: Any, name: str) -> pd.DataFrame:
-    """A frame of any library that speaks Arrow, as polars does, is read as a Parquet file of it would be."""
-    if isinstance(frame, pd.DataFrame):
-        return frame
-    try:
-        return _from_arrow(pa.RecordBatchReader.from_stream(frame).read_all())
-    except (TypeError, ValueError, pa.ArrowException) as error:
-        raise InputError(
-            f"{name} must be a DataFrame of pandas or polars, or an Arrow table, and this {type(frame).__name__} "
-            f"cannot be read as one: {error}"
-        ) from error
-
-
-def _from_arrow(table: pa.Table) -> pd.DataFrame:
-    """With the dtypes that pandas recorded, except Arrow's, many of which it cannot restore."""
-    recorded, categories = table.schema.pandas_metadata or {}, set()
-    for column in recorded.get("columns", ()):
-        if str(column["numpy_type"]).endswith("[pyarrow]"):
-            column["numpy_type"] = "object"
-        elif column["pandas_type"] == "categorical":
-            categories.add(column.get("field_name"))
-    columns = zip(table.column_names, table.columns, strict=True)
-    plain = [column if name in categories else _decoded(column) for name, column in columns]
-    return pa.table(
-        plain, table.column_names, metadata={"pandas": json.dumps(recorded)} if recorded else None
-    ).to_pandas()
 
 
 def _read_parquet_folder(folder: Path) -> pd.DataFrame:
@@ -144,9 +142,8 @@ def _read_parquet_folder(folder: Path) -> pd.DataFrame:
     parts = []
     for part in pyarrow.dataset.dataset(folder, format="parquet", partitioning="hive").get_fragments():
         frame, keys = _read_parquet(Path(part.path)), pyarrow.dataset.get_partition_keys(part.partition_expression)
-        parts.append(
-            frame.assign(**{name: keys[name] for name in sorted(keys, key=part.path.rfind) if name not in frame})
-        )
+        from_folders = {name: keys[name] for name in sorted(keys, key=part.path.rfind) if name not in frame}
+        parts.append(frame.assign(**from_folders))
     if not any(map(len, parts)):
         raise InputError(f"{folder.name} is a folder with no rows in Parquet files.")
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # on the dtype of an empty column
@@ -157,6 +154,30 @@ def _read_parquet_folder(folder: Path) -> pd.DataFrame:
         if not any(name in part and twin in part for part in parts):
             raise InputError(f"Some parts of {folder.name} have a column '{twin}', and others '{name}'. Name it alike.")
     return frame
+
+
+def _from_arrow(table: pa.Table) -> pd.DataFrame:
+    """With the dtypes that pandas recorded, except Arrow's, many of which it cannot restore."""
+    recorded, categories = table.schema.pandas_metadata or {}, set()
+    for column in recorded.get("columns", ()):
+        if str(column["numpy_type"]).endswith("[pyarrow]"):
+            column["numpy_type"] = "object"
+        elif column["pandas_type"] == "categorical":
+            categories.add(column.get("field_name"))
+    columns = zip(table.column_names, table.columns, strict=True)
+    plain = [column if name in categories else _decoded(column) for name, column in columns]
+    metadata = {"pandas": json.dumps(recorded)} if recorded else None
+    return pa.table(plain, table.column_names, metadata=metadata).to_pandas()
+
+
+def _decoded(column: Any) -> Any:
+    """An Arrow column without its dictionary, which only saves space unless it gives an order."""
+    if not pa.types.is_dictionary(column.type):
+        return column
+    levels = column.type.value_type
+    levels = pa.large_string() if pa.types.is_string_view(levels) else levels  # Arrow cannot unpack polars' own
+    column = column.cast(pa.dictionary(pa.int32(), levels, column.type.ordered))
+    return column if column.type.ordered else column.cast(levels)
 
 
 def _read_statistical(path: Path, ending: str, data: DataSpec) -> pd.DataFrame:
@@ -179,20 +200,7 @@ def _read_statistical(path: Path, ending: str, data: DataSpec) -> pd.DataFrame:
     return frame.mask(frame.isin([""]))  # these formats have no other missing text
 
 
-def _read_lines(path: Path, encoding: str) -> Iterator[str]:
-    """The lines of a text file, gzipped or not."""
-    advice = "Set data.encoding to the file's encoding, such as cp1252 or utf-16, or save it as UTF-8."
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline="") as stream:
-            for number, line in enumerate(stream, 1):
-                if "\0" in line or (not line.isascii() and _NOT_TEXT.search(line)):
-                    raise InputError(f"{path.name}, line {number} is not {encoding} text. {advice}")
-                yield line.removeprefix("\ufeff")
-    except LookupError:
-        raise InputError(f"'{encoding}' is not a text encoding. {advice}", ("data", "encoding")) from None
-    except UnicodeError:
-        raise InputError(f"{path.name} is not {encoding} text. {advice}") from None
+# CSV
 
 
 def _read_delimited(path: Path, data: DataSpec, spellings: Collection[str]) -> Sheet:
@@ -225,6 +233,22 @@ def _read_delimited(path: Path, data: DataSpec, spellings: Collection[str]) -> S
         _refuse_swallowed_rows(records(), separator, path.name)
     sheet = Sheet(path.name, headers, columns, lambda row: f"line {next(islice(records(), row, None))[0]}", separator)
     return trim(sheet, data)
+
+
+def _read_lines(path: Path, encoding: str) -> Iterator[str]:
+    """The lines of a text file, gzipped or not."""
+    advice = "Set data.encoding to the file's encoding, such as cp1252 or utf-16, or save it as UTF-8."
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline="") as stream:
+            for number, line in enumerate(stream, 1):
+                if "\0" in line or (not line.isascii() and _NOT_TEXT.search(line)):
+                    raise InputError(f"{path.name}, line {number} is not {encoding} text. {advice}")
+                yield line.removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"'{encoding}' is not a text encoding. {advice}", ("data", "encoding")) from None
+    except UnicodeError:
+        raise InputError(f"{path.name} is not {encoding} text. {advice}") from None
 
 
 def _given_separator(data: DataSpec) -> str | None:
@@ -265,27 +289,6 @@ def _split(
         ) from None
 
 
-def _refuse_swallowed_rows(records: Iterator[Row], separator: str, file: str) -> None:
-    """Two stray quotation marks make one cell of the rows between them, with just a row's separators for each line."""
-    suspects, has_paragraphs = [], False
-    for line, cells in records:
-        for cell in (cell for cell in cells if "\n" in cell or "\r" in cell):
-            breaks = len(re.findall(r"[\r\n]+", cell))
-            # In prose, a comma is followed by a space.
-            is_prose = separator != "\t" and cell.count(separator) == len(
-                re.findall(re.escape(separator) + r"\s", cell)
-            )
-            if cell.count(separator) == breaks * (len(cells) - 1) and not is_prose:
-                suspects.append(line)
-            else:
-                has_paragraphs = True
-    if suspects and not has_paragraphs:
-        raise InputError(
-            f"{file}, line {suspects[0]} has a quotation mark that makes one cell of the rows below it. "
-            "Remove the mark, or quote its cell and double the mark."
-        )
-
-
 def _read_regular(
     path: Path, encoding: str, separator: str, skipped: int, width: int, named: int
 ) -> list[Texts] | None:
@@ -303,13 +306,6 @@ def _read_regular(
     except (pa.ArrowException, UnicodeError, OSError):
         return None
     return None if any(any(column.unique().to_pylist()) for column in columns[named:]) else columns[:named]
-
-
-def _as_columns(rows: Iterator[Sequence[str | None]], width: int) -> list[Texts]:
-    batches = []
-    while batch := list(islice(rows, _BATCH_ROWS)):
-        batches.append([pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)])
-    return [pa.chunked_array([arrays[position] for arrays in batches], pa.string()) for position in range(width)]
 
 
 def _full_rows(records: Iterator[Row], width: int, footer: int | None, file: str) -> Iterator[Sequence[str | None]]:
@@ -330,6 +326,36 @@ def _full_rows(records: Iterator[Row], width: int, footer: int | None, file: str
         yield cells if len(cells) == width else [*cells, *[None] * width][:width]
 
 
+def _as_columns(rows: Iterator[Sequence[str | None]], width: int) -> list[Texts]:
+    batches = []
+    while batch := list(islice(rows, _BATCH_ROWS)):
+        batches.append([pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)])
+    return [pa.chunked_array([arrays[position] for arrays in batches], pa.string()) for position in range(width)]
+
+
+def _refuse_swallowed_rows(records: Iterator[Row], separator: str, file: str) -> None:
+    """Two stray quotation marks make one cell of the rows between them, with just a row's separators for each line."""
+    suspects, has_paragraphs = [], False
+    for line, cells in records:
+        for cell in (cell for cell in cells if "\n" in cell or "\r" in cell):
+            breaks = len(re.findall(r"[\r\n]+", cell))
+            # In prose, a comma is followed by a space.
+            spaced = re.findall(re.escape(separator) + r"\s", cell)
+            is_prose = separator != "\t" and cell.count(separator) == len(spaced)
+            if cell.count(separator) == breaks * (len(cells) - 1) and not is_prose:
+                suspects.append(line)
+            else:
+                has_paragraphs = True
+    if suspects and not has_paragraphs:
+        raise InputError(
+            f"{file}, line {suspects[0]} has a quotation mark that makes one cell of the rows below it. "
+            "Remove the mark, or quote its cell and double the mark."
+        )
+
+
+# Excel
+
+
 def _read_workbook(path: Path, data: DataSpec, spellings: Collection[str]) -> Sheet:
     pages = _pages(path, formulas=False)
     title = _chosen_page(path.name, pages, data.sheet, spellings)
@@ -337,12 +363,10 @@ def _read_workbook(path: Path, data: DataSpec, spellings: Collection[str]) -> Sh
     is_stale = _awaits_calculation(path)
     if any(None in row or (is_stale and 0 in row) for row in rows):
         _refuse_uncomputed(name, rows, _pages(path, formulas=True)[title], is_stale)
-    head = [
-        (line, [_cell_text(cell) for cell in row]) for line, row in enumerate(rows[: HEAD_ROWS + (data.header or 0)], 1)
-    ]
+    head = [(line, list(map(_csv_text, row))) for line, row in enumerate(rows[: HEAD_ROWS + (data.header or 0)], 1)]
     line, _ = find_header(head, data.header, spellings, name)
     columns = list(zip_longest(*rows[line - 1 :]))
-    headers = [_cell_text(column[0]).strip() for column in columns]
+    headers = [_csv_text(column[0]).strip() for column in columns]
     body = [_column_of(column[1:]) for column in columns]
     sheet = Sheet(name, headers, body, lambda row: f"row {line + row + 1}")
     if data.sheet is None and sum(map(any, pages.values())) > 1:
@@ -376,7 +400,7 @@ def _chosen_page(file: str, pages: dict[str, Page], wanted: str | None, spelling
     known = set(map(fold, spellings))
 
     def names_columns(title: str) -> bool:
-        return any(fold(_cell_text(cell)) in known for row in pages[title][:HEAD_ROWS] for cell in row)
+        return any(fold(_csv_text(cell)) in known for row in pages[title][:HEAD_ROWS] for cell in row)
 
     candidates = list(filter(names_columns, filled)) or filled or list(pages)[:1]
     if len(candidates) > 1:
@@ -406,6 +430,9 @@ def _refuse_uncomputed(name: str, values: Page, formulas: Page, is_stale: bool) 
                 )
 
 
+# JSON Lines
+
+
 def _read_json_lines(path: Path, encoding: str) -> Sheet:
     columns: dict[str, list[Any]] = {}
     lines: list[int] = []
@@ -433,23 +460,3 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         keys = [key for key, _ in pairs]
         raise ValueError(f"it repeats the key {shown(max(keys, key=keys.count))}")
     return record
-
-
-def _column_of(cells: Sequence[Any]) -> Raw:
-    """Numbers as they are; anything else as text, to be read like a CSV column."""
-    types = set(map(type, cells)) - {type(None)}
-    if types and types <= {int, float}:
-        exact = types == {int} and None in cells  # missing values must not round long ids
-        return pd.Series(cells, dtype=object if exact else None)
-    return as_texts([_cell_text(cell) for cell in cells])
-
-
-def _cell_text(cell: Any) -> str:
-    """A typed cell as a CSV file would hold it."""
-    if isinstance(cell, list | dict):
-        return json.dumps(cell, ensure_ascii=False)
-    if isinstance(cell, float) and len(label(cell).partition(".")[2]) == 3:
-        return f"{cell}0"  # a true 1.234 must never pass for 1234 with a thousands separator
-    if isinstance(cell, str):
-        return cell.encode(errors="replace").decode()
-    return "" if pd.isna(cell) else label(cell)

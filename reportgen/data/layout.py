@@ -4,7 +4,6 @@ A total, subtotal, mean or standard deviation is known by its arithmetic. Each m
 ordinary number would come as close. A label such as "Total" only makes up for numbers with too few digits to tell.
 """
 
-import itertools
 import math
 import re
 from collections import Counter
@@ -12,7 +11,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import cache, partial
-from itertools import zip_longest
+from itertools import product, zip_longest
 
 import numpy as np
 import pandas as pd
@@ -38,11 +37,6 @@ _LABEL_COLUMNS, _BLOCK_ROWS = 3, 8
 _TRIED_ROWS = 1_000  # as subtotals, in one search: among many more, some would add up by chance
 _LONG_GROUP = 100
 _CELL_BUDGET = 1_000_000
-
-
-def extent(cells: Sequence[str]) -> int:
-    """How many cells a row has, up to its last filled one."""
-    return next((count for count in range(len(cells), 0, -1) if cells[count - 1].strip()), 0)
 
 
 def find_header(head: Sequence[Row], line: int | None, spellings: Collection[str], file: str) -> Row:
@@ -72,25 +66,6 @@ def find_header(head: Sequence[Row], line: int | None, spellings: Collection[str
     return rows[best]
 
 
-def _is_value(cell: str) -> bool:
-    return bool(re.fullmatch(NUMBER, cell.strip()) or date_parts(cell))
-
-
-def _is_data(cells: list[str], below: Sequence[Row]) -> bool:
-    """Whether a supposed header is mostly numbers, or is more like the rows below it than unlike them."""
-    names = [cell.strip() for cell in cells if cell.strip()]
-    numbers = [name for name in names if re.fullmatch(NUMBER, name)]
-    if numbers and numbers == [str(position) for position in range(len(numbers))]:  # as pandas names columns
-        return False
-    alike = unlike = 0
-    for cell, *column in zip_longest(cells, *(row for _, row in below if row != cells), fillvalue=""):
-        if cell.strip() and not re.fullmatch(r"(19|20)\d\d", cell):  # a year may well be a name
-            holds_values = any(map(_is_value, column[:5]))
-            alike += (holds_values and _is_value(cell)) or column.count(cell) > 1
-            unlike += holds_values and not _is_value(cell)
-    return 2 * len(numbers) >= len(names) or (alike > unlike and (alike > 1 or bool(numbers)))
-
-
 def trim(sheet: Sheet, data: DataSpec) -> Sheet:
     """The sheet without its empty rows, its footer and its totals."""
     empty = np.ones(len(sheet.columns[0]), dtype=bool)
@@ -113,9 +88,33 @@ def keep_data(sheet: Sheet, rows: Ints, data: DataSpec) -> Sheet:
     return replace(sheet, place=lambda row: origin(int(rows[row])))
 
 
+def extent(cells: Sequence[str]) -> int:
+    """How many cells a row has, up to its last filled one."""
+    return next((count for count in range(len(cells), 0, -1) if cells[count - 1].strip()), 0)
+
+
 def is_lone_phrase(cells: Sequence[str]) -> bool:
     """Whether a row holds only a first cell of several words, or a comment."""
     return extent(cells) == 1 and bool(re.search(r"^#|[^\W\d]\S* +\S|\S +[^\W\d]", cells[0].strip()))
+
+
+def _is_data(cells: list[str], below: Sequence[Row]) -> bool:
+    """Whether a supposed header is mostly numbers, or is more like the rows below it than unlike them."""
+    names = [cell.strip() for cell in cells if cell.strip()]
+    numbers = [name for name in names if re.fullmatch(NUMBER, name)]
+    if numbers and numbers == [str(position) for position in range(len(numbers))]:  # as pandas names columns
+        return False
+    alike = unlike = 0
+    for cell, *column in zip_longest(cells, *(row for _, row in below if row != cells), fillvalue=""):
+        if cell.strip() and not re.fullmatch(r"(19|20)\d\d", cell):  # a year may well be a name
+            holds_values = any(map(_is_value, column[:5]))
+            alike += (holds_values and _is_value(cell)) or column.count(cell) > 1
+            unlike += holds_values and not _is_value(cell)
+    return 2 * len(numbers) >= len(names) or (alike > unlike and (alike > 1 or bool(numbers)))
+
+
+def _is_value(cell: str) -> bool:
+    return bool(re.fullmatch(NUMBER, cell.strip()) or date_parts(cell))
 
 
 def _blank(column: Raw) -> np.ndarray:
@@ -143,6 +142,9 @@ def _count_remarks(sheet: Sheet, rows: Ints) -> int:
         if row == rows[-1] and phrase not in values:
             sheet.notes.append(f"The last row of {sheet.name} holds only its first cell, and was kept as data.")
     return 0
+
+
+# Totals and other rows that summarise the rest
 
 
 def _without_totals(sheet: Sheet, rows: Ints, mark: str, footer: int | None) -> Ints:
@@ -178,6 +180,85 @@ def _numeric_columns(sheet: Sheet, rows: Ints, mark: str) -> list[Floats]:
     empty = np.isnan([loose_values(column.take(ends), mark) for column in sheet.columns]).sum(axis=1)
     chosen = [position for position in np.argsort(empty, kind="stable") if empty[position] < len(ends)]
     return [loose_values(sheet.columns[position], mark) for position in chosen[: max(_CELL_BUDGET // len(rows), 2)]]
+
+
+def _subtotals(sheet: Sheet, rows: Ints, columns: list[Floats]) -> tuple[list[int], bool]:
+    """The rows that sum a group above or below them, and whether they are surely all such rows."""
+    worded, positions = _labelled(sheet, rows, _WORD), np.arange(len(rows))
+    names_a_group = cache(partial(_names_a_group, sheet, rows))
+    suspects: list[int] = []
+    for column, order in product(map(np.nan_to_num, columns), (positions, positions[::-1])):
+        tried = _up_to_limit(order, worded)
+        group_names = set(filter(names_a_group, tried[worded[tried]].tolist()))
+        sums, lone_sums, chance = _group_sums(column, tried, worded)
+        mostly_sums = 2 * len(group_names.intersection(sums)) > len(group_names.difference(lone_sums))
+        if mostly_sums or chance < _HINT / (2 * len(sheet.columns)):
+            if _are_all_sums(column, worded):
+                return np.flatnonzero(worded).tolist(), True
+            suspects += sums
+        elif np.mean(column < 0) < 0.1:  # with no word to go by, since changes of either sign often add up by chance
+            for is_candidate in (column > 0, _towering(column, order)):
+                sums, _, chance = _group_sums(column, _up_to_limit(order, is_candidate), is_candidate)
+                suspects += sums if chance < _CERTAIN else []
+    return suspects, False
+
+
+def _group_sums(column: Floats, order: Ints, is_candidate: Bools) -> tuple[list[int], list[int], float]:
+    """Candidates that sum the rows since the last candidate or sum: of several parts, of one, and the chance of it."""
+    totals, counts = np.append(0, column[order].cumsum()), np.append(0, (column[order] != 0).cumsum())
+    sums, lone_sums = [], []
+    chances = {}  # by number: the same sum again, as of the codes 1, 2 and 3, is no further evidence
+    after_candidate = after_sum = tries = 0
+    for step in np.flatnonzero(is_candidate[order]).tolist():
+        number, tries = column[order[step]], tries + 1
+        for start in (after_candidate, after_sum):
+            total = totals[step] - totals[start]
+            if start < step and math.isclose(number, total, rel_tol=_ROUNDING, abs_tol=1e-12 * abs(totals[step])):
+                # A repeated value beside negligible ones is no sum of several parts.
+                is_repeat = math.isclose(number, column[order[start:step]].max(), rel_tol=_ROUNDING)
+                if counts[step] - counts[start] > 1 and not is_repeat:
+                    sums.append(int(order[step]))
+                    chances[number] = tries * _coincidence(number, total)
+                else:
+                    lone_sums.append(int(order[step]))
+                after_sum, tries = step + 1, 0
+                break
+        after_candidate = step + 1
+    return sums, lone_sums, math.prod(chances.values())
+
+
+def _are_all_sums(column: Floats, worded: Bools) -> bool:
+    """Whether every worded row is a subtotal or the grand total, and the subtotals are not all alike."""
+    sums, lone_sums, _ = _group_sums(column, np.arange(len(column)), worded)
+    others = set(np.flatnonzero(worded).tolist()) - {*sums, *lone_sums}
+    if math.isclose(column[~worded].sum(), column[-1], rel_tol=_ROUNDING):
+        others.discard(len(column) - 1)  # the grand total
+    return not others and len(set(column[sums])) > 1
+
+
+def _names_a_group(sheet: Sheet, rows: Ints, position: int) -> bool:
+    """Whether a label is the word alone, or with a neighbouring row's cell: "East Total", but not "Total loss"."""
+    neighbours = [*rows[position - 1 : position], *rows[position + 1 : position + 2]]
+    names = [fold(cell) for row in neighbours for cell in sheet.cells(row, _LABEL_COLUMNS) if cell]
+    labels = [fold(cell) for cell in sheet.cells(rows[position], _LABEL_COLUMNS) if re.search(_WORD, cell)]
+    return any(
+        re.fullmatch(_WORD_ALONE, label) or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", label)
+        for label, name in product(labels, names)
+        if name != label
+    )
+
+
+def _up_to_limit(order: Ints, is_candidate: Bools) -> Ints:
+    """The start of `order`, as far as it takes to meet the most candidates that one search tries."""
+    return order[: np.flatnonzero(is_candidate[order])[:_TRIED_ROWS].max(initial=0) + 1]
+
+
+def _towering(column: Floats, order: Ints) -> Bools:
+    """Which numbers exceed the sum of very many before them, as the subtotal of a long group does."""
+    before = pd.Series(column[order]).rolling(_LONG_GROUP, closed="left").sum().to_numpy()
+    towers = np.zeros(len(column), dtype=bool)
+    towers[order] = column[order] > np.maximum(before, 0)
+    return towers
 
 
 def _summaries(sheet: Sheet, rows: Ints, columns: list[Floats]) -> tuple[list[int], bool]:
@@ -238,6 +319,19 @@ def _hint(sheet: Sheet, rows: Ints, position: int) -> float:
     return _HINT if emptier or re.search(_WORD, sheet.first_cell(rows[position])) else 1
 
 
+def _group_means(sheet: Sheet, rows: Ints, columns: list[Floats]) -> tuple[list[int], bool]:
+    """The rows with a word such as "Average", if each holds the mean of the group above it. They are never certain."""
+    worded = _labelled(sheet, rows, _MEAN_WORD)
+    for column in columns if worded.any() else ():
+        groups = pd.Series(column[~worded]).groupby(worded.cumsum()[~worded]).agg(["mean", "std"])
+        groups = groups.assign(stated=pd.Series(column[worded])).query("std > 0").dropna()
+        units = groups["stated"].map(_unit)
+        are_means = ((groups["stated"] - groups["mean"]).abs() <= 0.51 * units).all()
+        if are_means and (units / groups["std"]).clip(upper=1).prod() < _SUSPECT / len(columns):
+            return np.flatnonzero(worded).tolist(), False
+    return [], False
+
+
 def _is_called_total(sheet: Sheet, rows: Ints, position: int) -> bool:
     """Whether a row starts with such a word, which is no level of its column."""
     label = sheet.first_cell(rows[position])
@@ -254,98 +348,6 @@ def _labelled(sheet: Sheet, rows: Ints, pattern: str) -> Bools:
         if not isinstance(labels, pd.Series) or labels.dtype.kind in "OU":
             worded |= np.asarray(pc.match_substring_regex(texts_of(labels), pattern).fill_null(False))[rows]
     return worded
-
-
-def _subtotals(sheet: Sheet, rows: Ints, columns: list[Floats]) -> tuple[list[int], bool]:
-    """The rows that sum a group above or below them, and whether they are surely all such rows."""
-    worded, positions = _labelled(sheet, rows, _WORD), np.arange(len(rows))
-    names_a_group = cache(partial(_names_a_group, sheet, rows))
-    suspects: list[int] = []
-    for column, order in itertools.product(map(np.nan_to_num, columns), (positions, positions[::-1])):
-        tried = _up_to_limit(order, worded)
-        group_names = set(filter(names_a_group, tried[worded[tried]].tolist()))
-        sums, lone_sums, chance = _group_sums(column, tried, worded)
-        mostly_sums = 2 * len(group_names.intersection(sums)) > len(group_names.difference(lone_sums))
-        if mostly_sums or chance < _HINT / (2 * len(sheet.columns)):
-            if _are_all_sums(column, worded):
-                return np.flatnonzero(worded).tolist(), True
-            suspects += sums
-        elif np.mean(column < 0) < 0.1:  # with no word to go by, since changes of either sign often add up by chance
-            for is_candidate in (column > 0, _towering(column, order)):
-                sums, _, chance = _group_sums(column, _up_to_limit(order, is_candidate), is_candidate)
-                suspects += sums if chance < _CERTAIN else []
-    return suspects, False
-
-
-def _up_to_limit(order: Ints, is_candidate: Bools) -> Ints:
-    """The start of `order`, as far as it takes to meet the most candidates that one search tries."""
-    return order[: np.flatnonzero(is_candidate[order])[:_TRIED_ROWS].max(initial=0) + 1]
-
-
-def _towering(column: Floats, order: Ints) -> Bools:
-    """Which numbers exceed the sum of very many before them, as the subtotal of a long group does."""
-    before = pd.Series(column[order]).rolling(_LONG_GROUP, closed="left").sum().to_numpy()
-    towers = np.zeros(len(column), dtype=bool)
-    towers[order] = column[order] > np.maximum(before, 0)
-    return towers
-
-
-def _group_means(sheet: Sheet, rows: Ints, columns: list[Floats]) -> tuple[list[int], bool]:
-    """The rows with a word such as "Average", if each holds the mean of the group above it. They are never certain."""
-    worded = _labelled(sheet, rows, _MEAN_WORD)
-    for column in columns if worded.any() else ():
-        groups = pd.Series(column[~worded]).groupby(worded.cumsum()[~worded]).agg(["mean", "std"])
-        groups = groups.assign(stated=pd.Series(column[worded])).query("std > 0").dropna()
-        units = groups["stated"].map(_unit)
-        are_means = ((groups["stated"] - groups["mean"]).abs() <= 0.51 * units).all()
-        if are_means and (units / groups["std"]).clip(upper=1).prod() < _SUSPECT / len(columns):
-            return np.flatnonzero(worded).tolist(), False
-    return [], False
-
-
-def _group_sums(column: Floats, order: Ints, is_candidate: Bools) -> tuple[list[int], list[int], float]:
-    """Candidates that sum the rows since the last candidate or sum: of several parts, of one, and the chance of it."""
-    totals, counts = np.append(0, column[order].cumsum()), np.append(0, (column[order] != 0).cumsum())
-    sums, lone_sums = [], []
-    chances = {}  # by number: the same sum again, as of the codes 1, 2 and 3, is no further evidence
-    after_candidate = after_sum = tries = 0
-    for step in np.flatnonzero(is_candidate[order]).tolist():
-        number, tries = column[order[step]], tries + 1
-        for start in (after_candidate, after_sum):
-            total = totals[step] - totals[start]
-            if start < step and math.isclose(number, total, rel_tol=_ROUNDING, abs_tol=1e-12 * abs(totals[step])):
-                # A repeated value beside negligible ones is no sum of several parts.
-                is_repeat = math.isclose(number, column[order[start:step]].max(), rel_tol=_ROUNDING)
-                if counts[step] - counts[start] > 1 and not is_repeat:
-                    sums.append(int(order[step]))
-                    chances[number] = tries * _coincidence(number, total)
-                else:
-                    lone_sums.append(int(order[step]))
-                after_sum, tries = step + 1, 0
-                break
-        after_candidate = step + 1
-    return sums, lone_sums, math.prod(chances.values())
-
-
-def _are_all_sums(column: Floats, worded: Bools) -> bool:
-    """Whether every worded row is a subtotal or the grand total, and the subtotals are not all alike."""
-    sums, lone_sums, _ = _group_sums(column, np.arange(len(column)), worded)
-    others = set(np.flatnonzero(worded).tolist()) - {*sums, *lone_sums}
-    if math.isclose(column[~worded].sum(), column[-1], rel_tol=_ROUNDING):
-        others.discard(len(column) - 1)  # the grand total
-    return not others and len(set(column[sums])) > 1
-
-
-def _names_a_group(sheet: Sheet, rows: Ints, position: int) -> bool:
-    """Whether a label is the word alone, or with a neighbouring row's cell: "East Total", but not "Total loss"."""
-    neighbours = [*rows[position - 1 : position], *rows[position + 1 : position + 2]]
-    names = [fold(cell) for row in neighbours for cell in sheet.cells(row, _LABEL_COLUMNS) if cell]
-    labels = [fold(cell) for cell in sheet.cells(rows[position], _LABEL_COLUMNS) if re.search(_WORD, cell)]
-    return any(
-        re.fullmatch(_WORD_ALONE, label) or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", label)
-        for label, name in itertools.product(labels, names)
-        if name != label
-    )
 
 
 def _unit(number: float) -> float:

@@ -27,6 +27,8 @@ _ROLES = ("id", "target", "weight", "exposure")
 
 @dataclass(frozen=True)
 class Wanted:
+    """What the spec and its models ask of the data's columns."""
+
     spellings: Sequence[str] = ()  # names as the spec and then the models spell them; not all are columns
     everything: bool = True  # else a column that no spelling names may stay text
     texts: Collection[str] = ()  # columns that a model takes as the file spells them
@@ -67,7 +69,8 @@ def load_table(
                         raise
                     values[name] = reader.as_text(raw)
             sheet.notes += column.notes if used else []
-    kinds = {name: _kind(series, features.get(name)) for name, series in values.items()}
+    declared = {name for name, feature in features.items() if feature.type == "categorical"}
+    kinds: dict[str, Kind] = {name: "categorical" if name in declared else kind_of(values[name]) for name in values}
     return _table(values, kinds, {}, data, sheet, features)
 
 
@@ -166,6 +169,24 @@ def _by_name(sheet: Sheet, spellings: Sequence[str], everything: bool) -> dict[s
     return raws
 
 
+def _respelled(headers: Sequence[str], spellings: Iterable[str], file: str) -> list[str]:
+    """Each header in the first spelling that matches it. Names that match nothing stay as they are."""
+    groups: dict[str, list[str]] = {}
+    for header in dict.fromkeys(headers):
+        groups.setdefault(fold(header), []).append(header)
+    renamed: dict[str, str] = {}
+    for spelling in spellings:
+        candidates = groups.get(fold(spelling), [])
+        if len(candidates) == 1:
+            renamed.setdefault(candidates[0], spelling)
+        elif candidates and spelling not in candidates:
+            raise InputError(
+                f"{file} has both '{candidates[0]}' and '{candidates[1]}', so '{spelling}' could mean either. "
+                "Spell it exactly as the file does."
+            )
+    return [renamed.get(header, header) for header in headers]
+
+
 def _ids(raw: Raw, column: SheetColumn) -> pd.Series:
     texts = pc.utf8_trim_whitespace(texts_of(raw)).fill_null("")
     if (row := pc.index(texts, "").as_py()) >= 0:
@@ -216,10 +237,6 @@ def _alike(raw: Raw, column: SheetColumn, like: Table, reader: Reader) -> pd.Ser
     return typed.iloc[codes].reset_index(drop=True)
 
 
-def _kind(values: pd.Series, feature: FeatureSpec | None) -> Kind:
-    return "categorical" if feature and feature.type == "categorical" else kind_of(values)
-
-
 def _table(
     values: dict[str, pd.Series],
     kinds: dict[str, Kind],
@@ -267,21 +284,3 @@ def _special(name: str, values: pd.Series, labels: Mapping[str, str]) -> Special
     if len(set(codes)) < len(codes) or len(set(labels.values())) < len(labels):
         raise InputError("give each code once, and a label of its own.", key)
     return dict(zip(column_like(pd.Series(dtype=dtype), codes).tolist(), labels.values(), strict=True))
-
-
-def _respelled(headers: Sequence[str], spellings: Iterable[str], file: str) -> list[str]:
-    """Each header in the first spelling that matches it. Names that match nothing stay as they are."""
-    groups: dict[str, list[str]] = {}
-    for header in dict.fromkeys(headers):
-        groups.setdefault(fold(header), []).append(header)
-    renamed: dict[str, str] = {}
-    for spelling in spellings:
-        candidates = groups.get(fold(spelling), [])
-        if len(candidates) == 1:
-            renamed.setdefault(candidates[0], spelling)
-        elif candidates and spelling not in candidates:
-            raise InputError(
-                f"{file} has both '{candidates[0]}' and '{candidates[1]}', so '{spelling}' could mean either. "
-                "Spell it exactly as the file does."
-            )
-    return [renamed.get(header, header) for header in headers]

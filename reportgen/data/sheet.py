@@ -41,6 +41,8 @@ _SET_ORDER = "Set data.dates to day-first or month-first."
 
 @dataclass
 class Sheet:
+    """A file's columns of cells, with what reading them has found so far."""
+
     name: str
     headers: list[str]
     columns: list[Raw]
@@ -56,10 +58,6 @@ class Sheet:
 
     def first_cell(self, row: int) -> str:
         return next(filter(None, (_cell(column, row) for column in self.columns)), "")
-
-
-def _cell(column: Raw, row: int) -> str:
-    return str(texts_of(column[row : row + 1])[0].as_py() or "").strip()
 
 
 @dataclass(frozen=True)
@@ -86,6 +84,7 @@ def as_texts(cells: Sequence[str | None]) -> Texts:
 
 
 def texts_of(raw: Raw) -> Texts:
+    """Any column as texts, with null for a missing value."""
     if not isinstance(raw, pd.Series):
         return raw
     try:
@@ -96,12 +95,18 @@ def texts_of(raw: Raw) -> Texts:
     return distinct.take(pa.array(codes, mask=codes < 0))
 
 
+def _cell(column: Raw, row: int) -> str:
+    """One cell as a trimmed text; empty where it is missing."""
+    return str(texts_of(column[row : row + 1])[0].as_py() or "").strip()
+
+
 def fitting(texts: Texts, pattern: str) -> Texts:
     """Whether each text has this form as a whole; null where it is missing."""
     return pc.match_substring_regex(texts, f"^(?:{pattern})$")
 
 
 def first(texts: Texts, mask: Texts) -> str | None:
+    """The first text for which the mask holds."""
     row = pc.index(mask, True).as_py()
     return None if row < 0 else str(texts[row].as_py())
 
@@ -112,12 +117,7 @@ def may_hold(texts: Texts, character: str) -> bool:
     return any(buffer and character.encode() in buffer.to_pybytes() for buffer in buffers)
 
 
-def _written_with(mark: str) -> str:
-    """The pattern of a bare number with this decimal mark, and any thousands separators."""
-    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:(?:[{_OTHER[mark]}]|{_THOUSANDS})[0-9]{{3}})+"
-    if mark == ".":
-        whole += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # lakhs and crores
-    return f"-?(?:(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
+# Numbers
 
 
 @dataclass(frozen=True)
@@ -134,27 +134,15 @@ def notation_of(sheet: Sheet, declared: str | None, percent: str | None, hint: s
     """The decimal mark as declared, else as the sheet's columns prove it, else as hinted."""
     customary = "," if sheet.separator == ";" else "."
     marks = {_mark_shown(column, customary) for column in sheet.columns if not isinstance(column, pd.Series)} - {None}
-    usual = declared or (None if marks else hint)
-    if len(marks) == 1 and not declared:
-        usual = next(iter(marks))
-    if sheet.separator == "," and not declared and marks:
+    if declared or not marks:
+        usual = declared or hint
+    elif sheet.separator == ",":
         # Here a quoted "1,2" may well be a list, so it says nothing about other columns.
         usual = declared = "." if "." in marks else None
+    else:
+        usual = next(iter(marks)) if len(marks) == 1 else None
     point_is_safe = customary == "." and (usual == "." or (usual is None and not marks))
     return Notation(declared, usual, point_is_safe, percent)
-
-
-def _mark_shown(column: Texts, customary: str) -> str | None:
-    """The decimal mark that a column proves. Periods, versions and other codes cannot overrule the customary one."""
-    sample = pc.utf8_trim_whitespace(column[:_SAMPLE_ROWS])
-    numbers = sample.filter(fitting(sample, NUMBER))
-    marks = _marks_that_fit(_bare(numbers))
-    if len(marks) != 1 or 2 * len(numbers) <= len(sample.filter(pc.not_equal(sample, ""))):
-        return None
-    few_values = len(numbers.unique()) < min(len(numbers) / 2, 20)
-    if marks[0] != customary and (few_values or pc.all(fitting(numbers, _PERIOD)).as_py()):
-        return None
-    return marks[0]
 
 
 def plain_numbers(texts: Texts, notation: Notation) -> pd.Series | None:
@@ -179,16 +167,11 @@ def read_numbers(texts: Texts, column: SheetColumn, notation: Notation) -> pd.Se
     bare = pc.replace_substring(pc.replace_substring_regex(bare, f"[{_OTHER[mark]}]|{_THOUSANDS}", ""), ",", ".")
     if _unit(texts, column) != "%":
         return _cast(bare)
-    row = pc.index(fitting(texts, ".*%.*"), True).as_py()
     if (lone := first(texts, fitting(texts, "[^%]*[1-9][^%]*"))) is not None:
         raise column.fault_at(texts, lone, "has no percent sign, unlike others. Write them all alike.")
     if notation.percent is None:
-        raise column.fault(
-            row,
-            texts[row].as_py(),
-            "is a percentage. Set data.percent to fraction if the model takes 12% as 0.12, "
-            "or to number if it takes 12.",
-        )
+        advice = "Set data.percent to fraction if the model takes 12% as 0.12, or to number if it takes 12."
+        raise column.fault_at(texts, str(first(texts, fitting(texts, ".*%.*"))), f"is a percentage. {advice}")
     if notation.percent == "number":
         return _cast(bare)
     # Dividing the float by 100 would round twice.
@@ -213,32 +196,29 @@ def loose_values(raw: Raw, mark: str) -> np.ndarray:
     return np.where(np.abs(numbers) < 1e100, numbers, np.nan)  # their squares must not overflow
 
 
-def _cast(texts: Texts) -> pd.Series:
-    """Bare numbers as integers where all are written so, and else as floats."""
-    floats = pc.cast(texts, pa.float64())  # first, since the cast to integers also takes 0x1F
-    if not texts.null_count and pc.all(pc.equal(floats, pc.floor(floats))).as_py():
-        for whole in (pa.int64(), pa.uint64()):
-            with suppress(pa.ArrowInvalid):
-                pc.cast(pc.utf8_ltrim(texts[:100], "+"), whole)
-                return pc.cast(pc.utf8_ltrim(texts, "+"), whole).to_pandas()
-    return floats.to_pandas()
-
-
-def _bare(texts: Texts) -> Texts:
-    """Without units, and with the accountant's (5) and 5- as -5."""
-    for pattern, replacement in (
-        (f"{_SPACE}{_UNIT}{_SPACE}", ""),
-        (r"^\((.*)\)$", r"-\1"),
-        ("^(.*)-$", r"-\1"),
-        (f"^[-−–]{_SPACE}", "-"),
-        (rf"^\+{_SPACE}", ""),
-    ):
-        texts = pc.replace_substring_regex(texts, pattern, replacement)
-    return texts
+def _mark_shown(column: Texts, customary: str) -> str | None:
+    """The decimal mark that a column proves. Periods, versions and other codes cannot overrule the customary one."""
+    sample = pc.utf8_trim_whitespace(column[:_SAMPLE_ROWS])
+    numbers = sample.filter(fitting(sample, NUMBER))
+    marks = _marks_that_fit(_bare(numbers))
+    if len(marks) != 1 or 2 * len(numbers) <= len(sample.filter(pc.not_equal(sample, ""))):
+        return None
+    few_values = len(numbers.unique()) < min(len(numbers) / 2, 20)
+    if marks[0] != customary and (few_values or pc.all(fitting(numbers, _PERIOD)).as_py()):
+        return None
+    return marks[0]
 
 
 def _marks_that_fit(bare: Texts) -> list[str]:
     return [mark for mark in ".," if pc.all(fitting(bare, _written_with(mark)), min_count=0).as_py()]
+
+
+def _written_with(mark: str) -> str:
+    """The pattern of a bare number with this decimal mark, and any thousands separators."""
+    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:(?:[{_OTHER[mark]}]|{_THOUSANDS})[0-9]{{3}})+"
+    if mark == ".":
+        whole += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # lakhs and crores
+    return f"-?(?:(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
 
 
 def _doubtful(texts: Texts) -> bool:
@@ -282,6 +262,33 @@ def _unit(texts: Texts, column: SheetColumn) -> str | None:
         other = str(first(texts, pc.equal(units, symbols[1])))
         raise column.fault_at(texts, other, f"is in {symbols[1]}, but others are in {symbols[0]}. Use one unit.")
     return str(symbols[0]) if symbols else None
+
+
+def _bare(texts: Texts) -> Texts:
+    """Without units, and with the accountant's (5) and 5- as -5."""
+    for pattern, replacement in (
+        (f"{_SPACE}{_UNIT}{_SPACE}", ""),
+        (r"^\((.*)\)$", r"-\1"),
+        ("^(.*)-$", r"-\1"),
+        (f"^[-−–]{_SPACE}", "-"),
+        (rf"^\+{_SPACE}", ""),
+    ):
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
+    return texts
+
+
+def _cast(texts: Texts) -> pd.Series:
+    """Bare numbers as integers where all are written so, and else as floats."""
+    floats = pc.cast(texts, pa.float64())  # first, since the cast to integers also takes 0x1F
+    if not texts.null_count and pc.all(pc.equal(floats, pc.floor(floats))).as_py():
+        for whole in (pa.int64(), pa.uint64()):
+            with suppress(pa.ArrowInvalid):
+                pc.cast(pc.utf8_ltrim(texts[:100], "+"), whole)
+                return pc.cast(pc.utf8_ltrim(texts, "+"), whole).to_pandas()
+    return floats.to_pandas()
+
+
+# Dates
 
 
 def read_dates(texts: Texts, column: SheetColumn, order: str | None) -> pd.Series:

@@ -60,8 +60,7 @@ class DerivedColumn:
     dtype: Any = None  # of categories or whole numbers, where the data or the spec have those
 
     def __call__(self, rows: pd.DataFrame) -> pd.Series:
-        exact = self.formula(rows)
-        values = exact
+        values = exact = self.formula(rows)
         if self.rounding is not None:
             values = pd.Series(self.rounding(exact.to_numpy()), index=exact.index)
         if self.recorded_as and exact.dtype.kind == "f":
@@ -69,8 +68,7 @@ class DerivedColumn:
         elif self.recorded_as:
             values = exact.map(lambda result: self.recorded_as.get(result, result))
         if isinstance(self.dtype, pd.CategoricalDtype):
-            new_levels = [level for level in values.dropna().unique() if level not in self.dtype.categories]
-            return values.astype(pd.CategoricalDtype([*self.dtype.categories, *new_levels], self.dtype.ordered))
+            return values.astype(_with_new_levels(self.dtype, values.dropna().unique()))
         if self.dtype is not None and _are_integers(values.to_numpy(dtype=np.float64)):
             return values.astype(np.int64)
         return values
@@ -103,6 +101,7 @@ class Derivation:
         return Derivation({other: column for other, column in self.columns.items() if other != name})
 
     def computable_from(self, available: Collection[str]) -> list[str]:
+        """The derived columns that these columns settle, in order."""
         known = set(available)
         computable = []
         for name, column in self.columns.items():
@@ -200,17 +199,18 @@ def label(value: Any) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
 
+# Frames of rows
+
+
 def column_like(model: pd.Series, values: Sequence[Any]) -> pd.Series:
     """The values (None for missing) in the dtype of `model`, widened only where they do not fit it."""
     dtype = model.dtype
     known = [value for value in values if not pd.isna(value)]
     has_missing = len(known) < len(values)
+    takes_no_text = dtype.kind in "iufcmM" or isinstance(dtype, pd.PeriodDtype)
     if isinstance(dtype, pd.CategoricalDtype):
-        if new := [value for value in dict.fromkeys(known) if value not in dtype.categories]:
-            dtype = pd.CategoricalDtype([*dtype.categories, *new], ordered=dtype.ordered)
-    elif (dtype.kind in "iufcmM" or isinstance(dtype, pd.PeriodDtype)) and any(
-        isinstance(value, str) for value in known
-    ):
+        dtype = _with_new_levels(dtype, known)
+    elif takes_no_text and any(isinstance(value, str) for value in known):
         dtype = np.dtype(object)
     elif pd.api.types.is_integer_dtype(dtype):
         bounds = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
@@ -222,6 +222,11 @@ def column_like(model: pd.Series, values: Sequence[Any]) -> pd.Series:
         dtype = np.dtype(object)
     cells = pd.Series([np.nan if pd.isna(value) else value for value in values], dtype=object, name=model.name)
     return cells.astype(dtype)
+
+
+def _with_new_levels(dtype: pd.CategoricalDtype, values: Iterable[Any]) -> pd.CategoricalDtype:
+    new = [value for value in dict.fromkeys(values) if value not in dtype.categories]
+    return pd.CategoricalDtype([*dtype.categories, *new], dtype.ordered) if new else dtype
 
 
 def with_column(rows: pd.DataFrame, name: str, values: pd.Series | ExtensionArray) -> pd.DataFrame:
@@ -271,11 +276,8 @@ def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     for name in first.columns:
         parts = [frame[name] for frame in frames]
         if any(part.dtype != parts[0].dtype for part in parts):
-            columns[name] = column_like(_widest(parts), [value for part in parts for value in part])
+            widest = max(parts, key=lambda part: (len(getattr(part.dtype, "categories", ())), len(part)))
+            columns[name] = column_like(widest, [value for part in parts for value in part])
         else:
             columns[name] = pd.concat(parts, ignore_index=True)
     return pd.DataFrame(columns)
-
-
-def _widest(parts: list[pd.Series]) -> pd.Series:
-    return max(parts, key=lambda part: (len(getattr(part.dtype, "categories", ())), len(part)))
