@@ -26,15 +26,16 @@ app = typer.Typer(
 SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="The YAML spec.")]
 ReportFile = Annotated[Path, typer.Argument(help="A results.json, report.html or report.pdf.")]
 Formats = Annotated[
-    str | None, typer.Option("--format", metavar="html,pdf,docx", help="What to draw; json writes the numbers only.")
+    list[str] | None,
+    typer.Option("--format", metavar="html,pdf,docx", help="What to draw; json writes the numbers only."),
 ]
 NoCode = Annotated[bool, typer.Option("--no-code", help="Refuse any model that could run code.")]
 Jobs = Annotated[int, typer.Option(metavar="N", min=-1, help="Processes to use; -1 for one on each core.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Do the work on this Dask scheduler.")]
 
 
-def _formats(text: str | None) -> list[str] | None:
-    return None if text is None else [name.strip().lower() for name in text.split(",")]
+def _formats(texts: list[str] | None) -> list[str] | None:
+    return [name.strip().lower() for text in texts for name in text.split(",")] if texts else None
 
 
 def _show_version(asked: bool) -> None:

@@ -19,6 +19,11 @@ from reportgen.present import pdf
 NUMBERS = {"results.json", "contributions.csv", "profiles.csv"}
 
 
+def test_a_repeated_format_adds_to_the_others(loans, run):
+    assert run("build", loans.spec(), "--format", "html", "--format", "json").code == 0
+    assert "report.html" in loans.files("build/spec")
+
+
 def test_the_numbers_and_their_tables(loans, run):
     ran = run("build", loans.spec(), "--format", "json")
     files = loans.files("build/spec")
