@@ -1,13 +1,14 @@
 """The one way from a spec to its results, and on to its files."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reportgen import destinations, provenance
 from reportgen.core.errors import InputError, Problems, suggest
 from reportgen.engine.cache import Cache
+from reportgen.planner.unworded import unworded
 from reportgen.present.files import render, usable_formats
 from reportgen.present.junit import as_junit
 from reportgen.present.markdown import as_summary
@@ -182,21 +183,22 @@ def _plan(document: Document, options: Options, *, strict: bool = False) -> "Pla
     from reportgen.analyses.plan import make_plan
 
     options.progress.stage("Opening the data and the models")
+    document = replace(document, spec=unworded(document.spec).spec)
     return make_plan(document, options.data, options.models, strict=strict)
 
 
 def _numbers(document: Document, options: Options, inputs: list[Input]) -> tuple[Results, FurtherFiles]:
     """The results before any judgement. Cached whole too, so that an unchanged rebuild opens no model."""
     cache = Cache() if options.cache else None
-    computed_part = document.spec.model_dump(exclude={"title", "audit", "report"})
-    key = repr([computed_part, inputs])
+    hidden = unworded(document.spec)
+    key = repr([hidden.spec.model_dump(warnings=False), inputs])  # a hidden limit is None, whatever its type
     # The results do not hold the predictions row by row, so for those the tasks are needed.
     is_enough = all(file.sha256 for file in inputs) and not document.spec.report.predictions
     results_cache = cache if is_enough else None
     stored = results_cache.get(key) if results_cache else None
     if stored:
         options.progress.stage("Nothing that the numbers depend on has changed; they come from the cache")
-        return Results.model_validate_json(stored), {}
+        return Results.model_validate_json(hidden.worded(stored.decode())), {}
 
     planned = _plan(document, options)
     try:
@@ -204,13 +206,13 @@ def _numbers(document: Document, options: Options, inputs: list[Input]) -> tuple
         if inputs != provenance.computed_inputs(document, options.data is not None, options.models):
             raise InputError("An input file changed while the report was being built. Build it again.")
         packages = provenance.package_versions(planned.packages)
-        results = planned.assemble().revised(provenance=Provenance(packages=packages))
+        results = planned.assemble().revised(provenance=Provenance(packages=packages)).model_dump_json()
         if results_cache and all(task.cacheable for task in planned.tasks):
-            results_cache.put(key, results.model_dump_json().encode())
+            results_cache.put(key, results.encode())
     finally:
         if cache and cache.has_grown:
             cache.trim()
-    return results, planned.files
+    return Results.model_validate_json(hidden.worded(results)), planned.files
 
 
 def _run_tasks(planned: "Plan", options: Options, cache: Cache | None) -> None:

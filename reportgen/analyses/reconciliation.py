@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
-from scipy.stats import hypergeom
 
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError, Problems
@@ -173,6 +172,8 @@ def _shared_trait(study: Study, model: Model, scores: RecordedScores, wrong: Boo
         held = (trait.rows & wrong).sum()
         if held < _NEARLY_ALL * wrong.sum() or trait.rows[~wrong].mean() > 0.5:
             return np.inf
+        from scipy.stats import hypergeom  # slow to import
+
         return float(hypergeom.logsf(held - 1, len(wrong), trait.rows.sum(), wrong.sum()) + np.log(trait.choices))
 
     best = min(traits, key=log_chance)

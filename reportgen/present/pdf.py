@@ -13,8 +13,6 @@ from pathlib import Path, PurePath
 from types import ModuleType
 from typing import Any
 
-import matplotlib
-
 from reportgen.core.errors import InputError
 from reportgen.present import style
 from reportgen.schema.results import Results
@@ -73,6 +71,7 @@ def _attachments(results: Results, stored: bytes) -> list[Any]:
 
 def fonts() -> dict[str, tuple[str, int, Path]]:
     """By the name that the page's CSS uses: family, weight and file. As data URLs they take seconds to parse."""
+    import matplotlib  # slow to import, and JSON needs none of it
 
     own = {f"font:{name}": ("Report", weight, style.font_file(name)) for name, weight in style.FONT_WEIGHTS.items()}
     return own | {

@@ -35,6 +35,48 @@ def test_presentation_recomputes_nothing(loans, computed):
     assert loans.results()["features"][2]["label"] == "Age"
 
 
+def worded_keys(word, limit):
+    return {
+        "audit": {"conclusion": word},
+        "data": {"path": "loans.csv", "id": "application", "target": "status"},
+        "samples": {"old": {"where": "age > 45"}, "young": {"where": "age <= 45"}},
+        "derived": {"ratio": "amount / income"},
+        "features": {
+            name: {"label": f"{word} {name}", "unit": word, "missing_label": word, "reason": word}
+            for name in ("income", "amount", "age", "status")
+        }
+        | {"ratio": {"label": word}},
+        "models": {"m": FITTED["m"] | {"label": word}, "other": FITTED["m"] | {"params": {"C": 1e-6}}},
+        "output": {"class": "bad", "label": word},
+        "comparisons": [{"compare": "disparity", "by": "age", "cuts": [45], "title": word, "text": word}],
+        "checks": [
+            {"check": "performance", "metric": "auc", "min": limit, "max": 1},
+            {"check": "drift", "from": "old", "to": "young", "max": limit},
+            {"check": "swaps", "max": limit},
+            {"check": "unused", "features": ["income"]},
+            {"check": "caveats", "severity": "serious" if limit > 0.5 else "warning"},
+        ],
+    }
+
+
+def test_new_words_and_limits_open_no_model_and_give_the_files_of_a_cold_build(loans, run):
+    assert run("build", loans.spec(**worded_keys("First", 0.01)), "--out", "out", "--format", "json").code == 1
+    assert loans.results()["checks"][2]["status"] == "failed"
+
+    word = 'é "so" \\1 <b>'
+    script = "import sys, reportgen.cli\ntry: reportgen.cli.main()\nfinally: print('imported', *sys.modules)"
+    arguments = ["build", loans.spec(**worded_keys(word, 0.99)), "--out", "out", "--format", "html"]
+    rebuilt = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=False)
+    assert not {"pandas", "sklearn"} & set(rebuilt.stdout.partition("imported")[2].split())
+    results = loans.results()
+    assert results["checks"][2]["status"] == "passed"
+    assert (results["features"][0]["label"], results["comparisons"][0]["by_label"]) == (f"{word} income", f"{word} age")
+    assert any(caveat["headline"].startswith(f"The model reads {word} income,") for caveat in results["caveats"])
+    assert not re.search("First|<word", str(results))
+    run("build", "spec.yaml", "--out", "cold", "--format", "html", "--no-cache")
+    assert loans.files() == loans.files("cold")
+
+
 def test_one_more_instance_costs_one_more_instance(loans, computed):
     keys = {
         "models": FITTED,
