@@ -12,6 +12,7 @@ import pandas as pd
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import ModelError
 from reportgen.core.seeds import stream
+from reportgen.data.table import stack, with_columns
 from reportgen.methods.scale import MAX_LOG_ODDS, rounding_on_scale
 from reportgen.methods.shapley import gap
 from reportgen.methods.shapley.effort import (
@@ -27,7 +28,7 @@ from reportgen.methods.shapley.effort import (
     solve_game,
 )
 from reportgen.methods.shapley.estimate import MIN_PAIRS, ShapleyEstimate, exact_ties
-from reportgen.methods.shapley.game import Players, RowContrast, in_batches
+from reportgen.methods.shapley.game import Players, RowContrast, columns_of, in_batches
 from reportgen.methods.shapley.rows import ExplainedRows, contributions_of
 from reportgen.methods.shapley.shortcuts import ModelWithShortcut
 from reportgen.methods.shapley.sums import ReferenceSummary, Sums
@@ -337,6 +338,8 @@ class Explainer:
         """The estimates take each draw for the whole reference. Its error shows in the spread between the rows."""
         pool, settings, draws = self.reference, self.settings, self.route.draws
         pool_responses = in_batches(self.model.predict, pool.whole)
+        both = stack([with_columns(part, columns_of(self.players)) for part in (rows, pool.whole)])
+        contrast_at = self.subject.contrasts_among(both, self.players)
         for row in range(len(rows)):
             if pool.whole_weights is None:
                 drawn, weights = sample(pool.size, draws, settings.seed, "population background", row), None
@@ -344,7 +347,7 @@ class Explainer:
                 random = stream(settings.seed, "population background", row)
                 drawn, weights = draw_by_weight(pool.whole_weights, draws, random)
                 weights = BackgroundWeights.whole(weights.shares)
-            contrast = RowContrast.of(rows.iloc[[row]], pool.whole.iloc[drawn], self.players)
+            contrast = contrast_at(np.append(row, len(rows) + drawn))
             game = self.subject.game(
                 contrast, settings.scale, np.concatenate([responses[[row]], pool_responses[drawn]])
             )

@@ -103,15 +103,12 @@ class RowContrast:
     rows: pd.DataFrame  # the instance first, then the background
     players: Players
     differs: Bools  # background × players: whether any of the player's values is not the instance's
+    features: Any = None  # the rows as a shortcut transforms them, where that has been done already
 
     @classmethod
     def of(cls, instance: pd.DataFrame, background: pd.DataFrame, players: Players) -> "RowContrast":
-        parts = [with_columns(part, columns_of(players)) for part in (instance, background)]
-        same_dtypes = parts[0].dtypes.tolist() == parts[1].dtypes.tolist()
-        rows = pd.concat(parts, ignore_index=True) if same_dtypes else stack(parts)
-        first_columns = np.cumsum([0, *map(len, players.values())])[:-1]
-        differs = np.logical_or.reduceat(_differs_from_first(rows), first_columns, axis=1)
-        return cls(rows, players, differs)
+        rows = stack([with_columns(part, columns_of(players)) for part in (instance, background)])
+        return cls(rows, players, any_by_player(_differs_from_first(rows), players))
 
     def hybrids(self, background_rows: Ints, coalitions: Bools) -> pd.DataFrame:
         """Mixed rows: the instance's values on the coalition and the background row's elsewhere, in their dtypes."""
@@ -119,6 +116,12 @@ class RowContrast:
         # 0 is the instance, and multiplying is quicker than `where`.
         sources = (positions * absent for absent in np.ascontiguousarray(~coalitions.T))
         return _take_by_player(self.rows, self.players, sources)
+
+
+def any_by_player(flags: Bools, players: Players) -> Bools:
+    """Rows × players, from rows × the players' columns."""
+    first_columns = np.cumsum([0, *map(len, players.values())])[:-1]
+    return np.logical_or.reduceat(flags, first_columns, axis=1)
 
 
 def _differs_from_first(rows: pd.DataFrame) -> Bools:

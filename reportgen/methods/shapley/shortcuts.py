@@ -12,7 +12,7 @@ from scipy import sparse
 from reportgen.core import limits
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import ModelError
-from reportgen.data.table import take_cells
+from reportgen.data.table import consolidate, take_cells
 from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale, rounding_on_scale, saturation_error
 from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.exact import coalition_at, values_from_tables
@@ -23,6 +23,8 @@ from reportgen.methods.shapley.game import (
     RowContrast,
     StepsDiffer,
     WorthsByStep,
+    any_by_player,
+    columns_of,
     in_batches,
     owners_of,
 )
@@ -60,6 +62,10 @@ class Shortcut:
         return FeatureHybrids(self.stages, self.owners(contrast.players), contrast)
 
 
+def _features_of(contrast: RowContrast, stages: Stages) -> Matrix:
+    return stages.features(contrast.rows) if contrast.features is None else contrast.features
+
+
 @dataclass
 class FeatureHybrids:
     """Predicts mixed rows by mixing their features. Nothing is transformed until the first call."""
@@ -70,7 +76,7 @@ class FeatureHybrids:
 
     @cached_property
     def _features(self) -> Matrix:
-        return self.stages.features(self.contrast.rows)
+        return _features_of(self.contrast, self.stages)
 
     @cached_property
     def _mix(self) -> Callable[[Ints, Bools], Matrix]:
@@ -278,7 +284,7 @@ class MarginShortcut(Shortcut):
         return cells * self.margins.count * _CELL_SECONDS
 
     def _games(self, contrast: RowContrast) -> MarginGames:
-        features = self.stages.features(contrast.rows)
+        features = _features_of(contrast, self.stages)
         with quiet():
             return self.margins.games(features, self.owners(contrast.players), len(contrast.players))
 
@@ -355,6 +361,19 @@ class ModelWithShortcut:
         predictions = in_batches(self.model.predict, rows)
         self._latest[:] = [(rows, predictions)]
         return predictions
+
+    def contrasts_among(self, rows: pd.DataFrame, players: Players) -> Callable[[Ints], RowContrast]:
+        """For many contrasts, each by its positions with the instance's first. The rows are transformed only once."""
+        rows = consolidate(rows, columns_of(players))
+        codes = np.column_stack([pd.factorize(column)[0] for _, column in rows.items()])
+        features = self.shortcut.stages.features(rows) if self.shortcut else None
+
+        def contrast(positions: Ints) -> RowContrast:
+            differs = any_by_player(codes[positions[1:]] != codes[positions[0]], players)
+            own_features = None if features is None else _take_rows(features, positions)
+            return RowContrast(_take_rows(rows, positions), players, differs, own_features)
+
+        return contrast
 
     def game(self, contrast: RowContrast, scale: Scale, responses: Floats) -> MarginalGame:
         """`responses` are the model's predictions for the contrast's rows."""
