@@ -18,8 +18,12 @@ PEERS = ("shap", "shapiq", "woodelf-explainer", "dalex", "lightgbm", "scikit-lea
 HALVES = {
     "builds": {
         "everyday": "builds.everyday",
+        "edit-loop": "builds.edit_loop",
         "dalex": "builds.against_dalex",
         "further-instance": "instances.further_instance",
+        "few-valued": "instances.few_valued",
+        "derived": "builds.derived_ratio",
+        "effects": "builds.effects",
         "sizes": "builds.sizes",
         "classes": "builds.classes",
         "audits": "audits.whole_table",

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import joblib
@@ -25,9 +26,11 @@ from benchmarks.table import Row
 ROOT = Path(__file__).parents[1]
 # A process inherits its parent's peak memory, so a small one in between does the measuring.
 MEASURE = """
-import resource, subprocess, sys, time
+import os, resource, subprocess, sys, time
 start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
+if status != int(os.environ.get("EXPECTED_STATUS", 0)):
+    sys.exit(f"The command ended with status {status}.")
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print(time.perf_counter() - start, peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024))
 """
@@ -71,7 +74,29 @@ def everyday() -> Iterator[Row]:
     first = build(bike, "--no-cache", NUMBA_CACHE_DIR="compiled")
     spent = build(bike, "--no-cache", NUMBA_CACHE_DIR="compiled", repeats=3)
     text = f"{spent}; the first run after installing, which compiles the tree walk, {first}"
-    yield Row("the bike report, HTML and PDF", "", "20 s, 1 GB", text, spent.seconds <= 20 and spent.gigabytes < 1)
+    yield Row("the bike report, HTML and PDF", "", "15 s, 1 GB", text, spent.seconds <= 15 and spent.gigabytes < 1)
+
+
+def edit_loop() -> Iterator[Row]:
+    spec = yaml.safe_load((ROOT / "specs/validation.yaml").read_text().replace("../samples", str(ROOT / "samples")))
+
+    def built(*flags: str) -> float:
+        return build(written(**spec), *flags, EXPECTED_STATUS="1").seconds  # two of its checks fail
+
+    built("--format", "html")  # fills the cache, and compiles the tree walk
+    cold = median(built("--format", "html", "--no-cache") for _ in range(3))
+    yield Row("the validation sample to HTML", "13 s in 0.4.0", "8.7 s", f"{cold:.3g} s", cold <= 8.7)
+    edits = {
+        "a label": (spec["features"]["income"], "label", "Monthly income"),
+        "the conclusion": (spec["audit"], "conclusion", "Fit for use."),
+        "a check's limit": (spec["checks"][0], "min", 0.7),
+    }
+    for name, (entry, key, value) in edits.items():
+        entry[key] = value
+        seconds = built("--format", "html")
+        yield Row(f"the same after an edit to {name}", "", "2 s", f"{seconds:.2g} s", seconds <= 2)
+    more = median(built("--format", "pdf") - built("--format", "html") for _ in range(3))
+    yield Row("its PDF", "5 s more in 0.4.0", "2.5 s more", f"{more:.2g} s more", more <= 2.5)
 
 
 def against_dalex() -> Iterator[Row]:
@@ -106,9 +131,9 @@ def against_dalex() -> Iterator[Row]:
     yield Row(
         "whole build to HTML: 5 applicants, 2 pipelines",
         "dalex, with its defaults",
-        "25 times faster",
+        "30 times faster",
         text,
-        ratio >= 25,
+        ratio >= 30,
     )
 
     build(spec, "--format", "html")
@@ -125,7 +150,7 @@ def synthetic(rows: int, features: int, instances: int, **keys: Any) -> str:
     values = random.normal(size=(rows, 5)) @ random.normal(size=(5, features)) + random.normal(size=(rows, features))
     data = pd.DataFrame(values.round(4)).add_prefix("x")
     target = (data.x0 * data.x1 + np.sin(data).sum(axis=1)).round(4)
-    model = LGBMRegressor(n_estimators=100, verbose=-1, random_state=0).fit(data[:5_000], target[:5_000])
+    model = LGBMRegressor(n_estimators=100, n_jobs=1, verbose=-1, random_state=0).fit(data[:5_000], target[:5_000])
     model.booster_.save_model("model.txt")
     pyarrow.csv.write_csv(pyarrow.Table.from_pandas(data.assign(y=target)), "data.csv")
     picks = [{"pick": "first", "count": instances}]
@@ -143,7 +168,7 @@ def checked(spec: str, *flags: str) -> Spent:
 def sizes() -> Iterator[Row]:
     spent = checked(synthetic(1_000_000, 50, 5))
     work = "a million rows by 50 columns, 5 instances, HTML and PDF"
-    yield Row(work, "", "60 s, 3 GB", str(spent), spent.seconds <= 60 and spent.gigabytes <= 3)
+    yield Row(work, "", "40 s, 2 GB", str(spent), spent.seconds <= 40 and spent.gigabytes <= 2)
 
     usual = checked(synthetic(10_000, 12, 20))
     for noun, size in (("instances", (10_000, 12, 200)), ("rows", (100_000, 12, 20)), ("features", (10_000, 120, 20))):
@@ -163,6 +188,34 @@ def sizes() -> Iterator[Row]:
     seconds = whole.seconds - bare.seconds
     text = f"{seconds:.2g} s more than the same build with no profiles ({bare.seconds:.2g} s)"
     yield Row("plausibility: 100,000 rows, 50 features", "", "10 s", text, seconds <= 10)
+
+
+def effects() -> Iterator[Row]:
+    comparisons = [{"compare": "pairs"}, {"compare": "ale"}]
+    few, many = (
+        checked(synthetic(10_000, count, 5, comparisons=comparisons), "--format", "html") for count in (12, 120)
+    )
+    ratio = many.seconds / few.seconds
+    work, text = "ten times the features, with pairs and local effects", f"{ratio:.1f} times ({many})"
+    yield Row(work, f"12 features: {few}", "at most 10 times the time", text, ratio <= 10)
+
+
+def derived_ratio() -> Iterator[Row]:
+    data = pd.read_csv(ROOT / "samples/credit.csv").dropna()
+    numbers = data.select_dtypes("number")
+    numbers.to_csv("data.csv", index=False)
+    seconds = []
+    for derived in ({}, {"share": "amount / price"}):
+        inputs = numbers.assign(**{name: numbers.eval(formula) for name, formula in derived.items()})
+        LGBMClassifier(n_estimators=300, n_jobs=1, verbose=-1).fit(inputs, data.status).booster_.save_model("model.txt")
+        keys = {"derived": derived, "instances": [{"pick": "first", "count": 5}], "comparisons": []}
+        spec = written(data={"path": "data.csv"}, models={"m": {"path": "model.txt"}}, **keys)
+        seconds.append(checked(spec, "--format", "json").seconds)
+    ratio, is_exact = seconds[1] / seconds[0], all(explanation["exact"] for explanation in explanations())
+    text = f"{ratio:.1f} times ({seconds[1]:.3g} s), {'exact' if is_exact else 'estimated'}"
+    yield Row(
+        "a tree model with one derived ratio", "the same without", "exact, 3 times", text, is_exact and ratio <= 3
+    )
 
 
 def classes() -> Iterator[Row]:
