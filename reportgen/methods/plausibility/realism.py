@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 
 from reportgen.core.arrays import Floats
@@ -67,9 +66,16 @@ class Space:
     def distances(self, scores: Floats) -> Floats:
         """For each row of scores, the whitened distance to its third nearest sampled row."""
         whiten, whitened = self._whitening
-        squares = cdist(scores @ whiten, whitened, "sqeuclidean")
-        squares.partition(_NEIGHBOUR, axis=1)
-        nearest = np.sqrt(np.sort(squares[:, : _NEIGHBOUR + 1]))
+        points = scores @ whiten
+        # |a − b|² less |a|², by one matrix product. That is quick but loses digits, so it only picks the neighbours.
+        rough = -2 * points @ whitened.T
+        rough += (whitened**2).sum(axis=1)
+        nearest = np.empty((len(points), _NEIGHBOUR + 1))
+        for rank in range(_NEIGHBOUR + 1):
+            neighbours = rough.argmin(axis=1)
+            rough[np.arange(len(points)), neighbours] = np.inf
+            nearest[:, rank] = np.linalg.norm(points - whitened[neighbours], axis=1)
+        nearest.sort(axis=1)
         # A row of the sample is not its own neighbour. Rounding keeps equal distances equal.
         distances: Floats = np.where(nearest[:, 0] < 1e-9, nearest[:, -1], nearest[:, -2]).round(6)
         return distances
