@@ -40,12 +40,13 @@ def worded_keys(word, limit):
         "audit": {"conclusion": word},
         "data": {"path": "loans.csv", "id": "application", "target": "status"},
         "samples": {"old": {"where": "age > 45"}, "young": {"where": "age <= 45"}},
-        "derived": {"ratio": "amount / income"},
+        "derived": {"double": "2 * amount"},
+        "shapley": {"background": 10},
         "features": {
             name: {"label": f"{word} {name}", "unit": word, "missing_label": word, "reason": word}
             for name in ("income", "amount", "age", "status")
         }
-        | {"ratio": {"label": word}},
+        | {"double": {"label": word}},
         "models": {"m": FITTED["m"] | {"label": word}, "other": FITTED["m"] | {"params": {"C": 1e-6}}},
         "output": {"class": "bad", "label": word},
         "comparisons": [{"compare": "disparity", "by": "age", "cuts": [45], "title": word, "text": word}],
