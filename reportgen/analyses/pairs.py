@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,6 @@ from reportgen.methods.pairs.calls import (
     screening_draws,
     variance,
 )
-from reportgen.methods.pairs.trees import TreePairs
 from reportgen.methods.scale import Scale, interaction_scale
 from reportgen.methods.shapley.effort import affordable_seconds
 from reportgen.methods.shapley.game import Players, RowContrast
@@ -66,6 +66,9 @@ from reportgen.schema.records import LinkScale, varied_shapes
 from reportgen.stats.bins import codes_of, commonest, masses, quantile_cuts
 from reportgen.stats.means import effective_size, row_shares
 from reportgen.stats.sampling import draw_rows
+
+if TYPE_CHECKING:
+    from reportgen.methods.pairs.trees import TreePairs
 
 # For a spec without `comparisons`.
 _DEFAULT_BUDGET = 50_000
@@ -178,11 +181,13 @@ class PairsJob:
         summed = self._sum()
         return summed is not None and isinstance(summed[0].margins, LinearMargins)
 
-    def trees(self) -> TreePairs | None:
+    def trees(self) -> "TreePairs | None":
         """None unless the model is, on this scale, a sum of leaves."""
         summed = self._sum()
         if summed is None or self.is_linear:
             return None
+        from reportgen.methods.pairs.trees import TreePairs  # which needs the optional compiler
+
         return TreePairs.of(*summed, self.players, self.model.outputs.index(self.output))
 
     def _sum(self) -> tuple[MarginShortcut, float] | None:

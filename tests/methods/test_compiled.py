@@ -2,6 +2,8 @@
 
 import runpy
 import shutil
+import subprocess
+import sys
 
 import numba
 import pytest
@@ -38,3 +40,8 @@ def test_a_damaged_cache_of_compiled_code_is_written_anew(tmp_path, monkeypatch,
 
 def double(number):
     return 2 * number
+
+
+def test_a_build_imports_the_optional_compiler_only_for_trees():
+    script = "import sys, reportgen.analyses.plan; sys.exit('numba' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
