@@ -19,9 +19,9 @@ from reportgen.methods.scale import Scale, on_scale
 from reportgen.models.model import Model
 from reportgen.planner.context import Context, plan_comparison
 from reportgen.schema.base import Record
-from reportgen.schema.effects import AleCurve, AleObstacle, AleResult, CompareAle, Effect, Omission
+from reportgen.schema.effects import AleCurve, AleObstacle, AleResult, CompareAle, Omission
 from reportgen.schema.records import CORRELATED
-from reportgen.stats.means import effective_size, mean
+from reportgen.stats.means import mean
 
 # For a spec without `comparisons`: one row of small figures, from a sample that costs little.
 _DEFAULT_TOP = 3
@@ -180,16 +180,12 @@ def _candidates(job: AleJob) -> list[str]:
     return sorted(sizes, key=lambda name: -sizes[name])
 
 
-def _is_enough(weights: Floats) -> bool:
-    return len(weights) > 0 and round(effective_size(weights), 6) >= _LEAST_ROWS
-
-
 def _bins(job: AleJob, feature: str) -> StepLayout | None:
     grid, values = job.grids[feature], quantities(job.rows[feature], job.special.get(feature, ()))
     edges = numbers(grid)
     covered = (values >= edges[0]) & (values <= edges[-1])
     values, weights = values[covered], job.weights[covered]
-    if not _is_enough(weights):
+    if not ale.has_enough_rows(weights, _LEAST_ROWS):
         return None
     kept = ale.well_filled_edges(edges, values, weights)
     return StepLayout(grid.iloc[kept], covered, ale.steps_across_bins(edges[kept], values, weights))
@@ -202,7 +198,7 @@ def _levels(job: AleJob, feature: str) -> StepLayout | None:
     levels = _positions(cells, grid)
     covered = levels >= 0
     levels, weights = levels[covered], job.weights[covered]
-    if len(grid) < 2 or not _is_enough(weights):
+    if len(grid) < 2 or not ale.has_enough_rows(weights, _LEAST_ROWS):
         return None
     if feature not in job.ordered and len(grid) > 2:
         traits = _traits(job.rows[covered].drop(columns=feature), job.ordered, weights)
@@ -250,22 +246,12 @@ def _curve(job: AleJob, feature: str, layout: StepLayout) -> AleCurve:
     count = job.dependence_rows
     profiles = curves_on_scale(job.model, rows.iloc[:count], {feature: grid}, job.output, job.scale)[feature]
     return AleCurve(
-        **dict(_effect(ale.accumulated_effects(differences, steps, weights))),
+        **dict(ale.accumulated_effects(differences, steps, weights)),
         feature=feature,
         grid=[json_value(value) for value in grid],
         ordered=feature in job.ordered,
         shares=steps.shares.tolist(),
         rows=len(rows),
         left_out=job.weights[~layout.covered].sum() / job.weights.sum(),
-        dependence=_effect(ale.centred_dependence(profiles, steps.shares, weights[:count])),
-    )
-
-
-def _effect(curve: ale.CentredCurve) -> Effect:
-    return Effect(
-        predictions=curve.values,
-        low=np.subtract(curve.values, curve.half_widths).tolist(),
-        high=np.add(curve.values, curve.half_widths).tolist(),
-        size=curve.size,
-        size_half_width=curve.size_half_width,
+        dependence=ale.centred_dependence(profiles, steps.shares, weights[:count]),
     )

@@ -11,7 +11,7 @@ from scipy import special
 from reportgen.analyses.evaluation import LEAST_ROWS, Evaluation, actual_outcomes, among_kept, outcomes_of, with_target
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.numbers import magnitude
-from reportgen.methods.calibration import Outcomes
+from reportgen.methods.calibration import Actuals
 from reportgen.planner.rows import Selected
 from reportgen.planner.segments import Segments
 from reportgen.planner.study import Study
@@ -218,5 +218,5 @@ def other_cutoffs(rows: Scored, decision: Decision | None) -> list[Cutoff]:
     return sorted(kept, key=lambda entry: entry.rows)
 
 
-def _actual(outcomes: Outcomes, rows: Ints) -> PredictionEstimate | None:
+def _actual(outcomes: Actuals, rows: Ints) -> PredictionEstimate | None:
     return PredictionEstimate(**estimate_fields(outcomes.mean(rows))) if len(rows) >= LEAST_GROUP else None

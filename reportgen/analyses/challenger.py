@@ -13,7 +13,7 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError, Key
 from reportgen.data.table import consolidate
 from reportgen.engine.tasks import Cost, Deferred
-from reportgen.methods.calibration import Outcomes
+from reportgen.methods.calibration import Actuals
 from reportgen.methods.scale import on_scale
 from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.planner.context import Context, includes, plan_comparison
@@ -170,7 +170,7 @@ def _pair(study: Study, names: tuple[str, str], selected: Selected, output: str)
 
 @dataclass(frozen=True, eq=False)
 class Hindsight:
-    outcomes: Outcomes  # of the judged rows alone
+    outcomes: Actuals  # of the judged rows alone
     judged: Bools  # which of the pair's rows those are
     names_winner: bool  # False on training rows, and for scores, which actual values cannot be set against
 

@@ -186,4 +186,4 @@ def held_out_score(job: ConditionalJob) -> HeldOutScore:
         stream(job.seed, "conditional score"),
         job.model.precision,
     )
-    return HeldOutScore(ratio=None if ratio is None else Estimate(value=ratio.value, low=ratio.low, high=ratio.high))
+    return HeldOutScore(ratio=None if ratio is None else Estimate.of(ratio))

@@ -217,15 +217,12 @@ def measure_stability(
         binned, common = levels.binned(*levels.whole), len(levels.common)
         measurable = all(own[common:-1].sum() <= own[:common].sum() for own in (binned.earlier, binned.later))
 
-    def stability_of(psi: stability.Psi) -> Stability:
-        return Stability(**dict(psi.estimate), critical=psi.critical, p_value=psi.p_value)
-
-    whole = stability_of(binning.psi())
+    whole = binning.psi()
     measurable = measurable or whole.low >= LARGE_PSI  # rare levels cannot show calm, but can show a shift
     measured: dict[str | None, Stability] = {None: whole.revised(measurable=measurable, histograms=histograms)}
     for name, part in (parts or {}).items():
         if measurable and part.has_enough_rows:
-            measured[name] = stability_of(binning.psi(*part))
+            measured[name] = binning.psi(*part)
     return measured
 
 
@@ -249,7 +246,7 @@ def _number_histograms(
     )
 
 
-def _level_histograms(levels: stability.Levels, special: Special) -> Histograms:
+def _level_histograms(levels: stability.LevelBinning, special: Special) -> Histograms:
     labels = {label(code): name for code, name in special.items()}
     names = [labels.get(levels.names[level], levels.names[level]) for level in levels.common[:_DRAWN_LEVELS]]
     binned, at_lacking = levels.binned(*levels.whole), levels.lacking(*levels.whole)[0].round(12).tolist()

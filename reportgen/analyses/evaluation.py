@@ -14,7 +14,7 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError, Key
 from reportgen.core.numbers import counted
 from reportgen.data.table import label
-from reportgen.methods.calibration import Outcomes
+from reportgen.methods.calibration import Actuals
 from reportgen.methods.column import numbers
 from reportgen.models.model import Model
 from reportgen.models.target import observed, why_not_comparable
@@ -99,14 +99,14 @@ def _measure(rows: Scored, names: Collection[str] | None) -> dict[str, Statistic
     return measure(rows, names) if len(rows.truth) >= LEAST_ROWS else {}
 
 
-def outcomes_of(rows: Scored) -> tuple[Outcomes, Floats]:
+def outcomes_of(rows: Scored) -> tuple[Actuals, Floats]:
     """What happened and what was predicted. Without an explained class, that is for each row's leading one."""
     columns = rows.predictions.argmax(axis=1) if rows.form.column is None else rows.form.column
     positions = np.arange(len(rows.truth))
     actual, predicted = rows.truth[positions, columns], rows.predictions[positions, columns]
     if rows.form.rates:
-        return Outcomes(actual / rows.exposures, rows.weights * rows.exposures, "rate"), predicted
-    return Outcomes(actual, rows.weights, "indicator" if rows.form.classes else "value"), predicted
+        return Actuals(actual / rows.exposures, rows.weights * rows.exposures, "rate"), predicted
+    return Actuals(actual, rows.weights, "indicator" if rows.form.classes else "value"), predicted
 
 
 def evaluate(study: Study, models: Sequence[str], samples: Sequence[str | None], key: Key) -> Evaluation:
@@ -183,7 +183,7 @@ def _column_or_ones(selected: Selected, name: str | None) -> Floats:
     return numbers(selected.table.frame[name])[selected.positions]
 
 
-def actual_outcomes(study: Study, model: Model, selected: Selected, output: str) -> Outcomes:
+def actual_outcomes(study: Study, model: Model, selected: Selected, output: str) -> Actuals:
     """What happened in rows that count and have a target, on the scale of the model's predictions of `output`."""
     unpredicted = np.zeros((len(selected.positions), len(model.outputs)))
     return outcomes_of(scored_rows(study, model, selected, unpredicted, output))[0]

@@ -308,7 +308,7 @@ def _suspects(
     for subgroup in filter(None, (lost, departed)):
         members = subgroup.held_out.positions if subgroup is lost else np.flatnonzero(subgroup.mask)
         if len(members) >= LEAST_SEGMENT_ROWS:
-            yield subgroup.expression, members, float(mean(subgroup.mask, weights))
+            yield subgroup.expression, members, float(mean(subgroup.mask.astype(float), weights))
 
 
 def _departures(stick: _Yardstick) -> Floats:

@@ -25,7 +25,7 @@ from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError, Key
 from reportgen.core.numbers import counted
 from reportgen.engine.tasks import Cost, Deferred
-from reportgen.methods.calibration import BANDS, Outcomes
+from reportgen.methods.calibration import BANDS, Actuals
 from reportgen.methods.profiles import predict_all
 from reportgen.models.model import Model
 from reportgen.planner.context import Addition, Context, includes, plan_comparison
@@ -257,7 +257,7 @@ def _actual_expectile(errors: Floats, weights: Floats, rows: Ints, level: float,
     return Statistic(mean_prediction + own.value, max(own.influence, floor, key=lambda each: float(each @ each)))
 
 
-def _yardstick(outcomes: Outcomes, mean: float) -> float:
+def _yardstick(outcomes: Actuals, mean: float) -> float:
     """The share of the rarer outcome, the overall rate, or the smaller of a plain target's spread and its mean."""
     if outcomes.kind == "indicator":
         return min(mean, 1 - mean)

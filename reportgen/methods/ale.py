@@ -9,20 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from reportgen.core.arrays import Bools, Floats, Ints
-from reportgen.schema.base import Record
+from reportgen.schema.effects import Effect
 from reportgen.stats.bins import codes_of, masses, quantile_cuts
 from reportgen.stats.intervals import t_95
 from reportgen.stats.means import effective_size, lower_quantiles, mean
 
-LEAST_STEP_ROWS = 5  # effective rows in a bin, or at a level
+_LEAST_STEP_ROWS = 5  # effective rows in a bin, or at a level
 _TAIL = 0.01
-
-
-class CentredCurve(Record):
-    values: list[float]
-    half_widths: list[float]
-    size: float  # the root mean square of the values, weighted by where the rows lie
-    size_half_width: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +26,8 @@ class Steps:
     shares: Floats  # of the rows' weight at each grid point; a curve is centred with these
 
 
-def has_enough_rows(weights: Floats) -> bool:
-    return len(weights) > 0 and round(effective_size(weights), 6) >= LEAST_STEP_ROWS
+def has_enough_rows(weights: Floats, least: int = _LEAST_STEP_ROWS) -> bool:
+    return len(weights) > 0 and round(effective_size(weights), 6) >= least
 
 
 def bin_edges(values: Floats, count: int, weights: Floats | None) -> Floats:
@@ -105,7 +98,7 @@ def similarity_order(traits: Floats, levels: Ints, weights: Floats) -> Ints:
     return forwards if forwards[0] <= backwards[0] else backwards
 
 
-def accumulated_effects(differences: Floats, steps: Steps, weights: Floats) -> CentredCurve:
+def accumulated_effects(differences: Floats, steps: Steps, weights: Floats) -> Effect:
     """From f(upper point, rest) − f(lower point, rest), as rows × steps, which is read only where a row measures it.
 
     Step j is the weighted mean δⱼ = Σᵢ aᵢⱼ dᵢⱼ, and the centred curve is δ L for a fixed matrix L. Row i's influence
@@ -129,7 +122,7 @@ def accumulated_effects(differences: Floats, steps: Steps, weights: Floats) -> C
     return _with_intervals(step_means @ loadings, influence @ loadings, degrees_of_freedom, steps.shares)
 
 
-def centred_dependence(profiles: Floats, shares: Floats, weights: Floats) -> CentredCurve:
+def centred_dependence(profiles: Floats, shares: Floats, weights: Floats) -> Effect:
     """The weighted mean of profiles (rows × points), centred with the points' `shares`."""
     centred = profiles - (profiles @ shares)[:, None]
     values = mean(centred, weights)
@@ -138,14 +131,16 @@ def centred_dependence(profiles: Floats, shares: Floats, weights: Floats) -> Cen
     return _with_intervals(values, influence, np.full(len(shares), effective_size(weights) - 1), shares)
 
 
-def _with_intervals(values: Floats, influence: Floats, degrees_of_freedom: Floats, shares: Floats) -> CentredCurve:
+def _with_intervals(values: Floats, influence: Floats, degrees_of_freedom: Floats, shares: Floats) -> Effect:
     """`influence` is rows × points. The size's interval is by the delta method."""
     multipliers = t_95(degrees_of_freedom)
+    half_widths = multipliers * np.linalg.norm(influence, axis=0)
     size = float(np.sqrt(shares @ values**2))
     size_error = np.linalg.norm(influence @ (shares * values / size)) if size else 0.0
-    return CentredCurve(
-        values=values.tolist(),
-        half_widths=(multipliers * np.linalg.norm(influence, axis=0)).tolist(),
+    return Effect(
+        predictions=values.tolist(),
+        low=(values - half_widths).tolist(),
+        high=(values + half_widths).tolist(),
         size=size,
         size_half_width=float(shares @ multipliers * size_error),
     )

@@ -14,7 +14,7 @@ _MOST_SKEWNESS = 10.0  # so that one wild row does not open the intervals of eve
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
+class Actuals:
     """The target on the prediction's scale: an indicator of a class, a total over its exposure, or a plain value."""
 
     values: Floats

@@ -21,10 +21,7 @@ _TAIL = 0.005  # of the rows, at each end
 # A feature with more levels than the first number is drawn and listed by its commonest, as many as the second.
 _MOST_LEVELS = 60
 _COMMONEST_LEVELS = 25
-# What it takes for the data to show that a number has no values but those seen.
-_MOST_DISCRETE_VALUES = 20
-_LEAST_DISCRETE_ROWS = 30
-_ROWS_PER_DISCRETE_VALUE = 10
+_LEAST_DISCRETE_ROWS = 30  # to show that a number has no values but those seen
 
 MISSING_GROUP = "(missing)"
 _RARE = -2  # the code of all the rare levels
@@ -138,10 +135,8 @@ class Column:
         if not self.ordered or self.coded:
             return self.coded
         _, counts = np.unique(self.ascending, return_counts=True)
-        few_values = len(counts) <= _MOST_DISCRETE_VALUES
-        many_rows = counts.sum() >= max(_LEAST_DISCRETE_ROWS, _ROWS_PER_DISCRETE_VALUE * len(counts))
         repeated = (counts == 1).sum() <= max(1, len(counts) // 5)
-        return bool(few_values and many_rows and repeated)
+        return bool(has_few_values(self.ascending) and counts.sum() >= _LEAST_DISCRETE_ROWS and repeated)
 
     def is_rare(self, value: Any) -> bool:
         """Whether it is a level with too few rows to be named, except as an instance's own."""

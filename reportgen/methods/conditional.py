@@ -7,6 +7,7 @@ ordering and its reverse.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.estimate import pairs_at_once, walk_pairs
 from reportgen.methods.shapley.game import Mixer, Players, owners_of
 from reportgen.schema.base import Kind
-from reportgen.stats.intervals import t_95
+from reportgen.stats.intervals import Interval, t_95
 from reportgen.stats.sampling import draw_by_weight
 
 LEAF_ROWS = 5  # the fewest
@@ -47,18 +48,15 @@ class WeightedRows:
     positions: Ints
     shares: Floats  # they add up to 1
 
-    def sample(self, size: int, random: np.random.Generator) -> "WeightedRows":
+    def sample(self, size: int, random: np.random.Generator) -> Self:
         """At most `size` of them, whose weighted mean is unbiased for that of all."""
         if len(self.positions) <= size:
             return self
         drawn, weights = draw_by_weight(self.shares, size, random)
-        return WeightedRows(self.positions[drawn], weights.shares)
+        return type(self)(self.positions[drawn], weights.shares)
 
-    def where(self, kept: Bools) -> "WeightedRows":
-        return WeightedRows(self.positions[kept], self.shares[kept] / self.shares[kept].sum())
-
-    def for_a_tree(self, random: np.random.Generator) -> "WeightedRows":
-        return self.sample(_TREE_ROWS, random)
+    def where(self, kept: Bools) -> Self:
+        return type(self)(self.positions[kept], self.shares[kept] / self.shares[kept].sum())
 
 
 class NeighbourFinder:
@@ -157,7 +155,7 @@ class ConditionalGame:
         self._instance = np.array([instance])
         self._groups = random.permutation(len(mixer.rows)) % _GROUPS
         others = reference if own_row is None else reference.where(reference.positions != own_row)
-        self._tree_rows = [others.for_a_tree(random) for _ in range(repeats)]
+        self._tree_rows = [others.sample(_TREE_ROWS, random) for _ in range(repeats)]
         self.in_play = np.tile(in_play, (repeats, 1))
         self.empty = np.tile(self._means(reference, mixer.unmixed(reference.positions)), (repeats, 1))
         self.full = np.repeat(mixer.unmixed(self._instance), 1 + _GROUPS)
@@ -214,13 +212,6 @@ def solve_conditional(game: ConditionalGame, every_coalition: bool, random: np.r
     )
 
 
-@dataclass(frozen=True)
-class ErrorRatio:
-    value: float
-    low: float
-    high: float
-
-
 def error_ratio(
     mixer: Mixer,
     finder: NeighbourFinder,
@@ -228,7 +219,7 @@ def error_ratio(
     in_play: Bools,
     random: np.random.Generator,
     precision: float,
-) -> ErrorRatio | None:
+) -> Interval | None:
     """The conditional MSEv over the marginal one. None where the marginal one is only the model's rounding.
 
     MSEv is the mean of (f(x) − v(S))² over rows x and proper coalitions S, and the true conditional mean makes it least
@@ -269,7 +260,7 @@ def _worths(
     """The conditional and the marginal worth of one coalition: 2 × queries."""
     weights = np.zeros((2, len(queries), len(mixer.rows)))
     for _ in range(TREES):
-        for query, leaf in enumerate(finder.find(queries, coalition, reference.for_a_tree(random), random)):
+        for query, leaf in enumerate(finder.find(queries, coalition, reference.sample(_TREE_ROWS, random), random)):
             weights[0, query, leaf.positions] += leaf.shares / TREES
     background = reference.sample(MARGINAL_ROWS, random)
     weights[1][:, background.positions] = background.shares
@@ -279,16 +270,16 @@ def _worths(
     return np.array([np.bincount(query_numbers, part[query_numbers, neighbours] * predictions) for part in weights])
 
 
-def _ratio(conditional: Floats, marginal: Floats, rows: Ints) -> ErrorRatio:
+def _ratio(conditional: Floats, marginal: Floats, rows: Ints) -> Interval:
     """From weighted squared errors and their rows, each coalitions × held-out rows.
 
     The interval is the delta method's for the ratio's logarithm. Errors that share a coalition or a row are
     related, so the variance adds both clusterings (Cameron, Gelbach and Miller, 2011), which errs on the wide side.
     """
     if conditional.sum() == 0:
-        return ErrorRatio(0.0, 0.0, 0.0)
+        return Interval(0.0, 0.0, 0.0)
     ratio = float(conditional.sum() / marginal.sum())
     influence = conditional / conditional.sum() - marginal / marginal.sum()
     variance = (influence.sum(axis=1) ** 2).sum() + (np.bincount(rows.ravel(), influence.ravel()) ** 2).sum()
     factor = float(np.exp(t_95(COALITIONS - 1) * np.sqrt(variance)))
-    return ErrorRatio(ratio, ratio / factor, ratio * factor)
+    return Interval(ratio, ratio / factor, ratio * factor)

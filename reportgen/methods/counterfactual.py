@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -73,7 +73,7 @@ class ValueGrid:
     percentiles: Floats  # for a category, each level's share of the data
 
     @classmethod
-    def of(cls, column: Column, values: list[Any]) -> "ValueGrid":
+    def of(cls, column: Column, values: list[Any]) -> Self:
         grid = column.grid(values).dropna()
         percentiles = column.weights(grid) if column.coded else np.array(column.percentiles(grid), dtype=np.float64)
         return cls(column, grid, np.nan_to_num(percentiles))
@@ -223,7 +223,7 @@ def search(problem: SearchProblem, most_changes: int, budget: int = BUDGET) -> S
     return SearchOutcome(answers, combined, exhaustive)
 
 
-def total_distances(problem: SearchProblem, candidates: Ints) -> Floats:
+def _total_distances(problem: SearchProblem, candidates: Ints) -> Floats:
     """For each candidate, the sum of its features' distances. Rounding keeps equal sums equal."""
     totals = np.zeros(len(candidates))
     for feature, distances in enumerate(problem.distances):
@@ -332,7 +332,7 @@ def _extend(beam: Ints, ranked_options: dict[int, Ints], budget: int) -> Ints:
 
 def _nearest(problem: SearchProblem, favourable: Ints, *, exhaustive: bool) -> Ints:
     """The best allowed candidate of each of the best few sets of features."""
-    order = np.lexsort([total_distances(problem, favourable), np.count_nonzero(favourable, axis=1)])
+    order = np.lexsort([_total_distances(problem, favourable), np.count_nonzero(favourable, axis=1)])
     ranked = favourable[order if exhaustive else order[:_MOST_ASSESSED]]
     return _first_allowed(problem.allowed, ranked, ANSWERS, 1, problem.confirmed)
 
@@ -377,7 +377,7 @@ def _refine(problem: SearchProblem, answers: Ints) -> Ints:
 
 def _better_neighbours(problem: SearchProblem, answer: Ints, move_pairs: bool) -> Ints:
     """Candidates that differ in one of the answer's features, or in two, and are nearer or change fewer."""
-    distance = total_distances(problem, answer[None])[0]
+    distance = _total_distances(problem, answer[None])[0]
     features = np.flatnonzero(answer).tolist()
     nearer = {feature: np.flatnonzero(problem.distances[feature] <= distance) for feature in features}
     blocks = [_product(answer, {feature: nearer[feature]}) for feature in features]
@@ -385,7 +385,5 @@ def _better_neighbours(problem: SearchProblem, answer: Ints, move_pairs: bool) -
         coarse = {feature: _coarse_to_fine(nearer[feature])[:_PAIR_MOVE_VALUES] for feature in features}
         blocks += [_product(answer, {feature: coarse[feature] for feature in pair}) for pair in combinations(coarse, 2)]
     moves = np.vstack(blocks)
-    better: Ints = moves[
-        (total_distances(problem, moves) < distance) | (np.count_nonzero(moves, axis=1) < len(features))
-    ]
-    return better
+    is_better = (_total_distances(problem, moves) < distance) | (np.count_nonzero(moves, axis=1) < len(features))
+    return np.asarray(moves[is_better])

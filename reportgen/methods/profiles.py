@@ -16,7 +16,7 @@ from reportgen.models.model import Model
 from reportgen.schema.base import Record, rounding_error
 from reportgen.schema.records import LinkScale, Shape
 from reportgen.stats.disclosure import similar_rows
-from reportgen.stats.means import mean
+from reportgen.stats.means import mean, variance
 from reportgen.stats.sampling import RowSample
 
 Grids = Mapping[str, pd.Series]
@@ -25,10 +25,9 @@ DRAWN_ROWS = 40  # and the lines behind all the means of one figure
 _LEAST_LINES = 10  # behind one mean
 
 
-class Responses(Record):
-    """Predictions on the model's own scale: by feature, rows × points × outputs."""
-
-    by_feature: dict[str, list[list[list[float]]]]
+def predict_all(model: Model, rows: pd.DataFrame) -> Floats:
+    """Rows × outputs, in calls of bounded size."""
+    return in_batches(model.predict, rows, len(model.columns))
 
 
 def what_if(rows: pd.DataFrame, grids: Grids) -> pd.DataFrame:
@@ -98,29 +97,16 @@ def _batches(rows: pd.DataFrame, grids: Grids) -> Iterator[tuple[pd.DataFrame, G
             yield some_rows, batch
 
 
+class Responses(Record):
+    """Predictions on the model's own scale: by feature, rows × points × outputs."""
+
+    by_feature: dict[str, list[list[list[float]]]]
+
+
 def responses(model: Model, rows: pd.DataFrame, grids: Grids) -> Responses:
+    """`predict_grids` as a task's outcome."""
     predictions = predict_grids(model, rows, grids)
     return Responses(by_feature={feature: values.tolist() for feature, values in predictions.items()})
-
-
-def predict_all(model: Model, rows: pd.DataFrame) -> Floats:
-    """Rows × outputs, in calls of bounded size."""
-    return in_batches(model.predict, rows, len(model.columns))
-
-
-class IceCurves(Record):
-    mean: list[float]
-    half_width: list[float] | None
-    members: list[list[float]]
-    member_rows: list[list[int]]  # of which each is the mean, among the rows given
-
-
-class IceByFeature(Record):
-    by_feature: dict[str, list[IceCurves]]  # one for each group of rows
-
-
-class Shapes(Record):
-    shapes: list[Shape]
 
 
 def curves_on_scale(model: Model, rows: pd.DataFrame, grids: Grids, output: str, scale: Scale) -> dict[str, Floats]:
@@ -138,6 +124,17 @@ def grid_on_scale(responses: Floats, scale: Scale, model: Model, rows: pd.DataFr
     return flat.reshape(responses.shape)
 
 
+class IceCurves(Record):
+    mean: list[float]
+    half_width: list[float] | None
+    members: list[list[float]]
+    member_rows: list[list[int]]  # of which each is the mean, among the rows given
+
+
+class IceByFeature(Record):
+    by_feature: dict[str, list[IceCurves]]  # one for each group of rows
+
+
 def ice_curves(
     model: Model, groups: list[RowSample], grids: Grids, keep: int, output: str, scale: Scale
 ) -> IceByFeature:
@@ -147,10 +144,8 @@ def ice_curves(
     """
     if keep < len(grids):
         trial = pd.concat([group.frame.iloc[: DRAWN_ROWS // len(groups) + 1] for group in groups])
-        sizes = {
-            name: curves.std(axis=1).mean()
-            for name, curves in curves_on_scale(model, trial, grids, output, scale).items()
-        }
+        tried = curves_on_scale(model, trial, grids, output, scale)
+        sizes = {name: curves.std(axis=1).mean() for name, curves in tried.items()}
         grids = {name: grids[name] for name in sorted(sizes, key=lambda name: -sizes[name])[:keep]}
     by_feature: dict[str, list[IceCurves]] = {feature: [] for feature in grids}
     count = max(DRAWN_ROWS // len(groups), _LEAST_LINES)
@@ -166,6 +161,10 @@ def ice_curves(
                 )
             )
     return IceByFeature(by_feature=by_feature)
+
+
+class Shapes(Record):
+    shapes: list[Shape]
 
 
 def profile_shapes(model: Model, sample: RowSample, grids: Grids, scale: LinkScale) -> Shapes:
@@ -185,6 +184,15 @@ def profile_shapes(model: Model, sample: RowSample, grids: Grids, scale: LinkSca
     return Shapes(shapes=records)
 
 
+def _shape(curves: Floats, weights: Floats | None, precision: float) -> tuple[float, float]:
+    centred = curves - curves.mean(axis=1, keepdims=True)
+    mean_square = float(mean(centred**2, weights).mean())
+    size = math.sqrt(mean_square)
+    if size <= rounding_error(precision, float(np.abs(curves).max())):
+        return 0.0, 0.0
+    return size, min(float(variance(centred, weights).mean()) / mean_square, 1)
+
+
 def strongest_partner(
     model: Model, sample: RowSample, feature: str, grid: pd.Series, output: str, scale: LinkScale
 ) -> str | None:
@@ -194,11 +202,9 @@ def strongest_partner(
     """
     rows, others = sample.frame, [name for name in model.columns if name != feature]
     before = np.roll(np.arange(len(rows)), 1)
-    versions = stack(
-        [rows, *(with_column(rows, name, pd.Series(rows[name].array[before], rows.index)) for name in others)]
-    )
-    responses = predict_grids(model, versions, {feature: grid})[feature][:, :, model.outputs.index(output)]
-    responses = responses.reshape(len(others) + 1, len(rows), len(grid))
+    changed = [with_column(rows, name, pd.Series(rows[name].array[before], rows.index)) for name in others]
+    responses = predict_grids(model, stack([rows, *changed]), {feature: grid})[feature]
+    responses = responses[:, :, model.outputs.index(output)].reshape(len(others) + 1, len(rows), len(grid))
     curves = on_link(responses, scale)
     usable = ~np.asarray(is_saturated(responses, scale, model.precision).any(axis=2))
     changes = (curves[1:] - curves[0]).var(axis=2) * (usable[1:] & usable[0])
@@ -206,13 +212,3 @@ def strongest_partner(
     if sizes.max(initial=0) <= rounding_error(model.precision, float(np.abs(curves).max())):
         return None
     return others[int((sizes / sizes.max()).round(9).argmax())]
-
-
-def _shape(curves: Floats, weights: Floats | None, precision: float) -> tuple[float, float]:
-    centred = curves - curves.mean(axis=1, keepdims=True)
-    mean_square = float(mean(centred**2, weights).mean())
-    size = math.sqrt(mean_square)
-    if size <= rounding_error(precision, float(np.abs(curves).max())):
-        return 0.0, 0.0
-    variance = float(mean((centred - mean(centred, weights)) ** 2, weights).mean())
-    return size, min(variance / mean_square, 1)

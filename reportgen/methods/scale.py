@@ -9,8 +9,7 @@ from scipy.special import ndtri
 
 from reportgen.core.arrays import Bools, Floats
 from reportgen.core.errors import ModelError
-from reportgen.data.table import json_value
-from reportgen.models.model import Model
+from reportgen.models.model import Model, row_as_text
 from reportgen.schema.base import log_odds_bound, rounding_error
 from reportgen.schema.records import LinkScale
 
@@ -19,7 +18,6 @@ Scale = Literal["prediction", "log-odds", "log"]
 # Probabilities of 0 and 1 have infinite log-odds, so all are held this far from either end.
 CLIP = 1e-9
 MAX_LOG_ODDS = log_odds_bound(CLIP)
-_SHOWN_VALUES = 80
 _SCALE_OF_LINK: dict[str | None, LinkScale] = {
     "identity": "prediction",
     "log": "log",
@@ -55,6 +53,27 @@ def on_scale(
         probabilities = np.clip(predictions, 0, 1)
         log_odds: Floats = np.log(probabilities) - np.log1p(-probabilities)
     return np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)
+
+
+def _require_positive(
+    predictions: Floats, model_name: str | None, row_at: Callable[[int], pd.DataFrame] | None
+) -> None:
+    not_positive = predictions <= 0
+    if not not_positive.any():
+        return
+    index = np.unravel_index(not_positive.argmax(), predictions.shape)
+    subject = "A model" if model_name is None else f"Model '{model_name}'"
+    message = f"{subject} predicted {predictions[index]:.7g}, which has no logarithm"
+    row = None if row_at is None else row_at(int(index[0]))
+    if row is not None:
+        message += f", for the row: {row_as_text(row)}"
+    error = ModelError(
+        f"{message}. The log scale needs a prediction above 0 for every row, and for every mix of rows' values. "
+        "Use scale: prediction, or a model with a log link.",
+        ("output", "scale"),
+    )
+    error.row = row
+    raise error
 
 
 def interaction_scale(model: Model, explained: Scale) -> LinkScale:
@@ -94,35 +113,6 @@ def saturation_error(precision: float, predictions: Floats, scale: Scale) -> Flo
         return np.zeros_like(predictions)
     errors: Floats = 4 * precision * np.exp(np.minimum(np.abs(predictions), MAX_LOG_ODDS))
     return errors
-
-
-def _require_positive(
-    predictions: Floats, model_name: str | None, row_at: Callable[[int], pd.DataFrame] | None
-) -> None:
-    not_positive = predictions <= 0
-    if not not_positive.any():
-        return
-    index = np.unravel_index(not_positive.argmax(), predictions.shape)
-    subject = "A model" if model_name is None else f"Model '{model_name}'"
-    message = f"{subject} predicted {predictions[index]:.7g}, which has no logarithm"
-    row = None if row_at is None else row_at(int(index[0]))
-    if row is not None:
-        message += f", for the row: {_describe(row)}"
-    error = ModelError(
-        f"{message}. The log scale needs a prediction above 0 for every row, and for every mix of rows' values. "
-        "Use scale: prediction, or a model with a log link.",
-        ("output", "scale"),
-    )
-    error.row = row
-    raise error
-
-
-def _describe(row: pd.DataFrame) -> str:
-    cells = {name: json_value(column.iloc[0]) for name, column in row.items()}
-    shown = [f"{name} = {'missing' if cell is None else repr(cell)}" for name, cell in cells.items()]
-    if len(shown) > _SHOWN_VALUES:
-        shown[_SHOWN_VALUES:] = ["..."]
-    return ", ".join(shown)
 
 
 def decimal_places(values: Floats) -> int | None:

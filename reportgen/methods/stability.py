@@ -10,7 +10,7 @@ import pandas as pd
 
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.data.table import label
-from reportgen.schema.base import Estimate
+from reportgen.schema.gaps import Stability
 from reportgen.stats import bins
 from reportgen.stats.means import effective_size, lower_quantiles
 
@@ -31,14 +31,6 @@ class Binned:
 
     earlier: Floats
     later: Floats
-
-
-@dataclass(frozen=True)
-class Psi:
-    estimate: Estimate
-    critical: float  # which it passes one time in twenty when nothing has shifted
-    p_value: float
-    bins: int
 
 
 @dataclass(frozen=True)
@@ -72,14 +64,14 @@ class Binning:
     def binned(self, earlier: Tally, later: Tally) -> Binned:
         return Binned(earlier.shares, later.shares)
 
-    def psi(self, earlier_rows: Ints | None = None, later_rows: Ints | None = None) -> Psi:
+    def psi(self, earlier_rows: Ints | None = None, later_rows: Ints | None = None) -> Stability:
         """Between the rows at these positions; by default all."""
         earlier = self.whole[0] if earlier_rows is None else self.tally(0, earlier_rows)
         later = self.whole[1] if later_rows is None else self.tally(1, later_rows)
         return psi(self.binned(earlier, later), earlier.size, later.size)
 
 
-def psi(binned: Binned, earlier_size: float, later_size: float) -> Psi:
+def psi(binned: Binned, earlier_size: float, later_size: float) -> Stability:
     """Σ (q − p) ln(q / p) over the bins that either sample fills, with half a count added to each.
 
     With no shift, PSI / (1/n + 1/m) is chi-squared with bins − 1 degrees of freedom (Yurdakul and Naranjo, 2020).
@@ -89,7 +81,7 @@ def psi(binned: Binned, earlier_size: float, later_size: float) -> Psi:
     filled = (binned.earlier > 0) | (binned.later > 0)
     count = int(filled.sum())
     if count < 2:
-        return Psi(Estimate(value=0, low=0, high=0), 0.0, 1.0, count)
+        return Stability(value=0, low=0, high=0, critical=0, p_value=1)
     p = (binned.earlier[filled] * earlier_size + 0.5) / (earlier_size + count / 2)
     q = (binned.later[filled] * later_size + 0.5) / (later_size + count / 2)
     log_ratios = np.log(q / p)
@@ -99,11 +91,12 @@ def psi(binned: Binned, earlier_size: float, later_size: float) -> Psi:
     variance = _variance(log_ratios + q / p, p) / earlier_size + _variance(log_ratios - p / q, q) / later_size
     interval_unit = max(unit, variance / (4 * value)) if value > 0 else unit
     low, high = _noncentrality_interval(value / interval_unit, count - 1)
-    return Psi(
-        Estimate(value=value, low=min(low * interval_unit, value), high=max(high * interval_unit, value)),
+    return Stability(
+        value=value,
+        low=min(low * interval_unit, value),
+        high=max(high * interval_unit, value),
         critical=unit * float(chdtri(count - 1, 0.05)),
         p_value=float(chdtrc(count - 1, value / unit)),
-        bins=count,
     )
 
 
@@ -147,12 +140,8 @@ def even_bins(
     earlier: Floats, later: Floats, weights: Weights, special: Collection[float] = (), *, whole: bool
 ) -> tuple[Binning, float, float]:
     """For drawing: bins of one round width, and where they start and end. The end bins also take the outer 1%."""
-    ends = np.concatenate(
-        [
-            lower_quantiles(_without(values, [-np.inf, np.inf, *special]), _DRAWN_RANGE, own)
-            for values, own in zip((earlier, later), weights, strict=True)
-        ]
-    )
+    finite = [_without(values, [-np.inf, np.inf, *special]) for values in (earlier, later)]
+    ends = np.concatenate([lower_quantiles(finite[sample], _DRAWN_RANGE, weights[sample]) for sample in (0, 1)])
     low, high = (float(ends.min()), float(ends.max())) if len(ends) else (0.0, 0.0)
     edges = bins.round_edges(low, high, _DRAWN_BINS, whole=whole)
     end = edges[-2] if whole and edges[1] - edges[0] == 1 else edges[-1]
@@ -180,7 +169,7 @@ def _binning(
 
 
 @dataclass(frozen=True)
-class Levels(Binning):
+class LevelBinning(Binning):
     """A bin for each common level, the commonest first, one for the lacking levels, and up to three for the rest."""
 
     names: list[str]
@@ -219,13 +208,8 @@ class Levels(Binning):
         return np.asarray(shares.sum(axis=1, keepdims=True) * halves) if tilt else np.zeros((2, 0))
 
 
-def level_bins(earlier: pd.Series, later: pd.Series, weights: Weights) -> Levels:
-    names, codes = _level_codes(earlier, later)
-    return Levels(codes, len(names), weights, names)
-
-
-def _level_codes(earlier: pd.Series, later: pd.Series) -> tuple[list[str], list[Ints]]:
-    """The names of both samples' levels, sorted, and each sample's rows as positions among them."""
+def level_bins(earlier: pd.Series, later: pd.Series, weights: Weights) -> LevelBinning:
+    """By the levels of both samples, in the order of their names."""
     (before, earlier_levels), (after, later_levels) = pd.factorize(earlier), pd.factorize(later)
     levels = [*earlier_levels, *later_levels]
     labels = pd.Series([label(level) for level in levels], dtype=object)
@@ -236,4 +220,5 @@ def _level_codes(earlier: pd.Series, later: pd.Series) -> tuple[list[str], list[
     positions, names = pd.factorize(labels, sort=True)
     # A missing value's code picks the last entry.
     own = np.split(positions, [len(earlier_levels)])
-    return list(names), [np.append(own[0], bins.MISSING)[before], np.append(own[1], bins.MISSING)[after]]
+    codes = [np.append(own[0], bins.MISSING)[before], np.append(own[1], bins.MISSING)[after]]
+    return LevelBinning(codes, len(names), weights, list(names))

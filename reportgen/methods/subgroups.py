@@ -18,9 +18,9 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.seeds import stream
 from reportgen.data.table import label
 from reportgen.methods.column import numbers
+from reportgen.stats import means
 from reportgen.stats.bins import quantile_cuts
 from reportgen.stats.disclosure import LEAST_ROWS
-from reportgen.stats.means import mean
 
 LEAST_SEARCHED_ROWS = 30  # of a subgroup, in the half that is searched
 _MOST_SEARCHED_ROWS = 20_000  # all further rows confirm
@@ -104,7 +104,7 @@ def find_subgroup(
     if len(counted) < 2 * LEAST_SEARCHED_ROWS:
         return None
     if variances is None:
-        variances = np.full(len(frame), mean((values - mean(values, weights)) ** 2, weights))
+        variances = np.full(len(frame), means.variance(values, weights))
     searched, held_out = map(np.sort, np.split(counted, [min(len(counted) // 2, _MOST_SEARCHED_ROWS)]))
     terms = np.stack([np.ones(len(frame)), weights * values, weights**2 * variances])
     conditions = _search(frame.iloc[searched], terms[:, searched], categorical, positive)

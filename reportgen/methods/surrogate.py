@@ -1,6 +1,7 @@
 """A sparse linear model fitted to the predictions around one instance, in the manner of LIME."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,7 @@ def fit(
     scale: Scale,
     seed: int,
     shares: Floats | None = None,
-    special: Mapping[str, Special] | None = None,
+    special: Mapping[str, Special] = MappingProxyType({}),
 ) -> Surrogate:
     """A weighted linear fit with up to `size` terms (Ribeiro, Singh and Guestrin 2016).
 
@@ -55,9 +56,7 @@ def fit(
     contrast = RowContrast.of(instance, background, {name: (name,) for name in model.columns})
     random = stream(seed, "surrogate", [json_value(cell) for cell in contrast.rows.iloc[0]])
     features = len(model.columns)
-    differences = np.column_stack(
-        [_differences(contrast, position, kinds, special or {}) for position in range(features)]
-    )
+    differences = np.column_stack([_differences(contrast, position, kinds, special) for position in range(features)])
     if shares is None:
         partners = random.integers(len(background), size=NEIGHBOURS)
     else:

@@ -289,7 +289,7 @@ def guarded(name: str, run: Callable[[pd.DataFrame], T], rows: pd.DataFrame) -> 
             culprits, failure = _narrow(run, rows, error)
     problem = str(failure) if isinstance(failure, BadOutput) else f"raised {_cause(failure)}"
     where = "for the row" if len(culprits) == 1 else f"for {len(culprits)} rows together, the first of them"
-    message = f"Model '{name}' {problem}, {where}: {_values(culprits)}.{_advice(name, culprits.iloc[:1], failure)}"
+    message = f"Model '{name}' {problem}, {where}: {row_as_text(culprits)}.{_advice(name, culprits.iloc[:1], failure)}"
     blame = ModelError(message, ("models", name))
     blame.row = culprits if len(culprits) == 1 else None
     raise blame from failure
@@ -312,7 +312,8 @@ def _narrow(
     return rows, error
 
 
-def _values(rows: pd.DataFrame) -> str:
+def row_as_text(rows: pd.DataFrame) -> str:
+    """The first row's values, for a message."""
     cells = {name: json_value(column.iloc[0]) for name, column in rows.items()}
     shown = [f"{name} = {'missing' if cell is None else repr(cell)}" for name, cell in cells.items()]
     return ", ".join(shown[:_SHOWN_VALUES]) + (", ..." if len(shown) > _SHOWN_VALUES else "")

@@ -17,6 +17,11 @@ def mean(values: Floats, weights: Floats | None = None) -> Floats:
     return means
 
 
+def variance(values: Floats, weights: Floats | None = None) -> Floats:
+    """Σ wᵢ (xᵢ − mean)² / Σ wᵢ, in the shape of `mean`."""
+    return mean((values - mean(values, weights)) ** 2, weights)
+
+
 def row_shares(rows: int, weights: Floats | None) -> Floats:
     """By row, adding up to 1."""
     return np.full(rows, 1 / rows) if weights is None else weights / weights.sum()
@@ -45,8 +50,7 @@ def standard_error(values: Floats, weights: Floats | None = None, population: in
     if weights is None:
         deviation = values.std(axis=0, ddof=1)
     else:
-        variance = mean((values - mean(values, weights)) ** 2, weights)
-        deviation = np.sqrt(variance * size / (size - 1))
+        deviation = np.sqrt(variance(values, weights) * size / (size - 1))
     errors: Floats = deviation * np.sqrt(correction / size)
     return errors
 

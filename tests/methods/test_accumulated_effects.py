@@ -5,7 +5,7 @@ from reportgen.methods import ale
 
 
 def covered(curve, truth):
-    return np.abs(np.array(curve.values) - truth) <= curve.half_widths
+    return np.abs(np.array(curve.predictions) - truth) <= curve.half_widths
 
 
 @pytest.mark.parametrize("weighted", [False, True])

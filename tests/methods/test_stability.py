@@ -25,14 +25,14 @@ def test_psi_matches_a_loop_over_the_bins():
         p, q = (before + 0.5) / 205.5, (after + 0.5) / 155.5
         expected += (q - p) * math.log(q / p)
     psi = psi_of(earlier, later)
-    assert psi.estimate.value == pytest.approx(expected)
+    assert psi.value == pytest.approx(expected)
     assert psi.critical == pytest.approx((1 / 200 + 1 / 150) * stats.chi2.ppf(0.95, 10))
 
 
 @pytest.mark.parametrize("common", [0.0, 1.0])
 def test_a_shift_away_from_a_value_that_fills_every_decile_is_seen(common):
     earlier, later = (np.where(np.arange(1000) < rare, 1 - common, common) for rare in (20, 300))
-    assert psi_of(earlier, later).estimate.value == pytest.approx(0.28 * math.log(15 * 0.98 / 0.7), rel=0.02)
+    assert psi_of(earlier, later).value == pytest.approx(0.28 * math.log(15 * 0.98 / 0.7), rel=0.02)
 
 
 def test_whole_weights_bin_like_repeated_rows():
@@ -61,7 +61,7 @@ def test_levels_that_a_sample_lacks_by_chance_are_no_shift(sizes, shops):
     for _ in range(150):
         samples = (pd.Series(random.choice(shops + 1, size, p=chances)) for size in sizes)
         psi = stability.level_bins(*samples, UNWEIGHTED).psi()
-        alarms.append(psi.estimate.value > psi.critical)
+        alarms.append(psi.value > psi.critical)
     assert np.mean(alarms) <= 0.08
 
 
@@ -81,8 +81,8 @@ def test_the_interval_covers_the_index_of_the_populations(shift, skew):
         weights = (random.lognormal(0, skew, 1000), random.lognormal(0, skew, 800)) if skew else UNWEIGHTED
         q = np.diff(stats.norm.cdf(stats.norm.ppf(np.linspace(0, 1, 11)) - shift))
         psi = psi_of(earlier, later, weights)
-        covered.append(psi.estimate.covers(round(((q - 0.1) * np.log(q / 0.1)).sum(), 12)))
-        alarms.append(psi.estimate.value > psi.critical)
+        covered.append(psi.covers(round(((q - 0.1) * np.log(q / 0.1)).sum(), 12)))
+        alarms.append(psi.value > psi.critical)
     assert 0.92 <= np.mean(covered) <= 0.99
     assert shift or 0.02 <= np.mean(alarms) <= 0.08
 
@@ -91,4 +91,4 @@ def test_a_shift_in_the_tail_of_a_mostly_constant_number_is_seen():
     earlier, later = (np.repeat([1.0, tail], [920, 80]) for tail in (2, 6))
     share, empty = 80.5 / 1_001.5, 0.5 / 1_001.5
     expected = 2 * (share - empty) * np.log(share / empty)
-    assert psi_of(earlier, later).estimate.value == pytest.approx(expected)
+    assert psi_of(earlier, later).value == pytest.approx(expected)

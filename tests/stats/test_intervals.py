@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from reportgen.methods.calibration import Outcomes
+from reportgen.methods.calibration import Actuals
 from reportgen.stats import intervals
 from reportgen.stats.intervals import SampleMean
 
@@ -78,12 +78,12 @@ def test_the_interval_of_a_rate_over_uneven_exposures_covers(rate):
     for _ in range(500):
         exposures = random.lognormal(0, 1.5, 600)
         low, high = (
-            Outcomes(random.poisson(rate * exposures) / exposures, exposures, "rate").mean(np.arange(600)).interval()
+            Actuals(random.poisson(rate * exposures) / exposures, exposures, "rate").mean(np.arange(600)).interval()
         )
         covered.append(low <= rate <= high)
     assert 0.92 <= np.mean(covered) <= 0.99
 
 
 def test_no_event_gives_the_poisson_bound():
-    _, high = Outcomes(np.zeros(50), np.full(50, 2.0), "rate").mean(np.arange(50)).interval()
+    _, high = Actuals(np.zeros(50), np.full(50, 2.0), "rate").mean(np.arange(50)).interval()
     assert high == pytest.approx(-np.log(0.025) / 100)

@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn import metrics
 from sklearn.linear_model import PoissonRegressor
 
-from reportgen.methods.calibration import Outcomes
+from reportgen.methods.calibration import Actuals
 from reportgen.stats.influence import paired_difference, unpaired_interval, weighted_mean, weighted_share
 from reportgen.stats.metrics import Form, Scored, auc, measure
 
@@ -77,7 +77,7 @@ def test_intervals_of_actual_means_and_of_their_differences_cover(kind):
             "value": random.normal(0.2, 1, 400),
             "skewed value": 0.2 * random.lognormal(-0.5, 1, 400),
         }[kind]
-        first, second = (Outcomes(values, weights, kind.split()[-1]).mean(rows) for rows in np.split(np.arange(400), 2))
+        first, second = (Actuals(values, weights, kind.split()[-1]).mean(rows) for rows in np.split(np.arange(400), 2))
         (low, high), (least, most) = first.interval(), unpaired_interval(first, second)
         covered += [low <= 0.2 <= high, least <= 0 <= most]
     assert ((covered >= 0.92 * repeats) & (covered <= 0.99 * repeats)).all(), covered
@@ -110,7 +110,7 @@ def test_seeing_no_event_or_no_mistake_is_no_certainty():
     wilson = stats.binomtest(0, 50).proportion_ci(method="wilson")
     assert weighted_share(0 * ones, ones).interval() == pytest.approx(tuple(wilson))
     assert auc(np.arange(50) >= 25, np.arange(50.0), 0.1 * ones).interval()[0] < 0.9
-    no_claims = Outcomes(np.array([0.0] * 49 + [1]), ones, "rate").mean(np.arange(40))
+    no_claims = Actuals(np.array([0.0] * 49 + [1]), ones, "rate").mean(np.arange(40))
     assert no_claims.interval() == pytest.approx((0, -np.log(0.025) / 40))
 
 

@@ -1,7 +1,5 @@
 """How pairs of players act together, from calls to the model.
 
-How pairs of players act together, from calls to the model.
-
 Over the data, these are Friedman and Popescu's (2008) statistics.
 F_S(x) is the mean of f(x_S, z) over the rows z. A pair's interaction is F_jk − F_j − F_k, its strength the standard
 deviation of that over the rows x, and H² its variance over that of F_jk. The model's share of interaction is
@@ -15,6 +13,7 @@ S without j and k. In the predictor's rows, the instance is row 0 and the refere
 import math
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -140,15 +139,58 @@ class Intervals:
     high: Floats
 
     @classmethod
-    def exact(cls, value: Floats) -> "Intervals":
+    def exact(cls, value: Floats) -> Self:
         return cls(value, value, value)
 
     def at(self, position: int) -> tuple[float, float, float]:
         """Never −0.0."""
         return float(self.value[position]) + 0.0, float(self.low[position]) + 0.0, float(self.high[position]) + 0.0
 
-    def not_negative(self) -> "Intervals":
-        return Intervals(np.maximum(self.value, 0), np.maximum(self.low, 0), np.maximum(self.high, 0))
+    def not_negative(self) -> Self:
+        return type(self)(np.maximum(self.value, 0), np.maximum(self.low, 0), np.maximum(self.high, 0))
+
+
+def mean_interval(replicates: Floats) -> Intervals:
+    """Of the mean over the first axis: (n, k) gives (k,).
+
+    Student's interval, with the far end moved out to allow for skew (Willink, Metrika 61, 2005): its t becomes
+    G(t) = (∛(1 + 6a(t − a)) − 1) / 2a, where a is the skewness over 6√n. The near end is not moved in.
+    """
+    count, mean = len(replicates), replicates.mean(axis=0)
+    deviation = replicates.std(axis=0, ddof=1)
+    standardised = (replicates - mean) / np.where(deviation > 0, deviation, 1)
+    a = (standardised**3).mean(axis=0) / (6 * np.sqrt(count))
+    t = t_95(count - 1)
+
+    def bent(quantile: float) -> Floats:
+        root = np.cbrt(1 + 6 * a * (quantile - a))
+        return np.asarray(3 * (quantile - a) / (root**2 + root + 1))  # G, in a form that allows a = 0
+
+    error = deviation / np.sqrt(count)
+    return Intervals(mean, mean - np.maximum(bent(t), t) * error, mean + np.maximum(-bent(-t), t) * error)
+
+
+def ratio_interval(numerators: Floats, denominators: Floats) -> Intervals:
+    """Of the ratio of two means: (n, k) twice gives (k,).
+
+    Each end is the farther of two: the delta method's, which allows for skew, and Fieller's (1954), which allows for
+    an uncertain denominator. It is NaN where the denominator's own interval reaches 0.
+    """
+    below = mean_interval(denominators)
+    known = below.low > 0
+    divisor = np.where(known, below.value, 1)
+    ratio = numerators.mean(axis=0) / divisor
+    residuals, deviations = (numerators - ratio * denominators) / divisor, denominators / divisor - 1
+    linear = mean_interval(ratio + residuals)
+
+    # Fieller's ends are the ratio plus each d that solves d² = t² Var(residuals − d × deviations) / n.
+    count = len(numerators)
+    factor = t_95(count - 1) ** 2 / (count * (count - 1))
+    a = np.where(known, 1 - factor * (deviations**2).sum(axis=0), 1)
+    b, c = factor * (residuals * deviations).sum(axis=0), factor * (residuals**2).sum(axis=0)
+    root = np.sqrt(b**2 + a * c)
+    low, high = np.minimum(linear.low, ratio - (b + root) / a), np.maximum(linear.high, ratio - (b - root) / a)
+    return Intervals(*(np.where(known, end, np.nan) for end in (ratio, low, high)))
 
 
 @dataclass(frozen=True)
@@ -161,7 +203,7 @@ class PairStatistics:
     @classmethod
     def exact(
         cls, pairs: Ints, interaction: Floats, joint: Floats, residual: float, total: float, rounding: float
-    ) -> "PairStatistics":
+    ) -> Self:
         """From the variances of F_jk − F_j − F_k and of F_jk by pair, and those of f − Σ F_j and of f."""
         interaction = np.where(interaction > rounding**2, interaction, 0)
         h2 = np.where(interaction > 0, interaction / np.where(joint > rounding**2, joint, np.nan), 0)
@@ -177,7 +219,7 @@ class Blocks:
     side: int
 
     @classmethod
-    def within(cls, budget: int, players: int, candidates: int) -> "Blocks | None":
+    def within(cls, budget: int, players: int, candidates: int) -> Self | None:
         """None if the budget of model rows does not reach."""
         left = budget - screening_draws(candidates, budget) * (2 + 2 * candidates)
         kept = min(candidates, MOST_PLAYERS)
@@ -319,46 +361,3 @@ def sampled_indices(
     differences *= np.where(coalitions.T[pairs[:, 0]] == coalitions.T[pairs[:, 1]], 1, -1)
     differences[np.sqrt((differences**2).mean(axis=1)) <= predictor.rounding] = 0
     return mean_interval(differences.reshape(len(pairs), 2, draws).mean(axis=1).T)
-
-
-def mean_interval(replicates: Floats) -> Intervals:
-    """Of the mean over the first axis: (n, k) gives (k,).
-
-    Student's interval, with the far end moved out to allow for skew (Willink, Metrika 61, 2005): its t becomes
-    G(t) = (∛(1 + 6a(t − a)) − 1) / 2a, where a is the skewness over 6√n. The near end is not moved in.
-    """
-    count, mean = len(replicates), replicates.mean(axis=0)
-    deviation = replicates.std(axis=0, ddof=1)
-    standardised = (replicates - mean) / np.where(deviation > 0, deviation, 1)
-    a = (standardised**3).mean(axis=0) / (6 * np.sqrt(count))
-    t = t_95(count - 1)
-
-    def bent(quantile: float) -> Floats:
-        root = np.cbrt(1 + 6 * a * (quantile - a))
-        return np.asarray(3 * (quantile - a) / (root**2 + root + 1))  # G, in a form that allows a = 0
-
-    error = deviation / np.sqrt(count)
-    return Intervals(mean, mean - np.maximum(bent(t), t) * error, mean + np.maximum(-bent(-t), t) * error)
-
-
-def ratio_interval(numerators: Floats, denominators: Floats) -> Intervals:
-    """Of the ratio of two means: (n, k) twice gives (k,).
-
-    Each end is the farther of two: the delta method's, which allows for skew, and Fieller's (1954), which allows for
-    an uncertain denominator. It is NaN where the denominator's own interval reaches 0.
-    """
-    below = mean_interval(denominators)
-    known = below.low > 0
-    divisor = np.where(known, below.value, 1)
-    ratio = numerators.mean(axis=0) / divisor
-    residuals, deviations = (numerators - ratio * denominators) / divisor, denominators / divisor - 1
-    linear = mean_interval(ratio + residuals)
-
-    # Fieller's ends are the ratio plus each d that solves d² = t² Var(residuals − d × deviations) / n.
-    count = len(numerators)
-    factor = t_95(count - 1) ** 2 / (count * (count - 1))
-    a = np.where(known, 1 - factor * (deviations**2).sum(axis=0), 1)
-    b, c = factor * (residuals * deviations).sum(axis=0), factor * (residuals**2).sum(axis=0)
-    root = np.sqrt(b**2 + a * c)
-    low, high = np.minimum(linear.low, ratio - (b + root) / a), np.maximum(linear.high, ratio - (b - root) / a)
-    return Intervals(*(np.where(known, end, np.nan) for end in (ratio, low, high)))

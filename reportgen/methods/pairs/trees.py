@@ -7,7 +7,7 @@ The compiled passes work from the counts of patterns at each leaf: see `shapley.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -61,7 +61,7 @@ class TreePairs(PatternGames):
     slope: float
 
     @classmethod
-    def of(cls, shortcut: MarginShortcut, slope: float, players: Players, output: int) -> "TreePairs":
+    def of(cls, shortcut: MarginShortcut, slope: float, players: Players, output: int) -> Self:
         """`slope` is that of the wanted scale against the margin."""
         margins, stages = shortcut.margins, shortcut.stages
         assert isinstance(margins, TreeMargins)
