@@ -1,4 +1,4 @@
-"""Draws the manual's pictures from the samples in specs/. It needs Chromium, and the extra `test`."""
+"""Draws the manual's pictures from the samples. It needs Chromium, and the extra `test`."""
 
 import io
 import json
@@ -20,10 +20,10 @@ BUILT = ROOT / "build/pictures"
 COMPARISONS = {
     "performance": ("validation", "performance"),
     "disparity": ("validation", "disparity"),
-    "population": ("credit", "population"),
+    "population": ("flawed", "population"),
 }
 # By picture: its sample, and the selector of what it shows.
-PARTS = {"report": ("flawed", "main"), "instance": ("credit", ".instance .opening")}
+PARTS = {"report": ("flawed", "main"), "instance": ("validation", ".instance .opening")}
 FLAWED = ["samples/flawed.csv", "--model", "samples/flawed-model.txt", "--target", "bad"]  # as in the README
 COLOURS = 128  # a palette keeps the files small
 MARGIN = 16

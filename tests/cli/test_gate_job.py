@@ -61,7 +61,7 @@ def test_the_job_stops_only_a_harmed_model_and_names_the_segment(change, code, t
     git("commit", "--message", "Set up the gate")
     git("checkout", "-b", "retraining")
     change(page["retrain"], page["built"])
-    git("commit", "--all", "--message", "Retrain")
+    git("commit", "--all", "--allow-empty", "--message", "Retrain")
 
     git("clone", "--depth", "1", "--branch", "retraining", Path.cwd().as_uri(), tmp_path / "runner")
     monkeypatch.chdir(tmp_path / "runner")
