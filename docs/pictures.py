@@ -25,11 +25,11 @@ COMPARISONS = {
 # By picture: its sample, and the selector of what it shows.
 PARTS = {"report": ("flawed", "main"), "instance": ("validation", ".instance .opening")}
 FLAWED = ["samples/flawed.csv", "--model", "samples/flawed-model.txt", "--target", "bad"]  # as in the README
-COLOURS = 128  # a palette keeps the files small
+COLOURS = 256  # a palette keeps the files small
 MARGIN = 16
 TALLEST = 1100  # pixels; a longer section is cut after the last part that fits
 
-HIDDEN = ".numbers, .comparison .caveats, .comparison > .footnote, nav { display: none }"
+HIDDEN = ".numbers, .comparison .caveats, .comparison > .footnote, nav, .back { display: none }"
 # Where an element's parts end, from its top.
 PART_ENDS = """element => [...element.children].map(
     part => part.getBoundingClientRect().bottom - element.getBoundingClientRect().top)"""
