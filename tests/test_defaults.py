@@ -35,3 +35,63 @@ def test_a_build_names_the_ids_that_its_csv_files_change(tmp_path):
     with pytest.warns(UserWarning, match="-M0"):
         report.save(tmp_path, formats=["json"])
     assert set(pd.read_csv(tmp_path / "contributions.csv")["instance"]) == {"'-M0"}
+
+
+def turning(rows):
+    """Rises with a, except where c is past 10, as it is in no row of the main data."""
+    return rows["a"].where(rows["c"] <= 10, 10 - rows["a"] + 5 * (rows["b"] > 5))
+
+
+def check_with_later_rows(check, later=None):
+    data = independent(200).assign(team=["red", "blue"] * 100)
+    if later is None:
+        later = data.assign(c=20.0, a=np.tile([1.0, 9.0], 100), b=1.0)
+        later.loc[7, "b"] = 9.0
+    spec = {"decision": {"cutoff": 8.5}, "comparisons": [], "shapley": {"budget": 2_000}, "checks": [check]}
+    spec["data"] = {"features": ["a", "b", "c"]}
+    models = {"m": turning, "plain": lambda rows: rows["a"]}
+    return reportgen.build(spec, data=data, samples={"again": data[:100], "later": later}, models=models)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        {"check": "monotone", "feature": "a", "direction": "increasing"},
+        {"check": "contribution", "feature": "c", "max": 0.01},
+        {"check": "not-a-reason", "features": ["c"]},
+        {"check": "unused", "features": ["b"]},
+        {"check": "agreement", "max": 0.1},
+        {"check": "swaps", "max": 0.1},
+        {"check": "disparity", "by": "team", "min": 0.6},
+    ],
+    ids=lambda check: check["check"],
+)
+def test_a_check_judges_the_samples_in_further_files(check):
+    assert check_with_later_rows(check).checks[0].status == "failed"
+
+
+def test_a_further_row_counts_once_and_is_named_with_its_sample():
+    [found] = check_with_later_rows({"check": "agreement", "max": 0.1}).agreements
+    assert (found.rows, found.over) == (203, 3)
+    assert (found.worst.in_sample, found.worst.row, found.worst.value) == ("later", 0, 8)
+
+
+def test_a_further_sample_without_the_groups_is_named_and_stops_nothing():
+    [check] = check_with_later_rows({"check": "disparity", "by": "team", "min": 0.6}, independent(50)).checks
+    assert check.status == "passed"
+    assert "Not judged" in check.message.split("later")[1]
+
+
+def test_rare_levels_count_as_one_group_towards_the_limit():
+    data = independent(300).assign(town=["large"] * 220 + [f"t{town}" for town in range(80)])
+    spec = {"comparisons": [{"compare": "disparity", "by": "town"}]}
+    report = reportgen.build(spec, data=data, models={"m": lambda rows: rows["a"]})
+    assert [group.rows for group in report.comparisons[0].groups] == [220, 80]
+
+
+@pytest.mark.parametrize("repeats", [1, 40])
+@pytest.mark.parametrize("width", ["float32", "float64"])
+def test_the_width_of_a_float_makes_no_row_a_total(tmp_path, width, repeats):
+    pd.DataFrame({"a": np.array([0.1, 0.2, 0.3] * repeats, width)}).to_parquet(tmp_path / "rates.parquet")
+    spec = {"data": {"path": str(tmp_path / "rates.parquet")}}
+    assert len(reportgen.explain(spec, models={"m": lambda rows: rows["a"]})) == 3 * repeats

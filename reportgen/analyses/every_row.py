@@ -76,7 +76,7 @@ def _plan_every_row(
     context: Context, model: str, limits: list[tuple[str, float]], forbidden: list[str], *, at_any_cost: bool
 ) -> Deferred[EveryRow]:
     """Unless `at_any_cost`, a costly model gets a smaller background, and if that is not enough, fewer rows."""
-    study, frame = context.study, context.study.table.frame
+    study, frame = context.study, context.checked.frame
     usual = context.explanations.for_table(model, frame)
     explainer, positions = usual, np.arange(len(frame))
     if not at_any_cost:
@@ -104,6 +104,7 @@ def _plan_every_row(
             reasons=[count.revised(worst=_named(context, count.worst)) for count in whole.reasons],
             refused_rows=len(positions) - whole.rows,
             rough_background=rough_background,
+            further_rows=context.checked.further_rows,
         )
 
     return finish
@@ -126,14 +127,11 @@ def _rough_explainer(context: Context, usual: Explainer, size: int) -> Explainer
     reference = replace(whole, background=whole.whole.iloc[drawn], background_weights=weights, may_use_whole=False)
     budget = least_budget(size, players) + reserve_for_weights(players)
     settings = replace(usual.settings, method="auto", budget=budget)
-    return context.explanations.for_table(usual.model.name, context.study.table.frame, reference, settings)
+    return context.explanations.for_table(usual.model.name, context.checked.frame, reference, settings)
 
 
 def _named(context: Context, worst: WorstRow | None) -> WorstRow | None:
-    table = context.study.table
-    if worst is None or table.id is None:
-        return worst
-    return worst.revised(id=str(table.frame[table.id].iloc[worst.row]))
+    return worst and worst.revised(**context.checked.place(worst.row))
 
 
 def summarise(explainer: Explainer, rows: pd.DataFrame, positions: Ints, questions: Questions) -> EveryRow:
@@ -239,7 +237,7 @@ def _plan_agreement(context: Context, model: str, limit: float) -> Deferred[Agre
     study = context.study
     models = study.audited, study.models[model]
     outputs = study.audited.outputs if study.output is None else [study.output]
-    planned = [context.table_predictions(one.name) for one in models]
+    planned = [context.plan_predictions(one.name, context.checked.frame) for one in models]
 
     def finish() -> Agreement:
         first, other = (
@@ -252,6 +250,7 @@ def _plan_agreement(context: Context, model: str, limit: float) -> Deferred[Agre
         rows, worst = int((~np.isnan(gaps)).sum()), None
         if rows:
             worst = _named(context, WorstRow(row=int(np.nanargmax(gaps)), id=None, value=np.nanmax(gaps), half_width=0))
-        return Agreement(model=model, max=limit, rows=rows, over=int((gaps > limit + rounding).sum()), worst=worst)
+        over, further = int((gaps > limit + rounding).sum()), context.checked.further_rows
+        return Agreement(model=model, max=limit, rows=rows, over=over, worst=worst, further_rows=further)
 
     return finish

@@ -236,7 +236,9 @@ def _plan_disparity(entry: CompareDisparity, context: Context, key: Key) -> Iter
     limits = [
         check.min
         for check in study.spec.checks
-        if isinstance(check, CheckDisparity) and check.grouping() == entry.grouping()
+        if isinstance(check, CheckDisparity)
+        and check.sample in (None, entry.sample)
+        and split_fields(check) == split_fields(entry)
     ]
     for model in models_for(context, entry, key):
         planned = [other.against for other, models in earlier if model in models]

@@ -55,7 +55,7 @@ class MonotoneRule:
 def _plan_monotonicity(context: Context, name: str, check: CheckMonotone) -> Deferred[Monotonicity]:
     study, feature, instances = context.study, check.feature, context.instances
     model, output = study.models[name], study.required_output("a monotone check")
-    frame, column = study.table.frame, context.grids.columns[feature]
+    frame, column = context.checked.frame, context.grids.columns[feature]
     grid, fine_grid = _grids(context, column)
     if len(grid) < 2:
         raise InputError(f"'{feature}' has one value or none in the data, so it has no direction.")
@@ -85,7 +85,9 @@ def _plan_monotonicity(context: Context, name: str, check: CheckMonotone) -> Def
     def worst_of(swept: Sweep, grid: pd.Series) -> Violation:
         kept = swept.violating[: len(swept.responses)]
         whole_rows = [
-            instances[row].full_row if row < len(instances) else frame.iloc[[positions[row - len(instances)]]]
+            instances[row].full_row
+            if row < len(instances)
+            else context.checked.whole_row(positions[row - len(instances)])
             for row in kept
         ]
         shared = [name for name in whole_rows[0] if all(name in row for row in whole_rows)]
@@ -107,8 +109,7 @@ def _plan_monotonicity(context: Context, name: str, check: CheckMonotone) -> Def
         if kept[row] < len(instances):
             instance = instances[kept[row]]
             return violation.revised(instance=instance.name, row=instance.row, id=instance.id)
-        position = int(positions[kept[row] - len(instances)])
-        return violation.revised(row=position, id=str(frame[study.table.id].iloc[position]) if study.table.id else None)
+        return violation.revised(**context.checked.place(positions[kept[row] - len(instances)]))
 
     def finish() -> Monotonicity:
         swept = [task.result() for task, _ in sweeps]
@@ -123,6 +124,7 @@ def _plan_monotonicity(context: Context, name: str, check: CheckMonotone) -> Def
             violating_rows=len({row for one in swept for row in one.violating}),
             worst=max(candidates, key=lambda violation: (bool(violation.plausible), *violation.weight), default=None),
             unsampled_rows=len(frame) - len(positions),
+            further_rows=context.checked.further_rows,
             refused_rows=len(rows) - swept[0].tried,
             fine_rows=sum(one.tried for one in swept[1:]),
             fine_points=len(fine_grid) if swept[1:] else 0,
@@ -153,16 +155,16 @@ def _grids(context: Context, column: Column) -> tuple[pd.Series, pd.Series]:
 
 def _rare_rows_first(context: Context, feature: str, size: int) -> Ints:
     """Up to `size` rows. The first half go round the other features' levels and bins, so that rare ones are in it."""
-    study = context.study
-    shuffled = draw(len(study.table.frame), len(study.table.frame), study.spec.seed, "monotone")
+    frame = context.checked.frame
+    shuffled = draw(len(frame), len(frame), context.study.spec.seed, "monotone")
     turns = np.full(len(shuffled), np.inf)
     for name, column in context.grids.columns.items():
         if name == feature:
             continue
-        cells = pd.factorize(column.data)[0]
+        cells = pd.factorize(frame[name])[0]
         if column.ordered and not column.coded and len(column.ascending):
-            bins = codes_of(column.positions(column.data), column.edges(_RARITY_BINS)[1:-1])
-            cells = np.where(column.data.isin(column.codes), -2 - cells, bins)
+            bins = codes_of(column.positions(frame[name]), column.edges(_RARITY_BINS)[1:-1])
+            cells = np.where(frame[name].isin(column.codes), -2 - cells, bins)
         by_cell = pd.Series(shuffled).groupby(cells[shuffled])
         # The features take turns. Each offers a row from every cell, the smallest first, and then a second.
         offered = np.lexsort((by_cell.transform("size"), by_cell.cumcount()))

@@ -33,7 +33,7 @@ from reportgen.analyses.performance import default_performance, plan_headline_pe
 from reportgen.analyses.population import default_population, plan_importance
 from reportgen.analyses.reconciliation import plan_reconciliations
 from reportgen.analyses.unused import plan_unused_checks
-from reportgen.core.errors import Absences, Key, ModelError, Problems
+from reportgen.core.errors import Absences, InputError, Key, ModelError, Problems
 from reportgen.core.numbers import told_apart
 from reportgen.data.table import stack
 from reportgen.engine.tasks import Deferred, Task, Tasks
@@ -46,6 +46,7 @@ from reportgen.planner.profiles import Grids, Plausibility, Profiles
 from reportgen.planner.rows import naming_rows
 from reportgen.planner.study import Study, describe_constraint, open_study, probe, probe_rows
 from reportgen.schema.base import Comparison, rounding_error
+from reportgen.schema.checks import on_further_samples
 from reportgen.schema.document import Document
 from reportgen.schema.explanations import Explanation
 from reportgen.schema.fields import ComparisonSpec
@@ -156,7 +157,7 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
 
     def assemble() -> Results:
         results = Results(
-            data=describe_data(study),
+            data=describe_data(study).revised(further_samples=list(context.further_samples)),
             features=[describe_feature(study, column) for column in context.grids.columns.values()],
             groups={group: list(study.players[group]) for group in spec.groups},
             reason_wordings=study.reason_wordings,
@@ -194,13 +195,31 @@ def _explanations(context: Context) -> list[Explanation]:
 
 def _plan_comparisons(context: Context, problems: Problems) -> list[Deferred[Comparison]]:
     planned: list[Deferred[Comparison]] = []
-    for entry, key in _comparison_entries(context):
+    entries = _comparison_entries(context)
+    for entry, key in entries:
         with problems.at(*key), context.study.absences.leaving_out(key):
             text = entry.text  # only the entry's first section carries it
             for deferred in list(plan_comparison(entry, context, key)):
                 planned.append(partial(_with_own_words, deferred, entry.title, text))
                 text = None
+    for position, check in enumerate(context.study.spec.checks):
+        for further in on_further_samples(check, context.further_samples).values():
+            [needed], key = further.comparisons(), ("checks", position)
+            if not any(includes(entry, needed, context) for entry, _ in entries):
+                entries.append((needed, key))
+                with problems.at(*key):
+                    planned += _planned_if_possible(needed, context, key)
     return planned
+
+
+def _planned_if_possible(entry: ComparisonSpec, context: Context, key: Key) -> list[Deferred[Comparison]]:
+    """A sample that no check names need not have the columns or the rows for it. The check then says so."""
+    try:
+        return list(plan_comparison(entry, context, key))
+    except ModelError:
+        raise
+    except InputError:
+        return []
 
 
 def _comparison_entries(context: Context) -> list[tuple[ComparisonSpec, Key]]:

@@ -80,7 +80,10 @@ def _plan_trial(context: Context, model: Model, record: ColumnUse) -> Deferred[C
     others = [
         instance.frame for instance in context.instances if instance.row is None or instance.path or instance.entry.set
     ]
-    others = [own if column in own else with_column(own, column, first.set_axis(own.index)) for own in others]
+    others += [sample.frame for sample in context.further_samples.values()]
+    others = [
+        own if column in own else with_column(own, column, first.repeat(len(own)).set_axis(own.index)) for own in others
+    ]
     rows = stack([rows, *(own[rows.columns] for own in others)])
     values = rows[column].drop_duplicates().sample(frac=1, random_state=context.study.spec.seed)
     if len(values) < 2:

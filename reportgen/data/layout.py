@@ -352,7 +352,10 @@ def _labelled(sheet: Sheet, rows: Ints, pattern: str) -> Bools:
 
 def _unit(number: float) -> float:
     """The place of the last digit that is not 0: 100 for 3,600 and 0.01 for 0.36."""
-    return 10.0 ** int(Decimal(f"{number:.11e}").normalize().as_tuple().exponent)
+    # A number that was stored as float32 shows digits that nobody wrote.
+    is_narrow = abs(number) < 1e38 and float(np.float32(number)) == number
+    digits = str(np.float32(number)) if is_narrow else f"{number:.11e}"
+    return 10.0 ** int(Decimal(digits).normalize().as_tuple().exponent)
 
 
 def _coincidence(number: float, total: float) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, partial, singledispatch
+from functools import cache, cached_property, partial, singledispatch
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,10 @@ from reportgen.models.model import Model
 from reportgen.planner.explanations import Explanations, cost_of
 from reportgen.planner.instances import Instance
 from reportgen.planner.profiles import Grids, Plausibility, Profiles
+from reportgen.planner.rows import CheckedRows, Selected
 from reportgen.planner.study import Probe, Study
 from reportgen.schema.base import Comparison, Record
-from reportgen.schema.fields import ComparisonSpec
+from reportgen.schema.fields import ComparisonSpec, Selector
 from reportgen.schema.results import Results
 from reportgen.stats.sampling import RowSample, draw_sample
 
@@ -89,17 +90,34 @@ class Context:
             for model in self.models_named(entry.models):
                 yield model, instance
 
+    @cached_property
+    def further_samples(self) -> dict[str, Selected]:
+        """Those whose rows come from a further file."""
+        study, path = self.study, self.study.spec.data.path
+        samples = {name: study.rows.select(Selector(sample=name), ("samples", name)) for name in study.spec.samples}
+        own_paths = None, path and study.document.relative(path)
+        return {name: rows for name, rows in samples.items() if rows.path not in own_paths}
+
+    @cached_property
+    def checked(self) -> CheckedRows:
+        study = self.study
+        columns = dict.fromkeys([*study.features, *(name for model in study.models.values() for name in model.columns)])
+        return CheckedRows.of(study.rows.select(Selector(), ("data",)), self.further_samples, list(columns))
+
     def table_predictions(self, name: str) -> Callable[[], Floats]:
         """For all the data: rows × outputs on the prediction scale, with NaN for a row that the model cannot take."""
         if name not in self._table_predictions:
-            model, frame, tasks = self.study.models[name], self.study.table.frame, []
-            for start in range(0, len(frame), _ROWS_A_TASK):
-                rows = frame.iloc[start : start + _ROWS_A_TASK]
-                about = f"{name}, rows {start:,} to {start + len(rows) - 1:,}"
-                call = partial(predict_possible, model, rows)
-                tasks.append(self.tasks.add("table", about, Cost("predict", len(rows)), call, models=[model]))
-            self._table_predictions[name] = cache(lambda: np.concatenate([task.result().values for task in tasks]))
+            self._table_predictions[name] = self.plan_predictions(name, self.study.table.frame)
         return self._table_predictions[name]
+
+    def plan_predictions(self, name: str, frame: pd.DataFrame) -> Callable[[], Floats]:
+        model, tasks = self.study.models[name], []
+        for start in range(0, len(frame), _ROWS_A_TASK):
+            rows = frame.iloc[start : start + _ROWS_A_TASK]
+            about = f"{name}, rows {start:,} to {start + len(rows) - 1:,}"
+            call = partial(predict_possible, model, rows)
+            tasks.append(self.tasks.add("table", about, Cost("predict", len(rows)), call, models=[model]))
+        return cache(lambda: np.concatenate([task.result().values for task in tasks]))
 
     def add_explaining(
         self, kind: str, about: str, explainer: Explainer, rows: int, call: partial[Outcome], *, with_setup: bool = True

@@ -14,7 +14,7 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import Absences, AbsentError, InputError, Key, ModelError, each_problem, suggest
 from reportgen.data.evaluate import evaluate
 from reportgen.data.load import load_alike
-from reportgen.data.table import Table
+from reportgen.data.table import Table, stack
 from reportgen.planner.derived import with_derived_like
 from reportgen.schema.document import Document
 from reportgen.schema.fields import Selector
@@ -158,6 +158,48 @@ def _keyed(*key: str | int) -> Iterator[None]:
             if not isinstance(problem, ModelError):
                 problem.key = key
         raise
+
+
+@dataclass(frozen=True)
+class CheckedRows:
+    """What a check on every row judges: the data, and then each row of a further sample that is like none before."""
+
+    frame: pd.DataFrame
+    parts: dict[str | None, Selected]  # by sample, with None for the data
+
+    @classmethod
+    def of(cls, data: Selected, further: Mapping[str, Selected], columns: list[str]) -> Self:
+        parts: dict[str | None, Selected] = {None: data}
+        if not further:
+            return cls(data.table.frame, parts)
+        frame = stack([rows.frame.reindex(columns=columns) for rows in (data, *further.values())])
+        is_new, start = ~frame.duplicated().to_numpy(), len(data.positions)
+        is_new[:start] = True
+        for name, rows in further.items():
+            parts[name] = replace(rows, positions=rows.positions[is_new[start : start + len(rows.positions)]])
+            start += len(rows.positions)
+        return cls(frame[is_new].reset_index(drop=True), parts)
+
+    @property
+    def further_rows(self) -> int:
+        return len(self.frame) - len(self.parts[None].positions)
+
+    def whole_row(self, position: int) -> pd.DataFrame:
+        _, table, row = self._origin(position)
+        return table.frame.iloc[[row]]
+
+    def place(self, position: int) -> dict[str, str | int | None]:
+        """The fields by which a record names the row."""
+        sample, table, row = self._origin(position)
+        own_id = str(table.frame[table.id].iloc[row]) if table.id in table.kinds else None
+        return {"in_sample": sample, "row": row, "id": own_id}
+
+    def _origin(self, position: int) -> tuple[str | None, Table, int]:
+        for sample, rows in self.parts.items():
+            if position < len(rows.positions):
+                return sample, rows.table, int(rows.positions[position])
+            position -= len(rows.positions)
+        raise IndexError(position)
 
 
 @contextmanager

@@ -60,7 +60,7 @@ def column_to_group(study: Study, table: Table, name: str) -> Column:
 def _groups(table: Table, column: Column, entry: Segmented, key: Key, most: int) -> Segments:
     cuts = entry.cuts_of(column.name)
     by_level = not column.ordered or (column.coded and not entry.bins_given and cuts is None)
-    if by_level and (count := column.data.nunique()) > most:
+    if by_level and (count := _group_count(column)) > most:
         advice = "Give bins or cuts." if column.ordered else "Name a column with fewer levels."
         raise InputError(f"'{column.name}' makes {count:,} groups; the limit is {most}. {advice}", (*key, "by"))
     if cuts is None:
@@ -75,6 +75,13 @@ def _groups(table: Table, column: Column, entry: Segmented, key: Key, most: int)
         error.key = (*key, "cuts")
         raise
     return group_rows_at(column, values)
+
+
+def _group_count(column: Column) -> int:
+    """Rare levels make one group, unless they hold most rows, as those of an id do."""
+    rows = column.data.value_counts().loc[lambda counts: counts > 0]
+    rare = rows[np.array([column.is_rare(level) for level in rows.index], dtype=bool)]
+    return len(rows) if 2 * rare.sum() > rows.sum() else len(rows) - max(len(rare) - 1, 0)
 
 
 def _periods(column: Column, period: Period, key: Key, most: int) -> Segments:

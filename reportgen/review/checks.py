@@ -89,7 +89,7 @@ def _share(count: int, rows: int) -> str:
 
 
 def _violator(violation: Violation, say: Phrasing) -> str:
-    return say.instance(violation.instance or violation.id or f"row {violation.row}")
+    return say.instance(violation.instance or violation.id or f"row {violation.row}") + _in_sample(violation)
 
 
 def _worst_rows_curve(worst: Violation, record: Monotonicity, say: Phrasing) -> Proof:
@@ -103,7 +103,7 @@ def _worst_rows_curve(worst: Violation, record: Monotonicity, say: Phrasing) -> 
 
 
 def _coverage(record: Monotonicity, scope: Scope) -> str:
-    rows, instances = scope.results.data.rows, len(scope.results.instances)
+    rows, instances = scope.results.data.rows + record.further_rows, len(scope.results.instances)
     tried = record.rows - instances
     whom = f"all {counted(rows, 'row')}" if tried == rows else f"{tried:,} of the {rows:,} rows"
     if instances:
@@ -239,7 +239,7 @@ def _on_every_row(agreement: Agreement, scope: Scope) -> Verdict:
     message = f"It is exceeded in {agreement.over:,} of {rows}." if agreement.over else f"It holds in {rows}."
     if agreement.worst:
         message += f" The largest gap is {number(agreement.worst.value)}, for {row_name(agreement.worst, say)}."
-    refused = scope.results.data.rows - agreement.rows
+    refused = scope.results.data.rows + agreement.further_rows - agreement.rows
     if refused:
         message += f" A model gives no prediction for the other {counted(refused, 'row')}."
     largest = agreement.worst.value if agreement.worst else 0.0
@@ -344,7 +344,7 @@ def summaries(scope: Scope) -> list[EveryRow]:
 def left_open(summary: EveryRow, scope: Scope, *, is_uncertain: bool) -> list[Verdict]:
     """What keeps a check from passing, though no row was found to break it."""
     verdicts, where = [], scope.in_model(summary.model)
-    too_costly = scope.results.data.rows - summary.rows - summary.refused_rows
+    too_costly = scope.results.data.rows + summary.further_rows - summary.rows - summary.refused_rows
     if summary.rough_background:
         rough = f"To save time, the rows were explained against {counted(summary.rough_background, 'reference row')}."
         verdicts.append(Verdict("passed", rough))
@@ -372,7 +372,11 @@ def contribution_text(value: float, half_width: float, say: Phrasing) -> str:
 
 
 def row_name(worst: WorstRow, say: Phrasing) -> str:
-    return f"row {worst.row} (from 0)" if worst.id is None else say.instance(worst.id)
+    return (f"row {worst.row} (from 0)" if worst.id is None else say.instance(worst.id)) + _in_sample(worst)
+
+
+def _in_sample(row: WorstRow | Violation) -> str:
+    return f" in the file of {isolated(row.in_sample)}" if row.in_sample else ""
 
 
 def worst_text(worst: WorstRow, say: Phrasing) -> str:

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from reportgen.core.numbers import counted, listing, number
-from reportgen.review.rules import Scope, Verdict, check_title, run_check
+from reportgen.review.rules import Scope, UnmeasuredError, Verdict, check_title, run_check
 from reportgen.review.wording import (
     NAMED_PROXIES,
     Phrasing,
@@ -339,9 +339,10 @@ def _result(check: CheckDisparity, say: Phrasing, model: str) -> DisparityResult
         against = find_group(wanted, [group.group for group in result.groups])
         return result.model == model and result.against == against
 
-    return next(
-        result for result in say.results.comparisons if isinstance(result, DisparityResult) and is_meant(result)
-    )
+    for result in say.results.comparisons:
+        if isinstance(result, DisparityResult) and is_meant(result):
+            return result
+    raise UnmeasuredError
 
 
 @check_title.register

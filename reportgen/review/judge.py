@@ -7,8 +7,8 @@ from reportgen.core.numbers import counted, listing
 from reportgen.review import checks, effects, gaps, gate, no_worse, overlays, performance  # noqa: F401 (each registers its kinds)
 from reportgen.review.caveats import RULES, find_caveats, list_searches
 from reportgen.review.reasons import with_decision
-from reportgen.review.rules import Scope, StoredReports, Verdict, check_title, combined, run_check
-from reportgen.review.wording import Phrasing, heading, summarised
+from reportgen.review.rules import Scope, StoredReports, UnmeasuredError, Verdict, check_title, combined, run_check
+from reportgen.review.wording import Phrasing, heading, isolated, summarised
 from reportgen.schema.base import Comparison
 from reportgen.schema.checks import (
     CheckAgreement,
@@ -19,6 +19,7 @@ from reportgen.schema.checks import (
     CheckPerformance,
     CheckSwaps,
     CheckUnused,
+    on_further_samples,
 )
 from reportgen.schema.fields import CheckSpec
 from reportgen.schema.records import Absence, Caveat, CheckRecord, ModelRecord
@@ -87,10 +88,23 @@ def _verdict(check: CheckSpec, scope: Scope) -> Verdict:
     others = [name for name in scope.models if name not in obstacles]
     if isinstance(check, CheckAgreement | CheckSwaps) and obstacles and others == [scope.results.models[0].name]:
         others = []
-    verdicts = [run_check(check, replace(scope, models=others))] if others else []
+    verdicts = [_with_further_samples(check, replace(scope, models=others))] if others else []
     if obstacles and (check.models or not others):
         verdicts += [Verdict("not run", f"{scope.say.model(name)} {reason}.") for name, reason in obstacles.items()]
     return combined(verdicts) if verdicts[1:] else verdicts[0]
+
+
+def _with_further_samples(check: CheckSpec, scope: Scope) -> Verdict:
+    """A further sample can fail the check. One that is too small to tell is named, as a small group is."""
+    verdict = run_check(check, scope)
+    for name, further in on_further_samples(check, scope.results.data.further_samples).items():
+        try:
+            own = run_check(further, scope)
+        except UnmeasuredError:
+            own = Verdict("not run", "Not judged, for want of the columns or of enough rows.")
+        message = f"{verdict.message} In {isolated(name)}: {own.message}"
+        verdict = replace(own if own.status == "failed" != verdict.status else verdict, message=message)
+    return verdict
 
 
 def _obstacle(check: CheckSpec, model: ModelRecord) -> str | None:

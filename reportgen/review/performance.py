@@ -15,7 +15,7 @@ from reportgen.review.breakdown import (
     split_text,
     worst_segment_sentence,
 )
-from reportgen.review.rules import Scope, Verdict, check_title, combined, exceeds, run_check
+from reportgen.review.rules import Scope, UnmeasuredError, Verdict, check_title, combined, exceeds, run_check
 from reportgen.review.wording import Phrasing, Precision, heading, isolated, summarised, with_interval
 from reportgen.schema.checks import CheckGrades, CheckPerformance, CheckSwaps
 from reportgen.schema.performance import (
@@ -331,6 +331,8 @@ def _run_swaps(check: CheckSwaps, scope: Scope) -> Verdict:
         for result in scope.results.comparisons
         if isinstance(result, ChallengerResult) and result.sample == check.sample and result.model in scope.models
     }
+    if not results:
+        raise UnmeasuredError
     verdicts = []
     for result in results.values():
         if result.swaps is None:

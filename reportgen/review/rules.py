@@ -68,6 +68,10 @@ def caveat(severity: Severity, message: str, advice: str, **fields: Any) -> Cave
     return Caveat(code="", severity=severity, message=message, advice=advice, **fields)
 
 
+class UnmeasuredError(LookupError):
+    """The results lack the comparison that a check reads."""
+
+
 @dataclass(frozen=True)
 class Verdict:
     status: Status

@@ -1,5 +1,6 @@
 """The entries under `checks`, and the measurements that only checks read."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -39,6 +40,13 @@ class CheckDisparity(Grouped, CheckSpec):
 
     def comparisons(self) -> list[ComparisonSpec]:
         return [self.comparison()]
+
+
+def on_further_samples(check: CheckSpec, names: Iterable[str]) -> dict[str, CheckSpec]:
+    """By sample: the check again, if it names no sample and would otherwise judge the main data alone."""
+    if not isinstance(check, CheckDisparity | CheckSwaps) or check.sample:
+        return {}
+    return {name: check.model_copy(update={"sample": name}) for name in names}
 
 
 class CheckDrift(Segmented, CheckSpec):
@@ -218,6 +226,11 @@ AnyCheck = (
 )
 
 
+class RowCheck(Record):
+    further_rows: int = 0
+    """Rows of samples in further files that are to be judged too, since no row of the data is like them."""
+
+
 class WorstRow(Record):
     row: int
     id: str | None
@@ -225,6 +238,8 @@ class WorstRow(Record):
     """The feature's contribution, or the gap between two models."""
     half_width: Prediction
     """Of its 95% interval."""
+    in_sample: str | None = None
+    """The further sample in whose file the row lies."""
 
 
 class SizeCount(Record):
@@ -247,7 +262,7 @@ class ReasonCount(Record):
     """Of the rows for which it is a reason, the one that it pushes hardest."""
 
 
-class EveryRow(Record):
+class EveryRow(RowCheck):
     model: str
     rows: int
     adverse_rows: int
@@ -260,7 +275,7 @@ class EveryRow(Record):
     """The reference rows used, where the report's own would have cost too much."""
 
 
-class Agreement(Record):
+class Agreement(RowCheck):
     """How far a model's predictions lie from the first model's, on the prediction scale."""
 
     model: str
@@ -278,6 +293,8 @@ class Violation(Record):
     values: tuple[FeatureValue, FeatureValue]
     predictions: tuple[Prediction, Prediction]
     id: str | None = None
+    in_sample: str | None = None
+    """The further sample in whose file the row lies."""
     plausible: bool | None = None
     """Whether both values are plausible for the row. It is false only if no violation's are."""
     curve: list[tuple[FeatureValue, Quoted]] = []
@@ -289,7 +306,7 @@ class Violation(Record):
         return self.plausible is not False, self.size
 
 
-class Monotonicity(Record):
+class Monotonicity(RowCheck):
     model: str
     feature: str
     direction: Literal["increasing", "decreasing"]

@@ -147,6 +147,8 @@ class Data(Record):
     weight_label: str | None = None
     labels: dict[str, Wording] = {}
     """Of the other columns that the spec labels."""
+    further_samples: list[str] = []
+    """Those whose rows come from a further file."""
     notes: list[Wording] = []
     assumptions: list[Assumption] = []
 
