@@ -51,3 +51,4 @@ comparisons:
 checks:
   - {check: monotone, feature: age, direction: increasing, models: [glm]}
   - {check: caveats, forbid: [worse-than-constant]}
+  - {check: no-worse, than: boosted}

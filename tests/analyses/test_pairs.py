@@ -242,7 +242,7 @@ def test_a_wide_table_is_screened_within_the_budget():
         return rows.sum(axis=1) + 3 * rows["x20"] * rows["x23"]
 
     shapley = {"budget": 2_000}
-    report(data, model, comparisons=[], shapley=shapley)
+    report(data, model, comparisons=[{"compare": "features"}], shapley=shapley)  # with the first page's importance
     without = sum(calls)
     result = section(data, model, {"budget": 100_000}, shapley=shapley)
     assert sum(calls) - 2 * without <= 140_000

@@ -55,8 +55,8 @@ def test_whatever_way_a_spec_may_be_written_passes(tmp_path, text):
         "models:",
         "shapley: {method: exactly}",
         "checks: [{check: caveats, forbid: []}]",
-        "checks: [{check: caveats, forbid: }]",
-        "report: {formats: docx}",
+        "checks: [{check: unused, features: }]",
+        "report: {formats: odt}",
         "features: {a: {fixed: maybe}}",
     ],
 )
