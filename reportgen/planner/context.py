@@ -55,6 +55,8 @@ class Context:
 
     def instances_named(self, names: Iterable[str] | None, key: Key) -> list[Instance]:
         """By default, all of them. A name may also be an id, or that of an entry with several picks."""
+        if not self.study.explained:
+            self.study.require_explained(self.study.models, "this comparison")
         if not self.instances and self.study.absences.of_instances:
             raise AbsentError("none of the instances is there.", key)
         if not self.instances:

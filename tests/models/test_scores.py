@@ -214,6 +214,7 @@ def test_grades_in_points_are_not_applied_to_a_probability(table):
         ({"m": BUREAU}, {"grades": {"A": 0, "B": 0.1, "C": 0.3}}, "Give the grades on their scale"),
         ({"m": {"scores": "group"}}, {}, "must hold numbers"),
         ({"m": COLUMN}, {"instances": [{"row": 1, "set": {"x": 0}}]}, "column of recorded scores"),
+        ({"m": COLUMN}, {"instances": [{"row": 1}], "comparisons": [{"compare": "features"}]}, "recorded scores"),
         ({"m": COLUMN}, {"comparisons": [{"compare": "ale"}]}, "column of recorded scores"),
         ({"m": COLUMN, "b": BUREAU}, {"comparisons": [{"compare": "challenger"}]}, "models.b.cutoff"),
     ],
