@@ -83,7 +83,13 @@ class Options:
 def plan(document: Document, options: Options) -> "Plan":
     with document.source.locating():
         checked_inputs(document, options)
-        return _plan(document, options, strict=True)
+        problems = Problems()
+        with problems.at():
+            planned = _plan(document, options, strict=True)
+        with problems.at():
+            check_caveat_codes(document.spec)
+        problems.raise_any()
+    return planned
 
 
 @dataclass(frozen=True)
@@ -148,6 +154,7 @@ def compute(document: Document, options: Options) -> Results:
 def compute_with_files(document: Document, options: Options) -> Computed:
     spec = document.spec
     with document.source.locating():
+        check_caveat_codes(spec)
         inputs = checked_inputs(document, options)
         stamp = provenance.provenance_of(document, inputs)
         presentation = {
@@ -168,7 +175,6 @@ def checked_inputs(document: Document, options: Options) -> list[Input]:
     for name in options.models:
         if name not in document.spec.models:
             problems.add(f"the spec has no model '{name}'.{suggest(name, document.spec.models)}", ("models",))
-    check_caveat_codes(document.spec, problems)
     if options.no_code:
         from reportgen.models.load import refuse_code
 

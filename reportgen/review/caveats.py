@@ -138,10 +138,12 @@ def _titled(code: str) -> str:
     return f"“{RULES[code].title}”"
 
 
-def check_caveat_codes(spec: Spec, problems: Problems) -> None:
+def check_caveat_codes(spec: Spec) -> None:
+    problems = Problems()
     for position, check in enumerate(spec.checks):
         for place, code in enumerate((check.forbid or ()) if isinstance(check, CheckCaveats) else ()):
             if code not in RULES:
                 problems.add(
                     f"unknown caveat code '{code}'.{suggest(code, RULES)}", ("checks", position, "forbid", place)
                 )
+    problems.raise_any()

@@ -56,7 +56,7 @@ def _run_monotone(check: CheckMonotone, scope: Scope) -> Verdict:
     violated = [(record.worst, record) for record in records if record.worst]
     if not violated:
         fewest = min(records, key=lambda record: record.rows)
-        return Verdict("passed", _coverage(fewest, scope), "0 rows", _share(0, fewest.rows))
+        return Verdict("passed", _coverage(fewest, scope), "0 rows", _tried(0, fewest, scope))
 
     worst, record = max(violated, key=lambda pair: pair[0].weight)
     where = _violator(worst, say)
@@ -64,7 +64,7 @@ def _run_monotone(check: CheckMonotone, scope: Scope) -> Verdict:
     low, high = (say.value(check.feature, value, digits=4) for value in worst.values)
     before, after = (say.level(value) for value in worst.predictions)
     message = (
-        f"It is broken for {record.violating_rows:,} of {counted(record.rows, 'row')} tried"
+        f"It is broken for {_tried(record.violating_rows, record, scope)} tried"
         f"{scope.in_model(record.model)}. The worst{qualifier} is {where}, where going from {low} to {high} "
         f"takes the {say.quantity} from {before} to {after}."
     )
@@ -73,15 +73,22 @@ def _run_monotone(check: CheckMonotone, scope: Scope) -> Verdict:
     others = [say.model(other.model) for _, other in violated if other.model != record.model]
     if others:
         message += f" It is also broken in {listing(dict.fromkeys(others))}."
-    verdict = Verdict("failed", message, "0 rows", _share(record.violating_rows, record.rows))
+    verdict = Verdict("failed", message, "0 rows", _tried(record.violating_rows, record, scope))
     if worst.curve and len(violated) == 1:
         return replace(verdict, proof=_worst_rows_curve(worst, record, say))
     table = [["Model", "Broken in", "Worst row", say.feature(check.feature), say.quantity.capitalize()]]
     for move, one in violated:
         values = " to ".join(say.value(check.feature, value, digits=4) for value in move.values)
         levels = " to ".join(map(say.level, move.predictions))
-        table.append([say.model(one.model), _share(one.violating_rows, one.rows), _violator(move, say), values, levels])
+        table.append(
+            [say.model(one.model), _tried(one.violating_rows, one, scope), _violator(move, say), values, levels]
+        )
     return replace(verdict, table=table)
+
+
+def _tried(count: int, record: Monotonicity, scope: Scope) -> str:
+    """An instance is tried beside the row that it comes from, so the total is no count of rows."""
+    return f"{count:,} of {record.rows:,} rows and cases" if scope.results.instances else _share(count, record.rows)
 
 
 def _share(count: int, rows: int) -> str:
