@@ -59,6 +59,8 @@ class TableReference:
     whole_weights: Floats | None
     size: int  # the rows of `whole`, even once those are dropped
     may_use_whole: bool = True  # False where the spec asks for a number of background rows
+    # By model, scale and players. Each costs a pass over `whole`, which the tasks of one process thus share.
+    summaries: dict[Any, ReferenceSummary] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, rows: pd.DataFrame, weights: Floats | None = None) -> "TableReference":
@@ -269,11 +271,12 @@ class Explainer:
         summary = self.sums.combine(run_all(self.sums.steps(self.reference.whole, self.reference.whole_weights)))
         return replace(self, reference=self.reference.background_only(), summary=summary)
 
-    @cached_property
+    @property
     def _summary(self) -> ReferenceSummary:
-        summary = self.summary or self.prepared(lambda steps: (step() for step in steps)).summary
+        known, key = self.reference.summaries, (self.subject, self.settings.scale, *self.players.items())
+        summary = self.summary or known.get(key) or self.prepared(lambda steps: (step() for step in steps)).summary
         assert summary is not None
-        return summary
+        return known.setdefault(key, summary)
 
     def explain_instances(self, instances: list[pd.DataFrame]) -> ExplainedInstances:
         """For every output. If any values from sums fail to add up, all are found one by one against the background."""
