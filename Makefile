@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# Which tests to run. With MARKS= it is all of them.
+MARKS ?= not slow
 # The newest shap and shapiq need Python 3.12 or later.
 BENCH_PYTHON ?= $(PYTHON)
 # The oldest versions have wheels only for the oldest Python.
@@ -18,7 +20,7 @@ demo: $(VENV)/.base
 	$(BIN)/reportgen build specs/bike.yaml
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -m "$(MARKS)"
 
 # Holds the lower bounds in pyproject.toml to the truth.
 test-lowest: $(LOWEST_VENV)/.ready

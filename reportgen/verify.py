@@ -137,9 +137,7 @@ def _with_stored_baseline_checks(stored: Results, fresh: Results) -> Results:
     if _baseline_inputs(stored) == _baseline_inputs(fresh) or len(stored.checks) != len(fresh.checks):
         return fresh
     checks = [
-        new.revised(status=old.status, message=old.message, limit=old.limit, value=old.value)
-        if new.check == "baseline"
-        else new
+        old.revised(check=new.check, key=new.key, name=new.name) if new.check == "baseline" else new
         for old, new in zip(stored.checks, fresh.checks, strict=True)
     ]
     return with_verdict(fresh.revised(checks=checks))
