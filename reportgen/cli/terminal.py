@@ -159,8 +159,8 @@ def changes_text(kind: str, changes: "list[Change]", *, markdown: bool, everythi
     causes = [change.text for change in changes if change.role == "cause"]
     closing = [f"Inputs: {listing(causes, 3)}"] if causes else []
     shown = [change for change in changes if change.role != "cause" and not change.on_request]
-    shown = shown[: _LEADING_LINES - len(closing) - 1]
-    if others := [change for change in changes if change.counts and change not in shown]:
+    shown = [change for change in shown if change.text not in kind][: _LEADING_LINES - len(closing) - 1]
+    if others := [change for change in changes if change.counts and change not in shown and change.text not in kind]:
         sections = listing(dict.fromkeys(change.section.lower() for change in others))
         closing.insert(
             0, f"{counted(len(others), 'more difference' if shown else 'difference')} in {sections}: see --all"

@@ -33,7 +33,7 @@ _DETAILS = (
     "*.constant *.edges overview.shares profiles.sensitivity profiles.implausible* explanations.*response* "
     "*low *high *.error *.ordering_error *.baseline_error *half_width *.residual *p_value *.critical *.numbers "
     "*.members *.swarms* *.bands* *.double_lift* *.contrasts* *.histograms* *.proxies* *.h2 *_interval.value "
-    "*.joint.* *.dependence.* *.curves.size"
+    "*.joint.* *.dependence.* *.curves.size *.chance *.detectable *.changes.margin"
 )
 # No random draw enters these, so they count even inside their intervals, and with another seed:
 _NOT_DRAWN = (
@@ -48,7 +48,8 @@ _RESPONSES = (
 )
 _ON_REQUEST = (
     "profiles.* *.curves.* *.surface.* *.interactions.* *.baseline explanations.contributions.* "
-    "*.measurements.* *.sample_changes.* *.groups.contributions.* *.drivers.* comparisons.contributions.*"
+    "*.measurements.* *.sample_changes.* *.groups.contributions.* *.drivers.* comparisons.contributions.* "
+    "*.changes.value *.changes.old *.changes.new *.groups.tests.* *.groups.explained_mean"
 )
 
 _SECTIONS = (
@@ -64,6 +65,7 @@ _SECTION_OF = {
 }
 _PARTS_OF_THE_DATA = {"sample", "segment", "group", "grade", "period"}
 _UNSPOKEN = {*_SECTION_OF, "value", "predictions", "contributions", "curves", "metrics", "groups", "performance"}
+_UNSPOKEN |= {"changes", "errors", "sizes"}
 
 
 @dataclass(frozen=True)

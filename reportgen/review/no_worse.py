@@ -47,7 +47,8 @@ def _summarise(result: NoWorseResult, say: Phrasing) -> NoWorseResult:
     else:
         sentences = [f"{new} is no worse than {old} on {rows}. At worst overall, {_move(worst, old)}."]
     if result.detectable is not None:
-        sentences.append(f"The smallest overall loss that these rows could show is {of_gain(result.detectable)}.")
+        loss = of_gain(result.detectable)
+        sentences.append(f"The smallest overall loss that these rows could show is {loss} of the gain.")
     if result.without_gain:
         sentences.append(f"{old} does not clearly beat a constant by {_metrics(result)}.")
     if result.unjudged:
@@ -88,7 +89,7 @@ def _why(result: NoWorseResult, old: str, rows: str) -> str:
         return f"A model was built on the {rows}. Give it a holdout, or name another sample."
     if result.obstacle == "imprecise":
         loss = of_gain(result.detectable or 0)
-        return f"On {rows}, {_move(result.worst, old)}. The smallest loss that they could show is {loss}. Add rows."
+        return f"On {rows}, {_move(result.worst, old)}. They can show no loss under {loss} of the gain. Add rows."
     if result.obstacle == "no gain" and result.without_gain:
         return f"On {rows}, {old} does not clearly beat a constant by {_metrics(result)}. Add rows, or name metrics."
     return f"It takes {LEAST_JUDGED_ROWS} unseen rows whose outcomes are known and vary, and it has {rows}."

@@ -49,7 +49,7 @@ def test_on_other_data_only_the_same_model_can_be_the_same(built, loans, run):
     ran = run("diff", old, built("same", first), "--tolerance", 0.3)
     assert (ran.code, ran.out.partition(":")[0]) == (0, "The same")
     ran = run("diff", old, built("new", reversed_, checks=baseline(old, 0.3)), "--tolerance", 0.3)
-    assert (ran.code, ran.out.partition(":")[0]) == (1, "Not comparable")
+    assert (ran.code, ran.out.partition(":")[0], ran.out.count("row by row")) == (1, "Not comparable", 1)
     assert loans.results("new")["checks"][0]["status"] == "not run"
 
 
@@ -135,6 +135,16 @@ def test_a_failed_no_worse_check_leads_the_diff_and_the_summary(built, loans, ru
     assert run("build", "spec.yaml", "--format", "json", "--summary", "summary.md").code == 1
     first = (loans.folder / "summary.md").read_text("utf-8").splitlines()[0]
     assert (first.startswith("**Failed"), "rent" in first) == (True, True)
+
+
+@pytest.mark.usefixtures("predictable")
+def test_the_workings_of_a_no_worse_check_stay_out_of_the_leading_lines(built, run):
+    models = {"policy": {"callable": "rules.py:risk"}, "approved": {"callable": "approved.py:risk"}}
+    built("first", GOOD)
+    shutil.copy("rules.py", "approved.py")
+    keys = {"models": models, "checks": [{"check": "no-worse", "than": "approved"}]}
+    reports = built("old", GOOD, **keys), built("new", f"0.001 + {GOOD}", **keys)
+    assert ["Gains and losses" in run("diff", *reports, *flags).out for flags in ([], ["--all"])] == [False, True]
 
 
 def test_an_older_reports_checks_are_paired_by_their_entries(built, loans, run):
