@@ -52,7 +52,7 @@ PRICES = {
     *("mean_response", "mean_response_error", "half_width"),
 }
 SENTENCES = {"message", "advice", "summary", "title", "name", "description", "notes", "route", "effort"}
-SENTENCES |= {"measure", "measured_on", "origin", "spec_advice", "headline", "stake", "limit", "value"}
+SENTENCES |= {"measure", "measured_on", "origin", "spec_advice", "headline", "stake", "limit", "value", "value_label"}
 
 
 @pytest.fixture(scope="module")

@@ -229,17 +229,13 @@ def _concluded(judgement: Judgement, leading: Sequence[str]) -> Judgement:
     judgement = judgement.revised(detectable=max((change.detectable for change in led), default=None))
     if any(change.is_worse for change in judgement.changes):
         return judgement.revised(outcome="worse", where=judgement.worst.segment)
-    if not led or len(led) < len(leading) or set(leading) & set(judgement.without_gain):
+    # A model that is clearly ahead has lost nothing, however uncertain the gain is.
+    is_unclear = any(change.metric in judgement.without_gain and change.low <= 0 for change in led)
+    if not led or len(led) < len(leading) or is_unclear:
         return judgement.revised(obstacle="no gain")
-    if not all(map(_is_settled, led)):
+    if any(change.chance - change.value > max(_LARGEST_HIDDEN_LOSS, 2 * change.margin) for change in led):
         return judgement.revised(obstacle="imprecise")
     return judgement.revised(outcome="better" if any(change.is_better for change in whole) else "no worse")
-
-
-def _is_settled(change: MetricChange) -> bool:
-    """Whether the rows rule out a large loss. A far better model is measured less precisely, but is ahead by more."""
-    could_hide = change.chance + max(-change.value, 0)
-    return could_hide <= max(_LARGEST_HIDDEN_LOSS, 2 * change.margin) or change.value - change.chance >= -change.margin
 
 
 def _default_metrics(new: Scored, old: Scored) -> list[str]:

@@ -155,6 +155,16 @@ def test_rows_that_settle_nothing_give_no_pass(new, old, data, obstacle):
     assert report.to_html()
 
 
+@pytest.mark.parametrize(
+    ("log_odds", "without_gain"),
+    [(lambda rows: 0.2 * rows["a"] + 0.5 * rows["c"], True), (lambda rows: margin(rows) + rows["c"], False)],
+)
+def test_a_better_model_passes_where_few_rows_rule_out_a_loss(log_odds, without_gain):
+    record, result, _ = gate(APPROVED, Classifier(log_odds), applicants(120))
+    assert (record.status, "brier" in result.without_gain) == ("passed", without_gain)
+    assert result.detectable > 0.25
+
+
 def test_by_default_no_row_that_the_model_was_built_on_is_judged():
     data = applicants().assign(place=np.arange(2000))
     data["y"] = data.y.where(data.place < 1800)
