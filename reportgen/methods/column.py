@@ -134,9 +134,10 @@ class Column:
         """
         if not self.ordered or self.coded:
             return self.coded
+        if len(self.ascending) < _LEAST_DISCRETE_ROWS or not has_few_values(self.ascending):
+            return False
         _, counts = np.unique(self.ascending, return_counts=True)
-        repeated = (counts == 1).sum() <= max(1, len(counts) // 5)
-        return bool(has_few_values(self.ascending) and counts.sum() >= _LEAST_DISCRETE_ROWS and repeated)
+        return bool((counts == 1).sum() <= max(1, len(counts) // 5))
 
     def is_rare(self, value: Any) -> bool:
         """Whether it is a level with too few rows to be named, except as an instance's own."""
