@@ -142,8 +142,9 @@ def _read_parquet_folder(folder: Path) -> pd.DataFrame:
     parts = []
     for part in pyarrow.dataset.dataset(folder, format="parquet", partitioning="hive").get_fragments():
         frame, keys = _read_parquet(Path(part.path)), pyarrow.dataset.get_partition_keys(part.partition_expression)
-        from_folders = {name: keys[name] for name in sorted(keys, key=part.path.rfind) if name not in frame}
-        parts.append(frame.assign(**from_folders))
+        for name in sorted((name for name in keys if name not in frame), key=part.path.rfind):
+            frame[name] = keys[name]
+        parts.append(frame)
     if not any(map(len, parts)):
         raise InputError(f"{folder.name} is a folder with no rows in Parquet files.")
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # on the dtype of an empty column

@@ -11,6 +11,7 @@ from reportgen.review.gaps import (
     moved_features,
     moved_segments,
     prediction_has_moved,
+    pushes_sentence,
     shift_sentence,
     significance_level,
     standing_out,
@@ -264,9 +265,11 @@ def _drift(results: Results, say: Phrasing) -> Iterator[Caveat]:
                 f"From {isolated(result.from_)} to {later}, {say.features(moved, 3)} moved enough to affect the "
                 "predictions, though as a whole they show no large and clear shift."
             )
+            stake = pushes_sentence(result, moved, say)
         elif segments:
             what = "Some of the predictions have"
             message = "As a whole they show no large and clear shift."
+            stake = f"Over all of {later}, t{stake[1:]}"
         else:
             continue
         if segments:

@@ -79,6 +79,10 @@ def significance_level(results: Results) -> float:
     return _FALSE_ALARMS / max(tests, 1)
 
 
+def _mean_name(say: Phrasing) -> str:
+    return "geometric mean prediction" if say.in_factors else f"mean {say.quantity}"
+
+
 def leading_parts(split: GapSplit, estimate: Estimate, say: Phrasing) -> str:
     """A sentence on the two largest parts that go a gap's way, after a space; empty if it or they may be 0."""
     gap = estimate.value
@@ -88,8 +92,7 @@ def leading_parts(split: GapSplit, estimate: Estimate, say: Phrasing) -> str:
     named = [part for part in along[:2] if not part.covers(0)]
     text = gap_format([gap, *(part.value for part in split.contributions)], say)
     parts = listing(f"{say.feature(part.feature)} makes {text(part.value)}" for part in named)
-    quantity = "geometric mean prediction" if say.in_factors else f"mean {say.quantity}"
-    sentence = f" Of the gap in the {quantity}, {text(gap)}, {parts}"
+    sentence = f" Of the gap in the {_mean_name(say)}, {text(gap)}, {parts}"
     total = sum(part.value for part in named)
     if abs(total) > abs(gap) and text(total) != text(gap) and any(part.value * gap < 0 for part in split.contributions):
         sentence += "; other features pull the other way"
@@ -209,6 +212,14 @@ def moved_features(result: DriftResult, say: Phrasing, effect: Effect | None = N
     level = significance_level(say.results)
     moved = [psi.feature for psi in sorted(result.whole_psi, key=lambda psi: -psi.value) if psi.has_moved(level)]
     return [name for name in moved if effect is None or effect_of_move(result, name, say) == effect]
+
+
+def pushes_sentence(result: DriftResult, features: list[str], say: Phrasing) -> str:
+    """The parts of these features in the change of the mean, which may run against the whole."""
+    parts = {part.feature: part.value for part in (_part_of(result, name, say) for name in features[:3])}
+    text = gap_format([result.gap, *parts.values()], say)
+    pushes = listing(f"{say.feature(name)} makes {text(value)}" for name, value in parts.items())
+    return f"Of the change in the {_mean_name(say)}, {pushes}, and all features together {text(result.gap)}."
 
 
 def shift_sentence(result: DriftResult, say: Phrasing) -> str:

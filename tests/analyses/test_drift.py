@@ -65,6 +65,9 @@ def test_moves_that_cancel_are_a_finding():
     data["income"] += 2 * (data["period"] == "new")
     (caveat,) = caveats(audit(data, comparisons=[DRIFT]), "drift")
     assert caveat.features == ["income", "debt"]
+    for name in caveat.features:
+        move = SLOPES[name] * -data.groupby("period")[name].mean().diff().iloc[-1]
+        assert f"{name} makes {'+' if move > 0 else '−'}" in caveat.stake
 
 
 def test_a_check_on_few_rows_says_what_chance_gives():

@@ -228,3 +228,46 @@ def test_a_feature_is_scored_out_of_fold():
     assert score_alone(codes, outcomes, np.ones(200)) == pytest.approx(2 * roc_auc_score(outcomes, others) - 1)
     first, second = np.sort(NOISE[:90]), np.sort(NOISE[90:200] + 0.4)
     assert ks_distance(first, second) == pytest.approx(stats.ks_2samp(first, second).statistic)
+
+
+def test_a_target_that_is_coded_the_other_way_later_is_one_finding():
+    rows = table()
+    results = audit(later(rows, y=rows["y"].map({"bad": "good", "good": "bad"})))
+    assert [code for code, *_ in named(results)] == ["changed-relation"]
+    assert "target" in results.caveats[0].advice and "overfit" not in {caveat.code for caveat in results.caveats}
+
+
+def test_a_leak_that_is_blank_later_is_costed_where_it_has_values():
+    rows = later(table().assign(calls=lambda t: (t["y"] == "bad") + 0.2 * NOISE), calls=0.0)
+    leak = audit(rows, lambda rows: 25 * (rows["calls"] - 0.54), extra=["calls"]).caveats[0]
+    assert leak.code == "leak" and "old" in leak.stake and leak.numbers["stake"] > 0.5
+
+
+def test_a_cliff_in_points_shows_its_jump_and_says_how_many_rows_its_metric_has():
+    rows = table()
+    spec = {
+        "data": {"target": "y"},
+        "models": {"m": {"features": FEATURES, "ranking": "descending"}},
+        "output": {"class": "bad"},
+        "samples": SAMPLES,
+        "comparisons": [],
+        "instances": [{"row": 0}],
+        "shapley": {"background": 10, "budget": 40_000},
+    }
+    points = {"m": lambda rows: 500 - 20 * (margin(rows) + 2.0 * (rows["age"] >= 40))}
+    cliff = reportgen.build(spec, data=rows, models=points).results.caveats[0]
+    assert cliff.code == "cliff" and "1,000 rows of new" in cliff.stake
+    place = np.searchsorted(cliff.proof.at, 40) - 1
+    implied, actual = (np.diff(values) for values in cliff.proof.series.values())
+    assert implied.argmax() == place and implied[place] > actual[place] + 0.05
+
+
+@pytest.mark.parametrize(("kind", "column", "factor"), [("value", "y", 0.001), ("rate", "years", 12)])
+def test_outcomes_in_another_unit_are_a_broken_feed(kind, column, factor):
+    rows = table(kind)
+    results = audit(later(rows, **{column: factor * rows[column]}), kind=kind)
+    assert named(results) == [("broken-feed",)]
+    new = later(rows, **{column: factor * rows[column]})[IS_LATER]
+    size = new["y"].abs().sum() / (new["years"].sum() if kind == "rate" else len(new))
+    assert results.caveats[0].numbers["after"] == pytest.approx(size)
+    assert "miscalibrated" in {caveat.code for caveat in results.caveats if caveat.cause}

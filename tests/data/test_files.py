@@ -256,8 +256,8 @@ def test_the_parts_of_a_folder_may_differ(load, tmp_path, first, second, expecte
 
 
 def test_the_names_of_folders_are_plain_columns(load, tmp_path):
-    frame = pd.DataFrame({"a": [1.5, 2.5, 7.0], "term": [36, 36, 60], "home": ["own", "rent", "own"]})
-    frame.to_parquet(tmp_path / "parts", partition_cols=["term", "home"])
+    frame = pd.DataFrame({"a": [1.5, 2.5, 7.0], "term": [36, 36, 60], "self": ["own", "rent", "own"]})
+    frame.to_parquet(tmp_path / "parts", partition_cols=["term", "self"])
     pd.testing.assert_frame_equal(load(tmp_path / "parts").frame, frame)
 
 

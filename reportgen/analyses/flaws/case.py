@@ -13,7 +13,7 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import ModelError
 from reportgen.core.numbers import number, percent
 from reportgen.data.table import json_value, label, with_column
-from reportgen.methods.flaws import Link, bin_means, deviation
+from reportgen.methods.flaws import Link, bin_means, deviation, regress
 from reportgen.methods.profiles import predict_grids
 from reportgen.models.model import Model
 from reportgen.planner.context import predict_possible
@@ -25,6 +25,7 @@ from reportgen.stats.means import effective_size, mean
 from reportgen.stats.metrics import METRICS, Form, Scored, measure
 
 LEAST_SEARCHED = 100  # rows of a sample
+NEW_UNIT = 5  # a factor in size that is taken for a change of unit
 _LEAST_OF_A_CLASS = 10
 _BINS = 16
 _SHOWN_BINS = 10
@@ -68,6 +69,11 @@ class Rows:
     @property
     def size(self) -> float:
         return effective_size(self.weights)
+
+    @property
+    def extent(self) -> str:
+        """Its name, for a figure that a reader may hold against that of the whole sample."""
+        return self.name if len(self) == self.total else f"{len(self):,} rows of {self.name}"
 
     def share(self, flags: Bools) -> float:
         return float(self.weights[flags].sum() / self.weights.sum())
@@ -258,7 +264,27 @@ class Case:
     def unseen(self) -> Rows:
         """The same for the later rows, without any that were copied."""
         rows = self._judged(self.later)
+        if self.rescaled:
+            raise Unsearchable(f"the target in {rows.name} seems to have another unit")
         return self.with_target(rows.at(~rows.is_copy)) if self.has_copies else rows
+
+    @cached_property
+    def rescaled(self) -> Rows | None:
+        """The later rows, if their outcomes have another order of size and their predictions do not."""
+        if self.subject.form.classes or not self.is_calibrated:
+            return None
+        try:
+            samples = self.seen, self._judged(self.later)
+        except Unsearchable:
+            return None
+        sizes = []
+        for rows in samples:
+            outcomes, predicted = np.abs(self.outcomes(rows)), np.abs(self.predictions(rows))
+            # One huge loss moves only the mean, and shorter exposures move only the median.
+            median = np.median(outcomes[outcomes > 0])
+            sizes.append([mean(outcomes, rows.weights), median, mean(predicted, rows.weights)])
+        *actual, expected = np.abs(np.diff(np.log(np.maximum(sizes, 1e-300)), axis=0)[0])
+        return samples[1] if min(actual) >= np.log(NEW_UNIT) and expected < np.log(2) else None
 
     @cached_property
     def judged(self) -> Rows:
@@ -411,9 +437,10 @@ class Case:
         return f"the {before[0]} goes from {before[1]:.3f} to {after[1]:.3f}".replace("-", "−")
 
     def stake_in_feature(self, name: str, rows: Rows | None = None) -> "Stake":
-        """What rests on a feature, by default in the later rows."""
+        """What rests on a feature, by default in the later rows, unless it has lost its values there."""
+        varies = self.later_rows is not None and len(np.unique(self.later_rows.points[name])) > 1
         try:
-            rows = rows or self.caller.predicted(self.later_rows or self.built)
+            rows = rows or self.caller.predicted(self.later_rows if self.later_rows and varies else self.built)
             own, mixed = self.shuffled(rows, name)
         except Unsearchable as obstacle:
             return Stake(f"What rests on it could not be measured, since {obstacle.reason}.", _UNMEASURED)
@@ -423,7 +450,7 @@ class Case:
         else:
             changes = f"predictions move by {number(moves, 2)} on average"
         effects = ", and ".join(filter(None, [changes, self.metric_change(own, mixed)]))
-        return Stake(f"With {self.label(name)} shuffled among the rows in {rows.name}, {effects}.", self.sized(moves))
+        return Stake(f"With {self.label(name)} shuffled in {own.extent}, {effects}.", self.sized(moves))
 
     def sized(self, error: float) -> float:
         """A mean error in the predictions, over their standard deviation."""
@@ -443,7 +470,7 @@ class Case:
             pairs = [self.shuffled(later, name, built) for name in names]
             shifts = [mean(self.predictions(own) - self.predictions(mended), own.weights) for own, mended in pairs]
             size = max(size, self.sized(float(np.abs(shifts).sum())))
-        return Stake(f"From {built.name} to {later.name}, {', and '.join(effects)}.", size)
+        return Stake(f"From {built.extent} to {later.extent}, {', and '.join(effects)}.", size)
 
     def by_feature(self, rows: Rows, name: str, series: Mapping[str, Floats], bins: Ints | None = None) -> Proof:
         """The mean of each series, in the feature's commonest levels or its bins."""
@@ -461,8 +488,11 @@ class Case:
         )
 
     def against_outcomes(self, rows: Rows, name: str, bins: Ints | None = None) -> Proof:
-        predicted = {"Predicted": self.predictions(rows)} if self.is_calibrated else {}
-        return self.by_feature(rows, name, predicted | {"Actual": self.outcomes(rows)}, bins)
+        outcomes, predicted = self.outcomes(rows), {"Predicted": self.predictions(rows)}
+        if not self.is_calibrated:
+            fit = regress([self.margins(rows)], outcomes, rows.weights, self.link)
+            predicted = {"Implied by the scores": fit.fitted}
+        return self.by_feature(rows, name, predicted | {"Actual": outcomes}, bins)
 
     def finding(
         self, code: str, severity: Severity, features: list[str], headline: str, stake: "Stake", **fields: Any

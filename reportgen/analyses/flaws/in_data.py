@@ -8,13 +8,14 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from reportgen.analyses.flaws.case import Case, Rows, Stake, Unsearchable
+from reportgen.analyses.flaws.case import NEW_UNIT, Case, Rows, Stake, Unsearchable
 from reportgen.core.arrays import Bools, Floats
 from reportgen.core.numbers import listing, number, percent
 from reportgen.methods.flaws import bin_means, ks_distance, regress, score_alone, skill
 from reportgen.schema.records import Caveat, Proof, Severity
 from reportgen.stats.bins import FEW_VALUES, lacking_levels
 from reportgen.stats.disclosure import LEAST_ROWS
+from reportgen.stats.means import mean
 
 _LEAK, _SURE_LEAK = 0.8, 0.9  # the Gini or R² of one feature
 _ERRORS = 4  # by which a change must pass chance
@@ -276,7 +277,7 @@ def _breaks(case: Case, name: str) -> Iterator[_Break]:
         # A change of unit moves every quantile by one factor, so that undoing it brings the old values back.
         undone = ks_distance(sizes[0], sizes[1] * before / after)
         moved, chance = ks_distance(*sizes), 2 * np.sqrt(1 / len(sizes[0]) + 1 / len(sizes[1]))
-        if (factor >= 5 and moved > max(0.3, chance)) or (factor >= 1.5 and moved > max(0.5, 3 * undone)):
+        if (factor >= NEW_UNIT and moved > max(0.3, chance)) or (factor >= 1.5 and moved > max(0.5, 3 * undone)):
             text = f"is about {number(factor, 2, trim=True)} times {'larger' if after > before else 'smaller'} {where}"
             yield _Break(text, "Median size, without zeros", before, after, 1.0, is_share=False)
     outside = [(points < old[0]) | (points > old[-1]) for points in both]
@@ -306,8 +307,33 @@ def _changed_levels(case: Case, name: str) -> Iterator[_Break]:
         yield _Break(what, f"At {case.text(name, gone)}", shares[0, gone], 0.0, shares[0, gone])
 
 
+def _rescaled_target(case: Case, later: Rows) -> Caveat:
+    built, is_rate = case.seen, case.subject.form.rates
+    before, after = (float(mean(np.abs(case.outcomes(rows)), rows.weights)) for rows in (built, later))
+    factor = number(max(after / before, before / after), 2, trim=True)
+    return case.finding(
+        "broken-feed",
+        "serious",
+        [],
+        f"The outcomes are about {factor} times {'larger' if after > before else 'smaller'} in {later.name}",
+        Stake(f"As it stands, no error that is measured in {later.name} can be trusted.", case.sized(after - before)),
+        sample=later.sample,
+        message=f"The predictions are of about the same size as in {built.name}.",
+        advice=f"Check the unit of the target{' and of the exposure' if is_rate else ''} in both samples.",
+        numbers={"before": before, "after": after},
+        proof=Proof(
+            title="The outcomes in the two samples",
+            at=[built.name, later.name],
+            value_label="value",
+            series={"Mean size": [before, after]},
+        ),
+    )
+
+
 def broken_feed(case: Case) -> Iterator[Caveat]:
     built, later = case.built, case.later
+    if case.rescaled:
+        yield _rescaled_target(case, case.rescaled)
     for name in case.subject.features:
         found = next(_breaks(case, name), None)
         if found is None:
@@ -396,7 +422,7 @@ def shared_rows(case: Case) -> Iterator[Caveat]:
     try:
         rows = case.caller.predicted(later)
         if change := case.metric_change(rows, rows.at(~rows.is_copy)):
-            stake = replace(stake, text=f"Without those rows, {change} in {later.name}.")
+            stake = replace(stake, text=f"Without those rows, {change} in {rows.extent}.")
     except Unsearchable:
         pass
     count = f"{'About ' if len(later) < later.total else ''}{round(share * later.total):,} of {later.total:,}"

@@ -163,7 +163,12 @@ def wrong_direction(case: Case) -> Iterator[Caveat]:
 
 def changed_relation(case: Case) -> Iterator[Caveat]:
     unseen, seen, names = case.unseen, case.seen, _leading(case)
-    for name, (slope, error) in _multipliers(case, unseen, names).items():
+    multipliers = _multipliers(case, unseen, names)
+    clear = {name: slope for name, (slope, error) in multipliers.items() if abs(slope) > 3 * error}
+    if len(clear) > 1 and max(clear.values()) < 0 < _slope(case, seen)[0] and _is_reversed(case, unseen):
+        yield _reversed_target(case, list(clear))
+        return
+    for name, (slope, error) in multipliers.items():
         if slope >= 0.5 or 1 - slope < 3 * error:
             continue
         # Noise that a model learnt fails on later rows too, so the outcomes alone must show the change as well.
@@ -193,6 +198,28 @@ def changed_relation(case: Case) -> Iterator[Caveat]:
         )
 
 
+def _is_reversed(case: Case, rows: Rows) -> bool:
+    """Whether the outcomes clearly fall as the predictions rise, which no amount of noise brings about."""
+    slope, error = _slope(case, rows)
+    return slope < -3 * error
+
+
+def _reversed_target(case: Case, names: list[str]) -> Caveat:
+    seen, unseen = case.seen, case.unseen
+    change = case.metric_change(seen, unseen) or "its predictions get worse"
+    return case.finding(
+        "changed-relation",
+        "serious",
+        names,
+        f"The outcomes in {unseen.name} run against the predictions",
+        Stake(f"From {seen.extent} to {unseen.extent}, {change}.", 2.0),  # each prediction belongs on the other side
+        sample=unseen.sample,
+        message=f"They followed them in {seen.name}. Now every feature with a clear effect points the wrong way.",
+        advice=f"Check whether the target is coded the other way round in {unseen.name}.",
+        proof=case.against_outcomes(unseen, names[0]),
+    )
+
+
 def _is_particular(case: Case, name: str, multiplier: float) -> bool:
     """Whether the change is this feature's own, and neither the whole model's nor that of one small segment."""
     rows, (found, _) = case.unseen, _segment(case, case.unseen)
@@ -210,7 +237,8 @@ def _is_particular(case: Case, name: str, multiplier: float) -> bool:
 
 
 def cliff(case: Case) -> Iterator[Caveat]:
-    judged = case.judged
+    judged, scales = case.judged, {"logit": "log-odds", "log": "log predictions", "identity": "predictions"}
+    margins = scales[case.link] if case.is_calibrated else "scores"
     for name, profile in case.profiles.items():
         steps = np.diff(profile.margins)
         if not profile.ordered or len(steps) < 4:
@@ -241,7 +269,7 @@ def cliff(case: Case) -> Iterator[Caveat]:
                 f"Predictions jump where {case.label(name)} reaches {case.text(name, edge)}, and the outcomes do not",
                 stake,
                 sample=rows.sample,
-                message=f"The step is {abs(step) / case.spread:.1f} times the standard deviation of the predictions, "
+                message=f"The step is {abs(step) / case.spread:.1f} times the standard deviation of the {margins}, "
                 "so rows that are nearly alike are treated far apart.",
                 advice="Look for a rule, an override or a fault in the training data at that value.",
                 numbers={"value": edge, "step": step},
@@ -342,7 +370,7 @@ def overfit(case: Case) -> Iterator[Caveat]:
     own, new = (skill(case.predictions(rows), case.outcomes(rows), rows.weights) for rows in (seen, unseen))
     # A model that has learnt its rows by heart has a slope of 1 on them, and next to no error.
     has_learnt = before > max(1.1, 1 + 3 * own_error) or (before > 0.95 and own > 0.95)
-    if not has_learnt or after + 2 * error >= 0.8 or own - new < 0.15 * own:
+    if not has_learnt or after + 2 * error >= 0.8 or own - new < 0.15 * own or _is_reversed(case, unseen):
         return
     predicted = case.predictions(unseen)
     moves = np.abs(_fit(case, unseen, [case.margins(unseen)]).fitted - predicted)
@@ -352,7 +380,7 @@ def overfit(case: Case) -> Iterator[Caveat]:
         "serious" if new < own / 2 else "warning",
         [],
         f"The model has learnt noise in {seen.name}, and is too sure of itself in {unseen.name}",
-        Stake(f"From {seen.name} to {unseen.name}, {change}.", case.sized(float(mean(moves, unseen.weights)))),
+        Stake(f"From {seen.extent} to {unseen.extent}, {change}.", case.sized(float(mean(moves, unseen.weights)))),
         sample=unseen.sample,
         message=f"Its calibration slope is {number(before, 2)} on the first and {number(after, 2)} on the second. "
         "Under 1, high predictions are too high and low ones too low.",
@@ -437,7 +465,7 @@ def weak_segment(case: Case) -> Iterator[Caveat]:
 
 def mean_error(case: Case) -> Iterator[Caveat]:
     _calibrated(case)
-    rows = case.judged
+    rows = case.rescaled or case.judged
     outcomes, predicted = case.outcomes(rows), case.predictions(rows)
     expected, actual = (float(mean(values, rows.weights)) for values in (predicted, outcomes))
     error = np.linalg.norm(rows.weights * (outcomes - predicted - actual + expected)) / rows.weights.sum()
@@ -456,7 +484,7 @@ def mean_error(case: Case) -> Iterator[Caveat]:
         "warning",
         [],
         f"Predictions are too {'high' if expected > actual else 'low'} in {rows.name}",
-        Stake(f"The {case.outcome_name} is off by {off}.", case.sized(actual - expected)),
+        Stake(f"The predicted {case.outcome_name} is off by {off}.", case.sized(actual - expected)),
         sample=rows.sample,
         message=f"The model predicts {shown[0]} on average, against an actual {shown[1]}.",
         advice="It may still rank the rows well, but recalibrate it before taking its predictions at face value.",
