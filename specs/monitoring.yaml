@@ -7,7 +7,7 @@ audit:
     of 2013. Did it hold for the rest of the year? A sample report on public data.
   conclusion: >
     **It held, but its points for distance should go.** The scorecard ranks flights within our limit in every month,
-    and its grades are in order. It gives 14 points to flights of 1,500 miles or more, which the later arrivals do not
+    and its grades are in order. It gives 14 points to flights of 1,500 miles or more, which the later outcomes do not
     bear out. Its scores shifted in September, October and December, though within our limit.
 
 data:

@@ -269,7 +269,7 @@ def _drift(results: Results, say: Phrasing) -> Iterator[Caveat]:
         elif segments:
             what = "Some of the predictions have"
             message = "As a whole they show no large and clear shift."
-            stake = f"Over all of {later}, t{stake[1:]}"
+            stake = f"In all of {later}, t{stake[1:]}"
         else:
             continue
         if segments:

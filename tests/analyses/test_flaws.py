@@ -271,3 +271,17 @@ def test_outcomes_in_another_unit_are_a_broken_feed(kind, column, factor):
     size = new["y"].abs().sum() / (new["years"].sum() if kind == "rate" else len(new))
     assert results.caveats[0].numbers["after"] == pytest.approx(size)
     assert "miscalibrated" in {caveat.code for caveat in results.caveats if caveat.cause}
+
+
+def test_a_broken_column_is_charged_only_with_its_own_shift():
+    rows = table("value")
+    results = audit(later(rows, income=np.nan, debt=rows["debt"] + 0.5), kind="value")
+    shift = float(results.caveats[0].stake.rpartition(" ")[2].rstrip(".").replace("−", "-"))
+    assert shift == pytest.approx(0.03 * (rows["income"][~IS_LATER].mean() - 50), abs=0.005)
+
+
+def test_noise_learnt_for_each_level_is_no_changed_relation():
+    rows = table("value").assign(shop=[f"s{place}" for place in NOISE.argsort() % 30])
+    learnt = (rows["y"] - margin(rows))[~IS_LATER].groupby(rows["shop"]).mean()
+    results = audit(rows, plus(lambda rows: rows["shop"].astype(object).map(learnt)), "value", ["shop"])
+    assert named(results) == []

@@ -408,6 +408,12 @@ class Case:
         form = self.subject.form
         return f"share of class {form.classes[self.column]}" if form.classes else "rate" if form.rates else "mean"
 
+    @property
+    def for_class(self) -> str:
+        """To follow "predictions", where the spec names no one class."""
+        form = self.subject.form
+        return f" for class {form.classes[self.column]}" if form.column is None else ""
+
     def is_adverse(self, rows: Rows) -> Bools:
         decision = self.subject.decision
         assert decision is not None
@@ -417,7 +423,7 @@ class Case:
         """What the model does with these predicted rows: the name of a figure, and its value."""
         if self.subject.decision:
             return f"the share {self.subject.decision.adverse_outcome}", percent(rows.share(self.is_adverse(rows)))
-        return "the mean prediction", number(float(mean(self.predictions(rows), rows.weights)))
+        return f"the mean prediction{self.for_class}", number(float(mean(self.predictions(rows), rows.weights)))
 
     def metric(self, rows: Rows) -> tuple[str, float] | None:
         """The label and the value of the main metric on predicted rows; None without enough outcomes."""
@@ -448,7 +454,7 @@ class Case:
         if self.subject.decision:
             changes = f"{percent(own.share(self.is_adverse(own) != self.is_adverse(mixed)))} of decisions change"
         else:
-            changes = f"predictions move by {number(moves, 2)} on average"
+            changes = f"predictions{self.for_class} move by {number(moves, 2)} on average"
         effects = ", and ".join(filter(None, [changes, self.metric_change(own, mixed)]))
         return Stake(f"With {self.label(name)} shuffled in {own.extent}, {effects}.", self.sized(moves))
 
@@ -466,11 +472,15 @@ class Case:
         (figure, before), (_, after) = self.treatment(built), self.treatment(later)
         effects = filter(None, [f"{figure} goes from {before} to {after}", self.metric_change(built, later)])
         size = share * sum(self.stake_in_feature(name, built).size for name in names)
+        text = f"From {built.extent} to {later.extent}, {', and '.join(effects)}."
         with suppress(Unsearchable):  # wrong values can move predictions much farther than shuffled ones
             pairs = [self.shuffled(later, name, built) for name in names]
             shifts = [mean(self.predictions(own) - self.predictions(mended), own.weights) for own, mended in pairs]
             size = max(size, self.sized(float(np.abs(shifts).sum())))
-        return Stake(f"From {built.extent} to {later.extent}, {', and '.join(effects)}.", size)
+            if len(names) == 1:  # the samples may differ in much else
+                shift = number(float(shifts[0]), 2, signed=True)
+                text += f" Beside earlier values in its place, this column moves the mean prediction by {shift}."
+        return Stake(text, size)
 
     def by_feature(self, rows: Rows, name: str, series: Mapping[str, Floats], bins: Ints | None = None) -> Proof:
         """The mean of each series, in the feature's commonest levels or its bins."""

@@ -180,6 +180,9 @@ def changed_relation(case: Case) -> Iterator[Caveat]:
         if not np.ptp(steps[codes[1]]):
             continue
         (before, first), (after, second) = _slope(case, seen, steps[codes[0]]), _slope(case, unseen, steps[codes[1]])
+        if not profile.ordered and before > 0:
+            # The model fitted each level to the earlier rows, so chance alone gives their z² about one for each.
+            before = max(before - (len(cuts) - 1) * first**2 / before, 0.0)
         if before - after < 3 * np.hypot(first, second) or not _is_particular(case, name, slope):
             continue
         stake = case.stake_in_feature(name, unseen)
@@ -483,7 +486,7 @@ def mean_error(case: Case) -> Iterator[Caveat]:
         "miscalibrated",
         "warning",
         [],
-        f"Predictions are too {'high' if expected > actual else 'low'} in {rows.name}",
+        f"Predictions{case.for_class} are too {'high' if expected > actual else 'low'} in {rows.name}",
         Stake(f"The predicted {case.outcome_name} is off by {off}.", case.sized(actual - expected)),
         sample=rows.sample,
         message=f"The model predicts {shown[0]} on average, against an actual {shown[1]}.",
