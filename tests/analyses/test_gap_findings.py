@@ -20,7 +20,7 @@ def scored(responses, cutoff, weights=None):
 
 def disparity(rows, sizes, against="a"):
     members = dict(zip("abcdefghijkl", np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=False))
-    groups = measure_groups(rows, None, members)
+    groups = measure_groups(rows, {}, members)
     against = against or best_group(groups)
     groups = compare_groups(groups, rows, members, against, 0)
     return DisparityResult(**ABOUT, by="g", by_label="g", bins=3, against=against, largest="a", groups=groups)
