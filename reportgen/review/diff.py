@@ -472,6 +472,8 @@ def _caveat_changes(pair: ReportPair) -> Iterator[Change]:
         is_new_finding = key in after and caveat.is_finding
         # Those that state no fact cross a threshold, which another seed can tip.
         counts = getattr(RULES.get(caveat.code), "factual", False) or (is_new_finding and not pair.only_reseeded)
+        if caveat.model in pair.random_models and caveat.code != "nondeterministic-model":
+            counts = False  # it comes and goes with the model's own dice
         name = ", ".join(filter(None, (caveat.code, caveat.instance, caveat.model)))
         text = f"{'new' if key in after else 'gone'}: {name}. {caveat.headline or caveat.message}"
         section = "Findings" if is_new_finding else "Caveats"
