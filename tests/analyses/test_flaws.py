@@ -282,6 +282,6 @@ def test_a_broken_column_is_charged_only_with_its_own_shift():
 
 def test_noise_learnt_for_each_level_is_no_changed_relation():
     rows = table("value").assign(shop=[f"s{place}" for place in NOISE.argsort() % 30])
-    learnt = (rows["y"] - margin(rows))[~IS_LATER].groupby(rows["shop"]).mean()
+    learnt = (rows["y"] - rows["y"].mean())[~IS_LATER].groupby(rows["shop"]).mean()
     results = audit(rows, plus(lambda rows: rows["shop"].astype(object).map(learnt)), "value", ["shop"])
     assert named(results) == []
