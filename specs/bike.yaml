@@ -5,8 +5,8 @@ audit:
     Why the rental forecast is high on some days and low on others, and how far the
     support vector machine in use agrees with three simpler or more flexible models.
   conclusion: >
-    The forecast follows the temperature above all, and explains most of the variation on days held out from
-    training. There are only 91 of those, so measure it again on another year.
+    **Fit for days like those of 2011, but untested on another year.** The SVM follows the temperature above all, and
+    has the smallest error of the four models on the days held out. There are only 91 of those, all from 2011.
 
 data:
   path: ../samples/bike.csv

@@ -7,8 +7,8 @@ audit:
     reference and the lending policy? A sample report on public data. Its checks are
     examples that were chosen to pass, and are no validation of either model.
   conclusion: >
-    The reasons for four of the five declines hold against applicants who were just approved. The
-    challenger would approve one who lies right on the cutoff, so that case should be reviewed by hand.
+    **Fit to explain these declines, but review A-2268 by hand.** It lies right on the cutoff, and the challenger
+    would approve it. Against applicants who were just approved, the reasons hold for all but A-1480.
   details: {Model ID: PD-7, Owner: Retail risk}
   signoff: [Validator, Model owner]
 

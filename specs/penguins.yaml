@@ -4,6 +4,9 @@ audit:
   purpose: >
     What the forest looks at when it calls a penguin female, and which parts of its
     what-if curves describe penguins that could exist.
+  conclusion: >
+    **Fit for a first guess.** The forest is right for about nine in ten of the 83 penguins held out, and goes chiefly by
+    bill depth and body mass. Parts of its what-if curves describe no real penguin, so ignore their grey stretches.
 
 data:
   path: ../samples/penguins.csv

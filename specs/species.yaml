@@ -2,6 +2,9 @@ version: 1
 title: Telling three penguin species apart
 audit:
   purpose: Which measurements decide between Adelie, Chinstrap and Gentoo, for the penguin that the model finds hardest.
+  conclusion: >
+    **Fit for use on penguins like these.** The model misses one of the 83 held out, though so few give only a rough
+    measure. It takes the hardest penguin, a Chinstrap, for an Adelie, chiefly because of its bill length.
 
 data:
   path: ../samples/penguins.csv
