@@ -69,7 +69,8 @@ def _page(instance: InstanceRecord, outline: Outline, ranks: LevelRanks) -> Sect
     blocks = caveat_list(caveats, say)
     leading = {name for player in one.leading() for name in results.members(player)}
     links: dict[str, Link] = {}
-    for caveat in (caveat for caveat in results.caveats if not caveat.instance):
+    # Nothing tells whether a finding of the author's bears on this case.
+    for caveat in (caveat for caveat in results.caveats if not caveat.instance and caveat.code != "own-finding"):
         if warns_of(caveat, [one.model]) and (not caveat.features or leading & set(caveat.features)):
             # No page number here: the PDF engine lays out every page that has one three times.
             links.setdefault(caveat.code, Link(title_of(caveat).lower(), to=outline.anchor_of(caveat)))

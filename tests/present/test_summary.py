@@ -137,3 +137,9 @@ def test_tables_and_figures_are_numbered_in_order_and_the_model_comes_before_the
 
 def test_a_report_from_memory_does_not_promise_that_verify_can_check_it():
     assert "cannot check this report" in part(build().to_html(), "provenance")
+
+
+def test_a_finding_of_the_authors_is_not_said_to_bear_on_a_case():
+    page = build(audit={"findings": [{"title": "No owner"}]}, instances=[{"row": 0}]).to_html()
+    assert "No owner" in part(page, "summary")
+    assert "a finding of the author" not in page
