@@ -228,7 +228,7 @@ class _Writer:
             pass
 
     def contents(self) -> None:
-        self.line("Contents", "TOC Heading")
+        self.line("Contents", "TOC Heading").paragraph_format.keep_with_next = True
         entries = [entry for entry in self.document.contents() if entry.in_print]
         for entry in entries:
             line = self.line("", "toc 2" if "." in entry.number else "toc 1")
@@ -236,7 +236,6 @@ class _Writer:
             if entry is entries[0]:
                 with _field(line, r'TOC \o "1-2" \h', ends=False):
                     pass
-            line.paragraph_format.keep_with_next = entry is not entries[-1]
             subject = f" ({entry.subject})" if entry.subject else ""
             self.text(line, Link(f"{entry.number} {entry.title}{subject}".strip(), to=entry.id))
             line.add_run("\t")
