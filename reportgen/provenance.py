@@ -86,7 +86,8 @@ def provenance_of(document: Document, computed: list[Input]) -> Provenance:
     if document.source.path and all(file.sha256 for file in computed):
         command = rebuild_command(document.name)
     else:
-        command = "reportgen.build(spec, data=..., models=...)"
+        has_samples = any(file.role.startswith("sample ") and not file.sha256 for file in computed)
+        command = f"reportgen.build(spec, data=..., {'samples=..., ' if has_samples else ''}models=...)"
     return Provenance(
         inputs=[spec_file, *computed, *others],
         platform=f"{platform.system()} {platform.machine()}",
