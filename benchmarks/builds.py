@@ -192,6 +192,7 @@ def sizes() -> Iterator[Row]:
 
 def effects() -> Iterator[Row]:
     comparisons = [{"compare": "pairs"}, {"compare": "ale"}]
+    checked(synthetic(1_000, 12, 5, comparisons=comparisons), "--format", "json")  # compiles the passes over trees
     few, many = (
         checked(synthetic(10_000, count, 5, comparisons=comparisons), "--format", "html") for count in (12, 120)
     )
