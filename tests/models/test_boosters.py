@@ -134,11 +134,14 @@ def test_levels_that_xgboost_garbles_are_asked_for(loans, training, load, saved)
     training["region"] = training.region.cat.rename_categories({"north": "nörd"})
     fitted = xgboost.XGBRegressor(**XGB).fit(training, loans.loss)
     data = training.astype({"region": str})
-    with pytest.raises(InputError, match=r"features\.region\.levels"):
-        load(path=saved(fitted, "json"), data=data, target=None)
-    model = load(path="model.json", data=data, target=None, levels={"region": ["nörd", "west", "east"]})
-    codes = training.assign(region=training.region.cat.codes).to_numpy()
-    assert_allclose(model.predict(data)[:, 0], fitted.predict(codes))
+    name, own = saved(fitted, "json"), fitted.predict(training.assign(region=training.region.cat.codes).to_numpy())
+    if tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 4):
+        with pytest.raises(InputError, match=r"features\.region\.levels"):
+            load(path=name, data=data, target=None)
+    else:  # it stores them whole
+        assert_allclose(load(path=name, data=data, target=None).predict(data)[:, 0], own)
+    model = load(path=name, data=data, target=None, levels={"region": ["nörd", "west", "east"]})
+    assert_allclose(model.predict(data)[:, 0], own)
 
 
 @pytest.mark.parametrize("form", ["json", "ubj"])
