@@ -39,7 +39,7 @@ def findings(report):
         (ensemble.HistGradientBoostingRegressor(loss="quantile", quantile=0.9, max_iter=30, max_depth=1), 0.9),
         (ensemble.HistGradientBoostingRegressor(loss="absolute_error", max_iter=30, max_depth=1), 0.5),
         (xgboost.XGBRegressor(objective="reg:quantileerror", quantile_alpha=0.9, **XGB), 0.9),
-        (xgboost.XGBRegressor(objective="reg:absoluteerror", **XGB), 0.5),
+        (xgboost.XGBRegressor(objective="reg:absoluteerror", n_estimators=60, max_depth=1), 0.5),
         (lightgbm.LGBMRegressor(objective="quantile", alpha=0.8, **LGBM), 0.8),
         (lightgbm.LGBMRegressor(objective="mae", **LGBM), 0.5),
         (catboost.CatBoostRegressor(loss_function="Quantile:alpha=0.9", learning_rate=0.2, **CAT), 0.9),
@@ -52,7 +52,8 @@ def test_a_quantile_is_read_from_the_loss_and_judged_by_it(estimator, level, tmp
     ending = {"xgboost": "json", "lightgbm": "txt", "catboost": "cbm"}.get(type(fitted).__module__.split(".")[0])
     if ending:
         getattr(fitted, "booster_", fitted).save_model(str(tmp_path / f"m.{ending}"))
-    report, predicted = audit(None, path=str(tmp_path / f"m.{ending}")) if ending else audit(fitted), fitted.predict(X)
+    report = audit(None, path=str(tmp_path / f"m.{ending}")) if ending else audit(fitted)
+    predicted = np.asarray(fitted.predict(X), dtype=float)  # or scikit-learn would sum in float32
     assert report.models[0].quantile == level
     assert findings(report) == []
     found = report.results.comparisons[0].metrics_of("m", None)
