@@ -90,6 +90,7 @@ def test_each_release_is_credited_with_the_caveats_that_it_knew():
 
 
 @pytest.mark.parametrize("name", ["format-1-validation", "format-1-rates"])
+@pytest.mark.slow
 def test_a_spec_of_the_last_release_gives_the_same_explanations(name, run, tmp_path):
     assert run("build", FIXTURES / name / "spec.yaml", "--out", tmp_path, "--format", "json").code in (0, 1)
     old, new = (

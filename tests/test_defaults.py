@@ -20,6 +20,7 @@ def shop_drift(earlier, later):
 
 @pytest.mark.parametrize("later_rows", [2_000, 6_000])
 @pytest.mark.parametrize("tilt", [0, 0.6])
+@pytest.mark.slow
 def test_drift_measures_a_shift_among_rare_levels_that_both_samples_have(tilt, later_rows):
     random, shops = np.random.default_rng(0), ["large", *(f"s{shop}" for shop in range(300))]
     p = np.append(0.6, 0.4 / 300 * (1 + tilt * np.tile([1, -1], 150)))
@@ -66,6 +67,7 @@ def check_with_later_rows(check, later=None):
     ],
     ids=lambda check: check["check"],
 )
+@pytest.mark.slow
 def test_a_check_judges_the_samples_in_further_files(check):
     assert check_with_later_rows(check).checks[0].status == "failed"
 

@@ -79,6 +79,7 @@ def applicants():
     ],
     ids=["default", "everything", "factors"],
 )
+@pytest.mark.slow
 def test_no_file_names_a_rare_level_but_an_instances(keys, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     data = applicants()

@@ -133,6 +133,7 @@ class Reader:
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=page_name)
+@pytest.mark.slow
 def test_examples_work(page, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for folder in ("samples", "specs"):

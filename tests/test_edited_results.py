@@ -13,6 +13,8 @@ from reportgen.schema import store
 from reportgen.schema.document import load
 from reportgen.verify import verify
 
+pytestmark = pytest.mark.slow
+
 SPEC = {
     "data": {"path": "houses.csv", "id": "house", "target": "price"},
     "constraints": ["area < 150"],

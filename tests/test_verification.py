@@ -21,6 +21,7 @@ def report(loans, run):
     return loans.folder / "out"
 
 
+@pytest.mark.slow
 def test_any_of_the_three_files_draws_the_same_bytes_with_no_model_or_data(loans, run):
     needs_pango()
     run("build", loans.spec(audit={"date": "2026-12-01"}), "--out", "out")

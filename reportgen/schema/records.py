@@ -145,7 +145,7 @@ class Data(Record):
     """The column that weights every mean, which may be the exposure."""
     exposure: str | None = None
     weight_label: str | None = None
-    labels: dict[str, Wording] = {}
+    labels: dict[str, str] = {}
     """Of the other columns that the spec labels."""
     further_samples: list[str] = []
     """Those whose rows come from a further file."""

@@ -40,6 +40,7 @@ def test_the_numbers_and_their_tables(loans, run):
     assert points.prediction.tolist() == pytest.approx((0.7 - 0.004 * points.feature_value.astype(int)).tolist())
 
 
+@pytest.mark.slow
 def test_two_processes_in_other_places_write_the_same_bytes(loans, tmp_path_factory):
     needs_pango()
     models = {"forest": {"fit": "sklearn.ensemble.RandomForestClassifier", "params": {"n_estimators": 5, "n_jobs": 2}}}
@@ -206,6 +207,7 @@ def test_a_messy_file_gives_the_same_numbers(loans, run):
     "arguments",
     [["--model", "my model.joblib"], ["--target", "status"], ["--model", "rules.py:risk", "--target", "status"]],
 )
+@pytest.mark.slow
 def test_init_writes_a_spec_that_builds_as_it_stands(loans, run, arguments):
     joblib.dump(LogisticRegression().fit(loans.data[["amount", "income"]], loans.data.status), "my model.joblib")
     assert run("init", "loans.csv", *arguments, "--out", "specs/first.yaml").code == 0

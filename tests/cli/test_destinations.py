@@ -268,6 +268,7 @@ def room_for(size):
     ],
     ids=["parquet", "csv", "build", "render"],
 )
+@pytest.mark.slow
 def test_a_full_disk_gives_a_message_and_keeps_the_earlier_files(loans, run, command):
     loans.spec(report={"predictions": True})
     assert run(*command).code == 0

@@ -16,6 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import ROOT, tool
 
+pytestmark = pytest.mark.slow
+
 PAGE = (ROOT / "docs/gate.md").read_text(encoding="utf-8")
 SETUP, SPEC, JOB = re.findall(r"```(?:python|yaml)\n(.*?)```", PAGE, re.DOTALL)
 

@@ -101,6 +101,7 @@ PROPOSED = {
 
 
 @pytest.mark.parametrize("case", PROPOSED, ids=lambda case: case.__name__)
+@pytest.mark.slow
 def test_all_proposals_build_together(table, run, case):
     text = init(run, *case(table))
     switched_on = set() if case in (three_classes, two_models) else {"samples", "comparisons"}
@@ -118,6 +119,7 @@ def test_all_proposals_build_together(table, run, case):
 
 
 @pytest.mark.parametrize("case", [classifier, rates, three_classes_saved], ids=lambda case: case.__name__)
+@pytest.mark.slow
 def test_each_proposal_needs_only_its_heading_and_what_it_names(table, run, case):
     lines = init(run, *case(table)).splitlines()
     headings, heading = {}, None

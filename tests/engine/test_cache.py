@@ -60,6 +60,7 @@ def worded_keys(word, limit):
     }
 
 
+@pytest.mark.slow
 def test_new_words_and_limits_open_no_model_and_give_the_files_of_a_cold_build(loans, run):
     assert run("build", loans.spec(**worded_keys("First", 0.01)), "--out", "out", "--format", "json").code == 1
     assert loans.results()["checks"][2]["status"] == "failed"
@@ -128,6 +129,7 @@ def test_one_more_instance_costs_one_more_instance(loans, computed):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_warm_cache_gives_what_a_cold_one_does(loans, computed, change):
     keys = {"models": FITTED, "shapley": {"background": 20}}
     computed(loans.spec(**keys))
@@ -178,6 +180,7 @@ def test_an_interrupted_build_resumes(loans, run, monkeypatch):
     assert re.search(r"computed, 2 from the cache", run("build", spec, "--format", "json").err)
 
 
+@pytest.mark.slow
 def test_two_builds_share_a_cache(loans):
     command = [
         sys.executable,

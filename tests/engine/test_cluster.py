@@ -11,6 +11,8 @@ import pytest
 from reportgen.engine import runner as running
 from reportgen.engine.cache import Cache
 
+pytestmark = pytest.mark.slow
+
 # The first worker to call the model kills itself, in the middle of a task.
 DYING = """
 import os, signal

@@ -102,6 +102,7 @@ def test_the_bytes_do_not_depend_on_the_chunks(few, run, monkeypatch, name):
     assert few.files("parts") == few.files("whole")
 
 
+@pytest.mark.slow
 def test_cores_and_a_cluster_write_the_same_bytes(few, run, monkeypatch):
     monkeypatch.setattr(explainers, "_CHUNK_CELLS", 8)
     spec = few.spec(shapley={"method": "permutation", "budget": 200, "background": 6})

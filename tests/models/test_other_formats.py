@@ -170,6 +170,7 @@ pickle.dump([model.predict(rows)[:, 0] for model in models], sys.stdout.buffer)
 """
 
 
+@pytest.mark.slow
 def test_models_survive_the_trip_to_a_fresh_process(loans, load, dump, export, tmp_path, offline):
     import mlflow.pyfunc
 

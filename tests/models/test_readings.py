@@ -142,6 +142,7 @@ def with_marker(marker, kind):
 @pytest.mark.parametrize("method", ["hist", "exact"])
 @pytest.mark.parametrize("kind", ["flag", "amount"])
 @pytest.mark.parametrize("marker", [0, -999, -1, 9999])
+@pytest.mark.slow
 def test_what_xgboost_read_as_missing_is_found_or_asked_for(marker, kind, method, study, tmp_path):
     data = with_marker(marker, kind)
     inputs = data[["a", "b"]].to_numpy()

@@ -80,6 +80,7 @@ def test_a_gap_between_groups_gives_each_features_part():
     ],
     ids=lambda comparison: comparison["compare"],
 )
+@pytest.mark.slow
 def test_every_comparison_offers_its_numbers(comparison):
     data = independent().assign(team=["blue", "green"] * 60)
     data["loss"] = linear(data) + np.random.default_rng(0).normal(size=len(data))

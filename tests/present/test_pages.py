@@ -67,7 +67,7 @@ def reports(tmp_path_factory):
     return folder
 
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::UserWarning")]
 
 
 def texts_of(pdf):

@@ -48,6 +48,7 @@ def bent(rows):
         {"method": "monte-carlo", "budget": 6_000},
     ],
 )
+@pytest.mark.slow
 def test_another_seed_is_no_difference(shapley):
     spec = {"shapley": shapley, "instances": [{"pick": "first", "count": 4}], "decision": {"cutoff": 5}}
     first, *others = (build(DATA, bent, seed=seed, **spec).results for seed in range(3))
@@ -98,6 +99,7 @@ def test_the_baseline_check_gates_on_the_approved_report(loans, run):
     assert statuses == ["passed", "failed"]
 
 
+@pytest.mark.slow
 def test_a_check_that_was_tightened_or_loosened_is_a_difference(loans, run):
     old, new = (
         built(run, loans, f"max{most}", checks=[{"check": "contribution", "feature": "income", "max": most}])

@@ -56,6 +56,7 @@ def with_differences(first, second):
 
 @pytest.mark.parametrize("skew", [0, 1])
 @pytest.mark.parametrize("models", [classifiers, regressions, rates, quantiles])
+@pytest.mark.slow
 def test_intervals_cover_the_value_of_a_vast_sample(models, skew):
     random, covered, repeats = np.random.default_rng(0), Counter(), 1500 if models is regressions else 500
     vast = with_differences(*models(random, np.ones(300_000)))

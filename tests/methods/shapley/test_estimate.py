@@ -34,6 +34,7 @@ def coverage(function, instance, reference, method, rows, budget, runs=150):
         ("monte-carlo", 600, 2_000, 1_500),
     ],
 )
+@pytest.mark.slow
 def test_coverage(method, rows, reference_rows, budget):
     assert 0.92 <= coverage(tangled(1), *draw(1, reference_rows), method, rows, budget) <= 0.99
 

@@ -80,6 +80,7 @@ def test_equal_weights_give_students_interval():
         ("monte-carlo", 60, 2_000, 6_000),
     ],
 )
+@pytest.mark.slow
 def test_coverage_with_skewed_weights(method, size, reference_rows, budget):
     function, (instance, reference) = tangled(1), draw(1, reference_rows)
     random = np.random.default_rng(0)

@@ -107,6 +107,7 @@ def test_a_shortcut_states_the_packages_that_it_needs(boosted):
         )
 
 
+@pytest.mark.slow
 def test_the_rounding_of_a_long_float32_sum_is_no_fault():
     target = 135 + SCORE
     estimator = XGBRegressor(n_estimators=8_000, max_depth=2, learning_rate=0.02, n_jobs=1).fit(COMPLETE, target)

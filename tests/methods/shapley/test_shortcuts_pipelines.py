@@ -115,6 +115,7 @@ EXACT = {
 
 @pytest.mark.filterwarnings("ignore:.*(constant|invalid value)")
 @pytest.mark.parametrize("name", EXACT)
+@pytest.mark.slow
 def test_each_raw_column_is_one_player(name):
     pipeline, frame, target, route = EXACT[name]
     assert_exact_everywhere(pipeline.fit(frame, target), frame, route)
