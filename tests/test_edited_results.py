@@ -54,7 +54,9 @@ PRICES = {
     *("mean_response", "mean_response_error", "half_width"),
 }
 SENTENCES = {"message", "advice", "summary", "title", "name", "description", "notes", "route", "effort"}
-SENTENCES |= {"measure", "measured_on", "origin", "spec_advice", "headline", "stake", "limit", "value", "value_label"}
+SENTENCES |= {"measure", "measured_on", "origin", "spec_advice", "headline", "stake"}
+SENTENCES |= {"value_label", "obstacle", "facts"}
+SENTENCES_OF_A_CHECK = {"limit", "value", "table"}
 
 
 @pytest.fixture(scope="module")
@@ -146,7 +148,8 @@ def test_no_leaf_can_be_edited_unnoticed(name, other_software, computed, tmp_pat
     for path in outcomes:
         if outcomes[path] == "fails if strict":
             field = next(key for key in reversed(path) if isinstance(key, str))
-            assert other_software and field in SENTENCES and not {"values", "standing"} & set(path), path
+            is_sentence = field in SENTENCES or (path[0] == "checks" and field in SENTENCES_OF_A_CHECK)
+            assert other_software and is_sentence and not {"values", "standing"} & set(path), path
     assert list(outcomes.values()).count("fails") > len(outcomes) / 2
 
 
