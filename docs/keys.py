@@ -1,12 +1,14 @@
 """Writes the tables of keys in spec.md from the docstrings in reportgen/schema/."""
 
 import inspect
+from copy import copy
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
 from reportgen.schema.fields import CheckSpec, ComparisonSpec, Section, Segmented, Selector
+from reportgen.schema.json_schema import descriptions
 from reportgen.schema.spec import Spec
 
 PAGE = Path(__file__).with_name("spec.md")
@@ -32,7 +34,10 @@ def own_keys(section: type[Section]) -> dict[str, FieldInfo]:
     """Without those that it only inherits from a shared section."""
     bases = [base for base in section.__mro__ if base is section or base not in SHARED]
     own = {name for base in bases for name in inspect.get_annotations(base)} - set(TAGS.values())
-    return {field.alias or name: field for name, field in section.model_fields.items() if name in own}
+    keys = {field.alias or name: copy(field) for name, field in section.model_fields.items() if name in own}
+    for key, field in keys.items():
+        field.description = descriptions(section)[key]
+    return keys
 
 
 def heading(key: str, field: FieldInfo) -> str:

@@ -33,6 +33,7 @@ from reportgen.review.caveats import TITLES
 from reportgen.schema.checks import AnyCheck
 from reportgen.schema.document import load
 from reportgen.schema.fields import Section
+from reportgen.schema.json_schema import descriptions
 from reportgen.schema.results import Results
 from reportgen.schema.spec import AnyEntry, Spec
 
@@ -192,7 +193,7 @@ def test_spec_page_describes_every_key_with_its_default():
     for section in every_section():
         for name, field in section.model_fields.items():
             if name not in ("compare", "check"):
-                assert field.description and field.description.replace("\n", " ") in page, (section, name)
+                assert descriptions(section)[field.alias or name].replace("\n", " ") in page, (section, name)
                 shown = re.findall(rf"`{field.alias or name}(?:: ([^`]+))?`", page)
                 assert shown, (section, name)
                 if isinstance(field.default, str | int | float):

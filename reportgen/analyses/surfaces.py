@@ -17,7 +17,7 @@ from reportgen.planner.context import Context, plan_comparison
 from reportgen.planner.instances import Instance
 from reportgen.schema.base import rounding_error
 from reportgen.schema.explanations import Curve
-from reportgen.schema.overlays import CompareInteraction, InteractionNumbers, InteractionResult, Surface
+from reportgen.schema.overlays import CompareInteraction, InteractionResult, Numbers, Surface
 
 _SIDE_POINTS = 25
 _LINK_DIGITS = 10  # taking a prediction back through its link magnifies its rounding
@@ -117,7 +117,7 @@ def _without_saturated(surface: Floats, saturated: Bools) -> Floats:
     return surface
 
 
-def _non_additivity(values: Floats, precision: float) -> InteractionNumbers:
+def _non_additivity(values: Floats, precision: float) -> Numbers:
     """From the residuals of a two-way layout: each value, less its row's and its column's mean, plus the grand mean."""
     residuals = values - values.mean(axis=0) - values.mean(axis=1, keepdims=True) + values.mean()
     largest = float(np.abs(residuals).max())

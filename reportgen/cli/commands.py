@@ -259,7 +259,6 @@ def schema(
 ) -> None:
     """Print the spec's JSON Schema, for editors."""
     from reportgen.schema.json_schema import json_schema
-    from reportgen.schema.results import Results
 
-    content = Results.model_json_schema(mode="serialization") if results else json_schema()
+    content = json_schema(of_results=results)
     say(json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **content}, indent=2))

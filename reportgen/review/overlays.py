@@ -17,8 +17,8 @@ from reportgen.schema.overlays import (
     FeaturesResult,
     InstancesResult,
     InteractionResult,
-    ModelsNumbers,
     ModelsResult,
+    Numbers,
     RankingChange,
     ReferencesResult,
     SubsetsResult,
@@ -65,7 +65,7 @@ def _summarise_models(result: ModelsResult, say: Phrasing) -> ModelsResult:
     ascending = sorted((column.prediction or 0.0, column.label) for column in result.splits)
     low, lowest = ascending[0]
     high, highest = ascending[-1]
-    numbers: ModelsNumbers = {"prediction_gap": high - low}
+    numbers: Numbers = {"prediction_gap": high - low}
     if high - low > rounding:
         sentence = (
             f"The predictions run from {say.level(low)} ({say.model(lowest)}) "

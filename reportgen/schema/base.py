@@ -37,7 +37,7 @@ def is_ordered(kind: Kind) -> bool:
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
     def revised(self, **fields: Any) -> Self:
         """A validated copy with these fields replaced. Unlike model_copy, it leaves cached properties behind."""

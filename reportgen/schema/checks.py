@@ -69,9 +69,6 @@ class CheckDrift(Segmented, CheckSpec):
     def comparisons(self) -> list[ComparisonSpec]:
         return [self.comparison()]
 
-    def columns(self) -> list[str]:
-        return [*super().columns(), *(self.features or ())]
-
 
 class CheckMonotone(CheckSpec):
     """The prediction moves only one way along a feature."""
@@ -83,9 +80,6 @@ class CheckMonotone(CheckSpec):
     """`increasing` or `decreasing`."""
     tolerance: Annotated[float, Field(ge=0)] = 0.0
     """The wrong move to allow, on the explained scale."""
-
-    def columns(self) -> list[str]:
-        return [self.feature]
 
 
 class CheckPerformance(Segmented, CheckSpec):
@@ -138,9 +132,6 @@ class CheckUnused(CheckSpec):
     features: Names
     """Any columns of the data."""
 
-    def columns(self) -> list[str]:
-        return list(self.features)
-
 
 class CheckAgreement(CheckSpec):
     """Every model predicts nearly as the first does."""
@@ -192,9 +183,6 @@ class CheckContribution(CheckSpec):
     rows: Rows | None = None
     """`all` lifts the limit on time, and `instances` judges no other row."""
 
-    def columns(self) -> list[str]:
-        return [self.feature]
-
 
 class CheckNotAReason(CheckSpec):
     """No listed feature is a principal reason for any row, or tied with one."""
@@ -204,9 +192,6 @@ class CheckNotAReason(CheckSpec):
     """Features or groups."""
     rows: Rows | None = None
     """`all` or `instances`, as for `contribution`."""
-
-    def columns(self) -> list[str]:
-        return list(self.features)
 
 
 AnyCheck = (

@@ -1,22 +1,39 @@
-"""A spec with its source: validated, and with each error placed at its line."""
+"""A spec with its source: validated, and with each error in the words of the spec and placed at its line."""
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import yaml
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from reportgen.core import limits
-from reportgen.core.errors import InputError, Key, Problems, SpecError
+from reportgen.core.errors import InputError, Key, Problems, SpecError, suggest
 from reportgen.schema import yaml_tree
-from reportgen.schema.fields import Selector
-from reportgen.schema.messages import explain
+from reportgen.schema.fields import Section, Selector
 from reportgen.schema.spec import Spec
+
+_MOST_ERRORS = 100
+_TAGS = {"comparisons": "compare", "checks": "check"}
+_EXPECTED = {
+    "model_type": "keys and values, such as {key: value}",
+    "model_attributes_type": "keys and values, such as {key: value}",
+    "dict_type": "keys and values, such as {key: value}",
+    "list_type": "a list, such as [a, b]",
+    "tuple_type": "a list, such as [a, b]",
+    "string_type": "text (quote it if it holds a colon or starts with a bracket)",
+    "string_pattern_mismatch": "64 hexadecimal digits",
+    "float_parsing": "a number with a decimal point and no unit",
+    "int_parsing": "a whole number",
+    "bool_parsing": "true or false",
+    "date_from_datetime_parsing": "a date as YYYY-MM-DD",
+}
 
 
 @dataclass(frozen=True)
@@ -87,17 +104,25 @@ class Document:
 
 def load(spec: str | os.PathLike[str] | Mapping[str, Any], given_models: Sequence[str] = ()) -> Document:
     """A spec may leave its `models` out where they are given in memory."""
-    if isinstance(spec, Mapping):
-        return _validate(spec, Source(None, _as_yaml(spec)), given_models, Problems())
-    path = Path(spec)
-    source = Source(path, _read(path))
     problems = Problems()
+    if isinstance(spec, Mapping):
+        try:
+            plain = json.loads(json.dumps(dict(spec), default=str))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise InputError(f"The spec must hold plain keys and values: {error}.") from error
+        source = Source(None, yaml.safe_dump(plain, sort_keys=False, allow_unicode=True).encode())
+        return _validate(spec, source, given_models, problems)
+    source = _read(Path(spec))
     with source.locating():
-        content = yaml_tree.read(_decode(source.content), source.lines, problems)
+        try:
+            content = yaml_tree.read(source.content.decode("utf-8-sig"), source.lines, problems)
+        except UnicodeDecodeError as error:
+            line = source.content.count(b"\n", 0, error.start) + 1
+            raise yaml_tree.LineError("the spec is not UTF-8 text; save it as UTF-8", line) from error
     return _validate(content, source, given_models, problems)
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path) -> Source:
     try:
         with path.open("rb") as file:
             content = file.read(limits.SPEC_BYTES + 1)
@@ -105,23 +130,7 @@ def _read(path: Path) -> bytes:
         raise InputError(f"Cannot read the spec {path}: {error.strerror}.") from error
     if len(content) > limits.SPEC_BYTES:
         raise InputError(f"{path} is past the spec size limit of {limits.SPEC_BYTES:,} bytes.")
-    return content
-
-
-def _decode(content: bytes) -> str:
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise yaml_tree.LineError("the spec is not UTF-8 text; save it as UTF-8", line) from error
-
-
-def _as_yaml(spec: Mapping[str, Any]) -> bytes:
-    try:
-        content = json.loads(json.dumps(dict(spec), default=str))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"The spec must hold plain keys and values: {error}.") from error
-    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True).encode()
+    return Source(path, content)
 
 
 def _without_empty_keys(value: Any, key: Key) -> Any:
@@ -145,6 +154,58 @@ def _validate(content: Any, source: Source, given_models: Sequence[str], problem
             defaults: dict[str, Any] = {"models": {name: {} for name in given_models}} if given_models else {}
             spec = Spec.model_validate(defaults | _without_empty_keys(content, ()))
         except ValidationError as error:
-            problems.errors += explain(error)
+            problems.errors += map(_explain, error.errors()[:_MOST_ERRORS])
         problems.raise_any()
     return Document(spec, source)
+
+
+def _explain(details: ErrorDetails) -> InputError:
+    location, kind = details["loc"], details["type"]
+    given, context = details["input"], details.get("ctx", {})
+    # Pydantic puts the kind of a comparison or check into the location, where the spec has no such key.
+    key: Key = (*location[:2], *location[3:]) if location and location[0] in _TAGS else location
+    if kind == "extra_forbidden":
+        message = f"unknown key '{key[-1]}'.{suggest(str(key[-1]), _keys_at(location[:-1]))}"
+    elif kind == "missing":
+        message = "this key is required" if isinstance(key[-1], str) else "this list is too short"
+    elif kind == "union_tag_not_found":
+        message = f"the key '{_TAGS[str(key[0])]}' is required"
+    elif kind in ("literal_error", "union_tag_invalid"):
+        value = str(context.get("tag", given))
+        choices = re.findall(r"'(.+?)'", context.get("expected_tags") or context["expected"])
+        message = f"unknown value '{value}'.{suggest(value, choices)}"
+    elif kind == "value_error":
+        message = str(context["error"])
+    elif kind == "too_long":
+        message = f"{context['actual_length']:,} items are past the limit of {context['max_length']:,}"
+    elif kind == "too_short":
+        message = f"give at least {context['min_length']}"
+    elif kind == "less_than_equal":
+        message = f"{given} is past the limit of {context['le']:,}"
+    else:
+        wanted = _EXPECTED.get(kind) or details["msg"].removeprefix("Input should be ")
+        message = f"expected {wanted}" + (f", not '{given[:80]}'" if isinstance(given, str) else "")
+    return InputError(message, key)
+
+
+def _keys_at(location: Key) -> list[str]:
+    """The keys of the section at a validation error's location."""
+    sections: list[type[Section]] = [Spec]
+    named_entry = False
+    for part in location:
+        if named_entry or isinstance(part, int):
+            named_entry = False
+        elif len(sections) > 1:
+            tag = _TAGS[str(location[0])]
+            sections = [section for section in sections if part in get_args(section.model_fields[tag].annotation)]
+        else:
+            annotation = sections[0].model_fields[part].annotation
+            sections = _sections_in(annotation)
+            named_entry = get_origin(annotation) is dict  # so the next part is a name of the user's choosing
+    return [field.alias or name for name, field in sections[0].model_fields.items()]
+
+
+def _sections_in(annotation: Any) -> list[type[Section]]:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return [annotation]
+    return [section for argument in get_args(annotation) for section in _sections_in(argument)]

@@ -7,41 +7,25 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from reportgen.core import limits
-from reportgen.schema.base import (
-    ERRORS_IN_INTERVAL,
-    Comparison,
-    Estimate,
-    FeatureValue,
-    Prediction,
-    PredictionEstimate,
-    Record,
-    Unitless,
-)
+from reportgen.schema import base
+from reportgen.schema.base import Comparison, Estimate, FeatureValue, Prediction, PredictionEstimate, Record, Unitless
 from reportgen.schema.explanations import Contribution
 from reportgen.schema.fields import ComparisonSpec
-from reportgen.schema.overlays import Charted, Numbers
+from reportgen.schema.overlays import Charted
 from reportgen.schema.records import LinkScale
-
-AleObstacle = Literal["too few rows", "constant", "only feature"]
 
 LEAST_PAIR_ROWS = 20
 LEAST_CELL_ROWS = 5
-
-PairsObstacle = Literal["few rows", "one feature", "constant prediction", "unrepeatable", "budget"]
-Route = Literal["linear terms", "tree patterns", "every row", "sampled"]
-
 LEAST_REFERENCE = 50
+
+AleObstacle = Literal["too few rows", "constant", "only feature"]
+PairsObstacle = Literal["few rows", "one feature", "constant prediction", "unrepeatable", "budget"]
 ConditionalObstacle = Literal["few rows", "uneven weights", "one feature", "budget"]
-
-
-class PopulationNumbers(Numbers, total=False):
-    sample: int
-    background: int
+Route = Literal["linear terms", "tree patterns", "every row", "sampled"]
 
 
 class PopulationResult(Charted):
     compare: Literal["population"] = "population"
-    numbers: PopulationNumbers = {}
     every_row: bool = False
     """Whether the importance is over all rows of the data that have any weight."""
     contributions: Literal["exact", "estimated", "own draws"] = "own draws"
@@ -99,7 +83,7 @@ class AleCurve(Effect):
     @property
     def predictions_error(self) -> float:
         """A standard error for `diff`. The intervals leave out that the centre is a mean over drawn rows."""
-        return math.hypot(2 * max(self.half_widths) / ERRORS_IN_INTERVAL, self.size / math.sqrt(self.rows))
+        return math.hypot(2 * max(self.half_widths) / base.ERRORS_IN_INTERVAL, self.size / math.sqrt(self.rows))
 
 
 class Omission(Record):

@@ -39,11 +39,6 @@ class Contribution(Record):
     def half_width(self) -> float:
         return (self.high - self.low) / 2
 
-    @property
-    def reach(self) -> float:
-        """The released name of `half_width`, which users' programs and templates may use."""
-        return self.half_width
-
 
 class _Explained(Record):
     model: str

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 from reportgen.core import limits
 
@@ -158,9 +159,14 @@ class _Parser:
         return self.chain(("+", "-"), lambda: self.chain(("*", "/", "%"), self.signed))
 
     def signed(self) -> Node:
-        if sign := self.take("-", "+"):
+        if self.take("+"):
+            return self.nested(self.signed)
+        if self.take("-"):
             operand = self.nested(self.signed)
-            return _negated(operand) if sign == "-" else operand
+            # A negative number stays a constant, since -1 may be a level or an id.
+            if (text := _number_text(operand)) and not text.startswith("-"):
+                return Constant(f"-{text}", "number")
+            return Operation("-", (Constant("0", "number"), operand))
         base = self.atom()
         return Operation("**", (base, self.nested(self.signed))) if self.take("**") else base
 
@@ -190,20 +196,14 @@ class _Parser:
             raise ValueError(f"{function} has the wrong number of arguments; write {usage}")
         if function == "missing" and not isinstance(arguments[0], Name):
             raise ValueError(f"expected a column in {usage}")
-        if function == "round" and len(arguments) == 2 and not _is_digit_count(arguments[1]):
+        if function == "round" and arguments[1:] and not re.fullmatch("-?[0-9]{1,2}", _number_text(arguments[1])):
             raise ValueError(f"the digits to round to must be a whole number from -99 to 99; write {usage}")
         return Operation(function, tuple(arguments))
 
 
-def _is_digit_count(node: Node) -> bool:
-    return isinstance(node, Constant) and node.kind == "number" and bool(re.fullmatch("-?[0-9]{1,2}", node.text))
-
-
-def _negated(node: Node) -> Node:
-    """A negative number stays a constant, since -1 may be a level or an id."""
-    if isinstance(node, Constant) and node.kind == "number" and not node.text.startswith("-"):
-        return Constant(f"-{node.text}", "number")
-    return Operation("-", (Constant("0", "number"), node))
+def _number_text(node: Node) -> str:
+    """Empty unless it is a number."""
+    return node.text if isinstance(node, Constant) and node.kind == "number" else ""
 
 
 @lru_cache(maxsize=256)
@@ -220,11 +220,6 @@ def parse(expression: str) -> Node:
 
 def names_in(expression: str) -> list[str]:
     """The columns and models that an expression mentions, in order."""
-    return list(dict.fromkeys(_mentions(expression)))
-
-
-def _mentions(expression: str) -> Iterator[str]:
-    tokens = [*_tokens(expression), _END]
-    for position, (kind, text) in enumerate(tokens):
-        if kind == "quoted" or (kind == "name" and tokens[position + 1] != ("symbol", "(")):
-            yield text
+    pairs = pairwise([*_tokens(expression), _END])
+    names = (text for (kind, text), after in pairs if kind == "quoted" or (kind == "name" and after != ("symbol", "(")))
+    return list(dict.fromkeys(names))

@@ -1,21 +1,17 @@
 """The value types that the keys of a spec take, and the bases of its sections and entries."""
 
 import json
-from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.json_schema import WithJsonSchema
 
-from reportgen.core.errors import Key
 from reportgen.schema.expression import parse
 
 
 def _as_text(value: Any) -> Any:
-    if value is None:
-        return "null"
-    if isinstance(value, bool):
-        return str(value).lower()
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
     if isinstance(value, list | tuple | dict | set):
         return value  # for validation to refuse
     return str(value)
@@ -47,21 +43,17 @@ Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$"), BeforeValidator(_lower
 AnyCase = BeforeValidator(_lower)
 OneOrMore = BeforeValidator(as_list)
 Columns = Annotated[list[Text], BeforeValidator(as_columns), Field(min_length=1)]
-Bins = Annotated[int, Field(ge=2, le=10)]
 Period = Literal["month", "quarter", "year"]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     def _given(self, *keys: str) -> list[str]:
         return [key for key in keys if getattr(self, key) is not None]
 
     def _at_most_one(self, *keys: str) -> None:
-        given = self._given(*keys)
-        if len(given) > 1:
+        if len(given := self._given(*keys)) > 1:
             raise ValueError(f"give only one of {' and '.join(given)}")
 
 
@@ -89,15 +81,12 @@ class Selector(Section):
 class Entry(Section):
     def columns(self) -> list[str]:
         """The columns of the data that it names, so that they are read, and spelled its way."""
-        return []
+        given = (getattr(self, key, None) for key in ("by", "feature", "features"))
+        return [column for names in given if names is not None for column in as_list(names)]
 
     def bookkeeping_columns(self) -> list[str]:
         """Those of its columns that are no features unless a model names them."""
         return []
-
-    def selectors(self) -> Iterator[tuple[str, Selector, Key]]:
-        """Its selectors of rows, each with what the rows are for and its key within the entry."""
-        return iter(())
 
 
 class Segmented(Entry):  # it goes first among a class's bases
@@ -105,7 +94,7 @@ class Segmented(Entry):  # it goes first among a class's bases
 
     by: Columns | None = None
     """The column, or the columns, that split the rows."""
-    bins: Bins = 3
+    bins: Annotated[int, Field(ge=2, le=10)] = 3
     """Quantile groups for a number. Unless it is given, codes get a group each."""
     cuts: Names | dict[Text, Names] | None = None
     """The values at which its groups start instead. With several columns, give them by column."""
@@ -126,9 +115,6 @@ class Segmented(Entry):  # it goes first among a class's bases
         if len(by) == 1 and len(given := ["bins"] * has_bins + self._given("cuts", "period")) > 1:
             raise ValueError(f"give only one of {' and '.join(given)}")
         return self
-
-    def columns(self) -> list[str]:
-        return [*super().columns(), *(self.by or ())]
 
     def cuts_of(self, column: str) -> list[str] | None:
         return self.cuts.get(column) if isinstance(self.cuts, dict) else self.cuts
@@ -154,9 +140,6 @@ class ComparisonSpec(Entry):
     """The instances to show, by name; by default all."""
     features: Names | None = None
     """The features to draw; by default the four that move the prediction most, but all for `features`."""
-
-    def columns(self) -> list[str]:
-        return list(self.features or ())
 
 
 class CheckSpec(Entry):

@@ -1,29 +1,61 @@
-"""The JSON Schema of a spec as people write it, for editors.
+"""The JSON Schemas of a spec and of the results."""
 
-Pydantic describes values as they are after validation. A spec may also leave a key empty, give one value for a list,
-quote a number, and write most words in any letter case.
-"""
-
+import ast
+import inspect
 from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from reportgen.schema.fields import as_columns, as_list
+from reportgen.schema.results import Results
 from reportgen.schema.spec import Spec
 
 _EMPTY = {"type": "null"}
-_WHOLE_NUMBER = r"^[-+]?[0-9][0-9_]*(\.0+)?$"
-_NUMBER = r"^[-+]?([0-9][0-9_]*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+_WHOLE_NUMBER = {"type": "string", "pattern": r"^[-+]?[0-9][0-9_]*(\.0+)?$"}
+_NUMBER = {"type": "string", "pattern": r"^[-+]?([0-9][0-9_]*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"}
 _TRUTH_WORDS = ["true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0"]
 
 
-def json_schema() -> JsonSchemaValue:
+def json_schema(*, of_results: bool = False) -> JsonSchemaValue:
+    if of_results:
+        return Results.model_json_schema(mode="serialization", schema_generator=_Described)
     return Spec.model_json_schema(schema_generator=_AsWritten)
 
 
-class _AsWritten(GenerateJsonSchema):
+@cache
+def descriptions(model: type) -> dict[str, str]:
+    """The docstring under each field, by its key. Pydantic can read them too, but would do so in every command."""
+    if model is BaseModel or not issubclass(model, BaseModel):
+        return {}
+    inherited = (pair for base in reversed(model.__bases__) for pair in descriptions(base).items())
+    texts = {key: text for key, text in inherited if key not in inspect.get_annotations(model)}
+    definition: Any = ast.parse(inspect.getsource(model)).body[0]
+    for statements in pairwise(definition.body):
+        match statements:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                texts[model.model_fields[name].alias or name] = inspect.cleandoc(text)
+    return texts
+
+
+class _Described(GenerateJsonSchema):
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        described = super().model_schema(schema)
+        for key, text in descriptions(schema["cls"]).items():
+            described["properties"][key]["description"] = text
+        return described
+
+
+class _AsWritten(_Described):
+    """A spec as people write it, for editors. Pydantic describes values as they are after validation.
+
+    A spec may also leave a key empty, give one value for a list, quote a number, and write most words in any case.
+    """
+
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
         described = super().generate_inner(schema)
         if schema["type"] != "function-before":
@@ -46,10 +78,10 @@ class _AsWritten(GenerateJsonSchema):
         return described
 
     def int_schema(self, schema: core_schema.IntSchema) -> JsonSchemaValue:
-        return self._either(super().int_schema(schema), _text_matching(_WHOLE_NUMBER))
+        return self._either(super().int_schema(schema), _WHOLE_NUMBER)
 
     def float_schema(self, schema: core_schema.FloatSchema) -> JsonSchemaValue:
-        return self._either(super().float_schema(schema), _text_matching(_NUMBER))
+        return self._either(super().float_schema(schema), _NUMBER)
 
     def bool_schema(self, schema: core_schema.BoolSchema) -> JsonSchemaValue:
         return self._either(super().bool_schema(schema), {"enum": [0, 1]}, _text_in_any_case(_TRUTH_WORDS))
@@ -67,14 +99,7 @@ class _AsWritten(GenerateJsonSchema):
         return self._either(described, _text_in_any_case(words)) if words else described
 
 
-def _text_matching(pattern: str) -> JsonSchemaValue:
-    return {"type": "string", "pattern": pattern}
-
-
 def _text_in_any_case(words: list[str]) -> JsonSchemaValue:
     # The patterns of JSON Schema have no flag for letter case.
-    spellings = [
-        "".join(f"[{letter.lower()}{letter.upper()}]" if letter.isalpha() else letter for letter in word)
-        for word in words
-    ]
-    return _text_matching(f"^({'|'.join(spellings)})$")
+    letters = (f"[{letter.lower()}{letter.upper()}]" if letter.isalpha() else letter for letter in "|".join(words))
+    return {"type": "string", "pattern": f"^({''.join(letters)})$"}

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from reportgen.core.errors import Key
 from reportgen.schema.base import Comparison, FeatureValue, Prediction, Quoted, Record, Unitless
 from reportgen.schema.explanations import Contribution, Curve
 from reportgen.schema.fields import ComparisonSpec, Selector, Text
@@ -45,8 +44,43 @@ class Swarm(Record):
     """In all the sets; null where each dot is one row."""
 
 
+class ContributionGap(TypedDict):
+    feature: str
+    gap: Prediction
+
+
+class CurveGap(TypedDict):
+    feature: str
+    value: FeatureValue
+    gap: Prediction
+
+
+class RankingChange(TypedDict):
+    dropped: list[str]
+    joined: list[str]
+    turned: list[str]
+
+
 class Numbers(TypedDict, total=False):
-    """The figures behind a comparison's sentence."""
+    """The figures behind a comparison's sentence. Each kind has only its own."""
+
+    prediction_gap: Prediction  # models
+    curve_gap: CurveGap
+    contribution_gap: ContributionGap
+    leader: str  # classes
+    takeover: Takeover
+    sensitivity: dict[str, Prediction]  # features
+    gaps: dict[str, Prediction]  # instances
+    means: dict[str, Prediction]  # subsets
+    ranges: dict[str, Prediction]
+    non_additive_share: Unitless  # interaction
+    largest_gap: Prediction
+    changes: dict[str, RankingChange]  # references
+    fidelity: Unitless  # surrogate
+    agreement: Unitless | None
+    slopes: dict[str, Quoted]
+    sample: int  # population
+    background: int
 
 
 class Charted(Comparison):
@@ -77,23 +111,6 @@ class Charted(Comparison):
         return *super().identity(), self.by
 
 
-class CurveGap(TypedDict):
-    feature: str
-    value: FeatureValue
-    gap: Prediction
-
-
-class ContributionGap(TypedDict):
-    feature: str
-    gap: Prediction
-
-
-class ModelsNumbers(Numbers, total=False):
-    prediction_gap: Prediction
-    curve_gap: CurveGap
-    contribution_gap: ContributionGap
-
-
 class Relativity(Record):
     """One level or band of a feature, with the other features at the instance's values."""
 
@@ -111,7 +128,6 @@ class Relativity(Record):
 
 class ModelsResult(Charted):
     compare: Literal["models"] = "models"
-    numbers: ModelsNumbers = {}
     relativities: list[Relativity] = []
     """On the log scale only."""
 
@@ -122,14 +138,8 @@ class CompareModels(ComparisonSpec):
     compare: Literal["models"]
 
 
-class ClassesNumbers(Numbers, total=False):
-    leader: str
-    takeover: Takeover
-
-
 class ClassesResult(Charted):
     compare: Literal["classes"] = "classes"
-    numbers: ClassesNumbers = {}
 
 
 class CompareClasses(ComparisonSpec):
@@ -138,13 +148,8 @@ class CompareClasses(ComparisonSpec):
     compare: Literal["classes"]
 
 
-class FeaturesNumbers(Numbers, total=False):
-    sensitivity: dict[str, Prediction]
-
-
 class FeaturesResult(Charted):
     compare: Literal["features"] = "features"
-    numbers: FeaturesNumbers = {}
 
 
 class CompareFeatures(ComparisonSpec):
@@ -153,25 +158,15 @@ class CompareFeatures(ComparisonSpec):
     compare: Literal["features"]
 
 
-class InstancesNumbers(Numbers, total=False):
-    gaps: dict[str, Prediction]
-
-
 class InstancesResult(Charted):
     compare: Literal["instances"] = "instances"
     instance: str
-    numbers: InstancesNumbers = {}
 
 
 class CompareInstances(ComparisonSpec):
     """Several instances' profiles, and their gaps split over the features."""
 
     compare: Literal["instances"]
-
-
-class SubsetsNumbers(Numbers, total=False):
-    means: dict[str, Prediction]
-    ranges: dict[str, Prediction]
 
 
 class Subset(Record):
@@ -184,7 +179,6 @@ class Subset(Record):
 class SubsetsResult(Charted):
     compare: Literal["subsets"] = "subsets"
     by: str
-    numbers: SubsetsNumbers = {}
     subsets: list[Subset] = []
 
 
@@ -197,21 +191,12 @@ class CompareSubsets(ComparisonSpec):
     bins: Annotated[int, Field(ge=2, le=10)] = 3
     """Quantile groups for a number."""
 
-    def columns(self) -> list[str]:
-        return [*super().columns(), self.by]
-
-
-class InteractionNumbers(Numbers, total=False):
-    non_additive_share: Unitless
-    largest_gap: Prediction
-
 
 class InteractionResult(Charted):
     compare: Literal["interaction"] = "interaction"
     instance: str
     output: str
     surface: Surface
-    numbers: InteractionNumbers = {}
     link_scale: LinkScale | None = None
     """The scale of the model's link, where that is known and is not the one drawn."""
     link_share: Unitless | None = None
@@ -233,20 +218,9 @@ class CompareInteraction(ComparisonSpec):
     """Exactly two."""
 
 
-class RankingChange(TypedDict):
-    dropped: list[str]
-    joined: list[str]
-    turned: list[str]
-
-
-class ReferencesNumbers(Numbers, total=False):
-    changes: dict[str, RankingChange]
-
-
 class ReferencesResult(Charted):
     compare: Literal["references"] = "references"
     instance: str
-    numbers: ReferencesNumbers = {}
 
 
 class CompareReferences(ComparisonSpec):
@@ -256,20 +230,9 @@ class CompareReferences(ComparisonSpec):
     references: Annotated[dict[Text, Selector], Field(min_length=1)]
     """By name, a selector."""
 
-    def selectors(self) -> Iterator[tuple[str, Selector, Key]]:
-        for name, selector in self.references.items():
-            yield "reference", selector, ("references", name)
-
-
-class SurrogateNumbers(Numbers, total=False):
-    fidelity: Unitless
-    agreement: Unitless | None
-    slopes: dict[str, Quoted]
-
 
 class SurrogateResult(Charted):
     compare: Literal["surrogate"] = "surrogate"
-    numbers: SurrogateNumbers = {}
 
 
 class CompareSurrogate(ComparisonSpec):

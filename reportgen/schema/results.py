@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
+from reportgen.schema import records
 from reportgen.schema.base import Record, rounding_error
 from reportgen.schema.checks import Agreement, ColumnUse, EveryRow, Monotonicity
 from reportgen.schema.effects import EffectComparison, Importance
@@ -22,29 +23,6 @@ from reportgen.schema.gaps import GapComparison
 from reportgen.schema.no_worse import NoWorseResult
 from reportgen.schema.overlays import OverlayComparison
 from reportgen.schema.performance import PerformanceComparison, PerformanceResult
-from reportgen.schema.records import (
-    Absence,
-    Association,
-    Audit,
-    Caveat,
-    CheckRecord,
-    Constraint,
-    Data,
-    Decision,
-    Derived,
-    Evidence,
-    Feature,
-    Grade,
-    InstanceRecord,
-    Layout,
-    ModelRecord,
-    Output,
-    Overview,
-    Provenance,
-    Reconciliation,
-    RecordedScore,
-    Search,
-)
 
 FORMAT = 1
 DISTRIBUTION = "reportgen-audit"
@@ -61,49 +39,49 @@ class Results(Record):
     title: str = ""
     verdict: Literal["clear", "attention", "failed"] = "clear"
     """`failed` if a check failed or was not run; else `attention` if a finding is unanswered."""
-    audit: Audit = Audit()
-    layout: Layout = Layout()
-    provenance: Provenance = Provenance()
-    data: Data
-    features: list[Feature]
-    derived: list[Derived] = []
+    audit: records.Audit = records.Audit()
+    layout: records.Layout = records.Layout()
+    provenance: records.Provenance = records.Provenance()
+    data: records.Data
+    features: list[records.Feature]
+    derived: list[records.Derived] = []
     groups: dict[str, list[str]]
     reason_wordings: dict[str, str] = {}
     """By feature or group: the spec's own words for it as a principal reason."""
-    constraints: list[Constraint]
-    models: Annotated[list[ModelRecord], Field(min_length=1)]
-    reconciliations: list[Reconciliation] = []
-    output: Output
-    decision: Decision | None
-    grades: list[Grade] = []
-    overview: list[Overview] = []
+    constraints: list[records.Constraint]
+    models: Annotated[list[records.ModelRecord], Field(min_length=1)]
+    reconciliations: list[records.Reconciliation] = []
+    output: records.Output
+    decision: records.Decision | None
+    grades: list[records.Grade] = []
+    overview: list[records.Overview] = []
     performance: PerformanceResult | None = None
     """Of the audited model on every sample, for the first page, where no comparison has it."""
     importance: Importance | None = None
     """Likewise for what drives it."""
     references: dict[str, Reference]
-    instances: list[InstanceRecord]
-    recorded_scores: list[RecordedScore] = []
+    instances: list[records.InstanceRecord]
+    recorded_scores: list[records.RecordedScore] = []
     explanations: list[Explanation]
     profiles: list[Profile]
     flips: list[Flip] = []
     counterfactuals: list[Counterfactual] = []
     counterfactual_searches: list[CounterfactualSearch] = []
-    associations: list[Association] = []
-    evidence: Evidence | None = None
+    associations: list[records.Association] = []
+    evidence: records.Evidence | None = None
     monotonicity: list[Monotonicity] = []
     column_uses: list[ColumnUse] = []
     every_row: list[EveryRow] = []
     agreements: list[Agreement] = []
     comparisons: list[Annotated[AnyComparison, Field(discriminator="compare")]]
-    absences: list[Absence] = []
-    caveats: list[Caveat] = []
-    searches: list[Search] = []
+    absences: list[records.Absence] = []
+    caveats: list[records.Caveat] = []
+    searches: list[records.Search] = []
     built_on: str | None = None
     """The sample that the audited model is taken to have been built on."""
     known_caveats: list[str] = []
     """The codes that this build could raise. The absence of any other says nothing."""
-    checks: list[CheckRecord] = []
+    checks: list[records.CheckRecord] = []
 
     @property
     def passed(self) -> bool:
@@ -115,19 +93,19 @@ class Results(Record):
         return reached[-1].name if reached else None
 
     @cached_property
-    def feature_named(self) -> dict[str, Feature]:
+    def feature_named(self) -> dict[str, records.Feature]:
         return {feature.name: feature for feature in self.features}
 
     @cached_property
-    def instance_named(self) -> dict[str, InstanceRecord]:
+    def instance_named(self) -> dict[str, records.InstanceRecord]:
         return {instance.name: instance for instance in self.instances}
 
     @cached_property
-    def model_named(self) -> dict[str, ModelRecord]:
+    def model_named(self) -> dict[str, records.ModelRecord]:
         return {model.name: model for model in self.models}
 
     @cached_property
-    def explained_models(self) -> list[ModelRecord]:
+    def explained_models(self) -> list[records.ModelRecord]:
         """Those that have explanations and profiles. The first of them leads each instance's page."""
         return [model for model in self.models if not model.why_unexplained]
 

@@ -28,7 +28,7 @@ from reportgen.schema.fields import (
     Texts,
 )
 from reportgen.schema.gaps import CompareDrift, GapEntry
-from reportgen.schema.overlays import OverlayEntry
+from reportgen.schema.overlays import CompareReferences, OverlayEntry
 from reportgen.schema.performance import ComparePerformance, PerformanceEntry
 from reportgen.schema.records import Severity
 
@@ -453,8 +453,8 @@ class Spec(Section):
             yield f"sample {name}", selector, ("samples", name)
         yield "reference", self.shapley.reference, ("shapley", "reference")
         for entry, key in self.entries():
-            for role, selector, inner in entry.selectors():
-                yield role, selector, (*key, *inner)
+            for name, selector in entry.references.items() if isinstance(entry, CompareReferences) else ():
+                yield "reference", selector, (*key, "references", name)
 
     def bookkeeping_columns(self) -> list[str]:
         """The columns that say something about a row, and are no features unless a model names them."""

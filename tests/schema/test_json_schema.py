@@ -21,6 +21,15 @@ def test_the_command_prints_a_valid_schema(run):
     assert schema["$defs"] == validator().schema["$defs"]
 
 
+def test_both_schemas_describe_own_inherited_and_renamed_fields(run):
+    spec, results = (json.loads(run("schema", *flags).out)["$defs"] for flags in ([], ["--results"]))
+    drift = spec["CheckDrift"]["properties"]
+    assert drift["from"]["description"] == "The earlier sample."
+    assert drift["by"]["description"] == spec["CompareDrift"]["properties"]["by"]["description"]
+    assert "Null" in results["AleResult"]["properties"]["output"]["description"]
+    assert "description" not in results["ConditionalResult"]["properties"]["output"]  # which is never null
+
+
 @pytest.mark.parametrize("path", sorted((ROOT / "specs").rglob("*.yaml")), ids=lambda path: path.name)
 def test_the_samples_pass(path):
     assert schema_errors(path.read_bytes()) == []
