@@ -58,7 +58,7 @@ class Credit:
         # Every report fits these, with or without counterfactuals.
         for task in plan.tasks:
             if task.kind == "plausibility":
-                task.accept(task.call().model_dump_json().encode())
+                task.result_now()
         self.searches = [task.call for task in plan.tasks if task.kind == "counterfactuals"]
         self.rules = self.searches[0].args[-1]
 

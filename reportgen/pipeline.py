@@ -213,7 +213,7 @@ def _numbers(document: Document, options: Options, inputs: list[Input]) -> tuple
             raise InputError("An input file changed while the report was being built. Build it again.")
         packages = provenance.package_versions(planned.packages)
         results = planned.assemble().revised(provenance=Provenance(packages=packages)).model_dump_json()
-        if results_cache and all(task.cacheable for task in planned.tasks):
+        if results_cache and all(model.fingerprint for model in planned.study.models.values()):
             results_cache.put(key, results.encode())
     finally:
         if cache and cache.has_grown:

@@ -66,6 +66,11 @@ def describe_data(study: Study) -> Data:
     target = study.spec.feature(table.target)
     weight = table.weight or table.exposure
     weight_label = study.spec.feature(weight).label or weight
+    ranged = {
+        name: f"'{name}' was judged in ranges, and not value by value. If its numbers are codes, "
+        f"set features.{name}.type to categorical."
+        for name in sorted(study.ranged)
+    }
     return Data(
         rows=len(table.frame),
         id=table.id,
@@ -75,7 +80,8 @@ def describe_data(study: Study) -> Data:
         exposure=table.exposure,
         weight_label=f"{weight_label} times exposure" if table.total_weight and table.exposure else weight_label,
         labels={name: own.label for name, own in study.spec.features.items() if own.label and name not in study.kinds},
-        notes=list(table.notes),
+        ranged=ranged,
+        notes=[*table.notes, *ranged.values()],
         assumptions=list(table.assumptions),
     )
 

@@ -14,7 +14,6 @@ from reportgen.analyses.gaps import (
     by_label,
     models_for,
     plan_split,
-    planned_before,
     players_of,
     predict_rows,
     sample_rows,
@@ -69,13 +68,6 @@ def _plan_drift(entry: CompareDrift, context: Context, key: Key) -> Iterator[Def
     study = context.study
     samples = _sample(study, entry.from_, (*key, "from")), _sample(study, entry.to, (*key, "to"))
     parts = _segments(study, samples, entry, key)
-    planned = {
-        model
-        for other, models in planned_before(context, entry, key)
-        if (other.from_, other.to) == (entry.from_, entry.to)
-        and (not entry.by or split_fields(other) == split_fields(entry))
-        for model in models
-    }
 
     @cache
     def features(*recorded: str) -> list[FeatureStability]:
@@ -90,8 +82,12 @@ def _plan_drift(entry: CompareDrift, context: Context, key: Key) -> Iterator[Def
         return sorted(measured, key=lambda psi: psi.segment is not None)
 
     for model in models_for(context, entry, key):
-        if model not in planned:
-            yield _plan_model(context, entry, model, context.output_for(entry, key), samples, parts, features)
+        output = context.output_for(entry, key)
+        whole = model, output, entry.from_, entry.to
+        section = (*whole, split_fields(entry)) if entry.by else whole
+        if key[0] != "checks" or section not in context.sections:
+            context.sections.extend([whole, section])
+            yield _plan_model(context, entry, model, output, samples, parts, features)
 
 
 def _sample(study: Study, name: str, key: Key) -> Selected:

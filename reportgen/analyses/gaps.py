@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -43,8 +43,6 @@ from reportgen.schema.gaps import (
 from reportgen.stats import disclosure, intervals
 from reportgen.stats.intervals import SampleMean, rate_ratio
 from reportgen.stats.sampling import draw, sample
-
-GapEntry = TypeVar("GapEntry", bound=ComparisonSpec)
 
 _PROXY_ROWS = 2_000  # of each group
 _LEAST_AUC = 0.55
@@ -138,18 +136,6 @@ def _gap_includes(entry: CompareDisparity | CompareDrift, needed: ComparisonSpec
     return False
 
 
-def planned_before(context: Context, entry: GapEntry, key: Key) -> Iterator[tuple[GapEntry, list[str]]]:
-    """For an entry that a check asks for: the earlier ones of its kind, each with its models."""
-    if key[0] != "checks":
-        return
-    spec = context.study.spec
-    earlier: list[tuple[ComparisonSpec, str]] = [(other, "comparisons") for other in spec.comparisons or ()]
-    earlier += [(other, "checks") for check in spec.checks[: int(key[1])] for other in check.comparisons()]
-    for other, section in earlier:
-        if isinstance(other, type(entry)) and other.instances is None:
-            yield other, models_for(context, other, (section,))
-
-
 def plan_proxies(
     context: Context, model: str, columns: list[str], group: Selected, against: Selected
 ) -> Deferred[Proxies] | None:
@@ -232,7 +218,6 @@ def _plan_disparity(entry: CompareDisparity, context: Context, key: Key) -> Iter
     all_rows = sample_rows(study, entry.sample, key)
     output = context.output_for(entry, key)
     unit = study.spec.feature(entry.by[0]).unit if len(entry.by) == 1 else None
-    earlier = [both for both in planned_before(context, entry, key) if both[0].grouping() == entry.grouping()]
     limits = [
         check.min
         for check in study.spec.checks
@@ -241,9 +226,6 @@ def _plan_disparity(entry: CompareDisparity, context: Context, key: Key) -> Iter
         and split_fields(check) == split_fields(entry)
     ]
     for model in models_for(context, entry, key):
-        planned = [other.against for other, models in earlier if model in models]
-        if entry.against in planned:
-            continue
         rows = study.with_scores([model], all_rows)
         members = _split_into_groups(study, rows, entry, key)
         largest = max(members, key=lambda name: len(members[name]))
@@ -252,8 +234,10 @@ def _plan_disparity(entry: CompareDisparity, context: Context, key: Key) -> Iter
         groups = measure_groups(scored, group_errors(study, model, output, rows, scored.responses, members), members)
         best = best_group(groups)
         against = base if entry.against else best or largest
-        if against in [find_group(name or best or largest, members) for name in planned]:
+        section = model, output, entry.grouping(), against
+        if key[0] == "checks" and section in context.sections:
             continue
+        context.sections.append(section)
         result = DisparityResult(
             model=model,
             models=[model],

@@ -46,7 +46,7 @@ from reportgen.planner.profiles import Grids, Plausibility, Profiles
 from reportgen.planner.rows import naming_rows
 from reportgen.planner.study import Study, describe_constraint, open_study, probe, probe_rows
 from reportgen.schema.base import Comparison, rounding_error
-from reportgen.schema.checks import on_further_samples
+from reportgen.schema.checks import on_each_sample
 from reportgen.schema.document import Document
 from reportgen.schema.explanations import Explanation
 from reportgen.schema.fields import ComparisonSpec
@@ -157,7 +157,7 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
 
     def assemble() -> Results:
         results = Results(
-            data=describe_data(study).revised(further_samples=list(context.further_samples)),
+            data=describe_data(study).revised(checked_samples=context.checked_samples),
             features=[describe_feature(study, column) for column in context.grids.columns.values()],
             groups={group: list(study.players[group]) for group in spec.groups},
             reason_wordings=study.reason_wordings,
@@ -203,7 +203,7 @@ def _plan_comparisons(context: Context, problems: Problems) -> list[Deferred[Com
                 planned.append(partial(_with_own_words, deferred, entry.title, text))
                 text = None
     for position, check in enumerate(context.study.spec.checks):
-        for further in on_further_samples(check, context.further_samples).values():
+        for further in list(on_each_sample(check, context.checked_samples).values())[1:]:
             [needed], key = further.comparisons(), ("checks", position)
             if not any(includes(entry, needed, context) for entry, _ in entries):
                 entries.append((needed, key))
@@ -228,7 +228,8 @@ def _comparison_entries(context: Context) -> list[tuple[ComparisonSpec, Key]]:
     own = _default_comparisons(context) if spec.comparisons is None else spec.comparisons
     entries: list[tuple[ComparisonSpec, Key]] = [(entry, ("comparisons", place)) for place, entry in enumerate(own)]
     for position, check in enumerate(spec.checks):
-        for needed in check.comparisons():
+        first, *_ = on_each_sample(check, context.checked_samples).values()
+        for needed in first.comparisons():
             if not any(includes(entry, needed, context) for entry, _ in entries):
                 entries.append((needed, ("checks", position)))
     return entries

@@ -14,14 +14,14 @@ from reportgen.core.numbers import listing
 from reportgen.core.seeds import stream
 from reportgen.data.table import consolidate, json_value
 from reportgen.engine.tasks import Cost, Deferred, Task
-from reportgen.methods.column import group_rows, numbers, ranks
+from reportgen.methods.column import numbers, ranks
 from reportgen.methods.profiles import DRAWN_ROWS, IceCurves, ice_curves
 from reportgen.methods.shapley.effort import MODEL_ROW_SECONDS
 from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.methods.shapley.rows import RowImportance, importance_of
 from reportgen.planner.context import Addition, Context, plan_comparison
 from reportgen.planner.instances import Instance
-from reportgen.planner.segments import column_to_group
+from reportgen.planner.segments import column_to_group, levels_or_ranges
 from reportgen.schema.effects import ComparePopulation, Importance, PopulationResult
 from reportgen.schema.explanations import Curve
 from reportgen.schema.overlays import CompareSubsets, LabelledAttribution, Subset, SubsetsResult, Swarm
@@ -103,7 +103,7 @@ def _plan_mean_curves(
 @plan_comparison.register
 def _plan_subsets(entry: CompareSubsets, context: Context, key: Key) -> Iterator[Deferred[SubsetsResult]]:
     column = column_to_group(context.study, context.study.table, entry.by)
-    groups = group_rows(column, entry.bins, keep_codes="bins" not in entry.model_fields_set)
+    groups = levels_or_ranges(context.study, column, entry.bins, bins_given="bins" in entry.model_fields_set)
     weights = context.study.table.weights
     if weights is not None:
         groups = {name: rows for name, rows in groups.items() if weights[rows].any()}

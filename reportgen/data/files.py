@@ -159,16 +159,21 @@ def _read_parquet_folder(folder: Path) -> pd.DataFrame:
 
 def _from_arrow(table: pa.Table) -> pd.DataFrame:
     """With the dtypes that pandas recorded, except Arrow's, many of which it cannot restore."""
-    recorded, categories = table.schema.pandas_metadata or {}, set()
+    recorded, categories = table.schema.pandas_metadata or {}, {}
     for column in recorded.get("columns", ()):
         if str(column["numpy_type"]).endswith("[pyarrow]"):
             column["numpy_type"] = "object"
         elif column["pandas_type"] == "categorical":
-            categories.add(column.get("field_name"))
+            categories[column.get("field_name")] = (column.get("metadata") or {}).get("num_categories")
     columns = zip(table.column_names, table.columns, strict=True)
     plain = [column if name in categories else _decoded(column) for name, column in columns]
     metadata = {"pandas": json.dumps(recorded)} if recorded else None
-    return pa.table(plain, table.column_names, metadata=metadata).to_pandas()
+    frame = pa.table(plain, table.column_names, metadata=metadata).to_pandas()
+    for name, count in categories.items():
+        # Parquet keeps no dictionary of numbers. Their categories can be restored if all of them occur.
+        if name in frame and frame[name].dtype.kind in "iuf" and frame[name].nunique() == count:
+            frame[name] = frame[name].astype("category")
+    return frame
 
 
 def _decoded(column: Any) -> Any:

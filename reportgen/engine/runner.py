@@ -28,12 +28,11 @@ from typing import Any, TypeVar
 import pandas as pd
 from joblib import effective_n_jobs, wrap_non_picklable_objects
 from joblib.externals import loky
-from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
 from reportgen.core.errors import InputError, WorkLostError, require
 from reportgen.engine.cache import Cache, code_digest
-from reportgen.engine.tasks import Task
+from reportgen.engine.tasks import Task, outcome_json
 from reportgen.models.model import Model
 
 Item = TypeVar("Item")
@@ -106,11 +105,7 @@ def _completed(tasks: list[Task[Any]], workers: "Workers") -> Iterator[tuple[Tas
 
 
 def _outcomes(calls: Sequence[partial[Any]]) -> list[bytes]:
-    return [_outcome(call) for call in calls]
-
-
-def _outcome(call: partial[BaseModel]) -> bytes:
-    return call().model_dump_json().encode()
+    return [outcome_json(call) for call in calls]
 
 
 # Workers

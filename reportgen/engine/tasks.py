@@ -4,18 +4,17 @@ import dataclasses
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, Generic, TypeVar, get_type_hints
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from reportgen.models.model import Model
-from reportgen.schema.base import Record
 
-Outcome = TypeVar("Outcome", bound=Record)
-Deferred = Callable[[], Outcome]  # a record that can be had once the tasks have run
+Outcome = TypeVar("Outcome")
+Deferred = Callable[[], Outcome]  # what can be had once the tasks have run
 
 
 @dataclass(frozen=True)
@@ -42,12 +41,27 @@ class Task(Generic[Outcome]):
 
     def accept(self, text: bytes) -> None:
         """Every outcome passes through JSON, so that it is the same from here, a worker or the cache."""
-        self.outcome = get_type_hints(self.call.func)["return"].model_validate_json(text)
+        self.outcome = _outcome_type(self.call.func).validate_json(text)
+
+    def result_now(self) -> Outcome:
+        """For a task whose outcome is needed before the runner has given it one."""
+        if self.outcome is None:
+            self.accept(outcome_json(self.call))
+        return self.result()
 
     def result(self) -> Outcome:
         if self.outcome is None:
             raise RuntimeError(f"the task '{self.kind}: {self.about}' has not run")
         return self.outcome
+
+
+@cache
+def _outcome_type(function: Callable[..., Any]) -> TypeAdapter[Any]:
+    return TypeAdapter(get_type_hints(function, include_extras=True)["return"])
+
+
+def outcome_json(call: partial[Any]) -> bytes:
+    return _outcome_type(call.func).dump_json(call())
 
 
 class Tasks:
@@ -70,8 +84,9 @@ class Tasks:
         models: Sequence[Model] = (),
         packages: Sequence[str] = (),
     ) -> Task[Outcome]:
-        """`call` is a module-level function that returns a record, and `models` are all those in its arguments.
+        """`call` is a module-level function, and `models` are all those in its arguments.
 
+        It declares that it returns a record or a `Packed` array, or a container of those and of scalars.
         An argument is a scalar, an array, a series, a frame, a model, a record, or a container or dataclass of those.
         A dataclass field with `compare=False` is left out of the task's name, so the other fields must determine it.
         """

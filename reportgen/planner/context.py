@@ -41,6 +41,7 @@ class Context:
     profiles: Profiles
     # By name: further files to write beside the report, which hold rows of the data and so are no part of it.
     files: dict[str, Callable[[Results], bytes]] = field(default_factory=dict)
+    sections: list[tuple[object, ...]] = field(default_factory=list)  # what tells apart those of gaps planned so far
     _table_predictions: dict[str, Callable[[], Floats]] = field(default_factory=dict)
 
     def models_named(self, names: list[str] | None) -> list[str]:
@@ -99,6 +100,21 @@ class Context:
         samples = {name: study.rows.select(Selector(sample=name), ("samples", name)) for name in study.spec.samples}
         own_paths = None, path and study.document.relative(path)
         return {name: rows for name, rows in samples.items() if rows.path not in own_paths}
+
+    @cached_property
+    def checked_samples(self) -> list[str | None]:
+        """Each sample, and first the data as a whole, unless the samples merely divide them as files would.
+
+        Samples that go by a feature, a prediction or a group can each look fair where the whole is not.
+        """
+        study, samples = self.study, self.study.spec.samples
+        in_a_sample = np.zeros(len(study.table.frame), dtype=bool)
+        for name in samples.keys() - self.further_samples:
+            in_a_sample[study.rows.select(Selector(sample=name), ("samples", name)).positions] = True
+        read = {column for selector in samples.values() for column in study.constrained_by(selector.where or "")}
+        groups = [column for check in study.spec.checks for column in check.bookkeeping_columns()]
+        is_divided = in_a_sample.all() and read.isdisjoint(study.table.derivation.sources([*study.features, *groups]))
+        return [*samples] if is_divided else [None, *samples]
 
     @cached_property
     def checked(self) -> CheckedRows:

@@ -40,7 +40,7 @@ def split(study: Study, rows: Selected, entry: Segmented, key: Key, most: int = 
         if entry.period and name in dates:
             parts.append(_periods(column, entry.period, key, most))
         else:
-            parts.append(_groups(rows.table, column, entry, key, most))
+            parts.append(_groups(study, rows.table, column, entry, key, most))
     if len(parts) < 2:
         return parts[0] if parts else {}
     return _crossed(parts, len(rows.positions), names, key, most)
@@ -57,14 +57,14 @@ def column_to_group(study: Study, table: Table, name: str) -> Column:
     return Column(table, name, coded=study.kinds.get(name) == "categorical", declared=declared)
 
 
-def _groups(table: Table, column: Column, entry: Segmented, key: Key, most: int) -> Segments:
+def _groups(study: Study, table: Table, column: Column, entry: Segmented, key: Key, most: int) -> Segments:
     cuts = entry.cuts_of(column.name)
     by_level = not column.ordered or (column.coded and not entry.bins_given and cuts is None)
     if by_level and (count := _group_count(column)) > most:
         advice = "Give bins or cuts." if column.ordered else "Name a column with fewer levels."
         raise InputError(f"'{column.name}' makes {count:,} groups; the limit is {most}. {advice}", (*key, "by"))
     if cuts is None:
-        return group_rows(column, entry.bins, keep_codes=not entry.bins_given)
+        return levels_or_ranges(study, column, entry.bins, bins_given=entry.bins_given)
     if not column.ordered:
         raise InputError(f"cuts need a number or a date, and '{column.name}' holds categories.", (*key, "cuts"))
     if len(cuts) >= most:
@@ -75,6 +75,14 @@ def _groups(table: Table, column: Column, entry: Segmented, key: Key, most: int)
         error.key = (*key, "cuts")
         raise
     return group_rows_at(column, values)
+
+
+def levels_or_ranges(study: Study, column: Column, bins: int, *, bins_given: bool) -> Segments:
+    """Whole numbers may be codes, of which a range would hide a bad one. So the report tells of such ranges."""
+    groups = group_rows(column, bins, keep_codes=not bins_given)
+    if column.kind == "whole" and not (column.coded or bins_given) and len(groups) < column.data.nunique(dropna=False):
+        study.ranged.add(column.name)
+    return groups
 
 
 def _group_count(column: Column) -> int:

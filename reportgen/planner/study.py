@@ -50,6 +50,7 @@ class Study:
     models: dict[str, Model]
     output: str | None  # None where each instance explains the class that it is predicted to have
     absences: Absences = field(default_factory=Absences)
+    ranged: set[str] = field(default_factory=set)  # columns of whole numbers that `by` has cut into ranges unasked
     _predictions: dict[str, Floats] = field(default_factory=dict, init=False)  # for all the data, by model
 
     @property

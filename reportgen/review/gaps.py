@@ -358,14 +358,16 @@ def _result(check: CheckDisparity, say: Phrasing, model: str) -> DisparityResult
 
 @check_title.register
 def _disparity_title(check: CheckDisparity, say: Phrasing) -> str:
-    result = _result(check, say, (check.models or list(say.results.model_named))[0])
+    samples = [check.sample] if check.sample else say.results.data.checked_samples
+    first = check.model_copy(update={"sample": samples[0]})
+    result = _result(first, say, (check.models or list(say.results.model_named))[0])
     share = f"share {favourable_outcome(say)}" if say.results.decision else "share of favourable outcomes"
     against, least = "the group that fares best", number(check.min, 6, trim=True)
     if check.against:
         against = f"“{isolated(result.against)}”, which must itself reach {least} of the highest"
     ends = [listing(own) for name in check.by if (own := check.cuts_of(name))]
     cuts = f" (cut at {'; '.join(ends)})" if ends else ""
-    sample = f", in {isolated(check.sample)}" if check.sample else ", in all the data"
+    sample = ", in " + listing((isolated(name) if name else "all the data" for name in samples), 4)
     return (
         f"By {isolated(result.by_label)}{cuts}, each group’s {share} must be at least "
         f"{least} of that of {against}{sample}"

@@ -19,9 +19,9 @@ from reportgen.schema.checks import (
     CheckPerformance,
     CheckSwaps,
     CheckUnused,
-    on_further_samples,
+    on_each_sample,
 )
-from reportgen.schema.fields import CheckSpec
+from reportgen.schema.fields import CheckSpec, Segmented
 from reportgen.schema.records import Absence, Caveat, CheckRecord, ModelRecord
 from reportgen.schema.results import Results
 from reportgen.stats.metrics import Form, applicable
@@ -88,23 +88,27 @@ def _verdict(check: CheckSpec, scope: Scope) -> Verdict:
     others = [name for name in scope.models if name not in obstacles]
     if isinstance(check, CheckAgreement | CheckSwaps) and obstacles and others == [scope.results.models[0].name]:
         others = []
-    verdicts = [_with_further_samples(check, replace(scope, models=others))] if others else []
+    verdicts = [_on_each_sample(check, replace(scope, models=others))] if others else []
     if obstacles and (check.models or not others):
         verdicts += [Verdict("not run", f"{scope.say.model(name)} {reason}.") for name, reason in obstacles.items()]
     return combined(verdicts) if verdicts[1:] else verdicts[0]
 
 
-def _with_further_samples(check: CheckSpec, scope: Scope) -> Verdict:
-    """A further sample can fail the check. One that is too small to tell is named, as a small group is."""
-    verdict = run_check(check, scope)
-    for name, further in on_further_samples(check, scope.results.data.further_samples).items():
+def _on_each_sample(check: CheckSpec, scope: Scope) -> Verdict:
+    """Any sample can fail the check. One after the first that is too small to tell is named, as a small group is."""
+    data, verdicts, sentences = scope.results.data, [], []
+    for name, own in on_each_sample(check, data.checked_samples).items():
         try:
-            own = run_check(further, scope)
+            verdicts.append(run_check(own, scope))
         except UnmeasuredError:
-            own = Verdict("not run", "Not judged, for want of the columns or of enough rows.")
-        message = f"{verdict.message} In {isolated(name)}: {own.message}"
-        verdict = replace(own if own.status == "failed" != verdict.status else verdict, message=message)
-    return verdict
+            if not verdicts:
+                raise
+            verdicts.append(Verdict("not run", "Not judged, for want of the columns or of enough rows."))
+        sentences.append(verdicts[-1].message if name is None else f"In {isolated(name)}: {verdicts[-1].message}")
+    if isinstance(check, Segmented) and not check.bins_given:
+        sentences += [data.ranged[name] for name in check.by or () if name in data.ranged and not check.cuts_of(name)]
+    settling = next((verdict for verdict in verdicts if verdict.status == "failed"), verdicts[0])
+    return replace(settling, message=" ".join(sentences))
 
 
 def _obstacle(check: CheckSpec, model: ModelRecord) -> str | None:

@@ -42,10 +42,10 @@ class CheckDisparity(Grouped, CheckSpec):
         return [self.comparison()]
 
 
-def on_further_samples(check: CheckSpec, names: Iterable[str]) -> dict[str, CheckSpec]:
-    """By sample: the check again, if it names no sample and would otherwise judge the main data alone."""
+def on_each_sample(check: CheckSpec, names: Iterable[str | None]) -> dict[str | None, CheckSpec]:
+    """The check for each of these samples, where None is the data, if it is one on decisions and names no sample."""
     if not isinstance(check, CheckDisparity | CheckSwaps) or check.sample:
-        return {}
+        return {None: check}
     return {name: check.model_copy(update={"sample": name}) for name in names}
 
 

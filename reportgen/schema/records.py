@@ -147,8 +147,10 @@ class Data(Record):
     weight_label: str | None = None
     labels: dict[str, str] = {}
     """Of the other columns that the spec labels."""
-    further_samples: list[str] = []
-    """Those whose rows come from a further file."""
+    checked_samples: list[str | None] = [None]
+    """Those on which `disparity` and `swaps` must hold unless they name one. Null is the data as a whole."""
+    ranged: dict[str, Wording] = {}
+    """Columns of whole numbers that `by` cut into ranges unasked, each with the sentence that says so."""
     notes: list[Wording] = []
     assumptions: list[Assumption] = []
 

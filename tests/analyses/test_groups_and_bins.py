@@ -245,3 +245,35 @@ def test_a_share_has_one_interval():
     expected = tuple(stats.binomtest(2, 60).proportion_ci(method="wilson"))
     for share in (performance.measurements[0].bands[0].actual, disparity.groups[0].errors.observed):
         assert (share.low, share.high) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("check", [DISPARITY, {"check": "swaps", "max": 0.2, "models": ["lenient"]}])
+def test_samples_give_one_result_as_files_and_as_parts_of_one_table(check):
+    built, later = decided({"a": (360, 400), "b": (360, 400)}), decided({"a": (45, 50), "b": (20, 50)})
+    spec = {"data": {"features": ["risk"]}, "decision": DECISION, "comparisons": [], "checks": [check]}
+    models = {"m": risk, "lenient": lambda rows: rows["risk"] / 2}
+    table = pd.concat([built.assign(part="built"), later.assign(part="later")], ignore_index=True)
+    parts = {name: {"where": f"part == '{name}'"} for name in ("built", "later")}
+    [of_table] = reportgen.build(spec | {"samples": parts}, data=table, models=models).checks
+    [of_files] = reportgen.build(spec, data=built, samples={"later": later}, models=models).checks
+    [pooled] = reportgen.build(spec, data=table, models=models).checks
+    assert (of_table.status, of_files.status, pooled.status) == ("failed", "failed", "passed")
+    assert of_table.value == of_files.value == {"disparity": "0.44", "swaps": "35.0%"}[check["check"]]
+
+
+def test_samples_that_go_by_the_prediction_do_not_stand_in_for_the_data():
+    samples = {"approved": {"where": "m < 0.5"}, "declined": {"where": "m >= 0.5"}}
+    report = build(decided({"a": (90, 120), "b": (40, 120)}), decision=DECISION, samples=samples, checks=[DISPARITY])
+    assert report.checks[0].status == "failed"
+
+
+@pytest.mark.parametrize("declared_in", ["spec", "file", None])
+def test_many_codes_are_judged_one_by_one_if_declared_and_else_the_check_says_how(declared_in, tmp_path):
+    data = decided({branch: (15 if branch == 107 else 36, 40) for branch in range(100, 125)})
+    data.astype({"group": "category" if declared_in == "file" else int}).to_parquet(tmp_path / "branches.parquet")
+    spec = {"data": {"path": str(tmp_path / "branches.parquet"), "features": ["risk"]}, "decision": DECISION}
+    spec["features"] = {"group": {"type": "categorical"}} if declared_in == "spec" else {}
+    report = reportgen.build(spec | {"comparisons": [], "checks": [DISPARITY]}, models={"m": risk})
+    [check], is_cut = report.checks, declared_in is None
+    assert (check.status, len(report.comparisons[0].groups)) == (("passed", 3) if is_cut else ("failed", 25))
+    assert ("features.group.type" in check.message) == ("features.group.type" in str(report.data.notes)) == is_cut

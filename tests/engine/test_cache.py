@@ -15,8 +15,8 @@ FITTED = {"m": {"fit": "sklearn.linear_model.LogisticRegression"}}
 @pytest.fixture
 def computed(run, monkeypatch):
     """Builds, and gives the names of the functions whose tasks really ran."""
-    calls, real = [], running._outcome
-    monkeypatch.setattr(running, "_outcome", lambda call: calls.append(call.func.__name__) or real(call))
+    calls, real = [], running.outcome_json
+    monkeypatch.setattr(running, "outcome_json", lambda call: calls.append(call.func.__name__) or real(call))
 
     def call(spec, *flags, out="out"):
         calls.clear()
@@ -166,7 +166,7 @@ def test_damaged_entries_are_recomputed(loans, computed, damage):
 
 
 def test_an_interrupted_build_resumes(loans, run, monkeypatch):
-    spec, real, done = loans.spec(models=FITTED), running._outcome, []
+    spec, real, done = loans.spec(models=FITTED), running.outcome_json, []
 
     def two_then_stop(call):
         if len(done) == 2:
@@ -175,7 +175,7 @@ def test_an_interrupted_build_resumes(loans, run, monkeypatch):
         return real(call)
 
     with monkeypatch.context() as patch:
-        patch.setattr(running, "_outcome", two_then_stop)
+        patch.setattr(running, "outcome_json", two_then_stop)
         assert run("build", spec, "--format", "json").code == 130
     assert re.search(r"computed, 2 from the cache", run("build", spec, "--format", "json").err)
 
