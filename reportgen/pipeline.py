@@ -30,40 +30,20 @@ FurtherFiles = Mapping[str, Callable[[Results], bytes]]
 Computed = tuple[Results, dict[str, bytes]]  # with the files that cannot be drawn from the results, by name
 
 
-@dataclass(frozen=True)
-class Workload:
-    """What is left to compute once the cache has given what it holds."""
-
-    pending: "list[Task[Any]]"
-    cached_count: int
-    data: "pd.DataFrame"  # to time the models on
-    jobs: int | None  # None on a cluster
-
-
-@dataclass(frozen=True)
-class RowWorkload:
-    """The rows that `explain` is about to explain."""
-
-    rows: int
-    method: str
-    seconds: Callable[[], float]  # on one core; it times the model, so only a listener that tells of it calls it
-    workers: int
-
-
 class Progress:
     """Hears how a command is going. This one says nothing."""
 
     def stage(self, text: str) -> None:
         pass
 
-    def started(self, workload: Workload) -> None:
-        pass
+    def started(self, pending: "list[Task[Any]]", cached: int, data: "pd.DataFrame", workers: int | None) -> None:
+        """The models may be timed on `data`. The workers are not known on a cluster."""
 
     def finished(self, task: "Task[Any]") -> None:
         pass
 
-    def started_rows(self, workload: RowWorkload) -> None:
-        pass
+    def started_rows(self, rows: int, method: str, timed: Callable[[], float], workers: int) -> None:
+        """`timed` calls the model, and gives the seconds that `explain` will take on one core."""
 
     def finished_rows(self, count: int) -> None:
         """`count` is all that are done so far."""
@@ -222,18 +202,14 @@ def _numbers(document: Document, options: Options, inputs: list[Input]) -> tuple
 
 
 def _run_tasks(planned: "Plan", options: Options, cache: Cache | None) -> None:
+    from joblib import effective_n_jobs
+
     from reportgen.engine.runner import restore, run
     from reportgen.planner.rows import naming_rows
 
     pending = restore(planned.tasks, cache)
-    options.progress.started(
-        Workload(
-            pending=pending,
-            cached_count=len(planned.tasks) - len(pending),
-            data=planned.study.table.frame,
-            jobs=None if options.scheduler else options.jobs,
-        )
-    )
+    workers = None if options.scheduler else effective_n_jobs(options.jobs)
+    options.progress.started(pending, len(planned.tasks) - len(pending), planned.study.table.frame, workers)
     with naming_rows(planned.study.table, planned.study.rows.files):
         run(pending, cache, options.jobs, options.scheduler, options.progress.finished)
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from reportgen.cli.terminal import remark, say
+from reportgen.cli.terminal import changes_text, file_size, plan_table, remark, say
 from reportgen.core.errors import InputError
 
 DIFFERS = 1  # the exit status
@@ -74,7 +74,7 @@ def build(
     from reportgen.schema.document import load
 
     document = load(spec)
-    with showing(quiet) as progress:
+    with showing(quiet=quiet) as progress:
         options = pipeline.Options(
             cache=not no_cache, no_code=no_code, jobs=jobs or 1, scheduler=scheduler, progress=progress
         )
@@ -117,7 +117,7 @@ def explain(
     from reportgen.schema.document import load
 
     document = load(spec)
-    with showing(quiet) as progress:
+    with showing(quiet=quiet) as progress:
         options = pipeline.Options(no_code=no_code, jobs=jobs or 1, scheduler=scheduler, progress=progress)
         request = Request(document, options, rows, model, warn=lambda text: remark(f"warning: {text}"))
         files = explain_to_file(request, out or Path("build", spec.stem, "explained.csv"))
@@ -129,7 +129,6 @@ def explain(
 def plan(spec: SpecFile, no_code: NoCode = False) -> None:
     """Validate a spec and list its tasks with their costs."""
     from reportgen import pipeline
-    from reportgen.cli.terminal import plan_table
     from reportgen.schema.document import load
 
     say(plan_table(pipeline.plan(load(spec), pipeline.Options(no_code=no_code))))
@@ -199,7 +198,6 @@ def diff(
     ] = False,
 ) -> None:
     """Say whether two reports are the same, and if not what changed."""
-    from reportgen.cli.terminal import changes_text
     from reportgen.review.diff import ReportPair, changes_in
     from reportgen.review.gate import kind_of_change
     from reportgen.schema import store
@@ -229,10 +227,10 @@ def verify(
     """Recompute a report and say whether it follows from these inputs."""
     from reportgen import pipeline
     from reportgen import verify as verification
-    from reportgen.cli.progress import showing_if_long
+    from reportgen.cli.progress import showing
     from reportgen.schema.document import load
 
-    with showing_if_long() as progress:
+    with showing(chatty=False) as progress:
         options = pipeline.Options(cache=False, no_code=no_code, jobs=jobs or 1, progress=progress)
         verdict = verification.verify(load(spec), report, options)
     say("\n".join(verdict.lines))
@@ -243,14 +241,15 @@ def verify(
 @app.command()
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Remove every entry.")] = False) -> None:
     """Show the cache's folder, size and bound, or clear it."""
-    from reportgen.cli.terminal import cache_text, file_size
     from reportgen.engine.cache import Cache
 
     store = Cache()
     if clear:
         removed = store.clear()
         say(f"Removed {file_size(sum(entry.size for entry in removed))} from the cache.")
-    say(cache_text(store))
+    entries = store.entries()
+    say(f"Folder:  {store.folder}\nEntries: {len(entries):,}")
+    say(f"Size:    {file_size(sum(entry.size for entry in entries))}\nBound:   {file_size(store.bound)}")
 
 
 @app.command()

@@ -12,7 +12,6 @@ from reportgen.core.numbers import counted, listing
 
 if TYPE_CHECKING:
     from reportgen.analyses.plan import Plan
-    from reportgen.engine.cache import Cache
     from reportgen.review.diff import Change
 
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -131,17 +130,6 @@ def file_size(size: float) -> str:
         if size >= unit_size:
             return f"{size / unit_size:,.1f} {unit}"
     return f"{size:.0f} B"
-
-
-def cache_text(cache: "Cache") -> str:
-    entries = cache.entries()
-    lines = [
-        f"Folder:  {cache.folder}",
-        f"Entries: {len(entries):,}",
-        f"Size:    {file_size(sum(entry.size for entry in entries))}",
-        f"Bound:   {file_size(cache.bound)}",
-    ]
-    return "\n".join(lines)
 
 
 def changes_text(kind: str, changes: "list[Change]", *, markdown: bool, everything: bool) -> str:

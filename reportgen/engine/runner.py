@@ -1,6 +1,4 @@
-"""The one runner: it spreads work over this process, several, or a Dask cluster, and estimates its time.
-
-The one runner: it applies a function to a stream of items here, in other processes, or on Dask.
+"""The one runner: it applies a function to a stream of items here, in other processes or on Dask, and times tasks.
 
 A build gives it batches of tasks, and takes their outcomes as they come. `explain` gives it chunks of rows, and takes
 their lines in order. Each model is held to one thread, since sums that are split over threads differ in their last

@@ -120,11 +120,11 @@ class Tasks:
 
 def _describe_array(values: Any) -> tuple[Any, ...]:
     dtype = values.dtype
-    holds_objects = not isinstance(dtype, np.dtype) or dtype.hasobject
-    digest = _sha256(repr(values.tolist()) if holds_objects else np.asarray(values).tobytes())
+    if isinstance(dtype, np.dtype) and not dtype.hasobject:
+        return dtype.str, values.shape, _sha256(np.asarray(values).tobytes())
     if isinstance(dtype, pd.CategoricalDtype):
         dtype = dtype.categories.tolist(), dtype.ordered  # its repr leaves out levels past the first few
-    return dtype, values.shape, digest
+    return dtype, values.shape, _sha256(repr(values.tolist()))
 
 
 def _sha256(content: str | bytes) -> str:

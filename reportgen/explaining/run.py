@@ -29,7 +29,6 @@ from reportgen.explaining.setup import Request, Setup, inputs_of, set_up
 from reportgen.methods.scale import MAX_LOG_ODDS
 from reportgen.methods.shapley.explainer import Explainer
 from reportgen.methods.shapley.rows import NO_REASON, ExplainedRows, principal_reasons
-from reportgen.pipeline import RowWorkload
 from reportgen.planner.explanations import cost_of
 from reportgen.planner.rows import naming_rows
 from reportgen.planner.study import Study
@@ -268,10 +267,8 @@ class _Run:
     def feed(self, encode: Callable[[pa.Table, bool], Any], consume: Callable[[Iterator[Any]], Consumed]) -> Consumed:
         """Gives `consume` the encoded lines of each chunk in turn. It may be called again, to start over."""
         setup = self.setup
-        workload = RowWorkload(
-            len(setup.rows.frame), setup.explainer.route.description, self._seconds, self.workers.count
-        )
-        self.request.options.progress.started_rows(workload)
+        progress, method = self.request.options.progress, setup.explainer.route.description
+        progress.started_rows(len(setup.rows.frame), method, self._seconds, self.workers.count)
         for warning in setup.warnings:
             self._warn(warning)
         try:

@@ -5,28 +5,27 @@ import threading
 import pytest
 
 from reportgen.cli import progress
-from reportgen.engine import runner as estimate
-from reportgen.engine import runner as running
+from reportgen.engine import runner
 
 
 @pytest.fixture
 def slow_model(monkeypatch):
     """Models seem to take 10 ms a row."""
-    monkeypatch.setattr(estimate, "seconds_per_row", lambda *_: 0.01)
+    monkeypatch.setattr(runner, "seconds_per_row", lambda *_: 0.01)
 
 
 def test_long_work_is_estimated_before_it_starts(loans, run, slow_model, monkeypatch):
     def interrupt(call):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(running, "_outcome", interrupt)
-    monkeypatch.setattr(estimate, "seconds_per_row", lambda *_: 10)
+    monkeypatch.setattr(runner, "outcome_json", interrupt)
+    monkeypatch.setattr(runner, "seconds_per_row", lambda *_: 10)
     ran = run("build", loans.spec(shapley={"method": "exact"}), "--format", "json")
     assert re.search(r"Estimated time: \d+ h \d+ min on one core\. The longest task takes .* model rows", ran.err)
 
 
 def test_a_log_hears_from_within_a_long_task(loans, run, slow_model, monkeypatch):
-    heard, outcome, remark = threading.Event(), running._outcome, progress.remark
+    heard, outcome, remark = threading.Event(), runner.outcome_json, progress.remark
 
     def listen(text):
         remark(text)
@@ -35,7 +34,7 @@ def test_a_log_hears_from_within_a_long_task(loans, run, slow_model, monkeypatch
 
     monkeypatch.setattr(progress, "_LONG_SECONDS", 0.05)
     monkeypatch.setattr(progress, "remark", listen)
-    monkeypatch.setattr(running, "_outcome", lambda call: heard.wait(10) and outcome(call))
+    monkeypatch.setattr(runner, "outcome_json", lambda call: heard.wait(10) and outcome(call))
     assert run("build", loans.spec(), "--format", "json").code == 0
     assert heard.is_set()
 
@@ -55,7 +54,7 @@ def test_short_work_gets_no_estimate(loans, run):
 
 def test_quiet_says_nothing_and_times_nothing(loans, run, monkeypatch):
     monkeypatch.setattr(progress, "_LONG_SECONDS", 0.01)
-    monkeypatch.setattr(estimate, "task_seconds", lambda *_, **__: pytest.fail("a model was timed"))
+    monkeypatch.setattr(runner, "task_seconds", lambda *_, **__: pytest.fail("a model was timed"))
     # Without a target, nothing warns that the model predicts it badly.
     spec = loans.spec(data={"path": "loans.csv", "id": "application"}, output=None)
     ran = run("build", spec, "--format", "json", "--quiet")
