@@ -206,8 +206,8 @@ def kind_of(values: pd.Series) -> Kind:
     if not pd.api.types.is_float_dtype(values):
         return "categorical"
     numbers = _floats(values)
-    known = numbers[~np.isnan(numbers)]
-    return "whole" if len(known) and (known == np.floor(known)).all() else "numeric"
+    has_fractions = any((part > np.floor(part)).any() for part in (numbers[:100], numbers))  # the start mostly tells
+    return "numeric" if has_fractions or np.isnan(numbers).all() else "whole"
 
 
 def levels_of(values: pd.Series) -> tuple[Any, ...]:
@@ -303,8 +303,8 @@ def _verbatim(texts: Texts, markers: list[str]) -> pd.Series:
 
 def _sample_as_written(raw: Texts, values: pd.Series) -> pd.Series:
     """Known cells from all over the column and, however rare, those with a leading zero, a plus or spaces."""
-    known = np.flatnonzero(values.notna())
-    rows = known[:: max(len(known) // _WRITTEN_ROWS, 1)]
+    known = np.flatnonzero(values.notna()) if values.hasnans else range(len(values))
+    rows = np.array(known[:: max(len(known) // _WRITTEN_ROWS, 1)], dtype=np.intp)  # a view would keep all of `known`
     if kind_of(values) != "numeric":
         # Zero, plus and space sort before 1, which spares most cells the pattern.
         distinct = raw.filter(pc.or_(pc.less(raw, "1"), pc.not_equal(raw, pc.utf8_rtrim_whitespace(raw)))).unique()

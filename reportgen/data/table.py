@@ -13,6 +13,7 @@ from reportgen.core.arrays import Floats, Ints
 from reportgen.schema.base import Assumption, Kind, Value
 from reportgen.stats.disclosure import LEAST_ROWS
 
+LONG_ROWS = 2**15  # from here on, a copy of a frame or a second pass over it is worth avoiding
 Special = Mapping[float, str]  # a column's special codes, such as −9, each with its label
 
 
@@ -246,7 +247,11 @@ def without_codes(rows: pd.DataFrame, special: Mapping[str, Special]) -> pd.Data
 
 def with_columns(rows: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     """These columns in this order; the frame itself if it has just those."""
-    return rows if rows.columns.tolist() == list(columns) else rows[list(columns)]
+    if rows.columns.tolist() == list(columns):
+        return rows
+    if len(rows) < LONG_ROWS:
+        return rows[list(columns)]
+    return pd.DataFrame({name: rows[name] for name in columns}, rows.index, copy=False)  # pandas 2 would copy them
 
 
 def consolidate(rows: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:

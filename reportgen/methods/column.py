@@ -98,7 +98,8 @@ class Column:
     @cached_property
     def known(self) -> pd.Series:
         """The cells that are neither missing nor a number's special code."""
-        return self.without_codes(self.data).dropna() if self.ordered else self.data.dropna()
+        cells = self.without_codes(self.data) if self.ordered else self.data
+        return cells.dropna() if self.missing else cells  # dropna would copy a full column too
 
     @cached_property
     def codes(self) -> list[Any]:
@@ -185,7 +186,8 @@ class Column:
             clock = self.data.dropna().dt.tz_localize(None)
             step = 1 / 86_400 if (clock != clock.dt.normalize()).any() else step
         elif self.kind == "numeric" and len(self.ascending):
-            low, high = np.quantile(np.unique(self.ascending), [0.25, 0.75])
+            is_new = np.append(True, self.ascending[1:] != self.ascending[:-1])
+            low, high = np.quantile(self.ascending[is_new], [0.25, 0.75])
             # An outlier must not coarsen the step, and the twelve digits that are printed must show it.
             span = min(self.ascending[-1] - self.ascending[0], 10 * (high - low)) or abs(low) or 1
             step = 10.0 ** (np.floor(np.log10(max(span, 1e-5 * abs(high)))) - 5)
@@ -256,15 +258,17 @@ class Column:
     @cached_property
     def _cumulative_weights(self) -> Floats:
         """At position k, the weight of the k lowest known values."""
-        if self.row_weights is None:
-            return np.arange(len(self.ascending) + 1.0)
+        assert self.row_weights is not None
         order = np.argsort(self.positions(self.data), kind="stable")[: len(self.ascending)]
         return np.concatenate([[0.0], self.row_weights[order].cumsum()])
+
+    def _weight_of_lowest(self, counts: Any) -> Floats:
+        return np.asarray(counts if self.row_weights is None else self._cumulative_weights[counts], dtype=np.float64)
 
     def _weights_between(self, edges: Floats, side: Literal["left", "right"]) -> Floats:
         """The weight below the first edge, between each two, and above the last."""
         cuts = [0, *np.searchsorted(self.ascending, edges, side), len(self.ascending)]
-        return np.diff(self._cumulative_weights[cuts])
+        return np.diff(self._weight_of_lowest(cuts))
 
     def share_at(self, value: Any) -> float:
         """Of all weight, at a level or a special code."""
@@ -305,7 +309,8 @@ class Column:
             return [None if pd.isna(value) else self.share_at(value) for value in values]
         points = numbers(values)
         below, up_to = self._weights_below_and_up_to(points)
-        shares = np.where(np.isnan(points), np.nan, (below + up_to) / (2 * self._cumulative_weights[-1] or np.nan))
+        total = float(self._weight_of_lowest(len(self.ascending)))
+        shares = np.where(np.isnan(points), np.nan, (below + up_to) / (2 * total or np.nan))
         for code in self.special:
             shares[points == code] = self.share_at(code)
         return [None if np.isnan(share) else float(share) for share in shares]
@@ -317,7 +322,7 @@ class Column:
 
     def _weights_below_and_up_to(self, points: Floats) -> tuple[Floats, Floats]:
         first, stop = np.searchsorted(self.ascending, points, "left"), np.searchsorted(self.ascending, points, "right")
-        return self._cumulative_weights[first], self._cumulative_weights[stop]
+        return self._weight_of_lowest(first), self._weight_of_lowest(stop)
 
 
 def ranks(ascending: Floats, points: Floats) -> Floats:

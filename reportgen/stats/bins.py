@@ -65,6 +65,8 @@ def one_spelling(values: Floats, scale: float = 0.0) -> Floats:
 
 def has_few_values(values: Floats) -> bool:
     """Whether a number takes so few values, and each so often, that they may well be codes."""
+    if len(np.unique(values[:: len(values) // 1_000 + 1])) > FEW_VALUES + 1:  # which spares a long column the sort
+        return False
     known = values[~np.isnan(values)]
     return len(np.unique(known)) <= min(FEW_VALUES, len(known) // _ROWS_PER_FEW_VALUE)
 
