@@ -225,7 +225,9 @@ def _cheap_explainer(context: Context, model: str, least_rows: int) -> tuple[Exp
             explainer = explanations.for_table(model, study.table.frame, reference, settings)
         except InputError:  # the budget does not cover the background, so this is not cheap
             continue
-        rows = int((seconds - explainer.setup_seconds) / explainer.seconds_a_row)
+        # The instances' explanations have paid for the summary of the reference.
+        is_prepared = explainer.sums and context.instances and explanations.settings.method == "auto"
+        rows = int((seconds - (0 if is_prepared else explainer.setup_seconds)) / explainer.seconds_a_row)
         if rows >= least_rows:
             return explainer, min(rows, _MOST_ROWS)
     return own_draws, least_rows

@@ -252,7 +252,8 @@ def _table(
         elif kind == "categorical":
             own = levels_of(values[name])
             levels[name] = tuple(dict.fromkeys([*known[name], *own])) if name in known else own
-    pa.default_memory_pool().release_unused()
+    for _ in range(2):  # the first call only gathers the pages that held the file's texts
+        pa.default_memory_pool().release_unused()
     frame = pd.DataFrame(values, copy=False)
     roles: dict[str, Any] = {role: getattr(data, role) for role in _ROLES if getattr(data, role) in values}
     return Table(

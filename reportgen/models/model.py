@@ -13,6 +13,7 @@ from decimal import Decimal
 from numbers import Real
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, Literal, TextIO, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,11 @@ from reportgen.schema.spec import ModelSpec
 _lock = threading.Lock()
 _quiet_threads: list[int] = []
 _undo = ExitStack()
+
+TABLE_PART_ROWS = 25_000
+_CELLS_A_CALL = 2_000_000
+# By model and first row: a part of a table, and its predictions.
+_table_parts: "WeakKeyDictionary[Model, dict[int, tuple[Any, Any]]]" = WeakKeyDictionary()
 
 T = TypeVar("T")
 FAILURES = (Exception, SystemExit)  # a model that calls sys.exit has failed too
@@ -105,6 +111,20 @@ class Model:
             values[~unscored] = self.predict(rows[~unscored])
             return values
         return guarded(self.name, self._predict, with_columns(rows, self.columns))
+
+    def predict_table(self, rows: pd.DataFrame) -> Floats:
+        """For a stretch of a table that stays in memory. A long one is predicted once, however many tasks ask."""
+        known, predictions = _table_parts.setdefault(self, {}), []
+        step = max(1_000, _CELLS_A_CALL // len(self.columns))
+        for start in range(0, len(rows), TABLE_PART_ROWS):
+            part = rows.iloc[start : start + TABLE_PART_ROWS]
+            earlier, values = known.get(part.index[0], (None, None))
+            if earlier is None or not all(earlier[name].equals(part[name]) for name in self.columns):
+                values = np.concatenate([self.predict(part.iloc[at : at + step]) for at in range(0, len(part), step)])
+            if len(part) == TABLE_PART_ROWS:
+                known[part.index[0]] = part, values
+            predictions.append(values)
+        return np.concatenate(predictions)
 
     def try_predict(self, rows: pd.DataFrame) -> Floats | None:
         """Rows × outputs, or None if it fails on any. Quicker than catching `predict`'s error, which seeks the row."""

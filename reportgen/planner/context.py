@@ -158,7 +158,7 @@ class RowPredictions(Record):
 def predict_possible(model: Model, rows: pd.DataFrame) -> RowPredictions:
     """A row that the model cannot take is a fault only if a report explains it, or explains another against it."""
     try:
-        return RowPredictions(values=predict_all(model, rows))
+        return RowPredictions(values=model.predict_table(rows))
     except ModelError:
         values = np.full((len(rows), len(model.outputs)), np.nan)
     # Missing values are the usual cause. Any other is found by halving.

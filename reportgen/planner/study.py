@@ -156,7 +156,7 @@ class Study:
     def predictions(self, name: str) -> Floats:
         """The model's predictions for all the data, rows × outputs. They are computed once."""
         if name not in self._predictions:
-            self._predictions[name] = predict_all(self.models[name], self.table.frame)
+            self._predictions[name] = self.models[name].predict_table(self.table.frame)
         return self._predictions[name]
 
     def predictions_for(self, name: str, rows: Selected) -> Floats:

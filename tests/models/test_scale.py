@@ -3,6 +3,7 @@
 import catboost
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -157,3 +158,18 @@ def test_a_later_prediction_that_is_too_large_names_its_row(loans, load):
     assert model.predict(loans.assign(age=230)).max() == np.exp(230)
     with pytest.raises(ModelError, match=r"too large to explain.*age = 231"):
         model.predict(loans.assign(age=231))
+
+
+def test_a_long_table_is_predicted_once_unless_its_rows_change(load):
+    sizes = []
+
+    def double(rows):
+        sizes.append(len(rows))
+        return 2 * rows["x"]
+
+    frame = pd.DataFrame({"x": np.arange(60_000.0)})
+    model = load(double, data=frame, target=None)
+    sizes.clear()
+    for rows in (frame, frame[25_000:50_000], frame[:25_000] + 1):
+        assert np.array_equal(model.predict_table(rows), 2 * rows)
+    assert sum(sizes) == 60_000 + 25_000

@@ -12,15 +12,14 @@ import pandas as pd
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale, rounding_on_scale, saturation_error
 from reportgen.methods.shapley.effort import Settings
-from reportgen.methods.shapley.game import Players, batch_rows, in_batches
+from reportgen.methods.shapley.game import Players, batch_rows
 from reportgen.methods.shapley.margins import MeanGames, SummaryCost
 from reportgen.methods.shapley.shortcuts import MarginShortcut, ModelWithShortcut
-from reportgen.models.model import Model, quiet
+from reportgen.models.model import TABLE_PART_ROWS, Model, quiet
 from reportgen.stats.means import row_shares
 
 _BLOCK_ROWS = 16_384
 _MAX_STEPS = 8
-_MIN_STEP_ROWS = 2 * _BLOCK_ROWS
 _MAX_SETUP_SECONDS = 120
 
 
@@ -71,7 +70,7 @@ class Sums:
     def steps(self, rows: pd.DataFrame, weights: Floats | None) -> list[Callable[[], ReferenceSummary]]:
         """The parts follow from the number of rows alone, so the sums round alike wherever they are run."""
         shares = row_shares(len(rows), weights)
-        size = max(_MIN_STEP_ROWS, ceil(len(rows) / _MAX_STEPS))
+        size = TABLE_PART_ROWS * ceil(len(rows) / TABLE_PART_ROWS / _MAX_STEPS)
         return [
             partial(self.summarise, rows.iloc[start : start + size], shares[start : start + size])
             for start in range(0, len(rows), size)
@@ -80,7 +79,7 @@ class Sums:
     def summarise(self, rows: pd.DataFrame, shares: Floats, responses: Floats | None = None) -> ReferenceSummary:
         """`responses` are the model's predictions for the rows, where the caller already has them."""
         if responses is None:
-            responses = in_batches(self.model.predict, rows)
+            responses = self.model.predict_table(rows)
         blocks = self._blocks(rows)
         return self.combine(
             self._summarise_block(rows.iloc[block], shares[block], responses[block]) for block in blocks

@@ -95,7 +95,7 @@ def test_parts_and_blocks_change_nothing(estimator, monkeypatch):
     reference, players = TableReference.of(rows, WEIGHTS), singles(rows)
     at_once = explainer_for(subject, reference, players).explain_table(rows, "prediction").values
     monkeypatch.setattr(sums, "_BLOCK_ROWS", 50)
-    monkeypatch.setattr(sums, "_MIN_STEP_ROWS", 90)
+    monkeypatch.setattr(sums, "TABLE_PART_ROWS", 90)
     monkeypatch.setattr(patterns, "_MAX_WRITTEN", 500)
 
     def elsewhere(steps):
