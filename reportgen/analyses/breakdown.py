@@ -38,6 +38,11 @@ from reportgen.stats.metrics import METRICS, Scored
 _ROC_POINTS = 40
 _OTHER_ODDS = np.array([1 / 4, 1 / 2, 2, 4])  # of an adverse outcome, as multiples of those at the real cutoff
 _MOST_DISPERSION = 1.5  # up to this, whole numbers are taken for Poisson counts
+# Rows that all have one outcome can be neither ranked nor held to a rate, but each is still hit or missed.
+_FOR_EQUAL_OUTCOMES = (
+    *("accuracy", "precision", "recall", "specificity", "brier", "log-loss"),
+    *("rmse", "mae", "poisson-deviance", "pinball-loss", "expectile-loss", "coverage"),
+)
 
 
 def metric_records(statistics: Mapping[str, Statistic], among: int = 0, **place: Any) -> Iterator[Metric]:
@@ -51,16 +56,17 @@ def metric_records(statistics: Mapping[str, Statistic], among: int = 0, **place:
 def by_segment(
     evaluation: Evaluation, model: str, sample: str | None, segments: Segments
 ) -> tuple[list[Segment], list[Metric]]:
-    """Every segment, with any obstacle to measuring it, and the metrics of those that have none."""
+    """Every segment, with any obstacle to measuring it, and the metrics that its rows allow."""
     entry, listed = evaluation.samples[sample].models[model], []
     for name, positions in segments.items():
         truth = entry.scored.truth[positions[entry.measured[positions]]]
         obstacle = _obstacle(truth, has_classes=bool(entry.scored.form.classes))
         listed.append(Segment(model=model, sample=sample, segment=name, rows=len(truth), obstacle=obstacle))
-    measured = [segment for segment in listed if not segment.obstacle]
+    measured = [segment for segment in listed if segment.rows >= LEAST_GROUP]
     records: list[Metric] = []
     for segment in measured:
-        statistics = evaluation.metrics(model, sample, segments[segment.segment])
+        names = _FOR_EQUAL_OUTCOMES if segment.obstacle else None
+        statistics = evaluation.metrics(model, sample, segments[segment.segment], names)
         records += metric_records(statistics, len(measured), **segment.model_dump(exclude={"obstacle"}))
     return listed, records
 

@@ -133,7 +133,7 @@ def _segments_table(result: PerformanceResult, names: list[str], say: Phrasing) 
         whole = result.metrics_of(*place)
         badness = {metric.segment: shortfall(metric, say) for metric in result.in_segments(*place, lead)}
         for segment in sorted(result.segments_of(*place), key=lambda each: -badness.get(each.segment, -math.inf)):
-            if segment.obstacle:
+            if not result.metrics_of(*place, segment.segment):
                 why = Cell(f"No figures: {obstacle_text(segment)}", role="remark", span=len(heading.cells) - 2)
                 rows.append(Row(segment.segment, numeric(f"{segment.rows:,}"), why))
             else:

@@ -103,8 +103,8 @@ class Outline:
 
     def searches_sentence(self) -> str:
         ran = sum(obstacle is None for obstacle in self.searches.values())
-        unmade = f", and {len(self.searches) - ran} more could not be" if ran < len(self.searches) else ""
-        return f"Nothing was found. {counted(ran, 'kind')} of flaw {'was' if ran == 1 else 'were'} looked for{unmade}."
+        unmade = f" {len(self.searches) - ran} more could not be looked for." if ran < len(self.searches) else ""
+        return f"Of {counted(ran, 'kind')} of flaw that could be looked for, none was found.{unmade}"
 
     def cite(self, anchor: str, *, paged: bool = False) -> Link:
         """A link that reads "Figure 3" or "Section 2.1" once the document has numbered its parts."""

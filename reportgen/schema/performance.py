@@ -78,7 +78,7 @@ class Segment(Record):
     rows: int
     """Those on which the model is measured."""
     obstacle: Obstacle | None
-    """Why it has no metrics."""
+    """Why it has no metrics, or with equal outcomes only those that count its errors."""
 
 
 class GradeTest(Record):

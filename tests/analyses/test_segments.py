@@ -127,10 +127,20 @@ def test_segments_without_figures_say_why():
         (40, "one class"),
         (48, None),
     ]
-    assert not section(report).metrics_of("m", None, "safe")
+    assert set(section(report).metrics_of("m", None, "safe")).isdisjoint(["auc", "recall", "actual-over-expected"])
     assert report.results.checks[0].status == "passed"
     assert "safe (only one class)" in report.results.checks[0].message
     assert "solo" not in report.to_html()
+
+
+def test_a_segment_of_one_class_is_judged_by_the_metrics_that_it_has():
+    data = table()
+    data.loc[:39, ["region", "bad", "pd"]] = "missed", 1, 0.01
+    report = audit(data, checks=[{"check": "performance", "metric": "recall", "min": 0.1, "by": "region"}])
+    recall = section(report).metrics_of("m", None, "missed")["recall"]
+    assert (recall.value, recall.high) == (0, pytest.approx(1.96**2 / (40 + 1.96**2), abs=0.01))  # Wilson's bound
+    assert (report.checks[0].status, report.checks[0].value.endswith("in missed")) == ("failed", True)
+    assert "No figures" not in report.to_html()
 
 
 def test_a_check_that_can_judge_no_segment_is_not_run():
