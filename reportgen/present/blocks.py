@@ -21,6 +21,7 @@ Entry = TypeVar("Entry")
 CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # Raw HTML stays text, and an image would be a request that leaves the page.
 MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
+_LONGEST_UNBROKEN = 14  # letters
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,12 @@ class Cell:
     span: int = 1  # in columns
     colour: str = ""  # of the background
     hint: str = ""  # shows when the pointer rests on it, and unfolds under the table
+
+    @property
+    def has_short_words(self) -> bool:
+        """Whether it holds words, and none so long that it might have to break to spare its column."""
+        longest = max(map(len, plain([self.text, " ", self.note]).split(" ")))
+        return "number" not in self.role and 0 < longest <= _LONGEST_UNBROKEN
 
 
 class Row:
