@@ -1,5 +1,6 @@
 """Whether every row's prediction moves one way with a feature, and the worst move where it does not."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -7,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from reportgen.core.arrays import Bools, Floats, Ints, Packed
-from reportgen.core.errors import InputError, Problems
+from reportgen.core.errors import InputError, ModelError, Problems
 from reportgen.data.table import json_value, stack
 from reportgen.engine.tasks import Cost, Deferred, Task
 from reportgen.methods.column import Column
-from reportgen.methods.profiles import grid_on_scale, predict_grids
+from reportgen.methods.profiles import grid_on_scale, predict_grids, what_if
 from reportgen.methods.scale import Scale, on_scale
 from reportgen.models.model import Model
 from reportgen.planner.context import Addition, Context, predict_possible
@@ -72,15 +73,15 @@ def _plan_monotonicity(context: Context, name: str, check: CheckMonotone) -> Def
     rows = stack([*(instance.frame for instance in instances), frame.iloc[positions][study.features]])
     context.plausibility.plan_rule(feature)
 
-    def plan(rows: pd.DataFrame, grid: pd.Series) -> tuple[Task[Sweep], pd.Series]:
-        call = partial(sweep, model, rows, grid, _places(column, rows[feature], grid), rule)
+    def plan(rows: pd.DataFrame, grid: pd.Series, stand_ins: Ints) -> tuple[Task[Sweep], pd.Series]:
+        call = partial(sweep, model, rows, grid, stand_ins, _places(column, rows[feature], grid), rule)
         about = f"{name}, {feature}, {len(rows):,} rows at {len(grid):,} values"
-        cost = Cost("grid", len(rows) * (len(grid) + 1))
+        cost = Cost("grid", len(rows) * (len(np.unique(stand_ins)) + 1))
         return context.tasks.add("monotone", about, cost, call, models=[model]), grid
 
-    sweeps = [plan(rows, grid)]
+    sweeps = [plan(rows, grid, _stand_ins(context, name, rows.iloc[:1], feature, grid))]
     if len(fine_grid) > len(grid):
-        sweeps.append(plan(rows.iloc[:_FINE_ROWS], fine_grid))
+        sweeps.append(plan(rows.iloc[:_FINE_ROWS], fine_grid, np.arange(len(fine_grid))))
 
     def worst_of(swept: Sweep, grid: pd.Series) -> Violation:
         kept = swept.violating[: len(swept.responses)]
@@ -153,6 +154,17 @@ def _grids(context: Context, column: Column) -> tuple[pd.Series, pd.Series]:
     return grid, column.grid([*grid, *between, *spread(_FINE_POINTS)])
 
 
+def _stand_ins(context: Context, model: str, row: pd.DataFrame, feature: str, grid: pd.Series) -> Ints:
+    """For each point, the first that has the same prediction in every row, as trees have between two thresholds."""
+    shortcut = context.probes[model].subject.margin_shortcut
+    trees = getattr(shortcut and shortcut.margins, "trees", None)
+    # Where a derived column crosses a threshold depends on the rest of the row.
+    if shortcut and trees and not context.study.spec.derived:
+        with suppress(ModelError):  # a row that the model refuses is for the sweep to count
+            return np.asarray(trees.first_alike(shortcut.stages.features(what_if(row, {feature: grid}))))
+    return np.arange(len(grid))
+
+
 def _rare_rows_first(context: Context, feature: str, size: int) -> Ints:
     """Up to `size` rows. The first half go round the other features' levels and bins, so that rare ones are in it."""
     frame = context.checked.frame
@@ -194,7 +206,9 @@ class Sweep(Record):
     on_scale: Packed
 
 
-def sweep(model: Model, rows: pd.DataFrame, grid: pd.Series, places: Floats, rule: MonotoneRule) -> Sweep:
+def sweep(
+    model: Model, rows: pd.DataFrame, grid: pd.Series, stand_ins: Ints, places: Floats, rule: MonotoneRule
+) -> Sweep:
     """Predicts for every row along the grid, and finds the rows whose curves move the wrong way."""
     output, grids = model.outputs.index(rule.output), {rule.feature: grid}
     own = predict_possible(model, rows).values[:, output]
@@ -202,7 +216,8 @@ def sweep(model: Model, rows: pd.DataFrame, grid: pd.Series, places: Floats, rul
     if not len(taken):
         return Sweep(tried=0, violating=[], responses=np.empty(0), on_scale=np.empty(0))
     rows, own = rows.iloc[taken], own[taken]
-    along = predict_grids(model, rows, grids)[rule.feature][:, :, output]
+    points, inverse = np.unique(stand_ins, return_inverse=True)
+    along = predict_grids(model, rows, {rule.feature: grid.iloc[points]})[rule.feature][:, inverse, output]
     own_on_scale = on_scale(own, rule.scale, model_name=model.name, row_at=lambda row: rows.iloc[[row]])
     responses = np.column_stack([along, own])
     curves = np.column_stack([grid_on_scale(along, rule.scale, model, rows, grids), own_on_scale])

@@ -135,6 +135,17 @@ class TreeEnsemble:
     used: Ints  # the features that some split reads
     encode: Encode
 
+    def first_alike(self, features: Matrix) -> Ints:
+        """For each row, the position of the first that every split sends the same way."""
+        columns, splits = self.encode(features, self.used), self.nodes[self.nodes["left"] >= 0]
+        sides = np.zeros((1 + len(columns), columns.shape[1]))
+        for position in np.flatnonzero((columns != columns[:, :1]).any(axis=1)):
+            own, values = splits[splits["column"] == position], columns[position]
+            stretches = values if own["levels"].any() else np.searchsorted(np.sort(own["threshold"]), values)
+            sides[position] = np.where(np.isnan(values), -np.inf, stretches)
+        _, firsts, groups = np.unique(sides, axis=1, return_index=True, return_inverse=True)
+        return firsts[groups.ravel()]
+
 
 @dataclass(frozen=True)
 class InverseLink:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMRegressor
 from support import build, independent
 
 import reportgen
@@ -99,3 +100,13 @@ def test_the_worst_case_is_a_plausible_one_and_goes_by_its_id():
     assert (worst.size, worst.plausible, worst.id) == (1, True, f"L-{worst.row}")
     assert f"at plausible values is L-{worst.row}," in report.checks[0].message
     assert "only at values that are implausible" in checked(cliff, data).checks[0].message
+
+
+@pytest.mark.parametrize("categorical", [[], ["a"]], ids=["thresholds", "codes"])
+def test_trees_are_called_once_between_thresholds_and_give_what_every_point_does(categorical):
+    data = independent(600).round({"a": 0 if categorical else 2})
+    trees = LGBMRegressor(n_estimators=10, min_data_per_group=5, verbose=-1)
+    trees.fit(data, data.a + np.sin(2 * data.a) * data.b, categorical_feature=categorical)
+    (read,), (opaque,) = (checked(model, data).monotonicity for model in (trees, lambda rows: trees.predict(rows)))
+    assert read.violating_rows == opaque.violating_rows > 0
+    assert (read.worst.size, read.worst.curve) == (opaque.worst.size, opaque.worst.curve)
