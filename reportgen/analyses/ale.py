@@ -49,7 +49,7 @@ def default_ale(context: Context) -> CompareAle | None:
     study, plausibility = context.study, context.plausibility
     if len(study.features) > _MOST_DEFAULT_FEATURES or len(plausibility.sample) < _LEAST_ROWS:
         return None
-    strengths = np.array(association.strengths(plausibility.model.frame, plausibility.kinds).matrix)
+    strengths = association.strengths(plausibility.model.frame, plausibility.kinds)
     player_of = {name: player for player, members in study.players.items() for name in members}
     pairs = [(study.features[first], study.features[second]) for first, second in np.argwhere(strengths >= CORRELATED)]
     correlated = {first for first, second in pairs if player_of[first] != player_of[second]}

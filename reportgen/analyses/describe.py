@@ -16,7 +16,7 @@ from reportgen.methods import association
 from reportgen.methods.column import Column
 from reportgen.methods.plausibility import realism
 from reportgen.methods.plausibility.model import MIN_ROWS
-from reportgen.methods.profiles import Grids, Shapes, profile_shapes, strongest_partner
+from reportgen.methods.profiles import Grids, profile_shapes, strongest_partner
 from reportgen.methods.scale import CLIP, interaction_scale
 from reportgen.models.model import Model
 from reportgen.planner.context import Addition, Context
@@ -38,6 +38,7 @@ from reportgen.schema.records import (
     Output,
     Realism,
     RecordedScore,
+    Shape,
     SpecialCode,
     varied_shapes,
 )
@@ -288,7 +289,7 @@ def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[M
         repeat_gap=probe.repeat_difference,
         spreads=probe.spreads,
         shape_scale=shape_scale if shape_scale != study.spec.output.scale else None,
-        shapes=shapes.result().shapes if shapes else [],
+        shapes=shapes.result() if shapes else [],
         column=model.column,
         ranking=model.ranking,
         own_scale=kind_of(model) if study.has_own_scale(model.name) else None,
@@ -330,14 +331,14 @@ def _unseen_levels(context: Context, model: Model) -> dict[str, list[str]]:
     return unseen
 
 
-def _plan_shapes(context: Context, model: Model) -> Task[Shapes]:
+def _plan_shapes(context: Context, model: Model) -> Task[list[Shape]]:
     call = shapes_call(context, model, with_partner=True)
     sample, grids = call.keywords["sample"], call.keywords["grids"]
     cost = Cost("grid", len(sample.frame) * sum(len(grid) for grid in grids.values()))
     return context.tasks.add("shapes", model.name, cost, call, models=[model])
 
 
-def shapes_call(context: Context, model: Model, *, with_partner: bool) -> partial[Shapes]:
+def shapes_call(context: Context, model: Model, *, with_partner: bool) -> partial[list[Shape]]:
     """A call that measures how much the shapes of the model's profiles vary over a few rows."""
     study = context.study
     grids = {name: _typical_values(context, name) for name in study.profiled if name in model.columns}
@@ -363,15 +364,15 @@ def _typical_values(context: Context, feature: str) -> pd.Series:
 
 def measure_shapes(
     model: Model, *, sample: RowSample, grids: Grids, scale: LinkScale, outputs: list[str], with_partner: bool
-) -> Shapes:
+) -> list[Shape]:
     """Only the shape that the `interaction` caveat will tell of gets a partner, as each costs as much as the rest."""
-    shapes = [shape for shape in profile_shapes(model, sample, grids, scale).shapes if shape.output in outputs]
+    shapes = [shape for shape in profile_shapes(model, sample, grids, scale) if shape.output in outputs]
     varied = varied_shapes(shapes)
     if with_partner and varied:
         first = varied[0]
         partner = strongest_partner(model, sample, first.feature, grids[first.feature], first.output, scale)
         shapes[shapes.index(first)] = first.revised(partner=partner)
-    return Shapes(shapes=shapes)
+    return shapes
 
 
 def plan_associations(context: Context) -> Addition | None:
@@ -382,7 +383,7 @@ def plan_associations(context: Context) -> Addition | None:
     task = context.tasks.add("association", "every pair of features", Cost("rank correlations", seconds=0.05), call)
 
     def add(results: Results) -> Results:
-        strengths = np.array(task.result().matrix)
+        strengths = task.result()
         evidence = _evidence(context, results.profiles, strengths)
         return results.revised(associations=_strong_pairs(kinds, strengths), evidence=evidence)
 

@@ -211,7 +211,7 @@ def measure_stability(
         binning = levels = stability.level_bins(earlier, later, weights)
         histograms = _level_histograms(levels, special)
         binned, common = levels.binned(*levels.whole), len(levels.common)
-        measurable = all(own[common:-1].sum() <= own[:common].sum() for own in (binned.earlier, binned.later))
+        measurable = all(own[common:-1].sum() <= own[:common].sum() for own in binned)
 
     whole = binning.psi()
     measurable = measurable or whole.low >= LARGE_PSI  # rare levels cannot show calm, but can show a shift
@@ -254,7 +254,7 @@ def _level_histograms(levels: stability.LevelBinning, special: Special) -> Histo
 
     return Histograms(
         levels=names + lacking,
-        earlier=drawn(binned.earlier, at_lacking[0]),
-        later=drawn(binned.later, at_lacking[1]),
-        missing=(binned.earlier[-1], binned.later[-1]),
+        earlier=drawn(binned[0], at_lacking[0]),
+        later=drawn(binned[1], at_lacking[1]),
+        missing=(binned[0, -1], binned[1, -1]),
     )

@@ -14,7 +14,7 @@ from reportgen.data.table import column_like, json_value
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods import surrogate
 from reportgen.methods.column import Column, group_rows, numbers
-from reportgen.methods.profiles import responses
+from reportgen.methods.profiles import predict_grids
 from reportgen.methods.scale import on_scale
 from reportgen.planner.context import Context, plan_comparison
 from reportgen.planner.instances import Instance
@@ -137,7 +137,7 @@ def _plan_relativities(
             "relativities",
             f"{name}, {instance.name}",
             Cost("grid", sum(len(grid) for grid in grids.values())),
-            partial(responses, study.models[name], instance.frame, grids),
+            partial(predict_grids, study.models[name], instance.frame, grids),
             models=[study.models[name]],
         )
         for name in models
@@ -146,7 +146,7 @@ def _plan_relativities(
     def table(feature: str) -> list[Relativity]:
         grid, logs = grids[feature], {}
         for name, task in tasks.items():
-            raw = np.array(task.result().by_feature[feature])[0, :, study.models[name].outputs.index(instance.output)]
+            raw = task.result()[feature][0, :, study.models[name].outputs.index(instance.output)]
             logs[name] = on_scale(raw, "log", model_name=name)
         bands = _model_bands(columns[feature], grid, logs[models[0]]) or usual_bands[feature]
         values = column_like(columns[feature].data, [band.value for band in bands])

@@ -101,7 +101,7 @@ def default_pairs(context: Context) -> ComparePairs | None:
     job = _job(context, entry, model.name, model.outputs[0])
     if job.is_linear or _obstacle(context, job) or _route(job) is None:
         return None
-    return entry if varied_shapes(shapes_call(context, model, with_partner=False)().shapes) else None
+    return entry if varied_shapes(shapes_call(context, model, with_partner=False)()) else None
 
 
 def _plan_section(

@@ -95,7 +95,7 @@ def _plan_mean_curves(
 
     return lambda: [
         mean_curve(feature, name, curves)
-        for feature, by_group in task.result().by_feature.items()
+        for feature, by_group in task.result().items()
         for name, curves in zip(groups, by_group, strict=True)
     ]
 

@@ -11,7 +11,7 @@ from reportgen.core.errors import InputError, Key
 from reportgen.data.table import json_value, label
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods.column import position_of
-from reportgen.methods.profiles import grid_on_scale, responses, what_if
+from reportgen.methods.profiles import grid_on_scale, predict_grids, what_if
 from reportgen.methods.scale import interaction_scale, is_saturated, on_link
 from reportgen.planner.context import Context, plan_comparison
 from reportgen.planner.instances import Instance
@@ -43,12 +43,12 @@ def _plan_surface(context: Context, name: str, instance: Instance, features: lis
     along_query = context.plausibility.ask(what_if(instance.full_row, {across: across_grid}), [along])
     across_query = context.plausibility.ask(what_if(instance.full_row, {along: along_grid}), [across])
     rows, cost = along_query.rows[study.features], Cost("grid", len(along_grid) * len(across_grid))
-    call = partial(responses, model, rows, {along: along_grid})
+    call = partial(predict_grids, model, rows, {along: along_grid})
     task = context.tasks.add("interaction", f"{name}, {instance.name}, {along} by {across}", cost, call, models=[model])
 
     def finish() -> InteractionResult:
         # Rows go across and columns along.
-        raw = np.array(task.result().by_feature[along])[:, :, model.outputs.index(instance.output)]
+        raw = task.result()[along][:, :, model.outputs.index(instance.output)]
         scale = study.spec.output.scale
         values = grid_on_scale(raw, scale, model, rows, {along: along_grid})
         link_scale, link_share = interaction_scale(model, scale), None

@@ -208,10 +208,7 @@ def diff(
     row_files = old.parent / PREDICTIONS_FILE, new.parent / PREDICTIONS_FILE
     pair = ReportPair(store.read(old), store.read(new), tolerance, row_files=row_files)
     changes = changes_in(pair)
-    say(
-        changes_text(kind_of_change(pair, changes), changes, markdown=markdown, everything=everything),
-        markdown=markdown,
-    )
+    say(changes_text(kind_of_change(pair, changes), changes, markdown=markdown, everything=everything))
     if any(change.counts for change in changes):
         raise typer.Exit(DIFFERS)
 

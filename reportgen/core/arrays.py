@@ -1,7 +1,6 @@
 """Names for the array types in signatures."""
 
 import base64
-import io
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,16 +12,17 @@ Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 
 
-def _pack(array: NDArray[Any]) -> str:
+def _pack(array: NDArray[Any]) -> tuple[str, tuple[int, ...], str]:
     if array.dtype.kind == "i" and array.size and array.min() >= 0:
         array = array.astype(np.min_scalar_type(array.max()))
-    file = io.BytesIO()
-    np.save(file, array)
-    return base64.b64encode(file.getvalue()).decode()
+    return array.dtype.str, array.shape, base64.b64encode(array.tobytes()).decode()
 
 
 def _unpack(value: Any) -> Any:
-    return np.load(io.BytesIO(base64.b64decode(value)), allow_pickle=False) if isinstance(value, str) else value
+    if isinstance(value, np.ndarray):
+        return value
+    dtype, shape, content = value
+    return np.frombuffer(bytearray(base64.b64decode(content)), dtype).reshape(shape)
 
 
 # An array as a field of a task's outcome, which must pass through JSON.

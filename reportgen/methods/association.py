@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints, Packed
 from reportgen.methods.column import numbers
 from reportgen.schema.base import Estimate, Kind, Record, is_ordered
 from reportgen.stats.bins import FEW_VALUES, codes_of, has_few_values, quantile_cuts
@@ -21,10 +21,6 @@ _ROWS_PER_BIN = 15  # of the smaller group
 _MOST_BINS = 10
 
 
-class Strengths(Record):
-    matrix: list[list[float]]
-
-
 def measure_name(first: Kind, second: Kind) -> str:
     if is_ordered(first) and is_ordered(second):
         return "rank correlation"
@@ -33,7 +29,7 @@ def measure_name(first: Kind, second: Kind) -> str:
     return "Cramér’s V"
 
 
-def strengths(sample: pd.DataFrame, kinds: Mapping[str, Kind]) -> Strengths:
+def strengths(sample: pd.DataFrame, kinds: Mapping[str, Kind]) -> Packed:
     """Features × features: Spearman's correlation, Cramér's V or the correlation ratio, less what chance gives.
 
     A pair is measured on the rows where its numbers are known. Free text has 0 with every other feature.
@@ -47,13 +43,15 @@ def strengths(sample: pd.DataFrame, kinds: Mapping[str, Kind]) -> Strengths:
     values = {position: numbers(sample.iloc[:, position]) for position in ordered}
     ranked = pd.DataFrame(values, index=sample.index).rank()
     squared = np.zeros((sample.shape[1], sample.shape[1]))
-    squared[np.ix_(ordered, ordered)] = _rank_correlations(ranked)
+    known = ranked.notna().to_numpy(dtype=np.float64)
+    correlations = np.nan_to_num(ranked.corr().to_numpy())
+    squared[np.ix_(ordered, ordered)] = _beyond_chance(correlations**2, 1, 1, known.T @ known)
     for position, levels in codes.items():
         squared[position, ordered] = _correlation_ratios(levels, ranked.to_numpy(dtype=np.float64))
     for first, second in combinations(codes, 2):
         squared[first, second] = _cramers_v(codes[first], codes[second])
     np.fill_diagonal(squared, 0)
-    return Strengths(matrix=np.sqrt(np.clip(np.maximum(squared, squared.T), 0, 1)).round(6).tolist())
+    return np.asarray(np.sqrt(np.clip(np.maximum(squared, squared.T), 0, 1)).round(6))
 
 
 def _level_codes(cells: pd.Series) -> Ints:
@@ -66,12 +64,6 @@ def _level_codes(cells: pd.Series) -> Ints:
     is_lone = np.bincount(codes)[codes] == 1
     pooled: Ints = pd.factorize(np.where(is_lone | (is_lone.mean() > 0.5), -1, codes))[0]
     return pooled
-
-
-def _rank_correlations(ranked: pd.DataFrame) -> Floats:
-    """From ranks of rows × numbers, the squared correlations of numbers × numbers."""
-    known = ranked.notna().to_numpy(dtype=np.float64)
-    return _beyond_chance(np.nan_to_num(ranked.corr().to_numpy()) ** 2, 1, 1, known.T @ known)
 
 
 def _correlation_ratios(levels: Ints, ranked: Floats) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reportgen.core.arrays import Floats, Ints
+from reportgen.core.arrays import Floats, Ints, Packed
 from reportgen.data.table import is_numpy_numeric, stack, take_cells, with_column
 from reportgen.methods.scale import Scale, is_saturated, on_link, on_scale
 from reportgen.methods.shapley.game import batch_rows, in_batches
@@ -69,7 +69,7 @@ def _varied(own: pd.Series, sources: Ints, grid: pd.Series, stretch: slice) -> A
     return take_cells(stack([own.to_frame("value"), grid.to_frame("value")])["value"], positions)
 
 
-def predict_grids(model: Model, rows: pd.DataFrame, grids: Grids) -> dict[str, Floats]:
+def predict_grids(model: Model, rows: pd.DataFrame, grids: Grids) -> dict[str, Packed]:
     """By feature: rows × points × outputs. Calls are few and large, and bounded in memory."""
     parts: dict[str, list[Floats]] = {feature: [] for feature in grids}
     for some_rows, some_grids in _batches(rows, grids):
@@ -97,18 +97,6 @@ def _batches(rows: pd.DataFrame, grids: Grids) -> Iterator[tuple[pd.DataFrame, G
             yield some_rows, batch
 
 
-class Responses(Record):
-    """Predictions on the model's own scale: by feature, rows × points × outputs."""
-
-    by_feature: dict[str, list[list[list[float]]]]
-
-
-def responses(model: Model, rows: pd.DataFrame, grids: Grids) -> Responses:
-    """`predict_grids` as a task's outcome."""
-    predictions = predict_grids(model, rows, grids)
-    return Responses(by_feature={feature: values.tolist() for feature, values in predictions.items()})
-
-
 def curves_on_scale(model: Model, rows: pd.DataFrame, grids: Grids, output: str, scale: Scale) -> dict[str, Floats]:
     """By feature: rows × grid points."""
     column = model.outputs.index(output)
@@ -131,14 +119,10 @@ class IceCurves(Record):
     member_rows: list[list[int]]  # of which each is the mean, among the rows given
 
 
-class IceByFeature(Record):
-    by_feature: dict[str, list[IceCurves]]  # one for each group of rows
-
-
 def ice_curves(
     model: Model, groups: list[RowSample], grids: Grids, keep: int, output: str, scale: Scale
-) -> IceByFeature:
-    """Individual conditional expectation curves: each sample's mean, and the means of small sets of similar rows.
+) -> dict[str, list[IceCurves]]:
+    """Individual conditional expectation curves by feature and group: the mean, and those of sets of similar rows.
 
     Only the `keep` features whose curves vary most are computed in full.
     """
@@ -160,14 +144,10 @@ def ice_curves(
                     member_rows=[rows.tolist() for rows in sets],
                 )
             )
-    return IceByFeature(by_feature=by_feature)
+    return by_feature
 
 
-class Shapes(Record):
-    shapes: list[Shape]
-
-
-def profile_shapes(model: Model, sample: RowSample, grids: Grids, scale: LinkScale) -> Shapes:
+def profile_shapes(model: Model, sample: RowSample, grids: Grids, scale: LinkScale) -> list[Shape]:
     """For each feature and output: how large the rows' centred profiles are, and how much their mean misses.
 
     With c the profiles less their own means, the size is √(mean c²) and the unshared part is mean Var(c) / mean c²,
@@ -181,7 +161,7 @@ def profile_shapes(model: Model, sample: RowSample, grids: Grids, scale: LinkSca
             weights = None if sample.weights is None else sample.weights.shares[usable]
             size, unshared = _shape(curves, weights, model.precision) if usable.any() else (0.0, 0.0)
             records.append(Shape(feature=feature, output=output, size=size, unshared=unshared))
-    return Shapes(shapes=records)
+    return records
 
 
 def _shape(curves: Floats, weights: Floats | None, precision: float) -> tuple[float, float]:

@@ -1,7 +1,7 @@
 """The scales on which a prediction is explained, and what rounding and clipping do on each."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,7 @@ from reportgen.core.errors import ModelError
 from reportgen.models.model import Model, row_as_text
 from reportgen.schema.base import log_odds_bound, rounding_error
 from reportgen.schema.records import LinkScale
-
-Scale = Literal["prediction", "log-odds", "log"]
+from reportgen.schema.spec import Scale as Scale
 
 # Probabilities of 0 and 1 have infinite log-odds, so all are held this far from either end.
 CLIP = 1e-9

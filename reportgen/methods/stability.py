@@ -7,12 +7,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtr, chdtrc, chdtri, chndtrinc
 
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.data.table import label
 from reportgen.schema.gaps import Stability
 from reportgen.stats import bins
-from reportgen.stats.means import effective_size, lower_quantiles
+from reportgen.stats.means import effective_size, lower_quantiles, variance
 
 _DECILES = 10
 _DRAWN_RANGE = (0.01, 0.99)
@@ -23,14 +24,6 @@ _LEAST_LEVEL_SHARE = 0.005
 _LARGE_STATISTIC = 1_000  # past this the noncentral chi-squared is as good as normal
 
 Weights = tuple[Floats | None, Floats | None]  # of the earlier and of the later sample
-
-
-@dataclass(frozen=True)
-class Binned:
-    """The share of each sample in each bin. The last bin holds the missing values."""
-
-    earlier: Floats
-    later: Floats
 
 
 @dataclass(frozen=True)
@@ -61,8 +54,9 @@ class Binning:
     def whole(self) -> tuple[Tally, Tally]:
         return self.tally(0), self.tally(1)
 
-    def binned(self, earlier: Tally, later: Tally) -> Binned:
-        return Binned(earlier.shares, later.shares)
+    def binned(self, earlier: Tally, later: Tally) -> Floats:
+        """2 × bins: the share of each sample in each. The last holds the missing values."""
+        return np.array([earlier.shares, later.shares])
 
     def psi(self, earlier_rows: Ints | None = None, later_rows: Ints | None = None) -> Stability:
         """Between the rows at these positions; by default all."""
@@ -71,25 +65,23 @@ class Binning:
         return psi(self.binned(earlier, later), earlier.size, later.size)
 
 
-def psi(binned: Binned, earlier_size: float, later_size: float) -> Stability:
+def psi(shares: Floats, earlier_size: float, later_size: float) -> Stability:
     """Σ (q − p) ln(q / p) over the bins that either sample fills, with half a count added to each.
 
     With no shift, PSI / (1/n + 1/m) is chi-squared with bins − 1 degrees of freedom (Yurdakul and Naranjo, 2020).
     """
-    from scipy.special import chdtrc, chdtri
-
-    filled = (binned.earlier > 0) | (binned.later > 0)
+    filled = shares.any(axis=0)
     count = int(filled.sum())
     if count < 2:
         return Stability(value=0, low=0, high=0, critical=0, p_value=1)
-    p = (binned.earlier[filled] * earlier_size + 0.5) / (earlier_size + count / 2)
-    q = (binned.later[filled] * later_size + 0.5) / (later_size + count / 2)
+    p = (shares[0, filled] * earlier_size + 0.5) / (earlier_size + count / 2)
+    q = (shares[1, filled] * later_size + 0.5) / (later_size + count / 2)
     log_ratios = np.log(q / p)
     value = float(((q - p) * log_ratios).sum())
     unit = 1 / earlier_size + 1 / later_size
     # By the delta method. A large shift varies more than the 4 × unit × PSI of a small one.
-    variance = _variance(log_ratios + q / p, p) / earlier_size + _variance(log_ratios - p / q, q) / later_size
-    interval_unit = max(unit, variance / (4 * value)) if value > 0 else unit
+    spread = float(variance(log_ratios + q / p, p) / earlier_size + variance(log_ratios - p / q, q) / later_size)
+    interval_unit = max(unit, spread / (4 * value)) if value > 0 else unit
     low, high = _noncentrality_interval(value / interval_unit, count - 1)
     return Stability(
         value=value,
@@ -100,14 +92,8 @@ def psi(binned: Binned, earlier_size: float, later_size: float) -> Stability:
     )
 
 
-def _variance(values: Floats, shares: Floats) -> float:
-    return float((shares * (values - (shares * values).sum()) ** 2).sum())
-
-
 def _noncentrality_interval(statistic: float, degrees_of_freedom: int) -> tuple[float, float]:
     """The noncentralities under which a chi-squared statistic lies in the middle 95%."""
-    from scipy.special import chdtr, chndtrinc
-
     if statistic > _LARGE_STATISTIC:
         root = math.sqrt(statistic - degrees_of_freedom + 1)
         return (root - 1.96) ** 2, (root + 1.96) ** 2
@@ -191,11 +177,11 @@ class LevelBinning(Binning):
         rows = np.array([tally.rows[self._is_rare] for tally in tallies])
         return bins.lacking_levels(rows, np.array([tally.shares[:-1][self._is_rare] for tally in tallies]))
 
-    def binned(self, earlier: Tally, later: Tally) -> Binned:
+    def binned(self, earlier: Tally, later: Tally) -> Floats:
         shares, in_bin = np.array([earlier.shares, later.shares]), self.lacking(earlier, later)[1]
         tilted = self._tilted(earlier, later, has_lacking_bin=bool(in_bin.any()))
         rest = np.maximum(shares[:, :-1][:, self._is_rare].sum(axis=1) - in_bin - tilted.sum(axis=1), 0).round(15)
-        return Binned(*np.column_stack([shares[:, self.common], in_bin, tilted, rest, shares[:, -1]]))
+        return np.column_stack([shares[:, self.common], in_bin, tilted, rest, shares[:, -1]])
 
     def _tilted(self, earlier: Tally, later: Tally, *, has_lacking_bin: bool) -> Floats:
         """Each sample's share at the rare levels that shrank and at those that grew: (2, 2), or none by chance."""

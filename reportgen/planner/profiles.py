@@ -23,7 +23,7 @@ from reportgen.methods.plausibility.model import (
     PlausibleValues,
     sample_size,
 )
-from reportgen.methods.profiles import grid_on_scale, responses, what_if
+from reportgen.methods.profiles import grid_on_scale, predict_grids, what_if
 from reportgen.planner.instances import Instance
 from reportgen.planner.names import NameChecker
 from reportgen.planner.study import Study, breaks
@@ -252,16 +252,13 @@ class Profiles:
         # Asking for some of the profiled features reuses the task that has them all.
         computed = self.study.profiled if set(features) <= set(self.study.profiled) else features
         grids = {feature: self._grid(instance, feature) for feature in computed}
-        cost, call = Cost("grid", sum(map(len, grids.values()))), partial(responses, model, instance.frame, grids)
+        cost, call = Cost("grid", sum(map(len, grids.values()))), partial(predict_grids, model, instance.frame, grids)
         task = self.tasks.add("profiles", f"{name}, {instance.name}", cost, call, models=[model])
         self.query(instance, features)
         column = model.outputs.index(explained)
-
-        def profile(feature: str) -> Profile:
-            (points,) = task.result().by_feature[feature]
-            return self._profile(name, instance, explained, feature, np.array([point[column] for point in points]))
-
-        return lambda: [profile(feature) for feature in features]
+        return lambda: [
+            self._profile(name, instance, explained, one, task.result()[one][0, :, column]) for one in features
+        ]
 
     def _grid(self, instance: Instance, feature: str) -> pd.Series:
         if (instance.name, feature) not in self._grids:

@@ -18,7 +18,7 @@ from reportgen.stats import intervals
 from reportgen.stats.intervals import ALPHA, SampleMean
 from reportgen.stats.means import effective_size
 
-Interval = tuple[float, float]
+Ends = tuple[float, float]  # of an interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Statistic:
     def half_width(self, alpha: float) -> float:
         return float(special.stdtrit(self.degrees_of_freedom, 1 - alpha / 2)) * self.standard_error
 
-    def interval(self, alpha: float = ALPHA) -> Interval:
+    def interval(self, alpha: float = ALPHA) -> Ends:
         return self.value - self.half_width(alpha), self.value + self.half_width(alpha)
 
     def rules_out(self, value: float, alpha: float) -> bool:
@@ -56,7 +56,7 @@ class Statistic:
 class Positive(Statistic):
     """One such as a mean error. Its interval is symmetric in the logarithm."""
 
-    def interval(self, alpha: float = ALPHA) -> Interval:
+    def interval(self, alpha: float = ALPHA) -> Ends:
         if self.value <= 0:
             return self.value, self.value
         factor = math.exp(min(self.half_width(alpha) / self.value, 50))
@@ -69,7 +69,7 @@ class AtLeast(Positive):
 
     floor: Statistic
 
-    def interval(self, alpha: float = ALPHA) -> Interval:
+    def interval(self, alpha: float = ALPHA) -> Ends:
         low, high = super().interval(alpha)
         return min(max(low, self.floor.interval(alpha)[0]), self.value), high
 
@@ -80,7 +80,7 @@ class Share(Statistic):
 
     size: float  # the effective number of rows, for a share of 0 or 1, whose influences say nothing
 
-    def interval(self, alpha: float = ALPHA) -> Interval:
+    def interval(self, alpha: float = ALPHA) -> Ends:
         size = self.size
         if 0 < self.value < 1 and self.standard_error:
             size = self.value * (1 - self.value) * (intervals.z_score(alpha) / self.half_width(alpha)) ** 2
@@ -96,7 +96,7 @@ class Maximum(Share):
 
     bias: float
 
-    def interval(self, alpha: float = ALPHA) -> Interval:
+    def interval(self, alpha: float = ALPHA) -> Ends:
         low, high = super().interval(alpha)
         is_chance = 2 * math.exp(-2 * self.size * self.value**2) > alpha
         return 0.0 if is_chance else max(low - self.bias, 0), max(high - self.bias, self.value)
@@ -108,7 +108,7 @@ class ShareOfRows(Statistic):
 
     sample: SampleMean
 
-    def interval(self, alpha: float = ALPHA) -> Interval:
+    def interval(self, alpha: float = ALPHA) -> Ends:
         return intervals.rate_interval(self.sample, alpha)[1:]
 
 
@@ -118,7 +118,7 @@ class Rate(Statistic):
 
     event: float  # what one more event would add, which keeps the interval open where none was seen
 
-    def interval(self, alpha: float = ALPHA) -> Interval:
+    def interval(self, alpha: float = ALPHA) -> Ends:
         return intervals.gamma_interval(self.value, self.standard_error**2, self.event, alpha)[1:]
 
 
@@ -132,7 +132,7 @@ class SkewedMean(Statistic):
 
     skewness: float  # of the mean: that of the values, over the root of their number
 
-    def interval(self, alpha: float = ALPHA) -> Interval:
+    def interval(self, alpha: float = ALPHA) -> Ends:
         low, high = super().interval(alpha)
         extension = self.standard_error * self.skewness * (2 * float(special.ndtri(alpha / 2)) ** 2 + 1) / 6
         return low + min(extension, 0), high + max(extension, 0)
@@ -145,9 +145,9 @@ class Quantile(Statistic):
     values: Floats
     weights: Floats
     level: float
-    extremes: Interval  # for an end that lies beyond these few values
+    extremes: Ends  # for an end that lies beyond these few values
 
-    def interval(self, alpha: float = ALPHA) -> Interval:
+    def interval(self, alpha: float = ALPHA) -> Ends:
         size = max(round(effective_size(self.weights)), 1)
         below = special.bdtr(np.arange(size + 1), size, self.level)  # the chance that so many rows or fewer lie below
         low_rank, high_rank = np.searchsorted(below, [alpha / 2, 1 - alpha / 2]) + np.array([0, 1])
@@ -163,7 +163,7 @@ class Rescaled(Statistic):
     source: Statistic
     slope: float
 
-    def interval(self, alpha: float = ALPHA) -> Interval:
+    def interval(self, alpha: float = ALPHA) -> Ends:
         low, high = sorted(self.value + self.slope * (end - self.source.value) for end in self.source.interval(alpha))
         return low, high
 
@@ -214,7 +214,7 @@ def paired_difference(first: Statistic, second: Statistic) -> Statistic:
     return Statistic(first.value - second.value, first.influence - second.influence)
 
 
-def unpaired_interval(first: Statistic, second: Statistic, alpha: float = ALPHA) -> Interval:
+def unpaired_interval(first: Statistic, second: Statistic, alpha: float = ALPHA) -> Ends:
     """For the first less the second, where they are of different rows (Zou and Donner, Stat. Med., 2008)."""
     both = (intervals.Interval(statistic.value, *statistic.interval(alpha)) for statistic in (first, second))
     return intervals.difference(*both)[1:]

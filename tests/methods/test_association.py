@@ -11,7 +11,7 @@ from reportgen.methods import association
 
 def strength(first, second):
     frame = pd.DataFrame({"a": first, "b": second})
-    matrix = association.strengths(frame, kinds_of(frame)).matrix
+    matrix = association.strengths(frame, kinds_of(frame))
     assert matrix[0][1] == matrix[1][0]
     return matrix[0][1]
 
@@ -46,7 +46,7 @@ def test_a_number_and_a_category_have_the_kruskal_wallis_effect_size(levels, mis
 def test_unrelated_constant_empty_and_unique_columns_are_not_associated():
     frame = every_type(400).drop(columns=["moment", "zoned day", "zoned moment"])
     frame = frame.assign(constant=1.5, level="one", empty=np.nan, name=np.arange(400).astype(str))
-    assert np.max(association.strengths(frame, kinds_of(frame)).matrix) < 0.2
+    assert np.max(association.strengths(frame, kinds_of(frame))) < 0.2
 
 
 @pytest.mark.parametrize("rows", [60, 400, 2_000])
@@ -54,7 +54,7 @@ def test_unrelated_constant_empty_and_unique_columns_are_not_associated():
 def test_free_text_is_not_judged(rows, repeated):
     frame = normal(rows, "abc").assign(level=np.resize(["x", "y", "z"], rows), note=np.arange(rows).astype(str))
     frame = pd.concat([frame, frame[:repeated]], ignore_index=True)
-    assert association.strengths(frame, kinds_of(frame)).matrix[-1] == [0] * 5
+    assert association.strengths(frame, kinds_of(frame))[-1].tolist() == [0] * 5
 
 
 def test_text_in_some_rows_counts_only_as_filled_or_not():

@@ -50,8 +50,8 @@ def test_levels_get_a_bin_if_common_in_either_sample():
     levels = stability.level_bins(earlier, later, UNWEIGHTED)
     binned = levels.binned(*levels.whole)
     assert [levels.names[level] for level in levels.common] == ["a", "new"]
-    assert binned.earlier == pytest.approx([0.9, 0, 0, 0.02, 0.08])
-    assert binned.later == pytest.approx([0.6, 0.38, 0, 0.02, 0])
+    assert binned[0] == pytest.approx([0.9, 0, 0, 0.02, 0.08])
+    assert binned[1] == pytest.approx([0.6, 0.38, 0, 0.02, 0])
 
 
 @pytest.mark.parametrize(("sizes", "shops"), [((200, 200), 100), ((1_000, 1_000), 300), ((3_000, 150), 2_000)])

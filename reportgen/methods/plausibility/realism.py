@@ -1,5 +1,6 @@
 """How far whole rows lie from the data: an instance, and the mixed rows behind its Shapley values."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from reportgen.core.arrays import Floats
+from reportgen.core.arrays import Floats, Packed
 from reportgen.core.seeds import stream
 from reportgen.data.table import label
 from reportgen.methods.column import numbers
 from reportgen.methods.plausibility.encoding import Encoding, bounded, standardised
 from reportgen.methods.shapley.game import Players, owners_of
-from reportgen.schema.base import Kind, Record
+from reportgen.schema.base import Kind
 from reportgen.schema.records import Realism
 
 FAR = 0.99  # farther from its neighbours than this share of real rows
@@ -37,12 +38,13 @@ class Space:
         return Encoding(self.sample, self.kinds, _LEVELS)
 
     @cached_property
-    def _whitening(self) -> tuple[Floats, Floats]:
-        """The matrix V (Λ + ridge)^−½, from the covariance V Λ Vᵀ of the scores, and the sample after it."""
+    def _whitening(self) -> tuple[Floats, Floats, Floats]:
+        """V (Λ + ridge)^−½, from the covariance V Λ Vᵀ of the scores; the sample after it; and its squared lengths."""
         real = self.scores(self.sample)
         variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(real.T)))
         whiten = directions / np.sqrt(np.maximum(variances, 0) + _RIDGE)
-        return whiten, real @ whiten
+        whitened = real @ whiten
+        return whiten, whitened, (whitened**2).sum(axis=1)
 
     def scores(self, rows: pd.DataFrame) -> Floats:
         """Rows × encoded columns: normal scores Φ⁻¹(rank) for numbers, and indicators for the rest."""
@@ -65,11 +67,11 @@ class Space:
 
     def distances(self, scores: Floats) -> Floats:
         """For each row of scores, the whitened distance to its third nearest sampled row."""
-        whiten, whitened = self._whitening
+        whiten, whitened, squared_lengths = self._whitening
         points = scores @ whiten
         # |a − b|² less |a|², by one matrix product. That is quick but loses digits, so it only picks the neighbours.
         rough = -2 * points @ whitened.T
-        rough += (whitened**2).sum(axis=1)
+        rough += squared_lengths
         nearest = np.empty((len(points), _NEIGHBOUR + 1))
         for rank in range(_NEIGHBOUR + 1):
             neighbours = rough.argmin(axis=1)
@@ -93,15 +95,11 @@ class Partners:
         return self.space.scores(self.rows)
 
 
-class Distances(Record):
-    by_row: list[float]
+def usual_distances(space: Space) -> Packed:
+    return np.sort(space.distances(space.scores(space.sample)))
 
 
-def usual_distances(space: Space) -> Distances:
-    return Distances(by_row=np.sort(space.distances(space.scores(space.sample))).tolist())
-
-
-def own_distances(partners: Partners, instance: pd.DataFrame, players: Players, seed: int) -> Distances:
+def own_distances(partners: Partners, instance: pd.DataFrame, players: Players, seed: int) -> Packed:
     """The instance's, and then its mixed rows'."""
     space = partners.space
     columns = owners_of(players, space.encoding.names)[space.encoding.feature_positions]
@@ -110,14 +108,14 @@ def own_distances(partners: Partners, instance: pd.DataFrame, players: Players, 
     joined = random.random((_MIXED_ROWS, len(players))) < random.random((_MIXED_ROWS, 1))
     own = space.scores(instance)
     drawn = partners.scores[random.integers(len(partners.rows), size=_MIXED_ROWS)]
-    return Distances(by_row=space.distances(np.vstack([own, np.where(joined[:, columns], own, drawn)])).tolist())
+    return space.distances(np.vstack([own, np.where(joined[:, columns], own, drawn)]))
 
 
-def realism_of(distances: Distances, usual: Distances) -> Realism:
-    own, *mixed = distances.by_row
-    far = np.quantile(usual.by_row, FAR, method="higher")
+def realism_of(distances: Floats, usual: Floats) -> Realism:
+    """From `own_distances` and `usual_distances`."""
+    own, far = distances[0], usual[math.ceil(FAR * (len(usual) - 1))]
     return Realism(
-        distance_rank=float(np.searchsorted(usual.by_row, own) / len(usual.by_row)),
+        distance_rank=float(np.searchsorted(usual, own) / len(usual)),
         unusual=bool(own > far),
-        far_mixed_rows=float(np.mean(np.array(mixed) > far)),
+        far_mixed_rows=float(np.mean(distances[1:] > far)),
     )

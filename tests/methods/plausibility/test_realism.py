@@ -20,7 +20,7 @@ def test_about_one_ordinary_row_in_a_hundred_is_unusual():
     frame = sample_features("credit").sample(1_400, random_state=0)
     space = realism.Space(frame[:700], kinds_of(frame))
     usual, distances = realism.usual_distances(space), space.distances(space.scores(frame[700:]))
-    result = [realism.realism_of(realism.Distances(by_row=[own, own]), usual) for own in distances]
+    result = [realism.realism_of(np.array([own, own]), usual) for own in distances]
     assert 0.002 <= np.mean([row.unusual for row in result]) <= 0.025
     assert np.mean([row.distance_rank for row in result]) == pytest.approx(0.5, abs=0.05)
 
