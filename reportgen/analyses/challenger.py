@@ -1,44 +1,30 @@
 """What would change if another model took the first one's place."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from reportgen.analyses.evaluation import actual_outcomes, seen_in_training, select_counted, with_target
-from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.analyses.evaluation import outcomes_of, score, select_counted, with_target
+from reportgen.analyses.gaps import PredictedRows
+from reportgen.core.arrays import Bools, Floats, Ints, Packed
 from reportgen.core.errors import InputError, Key
 from reportgen.data.table import consolidate
-from reportgen.engine.tasks import Cost, Deferred
-from reportgen.methods.calibration import Actuals
-from reportgen.methods.scale import on_scale
+from reportgen.engine.tasks import Deferred
 from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.planner.context import Context, includes, plan_comparison
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
-from reportgen.schema.base import Estimate, PredictionEstimate, Record, rounding_error
+from reportgen.schema import performance as records
+from reportgen.schema.base import Estimate, PredictionEstimate, rounding_error
 from reportgen.schema.fields import ComparisonSpec
-from reportgen.schema.performance import (
-    LEAST_GROUP,
-    ActualOutcome,
-    ChallengerGroup,
-    ChallengerResult,
-    CompareChallenger,
-    Departures,
-    Drivers,
-    FeatureDifference,
-    GroupName,
-    Judged,
-    Sizes,
-    Swaps,
-)
-from reportgen.schema.records import Decision, Grade
-from reportgen.stats import means
+from reportgen.schema.performance import LEAST_GROUP, ChallengerResult, CompareChallenger, GroupName
 from reportgen.stats.bins import grade_codes
-from reportgen.stats.influence import Statistic, estimate_fields, unpaired_interval, weighted_mean, weighted_share
+from reportgen.stats.influence import estimate_fields, unpaired_interval, weighted_mean, weighted_share
+from reportgen.stats.means import mean, quantiles
 from reportgen.stats.sampling import sample
 
 _EXTREME_SHARE = 0.05
@@ -77,203 +63,145 @@ def _challengers(entry: CompareChallenger, context: Context) -> list[str]:
     return names if entry.models or not comparable else comparable
 
 
-def _plan_section(
-    context: Context, challenger: str, sample: str | None, output: str, key: Key
-) -> Deferred[ChallengerResult]:
-    study = context.study
-    if study.has_own_scale(challenger) and study.decision_of(challenger) is None:
-        raise InputError(
-            f"'{challenger}' is on another scale than '{study.audited.name}', so only their decisions can be compared. "
-            f"Give decision.cutoff and models.{challenger}.cutoff, or compare their performance.",
-            key,
-        )
-    selected = study.with_scores([study.audited.name, challenger], select_counted(study, sample, key))
-    pair = _pair(study, (study.audited.name, challenger), selected, output)
-    hindsight, judged = _hindsight(study, pair, selected, output)
-    call = partial(measure_departures, pair, hindsight, study.grades_of(challenger))
-    task = context.tasks.add("swaps", challenger, Cost("from predictions"), call)
-    departing: dict[GroupName, Ints] = {
-        name: np.flatnonzero(rows)
-        for name, rows in pair.groups().items()
-        if name not in _AGREEING and rows.sum() >= LEAST_GROUP
-    }
-    drivers = _plan_drivers(context, pair, selected, departing, output)
-    return lambda: ChallengerResult(
-        models=list(pair.names),
-        output=output,
-        model=challenger,
-        sample=sample,
-        judged=judged,
-        drivers=drivers(),
-        **dict(task.result()),
-    )
-
-
 @dataclass(frozen=True, eq=False)
 class Rivals:
     """Two models on the same rows. Every array has the shape (rows,)."""
 
     names: tuple[str, str]  # the first model and the challenger
+    output: str
+    rows: Selected
+    weights: Floats
     first: Floats  # on the prediction scale
     challenger: Floats
     # On the explained scale, and exactly 0 where only rounding parts the two. None if their scales differ.
     differences: Floats | None
-    weights: Floats
-    decision: Decision | None
-    challenger_decision: Decision | None
+    groups: dict[GroupName, Bools]
 
-    def groups(self) -> dict[GroupName, Bools]:
-        if self.decision is None or self.challenger_decision is None:
-            assert self.differences is not None
-            return {"higher": self._largest(self.differences), "lower": self._largest(-self.differences)}
-        first, challenger = self.decision.is_adverse(self.first), self.challenger_decision.is_adverse(self.challenger)
-        return {
-            "to_adverse": challenger & ~first,
-            "from_adverse": first & ~challenger,
-            "both_adverse": first & challenger,
-            "neither_adverse": ~first & ~challenger,
+
+def _rivals(study: Study, names: tuple[str, str], rows: Selected, output: str) -> Rivals:
+    first, challenger = (PredictedRows.of(study, name, output, rows) for name in names)
+    differences = challenger.explained - first.explained
+    relative_rounding = rounding_error(max(first.precision, challenger.precision), 1)
+    differences[np.isclose(challenger.responses, first.responses, rtol=relative_rounding, atol=0)] = 0
+    groups: dict[GroupName, Bools]
+    if first.adverse is None or challenger.adverse is None:
+        groups = {"higher": _largest(differences), "lower": _largest(-differences)}
+    else:
+        groups = {
+            "to_adverse": challenger.adverse & ~first.adverse,
+            "from_adverse": first.adverse & ~challenger.adverse,
+            "both_adverse": first.adverse & challenger.adverse,
+            "neither_adverse": ~first.adverse & ~challenger.adverse,
         }
-
-    @staticmethod
-    def _largest(differences: Floats) -> Bools:
-        """Those above 0 among the largest twentieth, or among the largest 30 of a small table."""
-        count = min(max(math.ceil(_EXTREME_SHARE * len(differences)), LEAST_GROUP), len(differences))
-        threshold = np.sort(differences)[-count]
-        # Differences that are equal but for rounding go together.
-        return np.asarray((differences >= threshold * (1 - 1e-9)) & (differences > 0))
+    weights = np.ones(len(differences)) if first.weights is None else first.weights
+    on_one_scale = None if study.has_own_scale(names[1]) else differences
+    return Rivals(names, output, rows, weights, first.responses, challenger.responses, on_one_scale, groups)
 
 
-def _pair(study: Study, names: tuple[str, str], selected: Selected, output: str) -> Rivals:
-    def responses(name: str) -> Floats:
-        return study.predictions_for(name, selected)[:, study.models[name].outputs.index(output)].copy()
-
-    def explained(name: str, values: Floats) -> Floats:
-        scale, features = study.spec.output.scale, study.features
-        return on_scale(values, scale, model_name=name, row_at=lambda row: selected.frame.iloc[[row]][features])
-
-    first, challenger = responses(names[0]), responses(names[1])
-    differences = None
-    if not study.has_own_scale(names[1]):
-        differences = explained(names[1], challenger) - explained(names[0], first)
-        relative_rounding = rounding_error(max(study.models[name].precision for name in names), 1)
-        differences[np.isclose(challenger, first, rtol=relative_rounding, atol=0)] = 0
-    return Rivals(
-        names=names,
-        first=first,
-        challenger=challenger,
-        differences=differences,
-        weights=np.ones(len(first)) if selected.weights is None else selected.weights,
-        decision=study.decision_of(names[0]),
-        challenger_decision=study.decision_of(names[1]),
-    )
+def _largest(differences: Floats) -> Bools:
+    """Those above 0 among the largest twentieth, or among the largest 30 of a small table."""
+    count = min(max(math.ceil(_EXTREME_SHARE * len(differences)), LEAST_GROUP), len(differences))
+    # Differences that are equal but for rounding go together.
+    return np.asarray((differences >= np.sort(differences)[-count] * (1 - 1e-9)) & (differences > 0))
 
 
-@dataclass(frozen=True, eq=False)
-class Hindsight:
-    outcomes: Actuals  # of the judged rows alone
-    judged: Bools  # which of the pair's rows those are
-    names_winner: bool  # False on training rows, and for scores, which actual values cannot be set against
-
-
-def _hindsight(study: Study, pair: Rivals, selected: Selected, output: str) -> tuple[Hindsight | None, Judged | None]:
-    """Who was right is judged on the rows that neither model was trained on, if there are enough of them."""
-    rows, models = with_target(study, pair.names, selected), [study.models[name] for name in pair.names]
-    if rows is None:
-        return None, None
-    seen = [seen_in_training(study, model, selected) for model in models]
-    unseen = rows.copy()
-    for mask in seen:
-        if mask is not None:
-            unseen &= ~mask
-    leaves_out_training = LEAST_GROUP <= unseen.sum() < rows.sum()
-    if leaves_out_training:
-        rows = unseen
-    judged = Judged(
-        rows=int(rows.sum()),
-        held_out=bool(leaves_out_training),
-        trained_rows=int((rows & ~unseen).sum()),
-        unknown_training=[model.name for model, mask in zip(models, seen, strict=True) if mask is None],
-    )
-
-    outcomes = actual_outcomes(study, models[0], selected.at(rows), output)
-    # A mean of what happened says nothing for or against a quantile.
-    predicts_means = not any(each.scores or each.quantile or each.expectile for each in models)
-    return Hindsight(outcomes, rows, names_winner=predicts_means and not judged.trained_rows), judged
-
-
-def measure_departures(pair: Rivals, hindsight: Hindsight | None, grades: Sequence[Grade] = ()) -> Departures:
-    """The size of each group, what happened in it, and how far apart the two models are."""
-    members, groups, actuals = pair.groups(), [], {}
-    for name, rows in members.items():
-        outcome = None
-        if hindsight is not None and (rows & hindsight.judged).sum() >= LEAST_GROUP:
-            actuals[name] = hindsight.outcomes.mean(np.flatnonzero(rows[hindsight.judged]))
-            outcome = _outcome(pair, name, rows & hindsight.judged, actuals[name], hindsight.names_winner)
-        share = pair.weights[rows].sum() / pair.weights.sum()
-        groups.append(ChallengerGroup(name=name, rows=int(rows.sum()), share=share, outcome=outcome))
-
-    swaps = advantage = None
-    if pair.decision is not None:
-        to_adverse, from_adverse = members["to_adverse"], members["from_adverse"]
-        swapped = weighted_share((to_adverse | from_adverse).astype(float), pair.weights)
-        swaps = Swaps(
-            to_adverse=int(to_adverse.sum()),
-            from_adverse=int(from_adverse.sum()),
-            share=Estimate(**estimate_fields(swapped)),
+def _plan_section(context: Context, name: str, sample: str | None, output: str, key: Key) -> Deferred[ChallengerResult]:
+    study, names = context.study, (context.study.audited.name, name)
+    if study.has_own_scale(name) and study.decision_of(name) is None:
+        raise InputError(
+            f"'{name}' is on another scale than '{study.audited.name}', so only their decisions can be compared. "
+            f"Give decision.cutoff and models.{name}.cutoff, or compare their performance.",
+            key,
         )
-    if "to_adverse" in actuals and "from_adverse" in actuals:
-        low, high = unpaired_interval(actuals["to_adverse"], actuals["from_adverse"])
-        value = actuals["to_adverse"].value - actuals["from_adverse"].value
-        advantage = PredictionEstimate(value=value, low=low, high=high)
-    return Departures(
-        rows=len(pair.weights),
+    pair = _rivals(study, names, study.with_scores(names, select_counted(study, sample, key)), output)
+    weights, swaps, sizes, moves = pair.weights, None, None, []
+    if "to_adverse" in pair.groups:
+        to, from_ = pair.groups["to_adverse"], pair.groups["from_adverse"]
+        share = Estimate(**estimate_fields(weighted_share((to | from_).astype(float), weights)))
+        swaps = records.Swaps(to_adverse=int(to.sum()), from_adverse=int(from_.sum()), share=share)
+    if pair.differences is not None:
+        median, high = quantiles(np.abs(pair.differences), [0.5, 0.95], weights)
+        average = PredictionEstimate(**estimate_fields(weighted_mean(pair.differences, weights)))
+        sizes = records.Sizes(mean=average, median_absolute=median, high_absolute=high)
+    if starts := [grade.start for grade in study.grades_of(name)]:
+        cells = grade_codes(pair.first, starts) * len(starts) + grade_codes(pair.challenger, starts)
+        moves = np.bincount(cells, minlength=len(starts) ** 2).reshape(len(starts), -1).tolist()
+    judged, outcomes, advantage = _hindsight(study, pair)
+    groups = [
+        records.ChallengerGroup(name=group, rows=int(own.sum()), share=mean(own, weights), outcome=outcomes.get(group))
+        for group, own in pair.groups.items()
+    ]
+    drivers = _plan_drivers(context, pair)
+    return lambda: ChallengerResult(
+        models=list(names),
+        output=output,
+        model=name,
+        sample=sample,
+        rows=len(weights),
         swaps=swaps,
-        sizes=_sizes(pair),
+        sizes=sizes,
         groups=groups,
         swap_advantage=advantage,
-        grade_moves=_grade_moves(pair, grades) if grades else [],
+        grade_moves=moves,
+        judged=judged,
+        drivers=drivers(),
     )
 
 
-def _grade_moves(pair: Rivals, grades: Sequence[Grade]) -> list[list[int]]:
-    starts, size = [grade.start for grade in grades], len(grades)
-    cells = grade_codes(pair.first, starts) * size + grade_codes(pair.challenger, starts)
-    moves: list[list[int]] = np.bincount(cells, minlength=size**2).reshape(size, size).tolist()
-    return moves
+def _hindsight(
+    study: Study, pair: Rivals
+) -> tuple[records.Judged | None, dict[GroupName, records.ActualOutcome], PredictionEstimate | None]:
+    """The rows that tell who was right, what happened in each group of them, and what the swaps gain.
+
+    They are those that neither model was trained on, if there are enough of them.
+    """
+    known, models = with_target(study, pair.names, pair.rows), [study.models[name] for name in pair.names]
+    if known is None:
+        return None, {}, None
+    entries = {model.name: score(study, model, pair.rows.at(known), pair.output) for model in models}
+    masks = [entry.seen for entry in entries.values() if entry.seen is not None]
+    unseen = ~np.logical_or.reduce([np.zeros(known.sum(), dtype=bool), *masks])
+    held_out = bool(LEAST_GROUP <= unseen.sum() < len(unseen))
+    kept = unseen | (not held_out)
+    unknown = [name for name, entry in entries.items() if entry.seen is None]
+    trained = int((kept & ~unseen).sum())
+    judged = records.Judged(rows=int(kept.sum()), held_out=held_out, trained_rows=trained, unknown_training=unknown)
+
+    # A mean of what happened says nothing for or against a score or a quantile.
+    names_winner = not trained and not any(model.scores or model.quantile or model.expectile for model in models)
+    happened, _ = outcomes_of(entries[pair.names[0]].scored.at(kept))
+    positions, decision = np.flatnonzero(known)[kept], study.spec.decision
+    actuals, outcomes = {}, {}
+    for name, members in pair.groups.items():
+        if len(own := np.flatnonzero(members[positions])) < LEAST_GROUP:
+            continue
+        actuals[name], rows = happened.mean(own), positions[own]
+        actual, borne_out = PredictionEstimate(**estimate_fields(actuals[name])), None
+        first, challenger = (float(mean(side[rows], pair.weights[rows])) for side in (pair.first, pair.challenger))
+        divide = (first + challenger) / 2 if decision is None else decision.cutoff
+        if names_winner and name not in _AGREEING and not actual.covers(divide):
+            borne_out = pair.names[1] if (actual.value > divide) == (challenger > first) else pair.names[0]
+        outcomes[name] = records.ActualOutcome(
+            rows=len(own), actual=actual, first=first, challenger=challenger, borne_out=borne_out
+        )
+    if "to_adverse" not in actuals or "from_adverse" not in actuals:
+        return judged, outcomes, None
+    to, from_ = actuals["to_adverse"], actuals["from_adverse"]
+    return judged, outcomes, PredictionEstimate.of([to.value - from_.value, *unpaired_interval(to, from_)])
 
 
-def _sizes(pair: Rivals) -> Sizes | None:
-    if pair.differences is None:
-        return None
-    median, high = means.quantiles(np.abs(pair.differences), [0.5, 0.95], pair.weights)
-    mean = PredictionEstimate(**estimate_fields(weighted_mean(pair.differences, pair.weights)))
-    return Sizes(mean=mean, median_absolute=median, high_absolute=high)
-
-
-def _outcome(pair: Rivals, name: GroupName, rows: Bools, statistic: Statistic, names_winner: bool) -> ActualOutcome:
-    actual = PredictionEstimate(**estimate_fields(statistic))
-    first = float(np.average(pair.first[rows], weights=pair.weights[rows]))
-    challenger = float(np.average(pair.challenger[rows], weights=pair.weights[rows]))
-    divide = (first + challenger) / 2 if pair.decision is None else pair.decision.cutoff
-    borne_out = None
-    if names_winner and name not in _AGREEING and not actual.covers(divide):
-        sides_with_challenger = (actual.value > divide) == (challenger > first)
-        borne_out = pair.names[1] if sides_with_challenger else pair.names[0]
-    return ActualOutcome(rows=int(rows.sum()), actual=actual, first=first, challenger=challenger, borne_out=borne_out)
-
-
-def _plan_drivers(
-    context: Context, pair: Rivals, selected: Selected, groups: dict[GroupName, Ints], output: str
-) -> Callable[[], list[Drivers]]:
+def _plan_drivers(context: Context, pair: Rivals) -> Deferred[list[records.Drivers]]:
     """Both models explain the same rows: all of a group's if that is quick, and else a sample."""
     study, explanations, seed = context.study, context.explanations, context.study.spec.seed
+    groups = {name: np.flatnonzero(rows) for name, rows in pair.groups.items() if name not in _AGREEING}
+    groups = {name: rows for name, rows in groups.items() if len(rows) >= LEAST_GROUP}
     if not groups or (gaps := pair.differences) is None or not set(pair.names) <= set(study.explained):
         return list
 
     def draw(most: int) -> tuple[dict[GroupName, Ints], pd.DataFrame]:
         """Some positions in each group, and those rows, one group after another."""
         own = {name: rows[sample(len(rows), most, seed, "challenger", name)] for name, rows in groups.items()}
-        return own, consolidate(selected.at(np.concatenate(list(own.values()))).frame, study.features)
+        return own, consolidate(pair.rows.at(np.concatenate(list(own.values()))).frame, study.features)
 
     drawn, rows = draw(_MOST_EXACT_ROWS)
     arguments = explanations.table_reference(), study.players, explanations.settings, rows, len(rows)
@@ -284,26 +212,26 @@ def _plan_drivers(
         explainers = [_for_sampled_rows(context, name) for name in pair.names]
     tasks = []
     for name, explainer in zip(pair.names, explainers, strict=True):
-        call = partial(explain_rows, explainer, rows, output)
+        call = partial(explain_rows, explainer, rows, pair.output)
         tasks.append(context.add_explaining("challenger", f"{name}, {len(rows)} rows", explainer, len(rows), call))
 
-    def drivers(name: GroupName, differences: Floats) -> Drivers:
+    def drivers(name: GroupName, differences: Floats) -> records.Drivers:
         positions, weights = drawn[name], pair.weights[drawn[name]]
         baselines = weighted_mean(gaps[positions] - differences.sum(axis=1), weights)
-        return Drivers(
+        return records.Drivers(
             group=name,
             rows=len(positions),
             exact=is_exact and len(positions) == len(groups[name]),
             contributions=[
-                FeatureDifference(feature=player, **estimate_fields(weighted_mean(own, weights)))
+                records.FeatureDifference(feature=player, **estimate_fields(weighted_mean(own, weights)))
                 for player, own in zip(study.players, differences.T, strict=True)
             ],
             baselines=PredictionEstimate(**estimate_fields(baselines)),
             total=float(np.average(gaps[positions], weights=weights)),
         )
 
-    def finish() -> list[Drivers]:
-        first, challenger = (np.array(task.result().values) for task in tasks)
+    def finish() -> list[records.Drivers]:
+        first, challenger = (task.result() for task in tasks)
         starts = np.cumsum([len(positions) for positions in drawn.values()])[:-1]
         return list(map(drivers, drawn, np.split(challenger - first, starts)))
 
@@ -326,9 +254,6 @@ def _for_sampled_rows(context: Context, model: str) -> Explainer:
     return Explainer.for_own_draws(explanations.subjects[model], pool, study.players, settings, _BACKGROUND)
 
 
-class RowValues(Record):
-    values: list[list[float]]  # rows × players
-
-
-def explain_rows(explainer: Explainer, rows: pd.DataFrame, output: str) -> RowValues:
-    return RowValues(values=explainer.explain_table(rows, output).values.tolist())
+def explain_rows(explainer: Explainer, rows: pd.DataFrame, output: str) -> Packed:
+    """Rows × players."""
+    return explainer.explain_table(rows, output).values

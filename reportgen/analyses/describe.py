@@ -21,7 +21,7 @@ from reportgen.methods.scale import CLIP, interaction_scale
 from reportgen.models.model import Model
 from reportgen.planner.context import Addition, Context
 from reportgen.planner.instances import Instance
-from reportgen.planner.study import Study, breaks, kind_of
+from reportgen.planner.study import Study, kind_of
 from reportgen.schema.base import Kind, Value
 from reportgen.schema.explanations import Profile
 from reportgen.schema.records import (
@@ -198,7 +198,7 @@ def plan_instances(context: Context) -> Callable[[], list[InstanceRecord]]:
         rows = stack([instance.full_row for instance in context.instances])
         percentiles = {name: column.percentiles(rows[name]) for name, column in context.grids.columns.items()}
         ties = {name: column.ties(rows[name]) for name, column in context.grids.columns.items() if column.ordered}
-        broken = {rule: breaks(study, rule, rows) for rule in study.spec.constraints}
+        broken = {rule: study.constraints.broken(rule, rows) for rule in study.spec.constraints}
         return [
             InstanceRecord(
                 name=instance.name,

@@ -1,7 +1,7 @@
 """How well the models predict the target: any metric, for any model, sample and segment of it.
 
-`evaluate` chooses the rows and gathers the predictions. The `Evaluation` that it returns holds only arrays, so a task
-can take it, and it measures what it is asked for.
+`score` sets each model's predictions beside the target, and every view of performance starts from it. The `Evaluation`
+holds only arrays, so a task can take it, and it measures what it is asked for.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -19,9 +19,8 @@ from reportgen.methods.column import numbers
 from reportgen.models.model import Model
 from reportgen.models.target import observed, why_not_comparable
 from reportgen.planner.rows import Selected
-from reportgen.planner.segments import Segments, split
 from reportgen.planner.study import Study
-from reportgen.schema.fields import Segmented, Selector
+from reportgen.schema.fields import Selector
 from reportgen.stats.influence import Statistic, paired_difference
 from reportgen.stats.metrics import Scored, applicable, measure
 
@@ -32,8 +31,12 @@ LEAST_ROWS = 10
 class ModelOnSample:
     scored: Scored  # every row of the sample that counts and has a target
     measured: Bools  # which of them it is measured on
-    trained_rows: int | None = None  # among those; None where that is unknown
-    without_score: int = 0  # of the others: the rows where a column of scores is empty
+    seen: Bools | None = None  # which of them it was trained on; None where that is unknown
+
+    @property
+    def trained_rows(self) -> int | None:
+        """Among those that it is measured on."""
+        return None if self.seen is None else int(self.seen[self.measured].sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,30 +67,21 @@ class Evaluation:
         self, model: str, sample: str | None, segment: Ints | None = None, names: Collection[str] | None = None
     ) -> dict[str, Statistic]:
         """By default all that apply. Too few rows have none."""
-        is_whole = segment is None and names is None
-        if is_whole and (sample, model) in self._kept:
-            return self._kept[sample, model]
-        statistics = _measure(self.rows([model], sample, segment)[0], names)
-        if is_whole:
-            if any(kept != sample for kept, _ in self._kept):
-                self._kept.clear()
-            self._kept[sample, model] = statistics
-        return statistics
+        if segment is not None or names is not None:
+            return _measure(self.rows([model], sample, segment)[0], names)
+        if any(kept != sample for kept, _ in self._kept):
+            self._kept.clear()
+        if (sample, model) not in self._kept:
+            self._kept[sample, model] = _measure(self.rows([model], sample)[0])
+        return self._kept[sample, model]
 
-    def differences(
-        self,
-        model: str,
-        against: str,
-        sample: str | None,
-        segment: Ints | None = None,
-        names: Collection[str] | None = None,
-    ) -> dict[str, Statistic]:
+    def differences(self, model: str, against: str, sample: str | None) -> dict[str, Statistic]:
         """One model's metrics less another's, paired on the rows that both are measured on."""
         first, second = (self.samples[sample].models[name] for name in (model, against))
-        if segment is None and np.array_equal(first.measured, second.measured):
-            own, other = (self.metrics(name, sample, names=names) for name in (model, against))
+        if np.array_equal(first.measured, second.measured):
+            own, other = (self.metrics(name, sample) for name in (model, against))
         else:
-            own, other = (_measure(rows, names) for rows in self.rows([model, against], sample, segment))
+            own, other = map(_measure, self.rows([model, against], sample))
         form = first.scored.form
         if form != second.scored.form:  # a loss at one quantile cannot be set against that at another
             form = replace(form, quantile=None, expectile=None)
@@ -95,7 +89,7 @@ class Evaluation:
         return {name: paired_difference(own[name], other[name]) for name in shared}
 
 
-def _measure(rows: Scored, names: Collection[str] | None) -> dict[str, Statistic]:
+def _measure(rows: Scored, names: Collection[str] | None = None) -> dict[str, Statistic]:
     return measure(rows, names) if len(rows.truth) >= LEAST_ROWS else {}
 
 
@@ -113,80 +107,44 @@ def evaluate(study: Study, models: Sequence[str], samples: Sequence[str | None],
     """A sample of None is all the data. Raises `InputError` where a model cannot be measured on one."""
     if study.table.target is None:
         raise InputError("performance is measured against what really happened. Name that column in data.target.", key)
-    return Evaluation({sample: _sample(study, models, sample, key) for sample in samples})
+    return Evaluation({sample: _sample(study, models, select_counted(study, sample, key), key) for sample in samples})
 
 
-def _sample(study: Study, models: Sequence[str], sample: str | None, key: Key) -> Sample:
-    name, selected = study.table.target, select_counted(study, sample, key)
-    target = target_of(study, selected)
+def _sample(study: Study, models: Sequence[str], selected: Selected, key: Key) -> Sample:
+    name, target, where = study.table.target, target_of(study, selected), selected.description
     if target is None:
         raise InputError(f"{selected.path} has no column '{name}' to measure performance against.", key)
     known = target.notna().to_numpy()
-    selected, target, where = selected.at(known), target[known], selected.description
+    selected, target, entries = selected.at(known), target[known], {}
     if len(target) < LEAST_ROWS:
-        raise InputError(
-            f"'{name}' is known for {counted(len(target), 'row')} of {where}. "
-            f"Measuring performance takes at least {LEAST_ROWS}.",
-            key,
-        )
-    entries = {}
+        needed = f"Measuring performance takes at least {LEAST_ROWS}."
+        raise InputError(f"'{name}' is known for {counted(len(target), 'row')} of {where}. {needed}", key)
     for model in (study.models[each] for each in models):
         if obstacle := why_not_comparable(model, target):
             raise InputError(f"'{model.name}' cannot be scored against '{name}' in {where}: {obstacle}.", key)
         if target.nunique() == 1:
-            raise InputError(
-                f"'{name}' is '{label(target.iloc[0])}' in every row of {where}. Measuring performance takes rows of "
-                f"more than one {'class' if model.classifier else 'value'}.",
-                key,
-            )
-        # Training rows are left out. Where too few others remain, all are shown and marked, but nothing judges them.
-        seen, measured = seen_in_training(study, model, selected), np.ones(len(target), dtype=bool)
-        if seen is not None and (~seen).sum() >= LEAST_ROWS and target[~seen].nunique() > 1:
-            measured = ~seen
-        rows = scored_rows(study, model, selected, study.predictions_for(model.name, selected))
-        unscored = np.isnan(rows.predictions[:, 0])
-        measured &= ~unscored
-        if measured.sum() < LEAST_ROWS or target[measured].nunique() == 1:
+            needed = f"Measuring performance takes rows of more than one {'class' if model.classifier else 'value'}."
+            raise InputError(f"'{name}' is '{label(target.iloc[0])}' in every row of {where}. {needed}", key)
+        entries[model.name] = entry = score(study, model, selected)
+        if entry.measured.sum() < LEAST_ROWS or target[entry.measured].nunique() == 1:
             raise InputError(f"too few rows of {where} have both a score in '{model.column}' and each outcome.", key)
-        trained_rows = None if seen is None else int(seen[measured].sum())
-        entries[model.name] = ModelOnSample(rows, measured, trained_rows, int(unscored.sum()))
     return Sample(entries, selected.positions, int((~known).sum()))
 
 
-def segments_in(study: Study, evaluation: Evaluation, sample: str | None, entry: Segmented, key: Key) -> Segments:
-    """All the sample's rows settle them, so that a period whose outcomes are not in yet is there, and empty."""
-    selected = select_counted(study, sample, key)
-    is_scored = np.isin(selected.positions, evaluation.samples[sample].positions)
-    return among_kept(split(study, selected, entry, key), is_scored)
-
-
-def among_kept(segments: Segments, kept: Bools) -> Segments:
-    """The same segments, as positions among the rows that are kept."""
-    places = np.cumsum(kept) - 1
-    return {name: places[rows[kept[rows]]] for name, rows in segments.items()}
-
-
-def scored_rows(
-    study: Study, model: Model, selected: Selected, predictions: Floats, output: str | None = None
-) -> Scored:
-    """For rows that count and have a target, and their predictions, rows × outputs."""
-    table = study.table
-    truth = observed(model, selected.column(table.target or ""))
-    weights, exposures = (_column_or_ones(selected, name) for name in (table.total_weight, table.exposure))
-    rising = predictions if model.sign > 0 else -predictions
-    return Scored(study.form_of(model, output), rising, truth, weights, exposures)
-
-
-def _column_or_ones(selected: Selected, name: str | None) -> Floats:
-    if name is None or name not in selected.table.kinds:
-        return np.ones(len(selected.positions))
-    return numbers(selected.table.frame[name])[selected.positions]
-
-
-def actual_outcomes(study: Study, model: Model, selected: Selected, output: str) -> Actuals:
-    """What happened in rows that count and have a target, on the scale of the model's predictions of `output`."""
-    unpredicted = np.zeros((len(selected.positions), len(model.outputs)))
-    return outcomes_of(scored_rows(study, model, selected, unpredicted, output))[0]
+def score(study: Study, model: Model, rows: Selected, output: str | None = None) -> ModelOnSample:
+    """For rows that count and have a target that the model predicts. `output` is by default the explained one."""
+    table, predictions = rows.table, study.predictions_for(model.name, rows)
+    truth, seen = observed(model, rows.column(table.target or "")), seen_in_training(study, model, rows)
+    weights, exposures = (
+        numbers(rows.column(name)) if name in table.kinds else np.ones(len(truth))
+        for name in (table.total_weight or "", table.exposure or "")
+    )
+    measured = ~np.isnan(predictions[:, 0])
+    # Training rows are left out. Where too few others remain, all are shown and marked, but nothing judges them.
+    if seen is not None and (~seen).sum() >= LEAST_ROWS and np.ptp(truth[~seen], axis=0).any():
+        measured &= ~seen
+    rising = model.sign * predictions
+    return ModelOnSample(Scored(study.form_of(model, output), rising, truth, weights, exposures), measured, seen)
 
 
 def select_counted(study: Study, sample: str | None, key: Key) -> Selected:
@@ -204,7 +162,7 @@ def target_of(study: Study, selected: Selected) -> pd.Series | None:
     return selected.column(name) if name is not None and name in selected.table.kinds else None
 
 
-def with_target(study: Study, models: Sequence[str], selected: Selected) -> Bools | None:
+def with_target(study: Study, models: Collection[str], selected: Selected) -> Bools | None:
     """Which rows have a target, for a view that does without where none has one that all the models predict."""
     target = target_of(study, selected)
     if target is None or target.isna().all() or any(why_not_comparable(study.models[name], target) for name in models):
@@ -214,16 +172,12 @@ def with_target(study: Study, models: Sequence[str], selected: Selected) -> Bool
 
 def seen_in_training(study: Study, model: Model, selected: Selected) -> Bools | None:
     """By row; None where that is unknown, as it is for a saved model."""
-    train = study.spec.models[model.name].train
     if model.trained_on is not None:
-        trained = Selected(study.table, model.trained_on, "", None)
-    elif train is not None:
-        trained = study.rows.select(train, ("models", model.name, "train"))
-        if trained.path is None:  # an object in memory stands in for the fit
-            return None
-    else:
-        return None
-    return rows_among(study, model, selected, trained)
+        return rows_among(study, model, selected, study.rows.data.at(model.trained_on))
+    train = study.spec.models[model.name].train
+    trained = train and study.rows.select(train, ("models", model.name, "train"))
+    # With rows of the data under `train`, an object in memory stands in for the fit.
+    return rows_among(study, model, selected, trained) if trained and trained.path else None
 
 
 def rows_among(study: Study, model: Model, selected: Selected, trained: Selected) -> Bools | None:
@@ -231,15 +185,14 @@ def rows_among(study: Study, model: Model, selected: Selected, trained: Selected
     if trained.path == selected.path:
         return np.isin(selected.positions, trained.positions)
     # Another file can hold the same rows. They are known by having the same id, inputs and target.
-    columns = [name for name in (study.table.id, *model.columns, study.table.target) if name]
+    columns = list(dict.fromkeys(filter(None, [study.table.id, *model.columns, study.table.target])))
     if study.table.id and all(name in rows.table.kinds for name in columns for rows in (trained, selected)):
-        seen = np.isin(_row_hashes(selected, columns), _row_hashes(trained, columns))
+        seen = np.isin(_row_hashes(selected.frame[columns]), _row_hashes(trained.frame[columns]))
         if seen.any():
             return seen
     return np.zeros(len(selected.positions), dtype=bool) if trained.path is None else None
 
 
-def _row_hashes(rows: Selected, columns: Sequence[str]) -> Ints:
-    frame = rows.frame[list(dict.fromkeys(columns))]
+def _row_hashes(frame: pd.DataFrame) -> Ints:
     types = {name: float if pd.api.types.is_numeric_dtype(column) else str for name, column in frame.items()}
     return np.asarray(pd.util.hash_pandas_object(frame.astype(types), index=False))

@@ -237,12 +237,15 @@ def _plan_agreement(context: Context, model: str, limit: float) -> Deferred[Agre
     study = context.study
     models = study.audited, study.models[model]
     outputs = study.audited.outputs if study.output is None else [study.output]
-    planned = [context.plan_predictions(one.name, context.checked.frame) for one in models]
+    further = context.checked.frame.iloc[len(study.table.frame) :]
+    planned = [
+        context.plan_predictions(one.name, further, np.full((len(further), len(one.outputs)), np.nan)) for one in models
+    ]
 
     def finish() -> Agreement:
         first, other = (
-            predictions()[:, [one.outputs.index(output) for output in outputs]]
-            for one, predictions in zip(models, planned, strict=True)
+            np.vstack([context.table_predictions(one.name), rest()])[:, list(map(one.outputs.index, outputs))]
+            for one, rest in zip(models, planned, strict=True)
         )
         gaps = np.abs(other - first).max(axis=1)
         sizes = np.maximum(np.abs(first), np.abs(other)).max(axis=1)
@@ -250,7 +253,7 @@ def _plan_agreement(context: Context, model: str, limit: float) -> Deferred[Agre
         rows, worst = int((~np.isnan(gaps)).sum()), None
         if rows:
             worst = _named(context, WorstRow(row=int(np.nanargmax(gaps)), id=None, value=np.nanmax(gaps), half_width=0))
-        over, further = int((gaps > limit + rounding).sum()), context.checked.further_rows
-        return Agreement(model=model, max=limit, rows=rows, over=over, worst=worst, further_rows=further)
+        over = int((gaps > limit + rounding).sum())
+        return Agreement(model=model, max=limit, rows=rows, over=over, worst=worst, further_rows=len(further))
 
     return finish

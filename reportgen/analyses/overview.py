@@ -29,20 +29,20 @@ _HASH_MULTIPLIER = np.uint64(1_000_003)
 
 def plan_overview(context: Context) -> Addition:
     study = context.study
-    planned = {name: context.table_predictions(name) for name in study.models}
+    predictions = {name: context.table_predictions(name) for name in study.models}
 
     def add(results: Results) -> Results:
         order, data_digest = _identify_rows(study)
         records = []
-        for name, deferred in planned.items():
-            record = _summarise(study, study.models[name], deferred(), order, data_digest)
+        for name, values in predictions.items():
+            record = _summarise(study, study.models[name], values, order, data_digest)
             if record is not None:
                 is_random = results.model_named[name].repeat_gap > 0
                 records.append(record.revised(decisions_sha256=None) if is_random else record)
         return results.revised(overview=records)
 
     def predictions_file(results: Results) -> bytes:
-        return write_predictions(_predictions_frame(study, {name: get() for name, get in planned.items()}), results)
+        return write_predictions(_predictions_frame(study, predictions), results)
 
     if study.spec.report.predictions:
         context.files[PREDICTIONS_FILE] = predictions_file

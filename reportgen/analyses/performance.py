@@ -1,61 +1,46 @@
-"""The comparison of performance, and then each model's headline metrics."""
+"""The comparison of performance, overall and by segment, band, cutoff and grade, and each model's headline metrics."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from types import MappingProxyType
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from scipy import special
 
-from reportgen.analyses.breakdown import back_test, by_segment, metric_records, other_cutoffs, roc_curve
 from reportgen.analyses.evaluation import (
+    LEAST_ROWS,
     Evaluation,
+    Sample,
     evaluate,
     outcomes_of,
-    scored_rows,
+    score,
     seen_in_training,
-    segments_in,
     select_counted,
     with_target,
 )
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError, Key
-from reportgen.core.numbers import counted
+from reportgen.core.numbers import counted, magnitude
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods.calibration import BANDS, Actuals
-from reportgen.methods.profiles import predict_all
 from reportgen.models.model import Model
 from reportgen.planner.context import Addition, Context, includes, plan_comparison
-from reportgen.planner.segments import Segments
-from reportgen.schema.base import PredictionEstimate, Record
+from reportgen.planner.segments import Segments, among_kept, split
+from reportgen.planner.study import Study
+from reportgen.schema import performance as records
+from reportgen.schema.base import PredictionEstimate
 from reportgen.schema.checks import CheckPerformance
 from reportgen.schema.fields import ComparisonSpec
-from reportgen.schema.performance import (
-    LEAST_GROUP,
-    Band,
-    CompareOnEverySample,
-    ComparePerformance,
-    Confusion,
-    Contrast,
-    DoubleLiftBand,
-    GradeTest,
-    Measurement,
-    Measurements,
-    Metric,
-    PerformanceResult,
-    SampleChange,
-    Segment,
-    Split,
-)
-from reportgen.schema.records import Decision, Grade, Metrics, Performance
-from reportgen.schema.results import Results
-from reportgen.stats import metrics, sampling
-from reportgen.stats.bins import bands
-from reportgen.stats.influence import Quantile, Statistic, estimate_fields, unpaired_interval
-from reportgen.stats.means import effective_size
+from reportgen.schema.performance import LEAST_GROUP, CompareOnEverySample, ComparePerformance, PerformanceResult, Split
+from reportgen.schema.records import Decision, Grade, Performance
+from reportgen.stats import disclosure, metrics, sampling
+from reportgen.stats.bins import bands, grade_codes
+from reportgen.stats.influence import Quantile, Statistic, estimate_fields, unpaired_interval, weighted_mean
+from reportgen.stats.intervals import ALPHA, Interval, difference
+from reportgen.stats.means import effective_size, mean, quantiles, variance
 from reportgen.stats.metrics import METRICS, Form, Scored, measure
 
 _FALSE_ALARMS = 0.01  # for each kind of finding, over all the tests of a section
@@ -65,23 +50,32 @@ _MATERIAL_IN_BAND = 0.25
 _MATERIAL_DROP = 0.05  # of what the model gains over a constant
 _MOST_CONFUSED_CLASSES = 12
 _HEADLINE_ROWS = 20_000
+_ROC_POINTS = 40
+_OTHER_ODDS = np.array([1 / 4, 1 / 2, 2, 4])  # of an adverse outcome, as multiples of those at the real cutoff
+_MOST_DISPERSION = 1.5  # up to this, whole numbers are taken for Poisson counts
+# Rows that all have one outcome can be neither ranked nor held to a rate, but each is still hit or missed.
+_FOR_EQUAL_OUTCOMES = (
+    *("accuracy", "precision", "recall", "specificity", "brier", "log-loss"),
+    *("rmse", "mae", "poisson-deviance", "pinball-loss", "expectile-loss", "coverage"),
+)
 
 
 @plan_comparison.register
 def _plan_performance(entry: ComparePerformance, context: Context, key: Key) -> Iterator[Deferred[PerformanceResult]]:
+    study = context.study
     try:
-        yield _plan_comparison(entry, _models_meant(entry, context), _samples_meant(entry, context), context, key)
+        yield _plan_section(entry, evaluate(study, *_meant(entry, study), key), context, key)
     except InputError as error:
-        if isinstance(entry, CompareOnEverySample) and context.study.spec.samples and error.key == key:
+        if isinstance(entry, CompareOnEverySample) and study.spec.samples and error.key == key:
             error.message += " Without the key sample, this check holds on every sample."
         raise
 
 
-def default_performance(context: Context) -> list[ComparisonSpec]:
+def default_performance(study: Study) -> list[ComparisonSpec]:
     """For a report without explanations, wherever it can be measured."""
-    entry = ComparePerformance(compare="performance", samples=list(context.study.spec.samples) or None)
+    entry = ComparePerformance(compare="performance", samples=list(study.spec.samples) or None)
     try:
-        evaluate(context.study, _models_meant(entry, context), _samples_meant(entry, context), ())
+        evaluate(study, *_meant(entry, study), ())
     except InputError:
         return []
     return [entry]
@@ -89,20 +83,19 @@ def default_performance(context: Context) -> list[ComparisonSpec]:
 
 def plan_performance_by_sample(context: Context) -> Addition | None:
     """For the first page: on every sample that allows it, or else on the rows that a `fit` was trained on."""
-    spec, model = context.study.spec, context.study.audited.name
+    study, spec, model = context.study, context.study.spec, context.study.audited.name
     entry, needed = spec.models[model], CompareOnEverySample(compare="performance", models=[model])
     listed = [*(spec.comparisons or ()), *(one for check in spec.checks for one in check.comparisons())]
     has_headline = not entry.fit or entry.holdout or entry.train
     if (has_headline and not spec.samples) or any(includes(one, needed, context) for one in listed):
         return None
-    samples = []
-    for sample in _samples_meant(needed, context):
+    samples: dict[str | None, Sample] = {}
+    for sample in _meant(needed, study)[1]:
         with suppress(InputError):  # such as a sample whose outcomes are not known yet
-            evaluate(context.study, [model], [sample], ())
-            samples.append(sample)
+            samples |= evaluate(study, [model], [sample], ()).samples
     if not samples:
         return None
-    deferred = _plan_comparison(needed, [model], samples, context, ())
+    deferred = _plan_section(needed, Evaluation(samples), context, ())
     return lambda results: results.revised(performance=deferred())
 
 
@@ -110,32 +103,27 @@ def plan_performance_by_sample(context: Context) -> Addition | None:
 def _performance_includes(entry: ComparePerformance, needed: ComparisonSpec, context: Context) -> bool:
     if not isinstance(needed, ComparePerformance) or Split.of(needed) not in (None, Split.of(entry)):
         return False
-    has_models = set(_models_meant(needed, context)) <= set(_models_meant(entry, context))
-    return has_models and set(_samples_meant(needed, context)) <= set(_samples_meant(entry, context))
+    (models, samples), (needed_models, needed_samples) = _meant(entry, context.study), _meant(needed, context.study)
+    return set(needed_models) <= set(models) and set(needed_samples) <= set(samples)
 
 
-def _models_meant(entry: ComparePerformance, context: Context) -> list[str]:
-    return list(dict.fromkeys(entry.models or context.study.models))
+def _meant(entry: ComparePerformance, study: Study) -> tuple[list[str], list[str | None]]:
+    """Its models and its samples."""
+    samples = study.spec.samples if isinstance(entry, CompareOnEverySample) else entry.samples
+    return list(dict.fromkeys(entry.models or study.models)), [*dict.fromkeys(samples or ())] or [None]
 
 
-def _samples_meant(entry: ComparePerformance, context: Context) -> list[str | None]:
-    names = context.study.spec.samples if isinstance(entry, CompareOnEverySample) else entry.samples
-    return [*dict.fromkeys(names or ())] or [None]
-
-
-def _plan_comparison(
-    entry: ComparePerformance, models: list[str], samples: list[str | None], context: Context, key: Key
+def _plan_section(
+    entry: ComparePerformance, evaluation: Evaluation, context: Context, key: Key
 ) -> Deferred[PerformanceResult]:
-    study, split = context.study, Split.of(entry)
-    evaluation = evaluate(study, models, samples, key)
-    call = partial(
-        compare,
-        evaluation,
-        {name: study.decision_of(name) for name in models},
-        in_order=bool(entry.samples),
-        grades={name: study.grades_of(name) for name in models},
-        segments={sample: segments_in(study, evaluation, sample, entry, key) for sample in samples if split},
-    )
+    study, (models, _), segments = context.study, _meant(entry, context.study), {}
+    for name, sample in evaluation.samples.items() if entry.by else ():
+        # All the sample's rows settle the segments, so that a period whose outcomes are not in yet is there, and empty.
+        rows = select_counted(study, name, key)
+        segments[name] = among_kept(split(study, rows, entry, key), np.isin(rows.positions, sample.positions))
+    decisions = {name: study.decision_of(name) for name in models}
+    grades = {name: study.grades_of(name) for name in models}
+    call = partial(compare, evaluation, decisions, grades, segments, in_order=bool(entry.samples))
     task = context.tasks.add("metrics", ", ".join(models), Cost("from predictions"), call)
     checks = [check for check in study.spec.checks if isinstance(check, CheckPerformance)]
     checks.sort(key=lambda check: check.by is None)
@@ -143,9 +131,9 @@ def _plan_comparison(
     return lambda: PerformanceResult(
         models=models,
         output=study.output,
-        samples=samples,
-        every_sample=set(samples) >= set(study.spec.samples or [None]),
-        split=split,
+        samples=list(evaluation.samples),
+        every_sample=set(evaluation.samples) >= set(study.spec.samples or [None]),
+        split=Split.of(entry),
         checked=list(dict.fromkeys(checked)),
         **dict(task.result()),
     )
@@ -154,70 +142,88 @@ def _plan_comparison(
 def compare(
     evaluation: Evaluation,
     decisions: Mapping[str, Decision | None],
+    grades: Mapping[str, list[Grade]],
+    segments: Mapping[str | None, Segments],
     *,
     in_order: bool,
-    grades: Mapping[str, list[Grade]] = MappingProxyType({}),
-    segments: Mapping[str | None, Segments] = MappingProxyType({}),
-) -> Measurements:
+) -> records.Measurements:
     """Decisions and grades are by model, and segments by sample. Samples `in_order` are also set against the first."""
-    records: list[Metric] = []
-    listed: list[Segment] = []
-    tests: list[GradeTest] = []
-    measurements, contrasts = [], []
+    found = records.Measurements(metrics=[], measurements=[], contrasts=[], sample_changes=[])
     skills: dict[str, dict[str, tuple[str, Statistic]]] = {}
     alpha = _FALSE_ALARMS / ((BANDS + 1) * sum(len(sample.models) for sample in evaluation.samples.values()))
     for name, sample in evaluation.samples.items():
         first = next(iter(sample.models))
         for model, entry in sample.models.items():
             statistics = evaluation.metrics(model, name)
-            records += metric_records(statistics, model=model, sample=name, rows=int(entry.measured.sum()))
-            own_segments, in_segments = by_segment(evaluation, model, name, segments.get(name, {}))
-            listed += own_segments
-            records += in_segments
+            listed, in_segments = by_segment(evaluation, model, name, segments.get(name, {}))
+            found.segments.extend(listed)
+            found.metrics.extend(_metrics(statistics, model=model, sample=name, rows=int(entry.measured.sum())))
+            found.metrics.extend(in_segments)
+            found.measurements.append(_measurement(evaluation, model, name, decisions[model], alpha))
             if grades.get(model):
-                tests += back_test(evaluation.rows([model], name)[0], grades[model], decisions[model], model, name)
-            measurements.append(_measurement(evaluation, model, name, decisions[model], alpha))
+                (rows,) = evaluation.rows([model], name)
+                found.grades.extend(back_test(rows, grades[model], decisions[model], model, name))
+            if model != first and (contrast := _contrast(evaluation, model, first, name)):
+                found.contrasts.append(contrast)
             skill = _skill_name(entry.scored.form)
             if in_order and name is not None and skill in statistics and not entry.trained_rows:
                 skills.setdefault(model, {})[name] = skill, statistics[skill]
-            if model != first and (contrast := _contrast(evaluation, model, first, name)):
-                contrasts.append(contrast)
-    return Measurements(
-        metrics=records,
-        measurements=measurements,
-        contrasts=contrasts,
-        sample_changes=_sample_changes(skills),
-        segments=listed,
-        grades=tests,
-    )
+    return found.revised(sample_changes=list(_sample_changes(skills)))
+
+
+def _metrics(statistics: Mapping[str, Statistic], among: int = 0, **place: Any) -> Iterator[records.Metric]:
+    """`among` is the number of segments that are measured side by side."""
+    for name, statistic in statistics.items():
+        kind: Any = records.ErrorMetric if METRICS[name].in_target_units else records.UnitlessMetric
+        joint = estimate_fields(statistic, ALPHA / among) if among else None
+        yield kind(metric=name, joint=joint, **place, **estimate_fields(statistic))
+
+
+def by_segment(
+    evaluation: Evaluation, model: str, sample: str | None, segments: Segments
+) -> tuple[list[records.Segment], list[records.Metric]]:
+    """Every segment, with any obstacle to measuring it, and the metrics that its rows allow."""
+    entry, listed = evaluation.samples[sample].models[model], []
+    for name, positions in segments.items():
+        truth = entry.scored.truth[positions[entry.measured[positions]]]
+        obstacle: records.Obstacle | None = None
+        if len(truth) < LEAST_GROUP:
+            obstacle = "few rows" if len(truth) else "no rows"
+        elif not np.ptp(truth, axis=0).any():  # such as no claim at all, whose spread says nothing
+            obstacle = "one class" if entry.scored.form.classes else "one value"
+        listed.append(records.Segment(model=model, sample=sample, segment=name, rows=len(truth), obstacle=obstacle))
+    measured = [segment for segment in listed if segment.rows >= LEAST_GROUP]
+    found: list[records.Metric] = []
+    for segment in measured:
+        names = _FOR_EQUAL_OUTCOMES if segment.obstacle else None
+        statistics = evaluation.metrics(model, sample, segments[segment.segment], names)
+        found += _metrics(statistics, len(measured), **segment.model_dump(exclude={"obstacle"}))
+    return listed, found
 
 
 def _measurement(
     evaluation: Evaluation, model: str, sample: str | None, decision: Decision | None, alpha: float
-) -> Measurement:
+) -> records.Measurement:
     """What happened against what was predicted, overall and in bands. `alpha` is the level of each band's test."""
     entry, (scored,) = evaluation.samples[sample].models[model], evaluation.rows([model], sample)
     outcomes, predicted = outcomes_of(scored)
     form, weights = scored.form, outcomes.weights
     on_target_scale = form.probabilities or not form.classes
     is_mean = not (form.quantile or form.expectile)
-    overall_mean = float(np.average(outcomes.values, weights=weights))
+    overall_mean = float(mean(outcomes.values, weights))
     has_lift = is_mean and form.column is not None and overall_mean > 0 and outcomes.values.min() >= 0
-    yardstick = _yardstick(outcomes, overall_mean)
-    errors = outcomes.values - predicted
+    yardstick, errors = _yardstick(outcomes, overall_mean), outcomes.values - predicted
     if not is_mean:  # a shift that is small beside the target's spread can still spoil the coverage
-        yardstick = min(yardstick, float(np.sqrt(np.cov(errors, aweights=weights, ddof=0))))
+        yardstick = min(yardstick, float(np.sqrt(variance(errors, weights))))
 
-    def band(rows: Ints, material: float) -> Band:
-        mean_prediction = float(np.average(predicted[rows], weights=weights[rows]))
-        if form.quantile:
-            actual = _actual_quantile(errors, weights, rows, form.quantile, mean_prediction)
-        elif form.expectile:
-            actual = _actual_expectile(errors, weights, rows, form.expectile, mean_prediction)
-        else:
+    def band(rows: Ints, material: float) -> records.Band:
+        mean_prediction = float(mean(predicted[rows], weights[rows]))
+        if is_mean:
             actual = outcomes.mean(rows, predicted if on_target_scale else None)
+        else:
+            actual = _actual_at_level(form, errors, weights, rows, mean_prediction)
         is_large = abs(actual.value - mean_prediction) >= material * yardstick
-        return Band(
+        return records.Band(
             rows=len(rows),
             share=weights[rows].sum() / weights.sum(),
             predicted=form.sign * mean_prediction,
@@ -226,48 +232,50 @@ def _measurement(
             miscalibrated=on_target_scale and is_large and actual.rules_out(mean_prediction, alpha),
         )
 
-    return Measurement(
+    without_score = int(np.isnan(entry.scored.predictions[:, 0]).sum())
+    return records.Measurement(
         model=model,
         sample=sample,
         rows=len(predicted),
         without_target=evaluation.samples[sample].without_target,
-        without_score=entry.without_score,
+        without_score=without_score,
         trained_rows=entry.trained_rows,
-        left_out=int((~entry.measured).sum()) - entry.without_score,
+        left_out=int((~entry.measured).sum()) - without_score,
         overall=band(np.arange(len(predicted)), _MATERIAL_OVERALL),
         bands=[band(rows, _MATERIAL_IN_BAND) for rows in bands(form.sign * predicted, BANDS, weights, LEAST_GROUP)],
         confusion=_confusion(scored, decision),
-        roc=roc_curve(scored),
-        cutoffs=other_cutoffs(scored, decision),
+        roc=_roc_curve(scored),
+        cutoffs=_cutoffs(outcomes, form.sign * predicted, decision) if decision and form.column is not None else [],
     )
 
 
-def _actual_quantile(errors: Floats, weights: Floats, rows: Ints, level: float, mean_prediction: float) -> Statistic:
-    """The band's mean prediction, moved by as much as would give the band the right coverage."""
-    values = mean_prediction + errors[rows]
-    value = metrics.quantile(values, weights[rows], level)
-    extremes = mean_prediction + errors.min(), mean_prediction + errors.max()
-    return Quantile(value, np.zeros(0), values, weights[rows], level, extremes)
-
-
-def _actual_expectile(errors: Floats, weights: Floats, rows: Ints, level: float, mean_prediction: float) -> Statistic:
-    """The same for an expectile. Few rows can miss the tail that sets it, so all the rows give a floor to its error."""
-    own, overall = metrics.expectile(errors[rows], weights[rows], level), metrics.expectile(errors, weights, level)
+def _actual_at_level(form: Form, errors: Floats, weights: Floats, rows: Ints, mean_prediction: float) -> Statistic:
+    """The band's mean prediction, moved by the quantile or the expectile of its errors that the model aims at."""
+    if level := form.quantile:
+        values, extremes = (
+            mean_prediction + errors[rows],
+            (mean_prediction + errors.min(), mean_prediction + errors.max()),
+        )
+        return Quantile(
+            metrics.quantile(values, weights[rows], level), np.zeros(0), values, weights[rows], level, extremes
+        )
+    assert form.expectile
+    own = metrics.expectile(errors[rows], weights[rows], form.expectile)
+    # Few rows can miss the tail that sets an expectile, so all the rows give a floor to its error.
+    overall = metrics.expectile(errors, weights, form.expectile)
     floor = overall.influence * np.sqrt(effective_size(weights) / effective_size(weights[rows]))
     return Statistic(mean_prediction + own.value, max(own.influence, floor, key=lambda each: float(each @ each)))
 
 
-def _yardstick(outcomes: Actuals, mean: float) -> float:
+def _yardstick(outcomes: Actuals, overall_mean: float) -> float:
     """The share of the rarer outcome, the overall rate, or the smaller of a plain target's spread and its mean."""
-    if outcomes.kind == "indicator":
-        return min(mean, 1 - mean)
-    if outcomes.kind == "rate":
-        return abs(mean)
-    spread = float(np.sqrt(np.average((outcomes.values - mean) ** 2, weights=outcomes.weights)))
-    return min(spread, mean) if outcomes.values.min() >= 0 else spread
+    if outcomes.kind != "value":
+        return abs(overall_mean) if outcomes.kind == "rate" else min(overall_mean, 1 - overall_mean)
+    spread = float(np.sqrt(variance(outcomes.values, outcomes.weights)))
+    return min(spread, overall_mean) if outcomes.values.min() >= 0 else spread
 
 
-def _confusion(scored: Scored, decision: Decision | None) -> Confusion | None:
+def _confusion(scored: Scored, decision: Decision | None) -> records.Confusion | None:
     """None where there is no accuracy, as for a rate, since one row's own rate is mostly chance."""
     form = scored.form
     if not METRICS["accuracy"].applies.test(form):
@@ -285,7 +293,7 @@ def _confusion(scored: Scored, decision: Decision | None) -> Confusion | None:
     actual, predicted = scored.classified()
     cells = actual * size + predicted
     shares = np.bincount(cells, scored.weights, minlength=size**2) / scored.weights.sum()
-    return Confusion(
+    return records.Confusion(
         actual=names,
         predicted=predicted_names,
         rows=np.bincount(cells, minlength=size**2).reshape(size, size).tolist(),
@@ -293,23 +301,52 @@ def _confusion(scored: Scored, decision: Decision | None) -> Confusion | None:
     )
 
 
-def _contrast(evaluation: Evaluation, model: str, against: str, sample: str | None) -> Contrast | None:
+def _roc_curve(rows: Scored) -> list[tuple[float, float]]:
+    """False and true positive rates at the ends of bands, since a point for every row would tell its outcome."""
+    if not METRICS["ks"].applies.test(rows.form) or not np.ptp(rows.actual):
+        return []
+    parts = bands(rows.expected, _ROC_POINTS, rows.weights, disclosure.LEAST_ROWS)[::-1]
+    both = np.column_stack([1 - rows.actual, rows.actual]) * rows.weights[:, None]
+    totals = np.cumsum([np.zeros(2), *(both[part].sum(axis=0) for part in parts)], axis=0)
+    return [(false, true) for false, true in (totals / totals[-1]).tolist()]
+
+
+def _cutoffs(outcomes: Actuals, predicted: Floats, decision: Decision) -> list[records.Cutoff]:
+    """The real cutoff and round ones on both sides of it, from the fewest adverse outcomes to the most."""
+    weights = outcomes.weights
+    above = float(np.clip(np.average(predicted >= decision.cutoff, weights=weights), 0.01, 0.99))
+    odds = _OTHER_ODDS * (1 - above) / above
+    points = quantiles(predicted, odds / (1 + odds), weights).tolist()
+    gaps = [high - low for low, high in pairwise(sorted({*points, decision.cutoff})) if high - low > 1e-9 * abs(high)]
+    digits = -magnitude(min(gaps, default=1) / 2)
+    kept: list[records.Cutoff] = []
+    for cutoff in [decision.cutoff, *(round(point, digits) for point in points)]:
+        is_adverse = decision.revised(cutoff=cutoff).is_adverse(predicted)
+        count = int(is_adverse.sum())
+        # Two cutoffs that part only a few rows would tell those rows' outcomes.
+        if all(abs(count - other.rows) >= disclosure.LEAST_ROWS for other in kept):
+            adverse, favourable = (_actual(outcomes, np.flatnonzero(side)) for side in (is_adverse, ~is_adverse))
+            share = np.average(is_adverse, weights=weights)
+            kept.append(records.Cutoff(cutoff=cutoff, rows=count, share=share, adverse=adverse, favourable=favourable))
+    return sorted(kept, key=lambda entry: entry.rows)
+
+
+def _actual(outcomes: Actuals, rows: Ints) -> PredictionEstimate | None:
+    return PredictionEstimate(**estimate_fields(outcomes.mean(rows))) if len(rows) >= LEAST_GROUP else None
+
+
+def _contrast(evaluation: Evaluation, model: str, against: str, sample: str | None) -> records.Contrast | None:
     """None if they share too few rows."""
     differences = evaluation.differences(model, against, sample)
     if not differences:
         return None
     scored, other = evaluation.rows([model, against], sample)
-    return Contrast(
-        model=model,
-        against=against,
-        sample=sample,
-        rows=len(scored.truth),
-        metrics=list(metric_records(differences, model=model, sample=sample, rows=len(scored.truth))),
-        double_lift=_double_lift(scored, other),
-    )
+    place: dict[str, Any] = {"model": model, "sample": sample, "rows": len(scored.truth)}
+    found = list(_metrics(differences, **place))
+    return records.Contrast(against=against, metrics=found, double_lift=_double_lift(scored, other), **place)
 
 
-def _double_lift(scored: Scored, against: Scored) -> list[DoubleLiftBand]:
+def _double_lift(scored: Scored, against: Scored) -> list[records.DoubleLiftBand]:
     """For rates: what happened in bands of the ratio of the two models' predictions."""
     forms = scored.form, against.form
     if any(not form.rates or form.quantile or form.expectile for form in forms) or (against.predictions <= 0).any():
@@ -319,7 +356,7 @@ def _double_lift(scored: Scored, against: Scored) -> list[DoubleLiftBand]:
     # Rounded, so that a constant ratio is not cut into bands by its rounding errors.
     ratios = np.round(predicted / predicted_against, 6)
     return [
-        DoubleLiftBand(
+        records.DoubleLiftBand(
             rows=len(rows),
             share=weights[rows].sum() / weights.sum(),
             predicted=np.average(predicted[rows], weights=weights[rows]),
@@ -339,93 +376,139 @@ def _skill_name(form: Form) -> str:
     return "deviance-explained" if form.rates else "r2"
 
 
-def _sample_changes(skills: Mapping[str, Mapping[str, tuple[str, Statistic]]]) -> list[SampleChange]:
+def _sample_changes(skills: Mapping[str, Mapping[str, tuple[str, Statistic]]]) -> Iterator[records.SampleChange]:
     """`skills` holds a metric's name and statistic by model, then sample."""
-    changes = []
     tests = sum(len(by_sample) - 1 for by_sample in skills.values())
     for model, by_sample in skills.items():
-        first, *later = by_sample
-        name, before = by_sample[first]
+        (first, (name, before)), *later = by_sample.items()
         gain = abs(before.value - 0.5) if name == "auc" else abs(before.value)
-        for sample in later:
-            after = by_sample[sample][1]
-            low, high = unpaired_interval(after, before)
+        for sample, (_, after) in later:
+            change, (low, high) = after.value - before.value, unpaired_interval(after, before)
             _, strict_high = unpaired_interval(after, before, _FALSE_ALARMS / tests)
-            change = after.value - before.value
             fields: dict[str, Any] = {"metric": name, "value": change, "low": low, "high": high}
             dropped = strict_high < 0 and -change >= _MATERIAL_DROP * gain
-            changes.append(SampleChange(model=model, sample=sample, against=first, dropped=dropped, **fields))
-    return changes
+            yield records.SampleChange(model=model, sample=sample, against=first, dropped=dropped, **fields)
 
 
-def plan_headline_performance(context: Context) -> Addition:
-    """A few metrics for each model, beside those of a constant, on rows that it was not trained on."""
-    planned = {name: _plan_headline(context, model) for name, model in context.study.models.items()}
+def back_test(
+    rows: Scored, grades: Sequence[Grade], decision: Decision | None, model: str, sample: str | None
+) -> list[records.GradeTest]:
+    """Each grade's mean prediction against what happened in it, and whether the grades are in order."""
+    form, (outcomes, rising) = rows.form, outcomes_of(rows)
+    predicted = form.sign * rising
+    codes = grade_codes(predicted, [grade.start for grade in grades])
+    members = {grade.name: np.flatnonzero(codes == code) for code, grade in enumerate(grades)}
+    judged = {name: own for name, own in members.items() if len(own) >= LEAST_ROWS}
+    predicts_means = METRICS["calibration-slope"].applies.test(form)
+    actuals = {name: outcomes.mean(own, predicted if predicts_means else None) for name, own in judged.items()}
+    by_risk = [grade.name for grade in sorted(grades, key=lambda grade: form.sign * grade.start)]
+    disorder = _out_of_order({name: actuals[name] for name in by_risk if name in actuals})
+    dispersion = _dispersion(rows, list(judged.values())) if form.rates and predicts_means else None
 
-    def add(results: Results) -> Results:
-        measured = {name: deferred() for name, deferred in planned.items() if deferred}
-        return results.revised(models=[model.revised(performance=measured.get(model.name)) for model in results.models])
+    def tested(name: str, own: Ints) -> records.GradeTest:
+        share = outcomes.weights[own].sum() / outcomes.weights.sum()
+        record = records.GradeTest(model=model, sample=sample, grade=name, rows=len(own), share=share)
+        if name not in judged:
+            return record
+        p_value = _p_value(rows.at(own), dispersion) if predicts_means else None
+        if p_value is not None and decision and decision.adverse == "below":
+            p_value = 1 - p_value
+        low, high = actuals[name].interval()
+        level = mean(predicted[own], outcomes.weights[own])
+        figures = {"predicted": level, "actual": actuals[name].value, "low": low, "high": high, "p_value": p_value}
+        return record.revised(**figures, **disorder.get(name, {}))
 
-    return add
+    return [tested(name, own) for name, own in members.items()]
 
 
-def _plan_headline(context: Context, model: Model) -> Deferred[Performance] | None:
-    study = context.study
-    selected = study.with_scores([model.name], select_counted(study, None, ("data",)))
-    known = with_target(study, [model.name], selected)
-    if known is None:
+def _p_value(rows: Scored, dispersion: float | None) -> float:
+    """Small where the outcomes lie above the predictions. It is Jeffreys' posterior chance that they lie below.
+
+    For d events in n rows that is the distribution function of Beta(d + ½, n − d + ½) at the mean prediction, and for
+    a rate that of Gamma(d + ½) at the expected count. Weights scale these to counts that are as precise. Any other
+    target gets Student's test of the errors.
+    """
+    weights, total = rows.weights, rows.weights.sum()
+    actual, expected = float(weights @ rows.actual), float(weights @ rows.expected)
+    if rows.form.classes:
+        size = effective_size(weights)
+        events = size * min(actual / total, 1)
+        return float(special.betainc(events + 0.5, size - events + 0.5, np.clip(expected / total, 0, 1)))
+    if dispersion is not None and expected > 0:
+        event = dispersion * float(weights**2 @ np.abs(rows.expected)) / expected
+        return float(special.gammainc(actual / event + 0.5, expected / event))
+    error = weighted_mean(rows.actual - rows.expected, weights)
+    if np.allclose(rows.actual, rows.expected, rtol=1e-9, atol=0):
+        return 0.5
+    if not error.standard_error:
+        return float(error.value < 0)
+    return float(special.stdtr(error.degrees_of_freedom, -error.value / error.standard_error))
+
+
+def _dispersion(rows: Scored, members: list[Ints]) -> float | None:
+    """The totals' variance over their mean, about each grade's own level: 1 for counts, and more for amounts."""
+    if rows.actual.min() < 0 or rows.expected.min() <= 0:
         return None
-    seen = seen_in_training(study, model, selected)
-    candidates = selected.at(known & (True if seen is None else ~seen)).positions
-    if not len(candidates):
+    squares = total = 0.0
+    for own in members:
+        actual, expected = rows.actual[own], rows.expected[own]
+        squares += float(((actual - expected * actual.sum() / expected.sum()) ** 2).sum())
+        total += float(actual.sum())
+    is_count = squares <= _MOST_DISPERSION * total and not (rows.actual % 1).any()
+    return 1.0 if is_count else squares / total if squares else None
+
+
+def _out_of_order(actuals: Mapping[str, Statistic]) -> dict[str, dict[str, Any]]:
+    """`actuals` should rise. A grade is out of order below the one before it, or clearly below any earlier one."""
+    names = list(actuals)
+    alpha = 2 * ALPHA / max(len(names) * (len(names) - 1), 1)
+    strict = {name: Interval(actual.value, *actual.interval(alpha)) for name, actual in actuals.items()}
+    found: dict[str, dict[str, Any]] = {}
+    for place, (before, name) in enumerate(pairwise(names), 1):
+        clear = [other for other in names[:place] if difference(strict[name], strict[other]).high < 0]
+        if clear or actuals[name].value < actuals[before].value - 1e-12 * abs(actuals[before].value):
+            found[name] = {"out_of_order_with": (clear or [before])[-1], "clearly_out_of_order": bool(clear)}
+    return found
+
+
+def plan_headline(study: Study, model: Model) -> Deferred[Performance] | None:
+    """A few metrics beside those of a constant, on rows that it was not trained on."""
+    rows = study.with_scores([model.name], select_counted(study, None, ("data",)))
+    known, seen = with_target(study, [model.name], rows), seen_in_training(study, model, rows)
+    if known is None or not len(candidates := np.flatnonzero(known if seen is None else known & ~seen)):
         return None
-    drawn = sampling.sample(len(candidates), _HEADLINE_ROWS, study.spec.seed, "performance")
-    selected = replace(selected, positions=candidates[drawn])
+    drawn = candidates[sampling.sample(len(candidates), _HEADLINE_ROWS, study.spec.seed, "performance")]
     described = "of the data; the model may have been trained on them" if seen is None else "held out from training"
-    measured_on = f"{counted(len(candidates), 'row')} {described}"
-    if len(drawn) < len(candidates):
-        measured_on = f"{len(drawn):,} of the {measured_on}"
+    of_the = f"{len(drawn):,} of the " if len(drawn) < len(candidates) else ""
 
-    decision = study.decision_of(model.name)
-    unpredicted = scored_rows(study, model, selected, np.empty((0, len(model.outputs))))
-    form = unpredicted.form if len(model.outputs) == 2 else replace(unpredicted.form, cutoff=None)
-    call = partial(predict_and_measure, model, selected.frame[list(model.columns)], replace(unpredicted, form=form))
-    task = context.tasks.add("performance", model.name, Cost("predict", len(drawn)), call, models=[model])
-    return lambda: Performance(
-        rows=len(drawn),
-        measured_on=measured_on,
-        held_out=None if seen is None else True,
-        metrics=task.result().model,
-        constant=task.result().constant,
-        cutoff=decision.cutoff if decision and form.cutoff is not None else None,
-    )
+    def finish() -> Performance:
+        scored, decision = score(study, model, rows.at(drawn)).scored, study.decision_of(model.name)
+        if len(model.outputs) != 2:
+            scored = replace(scored, form=replace(scored.form, cutoff=None))
+        return Performance(
+            rows=len(drawn),
+            measured_on=f"{of_the}{counted(len(candidates), 'row')} {described}",
+            held_out=None if seen is None else True,
+            metrics=_headline_metrics(scored),
+            constant=_headline_metrics(scored.constant),
+            cutoff=decision.cutoff if decision and scored.form.cutoff is not None else None,
+        )
 
-
-class MeasuredHeadline(Record):
-    model: Metrics
-    constant: Metrics
+    return finish
 
 
-def predict_and_measure(model: Model, rows: pd.DataFrame, unpredicted: Scored) -> MeasuredHeadline:
-    headings = _headings(unpredicted.form)
-
-    def values(scored: Scored) -> Any:
-        found = measure(scored, headings.keys() - {"auc"})
-        # The mean over all classes, so that ties which rounding breaks in one column do not hang on `output.class`.
-        found |= measure(replace(scored, form=replace(scored.form, column=None)), ["auc"])
-        return {heading: found[name].value for name, heading in headings.items() if name in found}
-
-    scored = replace(unpredicted, predictions=model.sign * predict_all(model, rows))
-    return MeasuredHeadline(model=values(scored), constant=values(scored.constant))
-
-
-def _headings(form: Form) -> dict[str, str]:
-    """The few metrics that the headline holds, each with its key in the record."""
+def _headline_metrics(scored: Scored) -> Any:
+    """The few that the headline holds, by their keys in the record."""
+    form, headings = scored.form, {"rmse": "RMSE", "mae": "MAE", "r2": "R²"}
     if form.classes:
-        return {"accuracy": "Accuracy", "auc": "AUC", "brier": "Brier score"}
-    if form.quantile:
-        return {"mae": "MAE", "pinball-loss": "Pinball loss", "coverage": "Coverage"}
-    if form.expectile:
-        return {"expectile-loss": "Expectile loss"}
-    of_rates = {"poisson-deviance": "Poisson deviance", "actual-over-expected": "Actual / expected"}
-    return {"rmse": "RMSE", "mae": "MAE", "r2": "R²"} | (of_rates if form.rates else {})
+        headings = {"accuracy": "Accuracy", "auc": "AUC", "brier": "Brier score"}
+    elif form.quantile:
+        headings = {"mae": "MAE", "pinball-loss": "Pinball loss", "coverage": "Coverage"}
+    elif form.expectile:
+        headings = {"expectile-loss": "Expectile loss"}
+    elif form.rates:
+        headings |= {"poisson-deviance": "Poisson deviance", "actual-over-expected": "Actual / expected"}
+    found = measure(scored, headings.keys() - {"auc"})
+    # The mean over all classes, so that ties which rounding breaks in one column do not hang on `output.class`.
+    found |= measure(replace(scored, form=replace(form, column=None)), ["auc"])
+    return {heading: found[name].value for name, heading in headings.items() if name in found}

@@ -9,9 +9,8 @@ from typing import Any
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from reportgen.analyses import challenger, conditional, drift, gaps, no_worse, surfaces  # noqa: F401 (each registers its kinds)
+from reportgen.analyses import challenger, conditional, gaps, no_worse, surfaces  # noqa: F401 (each registers its kinds)
 from reportgen.analyses.ale import default_ale
-from reportgen.analyses.counterfactuals import plan_counterfactuals
 from reportgen.analyses.describe import (
     describe_data,
     describe_feature,
@@ -24,14 +23,14 @@ from reportgen.analyses.describe import (
 )
 from reportgen.analyses.every_row import plan_row_checks
 from reportgen.analyses.flaws.search import plan_search
-from reportgen.analyses.flips import plan_flips
 from reportgen.analyses.monotone import plan_monotone_checks
 from reportgen.analyses.overlays import default_classes, default_features, default_models
 from reportgen.analyses.overview import plan_overview
 from reportgen.analyses.pairs import default_pairs
-from reportgen.analyses.performance import default_performance, plan_headline_performance, plan_performance_by_sample
+from reportgen.analyses.performance import default_performance, plan_headline, plan_performance_by_sample
 from reportgen.analyses.population import default_population, plan_importance
 from reportgen.analyses.reconciliation import plan_reconciliations
+from reportgen.analyses.recourse import plan_recourse
 from reportgen.analyses.unused import plan_unused_checks
 from reportgen.core.errors import Absences, InputError, Key, ModelError, Problems
 from reportgen.core.numbers import told_apart
@@ -44,7 +43,7 @@ from reportgen.planner.instances import Instance, select_instances
 from reportgen.planner.names import check_names
 from reportgen.planner.profiles import Grids, Plausibility, Profiles
 from reportgen.planner.rows import naming_rows
-from reportgen.planner.study import Study, describe_constraint, open_study, probe, probe_rows
+from reportgen.planner.study import Study, open_study, probe, probe_rows
 from reportgen.schema.base import Comparison, rounding_error
 from reportgen.schema.checks import on_each_sample
 from reportgen.schema.document import Document
@@ -57,11 +56,9 @@ from reportgen.schema.results import Results
 _STANDING = (
     plan_reconciliations,
     plan_overview,
-    plan_headline_performance,
     plan_performance_by_sample,
     plan_importance,
-    plan_counterfactuals,
-    plan_flips,
+    plan_recourse,
     plan_monotone_checks,
     plan_unused_checks,
     plan_row_checks,
@@ -85,7 +82,7 @@ class Plan:
 
     def assemble(self) -> Results:
         """Once the tasks have run."""
-        with threadpool_limits(1):
+        with threadpool_limits(1), naming_rows(self.study.table, self.study.rows.files):
             return self._assemble()
 
 
@@ -108,7 +105,7 @@ def _open_context(study: Study) -> tuple[Context, list[Constraint]]:
     constraints = []
     for position, expression in enumerate(study.spec.constraints):
         with problems.at("constraints", position):
-            constraints.append(describe_constraint(study, expression))
+            constraints.append(study.describe_constraint(expression))
     for _, selector, key in study.spec.reference_selectors():
         with problems.at(*key):
             study.rows.select(selector, key)
@@ -154,15 +151,22 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
         with problems.at():
             additions.append(plan(context))
     problems.raise_any()
+    headlines = [plan_headline(study, model) for model in study.models.values()]
+    # Last, so that it leaves out the rows that have been predicted on the way.
+    tables = [
+        context.plan_predictions(name, study.table.frame, context.table_predictions(name)) for name in study.models
+    ]
 
     def assemble() -> Results:
+        for fill in tables:
+            fill()
         results = Results(
             data=describe_data(study).revised(checked_samples=context.checked_samples),
             features=[describe_feature(study, column) for column in context.grids.columns.values()],
             groups={group: list(study.players[group]) for group in spec.groups},
             reason_wordings=study.reason_wordings,
             constraints=constraints,
-            models=[deferred() for deferred in models],
+            models=[model().revised(performance=own and own()) for model, own in zip(models, headlines, strict=True)],
             output=describe_output(study),
             decision=Decision(**dict(spec.decision)) if spec.decision else None,
             grades=study.grades_of(study.audited.name),
@@ -237,7 +241,7 @@ def _comparison_entries(context: Context) -> list[tuple[ComparisonSpec, Key]]:
 
 def _default_comparisons(context: Context) -> list[ComparisonSpec]:
     if not context.study.explained:
-        return default_performance(context)
+        return default_performance(context.study)
     at_instance: list[ComparisonSpec | None] = [default_models(context), default_classes(context)]
     if not any(at_instance):
         at_instance = [default_features(context)]

@@ -21,7 +21,7 @@ from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.methods.shapley.rows import RowImportance, importance_of
 from reportgen.planner.context import Addition, Context, plan_comparison
 from reportgen.planner.instances import Instance
-from reportgen.planner.segments import column_to_group, levels_or_ranges
+from reportgen.planner.segments import column_within, levels_or_ranges
 from reportgen.schema.effects import ComparePopulation, Importance, PopulationResult
 from reportgen.schema.explanations import Curve
 from reportgen.schema.overlays import CompareSubsets, LabelledAttribution, Subset, SubsetsResult, Swarm
@@ -102,7 +102,7 @@ def _plan_mean_curves(
 
 @plan_comparison.register
 def _plan_subsets(entry: CompareSubsets, context: Context, key: Key) -> Iterator[Deferred[SubsetsResult]]:
-    column = column_to_group(context.study, context.study.table, entry.by)
+    column = column_within(context.study, context.study.rows.data, entry.by)
     groups = levels_or_ranges(context.study, column, entry.bins, bins_given="bins" in entry.model_fields_set)
     weights = context.study.table.weights
     if weights is not None:
@@ -117,8 +117,8 @@ def _plan_subsets(entry: CompareSubsets, context: Context, key: Key) -> Iterator
     output = context.output_for(entry, key)
     shown = entry.features or [name for name in context.study.profiled if name != entry.by]
 
-    def finish(model: str, curves: Callable[[], list[Curve]], predictions: Callable[[], Floats]) -> SubsetsResult:
-        responses = predictions()[:, context.study.models[model].outputs.index(output)]
+    def finish(model: str, curves: Callable[[], list[Curve]], predictions: Floats) -> SubsetsResult:
+        responses = predictions[:, context.study.models[model].outputs.index(output)]
         subsets = [_describe(name, rows, responses, weights) for name, rows in groups.items()]
         return SubsetsResult(models=[model], output=output, by=entry.by, curves=curves(), subsets=subsets)
 

@@ -111,7 +111,7 @@ def reconcile(study: Study, model: Model, column: str, tolerance: float | None) 
     if not len(positions):
         raise InputError(f"'{column}' is empty, so there is nothing to compare the model with.")
     scores = RecordedScores(column, positions, values[positions], model.precision, tolerance or 0.0)
-    outputs = study.predictions_at(model.name, positions)
+    outputs = study.predictions_for(model.name, study.rows.data.at(positions))
     predictions = outputs[:, model.outputs.index(output)]
 
     span = _span(study, model, output, predictions)
@@ -223,7 +223,7 @@ def _other_quantities(
         yield outputs.max(axis=1), f"the scores are for each row's leading class, and should be for '{study.output}'."
     for other in study.models.values():
         if other is not model and other.can_be_called and study.output in other.outputs:
-            theirs = study.predictions_at(other.name, scores.positions)[:, other.outputs.index(study.output)]
+            theirs = study.responses(other.name, study.rows.data.at(scores.positions))
             yield theirs, f"the scores are those of the model '{other.name}'."
 
     scales = {"as percentages": 100 * predictions, "as logarithms": np.log(predictions)}

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from reportgen.analyses.gaps import plan_proxies, sample_rows
+from reportgen.analyses.evaluation import select_counted
+from reportgen.analyses.gaps import plan_proxies
 from reportgen.core.arrays import Floats
 from reportgen.data.table import column_like, stack, with_column
 from reportgen.engine.tasks import Cost, Deferred
@@ -36,12 +37,24 @@ def plan_unused_checks(context: Context) -> Addition:
 
 
 def _plan_column_use(context: Context, name: str, column: str) -> Deferred[ColumnUse]:
-    label = context.study.spec.feature(column).label or column
+    """To look for proxies, a number that is no code is cut in two at its median."""
+    study, label = context.study, context.study.spec.feature(column).label or column
     use = _plan_use(context, name, ColumnUse(model=name, column=column, label=label, use="not given"))
-    proxies = _plan_proxy_hints(context, name, column)
+    rows = select_counted(study, None, ("data",))
+    groups = group_rows(column_within(study, rows, column), 2, keep_codes=True)
+    large = [group for group in groups if len(groups[group]) >= LEAST_ROWS]
+    largest = {
+        group: rows.at(groups[group]) for group in sorted(large, key=lambda one: -len(groups[one]))[:_PROXY_GROUPS]
+    }
+    base = next(iter(largest), "")
+    proxies = {group: plan_proxies(context, name, [column], largest[group], largest[base]) for group in [*largest][1:]}
 
     def finish() -> ColumnUse:
-        hints = (deferred() for deferred in proxies)
+        hints = [
+            ProxyHint(group=group, against=base, auc=found.auc, features=[proxy.feature for proxy in found.features])
+            for group, deferred in proxies.items()
+            if (found := deferred())
+        ]
         return use().revised(proxies=max(hints, key=lambda hint: hint.auc.low, default=None))
 
     return finish
@@ -143,21 +156,3 @@ def _changes(model: Model, rows: pd.DataFrame, column: str, values: pd.Series, s
         if not np.allclose(after, before, rtol=0, atol=tolerance, equal_nan=True):
             return True
     return False
-
-
-def _plan_proxy_hints(context: Context, model: str, column: str) -> list[Deferred[ProxyHint]]:
-    """A number that is no code is cut in two at its median."""
-    rows = sample_rows(context.study, None, ("data",))
-    groups = group_rows(column_within(context.study, rows, column), 2, keep_codes=True)
-    large = [name for name in groups if len(groups[name]) >= LEAST_ROWS]
-    names = sorted(large, key=lambda name: -len(groups[name]))[:_PROXY_GROUPS]
-
-    def plan(group: str) -> Deferred[ProxyHint] | None:
-        proxies = plan_proxies(context, model, [column], rows.at(groups[group]), rows.at(groups[names[0]]))
-        if proxies is None:
-            return None
-        return lambda: ProxyHint(
-            group=group, against=names[0], auc=proxies().auc, features=[proxy.feature for proxy in proxies().features]
-        )
-
-    return [deferred for deferred in map(plan, names[1:]) if deferred is not None]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial, singledispatch
+from functools import cached_property, partial, singledispatch
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,6 @@ class Context:
     # By name: further files to write beside the report, which hold rows of the data and so are no part of it.
     files: dict[str, Callable[[Results], bytes]] = field(default_factory=dict)
     sections: list[tuple[object, ...]] = field(default_factory=list)  # what tells apart those of gaps planned so far
-    _table_predictions: dict[str, Callable[[], Floats]] = field(default_factory=dict)
 
     def models_named(self, names: list[str] | None) -> list[str]:
         """For an analysis that calls them. By default, the first that is explained."""
@@ -120,22 +119,30 @@ class Context:
     def checked(self) -> CheckedRows:
         study = self.study
         columns = dict.fromkeys([*study.features, *(name for model in study.models.values() for name in model.columns)])
-        return CheckedRows.of(study.rows.select(Selector(), ("data",)), self.further_samples, list(columns))
+        return CheckedRows(study.rows.data, self.further_samples, list(columns))
 
-    def table_predictions(self, name: str) -> Callable[[], Floats]:
-        """For all the data: rows × outputs on the prediction scale, with NaN for a row that the model cannot take."""
-        if name not in self._table_predictions:
-            self._table_predictions[name] = self.plan_predictions(name, self.study.table.frame)
-        return self._table_predictions[name]
+    def table_predictions(self, name: str) -> Floats:
+        """Once the tasks have run: rows × outputs for all the data, with NaN for a row that the model cannot take."""
+        return self.study.kept_predictions(name, self.study.rows.data)
 
-    def plan_predictions(self, name: str, frame: pd.DataFrame) -> Callable[[], Floats]:
-        model, tasks = self.study.models[name], []
+    def plan_predictions(self, name: str, frame: pd.DataFrame, known: Floats) -> Deferred[Floats]:
+        """Fills in the rows of `known`, rows × outputs, that are NaN."""
+        model, parts = self.study.models[name], []
         for start in range(0, len(frame), _ROWS_A_TASK):
             rows = frame.iloc[start : start + _ROWS_A_TASK]
             about = f"{name}, rows {start:,} to {start + len(rows) - 1:,}"
-            call = partial(predict_possible, model, rows)
-            tasks.append(self.tasks.add("table", about, Cost("predict", len(rows)), call, models=[model]))
-        return cache(lambda: np.concatenate([task.result().values for task in tasks]))
+            lacking = np.flatnonzero(np.isnan(known[start : start + len(rows), 0]))
+            if len(lacking):
+                call = partial(predict_possible, model, rows if len(lacking) == len(rows) else rows.iloc[lacking])
+                task = self.tasks.add("table", about, Cost("predict", len(lacking)), call, models=[model])
+                parts.append((start + lacking, task))
+
+        def filled() -> Floats:
+            for positions, task in parts:
+                known[positions] = task.result().values
+            return known
+
+        return filled
 
     def add_explaining(
         self, kind: str, about: str, explainer: Explainer, rows: int, call: partial[Outcome], *, with_setup: bool = True

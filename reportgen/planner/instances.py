@@ -12,7 +12,6 @@ from reportgen.core.errors import AbsentError, InputError, Key, Problems
 from reportgen.core.numbers import counted
 from reportgen.data.cells import parse_cell
 from reportgen.data.table import column_like, consolidate, json_value, with_columns
-from reportgen.methods.profiles import predict_all
 from reportgen.models.target import errors, is_comparable
 from reportgen.planner.names import why_no_feature
 from reportgen.planner.rows import Selected
@@ -60,14 +59,10 @@ def select_instances(study: Study, problems: Problems) -> list[Instance]:
                 if instance.name not in instances or not instances[instance.name].frame.equals(instance.frame):
                     name = instance.name if instance.name not in instances else f"{instance.name} ({position + 1})"
                     instances[name] = replace(instance, name=name)
-    return [
-        replace(instance, output=study.output or _predicted_class(study, instance)) for instance in instances.values()
-    ]
-
-
-def _predicted_class(study: Study, instance: Instance) -> str:
-    model = next(iter(study.explained.values()))
-    return model.outputs[int(model.predict(instance.frame)[0].argmax())]
+    if study.output is None and instances:
+        model = next(iter(study.explained.values()))
+        return [replace(one, output=model.outputs[model.predict(one.frame)[0].argmax()]) for one in instances.values()]
+    return [replace(instance, output=study.output or "") for instance in instances.values()]
 
 
 def _instances_of(study: Study, entry: InstanceSpec, key: Key, room: int) -> list[Instance]:
@@ -145,27 +140,19 @@ def _picked(study: Study, selected: Selected, pick: Pick, count: int) -> Ints:
 
 def _scores(study: Study, selected: Selected, pick: Pick) -> Floats:
     """By selected row: what the pick ranks them by."""
-    table = replace(selected.table, frame=selected.frame)
-    first = study.audited
-    others = [model for name, model in study.models.items() if model is not first and not study.has_own_scale(name)]
+    table, first = selected.table, study.audited
     if pick == "largest-error":
-        if table.target is None or not is_comparable(first, table.frame[table.target]):
+        if table.target is None or not is_comparable(first, selected.column(table.target)):
             raise InputError("pick: largest-error needs a data.target that the first model predicts.")
         if first.ranking:
             raise InputError("a score that only ranks has no error. Pick the highest or the lowest.")
-        expected = predict_all(first, table.frame)
-        if table.exposure:
-            expected = expected * table.frame[[table.exposure]].to_numpy(dtype=float)
-        return errors(first, expected, table.frame[table.target])
+        exposures = selected.column(table.exposure).to_numpy(dtype=float)[:, None] if table.exposure else 1
+        return errors(first, study.predictions_for(first.name, selected) * exposures, selected.column(table.target))
     if pick != "disagreement":
-        study.required_output(f"pick: {pick}")
-        return study.responses(first.name, table)
+        return study.responses(first.name, selected, study.required_output(f"pick: {pick}"))
+    others = [name for name in study.models if name != first.name and not study.has_own_scale(name)]
     if not others:
         raise InputError("pick: disagreement needs two or more models on one scale.")
     outputs = [study.output] if study.output else first.outputs
-    own, *rest = (
-        study.predictions_for(model.name, selected)[:, [model.outputs.index(output) for output in outputs]]
-        for model in (first, *others)
-    )
-    differences: Floats = np.abs(np.array(rest) - own).max(axis=(0, 2))
-    return differences
+    own, *rest = ([study.responses(name, selected, output) for output in outputs] for name in (first.name, *others))
+    return np.asarray(np.abs(np.array(rest) - own).max(axis=(0, 1)))

@@ -5,20 +5,10 @@ from dataclasses import dataclass
 
 from reportgen.core.errors import Key, Problems, suggest
 from reportgen.planner.study import Study
+from reportgen.schema import checks
 from reportgen.schema.base import is_ordered
-from reportgen.schema.checks import (
-    CheckContribution,
-    CheckDisparity,
-    CheckDrift,
-    CheckGrades,
-    CheckMonotone,
-    CheckNotAReason,
-    CheckPerformance,
-    CheckSwaps,
-    CheckUnused,
-)
 from reportgen.schema.fields import ComparisonSpec, Entry, Segmented
-from reportgen.schema.gaps import CompareDisparity, CompareDrift
+from reportgen.schema.gaps import CompareDrift, Grouped
 from reportgen.schema.no_worse import CheckNoWorse
 from reportgen.schema.overlays import CompareSubsets
 from reportgen.schema.performance import CompareChallenger, ComparePerformance
@@ -26,10 +16,19 @@ from reportgen.stats.metrics import METRICS, applicable
 
 Names = str | Sequence[str] | None
 
+_ON_ONE_SAMPLE = (
+    CompareChallenger,
+    Grouped,
+    CheckNoWorse,
+    checks.CheckSwaps,
+    checks.CheckPerformance,
+    checks.CheckGrades,
+)
+
 
 @dataclass(frozen=True)
 class NameChecker:
-    """Reports unknown names in one section of the spec. Each method says whether all of them are known."""
+    """Reports unknown names in one section of the spec. A method that returns says whether all are known."""
 
     study: Study
     problems: Problems
@@ -38,28 +37,22 @@ class NameChecker:
     def report(self, message: str, *field: str | int) -> None:
         self.problems.add(message, (*self.key, *field))
 
-    def models(self, names: Names, field: str) -> bool:
-        return self.among(names, self.study.models, "model", field)
-
     def features(self, names: Names, field: str) -> bool:
         return self.among(names, self.study.features, "feature", field)
 
-    def columns(self, names: Names, field: str) -> bool:
-        return self.among(names, self.study.table.kinds, "column", field)
-
-    def samples(self, names: Names, field: str) -> bool:
+    def samples(self, names: Names, field: str) -> None:
         if names and not self.study.spec.samples:
             self.report("the spec has no samples. Define them under samples.", field)
-            return False
-        return self.among(names, self.study.spec.samples, "sample", field)
+        else:
+            self.among(names, self.study.spec.samples, "sample", field)
 
-    def players(self, names: Names, field: str) -> bool:
+    def players(self, names: Names, field: str) -> None:
         """Features or groups, but not a group's members."""
         group_of = {member: group for group, members in self.study.spec.groups.items() for member in members}
         hidden = [name for name, _ in _positioned(names) if name in group_of and name not in self.study.players]
         for name in hidden:
             self.report(f"'{name}' has no contribution of its own; name its group '{group_of[name]}'.", field)
-        return self.among(names, [*self.study.players, *hidden], "feature", field) and not hidden
+        self.among(names, [*self.study.players, *hidden], "feature", field)
 
     def among(self, names: Names, choices: Collection[str], noun: str, field: str) -> bool:
         unknown = [(name, position) for name, position in _positioned(names) if name not in choices]
@@ -101,12 +94,12 @@ def check_names(study: Study, problems: Problems) -> None:
     NameChecker(study, problems, ("profiles",)).features(study.spec.profiles.features, "features")
     for entry, key in study.spec.entries():
         names = NameChecker(study, problems, key)
-        names.models(entry.models, "models")
-        if isinstance(entry, ComparisonSpec):
+        names.among(entry.models, study.models, "model", "models")
+        if isinstance(entry, ComparisonSpec | checks.CheckDrift):
             names.features(entry.features, "features")
         if isinstance(entry, Segmented | CompareSubsets):
-            names.columns(entry.by, "by")
-        if isinstance(entry, CompareChallenger | CheckSwaps | CheckPerformance | CheckGrades | CheckNoWorse):
+            names.among(entry.by, study.table.kinds, "column", "by")
+        if isinstance(entry, _ON_ONE_SAMPLE):
             names.samples(entry.sample, "sample")
         _check_own_keys(entry, names)
 
@@ -114,51 +107,38 @@ def check_names(study: Study, problems: Problems) -> None:
 def _check_own_keys(entry: Entry, names: NameChecker) -> None:
     study, spec = names.study, names.study.spec
     match entry:
-        case ComparePerformance():
-            names.samples(entry.samples, "samples")
-            _refuse_idle_keys(entry, names)
-        case CompareChallenger():
-            _refuse_idle_keys(entry, names)
-        case CompareDisparity() | CheckDisparity():
-            names.among(entry.sample, spec.samples, "sample", "sample")
-        case CompareDrift():
+        case ComparePerformance() | CompareChallenger():
+            names.samples(getattr(entry, "samples", None), "samples")
+            for field in ("instances", "features"):
+                if getattr(entry, field) is not None:
+                    names.report(f"this comparison is about whole rows of a table, and takes no {field}.", field)
+        case CompareDrift() | checks.CheckDrift():
             names.among(entry.from_, spec.samples, "sample", "from")
             names.among(entry.to, spec.samples, "sample", "to")
             if entry.from_ == entry.to:
                 names.report("from and to name the same sample.", "to")
-        case CheckDrift():
-            names.features(entry.features, "features")
-            _check_own_keys(entry.comparison(), names)
-        case CheckSwaps():
+        case checks.CheckSwaps():
             if spec.decision is None:
                 names.report("swaps are changed decisions, and the spec has no decision. Give its cutoff.")
             if set(entry.models or study.models) == {study.audited.name}:
                 names.report(f"this needs a second model, to set against '{study.audited.name}'.")
-        case CheckGrades() if not spec.grades:
+        case checks.CheckGrades() if not spec.grades:
             names.report("the spec has no grades. Give each one's lower end under grades.")
-        case CheckPerformance():
+        case checks.CheckPerformance():
             _check_metric(entry, names)
-        case CheckNoWorse():
+        case CheckNoWorse() if names.among(entry.than, study.models, "model", "than"):
             _check_no_worse(entry, names)
-        case CheckMonotone():
-            if names.features(entry.feature, "feature"):
-                names.require_order(entry.feature)
-        case CheckUnused():
-            names.columns(entry.features, "features")
-        case CheckContribution():
+        case checks.CheckMonotone() if names.features(entry.feature, "feature"):
+            names.require_order(entry.feature)
+        case checks.CheckUnused():
+            names.among(entry.features, study.table.kinds, "column", "features")
+        case checks.CheckContribution():
             names.players(entry.feature, "feature")
-        case CheckNotAReason():
+        case checks.CheckNotAReason():
             names.players(entry.features, "features")
 
 
-def _refuse_idle_keys(entry: ComparisonSpec, names: NameChecker) -> None:
-    """Every comparison takes these, but they would do nothing in this one."""
-    for field in ("instances", "features"):
-        if getattr(entry, field) is not None:
-            names.report(f"this comparison is about whole rows of a table, and takes no {field}.", field)
-
-
-def _check_metric(check: CheckPerformance, names: NameChecker) -> None:
+def _check_metric(check: checks.CheckPerformance, names: NameChecker) -> None:
     study = names.study
     for model in (study.models[name] for name in check.models or study.models if name in study.models):
         possible = applicable(study.form_of(model))
@@ -172,8 +152,6 @@ def _check_metric(check: CheckPerformance, names: NameChecker) -> None:
 
 def _check_no_worse(check: CheckNoWorse, names: NameChecker) -> None:
     study = names.study
-    if not names.models(check.than, "than"):
-        return
     models = [name for name in check.models or [study.audited.name] if name in study.models]
     if check.than in models:
         message = f"'{check.than}' would be held to itself. List the new model first, and name the approved one here."

@@ -26,7 +26,7 @@ from reportgen.methods.plausibility.model import (
 from reportgen.methods.profiles import grid_on_scale, predict_grids, what_if
 from reportgen.planner.instances import Instance
 from reportgen.planner.names import NameChecker
-from reportgen.planner.study import Study, breaks
+from reportgen.planner.study import Study
 from reportgen.schema.base import Kind, Value
 from reportgen.schema.explanations import Profile
 from reportgen.stats.sampling import sample
@@ -164,7 +164,7 @@ class Query:
         constraints = [rule for rule in study.spec.constraints if feature in study.constrained_by(rule)]
         if constraints:
             changed = what_if(self.rows.iloc[list(rows)], {feature: grid})
-            broken = np.any([breaks(study, rule, changed) for rule in constraints], axis=0)
+            broken = np.any([study.constraints.broken(rule, changed) for rule in constraints], axis=0)
             for row, point in np.argwhere(broken.reshape(len(rows), len(grid))):
                 flags[row][point] = False
         return flags

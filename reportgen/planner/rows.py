@@ -60,16 +60,21 @@ class RowFinder:
     table: Table
     needed: Sequence[str]  # the columns that another file must have
     # What a model's name means in an expression.
-    predictors: Mapping[str, Callable[[Table], Floats]] = field(default_factory=dict)
+    predictors: Mapping[str, Callable[[Selected], Floats]] = field(default_factory=dict)
     absences: Absences = field(default_factory=Absences)
     files: dict[str, Table] = field(default_factory=dict)  # the further ones read so far, by their shown paths
-    _predictions: dict[tuple[str, str | None], Floats] = field(default_factory=dict)
+
+    @property
+    def data(self) -> Selected:
+        return Selected(self.table, np.arange(len(self.table.frame)), "the data", None)
 
     def select(self, selector: Selector, key: Key, outer_samples: tuple[str, ...] = ()) -> Selected:
+        source = self.data
         if selector.sample is not None:
             source = self._sample(selector.sample, key, outer_samples)
-        else:
-            source = self._whole_file(selector.path, key)
+        elif selector.path is not None:
+            with _keyed(*key, "path"):
+                source = self._file(selector.path)
         part = next((name for name in ("where", "id", "row") if getattr(selector, name) is not None), None)
         if part is None:
             return replace(source, description=f"all rows of {source.description}")
@@ -96,15 +101,7 @@ class RowFinder:
         selected = self.select(samples[name], ("samples", name), (*outer_samples, name))
         return replace(selected, description=f"the sample “{name}”")
 
-    def _whole_file(self, path: str | None, key: Key) -> Selected:
-        with _keyed(*key, "path"):
-            table = self._table_of(path)
-        shown = self.document.relative(path) if path else None
-        return Selected(table, np.arange(len(table.frame)), shown or "the data", shown)
-
-    def _table_of(self, path: str | None) -> Table:
-        if path is None:
-            return self.table
+    def _file(self, path: str) -> Selected:
         shown = self.document.relative(path)
         if shown not in self.files:
             spec = self.document.spec
@@ -116,12 +113,7 @@ class RowFinder:
             except InputError as error:
                 raise InputError(f"in {shown}, {error}") from error
             self.files[shown] = table
-        return self.files[shown]
-
-    def _predicted(self, model: str, source: Selected) -> Floats:
-        if (model, source.path) not in self._predictions:
-            self._predictions[model, source.path] = self.predictors[model](source.table)
-        return self._predictions[model, source.path]
+        return Selected(self.files[shown], np.arange(len(self.files[shown].frame)), shown, shown)
 
     def _narrowed(self, selector: Selector, source: Selected, key: Key) -> tuple[Ints, str]:
         """The positions of those of the source's rows that the selector means, and their description."""
@@ -139,7 +131,8 @@ class RowFinder:
                 hint = suggest(selector.id, ids[:_MOST_SUGGESTED_IDS])
                 raise AbsentError(f"no row has the id '{selector.id}'.", hint=hint)
             return among[matching], f"{table.id} {selector.id} in {source.description}"
-        predictions = {name: partial(self._predicted, name, source) for name in self.predictors}
+        whole = replace(source, positions=np.arange(len(table.frame)))
+        predictions = {name: partial(predict, whole) for name, predict in self.predictors.items()}
         truths = evaluate(selector.where or "", table, predictions, partial(self.absences.note, key))
         matching = truths.fillna(False).to_numpy(dtype=bool)[among]
         if not matching.any():
@@ -160,25 +153,20 @@ def _keyed(*key: str | int) -> Iterator[None]:
         raise
 
 
-@dataclass(frozen=True)
 class CheckedRows:
     """What a check on every row judges: the data, and then each row of a further sample that is like none before."""
 
-    frame: pd.DataFrame
-    parts: dict[str | None, Selected]  # by sample, with None for the data
-
-    @classmethod
-    def of(cls, data: Selected, further: Mapping[str, Selected], columns: list[str]) -> Self:
-        parts: dict[str | None, Selected] = {None: data}
-        if not further:
-            return cls(data.table.frame, parts)
-        frame = stack([rows.frame.reindex(columns=columns) for rows in (data, *further.values())])
-        is_new, start = ~frame.duplicated().to_numpy(), len(data.positions)
-        is_new[:start] = True
-        for name, rows in further.items():
-            parts[name] = replace(rows, positions=rows.positions[is_new[start : start + len(rows.positions)]])
-            start += len(rows.positions)
-        return cls(frame[is_new].reset_index(drop=True), parts)
+    def __init__(self, data: Selected, further: Mapping[str, Selected], columns: list[str]) -> None:
+        self.frame = data.table.frame
+        self.parts: dict[str | None, Selected] = {None: data}  # by sample, with None for the data
+        if further:
+            frame = stack([rows.frame.reindex(columns=columns) for rows in (data, *further.values())])
+            is_new, start = ~frame.duplicated().to_numpy(), len(data.positions)
+            is_new[:start] = True
+            self.frame = frame[is_new].reset_index(drop=True)
+            for name, rows in further.items():
+                self.parts[name] = rows.at(is_new[start : start + len(rows.positions)])
+                start += len(rows.positions)
 
     @property
     def further_rows(self) -> int:

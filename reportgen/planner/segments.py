@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.core import limits
-from reportgen.core.arrays import Ints
+from reportgen.core.arrays import Bools, Ints
 from reportgen.core.errors import InputError, Key
 from reportgen.core.numbers import listing
 from reportgen.data.cells import parse_cell
@@ -26,13 +26,13 @@ def split(study: Study, rows: Selected, entry: Segmented, key: Key, most: int = 
 
     Rare levels share a segment, and missing values have the last. Only a period of a single column can be empty.
     """
-    names = entry.by or []
+    names, quoted = entry.by or [], listing(f"'{name}'" for name in entry.by or ())
     for name in names:
         if name not in rows.table.kinds:
             raise InputError(f"{rows.path} has no readable column '{name}'.", (*key, "by"))
     dates = [name for name in names if rows.table.kinds[name] == "date" and not entry.cuts_of(name)]
     if entry.period and not dates:
-        message = f"period needs a column of dates, and {_quoted(names)} holds none. Leave it out to split by value."
+        message = f"period needs a column of dates, and {quoted} holds none. Leave it out to split by value."
         raise InputError(message, (*key, "period"))
     parts = []
     for name in names:
@@ -43,17 +43,24 @@ def split(study: Study, rows: Selected, entry: Segmented, key: Key, most: int = 
             parts.append(_groups(study, rows.table, column, entry, key, most))
     if len(parts) < 2:
         return parts[0] if parts else {}
-    return _crossed(parts, len(rows.positions), names, key, most)
+    crossed = _crossed(parts, len(rows.positions))
+    if len(crossed) > most:
+        raise InputError(
+            f"{quoted} make {len(crossed):,} groups; the limit is {most}. Name fewer columns.", (*key, "by")
+        )
+    return crossed
+
+
+def among_kept(segments: Segments, kept: Bools) -> Segments:
+    """The same segments, as positions among the rows that are kept."""
+    places = np.cumsum(kept) - 1
+    return {name: places[rows[kept[rows]]] for name, rows in segments.items()}
 
 
 def column_within(study: Study, rows: Selected, name: str) -> Column:
-    table = rows.table
+    table, declared = rows.table, bool(study.spec.feature(name).levels)
     needed = list(dict.fromkeys(filter(None, [name, table.weight, table.exposure])))
-    return column_to_group(study, replace(table, frame=table.frame[needed].iloc[rows.positions]), name)
-
-
-def column_to_group(study: Study, table: Table, name: str) -> Column:
-    declared = bool(study.spec.feature(name).levels)
+    table = replace(table, frame=table.frame[needed].iloc[rows.positions])
     return Column(table, name, coded=study.kinds.get(name) == "categorical", declared=declared)
 
 
@@ -113,23 +120,16 @@ def _periods(column: Column, period: Period, key: Key, most: int) -> Segments:
     return segments if is_known.all() else segments | {MISSING_GROUP: np.flatnonzero(~is_known)}
 
 
-def _crossed(parts: list[Segments], count: int, columns: list[str], key: Key, most: int) -> Segments:
+def _crossed(parts: list[Segments], count: int) -> Segments:
     """The combinations that occur among `count` rows, named like "female, under 25"."""
     codes = np.empty((count, len(parts)), dtype=np.intp)
     for place, part in enumerate(parts):
         for code, positions in enumerate(part.values()):
             codes[positions, place] = code
     members = sorted(pd.DataFrame(codes).groupby(list(range(len(parts)))).indices.items())
-    if len(members) > most:
-        message = f"{_quoted(columns)} make {len(members):,} groups; the limit is {most}. Name fewer columns."
-        raise InputError(message, (*key, "by"))
     levels = [list(part) for part in parts]
     combinations = [[own[code] for own, code in zip(levels, combination, strict=True)] for combination, _ in members]
     names = [", ".join(combination) for combination in combinations]
     if len(set(names)) < len(names):  # levels with commas of their own
         names = [", ".join(map(repr, combination)) for combination in combinations]
     return {name: positions for name, (_, positions) in zip(names, members, strict=True)}
-
-
-def _quoted(columns: list[str]) -> str:
-    return listing(f"'{name}'" for name in columns)

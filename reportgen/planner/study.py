@@ -1,7 +1,6 @@
 """The study: the spec with its data and models opened."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Literal
@@ -10,8 +9,8 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from reportgen.core.arrays import Bools, Floats, Ints
-from reportgen.core.errors import Absences, InputError, Problems, suggest
+from reportgen.core.arrays import Bools, Floats
+from reportgen.core.errors import Absences, AbsentError, InputError, Problems, suggest
 from reportgen.data.cells import LevelFinder, matches
 from reportgen.data.evaluate import evaluate
 from reportgen.data.load import Wanted, load_table
@@ -31,7 +30,7 @@ from reportgen.schema.document import Document
 from reportgen.schema.expression import names_in
 from reportgen.schema.records import Constraint, Decision, Grade, why_unexplained
 from reportgen.schema.spec import Scale, Spec
-from reportgen.stats.means import mean
+from reportgen.stats.means import variance
 from reportgen.stats.metrics import Form
 from reportgen.stats.sampling import sample
 
@@ -51,7 +50,7 @@ class Study:
     output: str | None  # None where each instance explains the class that it is predicted to have
     absences: Absences = field(default_factory=Absences)
     ranged: set[str] = field(default_factory=set)  # columns of whole numbers that `by` has cut into ranges unasked
-    _predictions: dict[str, Floats] = field(default_factory=dict, init=False)  # for all the data, by model
+    _predictions: dict[tuple[str, str | None], Floats] = field(default_factory=dict, init=False)  # by model and file
 
     @property
     def spec(self) -> Spec:
@@ -102,18 +101,11 @@ class Study:
         """Those of the rows for which each of the models has a prediction. Only a column can lack one."""
         for name in names:
             if column := self.models[name].column:
-                self._require_column(name, rows.table)
-                scored = rows.column(column).notna().to_numpy()
+                scored = ~np.isnan(self.predictions_for(name, rows)[:, 0])
                 if not scored.any():
                     raise InputError(f"'{column}' is empty in {rows.description}.", ("models", name, "scores"))
                 rows = rows.at(scored)
         return rows
-
-    def _require_column(self, name: str, table: Table) -> None:
-        column = self.models[name].column
-        if column is not None and column not in table.kinds:
-            path = next((path for path, other in self.rows.files.items() if other.kinds is table.kinds), "a file")
-            raise InputError(f"{path} needs the column '{column}' too, as numbers.", ("models", name, "scores"))
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:
@@ -153,32 +145,30 @@ class Study:
         predictors = {name: partial(self.responses, name) for name in self.models}
         return RowFinder(self.document, self.table, self.features, predictors, self.absences)
 
-    def predictions(self, name: str) -> Floats:
-        """The model's predictions for all the data, rows × outputs. They are computed once."""
-        if name not in self._predictions:
-            self._predictions[name] = self.models[name].predict_table(self.table.frame)
-        return self._predictions[name]
+    def kept_predictions(self, name: str, rows: Selected) -> Floats:
+        """For the whole table that the rows are from: rows × outputs, with NaN for what has not been predicted."""
+        if (name, rows.path) not in self._predictions:
+            shape = len(rows.table.frame), len(self.models[name].outputs)
+            self._predictions[name, rows.path] = np.full(shape, np.nan)
+        return self._predictions[name, rows.path]
 
     def predictions_for(self, name: str, rows: Selected) -> Floats:
-        """For rows of the data or of a further file: rows × outputs. A column of scores gives NaN where it is empty."""
-        if rows.path is None:
-            return self.predictions_at(name, rows.positions)
-        self._require_column(name, rows.table)
-        return predict_all(self.models[name], rows.frame)
+        """Rows × outputs. The model is asked about each row once. A column of scores gives NaN where it is empty."""
+        model, frame, kept = self.models[name], rows.table.frame, self.kept_predictions(name, rows)
+        if model.column is not None and model.column not in rows.table.kinds:
+            message = f"{rows.path} needs the column '{model.column}' too, as numbers."
+            raise InputError(message, ("models", name, "scores"))
+        lacking = np.sort(rows.positions[np.isnan(kept[rows.positions, 0])])
+        if len(lacking) == len(frame):
+            kept[:] = model.predict_table(frame)
+        elif len(lacking):
+            kept[lacking] = predict_all(model, frame.iloc[lacking])
+        return kept[rows.positions]
 
-    def predictions_at(self, name: str, positions: Ints) -> Floats:
-        """For some rows of the data, without troubling the model with the others."""
-        if name in self._predictions or len(positions) == len(self.table.frame):
-            return self.predictions(name)[positions]
-        return predict_all(self.models[name], self.table.frame.iloc[positions])
-
-    def responses(self, name: str, table: Table) -> Floats:
-        """What a model's name means in an expression or a pick."""
-        model = self.models[name]
-        column = model.outputs.index(self.required_output(f"using '{name}' here"))
-        self._require_column(name, table)
-        predictions = self.predictions(name) if table.frame is self.table.frame else predict_all(model, table.frame)
-        return predictions[:, column]
+    def responses(self, name: str, rows: Selected, output: str | None = None) -> Floats:
+        """One output for each row. By default it is what the model's name means in an expression or a pick."""
+        output = self.required_output(f"using '{name}' here") if output is None else output
+        return self.predictions_for(name, rows)[:, self.models[name].outputs.index(output)]
 
     def required_output(self, purpose: str) -> str:
         if self.output is None:
@@ -209,6 +199,46 @@ class Study:
         behind = [column for name in names if name in self.models for column in self.models[name].columns]
         direct = [column for name in names for column in matches(name, self.table.frame.columns)]
         return self.table.derivation.sources([*direct, *behind])
+
+    @cached_property
+    def constraints(self) -> "Constraints":
+        table, columns_read = self.table, {rule: self.constrained_by(rule) for rule in self.spec.constraints}
+        named = {name for rule in columns_read for name in names_in(rule)}
+        read = [*(name for names in columns_read.values() for name in names), *table.derivation.columns]
+        types = [(name, table.kinds[name], table.levels.get(name), name in table.verbatim) for name in read]
+        models = {name: model for name, model in self.models.items() if name in named}
+        without_rows = replace(table, frame=table.frame.iloc[:0].copy())
+        return Constraints(columns_read, models, self.output, repr([types, table.derivation]), without_rows)
+
+    def describe_constraint(self, rule: str) -> Constraint:
+        for name in filter(self.models.__contains__, names_in(rule)):
+            self.require_explained([name], "a constraint")
+            self.required_output(f"using '{name}' here")
+        on_absent = partial(self.absences.note, ("constraints", self.spec.constraints.index(rule)))
+        broken = np.flatnonzero(self.constraints.broken(rule, self.table.frame, on_absent))
+        first = int(broken[0]) if len(broken) else None
+        return Constraint(expression=rule, features=self.constrained_by(rule), violations=len(broken), first_row=first)
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """The spec's constraints, in a form that a task can take."""
+
+    columns_read: dict[str, list[str]]  # by expression
+    models: dict[str, Model]  # that the expressions name
+    output: str | None
+    types: str  # what the expressions need of `table`, for the task's name
+    table: Table = field(compare=False)  # without rows
+
+    def broken(self, rule: str, rows: pd.DataFrame, on_absent: Callable[[AbsentError], None] = lambda _: None) -> Bools:
+        """A row passes a constraint whose truth is unknown."""
+        table = replace(self.table, frame=self.table.derivation.apply(rows))
+
+        def responses(model: Model) -> Floats:
+            return predict_all(model, table.frame)[:, model.outputs.index(str(self.output))]
+
+        predictions = {name: partial(responses, model) for name, model in self.models.items()}
+        return np.asarray(~evaluate(rule, table, predictions, on_absent).fillna(True).to_numpy(dtype=bool))
 
 
 def open_study(document: Document, data: pd.DataFrame | None, given: Mapping[str, object]) -> Study:
@@ -311,7 +341,7 @@ def _bind(document: Document, opened: Opened, features: list[str], explained_cla
         chosen = RowFinder(document, table, needed).select(opened.spec.train, ("models", opened.name, "train"))
         training = replace(chosen.table, frame=chosen.frame)
         trained_elsewhere = bool(chosen.path)
-    with _explaining_withheld([name for name in spec.bookkeeping_columns() if name not in offered]):
+    try:
         model = bind(
             opened,
             table,
@@ -323,32 +353,30 @@ def _bind(document: Document, opened: Opened, features: list[str], explained_cla
             declared_types=[name for name, feature in spec.features.items() if feature.type],
             declared_missing=spec.data.missing or (),
         )
-    return replace(model, trained_on=None) if trained_elsewhere else model
-
-
-@contextmanager
-def _explaining_withheld(withheld: list[str]) -> Iterator[None]:
-    """A function that asks for a column of groups or weights gets to know why it has none."""
-    try:
-        yield
     except InputError as error:
-        for name in withheld:
-            if f"KeyError: {name!r}" in error.message:
+        # A function that asks for a column of groups or weights gets to know why it has none.
+        for name in spec.bookkeeping_columns():
+            if name not in offered and f"KeyError: {name!r}" in error.message:
                 raise InputError(
                     f"The model asks for '{name}', which has another role in the spec and so is no feature. "
                     "If it is a column of groups or weights that the model does read, list it in the model's features.",
                     error.key,
                 ) from error
         raise
+    return replace(model, trained_on=None) if trained_elsewhere else model
 
 
 def _choose_features(
     spec: Spec, table: Table, named: Sequence[Model], problems: Problems, *, is_called: bool
 ) -> list[str]:
     """`named` are the models that name their columns. Neither a derived column nor the exposure is a feature."""
-    for model in named:
-        _check_leaks(table, model.columns, ("models", model.name), problems)
-    _check_leaks(table, spec.data.features or (), ("data", "features"), problems)
+    read = {("models", model.name): model.columns for model in named}
+    for key, columns in [*read.items(), (("data", "features"), spec.data.features or ())]:
+        for name in columns:
+            if name in table.derivation and {table.id, table.target} & set(features_behind([name], table)):
+                problems.add(
+                    f"{table.derivation.explain(name)}, and a model may read neither the target nor the id.", key
+                )
     used = {name for model in named for name in features_behind(model.columns, table)}
     if spec.data.features:
         features = list(features_behind(spec.data.features, table))
@@ -378,13 +406,6 @@ def _offered_columns(spec: Spec, table: Table, features: Sequence[str], width: i
     if spec.data.features:
         return list(dict.fromkeys([*listed, *derived]))
     return [name for name in table.frame if name in (*listed, *derived)]
-
-
-def _check_leaks(table: Table, columns: Iterable[str], key: tuple[str, str], problems: Problems) -> None:
-    for name in columns:
-        if name in table.derivation and {table.id, table.target} & set(features_behind([name], table)):
-            message = f"{table.derivation.explain(name)}, and a model may read neither the target nor the id."
-            problems.add(message, key)
 
 
 def kind_of(model: Model) -> OutputKind:
@@ -438,13 +459,6 @@ def _explained_output(spec: Spec, models: Mapping[str, Model]) -> str | None:
                 f"it has no class '{lacking[0]}', only {', '.join(model.outputs)}. Give its labels in classes.",
                 ("models", model.name),
             )
-    _check_cutoffs(spec, models, problems)
-    problems.raise_any()
-    return output
-
-
-def _check_cutoffs(spec: Spec, models: Mapping[str, Model], problems: Problems) -> None:
-    first = next(iter(models.values()))
     for name, model in models.items():
         cutoff, key = spec.models[name].cutoff, ("models", name, "cutoff")
         if cutoff is None:
@@ -455,6 +469,8 @@ def _check_cutoffs(spec: Spec, models: Mapping[str, Model], problems: Problems) 
             problems.add("this model is on the scale of decision.cutoff. Remove its own.", key)
         elif model.probabilities and not 0 < cutoff < 1:
             problems.add("the cutoff is a probability, and lies between 0 and 1.", key)
+    problems.raise_any()
+    return output
 
 
 def _second_class(outputs: tuple[str, ...]) -> str:
@@ -467,10 +483,9 @@ def _second_class(outputs: tuple[str, ...]) -> str:
 def _check_scale(study: Study, name: str) -> None:
     """A cutoff, or a set of grades, that lies far from all of a model's scores was meant for another scale."""
     model, decision = study.models[name], study.decision_of(name)
-    rows = probe_rows(study, model)
-    if not model.takes(rows):
+    if (predictions := model.try_predict(probe_rows(study, model))) is None:
         return
-    scores = model.predict(rows)[:, model.outputs.index(study.output or "")]
+    scores = predictions[:, model.outputs.index(study.output or "")]
     low, high, span = scores.min(), scores.max(), np.ptp(scores)
     cutoff_key = ("decision", "cutoff") if model is study.audited else ("models", name, "cutoff")
     marks = {
@@ -505,7 +520,8 @@ def probe(study: Study, model: Model) -> Probe:
     rows = probe_rows(study, model)
     first, second = model.predict(rows), model.predict(rows)
     difference = float(np.abs(first - second).max())
-    deviations = _deviations(first, replace(study.table, frame=rows).weights)
+    weights = replace(study.table, frame=rows).weights
+    deviations = np.sqrt(variance(first, weights if weights is not None and weights.any() else None))
     spreads = dict(zip(model.outputs, deviations.tolist(), strict=True))
     sizes = dict(zip(model.outputs, np.abs(first).max(axis=0).tolist(), strict=True))
     if difference > rounding_error(model.precision, max(sizes.values())):
@@ -515,29 +531,3 @@ def probe(study: Study, model: Model) -> Probe:
         return Probe(ModelWithShortcut(model), 0.0, spreads, sizes)
     shortcut, note = find_shortcut(model, rows[study.features], study.spec.seed)
     return Probe(ModelWithShortcut(model, shortcut), 0.0, spreads, sizes, note)
-
-
-def _deviations(predictions: Floats, weights: Floats | None) -> Floats:
-    if weights is not None and not weights.any():
-        weights = None
-    return np.sqrt(mean((predictions - mean(predictions, weights)) ** 2, weights))
-
-
-def breaks(study: Study, constraint: str, rows: pd.DataFrame) -> Bools:
-    """A row passes a constraint whose truth is unknown."""
-    table = replace(study.table, frame=study.table.derivation.apply(rows))
-    predictions = {name: partial(study.responses, name, table) for name in study.models}
-    on_absent = partial(study.absences.note, ("constraints", study.spec.constraints.index(constraint)))
-    broken: Bools = ~evaluate(constraint, table, predictions, on_absent).fillna(True).to_numpy(dtype=bool)
-    return broken
-
-
-def describe_constraint(study: Study, expression: str) -> Constraint:
-    study.require_explained((name for name in names_in(expression) if name in study.models), "a constraint")
-    broken = np.flatnonzero(breaks(study, expression, study.table.frame))
-    return Constraint(
-        expression=expression,
-        features=study.constrained_by(expression),
-        violations=len(broken),
-        first_row=int(broken[0]) if len(broken) else None,
-    )

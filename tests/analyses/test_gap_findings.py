@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reportgen.analyses.drift import measure_stability
-from reportgen.analyses.gaps import PredictedRows, compare_groups, measure_groups
+from reportgen.analyses.gaps import PredictedRows, compare_groups, measure_groups, measure_stability
 from reportgen.review.gaps import prediction_has_moved, significance_level, standing_out
 from reportgen.schema.gaps import DisparityResult, DriftResult, FeatureStability, best_group
 

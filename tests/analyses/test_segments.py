@@ -7,8 +7,8 @@ from scipy.special import expit
 from sklearn import metrics
 
 import reportgen
-from reportgen.analyses.breakdown import back_test, by_segment
 from reportgen.analyses.evaluation import Evaluation, ModelOnSample, Sample
+from reportgen.analyses.performance import back_test, by_segment
 from reportgen.schema.records import Grade
 from reportgen.stats.metrics import Form, Scored
 
