@@ -1,7 +1,7 @@
 """Numbers and lists as a reader should see them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -49,6 +49,11 @@ def listing(items: Iterable[str], most: int = 5, last: str = "and") -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def agreeing(subjects: Sized, singular: str, plural: str) -> str:
+    """The form of a verb that goes with a listing of the subjects."""
+    return singular if len(subjects) == 1 else plural
 
 
 def told_apart(first: float, second: float, digits: int = 3, *, signed: bool = False) -> tuple[str, str]:

@@ -25,18 +25,18 @@ from reportgen.present.blocks import (
 )
 from reportgen.present.canvas import WIDTHS, Canvas, Ticks, number_ticks, width_of
 from reportgen.present.style import Span
-from reportgen.review.breakdown import (
-    exact_text,
+from reportgen.review.performance import (
+    actual_meaning,
     is_clearly_worse,
     is_period,
     obstacle_text,
+    segment_metrics,
     shortfall,
     split_text,
     understated,
     unmeasured,
 )
-from reportgen.review.performance import actual_meaning, segment_metrics
-from reportgen.review.wording import Phrasing, Precision, isolated
+from reportgen.review.wording import Phrasing, Precision, exact_text, isolated
 from reportgen.schema.base import Estimate
 from reportgen.schema.performance import LEAST_GROUP, GradeTest, Measurement, Metric, PerformanceResult
 from reportgen.stats.metrics import METRICS

@@ -29,7 +29,6 @@ from reportgen.review.performance import (
     aim_text,
     cutoffs_text,
     group_label,
-    results_in,
     shown_metrics,
     tells_of_grades,
 )
@@ -83,7 +82,12 @@ def performance(result: PerformanceResult, say: Phrasing) -> Iterator[Block]:
 
 def _alone_shows_a_fault(result: PerformanceResult, banded: list[Measurement], say: Phrasing) -> bool:
     """Whether a section by segment must show the bands, since one is off and no section of the whole has them."""
-    shown = [entry for other in results_in(say.results) if not other.split for entry in other.measurements]
+    shown = [
+        entry
+        for other in say.results.comparisons_of(PerformanceResult)
+        if not other.split
+        for entry in other.measurements
+    ]
     drawn = {(entry.model, entry.sample) for entry in shown}
     return any(band.miscalibrated for one in banded if (one.model, one.sample) not in drawn for band in one.bands)
 

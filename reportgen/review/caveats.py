@@ -16,7 +16,6 @@ from reportgen.schema.spec import Spec
 RULES = {rule.code: rule for rule in (*FINDINGS, *LIMITS)}
 TITLES = {code: rule.title for code, rule in RULES.items()}
 _SEVERITIES = get_args(Severity)
-_PLACES = {code: place for place, code in enumerate(RULES)}
 
 
 def find_caveats(results: Results) -> list[Caveat]:
@@ -25,7 +24,7 @@ def find_caveats(results: Results) -> list[Caveat]:
     caveats = [caveat for rule in RULES.values() for caveat in rule.find(results, say)]
     told = {(caveat.code, caveat.model) for caveat in caveats}  # by a comparison, which has more to show
     caveats += [_adopted(caveat, say) for caveat in results.caveats if (caveat.code, caveat.model) not in told]
-    caveats = _by_cause(sorted(caveats, key=lambda caveat: _PLACES[caveat.code]))
+    caveats = _by_cause(sorted(caveats, key=lambda caveat: list(RULES).index(caveat.code)))
     return sorted(caveats, key=lambda one: (not one.is_finding, _SEVERITIES.index(one.severity), -_stake(one, 0.0)))
 
 
@@ -60,9 +59,8 @@ def _by_cause(caveats: list[Caveat]) -> list[Caveat]:
         elif effects:
             headlines = listing(dict.fromkeys(f"“{effect.headline}”" for effect in effects), 3)
             severity = min((one.severity for one in (caveat, *effects)), key=_SEVERITIES.index)
-            caveat = caveat.revised(
-                message=f"{caveat.message} It probably also explains {headlines}.", severity=severity
-            )
+            message = f"{caveat.message} It probably also explains {headlines}."
+            caveat = caveat.revised(message=message, severity=severity)
         told.append(caveat)
     return told
 
@@ -84,17 +82,13 @@ def _explains(cause: Caveat, effect: Caveat) -> bool:
 
 def list_searches(results: Results) -> list[Search]:
     """Every kind of finding, with what kept it from being looked for in the audited model."""
-    hints = {search.code: search.spec_advice for search in results.searches}
-    searches = []
-    for rule in FINDINGS:
-        if rule.code not in ("own-finding", "assumption") and (
-            rule.code != "constraint-violated" or results.constraints
-        ):
-            obstacle = rule.obstacle(results, [results.models[0].name])
-            searches.append(
-                Search(code=rule.code, obstacle=obstacle, spec_advice=(obstacle and hints.get(rule.code)) or "")
-            )
-    return searches
+    unsought = ["own-finding", "assumption", *([] if results.constraints else ["constraint-violated"])]
+    audited = [results.models[0].name]
+    obstacles = {rule.code: rule.obstacle(results, audited) for rule in FINDINGS if rule.code not in unsought}
+    hints = {search.code: search.spec_advice for search in results.searches if obstacles.get(search.code)}
+    return [
+        Search(code=code, obstacle=obstacle, spec_advice=hints.get(code, "")) for code, obstacle in obstacles.items()
+    ]
 
 
 @check_title.register
@@ -115,9 +109,8 @@ def _run_caveats(check: CheckCaveats, scope: Scope) -> Verdict:
             raised.append(_titled(caveat.code) + whom)
             table.append([(caveat.headline or TITLES[caveat.code]) + whom, caveat.severity])
     if raised:
-        return Verdict(
-            "failed", f"Raised: {listing(dict.fromkeys(raised), 3)}.", "none", f"{len(raised):,}", table=table
-        )
+        message = f"Raised: {listing(dict.fromkeys(raised), 3)}."
+        return Verdict("failed", message, "none", f"{len(raised):,}", table=table)
     of_instances = [code for code in forbidden if RULES[code].about_instances]
     for code in forbidden:
         obstacle = RULES[code].obstacle(scope.results, scope.models)
@@ -127,8 +120,7 @@ def _run_caveats(check: CheckCaveats, scope: Scope) -> Verdict:
             return Verdict("not run", f"Nothing could be said of {_titled(code)}, because {obstacle}.")
     message = "None is left open." if check.severity else "None was raised."
     if of_instances:
-        titles = listing(map(_titled, of_instances))
-        message += f" Only {scope.instances}, and no other row, can raise {titles}."
+        message += f" Only {scope.instances}, and no other row, can raise {listing(map(_titled, of_instances))}."
     if len(scope.models) > 1 and (check.severity or any(RULES[code].finder is None for code in forbidden)):
         message += f" The search for flaws covers only {scope.say.model(scope.results.models[0].name)}."
     return Verdict("passed", message, "none", "0")
@@ -140,10 +132,8 @@ def _titled(code: str) -> str:
 
 def check_caveat_codes(spec: Spec) -> None:
     problems = Problems()
-    for position, check in enumerate(spec.checks):
+    for check, key in spec.entries():
         for place, code in enumerate((check.forbid or ()) if isinstance(check, CheckCaveats) else ()):
             if code not in RULES:
-                problems.add(
-                    f"unknown caveat code '{code}'.{suggest(code, RULES)}", ("checks", position, "forbid", place)
-                )
+                problems.add(f"unknown caveat code '{code}'.{suggest(code, RULES)}", (*key, "forbid", place))
     problems.raise_any()

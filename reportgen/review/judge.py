@@ -3,26 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from reportgen.core.numbers import counted, listing
+from reportgen.core.numbers import agreeing, counted, listing
 from reportgen.review import checks, effects, gaps, gate, no_worse, overlays, performance  # noqa: F401 (each registers its kinds)
-from reportgen.review.caveats import RULES, find_caveats, list_searches
+from reportgen.review.caveats import RULES, TITLES, find_caveats, list_searches
 from reportgen.review.reasons import with_decision
 from reportgen.review.rules import Scope, StoredReports, UnmeasuredError, Verdict, check_title, combined, run_check
 from reportgen.review.wording import Phrasing, heading, isolated, summarised
-from reportgen.schema.base import Comparison
-from reportgen.schema.checks import (
-    CheckAgreement,
-    CheckContribution,
-    CheckDisparity,
-    CheckMonotone,
-    CheckNotAReason,
-    CheckPerformance,
-    CheckSwaps,
-    CheckUnused,
-    on_each_sample,
-)
+from reportgen.schema import checks as kinds
 from reportgen.schema.fields import CheckSpec, Segmented
-from reportgen.schema.records import Absence, Caveat, CheckRecord, ModelRecord
+from reportgen.schema.records import Absence, CheckRecord, ModelRecord
 from reportgen.schema.results import Results
 from reportgen.stats.metrics import Form, applicable
 
@@ -30,11 +19,16 @@ from reportgen.stats.metrics import Form, applicable
 def reviewed(results: Results, entries: Sequence[CheckSpec], stored: StoredReports) -> Results:
     explanations = [with_decision(results, explanation) for explanation in results.explanations]
     results = results.revised(explanations=explanations)
-    comparisons = [_worded(comparison, results) for comparison in results.comparisons]
-    results = results.revised(comparisons=comparisons)
-    caveats = [_answered(caveat, results) for caveat in find_caveats(results)]
+    comparisons = []
+    for comparison in results.comparisons:
+        say = Phrasing(results.on_scale_of(*comparison.models))
+        comparisons.append(summarised(comparison, say).revised(title=comparison.title or heading(comparison, say)))
+    results, caveats = results.revised(comparisons=comparisons), []
+    for caveat in find_caveats(results):
+        answers = [response.text for response in results.audit.responses if response.answers(caveat)]
+        caveats.append(caveat.revised(response="\n\n".join(answers) or None))
     results = results.revised(caveats=caveats, searches=list_searches(results), known_caveats=list(RULES))
-    return with_verdict(results.revised(checks=run_checks(results, entries, stored)))
+    return with_verdict(results.revised(checks=_run_checks(results, entries, stored)))
 
 
 def with_verdict(results: Results) -> Results:
@@ -50,16 +44,24 @@ def verdict_line(results: Results) -> str:
     if not_run:
         faults.append(f"{not_run:,}{'' if failed else f' of {total}'} could not be run")
     passed = {1: "the one check", 2: "both checks"}.get(len(statuses), f"all {len(statuses):,} checks") + " passed"
-    of_checks = listing(faults) if faults else passed if statuses else "no checks were set"
-
-    findings = [caveat for caveat in results.caveats if caveat.is_finding]
-    unanswered = [caveat.severity for caveat in findings if caveat.is_open]
-    of_findings = "every finding has an answer" if findings else "the searches that could be run found nothing"
-    if unanswered:
-        serious = f" ({unanswered.count('serious'):,} serious)" if "serious" in unanswered else ""
-        of_findings = f"{counted(len(unanswered), 'finding')}{serious} {'have' if unanswered[1:] else 'has'} no answer"
+    grounds = [listing(faults) if faults else passed if statuses else "no checks were set"]
     word = {"failed": "Failed", "attention": "Needs attention", "clear": "Clear"}[results.verdict]
-    return f"{word}: {of_checks}; {of_findings}."
+
+    if unanswered := [caveat.severity for caveat in results.caveats if caveat.is_open]:
+        serious = f" ({unanswered.count('serious'):,} serious)" if "serious" in unanswered else ""
+        grounds.append(
+            f"{counted(len(unanswered), 'finding')}{serious} {agreeing(unanswered, 'has', 'have')} no answer"
+        )
+        return f"{word}: {'; '.join(grounds)}."
+    # With no finding to send the reader on, the line itself must tell what it does not vouch for.
+    has_findings = any(caveat.is_finding for caveat in results.caveats)
+    grounds.append("every finding has an answer" if has_findings else "there are no findings")
+    searches = [search for search in list_searches(results) if search.code in results.known_caveats]
+    if unmade := sum(search.obstacle is not None for search in searches):
+        grounds[-1] += f", but {unmade} of {len(searches)} searches could not be run"
+    if warned := {caveat.instance for caveat in results.caveats if caveat.instance and caveat.severity == "serious"}:
+        grounds.append(f"{counted(len(warned), 'case')} {agreeing(warned, 'has', 'have')} a serious warning")
+    return f"{word}{' in part' if results.verdict == 'clear' and (unmade or warned) else ''}: {'; '.join(grounds)}."
 
 
 def stale_answers(results: Results) -> list[str]:
@@ -67,37 +69,32 @@ def stale_answers(results: Results) -> list[str]:
     sentences = []
     for response in results.audit.responses:
         if not any(map(response.answers, results.caveats)):
-            keys = ", ".join(f"{key}: {value}" for key, value in response if key != "text" and value is not None)
-            sentences.append(f"The answer for {{{keys}}} matches no finding.")
+            named = [f"the {key} “{value}”" for key, value in response if value and key not in ("code", "text")]
+            kind = f"“{TITLES[response.code]}” ({response.code})" if response.code in TITLES else f"“{response.code}”"
+            sentences.append(f"The answer to {kind}{' for ' if named else ''}{listing(named)} matches no finding.")
     return sentences
-
-
-def _answered(caveat: Caveat, results: Results) -> Caveat:
-    texts = [response.text for response in results.audit.responses if response.answers(caveat)]
-    return caveat.revised(response="\n\n".join(texts) or None)
-
-
-def _worded(comparison: Comparison, results: Results) -> Comparison:
-    say = Phrasing(results.on_scale_of(*comparison.models))
-    return summarised(comparison, say).revised(title=comparison.title or heading(comparison, say))
 
 
 def _verdict(check: CheckSpec, scope: Scope) -> Verdict:
     """A check passes over the models that it cannot be run on, unless it names them or there is no other."""
     obstacles = {name: reason for name in scope.models if (reason := _obstacle(check, scope.results.model_named[name]))}
     others = [name for name in scope.models if name not in obstacles]
-    if isinstance(check, CheckAgreement | CheckSwaps) and obstacles and others == [scope.results.models[0].name]:
+    if (
+        isinstance(check, kinds.CheckAgreement | kinds.CheckSwaps)
+        and obstacles
+        and others == [scope.results.models[0].name]
+    ):
         others = []
     verdicts = [_on_each_sample(check, replace(scope, models=others))] if others else []
     if obstacles and (check.models or not others):
         verdicts += [Verdict("not run", f"{scope.say.model(name)} {reason}.") for name, reason in obstacles.items()]
-    return combined(verdicts) if verdicts[1:] else verdicts[0]
+    return combined(verdicts)
 
 
 def _on_each_sample(check: CheckSpec, scope: Scope) -> Verdict:
-    """Any sample can fail the check. One after the first that is too small to tell is named, as a small group is."""
+    """The check passes only if it could judge each sample, and holds on each."""
     data, verdicts, sentences = scope.results.data, [], []
-    for name, own in on_each_sample(check, data.checked_samples).items():
+    for name, own in kinds.on_each_sample(check, data.checked_samples).items():
         try:
             verdicts.append(run_check(own, scope))
         except UnmeasuredError:
@@ -107,24 +104,25 @@ def _on_each_sample(check: CheckSpec, scope: Scope) -> Verdict:
         sentences.append(verdicts[-1].message if name is None else f"In {isolated(name)}: {verdicts[-1].message}")
     if isinstance(check, Segmented) and not check.bins_given:
         sentences += [data.ranged[name] for name in check.by or () if name in data.ranged and not check.cuts_of(name)]
-    settling = next((verdict for verdict in verdicts if verdict.status == "failed"), verdicts[0])
-    return replace(settling, message=" ".join(sentences))
+    return replace(combined(verdicts), message=" ".join(sentences))
 
 
 def _obstacle(check: CheckSpec, model: ModelRecord) -> str | None:
-    if isinstance(check, CheckAgreement) and model.own_scale:
+    if isinstance(check, kinds.CheckAgreement) and model.own_scale:
         return "is on another scale than the first model"
-    if isinstance(check, CheckDisparity | CheckSwaps) and model.own_scale and model.cutoff is None:
+    if isinstance(check, kinds.CheckDisparity | kinds.CheckSwaps) and model.own_scale and model.cutoff is None:
         return "is on another scale than the first model, and has no cutoff of its own"
-    if isinstance(check, CheckPerformance) and model.own_scale:
+    if isinstance(check, kinds.CheckPerformance) and model.own_scale:
         is_probability = model.own_scale == "probability"
         form = Form(tuple(model.outputs), probabilities=is_probability, cutoff=model.cutoff, needs_cutoff=True)
         return None if check.metric in applicable(form) else "is on another scale, and has no such metric"
-    needs_calls = isinstance(check, CheckMonotone | CheckUnused | CheckContribution | CheckNotAReason)
+    needs_calls = isinstance(
+        check, kinds.CheckMonotone | kinds.CheckUnused | kinds.CheckContribution | kinds.CheckNotAReason
+    )
     return model.why_unexplained if needs_calls else None
 
 
-def run_checks(results: Results, entries: Sequence[CheckSpec], stored: StoredReports) -> list[CheckRecord]:
+def _run_checks(results: Results, entries: Sequence[CheckSpec], stored: StoredReports) -> list[CheckRecord]:
     """The spec's checks, and then one for each other entry that names what the data lack."""
     left_out = {absence.entry: absence for absence in results.absences if absence.left_out}
     present = [_presence(absence) for absence in results.absences if absence.entry[0] != "checks"]
@@ -139,19 +137,9 @@ def run_checks(results: Results, entries: Sequence[CheckSpec], stored: StoredRep
             name = check_title(check, say)
         if check.models:
             name += f" ({listing(say.model(model) for model in check.models)})"
-        shown = (place for place, result in enumerate(results.comparisons) if result is verdict.shown_in)
-        records[position] = CheckRecord(
-            check=check.check,
-            key=check.key,
-            name=name,
-            status=verdict.status,
-            message=verdict.message,
-            limit=verdict.limit,
-            value=verdict.value,
-            comparison=next(shown, None),
-            table=[list(row) for row in verdict.table],
-            proof=verdict.proof,
-        )
+        told = {key: getattr(verdict, key) for key in ("status", "message", "limit", "value", "table", "proof")}
+        shown_in = results.place_of(verdict.shown_in)
+        records[position] = CheckRecord(check=check.check, key=check.key, name=name, comparison=shown_in, **told)
     return [*(records[position] for position in sorted(records)), *present]
 
 
@@ -159,13 +147,8 @@ def _presence(absence: Absence) -> CheckRecord:
     section, which = absence.entry
     entry = f"{section}[{which}]" if isinstance(which, int) else f"{section}.{which}"
     outcome = "The report goes without this entry." if absence.left_out else "That level matches no row."
-    return CheckRecord(
-        check="present",
-        key=entry,
-        name=f"The data must hold what the spec names in {entry}",
-        status="failed",
-        message=f"{_sentences(absence)} {outcome}",
-    )
+    name, message = f"The data must hold what the spec names in {entry}", f"{_sentences(absence)} {outcome}"
+    return CheckRecord(check="present", key=entry, name=name, status="failed", message=message)
 
 
 def _sentences(absence: Absence) -> str:

@@ -1,34 +1,15 @@
-"""What the comparisons of performance and of a challenger show, and the checks on them."""
+"""What performance shows as a whole, by segment, by grade and for a challenger, and the checks on it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from reportgen.core.numbers import counted, listing, number, percent
-from reportgen.review.breakdown import (
-    exact_text,
-    excess,
-    grade_sentences,
-    grades_verdict,
-    is_clearly_worse,
-    segments_verdict,
-    split_text,
-    worst_segment_sentence,
-)
-from reportgen.review.rules import Scope, UnmeasuredError, Verdict, check_title, combined, exceeds, run_check
-from reportgen.review.wording import Phrasing, Precision, heading, isolated, summarised, with_interval
+from reportgen.review.rules import FALSE_ALARMS, Scope, UnmeasuredError, Verdict, check_title, combined, run_check
+from reportgen.review.wording import Phrasing, Precision, exact_text, heading, isolated, summarised, with_interval
+from reportgen.schema import performance
 from reportgen.schema.checks import CheckGrades, CheckPerformance, CheckSwaps
-from reportgen.schema.performance import (
-    ChallengerResult,
-    Contrast,
-    ErrorMetric,
-    GroupName,
-    Measurement,
-    Metric,
-    PerformanceResult,
-    Split,
-    Swaps,
-)
+from reportgen.schema.performance import ChallengerResult, GradeTest, Measurement, Metric, PerformanceResult, Split
 from reportgen.schema.records import ModelRecord
 from reportgen.schema.results import Results
 from reportgen.stats.metrics import METRICS
@@ -41,17 +22,119 @@ OF_THE_CLASS = ("recall", "specificity", "precision", "average-precision")
 _BY_SEGMENT = ("coverage", "actual-over-expected", "ks", "recall", "precision", "mae")
 _MOST_BY_SEGMENT = 5
 
+_OBSTACLES = {
+    "no rows": "no rows to measure",
+    "few rows": f"under {performance.LEAST_GROUP} rows",
+    "one class": "only one class",
+    "one value": "the same outcome in every row",
+}
+_INSIDE = "; the limit lies inside the interval, so other rows could give another answer"
 
-def leading_metric(result: PerformanceResult, results: Results) -> str:
+
+def split_text(split: Split, say: Phrasing) -> str:
+    """To follow "by" or "every"."""
+    columns = listing(map(say.feature, split.by))
+    if split.period is None:
+        return columns
+    return f"{split.period} of {columns}" if split.is_timeline else f"{columns}, by {split.period}"
+
+
+def is_period(segment: str) -> bool:
+    """In a split by period. The one other segment there holds the rows without a date."""
+    return segment[:1].isdigit()
+
+
+def shortfall(metric: Metric, say: Phrasing, value: float | None = None) -> float:
+    """Rises as the metric, or another `value` of it, gets worse."""
+    best, value = METRICS[metric.metric].best, metric.value if value is None else value
+    if best.startswith("near"):
+        return abs(value - (1 if best == "near 1" else say.results.model_named[metric.model].quantile or 0))
+    return value if best == "lower" else -value
+
+
+def is_clearly_worse(metric: Metric, whole: Metric | None, say: Phrasing) -> bool:
+    """Whether a segment does worse than all the rows, beyond what chance gives among so many segments."""
+    if metric.joint is None or whole is None or metric.joint.covers(whole.value):
+        return False
+    is_near = METRICS[metric.metric].best == "near 1" and metric.joint.covers(1)
+    return not is_near and shortfall(metric, say) > shortfall(whole, say)
+
+
+def unmeasured(segments: Sequence[performance.Segment], measured: Sequence[Metric]) -> str:
+    """Those without a figure among `measured`, by their reason. Empty if there are none."""
+    names: dict[str, list[str]] = {}
+    having = {metric.segment for metric in measured}
+    for segment in (segment for segment in segments if segment.segment not in having):
+        names.setdefault(obstacle_text(segment), []).append(isolated(segment.segment))
+    return "; ".join(f"{listing(own)} ({reason})" for reason, own in names.items())
+
+
+def _segment(metric: Metric) -> str:
+    return isolated(metric.segment or "")
+
+
+def obstacle_text(segment: performance.Segment) -> str:
+    return _OBSTACLES[segment.obstacle] if segment.obstacle else "its rows do not allow this metric"
+
+
+def _worst_segment_sentence(result: PerformanceResult, name: str, say: Phrasing) -> str:
+    assert result.split is not None
+    model, sample, label = result.models[0], result.samples[-1], METRICS[name].label
+    measured, whole = result.in_segments(model, sample, name), result.metrics_of(model, sample).get(name)
+    are_periods = result.split.is_timeline and all(is_period(metric.segment or "") for metric in measured)
+    noun = result.split.period if are_periods else "segment"
+    if len(measured) < 2 or whole is None:
+        return f"{'Only one' if measured else 'No'} {noun} has a figure for its {label}, so none is called the worst."
+    clear = [metric for metric in measured if is_clearly_worse(metric, whole, say)]
+    worst = max(measured, key=lambda metric: shortfall(metric, say))
+    precision = Precision.of([worst, whole])
+    sentence = (
+        f"Of {len(measured):,} {noun}s, its {label} is worst in {_segment(worst)}: "
+        f"{precision.with_interval(worst)}, against {precision.text(whole.value)} for all the rows."
+    )
+    if not clear:
+        return f"{sentence} Among so many {noun}s, that could be chance."
+    if clear == [worst]:
+        return f"{sentence} That is more than chance would give."
+    return f"{sentence} It is worse beyond chance in {listing(map(_segment, clear))}."
+
+
+def understated(grades: Sequence[GradeTest], tests: int | None = None) -> list[GradeTest]:
+    """Those that fare clearly worse than predicted, the clearest first. `tests` is by default their own number."""
+    tested = [grade for grade in grades if grade.p_value is not None]
+    level = FALSE_ALARMS / (tests or len(tested) or 1)
+    return sorted((grade for grade in tested if (grade.p_value or 0) < level), key=lambda grade: grade.p_value or 0)
+
+
+def _grade_sentences(grades: Sequence[GradeTest], say: Phrasing, tests: int | None = None) -> Iterator[str]:
+    """For one model on one sample."""
+    decision = say.results.decision
+    side = "below" if decision and decision.adverse == "below" else "above"
+    if worse := understated(grades, tests):
+        precision = Precision.of(value or 0 for grade in worse for value in (grade.actual, grade.predicted))
+        figures = {one.grade: [precision.text(value or 0) for value in (one.actual, one.predicted)] for one in worse}
+        named = listing((f"{isolated(name)} ({' against '.join(both)})" for name, both in figures.items()), 3)
+        yield f"What happened lies clearly {side} the prediction in grade {named}."
+    elif any(grade.p_value is not None for grade in grades):
+        yield f"In no grade does what happened lie clearly {side} the prediction."
+    for is_clear, words in ((True, "clearly out of order"), (False, "out of order, which could be chance,")):
+        own = [grade for grade in grades if grade.clearly_out_of_order == is_clear]
+        if pairs := [
+            f"{isolated(one.out_of_order_with)} and {isolated(one.grade)}" for one in own if one.out_of_order_with
+        ]:
+            yield f"The outcomes are {words} between grades {listing(pairs, 3, 'and between')}."
+    if sum(grade.actual is not None for grade in grades) > 1 and all(g.out_of_order_with is None for g in grades):
+        yield "The grades’ outcomes are in order."
+
+
+def _leading_metric(result: PerformanceResult, results: Results) -> str:
     """The one that the summary speaks of, and that models are told apart by."""
     own = result.metrics_of(result.models[0], result.samples[-1])
-    if tilted := [name for name in ("pinball-loss", "expectile-loss") if name in own]:
-        return tilted[0]
-    preferred = ["auc", "poisson-deviance"] if results.data.exposure else ["auc"]
-    for name in preferred:
+    names: list[str] = [name for name in ("pinball-loss", "expectile-loss") if name in own]
+    for name in ["auc", "poisson-deviance"] if results.data.exposure else ["auc"]:
         if all(name in result.metrics_of(model, result.samples[-1]) for model in result.models):
-            return name
-    return "rmse"
+            names.append(name)
+    return names[0] if names else "rmse"
 
 
 def shown_metrics(result: PerformanceResult, say: Phrasing) -> list[str]:
@@ -59,7 +142,7 @@ def shown_metrics(result: PerformanceResult, say: Phrasing) -> list[str]:
     shown: set[str] = {metric.metric for metric in result.metrics} - set(OF_THE_CLASS)
     if not (say.results.data.exposure or say.in_factors):
         shown -= {"poisson-deviance", "deviance-explained"}
-    if leading_metric(result, say.results) == "poisson-deviance":
+    if _leading_metric(result, say.results) == "poisson-deviance":
         shown -= {"mae", "r2"}
     if all(aim_text(say.results.model_named[model]) != "mean" for model in result.models):
         shown -= {"poisson-deviance", "deviance-explained", "rmse", "r2", "actual-over-expected"}
@@ -71,7 +154,7 @@ def segment_metrics(result: PerformanceResult, say: Phrasing) -> list[str]:
     """Those that checks hold come first, and then those by which a segment is clearly worse than the whole."""
     model, sample = result.models[0], result.samples[-1]
     whole, shown = result.metrics_of(model, sample), [*shown_metrics(result, say), *OF_THE_CLASS]
-    leading = leading_metric(result, say.results)
+    leading = _leading_metric(result, say.results)
     names = [leading, *(name for name in _BY_SEGMENT if name in whole and name in shown)]
 
     def stands_out(name: str) -> bool:
@@ -86,8 +169,8 @@ def segment_metrics(result: PerformanceResult, say: Phrasing) -> list[str]:
 
 def tells_of_grades(result: PerformanceResult, results: Results) -> bool:
     """A section by segment leaves them to one about the whole sample, or else to the first with the same ones."""
-    holders = [other for other in results_in(results) if all(grade in other.grades for grade in result.grades)]
-    holders.sort(key=lambda other: other.split is not None)
+    sections = sorted(results.comparisons_of(PerformanceResult), key=lambda other: other.split is not None)
+    holders = [other for other in sections if all(grade in other.grades for grade in result.grades)]
     return bool(result.grades) and (result.split is None or holders[0].identity() == result.identity())
 
 
@@ -98,33 +181,25 @@ def _performance_heading(result: PerformanceResult, say: Phrasing) -> str:
 
 @summarised.register
 def _summarise_performance(result: PerformanceResult, say: Phrasing) -> PerformanceResult:
-    model, sample, name = result.models[0], result.samples[-1], leading_metric(result, say.results)
-    sentence = (
-        f"On {rows_text(result.measurement(model, sample))}, the {METRICS[name].label} of {say.model(model)} is "
-        f"{with_interval(result.metrics_of(model, sample)[name])}"
-    )
-    sentences = [sentence + _change_clause(result, model, sample) + "."]
+    model, sample, name = result.models[0], result.samples[-1], _leading_metric(result, say.results)
+    metrics, rows = result.metrics_of(model, sample), rows_text(result.measurement(model, sample))
+    sentences = [f"On {rows}, the {METRICS[name].label} of {say.model(model)} is {with_interval(metrics[name])}."]
+    if change := next((one for one in result.sample_changes if (one.model, one.sample) == (model, sample)), None):
+        both = [result.metrics_of(model, change.against)[change.metric], metrics[change.metric]]
+        before, after = (Precision.of(both).text(metric.value) for metric in both)
+        verdict = "a change that could be chance" if change.covers(0) else "a clear change"
+        label = METRICS[change.metric].label
+        sentences.append(f"Its {label} goes from {before} on {isolated(change.against)} to {after}, {verdict}.")
     if result.split:
-        sentences.append(worst_segment_sentence(result, segment_metrics(result, say)[0], say))
+        sentences.append(_worst_segment_sentence(result, segment_metrics(result, say)[0], say))
     if tells_of_grades(result, say.results):
-        sentences += grade_sentences(result.grades_of(model, sample), say)
+        sentences += _grade_sentences(result.grades_of(model, sample), say)
     if not result.split:
         sentences += [_verdict(result, each, name, say) for each in result.contrasts if each.sample == sample]
     return result.revised(summary=" ".join(sentences))
 
 
-def _change_clause(result: PerformanceResult, model: str, sample: str | None) -> str:
-    for change in result.sample_changes:
-        if (change.model, change.sample) == (model, sample):
-            before, after = (result.metrics_of(model, name)[change.metric] for name in (change.against, sample))
-            precision = Precision.of([before, after])
-            clause = f". Its {METRICS[change.metric].label} goes from {precision.text(before.value)} on "
-            clause += f"{isolated(change.against)} to {precision.text(after.value)}"
-            return clause + (", a change that could be chance" if change.covers(0) else ", a clear change")
-    return ""
-
-
-def _verdict(result: PerformanceResult, contrast: Contrast, name: str, say: Phrasing) -> str:
+def _verdict(result: PerformanceResult, contrast: performance.Contrast, name: str, say: Phrasing) -> str:
     """By the leading metric, and then by any other that tells another story."""
     other, first = say.model(contrast.model), say.model(contrast.against)
     differences: dict[str, Metric] = {metric.metric: metric for metric in contrast.metrics}
@@ -163,7 +238,9 @@ def _verdict(result: PerformanceResult, contrast: Contrast, name: str, say: Phra
 def _standing(difference: Metric, own: Metric, rounding: float) -> str | None:
     """ "better" or "worse", where the interval supports it and the predictions' `rounding` cannot be the cause."""
     best = METRICS[difference.metric].best
-    negligible = max(_NEGLIGIBLE * abs(own.value), rounding if isinstance(own, ErrorMetric) else _NEGLIGIBLE)
+    negligible = max(
+        _NEGLIGIBLE * abs(own.value), rounding if isinstance(own, performance.ErrorMetric) else _NEGLIGIBLE
+    )
     if best.startswith("near") or difference.covers(0) or abs(difference.value) <= negligible:
         return None
     return "better" if (difference.value > 0) == (best == "higher") else "worse"
@@ -204,30 +281,21 @@ def cutoffs_text(models: Sequence[str], say: Phrasing) -> str:
     """To follow "at", where the spec has a decision."""
     results = say.results
     assert results.decision is not None
-    text = f"the cutoff of {number(results.decision.cutoff, 12, trim=True)}"
+    text = f"the cutoff of {exact_text(results.decision.cutoff)}"
     for model in (results.model_named[name] for name in models if results.model_named[name].own_scale):
-        own = "has no cutoff" if model.cutoff is None else f"has its own, {number(model.cutoff, 12, trim=True)}"
+        own = "has no cutoff" if model.cutoff is None else f"has its own, {exact_text(model.cutoff)}"
         text += f"; {say.model(model.name)} is on another scale and {own}"
     return text
 
 
-def results_in(results: Results) -> list[PerformanceResult]:
-    return [comparison for comparison in results.comparisons if isinstance(comparison, PerformanceResult)]
-
-
-def group_label(result: ChallengerResult, name: GroupName, say: Phrasing) -> str:
+def group_label(result: ChallengerResult, name: performance.GroupName, say: Phrasing) -> str:
     challenger, decision = say.model(result.model), say.results.decision
     if decision is None:
         return f"{challenger} furthest {'above' if name == 'higher' else 'below'}"
-    adverse = isolated(decision.adverse_outcome)
-    favourable = isolated(decision.below if decision.adverse == "above" else decision.above)
-    labels = {
-        "to_adverse": f"{favourable} becomes {adverse}",
-        "from_adverse": f"{adverse} becomes {favourable}",
-        "both_adverse": f"{adverse} by both",
-        "neither_adverse": f"{favourable} by both",
-    }
-    return labels[name]
+    adverse, favourable = isolated(decision.adverse_outcome), isolated(decision.favourable_outcome)
+    if name in ("to_adverse", "from_adverse"):
+        return f"{favourable} becomes {adverse}" if name == "to_adverse" else f"{adverse} becomes {favourable}"
+    return f"{adverse if name == 'both_adverse' else favourable} by both"
 
 
 @heading.register
@@ -237,21 +305,32 @@ def _challenger_heading(result: ChallengerResult, say: Phrasing) -> str:
 
 @summarised.register
 def _summarise_challenger(result: ChallengerResult, say: Phrasing) -> ChallengerResult:
-    sentences = [_swaps_sentence(result, result.swaps, say) if result.swaps else _sizes_sentence(result, say)]
-    sentences += [_moves_sentence(result, say), _challenger_verdict(result, say), _drivers_sentence(result, say)]
-    return result.revised(summary=" ".join(filter(None, sentences)))
+    parts = _departures_sentence, _moves_sentence, _challenger_verdict, _drivers_sentence
+    return result.revised(summary=" ".join(filter(None, (sentence(result, say) for sentence in parts))))
 
 
-def _swaps_sentence(result: ChallengerResult, swaps: Swaps, say: Phrasing) -> str:
-    challenger, swapped = say.model(result.model), swaps.to_adverse + swaps.from_adverse
-    if not swapped:
-        return f"{challenger} changes none of the {counted(result.rows, 'decision')}."
-    share = percent(swaps.share.value) + ("" if say.weight_name == "rows" else f" of the {say.weight_name}")
+def _departures_sentence(result: ChallengerResult, say: Phrasing) -> str:
+    challenger, decisions, rows = say.model(result.model), counted(result.rows, "decision"), counted(result.rows, "row")
+    if swaps := result.swaps:
+        if not (swapped := swaps.to_adverse + swaps.from_adverse):
+            return f"{challenger} changes none of the {decisions}."
+        return (
+            f"{challenger} changes {swapped:,} of the {decisions} ({percent(swaps.share.value)}{_of_weight(say)}): "
+            f"{group_label(result, 'to_adverse', say)} for {swaps.to_adverse:,}, and "
+            f"{group_label(result, 'from_adverse', say)} for {swaps.from_adverse:,}."
+        )
+    assert result.sizes is not None
+    if not any(group.rows for group in result.groups):
+        return f"The two models predict the same for all {rows}."
     return (
-        f"{challenger} changes {swapped:,} of the {counted(result.rows, 'decision')} ({share}): "
-        f"{group_label(result, 'to_adverse', say)} for {swaps.to_adverse:,}, and "
-        f"{group_label(result, 'from_adverse', say)} for {swaps.from_adverse:,}."
+        f"Over {rows}, the two models’ {'log-odds' if say.in_log_odds else 'predictions'} "
+        f"differ by at most {say.size(result.sizes.median_absolute)} for half of the {say.weight_name}, "
+        f"and by at most {say.size(result.sizes.high_absolute)} for 95%."
     )
+
+
+def _of_weight(say: Phrasing) -> str:
+    return "" if say.weight_name == "rows" else f" of the {say.weight_name}"
 
 
 def _moves_sentence(result: ChallengerResult, say: Phrasing) -> str:
@@ -263,17 +342,6 @@ def _moves_sentence(result: ChallengerResult, say: Phrasing) -> str:
         return "Every row keeps its grade."
     further = f", and for {far:,} by more than one" if far else ""
     return f"The grade changes for {moved:,} of the {counted(result.rows, 'row')}{further}."
-
-
-def _sizes_sentence(result: ChallengerResult, say: Phrasing) -> str:
-    assert result.sizes is not None
-    if not any(group.rows for group in result.groups):
-        return f"The two models predict the same for all {counted(result.rows, 'row')}."
-    return (
-        f"Over {counted(result.rows, 'row')}, the two models’ {'log-odds' if say.in_log_odds else 'predictions'} "
-        f"differ by at most {say.size(result.sizes.median_absolute)} for half of the {say.weight_name}, "
-        f"and by at most {say.size(result.sizes.high_absolute)} for 95%."
-    )
 
 
 def _challenger_verdict(result: ChallengerResult, say: Phrasing) -> str:
@@ -317,71 +385,73 @@ def _drivers_sentence(result: ChallengerResult, say: Phrasing) -> str:
     return f"The largest part of the difference comes from {named}." if clauses else ""
 
 
+def _on(sample: str | None) -> str:
+    return f" on {isolated(sample)}" if sample else ""
+
+
+def _exceeds(value: float, limit: float) -> bool:
+    """A share that equals its limit must not fail by a rounding error in its sum."""
+    return value > limit and not math.isclose(value, limit, rel_tol=1e-12)
+
+
 @check_title.register
 def _swaps_title(check: CheckSwaps, say: Phrasing) -> str:
-    where = f" on {isolated(check.sample)}" if check.sample else ""
-    return f"The models may differ on at most {number(100 * check.max, 10, trim=True)}% of decisions{where}"
+    return f"The models may differ on at most {exact_text(100 * check.max, 10)}% of decisions{_on(check.sample)}"
 
 
 @run_check.register
 def _run_swaps(check: CheckSwaps, scope: Scope) -> Verdict:
-    say = scope.say
-    results = {
-        result.model: result
-        for result in scope.results.comparisons
-        if isinstance(result, ChallengerResult) and result.sample == check.sample and result.model in scope.models
-    }
-    if not results:
-        raise UnmeasuredError
-    verdicts = []
-    for result in results.values():
+    say, verdicts = scope.say, []
+    sections = [result for result in scope.results.comparisons_of(ChallengerResult) if result.sample == check.sample]
+    for result in {result.model: result for result in sections if result.model in scope.models}.values():
         if result.swaps is None:
             return Verdict("not run", "The spec has no decision.")
-        share = result.swaps.share
+        share, swapped = result.swaps.share, result.swaps.to_adverse + result.swaps.from_adverse
         percentages = [100 * value for value in (share.value, share.low, share.high)]
         value, low, high = map(Precision(1).apart_from(100 * check.max, percentages).text, percentages)
-        sentence = (
-            f"{say.model(result.model)} changes {result.swaps.to_adverse + result.swaps.from_adverse:,} of "
-            f"{counted(result.rows, 'decision')}: {value}% ({low}% to {high}%)"
-        )
-        if say.weight_name != "rows":
-            sentence += f" of the {say.weight_name}"
-        if failed := exceeds(share.value, check.max):
+        sentence = f"{say.model(result.model)} changes {swapped:,} of {counted(result.rows, 'decision')}: "
+        sentence += f"{value}% ({low}% to {high}%){_of_weight(say)}"
+        if failed := _exceeds(share.value, check.max):
             sentence += ", which is too many"
         if share.low < check.max < share.high:
-            sentence += "; the limit lies inside the interval, so other rows could give another answer"
+            sentence += _INSIDE
         verdicts.append(Verdict("failed" if failed else "passed", f"{sentence}.", value=f"{value}%", shown_in=result))
-    return _as_one(verdicts, f"at most {number(100 * check.max, 10, trim=True)}%")
+    if not verdicts:
+        raise UnmeasuredError
+    return replace(combined(verdicts), limit=f"at most {exact_text(100 * check.max, 10)}%")
 
 
-def _as_one(verdicts: Sequence[Verdict], limit: str) -> Verdict:
-    """With the value and the section of the first that settles the status."""
-    verdict = combined(verdicts)
-    settling = next(each for each in verdicts if each.status == verdict.status)
-    return replace(settling, message=verdict.message, limit=limit)
+def _limits(check: CheckPerformance) -> dict[str, float]:
+    return {words: limit for words, limit in (("at least", check.min), ("at most", check.max)) if limit is not None}
 
 
 def _limits_text(check: CheckPerformance) -> str:
-    limits = {"at least": check.min, "at most": check.max}
-    return " and ".join(f"{words} {exact_text(limit)}" for words, limit in limits.items() if limit is not None)
+    return " and ".join(f"{words} {exact_text(limit)}" for words, limit in _limits(check).items())
+
+
+def _breach(check: CheckPerformance, low: float, high: float) -> str | None:
+    """The side on which all values from `low` to `high` lie past a limit."""
+    if check.min is not None and _exceeds(check.min, high):
+        return "low"
+    return "high" if check.max is not None and _exceeds(low, check.max) else None
+
+
+def _excess(check: CheckPerformance, value: float) -> float:
+    """How far it lies past a limit; under 0 within them."""
+    return max(limit - value if words == "at least" else value - limit for words, limit in _limits(check).items())
 
 
 @check_title.register
 def _performance_title(check: CheckPerformance, say: Phrasing) -> str:
-    where, split = f" on {isolated(check.sample)}" if check.sample else "", Split.of(check)
-    within = f", also by {split_text(split, say)}" if split else ""
-    return f"{METRICS[check.metric].heading}{where} must be {_limits_text(check)}{within}"
+    within = f", also by {split_text(split, say)}" if (split := Split.of(check)) else ""
+    return f"{METRICS[check.metric].heading}{_on(check.sample)} must be {_limits_text(check)}{within}"
 
 
 def _measured_for(sample: str | None, split: Split | None, scope: Scope) -> tuple[PerformanceResult, list[Measurement]]:
     """The section that a check reads, and what it judges there."""
-    fitting = [
-        result
-        for result in results_in(scope.results)
-        if (sample in result.samples if sample else result.every_sample)
-        and set(scope.models) <= set(result.models)
-        and split in (None, result.split)
-    ]
+    sections = [one for one in scope.results.comparisons_of(PerformanceResult) if set(scope.models) <= set(one.models)]
+    on_sample = [result for result in sections if (sample in result.samples if sample else result.every_sample)]
+    fitting = [result for result in on_sample if split in (None, result.split)]
     result, judged = min(fitting, key=lambda result: result.split != split), []
     for model in scope.models:
         entries = [result.measurement(model, name) for name in ([sample] if sample else result.samples)]
@@ -401,7 +471,7 @@ def _run_performance(check: CheckPerformance, scope: Scope) -> Verdict:
 
     def worst(entry: Measurement) -> float:
         own = result.in_segments(entry.model, entry.sample, check.metric) if check.by else []
-        return max((excess(check, metric.value) for metric in own), default=-math.inf)
+        return max((_excess(check, metric.value) for metric in own), default=-math.inf)
 
     verdicts = []
     for entry in sorted(entries, key=worst, reverse=True):
@@ -410,18 +480,17 @@ def _run_performance(check: CheckPerformance, scope: Scope) -> Verdict:
             continue
         verdict = _held_to_limits(check, result, entry, scope.say)
         if check.by:
-            parts = segments_verdict(check, result, entry.model, entry.sample, scope.say)
+            parts = _segments_verdict(check, result, entry, scope.say)
             verdict = replace(combined([parts, verdict]), message=f"{verdict.message} {parts.message}")
         verdicts.append(verdict)
-    return replace(_as_one(verdicts, _limits_text(check)), shown_in=result)
+    return replace(combined(verdicts), limit=_limits_text(check), shown_in=result)
 
 
 @check_title.register
 def _grades_title(check: CheckGrades, say: Phrasing) -> str:
-    where = f" on {isolated(check.sample)}" if check.sample else ""
     if say.results.output.kind == "score":
-        return f"No grade’s outcomes may be clearly out of order{where}"
-    return f"No grade may fare clearly worse than predicted{where}"
+        return f"No grade’s outcomes may be clearly out of order{_on(check.sample)}"
+    return f"No grade may fare clearly worse than predicted{_on(check.sample)}"
 
 
 @run_check.register
@@ -435,10 +504,10 @@ def _run_grades(check: CheckGrades, scope: Scope) -> Verdict:
         if grades and entry.trained_rows:
             verdicts.append(_trained_on(entry, say))
         elif grades:
-            verdicts.append(grades_verdict(grades, tests, f"{name} is judged on {rows_text(entry)}.", say))
+            verdicts.append(_grades_verdict(grades, tests, f"{name} is judged on {rows_text(entry)}.", say))
         elif check.models:
             verdicts.append(Verdict("not run", f"{name} is on another scale than the grades."))
-    return replace(_as_one(verdicts, "chance"), shown_in=result)
+    return replace(combined(verdicts), limit="0 grades", shown_in=result)
 
 
 def _held_to_limits(check: CheckPerformance, result: PerformanceResult, entry: Measurement, say: Phrasing) -> Verdict:
@@ -446,15 +515,57 @@ def _held_to_limits(check: CheckPerformance, result: PerformanceResult, entry: M
     name, metric = say.model(entry.model), result.metrics_of(entry.model, entry.sample).get(check.metric)
     if metric is None:
         return Verdict("not run", f"{name} has none, as it is for {METRICS[check.metric].applies.text}.")
-    limits = [limit for limit in (check.min, check.max) if limit is not None]
-    precision = Precision.of([metric])
+    limits, precision = _limits(check).values(), Precision.of([metric])
     for limit in limits:
         precision = precision.apart_from(limit, [metric.value, metric.low, metric.high])
     sentence = f"{name} has {precision.with_interval(metric)} on {rows_text(entry)}"
-    too_low = check.min is not None and exceeds(check.min, metric.value)
-    too_high = check.max is not None and exceeds(metric.value, check.max)
-    if too_low or too_high:
-        sentence += f", which is too {'low' if too_low else 'high'}"
+    if side := _breach(check, metric.value, metric.value):
+        sentence += f", which is too {side}"
     if any(metric.low < limit < metric.high for limit in limits):
-        sentence += "; the limit lies inside the interval, so other rows could give another answer"
-    return Verdict("failed" if too_low or too_high else "passed", f"{sentence}.", value=precision.text(metric.value))
+        sentence += _INSIDE
+    return Verdict("failed" if side else "passed", f"{sentence}.", value=precision.text(metric.value))
+
+
+def _segments_verdict(check: CheckPerformance, result: PerformanceResult, entry: Measurement, say: Phrasing) -> Verdict:
+    """A segment past a limit fails if it is clearly so, or clearly worse than the whole, given so many segments."""
+    model, sample = entry.model, entry.sample
+    whole = result.metrics_of(model, sample).get(check.metric)
+    measured = sorted(result.in_segments(model, sample, check.metric), key=lambda metric: -_excess(check, metric.value))
+    past = [metric for metric in measured if _breach(check, metric.value, metric.value)]
+    clearly_past = [metric for metric in past if metric.joint and _breach(check, metric.joint.low, metric.joint.high)]
+    failing = [metric for metric in past if metric in clearly_past or is_clearly_worse(metric, whole, say)]
+    precision = Precision.of(measured)
+    for limit in _limits(check).values():
+        precision = precision.apart_from(limit, [metric.value for metric in past])
+
+    def named(metrics: list[Metric]) -> str:
+        return listing((f"{_segment(metric)} at {precision.with_interval(metric)}" for metric in metrics), 3)
+
+    sentences, count = [], counted(len(measured), "segment")
+    if failing:
+        sentences.append(f"It fails in {len(failing):,} of {count}: {named(failing)}.")
+    if doubtful := [metric for metric in past if metric not in failing]:
+        sentences.append(f"Past the limit, but within what chance gives among {count}: {named(doubtful)}.")
+    if measured and not past:
+        sentences.append(f"It is within the limit in each of the {count} judged.")
+    if skipped := unmeasured(result.segments_of(model, sample), measured):
+        sentences.append(f"Not judged: {skipped}.")
+    value = "".join(f"{precision.text(one.value)} in {_segment(one)}" for one in (failing or measured)[:1])
+    value += ", within chance" if past and not failing else ""
+    return Verdict("failed" if failing else "passed" if measured else "not run", " ".join(sentences), value=value)
+
+
+def _grades_verdict(grades: Sequence[GradeTest], tests: int, lead: str, say: Phrasing) -> Verdict:
+    """Scores that predict no level are judged by the order of their grades' outcomes."""
+    judged = [grade for grade in grades if grade.actual is not None]
+    sentences = [lead, *_grade_sentences(grades, say, tests)]
+    if any(grade.p_value is not None for grade in grades):
+        failing, can_fail = understated(grades, tests), True
+    else:
+        failing, can_fail = [grade for grade in grades if grade.clearly_out_of_order], len(judged) > 1
+        sentences += ["It predicts no mean, so only that order is judged."] if can_fail else []
+    if skipped := [f"{isolated(one.grade)} ({counted(one.rows, 'row')})" for one in grades if one not in judged]:
+        sentences.append(f"Too few rows to judge: {listing(skipped)}.")
+    value = f"{len(failing)} of {counted(len(judged), 'grade')}" if can_fail else ""
+    value += f" ({listing((isolated(grade.grade) for grade in failing), 3)})" if failing else ""
+    return Verdict("failed" if failing else "passed" if can_fail else "not run", " ".join(sentences), value=value)

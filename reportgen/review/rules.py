@@ -1,6 +1,5 @@
 """What every caveat and every check is made of."""
 
-import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import singledispatch
@@ -14,6 +13,8 @@ from reportgen.schema.fields import CheckSpec
 from reportgen.schema.records import About, Caveat, Proof, Severity, Status
 from reportgen.schema.results import Results
 
+FALSE_ALARMS = 0.05  # the share of reports that may raise an alarm where nothing is wrong, over all its tests
+
 RowFiles = tuple[Path | bytes | None, Path | bytes | None]  # predictions.parquet of an old report and of a new one
 
 
@@ -25,6 +26,8 @@ class Approved:
 
 # By the path in the spec: a stored report, or why it could not be read.
 StoredReports = Mapping[str, Approved | str]
+Finder = Callable[[Results, Phrasing], Iterator[Caveat]]
+Hindrance = Callable[[Results, str], str | None]  # why a finder cannot look in this model, as a clause
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,8 @@ class Rule:
 
     code: str
     title: str
-    finder: Callable[[Results, Phrasing], Iterator[Caveat]] | None = None
-    hindrance: Callable[[Results, Sequence[str]], str | None] | None = None
+    finder: Finder | None = None
+    hindrance: Hindrance | None = None
     _: KW_ONLY
     about: About = "method"
     # It states a fact. The others cross a threshold, which any small change or another seed can tip.
@@ -56,11 +59,18 @@ class Rule:
     def obstacle(self, results: Results, models: Sequence[str]) -> str | None:
         """Why it could not be looked for in these models, as a clause; None if it could."""
         if self.finder:
-            return self.hindrance(results, models) if self.hindrance else None
+            return next(filter(None, (self.hindrance(results, model) for model in models if self.hindrance)), None)
         if self.about == "model" and results.models[0].name not in models:
             return "only the first model is searched for flaws"
         obstacles = (search.obstacle for search in results.searches if search.code == self.code)
         return next(obstacles, "the release that built this report did not know it")
+
+
+def rule_in(
+    table: list[Rule], code: str, title: str, hindrance: Hindrance | None = None, **traits: Any
+) -> Callable[[Finder], None]:
+    """A decorator that adds a finder to a table of rules."""
+    return lambda finder: table.append(Rule(code, title, finder, hindrance, **traits))
 
 
 def caveat(severity: Severity, message: str, advice: str, **fields: Any) -> Caveat:
@@ -119,13 +129,8 @@ def run_check(check: CheckSpec, scope: Scope) -> Verdict:
     raise NotImplementedError(check.check)
 
 
-def exceeds(value: float, limit: float) -> bool:
-    """A share that equals its limit must not fail by a rounding error in its sum."""
-    return value > limit and not math.isclose(value, limit, rel_tol=1e-12)
-
-
 def combined(verdicts: Sequence[Verdict]) -> Verdict:
-    """It passes only if all do."""
+    """It passes only if all do. Its figures are those of the first that settles its status."""
     order: list[Status] = ["passed", "not run", "failed"]
     worst = max(verdicts, key=lambda verdict: order.index(verdict.status))
     return replace(worst, message=" ".join(verdict.message for verdict in verdicts))

@@ -4,7 +4,7 @@ import math
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import singledispatch
+from functools import partial, singledispatch
 from typing import Self
 
 from reportgen.core.numbers import aligned, listing, magnitude, number
@@ -12,19 +12,18 @@ from reportgen.schema.base import Comparison, Estimate, Value
 from reportgen.schema.explanations import Contribution, Explanation
 from reportgen.schema.results import Results
 
-_FACTOR_DECIMALS = 3
-_MOST_FACTOR_DECIMALS = 12
+Format = Callable[[float], str]
 
 _MOST_DIGITS = 12
 _PLURAL_UNITS = ("years", "months", "weeks", "days", "hours", "minutes", "seconds")
-
-Format = Callable[[float], str]
-
-_MOST_DECIMALS = 8
-NAMED_PROXIES = 3
-
-_PRECISION_MOST_DECIMALS = 12
-_MOST_EXTRA_DECIMALS = 2
+_HEADINGS = {
+    "population": "Across the data",
+    "ale": "Local effects",
+    "pairs": "Features that act together",
+    "conditional": "Allowing for related features",
+    "references": "Against other references",
+    "surrogate": "A local linear surrogate",
+}
 
 
 class Amounts:
@@ -42,6 +41,7 @@ class Amounts:
         return value
 
     def contribution(self, value: float) -> str:
+        """With its sign, or on the log scale as a factor."""
         return number(value if abs(value) > self._negligible else 0, signed=True)
 
     def size(self, value: float) -> str:
@@ -70,7 +70,7 @@ class Factors(Amounts):
     def __init__(self, largest_contribution: float) -> None:
         super().__init__(largest_contribution)
         # One precision throughout, which gives the largest factor's distance from 1 at least two digits.
-        self._decimals = min(max(_FACTOR_DECIMALS, 1 - magnitude(largest_contribution)), _MOST_FACTOR_DECIMALS)
+        self._decimals = min(max(3, 1 - magnitude(largest_contribution)), _MOST_DIGITS)
 
     def factor(self, logarithm: float) -> str:
         value = math.exp(logarithm)
@@ -94,7 +94,7 @@ class Factors(Amounts):
     def plus_minus(self, half_width: float) -> str:
         if half_width <= self._negligible:
             return ""
-        decimals = min(max(1 - magnitude(half_width), 1), _MOST_FACTOR_DECIMALS)
+        decimals = min(max(1 - magnitude(half_width), 1), _MOST_DIGITS)
         return f"×/÷\u00a0{math.exp(half_width):.{decimals}f}"
 
 
@@ -112,12 +112,13 @@ def spaced(unit: str | None) -> str:
 class Phrasing:
     def __init__(self, results: Results) -> None:
         self.results = results
-        self.quantity = "log-odds" if results.output.scale == "log-odds" else "prediction"
         self.in_log_odds = results.output.scale == "log-odds"
+        self.quantity = "log-odds" if self.in_log_odds else "prediction"
         self.in_factors = results.output.scale == "log"
         sizes = (abs(part.value) for explanation in results.main.values() for part in explanation.contributions)
         self._largest_contribution = max(sizes, default=0.0)
         self.scale = (Factors if self.in_factors else Amounts)(self._largest_contribution)
+        self.contribution, self.size, self.plus_minus = self.scale.contribution, self.scale.size, self.scale.plus_minus
 
     def feature(self, name: str) -> str:
         """The label of a feature, or the name of a group or of any other column."""
@@ -226,10 +227,6 @@ class Phrasing:
         """A prediction, a baseline or a point of a curve, from its stored value on the explained scale."""
         return self.prediction(self.scale.shown(value))
 
-    def contribution(self, value: float) -> str:
-        """With its sign, or on the log scale as a factor."""
-        return self.scale.contribution(value)
-
     def contributions(self, values: Sequence[float], among: Explanation | None = None) -> list[str]:
         """With one precision, which the largest sets. `among` gives them the precision of that one's table."""
         if self.in_factors:
@@ -239,18 +236,11 @@ class Phrasing:
         column = [value if abs(value) > rounding else 0.0 for value in (*values, *others)]
         return aligned(column, signed=True)[: len(values)]
 
-    def size(self, value: float) -> str:
-        """A distance on the explained scale, to follow "by"."""
-        return self.scale.size(value)
-
     def factor(self, value: float) -> str:
         return Factors(self._largest_contribution).factor(math.log(value))
 
     def interval(self, contribution: Contribution) -> str:
         return self.plus_minus(contribution.half_width)
-
-    def plus_minus(self, half_width: float) -> str:
-        return self.scale.plus_minus(half_width)
 
     def judged_on(self, link_scale: str | None) -> str:
         """A clause that names the scale of a judgement: the model's link's, or else the explained one."""
@@ -270,9 +260,7 @@ class Phrasing:
     def weighting(self) -> str:
         """What the means are weighted by."""
         data = self.results.data
-        if data.weight == data.exposure:
-            return "exposure"
-        return isolated(data.weight_label or "")
+        return "exposure" if data.weight == data.exposure else isolated(data.weight_label or "")
 
     def cutoff_on_scale(self) -> float | None:
         decision = self.results.decision
@@ -285,8 +273,8 @@ class Phrasing:
 
 @singledispatch
 def heading(result: Comparison, say: Phrasing) -> str:
-    """A comparison's title, where the spec gives none."""
-    return result.compare.capitalize()
+    """A comparison's title, where the spec gives none. Those that name their subject register themselves."""
+    return _HEADINGS.get(result.compare, f"{result.compare.capitalize()} side by side")
 
 
 @singledispatch
@@ -296,15 +284,7 @@ def summarised(result: Comparison, say: Phrasing) -> Comparison:
 
 
 def fixed(decimals: int, *, signed: bool = False) -> Format:
-    def text(value: float) -> str:
-        digits = f"{abs(value):,.{decimals}f}"
-        if round(value, decimals) == 0:
-            return digits
-        if value < 0:
-            return f"−{digits}"
-        return f"+{digits}" if signed else digits
-
-    return text
+    return partial(Precision(decimals).text, signed=signed)
 
 
 def column_format(values: Iterable[float], *, signed: bool = False, resolving: float = 0.0) -> Format:
@@ -312,9 +292,7 @@ def column_format(values: Iterable[float], *, signed: bool = False, resolving: f
     decimals = 2 - magnitude(max(map(abs, values), default=0.0))
     if resolving:
         decimals = max(decimals, min(1 - magnitude(resolving), decimals + 3))
-    if decimals > _MOST_DECIMALS:
-        return lambda value: number(value, signed=signed)
-    return fixed(max(decimals, 0), signed=signed)
+    return partial(number, signed=signed) if decimals > 8 else fixed(max(decimals, 0), signed=signed)
 
 
 def gap_format(values: Iterable[float], say: Phrasing) -> Format:
@@ -335,11 +313,17 @@ def interval(estimate: Estimate, text: Format) -> str:
 
 def beside_limit(estimate: Estimate, limit: float, decimals: int) -> str:
     """A check's figure with its interval, with enough decimals to show on which side of the limit each lies."""
-    figures = [figure for figure in (estimate.value, estimate.low, estimate.high) if figure != limit]
-    while decimals < _MOST_DECIMALS and any(round(figure, decimals) == round(limit, decimals) for figure in figures):
-        decimals += 1
-    text = fixed(decimals)
-    return f"{text(estimate.value)} (95% interval {interval(estimate, text)})"
+    precision = Precision(decimals).apart_from(limit, [estimate.value, estimate.low, estimate.high])
+    return f"{precision.text(estimate.value)} (95% interval {precision.interval(estimate)})"
+
+
+def auc_text(auc: Estimate) -> str:
+    return f"{auc.value:.2f} (95% interval {interval(auc, fixed(2))}), where 0.5 is chance and 1 is certainty"
+
+
+def exact_text(value: float, digits: int = _MOST_DIGITS) -> str:
+    """A number from the spec, as it was written."""
+    return number(value, digits, trim=True)
 
 
 @dataclass(frozen=True)
@@ -354,18 +338,14 @@ class Precision:
         decimals = 2 - magnitude(largest)
         widths = [entry.high - entry.low for entry in entries if isinstance(entry, Estimate)]
         if narrowest := min(filter(None, widths), default=0):
-            decimals = min(max(decimals, -magnitude(narrowest / 2)), decimals + _MOST_EXTRA_DECIMALS)
-        return cls(min(max(decimals, 0), _PRECISION_MOST_DECIMALS))
+            decimals = min(max(decimals, -magnitude(narrowest / 2)), decimals + 2)
+        return cls(min(max(decimals, 0), _MOST_DIGITS))
 
     def apart_from(self, limit: float, values: Iterable[float]) -> "Precision":
         """With enough decimals that each value is printed on its own side of the limit."""
         decimals = self.decimals
         for value in values:
-            while (
-                decimals < _PRECISION_MOST_DECIMALS
-                and value != limit
-                and round(value, decimals) == round(limit, decimals)
-            ):
+            while decimals < _MOST_DIGITS and value != limit and round(value, decimals) == round(limit, decimals):
                 decimals += 1
         return Precision(decimals)
 
@@ -375,7 +355,7 @@ class Precision:
         return f"{value:{'+' if signed else ''},.{self.decimals}f}".replace("-", "−")
 
     def interval(self, estimate: Estimate, *, signed: bool = False) -> str:
-        return f"{self.text(estimate.low, signed=signed)} to {self.text(estimate.high, signed=signed)}"
+        return interval(estimate, partial(self.text, signed=signed))
 
     def with_interval(self, estimate: Estimate, *, signed: bool = False) -> str:
         return f"{self.text(estimate.value, signed=signed)} ({self.interval(estimate, signed=signed)})"

@@ -3,7 +3,6 @@
 import ast
 import inspect
 from collections.abc import Callable
-from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -27,7 +26,6 @@ def json_schema(*, of_results: bool = False) -> JsonSchemaValue:
     return Spec.model_json_schema(schema_generator=_AsWritten)
 
 
-@cache
 def descriptions(model: type) -> dict[str, str]:
     """The docstring under each field, by its key. Pydantic can read them too, but would do so in every command."""
     if model is BaseModel or not issubclass(model, BaseModel):

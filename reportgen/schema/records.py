@@ -371,6 +371,10 @@ class Decision(Record):
     def adverse_outcome(self) -> str:
         return self.above if self.adverse == "above" else self.below
 
+    @property
+    def favourable_outcome(self) -> str:
+        return self.below if self.adverse == "above" else self.above
+
     def at(self, cutoff: float, *, reverse: bool) -> "Decision":
         """The same decision on another scale, which may run the other way."""
         if not reverse:

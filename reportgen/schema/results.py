@@ -1,12 +1,12 @@
 """The whole of results.json, with the look-ups that its readers share."""
 
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import ConfigDict, Field
 
 from reportgen.schema import records
-from reportgen.schema.base import Record, rounding_error
+from reportgen.schema.base import Comparison, Record, rounding_error
 from reportgen.schema.checks import Agreement, ColumnUse, EveryRow, Monotonicity
 from reportgen.schema.effects import EffectComparison, Importance
 from reportgen.schema.explanations import (
@@ -28,7 +28,7 @@ FORMAT = 1
 DISTRIBUTION = "reportgen-audit"
 _SPREADS_IN_A_PREDICTION = 10  # a generous guess at the size of a prediction, from the predictions' spread
 
-
+OfKind = TypeVar("OfKind", bound=Comparison)
 AnyComparison = OverlayComparison | EffectComparison | PerformanceComparison | GapComparison | NoWorseResult
 
 
@@ -86,6 +86,12 @@ class Results(Record):
     @property
     def passed(self) -> bool:
         return all(check.status == "passed" for check in self.checks)
+
+    def comparisons_of(self, kind: type[OfKind]) -> list[OfKind]:
+        return [comparison for comparison in self.comparisons if isinstance(comparison, kind)]
+
+    def place_of(self, comparison: Comparison | None) -> int | None:
+        return next((place for place, other in enumerate(self.comparisons) if other is comparison), None)
 
     def grade_of(self, response: float) -> str | None:
         rising = sorted(self.grades, key=lambda grade: grade.start)
