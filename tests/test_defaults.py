@@ -78,10 +78,12 @@ def test_a_further_row_counts_once_and_is_named_with_its_sample():
     assert (found.worst.in_sample, found.worst.row, found.worst.value) == ("later", 0, 8)
 
 
-def test_a_further_sample_without_the_groups_is_named_and_stops_nothing():
-    [check] = check_with_later_rows({"check": "disparity", "by": "team", "min": 0.6}, independent(50)).checks
-    assert check.status == "passed"
-    assert "Not judged" in check.message.split("later")[1]
+@pytest.mark.parametrize("later", [independent(50), independent(20).assign(team=["red", "blue"] * 10)])
+def test_a_check_that_cannot_judge_a_further_sample_does_not_pass(later):
+    check = {"check": "disparity", "by": "team", "min": 0.6}
+    [unjudged] = check_with_later_rows(check, later).checks
+    assert (unjudged.status, "Not judged" in unjudged.message.split("later")[1]) == ("not run", True)
+    assert check_with_later_rows(check | {"sample": "again"}, later).checks[0].status == "passed"
 
 
 def test_rare_levels_count_as_one_group_towards_the_limit():

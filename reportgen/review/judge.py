@@ -100,7 +100,8 @@ def _on_each_sample(check: CheckSpec, scope: Scope) -> Verdict:
         except UnmeasuredError:
             if not verdicts:
                 raise
-            verdicts.append(Verdict("not run", "Not judged, for want of the columns or of enough rows."))
+            message = "Not judged, for want of the columns or of enough rows. To pass over it, name a sample."
+            verdicts.append(Verdict("not run", message, verdicts[0].limit))
         sentences.append(verdicts[-1].message if name is None else f"In {isolated(name)}: {verdicts[-1].message}")
     if isinstance(check, Segmented) and not check.bins_given:
         sentences += [data.ranged[name] for name in check.by or () if name in data.ranged and not check.cuts_of(name)]

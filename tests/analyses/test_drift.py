@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -65,9 +66,9 @@ def test_moves_that_cancel_are_a_finding():
     data["income"] += 2 * (data["period"] == "new")
     (caveat,) = caveats(audit(data, comparisons=[DRIFT]), "drift")
     assert caveat.features == ["income", "debt"]
-    for name in caveat.features:
-        move = SLOPES[name] * -data.groupby("period")[name].mean().diff().iloc[-1]
-        assert f"{name} makes {'+' if move > 0 else '−'}" in caveat.stake
+    moves = [SLOPES[name] * -data.groupby("period")[name].mean().diff().iloc[-1] for name in caveat.features]
+    told = re.fullmatch(r"income moves .* by (\S+) and debt by (\S+); .* by (\S+)\.", caveat.stake.replace("−", "-"))
+    assert list(map(float, told.groups())) == pytest.approx([*moves, caveat.numbers["gap"]], rel=0.02, abs=0.002)
 
 
 def test_a_check_on_few_rows_says_what_chance_gives():

@@ -233,6 +233,8 @@ def test_grades_are_back_tested_by_jeffreys(weight):
         assert [tested.predicted, tested.actual, tested.p_value] == pytest.approx([predicted, actual, p_value])
         p_values.append(p_value)
     assert report.results.checks[0].status == ("failed" if min(p_values) < 0.05 / 4 else "passed")
+    assert report.checks[0].limit == "0 grades"
+    assert report.checks[0].value.startswith(f"{sum(p < 0.05 / 4 for p in p_values)} of 4 grades")
 
 
 @pytest.mark.parametrize("explained", [1, 0])
