@@ -86,9 +86,7 @@ def list_searches(results: Results) -> list[Search]:
     audited = [results.models[0].name]
     obstacles = {rule.code: rule.obstacle(results, audited) for rule in FINDINGS if rule.code not in unsought}
     hints = {search.code: search.spec_advice for search in results.searches if obstacles.get(search.code)}
-    return [
-        Search(code=code, obstacle=obstacle, spec_advice=hints.get(code, "")) for code, obstacle in obstacles.items()
-    ]
+    return [Search(code=code, obstacle=why, spec_advice=hints.get(code, "")) for code, why in obstacles.items()]
 
 
 @check_title.register

@@ -165,15 +165,15 @@ def _on_rows(rows: str | None, of_data: Iterable[Verdict], of_instances: Verdict
     return replace(whole, limit=worst.limit, value=worst.value, table=[_EVIDENCE, *evidence] if measured else ())
 
 
-def _sized(over: int, message: str, limit: float, largest: float, tried_on: str, broken: str) -> Verdict:
+def _sized(over: int, total: int, largest: float, limit: float, message: str, tried_on: str, noun: str) -> Verdict:
     value = number(largest) if largest == limit else told_apart(largest, limit)[0]
-    table, limit_text = [_EVIDENCE, [tried_on, broken, value]], f"at most {exact_text(limit, 6)}"
+    table, limit_text = [_EVIDENCE, [tried_on, _share(over, total, noun), value]], f"at most {exact_text(limit, 6)}"
     return Verdict("failed" if over else "passed", message, limit_text, value, table=table, size=largest)
 
 
-def _sized_in_data(over: int, rows: int, where: str, details: str, limit: float, largest: float) -> Verdict:
+def _sized_in_data(over: int, rows: int, largest: float, limit: float, details: str, where: str) -> Verdict:
     message = f"It is exceeded in {_share(over, rows)}" if over else f"It holds in {counted(rows, 'row')}"
-    return _sized(over, f"{message}{where}.{details}", limit, largest, f"the data{where}", _share(over, rows))
+    return _sized(over, rows, largest, limit, f"{message}{where}.{details}", f"the data{where}", "row")
 
 
 def _row_name(worst: WorstRow, say: Phrasing) -> str:
@@ -199,16 +199,14 @@ def _run_agreement(check: checks.CheckAgreement, scope: Scope) -> Verdict:
             f"{say.model(worst.model)} for {say.instance(worst.instance)}."
         )
         over = sum(gap > check.max + results.rounding(one) for gap, one in gaps)
-        of_instances = _sized(
-            over, message, check.max, largest, scope.instances, _share(over, len(gaps), "explanation")
-        )
+        of_instances = _sized(over, len(gaps), largest, check.max, message, scope.instances, "explanation")
     of_data = []
     for found in (one for one in results.agreements if one.model in scope.models and one.max == check.max):
         largest = found.worst.value if found.worst else 0.0
         details = f" The largest gap is {number(largest)}, for {_row_name(found.worst, say)}." if found.worst else ""
         if refused := results.data.rows + found.further_rows - found.rows:
             details += f" A model gives no prediction for the other {counted(refused, 'row')}."
-        verdict = _sized_in_data(found.over, found.rows, scope.in_model(found.model), details, check.max, largest)
+        verdict = _sized_in_data(found.over, found.rows, largest, check.max, details, scope.in_model(found.model))
         # A column may well lack some scores, but a model that is called must answer.
         is_excused = found.rows and (audited.column or results.model_named[found.model].column)
         of_data.append(replace(verdict, status="not run") if refused and not (found.over or is_excused) else verdict)
@@ -233,7 +231,7 @@ def _run_contribution(check: checks.CheckContribution, scope: Scope) -> Verdict:
             if count.uncertain:
                 details += f" The limit lies inside the interval of {counted(count.uncertain, 'row')}."
             where, largest = scope.in_model(summary.model), abs(count.worst.value)
-            of_data.append(_sized_in_data(count.over, summary.rows, where, details, check.max, largest))
+            of_data.append(_sized_in_data(count.over, summary.rows, largest, check.max, details, where))
         of_data += _left_open(summary, scope, is_uncertain=any(count.uncertain for count in counts))
     parts = [(one, one.part(check.feature)) for one in scope.explanations]
     if far_ends := [(max(abs(part.low), abs(part.high)), one) for one, part in parts]:
@@ -241,9 +239,7 @@ def _run_contribution(check: checks.CheckContribution, scope: Scope) -> Verdict:
         message = f"The largest is {_contribution_text(worst.part(check.feature), say)}, for {scope.about(worst)}."
         if over := sum(end > check.max + scope.results.rounding(one) for end, one in far_ends):
             message = f"{over} of the instances’ {counted(len(parts), 'explanation')} can exceed it. {message}"
-        of_instances = _sized(
-            over, message, check.max, largest, scope.instances, _share(over, len(parts), "explanation")
-        )
+        of_instances = _sized(over, len(parts), largest, check.max, message, scope.instances, "explanation")
     return _on_rows(check.rows, of_data, of_instances, scope)
 
 
@@ -252,9 +248,8 @@ def _left_open(summary: EveryRow, scope: Scope, *, is_uncertain: bool) -> Iterat
     if rough := summary.rough_background:
         yield Verdict("passed", f"To save time, the rows were explained against {counted(rough, 'reference row')}.")
     if refused := summary.refused_rows:
-        yield Verdict(
-            "not run", f"There is no prediction for {counted(refused, 'row')}{scope.in_model(summary.model)}."
-        )
+        where = scope.in_model(summary.model)
+        yield Verdict("not run", f"There is no prediction for {counted(refused, 'row')}{where}.")
     if too_costly := scope.results.data.rows + summary.further_rows - summary.rows - refused:
         yield Verdict("not run", f"The other {counted(too_costly, 'row')} would take too long.")
     if too_costly or (is_uncertain and rough):

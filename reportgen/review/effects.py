@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from reportgen.core.numbers import agreeing, counted, listing, number, percent
 from reportgen.review.overlays import with_summary
-from reportgen.review.wording import Amounts, Factors, Phrasing, summarised
+from reportgen.review.wording import Amounts, Phrasing, summarised
 from reportgen.schema import effects
 from reportgen.schema.base import Comparison, Estimate
 from reportgen.schema.effects import LEAST_REFERENCE, AleCurve, ConditionalResult, Pair, PairsResult
@@ -45,9 +45,8 @@ def population_rows_text(result: effects.PopulationResult, say: Phrasing) -> str
     count = result.numbers["sample"]
     if not result.every_row:
         return counted(count, "sampled row")
-    return f"all {counted(count, 'row')}" + (
-        "" if count == say.results.data.rows else f" that have any {say.weight_name}"
-    )
+    which = "" if count == say.results.data.rows else f" that have any {say.weight_name}"
+    return f"all {counted(count, 'row')}{which}"
 
 
 @summarised.register
@@ -128,7 +127,7 @@ def is_clear(estimate: Estimate) -> bool:
 
 def amounts(result: PairsResult) -> Amounts:
     """Writes sizes on the result's own scale, which need not be the explained one."""
-    return (Factors if result.scale == "log" else Amounts)(max((pair.strength for pair in result.pairs), default=0.0))
+    return Amounts(max((pair.strength for pair in result.pairs), default=0.0), in_factors=result.scale == "log")
 
 
 def on_scale(result: PairsResult, say: Phrasing) -> str:
@@ -171,9 +170,8 @@ def _no_interaction(result: PairsResult, say: Phrasing) -> str | None:
     """None unless the model is additive."""
     if result.share is None or result.share.high or any(pair.high for pair in result.pairs):
         return None
-    between, whose = (
-        (" between one feature or group and another", "their") if say.results.groups else ("", "the features’")
-    )
+    between = " between one feature or group and another" if say.results.groups else ""
+    whose = "their" if say.results.groups else "the features’"
     where = " in the rows sampled: there" if result.route == "sampled" else ": over the data"
     reason = f"{whose} separate effects {'multiply' if result.scale == 'log' else 'add up'} to the prediction"
     return f"There is no interaction{between}{on_scale(result, say)}{where}, {reason}."
@@ -265,13 +263,11 @@ def describe_shifts(clear: list[Shift], say: Phrasing) -> str:
     # A feature pushes the way of the larger of its two values.
     pushes_up = {shift: shift.marginal + shift.conditional >= 0 for shift in clear}
     alike = [shift for shift in clear if pushes_up[shift] == pushes_up[clear[0]]]
-    gainers = [shift for shift in alike if abs(shift.conditional) > abs(shift.marginal)]
-    losers = [shift for shift in alike if shift not in gainers]
+    gainers = [shift for shift in alike if abs(shift.conditional) > abs(shift.marginal)][:2]
+    losers = [shift for shift in alike if abs(shift.conditional) <= abs(shift.marginal)][:2]
     if losers and gainers:
-        sides = (
-            listing(f"{say.feature(one.feature)} ({values[one]})" for one in side[:2]) for side in (losers, gainers)
-        )
-        named, clause = losers[:2] + gainers[:2], f"credit moves from {' to '.join(sides)}"
+        named, told = losers + gainers, {one: f"{say.feature(one.feature)} ({values[one]})" for one in clear}
+        clause = f"credit moves from {listing(told[one] for one in losers)} to {listing(told[one] for one in gainers)}"
     else:
         named, clause = clear[:3], listing(f"{say.feature(one.feature)} goes from {values[one]}" for one in clear[:3])
     if others := [shift.feature for shift in clear if shift not in named]:

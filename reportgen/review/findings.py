@@ -19,14 +19,8 @@ from reportgen.schema.results import Results
 from reportgen.stats.metrics import METRICS
 
 _ROUNDING = 1e-6
-_DECIDING = (
-    "Pinball loss",
-    "Expectile loss",
-    "Poisson deviance",
-    "RMSE",
-    "Brier score",
-    "AUC",
-)  # the first that is there
+# A model is held to a constant by the first of these that both have.
+_DECIDING = ("Pinball loss", "Expectile loss", "Poisson deviance", "RMSE", "Brier score", "AUC")
 _ERRORS = ("worse-than-constant", "performance-drop", "miscalibrated")
 _OF_CHANGED_DATA = (*_ERRORS, "overfit", "weak-segment", "drift")
 
@@ -119,9 +113,7 @@ def _worse_than_constant(results: Results, say: Phrasing) -> Iterator[Caveat]:
 
 
 def _one_sample(results: Results, model: str) -> str | None:
-    followed = {
-        change.model for result in results.comparisons_of(PerformanceResult) for change in result.sample_changes
-    }
+    followed = {one.model for result in results.comparisons_of(PerformanceResult) for one in result.sample_changes}
     return None if model in followed else "a model’s performance was not compared on two samples of new rows"
 
 
@@ -271,12 +263,8 @@ def _drift(results: Results, say: Phrasing) -> Iterator[Caveat]:
 
 def _cost_of_shift(result: DriftResult, say: Phrasing) -> str:
     """To follow "the"."""
-    earlier, later, decision, rows = (
-        result.earlier,
-        result.later,
-        say.results.decision,
-        counted(result.later.rows, "row"),
-    )
+    earlier, later, decision = result.earlier, result.later, say.results.decision
+    rows = counted(later.rows, "row")
     if decision and later.adverse_rate is not None and earlier.adverse_rate is not None:
         outcome = isolated(decision.adverse_outcome)
         return f"share {outcome} is {rate(later.adverse_rate)} over {rows}, against {rate(earlier.adverse_rate)}."

@@ -54,11 +54,12 @@ def _mean_name(say: Phrasing) -> str:
     return "geometric mean prediction" if say.in_factors else f"mean {say.quantity}"
 
 
-def _leading_parts(split: gaps.GapSplit, estimate: Estimate, say: Phrasing) -> str:
+def _leading_parts(split: Group | DriftResult, say: Phrasing) -> str:
     """A sentence on the two largest parts that go a gap's way, after a space; empty if it or they may be 0."""
-    gap = estimate.value
+    assert split.tests is not None
+    gap = split.tests.gap.value
     along = [part for part in split.ranked() if part.value * gap > 0]
-    if estimate.covers(0) or not along or along[0].covers(0):
+    if split.tests.gap.covers(0) or not along or along[0].covers(0):
         return ""
     named = [part for part in along[:2] if not part.covers(0)]
     text = wording.gap_format([gap, *(part.value for part in split.contributions)], say)
@@ -130,17 +131,13 @@ def _summarise_disparity(result: DisparityResult, say: Phrasing) -> DisparityRes
     against = isolated(result.against)
     if not compared:
         summary = f"No group but {against} has {LEAST_ROWS} rows, so none can be compared with it."
-    elif not clear:
-        judged = f" of {LEAST_ROWS} rows or more" if result.too_small() else ""
-        summary = f"No group{judged} shows a large and clear gap to {against}. "
-        summary += gap_sentence(result, compared[0], say)
+    elif clear:
+        summary = gap_sentence(result, clear[0], say) + _leading_parts(clear[0], say)
+        if others := listing((f"“{isolated(group.group)}”" for group in clear[1:]), 3):
+            summary += f" There is also a clear gap between “{against}” and {others}."
     else:
-        first, *others = clear
-        assert first.tests is not None
-        summary = gap_sentence(result, first, say) + _leading_parts(first, first.tests.gap, say)
-        if others:
-            names = listing((f"“{isolated(group.group)}”" for group in others), 3)
-            summary += f" There is also a clear gap between “{against}” and {names}."
+        judged = f" of {LEAST_ROWS} rows or more" if result.too_small() else ""
+        summary = f"No group{judged} shows a large and clear gap to {against}. {gap_sentence(result, compared[0], say)}"
     return result.revised(summary=summary)
 
 
@@ -192,9 +189,8 @@ def shift_sentence(result: DriftResult, say: Phrasing) -> str:
     change = f"the mean prediction goes from {means}"
     if decision and earlier.adverse_rate is not None and later.adverse_rate is not None:
         rates = f"{rate(earlier.adverse_rate)} to {rate(later.adverse_rate)}"
-        change = (
-            f"the share {isolated(decision.adverse_outcome)} goes from {rates}, and the mean prediction from {means}"
-        )
+        outcome = isolated(decision.adverse_outcome)
+        change = f"the share {outcome} goes from {rates}, and the mean prediction from {means}"
     sentence = f"From {isolated(result.from_)} to {isolated(result.to)}, {change}."
     level = significance_level(say.results)
     if result.prediction_psi.has_moved(level) and not _mean_stands_out(result.tests, level):
@@ -275,15 +271,11 @@ def _drift_heading(result: DriftResult, say: Phrasing) -> str:
 
 @summarised.register
 def _summarise_drift(result: DriftResult, say: Phrasing) -> DriftResult:
-    sentences = [_whole_summary(result, say)] if is_first_of_its_samples(result, say.results) else []
-    sentences += [_segments_sentence(result, say)] if result.segments else []
-    return result.revised(summary=" ".join(sentences))
-
-
-def _whole_summary(result: DriftResult, say: Phrasing) -> str:
+    if not is_first_of_its_samples(result, say.results):
+        return result.revised(summary=_segments_sentence(result, say))
     summary = shift_sentence(result, say)
     if prediction_has_moved(result, significance_level(say.results)):
-        summary += _leading_parts(result, result.tests.gap, say)
+        summary += _leading_parts(result, say)
     else:
         summary = f"The predictions{' as a whole' if result.segments else ''} show no large and clear shift. {summary}"
     large = moved_features(result, say, "large")
@@ -295,7 +287,7 @@ def _whole_summary(result: DriftResult, say: Phrasing) -> str:
         summary += f" {say.features(unclear, 3)} moved{effect}."
     if small := moved_features(result, say, "small"):
         summary += f" {say.features(small, 3)} moved, but with little effect on the mean prediction."
-    return summary
+    return result.revised(summary=f"{summary} {_segments_sentence(result, say)}" if result.segments else summary)
 
 
 def _result(check: CheckDisparity, say: Phrasing, model: str) -> DisparityResult:
@@ -329,9 +321,8 @@ def _run_disparity(check: CheckDisparity, scope: Scope) -> Verdict:
     if scope.results.decision is None:
         return Verdict("not run", "The spec has no decision, so no outcome is favourable.", limit)
     results = [_result(check, say, model) for model in scope.models]
-    ratios = sorted(
-        (one for result in results for one in _ratios(result, check, scope)), key=lambda one: one.ratio.value
-    )
+    ratios = [entry for result in results for entry in _ratios(result, check, scope)]
+    ratios.sort(key=lambda entry: entry.ratio.value)
     # A ratio that is exactly the limit meets it.
     below = [entry.name for entry in ratios if entry.ratio.value < check.min - 1e-12]
     small = {group.group: group.rows for result in results for group in result.groups if not _is_judged(group, check)}
@@ -401,24 +392,20 @@ class _Score(NamedTuple):
     in_segment: bool
 
 
-def _scores(check: CheckDrift, results: list[DriftResult], scope: Scope) -> Iterator[_Score]:
-    for result in results:
-        subjects: dict[str | None, Stability] = {None: result.prediction_psi}
-        if result is results[0]:
-            subjects |= {psi.feature: psi for psi in result.whole_psi if psi.feature in (check.features or ())}
-        table = result.segment_psi() if check.by else {}
-        for feature, whole in subjects.items():
-            name = f"the prediction{scope.in_model(result.model)}" if feature is None else scope.say.feature(feature)
-            yield _Score(whole, name, result, False)
-            for segment, psi in table.get(feature, {}).items():
-                yield _Score(psi, f"{name} in {isolated(segment)}", result, True)
-
-
 @run_check.register
 def _run_drift(check: CheckDrift, scope: Scope) -> Verdict:
     """A segment counts against the limit only beyond chance, by Bonferroni's bound over all that the check holds."""
     results = [_drift_of(check, scope.results, model) for model in scope.models]
-    scores = sorted(_scores(check, results, scope), key=lambda score: -score.psi.value)
+    asked = {psi.feature: psi for psi in results[0].whole_psi if psi.feature in (check.features or ())}
+    scores = []
+    for result in results:
+        table = result.segment_psi() if check.by else {}
+        for feature, whole in [(None, result.prediction_psi), *(asked.items() if result is results[0] else ())]:
+            name = f"the prediction{scope.in_model(result.model)}" if feature is None else scope.say.feature(feature)
+            scores.append(_Score(whole, name, result, in_segment=False))
+            for segment, psi in table.get(feature, {}).items():
+                scores.append(_Score(psi, f"{name} in {isolated(segment)}", result, in_segment=True))
+    scores.sort(key=lambda score: -score.psi.value)
     level = FALSE_ALARMS / max(sum(score.in_segment for score in scores), 1)
     excused = [one for one in scores if one.in_segment and one.psi.value > check.max and one.psi.p_value >= level]
     largest, *others = scores = [score for score in scores if not any(score is one for one in excused)]
@@ -435,8 +422,7 @@ def _run_drift(check: CheckDrift, scope: Scope) -> Verdict:
         message += f" The limit lies inside the interval for {listing(unsure, 3)}."
     if largest.psi.critical > check.max and not largest.in_segment:
         message += f" With so few rows, chance alone gives up to {largest.psi.critical:.3f}."
-    asked = [psi for psi in results[0].whole_psi if psi.feature in (check.features or ())]
-    if unmeasured := [psi.feature for psi in asked if not psi.measurable]:
+    if unmeasured := [name for name, psi in asked.items() if not psi.measurable]:
         message += f" Not judged, since most rows are at rare levels: {scope.say.features(unmeasured)}."
     parts = [part for result in results if check.by for part in result.segments]
     if small := dict.fromkeys(isolated(part.segment) for part in parts if not part.prediction_psi):

@@ -9,7 +9,7 @@ from reportgen.review.caveats import RULES, TITLES, find_caveats, list_searches
 from reportgen.review.reasons import with_decision
 from reportgen.review.rules import Scope, StoredReports, UnmeasuredError, Verdict, check_title, combined, run_check
 from reportgen.review.wording import Phrasing, heading, isolated, summarised
-from reportgen.schema import checks as kinds
+from reportgen.schema.checks import CheckPerformance, on_each_sample
 from reportgen.schema.fields import CheckSpec, Segmented
 from reportgen.schema.records import Absence, CheckRecord, ModelRecord
 from reportgen.schema.results import Results
@@ -49,9 +49,8 @@ def verdict_line(results: Results) -> str:
 
     if unanswered := [caveat.severity for caveat in results.caveats if caveat.is_open]:
         serious = f" ({unanswered.count('serious'):,} serious)" if "serious" in unanswered else ""
-        grounds.append(
-            f"{counted(len(unanswered), 'finding')}{serious} {agreeing(unanswered, 'has', 'have')} no answer"
-        )
+        findings = counted(len(unanswered), "finding") + serious
+        grounds.append(f"{findings} {agreeing(unanswered, 'has', 'have')} no answer")
         return f"{word}: {'; '.join(grounds)}."
     # With no finding to send the reader on, the line itself must tell what it does not vouch for.
     has_findings = any(caveat.is_finding for caveat in results.caveats)
@@ -79,11 +78,7 @@ def _verdict(check: CheckSpec, scope: Scope) -> Verdict:
     """A check passes over the models that it cannot be run on, unless it names them or there is no other."""
     obstacles = {name: reason for name in scope.models if (reason := _obstacle(check, scope.results.model_named[name]))}
     others = [name for name in scope.models if name not in obstacles]
-    if (
-        isinstance(check, kinds.CheckAgreement | kinds.CheckSwaps)
-        and obstacles
-        and others == [scope.results.models[0].name]
-    ):
+    if check.check in ("agreement", "swaps") and obstacles and others == [scope.results.models[0].name]:
         others = []
     verdicts = [_on_each_sample(check, replace(scope, models=others))] if others else []
     if obstacles and (check.models or not others):
@@ -94,7 +89,7 @@ def _verdict(check: CheckSpec, scope: Scope) -> Verdict:
 def _on_each_sample(check: CheckSpec, scope: Scope) -> Verdict:
     """The check passes only if it could judge each sample, and holds on each."""
     data, verdicts, sentences = scope.results.data, [], []
-    for name, own in kinds.on_each_sample(check, data.checked_samples).items():
+    for name, own in on_each_sample(check, data.checked_samples).items():
         try:
             verdicts.append(run_check(own, scope))
         except UnmeasuredError:
@@ -109,17 +104,15 @@ def _on_each_sample(check: CheckSpec, scope: Scope) -> Verdict:
 
 
 def _obstacle(check: CheckSpec, model: ModelRecord) -> str | None:
-    if isinstance(check, kinds.CheckAgreement) and model.own_scale:
+    if check.check == "agreement" and model.own_scale:
         return "is on another scale than the first model"
-    if isinstance(check, kinds.CheckDisparity | kinds.CheckSwaps) and model.own_scale and model.cutoff is None:
+    if check.check in ("disparity", "swaps") and model.own_scale and model.cutoff is None:
         return "is on another scale than the first model, and has no cutoff of its own"
-    if isinstance(check, kinds.CheckPerformance) and model.own_scale:
+    if isinstance(check, CheckPerformance) and model.own_scale:
         is_probability = model.own_scale == "probability"
         form = Form(tuple(model.outputs), probabilities=is_probability, cutoff=model.cutoff, needs_cutoff=True)
         return None if check.metric in applicable(form) else "is on another scale, and has no such metric"
-    needs_calls = isinstance(
-        check, kinds.CheckMonotone | kinds.CheckUnused | kinds.CheckContribution | kinds.CheckNotAReason
-    )
+    needs_calls = check.check in ("monotone", "unused", "contribution", "not-a-reason")
     return model.why_unexplained if needs_calls else None
 
 

@@ -64,10 +64,9 @@ def _models_disagree(results: Results, say: Phrasing) -> Iterator[Caveat]:
             yield found("warning", message, advice)
         elif opposed:
             name, other = opposed[0]
-            parts = listing(
-                f"{say.contribution(one.part(name).value)} in {say.model(one.model)}" for one in (first, other)
-            )
-            yield found("note", f"The predictions are close, but {say.feature(name)} contributes {parts}.", advice)
+            parts = (f"{say.contribution(one.part(name).value)} in {say.model(one.model)}" for one in (first, other))
+            message = f"The predictions are close, but {say.feature(name)} contributes {listing(parts)}."
+            yield found("note", message, advice)
 
 
 def _opposed(first: Explanation, second: Explanation) -> list[str]:
@@ -84,23 +83,20 @@ def _opposed(first: Explanation, second: Explanation) -> list[str]:
 def _out_of_range(results: Results, say: Phrasing) -> Iterator[Caveat]:
     for instance in results.instances:
         outside = {}
-        for feature in results.features:
-            name, value, low, high = feature.name, instance.values[feature.name], feature.minimum, feature.maximum
+        for name, feature in results.feature_named.items():
+            value, low, high = instance.values[name], feature.minimum, feature.maximum
             is_quantity = feature.ordered and not feature.stands_apart(value)
             if is_quantity and low is not None:
                 # Dates are in ISO form, so they too compare in order.
                 if not low <= value <= high:  # type: ignore[operator]
-                    outside[name] = (
-                        f"while the data run from {say.value(name, low, unit=False)} to {say.value(name, high)}"
-                    )
+                    ends = f"{say.value(name, low, unit=False)} to {say.value(name, high)}"
+                    outside[name] = f"while the data run from {ends}."
             # The feature may list only its commonest levels, so the share of rows at this one decides.
             elif is_quantity or (value is not None and not instance.standing[name]):
-                outside[name] = "which no row of the data has"
+                outside[name] = "which no row of the data has."
         if names := list(outside):
-            message = " ".join(
-                f"{say.feature(name)} is {say.value(name, instance.values[name])}, {outside[name]}."
-                for name in names[:4]
-            )
+            values = {name: say.value(name, instance.values[name]) for name in names[:4]}
+            message = " ".join(f"{say.feature(name)} is {value}, {outside[name]}" for name, value in values.items())
             advice = "The model is extrapolating. Check the value before relying on the prediction."
             numbers = {"features": len(names)}
             yield caveat("warning", message, advice, instance=instance.name, features=names, numbers=numbers)

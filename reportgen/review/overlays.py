@@ -55,11 +55,10 @@ def _models(result: overlays.ModelsResult, say: Phrasing) -> Charted:
     if gap > rounding:
         numbers["curve_gap"] = {"feature": feature, "value": value, "gap": gap}
         sentence += f" Among plausible values the curves part most, by {say.size(gap)}, {_where(feature, value, say)}."
-    of_parts = {
-        parts[0].feature: max(part.value for part in parts) - min(part.value for part in parts)
-        for parts in zip(*(column.contributions for column in result.splits), strict=True)
-    }
-    feature, gap = max(of_parts.items(), key=lambda item: item[1])
+    by_feature: dict[str, list[float]] = {}
+    for part in (part for column in result.splits for part in column.contributions):
+        by_feature.setdefault(part.feature, []).append(part.value)
+    feature, gap = max(((name, max(own) - min(own)) for name, own in by_feature.items()), key=lambda pair: pair[1])
     if gap > rounding:
         numbers["contribution_gap"] = {"feature": feature, "gap": gap}
         sentence += f" The contributions differ most for {say.feature(feature)}, by {say.size(gap)}."
@@ -71,9 +70,8 @@ def _classes(result: overlays.ClassesResult, say: Phrasing) -> Charted:
     column = max(result.splits, key=lambda column: column.prediction or 0.0)
     leader, level, strongest = column.label, say.level(column.prediction or 0.0), by_size(column.contributions)[0]
     if strongest.value:
-        level += (
-            f", and {say.feature(strongest.feature)} contributes most to that ({say.contribution(strongest.value)})"
-        )
+        size = say.contribution(strongest.value)
+        level += f", and {say.feature(strongest.feature)} contributes most to that ({size})"
     if len(result.splits) == 1:
         mirror = f"With two classes, one curve mirrors the other, so only {leader} is drawn."
         return with_summary(result, f"{mirror} It stands at {level}.", say)
@@ -84,17 +82,15 @@ def _classes(result: overlays.ClassesResult, say: Phrasing) -> Charted:
         for point, value in enumerate(curves[0].grid):
             best = max(curves, key=lambda curve: curve.predictions[point])
             if best.label != leader:
-                takeovers.append(
-                    (best.plausible[point] is False, abs(point - (best.own or 0)), feature, value, best.label)
-                )
+                steps = abs(point - (best.own or 0))
+                takeovers.append((best.plausible[point] is False, steps, feature, value, best.label))
     if not takeovers:
         return with_summary(result, f"{leader} leads at {level}. It leads along every curve shown.", say, leader=leader)
     is_implausible, _, feature, value, other = min(takeovers, key=lambda takeover: takeover[:2])
     warning = ", which is implausible for this instance" if is_implausible else ""
     sentence = f"{leader} leads at {level}. {other} leads instead {_where(feature, value, say)}{warning}."
-    return with_summary(
-        result, sentence, say, leader=leader, takeover={"feature": feature, "value": value, "class": other}
-    )
+    takeover = {"feature": feature, "value": value, "class": other}
+    return with_summary(result, sentence, say, leader=leader, takeover=takeover)
 
 
 @summarised.register
@@ -226,12 +222,9 @@ def _references(result: overlays.ReferencesResult, say: Phrasing) -> Charted:
         dropped, turned = [name for name in lost if name not in after], [name for name in lost if name in after]
         joined = [name for name in after if name not in before] if dropped or len(after) > len(before) else []
         changes[reference] = {"dropped": dropped, "joined": joined, "turned": turned}
-        told = (
-            (dropped, "drops out", "drop out"),
-            (joined, "comes in", "come in"),
-            (turned, "changes sign", "change sign"),
-        )
-        if clauses := [f"{say.features(names)} {agreeing(names, one, more)}" for names, one, more in told if names]:
+        verbs = ("drops out", "drop out"), ("comes in", "come in"), ("changes sign", "change sign")
+        told = zip((dropped, joined, turned), verbs, strict=True)
+        if clauses := [f"{say.features(names)} {agreeing(names, *forms)}" for names, forms in told if names]:
             verdict = f"change: {'; '.join(clauses)}"
         elif set(before) == set(after):
             verdict = "are the same" if before == after else "hold, in another order"

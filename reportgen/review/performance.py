@@ -44,12 +44,12 @@ def is_period(segment: str) -> bool:
     return segment[:1].isdigit()
 
 
-def shortfall(metric: Metric, say: Phrasing, value: float | None = None) -> float:
-    """Rises as the metric, or another `value` of it, gets worse."""
-    best, value = METRICS[metric.metric].best, metric.value if value is None else value
+def shortfall(metric: Metric, say: Phrasing) -> float:
+    """Rises as the metric gets worse."""
+    best = METRICS[metric.metric].best
     if best.startswith("near"):
-        return abs(value - (1 if best == "near 1" else say.results.model_named[metric.model].quantile or 0))
-    return value if best == "lower" else -value
+        return abs(metric.value - (1 if best == "near 1" else say.results.model_named[metric.model].quantile or 0))
+    return metric.value if best == "lower" else -metric.value
 
 
 def is_clearly_worse(metric: Metric, whole: Metric | None, say: Phrasing) -> bool:
@@ -118,10 +118,8 @@ def _grade_sentences(grades: Sequence[GradeTest], say: Phrasing, tests: int | No
     elif any(grade.p_value is not None for grade in grades):
         yield f"In no grade does what happened lie clearly {side} the prediction."
     for is_clear, words in ((True, "clearly out of order"), (False, "out of order, which could be chance,")):
-        own = [grade for grade in grades if grade.clearly_out_of_order == is_clear]
-        if pairs := [
-            f"{isolated(one.out_of_order_with)} and {isolated(one.grade)}" for one in own if one.out_of_order_with
-        ]:
+        own = [grade for grade in grades if grade.out_of_order_with and grade.clearly_out_of_order == is_clear]
+        if pairs := [f"{isolated(one.out_of_order_with or '')} and {isolated(one.grade)}" for one in own]:
             yield f"The outcomes are {words} between grades {listing(pairs, 3, 'and between')}."
     if sum(grade.actual is not None for grade in grades) > 1 and all(g.out_of_order_with is None for g in grades):
         yield "The grades’ outcomes are in order."
@@ -305,8 +303,16 @@ def _challenger_heading(result: ChallengerResult, say: Phrasing) -> str:
 
 @summarised.register
 def _summarise_challenger(result: ChallengerResult, say: Phrasing) -> ChallengerResult:
-    parts = _departures_sentence, _moves_sentence, _challenger_verdict, _drivers_sentence
-    return result.revised(summary=" ".join(filter(None, (sentence(result, say) for sentence in parts))))
+    sentences = [_departures_sentence(result, say)]
+    steps = [(abs(to - start), rows) for start, line in enumerate(result.grade_moves) for to, rows in enumerate(line)]
+    moved, far = (sum(rows for step, rows in steps if step > least) for least in (0, 1))
+    if moved:
+        further = f", and for {far:,} by more than one" if far else ""
+        sentences.append(f"The grade changes for {moved:,} of the {counted(result.rows, 'row')}{further}.")
+    elif steps:
+        sentences.append("Every row keeps its grade.")
+    sentences += filter(None, [_challenger_verdict(result, say), _drivers_sentence(result, say)])
+    return result.revised(summary=" ".join(sentences))
 
 
 def _departures_sentence(result: ChallengerResult, say: Phrasing) -> str:
@@ -333,17 +339,6 @@ def _of_weight(say: Phrasing) -> str:
     return "" if say.weight_name == "rows" else f" of the {say.weight_name}"
 
 
-def _moves_sentence(result: ChallengerResult, say: Phrasing) -> str:
-    if not result.grade_moves:
-        return ""
-    steps = [(abs(to - start), rows) for start, line in enumerate(result.grade_moves) for to, rows in enumerate(line)]
-    moved, far = (sum(rows for step, rows in steps if step > least) for least in (0, 1))
-    if not moved:
-        return "Every row keeps its grade."
-    further = f", and for {far:,} by more than one" if far else ""
-    return f"The grade changes for {moved:,} of the {counted(result.rows, 'row')}{further}."
-
-
 def _challenger_verdict(result: ChallengerResult, say: Phrasing) -> str:
     departing = result.groups[:2]
     if result.judged is None or not any(group.rows for group in departing):
@@ -355,18 +350,15 @@ def _challenger_verdict(result: ChallengerResult, say: Phrasing) -> str:
         return "Where they part, too few rows can be judged to tell which model was right."
     unknown = [say.model(name) for name in result.judged.unknown_training]
     proviso = f", unless {listing(unknown, last='or')} was trained on these rows" if unknown else ""
-    winners = {name: outcome.borne_out for name, outcome in outcomes.items() if outcome.borne_out}
-    if winners:
+    if winners := {name: outcome.borne_out for name, outcome in outcomes.items() if outcome.borne_out}:
         clauses = (f"{say.model(winner)} for “{group_label(result, name, say)}”" for name, winner in winners.items())
         return f"What happened bears out {listing(clauses)}{proviso}."
     advantage, decision = result.swap_advantage, say.results.decision
     if advantage and decision and not advantage.covers(0):
         class_is_adverse = (decision.adverse == "above") != (say.results.models[0].ranking == "descending")
-        is_better = (advantage.value > 0) == class_is_adverse
-        return (
-            f"The exchange is for the {'better' if is_better else 'worse'}: Actual for the first group less that "
-            f"for the second is {with_interval(advantage, signed=True)}{proviso}."
-        )
+        side = "better" if (advantage.value > 0) == class_is_adverse else "worse"
+        gain = f"Actual for the first group less that for the second is {with_interval(advantage, signed=True)}"
+        return f"The exchange is for the {side}: {gain}{proviso}."
     return "What happened to the rows on which they differ does not show which model was right."
 
 
@@ -473,57 +465,28 @@ def _run_performance(check: CheckPerformance, scope: Scope) -> Verdict:
         own = result.in_segments(entry.model, entry.sample, check.metric) if check.by else []
         return max((_excess(check, metric.value) for metric in own), default=-math.inf)
 
-    verdicts = []
-    for entry in sorted(entries, key=worst, reverse=True):
-        if entry.trained_rows:
-            verdicts.append(_trained_on(entry, scope.say))
-            continue
-        verdict = _held_to_limits(check, result, entry, scope.say)
-        if check.by:
-            parts = _segments_verdict(check, result, entry, scope.say)
-            verdict = replace(combined([parts, verdict]), message=f"{verdict.message} {parts.message}")
-        verdicts.append(verdict)
+    verdicts = [_held_to_limits(check, result, entry, scope.say) for entry in sorted(entries, key=worst, reverse=True)]
     return replace(combined(verdicts), limit=_limits_text(check), shown_in=result)
 
 
-@check_title.register
-def _grades_title(check: CheckGrades, say: Phrasing) -> str:
-    if say.results.output.kind == "score":
-        return f"No grade’s outcomes may be clearly out of order{_on(check.sample)}"
-    return f"No grade may fare clearly worse than predicted{_on(check.sample)}"
-
-
-@run_check.register
-def _run_grades(check: CheckGrades, scope: Scope) -> Verdict:
-    (result, entries), say = _measured_for(check.sample, None, scope), scope.say
-    graded = [(entry, result.grades_of(entry.model, entry.sample)) for entry in entries]
-    tests = sum(grade.p_value is not None for entry, grades in graded if not entry.trained_rows for grade in grades)
-    verdicts = []
-    for entry, grades in graded:
-        name = say.model(entry.model)
-        if grades and entry.trained_rows:
-            verdicts.append(_trained_on(entry, say))
-        elif grades:
-            verdicts.append(_grades_verdict(grades, tests, f"{name} is judged on {rows_text(entry)}.", say))
-        elif check.models:
-            verdicts.append(Verdict("not run", f"{name} is on another scale than the grades."))
-    return replace(combined(verdicts), limit="0 grades", shown_in=result)
-
-
 def _held_to_limits(check: CheckPerformance, result: PerformanceResult, entry: Measurement, say: Phrasing) -> Verdict:
-    """For one model on one sample."""
-    name, metric = say.model(entry.model), result.metrics_of(entry.model, entry.sample).get(check.metric)
-    if metric is None:
-        return Verdict("not run", f"{name} has none, as it is for {METRICS[check.metric].applies.text}.")
-    limits, precision = _limits(check).values(), Precision.of([metric])
-    for limit in limits:
-        precision = precision.apart_from(limit, [metric.value, metric.low, metric.high])
-    sentence = f"{name} has {precision.with_interval(metric)} on {rows_text(entry)}"
-    if side := _breach(check, metric.value, metric.value):
-        sentence += f", which is too {side}"
-    if any(metric.low < limit < metric.high for limit in limits):
-        sentence += _INSIDE
-    return Verdict("failed" if side else "passed", f"{sentence}.", value=precision.text(metric.value))
+    """For one model on one sample, and its segments."""
+    if entry.trained_rows:
+        return _trained_on(entry, say)
+    name, limits = say.model(entry.model), _limits(check).values()
+    verdict = Verdict("not run", f"{name} has none, as it is for {METRICS[check.metric].applies.text}.")
+    if metric := result.metrics_of(entry.model, entry.sample).get(check.metric):
+        precision, side = Precision.of([metric]), _breach(check, metric.value, metric.value)
+        for limit in limits:
+            precision = precision.apart_from(limit, [metric.value, metric.low, metric.high])
+        sentence = f"{name} has {precision.with_interval(metric)} on {rows_text(entry)}"
+        sentence += f", which is too {side}" if side else ""
+        sentence += _INSIDE if any(metric.low < limit < metric.high for limit in limits) else ""
+        verdict = Verdict("failed" if side else "passed", f"{sentence}.", value=precision.text(metric.value))
+    if not check.by:
+        return verdict
+    parts = _segments_verdict(check, result, entry, say)
+    return replace(combined([parts, verdict]), message=f"{verdict.message} {parts.message}")
 
 
 def _segments_verdict(check: CheckPerformance, result: PerformanceResult, entry: Measurement, say: Phrasing) -> Verdict:
@@ -553,6 +516,30 @@ def _segments_verdict(check: CheckPerformance, result: PerformanceResult, entry:
     value = "".join(f"{precision.text(one.value)} in {_segment(one)}" for one in (failing or measured)[:1])
     value += ", within chance" if past and not failing else ""
     return Verdict("failed" if failing else "passed" if measured else "not run", " ".join(sentences), value=value)
+
+
+@check_title.register
+def _grades_title(check: CheckGrades, say: Phrasing) -> str:
+    if say.results.output.kind == "score":
+        return f"No grade’s outcomes may be clearly out of order{_on(check.sample)}"
+    return f"No grade may fare clearly worse than predicted{_on(check.sample)}"
+
+
+@run_check.register
+def _run_grades(check: CheckGrades, scope: Scope) -> Verdict:
+    (result, entries), say = _measured_for(check.sample, None, scope), scope.say
+    graded = [(entry, result.grades_of(entry.model, entry.sample)) for entry in entries]
+    tests = sum(grade.p_value is not None for entry, grades in graded if not entry.trained_rows for grade in grades)
+    verdicts = []
+    for entry, grades in graded:
+        name = say.model(entry.model)
+        if grades and entry.trained_rows:
+            verdicts.append(_trained_on(entry, say))
+        elif grades:
+            verdicts.append(_grades_verdict(grades, tests, f"{name} is judged on {rows_text(entry)}.", say))
+        elif check.models:
+            verdicts.append(Verdict("not run", f"{name} is on another scale than the grades."))
+    return replace(combined(verdicts), limit="0 grades", shown_in=result)
 
 
 def _grades_verdict(grades: Sequence[GradeTest], tests: int, lead: str, say: Phrasing) -> Verdict:

@@ -42,12 +42,9 @@ class Rule:
     about: About = "method"
     # It states a fact. The others cross a threshold, which any small change or another seed can tip.
     factual: bool = False
-    # Whoever runs the build can mend it, so the terminal tells them at once.
-    for_the_author: bool = False
-    # It is looked for in the instances, and in no other row.
-    about_instances: bool = False
-    # The codes of the findings that it can bring about, whatever their features.
-    leads_to: Collection[str] = ()
+    for_the_author: bool = False  # whoever runs the build can mend it, so the terminal tells them at once
+    about_instances: bool = False  # it is looked for in the instances, and in no other row
+    leads_to: Collection[str] = ()  # the codes of the findings that it can bring about, whatever their features
     # It accounts for any finding on the same features that comes after it in the table and `follows_features`.
     blames_features: bool = False
     follows_features: bool = False

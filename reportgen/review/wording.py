@@ -27,75 +27,50 @@ _HEADINGS = {
 
 
 class Amounts:
-    """For the prediction scale and for log-odds."""
+    """Writes numbers of the explained scale. On the log scale they are stored as logarithms, and shown as factors."""
 
-    baseline = "baseline"
-    contribution_name = "Contribution"
-
-    def __init__(self, largest_contribution: float) -> None:
+    def __init__(self, largest_contribution: float, *, in_factors: bool) -> None:
+        self._in_factors = in_factors
+        self.baseline, self.contribution_name = ("base", "Relativity") if in_factors else ("baseline", "Contribution")
         # What is only the rounding error of the largest contribution is 0.
         self._negligible = 1e-12 * largest_contribution
+        # One precision throughout, which gives the largest factor's distance from 1 at least two digits.
+        self._decimals = min(max(3, 1 - magnitude(largest_contribution)), _MOST_DIGITS)
 
     def shown(self, value: float) -> float:
         """A stored number as the reader sees it."""
-        return value
-
-    def contribution(self, value: float) -> str:
-        """With its sign, or on the log scale as a factor."""
-        return number(value if abs(value) > self._negligible else 0, signed=True)
-
-    def size(self, value: float) -> str:
-        """How far something moves, to follow "by"."""
-        return number(abs(value))
-
-    def short_size(self, value: float) -> str:
-        """The same, for a table or a label."""
-        return number(abs(value))
-
-    def relation(self, difference: float) -> str:
-        """How one level stands to another, between their names."""
-        return f"{number(abs(difference))} {'above' if difference > 0 else 'below'}"
-
-    def plus_minus(self, half_width: float) -> str:
-        """Empty where an interval is no wider than rounding."""
-        return f"±\u00a0{number(half_width, 2)}" if half_width > self._negligible else ""
-
-
-class Factors(Amounts):
-    """For the log scale, whose stored numbers are logarithms."""
-
-    baseline = "base"
-    contribution_name = "Relativity"
-
-    def __init__(self, largest_contribution: float) -> None:
-        super().__init__(largest_contribution)
-        # One precision throughout, which gives the largest factor's distance from 1 at least two digits.
-        self._decimals = min(max(3, 1 - magnitude(largest_contribution)), _MOST_DIGITS)
+        return math.exp(value) if self._in_factors else value
 
     def factor(self, logarithm: float) -> str:
         value = math.exp(logarithm)
         return f"{value:.{self._decimals}f}" if 0.1 <= value < 100 else number(value)
 
-    def shown(self, value: float) -> float:
-        return math.exp(value)
-
     def contribution(self, value: float) -> str:
-        return f"×\u00a0{self.factor(value)}"
+        """With its sign, or as a factor."""
+        if self._in_factors:
+            return f"×\u00a0{self.factor(value)}"
+        return number(value if abs(value) > self._negligible else 0, signed=True)
 
     def size(self, value: float) -> str:
-        return f"a factor of {self.factor(abs(value))}"
+        """How far something moves, to follow "by"."""
+        return f"a factor of {self.factor(abs(value))}" if self._in_factors else number(abs(value))
 
     def short_size(self, value: float) -> str:
-        return self.contribution(abs(value))
+        """The same, for a table or a label."""
+        return self.contribution(abs(value)) if self._in_factors else number(abs(value))
 
     def relation(self, difference: float) -> str:
-        return f"{self.factor(difference)} times"
+        """How one level stands to another, between their names."""
+        side = "above" if difference > 0 else "below"
+        return f"{self.factor(difference)} times" if self._in_factors else f"{number(abs(difference))} {side}"
 
     def plus_minus(self, half_width: float) -> str:
+        """Empty where an interval is no wider than rounding."""
         if half_width <= self._negligible:
             return ""
-        decimals = min(max(1 - magnitude(half_width), 1), _MOST_DIGITS)
-        return f"×/÷\u00a0{math.exp(half_width):.{decimals}f}"
+        if self._in_factors:
+            return f"×/÷\u00a0{math.exp(half_width):.{min(max(1 - magnitude(half_width), 1), _MOST_DIGITS)}f}"
+        return f"±\u00a0{number(half_width, 2)}"
 
 
 def isolated(text: str) -> str:
@@ -117,7 +92,7 @@ class Phrasing:
         self.in_factors = results.output.scale == "log"
         sizes = (abs(part.value) for explanation in results.main.values() for part in explanation.contributions)
         self._largest_contribution = max(sizes, default=0.0)
-        self.scale = (Factors if self.in_factors else Amounts)(self._largest_contribution)
+        self.scale = Amounts(self._largest_contribution, in_factors=self.in_factors)
         self.contribution, self.size, self.plus_minus = self.scale.contribution, self.scale.size, self.scale.plus_minus
 
     def feature(self, name: str) -> str:
@@ -237,24 +212,21 @@ class Phrasing:
         return aligned(column, signed=True)[: len(values)]
 
     def factor(self, value: float) -> str:
-        return Factors(self._largest_contribution).factor(math.log(value))
+        return self.scale.factor(math.log(value))
 
     def interval(self, contribution: Contribution) -> str:
         return self.plus_minus(contribution.half_width)
 
     def judged_on(self, link_scale: str | None) -> str:
         """A clause that names the scale of a judgement: the model's link's, or else the explained one."""
-        if link_scale is None and self.results.output.scale == "prediction":
-            return ""
-        return f" on the {link_scale or self.results.output.scale} scale"
+        scale = self.results.output.scale
+        return f" on the {link_scale or scale} scale" if link_scale or scale != "prediction" else ""
 
     @property
     def weight_name(self) -> str:
         """What a share of the data is a share of."""
         data = self.results.data
-        if data.weight is None:
-            return "rows"
-        return "exposure" if data.weight == data.exposure else "weight"
+        return "rows" if data.weight is None else "exposure" if data.weight == data.exposure else "weight"
 
     @property
     def weighting(self) -> str:
@@ -263,8 +235,7 @@ class Phrasing:
         return "exposure" if data.weight == data.exposure else isolated(data.weight_label or "")
 
     def cutoff_on_scale(self) -> float | None:
-        decision = self.results.decision
-        if decision is None:
+        if (decision := self.results.decision) is None:
             return None
         if self.in_log_odds:
             return math.log(decision.cutoff / (1 - decision.cutoff))

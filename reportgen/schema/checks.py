@@ -35,11 +35,8 @@ class CheckDisparity(Grouped, CheckSpec):
     min: Annotated[float, Field(gt=0, le=1)]
     """The least ratio of its rate to that of `against`, which is itself held to the best group's."""
 
-    def comparison(self) -> CompareDisparity:
-        return CompareDisparity(compare="disparity", **self.model_dump(exclude={"check", "min"}, exclude_unset=True))
-
     def comparisons(self) -> list[ComparisonSpec]:
-        return [self.comparison()]
+        return [CompareDisparity(compare="disparity", **self.model_dump(exclude={"check", "min"}, exclude_unset=True))]
 
 
 def on_each_sample(check: CheckSpec, names: Iterable[str | None]) -> dict[str | None, CheckSpec]:
@@ -62,12 +59,9 @@ class CheckDrift(Segmented, CheckSpec):
     features: Names | None = None
     """Features to hold to it too."""
 
-    def comparison(self) -> CompareDrift:
-        keys = self.model_dump(exclude={"check", "max"}, by_alias=True, exclude_unset=True)
-        return CompareDrift.model_validate({"compare": "drift", **keys})
-
     def comparisons(self) -> list[ComparisonSpec]:
-        return [self.comparison()]
+        keys = self.model_dump(exclude={"check", "max"}, by_alias=True, exclude_unset=True)
+        return [CompareDrift(compare="drift", **keys)]
 
 
 class CheckMonotone(CheckSpec):
@@ -104,7 +98,8 @@ class CheckPerformance(Segmented, CheckSpec):
         return self
 
     def comparisons(self) -> list[ComparisonSpec]:
-        return [_performance_on(self.sample, models=self.models, **self.segment_keys())]
+        keys = self.model_dump(include={"models", *Segmented.model_fields}, exclude_unset=True, exclude_none=True)
+        return [_performance_on(self.sample, **keys)]
 
 
 class CheckGrades(CheckSpec):

@@ -123,10 +123,6 @@ class Segmented(Entry):  # it goes first among a class's bases
     def bins_given(self) -> bool:
         return "bins" in self.model_fields_set and not all(map(self.cuts_of, self.by or ()))
 
-    def segment_keys(self) -> dict[str, Any]:
-        """Those that were given. Two entries split alike if these are equal, and a check hands them on."""
-        return self.model_dump(include=set(Segmented.model_fields), exclude_unset=True, exclude_none=True)
-
 
 class ComparisonSpec(Entry):
     compare: str

@@ -60,41 +60,40 @@ class _AsWritten(_Described):
             return described
         convert = schema["function"]["function"]
         if convert in (as_list, as_columns):
-            return self._either(described, described["items"])
+            return self.get_flattened_anyof([described, described["items"]])
         return self._in_any_case(described, convert)
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
         described = super().default_schema(schema)
         default = {"default": described.pop("default")} if "default" in described else {}
-        return self._either(described, _EMPTY) | default
+        return self.get_flattened_anyof([described, _EMPTY]) | default
 
     def dict_schema(self, schema: core_schema.DictSchema) -> JsonSchemaValue:
         described = super().dict_schema(schema)
         entry = described.get("additionalProperties")
         if isinstance(entry, dict) and "$ref" in entry:  # a named section, which may be empty
-            described["additionalProperties"] = self._either(entry, _EMPTY)
+            described["additionalProperties"] = self.get_flattened_anyof([entry, _EMPTY])
         return described
 
     def int_schema(self, schema: core_schema.IntSchema) -> JsonSchemaValue:
-        return self._either(super().int_schema(schema), _WHOLE_NUMBER)
+        return self.get_flattened_anyof([super().int_schema(schema), _WHOLE_NUMBER])
 
     def float_schema(self, schema: core_schema.FloatSchema) -> JsonSchemaValue:
-        return self._either(super().float_schema(schema), _NUMBER)
+        return self.get_flattened_anyof([super().float_schema(schema), _NUMBER])
 
     def bool_schema(self, schema: core_schema.BoolSchema) -> JsonSchemaValue:
-        return self._either(super().bool_schema(schema), {"enum": [0, 1]}, _text_in_any_case(_TRUTH_WORDS))
-
-    def _either(self, *choices: JsonSchemaValue) -> JsonSchemaValue:
-        return self.get_flattened_anyof(list(choices))
+        return self.get_flattened_anyof(
+            [super().bool_schema(schema), {"enum": [0, 1]}, _text_in_any_case(_TRUTH_WORDS)]
+        )
 
     def _in_any_case(self, described: JsonSchemaValue, convert: Callable[[Any], Any]) -> JsonSchemaValue:
         """Adds the other spellings of the words that `convert` folds. The words stay listed, for editors to offer."""
         if "anyOf" in described:
-            return self._either(*(self._in_any_case(choice, convert) for choice in described["anyOf"]))
+            return self.get_flattened_anyof([self._in_any_case(choice, convert) for choice in described["anyOf"]])
         if "pattern" in described and "a-f" in described["pattern"] and convert("A") == "a":
             return described | {"pattern": described["pattern"].replace("a-f", "a-fA-F")}
         words = [word for word in described.get("enum", []) if convert(word.upper()) == convert(word.lower())]
-        return self._either(described, _text_in_any_case(words)) if words else described
+        return self.get_flattened_anyof([described, _text_in_any_case(words)]) if words else described
 
 
 def _text_in_any_case(words: list[str]) -> JsonSchemaValue:

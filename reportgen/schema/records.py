@@ -7,19 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from reportgen.schema.base import (
-    Assumption,
-    Exact,
-    FeatureValue,
-    Kind,
-    Prediction,
-    Quoted,
-    Record,
-    Unitless,
-    Value,
-    Wording,
-    is_ordered,
-)
+from reportgen.schema import base
+from reportgen.schema.base import Assumption, Exact, FeatureValue, Prediction, Quoted, Record, Unitless, Value, Wording
 
 Metrics = TypedDict(
     "Metrics",
@@ -40,19 +29,15 @@ Metrics = TypedDict(
 )
 
 LinkScale = Literal["prediction", "log-odds", "log", "probit", "complementary log-log"]
-
 Severity = Literal["serious", "warning", "note"]
 Status = Literal["passed", "failed", "not run"]
-
-CORRELATED = 0.7
-
-UNSHARED = 0.4
-NOTABLE_SHAPE = 0.25  # of the size of the model's largest profiles
+About = Literal["model", "data", "method"]
 
 PREDICTIONS_FILE = "predictions.parquet"
-
-
 LEAST_ASSOCIATION_ROWS = 25  # with fewer, no association is measured
+CORRELATED = 0.7
+UNSHARED = 0.4
+NOTABLE_SHAPE = 0.25  # of the size of the model's largest profiles
 
 
 class Performance(Record):
@@ -173,7 +158,7 @@ class SpecialCode(Record):
 class Feature(Record):
     name: str
     label: str
-    kind: Kind
+    kind: base.Kind
     unit: str | None
     missing_label: str | None
     fixed: bool
@@ -208,7 +193,7 @@ class Feature(Record):
 
     @property
     def ordered(self) -> bool:
-        return is_ordered(self.kind)
+        return base.is_ordered(self.kind)
 
     @property
     def years(self) -> bool:
@@ -381,9 +366,6 @@ class Decision(Record):
             return self.revised(cutoff=cutoff)
         adverse = "below" if self.adverse == "above" else "above"
         return self.revised(cutoff=cutoff, above=self.below, below=self.above, adverse=adverse)
-
-
-About = Literal["model", "data", "method"]
 
 
 class Proof(Record):

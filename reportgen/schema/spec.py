@@ -12,21 +12,10 @@ from pydantic.json_schema import WithJsonSchema
 
 from reportgen.core import limits
 from reportgen.core.errors import Key
+from reportgen.schema import fields
 from reportgen.schema.checks import AnyCheck
 from reportgen.schema.effects import EffectEntry
-from reportgen.schema.fields import (
-    AnyCase,
-    CheckSpec,
-    ComparisonSpec,
-    Expression,
-    Names,
-    OneOrMore,
-    Section,
-    Selector,
-    Sha256,
-    Text,
-    Texts,
-)
+from reportgen.schema.fields import AnyCase, Expression, Names, OneOrMore, Section, Selector, Sha256, Text, Texts
 from reportgen.schema.gaps import CompareDrift, GapEntry
 from reportgen.schema.overlays import CompareReferences, OverlayEntry
 from reportgen.schema.performance import ComparePerformance, PerformanceEntry
@@ -41,26 +30,17 @@ def _known_version(version: int) -> int:
     return version
 
 
-def _word_or_count(value: Any, words: tuple[str, ...], counted: str) -> str | int:
-    text = str(value).lower()
-    if text in words:
-        return text
-    if text.isdecimal() and int(text) > 0:
-        return int(text)
-    raise ValueError(f"expected {', '.join(words)} or a number of {counted}, not '{value}'")
+def _word_or_count(words: tuple[str, ...], counted: str) -> BeforeValidator:
+    def read(value: Any) -> str | int:
+        text = str(value).lower()
+        if text not in words and not (text.isdecimal() and int(text) > 0):
+            raise ValueError(f"expected {', '.join(words)} or a number of {counted}, not '{value}'")
+        return text if text in words else int(text)
+
+    return BeforeValidator(read)
 
 
-def _background(value: Any) -> str | int:
-    return _word_or_count(value, ("auto", "all"), "rows")
-
-
-def _rounds(value: Any) -> str | int | None:
-    return None if value is None else _word_or_count(value, ("best", "all"), "rounds")
-
-
-def _marker(value: Any) -> str | float | None:
-    if value is None:
-        return None
+def _marker(value: Any) -> str | float:
     if str(value).lower() in ("nan", ".nan"):
         return "nan"
     with suppress(TypeError, ValueError):
@@ -249,11 +229,11 @@ class ModelSpec(Section):
     """Its columns in training order, if it names none."""
     classes: Annotated[list[Text], Field(min_length=2)] | None = None
     """Its class labels in its own order."""
-    rounds: Annotated[Literal["best", "all"] | int | None, BeforeValidator(_rounds)] = None
+    rounds: Annotated[Literal["best", "all"] | int, _word_or_count(("best", "all"), "rounds")] | None = None
     """Which of a booster's rounds predict: `best`, `all` or a number."""
     offset: bool | None = None
     """Whether a booster was trained with the log of the exposure as its base margin."""
-    missing: Annotated[Literal["nan"] | float | None, BeforeValidator(_marker)] = None
+    missing: Annotated[Literal["nan"] | float, BeforeValidator(_marker)] | None = None
     """The number that XGBoost reads as missing: 0 after training on a sparse matrix, or `nan`."""
     codes: Annotated[Literal["values", "positions"], AnyCase] | None = None
     """Whether it takes numeric `levels` as `values`, or as `positions` from 0."""
@@ -322,7 +302,7 @@ class ShapleySpec(Section):
     """The engine."""
     reference: Selector = Selector()
     """A selector of the rows that contributions are measured against; by default all."""
-    background: Annotated[Literal["auto", "all"] | int, BeforeValidator(_background)] = "auto"
+    background: Annotated[Literal["auto", "all"] | int, _word_or_count(("auto", "all"), "rows")] = "auto"
     """How many of them to use: a number, `all`, or as many as the budget allows."""
     budget: Annotated[int, Field(ge=10, le=limits.BUDGET)] = 250_000
     """The most rows to predict for one explanation. `method: exact` ignores it."""
@@ -430,7 +410,7 @@ class Spec(Section):
         """What the spec says of a column, which may be nothing."""
         return self.features.get(name or "", FeatureSpec())
 
-    def entries(self) -> Iterator[tuple[ComparisonSpec | CheckSpec, Key]]:
+    def entries(self) -> Iterator[tuple[fields.ComparisonSpec | fields.CheckSpec, Key]]:
         """The comparisons and the checks, with their keys."""
         for position, comparison in enumerate(self.comparisons or ()):
             yield comparison, ("comparisons", position)

@@ -22,7 +22,6 @@ RESULTS_FILE = "results.json"
 DATA_URL = "data:application/json;base64,"
 _EMBEDDED = re.compile(rb'<a id="results"[^>]* href="' + DATA_URL.encode() + rb'([\w+/=]*)"')
 _SPREAD_DEPTH = 3
-
 _STAMP = b"reportgen-overview"
 
 
@@ -56,13 +55,12 @@ def kind_of(content: bytes) -> str:
 
 
 def embedded_json(content: bytes) -> bytes:
-    kind = kind_of(content)
-    if kind == "html":
+    if kind_of(content) == "html":
         links = _EMBEDDED.findall(content)
         if len(links) != 1:
             raise NoResultsError("it does not carry one set of results")
         return base64.b64decode(links[0])
-    if kind == "pdf":
+    if kind_of(content) == "pdf":
         import pypdf
 
         logging.getLogger("pypdf").setLevel(logging.CRITICAL)
