@@ -4,8 +4,10 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import combinations, product
+from math import comb
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -21,7 +23,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from benchmarks.table import Row
+from benchmarks.table import Row, agreement
 
 ROOT = Path(__file__).parents[1]
 # A process inherits its parent's peak memory, so a small one in between does the measuring.
@@ -208,15 +210,39 @@ def derived_ratio() -> Iterator[Row]:
     seconds = []
     for derived in ({}, {"share": "amount / price"}):
         inputs = numbers.assign(**{name: numbers.eval(formula) for name, formula in derived.items()})
-        LGBMClassifier(n_estimators=300, n_jobs=1, verbose=-1).fit(inputs, data.status).booster_.save_model("model.txt")
+        booster = LGBMClassifier(n_estimators=300, n_jobs=1, verbose=-1).fit(inputs, data.status).booster_
+        booster.save_model("model.txt")
         keys = {"derived": derived, "instances": [{"pick": "first", "count": 5}], "comparisons": []}
         spec = written(data={"path": "data.csv"}, models={"m": {"path": "model.txt"}}, **keys)
         seconds.append(checked(spec, "--format", "json").seconds)
-    ratio, is_exact = seconds[1] / seconds[0], all(explanation["exact"] for explanation in explanations())
-    text = f"{ratio:.1f} times ({seconds[1]:.3g} s), {'exact' if is_exact else 'estimated'}"
+    ratio = seconds[1] / seconds[0]
+    is_exact = all(explanation["exact"] and explanation["route"] == "tree walk" for explanation in explanations())
+
+    # Every coalition against every row would take minutes, so the values are checked against a smaller reference.
+    reference = numbers[numbers.age == 30]
+    spec = written(**yaml.safe_load(Path(spec).read_text()), shapley={"reference": {"where": "age == 30"}})
+    checked(spec, "--format", "json")
+    actual = np.array([part["value"] for part in explanations()[0]["contributions"]])
+    expected = by_every_coalition(
+        lambda rows: booster.predict(rows.assign(share=rows.amount / rows.price)), numbers.iloc[0], reference
+    )
+    kind = "exact" if is_exact else "estimated"
+    text = f"{ratio:.1f} times ({seconds[1]:.3g} s), {kind}; {agreement(actual, expected, 1e-10)}"
     yield Row(
         "a tree model with one derived ratio", "the same without", "exact, 3 times", text, is_exact and ratio <= 3
     )
+
+
+def by_every_coalition(predict: Callable[[pd.DataFrame], Any], instance: pd.Series, reference: pd.DataFrame) -> Any:
+    """Shapley values straight from their definition."""
+    names = list(reference)
+    coalitions = [frozenset(members) for size in range(len(names) + 1) for members in combinations(names, size)]
+    worth = {members: predict(reference.assign(**instance[list(members)])).mean() for members in coalitions}
+    values = dict.fromkeys(names, 0.0)
+    for members, name in product(coalitions, names):
+        if name not in members:
+            values[name] += (worth[members | {name}] - worth[members]) / len(names) / comb(len(names) - 1, len(members))
+    return np.array(list(values.values()))
 
 
 def classes() -> Iterator[Row]:

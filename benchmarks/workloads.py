@@ -94,7 +94,7 @@ class Workload:
         for contrast in self.contrasts():
             offer = shortcut.offer(contrast, "prediction")
             assert offer
-            values.append(offer.solve().values[:, :, -1].mean(axis=0))
+            values.append(shortcut.solve(offer, contrast, "prediction")[0][:, :, -1].mean(axis=0))
         return np.array(values)
 
 

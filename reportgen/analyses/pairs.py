@@ -42,7 +42,6 @@ from reportgen.methods.pairs.calls import (
 from reportgen.methods.scale import Scale, interaction_scale
 from reportgen.methods.shapley.effort import affordable_seconds
 from reportgen.methods.shapley.game import Players, RowContrast
-from reportgen.methods.shapley.margins import LinearMargins
 from reportgen.methods.shapley.shortcuts import MarginShortcut, ModelWithShortcut
 from reportgen.models.model import Model
 from reportgen.models.structure import TREE_PACKAGES
@@ -179,7 +178,7 @@ class PairsJob:
     def is_linear(self) -> bool:
         """Whether the model is, on this scale, a sum of terms that each read one feature."""
         summed = self._sum()
-        return summed is not None and isinstance(summed[0].margins, LinearMargins)
+        return summed is not None and not summed[0].has_trees
 
     def trees(self) -> "TreePairs | None":
         """None unless the model is, on this scale, a sum of leaves."""
@@ -195,7 +194,7 @@ class PairsJob:
         shortcut = self.subject.shortcut
         if not isinstance(shortcut, MarginShortcut) or self.scale == "probit" or self.scale == "complementary log-log":
             return None
-        slope = shortcut.slope(self.scale)
+        slope = shortcut.sum_slope(self.players, self.scale)
         return None if slope is None else (shortcut, slope)
 
 

@@ -5,16 +5,19 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from scipy.special import comb
 
-from reportgen.core.arrays import Bools, Floats
+from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.models.structure import Nodes, TreeEnsemble
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+ROUNDING = 8 * float(np.finfo(np.float64).eps)  # of the size of a sum's leaves
 
 
 class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
@@ -57,6 +60,21 @@ def compiled(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
+class Forest(NamedTuple):
+    """One margin's trees, as a compiled pass takes them. See `TreeEnsemble`."""
+
+    nodes: Nodes
+    left_levels: Bools
+    roots: Ints
+    leaves: Floats
+    depth: int
+
+
+def forests_of(trees: TreeEnsemble) -> list[Forest]:
+    """By margin."""
+    return [Forest(trees.nodes, trees.left_levels, margin.roots, margin.leaves, trees.depth) for margin in trees.sums]
+
+
 @compiled
 def is_below(value: float, threshold: float, missing_left: bool) -> Any:
     """Free of branches. Only NaN differs from itself."""
@@ -75,6 +93,14 @@ def goes_left(node: Any, left_levels: Bools, value: float) -> Any:
 def span(first: int, last: int) -> range:
     """Unsigned, which spares every look-up a test for a negative index."""
     return range(np.uintp(first), np.uintp(last))
+
+
+@compiled
+def bit_count(pattern: int) -> int:
+    """Of the lowest 32, by sums of neighbouring bits (Warren, Hacker's Delight, chapter 5), which takes no branch."""
+    pairs = pattern - ((pattern >> 1) & 0x55555555)
+    nibbles = (pairs & 0x33333333) + ((pairs >> 2) & 0x33333333)
+    return ((((nibbles + (nibbles >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24) & 0xFF
 
 
 @lru_cache(maxsize=8)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from reportgen.core.errors import InputError, ModelError
@@ -201,17 +200,9 @@ def bind(
 
 
 def read_stages(model: Model, rows: pd.DataFrame) -> Stages:
-    """An estimator that is neither a formula nor a pipeline is a single stage. The model must accept `rows`.
-
-    Each of its `inputs` must come from one column at most.
-    """
+    """An estimator that is neither a formula nor a pipeline is a single stage. The model must accept `rows`."""
     prepared = model.prepare(private_copy(rows[list(model.columns)]))
-    stages = statsmodels.read_stages(model, prepared) or sklearn_structure.read_stages(model, prepared)
-    if model.inputs is None:
-        return stages
-    # A constant may belong to any column.
-    positions = [model.columns.index(sources[0]) if sources else 0 for sources in model.inputs.values()]
-    return replace(stages, sources=np.array(positions, dtype=np.intp)[stages.sources])
+    return statsmodels.read_stages(model, prepared) or sklearn_structure.read_stages(model, prepared)
 
 
 def read_margins(stages: Stages) -> MarginModel | None:

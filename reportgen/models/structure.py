@@ -59,12 +59,12 @@ class CombinesColumns(Exception):
 class Stages:
     """Rows pass `model.prepare`, `front`, `middle` and `estimator`; then each of `target_transformers` is undone.
 
-    What comes out of the front is called the features. Each depends on one raw column only.
+    What comes out of the front is called the features. Each depends on one of the model's inputs only.
     """
 
     model: Model
     front: tuple[Any, ...]  # transformers that work column by column
-    sources: Ints  # for each feature, the position of its raw column in `model.columns`
+    sources: Ints  # for each feature, the position of its input in `model.inputs`, or else in `model.columns`
     estimator: Any
     call_estimator: Callable[[Matrix], Any]
     middle: tuple[Any, ...] = ()  # transformers from the first that may combine columns

@@ -152,9 +152,6 @@ class Explanations:
             outcome = task.result().instances[position]
             fields = {name: getattr(outcome, name) for name in Computation.model_fields}
             fields |= dict(outcome.outputs[output])
-            if self.settings.scale == "log":
-                average = outcome.mean_responses[output]
-                fields |= {"mean_response": average.value, "mean_response_error": average.error}
             return Explanation(model=model, instance=instance.name, output=output, reference=background.name, **fields)
 
         self.planned[key] = explanation
@@ -183,21 +180,17 @@ class Explanations:
             reference = self.table_reference(background)
             # Where the background is whole already, the walk gives the same values, and a task for each instance.
             summarise = reference.is_sampled or (self.settings.scale == "log-odds" and background.selected is not None)
-            self._explainers[model, background.name] = Explainer.for_instances(
-                self.subjects[model], reference, self.study.players, self.settings, may_summarise=summarise
-            )
+            choose = Explainer.for_instances if summarise else Explainer.row_by_row
+            explainer = choose(self.subjects[model], reference, self.study.players, self.settings)
+            self._explainers[model, background.name] = explainer
         return self._explainers[model, background.name]
 
     def _add_task(self, model: str, instance: Instance, background: Background) -> None:
-        explainer, together = self._explainer(model, background), [instance]
-        if explainer.sums:
+        explainer, together = self._explainer(model, background).for_instance(instance.frame), [instance]
+        if explainer.sums and any(other.name == instance.name for other in self._instances):
             # One task serves all instances, as summarising the reference is most of its work.
-            if any(other.name == instance.name for other in self._instances):
-                together = list(self._instances)
-            cost, packages = cost_of(explainer, len(together)), explainer.route.packages
-        else:
-            effort = explainer.effort_for(instance.frame)
-            cost, packages = Cost(effort.description, effort.model_rows, effort.seconds), effort.packages
+            together = list(self._instances)
+        cost, packages = cost_of(explainer, len(together)), explainer.route.packages
         about = f"{model}, {instance.name}" if len(together) == 1 else f"{model}, {len(together):,} instances"
         if background is not self.default:
             about += f", against {background.name}"

@@ -59,8 +59,15 @@ def test_the_report_is_that_of_a_function_that_derives_the_column_itself(recorde
     assert parts(derived.explanations[0]) == pytest.approx(parts(own.explanations[0]))
     pd.testing.assert_frame_equal(derived.profiles, own.profiles)
     assert derived.flips == own.flips != []
-    assert "computed from 'amount' and 'price' together" in derived.models[0].notes[-1]
+    assert (derived.explanations[0].route, derived.explanations[0].exact) == ("tree walk", True)
     assert derived.derived[0].values == {"row 0": 190 / homes.price[0]}
+
+
+def test_a_linear_model_with_a_ratio_is_called_and_the_report_says_why(homes):
+    columns = with_ltv(homes)[["ltv", "income"]]
+    report = build(homes, LinearRegression().fit(columns, risk(columns)), derived=LTV)
+    assert report.explanations[0].route == "model calls"
+    assert "'amount' and 'price'" in report.models[0].notes[-1]
 
 
 def test_a_column_with_one_source_keeps_the_shortcut(homes):

@@ -70,13 +70,13 @@ class TreePairs(PatternGames):
 
     def seconds(self, reference_rows: int, rows: int) -> tuple[float, float] | None:
         """Nominal times for `statistics` of the reference and for `indices`; None where the counts would not fit."""
-        cost = self.cost(reference_rows, rows)
-        if cost is None:
+        setup_seconds, seconds_a_row = self.cost(reference_rows, rows)
+        if np.isinf(setup_seconds):
             return None
         widths = self._layout[1][self._own_leaves(self.margin) != 0]
         passes = float((widths * (widths + 3) / 2).sum())
-        of_statistics = 3 * cost.setup_seconds + reference_rows * passes * _PAIR_SECONDS
-        return of_statistics, cost.setup_seconds + rows * cost.seconds_a_row * float(widths.sum() / max(len(widths), 1))
+        of_statistics = 3 * setup_seconds + reference_rows * passes * _PAIR_SECONDS
+        return of_statistics, setup_seconds + rows * seconds_a_row * float(widths.sum() / max(len(widths), 1))
 
     def pairs_among(self, candidates: Ints) -> Ints:
         """Pairs × 2: all of a few candidates, and of many only those that share a path in some tree."""

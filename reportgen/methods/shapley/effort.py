@@ -2,18 +2,17 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from reportgen.core import limits
-from reportgen.core.arrays import Bools, Floats
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError
 from reportgen.core.numbers import counted
 from reportgen.core.seeds import stream
 from reportgen.data.table import json_value
-from reportgen.methods.scale import Scale
+from reportgen.methods.scale import Scale, is_clipped
 from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.estimate import (
     MIN_DRAWS,
@@ -23,7 +22,6 @@ from reportgen.methods.shapley.estimate import (
     from_draws,
     from_rows,
     from_walks,
-    ordering_variance_factors,
     pair_cost,
     sample_draws,
     sample_orderings,
@@ -65,15 +63,6 @@ class Effort:
     offer: Offer | None = None  # the shortcut's exact values; without these it values the orderings
     seconds: float = 0.0  # nominal, apart from model calls
 
-    @property
-    def description(self) -> str:
-        return f"{self.method}, {self.shortcut.margins.route}" if self.shortcut else self.method
-
-    @property
-    def packages(self) -> tuple[str, ...]:
-        """The optional ones that it needs."""
-        return self.shortcut.margins.packages if self.shortcut else ()
-
     def in_words(self, *, weighted: bool) -> str:
         if self.method == "exact":
             return "every coalition"
@@ -111,8 +100,9 @@ def affordable_seconds(budget: int) -> float:
     return max(_MIN_SHORTCUT_SECONDS, budget * MODEL_ROW_SECONDS)
 
 
-def affordable_step_pairs(rows: int, row_seconds: float, pair_seconds: float, budget: int) -> int:
+def affordable_step_pairs(shortcut: MarginShortcut, rows: int, players: int, budget: int) -> int:
     """How many pairs of orderings each background row can have, where they are read off the trees."""
+    row_seconds, pair_seconds = shortcut.step_seconds(players)
     seconds = _STEPS_SHARE * budget * MODEL_ROW_SECONDS
     return min(int((seconds / rows - row_seconds) / pair_seconds), _MAX_PAIRS)
 
@@ -133,10 +123,8 @@ def choose_effort(
         offer = shortcut.offer(contrast, settings.scale)
         if offer and (settings.method == "exact" or offer.seconds <= affordable_seconds(settings.budget)):
             return Effort("exact", len(contrast.rows), shortcut=shortcut, offer=offer, seconds=offer.seconds)
-        if settings.method == "auto" and not fits_exactly(contrast.differs, settings.budget):
-            by_steps = choose_steps(shortcut, contrast.differs, settings.budget, weighted=weighted, sampled=sampled)
-            if by_steps:
-                return by_steps
+        if settings.method == "auto" and shortcut.has_trees and not fits_exactly(contrast.differs, settings.budget):
+            return choose_steps(shortcut, contrast.differs, settings.budget, weighted=weighted, sampled=sampled)
     return choose_engine(contrast.differs, settings, weighted=weighted)
 
 
@@ -149,17 +137,12 @@ def fits_exactly(in_play: Bools, budget: int) -> bool:
 
 def choose_steps(
     shortcut: MarginShortcut, in_play: Bools, budget: int, *, weighted: bool = False, sampled: bool = False
-) -> Effort | None:
-    """Orderings that are read off the trees. None for any other model."""
+) -> Effort:
+    """Orderings that are read off the trees."""
     rows, players = in_play.shape
-    seconds = shortcut.step_seconds(players)
-    if seconds is None:
-        return None
-    row_seconds, pair_seconds = seconds
-    pairs = affordable_step_pairs(rows, row_seconds, pair_seconds, budget)
-    if sampled:
-        pairs = min(pairs, _SAMPLED_STEP_PAIRS)
-    pairs = max(pairs, MIN_PAIRS)
+    row_seconds, pair_seconds = shortcut.step_seconds(players)
+    most_pairs = _SAMPLED_STEP_PAIRS if sampled else _MAX_PAIRS
+    pairs = max(min(affordable_step_pairs(shortcut, rows, players, budget), most_pairs), MIN_PAIRS)
     in_blocks = balanced_pairs(rows, pairs)
     repeats = in_blocks or pairs
     return Effort(
@@ -179,18 +162,14 @@ def choose_engine(in_play: Bools, settings: Settings, *, weighted: bool = False)
     end_cost = rows + 1  # the empty coalitions and the full one
 
     most_players = int(in_play.sum(axis=1).max())
-    exact_cost = end_cost + exact.cost(in_play)
-    within_limits = most_players <= limits.EXACT_PLAYERS and exact_cost <= limits.EXACT_MODEL_ROWS
-    if settings.method == "exact":
-        if not within_limits:
-            raise InputError(
-                f"exact enumeration of {most_players} features is past the limit of {limits.EXACT_PLAYERS} players and "
-                f"{limits.EXACT_MODEL_ROWS:,} model rows. Use method: auto, or merge features with groups.",
-                ("shapley", "method"),
-            )
-        return Effort("exact", exact_cost)
-    if settings.method == "auto" and fits_exactly(in_play, settings.budget):
-        return Effort("exact", exact_cost)
+    if settings.method == "exact" and not fits_exactly(in_play, limits.EXACT_MODEL_ROWS):
+        raise InputError(
+            f"exact enumeration of {most_players} features is past the limit of {limits.EXACT_PLAYERS} players and "
+            f"{limits.EXACT_MODEL_ROWS:,} model rows. Use method: auto, or merge features with groups.",
+            ("shapley", "method"),
+        )
+    if settings.method == "exact" or (settings.method == "auto" and fits_exactly(in_play, settings.budget)):
+        return Effort("exact", end_cost + exact.cost(in_play))
 
     if settings.method == "monte-carlo":
         draw_cost = 2 * players
@@ -222,38 +201,17 @@ def run_engine(
     game: ValueFunction,
     effort: Effort,
     random: np.random.Generator,
-    *,
-    reference_rows: int | None = None,
+    reference_rows: int,
     weights: BackgroundWeights | None = None,
 ) -> ShapleyEstimate:
-    """The mean of the rows' Shapley values. The rows are a sample of `reference_rows`, by default all of them."""
-    rows = len(game.in_play)
-    reference_rows = reference_rows or rows
-    shares = None if weights is None else weights.shares
+    """The mean of the rows' Shapley values. The rows are a sample of `reference_rows`."""
     if effort.method == "exact":
         return from_rows(exact.solve(game), reference_rows, weights)
     if effort.method == "permutation":
-        walks = sample_orderings(
-            game,
-            effort.repeats,
-            random,
-            effort.balanced,
-            weights=shares,
-            variance_factors=None if weights is None else ordering_variance_factors(weights),
-            reserve=effort.reserve,
-        )
+        walks = sample_orderings(game, effort.repeats, random, effort.balanced, weights, effort.reserve)
         return from_walks(walks, reference_rows, weights)
-    draws = sample_draws(game, effort.repeats, random, weights=shares)
-    return from_draws(draws, rows, reference_rows, weights)
-
-
-@dataclass(frozen=True)
-class SolvedGame:
-    game: MarginalGame
-    shares: Floats | None  # of its background rows, where they have weights
-    estimate: ShapleyEstimate
-    effort: Effort
-    route: str
+    draws = sample_draws(game, effort.repeats, random, weights)
+    return from_draws(draws, len(game.in_play), reference_rows, weights)
 
 
 def solve_game(
@@ -264,28 +222,22 @@ def solve_game(
     weights: BackgroundWeights | None = None,
     *,
     needs_intervals: bool = True,
-) -> SolvedGame:
-    """Takes the shortcut's values if they agree with the model's own predictions, and else calls the model."""
+) -> tuple[ShapleyEstimate, Effort, str]:
+    """The estimate, and the effort and the route that gave it: the model's calls, if a shortcut differs from those."""
     contrast, shortcut = game.contrast, effort.shortcut
-    route = "model calls, columns transformed once" if game.predict_hybrids else "model calls"
-    solved = partial(SolvedGame, game, None if weights is None else weights.shares)
 
     def run(value_function: ValueFunction, chosen: Effort) -> ShapleyEstimate:
         # Neither the model nor any name is in the seed, so that models are compared on the same draws.
         random = stream(settings.seed, "shapley", [json_value(cell) for cell in contrast.rows.iloc[0]])
-        return run_engine(value_function, chosen, random, reference_rows=reference_rows, weights=weights)
+        return run_engine(value_function, chosen, random, reference_rows, weights)
 
     if shortcut is None:
-        return solved(run(game, effort), effort, route)
-    if effort.offer:
-        offered = effort.offer.solve()
-        if shortcut.adds_up(offered.values, game):
-            game.clipped |= offered.clipped
-            return solved(from_rows(offered.values, reference_rows, weights), effort, shortcut.margins.route)
-    else:
-        by_step = shortcut.worths_by_step(contrast.rows, game.responses, contrast.players, game.scale)
+        return run(game, effort), effort, "model calls" + (", columns transformed once" if game.predict_hybrids else "")
+    if effort.offer is None:
         with suppress(StepsDiffer):
-            return solved(run(SteppedGame(game, by_step), effort), effort, shortcut.margins.route)
+            return run(stepped(game, shortcut), effort), effort, shortcut.margins.route
+    elif (values := shortcut.checked_values(effort.offer, game)) is not None:
+        return from_rows(values, reference_rows, weights), effort, shortcut.margins.route
 
     # The shortcut may have been given more background rows than the budget pays model calls for.
     rows, players = game.in_play.shape
@@ -293,4 +245,16 @@ def solve_game(
     weighted = weights is not None and needs_intervals
     effort = choose_engine(game.in_play, replace(settings, budget=budget), weighted=weighted)
     game.predict_hybrids = None
-    return solved(run(game, effort), effort, "model calls, as the shortcut differed from the model")
+    return run(game, effort), effort, "model calls, as the shortcut differed from the model"
+
+
+def stepped(game: MarginalGame, shortcut: MarginShortcut) -> SteppedGame:
+    """The game, with its orderings read off the trees."""
+    by_step = shortcut.worths_by_step(game.contrast.rows, game.responses, game.contrast.players, game.scale)
+
+    def worths_by_step(rows: Ints, ranks: Ints) -> Floats:
+        worths = by_step(np.zeros_like(rows), rows + 1, ranks)
+        game.clipped |= is_clipped(worths, game.scale)
+        return worths
+
+    return SteppedGame(game, worths_by_step)

@@ -11,7 +11,7 @@ import numpy as np
 
 from reportgen.core import limits
 from reportgen.core.arrays import Bools, Floats, Ints
-from reportgen.methods.shapley.game import ValueFunction, ValuesOrderings
+from reportgen.methods.shapley.game import SteppedGame, ValueFunction, numbered_batches
 from reportgen.stats.intervals import t_95
 from reportgen.stats.means import mean
 from reportgen.stats.sampling import BackgroundWeights
@@ -70,9 +70,7 @@ def sample_orderings(
     pairs: int,
     random: np.random.Generator,
     balanced: bool = False,
-    *,
-    weights: Floats | None = None,
-    variance_factors: Floats | None = None,
+    weights: BackgroundWeights | None = None,
     reserve: int = 0,
 ) -> Walks:
     """Gives each row `pairs` random orderings of the players, and walks each forwards and backwards.
@@ -81,7 +79,7 @@ def sample_orderings(
     antithetic sampling (Mitchell et al., "Sampling permutations for Shapley value estimation", 2022).
 
     With `weights`, the same cost and `reserve` further coalitions are shared among the rows by weight.
-    `Walks.covariance` is then the sum over rows of `variance_factors` times the covariance of the row's mean.
+    `Walks.covariance` is then the sum over rows of `_variance_factors` times the covariance of the row's mean.
     """
     row_count, players = game.in_play.shape
     pairs_per_draw = BLOCK if balanced else 1
@@ -89,9 +87,11 @@ def sample_orderings(
     if weights is None:
         draws, scales = np.full(row_count, even_draws), np.ones(row_count)
     else:
-        draws = _draws_by_weight(game.in_play, weights, even_draws, pairs_per_draw, reserve)
-        factors = weights**2 if variance_factors is None else variance_factors
-        scales = np.sqrt(factors / (draws * (draws - 1)))
+        # For each row the fewest draws, and a share of the remaining cost in proportion to its weight.
+        spare = (even_draws - MIN_PAIRS) * pairs_per_draw * pair_cost(game.in_play) + reserve
+        draw_costs = 2 * pairs_per_draw * np.maximum(game.in_play.sum(axis=1) - 1, 1)
+        draws = MIN_PAIRS + np.floor(spare * weights.shares / (weights.shares @ draw_costs)).astype(np.intp)
+        scales = np.sqrt(_variance_factors(weights) / (draws * (draws - 1)))
     counts, scales = draws[:, None, None], scales[:, None, None]
 
     # Sums are taken around each row's first draw, which keeps the covariance free of cancellation.
@@ -113,22 +113,16 @@ def sample_orderings(
         squares[rows[row_starts]] += np.add.reduceat(values**2, row_starts)
         products += _gram(values * scales[rows])
 
-    floor = unbalanced / _MAX_BALANCING_GAIN
     if weights is None:
-        within_a_row = (products - _gram(sums) / even_draws) / ((even_draws - 1) * row_count)
-        covariance = _with_variances_at_least(within_a_row, floor) / (even_draws * row_count)
+        covariance = (products - _gram(sums) / even_draws) / ((even_draws - 1) * row_count)
     else:
-        covariance = _with_variances_at_least(products - _gram(sums * scales / np.sqrt(counts)), floor)
+        covariance = products - _gram(sums * scales / np.sqrt(counts))
+    diagonal = (slice(None), *np.diag_indices(players))
+    covariance[diagonal] = np.maximum(covariance[diagonal], unbalanced.T / _MAX_BALANCING_GAIN)
+    if weights is None:
+        covariance /= even_draws * row_count
     deviations = np.sqrt(np.maximum(squares - sums**2 / counts, 0) / (counts - 1))
     return Walks(draws, first_draws + sums / counts, deviations, covariance)
-
-
-def _draws_by_weight(in_play: Bools, weights: Floats, even_draws: int, pairs_per_draw: int, reserve: int) -> Ints:
-    """For each row the fewest draws, and a share of the remaining cost in proportion to its weight."""
-    spare = (even_draws - MIN_PAIRS) * pairs_per_draw * pair_cost(in_play) + reserve
-    draw_costs = 2 * pairs_per_draw * np.maximum(in_play.sum(axis=1) - 1, 1)
-    further: Ints = np.floor(spare * weights / (weights @ draw_costs)).astype(np.intp)
-    return MIN_PAIRS + further
 
 
 def _draw_batches(
@@ -138,10 +132,8 @@ def _draw_batches(
     players = game.in_play.shape[1]
     pairs_per_draw = BLOCK if balanced else 1
     importance = _importance(game, random) if balanced else None
-    first_numbers, total = np.cumsum(draws) - draws, int(draws.sum())
-    step = max(1, pairs_at_once(game) // pairs_per_draw)
-    for start in range(0, total, step):
-        numbers = np.arange(start, min(start + step, total))
+    first_numbers = np.cumsum(draws) - draws
+    for numbers in numbered_batches(int(draws.sum()), pairs_at_once(game) // pairs_per_draw):
         rows = np.searchsorted(first_numbers, numbers, side="right") - 1
         if importance is None:
             arrivals = random.random((len(rows), players))
@@ -149,13 +141,6 @@ def _draw_batches(
             arrivals = _balanced_arrivals(importance[rows], random).reshape(-1, players)
         by_pair, _ = walk_pairs(game, np.repeat(rows, pairs_per_draw), arrivals)
         yield rows, numbers == first_numbers[rows], by_pair.reshape(len(rows), pairs_per_draw, players, -1)
-
-
-def _with_variances_at_least(covariance: Floats, floor: Floats) -> Floats:
-    """Raises the diagonals of outputs × players × players, in place, to `floor`, which is players × outputs."""
-    diagonal = np.arange(len(floor))
-    covariance[:, diagonal, diagonal] = np.maximum(covariance[:, diagonal, diagonal], floor.T)
-    return covariance
 
 
 def _gram(values: Floats) -> Floats:
@@ -173,10 +158,8 @@ def _importance(game: ValueFunction, random: np.random.Generator) -> Floats:
     The pair that shows this is kept out of the estimate, which it would otherwise bias.
     """
     row_count, players = game.in_play.shape
-    step = pairs_at_once(game)
     spreads = np.empty((row_count, players))
-    for start in range(0, row_count, step):
-        rows = np.arange(start, min(start + step, row_count))
+    for rows in numbered_batches(row_count, pairs_at_once(game)):
         _, differences = walk_pairs(game, rows, random.random((len(rows), players)))
         spreads[rows] = np.abs(differences).sum(axis=2)
     # One pair says little of one row, so the player's mean over the rows counts as much.
@@ -197,8 +180,8 @@ def walk_pairs(game: ValueFunction, rows: Ints, arrivals: Floats) -> tuple[Float
     order = np.argsort(np.where(in_play, arrivals, arrivals + 1), axis=1)
     ranks = np.empty_like(order)
     np.put_along_axis(ranks, order, np.arange(order.shape[1]), axis=1)
-    if isinstance(game, ValuesOrderings):
-        of_joined, of_others = game.worths_by_step(rows, ranks)
+    if isinstance(game, SteppedGame):
+        of_joined, of_others = np.moveaxis(game.worths_by_step(rows, ranks), 1, 0)
     else:
         of_joined, of_others = _worths_by_step(game, rows, ranks.astype(np.int16))
 
@@ -213,18 +196,18 @@ def walk_pairs(game: ValueFunction, rows: Ints, arrivals: Floats) -> tuple[Float
 
 
 def _worths_by_step(game: ValueFunction, rows: Ints, ranks: Ints) -> tuple[Floats, Floats]:
-    """As `ValuesOrderings.worths_by_step`, coalition by coalition."""
+    """The worths of the players that have joined, and of all the others: n × (players + 1) × outputs each."""
     steps = np.arange(ranks.shape[1] + 1)
     # Only the steps strictly between the empty and the full coalition have to be valued.
     walk, step = np.nonzero((steps > 0) & (steps < game.in_play[rows].sum(axis=1)[:, None]))
     joined = ranks[walk] < step.astype(np.int16)[:, None]
-    worths = game.worth(np.tile(rows[walk], 2), np.concatenate([joined, ~joined]))
 
     has_started = (steps > 0)[None, :, None]
     of_joined = np.where(has_started, game.full, game.empty[rows, None])
     of_others = np.where(has_started, game.empty[rows, None], game.full)
-    of_joined[walk, step] = worths[: len(walk)]
-    of_others[walk, step] = worths[len(walk) :]
+    if len(walk):
+        worths = game.worth(np.tile(rows[walk], 2), np.concatenate([joined, ~joined]))
+        of_joined[walk, step], of_others[walk, step] = np.split(worths, 2)
     return of_joined, of_others
 
 
@@ -255,22 +238,20 @@ class Draws:
 
 
 def sample_draws(
-    game: ValueFunction, draws: int, random: np.random.Generator, *, weights: Floats | None = None
+    game: ValueFunction, draws: int, random: np.random.Generator, weights: BackgroundWeights | None = None
 ) -> Draws:
     """The textbook estimator (Štrumbelj and Kononenko, 2014): each player has its own draws of a row and an ordering.
 
-    Rows are drawn with replacement, by `weights` if given, which add up to 1.
+    Rows are drawn with replacement, by `weights` if given.
     """
     row_count, player_count = game.in_play.shape
     gains = np.zeros((draws * player_count, len(game.full)))
     drawn_rows = np.empty(len(gains), dtype=np.intp)
-    step = max(1, game.batch_rows // 2)
-    for start in range(0, len(gains), step):
-        slots = np.arange(start, min(start + step, len(gains)))
+    for slots in numbered_batches(len(gains), game.batch_rows // 2):
         if weights is None:
             drawn_rows[slots] = random.integers(row_count, size=len(slots))
         else:
-            drawn_rows[slots] = random.choice(row_count, size=len(slots), p=weights)
+            drawn_rows[slots] = random.choice(row_count, size=len(slots), p=weights.shares)
         arrivals = random.random((len(slots), player_count), dtype=np.float32)
 
         in_play = game.in_play[drawn_rows[slots], slots % player_count]
@@ -291,11 +272,6 @@ class ShapleyEstimate:
     ordering_variance: Floats  # given the background: players × outputs
     degrees_of_freedom: Floats  # players × outputs
     fragile: Bools  # players × outputs: whether the variance rests on too few rows
-
-    @classmethod
-    def exact(cls, values: Floats) -> "ShapleyEstimate":
-        """Values, players × outputs, that have no error."""
-        return from_rows(values[None], reference_rows=1)
 
     @cached_property
     def error(self) -> Floats:
@@ -347,7 +323,7 @@ def from_walks(walks: Walks, reference_rows: int, weights: BackgroundWeights | N
     """Two-stage sampling (Cochran, Sampling Techniques, chapter 10): rows, then orderings within each.
 
     The spread of the rows' means already holds 1 − B/N of the orderings' variance, so B/N of it is added.
-    With weights that is π of each row's, which `walks` must hold: see `ordering_variance_factors`.
+    With weights that is π of each row's, which `walks` must hold: see `_variance_factors`.
     """
     background = len(walks.row_means)
     between = from_rows(walks.row_means, reference_rows, weights)
@@ -368,7 +344,7 @@ def from_walks(walks: Walks, reference_rows: int, weights: BackgroundWeights | N
     if weights is None:
         degrees = np.minimum(_carrying_rows(walks.row_deviations), background) * (walks.draws[0] - 1)
     else:
-        added_by_row = row_variances * ordering_variance_factors(weights)[:, None, None]
+        added_by_row = row_variances * _variance_factors(weights)[:, None, None]
         degrees = _pooled_degrees(added_by_row, walks.draws[:, None, None].astype(float) - 1)
     if background < reference_rows:
         # A few heavy rows may carry more variance in their orderings than the draw of the others does.
@@ -380,7 +356,7 @@ def from_walks(walks: Walks, reference_rows: int, weights: BackgroundWeights | N
     return replace(estimate, degrees_of_freedom=degrees, fragile=fragile)
 
 
-def ordering_variance_factors(weights: BackgroundWeights) -> Floats:
+def _variance_factors(weights: BackgroundWeights) -> Floats:
     """π a² for each row, with a its share and π its inclusion: what its orderings add to the mean's variance."""
     return weights.inclusion * weights.shares**2
 
@@ -475,5 +451,5 @@ def exact_ties(values: Floats, rounding: Floats) -> list[tuple[int, int, int]]:
     return [
         (row, *pair)
         for row in np.flatnonzero(are_close.any(axis=1)).tolist()
-        for pair in ShapleyEstimate.exact(values[row, :, None]).ties(0, rounding[row])
+        for pair in from_rows(values[[row], :, None], 1).ties(0, rounding[row])
     ]

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from operator import call
 from typing import Any, Literal
 
 import numpy as np
@@ -13,13 +14,12 @@ from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import ModelError
 from reportgen.core.seeds import stream
 from reportgen.data.table import stack, with_columns
-from reportgen.methods.scale import MAX_LOG_ODDS, rounding_on_scale
+from reportgen.methods.scale import MAX_LOG_ODDS, is_clipped, on_scale, rounding_on_scale
 from reportgen.methods.shapley import gap
 from reportgen.methods.shapley.effort import (
     MODEL_ROW_SECONDS,
     Effort,
     Settings,
-    SolvedGame,
     affordable_seconds,
     affordable_step_pairs,
     choose_effort,
@@ -27,19 +27,25 @@ from reportgen.methods.shapley.effort import (
     least_budget,
     solve_game,
 )
-from reportgen.methods.shapley.estimate import MIN_PAIRS, ShapleyEstimate, exact_ties
-from reportgen.methods.shapley.game import Players, RowContrast, columns_of, in_batches
+from reportgen.methods.shapley.estimate import MIN_PAIRS, ShapleyEstimate, exact_ties, from_rows
+from reportgen.methods.shapley.game import MarginalGame, Players, RowContrast, columns_of, in_batches
 from reportgen.methods.shapley.rows import ExplainedRows, contributions_of
-from reportgen.methods.shapley.shortcuts import ModelWithShortcut
+from reportgen.methods.shapley.shortcuts import MarginShortcut, ModelWithShortcut
 from reportgen.methods.shapley.sums import ReferenceSummary, Sums
 from reportgen.models.model import Model
-from reportgen.schema.base import Record
+from reportgen.schema.base import Prediction, Record
 from reportgen.schema.explanations import Attribution, Computation
 from reportgen.stats.means import mean, standard_error
 from reportgen.stats.sampling import BackgroundWeights, draw_by_weight, sample
 
+Solved = tuple[MarginalGame, BackgroundWeights | None, ShapleyEstimate]  # a row's game, its weights, and its values
+Means = list[tuple[float, float]]  # by output: the reference's estimated mean, and its standard error
+_run_here = partial(map, call)
+
 _TRIED_ROWS = 3
 _ROW_OVERHEAD_SECONDS = 5e-3  # for the frames and the estimate of a row that is explained on its own
+_QUICK_SECONDS = 0.1  # an instance that surely takes less needs no plan of its own
+_MAX_SETUP_SECONDS = 120  # for summarising a reference
 _CHUNK_SECONDS = 4.0
 _CHUNK_CELLS = 1_000_000
 _MAX_GAP_CELLS = 8_000_000  # pairs × players × outputs
@@ -100,17 +106,14 @@ class Route:
     draws: int = 0  # the background rows that each row draws for itself, or the most pairs that a gap may take
 
 
-class MeanResponse(Record):
-    """The reference's weighted arithmetic mean on the prediction scale, whatever scale is explained."""
-
-    value: float
-    error: float
-    """Its standard error; 0 where the background is the whole reference."""
+class OutputValues(Attribution):
+    # On the log scale alone: see `Explanation`.
+    mean_response: Prediction | None = None
+    mean_response_error: Prediction = 0.0
 
 
 class ExplainedInstance(Computation):
-    outputs: dict[str, Attribution]
-    mean_responses: dict[str, MeanResponse]
+    outputs: dict[str, OutputValues]
 
 
 class ExplainedInstances(Record):
@@ -128,21 +131,30 @@ class Explainer:
     settings: Settings
     route: Route
     sums: Sums | None = field(default=None, compare=False)  # for the route of that kind
-    summary: ReferenceSummary | None = field(default=None, compare=False)  # see `prepared`
+    effort: Effort | None = field(default=None, compare=False)  # see `for_instance`
 
     @classmethod
     def for_instances(
-        cls,
-        subject: ModelWithShortcut,
-        reference: TableReference,
-        players: Players,
-        settings: Settings,
-        *,
-        may_summarise: bool = True,
+        cls, subject: ModelWithShortcut, reference: TableReference, players: Players, settings: Settings, rows: int = 1
     ) -> "Explainer":
-        """Row by row, each instance has its own cost: see `effort_for`."""
-        by_sums = cls._by_sums(subject, reference, players, settings, 1) if may_summarise else None
-        return by_sums or cls._row_by_row(subject, reference, players, settings)
+        """By sums if that is possible and the quickest for this many `rows`, and else row by row."""
+        by_sums = cls(subject, reference, players, settings, Route("row by row"))._by_sums(rows)
+        return by_sums or cls.row_by_row(subject, reference, players, settings)
+
+    @classmethod
+    def row_by_row(
+        cls, subject: ModelWithShortcut, reference: TableReference, players: Players, settings: Settings
+    ) -> "Explainer":
+        """Against the background, or against every row of the reference if the trees can afford that."""
+        shortcut = _shortcut(subject, settings)
+        if shortcut and shortcut.has_trees and reference.is_sampled and reference.may_use_whole:
+            pairs = affordable_step_pairs(shortcut, reference.size, len(players), settings.budget)
+            # Only a joint feature keeps a sum from its summary, and the walk then gives the same exact values.
+            is_walked_sum = shortcut.slope(settings.scale) is not None and not shortcut.is_separable(players)
+            can_walk = reference.size * shortcut.margins.row_seconds <= affordable_seconds(settings.budget) / 2
+            if (settings.method == "auto" and pairs >= MIN_PAIRS) or (is_walked_sum and can_walk):
+                reference = reference.unsampled
+        return cls(subject, reference.background_only(), players, settings, Route("row by row"))
 
     @classmethod
     def for_table(
@@ -155,18 +167,15 @@ class Explainer:
         rows: int,
     ) -> "Explainer":
         """For a table of this many `rows`. `tried` are one or more of them, and serve only to estimate the time."""
-        by_sums = cls._by_sums(subject, reference, players, settings, rows)
-        if by_sums:
-            return by_sums
-        explainer = cls._row_by_row(subject, reference, players, settings)
+        explainer = cls.for_instances(subject, reference, players, settings, rows)
+        if explainer.sums:
+            return explainer
         reference = explainer.reference
-        efforts = [explainer.effort_for(tried.iloc[[row]]) for row in range(min(len(tried), _TRIED_ROWS))]
-        hardest = max(efforts, key=lambda effort: effort.method != "exact")
-        route = Route(
-            "row by row",
-            hardest.description,
+        contrasts = (explainer._contrast(tried.iloc[[row]]) for row in range(min(len(tried), _TRIED_ROWS)))
+        efforts = [explainer._effort(contrast) for contrast in contrasts]
+        route = replace(
+            _route_of(max(efforts, key=lambda effort: effort.method != "exact")),
             exact=not reference.is_sampled and _is_always_exact(subject, reference.size, len(players), settings),
-            packages=hardest.packages,
             seconds_a_row=_ROW_OVERHEAD_SECONDS + float(np.mean([effort.seconds for effort in efforts])),
             model_rows_a_row=int(np.mean([1 if effort.shortcut else effort.model_rows for effort in efforts])),
         )
@@ -187,45 +196,43 @@ class Explainer:
         cls, subject: ModelWithShortcut, reference: TableReference, players: Players, settings: Settings, rows: int
     ) -> "Explainer":
         """For the gap between a set of this many `rows` and the whole reference."""
-        sums, both = Sums.of(subject, None, players, settings), rows + reference.size
-        cost = sums.cost(max(rows, reference.size), gap.VARIANCE_ROWS) if sums else None
-        if sums is None or cost is None:
+        summed = _summed(subject, players, settings, max(rows, reference.size), gap.VARIANCE_ROWS)
+        if summed is None:
             route = _route_by_pairs(subject, rows, reference.size, len(players), settings)
             return cls(subject, reference, players, settings, route)
-        seconds = 2 * cost.setup_seconds + min(both, 2 * gap.VARIANCE_ROWS) * cost.seconds_a_row
-        return cls(subject, reference, players, settings, _route_by_sums(sums, seconds, both), sums)
-
-    @classmethod
-    def _by_sums(
-        cls, subject: ModelWithShortcut, reference: TableReference, players: Players, settings: Settings, rows: int
-    ) -> "Explainer | None":
-        """None where the values are no sum's, or where the walk gives the same values sooner."""
-        if reference.is_sampled and not reference.may_use_whole:
-            return None
-        sums = Sums.of(subject, reference.background, players, settings)
-        cost = sums.cost(reference.size, rows) if sums else None
-        if sums is None or cost is None:
-            return None
-        if not reference.is_sampled and settings.scale != "log-odds":
-            walk_seconds = reference.size * sums.shortcut.margins.row_seconds
-            is_walk_quicker = rows * (walk_seconds + _ROW_OVERHEAD_SECONDS - cost.seconds_a_row) < cost.setup_seconds
-            if is_walk_quicker and walk_seconds <= affordable_seconds(settings.budget):
-                return None
-        route = _route_by_sums(sums, cost.setup_seconds, reference.size)
-        route = replace(route, seconds_a_row=cost.seconds_a_row, model_rows_a_row=1)
+        (sums, route), both = summed, rows + reference.size
+        seconds = 2 * route.setup_seconds + min(both, 2 * gap.VARIANCE_ROWS) * route.seconds_a_row
+        route = replace(route, setup_seconds=seconds, setup_model_rows=both, seconds_a_row=0.0, model_rows_a_row=0)
         return cls(subject, reference, players, settings, route, sums)
 
-    @classmethod
-    def _row_by_row(
-        cls, subject: ModelWithShortcut, reference: TableReference, players: Players, settings: Settings
-    ) -> "Explainer":
-        """Against the background; or against every row, if orderings that are read off the trees can afford that."""
-        shortcut = subject.margin_shortcut
-        if shortcut and reference.is_sampled and reference.may_use_whole and settings.method == "auto":
-            seconds = shortcut.step_seconds(len(players))
-            if seconds and affordable_step_pairs(reference.size, *seconds, settings.budget) >= MIN_PAIRS:
-                reference = reference.unsampled
-        return cls(subject, reference.background_only(), players, settings, Route("row by row"))
+    def for_instance(self, row: pd.DataFrame) -> "Explainer":
+        """The same for this one row alone, with its cost in the route. Its task takes over the chosen effort."""
+        if self.sums:
+            return self
+        shortcut, rows = _shortcut(self.subject, self.settings), len(self.reference.background)
+        if shortcut and (most := shortcut.most_seconds(rows, len(self.players), self.settings.scale)) <= _QUICK_SECONDS:
+            return replace(self, route=_route_of(Effort("exact", rows + 1, shortcut=shortcut, seconds=most)))
+        effort = self._effort(self._contrast(row))
+        return replace(self, route=_route_of(effort), effort=effort)
+
+    def _by_sums(self, rows: int) -> "Explainer | None":
+        """None where the values are no sum's, or where the walk gives the same values sooner."""
+        subject, reference, settings = self.subject, self.reference, self.settings
+        if reference.is_sampled and not reference.may_use_whole:
+            return None
+        summed = _summed(subject, self.players, settings, reference.size, rows)
+        if summed is None:
+            return None
+        sums, route = summed
+        if settings.scale == "log-odds":
+            if is_clipped(on_scale(subject.predict_background(reference.background), "log-odds"), "log-odds"):
+                return None
+        elif not reference.is_sampled:
+            walk_seconds = reference.size * sums.shortcut.margins.row_seconds
+            is_walk_quicker = rows * (walk_seconds + _ROW_OVERHEAD_SECONDS - route.seconds_a_row) < route.setup_seconds
+            if is_walk_quicker and walk_seconds <= affordable_seconds(settings.budget):
+                return None
+        return replace(self, route=route, sums=sums)
 
     @property
     def model(self) -> Model:
@@ -257,26 +264,20 @@ class Explainer:
         """Whether log-odds would be exact and quick, where these probabilities are not."""
         if self.sums or self.settings.scale != "prediction" or not self.model.probabilities:
             return False
-        on_log_odds = replace(self.settings, scale="log-odds")
-        return self._by_sums(self.subject, self.reference, self.players, on_log_odds, 1) is not None
-
-    def effort_for(self, row: pd.DataFrame) -> Effort:
-        """What it takes to explain a frame of one row against the background."""
-        return self._effort(RowContrast.of(row, self.reference.background, self.players))
+        return replace(self, settings=replace(self.settings, scale="log-odds"))._by_sums(1) is not None
 
     def prepared(self, run_all: Callable[[list[Callable[[], ReferenceSummary]]], Iterable[Any]]) -> "Explainer":
         """The same, with the reference summarised, and light to send. `run_all` may run the calls anywhere."""
         if self.sums is None:
             return self
-        summary = self.sums.combine(run_all(self.sums.steps(self.reference.whole, self.reference.whole_weights)))
-        return replace(self, reference=self.reference.background_only(), summary=summary)
+        self._summary(self.sums, run_all)
+        return replace(self, reference=self.reference.background_only())
 
-    @property
-    def _summary(self) -> ReferenceSummary:
-        known, key = self.reference.summaries, (self.subject, self.settings.scale, *self.players.items())
-        summary = self.summary or known.get(key) or self.prepared(lambda steps: (step() for step in steps)).summary
-        assert summary is not None
-        return known.setdefault(key, summary)
+    def _summary(self, sums: Sums, run_all: Callable[..., Iterable[Any]] = _run_here) -> ReferenceSummary:
+        reference, key = self.reference, (self.subject, self.settings.scale, *self.players.items())
+        if key not in reference.summaries:
+            reference.summaries[key] = sums.combine(run_all(sums.steps(reference.whole, reference.whole_weights)))
+        return reference.summaries[key]
 
     def explain_instances(self, instances: list[pd.DataFrame]) -> ExplainedInstances:
         """For every output. If any values from sums fail to add up, all are found one by one against the background."""
@@ -294,9 +295,20 @@ class Explainer:
         outputs = responses.argmax(axis=1) if output is None else np.full(len(rows), self.model.outputs.index(output))
         if self.sums:
             return self._table_by_sums(self.sums, rows, responses, outputs)
-        if self.route.kind == "own draws":
-            return self._table_of(self._solve_against_own_draws(rows, responses), outputs)
-        return self._table_of((self._solve(rows.iloc[[row]]) for row in range(len(rows))), outputs)
+        games = self._against_own_draws(rows, responses) if self.route.draws else self._against_background(rows)
+        predictions, baselines = np.empty((2, len(rows)))
+        values, half_widths = np.empty((2, len(rows), len(self.players)))
+        ties, own_responses, clipped = [], np.empty(len(rows)), False
+        for row, ((game, weights, estimate), output) in enumerate(zip(games, outputs, strict=True)):
+            own_responses[row], predictions[row] = game.responses[0, output], game.full[output]
+            baselines[row] = mean(game.empty[:, output], None if weights is None else weights.shares)
+            values[row], half_widths[row] = estimate.values[:, output] + 0.0, estimate.half_width[:, output]
+            ties += [(row, *pair) for pair in estimate.ties(output, self._rounding(predictions[row], baselines[row]))]
+            clipped |= game.clipped
+        tied = np.array(ties, dtype=np.int64).reshape(-1, 3)
+        return ExplainedRows(
+            outputs, own_responses, predictions, baselines, values, half_widths, tied, clipped, self.model.precision
+        )
 
     def explain_gap(self, rows: TableReference) -> gap.ExplainedGap:
         """The mean prediction of these rows less the reference's, for every output."""
@@ -321,23 +333,31 @@ class Explainer:
             return gap.by_sums(self.sums, first, second, settings.seed)
         if self.route.kind == "every pair":
             return gap.by_every_pair(subject, first, second, players, settings.scale)
-        trees = subject.margin_shortcut if _gap_step_seconds(subject, len(players), settings) else None
+        shortcut = _shortcut(subject, settings)
+        trees = shortcut if shortcut and shortcut.has_trees else None
         return gap.by_some_pairs(self.model, trees, first, second, players, settings, self.route.draws)
+
+    def _contrast(self, row: pd.DataFrame) -> RowContrast:
+        return RowContrast.of(row, self.reference.background, self.players)
 
     def _effort(self, contrast: RowContrast) -> Effort:
         weighted, sampled = self.reference.background_weights is not None, self.reference.is_sampled
         return choose_effort(contrast, self.settings, self.subject.margin_shortcut, weighted=weighted, sampled=sampled)
 
-    def _solve(self, row: pd.DataFrame) -> SolvedGame:
-        reference = self.reference
-        contrast = RowContrast.of(row, reference.background, self.players)
-        effort = self._effort(contrast)
+    def _solve(self, row: pd.DataFrame) -> tuple[MarginalGame, ShapleyEstimate, Effort, str]:
+        reference, contrast = self.reference, self._contrast(row)
+        effort = self.effort or self._effort(contrast)
         # The row is predicted alone, so that its number cannot depend on its company.
         responses = [self.model.predict(contrast.rows.iloc[:1]), self.subject.predict_background(reference.background)]
         game = self.subject.game(contrast, self.settings.scale, np.concatenate(responses))
-        return solve_game(game, effort, reference.size, self.settings, reference.background_weights)
+        return game, *solve_game(game, effort, reference.size, self.settings, reference.background_weights)
 
-    def _solve_against_own_draws(self, rows: pd.DataFrame, responses: Floats) -> Iterator[SolvedGame]:
+    def _against_background(self, rows: pd.DataFrame) -> Iterator[Solved]:
+        for row in range(len(rows)):
+            game, estimate, *_ = self._solve(rows.iloc[[row]])
+            yield game, self.reference.background_weights, estimate
+
+    def _against_own_draws(self, rows: pd.DataFrame, responses: Floats) -> Iterator[Solved]:
         """The estimates take each draw for the whole reference. Its error shows in the spread between the rows."""
         pool, settings, draws = self.reference, self.settings, self.route.draws
         pool_responses = in_batches(self.model.predict, pool.whole)
@@ -355,29 +375,11 @@ class Explainer:
                 contrast, settings.scale, np.concatenate([responses[[row]], pool_responses[drawn]])
             )
             effort = choose_effort(contrast, settings, self.subject.margin_shortcut)
-            yield solve_game(game, effort, len(drawn), settings, weights, needs_intervals=False)
-
-    def _table_of(self, solutions: Iterable[SolvedGame], outputs: Ints) -> ExplainedRows:
-        """From each row's solved game, and the position of its output."""
-        responses, predictions, baselines = np.empty((3, len(outputs)))
-        values, half_widths = np.empty((2, len(outputs), len(self.players)))
-        ties: list[tuple[int, int, int]] = []
-        clipped = False
-        for row, (solved, output) in enumerate(zip(solutions, outputs, strict=True)):
-            game, estimate = solved.game, solved.estimate
-            responses[row], predictions[row] = game.responses[0, output], game.full[output]
-            baselines[row] = mean(game.empty[:, output], solved.shares)
-            values[row], half_widths[row] = estimate.values[:, output] + 0.0, estimate.half_width[:, output]
-            ties += [(row, *pair) for pair in estimate.ties(output, self._rounding(predictions[row], baselines[row]))]
-            clipped |= game.clipped
-        tied = np.array(ties, dtype=np.int64).reshape(-1, 3)
-        return ExplainedRows(
-            outputs, responses, predictions, baselines, values, half_widths, tied, clipped, self.model.precision
-        )
+            yield game, weights, solve_game(game, effort, len(drawn), settings, weights, needs_intervals=False)[0]
 
     def _table_by_sums(self, sums: Sums, rows: pd.DataFrame, responses: Floats, outputs: Ints) -> ExplainedRows:
         """`responses` is rows × outputs. A table cannot leave an exact route halfway, so a mismatch is an error."""
-        own, summary = (np.arange(len(rows)), outputs), self._summary
+        own, summary = (np.arange(len(rows)), outputs), self._summary(sums)
         predictions, baselines = sums.on_scale(rows, responses)[own], summary.baseline[outputs]
         values = np.empty((len(rows), len(self.players)), order="F")  # as the passes write them
         for output in np.unique(outputs):
@@ -399,25 +401,25 @@ class Explainer:
         )
 
     def _instance_alone(self, instance: pd.DataFrame) -> ExplainedInstance:
-        solved = self._solve(instance)
-        game, effort = solved.game, solved.effort
+        game, estimate, effort, route = self._solve(instance)
+        averages = self._means(game.responses[1:]) if self.settings.scale == "log" else None
         return ExplainedInstance(
             method=effort.method,
-            route=solved.route,
-            effort=effort.in_words(weighted=solved.shares is not None),
+            route=route,
+            effort=effort.in_words(weighted=self.reference.background_weights is not None),
             exact=effort.method == "exact" and not self.reference.is_sampled,
             model_rows=game.model_rows,
             clipped=game.clipped,
-            outputs=self._attributions(solved.estimate, game.responses[0], game.full, *self._means(game.empty)),
-            mean_responses=self._mean_responses(*self._means(game.responses[1:])),
+            outputs=self._by_output(estimate, game.responses[0], game.full, self._means(game.empty), averages),
         )
 
     def _instance_by_sums(self, sums: Sums, instance: pd.DataFrame) -> ExplainedInstance | None:
-        summary, responses = self._summary, self.model.predict(instance)
+        summary, responses = self._summary(sums), self.model.predict(instance)
         predictions, values = sums.on_scale(instance, responses), sums.values_by_output(instance, summary)
-        if not sums.all_add_up(values, predictions, summary):
+        if not sums.adds_up(values, predictions, summary).all():
             return None
-        estimate, no_errors = ShapleyEstimate.exact(values[0]), np.zeros_like(summary.baseline)
+        baselines = [(baseline, 0.0) for baseline in summary.baseline]
+        averages = [(average, 0.0) for average in summary.mean_response] if sums.scale == "log" else None
         return ExplainedInstance(
             method="exact",
             route=sums.games.route,
@@ -425,46 +427,50 @@ class Explainer:
             exact=True,
             model_rows=1 + self.reference.size,
             clipped=sums.scale == "log-odds" and bool((np.abs(predictions) == MAX_LOG_ODDS).any()),
-            outputs=self._attributions(estimate, responses[0], predictions[0], summary.baseline, no_errors),
-            mean_responses=self._mean_responses(summary.mean_response, no_errors),
+            outputs=self._by_output(from_rows(values, 1), responses[0], predictions[0], baselines, averages),
         )
 
-    def _means(self, values: Floats) -> tuple[Floats, Floats]:
-        """From background × outputs: the reference's estimated means, and their standard errors."""
+    def _means(self, values: Floats) -> Means:
+        """From background × outputs."""
         weights = self.reference.background_weights
         if weights is None:
             shares, errors = None, standard_error(values, population=self.reference.size)
         else:
             shares, errors = weights.shares, weights.standard_error(values)
-        return np.array([mean(column, shares) for column in values.T]), errors
+        return [(float(mean(column, shares)), error) for column, error in zip(values.T, errors, strict=True)]
 
-    def _mean_responses(self, means: Floats, errors: Floats) -> dict[str, MeanResponse]:
-        by_output = zip(self.model.outputs, means, errors, strict=True)
-        return {name: MeanResponse(value=value, error=error) for name, value, error in by_output}
-
-    def _attributions(
-        self, estimate: ShapleyEstimate, responses: Floats, predictions: Floats, baselines: Floats, errors: Floats
-    ) -> dict[str, Attribution]:
-        """The four arrays are by output, and `errors` are the baselines'."""
-        players, attributions = list(self.players), {}
+    def _by_output(
+        self,
+        estimate: ShapleyEstimate,
+        responses: Floats,
+        predictions: Floats,
+        baselines: Means,
+        averages: Means | None,
+    ) -> dict[str, OutputValues]:
+        """`averages` are the reference's mean responses, whatever scale is explained."""
+        players, by_output = list(self.players), {}
         for output, name in enumerate(self.model.outputs):
-            rounding = self._rounding(predictions[output], baselines[output])
-            values, value_errors = estimate.values[:, output], estimate.error[:, output]
+            baseline, baseline_error = baselines[output]
+            average, average_error = averages[output] if averages else (None, 0.0)
+            rounding = self._rounding(predictions[output], baseline)
+            values, errors = estimate.values[:, output], estimate.error[:, output]
             ordering_errors = np.sqrt(estimate.ordering_variance[:, output])
-            is_fragile = estimate.fragile[:, output] & (value_errors > rounding)
-            attributions[name] = Attribution(
+            is_fragile = estimate.fragile[:, output] & (errors > rounding)
+            by_output[name] = OutputValues(
                 prediction=predictions[output],
                 response=responses[output],
-                baseline=baselines[output],
-                baseline_error=errors[output],
-                residual=predictions[output] - baselines[output] - values.sum(),
+                baseline=baseline,
+                baseline_error=baseline_error,
+                residual=predictions[output] - baseline - values.sum(),
                 contributions=contributions_of(
-                    players, values, estimate.half_width[:, output], value_errors, ordering_errors
+                    players, values, estimate.half_width[:, output], errors, ordering_errors
                 ),
                 ties=[(players[first], players[second]) for first, second in estimate.ties(output, rounding)],
                 fragile=[players[player] for player in np.flatnonzero(is_fragile)],
+                mean_response=average,
+                mean_response_error=average_error,
             )
-        return attributions
+        return by_output
 
     def _rounding(self, predictions: Any, baselines: Any) -> Any:
         """For numbers or arrays."""
@@ -472,13 +478,38 @@ class Explainer:
         return rounding_on_scale(self.model.precision, sizes, self.settings.scale)
 
 
-def _route_by_sums(sums: Sums, seconds: float, model_rows: int) -> Route:
-    return Route("sums", f"exact, {sums.games.route}", True, sums.shortcut.margins.packages, seconds, model_rows)
+def _shortcut(subject: ModelWithShortcut, settings: Settings) -> MarginShortcut | None:
+    """Whoever names a sampling engine gets it."""
+    return subject.margin_shortcut if settings.method in ("auto", "exact") else None
+
+
+def _route_of(effort: Effort) -> Route:
+    route = Route("row by row", effort.method, seconds_a_row=effort.seconds, model_rows_a_row=effort.model_rows)
+    if effort.shortcut is None:
+        return route
+    margins = effort.shortcut.margins
+    return replace(route, description=f"{effort.method}, {margins.route}", packages=margins.packages)
+
+
+def _summed(
+    subject: ModelWithShortcut, players: Players, settings: Settings, reference_rows: int, rows: int
+) -> tuple[Sums, Route] | None:
+    """None unless the values are a sum's, and summarising the reference takes neither too much time nor memory."""
+    shortcut = _shortcut(subject, settings)
+    slope = shortcut.sum_slope(players, settings.scale) if shortcut else None
+    if shortcut is None or slope is None:
+        return None
+    sums = Sums(shortcut, players, settings.scale, slope)
+    setup_seconds, seconds_a_row = sums.games.cost(reference_rows, rows)
+    if setup_seconds > _MAX_SETUP_SECONDS:
+        return None
+    description, packages = f"exact, {sums.games.route}", shortcut.margins.packages
+    return sums, Route("sums", description, True, packages, setup_seconds, reference_rows, seconds_a_row, 1)
 
 
 def _route_by_pairs(subject: ModelWithShortcut, first: int, second: int, players: int, settings: Settings) -> Route:
     """For a gap between sets of these sizes: every pair of rows if that is exact and affordable, and else some."""
-    shortcut, rows, all_pairs = subject.margin_shortcut, first + second, first * second
+    shortcut, rows, all_pairs = _shortcut(subject, settings), first + second, first * second
     packages, seconds = shortcut.margins.packages if shortcut else (), affordable_seconds(settings.budget)
     if (
         settings.method in ("auto", "exact")
@@ -491,8 +522,8 @@ def _route_by_pairs(subject: ModelWithShortcut, first: int, second: int, players
         return Route("every pair", "exact, model calls", True, setup_model_rows=rows + all_pairs * 2**players)
 
     most_pairs = min(_MAX_GAP_CELLS // (players * len(subject.model.outputs)), _ENOUGH_SHUFFLES * max(rows, 1_000))
-    pair_seconds = _gap_step_seconds(subject, players, settings)
-    if pair_seconds:
+    if shortcut and shortcut.has_trees:
+        pair_seconds = sum(shortcut.step_seconds(players))
         pairs = max(min(int(seconds / pair_seconds), most_pairs), _MIN_GAP_PAIRS)
         return Route("some pairs", "paired rows, tree walk", False, packages, pairs * pair_seconds, rows, draws=pairs)
     pair_rows = 2 * max(players - 1, 1)
@@ -500,21 +531,11 @@ def _route_by_pairs(subject: ModelWithShortcut, first: int, second: int, players
     return Route("some pairs", "paired rows, model calls", setup_model_rows=rows + pairs * pair_rows, draws=pairs)
 
 
-def _gap_step_seconds(subject: ModelWithShortcut, players: int, settings: Settings) -> float | None:
-    """Nominal, for a pair of rows whose orderings are read off the trees; None where the model must be called."""
-    shortcut = subject.margin_shortcut
-    seconds = shortcut.step_seconds(players) if shortcut and settings.method in ("auto", "exact") else None
-    return sum(seconds) if seconds else None
-
-
 def _is_always_exact(subject: ModelWithShortcut, background: int, players: int, settings: Settings) -> bool:
     """Whether even a row that differs from every background row in every player would get exact values."""
     if settings.method != "auto":
         return settings.method == "exact"
     shortcut = subject.margin_shortcut
-    if shortcut:
-        is_sum = settings.scale != "log-odds" and shortcut.slope(settings.scale) is not None
-        seconds = background * shortcut.margins.row_seconds if is_sum else shortcut.table_seconds(background, players)
-        if seconds is not None and seconds <= affordable_seconds(settings.budget):
-            return True
+    if shortcut and shortcut.most_seconds(background, players, settings.scale) <= affordable_seconds(settings.budget):
+        return True
     return fits_exactly(np.ones((background, players), dtype=bool), settings.budget)

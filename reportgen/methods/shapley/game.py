@@ -3,9 +3,9 @@
 Against a background row z, a coalition S of players is worth v(S) = f(x on S, z elsewhere).
 """
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -33,45 +33,33 @@ class ValueFunction(Protocol):
     background row, so the engines call a game a row. A value function that averages by itself has only one.
     """
 
-    @property
-    def in_play(self) -> Bools:
-        """Rows × players. False only where the player is known to change no coalition's worth: it gets 0."""
-
-    @property
-    def empty(self) -> Floats:
-        """The worth of the empty coalition: rows × outputs."""
-
-    @property
-    def full(self) -> Floats:
-        """The worth of all players together, which is the same in every row: one for each output."""
-
-    @property
-    def batch_rows(self) -> int:
-        """About how many coalitions an engine should ask for at once."""
+    in_play: Bools  # rows × players: False only where the player is known to change no coalition's worth, and gets 0
+    empty: Floats  # the worth of the empty coalition: rows × outputs
+    full: Floats  # by output: the worth of all players together, which is the same in every row
+    batch_rows: int  # about how many coalitions an engine should ask for at once
 
     def worth(self, rows: Ints, coalitions: Bools, /) -> Floats:
         """Row numbers (n) and the members of a coalition for each (n × players) give n × outputs."""
-
-
-@runtime_checkable
-class ValuesOrderings(Protocol):
-    """A value function that can value all steps of an ordering for about the cost of one."""
-
-    def worths_by_step(self, rows: Ints, ranks: Ints, /) -> tuple[Floats, Floats]:
-        """The worths of the players that have joined, and of all the others: n × (players + 1) × outputs each.
-
-        `rows` (n) ascend, and `ranks` is n × players.
-        """
 
 
 def batch_rows(columns: int) -> int:
     return max(1_000, BATCH_CELLS // columns)
 
 
+def batches(count: int, size: int) -> list[slice]:
+    """Runs of `size` positions that cover `count`. The last may be shorter."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def numbered_batches(count: int, size: int) -> Iterator[Ints]:
+    """The positions in each of `batches`, of which there is at least one in each."""
+    return (np.arange(batch.start, batch.stop) for batch in batches(count, max(size, 1)))
+
+
 def in_batches(predict: Predict, rows: pd.DataFrame, columns: int | None = None) -> Floats:
     """`columns` is how many of the rows' columns the model reads."""
     step = batch_rows(columns or rows.shape[1])
-    return np.concatenate([predict(rows.iloc[start : start + step]) for start in range(0, len(rows), step)])
+    return np.concatenate([predict(rows.iloc[batch]) for batch in batches(len(rows), step)])
 
 
 def columns_of(players: Players) -> list[str]:
@@ -84,14 +72,14 @@ def owners_of(players: Players, columns: Iterable[str]) -> Ints:
     return np.array([player_of[column] for column in columns], dtype=np.intp)
 
 
-def mixed_rows(rows: pd.DataFrame, players: Players, present: Ints, absent: Ints, coalitions: Bools) -> pd.DataFrame:
+def mixed_rows(
+    rows: pd.DataFrame, players: Players, present: Ints | int, absent: Ints, coalitions: Bools
+) -> pd.DataFrame:
     """n rows: for n × players coalitions, those at `present` (n) on the coalition and at `absent` (n) elsewhere."""
-    return _take_by_player(rows, players, (np.where(inside, present, absent) for inside in coalitions.T))
-
-
-def _take_by_player(rows: pd.DataFrame, players: Players, sources: Iterable[Ints]) -> pd.DataFrame:
     columns: dict[str, Any] = {}
-    for members, positions in zip(players.values(), sources, strict=True):
+    offsets = present - absent
+    for members, inside in zip(players.values(), np.ascontiguousarray(coalitions.T), strict=True):
+        positions = absent + offsets * inside  # quicker than `where`
         columns |= {column: take_cells(rows[column], positions) for column in members}
     return pd.DataFrame(columns, copy=False)
 
@@ -103,7 +91,7 @@ class RowContrast:
     rows: pd.DataFrame  # the instance first, then the background
     players: Players
     differs: Bools  # background × players: whether any of the player's values is not the instance's
-    features: Any = None  # the rows as a shortcut transforms them, where that has been done already
+    made: dict[object, Any] = field(default_factory=dict)  # what each part of a shortcut has made of the rows
 
     @classmethod
     def of(cls, instance: pd.DataFrame, background: pd.DataFrame, players: Players) -> "RowContrast":
@@ -112,16 +100,18 @@ class RowContrast:
 
     def hybrids(self, background_rows: Ints, coalitions: Bools) -> pd.DataFrame:
         """Mixed rows: the instance's values on the coalition and the background row's elsewhere, in their dtypes."""
-        positions = background_rows + 1
-        # 0 is the instance, and multiplying is quicker than `where`.
-        sources = (positions * absent for absent in np.ascontiguousarray(~coalitions.T))
-        return _take_by_player(self.rows, self.players, sources)
+        return mixed_rows(self.rows, self.players, 0, background_rows + 1, coalitions)
 
 
 def any_by_player(flags: Bools, players: Players) -> Bools:
     """Rows × players, from rows × the players' columns."""
     first_columns = np.cumsum([0, *map(len, players.values())])[:-1]
     return np.logical_or.reduceat(flags, first_columns, axis=1)
+
+
+def cell_codes(rows: pd.DataFrame) -> Ints:
+    """Rows × columns of numbers that are equal where the cells are. Two missing values agree."""
+    return np.column_stack([pd.factorize(column)[0] for _, column in rows.items()])
 
 
 def _differs_from_first(rows: pd.DataFrame) -> Bools:
@@ -183,8 +173,7 @@ class MarginalGame:
     def worth(self, background_rows: Ints, coalitions: Bools) -> Floats:
         """Each coalition's worth against its background row: n × outputs."""
         worths = np.empty((len(background_rows), len(self.full)))
-        for start in range(0, len(worths), self.batch_rows):
-            batch = slice(start, start + self.batch_rows)
+        for batch in batches(len(worths), self.batch_rows):
             worths[batch] = self._batch_worth(background_rows[batch], coalitions[batch])
         self.model_rows += len(worths)
         self.clipped |= is_clipped(worths, self.scale)
@@ -206,20 +195,15 @@ class StepsDiffer(Exception):
 
 
 class SteppedGame:
-    """A marginal game that `ValuesOrderings`, by a shortcut."""
+    """The same games, where a shortcut values all steps of an ordering for about the cost of one.
 
-    def __init__(self, game: MarginalGame, by_step: WorthsByStep) -> None:
+    `worths_by_step` takes n ascending row numbers and n × players ranks, and gives what `WorthsByStep` does.
+    """
+
+    def __init__(self, game: ValueFunction, worths_by_step: Callable[[Ints, Ints], Floats]) -> None:
         self.in_play, self.empty, self.full = game.in_play, game.empty, game.full
+        self.worth, self.worths_by_step = game.worth, worths_by_step
         self.batch_rows = _STEP_CELLS // len(game.full)
-        self._game, self._by_step = game, by_step
-
-    def worth(self, rows: Ints, coalitions: Bools) -> Floats:
-        return self._game.worth(rows, coalitions)
-
-    def worths_by_step(self, rows: Ints, ranks: Ints) -> tuple[Floats, Floats]:
-        worths = self._by_step(np.zeros_like(rows), rows + 1, ranks)
-        self._game.clipped |= is_clipped(worths, self._game.scale)
-        return worths[:, 0], worths[:, 1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,7 +213,7 @@ class Mixer:
     rows: pd.DataFrame
     players: Players
     predict: Predict
-    output: int
+    output: int | slice
     scale: Scale = "prediction"
     model_name: str | None = None
 
@@ -239,9 +223,8 @@ class Mixer:
 
     def mixed(self, present: Ints, absent: Ints, coalitions: Bools) -> Floats:
         """f(x_S, z) on the explained scale, for n positions of x, n of z, and n × players coalitions S."""
-        step = batch_rows(self.rows.shape[1])
-        batches = [slice(start, start + step) for start in range(0, len(present), step)]
-        return np.concatenate([self._batch(present[batch], absent[batch], coalitions[batch]) for batch in batches])
+        parts = batches(len(present), batch_rows(self.rows.shape[1]))
+        return np.concatenate([self._batch(present[part], absent[part], coalitions[part]) for part in parts])
 
     def _batch(self, present: Ints, absent: Ints, coalitions: Bools) -> Floats:
         frame = mixed_rows(self.rows, self.players, present, absent, coalitions)

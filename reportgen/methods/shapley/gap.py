@@ -4,8 +4,6 @@ There are three ways: by sums, by every pair, or by some pairs. Each gives None 
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -20,15 +18,17 @@ from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.estimate import pairs_at_once, walk_pairs
 from reportgen.methods.shapley.game import (
+    Mixer,
     Players,
     RowContrast,
+    SteppedGame,
     StepsDiffer,
-    ValueFunction,
-    WorthsByStep,
+    any_by_player,
     batch_rows,
+    cell_codes,
     columns_of,
     in_batches,
-    mixed_rows,
+    numbered_batches,
 )
 from reportgen.methods.shapley.rows import contributions_of
 from reportgen.methods.shapley.shortcuts import MarginShortcut, ModelWithShortcut
@@ -86,19 +86,16 @@ class RowSet:
     def sort_key(self) -> tuple[int, float]:
         return len(self.rows), float(self.shares @ self.predictions[:, -1])
 
-    @cached_property
-    def effective_size(self) -> float:
-        return means.effective_size(self.shares)
-
     def variance_of_mean(self, values: Floats, shares: Floats | None = None) -> Floats:
         """s² / (m − 1) over the first axis, for the effective size m; 0 where only one row counts.
 
         `values` are by row, or by row of a draw that has these `shares`.
         """
-        if self.effective_size <= 1:
+        size = means.effective_size(self.shares)
+        if size <= 1:
             return np.zeros(values.shape[1:])
         shares = self.shares if shares is None else shares
-        return means.mean((values - means.mean(values, shares)) ** 2, shares) / (self.effective_size - 1)
+        return means.mean((values - means.mean(values, shares)) ** 2, shares) / (size - 1)
 
     def draw(self, size: int, random: np.random.Generator) -> tuple[Ints, Floats]:
         """The positions and shares of at most `size` rows that stand for the set."""
@@ -166,7 +163,7 @@ def by_sums(sums: Sums, first: RowSet, second: RowSet, seed: int) -> SolvedGap |
     for part, other_summary in zip((first, second), reversed(summaries), strict=True):
         positions, shares = part.draw(VARIANCE_ROWS, stream(seed, "gap"))
         row_values = sums.values_by_output(part.rows.iloc[positions], other_summary)
-        if not sums.all_add_up(row_values, part.predictions[positions], other_summary):
+        if not sums.adds_up(row_values, part.predictions[positions], other_summary).all():
             return None
         variances += part.variance_of_mean(row_values, shares)
     return SolvedGap((first, second), values, variances)
@@ -182,12 +179,10 @@ def by_every_pair(
     for row, share in enumerate(first.shares):
         contrast = RowContrast.of(first.rows.iloc[[row]], second.rows, players)
         game = subject.game(contrast, scale, np.concatenate([first.responses[[row]], second.responses]))
-        if shortcut and (offer := shortcut.offer(contrast, scale)):
-            values = offer.solve().values
-            if not shortcut.adds_up(values, game):
-                return None
-        else:
-            values = exact.solve(game)
+        offer = shortcut.offer(contrast, scale) if shortcut else None
+        values = shortcut.checked_values(offer, game) if shortcut and offer else exact.solve(game)
+        if values is None:
+            return None
         by_first[row] = means.mean(values, second.shares)
         by_second += share * values
         model_rows += game.model_rows - len(game.responses)
@@ -214,38 +209,35 @@ def by_some_pairs(
     drawn = (first.rows.iloc[first_positions], second.rows.iloc[second_positions])
     rows = stack([with_columns(part, columns_of(players)) for part in drawn])
     responses = np.concatenate([first.responses[first_positions], second.responses[second_positions]])
-    pairs = pair_up(first_shares, second_shares, most_pairs // (len(rows) - 1), random)
+    instances, others, shares = pair_up(first_shares, second_shares, most_pairs // (len(rows) - 1), random)
+    others += len(first_positions)
 
-    others = len(first_positions) + pairs.second
-    games = _PairGames(model, rows, responses, pairs.first, others, players, settings.scale)
-    game: ValueFunction = games
+    mixer = Mixer(rows, players, model.predict, slice(None), settings.scale, model.name)
+    games = _PairGames(mixer, on_scale(responses, settings.scale), instances, others)
+    game: _PairGames | SteppedGame = games
     if trees:
-        game = _SteppedPairGames(games, trees.worths_by_step(rows, responses, players, settings.scale))
-    batches = np.array_split(np.arange(len(pairs.shares)), ceil(len(pairs.shares) / pairs_at_once(game)))
+        by_step = trees.worths_by_step(rows, responses, players, settings.scale)
+        game = SteppedGame(games, lambda pairs, ranks: by_step(instances[pairs], others[pairs], ranks))
+    by_pair = np.empty((len(shares), len(players), len(model.outputs)))
     try:
-        by_pair = np.concatenate(
-            [walk_pairs(game, batch, random.random((len(batch), len(players))))[0] for batch in batches]
-        )
+        for pairs in numbered_batches(len(shares), pairs_at_once(game)):
+            by_pair[pairs], _ = walk_pairs(game, pairs, random.random((len(pairs), len(players))))
     except StepsDiffer:
         return None
 
-    values = np.tensordot(pairs.shares, by_pair, axes=1)
-    effective_sizes = means.effective_size(first_shares), means.effective_size(second_shares)
-    variances = _paired_variance(by_pair - values, pairs, effective_sizes)
+    values = np.tensordot(shares, by_pair, axes=1)
+    terms = (by_pair - values) * shares[:, None, None]
+    variances = _paired_variance(terms, (instances, first_shares), (others, second_shares))
     return SolvedGap((first, second), values, variances, games.model_rows, (first_shares, second_shares))
 
 
-@dataclass(frozen=True)
-class RowPairs:
-    first: Ints  # each pair's row of the first set
-    second: Ints
-    shares: Floats  # which add up to 1
+def pair_up(
+    first_shares: Floats, second_shares: Floats, shuffles: int, random: np.random.Generator
+) -> tuple[Ints, Ints, Floats]:
+    """Each pair's row of the first set, its row of the second, and its share. Every row has exactly its own share.
 
-
-def pair_up(first_shares: Floats, second_shares: Floats, shuffles: int, random: np.random.Generator) -> RowPairs:
-    """For each shuffle, at most m + n − 1 pairs in which every row has exactly its share.
-
-    That is the north-west-corner rule: both sets are laid end to end along [0, 1], and each stretch is a pair.
+    That is the north-west-corner rule: in each shuffle both sets are laid end to end along [0, 1], and each of at most
+    m + n − 1 stretches is a pair.
     """
     firsts, seconds, shares = [], [], []
     for _ in range(shuffles):
@@ -255,77 +247,39 @@ def pair_up(first_shares: Floats, second_shares: Floats, shuffles: int, random: 
         firsts.append(first_order[np.searchsorted(first_ends, starts, side="right")])
         seconds.append(second_order[np.searchsorted(second_ends, starts, side="right")])
         shares.append(np.diff(starts, append=1) / shuffles)
-    return RowPairs(np.concatenate(firsts), np.concatenate(seconds), np.concatenate(shares))
+    return np.concatenate(firsts), np.concatenate(seconds), np.concatenate(shares)
 
 
 class _PairGames:
-    """A `ValueFunction` with a game for each pair: an instance and a background row, by their positions in `rows`.
+    """A `ValueFunction` with a game for each pair: an instance and a background row, by their positions in the mixer.
 
     The engines expect one worth of all players together, so each game's worths are taken less its own.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        rows: pd.DataFrame,
-        responses: Floats,
-        instances: Ints,
-        others: Ints,
-        players: Players,
-        scale: Scale,
-    ) -> None:
-        self._model, self._scale = model, scale
-        self.instances, self.others = instances, others
-        self._rows, self._players = rows, players
-        scaled = on_scale(responses, scale)
-        self._of_instances = scaled[instances]
-        self.empty = scaled[others] - self._of_instances
-        self.full = np.zeros(scaled.shape[1])
-        self.in_play = np.zeros((len(instances), len(players)), dtype=bool)
-        for player, members in enumerate(players.values()):
-            for column in members:
-                codes, _ = pd.factorize(rows[column])
-                self.in_play[:, player] |= codes[instances] != codes[others]
-        self.batch_rows = batch_rows(rows.shape[1])
-        self.model_rows = 0
+    def __init__(self, mixer: Mixer, predictions: Floats, instances: Ints, others: Ints) -> None:
+        self._mixer, self._instances, self._others, self._own = mixer, instances, others, predictions[instances]
+        codes = cell_codes(mixer.rows)
+        self.in_play = any_by_player(codes[instances] != codes[others], mixer.players)
+        self.empty, self.full = predictions[others] - self._own, np.zeros(predictions.shape[1])
+        self.batch_rows, self.model_rows = batch_rows(mixer.rows.shape[1]), 0
 
     def worth(self, pairs: Ints, coalitions: Bools) -> Floats:
-        mixed = mixed_rows(self._rows, self._players, self.instances[pairs], self.others[pairs], coalitions)
-        self.model_rows += len(mixed)
-        predictions = self._model.predict(mixed)
-        worths = on_scale(predictions, self._scale, model_name=self._model.name, row_at=lambda row: mixed.iloc[[row]])
-        relative: Floats = worths - self._of_instances[pairs]
-        return relative
+        self.model_rows += len(pairs)
+        return np.asarray(self._mixer.mixed(self._instances[pairs], self._others[pairs], coalitions) - self._own[pairs])
 
 
-class _SteppedPairGames:
-    """The same games, as a value function that `ValuesOrderings`."""
+def _paired_variance(terms: Floats, *sets: tuple[Ints, Floats]) -> Floats:
+    """Of the pairs' weighted mean, from their weighted deviations: pairs × players × outputs.
 
-    def __init__(self, games: _PairGames, by_step: WorthsByStep) -> None:
-        self.in_play, self.empty, self.full, self.batch_rows = games.in_play, games.empty, games.full, games.batch_rows
-        self._games, self._by_step = games, by_step
-
-    def worth(self, pairs: Ints, coalitions: Bools) -> Floats:
-        return self._games.worth(pairs, coalitions)
-
-    def worths_by_step(self, pairs: Ints, ranks: Ints) -> tuple[Floats, Floats]:
-        worths = self._by_step(self._games.instances[pairs], self._games.others[pairs], ranks)
-        worths = worths - worths[:, :1, -1:]
-        return worths[:, 0], worths[:, 1]
-
-
-def _paired_variance(deviations: Floats, pairs: RowPairs, effective_sizes: tuple[float, float]) -> Floats:
-    """Of the pairs' weighted mean, where both sets are samples. `deviations` from it are pairs × players × outputs.
-
-    RowPairs that share a row vary together, so this is the variance with two-way clusters (Cameron, Gelbach and Miller,
-    2011): by the first set's rows, plus by the second's, less by the pairs, which both of those count.
+    Each of the two `sets` is a sample, given as each pair's row of it and its rows' shares. Pairs that share a row vary
+    together, so this is the variance with two-way clusters (Cameron, Gelbach and Miller, 2011): by the first set's
+    rows, plus by the second's, less by the pairs, which both of those count.
     """
-    terms = (deviations * pairs.shares[:, None, None]).reshape(len(deviations), -1)
-    by_set = []
-    for rows, size in zip((pairs.first, pairs.second), effective_sizes, strict=True):
-        row_sums = sparse.csr_array((np.ones(len(rows)), (rows, np.arange(len(rows))))) @ terms
-        correction = size / (size - 1) if size > 1 else 0
-        by_set.append(correction * (row_sums**2).sum(axis=0))
-    two_way = by_set[0] + by_set[1] - (terms**2).sum(axis=0)
-    variance: Floats = np.maximum.reduce([two_way, *by_set]).reshape(deviations.shape[1:])
+    flat, by_set = terms.reshape(len(terms), -1), []
+    for rows, shares in sets:
+        row_sums = sparse.csr_array((np.ones(len(rows)), (rows - rows.min(), np.arange(len(rows))))) @ flat
+        size = means.effective_size(shares)
+        by_set.append((size / (size - 1) if size > 1 else 0) * (row_sums**2).sum(axis=0))
+    two_way = by_set[0] + by_set[1] - (flat**2).sum(axis=0)
+    variance: Floats = np.maximum.reduce([two_way, *by_set]).reshape(terms.shape[1:])
     return variance

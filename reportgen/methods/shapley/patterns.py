@@ -15,7 +15,6 @@ import numpy as np
 
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.compiled import compiled, goes_left, is_below, leaf_weights, span
-from reportgen.methods.shapley.margins import SummaryCost
 from reportgen.models.structure import Matrix, Nodes, TreeEnsemble
 
 MAX_BITS = 32
@@ -63,19 +62,20 @@ class PatternGames:
     def _is_leaf(self) -> Bools:
         return self.trees.nodes["left"] < 0
 
-    def cost(self, reference_rows: int, rows: int) -> SummaryCost | None:
+    def cost(self, reference_rows: int, rows: int) -> tuple[float, float]:
+        """Nominal seconds to summarise the reference, and for each row; infinite where the counts would not fit."""
         widths = self._layout[1][self._is_leaf]
         if widths.max() > MAX_BITS:
-            return None
+            return np.inf, np.inf
         expected = np.exp2(np.minimum(widths, _DOUBLING_BITS)) * _LATER_GROWTH ** np.maximum(widths - _DOUBLING_BITS, 0)
         in_reference = np.minimum(expected, reference_rows)
         if in_reference.sum() > _MAX_PATTERNS:
-            return None
+            return np.inf, np.inf
         block_rows = min(max(rows, 1), MAX_ROWS)
         pairs_a_row = in_reference @ np.minimum(expected, block_rows) / block_rows
         count_seconds = len(widths) * _COUNT_SECONDS
         seconds_a_row = count_seconds + widths.sum() * _BIT_SECONDS + pairs_a_row * _PAIR_SECONDS
-        return SummaryCost(reference_rows * count_seconds, float(seconds_a_row))
+        return reference_rows * count_seconds, float(seconds_a_row)
 
     def summarise(self, features: Matrix, shares: Floats) -> PatternCounts:
         trees, (bits, widths, _) = self.trees, self._layout

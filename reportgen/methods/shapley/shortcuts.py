@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,29 +16,39 @@ from reportgen.core.errors import ModelError
 from reportgen.data.table import consolidate, take_cells
 from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale, rounding_on_scale, saturation_error
 from reportgen.methods.shapley import exact
-from reportgen.methods.shapley.exact import coalition_at, values_from_tables
 from reportgen.methods.shapley.game import (
     BATCH_CELLS,
     MarginalGame,
     Players,
+    PredictHybrids,
     RowContrast,
     StepsDiffer,
     WorthsByStep,
     any_by_player,
+    batches,
+    cell_codes,
     columns_of,
     in_batches,
     owners_of,
 )
-from reportgen.methods.shapley.margins import LinearMargins, MarginGames, Margins, SteppedMargins
+from reportgen.methods.shapley.joint import JointFeatures
+from reportgen.methods.shapley.linear import LinearGames, LinearMargins
 from reportgen.models.load import read_margins, read_stages
 from reportgen.models.model import FAILURES, Model, quiet
-from reportgen.models.structure import InverseLink, LinearTerms, Matrix, Stages, TreeEnsemble, Unusable, both_classes
+from reportgen.models.structure import InverseLink, LinearTerms, Matrix, Stages, Unusable, both_classes
 from reportgen.schema.base import rounding_error
+
+if TYPE_CHECKING:  # they need the optional compiler
+    from reportgen.methods.shapley.trees import TreeGames, TreeMargins
 
 _CELL_SECONDS = 3e-8  # for one coalition and margin, from its terms to the Shapley values
 _STEP_SECONDS = 5e-8  # for one player and output in a pair of orderings, from the margins to the estimate
+# Against the walk for exact values, which shares its work among many rows: a row's own walk, and a pair of orderings.
+_STEP_WALK_COST = 3.0
+_STEP_PAIR_COST = 0.4
 _BATCH_CELLS = 2**18
 _MAX_CELLS = 2**24  # for one background row, over all margins: 128 MB
+_MAX_SOURCES = 6  # of a joint feature, since each doubles its states
 _TRIED_ROWS = 100
 _PASSES_WORTH_BOUNDING = 4  # tables that take less time than this many passes are not worth shrinking
 _SHORT_SUM = 64  # terms, whose rounding `rounding_error` allows for as it is
@@ -54,117 +65,82 @@ class Shortcut:
 
     stages: Stages
 
+    @cached_property
+    def sources(self) -> list[tuple[str, ...]]:
+        """The columns that each feature comes from. A constant may belong to any."""
+        model = self.stages.model
+        inputs = list(model.inputs.values()) if model.inputs else [(column,) for column in model.columns]
+        return [inputs[position] or model.columns[:1] for position in self.stages.sources]
+
+    @cached_property
+    def joint_sources(self) -> list[tuple[str, ...]]:
+        """Those of each feature that is derived from several."""
+        return list(dict.fromkeys(sources for sources in self.sources if len(sources) > 1))
+
+    def is_separable(self, players: Players) -> bool:
+        """Whether each feature belongs to one player."""
+        return all(len(set(owners_of(players, sources))) == 1 for sources in self.joint_sources)
+
     def owners(self, players: Players) -> Ints:
-        """The player that each feature belongs to."""
-        return owners_of(players, self.stages.model.columns)[self.stages.sources]
+        """The player of each feature, or of its first source."""
+        return owners_of(players, (sources[0] for sources in self.sources))
 
-    def hybrids(self, contrast: RowContrast) -> "FeatureHybrids":
-        return FeatureHybrids(self.stages, self.owners(contrast.players), contrast)
+    def features(self, contrast: RowContrast) -> Matrix:
+        if self.stages not in contrast.made:
+            contrast.made[self.stages] = self.stages.features(contrast.rows)
+        return contrast.made[self.stages]
 
+    def predict_mixes(self, contrast: RowContrast, background_rows: Ints, coalitions: Bools) -> Floats:
+        """Row numbers (n) and coalitions (n × players) give n × outputs, by mixing the rows' features."""
+        features, owners = self.features(contrast), self.owners(contrast.players)
+        cells_a_row = features.nnz // features.shape[0] if sparse.issparse(features) else features.shape[1]
+        parts = batches(len(background_rows), 2 * BATCH_CELLS // (cells_a_row + 1) + 1)
+        mixes = (_mix(features, owners, background_rows[part] + 1, coalitions[part].T) for part in parts)
+        return np.concatenate([self.stages.predict(mixed) for mixed in mixes])
 
-def _features_of(contrast: RowContrast, stages: Stages) -> Matrix:
-    return stages.features(contrast.rows) if contrast.features is None else contrast.features
+    def hybrids(self, contrast: RowContrast) -> PredictHybrids | None:
+        """None where features cannot be mixed."""
 
+        def predict(background_rows: Ints, coalitions: Bools) -> Floats:
+            try:
+                return self.predict_mixes(contrast, background_rows, coalitions)
+            except FAILURES:
+                # The model's own call names the row at fault.
+                return self.stages.model.predict(contrast.hybrids(background_rows, coalitions))
 
-@dataclass
-class FeatureHybrids:
-    """Predicts mixed rows by mixing their features. Nothing is transformed until the first call."""
-
-    stages: Stages
-    owners: Ints  # each feature's player
-    contrast: RowContrast
-
-    @cached_property
-    def _features(self) -> Matrix:
-        return _features_of(self.contrast, self.stages)
-
-    @cached_property
-    def _mix(self) -> Callable[[Ints, Bools], Matrix]:
-        return _mixer_of(self._features, self.owners)
-
-    def predict(self, background_rows: Ints, coalitions: Bools) -> Floats:
-        """Row numbers (n) and coalitions (n × players) give n × outputs."""
-        rows, cells_per_row = self._features.shape
-        if sparse.issparse(self._features):
-            cells_per_row = self._features.nnz // rows
-        step = 2 * BATCH_CELLS // (cells_per_row + 1) + 1
-        predictions = []
-        for start in range(0, len(background_rows), step):
-            batch = slice(start, start + step)
-            predictions.append(self.stages.predict(self._mix(background_rows[batch] + 1, coalitions[batch].T)))
-        return np.concatenate(predictions)
-
-    def __call__(self, background_rows: Ints, coalitions: Bools) -> Floats:
-        try:
-            return self.predict(background_rows, coalitions)
-        except FAILURES:
-            # The model's own call names the row at fault.
-            return self.stages.model.predict(self.contrast.hybrids(background_rows, coalitions))
+        return predict if self.is_separable(contrast.players) else None
 
 
-def _mixer_of(matrix: Matrix, owners: Ints) -> Callable[[Ints, Bools], Matrix]:
-    """Turns row numbers (n), and the players that come from row 0 instead (players × n), into n rows of like form."""
+def _mix(matrix: Matrix, owners: Ints, rows: Ints, from_first: Bools) -> Matrix:
+    """n rows of like form: those at `rows` (n), with the players in `from_first` (players × n) taken from row 0."""
     if sparse.issparse(matrix):
-        return partial(_mix_sparse, matrix, owners)
+        # Stored zeros stay stored and no others appear, since a model may read an absent cell as missing.
+        parts = []
+        for source_rows, is_source in ((np.zeros_like(rows), from_first), (rows, ~from_first)):
+            cells = matrix[source_rows].tocoo()
+            keep = is_source[owners[cells.col], cells.row]
+            parts.append((cells.data[keep], cells.row[keep], cells.col[keep]))
+        data, row, column = map(np.concatenate, zip(*parts, strict=True))
+        return type(matrix)((data, (row, column)), shape=(len(rows), matrix.shape[1]))
     if not isinstance(matrix, pd.DataFrame):
-        return partial(_mix_array, matrix, owners)
+        return np.where(np.ascontiguousarray(from_first[owners].T), matrix[0], matrix[rows])
     dtype, *other_dtypes = set(matrix.dtypes)
     if isinstance(dtype, np.dtype) and not other_dtypes:
-        return partial(_mix_uniform_frame, np.ascontiguousarray(matrix.to_numpy()), matrix.columns, owners)
-    return partial(_mix_frame, [column for _, column in matrix.items()], matrix.columns, owners)
-
-
-def _mix_array(array: Matrix, owners: Ints, rows: Ints, from_first: Bools) -> Matrix:
-    return np.where(np.ascontiguousarray(from_first[owners].T), array[0], array[rows])
-
-
-def _mix_uniform_frame(array: Matrix, names: pd.Index, owners: Ints, rows: Ints, from_first: Bools) -> pd.DataFrame:
-    return pd.DataFrame(_mix_array(array, owners, rows, from_first), columns=names, dtype=array.dtype, copy=False)
-
-
-def _mix_frame(columns: list[pd.Series], names: pd.Index, owners: Ints, rows: Ints, from_first: Bools) -> pd.DataFrame:
+        array = _mix(np.ascontiguousarray(matrix.to_numpy()), owners, rows, from_first)
+        return pd.DataFrame(array, columns=matrix.columns, dtype=dtype, copy=False)
     # Multiplying by False gives row 0, and is quicker than `where`.
-    mixed = [take_cells(column, rows * ~from_first[owner]) for column, owner in zip(columns, owners, strict=True)]
-    return pd.DataFrame(dict(enumerate(mixed)), copy=False).set_axis(names, axis=1)
-
-
-def _mix_sparse(matrix: Matrix, owners: Ints, rows: Ints, from_first: Bools) -> Matrix:
-    """Stored zeros stay stored and no others appear, since a model may read an absent cell as missing."""
-    parts = []
-    for source_rows, is_source in ((np.zeros_like(rows), from_first), (rows, ~from_first)):
-        cells = matrix[source_rows].tocoo()
-        keep = is_source[owners[cells.col], cells.row]
-        parts.append((cells.data[keep], cells.row[keep], cells.col[keep]))
-    data, row, column = map(np.concatenate, zip(*parts, strict=True))
-    return type(matrix)((data, (row, column)), shape=(len(rows), matrix.shape[1]))
-
-
-@dataclass(frozen=True)
-class ExactValues:
-    values: Floats  # background × players × outputs; rows are kept apart, so that any weights can be applied
-    clipped: bool  # whether any coalition's log-odds reached the clipping bound
+    columns = zip(matrix.items(), owners, strict=True)
+    mixed = [take_cells(column, rows * ~from_first[owner]) for (_, column), owner in columns]
+    return pd.DataFrame(dict(enumerate(mixed)), copy=False).set_axis(matrix.columns, axis=1)
 
 
 @dataclass(frozen=True)
 class Offer:
-    """Exact values with no model calls."""
+    """How a shortcut would find one instance's exact values."""
 
+    in_play: Bools  # background × players
+    needs_table: Bools  # by background row
     seconds: float  # nominal, from sizes alone
-    solve: Callable[[], ExactValues]
-
-
-@dataclass(frozen=True)
-class _TablePlan:
-    in_play: Bools  # rows × players
-    needs_table: Bools  # by row
-    slope: float = 0.0  # of the explained scale against the margin, for the other rows
-    games: MarginGames | None = None  # if planning came to need them
-
-    @property
-    def table_players(self) -> Ints:
-        """For each row that needs a table, the number of players in it."""
-        counts: Ints = self.in_play[self.needs_table].sum(axis=1)
-        return counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,7 +151,7 @@ class MarginShortcut(Shortcut):
     Otherwise every coalition's margin is put in a table, and passed through the link.
     """
 
-    margins: Margins
+    margins: "LinearMargins | TreeMargins"
     link: InverseLink
 
     @property
@@ -186,23 +162,9 @@ class MarginShortcut(Shortcut):
         """
         return self.stages.model.precision * max(1, self.margins.length / _SHORT_SUM)
 
-    def offer(self, contrast: RowContrast, scale: Scale) -> Offer | None:
-        """None where the tables would be too large."""
-        plan = self._plan(contrast, scale)
-        if not self._has_room(int(plan.table_players.max(initial=0))):
-            return None
-        passes = 1 if plan.games is None else 2
-        seconds = passes * len(plan.in_play) * self.margins.row_seconds + self._table_seconds(plan)
-        return Offer(seconds, partial(self._solve, contrast, scale, plan))
-
-    def adds_up(self, row_values: Floats, game: MarginalGame) -> bool:
-        """Whether each background row's values add up to the difference of the model's own two predictions."""
-        size = max(np.abs(game.empty).max(), np.abs(game.full).max())
-        tolerance = rounding_on_scale(self.precision, size, game.scale)
-        for predictions in (game.empty, game.full):
-            tolerance = tolerance + saturation_error(self.stages.model.precision, predictions, game.scale)
-        residuals = row_values.sum(axis=1) - (game.full - game.empty)
-        return bool((np.abs(residuals) <= tolerance).all())
+    @property
+    def has_trees(self) -> bool:
+        return not isinstance(self.margins, LinearMargins)
 
     def slope(self, scale: Scale) -> float | None:
         """Of the explained scale against the margin, where that is a straight line."""
@@ -210,31 +172,95 @@ class MarginShortcut(Shortcut):
             return None  # log(1 − p) is no line in the margin, even where log p is
         return {"prediction": self.link.slope, "log-odds": self.link.log_odds_slope, "log": self.link.log_slope}[scale]
 
+    def sum_slope(self, players: Players, scale: Scale) -> float | None:
+        """The same, where a summary of the reference can also stand for its rows."""
+        return self.slope(scale) if self.is_separable(players) else None
+
     def margin_of(self, output: int) -> tuple[int, int]:
         """The margin that gives an output, and its sign: the first of two classes loses what the second gains."""
         if self.margins.count == len(self.stages.model.outputs):
             return output, 1
         return 0, 1 if output else -1
 
-    def table_seconds(self, rows: int, players: int) -> float | None:
-        """The most that an offer can take for this many background rows; None where there may be no offer."""
-        if not self._has_room(players):
-            return None
-        return float(rows * (2 * self.margins.row_seconds + 2**players * self.margins.count * _CELL_SECONDS))
+    def offer(self, contrast: RowContrast, scale: Scale) -> Offer | None:
+        """None where the tables would be too large."""
+        players, slope = contrast.players, self.slope(scale)
+        read = owners_of(players, {column for feature in self.margins.used for column in self.sources[feature]})
+        in_play = contrast.differs & (np.bincount(read, minlength=len(players)) > 0)
+        needs_table = np.full(len(in_play), slope is None)
+        seconds = len(in_play) * self.margins.row_seconds
+        if slope is None and self._table_seconds(in_play) > _PASSES_WORTH_BOUNDING * seconds:
+            games = self._games(contrast)
+            # One row with too many players rules the tables out, and a wide model has one among its first.
+            if len(in_play) > _TRIED_ROWS and not self._has_room(games.bounds(in_play[:_TRIED_ROWS])[0]):
+                return None
+            in_play, seconds = games.bounds(in_play)[0], 2 * seconds
+        elif slope is not None and scale == "log-odds":
+            # Log-odds are the margin itself only while no coalition is clipped.
+            if self.is_separable(players):
+                in_play, largest = self._games(contrast).bounds(in_play)
+            else:  # the walk stands in for `Sums`, which looks at real rows alone
+                sizes = np.abs(self.margins.predict(self.features(contrast))).max(axis=0)
+                largest = np.maximum(sizes[0], sizes[1:])
+            needs_table, seconds = largest * slope >= MAX_LOG_ODDS, 2 * seconds
+        tabled = in_play[needs_table]
+        return Offer(in_play, needs_table, seconds + self._table_seconds(tabled)) if self._has_room(tabled) else None
 
-    def step_seconds(self, players: int) -> tuple[float, float] | None:
-        """Nominal, for a background row and for a pair of orderings; None where these cannot be read off trees."""
-        if not isinstance(self.margins, SteppedMargins):
+    def most_seconds(self, rows: int, players: int, scale: Scale) -> float:
+        """The most that an offer can take for this many background rows; infinite where there may be none."""
+        if scale != "log-odds" and self.slope(scale) is not None:
+            return rows * self.margins.row_seconds
+        everyone = np.ones((1, players), dtype=bool)
+        table_seconds = self._table_seconds(everyone) if self._has_room(everyone) else np.inf
+        return rows * (2 * self.margins.row_seconds + table_seconds)
+
+    def solve(self, offer: Offer, contrast: RowContrast, scale: Scale) -> tuple[Floats, bool]:
+        """Background × players × outputs, and whether any coalition's log-odds reached the clipping bound."""
+        model, in_play = self.stages.model, offer.in_play
+        outputs = len(model.outputs) if scale == "log" else self.margins.count
+        values, clipped = np.zeros((*in_play.shape, outputs)), False
+        direct = np.flatnonzero(~offer.needs_table)
+        if len(direct):
+            of_margins = self._games(contrast).shapley_values(direct, in_play[direct])
+            values[direct] = np.moveaxis(of_margins, 0, -1) * (self.slope(scale) or 0)
+        for rows in exact.runs(np.flatnonzero(offer.needs_table), in_play, _BATCH_CELLS // self.margins.count):
+            with quiet():
+                worths = self._worths(contrast, scale, rows, in_play[rows])
+                clipped |= is_clipped(worths, scale)
+                values[rows] = exact.values_from_tables(worths, in_play[rows], exact.in_few_passes)
+
+        if not np.isfinite(values).all():
+            model.predict(contrast.rows)  # which names the row, if a real one is at fault
+            problem = f"Model '{model.name}' has no finite prediction for some mixes of the rows' values."
+            raise ModelError(problem, ("models", model.name))
+        if outputs < len(model.outputs):
+            # Except on the log scale, the first of two classes loses what the second gains.
+            values = np.concatenate([0.0 - values, values], axis=2)
+        return values, clipped
+
+    def checked_values(self, offer: Offer, game: MarginalGame) -> Floats | None:
+        """Those of `solve`, if each background row's add up to the difference of the model's own two predictions."""
+        values, clipped = self.solve(offer, game.contrast, game.scale)
+        size = max(np.abs(game.empty).max(), np.abs(game.full).max())
+        tolerance = rounding_on_scale(self.precision, size, game.scale)
+        for predictions in (game.empty, game.full):
+            tolerance = tolerance + saturation_error(self.stages.model.precision, predictions, game.scale)
+        if not (np.abs(values.sum(axis=1) - (game.full - game.empty)) <= tolerance).all():
             return None
-        row_seconds, pair_seconds = self.margins.step_seconds
-        return row_seconds, pair_seconds + players * len(self.stages.model.outputs) * _STEP_SECONDS
+        game.clipped |= clipped
+        return values
+
+    def step_seconds(self, players: int) -> tuple[float, float]:
+        """Nominal, for a background row and for a pair of orderings that are read off the trees."""
+        walk, outputs = self.margins.row_seconds, len(self.stages.model.outputs)
+        return _STEP_WALK_COST * walk, _STEP_PAIR_COST * walk + players * outputs * _STEP_SECONDS
 
     def worths_by_step(self, rows: pd.DataFrame, responses: Floats, players: Players, scale: Scale) -> WorthsByStep:
         """For any two of the rows. It raises `StepsDiffer` unless each ordering ends at their `responses`."""
-        assert isinstance(self.margins, SteppedMargins)
-        model, features = self.stages.model, self.stages.features(rows)
+        assert not isinstance(self.margins, LinearMargins)
+        model = self.stages.model
         with quiet():
-            margins_by_step = self.margins.steps(features, self.owners(players))
+            margins_by_step = self.margins.steps(rows, players, self.stages.features(rows), self.owners(players))
 
         def worths(instances: Ints, others: Ints, ranks: Ints) -> Floats:
             with quiet():
@@ -251,274 +277,204 @@ class MarginShortcut(Shortcut):
 
         return worths
 
-    def _has_room(self, players: int) -> bool:
+    def _has_room(self, in_play: Bools) -> bool:
+        players = int(in_play.sum(axis=1).max(initial=0))
         return players <= limits.EXACT_PLAYERS and self.margins.count * 2**players <= _MAX_CELLS
 
-    def _plan(self, contrast: RowContrast, scale: Scale) -> _TablePlan:
-        players_read = self.owners(contrast.players)[self.margins.used]
-        in_play = contrast.differs & np.isin(np.arange(len(contrast.players)), players_read)
-        all_rows = np.ones(len(in_play), dtype=bool)
-        slope = self.slope(scale)
-        if slope is not None and scale != "log-odds":
-            return _TablePlan(in_play, needs_table=~all_rows, slope=slope)
-
-        unbounded = _TablePlan(in_play, needs_table=all_rows)
-        pass_seconds = len(in_play) * self.margins.row_seconds
-        if slope is None and self._table_seconds(unbounded) <= _PASSES_WORTH_BOUNDING * pass_seconds:
-            return unbounded
-        games = self._games(contrast)
-        if slope is None and len(in_play) > _TRIED_ROWS:
-            # One row with too many players rules the tables out, and a wide model has one among its first.
-            most_players = games.bounds(in_play[:_TRIED_ROWS]).matters.sum(axis=1).max()
-            if most_players > limits.EXACT_PLAYERS:
-                return unbounded
-        bounds = games.bounds(in_play)
-        if slope is None:
-            return _TablePlan(bounds.matters, needs_table=all_rows, games=games)
-        # Log-odds are the margin itself only while no coalition is clipped.
-        largest_log_odds = np.maximum(-bounds.lowest, bounds.highest).max(axis=0) * slope
-        return _TablePlan(bounds.matters, needs_table=largest_log_odds >= MAX_LOG_ODDS, slope=slope, games=games)
-
-    def _table_seconds(self, plan: _TablePlan) -> float:
-        cells = float(np.exp2(np.minimum(plan.table_players, 64)).sum())
+    def _table_seconds(self, in_play: Bools) -> float:
+        cells = float(np.exp2(np.minimum(in_play.sum(axis=1), 64)).sum())
         return cells * self.margins.count * _CELL_SECONDS
 
-    def _games(self, contrast: RowContrast) -> MarginGames:
-        features = _features_of(contrast, self.stages)
-        with quiet():
-            return self.margins.games(features, self.owners(contrast.players), len(contrast.players))
-
-    def _solve(self, contrast: RowContrast, scale: Scale, plan: _TablePlan) -> ExactValues:
-        model = self.stages.model
-        games = plan.games or self._games(contrast)
-        outputs = len(model.outputs) if scale == "log" else self.margins.count
-        values = np.zeros((*plan.in_play.shape, outputs))
-        direct_rows = np.flatnonzero(~plan.needs_table)
-        if len(direct_rows):
-            of_margins = games.shapley_values(direct_rows, plan.in_play[direct_rows])
-            values[direct_rows] = plan.slope * np.moveaxis(of_margins, 0, -1)
-
-        clipped = False
-        for rows in self._table_batches(plan):
+    def _games(self, contrast: RowContrast) -> "LinearGames | TreeGames":
+        if self not in contrast.made:
+            features, owners = self.features(contrast), self.owners(contrast.players)
             with quiet():
-                worths = self._worths(games, contrast, scale, rows, plan.in_play[rows])
-                clipped |= is_clipped(worths, scale)
-                values[rows] = values_from_tables(worths, plan.in_play[rows])
+                contrast.made[self] = self.margins.games(contrast, features, owners)
+        games: LinearGames | TreeGames = contrast.made[self]
+        return games
 
-        if not np.isfinite(values).all():
-            model.predict(contrast.rows)  # which names the row, if a real one is at fault
-            problem = f"Model '{model.name}' has no finite prediction for some mixes of the rows' values."
-            raise ModelError(problem, ("models", model.name))
-        if outputs < len(model.outputs):
-            # Except on the log scale, the first of two classes loses what the second gains.
-            values = np.concatenate([0.0 - values, values], axis=2)
-        return ExactValues(values, clipped)
-
-    def _worths(self, games: MarginGames, contrast: RowContrast, scale: Scale, rows: Ints, in_play: Bools) -> Floats:
+    def _worths(self, contrast: RowContrast, scale: Scale, rows: Ints, in_play: Bools) -> Floats:
         """Outputs × the rows' tables, on the explained scale."""
 
         def mixed_row(cell: int) -> pd.DataFrame:
-            row, coalition = coalition_at(cell, in_play)
-            return contrast.hybrids(rows[[row]], coalition[None])
+            cells, edges = np.array([cell]), exact.table_edges(in_play)
+            table = np.searchsorted(edges, cells, side="right") - 1
+            return contrast.hybrids(rows[table], exact.coalitions_at(cells, table, edges, exact.player_bits(in_play)))
 
         model = self.stages.model
-        predictions = self.link.apply(games.tables(rows, in_play))
+        predictions = self.link.apply(self._games(contrast).tables(rows, in_play))
         if scale != "log":
             return on_scale(predictions, scale)
         by_cell = on_scale(both_classes(predictions.T, model), scale, model_name=model.name, row_at=mixed_row)
         return np.ascontiguousarray(by_cell.T)
 
-    def _table_batches(self, plan: _TablePlan) -> list[Ints]:
-        """The rows that need tables, smallest first, in runs of bounded size."""
-        order = np.argsort(plan.table_players, kind="stable")
-        if not len(order):
-            return []
-        batch_numbers = np.cumsum(self.margins.count * 2 ** plan.table_players[order]) // _BATCH_CELLS
-        return np.split(np.flatnonzero(plan.needs_table)[order], np.flatnonzero(np.diff(batch_numbers)) + 1)
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class ModelWithShortcut:
     """A model with the faster route to its values, if it has one."""
 
     model: Model
     shortcut: Shortcut | None = field(default=None, compare=False)
     has_shortcut: bool = field(init=False)  # the model determines the rest, so this is all that a task's name needs
-    _latest: list[tuple[pd.DataFrame, Floats]] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "has_shortcut", self.shortcut is not None)
-
-    @property
-    def margin_shortcut(self) -> MarginShortcut | None:
-        return self.shortcut if isinstance(self.shortcut, MarginShortcut) else None
+        self.has_shortcut = self.shortcut is not None
+        self.margin_shortcut = self.shortcut if isinstance(self.shortcut, MarginShortcut) else None
+        self._latest: tuple[pd.DataFrame, Floats] | None = None
 
     def predict_background(self, rows: pd.DataFrame) -> Floats:
         """The model's predictions, kept for the next instance: beside a shortcut they are much of the time."""
-        for latest_rows, predictions in self._latest:
-            if latest_rows is rows:
-                return predictions
-        predictions = in_batches(self.model.predict, rows)
-        self._latest[:] = [(rows, predictions)]
-        return predictions
+        latest = self._latest
+        if latest is None or latest[0] is not rows:
+            latest = self._latest = rows, in_batches(self.model.predict, rows)
+        return latest[1]
 
     def contrasts_among(self, rows: pd.DataFrame, players: Players) -> Callable[[Ints], RowContrast]:
         """For many contrasts, each by its positions with the instance's first. The rows are transformed only once."""
         rows = consolidate(rows, columns_of(players))
-        codes = np.column_stack([pd.factorize(column)[0] for _, column in rows.items()])
+        codes = cell_codes(rows)
         features = self.shortcut.stages.features(rows) if self.shortcut else None
 
-        def contrast(positions: Ints) -> RowContrast:
+        def contrast_at(positions: Ints) -> RowContrast:
             differs = any_by_player(codes[positions[1:]] != codes[positions[0]], players)
-            own_features = None if features is None else _take_rows(features, positions)
-            return RowContrast(_take_rows(rows, positions), players, differs, own_features)
+            contrast = RowContrast(_take_rows(rows, positions), players, differs)
+            if self.shortcut:
+                contrast.made[self.shortcut.stages] = _take_rows(features, positions)
+            return contrast
 
-        return contrast
+        return contrast_at
 
     def game(self, contrast: RowContrast, scale: Scale, responses: Floats) -> MarginalGame:
         """`responses` are the model's predictions for the contrast's rows."""
-        hybrids = self.shortcut.hybrids(contrast) if self.shortcut else None
-        model = self.model
+        model, hybrids = self.model, self.shortcut.hybrids(contrast) if self.shortcut else None
         return MarginalGame(contrast, model.predict, scale, hybrids, responses=responses, model_name=model.name)
 
 
-def find_shortcut(model: Model, rows: pd.DataFrame, seed: int) -> tuple[Shortcut | None, str | None]:
+# Finding a shortcut. Each check raises `Unusable` if it differs from the model.
+
+
+def find_shortcut(model: Model, sample: pd.DataFrame, seed: int) -> tuple[Shortcut | None, str | None]:
     """A shortcut that has matched `model.predict`, and a sentence on any that could not be used."""
     if model.estimator is None:
         return None, None
-    for name, sources in (model.inputs or {}).items():
-        if len(sources) > 1:
-            reason = f"it reads '{name}', which is computed from {' and '.join(map(repr, sources))} together"
-            return None, _note("A shortcut", Unusable(reason))
+    random = np.random.default_rng(seed)
     try:
         with quiet():
-            check = _ShortcutCheck(model, rows, np.random.default_rng(seed))
-            stages = read_stages(model, check.rows)
+            rows = _rows_to_check(model, sample[list(model.columns)], random)
+            transform_once = Shortcut(read_stages(model, rows))
     except FAILURES:
         return None, None  # if the model is at fault, the first call that the report needs will say so
 
-    transform_once = Shortcut(stages)
+    found, name = None, "The shortcut that transforms each column once"
     try:
         with quiet():
-            check.transform_once(transform_once)
+            _check_mixes(transform_once, rows, random)
+            found, name = transform_once, "The exact shortcut for this kind of model"
+            if shortcut := _with_margins(transform_once):
+                _check_values(shortcut, rows, random)
+                _check_margins(shortcut, rows, random)
     except FAILURES as error:
-        return None, _note("The shortcut that transforms each column once", error)
-
-    try:
-        with quiet():
-            margin_model = read_margins(stages)
-            if margin_model is None:
-                return transform_once, None
-            shortcut = MarginShortcut(stages, _margins_of(margin_model.terms), margin_model.link)
-            check.margin_shortcut(shortcut)
-    except FAILURES as error:
-        return transform_once, _note("The exact shortcut for this kind of model", error)
-    return shortcut, None
+        reason = str(error) if isinstance(error, Unusable) else f"it failed on this model ({type(error).__name__})"
+        return found, f"{name} was not used: {reason}. The values come from calls to the model."
+    return shortcut or transform_once, None
 
 
-def _margins_of(terms: LinearTerms | TreeEnsemble) -> Margins:
+def _with_margins(shortcut: Shortcut) -> MarginShortcut | None:
+    stages = shortcut.stages
+    margin_model = read_margins(stages)
+    if margin_model is None:
+        return None
+    terms = margin_model.terms
+    for name, sources in (stages.model.inputs or {}).items():
+        if sources in shortcut.joint_sources and (isinstance(terms, LinearTerms) or len(sources) > _MAX_SOURCES):
+            raise Unusable(f"it reads '{name}', which is computed from {' and '.join(map(repr, sources))} together")
     if isinstance(terms, LinearTerms):
-        return LinearMargins(terms)
+        return MarginShortcut(stages, LinearMargins(terms), margin_model.link)
     from reportgen.methods.shapley.trees import TreeMargins  # which needs the optional compiler
 
-    return TreeMargins(terms)
+    joint = []
+    for sources in shortcut.joint_sources:
+        features = np.flatnonzero([shortcut.sources[feature] == sources for feature in terms.used])
+        if len(features):
+            joint.append(JointFeatures(stages, terms, sources, features))
+    return MarginShortcut(stages, TreeMargins(terms, joint), margin_model.link)
 
 
-def _note(shortcut: str, error: BaseException) -> str:
-    reason = str(error) if isinstance(error, Unusable) else f"it failed on this model ({type(error).__name__})"
-    return f"{shortcut} was not used: {reason}. The values come from calls to the model."
+def _rows_to_check(model: Model, sample: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    """Mixes of the sample's values, with missing values where the model takes them."""
+
+    def shuffled(rows: pd.DataFrame) -> pd.DataFrame:
+        picks = random.integers(len(rows), size=(rows.shape[1], _CHECKED_ROWS))
+        return pd.DataFrame({name: _take_rows(rows[name], pick) for name, pick in zip(rows, picks, strict=True)})
+
+    mixed = shuffled(sample)
+    for kinds in _KINDS_WITH_MISSING:
+        missing = (random.random(mixed.shape) < _MISSING_SHARE) & [dtype.kind in kinds for dtype in mixed.dtypes]
+        missing[: _CHECKED_ROWS // 2] = False
+        if (missing.any() or not kinds) and model.takes(rows := mixed.mask(missing)):
+            return rows
+    complete = shuffled(sample.dropna())
+    model.predict(complete)  # which raises if it takes none of these either
+    return complete
 
 
-class _ShortcutCheck:
-    """Each check raises `Unusable` if the shortcut differs from the model on `rows`.
+def _check_mixes(shortcut: Shortcut, rows: pd.DataFrame, random: np.random.Generator) -> None:
+    """Each column is a player of its own, but for the sources of joint features, which move together."""
+    joined = tuple(dict.fromkeys(column for sources in shortcut.joint_sources for column in sources))
+    groups = [(name,) for name in rows if name not in joined] + ([joined] if joined else [])
+    contrast = RowContrast.of(rows.iloc[:1], rows, {group[0]: group for group in groups})
+    mixes = np.arange(_CHECKED_ROWS), random.random(contrast.differs.shape) < 0.5
+    expected = shortcut.stages.model.predict(contrast.hybrids(*mixes))
+    _compare(shortcut, shortcut.predict_mixes(contrast, *mixes), expected, expected, "on mixed rows")
 
-    Those mix the sample's values, with missing values where the model takes them.
-    """
 
-    def __init__(self, model: Model, sample: pd.DataFrame, random: np.random.Generator) -> None:
-        self.model = model
-        self._random = random
-        self.rows = self._accepted_rows(sample[list(model.columns)].reset_index(drop=True))
-
-    def _accepted_rows(self, sample: pd.DataFrame) -> pd.DataFrame:
-        mixed = self._shuffle_columns(sample)
-        for kinds in _KINDS_WITH_MISSING:
-            may_be_missing = [dtype.kind in kinds for dtype in mixed.dtypes]
-            missing = (self._random.random(mixed.shape) < _MISSING_SHARE) & may_be_missing
-            missing[: _CHECKED_ROWS // 2] = False
-            if kinds and not missing.any():
-                continue
-            rows = mixed.mask(missing)
-            if self.model.takes(rows):
-                return rows
-        complete = self._shuffle_columns(sample.dropna())
-        self.model.predict(complete)  # which raises if it takes none of these either
-        return complete
-
-    def _shuffle_columns(self, sample: pd.DataFrame) -> pd.DataFrame:
-        picks = self._random.integers(len(sample), size=(sample.shape[1], _CHECKED_ROWS))
-        columns = zip(sample.items(), picks, strict=True)
-        return pd.DataFrame({name: column.take(rows).reset_index(drop=True) for (name, column), rows in columns})
-
-    def transform_once(self, shortcut: Shortcut) -> None:
-        contrast = RowContrast.of(self.rows.iloc[:1], self.rows, {name: (name,) for name in self.rows})
-        rows = np.arange(_CHECKED_ROWS)
-        coalitions = self._random.random(contrast.differs.shape) < 0.5
-        actual = shortcut.hybrids(contrast).predict(rows, coalitions)
-        expected = self.model.predict(contrast.hybrids(rows, coalitions))
-        self._compare(actual, expected, expected, "on mixed rows")
-
-    def margin_shortcut(self, shortcut: MarginShortcut) -> None:
-        # Two players keep the exact engine cheap, and still take the shortcut through all that it does.
-        halves = np.array_split(self._random.permutation(list(self.rows)), 2)
-        players = {str(number): tuple(half.tolist()) for number, half in enumerate(halves) if len(half)}
-        contrast = RowContrast.of(self.rows.iloc[-1:], self.rows, players)
-        game = MarginalGame(contrast, self.model.predict, "prediction")
+def _check_values(shortcut: MarginShortcut, rows: pd.DataFrame, random: np.random.Generator) -> None:
+    """Against the plain exact engine. Two players keep that cheap, and take the shortcut through all that it does."""
+    half = np.array_split(random.permutation(list(rows)), 2)[0].tolist()
+    # Every joint feature's first source is parted from its others.
+    for first in (half, *dict.fromkeys(sources[:1] for sources in shortcut.joint_sources)):
+        groups = tuple(first), tuple(name for name in rows if name not in first)
+        contrast = RowContrast.of(rows.iloc[-1:], rows, {group[0]: group for group in groups if group})
+        game = MarginalGame(contrast, shortcut.stages.model.predict, "prediction")
         offer = shortcut.offer(contrast, "prediction")
         if offer is None:
             raise Unusable("the model has too many outputs")
-        self._compare(offer.solve().values, exact.solve(game), game.empty, "on mixed rows")
-        self._check_thresholds(shortcut)
-
-    def _check_thresholds(self, shortcut: MarginShortcut) -> None:
-        """The features are edited, not the rows, as no raw value need scale to a threshold exactly."""
-        stages, margins = shortcut.stages, shortcut.margins
-        features = stages.features(self.rows)
-        with quiet():
-            splits = margins.thresholds(features, self._random.random(_CHECKED_ROWS))
-        trials = {"on mixed rows": features}
-        if splits is not None:
-            columns, thresholds = splits
-            values = _values_around(thresholds)
-            repeated = np.arange(len(values)) % _CHECKED_ROWS
-            trials["at its splits"] = _with_cells(_take_rows(features, repeated), columns[repeated], values)
-            with_missing = _with_cells(features, columns, np.full(_CHECKED_ROWS, np.nan))
-            with suppress(*FAILURES):  # the estimator takes no missing values
-                stages.predict(with_missing.copy())
-                trials["on missing values"] = with_missing
-        for where, trial in trials.items():
-            with quiet():
-                actual = both_classes(shortcut.link.apply(margins.predict(trial)).T, self.model)
-            expected = stages.predict(trial)
-            self._compare(actual, expected, expected, where)
-
-    def _compare(self, actual: Floats, expected: Floats, predictions: Floats, where: str) -> None:
-        # Rounding grows with the length of a sum, and with terms that are larger than their total.
-        tolerance = max(128 * self.model.precision, 1e-11) * np.abs(predictions).max()
-        if actual.shape != expected.shape or not (np.abs(actual - expected) <= tolerance).all():
-            raise Unusable(f"it differed from the model's own predictions {where}")
+        values, _ = shortcut.solve(offer, contrast, "prediction")
+        _compare(shortcut, values, exact.solve(game), game.empty, "on mixed rows")
 
 
-def _values_around(thresholds: Floats) -> Floats:
-    """End to end: the thresholds, the next float64, the nearest float32, and the float32 on either side of that."""
-    nearest = thresholds.astype(np.float32)
-    below = np.nextafter(nearest, np.float32(-np.inf))
-    above = np.nextafter(nearest, np.float32(np.inf))
-    return np.concatenate([thresholds, np.nextafter(thresholds, np.inf), nearest, below, above])
+def _check_margins(shortcut: MarginShortcut, rows: pd.DataFrame, random: np.random.Generator) -> None:
+    """At the splits too. The features are edited, not the rows, as no raw value need scale to a threshold exactly."""
+    stages, margins = shortcut.stages, shortcut.margins
+    features = stages.features(rows)
+    trials = {"on mixed rows": features}
+    if not isinstance(margins, LinearMargins) and len(margins.used):
+        columns, thresholds = margins.thresholds(features, random.random(_CHECKED_ROWS))
+        # Each threshold, the next float64, the nearest float32, and the float32 on either side of that.
+        nearest = thresholds.astype(np.float32)
+        beside = [np.nextafter(nearest, np.float32(end)) for end in (-np.inf, np.inf)]
+        values = np.concatenate([thresholds, np.nextafter(thresholds, np.inf), nearest, *beside])
+        repeated = np.arange(len(values)) % _CHECKED_ROWS
+        trials["at its splits"] = _with_cells(_take_rows(features, repeated), columns[repeated], values)
+        with_missing = _with_cells(features, columns, np.full(_CHECKED_ROWS, np.nan))
+        with suppress(*FAILURES):  # the estimator takes no missing values
+            stages.predict(with_missing.copy())
+            trials["on missing values"] = with_missing
+    for where, trial in trials.items():
+        actual = both_classes(shortcut.link.apply(margins.predict(trial)).T, stages.model)
+        expected = stages.predict(trial)
+        _compare(shortcut, actual, expected, expected, where)
+
+
+def _compare(shortcut: Shortcut, actual: Floats, expected: Floats, predictions: Floats, where: str) -> None:
+    # Rounding grows with the length of a sum, and with terms that are larger than their total.
+    tolerance = max(128 * shortcut.stages.model.precision, 1e-11) * np.abs(predictions).max()
+    if actual.shape != expected.shape or not (np.abs(actual - expected) <= tolerance).all():
+        raise Unusable(f"it differed from the model's own predictions {where}")
 
 
 def _take_rows(matrix: Matrix, rows: Ints) -> Matrix:
-    return matrix.iloc[rows].reset_index(drop=True) if isinstance(matrix, pd.DataFrame) else matrix[rows]
+    return matrix.iloc[rows].reset_index(drop=True) if isinstance(matrix, pd.DataFrame | pd.Series) else matrix[rows]
 
 
 def _with_cells(matrix: Matrix, columns: Ints, values: Floats) -> Matrix:

@@ -6,24 +6,34 @@ reached with some players inside the coalition and some outside it. Arrays by ro
 """
 
 from dataclasses import dataclass
-from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from reportgen.core.arrays import Bools, Floats, Ints
-from reportgen.methods.compiled import compiled, goes_left, is_below, leaf_weights, span
-from reportgen.methods.shapley.game import WorthsByStep
-from reportgen.methods.shapley.margins import Bounds
+from reportgen.methods.compiled import (
+    ROUNDING,
+    Forest,
+    bit_count,
+    compiled,
+    forests_of,
+    goes_left,
+    is_below,
+    leaf_weights,
+    span,
+)
+from reportgen.methods.shapley.exact import player_bits, table_edges
+from reportgen.methods.shapley.game import Players, RowContrast, WorthsByStep, batches
+from reportgen.methods.shapley.joint import JointFeatures, with_forks
 from reportgen.methods.shapley.patterns import PatternGames
-from reportgen.models.structure import TREE_PACKAGES, Matrix, Nodes, TreeEnsemble
+from reportgen.models.structure import TREE_PACKAGES, Matrix, TreeEnsemble
 
 _BLOCK_ROWS = 2_048  # walked together; their sums stay in the processor's cache
 _BLOCK_CELLS = 4_000_000  # for the walk's lists of rows, one for each level of depth
 _NODE_SECONDS = 2e-9
-# Against the walk for exact values, which shares its work among many rows: a row's own walk, and a pair of orderings.
-_STEP_WALK_COST = 3.0
-_STEP_PAIR_COST = 0.4
+_FORK_COST = 6  # of a split on a joint feature, for each of its sources, against that of a plain one
+_STATE_SECONDS = 1e-7  # for a row, in one state of joint features
 _INSIDE, _OUTSIDE, _FREE = 0, 1, 2
 
 # What the walk writes.
@@ -35,75 +45,75 @@ _BOUNDS = 2  # (players + 2) × rows: 1 where a player can matter; the lowest an
 _VISIT = 0  # go down from a node with a list of rows
 _SWITCH = 1  # back at a fork: take the instance's side, with the player inside
 _RELEASE = 2  # back at a fork again: both sides are done, and the player is free
-_ROUNDING = 8 * float(np.finfo(np.float64).eps)
 
 
-@dataclass(frozen=True, eq=False)
 class TreeMargins:
-    """Implements `Margins`."""
+    """A model's margins, each a sum of leaves. In the methods, `owners` holds the player of each of the `features`."""
 
-    trees: TreeEnsemble
-    route = "tree walk"
+    route = "tree walk"  # its name in the report
     packages = TREE_PACKAGES
 
-    @property
-    def count(self) -> int:
-        return len(self.trees.sums)
-
-    @property
-    def used(self) -> Ints:
-        return self.trees.used
-
-    @cached_property
-    def row_seconds(self) -> float:
+    def __init__(self, trees: TreeEnsemble, joint: list[JointFeatures]) -> None:
+        self.trees, self.joint, self.forked = trees, joint, with_forks(trees, joint)
+        self.count, self.used = len(trees.sums), trees.used
+        self.length = max(len(margin.roots) for margin in trees.sums)  # the most terms that one margin adds up
         # A row and the instance together come to about 3 n^0.6 of a tree's n nodes.
-        visits = sum(3 * (margin.node_counts**0.6).sum() for margin in self.trees.sums)
-        return float(_NODE_SECONDS * visits)
+        visits = sum(3 * (margin.node_counts**0.6).sum() for margin in trees.sums)
+        self.row_seconds = float(_NODE_SECONDS * visits)  # nominal, for a background row in one pass
+        columns = trees.nodes["column"][trees.nodes["left"] >= 0]
+        for features in joint:
+            share, sources = np.isin(columns, features.features).mean(), len(features.sources)
+            self.row_seconds += _NODE_SECONDS * visits * share * sources * _FORK_COST + 2**sources * _STATE_SECONDS
 
-    @property
-    def length(self) -> int:
-        return max(len(margin.roots) for margin in self.trees.sums)
-
-    def games(self, features: Matrix, owners: Ints, players: int) -> "_TreeGames":
-        return _TreeGames(self.trees, self.trees.encode(features, self.used), owners[self.used])
-
-    @property
-    def step_seconds(self) -> tuple[float, float]:
-        return _STEP_WALK_COST * self.row_seconds, _STEP_PAIR_COST * self.row_seconds
-
-    def steps(self, features: Matrix, owners: Ints) -> WorthsByStep:
-        cells = np.ascontiguousarray(self.trees.encode(features, self.used).T)
-        return partial(self._margins_by_step, cells, owners[self.used])
-
-    def _margins_by_step(self, cells: Floats, owners: Ints, instances: Ints, others: Ints, ranks: Ints) -> Floats:
-        trees = self.trees
-        changes = np.zeros((self.count, len(ranks), 2, ranks.shape[1] + 2))
-        for margin, out in zip(trees.sums, changes, strict=True):
-            out[:, :, 0] = margin.constant
-            _add_changes(
-                trees.nodes, trees.left_levels, margin.roots, margin.leaves, trees.depth,
-                cells, owners, instances, others, ranks, out,
-            )  # fmt: skip
-        return changes[..., :-1].cumsum(axis=-1)
+    def games(self, contrast: RowContrast, features: Matrix, owners: Ints) -> "TreeGames":
+        """Of the instance against each background row."""
+        columns, players = self.trees.encode(features, self.used), contrast.players
+        rows = np.arange(len(contrast.rows))
+        for joint in self.joint:
+            further = joint.columns(contrast.rows, players, np.zeros_like(rows), rows)
+            further[:, 0] = 1
+            columns = np.vstack([columns, further])
+        return TreeGames(self.forked, columns, self._column_owners(owners, players))
 
     def mean_games(self, owners: Ints, players: int) -> PatternGames:
+        """Against all rows of a reference at once. No joint feature may have sources in two players."""
         return PatternGames(self.trees, owners[self.used], players)
 
+    def steps(self, rows: pd.DataFrame, players: Players, features: Matrix, owners: Ints) -> WorthsByStep:
+        """For any two of these rows, but giving the margins: margins × n × 2 × (players + 1)."""
+        cells = np.ascontiguousarray(self.trees.encode(features, self.used).T)
+        owners = self._column_owners(owners, players)
+
+        def margins_by_step(instances: Ints, others: Ints, ranks: Ints) -> Floats:
+            # All orderings of the same two rows stand together, and share one walk.
+            firsts = np.flatnonzero(np.diff(instances, prepend=-1) | np.diff(others, prepend=-1))
+            instances, others, edges = instances[firsts], others[firsts], np.append(firsts, len(ranks))
+            further = [joint.columns(rows, players, instances, others).T for joint in self.joint]
+            of_instances = np.hstack([cells[instances], *map(np.ones_like, further)])
+            of_others = np.hstack([cells[others], *further])
+            changes = np.zeros((self.count, len(ranks), 2, len(players) + 2))
+            for margin, forest, out in zip(self.trees.sums, forests_of(self.forked), changes, strict=True):
+                out[:, :, 0] = margin.constant
+                _add_changes(forest, owners, of_instances, of_others, edges, ranks, out)
+            return changes[..., :-1].cumsum(axis=-1)
+
+        return margins_by_step
+
+    def _column_owners(self, owners: Ints, players: Players) -> Ints:
+        return np.concatenate([owners[self.used], *(joint.owners(players) for joint in self.joint)])
+
     def predict(self, features: Matrix) -> Floats:
-        trees = self.trees
-        columns = trees.encode(features, trees.used)
+        """Margins × rows."""
+        columns = self.trees.encode(features, self.used)
         margins = []
-        for margin in trees.sums:
+        for margin, forest in zip(self.trees.sums, forests_of(self.trees), strict=True):
             starts = np.repeat(margin.roots[:, None], columns.shape[1], axis=1)
-            leaves = _descend(trees.nodes, trees.left_levels, columns, starts, trees.depth)
-            margins.append(margin.constant + margin.leaves[leaves].sum(axis=0))
+            margins.append(margin.constant + margin.leaves[_descend(forest, columns, starts, forest.depth)].sum(axis=0))
         return np.array(margins)
 
-    def thresholds(self, features: Matrix, choices: Floats) -> tuple[Ints, Floats] | None:
-        """A split on the row's own path down some tree, so that the edited row comes to it."""
-        trees = self.trees
-        if not len(trees.used):
-            return None
+    def thresholds(self, features: Matrix, choices: Floats) -> tuple[Ints, Floats]:
+        """For each row, the feature and the value of a split on its own path, picked by `choices` in [0, 1)."""
+        trees, forest = self.trees, forests_of(self.trees)[0]
         columns = trees.encode(features, trees.used)
         is_split = trees.nodes["left"] >= 0
         roots = np.concatenate([margin.roots for margin in trees.sums])
@@ -114,7 +124,7 @@ class TreeMargins:
         steps = np.floor(fraction * usual_depth)
         current = chosen = roots[tree.astype(np.intp)][None]
         for step in range(int(steps.max())):
-            current = _descend(trees.nodes, trees.left_levels, columns, current, 1)
+            current = _descend(forest, columns, current, 1)
             chosen = np.where((step < steps) & is_split[current], current, chosen)
         splits = trees.nodes[chosen[0]]
         # A split on categories, or on being missing, has no threshold: it is tried with a missing value.
@@ -123,28 +133,27 @@ class TreeMargins:
 
 
 @dataclass(frozen=True)
-class _TreeGames:
+class TreeGames:
+    """`rows` are positions in the background, and `in_play` is rows × players."""
+
     trees: TreeEnsemble
-    columns: Floats  # the used features × rows, the instance first
+    columns: Floats  # those that the trees read × rows, the instance first
     owners: Ints  # the player of each
 
-    def bounds(self, in_play: Bools) -> Bounds:
+    def bounds(self, in_play: Bools) -> tuple[Bools, Floats]:
+        """For as many rows as `in_play` has: the players that can change a margin, and a bound on any margin's size."""
         rows, players = in_play.shape
         written = self._walk_by_row(_BOUNDS, np.arange(rows), in_play, players + 2)
-        constants = np.array([[margin.constant] for margin in self.trees.sums])
-        return Bounds(
-            matters=written[:, :, :players].sum(axis=0) > 0,
-            lowest=constants + written[:, :, players],
-            highest=constants + written[:, :, players + 1],
-        )
+        ends = written[:, :, players:] + [[[margin.constant]] for margin in self.trees.sums]
+        return written[:, :, :players].any(axis=0), np.abs(ends).max(axis=(0, 2))
 
     def shapley_values(self, rows: Ints, in_play: Bools) -> Floats:
+        """Margins × rows × players."""
         return self._walk_by_row(_VALUES, rows, in_play, in_play.shape[1])
 
     def tables(self, rows: Ints, in_play: Bools) -> Floats:
-        earlier_players = in_play.cumsum(axis=1) - in_play
-        bits = np.where(in_play, 1 << earlier_players, 0)
-        edges = np.append(0, np.cumsum(1 << in_play.sum(axis=1)))
+        """Every coalition's margins: margins × the rows' tables, end to end. See `exact`."""
+        bits, edges = player_bits(in_play), table_edges(in_play)
         starts = edges[:-1]
         tables = np.zeros((len(self.trees.sums), 1, edges[-1]))
         tables[:, 0, starts] = [[margin.constant] for margin in self.trees.sums]
@@ -165,31 +174,22 @@ class _TreeGames:
         return result
 
     def _blocks(self, rows: int) -> list[slice]:
-        step = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // (self.trees.depth + 1)))
-        return [slice(start, start + step) for start in range(0, rows, step)]
+        return batches(rows, max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // (self.trees.depth + 1))))
 
     def _walk(self, mode: int, rows: Ints, marks: Ints | Bools, offsets: Ints, out: Floats) -> None:
         """Puts the instance before the rows, and walks each margin's trees."""
-        trees = self.trees
         columns = self.columns.take(np.append(0, rows + 1), axis=1)
         by_player = np.zeros((marks.shape[1], len(rows) + 1), dtype=np.intp)
         by_player[:, 1:] = marks.T
-        weights = leaf_weights(min(trees.depth, len(by_player)))
-        for margin, margin_out in zip(trees.sums, out, strict=True):
-            _walk_trees(
-                mode, trees.nodes, trees.left_levels, margin.roots, margin.leaves, trees.depth,
-                columns, self.owners, by_player, np.append(0, offsets), weights, margin_out,
-            )  # fmt: skip
+        weights = leaf_weights(min(self.trees.depth, len(by_player)))
+        for forest, margin_out in zip(forests_of(self.trees), out, strict=True):
+            _walk_trees(mode, forest, columns, self.owners, by_player, np.append(0, offsets), weights, margin_out)
 
 
 @compiled
 def _walk_trees(
     mode: int,
-    nodes: Nodes,
-    left_levels: Bools,
-    roots: Ints,
-    leaves: Floats,
-    depth: int,
+    forest: Forest,
     columns: Floats,  # columns × rows
     owners: Ints,  # each column's player
     marks: Ints,  # players × rows: 0 where the player is out of play; else 1, or for _TERMS its bit
@@ -197,14 +197,16 @@ def _walk_trees(
     weights: Floats,  # for _VALUES, by the numbers outside and inside: a leaf's share to each side
     out: Floats,
 ) -> None:
-    """Adds what `mode` names to `out`, depth first over the trees at `roots`.
+    """Adds what `mode` names to `out`, depth first.
 
     The rows at a node are `row_lists[first:last]`. Those that parted from the instance at a fork are
     `row_lists[forked:top]`, and the space from `top` on is free.
     """
+    nodes, left_levels, roots, leaves, depth = forest
     players, count = marks.shape
     free = marks != 0  # in play, and not held at the instance
-    outside = np.zeros(players, np.bool_)  # held at the row: the same for all rows that reach a node
+    # Held at the row, which is the same for all rows that reach a node. The values of joint features always are.
+    outside = np.arange(players + 1) == players
     outsiders = 0
     inside_marks, outside_marks, subsets = offsets.copy(), np.zeros(count, np.intp), np.zeros(count, np.intp)
     # For _VALUES, running sums over leaves: what they give to each player inside, what they take from
@@ -214,8 +216,7 @@ def _walk_trees(
     # Lists of rows, one above another, and the steps still to take. Neither outgrows the depth.
     row_lists = np.empty((depth + 2) * count, np.uint32)
     stack = np.empty((depth + 2, 6), np.intp)
-    for slot in span(0, count):
-        row_lists[slot] = slot
+    row_lists[:count] = np.arange(count)
 
     for root in roots:
         stack_size = _push(stack, 0, (_VISIT, root, 1, count, 0, count))
@@ -313,7 +314,7 @@ def _walk_trees(
                 # Inclusion and exclusion over the players outside: after subset sums, the leaf is
                 # in just the coalitions that reach it.
                 for subset in range(1 << outsiders):
-                    term = -leaf if _has_odd_parity(subset) else leaf
+                    term = -leaf if bit_count(subset) & 1 else leaf
                     for slot in span(first, last):
                         row = row_lists[slot]
                         out[0, np.uintp(inside_marks[row] + subsets[row])] += term
@@ -334,7 +335,7 @@ def _walk_trees(
         # Equal leaves on both sides of a fork cancel only to within rounding.
         for player_values in out:
             for slot in span(0, count):
-                if abs(player_values[slot]) <= _ROUNDING * sizes[slot]:
+                if abs(player_values[slot]) <= ROUNDING * sizes[slot]:
                     player_values[slot] = 0
 
 
@@ -343,15 +344,6 @@ def _push(stack: Ints, stack_size: int, work: tuple[Any, ...]) -> int:
     for field in range(len(work)):
         stack[stack_size, field] = work[field]
     return stack_size + 1
-
-
-@compiled
-def _has_odd_parity(bits: int) -> int:
-    """Whether an odd number of the lowest 32 bits is set."""
-    bits ^= bits >> 16
-    bits ^= bits >> 8
-    bits ^= bits >> 4
-    return (0x6996 >> (bits & 15)) & 1  # bit i of the constant is the parity of i
 
 
 @compiled
@@ -381,9 +373,9 @@ def _sum_eights(table: Floats) -> None:
 
 
 @compiled
-def _descend(nodes: Nodes, left_levels: Bools, columns: Floats, starts: Ints, steps: int) -> Ints:
+def _descend(forest: Forest, columns: Floats, starts: Ints, steps: int) -> Ints:
     """Where each row stands at most `steps` below each of its nodes in `starts`: trees × rows."""
-    ends = starts.copy()
+    nodes, left_levels, ends = forest.nodes, forest.left_levels, starts.copy()
     for tree in range(ends.shape[0]):
         for row in range(ends.shape[1]):
             for _ in range(steps):
@@ -397,53 +389,26 @@ def _descend(nodes: Nodes, left_levels: Bools, columns: Floats, starts: Ints, st
 
 @compiled
 def _add_changes(
-    nodes: Nodes,
-    left_levels: Bools,
-    roots: Ints,
-    leaves: Floats,
-    depth: int,
-    cells: Floats,  # rows × columns
-    owners: Ints,  # each column's player
-    instances: Ints,  # by ordering: its instance's row of `cells`
-    others: Ints,  # and its background row's; orderings of the same two rows stand together
-    ranks: Any,  # orderings × players
-    out: Floats,  # orderings × 2 × (players + 2)
+    forest: Forest, owners: Ints, instances: Floats, others: Floats, edges: Ints, ranks: Any, out: Floats
 ) -> None:
-    """Adds the changes in the sum from step to step: for the players that have joined, and for all the others.
-
-    Along an ordering a leaf counts from the step at which the last player that must be inside joins, until the first
-    that must be outside does. All orderings of two rows share one walk.
-    """
-    orderings, players = ranks.shape
-    first = 0
-    while first < orderings:
-        last = first + 1
-        while last < orderings and instances[last] == instances[first] and others[last] == others[first]:
-            last += 1
-        joins = np.empty((players, last - first), np.uint16)
-        for ordering in range(first, last):
-            for player in range(players):
-                joins[player, ordering - first] = ranks[ordering, player] + 1
-        instance, background_row = cells[instances[first]], cells[others[first]]
-        _add_row(nodes, left_levels, roots, leaves, depth, instance, background_row, owners, joins, out[first:last])
-        first = last
+    """For `instances` and `others`, which are pairs × columns. `edges` says where each pair's orderings begin."""
+    for pair in range(len(instances)):
+        first, last = edges[pair], edges[pair + 1]
+        joins = np.ascontiguousarray(ranks[first:last].T + 1).astype(np.uint16)
+        _add_pair(forest, owners, instances[pair], others[pair], joins, out[first:last])
 
 
 @compiled
-def _add_row(
-    nodes: Nodes,
-    left_levels: Bools,
-    roots: Ints,
-    leaves: Floats,
-    depth: int,
-    instance: Floats,
-    background_row: Floats,
-    owners: Ints,
-    joins: Any,  # players × orderings: the step at which each joins
-    out: Floats,
-) -> None:
+def _add_pair(forest: Forest, owners: Ints, instance: Floats, background_row: Floats, joins: Any, out: Floats) -> None:
+    """Adds the changes in the sum from step to step: for the players that have joined, and for all the others.
+
+    `joins` is players × orderings, the step at which each joins, and `out` is orderings × 2 × (players + 2). A leaf
+    counts from the step at which the last player that must be inside joins, until the first that must be outside does.
+    """
+    nodes, left_levels, roots, leaves, depth = forest
     players, orderings = joins.shape
-    sides = np.full(players, _FREE, np.uint8)
+    sides = np.full(players + 1, _FREE, np.uint8)
+    sides[players] = _OUTSIDE  # the values of joint features
     held = np.empty(depth + 1, np.intp)  # the player of each fork above
     # By side and by the number of players held on it: the earliest and the latest step at which one of them joins.
     earliest, latest = np.empty((2, depth + 1, orderings), np.uint16), np.empty((2, depth + 1, orderings), np.uint16)
@@ -465,9 +430,7 @@ def _add_row(
                     index = row_child if side == _OUTSIDE else instance_child
                     continue
                 for child, child_side in ((instance_child, _INSIDE), (row_child, _OUTSIDE)):
-                    stack[stack_size, 0], stack[stack_size, 1] = child, forks
-                    stack[stack_size, 2], stack[stack_size, 3] = player, child_side
-                    stack_size += 1
+                    stack_size = _push(stack, stack_size, (np.intp(child), forks, player, child_side))
             else:
                 leaf, inside, outside = leaves[index], np.uintp(counts[_INSIDE]), np.uintp(counts[_OUTSIDE])
                 for ordering in span(0, orderings):
@@ -489,11 +452,8 @@ def _add_row(
             if not stack_size:
                 break
             stack_size -= 1
-            index, player, new_side = (
-                stack[stack_size, 0],
-                np.uintp(stack[stack_size, 2]),
-                np.uintp(stack[stack_size, 3]),
-            )
+            index = stack[stack_size, 0]
+            player, new_side = np.uintp(stack[stack_size, 2]), np.uintp(stack[stack_size, 3])
             before, after = np.uintp(counts[new_side]), np.uintp(counts[new_side] + 1)
             for ordering in span(0, orderings):
                 earliest[new_side, after, ordering] = min(earliest[new_side, before, ordering], joins[player, ordering])

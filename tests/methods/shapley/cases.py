@@ -1,6 +1,7 @@
 """Small data with every kind of column, and the plain exact engine as the oracle."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -72,12 +73,17 @@ def random_contrast(rows, seed, background=12):
     return RowContrast.of(picked.iloc[:1], picked, players)
 
 
+def solution(shortcut, contrast, scale="prediction"):
+    offer = shortcut.offer(contrast, scale)
+    assert offer.seconds >= 0
+    values, clipped = shortcut.solve(offer, contrast, scale)
+    return SimpleNamespace(values=values, clipped=clipped)
+
+
 def assert_exact(model, shortcut, contrast, scale="prediction"):
     game = MarginalGame(contrast, model.predict, scale)
     expected = exact.solve(game)
-    offer = shortcut.offer(contrast, scale)
-    assert offer.seconds >= 0
-    solved = offer.solve()
+    solved = solution(shortcut, contrast, scale)
     tolerance = (2e-5 if model.precision > 1e-10 else 1e-11) * np.abs(game.empty).max()
     if scale == "log-odds":  # the oracle's own probabilities keep few digits near 1
         tolerance = max(tolerance, 1e-7)

@@ -102,8 +102,9 @@ def test_parts_and_blocks_change_nothing(estimator, monkeypatch):
         assert len(steps) == 3
         return [cloudpickle.loads(cloudpickle.dumps(step))() for step in steps]
 
-    explainer = explainer_for(subject, reference, players)
-    in_parts = cloudpickle.loads(cloudpickle.dumps(explainer.prepared(elsewhere)))
+    # Each has a reference of its own, since that keeps the summary.
+    explainer, sent = (explainer_for(subject, TableReference.of(rows, WEIGHTS), players) for _ in range(2))
+    in_parts = cloudpickle.loads(cloudpickle.dumps(sent.prepared(elsewhere)))
     assert in_parts.reference.whole.empty
     values = in_parts.explain_table(rows, "prediction").values
     assert np.array_equal(values, explainer.explain_table(rows, "prediction").values)

@@ -37,7 +37,7 @@ def over_all_orderings(game):
 
 def estimated(game, method):
     effort = choose_engine(game.in_play, Settings(method, 100_000, "prediction", 0))
-    return run_engine(game, effort, np.random.default_rng(0))
+    return run_engine(game, effort, np.random.default_rng(0), reference_rows=1)
 
 
 @pytest.mark.parametrize("method", ENGINES)

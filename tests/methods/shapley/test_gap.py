@@ -40,10 +40,10 @@ def column(explained, field="value"):
 def test_pairs_give_every_row_its_share():
     random = np.random.default_rng(0)
     first, second = random.dirichlet(np.ones(7)), np.full(12, 1 / 12)
-    pairs = pair_up(first, second, 3, random)
-    assert len(pairs.shares) <= 3 * (7 + 12 - 1)
-    np.testing.assert_allclose(np.bincount(pairs.first, pairs.shares), first)
-    np.testing.assert_allclose(np.bincount(pairs.second, pairs.shares), second)
+    in_first, in_second, shares = pair_up(first, second, 3, random)
+    assert len(shares) <= 3 * (7 + 12 - 1)
+    np.testing.assert_allclose(np.bincount(in_first, shares), first)
+    np.testing.assert_allclose(np.bincount(in_second, shares), second)
 
 
 @pytest.mark.parametrize("shortcuts", [True, False])

@@ -41,7 +41,7 @@ def test_the_engines_explain_the_log(method):
     result = explained(lambda x: np.exp(log(x)), instance, background, method, budget=160_000, scale="log")
     assert_agrees(result.outputs["prediction"], brute_force(log, instance, background))
     assert result.outputs["prediction"].baseline == pytest.approx(log(background).mean())
-    assert result.mean_responses["prediction"].value == pytest.approx(np.exp(log(background)).mean())
+    assert result.outputs["prediction"].mean_response == pytest.approx(np.exp(log(background)).mean())
 
 
 def on_target(regressor, **options):
@@ -66,7 +66,7 @@ def test_a_glm_gives_its_coefficient_times_the_distance_from_the_weighted_mean(n
     assert (result.route, result.exact) == ("linear formula", True)
     # The fits find the coefficients of 1/8 only to within their own tolerance.
     assert field(result.outputs["prediction"]) == pytest.approx(expected.to_numpy(), abs=1e-3)
-    assert result.mean_responses["prediction"].value == pytest.approx(
+    assert result.outputs["prediction"].mean_response == pytest.approx(
         np.average(RATES[1:21], weights=WEIGHTS), rel=1e-3
     )
 
@@ -81,7 +81,7 @@ BOOSTERS = [
 @pytest.mark.parametrize("booster", BOOSTERS)
 def test_a_log_link_booster_needs_no_tables(booster, monkeypatch):
     model, rows, shortcut, _ = found(booster.fit(COMPLETE, POSITIVE), COMPLETE)
-    monkeypatch.delattr("reportgen.methods.shapley.trees._TreeGames.tables")
+    monkeypatch.delattr("reportgen.methods.shapley.trees.TreeGames.tables")
     result = explain(ModelWithShortcut(model, shortcut), rows[:1], rows[1:21], 20, singles(rows), SETTINGS)
     cells = COMPLETE.to_numpy()
     expected = brute_force(

@@ -14,6 +14,7 @@ from methods.shapley.cases import (
     assert_exact_everywhere,
     found,
     singles,
+    solution,
 )
 from sklearn import linear_model, svm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -76,12 +77,12 @@ def with_weights(estimator, weights):
 
 def test_the_sum_of_thirty_features_gives_thirty_ones():
     _, shortcut, contrast = with_weights(linear_model.LinearRegression(), np.ones(30))
-    assert shortcut.offer(contrast, "prediction").solve().values.ravel().tolist() == [1] * 30
+    assert solution(shortcut, contrast, "prediction").values.ravel().tolist() == [1] * 30
 
 
 def test_log_odds_are_the_weights_until_a_mixed_row_is_clipped():
     _, shortcut, contrast = with_weights(linear_model.LogisticRegression(), np.tile([1, -1], 15))
-    assert shortcut.offer(contrast, "log-odds").solve().values[0, :, 1].tolist() == [1, -1] * 15
+    assert solution(shortcut, contrast, "log-odds").values[0, :, 1].tolist() == [1, -1] * 15
     assert shortcut.offer(contrast, "prediction") is None
 
     _, shortcut, contrast = with_weights(linear_model.LogisticRegression(), np.tile([2, -2], 15))
@@ -92,13 +93,11 @@ def test_log_odds_are_the_weights_until_a_mixed_row_is_clipped():
 
 def test_players_with_no_weight_stay_out_of_the_table():
     _, shortcut, contrast = with_weights(linear_model.LogisticRegression(), [np.log(3), *[0] * 60])
-    values = shortcut.offer(contrast, "prediction").solve().values[0, :, 1]
+    values = solution(shortcut, contrast, "prediction").values[0, :, 1]
     np.testing.assert_allclose(values, [0.75 - 0.5, *[0] * 60], rtol=1e-14, atol=0)
 
 
 def test_a_mixed_row_that_overflows_is_the_models_error():
     _, shortcut, contrast = with_weights(linear_model.PoissonRegressor(), [1, -1])
     with pytest.raises(ModelError, match="no finite prediction"):
-        shortcut.offer(
-            RowContrast.of(contrast.rows[:1] * 800, contrast.rows[1:], contrast.players), "prediction"
-        ).solve()
+        solution(shortcut, RowContrast.of(contrast.rows[:1] * 800, contrast.rows[1:], contrast.players))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from methods.shapley.cases import COMPLETE, GAPS, SCORE, bound, found, random_contrast
+from methods.shapley.cases import COMPLETE, GAPS, SCORE, bound, found, singles
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
@@ -15,8 +15,9 @@ from support import build
 from xgboost import XGBClassifier, XGBRegressor
 
 import reportgen
-from reportgen.methods.shapley.effort import Settings, choose_effort
-from reportgen.methods.shapley.shortcuts import MarginShortcut, find_shortcut
+from reportgen.methods.shapley.effort import Settings
+from reportgen.methods.shapley.explainer import Explainer, TableReference
+from reportgen.methods.shapley.shortcuts import MarginShortcut, ModelWithShortcut, find_shortcut
 from reportgen.models.formats import sklearn_structure
 
 
@@ -100,11 +101,10 @@ def test_a_linear_model_needs_neither_numba_nor_treelite():
 
 def test_a_shortcut_states_the_packages_that_it_needs(boosted):
     for estimator, packages in [(boosted, ("treelite", "numba")), (Ridge().fit(COMPLETE, SCORE), ())]:
-        _, rows, shortcut, _ = found(estimator, COMPLETE)
-        assert (
-            choose_effort(random_contrast(rows, 0), Settings("exact", 0, "prediction", 0), shortcut).packages
-            == packages
-        )
+        model, rows, shortcut, _ = found(estimator, COMPLETE)
+        subject, settings = ModelWithShortcut(model, shortcut), Settings("exact", 0, "prediction", 0)
+        explainer = Explainer.row_by_row(subject, TableReference.of(rows), singles(rows), settings)
+        assert explainer.for_instance(rows[:1]).route.packages == packages
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ from methods.shapley.cases import (
     found,
     random_contrast,
     singles,
+    solution,
 )
 from sklearn import ensemble, tree
 from sklearn.base import clone
@@ -158,7 +159,7 @@ def test_the_product_of_three_of_six_features_gives_thirds_and_exact_zeros():
     )
     assert set(estimator.tree_.feature) & {3, 4, 5}, "it must split on a feature that does not matter"
     _, rows, shortcut, _ = found(estimator, corners)
-    values = shortcut.offer(RowContrast.of(rows[-1:], rows[:1], singles(rows)), "prediction").solve().values.ravel()
+    values = solution(shortcut, RowContrast.of(rows[-1:], rows[:1], singles(rows)), "prediction").values.ravel()
     np.testing.assert_allclose(values, [0.1, 0.1, 0.1, 0, 0, 0], rtol=1e-14, atol=0)
 
 
@@ -187,13 +188,13 @@ def test_many_players_are_exact_on_the_margin_and_on_probabilities_only_if_few_c
     contrast = RowContrast.of(rows[:1], rows[1:9], singles(rows))
     assert shortcut.offer(contrast, "prediction") is None
     margins = model.estimator.predict(frame[:9], raw_score=True)
-    totals = shortcut.offer(contrast, "log-odds").solve().values[:, :, 1].sum(axis=1)
+    totals = solution(shortcut, contrast, "log-odds").values[:, :, 1].sum(axis=1)
     np.testing.assert_allclose(totals, margins[0] - margins[1:], atol=1e-12)
 
     model, rows, shortcut, _ = found(LGBMClassifier(**LGB, num_leaves=3).fit(frame, target), frame)
     read = frame.columns[model.estimator.feature_importance() > 0]
     grouped = RowContrast.of(rows[:1], rows[1:9], singles(read) | {"rest": tuple(frame.columns.difference(read))})
-    values = shortcut.offer(contrast, "prediction").solve().values[:, frame.columns.get_indexer(read)]
+    values = solution(shortcut, contrast, "prediction").values[:, frame.columns.get_indexer(read)]
     np.testing.assert_allclose(values, assert_exact(model, shortcut, grouped).values[:, :-1], atol=1e-14)
 
 
@@ -201,12 +202,10 @@ def test_many_players_are_exact_on_the_margin_and_on_probabilities_only_if_few_c
 def test_a_row_gets_the_same_values_in_any_background_and_after_pickling(scale):
     _, rows, shortcut, _ = found(*fitted("lightgbm, categories"))
     many = rows.iloc[np.arange(4500) % len(rows)]
-    together = shortcut.offer(RowContrast.of(rows[:1], many, singles(rows)), scale).solve().values
+    together = solution(shortcut, RowContrast.of(rows[:1], many, singles(rows)), scale).values
     copy = cloudpickle.loads(cloudpickle.dumps(shortcut))
-    np.testing.assert_array_equal(
-        copy.offer(RowContrast.of(rows[:1], many, singles(rows)), scale).solve().values, together
-    )
-    alone = shortcut.offer(RowContrast.of(rows[:1], many[-3:], singles(rows)), scale).solve().values
+    np.testing.assert_array_equal(solution(copy, RowContrast.of(rows[:1], many, singles(rows)), scale).values, together)
+    alone = solution(shortcut, RowContrast.of(rows[:1], many[-3:], singles(rows)), scale).values
     np.testing.assert_allclose(alone, together[-3:], rtol=0, atol=1e-15)
 
 

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
-from methods.shapley.cases import DATA, GAPS, THREE, TWO, found, random_contrast, singles
+from methods.shapley.cases import DATA, GAPS, THREE, TWO, found, random_contrast, singles, solution
 from sklearn.ensemble import RandomForestClassifier
 from support import build
 
-from reportgen.methods.shapley.effort import Settings, choose_steps, solve_game
+from reportgen.methods.shapley.effort import Settings, choose_steps, solve_game, stepped
 from reportgen.methods.shapley.estimate import sample_orderings
-from reportgen.methods.shapley.game import MarginalGame, RowContrast, SteppedGame
+from reportgen.methods.shapley.game import MarginalGame, RowContrast
 
 BOOSTING = {"n_estimators": 10, "min_child_samples": 5, "verbose": -1, "n_jobs": 1}
 
@@ -30,8 +30,7 @@ def test_the_same_orderings_give_the_same_values(estimator, frame, target, scale
     model, rows, shortcut, _ = found(estimator.fit(frame, target), frame)
     contrast = random_contrast(rows, seed)
     game = MarginalGame(contrast, model.predict, scale)
-    stepped = SteppedGame(game, shortcut.worths_by_step(contrast.rows, game.responses, contrast.players, scale))
-    actual = sample_orderings(stepped, 3, np.random.default_rng(0)).row_means
+    actual = sample_orderings(stepped(game, shortcut), 3, np.random.default_rng(0)).row_means
     assert game.model_rows == len(contrast.rows)
     expected = sample_orderings(game, 3, np.random.default_rng(0)).row_means
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-12)
@@ -50,14 +49,14 @@ def test_intervals_cover_the_exact_values(budget, balanced):
     covered = []
     for row in range(8):
         contrast = RowContrast.of(rows[row : row + 1], rows[-60:], singles(rows))
-        truth = shortcut.offer(contrast, "prediction").solve().values.mean(axis=0)
+        truth = solution(shortcut, contrast, "prediction").values.mean(axis=0)
         game, effort = (
             MarginalGame(contrast, model.predict, "prediction"),
             choose_steps(shortcut, contrast.differs, budget),
         )
         assert effort.shortcut and not effort.offer and effort.balanced == balanced
         for seed in range(8):
-            estimate = solve_game(game, effort, 60, Settings("auto", budget, "prediction", seed)).estimate
+            estimate, *_ = solve_game(game, effort, 60, Settings("auto", budget, "prediction", seed))
             covered.append(np.abs(estimate.values - truth) <= estimate.half_width)
     assert 0.92 <= np.mean(covered) <= 0.99
 
@@ -68,9 +67,10 @@ def test_trees_that_differ_from_the_model_are_not_used():
     contrast = RowContrast.of(rows[:1], rows[1:20], singles(rows))
     game = MarginalGame(contrast, model.predict, "prediction")
     wrong = replace(shortcut, link=replace(shortcut.link, apply=lambda margins: shortcut.link.apply(1.01 * margins)))
-    solution = solve_game(game, choose_steps(wrong, contrast.differs, 200), 19, Settings("auto", 200, "prediction", 0))
-    assert "differed" in solution.route
-    np.testing.assert_allclose(solution.estimate.values.sum(axis=0), game.full - game.empty.mean(axis=0))
+    effort = choose_steps(wrong, contrast.differs, 200)
+    estimate, _, route = solve_game(game, effort, 19, Settings("auto", 200, "prediction", 0))
+    assert "differed" in route
+    np.testing.assert_allclose(estimate.values.sum(axis=0), game.full - game.empty.mean(axis=0))
 
 
 def test_a_report_on_a_wide_classifier_takes_every_row_and_calls_the_model_on_no_mix():
