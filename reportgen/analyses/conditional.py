@@ -12,26 +12,13 @@ from reportgen.core.errors import InputError, Key
 from reportgen.core.seeds import stream
 from reportgen.data.table import consolidate
 from reportgen.engine.tasks import Cost, Deferred
-from reportgen.methods.conditional import (
-    COALITIONS,
-    HELD_OUT,
-    LEAF_ROWS,
-    MARGINAL_ROWS,
-    TREES,
-    ConditionalGame,
-    NeighbourFinder,
-    TreeEffort,
-    WeightedRows,
-    choose_tree_effort,
-    error_ratio,
-    solve_conditional,
-)
+from reportgen.methods import conditional
+from reportgen.methods.conditional import COALITIONS, TREES, NeighbourFinder, TreeEffort, WeightedRows
 from reportgen.methods.scale import Scale
 from reportgen.methods.shapley.game import Mixer, Players, RowContrast
 from reportgen.models.model import Model
 from reportgen.planner.context import Context, plan_comparison
 from reportgen.planner.instances import Instance
-from reportgen.planner.rows import Selected
 from reportgen.schema.base import Estimate, Kind, Record
 from reportgen.schema.effects import LEAST_REFERENCE, CompareConditional, ConditionalResult
 from reportgen.schema.explanations import Contribution
@@ -41,7 +28,7 @@ from reportgen.stats.sampling import draw_by_weight
 _MAX_ROWS = 10_000  # of the reference
 # Nominal costs, for the listing of a plan.
 _SECONDS_A_TREE = 0.001
-_ROWS_A_LEAF = 2 * LEAF_ROWS
+_ROWS_A_LEAF = 2 * conditional.LEAF_ROWS
 
 
 @dataclass(frozen=True)
@@ -69,10 +56,10 @@ class ConditionalJob:
 @plan_comparison.register
 def _plan_conditional(entry: CompareConditional, context: Context, key: Key) -> Iterator[Deferred[ConditionalResult]]:
     if entry.features:
-        raise InputError(
-            "conditional values share the prediction among all features, so this comparison takes no list of them.",
-            (*key, "features"),
+        message = (
+            "conditional values share the prediction among all features, so this comparison takes no list of them."
         )
+        raise InputError(message, (*key, "features"))
     study, selected = context.study, context.explanations.default.selected
     assert selected is not None
     weights = selected.weights
@@ -84,46 +71,33 @@ def _plan_conditional(entry: CompareConditional, context: Context, key: Key) -> 
     shared = frame, drawn_weights.shares, study.players, study.kinds, study.spec.output.scale, study.spec.seed
     for name, instance in context.models_and_instances(entry, key):
         job = ConditionalJob(study.models[name], instance.output, *shared)
-        yield _plan_section(context, job, instance, _own_row(instance, selected), entry.budget)
-
-
-def _own_row(instance: Instance, rows: Selected) -> int | None:
-    """Which of the rows the instance was taken from, if any."""
-    matches = np.flatnonzero(rows.positions == instance.row)
-    return int(matches[0]) if len(matches) and instance.path == rows.path else None
+        matches = np.flatnonzero((selected.positions == instance.row) & (instance.path == selected.path))
+        yield _plan_section(context, job, instance, int(matches[0]) if len(matches) else None, entry.budget)
 
 
 def _plan_section(
     context: Context, job: ConditionalJob, instance: Instance, own_row: int | None, budget: int
 ) -> Deferred[ConditionalResult]:
-    model, name, rows = job.model, job.model.name, len(job.reference)
-    section = partial(
-        ConditionalResult, models=[name], model=name, instance=instance.name, output=job.output, rows=rows
-    )
+    """`own_row` is the row of the reference that the instance was taken from, if any."""
+    model, name, output, rows = job.model, job.model.name, job.output, len(job.reference)
+    section = partial(ConditionalResult, models=[name], model=name, instance=instance.name, output=output, rows=rows)
     if round(effective_size(job.shares)) < LEAST_REFERENCE:
         return partial(section, obstacle="few rows" if rows < LEAST_REFERENCE else "uneven weights")
     if job.in_play(job.reference.iloc[:1]).sum() < 2:
         return partial(section, obstacle="one feature")
     in_play = job.in_play(instance.frame)
-    effort = choose_tree_effort(int(in_play.sum()), budget)
+    effort = conditional.choose_tree_effort(int(in_play.sum()), budget)
     if effort is None:
         return partial(section, obstacle="budget")
 
-    valued = context.tasks.add(
-        "conditional",
-        f"{name}, {instance.name}",
-        Cost(f"{effort.trees:,} trees", effort.trees * _ROWS_A_LEAF, effort.trees * _SECONDS_A_TREE),
-        partial(conditional_values, job, instance.frame, own_row, effort),
-        models=[model],
-    )
+    cost = Cost(f"{effort.trees:,} trees", effort.trees * _ROWS_A_LEAF, effort.trees * _SECONDS_A_TREE)
+    call = partial(conditional_values, job, instance.frame, own_row, effort)
+    valued = context.tasks.add("conditional", f"{name}, {instance.name}", cost, call, models=[model])
     trees = COALITIONS * TREES
-    model_rows = HELD_OUT * (trees * _ROWS_A_LEAF + COALITIONS * MARGINAL_ROWS)
+    model_rows = conditional.HELD_OUT * (trees * _ROWS_A_LEAF + COALITIONS * conditional.MARGINAL_ROWS)
+    cost = Cost(f"{trees:,} trees", model_rows, trees * _SECONDS_A_TREE)
     scored = context.tasks.add(
-        "conditional",
-        f"{name}, held-out score",
-        Cost(f"{trees:,} trees", model_rows, trees * _SECONDS_A_TREE),
-        partial(held_out_score, job),
-        models=[model],
+        "conditional", f"{name}, held-out score", cost, partial(held_out_score, job), models=[model]
     )
     return lambda: section(
         **dict(valued.result()),
@@ -146,7 +120,7 @@ def conditional_values(
     contrast = RowContrast.of(instance, job.reference, job.players)  # the instance is its row 0
     # No name is in the seed, so that models are compared on the same trees.
     random = stream(job.seed, "conditional")
-    game = ConditionalGame(
+    game = conditional.ConditionalGame(
         job.mixer(contrast.rows),
         NeighbourFinder(contrast.rows, job.kinds, job.players),
         instance=0,
@@ -156,7 +130,7 @@ def conditional_values(
         random=random,
         own_row=None if own_row is None else own_row + 1,
     )
-    estimate = solve_conditional(game, effort.every_coalition, random)
+    estimate = conditional.solve_conditional(game, effort.every_coalition, random)
     contributions = [
         Contribution(
             feature=name,
@@ -177,13 +151,8 @@ class HeldOutScore(Record):
 
 def held_out_score(job: ConditionalJob) -> HeldOutScore:
     """How well the neighbours stand in for absent features, as `error_ratio` measures it."""
-    rows = job.reference
-    ratio = error_ratio(
-        job.mixer(rows),
-        NeighbourFinder(rows, job.kinds, job.players),
-        WeightedRows(np.arange(len(rows)), job.shares),
-        job.in_play(rows.iloc[:1]),
-        stream(job.seed, "conditional score"),
-        job.model.precision,
-    )
+    rows, random = job.reference, stream(job.seed, "conditional score")
+    finder, reference = NeighbourFinder(rows, job.kinds, job.players), WeightedRows(np.arange(len(rows)), job.shares)
+    in_play = job.in_play(rows.iloc[:1])
+    ratio = conditional.error_ratio(job.mixer(rows), finder, reference, in_play, random, job.model.precision)
     return HeldOutScore(ratio=None if ratio is None else Estimate.of(ratio))

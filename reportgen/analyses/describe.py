@@ -379,8 +379,7 @@ def plan_associations(context: Context) -> Addition | None:
     sample, kinds = context.plausibility.model.frame, context.plausibility.kinds
     if len(sample) < LEAST_ASSOCIATION_ROWS or not context.study.explained:
         return None
-    call = partial(association.strengths, sample, kinds)
-    task = context.tasks.add("association", "every pair of features", Cost("rank correlations", seconds=0.05), call)
+    task = context.plausibility.plan_associations()
 
     def add(results: Results) -> Results:
         strengths = task.result()

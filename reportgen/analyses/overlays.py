@@ -1,41 +1,28 @@
-"""Comparisons at one instance: of models, classes, features, instances and references, and a local surrogate."""
+"""Comparisons at one instance: of models, classes, features, instances and references; a surrogate; a surface."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import AbsentError, InputError, Key
-from reportgen.data.table import column_like, json_value
+from reportgen.data.table import column_like, json_value, label
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods import surrogate
-from reportgen.methods.column import Column, group_rows, numbers
-from reportgen.methods.profiles import predict_grids
-from reportgen.methods.scale import on_scale
+from reportgen.methods.column import Column, group_rows, numbers, position_of
+from reportgen.methods.profiles import grid_on_scale, predict_grids, what_if
+from reportgen.methods.scale import interaction_scale, is_saturated, on_link, on_scale
 from reportgen.planner.context import Context, plan_comparison
 from reportgen.planner.instances import Instance
-from reportgen.schema.explanations import Contribution, Curve, Explanation, Line, Profile
-from reportgen.schema.overlays import (
-    Charted,
-    ClassesResult,
-    CompareClasses,
-    CompareFeatures,
-    CompareInstances,
-    CompareModels,
-    CompareReferences,
-    CompareSurrogate,
-    FeaturesResult,
-    InstancesResult,
-    LabelledAttribution,
-    ModelsResult,
-    ReferencesResult,
-    Relativity,
-    SurrogateResult,
-)
+from reportgen.schema import overlays as records
+from reportgen.schema.base import rounding_error
+from reportgen.schema.explanations import Contribution, Curve, Explanation, Profile
+from reportgen.schema.fields import ComparisonSpec
+from reportgen.schema.overlays import Charted, LabelledAttribution, Relativity
+from reportgen.schema.records import LinkScale
 from reportgen.stats.means import lower_quantiles
 
 SHOWN_FEATURES = 4  # where a comparison names none
@@ -47,74 +34,173 @@ _MOST_SEARCHED_VALUES = 2_000
 _ROUNDING = 1e-9
 _MOST_DEFAULT_PANELS = 12
 
+_SIDE_POINTS = 25
+_LINK_DIGITS = 10  # taking a prediction back through its link magnifies its rounding
+# With up to this many values, one feature's values each get a curve along the other. Past it, a heat map reads better.
+_MOST_LEVEL_CURVES = 12
+_MOST_NUMBER_CURVES = 4
 
-def as_curve(label: str, profile: Profile) -> Curve:
-    return Curve(label=label, **{name: getattr(profile, name) for name in Line.model_fields})
+
+def default_overlays(context: Context) -> list[ComparisonSpec]:
+    """At the first instance: the models and the classes where there are several, and else the features."""
+    study, first = context.study, [instance.name for instance in context.instances[:1]]
+    entries: list[ComparisonSpec] = []
+    if first and len(study.explained) > 1:
+        entries.append(records.CompareModels(compare="models", instances=first))
+    if first and len(study.audited.outputs) > 2:
+        entries.append(records.CompareClasses(compare="classes", instances=first))
+    if first and not entries and 1 < len(study.profiled) <= _MOST_DEFAULT_PANELS:
+        entries.append(records.CompareFeatures(compare="features", instances=first))
+    return entries
 
 
-def _as_column(label: str, explanation: Explanation) -> LabelledAttribution:
-    return LabelledAttribution(
-        label=label,
-        baseline=explanation.baseline,
-        prediction=explanation.prediction,
-        contributions=explanation.contributions,
-    )
+def as_curve(name: str, profile: Profile) -> Curve:
+    return Curve(label=name, **dict(profile))
 
 
 def _overlay(
-    result: type[Charted],
-    profiles: Mapping[str, Callable[[], list[Profile]]],
+    kind: type[Charted],
+    entry: ComparisonSpec,
+    profiles: Mapping[str, Deferred[list[Profile]]],
     explanations: Mapping[str, Deferred[Explanation]],
-    *,
-    keep_all: bool,
     **fields: Any,
-) -> Charted:
-    """A curve and a column for each label. Unless `keep_all`, only the features that move the prediction most."""
-    by_feature = list(zip(*(deferred() for deferred in profiles.values()), strict=True))
-    if not keep_all:
-        by_feature.sort(key=lambda lines: -sum(line.sensitivity for line in lines))
-        by_feature = by_feature[:SHOWN_FEATURES]
-    curves = [as_curve(label, line) for lines in by_feature for label, line in zip(profiles, lines, strict=True)]
-    columns = [_as_column(label, deferred()) for label, deferred in explanations.items()]
-    return result(curves=curves, splits=columns, **fields)
+) -> Deferred[Charted]:
+    """A curve and a column for each label. Unless the entry names features, those that move the prediction most."""
+
+    def finish() -> Charted:
+        by_feature = list(zip(*(deferred() for deferred in profiles.values()), strict=True))
+        if not entry.features:
+            by_feature = sorted(by_feature, key=lambda lines: -sum(line.sensitivity for line in lines))[:SHOWN_FEATURES]
+        curves = [as_curve(name, line) for lines in by_feature for name, line in zip(profiles, lines, strict=True)]
+        columns = [LabelledAttribution(label=name, **dict(deferred())) for name, deferred in explanations.items()]
+        return kind(curves=curves, splits=columns, **fields)
+
+    return finish
+
+
+def _place(instance: Instance, *models: str) -> dict[str, Any]:
+    return {"models": list(models), "instance": instance.name, "output": instance.output}
 
 
 @plan_comparison.register
-def _plan_models(entry: CompareModels, context: Context, key: Key) -> Iterator[Deferred[Charted]]:
-    models = list(dict.fromkeys(entry.models or context.study.explained))
-    context.study.require_explained(models, "this comparison")
+def _plan_models(entry: records.CompareModels, context: Context, key: Key) -> Iterator[Deferred[Charted]]:
+    study, shown = context.study, entry.features or context.study.profiled
+    models = list(dict.fromkeys(entry.models or study.explained))
+    study.require_explained(models, "this comparison")
     if len(models) < 2:
         raise InputError("comparing models needs two or more of them that can be explained.")
-    shown = entry.features or context.study.profiled
-    for instance in context.instances_named(entry.instances, key):
-        overlaid = partial(
-            _overlay,
-            ModelsResult,
-            {model: context.profiles.plan(model, instance, shown) for model in models},
-            {model: context.explanations.plan(model, instance) for model in models},
-            keep_all=bool(entry.features),
-            models=models,
-            instance=instance.name,
-            output=instance.output,
+
+    def plan(instance: Instance) -> Deferred[Charted]:
+        profiles = {model: context.profiles.plan(model, instance, shown) for model in models}
+        explanations = {model: context.explanations.plan(model, instance) for model in models}
+        overlaid = _overlay(records.ModelsResult, entry, profiles, explanations, **_place(instance, *models))
+        relativities = (
+            _plan_relativities(context, models, instance, shown) if study.spec.output.scale == "log" else list
         )
-        if context.study.spec.output.scale == "log":
-            yield partial(_with_relativities, overlaid, _plan_relativities(context, models, instance, shown))
-        else:
-            yield overlaid
+        return lambda: overlaid().revised(relativities=relativities())
+
+    return map(plan, context.instances_named(entry.instances, key))
 
 
-def default_models(context: Context) -> CompareModels | None:
-    if not context.instances or len(context.study.explained) < 2:
-        return None
-    return CompareModels(compare="models", instances=[context.instances[0].name])
+@plan_comparison.register
+def _plan_classes(entry: records.CompareClasses, context: Context, key: Key) -> Iterator[Deferred[Charted]]:
+    study, shown = context.study, entry.features or context.study.profiled
+    if not study.audited.classifier:
+        raise InputError("comparing classes needs a classifier.")
+    for model, instance in context.models_and_instances(entry, key):
+        outputs, place = [instance.output], _place(instance, model)
+        if len(study.models[model].outputs) > 2:
+            outputs, place["output"] = list(study.models[model].outputs), None
+        profiles = {output: context.profiles.plan(model, instance, shown, output) for output in outputs}
+        explanations = {output: context.explanations.plan(model, instance, output=output) for output in outputs}
+        yield _overlay(records.ClassesResult, entry, profiles, explanations, **place)
 
 
-def _with_relativities(overlaid: Deferred[Charted], relativities: Callable[[], list[Relativity]]) -> Charted:
-    return overlaid().revised(relativities=relativities())
+@plan_comparison.register
+def _plan_features(entry: records.CompareFeatures, context: Context, key: Key) -> Iterator[Deferred[Charted]]:
+    shown = entry.features or context.study.profiled
+    if not shown:
+        raise InputError("no features are profiled; name some here or in profiles.features.")
+
+    def ranked(model: str, instance: Instance, deferred: Deferred[list[Profile]]) -> Charted:
+        profiles = sorted(deferred(), key=lambda profile: -profile.sensitivity)
+        curves = [as_curve(model, profile) for profile in profiles]
+        sensitivity = {profile.feature: profile.sensitivity for profile in profiles}
+        return records.FeaturesResult(curves=curves, numbers={"sensitivity": sensitivity}, **_place(instance, model))
+
+    for model, instance in context.models_and_instances(entry, key):
+        yield partial(ranked, model, instance, context.profiles.plan(model, instance, shown))
 
 
-@dataclass(frozen=True)
-class _Band:
+@plan_comparison.register
+def _plan_instances(entry: records.CompareInstances, context: Context, key: Key) -> Iterator[Deferred[Charted]]:
+    first, *others = context.instances_named(entry.instances, key)
+    if not others:
+        kind = AbsentError if context.study.absences.of_instances else InputError
+        raise kind("comparing instances needs two or more of them that can be explained.")
+    shown, explanations = entry.features or context.study.profiled, context.explanations
+    for model in context.models_named(entry.models):
+        profiles = {one.name: context.profiles.plan(model, one, shown, first.output) for one in (first, *others)}
+        against = {other.name: explanations.plan(model, first, explanations.background_of(other)) for other in others}
+        yield _overlay(records.InstancesResult, entry, profiles, against, **_place(first, model))
+
+
+@plan_comparison.register
+def _plan_references(entry: records.CompareReferences, context: Context, key: Key) -> Iterator[Deferred[Charted]]:
+    explanations = context.explanations
+    further = [explanations.background(name, own, (*key, "references", name)) for name, own in entry.references.items()]
+    for model, instance in context.models_and_instances(entry, key):
+        against = {own.name: explanations.plan(model, instance, own) for own in (explanations.default, *further)}
+        yield _overlay(records.ReferencesResult, entry, {}, against, **_place(instance, model))
+
+
+@plan_comparison.register
+def _plan_surrogate(entry: records.CompareSurrogate, context: Context, key: Key) -> Iterator[Deferred[Charted]]:
+    for model, instance in context.models_and_instances(entry, key):
+        yield _plan_local_fit(context, model, instance, entry.size)
+
+
+def _plan_local_fit(context: Context, model: str, instance: Instance, size: int) -> Deferred[Charted]:
+    study, background = context.study, context.explanations.default
+    call = partial(
+        surrogate.fit,
+        study.models[model],
+        instance.frame,
+        background.frame,
+        study.kinds,
+        size,
+        instance.output,
+        study.spec.output.scale,
+        study.spec.seed,
+        None if background.weights is None else background.weights.shares,
+        study.table.special,
+    )
+    cost = Cost("weighted least squares", surrogate.NEIGHBOURS)
+    task = context.tasks.add("surrogate", f"{model}, {instance.name}", cost, call, models=[study.models[model]])
+    explained = context.explanations.plan(model, instance)
+
+    def finish() -> Charted:
+        local, shapley, effects = task.result(), explained(), []
+        for player, members in study.players.items():
+            if terms := [term.effect for term in local.terms if term.feature in members]:
+                effects.append(Contribution(feature=player, value=sum(terms), low=sum(terms), high=sum(terms)))
+        leading = {part.feature for part in shapley.ranked()[: len(effects)]}
+        agreement = sum(part.feature in leading for part in effects) / len(effects) if effects else None
+        slopes = {term.feature: term.slope for term in local.terms}
+        own = LabelledAttribution(label="Surrogate", baseline=None, prediction=local.prediction, contributions=effects)
+        return records.SurrogateResult(
+            splits=[LabelledAttribution(label="Shapley value", **dict(shapley)), own],
+            numbers={"fidelity": local.fidelity, "agreement": agreement, "slopes": slopes},
+            **_place(instance, model),
+        )
+
+    return finish
+
+
+# Relativities
+
+
+class _Band(NamedTuple):
     low: Any
     high: Any
     value: Any  # at which the models are asked
@@ -122,40 +208,32 @@ class _Band:
 
 
 def _plan_relativities(
-    context: Context, models: list[str], instance: Instance, features: list[str]
-) -> Callable[[], list[Relativity]]:
+    context: Context, names: list[str], instance: Instance, features: list[str]
+) -> Deferred[list[Relativity]]:
     """For each band of each feature: every model's prediction there, over that in the band with the most weight."""
-    study, columns = context.study, context.grids.columns
-    usual_bands = {feature: _bands(columns[feature]) for feature in features}
-    usual_bands = {feature: own for feature, own in usual_bands.items() if len(own) > 1}
+    models, columns = [context.study.models[name] for name in names], context.grids.columns
+    usual_bands = {feature: own for feature in features if len(own := _usual_bands(columns[feature])) > 1}
     if not usual_bands:
         return list
     grids = {feature: _values_to_ask(columns[feature], own) for feature, own in usual_bands.items()}
-    query = context.profiles.query(instance, usual_bands)
-    tasks = {
-        name: context.tasks.add(
-            "relativities",
-            f"{name}, {instance.name}",
-            Cost("grid", sum(len(grid) for grid in grids.values())),
-            partial(predict_grids, study.models[name], instance.frame, grids),
-            models=[study.models[name]],
-        )
-        for name in models
-    }
+    query, cost, tasks = context.profiles.query(instance, grids), Cost("grid", sum(map(len, grids.values()))), []
+    for model in models:
+        call = partial(predict_grids, model, instance.frame, grids)
+        tasks.append(context.tasks.add("relativities", f"{model.name}, {instance.name}", cost, call, models=[model]))
 
-    def table(feature: str) -> list[Relativity]:
-        grid, logs = grids[feature], {}
-        for name, task in tasks.items():
-            raw = task.result()[feature][0, :, study.models[name].outputs.index(instance.output)]
-            logs[name] = on_scale(raw, "log", model_name=name)
-        bands = _model_bands(columns[feature], grid, logs[models[0]]) or usual_bands[feature]
+    def table(feature: str) -> Iterator[Relativity]:
+        logs = {
+            model.name: on_scale(
+                task.result()[feature][0, :, model.outputs.index(instance.output)], "log", model_name=model.name
+            )
+            for model, task in zip(models, tasks, strict=True)
+        }
+        bands = _model_bands(columns[feature], grids[feature], logs[names[0]]) or usual_bands[feature]
         values = column_like(columns[feature].data, [band.value for band in bands])
-        points = pd.Index(grid).get_indexer(pd.Index(values))
-        base = int(np.argmax([band.share for band in bands]))
-        relativities = {name: np.exp(curve[points] - curve[points[base]]) for name, curve in logs.items()}
-        (flags,) = query.flags(feature, values)
-        return [
-            Relativity(
+        points = pd.Index(grids[feature]).get_indexer(pd.Index(values))
+        base, (flags,) = int(np.argmax([band.share for band in bands])), query.flags(feature, values)
+        for position, band in enumerate(bands):
+            yield Relativity(
                 feature=feature,
                 low=json_value(band.low),
                 high=json_value(band.high),
@@ -163,10 +241,8 @@ def _plan_relativities(
                 share=band.share,
                 base=position == base,
                 plausible=flags[position],
-                relativities={name: ratios[position] for name, ratios in relativities.items()},
+                relativities={name: np.exp(own[points[position]] - own[points[base]]) for name, own in logs.items()},
             )
-            for position, band in enumerate(bands)
-        ]
 
     return lambda: [row for feature in usual_bands for row in table(feature)]
 
@@ -194,177 +270,128 @@ def _model_bands(column: Column, grid: pd.Series, logs: Floats) -> list[_Band]:
     stretches = np.searchsorted(starts, points, side="right")
     for stretch, apart in enumerate([*(points == code for code in column.codes), np.isnan(points)], len(starts) + 1):
         stretches[apart] = stretch
-    weights = np.ones(len(points)) if column.row_weights is None else column.row_weights
-    groups = (np.flatnonzero(stretches == stretch) for stretch in np.unique(stretches))
-    return [_band(column, rows, weights) for rows in groups if weights[rows].any()]
+    return _bands(column, [np.flatnonzero(stretches == stretch) for stretch in np.unique(stretches)])
 
 
-def _bands(column: Column) -> list[_Band]:
+def _usual_bands(column: Column) -> list[_Band]:
     """Levels, or bands of about equal weight. Of many levels, those with the most weight."""
-    weights = np.ones(len(column.data)) if column.row_weights is None else column.row_weights
     one_for_each_value = column.coded or (column.discrete and len(column.rows_by_value) <= _MOST_DISCRETE_BANDS)
-    groups = group_rows(column, len(column.data) if one_for_each_value else _BANDS).values()
-    kept = [rows for rows in groups if weights[rows].any() and not _is_rare(column, rows)]
-    heaviest = np.sort(np.argsort([-weights[rows].sum() for rows in kept], kind="stable")[:_MOST_LEVELS])
-    return [_band(column, kept[position], weights) for position in heaviest]
+    groups = group_rows(column, len(column.data) if one_for_each_value else _BANDS)
+    bands = [band for band in _bands(column, groups.values()) if pd.isna(band.value) or not column.is_rare(band.value)]
+    return [
+        bands[place] for place in np.sort(np.argsort([-band.share for band in bands], kind="stable")[:_MOST_LEVELS])
+    ]
 
 
-def _is_rare(column: Column, rows: Ints) -> bool:
-    value = column.data.iloc[rows[0]]
-    return not pd.isna(value) and column.is_rare(value)
+def _bands(column: Column, groups: Iterable[Ints]) -> list[_Band]:
+    weights, bands = np.ones(len(column.data)) if column.row_weights is None else column.row_weights, []
+    for rows in groups:
+        values, share = column.data.iloc[rows], float(weights[rows].sum() / weights.sum())
+        if share and (not column.ordered or pd.isna(values.iloc[0])):
+            bands.append(_Band(values.iloc[0], values.iloc[0], values.iloc[0], share))
+        elif share:
+            points = numbers(values)  # the weighted median is taken as a value that the data hold
+            median = values.iloc[int(np.argmax(points == lower_quantiles(points, 0.5, weights[rows])))]
+            bands.append(_Band(values.min(), values.max(), median, share))
+    return bands
 
 
-def _band(column: Column, rows: Ints, weights: Floats) -> _Band:
-    values, share = column.data.iloc[rows], float(weights[rows].sum() / weights.sum())
-    if not column.ordered or pd.isna(values.iloc[0]):
-        return _Band(values.iloc[0], values.iloc[0], values.iloc[0], share)
-    # The weighted median, as a value that the data hold.
-    points = numbers(values)
-    median = values.iloc[int(np.argmax(points == lower_quantiles(points, 0.5, weights[rows])))]
-    return _Band(values.min(), values.max(), median, share)
+# The prediction as two features vary together
 
 
 @plan_comparison.register
-def _plan_classes(entry: CompareClasses, context: Context, key: Key) -> Iterator[Deferred[Charted]]:
-    study = context.study
-    if not study.audited.classifier:
-        raise InputError("comparing classes needs a classifier.")
-    shown = entry.features or study.profiled
+def _plan_interaction(entry: records.CompareInteraction, context: Context, key: Key) -> Iterator[Deferred[Charted]]:
+    if len(set(entry.features)) < 2:
+        raise InputError("name two different features.", (*key, "features"))
     for model, instance in context.models_and_instances(entry, key):
-        several = len(study.models[model].outputs) > 2
-        outputs = study.models[model].outputs if several else [instance.output]
-        yield partial(
-            _overlay,
-            ClassesResult,
-            {output: context.profiles.plan(model, instance, shown, output) for output in outputs},
-            {output: context.explanations.plan(model, instance, output=output) for output in outputs},
-            keep_all=bool(entry.features),
-            models=[model],
-            instance=instance.name,
-            output=None if several else instance.output,
+        yield _plan_surface(context, model, instance, entry.features)
+
+
+def _plan_surface(context: Context, name: str, instance: Instance, features: list[str]) -> Deferred[Charted]:
+    study, model = context.study, context.study.models[name]
+    along, across = sorted(features, key=lambda feature: _has_few_values(context, feature))
+    as_curves = _has_few_values(context, across)
+    along_grid = context.grids.through(along, instance.frame[along], None if as_curves else _SIDE_POINTS)
+    across_grid = context.grids.through(across, instance.frame[across], _SIDE_POINTS)
+    along_query = context.plausibility.ask(what_if(instance.full_row, {across: across_grid}), [along])
+    across_query = context.plausibility.ask(what_if(instance.full_row, {along: along_grid}), [across])
+    rows, cost = along_query.rows[study.features], Cost("grid", len(along_grid) * len(across_grid))
+    call = partial(predict_grids, model, rows, {along: along_grid})
+    task = context.tasks.add("interaction", f"{name}, {instance.name}, {along} by {across}", cost, call, models=[model])
+
+    def finish() -> records.InteractionResult:
+        # Rows go across and columns along.
+        raw = task.result()[along][:, :, model.outputs.index(instance.output)]
+        scale = study.spec.output.scale
+        values = grid_on_scale(raw, scale, model, rows, {along: along_grid})
+        link_scale = interaction_scale(model, scale)
+        link_share = None if link_scale == scale else _share_on_link(raw, link_scale, model.precision)
+        along_flags, across_flags = along_query.flags(along, along_grid), across_query.flags(across, across_grid)
+        plausible = [
+            [_both(flag, across_flags[point][row]) for point, flag in enumerate(flags)]
+            for row, flags in enumerate(along_flags)
+        ]
+        own_point = position_of(instance.frame[along].iloc[0], along_grid)
+        own_row = position_of(instance.frame[across].iloc[0], across_grid)
+        surface = records.Surface(
+            features=(along, across),
+            grids=([json_value(value) for value in along_grid], [json_value(value) for value in across_grid]),
+            predictions=values.T.tolist(),
+            plausible=[list(flags) for flags in zip(*plausible, strict=True)],
+            own=(own_point, own_row),
         )
-
-
-def default_classes(context: Context) -> CompareClasses | None:
-    if not context.instances or len(context.study.audited.outputs) <= 2:
-        return None
-    return CompareClasses(compare="classes", instances=[context.instances[0].name])
-
-
-@plan_comparison.register
-def _plan_features(entry: CompareFeatures, context: Context, key: Key) -> Iterator[Deferred[FeaturesResult]]:
-    shown = entry.features or context.study.profiled
-    if not shown:
-        raise InputError("no features are profiled; name some here or in profiles.features.")
-    for model, instance in context.models_and_instances(entry, key):
-        yield partial(_ranked, context.profiles.plan(model, instance, shown))
-
-
-def default_features(context: Context) -> CompareFeatures | None:
-    if not context.instances or not 1 < len(context.study.profiled) <= _MOST_DEFAULT_PANELS:
-        return None
-    return CompareFeatures(compare="features", instances=[context.instances[0].name])
-
-
-def _ranked(deferred: Callable[[], list[Profile]]) -> FeaturesResult:
-    profiles = sorted(deferred(), key=lambda profile: -profile.sensitivity)
-    first = profiles[0]
-    return FeaturesResult(
-        models=[first.model],
-        instance=first.instance,
-        output=first.output,
-        curves=[as_curve(first.model, profile) for profile in profiles],
-        numbers={"sensitivity": {profile.feature: profile.sensitivity for profile in profiles}},
-    )
-
-
-@plan_comparison.register
-def _plan_instances(entry: CompareInstances, context: Context, key: Key) -> Iterator[Deferred[Charted]]:
-    instances = context.instances_named(entry.instances, key)
-    first, *others = instances
-    if not others:
-        kind = AbsentError if context.study.absences.of_instances else InputError
-        raise kind("comparing instances needs two or more of them that can be explained.")
-    shown = entry.features or context.study.profiled
-    explanations = context.explanations
-    for model in context.models_named(entry.models):
-        yield partial(
-            _overlay,
-            InstancesResult,
-            {instance.name: context.profiles.plan(model, instance, shown, first.output) for instance in instances},
-            {other.name: explanations.plan(model, first, explanations.background_of(other)) for other in others},
-            keep_all=bool(entry.features),
-            models=[model],
-            instance=first.name,
-            output=first.output,
-        )
-
-
-@plan_comparison.register
-def _plan_references(entry: CompareReferences, context: Context, key: Key) -> Iterator[Deferred[Charted]]:
-    explanations = context.explanations
-    backgrounds = [explanations.default]
-    for name, selector in entry.references.items():
-        backgrounds.append(explanations.background(name, selector, (*key, "references", name)))
-    for model, instance in context.models_and_instances(entry, key):
-        yield partial(
-            _overlay,
-            ReferencesResult,
-            {},
-            {background.name: explanations.plan(model, instance, background) for background in backgrounds},
-            keep_all=True,
-            models=[model],
-            instance=instance.name,
-            output=instance.output,
-        )
-
-
-@plan_comparison.register
-def _plan_surrogate(entry: CompareSurrogate, context: Context, key: Key) -> Iterator[Deferred[SurrogateResult]]:
-    for model, instance in context.models_and_instances(entry, key):
-        yield _plan_local_fit(context, model, instance, entry.size)
-
-
-def _plan_local_fit(context: Context, model: str, instance: Instance, size: int) -> Deferred[SurrogateResult]:
-    study, background = context.study, context.explanations.default
-    call = partial(
-        surrogate.fit,
-        study.models[model],
-        instance.frame,
-        background.frame,
-        study.kinds,
-        size,
-        instance.output,
-        study.spec.output.scale,
-        study.spec.seed,
-        None if background.weights is None else background.weights.shares,
-        study.table.special,
-    )
-    cost = Cost("weighted least squares", surrogate.NEIGHBOURS)
-    task = context.tasks.add("surrogate", f"{model}, {instance.name}", cost, call, models=[study.models[model]])
-    explained = context.explanations.plan(model, instance)
-
-    def finish() -> SurrogateResult:
-        local, shapley = task.result(), explained()
-        effects = []
-        for player, members in study.players.items():
-            terms = [term.effect for term in local.terms if term.feature in members]
-            if terms:
-                effect = np.sum(terms)
-                effects.append(Contribution(feature=player, value=effect, low=effect, high=effect))
-        leading = {part.feature for part in shapley.ranked()[: len(effects)]}
-        shared = [part for part in effects if part.feature in leading]
-        own = LabelledAttribution(label="Surrogate", baseline=None, prediction=local.prediction, contributions=effects)
-        return SurrogateResult(
-            models=[model],
-            instance=instance.name,
-            output=instance.output,
-            splits=[_as_column("Shapley value", shapley), own],
-            numbers={
-                "fidelity": local.fidelity,
-                "agreement": len(shared) / len(effects) if effects else None,
-                "slopes": {term.feature: term.slope for term in local.terms},
-            },
+        curves = [
+            Curve(
+                label="missing" if pd.isna(level) else label(level),
+                model=name,
+                instance=instance.name,
+                output=instance.output,
+                feature=along,
+                grid=surface.grids[0],
+                predictions=values[row].tolist(),
+                plausible=plausible[row],
+                own=own_point if row == own_row else None,
+            )
+            for row, level in enumerate(across_grid if as_curves else ())
+        ]
+        return records.InteractionResult(
+            **_place(instance, name),
+            by=across,
+            curves=curves,
+            surface=surface,
+            numbers=_non_additivity(values, model.precision),
+            link_scale=None if link_share is None else link_scale,
+            link_share=link_share,
         )
 
     return finish
+
+
+def _has_few_values(context: Context, feature: str) -> bool:
+    most = _MOST_NUMBER_CURVES if context.grids.columns[feature].ordered else _MOST_LEVEL_CURVES
+    return len(set(context.grids.values(feature))) <= most
+
+
+def _both(first: bool | None, second: bool | None) -> bool | None:
+    return False if False in (first, second) else first or second
+
+
+def _share_on_link(surface: Floats, scale: LinkScale, precision: float) -> Any:
+    """What is not additive there, without the rows and columns, the worst first, on which the link cannot be undone."""
+    saturated = is_saturated(surface, scale, precision)
+    while saturated.any():
+        by_row, by_column = saturated.mean(axis=1), saturated.mean(axis=0)
+        axis, worst = (0, by_row.argmax()) if by_row.max() >= by_column.max() else (1, by_column.argmax())
+        surface, saturated = np.delete(surface, worst, axis), np.delete(saturated, worst, axis)
+    if min(surface.shape) < 2:
+        return None
+    return _non_additivity(on_link(surface, scale), _LINK_DIGITS * precision)["non_additive_share"]
+
+
+def _non_additivity(values: Floats, precision: float) -> records.Numbers:
+    """From the residuals of a two-way layout: each value, less its row's and its column's mean, plus the grand mean."""
+    residuals = values - values.mean(axis=0) - values.mean(axis=1, keepdims=True) + values.mean()
+    largest = float(np.abs(residuals).max())
+    if largest <= rounding_error(precision, float(np.abs(values).max())):
+        return {"non_additive_share": 0.0, "largest_gap": 0.0}
+    return {"non_additive_share": float(residuals.var() / values.var()), "largest_gap": largest}

@@ -9,8 +9,7 @@ from typing import Any
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from reportgen.analyses import challenger, conditional, gaps, no_worse, surfaces  # noqa: F401 (each registers its kinds)
-from reportgen.analyses.ale import default_ale
+from reportgen.analyses import challenger, conditional, gaps, no_worse  # noqa: F401 (each registers its kinds)
 from reportgen.analyses.describe import (
     describe_data,
     describe_feature,
@@ -21,17 +20,16 @@ from reportgen.analyses.describe import (
     plan_model,
     recorded_scores,
 )
+from reportgen.analyses.effects import default_ale, default_population, plan_importance
 from reportgen.analyses.every_row import plan_row_checks
 from reportgen.analyses.flaws.search import plan_search
 from reportgen.analyses.monotone import plan_monotone_checks
-from reportgen.analyses.overlays import default_classes, default_features, default_models
+from reportgen.analyses.overlays import default_overlays
 from reportgen.analyses.overview import plan_overview
 from reportgen.analyses.pairs import default_pairs
 from reportgen.analyses.performance import default_performance, plan_headline, plan_performance_by_sample
-from reportgen.analyses.population import default_population, plan_importance
 from reportgen.analyses.reconciliation import plan_reconciliations
 from reportgen.analyses.recourse import plan_recourse
-from reportgen.analyses.unused import plan_unused_checks
 from reportgen.core.errors import Absences, InputError, Key, ModelError, Problems
 from reportgen.core.numbers import told_apart
 from reportgen.data.table import stack
@@ -60,7 +58,6 @@ _STANDING = (
     plan_importance,
     plan_recourse,
     plan_monotone_checks,
-    plan_unused_checks,
     plan_row_checks,
     plan_associations,
     plan_derived,
@@ -188,7 +185,7 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
 
     packages = {package for model in study.models.values() for package in model.packages}
     packages.update(package for task in context.tasks for package in task.packages)
-    return Plan(study, list(context.tasks), packages, context.files, assemble)
+    return Plan(study, [task for task in context.tasks if task.outcome is None], packages, context.files, assemble)
 
 
 def _explanations(context: Context) -> list[Explanation]:
@@ -242,14 +239,11 @@ def _comparison_entries(context: Context) -> list[tuple[ComparisonSpec, Key]]:
 def _default_comparisons(context: Context) -> list[ComparisonSpec]:
     if not context.study.explained:
         return default_performance(context.study)
-    at_instance: list[ComparisonSpec | None] = [default_models(context), default_classes(context)]
-    if not any(at_instance):
-        at_instance = [default_features(context)]
     over_table: list[ComparisonSpec | None] = []
     if context.study.output is not None or context.instances:  # or else no class is there to be shown
         # Local effects answer a warning that ranks above the one that pairs answer.
         over_table = [default_population(context), default_ale(context) or default_pairs(context)]
-    return [entry for entry in [*at_instance, *over_table] if entry]
+    return [*default_overlays(context), *filter(None, over_table)]
 
 
 def _with_own_words(deferred: Deferred[Comparison], title: str | None, text: str | None) -> Comparison:

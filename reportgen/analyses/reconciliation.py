@@ -1,14 +1,13 @@
 """Holds a model to its recorded scores, and names the likely cause of a mismatch."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.core.arrays import Bools, Floats
 from reportgen.core.errors import InputError, Problems
 from reportgen.core.numbers import counted, listing, number, told_apart
 from reportgen.data.table import label
@@ -34,26 +33,20 @@ _LEAST_RELATIVE_ERROR = 1e-9  # another machine sums in another order, and terms
 _LEAST_STEPS = 3  # of the column's rounding, that the predictions must span
 
 
-@dataclass(frozen=True, eq=False)
 class RecordedScores:
-    column: str
-    positions: Ints  # of the rows that have a score
-    values: Floats
-    precision: float  # of the model's arithmetic
-    tolerance: float  # from the spec
+    """A column's scores for a model, and how far from each a prediction may lie. `tolerance` is from the spec."""
 
-    @cached_property
-    def margins(self) -> Floats:
-        return rounding_margins(self.values)
-
-    @cached_property
-    def model_error(self) -> float:
-        size = float(np.abs(self.values).max())
-        return max(rounding_error(self.precision, size), _LEAST_RELATIVE_ERROR * size)
-
-    @cached_property
-    def allowed(self) -> Floats:
-        return np.maximum(self.margins, self.tolerance) + self.model_error
+    def __init__(
+        self, study: Study, model: Model, column: str, tolerance: float = 0.0, most: int | None = None
+    ) -> None:
+        values = numbers(study.table.frame[column])
+        self.study, self.model, self.column, self.tolerance = study, model, column, tolerance
+        self.rows = study.rows.data.at(np.flatnonzero(~np.isnan(values))[:most])
+        self.values = values[self.rows.positions]
+        self.margins = rounding_margins(self.values) if len(self.values) else self.values
+        size = float(np.abs(self.values).max(initial=0))
+        self.model_error = max(rounding_error(model.precision, size), _LEAST_RELATIVE_ERROR * size)
+        self.allowed = np.maximum(self.margins, tolerance) + self.model_error
 
     def match(self, predictions: Floats) -> Bools:
         """For each row; False where the prediction is not finite."""
@@ -69,13 +62,10 @@ class RecordedScores:
         return bool(hides and not is_exact and self.match(predictions).all())
 
 
-def plan_reconciliations(context: Context) -> Addition | None:
+def plan_reconciliations(context: Context) -> Addition:
     """A model that gives its recorded scores has settled what was assumed in reading it."""
-    study = context.study
-    records = reconcile_models(study)
-    if not records:
-        return None
-    settled = {record.model for record in records if settles_assumptions(study, record)}
+    records = reconcile_models(context.study)
+    settled = {record.model for record in records if settles_assumptions(context.study, record)}
 
     def add(results: Results) -> Results:
         models = [model.revised(assumptions=[]) if model.name in settled else model for model in results.models]
@@ -106,15 +96,14 @@ def reconcile(study: Study, model: Model, column: str, tolerance: float | None) 
     output = study.required_output("comparing scores")
     if study.table.kinds[column] not in ("numeric", "whole"):
         raise InputError(f"'{column}' must hold the model's recorded predictions, as numbers.")
-    values = numbers(study.table.frame[column])
-    positions = np.flatnonzero(~np.isnan(values))
-    if not len(positions):
+    scores = RecordedScores(study, model, column, tolerance or 0.0)
+    if not len(scores.values):
         raise InputError(f"'{column}' is empty, so there is nothing to compare the model with.")
-    scores = RecordedScores(column, positions, values[positions], model.precision, tolerance or 0.0)
-    outputs = study.predictions_for(model.name, study.rows.data.at(positions))
-    predictions = outputs[:, model.outputs.index(output)]
-
-    span = _span(study, model, output, predictions)
+    predictions = tried = study.responses(model.name, scores.rows, output)
+    # A few scored rows may show little of the range of its predictions.
+    if len(predictions) < _TRIAL_ROWS and (more := model.try_predict(study.table.frame[:_TRIAL_ROWS])) is not None:
+        tried = np.append(predictions, more[:, model.outputs.index(output)])
+    span = float(np.ptp(tried))
     if scores.too_coarse_for(predictions, span):
         is_too_wide = scores.tolerance > scores.margins.max()
         cause = "score_tolerance is too wide" if is_too_wide else f"'{column}' is rounded too coarsely"
@@ -124,22 +113,9 @@ def reconcile(study: Study, model: Model, column: str, tolerance: float | None) 
             "Compare it with the predictions themselves, not with labels, and more finely."
         )
     if not scores.match(predictions).all():
-        raise InputError(_mismatch_message(study, model, scores, outputs, predictions))
-    return Reconciliation(
-        model=model.name,
-        column=column,
-        rows=len(positions),
-        largest_difference=np.abs(predictions - scores.values).max(),
-        tolerance=scores.allowed.max(),
-    )
-
-
-def _span(study: Study, model: Model, output: str, predictions: Floats) -> float:
-    """The range of its predictions, of which a few scored rows may show little."""
-    others = study.table.frame.iloc[:_TRIAL_ROWS]
-    if len(predictions) < _TRIAL_ROWS and model.takes(others):
-        predictions = np.append(predictions, model.predict(others)[:, model.outputs.index(output)])
-    return float(np.ptp(predictions))
+        raise InputError(_mismatch_message(scores, predictions))
+    rows, largest, allowed = len(predictions), np.abs(predictions - scores.values).max(), scores.allowed.max()
+    return Reconciliation(model=model.name, column=column, rows=rows, largest_difference=largest, tolerance=allowed)
 
 
 def matching_column(study: Study, name: str, output: str | None) -> tuple[str, str] | None:
@@ -148,21 +124,18 @@ def matching_column(study: Study, name: str, output: str | None) -> tuple[str, s
     for column, kind in table.kinds.items():
         if kind not in ("numeric", "whole") or column == table.target:
             continue
-        values = numbers(table.frame[column])
-        positions = np.flatnonzero(~np.isnan(values))[:_TRIAL_ROWS]
-        if len(positions) < 2 or not model.takes(table.frame.iloc[positions]):
+        scores = RecordedScores(study, model, column, most=_TRIAL_ROWS)
+        if len(scores.values) < 2 or (outputs := model.try_predict(scores.rows.frame)) is None:
             continue
-        scores = RecordedScores(column, positions, values[positions], model.precision, 0.0)
-        for candidate, predictions in zip(model.outputs, model.predict(table.frame.iloc[positions]).T, strict=True):
+        for candidate, predictions in zip(model.outputs, outputs.T, strict=True):
             fits = scores.match(predictions).all() and not scores.too_coarse_for(predictions, np.ptp(predictions))
             if fits and output in (None, candidate):
                 return column, candidate
     return None
 
 
-def _mismatch_message(study: Study, model: Model, scores: RecordedScores, outputs: Floats, predictions: Floats) -> str:
-    """`outputs` are the model's predictions for the rows with a score, rows × outputs, and `predictions` one column."""
-    cause = _cause(study, model, scores, outputs, predictions)
+def _mismatch_message(scores: RecordedScores, predictions: Floats) -> str:
+    model, cause = scores.model, _cause(scores, predictions)
     doubts = [f"{assumption.message} {assumption.advice}" for assumption in model.assumptions]
     if cause is None:
         cause = "The data show no cause."
@@ -176,55 +149,50 @@ def _mismatch_message(study: Study, model: Model, scores: RecordedScores, output
         "  The worst:",
     ]
     for row in differences.nlargest(_WORST_ROWS).index:
+        where = scores.rows.table.row_name(scores.rows.positions[row])
         recorded, predicted = told_apart(scores.values[row], predictions[row], 4)
-        lines.append(f"    {study.table.row_name(scores.positions[row])}: recorded {recorded}, predicted {predicted}")
+        lines.append(f"    {where}: recorded {recorded}, predicted {predicted}")
     return "\n".join(lines)
 
 
-def _cause(study: Study, model: Model, scores: RecordedScores, outputs: Floats, predictions: Floats) -> str | None:
+def _cause(scores: RecordedScores, predictions: Floats) -> str | None:
     wrong = ~scores.match(predictions)
     with np.errstate(all="ignore"):
-        for candidate, cause in _other_quantities(study, model, scores, outputs, predictions):
+        for candidate, cause in _other_quantities(scores, predictions):
             # It must mend nearly all that is wrong, and spoil nearly nothing.
             if (~scores.match(candidate)).sum() <= (1 - _NEARLY_ALL) * wrong.sum():
                 return f"Likely cause: {cause}"
     recorded = np.unique(scores.values[wrong])
     if len(recorded) == 1 and len(np.unique(predictions[wrong])) >= _LEAST_ROWS:
         value = number(recorded[0], 6, trim=True)
-        return (
-            f"Likely cause: all that differ have the score {value}, so the real system has a floor, a cap or a default."
-        )
-    shared = _shared_trait(study, model, scores, wrong)
-    if shared:
+        cause = f"all that differ have the score {value}, so the real system has a floor, a cap or a default."
+        return f"Likely cause: {cause}"
+    if not wrong.all() and (shared := _shared_trait(scores, wrong)):
         return f"Likely cause: {shared}"
     largest = float(np.abs(predictions - scores.values).max())
     if largest <= _SMALL_DIFFERENCE * np.ptp(predictions):
         return (
             f"No difference is larger than {number(largest, 2)}. It may be a slightly different model. "
             "If the real system only rounds its inputs or cuts digits off, "
-            f"allow for that with models.{model.name}.score_tolerance."
+            f"allow for that with models.{scores.model.name}.score_tolerance."
         )
     if wrong.mean() > 0.5 and pd.Series(predictions).corr(pd.Series(scores.values), method="spearman") > 0.9999:
         return "Likely cause: the scores rank the rows as the model does, so they are on another scale or recalibrated."
     return None
 
 
-def _other_quantities(
-    study: Study, model: Model, scores: RecordedScores, outputs: Floats, predictions: Floats
-) -> Iterator[tuple[Floats, str]]:
+def _other_quantities(scores: RecordedScores, predictions: Floats) -> Iterator[tuple[Floats, str]]:
     """What else the column could hold, each with the sentence that says so."""
-    for position, output in enumerate(model.outputs):
+    study, model = scores.study, scores.model
+    outputs = study.predictions_for(model.name, scores.rows)
+    for output, candidate in zip(model.outputs, outputs.T, strict=True):
         if output != study.output:
-            yield (
-                outputs[:, position],
-                f"the scores are for the class '{output}', not '{study.output}'. Set output.class.",
-            )
+            yield candidate, f"the scores are for the class '{output}', not '{study.output}'. Set output.class."
     if len(model.outputs) > 2:
         yield outputs.max(axis=1), f"the scores are for each row's leading class, and should be for '{study.output}'."
     for other in study.models.values():
         if other is not model and other.can_be_called and study.output in other.outputs:
-            theirs = study.responses(other.name, study.rows.data.at(scores.positions))
-            yield theirs, f"the scores are those of the model '{other.name}'."
+            yield study.responses(other.name, scores.rows), f"the scores are those of the model '{other.name}'."
 
     scales = {"as percentages": 100 * predictions, "as logarithms": np.log(predictions)}
     if model.probabilities:
@@ -232,8 +200,7 @@ def _other_quantities(
     else:
         scales |= {"after exp()": np.exp(predictions), "after the logistic function": expit(predictions)}
     if study.table.exposure:
-        exposures = numbers(study.table.frame[study.table.exposure])[scores.positions]
-        scales["times the exposure"] = predictions * exposures
+        scales["times the exposure"] = predictions * numbers(scores.rows.column(study.table.exposure))
     convert = "Record them on the scale of its predictions."
     for name, candidate in scales.items():
         yield candidate, f"the scores are on another scale: they are its predictions {name}. {convert}"
@@ -247,19 +214,16 @@ def _other_quantities(
             yield intercept + slope * base, f"the scores are on another scale: they are about {formula}. {convert}"
 
 
-@dataclass(frozen=True)
-class _Trait:
+class _Trait(NamedTuple):
     rows: Bools
     text: str  # follows "have"
     choices: float  # how many traits like it could have been picked
 
 
-def _shared_trait(study: Study, model: Model, scores: RecordedScores, wrong: Bools) -> str | None:
+def _shared_trait(scores: RecordedScores, wrong: Bools) -> str | None:
     """The level, missing value or range that the wrong rows share least by chance."""
-    if wrong.all():
-        return None
-    table = study.table
-    frame = table.frame.iloc[scores.positions].drop(columns=list({scores.column, table.id, table.target} - {None}))
+    table, model = scores.rows.table, scores.model
+    frame = scores.rows.frame.drop(columns=list({scores.column, table.id, table.target} - {None}))
     traits = [trait for name in frame for trait in _traits(frame[name], is_ordered(table.kinds[name]), wrong)]
     traits.append(_Trait(frame[list(model.columns)].isna().any(axis=1).to_numpy(), "a missing value", choices=2))
 

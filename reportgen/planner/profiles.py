@@ -14,6 +14,7 @@ from reportgen.core.numbers import counted
 from reportgen.data.cells import parse_cell
 from reportgen.data.table import json_value, stack, without_codes
 from reportgen.engine.tasks import Cost, Task, Tasks
+from reportgen.methods import association
 from reportgen.methods.column import Column, position_of
 from reportgen.methods.plausibility.encoding import EncodedRows
 from reportgen.methods.plausibility.model import (
@@ -208,6 +209,14 @@ class Plausibility:
             call = partial(PlausibilityModel.fit_rule, self.model, feature, self.study.spec.seed)
             self._rules[feature] = self.tasks.add("plausibility", feature, cost, call)
         return self._rules[feature]
+
+    def plan_associations(self) -> Task[Floats]:
+        """Features × features: how strongly each two move together."""
+        call, cost = (
+            partial(association.strengths, self.model.frame, self.kinds),
+            Cost("rank correlations", seconds=0.05),
+        )
+        return self.tasks.add("association", "every pair of features", cost, call)
 
     def answer(self, feature: str) -> tuple[PlausibleValues, dict[Query, int]]:
         """One answer for all the queries about a feature, and where in it each one's rows start."""

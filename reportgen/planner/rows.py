@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from types import MappingProxyType
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -176,7 +176,7 @@ class CheckedRows:
         _, table, row = self._origin(position)
         return table.frame.iloc[[row]]
 
-    def place(self, position: int) -> dict[str, str | int | None]:
+    def place(self, position: int) -> dict[str, Any]:
         """The fields by which a record names the row."""
         sample, table, row = self._origin(position)
         own_id = str(table.frame[table.id].iloc[row]) if table.id in table.kinds else None

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from reportgen.core.arrays import Bools, Floats, Ints
+from reportgen.core.numbers import magnitude
 from reportgen.stats.means import lower_quantiles
 
 MISSING = -1
@@ -86,6 +87,16 @@ def masses(values: Floats, count: int, weights: Floats | None = None) -> Floats:
     """The values that hold so much of the weight that `quantile_cuts` gives them a bin of their own."""
     distinct, totals, _ = _tally(values, weights)
     return np.asarray(distinct[_is_mass(totals, _mass_share(count))])
+
+
+def rounded_cuts(cuts: Floats, values: Floats, alone: Floats) -> Floats:
+    """Two or more cuts, with as few decimals as keep them apart and each value of `alone` in its own bin."""
+    fewest, distinct = -magnitude(float(np.diff(cuts).min()) / 2), np.unique(values)
+    for decimals in range(fewest, fewest + 6):
+        rounded = np.array([round(float(cut), decimals) + 0.0 for cut in cuts])
+        if np.isin(codes_of(distinct, rounded), codes_of(alone, rounded)).sum() == len(alone):
+            return rounded
+    return cuts
 
 
 def isolating(cuts: Floats, values: Floats) -> Floats:

@@ -3,7 +3,7 @@ import pytest
 import support
 
 import reportgen
-from reportgen.analyses import population as compute
+from reportgen.analyses import effects as compute
 from reportgen.review.diff import diff
 
 SLOPES = np.array([3, -2, 0.5])
