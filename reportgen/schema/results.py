@@ -5,12 +5,20 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import ConfigDict, Field
 
-from reportgen.schema import explanations as explained
 from reportgen.schema import records
 from reportgen.schema.base import Comparison, Record, rounding_error
 from reportgen.schema.checks import Agreement, ColumnUse, EveryRow, Monotonicity
 from reportgen.schema.effects import EffectComparison, Importance
-from reportgen.schema.explanations import Counterfactual, CounterfactualSearch, Explanation, Flip, Profile, Reference
+from reportgen.schema.explanations import (
+    DEFAULT_REFERENCE,
+    Contribution,
+    Counterfactual,
+    CounterfactualSearch,
+    Explanation,
+    Flip,
+    Profile,
+    Reference,
+)
 from reportgen.schema.gaps import GapComparison
 from reportgen.schema.no_worse import NoWorseResult
 from reportgen.schema.overlays import OverlayComparison
@@ -131,7 +139,7 @@ class Results(Record):
     @cached_property
     def main(self) -> dict[tuple[str, str], Explanation]:
         """By model and instance: the explanation against the default reference."""
-        return {key: named[explained.DEFAULT_REFERENCE] for key, named in self.by_reference.items()}
+        return {key: named[DEFAULT_REFERENCE] for key, named in self.by_reference.items()}
 
     @cached_property
     def profiles_of(self) -> dict[tuple[str, str], dict[str, Profile]]:
@@ -149,7 +157,7 @@ class Results(Record):
             grouped.setdefault((flip.model, flip.instance), {})[flip.feature] = flip
         return grouped
 
-    def adverse_parts(self, explanation: Explanation) -> list[explained.Contribution]:
+    def adverse_parts(self, explanation: Explanation) -> list[Contribution]:
         """The contributions that push towards the adverse outcome, largest first."""
         if self.decision is None:
             return []

@@ -1,7 +1,5 @@
 """How often a gap or a shift is a finding, from the statistics alone."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +7,7 @@ import pytest
 from reportgen.analyses.gaps import PredictedRows, compare_groups, measure_groups, measure_stability
 from reportgen.review.gaps import prediction_has_moved, significance_level, standing_out
 from reportgen.schema.gaps import DisparityResult, DriftResult, FeatureStability, best_group
+from reportgen.schema.results import Results
 
 ABOUT = {"model": "m", "models": ["m"], "output": None}
 
@@ -55,7 +54,7 @@ def test_with_no_real_gap_or_shift_at_most_one_report_in_twenty_has_a_finding(cu
         count = sum(sizes)
         rows = scored(random.lognormal(size=count), cutoff, random.lognormal(0, skew, count) if skew else None)
         groups, shift = disparity(rows, sizes), drift(rows, random.normal(size=(2, count)))
-        level = significance_level(SimpleNamespace(comparisons=[groups, shift]))
+        level = significance_level(Results.model_construct(comparisons=[groups, shift]))
         moved = prediction_has_moved(shift, level) or any(psi.has_moved(level) for psi in shift.psi)
         alarms.append(moved or bool(standing_out(groups, level)))
     assert np.mean(alarms) <= 0.05
@@ -65,7 +64,7 @@ def test_comparing_with_the_best_of_many_equal_groups_is_seldom_a_finding():
     random, alarms = np.random.default_rng(0), []
     for _ in range(120):
         groups = disparity(scored(random.random(12_000), 0.6), [1_000] * 12, against=None)
-        alarms.append(bool(standing_out(groups, significance_level(SimpleNamespace(comparisons=[groups])))))
+        alarms.append(bool(standing_out(groups, significance_level(Results.model_construct(comparisons=[groups])))))
     assert np.mean(alarms) <= 0.05
 
 

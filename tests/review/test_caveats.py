@@ -186,4 +186,5 @@ def test_no_feature_is_suggested_for_two_groups():
 def test_three_equal_contributions_are_named_as_one_set():
     data = pd.DataFrame(np.repeat(np.arange(40.0)[:, None], 3, axis=1), columns=["a", "b", "c"])
     (caveat,) = caveats(build(data, lambda rows: rows.sum(axis=1)), "unstable-ranking")
-    assert caveat.message == "These contributions are equal in size: a, b and c."
+    assert (caveat.features, "equal in size" in caveat.message) == (["a", "b", "c"], True)
+    assert caveat.message.endswith(": a, b and c.")

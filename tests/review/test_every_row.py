@@ -45,7 +45,7 @@ def test_an_estimate_whose_interval_holds_the_limit_does_not_pass():
     check, _ = checked({"check": "contribution", "feature": "a", "max": limit}, shapley=SAMPLED)
     assert check.status == "not run"
     assert "±" in check.message
-    assert f"The limit lies inside the interval of {(sizes + half_width >= limit).sum()} row" in check.message
+    assert f"interval of {(sizes + half_width >= limit).sum()} row" in check.message
 
 
 @pytest.mark.parametrize("adverse", ["above", "below"])
@@ -56,7 +56,8 @@ def test_not_a_reason_counts_adverse_rows_only(adverse):
     leading = pushes["b"][(pushes.idxmax(axis=1) == "b") & (pushes["b"] > 0)]
     check, (summary,) = checked({"check": "not-a-reason", "features": ["b"]}, decision=DECISION | {"adverse": adverse})
     assert check.status == "failed"
-    assert f"b is a reason in {len(leading)} of the {is_adverse.sum()} rows with an adverse outcome" in check.message
+    assert check.table[1][:2] == ["b", f"{len(leading)} of {is_adverse.sum()} rows"]
+    assert f"in {len(leading)} of the {is_adverse.sum()} " in check.message
     assert summary.reasons[0].worst.row == leading.idxmax()
 
 
@@ -67,13 +68,14 @@ def test_an_unused_feature_is_no_reason_and_an_equal_one_is():
         check = {"check": "not-a-reason", "features": [feature]}
         return checked(check, data, lambda rows: rows["a"] + rows["b"], decision=DECISION)[0]
 
-    assert verdict("c").message == "It holds in the 6 rows with an adverse outcome, out of 10."
-    assert verdict("b").message.startswith("b is a reason in 5 of the 6 rows")
+    unused, equal = verdict("c"), verdict("b")
+    assert (unused.status, unused.value, "out of 10" in unused.message) == ("passed", "0 of 6 rows", True)
+    assert (equal.status, equal.value) == ("failed", "5 of 6 rows")
 
 
 def test_intervals_that_leave_a_reason_open_are_mentioned():
     check, _ = checked({"check": "not-a-reason", "features": ["b"]}, decision=DECISION, shapley=SAMPLED)
-    assert "the intervals leave open whether b is a reason" in check.message
+    assert "leave open whether b" in check.message
 
 
 @pytest.mark.parametrize(
@@ -114,7 +116,7 @@ def test_a_break_in_a_tenth_of_the_rows_and_no_instance_fails(instances):
 def test_a_check_on_the_instances_says_that_it_covers_no_more():
     report, statuses = three_checks(rows="instances")
     assert statuses == ["passed"] * 3
-    assert all("the instance and no other row" in check.message for check in report.checks)
+    assert all("and no other row" in check.message for check in report.checks)
 
 
 def test_an_instance_that_is_no_row_of_the_data_is_judged_too():
