@@ -20,7 +20,7 @@ def our_indices(work: Workload) -> Floats:
     """Instances × features × features, filled above the diagonal."""
     shortcut, features = work.shortcut(), len(work.players)
     assert isinstance(shortcut, MarginShortcut)
-    trees = TreePairs.of(shortcut, 1.0, work.players, output=0)
+    trees = TreePairs(shortcut, 1.0, work.players, output=0)
     pairs = trees.pairs_among(np.arange(features))
     counts = trees.count(work.background, np.full(len(work.background), 1 / len(work.background)))
     indices = np.zeros((len(work.instances), features, features))

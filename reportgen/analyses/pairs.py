@@ -153,7 +153,7 @@ class PairsJob:
             return None
         from reportgen.methods.pairs.trees import TreePairs  # which needs the optional compiler
 
-        return TreePairs.of(*summed, self.players, self.model.outputs.index(self.output))
+        return TreePairs(*summed, self.players, self.model.outputs.index(self.output))
 
     def _sum(self) -> tuple[MarginShortcut, float] | None:
         """The shortcut, and the slope of the scale against its margin."""

@@ -5,34 +5,34 @@ The compiled passes work from the counts of patterns at each leaf: see `shapley.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache, reduce
-from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import beta
 
 from reportgen.core.arrays import Bools, Floats, Ints
-from reportgen.methods.compiled import compiled, span
+from reportgen.methods.compiled import Forest, bit_count, compiled, span
 from reportgen.methods.pairs.calls import MOST_PLAYERS, PairStatistics, pairs_of
-from reportgen.methods.shapley.game import Players
+from reportgen.methods.shapley.game import Players, batches
 from reportgen.methods.shapley.patterns import (
     MAX_BITS,
     MAX_ROWS,
     PATTERN_MASK,
+    Layout,
     PatternCounts,
     PatternGames,
-    bit_count,
+    counts_at,
     descend,
-    empty_hash_table,
     lowest_bit,
     number_patterns,
+    numbering,
+    path_players,
+    stacks,
 )
 from reportgen.methods.shapley.shortcuts import MarginShortcut
 from reportgen.methods.shapley.trees import TreeMargins
 from reportgen.models.model import quiet
-from reportgen.models.structure import Nodes, Stages
 
 _BLOCK_ROWS = 2_048
 _BLOCK_CELLS = 8_000_000  # pairs × rows
@@ -52,28 +52,23 @@ def index_weights() -> Floats:
     return np.where(possible, (-1.0) ** own * sizes, 0)
 
 
-@dataclass(frozen=True, eq=False)
 class TreePairs(PatternGames):
-    """Of `slope` times one margin. Shares are by row, above 0, and add up to 1."""
+    """Of one output, on a scale that has this `slope` against the margin. Shares are above 0, and add up to 1."""
 
-    stages: Stages
-    margin: int
-    slope: float
-
-    @classmethod
-    def of(cls, shortcut: MarginShortcut, slope: float, players: Players, output: int) -> Self:
-        """`slope` is that of the wanted scale against the margin."""
-        margins, stages = shortcut.margins, shortcut.stages
-        assert isinstance(margins, TreeMargins)
-        margin, sign = shortcut.margin_of(output)
-        return cls(margins.trees, shortcut.owners(players)[margins.used], len(players), stages, margin, sign * slope)
+    def __init__(self, shortcut: MarginShortcut, slope: float, players: Players, output: int) -> None:
+        assert isinstance(shortcut.margins, TreeMargins)
+        trees, (margin, sign) = shortcut.margins.trees, shortcut.margin_of(output)
+        super().__init__(trees, shortcut.owners(players)[trees.used], len(players))
+        self.features, self.forest, self.slope = shortcut.stages.features, self.forests[margin], sign * slope
+        self.leaves = np.flatnonzero(self.own_leaves(margin))
+        self.rounding = _ROUNDING * abs(slope) * self.largest_sum(margin)
 
     def seconds(self, reference_rows: int, rows: int) -> tuple[float, float] | None:
         """Nominal times for `statistics` of the reference and for `indices`; None where the counts would not fit."""
         setup_seconds, seconds_a_row = self.cost(reference_rows, rows)
         if np.isinf(setup_seconds):
             return None
-        widths = self._layout[1][self._own_leaves(self.margin) != 0]
+        widths = self.layout.widths[self.leaves]
         passes = float((widths * (widths + 3) / 2).sum())
         of_statistics = 3 * setup_seconds + reference_rows * passes * _PAIR_SECONDS
         return of_statistics, setup_seconds + rows * seconds_a_row * float(widths.sum() / max(len(widths), 1))
@@ -83,15 +78,13 @@ class TreePairs(PatternGames):
         if len(candidates) <= MOST_PLAYERS:
             return pairs_of(candidates)
         met = np.zeros((self.players, self.players), dtype=bool)
-        leaves = np.flatnonzero(self._own_leaves(self.margin))
-        _mark_pairs(self.trees.nodes, leaves, *self._layout, self.owners, met)
+        _mark_pairs(self.leaves, self.layout, met)
         return np.asarray(candidates[np.argwhere(np.triu(met[np.ix_(candidates, candidates)], 1))])
 
     def count(self, rows: pd.DataFrame, shares: Floats) -> PatternCounts:
-        blocks = [slice(start, start + MAX_ROWS) for start in range(0, len(rows), MAX_ROWS)]
+        blocks = batches(len(rows), MAX_ROWS)
         with quiet():
-            parts = (self.summarise(self.stages.features(rows.iloc[block]), shares[block]) for block in blocks)
-            return reduce(self.merge, parts)
+            return reduce(self.merge, (self.summarise(self.features(rows.iloc[at]), shares[at]) for at in blocks))
 
     def statistics(self, rows: pd.DataFrame, shares: Floats, counts: PatternCounts, pairs: Ints) -> PairStatistics:
         """`counts` are those of the same rows. Blocks are merged as by Chan, Golub and LeVeque (1979)."""
@@ -108,7 +101,7 @@ class TreePairs(PatternGames):
             means += (block_means - means) * weight / seen
         variances = self.slope**2 * squares
         interaction, joint = variances[:-2].reshape(2, -1)
-        return PairStatistics.exact(pairs, interaction, joint, variances[-2], variances[-1], self._rounding)
+        return PairStatistics.exact(pairs, interaction, joint, variances[-2], variances[-1], self.rounding)
 
     def interaction(self, rows: pd.DataFrame, counts: PatternCounts, pair: Ints) -> Floats:
         """By row: F_jk − F_j − F_k, up to a constant."""
@@ -117,58 +110,41 @@ class TreePairs(PatternGames):
 
     def indices(self, rows: pd.DataFrame, counts: PatternCounts, pairs: Ints) -> Floats:
         """Rows × pairs: the Shapley interaction index against the counted reference."""
-        parts = []
-        for _, count, arguments in self._blocks(rows, counts, pairs):
-            parts.append(np.zeros((len(pairs), count)))
-            arguments += [index_weights(), parts[-1]]
-            _add_indices(*arguments)
-        values = self.slope * np.concatenate(parts, axis=1).T
-        return np.where(np.abs(values) > self._rounding, values, 0)
-
-    @property
-    def _rounding(self) -> float:
-        return _ROUNDING * abs(self.slope) * self._largest_sum(self.margin)
+        values, slots = np.zeros((len(rows), len(pairs))), self._slots(pairs)
+        for block, columns in self._blocks(rows, pairs):
+            out = np.zeros((len(pairs), columns.shape[1]))
+            _add_indices(self.forest, self.layout, columns, counts, slots, index_weights(), out)
+            values[block] = self.slope * out.T
+        return np.where(np.abs(values) > self.rounding, values, 0)
 
     def _dependences(
         self, rows: pd.DataFrame, counts: PatternCounts, pairs: Ints
     ) -> Iterator[tuple[slice, Floats, Floats, Floats]]:
-        for block, count, arguments in self._blocks(rows, counts, pairs):
-            outputs = np.zeros(count), np.zeros((self.players, count)), np.zeros((len(pairs), count))
-            arguments += outputs
-            _add_dependences(*arguments)
-            yield block, *outputs
+        slots = self._slots(pairs)
+        for block, columns in self._blocks(rows, pairs):
+            yield block, *_dependences(self.forest, self.layout, columns, counts, slots, len(pairs))
 
-    def _blocks(self, rows: pd.DataFrame, counts: PatternCounts, pairs: Ints) -> Iterator[tuple[slice, int, list[Any]]]:
-        """For each block of rows: where it lies, its length, and the arguments that both passes begin with."""
-        trees, tree_sum, by_leaf = self.trees, self.trees.sums[self.margin], self._by_leaf(counts)
+    def _slots(self, pairs: Ints) -> Ints:
         slots = np.full((self.players, self.players), -1, dtype=np.int32)
         slots[pairs[:, 0], pairs[:, 1]] = slots[pairs[:, 1], pairs[:, 0]] = np.arange(len(pairs))
-        model = [trees.nodes, trees.left_levels, tree_sum.roots, tree_sum.leaves, trees.depth, *self._layout]
-        step = min(_BLOCK_ROWS, _BLOCK_CELLS // (len(pairs) + 1) + 1)
-        for start in range(0, len(rows), step):
-            block = slice(start, start + step)
+        return slots
+
+    def _blocks(self, rows: pd.DataFrame, pairs: Ints) -> Iterator[tuple[slice, Floats]]:
+        """Where each block of rows lies, and its columns × rows."""
+        for block in batches(len(rows), min(_BLOCK_ROWS, _BLOCK_CELLS // (len(pairs) + 1) + 1)):
             with quiet():
-                columns = trees.encode(self.stages.features(rows.iloc[block]), trees.used)
-            yield block, columns.shape[1], [*model, self.owners, columns, *by_leaf, slots]
+                columns = self.trees.encode(self.features(rows.iloc[block]), self.trees.used)
+            yield block, columns
 
 
 @compiled
-def _path_players(nodes: Nodes, leaf: int, bits: Ints, newest: Ints, owners: Ints, players: Ints) -> None:
-    """Writes the player of each bit on the path to a leaf."""
-    above = newest[leaf]
-    while above >= 0:
-        players[bits[above]] = owners[nodes[above].column]
-        above = newest[above]
-
-
-@compiled
-def _mark_pairs(nodes: Nodes, leaves: Ints, bits: Ints, widths: Ints, newest: Ints, owners: Ints, met: Bools) -> None:
+def _mark_pairs(leaves: Ints, layout: Layout, met: Bools) -> None:
     """Marks the players (players × players) that meet on the path to one of the leaves. No others can interact."""
     players = np.empty(MAX_BITS, np.intp)
     for leaf in leaves:
-        _path_players(nodes, leaf, bits, newest, owners, players)
-        for first in players[: widths[leaf]]:
-            for second in players[: widths[leaf]]:
+        path_players(layout, leaf, players)
+        for first in players[: layout.widths[leaf]]:
+            for second in players[: layout.widths[leaf]]:
                 met[first, second] = True
 
 
@@ -188,39 +164,23 @@ def _small_patterns(keys: Ints, totals: Floats, width: int, shares: Floats) -> f
 
 
 @compiled
-def _add_dependences(
-    nodes: Nodes,
-    left_levels: Bools,
-    roots: Ints,
-    leaves: Floats,
-    depth: int,
-    bits: Ints,
-    widths: Ints,
-    newest: Ints,
-    owners: Ints,
-    columns: Floats,  # columns × rows
-    starts: Ints,
-    keys: Ints,
-    totals: Floats,
-    slots: Ints,
-    margins: Floats,  # by row: f
-    singles: Floats,  # players × rows: F_j
-    interactions: Floats,  # slots × rows: F_jk − F_j − F_k
-) -> None:
-    """Adds each up to a constant. F_S holds a leaf if the row passes S, times the share that fails nothing else."""
-    rows = columns.shape[1]
-    patterns, stack = np.empty((depth + 2, rows), np.uint32), np.empty(depth + 2, np.intp)
+def _dependences(
+    forest: Forest, layout: Layout, columns: Floats, counts: PatternCounts, slots: Ints, pairs: int
+) -> tuple[Floats, Floats, Floats]:
+    """f by row, F_j (players × rows) and F_jk − F_j − F_k (pairs × rows), each up to a constant.
+
+    F_S holds a leaf if the row passes S, times the share of the counted rows that fail nothing else.
+    """
+    rows, (patterns, stack) = columns.shape[1], stacks(forest, columns)
+    margins, singles, interactions = np.zeros(rows), np.zeros((len(slots), rows)), np.zeros((pairs, rows))
     players, shares, passes = np.empty(MAX_BITS, np.intp), np.empty((MAX_BITS, MAX_BITS)), np.empty((MAX_BITS, rows))
-    for root in roots:
+    for root in forest.roots:
         patterns[0], stack[0], top = 0, root, 0
         while top >= 0:
-            top = descend(nodes, left_levels, columns, bits, patterns, stack, top)
-            index = stack[top]
-            failed, width, leaf = patterns[top], widths[index], leaves[index]
-            top -= 1
-            _path_players(nodes, index, bits, newest, owners, players)
-            entries = slice(starts[index], starts[index + 1])
-            none = _small_patterns(keys[entries], totals[entries], width, shares)
+            index, failed, top = descend(forest, layout.bits, columns, patterns, stack, top)
+            width, leaf, (keys, totals) = layout.widths[index], forest.leaves[index], counts_at(counts, index)
+            path_players(layout, index, players)
+            none = _small_patterns(keys, totals, width, shares)
             for row in span(0, rows):
                 margins[row] += leaf if failed[row] == 0 else 0.0
             for b in range(width):
@@ -236,6 +196,7 @@ def _add_dependences(
                     both = only_a + leaf * (shares[b, b] + shares[a, b])
                     for row in span(0, rows):
                         interaction[row] += passes_a[row] * (both * passes_b[row] - only_a) - only_b * passes_b[row]
+    return margins, singles, interactions
 
 
 @compiled
@@ -268,48 +229,29 @@ def _leaf_indices(explained: int, width: int, keys: Ints, totals: Floats, weight
 
 @compiled
 def _add_indices(
-    nodes: Nodes,
-    left_levels: Bools,
-    roots: Ints,
-    leaves: Floats,
-    depth: int,
-    bits: Ints,
-    widths: Ints,
-    newest: Ints,
-    owners: Ints,
-    columns: Floats,  # columns × rows
-    starts: Ints,
-    keys: Ints,
-    totals: Floats,
-    slots: Ints,
-    weights: Floats,
-    out: Floats,  # slots × rows
+    forest: Forest, layout: Layout, columns: Floats, counts: PatternCounts, slots: Ints, weights: Floats, out: Floats
 ) -> None:
-    """Adds each row's interaction indices against the counted reference. Each distinct pattern is worked out once."""
+    """Adds to pairs × rows the indices against the counted rows. Each distinct pattern is worked out once."""
     rows = columns.shape[1]
-    patterns, stack = np.empty((depth + 2, rows), np.uint32), np.empty(depth + 2, np.intp)
-    hash_table, distinct = empty_hash_table(), np.empty(rows, np.intp)
+    (patterns, stack), (hash_table, distinct) = stacks(forest, columns), numbering(rows)
     players, by_bits = np.empty(MAX_BITS, np.intp), np.empty((MAX_BITS, MAX_BITS))
     occurs, table = np.zeros(rows, np.bool_), np.empty((MAX_BITS * MAX_BITS // 2, rows))
-    for root in roots:
+    for root in forest.roots:
         patterns[0], stack[0], top = 0, root, 0
         while top >= 0:
-            top = descend(nodes, left_levels, columns, bits, patterns, stack, top)
-            index = stack[top]
-            positions, width = patterns[top], widths[index]
-            top -= 1
+            leaf, positions, top = descend(forest, layout.bits, columns, patterns, stack, top)
+            width, value, (keys, totals) = layout.widths[leaf], forest.leaves[leaf], counts_at(counts, leaf)
             count = number_patterns(positions, width, hash_table, distinct)
             for row in span(0, rows):
                 occurs[positions[row]] = True
-            leaf_keys, leaf_totals = keys[starts[index] : starts[index + 1]], totals[starts[index] : starts[index + 1]]
             for position in range(count):
                 if occurs[position]:
                     occurs[position] = False
-                    _leaf_indices(distinct[position], width, leaf_keys, leaf_totals, weights, by_bits)
+                    _leaf_indices(distinct[position], width, keys, totals, weights, by_bits)
                     for b in range(width):
                         for a in range(b):
-                            table[b * (b - 1) // 2 + a, position] = leaves[index] * by_bits[a, b]
-            _path_players(nodes, index, bits, newest, owners, players)
+                            table[b * (b - 1) // 2 + a, position] = value * by_bits[a, b]
+            path_players(layout, leaf, players)
             for b in range(width):
                 for a in range(b):
                     slot = slots[players[a], players[b]]
