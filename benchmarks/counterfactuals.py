@@ -87,7 +87,7 @@ class Credit:
 
 def ours(credit: Credit) -> Iterator[tuple[list[Changes], float]]:
     for search in credit.searches:
-        outcome, seconds = timed(search)
+        (outcome,), seconds = timed(search)
         yield [{name: float(value) for name, value in answer.changes.items()} for answer in outcome.answers], seconds
 
 

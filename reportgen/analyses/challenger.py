@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,12 +16,11 @@ from reportgen.core.errors import InputError, Key
 from reportgen.data.table import consolidate
 from reportgen.engine.tasks import Deferred
 from reportgen.methods.shapley.explainer import Explainer, TableReference
-from reportgen.planner.context import Context, includes, plan_comparison
+from reportgen.planner.context import Context, plan_comparison
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.schema import performance as records
 from reportgen.schema.base import Estimate, PredictionEstimate, rounding_error
-from reportgen.schema.fields import ComparisonSpec
 from reportgen.schema.performance import LEAST_GROUP, ChallengerResult, CompareChallenger, GroupName
 from reportgen.stats.bins import grade_codes
 from reportgen.stats.influence import estimate_fields, unpaired_interval, weighted_mean, weighted_share
@@ -40,27 +40,23 @@ _POOL = 10_000  # that those are drawn from
 
 @plan_comparison.register
 def _plan_challenger(entry: CompareChallenger, context: Context, key: Key) -> Iterator[Deferred[ChallengerResult]]:
-    challengers = _challengers(entry, context)
-    if not challengers:
-        raise InputError(f"this needs a second model, to set against '{context.study.audited.name}'.", key)
-    for challenger in challengers:
-        yield _plan_section(context, challenger, entry.sample, context.output_for(entry, key), key)
-
-
-@includes.register
-def _challenger_includes(entry: CompareChallenger, needed: ComparisonSpec, context: Context) -> bool:
-    if not isinstance(needed, CompareChallenger) or needed.sample != entry.sample:
-        return False
-    return set(_challengers(needed, context)) <= set(_challengers(entry, context))
-
-
-def _challengers(entry: CompareChallenger, context: Context) -> list[str]:
-    """By default, it passes over one that has a scale of its own and no cutoff on it."""
-    study = context.study
-    named = dict.fromkeys(entry.models or study.models)
-    names = [name for name in named if name != study.audited.name]
+    """By default, it passes over a model that has a scale of its own and no cutoff on it."""
+    study, first = context.study, context.study.audited.name
+    names = [name for name in dict.fromkeys(entry.models or study.models) if name != first]
+    if not names:
+        raise InputError(f"this needs a second model, to set against '{first}'.", key)
     comparable = [name for name in names if not study.has_own_scale(name) or study.decision_of(name)]
-    return names if entry.models or not comparable else comparable
+    for name in names if entry.models or not comparable else comparable:
+        if name not in comparable:
+            raise InputError(
+                f"'{name}' is on another scale than '{first}', so only their decisions can be compared. "
+                f"Give decision.cutoff and models.{name}.cutoff, or compare their performance.",
+                key,
+            )
+        output = context.output_for(entry, key)
+        if context.is_wanted(key, entry.compare, name, entry.sample):
+            rows = study.with_scores([first, name], select_counted(study, entry.sample, key))
+            yield _plan_section(context, _rivals(study, (first, name), rows, output), entry.sample)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,16 +101,9 @@ def _largest(differences: Floats) -> Bools:
     return np.asarray((differences >= np.sort(differences)[-count] * (1 - 1e-9)) & (differences > 0))
 
 
-def _plan_section(context: Context, name: str, sample: str | None, output: str, key: Key) -> Deferred[ChallengerResult]:
-    study, names = context.study, (context.study.audited.name, name)
-    if study.has_own_scale(name) and study.decision_of(name) is None:
-        raise InputError(
-            f"'{name}' is on another scale than '{study.audited.name}', so only their decisions can be compared. "
-            f"Give decision.cutoff and models.{name}.cutoff, or compare their performance.",
-            key,
-        )
-    pair = _rivals(study, names, study.with_scores(names, select_counted(study, sample, key)), output)
-    weights, swaps, sizes, moves = pair.weights, None, None, []
+def _plan_section(context: Context, pair: Rivals, sample: str | None) -> Deferred[ChallengerResult]:
+    study, name, weights = context.study, pair.names[1], pair.weights
+    swaps, sizes, moves = None, None, []
     if "to_adverse" in pair.groups:
         to, from_ = pair.groups["to_adverse"], pair.groups["from_adverse"]
         share = Estimate(**estimate_fields(weighted_share((to | from_).astype(float), weights)))
@@ -133,8 +122,8 @@ def _plan_section(context: Context, name: str, sample: str | None, output: str, 
     ]
     drivers = _plan_drivers(context, pair)
     return lambda: ChallengerResult(
-        models=list(names),
-        output=output,
+        models=list(pair.names),
+        output=pair.output,
         model=name,
         sample=sample,
         rows=len(weights),
@@ -181,9 +170,8 @@ def _hindsight(
         divide = (first + challenger) / 2 if decision is None else decision.cutoff
         if names_winner and name not in _AGREEING and not actual.covers(divide):
             borne_out = pair.names[1] if (actual.value > divide) == (challenger > first) else pair.names[0]
-        outcomes[name] = records.ActualOutcome(
-            rows=len(own), actual=actual, first=first, challenger=challenger, borne_out=borne_out
-        )
+        means: dict[str, Any] = {"actual": actual, "first": first, "challenger": challenger}
+        outcomes[name] = records.ActualOutcome(rows=len(own), borne_out=borne_out, **means)
     if "to_adverse" not in actuals or "from_adverse" not in actuals:
         return judged, outcomes, None
     to, from_ = actuals["to_adverse"], actuals["from_adverse"]

@@ -29,7 +29,7 @@ from reportgen.schema import gaps as records
 from reportgen.schema.base import Estimate, Kind, PredictionEstimate, Value, is_ordered, rounding_error
 from reportgen.schema.checks import CheckDisparity
 from reportgen.schema.fields import ComparisonSpec
-from reportgen.schema.gaps import LEAST_ROWS, CompareDisparity, CompareDrift, Group, Histograms, split_fields
+from reportgen.schema.gaps import LEAST_ROWS, CompareDisparity, CompareDrift, FeatureStability, Group, split_fields
 from reportgen.stats import disclosure, intervals
 from reportgen.stats.bins import one_spelling
 from reportgen.stats.influence import estimate_fields, share_among
@@ -69,10 +69,9 @@ class PredictedRows:
 
     @classmethod
     def of(cls, study: Study, name: str, output: str, rows: Selected) -> Self:
-        responses, scale, decision = study.responses(name, rows, output), study.scale_of(name), study.decision_of(name)
-        explained = on_scale(
-            responses, scale, model_name=name, row_at=lambda row: rows.frame.iloc[[row]][study.features]
-        )
+        responses, decision = study.responses(name, rows, output), study.decision_of(name)
+        scale = "prediction" if study.has_own_scale(name) else study.spec.output.scale
+        explained = on_scale(responses, scale, model_name=name, row_at=lambda at: rows.frame.iloc[[at]][study.features])
         adverse = decision.is_adverse(responses) if decision else None
         return cls(responses, explained, adverse, rows.weights, study.models[name].precision, scale == "log")
 
@@ -126,13 +125,8 @@ def _models_for(study: Study, entry: ComparisonSpec, key: Key) -> list[str]:
 def _shared_fields(study: Study, entry: CompareDisparity | CompareDrift, model: str, output: str) -> dict[str, Any]:
     by_label = listing(study.spec.feature(name).label or name for name in entry.by or ())
     players = [player for player, members in study.players.items() if set(members) & set(entry.features or ())]
-    return split_fields(entry) | {
-        "model": model,
-        "models": [model],
-        "output": output,
-        "by_label": by_label,
-        "features": players,
-    }
+    place = {"model": model, "models": [model], "output": output}
+    return place | split_fields(entry) | {"by_label": by_label, "features": players}
 
 
 def plan_proxies(
@@ -140,15 +134,13 @@ def plan_proxies(
 ) -> Deferred[records.Proxies | None]:
     """There are none if the model has no feature but these columns, which make the groups."""
     study, seed = context.study, context.study.spec.seed
-    kinds = {
-        name: study.kinds[name] for name in study.models[model].columns if name in study.kinds and name not in columns
-    }
-    if not kinds or not study.models[model].can_be_called:
+    features = [name for name in study.models[model].columns if name not in columns]
+    if not features or not study.models[model].can_be_called:
         return lambda: None
     own, other = (rows.positions[draw(len(rows.positions), _PROXY_ROWS, seed, "proxies")] for rows in (group, against))
     both = replace(group, positions=np.concatenate([own, other]))
-    in_group = np.arange(len(both.positions)) < len(own)
-    call = partial(separation, both.frame[list(kinds)], kinds, in_group, both.weights, seed)
+    in_group, kinds = np.arange(len(both.positions)) < len(own), {name: study.kinds[name] for name in features}
+    call = partial(separation, both.frame[features], kinds, in_group, both.weights, seed)
     cost = Cost("boosted trees", seconds=_SECONDS_A_CELL * len(in_group) * len(kinds))
     task = context.tasks.add("proxies", listing(columns), cost, call)
 
@@ -199,10 +191,8 @@ def _plan_split(
 def _plan_disparity(entry: CompareDisparity, context: Context, key: Key) -> Iterator[Deferred[records.DisparityResult]]:
     study = context.study
     all_rows, output = evaluation.select_counted(study, entry.sample, key), context.output_for(entry, key)
-    checks = [
-        one for one in study.spec.checks if isinstance(one, CheckDisparity) and one.sample in (None, entry.sample)
-    ]
-    limit = max((check.min for check in checks if split_fields(check) == split_fields(entry)), default=0)
+    checks = [one for one in study.spec.checks if isinstance(one, CheckDisparity)]
+    checks = [one for one in checks if one.sample in (None, entry.sample) and split_fields(one) == split_fields(entry)]
     for model in _models_for(study, entry, key):
         rows = study.with_scores([model], all_rows)
         members = {name: own for name, own in split(study, rows, entry, key, _MOST_GROUPS).items() if len(own)}
@@ -212,17 +202,15 @@ def _plan_disparity(entry: CompareDisparity, context: Context, key: Key) -> Iter
         groups = measure_groups(predicted, _group_errors(study, model, output, rows, members), members)
         best = records.best_group(groups)
         against = base if entry.against else best or largest
-        section = model, output, entry.grouping(), against
-        if key[0] == "checks" and section in context.sections:
+        if not context.is_wanted(key, entry.compare, model, output, entry.grouping(), against):
             continue
-        context.sections.append(section)
         result = records.DisparityResult(
             by_unit=study.spec.feature(entry.by[0]).unit if len(entry.by) == 1 else None,
             sample=entry.sample,
             against=against,
             against_best=not entry.against and best is not None,
             largest=largest,
-            groups=compare_groups(groups, predicted, members, against, limit),
+            groups=compare_groups(groups, predicted, members, against, max((one.min for one in checks), default=0)),
             **_shared_fields(study, entry, model, output),
         )
         yield _plan_explanations(context, result, output, rows, members)
@@ -273,9 +261,8 @@ def _group_errors(study: Study, name: str, output: str, rows: Selected, groups: 
 
 
 def measure_groups(rows: PredictedRows, errors: dict[str, records.Errors], members: Segments) -> list[Group]:
-    return [
-        Group(group=name, errors=errors.get(name), **dict(rows.at(own).outcomes())) for name, own in members.items()
-    ]
+    outcomes = {name: rows.at(own).outcomes() for name, own in members.items()}
+    return [Group(group=name, errors=errors.get(name), **dict(own)) for name, own in outcomes.items()]
 
 
 def compare_groups(
@@ -333,9 +320,7 @@ def _plan_drift(entry: CompareDrift, context: Context, key: Key) -> Iterator[Def
     all_parts, output = _segments(study, samples, entry, key), context.output_for(entry, key)
 
     @cache
-    def with_scores(
-        *recorded: str,
-    ) -> tuple[Selected, Selected, dict[str, SegmentRows], list[records.FeatureStability]]:
+    def with_scores(*recorded: str) -> tuple[Samples, dict[str, SegmentRows], list[FeatureStability]]:
         """The rows that have these models' scores, their segments, and each feature's stability there."""
         earlier, later = (study.with_scores(recorded, rows) for rows in samples)
         first = {name: part.earlier for name, part in all_parts.items() if part.earlier is not None}
@@ -344,17 +329,14 @@ def _plan_drift(entry: CompareDrift, context: Context, key: Key) -> Iterator[Def
         second = among_kept(second, np.isin(samples[1].positions, later.positions))
         parts, found = {name: SegmentRows(first.get(name), second[name]) for name in all_parts}, []
         for name, kind in study.kinds.items():
-            own, weights = {} if name in (entry.by or ()) else parts, (earlier.weights, later.weights)
-            by_part = measure_stability(
-                earlier.column(name), later.column(name), kind, weights, own, study.table.special.get(name)
-            )
-            found += [
-                records.FeatureStability(feature=name, segment=part, **dict(psi)) for part, psi in by_part.items()
-            ]
-        return earlier, later, parts, sorted(found, key=lambda psi: psi.segment is not None)
+            own, special = {} if name in (entry.by or ()) else parts, study.table.special.get(name)
+            columns, weights = (earlier.column(name), later.column(name)), (earlier.weights, later.weights)
+            for part, psi in measure_stability(*columns, kind, weights, own, special).items():
+                found.append(FeatureStability(feature=name, segment=part, **dict(psi)))
+        return (earlier, later), parts, sorted(found, key=lambda psi: psi.segment is not None)
 
     def plan(model: str) -> Deferred[records.DriftResult]:
-        earlier, later, parts, features = with_scores(model) if study.models[model].column else with_scores()
+        (earlier, later), parts, features = with_scores(model) if study.models[model].column else with_scores()
         before, after = (PredictedRows.of(study, model, output, rows) for rows in (earlier, later))
         tests, scale = after.against(before), float(np.median(np.abs(before.responses)))
         responses = pd.Series(before.responses), pd.Series(after.responses)
@@ -385,10 +367,9 @@ def _plan_drift(entry: CompareDrift, context: Context, key: Key) -> Iterator[Def
         return lambda: result.revised(**dict(gap()))
 
     for model in _models_for(study, entry, key):
-        whole = model, output, entry.from_, entry.to
-        section = (*whole, split_fields(entry)) if entry.by else whole
-        if key[0] != "checks" or section not in context.sections:
-            context.sections.extend([whole, section])
+        is_wanted = partial(context.is_wanted, key, entry.compare, model, output, entry.from_, entry.to)
+        as_a_whole = is_wanted()  # which a section with segments shows too
+        if is_wanted(split_fields(entry)) if entry.by else as_a_whole:
             yield plan(model)
 
 
@@ -408,11 +389,8 @@ def _segments(study: Study, samples: Samples, entry: CompareDrift, key: Key) -> 
     table, count = later.table, len(earlier.positions)
     needed = list(dict.fromkeys(filter(None, [*entry.by, table.weight, table.exposure])))
     frame = stack([rows.table.frame[needed].iloc[rows.positions] for rows in samples])
-    levels = {
-        name: (*dict.fromkeys([*own, *earlier.table.levels.get(name, ())]),)
-        for name, own in table.levels.items()
-        if name in needed
-    }
+    levels = {name: (*table.levels[name], *earlier.table.levels.get(name, ())) for name in table.levels.keys() & needed}
+    levels = {name: tuple(dict.fromkeys(own)) for name, own in levels.items()}
     both = replace(later, table=replace(table, frame=frame, levels=levels), positions=np.arange(len(frame)))
     parts = split(study, both, entry, key)
     return {name: SegmentRows(rows[rows < count], rows[rows >= count] - count) for name, rows in parts.items()}
@@ -465,7 +443,7 @@ def measure_stability(
 
 def _number_histograms(
     binning: stability.Binning, start: float, end: float, kind: Kind, special: Special
-) -> Histograms:
+) -> records.Histograms:
     def value(number: float) -> Value:
         if kind != "date":
             return float(f"{number:.15g}")
@@ -473,7 +451,7 @@ def _number_histograms(
         return str(_EPOCH + datetime.timedelta(days=int(days)))
 
     (earlier, later), count = (tally.shares.tolist() for tally in binning.whole), binning.count - len(special)
-    return Histograms(
+    return records.Histograms(
         start=value(start),
         end=value(end),
         earlier=earlier[:count],
@@ -483,7 +461,7 @@ def _number_histograms(
     )
 
 
-def _level_histograms(levels: stability.LevelBinning, special: Special) -> Histograms:
+def _level_histograms(levels: stability.LevelBinning, special: Special) -> records.Histograms:
     labels = {label(code): name for code, name in special.items()}
     names = [labels.get(levels.names[level], levels.names[level]) for level in levels.common[:_DRAWN_LEVELS]]
     binned, at_lacking = levels.binned(*levels.whole), levels.lacking(*levels.whole)[0].round(12).tolist()
@@ -493,7 +471,7 @@ def _level_histograms(levels: stability.LevelBinning, special: Special) -> Histo
         own = [at_lacking] * len(lacking)
         return [*shares[: len(names)], *own, max(shares[len(names) : -1].sum() - sum(own), 0)]
 
-    return Histograms(
+    return records.Histograms(
         levels=names + lacking,
         earlier=drawn(binned[0], at_lacking[0]),
         later=drawn(binned[1], at_lacking[1]),

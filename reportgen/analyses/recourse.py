@@ -4,7 +4,8 @@ import math
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,6 @@ from reportgen.methods.shapley.game import batch_rows
 from reportgen.models.model import FAILURES, LARGEST, ROUNDING, Model, quiet
 from reportgen.planner.context import Addition, Context
 from reportgen.planner.instances import Instance
-from reportgen.planner.profiles import Query
 from reportgen.planner.study import Constraints
 from reportgen.schema.base import Record, Value
 from reportgen.schema.explanations import Counterfactual, CounterfactualSearch, Extent, Flip, OtherFlip
@@ -56,44 +56,36 @@ def plan_recourse(context: Context) -> Addition | None:
     free = [name for name in study.features if not spec.feature(name).fixed]
     rounder = {name: _value_grid(context, name, _ROUNDER_DIGITS) for name in free}
     finer = {name: _value_grid(context, name, _DIGITS) for name in free if context.grids.is_continuous(name)}
-    rules = PlausibilityRules(
-        context.plausibility.model, spec.seed, {name: context.plausibility.plan_rule(name) for name in free}
-    )
+    rule_tasks = {name: context.plausibility.plan_rule(name) for name in free}
+    rules = PlausibilityRules(context.plausibility.model, spec.seed, rule_tasks)
     # Most searches end at one change or two.
     model_rows = sum(len(grid.values) for grid in rounder.values()) + counterfactual.BUDGET * (decision.changes > 1)
-    options = {
-        instance: [
-            {name: grid.options(instance.frame[name], spec.feature(name).change) for name, grid in grids.items()}
-            for grids in (rounder, finer)
-        ]
-        for instance in context.instances
-    }
+    cost, constraints = Cost("grids, fewest changes first", model_rows), study.constraints
+
+    @cache
+    def options(instance: Instance) -> list[dict[str, FeatureOptions]]:
+        row, grids = instance.frame, (rounder, finer)
+        return [{name: own[name].options(row[name], spec.feature(name).change) for name in own} for own in grids]
+
     planned = []
-    for name, model in study.explained.items():
-        called = list(({name: model} | study.constraints.models).values())
-        for instance, own in options.items():
-            goal = Goal(model, instance.output, decision.cutoff, adverse_above=decision.adverse == "above")
-            call = partial(
-                find_counterfactuals, goal, instance.full_row, own, decision.changes, study.constraints, rules
-            )
-            cost = Cost("grids, fewest changes first", model_rows)
-            task = context.tasks.add("counterfactuals", f"{name}, {instance.name}", cost, call, models=called)
-            planned.append((name, instance, task, *_plan_flips(context, goal, instance, free)))
+    for (name, model), instance in product(study.explained.items(), context.instances):
+        goal = Goal(model, instance.output, decision.cutoff, decision.adverse == "above", decision.changes)
+        call = partial(find_counterfactuals, goal, instance.full_row, options(instance), constraints, rules)
+        about, called = f"{name}, {instance.name}", list(({name: model} | constraints.models).values())
+        task = context.tasks.add("counterfactuals", about, cost, call, models=called)
+        planned.append((name, instance, task, _plan_flips(context, goal, instance, free)))
 
     def add(results: Results) -> Results:
         flips, answers, searches = [], [], []
-        for name, instance, task, trials, query in planned:
-            place, searched = {"model": name, "instance": instance.name}, task.result()
-            found = {feature: _flip(context, name, instance, feature, trials().get(feature), query) for feature in free}
+        for name, instance, task, trials in planned:
+            place = {"model": name, "instance": instance.name}
+            found = {feature: _flip(context, name, instance, feature, trials().get(feature)) for feature in free}
             flips += found.values()
-            for answer in searched.answers:
-                feature, *further = answer.changes
-                if not further and found[feature].extent is not None:
-                    column = context.grids.columns[feature]
-                    answer = _at_the_flip(answer, found[feature], trials()[feature], column, instance)
-                answers.append(Counterfactual(**place, **dict(answer)))
-            if searched.adverse:
-                searches.append(CounterfactualSearch(**place, most_changes=decision.changes, **dict(searched)))
+            for searched in task.result():
+                searches.append(CounterfactualSearch(**dict(searched) | place))
+                answers += [
+                    _at_the_flip(context, one, found, trials(), instance).revised(**place) for one in searched.answers
+                ]
         return results.revised(flips=flips, counterfactuals=answers, counterfactual_searches=searches)
 
     return add
@@ -105,6 +97,7 @@ class Goal:
     output: str
     cutoff: float
     adverse_above: bool
+    most_changes: int
 
     def is_met(self, predictions: Floats) -> Bools:
         """Never where a prediction is NaN."""
@@ -128,25 +121,15 @@ def _value_grid(context: Context, feature: str, digits: int) -> ValueGrid:
     return ValueGrid.of(column, [value for value in values if value not in column.special])
 
 
-class Answer(Record):
-    changes: dict[str, Value]
-    prediction: float
-    unjudged: list[str]
-    supporting: list[str]
+class Searched(CounterfactualSearch):
+    """The names of the model and the instance are left empty here, so that like searches share a task."""
 
-
-class Searched(Record):
-    adverse: bool
-    answers: list[Answer] = []
-    features: list[str] = []
-    combined: list[str] = []
-    exhaustive: bool = True
-    model_failed: bool = False
+    answers: list[Counterfactual]
 
 
 @dataclass(frozen=True)
 class PlausibilityRules:
-    """The rules that the flips use too. The sample and the seed determine them."""
+    """The rules of plausibility, which the flips use too. The sample and the seed determine them."""
 
     model: PlausibilityModel
     seed: int
@@ -161,21 +144,18 @@ def find_counterfactuals(
     goal: Goal,
     row: pd.DataFrame,
     options: list[dict[str, FeatureOptions]],
-    most_changes: int,
     constraints: Constraints,
     rules: PlausibilityRules,
-) -> Searched:
-    """`row` holds the features and any other columns that the constraints read. `options` are round, then finer."""
+) -> list[Searched]:
+    """One search, or none if the outcome is favourable. `options` hold the round values, and then finer ones."""
     if goal.is_met(goal.model.predict(row)[:, goal.model.outputs.index(goal.output)])[0]:
-        return Searched(adverse=False)
-    round_options, finer_options = options
-    outcome = _Search(goal, ChangedRows(row, round_options), constraints, rules).run(most_changes)
-    if finer_options and not any(len(answer.changes) == 1 for answer in outcome.answers):
-        # One change to a less round value is better than two.
-        finer = _Search(goal, ChangedRows(row, finer_options), constraints, rules).run(1)
-        if finer.answers:
-            return outcome.revised(answers=finer.answers, exhaustive=True)
-    return outcome
+        return []
+    rounder, finer = options
+    outcome = _Search(goal, ChangedRows(row, rounder), constraints, rules).run(goal.most_changes)
+    # One change to a less round value is better than two.
+    lacks_single = finer and not any(len(answer.changes) == 1 for answer in outcome.answers)
+    singles = _Search(goal, ChangedRows(row, finer), constraints, rules).run(1).answers if lacks_single else []
+    return [outcome.revised(answers=singles, exhaustive=True) if singles else outcome]
 
 
 @dataclass
@@ -194,7 +174,9 @@ class _Search:
         # A model that does not repeat itself may fail this last check.
         answers = [self._answer(candidate) for candidate in solution.candidates]
         return Searched(
-            adverse=True,
+            model="",
+            instance="",
+            most_changes=most_changes,
             answers=[answer for answer in answers if self.goal.is_met(np.array(answer.prediction))],
             features=[name for name, values in self.rows.values.items() if len(values) > 1],
             combined=[self.rows.features[position] for position in solution.combined],
@@ -239,11 +221,13 @@ class _Search:
             return True
         return bool(self.goal.is_met(self._predict(self.rows.frame(candidate[None])))[0])
 
-    def _answer(self, candidate: Ints) -> Answer:
+    def _answer(self, candidate: Ints) -> Counterfactual:
         model, row = self.goal.model, self.rows.frame(candidate[None])
         changed = [self.rows.features[position] for position in np.flatnonzero(candidate)]
         rules = {name: self.rules.rule(name) for name in changed}
-        return Answer(
+        return Counterfactual(
+            model="",
+            instance="",
             changes={name: _stated_value(row[name].iloc[0], row[name]) for name in changed},
             prediction=float(model.predict(row)[0, model.outputs.index(self.goal.output)]),
             unjudged=[name for name, rule in rules.items() if rule.bands is None and rule.levels is None],
@@ -272,17 +256,13 @@ class Trials(Record):
     flipped: list[bool]
 
 
-def _plan_flips(
-    context: Context, goal: Goal, instance: Instance, free: list[str]
-) -> tuple[Deferred[dict[str, Trials]], Query]:
+def _plan_flips(context: Context, goal: Goal, instance: Instance, free: list[str]) -> Deferred[dict[str, Trials]]:
+    context.profiles.query(instance, free)
     grids = {name: grid for name in free if len(grid := _values_to_try(context, instance, name))}
     axes = {name: context.grids.columns[name].axis for name in grids if context.grids.is_continuous(name)}
-    cost, call = (
-        Cost("grid, then bisection", sum(map(len, grids.values()))),
-        partial(search, goal, instance.frame, grids, axes),
-    )
-    task = context.tasks.add("flips", f"{goal.model.name}, {instance.name}", cost, call, models=[goal.model])
-    return task.result, context.profiles.query(instance, free)
+    cost = Cost("grid, then bisection", sum(map(len, grids.values())))
+    call = partial(search, goal, instance.frame, grids, axes)
+    return context.tasks.add("flips", f"{goal.model.name}, {instance.name}", cost, call, models=[goal.model]).result
 
 
 def _values_to_try(context: Context, instance: Instance, feature: str) -> pd.Series:
@@ -317,19 +297,17 @@ def search(goal: Goal, instance: pd.DataFrame, grids: Grids, axes: Mapping[str, 
 
     while grids:
         try_values(grids)
-        finer = {
-            feature: _between_crossings(tried[feature], cutoff, instance[feature], axes[feature])
-            for feature in grids
-            if feature in axes
-        }
+        continuous = (name for name in grids if name in axes)
+        finer = {name: _between_crossings(tried[name], cutoff, instance[name], axes[name]) for name in continuous}
         grids = {feature: grid for feature, grid in finer.items() if len(grid)}
 
-    # The page quotes round numbers, so the model must confirm those too.
+    # The page quotes round numbers, so the model must confirm those too, within the range already searched.
     round_values = {}
     for feature, axis in axes.items():
-        flipping = [value for value, prediction in tried[feature].items() if flips(prediction)]
-        if flipping and axis.kind == "numeric":
-            round_values[feature] = _round_values_near(flipping, tried[feature], axis)
+        own, low, high = tried[feature], min(tried[feature]), max(tried[feature])
+        flipping = [value for value in own if axis.kind == "numeric" and flips(own[value])]
+        if near := [one for value in flipping for one in _round_numbers_around(value, axis.step) if low < one < high]:
+            round_values[feature] = _untried(near, own, axis)
     try_values(round_values)
 
     by_feature = {}
@@ -361,13 +339,6 @@ def _between_crossings(tried: Tried, cutoff: float, own: pd.Series, axis: Axis) 
     return _untried(inner, tried, axis)
 
 
-def _round_values_near(values: list[float], tried: Tried, axis: Axis) -> pd.Series:
-    """The round numbers on either side of each value, within the range already searched."""
-    low, high = min(tried), max(tried)
-    near = [rounded for value in values for rounded in _round_numbers_around(value, axis.step)]
-    return _untried([value for value in near if low < value < high], tried, axis)
-
-
 def _round_numbers_around(value: float, step: float) -> tuple[float, float]:
     """The nearest round numbers at or below and at or above a value: (42.1, 42.2) for 42.1151.
 
@@ -385,12 +356,12 @@ def _untried(points: list[float], tried: Collection[Any], axis: Axis) -> pd.Seri
     return typed[np.array([value not in tried for value in typed], dtype=bool)]
 
 
-def _flip(context: Context, model: str, instance: Instance, feature: str, trials: Trials | None, query: Query) -> Flip:
+def _flip(context: Context, model: str, instance: Instance, feature: str, trials: Trials | None) -> Flip:
+    column, query = context.grids.columns[feature], context.profiles.query(instance, ())
     place: dict[str, Any] = {"model": model, "instance": instance.name, "feature": feature}
     no_flip = Flip(**place, value=None, prediction=None, judged=query.judged(feature), only_implausible=bool(trials))
     if trials is None:
         return no_flip
-    column = context.grids.columns[feature]
     values = column.typed(trials.values)
     (flags,) = query.flags(feature, values)
     is_possible = np.array(trials.flipped) & [flag is not False for flag in flags]
@@ -403,9 +374,8 @@ def _flip(context: Context, model: str, instance: Instance, feature: str, trials
         best, *rest = sorted(np.flatnonzero(is_possible).tolist(), key=lambda point: -shares[point])
         others = [OtherFlip(low=trials.values[point], high=trials.values[point]) for point in rest]
         fields = {"judged": flags[best] is not None, "others": others}
-    return no_flip.revised(
-        value=trials.values[best], prediction=trials.predictions[best], only_implausible=False, **fields
-    )
+    fields |= {"value": trials.values[best], "prediction": trials.predictions[best]}
+    return no_flip.revised(only_implausible=False, **fields)
 
 
 class Stretch(NamedTuple):
@@ -462,8 +432,14 @@ def _extent(flipped_below: Bools, flipped_above: Bools) -> Extent:
     return "or less" if flipped_below.all() else "between"
 
 
-def _at_the_flip(answer: Answer, flip: Flip, trials: Trials, column: Column, instance: Instance) -> Answer:
+def _at_the_flip(
+    context: Context, answer: Counterfactual, flips: dict[str, Flip], tried: dict[str, Trials], instance: Instance
+) -> Counterfactual:
     """A single change, moved from its coarser grid to where its stretch sets in, so that a page gives one number."""
+    feature, *further = answer.changes
+    if further or flips[feature].extent is None:
+        return answer
+    flip, trials, column = flips[feature], tried[feature], context.grids.columns[feature]
     stretches: list[Flip | OtherFlip] = [flip, *flip.others]
     (point,) = numbers(column.typed([answer.changes[flip.feature]]))
     ends = numbers(column.typed([end for stretch in stretches for end in (stretch.low, stretch.high)])).reshape(-1, 2)

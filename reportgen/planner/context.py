@@ -10,7 +10,6 @@ import pandas as pd
 from reportgen.core.arrays import Floats, Ints, Packed
 from reportgen.core.errors import AbsentError, InputError, Key, ModelError, suggest
 from reportgen.engine.tasks import Cost, Deferred, Outcome, Task, Tasks
-from reportgen.methods.profiles import predict_all
 from reportgen.methods.shapley.explainer import Explainer
 from reportgen.models.model import Model
 from reportgen.planner.explanations import Explanations, cost_of
@@ -19,7 +18,7 @@ from reportgen.planner.profiles import Grids, Plausibility, Profiles
 from reportgen.planner.rows import CheckedRows, Selected
 from reportgen.planner.study import Probe, Study
 from reportgen.schema.base import Comparison, Record
-from reportgen.schema.fields import ComparisonSpec, Selector
+from reportgen.schema.fields import ComparisonSpec
 from reportgen.schema.results import Results
 from reportgen.stats.sampling import RowSample, draw_sample
 
@@ -41,7 +40,12 @@ class Context:
     profiles: Profiles
     # By name: further files to write beside the report, which hold rows of the data and so are no part of it.
     files: dict[str, Callable[[Results], bytes]] = field(default_factory=dict)
-    sections: list[tuple[object, ...]] = field(default_factory=list)  # what tells apart those of gaps planned so far
+    _sections: list[tuple[object, ...]] = field(default_factory=list)
+
+    def is_wanted(self, key: Key, *section: object) -> bool:
+        """Notes a section by what tells it from others. A check does not want one that has been planned before."""
+        self._sections.append(section)
+        return key[0] != "checks" or self._sections.count(section) == 1
 
     def models_named(self, names: list[str] | None) -> list[str]:
         """For an analysis that calls them. By default, the first that is explained."""
@@ -64,21 +68,17 @@ class Context:
         selected = []
         for name in names or ():
             matching = [instance for instance in self.instances if instance.name == name]
+            matching = matching or [one for one in self.instances if name in (one.entry.name, one.id)]
             if not matching:
-                matching = [instance for instance in self.instances if name in (instance.entry.name, instance.id)]
-            if not matching:
-                known = [instance.name for instance in self.instances]
-                fact, hint, place = f"unknown instance '{name}'.", suggest(name, known), (*key, "instances")
-                raise AbsentError(fact, place, hint) if self._names_follow_the_data else InputError(fact + hint, place)
+                fact, hint = f"unknown instance '{name}'.", suggest(name, (one.name for one in self.instances))
+                # It is only absent if other data could have given an instance another name.
+                picked = (one for one in self.instances if one.row is not None and one.entry.id is None)
+                is_fixed = all(one.name in (one.entry.name, f"row {one.entry.row}") for one in picked)
+                if is_fixed and not self.study.absences.of_instances:
+                    raise InputError(fact + hint, (*key, "instances"))
+                raise AbsentError(fact, (*key, "instances"), hint)
             selected += matching
         return list(dict.fromkeys(selected)) or self.instances
-
-    @property
-    def _names_follow_the_data(self) -> bool:
-        """Whether other data could have given an instance another name."""
-        picked = (one for one in self.instances if one.row is not None and one.entry.id is None)
-        own_names = (one.name in (one.entry.name, f"row {one.entry.row}") for one in picked)
-        return self.study.absences.of_instances or not all(own_names)
 
     def output_for(self, entry: ComparisonSpec, key: Key) -> str:
         """For a comparison of many rows. Of several classes, where the spec names none: its first instance's."""
@@ -96,7 +96,7 @@ class Context:
     def further_samples(self) -> dict[str, Selected]:
         """Those whose rows come from a further file."""
         study, path = self.study, self.study.spec.data.path
-        samples = {name: study.rows.select(Selector(sample=name), ("samples", name)) for name in study.spec.samples}
+        samples = {name: study.rows.sample(name) for name in study.spec.samples}
         own_paths = None, path and study.document.relative(path)
         return {name: rows for name, rows in samples.items() if rows.path not in own_paths}
 
@@ -109,7 +109,7 @@ class Context:
         study, samples = self.study, self.study.spec.samples
         in_a_sample = np.zeros(len(study.table.frame), dtype=bool)
         for name in samples.keys() - self.further_samples:
-            in_a_sample[study.rows.select(Selector(sample=name), ("samples", name)).positions] = True
+            in_a_sample[study.rows.sample(name).positions] = True
         read = {column for selector in samples.values() for column in study.constrained_by(selector.where or "")}
         groups = [column for check in study.spec.checks for column in check.bookkeeping_columns()]
         is_divided = in_a_sample.all() and read.isdisjoint(study.table.derivation.sources([*study.features, *groups]))
@@ -175,8 +175,8 @@ def predict_possible(model: Model, rows: pd.DataFrame) -> RowPredictions:
         if not waiting:
             break
         positions = waiting.pop(0)
-        if len(positions) and model.takes(rows.iloc[positions]):
-            values[positions] = predict_all(model, rows.iloc[positions])
+        if len(positions) and (taken := model.try_predict(rows.iloc[positions])) is not None:
+            values[positions] = taken
         elif len(positions) > 1:
             waiting += np.array_split(positions, 2)
     return RowPredictions(values=values)
@@ -191,5 +191,4 @@ def plan_comparison(entry: ComparisonSpec, context: Context, key: Key) -> Iterat
 @singledispatch
 def includes(entry: ComparisonSpec, needed: ComparisonSpec, context: Context) -> bool:
     """Whether the entry's results hold all that a check wants from the other entry."""
-    wording = {"title", "text"}
-    return entry.model_dump(exclude=wording) == needed.model_dump(exclude=wording)
+    return entry.model_dump(exclude={"title", "text"}) == needed.model_dump(exclude={"title", "text"})

@@ -63,6 +63,7 @@ class RowFinder:
     predictors: Mapping[str, Callable[[Selected], Floats]] = field(default_factory=dict)
     absences: Absences = field(default_factory=Absences)
     files: dict[str, Table] = field(default_factory=dict)  # the further ones read so far, by their shown paths
+    _samples: dict[str, Selected] = field(default_factory=dict)
 
     @property
     def data(self) -> Selected:
@@ -71,7 +72,7 @@ class RowFinder:
     def select(self, selector: Selector, key: Key, outer_samples: tuple[str, ...] = ()) -> Selected:
         source = self.data
         if selector.sample is not None:
-            source = self._sample(selector.sample, key, outer_samples)
+            source = self.sample(selector.sample, key, outer_samples)
         elif selector.path is not None:
             with _keyed(*key, "path"):
                 source = self._file(selector.path)
@@ -90,7 +91,7 @@ class RowFinder:
                 raise InputError(f"{selected.path} has no column '{name}', which every mean is weighted by.", key)
         return selected
 
-    def _sample(self, name: str, key: Key, outer_samples: tuple[str, ...]) -> Selected:
+    def sample(self, name: str, key: Key = (), outer_samples: tuple[str, ...] = ()) -> Selected:
         samples = self.document.spec.samples
         if name not in samples:
             hint = suggest(name, samples) or " Define it under samples."
@@ -98,8 +99,9 @@ class RowFinder:
         if name in outer_samples:
             circle = " → ".join([*outer_samples, name])
             raise InputError(f"samples are defined by each other: {circle}.", (*key, "sample"))
-        selected = self.select(samples[name], ("samples", name), (*outer_samples, name))
-        return replace(selected, description=f"the sample “{name}”")
+        if name not in self._samples:
+            self._samples[name] = self.select(samples[name], ("samples", name), (*outer_samples, name))
+        return replace(self._samples[name], description=f"the sample “{name}”")
 
     def _file(self, path: str) -> Selected:
         shown = self.document.relative(path)
@@ -167,10 +169,7 @@ class CheckedRows:
             for name, rows in further.items():
                 self.parts[name] = rows.at(is_new[start : start + len(rows.positions)])
                 start += len(rows.positions)
-
-    @property
-    def further_rows(self) -> int:
-        return len(self.frame) - len(self.parts[None].positions)
+        self.further_rows = len(self.frame) - len(data.positions)
 
     def whole_row(self, position: int) -> pd.DataFrame:
         _, table, row = self._origin(position)

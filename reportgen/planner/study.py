@@ -29,7 +29,7 @@ from reportgen.schema.base import Kind, is_ordered, rounding_error
 from reportgen.schema.document import Document
 from reportgen.schema.expression import names_in
 from reportgen.schema.records import Constraint, Decision, Grade, why_unexplained
-from reportgen.schema.spec import Scale, Spec
+from reportgen.schema.spec import Spec
 from reportgen.stats.means import variance
 from reportgen.stats.metrics import Form
 from reportgen.stats.sampling import sample
@@ -79,9 +79,6 @@ class Study:
         if model is first or not (model.ranking or first.ranking):
             return False
         return not (model.ranking == first.ranking and decision and decision.cutoff == self.spec.models[name].cutoff)
-
-    def scale_of(self, name: str) -> Scale:
-        return "prediction" if self.has_own_scale(name) else self.spec.output.scale
 
     def decision_of(self, name: str) -> Decision | None:
         """On the model's own scale. None without a cutoff there."""
@@ -252,8 +249,15 @@ def open_study(document: Document, data: pd.DataFrame | None, given: Mapping[str
         readings = Readings(partial(_open_table, document, data, list(opened.values())))
     problems.raise_any()
 
-    _check_bookkeeping(spec, readings.table)
-    with naming_rows(readings.table):
+    table = readings.table
+    check_weights(table)
+    for name, entry in spec.models.items():
+        key = ("models", name, "scores")
+        if entry.scores is not None and entry.scores not in table.kinds:
+            raise InputError(f"the data have no column '{entry.scores}'.{suggest(entry.scores, table.kinds)}", key)
+        if entry.scores is not None and entry.scores == table.target:
+            raise InputError("that is the target. Name the column of the model's recorded predictions.", key)
+    with naming_rows(table):
         return _bound(document, readings, opened)
 
 
@@ -265,11 +269,8 @@ def _open_table(document: Document, data: pd.DataFrame | None, models: list[Open
     wanted = Wanted([*_spellings(spec), *of_models], everything=not (spec.data.features or of_models), texts=texts)
     data_keys, features = keys_for_reading(spec)
     # A group is no column, and its entry under `features` only words it as a reason.
-    columns = {
-        name: feature
-        for name, feature in features.items()
-        if name not in spec.groups or feature.model_fields_set != {"reason"}
-    }
+    reasons = [name for name in spec.groups if spec.feature(name).model_fields_set == {"reason"}]
+    columns = {name: feature for name, feature in features.items() if name not in reasons}
     source = document.folder / (spec.data.path or "") if data is None else data
     return with_derived(load_table(source, data_keys, columns, wanted), spec)
 
@@ -279,23 +280,11 @@ def _spellings(spec: Spec) -> Iterator[str]:
     yield from (member for members in spec.groups.values() for member in members)
     yield from spec.profiles.features or ()
     yield from (name for instance in spec.instances for name in [*instance.set, *(instance.values or ())])
-    yield from spec.bookkeeping_columns()
-    yield from spec.derived
-    for entry, _ in spec.entries():
-        yield from entry.columns()
+    yield from [*spec.bookkeeping_columns(), *spec.derived]
+    yield from (name for entry, _ in spec.entries() for name in entry.columns())
     conditions = [selector.where for _, selector, _ in selectors(spec)]
     for expression in [*spec.derived.values(), *spec.constraints, *conditions]:
         yield from (name for name in names_in(expression or "") if name not in spec.models)
-
-
-def _check_bookkeeping(spec: Spec, table: Table) -> None:
-    check_weights(table)
-    for name, model in spec.models.items():
-        key = ("models", name, "scores")
-        if model.scores is not None and model.scores not in table.kinds:
-            raise InputError(f"the data have no column '{model.scores}'.{suggest(model.scores, table.kinds)}", key)
-        if model.scores is not None and model.scores == table.target:
-            raise InputError("that is the target. Name the column of the model's recorded predictions.", key)
 
 
 def _bound(document: Document, readings: Readings, opened: dict[str, Opened]) -> Study:
