@@ -16,9 +16,12 @@ from reportgen.planner.explanations import Explanations, cost_of
 from reportgen.planner.instances import Instance
 from reportgen.planner.profiles import Grids, Plausibility, Profiles
 from reportgen.planner.rows import CheckedRows, Selected
+from reportgen.planner.segments import split
 from reportgen.planner.study import Probe, Study
 from reportgen.schema.base import Comparison, Record
+from reportgen.schema.checks import CheckDisparity
 from reportgen.schema.fields import ComparisonSpec
+from reportgen.schema.gaps import LEAST_ROWS
 from reportgen.schema.results import Results
 from reportgen.stats.sampling import RowSample, draw_sample
 
@@ -104,16 +107,21 @@ class Context:
     def checked_samples(self) -> list[str | None]:
         """Each sample, and first the data as a whole, unless the samples merely divide them as files would.
 
-        Samples that go by a feature, a prediction or a group can each look fair where the whole is not.
+        Samples that go by a feature or a prediction can each look fair where the whole is not, and small ones can
+        leave a group too few rows to be judged.
         """
-        study, samples = self.study, self.study.spec.samples
-        in_a_sample = np.zeros(len(study.table.frame), dtype=bool)
-        for name in samples.keys() - self.further_samples:
-            in_a_sample[study.rows.sample(name).positions] = True
-        read = {column for selector in samples.values() for column in study.constrained_by(selector.where or "")}
-        groups = [column for check in study.spec.checks for column in check.bookkeeping_columns()]
-        is_divided = in_a_sample.all() and read.isdisjoint(study.table.derivation.sources([*study.features, *groups]))
-        return [*samples] if is_divided else [None, *samples]
+        study, spec, data = self.study, self.study.spec, self.study.rows.data.counted()
+        parts = [study.rows.sample(name).positions for name in spec.samples if name not in self.further_samples]
+        members = np.array([np.isin(data.positions, part) for part in parts])
+        read = {column for selector in spec.samples.values() for column in study.constrained_by(selector.where or "")}
+        if not parts or not members.any(axis=0).all() or not read.isdisjoint(study.features):
+            return [None, *spec.samples]
+        for place, check in enumerate(spec.checks):
+            if isinstance(check, CheckDisparity) and not check.sample:
+                groups = split(study, data, check, ("checks", place)).values()
+                if any(members[:, rows].sum(axis=1).min() < LEAST_ROWS <= len(rows) for rows in groups):
+                    return [None, *spec.samples]
+        return [*spec.samples]
 
     @cached_property
     def checked(self) -> CheckedRows:

@@ -27,7 +27,8 @@ def loop_mean(values, weights):
 def unequal():
     data = applicants(group_gap=1.1)
     described = {"team": {"label": "Team colour"}, "debt": {"label": "Debts"}}
-    return data, audit(data, keys={"target": "bad"}, features=described, comparisons=[BY_TEAM], checks=[CHECK])
+    spec = {"features": described, "comparisons": [BY_TEAM], "checks": [CHECK]}
+    return data, audit(data, keys={"target": "bad"}, samples=None, **spec)
 
 
 @pytest.mark.parametrize("adverse", ["above", "below"])
@@ -81,7 +82,9 @@ def test_the_check_shares_the_section_and_goes_by_the_value(unequal):
     assert report.checks[0].status == "failed"
     assert f"is {ratio:.2f} (95% interval" in report.checks[0].message
     assert "inside" not in report.checks[0].message
-    near = audit(data, checks=[CHECK | {"min": ratio + step, "against": "GREEN"} for step in (-0.01, 0, 0.01)])
+    near = audit(
+        data, samples=None, checks=[CHECK | {"min": ratio + step, "against": "GREEN"} for step in (-0.01, 0, 0.01)]
+    )
     assert [check.status for check in near.checks] == ["passed", "passed", "failed"]
     assert all("The limit lies inside the interval for “blue”" in check.message for check in near.checks)
     assert len(near.comparisons) == 1
@@ -89,7 +92,7 @@ def test_the_check_shares_the_section_and_goes_by_the_value(unequal):
 
 def test_a_named_group_that_fares_worst_is_judged_too(unequal):
     data, report = unequal
-    (check,) = audit(data, checks=[CHECK | {"against": "blue"}]).checks
+    (check,) = audit(data, samples=None, checks=[CHECK | {"against": "blue"}]).checks
     assert check.status == "failed"
     assert check.message == report.checks[0].message
 
@@ -115,7 +118,7 @@ def test_rows_that_are_left_out_of_the_split_leave_a_stated_residual(monkeypatch
 
 def test_a_check_covers_every_model_and_each_gets_one_section():
     models = {"fair": lambda rows: 0.4 - 0.05 * rows["income"], "unfair": risk}
-    report = audit(applicants(240, group_gap=2), models, comparisons=[BY_TEAM], checks=[CHECK])
+    report = audit(applicants(240, group_gap=2), models, samples=None, comparisons=[BY_TEAM], checks=[CHECK])
     assert [result.model for result in report.comparisons] == ["fair", "unfair"]
     assert report.checks[0].status == "failed"
     assert "for “blue” in unfair" in report.checks[0].message
@@ -268,7 +271,7 @@ def test_several_columns_make_a_group_of_each_combination():
     data = applicants(1_200).assign(age=np.random.default_rng(1).integers(18, 80, 1_200))
     data.loc[(data["team"] == "blue") & (data["age"] < 25), "debt"] += 2
     keys = {"by": ["team", "age"], "cuts": {"age": [25, 62]}}
-    report = audit(data, comparisons=[BY_TEAM | keys], checks=[CHECK | keys])
+    report = audit(data, samples=None, comparisons=[BY_TEAM | keys], checks=[CHECK | keys])
     bands = pd.cut(data["age"], [0, 25, 62, 99], right=False, labels=["under 25", "25 to under 62", "62 and over"])
     declined = (risk(data) >= 0.5).groupby(data["team"] + ", " + bands.astype(str)).mean()
     (result,), (check,) = report.comparisons, report.checks

@@ -267,6 +267,11 @@ def test_samples_that_go_by_the_prediction_do_not_stand_in_for_the_data():
     assert report.checks[0].status == "failed"
 
 
+def test_a_group_that_is_too_small_in_each_sample_is_judged_on_the_data():
+    data = decided({"a": (180, 200), "b": (26, 40)}).assign(period=["old", "new"] * 120)
+    assert build(data, decision=DECISION, samples=SAMPLES, checks=[DISPARITY]).checks[0].status == "failed"
+
+
 @pytest.mark.parametrize("declared_in", ["spec", "file", None])
 def test_many_codes_are_judged_one_by_one_if_declared_and_else_the_check_says_how(declared_in, tmp_path):
     data = decided({branch: (15 if branch == 107 else 36, 40) for branch in range(100, 125)})
