@@ -14,8 +14,8 @@ import numpy as np
 from reportgen.core.arrays import Floats
 from reportgen.core.errors import InputError, require, suggest
 from reportgen.data.cells import matches
+from reportgen.models.files import ImportScope
 from reportgen.models.model import blamed, library_of
-from reportgen.models.user_code import ImportScope
 
 _KNOWN_LIBRARIES = {"sklearn": "scikit-learn", "xgboost": "xgboost", "lightgbm": "lightgbm", "catboost": "catboost"}
 _DEFAULTS: dict[str, dict[str, Any]] = {

@@ -19,12 +19,12 @@ from reportgen.core.arrays import Floats
 from reportgen.core.errors import InputError
 from reportgen.data.table import label
 from reportgen.models.estimator import Encoded, Training, build, suited
-from reportgen.models.formats.sklearn import link, precision, prediction_method, with_rounds
+from reportgen.models.files import ImportScope, Scoped
+from reportgen.models.formats.sklearn import prediction_method, traits, with_rounds
 from reportgen.models.inputs import Converter, Inputs, ToDays, ToLevels, ToNumbers
 from reportgen.models.model import Binding, Model, Opened, blamed, library_of, on_one_thread, parts
 from reportgen.models.outputs import assemble
 from reportgen.models.readings import digest
-from reportgen.models.user_code import ImportScope, Scoped
 
 _TREES = ("Tree", "Forest", "GradientBoosting", "AdaBoost", "XGB", "LGBM", "CatBoost", "Dummy")
 # Their default margins, kernels and step sizes suit a target of about unit size.
@@ -80,26 +80,12 @@ def _train(path: str, params: dict[str, Any], scope: ImportScope, binding: Bindi
     predict, returns = prediction_method(pipeline)
     if scope.modules:
         predict = Scoped(scope, predict)
-    model = assemble(
-        binding,
-        name,
-        prepare,
-        predict,
-        returns,
-        classes,
-        precision=precision(pipeline),
-        link=link(pipeline),
-        has_rounds=True,
-    )
+    model = assemble(binding, name, prepare, predict, returns, traits(pipeline), classes, pipeline)
     content = hashlib.sha256(inputs.tobytes() + pd.util.hash_array(answers).tobytes())
     if weights is not None:
         content.update(weights.tobytes())
-    return replace(
-        model,
-        estimator=pipeline,
-        trained_on=rows.index.to_numpy(dtype=np.int64),
-        fingerprint=digest(binding.seed, content.hexdigest(), classes),
-    )
+    fingerprint = digest(binding.seed, content.hexdigest(), classes)
+    return replace(model, trained_on=rows.index.to_numpy(dtype=np.int64), fingerprint=fingerprint)
 
 
 def _role(estimator: Any) -> str:

@@ -1,6 +1,6 @@
 """Opens a model of any format, binds it to the data, and asks its library's reader for its structure."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,26 +13,15 @@ from reportgen.data.table import Table
 from reportgen.models.estimator import code_in
 from reportgen.models.files import is_onnx, model_file, verified
 from reportgen.models.fit import open_class
-from reportgen.models.formats import lightgbm, sklearn_structure, statsmodels, xgboost
-from reportgen.models.formats.callable import open_callable
-from reportgen.models.formats.column import open_column
-from reportgen.models.formats.sklearn import bare_xgboost
-from reportgen.models.formats.table import FORMATS, format_name, open_object
+from reportgen.models.formats import sklearn
+from reportgen.models.formats.callable import open_callable, open_column
+from reportgen.models.formats.table import FORMATS, format_name, open_object, reader, reader_for
 from reportgen.models.inputs import column_meant, match_columns
-from reportgen.models.model import Binding, Model, Opened, blamed, library_of, private_copy
-from reportgen.models.readings import check_column_order, fingerprint, is_released, packages, settle
+from reportgen.models.model import Binding, Model, Opened, blamed, private_copy
+from reportgen.models.readings import check_column_order, fingerprint, packages, settle
 from reportgen.models.spelling import TakesText, advising_text, check_missing_words, check_spellings, find_placeholders
 from reportgen.models.structure import MarginModel, Stages
-from reportgen.models.target import check_offset, with_aim
 from reportgen.schema.spec import ModelSpec
-
-# By the library of the estimator's own class. A subclass from elsewhere may predict in its own way.
-_MARGIN_READERS: dict[str, Callable[[Stages], MarginModel | None]] = {
-    "lightgbm": lightgbm.read_margins,
-    "sklearn": sklearn_structure.read_margins,
-    "statsmodels": statsmodels.read_margins,
-    "xgboost": xgboost.read_margins,
-}
 
 
 def refuse_code(name: str, spec: ModelSpec, folder: Path) -> None:
@@ -89,7 +78,7 @@ def _open(spec: ModelSpec, path: Path | None, folder: Path) -> Opened:
         raise InputError("Say where it comes from: give path, callable, fit or scores.")
     kind = format_name(spec, path)
     with blamed(f"{path.name} could not be read in the {kind} format", "If it is in another, set format."):
-        opened: Opened = FORMATS[kind].reader().read(path, folder)
+        opened: Opened = reader(FORMATS[kind].module).read(path, folder)
     return opened
 
 
@@ -139,62 +128,47 @@ def bind(
 ) -> Model:
     """`features` are the columns, in order, of a model that names none; `training` is the rows for `fit`."""
 
-    def binding_with(keys: dict[str, Any]) -> Binding:
-        return Binding(
-            name=opened.name,
-            spec=opened.spec.model_copy(update=keys),
-            table=table,
-            training=training or table,
-            columns=tuple(names),
-            names=tuple(names.values()),
-            seed=seed,
-            explained_class=explained_class,
-            declared_levels=declared_levels,
-            settled=opened.self_contained and all(map(is_released, opened.modules)),
-        )
-
     def bind_as(keys: dict[str, Any]) -> tuple[Model, Binding]:
-        binding = binding_with(keys)
+        binding = replace(blank, spec=spec.model_copy(update=keys))
         if is_unnamed:
             binding.notes.append(f"It does not name its columns and is given, in order: {', '.join(names)}.")
         with advising_text(binding):
             model = opened.adapt(binding)
-        if opened.spec.fit is None:  # else it was trained on the values as they were read
-            if placeholders := find_placeholders(model, binding, only_text="onnxruntime" in opened.modules):
-                binding.placeholders.update(placeholders)
+        if spec.fit is None:  # else it was trained on the values as they were read
+            if find_placeholders(model, binding, only_text="onnxruntime" in opened.modules):
                 model = opened.adapt(binding)
             check_spellings(model, binding, declared={*declared_levels, *declared_types})
             check_missing_words(model, binding, declared_missing)
-        return with_aim(check_offset(model, binding), binding), binding
+        return model, binding
 
-    with _about(opened.name):
-        if opened.column is not None:
-            names = {opened.column: opened.column}
-            binding = binding_with({})
-            return replace(with_aim(opened.adapt(binding), binding), notes=tuple(binding.notes))
-        names = match_columns(opened, table, features)
+    name, spec = opened.name, opened.spec
+    with _about(name):
+        names = {opened.column: opened.column} if opened.column else match_columns(opened, table, features)
+        spelled = tuple(names), tuple(names.values())
+        blank = Binding(name, spec, table, training or table, *spelled, seed, explained_class, declared_levels)
+        if opened.column:
+            return replace(opened.adapt(blank), notes=tuple(blank.notes))
         is_unnamed = opened.columns is None and opened.width is not None and len(names) > 1
         model, binding = bind_as({})
-        if opened.spec.missing is not None and bare_xgboost(model.estimator) is None:
+        if spec.missing is not None and sklearn.bare_xgboost(model.estimator) is None:
             message = "missing is for an XGBoost model that takes the data's columns directly. Remove it."
             raise binding.fault("missing", message)
-        if binding.doubts and opened.spec.fit is None:
+        if binding.doubts and spec.fit is None:
             # A wrong reading must be there to lose, and not be refused for the order of its classes.
             classes = {"classes": list(model.outputs)} if model.classifier else {}
             keys, notes = settle(binding, lambda keys: bind_as(keys | classes)[0])
             model, binding = bind_as(keys)
             binding.notes.extend(notes)
-        if is_unnamed and opened.spec.scores is None:
+        if is_unnamed and spec.scores is None:
             check_column_order(model, binding)
     return replace(
         model,
-        fingerprint=fingerprint(replace(opened, spec=binding.spec), binding, model),
+        fingerprint=fingerprint(opened, binding, model),
         notes=tuple(dict.fromkeys(binding.notes)),
         assumptions=tuple(dict.fromkeys(binding.assumptions)),
         packages=packages(opened.modules),
         version_mismatches=dict(opened.version_mismatches),
         known_levels=binding.known_levels,
-        unseen_levels=binding.unseen_levels,
         categories=frozenset(column for column, need in binding.needs.items() if need.is_category),
     )
 
@@ -202,19 +176,15 @@ def bind(
 def read_stages(model: Model, rows: pd.DataFrame) -> Stages:
     """An estimator that is neither a formula nor a pipeline is a single stage. The model must accept `rows`."""
     prepared = model.prepare(private_copy(rows[list(model.columns)]))
-    return statsmodels.read_stages(model, prepared) or sklearn_structure.read_stages(model, prepared)
+    read = getattr(reader_for(model.estimator), "read_stages", sklearn.read_stages)
+    return read(model, prepared) or sklearn.read_stages(model, prepared)
 
 
 def read_margins(stages: Stages) -> MarginModel | None:
     """None if the model is no link of sums over the features. Raises `Unusable` if it is one that cannot be read."""
-    reader = _MARGIN_READERS.get(library_of(stages.estimator))
-    margins = reader(stages) if reader and not stages.middle else None
-    if margins is None:
-        return None
-    link = margins.link
+    read = getattr(reader_for(stages.estimator), "read_margins", None)
+    margins: MarginModel | None = read(stages) if read and not stages.middle else None
     for transformer in stages.target_transformers:
-        extended = sklearn_structure.undo_target_transformer(link, transformer)
-        if extended is None:
-            return None
-        link = extended
-    return MarginModel(margins.terms, link)
+        link = margins and sklearn.undo_target_transformer(margins.link, transformer)
+        margins = MarginModel(margins.terms, link) if margins and link else None
+    return margins

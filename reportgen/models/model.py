@@ -38,6 +38,7 @@ FAILURES = (Exception, SystemExit)  # a model that calls sys.exit has failed too
 ROUNDING = 1e-6  # how far float32 arithmetic may carry a probability past 0 or 1
 LARGEST = 1e100  # of a prediction, so that sums of squares stay far from overflow
 _SHOWN_VALUES = 80
+BOOSTERS = ("xgboost", "lightgbm", "catboost")
 NOT_FITTED = "It has not been fitted. Fit it first, or name its class under fit."
 
 Link = Literal["identity", "log", "logit", "probit", "cloglog"]
@@ -128,9 +129,7 @@ class Model:
 
     def try_predict(self, rows: pd.DataFrame) -> Floats | None:
         """Rows × outputs, or None if it fails on any. Quicker than catching `predict`'s error, which seeks the row."""
-        with suppress(*FAILURES), quiet():
-            return self._predict(with_columns(rows, self.columns))
-        return None
+        return attempt(lambda rows: self._predict(with_columns(rows, self.columns)), rows)
 
     def takes(self, rows: pd.DataFrame) -> bool:
         return self.try_predict(rows) is not None
@@ -180,6 +179,19 @@ NUMBER = Need("number")
 
 
 @dataclass(frozen=True)
+class Traits:
+    """What differs between fitted models, as far as their libraries record it. Some fields are as in `Model`."""
+
+    library: str = ""  # of its last step
+    link: Link | None = None
+    off_target: str | None = None
+    loss: str = ""  # the name of the one that it was trained with
+    level: Any = None  # that would go with a quantile or an expectile loss
+    precision: float = FLOAT64
+    takes_offset: bool = False
+
+
+@dataclass(frozen=True)
 class Doubt:
     """A key that the model's entry lacks and its file does not settle."""
 
@@ -190,9 +202,9 @@ class Doubt:
     target_tells: bool = True  # the right value is the one that fits the target better
 
 
-@dataclass(frozen=True)
+@dataclass
 class Binding:
-    """One model's meeting with a table. Formats add to `notes` and `known_levels` as they decide things."""
+    """One model's meeting with a table. Formats add what they find, and a copy by `replace` starts without it."""
 
     name: str
     spec: ModelSpec
@@ -203,14 +215,12 @@ class Binding:
     seed: int
     explained_class: str | None
     declared_levels: Collection[str]
-    settled: bool  # its file and released libraries settle every prediction; no code of the user's does
-    notes: list[str] = field(default_factory=list)
-    assumptions: list[Assumption] = field(default_factory=list)
-    known_levels: dict[str, frozenset[str]] = field(default_factory=dict)
-    needs: dict[str, Need] = field(default_factory=dict)  # by column, where the format can tell
-    placeholders: dict[str, str] = field(default_factory=dict)  # by column, the text that stands for a missing value
-    unseen_levels: dict[str, list[str]] = field(default_factory=dict)
-    doubts: dict[str, Doubt] = field(default_factory=dict)  # by key
+    notes: list[str] = field(default_factory=list, init=False)
+    assumptions: list[Assumption] = field(default_factory=list, init=False)
+    known_levels: dict[str, frozenset[str]] = field(default_factory=dict, init=False)
+    needs: dict[str, Need] = field(default_factory=dict, init=False)  # by column, where the format can tell
+    placeholders: dict[str, str] = field(default_factory=dict, init=False)  # by column, a text that means missing
+    doubts: dict[str, Doubt] = field(default_factory=dict, init=False)  # by key
 
     def fault(self, key: str, message: str) -> InputError:
         """An error that points at this key of the model's entry in the spec."""
@@ -298,6 +308,13 @@ def checked(values: Floats, probabilities: bool) -> Floats:
             raise BadOutput(f"returned probabilities outside 0 to 1 ({shown})", int(row))
         return np.clip(values, 0, 1)
     return values
+
+
+def attempt(run: Callable[[pd.DataFrame], T], rows: pd.DataFrame) -> T | None:
+    """`run(rows)`, quietly; None if it fails."""
+    with suppress(*FAILURES), quiet():
+        return run(rows)
+    return None
 
 
 def guarded(name: str, run: Callable[[pd.DataFrame], T], rows: pd.DataFrame) -> T:
@@ -450,12 +467,10 @@ def on_one_thread(estimator: Any, shared: bool) -> Any:
 
 
 def _threaded(estimator: Any) -> list[Any]:
-    return [part for part in parts(estimator) if hasattr(type(part), "get_params") and _uses_threads(part)]
-
-
-def _uses_threads(estimator: Any) -> bool:
-    jobs = getattr(estimator, "n_jobs", 1)
-    if jobs is None:
-        # To scikit-learn None means one thread; to the boosting libraries, every core.
-        return library_of(estimator) in ("xgboost", "lightgbm")
-    return bool(jobs != 1)
+    # To scikit-learn None means one thread; to the boosting libraries, every core.
+    return [
+        part
+        for part in parts(estimator)
+        if hasattr(type(part), "get_params")
+        and getattr(part, "n_jobs", 1) not in ((1,) if library_of(part) in BOOSTERS else (1, None))
+    ]

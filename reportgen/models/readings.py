@@ -41,14 +41,16 @@ _ERROR_LEFT = 0.8
 
 def fingerprint(opened: Opened, binding: Binding, model: Model) -> str | None:
     """`model.fingerprint` holds whatever else its format knows that the predictions depend on."""
-    cacheable = binding.settled if opened.spec.cache is None else opened.spec.cache
+    cacheable = binding.spec.cache
+    if cacheable is None:  # then its file and released libraries must settle every prediction
+        cacheable = opened.self_contained and all(map(_is_released, opened.modules))
     # Nothing identifies an object in memory, so not even `cache: true` can make its key.
     if opened.in_memory or not cacheable:
         return None
     dtypes = [binding.table.frame[column].dtype for column in model.columns]
     return digest(
         opened.sha256,
-        opened.spec.model_dump(exclude={"label", "cache", "sha256", "path"}),
+        binding.spec.model_dump(exclude={"label", "cache", "sha256", "path"}),
         model.fingerprint,
         model.columns,
         [(str(dtype), list(getattr(dtype, "categories", ())), getattr(dtype, "ordered", 0)) for dtype in dtypes],
@@ -67,7 +69,7 @@ def packages(modules: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted({distribution.name for distribution in distributions if distribution is not None}))
 
 
-def is_released(module: str) -> bool:
+def _is_released(module: str) -> bool:
     """Whether a version number says what the module's code is."""
     if module in sys.stdlib_module_names:
         return True

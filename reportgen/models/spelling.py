@@ -284,12 +284,12 @@ def missing_as_trained(binding: Binding, column: str, need: Need) -> str | float
     return None if need.none_for_missing else np.nan
 
 
-def find_placeholders(model: Model, binding: Binding, *, only_text: bool) -> dict[str, str]:
-    """By column, the text that the model knows in place of a missing value, which it does not know.
+def find_placeholders(model: Model, binding: Binding, *, only_text: bool) -> bool:
+    """Whether the model knows a text in place of a missing value, which it does not know. The binding keeps those.
 
     `only_text` is for a format whose encoders cannot record a missing value in any other way.
     """
-    table, placeholders = binding.table, {}
+    table = binding.table
     for column, need in binding.needs.items():
         takes_text = need.form in ("text", "hashed")
         if column not in table.missing_texts or not (takes_text or need.levels):
@@ -310,9 +310,9 @@ def find_placeholders(model: Model, binding: Binding, *, only_text: bool) -> dic
             as_word = _predict_with(model, rows, column, word)
             if as_word is not None and not (takes_text and alike(as_word, made_up)):
                 binding.notes.append(f"It is given a missing '{column}' as the level '{word}' that it was trained on.")
-                placeholders[column] = word
+                binding.placeholders[column] = word
                 break
-    return placeholders
+    return bool(binding.placeholders)
 
 
 def check_missing_words(model: Model, binding: Binding, declared_missing: Collection[str]) -> None:

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -182,22 +182,13 @@ def _expit(slope: float, margins: Floats) -> Floats:
 
 
 def _normalise(weights: Floats) -> Floats:
-    shares: Floats = weights / weights.sum(axis=0)
-    return shares
-
-
-def _softmax(margins: Floats) -> Floats:
-    return _normalise(np.exp(margins - margins.max(axis=0)))
-
-
-def _one_versus_rest(margins: Floats) -> Floats:
-    return _normalise(_expit(1.0, margins))
+    return np.asarray(weights / weights.sum(axis=0))
 
 
 IDENTITY = InverseLink(np.asarray, slope=1.0)
 EXP = InverseLink(np.exp, log_slope=1.0)
-SOFTMAX = InverseLink(_softmax)
-ONE_VERSUS_REST = InverseLink(_one_versus_rest)
+SOFTMAX = InverseLink(lambda margins: _normalise(np.exp(margins - margins.max(axis=0))))
+ONE_VERSUS_REST = InverseLink(lambda margins: _normalise(_expit(1.0, margins)))
 
 
 # Features as a library's splits see them
@@ -245,26 +236,20 @@ def with_category_codes(matrix: Matrix, training_levels: Sequence[Any] | None) -
 def import_treelite() -> ModuleType:
     """Treelite, or `Unusable` if it or Numba is not installed."""
     try:
-        for package in TREE_PACKAGES:
-            importlib.import_module(package)
+        treelite, _ = map(importlib.import_module, TREE_PACKAGES)
     except ImportError as error:
         raise Unusable("it needs treelite and numba (pip install treelite numba)") from error
-    return importlib.import_module("treelite")
+    return treelite
 
 
 class _Fields:
     """A field of every tree, end to end. The accessor is used since the JSON dump fails on NaN."""
 
     def __init__(self, model: Any) -> None:
-        self._trees = [model.get_tree_accessor(tree) for tree in range(model.num_tree)]
-        self._cache: dict[str, list[Any]] = {}
+        trees = [model.get_tree_accessor(tree) for tree in range(model.num_tree)]
+        self.by_tree = cache(lambda name: [tree.get_field(name) for tree in trees])
         self.node_counts = np.array([len(part) for part in self.by_tree("cleft")])
         self.roots: Ints = np.cumsum(self.node_counts) - self.node_counts
-
-    def by_tree(self, name: str) -> list[Any]:
-        if name not in self._cache:
-            self._cache[name] = [tree.get_field(name) for tree in self._trees]
-        return self._cache[name]
 
     def __getitem__(self, name: str) -> Any:
         return np.concatenate(self.by_tree(name))
@@ -273,8 +258,7 @@ class _Fields:
         """A field of positions in each tree's own field `within`, as positions in that of all trees."""
         lengths = np.array([len(part) for part in self.by_tree(within)])
         offsets = np.cumsum(lengths) - lengths
-        positions: Ints = self[name].astype(np.intp) + np.repeat(offsets, self.node_counts)
-        return positions
+        return np.asarray(self[name].astype(np.intp) + np.repeat(offsets, self.node_counts))
 
 
 def read_ensemble(model: Any, encode: Encode) -> TreeEnsemble:
@@ -298,24 +282,21 @@ def read_ensemble(model: Any, encode: Encode) -> TreeEnsemble:
     return TreeEnsemble(nodes, left_levels, _depth(nodes, fields.roots), sums, used.astype(np.intp), encode)
 
 
-def read_link(model: Any) -> InverseLink:
-    """The output function of a Treelite model."""
+def read_trees(model: Any, encode: Encode) -> MarginModel:
+    """The trees of a Treelite model, with its output function."""
     header = model.get_header_accessor()
     name = header.get_field("postprocessor")
-    logistic = sigmoid(float(header.get_field("sigmoid_alpha")[0]))
     links = {
-        "identity": IDENTITY,
-        "identity_multiclass": IDENTITY,
+        **dict.fromkeys(("identity", "identity_multiclass"), IDENTITY),
+        **dict.fromkeys(("sigmoid", "multiclass_ova"), sigmoid(float(header.get_field("sigmoid_alpha")[0]))),
         "exponential": EXP,
         "softmax": SOFTMAX,
-        "sigmoid": logistic,
-        "multiclass_ova": logistic,
         "signed_square": InverseLink(lambda margins: margins * np.abs(margins)),
         "logarithm_one_plus_exp": InverseLink(lambda margins: np.logaddexp(0, margins)),
     }
     if name not in links:
         raise Unusable(f"its output function, {name}, is not supported")
-    return links[name]
+    return MarginModel(read_ensemble(model, encode), links[name])
 
 
 def _lay_out_levels(fields: _Fields, nodes: Nodes, splits: Ints) -> Bools:

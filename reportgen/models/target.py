@@ -1,11 +1,9 @@
-"""How a model's predictions relate to the target: their scale, their aim and any offset."""
+"""What a model was trained to predict: its relation to the target, its aim, any offset, and a booster's rounds."""
 
-import json
 import math
-import re
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -13,8 +11,7 @@ import pandas as pd
 from reportgen.core.arrays import Floats
 from reportgen.core.errors import InputError
 from reportgen.data.table import Table, label
-from reportgen.models.formats.sklearn import final_step
-from reportgen.models.model import Binding, Doubt, Model, library_of
+from reportgen.models.model import BOOSTERS, Binding, Doubt, Model, Traits
 from reportgen.models.spelling import spread
 from reportgen.schema.base import Assumption
 from reportgen.schema.spec import ModelSpec
@@ -22,7 +19,7 @@ from reportgen.schema.spec import ModelSpec
 _MEDIAN_LOSSES = ("absolute_error", "median", "reg:absoluteerror", "regression_l1", "mae")
 
 # Their files do not record an offset. Only XGBoost puts something else in its place, which its reader undoes.
-_MAY_HAVE_OFFSET = ("xgboost", "lightgbm", "catboost", "glum")
+_MAY_HAVE_OFFSET = (*BOOSTERS, "glum")
 _MOST_ROWS = 50_000
 # Limits on the log of actual over expected.
 _NEAR = math.log(1.15)
@@ -30,26 +27,22 @@ _FAR = math.log(1.2)
 
 
 def is_comparable(model: Model, target: pd.Series) -> bool:
-    """Whether the model's outputs speak of this target at all."""
-    if model.off_target:
-        return False
-    if model.classifier:
-        return len(model.outputs) > 1 and {label(value) for value in target.dropna().unique()} <= set(model.outputs)
-    return bool(pd.api.types.is_numeric_dtype(target))
+    return why_not_comparable(model, target) is None
 
 
 def why_not_comparable(model: Model, target: pd.Series) -> str | None:
     """Why the model's predictions say nothing of this target, as a clause; None if they do."""
-    if is_comparable(model, target):
-        return None
     if model.off_target:
         return model.off_target
     if model.classifier:
-        return f"that column holds values that are none of its classes ({', '.join(model.outputs)})"
-    return (
-        "it returns a plain number, and that column holds none. If it returns a probability, set output.class; "
-        f"if a score that only ranks, set models.{model.name}.ranking too"
-    )
+        if len(model.outputs) < 2 or not set(map(label, target.dropna().unique())) <= set(model.outputs):
+            return f"that column holds values that are none of its classes ({', '.join(model.outputs)})"
+    elif not pd.api.types.is_numeric_dtype(target):
+        return (
+            "it returns a plain number, and that column holds none. If it returns a probability, set output.class; "
+            f"if a score that only ranks, set models.{model.name}.ranking too"
+        )
+    return None
 
 
 def observed(model: Model, target: pd.Series) -> Floats:
@@ -70,19 +63,18 @@ def errors(model: Model, predictions: Floats, target: pd.Series) -> Floats:
     return np.asarray(np.abs(predictions - truth)[:, 0])
 
 
-def with_aim(model: Model, binding: Binding) -> Model:
+def with_aim(model: Model, binding: Binding, traits: Traits) -> Model:
     """The model, with the quantile or the expectile that it predicts, if the spec or its own loss names one."""
     quantile, expectile = binding.spec.quantile, binding.spec.expectile
     if model.classifier and (quantile or expectile):
         key = "quantile" if quantile else "expectile"
         raise binding.fault(key, f"It is a classifier. Remove {key}.")
-    if not (quantile or expectile or model.classifier or model.estimator is None):
-        loss, level = _loss(final_step(model.estimator))
-        if loss in _MEDIAN_LOSSES:
+    if not (quantile or expectile or model.classifier):
+        if traits.loss in _MEDIAN_LOSSES:
             quantile = 0.5
-        elif level is not None and 0 < float(level) < 1:
-            level = float(f"{float(level):.7g}")  # the boosters keep it in 32 bits
-            quantile, expectile = (level if word in loss else None for word in ("quantile", "expectile"))
+        elif traits.level and 0 < float(traits.level) < 1:
+            level = float(f"{float(traits.level):.7g}")  # the boosters keep it in 32 bits
+            quantile, expectile = (level if word in traits.loss else None for word in ("quantile", "expectile"))
     if expectile == 0.5:  # the mean
         expectile = None
     if quantile or expectile:
@@ -91,47 +83,17 @@ def with_aim(model: Model, binding: Binding) -> Model:
     return replace(model, quantile=quantile, expectile=expectile)
 
 
-def _loss(fitted: Any) -> tuple[str, Any]:
-    """The name of the loss that it was trained with, and the level that would go with a quantile or an expectile."""
-    library, name = library_of(fitted), type(fitted).__name__
-    if library == "xgboost":
-        booster = fitted.get_booster() if hasattr(fitted, "get_booster") else fitted
-        objective = json.loads(booster.save_config())["learner"]["objective"]
-        return objective["name"], _found(r"ile_alpha\W+([\d.e-]+)", json.dumps(objective))
-    if library == "lightgbm":
-        text = getattr(fitted, "booster_", fitted).model_to_string(num_iteration=1)
-        return _found(r"\nobjective=(\w+)", text) or "", _found(r"\n\[alpha: ([\d.e-]+)", text)
-    if library == "catboost":
-        loss = json.loads(dict(fitted.get_metadata()).get("params") or "{}").get("loss_function", {})
-        return loss.get("type", "").lower(), loss.get("params", {}).get("alpha", 0.5)
-    if library == "statsmodels":
-        return "quantile", getattr(fitted, "q", None)
-    if library != "sklearn":
-        return "", None
-    if name == "TransformedTargetRegressor":  # a rising transform keeps a quantile
-        return _loss(final_step(fitted.regressor_))
-    params = fitted.get_params(deep=False)
-    loss = params.get("loss") or params.get("criterion") or params.get("strategy") or name.lower()
-    return str(loss), params.get("alpha" if name == "GradientBoostingRegressor" else "quantile")
-
-
-def _found(pattern: str, text: str) -> str | None:
-    match = re.search(pattern, text, re.IGNORECASE)
-    return match[1] if match else None
-
-
-def check_offset(model: Model, binding: Binding) -> Model:
+def with_offset(model: Model, binding: Binding, library: str) -> Model:
     """The model, marked as trained with an offset if the spec says so and it can have been."""
-    library = None if model.estimator is None else library_of(final_step(model.estimator))
+    refusal, exposure = partial(binding.fault, "offset"), binding.table.exposure
     if not binding.spec.offset:
-        if binding.table.exposure and library == "xgboost" and model.link == "log":
+        if exposure and library == "xgboost" and model.link == "log":
             question = (
-                f"XGBoost does not record whether it was trained with the log of '{binding.table.exposure}' as its "
+                f"XGBoost does not record whether it was trained with the log of '{exposure}' as its "
                 "base margin, and every prediction depends on that."
             )
             binding.doubt(Doubt("offset", (False, True), question, target_tells=False))
         return model
-    refusal, exposure = partial(binding.fault, "offset"), binding.table.exposure
     if exposure is None:
         raise refusal("offset needs the column whose log was the base margin. Name it in data.exposure.")
     if model.takes_offset:
@@ -188,3 +150,23 @@ def check_rates(model: Model, spec: ModelSpec, table: Table) -> Model:
         f"data.exposure. If they are rates, set models.{model.name}.offset, to false unless it was trained with one.",
         ("models", model.name),
     )
+
+
+def choose_rounds(binding: Binding, *, total: int, best: int | None, default: Literal["best", "all"]) -> int:
+    """How many rounds to use, of `total`; `best` is a count too. The choice is noted for the report."""
+    asked = binding.spec.rounds
+    choice = default if asked is None else asked
+    if isinstance(choice, int):
+        if choice > total:
+            raise binding.fault("rounds", f"It holds {total} rounds, so rounds cannot be {choice}.")
+        binding.notes.append(f"The first {choice} of its {total} rounds are used, as the spec asks.")
+        return choice
+    if best is None:
+        if asked == "best":
+            binding.notes.append(f"It records no best round, so all its {total} rounds are used.")
+        return total
+    if choice == "all" or best >= total:
+        binding.notes.append(f"All its {total} rounds are used; round {min(best, total)} did best in validation.")
+        return total
+    binding.notes.append(f"It stopped early, so the first {best} of its {total} rounds are used.")
+    return best

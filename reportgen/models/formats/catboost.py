@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,11 +12,11 @@ import pandas as pd
 
 from reportgen.core.errors import InputError, require
 from reportgen.data.table import label
-from reportgen.models.classes import OwnLabels, several_labels
 from reportgen.models.files import mismatch
-from reportgen.models.inputs import inputs_for
-from reportgen.models.model import NOT_FITTED, NUMBER, Binding, Link, Model, Need, Opened, private_copy
-from reportgen.models.outputs import assemble, choose_rounds
+from reportgen.models.inputs import Inputs, inputs_for
+from reportgen.models.model import NOT_FITTED, NUMBER, Binding, Link, Model, Need, Opened, Traits, private_copy
+from reportgen.models.outputs import SEVERAL_LABELS, OwnLabels, Returns, assemble
+from reportgen.models.target import choose_rounds
 
 _LINKS: dict[str, Link] = {
     **dict.fromkeys(("CrossEntropy", "Logloss"), "logit"),
@@ -23,6 +24,7 @@ _LINKS: dict[str, Link] = {
     **dict.fromkeys(("Expectile", "Huber", "MAE", "MAPE", "Quantile", "RMSE"), "identity"),
 }
 _RANKING_LOSSES = ("LambdaMart", "PairLogit", "Query", "Stochastic", "YetiRank")
+_OFF_TARGET = dict.fromkeys(("Cox", "SurvivalAft"), "it predicts on a log scale")
 _HASH_MULTIPLIER = 0x4906BA494954CB65  # a table of counts keys a level by its hash times the square of this
 
 
@@ -33,48 +35,28 @@ def read(path: Path, folder: Path, saved_as: str = "cbm") -> Opened:
 def wrap(fitted: Any) -> Opened:
     if not fitted.is_fitted():
         raise InputError(NOT_FITTED)
-    catboost = _library()
+    catboost, own = _library(), traits(fitted)
     if _loss(fitted) in ("MultiLogloss", "MultiCrossEntropy"):
-        raise several_labels()
+        raise InputError(SEVERAL_LABELS)
     classes = list(fitted.classes_) if fitted.classes_ is not None and len(fitted.classes_) else None
-    is_classifier = classes is not None or link(fitted) == "logit"
-    if is_classifier:
-        prediction_type = "Probability"
-    elif link(fitted) == "log":
-        prediction_type = "Exponent"  # a file loads as the base class, which would leave these on the log scale
-    else:
-        prediction_type = "RawFormulaVal"
+    is_classifier = classes is not None or own.link == "logit"
+    returns: Returns = "probabilities" if is_classifier else "values"
+    # A file loads as the base class, which would leave a prediction on the log scale.
+    scale = "Probability" if is_classifier else "Exponent" if own.link == "log" else "RawFormulaVal"
     description = "CatBoost model" if type(fitted) is catboost.CatBoost else type(fitted).__name__
 
     def adapt(binding: Binding) -> Model:
         booster = fitted if binding.spec.rounds is None else fitted.copy()
         keep_rounds(booster, binding)
-        predict = partial(catboost.CatBoost.predict, booster, thread_count=1)
-        wanted = needs(fitted)
-        model = assemble(
-            binding,
-            description,
-            inputs_for(binding, wanted, "float32" if set(wanted) == {NUMBER} else "frame"),
-            partial(predict, prediction_type=prediction_type),
-            "probabilities" if is_classifier else "values",
-            classes,
-            estimator=booster,
-            own_labels=OwnLabels(partial(predict, prediction_type="Class")) if is_classifier else None,
-            link=link(fitted),
-            has_rounds=True,
-            off_target=off_target_reason(fitted),
-        )
-        binding.unseen_levels.update(_unseen_levels(fitted, model, binding))
-        return model
+        predict = partial(catboost.CatBoost.predict, booster, thread_count=1, prediction_type=scale)
+        labels = OwnLabels(partial(predict, prediction_type="Class")) if is_classifier else None
+        prepare = inputs_for(binding, needs(fitted), "float32" if set(needs(fitted)) == {NUMBER} else "frame")
+        model = assemble(binding, description, prepare, predict, returns, own, classes, booster, labels)
+        return replace(model, unseen_levels=_unseen_levels(fitted, prepare, binding))
 
     saved = re.search(r"tags/v([\d.]+)", " ".join(_metadata(fitted, "catboost_version_info")))
-    return Opened(
-        adapt,
-        column_names(fitted),
-        len(fitted.feature_names_),
-        modules=frozenset({"catboost"}),
-        version_mismatches=mismatch("catboost", saved[1] if saved else None, catboost.__version__),
-    )
+    mismatches = mismatch("catboost", saved[1] if saved else None, catboost.__version__)
+    return Opened(adapt, column_names(fitted), len(fitted.feature_names_), version_mismatches=mismatches)
 
 
 def column_names(fitted: Any) -> tuple[str, ...] | None:
@@ -87,15 +69,12 @@ def needs(fitted: Any) -> list[Need]:
     return [Need("hashed") if i in texts else NUMBER for i in range(len(fitted.feature_names_))]
 
 
-def link(fitted: Any) -> Link | None:
-    return _LINKS.get(_loss(fitted))
-
-
-def off_target_reason(fitted: Any) -> str | None:
-    loss = _loss(fitted)
-    if loss.startswith(_RANKING_LOSSES):
-        return "it gives scores for ranking"
-    return "it predicts on a log scale" if loss in ("Cox", "SurvivalAft") else None
+def traits(fitted: Any) -> Traits:
+    name = _loss(fitted)
+    off_target = "it gives scores for ranking" if name.startswith(_RANKING_LOSSES) else _OFF_TARGET.get(name)
+    loss = json.loads(dict(fitted.get_metadata()).get("params") or "{}").get("loss_function", {})
+    level = loss.get("params", {}).get("alpha", 0.5)
+    return Traits("catboost", _LINKS.get(name), off_target, loss.get("type", "").lower(), level)
 
 
 def keep_rounds(fitted: Any, binding: Binding) -> None:
@@ -124,20 +103,23 @@ def _metadata(fitted: Any, name: str) -> list[str]:
     return [entries[key] for key in sorted(entries) if key.endswith(f":{name}") and entries[key]]
 
 
-def _unseen_levels(fitted: Any, model: Model, binding: Binding) -> dict[str, list[str]]:
+def _unseen_levels(fitted: Any, prepare: Inputs, binding: Binding) -> dict[str, list[str]]:
     """By column, the data's levels that its tables of counts lack. It keeps none for a one-hot encoded column."""
     places = fitted.get_cat_feature_indices()
     if not places or fitted.get_text_feature_indices() or fitted.get_embedding_feature_indices():
         return {}  # CatBoost exports no model with those
     frame = binding.table.frame[list(binding.columns)]
     rows = frame[~pd.DataFrame({i: frame.iloc[:, i].duplicated() for i in places}).all(axis=1)]
-    inputs = model.prepare(private_copy(rows))
+    inputs = prepare(private_copy(rows))
     inputs = inputs.fillna({inputs.columns[i]: "" for i in places})
     with TemporaryDirectory() as folder:
         file = Path(folder, "model.json")
         fitted.save_model(str(file), format="json", pool=_library().Pool(inputs, cat_features=places, thread_count=1))
         saved = json.loads(file.read_bytes())
-    hashes = {entry["value"]: entry["hash"] for entry in saved["features_info"].get("cat_features_hash", ())}
+    count_keys = {
+        entry["value"]: _HASH_MULTIPLIER**2 * ((entry["hash"] + 2**31) % 2**32 - 2**31) % 2**64  # the hash is signed
+        for entry in saved["features_info"].get("cat_features_hash", ())
+    }
     counted: dict[int, set[int]] = {}
     for key, counts in saved.get("ctr_data", {}).items():
         first, *combined_with = json.loads(key)["identifier"]
@@ -146,16 +128,7 @@ def _unseen_levels(fitted: Any, model: Model, binding: Binding) -> dict[str, lis
             counted.setdefault(places[first["cat_feature_index"]], set()).update(keys)
     unseen = {}
     for i, known in counted.items():
-        levels = {
-            label(level)
-            for level, text in zip(rows.iloc[:, i], inputs.iloc[:, i], strict=True)
-            if not pd.isna(level) and text in hashes and _count_key(hashes[text]) not in known
-        }
-        if levels:
+        is_unseen = inputs.iloc[:, i].isin([text for text, key in count_keys.items() if key not in known])
+        if levels := set(map(label, rows.iloc[is_unseen.to_numpy(), i].dropna())):
             unseen[binding.columns[i]] = sorted(levels)
     return unseen
-
-
-def _count_key(level_hash: int) -> int:
-    signed = (level_hash + 2**31) % 2**32 - 2**31
-    return _HASH_MULTIPLIER**2 * signed % 2**64

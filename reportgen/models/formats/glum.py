@@ -6,8 +6,8 @@ from typing import Any
 from reportgen.core.errors import InputError
 from reportgen.models.formats import sklearn
 from reportgen.models.inputs import inputs_for
-from reportgen.models.model import AS_IS, NOT_FITTED, NUMBER, Binding, Link, Model, Need, Opened
-from reportgen.models.outputs import assemble, marked_off_target
+from reportgen.models.model import AS_IS, NOT_FITTED, NUMBER, Binding, Model, Need, Opened, Traits
+from reportgen.models.outputs import assemble
 
 
 def wrap(fitted: Any) -> Opened:
@@ -19,17 +19,15 @@ def wrap(fitted: Any) -> Opened:
 
     def adapt(binding: Binding) -> Model:
         prepare = inputs_for(binding, list(needs.values()), "frame")
-        description, precision = f"glum {type(fitted).__name__}", sklearn.precision(fitted)
-        model = assemble(
-            binding, description, prepare, fitted.predict, "values", precision=precision, link=link(fitted)
-        )
-        return marked_off_target(binding, replace(model, estimator=fitted), _off_target_reason(fitted, binding))
+        own = replace(sklearn.traits(fitted), off_target=_off_target_reason(fitted, binding))
+        description = f"glum {type(fitted).__name__}"
+        return assemble(binding, description, prepare, fitted.predict, "values", own, estimator=fitted)
 
     return Opened(adapt, tuple(needs), len(needs))
 
 
-def link(fitted: Any) -> Link | None:
-    return sklearn.LINK_CLASSES.get(type(fitted.link_instance).__name__)
+def traits(fitted: Any) -> Traits:
+    return Traits("glum", sklearn.LINK_CLASSES.get(type(fitted.link_instance).__name__))
 
 
 def _frame_needs(fitted: Any) -> dict[str, Need]:

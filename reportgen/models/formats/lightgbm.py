@@ -10,10 +10,9 @@ import numpy as np
 
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError, require
-from reportgen.models.classes import OwnLabels
 from reportgen.models.inputs import inputs_for
-from reportgen.models.model import AS_IS, NUMBER, Binding, Link, Model, Need, Opened
-from reportgen.models.outputs import Returns, assemble, choose_rounds
+from reportgen.models.model import AS_IS, NUMBER, Binding, Link, Model, Need, Opened, Traits
+from reportgen.models.outputs import OwnLabels, Returns, assemble
 from reportgen.models.spelling import meaning
 from reportgen.models.structure import (
     MarginModel,
@@ -22,10 +21,10 @@ from reportgen.models.structure import (
     Unusable,
     float_columns,
     import_treelite,
-    read_ensemble,
-    read_link,
+    read_trees,
     with_category_codes,
 )
+from reportgen.models.target import choose_rounds
 
 _LINKS: dict[str, Link] = {
     **dict.fromkeys(("binary", "cross_entropy"), "logit"),
@@ -47,39 +46,23 @@ def read(path: Path, folder: Path) -> Opened:
 
 
 def wrap(fitted: Any) -> Opened:
-    whole = _booster(fitted)
-    classes = getattr(fitted, "classes_", None)
-    returns = _returns(_objective(fitted)[0], is_classifier=classes is not None)
+    whole, own, classes = _booster(fitted), traits(fitted), getattr(fitted, "classes_", None)
+    returns: Returns = "values" if classes is None else "scores"
+    if own.loss in ("binary", "multiclass", "multiclassova"):
+        returns = "probabilities"
+    elif own.loss == "cross_entropy":
+        returns = "unknown" if classes is None else "probabilities"
     description = "LightGBM booster" if fitted is whole else type(fitted).__name__
 
     def adapt(binding: Binding) -> Model:
         booster = _cut(whole, binding)
-        own_labels = None
+        predict, labels = partial(booster.predict, num_threads=1), None
         if classes is not None:
-            own_labels = OwnLabels(partial(fitted.predict, num_iteration=booster.current_iteration(), num_threads=1))
-        return assemble(
-            binding,
-            description,
-            inputs_for(binding, _needs_by_values(fitted, binding), "float64"),
-            partial(booster.predict, num_threads=1),
-            returns,
-            classes,
-            estimator=booster,
-            own_labels=own_labels,
-            link=link(fitted),
-            has_rounds=True,
-            off_target=off_target_reason(fitted),
-        )
+            labels = OwnLabels(partial(fitted.predict, num_iteration=booster.current_iteration(), num_threads=1))
+        prepare = inputs_for(binding, _needs_by_values(whole, binding), "float64")
+        return assemble(binding, description, prepare, predict, returns, own, classes, booster, labels)
 
     return Opened(adapt, column_names(fitted), whole.num_feature(), modules=frozenset({"lightgbm"}))
-
-
-def _returns(objective: str, is_classifier: bool) -> Returns:
-    if objective in ("binary", "multiclass", "multiclassova"):
-        return "probabilities"
-    if objective == "cross_entropy":
-        return "probabilities" if is_classifier else "unknown"
-    return "scores" if is_classifier else "values"
 
 
 def column_names(fitted: Any) -> tuple[str, ...] | None:
@@ -88,13 +71,11 @@ def column_names(fitted: Any) -> tuple[str, ...] | None:
     return None if names in numbered else names
 
 
-def link(fitted: Any) -> Link | None:
-    name, *options = _objective(fitted)
-    return None if "sqrt" in options else _LINKS.get(name)
-
-
-def off_target_reason(fitted: Any) -> str | None:
-    return "it gives scores for ranking" if _objective(fitted)[0] in ("lambdarank", "rank_xendcg") else None
+def traits(fitted: Any) -> Traits:
+    name, *options = _field(_booster(fitted), "objective").split(" ")
+    link = None if "sqrt" in options else _LINKS.get(name)
+    off_target = "it gives scores for ranking" if name in ("lambdarank", "rank_xendcg") else None
+    return Traits("lightgbm", link, off_target, name, _field(_booster(fitted), "alpha"))
 
 
 def keep_rounds(wrapper: Any, binding: Binding) -> None:
@@ -120,11 +101,6 @@ def _booster(fitted: Any) -> Any:
     return fitted.booster_ if hasattr(type(fitted), "booster_") else fitted
 
 
-def _objective(fitted: Any) -> list[str]:
-    """Its name, and then its options."""
-    return _field(_booster(fitted), "objective").split(" ")
-
-
 def _field(booster: Any, name: str) -> str:
     """An entry of its header or a parameter, as its text form has it; empty if there is none."""
     match = re.search(rf"(?m)^(?:{name}=(.*)|\[{name}: (.*)\])$", booster.model_to_string(num_iteration=1))
@@ -145,13 +121,12 @@ def needs(fitted: Any) -> list[Need]:
     return [AS_IS] * int(booster.num_feature())
 
 
-def _needs_by_values(fitted: Any, binding: Binding) -> list[Need]:
+def _needs_by_values(booster: Any, binding: Binding) -> list[Need]:
     """LightGBM stores the levels of each pandas category, in order, but not the columns that had them.
 
     An ordered category is not flagged as one, and a column of plain codes may be, so the values must tell.
     """
-    booster, table = _booster(fitted), binding.table
-    stored, seen = booster.pandas_categorical or [], _values_seen(booster)
+    table, stored, seen = binding.table, booster.pandas_categorical or [], _values_seen(booster)
     if not stored:
         return _with_levels(booster, [])
     flagged, first = _categorical(booster), table.frame.head(10_000)
@@ -239,9 +214,7 @@ def read_margins(stages: Stages) -> MarginModel | None:
     decision_types = " ".join(re.findall(r"^decision_type=(.*)$", text, flags=re.MULTILINE)).split()
     if any(int(code) >> 2 == _MISSING_IS_ZERO for code in set(decision_types)):
         raise Unusable("it reads zero as missing")  # which treelite overlooks
-    imported = treelite.frontend.from_lightgbm(booster)
-    encode = partial(_encode, booster.pandas_categorical or None)
-    return MarginModel(read_ensemble(imported, encode), read_link(imported))
+    return read_trees(treelite.frontend.from_lightgbm(booster), partial(_encode, booster.pandas_categorical or None))
 
 
 def _encode(training_levels: Sequence[Any] | None, features: Matrix, used: Ints) -> Floats:

@@ -10,13 +10,12 @@ from typing import Any
 import yaml
 
 from reportgen.core.errors import InputError, require
-from reportgen.models.files import mismatch
+from reportgen.models.files import ImportScope, Reopened, Scoped, mismatch
 from reportgen.models.formats import pickle, skops
-from reportgen.models.formats.table import FORMATS
+from reportgen.models.formats.table import reader
 from reportgen.models.inputs import Converter, Inputs, ToDtype, ToTexts
 from reportgen.models.model import Binding, Model, Opened
 from reportgen.models.outputs import assemble
-from reportgen.models.user_code import ImportScope, Reopened, Scoped
 
 _FLAVORS = ("sklearn", "xgboost", "lightgbm", "catboost", "onnx", "statsmodels")
 _SIGNATURE_TYPES: dict[str, Converter] = {
@@ -37,12 +36,19 @@ def read(path: Path, folder: Path) -> Opened:
     types = {entry["name"]: entry["type"] for entry in signature if isinstance(entry.get("name"), str)}
     types = {name: kind for name, kind in types.items() if kind != "tensor"}
     name = next((name for name in _FLAVORS if name in flavors), None)
-    if name is None:
-        code = flavors.get("python_function", {}).get("code")
-        scope_folder = _inside(path, code) if code else folder
-        return _python_model(Reopened(partial(_load, path.resolve(), scope_folder.resolve()), path), types)
-    opened = _native(name, flavors[name], path, folder)
-    return replace(opened, columns=opened.columns or tuple(types) or None)
+    code = flavors.get(name or "python_function", {}).get("code")
+    folder = _inside(path, code) if code else folder
+    if name is not None:
+        opened = _native(name, flavors[name], path, folder)
+        return replace(opened, columns=opened.columns or tuple(types) or None)
+    predict = Reopened(partial(_load, path.resolve(), folder.resolve()), path)
+
+    def adapt(binding: Binding) -> Model:
+        # MLflow refuses whole numbers where its signature says double, and the like.
+        converters = tuple(_SIGNATURE_TYPES.get(types.get(name, "")) for name in binding.names)
+        return assemble(binding, "MLflow Python model", Inputs(binding.names, converters, "frame"), predict, "unknown")
+
+    return Opened(adapt, tuple(types) or None, modules=frozenset({"mlflow"}), self_contained=False)
 
 
 def wrap(model: Any) -> Opened:
@@ -57,21 +63,20 @@ def _inside(path: Path, name: str) -> Path:
 
 def _native(name: str, flavor: dict[str, Any], path: Path, folder: Path) -> Opened:
     file = _inside(path, flavor.get("pickled_model") or flavor["data"])
-    code = _inside(path, flavor["code"]) if flavor.get("code") else folder
     if file.suffix == ".skops":
         # The folder may run code in any case, so the types that it vouches for are taken on its word.
         trusted = flavor.get("skops_trusted_types") or ()
-        return pickle.read(file, code, partial(skops.load, also_trusted=trusted))
+        return pickle.read(file, folder, partial(skops.load, also_trusted=trusted))
     if name in ("sklearn", "statsmodels") or file.suffix == ".pkl":
-        opened = pickle.read(file, code)
+        opened = pickle.read(file, folder)
     elif name == "xgboost":
         # MLflow loads the class that was saved. A Booster predicts with all its rounds, a wrapper with the best.
         is_booster = flavor.get("model_class", "Booster").endswith("Booster")
-        opened = FORMATS[name].reader().read(file, folder, usual_rounds="all" if is_booster else "best")
+        opened = reader(name).read(file, folder, usual_rounds="all" if is_booster else "best")
     elif name == "catboost":
-        opened = FORMATS[name].reader().read(file, folder, saved_as=flavor.get("save_format", "cbm"))
+        opened = reader(name).read(file, folder, saved_as=flavor.get("save_format", "cbm"))
     else:
-        opened = FORMATS[name].reader().read(file, folder)
+        opened = reader(name).read(file, folder)
     if name not in ("lightgbm", "statsmodels"):  # the others record their version in the file itself
         return opened
     saved = flavor.get("lgb_version") or flavor.get("statsmodels_version")
@@ -85,13 +90,3 @@ def _load(path: Path, folder: Path) -> Scoped:
     scope = ImportScope(folder)
     with scope.entered():
         return Scoped(scope, pyfunc.load_model(str(path), suppress_warnings=True).predict)
-
-
-def _python_model(predict: Reopened, types: dict[str, str]) -> Opened:
-    def adapt(binding: Binding) -> Model:
-        # MLflow refuses whole numbers where its signature says double, and the like.
-        converters = tuple(_SIGNATURE_TYPES.get(types.get(name, "")) for name in binding.names)
-        prepare = Inputs(binding.names, converters, "frame")
-        return assemble(binding, "MLflow Python model", prepare, predict, "unknown")
-
-    return Opened(adapt, tuple(types) or None, modules=frozenset({"mlflow"}), self_contained=False)

@@ -11,17 +11,13 @@ import numpy as np
 import pandas as pd
 
 from reportgen.core.errors import InputError, require
-from reportgen.models.classes import OwnLabels
-from reportgen.models.files import external_files, onnx_library
+from reportgen.models.files import Reopened, external_files, onnx_library
 from reportgen.models.inputs import cast, inputs_for
-from reportgen.models.model import FLOAT32, NUMBER, Binding, Link, Model, Need, Opened
-from reportgen.models.outputs import Returns, assemble
-from reportgen.models.user_code import Reopened
+from reportgen.models.model import FLOAT32, NUMBER, Binding, Link, Model, Need, Opened, Traits
+from reportgen.models.outputs import OwnLabels, Returns, assemble
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 _REAL = ("tensor(float)", "tensor(double)", "tensor(float16)")
-
-_RESHAPING = ("Cast", "Identity", "Reshape", "ZipMap")
 
 
 def read(path: Path, folder: Path) -> Opened:
@@ -59,7 +55,7 @@ def _open(proto: Any) -> Opened:
     own_labels = None
     if label_outputs:
         predict_labels = partial(_predict, session, inputs, label_outputs[0])
-        platt_scaled = any(map(_has_platt_scaling, graph.node))
+        platt_scaled = any(_attribute(node, "prob_a") for node in graph.node)
         own_labels = OwnLabels(predict_labels, may_be_swapped=_gives_svm_scores(graph), platt_scaled=platt_scaled)
     returns: Returns = "unknown"
     if classes or label_outputs:
@@ -67,13 +63,12 @@ def _open(proto: Any) -> Opened:
     elif proto.producer_name == "skl2onnx" or any(node.op_type.endswith("Regressor") for node in graph.node):
         returns = "values"
     levels = _encoder_levels(graph, [entry.name for entry in inputs]) if by_column else {}
+    traits = Traits(link=_link_of(graph), precision=FLOAT32)
 
     def need(entry: _Input) -> Need:
         if levels.get(entry.name):
             return Need("level", levels[entry.name])
         return Need("text") if entry.dtype == "object" else NUMBER
-
-    link = _link_of(graph)
 
     def adapt(binding: Binding) -> Model:
         if by_column:
@@ -81,17 +76,7 @@ def _open(proto: Any) -> Opened:
         else:
             container = inputs[0].dtype if inputs[0].dtype in ("object", "float32") else "float64"
             prepare = inputs_for(binding, [need(inputs[0])] * len(binding.columns), container)
-        return assemble(
-            binding,
-            "ONNX model",
-            prepare,
-            predict,
-            returns,
-            classes,
-            own_labels=own_labels,
-            precision=FLOAT32,
-            link=link,
-        )
+        return assemble(binding, "ONNX model", prepare, predict, returns, traits, classes, own_labels=own_labels)
 
     # The name of a lone input, such as X, says nothing about the data.
     names = tuple(entry.name for entry in inputs) if len(inputs) > 1 else None
@@ -159,7 +144,7 @@ def _refuse_other_scores(proto: Any) -> None:
     is_mixture = _class_labels(graph) is None and any(node.op_type == "ReduceLogSumExp" for node in graph.node)
     if proto.producer_name == "skl2onnx" and (has_scores or is_mixture):
         raise InputError("It predicts cluster or outlier labels. Write a callable that returns its score.")
-    if _gives_svm_scores(graph) and len(_attribute(_last_step(graph), "vectors_per_class").ints) > 2:
+    if _gives_svm_scores(graph) and len(_attribute(_last_step(graph), "vectors_per_class")) > 2:
         raise InputError("It scores pairs of classes. Export it with decision_function_shape='ovr'.")
 
 
@@ -212,22 +197,18 @@ def _encoder_levels(graph: Any, inputs: list[str]) -> dict[str, tuple[Any, ...]]
 def _gives_svm_scores(graph: Any) -> bool:
     """Whether it ends in a kernel SVM's own scores: one for each pair of classes, and of two in reverse order."""
     node = _last_step(graph)
-    if node is None or node.op_type != "SVMClassifier":
-        return False
-    return _attribute(node, "vectors_per_class") is not None and not _has_platt_scaling(node)
+    has_kernel = node.op_type == "SVMClassifier" and bool(_attribute(node, "vectors_per_class"))
+    return has_kernel and not _attribute(node, "prob_a")  # the slopes of Platt scaling
 
 
 def _link_of(graph: Any) -> Link | None:
     node = _last_step(graph)
-    if node is None:
-        return None
     if node.op_type == "Exp":
         return "log"
-    transform = _attribute(node, "post_transform")
-    if node.op_type == "Sigmoid" or (transform is not None and transform.s == b"LOGISTIC"):
+    transform = _attribute(node, "post_transform") or b"NONE"
+    if node.op_type == "Sigmoid" or transform == b"LOGISTIC":
         return "logit"
-    untransformed = transform is None or transform.s == b"NONE"
-    return "identity" if node.op_type in ("LinearRegressor", "TreeEnsembleRegressor") and untransformed else None
+    return "identity" if node.op_type in ("LinearRegressor", "TreeEnsembleRegressor") and transform == b"NONE" else None
 
 
 def _listed(node: Any, prefix: str) -> tuple[Any, ...]:
@@ -244,14 +225,12 @@ def _constants(graph: Any, name: str) -> list[Any]:
 
 def _last_step(graph: Any) -> Any:
     """The last node that does more than reshape its input, or normalise what already adds up to 1."""
-    computing = [node for node in graph.node if node.op_type not in (*_RESHAPING, "Normalizer")]
-    return computing[-1] if computing else None
-
-
-def _has_platt_scaling(node: Any) -> bool:
-    slopes = _attribute(node, "prob_a")
-    return slopes is not None and len(slopes.floats) > 0
+    reshaping = ("Cast", "Identity", "Normalizer", "Reshape", "ZipMap")
+    computing = [node for node in graph.node if node.op_type not in reshaping]
+    return computing[-1] if computing else onnx_library().NodeProto()
 
 
 def _attribute(node: Any, name: str) -> Any:
-    return next((attribute for attribute in node.attribute if attribute.name == name), None)
+    """Its value, or None."""
+    value_of = onnx_library().helper.get_attribute_value
+    return next((value_of(attribute) for attribute in node.attribute if attribute.name == name), None)

@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from reportgen.core.errors import InputError
-from reportgen.models.files import Mismatches, mismatch
-from reportgen.models.formats.table import open_object
-from reportgen.models.formats.xgboost import check_serialized
+from reportgen.models.files import ImportScope, Mismatches, Scoped, mismatch
+from reportgen.models.formats.table import open_object, reader
 from reportgen.models.model import Binding, Model, Opened, blamed
-from reportgen.models.user_code import ImportScope, Scoped
 
 
 def read(path: Path, folder: Path, load: Callable[[Path], Any] | None = None) -> Opened:
@@ -43,7 +41,7 @@ def open_saved(load: Callable[[], Any]) -> Opened:
         mismatches |= mismatch("scikit-learn", saved, getattr(warning.message, "current_sklearn_version", ""))
     opened = open_object(fitted, shared=False)
     if "xgboost" in opened.modules:
-        mismatches |= check_serialized(load)
+        mismatches |= reader("xgboost").check_serialized(load)
     return replace(opened, version_mismatches={**mismatches, **opened.version_mismatches})
 
 

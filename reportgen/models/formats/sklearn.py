@@ -1,4 +1,4 @@
-"""Estimators and pipelines that follow scikit-learn's conventions."""
+"""Estimators and pipelines that follow scikit-learn's conventions, and the structure of the library's own."""
 
 import copy
 import math
@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError, ModelError
-from reportgen.models.classes import OwnLabels, several_labels
 from reportgen.models.formats.callable import open_function
 from reportgen.models.formats.table import reader_for
 from reportgen.models.inputs import inputs_for
 from reportgen.models.model import (
     AS_IS,
+    BOOSTERS,
     FLOAT32,
     FLOAT64,
     NOT_FITTED,
@@ -27,13 +29,31 @@ from reportgen.models.model import (
     Model,
     Need,
     Opened,
+    Traits,
     library_of,
     parts,
 )
-from reportgen.models.outputs import Returns, assemble, refuse_rounds
+from reportgen.models.outputs import SEVERAL_LABELS, OwnLabels, Returns, assemble
+from reportgen.models.structure import (
+    EXP,
+    IDENTITY,
+    ONE_VERSUS_REST,
+    SOFTMAX,
+    CombinesColumns,
+    InverseLink,
+    LinearTerms,
+    MarginModel,
+    Matrix,
+    Stages,
+    TreeEnsemble,
+    float32_columns,
+    float_columns,
+    import_treelite,
+    is_elementwise,
+    read_ensemble,
+    sigmoid,
+)
 
-_BOOSTERS = ("xgboost", "lightgbm", "catboost")
-_ENCODERS = ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
 # The parts of scikit-learn that take nothing but numbers.
 _NUMERIC = (
     "cross_decomposition", "decomposition", "discriminant_analysis", "ensemble._forest", "ensemble._gb",
@@ -44,6 +64,25 @@ _NUMERIC = (
 # By the name of the class that scikit-learn, and glum too, has for it.
 LINK_CLASSES: dict[str, Link] = {"IdentityLink": "identity", "LogLink": "log", "LogitLink": "logit"}
 _SAME_SCORES = ("FixedThresholdClassifier", "FrozenEstimator", "TunedThresholdClassifierCV")
+
+_OTHER_LINEAR_CLASSES = ("LinearDiscriminantAnalysis", "LinearSVC", "LinearSVR")
+_INVERSE_LINKS = {
+    "IdentityLink": IDENTITY,
+    "LogLink": EXP,
+    "LogitLink": sigmoid(),
+    "HalfLogitLink": sigmoid(2.0),
+    "MultinomialLogit": SOFTMAX,
+}
+_LOG_OF_BASE = {np.exp: 1.0, np.exp2: float(np.log(2))}
+
+
+_ONE_TO_ONE = (
+    "Binarizer", "MaxAbsScaler", "MinMaxScaler", "OrdinalEncoder", "PowerTransformer", "QuantileTransformer",
+    "RobustScaler", "StandardScaler",
+)  # fmt: skip
+
+_KINDS = ("DecisionTree", "ExtraTree", "ExtraTrees", "RandomForest", "GradientBoosting", "HistGradientBoosting")
+_TREE_CLASSES = [kind + role for kind in _KINDS for role in ("Classifier", "Regressor")]
 
 
 def wrap(estimator: Any) -> Opened:
@@ -56,23 +95,16 @@ def wrap(estimator: Any) -> Opened:
             f"It is a {type(estimator).__name__} with no predict method, not a fitted model. Save the model "
             "alone, or write a callable that takes it out and predicts."
         )
-    _require_fitted(estimator)
-    names = column_names(estimator)
-    width = None if names else getattr(estimator, "n_features_in_", None) or None
-    adapt = partial(_adapt, estimator, names, width)
-    return Opened(adapt, names, width, ignored=_dropped_columns(estimator))
-
-
-def _require_fitted(estimator: Any) -> None:
-    last = final_step(estimator)
-    if library_of(last) == "sklearn":
-        from sklearn.exceptions import NotFittedError
-        from sklearn.utils.validation import check_is_fitted
+    if library_of(final_step(estimator)) == "sklearn":
+        from sklearn.utils.validation import NotFittedError, check_is_fitted
 
         try:
-            check_is_fitted(last)
+            check_is_fitted(final_step(estimator))
         except NotFittedError as error:
             raise InputError(NOT_FITTED) from error
+    names = column_names(estimator)
+    width = None if names else getattr(estimator, "n_features_in_", None) or None
+    return Opened(partial(_adapt, estimator, names, width), names, width, ignored=_dropped_columns(estimator))
 
 
 def _adapt(estimator: Any, names: tuple[str, ...] | None, width: int | None, binding: Binding) -> Model:
@@ -85,24 +117,16 @@ def _adapt(estimator: Any, names: tuple[str, ...] | None, width: int | None, bin
     estimator = with_rounds(estimator, binding)
     predict, returns = prediction_method(estimator)
     # XGBoost's classes are always codes, whatever they stood for.
-    labelled = returns in ("probabilities", "scores") and library_of(final_step(estimator)) != "xgboost"
-    classes = estimator.classes_ if labelled else None
+    last = final_step(estimator)
+    classes = estimator.classes_ if returns in ("probabilities", "scores") and library_of(last) != "xgboost" else None
+    inner = _unwrapped(last)
+    name = type(last).__name__ + (f" of {type(final_step(inner[0])).__name__}" if len(inner) == 1 else "")
+    description = name if last is estimator else f"{name} in a {type(estimator).__name__}"
+    own, labels = traits(estimator), _own_labels(estimator)
 
     def attempt(container: str) -> Model:
-        return assemble(
-            binding,
-            _describe(estimator),
-            inputs_for(binding, needs, container),
-            predict,
-            returns,
-            classes,
-            estimator=estimator,
-            own_labels=_own_labels(estimator),
-            precision=precision(estimator),
-            link=link(estimator),
-            has_rounds=True,  # or `with_rounds` has refused them
-            off_target=off_target_reason(estimator),
-        )
+        prepare = inputs_for(binding, needs, container)
+        return assemble(binding, description, prepare, predict, returns, own, classes, estimator, labels)
 
     if names:
         return attempt("frame")
@@ -123,7 +147,7 @@ def prediction_method(estimator: Any) -> tuple[Callable[[Any], Any], Returns]:
     options = _thread_options(estimator)
     is_classifier = getattr(estimator, "classes_", None) is not None and len(estimator.classes_) > 0
     if is_classifier and getattr(last, "multilabel_", False):
-        raise several_labels()
+        raise InputError(SEVERAL_LABELS)
     if hasattr(estimator, "predict_proba"):
         if getattr(last, "objective", None) in ("binary:logitraw", "binary:hinge"):
             raise InputError("Its objective gives no probabilities. Wrap its score in a callable.")
@@ -137,18 +161,14 @@ def prediction_method(estimator: Any) -> tuple[Callable[[Any], Any], Returns]:
                 "voting, or write a callable that returns 1 for the class of interest and 0 otherwise."
             )
         return estimator.decision_function, "scores"
-    role = _role(estimator)
+    try:
+        role = estimator.__sklearn_tags__().estimator_type
+    except AttributeError:
+        role = getattr(estimator, "_estimator_type", None)
     if role in ("clusterer", "outlier_detector"):
         raise InputError("It predicts cluster or outlier labels. Write a callable that returns its score.")
     is_regressor = role == "regressor" or library_of(last) == "catboost"
     return partial(estimator.predict, **options), "values" if is_regressor else "unknown"
-
-
-def _role(estimator: Any) -> str | None:
-    try:
-        return str(estimator.__sklearn_tags__().estimator_type)
-    except AttributeError:
-        return getattr(estimator, "_estimator_type", None)
 
 
 def _own_labels(estimator: Any) -> OwnLabels | None:
@@ -165,19 +185,10 @@ def _thread_options(estimator: Any) -> dict[str, int]:
     return {"thread_count": 1} if ends_in_catboost and not hasattr(estimator, "best_estimator_") else {}
 
 
-def _describe(estimator: Any) -> str:
-    last = final_step(estimator)
-    inner = _unwrapped(last)
-    name = type(last).__name__ + (f" of {type(final_step(inner[0])).__name__}" if len(inner) == 1 else "")
-    return name if last is estimator else f"{name} in a {type(estimator).__name__}"
-
-
 def with_rounds(estimator: Any, binding: Binding) -> Any:
     """The estimator, or a copy whose last step predicts with the rounds and the offset that the spec asks for."""
     library = library_of(final_step(estimator))
-    if library not in _BOOSTERS:
-        refuse_rounds(binding)
-    if binding.spec.rounds is None and not (binding.spec.offset and library == "xgboost"):
+    if library not in BOOSTERS or not (binding.spec.rounds or (binding.spec.offset and library == "xgboost")):
         return estimator
     # A Booster is replaced and never edited, so it is shared; a copy of LightGBM's would forget its best round.
     shared = {id(part): part for part in parts(estimator) if type(part).__name__ == "Booster"}
@@ -187,40 +198,39 @@ def with_rounds(estimator: Any, binding: Binding) -> Any:
     return estimator
 
 
-def link(estimator: Any) -> Link | None:
-    """The link of its last step, where that is known."""
+def traits(estimator: Any) -> Traits:
+    """Those of its last step, in single precision if any of its arithmetic is."""
     last = final_step(estimator)
-    name = type(last).__name__
-    if library_of(last) in (*_BOOSTERS, "glum"):
-        library_link: Link | None = reader_for(last).link(last)
-        return library_link
-    if library_of(last) != "sklearn":
-        return None
-    if name in _SAME_SCORES:
-        return link(_unwrapped(last)[0])
-    if name == "TransformedTargetRegressor":
-        return "log" if last.inverse_func is np.exp and link(last.regressor_) == "identity" else None
+    library, name = library_of(last), _name(last)
+    if library in (*BOOSTERS, "glum"):
+        own: Traits = reader_for(last).traits(last)
+    elif name in _SAME_SCORES:
+        own = traits(_unwrapped(last)[0])
+    elif name == "TransformedTargetRegressor":  # a rising transform keeps a quantile
+        own = traits(last.regressor_)
+        own = replace(own, link="log" if last.inverse_func is np.exp and own.link == "identity" else None)
+    elif library == "sklearn":
+        params = last.get_params(deep=False)
+        loss = params.get("loss") or params.get("criterion") or params.get("strategy") or name.lower()
+        level = params.get("alpha" if name == "GradientBoostingRegressor" else "quantile")
+        own = Traits(link=_link(last), loss=str(loss), level=level)
+    else:
+        own = Traits()
+    weights = getattr(last, "coef_", None)
+    single = getattr(weights, "dtype", None) == "float32" or "xgboost" in map(library_of, parts(estimator))
+    return replace(own, library=library, precision=FLOAT32 if single else FLOAT64)
+
+
+def _link(estimator: Any) -> Link | None:
     # Generalised linear models and gradient boosting keep their loss, which keeps its link.
-    loss = getattr(last, "_base_loss", None) or getattr(last, "_loss", None)
+    loss = getattr(estimator, "_base_loss", None) or getattr(estimator, "_loss", None)
     if loss is not None and hasattr(loss, "link"):
         return LINK_CLASSES.get(type(loss.link).__name__)
-    if not type(last).__module__.startswith("sklearn.linear_model"):
+    if not type(estimator).__module__.startswith("sklearn.linear_model"):
         return None
-    if name.startswith("LogisticRegression") or getattr(last, "loss", None) == "log_loss":
+    if _name(estimator).startswith("LogisticRegression") or getattr(estimator, "loss", None) == "log_loss":
         return "logit"
-    return None if hasattr(last, "predict_proba") else "identity"
-
-
-def off_target_reason(estimator: Any) -> str | None:
-    last = final_step(estimator)
-    return reader_for(last).off_target_reason(last) if library_of(last) in _BOOSTERS else None
-
-
-def precision(estimator: Any) -> float:
-    """That of float32 if any of its arithmetic is."""
-    weights = getattr(final_step(estimator), "coef_", None)
-    single = getattr(weights, "dtype", None) == "float32" or "xgboost" in map(library_of, parts(estimator))
-    return FLOAT32 if single else FLOAT64
+    return None if hasattr(estimator, "predict_proba") else "identity"
 
 
 # Opening up pipelines and wrappers
@@ -243,7 +253,7 @@ def _steps(estimator: Any) -> list[Any]:
     """The steps that rows pass through, with pipelines and searches opened up."""
     if library_of(estimator) == "sklearn" and hasattr(estimator, "best_estimator_"):
         return _steps(estimator.best_estimator_)
-    if not _is(estimator, "Pipeline"):
+    if _name(estimator) != "Pipeline":
         return [estimator]
     steps = [step for _, step in estimator.steps if step not in (None, "passthrough")]
     return [inner for step in steps if not hasattr(step, "fit_resample") for inner in _steps(step)]
@@ -251,25 +261,23 @@ def _steps(estimator: Any) -> list[Any]:
 
 def _unwrapped(step: Any) -> list[Any]:
     """The fitted estimators to which a wrapper hands its input unchanged."""
-    if _is(step, "CalibratedClassifierCV"):
+    name = _name(step)
+    if name == "CalibratedClassifierCV":
         return [step.calibrated_classifiers_[0].estimator]
-    if _is(step, "TransformedTargetRegressor"):
+    if name == "TransformedTargetRegressor":
         return [step.regressor_]
-    if _is(step, "FrozenEstimator"):
-        return [step.estimator]
-    if _is(step, "TunedThresholdClassifierCV", "FixedThresholdClassifier"):
-        return [getattr(step, "estimator_", step.estimator)]
-    if _is(step, "OneVsRestClassifier", "AdaBoostClassifier", "AdaBoostRegressor"):
+    if name in _SAME_SCORES:
+        return [vars(step).get("estimator_", step.estimator)]
+    if name in ("OneVsRestClassifier", "AdaBoostClassifier", "AdaBoostRegressor"):
         return list(step.estimators_[:1])
-    if _is(step, "VotingClassifier", "VotingRegressor", "StackingClassifier", "StackingRegressor"):
+    if name in ("VotingClassifier", "VotingRegressor", "StackingClassifier", "StackingRegressor"):
         return list(step.estimators_)
-    if _is(step, "FeatureUnion"):
-        return [part for _, part in step.transformer_list if not isinstance(part, str)]
-    return []
+    return [part for _, part in step.transformer_list if not isinstance(part, str)] if name == "FeatureUnion" else []
 
 
-def _is(step: Any, *names: str) -> bool:
-    return type(step).__name__ in names and library_of(step) in ("sklearn", "imblearn")
+def _name(step: Any) -> str:
+    """The name of one of the library's own classes. Any other has none, since a subclass may work in its own way."""
+    return type(step).__name__ if library_of(step) in ("sklearn", "imblearn") else ""
 
 
 # The columns that it takes
@@ -279,7 +287,7 @@ def column_names(estimator: Any) -> tuple[str, ...] | None:
     first = _steps(estimator)[0]
     if inner := _unwrapped(first):
         return column_names(inner[0])
-    if library_of(first) in _BOOSTERS:
+    if library_of(first) in BOOSTERS:
         names: tuple[str, ...] | None = reader_for(first).column_names(first)
         return names
     recorded = getattr(first, "feature_names_in_", None)
@@ -289,7 +297,7 @@ def column_names(estimator: Any) -> tuple[str, ...] | None:
 def _dropped_columns(estimator: Any) -> frozenset[str]:
     """Columns that a leading ColumnTransformer was shown, drops, and does not need to be shown again."""
     first = _steps(estimator)[0]
-    if not _is(first, "ColumnTransformer") or not hasattr(first, "feature_names_in_"):
+    if _name(first) != "ColumnTransformer" or not hasattr(first, "feature_names_in_"):
         return frozenset()
     kept = [columns for _, step, columns in first.transformers_ if step != "drop"]
     if any(isinstance(columns, slice) for columns in kept):
@@ -304,20 +312,20 @@ def _needs(steps: Sequence[Any], width: int) -> list[Need]:
     if not steps or isinstance(steps[0], str):
         return unknown
     step, rest = steps[0], steps[1:]
-    if _is(step, "ColumnTransformer"):
+    if _name(step) == "ColumnTransformer":
         return _through_columns(step, rest, width)
     if inner := _unwrapped(step):
         return [_agreed(needs) for needs in zip(*(_needs(_steps(part), width) for part in inner), strict=True)]
-    if _is(step, *_ENCODERS):
+    if _name(step) in ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder"):
         return [_encoded(categories) for categories in step.categories_]
-    if _is(step, "SimpleImputer"):
+    if _name(step) == "SimpleImputer":
         if step.strategy in ("mean", "median"):
             return [NUMBER] * width
         drops = pd.isna(step.statistics_).any() and not step.keep_empty_features
         if drops or step.add_indicator:
             return unknown
         return [_with_marker(need, step.missing_values) for need in _needs(rest, width)]
-    if library_of(step) in _BOOSTERS:
+    if library_of(step) in BOOSTERS:
         booster_needs: list[Need] = reader_for(step).needs(step)
         return [replace(need, form="category") if need.form == "code" else need for need in booster_needs]
     if getattr(step, "_preprocessor", None) is not None and library_of(step) == "sklearn":
@@ -351,7 +359,7 @@ def _through_columns(transformer: Any, rest: Sequence[Any], width: int) -> list[
         if step == "drop" or not len(positions):
             continue
         outputs = transformer.output_indices_
-        if step == "passthrough" or (_is(step, "FunctionTransformer") and step.func is None):
+        if step == "passthrough" or (_name(step) == "FunctionTransformer" and step.func is None):
             needs = _needs(rest, max(span.stop for span in outputs.values()))[outputs[name]]
         else:
             needs = _needs(_steps(step), len(positions))
@@ -362,8 +370,204 @@ def _through_columns(transformer: Any, rest: Sequence[Any], width: int) -> list[
 
 def _agreed(needs: Sequence[Need]) -> Need:
     """What to do for a column that several steps take: an encoder knows best what it held."""
-    for form in ("category", "level"):
-        for need in needs:
-            if need.form == form:
-                return need
-    return needs[0] if len(set(needs)) == 1 else AS_IS
+    encoded = [need for form in ("category", "level") for need in needs if need.form == form]
+    return encoded[0] if encoded else needs[0] if len(set(needs)) == 1 else AS_IS
+
+
+# Its stages, for the shortcuts
+
+
+def read_stages(model: Model, prepared: Matrix) -> Stages:
+    """The front is the longest run of first steps that work column by column. `prepared` is a sample of input."""
+    steps, target_transformers = _flatten(model.estimator)
+    *transformers, estimator = steps
+    sources = np.arange(prepared.shape[1])
+    if _name(steps[0]) == "ColumnTransformer" and isinstance(prepared, pd.DataFrame):
+        # It finds its columns by name, and need not be shown those that it drops.
+        sources = prepared.columns.get_indexer(getattr(steps[0], "feature_names_in_", prepared.columns))
+    front = []
+    for step in transformers:
+        try:
+            sources = _sources_after(step, sources)
+        except CombinesColumns:
+            break
+        front.append(step)
+    return Stages(
+        model,
+        front=tuple(front),
+        sources=sources if front else np.arange(len(model.inputs or model.columns)),
+        estimator=estimator,
+        call_estimator=lambda features: prediction_method(estimator)[0](features),
+        middle=tuple(transformers[len(front) :]),
+        target_transformers=tuple(target_transformers),
+    )
+
+
+def _flatten(estimator: Any) -> tuple[list[Any], list[Any]]:
+    """The steps that rows pass through, also inside wrappers, and the transformers of the target."""
+    steps: list[Any] = []
+    target_transformers: list[Any] = []
+    for step in _steps(estimator):
+        inner = [step]
+        if _name(step) in (*_SAME_SCORES, "TransformedTargetRegressor"):
+            inner, target_transformers = _flatten(_unwrapped(step)[0])
+        if _name(step) == "TransformedTargetRegressor":
+            target_transformers.append(step.transformer_)
+        steps += inner
+    return steps, target_transformers
+
+
+# Which raw column each output of a fitted transformer comes from, decided from its type alone
+
+
+def _sources_after(step: Any, sources: Ints) -> Ints:
+    """The raw column of each of the step's outputs, given that of each input. May raise `CombinesColumns`."""
+    name = _name(step)
+    if getattr(step, "n_features_in_", len(sources)) != len(sources):
+        raise CombinesColumns
+    if step in (None, "passthrough") or name in _ONE_TO_ONE:
+        return sources
+    if name == "FunctionTransformer" and is_elementwise(step.func) and not step.kw_args:
+        return sources
+    if name and hasattr(step, "get_support"):
+        return np.compress(step.get_support(), sources)
+    takes_one = name in ("CountVectorizer", "PolynomialFeatures", "TfidfVectorizer") and len(set(sources)) == 1
+    if takes_one or name in ("SplineTransformer", "TargetEncoder"):  # equally many for each
+        sources = sources[:1] if takes_one else sources
+        return np.repeat(sources, len(step.get_feature_names_out()) // len(sources))
+    if name not in _RULES:
+        raise CombinesColumns
+    return _RULES[name](step, sources)
+
+
+def _imputer(step: Any, sources: Ints) -> Ints:
+    kept = sources if step.keep_empty_features else sources[~pd.isna(step.statistics_)]
+    return np.concatenate([kept, _sources_after(step.indicator_, sources)]) if step.add_indicator else kept
+
+
+def _pipeline(step: Any, sources: Ints) -> Ints:
+    for _, inner in step.steps:
+        sources = _sources_after(inner, sources)
+    return sources
+
+
+def _feature_union(step: Any, sources: Ints) -> Ints:
+    return np.concatenate([_sources_after(part, sources) for _, part in step.transformer_list if part != "drop"])
+
+
+def _column_transformer(step: Any, sources: Ints) -> Ints:
+    by_transformer = []
+    for name, transformer, _ in step.transformers_:
+        span = step.output_indices_[name]
+        if span.stop == span.start:
+            continue
+        outputs = _sources_after(transformer, sources[step._transformer_to_input_indices[name]])
+        if len(outputs) != span.stop - span.start:
+            raise CombinesColumns
+        by_transformer.append(outputs)
+    return np.concatenate(by_transformer)
+
+
+_RULES: dict[str, Callable[[Any, Ints], Ints]] = {
+    "ColumnTransformer": _column_transformer,
+    "FeatureUnion": _feature_union,
+    "FrozenEstimator": lambda step, sources: _sources_after(step.estimator, sources),
+    "KBinsDiscretizer": lambda step, sources: np.repeat(sources, 1 if step.encode == "ordinal" else step.n_bins_),
+    "MissingIndicator": lambda step, sources: sources[step.features_],
+    "OneHotEncoder": lambda step, sources: np.repeat(sources, step._n_features_outs),
+    "Pipeline": _pipeline,
+    "SimpleImputer": _imputer,
+}
+
+
+# Coefficients, trees and links
+
+
+def read_margins(stages: Stages) -> MarginModel | None:
+    """A linear model's terms or a tree model's trees, with the link; None for any other estimator."""
+    estimator = stages.estimator
+    name = _name(estimator)
+    if name in _TREE_CLASSES:
+        trees = _read_trees(estimator)
+        if hasattr(estimator, "_loss"):  # boosting
+            return MarginModel(trees, _INVERSE_LINKS[type(estimator._loss.link).__name__])
+        # The first of two probabilities follows from the second.
+        return MarginModel(replace(trees, sums=trees.sums[1:]) if len(trees.sums) == 2 else trees, IDENTITY)
+    is_linear_model = type(estimator).__module__.startswith("sklearn.linear_model.") and hasattr(estimator, "coef_")
+    if not is_linear_model and name not in _OTHER_LINEAR_CLASSES:
+        return None
+    stored = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
+    terms = LinearTerms(np.atleast_2d(stored).astype(np.float64), np.asarray(estimator.intercept_, np.float64))
+    link = _linear_link(estimator, len(terms.coefficients), stages.model.probabilities)
+    return None if link is None else MarginModel(terms, link)
+
+
+def _linear_link(estimator: Any, margin_count: int, gives_probabilities: bool) -> InverseLink | None:
+    if hasattr(estimator, "_base_loss"):  # a GLM
+        return _INVERSE_LINKS[type(estimator._base_loss.link).__name__]
+    if not gives_probabilities:
+        return IDENTITY
+    is_sgd = _name(estimator) == "SGDClassifier"
+    if is_sgd and estimator.loss != "log_loss":
+        return None
+    multi_class = getattr(estimator, "multi_class", "")
+    if margin_count == 1:
+        return sigmoid(2.0 if multi_class == "multinomial" else 1.0)
+    if is_sgd or multi_class == "ovr" or getattr(estimator, "solver", "") == "liblinear":
+        return ONE_VERSUS_REST
+    return SOFTMAX
+
+
+def _read_trees(estimator: Any) -> TreeEnsemble:
+    if hasattr(estimator, "_predictors"):
+        return _read_histogram_boosting(estimator)
+    treelite, ensemble = import_treelite(), copy.copy(estimator)
+    if hasattr(estimator, "tree_"):  # Treelite refuses a single tree
+        from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+        ensemble = RandomForestClassifier() if hasattr(estimator, "classes_") else RandomForestRegressor()
+        vars(ensemble).update({name: value for name, value in vars(estimator).items() if name.startswith("n_")})
+        ensemble.estimators_ = [estimator]
+    # Treelite trusts this number, which early stopping leaves too high.
+    ensemble.n_estimators = len(ensemble.estimators_)
+    return read_ensemble(treelite.sklearn.import_model(ensemble), float32_columns)
+
+
+def _read_histogram_boosting(estimator: Any) -> TreeEnsemble:
+    """Treelite misreads its encoder of categories, so it is shown only the trees behind that."""
+    encoder, without_encoder = estimator._preprocessor, copy.copy(estimator)
+    without_encoder._preprocessor = None
+    trees = read_ensemble(import_treelite().sklearn.import_model(without_encoder), float_columns)
+    if encoder is None:
+        return trees
+    used = np.argsort(~estimator.is_categorical_, kind="stable")[trees.used]  # the encoder puts categories first
+    return replace(trees, used=used, encode=partial(_encode_categories, encoder, trees.used))
+
+
+def _encode_categories(encoder: Any, used_after_encoder: Ints, features: Matrix, used: Ints) -> Floats:
+    return float_columns(encoder.transform(features), used_after_encoder)
+
+
+def undo_target_transformer(link: InverseLink, transformer: Any) -> InverseLink | None:
+    """The link followed by the transformer's inverse; None unless that works value by value."""
+
+    def apply(margins: Floats) -> Floats:
+        return np.reshape(transformer.inverse_transform(link.apply(margins).reshape(-1, 1)), margins.shape)
+
+    name = _name(transformer)
+    if name in ("MaxAbsScaler", "MinMaxScaler", "RobustScaler", "StandardScaler"):
+        is_scaled = transformer.scale_ is not None and getattr(transformer, "with_std", True)
+        scale = float(transformer.scale_[0]) if is_scaled else 1.0
+        slope = link.slope and link.slope * (1 / scale if name == "MinMaxScaler" else scale)
+        # A factor only adds a constant to the log.
+        keeps_zero = transformer.inverse_transform(np.zeros((1, 1)))[0, 0] == 0
+        return InverseLink(apply, slope=slope, log_slope=link.log_slope if keeps_zero else None)
+    if name in ("PowerTransformer", "QuantileTransformer"):
+        return InverseLink(apply)
+    if name != "FunctionTransformer" or not is_elementwise(transformer.inverse_func):
+        return None
+    if transformer.inverse_func is None:
+        return InverseLink(apply, slope=link.slope, log_slope=link.log_slope)
+    if transformer.inverse_func in _LOG_OF_BASE and link.slope is not None:
+        return InverseLink(apply, log_slope=link.slope * _LOG_OF_BASE[transformer.inverse_func])
+    return InverseLink(apply)

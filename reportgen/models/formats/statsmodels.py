@@ -13,10 +13,9 @@ import pandas as pd
 
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError
-from reportgen.models.classes import target_classes
 from reportgen.models.inputs import inputs_for
-from reportgen.models.model import AS_IS, NUMBER, Binding, Link, Model, Need, Opened, library_of
-from reportgen.models.outputs import Returns, assemble, marked_off_target
+from reportgen.models.model import AS_IS, NUMBER, Binding, Link, Model, Need, Opened, Traits, library_of
+from reportgen.models.outputs import Returns, assemble, target_classes
 from reportgen.models.spelling import sort_of
 from reportgen.models.structure import (
     EXP,
@@ -65,15 +64,23 @@ def wrap(result: Any) -> Opened:
         needs |= {term: NUMBER for term in terms if isinstance(term, str) and term not in needs}
 
     def adapt(binding: Binding) -> Model:
-        binding.notes.extend(_notes(model))
+        for term in _offsets(model):
+            binding.notes.append(f"It was fitted with an {term}; its predictions here are for {_AT_NEUTRAL[term]}.")
+        if "Mixed" in type(model).__name__:
+            binding.notes.append(
+                "It has random effects, which are left out: its predictions here come from its fixed effects alone, "
+                "as for a group whose own effect is 0."
+            )
         prepare = inputs_for(binding, list(needs.values()), "frame" if has_formula or terms else "float64")
         if terms:
             prepare = replace(prepare, names=tuple(needs))  # the terms go by these, also where they are made up
+        returns, classes = _returns(model, binding)
+        off_target = _off_target_reason(model, binding, is_classifier=returns != "values" or bool(binding.spec.ranking))
+        level = getattr(result, "q", None)
+        traits = Traits("statsmodels", _link(model), off_target, "quantile", level, takes_offset=bool(_offsets(model)))
         description = f"statsmodels {type(model).__name__}"
-        bound = assemble(binding, description, prepare, predict, *_returns(model, binding), link=link(model))
         # The shortcuts would call the result without the terms of its inflation.
-        bound = replace(bound, estimator=None if terms else result, takes_offset=bool(_offsets(model)))
-        return marked_off_target(binding, bound, _off_target_reason(model, binding, is_classifier=bound.classifier))
+        return assemble(binding, description, prepare, predict, returns, traits, classes, None if terms else result)
 
     return Opened(adapt, tuple(needs) if named and needs else None, len(needs))
 
@@ -106,7 +113,7 @@ def _returns(model: Any, binding: Binding) -> tuple[Returns, list[Any] | None]:
     return "values" if is_share else "probabilities", None
 
 
-def link(model: Any) -> Link | None:
+def _link(model: Any) -> Link | None:
     family_link = getattr(getattr(model, "family", None), "link", None)
     if family_link is not None:
         return next((name for name in get_args(Link) if name == type(family_link).__name__.lower()), None)
@@ -129,18 +136,6 @@ def _offsets(model: Any) -> list[str]:
         if is_used:
             terms.append(term)
     return terms
-
-
-def _notes(model: Any) -> list[str]:
-    sentences = [
-        f"It was fitted with an {term}; its predictions here are for {_AT_NEUTRAL[term]}." for term in _offsets(model)
-    ]
-    if "Mixed" in type(model).__name__:
-        sentences.append(
-            "It has random effects, which are left out: its predictions here come from its fixed effects alone, "
-            "as for a group whose own effect is 0."
-        )
-    return sentences
 
 
 # The columns that it takes
@@ -203,7 +198,11 @@ def _inflation_terms(result: Any, count_columns: list[str], *, named: bool) -> t
     # statsmodels keeps the values of the matrix, and its names only inside those of the parameters.
     design = np.asarray(model.exog_infl, dtype=np.float64).reshape(-1, model.k_inflate)
     names = [name.removeprefix("inflate_") for name in model.exog_names[: model.k_inflate]]
-    candidates = _training_columns(model, count_columns)
+    if getattr(model, "formula", None):
+        candidates = {name: model.data.frame[name].to_numpy() for name in count_columns}
+    else:
+        varying = [values for position, values in enumerate(model.exog.T) if position != model.data.const_idx]
+        candidates = dict(zip(count_columns, varying, strict=True))
     terms: list[Term] = []
     for name, values in zip(names, design.T, strict=True):
         same = [column for column, trained in candidates.items() if np.array_equal(trained, values)]
@@ -222,13 +221,6 @@ def _inflation_terms(result: Any, count_columns: list[str], *, named: bool) -> t
     return tuple(terms)
 
 
-def _training_columns(model: Any, count_columns: list[str]) -> dict[str, Any]:
-    if getattr(model, "formula", None):
-        return {name: model.data.frame[name].to_numpy() for name in count_columns}
-    varying = [values for position, values in enumerate(model.exog.T) if position != model.data.const_idx]
-    return dict(zip(count_columns, varying, strict=True))
-
-
 def _predict_inflated(
     predict: Callable[..., Any], count_columns: list[str], terms: tuple[Term, ...], rows: pd.DataFrame
 ) -> Any:
@@ -243,39 +235,28 @@ def _predict_inflated(
 
 def _off_target_reason(model: Any, binding: Binding, *, is_classifier: bool) -> str | None:
     """Why its predictions cannot be scored against the target, as a clause; None if they can."""
-    if binding.table.target is None:
+    target, exposure, terms = binding.table.target, binding.table.exposure, _offsets(model)
+    if target is None:
         return None
-    other_outcome = None if is_classifier else _other_outcome(model, binding)
-    terms = _offsets(model)
-    if binding.table.exposure is not None:
-        return _off_rate_reason(model, binding, other_outcome)
+    if not is_classifier and (other_outcome := _other_outcome(model, binding)):
+        if exposure is None:
+            fits = bool(terms)  # fitted to counts, it may well be set against their rate
+        else:
+            training = None if terms else _training_rows(model, binding)
+            fits = training is not None and _are_close(model.endog, training[target] / training[exposure])
+        return None if fits else f"it predicts {other_outcome}"
     if not terms:
-        return other_outcome and f"it predicts {other_outcome}"
-    if other_outcome:
-        return None  # fitted to counts, it may well be set against their rate
-    return f"it predicts for {_AT_NEUTRAL[terms[0]]}, and each row of the target has its own"
-
-
-def _off_rate_reason(model: Any, binding: Binding, other_outcome: str | None) -> str | None:
-    """Why its predictions are not the target per unit of exposure, as far as its file shows."""
-    target, exposure = binding.table.target, binding.table.exposure
-    training = _training_rows(model, binding)
-    if not _offsets(model):
-        if other_outcome is None:
-            return None
-        is_rate = training is not None and _are_close(model.endog, training[target] / training[exposure])
-        return None if is_rate else f"it predicts {other_outcome}"
-    if other_outcome:
-        return f"it predicts {other_outcome}"
-    if link(model) != "log" and not type(model).__name__.startswith("ZeroInflated"):
+        return None
+    if exposure is None:
+        return f"it predicts for {_AT_NEUTRAL[terms[0]]}, and each row of the target has its own"
+    if _link(model) != "log" and not type(model).__name__.startswith("ZeroInflated"):
         return "it has an offset but no log link, so it predicts no rate"
-    stored = [getattr(model, term) for term in _offsets(model)]
+    training, stored = _training_rows(model, binding), [getattr(model, term) for term in terms]
     if training is None or any(values is None for values in stored):
         binding.notes.append(f"Its file does not show whether it was fitted with '{exposure}' as its exposure.")
-        return None
-    if _are_close(np.exp(sum(map(np.asarray, stored))), training[exposure]):
-        return None
-    return f"the {' and '.join(_offsets(model))} that it was fitted with does not match the exposure '{exposure}'"
+    elif not _are_close(np.exp(sum(map(np.asarray, stored))), training[exposure]):
+        return f"the {' and '.join(terms)} that it was fitted with does not match the exposure '{exposure}'"
+    return None
 
 
 def _training_rows(model: Any, binding: Binding) -> pd.DataFrame | None:
@@ -364,10 +345,11 @@ def read_margins(stages: Stages) -> MarginModel | None:
     """With a front, the features are the design matrix; without, they are the columns less the constant."""
     model = stages.estimator.model
     has_design = bool(stages.front)
-    if getattr(model, "formula", None) and not has_design:
-        return None
-    model_link = _read_link(model)
-    if model_link is None:
+    name = type(model).__name__
+    model_link = InverseLink(model.cdf) if name == "Probit" else _LINKS.get(name)
+    if name == "GLM":
+        model_link = _LINKS.get(type(model.family.link).__name__.title(), InverseLink(model.family.link.inverse))
+    if model_link is None or (getattr(model, "formula", None) and not has_design):
         return None
     parameters = np.asarray(stages.estimator.params, dtype=np.float64)
     constant_at = model.data.const_idx
@@ -375,15 +357,6 @@ def read_margins(stages: Stages) -> MarginModel | None:
         return MarginModel(LinearTerms(parameters[None], np.zeros(1)), model_link)
     terms = LinearTerms(np.delete(parameters, constant_at)[None], parameters[[constant_at]] * _constant(model))
     return MarginModel(terms, model_link)
-
-
-def _read_link(model: Any) -> InverseLink | None:
-    name = type(model).__name__
-    if name == "GLM":
-        return _LINKS.get(type(model.family.link).__name__.title(), InverseLink(model.family.link.inverse))
-    if name == "Probit":
-        return InverseLink(model.cdf)
-    return _LINKS.get(name)
 
 
 def _sources(design: Any, names: list[str]) -> Ints:
@@ -409,14 +382,9 @@ def _columns_in(node: ast.AST) -> set[str]:
         function = ast.unparse(node.func)
         if function == "Q":
             return {ast.literal_eval(node.args[0])}
-        if not _is_elementwise_call(function):
+        module, _, name = function.partition(".")
+        is_numpy = module in ("np", "numpy") and is_elementwise(getattr(np, name, ""))
+        if not is_numpy and function not in _ELEMENTWISE_IN_PATSY:
             raise CombinesColumns
         children = [*node.args, *node.keywords]
     return {name for child in children for name in _columns_in(child)}
-
-
-def _is_elementwise_call(function: str) -> bool:
-    module, _, name = function.partition(".")
-    if module in ("np", "numpy"):
-        return is_elementwise(getattr(np, name, ""))
-    return function in _ELEMENTWISE_IN_PATSY

@@ -1,41 +1,42 @@
 """The table of formats. Each has a module with `read(path, folder)` for files, `wrap(fitted)` for objects."""
 
 import importlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from reportgen.core.errors import InputError
-from reportgen.models.model import Opened, library_of, on_one_thread, parts
+from reportgen.models.model import BOOSTERS, Opened, library_of, on_one_thread, parts
 from reportgen.schema.spec import ModelSpec
 
 
-@dataclass(frozen=True)
-class ModelFormat:
+class FileFormat(NamedTuple):
     module: str
     endings: tuple[str, ...] = ()
     runs_code: bool = False
-    library: str | None = None  # whose fitted objects the module wraps
-
-    def reader(self) -> ModuleType:
-        return importlib.import_module(f"reportgen.models.formats.{self.module}")
 
 
-_COMPRESSED = (".gz", ".bz2", ".xz", ".lzma", ".z")
 FORMATS = {
-    "joblib": ModelFormat("pickle", (".joblib", ".jbl", *_COMPRESSED), runs_code=True),
-    "pickle": ModelFormat("pickle", (".pkl", ".pickle", ".sav", ".p"), runs_code=True),
-    "skops": ModelFormat("skops", (".skops",)),
-    "xgboost": ModelFormat("xgboost", (".json", ".ubj"), library="xgboost"),
-    "lightgbm": ModelFormat("lightgbm", (".txt", ".lgb"), library="lightgbm"),
-    "catboost": ModelFormat("catboost", (".cbm",), library="catboost"),
-    "onnx": ModelFormat("onnx", (".onnx",), library="onnxruntime"),
-    "mlflow": ModelFormat("mlflow", runs_code=True, library="mlflow"),
-    "statsmodels": ModelFormat("statsmodels", runs_code=True, library="statsmodels"),
-    "glum": ModelFormat("glum", runs_code=True, library="glum"),
-    "sklearn": ModelFormat("sklearn", runs_code=True),
+    "joblib": FileFormat("pickle", (".joblib", ".jbl", ".gz", ".bz2", ".xz", ".lzma", ".z"), runs_code=True),
+    "pickle": FileFormat("pickle", (".pkl", ".pickle", ".sav", ".p"), runs_code=True),
+    "skops": FileFormat("skops", (".skops",)),
+    "xgboost": FileFormat("xgboost", (".json", ".ubj")),
+    "lightgbm": FileFormat("lightgbm", (".txt", ".lgb")),
+    "catboost": FileFormat("catboost", (".cbm",)),
+    "onnx": FileFormat("onnx", (".onnx",)),
+    "mlflow": FileFormat("mlflow", runs_code=True),
 }
+# The module for each library's fitted objects. Any other is taken to follow scikit-learn's conventions.
+_LIBRARIES = {name: name for name in (*BOOSTERS, "glum", "mlflow", "statsmodels")} | {"onnxruntime": "onnx"}
+
+
+def reader(module: str) -> ModuleType:
+    return importlib.import_module(f"reportgen.models.formats.{module}")
+
+
+def reader_for(fitted: Any) -> ModuleType:
+    return reader(_LIBRARIES.get(library_of(fitted), "sklearn"))
 
 
 def format_name(spec: ModelSpec, path: Path) -> str:
@@ -49,12 +50,6 @@ def format_name(spec: ModelSpec, path: Path) -> str:
             return name
     choices = ", ".join(name for name, entry in FORMATS.items() if entry.endings)
     raise InputError(f"The ending of {path.name} does not say what it holds. Set format to one of: {choices}.")
-
-
-def reader_for(fitted: Any) -> ModuleType:
-    """Anything from no library of its own is taken to follow scikit-learn's conventions."""
-    own = (entry for entry in FORMATS.values() if entry.library == library_of(fitted))
-    return next(own, FORMATS["sklearn"]).reader()
 
 
 def open_object(fitted: Any, shared: bool) -> Opened:

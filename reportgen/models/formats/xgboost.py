@@ -11,27 +11,26 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import softmax
 
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError, require
 from reportgen.data.table import label
-from reportgen.models.classes import OwnLabels, several_labels
 from reportgen.models.files import Mismatches, mismatch
 from reportgen.models.inputs import inputs_for
-from reportgen.models.model import FLOAT32, Binding, Doubt, Link, Model, Need, Opened
-from reportgen.models.outputs import Returns, assemble, choose_rounds
+from reportgen.models.model import FLOAT32, Binding, Doubt, Link, Model, Need, Opened, Traits
+from reportgen.models.outputs import SEVERAL_LABELS, OwnLabels, Returns, assemble
 from reportgen.models.structure import (
+    SOFTMAX,
     MarginModel,
     Matrix,
     Stages,
     Unusable,
     float32_columns,
     import_treelite,
-    read_ensemble,
-    read_link,
+    read_trees,
     with_category_codes,
 )
+from reportgen.models.target import choose_rounds
 
 _LINKS: dict[str, Link] = {
     **dict.fromkeys(("binary:logistic", "reg:logistic"), "logit"),
@@ -39,8 +38,7 @@ _LINKS: dict[str, Link] = {
     **dict.fromkeys(("reg:absoluteerror", "reg:pseudohubererror", "reg:quantileerror", "reg:squarederror"), "identity"),
     "binary:logitraw": "identity",
 }
-
-_UBJSON_VERSION = b"version[#L" + (3).to_bytes(8)
+_OFF_TARGET = {"survival:cox": "it predicts hazard ratios"}
 
 _MOST_MARKERS = 3
 _TELLING_SPLITS = 10  # that all send a missing value one way, to show that there was none
@@ -49,12 +47,11 @@ _CLASSES = ("Booster", "XGBClassifier", "XGBRegressor", "XGBRanker", "XGBRFClass
 
 
 def read(path: Path, folder: Path, usual_rounds: Literal["best", "all"] | None = None) -> Opened:
-    xgboost = _library()
     content = path.read_bytes()
     if not content.lstrip().startswith(b"{"):
         raise InputError(f"{path.name} is not an XGBoost model in JSON or UBJSON. Save it with save_model.")
     mismatches = _check_file(content)
-    booster = xgboost.Booster(model_file=bytearray(content.strip() if _is_json(content) else content))
+    booster = _library().Booster(model_file=bytearray(content.strip() if _is_json(content) else content))
     if usual_rounds is None and booster.attr("scikit_learn"):
         usual_rounds = "best"
     return replace(wrap(booster, usual_rounds), version_mismatches=mismatches)
@@ -62,36 +59,23 @@ def read(path: Path, folder: Path, usual_rounds: Literal["best", "all"] | None =
 
 def wrap(fitted: Any, usual_rounds: Literal["best", "all"] | None = "all") -> Opened:
     """`usual_rounds` is what predicts where the model is in use, if that is known: a Booster takes them all."""
-    whole = _booster(fitted)
-    config = _config(whole)
-    objective = config["objective"]["name"]
-    is_wrapper = fitted is not whole
-    saved_as = json.loads(whole.attr("scikit_learn") or "{}").get("_estimator_type")
-    if is_wrapper:
+    whole, own = _booster(fitted), traits(fitted)
+    saved_as, description = json.loads(whole.attr("scikit_learn") or "{}").get("_estimator_type"), "XGBoost booster"
+    if fitted is not whole:
         saved_as = "classifier" if hasattr(fitted, "predict_proba") else "regressor"
-        usual_rounds = "best"
-    if objective.startswith("binary:") and int(config["learner_model_param"].get("num_target", 1)) > 1:
-        raise several_labels()
-    description = type(fitted).__name__ if is_wrapper else "XGBoost booster"
+        usual_rounds, description = "best", type(fitted).__name__
+    if own.loss.startswith("binary:") and int(_config(whole)["learner_model_param"].get("num_target", 1)) > 1:
+        raise InputError(SEVERAL_LABELS)
 
     def adapt(binding: Binding) -> Model:
-        booster = _cut(whole, binding, usual_rounds)
-        own_labels = None
-        if is_wrapper and saved_as == "classifier":
+        booster, labels = _cut(whole, binding, usual_rounds), None
+        if hasattr(fitted, "predict_proba"):
             rounds = (0, 0) if _is_linear(whole) else (0, booster.num_boosted_rounds())
-            own_labels = OwnLabels(partial(fitted.predict, validate_features=False, iteration_range=rounds))
+            labels = OwnLabels(partial(fitted.predict, validate_features=False, iteration_range=rounds))
+        prepare = inputs_for(binding, needs(fitted, missing_marker(fitted, binding)), "float32")
+        predict = partial(_predict, booster, is_linear=_is_linear(whole), is_softmax=own.loss == "multi:softmax")
         return assemble(
-            binding,
-            description,
-            inputs_for(binding, needs(fitted, missing_marker(fitted, binding)), "float32"),
-            partial(_predict, booster, is_linear=_is_linear(whole), is_softmax=objective == "multi:softmax"),
-            _returns(objective, saved_as),
-            estimator=booster,
-            own_labels=own_labels,
-            precision=FLOAT32,
-            link=link(fitted),
-            has_rounds=True,
-            off_target=off_target_reason(fitted),
+            binding, description, prepare, predict, _returns(own.loss, saved_as), own, None, booster, labels
         )
 
     return Opened(adapt, column_names(fitted), whole.num_features(), modules=frozenset({"xgboost"}))
@@ -103,7 +87,7 @@ def _predict(booster: Any, inputs: Any, *, is_linear: bool, is_softmax: bool) ->
         raw = booster.predict(_library().DMatrix(inputs, nthread=1), output_margin=is_softmax, validate_features=False)
     else:
         raw = booster.inplace_predict(inputs, predict_type="margin" if is_softmax else "value", validate_features=False)
-    return softmax(raw.astype(np.float64), axis=1) if is_softmax else raw
+    return SOFTMAX.apply(raw.astype(np.float64).T).T if is_softmax else raw
 
 
 def _returns(objective: str, saved_as: str | None) -> Returns:
@@ -125,17 +109,12 @@ def column_names(fitted: Any) -> tuple[str, ...] | None:
     return None if not names or names in numbered else names
 
 
-def link(fitted: Any) -> Link | None:
-    if callable(getattr(fitted, "objective", None)):
-        return None
-    return _LINKS.get(_objective(fitted))
-
-
-def off_target_reason(fitted: Any) -> str | None:
-    objective = _objective(fitted)
-    if objective.startswith("rank:"):
-        return "it gives scores for ranking"
-    return "it predicts hazard ratios" if objective == "survival:cox" else None
+def traits(fitted: Any) -> Traits:
+    objective = _config(_booster(fitted))["objective"]
+    name, level = objective["name"], re.search(r"ile_alpha\W+([\d.e-]+)", json.dumps(objective), re.IGNORECASE)
+    link = None if callable(getattr(fitted, "objective", None)) else _LINKS.get(name)
+    off_target = "it gives scores for ranking" if name.startswith("rank:") else _OFF_TARGET.get(name)
+    return Traits("xgboost", link, off_target, name, level and level[1], FLOAT32)
 
 
 def keep_rounds(wrapper: Any, binding: Binding) -> None:
@@ -145,34 +124,27 @@ def keep_rounds(wrapper: Any, binding: Binding) -> None:
 
 def _cut(whole: Any, binding: Binding, usual_rounds: Literal["best", "all"] | None) -> Any:
     """A copy that holds only the rounds that predict, on one thread."""
-    total = whole.num_boosted_rounds()
-    best_iteration = whole.attr("best_iteration")
-    best = None if best_iteration is None else int(best_iteration) + 1
-    if _is_linear(whole):
-        if binding.spec.rounds not in (None, "all"):
-            raise binding.fault("rounds", "A linear booster keeps only the sum of all its rounds. Remove rounds.")
-        used = total
-    else:
+    used = total = whole.num_boosted_rounds()
+    best = None if whole.attr("best_iteration") is None else int(whole.attr("best_iteration")) + 1
+    if not _is_linear(whole):
         used = choose_rounds(binding, total=total, best=best, default=usual_rounds or "best")
-    if best is not None and best < total and usual_rounds != "best" and not _is_linear(whole):
-        question = (
-            f"It holds {total} rounds and records round {best} as the best. XGBoost's scikit-learn classes stop "
-            "there and a Booster predicts with all, and the file does not say which is in use."
-        )
-        binding.doubt(Doubt("rounds", ("all", "best"), question, has_default=bool(usual_rounds), target_tells=False))
+        if best is not None and best < total and usual_rounds != "best":
+            question = (
+                f"It holds {total} rounds and records round {best} as the best. XGBoost's scikit-learn classes stop "
+                "there and a Booster predicts with all, and the file does not say which is in use."
+            )
+            binding.doubt(Doubt("rounds", ("all", "best"), question, bool(usual_rounds), target_tells=False))
+    elif binding.spec.rounds not in (None, "all"):
+        raise binding.fault("rounds", "A linear booster keeps only the sum of all its rounds. Remove rounds.")
     booster = whole[:used] if used < total else whole.copy()
     booster.set_attr(best_iteration=None, best_score=None)  # or whatever reads it would cut it again
-    if binding.spec.offset and link(whole) == "log":
-        booster = _without_base_score(booster)
+    if binding.spec.offset and traits(whole).link == "log":
+        # A base margin replaces the base score. Under a log link, a base score of 1 is a base margin of 0.
+        saved = json.loads(booster.save_raw("json"))
+        saved["learner"]["learner_model_param"]["base_score"] = "[1E0]"
+        booster = type(booster)(model_file=bytearray(json.dumps(saved), "ascii"))
     booster.set_param({"nthread": 1, "device": "cpu"})
     return booster
-
-
-def _without_base_score(booster: Any) -> Any:
-    """A base margin replaces the base score. Under a log link, a base score of 1 is a base margin of 0."""
-    saved = json.loads(booster.save_raw("json"))
-    saved["learner"]["learner_model_param"]["base_score"] = "[1E0]"
-    return type(booster)(model_file=bytearray(json.dumps(saved), "ascii"))
 
 
 def _library() -> Any:
@@ -185,10 +157,6 @@ def _booster(fitted: Any) -> Any:
 
 def _config(booster: Any) -> Any:
     return json.loads(booster.save_config())["learner"]
-
-
-def _objective(fitted: Any) -> str:
-    return str(_config(_booster(fitted))["objective"]["name"])
 
 
 def _is_linear(booster: Any) -> bool:
@@ -366,7 +334,7 @@ def check_serialized(load: Callable[[], object]) -> Mismatches:
     """
     booster_class = _library().Booster
     restore = booster_class.__setstate__
-    contents = []
+    contents: list[bytes] = []
 
     def recording(booster: Any, state: dict[str, Any]) -> None:
         contents.append(bytes(state["handle"] or b""))
@@ -377,15 +345,14 @@ def check_serialized(load: Callable[[], object]) -> Mismatches:
         load()
     finally:
         booster_class.__setstate__ = restore
-    mismatches: Mismatches = {}
-    for content in contents:
-        mismatches |= _check_file(content)
-    return mismatches
+    return {package: versions for content in contents for package, versions in _check_file(content).items()}
 
 
 def _check_file(content: bytes) -> Mismatches:
     """For a model in JSON or UBJSON."""
-    saved = _saved_version(content)
+    # The last entry of a UBJSON model is an array of three integers, each a type marker and one byte.
+    in_ubjson = content[-64:].partition(b"version[#L" + (3).to_bytes(8))[2][1:6:2]
+    saved = list(json.loads(content).get("version", ()) if _is_json(content) else in_ubjson)
     installed = ".".join(_library().__version__.split(".")[:3])
     installed_release = [int(number) for number in installed.split(".")[:2]]
     saved_text = ".".join(map(str, saved))
@@ -397,17 +364,8 @@ def _check_file(content: bytes) -> Mismatches:
     return mismatch("xgboost", saved_text, installed)
 
 
-def _saved_version(content: bytes) -> list[int]:
-    if _is_json(content):
-        return list(json.loads(content).get("version", ()))
-    # The last entry of a UBJSON model: an array of three integers, each a type marker and one byte.
-    _, key, array = content[-64:].partition(_UBJSON_VERSION)
-    return list(array[1:6:2]) if key else []
-
-
 def _is_json(content: bytes) -> bool:
-    after_brace = content.lstrip()[1:]
-    return after_brace.lstrip().startswith(b'"')
+    return bool(re.match(rb'\s*{\s*"', content))
 
 
 # Its trees, for the shortcuts
@@ -417,23 +375,17 @@ def read_margins(stages: Stages) -> MarginModel | None:
     if type(stages.estimator).__name__ not in _CLASSES:
         return None
     treelite, booster = import_treelite(), _booster(stages.estimator)
+    if _is_linear(booster):
+        raise Unusable("it is a linear booster")
     encode = partial(_encode, _training_levels(booster), float(np.float32(_own_marker(stages.estimator))))
-    imported = treelite.frontend.from_xgboost_json(_json_for_treelite(booster), allow_unknown_field=True)
-    return MarginModel(read_ensemble(imported, encode), read_link(imported))
-
-
-def _json_for_treelite(booster: Any) -> str:
-    best_iteration = booster.attr("best_iteration")
-    if best_iteration is not None:  # treelite would use the later rounds too
+    if (best_iteration := booster.attr("best_iteration")) is not None:  # treelite would use the later rounds too
         booster = booster[: int(best_iteration) + 1]
     saved = json.loads(booster.save_raw("json"))
     gradient_booster, objective = saved["learner"]["gradient_booster"], saved["learner"]["objective"]
-    if gradient_booster["name"] == "gblinear":
-        raise Unusable("it is a linear booster")
     gradient_booster.get("gbtree", gradient_booster)["model"].pop("cats", None)  # which treelite refuses
     if objective["name"] == "multi:softmax":  # whose predict_proba is that of softprob
         objective["name"] = "multi:softprob"
-    return json.dumps(saved)
+    return read_trees(treelite.frontend.from_xgboost_json(json.dumps(saved), allow_unknown_field=True), encode)
 
 
 def _training_levels(booster: Any) -> list[Any] | None:

@@ -18,7 +18,7 @@ import reportgen
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.methods.shapley.shortcuts import MarginShortcut, ModelWithShortcut, find_shortcut
-from reportgen.models.formats import sklearn_structure
+from reportgen.models.formats import sklearn as sklearn_format
 
 
 @pytest.fixture(scope="module")
@@ -46,12 +46,12 @@ def columns_swapped(nodes):
 
 @pytest.mark.parametrize("damage", [thresholds_a_hair_low, missing_the_other_way, columns_swapped])
 def test_misread_trees_are_refused(boosted, damage, monkeypatch):
-    def misread(*arguments, read=sklearn_structure.read_ensemble):
+    def misread(*arguments, read=sklearn_format.read_ensemble):
         trees = read(*arguments)
         damage(trees.nodes)
         return trees
 
-    monkeypatch.setattr(sklearn_structure, "read_ensemble", misread)
+    monkeypatch.setattr(sklearn_format, "read_ensemble", misread)
     assert_refused(*bound(boosted, COMPLETE), "differed from the model")
 
 
@@ -63,7 +63,8 @@ def test_a_model_that_is_not_quite_its_estimator_is_refused_at_any_size(size):
 
 
 def test_columns_traced_wrongly_are_refused(monkeypatch):
-    monkeypatch.setitem(sklearn_structure._RULES, "StandardScaler", lambda step, sources: sources[::-1])
+    monkeypatch.setattr(sklearn_format, "_ONE_TO_ONE", ())
+    monkeypatch.setitem(sklearn_format._RULES, "StandardScaler", lambda step, sources: sources[::-1])
     model, rows = bound(make_pipeline(StandardScaler(), Ridge()).fit(COMPLETE, SCORE), COMPLETE)
     assert_refused(model, rows, "transforms each column once")
 
