@@ -15,6 +15,7 @@ from reportgen.core.errors import InputError, suggest
 from reportgen.data.cells import INFERRED_NUMBERS, LevelFinder, date_parts, fold, shown, spec_number, truth
 from reportgen.data.sheet import (
     NUMBER,
+    UNIT,
     Notation,
     Raw,
     SheetColumn,
@@ -22,7 +23,6 @@ from reportgen.data.sheet import (
     as_texts,
     first,
     fitting,
-    has_unit,
     plain_numbers,
     read_dates,
     read_numbers,
@@ -58,7 +58,8 @@ class Reader:
         textual = keep_text or feature.type == "text"
         if textual:
             markers = self.missing if keep_text else ["", *(self.data.missing or ())]
-            values = _verbatim(texts_of(raw), [text for text in markers if text not in (feature.levels or ())])
+            texts, markers = texts_of(raw), [text for text in markers if text not in (feature.levels or ())]
+            values = text_series(pc.if_else(pc.is_in(pc.utf8_trim_whitespace(texts), as_texts(markers)), None, texts))
         elif isinstance(raw, pd.Series):
             values = self._typed(raw, column, feature)
         else:
@@ -70,7 +71,9 @@ class Reader:
             text = texts_of(raw[row : row + 1])[0].as_py()
             raise column.fault(row, text, "is infinite. Correct the cell, or list it in data.missing.")
         if values.hasnans:
-            column.sheet.missing_texts[column.name] = _missing_as_written(raw, values)
+            is_missing = values.isna().to_numpy()
+            texts = texts_of(raw[is_missing]) if isinstance(raw, pd.Series) else raw.filter(is_missing).fill_null("")
+            column.sheet.missing_texts[column.name] = frozenset(texts.unique().to_pylist())
         return _with_levels(values, column, feature.levels, textual) if feature.levels else values
 
     def as_text(self, raw: Raw, levels: Collection[str] = ()) -> pd.Series:
@@ -90,9 +93,8 @@ class Reader:
         if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
             markers = [float(text) if fold(text).lstrip("+-") == "inf" else spec_number(text) for text in markers]
         markers = [marker for marker in markers if marker is not None]
-        if not markers or kind_of(values) == "date" or not values.isin(markers).any():
+        if not markers or kind_of(values) == "date" or not (is_missing := values.isin(markers)).any():
             return values
-        is_missing = values.isin(markers)
         if isinstance(values.dtype, pd.CategoricalDtype):
             return values.cat.remove_categories(values[is_missing].unique().tolist())
         return values.mask(is_missing)
@@ -101,8 +103,8 @@ class Reader:
         """A column that has a type already, which it keeps unless the spec says otherwise."""
         if values.dtype == object:
             values = _from_objects(values, column)
-        mixed = pd.api.types.infer_dtype(values, skipna=True).startswith("mixed")
-        if mixed and not _categorical(feature):
+        categorical = feature.type == "categorical" or bool(feature.levels)
+        if not categorical and pd.api.types.infer_dtype(values, skipna=True).startswith("mixed"):
             return self._parsed(texts_of(values), column, feature)
         values = self._without_markers(values)
         kind = kind_of(values)
@@ -110,19 +112,19 @@ class Reader:
             return values.astype(float if values.hasnans else int)
         if feature.type in ("numeric", "date") and feature.type != kind.replace("whole", "numeric"):
             return self._parsed(texts_of(values), column, feature)
-        if not _categorical(feature) and pd.api.types.infer_dtype(values, skipna=True) == "string":
+        if not categorical and pd.api.types.infer_dtype(values, skipna=True) == "string":
             _note_doubts(texts_of(values), column)
         return values
 
     def _parsed(self, raw: Texts, column: SheetColumn, feature: FeatureSpec) -> pd.Series:
         """A column of texts as the first type that fits: numbers, booleans, dates or levels."""
         texts = self._known(raw, feature.levels or ())
-        if texts.null_count == len(texts) and feature.type != "date":
-            return pd.Series(np.full(len(texts), np.nan))
         if feature.type == "date":
             return read_dates(texts, column, self.data.dates)
+        if texts.null_count == len(texts):
+            return pd.Series(np.full(len(texts), np.nan))
         levels = [spec_number(level) for level in feature.levels or ()]
-        categorical = _categorical(feature)
+        categorical = feature.type == "categorical" or bool(levels)
         if None not in levels and len(set(levels)) == len(levels):
             numbers = self._numbers(texts, column, categorical, required=feature.type == "numeric")
             if numbers is not None:
@@ -150,7 +152,12 @@ class Reader:
                     f"features.{column.name}.levels: both spellings to keep them apart, or one to merge "
                     "those that differ only by letter case or spaces. For free text, set type: text.",
                 )
-            self._note_choices(raw, distinct, column)
+            written = raw.unique()
+            if first(written, fitting(written, r"\s+\S.*|.*\S\s+")) is not None:
+                column.note("spaces around some values were removed.")
+            for word in ("None", "NA") if pc.all(fitting(distinct, "[A-Z]{2}")).as_py() else ("None",):
+                if self.data.missing is None and pc.index(written, word).as_py() >= 0:
+                    column.note(f"'{word}' was read as a missing value. If it is a level, set data.missing.")
         return text_series(texts)
 
     def _numbers(self, texts: Texts, column: SheetColumn, categorical: bool, required: bool) -> pd.Series | None:
@@ -162,7 +169,8 @@ class Reader:
         stray = first(distinct, pc.invert(fits))
         if categorical:
             try:
-                return None if stray or has_unit(distinct) else read_numbers(texts, column, self.notation)
+                has_unit = pc.any(pc.match_substring_regex(distinct, UNIT)).as_py()
+                return None if stray or has_unit else read_numbers(texts, column, self.notation)
             except InputError:
                 return None
         dated = all(date_parts(text) for text in distinct[:3].to_pylist())  # 31.03.26 has a number's form
@@ -176,15 +184,6 @@ class Reader:
                 f"means no value, or set features.{column.name}.type: categorical.",
             )
         return None
-
-    def _note_choices(self, raw: Texts, distinct: Texts, column: SheetColumn) -> None:
-        written = raw.unique()
-        if first(written, fitting(written, r"\s+\S.*|.*\S\s+")) is not None:
-            column.note("spaces around some values were removed.")
-        codes = pc.all(fitting(distinct, "[A-Z]{2}")).as_py()
-        for word in ("None", "NA") if codes else ("None",):
-            if self.data.missing is None and pc.index(written, word).as_py() >= 0:
-                column.note(f"'{word}' was read as a missing value. If it is a level, set data.missing.")
 
 
 def text_series(texts: Texts) -> pd.Series:
@@ -296,11 +295,6 @@ def _note_doubts(texts: Texts, column: SheetColumn) -> None:
         column.note(f"{pair} differ only in case, spaces or a final point, and count as two levels.")
 
 
-def _verbatim(texts: Texts, markers: list[str]) -> pd.Series:
-    is_missing = pc.is_in(pc.utf8_trim_whitespace(texts), as_texts(markers))
-    return text_series(pc.if_else(is_missing, None, texts))
-
-
 def _sample_as_written(raw: Texts, values: pd.Series) -> pd.Series:
     """Known cells from all over the column and, however rare, those with a leading zero, a plus or spaces."""
     known = np.flatnonzero(values.notna()) if values.hasnans else range(len(values))
@@ -313,16 +307,6 @@ def _sample_as_written(raw: Texts, values: pd.Series) -> pd.Series:
             first_rows = pc.index_in(unusual, raw).to_numpy()
             rows = np.union1d(rows, first_rows[values.iloc[first_rows].notna()])
     return pd.Series(raw.take(rows).to_pylist(), index=rows, dtype=object)
-
-
-def _missing_as_written(raw: Raw, values: pd.Series) -> frozenset[str | None]:
-    is_missing = values.isna().to_numpy()
-    texts = texts_of(raw[is_missing]) if isinstance(raw, pd.Series) else raw.filter(is_missing).fill_null("")
-    return frozenset(texts.unique().to_pylist())
-
-
-def _categorical(feature: FeatureSpec) -> bool:
-    return feature.type == "categorical" or bool(feature.levels)
 
 
 def _with_levels(values: pd.Series, column: SheetColumn, declared: list[str], textual: bool) -> pd.Series:

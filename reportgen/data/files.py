@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.parquet
+from pyarrow import parquet
 
 from reportgen.core.errors import InputError, require, suggest
 from reportgen.data.cells import fold, matches, shown
@@ -27,10 +27,8 @@ from reportgen.data.table import label
 from reportgen.schema.spec import DataSpec
 
 _UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".feather", ".pkl", ".pickle", ".rds"}
-
 _STATISTICAL = {".sas7bdat", ".xpt", ".dta", ".sav", ".zsav"}
 _XPORT_ZERO = 16.0**-65  # what pandas makes of a 0 in a SAS transport file
-_SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "pipe": "|"}
 _BATCH_ROWS = 2_000
 _NOT_TEXT = re.compile("[\udc80-\udcff]")  # a byte that could not be decoded
@@ -47,8 +45,7 @@ def read_sheet(path: Path, data: DataSpec, spellings: Collection[str]) -> Sheet:
         if ending in (".xlsx", ".xlsm"):
             return _read_workbook(path, data, spellings)
         if ending in (".parquet", ".pq"):
-            frame = _read_parquet_folder(path) if path.is_dir() else _read_parquet(path)
-            sheet = sheet_of_frame(frame, path.name, data, spellings)
+            sheet = sheet_of_frame(_read_parquet(path), path.name, data, spellings)
         elif ending in _STATISTICAL:
             sheet = sheet_of_frame(_read_statistical(path, ending, data), path.name, data, spellings)
         elif ending in (".jsonl", ".ndjson", ".json"):
@@ -128,32 +125,28 @@ def _csv_text(cell: Any) -> str:
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
-    return _from_arrow(pyarrow.parquet.read_table(path, partitioning=None))
-
-
-def _read_parquet_folder(folder: Path) -> pd.DataFrame:
-    """The parts in the order of their names, with every column that any has and those of folders such as year=2026."""
+    """A file, or a folder's parts by name, with every column that any has and those of folders such as year=2026."""
+    if not path.is_dir():
+        return _from_arrow(parquet.read_table(path, partitioning=None))
     import pyarrow.dataset
 
-    if any((folder / log).exists() for log in ("_delta_log", ".hoodie")):
-        raise InputError(
-            f"{folder.name} is a Delta or Hudi table, whose files also hold deleted rows. Export it first."
-        )
+    if any((path / log).exists() for log in ("_delta_log", ".hoodie")):
+        raise InputError(f"{path.name} is a Delta or Hudi table, whose files also hold deleted rows. Export it first.")
     parts = []
-    for part in pyarrow.dataset.dataset(folder, format="parquet", partitioning="hive").get_fragments():
+    for part in pyarrow.dataset.dataset(path, format="parquet", partitioning="hive").get_fragments():
         frame, keys = _read_parquet(Path(part.path)), pyarrow.dataset.get_partition_keys(part.partition_expression)
         for name in sorted((name for name in keys if name not in frame), key=part.path.rfind):
             frame[name] = keys[name]
         parts.append(frame)
     if not any(map(len, parts)):
-        raise InputError(f"{folder.name} is a folder with no rows in Parquet files.")
+        raise InputError(f"{path.name} is a folder with no rows in Parquet files.")
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # on the dtype of an empty column
         frame = pd.concat(filter(len, parts))
     spelled: dict[str, str] = {}
     for name in frame.columns:
         twin = spelled.setdefault(fold(str(name)), name)
         if not any(name in part and twin in part for part in parts):
-            raise InputError(f"Some parts of {folder.name} have a column '{twin}', and others '{name}'. Name it alike.")
+            raise InputError(f"Some parts of {path.name} have a column '{twin}', and others '{name}'. Name it alike.")
     return frame
 
 
@@ -215,7 +208,7 @@ def _read_delimited(path: Path, data: DataSpec, spellings: Collection[str]) -> S
     lines = list(islice(_read_lines(path, data.encoding), HEAD_ROWS + (data.header or 0)))
     declared = re.fullmatch(r'"?sep=(.)"?[\s,;]*', lines[0], re.IGNORECASE) if lines else None
     start = max(bool(declared), (data.header or 1) - 1)
-    separator = _given_separator(data) or (declared[1] if declared else _likely_separator(lines[start:]))
+    separator = declared[1] if declared and data.separator is None else _separator(data.separator, lines[start:])
     head = list(_split(lines[start:], separator, start))
     line, headers = find_header(head, data.header, spellings, path.name)
     lengths = Counter(len(cells) for number, cells in head if number > line and extent(cells))
@@ -233,8 +226,10 @@ def _read_delimited(path: Path, data: DataSpec, spellings: Collection[str]) -> S
     if body and not any(f'{separator} "' in text for text in lines):
         columns = _read_regular(path, data.encoding, separator, body - 1, width, len(headers))
     if columns is None:
-        rows = _full_rows(records(), len(headers), data.footer, path.name)
-        columns = _as_columns(rows, len(headers))
+        rows, batches = _full_rows(records(), len(headers), data.footer, path.name), []
+        while batch := list(islice(rows, _BATCH_ROWS)):
+            batches.append([pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)])
+        columns = [pa.chunked_array([arrays[at] for arrays in batches], pa.string()) for at in range(len(headers))]
     if any(may_hold(column, character) for column in columns for character in "\r\n\0"):
         _refuse_swallowed_rows(records(), separator, path.name)
     sheet = Sheet(path.name, headers, columns, lambda row: f"line {next(islice(records(), row, None))[0]}", separator)
@@ -257,25 +252,21 @@ def _read_lines(path: Path, encoding: str) -> Iterator[str]:
         raise InputError(f"{path.name} is not {encoding} text. {advice}") from None
 
 
-def _given_separator(data: DataSpec) -> str | None:
-    if data.separator is None:
-        return None
-    separator = _SEPARATOR_NAMES.get(data.separator.lower(), data.separator)
-    if len(separator) != 1 or separator in '"\r\n\0' or not separator.isascii():
-        message = f"data.separator must be one character, such as ';', or the word tab; not '{separator}'."
-        raise InputError(message, ("data", "separator"))
-    return separator
-
-
-def _likely_separator(lines: list[str]) -> str:
-    """The one that gives the most rows the same number of cells."""
+def _separator(given: str | None, lines: list[str]) -> str:
+    """As the spec gives it, or else the one that gives the most rows the same number of cells."""
 
     def rows_alike(separator: str) -> int:
         lengths = Counter(len(cells) for _, cells in _split(lines, separator, 0) if extent(cells))
         return max((count for length, count in lengths.items() if length > 1), default=0)
 
-    best = max(_SEPARATORS, key=rows_alike)
-    return best if rows_alike(best) else ","
+    if given is None:
+        best = max("\t;|,", key=rows_alike)  # on a tie the comma loses, since it may be a decimal mark
+        return best if rows_alike(best) else ","
+    separator = _SEPARATOR_NAMES.get(given.lower(), given)
+    if len(separator) != 1 or separator in '"\r\n\0' or not separator.isascii():
+        message = f"data.separator must be one character, such as ';', or the word tab; not '{separator}'."
+        raise InputError(message, ("data", "separator"))
+    return separator
 
 
 def _split(
@@ -332,13 +323,6 @@ def _full_rows(records: Iterator[Row], width: int, footer: int | None, file: str
         yield cells if len(cells) == width else [*cells, *[None] * width][:width]
 
 
-def _as_columns(rows: Iterator[Sequence[str | None]], width: int) -> list[Texts]:
-    batches = []
-    while batch := list(islice(rows, _BATCH_ROWS)):
-        batches.append([pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)])
-    return [pa.chunked_array([arrays[position] for arrays in batches], pa.string()) for position in range(width)]
-
-
 def _refuse_swallowed_rows(records: Iterator[Row], separator: str, file: str) -> None:
     """Two stray quotation marks make one cell of the rows between them, with just a row's separators for each line."""
     suspects, has_paragraphs = [], False
@@ -366,7 +350,9 @@ def _read_workbook(path: Path, data: DataSpec, spellings: Collection[str]) -> Sh
     pages = _pages(path, formulas=False)
     title = _chosen_page(path.name, pages, data.sheet, spellings)
     name, rows = f"{path.name}, sheet '{title}'" if len(pages) > 1 else path.name, pages[title]
-    is_stale = _awaits_calculation(path)
+    with zipfile.ZipFile(path) as archive:  # openpyxl reports fullCalcOnLoad also where the file does not have it
+        settings = b"".join(archive.read(part) for part in archive.namelist() if part.endswith("workbook.xml"))
+    is_stale = bool(re.search(rb'fullCalcOnLoad="(1|true)"|calcOnSave="(0|false)"', settings))  # saved uncalculated
     if any(None in row or (is_stale and 0 in row) for row in rows):
         _refuse_uncomputed(name, rows, _pages(path, formulas=True)[title], is_stale)
     head = [(line, list(map(_csv_text, row))) for line, row in enumerate(rows[: HEAD_ROWS + (data.header or 0)], 1)]
@@ -412,14 +398,6 @@ def _chosen_page(file: str, pages: dict[str, Page], wanted: str | None, spelling
     if len(candidates) > 1:
         raise InputError(f"{file} has several sheets: {', '.join(candidates)}. Name one in data.sheet.")
     return candidates[0]
-
-
-def _awaits_calculation(path: Path) -> bool:
-    """Whether the workbook says that its formulas were not calculated as it was saved."""
-    # openpyxl reports fullCalcOnLoad also where the file does not have it.
-    with zipfile.ZipFile(path) as archive:
-        settings = b"".join(archive.read(name) for name in archive.namelist() if name.endswith("workbook.xml"))
-    return bool(re.search(rb'fullCalcOnLoad="(1|true)"|calcOnSave="(0|false)"', settings))
 
 
 def _refuse_uncomputed(name: str, values: Page, formulas: Page, is_stale: bool) -> None:

@@ -264,12 +264,14 @@ def _towering(column: Floats, order: Ints) -> Bools:
 def _summaries(sheet: Sheet, rows: Ints, columns: list[Floats]) -> tuple[list[int], bool]:
     """The block of rows, at an end or at a column's largest number, that best summarises the rest; and if for sure."""
     positions, sizes = range(len(rows)), range(1, min(_BLOCK_ROWS, len(rows) - 2) + 1)
-    peaks = [
-        peak for peak, _ in Counter(peak for column in columns for peak in _peak_sum(column)).most_common(_BLOCK_ROWS)
-    ]
+    peaks: Counter[int] = Counter()
+    for column in columns:
+        peak = int(np.nan_to_num(np.abs(column)).argmax())
+        if math.isclose(column[peak], np.nansum(column) - column[peak], rel_tol=_ROUNDING):
+            peaks[peak] += 1
     blocks = [list(block) for size in sizes for block in (positions[-size:], positions[:size])]
     best_chance, best_block, certain = _SUSPECT, [], False
-    for block in [*blocks, [0, positions[-1]], *([peak] for peak in peaks)]:
+    for block in [*blocks, [0, positions[-1]], *([peak] for peak, _ in peaks.most_common(_BLOCK_ROWS))]:
         chances = []
         for position, matches in zip(block, _matches(columns, block), strict=True):
             log_chance = math.log(math.comb(len(columns), len(matches))) + sum(map(math.log, matches.values()))
@@ -279,12 +281,6 @@ def _summaries(sheet: Sheet, rows: Ints, columns: list[Floats]) -> tuple[list[in
         if chance < best_chance:
             best_chance, best_block, certain = chance, block, max(chances) <= _CERTAIN
     return best_block, certain
-
-
-def _peak_sum(column: Floats) -> list[int]:
-    """The position of the largest number, if that is the sum of the others."""
-    peak = int(np.nan_to_num(np.abs(column)).argmax())
-    return [peak] if math.isclose(column[peak], np.nansum(column) - column[peak], rel_tol=_ROUNDING) else []
 
 
 def _matches(columns: list[Floats], block: list[int]) -> list[dict[float, float]]:

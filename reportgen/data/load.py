@@ -38,7 +38,9 @@ def load_table(
     source: Path | pd.DataFrame, data: DataSpec, features: Mapping[str, FeatureSpec], wanted: Wanted = Wanted()
 ) -> Table:
     """The main data. The faults of all its columns are raised together."""
-    named = _named_columns(data, features)
+    named: list[tuple[str, Key]] = [(name, ("data", role)) for role in _ROLES if (name := getattr(data, role))]
+    named += [(name, ("data", "features", position)) for position, name in enumerate(data.features or ())]
+    named += [(name, ("features", name)) for name in features]
     spellings = [*(name for name, _ in named), *wanted.spellings]
     with _collected("data", "path") as problems:
         if isinstance(source, pd.DataFrame):
@@ -55,19 +57,20 @@ def load_table(
         skeletons = set(map(skeleton, spellings))
         values = {}
         for name in list(raws):
-            column, raw = SheetColumn(name, sheet), raws.pop(name)
+            column = SheetColumn(name, sheet)
             used = wanted.everything or skeleton(name) in skeletons
             with problems.at("data", "id" if name == data.id else "path"):
                 try:
                     feature = features.get(name, FeatureSpec())
                     if name == data.id:
-                        values[name] = _ids(raw, column)
+                        values[name] = _ids(raws[name], column)
                     else:
-                        values[name] = reader.read(raw, column, feature, keep_text=name in wanted.texts)
+                        values[name] = reader.read(raws[name], column, feature, keep_text=name in wanted.texts)
                 except InputError:
                     if used:
                         raise
-                    values[name] = reader.as_text(raw)
+                    values[name] = reader.as_text(raws[name])
+            del raws[name]  # even one column of texts would keep the memory of all from being returned
             sheet.notes += column.notes if used else []
     declared = {name for name, feature in features.items() if feature.type == "categorical"}
     kinds: dict[str, Kind] = {name: "categorical" if name in declared else kind_of(values[name]) for name in values}
@@ -120,13 +123,6 @@ def _collected(*key: str) -> Iterator[Problems]:
         error = SpecError(problems.errors)
         error.key = problems.errors[0].key
         raise error
-
-
-def _named_columns(data: DataSpec, features: Mapping[str, FeatureSpec]) -> list[tuple[str, Key]]:
-    named: list[tuple[str | None, Key]] = [(getattr(data, role), ("data", role)) for role in _ROLES]
-    named += [(name, ("data", "features", position)) for position, name in enumerate(data.features or ())]
-    named += [(name, ("features", name)) for name in features]
-    return [(name, key) for name, key in named if name is not None]
 
 
 def _read_other(path: Path, data: DataSpec, spellings: Sequence[str]) -> Sheet:
@@ -252,8 +248,7 @@ def _table(
         elif kind == "categorical":
             own = levels_of(values[name])
             levels[name] = tuple(dict.fromkeys([*known[name], *own])) if name in known else own
-    for _ in range(2):  # the first call only gathers the pages that held the file's texts
-        pa.default_memory_pool().release_unused()
+    pa.default_memory_pool().release_unused()
     frame = pd.DataFrame(values, copy=False)
     roles: dict[str, Any] = {role: getattr(data, role) for role in _ROLES if getattr(data, role) in values}
     return Table(

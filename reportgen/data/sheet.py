@@ -23,14 +23,14 @@ Texts: TypeAlias = pa.ChunkedArray
 Raw: TypeAlias = Texts | pd.Series  # a Series where the file itself says what type the values have
 
 _THOUSANDS = "[ \u00a0\u202f\u2009'’]"
-_UNIT = "(?:[A-Z]{0,2}[$€£¥₹₽₩₺%]|USD|EUR|GBP|CHF|JPY|CAD|AUD)"
+UNIT = "(?:[A-Z]{0,2}[$€£¥₹₽₩₺%]|USD|EUR|GBP|CHF|JPY|CAD|AUD)"
 _SPACE = "[ \u00a0\u202f]*"
 _SIGN = "[-+−–]"
 # Anything that a person would take for a number. Arrow and Python read this pattern alike.
 NUMBER = (
-    rf"\(?{_SIGN}?{_SPACE}(?:{_UNIT}{_SPACE})?{_SIGN}?\(?"
+    rf"\(?{_SIGN}?{_SPACE}(?:{UNIT}{_SPACE})?{_SIGN}?\(?"
     rf"(?:[0-9]+(?:(?:[.,]|{_THOUSANDS})[0-9]{{2,3}})*(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]{{1,4}})?"
-    rf"\)?(?:{_SPACE}{_UNIT})?[-)]?|[-+]?(?i:inf|infinity)"
+    rf"\)?(?:{_SPACE}{UNIT})?[-)]?|[-+]?(?i:inf|infinity)"
 )
 _SAMPLE_ROWS = 2_000
 _PERIOD = r"0[0-9].*|[0-9]{1,2}[.,](?:19|20)[0-9]{2}|(?:19|20)[0-9]{2}[.,][01]?[0-9]"  # 03.2025, 2025.3, 08.30
@@ -147,7 +147,8 @@ def notation_of(sheet: Sheet, declared: str | None, percent: str | None, hint: s
 
 def plain_numbers(texts: Texts, notation: Notation) -> pd.Series | None:
     """The quick way for a column of bare numbers; None if it needs a closer look."""
-    if not notation.declared and not notation.point_is_safe and _doubtful(texts):
+    is_open = not notation.declared and not notation.point_is_safe and (may_hold(texts, ".") or may_hold(texts, ","))
+    if is_open and len(_marks_that_fit(_bare(texts[:_SAMPLE_ROWS]))) != 1:
         return None
     if notation.usual == "," and not may_hold(texts, "."):
         texts = pc.replace_substring(texts, ",", ".")
@@ -165,7 +166,12 @@ def read_numbers(texts: Texts, column: SheetColumn, notation: Notation) -> pd.Se
     bare = _bare(texts)
     mark = _decimal_mark(texts, bare, column, notation)
     bare = pc.replace_substring(pc.replace_substring_regex(bare, f"[{_OTHER[mark]}]|{_THOUSANDS}", ""), ",", ".")
-    if _unit(texts, column) != "%":
+    units = pc.struct_field(pc.extract_regex(texts, f"(?P<unit>{UNIT})"), "unit")
+    symbols = [unit for unit in units.unique().to_pylist() if unit]
+    if len(symbols) > 1:
+        other = str(first(texts, pc.equal(units, symbols[1])))
+        raise column.fault_at(texts, other, f"is in {symbols[1]}, but others are in {symbols[0]}. Use one unit.")
+    if symbols != ["%"]:
         return _cast(bare)
     if (lone := first(texts, fitting(texts, "[^%]*[1-9][^%]*"))) is not None:
         raise column.fault_at(texts, lone, "has no percent sign, unlike others. Write them all alike.")
@@ -176,10 +182,6 @@ def read_numbers(texts: Texts, column: SheetColumn, notation: Notation) -> pd.Se
         return _cast(bare)
     # Dividing the float by 100 would round twice.
     return _cast(as_texts([text and str(Decimal(text).scaleb(-2)) for text in bare.to_pylist()])).astype(float)
-
-
-def has_unit(texts: Texts) -> bool:
-    return bool(pc.any(pc.match_substring_regex(texts, _UNIT)).as_py())
 
 
 def loose_values(raw: Raw, mark: str) -> np.ndarray:
@@ -221,11 +223,6 @@ def _written_with(mark: str) -> str:
     return f"-?(?:(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
 
 
-def _doubtful(texts: Texts) -> bool:
-    sample = texts[:_SAMPLE_ROWS]
-    return len(_marks_that_fit(_bare(sample))) != 1 and (may_hold(texts, ".") or may_hold(texts, ","))
-
-
 def _decimal_mark(texts: Texts, bare: Texts, column: SheetColumn, notation: Notation) -> str:
     """The one mark that fits the column, or the file's usual one where both do."""
     fits = [mark for mark in _marks_that_fit(bare) if notation.declared in (None, mark)]
@@ -255,19 +252,10 @@ def _decimal_mark(texts: Texts, bare: Texts, column: SheetColumn, notation: Nota
     return notation.usual
 
 
-def _unit(texts: Texts, column: SheetColumn) -> str | None:
-    units = pc.struct_field(pc.extract_regex(texts, f"(?P<unit>{_UNIT})"), "unit")
-    symbols = [unit for unit in units.unique().to_pylist() if unit]
-    if len(symbols) > 1:
-        other = str(first(texts, pc.equal(units, symbols[1])))
-        raise column.fault_at(texts, other, f"is in {symbols[1]}, but others are in {symbols[0]}. Use one unit.")
-    return str(symbols[0]) if symbols else None
-
-
 def _bare(texts: Texts) -> Texts:
     """Without units, and with the accountant's (5) and 5- as -5."""
     for pattern, replacement in (
-        (f"{_SPACE}{_UNIT}{_SPACE}", ""),
+        (f"{_SPACE}{UNIT}{_SPACE}", ""),
         (r"^\((.*)\)$", r"-\1"),
         ("^(.*)-$", r"-\1"),
         (f"^[-−–]{_SPACE}", "-"),
@@ -280,10 +268,10 @@ def _bare(texts: Texts) -> Texts:
 def _cast(texts: Texts) -> pd.Series:
     """Bare numbers as integers where all are written so, and else as floats."""
     floats = pc.cast(texts, pa.float64())  # first, since the cast to integers also takes 0x1F
-    if not texts.null_count and pc.all(pc.equal(floats, pc.floor(floats))).as_py():
-        for whole in (pa.int64(), pa.uint64()):
-            with suppress(pa.ArrowInvalid):
-                pc.cast(pc.utf8_ltrim(texts[:100], "+"), whole)
+    for whole in () if texts.null_count else (pa.int64(), pa.uint64()):
+        with suppress(pa.ArrowInvalid):
+            pc.cast(pc.utf8_ltrim(texts[:100], "+"), whole)  # a failing cast is slow on a long column
+            if pc.all(pc.equal(floats, pc.floor(floats))).as_py():
                 return pc.cast(pc.utf8_ltrim(texts, "+"), whole).to_pandas()
     return floats.to_pandas()
 
@@ -317,16 +305,12 @@ def read_dates(texts: Texts, column: SheetColumn, order: str | None) -> pd.Serie
         raise column.fault_at(texts, text, f"could have the day or the month first. {_SET_ORDER}")
     if short_year:
         column.note(f"two-digit years, as in '{short_year}', were read as 1969 to 2068.")
-    values = _in_one_zone(list(filter(None, best)), spellings, texts, column)
-    return pd.Series(values.array.take(pc.index_in(texts, distinct).fill_null(-1).to_numpy(), allow_fill=True))
-
-
-def _in_one_zone(moments: list[datetime], spellings: list[str], texts: Texts, column: SheetColumn) -> pd.Series:
-    zones = [each.tzinfo for each in moments]
+    zones = [each.tzinfo for each in best if each]
     if not any(zones):
-        return pd.Series(moments, dtype="datetime64[us]")
-    if None in zones:
+        values = pd.Series(best, dtype="datetime64[us]")
+    elif None in zones:
         raise column.fault_at(texts, spellings[zones.index(None)], "has no time zone, unlike others. Add it.")
-    zone = zones[0] if len(set(zones)) == 1 else UTC
-    instants = pa.array(moments, pa.timestamp("us", "UTC")).to_pandas()
-    return instants.dt.tz_convert(zone)
+    else:
+        instants = pa.array(best, pa.timestamp("us", "UTC")).to_pandas()
+        values = instants.dt.tz_convert(zones[0] if len(set(zones)) == 1 else UTC)
+    return pd.Series(values.array.take(pc.index_in(texts, distinct).fill_null(-1).to_numpy(), allow_fill=True))

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -13,7 +14,7 @@ from reportgen.core.arrays import Floats, Ints
 from reportgen.schema.base import Assumption, Kind, Value
 from reportgen.stats.disclosure import LEAST_ROWS
 
-LONG_ROWS = 2**15  # from here on, a copy of a frame or a second pass over it is worth avoiding
+_LONG_ROWS = 2**15  # from here on, a copy of a frame is worth avoiding
 Special = Mapping[float, str]  # a column's special codes, such as −9, each with its label
 
 
@@ -47,8 +48,7 @@ class Rounding:
         up, down = 10 ** np.maximum(places, 0), 10 ** np.maximum(-places, 0)
         scaled = values * up / down
         whole = np.copysign(np.floor(np.abs(scaled) + 0.5), scaled) if self.halves_up else np.rint(scaled)
-        rounded: Floats = whole * down / up
-        return rounded
+        return np.asarray(whole * down / up)
 
 
 @dataclass(frozen=True)
@@ -70,13 +70,10 @@ class DerivedColumn:
             values = exact.map(lambda result: self.recorded_as.get(result, result))
         if isinstance(self.dtype, pd.CategoricalDtype):
             return values.astype(_with_new_levels(self.dtype, values.dropna().unique()))
-        if self.dtype is not None and _are_integers(values.to_numpy(dtype=np.float64)):
+        numbers = None if self.dtype is None else values.to_numpy(dtype=np.float64)
+        if numbers is not None and ((numbers == np.rint(numbers)) & (np.abs(numbers) < 2**53)).all():
             return values.astype(np.int64)
         return values
-
-
-def _are_integers(values: Floats) -> bool:
-    return bool(((values == np.rint(values)) & (np.abs(values) < 2**53)).all())
 
 
 @dataclass(frozen=True)
@@ -161,10 +158,7 @@ class Table:
     def weights(self) -> Floats | None:
         """What each row counts for in a mean: its weight times its exposure. None where all count alike."""
         names = [name for name in (self.total_weight, self.exposure) if name]
-        columns: list[Floats] = [self.frame[name].to_numpy(dtype=np.float64) for name in names]
-        if len(columns) == 2:
-            return np.asarray(columns[0] * columns[1])
-        return np.asarray(columns[0]) if columns else None
+        return reduce(np.multiply, (self.frame[name].to_numpy(dtype=np.float64) for name in names)) if names else None
 
     @property
     def total_weight(self) -> str | None:
@@ -249,7 +243,7 @@ def with_columns(rows: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     """These columns in this order; the frame itself if it has just those."""
     if rows.columns.tolist() == list(columns):
         return rows
-    if len(rows) < LONG_ROWS:
+    if len(rows) < _LONG_ROWS:
         return rows[list(columns)]
     return pd.DataFrame({name: rows[name] for name in columns}, rows.index, copy=False)  # pandas 2 would copy them
 

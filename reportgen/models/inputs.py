@@ -6,21 +6,18 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from reportgen.core.arrays import Floats, Ints
+from reportgen.core.arrays import Floats
 from reportgen.core.errors import InputError, suggest
 from reportgen.data.cells import fold, skeleton
 from reportgen.data.table import Table, label
 from reportgen.models.model import Binding, Doubt, ExactNames, Need, Opened
 from reportgen.models.spelling import by_meaning, check_recorded_spellings, meaning, missing_as_trained, sort_of
-
-# LightGBM writes `loan amount` as `loan_amount`, and the converters to ONNX do so with all punctuation.
-_RENAMING_LIBRARIES = frozenset({"lightgbm", "onnxruntime"})
 
 Converter = Callable[[pd.Series], Any]
 
@@ -60,16 +57,11 @@ def match_columns(opened: Opened, table: Table, features: Sequence[str]) -> dict
     return matched
 
 
-def column_meant(name: str, available: Sequence[str]) -> str | None:
-    """The column of that name, or else the only one that differs by case, spaces or punctuation."""
-    candidates = _closest(name, available)
-    return candidates[0] if len(candidates) == 1 else None
-
-
 def _column_for(name: str, opened: Opened, available: Sequence[str], features: Sequence[str]) -> str | None:
     """The table's column for one of the model's names. Where several could be it, the spec must choose."""
-    candidates = _closest(name, available)
-    may_be_renamed = opened.modules & _RENAMING_LIBRARIES and not isinstance(opened.columns, ExactNames)
+    candidates = closest(name, available)
+    # LightGBM writes `loan amount` as `loan_amount`, and the converters to ONNX do so with all punctuation.
+    may_be_renamed = opened.modules & {"lightgbm", "onnxruntime"} and not isinstance(opened.columns, ExactNames)
     if may_be_renamed and opened.columns and "_" in name and name in available:
         renamed = [column for column in available if re.sub(r"\W", "_", column) == name]
         candidates += [column for column in renamed if column not in opened.columns]
@@ -86,18 +78,15 @@ def _column_for(name: str, opened: Opened, available: Sequence[str], features: S
     )
 
 
-def _closest(name: str, available: Sequence[str]) -> list[str]:
+def closest(name: str, available: Sequence[str]) -> list[str]:
+    """The column of that name, or else those that differ only by case, spaces or punctuation."""
     if name in available:
         return [name]
-    for simplify in (fold, skeleton, _stem):
+    # skl2onnx also puts an underscore before a name that starts with a digit.
+    for simplify in (fold, skeleton, lambda text: skeleton(text).removeprefix("_")):
         if candidates := [column for column in available if simplify(column) == simplify(name)]:
             return candidates
     return []
-
-
-def _stem(name: str) -> str:
-    """skl2onnx also puts an underscore before a name that starts with a digit."""
-    return skeleton(name).removeprefix("_")
 
 
 # Converters. They are dataclasses, so that their repr says what they do
@@ -184,53 +173,43 @@ class ToLevels:
     def _dtype(self) -> pd.CategoricalDtype:
         return pd.CategoricalDtype(list(self.levels))
 
-    @property
-    def _textual(self) -> bool:
-        return bool(self.levels) and isinstance(self.levels[0], str)
-
     def __call__(self, column: pd.Series) -> Any:
-        missing_code = self.levels.index(self.missing) if isinstance(self.missing, str) else -1
-        if self.form == "code":
-            missing = np.nan if missing_code < 0 else missing_code
-            return _each_level(column, lambda value: self._code(value, self.unseen), missing, np.float64)
-        if self.form == "category":
-            codes: Ints = _each_level(column, lambda value: self._code(value, -1), missing_code, np.int64)
-            return pd.Categorical.from_codes(codes, dtype=self._dtype)
-        values = _each_level(column, self._as_trained, self.missing, object)
-        cells = pd.Series(values, index=column.index, dtype=object)
+        missing = self.levels.index(self.missing) if isinstance(self.missing, str) else np.nan
+        if self.form != "level":
+            codes = _each_level(column, lambda value: self._codes.get(self._key(value), self.unseen), missing, float)
+            if self.form == "code":
+                return codes
+            return pd.Categorical.from_codes(np.nan_to_num(codes, nan=-1).astype(int), dtype=self._dtype)
+        cells = pd.Series(_each_level(column, self._as_trained, self.missing, object), index=column.index, dtype=object)
         # Inferring would turn None into NaN, and make numbers of texts that are all missing, which encoders refuse.
         if self.objects or self._textual or not isinstance(self.missing, float):
             return cells
         return cells.infer_objects()
 
+    @property
+    def _textual(self) -> bool:
+        return bool(self.levels) and isinstance(self.levels[0], str)
+
     def _key(self, value: Any) -> str:
         return meaning(value) if self.respell else label(value)
 
-    def _code(self, value: Any, unseen: float) -> float:
-        return self._codes.get(self._key(value), unseen)
-
     def _as_trained(self, value: Any) -> Any:
-        code = self._codes.get(self._key(value))
-        if code is not None:
-            return self.levels[code]
+        if self._key(value) in self._codes:
+            return self.levels[self._codes[self._key(value)]]
         return label(value) if self.respell and self._textual else value
 
 
 @dataclass(frozen=True)
 class ToTexts:
     truth_as_number: bool = False
-    missing: str | float = np.nan
+    missing: str | float | None = np.nan
     codes: ToLevels | None = None  # for a model that was given the levels' positions
 
     def __call__(self, column: pd.Series) -> pd.Series:
         if self.codes:
             column = pd.Series(self.codes(column), index=column.index)
-        return pd.Series(_each_level(column, self._text, self.missing, object), index=column.index, dtype=object)
-
-    def _text(self, value: Any) -> str:
-        if isinstance(value, str):
-            return value
-        return meaning(value) if self.truth_as_number else label(value)
+        texts = _each_level(column, meaning if self.truth_as_number else label, self.missing, object)
+        return pd.Series(texts, index=column.index, dtype=object)
 
 
 @dataclass(frozen=True)
@@ -265,8 +244,7 @@ def inputs_for(binding: Binding, needs: Sequence[Need], container: str) -> Input
     """The `prepare` that gives each column the form that it needs. The binding keeps the needs."""
     binding.needs.update(zip(binding.columns, needs, strict=True))
     check_recorded_spellings(binding)
-    converters = [_converter(binding, column, binding.needs[column]) for column in binding.columns]
-    return Inputs(binding.names, tuple(converters), container)
+    return Inputs(binding.names, tuple(map(partial(_converter, binding), binding.columns, needs)), container)
 
 
 def _converter(binding: Binding, column: str, need: Need) -> Converter | None:
@@ -279,13 +257,11 @@ def _converter(binding: Binding, column: str, need: Need) -> Converter | None:
     if reading == "positions":
         positions = _to_declared(binding, column, "category" if need.form == "category" else "code")
         return ToTexts(codes=positions) if need.form in ("text", "hashed") else positions
-    if reading == "values" and need.form in ("code", "category"):
-        return _to_numbers(binding, column, need)
-    if need.form == "number":
+    if need.form == "number" or (reading == "values" and need.form in ("code", "category")):
         return _to_numbers(binding, column, need)
     if need.form in ("text", "hashed"):
         truth_as_number = need.form == "hashed" and binding.table.kinds[column] == "boolean"
-        return ToTexts(truth_as_number, binding.placeholders.get(column, np.nan))
+        return ToTexts(truth_as_number, missing_as_trained(binding, column, need))
     if need.levels is not None:
         convert = _to_levels(binding, column, need.form, need.levels)
         convert = replace(convert, missing=missing_as_trained(binding, column, need), objects=need.objects)
@@ -344,9 +320,7 @@ def _to_numbers(binding: Binding, column: str, need: Need) -> Converter | None:
             f"It takes '{column}' as a number, but the data holds dates, and it does not record how they "
             "were counted. Put the numbers that it was trained on in the data, or wrap it in a callable."
         )
-    if kind != "categorical":
-        return ToNumbers(need.missing)
-    levels = binding.table.levels[column]
+    levels = binding.table.levels[column] if kind == "categorical" else ()
     labels = pd.Series([label(level) for level in levels], dtype=object)
     words = labels[pd.to_numeric(labels, errors="coerce").isna()].tolist()
     if not words:

@@ -10,13 +10,12 @@ import pandas as pd
 
 from reportgen.core.errors import InputError, ModelError
 from reportgen.data.table import Table
-from reportgen.models.estimator import code_in
 from reportgen.models.files import is_onnx, model_file, verified
-from reportgen.models.fit import open_class
+from reportgen.models.fit import code_in, open_class
 from reportgen.models.formats import sklearn
 from reportgen.models.formats.callable import open_callable, open_column
 from reportgen.models.formats.table import FORMATS, format_name, open_object, reader, reader_for
-from reportgen.models.inputs import column_meant, match_columns
+from reportgen.models.inputs import closest, match_columns
 from reportgen.models.model import Binding, Model, Opened, blamed, private_copy
 from reportgen.models.readings import check_column_order, fingerprint, packages, settle
 from reportgen.models.spelling import TakesText, advising_text, check_missing_words, check_spellings, find_placeholders
@@ -27,15 +26,11 @@ from reportgen.schema.spec import ModelSpec
 def refuse_code(name: str, spec: ModelSpec, folder: Path) -> None:
     """Raise if opening the model could run code. Nothing is loaded or imported to find out."""
     with _about(name, *_source_key(spec)):
-        if spec.callable is not None:
-            culprit: str | None = "a callable"
-        elif spec.fit is not None:
+        culprit = "a callable" if spec.callable is not None else None
+        if spec.fit is not None:
             culprit = next(code_in(spec.fit, spec.params), None)
-        elif spec.path is not None:
-            kind = format_name(spec, folder / spec.path)
-            culprit = f"the {kind} format" if FORMATS[kind].runs_code else None
-        else:
-            return
+        elif spec.path is not None and FORMATS[kind := format_name(spec, folder / spec.path)].runs_code:
+            culprit = f"the {kind} format"
         if culprit:
             safe = ", ".join(kind for kind, entry in FORMATS.items() if not entry.runs_code)
             raise InputError(
@@ -47,39 +42,37 @@ def refuse_code(name: str, spec: ModelSpec, folder: Path) -> None:
 def open_model(name: str, spec: ModelSpec, folder: Path, given: object | None = None) -> Opened:
     """`given` is a fitted object or a function that stands in for whatever the spec names."""
     with _about(name, *_source_key(spec)):
-        sha256 = None
-        if given is not None:
-            if spec.sha256 is not None:
-                raise InputError("An object in memory cannot match a sha256. Remove the pin, or use the file.")
-            with blamed("It could not be read as a model"):
-                opened = open_object(given, shared=True)
-        elif spec.scores is not None and not _source_key(spec):
-            opened = open_column(spec)
+        if given is None:
+            opened = _open(name, spec, folder)
+        elif spec.sha256 is not None:
+            raise InputError("An object in memory cannot match a sha256. Remove the pin, or use the file.")
         else:
-            if file := model_file(spec):
-                sha256 = verified(folder, file, spec.sha256, ("models", name))
-            elif spec.sha256 is not None:
-                message = "sha256 pins a file. Name the callable as file.py:name, or remove the pin."
-                raise InputError(message, ("models", name, "sha256"))
-            opened = _open(spec, folder / file if file else None, folder)
-            if spec.sha256 and spec.format == "onnx" and not opened.self_contained and not is_onnx(spec.path or ""):
-                raise InputError("A pin covers its external weights only if the file's name ends in .onnx. Rename it.")
+            with blamed("It could not be read as a model"):
+                opened = replace(open_object(given, shared=True), in_memory=True)
     with _about(name, "features"):
-        columns = _columns(opened, spec)
-    return replace(opened, name=name, spec=spec, columns=columns, sha256=sha256, in_memory=given is not None)
+        return replace(opened, name=name, spec=spec, columns=_columns(opened, spec))
 
 
-def _open(spec: ModelSpec, path: Path | None, folder: Path) -> Opened:
+def _open(name: str, spec: ModelSpec, folder: Path) -> Opened:
+    if spec.scores is not None and not _source_key(spec):
+        return open_column(spec)
+    file = model_file(spec)
+    if file is None and spec.sha256 is not None:
+        message = "sha256 pins a file. Name the callable as file.py:name, or remove the pin."
+        raise InputError(message, ("models", name, "sha256"))
+    sha256 = verified(folder, file, spec.sha256, ("models", name)) if file else None
     if spec.callable is not None:
-        return open_callable(spec.callable, path, folder)
+        return replace(open_callable(spec.callable, file and folder / file, folder), sha256=sha256)
     if spec.fit is not None:
         return open_class(spec.fit, spec.params, folder)
-    if path is None:
+    if file is None:
         raise InputError("Say where it comes from: give path, callable, fit or scores.")
-    kind = format_name(spec, path)
-    with blamed(f"{path.name} could not be read in the {kind} format", "If it is in another, set format."):
-        opened: Opened = reader(FORMATS[kind].module).read(path, folder)
-    return opened
+    kind = format_name(spec, folder / file)
+    with blamed(f"{file.name} could not be read in the {kind} format", "If it is in another, set format."):
+        opened: Opened = reader(FORMATS[kind].module).read(folder / file, folder)
+    if spec.sha256 and kind == "onnx" and not opened.self_contained and not is_onnx(file):
+        raise InputError("A pin covers its external weights only if the file's name ends in .onnx. Rename it.")
+    return replace(opened, sha256=sha256)
 
 
 def _columns(opened: Opened, spec: ModelSpec) -> tuple[str, ...] | None:
@@ -90,8 +83,8 @@ def _columns(opened: Opened, spec: ModelSpec) -> tuple[str, ...] | None:
     if opened.columns is None:
         return tuple(spec.features)
     # Columns go by name: a list in another order must not shuffle them.
-    listed = {column_meant(name, opened.columns) for name in spec.features}
-    if None in listed or set(opened.columns) - opened.ignored - listed:
+    meant = [closest(name, opened.columns) for name in spec.features]
+    if any(len(found) != 1 for found in meant) or set(opened.columns).difference(opened.ignored, *meant):
         raise InputError(
             f"It names its own columns ({', '.join(opened.columns)}), and features lists others. Remove "
             "features, and give the data's columns those names."

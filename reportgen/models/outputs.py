@@ -58,6 +58,8 @@ _ROWS_BEYOND_CHANCE = 4  # so many rows do not all lie on a tie
 _OVERSHOOT = 0.25
 _SHARE_OUTSIDE = 0.1
 
+_NO_TRAITS = Traits()
+
 # What a format knows of its outputs. Where it leaves a choice, the answers, the spec and the target decide.
 Returns = Literal["values", "probabilities", "scores", "probabilities or scores", "probabilities or values", "unknown"]
 
@@ -408,7 +410,7 @@ def assemble(
     prepare: Inputs,
     predict: Callable[[Any], Any],
     returns: Returns,
-    traits: Traits = Traits(),
+    traits: Traits = _NO_TRAITS,
     own_classes: Sequence[Any] | None = None,
     estimator: Any = None,
     own_labels: OwnLabels | None = None,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib import metadata
-from itertools import combinations, product
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -65,8 +65,7 @@ def digest(*facts: object) -> str:
 
 def packages(modules: Iterable[str]) -> tuple[str, ...]:
     """The installed distributions that these modules were imported from."""
-    distributions = [_distribution(module) for module in modules]
-    return tuple(sorted({distribution.name for distribution in distributions if distribution is not None}))
+    return tuple(sorted({found.name for found in map(_distribution, modules) if found is not None}))
 
 
 def _is_released(module: str) -> bool:
@@ -83,16 +82,12 @@ def _is_released(module: str) -> bool:
 
 
 def _distribution(module: str) -> metadata.Distribution | None:
+    """The installed one that lies where the module was imported from."""
     file = getattr(sys.modules.get(module), "__file__", None)
     if file is None or module in sys.stdlib_module_names:
         return None
-    return _installed(_LIKELY.get(module, (module,)), file) or _installed(_scan().get(module, ()), file)
-
-
-def _installed(names: Iterable[str], file: str) -> metadata.Distribution | None:
-    """The first of these distributions that lies where the module was imported from."""
-    for name in names:
-        for distribution in metadata.distributions(name=name):
+    for find_names in (lambda: _LIKELY.get(module, (module,)), lambda: _scan().get(module, ())):
+        for distribution in (found for name in find_names() for found in metadata.distributions(name=name)):
             if Path(str(distribution.locate_file(""))) in Path(file).parents[:2]:
                 return distribution
     return None
@@ -128,7 +123,12 @@ def with_computed_inputs(model: Model, table: Table) -> Model:
         for name in exposed
         if inputs[name]
     ]
-    assumptions += _unseen_levels(model, table)
+    for name, known in model.known_levels.items():  # the caveat about unseen levels covers only features
+        if name in table.derivation and (unseen := set(map(label, table.frame[name].dropna().unique())) - known):
+            message = f"The formula of '{name}' gives '{min(unseen)}', which the model was not trained on."
+            assumptions.append(Assumption(message=message, advice=f"Check the levels in derived.{name}."))
+    # The repr of pandas' categories leaves some out.
+    formulas = [(*entry, list(getattr(entry[1].dtype, "categories", ()))) for entry in derivation.columns.items()]
     exposure_dtype = table.frame[exposure].dtype if exposed else None
     return replace(
         model,
@@ -138,7 +138,7 @@ def with_computed_inputs(model: Model, table: Table) -> Model:
         known_levels={name: levels for name, levels in model.known_levels.items() if name in features},
         notes=(*model.notes, *notes),
         assumptions=(*model.assumptions, *assumptions),
-        fingerprint=model.fingerprint and digest(model.fingerprint, exposure, exposure_dtype, _spelled_out(derivation)),
+        fingerprint=model.fingerprint and digest(model.fingerprint, exposure, exposure_dtype, formulas),
     )
 
 
@@ -151,24 +151,6 @@ def _add_computed(
     return model.prepare(derivation.apply(rows)[list(model.columns)].copy())
 
 
-def _unseen_levels(model: Model, table: Table) -> list[Assumption]:
-    """Those of derived columns, which the caveat about features' levels does not cover."""
-    assumptions = []
-    for name, known in model.known_levels.items():
-        present = set(map(label, table.frame[name].dropna().unique())) if name in table.derivation else set()
-        if present - known:
-            message = f"The formula of '{name}' gives '{min(present - known)}', which the model was not trained on."
-            assumptions.append(Assumption(message=message, advice=f"Check the levels in derived.{name}."))
-    return assumptions
-
-
-def _spelled_out(derivation: Derivation) -> list[object]:
-    """The repr of pandas' categories leaves some out."""
-    return [
-        (name, column, list(getattr(column.dtype, "categories", ()))) for name, column in derivation.columns.items()
-    ]
-
-
 # Columns that a model takes as the file spells them
 
 
@@ -176,9 +158,8 @@ class Readings:
     """The data as read, and read again with the columns that models take as text."""
 
     def __init__(self, read: Callable[[Collection[str]], Table]) -> None:
-        self._read = read
-        self.table = read(())
-        self._tables = {frozenset[str](): self.table}
+        self._with_texts = cache(read)
+        self.table = self._with_texts(frozenset())
         self._texts: dict[str, frozenset[str]] = {}  # by model
 
     def bind(self, bind_to: Callable[[Table], Model]) -> Model:
@@ -198,11 +179,6 @@ class Readings:
         texts = frozenset[str]().union(*self._texts.values())
         table = self._with_texts(texts)
         return table, {name: self._rereading(model, table, texts - self._texts[name]) for name, model in models.items()}
-
-    def _with_texts(self, texts: frozenset[str]) -> Table:
-        if texts not in self._tables:
-            self._tables[texts] = self._read(texts)
-        return self._tables[texts]
 
     def _rereading(self, model: Model, table: Table, texts: frozenset[str]) -> Model:
         columns = [column for column in model.columns if column in texts]
@@ -272,9 +248,17 @@ def settle(binding: Binding, bind_as: Callable[[dict[str, Any]], Model]) -> tupl
     if not readings:
         return {}, []  # the model's own error is the one to show
 
-    scored = _closest_to_scores(readings, rows[binding.spec.scores]) if binding.spec.scores else readings
-    fixed = [doubt.key for doubt in doubts if not doubt.target_tells]
-    left = [reading for reading in scored if not any(_beats(other, reading, fixed) for other in scored)]
+    scored = readings
+    if binding.spec.scores:  # whether the closest reading truly matches is for the reconciliation to say
+        recorded = pd.to_numeric(rows[binding.spec.scores], errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+        gaps = [np.nan_to_num(np.abs(reading.predicted.T - recorded)).max(axis=1).min() for reading in readings]
+        scored = [reading for reading, gap in zip(readings, gaps, strict=True) if gap <= 2 * min(gaps)]
+
+    def beats(one: _Reading, other: _Reading) -> bool:
+        comparable = all(doubt.target_tells or one.keys[doubt.key] == other.keys[doubt.key] for doubt in doubts)
+        return comparable and _clearly_better(one.errors, other.errors)
+
+    left = [reading for reading in scored if not any(beats(other, reading) for other in scored)]
     for doubt in doubts:
         if doubt.has_default and any(reading.keys[doubt.key] == doubt.values[0] for reading in scored):
             left = [reading for reading in left if reading.keys[doubt.key] == doubt.values[0]]
@@ -306,17 +290,15 @@ def check_column_order(model: Model, binding: Binding) -> None:
         return
     rows = spread(table.frame, _SWAP_ROWS)
     given = rows[list(model.columns)]
-    pairs = list(combinations(numbers, 2))
-    pairs = sorted(pairs, key=lambda pair: numbers.index(pair[1]) - numbers.index(pair[0]))[:_MOST_SWAPS]
+    nearest_first = (pair for gap in range(1, len(numbers)) for pair in zip(numbers, numbers[gap:], strict=False))
+    pairs = list(islice(nearest_first, _MOST_SWAPS))
     swapped = [with_column(with_column(given, first, given[second]), second, given[first]) for first, second in pairs]
     predicted = model.try_predict(pd.concat([given, *swapped], ignore_index=True))
     if predicted is None:
         return
     as_given, *others = (_errors(model, table, rows, part) for part in np.split(predicted, len(pairs) + 1))
     for (first, second), errors in zip(pairs, others, strict=True):
-        if errors is None or as_given is None:
-            return
-        if _clearly_better(errors, as_given) and np.nanmean(errors) < _ERROR_LEFT * np.nanmean(as_given):
+        if _clearly_better(errors, as_given, _ERROR_LEFT):
             raise InputError(
                 f"It does not name its columns, and fits the target clearly better with '{first}' and '{second}' "
                 f"swapped than in the order {', '.join(model.columns)}. List them in training order under "
@@ -339,18 +321,6 @@ def _question(binding: Binding, doubt: Doubt, evidence: str) -> InputError:
     return InputError(" ".join(filter(None, [doubt.question, evidence, advice])))
 
 
-def _closest_to_scores(readings: list[_Reading], scores: pd.Series) -> list[_Reading]:
-    """Those not far behind the closest. Whether that one truly matches is for the reconciliation to say."""
-    recorded = pd.to_numeric(scores, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-    known = ~np.isnan(recorded)
-    gaps = [np.abs(reading.predicted[known].T - recorded[known]).max(axis=1, initial=0).min() for reading in readings]
-    return [reading for reading, gap in zip(readings, gaps, strict=True) if gap <= 2 * min(gaps)]
-
-
-def _beats(one: _Reading, other: _Reading, fixed: Sequence[str]) -> bool:
-    return all(one.keys[key] == other.keys[key] for key in fixed) and _clearly_better(one.errors, other.errors)
-
-
 def _errors(model: Model, table: Table, rows: pd.DataFrame, predicted: Floats) -> Floats | None:
     """Each row's squared error (Brier's, for classes) over a constant's mean one; NaN for a row with no target."""
     if table.target is None or model.off_target or model.scores or model.quantile or model.expectile:
@@ -365,9 +335,9 @@ def _errors(model: Model, table: Table, rows: pd.DataFrame, predicted: Floats) -
     return np.where(known, ((predicted - truth) ** 2).sum(axis=1) / variance, np.nan) if variance else None
 
 
-def _clearly_better(errors: Floats | None, others: Floats | None) -> bool:
-    """To beat a constant is required, or a reading would win by merely predicting less."""
-    if errors is None or others is None or np.nanmean(errors) >= 1:
+def _clearly_better(errors: Floats | None, others: Floats | None, share: float = 1.0) -> bool:
+    """It must leave under that share of the error; and beat a constant, or it would win by merely predicting less."""
+    if errors is None or others is None or np.nanmean(errors) >= min(share * float(np.nanmean(others)), 1):
         return False
     gains = (others - errors)[np.abs(others - errors) > 1e-9]
     return len(gains) >= _LEAST_ROWS and bool(gains.mean() > _LEAST_T * gains.std(ddof=1) / np.sqrt(len(gains)))

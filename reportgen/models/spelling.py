@@ -28,6 +28,9 @@ _TRIED_ALONE = 5
 _TRIAL_ROWS = 200
 # What a missing value becomes on its way into a library that takes only text.
 _PLACEHOLDERS = ("nan", "", "None", "<NA>")
+_KEEP_BLANKS_APART = (
+    "The column has other missing values too. Correct the cells, or save the data as Parquet, which keeps them apart."
+)
 
 
 def meaning(value: Any) -> str:
@@ -91,15 +94,8 @@ def _has_default(model: Model, rows: pd.DataFrame, column: str) -> bool:
 
 def _usable(model: Model, rows: pd.DataFrame, column: str) -> pd.DataFrame:
     """The rows, without those whose other missing values may be why the model fails on them."""
-    others = [name for name in model.columns if name != column]
-    complete = rows.dropna(subset=others)
-    if len(complete) in (0, len(rows)) or model.takes(rows):
-        return rows
-    return complete
-
-
-def _trial_rows(model: Model, frame: pd.DataFrame, column: str) -> pd.DataFrame:
-    return _usable(model, spread(frame, _TRIAL_ROWS)[list(model.columns)], column)
+    complete = rows.dropna(subset=[name for name in model.columns if name != column])
+    return rows if len(complete) in (0, len(rows)) or model.takes(rows) else complete
 
 
 # Values that reading spells otherwise than the file
@@ -167,7 +163,13 @@ def check_spellings(model: Model, binding: Binding, declared: Collection[str]) -
                 continue
         # A model that tells dates apart takes dates, and only misreads the file's order of day and month.
         if column not in declared and table.kinds[column] != "date":
-            raise _question(table, column, rows.index[changed][0])
+            row, kind = rows.index[changed][0], "categorical" if table.kinds[column] == "boolean" else "numeric"
+            levels = f"list the levels under features.{column}.levels"
+            raise InputError(
+                f"The data write '{written[row]}' in '{column}', which is read as {label(rows[column][row])}, and it "
+                f"predicts otherwise for the two. If it was trained on the file's spelling, set features.{column}"
+                f".type: text; if not, {levels if _holds_text(table, column) else f'set that type to {kind}'}."
+            )
     if columns:
         raise TakesText(binding.name, columns)
     _check_together(model, table, pd.DataFrame(idle).dropna())
@@ -228,7 +230,10 @@ def _cells_in_doubt(model: Model, binding: Binding, column: str) -> pd.Series:
     if merged or not only_notation:
         return written
     suspects = written if respelled.empty else respelled
-    return written if _treats_alike(model, table.frame.loc[suspects.index], column) else nothing
+    rows = _usable(model, spread(table.frame.loc[suspects.index], _SHUFFLED_ROWS), column)
+    shuffled = with_column(rows, column, rows[column].array.take(np.random.default_rng(0).permutation(len(rows))))
+    # The cause is that it makes no difference to the model which of these values a row has.
+    return written if alike(model.try_predict(rows), model.try_predict(shuffled)) else nothing
 
 
 def _fails_on_spelling(model: Model, table: Table, rows: pd.DataFrame, column: str) -> bool:
@@ -238,13 +243,6 @@ def _fails_on_spelling(model: Model, table: Table, rows: pd.DataFrame, column: s
         return True
     tried = spread(rows, _TRIED_ALONE)
     return not any(model.takes(tried.iloc[[position]]) for position in range(len(tried)))
-
-
-def _treats_alike(model: Model, rows: pd.DataFrame, column: str) -> bool:
-    """Whether it makes no difference to the model which of these rows' values each of them has."""
-    rows = _usable(model, spread(rows, _SHUFFLED_ROWS), column)
-    shuffled = with_column(rows, column, rows[column].array.take(np.random.default_rng(0).permutation(len(rows))))
-    return alike(model.try_predict(rows), model.try_predict(shuffled))
 
 
 def _holds_text(table: Table, column: str) -> bool:
@@ -258,30 +256,16 @@ def _respelled(table: Table, column: str) -> pd.Series:
     return written[written != np.array(read, dtype=object)]
 
 
-def _question(table: Table, column: str, row: int) -> InputError:
-    written, read = table.written[column][row], label(table.frame[column][row])
-    if _holds_text(table, column):
-        otherwise = f"list the levels under features.{column}.levels"
-    else:
-        otherwise = "set that type to " + ("categorical" if table.kinds[column] == "boolean" else "numeric")
-    return InputError(
-        f"The data write '{written}' in '{column}', which is read as {read}, and it predicts otherwise for the two. "
-        f"If it was trained on the file's spelling, set features.{column}.type: text; if not, {otherwise}."
-    )
-
-
 # Missing values
 
 
 def missing_as_trained(binding: Binding, column: str, need: Need) -> str | float | None:
     """NaN, None, or the recorded level that all the column's missing values stand for."""
-    if column in binding.placeholders:
-        return binding.placeholders[column]
-    level = _level_for_missing(binding.table, column, need)
-    if level is not None:
-        binding.notes.append(f"It is given a missing '{column}' as the level '{level}' that it was trained on.")
-        return level
-    return None if need.none_for_missing else np.nan
+    level = binding.placeholders.get(column, _lost_levels(binding.table, column, need)[1])
+    if level is None:
+        return None if need.none_for_missing else np.nan
+    binding.notes.append(f"It is given a missing '{column}' as the level '{level}' that it was trained on.")
+    return level
 
 
 def find_placeholders(model: Model, binding: Binding, *, only_text: bool) -> bool:
@@ -300,7 +284,7 @@ def find_placeholders(model: Model, binding: Binding, *, only_text: bool) -> boo
         words = [word for word in words if takes_text or word in (need.levels or ())]
         if not words:
             continue
-        rows = _trial_rows(model, table.frame, column)
+        rows = _usable(model, spread(table.frame, _TRIAL_ROWS), column)
         made_up = _predict_with(model, rows, column, _MADE_UP)
         as_missing = _predict_with(model, rows, column, np.nan)
         knows_missing = as_missing is not None and not alike(as_missing, made_up)
@@ -309,7 +293,6 @@ def find_placeholders(model: Model, binding: Binding, *, only_text: bool) -> boo
         for word in words:
             as_word = _predict_with(model, rows, column, word)
             if as_word is not None and not (takes_text and alike(as_word, made_up)):
-                binding.notes.append(f"It is given a missing '{column}' as the level '{word}' that it was trained on.")
                 binding.placeholders[column] = word
                 break
     return bool(binding.placeholders)
@@ -320,15 +303,12 @@ def check_missing_words(model: Model, binding: Binding, declared_missing: Collec
     table = binding.table
     for column in model.columns:
         need = binding.needs.get(column, AS_IS)
-        if need.levels is not None:
-            words = [] if _level_for_missing(table, column, need) is not None else _lost_levels(table, column, need)
-        elif table.kinds[column] == "categorical" and need.form != "number":
+        words, level = _lost_levels(table, column, need)
+        if need.levels is None and table.kinds[column] == "categorical" and need.form != "number":
             words = sorted(_missing_words(table, column).intersection(MISSING).difference(declared_missing))
-        else:
+        if not words or level is not None:
             continue
-        if not words:
-            continue
-        rows = _trial_rows(model, table.frame[table.frame[column].isna()], column)
+        rows = _usable(model, spread(table.frame[table.frame[column].isna()], _TRIAL_ROWS), column)
         as_missing = model.try_predict(rows)
         if not alike(as_missing, model.try_predict(rows)):  # a random model proves nothing
             continue
@@ -339,12 +319,20 @@ def check_missing_words(model: Model, binding: Binding, declared_missing: Collec
             made_up = _predict_with(model, rows, column, _MADE_UP)
             known = need.levels is not None or (_has_default(model, rows, column) and not alike(as_word, made_up))
             if known and (need.levels is not None or as_missing is None):
-                raise _lost_level_error(column, word)
-            if known or _looks_like_a_level(table, column, word):
-                doubt = _maybe_a_level(column, word)
-                if binding.spec.scores is None or table.frame.loc[rows.index, binding.spec.scores].isna().any():
-                    raise InputError(f"{doubt.message} {doubt.advice}")
-                binding.assumptions.append(doubt)  # the scores settle it, and if they differ this is a likely cause
+                fix = f"Set data.missing to a list without it, such as [], or set features.{column}.type: text."
+                raise InputError(
+                    f"It was trained on the level '{word}' of '{column}', which is read as a missing value. "
+                    + (fix if word.strip() else _KEEP_BLANKS_APART)
+                )
+            if known or (word == "NA" and _may_be_a_code(table, column)):
+                doubt = f"'{word}' in '{column}' was read as a missing value. "
+                doubt += "The model predicts otherwise if it is a level."
+                advice = f"If it is a level, set features.{column}.type: text. "
+                advice += "If it is missing, list it in data.missing."
+                if binding.spec.scores is None or rows[binding.spec.scores].isna().any():
+                    raise InputError(f"{doubt} {advice}")
+                # The scores settle it, and if they differ this is a likely cause.
+                binding.assumptions.append(Assumption(message=doubt, advice=advice))
 
 
 def _missing_words(table: Table, column: str) -> set[str]:
@@ -352,43 +340,18 @@ def _missing_words(table: Table, column: str) -> set[str]:
     return {form for text in written if text is not None for form in (text, text.strip())}
 
 
-def _lost_levels(table: Table, column: str, need: Need) -> list[str]:
-    """The recorded levels that were read as missing."""
-    words = _missing_words(table, column)
-    return [level for level in need.levels or () if isinstance(level, str) and level in words]
-
-
-def _level_for_missing(table: Table, column: str, need: Need) -> str | None:
-    written = table.missing_texts.get(column, frozenset())
-    lost = _lost_levels(table, column, need)
+def _lost_levels(table: Table, column: str, need: Need) -> tuple[list[str], str | None]:
+    """The recorded levels that were read as missing; and the one, if any, that all the missing values stand for."""
+    written, words = table.missing_texts.get(column, frozenset()), _missing_words(table, column)
+    lost = [level for level in need.levels or () if isinstance(level, str) and level in words]
     # A word such as NA may be a true level, which the report must not call missing.
     if len(lost) != 1 or lost[0].strip() in MISSING or None in written:
-        return None
-    level = lost[0]
-    if level == "" or all(text is not None and level in (text, text.strip()) for text in written):
-        return level
-    return None
+        return lost, None
+    is_only = lost[0] == "" or all(text is not None and lost[0] in (text, text.strip()) for text in written)
+    return lost, lost[0] if is_only else None
 
 
-def _looks_like_a_level(table: Table, column: str, word: str) -> bool:
-    """NA among codes in capitals, in a file that does not write NA for a missing value in any other column."""
-    elsewhere = any(word in texts for name, texts in table.missing_texts.items() if name != column)
-    among_codes = all(re.fullmatch("[A-Z]{2,5}", str(level)) for level in table.levels[column])
-    return word == "NA" and among_codes and not elsewhere
-
-
-def _lost_level_error(column: str, level: str) -> InputError:
-    fix = f"Set data.missing to a list without it, such as [], or set features.{column}.type: text."
-    if not level.strip():
-        fix = (
-            "The column has other missing values too. Correct the cells, or save the data as Parquet, which keeps "
-            "them apart."
-        )
-    return InputError(f"It was trained on the level '{level}' of '{column}', which is read as a missing value. {fix}")
-
-
-def _maybe_a_level(column: str, word: str) -> Assumption:
-    return Assumption(
-        message=f"'{word}' in '{column}' was read as a missing value. The model predicts otherwise if it is a level.",
-        advice=f"If it is a level, set features.{column}.type: text. If it is missing, list it in data.missing.",
-    )
+def _may_be_a_code(table: Table, column: str) -> bool:
+    """Whether NA stands among codes in capitals, in a file that writes it for a missing value in no other column."""
+    elsewhere = any("NA" in texts for name, texts in table.missing_texts.items() if name != column)
+    return not elsewhere and all(re.fullmatch("[A-Z]{2,5}", str(level)) for level in table.levels[column])

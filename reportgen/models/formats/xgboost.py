@@ -377,7 +377,9 @@ def read_margins(stages: Stages) -> MarginModel | None:
     treelite, booster = import_treelite(), _booster(stages.estimator)
     if _is_linear(booster):
         raise Unusable("it is a linear booster")
-    encode = partial(_encode, _training_levels(booster), float(np.float32(_own_marker(stages.estimator))))
+    # Where it records no levels, or not as whole characters, the columns' own codes count.
+    levels = [need.levels for need in needs(booster) if need.form == "code"]
+    encode = partial(_encode, levels if all(levels) else None, float(np.float32(_own_marker(stages.estimator))))
     if (best_iteration := booster.attr("best_iteration")) is not None:  # treelite would use the later rounds too
         booster = booster[: int(best_iteration) + 1]
     saved = json.loads(booster.save_raw("json"))
@@ -386,17 +388,6 @@ def read_margins(stages: Stages) -> MarginModel | None:
     if objective["name"] == "multi:softmax":  # whose predict_proba is that of softprob
         objective["name"] = "multi:softprob"
     return read_trees(treelite.frontend.from_xgboost_json(json.dumps(saved), allow_unknown_field=True), encode)
-
-
-def _training_levels(booster: Any) -> list[Any] | None:
-    """The levels of its categorical columns, which it records from version 3.1."""
-    if "c" not in (booster.feature_types or ()) or not hasattr(booster, "get_categories"):
-        return None
-    try:
-        by_column = booster.get_categories(export_to_arrow=True).to_arrow()
-        return [levels.to_pylist() for _, levels in by_column if levels is not None] or None
-    except ValueError:  # none were recorded, or not as whole characters: the columns' own codes count
-        return None
 
 
 def _encode(training_levels: Sequence[Any] | None, missing_marker: float, features: Matrix, used: Ints) -> Floats:
