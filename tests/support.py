@@ -41,6 +41,10 @@ def parts(explanation):
     return {part.feature: part.value for part in explanation.contributions}
 
 
+def predictions_of(study):
+    return study.models["m"].predict(study.table.frame)
+
+
 def tool(name):
     """A program's path. Its absence skips the test on a user's machine, and fails it in CI."""
     return required(shutil.which(name), name)

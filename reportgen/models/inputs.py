@@ -208,7 +208,8 @@ class ToTexts:
     def __call__(self, column: pd.Series) -> pd.Series:
         if self.codes:
             column = pd.Series(self.codes(column), index=column.index)
-        texts = _each_level(column, meaning if self.truth_as_number else label, self.missing, object)
+        spell = meaning if self.truth_as_number else label
+        texts = _each_level(column, lambda cell: cell if isinstance(cell, str) else spell(cell), self.missing, object)
         return pd.Series(texts, index=column.index, dtype=object)
 
 

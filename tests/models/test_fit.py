@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import PoissonRegressor
+from support import predictions_of
 
 from reportgen.core.errors import InputError
 
@@ -170,7 +171,7 @@ def test_params_that_fit_no_column_are_refused(params, message, study):
 def test_the_unit_of_the_weights_changes_nothing(fit, study):
     data = towns().assign(y=lambda rows: (rows.y > 1.5).astype(int), w=1 + np.arange(600) % 3)
     plain, *others = (
-        study(data.assign(w=data.w * unit), {"fit": fit}, data={"target": "y", "weight": "w"}).predictions("m")
+        predictions_of(study(data.assign(w=data.w * unit), {"fit": fit}, data={"target": "y", "weight": "w"}))
         for unit in (1, 1e-4, 1e9)
     )
     assert np.ptp(plain) > 0.9
@@ -183,7 +184,7 @@ def test_the_unit_of_the_weights_changes_nothing(fit, study):
 )
 def test_a_default_penalty_does_not_flatten_the_rates(name, unit, study):
     data = pd.DataFrame({"kind": ["a", "b"] * 200, "y": np.tile([0.05, 0.15], 200) * unit})
-    found = study(data, {"fit": f"sklearn.linear_model.{name}"}, data={"target": "y"}).predictions("m")
+    found = predictions_of(study(data, {"fit": f"sklearn.linear_model.{name}"}, data={"target": "y"}))
     assert_allclose(found[:, 0], data.y, rtol=0.02)
 
 
@@ -191,7 +192,7 @@ def test_a_penalty_that_is_given_stands(study):
     data = pd.DataFrame({"x": [-1, 1] * 200, "y": [0.05, 0.15] * 200})
     found = study(data, {"fit": "sklearn.linear_model.PoissonRegressor", "params": {"alpha": 1}}, data={"target": "y"})
     own = PoissonRegressor(alpha=1, tol=1e-9).fit(data[["x"]], data.y)
-    assert_allclose(found.predictions("m")[:, 0], own.predict(data[["x"]]), rtol=1e-5)
+    assert_allclose(predictions_of(found)[:, 0], own.predict(data[["x"]]), rtol=1e-5)
 
 
 RIDGE = "sklearn.linear_model.RidgeClassifier"
@@ -205,7 +206,7 @@ def test_the_weights_reach_an_estimator_that_is_calibrated(model, study):
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 2)), columns=["a", "b"])
     counts = data.index % 4 == 0
     data = data.assign(y=np.where(counts, data.a, data.b) > 0, w=np.where(counts, 1000, 1))
-    found = study(data, model, data={"target": "y", "weight": "w"}).predictions("m")[:, 1]
+    found = predictions_of(study(data, model, data={"target": "y", "weight": "w"}))[:, 1]
     assert ((found > 0.5) == data.y)[counts].mean() > 0.9
 
 

@@ -20,7 +20,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.tree import DecisionTreeRegressor
-from support import build, caveats, independent, linear
+from support import build, caveats, independent, linear, predictions_of
 
 import reportgen
 from reportgen.core.errors import InputError
@@ -60,7 +60,7 @@ def test_numbers_that_a_model_takes_as_levels_are_a_category(name, study):
     fitted = TAKING_CODES[name](data)
     opened = study(data, fitted, data=Y)
     assert opened.kinds == {"shop": "categorical", "size": "numeric"}
-    assert_allclose(opened.predictions("m")[:, 0], fitted.predict(data[X]))
+    assert_allclose(predictions_of(opened)[:, 0], fitted.predict(data[X]))
     assert study(data, fitted, data=Y, features={"shop": {"type": "numeric"}}).kinds["shop"] == "whole"
 
 
@@ -78,7 +78,7 @@ def test_only_the_codes_are_tried():
 
 
 def own(opened):
-    return opened.predictions("m")[:, 0]
+    return predictions_of(opened)[:, 0]
 
 
 def train(inputs, target, rounds=20, params=None, **options):
@@ -219,7 +219,7 @@ def test_a_model_of_the_other_class_is_noticed(labels, study, dump):
         with pytest.raises(InputError, match=r"models\.m\.classes"):
             study(data, model, data=Y)
     opened = study(data, {"path": "model.joblib", "classes": [str(labels[1]), str(labels[0])]}, data=Y)
-    assert_allclose(opened.predictions("m")[:, opened.audited.outputs.index(str(labels[0]))], first)
+    assert_allclose(predictions_of(opened)[:, opened.audited.outputs.index(str(labels[0]))], first)
 
 
 @pytest.mark.parametrize("order", [["plain", "band", "size"], ["band", "plain", "size"]])

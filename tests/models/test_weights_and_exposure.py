@@ -11,6 +11,7 @@ from sklearn.linear_model import PoissonRegressor, RidgeClassifier
 from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from support import predictions_of
 
 from reportgen.core.errors import InputError
 from reportgen.methods.shapley.shortcuts import MarginShortcut, find_shortcut
@@ -31,7 +32,7 @@ def policies():
 
 
 def rates(opened):
-    return opened.predictions("m")[:, 0]
+    return predictions_of(opened)[:, 0]
 
 
 def has_exact_shortcut(opened):
@@ -66,7 +67,7 @@ def test_weights_reach_the_calibration(policies, study):
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     own = CalibratedClassifierCV(RidgeClassifier(), cv=folds, ensemble=False)
     own.fit(scaled, data.claims, data.years / data.years.mean())
-    assert_allclose(opened.predictions("m"), own.predict_proba(scaled), atol=1e-7)
+    assert_allclose(predictions_of(opened), own.predict_proba(scaled), atol=1e-7)
 
 
 def test_a_fit_with_an_exposure_is_the_poisson_glm_with_that_offset(policies, study):
