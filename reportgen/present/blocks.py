@@ -1,80 +1,35 @@
 """The tree that every writer walks: sections that hold text, lists, tables and figures.
 
-A string in it is always plain text. A `role` says what a piece is for, and the HTML writer makes it the CSS class.
+A `role` says what a piece is for, and the HTML writer makes it the CSS class.
 """
 
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import accumulate
-from typing import Protocol, TypedDict, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from reportgen.schema.base import Value
+from reportgen.present.text import Mark, Name, Text, plain
+from reportgen.schema.base import Estimate, Value
+from reportgen.schema.explanations import Contribution
 
 Entry = TypeVar("Entry")
+Interval = Estimate | Contribution
+Shown = Callable[[float], float]  # from a stored number to the one on the page
 
-# Characters that XML forbids, and those that would turn the text after them around.
-CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # Raw HTML stays text, and an image would be a request that leaves the page.
 MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
 _LONGEST_UNBROKEN = 14  # letters
 
 
-@dataclass(frozen=True)
-class Run:
-    """A stretch of text within a line."""
+class Plotted(NamedTuple):
+    """One number of a table or a figure, as a row of its CSV."""
 
-    text: "Text"
-    role: str = ""
-
-
-class Name(Run):
-    """A user's words, which may run right to left without moving their neighbours."""
-
-
-class Strong(Run):
-    pass
-
-
-class Small(Run):
-    pass
-
-
-class Code(Run):
-    pass
-
-
-@dataclass(frozen=True, kw_only=True)
-class Link(Run):
-    """With the role "paged", print adds the page's number."""
-
-    to: str  # the id of a section, a table or a figure
-
-
-@dataclass(frozen=True)
-class Mark:
-    """A small drawing within a line or a cell."""
-
-    svg: str
-
-
-class Break:
-    """A new line."""
-
-
-Text = str | Run | Mark | Break | Sequence["Text"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Plotted:
     quantity: str  # what `value` is
     value: float
-    low: float | None = None
-    high: float | None = None
     series: str = ""  # the curve, column or group
     feature: str | None = None
     at: Value = None
@@ -82,27 +37,15 @@ class Plotted:
     second_feature: str | None = None
     second_at: Value = None
     second_up_to: Value = None
+    low: float | None = None
+    high: float | None = None
     plausible: bool | None = None
 
-
-class _Estimated(Protocol):
-    @property
-    def value(self) -> float: ...
-    @property
-    def low(self) -> float: ...
-    @property
-    def high(self) -> float: ...
-
-
-class Bounded(TypedDict):
-    value: float
-    low: float
-    high: float
-
-
-def bounded(estimate: _Estimated, shown: Callable[[float], float] = float) -> Bounded:
-    """An estimate as arguments of `Plotted`. `shown` turns a stored number into the one on the page."""
-    return {"value": shown(estimate.value), "low": shown(estimate.low), "high": shown(estimate.high)}
+    @classmethod
+    def of(cls, quantity: str, estimate: Interval, *place: Any, shown: Shown = float, **named: Any) -> "Plotted":
+        """With an interval. The further arguments are the fields after `value`."""
+        number = cls(quantity, shown(estimate.value), *place, **named)
+        return number._replace(low=shown(estimate.low), high=shown(estimate.high))
 
 
 @dataclass
@@ -190,7 +133,7 @@ class Exhibit:
 
 
 @dataclass
-class Table(Exhibit):
+class Tabular(Exhibit):
     title: str
     header: list[Row]
     rows: list[Row]
@@ -221,12 +164,12 @@ class Figure(Exhibit):
     size: str  # "third", "half" or "wide"
     description: str  # for a reader who cannot see it
     title: str = ""
+    axis: str = ""  # the horizontal axis's name, which stands under the picture with `note`
     note: str = ""
     key: list[tuple[str, str]] = field(default_factory=list)  # what each shortened label stands for
     narrow_source: str = ""  # for a phone, where a wide figure's text would be too small
     narrow_key: list[tuple[str, str]] = field(default_factory=list)
-    values: list[Table] = field(default_factory=list)  # of curves, which print none; they unfold in a browser
-    axis: str = ""  # the horizontal axis's name, which stands under the picture with `note`
+    values: list[Tabular] = field(default_factory=list)  # of curves, which print none; they unfold in a browser
 
 
 @dataclass
@@ -255,7 +198,12 @@ class Section:
         return plain(self.title) + (f" ({self.subject})" if self.subject else "")
 
 
-Block = Section | Group | Paragraph | Prose | Items | Facts | Table | Figure
+Block = Section | Group | Paragraph | Prose | Items | Facts | Tabular | Figure
+
+
+def kind_of(block: Block) -> str:
+    """Its name in captions and, in lower case, that of its partial."""
+    return "Table" if isinstance(block, Tabular) else type(block).__name__
 
 
 def walk(blocks: Iterable[Block], within: Section | None = None) -> Iterator[tuple[Block, Section | None]]:
@@ -268,21 +216,19 @@ def walk(blocks: Iterable[Block], within: Section | None = None) -> Iterator[tup
             yield from walk(block.blocks, within)
 
 
-def plain(text: Text) -> str:
-    if isinstance(text, str):
-        return text
-    if isinstance(text, Mark | Break):
-        return " "
-    return plain(text.text) if isinstance(text, Run) else "".join(map(plain, text))
-
-
-def joined(pieces: Iterable[Text], separator: str) -> list[Text]:
-    return [part for piece in pieces for part in (separator, piece)][1:]
-
-
 def numeric(text: Text = "", note: Text = "", *, mark: Mark | None = None, role: str = "") -> Cell:
     """A cell in a column of numbers, or that column's heading."""
     return Cell(text, note, mark=mark, role=f"number {role}".strip())
+
+
+def number_row(name: Cell | Text, *texts: Text, role: str = "") -> Row:
+    """A row whose cells after the first are all numbers, or their headings."""
+    return Row(name, *map(numeric, texts), role=role)
+
+
+def group_row(title: str, heading: Row) -> Row:
+    """A title across the table, for the rows that follow."""
+    return Row(Cell(title, span=len(heading.cells)), role="group")
 
 
 def footnote(text: Text) -> Paragraph:
@@ -299,8 +245,6 @@ def legend(entries: Iterable[tuple[Mark, str]]) -> Items:
 
 def chunks(items: Sequence[Entry], most: int) -> list[Sequence[Entry]]:
     """As few and as equal as can be."""
-    if not items:
-        return []
     count = math.ceil(len(items) / most)
-    size = math.ceil(len(items) / count)
+    size = math.ceil(len(items) / count) if items else 1
     return [items[start : start + size] for start in range(0, len(items), size)]

@@ -4,12 +4,12 @@ import base64
 import datetime
 import io
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import cache
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib import font_manager
@@ -33,6 +33,7 @@ _PAD = 4.0
 _LINE = 10.0
 _SLANT = 40.0
 _LONGEST_SLANTED = 90.0
+_TICKS = {"color": style.MUTED, "major.size": 2.5, "major.width": 0.6, "major.pad": 2}
 _RC: Any = {
     "font.family": style.FONT,
     "font.size": TEXT,
@@ -49,14 +50,7 @@ _RC: Any = {
     "lines.solid_capstyle": "butt",
     "grid.color": "#e6e8eb",
     "grid.linewidth": 0.5,
-    "xtick.color": style.MUTED,
-    "xtick.major.size": 2.5,
-    "xtick.major.width": 0.6,
-    "xtick.major.pad": 2,
-    "ytick.color": style.MUTED,
-    "ytick.major.size": 2.5,
-    "ytick.major.width": 0.6,
-    "ytick.major.pad": 2,
+    **{f"{axis}tick.{key}": value for axis in "xy" for key, value in _TICKS.items()},
     "date.autoformatter.hour": "%m-%d %H:%M",
     "date.autoformatter.minute": "%m-%d %H:%M",
 }
@@ -73,31 +67,21 @@ def _font() -> font_manager.FontProperties:
 
 
 @cache
-def _letters() -> frozenset[int]:
-    return frozenset(font_manager.get_font(style.font_file("Regular")).get_charmap())
-
-
-def drawable(text: str) -> bool:
-    return all(ord(letter) in _letters() for letter in text)
-
-
-@cache
 def width_of(text: str) -> float:
     """Infinite for text that the typeface cannot draw, so that it never fits."""
-    return text_to_path.get_text_width_height_descent(text, _font(), False)[0] if drawable(text) else float("inf")
+    face = font_manager.get_font(style.font_file("Regular"))
+    is_drawable = all(face.get_char_index(ord(letter)) for letter in text)
+    return text_to_path.get_text_width_height_descent(text, _font(), False)[0] if is_drawable else math.inf
 
 
-@contextmanager
-def house_style() -> Iterator[None]:
+def house_style() -> AbstractContextManager[None]:
     """Starts from matplotlib's defaults, so that no matplotlibrc on this machine changes a report."""
     _font()
     defaults: Any = {key: value for key, value in matplotlib.rcParamsDefault.items() if not key.startswith("backend")}
-    with matplotlib.rc_context(defaults | _RC):
-        yield
+    return matplotlib.rc_context(defaults | _RC)
 
 
-@dataclass(frozen=True)
-class Ticks:
+class Ticks(NamedTuple):
     span: Span
     places: Sequence[float]
     labels: Sequence[str]
@@ -138,9 +122,7 @@ class Labels:
         self.key: list[tuple[str, str]] = []
 
     def fit(self, name: str, room: float) -> str:
-        if width_of(name) <= room:
-            return name
-        return self.numbered(name)
+        return name if width_of(name) <= room else self.numbered(name)
 
     def numbered(self, name: str) -> str:
         mark = f"#{len(self.key) + 1}"
@@ -174,24 +156,19 @@ class Canvas:
         left, right, below = _margins(width, across, up, up_name, right)
         total = height + below + _PAD
         self.figure = MatplotlibFigure(figsize=(width / 72, total / 72))
-        self.axes = self.figure.add_axes(
-            (left / width, below / total, 1 - (left + right + _PAD) / width, height / total)
-        )
+        box = left / width, below / total, 1 - (left + right + _PAD) / width, height / total
+        self.axes = self.figure.add_axes(box)
         self.axes.set(xlim=(across.span.low, across.span.high), ylim=(up.span.low, up.span.high), autoscale_on=False)
-        slant: dict[str, Any] = {"rotation": across.angle}
-        if across.angle == _SLANT:
-            slant |= {"ha": "right", "rotation_mode": "anchor"}
-        self.axes.set_xticks(across.places, across.labels, **slant)
+        slant: dict[str, Any] = {"ha": "right", "rotation_mode": "anchor"} if across.angle == _SLANT else {}
+        self.axes.set_xticks(across.places, across.labels, rotation=across.angle, **slant)
         self.axes.set_yticks(up.places, up.labels)
         # Fixed positions spare matplotlib from measuring every tick again to place labels that we do not use.
         self.axes.xaxis.set_label_coords(0, 0)
         self.axes.yaxis.set_label_coords(0, 0)
         self.axes.set_title("", y=1)
         if up_name:
-            middle = (below + height / 2) / total
-            self.figure.text(
-                1 / width, middle, "\n".join(up_name), rotation=90, va="center", ma="center", color=style.MUTED
-            )
+            middle, name = (below + height / 2) / total, "\n".join(up_name)
+            self.figure.text(1 / width, middle, name, rotation=90, va="center", ma="center", color=style.MUTED)
 
     def source(self) -> str:
         buffer = io.BytesIO()
@@ -255,19 +232,12 @@ def log_ticks(span: Span, most: int) -> Ticks:
 
 
 class FeatureAxis:
-    """Places a feature's values along `length` points. Special codes and a missing value stand past the end."""
+    """Places a feature's values along `room` points. Special codes and a missing value stand past the end."""
 
     def __init__(
-        self,
-        feature: Feature,
-        values: Iterable[Value],
-        length: float,
-        say: Phrasing,
-        labels: Labels,
-        *,
-        upright: bool = False,
+        self, feature: Feature, grid: Iterable[Value], room: float, say: Phrasing, labels: Labels, upright: bool = False
     ) -> None:
-        distinct = list(dict.fromkeys(values))
+        distinct = list(dict.fromkeys(grid))
         known = [value for value in distinct if not feature.stands_apart(value)]
         apart = sorted(filter(feature.stands_apart, distinct), key=lambda value: value is None)
         self.stands_apart = feature.stands_apart
@@ -275,31 +245,28 @@ class FeatureAxis:
         if not self.ordered:
             levels = [*known, *apart]
             names = [say.value(feature.name, level, unit=False) for level in levels]
-            self._places = {level: float(place) for place, level in enumerate(levels)}
-            self.ticks = labels.down(names, _LEVEL_ROOM) if upright else labels.across(names, length)
+            self.place = {level: float(place) for place, level in enumerate(levels)}
+            self.ticks = labels.down(names, _LEVEL_ROOM) if upright else labels.across(names, room)
             return
-        self._places = {value: position(value) for value in known}
-        span = Span.of(self._places.values())
-        self.ticks = _ordered_ticks(feature, span.padded(0.02), length, upright=upright)
+        self.place = {value: position(value) for value in known}
+        span = Span.of(self.place.values())
+        self.ticks = _ordered_ticks(feature, span.padded(0.02), room, upright=upright)
         if not apart:
             return
-        most = _LEVEL_ROOM if upright else length / 2 / len(apart)
+        most = _LEVEL_ROOM if upright else room / 2 / len(apart)
         names = ["missing" if value is None else labels.fit(say.value(feature.name, value), most) for value in apart]
         # Each lies far enough past the one before that their labels stand clear.
         widths = [max(map(width_of, self.ticks.labels), default=0), *map(width_of, names)]
         offsets = list(accumulate(12 if upright else (left + right) / 2 + 4 for left, right in pairwise(widths)))
-        rest = max(length - offsets[-1] - 10, length / 4)
+        rest = max(room - offsets[-1] - 10, room / 4)
         ticks = _ordered_ticks(feature, span.padded(0.02), rest, upright=upright) if feature.special else self.ticks
         places = [span.high + span.size * offset / rest for offset in offsets]
-        self._places |= dict(zip(apart, places, strict=True))
+        self.place |= dict(zip(apart, places, strict=True))
         wider = Span(ticks.span.low, places[-1] + span.size * 0.05)
         self.ticks = Ticks(wider, [*ticks.places, *places], [*ticks.labels, *names])
 
-    def place(self, value: Value) -> float:
-        return self._places[value]
-
-    def places(self, values: Sequence[Value]) -> list[float]:
-        return [self._places[value] for value in values]
+    def places(self, values: Iterable[Value]) -> list[float]:
+        return [self.place[value] for value in values]
 
 
 def _ordered_ticks(feature: Feature, span: Span, length: float, *, upright: bool) -> Ticks:
@@ -310,13 +277,8 @@ def _ordered_ticks(feature: Feature, span: Span, length: float, *, upright: bool
 
 
 def prediction_name(say: Phrasing, output: str | None, height: float) -> list[str]:
-    described = say.results.output
-    if described.scale == "log-odds":
-        short = "Log-odds"
-    elif described.kind == "value":
-        short = "Prediction"
-    else:
-        short = described.kind.capitalize()
+    kind = say.results.output.kind
+    short = "Log-odds" if say.in_log_odds else "Prediction" if kind == "value" else kind.capitalize()
     return axis_name(say.scale_name(output), short, height)
 
 

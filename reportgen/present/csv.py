@@ -8,67 +8,31 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from reportgen.core.numbers import listing
-from reportgen.present.blocks import Exhibit, Figure, Plotted, Table, bounded
+from reportgen.present.blocks import Exhibit, Figure, Plotted, Tabular
 from reportgen.review.wording import Phrasing
 from reportgen.schema.base import Value
-from reportgen.schema.explanations import Contribution, Curve, Explanation, Line
+from reportgen.schema.explanations import Contribution, Curve, Line
+from reportgen.schema.gaps import GapPart
 from reportgen.schema.results import Results
 
 _LABELS = ("model_label", "feature_label")
-CONTRIBUTION_COLUMNS = (
-    "model",
-    "instance",
-    "output",
-    "reference",
-    "feature",
-    "feature_value",
-    "contribution",
-    "low",
-    "high",
-    *_LABELS,
-)
-PROFILE_COLUMNS = ("model", "instance", "output", "feature", "feature_value", "prediction", "plausible", *_LABELS)
-_COLUMNS = (
-    "quantity",
-    "series",
-    "feature",
-    "feature_label",
-    "at",
-    "up_to",
-    "second_feature",
-    "second_feature_label",
-    "second_at",
-    "second_up_to",
-    "value",
-    "low",
-    "high",
-    "plausible",
-)
-_DIRECTION_MARK = "\u200e"
+_WHOSE = ("model", "instance", "output")
+CONTRIBUTION_COLUMNS = (*_WHOSE, "reference", "feature", "feature_value", "contribution", "low", "high", *_LABELS)
+PROFILE_COLUMNS = (*_WHOSE, "feature", "feature_value", "prediction", "plausible", *_LABELS)
+_PLACE = ("feature", "feature_label", "at", "up_to")
+_COLUMNS = ("quantity", "series", *_PLACE, *(f"second_{name}" for name in _PLACE), "value", "low", "high", "plausible")
 _NAME_LENGTH = 80
-_PLACE_COLUMNS = ("figure", "section", "title")
+_Part = Contribution | GapPart
 
 
 def contribution_rows(results: Results) -> Iterator[tuple[Value, ...]]:
-    for explanation in results.explanations:
-        values = results.instance_named[explanation.instance].values
-        for part in explanation.contributions:
-            value = values.get(part.feature)
-            members = results.groups.get(part.feature)
-            if members:
+    for one in results.explanations:
+        values, whose = results.instance_named[one.instance].values, (one.model, one.instance, one.output)
+        for part in one.contributions:
+            value, labels = values.get(part.feature), _labels(one.model, part.feature, results)
+            if members := results.groups.get(part.feature):
                 value = "; ".join(f"{name}={'' if values[name] is None else values[name]}" for name in members)
-            yield (
-                explanation.model,
-                explanation.instance,
-                explanation.output,
-                explanation.reference,
-                part.feature,
-                value,
-                part.value,
-                part.low,
-                part.high,
-                *_labels(explanation.model, part.feature, results),
-            )
+            yield *whose, one.reference, part.feature, value, part.value, part.low, part.high, *labels
 
 
 def profile_rows(results: Results) -> Iterator[tuple[Value, ...]]:
@@ -99,10 +63,8 @@ def as_text_if_formula(cell: Value) -> Value:
 
 def changed_texts(results: Results) -> Iterator[str]:
     """A warning, if the instances' tables cannot keep an id, a name or a value as it is."""
-    changed = dict.fromkeys(
-        str(cell) for row in contribution_rows(results) for cell in row if as_text_if_formula(cell) is not cell
-    )
-    if changed:
+    cells = (cell for row in contribution_rows(results) for cell in row)
+    if changed := dict.fromkeys(str(cell) for cell in cells if as_text_if_formula(cell) is not cell):
         yield (
             f"A spreadsheet would take {listing(changed)} for a formula, so the CSV files have an apostrophe in front, "
             "and a join would miss the row. results.json keeps every text as it is."
@@ -112,31 +74,14 @@ def changed_texts(results: Results) -> Iterator[str]:
 def line_numbers(line: Line, quantity: str, series: str, say: Phrasing, origin: float = 0.0) -> Iterator[Plotted]:
     """`origin` is taken from every point, on the explained scale."""
     lows, highs = (line.low, line.high) if isinstance(line, Curve) else (None, None)
-    for point, (at, prediction) in enumerate(zip(line.grid, line.predictions, strict=True)):
-        yield Plotted(
-            quantity=quantity,
-            series=series,
-            feature=line.feature,
-            at=at,
-            value=say.scale.shown(prediction - origin),
-            low=say.scale.shown(lows[point] - origin) if lows else None,
-            high=say.scale.shown(highs[point] - origin) if highs else None,
-            plausible=line.plausible[point],
-        )
+    for point, at in enumerate(line.grid):
+        value = say.scale.shown(line.predictions[point] - origin)
+        low, high = (say.scale.shown(ends[point] - origin) if ends else None for ends in (lows, highs))
+        yield Plotted(quantity, value, series, line.feature, at, low=low, high=high, plausible=line.plausible[point])
 
 
-def contribution_numbers(parts: Iterable[Contribution], quantity: str, series: str, say: Phrasing) -> Iterator[Plotted]:
-    for part in parts:
-        yield Plotted(quantity=quantity, series=series, feature=part.feature, **bounded(part, say.scale.shown))
-
-
-def explanation_numbers(explanation: Explanation, say: Phrasing) -> Iterator[Plotted]:
-    """Of an instance's table, for every feature."""
-    yield Plotted(quantity=say.scale.baseline.capitalize(), value=say.scale.shown(explanation.baseline))
-    yield from contribution_numbers(explanation.ranked(), say.scale.contribution_name, "", say)
-    yield Plotted(quantity="Prediction", value=say.scale.shown(explanation.prediction))
-    for profile in say.results.profiles_of[explanation.model, explanation.instance].values():
-        yield from line_numbers(profile, "Profile", "", say)
+def contribution_numbers(parts: Iterable[_Part], quantity: str, series: str, say: Phrasing) -> list[Plotted]:
+    return [Plotted.of(quantity, part, series, part.feature, shown=say.scale.shown) for part in parts]
 
 
 def csv_link(exhibit: Exhibit, say: Phrasing) -> str:
@@ -147,44 +92,32 @@ def csv_link(exhibit: Exhibit, say: Phrasing) -> str:
     return "data:text/csv;charset=utf-8;base64," + base64.b64encode(codecs.BOM_UTF8 + content).decode()
 
 
-def csv_name(exhibit: Table | Figure) -> str:
+def csv_name(exhibit: Tabular | Figure) -> str:
     """Such as table-3-metrics-performance-validation.csv."""
     words = re.findall(r"\w+", f"{exhibit.label} {exhibit.title} {exhibit.section}".lower())
     return "-".join(words)[:_NAME_LENGTH].rstrip("-") + ".csv"
 
 
-def figures_csv(exhibits: Iterable[Table | Figure], say: Phrasing) -> bytes:
+def figures_csv(exhibits: Iterable[Tabular | Figure], say: Phrasing) -> bytes:
     rows = (
         (exhibit.id, _plain(exhibit.section), _plain(exhibit.title), *_row(number, say))
         for exhibit in exhibits
         if isinstance(exhibit, Figure) or exhibit.in_figures_csv
         for number in exhibit.numbers
     )
-    return as_csv((*_PLACE_COLUMNS, *_COLUMNS), rows)
+    return as_csv(("figure", "section", "title", *_COLUMNS), rows)
 
 
 def _row(number: Plotted, say: Phrasing) -> tuple[Value, ...]:
-    def label(feature: str | None) -> str | None:
-        return None if feature is None else _plain(say.feature(feature))
+    def place(feature: str | None, at: Value, up_to: Value) -> tuple[Value, ...]:
+        return feature, None if feature is None else _plain(say.feature(feature)), at, up_to
 
-    return (
-        _plain(number.quantity),
-        _plain(number.series),
-        number.feature,
-        label(number.feature),
-        number.at,
-        number.up_to,
-        number.second_feature,
-        label(number.second_feature),
-        number.second_at,
-        number.second_up_to,
-        number.value,
-        number.low,
-        number.high,
-        number.plausible,
-    )
+    first = place(number.feature, number.at, number.up_to)
+    second = place(number.second_feature, number.second_at, number.second_up_to)
+    figures = number.value, number.low, number.high, number.plausible
+    return _plain(number.quantity), _plain(number.series), *first, *second, *figures
 
 
 def _plain(text: str) -> str:
     """Without the marks that only serve a page's layout, which would spoil a lookup in a spreadsheet."""
-    return text.replace(_DIRECTION_MARK, "").replace("\u00a0", " ")
+    return text.replace("\u200e", "").replace("\u00a0", " ")

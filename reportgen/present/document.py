@@ -5,23 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, NamedTuple
 
-from reportgen.present import (
-    effects,
-    gaps,
-    instances,
-    judgements,
-    method,
-    no_worse,
-    overlays,
-    overview,
-    performance,
-    summary,
-)
-from reportgen.present.blocks import Block, Exhibit, Figure, Name, Paragraph, Prose, Section, Table, plain, walk
+from reportgen.present import effects, gaps, instances, judgements, method, no_worse, overlays, performance, summary
+from reportgen.present.blocks import Block, Exhibit, Figure, Paragraph, Prose, Section, Tabular, kind_of, walk
 from reportgen.present.canvas import house_style
-from reportgen.present.outline import ComparisonPlace, Outline, caveat_list
+from reportgen.present.outline import Outline, caveat_list
+from reportgen.present.text import Name, plain
 from reportgen.review.wording import Phrasing
 from reportgen.schema.results import Results
 
@@ -49,14 +39,13 @@ _UNNUMBERED = ("header", "summary", "signoff")
 _APPENDIX = ("guide", "method", "provenance")
 
 
-@dataclass(frozen=True)
-class ContentsEntry:
+class ContentsEntry(NamedTuple):
     id: str
     title: str
-    subject: str = ""
-    number: str = ""
-    minor: bool = False  # one instance or one comparison
-    in_print: bool = True
+    subject: str
+    number: str
+    minor: bool  # one instance or one comparison
+    in_print: bool
 
 
 @dataclass(frozen=True)
@@ -67,8 +56,8 @@ class Document:
     def blocks(self) -> Iterator[tuple[Block, Section | None]]:
         return walk(block for part in self.parts.values() for block in part)
 
-    def exhibits(self) -> list[Table | Figure]:
-        return [block for block, _ in self.blocks() if isinstance(block, Table | Figure)]
+    def exhibits(self) -> list[Tabular | Figure]:
+        return [block for block, _ in self.blocks() if isinstance(block, Tabular | Figure)]
 
     def contents(self) -> list[ContentsEntry]:
         """The sections after the first page."""
@@ -83,24 +72,22 @@ class Document:
 
 def document_of(results: Results) -> Document:
     outline = Outline(results)
+    say, chapters = outline.say, enumerate(results.audit.sections, 1)
     with house_style():
         pages, other_models = instances.sections(outline)
-        of_model = [*overview.whole_table(outline)]
-        of_model += [_comparison(place, outline) for place in outline.comparisons if not place.is_of_cases]
+        of_model = [*effects.whole_table(outline), *_comparisons(outline, of_cases=False)]
+        of_cases = [*pages, *_comparisons(outline, of_cases=True)]
         parts: dict[str, Iterable[Block]] = {
-            "header": summary.header(outline.say),
+            "header": summary.header(say),
             "summary": [summary.first_page(outline)],
-            "sections": [
-                Section(f"section-{place}", Name(chapter.title), [Prose(chapter.text)])
-                for place, chapter in enumerate(results.audit.sections, 1)
-            ],
+            "sections": [Section(f"section-{place}", Name(one.title), [Prose(one.text)]) for place, one in chapters],
             "checks": judgements.checks(outline),
             "caveats": [judgements.findings(outline)],
             "comparisons": [Section("comparisons", "The model", of_model)] if of_model else [],
-            "instances": [_cases(pages, outline)] if pages or results.recorded_scores else [],
+            "instances": [Section("cases", "The cases", of_cases)] if pages else [],
             "other_models": other_models,
-            "guide": [method.guide(outline.say)],
-            "method": [method.method(outline.say)],
+            "guide": [method.guide(say)],
+            "method": [method.method(say)],
             "provenance": [method.provenance(results)],
             "signoff": method.signoff(results),
         }
@@ -109,23 +96,18 @@ def document_of(results: Results) -> Document:
     return document
 
 
-def _comparison(place: ComparisonPlace, outline: Outline) -> Section:
-    result = place.comparison
-    opening: list[Block] = [*([Prose(result.text)] if result.text else []), Paragraph(result.summary)]
-    blocks = [
-        *PRESENTERS[result.compare](result, Phrasing(outline.results.on_scale_of(*result.models))),
-        *caveat_list([caveat for caveat in place.caveats if not caveat.instance], outline.say),
-        *outline.caveat_links(caveat for caveat in place.caveats if caveat.instance),
-    ]
-    title = Name(result.title or "")
-    return Section(place.anchor, title, blocks, subject=place.subject, opening=opening, role="comparison")
-
-
-def _cases(pages: list[Section], outline: Outline) -> Section:
-    compared = [_comparison(place, outline) for place in outline.comparisons if place.is_of_cases]
-    tables = [overview.recorded_table(outline.say)] if outline.results.recorded_scores else []
-    tables += [overview.instances_table(outline)] if pages else []
-    return Section("cases", "The cases", [*tables, *pages, *overview.grey_profile(outline), *compared])
+def _comparisons(outline: Outline, *, of_cases: bool) -> Iterator[Section]:
+    for place in outline.comparisons:
+        result = place.comparison
+        if (result.instance is not None) == of_cases:
+            opening: list[Block] = [*([Prose(result.text)] if result.text else []), Paragraph(result.summary)]
+            blocks = [
+                *PRESENTERS[result.compare](result, Phrasing(outline.results.on_scale_of(*result.models))),
+                *caveat_list([caveat for caveat in place.caveats if not caveat.instance], outline.say),
+                *outline.caveat_links(caveat for caveat in place.caveats if caveat.instance),
+            ]
+            title = Name(result.title or "")
+            yield Section(place.anchor, title, blocks, subject=place.subject, opening=opening, role="comparison")
 
 
 def _number(document: Document) -> None:
@@ -145,7 +127,7 @@ def _number(document: Document) -> None:
                 else:
                     block.number = next(appendices if name in _APPENDIX else chapters)
             elif isinstance(block, Exhibit) and within:
-                place, kind = next_of("exhibit", within.id), type(block).__name__
+                place, kind = next_of("exhibit", within.id), kind_of(block)
                 block.id, block.section = block.id or f"{within.id}-{place}", within.heading
                 block.label = "" if name == "signoff" else f"{kind} {next_of(kind)}"
             if isinstance(block, Section | Exhibit) and block.id in document.outline.citations:

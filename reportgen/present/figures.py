@@ -1,8 +1,8 @@
-"""The other figures: contributions and importance, surfaces over two features, and the spread of the predictions."""
+"""The matplotlib figures of contributions and importance, of surfaces over two features, and of the predictions."""
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -29,7 +29,7 @@ from reportgen.present.canvas import (
     width_of,
 )
 from reportgen.present.csv import contribution_numbers
-from reportgen.present.style import Span, span_without_extremes, stretches
+from reportgen.present.style import Point, Span, span_without_extremes, stretches
 from reportgen.review.wording import Phrasing
 from reportgen.schema.base import Value
 from reportgen.schema.explanations import Contribution
@@ -47,60 +47,57 @@ _HISTOGRAM_HEIGHT = 44.0
 _MOST_MARKS = 20
 
 
-def _canvas(names: Sequence[str], span: Span, row: float, labels: Labels, say: Phrasing, right: float = 0.0) -> Canvas:
-    canvas = Canvas("half", row * len(names), scale_ticks(span, 4, say), labels.down(names), right=right)
-    canvas.axes.spines["left"].set_visible(False)
-    canvas.axes.tick_params(axis="y", length=0, labelcolor=style.INK)
-    canvas.axes.axvline(0, color=style.MUTED, linewidth=0.6)
-    return canvas
-
-
 def side_by_side(
     columns: Sequence[tuple[LabelledAttribution, style.Pen]], players: list[str], span: Span, say: Phrasing
 ) -> Figure:
     """A row for each player, and in it a mark with its interval for each column."""
-    labels = Labels()
-    row_height = max(_ROW, 4.6 * len(columns) + 3)
-    canvas = _canvas([say.feature(name) for name in players], span.padded(0.05), row_height, labels, say)
+    canvas, key = _player_rows(players, span.padded(0.05), say, height=max(_ROW, 4.6 * len(columns) + 3))
     for row in range(0, len(players), 2):
         canvas.axes.axhspan(row - 0.5, row + 0.5, color="#f6f7f8", linewidth=0, zorder=0)
     for place, (column, pen) in enumerate(columns):
         parts = [part for part in column.contributions if part.feature in players]
         offset = (place - (len(columns) - 1) / 2) * min(0.8 / len(columns), 0.3)
-        rows = [players.index(part.feature) + offset for part in parts]
-        values = [part.value for part in parts]
+        rows, values = [players.index(part.feature) + offset for part in parts], [part.value for part in parts]
         lows, highs = [part.low for part in parts], [part.high for part in parts]
         canvas.axes.hlines(rows, 0, values, color=pen.colour, linewidth=0.8)
         canvas.axes.hlines(rows, lows, highs, color=pen.colour, linewidth=3.4, alpha=0.35)
         canvas.axes.plot(values, rows, pen.marker, color=pen.colour, markersize=3.8, markeredgewidth=0.4)
     description = f"The contributions of {say.features(players)}, as in the table beside this figure."
-    return Figure(canvas.source(), "half", description, key=labels.key)
+    return Figure(canvas.source(), "half", description, axis=say.scale.contribution_name, key=key)
+
+
+def _player_rows(
+    players: Sequence[str], span: Span, say: Phrasing, height: float = _ROW, right: float = 0.0
+) -> tuple[Canvas, list[tuple[str, str]]]:
+    """A plot with a row for each player, and the key to its labels."""
+    labels = Labels()
+    down = labels.down([say.feature(name) for name in players])
+    canvas = Canvas("half", height * len(players), scale_ticks(span, 4, say), down, right=right)
+    canvas.axes.spines["left"].set_visible(False)
+    canvas.axes.tick_params(axis="y", length=0, labelcolor=style.INK)
+    canvas.axes.axvline(0, color=style.MUTED, linewidth=0.6)
+    return canvas, labels.key
 
 
 def importance_bars(parts: Sequence[Contribution], say: Phrasing) -> Figure:
-    labels, texts = Labels(), [say.scale.short_size(part.value) for part in parts]
-    span = Span(0, max(part.high for part in parts) or 1)
-    canvas = _canvas(
-        [say.feature(part.feature) for part in parts], span, _ROW, labels, say, max(map(width_of, texts)) + 3
-    )
-    rows = range(len(parts))
+    texts, highs = [say.scale.short_size(part.value) for part in parts], [part.high for part in parts]
+    span, rows = Span(0, max(highs) or 1), range(len(parts))
+    canvas, key = _player_rows([part.feature for part in parts], span, say, right=max(map(width_of, texts)) + 3)
     canvas.axes.barh(rows, [part.value for part in parts], 0.62, color=style.DATA)
-    canvas.axes.hlines(
-        rows, [max(part.low, 0) for part in parts], [part.high for part in parts], color=style.INK, linewidth=0.8
-    )
-    for row, (part, text) in enumerate(zip(parts, texts, strict=True)):
-        canvas.axes.text(part.high + span.size * 0.02, row, text, va="center")
+    canvas.axes.hlines(rows, [max(part.low, 0) for part in parts], highs, color=style.INK, linewidth=0.8)
+    for row, text in enumerate(texts):
+        canvas.axes.text(highs[row] + span.size * 0.02, row, text, va="center")
     listed = "; ".join(f"{say.feature(part.feature)} {text}" for part, text in zip(parts, texts, strict=True))
-    numbers = list(contribution_numbers(parts, "Mean absolute contribution", "", say))
-    return Figure(canvas.source(), "half", f"Mean absolute contributions: {listed}.", key=labels.key, numbers=numbers)
+    title, quantity = "How much each feature weighs", "Mean absolute contribution"
+    numbers = contribution_numbers(parts, quantity, "", say)
+    return Figure(canvas.source(), "half", f"{quantity}s: {listed}.", title, quantity, key=key, numbers=numbers)
 
 
 def beeswarm(swarms: Sequence[Swarm], say: Phrasing) -> Figure:
-    labels = Labels()
     span = span_without_extremes((swarm.contributions for swarm in swarms), [0]).padded(0.04)
-    canvas = _canvas([say.feature(swarm.feature) for swarm in swarms], span, _ROW, labels, say)
-    by_shade: dict[int | None, list[tuple[float, float]]] = {}
-    beyond = []
+    canvas, key = _player_rows([swarm.feature for swarm in swarms], span, say)
+    by_shade: dict[int | None, list[Point]] = {}
+    quantity, beyond, extents, numbers = say.scale.contribution_name, [], [], []
     for row, swarm in enumerate(swarms):
         offsets = _stacking_offsets(swarm.contributions, span)
         for value, rank, offset in zip(swarm.contributions, swarm.ranks, offsets, strict=True):
@@ -111,26 +108,19 @@ def beeswarm(swarms: Sequence[Swarm], say: Phrasing) -> Figure:
                 beyond.append(value)
                 end, arrow = (span.high, ">") if value > span.high else (span.low, "<")
                 canvas.axes.plot(end, row, arrow, color=style.INK, markersize=3.5, clip_on=False)
+        shown = [say.scale.shown(value) for value in swarm.contributions]
+        extents.append(f"{say.feature(swarm.feature)} from {number(min(shown))} to {number(max(shown))}")
+        numbers += [Plotted(quantity, value, feature=swarm.feature) for value in shown]
     for shade, points in by_shade.items():
         colour = style.IMPLAUSIBLE if shade is None else _LOW_TO_HIGH(shade / _RANK_SHADES)
         # A dot is a very short line with round ends, so that all of one shade make a single path.
         dots = ([(x, y - 0.005), (x, y + 0.005)] for x, y in points)
         draw_lines(canvas.axes, dots, color=colour, linewidth=2.1, solid_capstyle="round", snap=False)
-    extents = "; ".join(
-        f"{say.feature(swarm.feature)} from {number(say.scale.shown(min(swarm.contributions)))} to "
-        f"{number(say.scale.shown(max(swarm.contributions)))}"
-        for swarm in swarms
-    )
-    numbers = [
-        Plotted(quantity=say.scale.contribution_name, feature=swarm.feature, value=say.scale.shown(value))
-        for swarm in swarms
-        for value in swarm.contributions
-    ]
-    description = f"Contributions across the sampled rows: {extents}."
-    note = "blue: low values; orange: high; grey: no order"
+    description = f"Contributions across the sampled rows: {'; '.join(extents)}."
+    title, note = "Contributions across the rows", "blue: low values; orange: high; grey: no order"
     if beyond:
         note += f"; arrows: beyond the axis, as far as {say.contribution(max(beyond, key=abs))}"
-    return Figure(canvas.source(), "half", description, note=note, key=labels.key, numbers=numbers)
+    return Figure(canvas.source(), "half", description, title, quantity, note, key, numbers=numbers)
 
 
 def _stacking_offsets(ascending: list[float], span: Span) -> list[float]:
@@ -146,19 +136,12 @@ Extent = tuple[float, float]  # its two ends along one axis
 
 
 def _plane(
-    features: Sequence[str],
-    values: Sequence[Sequence[Value]],
-    size: str,
-    labels: Labels,
-    say: Phrasing,
-    right: float = 0,
+    names: Sequence[str], grids: Sequence[Sequence[Value]], size: str, labels: Labels, say: Phrasing, right: float = 0
 ) -> tuple[Canvas, FeatureAxis, FeatureAxis]:
-    along, across = (say.results.feature_named[name] for name in features)
-    height = 180.0 if size == "wide" else 125.0
-    if not across.ordered:
-        height = max(height, 11.0 * len(values[1]))
-    first = FeatureAxis(along, values[0], WIDTHS[size] - 70 - right, say, labels)
-    second = FeatureAxis(across, values[1], height, say, labels, upright=True)
+    along, across = (say.results.feature_named[name] for name in names)
+    height = max(180.0 if size == "wide" else 125.0, 0 if across.ordered else 11.0 * len(grids[1]))
+    first = FeatureAxis(along, grids[0], WIDTHS[size] - 70 - right, say, labels)
+    second = FeatureAxis(across, grids[1], height, say, labels, upright=True)
     name = axis_name(say.with_unit(across.name), "", height)
     if name == [""]:
         name = [labels.numbered(say.with_unit(across.name))]
@@ -181,9 +164,9 @@ def _mark_instance(axes: Axes, x: float, y: float) -> None:
     axes.plot(x, y, "o", markersize=6.5, markerfacecolor=style.INK, markeredgecolor="white", zorder=5, clip_on=False)
 
 
-def heat_map(surface: Surface, size: str, output: str | None, say: Phrasing) -> Figure:
-    labels, values = Labels(), np.array(surface.predictions)
-    span = Span.of(values.ravel())
+def heat_map(surface: Surface, output: str | None, say: Phrasing, size: str) -> Figure:
+    labels, values, quantity = Labels(), np.array(surface.predictions), say.scale_name(output)
+    span, (along, across) = Span.of(values.ravel()), surface.features
     scale, name = scale_ticks(span, 5, say), prediction_name(say, output, 120)
     right = 24 + max(map(width_of, scale.labels), default=0) + 10 * len(name)
     canvas, first, second = _plane(surface.features, surface.grids, size, labels, say, right)
@@ -193,32 +176,17 @@ def heat_map(surface: Surface, size: str, output: str | None, say: Phrasing) -> 
     _fill_cells(canvas.axes, columns, rows, np.where(implausible, shares, np.nan), _GREYS)
     _fill_cells(canvas.axes, columns, rows, np.where(implausible, np.nan, shares), _BLUES)
     own_first, own_second = (grid[point] for grid, point in zip(surface.grids, surface.own, strict=True))
-    _mark_instance(canvas.axes, first.place(own_first), second.place(own_second))
+    _mark_instance(canvas.axes, first.place[own_first], second.place[own_second])
     _draw_colour_bar(canvas, WIDTHS[size], scale, name)
-    description = (
-        f"{say.scale_name(output)} over {say.features(surface.features)}, from {say.level(values.min())} to "
-        f"{say.level(values.max())}."
-    )
-    numbers = _surface_numbers(surface, say.scale_name(output), say)
-    caption = say.with_unit(surface.features[0])
-    title = f"{say.response_name(output)} by {say.features(surface.features)}"
-    return Figure(canvas.source(), size, description, title, key=labels.key, numbers=numbers, axis=caption)
-
-
-def _surface_numbers(surface: Surface, quantity: str, say: Phrasing) -> list[Plotted]:
-    return [
-        Plotted(
-            quantity=quantity,
-            feature=surface.features[0],
-            at=at,
-            second_feature=surface.features[1],
-            second_at=second_at,
-            value=say.scale.shown(surface.predictions[column][row]),
-            plausible=surface.plausible[column][row],
-        )
-        for column, at in enumerate(surface.grids[0])
-        for row, second_at in enumerate(surface.grids[1])
-    ]
+    numbers = []
+    for (column, row), value in np.ndenumerate(values):
+        place = along, surface.grids[0][column], None, across, surface.grids[1][row]
+        flag = surface.plausible[column][row]
+        numbers.append(Plotted(quantity, say.scale.shown(float(value)), "", *place, plausible=flag))
+    features = say.features(surface.features)
+    description = f"{quantity} over {features}, from {say.level(values.min())} to {say.level(values.max())}."
+    title = f"{say.response_name(output)} by {features}"
+    return Figure(canvas.source(), size, description, title, say.with_unit(along), key=labels.key, numbers=numbers)
 
 
 def _draw_colour_bar(canvas: Canvas, width: float, scale: Ticks, name: list[str]) -> None:
@@ -245,7 +213,7 @@ def _cells_around(axis: FeatureAxis, grid: Sequence[Value]) -> list[Extent]:
 
 
 def density(evidence: Evidence, say: Phrasing) -> Figure:
-    results, labels = say.results, Labels()
+    results, labels, names = say.results, Labels(), (evidence.feature, evidence.partner)
     profile = results.profiles_of[results.explained_models[0].name, evidence.instance][evidence.feature]
     fixed = results.instance_named[evidence.instance].values[evidence.partner]
     feature = results.feature_named[evidence.feature]
@@ -255,63 +223,34 @@ def density(evidence: Evidence, say: Phrasing) -> Figure:
         if not feature.stands_apart(value) and (feature.ordered or value in evidence.bins[0])
     ]
     values = [*evidence.bins[0], *(value for value, _ in path)], [*evidence.bins[1], fixed]
-    canvas, first, second = _plane((evidence.feature, evidence.partner), values, "half", labels, say)
-    columns, rows = _cells(first, evidence.bins[0]), _cells(second, evidence.bins[1])
+    canvas, first, second = _plane(names, values, "half", labels, say)
+    (columns, column_bins), (rows, row_bins) = _bins(first, evidence.bins[0]), _bins(second, evidence.bins[1])
     counts = np.array(evidence.counts, dtype=float)
-    _fill_cells(
-        canvas.axes, columns, rows, np.where(counts > 0, np.sqrt(counts / max(counts.max(), 1)), np.nan), _DENSITY
-    )
-    height = second.place(fixed)
-    line = [(first.place(value), height) for value, _ in path]
+    shares = np.where(counts > 0, np.sqrt(counts / max(counts.max(), 1)), np.nan)
+    _fill_cells(canvas.axes, columns, rows, shares, _DENSITY)
+    line = [(first.place[value], second.place[fixed]) for value, _ in path]
     for plausible, run in stretches(line, [flag for _, flag in path], profile.gaps):
-        xs, ys = zip(*run, strict=True)
         if plausible:
-            canvas.axes.plot(xs, ys, color=style.RAISES, linewidth=2.6)
+            canvas.axes.plot(*zip(*run, strict=True), color=style.RAISES, linewidth=2.6)
         else:
-            canvas.axes.plot(xs, ys, color=style.MUTED, linewidth=1.2, dashes=(2, 2))
-    own = profile.grid[profile.own]
-    if not feature.stands_apart(own):
-        _mark_instance(canvas.axes, first.place(own), height)
-    description = (
-        f"The density of the data over {say.features((evidence.feature, evidence.partner))}, with the what-if path of "
-        f"{evidence.instance}."
-    )
+            canvas.axes.plot(*zip(*run, strict=True), color=style.MUTED, linewidth=1.2, dashes=(2, 2))
+    if not feature.stands_apart(own := profile.grid[profile.own]):
+        _mark_instance(canvas.axes, first.place[own], second.place[fixed])
     numbers = [
-        Plotted(
-            quantity="Rows",
-            feature=evidence.feature,
-            at=at,
-            up_to=up_to,
-            second_feature=evidence.partner,
-            second_at=second_at,
-            second_up_to=second_up_to,
-            value=evidence.counts[column][row],
-        )
-        for column, (at, up_to) in enumerate(_bins(first, evidence.bins[0]))
-        for row, (second_at, second_up_to) in enumerate(_bins(second, evidence.bins[1]))
+        Plotted("Rows", evidence.counts[column][row], "", evidence.feature, *along, evidence.partner, *across)
+        for (column, along), (row, across) in product(enumerate(column_bins), enumerate(row_bins))
     ]
-    title = f"Where the rows lie, by {say.features((evidence.feature, evidence.partner))}"
-    return Figure(
-        canvas.source(),
-        "half",
-        description,
-        title,
-        axis=say.with_unit(evidence.feature),
-        key=labels.key,
-        numbers=numbers,
-        id="why-part-of-a-profile-is-grey",
-    )
+    description = f"The density of the data over {say.features(names)}, with the what-if path of {evidence.instance}."
+    title, axis = f"Where the rows lie, by {say.features(names)}", say.with_unit(evidence.feature)
+    anchor = "why-part-of-a-profile-is-grey"
+    return Figure(canvas.source(), "half", description, title, axis, key=labels.key, numbers=numbers, id=anchor)
 
 
-def _bins(axis: FeatureAxis, bins: list[Value]) -> list[tuple[Value, Value]]:
-    return list(pairwise(bins)) if axis.ordered else [(level, None) for level in bins]
-
-
-def _cells(axis: FeatureAxis, bins: list[Value]) -> list[Extent]:
-    """Each bin's ends along the axis, from a number's bin edges or a category's levels."""
+def _bins(axis: FeatureAxis, bins: list[Value]) -> tuple[list[Extent], list[tuple[Value, Value]]]:
+    """Each bin's ends, along the axis and as values, from a number's bin edges or a category's levels."""
     if axis.ordered:
-        return list(pairwise(axis.places(bins)))
-    return [(place - 0.42, place + 0.42) for place in axis.places(bins)]
+        return list(pairwise(axis.places(bins))), list(pairwise(bins))
+    return [(place - 0.42, place + 0.42) for place in axis.places(bins)], [(level, None) for level in bins]
 
 
 def prediction_histogram(record: Overview, say: Phrasing) -> Figure:
@@ -343,11 +282,7 @@ def prediction_histogram(record: Overview, say: Phrasing) -> Figure:
     bounds = [record.quantiles[0], *record.edges[1:-1], record.quantiles[-1]]
     if (bounds[0], bounds[-1]) != (record.edges[0], record.edges[-1]):
         notes.append("end bars hold the rows beyond")
-    numbers = [
-        Plotted(quantity=f"Share of {say.weight_name}, by {name}", at=low, up_to=high, value=share)
-        for (low, high), share in zip(pairwise(bounds), record.shares, strict=True)
-    ]
+    quantity = f"Share of {say.weight_name}, by {name}"
+    numbers = [Plotted(quantity, share, at=bounds[at], up_to=bounds[at + 1]) for at, share in enumerate(record.shares)]
     title, note = "How the predictions are spread", "; ".join(notes)
-    return Figure(
-        canvas.source(), "half", description, title, note, axis=name, numbers=numbers, id="the-model-as-a-whole"
-    )
+    return Figure(canvas.source(), "half", description, title, name, note, numbers=numbers, id="the-model-as-a-whole")

@@ -1,30 +1,17 @@
 """The gaps between groups and between samples, each with the waterfall of the features that make it."""
 
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from reportgen.core.numbers import counted, number
 from reportgen.present import marks
-from reportgen.present.blocks import (
-    Block,
-    Cell,
-    Group,
-    Mark,
-    Name,
-    Paragraph,
-    Plotted,
-    Row,
-    Small,
-    Strong,
-    Table,
-    Text,
-    bounded,
-    numeric,
-)
+from reportgen.present.blocks import Block, Cell, Group, Paragraph, Plotted, Row, Tabular, number_row, numeric
+from reportgen.present.csv import contribution_numbers
 from reportgen.present.style import Span, date_at, position
+from reportgen.present.text import Name, Small, Strong, Text
 from reportgen.review.gaps import (
     effect_of_move,
     favourable_outcome,
@@ -45,9 +32,7 @@ from reportgen.schema.gaps import (
     DisparityResult,
     DriftResult,
     DriftSegment,
-    Errors,
     GapSplit,
-    GapTests,
     Histograms,
     Outcomes,
     Stability,
@@ -68,153 +53,108 @@ _SHADES = {0.25: "#8fadcc", LARGE_PSI: "#d9e3ee"}  # from each PSI up; they diff
 _VERDICTS = {"large": "moved", "unclear": "moved; effect unclear", "small": "moved; little effect"}
 
 
-@dataclass(frozen=True)
-class _Step:
+class _Step(NamedTuple):
     label: str
-    mark: Mark
+    bar: Cell
     number: str
     interval: str = ""
     player: str | None = None  # None for the rows that stand for no one player
-
-
-@dataclass(frozen=True)
-class _Waterfall:
-    start: _Step
-    steps: list[_Step]
-    end: _Step
-    note: str
+    role: str = ""
 
 
 def _waterfall(
-    split: GapSplit, tests: GapTests, start: float, labels: tuple[str, str], say: Phrasing, keep: Collection[str] = ()
-) -> _Waterfall:
-    """From the mean `start` to the other. Each label follows the word "Mean". `keep` are players to show anyway."""
-    ranked, gap = split.ranked(), tests.gap
+    split: GapSplit, gap: Estimate, start: float, labels: list[str], keep: Collection[str], say: Phrasing
+) -> tuple[list[_Step], str]:
+    """From the mean `start` to the other, and a note. Each label follows "Mean". `keep` are players to show anyway."""
+    ranked = split.ranked()
     text = gap_format([gap.value, *(part.value for part in ranked)], say)
     leading = [part for part in ranked[:_LEADING_PARTS] if abs(part.value) >= _LEAST_PART * abs(ranked[0].value)]
     leading = ranked if len(ranked) <= len(leading) + 1 else leading
     shown = [part for part in ranked if part in leading or part.feature in keep]
     rest = [part.value for part in ranked if part not in shown]
-    unnamed = [(counted(len(rest), "other feature"), sum(rest))] if rest else []
-    has_residual = text(split.residual) != text(0.0)
-    if has_residual:
-        unnamed.append(("Left over by sampling", split.residual))
+    unnamed = {counted(len(rest), "other feature"): sum(rest)} if rest else {}
+    if text(split.residual) != text(0.0):
+        unnamed["Left over by sampling"] = split.residual
 
-    levels = list(accumulate([start, *(part.value for part in shown), *(value for _, value in unnamed)]))
-    end = start + gap.value
-    ends_of_intervals = [
-        level + bound for level, part in zip(levels, shown, strict=False) for bound in (part.low, part.high)
-    ]
-    span = Span.of([*levels, end, *ends_of_intervals])
-    steps = []
-    for level, part in zip(levels, shown, strict=False):
-        mark = marks.step(span, level, level + part.value, (part.high - part.low) / 2, None)
-        bounds = interval(part, text) if text(part.low) != text(part.high) else ""
-        steps.append(_Step(say.feature(part.feature), mark, text(part.value), bounds, part.feature))
-    for level, (label, value) in zip(levels[len(shown) :], unnamed, strict=False):
-        steps.append(_Step(label, marks.step(span, level, level + value, 0, None), text(value)))
-
-    mean_name = "Geometric mean" if say.in_factors else "Mean"
+    levels, end = list(accumulate([start, *(part.value for part in shown), *unnamed.values()])), start + gap.value
+    reached = [level + bound for level, part in zip(levels, shown, strict=False) for bound in (part.low, part.high)]
+    span = Span.of([*levels, end, *reached])
 
     def total(label: str, level: float) -> _Step:
+        mean, size = "Mean", text(level).removeprefix("+")
         if say.in_factors:
-            number = column_format(map(say.scale.shown, (start, end)))(say.scale.shown(level))
-        else:
-            number = text(level).removeprefix("+")
-        return _Step(f"{mean_name} {label}", marks.total(span, level, None), number)
+            mean, size = "Geometric mean", column_format(map(say.scale.shown, (start, end)))(say.scale.shown(level))
+        return _Step(f"{mean} {label}", Cell(mark=marks.total(span, level), role="steps"), size, role="total")
 
-    note = f"The gap is {text(gap.value)} (95% interval {interval(gap, text)})."
-    if say.in_factors:
-        note += " The factors multiply."
-    elif say.in_log_odds:
-        note += " The ends are means of log-odds."
-    return _Waterfall(total(labels[0], start), steps, total(labels[1], end), note)
+    steps = [total(labels[0], start)]
+    for level, part in zip(levels, shown, strict=False):
+        bar = Cell(mark=marks.step(span, level, level + part.value, (part.high - part.low) / 2), role="steps")
+        bounds = interval(part, text) if text(part.low) != text(part.high) else ""
+        steps.append(_Step(say.feature(part.feature), bar, text(part.value), bounds, part.feature))
+    for level, (label, value) in zip(levels[len(shown) :], unnamed.items(), strict=False):
+        steps.append(_Step(label, Cell(mark=marks.step(span, level, level + value, 0), role="steps"), text(value)))
+    scales = {"log": " The factors multiply.", "log-odds": " The ends are means of log-odds."}
+    scale = scales.get(say.results.output.scale, "")
+    return [*steps, total(labels[1], end)], f"The gap is {text(gap.value)} (95% interval {interval(gap, text)}).{scale}"
 
 
 def _outcome_numbers(outcomes: Outcomes, series: str, say: Phrasing) -> Iterator[Plotted]:
-    yield Plotted(quantity="Rows", series=series, value=outcomes.rows)
+    yield Plotted("Rows", outcomes.rows, series)
     if outcomes.mean_interval:
-        yield Plotted(quantity="Mean prediction", series=series, **bounded(outcomes.mean_interval))
+        yield Plotted.of("Mean prediction", outcomes.mean_interval, series)
     if outcomes.adverse_interval and say.results.decision:
-        quantity = f"Share {say.results.decision.adverse_outcome}"
-        yield Plotted(quantity=quantity, series=series, **bounded(outcomes.adverse_interval))
+        yield Plotted.of(f"Share {say.results.decision.adverse_outcome}", outcomes.adverse_interval, series)
 
 
-def _part_numbers(split: GapSplit, series: str, say: Phrasing) -> Iterator[Plotted]:
+def _part_numbers(split: GapSplit, series: str, say: Phrasing) -> list[Plotted]:
     quantity = "Factor of the gap" if say.in_factors else f"Part of the gap in the {say.quantity}"
-    for part in split.ranked():
-        yield Plotted(quantity=quantity, series=series, feature=part.feature, **bounded(part, say.scale.shown))
+    return contribution_numbers(split.ranked(), quantity, series, say)
 
 
-def disparity(result: DisparityResult, say: Phrasing) -> Iterator[Block]:
+def disparity(result: DisparityResult, say: Phrasing) -> list[Group]:
     """The tables of outcomes and errors by group, and the waterfall of the first gap that is large and clear."""
     if not result.compared() and not any(group.ratio for group in result.groups):
-        return
+        return []
     drawn = [group for group in standing_out(result, significance_level(say.results))[:1] if group.contributions]
-    undrawn = [group for group in result.compared() if group not in drawn]
-    groups = _shown_groups(result, drawn)
+    groups = result.groups
+    if len(groups) > _MOST_GROUPS + 1:
+        # Of many: `against`, the best, and those with the lowest ratios or the clearest gaps.
+        ratios = {group.group: group.ratio.value for group in groups if group.ratio}
+        names = [result.against, best_group(groups), *(group.group for group in drawn)]
+        names += [*sorted(ratios, key=lambda name: ratios[name]), *(group.group for group in result.compared())]
+        kept = list(dict.fromkeys(filter(None, names)))[:_MOST_GROUPS]
+        groups = [group for group in groups if group.group in kept]
 
-    tables = [_outcome_table(groups, result, say)]
-    tables[0].numbers = [entry for group in result.groups for entry in _group_numbers(group, result, say)]
-    tables[0].numbers += [entry for group in undrawn for entry in _part_numbers(group, group.group, say)]
-    if any(group.errors for group in groups):
-        tables.append(_error_table([group for group in groups if group.errors], result, say))
-    for table in tables:
-        yield Group([table], "whole")
-    for group in drawn:
-        yield Group([_gap_table(group, result, say)], "whole")
-
-
-def _shown_groups(result: DisparityResult, drawn: list[GroupResult]) -> list[GroupResult]:
-    """In their own order. Of many: `against`, the best, and those with the lowest ratios or the clearest gaps."""
-    if len(result.groups) <= _MOST_GROUPS + 1:
-        return result.groups
-    by_ratio = sorted(
-        (group for group in result.groups if group.ratio), key=lambda group: group.ratio.value if group.ratio else 0
-    )
-    names = [
-        result.against,
-        best_group(result.groups),
-        *(group.group for group in (*drawn, *by_ratio, *result.compared())),
-    ]
-    kept = list(dict.fromkeys(filter(None, names)))[:_MOST_GROUPS]
-    return [group for group in result.groups if group.group in kept]
+    outcomes = _outcome_table(groups, result, say)
+    outcomes.numbers = [entry for group in result.groups for entry in _group_numbers(group, result, say)]
+    for group in result.compared():
+        outcomes.numbers += [] if group in drawn else _part_numbers(group, group.group, say)
+    judged = [group for group in groups if group.errors]
+    errors = [_error_table(judged, result, say)] if judged else []
+    return [Group([table], "whole") for table in (outcomes, *errors, *(_gap_table(one, result, say) for one in drawn))]
 
 
-def _gap_table(group: GroupResult, result: DisparityResult, say: Phrasing) -> Table:
+def _gap_table(group: GroupResult, result: DisparityResult, say: Phrasing) -> Tabular:
     assert group.tests is not None
-    name, against = isolated(group.group), isolated(result.against)
-    labels = f"for {against}", f"for {name}"
-    fall = _waterfall(group, group.tests, result.base.explained_mean or 0.0, labels, say, result.features)
-    heading = Row(
-        "Feature",
-        Cell(say.scale_name(result.output), role="steps"),
-        numeric("Factor" if say.in_factors else "Part"),
-        numeric("95% interval", role="bounds"),
-    )
+    name, against, start = isolated(group.group), isolated(result.against), result.base.explained_mean or 0.0
+    steps, gap = _waterfall(group, group.tests.gap, start, [f"for {against}", f"for {name}"], result.features, say)
+    scale, part = Cell(say.scale_name(result.output), role="steps"), "Factor" if say.in_factors else "Part"
+    heading = Row("Feature", scale, numeric(part), numeric("95% interval", role="bounds"))
     rows = [
-        Row(
-            step.label,
-            Cell(mark=step.mark, role="steps"),
-            numeric(step.number),
-            numeric("", step.interval, role="bounds"),
-        )
-        for step in (fall.start, *fall.steps, fall.end)
+        Row(step.label, step.bar, numeric(step.number), numeric("", step.interval, role="bounds"), role=step.role)
+        for step in steps
     ]
-    rows[0].role = rows[-1].role = "total"
-    note: list[Text] = [
-        fall.note,
-        " The parts are the model’s arithmetic. They do not tell cause, law, or what dropping a feature would do.",
-    ]
+    caution = " The parts are the model’s arithmetic. They do not tell cause, law, or what dropping a feature would do."
+    note: list[Text] = [gap, caution]
     if group.proxies:
         note += [" ", Strong("Proxies."), " ", proxy_sentence(group.proxies, name, against, say)]
-    parts = list(_part_numbers(group, group.group, say))
-    return Table(f"What makes the gap for {name}", [heading], rows, "sets parts", [note], numbers=parts)
+    parts = _part_numbers(group, group.group, say)
+    return Tabular(f"What makes the gap for {name}", [heading], rows, "sets parts", [note], numbers=parts)
 
 
 def _by_group(
     title: str, groups: list[GroupResult], columns: dict[str, list[Cell]], note: str, result: DisparityResult
-) -> Table:
+) -> Tabular:
     """`columns` go by heading; that of the marks is empty."""
     by: Text = [Name(result.by_label), [" (", Name(result.by_unit), ")"] if result.by_unit else ""]
     heading = Row(by, *(numeric(name) if name else Cell(role="dots") for name in columns))
@@ -222,40 +162,31 @@ def _by_group(
         Row(group.group, *cells, role="base" if group.group == result.against else "")
         for group, *cells in zip(groups, *columns.values(), strict=True)
     ]
-    return Table(title, [heading], rows, "sets", [note])
+    return Tabular(title, [heading], rows, "sets", [note])
 
 
 def _cell(estimate: Estimate | None, text: Format) -> Cell:
     return numeric(text(estimate.value), interval(estimate, text)) if estimate else numeric()
 
 
-def _marks(estimates: list[Estimate | None], base: Estimate | None) -> list[Cell]:
-    span = Span.of(end for estimate in estimates if estimate for end in (estimate.low, estimate.high))
-    return [
-        Cell(mark=marks.interval_mark(span, estimate, base.value) if estimate and base else None, role="dots")
-        for estimate in estimates
-    ]
-
-
-def _outcome_table(groups: list[GroupResult], result: DisparityResult, say: Phrasing) -> Table:
+def _outcome_table(groups: list[GroupResult], result: DisparityResult, say: Phrasing) -> Tabular:
     decision = say.results.decision
     means = [group.mean for group in groups if group.mean is not None]
     mean_text = column_format(means, resolving=max(means) - min(means))
-    columns = {"Rows": [numeric(f"{group.rows:,}") for group in groups]}
+    base, *drawn = (group.adverse_interval if decision else group.mean_interval for group in (result.base, *groups))
+    span = Span.of(end for estimate in drawn if estimate for end in (estimate.low, estimate.high))
+    dots = [marks.interval_mark(span, estimate, base.value) if estimate and base else None for estimate in drawn]
+    columns = {"Rows": [numeric(f"{one.rows:,}") for one in groups], "": [Cell(mark=dot, role="dots") for dot in dots]}
     note = "Small figures and bars are 95% intervals, and the dashed line marks the group in bold."
     if decision:
-        columns[""] = _marks([group.adverse_interval for group in groups], result.base.adverse_interval)
-        columns[f"Share {isolated(decision.adverse_outcome)}"] = [
-            _cell(group.adverse_interval, rate) for group in groups
-        ]
+        columns[f"Share {isolated(decision.adverse_outcome)}"] = [_cell(estimate, rate) for estimate in drawn]
         columns[f"Ratio of the share {favourable_outcome(say)}"] = [_cell(group.ratio, fixed(2)) for group in groups]
         columns["Mean prediction"] = [numeric("" if group.mean is None else mean_text(group.mean)) for group in groups]
         note += f" The ratio is a group’s share {favourable_outcome(say)} over that of the group in bold"
         note += ", which is 0." if result.base.adverse_rate == 1 else "."
     else:
         gap_text = gap_format([group.gap for group in groups if group.gap is not None], say)
-        columns[""] = _marks([group.mean_interval for group in groups], result.base.mean_interval)
-        columns["Mean prediction"] = [_cell(group.mean_interval, mean_text) for group in groups]
+        columns["Mean prediction"] = [_cell(estimate, mean_text) for estimate in drawn]
         heading = "Ratio of geometric means" if say.in_factors else f"Gap in the mean {say.quantity}"
         columns[heading] = [_cell(group.tests.gap if group.tests else None, gap_text) for group in groups]
     if say.results.data.weight:
@@ -269,21 +200,16 @@ def _outcome_table(groups: list[GroupResult], result: DisparityResult, say: Phra
     return _by_group("Outcomes by group", groups, columns, note, result)
 
 
-def _error_table(groups: list[GroupResult], result: DisparityResult, say: Phrasing) -> Table:
-    errors = [group.errors for group in groups if group.errors]
-    results = say.results
+def _error_table(groups: list[GroupResult], result: DisparityResult, say: Phrasing) -> Tabular:
+    results, errors = say.results, [group.errors for group in groups if group.errors]
     is_score = results.output.kind == "score"
     text = column_format([row.observed.value for row in errors] + [row.predicted for row in errors if not is_score])
-
-    def cells(cell: Callable[[Errors], Cell]) -> list[Cell]:
-        return [cell(row) for row in errors]
-
     columns = {}
     if any(row.rows != group.rows for group, row in zip(groups, errors, strict=True)):
-        columns["Rows with a target"] = cells(lambda row: numeric(f"{row.rows:,}"))
-    columns["Observed"] = cells(lambda row: _cell(row.observed, text))
+        columns["Rows with a target"] = [numeric(f"{row.rows:,}") for row in errors]
+    columns["Observed"] = [_cell(row.observed, text) for row in errors]
     if not is_score:
-        columns["Predicted"] = cells(lambda row: numeric(text(row.predicted)))
+        columns["Predicted"] = [numeric(text(row.predicted)) for row in errors]
     target = isolated(results.data.target_label or "")
     if results.output.kind != "value":
         note = f"Observed is the share whose {target} is {isolated(result.output or '')}."
@@ -292,24 +218,20 @@ def _error_table(groups: list[GroupResult], result: DisparityResult, say: Phrasi
     if result.sample is None:
         note += " Any rows that the model was trained on make its errors look smaller."
 
-    if results.data.exposure:
-        return _by_group("Errors by group", groups, columns, note, result)
-    if errors[0].mean_absolute_error is not None:
-        error_text = column_format(row.mean_absolute_error or 0.0 for row in errors)
-        columns["Mean size of error"] = cells(lambda row: numeric(error_text(row.mean_absolute_error or 0.0)))
-        return _by_group("Errors by group", groups, columns, note, result)
-    if {row.observed.value for row in errors} in ({0}, {1}):
-        note += " These rows hold only one class."
-    if results.decision:
-        adverse, favourable = isolated(results.decision.adverse_outcome), favourable_outcome(say)
-        columns[f"Wrongly {adverse}"] = cells(lambda row: _cell(row.false_adverse_rate, rate))
-        columns[f"Wrongly {favourable}"] = cells(lambda row: _cell(row.false_favourable_rate, rate))
-        note += (
-            f" Wrongly {adverse} is a share of the rows whose {target} called for {favourable}, "
-            "and the other way round."
-        )
-        if not all(row.false_adverse_rate and row.false_favourable_rate for row in errors):
-            note += " A cell is empty where there are too few such rows."
+    if not results.data.exposure and errors[0].mean_absolute_error is not None:
+        sizes = [row.mean_absolute_error or 0.0 for row in errors]
+        columns["Mean size of error"] = [numeric(size) for size in map(column_format(sizes), sizes)]
+    elif not results.data.exposure:
+        if {row.observed.value for row in errors} in ({0}, {1}):
+            note += " These rows hold only one class."
+        if results.decision:
+            adverse, favourable = isolated(results.decision.adverse_outcome), favourable_outcome(say)
+            columns[f"Wrongly {adverse}"] = [_cell(row.false_adverse_rate, rate) for row in errors]
+            columns[f"Wrongly {favourable}"] = [_cell(row.false_favourable_rate, rate) for row in errors]
+            note += f" Wrongly {adverse} is a share of the rows whose {target} called for {favourable}, "
+            note += "and the other way round."
+            if not all(row.false_adverse_rate and row.false_favourable_rate for row in errors):
+                note += " A cell is empty where there are too few such rows."
     return _by_group("Errors by group", groups, columns, note, result)
 
 
@@ -317,14 +239,10 @@ def _group_numbers(group: GroupResult, result: DisparityResult, say: Phrasing) -
     yield from _outcome_numbers(group, group.group, say)
     estimates = {f"Ratio of favourable rates to {result.against}": group.ratio}
     if group.errors:
-        estimates |= {
-            "Observed": group.errors.observed,
-            "Share wrongly adverse": group.errors.false_adverse_rate,
-            "Share wrongly favourable": group.errors.false_favourable_rate,
-        }
-    for quantity, estimate in estimates.items():
-        if estimate:
-            yield Plotted(quantity=quantity, series=group.group, **bounded(estimate))
+        estimates["Observed"] = group.errors.observed
+        estimates["Share wrongly adverse"] = group.errors.false_adverse_rate
+        estimates["Share wrongly favourable"] = group.errors.false_favourable_rate
+    yield from (Plotted.of(quantity, estimate, group.group) for quantity, estimate in estimates.items() if estimate)
 
 
 def drift(result: DriftResult, say: Phrasing) -> Iterator[Block]:
@@ -335,7 +253,7 @@ def drift(result: DriftResult, say: Phrasing) -> Iterator[Block]:
         if result.contributions and (result.tests.gap_p_value < level or moved_features(result, say, "large")):
             yield _shifts_and_parts(result, moved, say)
         elif moved or result.features or has_failed or prediction_has_moved(result, level):
-            yield Group([_shifts_alone(result, moved, say)], "whole")
+            yield _shifts_alone(result, moved, say)
         elif not result.segments:
             yield Paragraph(_calm_sentence(result, say))
     if any(part.prediction_psi for part in result.segments):
@@ -343,77 +261,62 @@ def drift(result: DriftResult, say: Phrasing) -> Iterator[Block]:
 
 
 def _calm_sentence(result: DriftResult, say: Phrasing) -> str:
-    sentence = f"The prediction’s shift score (PSI) is {result.prediction_psi.value:.3f}."
+    text = f"The prediction’s shift score (PSI) is {result.prediction_psi.value:.3f}."
     if largest := max((psi for psi in result.whole_psi if psi.measurable), key=lambda psi: psi.value, default=None):
-        sentence += (
-            f" No feature clearly moved by much; {say.feature(largest.feature)} scores most, {largest.value:.3f}."
-        )
+        text += f" No feature clearly moved by much; {say.feature(largest.feature)} scores most, {largest.value:.3f}."
     if unmeasured := [psi.feature for psi in result.whole_psi if not psi.measurable]:
-        sentence += f" Not judged, since most rows are at rare levels: {say.features(unmeasured)}."
-    return sentence
+        text += f" Not judged, since most rows are at rare levels: {say.features(unmeasured)}."
+    return text
 
 
 def _shifts_and_parts(result: DriftResult, moved: list[str], say: Phrasing) -> Block:
     """Each feature's two distributions and its PSI, beside its part of the shift."""
-    results = say.results
-    members = {part.feature: results.members(part.feature) for part in result.contributions}
+    members = {part.feature: say.results.members(part.feature) for part in result.contributions}
     keep = [player for player, names in members.items() if set(names) & set(moved[:_MOST_MOVED_FEATURES])]
-    labels = f"in {isolated(result.from_)}", f"in {isolated(result.to)}"
-    fall = _waterfall(result, result.tests, result.earlier.explained_mean or 0.0, labels, say, keep + result.features)
-    psi_of = {psi.feature: psi for psi in result.whole_psi}
+    labels, start = [f"in {isolated(name)}" for name in (result.from_, result.to)], result.earlier.explained_mean or 0.0
+    steps, gap = _waterfall(result, result.tests.gap, start, labels, keep + result.features, say)
+    rows = [Row(*_distribution(None, result, moved, say), Cell(_outcome_change(result, say), role="remark", span=2))]
+    for step in steps:
+        group, lead = say.results.groups.get(step.player or "", []), [Cell(step.label, span=3)]
+        if step.player is not None and not group:
+            lead = _distribution(step.player, result, moved, say)
+        rows.append(Row(*lead, step.bar, numeric(step.number, step.interval), role=step.role))
+        rows += [Row(*_distribution(name, result, moved, say), Cell(span=2), role="member") for name in group]
 
-    def of_feature(name: str) -> list[Cell]:
-        return _distribution(name, psi_of[name], _verdict(name, moved, result, say), say)
-
-    def step_row(step: _Step, lead: list[Cell] | None = None, role: str = "") -> Row:
-        cells = Cell(mark=step.mark, role="steps"), numeric(step.number, step.interval)
-        return Row(*(lead or [Cell(step.label, span=3)]), *cells, role=role)
-
-    verdict = "moved" if result.prediction_psi.has_moved(significance_level(results)) else ""
-    outcomes = Cell(_outcome_change(result, say), role="remark", span=2)
-    rows = [
-        Row(*_distribution(None, result.prediction_psi, verdict, say), outcomes),
-        step_row(fall.start, role="total"),
-    ]
-    for step in fall.steps:
-        if step.player is None or step.player in results.groups:
-            rows.append(step_row(step))
-            rows += [Row(*of_feature(name), Cell(span=2), role="member") for name in members.get(step.player or "", ())]
-        else:
-            rows.append(step_row(step, of_feature(step.player)))
-    rows.append(step_row(fall.end, role="total"))
-
-    heading = Row(
-        "Feature",
-        Cell("In both samples", role="overlay"),
-        numeric("Shift score", role="score"),
-        Cell(say.scale_name(result.output), role="steps"),
-        numeric("Factor" if say.in_factors else "Part of the gap"),
-    )
-    shown = {name for step in fall.steps if step.player for name in members[step.player]}
-    note = f"{fall.note} {_drift_note(result, [name for name in moved if name not in shown], say)}"
-    note += " The parts are the model’s arithmetic, with 95% intervals, and say nothing about cause."
-    table = Table("The shift and its parts", [heading], rows, "sets shift", [note], numbers=_drift_numbers(result, say))
-    return Group([table], "whole") if len(fall.steps) <= _MOST_ROWS_KEPT_WHOLE else table
+    table = _shift_table("The shift and its parts", rows, result, say)
+    part = "Factor" if say.in_factors else "Part of the gap"
+    table.header[0].cells += [Cell(say.scale_name(result.output), role="steps"), numeric(part)]
+    shown = {name for step in steps if step.player for name in members[step.player]}
+    caution = "The parts are the model’s arithmetic, with 95% intervals, and say nothing about cause."
+    table.notes = [f"{gap} {_drift_note(result, [name for name in moved if name not in shown], say)} {caution}"]
+    return Group([table], "whole") if len(steps[1:-1]) <= _MOST_ROWS_KEPT_WHOLE else table
 
 
-def _shifts_alone(result: DriftResult, moved: list[str], say: Phrasing) -> Table:
+def _shifts_alone(result: DriftResult, moved: list[str], say: Phrasing) -> Block:
     """The features that shifted most, where the mean has no clear gap to split or the model is not explained."""
-    has_moved = result.prediction_psi.has_moved(significance_level(say.results))
-    rows = [Row(*_distribution(None, result.prediction_psi, "moved" if has_moved else "", say))]
-    shown = sorted(result.whole_psi, key=lambda psi: (psi.feature not in moved + result.features, -psi.value))
-    shown = shown[: min(max(len({*moved, *result.features}), _LEAST_SHOWN_FEATURES), _MOST_MOVED_FEATURES)]
-    rows += [Row(*_distribution(psi.feature, psi, _verdict(psi.feature, moved, result, say), say)) for psi in shown]
+    ranked = sorted(result.whole_psi, key=lambda psi: (psi.feature not in moved + result.features, -psi.value))
+    count = min(max(len({*moved, *result.features}), _LEAST_SHOWN_FEATURES), _MOST_MOVED_FEATURES)
+    shown = [psi.feature for psi in ranked[:count]]
+    rows = [Row(*_distribution(name, result, moved, say)) for name in (None, *shown)]
+    table, unshown = _shift_table("The shift", rows, result, say), [name for name in moved if name not in shown]
+    table.notes = [f"{_outcome_change(result, say)} {_drift_note(result, unshown, say)}".strip()]
+    return Group([table], "whole")
+
+
+def _shift_table(title: str, rows: list[Row], result: DriftResult, say: Phrasing) -> Tabular:
+    """Its numbers are those of every feature. The feature None is the prediction."""
+    scores: dict[str | None, Stability] = {None: result.prediction_psi}
+    scores |= {psi.feature: psi for psi in result.whole_psi if psi.measurable}
+    numbers = [*_outcome_numbers(result.earlier, result.from_, say), *_outcome_numbers(result.later, result.to, say)]
+    numbers += [*_part_numbers(result, "", say), *(_score_number(name, psi) for name, psi in scores.items())]
+    for feature, psi in scores.items():
+        numbers += _shares(feature, psi.histograms, result, say) if psi.histograms else ()
     heading = Row("Feature", Cell("In both samples", role="overlay"), numeric("Shift score", role="score"))
-    unshown = [name for name in moved if name not in {psi.feature for psi in shown}]
-    note = f"{_outcome_change(result, say)} {_drift_note(result, unshown, say)}".strip()
-    return Table("The shift", [heading], rows, "sets shift", [note], numbers=_drift_numbers(result, say))
+    return Tabular(title, [heading], rows, "sets shift", numbers=numbers)
 
 
-def _verdict(feature: str, moved: list[str], result: DriftResult, say: Phrasing) -> str:
-    if feature not in moved:
-        return ""
-    return _VERDICTS[effect_of_move(result, feature, say)] if result.contributions else "moved"
+def _score_number(feature: str | None, psi: Stability, series: str = "") -> Plotted:
+    return Plotted.of("Shift score (PSI)" if feature else "Shift score (PSI) of the prediction", psi, series, feature)
 
 
 def _drift_note(result: DriftResult, unshown: list[str], say: Phrasing) -> str:
@@ -436,34 +339,40 @@ def _outcome_change(result: DriftResult, say: Phrasing) -> str:
     change, decision = result.tests.adverse_gap, say.results.decision
     if change is None or decision is None:
         return ""
-
-    def points(share: float) -> str:
-        return fixed(1, signed=True)(100 * share)
-
-    return (
-        f"The share {isolated(decision.adverse_outcome)} changes by {points(change.value)} percentage points "
-        f"(95% interval {interval(change, points)})."
-    )
+    points, low, high = (fixed(1, signed=True)(100 * share) for share in (change.value, change.low, change.high))
+    outcome = isolated(decision.adverse_outcome)
+    return f"The share {outcome} changes by {points} percentage points (95% interval {low} to {high})."
 
 
-def _distribution(feature: str | None, psi: Stability, verdict: str, say: Phrasing) -> list[Cell]:
+def _distribution(feature: str | None, result: DriftResult, moved: list[str], say: Phrasing) -> list[Cell]:
     """The feature None is the prediction."""
-    label, histograms = "Prediction" if feature is None else say.feature(feature), psi.histograms
+    psi: Stability = result.prediction_psi
+    label, verdict = "Prediction", "moved" if psi.has_moved(significance_level(say.results)) else ""
+    if feature is not None:
+        psi = next(each for each in result.whole_psi if each.feature == feature)
+        label, verdict = say.feature(feature), "moved" if feature in moved else ""
+        if verdict and result.contributions:
+            verdict = _VERDICTS[effect_of_move(result, feature, say)]
+    histograms = psi.histograms
     if not psi.measurable or histograms is None:
         return [Cell(label), Cell(note="mostly rare levels", role="overlay"), numeric(role="score")]
 
     def end_text(value: Value) -> str:
         return number(float(value or 0), 7, trim=True) if feature is None else say.value(feature, value, unit=False)
 
+    def change_text(name: str, before: float, after: float) -> str:
+        return f"{isolated(name)} {rate(before)} → {rate(after)}"
+
     earlier, later = histograms.earlier, histograms.later
     if histograms.levels is None:
         caption, end = end_text(histograms.start), end_text(histograms.end)
     else:
-        caption, end = _largest_level_change(histograms), ""
+        levels = zip([*histograms.levels, "other levels"], earlier, later, strict=True)
+        caption, end = change_text(*max(levels, key=lambda level: round(abs(level[2] - level[1]), 9))), ""
         if not (earlier[-1] or later[-1]) and histograms.levels:
             earlier, later = earlier[:-1], later[:-1]
     apart = "; ".join(
-        f"{isolated(name)} {rate(before)} → {rate(after)}"
+        change_text(name, before, after)
         for name, (before, after) in [*histograms.special.items(), ("missing", histograms.missing)]
         if abs(after - before) >= _NOTABLE_MISSING_CHANGE
     )
@@ -476,42 +385,15 @@ def _distribution(feature: str | None, psi: Stability, verdict: str, say: Phrasi
     ]
 
 
-def _largest_level_change(histograms: Histograms) -> str:
-    names = [*(histograms.levels or ()), "other levels"]
-    name, before, after = max(
-        zip(names, histograms.earlier, histograms.later, strict=True),
-        key=lambda level: round(abs(level[2] - level[1]), 9),
-    )
-    return f"{isolated(name)} {rate(before)} → {rate(after)}"
-
-
-def _drift_numbers(result: DriftResult, say: Phrasing) -> list[Plotted]:
-    """The feature None is the prediction."""
-    stabilities: dict[str | None, Stability] = {None: result.prediction_psi}
-    stabilities |= {psi.feature: psi for psi in result.whole_psi if psi.measurable}
-    shift = [
-        *_outcome_numbers(result.earlier, result.from_, say),
-        *_outcome_numbers(result.later, result.to, say),
-        *_part_numbers(result, "", say),
-    ]
-    for feature, psi in stabilities.items():
-        quantity = "Shift score (PSI)" if feature else "Shift score (PSI) of the prediction"
-        shift.append(Plotted(quantity=quantity, feature=feature, **bounded(psi)))
-    for feature, psi in stabilities.items():
-        shift += _shares(feature, psi.histograms, result, say) if psi.histograms else ()
-    return shift
-
-
 def _shares(feature: str | None, histograms: Histograms, result: DriftResult, say: Phrasing) -> Iterator[Plotted]:
     quantity = f"Share of {say.weight_name}" + ("" if feature else ", by prediction")
-    samples = [(result.from_, histograms.earlier), (result.to, histograms.later)]
-    for place, (sample, shares) in enumerate(samples):
-        for (at, up_to), share in zip(_bins(histograms), shares, strict=True):
-            yield Plotted(quantity=quantity, series=sample, feature=feature, at=at, up_to=up_to, value=share)
+    for place, (sample, shares) in enumerate([(result.from_, histograms.earlier), (result.to, histograms.later)]):
+        for ends, share in zip(_bins(histograms), shares, strict=True):
+            yield Plotted(quantity, share, sample, feature, *ends)
         for name, at_code in histograms.special.items():
-            yield Plotted(quantity=quantity, series=sample, feature=feature, at=name, value=at_code[place])
+            yield Plotted(quantity, at_code[place], sample, feature, name)
         if any(histograms.missing):
-            yield Plotted(quantity=quantity, series=sample, feature=feature, value=histograms.missing[place])
+            yield Plotted(quantity, histograms.missing[place], sample, feature)
 
 
 def _bins(histograms: Histograms) -> list[tuple[Value, Value]]:
@@ -525,7 +407,7 @@ def _bins(histograms: Histograms) -> list[tuple[Value, Value]]:
     return list(pairwise([None, *edges[1:-1], None] if len(edges) > 2 else edges))
 
 
-def _segment_table(result: DriftResult, say: Phrasing) -> Table:
+def _segment_table(result: DriftResult, say: Phrasing) -> Tabular:
     """A line for each segment, and a column for the prediction, for each feature that moved and for the rest."""
     table, moved, decision = result.segment_psi(), moved_segments(result), say.results.decision
     asked = [name for player in result.features for name in say.results.members(player)]
@@ -533,13 +415,14 @@ def _segment_table(result: DriftResult, say: Phrasing) -> Table:
     ranked = [name for name in dict.fromkeys([None, *asked, *moved, *by_size]) if name in table]
     count = min(max(len({None, *asked, *moved}), 1 + _LEAST_SHOWN_FEATURES), _MOST_SHIFT_COLUMNS)
     count += len(ranked) == count + 1
-    shown, others = ranked[:count], ranked[count:]
+    columns = [("Prediction" if name is None else say.feature(name), [name]) for name in ranked[:count]]
+    if others := ranked[count:]:
+        columns.append((f"Largest of {len(others)} others", others))
     mean_text = column_format(part.mean for part in result.segments if part.mean is not None)
 
     def cell(names: list[str | None], segment: str) -> Cell:
         """The largest score of these features, or the largest that is clear."""
-        scores = [(segment in moved.get(name, ()), table[name][segment].value) for name in names]
-        has_moved, value = max(scores)
+        has_moved, value = max((segment in moved.get(name, ()), table[name][segment].value) for name in names)
         if not has_moved:
             return numeric(f"{value:.2f}", role="calm")
         return Cell(f"{value:.2f}", role="number moved", colour=next(_SHADES[end] for end in _SHADES if value >= end))
@@ -547,43 +430,30 @@ def _segment_table(result: DriftResult, say: Phrasing) -> Table:
     def row(part: DriftSegment) -> Row:
         if part.prediction_psi is None:
             too_few = f"Under {LEAST_ROWS} rows" + (f" in {isolated(result.from_)}" if part.rows >= LEAST_ROWS else "")
-            why = Cell(f"{too_few if part.rows else 'No rows'}, so no figure.", span=len(columns) + 1, role="remark")
-            return Row(part.segment, numeric(f"{part.rows:,}"), why)
-        outcome = mean_text(part.mean or 0.0) if part.adverse_rate is None else rate(part.adverse_rate)
-        return Row(
-            part.segment, numeric(f"{part.rows:,}"), numeric(outcome), *(cell(names, part.segment) for names in columns)
-        )
+            why = f"{too_few if part.rows else 'No rows'}, so no figure."
+            cells = [Cell(why, span=len(columns) + 1, role="remark")]
+        else:
+            outcome = mean_text(part.mean or 0.0) if part.adverse_rate is None else rate(part.adverse_rate)
+            cells = [numeric(outcome), *(cell(names, part.segment) for _, names in columns)]
+        return Row(part.segment, numeric(f"{part.rows:,}"), *cells)
 
-    columns = [[name] for name in shown] + [others] * bool(others)
-    labels = ["Prediction" if name is None else say.feature(name) for name in shown]
-    labels += [f"Largest of {len(others)} others"] * bool(others)
-    has_rates = decision and result.later.adverse_rate is not None
-    outcome = f"Share {isolated(decision.adverse_outcome)}" if decision and has_rates else "Mean prediction"
-    heading = Row(result.by_label, *map(numeric, ["Rows", outcome, *labels]))
-    parts = _shown_segments(result, table, moved)
-    earlier = f"{'its own rows in' if result.like_for_like else 'all of'} {isolated(result.from_)}"
-    note = (
-        f"Each line’s shift scores (PSI) are against {earlier}, in the same bins throughout. Shaded scores have moved: "
-        f"they are beyond chance, given all in this table, and reach {min(_SHADES)}, or where dark {max(_SHADES)}."
-    )
-    if len(parts) < len(result.segments):
-        note += f" Of {len(result.segments)} segments, those that moved most are shown. All are in results.json."
-    numbers = [entry for part in result.segments for entry in _outcome_numbers(part, part.segment, say)]
-    for feature, scores in table.items():
-        quantity = "Shift score (PSI)" if feature else "Shift score (PSI) of the prediction"
-        numbers += [
-            Plotted(quantity=quantity, series=at, feature=feature, **bounded(psi)) for at, psi in scores.items()
-        ]
-    title = f"Shift scores by {result.period if is_timeline(result) else result.by_label}"
-    return Table(title, [heading], [row(part) for part in parts], "sets periods", [note], numbers=numbers)
-
-
-def _shown_segments(
-    result: DriftResult, table: dict[str | None, dict[str, Stability]], moved: dict[str | None, list[str]]
-) -> list[DriftSegment]:
     def shift(part: DriftSegment) -> tuple[float, int]:
         clear = (table[name][part.segment].value for name in moved if part.segment in moved[name])
         return max(clear, default=0.0), part.rows
 
     kept = {part.segment for part in sorted(result.segments, key=shift, reverse=True)[:_MOST_SEGMENTS]}
-    return [part for part in result.segments if is_timeline(result) or part.segment in kept]
+    rows = [row(part) for part in result.segments if is_timeline(result) or part.segment in kept]
+    has_rates = result.later.adverse_rate is not None
+    outcome = f"Share {isolated(decision.adverse_outcome)}" if decision and has_rates else "Mean prediction"
+    heading = number_row(result.by_label, "Rows", outcome, *(label for label, _ in columns))
+    earlier = f"{'its own rows in' if result.like_for_like else 'all of'} {isolated(result.from_)}"
+    note = (
+        f"Each line’s shift scores (PSI) are against {earlier}, in the same bins throughout. Shaded scores have moved: "
+        f"they are beyond chance, given all in this table, and reach {min(_SHADES)}, or where dark {max(_SHADES)}."
+    )
+    if len(rows) < len(result.segments):
+        note += f" Of {len(result.segments)} segments, those that moved most are shown. All are in results.json."
+    numbers = [entry for part in result.segments for entry in _outcome_numbers(part, part.segment, say)]
+    numbers += [_score_number(feature, psi, at) for feature, scores in table.items() for at, psi in scores.items()]
+    title = f"Shift scores by {result.period if is_timeline(result) else result.by_label}"
+    return Tabular(title, [heading], rows, "sets periods", [note], numbers=numbers)

@@ -8,15 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from jinja2 import (
-    BaseLoader,
-    ChoiceLoader,
-    FileSystemLoader,
-    PackageLoader,
-    PrefixLoader,
-    StrictUndefined,
-    pass_context,
-)
+import jinja2
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup, escape
@@ -25,23 +17,10 @@ from pydantic import BaseModel
 from reportgen.core import numbers
 from reportgen.core.errors import InputError
 from reportgen.present import pdf, style
-from reportgen.present.blocks import (
-    CONTROLS,
-    MARKDOWN,
-    Block,
-    Break,
-    Code,
-    Link,
-    Mark,
-    Name,
-    Prose,
-    Run,
-    Small,
-    Strong,
-    Text,
-)
+from reportgen.present.blocks import MARKDOWN, Block, Prose, kind_of
 from reportgen.present.csv import csv_link, csv_name
 from reportgen.present.document import Document
+from reportgen.present.text import CONTROLS, Break, Code, Link, Mark, Name, Run, Small, Strong, Text
 from reportgen.review.caveats import TITLES
 from reportgen.schema import store
 
@@ -61,7 +40,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return f"{_BUILT_IN}/{template}" if template == parent else template
 
 
-@pass_context
+@jinja2.pass_context
 def _markdown(context: Context, text: str) -> Markup:
     return Markup(MARKDOWN.renderer.render(Prose(text).tokens(context.get("level", 2)), MARKDOWN.options, {}))
 
@@ -82,98 +61,66 @@ def _inline(text: Text) -> str:
     return f"<{tag}{attributes}>{_inline(text.text)}</{tag}>"
 
 
-@pass_context
+@jinja2.pass_context
 def _draw(context: Context, blocks: Iterable[Block], level: int | None = None) -> Markup:
     """Each block through the partial of its kind. `level` is that of the headings among them."""
     variables = context.get_all() | {"level": level or context.get("level", 2)}
     partial_of = context.environment.get_template
-    drawn = (
-        partial_of(f"blocks/{type(block).__name__.lower()}.html").render(variables, block=block) for block in blocks
-    )
+    drawn = (partial_of(f"blocks/{kind_of(block).lower()}.html").render(variables, block=block) for block in blocks)
     return Markup("".join(f"{html.rstrip()}\n" for html in drawn))
 
 
 def _environment(templates: Path | None) -> _Sandbox:
-    built_in = PackageLoader("reportgen.templates", ".")
-    own: list[BaseLoader] = [FileSystemLoader(templates)] if templates else []
+    built_in = jinja2.PackageLoader("reportgen.templates", ".")
+    own = [jinja2.FileSystemLoader(templates)] if templates else []
+    loader = jinja2.ChoiceLoader([jinja2.PrefixLoader({_BUILT_IN: built_in}), *own, built_in])
     environment = _Sandbox(
-        loader=ChoiceLoader([PrefixLoader({_BUILT_IN: built_in}), *own, built_in]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {
-        "number": numbers.number,
-        "aligned": numbers.aligned,
-        "percent": numbers.percent,
-        "counted": numbers.counted,
-        "listing": numbers.listing,
-        "markdown": _markdown,
-        "draw": _draw,
-        "inline": lambda text: Markup(_inline(text)),
-        "csv_link": csv_link,
-        "csv_name": csv_name,
-    }
+    environment.auto_reload = False
+    plain_filters = numbers.number, numbers.aligned, numbers.percent, numbers.counted, numbers.listing
+    environment.filters |= {function.__name__: function for function in (*plain_filters, csv_link, csv_name)}
+    environment.filters |= {"markdown": _markdown, "draw": _draw, "inline": lambda text: Markup(_inline(text))}
     return environment
 
 
-@cache
-def _built_in_environment() -> _Sandbox:
-    """Compiled once. A user's templates may be edited between two builds in one process."""
-    return _environment(None)
+# Compiled once. A user's templates may be edited between two builds in one process.
+_built_in_environment = cache(lambda: _environment(None))
 
 
 def _font_faces(medium: str) -> Markup:
     if medium == "pdf":
         faces = [(family, weight, url) for url, (family, weight, _) in pdf.fonts().items()]
     else:
-        faces = [("Report", weight, _font_url(name)) for name, weight in style.FONT_WEIGHTS.items()]
-    rules = [
-        f'@font-face {{ font-family: "{family}"; font-weight: {weight}; src: url({url}); }}'
-        for family, weight, url in faces
-    ]
-    return Markup("\n".join(rules))
-
-
-def _font_url(weight_name: str) -> str:
-    content = style.font_file(weight_name, "ttf.woff2").read_bytes()
-    return f"data:font/woff2;base64,{base64.b64encode(content).decode()}"
+        faces = []
+        for name, weight in style.FONT_WEIGHTS.items():
+            content = base64.b64encode(style.font_file(name, "ttf.woff2").read_bytes()).decode()
+            faces.append(("Report", weight, f"data:font/woff2;base64,{content}"))
+    rule = '@font-face {{ font-family: "{}"; font-weight: {}; src: url({}); }}'
+    return Markup("\n".join(rule.format(*face) for face in faces))
 
 
 def fill(document: Document, stored: bytes, medium: Literal["html", "pdf"], templates: Path | None) -> str:
     """`stored` is results.json, which the HTML carries as a link and the PDF as an attachment."""
     link = store.DATA_URL + base64.b64encode(stored).decode() if medium == "html" else None
     page = document.outline
-    context = {
-        "document": document,
-        "page": page,
-        "results": page.results,
-        "say": page.say,
-        "titles": TITLES,
-        "results_link": link,
-    }
+    context = {"document": document, "page": page, "results": page.results, "say": page.say, "titles": TITLES}
     try:
         environment = _environment(templates) if templates else _built_in_environment()
-        text = environment.get_template("report.html").render(context, fonts=_font_faces(medium))
+        text = environment.get_template("report.html").render(context, results_link=link, fonts=_font_faces(medium))
         if link:
             store.embedded_json(text.encode())  # raises unless the page carries its results
     except Exception as error:
         if templates is None:
             raise
-        raise InputError(f"The templates in {templates} failed{_place(error, templates)}: {_cause(error)}") from error
+        raise InputError(_failure(error, templates)) from error
     return CONTROLS.sub("\ufffd", text)
 
 
-def _place(error: BaseException, templates: Path) -> str:
-    frames = [
-        frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).is_relative_to(templates)
-    ]
-    return f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
-
-
-def _cause(error: Exception) -> str:
+def _failure(error: Exception, templates: Path) -> str:
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if templates in Path(frame.filename).parents]
+    place = f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
+    cause = f"{type(error).__name__}: {re.sub(r'reportgen[a-z_.]+', '', str(error))}"
     if isinstance(error, store.NoResultsError):
-        return 'the page does not carry the results. Start report.html with {% extends "builtin/report.html" %}.'
-    return f"{type(error).__name__}: {re.sub(r'reportgen[a-z_.]+', '', str(error))}"
+        cause = 'the page does not carry the results. Start report.html with {% extends "builtin/report.html" %}.'
+    return f"The templates in {templates} failed{place}: {cause}"

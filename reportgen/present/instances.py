@@ -1,4 +1,4 @@
-"""The page of each instance: its outcome, its reasons and what would change it, around its waterfall."""
+"""The cases: their table, and for each a page with its outcome, its reasons and what would change it."""
 
 import math
 from collections.abc import Iterator
@@ -6,27 +6,26 @@ from collections.abc import Iterator
 from reportgen.core.numbers import counted, listing, number
 from reportgen.present.blocks import (
     Block,
+    Cell,
     Group,
     Item,
     Items,
-    Link,
-    Name,
     Paragraph,
-    Run,
+    Row,
     Section,
-    Strong,
-    Text,
+    Tabular,
     footnote,
     half,
-    joined,
+    numeric,
 )
+from reportgen.present.figures import density
 from reportgen.present.outline import Outline, caveat_list, title_of, warns_of
+from reportgen.present.text import Break, Link, Name, Run, Strong, Text, joined
 from reportgen.present.waterfall import LevelRanks, level_ranks, waterfall
 from reportgen.review.reasons import answers_by_search, changes_text
-from reportgen.review.wording import Phrasing, isolated, spaced
-from reportgen.schema.base import Value
+from reportgen.review.wording import Phrasing, exact_text, isolated, spaced
 from reportgen.schema.explanations import Counterfactual, CounterfactualSearch, Explanation
-from reportgen.schema.records import Caveat, Derived, InstanceRecord
+from reportgen.schema.records import InstanceRecord
 
 _ROWS_FOR_OTHER_MODELS = 5
 _MOST_MODELS = 3
@@ -35,23 +34,111 @@ _NOTABLE = 0.2  # of the largest difference
 _VALUE_DIGITS = 4  # of a derived value that the data do not round
 
 
-def sections(outline: Outline) -> tuple[list[Section], list[Section]]:
-    """A section for each instance under the audited model, and one that holds their tables under the others."""
+def sections(outline: Outline) -> tuple[list[Block], list[Section]]:
+    """The blocks for the audited model, and a section that holds the instances' tables under the others."""
     results, ranks = outline.results, level_ranks(outline.results)
-    pages = [_page(place.instance, outline, ranks) for place in outline.instances]
+    blocks: list[Block] = [_recorded_table(outline.say)] if results.recorded_scores else []
+    if results.instances:
+        pages = [_page(instance, outline, ranks) for instance in results.instances]
+        blocks += [_instances_table(outline), *pages, *_grey_profile(outline)]
     others = [
         _under_other_model(results.main[model.name, instance.name], outline, ranks)
         for instance in results.instances
         for model in results.explained_models[1:]
     ]
     title = "The other models" if results.explained_models[2:] else "The other model"
-    return pages, [Section("other-models", title, others)] if others else []
+    return blocks, [Section("other-models", title, others)] if others else []
+
+
+def _recorded_table(say: Phrasing) -> Tabular:
+    scores = say.results.recorded_scores
+    known = {"Outcome": [one.decision for one in scores], "Grade": [one.grade for one in scores]}
+    columns = {title: names for title, names in known.items() if any(names)}
+    rows = []
+    for place, one in enumerate(scores):
+        texts = one.name, say.model(one.model), *(names[place] or "–" for names in columns.values())
+        score = "none recorded" if one.response is None else exact_text(one.response, 7)
+        rows.append(Row(*map(Name, texts), numeric(score)))
+    has_own_scale = any(one.decision and say.results.model_named[one.model].own_scale for one in scores)
+    notes = ["Outcomes keep the first model’s names, whichever way another scale runs."] if has_own_scale else []
+    return Tabular("Recorded scores", [Row("Instance", "Model", *columns, numeric("Score"))], rows, "scores", notes)
+
+
+def _instances_table(outline: Outline) -> Tabular:
+    results, say = outline.results, outline.say
+    audited, *others = results.explained_models
+    # A count over an exposure is not on the scale of the rate beside it.
+    has_recorded = results.data.exposure is None and any(one.observed is not None for one in results.instances)
+
+    def prediction(one: Explanation) -> Text:
+        if results.decision:
+            return [_outcome(one, say), " ", say.prediction(one.response)]
+        names_class = one.model == audited.name and results.output.explained is None
+        return [[Name(one.output), " "] if names_class else "", say.prediction(one.response)]
+
+    rows = []
+    for anchor, instance in outline.instances:
+        own, *theirs = (results.main[model.name, instance.name] for model in results.explained_models)
+        responses = [one.response for one in theirs]
+        texts = [prediction(one) for one in (own, *theirs)]
+        if len(theirs) > 1:
+            texts[1:] = [f"{say.prediction(min(responses))} to {say.prediction(max(responses))}"]
+        texts += [_recorded(instance, say)] if has_recorded else []
+        link = Link(Name(say.instance(own.instance)), "paged", to=anchor)
+        rows.append(Row(link, *map(numeric, texts), _leading_cell(own, say)))
+
+    whose: Text = [":", Break(), Name(audited.label)] if others or audited != results.models[0] else ""
+    columns: list[Text] = [[say.response_name(results.output.explained), whose]]
+    columns += ["Other models"] if others[1:] else [other.label for other in others]
+    columns += ["Recorded"] if has_recorded else []
+    leading = "Largest relativities" if say.in_factors else "Largest contributions"
+    if results.decision:
+        leading = f"Leading reasons towards {results.decision.adverse_outcome}"
+    heading = Row("Instance", *map(numeric, columns), leading + (", in log-odds" if say.in_log_odds else ""))
+    return Tabular("Predictions explained", [heading], rows, "overview", id="overview")
+
+
+def _recorded(instance: InstanceRecord, say: Phrasing) -> Text:
+    if instance.observed is None:
+        return ""
+    results, recorded = say.results, str(instance.observed).removesuffix(".0")
+    # A mistake shows only where each predicted class is the one explained, and the target is spelled as the classes.
+    is_telling = results.output.kind != "value" and results.output.explained is None
+    is_wrong = is_telling and recorded != instance.output and recorded in results.models[0].outputs
+    remark: Text = [" ", Strong("(the model is wrong)", "adverse")] if is_wrong else ""
+    return [Name(say.value(results.data.target or "", instance.observed)), remark]
+
+
+def _leading_cell(one: Explanation, say: Phrasing) -> Cell:
+    players = (one.reasons if say.results.decision else one.leading())[:3]
+    words = [say.reason(name, one.instance) if say.results.is_adverse(one) else say.feature(name) for name in players]
+    sizes = say.contributions([one.part(player).value for player in players], one)
+    parts: list[Text] = [[Name(word), "\u00a0", Run(size, "amount")] for word, size in zip(words, sizes, strict=True)]
+    return Cell(joined(parts, ", ") or "none", role="leading")
+
+
+def _grey_profile(outline: Outline) -> Iterator[Section]:
+    say, evidence = outline.say, outline.results.evidence
+    if evidence is None:
+        return
+    reading: Text = [
+        "Darker cells hold more rows of the data, and blank ones under five. The line is the what-if path of ",
+        Name(say.instance(evidence.instance)),
+        f" (the dot) as {say.feature(evidence.feature)} varies: solid where plausible, dashed where not. "
+        f"{say.feature(evidence.partner)} is shown because it is the most closely related feature; the judgement "
+        "uses them all.",
+    ]
+    why = Paragraph("Few rows of the data lie along part of the line, so the model is guessing there.")
+    caveats = outline.caveats_of(evidence.instance, outline.audited.name)
+    links = outline.caveat_links(caveat for caveat in caveats if caveat.code == "implausible-range")
+    band = Group([half(why, footnote(reading), *links), density(evidence, say)])
+    yield Section("grey-profile", "Why part of a profile is grey", [band])
 
 
 def _page(instance: InstanceRecord, outline: Outline, ranks: LevelRanks) -> Section:
     results, say = outline.results, outline.say
     one = results.main[outline.audited.name, instance.name]
-    caveats = _caveats_of(one, outline)
+    caveats = outline.caveats_of(one.instance, one.model)
 
     opening: list[Block] = [Paragraph(_origin(instance, say), "origin")]
     if results.decision:
@@ -84,27 +171,14 @@ def _under_other_model(one: Explanation, outline: Outline, ranks: LevelRanks) ->
     say = outline.say
     lead: Block = Paragraph(_lead_sentence(one, say))
     if say.results.decision:
-        decided = Paragraph([Strong([outcome_name(one, say), "."]), " ", _lead_sentence(one, say)])
+        decided = Paragraph([Strong([_outcome(one, say), "."]), " ", _lead_sentence(one, say)])
         lead = Group([half(decided, *_counterfactual(one, say)), _reasons(one, say)], "band decision")
     table = waterfall(one, say, ranks, min(say.results.layout.top, _ROWS_FOR_OTHER_MODELS))
     table.offer = "Save every feature’s numbers as CSV"
-    return Section(
-        outline.table_anchor(one.instance, one.model),
-        Link(Name(say.instance(one.instance)), to=outline.table_anchor(one.instance, outline.audited.name)),
-        caveat_list(_caveats_of(one, outline), say),
-        subject=say.model(one.model),
-        opening=[lead, table],
-        role="other",
-    )
-
-
-def _caveats_of(one: Explanation, outline: Outline) -> list[Caveat]:
-    """Those about no one model stand with the audited one."""
-    return [
-        caveat
-        for caveat in outline.results.caveats
-        if (caveat.instance, caveat.shown_with or outline.audited.name) == (one.instance, one.model)
-    ]
+    title = Link(Name(say.instance(one.instance)), to=outline.table_anchor(one.instance, outline.audited.name))
+    caveats = caveat_list(outline.caveats_of(one.instance, one.model), say)
+    anchor = outline.table_anchor(one.instance, one.model)
+    return Section(anchor, title, caveats, subject=say.model(one.model), opening=[lead, table], role="other")
 
 
 def _origin(instance: InstanceRecord, say: Phrasing) -> Text:
@@ -120,17 +194,13 @@ def _origin(instance: InstanceRecord, say: Phrasing) -> Text:
     if instance.changed:
         sentences.append(f"The spec changes {say.features(instance.changed)}.")
     if instance.observed is not None:
-        over = (
-            ""
-            if instance.exposure is None
-            else f", over an exposure of {number(float(instance.exposure), 4, trim=True)}"
-        )
+        over = "" if instance.exposure is None else f", over an exposure of {exact_text(float(instance.exposure), 4)}"
         observed = Name(say.value(data.target or "", instance.observed))
         sentences.append(["Recorded ", Name(data.target_label or ""), ": ", observed, f"{over}."])
     return joined(sentences, " ")
 
 
-def outcome_name(one: Explanation, say: Phrasing) -> Name:
+def _outcome(one: Explanation, say: Phrasing) -> Name:
     return Name(one.decision or "", "adverse" if say.results.is_adverse(one) else "")
 
 
@@ -146,10 +216,10 @@ def _outcomes(audited: Explanation, outline: Outline) -> Group:
         distance = one.response - results.decision.cutoff
         side = f"{number(abs(distance))} {'above' if distance > 0 else 'below'}" if distance else "exactly on"
         model = Name(say.model(one.model)) if one is audited else _model_link(one, outline)
-        outcome = Strong(outcome_name(one, say))
+        outcome = Strong(_outcome(one, say))
         grade: Text = [", in grade ", Strong(Name(one.grade))] if one.grade is not None else ""
         items.append(Item([model, ": ", outcome, f" at {say.prediction(one.response)}, {side} the cutoff", grade]))
-    title = f"Outcome, at a cutoff of {number(results.decision.cutoff, 12, trim=True)}"
+    title = f"Outcome, at a cutoff of {exact_text(results.decision.cutoff)}"
     return half(Section("", title, [Items(items, "outcomes"), Paragraph(_lead_sentence(audited, say))]))
 
 
@@ -174,8 +244,7 @@ def _largest_each_way(explanation: Explanation, say: Phrasing) -> str:
         ways.reverse()
     rounding, clauses = say.results.rounding(explanation), []
     for verb, sign in ways:
-        parts = [part for part in explanation.ranked() if sign * part.value > rounding]
-        if parts:
+        if parts := [part for part in explanation.ranked() if sign * part.value > rounding]:
             first, *rest = parts
             most = "" if any(explanation.tied(first.feature, other.feature) for other in rest) else " most,"
             setting = say.setting(explanation.instance, first.feature)
@@ -188,7 +257,7 @@ def _largest_each_way(explanation: Explanation, say: Phrasing) -> str:
 def _reasons(one: Explanation, say: Phrasing) -> Group:
     results = say.results
     assert results.decision is not None
-    ties, items = results.tied_reasons(one), []
+    is_adverse, ties, items = results.is_adverse(one), results.tied_reasons(one), []
     sizes = say.contributions([one.part(name).value for name in one.reasons], among=one)
     for name, size in zip(one.reasons, sizes, strict=True):
         remarks = []
@@ -198,23 +267,18 @@ def _reasons(one: Explanation, say: Phrasing) -> Group:
             remarks.append("depends on the reference")
         text = say.setting(one.instance, name)
         # For a favourable outcome these are no reasons, and "Income too low" would be untrue of it.
-        if name in results.reason_wordings and results.is_adverse(one):
+        if name in results.reason_wordings and is_adverse:
             text = " – ".join(dict.fromkeys([say.reason(name, one.instance), text]))
-        items.append(
-            Item([text, " ", Run(size, "amount"), [" ", Run("; ".join(remarks), "remark")] if remarks else ""])
-        )
-    title = (
-        "Principal reasons" if results.is_adverse(one) else f"What weighs towards {results.decision.adverse_outcome}"
-    )
+        remark: Text = [" ", Run("; ".join(remarks), "remark")] if remarks else ""
+        items.append(Item([text, " ", Run(size, "amount"), remark]))
+    title = "Principal reasons" if is_adverse else f"What weighs towards {results.decision.adverse_outcome}"
     listed = Items(items, "reasons", ordered=True) if items else Paragraph("No feature pushes that way.")
     return half(Section("", title, [listed]))
 
 
 def _counterfactual(one: Explanation, say: Phrasing) -> Iterator[Paragraph]:
     results, key = say.results, (one.model, one.instance)
-    search = next(
-        (search for search in results.counterfactual_searches if (search.model, search.instance) == key), None
-    )
+    search = next((each for each in results.counterfactual_searches if (each.model, each.instance) == key), None)
     if results.decision is None or search is None:
         return
     if answers := answers_by_search(results)[key]:
@@ -233,11 +297,9 @@ def _answer_text(answers: list[Counterfactual], outcome: str, say: Phrasing) -> 
     sentences = [f"The prediction is then {say.prediction(best.prediction)}."]
     if best.supporting:
         sentences.append(f"The change to {say.features(best.supporting)} only keeps the case realistic.")
-    others = [other for other in others if not other.supporting]
-    if others:
+    if others := [other for other in others if not other.supporting]:
         sentences.append(f"Also with {'; or with '.join(changes_text(other, say) for other in others)}.")
-    unjudged = dict.fromkeys(name for answer in [best, *others] for name in answer.unjudged)
-    if unjudged:
+    if unjudged := dict.fromkeys(name for answer in [best, *others] for name in answer.unjudged):
         sentences.append(f"The data are too few to tell what is plausible for {say.features(unjudged)}.")
     lead = f"{outcome[:1].upper()}{outcome[1:]} with {changes_text(best, say, with_present=True)}."
     return joined([Strong(lead), *sentences], " ")
@@ -288,12 +350,8 @@ def _differences(first: Explanation, other: Explanation, say: Phrasing) -> str:
 
     ranked = sorted(sizes, key=lambda name: -sizes[name])[:_MOST_FEATURES]
     names = [name for name in ranked if sizes[name] >= _NOTABLE * sizes[ranked[0]]]
-    theirs_texts = say.contributions([other.part(name).value for name in names], among=first)
-    own_texts = say.contributions([first.part(name).value for name in names], among=first)
-    pairs = [
-        f"{say.feature(name)} ({theirs_text} against {own_text})"
-        for name, theirs_text, own_text in zip(names, theirs_texts, own_texts, strict=True)
-    ]
+    texts = [say.contributions([one.part(name).value for name in names], among=first) for one in (other, first)]
+    pairs = [f"{say.feature(name)} ({' against '.join(both)})" for name, *both in zip(names, *texts, strict=True)]
     how = "most" if first.exact and other.exact else "clearly"
     return f"Its {noun} differ {how} from {say.model(first.model)}’s for {listing(pairs)}."
 
@@ -301,17 +359,10 @@ def _differences(first: Explanation, other: Explanation, say: Phrasing) -> str:
 def _derived_values(instance: InstanceRecord, say: Phrasing) -> list[Text]:
     """A footnote, or none."""
     clauses: list[Text] = []
-    for column in say.results.derived:
-        if column.values:
-            value = Strong(Name(_value_text(column, column.values[instance.name], say)))
-            clauses.append([Name(column.label), " is ", value, f", from {say.features(column.sources)}"])
+    for column in (column for column in say.results.derived if column.values):
+        value = column.values[instance.name]
+        text = (column.missing_label or "missing") if value is None else say.value(column.name, value)
+        if not isinstance(value, bool | str | None):
+            text = (text if column.rounded_to else exact_text(value, _VALUE_DIGITS)) + spaced(column.unit)
+        clauses.append([Name(column.label), " is ", Strong(Name(text)), f", from {say.features(column.sources)}"])
     return [["Computed from the values above, and changing with them: ", joined(clauses, "; "), "."]] if clauses else []
-
-
-def _value_text(column: Derived, value: Value, say: Phrasing) -> str:
-    if value is None:
-        return column.missing_label or "missing"
-    if isinstance(value, bool | str):
-        return say.value(column.name, value)
-    text = say.value(column.name, value) if column.rounded_to else number(value, _VALUE_DIGITS, trim=True)
-    return text + spaced(column.unit)

@@ -3,29 +3,14 @@
 from collections.abc import Iterator
 
 from reportgen.core.numbers import counted, listing, number
-from reportgen.present.blocks import (
-    Block,
-    Cell,
-    Code,
-    Facts,
-    Item,
-    Items,
-    Name,
-    Paragraph,
-    Row,
-    Section,
-    Strong,
-    Table,
-    Text,
-    joined,
-    numeric,
-)
+from reportgen.present.blocks import Block, Cell, Facts, Item, Items, Paragraph, Row, Section, Tabular, numeric
 from reportgen.present.summary import headline_metrics
+from reportgen.present.text import Code, Name, Strong, Text, joined
 from reportgen.review.wording import Phrasing
 from reportgen.schema.effects import PairsResult
 from reportgen.schema.explanations import DEFAULT_REFERENCE, Reference
 from reportgen.schema.performance import PerformanceResult
-from reportgen.schema.records import ModelRecord, Reconciliation
+from reportgen.schema.records import Reconciliation
 from reportgen.schema.results import Results
 from reportgen.stats.metrics import METRICS
 
@@ -79,7 +64,7 @@ def method(say: Phrasing) -> Section:
     sections = [Section("data-and-models", "Data and models", [*_data(say), *_models(say)])]
     if results.explained_models:
         sections.append(Section("shapley-values", "Shapley values", list(_shapley_values(say))))
-    if any(isinstance(result, PairsResult) and not result.obstacle for result in results.comparisons):
+    if any(not result.obstacle for result in results.comparisons_of(PairsResult)):
         text = (
             "A pair’s interaction is its partial dependence less that of each feature alone, and its typical size is "
             "the standard deviation of that over the rows: the unnormalised form of Friedman’s H. The share that "
@@ -121,12 +106,17 @@ def _data(say: Phrasing) -> Iterator[Block]:
 def _models(say: Phrasing) -> Iterator[Block]:
     results = say.results
     matches = {record.model: _match_text(record, say) for record in results.reconciliations}
-    entries = []
+    measured, entries = {name for one in results.comparisons_of(PerformanceResult) for name in one.models}, []
     for model in results.models:
         sentences: list[Text] = [[f"{model.description}, from ", Code(model.source), "."]]
         if not model.column and len(model.features) < len(results.features):
             sentences.append(f"It uses {len(model.features)} of the features.")
-        sentences += [*model.notes, *_own_performance(model, results)]
+        sentences += model.notes
+        # A further model that no section measures may have other rows than the first, so it shares no table.
+        if model.performance and model.name not in {*measured, results.models[0].name}:
+            values = headline_metrics(model.performance, results)
+            if figures := listing(f"{METRICS[name].label} {number(value)}" for name, value in values.items()):
+                sentences.append(f"It has {figures}, on {model.performance.measured_on}.")
         if model.why_unexplained and model is not results.models[0]:
             sentences.append(f"It {model.why_unexplained}.")
         if matches and not model.column:
@@ -135,26 +125,14 @@ def _models(say: Phrasing) -> Iterator[Block]:
     yield Facts(entries)
     if not matches and not results.models[0].column:
         these = "these are the models" if results.models[1:] else "this is the model"
-        yield Paragraph(
-            "No comparison was made with scores that the real system recorded, so nothing here proves that "
-            f"{these} in use."
-        )
-
-
-def _own_performance(model: ModelRecord, results: Results) -> Iterator[str]:
-    """For a further model that no section measures. Its rows may be other than the first's, so it shares no table."""
-    measured = {name for one in results.comparisons if isinstance(one, PerformanceResult) for name in one.models}
-    if model.performance and model.name not in {*measured, results.models[0].name}:
-        values = headline_metrics(model.performance, results)
-        if figures := listing(f"{METRICS[name].label} {number(value)}" for name, value in values.items()):
-            yield f"It has {figures}, on {model.performance.measured_on}."
+        lack = "No comparison was made with scores that the real system recorded"
+        yield Paragraph(f"{lack}, so nothing here proves that {these} in use.")
 
 
 def _match_text(record: Reconciliation, say: Phrasing) -> str:
     rows = say.results.data.rows
-    which = (
-        f"all {counted(rows, 'row')}" if record.rows == rows else f"the {record.rows:,} of {rows:,} rows that have one"
-    )
+    some = f"the {record.rows:,} of {rows:,} rows that have one"
+    which = f"all {counted(rows, 'row')}" if record.rows == rows else some
     closeness = f"to within {number(record.tolerance, 2, trim=True)}" if record.largest_difference else "exactly"
     return f"matches the score recorded in {say.feature(record.column)} for {which}, {closeness}"
 
@@ -183,7 +161,7 @@ def _shapley_values(say: Phrasing) -> Iterator[Block]:
             rows.append(Row(one.instance, *names, f"{effort}; {one.route}", *sizes))
     if rows:
         heading = Row("Instance", "Model", "Reference", "Engine and effort", numeric("Model rows"), numeric("Residual"))
-        yield Table("Engine and effort", [heading], rows, "plain effort")
+        yield Tabular("Engine and effort", [heading], rows, "plain effort")
 
 
 def _reference(name: str, reference: Reference, say: Phrasing) -> tuple[Text, Text]:
@@ -205,32 +183,25 @@ def provenance(results: Results) -> Section:
         for one in record.inputs
     ]
     packages = "".join(f"{name}\u00a0{version}, " for name, version in record.packages.items())
+    verify = Code("reportgen verify")
     rebuilding: Text = [
-        Code(record.command),
         ", in the spec’s folder. The same inputs and software give the same bytes; ",
-        Code("reportgen verify"),
-        " checks that the HTML, the PDF or results.json follows from them.",
+        [verify, " checks that the HTML, the PDF or results.json follows from them."],
     ]
     if not record.command.startswith("reportgen build"):
-        rebuilding = [
-            Code(record.command),
-            ". Some inputs came from memory, so ",
-            Code("reportgen verify"),
-            " cannot check this report.",
-        ]
-    facts: dict[str, Text] = {
-        "Seed": str(record.seed),
-        "Software": f"{packages}on {record.platform}",
-        "To rebuild": rebuilding,
-        "In the HTML and the PDF": (
-            "The spec and results.json, which holds every number shown here and no data rows but the instances."
-        ),
-    }
-    inputs = Table("Inputs", [Row("Input", "File", "SHA-256")], rows, "plain inputs")
-    return Section("provenance", "Provenance", [inputs, Facts(list(facts.items()))])
+        rebuilding = [". Some inputs came from memory, so ", verify, " cannot check this report."]
+    attached = "The spec and results.json, which holds every number shown here and no data rows but the instances."
+    facts: list[tuple[Text, Text]] = [
+        ("Seed", str(record.seed)),
+        ("Software", f"{packages}on {record.platform}"),
+        ("To rebuild", [Code(record.command), rebuilding]),
+        ("In the HTML and the PDF", attached),
+    ]
+    inputs = Tabular("Inputs", [Row("Input", "File", "SHA-256")], rows, "plain inputs")
+    return Section("provenance", "Provenance", [inputs, Facts(facts)])
 
 
 def signoff(results: Results) -> Iterator[Section]:
     if rows := [Row(role, "", "", "") for role in results.audit.signoff]:
-        table = Table("Sign-off", [Row("Role", "Name", "Date", "Signature")], rows, "signoff")
+        table = Tabular("Sign-off", [Row("Role", "Name", "Date", "Signature")], rows, "signoff")
         yield Section("signoff", "Sign-off", [table])

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from reportgen.core.numbers import counted
 from reportgen.present import marks
-from reportgen.present.blocks import Block, Cell, Code, Group, Name, Plotted, Row, Strong, Table, Text, bounded, numeric
+from reportgen.present.blocks import Block, Cell, Group, Plotted, Row, Tabular, numeric
 from reportgen.present.style import Span
+from reportgen.present.text import Code, Name, Strong, Text
 from reportgen.review.no_worse import old_and_new
 from reportgen.review.wording import Phrasing, fixed, interval
 from reportgen.schema.no_worse import AT_CUTOFF, MetricChange, NoWorseResult
@@ -38,11 +39,11 @@ def gains_and_losses(result: NoWorseResult, say: Phrasing) -> Iterator[Block]:
     if (hidden := len(worst_of) - _MOST_SEGMENTS) > 0:
         notes.append(f"The CSV holds {counted(hidden, 'further segment')}, with no clearer loss.")
     numbers = [
-        Plotted(quantity=f"change in {change.metric} over the gain", series=change.segment or "", **bounded(change))
+        Plotted.of(f"change in {change.metric} over the gain", change, change.segment or "")
         for change in result.changes
     ]
     rows = [_row(change, span) for change in shown]
-    yield Group([Table("Gains and losses", [header], rows, "scores", notes, numbers=numbers)])
+    yield Group([Tabular("Gains and losses", [header], rows, "scores", notes, numbers=numbers)])
 
 
 def _row(change: MetricChange, span: Span) -> Row:
@@ -55,7 +56,7 @@ def _row(change: MetricChange, span: Span) -> Row:
         METRICS[change.metric].heading,
         *map(numeric, old_and_new(change)),
         numeric(signed(change.value), interval(change, signed)),
-        Cell(mark=marks.signed_bar(span, change), role="mark"),
+        marks.signed_bar(span, change),
         numeric(signed(-change.detectable)),
         Strong("Worse") if change.is_worse else "Better" if change.is_better else "",
     )

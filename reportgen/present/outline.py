@@ -1,17 +1,16 @@
 """Where each check and caveat stands, where its evidence is, and what the comparisons answer to it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from statistics import fmean
+from typing import NamedTuple
 
-from reportgen.core.numbers import counted, listing
-from reportgen.present.blocks import Block, Item, Items, Link, Name, Paragraph, Run, Strong, Text, footnote, joined
+from reportgen.core.numbers import listing
+from reportgen.present.blocks import Block, Item, Items, Paragraph, footnote
+from reportgen.present.text import Link, Name, Run, Strong, Text, joined
 from reportgen.review.caveats import TITLES, list_searches
 from reportgen.review.effects import ale_findings, conditional_finding, credit_shifts, describe_shifts, pairs_answer
 from reportgen.review.wording import Phrasing, heading
 from reportgen.schema.base import Comparison
-from reportgen.schema.effects import AleResult, ConditionalResult, PairsResult, PopulationResult
-from reportgen.schema.explanations import Contribution, by_size
+from reportgen.schema.effects import AleResult, ConditionalResult, PairsResult
 from reportgen.schema.overlays import Charted
 from reportgen.schema.records import Caveat, CheckRecord, InstanceRecord
 from reportgen.schema.results import Results
@@ -20,33 +19,24 @@ _LEADING_FINDINGS = 5
 _STATUS_ORDER = ("failed", "not run", "passed")
 
 
-@dataclass(frozen=True)
-class InstancePlace:
+class InstancePlace(NamedTuple):
     anchor: str
     instance: InstanceRecord
 
 
-@dataclass(frozen=True)
-class ComparisonPlace:
+class ComparisonPlace(NamedTuple):
     anchor: str
     comparison: Comparison
     subject: str
     caveats: list[Caveat]  # about the method
 
-    @property
-    def is_of_cases(self) -> bool:
-        return self.comparison.instance is not None
 
-
-@dataclass(frozen=True)
-class CheckPlace:
+class CheckPlace(NamedTuple):
     check: CheckRecord
-    anchor: str  # of its evidence
-    has_section: bool  # of its own, for want of another that shows it
+    anchor: str  # of the comparison that shows it, or else of a section of its own
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     caveat: Caveat
     title: str
     anchor: str
@@ -65,10 +55,12 @@ class Outline:
 
         self.citations: dict[str, list[Text]] = {}
         by_status = sorted(results.checks, key=lambda check: _STATUS_ORDER.index(check.status))
-        self.checks = [_check_place(check, place) for place, check in enumerate(by_status, 1)]
+        self.checks = [
+            CheckPlace(check, f"check-{place}" if check.comparison is None else comparison_anchor(check.comparison))
+            for place, check in enumerate(by_status, 1)
+        ]
         findings = sorted((one for one in results.caveats if one.is_finding), key=lambda one: not one.is_open)
         self.findings = [self._finding(caveat, place) for place, caveat in enumerate(findings, 1)]
-        self.notes = [caveat for caveat in results.caveats if caveat.about != "method" and not caveat.is_finding]
 
         # A limit of the method stands beside the first comparison that it concerns, and is not repeated.
         unplaced = [caveat for caveat in results.caveats if caveat.about == "method"]
@@ -79,13 +71,6 @@ class Outline:
             subject = " · ".join(self.say.subject(result))
             self.comparisons.append(ComparisonPlace(comparison_anchor(place), result, subject, own))
         self.general_caveats = [caveat for caveat in unplaced if caveat.instance is None]
-        self.illustrated_caveats = [
-            caveat
-            for caveat in results.caveats
-            if results.evidence
-            and (caveat.code, caveat.instance) == ("implausible-range", results.evidence.instance)
-            and caveat.shown_with in (None, self.audited.name)
-        ]
 
     def _finding(self, caveat: Caveat, place: int) -> Finding:
         anchor, subject = f"finding-{place}", subject_of(caveat, self.say)
@@ -100,11 +85,6 @@ class Outline:
         """By the title of each kind of finding: why it could not be looked for, or None if it was."""
         known = (search for search in list_searches(self.results) if search.code in self.results.known_caveats)
         return {TITLES[search.code]: search.obstacle for search in known}
-
-    def searches_sentence(self) -> str:
-        ran = sum(obstacle is None for obstacle in self.searches.values())
-        unmade = f" {len(self.searches) - ran} more could not be looked for." if ran < len(self.searches) else ""
-        return f"Of {counted(ran, 'kind')} of flaw that could be looked for, none was found.{unmade}"
 
     def cite(self, anchor: str, *, paged: bool = False) -> Link:
         """A link that reads "Figure 3" or "Section 2.1" once the document has numbered its parts."""
@@ -122,16 +102,15 @@ class Outline:
         place = [record.name for record in self.results.explained_models].index(model)
         return self._anchors[instance] + (f"-model-{place + 1}" if place else "")
 
+    def caveats_of(self, instance: str, model: str) -> list[Caveat]:
+        """Those about no one model stand with the audited one."""
+        own = (caveat for caveat in self.results.caveats if caveat.instance == instance)
+        return [caveat for caveat in own if (caveat.shown_with or self.audited.name) == model]
+
     def caveat_links(self, caveats: Iterable[Caveat]) -> Iterator[Paragraph]:
         for caveat in caveats:
             words: Text = [f"“{title_of(caveat)}”, under ", Name(subject_of(caveat, self.say))]
             yield footnote(["See also ", Link(words, to=self.anchor_of(caveat)), "."])
-
-
-def _check_place(check: CheckRecord, place: int) -> CheckPlace:
-    if check.comparison is not None:
-        return CheckPlace(check, comparison_anchor(check.comparison), has_section=False)
-    return CheckPlace(check, f"check-{place}", has_section=True)
 
 
 def comparison_anchor(position: int) -> str:
@@ -161,25 +140,18 @@ def warns_of(caveat: Caveat, models: list[str]) -> bool:
 
 def concerns(result: Comparison, caveat: Caveat) -> bool:
     """Whether a limit of the method, in one of the comparison's models, should stand beside it."""
-    match caveat.code, result:
-        case "models-disagree" | "reference-sensitive", _:
-            kind = "models" if caveat.code == "models-disagree" else "references"
-            return (result.compare, result.instance) == (kind, caveat.instance)
-        case "interaction", Charted(instance=None) as charted:
-            return _draws_feature_of(charted, caveat)
-        case "implausible-range" | "out-of-range", Charted(instance=str()) as charted:
-            return caveat.instance == charted.instance and _draws_feature_of(charted, caveat)
-    return False
-
-
-def _draws_feature_of(result: Charted, caveat: Caveat) -> bool:
+    if kind := {"models-disagree": "models", "reference-sensitive": "references"}.get(caveat.code):
+        return (result.compare, result.instance) == (kind, caveat.instance)
+    if not isinstance(result, Charted) or result.compare == "references":
+        return False
     # An instance's caveat tells of its first feature, and only lists the others.
-    told_of = caveat.features[:1] if caveat.instance else caveat.features
-    return result.compare != "references" and bool(set(told_of) & set(result.features))
+    is_drawn = bool(set(caveat.features[:1] if caveat.instance else caveat.features) & set(result.features))
+    if result.instance is None:
+        return is_drawn and caveat.code == "interaction"
+    return is_drawn and caveat.code in ("implausible-range", "out-of-range") and caveat.instance == result.instance
 
 
-@dataclass(frozen=True)
-class Remedy:
+class Remedy(NamedTuple):
     sentence: str
     title: str  # of the section that it comes from
     anchor: str
@@ -195,8 +167,7 @@ def remedies(caveat: Caveat, say: Phrasing) -> list[Remedy]:
             continue
         if caveat.instance and comparison.output != say.results.instance_named[caveat.instance].output:
             continue
-        sentence = remedy(comparison, caveat, say)
-        if sentence:
+        if sentence := remedy(comparison, caveat, say):
             title = comparison.title or heading(comparison, say)
             if comparison.output != say.results.output.explained:
                 title += f" ({say.response_name(comparison.output)})"
@@ -235,16 +206,12 @@ def _conditional_remedy(result: ConditionalResult, caveat: Caveat, say: Phrasing
     units = f", in {say.quantity}" if say.in_log_odds else ""
     if caveat.code == "unrealistic-coalitions":
         return f"{opening}{units}, {conditional_finding(result, say)}."
-    warned_of = [shift for shift in credit_shifts(result, say) if _is_among(shift.feature, caveat.features, say)]
-    clear = [shift for shift in warned_of if shift.is_clear]
-    if clear:
+    shifts = credit_shifts(result, say)
+    warned_of = [shift for shift in shifts if set(say.results.members(shift.feature)) & set(caveat.features)]
+    if clear := [shift for shift in warned_of if shift.is_clear]:
         return f"{opening}{units}, {describe_shifts(clear, say)}."
     names = listing((say.feature(shift.feature) for shift in warned_of), last="or")
     return f"{opening}, no clear change shows in the credit of {names}."
-
-
-def _is_among(player: str, features: list[str], say: Phrasing) -> bool:
-    return any(member in features for member in say.results.groups.get(player, [player]))
 
 
 def subject_of(caveat: Caveat, say: Phrasing) -> str:
@@ -253,21 +220,3 @@ def subject_of(caveat: Caveat, say: Phrasing) -> str:
     if caveat.model and len(say.results.models) > 1:
         names.append(say.model(caveat.model))
     return ", ".join(names)
-
-
-def importance_of(results: Results) -> tuple[list[Contribution], str]:
-    """Each player's mean absolute contribution under the audited model, the largest first, and over what."""
-    audited = results.models[0].name
-    for comparison in results.comparisons:
-        is_audited = (comparison.models, comparison.output) == ([audited], results.output.explained)
-        if isinstance(comparison, PopulationResult) and is_audited:
-            return by_size(comparison.splits[0].contributions), counted(comparison.numbers["sample"], "row")
-    if results.importance:
-        return by_size(results.importance.sizes), counted(results.importance.rows, "row")
-
-    by_instance = [one.contributions for (model, _), one in results.main.items() if model == audited]
-    sizes = []
-    for parts in zip(*by_instance, strict=True):
-        value, margin = fmean(abs(part.value) for part in parts), fmean(part.half_width for part in parts)
-        sizes.append(Contribution(feature=parts[0].feature, value=value, low=value - margin, high=value + margin))
-    return by_size(sizes), f"just the {counted(len(by_instance), 'case')} explained"

@@ -6,11 +6,10 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
+from functools import partial
 from logging.handlers import BufferingHandler
 from pathlib import Path, PurePath
-from types import ModuleType
 from typing import Any
 
 from reportgen.core.errors import InputError
@@ -23,45 +22,48 @@ _INSTALL_ON_LINUX = "sudo apt-get install libpango-1.0-0 libpangoft2-1.0-0 libha
 _UNDATED = datetime.date(2000, 1, 1)  # attachments must have some date
 
 
-def engine() -> ModuleType:
+def engine() -> Any:
     try:
         with redirect_stdout(io.StringIO()):
             import weasyprint
     except (OSError, ImportError) as error:
         command = _INSTALL.get(sys.platform, _INSTALL_ON_LINUX)
         raise InputError(f"A PDF needs the Pango library, which was not found. Install it: {command}") from error
-    module: ModuleType = weasyprint
-    return module
+    return weasyprint
 
 
 def write(page: str, results: Results, stored: bytes) -> tuple[bytes, list[str]]:
     """The PDF, and what the user should know about it."""
-    weasyprint = engine()
-    with _log() as records, _fixed_font_dates():
-        document = weasyprint.HTML(string=page, url_fetcher=_fetcher(), media_type="print")
+    document = engine().HTML(string=page, url_fetcher=_fetcher(), media_type="print")
+    logger, log = logging.getLogger("weasyprint"), BufferingHandler(sys.maxsize)
+    log.setLevel(logging.WARNING)
+    logger.addHandler(log)
+    # Without HarfBuzz's subsetter, fontTools stamps each font with this variable or else the clock.
+    before = os.environ.get("SOURCE_DATE_EPOCH")
+    os.environ["SOURCE_DATE_EPOCH"] = "0"
+    try:
         content = document.write_pdf(pdf_variant="pdf/a-3u", attachments=_attachments(results, stored))
-    return content, _warnings(records)
+    finally:
+        logger.removeHandler(log)
+        if before is None:
+            del os.environ["SOURCE_DATE_EPOCH"]
+        else:
+            os.environ["SOURCE_DATE_EPOCH"] = before
+    return content, _warnings(log.buffer)
 
 
 def _attachments(results: Results, stored: bytes) -> list[Any]:
     """In the order of their names, which PDF demands so that a viewer can search them."""
     moment = datetime.datetime.combine(results.audit.date or _UNDATED, datetime.time(), datetime.UTC)
+    attach = partial(engine().Attachment, url_fetcher=_fetcher(), created=moment, modified=moment)
 
     def attachment(name: str, content: bytes, media_type: str, description: str, relationship: str) -> Any:
         # Only a URL can state its media type. WeasyPrint guesses any other's from the host's table.
-        return engine().Attachment(
-            url=f"data:{media_type};base64,{base64.b64encode(content).decode()}",
-            url_fetcher=_fetcher(),
-            name=name,
-            description=description,
-            relationship=relationship,
-            created=moment,
-            modified=moment,
-        )
+        url = f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+        return attach(url=url, name=name, description=description, relationship=relationship)
 
     spec_path = next((file.path for file in results.provenance.inputs if file.role == "spec"), "spec")
-    spec_name = f"{PurePath(spec_path).stem}.yaml"
-    spec = results.provenance.spec.encode()
+    spec_name, spec = f"{PurePath(spec_path).stem}.yaml", results.provenance.spec.encode()
     attachments = [
         attachment(spec_name, spec, "application/yaml", "The spec that this report was built from", "Source"),
         attachment(RESULTS_FILE, stored, "application/json", "Every number in this report", "Data"),
@@ -74,9 +76,8 @@ def fonts() -> dict[str, tuple[str, int, Path]]:
     import matplotlib  # slow to import, and JSON needs none of it
 
     own = {f"font:{name}": ("Report", weight, style.font_file(name)) for name, weight in style.FONT_WEIGHTS.items()}
-    return own | {
-        "font:other-scripts": ("Report fallback", 400, Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"))
-    }
+    fallback = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")
+    return own | {"font:other-scripts": ("Report fallback", 400, fallback)}
 
 
 def _fetcher() -> Any:
@@ -101,28 +102,3 @@ def _warnings(records: list[logging.LogRecord]) -> list[str]:
             "valid PDF/A. Install a font for them, such as fonts-noto-cjk or fonts-noto-core."
         )
     return list(dict.fromkeys(warnings))
-
-
-@contextmanager
-def _log() -> Iterator[list[logging.LogRecord]]:
-    logger, handler = logging.getLogger("weasyprint"), BufferingHandler(sys.maxsize)
-    handler.setLevel(logging.WARNING)
-    logger.addHandler(handler)
-    try:
-        yield handler.buffer
-    finally:
-        logger.removeHandler(handler)
-
-
-@contextmanager
-def _fixed_font_dates() -> Iterator[None]:
-    """Without HarfBuzz's subsetter, fontTools stamps each font with this variable or else the clock."""
-    before = os.environ.get("SOURCE_DATE_EPOCH")
-    os.environ["SOURCE_DATE_EPOCH"] = "0"
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ["SOURCE_DATE_EPOCH"]
-        else:
-            os.environ["SOURCE_DATE_EPOCH"] = before

@@ -10,7 +10,8 @@ from typing import cast
 
 from reportgen.core.errors import require
 from reportgen.present import pdf, style
-from reportgen.present.blocks import CONTROLS, Figure, Item, Mark, Text, plain
+from reportgen.present.blocks import Figure, Item
+from reportgen.present.text import CONTROLS, Mark, Text, plain
 
 SIGNATURE = "A figure by reportgen"  # opens a saved one, which may then be replaced
 _PIXELS_A_POINT = 4  # 288 to the inch

@@ -1,6 +1,7 @@
 """The first page: the verdict, the author's conclusion, what is most wrong, and the model in two small tables."""
 
 from collections.abc import Iterator, Mapping
+from statistics import fmean
 from typing import Any
 
 from reportgen.core.numbers import aligned, counted, listing, number
@@ -12,29 +13,26 @@ from reportgen.present.blocks import (
     Group,
     Item,
     Items,
-    Link,
-    Name,
     Paragraph,
     Prose,
     Row,
-    Run,
     Section,
-    Strong,
-    Table,
-    Text,
+    Tabular,
     footnote,
     half,
-    joined,
+    number_row,
     numeric,
 )
 from reportgen.present.breakdown import estimate_cell
 from reportgen.present.csv import contribution_numbers
-from reportgen.present.outline import Finding, Outline, importance_of
+from reportgen.present.outline import Finding, Outline
+from reportgen.present.text import Link, Name, Run, Strong, Text, joined
 from reportgen.review.judge import stale_answers, verdict_line
 from reportgen.review.performance import cutoffs_text, shown_metrics
 from reportgen.review.wording import Phrasing, Precision
-from reportgen.schema.base import Estimate
-from reportgen.schema.performance import Measurement, PerformanceResult
+from reportgen.schema.effects import PopulationResult
+from reportgen.schema.explanations import Contribution, by_size
+from reportgen.schema.performance import PerformanceResult
 from reportgen.schema.records import Performance
 from reportgen.schema.results import Results
 from reportgen.stats.metrics import METRICS, NAMES_BY_HEADING
@@ -93,31 +91,21 @@ def first_page(outline: Outline) -> Section:
         blocks.append(Section("", "The author’s conclusion", [Prose(results.audit.conclusion)]))
     blocks += _unmet_checks(outline)
     blocks.append(Section("", "Findings", list(_findings(outline))))
-    blocks.append(Group([half(_performance(outline.say)), half(_drivers(outline))], "band glance"))
+    blocks.append(Group([half(_performance(outline.say)), half(_drivers(outline.say))], "band glance"))
     if results.instances:
         warned = {caveat.instance for caveat in results.caveats if caveat.instance and caveat.severity == "serious"}
         remark = f", {len(warned):,} of them with a serious warning" if warned else ""
-        blocks.append(
-            footnote(
-                [outline.cite("cases", paged=True), f" explains {counted(len(results.instances), 'case')}{remark}."]
-            )
-        )
+        cases = counted(len(results.instances), "case")
+        blocks.append(footnote([outline.cite("cases", paged=True), f" explains {cases}{remark}."]))
     return Section("summary", "Summary", blocks)
 
 
 def _unmet_checks(outline: Outline) -> Iterator[Section]:
     unmet, items = [place for place in outline.checks if place.check.status != "passed"], []
-    for place in unmet[:_CHECKS]:
-        check = place.check
+    for check, anchor in unmet[:_CHECKS]:
         found = f"Found: {check.value}." if check.value and check.status == "failed" else check.message
-        link = outline.cite(place.anchor, paged=True)
-        items.append(
-            Item(
-                joined(
-                    [Run(check.status, "status"), f"{check.name}.", Strong(found) if check.value else found, link], " "
-                )
-            )
-        )
+        words: list[Text] = [Run(check.status, "status"), f"{check.name}.", Strong(found) if check.value else found]
+        items.append(Item(joined([*words, outline.cite(anchor, paged=True)], " ")))
     if items:
         more = f"{len(unmet) - _CHECKS:,} more did not pass; all are in "
         rest = [footnote([more, outline.cite("checks", paged=True), "."])] if unmet[_CHECKS:] else []
@@ -125,51 +113,47 @@ def _unmet_checks(outline: Outline) -> Iterator[Section]:
 
 
 def _findings(outline: Outline) -> Iterator[Block]:
-    leading = [finding for finding in outline.findings if finding.leads]
-    if leading:
-        items = [Item(_told(finding, outline), finding.caveat.severity) for finding in leading]
-        yield Items(items, "findings", ordered=True)
     searches = outline.cite("searches", paged=True)
-    if rest := len(outline.findings) - len(leading):
+    if items := [Item(_told(one, outline), one.caveat.severity) for one in outline.findings if one.leads]:
+        yield Items(items, "findings", ordered=True)
+        rest = len(outline.findings) - len(items)
         more: Text = [f"{rest:,} more {'are' if rest > 1 else 'is'} in ", outline.cite("caveats", paged=True), ". "]
-        yield footnote([more, searches, " says what was looked for, and what could not be."])
-    elif leading:
-        yield footnote([searches, " says what was looked for, and what could not be."])
+        yield footnote([more if rest else "", searches, " says what was looked for, and what could not be."])
     else:
-        yield Paragraph([outline.searches_sentence(), " See ", searches, "."])
+        ran = sum(obstacle is None for obstacle in outline.searches.values())
+        nothing = f"Of {counted(ran, 'kind')} of flaw that could be looked for, none was found."
+        if unmade := len(outline.searches) - ran:
+            nothing += f" {unmade} more could not be looked for."
+        yield Paragraph([nothing, " See ", searches, "."])
     for sentence in stale_answers(outline.results):
         yield Paragraph(Strong(sentence), "adverse")
 
 
 def _told(finding: Finding, outline: Outline) -> Text:
     caveat = finding.caveat
-    parts: list[Text] = [Link(Strong([Name(finding.title), "."]), to=finding.anchor)]
-    if caveat.severity == "serious":
-        parts.insert(0, Run("serious", "status"))
-    if not caveat.headline:
-        parts.append(caveat.message)
-    parts += [caveat.stake, Run(caveat.advice, "advice") if caveat.advice else ""]
-    parts.append(outline.cite(finding.evidence, paged=True))
-    if caveat.response:
-        parts.append(["· ", Link(Strong("Answered"), to=finding.anchor)])
+    parts: list[Text] = [
+        Run("serious", "status") if caveat.severity == "serious" else "",
+        Link(Strong([Name(finding.title), "."]), to=finding.anchor),
+        "" if caveat.headline else caveat.message,
+        caveat.stake,
+        Run(caveat.advice, "advice") if caveat.advice else "",
+        outline.cite(finding.evidence, paged=True),
+        ["· ", Link(Strong("Answered"), to=finding.anchor)] if caveat.response else "",
+    ]
     return joined(filter(None, parts), " ")
 
 
 def _performance(say: Phrasing) -> Block:
     results, model = say.results, say.results.models[0]
     title = f"How well {say.model(model.name)} predicts"
-    covering = [
-        result
-        for result in (results.performance, *results.comparisons)
-        if isinstance(result, PerformanceResult) and model.name in result.models
-    ]
-    if covering:
+    measured = [results.performance, *results.comparisons_of(PerformanceResult)]
+    if covering := [result for result in measured if result and model.name in result.models]:
         return _by_sample(title, max(covering, key=lambda result: len(result.samples)), say)
     if model.performance and (values := headline_metrics(model.performance, results)):
-        heading = Row("Measured on", *(numeric(METRICS[name].heading) for name in values))
-        row = Row(model.performance.measured_on, *(numeric(number(value)) for value in values.values()))
+        heading = number_row("Measured on", *(METRICS[name].heading for name in values))
+        row = number_row(model.performance.measured_on, *map(number, values.values()))
         note = _meanings(list(values), say, at_cutoff=model.performance.cutoff is not None)
-        return Table(title, [heading], [row], "scores", [note])
+        return Tabular(title, [heading], [row], "scores", [note])
     reason = "the spec names no target" if results.data.target is None else "it could not be scored against the target"
     return Paragraph([Strong(title), f" is not known, since {reason}."])
 
@@ -182,32 +166,25 @@ def headline_metrics(performance: Performance, results: Results) -> dict[str, fl
     return {name: values[name] for name in names[:_METRICS]}
 
 
-def _by_sample(title: str, result: PerformanceResult, say: Phrasing) -> Table:
+def _by_sample(title: str, result: PerformanceResult, say: Phrasing) -> Tabular:
     model = say.results.models[0].name
     samples = [result.samples[0], *result.samples[1:][1 - _SAMPLES :]]
     metrics = {sample: result.metrics_of(model, sample) for sample in samples}
     shown = set(shown_metrics(result, say)) & {name for own in metrics.values() for name in own}
     names = [name for name in _MEANINGS if name in shown][:_METRICS]
     precisions = {name: Precision.of(own[name] for own in metrics.values() if name in own) for name in names}
-    rows = [
-        Row(
-            _sample_cell(result.measurement(model, sample)),
-            *(estimate_cell(own.get(name), precisions[name]) for name in names),
-        )
-        for sample, own in metrics.items()
-    ]
+    rows = []
+    for sample, own in metrics.items():
+        measurement = result.measurement(model, sample)
+        remark = ", trained on" if measurement.trained_rows else " held out" if measurement.left_out else ""
+        cells = (estimate_cell(own.get(name), precisions[name]) for name in names)
+        rows.append(Row(Cell(sample or "The data", counted(measurement.rows, "row") + remark), *cells))
     note = f"{_meanings(names, say, at_cutoff=True)} Small figures are 95% intervals."
     if len(samples) < len(result.samples):
         note += f" These are the first and the last of {len(result.samples)} samples."
     if result.measurement(model, samples[0]).trained_rows != 0:
         note += " Any rows that it was trained on flatter it."
-    heading = Row("Sample", *(numeric(METRICS[name].heading) for name in names))
-    return Table(title, [heading], rows, "scores", [note])
-
-
-def _sample_cell(measurement: Measurement) -> Cell:
-    remark = ", trained on" if measurement.trained_rows else " held out" if measurement.left_out else ""
-    return Cell(measurement.sample or "The data", counted(measurement.rows, "row") + remark)
+    return Tabular(title, [number_row("Sample", *(METRICS[name].heading for name in names))], rows, "scores", [note])
 
 
 def _meanings(names: list[str], say: Phrasing, *, at_cutoff: bool) -> str:
@@ -220,10 +197,10 @@ def _meanings(names: list[str], say: Phrasing, *, at_cutoff: bool) -> str:
     return text
 
 
-def _drivers(outline: Outline) -> Block:
-    results, say, model = outline.results, outline.say, outline.results.models[0]
+def _drivers(say: Phrasing) -> Block:
+    results, model = say.results, say.results.models[0]
     title = f"What drives {say.model(model.name)}"
-    parts, over = importance_of(results)
+    parts, over = _importance(results)
     shown = [part for part in parts[:_DRIVERS] if part.value > results.usual_rounding(model.name)]
     if model.why_unexplained:
         return Paragraph([Strong(title), f" is not known: it {model.why_unexplained}."])
@@ -234,14 +211,7 @@ def _drivers(outline: Outline) -> Block:
     longest, values = max(part.high for part in shown), [part.value for part in shown]
     texts = map(say.scale.short_size, values) if say.in_factors else aligned(values, 2)
     rows = [
-        Row(
-            say.feature(part.feature),
-            Cell(
-                mark=marks.strength_bar(Estimate(value=part.value, low=max(part.low, 0), high=part.high), longest),
-                role="mark",
-            ),
-            numeric(text),
-        )
+        Row(say.feature(part.feature), marks.strength_bar(part, longest), numeric(text))
         for part, text in zip(shown, texts, strict=True)
     ]
     note = f"How far each feature moves the {say.quantity} up or down, on average over {over}."
@@ -250,5 +220,22 @@ def _drivers(outline: Outline) -> Block:
     if parts[len(shown) :]:
         note += f" Left out: {counted(len(parts) - len(shown), 'lesser feature')}."
     heading = Row("Feature", Cell("Mean contribution, in size", role="number", span=2))
-    numbers = list(contribution_numbers(parts, "Mean absolute contribution", "", say))
-    return Table(title, [heading], rows, "scores marked drivers", [note], numbers=numbers)
+    numbers = contribution_numbers(parts, "Mean absolute contribution", "", say)
+    return Tabular(title, [heading], rows, "scores marked drivers", [note], numbers=numbers)
+
+
+def _importance(results: Results) -> tuple[list[Contribution], str]:
+    """Each player's mean absolute contribution under the audited model, the largest first, and over what."""
+    audited = results.models[0].name
+    for comparison in results.comparisons_of(PopulationResult):
+        if (comparison.models, comparison.output) == ([audited], results.output.explained):
+            return by_size(comparison.splits[0].contributions), counted(comparison.numbers["sample"], "row")
+    if results.importance:
+        return by_size(results.importance.sizes), counted(results.importance.rows, "row")
+
+    by_instance = [one.contributions for (model, _), one in results.main.items() if model == audited]
+    sizes = []
+    for parts in zip(*by_instance, strict=True):
+        value, margin = fmean(abs(part.value) for part in parts), fmean(part.half_width for part in parts)
+        sizes.append(Contribution(feature=parts[0].feature, value=value, low=value - margin, high=value + margin))
+    return by_size(sizes), f"just the {counted(len(by_instance), 'case')} explained"

@@ -22,31 +22,9 @@ from docx.shared import Pt, RGBColor
 from markdown_it.tree import SyntaxTreeNode
 
 from reportgen.present import pictures, style
-from reportgen.present.blocks import (
-    CONTROLS,
-    Block,
-    Break,
-    Cell,
-    Code,
-    Facts,
-    Figure,
-    Group,
-    Items,
-    Link,
-    Mark,
-    Paragraph,
-    Prose,
-    Row,
-    Run,
-    Section,
-    Small,
-    Strong,
-    Table,
-    Text,
-    joined,
-    plain,
-)
+from reportgen.present.blocks import Block, Cell, Facts, Figure, Group, Items, Paragraph, Prose, Row, Section, Tabular
 from reportgen.present.document import Document
+from reportgen.present.text import CONTROLS, Break, Code, Link, Mark, Run, Small, Strong, Text, joined, plain
 
 _NOTICE = "This is an editable copy. reportgen verify does not cover it; it checks the HTML, the PDF and results.json."
 
@@ -197,7 +175,9 @@ class _Writer:
         self.ids = count(1)
         self.is_opening = False  # a section's opening stays on one page
         self.images: dict[str, str] = {}  # by its SVG, each picture's id in the file
-        targets = [block for block, _ in document.blocks() if isinstance(block, Section | Table | Figure) and block.id]
+        targets = [
+            block for block, _ in document.blocks() if isinstance(block, Section | Tabular | Figure) and block.id
+        ]
         # Word allows a bookmark's name few kinds of character, and only 40.
         self.bookmarks = {block.id: f"_Ref{place:06}" for place, block in enumerate(targets)}
         self.labels = {block.id: block.label for block in targets if not isinstance(block, Section)}
@@ -280,8 +260,8 @@ class _Writer:
                 for item in block.items:
                     _number(self.line(item.text, "List Number" if block.ordered else "List Bullet"), numbering)
             case Facts():
-                self.table(Table("", [], [Row(Strong(term), text) for term, text in block.entries]))
-            case Table():
+                self.table(Tabular("", [], [Row(Strong(term), text) for term, text in block.entries]))
+            case Tabular():
                 self.table(block)
 
     def label(self, text: Text) -> None:
@@ -298,7 +278,7 @@ class _Writer:
         if section.number:
             _number(line, self.chapters if section.number[0].isdigit() else self.appendices, section.number.count("."))
 
-    def caption(self, exhibit: Table | Figure, within: Container = None) -> None:
+    def caption(self, exhibit: Tabular | Figure, within: Container = None) -> None:
         kind, _, number = exhibit.label.partition(" ")
         line = self.line("", "Caption", within)
         line.paragraph_format.keep_with_next = within is None  # in a cell, it would chain the whole grid together
@@ -343,7 +323,7 @@ class _Writer:
             column.width = Pt(width)
         return grid
 
-    def table(self, table: Table) -> None:
+    def table(self, table: Tabular) -> None:
         if table.label:
             self.caption(table)
         rows = [*table.header, *table.rows]
@@ -404,7 +384,7 @@ class _Writer:
                 header, *rows = (
                     Row(*map(_marked_up_cell, row.children)) for part in node.children for row in part.children
                 )
-                self.table(Table("", [header], rows))
+                self.table(Tabular("", [header], rows))
             elif node.type.endswith("_list"):
                 ordered = node.type == "ordered_list"
                 numbering = self.list_numbering(ordered, depth, int(node.attrs.get("start", 1)))

@@ -10,8 +10,9 @@ import pytest
 from support import Loans, build
 
 from reportgen import InputError
-from reportgen.present.blocks import Paragraph, plain
+from reportgen.present.blocks import Paragraph
 from reportgen.present.document import document_of
+from reportgen.present.text import plain
 from reportgen.review.diff import diff
 from reportgen.schema.results import Results
 

@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import reportgen
 from reportgen.methods.flaws import ks_distance, regress, score_alone
-from reportgen.present.blocks import Figure, Table, walk
-from reportgen.present.proofs import proof_block
+from reportgen.present.blocks import Figure, Tabular, walk
+from reportgen.present.judgements import proof_block
 from reportgen.review.wording import Phrasing
 
 ROWS = 3_000
@@ -111,7 +111,11 @@ def test_a_flaw_is_the_one_finding_and_has_its_proof(flaw):
     assert named(results) == [flaw]
     finding = results.caveats[0]
     assert finding.headline and finding.stake and finding.advice and results.verdict != "clear"
-    drawn = [block for block, _ in walk([proof_block(finding, Phrasing(results))]) if isinstance(block, Table | Figure)]
+    drawn = [
+        block
+        for block, _ in walk([proof_block(finding.proof, "", Phrasing(results))])
+        if isinstance(block, Tabular | Figure)
+    ]
     assert [number.value for number in drawn[0].numbers] == [v for row in finding.proof.series.values() for v in row]
 
 

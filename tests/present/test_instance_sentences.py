@@ -9,8 +9,9 @@ import support
 
 import reportgen
 from reportgen.present import style
-from reportgen.present.blocks import Table, plain
+from reportgen.present.blocks import Tabular
 from reportgen.present.document import document_of
+from reportgen.present.text import plain
 
 WHOLE = pd.DataFrame({"x": np.arange(1_000) % 200})
 DECISION = {"cutoff": 0.5, "above": "declined", "below": "approved"}
@@ -25,7 +26,7 @@ def decided(frame, declines, own, **spec):
 def cell(report, role):
     """In the first feature's row."""
     blocks = (block for block, _ in document_of(report.results).blocks())
-    table = next(block for block in blocks if isinstance(block, Table) and "waterfall" in block.role)
+    table = next(block for block in blocks if isinstance(block, Tabular) and "waterfall" in block.role)
     return next(cell for cell in table.rows[1].cells if role in cell.role)
 
 
