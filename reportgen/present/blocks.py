@@ -1,7 +1,4 @@
-"""The tree that every writer walks: sections that hold text, lists, tables and figures.
-
-A `role` says what a piece is for, and the HTML writer makes it the CSS class.
-"""
+"""The tree that every writer walks: sections that hold paragraphs, lists, tables and figures."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from reportgen.present.text import Mark, Name, Text, plain
+from reportgen.present.text import Mark, Name, Row, Text, plain
 from reportgen.schema.base import Estimate, Value
 from reportgen.schema.explanations import Contribution
 
@@ -22,7 +19,6 @@ Shown = Callable[[float], float]  # from a stored number to the one on the page
 
 # Raw HTML stays text, and an image would be a request that leaves the page.
 MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
-_LONGEST_UNBROKEN = 14  # letters
 
 
 class Plotted(NamedTuple):
@@ -91,32 +87,6 @@ class Facts:
 
     entries: Sequence[tuple[Text, Text]]
     role: str = "entries"
-
-
-@dataclass
-class Cell:
-    text: Text = ""
-    note: Text = ""  # a second, small line
-    _: KW_ONLY
-    mark: Mark | None = None  # stands before the text
-    role: str = ""
-    span: int = 1  # in columns
-    colour: str = ""  # of the background
-    hint: str = ""  # shows when the pointer rests on it, and unfolds under the table
-
-    @property
-    def has_short_words(self) -> bool:
-        """Whether it holds words, and none so long that it might have to break to spare its column."""
-        longest = max(map(len, plain([self.text, " ", self.note]).split(" ")))
-        return "number" not in self.role and 0 < longest <= _LONGEST_UNBROKEN
-
-
-class Row:
-    """Its first cell names it. With the role "group" it is the heading of the rows that follow."""
-
-    def __init__(self, *cells: Cell | Text, role: str = "") -> None:
-        self.cells = [cell if isinstance(cell, Cell) else Cell(cell) for cell in cells]
-        self.role = role
 
 
 @dataclass(kw_only=True)
@@ -214,21 +184,6 @@ def walk(blocks: Iterable[Block], within: Section | None = None) -> Iterator[tup
             yield from walk([*block.opening, *block.blocks], block if block.id else within)
         elif isinstance(block, Group):
             yield from walk(block.blocks, within)
-
-
-def numeric(text: Text = "", note: Text = "", *, mark: Mark | None = None, role: str = "") -> Cell:
-    """A cell in a column of numbers, or that column's heading."""
-    return Cell(text, note, mark=mark, role=f"number {role}".strip())
-
-
-def number_row(name: Cell | Text, *texts: Text, role: str = "") -> Row:
-    """A row whose cells after the first are all numbers, or their headings."""
-    return Row(name, *map(numeric, texts), role=role)
-
-
-def group_row(title: str, heading: Row) -> Row:
-    """A title across the table, for the rows that follow."""
-    return Row(Cell(title, span=len(heading.cells)), role="group")
 
 
 def footnote(text: Text) -> Paragraph:

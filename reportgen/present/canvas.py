@@ -4,9 +4,8 @@ import base64
 import datetime
 import io
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from functools import cache
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -21,7 +20,6 @@ from matplotlib.ticker import MaxNLocator
 
 from reportgen.core.numbers import magnitude, number, to_place
 from reportgen.present import style
-from reportgen.present.blocks import Figure
 from reportgen.present.style import Point, Span, date_at, position
 from reportgen.review.wording import Phrasing
 from reportgen.schema.base import Value
@@ -125,9 +123,8 @@ class Labels:
         return name if width_of(name) <= room else self.numbered(name)
 
     def numbered(self, name: str) -> str:
-        mark = f"#{len(self.key) + 1}"
-        self.key.append((mark, name))
-        return mark
+        self.key.append((f"#{len(self.key) + 1}", name))
+        return self.key[-1][0]
 
     def down(self, names: Sequence[str], room: float = 100.0) -> Ticks:
         """The first name at the top."""
@@ -152,8 +149,19 @@ class Canvas:
     def __init__(
         self, size: str, height: float, across: Ticks, up: Ticks, up_name: Sequence[str] = (), right: float = 0.0
     ) -> None:
+        """`right` is the least margin on that side."""
         width = WIDTHS[size]
-        left, right, below = _margins(width, across, up, up_name, right)
+        left = _PAD + 5 + max(map(width_of, up.labels), default=0) + (_LINE * len(up_name) + 2 if up_name else 0)
+        below = _LINE + 6
+        if across.angle:
+            angle, slot = math.radians(across.angle), (width - left) / len(across.labels)
+            below += math.sin(angle) * max(map(width_of, across.labels))
+            # A slanted label ends at its tick, and may start left of the plot.
+            for place, text in enumerate(across.labels):
+                left = max(left, math.cos(angle) * width_of(text) - slot * (place + 0.4) + _PAD)
+        elif across.labels:
+            past_last_tick = (across.span.high - across.places[-1]) / across.span.size * (width - left - right) * 0.9
+            right = max(right, width_of(across.labels[-1]) / 2 - past_last_tick)
         total = height + below + _PAD
         self.figure = MatplotlibFigure(figsize=(width / 72, total / 72))
         box = left / width, below / total, 1 - (left + right + _PAD) / width, height / total
@@ -174,27 +182,6 @@ class Canvas:
         buffer = io.BytesIO()
         self.figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
         return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
-
-
-def _margins(
-    width: float, across: Ticks, up: Ticks, up_name: Sequence[str], right: float
-) -> tuple[float, float, float]:
-    """The room that the labels need left of the plot, right of it (at least `right`) and below it."""
-    left = _PAD + 5 + max(map(width_of, up.labels), default=0)
-    if up_name:
-        left += _LINE * len(up_name) + 2
-    below = _LINE + 6
-    if across.angle:
-        angle = math.radians(across.angle)
-        below += math.sin(angle) * max(map(width_of, across.labels))
-        slot = (width - left) / len(across.labels)
-        # A slanted label ends at its tick, and may start left of the plot.
-        for place, text in enumerate(across.labels):
-            left = max(left, math.cos(angle) * width_of(text) - slot * (place + 0.4) + _PAD)
-    elif across.labels:
-        past_last_tick = (across.span.high - across.places[-1]) / across.span.size * (width - left - right) * 0.9
-        right = max(right, width_of(across.labels[-1]) / 2 - past_last_tick)
-    return left, right, below
 
 
 def draw_lines(axes: Axes, lines: Iterable[Sequence[Point]], **look: Any) -> None:
@@ -250,7 +237,14 @@ class FeatureAxis:
             return
         self.place = {value: position(value) for value in known}
         span = Span.of(self.place.values())
-        self.ticks = _ordered_ticks(feature, span.padded(0.02), room, upright=upright)
+
+        def ticks_along(length: float) -> Ticks:
+            if feature.kind == "date":
+                return date_ticks(span.padded(0.02), length, upright=upright)
+            count = max(3, int(length / (_TICK_ROOM / 2 if upright else _TICK_ROOM)))
+            return number_ticks(span.padded(0.02), count, whole=feature.kind == "whole", years=feature.years)
+
+        self.ticks = ticks_along(room)
         if not apart:
             return
         most = _LEVEL_ROOM if upright else room / 2 / len(apart)
@@ -259,7 +253,7 @@ class FeatureAxis:
         widths = [max(map(width_of, self.ticks.labels), default=0), *map(width_of, names)]
         offsets = list(accumulate(12 if upright else (left + right) / 2 + 4 for left, right in pairwise(widths)))
         rest = max(room - offsets[-1] - 10, room / 4)
-        ticks = _ordered_ticks(feature, span.padded(0.02), rest, upright=upright) if feature.special else self.ticks
+        ticks = ticks_along(rest) if feature.special else self.ticks
         places = [span.high + span.size * offset / rest for offset in offsets]
         self.place |= dict(zip(apart, places, strict=True))
         wider = Span(ticks.span.low, places[-1] + span.size * 0.05)
@@ -269,20 +263,7 @@ class FeatureAxis:
         return [self.place[value] for value in values]
 
 
-def _ordered_ticks(feature: Feature, span: Span, length: float, *, upright: bool) -> Ticks:
-    if feature.kind == "date":
-        return date_ticks(span, length, upright=upright)
-    room = _TICK_ROOM / 2 if upright else _TICK_ROOM
-    return number_ticks(span, max(3, int(length / room)), whole=feature.kind == "whole", years=feature.years)
-
-
 def prediction_name(say: Phrasing, output: str | None, height: float) -> list[str]:
     kind = say.results.output.kind
     short = "Log-odds" if say.in_log_odds else "Prediction" if kind == "value" else kind.capitalize()
     return axis_name(say.scale_name(output), short, height)
-
-
-def responsive(draw: Callable[[str], Figure]) -> Figure:
-    """A wide figure with a narrow one for phones. `draw` takes the size."""
-    narrow = draw("half")
-    return replace(draw("wide"), narrow_source=narrow.source, narrow_key=narrow.key)

@@ -2,29 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 
 from reportgen.core.numbers import aligned, counted, listing, number, percent
 from reportgen.present import marks, style
-from reportgen.present.blocks import (
-    Block,
-    Cell,
-    Group,
-    Paragraph,
-    Plotted,
-    Row,
-    Section,
-    Tabular,
-    footnote,
-    half,
-    legend,
-    numeric,
-)
-from reportgen.present.curves import EFFECT_PENS, effect_figure, mixed
-from reportgen.present.figures import beeswarm, importance_bars, prediction_histogram
+from reportgen.present.blocks import Block, Group, Paragraph, Plotted, Section, Tabular, footnote, half, legend
+from reportgen.present.figures import EFFECT_PENS, beeswarm, effect_figure, importance_bars, mixed, prediction_histogram
 from reportgen.present.outline import Outline, caveat_list
 from reportgen.present.overlays import curve_bands, figure_bands, with_footnote
 from reportgen.present.style import Span
-from reportgen.present.text import Name
+from reportgen.present.text import Cell, Name, Row, applicable, numeric
 from reportgen.review.effects import amounts, is_clear, on_scale, pair_name, population_rows_text
 from reportgen.review.wording import Phrasing, spaced
 from reportgen.schema.base import Estimate, Value
@@ -184,9 +171,7 @@ def _estimate_cells(estimates: Sequence[Estimate], result: PairsResult, *, signe
     ]
 
 
-def _pair_number(
-    quantity: str, pair: tuple[str, str], size: Estimate, result: PairsResult, series: str = ""
-) -> Plotted:
+def _pair_number(quantity: str, pair: Sequence[str], size: Estimate, result: PairsResult, series: str = "") -> Plotted:
     return Plotted.of(quantity, size, series, pair[0], second_feature=pair[1], shown=amounts(result).shown)
 
 
@@ -307,34 +292,29 @@ def _scale(result: PairsResult, say: Phrasing) -> str:
 def _pairs_note(result: PairsResult, say: Phrasing) -> str:
     beyond = "the factor that two features bring" if result.scale == "log" else "what two features add"
     weighted = f", weighted by {say.weighting}" if say.results.data.weight else ""
-    remarks = [
-        f"An interaction is {beyond} together, beyond their separate effects.",
-        f"Its typical size is over the {counted(result.rows, 'row')} of the data{weighted}.",
-        f"Scale: {_scale_name(result, say)}.",
-    ]
-    if result.surface:
-        raises = "orange raises the prediction, and blue lowers it"
-        remarks.append(f"Each cell is the mean interaction of the rows in it: {raises}.")
-        if result.surface.features != result.pairs[0].features:
-            remarks.append("The cells are of the strongest clear pair without a group.")
-        if any(part.kind == "range" for bins in result.surface.bins for part in bins):
-            remarks.append("A range includes its upper end.")
-        if any(cell is None for row in result.surface.cells for cell in row):
-            remarks.append(f"A dash stands for fewer than {LEAST_CELL_ROWS} rows.")
-    if result.route == "sampled":
-        unshaded = "; a cell without colour may hold no interaction" if result.surface else ""
-        remarks.append(f"Sizes are estimates, with 95% intervals in small print{unshaded}.")
-    if result.screened:
-        remarks.append("A first sample chose the features to measure, so a stronger pair may be missing.")
-    if result.saturated:
-        remarks.append("Some probabilities are too near 0 or 1 for this scale, which can pass for interaction.")
-    return " ".join(remarks)
-
-
-def _scale_name(result: PairsResult, say: Phrasing) -> str:
-    name, unit = say.response_name(result.output), say.results.output.unit
+    surface, unit, scale = result.surface, say.results.output.unit, say.response_name(result.output)
     if result.scale == "prediction":
-        return f"{name} ({unit})" if unit else name
-    if result.scale == say.results.output.scale:
-        return f"{name}, as {'factors' if result.scale == 'log' else result.scale}"
-    return f"{name},{on_scale(result, say)}, where the model adds up its parts; not the scale of the contributions"
+        scale += f" ({unit})" if unit else ""
+    elif result.scale == say.results.output.scale:
+        scale += f", as {'factors' if result.scale == 'log' else result.scale}"
+    else:
+        scale += f",{on_scale(result, say)}, where the model adds up its parts; not the scale of the contributions"
+    remarks: dict[str, object] = {
+        f"An interaction is {beyond} together, beyond their separate effects.": True,
+        f"Its typical size is over the {counted(result.rows, 'row')} of the data{weighted}. Scale: {scale}.": True,
+    }
+    if surface:
+        raises = "orange raises the prediction, and blue lowers it"
+        remarks |= {
+            f"Each cell is the mean interaction of the rows in it: {raises}.": True,
+            "The cells are of the strongest clear pair without a group.": surface.features != result.pairs[0].features,
+            "A range includes its upper end.": any(part.kind == "range" for part in chain(*surface.bins)),
+            f"A dash stands for fewer than {LEAST_CELL_ROWS} rows.": not all(chain(*surface.cells)),
+        }
+    unshaded = "; a cell without colour may hold no interaction" if surface else ""
+    remarks |= {
+        f"Sizes are estimates, with 95% intervals in small print{unshaded}.": result.route == "sampled",
+        "A first sample chose the features to measure, so a stronger pair may be missing.": result.screened,
+        "Some probabilities are too near 0 or 1 for this scale, which can pass for interaction.": result.saturated,
+    }
+    return applicable(remarks)

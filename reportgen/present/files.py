@@ -4,8 +4,8 @@ import hashlib
 import io
 import zipfile
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from reportgen.core.errors import InputError, require, suggest
 from reportgen.present import csv, pdf
@@ -20,8 +20,7 @@ _PROFILES_FILE = "profiles.csv"
 FIGURES_FILE = "figures.csv"  # comes and goes with the pages
 
 
-@dataclass(frozen=True)
-class Rendered:
+class Rendered(NamedTuple):
     files: dict[str, bytes]
     warnings: list[str]
 
@@ -48,14 +47,12 @@ def usable_formats(asked: Collection[str] | None) -> tuple[list[str], list[str]]
 def file_names(formats: Collection[str]) -> list[str]:
     """The names of the files that `render` gives, which are checked before there are any results."""
     pages = [FILE_NAMES[name] for name in _PAGES if name in formats]
-    figures = [FIGURES_FILE] if pages else []
-    return [*pages, store.RESULTS_FILE, _CONTRIBUTIONS_FILE, _PROFILES_FILE, *figures]
+    return [*pages, store.RESULTS_FILE, _CONTRIBUTIONS_FILE, _PROFILES_FILE, *([FIGURES_FILE] if pages else [])]
 
 
 def render(results: Results, formats: Collection[str], templates: Path | None = None) -> Rendered:
     stored = store.dumps(results)
-    files = {}
-    figures = {}
+    files, figures = {}, {}
     warnings: list[str] = []
     if any(name in formats for name in _PAGES):
         # These bring in matplotlib, which is slow to import.

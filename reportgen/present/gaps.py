@@ -8,10 +8,10 @@ import numpy as np
 
 from reportgen.core.numbers import counted, number
 from reportgen.present import marks
-from reportgen.present.blocks import Block, Cell, Group, Paragraph, Plotted, Row, Tabular, number_row, numeric
+from reportgen.present.blocks import Block, Group, Paragraph, Plotted, Tabular
 from reportgen.present.csv import contribution_numbers
 from reportgen.present.style import Span, date_at, position
-from reportgen.present.text import Name, Small, Strong, Text
+from reportgen.present.text import Cell, Name, Row, Small, Strong, Text, number_row, numeric
 from reportgen.review.gaps import (
     effect_of_move,
     favourable_outcome,

@@ -4,23 +4,10 @@ import math
 from collections.abc import Iterator
 
 from reportgen.core.numbers import counted, listing, number
-from reportgen.present.blocks import (
-    Block,
-    Cell,
-    Group,
-    Item,
-    Items,
-    Paragraph,
-    Row,
-    Section,
-    Tabular,
-    footnote,
-    half,
-    numeric,
-)
+from reportgen.present.blocks import Block, Group, Item, Items, Paragraph, Section, Tabular, footnote, half
 from reportgen.present.figures import density
 from reportgen.present.outline import Outline, caveat_list, title_of, warns_of
-from reportgen.present.text import Break, Link, Name, Run, Strong, Text, joined
+from reportgen.present.text import Break, Cell, Link, Name, Row, Run, Strong, Text, joined, numeric
 from reportgen.present.waterfall import LevelRanks, level_ranks, waterfall
 from reportgen.review.reasons import answers_by_search, changes_text
 from reportgen.review.wording import Phrasing, exact_text, isolated, spaced

@@ -5,23 +5,10 @@ from dataclasses import replace
 
 from reportgen.core.numbers import aligned, listing
 from reportgen.present import marks, style
-from reportgen.present.blocks import (
-    Block,
-    Cell,
-    Group,
-    Paragraph,
-    Plotted,
-    Prose,
-    Row,
-    Section,
-    Tabular,
-    half,
-    legend,
-    number_row,
-)
-from reportgen.present.curves import proof_figure
+from reportgen.present.blocks import Block, Group, Paragraph, Plotted, Prose, Section, Tabular, half, legend
+from reportgen.present.figures import proof_figure
 from reportgen.present.outline import Finding, Outline, caveat_list, comparison_anchor, quoted_remedies
-from reportgen.present.text import Name, Run, Strong, Text, joined
+from reportgen.present.text import Cell, Name, Row, Run, Strong, Text, joined, number_row
 from reportgen.review.wording import Phrasing, rate
 from reportgen.schema.records import CheckRecord, Proof
 

@@ -20,8 +20,7 @@ def as_summary(results: Results) -> str:
     if checks:
         lines += ["", "### Checks", ""]
         lines += bullets([_cut(f"{check.status.capitalize()}: {check.name}. {check.message}") for check in checks])
-    findings = [_cut(_finding(caveat)) for caveat in results.caveats if caveat.is_finding]
-    if findings:
+    if findings := [_cut(_finding(caveat)) for caveat in results.caveats if caveat.is_finding]:
         lines += ["", "### Findings", "", *bullets(findings)]
     return "\n".join(lines) + "\n"
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from markupsafe import escape
 
 from reportgen.present import style
-from reportgen.present.blocks import Cell, Interval
+from reportgen.present.blocks import Interval
 from reportgen.present.style import Span, position, stretches, unjoined
-from reportgen.present.text import Mark
+from reportgen.present.text import Cell, Mark
 from reportgen.schema.base import Estimate, Value
 from reportgen.schema.explanations import Profile
 from reportgen.schema.records import Feature

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from reportgen.core.numbers import counted, listing, number
-from reportgen.present.blocks import Block, Cell, Facts, Item, Items, Paragraph, Row, Section, Tabular, numeric
+from reportgen.present.blocks import Block, Facts, Item, Items, Paragraph, Section, Tabular
 from reportgen.present.summary import headline_metrics
-from reportgen.present.text import Code, Name, Strong, Text, joined
+from reportgen.present.text import Cell, Code, Name, Row, Strong, Text, joined, numeric
 from reportgen.review.wording import Phrasing
 from reportgen.schema.effects import PairsResult
 from reportgen.schema.explanations import DEFAULT_REFERENCE, Reference

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from reportgen.core.numbers import counted
 from reportgen.present import marks
-from reportgen.present.blocks import Block, Cell, Group, Plotted, Row, Tabular, numeric
+from reportgen.present.blocks import Block, Group, Plotted, Tabular
 from reportgen.present.style import Span
-from reportgen.present.text import Code, Name, Strong, Text
+from reportgen.present.text import Cell, Code, Name, Row, Strong, Text, numeric
 from reportgen.review.no_worse import old_and_new
 from reportgen.review.wording import Phrasing, fixed, interval
 from reportgen.schema.no_worse import AT_CUTOFF, MetricChange, NoWorseResult

@@ -10,30 +10,11 @@ from itertools import groupby
 
 from reportgen.core.numbers import aligned, counted, number, percent
 from reportgen.present import marks, style
-from reportgen.present.blocks import (
-    Block,
-    Cell,
-    Figure,
-    Group,
-    Items,
-    Plotted,
-    Row,
-    Tabular,
-    chunks,
-    footnote,
-    group_row,
-    half,
-    legend,
-    number_row,
-    numeric,
-    walk,
-)
-from reportgen.present.canvas import responsive
+from reportgen.present.blocks import Block, Figure, Group, Items, Plotted, Tabular, chunks, footnote, half, legend, walk
 from reportgen.present.csv import contribution_numbers
-from reportgen.present.curves import Series, curve_figure
-from reportgen.present.figures import heat_map, side_by_side
+from reportgen.present.figures import Series, curve_figure, heat_map, side_by_side
 from reportgen.present.style import Span, span_without_extremes
-from reportgen.present.text import Name, Text, applicable
+from reportgen.present.text import Cell, Name, Row, Text, applicable, group_row, number_row, numeric
 from reportgen.present.waterfall import level_note
 from reportgen.review.wording import Phrasing
 from reportgen.schema.effects import ConditionalResult
@@ -132,7 +113,7 @@ def interaction(result: InteractionResult, say: Phrasing) -> list[Group]:
     if result.curves:
         note = level_note([name for name in result.features if name != result.curves[0].feature], say)
         return curve_bands(result, say, remark=note)
-    figure = responsive(partial(heat_map, result.surface, result.output, say))
+    figure = _responsive(partial(heat_map, result.surface, result.output, say))
     note = "The dot is the instance. Implausible combinations are grey, and there too darker is higher."
     return [Group([figure, footnote(f"{note} {level_note(result.features, say)}".strip())])]
 
@@ -230,8 +211,14 @@ def figure_bands(drawings: Sequence[tuple[Callable[[str], Figure], int]], key: I
     # Every band has the legend, since any may start a page. So that it is not on every row, a band takes two.
     step = 2 * across if key else across
     rows = [[draw(size) for draw in small[start : start + step]] for start in range(0, len(small), step)]
-    rows += [[responsive(draw)] for draw, _ in drawings if draw not in small]
+    rows += [[_responsive(draw)] for draw, _ in drawings if draw not in small]
     return [Group([key, *row] if key else row) for row in rows]
+
+
+def _responsive(draw: Callable[[str], Figure]) -> Figure:
+    """A wide figure with a narrow one for phones. `draw` takes the size."""
+    narrow = draw("half")
+    return replace(draw("wide"), narrow_source=narrow.source, narrow_key=narrow.key)
 
 
 def _columns(

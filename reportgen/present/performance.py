@@ -1,46 +1,32 @@
-"""How well the models predict, and where a challenger departs from the audited model."""
+"""How well the models predict, as a whole and by segment, grade and cutoff, and where a challenger departs."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, cycle
 
 from reportgen.core.numbers import counted, listing
-from reportgen.present import marks
-from reportgen.present.blocks import (
-    Block,
-    Cell,
-    Group,
-    Plotted,
-    Row,
-    Tabular,
-    chunks,
-    footnote,
-    group_row,
-    half,
-    number_row,
-    numeric,
-)
-from reportgen.present.breakdown import (
-    OutcomeAxis,
-    cutoffs_table,
-    estimate_cell,
-    grades_table,
-    key,
-    on_sample,
-    roc_figure,
-    segments,
-    series_name,
-    share_text,
-)
+from reportgen.present import marks, style
+from reportgen.present.blocks import Block, Figure, Group, Plotted, Tabular, chunks, footnote, half, legend
+from reportgen.present.canvas import WIDTHS, Canvas, Ticks, number_ticks, width_of
 from reportgen.present.style import Span
-from reportgen.present.text import Name, Strong, Text, applicable
+from reportgen.present.text import Cell, Mark, Name, Row, Strong, Text, applicable, group_row, number_row, numeric
 from reportgen.review.performance import (
     OF_THE_CLASS,
     actual_meaning,
     aim_text,
     cutoffs_text,
     group_label,
+    is_clearly_worse,
+    is_period,
+    obstacle_text,
+    segment_metrics,
+    shortfall,
     shown_metrics,
+    split_text,
     tells_of_grades,
+    understated,
+    unmeasured,
 )
 from reportgen.review.wording import Phrasing, Precision, exact_text, isolated
 from reportgen.schema.base import Estimate
@@ -50,9 +36,11 @@ from reportgen.schema.performance import (
     ChallengerResult,
     Contrast,
     Drivers,
+    GradeTest,
     Measurement,
     Metric,
     PerformanceResult,
+    Split,
 )
 from reportgen.stats.metrics import METRICS
 
@@ -61,6 +49,9 @@ _MOST_MODELS_BESIDE_ROC = 2
 _MOST_COLUMNS = 8
 _MOST_GRADES_A_TABLE = 14
 _SHOWN_FEATURES = 6
+_HEIGHT = 108.0
+_LEAST_P_VALUE = 0.001
+_MOST_TIMELINES = 2  # unless checks hold more metrics
 _MEANINGS = {
     "auc": "AUC tells how well the rows are ranked: 0.5 is chance and 1 is perfect.",
     "ks": "KS is the widest gap between the scores of the class and of the others, from 0 to 1.",
@@ -72,25 +63,67 @@ _MEANINGS = {
 }
 
 
+def _on_sample(name: str, sample: str | None) -> str:
+    return name if sample is None else f"{name}, on {sample}"
+
+
+def _series_name(measured: Measurement | Metric | GradeTest, say: Phrasing) -> str:
+    return _on_sample(say.model(measured.model), measured.sample)
+
+
+def estimate_cell(estimate: Estimate | None, precision: Precision, *, signed: bool = False) -> Cell:
+    if estimate is None:
+        return numeric("–")
+    return numeric(precision.text(estimate.value, signed=signed), precision.interval(estimate, signed=signed))
+
+
+def _share_text(share: float) -> str:
+    return "under 0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def _line_key(place: int) -> Mark:
+    """Of the line in this place."""
+    return marks.swatch(replace(style.PENS[place % len(style.PENS)], marker=""))
+
+
+class _OutcomeAxis:
+    """One axis and precision for predictions and actual outcomes. A score is on another scale, so it gets no mark."""
+
+    def __init__(self, predictions: list[float], actuals: list[Estimate], say: Phrasing) -> None:
+        self.is_score = say.results.output.kind == "score"
+        levels = [] if self.is_score else predictions
+        self.span = Span.of([*levels, *(end for actual in actuals for end in (actual.low, actual.high))])
+        self.precision = Precision.of([*levels, *(actual.value for actual in actuals)])
+        self.of_predictions = Precision.of(predictions) if self.is_score else self.precision
+
+    def headings(self, score: str) -> list[Cell]:
+        predicted = numeric(score) if self.is_score else numeric("Predicted", mark=marks.prediction_key(0))
+        return [predicted, numeric("Actual", mark=marks.actual_key())]
+
+    def cells(self, predicted: float, actual: Estimate, flag: str = "") -> list[Cell]:
+        chart = marks.actual_and_predicted(self.span, actual, [] if self.is_score else [predicted])
+        return [chart, numeric(self.of_predictions.text(predicted)), numeric(flag + self.precision.text(actual.value))]
+
+
 def performance(result: PerformanceResult, say: Phrasing) -> Iterator[Block]:
     """The metrics for every sample, and charts of the last. A chart's numbers are those of every sample."""
     sample = result.samples[-1]
     charted = [result.measurement(model, sample) for model in result.models]
-    yield segments(result, result.split, say) if result.split else Group(_metrics_tables(result, say))
+    yield _segments(result, result.split, say) if result.split else Group(_metrics_tables(result, say))
     if tells_of_grades(result, say.results):
-        yield Group([grades_table(result, say)])
+        yield Group([_grades_table(result, say)])
     banded = [entry for entry in charted if len(entry.bands) > 1]
     if banded and (not result.split or _alone_shows_a_fault(banded, say)):
         yield _calibration(banded, result, say)
     if result.split:
         return
     if ranked := [entry for entry in charted if len(entry.roc) > 2]:
-        yield Group([roc_figure(ranked, say), _class_table(ranked, result, say)])
+        yield Group([_roc_figure(ranked, say), _class_table(ranked, result, say)])
     if confusions := [_confusion(entry, say) for entry in charted if entry.confusion]:
         note = f"Numbers of rows, each with its share of the line{', by weight' if say.results.data.weight else ''}."
         yield Group([*confusions, footnote(note)])
     if len(charted[0].cutoffs) > 1:
-        yield Group([cutoffs_table(charted[0], result.output, say)])
+        yield Group([_cutoffs_table(charted[0], result.output, say)])
     for contrast in result.contrasts:
         if contrast.sample == sample and len(contrast.double_lift) > 1:
             yield _double_lift(contrast, result, say)
@@ -117,7 +150,7 @@ def _metrics_tables(result: PerformanceResult, say: Phrasing) -> list[Tabular]:
         named = [(say.model(metric.model), metric) for metric in result.metrics]
         named += [(_contrast_name(one, say), metric) for one in result.contrasts for metric in one.metrics]
         for name, metric in named:
-            tables[0].numbers.append(Plotted.of(METRICS[metric.metric].label, metric, on_sample(name, metric.sample)))
+            tables[0].numbers.append(Plotted.of(METRICS[metric.metric].label, metric, _on_sample(name, metric.sample)))
         tables[-1].notes = [_metrics_note(result, shown, say)]
     return tables
 
@@ -180,14 +213,16 @@ def _class_table(entries: list[Measurement], result: PerformanceResult, say: Phr
         f"Share of those caught that is {output}",
         "Precision, averaged over the cutoffs",
     )
-    heading = Row("", *(numeric(Name(say.model(one.model)), mark=key(place)) for place, one in enumerate(entries)))
+    heading = Row(
+        "", *(numeric(Name(say.model(one.model)), mark=_line_key(place)) for place, one in enumerate(entries))
+    )
     rows = []
     for name, meaning in zip(OF_THE_CLASS, meanings, strict=True):
         metrics = [result.metrics_of(entry.model, sample).get(name) for entry in entries]
         if any(metrics):
             cells = (estimate_cell(metric, Precision(3)) for metric in metrics)
             rows.append(Row(Cell(METRICS[name].heading, meaning), *cells))
-    table = Tabular(on_sample(f"How well it catches {output}", sample), [heading], rows, "scores")
+    table = Tabular(_on_sample(f"How well it catches {output}", sample), [heading], rows, "scores")
     return Group([table], "half" if len(entries) <= _MOST_MODELS_BESIDE_ROC else "wide")
 
 
@@ -198,7 +233,7 @@ def _band_name(position: int, count: int) -> str:
 def _calibration(banded: list[Measurement], result: PerformanceResult, say: Phrasing) -> Group:
     """On one axis for all the models."""
     bands = [band for entry in banded for band in entry.bands]
-    axis = OutcomeAxis([band.predicted for band in bands], [band.actual for band in bands], say)
+    axis = _OutcomeAxis([band.predicted for band in bands], [band.actual for band in bands], say)
     has_lift = bands[0].lift is not None
     heading = Row(Cell("Band", span=2), *axis.headings("Score"), *([numeric("Lift")] if has_lift else []))
     title, tables = "Outcomes by score" if axis.is_score else "Predicted and actual", []
@@ -211,9 +246,9 @@ def _calibration(banded: list[Measurement], result: PerformanceResult, say: Phra
             rows.append(Row(_band_name(place, len(entry.bands)), chart, *cells))
         for own in (own for own in result.measurements if own.model == entry.model):
             for place, band in enumerate(own.bands, 1):
-                numbers.append(Plotted("Predicted in the band", band.predicted, series_name(own, say), at=place))
-                numbers.append(Plotted.of("Actual in the band", band.actual, series_name(own, say), at=place))
-        table = Tabular(f"{title}: {series_name(entry, say)}", [heading], rows, "scores marked", numbers=numbers)
+                numbers.append(Plotted("Predicted in the band", band.predicted, _series_name(own, say), at=place))
+                numbers.append(Plotted.of("Actual in the band", band.actual, _series_name(own, say), at=place))
+        table = Tabular(f"{title}: {_series_name(entry, say)}", [heading], rows, "scores marked", numbers=numbers)
         tables.append(Group([table], "half" if banded[1:] else "wide"))
 
     aims = {say.model(model): aim_text(say.results.model_named[model]) for model in result.models}
@@ -234,7 +269,7 @@ def _confusion(entry: Measurement, say: Phrasing) -> Group:
     for name, counts, shares in zip(confusion.actual, confusion.rows, confusion.shares, strict=True):
         within = [f"{share / sum(shares):.1%}" if sum(shares) else "" for share in shares]
         rows.append(Row(["Actually ", Name(name)], *map(numeric, [f"{count:,}" for count in counts], within)))
-    table = Tabular(f"What happened: {series_name(entry, say)}", [heading], rows, "scores confusion")
+    table = Tabular(f"What happened: {_series_name(entry, say)}", [heading], rows, "scores confusion")
     return Group([table], "half" if len(confusion.predicted) <= _MOST_CLASSES_IN_HALF_A_PAGE else "wide")
 
 
@@ -254,18 +289,204 @@ def _double_lift(contrast: Contrast, result: PerformanceResult, say: Phrasing) -
         interval = numeric(precision.interval(band.actual), role="remark")
         rows.append(Row(_band_name(place, len(bands)), chart, *cells, interval))
     for own in (own for own in result.contrasts if own.model == contrast.model):
-        series = on_sample(f"{second} against {first}", own.sample)
+        series = _on_sample(f"{second} against {first}", own.sample)
         for place, band in enumerate(own.double_lift, 1):
             numbers.append(Plotted(f"{first} in the band", band.against, series, at=place))
             numbers.append(Plotted(f"{second} in the band", band.predicted, series, at=place))
             numbers.append(Plotted.of("Actual in the band", band.actual, series, at=place))
-    title = on_sample(f"Where {second} and {first} disagree", contrast.sample)
+    title = _on_sample(f"Where {second} and {first} disagree", contrast.sample)
     table = Tabular(f"{title} (double lift)", [heading], rows, "scores marked double-lift", numbers=numbers)
     note: Text = [
         ["The rows are put in bands of about equal exposure, by the ratio of the prediction of ", Name(second)],
         [" to that of ", Name(first), ". The dots follow the better model, as far as their 95% intervals can tell."],
     ]
     return Group([Group([table], "wide"), footnote(note)])
+
+
+def _segments(result: PerformanceResult, split: Split, say: Phrasing) -> Block:
+    names = segment_metrics(result, say)
+    if not split.is_timeline:
+        return _segments_table(result, f"{METRICS[names[0]].heading} by {split_text(split, say)}", names, say)
+    drawn = [name for name in names if any(metric.segment and metric.metric == name for metric in result.metrics)]
+    figures = [_timeline(result, split, name, say) for name in drawn[: max(_MOST_TIMELINES, len(result.checked))]]
+    sentences = ["Each bar is a 95% interval, and the dashed line the value for all the rows."] if figures else []
+    for sample in result.samples:
+        listed = result.segments_of(result.models[0], sample)
+        where = f" on {isolated(sample)}" if result.samples[1:] and sample else ""
+        if skipped := unmeasured(listed, result.in_segments(result.models[0], sample, names[0])):
+            sentences.append(f"No {METRICS[names[0]].label}{where} for {skipped}.")
+        if undated := [segment for segment in listed if not is_period(segment.segment)]:
+            sentences.append(f"Not drawn{where}: {counted(undated[0].rows, 'row')} without a date.")
+    lines = [_series_name(entry, say) for entry in result.measurements]
+    keys = [legend((_line_key(place), line) for place, line in enumerate(lines))] if figures and lines[1:] else []
+    return Group([*keys, *figures, footnote(" ".join(sentences))])
+
+
+def _segment_numbers(metrics: Iterable[Metric], say: Phrasing) -> list[Plotted]:
+    return [Plotted.of(METRICS[one.metric].label, one, _series_name(one, say), at=one.segment) for one in metrics]
+
+
+def _segments_table(result: PerformanceResult, title: str, names: list[str], say: Phrasing) -> Tabular:
+    """The first of the metrics is drawn, and sets the order."""
+    columns = {name: [metric for metric in result.metrics if metric.metric == name] for name in names}
+    precisions = {name: Precision.of(metric.value for metric in column) for name, column in columns.items()}
+    lead, headings = names[0], [METRICS[name].heading for name in names]
+    span = Span.of(end for metric in columns[lead] for end in (metric.low, metric.high))
+    heading = Row("Segment", numeric("Rows"), "", *map(numeric, [headings[0], "95% interval", *headings[1:]]))
+
+    def row(label: str, rows: int, own: dict[str, Metric], whole: dict[str, Metric], role: str = "") -> Row:
+        def cell(name: str) -> Cell:
+            text = precisions[name].text(own[name].value) if name in own else "–"
+            return numeric(Strong(text) if name in own and is_clearly_worse(own[name], whole.get(name), say) else text)
+
+        mark = marks.interval_mark(span, own[lead], whole.get(lead, own[lead]).value) if lead in own else None
+        interval = numeric(precisions[lead].interval(own[lead]) if lead in own else "", role="remark")
+        cells = [numeric(f"{rows:,}"), Cell(mark=mark, role="mark"), cell(lead), interval, *map(cell, names[1:])]
+        return Row(label, *cells, role=role)
+
+    rows = []
+    for entry in result.measurements:
+        if result.measurements[1:]:
+            rows.append(group_row(_series_name(entry, say) + (", trained on" if entry.trained_rows else ""), heading))
+        place = entry.model, entry.sample
+        whole = result.metrics_of(*place)
+        badness = {metric.segment: shortfall(metric, say) for metric in result.in_segments(*place, lead)}
+        for segment in sorted(result.segments_of(*place), key=lambda each: -badness.get(each.segment, -math.inf)):
+            if own := result.metrics_of(*place, segment.segment):
+                rows.append(row(segment.segment, segment.rows, own, whole))
+            else:
+                why = Cell(f"No figures: {obstacle_text(segment)}", role="remark", span=len(heading.cells) - 2)
+                rows.append(Row(segment.segment, numeric(f"{segment.rows:,}"), why))
+        rows.append(row("All rows", entry.rows, whole, whole, "difference"))
+    note = (
+        f"The segment with the worst {METRICS[lead].label} comes first, and the dashed line is that of all the rows. A "
+        "figure in bold is worse than that of all the rows by more than chance would give among so many segments."
+    )
+    numbers = _segment_numbers(chain(*columns.values()), say)
+    return Tabular(title, [heading], rows, "scores marked segments", [note], numbers=numbers)
+
+
+def _timeline(result: PerformanceResult, split: Split, name: str, say: Phrasing) -> Figure:
+    """A period without a figure breaks the line."""
+    periods = sorted({segment.segment for segment in result.segments if is_period(segment.segment)})
+    metrics = [metric for metric in result.metrics if metric.metric == name and metric.segment]
+    drawn = [one for one in result.metrics if one.metric == name and (not one.segment or one.segment in periods)]
+    span = Span.of(end for metric in drawn for end in (metric.low, metric.high)).padded(0.05)
+    every = math.ceil(sum(width_of(period) + 8 for period in periods) / (WIDTHS["half"] - 50)) or 1
+    across = Ticks(Span(-0.5, max(len(periods), 1) - 0.5), range(0, len(periods), every), periods[::every])
+    canvas = Canvas("half", _HEIGHT, across, number_ticks(span, 5))
+    axes = canvas.axes
+    axes.yaxis.grid(True)
+    for pen, entry in zip(cycle(style.PENS), result.measurements, strict=False):
+        measured = result.in_segments(entry.model, entry.sample, name)
+        own = {metric.segment: (metric.value, metric.low, metric.high) for metric in measured}
+        places = [place for place, period in enumerate(periods) if period in own]
+        if not places:
+            continue
+        values, lows, highs = zip(*(own.get(period, [math.nan] * 3) for period in periods), strict=True)
+        axes.vlines(range(len(periods)), lows, highs, pen.colour, alpha=0.25, linewidth=min(100 / len(periods), 5))
+        axes.plot(values, color=pen.colour, dashes=pen.dashes, linewidth=1.1, marker=pen.marker, markersize=2.6)
+        if whole := result.metrics_of(entry.model, entry.sample).get(name):
+            axes.plot([places[0] - 0.5, places[-1] + 0.5], [whole.value] * 2, color=pen.colour, lw=0.6, dashes=(4, 4))
+    title, levels = f"{METRICS[name].heading} by {split.period}", [metric.value for metric in metrics]
+    precision, rows = Precision.of(levels), []
+    for metric in metrics:
+        cells = numeric(f"{metric.rows:,}"), numeric(precision.with_interval(metric))
+        rows.append(Row(metric.segment or "", Name(_series_name(metric, say)), *cells))
+    table = Tabular(title, [Row("Period", "Model", numeric("Rows"), numeric(METRICS[name].heading))], rows, "")
+    description = f"{title}, between {precision.text(min(levels))} and {precision.text(max(levels))}."
+    numbers, axis = _segment_numbers(metrics, say), say.feature(split.by[0])
+    return Figure(canvas.source(), "half", description, title, axis, values=[table], numbers=numbers)
+
+
+def _grades_table(result: PerformanceResult, say: Phrasing) -> Tabular:
+    """For the last sample, and for any other on which a grade is clearly at fault."""
+    parts = {}
+    for entry in result.measurements:
+        own = result.grades_of(entry.model, entry.sample)
+        is_faulty = understated(own) or any(grade.clearly_out_of_order for grade in own)
+        if own and (entry.sample == result.samples[-1] or (is_faulty and not entry.trained_rows)):
+            parts[_series_name(entry, say)] = own
+    shown = [grade for own in parts.values() for grade in own if grade.actual is not None]
+    axis = _OutcomeAxis([grade.predicted or 0 for grade in shown], [_actual_of(grade) for grade in shown], say)
+    has_tests = any(grade.p_value is not None for grade in shown)
+    starts = {grade.name: grade.start for grade in say.results.grades}
+    heading = Row("Grade", numeric("From"), numeric("Rows"), "", *axis.headings("Mean score"), numeric("95% interval"))
+    heading.cells += [numeric("p-value")] if has_tests else []
+    rows = []
+    for title, own in parts.items():
+        rows += [group_row(title, heading)] if len(parts) > 1 else []
+        for grade in own:
+            row = number_row(grade.grade, exact_text(starts[grade.grade]), f"{grade.rows:,}")
+            rows.append(row)
+            if grade.predicted is None:
+                why = "too few rows" if grade.rows else "no row has this grade"
+                row.cells.append(Cell(f"No figures: {why}", role="remark", span=len(heading.cells) - 3))
+                continue
+            actual, flag = _actual_of(grade), "" if grade.out_of_order_with is None else "†\u00a0"
+            interval = numeric(axis.precision.interval(actual), role="remark")
+            row.cells += [*axis.cells(grade.predicted, actual, flag), interval]
+            if (p_value := grade.p_value) is not None:
+                text = f"under {_LEAST_P_VALUE}" if p_value < _LEAST_P_VALUE else f"{p_value:.3f}"
+                row.cells.append(numeric(Strong(text) if grade in understated(own) else text))
+    note = actual_meaning(result.output, say)
+    if has_tests:
+        note += " A small p-value means that the risk is understated;"
+        note += " one in bold is beyond chance among so many grades."
+    if any(grade.out_of_order_with is not None for grade in shown):
+        note += " † marks an outcome that is out of order:"
+        note += " it should lie above that of another grade, and lies below it."
+    title = "Grades" if len(parts) > 1 else f"Grades: {listing(parts)}"
+    return Tabular(title, [heading], rows, "scores marked", [note], numbers=list(_grade_numbers(result, say)))
+
+
+def _actual_of(grade: GradeTest) -> Estimate:
+    return Estimate.of(value or 0 for value in (grade.actual, grade.low, grade.high))
+
+
+def _grade_numbers(result: PerformanceResult, say: Phrasing) -> Iterator[Plotted]:
+    for grade in result.grades:
+        for quantity, value in {"Rows": grade.rows, "Predicted": grade.predicted, "p-value": grade.p_value}.items():
+            if value is not None:
+                yield Plotted(quantity, value, _series_name(grade, say), at=grade.grade)
+        if grade.actual is not None:
+            yield Plotted.of("Actual", _actual_of(grade), _series_name(grade, say), at=grade.grade)
+
+
+def _roc_figure(entries: Sequence[Measurement], say: Phrasing) -> Figure:
+    ticks = Ticks(Span(0, 1.01), [0, 0.25, 0.5, 0.75, 1], ["0%", "25%", "50%", "75%", "100%"])
+    canvas = Canvas("half", _HEIGHT, ticks, ticks, ["Recall"])
+    canvas.axes.grid(True)
+    canvas.axes.plot([0, 1], [0, 1], color=style.IMPLAUSIBLE, linewidth=0.6)
+    numbers = []
+    for pen, entry in zip(cycle(style.PENS), entries, strict=False):
+        canvas.axes.plot(*zip(*entry.roc, strict=True), color=pen.colour, dashes=pen.dashes, linewidth=1.2)
+        numbers += [Plotted("Recall", true, _series_name(entry, say), at=false) for false, true in entry.roc]
+    description = "For every cutoff, the share of the class that it catches, against that of the others."
+    axis = "Share of the others caught with them"
+    return Figure(canvas.source(), "half", description, "ROC curve", axis, numbers=numbers)
+
+
+def _cutoffs_table(entry: Measurement, output: str | None, say: Phrasing) -> Tabular:
+    decision, model, series = say.results.decision, say.results.model_named[entry.model], _series_name(entry, say)
+    assert decision is not None
+    adverse, favourable = decision.adverse_outcome, decision.below if decision.adverse == "above" else decision.above
+    real = model.cutoff if model.own_scale else decision.cutoff
+    precision = Precision.of(side.value for one in entry.cutoffs for side in (one.adverse, one.favourable) if side)
+    quantities = f"Share {adverse}", f"Actual among the {adverse}", f"Actual among the {favourable}"
+    rows, numbers = [], []
+    for one in entry.cutoffs:
+        sides, name = (one.adverse, one.favourable), exact_text(one.cutoff)
+        texts = _share_text(one.share), *(precision.with_interval(side) if side else "–" for side in sides)
+        rows.append(number_row(Strong(f"{name} (in use)") if one.cutoff == real else name, *texts))
+        numbers.append(Plotted(quantities[0], one.share, series, at=one.cutoff))
+        for quantity, side in zip(quantities[1:], sides, strict=True):
+            numbers += [Plotted.of(quantity, side, series, at=one.cutoff)] if side else []
+    note = actual_meaning(output, say)
+    if not all(one.adverse and one.favourable for one in entry.cutoffs):
+        note += f" No mean is given for fewer than {LEAST_GROUP} rows."
+    heading = number_row("Cutoff", *map(Name, quantities))
+    return Tabular(f"What other cutoffs would do: {series}", [heading], rows, "scores", [note], numbers=numbers)
 
 
 def challenger(result: ChallengerResult, say: Phrasing) -> Iterator[Block]:
@@ -318,7 +539,7 @@ def _groups_table(groups: list[ChallengerGroup], result: ChallengerResult, say: 
     columns += ["Borne out"] if has_verdicts else []
     rows = []
     for group in groups:
-        cells, borne_out = [numeric(f"{group.rows:,}"), numeric(share_text(group.share))], ""
+        cells, borne_out = [numeric(f"{group.rows:,}"), numeric(_share_text(group.share))], ""
         if outcome := group.outcome:
             means = [numeric(of_predictions.text(value)) for value in (outcome.first, outcome.challenger) if alike]
             cells += [numeric(f"{outcome.rows:,}"), *means, estimate_cell(outcome.actual, of_actuals)]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from importlib import resources
 from itertools import groupby, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from reportgen.schema.base import Value
 
@@ -51,8 +52,6 @@ PENS = (
     Pen("#0f8a78", (8, 1.5), "P"),
 )
 MEAN_PEN = Pen(INK, marker="_", width=2.4)
-
-
 Point = tuple[float, float]
 
 
@@ -69,8 +68,7 @@ def date_at(days: float) -> datetime.datetime:
     return (_EPOCH + datetime.timedelta(days=within)).replace(tzinfo=datetime.UTC)
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     low: float
     high: float
 

@@ -8,25 +8,21 @@ from reportgen.core.numbers import aligned, counted, listing, number
 from reportgen.present import marks
 from reportgen.present.blocks import (
     Block,
-    Cell,
     Facts,
     Group,
     Item,
     Items,
     Paragraph,
     Prose,
-    Row,
     Section,
     Tabular,
     footnote,
     half,
-    number_row,
-    numeric,
 )
-from reportgen.present.breakdown import estimate_cell
 from reportgen.present.csv import contribution_numbers
 from reportgen.present.outline import Finding, Outline
-from reportgen.present.text import Link, Name, Run, Strong, Text, joined
+from reportgen.present.performance import estimate_cell
+from reportgen.present.text import Cell, Link, Name, Row, Run, Strong, Text, joined, number_row, numeric
 from reportgen.review.judge import stale_answers, verdict_line
 from reportgen.review.performance import cutoffs_text, shown_metrics
 from reportgen.review.wording import Phrasing, Precision

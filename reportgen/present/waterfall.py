@@ -8,10 +8,10 @@ from statistics import fmean
 
 from reportgen.core.numbers import counted, listing, magnitude, number, percent, to_place
 from reportgen.present import marks
-from reportgen.present.blocks import Cell, Plotted, Row, Tabular, numeric
+from reportgen.present.blocks import Plotted, Tabular
 from reportgen.present.csv import contribution_numbers, line_numbers
 from reportgen.present.style import Span
-from reportgen.present.text import Mark, Name, Run, Strong, joined
+from reportgen.present.text import Cell, Mark, Name, Row, Run, Strong, joined, numeric
 from reportgen.review.wording import Phrasing
 from reportgen.schema.base import Value
 from reportgen.schema.explanations import Explanation, Flip, Profile

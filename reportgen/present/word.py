@@ -22,9 +22,9 @@ from docx.shared import Pt, RGBColor
 from markdown_it.tree import SyntaxTreeNode
 
 from reportgen.present import pictures, style
-from reportgen.present.blocks import Block, Cell, Facts, Figure, Group, Items, Paragraph, Prose, Row, Section, Tabular
+from reportgen.present.blocks import Block, Facts, Figure, Group, Items, Paragraph, Prose, Section, Tabular
 from reportgen.present.document import Document
-from reportgen.present.text import CONTROLS, Break, Code, Link, Mark, Run, Small, Strong, Text, joined, plain
+from reportgen.present.text import CONTROLS, Break, Cell, Code, Link, Mark, Row, Run, Small, Strong, Text, joined, plain
 
 _NOTICE = "This is an editable copy. reportgen verify does not cover it; it checks the HTML, the PDF and results.json."
 
@@ -39,7 +39,6 @@ _MARK_SCALE = 0.72
 _LOGO = (122.0, 34.0)
 _ABREAST = {"third": 3, "half": 2}
 _MOST_ROWS_KEPT_TOGETHER = 20
-_WARNING = "#9a4408"
 
 _TEXT, _NOTE, _CELL = "Body Text", "Body Text 3", "No Spacing"
 # Size, colour, and the space before and after.
@@ -64,17 +63,15 @@ _PARAGRAPH_STYLES = {
     "HTML Preformatted": (9, style.INK, 2, 4),
     "Footer": (7.5, style.MUTED, 0, 0),
 }
-_CHARACTER_STYLES = {
-    "Strong": None,
-    "Emphasis": None,
+_CHARACTER_COLOURS = {
     "Subtle Emphasis": style.MUTED,
-    "Intense Emphasis": _WARNING,
+    "Intense Emphasis": "#9a4408",
     "Hyperlink": style.ACCENT,
     "HTML Code": style.ACCENT,
 }
 _STYLE_OF_KIND = {Strong: "Strong", Small: "Subtle Emphasis", Code: "HTML Code", Link: "Hyperlink"}
 _STYLE_OF_ROLE = {
-    **dict.fromkeys(["group", "total", "base", "value", "found"], "Strong"),
+    **dict.fromkeys(["strong", "group", "total", "base", "value", "found"], "Strong"),
     **dict.fromkeys(["adverse", "failed", "not-run", "serious", "verdict"], "Intense Emphasis"),
     **dict.fromkeys(["amount", "advice", "remark", "code"], "Subtle Emphasis"),
     **dict.fromkeys(["em", "implausible"], "Emphasis"),
@@ -113,7 +110,8 @@ def _legible(text: str) -> str:
 def _styled_file() -> Any:
     file: Any = docx.Document()
     styles = file.styles
-    used = {*_PARAGRAPH_STYLES, *_CHARACTER_STYLES, "Table Grid", "Normal Table", "Default Paragraph Font", "No List"}
+    used = {"Strong", "Emphasis", "Table Grid", "Normal Table", "Default Paragraph Font", "No List"}
+    used |= {*_PARAGRAPH_STYLES, *_CHARACTER_COLOURS}
     for unused in [each for each in styles if each.name not in used]:
         unused.delete()
     dangling = [*styles.element.xpath("w:style/w:link"), *file.part.numbering_part.element.xpath("//w:pStyle")]
@@ -125,11 +123,10 @@ def _styled_file() -> Any:
         font, layout = styles[name].font, styles[name].paragraph_format
         font.size, font.color.rgb = Pt(size), RGBColor.from_string(colour[1:])
         layout.space_before, layout.space_after, layout.line_spacing = Pt(before), Pt(after), 1
-    for name, tint in _CHARACTER_STYLES.items():
+    for name, tint in _CHARACTER_COLOURS.items():
         if name not in styles:
             styles.add_style(name, WD_STYLE_TYPE.CHARACTER, builtin=True)
-        if tint:
-            styles[name].font.color.rgb, styles[name].font.italic = RGBColor.from_string(tint[1:]), None
+        styles[name].font.color.rgb, styles[name].font.italic = RGBColor.from_string(tint[1:]), None
     for name in ("Normal", _CELL):
         styles[name].font.name = "Calibri"
     styles["HTML Preformatted"].font.name = "Consolas"
@@ -144,23 +141,20 @@ def _styled_file() -> Any:
     (compatibility,) = file.settings.element.xpath("w:compat")
     compatibility.find(qn("w:compatSetting")).set(qn("w:val"), "15")  # else it opens as a file of Word 2010
     compatibility.addprevious(_element("updateFields", val="true"))  # only Word knows its page numbers
-    for key, relation in list(file.part.package.rels.items()):
-        if relation.reltype == RELATIONSHIP_TYPE.THUMBNAIL:
-            del file.part.package.rels[key]
-    for key, relation in list(file.part.rels.items()):
-        if relation.reltype.endswith("stylesWithEffects"):
-            del file.part.rels[key]
+    for relations in (file.part.package.rels, file.part.rels):
+        for key in [key for key in relations if relations[key].reltype.endswith(("thumbnail", "stylesWithEffects"))]:
+            del relations[key]
     return file
 
 
-@contextmanager
-def _field(line: Line, instruction: str, *, ends: bool = True) -> Iterator[None]:
-    """What is written within is the field's text until Word works it out again."""
+def _field(line: Line, instruction: str, text: str = "", look: str | None = None, *, ends: bool = True) -> None:
+    """`text` stands there until Word works the field out again."""
     code = _element("instrText")
     code.text = instruction
     for part in (_element("fldChar", fldCharType="begin"), code, _element("fldChar", fldCharType="separate")):
         line._p.append(_element("r", part))
-    yield
+    if text:
+        line.add_run(text, look)
     if ends:
         _end_field(line)
 
@@ -204,23 +198,20 @@ class _Writer:
         footer.style.paragraph_format.tab_stops.clear_all()
         footer.paragraph_format.tab_stops.add_tab_stop(Pt(self.width), WD_TAB_ALIGNMENT.RIGHT)
         footer.add_run(f"{_legible(results.title)} · editable copy\tPage ")
-        with _field(footer, "PAGE"):
-            pass
+        _field(footer, "PAGE")
 
     def contents(self) -> None:
-        self.line("Contents", "TOC Heading").paragraph_format.keep_with_next = True
+        self.line("Contents", "TOC Heading", stays=True)
         entries = [entry for entry in self.document.contents() if entry.in_print]
         for entry in entries:
             line = self.line("", "toc 2" if "." in entry.number else "toc 1")
             line.paragraph_format.tab_stops.add_tab_stop(Pt(self.width), WD_TAB_ALIGNMENT.RIGHT, WD_TAB_LEADER.DOTS)
             if entry is entries[0]:
-                with _field(line, r'TOC \o "1-2" \h', ends=False):
-                    pass
+                _field(line, r'TOC \o "1-2" \h', ends=False)
             subject = f" ({entry.subject})" if entry.subject else ""
             self.text(line, Link(f"{entry.number} {entry.title}{subject}".strip(), to=entry.id))
             line.add_run("\t")
-            with _field(line, rf"PAGEREF {self.bookmarks[entry.id]} \h"):
-                pass
+            _field(line, rf"PAGEREF {self.bookmarks[entry.id]} \h")
         _end_field(line)
 
     # Blocks
@@ -238,23 +229,19 @@ class _Writer:
         match block:
             case Section():
                 self.heading(block, level)
-                was_opening = self.is_opening
-                self.is_opening = True
+                was_opening, self.is_opening = self.is_opening, True
                 self.blocks(block.opening, level + 1)
                 self.is_opening = was_opening
                 self.blocks(block.blocks, level + 1)
             case Group():
                 self.blocks(block.blocks, level)
-            case Paragraph() if block.role.endswith("title"):
-                self.label(block.text)
             case Paragraph():
                 is_verdict = "verdict-line" in block.role
                 self.line(block.text, "Subtitle" if is_verdict else _NOTE if block.role in _NOTE_ROLES else _TEXT)
             case Prose():
                 self.markdown(SyntaxTreeNode(block.tokens(level)).children)
             case Items() if block.role in _NOTE_ROLES:
-                legend = self.line(joined((item.text for item in block.items), "\u2003"), _NOTE)
-                legend.paragraph_format.keep_with_next = True
+                self.line(joined((item.text for item in block.items), "\u2003"), _NOTE, stays=True)
             case Items():
                 numbering = self.list_numbering(block.ordered)
                 for item in block.items:
@@ -264,13 +251,9 @@ class _Writer:
             case Tabular():
                 self.table(block)
 
-    def label(self, text: Text) -> None:
-        """A heading that has no place in the outline."""
-        self.line(Strong(text)).paragraph_format.keep_with_next = True
-
     def heading(self, section: Section, level: int) -> None:
-        if not section.id:
-            self.label(section.title)
+        if not section.id:  # a mere label has no place in the outline
+            self.line(Strong(section.title), stays=True)
             return
         line = self.line("", f"Heading {min(level, 6)}")
         with self.bookmark(line, section.id):
@@ -284,8 +267,7 @@ class _Writer:
         line.paragraph_format.keep_with_next = within is None  # in a cell, it would chain the whole grid together
         with self.bookmark(line, exhibit.id):
             line.add_run(f"{kind} ")
-            with _field(line, rf"SEQ {kind} \* ARABIC"):
-                line.add_run(number)
+            _field(line, rf"SEQ {kind} \* ARABIC", number)
         self.text(line, ["\u2002", exhibit.title])
 
     def figures(self, figures: list[Figure], abreast: int) -> None:
@@ -301,15 +283,12 @@ class _Writer:
                 cell._tc.remove(cell.paragraphs[0]._p)
 
     def figure(self, figure: Figure, width: float, within: Container) -> None:
-        if figure.label:
-            self.caption(figure, within)
+        self.caption(figure, within)
         line = self.line("", _CELL, within)
-        with self.bookmark(line, "" if figure.label else figure.id):
-            self.picture(line, pictures.svg_in(figure.source), width, figure.description)
+        self.picture(line, pictures.svg_in(figure.source), width, figure.description)
         key: list[Text] = [[Strong(mark), f" {name} "] for mark, name in figure.key]
-        below = self.line(
-            [joined(filter(None, [figure.axis, figure.note]), " · "), Break() if key else "", key], _NOTE, within
-        )
+        words = joined(filter(None, [figure.axis, figure.note]), " · ")
+        below = self.line([words, Break() if key else "", key], _NOTE, within)
         line.alignment = below.alignment = WD_ALIGN_PARAGRAPH.CENTER
         line.paragraph_format.keep_with_next = within is None
 
@@ -359,8 +338,7 @@ class _Writer:
         if cell.mark:
             self.mark(line, cell.mark, width)
         self.text(line, [Break() if cell.mark and cell.text else "", cell.text], look)
-        if cell.note and (cell.mark or cell.text):
-            line.add_run().add_break()
+        self.text(line, Break() if cell.note and (cell.mark or cell.text) else "")
         pieces = cell.note if isinstance(cell.note, list) else [cell.note]
         right = [piece for piece in pieces if isinstance(piece, Run) and _FLUSH_RIGHT_ROLES & set(piece.role.split())]
         self.text(line, Small([piece for piece in pieces if piece not in right]))
@@ -378,21 +356,16 @@ class _Writer:
             elif node.type == "paragraph":
                 self.line(_marked_up(node), style_name).paragraph_format.left_indent = Pt(depth * _INDENT) or None
             elif node.type in ("fence", "code_block"):
-                lines = node.content.expandtabs(4).splitlines()
-                self.line([part for line in lines for part in (Break(), line)][1:], "HTML Preformatted")
+                self.line(joined(node.content.expandtabs(4).splitlines(), Break()), "HTML Preformatted")
             elif node.type == "table":
-                header, *rows = (
-                    Row(*map(_marked_up_cell, row.children)) for part in node.children for row in part.children
-                )
-                self.table(Tabular("", [header], rows))
+                rows = [Row(*map(_marked_up_cell, row.children)) for part in node.children for row in part.children]
+                self.table(Tabular("", rows[:1], rows[1:]))
             elif node.type.endswith("_list"):
                 ordered = node.type == "ordered_list"
                 numbering = self.list_numbering(ordered, depth, int(node.attrs.get("start", 1)))
                 for item in node.children:
-                    lead = [child for child in item.children[:1] if child.type == "paragraph"]
-                    _number(
-                        self.line(list(map(_marked_up, lead)), "List Number" if ordered else "List Bullet"), numbering
-                    )
+                    lead = [_marked_up(child) for child in item.children[:1] if child.type == "paragraph"]
+                    _number(self.line(lead, "List Number" if ordered else "List Bullet"), numbering)
                     self.markdown(item.children[len(lead) :], depth + 1, "List Continue")
             else:
                 self.markdown(node.children, depth, "Quote")
@@ -419,17 +392,17 @@ class _Writer:
 
     # Within a line
 
-    def line(self, text: Text, style_name: str = _TEXT, within: Container = None) -> Line:
+    def line(self, text: Text, style_name: str = _TEXT, within: Container = None, *, stays: bool = False) -> Line:
+        """One that `stays` is on the same page as the next."""
         line = (within or self.file).add_paragraph(style=style_name)
-        line.paragraph_format.keep_with_next = (self.is_opening and within is None) or None
+        line.paragraph_format.keep_with_next = stays or (self.is_opening and within is None) or None
         self.text(line, text)
         return line
 
     def text(self, line: Line, text: Text, look: str | None = None) -> None:
         """`look` is a character style. A run has only one, so the innermost counts."""
-        if isinstance(text, str):
-            if text:
-                line.add_run(_legible(text), look)
+        if isinstance(text, str) and text:
+            line.add_run(_legible(text), look)
         elif isinstance(text, Mark):
             self.mark(line, text, self.width)
         elif isinstance(text, Break):
@@ -446,24 +419,20 @@ class _Writer:
 
     def link(self, line: Line, link: Link) -> None:
         """One that cites a number is a field, and so stays right when someone adds a table or a section."""
-        words = plain(link.text)
+        words, bookmark = plain(link.text), self.bookmarks.get(link.to, "_top")
         if words == self.labels.get(link.to):
-            with _field(line, rf"REF {self.bookmarks[link.to]} \h \* MERGEFORMAT"):
-                self.text(line, words, "Hyperlink")
-            return
-        if (number := self.numbers.get(link.to)) and words in (f"Section {number}", f"Appendix {number}"):
+            _field(line, rf"REF {bookmark} \h \* MERGEFORMAT", words, "Hyperlink")
+        elif (number := self.numbers.get(link.to)) and words in (f"Section {number}", f"Appendix {number}"):
             self.text(line, words.removesuffix(number), "Hyperlink")
-            with _field(line, rf"REF {self.bookmarks[link.to]} \n \h \* MERGEFORMAT"):
-                self.text(line, number, "Hyperlink")
-            return
-        if link.role == "external":
-            key = self.file.part.relate_to(link.to, RELATIONSHIP_TYPE.HYPERLINK, is_external=True)
-            holder = OxmlElement("w:hyperlink", {qn("r:id"): key})
+            _field(line, rf"REF {bookmark} \n \h \* MERGEFORMAT", number, "Hyperlink")
         else:
-            holder = _element("hyperlink", anchor=self.bookmarks.get(link.to, "_top"))
-        line._p.append(holder)
-        self.text(line, link.text, "Hyperlink")
-        holder.extend(list(holder.itersiblings()))
+            holder = _element("hyperlink", anchor=bookmark)
+            if link.role == "external":
+                key = self.file.part.relate_to(link.to, RELATIONSHIP_TYPE.HYPERLINK, is_external=True)
+                holder = OxmlElement("w:hyperlink", {qn("r:id"): key})
+            line._p.append(holder)
+            self.text(line, link.text, "Hyperlink")
+            holder.extend(list(holder.itersiblings()))
 
     @contextmanager
     def bookmark(self, line: Line, target: str) -> Iterator[None]:
@@ -531,22 +500,14 @@ def _column_widths(rows: list[Row], whole: float) -> list[float]:
 
 
 def _marked_up(node: SyntaxTreeNode) -> Text:
+    leaves: dict[str, Text] = {"softbreak": " ", "hardbreak": Break()}
+    if node.type in ("text", "code_inline"):
+        return node.content if node.type == "text" else Code(node.content)
     inner = [_marked_up(child) for child in node.children]
-    match node.type:
-        case "text":
-            return node.content
-        case "softbreak":
-            return " "
-        case "hardbreak":
-            return Break()
-        case "code_inline":
-            return Code(node.content)
-        case "strong":
-            return Strong(inner)
-        case "link":
-            target = str(node.attrs["href"])
-            return Link(inner, to=target[1:]) if target[:1] in ("#", "") else Link(inner, "external", to=target)
-    return Run(inner, node.type)
+    if node.type == "link":
+        target = str(node.attrs["href"])
+        return Link(inner, to=target[1:]) if target[:1] in ("#", "") else Link(inner, "external", to=target)
+    return leaves.get(node.type, Run(inner, node.type))
 
 
 def _marked_up_cell(node: SyntaxTreeNode) -> Cell:
