@@ -116,10 +116,10 @@ def _plan_section(context: Context, pair: Rivals, sample: str | None) -> Deferre
         cells = grade_codes(pair.first, starts) * len(starts) + grade_codes(pair.challenger, starts)
         moves = np.bincount(cells, minlength=len(starts) ** 2).reshape(len(starts), -1).tolist()
     judged, outcomes, advantage = _hindsight(study, pair)
-    groups = [
-        records.ChallengerGroup(name=group, rows=int(own.sum()), share=mean(own, weights), outcome=outcomes.get(group))
-        for group, own in pair.groups.items()
-    ]
+    groups = []
+    for group, own in pair.groups.items():
+        rows, part = int(own.sum()), weights[own].sum() / weights.sum()
+        groups.append(records.ChallengerGroup(name=group, rows=rows, share=part, outcome=outcomes.get(group)))
     drivers = _plan_drivers(context, pair)
     return lambda: ChallengerResult(
         models=list(pair.names),

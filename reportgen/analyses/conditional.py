@@ -56,10 +56,8 @@ class ConditionalJob:
 @plan_comparison.register
 def _plan_conditional(entry: CompareConditional, context: Context, key: Key) -> Iterator[Deferred[ConditionalResult]]:
     if entry.features:
-        message = (
-            "conditional values share the prediction among all features, so this comparison takes no list of them."
-        )
-        raise InputError(message, (*key, "features"))
+        reason = "conditional values share the prediction among all features"
+        raise InputError(f"{reason}, so this comparison takes no list of them.", (*key, "features"))
     study, selected = context.study, context.explanations.default.selected
     assert selected is not None
     weights = selected.weights
@@ -95,10 +93,8 @@ def _plan_section(
     valued = context.tasks.add("conditional", f"{name}, {instance.name}", cost, call, models=[model])
     trees = COALITIONS * TREES
     model_rows = conditional.HELD_OUT * (trees * _ROWS_A_LEAF + COALITIONS * conditional.MARGINAL_ROWS)
-    cost = Cost(f"{trees:,} trees", model_rows, trees * _SECONDS_A_TREE)
-    scored = context.tasks.add(
-        "conditional", f"{name}, held-out score", cost, partial(held_out_score, job), models=[model]
-    )
+    cost, call_to_score = Cost(f"{trees:,} trees", model_rows, trees * _SECONDS_A_TREE), partial(held_out_score, job)
+    scored = context.tasks.add("conditional", f"{name}, held-out score", cost, call_to_score, models=[model])
     return lambda: section(
         **dict(valued.result()),
         score=scored.result().ratio,

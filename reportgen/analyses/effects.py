@@ -25,15 +25,8 @@ from reportgen.models.model import Model
 from reportgen.planner.context import Addition, Context, plan_comparison
 from reportgen.planner.instances import Instance
 from reportgen.planner.segments import column_within, levels_or_ranges
-from reportgen.schema.effects import (
-    AleCurve,
-    AleResult,
-    CompareAle,
-    ComparePopulation,
-    Importance,
-    Omission,
-    PopulationResult,
-)
+from reportgen.schema import effects as records
+from reportgen.schema.effects import AleResult, CompareAle, ComparePopulation, Omission, PopulationResult
 from reportgen.schema.explanations import Curve
 from reportgen.schema.overlays import CompareSubsets, LabelledAttribution, Subset, SubsetsResult, Swarm
 from reportgen.schema.records import CORRELATED
@@ -63,14 +56,14 @@ _TRAIT_LEVELS = 12
 
 
 def _plan_mean_curves(
-    context: Context, model: str, output: str, groups: dict[str, Ints], features: list[str], *, keep_all: bool
+    context: Context, model: str, output: str, groups: dict[str, Ints], named: list[str] | None, others: list[str]
 ) -> Deferred[list[Curve]]:
-    """A curve for each feature and group of rows. Unless `keep_all`, only the features that move it most."""
+    """A curve for each group of rows and each `named` feature, or else for those `others` that move it most."""
     study, called = context.study, context.study.models[model]
-    grids = {feature: grid for feature in features if len(grid := context.grids.through(feature, ()))}
+    grids = {feature: grid for feature in named or others if len(grid := context.grids.through(feature, ()))}
     if not grids:
         return list
-    keep = len(grids) if keep_all else min(SHOWN_FEATURES, len(grids))
+    keep = len(grids) if named else min(SHOWN_FEATURES, len(grids))
     size = max(_MEAN_ROWS // len(groups), _LEAST_GROUP_ROWS)
     drawn = {name: context.draw_sample(size, "ice", rows) for name, rows in groups.items()}
     queries = {name: context.plausibility.ask(sample.frame, grids) for name, sample in drawn.items()}
@@ -127,25 +120,20 @@ def _plan_subsets(entry: CompareSubsets, context: Context, key: Key) -> Iterator
     drawn = {name: rows for name, rows in groups.items() if len(rows) >= least}
     if not drawn:
         raise InputError(f"'{entry.by}' makes no subset of {least} rows or more.", (*key, "by"))
-    output, shown = (
-        context.output_for(entry, key),
-        entry.features or [name for name in study.profiled if name != entry.by],
-    )
+    output = context.output_for(entry, key)
 
     def finish(model: str, curves: Deferred[list[Curve]]) -> SubsetsResult:
         responses, subsets = context.table_predictions(model)[:, study.models[model].outputs.index(output)], []
         for name, rows in groups.items():
             known = rows[~np.isnan(responses[rows])]
-            level = (
-                float(mean(responses[known], weights[known])) if len(known) >= least and weights[known].any() else None
-            )
+            is_shown = len(known) >= least and weights[known].any()
+            level = float(mean(responses[known], weights[known])) if is_shown else None
             subsets.append(Subset(label=name, rows=len(rows), mean=level))
         return SubsetsResult(models=[model], output=output, by=entry.by, curves=curves(), subsets=subsets)
 
     for model in context.models_named(entry.models):
-        yield partial(
-            finish, model, _plan_mean_curves(context, model, output, drawn, shown, keep_all=bool(entry.features))
-        )
+        others = [name for name in study.profiled if name != entry.by]
+        yield partial(finish, model, _plan_mean_curves(context, model, output, drawn, entry.features, others))
 
 
 # Importance
@@ -170,8 +158,7 @@ def _plan_population_of(
     context: Context, entry: ComparePopulation, model: str, instances: list[Instance], output: str
 ) -> Deferred[PopulationResult]:
     study, shown = context.study, entry.features or context.study.profiled
-    everyone = {"mean": study.rows.data.positions}
-    mean_curves = _plan_mean_curves(context, model, output, everyone, shown, keep_all=bool(entry.features))
+    mean_curves = _plan_mean_curves(context, model, output, {"mean": study.rows.data.positions}, entry.features, shown)
     highlighted = [context.profiles.plan(model, instance, shown, output) for instance in instances]
     explainer, affordable_rows = _cheap_explainer(context, model, entry.sample)
     sample, dots = context.draw_sample(entry.sample or affordable_rows, "population"), entry.sample or _SWARM_ROWS
@@ -216,7 +203,9 @@ def plan_importance(context: Context) -> Addition | None:
     explainer, affordable_rows = _cheap_explainer(context, model, None)
     sample = context.draw_sample(min(affordable_rows, _SWARM_ROWS), "population")
     task = _add_importance_task(context, explainer, sample, np.arange(0), output)
-    return lambda results: results.revised(importance=Importance(rows=len(sample.frame), sizes=task.result().sizes))
+    return lambda results: results.revised(
+        importance=records.Importance(rows=len(sample.frame), sizes=task.result().sizes)
+    )
 
 
 def _cheap_explainer(context: Context, model: str, wanted_rows: int | None) -> tuple[Explainer, int]:
@@ -261,32 +250,22 @@ def _swarm(context: Context, rows: pd.DataFrame, player: str, contributions: Flo
     """Each dot is the mean of a few similar rows, so that none shows one row alone."""
     members = context.study.players[player]
     column = context.grids.columns[members[0]]
-    if len(members) > 1 or column.kind == "categorical":
-        percentiles = np.full(len(rows), np.nan)
-    elif column.kind == "boolean":
-        percentiles = numbers(rows[column.name])
-    else:
-        percentiles = ranks(column.ascending, column.positions(rows[column.name]))
+    cells, percentiles = rows[column.name], np.full(len(rows), np.nan)
+    if len(members) == 1 and column.kind != "categorical":
+        percentiles = ranks(column.ascending, column.positions(cells)) if column.ordered else numbers(cells)
     # Rows without a rank lie far from the others, so that they get dots of their own.
     points = np.column_stack([contributions / (np.ptp(contributions) or 1), np.nan_to_num(percentiles, nan=-10)])
     sets = sorted(disclosure.similar_rows(points, len(points)), key=lambda rows: round(points[rows, 0].mean(), 9))
-    mean_ranks = [percentiles[rows].mean() for rows in sets]
     return Swarm(
         feature=player,
         contributions=[contributions[rows].mean() for rows in sets],
-        ranks=[None if np.isnan(rank) else rank for rank in mean_ranks],
+        ranks=[None if np.isnan(percentiles[rows]).any() else percentiles[rows].mean() for rows in sets],
         dot_rows=min(map(len, sets)),
         rows=len(contributions),
     )
 
 
 # Accumulated local effects
-
-
-@plan_comparison.register
-def _plan_ale(entry: CompareAle, context: Context, key: Key) -> Iterator[Deferred[AleResult]]:
-    for model in context.models_named(entry.models):
-        yield _plan_ale_of(context, entry, model, context.output_for(entry, key))
 
 
 def default_ale(context: Context) -> CompareAle | None:
@@ -318,6 +297,12 @@ class AleJob:
 
 
 Layout = tuple[pd.Series, Bools, ale.Steps]  # a grid, the rows that lie on it, and the steps for those rows
+
+
+@plan_comparison.register
+def _plan_ale(entry: CompareAle, context: Context, key: Key) -> Iterator[Deferred[AleResult]]:
+    for model in context.models_named(entry.models):
+        yield _plan_ale_of(context, entry, model, context.output_for(entry, key))
 
 
 def _plan_ale_of(context: Context, entry: CompareAle, model: str, output: str) -> Deferred[AleResult]:
@@ -378,7 +363,7 @@ def _ale_grid(context: Context, name: str, bins: int) -> pd.Series:
     return column.grid(column.axis.values(np.clip(edges, np.nanmin(ends), np.nanmax(ends))))
 
 
-def local_effects(job: AleJob) -> tuple[list[AleCurve], list[Omission]]:
+def local_effects(job: AleJob) -> tuple[list[records.AleCurve], list[Omission]]:
     """The curves of the first `top` features with enough rows. Of more, those whose profiles vary most come first."""
     features, curves, omissions = list(job.grids), [], []
     if job.top < len(features):
@@ -444,7 +429,7 @@ def _traits(rows: pd.DataFrame, ordered: list[str], weights: Floats) -> Floats:
     return np.column_stack(traits)
 
 
-def _curve(job: AleJob, feature: str, grid: pd.Series, covered: Bools, steps: ale.Steps) -> AleCurve:
+def _curve(job: AleJob, feature: str, grid: pd.Series, covered: Bools, steps: ale.Steps) -> records.AleCurve:
     """Moves each row to both ends of its steps, and accumulates the mean differences (Apley and Zhu, 2020)."""
     rows, weights, grid = job.rows[covered], job.weights[covered], grid.reset_index(drop=True)
     row_positions, step_positions = np.nonzero(steps.measured_by)
@@ -458,7 +443,7 @@ def _curve(job: AleJob, feature: str, grid: pd.Series, covered: Bools, steps: al
 
     count = job.dependence_rows
     profiles = curves_on_scale(job.model, rows.iloc[:count], {feature: grid}, job.output, job.scale)[feature]
-    return AleCurve(
+    return records.AleCurve(
         **dict(ale.accumulated_effects(differences, steps, weights)),
         feature=feature,
         grid=[json_value(value) for value in grid],

@@ -6,6 +6,7 @@ holds only arrays, so a task can take it, and it measures what it is asked for.
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError, Key
 from reportgen.core.numbers import counted
 from reportgen.data.table import label
+from reportgen.engine.tasks import Deferred
 from reportgen.methods.calibration import Actuals
 from reportgen.methods.column import numbers
 from reportgen.models.model import Model
@@ -21,10 +23,13 @@ from reportgen.models.target import observed, why_not_comparable
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.schema.fields import Selector
+from reportgen.schema.records import Performance
+from reportgen.stats import sampling
 from reportgen.stats.influence import Statistic, paired_difference
 from reportgen.stats.metrics import Scored, applicable, measure
 
 LEAST_ROWS = 10
+_HEADLINE_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +150,49 @@ def score(study: Study, model: Model, rows: Selected, output: str | None = None)
         measured &= ~seen
     rising = model.sign * predictions
     return ModelOnSample(Scored(study.form_of(model, output), rising, truth, weights, exposures), measured, seen)
+
+
+def plan_headline(study: Study, model: Model) -> Deferred[Performance] | None:
+    """A few metrics beside those of a constant, on rows that it was not trained on."""
+    rows = study.with_scores([model.name], select_counted(study, None, ("data",)))
+    known, seen = with_target(study, [model.name], rows), seen_in_training(study, model, rows)
+    if known is None or not len(candidates := np.flatnonzero(known if seen is None else known & ~seen)):
+        return None
+    drawn = candidates[sampling.sample(len(candidates), _HEADLINE_ROWS, study.spec.seed, "performance")]
+    described = "of the data; the model may have been trained on them" if seen is None else "held out from training"
+    of_the = f"{len(drawn):,} of the " if len(drawn) < len(candidates) else ""
+
+    def finish() -> Performance:
+        scored, decision = score(study, model, rows.at(drawn)).scored, study.decision_of(model.name)
+        if len(model.outputs) != 2:
+            scored = replace(scored, form=replace(scored.form, cutoff=None))
+        return Performance(
+            rows=len(drawn),
+            measured_on=f"{of_the}{counted(len(candidates), 'row')} {described}",
+            held_out=None if seen is None else True,
+            metrics=_headline_metrics(scored),
+            constant=_headline_metrics(scored.constant),
+            cutoff=decision.cutoff if decision and scored.form.cutoff is not None else None,
+        )
+
+    return finish
+
+
+def _headline_metrics(scored: Scored) -> Any:
+    """The few that the headline holds, by their keys in the record."""
+    form, headings = scored.form, {"rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+    if form.classes:
+        headings = {"accuracy": "Accuracy", "auc": "AUC", "brier": "Brier score"}
+    elif form.quantile:
+        headings = {"mae": "MAE", "pinball-loss": "Pinball loss", "coverage": "Coverage"}
+    elif form.expectile:
+        headings = {"expectile-loss": "Expectile loss"}
+    elif form.rates:
+        headings |= {"poisson-deviance": "Poisson deviance", "actual-over-expected": "Actual / expected"}
+    found = measure(scored, headings.keys() - {"auc"})
+    # The mean over all classes, so that ties which rounding breaks in one column do not hang on `output.class`.
+    found |= measure(replace(scored, form=replace(form, column=None)), ["auc"])
+    return {heading: found[name].value for name, heading in headings.items() if name in found}
 
 
 def select_counted(study: Study, sample: str | None, key: Key) -> Selected:

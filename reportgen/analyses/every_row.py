@@ -1,10 +1,10 @@
 """What the checks on every row need measured: contributions, reasons, the gaps between models, and a column's use."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -59,7 +59,7 @@ def plan_row_checks(context: Context) -> Addition:
     unused = [check for check in study.spec.checks if isinstance(check, checks.CheckUnused)]
     wanted = [(model, name) for one in unused for model in context.explained_among(one.models) for name in one.features]
     uses = [_plan_column_use(context, model, column) for model, column in dict.fromkeys(wanted)]
-    planned = {"every_row": summaries, "agreements": agreements, "column_uses": uses}
+    planned: dict[str, Any] = {"every_row": summaries, "agreements": agreements, "column_uses": uses}
     return lambda results: results.revised(**{name: [finish() for finish in own] for name, own in planned.items()})
 
 
@@ -94,10 +94,8 @@ def _plan_every_row(
             rows=rows,
             adverse_rows=sum(part.adverse_rows for part in parts),
             estimated=any(part.estimated for part in parts),
-            sizes=[_total(context, counts, "over") for counts in zip(*(part.sizes for part in parts), strict=True)],
-            reasons=[
-                _total(context, counts, "reason") for counts in zip(*(part.reasons for part in parts), strict=True)
-            ],
+            sizes=list(_totals(context, [part.sizes for part in parts], "over")),
+            reasons=list(_totals(context, [part.reasons for part in parts], "reason")),
             refused_rows=len(positions) - rows,
             rough_background=None if explainer is usual else explainer.background_rows,
             further_rows=context.checked.further_rows,
@@ -126,11 +124,12 @@ def _rough_explainer(context: Context, usual: Explainer, size: int) -> Explainer
     return context.explanations.for_table(usual.model.name, context.checked.frame, reference, settings)
 
 
-def _total(context: Context, counts: Sequence[Count], field: str) -> Count:
-    """Over the chunks of rows, with the worst row of all."""
-    worst = max((count.worst for count in counts if count.worst), key=lambda row: abs(row.value), default=None)
-    sums = {name: sum(getattr(count, name) for count in counts) for name in (field, "uncertain")}
-    return counts[0].revised(worst=worst and worst.revised(**context.checked.place(worst.row)), **sums)
+def _totals(context: Context, by_chunk: list[list[Count]], field: str) -> Iterator[Count]:
+    """Each count over all the chunks of rows, with the worst row of all."""
+    for counts in zip(*by_chunk, strict=True):
+        worst = max((count.worst for count in counts if count.worst), key=lambda row: abs(row.value), default=None)
+        sums = {name: sum(getattr(count, name) for count in counts) for name in (field, "uncertain")}
+        yield counts[0].revised(worst=worst and worst.revised(**context.checked.place(worst.row)), **sums)
 
 
 def summarise(
@@ -146,10 +145,8 @@ def summarise(
     taken, parts = ~np.isnan(predict_possible(explainer.model, rows).values[:, 0]), []
     rows, positions, place = rows[taken], positions[taken], list(explainer.players).index
     for start in range(0, len(rows), explainer.chunk_rows):
-        explained, own = (
-            explainer.explain_table(rows.iloc[start : start + explainer.chunk_rows], output),
-            positions[start:],
-        )
+        chunk = slice(start, start + explainer.chunk_rows)
+        explained, own = explainer.explain_table(rows.iloc[chunk], output), positions[chunk]
         reasons = principal_reasons(explained, decision) if decision else None
         part = EveryRow(
             model=explainer.model.name,
@@ -193,10 +190,9 @@ def _count_reasons(
 
 
 def _worst_row(explained: ExplainedRows, positions: Ints, player: int, badness: Floats) -> WorstRow:
-    cell = int(badness.argmax()), player
-    return WorstRow(
-        row=int(positions[cell[0]]), id=None, value=explained.values[cell], half_width=explained.half_widths[cell]
-    )
+    row = int(badness.argmax())
+    value, half_width = explained.values[row, player], explained.half_widths[row, player]
+    return WorstRow(row=int(positions[row]), id=None, value=value, half_width=half_width)
 
 
 def _plan_agreement(context: Context, model: str, limit: float) -> Deferred[Agreement]:
@@ -205,9 +201,7 @@ def _plan_agreement(context: Context, model: str, limit: float) -> Deferred[Agre
     models = study.audited, study.models[model]
     outputs = study.audited.outputs if study.output is None else [study.output]
     further = context.checked.frame.iloc[len(study.table.frame) :]
-    planned = [
-        context.plan_predictions(one.name, further, np.full((len(further), len(one.outputs)), np.nan)) for one in models
-    ]
+    planned = [context.plan_predictions(one.name, further) for one in models]
 
     def finish() -> Agreement:
         first, other = (
@@ -235,12 +229,9 @@ def _plan_column_use(context: Context, name: str, column: str) -> Deferred[Colum
     use = _plan_use(context, name, ColumnUse(model=name, column=column, label=label, use="not given"))
     rows = select_counted(study, None, ("data",))
     groups = group_rows(column_within(study, rows, column), 2, keep_codes=True)
-    large = [group for group in groups if len(groups[group]) >= LEAST_ROWS]
-    largest = {
-        group: rows.at(groups[group]) for group in sorted(large, key=lambda one: -len(groups[one]))[:_PROXY_GROUPS]
-    }
-    base = next(iter(largest), "")
-    proxies = {group: plan_proxies(context, name, [column], largest[group], largest[base]) for group in [*largest][1:]}
+    members = {group: rows.at(own) for group, own in groups.items() if len(own) >= LEAST_ROWS}
+    base, *others = sorted(members, key=lambda group: -len(groups[group]))[:_PROXY_GROUPS] or [""]
+    proxies = {group: plan_proxies(context, name, [column], members[group], members[base]) for group in others}
 
     def finish() -> ColumnUse:
         hints = [
@@ -258,11 +249,8 @@ def _plan_use(context: Context, name: str, record: ColumnUse) -> Deferred[Column
     study, column = context.study, record.column
     model, derivation = study.models[name], study.table.derivation
     inputs = list(model.inputs or model.columns)
-    through = [
-        derived
-        for derived in inputs
-        if derived != column and (column in derivation.sources([derived]) or column in derivation.only_for([derived]))
-    ]
+    behind = {one: [*derivation.sources([one]), *derivation.only_for([one]).columns] for one in inputs}
+    through = [one for one in inputs if one != column and column in behind[one]]
     described = study.spec.models[name]
     is_function = model.estimator is None and described.path is None
     takes_any_column = described.features is None and study.spec.data.features is None

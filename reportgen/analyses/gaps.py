@@ -76,7 +76,7 @@ class PredictedRows:
         return cls(responses, explained, adverse, rows.weights, study.models[name].precision, scale == "log")
 
     def at(self, rows: Ints) -> Self:
-        arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        arrays: dict[str, Any] = {name: own[rows] for name, own in vars(self).items() if isinstance(own, np.ndarray)}
         return replace(self, **arrays)
 
     def outcomes(self) -> records.Outcomes:

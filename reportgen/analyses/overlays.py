@@ -94,9 +94,7 @@ def _plan_models(entry: records.CompareModels, context: Context, key: Key) -> It
         profiles = {model: context.profiles.plan(model, instance, shown) for model in models}
         explanations = {model: context.explanations.plan(model, instance) for model in models}
         overlaid = _overlay(records.ModelsResult, entry, profiles, explanations, **_place(instance, *models))
-        relativities = (
-            _plan_relativities(context, models, instance, shown) if study.spec.output.scale == "log" else list
-        )
+        relativities = _plan_relativities(context, models, instance, shown if study.spec.output.scale == "log" else [])
         return lambda: overlaid().revised(relativities=relativities())
 
     return map(plan, context.instances_named(entry.instances, key))
@@ -222,12 +220,10 @@ def _plan_relativities(
         tasks.append(context.tasks.add("relativities", f"{model.name}, {instance.name}", cost, call, models=[model]))
 
     def table(feature: str) -> Iterator[Relativity]:
-        logs = {
-            model.name: on_scale(
-                task.result()[feature][0, :, model.outputs.index(instance.output)], "log", model_name=model.name
-            )
-            for model, task in zip(models, tasks, strict=True)
-        }
+        logs = {}
+        for model, task in zip(models, tasks, strict=True):
+            raw = task.result()[feature][0, :, model.outputs.index(instance.output)]
+            logs[model.name] = on_scale(raw, "log", model_name=model.name)
         bands = _model_bands(columns[feature], grids[feature], logs[names[0]]) or usual_bands[feature]
         values = column_like(columns[feature].data, [band.value for band in bands])
         points = pd.Index(grids[feature]).get_indexer(pd.Index(values))
@@ -278,9 +274,8 @@ def _usual_bands(column: Column) -> list[_Band]:
     one_for_each_value = column.coded or (column.discrete and len(column.rows_by_value) <= _MOST_DISCRETE_BANDS)
     groups = group_rows(column, len(column.data) if one_for_each_value else _BANDS)
     bands = [band for band in _bands(column, groups.values()) if pd.isna(band.value) or not column.is_rare(band.value)]
-    return [
-        bands[place] for place in np.sort(np.argsort([-band.share for band in bands], kind="stable")[:_MOST_LEVELS])
-    ]
+    heaviest = np.argsort([-band.share for band in bands], kind="stable")[:_MOST_LEVELS]
+    return [bands[place] for place in np.sort(heaviest)]
 
 
 def _bands(column: Column, groups: Iterable[Ints]) -> list[_Band]:
@@ -340,17 +335,15 @@ def _plan_surface(context: Context, name: str, instance: Instance, features: lis
             plausible=[list(flags) for flags in zip(*plausible, strict=True)],
             own=(own_point, own_row),
         )
+        place: dict[str, Any] = {"model": name, "instance": instance.name, "output": instance.output, "feature": along}
         curves = [
             Curve(
                 label="missing" if pd.isna(level) else label(level),
-                model=name,
-                instance=instance.name,
-                output=instance.output,
-                feature=along,
                 grid=surface.grids[0],
                 predictions=values[row].tolist(),
                 plausible=plausible[row],
                 own=own_point if row == own_row else None,
+                **place,
             )
             for row, level in enumerate(across_grid if as_curves else ())
         ]

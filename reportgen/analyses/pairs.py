@@ -28,7 +28,7 @@ from reportgen.planner.context import Context, plan_comparison
 from reportgen.planner.instances import Instance
 from reportgen.schema import effects as records
 from reportgen.schema.base import Estimate, PredictionEstimate, Value
-from reportgen.schema.effects import Bin, ComparePairs, Interaction, MeasuredPairs, PairsResult, PairSurface
+from reportgen.schema.effects import Bin, ComparePairs, Interaction, MeasuredPairs, Pair, PairsResult, PairSurface
 from reportgen.schema.records import LinkScale, varied_shapes
 from reportgen.stats.bins import codes_of, commonest, masses, quantile_cuts, rounded_cuts
 from reportgen.stats.means import effective_size, row_shares
@@ -250,9 +250,7 @@ def measure(job: PairsJob, route: str) -> MeasuredPairs:
     for place in calls.largest_first(statistics.strength.value):
         (value, low, high), features = statistics.strength.at(place), job.names(statistics.pairs[place])
         h2, h2_low, h2_high = (None if np.isnan(end) else end for end in statistics.h2.at(place))
-        found.append(
-            records.Pair(features=features, strength=value, low=low, high=high, h2=h2, h2_low=h2_low, h2_high=h2_high)
-        )
+        found.append(Pair(features=features, strength=value, low=low, high=high, h2=h2, h2_low=h2_low, h2_high=h2_high))
         if low > 0 and all(job.players[name] == (name,) for name in features):  # a group has no axis to draw
             drawable.append(statistics.pairs[place])
     surface = _surface(job, drawable[0], cell_means) if drawable else None
@@ -331,9 +329,8 @@ def _plan_indices(
         return tasks, []
     for instance in instances:
         if route := _instance_route(job, instance.frame):
-            call = partial(
-                indices_from_calls, replace(job, output=instance.output), instance.name, instance.frame, route.method
-            )
+            own_job = replace(job, output=instance.output)
+            call = partial(indices_from_calls, own_job, instance.name, instance.frame, route.method)
             tasks.append(add(f"{job.model.name}, {instance.name}", route, call))
         else:
             unmeasured.append(instance.name)
@@ -367,9 +364,8 @@ def indices_from_calls(job: PairsJob, name: str, instance: pd.DataFrame, route: 
     contrast = RowContrast.of(instance, job.rows, job.players)
     predictor, random = job.predictor(contrast.rows), stream(job.seed, "pairs of an instance")
     if route == "every row":
-        return _recorded(
-            job, name, pairs, calls.enumerated_indices(predictor, job.shares, _in_play(job, contrast), pairs)
-        )
+        values = calls.enumerated_indices(predictor, job.shares, _in_play(job, contrast), pairs)
+        return _recorded(job, name, pairs, values)
     absent = 1 + draw_rows(job.shares, calls.screening_draws(count, job.side_budget), random)
     pairs = pairs_of(calls.most_interacting(predictor, np.zeros_like(absent), absent, job.candidates))
     draws = calls.index_draws_within(job.side_budget, count)

@@ -1,8 +1,7 @@
-"""The comparison of performance, overall and by segment, band, cutoff and grade, and each model's headline metrics."""
+"""The comparison of performance, overall and by segment, band, cutoff and grade."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -10,23 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from reportgen.analyses.evaluation import (
-    LEAST_ROWS,
-    Evaluation,
-    Sample,
-    evaluate,
-    outcomes_of,
-    score,
-    seen_in_training,
-    select_counted,
-    with_target,
-)
+from reportgen.analyses.evaluation import LEAST_ROWS, Evaluation, Sample, evaluate, outcomes_of, select_counted
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError, Key
-from reportgen.core.numbers import counted, magnitude
+from reportgen.core.numbers import magnitude
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods.calibration import BANDS, Actuals
-from reportgen.models.model import Model
 from reportgen.planner.context import Addition, Context, includes, plan_comparison
 from reportgen.planner.segments import Segments, among_kept, split
 from reportgen.planner.study import Study
@@ -35,13 +23,13 @@ from reportgen.schema.base import PredictionEstimate
 from reportgen.schema.checks import CheckPerformance
 from reportgen.schema.fields import ComparisonSpec
 from reportgen.schema.performance import LEAST_GROUP, CompareOnEverySample, ComparePerformance, PerformanceResult, Split
-from reportgen.schema.records import Decision, Grade, Performance
-from reportgen.stats import disclosure, metrics, sampling
+from reportgen.schema.records import Decision, Grade
+from reportgen.stats import disclosure, metrics
 from reportgen.stats.bins import bands, grade_codes
 from reportgen.stats.influence import Quantile, Statistic, estimate_fields, unpaired_interval, weighted_mean
 from reportgen.stats.intervals import ALPHA, Interval, difference
 from reportgen.stats.means import effective_size, mean, quantiles, variance
-from reportgen.stats.metrics import METRICS, Form, Scored, measure
+from reportgen.stats.metrics import METRICS, Form, Scored
 
 _FALSE_ALARMS = 0.01  # for each kind of finding, over all the tests of a section
 # What is large enough to matter. `_yardstick` says what the first two are shares of.
@@ -49,7 +37,6 @@ _MATERIAL_OVERALL = 0.1
 _MATERIAL_IN_BAND = 0.25
 _MATERIAL_DROP = 0.05  # of what the model gains over a constant
 _MOST_CONFUSED_CLASSES = 12
-_HEADLINE_ROWS = 20_000
 _ROC_POINTS = 40
 _OTHER_ODDS = np.array([1 / 4, 1 / 2, 2, 4])  # of an adverse outcome, as multiples of those at the real cutoff
 _MOST_DISPERSION = 1.5  # up to this, whole numbers are taken for Poisson counts
@@ -469,46 +456,3 @@ def _out_of_order(actuals: Mapping[str, Statistic]) -> dict[str, dict[str, Any]]
         if clear or actuals[name].value < actuals[before].value - 1e-12 * abs(actuals[before].value):
             found[name] = {"out_of_order_with": (clear or [before])[-1], "clearly_out_of_order": bool(clear)}
     return found
-
-
-def plan_headline(study: Study, model: Model) -> Deferred[Performance] | None:
-    """A few metrics beside those of a constant, on rows that it was not trained on."""
-    rows = study.with_scores([model.name], select_counted(study, None, ("data",)))
-    known, seen = with_target(study, [model.name], rows), seen_in_training(study, model, rows)
-    if known is None or not len(candidates := np.flatnonzero(known if seen is None else known & ~seen)):
-        return None
-    drawn = candidates[sampling.sample(len(candidates), _HEADLINE_ROWS, study.spec.seed, "performance")]
-    described = "of the data; the model may have been trained on them" if seen is None else "held out from training"
-    of_the = f"{len(drawn):,} of the " if len(drawn) < len(candidates) else ""
-
-    def finish() -> Performance:
-        scored, decision = score(study, model, rows.at(drawn)).scored, study.decision_of(model.name)
-        if len(model.outputs) != 2:
-            scored = replace(scored, form=replace(scored.form, cutoff=None))
-        return Performance(
-            rows=len(drawn),
-            measured_on=f"{of_the}{counted(len(candidates), 'row')} {described}",
-            held_out=None if seen is None else True,
-            metrics=_headline_metrics(scored),
-            constant=_headline_metrics(scored.constant),
-            cutoff=decision.cutoff if decision and scored.form.cutoff is not None else None,
-        )
-
-    return finish
-
-
-def _headline_metrics(scored: Scored) -> Any:
-    """The few that the headline holds, by their keys in the record."""
-    form, headings = scored.form, {"rmse": "RMSE", "mae": "MAE", "r2": "R²"}
-    if form.classes:
-        headings = {"accuracy": "Accuracy", "auc": "AUC", "brier": "Brier score"}
-    elif form.quantile:
-        headings = {"mae": "MAE", "pinball-loss": "Pinball loss", "coverage": "Coverage"}
-    elif form.expectile:
-        headings = {"expectile-loss": "Expectile loss"}
-    elif form.rates:
-        headings |= {"poisson-deviance": "Poisson deviance", "actual-over-expected": "Actual / expected"}
-    found = measure(scored, headings.keys() - {"auc"})
-    # The mean over all classes, so that ties which rounding breaks in one column do not hang on `output.class`.
-    found |= measure(replace(scored, form=replace(form, column=None)), ["auc"])
-    return {heading: found[name].value for name, heading in headings.items() if name in found}

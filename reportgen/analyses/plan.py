@@ -21,13 +21,14 @@ from reportgen.analyses.describe import (
     recorded_scores,
 )
 from reportgen.analyses.effects import default_ale, default_population, plan_importance
+from reportgen.analyses.evaluation import plan_headline
 from reportgen.analyses.every_row import plan_row_checks
 from reportgen.analyses.flaws.search import plan_search
 from reportgen.analyses.monotone import plan_monotone_checks
 from reportgen.analyses.overlays import default_overlays
 from reportgen.analyses.overview import plan_overview
 from reportgen.analyses.pairs import default_pairs
-from reportgen.analyses.performance import default_performance, plan_headline, plan_performance_by_sample
+from reportgen.analyses.performance import default_performance, plan_performance_by_sample
 from reportgen.analyses.reconciliation import plan_reconciliations
 from reportgen.analyses.recourse import plan_recourse
 from reportgen.core.errors import Absences, InputError, Key, ModelError, Problems
@@ -150,9 +151,7 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
     problems.raise_any()
     headlines = [plan_headline(study, model) for model in study.models.values()]
     # Last, so that it leaves out the rows that have been predicted on the way.
-    tables = [
-        context.plan_predictions(name, study.table.frame, context.table_predictions(name)) for name in study.models
-    ]
+    tables = [context.plan_predictions(name, study.table.frame) for name in study.models]
 
     def assemble() -> Results:
         for fill in tables:

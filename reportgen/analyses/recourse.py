@@ -76,7 +76,7 @@ def plan_recourse(context: Context) -> Addition | None:
         planned.append((name, instance, task, _plan_flips(context, goal, instance, free)))
 
     def add(results: Results) -> Results:
-        flips, answers, searches = [], [], []
+        flips, answers, searches = list[Flip](), [], []
         for name, instance, task, trials in planned:
             place = {"model": name, "instance": instance.name}
             found = {feature: _flip(context, name, instance, feature, trials().get(feature)) for feature in free}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial, singledispatch
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from reportgen.planner.segments import split
 from reportgen.planner.study import Probe, Study
 from reportgen.schema.base import Comparison, Record
 from reportgen.schema.checks import CheckDisparity
+from reportgen.schema.expression import names_in
 from reportgen.schema.fields import ComparisonSpec
 from reportgen.schema.gaps import LEAST_ROWS
 from reportgen.schema.results import Results
@@ -107,21 +109,26 @@ class Context:
     def checked_samples(self) -> list[str | None]:
         """Each sample, and first the data as a whole, unless the samples merely divide them as files would.
 
-        Samples that go by a feature or a prediction can each look fair where the whole is not, and small ones can
-        leave a group too few rows to be judged.
+        Samples that go by a feature can each look fair where the whole is not, and small ones can lose a group. One of
+        the data's own that goes by a prediction, or has no two groups to compare, is judged only as part of the whole.
         """
         study, spec, data = self.study, self.study.spec, self.study.rows.data.counted()
-        parts = [study.rows.sample(name).positions for name in spec.samples if name not in self.further_samples]
-        members = np.array([np.isin(data.positions, part) for part in parts])
-        read = {column for selector in spec.samples.values() for column in study.constrained_by(selector.where or "")}
-        if not parts or not members.any(axis=0).all() or not read.isdisjoint(study.features):
+        wheres = {name: own.where or "" for name, own in spec.samples.items() if name not in self.further_samples}
+        if not wheres:
             return [None, *spec.samples]
+        members = np.array([np.isin(data.positions, study.rows.sample(name).positions) for name in wheres])
+        read = {column for where in wheres.values() for column in study.constrained_by(where)}
+        divides = members.any(axis=0).all() and read.isdisjoint(study.features)
+        is_fit = np.array([study.models.keys().isdisjoint(names_in(where)) for where in wheres.values()])
         for place, check in enumerate(spec.checks):
             if isinstance(check, CheckDisparity) and not check.sample:
-                groups = split(study, data, check, ("checks", place)).values()
-                if any(members[:, rows].sum(axis=1).min() < LEAST_ROWS <= len(rows) for rows in groups):
-                    return [None, *spec.samples]
-        return [*spec.samples]
+                groups = [
+                    own for own in split(study, data, check, ("checks", place)).values() if len(own) >= LEAST_ROWS
+                ]
+                is_large = np.array([members[:, own].sum(axis=1) >= LEAST_ROWS for own in groups])  # groups × samples
+                divides, is_fit = divides and is_large.all(), is_fit & (is_large.sum(axis=0) > 1)
+        unfit = set(compress(wheres, ~is_fit))
+        return [*spec.samples] if divides and not unfit else [None, *(one for one in spec.samples if one not in unfit)]
 
     @cached_property
     def checked(self) -> CheckedRows:
@@ -133,9 +140,11 @@ class Context:
         """Once the tasks have run: rows × outputs for all the data, with NaN for a row that the model cannot take."""
         return self.study.kept_predictions(name, self.study.rows.data)
 
-    def plan_predictions(self, name: str, frame: pd.DataFrame, known: Floats) -> Deferred[Floats]:
-        """Fills in the rows of `known`, rows × outputs, that are NaN."""
+    def plan_predictions(self, name: str, frame: pd.DataFrame) -> Deferred[Floats]:
+        """Rows × outputs. For the data, it fills in those `table_predictions` that planning has not needed."""
         model, parts = self.study.models[name], []
+        is_data = frame is self.study.table.frame
+        known = self.table_predictions(name) if is_data else np.full((len(frame), len(model.outputs)), np.nan)
         for start in range(0, len(frame), _ROWS_A_TASK):
             rows = frame.iloc[start : start + _ROWS_A_TASK]
             about = f"{name}, rows {start:,} to {start + len(rows) - 1:,}"

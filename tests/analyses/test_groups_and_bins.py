@@ -267,6 +267,11 @@ def test_samples_that_go_by_the_prediction_do_not_stand_in_for_the_data():
     assert report.checks[0].status == "failed"
 
 
+def test_a_sample_of_one_group_does_not_keep_the_check_from_passing():
+    data, samples = decided({"a": (90, 120), "b": (90, 120)}), {"first": {"where": "group == 'a'"}}
+    assert build(data, decision=DECISION, samples=samples, checks=[DISPARITY]).checks[0].status == "passed"
+
+
 def test_a_group_that_is_too_small_in_each_sample_is_judged_on_the_data():
     data = decided({"a": (180, 200), "b": (26, 40)}).assign(period=["old", "new"] * 120)
     assert build(data, decision=DECISION, samples=SAMPLES, checks=[DISPARITY]).checks[0].status == "failed"
