@@ -271,10 +271,9 @@ def _converter(binding: Binding, column: pd.Series, weights: Floats | None) -> C
     if len(levels) < _MOST_DUMMIES:
         return to_codes
     binding.notes.append(f"The rarest levels of '{column.name}' count as one, to leave {_MOST_DUMMIES}.")
-    if weights is None:
-        return to_codes
-    # OneHotEncoder merges the rarest levels itself, but counts rows.
-    totals = pd.Series(weights).groupby(_MergedLevels(to_codes)(column)).sum().round(9).sort_values(kind="stable")
+    # OneHotEncoder could merge them itself, but takes no weights.
+    by_row = pd.Series(np.ones(len(column)) if weights is None else weights)
+    totals = by_row.groupby(_MergedLevels(to_codes)(column)).sum().round(9).sort_values(kind="stable")
     return _MergedLevels(to_codes, tuple(totals.index[: len(totals) - _MOST_DUMMIES + 1].tolist()))
 
 
@@ -306,12 +305,9 @@ def _fit_preprocessing(binding: Binding, inputs: Floats, weights: Floats | None,
             f"It reads a missing value as the training median, with a flag for it, in: {', '.join(incomplete)}."
         )
     impute = SimpleImputer(strategy="median", keep_empty_features=True, add_indicator=True)
-    merges = weights is None and any(len(levels) >= _MOST_DUMMIES for levels in binding.known_levels.values())
-    most_dummies = _MOST_DUMMIES if merges else None
-    encode = OneHotEncoder(handle_unknown="ignore", sparse_output=False, max_categories=most_dummies)
     steps = [
         ("numbers", make_pipeline(impute, StandardScaler()) if scale else impute, numbers),
-        ("categories", encode, categories),
+        ("categories", OneHotEncoder(handle_unknown="ignore", sparse_output=False), categories),
     ]
     preprocess = ColumnTransformer([step for step in steps if step[2]]).fit(inputs)
     if weights is not None and numbers:

@@ -6,7 +6,7 @@ import logging
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -315,6 +315,17 @@ def attempt(run: Callable[[pd.DataFrame], T], rows: pd.DataFrame) -> T | None:
     with suppress(*FAILURES), quiet():
         return run(rows)
     return None
+
+
+def first_that_works(run: Callable[[Any], T], options: Iterable[Any]) -> T:
+    """`run` of the first option on which the model does not fail. If it fails on all, the first failure stands."""
+    failures = []
+    for option in options:
+        try:
+            return run(option)
+        except ModelError as failure:
+            failures.append(failure)
+    raise failures[0]
 
 
 def guarded(name: str, run: Callable[[pd.DataFrame], T], rows: pd.DataFrame) -> T:

@@ -21,6 +21,7 @@ from reportgen.models.model import (
     Traits,
     as_matrix,
     attempt,
+    first_that_works,
     guarded,
     private_copy,
 )
@@ -100,13 +101,10 @@ def _run_trial(binding: Binding, target: Labels, predict: Callable[[pd.DataFrame
         has_headings = isinstance(raw, pd.DataFrame) and not raw.columns.equals(pd.RangeIndex(raw.shape[1]))
         return as_matrix(raw, len(rows)), list(raw.columns) if has_headings else None
 
-    failures = []
-    for rows in _candidates(binding, target):
-        try:
-            return Trial(binding, target, rows, *guarded(binding.name, run, rows[list(binding.columns)]))
-        except ModelError as failure:
-            failures.append(failure)
-    raise failures[0]
+    def trial_on(rows: pd.DataFrame) -> Trial:
+        return Trial(binding, target, rows, *guarded(binding.name, run, rows[list(binding.columns)]))
+
+    return first_that_works(trial_on, _candidates(binding, target))
 
 
 def _candidates(binding: Binding, target: Labels) -> Iterator[pd.DataFrame]:

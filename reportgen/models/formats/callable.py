@@ -4,7 +4,6 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,10 +12,10 @@ from typing import Any
 
 import pandas as pd
 
-from reportgen.core.errors import InputError, ModelError, suggest
+from reportgen.core.errors import InputError, suggest
 from reportgen.models.files import ImportScope, Reopened, Scoped
 from reportgen.models.inputs import Inputs
-from reportgen.models.model import ROUNDING, Binding, Model, Opened, blamed, ranking_advice
+from reportgen.models.model import ROUNDING, Binding, Model, Opened, blamed, first_that_works, ranking_advice
 from reportgen.models.outputs import assemble
 from reportgen.schema.spec import ModelSpec
 
@@ -47,13 +46,7 @@ def open_function(function: Callable[[Any], Any], description: str) -> Opened:
 
         # Every column's name is read as text, though the function may know the column "0" as 0.
         numbered = tuple(int(name) if name.isdecimal() else name for name in binding.names)
-        try:
-            return attempt(binding.names)
-        except ModelError:
-            if numbered != binding.names:
-                with suppress(ModelError):
-                    return attempt(numbered)
-            raise
+        return first_that_works(attempt, dict.fromkeys([binding.names, numbered]))
 
     return Opened(adapt, self_contained=False)
 

@@ -56,7 +56,8 @@ def wrap(fitted: Any) -> Opened:
 
     saved = re.search(r"tags/v([\d.]+)", " ".join(_metadata(fitted, "catboost_version_info")))
     mismatches = mismatch("catboost", saved[1] if saved else None, catboost.__version__)
-    return Opened(adapt, column_names(fitted), len(fitted.feature_names_), version_mismatches=mismatches)
+    width, modules = len(fitted.feature_names_), frozenset({"catboost"})
+    return Opened(adapt, column_names(fitted), width, modules=modules, version_mismatches=mismatches)
 
 
 def column_names(fitted: Any) -> tuple[str, ...] | None:

@@ -10,20 +10,12 @@ import numpy as np
 
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError, require
+from reportgen.models import structure
 from reportgen.models.inputs import inputs_for
 from reportgen.models.model import AS_IS, NUMBER, Binding, Link, Model, Need, Opened, Traits
 from reportgen.models.outputs import OwnLabels, Returns, assemble
 from reportgen.models.spelling import meaning
-from reportgen.models.structure import (
-    MarginModel,
-    Matrix,
-    Stages,
-    Unusable,
-    float_columns,
-    import_treelite,
-    read_trees,
-    with_category_codes,
-)
+from reportgen.models.structure import MarginModel, Matrix, Stages, Unusable
 from reportgen.models.target import choose_rounds
 
 _LINKS: dict[str, Link] = {
@@ -32,7 +24,6 @@ _LINKS: dict[str, Link] = {
     **dict.fromkeys(("fair", "huber", "mape", "quantile", "regression", "regression_l1"), "identity"),
 }
 
-_CLASSES = ("Booster", "LGBMClassifier", "LGBMRegressor", "LGBMRanker")
 _ZERO_THRESHOLD = float(np.float32(1e-35))  # LightGBM reads anything this small as 0
 _MISSING_IS_ZERO = 1  # in bits 2 and 3 of a split's decision type
 
@@ -204,20 +195,20 @@ def _with_levels(booster: Any, places: list[int]) -> list[Need]:
 # Its trees, for the shortcuts
 
 
-def read_margins(stages: Stages) -> MarginModel | None:
-    if type(stages.estimator).__name__ not in _CLASSES:
-        return None
-    treelite, booster = import_treelite(), _booster(stages.estimator)
+def read_margins(stages: Stages) -> MarginModel:
+    treelite, booster = structure.import_treelite(), _booster(stages.estimator)
     text = booster.model_to_string()
     if "\nis_linear=1" in text:
         raise Unusable("its leaves are linear models")
     decision_types = " ".join(re.findall(r"^decision_type=(.*)$", text, flags=re.MULTILINE)).split()
     if any(int(code) >> 2 == _MISSING_IS_ZERO for code in set(decision_types)):
         raise Unusable("it reads zero as missing")  # which treelite overlooks
-    return read_trees(treelite.frontend.from_lightgbm(booster), partial(_encode, booster.pandas_categorical or None))
+    return structure.read_trees(
+        treelite.frontend.from_lightgbm(booster), partial(_encode, booster.pandas_categorical or None)
+    )
 
 
 def _encode(training_levels: Sequence[Any] | None, features: Matrix, used: Ints) -> Floats:
-    columns = float_columns(with_category_codes(features, training_levels), used)
+    columns = structure.float_columns(structure.with_category_codes(features, training_levels), used)
     columns[np.abs(columns) <= _ZERO_THRESHOLD] = 0
     return columns

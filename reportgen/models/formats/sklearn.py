@@ -12,7 +12,8 @@ import pandas as pd
 from scipy import sparse
 
 from reportgen.core.arrays import Floats, Ints
-from reportgen.core.errors import InputError, ModelError
+from reportgen.core.errors import InputError
+from reportgen.models import structure
 from reportgen.models.formats.callable import open_function
 from reportgen.models.formats.table import reader_for
 from reportgen.models.inputs import inputs_for
@@ -30,29 +31,12 @@ from reportgen.models.model import (
     Need,
     Opened,
     Traits,
+    first_that_works,
     library_of,
     parts,
 )
 from reportgen.models.outputs import SEVERAL_LABELS, OwnLabels, Returns, assemble
-from reportgen.models.structure import (
-    EXP,
-    IDENTITY,
-    ONE_VERSUS_REST,
-    SOFTMAX,
-    CombinesColumns,
-    InverseLink,
-    LinearTerms,
-    MarginModel,
-    Matrix,
-    Stages,
-    TreeEnsemble,
-    float32_columns,
-    float_columns,
-    import_treelite,
-    is_elementwise,
-    read_ensemble,
-    sigmoid,
-)
+from reportgen.models.structure import CombinesColumns, InverseLink, MarginModel, Matrix, Stages, TreeEnsemble
 
 # The parts of scikit-learn that take nothing but numbers.
 _NUMERIC = (
@@ -67,11 +51,11 @@ _SAME_SCORES = ("FixedThresholdClassifier", "FrozenEstimator", "TunedThresholdCl
 
 _OTHER_LINEAR_CLASSES = ("LinearDiscriminantAnalysis", "LinearSVC", "LinearSVR")
 _INVERSE_LINKS = {
-    "IdentityLink": IDENTITY,
-    "LogLink": EXP,
-    "LogitLink": sigmoid(),
-    "HalfLogitLink": sigmoid(2.0),
-    "MultinomialLogit": SOFTMAX,
+    "IdentityLink": structure.IDENTITY,
+    "LogLink": structure.EXP,
+    "LogitLink": structure.sigmoid(),
+    "HalfLogitLink": structure.sigmoid(2.0),
+    "MultinomialLogit": structure.SOFTMAX,
 }
 _LOG_OF_BASE = {np.exp: 1.0, np.exp2: float(np.log(2))}
 
@@ -128,17 +112,9 @@ def _adapt(estimator: Any, names: tuple[str, ...] | None, width: int | None, bin
         prepare = inputs_for(binding, needs, container)
         return assemble(binding, description, prepare, predict, returns, own, classes, estimator, labels)
 
-    if names:
-        return attempt("frame")
     # A user's own class does not say whether it takes a frame or an array.
     as_array = width is not None and all(need.form != "category" for need in needs)
-    try:
-        return attempt(array if as_array else "frame")
-    except ModelError as first:
-        try:
-            return attempt("frame" if as_array else array)
-        except ModelError:
-            raise first from first.__cause__
+    return first_that_works(attempt, ["frame"] if names else [array, "frame"] if as_array else ["frame", array])
 
 
 def prediction_method(estimator: Any) -> tuple[Callable[[Any], Any], Returns]:
@@ -427,7 +403,7 @@ def _sources_after(step: Any, sources: Ints) -> Ints:
         raise CombinesColumns
     if step in (None, "passthrough") or name in _ONE_TO_ONE:
         return sources
-    if name == "FunctionTransformer" and is_elementwise(step.func) and not step.kw_args:
+    if name == "FunctionTransformer" and structure.is_elementwise(step.func) and not step.kw_args:
         return sources
     if name and hasattr(step, "get_support"):
         return np.compress(step.get_support(), sources)
@@ -492,12 +468,14 @@ def read_margins(stages: Stages) -> MarginModel | None:
         if hasattr(estimator, "_loss"):  # boosting
             return MarginModel(trees, _INVERSE_LINKS[type(estimator._loss.link).__name__])
         # The first of two probabilities follows from the second.
-        return MarginModel(replace(trees, sums=trees.sums[1:]) if len(trees.sums) == 2 else trees, IDENTITY)
+        return MarginModel(replace(trees, sums=trees.sums[1:]) if len(trees.sums) == 2 else trees, structure.IDENTITY)
     is_linear_model = type(estimator).__module__.startswith("sklearn.linear_model.") and hasattr(estimator, "coef_")
     if not is_linear_model and name not in _OTHER_LINEAR_CLASSES:
         return None
     stored = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
-    terms = LinearTerms(np.atleast_2d(stored).astype(np.float64), np.asarray(estimator.intercept_, np.float64))
+    terms = structure.LinearTerms(
+        np.atleast_2d(stored).astype(np.float64), np.asarray(estimator.intercept_, np.float64)
+    )
     link = _linear_link(estimator, len(terms.coefficients), stages.model.probabilities)
     return None if link is None else MarginModel(terms, link)
 
@@ -506,22 +484,22 @@ def _linear_link(estimator: Any, margin_count: int, gives_probabilities: bool) -
     if hasattr(estimator, "_base_loss"):  # a GLM
         return _INVERSE_LINKS[type(estimator._base_loss.link).__name__]
     if not gives_probabilities:
-        return IDENTITY
+        return structure.IDENTITY
     is_sgd = _name(estimator) == "SGDClassifier"
     if is_sgd and estimator.loss != "log_loss":
         return None
     multi_class = getattr(estimator, "multi_class", "")
     if margin_count == 1:
-        return sigmoid(2.0 if multi_class == "multinomial" else 1.0)
+        return structure.sigmoid(2.0 if multi_class == "multinomial" else 1.0)
     if is_sgd or multi_class == "ovr" or getattr(estimator, "solver", "") == "liblinear":
-        return ONE_VERSUS_REST
-    return SOFTMAX
+        return structure.ONE_VERSUS_REST
+    return structure.SOFTMAX
 
 
 def _read_trees(estimator: Any) -> TreeEnsemble:
     if hasattr(estimator, "_predictors"):
         return _read_histogram_boosting(estimator)
-    treelite, ensemble = import_treelite(), copy.copy(estimator)
+    treelite, ensemble = structure.import_treelite(), copy.copy(estimator)
     if hasattr(estimator, "tree_"):  # Treelite refuses a single tree
         from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
@@ -530,14 +508,16 @@ def _read_trees(estimator: Any) -> TreeEnsemble:
         ensemble.estimators_ = [estimator]
     # Treelite trusts this number, which early stopping leaves too high.
     ensemble.n_estimators = len(ensemble.estimators_)
-    return read_ensemble(treelite.sklearn.import_model(ensemble), float32_columns)
+    return structure.read_ensemble(treelite.sklearn.import_model(ensemble), structure.float32_columns)
 
 
 def _read_histogram_boosting(estimator: Any) -> TreeEnsemble:
     """Treelite misreads its encoder of categories, so it is shown only the trees behind that."""
     encoder, without_encoder = estimator._preprocessor, copy.copy(estimator)
     without_encoder._preprocessor = None
-    trees = read_ensemble(import_treelite().sklearn.import_model(without_encoder), float_columns)
+    trees = structure.read_ensemble(
+        structure.import_treelite().sklearn.import_model(without_encoder), structure.float_columns
+    )
     if encoder is None:
         return trees
     used = np.argsort(~estimator.is_categorical_, kind="stable")[trees.used]  # the encoder puts categories first
@@ -545,7 +525,7 @@ def _read_histogram_boosting(estimator: Any) -> TreeEnsemble:
 
 
 def _encode_categories(encoder: Any, used_after_encoder: Ints, features: Matrix, used: Ints) -> Floats:
-    return float_columns(encoder.transform(features), used_after_encoder)
+    return structure.float_columns(encoder.transform(features), used_after_encoder)
 
 
 def undo_target_transformer(link: InverseLink, transformer: Any) -> InverseLink | None:
@@ -564,7 +544,7 @@ def undo_target_transformer(link: InverseLink, transformer: Any) -> InverseLink 
         return InverseLink(apply, slope=slope, log_slope=link.log_slope if keeps_zero else None)
     if name in ("PowerTransformer", "QuantileTransformer"):
         return InverseLink(apply)
-    if name != "FunctionTransformer" or not is_elementwise(transformer.inverse_func):
+    if name != "FunctionTransformer" or not structure.is_elementwise(transformer.inverse_func):
         return None
     if transformer.inverse_func is None:
         return InverseLink(apply, slope=link.slope, log_slope=link.log_slope)

@@ -13,22 +13,12 @@ import pandas as pd
 
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError
+from reportgen.models import structure
 from reportgen.models.inputs import inputs_for
 from reportgen.models.model import AS_IS, NUMBER, Binding, Link, Model, Need, Opened, Traits, library_of
 from reportgen.models.outputs import Returns, assemble, target_classes
 from reportgen.models.spelling import sort_of
-from reportgen.models.structure import (
-    EXP,
-    IDENTITY,
-    CombinesColumns,
-    InverseLink,
-    LinearTerms,
-    MarginModel,
-    Matrix,
-    Stages,
-    is_elementwise,
-    sigmoid,
-)
+from reportgen.models.structure import CombinesColumns, InverseLink, LinearTerms, MarginModel, Matrix, Stages
 
 _MODEL_LINKS: dict[str, Link] = {
     **dict.fromkeys(("GLS", "GLSAR", "MixedLM", "OLS", "QuantReg", "RLM", "WLS"), "identity"),
@@ -43,9 +33,9 @@ Term = str | float  # a column's name, or a constant
 
 # By the name of a model's class, or of a GLM's link.
 _LINKS = {
-    **dict.fromkeys(("GLS", "OLS", "QuantReg", "RLM", "WLS", "Identity"), IDENTITY),
-    **dict.fromkeys(("Poisson", "Log"), EXP),
-    "Logit": sigmoid(),
+    **dict.fromkeys(("GLS", "OLS", "QuantReg", "RLM", "WLS", "Identity"), structure.IDENTITY),
+    **dict.fromkeys(("Poisson", "Log"), structure.EXP),
+    "Logit": structure.sigmoid(),
 }
 # Patsy's own functions that work value by value. Those that learn from the data keep what they learnt in training.
 _ELEMENTWISE_IN_PATSY = {"C", "I", "Q", "Treatment", "Sum", "bs", "center", "cr", "scale", "standardize"}
@@ -383,7 +373,7 @@ def _columns_in(node: ast.AST) -> set[str]:
         if function == "Q":
             return {ast.literal_eval(node.args[0])}
         module, _, name = function.partition(".")
-        is_numpy = module in ("np", "numpy") and is_elementwise(getattr(np, name, ""))
+        is_numpy = module in ("np", "numpy") and structure.is_elementwise(getattr(np, name, ""))
         if not is_numpy and function not in _ELEMENTWISE_IN_PATSY:
             raise CombinesColumns
         children = [*node.args, *node.keywords]

@@ -15,21 +15,12 @@ import numpy as np
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError, require
 from reportgen.data.table import label
+from reportgen.models import structure
 from reportgen.models.files import Mismatches, mismatch
 from reportgen.models.inputs import inputs_for
 from reportgen.models.model import FLOAT32, Binding, Doubt, Link, Model, Need, Opened, Traits
 from reportgen.models.outputs import SEVERAL_LABELS, OwnLabels, Returns, assemble
-from reportgen.models.structure import (
-    SOFTMAX,
-    MarginModel,
-    Matrix,
-    Stages,
-    Unusable,
-    float32_columns,
-    import_treelite,
-    read_trees,
-    with_category_codes,
-)
+from reportgen.models.structure import MarginModel, Matrix, Stages, Unusable
 from reportgen.models.target import choose_rounds
 
 _LINKS: dict[str, Link] = {
@@ -42,8 +33,6 @@ _OFF_TARGET = {"survival:cox": "it predicts hazard ratios"}
 
 _MOST_MARKERS = 3
 _TELLING_SPLITS = 10  # that all send a missing value one way, to show that there was none
-
-_CLASSES = ("Booster", "XGBClassifier", "XGBRegressor", "XGBRanker", "XGBRFClassifier", "XGBRFRegressor")
 
 
 def read(path: Path, folder: Path, usual_rounds: Literal["best", "all"] | None = None) -> Opened:
@@ -87,7 +76,7 @@ def _predict(booster: Any, inputs: Any, *, is_linear: bool, is_softmax: bool) ->
         raw = booster.predict(_library().DMatrix(inputs, nthread=1), output_margin=is_softmax, validate_features=False)
     else:
         raw = booster.inplace_predict(inputs, predict_type="margin" if is_softmax else "value", validate_features=False)
-    return SOFTMAX.apply(raw.astype(np.float64).T).T if is_softmax else raw
+    return structure.SOFTMAX.apply(raw.astype(np.float64).T).T if is_softmax else raw
 
 
 def _returns(objective: str, saved_as: str | None) -> Returns:
@@ -371,10 +360,8 @@ def _is_json(content: bytes) -> bool:
 # Its trees, for the shortcuts
 
 
-def read_margins(stages: Stages) -> MarginModel | None:
-    if type(stages.estimator).__name__ not in _CLASSES:
-        return None
-    treelite, booster = import_treelite(), _booster(stages.estimator)
+def read_margins(stages: Stages) -> MarginModel:
+    treelite, booster = structure.import_treelite(), _booster(stages.estimator)
     if _is_linear(booster):
         raise Unusable("it is a linear booster")
     # Where it records no levels, or not as whole characters, the columns' own codes count.
@@ -387,10 +374,12 @@ def read_margins(stages: Stages) -> MarginModel | None:
     gradient_booster.get("gbtree", gradient_booster)["model"].pop("cats", None)  # which treelite refuses
     if objective["name"] == "multi:softmax":  # whose predict_proba is that of softprob
         objective["name"] = "multi:softprob"
-    return read_trees(treelite.frontend.from_xgboost_json(json.dumps(saved), allow_unknown_field=True), encode)
+    return structure.read_trees(
+        treelite.frontend.from_xgboost_json(json.dumps(saved), allow_unknown_field=True), encode
+    )
 
 
 def _encode(training_levels: Sequence[Any] | None, missing_marker: float, features: Matrix, used: Ints) -> Floats:
-    columns = float32_columns(with_category_codes(features, training_levels), used, absent=np.nan)
+    columns = structure.float32_columns(structure.with_category_codes(features, training_levels), used, absent=np.nan)
     columns[columns == missing_marker] = np.nan
     return columns

@@ -18,6 +18,7 @@ import reportgen
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.methods.shapley.shortcuts import MarginShortcut, ModelWithShortcut, find_shortcut
+from reportgen.models import structure
 from reportgen.models.formats import sklearn as sklearn_format
 
 
@@ -46,12 +47,12 @@ def columns_swapped(nodes):
 
 @pytest.mark.parametrize("damage", [thresholds_a_hair_low, missing_the_other_way, columns_swapped])
 def test_misread_trees_are_refused(boosted, damage, monkeypatch):
-    def misread(*arguments, read=sklearn_format.read_ensemble):
+    def misread(*arguments, read=structure.read_ensemble):
         trees = read(*arguments)
         damage(trees.nodes)
         return trees
 
-    monkeypatch.setattr(sklearn_format, "read_ensemble", misread)
+    monkeypatch.setattr(structure, "read_ensemble", misread)
     assert_refused(*bound(boosted, COMPLETE), "differed from the model")
 
 
