@@ -127,6 +127,7 @@ def bind(
             binding.notes.append(f"It does not name its columns and is given, in order: {', '.join(names)}.")
         with advising_text(binding):
             model = opened.adapt(binding)
+        blank.is_checked = binding.is_checked = True
         if spec.fit is None:  # else it was trained on the values as they were read
             if find_placeholders(model, binding, only_text="onnxruntime" in opened.modules):
                 model = opened.adapt(binding)

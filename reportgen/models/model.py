@@ -215,6 +215,7 @@ class Binding:
     seed: int
     explained_class: str | None
     declared_levels: Collection[str]
+    is_checked: bool = False  # it has shown, in an earlier reading, that it predicts row by row
     notes: list[str] = field(default_factory=list, init=False)
     assumptions: list[Assumption] = field(default_factory=list, init=False)
     known_levels: dict[str, frozenset[str]] = field(default_factory=dict, init=False)

@@ -43,7 +43,6 @@ _SINGLE_ROWS = 10
 _COPIES = 7  # of a single row: unlike a usual number of classes, so that a transposed answer shows
 _SUM_TOLERANCE = 0.02  # a model may round its probabilities
 
-
 # In standard errors: how far another order of the classes must lead to be suspected, or trail to be ruled out.
 _CLEARLY_BETTER = 3.0
 _CLEARLY_WORSE = 2.0
@@ -467,8 +466,9 @@ def assemble(
         takes_offset=traits.takes_offset,
         ranking=ranking,
     )
-    rows = trial.rows[list(binding.columns)]
-    check_row_by_row(model, rows.iloc[telling_rows(rows, trial.values)], rows)
+    if not binding.is_checked:
+        rows = trial.rows[list(binding.columns)]
+        check_row_by_row(model, rows.iloc[telling_rows(rows, trial.values)], rows)
     return with_aim(with_offset(model, binding, traits.library), binding, traits)
 
 

@@ -212,3 +212,5 @@ def test_every_row_gets_the_librarys_own_prediction(save, study, tmp_path):
         assert_allclose(opened.audited.predict(opened.table.frame)[:, 0], own, rtol=1e-5, err_msg=file)
         assert opened.table.levels["postcode"] == ("02116", "07030", "10001")
         assert not opened.audited.assumptions
+        if save in (with_xgboost, with_lightgbm, with_catboost):  # the cache goes by their versions
+            assert opened.audited.packages[0].startswith(save.__name__.removeprefix("with_"))

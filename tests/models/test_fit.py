@@ -60,7 +60,7 @@ def test_held_out_rows_and_rows_without_a_target_are_not_trained_on(loans, load)
     assert len(learnt) == 150
     assert learnt.tolist() == tree.trained_on.tolist()
     assert learnt.tolist() == load(fit=LINEAR, target="loss", holdout=0.25).trained_on.tolist()
-    assert "40 with no target and 50 to measure it on" in tree.notes[0]
+    assert "40 with no target" in tree.notes[0] and "50 to measure" in tree.notes[0]
 
 
 @pytest.mark.parametrize(

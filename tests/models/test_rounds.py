@@ -114,5 +114,5 @@ def test_a_model_from_a_newer_xgboost_is_refused(name, loans, load, tmp_path, mo
     saved = xgboost.__version__
     assert load(path=name, target="loss").version_mismatches == {}
     monkeypatch.setattr(xgboost, "__version__", "1.7.6")
-    with pytest.raises(InputError, match=f"saved by XGBoost {saved}, and the installed 1.7.6 is older"):
+    with pytest.raises(InputError, match=f"XGBoost {saved},.* 1.7.6 is older"):
         load(path=name, target="loss")

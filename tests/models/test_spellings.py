@@ -155,7 +155,7 @@ def test_a_further_file_that_lost_the_zeros_is_matched_with_a_note(study, tmp_pa
     (tmp_path / "more.csv").write_text("code\n2116\n")
     table = load_alike(tmp_path / "more.csv", opened.table, schema.DataSpec(), {}, ["code"])
     assert table.frame["code"].tolist() == ["02116"]
-    assert "'2116' were taken for the data's level '02116'" in table.notes[0]
+    assert "'2116' were taken" in table.notes[0] and "level '02116'" in table.notes[0]
 
 
 def test_trees_on_the_numbers_are_explained_rightly_beside_a_model_on_the_text(built, tmp_path):

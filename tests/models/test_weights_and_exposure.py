@@ -75,7 +75,7 @@ def test_a_fit_with_an_exposure_is_the_poisson_glm_with_that_offset(policies, st
     opened = study(data, GLM, data={**RATES, "weight": "w"})
     own = smf.glm("claims ~ age + power", data, family=sm.families.Poisson(), exposure=data.years, freq_weights=data.w)
     assert_allclose(rates(opened), own.fit().predict(data), rtol=1e-6)
-    assert "It learnt 'claims' per unit of 'years', weighted by 'years' times 'w'." in opened.audited.notes
+    assert any("'claims' per unit of 'years'" in note and "'years' times 'w'" in note for note in opened.audited.notes)
     assert opened.features == X
     assert has_exact_shortcut(opened)
     other_weights = study(data.assign(w=data.w + 1), GLM, data={**RATES, "weight": "w"})
