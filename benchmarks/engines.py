@@ -90,10 +90,9 @@ def sampled_values(
         return score(actual, sum(calls))
 
     players, settings = {name: (name,) for name in work.background}, Settings("auto", budget, "prediction", seed=0)
-    explainer = Explainer.for_instances(
-        ModelWithShortcut(work.model), TableReference.of(work.background), players, settings
-    )
-    runs = explainer.explain_instances([work.instances[row : row + 1] for row in range(len(instances))]).instances
+    explainer = Explainer(ModelWithShortcut(work.model), TableReference.of(work.background), players, settings)
+    rows = [work.instances[row : row + 1] for row in range(len(instances))]
+    runs = explainer.for_instances().explain_instances(rows).instances
     actual = [np.array([part.value for part in run.outputs["prediction"].contributions]) for run in runs]
     ours, our_rows = score(actual, sum(run.model_rows for run in runs))
     for library, (peers, target) in libraries.items():

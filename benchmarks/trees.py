@@ -29,7 +29,7 @@ TRUTH_BUDGETS = 8  # how much longer the run is that stands for the true values
 def as_a_table(
     work: Workload, subject: ModelWithShortcut, reference: TableReference, settings: Settings
 ) -> ExplainedRows:
-    explainer = Explainer.for_table(subject, reference, work.players, settings, work.instances[:1], len(work.instances))
+    explainer = Explainer(subject, reference, work.players, settings).for_table(work.instances[:1], len(work.instances))
     return explainer.explain_table(work.instances, work.model.outputs[-1])
 
 

@@ -17,8 +17,6 @@ from reportgen.models.structure import Nodes, TreeEnsemble
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-ROUNDING = 8 * float(np.finfo(np.float64).eps)  # of the size of a sum's leaves
-
 
 class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
     """Keeps a checksum with the machine code, since running a damaged copy would crash the process."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -35,69 +35,73 @@ class Background:
     reference: Reference
     weights: BackgroundWeights | None = None  # a mean over `frame` must be weighted by their `shares`
     selected: Selected | None = None  # the whole reference, if it is rows of a table
+    may_use_whole: bool = True
+
+    @cached_property
+    def table_reference(self) -> TableReference:
+        frame, weights = self.frame, self.weights
+        if self.selected is None or len(frame) == self.reference.rows:
+            return TableReference(frame, weights, frame, None if weights is None else weights.shares, len(frame))
+        counted, whole = self.selected.counted(), with_columns(self.selected.table.frame, list(frame))
+        if not np.array_equal(counted.positions, np.arange(len(whole))):
+            whole = whole.iloc[counted.positions]
+        return TableReference(frame, weights, whole, counted.weights, len(whole), self.may_use_whole)
 
 
 class Explanations:
     def __init__(
         self, study: Study, subjects: dict[str, ModelWithShortcut], tasks: Tasks, instances: Sequence[Instance] = ()
     ) -> None:
-        self.study, self.subjects, self.tasks = study, subjects, tasks
+        self.study, self.subjects, self.tasks, self._instances = study, subjects, tasks, instances
         spec = study.spec
         self.settings = Settings(spec.shapley.method, spec.shapley.budget, spec.output.scale, spec.seed)
-        self._references: dict[str, Reference] = {}
         self.planned: dict[tuple[str, ...], Deferred[Explanation]] = {}
+        self._backgrounds: dict[str, Background] = {}
         self._explainers: dict[tuple[str, str], Explainer] = {}  # by model and background
         # By model, instance and background: the task, and the instance's position in it.
         self._shapley_tasks: dict[tuple[str, str, str], tuple[Task[ExplainedInstances], int]] = {}
-        self._instances = instances
-        self._backgrounds: dict[str, Background] = {}
-        self._table_references: dict[str, TableReference] = {}
         self.default = self.background(DEFAULT_REFERENCE, spec.shapley.reference, ("shapley", "reference"))
 
     def background(self, name: str, selector: Selector, key: Key) -> Background:
         selected = self.study.rows.select_weighted(selector, key)
-        row_weights = _weights_of(selected, selector, key)
+        # A row that is named outright is the reference whatever it weighs.
+        row_weights = selected.weights if selector.row is None and selector.id is None else None
         rows = len(selected.positions) if row_weights is None else int(np.count_nonzero(row_weights))
+        if row_weights is not None and not rows:
+            message = f"the weights are all 0 in {selected.description}, so there is nothing to compare with."
+            raise InputError(message, key)
         drawn, weights = self._draw(rows, row_weights)
         positions = selected.positions[drawn]
         reference = Reference(
             rows=rows, background=positions.tolist(), description=selected.description, path=selected.path
         )
-        if self._references.setdefault(name, reference) != reference:
-            raise InputError(f"another reference is already named '{name}'.", key)
         frame = consolidate(selected.table.frame.iloc[positions], self.study.features)
-        self._backgrounds[name] = Background(name, frame, reference, weights, selected)
+        background = Background(name, frame, reference, weights, selected, self.study.spec.shapley.background == "auto")
+        if self._backgrounds.setdefault(name, background).reference != reference:
+            raise InputError(f"another reference is already named '{name}'.", key)
         return self._backgrounds[name]
 
-    def table_reference(self, background: Background | None = None) -> TableReference:
+    def table_reference(self) -> TableReference:
         """For explaining many rows against the same reference as the report's instances."""
-        background = background or self.default
-        if background.name not in self._table_references:
-            self._table_references[background.name] = self._table_reference(background)
-        return self._table_references[background.name]
+        return self.default.table_reference
 
-    def _table_reference(self, background: Background) -> TableReference:
-        selected, weights = background.selected, background.weights
-        if selected is None or len(background.frame) == background.reference.rows:
-            shares = None if weights is None else weights.shares
-            return TableReference(background.frame, weights, background.frame, shares, len(background.frame))
-        counted = selected.counted()
-        whole = with_columns(selected.table.frame, self.study.features)
-        if not np.array_equal(counted.positions, np.arange(len(whole))):
-            whole = whole.iloc[counted.positions]
-        may_use_whole = self.study.spec.shapley.background == "auto"
-        return TableReference(background.frame, weights, whole, counted.weights, len(whole), may_use_whole)
+    def explainer(
+        self, model: str, reference: TableReference | None = None, settings: Settings | None = None
+    ) -> Explainer:
+        """With no route yet. The reference and the settings are by default the report's."""
+        reference = reference or self.table_reference()
+        return Explainer(self.subjects[model], reference, self.study.players, settings or self.settings)
 
     def for_table(
         self, model: str, rows: pd.DataFrame, reference: TableReference | None = None, settings: Settings | None = None
     ) -> Explainer:
         """The route is chosen for as many rows as the data have, so that no row's values depend on its company."""
-        study, settings = self.study, settings or self.settings
-        tried = rows.iloc[sample(len(rows), _TRIED_ROWS, settings.seed, "table route")][study.features]
-        arguments = self.subjects[model], reference or self.table_reference(), study.players, settings, tried
-        explainer = Explainer.for_table(*arguments, len(study.table.frame))
+        study = self.study
+        tried = rows.iloc[sample(len(rows), _TRIED_ROWS, study.spec.seed, "table route")][study.features]
+        unrouted = self.explainer(model, reference, settings)
+        explainer = unrouted.for_table(tried, len(study.table.frame))
         if explainer.route.exact and len(rows) > len(study.table.frame):
-            for_more_rows = Explainer.for_table(*arguments, len(rows))
+            for_more_rows = unrouted.for_table(tried, len(rows))
             return for_more_rows if for_more_rows.route.exact else explainer
         return explainer
 
@@ -128,16 +132,14 @@ class Explanations:
         """Another instance as a one-row reference."""
         stored = [instance.row] if instance.row is not None and not instance.entry.set else []
         name = f"instance {instance.name}"
-        self._references[name] = Reference(
-            rows=1, background=stored, description=name, path=instance.path, instance=instance.name
-        )
-        return Background(name, instance.frame, self._references[name])
+        reference = Reference(rows=1, background=stored, description=name, path=instance.path, instance=instance.name)
+        self._backgrounds[name] = Background(name, instance.frame, reference)
+        return self._backgrounds[name]
 
     def plan(
         self, model: str, instance: Instance, background: Background | None = None, output: str | None = None
     ) -> Deferred[Explanation]:
-        background = background or self.default
-        output = output or instance.output
+        background, output = background or self.default, output or instance.output
         key = (model, instance.name, output, background.name)
         if key in self.planned:
             return self.planned[key]
@@ -160,7 +162,7 @@ class Explanations:
     @property
     def references(self) -> dict[str, Reference]:
         """Once the tasks have run: the references, with the rows that each model was really explained against."""
-        references = dict(self._references)
+        references = {name: background.reference for name, background in self._backgrounds.items()}
         for name, background in self._backgrounds.items():
             if background.selected is None or len(background.frame) == background.reference.rows:
                 continue
@@ -175,18 +177,13 @@ class Explanations:
                 references[name] = references[name].revised(whole_for=whole_for)
         return references
 
-    def _explainer(self, model: str, background: Background) -> Explainer:
-        if (model, background.name) not in self._explainers:
-            reference = self.table_reference(background)
+    def _add_task(self, model: str, instance: Instance, background: Background) -> None:
+        key, reference = (model, background.name), background.table_reference
+        if key not in self._explainers:
             # Where the background is whole already, the walk gives the same values, and a task for each instance.
             summarise = reference.is_sampled or (self.settings.scale == "log-odds" and background.selected is not None)
-            choose = Explainer.for_instances if summarise else Explainer.row_by_row
-            explainer = choose(self.subjects[model], reference, self.study.players, self.settings)
-            self._explainers[model, background.name] = explainer
-        return self._explainers[model, background.name]
-
-    def _add_task(self, model: str, instance: Instance, background: Background) -> None:
-        explainer, together = self._explainer(model, background).for_instance(instance.frame), [instance]
+            self._explainers[key] = self.explainer(model, reference).for_instances(may_summarise=summarise)
+        explainer, together = self._explainers[key].for_instance(instance.frame), [instance]
         if explainer.sums and any(other.name == instance.name for other in self._instances):
             # One task serves all instances, as summarising the reference is most of its work.
             together = list(self._instances)
@@ -207,13 +204,3 @@ def cost_of(explainer: Explainer, rows: int = 0, *, with_setup: bool = True) -> 
     if with_setup:
         model_rows, seconds = model_rows + route.setup_model_rows, seconds + route.setup_seconds
     return Cost(route.description, model_rows, seconds)
-
-
-def _weights_of(selected: Selected, selector: Selector, key: Key) -> Floats | None:
-    """The weights of the selected rows. A row that is named outright is the reference whatever it weighs."""
-    weights = selected.weights
-    if weights is None or selector.row is not None or selector.id is not None:
-        return None
-    if not weights.any():
-        raise InputError(f"the weights are all 0 in {selected.description}, so there is nothing to compare with.", key)
-    return weights

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,19 +13,8 @@ from reportgen.core.numbers import counted
 from reportgen.core.seeds import stream
 from reportgen.data.table import json_value
 from reportgen.methods.scale import Scale, is_clipped
-from reportgen.methods.shapley import exact
-from reportgen.methods.shapley.estimate import (
-    MIN_DRAWS,
-    MIN_PAIRS,
-    ShapleyEstimate,
-    balanced_pairs,
-    from_draws,
-    from_rows,
-    from_walks,
-    pair_cost,
-    sample_draws,
-    sample_orderings,
-)
+from reportgen.methods.shapley import estimate, exact
+from reportgen.methods.shapley.estimate import MIN_DRAWS, MIN_PAIRS, ShapleyEstimate, balanced_pairs
 from reportgen.methods.shapley.game import MarginalGame, RowContrast, SteppedGame, StepsDiffer, ValueFunction
 from reportgen.methods.shapley.shortcuts import MarginShortcut, Offer
 from reportgen.schema.spec import Method
@@ -74,11 +63,9 @@ class Effort:
 
 def background_size(wanted: Literal["auto", "all"] | int, reference_rows: int, players: int, budget: int) -> int:
     """The budget goes first to background rows, since their draw is the large error."""
-    if wanted == "all":
-        return reference_rows
     if wanted == "auto":
         wanted = max(2, (budget - 1) // _row_cost(players))
-    return min(wanted, reference_rows)
+    return reference_rows if wanted == "all" else min(wanted, reference_rows)
 
 
 def least_budget(background: int, players: int) -> int:
@@ -143,17 +130,10 @@ def choose_steps(
     row_seconds, pair_seconds = shortcut.step_seconds(players)
     most_pairs = _SAMPLED_STEP_PAIRS if sampled else _MAX_PAIRS
     pairs = max(min(affordable_step_pairs(shortcut, rows, players, budget), most_pairs), MIN_PAIRS)
-    in_blocks = balanced_pairs(rows, pairs)
-    repeats = in_blocks or pairs
-    return Effort(
-        "permutation",
-        model_rows=rows + 1,
-        repeats=repeats,
-        balanced=in_blocks is not None,
-        reserve=reserve_for_weights(players) if weighted else 0,
-        shortcut=shortcut,
-        seconds=(rows + 1) * (row_seconds + repeats * pair_seconds),
-    )
+    in_blocks, reserve = balanced_pairs(rows, pairs), reserve_for_weights(players) if weighted else 0
+    pairs = in_blocks or pairs
+    seconds = (rows + 1) * (row_seconds + pairs * pair_seconds)
+    return Effort("permutation", rows + 1, pairs, in_blocks is not None, reserve, shortcut, seconds=seconds)
 
 
 def choose_engine(in_play: Bools, settings: Settings, *, weighted: bool = False) -> Effort:
@@ -176,7 +156,7 @@ def choose_engine(in_play: Bools, settings: Settings, *, weighted: bool = False)
         draws = _affordable_repeats(settings.budget, rows, end_cost, draw_cost, MIN_DRAWS)
         return Effort("monte-carlo", end_cost + draws * draw_cost, draws)
 
-    cost = max(pair_cost(in_play), 1)
+    cost = max(estimate.pair_cost(in_play), 1)
     reserve = reserve_for_weights(most_players) if weighted else 0
     fixed_cost = end_cost + reserve
     pairs = min(_affordable_repeats(settings.budget, rows, fixed_cost, cost, MIN_PAIRS), _MAX_PAIRS)
@@ -206,12 +186,20 @@ def run_engine(
 ) -> ShapleyEstimate:
     """The mean of the rows' Shapley values. The rows are a sample of `reference_rows`."""
     if effort.method == "exact":
-        return from_rows(exact.solve(game), reference_rows, weights)
+        return estimate.from_rows(exact.solve(game), reference_rows, weights)
     if effort.method == "permutation":
-        walks = sample_orderings(game, effort.repeats, random, effort.balanced, weights, effort.reserve)
-        return from_walks(walks, reference_rows, weights)
-    draws = sample_draws(game, effort.repeats, random, weights)
-    return from_draws(draws, len(game.in_play), reference_rows, weights)
+        walks = estimate.sample_orderings(game, effort.repeats, random, effort.balanced, weights, effort.reserve)
+        return estimate.from_walks(walks, reference_rows, weights)
+    draws = estimate.sample_draws(game, effort.repeats, random, weights)
+    return estimate.from_draws(draws, len(game.in_play), reference_rows, weights)
+
+
+class SolvedGame(NamedTuple):
+    game: MarginalGame
+    shares: Floats | None  # of its background rows, where they have weights
+    estimate: ShapleyEstimate
+    effort: Effort
+    route: str
 
 
 def solve_game(
@@ -222,22 +210,24 @@ def solve_game(
     weights: BackgroundWeights | None = None,
     *,
     needs_intervals: bool = True,
-) -> tuple[ShapleyEstimate, Effort, str]:
-    """The estimate, and the effort and the route that gave it: the model's calls, if a shortcut differs from those."""
-    contrast, shortcut = game.contrast, effort.shortcut
+) -> SolvedGame:
+    """Takes the shortcut's values if they agree with the model's own predictions, and else calls the model."""
+    shortcut, shares = effort.shortcut, None if weights is None else weights.shares
 
-    def run(value_function: ValueFunction, chosen: Effort) -> ShapleyEstimate:
+    def run(value_function: ValueFunction, effort: Effort, route: str) -> SolvedGame:
         # Neither the model nor any name is in the seed, so that models are compared on the same draws.
-        random = stream(settings.seed, "shapley", [json_value(cell) for cell in contrast.rows.iloc[0]])
-        return run_engine(value_function, chosen, random, reference_rows, weights)
+        random = stream(settings.seed, "shapley", [json_value(cell) for cell in game.contrast.rows.iloc[0]])
+        values = run_engine(value_function, effort, random, reference_rows, weights)
+        return SolvedGame(game, shares, values, effort, route)
 
     if shortcut is None:
-        return run(game, effort), effort, "model calls" + (", columns transformed once" if game.predict_hybrids else "")
+        return run(game, effort, "model calls, columns transformed once" if game.predict_hybrids else "model calls")
     if effort.offer is None:
         with suppress(StepsDiffer):
-            return run(stepped(game, shortcut), effort), effort, shortcut.margins.route
+            return run(stepped(game, shortcut), effort, shortcut.margins.route)
     elif (values := shortcut.checked_values(effort.offer, game)) is not None:
-        return from_rows(values, reference_rows, weights), effort, shortcut.margins.route
+        found = estimate.from_rows(values, reference_rows, weights)
+        return SolvedGame(game, shares, found, effort, shortcut.margins.route)
 
     # The shortcut may have been given more background rows than the budget pays model calls for.
     rows, players = game.in_play.shape
@@ -245,7 +235,7 @@ def solve_game(
     weighted = weights is not None and needs_intervals
     effort = choose_engine(game.in_play, replace(settings, budget=budget), weighted=weighted)
     game.predict_hybrids = None
-    return run(game, effort), effort, "model calls, as the shortcut differed from the model"
+    return run(game, effort, "model calls, as the shortcut differed from the model")
 
 
 def stepped(game: MarginalGame, shortcut: MarginShortcut) -> SteppedGame:

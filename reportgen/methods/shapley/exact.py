@@ -59,10 +59,10 @@ def player_bits(in_play: Bools) -> Ints:
 
 
 def coalitions_at(cells: Ints, tables: Ints, edges: Ints, bits: Ints) -> Bools:
-    """n × players, for n positions in the tables laid end to end, and the table that each lies in."""
-    members = bits.take(tables, axis=0)
-    members &= (cells - edges[tables]).astype(np.int32)[:, None]
-    return members > 0
+    """n × players, for n ascending positions in the tables laid end to end, and the table that each lies in."""
+    members = np.repeat(bits.T, np.bincount(tables, minlength=len(bits)), axis=1)
+    members &= (cells - edges[tables]).astype(np.int32)
+    return (members > 0).T
 
 
 def values_from_tables(worths: Floats, in_play: Bools, method: Callable[[Floats, int], Floats]) -> Floats:

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from operator import call
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ from reportgen.methods.shapley.effort import (
     MODEL_ROW_SECONDS,
     Effort,
     Settings,
+    SolvedGame,
     affordable_seconds,
     affordable_step_pairs,
     choose_effort,
@@ -28,7 +28,7 @@ from reportgen.methods.shapley.effort import (
     solve_game,
 )
 from reportgen.methods.shapley.estimate import MIN_PAIRS, ShapleyEstimate, exact_ties, from_rows
-from reportgen.methods.shapley.game import MarginalGame, Players, RowContrast, columns_of, in_batches
+from reportgen.methods.shapley.game import Players, RowContrast, columns_of, in_batches
 from reportgen.methods.shapley.rows import ExplainedRows, contributions_of
 from reportgen.methods.shapley.shortcuts import MarginShortcut, ModelWithShortcut
 from reportgen.methods.shapley.sums import ReferenceSummary, Sums
@@ -38,9 +38,7 @@ from reportgen.schema.explanations import Attribution, Computation
 from reportgen.stats.means import mean, standard_error
 from reportgen.stats.sampling import BackgroundWeights, draw_by_weight, sample
 
-Solved = tuple[MarginalGame, BackgroundWeights | None, ShapleyEstimate]  # a row's game, its weights, and its values
 Means = list[tuple[float, float]]  # by output: the reference's estimated mean, and its standard error
-_run_here = partial(map, call)
 
 _TRIED_ROWS = 3
 _ROW_OVERHEAD_SECONDS = 5e-3  # for the frames and the estimate of a row that is explained on its own
@@ -95,7 +93,7 @@ class TableReference:
 class Route:
     """Times are nominal, and leave out the model's calls. All of a gap's cost counts as its setup."""
 
-    kind: Literal["sums", "row by row", "own draws", "every pair", "some pairs"]
+    kind: Literal["sums", "row by row", "own draws", "every pair", "some pairs"] = "row by row"
     description: str = ""
     exact: bool = False  # for every row, against the whole reference
     packages: tuple[str, ...] = ()  # the optional ones that it needs
@@ -123,120 +121,24 @@ class ExplainedInstances(Record):
 
 @dataclass(frozen=True, eq=False)
 class Explainer:
-    """Made by one of the `for_` methods, which hold every choice of a route. It can be a task's argument."""
+    """The `for_` methods give one with a route, and hold every choice of one. It can be a task's argument."""
 
     subject: ModelWithShortcut
     reference: TableReference
     players: Players
     settings: Settings
-    route: Route
+    route: Route = field(default_factory=Route)
     sums: Sums | None = field(default=None, compare=False)  # for the route of that kind
     effort: Effort | None = field(default=None, compare=False)  # see `for_instance`
-
-    @classmethod
-    def for_instances(
-        cls, subject: ModelWithShortcut, reference: TableReference, players: Players, settings: Settings, rows: int = 1
-    ) -> "Explainer":
-        """By sums if that is possible and the quickest for this many `rows`, and else row by row."""
-        by_sums = cls(subject, reference, players, settings, Route("row by row"))._by_sums(rows)
-        return by_sums or cls.row_by_row(subject, reference, players, settings)
-
-    @classmethod
-    def row_by_row(
-        cls, subject: ModelWithShortcut, reference: TableReference, players: Players, settings: Settings
-    ) -> "Explainer":
-        """Against the background, or against every row of the reference if the trees can afford that."""
-        shortcut = _shortcut(subject, settings)
-        if shortcut and shortcut.has_trees and reference.is_sampled and reference.may_use_whole:
-            pairs = affordable_step_pairs(shortcut, reference.size, len(players), settings.budget)
-            # Only a joint feature keeps a sum from its summary, and the walk then gives the same exact values.
-            is_walked_sum = shortcut.slope(settings.scale) is not None and not shortcut.is_separable(players)
-            can_walk = reference.size * shortcut.margins.row_seconds <= affordable_seconds(settings.budget) / 2
-            if (settings.method == "auto" and pairs >= MIN_PAIRS) or (is_walked_sum and can_walk):
-                reference = reference.unsampled
-        return cls(subject, reference.background_only(), players, settings, Route("row by row"))
-
-    @classmethod
-    def for_table(
-        cls,
-        subject: ModelWithShortcut,
-        reference: TableReference,
-        players: Players,
-        settings: Settings,
-        tried: pd.DataFrame,
-        rows: int,
-    ) -> "Explainer":
-        """For a table of this many `rows`. `tried` are one or more of them, and serve only to estimate the time."""
-        explainer = cls.for_instances(subject, reference, players, settings, rows)
-        if explainer.sums:
-            return explainer
-        reference = explainer.reference
-        contrasts = (explainer._contrast(tried.iloc[[row]]) for row in range(min(len(tried), _TRIED_ROWS)))
-        efforts = [explainer._effort(contrast) for contrast in contrasts]
-        route = replace(
-            _route_of(max(efforts, key=lambda effort: effort.method != "exact")),
-            exact=not reference.is_sampled and _is_always_exact(subject, reference.size, len(players), settings),
-            seconds_a_row=_ROW_OVERHEAD_SECONDS + float(np.mean([effort.seconds for effort in efforts])),
-            model_rows_a_row=int(np.mean([1 if effort.shortcut else effort.model_rows for effort in efforts])),
-        )
-        return replace(explainer, route=route)
-
-    @classmethod
-    def for_own_draws(
-        cls, subject: ModelWithShortcut, pool: TableReference, players: Players, settings: Settings, draws: int
-    ) -> "Explainer":
-        """For a mean over a table's rows. Each draws its own background, so that no one draw's luck shifts them all."""
-        draws = min(draws, pool.size)
-        settings = replace(settings, method="auto", budget=least_budget(draws, len(players)))
-        route = Route("own draws", "auto", model_rows_a_row=settings.budget, draws=draws)
-        return cls(subject, pool, players, settings, route)
-
-    @classmethod
-    def for_gap(
-        cls, subject: ModelWithShortcut, reference: TableReference, players: Players, settings: Settings, rows: int
-    ) -> "Explainer":
-        """For the gap between a set of this many `rows` and the whole reference."""
-        summed = _summed(subject, players, settings, max(rows, reference.size), gap.VARIANCE_ROWS)
-        if summed is None:
-            route = _route_by_pairs(subject, rows, reference.size, len(players), settings)
-            return cls(subject, reference, players, settings, route)
-        (sums, route), both = summed, rows + reference.size
-        seconds = 2 * route.setup_seconds + min(both, 2 * gap.VARIANCE_ROWS) * route.seconds_a_row
-        route = replace(route, setup_seconds=seconds, setup_model_rows=both, seconds_a_row=0.0, model_rows_a_row=0)
-        return cls(subject, reference, players, settings, route, sums)
-
-    def for_instance(self, row: pd.DataFrame) -> "Explainer":
-        """The same for this one row alone, with its cost in the route. Its task takes over the chosen effort."""
-        if self.sums:
-            return self
-        shortcut, rows = _shortcut(self.subject, self.settings), len(self.reference.background)
-        if shortcut and (most := shortcut.most_seconds(rows, len(self.players), self.settings.scale)) <= _QUICK_SECONDS:
-            return replace(self, route=_route_of(Effort("exact", rows + 1, shortcut=shortcut, seconds=most)))
-        effort = self._effort(self._contrast(row))
-        return replace(self, route=_route_of(effort), effort=effort)
-
-    def _by_sums(self, rows: int) -> "Explainer | None":
-        """None where the values are no sum's, or where the walk gives the same values sooner."""
-        subject, reference, settings = self.subject, self.reference, self.settings
-        if reference.is_sampled and not reference.may_use_whole:
-            return None
-        summed = _summed(subject, self.players, settings, reference.size, rows)
-        if summed is None:
-            return None
-        sums, route = summed
-        if settings.scale == "log-odds":
-            if is_clipped(on_scale(subject.predict_background(reference.background), "log-odds"), "log-odds"):
-                return None
-        elif not reference.is_sampled:
-            walk_seconds = reference.size * sums.shortcut.margins.row_seconds
-            is_walk_quicker = rows * (walk_seconds + _ROW_OVERHEAD_SECONDS - route.seconds_a_row) < route.setup_seconds
-            if is_walk_quicker and walk_seconds <= affordable_seconds(settings.budget):
-                return None
-        return replace(self, route=route, sums=sums)
 
     @property
     def model(self) -> Model:
         return self.subject.model
+
+    @property
+    def shortcut(self) -> MarginShortcut | None:
+        """None too where the settings name a sampling engine."""
+        return self.subject.margin_shortcut if self.settings.method in ("auto", "exact") else None
 
     @property
     def background_rows(self) -> int:
@@ -260,30 +162,150 @@ class Explainer:
         most = max(1, min(_CHUNK_SECONDS / self.seconds_a_row, _CHUNK_CELLS / cells_a_row))
         return int(2 ** math.floor(math.log2(most)))
 
+    # Choosing a route
+
+    def for_instances(self, rows: int = 1, *, may_summarise: bool = True) -> Self:
+        """By sums if that is the quickest for this many `rows`. Else row by row, against all rows if that is cheap."""
+        if may_summarise and (by_sums := self._by_sums(rows)):
+            return by_sums
+        shortcut, reference, settings = self.shortcut, self.reference, self.settings
+        if shortcut and shortcut.has_trees and reference.is_sampled and reference.may_use_whole:
+            pairs = affordable_step_pairs(shortcut, reference.size, len(self.players), settings.budget)
+            # Where only a joint feature keeps a sum from its summary, the walk gives the same exact values.
+            is_walked_sum = shortcut.slope(settings.scale) is not None and not shortcut.is_separable(self.players)
+            can_walk = reference.size * shortcut.margins.row_seconds <= affordable_seconds(settings.budget) / 2
+            if (settings.method == "auto" and pairs >= MIN_PAIRS) or (is_walked_sum and can_walk):
+                reference = reference.unsampled
+        return replace(self, reference=reference.background_only())
+
+    def for_instance(self, row: pd.DataFrame) -> Self:
+        """After `for_instances`: for this row alone, with its cost in the route. Its task takes over the effort."""
+        if self.sums:
+            return self
+        shortcut, rows = self.shortcut, len(self.reference.background)
+        if shortcut and (most := shortcut.most_seconds(rows, len(self.players), self.settings.scale)) <= _QUICK_SECONDS:
+            return replace(self, route=_route_of(Effort("exact", rows + 1, shortcut=shortcut, seconds=most)))
+        effort = self._effort(self._contrast(row))
+        return replace(self, route=_route_of(effort), effort=effort)
+
+    def for_table(self, tried: pd.DataFrame, rows: int) -> Self:
+        """For a table of this many `rows`. `tried` are one or more of them, and serve only to estimate the time."""
+        chosen = self.for_instances(rows)
+        if chosen.sums:
+            return chosen
+        efforts = [chosen._effort(chosen._contrast(tried.iloc[[row]])) for row in range(min(len(tried), _TRIED_ROWS))]
+        route = replace(
+            _route_of(max(efforts, key=lambda effort: effort.method != "exact")),
+            exact=not chosen.reference.is_sampled and self._is_always_exact(self.reference.size, self.settings.method),
+            seconds_a_row=_ROW_OVERHEAD_SECONDS + float(np.mean([effort.seconds for effort in efforts])),
+            model_rows_a_row=int(np.mean([1 if effort.shortcut else effort.model_rows for effort in efforts])),
+        )
+        return replace(chosen, route=route)
+
+    def for_own_draws(self, draws: int) -> Self:
+        """For a mean over a table's rows. Each draws its own background, so that no one draw's luck shifts them all."""
+        draws = min(draws, self.reference.size)
+        budget = least_budget(draws, len(self.players))
+        route = Route("own draws", "auto", model_rows_a_row=budget, draws=draws)
+        return replace(self, settings=replace(self.settings, method="auto", budget=budget), route=route)
+
+    def for_gap(self, rows: int) -> Self:
+        """For the gap between a set of this many `rows` and the whole reference."""
+        both = rows + self.reference.size
+        by_sums = self._summed(max(rows, self.reference.size), gap.VARIANCE_ROWS)
+        if by_sums is None:
+            return replace(self, route=self._route_by_pairs(rows, self.reference.size), sums=None)
+        seconds = 2 * by_sums.route.setup_seconds + min(both, 2 * gap.VARIANCE_ROWS) * by_sums.route.seconds_a_row
+        return replace(by_sums, route=replace(by_sums.route, setup_seconds=seconds, setup_model_rows=both))
+
     def is_quicker_on_log_odds(self) -> bool:
         """Whether log-odds would be exact and quick, where these probabilities are not."""
         if self.sums or self.settings.scale != "prediction" or not self.model.probabilities:
             return False
         return replace(self, settings=replace(self.settings, scale="log-odds"))._by_sums(1) is not None
 
-    def prepared(self, run_all: Callable[[list[Callable[[], ReferenceSummary]]], Iterable[Any]]) -> "Explainer":
-        """The same, with the reference summarised, and light to send. `run_all` may run the calls anywhere."""
-        if self.sums is None:
-            return self
-        self._summary(self.sums, run_all)
-        return replace(self, reference=self.reference.background_only())
+    def _summed(self, reference_rows: int, rows: int) -> Self | None:
+        """None unless the values are a sum's, and summarising the reference takes neither too much time nor memory."""
+        shortcut, scale = self.shortcut, self.settings.scale
+        if shortcut is None or (slope := shortcut.sum_slope(self.players, scale)) is None:
+            return None
+        sums, packages = Sums(shortcut, self.players, scale, slope), shortcut.margins.packages
+        setup_seconds, a_row = sums.games.cost(reference_rows, rows)
+        route = Route("sums", f"exact, {sums.games.route}", True, packages, setup_seconds, reference_rows, a_row, 1)
+        return replace(self, route=route, sums=sums) if setup_seconds <= _MAX_SETUP_SECONDS else None
 
-    def _summary(self, sums: Sums, run_all: Callable[..., Iterable[Any]] = _run_here) -> ReferenceSummary:
-        reference, key = self.reference, (self.subject, self.settings.scale, *self.players.items())
-        if key not in reference.summaries:
-            reference.summaries[key] = sums.combine(run_all(sums.steps(reference.whole, reference.whole_weights)))
-        return reference.summaries[key]
+    def _by_sums(self, rows: int) -> Self | None:
+        """None too where log-odds are clipped in the background, or where the walk gives the same values sooner."""
+        reference, scale = self.reference, self.settings.scale
+        summed = self._summed(reference.size, rows) if reference.may_use_whole or not reference.is_sampled else None
+        if summed and scale == "log-odds":
+            log_odds = on_scale(self.subject.predict_background(reference.background), scale)
+            return None if is_clipped(log_odds, scale) else summed
+        if summed and self.shortcut and not reference.is_sampled:
+            walk_seconds = reference.size * self.shortcut.margins.row_seconds
+            saved = rows * (walk_seconds + _ROW_OVERHEAD_SECONDS - summed.route.seconds_a_row)
+            if saved < summed.route.setup_seconds and walk_seconds <= affordable_seconds(self.settings.budget):
+                return None
+        return summed
+
+    def _route_by_pairs(self, first: int, second: int) -> Route:
+        """For a gap between sets of these sizes: every pair of rows if that is exact and affordable, and else some."""
+        shortcut, players, rows, all_pairs = self.shortcut, len(self.players), first + second, first * second
+        packages, seconds = shortcut.margins.packages if shortcut else (), affordable_seconds(self.settings.budget)
+        is_small = all_pairs * players <= _MAX_GAP_CELLS and min(first, second) <= _MAX_SINGLE_ROWS
+        if self.settings.method in ("auto", "exact") and is_small and self._is_always_exact(all_pairs, "auto"):
+            if shortcut:
+                return Route("every pair", f"exact, {shortcut.margins.route}", True, packages, seconds, rows)
+            return Route("every pair", "exact, model calls", True, setup_model_rows=rows + all_pairs * 2**players)
+
+        most_pairs = min(_MAX_GAP_CELLS // (players * len(self.model.outputs)), _ENOUGH_SHUFFLES * max(rows, 1_000))
+        if shortcut and shortcut.has_trees:
+            a_pair = sum(shortcut.step_seconds(players))
+            pairs = max(min(int(seconds / a_pair), most_pairs), _MIN_GAP_PAIRS)
+            return Route("some pairs", "paired rows, tree walk", False, packages, pairs * a_pair, rows, draws=pairs)
+        pair_rows = 2 * max(players - 1, 1)
+        pairs = max(min(self.settings.budget // pair_rows, most_pairs), _MIN_GAP_PAIRS)
+        return Route("some pairs", "paired rows, model calls", setup_model_rows=rows + pairs * pair_rows, draws=pairs)
+
+    def _is_always_exact(self, background: int, method: str) -> bool:
+        """Whether even a row that differs from every background row in every player would get exact values."""
+        if method != "auto":
+            return method == "exact"
+        shortcut, players, budget = self.shortcut, len(self.players), self.settings.budget
+        if shortcut and shortcut.most_seconds(background, players, self.settings.scale) <= affordable_seconds(budget):
+            return True
+        return fits_exactly(np.ones((background, players), dtype=bool), budget)
+
+    def _contrast(self, row: pd.DataFrame) -> RowContrast:
+        return RowContrast.of(row, self.reference.background, self.players)
+
+    def _effort(self, contrast: RowContrast) -> Effort:
+        weighted, sampled = self.reference.background_weights is not None, self.reference.is_sampled
+        return choose_effort(contrast, self.settings, self.shortcut, weighted=weighted, sampled=sampled)
+
+    # Following it
+
+    def prepared(self, run_all: Callable[[list[Callable[[], ReferenceSummary]]], Iterable[Any]]) -> Self:
+        """The same, with the reference summarised, and light to send. `run_all` may run the calls anywhere."""
+        sums, reference = self.sums, self.reference
+        if sums is None:
+            return self
+        if self._summary_key not in reference.summaries:
+            parts = run_all(sums.steps(reference.whole, reference.whole_weights))
+            reference.summaries[self._summary_key] = sums.combine(parts)
+        return replace(self, reference=reference.background_only())
+
+    @property
+    def _summary_key(self) -> tuple[Any, ...]:
+        return self.subject, self.settings.scale, *self.players.items()
+
+    def _summary(self) -> ReferenceSummary:
+        return self.prepared(lambda steps: (step() for step in steps)).reference.summaries[self._summary_key]
 
     def explain_instances(self, instances: list[pd.DataFrame]) -> ExplainedInstances:
         """For every output. If any values from sums fail to add up, all are found one by one against the background."""
         if self.sums:
-            attempts = (self._instance_by_sums(self.sums, instance) for instance in instances)
-            explained = [attempt for attempt in attempts if attempt is not None]
+            explained = list(filter(None, (self._instance_by_sums(self.sums, instance) for instance in instances)))
             if len(explained) == len(instances):
                 return ExplainedInstances(instances=explained, used_whole_reference=True)
         explained = [self._instance_alone(instance) for instance in instances]
@@ -295,15 +317,16 @@ class Explainer:
         outputs = responses.argmax(axis=1) if output is None else np.full(len(rows), self.model.outputs.index(output))
         if self.sums:
             return self._table_by_sums(self.sums, rows, responses, outputs)
-        games = self._against_own_draws(rows, responses) if self.route.draws else self._against_background(rows)
-        predictions, baselines = np.empty((2, len(rows)))
+        one_by_one = (self._solve(rows.iloc[[row]]) for row in range(len(rows)))
+        solutions = self._solve_against_own_draws(rows, responses) if self.route.draws else one_by_one
+        own_responses, predictions, baselines = np.empty((3, len(rows)))
         values, half_widths = np.empty((2, len(rows), len(self.players)))
-        ties, own_responses, clipped = [], np.empty(len(rows)), False
-        for row, ((game, weights, estimate), output) in enumerate(zip(games, outputs, strict=True)):
-            own_responses[row], predictions[row] = game.responses[0, output], game.full[output]
-            baselines[row] = mean(game.empty[:, output], None if weights is None else weights.shares)
-            values[row], half_widths[row] = estimate.values[:, output] + 0.0, estimate.half_width[:, output]
-            ties += [(row, *pair) for pair in estimate.ties(output, self._rounding(predictions[row], baselines[row]))]
+        ties, clipped = [], False
+        for row, ((game, shares, estimate, *_), place) in enumerate(zip(solutions, outputs, strict=True)):
+            own_responses[row], predictions[row] = game.responses[0, place], game.full[place]
+            baselines[row] = mean(game.empty[:, place], shares)
+            values[row], half_widths[row] = estimate.values[:, place] + 0.0, estimate.half_width[:, place]
+            ties += [(row, *pair) for pair in estimate.ties(place, self._rounding(predictions[row], baselines[row]))]
             clipped |= game.clipped
         tied = np.array(ties, dtype=np.int64).reshape(-1, 3)
         return ExplainedRows(
@@ -312,74 +335,53 @@ class Explainer:
 
     def explain_gap(self, rows: TableReference) -> gap.ExplainedGap:
         """The mean prediction of these rows less the reference's, for every output."""
-        first, second = (
-            gap.RowSet.of(self.model, part.whole, part.whole_weights, self.settings.scale)
-            for part in (rows, self.reference)
+        players, settings, shortcut = self.players, self.settings, self.shortcut
+        own, other = (
+            gap.RowSet.of(self.model, part.whole, part.whole_weights, settings.scale) for part in (rows, self.reference)
         )
         # The sets are taken in an order of their own, so that swapping them changes only the signs.
-        is_swapped = second.sort_key < first.sort_key
-        solved = self._solve_gap(second, first) if is_swapped else self._solve_gap(first, second)
-        if solved is None:
-            by_calls = self.for_gap(
-                ModelWithShortcut(self.model), self.reference, self.players, self.settings, rows.size
-            )
-            return by_calls.explain_gap(rows)
-        solved = solved.swapped() if is_swapped else solved
-        return solved.recorded(self.model.outputs, self.players, self.route.description)
-
-    def _solve_gap(self, first: gap.RowSet, second: gap.RowSet) -> gap.SolvedGap | None:
-        subject, players, settings = self.subject, self.players, self.settings
+        first, second = sorted([own, other], key=lambda part: (len(part.rows), part.shares @ part.predictions[:, -1]))
         if self.sums:
-            return gap.by_sums(self.sums, first, second, settings.seed)
-        if self.route.kind == "every pair":
-            return gap.by_every_pair(subject, first, second, players, settings.scale)
-        shortcut = _shortcut(subject, settings)
-        trees = shortcut if shortcut and shortcut.has_trees else None
-        return gap.by_some_pairs(self.model, trees, first, second, players, settings, self.route.draws)
+            solved = gap.by_sums(self.sums, first, second, settings.seed)
+        elif self.route.kind == "every pair":
+            solved = gap.by_every_pair(self.subject, first, second, players, settings.scale)
+        else:
+            trees = shortcut if shortcut and shortcut.has_trees else None
+            solved = gap.by_some_pairs(self.model, trees, first, second, players, settings, self.route.draws)
+        if solved is None:
+            return replace(self, subject=ModelWithShortcut(self.model)).for_gap(rows.size).explain_gap(rows)
+        solved = solved if first is own else solved.swapped()
+        return solved.recorded(self.model.outputs, players, self.route.description)
 
-    def _contrast(self, row: pd.DataFrame) -> RowContrast:
-        return RowContrast.of(row, self.reference.background, self.players)
-
-    def _effort(self, contrast: RowContrast) -> Effort:
-        weighted, sampled = self.reference.background_weights is not None, self.reference.is_sampled
-        return choose_effort(contrast, self.settings, self.subject.margin_shortcut, weighted=weighted, sampled=sampled)
-
-    def _solve(self, row: pd.DataFrame) -> tuple[MarginalGame, ShapleyEstimate, Effort, str]:
+    def _solve(self, row: pd.DataFrame) -> SolvedGame:
         reference, contrast = self.reference, self._contrast(row)
         effort = self.effort or self._effort(contrast)
         # The row is predicted alone, so that its number cannot depend on its company.
         responses = [self.model.predict(contrast.rows.iloc[:1]), self.subject.predict_background(reference.background)]
         game = self.subject.game(contrast, self.settings.scale, np.concatenate(responses))
-        return game, *solve_game(game, effort, reference.size, self.settings, reference.background_weights)
+        return solve_game(game, effort, reference.size, self.settings, reference.background_weights)
 
-    def _against_background(self, rows: pd.DataFrame) -> Iterator[Solved]:
-        for row in range(len(rows)):
-            game, estimate, *_ = self._solve(rows.iloc[[row]])
-            yield game, self.reference.background_weights, estimate
-
-    def _against_own_draws(self, rows: pd.DataFrame, responses: Floats) -> Iterator[Solved]:
+    def _solve_against_own_draws(self, rows: pd.DataFrame, responses: Floats) -> Iterator[SolvedGame]:
         """The estimates take each draw for the whole reference. Its error shows in the spread between the rows."""
         pool, settings, draws = self.reference, self.settings, self.route.draws
-        pool_responses = in_batches(self.model.predict, pool.whole)
+        responses = np.concatenate([responses, in_batches(self.model.predict, pool.whole)])
         both = stack([with_columns(part, columns_of(self.players)) for part in (rows, pool.whole)])
         contrast_at = self.subject.contrasts_among(both, self.players)
         for row in range(len(rows)):
+            seed = settings.seed, "population background", row
             if pool.whole_weights is None:
-                drawn, weights = sample(pool.size, draws, settings.seed, "population background", row), None
+                drawn, weights = sample(pool.size, draws, *seed), None
             else:
-                random = stream(settings.seed, "population background", row)
-                drawn, weights = draw_by_weight(pool.whole_weights, draws, random)
+                drawn, weights = draw_by_weight(pool.whole_weights, draws, stream(*seed))
                 weights = BackgroundWeights.whole(weights.shares)
-            contrast = contrast_at(np.append(row, len(rows) + drawn))
-            game = self.subject.game(
-                contrast, settings.scale, np.concatenate([responses[[row]], pool_responses[drawn]])
-            )
-            effort = choose_effort(contrast, settings, self.subject.margin_shortcut)
-            yield game, weights, solve_game(game, effort, len(drawn), settings, weights, needs_intervals=False)[0]
+            positions = np.append(row, len(rows) + drawn)
+            game = self.subject.game(contrast_at(positions), settings.scale, responses[positions])
+            effort = choose_effort(game.contrast, settings, self.shortcut)
+            yield solve_game(game, effort, len(drawn), settings, weights, needs_intervals=False)
 
     def _table_by_sums(self, sums: Sums, rows: pd.DataFrame, responses: Floats, outputs: Ints) -> ExplainedRows:
         """`responses` is rows × outputs. A table cannot leave an exact route halfway, so a mismatch is an error."""
-        own, summary = (np.arange(len(rows)), outputs), self._summary(sums)
+        own, summary = (np.arange(len(rows)), outputs), self._summary()
         predictions, baselines = sums.on_scale(rows, responses)[own], summary.baseline[outputs]
         values = np.empty((len(rows), len(self.players)), order="F")  # as the passes write them
         for output in np.unique(outputs):
@@ -401,12 +403,12 @@ class Explainer:
         )
 
     def _instance_alone(self, instance: pd.DataFrame) -> ExplainedInstance:
-        game, estimate, effort, route = self._solve(instance)
+        game, shares, estimate, effort, route = self._solve(instance)
         averages = self._means(game.responses[1:]) if self.settings.scale == "log" else None
         return ExplainedInstance(
             method=effort.method,
             route=route,
-            effort=effort.in_words(weighted=self.reference.background_weights is not None),
+            effort=effort.in_words(weighted=shares is not None),
             exact=effort.method == "exact" and not self.reference.is_sampled,
             model_rows=game.model_rows,
             clipped=game.clipped,
@@ -414,7 +416,7 @@ class Explainer:
         )
 
     def _instance_by_sums(self, sums: Sums, instance: pd.DataFrame) -> ExplainedInstance | None:
-        summary, responses = self._summary(sums), self.model.predict(instance)
+        summary, responses = self._summary(), self.model.predict(instance)
         predictions, values = sums.on_scale(instance, responses), sums.values_by_output(instance, summary)
         if not sums.adds_up(values, predictions, summary).all():
             return None
@@ -478,64 +480,9 @@ class Explainer:
         return rounding_on_scale(self.model.precision, sizes, self.settings.scale)
 
 
-def _shortcut(subject: ModelWithShortcut, settings: Settings) -> MarginShortcut | None:
-    """Whoever names a sampling engine gets it."""
-    return subject.margin_shortcut if settings.method in ("auto", "exact") else None
-
-
 def _route_of(effort: Effort) -> Route:
-    route = Route("row by row", effort.method, seconds_a_row=effort.seconds, model_rows_a_row=effort.model_rows)
+    route = Route(description=effort.method, seconds_a_row=effort.seconds, model_rows_a_row=effort.model_rows)
     if effort.shortcut is None:
         return route
     margins = effort.shortcut.margins
     return replace(route, description=f"{effort.method}, {margins.route}", packages=margins.packages)
-
-
-def _summed(
-    subject: ModelWithShortcut, players: Players, settings: Settings, reference_rows: int, rows: int
-) -> tuple[Sums, Route] | None:
-    """None unless the values are a sum's, and summarising the reference takes neither too much time nor memory."""
-    shortcut = _shortcut(subject, settings)
-    slope = shortcut.sum_slope(players, settings.scale) if shortcut else None
-    if shortcut is None or slope is None:
-        return None
-    sums = Sums(shortcut, players, settings.scale, slope)
-    setup_seconds, seconds_a_row = sums.games.cost(reference_rows, rows)
-    if setup_seconds > _MAX_SETUP_SECONDS:
-        return None
-    description, packages = f"exact, {sums.games.route}", shortcut.margins.packages
-    return sums, Route("sums", description, True, packages, setup_seconds, reference_rows, seconds_a_row, 1)
-
-
-def _route_by_pairs(subject: ModelWithShortcut, first: int, second: int, players: int, settings: Settings) -> Route:
-    """For a gap between sets of these sizes: every pair of rows if that is exact and affordable, and else some."""
-    shortcut, rows, all_pairs = _shortcut(subject, settings), first + second, first * second
-    packages, seconds = shortcut.margins.packages if shortcut else (), affordable_seconds(settings.budget)
-    if (
-        settings.method in ("auto", "exact")
-        and all_pairs * players <= _MAX_GAP_CELLS
-        and min(first, second) <= _MAX_SINGLE_ROWS
-        and _is_always_exact(subject, all_pairs, players, replace(settings, method="auto"))
-    ):
-        if shortcut:
-            return Route("every pair", f"exact, {shortcut.margins.route}", True, packages, seconds, rows)
-        return Route("every pair", "exact, model calls", True, setup_model_rows=rows + all_pairs * 2**players)
-
-    most_pairs = min(_MAX_GAP_CELLS // (players * len(subject.model.outputs)), _ENOUGH_SHUFFLES * max(rows, 1_000))
-    if shortcut and shortcut.has_trees:
-        pair_seconds = sum(shortcut.step_seconds(players))
-        pairs = max(min(int(seconds / pair_seconds), most_pairs), _MIN_GAP_PAIRS)
-        return Route("some pairs", "paired rows, tree walk", False, packages, pairs * pair_seconds, rows, draws=pairs)
-    pair_rows = 2 * max(players - 1, 1)
-    pairs = max(min(settings.budget // pair_rows, most_pairs), _MIN_GAP_PAIRS)
-    return Route("some pairs", "paired rows, model calls", setup_model_rows=rows + pairs * pair_rows, draws=pairs)
-
-
-def _is_always_exact(subject: ModelWithShortcut, background: int, players: int, settings: Settings) -> bool:
-    """Whether even a row that differs from every background row in every player would get exact values."""
-    if settings.method != "auto":
-        return settings.method == "exact"
-    shortcut = subject.margin_shortcut
-    if shortcut and shortcut.most_seconds(background, players, settings.scale) <= affordable_seconds(settings.budget):
-        return True
-    return fits_exactly(np.ones((background, players), dtype=bool), settings.budget)

@@ -77,9 +77,10 @@ def mixed_rows(
 ) -> pd.DataFrame:
     """n rows: for n × players coalitions, those at `present` (n) on the coalition and at `absent` (n) elsewhere."""
     columns: dict[str, Any] = {}
-    offsets = present - absent
-    for members, inside in zip(players.values(), np.ascontiguousarray(coalitions.T), strict=True):
-        positions = absent + offsets * inside  # quicker than `where`
+    offsets = absent - present
+    for members, outside in zip(players.values(), np.ascontiguousarray(~coalitions.T), strict=True):
+        positions = offsets * outside  # quicker than `where`
+        positions += present
         columns |= {column: take_cells(rows[column], positions) for column in members}
     return pd.DataFrame(columns, copy=False)
 
@@ -155,39 +156,28 @@ class MarginalGame:
         if responses is None:
             # The instance is predicted alone, so that its number cannot depend on the background's size.
             responses = np.concatenate([predict(contrast.rows.iloc[:1]), in_batches(predict, contrast.rows.iloc[1:])])
-        self.contrast = contrast
-        self.scale = scale
-        self.predict_hybrids = predict_hybrids
-        self.responses = responses
-        self._predict = predict
-        self._model_name = model_name
-
+        self.contrast, self.scale, self.responses = contrast, scale, responses
+        self.predict_hybrids, self._predict, self._model_name = predict_hybrids, predict, model_name
         scaled = on_scale(responses, scale, model_name=model_name, row_at=lambda row: contrast.rows.iloc[[row]])
-        self.in_play = contrast.differs
-        self.full: Floats = scaled[0]
-        self.empty = scaled[1:]
+        self.in_play, self.full, self.empty = contrast.differs, scaled[0], scaled[1:]
         self.batch_rows = batch_rows(contrast.rows.shape[1])
         self.model_rows = len(responses)
         self.clipped = is_clipped(scaled, scale)
 
     def worth(self, background_rows: Ints, coalitions: Bools) -> Floats:
         """Each coalition's worth against its background row: n × outputs."""
-        worths = np.empty((len(background_rows), len(self.full)))
-        for batch in batches(len(worths), self.batch_rows):
-            worths[batch] = self._batch_worth(background_rows[batch], coalitions[batch])
-        self.model_rows += len(worths)
-        self.clipped |= is_clipped(worths, self.scale)
-        return worths
 
-    def _batch_worth(self, background_rows: Ints, coalitions: Bools) -> Floats:
         def mixed_row(position: int) -> pd.DataFrame:
             return self.contrast.hybrids(background_rows[[position]], coalitions[[position]])
 
-        if self.predict_hybrids is None:
-            predictions = self._predict(self.contrast.hybrids(background_rows, coalitions))
-        else:
-            predictions = self.predict_hybrids(background_rows, coalitions)
-        return on_scale(predictions, self.scale, model_name=self._model_name, row_at=mixed_row)
+        predictions = np.empty((len(background_rows), len(self.full)))
+        for batch in batches(len(predictions), self.batch_rows):
+            mixes, quicker = (background_rows[batch], coalitions[batch]), self.predict_hybrids
+            predictions[batch] = quicker(*mixes) if quicker else self._predict(self.contrast.hybrids(*mixes))
+        worths = on_scale(predictions, self.scale, model_name=self._model_name, row_at=mixed_row)
+        self.model_rows += len(worths)
+        self.clipped |= is_clipped(worths, self.scale)
+        return worths
 
 
 class StepsDiffer(Exception):

@@ -82,10 +82,6 @@ class RowSet:
         predictions = on_scale(responses, scale, model_name=model.name, row_at=lambda row: rows.iloc[[row]])
         return cls(rows, means.row_shares(len(rows), weights), responses, predictions)
 
-    @property
-    def sort_key(self) -> tuple[int, float]:
-        return len(self.rows), float(self.shares @ self.predictions[:, -1])
-
     def variance_of_mean(self, values: Floats, shares: Floats | None = None) -> Floats:
         """s² / (m − 1) over the first axis, for the effective size m; 0 where only one row counts.
 
@@ -94,8 +90,7 @@ class RowSet:
         size = means.effective_size(self.shares)
         if size <= 1:
             return np.zeros(values.shape[1:])
-        shares = self.shares if shares is None else shares
-        return means.mean((values - means.mean(values, shares)) ** 2, shares) / (size - 1)
+        return means.variance(values, self.shares if shares is None else shares) / (size - 1)
 
     def draw(self, size: int, random: np.random.Generator) -> tuple[Ints, Floats]:
         """The positions and shares of at most `size` rows that stand for the set."""

@@ -12,22 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reportgen.core.arrays import Floats, Ints
-from reportgen.methods.compiled import (
-    ROUNDING,
-    Forest,
-    bit_count,
-    compiled,
-    forests_of,
-    goes_left,
-    is_below,
-    leaf_weights,
-    span,
-)
+from reportgen.methods.compiled import Forest, bit_count, compiled, forests_of, goes_left, is_below, leaf_weights, span
 from reportgen.models.structure import Matrix, Nodes, TreeEnsemble
 
 MAX_BITS = 32
 MAX_ROWS = 2**15  # in one call
 PATTERN_MASK = 2**MAX_BITS - 1  # its part of a key
+ROUNDING = 8 * float(np.finfo(np.float64).eps)  # of the size of a sum's leaves
 _RUN = 136  # patterns that are worked out together; not a power of 2, whose rows would collide in the cache
 _SCRATCH = (2 * MAX_BITS + 4, _RUN)  # the shape of the arrays that `_leaf_values` writes
 _HASH_BITS = 16  # the table is never more than half full

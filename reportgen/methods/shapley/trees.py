@@ -12,21 +12,11 @@ import numpy as np
 import pandas as pd
 
 from reportgen.core.arrays import Bools, Floats, Ints
-from reportgen.methods.compiled import (
-    ROUNDING,
-    Forest,
-    bit_count,
-    compiled,
-    forests_of,
-    goes_left,
-    is_below,
-    leaf_weights,
-    span,
-)
+from reportgen.methods.compiled import Forest, bit_count, compiled, forests_of, goes_left, is_below, leaf_weights, span
 from reportgen.methods.shapley.exact import player_bits, table_edges
 from reportgen.methods.shapley.game import Players, RowContrast, WorthsByStep, batches
 from reportgen.methods.shapley.joint import JointFeatures, with_forks
-from reportgen.methods.shapley.patterns import PatternGames
+from reportgen.methods.shapley.patterns import ROUNDING, PatternGames
 from reportgen.models.structure import TREE_PACKAGES, Matrix, TreeEnsemble
 
 _BLOCK_ROWS = 2_048  # walked together; their sums stay in the processor's cache
@@ -213,16 +203,14 @@ def _walk_trees(
     # each player outside, and their sizes. A fork's player gets the change over each of its sides.
     gains, losses, sizes = np.zeros(count), np.zeros(count), np.zeros(count)
     lowest, highest = np.full(count, np.inf), np.full(count, -np.inf)
-    # Lists of rows, one above another, and the steps still to take. Neither outgrows the depth.
+    # Lists of rows, one above another, which do not outgrow the depth.
     row_lists = np.empty((depth + 2) * count, np.uint32)
-    stack = np.empty((depth + 2, 6), np.intp)
     row_lists[:count] = np.arange(count)
 
     for root in roots:
-        stack_size = _push(stack, 0, (_VISIT, root, 1, count, 0, count))
-        while stack_size:
-            stack_size -= 1
-            step, node_index, first, last, forked, top = stack[stack_size]
+        stack = [(np.intp(_VISIT), root, np.intp(1), count, np.intp(0), count)]
+        while stack:
+            step, node_index, first, last, forked, top = stack.pop()
             if step != _VISIT:
                 node = nodes[node_index]
                 player = np.uintp(owners[node.column])
@@ -244,14 +232,14 @@ def _walk_trees(
                         out[player, row] -= gains[row] + losses[row]
                     else:
                         outside_marks[row] -= marks[player, row]
-                stack_size = _push(stack, stack_size, (_RELEASE, node_index, first, last, forked, top))
+                stack.append((_RELEASE, node_index, first, last, forked, top))
                 node_index = node.left if goes_left(node, left_levels, columns[node.column, 0]) else node.right
 
             while nodes[node_index].left >= 0:
                 node = nodes[node_index]
                 column, player = np.uintp(node.column), np.uintp(owners[node.column])
                 # Read once: the loops below are most of the time, and have no branch that depends on the row.
-                is_numeric, threshold, missing_left = node.levels == 0, node.threshold, node.missing_left
+                numeric, cut, missing_left = node.levels == 0, node.threshold, node.missing_left
                 if outside[player]:
                     # Each row goes its own way: those going left to the front, the rest to the back.
                     middle, end = top, top + last - first
@@ -259,16 +247,12 @@ def _walk_trees(
                     for slot in span(first, last):
                         row = row_lists[slot]
                         value = columns[column, row]
-                        left = (
-                            is_below(value, threshold, missing_left)
-                            if is_numeric
-                            else goes_left(node, left_levels, value)
-                        )
+                        left = is_below(value, cut, missing_left) if numeric else goes_left(node, left_levels, value)
                         row_lists[np.uintp(middle)] = row_lists[np.uintp(back)] = row
                         middle += left  # written at both ends and kept at one, which spares a branch
                         back -= not left
                     if top < middle < end:
-                        stack_size = _push(stack, stack_size, (_VISIT, np.intp(node.right), middle, end, 0, end))
+                        stack.append((_VISIT, np.intp(node.right), middle, end, 0, end))
                     if middle > top:
                         node_index, first, last = node.left, top, middle
                     else:
@@ -281,9 +265,7 @@ def _walk_trees(
                 for slot in span(first, last):
                     row = row_lists[np.uintp(end)] = row_lists[slot]
                     value = columns[column, row]
-                    row_left = (
-                        is_below(value, threshold, missing_left) if is_numeric else goes_left(node, left_levels, value)
-                    )
+                    row_left = is_below(value, cut, missing_left) if numeric else goes_left(node, left_levels, value)
                     end += (row_left != left) & free[player, row]
                 if end == top:
                     node_index = node.left if left else node.right
@@ -298,7 +280,7 @@ def _walk_trees(
                             out[player, row] = 1
                 outside[player] = True
                 outsiders += 1
-                stack_size = _push(stack, stack_size, (_SWITCH, node_index, first, last, top, end))
+                stack.append((_SWITCH, node_index, first, last, top, end))
                 node_index = node.right if left else node.left
                 first, last, top = top, end, end
 
@@ -337,13 +319,6 @@ def _walk_trees(
             for slot in span(0, count):
                 if abs(player_values[slot]) <= ROUNDING * sizes[slot]:
                     player_values[slot] = 0
-
-
-@compiled
-def _push(stack: Ints, stack_size: int, work: tuple[Any, ...]) -> int:
-    for field in range(len(work)):
-        stack[stack_size, field] = work[field]
-    return stack_size + 1
 
 
 @compiled
@@ -414,10 +389,10 @@ def _add_pair(forest: Forest, owners: Ints, instance: Floats, background_row: Fl
     earliest, latest = np.empty((2, depth + 1, orderings), np.uint16), np.empty((2, depth + 1, orderings), np.uint16)
     earliest[:, 0], latest[:, 0] = players + 1, 0
     counts = np.zeros(2, np.intp)
-    stack = np.empty((depth + 2, 4), np.intp)  # a fork's branch: its node, the forks above, its player and its side
+    stack = [(0, 0, 0, 0) for _ in range(0)]  # a fork's branch: its node, the forks above, its player and its side
 
     for root in roots:
-        index, forks, stack_size = root, 0, 0
+        index, forks = root, 0
         while True:
             node = nodes[np.uintp(index)]
             if node.left >= 0:
@@ -430,7 +405,7 @@ def _add_pair(forest: Forest, owners: Ints, instance: Floats, background_row: Fl
                     index = row_child if side == _OUTSIDE else instance_child
                     continue
                 for child, child_side in ((instance_child, _INSIDE), (row_child, _OUTSIDE)):
-                    stack_size = _push(stack, stack_size, (np.intp(child), forks, player, child_side))
+                    stack.append((np.intp(child), forks, player, child_side))
             else:
                 leaf, inside, outside = leaves[index], np.uintp(counts[_INSIDE]), np.uintp(counts[_OUTSIDE])
                 for ordering in span(0, orderings):
@@ -444,16 +419,14 @@ def _add_pair(forest: Forest, owners: Ints, instance: Floats, background_row: Fl
                     out[ordering, 1, stop] -= value
 
             # Take the next branch, having freed the players of the forks that are done.
-            forks_above = stack[stack_size - 1, 1] if stack_size else 0
+            forks_above = stack[-1][1] if stack else 0
             while forks > forks_above:
                 forks -= 1
                 counts[sides[held[forks]]] -= 1
                 sides[held[forks]] = _FREE
-            if not stack_size:
+            if not stack:
                 break
-            stack_size -= 1
-            index = stack[stack_size, 0]
-            player, new_side = np.uintp(stack[stack_size, 2]), np.uintp(stack[stack_size, 3])
+            index, _, player, new_side = stack.pop()
             before, after = np.uintp(counts[new_side]), np.uintp(counts[new_side] + 1)
             for ordering in span(0, orderings):
                 earliest[new_side, after, ordering] = min(earliest[new_side, before, ordering], joins[player, ordering])

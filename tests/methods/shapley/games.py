@@ -48,7 +48,7 @@ def explained(
 def explain(subject, instance, background, reference_rows, players, settings, weights=None):
     """Against a background that stands for `reference_rows` rows."""
     reference = TableReference(background, weights, background, None, reference_rows, may_use_whole=False)
-    explainer = Explainer.row_by_row(subject, reference, players, settings)
+    explainer = Explainer(subject, reference, players, settings).for_instances(may_summarise=False)
     return explainer.explain_instances([instance]).instances[0]
 
 

@@ -129,9 +129,8 @@ def test_many_rows_are_explained_against_the_weighted_pool():
     rows = table(cells)
     subject, players = ModelWithShortcut(model_of(lambda x: x @ slopes, rows.columns)), {name: (name,) for name in rows}
     settings = Settings("auto", 4_000, "prediction", 0)
-    result = Explainer.for_own_draws(subject, TableReference.of(rows, weights), players, settings, 8).explain_table(
-        rows, "prediction"
-    )
+    explainer = Explainer(subject, TableReference.of(rows, weights), players, settings).for_own_draws(8)
+    result = explainer.explain_table(rows, "prediction")
     assert result.values == pytest.approx(slopes * (cells - np.average(cells, axis=0, weights=weights)))
 
 

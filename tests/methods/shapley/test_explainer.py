@@ -39,7 +39,7 @@ def subject_of(estimator, frame):
 
 def explainer_for(subject, reference, players, scale="prediction", budget=250_000):
     settings = Settings("auto", budget, scale, 0)
-    return Explainer.for_table(subject, reference, players, settings, reference.background, 1_000)
+    return Explainer(subject, reference, players, settings).for_table(reference.background, 1_000)
 
 
 def by_every_coalition(model, rows, reference, players, scale, weights=None):

@@ -24,7 +24,7 @@ PLAYERS = singles(COMPLETE)
 
 def explain_gap(subject, first, second, players, settings, first_weights=None, second_weights=None):
     rows, reference = TableReference.of(first, first_weights), TableReference.of(second, second_weights)
-    return Explainer.for_gap(subject, reference, players, settings, rows.size).explain_gap(rows)
+    return Explainer(subject, reference, players, settings).for_gap(rows.size).explain_gap(rows)
 
 
 def subject_of(estimator, frame=COMPLETE, shortcuts=True):

@@ -105,7 +105,7 @@ def test_a_shortcut_states_the_packages_that_it_needs(boosted):
     for estimator, packages in [(boosted, ("treelite", "numba")), (Ridge().fit(COMPLETE, SCORE), ())]:
         model, rows, shortcut, _ = found(estimator, COMPLETE)
         subject, settings = ModelWithShortcut(model, shortcut), Settings("exact", 0, "prediction", 0)
-        explainer = Explainer.row_by_row(subject, TableReference.of(rows), singles(rows), settings)
+        explainer = Explainer(subject, TableReference.of(rows), singles(rows), settings)
         assert explainer.for_instance(rows[:1]).route.packages == packages
 
 

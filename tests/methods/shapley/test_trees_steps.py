@@ -56,7 +56,7 @@ def test_intervals_cover_the_exact_values(budget, balanced):
         )
         assert effort.shortcut and not effort.offer and effort.balanced == balanced
         for seed in range(8):
-            estimate, *_ = solve_game(game, effort, 60, Settings("auto", budget, "prediction", seed))
+            estimate = solve_game(game, effort, 60, Settings("auto", budget, "prediction", seed)).estimate
             covered.append(np.abs(estimate.values - truth) <= estimate.half_width)
     assert 0.92 <= np.mean(covered) <= 0.99
 
@@ -68,7 +68,7 @@ def test_trees_that_differ_from_the_model_are_not_used():
     game = MarginalGame(contrast, model.predict, "prediction")
     wrong = replace(shortcut, link=replace(shortcut.link, apply=lambda margins: shortcut.link.apply(1.01 * margins)))
     effort = choose_steps(wrong, contrast.differs, 200)
-    estimate, _, route = solve_game(game, effort, 19, Settings("auto", 200, "prediction", 0))
+    _, _, estimate, _, route = solve_game(game, effort, 19, Settings("auto", 200, "prediction", 0))
     assert "differed" in route
     np.testing.assert_allclose(estimate.values.sum(axis=0), game.full - game.empty.mean(axis=0))
 
