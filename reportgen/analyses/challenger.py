@@ -192,8 +192,7 @@ def _plan_drivers(context: Context, pair: Rivals) -> Deferred[list[records.Drive
         return own, consolidate(pair.rows.at(np.concatenate(list(own.values()))).frame, study.features)
 
     drawn, rows = draw(_MOST_EXACT_ROWS)
-    arguments = explanations.table_reference(), study.players, explanations.settings, rows, len(rows)
-    explainers = [Explainer.for_table(explanations.subjects[name], *arguments) for name in pair.names]
+    explainers = [explanations.explainer(name).for_table(rows, len(rows)) for name in pair.names]
     is_exact = all(_is_quick_and_exact(explainer, len(rows)) for explainer in explainers)
     if not is_exact:
         drawn, rows = draw(_SAMPLED_ROWS)
@@ -239,7 +238,7 @@ def _for_sampled_rows(context: Context, model: str) -> Explainer:
     pooled = sample(reference.size, _POOL, settings.seed, "challenger pool")
     weights = None if reference.whole_weights is None else reference.whole_weights[pooled]
     pool = TableReference.of(consolidate(reference.whole.iloc[pooled], study.features), weights)
-    return Explainer.for_own_draws(explanations.subjects[model], pool, study.players, settings, _BACKGROUND)
+    return explanations.explainer(model, pool).for_own_draws(_BACKGROUND)
 
 
 def explain_rows(explainer: Explainer, rows: pd.DataFrame, output: str) -> Packed:

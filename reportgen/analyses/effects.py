@@ -215,7 +215,7 @@ def _cheap_explainer(context: Context, model: str, wanted_rows: int | None) -> t
     settings, whole = replace(explanations.settings, method="auto"), explanations.table_reference()
     weights = whole.background_weights
     pool = TableReference.of(whole.background, None if weights is None else weights.shares)
-    own_draws = Explainer.for_own_draws(explanations.subjects[model], pool, study.players, settings, _OWN_DRAW_ROWS)
+    own_draws = explanations.explainer(model, pool).for_own_draws(_OWN_DRAW_ROWS)
     seconds = max(_CHEAP_SECONDS, least_rows * own_draws.settings.budget * MODEL_ROW_SECONDS)
     for reference in [whole, replace(whole, may_use_whole=False)] if whole.is_sampled else [whole]:
         try:
