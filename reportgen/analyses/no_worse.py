@@ -4,9 +4,11 @@ Every change is paired, and is a share of the old model's gain over a constant o
 """
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,7 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError, Key
 from reportgen.core.seeds import stream
 from reportgen.engine.tasks import Cost, Deferred
-from reportgen.methods.subgroups import find_subgroup
+from reportgen.methods.subgroups import MOST_SEARCHED_ROWS, Subgroup, find_subgroup, halves
 from reportgen.planner.context import Context, plan_comparison
 from reportgen.planner.rows import Selected
 from reportgen.planner.segments import split
@@ -36,11 +38,15 @@ from reportgen.schema.no_worse import (
 )
 from reportgen.stats.disclosure import LEAST_ROWS
 from reportgen.stats.influence import Statistic, estimate_fields, paired_difference, rescaled
-from reportgen.stats.means import mean
+from reportgen.stats.means import mean, variance
 from reportgen.stats.metrics import METRICS, Scored, applicable, measure
+from reportgen.stats.sampling import draw
 
-_FALSE_ALARMS = 0.05  # the whole sample, the groups and the search share it equally
-_LARGEST_HIDDEN_LOSS = 0.25  # of the gain: rows that could hide more give no pass
+# The 5% chance of a false alarm. Most goes to two tests of the leading metric: on the whole sample, and where the
+# models depart most. All other tests share the rest.
+_MAIN_ALPHA, _OTHERS_ALPHA = 0.02, 0.01
+_WRONG_PASS = 0.05  # the chance of ruling out a loss that is there
+_CONCENTRATED = 0.4  # of the departure: a harmless retraining seldom has as much in one segment
 _LOSSES = ("brier", "pinball-loss", "expectile-loss", "poisson-deviance", "rmse")  # the first that applies is used
 _ROUNDING = 1e-6  # of the gain: even a margin of 0 allows for float32
 
@@ -82,6 +88,7 @@ def _plan_model(model: str, entry: CheckNoWorse, context: Context, key: Key) -> 
         metrics=entry.metrics,
         margin=entry.margin,
         categorical=[name for name in columns if study.kinds.get(name, rows.table.kinds[name]) == "categorical"],
+        special={name: list(codes) for name, codes in rows.table.special.items()},
         seed=study.spec.seed,
     )
     task = context.tasks.add("no-worse", " against ".join(models), Cost("from predictions"), call)
@@ -155,13 +162,26 @@ class _Yardstick:
         both = [scored if rows is None else scored.at(rows) for scored in (self.old, self.new)]
         # Where a class has only a few rows, they cannot show how much a ranking varies.
         is_lopsided = bool(self.old.form.classes) and np.sort(both[0].truth.sum(axis=0))[-2] < LEAST_ROWS
-        if is_lopsided and METRICS[self.metric].best == "higher":
-            return None
         old, new = (measure(scored, [self.metric]).get(self.metric) for scored in both)
-        if old is None or new is None:
+        if old is None or new is None or (is_lopsided and self.sign > 0):
             return None
-        change = rescaled(paired_difference(new, old), slope=self.sign / self.gain.value, intercept=0)
-        return change, old.value, new.value
+        return (
+            rescaled(paired_difference(new, old), slope=self.sign / self.gain.value, intercept=0),
+            old.value,
+            new.value,
+        )
+
+    def test(self, alpha: float, margin: float, rows: Ints | None = None, **place: Any) -> list[MetricChange]:
+        """A one-sided test for a loss, if it can be made."""
+        if (rows is not None and len(rows) < LEAST_SEGMENT_ROWS) or (measured := self.change(rows)) is None:
+            return []
+        change, old, new = measured
+        fields = estimate_fields(change) | place | {"chance": max(change.half_width(2 * alpha), _ROUNDING)}
+        record = MetricChange(metric=self.metric, rows=len(change.influence), old=old, new=new, margin=margin, **fields)
+        # The gain is an estimate too, so overall the bound is that of change + limit × gain (Fieller, 1954).
+        of_gain = record.limit * self.gain.influence / self.gain.value if rows is None else 0
+        bound, _ = Statistic(change.value + record.limit, change.influence + of_gain).interval(2 * _WRONG_PASS)
+        return [record.revised(ruled_out=bound >= 0)]
 
 
 def judge(
@@ -172,69 +192,52 @@ def judge(
     *,
     metrics: Sequence[str] | None = None,
     margin: float = 0.05,
-    categorical: Collection[str] = (),
     seed: int = 0,
+    **columns: Any,
 ) -> Judgement:
-    """Both models and the frame, whose columns are searched, hold the same rows. `groups` are positions among them."""
-    rows = len(frame)
-    if rows < LEAST_JUDGED_ROWS:
-        return Judgement(outcome="unknown", obstacle="few rows", rows=rows)
+    """Both models and the frame hold the same rows, and `groups` are positions among them.
+
+    The frame is searched by `find_subgroup`, to which `columns` say which are categorical or have special codes.
+    """
+    if len(frame) < LEAST_JUDGED_ROWS:
+        return Judgement(outcome="unknown", obstacle="few rows", rows=len(frame))
     names = list(dict.fromkeys(metrics or _default_metrics(new, old)))
     gains = {name: stick for name in names if (stick := _yardstick(name, new, old, seed))}
+    without_gain = [name for name in names if name not in gains or gains[name].gain.interval()[0] <= 0]
     if metrics is None and "brier" in gains and gains["brier"].gain.interval()[1] < 0:
         names.remove("brier")  # as with class weights, whose probabilities only serve to rank
-    leading = names if metrics else names[:1]  # these must be measured well enough for a pass
-    clear = [name for name, stick in gains.items() if stick.gain.interval()[0] > 0]
-    without_gain = [name for name in dict.fromkeys([*gains, *names]) if name not in clear]
-    sticks = [stick for stick in gains.values() if stick.gain.value > 0]
-    named = {name: members for name, members in groups.items() if len(members) >= LEAST_SEGMENT_ROWS}
-    alpha = _FALSE_ALARMS / (3 if named else 2)
+    sticks = [stick for stick in gains.values() if stick.gain.value > 0 and stick.change()]
+    tests = len(sticks) * (1 + sum(len(members) >= LEAST_SEGMENT_ROWS for members in groups.values()))
+    alpha = _OTHERS_ALPHA / max(tests, 1)
 
-    def tested(stick: _Yardstick, segment: str | None, members: Ints | None, tests: int) -> list[MetricChange]:
-        if (measured := stick.change(members)) is None:
-            return []
-        change, before, after = measured
-        record = MetricChange(
-            metric=stick.metric,
-            segment=segment,
-            rows=rows if members is None else len(members),
-            old=before,
-            new=after,
-            margin=margin,
-            chance=max(change.half_width(2 * alpha / tests), _ROUNDING),
-            **estimate_fields(change),
-        )
-        return [record]
-
-    whole = [change for stick in sticks for change in tested(stick, None, None, len(sticks))]
+    whole = [each for stick in sticks for each in stick.test(_MAIN_ALPHA if stick is sticks[0] else alpha, margin)]
     changes = list(whole)
-    for name, members in named.items():
-        changes += [change for stick in sticks for change in tested(stick, name, members, len(named) * len(sticks))]
-    if whole:
-        stick = next(stick for stick in sticks if stick.metric == whole[0].metric)
-        suspects = [
-            change.revised(found=True, margin=margin / math.sqrt(share))
-            for expression, members, share in _suspects(stick, frame, margin, categorical, seed)
-            for change in tested(stick, expression, members, 2)
-        ]
-        changes += sorted(suspects, key=lambda change: (not change.is_worse, change.value / change.chance))[:1]
-    unjudged = [name for name in groups if all(change.segment != name for change in changes)]
-    judgement = Judgement(outcome="unknown", rows=rows, changes=changes, without_gain=without_gain, unjudged=unjudged)
-    return _concluded(judgement, leading)
-
-
-def _concluded(judgement: Judgement, leading: Sequence[str]) -> Judgement:
-    whole = [change for change in judgement.changes if change.segment is None]
+    for (name, members), stick in product(groups.items(), sticks):
+        changes += stick.test(alpha, margin, members, segment=name)
+    leading = names if metrics else names[:1]
     led = [change for change in whole if change.metric in leading]
-    judgement = judgement.revised(detectable=max((change.detectable for change in led), default=None))
-    if any(change.is_worse for change in judgement.changes):
+    doubts = [change for change in led if not change.ruled_out]
+    if sticks:
+        suspects, in_doubt = _suspects(sticks[0], frame, alpha, margin, seed, columns)
+        changes += sorted(
+            suspects, key=lambda each: (not each.is_worse, each not in in_doubt, each.value / each.chance)
+        )[:1]
+        doubts += in_doubt
+
+    judgement = Judgement(
+        outcome="unknown",
+        rows=len(frame),
+        detectable=max((change.detectable for change in led), default=None),
+        changes=changes,
+        without_gain=without_gain,
+        unjudged=[name for name in groups if all(change.segment != name for change in changes)],
+    )
+    if any(change.is_worse for change in changes):
         return judgement.revised(outcome="worse", where=judgement.worst.segment)
-    # A model that is clearly ahead has lost nothing, however uncertain the gain is.
-    is_unclear = any(change.metric in judgement.without_gain and change.low <= 0 for change in led)
-    if not led or len(led) < len(leading) or is_unclear:
+    if len(led) < len(leading) or any(change.metric in without_gain and not change.found for change in doubts):
         return judgement.revised(obstacle="no gain")
-    if any(change.chance - change.value > max(_LARGEST_HIDDEN_LOSS, 2 * change.margin) for change in led):
-        return judgement.revised(obstacle="imprecise")
+    if doubts:
+        return judgement.revised(obstacle="imprecise", where=doubts[-1].segment)
     return judgement.revised(outcome="better" if any(change.is_better for change in whole) else "no worse")
 
 
@@ -286,25 +289,33 @@ def _at_equal_volume(new: Scored, old: Scored, seed: int) -> tuple[Scored, Score
 
 
 def _suspects(
-    stick: _Yardstick, frame: pd.DataFrame, margin: float, categorical: Collection[str], seed: int
-) -> Iterator[tuple[str, Ints, float]]:
-    """Where the new model lost most, and where it departs most: the expression, the rows to test, and its share.
-
-    The first is tested on the half that did not find it. The second is found without the outcomes, so all its rows
-    can test it.
-    """
+    stick: _Yardstick, frame: pd.DataFrame, alpha: float, margin: float, seed: int, columns: Mapping[str, Any]
+) -> tuple[list[MetricChange], list[MetricChange]]:
+    """The tests where the new model lost most and where it departs most, and the second again if it bars a pass."""
     weights, measured = stick.old.weights, stick.change()
     assert measured is not None
-    change = measured[0]
-    search = partial(find_subgroup, frame, seed=seed, weights=weights, categorical=categorical, positive=True)
+    search = partial(find_subgroup, frame, weights=weights, positive=True, **columns)
+
+    def test(subgroup: Subgroup, alpha: float, rows: Ints) -> list[MetricChange]:
+        wider = margin / math.sqrt(mean(subgroup.mask.astype(float), weights))
+        return stick.test(alpha, wider, rows[subgroup.mask[rows]], segment=subgroup.expression, found=True)
+
     # A row's influence is its own part of the change less the mean, times its share of the weight.
-    losses = -change.influence * weights.sum() / weights + min(-change.value - margin, 0)
+    losses = -measured[0].influence * weights.sum() / weights + min(-measured[0].value - margin, 0)
+    searched, held_out = halves(len(frame), seed)
+    lost = search(losses, np.full(len(frame), variance(losses, weights)), searched=searched)
+    suspects = test(lost, alpha, held_out) if lost else []
+
+    # A row's departure is its expected loss, and the variance of that loss is in proportion. So this finds the segment
+    # with the most telling test. It reads no outcome, so all the segment's rows can make that test.
     departures = _departures(stick)
-    lost, departed = search(losses), search(departures - mean(departures, weights))
-    for subgroup in filter(None, (lost, departed)):
-        members = subgroup.held_out.positions if subgroup is lost else np.flatnonzero(subgroup.mask)
-        if len(members) >= LEAST_SEGMENT_ROWS:
-            yield subgroup.expression, members, float(mean(subgroup.mask.astype(float), weights))
+    departures /= mean(departures, weights) or 1
+    departed = search(departures - 1, departures, searched=draw(len(frame), MOST_SEARCHED_ROWS, seed, "departures"))
+    if departed is None:
+        return suspects, []
+    tested = test(departed, _MAIN_ALPHA, np.arange(len(frame)))
+    is_concentrated = mean(departures * departed.mask, weights) > _CONCENTRATED
+    return suspects + tested, [each for each in tested if is_concentrated and each.value < 0 and not each.ruled_out]
 
 
 def _departures(stick: _Yardstick) -> Floats:

@@ -1,14 +1,11 @@
-"""Finds the subgroup of rows whose values lie most clearly off 0, and measures it on rows that did not find it.
-
-The best of many subgroups always looks striking on the rows that chose it. On the other half it is a single test, so
-the z there needs no allowance for the search.
-"""
+"""Finds the subgroup of rows, of one or two conditions, whose values lie most clearly off 0."""
 
 import heapq
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -17,13 +14,11 @@ import pandas as pd
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.seeds import stream
 from reportgen.data.table import label
-from reportgen.methods.column import numbers
-from reportgen.stats import means
+from reportgen.methods.column import quantities
 from reportgen.stats.bins import quantile_cuts
-from reportgen.stats.disclosure import LEAST_ROWS
 
-LEAST_SEARCHED_ROWS = 30  # of a subgroup, in the half that is searched
-_MOST_SEARCHED_ROWS = 20_000  # all further rows confirm
+LEAST_SEARCHED_ROWS = 30  # of a subgroup, among those that are searched
+MOST_SEARCHED_ROWS = 20_000
 _MOST_CONDITIONS = 300  # those that do best alone are tried in pairs
 _MOST_LEVELS = 50
 _BINS = 10
@@ -33,25 +28,10 @@ _RESERVED = ("and", "or", "not", "in", "true", "false")
 
 
 @dataclass(frozen=True, eq=False)
-class Half:
-    """A subgroup's rows in one half."""
-
-    positions: Ints  # in the frame, ascending
-    mean: float  # Σ w x / Σ w
-    standard_error: float  # √(Σ w² variance) / Σ w
-
-    @property
-    def z(self) -> float:
-        return self.mean / self.standard_error if self.standard_error else 0.0
-
-
-@dataclass(frozen=True, eq=False)
 class Subgroup:
     expression: str  # as `where` accepts it
-    columns: tuple[str, ...]
+    columns: list[str]
     mask: Bools  # over all rows of the frame
-    searched: Half  # flattered by the search
-    held_out: Half  # the one to judge by
 
 
 @dataclass(frozen=True)
@@ -59,6 +39,7 @@ class _Condition:
     column: str
     operator: str  # <, >=, == or missing
     value: Any = None
+    codes: tuple[float, ...] = ()  # the special codes that a range must leave out
 
     def holds(self, cells: pd.Series) -> Bools:
         """Compared in the column's own type, as `where` does."""
@@ -67,7 +48,7 @@ class _Condition:
         elif self.operator == "==":
             flags = cells.isin([self.value])
         else:
-            flags = cells < self.value if self.operator == "<" else cells >= self.value
+            flags = (cells < self.value if self.operator == "<" else cells >= self.value) & ~cells.isin(self.codes)
         return np.asarray(flags.to_numpy(dtype=bool, na_value=False))
 
     def __str__(self) -> str:
@@ -80,92 +61,78 @@ class _Condition:
             text = text.lower()
         elif not isinstance(self.value, int | float | np.number):
             text = f'"{text}"' if "'" in text else f"'{text}'"
-        return f"{name} {self.operator} {text}"
+        return f"{name} {self.operator} {text}" + "".join(f" and {name} != {label(code)}" for code in self.codes)
+
+
+def halves(rows: int, seed: int) -> tuple[Ints, Ints]:
+    """The positions to search, and those to confirm on.
+
+    The best of many subgroups always looks striking on the outcomes that chose it. On the others it is a single test.
+    """
+    searched, held_out = np.split(stream(seed, "subgroups").permutation(rows), [min(rows // 2, MOST_SEARCHED_ROWS)])
+    return np.sort(searched), np.sort(held_out)
 
 
 def find_subgroup(
     frame: pd.DataFrame,
     values: Floats,
-    seed: int,
+    variances: Floats,
+    weights: Floats,
+    searched: Ints,
     *,
-    variances: Floats | None = None,
-    weights: Floats | None = None,
     categorical: Collection[str] = (),
+    special: Mapping[str, Collection[float]] = MappingProxyType({}),
     positive: bool = False,
 ) -> Subgroup | None:
     """The one or two conditions on the frame's columns with the largest |z|, or with `positive` the largest z.
 
-    z = Σ w x / √(Σ w² variance) over the subgroup. Values x, variances and weights w have shape (rows,). By default
-    each row has the variance of all values. Numbers and dates give ranges, unless they are named in `categorical`.
-    None means that no subgroup has enough rows. The caller judges whether `held_out` confirms it.
+    z = Σ w x / √(Σ w² variance) over the subgroup's `searched` rows. Values x, variances and weights w have shape
+    (rows,). Numbers and dates give ranges, unless they are `categorical`. None if no subgroup has enough rows.
     """
-    weights = np.ones(len(frame)) if weights is None else weights / weights.max()
-    counted = stream(seed, "subgroups").permutation(np.flatnonzero(weights > 0))
-    if len(counted) < 2 * LEAST_SEARCHED_ROWS:
-        return None
-    if variances is None:
-        variances = np.full(len(frame), means.variance(values, weights))
-    searched, held_out = map(np.sort, np.split(counted, [min(len(counted) // 2, _MOST_SEARCHED_ROWS)]))
-    terms = np.stack([np.ones(len(frame)), weights * values, weights**2 * variances])
-    conditions = _search(frame.iloc[searched], terms[:, searched], categorical, positive)
-    if not conditions:
-        return None
-    mask = np.logical_and.reduce([condition.holds(frame[condition.column]) for condition in conditions])
-    if mask[held_out].sum() < LEAST_ROWS:
-        return None
-
-    def half(positions: Ints) -> Half:
-        inside = positions[mask[positions]]
-        _, total, variance = terms[:, inside].sum(axis=1)
-        weight = weights[inside].sum()
-        return Half(inside, float(total / weight), float(math.sqrt(variance) / weight))
-
-    columns = tuple(dict.fromkeys(condition.column for condition in conditions))
-    return Subgroup(" and ".join(map(str, conditions)), columns, mask, half(searched), half(held_out))
-
-
-def _search(frame: pd.DataFrame, terms: Floats, categorical: Collection[str], positive: bool) -> list[_Condition]:
-    """`terms` (3, rows) holds what each row adds to a subgroup's count, total and variance."""
+    weights = weights / weights.max()
+    terms = np.stack([np.ones(len(frame)), weights * values, weights**2 * variances])[:, searched]
 
     def scores(sums: Floats) -> Floats:
         rows, total, variance = sums
-        is_usable = (rows >= LEAST_SEARCHED_ROWS) & (rows < len(frame)) & (variance > 0)
+        is_usable = (rows >= LEAST_SEARCHED_ROWS) & (rows < len(searched)) & (variance > 0)
         z = total / np.sqrt(np.where(is_usable, variance, 1))
         # Rounded, so that the order of a sum cannot choose between equal subgroups.
         return np.where(is_usable, z if positive else np.abs(z), -np.inf).round(8)
 
     def candidates() -> Iterator[tuple[float, _Condition, Bools]]:
-        for name, cells in frame.items():
-            for condition in _conditions(str(name), cells, name in categorical):
+        for name, cells in frame.iloc[searched].items():
+            for condition in _conditions(str(name), cells, name in categorical, special.get(str(name), ())):
                 flags = condition.holds(cells)
                 if np.isfinite(score := float(scores(terms @ flags))):
                     yield score, condition, flags
 
     best = heapq.nlargest(_MOST_CONDITIONS, candidates(), key=lambda candidate: candidate[0])
     if not best:
-        return []
+        return None
     _, conditions, flags = zip(*best, strict=True)
     members = np.array(flags, dtype=float)  # conditions × rows
     # Entry (i, j) sums over the rows that meet both conditions, so the diagonal holds each alone.
     paired = scores(np.stack([(members * term) @ members.T for term in terms]))
     paired -= _SECOND_CONDITION * (1 - np.eye(len(best)))
     chosen = [conditions[position] for position in dict.fromkeys(divmod(int(paired.argmax()), len(best)))]
-    return sorted(chosen, key=lambda condition: (frame.columns.get_loc(condition.column), condition.operator == "<"))
+    chosen.sort(key=lambda condition: (frame.columns.get_loc(condition.column), condition.operator == "<"))
+    mask = np.logical_and.reduce([condition.holds(frame[condition.column]) for condition in chosen])
+    return Subgroup(" and ".join(map(str, chosen)), list(dict.fromkeys(each.column for each in chosen)), mask)
 
 
-def _conditions(name: str, cells: pd.Series, is_categorical: bool) -> Iterator[_Condition]:
+def _conditions(name: str, cells: pd.Series, is_categorical: bool, special: Collection[float]) -> Iterator[_Condition]:
     """The language has no escapes, so a name with a backtick, or a level with both quotes, gives none."""
     if not name or "`" in name:
         return
     yield _Condition(name, "missing")
     if is_categorical or cells.dtype.kind not in "iufM":
         codes, levels = pd.factorize(cells)
-        rows = np.bincount(codes + 1)[1:]
-        for code in np.argsort(-rows, kind="stable")[:_MOST_LEVELS]:
-            if rows[code] >= LEAST_SEARCHED_ROWS and not {"'", '"'} <= set(label(levels[code])):
+        for code in np.argsort(-np.bincount(codes + 1)[1:], kind="stable")[:_MOST_LEVELS]:
+            if not {"'", '"'} <= set(label(levels[code])):
                 yield _Condition(name, "==", levels[code])
         return
-    points = numbers(cells)
+    yield from (_Condition(name, "==", code) for code in special)
+    points = quantities(cells, special)
     ascending = np.sort(points[np.isfinite(points)])
     if len(ascending) < LEAST_SEARCHED_ROWS:
         return
@@ -175,7 +142,8 @@ def _conditions(name: str, cells: pd.Series, is_categorical: bool) -> Iterator[_
         low, high = ascending[np.clip([rank - 1 - slack, rank + slack], 0, len(ascending) - 1)].tolist()
         cuts.append(_moment(low, high, cells.dt.tz) if cells.dtype.kind == "M" else _roundest(low, high))
     for cut in dict.fromkeys(cuts):
-        yield from (_Condition(name, "<", cut), _Condition(name, ">=", cut))
+        yield _Condition(name, "<", cut, tuple(code for code in special if code < cut))
+        yield _Condition(name, ">=", cut, tuple(code for code in special if code >= cut))
 
 
 def _roundest(low: float, high: float) -> float:

@@ -65,6 +65,10 @@ def kind_of_change(pair: ReportPair, changes: Sequence[Change]) -> str:
         return (
             "Different but no worse, as far as each report's own intervals show. A no-worse check sees smaller losses."
         )
+    if all(pair.model_changed(name) is False for name in pair.models) and audited == pair.old.models[0].name:
+        return "Different, though the model and the rows are the same."
+    if all(change.section == "Checks" for change in changes if change.counts):
+        return "Different in its checks alone."
     return "Different, and the reports do not show whether it is worse. A no-worse check would."
 
 

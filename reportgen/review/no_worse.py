@@ -30,7 +30,9 @@ def _summarise(result: NoWorseResult, say: Phrasing) -> NoWorseResult:
     new, old = map(say.model, result.models)
     rows = counted(result.rows, "row") + (f" of {isolated(result.sample)}" if result.sample else "")
     if result.outcome == "unknown":
-        return result.revised(summary=f"It cannot be told whether {new} is worse than {old}. {_why(result, old, rows)}")
+        place = f" where {isolated(result.where)}" if result.where else ""
+        why = _why(result, old, rows)
+        return result.revised(summary=f"It cannot be told whether {new} is worse than {old}{place}. {why}")
     worst = result.worst
     whole = [change for change in result.changes if change.segment is None]
     if result.outcome == "worse":
@@ -46,15 +48,16 @@ def _summarise(result: NoWorseResult, say: Phrasing) -> NoWorseResult:
         sentences = [f"{new} is better than {old} on {rows}, and nowhere clearly worse: {_move(best, old)}."]
     else:
         sentences = [f"{new} is no worse than {old} on {rows}. At worst overall, {_move(worst, old)}."]
-    if result.detectable is not None:
-        loss = of_gain(result.detectable)
-        sentences.append(f"The smallest overall loss that these rows could show is {loss} of the gain.")
+    if result.outcome != "worse" and (result.detectable or 0) > result.margin:
+        sentences.append(
+            f"On so few rows, an overall loss of up to {of_gain(result.detectable or 0)} of the gain is put down to "
+            f"chance, although the margin is {of_gain(result.margin)}."
+        )
     if result.without_gain:
         sentences.append(f"{old} does not clearly beat a constant by {_metrics(result)}.")
     if result.unjudged:
-        sentences.append(
-            f"The rows allow no test for {listing((f'“{isolated(name)}”' for name in result.unjudged), 3)}."
-        )
+        names = (f"“{isolated(name)}”" for name in result.unjudged)
+        sentences.append(f"The rows allow no test for {listing(names, 3)}.")
     if not result.held_out:
         sentences.append("The spec names no samples, so it is taken that neither model was built on these rows.")
     return result.revised(summary=" ".join(sentences))
@@ -88,8 +91,12 @@ def _why(result: NoWorseResult, old: str, rows: str) -> str:
     if result.obstacle == "training rows":
         return f"A model was built on the {rows}. Give it a holdout, or name another sample."
     if result.obstacle == "imprecise":
-        loss = of_gain(result.detectable or 0)
-        return f"On {rows}, {_move(result.worst, old)}. They can show no loss under {loss} of the gain. Add rows."
+        doubt = next(each for each in result.changes if each.segment == result.where and not each.ruled_out)
+        there = " there" if doubt.found else ""
+        lead = "The models differ most there:" if doubt.found else f"On {rows},"
+        return (
+            f"{lead} {_move(doubt, old)}. The rows cannot rule out a loss of {of_gain(doubt.limit)}{there}. Add rows."
+        )
     if result.obstacle == "no gain" and result.without_gain:
         return f"On {rows}, {old} does not clearly beat a constant by {_metrics(result)}. Add rows, or name metrics."
     return f"It takes {LEAST_JUDGED_ROWS} unseen rows whose outcomes are known and vary, and it has {rows}."

@@ -58,6 +58,13 @@ class MetricChange(Estimate):
     """The loss that is allowed here."""
     chance: Unitless
     """The largest change that is put down to chance, given how many were tested."""
+    ruled_out: bool = False
+    """Whether these rows rule out a loss of `limit`."""
+
+    @property
+    def limit(self) -> float:
+        """The loss that a pass must rule out."""
+        return max(0.5 if self.segment else 0.2, 2 * self.margin)
 
     @property
     def detectable(self) -> float:
@@ -76,7 +83,7 @@ class MetricChange(Estimate):
 class Judgement(Record):
     outcome: Literal["worse", "no worse", "better", "unknown"]
     where: str | None = None
-    """If it is worse: the segment with the worst loss, or null for the whole sample."""
+    """The segment with the worst loss, or whose rows are too few for a pass. Null for the whole sample."""
     obstacle: Obstacle | None = None
     rows: int
     detectable: Unitless | None = None

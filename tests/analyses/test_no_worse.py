@@ -165,6 +165,15 @@ def test_a_better_model_passes_where_few_rows_rule_out_a_loss(log_odds, without_
     assert result.detectable > 0.25
 
 
+def test_a_segment_whose_rows_cannot_rule_out_harm_gives_no_pass():
+    new = Classifier(lambda rows: margin(rows) + 1.2 * rows["c"] * (rows["region"] == "east"))
+    record, result, _ = gate(new, data=applicants(400))
+    assert (record.status, result.obstacle, result.where) == ("not run", "imprecise", "region == 'east'")
+    assert result.where in record.message.split(".")[0]
+    assert all(change.ruled_out for change in overall(result).values())
+    assert gate(new, data=applicants(4000))[1].outcome == "worse"
+
+
 def test_by_default_no_row_that_the_model_was_built_on_is_judged():
     data = applicants().assign(place=np.arange(2000))
     data["y"] = data.y.where(data.place < 1800)

@@ -28,7 +28,7 @@ def git(*arguments):
 
 
 def reseeded(retrain, built):
-    retrain("model.skops", built, seed=2)
+    retrain("model.skops", built, seed=1)
 
 
 def better(retrain, built):

@@ -6,7 +6,7 @@ import pytest
 
 from reportgen.data.evaluate import evaluate
 from reportgen.data.load import load_table
-from reportgen.methods.subgroups import find_subgroup
+from reportgen.methods.subgroups import find_subgroup, halves
 from reportgen.schema.spec import DataSpec
 
 ROWS = 600
@@ -15,6 +15,11 @@ THIRD = np.arange(ROWS) % 3 == 0
 
 def noise(rows=ROWS, seed=0):
     return np.random.default_rng(seed).normal(size=rows)
+
+
+def find(frame, values, seed=0, **keys):
+    ones = np.ones(len(frame))
+    return find_subgroup(frame, values, values.var() * ones, ones, halves(len(frame), seed)[0], **keys)
 
 
 def either(inside, outside):
@@ -44,41 +49,50 @@ def either(inside, outside):
 )
 def test_the_expression_selects_the_planted_rows(name, cells):
     table = load_table(pd.DataFrame({name: cells, "other": noise(seed=1)}), DataSpec(), {})
-    found = find_subgroup(table.frame, noise() + 2 * THIRD, seed=0)
-    assert found.columns == (name,)
+    found = find(table.frame, noise() + 2 * THIRD)
+    assert found.columns == [name]
     assert found.mask.tolist() == THIRD.tolist()
     assert evaluate(found.expression, table).fillna(False).tolist() == THIRD.tolist()
 
 
-def test_two_conditions_are_found_and_each_half_has_its_own_figures():
+def test_two_conditions_are_found_on_the_side_that_is_asked_for():
     random = np.random.default_rng(2)
     frame = pd.DataFrame(
         {"region": random.choice(["east", "west", "north"], 4000), "age": random.integers(20, 70, 4000)}
     )
     planted = (frame.region == "east") & (frame.age < 30)
     values, weights, variances = noise(4000) - 2 * planted.to_numpy(), *random.uniform(0.5, 2, (2, 4000))
-    found = find_subgroup(frame, values, 0, weights=weights, variances=variances)
-    assert found.expression == "region == 'east' and age < 30"
-    assert sorted([*found.searched.positions, *found.held_out.positions]) == np.flatnonzero(planted).tolist()
-    for half in (found.searched, found.held_out):
-        w, x, v = (each[half.positions] for each in (weights, values, variances))
-        assert half.mean == pytest.approx(np.average(x, weights=w))
-        assert half.z == pytest.approx(w @ x / np.sqrt(w**2 @ v))
-    assert find_subgroup(frame, values, 0, positive=True).held_out.z < 3
+    found = find_subgroup(frame, values, variances, weights, halves(4000, 0)[0])
+    assert (found.expression, found.mask.tolist()) == ("region == 'east' and age < 30", planted.tolist())
+    assert values[find(frame, values, positive=True).mask].mean() > 0
 
 
 def test_noise_is_not_confirmed_however_well_it_was_searched():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(ROWS, 4)), columns=list("abcd"))
-    found = [find_subgroup(frame, noise(seed=seed), seed, positive=True) for seed in range(1, 41)]
-    assert np.mean([each.searched.z for each in found]) > 2
-    assert abs(np.mean([each.held_out.z for each in found])) < 0.5
+    z = []
+    for seed in range(1, 41):
+        values = noise(seed=seed)
+        mask = find(frame, values, seed, positive=True).mask
+        z.append([values[half] @ mask[half] / np.sqrt(mask[half].sum()) for half in halves(ROWS, seed)])
+    searched, held_out = np.mean(z, axis=0)
+    assert searched > 2
+    assert abs(held_out) < 0.5
+
+
+@pytest.mark.parametrize(("planted", "expression"), [(-9, "months == -9"), (1, "months < 2 and months != -9")])
+def test_a_special_code_is_a_level_and_lies_in_no_range(planted, expression):
+    months = np.resize([-9, 1, 2, 3], ROWS)
+    table = load_table(pd.DataFrame({"months": months}), DataSpec(), {})
+    found = find(table.frame, noise() + 2 * (months == planted), special={"months": [-9.0]})
+    assert found.expression == expression
+    assert found.mask.tolist() == evaluate(expression, table).tolist() == (months == planted).tolist()
 
 
 def test_no_subgroup_is_small_or_cannot_be_written():
     rare = np.arange(ROWS) < 20
     frames = [{"name": np.where(rare, "few", None)}, {"a`b": THIRD}, {"level": either('it\'s "x"', None)}]
     for columns, planted in itertools.product(frames, (rare, THIRD)):
-        found = find_subgroup(pd.DataFrame(columns), noise() + 9 * planted, 0)
+        found = find(pd.DataFrame(columns), noise() + 9 * planted, 0)
         assert found is None or found.expression.startswith("missing(")
-    assert find_subgroup(pd.DataFrame({"a": noise(59)}), noise(59), 0) is None
-    assert find_subgroup(pd.DataFrame({"a": noise()}), np.zeros(ROWS), 0) is None
+    assert find(pd.DataFrame({"a": noise(59)}), noise(59), 0) is None
+    assert find(pd.DataFrame({"a": noise()}), np.zeros(ROWS), 0) is None

@@ -8,7 +8,7 @@ from reportgen.analyses.flaws.case import Case, Rows, Stake, Unsearchable
 from reportgen.core.arrays import Bools, Floats
 from reportgen.core.numbers import listing, number, percent, told_apart
 from reportgen.methods.flaws import Regression, bin_means, deviation, regress, score_alone, skill
-from reportgen.methods.subgroups import Subgroup, find_subgroup
+from reportgen.methods.subgroups import Subgroup, find_subgroup, halves
 from reportgen.schema.records import Caveat, Proof
 from reportgen.stats.bins import bands, codes_of, commonest, quantile_cuts
 from reportgen.stats.disclosure import LEAST_ROWS
@@ -416,16 +416,19 @@ def _segment(case: Case, rows: Rows) -> tuple[Subgroup | None, Floats]:
         variances = shape * (weights**2 @ residuals**2) / (weights**2 @ shape)
     names = list(dict.fromkeys([*subject.features, *subject.protected]))
     levels = [name for name in names if not case.is_ordered(name)]
+    searched, held_out = halves(len(rows), subject.seed)
     found = find_subgroup(
-        rows.frame[names], residuals, subject.seed, variances=variances, weights=weights, categorical=levels
+        rows.frame[names], residuals, variances, weights, searched, categorical=levels, special=subject.special
     )
-    if found is None:
+    if found is None or found.mask[held_out].sum() < LEAST_ROWS:
         return None, fitted
-    held_out, side = found.held_out, np.sign(found.searched.mean)
+    first, second = (half[found.mask[half]] for half in (searched, held_out))
+    shares = weights[second] / weights[second].sum()
+    gap = shares @ residuals[second]
     # Rows that only scatter more than the others are hard, not wrong.
-    scatter = np.linalg.norm((weights * (residuals - held_out.mean))[held_out.positions])
-    error = max(held_out.standard_error, float(scatter / weights[held_out.positions].sum()), 1e-300)
-    return found if side * held_out.mean >= max(3 * error, _material(case, rows)) else None, fitted
+    error = np.sqrt(max(shares**2 @ variances[second], shares**2 @ (residuals[second] - gap) ** 2))
+    is_confirmed = np.sign(weights[first] @ residuals[first]) * gap >= max(3 * error, _material(case, rows))
+    return found if is_confirmed else None, fitted
 
 
 def weak_segment(case: Case) -> Iterator[Caveat]:
@@ -437,7 +440,7 @@ def weak_segment(case: Case) -> Iterator[Caveat]:
     predicted = case.predictions(rows) if case.is_calibrated else fitted
     parts = [bin_means(found.mask.astype(np.intp), values, weights)[::-1] for values in (predicted, outcomes)]
     gap = float(parts[1][0] - parts[0][0])
-    if np.sign(found.searched.mean) * gap < _material(case, rows):
+    if np.sign((weights * (outcomes - fitted)) @ found.mask) * gap < _material(case, rows):
         return
     expected, actual = told_apart(parts[0][0], parts[1][0])
     share, (figure, value) = rows.share(found.mask), case.treatment(inside)
@@ -448,7 +451,7 @@ def weak_segment(case: Case) -> Iterator[Caveat]:
     yield case.finding(
         "weak-segment",
         "note" if is_slight and not set(found.columns) & set(subject.protected) else "warning",
-        list(found.columns),
+        found.columns,
         f"The {case.outcome_name} is {'under' if gap > 0 else 'over'}estimated where {found.expression}",
         Stake(f"{stake}, and {figure} there is {value}." if subject.decision else f"{stake}.", case.sized(gap) * share),
         sample=rows.sample,
