@@ -149,7 +149,7 @@ class Trial:
         new, old = self.pairs[kind][draw % RETRAININGS]
         rows = self.rows(size, draw)
         frame, protected = self.unseen.iloc[rows], self.source.protected
-        groups = frame.groupby(protected, observed=True).indices if protected else {}
+        groups = frame.groupby(frame[protected].astype(str)).indices if protected else {}
         return STATUSES[judge(new.at(rows), old.at(rows), frame, groups, seed=draw).outcome]
 
 

@@ -1,12 +1,14 @@
 """Recomputes a report, and says where the stored one differs."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib import metadata
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from reportgen import pipeline
 from reportgen.core.errors import InputError, PinError, each_problem
@@ -16,13 +18,16 @@ from reportgen.provenance import approved_reports, rebuild_command
 from reportgen.review.judge import with_verdict
 from reportgen.review.quantities import Quantity, Tolerance, differing
 from reportgen.schema import store
-from reportgen.schema.base import Record, Unit
+from reportgen.schema.base import Unit
 from reportgen.schema.document import Document
 from reportgen.schema.records import Input
 from reportgen.schema.results import DISTRIBUTION, Results
 
 Pair = tuple[Quantity, Quantity]  # as stored, and as recomputed
 
+_REFUSED = "does not follow from these inputs."
+# Another release may have had other methods and defaults, so a difference need not be an edit.
+_UNCONFIRMED = "could NOT be confirmed by this version of reportgen."
 _SHOWN = 12
 _SHOWN_WITH_OTHER_INPUTS = 3  # they change nearly every number, and a long list of those would tell nothing
 # Another version of one of these may draw the same results differently.
@@ -39,102 +44,81 @@ class Verification:
 def verify(document: Document, report: Path, options: pipeline.Options) -> Verification:
     """What the report says of its own software may explain a difference. It never makes one pass as checked."""
     stored, content = store.read(report), report.read_bytes()
+    release = stored.provenance.packages.get(DISTRIBUTION)
+    other_release = []
+    if release not in (None, metadata.version(DISTRIBUTION)):
+        other_release = [f"The report says that reportgen {release} wrote it. Verify it with that version."]
+
+    def refusal(verdict: str, faults: list[str], closing: list[str]) -> Verification:
+        return Verification(False, [f"{report} {verdict}", *_indented(faults), *closing])
+
     try:
-        fresh = pipeline.compute(document, options)
+        repeated = pipeline.compute(document, options)
     except InputError as error:
         # A file that fails its pin is exactly the kind of difference that is being looked for.
         if all(isinstance(problem, PinError) for problem in each_problem(error)):
-            return Verification(False, _refusal(report, str(error).splitlines()))
-        if not _other_release(stored):
+            return refusal(_REFUSED, str(error).splitlines(), [])
+        if not other_release:
             raise
         with document.source.locating():
             pipeline.checked_inputs(document, options)  # no release does without its files
-        return Verification(False, _unconfirmed(report, str(error).splitlines()) + _release_lines(stored))
+        return refusal(_UNCONFIRMED, str(error).splitlines(), other_release)
     if document.spec.audit.date is None:  # it came from the environment, and cannot be had again
-        fresh = fresh.revised(audit=fresh.audit.revised(date=stored.audit.date))
-    repeated_checks = fresh.checks
-    fresh = _with_stored_baseline_checks(stored, fresh)
-    versions = _version_differences(stored, fresh)
-    inputs = list(_input_differences(stored, fresh))
-    numbers, reworded = _result_differences(stored, fresh, same_software=not versions)
-    software = _software_lines(versions, same_inputs=not inputs, same_numbers=not numbers)
+        repeated = repeated.revised(audit=repeated.audit.revised(date=stored.audit.date))
+    fresh = _with_stored_baseline_checks(stored, repeated)
+    versions, inputs = _version_differences(stored, fresh), list(_input_differences(stored, fresh))
+    numbers: list[Pair] = []
+    reworded: list[Pair] = []  # sentences that other software may word otherwise
+    for old, new in differing(stored, fresh.revised(provenance=stored.provenance), Tolerance.of(fresh)):
+        (reworded if new.unit is Unit.WORDING and old.recorded and versions else numbers).append((old, new))
+    numbers.sort(key=lambda pair: not pair[0].path.startswith("explanations"))  # what a reviewer cares for most
 
+    software = ["The software differs:", *_indented(versions.values())] if versions else []
+    if versions and not numbers:
+        software.append("That changed no result.")
+    elif versions and not inputs:
+        software.append("The inputs are the same, so that may be why the numbers differ. Use the report's versions.")
     if inputs:
         advice = "Build it again and use reportgen diff to see what changed." if numbers else "No number differs."
-        faults = [*inputs, *_listed(numbers, _SHOWN_WITH_OTHER_INPUTS), advice]
-        return Verification(False, _refusal(report, faults) + software)
+        return refusal(_REFUSED, [*inputs, *_listed(numbers, _SHOWN_WITH_OTHER_INPUTS), advice], software)
     if numbers:
-        opening = _unconfirmed if _other_release(stored) else _refusal
-        return Verification(False, opening(report, _listed(numbers, _SHOWN)) + software + _release_lines(stored))
-
+        return refusal(_UNCONFIRMED if other_release else _REFUSED, _listed(numbers, _SHOWN), software + other_release)
     kind, page_fault = store.kind_of(content), _page_fault(stored, content, document)
     if page_fault and not versions.keys() & ({DISTRIBUTION} if kind == "json" else _DRAWING):
-        return Verification(False, _refusal(report, [page_fault]) + software)
+        return refusal(_REFUSED, [page_fault], software)
 
     unchecked = {}
     if page_fault:
-        unchecked["keys" if kind == "json" else "visible pages"] = [
+        advice = (
             "It was edited, or other software drew it. Use the report's versions, or a copy made by reportgen render."
-        ]
+        )
+        unchecked["keys" if kind == "json" else "visible pages"] = [advice]
     if reworded:
-        unchecked["sentences"] = [
-            "They were edited, or other software worded them. Use the report's versions.",
-            *_listed(reworded, _SHOWN_WITH_OTHER_INPUTS),
-        ]
-    if fresh.checks != repeated_checks:
+        advice = "They were edited, or other software worded them. Use the report's versions."
+        unchecked["sentences"] = [advice, *_listed(reworded, _SHOWN_WITH_OTHER_INPUTS)]
+    if fresh.checks != repeated.checks:
         if _is_approved(stored, document):
             software.insert(0, "The baseline check was not repeated: this report has become the approved one.")
         else:
             unchecked["baseline check"] = ["The report names another approved report than the one that is here."]
-    if not unchecked:
-        return Verification(True, _confirmation(report, kind) + software)
-    lines = [
-        f"The numbers stored in {report} follow from these inputs, but its {listing(unchecked)} could NOT be checked.",
-        *(f"  {line}" for reasons in unchecked.values() for line in reasons),
-    ]
-    return Verification(True, lines + software + _release_lines(stored), complete=False)
-
-
-def _other_release(stored: Results) -> str | None:
-    claimed = stored.provenance.packages.get(DISTRIBUTION)
-    return None if claimed == metadata.version(DISTRIBUTION) else claimed
-
-
-def _release_lines(stored: Results) -> list[str]:
-    release = _other_release(stored)
-    return [f"The report says that reportgen {release} wrote it. Verify it with that version."] if release else []
-
-
-def _unconfirmed(report: Path, faults: list[str]) -> list[str]:
-    """Another release may have had other methods and defaults, so a difference need not be an edit."""
-    return [f"{report} could NOT be confirmed by this version of reportgen.", *(f"  {fault}" for fault in faults)]
-
-
-def _refusal(report: Path, faults: list[str]) -> list[str]:
-    return [f"{report} does not follow from these inputs.", *(f"  {fault}" for fault in faults)]
-
-
-def _confirmation(report: Path, kind: str) -> list[str]:
+    if unchecked:
+        verdict = f"follow from these inputs, but its {listing(unchecked)} could NOT be checked."
+        lines = [f"The numbers stored in {report} {verdict}", *_indented(chain(*unchecked.values()))]
+        return Verification(True, lines + software + other_release, complete=False)
     lines = [f"{report} follows from these inputs.", "  The inputs are the same, and every number agrees."]
     if kind != "json":
         lines.append(f"  Drawn again, the {kind.upper()} file is the same byte for byte.")
-    return lines
+    return Verification(True, lines + software)
 
 
-def _software_lines(versions: dict[str, str], *, same_inputs: bool, same_numbers: bool) -> list[str]:
-    if not versions:
-        return []
-    lines = ["The software differs:", *(f"  {version}" for version in versions.values())]
-    if same_numbers:
-        lines.append("That changed no result.")
-    elif same_inputs:
-        lines.append("The inputs are the same, so that may be why the numbers differ. Use the report's versions.")
-    return lines
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
 
 
 def _with_stored_baseline_checks(stored: Results, fresh: Results) -> Results:
     """A comparison with a report that has since been replaced cannot be repeated, so its verdict is set aside."""
-    if _baseline_inputs(stored) == _baseline_inputs(fresh) or len(stored.checks) != len(fresh.checks):
+    before, now = ([file for file in side.provenance.inputs if file.role == "baseline"] for side in (stored, fresh))
+    if before == now or len(stored.checks) != len(fresh.checks):
         return fresh
     checks = [
         old.revised(check=new.check, key=new.key, name=new.name) if new.check == "baseline" else new
@@ -151,13 +135,8 @@ def _is_approved(stored: Results, document: Document) -> bool:
         return False
 
 
-def _baseline_inputs(results: Results) -> list[Input]:
-    return [file for file in results.provenance.inputs if file.role == "baseline"]
-
-
 def _version_differences(stored: Results, fresh: Results) -> dict[str, str]:
-    before = {**stored.provenance.packages, "platform": stored.provenance.platform}
-    now = {**fresh.provenance.packages, "platform": fresh.provenance.platform}
+    before, now = ({**side.provenance.packages, "platform": side.provenance.platform} for side in (stored, fresh))
     return {
         name: f"{name}: version {before.get(name, 'none')} in the report, {now.get(name, 'none')} here"
         for name in before | now
@@ -166,12 +145,14 @@ def _version_differences(stored: Results, fresh: Results) -> dict[str, str]:
 
 
 def _input_differences(stored: Results, fresh: Results) -> Iterator[str]:
-    before, now = _inputs_by_role(stored), _inputs_by_role(fresh)
+    """An approved report is left out, since it may have been replaced."""
+    before, now = (
+        {_input_key(file): file for file in side.provenance.inputs if file.role != "baseline"}
+        for side in (stored, fresh)
+    )
     for key, file in (before | now).items():
-        if key not in now:
-            yield f"{file.path} ({file.role}) is an input of the report only"
-        elif key not in before:
-            yield f"{file.path} ({file.role}) is an input here only"
+        if key not in now or key not in before:
+            yield f"{file.path} ({file.role}) is an input {'here' if key in now else 'of the report'} only"
         elif before[key].sha256 != now[key].sha256:
             digest = before[key].sha256 or "none, as it was given in memory,"
             yield f"{file.path} ({file.role}) differs: SHA-256 {digest} in the report, {now[key].sha256} here"
@@ -190,27 +171,9 @@ def _input_differences(stored: Results, fresh: Results) -> Iterator[str]:
         yield "the command to rebuild the report does not name its spec"
 
 
-def _inputs_by_role(results: Results) -> dict[tuple[str, str], Input]:
-    """An approved report is left out, since it may have been replaced."""
-    return {_input_key(file): file for file in results.provenance.inputs if file.role != "baseline"}
-
-
 def _input_key(file: Input) -> tuple[str, str]:
     """The spec's own file name is no part of what it says."""
     return file.role, "" if file.role == "spec" else file.path
-
-
-def _result_differences(stored: Results, fresh: Results, *, same_software: bool) -> tuple[list[Pair], list[Pair]]:
-    """The values that differ, and apart from those the sentences that other software may word otherwise."""
-    numbers, reworded = [], []
-    for old, new in differing(stored, fresh.revised(provenance=stored.provenance), Tolerance.of(fresh)):
-        if new.unit is Unit.WORDING and old.recorded and not same_software:
-            reworded.append((old, new))
-        else:
-            numbers.append((old, new))
-    # What a reviewer cares for most comes first.
-    numbers.sort(key=lambda pair: not pair[0].path.startswith("explanations"))
-    return numbers, reworded
 
 
 def _listed(pairs: list[Pair], most: int) -> list[str]:
@@ -232,15 +195,10 @@ def _texts(stored: Any, fresh: Any) -> tuple[str, str]:
 
 
 def _brief(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False, default=_as_json)
+    text = json.dumps(value, ensure_ascii=False, default=to_jsonable_python)
     if len(text) <= 120:
         return text
     return counted(len(value), "item") if isinstance(value, list) else f"{text[:117]}..."
-
-
-def _as_json(value: Any) -> Any:
-    """A record or a date."""
-    return value.model_dump(mode="json") if isinstance(value, Record) else str(value)
 
 
 def _page_fault(stored: Results, content: bytes, document: Document) -> str | None:

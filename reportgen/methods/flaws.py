@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from reportgen.core.arrays import Floats, Ints
-from reportgen.stats.means import mean
+from reportgen.stats.means import mean, variance
 from reportgen.stats.metrics import auc
 
 Link = Literal["identity", "log", "logit"]
@@ -19,7 +19,7 @@ _LARGEST_MARGIN = 30.0
 
 
 def deviation(values: Floats, weights: Floats) -> float:
-    return float(np.sqrt(mean((values - mean(values, weights)) ** 2, weights)))
+    return float(np.sqrt(variance(values, weights)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,6 @@
 
 import heapq
 import math
-import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -15,6 +14,7 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.seeds import stream
 from reportgen.data.table import label
 from reportgen.methods.column import quantities
+from reportgen.schema.expression import as_name, as_text
 from reportgen.stats.bins import quantile_cuts
 
 LEAST_SEARCHED_ROWS = 30  # of a subgroup, among those that are searched
@@ -24,7 +24,6 @@ _MOST_LEVELS = 50
 _BINS = 10
 _CUT_SLACK = 0.015  # the share of the rows by which a cut may move, to be a round number
 _SECOND_CONDITION = 0.5  # what it must add to z, since one can always trim a few rows by chance
-_RESERVED = ("and", "or", "not", "in", "true", "false")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,15 +51,14 @@ class _Condition:
         return np.asarray(flags.to_numpy(dtype=bool, na_value=False))
 
     def __str__(self) -> str:
-        is_plain = re.fullmatch(r"[^\W\d]\w*", self.column) and self.column.lower() not in _RESERVED
-        name = self.column if is_plain else f"`{self.column}`"
+        name = as_name(self.column)
         if self.operator == "missing":
             return f"missing({name})"
         text = label(self.value)
         if isinstance(self.value, bool | np.bool_):
             text = text.lower()
         elif not isinstance(self.value, int | float | np.number):
-            text = f'"{text}"' if "'" in text else f"'{text}'"
+            text = as_text(text)
         return f"{name} {self.operator} {text}" + "".join(f" and {name} != {label(code)}" for code in self.codes)
 
 

@@ -287,10 +287,8 @@ def _size_of_difference(before: Quantity, after: Quantity, pair: ReportPair) -> 
         if after.error is None and pair.only_reseeded:
             return None
         noise = _NOISE_ERRORS * math.hypot(before.error or 0.0, after.error or 0.0)
-    if after.unit is Unit.PREDICTION and _matches(fields, _RESPONSES):
-        size = abs(_explained(new, pair.new) - _explained(old, pair.new))
-    else:
-        size = abs(new - old)
+    is_response = after.unit is Unit.PREDICTION and _matches(fields, _RESPONSES)
+    size = abs(_explained(new, pair.new) - _explained(old, pair.new) if is_response else new - old)
     return size if size > pair.tolerance and abs(new - old) > noise else None
 
 
@@ -304,9 +302,9 @@ def _explained(response: float, results: Results) -> float:
 
 def _words(steps: Sequence[Step], say: Phrasing, fields: str = "") -> str:
     """A part of a quantity's key, in the report's labels."""
-    words = []
+    words, is_quantile = [], fields == "overview.quantiles"
     for step in steps:
-        if step.field and step.field not in _UNSPOKEN and fields != "overview.quantiles":
+        if step.field and step.field not in _UNSPOKEN and not is_quantile:
             words.append(step.field.replace("_", " ").replace("psi", "PSI"))
         for field, text in step.name:
             if field in ("model", "name") and text in say.results.model_named:
@@ -314,9 +312,7 @@ def _words(steps: Sequence[Step], say: Phrasing, fields: str = "") -> str:
             elif field == "metric" and text in METRICS:
                 words.append(METRICS[text].label)
             elif field == "position":
-                words.append(
-                    f"percentile {5 * int(text)}" if fields == "overview.quantiles" else f"no. {int(text) + 1}"
-                )
+                words.append(f"percentile {5 * int(text)}" if is_quantile else f"no. {int(text) + 1}")
             elif field != "output" and (field, text) != ("reference", DEFAULT_REFERENCE):
                 words.append(f"at {text}" if field == "at" else say.feature(text) if "feature" in field else text)
     return " ".join(words)
@@ -340,29 +336,24 @@ def _move_text(before: Quantity, after: Quantity, say: Phrasing) -> str:
 def _decision_changes(pair: ReportPair) -> Iterator[Change]:
     before, after = ({record.model: record for record in side.overview} for side in pair.sides)
     for name in pair.models:
-        label, old, new = pair.say.model(name), before.get(name), after.get(name)
+        label, old, new, changed = pair.say.model(name), before.get(name), after.get(name), pair.model_changed(name)
         if name in pair.random_models:
             yield Change("Whole table", f"{label} does not repeat itself, so its numbers were not compared", "obstacle")
         elif old and new and not pair.same_rows:
-            yield from _decisions_on_other_rows(old, new, pair)
+            rows = f"other data ({old.rows:,} → {counted(new.rows, 'row')})"
+            # Only ids tell which rows of other data are the same cases.
+            swaps = _swaps(name, pair) if pair.old.data.id and pair.new.data.id else None
+            if swaps:
+                yield Change("Whole table", f"{label}: {swaps}, on {rows}")
+            elif swaps is None and changed is not False:
+                text = f"{label} {'changed' if changed else 'may have changed'}, and on {rows}"
+                yield Change("Whole table", f"{text} it cannot be compared row by row", "obstacle")
         elif old and new and (old.decisions_sha256 or not new.decisions_sha256):
             if new.decisions_sha256 and old.decisions_sha256 != new.decisions_sha256:
                 yield Change("Whole table", f"{label}: {_swaps(name, pair) or _some_swaps(old, new, pair)}")
-        elif new and pair.model_changed(name):
+        elif new and changed:
             text = f"{label} changed, and the older report does not record what it did with each row"
             yield Change("Whole table", text, "obstacle")
-
-
-def _decisions_on_other_rows(old: Overview, new: Overview, pair: ReportPair) -> Iterator[Change]:
-    label, rows = pair.say.model(new.model), f"other data ({old.rows:,} → {counted(new.rows, 'row')})"
-    # Only ids tell which rows of other data are the same cases.
-    swaps = _swaps(new.model, pair) if pair.old.data.id and pair.new.data.id else None
-    changed = pair.model_changed(new.model)
-    if swaps:
-        yield Change("Whole table", f"{label}: {swaps}, on {rows}")
-    elif swaps is None and changed is not False:
-        verb = "changed" if changed else "may have changed"
-        yield Change("Whole table", f"{label} {verb}, and on {rows} it cannot be compared row by row", "obstacle")
 
 
 def _swaps(model: str, pair: ReportPair) -> str | None:
@@ -394,11 +385,8 @@ def _some_swaps(old: Overview, new: Overview, pair: ReportPair) -> str:
 
 
 def _setup_changes(pair: ReportPair) -> Iterator[Change]:
-    before, after = map(_settings, pair.sides)
-    for name, value in after.items():
-        if before[name] != value:
-            text = f"{name}: {value_text(before[name])} → {value_text(value)}"
-            yield Change("Set-up", text, "obstacle" if name in ("scale", "explained class") else "difference")
+    for name, move in _moved(*map(_settings, pair.sides)).items():
+        yield Change("Set-up", f"{name}: {move}", "obstacle" if name in ("scale", "explained class") else "difference")
     for noun, field in (("model", "model_named"), ("feature", "feature_named"), ("group", "groups")):
         earlier, later = (getattr(side, field) for side in pair.sides)
         for verb, these, those in (("dropped", earlier, later), ("added", later, earlier)):
@@ -427,11 +415,7 @@ def _instance_changes(pair: ReportPair) -> Iterator[Change]:
         if names:
             yield Change("Instances", f"{listing(names)} {'were' if names[1:] else 'was'} {verb}")
     for before, after in pair.instances:
-        moves = [
-            f"{pair.say.feature(name)} {value_text(before.values[name])} → {value_text(value)}"
-            for name, value in after.values.items()
-            if before.values.get(name, value) != value
-        ]
+        moves = [f"{pair.say.feature(name)} {move}" for name, move in _moved(before.values, after.values).items()]
         if before.output != after.output and pair.same_output:
             moves.append(f"explained class {before.output} → {after.output}")
         if moves:
@@ -513,6 +497,10 @@ def _input_changes(old: Results, new: Results) -> Iterator[str]:
         }
         for side in (old, new)
     )
-    yield from (
-        f"{name} {earlier[name]} → {value}" for name, value in later.items() if earlier.get(name, value) != value
-    )
+    yield from (f"{name} {move}" for name, move in _moved(earlier, later).items())
+
+
+def _moved(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, str]:
+    """Of the entries that both have."""
+    changed = (name for name in after if before.get(name, after[name]) != after[name])
+    return {name: f"{value_text(before[name])} → {value_text(after[name])}" for name in changed}

@@ -50,6 +50,8 @@ def kind_of_change(pair: ReportPair, changes: Sequence[Change]) -> str:
     if serious := next((change for change in changes if change.is_serious), None):
         return f"Worse: a serious finding is {serious.text}"
 
+    if all(change.section == "Checks" for change in changes if change.counts):
+        return "Different in its checks alone."
     if held and all(result.outcome in ("no worse", "better") for result in held):
         kind = "Better" if all(result.outcome == "better" for result in held) else "Different but no worse"
         return f"{kind} than {say.model(held[0].models[1])}, by the no-worse check on {counted(held[0].rows, 'row')}."
@@ -61,15 +63,11 @@ def kind_of_change(pair: ReportPair, changes: Sequence[Change]) -> str:
         return "Different, and the no-worse check could not tell whether it is worse."
     if gains := [move for move in clear if move.is_overall]:
         return f"Better: {gains[-1].text}, and no metric or group is clearly worse."
+    is_same_model = audited == pair.old.models[0].name and pair.model_changed(audited) is False
+    advice = "" if is_same_model else " A no-worse check sees smaller losses."
     if any(move.is_overall for move in moves):
-        return (
-            "Different but no worse, as far as each report's own intervals show. A no-worse check sees smaller losses."
-        )
-    if all(pair.model_changed(name) is False for name in pair.models) and audited == pair.old.models[0].name:
-        return "Different, though the model and the rows are the same."
-    if all(change.section == "Checks" for change in changes if change.counts):
-        return "Different in its checks alone."
-    return "Different, and the reports do not show whether it is worse. A no-worse check would."
+        return f"Different but no worse, as far as each report's own intervals show.{advice}"
+    return f"Different, and the reports do not show whether it is worse.{advice}"
 
 
 def _in_errors(move: _Move) -> float:

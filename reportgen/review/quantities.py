@@ -45,8 +45,16 @@ class Quantity:
     key: tuple[Step, ...]
     value: Any  # None where a report lacks it
     error: float | None = None  # its standard error, if it declares one
-    unit: Unit = Unit.EXACT
     recorded: bool = True  # False for a field that the file lacks, whose value is then the default
+    annotation: Any = None
+    grids: tuple[Sequence[Any], ...] = ()  # that name the items of a list, and of the lists within it
+
+    def part(self, step: Step, value: Any, **fields: Any) -> "Quantity":
+        return replace(self, key=(*self.key, step), value=value, **fields)
+
+    @property
+    def unit(self) -> Unit:
+        return declared_unit(self.annotation) or Unit.EXACT
 
     @property
     def path(self) -> str:
@@ -77,44 +85,29 @@ class Tolerance:
         if not (isinstance(first, float) and isinstance(second, float)):
             # To Python, True is equal to 1.
             return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)
-        if unit is Unit.PREDICTION:
-            return math.isclose(first, second, rel_tol=self.relative, abs_tol=self.absolute)
-        if unit is Unit.UNITLESS:
-            return math.isclose(first, second, rel_tol=self.relative, abs_tol=self.relative)
-        if unit is Unit.QUOTED:
-            return math.isclose(first, second, rel_tol=min(1_000 * self.relative, _PRINTED_DIGITS))
-        if unit is Unit.FEATURE:
-            return math.isclose(first, second, rel_tol=_FLOAT64_ROUNDING)
-        return first == second
-
-
-@dataclass(frozen=True)
-class _Node:
-    """A quantity, with what the walk needs to go on into it."""
-
-    quantity: Quantity
-    annotation: Any = None
-    grids: tuple[Sequence[Any], ...] = ()  # that name the items of a list, and of the lists within it
-
-    def child(self, step: Step, value: Any, annotation: Any) -> "_Node":
-        key, unit = (*self.quantity.key, step), declared_unit(annotation) or Unit.EXACT
-        return _Node(Quantity(key, value, self.quantity.error, unit), annotation, self.grids)
+        relative, absolute = {
+            Unit.PREDICTION: (self.relative, self.absolute),
+            Unit.UNITLESS: (self.relative, self.relative),
+            Unit.QUOTED: (min(1_000 * self.relative, _PRINTED_DIGITS), 0),
+            Unit.FEATURE: (_FLOAT64_ROUNDING, 0),
+        }.get(unit, (0, 0))
+        return math.isclose(first, second, rel_tol=relative, abs_tol=absolute)
 
 
 def differing(old: Record, new: Record, tolerance: Tolerance) -> Iterator[tuple[Quantity, Quantity]]:
     """Every quantity that differs by more than rounding. What only one side has is given whole."""
-    return _walk(_Node(Quantity((), old)), _Node(Quantity((), new)), tolerance)
+    return _walk(Quantity((), old), Quantity((), new), tolerance)
 
 
-def _walk(old: _Node, new: _Node, tolerance: Tolerance) -> Iterator[tuple[Quantity, Quantity]]:
-    before, after = old.quantity.value, new.quantity.value
-    if not old.quantity.recorded:
+def _walk(old: Quantity, new: Quantity, tolerance: Tolerance) -> Iterator[tuple[Quantity, Quantity]]:
+    before, after = old.value, new.value
+    if not old.recorded:
         if before != after:
-            yield old.quantity, new.quantity
+            yield old, new
         return
     if isinstance(after, Record) and type(before) is type(after):
         # Most records are the same, and their JSON is much quicker to compare than their quantities.
-        if new.quantity.key and before.model_dump_json() == after.model_dump_json():
+        if new.key and before.model_dump_json() == after.model_dump_json():
             return
         earlier, later = _fields(old), _fields(new)
     elif isinstance(before, Mapping) and isinstance(after, Mapping):
@@ -123,48 +116,48 @@ def _walk(old: _Node, new: _Node, tolerance: Tolerance) -> Iterator[tuple[Quanti
         naming = _naming_fields(before, after)
         earlier, later = _items(old, naming), _items(new, naming)
         if earlier.keys() == later.keys() and list(earlier) != list(later):
-            key = (*new.quantity.key, Step("order"))
+            key = (*new.key, Step("order"))
             yield Quantity(key, list(map(str, earlier))), Quantity(key, list(map(str, later)))
     else:
-        if not tolerance.allows(before, after, new.quantity.unit):
-            yield old.quantity, new.quantity
+        if not tolerance.allows(before, after, new.unit):
+            yield old, new
         return
-    for step, node in (earlier | later).items():
-        lacking = _Node(replace(node.quantity, value=None))
-        first, second = earlier.get(step, lacking), later.get(step, lacking)
-        if (step in earlier) != (step in later):
-            yield first.quantity, second.quantity
+    for step, either in (earlier | later).items():
+        if step in earlier and step in later:
+            yield from _walk(earlier[step], later[step], tolerance)
         else:
-            yield from _walk(first, second, tolerance)
+            lacking = replace(either, value=None)
+            yield earlier.get(step, lacking), later.get(step, lacking)
 
 
-def _fields(node: _Node) -> dict[Step, _Node]:
-    record: Record = node.quantity.value
-    parts = {}
+def _fields(whole: Quantity) -> dict[Step, Quantity]:
+    record: Record = whole.value
     own_grids = [getattr(record, name) for name in _GRID_FIELDS if isinstance(getattr(record, name, None), list)]
-    grids = tuple(getattr(record, "grids", own_grids)) or node.grids
-    errors = _standard_errors(record)
+    grids, errors = tuple(getattr(record, "grids", own_grids)) or whole.grids, _standard_errors(record)
+    parts = {}
     for name, annotation in field_annotations(type(record)).items():
-        inner = node.child(Step(name), getattr(record, name), annotation)
-        quantity = replace(inner.quantity, error=errors.get(name), recorded=name in record.model_fields_set)
-        parts[Step(name)] = _Node(quantity, annotation, () if name == "grids" else grids)
+        key, is_recorded, own = (
+            (*whole.key, Step(name)),
+            name in record.model_fields_set,
+            () if name == "grids" else grids,
+        )
+        parts[key[-1]] = Quantity(key, getattr(record, name), errors.get(name), is_recorded, annotation, own)
     return parts
 
 
-def _entries(node: _Node) -> dict[Step, _Node]:
-    nodes = (
-        node.child(Step(name=(("entry", key),)), value, _annotation_of_key(node.annotation, key))
-        for key, value in node.quantity.value.items()
-    )
-    return {inner.quantity.key[-1]: inner for inner in nodes}
+def _entries(whole: Quantity) -> dict[Step, Quantity]:
+    steps = {Step(name=(("entry", key),)): key for key in whole.value}
+    return {
+        step: whole.part(step, whole.value[key], annotation=_annotation_of_key(whole.annotation, key))
+        for step, key in steps.items()
+    }
 
 
-def _items(node: _Node, naming: Sequence[str]) -> dict[Step, _Node]:
-    items = node.quantity.value
-    on_grid = node.grids and len(node.grids[0]) == len(items) and not any(isinstance(item, Record) for item in items)
-    grids = node.grids if on_grid else ()
-    steps = named(items, naming, grids[0] if grids else ())
-    return {step: replace(node.child(step, item, node.annotation), grids=grids[1:]) for step, item in steps.items()}
+def _items(whole: Quantity, naming: Sequence[str]) -> dict[Step, Quantity]:
+    items = whole.value
+    on_grid = whole.grids and len(whole.grids[0]) == len(items) and not any(isinstance(item, Record) for item in items)
+    grid, *inner = whole.grids if on_grid else [()]
+    return {step: whole.part(step, item, grids=tuple(inner)) for step, item in named(items, naming, grid).items()}
 
 
 def named(items: Sequence[Any], naming: Sequence[str] = _NAMING_FIELDS, grid: Sequence[Any] = ()) -> dict[Step, Any]:

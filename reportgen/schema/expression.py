@@ -223,3 +223,13 @@ def names_in(expression: str) -> list[str]:
     pairs = pairwise([*_tokens(expression), _END])
     names = (text for (kind, text), after in pairs if kind == "quoted" or (kind == "name" and after != ("symbol", "(")))
     return list(dict.fromkeys(names))
+
+
+def as_name(column: str) -> str:
+    """A column as an expression writes it."""
+    is_plain = re.fullmatch(r"[^\W\d]\w*", column) and column.lower() not in (*_WORDS, "true", "false")
+    return column if is_plain else f"`{column}`"
+
+
+def as_text(level: str) -> str:
+    return f'"{level}"' if "'" in level else f"'{level}'"

@@ -140,6 +140,34 @@ def test_a_model_that_knows_its_rows_by_heart_is_overfit():
     assert ("overfit",) in named(audit(rows, by_heart))
 
 
+def test_a_very_good_model_whose_world_moves_has_not_learnt_noise():
+    rows = table("value")
+    rows = rows.assign(y=margin(rows) + 0.2 * NOISE)
+    results = audit(later(rows, y=0.6 * rows["y"] - 1.5), kind="value")
+    codes = {caveat.code for caveat in results.caveats}
+    assert "miscalibrated" in codes and "overfit" not in codes
+
+
+def test_a_proxy_is_looked_for_between_the_groups_that_the_spec_cuts():
+    rows = table().assign(born=np.random.default_rng(2).uniform(0, 100, ROWS).round())
+    rows["tenure"] = NOISE + (rows["born"] - 50) / 60
+    model, ends = plus(lambda rows: 0.3 * rows["tenure"]), rows[~IS_LATER].query("born < 10 or born >= 85")
+    for keys, is_raised in (({}, False), ({"cuts": [10, 85]}, True)):
+        comparisons = [{"compare": "disparity", "by": "born", **keys}]
+        results = audit(rows, model, extra=["tenure"], comparisons=comparisons)
+        assert (("proxy", "tenure") in named(results)) == is_raised
+    numbers = next(caveat.numbers for caveat in results.caveats if caveat.code == "proxy")
+    assert numbers["auc"] == pytest.approx(roc_auc_score(ends["born"] >= 85, ends["tenure"]), abs=0.04)
+    assert numbers["gap"] == pytest.approx(expit(model(ends)).groupby(ends["born"] < 10).mean().diff().iloc[1])
+
+
+def test_a_weak_segment_takes_a_special_code_for_a_level():
+    rows = table().assign(arrears=np.resize([-9, 0, 1, 2, 3, 4], ROWS))
+    rows = rows.assign(y=rows["y"].mask((rows["arrears"] == -9) & (NOISE > 0), "bad"))
+    results = audit(rows, extra=["arrears"], features={"arrears": {"special": {-9: "No record"}}})
+    assert [caveat.segment for caveat in results.caveats if caveat.code == "weak-segment"] == ["arrears == -9"]
+
+
 def test_consequences_are_notes_that_a_check_can_still_forbid():
     comparisons = [
         {"compare": "performance", "samples": list(SAMPLES)},

@@ -145,7 +145,7 @@ def test_a_model_whose_probabilities_only_rank_is_judged_by_ranking():
     [
         (APPROVED, APPROVED, applicants(99), "few rows"),
         (APPROVED, APPROVED, applicants().assign(y=lambda rows: rows.y.where(rows.index < 5)), "few rows"),
-        (Classifier(lambda rows: margin(rows) + 0.8 * rows["c"]), APPROVED, applicants(120), "imprecise"),
+        (Classifier(lambda rows: margin(rows) + 0.8 * rows["c"]), APPROVED, applicants(120, 1), "imprecise"),
         (*[Classifier(lambda rows: 0.05 * rows["c"])] * 2, applicants(300), "no gain"),
     ],
 )
@@ -166,7 +166,7 @@ def test_a_better_model_passes_where_few_rows_rule_out_a_loss(log_odds, without_
 
 
 def test_a_segment_whose_rows_cannot_rule_out_harm_gives_no_pass():
-    new = Classifier(lambda rows: margin(rows) + 1.2 * rows["c"] * (rows["region"] == "east"))
+    new = Classifier(lambda rows: margin(rows) + 0.8 * rows["c"] * (rows["region"] == "east"))
     record, result, _ = gate(new, data=applicants(400))
     assert (record.status, result.obstacle, result.where) == ("not run", "imprecise", "region == 'east'")
     assert result.where in record.message.split(".")[0]

@@ -106,7 +106,9 @@ def test_a_check_that_was_tightened_or_loosened_is_a_difference(loans, run):
         for most in (1, 0)
     )
     assert (run("diff", old, new).code, run("diff", new, old).code) == (1, 1)
-    assert "the check “income must contribute at most 0” was dropped" in run("diff", new, old).out
+    first, *others = run("diff", new, old).out.splitlines()
+    assert "checks alone" in first and "no-worse" not in first
+    assert any("at most 0” was dropped" in line for line in others)
 
 
 def test_flips_that_come_and_go_are_listed(loans, run):

@@ -1,1 +1,1 @@
-"""The search for flaws. A new one is a function of a `Case` that yields caveats, listed in `search.SEARCHES`."""
+"""The search for flaws. Each is a function of a `Case` that yields caveats, marked with `@searches`."""

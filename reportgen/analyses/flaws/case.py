@@ -1,10 +1,10 @@
 """What a search is given: the model, the rows that it was built on, later rows, and words for all of them."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import ModelError
 from reportgen.core.numbers import number, percent
 from reportgen.data.table import json_value, label, with_column
-from reportgen.methods.flaws import Link, bin_means, deviation, regress
+from reportgen.methods.flaws import Link, Regression, bin_means, deviation, regress
 from reportgen.methods.profiles import predict_grids
 from reportgen.models.model import Model
 from reportgen.planner.context import predict_possible
@@ -21,7 +21,7 @@ from reportgen.schema.base import Kind, Value, is_ordered, rounding_error
 from reportgen.schema.records import Caveat, Decision, Proof, Severity
 from reportgen.stats.bins import codes_of, commonest, quantile_cuts
 from reportgen.stats.disclosure import LEAST_ROWS
-from reportgen.stats.means import effective_size, mean
+from reportgen.stats.means import mean
 from reportgen.stats.metrics import METRICS, Form, Scored, measure
 
 LEAST_SEARCHED = 100  # rows of a sample
@@ -44,8 +44,15 @@ class Unsearchable(Exception):
 
 
 _OVER_BUDGET = "it would call the model too often", "A larger shapley.budget lets the search for flaws go further."
+_ONLY_SCORES = "the model is a column of scores, and cannot be asked about other values"
 _NO_TARGET = "Name the outcome in data.target, so that the search for flaws can hold the model against it."
 _NO_LATER = "List under samples the rows that the model was built on and later ones, so that they can be compared."
+
+
+@dataclass(frozen=True)
+class Stake:
+    text: str
+    size: float  # to rank by: about the mean error in the predictions, over their standard deviation
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +72,6 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.weights)
-
-    @property
-    def size(self) -> float:
-        return effective_size(self.weights)
 
     @property
     def extent(self) -> str:
@@ -100,6 +103,7 @@ class Subject:
     decision: Decision | None
     features: list[str]  # the model's; for a column of scores, the report's
     protected: list[str]
+    cuts: dict[str, list[float]]  # by protected number: the points at which the spec starts its groups
     splitting: list[str]  # the columns that define the samples, and so differ between them
     kinds: dict[str, Kind]
     special: dict[str, list[float]]
@@ -117,18 +121,16 @@ class Caller:
         self._subject, self._built, self._rows_each = subject, samples[0], subject.budget // (2 * len(samples))
         self._predicted: dict[str, Rows] = {}
 
-    def _spend(self, rows: int) -> None:
+    @contextmanager
+    def spending(self, rows: int) -> Iterator[None]:
+        """Around a call of the model, on rows that the data need not hold."""
         if not self.model.can_be_called:
-            raise Unsearchable("the model is a column of scores, and cannot be asked about other values")
+            raise Unsearchable(_ONLY_SCORES)
         if rows > self.left:
             raise Unsearchable(*_OVER_BUDGET)
         self.left -= rows
-
-    def predict(self, frame: pd.DataFrame) -> Floats:
-        """Rows × outputs, for rows that the data need not hold."""
-        self._spend(len(frame))
         try:
-            return self.model.predict(frame)
+            yield
         except ModelError as error:
             raise Unsearchable("the model fails on rows that mix the values of others") from error
 
@@ -137,10 +139,10 @@ class Caller:
         if rows.name not in self._predicted:
             some = rows
             if self.model.can_be_called:
-                if self._rows_each < LEAST_SEARCHED:
-                    raise Unsearchable(*_OVER_BUDGET)
                 some = rows.at(np.arange(min(len(rows), self._rows_each)))
-                self._spend(len(some))
+                if self._rows_each < LEAST_SEARCHED or len(some) > self.left:
+                    raise Unsearchable(*_OVER_BUDGET)
+                self.left -= len(some)
             values = predict_possible(self.model, some.frame).values
             self._predicted[rows.name] = replace(some, predictions=values).at(_is_complete(values))
         return enough(self._predicted[rows.name], "with a prediction")
@@ -148,17 +150,15 @@ class Caller:
     def vary(self, grids: Mapping[str, pd.Series], rows: int) -> dict[str, Floats]:
         """By feature, rows × points × outputs: the predictions for the first rows, with each value of its grid."""
         frame = self.predicted(self._built).frame[list(self.model.columns)].iloc[:rows]
-        self._spend(len(frame) * sum(map(len, grids.values())))
-        try:
+        with self.spending(len(frame) * sum(map(len, grids.values()))):
             return predict_grids(self.model, frame, grids)
-        except ModelError as error:
-            raise Unsearchable("the model fails on rows that mix the values of others") from error
 
     @cached_property
     def responses(self) -> dict[str, tuple[Floats, Floats]]:
         """By feature that varies: the points of its grid, and what `vary` gives for them."""
-        self._spend(0)
         built, subject = self._built, self._subject
+        if not self.model.can_be_called:
+            raise Unsearchable(_ONLY_SCORES)
         places = {name: _grid(built.points[name], subject.kinds[name]) for name in subject.features}
         grids = {name: built.frame[name].iloc[at] for name, at in places.items() if len(at) > 1}
         points = max(sum(map(len, grids.values())), 1)
@@ -192,7 +192,7 @@ def enough(rows: Rows, which: str = "") -> Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class Profile:
+class MeanEffect:
     """The mean margin of some rows, as one feature runs through a grid."""
 
     grid: Floats
@@ -222,6 +222,11 @@ class Case:
         if self.later_rows is None:
             raise Unsearchable("there is no later sample", _NO_LATER)
         return enough(self.later_rows)
+
+    @property
+    def earlier(self) -> Rows:
+        """The rows that it was built on, with predictions."""
+        return self.caller.predicted(self.built)
 
     def is_ordered(self, name: str) -> bool:
         return is_ordered(self.subject.kinds[name])
@@ -289,10 +294,9 @@ class Case:
     @cached_property
     def judged(self) -> Rows:
         """The later rows if they can judge the model, and else the others."""
-        try:
+        with suppress(Unsearchable):
             return self.unseen
-        except Unsearchable:
-            return self.seen
+        return self.seen
 
     @cached_property
     def has_copies(self) -> bool:
@@ -331,7 +335,7 @@ class Case:
 
     @cached_property
     def _mean_prediction(self) -> float:
-        return float(self.predictions(self.caller.predicted(self.built)).mean())
+        return float(self.predictions(self.earlier).mean())
 
     def on_link(self, predictions: Floats) -> Floats:
         """A forest predicts 0 and 1, so predictions are held off those by a fiftieth of the mean's distance."""
@@ -347,17 +351,20 @@ class Case:
     def margins(self, rows: Rows) -> Floats:
         return self.on_link(self.predictions(rows))
 
+    def fit(self, rows: Rows, *terms: Floats) -> Regression:
+        """Of the outcomes on some terms, by default the margin."""
+        return regress([*terms] or [self.margins(rows)], self.outcomes(rows), rows.weights, self.link)
+
     @cached_property
     def spread(self) -> float:
         """The standard deviation of the margin."""
-        rows = self.caller.predicted(self.built)
-        return deviation(self.margins(rows), rows.weights)
+        return deviation(self.margins(self.earlier), self.earlier.weights)
 
     @cached_property
-    def profiles(self) -> dict[str, Profile]:
+    def profiles(self) -> dict[str, MeanEffect]:
         """Of the features that the model uses."""
         return {
-            name: Profile(grid, self.on_link(values[:, :, self.column]).mean(axis=0), self.is_ordered(name))
+            name: MeanEffect(grid, self.on_link(values[:, :, self.column]).mean(axis=0), self.is_ordered(name))
             for name, (grid, values) in self.caller.responses.items()
             if self.uses(name) and self.spread
         }
@@ -377,7 +384,8 @@ class Case:
         count, donors = min(len(rows), _SHUFFLED_ROWS, max(self.subject.budget // 40, LEAST_SEARCHED)), donors or rows
         some = rows.at(np.arange(count))
         others = donors.frame[name].iloc[(np.arange(count) + 1) % len(donors)].set_axis(some.frame.index)
-        return some, replace(some, predictions=self.caller.predict(with_column(some.frame, name, others)))
+        with self.caller.spending(count):
+            return some, replace(some, predictions=self.subject.model.predict(with_column(some.frame, name, others)))
 
     # Words.
 
@@ -442,7 +450,7 @@ class Case:
             return ""
         return f"the {before[0]} goes from {before[1]:.3f} to {after[1]:.3f}".replace("-", "−")
 
-    def stake_in_feature(self, name: str, rows: Rows | None = None) -> "Stake":
+    def stake_in_feature(self, name: str, rows: Rows | None = None) -> Stake:
         """What rests on a feature, by default in the later rows, unless it has lost its values there."""
         varies = self.later_rows is not None and len(np.unique(self.later_rows.points[name])) > 1
         try:
@@ -460,13 +468,12 @@ class Case:
 
     def sized(self, error: float) -> float:
         """A mean error in the predictions, over their standard deviation."""
-        rows = self.caller.predicted(self.built)
-        return abs(error) / (deviation(self.predictions(rows), rows.weights) or 1)
+        return abs(error) / (deviation(self.predictions(self.earlier), self.earlier.weights) or 1)
 
-    def stake_between_samples(self, names: list[str], share: float) -> "Stake":
+    def stake_between_samples(self, names: list[str], share: float) -> Stake:
         """For a fault in these features that touches this share of the later rows."""
         try:
-            built, later = self.caller.predicted(self.built), self.caller.predicted(self.later)
+            built, later = self.earlier, self.caller.predicted(self.later)
         except Unsearchable as obstacle:
             return Stake(f"Its cost could not be measured, since {obstacle.reason}.", _UNMEASURED)
         (figure, before), (_, after) = self.treatment(built), self.treatment(later)
@@ -498,30 +505,33 @@ class Case:
         )
 
     def against_outcomes(self, rows: Rows, name: str, bins: Ints | None = None) -> Proof:
-        outcomes, predicted = self.outcomes(rows), {"Predicted": self.predictions(rows)}
-        if not self.is_calibrated:
-            fit = regress([self.margins(rows)], outcomes, rows.weights, self.link)
-            predicted = {"Implied by the scores": fit.fitted}
-        return self.by_feature(rows, name, predicted | {"Actual": outcomes}, bins)
+        series = "Predicted" if self.is_calibrated else "Implied by the scores"
+        predicted = self.predictions(rows) if self.is_calibrated else self.fit(rows).fitted
+        return self.by_feature(rows, name, {series: predicted, "Actual": self.outcomes(rows)}, bins)
+
+    def by_sample(self, title: str, value_label: str, series: dict[str, list[float]]) -> Proof:
+        return Proof(title=title, at=[self.built.name, self.later.name], value_label=value_label, series=series)
 
     def finding(
-        self, code: str, severity: Severity, features: list[str], headline: str, stake: "Stake", **fields: Any
+        self, severity: Severity, features: list[str], headline: str, stake: Stake | None = None, **fields: Any
     ) -> Caveat:
-        """`fields` hold at least the message, the advice and the proof."""
-        numbers = fields.pop("numbers", {}) | {"stake": round(stake.size, 3)}
-        return Caveat(
-            code=code,
-            severity=severity,
-            model=self.subject.model.name,
-            features=features,
-            headline=headline,
-            stake=stake.text,
-            numbers=numbers,
-            **fields,
-        )
+        """The stake is by default what rests on the feature. `fields` hold at least the message and the advice."""
+        stake = stake or self.stake_in_feature(features[0])
+        fields["numbers"] = fields.get("numbers", {}) | {"stake": round(stake.size, 3)}
+        fields |= {"code": "", "model": self.subject.model.name}  # the search adds its code
+        return Caveat(severity=severity, features=features, headline=headline, stake=stake.text, **fields)
 
 
-@dataclass(frozen=True)
-class Stake:
-    text: str
-    size: float  # to rank by: about the mean error in the predictions, over their standard deviation
+def table(title: str, at: list[str], value_label: str, series: dict[str, list[float]]) -> Proof:
+    return Proof(title=title, at=[*at], value_label=value_label, series=series)
+
+
+Finder = Callable[[Case], Iterator[Caveat]]
+Extent = Literal["once", "samples", "classes"]  # for each later sample, or for each of those and each class
+
+SEARCHES: dict[str, tuple[Finder, Extent]] = {}  # in the order in which they spend the budget
+
+
+def searches(code: str, extent: Extent) -> Callable[[Finder], Finder]:
+    """Marks the search for a finding. Its title and its consequences stand in `review.findings.FINDINGS`."""
+    return lambda find: SEARCHES.setdefault(code, (find, extent))[0]

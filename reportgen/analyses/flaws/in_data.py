@@ -2,20 +2,21 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from reportgen.analyses.flaws.case import NEW_UNIT, Case, Rows, Stake, Unsearchable
+from reportgen.analyses.flaws.case import NEW_UNIT, Case, Rows, Stake, Unsearchable, searches, table
 from reportgen.core.arrays import Bools, Floats
 from reportgen.core.numbers import listing, number, percent
 from reportgen.methods.flaws import bin_means, ks_distance, regress, score_alone, skill
-from reportgen.schema.records import Caveat, Proof, Severity
+from reportgen.schema.records import Caveat
 from reportgen.stats.bins import FEW_VALUES, lacking_levels
 from reportgen.stats.disclosure import LEAST_ROWS
-from reportgen.stats.means import mean
+from reportgen.stats.means import effective_size, mean
 
 _LEAK, _SURE_LEAK = 0.8, 0.9  # the Gini or R² of one feature
 _ERRORS = 4  # by which a change must pass chance
@@ -42,6 +43,7 @@ def _targets(case: Case, rows: Rows) -> list[list[Floats]]:
     return [[outcomes], [pd.Series(outcomes).rank().to_numpy()]]
 
 
+@searches("leak", "once")
 def leak(case: Case) -> Iterator[Caveat]:
     rows = case.with_target(case.built)
     targets, outcomes = _targets(case, rows), case.outcomes(rows)
@@ -61,23 +63,20 @@ def leak(case: Case) -> Iterator[Caveat]:
     is_binary = len(np.unique(targets[0][0])) == 2
     measure = "R²" if not is_binary else "Gini" if len(targets) == 1 else "Gini or R²"
     shown = ranked[:5]
-    proof = Proof(
-        title=f"What each feature predicts alone, in {rows.name}",
-        at=[case.label(name) for name in shown],
-        value_label=measure,
-        series={f"{measure} alone": [round(scores[name], 3) for name in shown]},
+    proof = table(
+        f"What each feature predicts alone, in {rows.name}",
+        [case.label(name) for name in shown],
+        measure,
+        {f"{measure} alone": [round(scores[name], 3) for name in shown]},
     )
     advice = "Ask when its value becomes known. If that is after the outcome, remove it and build the model again."
     for name in apart or strong[:1]:
         others = [other for other in ranked if other not in (apart or [name])]
         beside = f", against {scores[others[0]]:.2f} for the next best feature" if others else ""
-        severity: Severity = "note" if not apart else "serious" if scores[name] >= _SURE_LEAK else "warning"
         yield case.finding(
-            "leak",
-            severity,
+            "note" if not apart else "serious" if scores[name] >= _SURE_LEAK else "warning",
             [name],
             f"{case.label(name)} alone nearly gives the target away",
-            case.stake_in_feature(name),
             message=f"By itself it reaches {'a' if is_binary else 'an'} {measure} of {scores[name]:.2f}{beside}. "
             "It may be an honest strong predictor, or it may record the outcome.",
             advice=advice,
@@ -95,11 +94,9 @@ def leak(case: Case) -> Iterator[Caveat]:
         climbs = (rates[codes[~is_sure]] > 0.7).sum() > is_sure.sum() / 2
         if told >= 0.25 and is_sure.sum() >= 30 and not climbs and case.uses(name):
             yield case.finding(
-                "leak",
                 "serious",
                 [name],
                 f"Some values of {case.label(name)} give the target away",
-                case.stake_in_feature(name),
                 message=f"Those values go with the rarer outcome almost without fail, and cover {percent(told)} of its "
                 "cases. It may be an honest strong predictor, or it may record the outcome.",
                 advice=advice,
@@ -108,107 +105,63 @@ def leak(case: Case) -> Iterator[Caveat]:
             )
 
 
-def _is_even(values: Floats) -> bool:
-    """Whether ascending values are spread as a counter's are."""
-    return bool(ks_distance(values, np.linspace(values[0], values[-1], 200)) < 0.02 + 1.7 / np.sqrt(len(values)))
+@searches("shared-rows", "samples")
+def shared_rows(case: Case) -> Iterator[Caveat]:
+    built, later = case.built, case.later
+    if not case.has_copies:
+        return
+    share, usual = float(later.is_copy.mean()), float(built.is_copy.mean())
+    stake = f"Only {percent(1 - share)} of the rows in {later.name} can test the model."
+    with suppress(Unsearchable):
+        rows = case.caller.predicted(later)
+        if change := case.metric_change(rows, rows.at(~rows.is_copy)):
+            stake = f"Without those rows, {change} in {rows.extent}."
+    count = f"{'About ' if len(later) < later.total else ''}{round(share * later.total):,} of {later.total:,}"
+    yield case.finding(
+        "serious" if share >= 0.1 else "warning",
+        [],
+        f"{percent(share)} of the rows in {later.name} are also in {built.name}",
+        Stake(stake, share),
+        sample=later.sample,
+        message=f"{count} rows equal one that the model was built on, in every feature, so they are no test of it.",
+        advice="Split the data again so that no row is on both sides, and measure the model again.",
+        numbers={"rows": round(share * later.total), "share": share},
+        proof=case.by_sample(
+            f"Rows that equal another row in {built.name}", "share", {"Share of rows": [usual, share]}
+        ),
+    )
 
 
-def identifier(case: Case) -> Iterator[Caveat]:
-    rows, total = case.built, case.built.total + (case.later_rows.total if case.later_rows else 0)
-    for name in case.caller.responses:
-        values, kind = _known(rows, name), case.subject.kinds[name]
-        unique = len(np.unique(values)) / len(rows)
-        if unique < 0.99 or kind == "date" or not case.uses(name):
+@searches("swapped-columns", "samples")
+def swapped_columns(case: Case) -> Iterator[Caveat]:
+    built, later = case.built, case.later
+    moved = {}
+    for name in filter(case.is_number, case.subject.features):
+        old, new = _known(built, name), _known(later, name)
+        if min(len(old), len(new)) >= 30 and (distance := ks_distance(old, new)) > 0.2:
+            moved[name] = old, new, distance
+    for pair in combinations(moved, 2):
+        olds, news, distances = zip(*(moved[name] for name in pair), strict=True)
+        chance = 1.7 * np.sqrt(1 / min(map(len, olds)) + 1 / min(map(len, news)))
+        crossed = max(ks_distance(olds[0], news[1]), ks_distance(olds[1], news[0]))
+        if crossed >= min(min(distances) / 2, max(0.05, chance, min(distances) / 5)):
             continue
-        if case.is_number(name):
-            # Long numbers that were handed out at random are spread evenly, as no amount is.
-            is_serial = total >= (values[-1] - values[0]) / 2 or (values[-1] >= 5e5 and _is_even(values))
-            if (values % 1).any() or not (is_serial or _ID_NAME.search(name)):
-                continue
-        shown = [name, *(other for other in case.subject.features if other != name)][:5]
-        distinct = [len(np.unique(_known(rows, each))) / len(rows) for each in shown]
+        labels = [case.label(name) for name in pair]
         yield case.finding(
-            "identifier",
-            "warning",
-            [name],
-            f"{case.label(name)} looks like an identifier, and the model uses it",
-            case.stake_in_feature(name),
-            message="Nearly every row has a value of its own, as with an account or a row number. What the model "
-            "learnt from it will not hold for new rows.",
-            advice="Remove it and build the model again. If it stands for time, use a feature that says so.",
-            numbers={"unique": unique},
-            proof=Proof(
-                title=f"Distinct values as a share of the rows, in {rows.name}",
-                at=[case.label(each) for each in shown],
-                value_label="share",
-                series={"Distinct values": distinct},
+            "serious" if any(map(case.uses, pair)) else "note",
+            list(pair),
+            f"{listing(labels)} seem to have changed places in {later.name}",
+            case.stake_between_samples(list(pair), 1.0),
+            sample=later.sample,
+            message=f"Each now has the values that the other had in {built.name}.",
+            advice="Check the order and the names of the columns where the data are made, and score those rows again.",
+            numbers={"distance": crossed},
+            proof=case.by_sample(
+                "The mean of each column in the two samples",
+                "mean",
+                {name: [old.mean(), new.mean()] for name, old, new in zip(labels, olds, news, strict=True)},
             ),
         )
-
-
-def _placeholders(values: Floats) -> Floats:
-    """Up to three values at one end of these ascending ones, that are common and lie far from all the others."""
-    distinct, counts = np.unique(values, return_counts=True)
-    for size in range(1, min(4, len(distinct) - 3)):
-        for end, rest in ((slice(-size, None), distinct[:-size]), (slice(size), distinct[size:])):
-            codes = distinct[end]
-            if counts[end].min() < LEAST_ROWS or counts[end].sum() < 0.005 * len(values):
-                continue
-            gap = max(codes[0] - rest[-1], rest[0] - codes[-1]) / (rest[-1] - rest[0])
-            has_nines = any(re.fullmatch(r"-?99+(\.9+)?", f"{code:.12g}") for code in codes)
-            is_negative = codes[-1] <= -1 and rest[0] >= 0 and not (codes % 1).any()
-            # A 0 beside large amounts is mostly meant, as for something that a row does not have.
-            is_far = gap > (1 if codes.any() else 2)
-            if len(distinct) > FEW_VALUES:
-                is_code = is_far or is_negative or (has_nines and gap > 0.25)
-            else:
-                is_code = is_far and has_nines
-            if is_code:
-                return np.asarray(codes)
-    return np.empty(0)
-
-
-def placeholder_value(case: Case) -> Iterator[Caveat]:
-    for rows in filter(None, (case.built, case.later_rows)):
-        for name in filter(case.is_number, case.subject.features):
-            values = _known(rows, name)
-            codes = _placeholders(values)
-            if not len(codes) or not case.uses(name):
-                continue
-            rest, share = values[~np.isin(values, codes)], rows.share(np.isin(rows.points[name], codes))
-            texts = listing((case.text(name, code) for code in codes), last="or")
-            span = f"{case.text(name, rest[0])} to {case.text(name, rest[-1])}"
-            yield case.finding(
-                "placeholder-value",
-                "warning",
-                [name],
-                f"{case.label(name)} is {texts} for {case.share(share)}, which looks like a code",
-                _stake_in_code(case, rows, name, codes, share),
-                sample=rows.sample,
-                message=f"In {rows.name}, its other values run from {span}. A model may take the code for an amount.",
-                advice="Find out what it stands for, and whether the model was built to treat it so.",
-                spec_advice=f"If {texts} is a code of {name}, declare it in features.{name}.special.",
-                numbers={"value": float(codes[0]), "share": share},
-                proof=Proof(
-                    title=f"The values of {case.label(name)}, in {rows.name}",
-                    at=[texts, span],
-                    value_label="share",
-                    series={f"Share of {case.subject.share_of}": [share, 1 - share]},
-                ),
-            )
-
-
-def _stake_in_code(case: Case, rows: Rows, name: str, codes: Floats, share: float) -> Stake:
-    try:
-        rows = case.caller.predicted(rows)
-    except Unsearchable:
-        return Stake(f"It touches {case.share(share)}.", 0.0)
-    has_code = np.isin(rows.points[name], codes)
-    if min(has_code.sum(), (~has_code).sum()) < LEAST_ROWS:
-        return Stake(f"It touches {case.share(share)}.", 0.0)
-    (figure, own), (_, other) = case.treatment(rows.at(has_code)), case.treatment(rows.at(~has_code))
-    size = share * case.stake_in_feature(name, rows).size
-    return Stake(f"For those rows {figure} is {own}, against {other} for the others.", size)
 
 
 @dataclass(frozen=True)
@@ -218,14 +171,15 @@ class _Break:
     before: float
     after: float
     share: float  # of the later rows that it touches
-    is_share: bool = True
+    value_label: str = "share"
 
 
 def _rise(case: Case, flags: list[Bools], least: float) -> tuple[float, float] | None:
     """The flagged share of the earlier and of the later rows, if it rose by `least` and beyond chance."""
     before, after = case.built.share(flags[0]), case.later.share(flags[1])
-    pooled = (before * case.built.size + after * case.later.size) / (case.built.size + case.later.size)
-    error = np.sqrt(pooled * (1 - pooled) * (1 / case.built.size + 1 / case.later.size))
+    sizes = np.array([effective_size(rows.weights) for rows in (case.built, case.later)])
+    pooled = sizes @ [before, after] / sizes.sum()
+    error = np.sqrt(pooled * (1 - pooled) * (1 / sizes).sum())
     return (before, after) if after - before >= max(least, _ERRORS * error) and flags[1].sum() >= LEAST_ROWS else None
 
 
@@ -279,7 +233,7 @@ def _breaks(case: Case, name: str) -> Iterator[_Break]:
         moved, chance = ks_distance(*sizes), 2 * np.sqrt(1 / len(sizes[0]) + 1 / len(sizes[1]))
         if (factor >= NEW_UNIT and moved > max(0.3, chance)) or (factor >= 1.5 and moved > max(0.5, 3 * undone)):
             text = f"is about {number(factor, 2, trim=True)} times {'larger' if after > before else 'smaller'} {where}"
-            yield _Break(text, "Median size, without zeros", before, after, 1.0, is_share=False)
+            yield _Break(text, "Median size, without zeros", before, after, 1.0, "value")
     outside = [(points < old[0]) | (points > old[-1]) for points in both]
     span = f"{case.text(name, old[0])} to {case.text(name, old[-1])}"
     if rise := _rise(case, outside, 0.05 + 4 / len(old)):
@@ -302,7 +256,7 @@ def _changed_levels(case: Case, name: str) -> Iterator[_Break]:
         what = f"has new levels{f', such as {listing(texts)},' if texts else ''} for {case.share(lacking[1])}"
         yield _Break(f"{what} in {case.later.name}", "At new levels", 0.0, lacking[1], lacking[1])
     gone = int(np.argmax(shares[0] * (tallies[1] == 0)))
-    if not tallies[1, gone] and shares[0, gone] >= max(0.1, 20 / case.later.size):
+    if not tallies[1, gone] and shares[0, gone] >= max(0.1, 20 / effective_size(case.later.weights)):
         what = f"is never {case.text(name, gone)} in {case.later.name}, down from {case.share(shares[0, gone])}"
         yield _Break(what, f"At {case.text(name, gone)}", shares[0, gone], 0.0, shares[0, gone])
 
@@ -312,7 +266,6 @@ def _rescaled_target(case: Case, later: Rows) -> Caveat:
     before, after = (float(mean(np.abs(case.outcomes(rows)), rows.weights)) for rows in (built, later))
     factor = number(max(after / before, before / after), 2, trim=True)
     return case.finding(
-        "broken-feed",
         "serious",
         [],
         f"The outcomes are about {factor} times {'larger' if after > before else 'smaller'} in {later.name}",
@@ -321,26 +274,20 @@ def _rescaled_target(case: Case, later: Rows) -> Caveat:
         message=f"The predictions are of about the same size as in {built.name}.",
         advice=f"Check the unit of the target{' and of the exposure' if is_rate else ''} in both samples.",
         numbers={"before": before, "after": after},
-        proof=Proof(
-            title="The outcomes in the two samples",
-            at=[built.name, later.name],
-            value_label="value",
-            series={"Mean size": [before, after]},
-        ),
+        proof=case.by_sample("The outcomes in the two samples", "value", {"Mean size": [before, after]}),
     )
 
 
+@searches("broken-feed", "samples")
 def broken_feed(case: Case) -> Iterator[Caveat]:
     built, later = case.built, case.later
     if case.rescaled:
         yield _rescaled_target(case, case.rescaled)
     for name in case.subject.features:
-        found = next(_breaks(case, name), None)
-        if found is None:
+        if (found := next(_breaks(case, name), None)) is None:
             continue
         stake = case.stake_between_samples([name], found.share)
         yield case.finding(
-            "broken-feed",
             "note" if not case.uses(name) else "serious" if stake.size >= 0.05 else "warning",
             [name],
             f"{case.label(name)} {found.what}",
@@ -350,26 +297,115 @@ def broken_feed(case: Case) -> Iterator[Caveat]:
             "data are collected or prepared.",
             advice="Trace the column to its source. If it broke, mend it and score those rows again.",
             numbers={"before": found.before, "after": found.after},
-            proof=Proof(
-                title=f"{case.label(name)} in the two samples",
-                at=[built.name, later.name],
-                value_label="share" if found.is_share else "value",
-                series={found.figure: [found.before, found.after]},
+            proof=case.by_sample(
+                f"{case.label(name)} in the two samples", found.value_label, {found.figure: [found.before, found.after]}
             ),
         )
 
 
-def _run_on(case: Case, name: str) -> float:
-    """The share of the later rows past all earlier values."""
-    old = _known(case.built, name)
-    return case.later.share(case.later.points[name] > old[-1]) if len(old) else 0.0
+def _placeholders(values: Floats) -> Floats:
+    """Up to three values at one end of these ascending ones, that are common and lie far from all the others."""
+    distinct, counts = np.unique(values, return_counts=True)
+    for size in range(1, min(4, len(distinct) - 3)):
+        for end, rest in ((slice(-size, None), distinct[:-size]), (slice(size), distinct[size:])):
+            codes = distinct[end]
+            if counts[end].min() < LEAST_ROWS or counts[end].sum() < 0.005 * len(values):
+                continue
+            gap = max(codes[0] - rest[-1], rest[0] - codes[-1]) / (rest[-1] - rest[0])
+            has_nines = any(re.fullmatch(r"-?99+(\.9+)?", f"{code:.12g}") for code in codes)
+            is_negative = codes[-1] <= -1 and rest[0] >= 0 and not (codes % 1).any()
+            # A 0 beside large amounts is mostly meant, as for something that a row does not have.
+            is_far = gap > (1 if codes.any() else 2)
+            if len(distinct) > FEW_VALUES:
+                is_code = is_far or is_negative or (has_nines and gap > 0.25)
+            else:
+                is_code = is_far and has_nines
+            if is_code:
+                return np.asarray(codes)
+    return np.empty(0)
 
 
+@searches("placeholder-value", "samples")
+def placeholder_value(case: Case) -> Iterator[Caveat]:
+    for rows in filter(None, (case.built, case.later_rows)):
+        for name in filter(case.is_number, case.subject.features):
+            values = _known(rows, name)
+            codes = _placeholders(values)
+            if not len(codes) or not case.uses(name):
+                continue
+            rest, share = values[~np.isin(values, codes)], rows.share(np.isin(rows.points[name], codes))
+            texts = listing((case.text(name, code) for code in codes), last="or")
+            span = f"{case.text(name, rest[0])} to {case.text(name, rest[-1])}"
+            yield case.finding(
+                "warning",
+                [name],
+                f"{case.label(name)} is {texts} for {case.share(share)}, which looks like a code",
+                _stake_in_code(case, rows, name, codes, share),
+                sample=rows.sample,
+                message=f"In {rows.name}, its other values run from {span}. A model may take the code for an amount.",
+                advice="Find out what it stands for, and whether the model was built to treat it so.",
+                spec_advice=f"If {texts} is a code of {name}, declare it in features.{name}.special.",
+                numbers={"value": float(codes[0]), "share": share},
+                proof=table(
+                    f"The values of {case.label(name)}, in {rows.name}",
+                    [texts, span],
+                    "share",
+                    {f"Share of {case.subject.share_of}": [share, 1 - share]},
+                ),
+            )
+
+
+def _stake_in_code(case: Case, rows: Rows, name: str, codes: Floats, share: float) -> Stake:
+    with suppress(Unsearchable):
+        rows = case.caller.predicted(rows)
+        has_code = np.isin(rows.points[name], codes)
+        if min(has_code.sum(), (~has_code).sum()) >= LEAST_ROWS:
+            (figure, own), (_, other) = case.treatment(rows.at(has_code)), case.treatment(rows.at(~has_code))
+            size = share * case.stake_in_feature(name, rows).size
+            return Stake(f"For those rows {figure} is {own}, against {other} for the others.", size)
+    return Stake(f"It touches {case.share(share)}.", 0.0)
+
+
+@searches("identifier", "once")
+def identifier(case: Case) -> Iterator[Caveat]:
+    rows, total = case.built, case.built.total + (case.later_rows.total if case.later_rows else 0)
+    for name in case.caller.responses:
+        values, kind = _known(rows, name), case.subject.kinds[name]
+        unique = len(np.unique(values)) / len(rows)
+        if unique < 0.99 or kind == "date" or not case.uses(name):
+            continue
+        if case.is_number(name):
+            # Long numbers that were handed out at random are spread evenly, as no amount is.
+            is_even = ks_distance(values, np.linspace(values[0], values[-1], 200)) < 0.02 + 1.7 / np.sqrt(len(values))
+            is_serial = total >= (values[-1] - values[0]) / 2 or (values[-1] >= 5e5 and is_even)
+            if (values % 1).any() or not (is_serial or _ID_NAME.search(name)):
+                continue
+        shown = [name, *(other for other in case.subject.features if other != name)][:5]
+        distinct = [len(np.unique(_known(rows, each))) / len(rows) for each in shown]
+        yield case.finding(
+            "warning",
+            [name],
+            f"{case.label(name)} looks like an identifier, and the model uses it",
+            message="Nearly every row has a value of its own, as with an account or a row number. What the model "
+            "learnt from it will not hold for new rows.",
+            advice="Remove it and build the model again. If it stands for time, use a feature that says so.",
+            numbers={"unique": unique},
+            proof=table(
+                f"Distinct values as a share of the rows, in {rows.name}",
+                [case.label(each) for each in shown],
+                "share",
+                {"Distinct values": distinct},
+            ),
+        )
+
+
+@searches("drift", "samples")
 def moved_clock(case: Case) -> Iterator[Caveat]:
     for name in filter(case.is_ordered, case.subject.features if case.subject.model.can_be_called else ()):
-        if (share := _run_on(case, name)) >= 0.5 and _is_clock(case, name) and case.uses(name):
+        old = _known(case.built, name)
+        share = case.later.share(case.later.points[name] > old[-1]) if len(old) else 0.0
+        if share >= 0.5 and _is_clock(case, name) and case.uses(name):
             yield case.finding(
-                "drift",
                 "note",
                 [name],
                 f"{case.label(name)} has moved on past the values that the model was built on",
@@ -378,68 +414,3 @@ def moved_clock(case: Case) -> Iterator[Caveat]:
                 message=f"{case.label(name)} is a clock or a counter, so that later rows lie past the earlier ones.",
                 advice="Check that what the model does beyond the last value that it saw is meant.",
             )
-
-
-def swapped_columns(case: Case) -> Iterator[Caveat]:
-    built, later = case.built, case.later
-    moved = {}
-    for name in filter(case.is_number, case.subject.features):
-        old, new = _known(built, name), _known(later, name)
-        if min(len(old), len(new)) >= 30 and (distance := ks_distance(old, new)) > 0.2:
-            moved[name] = old, new, distance
-    for pair in combinations(moved, 2):
-        olds, news, distances = zip(*(moved[name] for name in pair), strict=True)
-        chance = 1.7 * np.sqrt(1 / min(map(len, olds)) + 1 / min(map(len, news)))
-        crossed = max(ks_distance(olds[0], news[1]), ks_distance(olds[1], news[0]))
-        if crossed >= min(min(distances) / 2, max(0.05, chance, min(distances) / 5)):
-            continue
-        labels = [case.label(name) for name in pair]
-        yield case.finding(
-            "swapped-columns",
-            "serious" if any(map(case.uses, pair)) else "note",
-            list(pair),
-            f"{listing(labels)} seem to have changed places in {later.name}",
-            case.stake_between_samples(list(pair), 1.0),
-            sample=later.sample,
-            message=f"Each now has the values that the other had in {built.name}.",
-            advice="Check the order and the names of the columns where the data are made, and score those rows again.",
-            numbers={"distance": crossed},
-            proof=Proof(
-                title="The mean of each column in the two samples",
-                at=[built.name, later.name],
-                value_label="mean",
-                series={name: [old.mean(), new.mean()] for name, old, new in zip(labels, olds, news, strict=True)},
-            ),
-        )
-
-
-def shared_rows(case: Case) -> Iterator[Caveat]:
-    built, later = case.built, case.later
-    if not case.has_copies:
-        return
-    share, usual = float(later.is_copy.mean()), float(built.is_copy.mean())
-    stake = Stake(f"Only {percent(1 - share)} of the rows in {later.name} can test the model.", share)
-    try:
-        rows = case.caller.predicted(later)
-        if change := case.metric_change(rows, rows.at(~rows.is_copy)):
-            stake = replace(stake, text=f"Without those rows, {change} in {rows.extent}.")
-    except Unsearchable:
-        pass
-    count = f"{'About ' if len(later) < later.total else ''}{round(share * later.total):,} of {later.total:,}"
-    yield case.finding(
-        "shared-rows",
-        "serious" if share >= 0.1 else "warning",
-        [],
-        f"{percent(share)} of the rows in {later.name} are also in {built.name}",
-        stake,
-        sample=later.sample,
-        message=f"{count} rows equal one that the model was built on, in every feature, so they are no test of it.",
-        advice="Split the data again so that no row is on both sides, and measure the model again.",
-        numbers={"rows": round(share * later.total), "share": share},
-        proof=Proof(
-            title=f"Rows that equal another row in {built.name}",
-            at=[built.name, later.name],
-            value_label="share",
-            series={"Share of rows": [usual, share]},
-        ),
-    )

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reportgen.analyses.flaws.case import Case, Rows, Stake, Unsearchable
+from reportgen.analyses.flaws.case import Case, Rows, Stake, Unsearchable, searches, table
 from reportgen.core.arrays import Bools, Floats
 from reportgen.core.numbers import listing, number, percent, told_apart
-from reportgen.methods.flaws import Regression, bin_means, deviation, regress, score_alone, skill
+from reportgen.methods.flaws import Regression, bin_means, deviation, score_alone, skill
 from reportgen.methods.subgroups import Subgroup, find_subgroup, halves
 from reportgen.schema.records import Caveat, Proof
 from reportgen.stats.bins import bands, codes_of, commonest, quantile_cuts
@@ -27,9 +27,13 @@ def _protected(case: Case) -> list[str]:
     return case.subject.protected
 
 
-def _groups(case: Case, rows: Rows, name: str) -> Iterator[tuple[str, Bools]]:
-    """The commonest levels of a column, or a number's lowest and highest third, each with its words."""
-    points = rows.points[name]
+def _contrasts(case: Case, rows: Rows, name: str) -> Iterator[tuple[str, Bools, str, Bools]]:
+    """Groups of a column, each with its words, the words for what it is set against, and the rows of both.
+
+    The commonest levels, or a number's lowest and highest third, stand against all others. Where the spec cuts the
+    number, its lowest and its highest group do too, and against each other.
+    """
+    points, label = rows.points[name], case.label(name)
     known = points[~np.isnan(points)]
     distinct, codes = np.unique(known, return_inverse=True)
     if case.is_ordered(name) and len(distinct) > 6:
@@ -38,22 +42,24 @@ def _groups(case: Case, rows: Rows, name: str) -> Iterator[tuple[str, Bools]]:
     else:
         levels = distinct[commonest(codes, 6)] if len(known) else distinct
         groups = {case.text(name, level): points == level for level in levels}
+    if cuts := case.subject.cuts.get(name):
+        lowest, highest = f"under {case.text(name, min(cuts))}", f"at least {case.text(name, max(cuts))}"
+        groups |= {lowest: points < min(cuts), highest: points >= max(cuts)}
+        yield f"{label} is {lowest}", groups[lowest], f"those where it is {highest}", groups[lowest] | groups[highest]
     for words, members in groups.items():
-        if min(members.sum(), (~members).sum()) >= _LEAST_GROUP:
-            yield f"{case.label(name)} is {words}", members
+        yield f"{label} is {words}", members, "the others", np.ones(len(rows), bool)
 
 
+@searches("protected-input", "once")
 def protected_input(case: Case) -> Iterator[Caveat]:
     protected, varied = _protected(case), case.caller.responses
     for name in (name for name in protected if name in varied and case.uses(name)):
-        rows = case.caller.predicted(case.built)
+        rows = case.earlier
         proof = case.by_feature(rows, name, {"Predicted": case.predictions(rows)})
         yield case.finding(
-            "protected-input",
             "serious",
             [name],
             f"The model reads {case.label(name)}, which is named as protected",
-            case.stake_in_feature(name),
             protected=name,
             message="Two rows that differ in nothing else can get different predictions.",
             advice="Confirm that this use is lawful and meant. Otherwise remove it and build the model again.",
@@ -61,13 +67,19 @@ def protected_input(case: Case) -> Iterator[Caveat]:
         )
 
 
+@searches("proxy", "classes")
 def proxy(case: Case) -> Iterator[Caveat]:
-    protected, rows = _protected(case), case.caller.predicted(case.built)
-    groups = [(column, *group) for column in protected for group in _groups(case, rows, column)]
-    for name in (name for name in case.subject.features if name not in protected and groups):
+    protected, rows = _protected(case), case.earlier
+    contrasts = [
+        (column, words, members, others, among)
+        for column in protected
+        for words, members, others, among in _contrasts(case, rows, column)
+        if min(members.sum(), (among & ~members).sum()) >= _LEAST_GROUP
+    ]
+    for name in (name for name in case.subject.features if name not in protected and contrasts):
         bins = case.bins(rows, name)
-        areas = [(1 + score_alone(bins, members.astype(float), rows.weights)) / 2 for *_, members in groups]
-        area, (column, words, members) = max(zip(areas, groups, strict=True), key=lambda pair: round(pair[0], 9))
+        ginis = [score_alone(bins[at], 1.0 * members[at], rows.weights[at]) for _, _, members, _, at in contrasts]
+        area, (column, words, members, others, among) = (1 + max(ginis)) / 2, contrasts[np.round(ginis, 9).argmax()]
         if area < 0.8 or not case.uses(name):
             continue
         if case.subject.model.can_be_called:
@@ -76,41 +88,34 @@ def proxy(case: Case) -> Iterator[Caveat]:
         else:
             own, how = rows, f"Among rows with like values of {case.label(name)}"
             without = case.predictions(rows) - bin_means(bins, case.predictions(rows), rows.weights)[bins]
-        inside = members[: len(own)]
-        if min(inside.sum(), (~inside).sum()) < LEAST_ROWS:
+        inside, outside = members[: len(own)], (among & ~members)[: len(own)]
+        if min(inside.sum(), outside.sum()) < LEAST_ROWS:
             continue
         gap, left = (
-            float(np.diff(bin_means(inside.astype(np.intp), values, own.weights))[0])
+            float(mean(values, own.weights * inside) - mean(values, own.weights * outside))
             for values in (case.predictions(own), without)
         )
         if (gap - left) * gap <= 0 or case.sized(gap - left) < 0.1:
             continue
         before, after = told_apart(gap, left, 2, signed=True)
+        stake = f"Where {words}, the mean prediction differs by {before} from that of {others}."
         proof = case.by_feature(rows, name, {words: members.astype(float)})
         yield case.finding(
-            "proxy",
             "warning",
             [name],
             f"{case.label(name)} stands in for {case.label(column)}",
-            Stake(
-                f"Where {words}, the mean prediction differs from the others’ by {before}. {how}, it is {after}.",
-                case.sized(gap - left),
-            ),
+            Stake(f"{stake} {how}, it is {after}.", case.sized(gap - left)),
             protected=column,
-            message=f"By itself it tells the rows where {words} from the others, with an AUC of {area:.2f}.",
+            message=f"By itself it tells the rows where {words} from {others}, with an AUC of {area:.2f}.",
             advice="Ask whether it is an acceptable ground in its own right, and try the model without it.",
             numbers={"auc": area, "gap": gap, "part": gap - left},
             proof=proof.revised(title=f"The share where {words}, by {case.label(name)}", value_label="share"),
         )
 
 
-def _fit(case: Case, rows: Rows, terms: list[Floats]) -> Regression:
-    return regress(terms, case.outcomes(rows), rows.weights, case.link)
-
-
 def _leading(case: Case) -> list[str]:
     """The features whose mean profiles move the margin notably, the most first."""
-    rows = case.caller.predicted(case.built)
+    rows = case.earlier
     sizes = {name: deviation(profile.at(rows.points[name]), rows.weights) for name, profile in case.profiles.items()}
     notable = [name for name in sizes if sizes[name] >= _NOTABLE_TERM * case.spread]
     return sorted(notable, key=lambda name: -round(sizes[name] / case.spread, 9))[:_MOST_TERMS]
@@ -121,124 +126,19 @@ def _multipliers(case: Case, rows: Rows, names: list[str]) -> dict[str, tuple[fl
     terms = [case.profiles[name].at(rows.points[name]) for name in names]
     rest = case.margins(rows) - sum(terms)
     is_additive = deviation(rest, rows.weights) < 0.02 * case.spread
-    fit = _fit(case, rows, terms if is_additive and terms else [*terms, rest])
+    fit = case.fit(rows, *terms) if is_additive else case.fit(rows, *terms, rest)
     # A score that only ranks has no scale of its own, so the whole margin's slope on the earlier rows sets one.
     unit = 1.0 if case.is_calibrated else abs(_slope(case, case.seen)[0]) or 1.0
     return {name: (fit.slopes[place] / unit, fit.errors[place] / unit) for place, name in enumerate(names)}
 
 
-def _slope(case: Case, rows: Rows, term: Floats | None = None) -> tuple[float, float]:
+def _slope(case: Case, rows: Rows, *term: Floats) -> tuple[float, float]:
     """Of the outcomes on one term, by default the margin, with its error."""
-    fit = _fit(case, rows, [case.margins(rows) if term is None else term])
+    fit = case.fit(rows, *term)
     return float(fit.slopes[0]), float(fit.errors[0])
 
 
-def wrong_direction(case: Case) -> Iterator[Caveat]:
-    seen, judged, names = case.seen, case.judged, _leading(case)
-    earlier = _multipliers(case, seen, names)
-    later = earlier if judged is seen else _multipliers(case, judged, names)
-    wrong = [name for name in names if earlier[name][0] < -3 * earlier[name][1]]
-    if len(wrong) > max(len(names) / 2, 1):  # the whole model is upside down, which is no feature's fault
-        return
-    for name in wrong:
-        (slope, error), (own, own_error) = later[name], earlier[name]
-        # Two samples that agree make up for a small later one.
-        is_confirmed = slope < -2 * error or (slope < 0 and own < -4 * own_error)
-        if is_confirmed and own < -0.1:
-            stake = case.stake_in_feature(name, judged)
-            yield case.finding(
-                "wrong-direction",
-                "serious",
-                [name],
-                f"The model uses {case.label(name)} the wrong way round",
-                stake,
-                sample=judged.sample,
-                message="Other things being equal, the outcomes fall where it raises the prediction. They would "
-                f"multiply its effect by {number(slope, 2)} in {judged.name}, where 1 is right.",
-                advice="Check its sign and its coding, in training and in use, and any constraint on it.",
-                numbers={"multiplier": slope},
-                proof=case.against_outcomes(judged, name),
-            )
-
-
-def changed_relation(case: Case) -> Iterator[Caveat]:
-    unseen, seen, names = case.unseen, case.seen, _leading(case)
-    multipliers = _multipliers(case, unseen, names)
-    clear = {name: slope for name, (slope, error) in multipliers.items() if abs(slope) > 3 * error}
-    if len(clear) > 1 and max(clear.values()) < 0 < _slope(case, seen)[0] and _is_reversed(case, unseen):
-        yield _reversed_target(case, list(clear))
-        return
-    for name, (slope, error) in multipliers.items():
-        if slope >= 0.5 or 1 - slope < 3 * error:
-            continue
-        # Noise that a model learnt fails on later rows too, so the outcomes alone must show the change as well.
-        profile = case.profiles[name]
-        cuts = quantile_cuts(seen.points[name], 5) if profile.ordered else profile.grid
-        codes = [codes_of(rows.points[name], cuts) + 1 for rows in (seen, unseen)]
-        steps = np.zeros(len(cuts) + 2)
-        steps[: codes[0].max() + 1] = bin_means(codes[0], profile.at(seen.points[name]), seen.weights)
-        if not np.ptp(steps[codes[1]]):
-            continue
-        (before, first), (after, second) = _slope(case, seen, steps[codes[0]]), _slope(case, unseen, steps[codes[1]])
-        if not profile.ordered and before > 0:
-            # The model fitted each level to the earlier rows, so chance alone gives their z² about one for each.
-            before = max(before - (len(cuts) - 1) * first**2 / before, 0.0)
-        if before - after < 3 * np.hypot(first, second) or not _is_particular(case, name, slope):
-            continue
-        stake = case.stake_in_feature(name, unseen)
-        yield case.finding(
-            "changed-relation",
-            "serious" if stake.size >= _SERIOUS else "warning",
-            [name],
-            f"{case.label(name)} no longer predicts in {unseen.name} as it did",
-            stake,
-            sample=unseen.sample,
-            message=f"Its relation to the outcomes differs from that in {seen.name}. They would now multiply its "
-            f"effect by {number(slope, 2)}, where 1 is right.",
-            advice="Check whether its meaning, its coding or its join changed. If the world did, build the model anew.",
-            numbers={"multiplier": slope},
-            proof=case.against_outcomes(unseen, name),
-        )
-
-
-def _is_reversed(case: Case, rows: Rows) -> bool:
-    """Whether the outcomes clearly fall as the predictions rise, which no amount of noise brings about."""
-    slope, error = _slope(case, rows)
-    return slope < -3 * error
-
-
-def _reversed_target(case: Case, names: list[str]) -> Caveat:
-    seen, unseen = case.seen, case.unseen
-    change = case.metric_change(seen, unseen) or "its predictions get worse"
-    return case.finding(
-        "changed-relation",
-        "serious",
-        names,
-        f"The outcomes in {unseen.name} run against the predictions",
-        Stake(f"From {seen.extent} to {unseen.extent}, {change}.", 2.0),  # each prediction belongs on the other side
-        sample=unseen.sample,
-        message=f"They followed them in {seen.name}. Now every feature with a clear effect points the wrong way.",
-        advice=f"Check whether the target is coded the other way round in {unseen.name}.",
-        proof=case.against_outcomes(unseen, names[0]),
-    )
-
-
-def _is_particular(case: Case, name: str, multiplier: float) -> bool:
-    """Whether the change is this feature's own, and neither the whole model's nor that of one small segment."""
-    rows, (found, _) = case.unseen, _segment(case, case.unseen)
-
-    def fit(rows: Rows) -> Regression:
-        term = case.profiles[name].at(rows.points[name])
-        return _fit(case, rows, [term, case.margins(rows) - term])
-
-    if found and len(found.columns) == 2 and found.mask.mean() < 0.25:
-        outside = fit(rows.at(~found.mask))
-        if outside.slopes[0] > 0.6 * (1.0 if case.is_calibrated else outside.slopes[1]):
-            return False
-    whole = fit(rows)
-    return multiplier < 0 or bool(whole.slopes[0] < 0.6 * (whole.slopes[1] + whole.errors[1]))
-
-
+@searches("cliff", "classes")
 def cliff(case: Case) -> Iterator[Caveat]:
     judged, scales = case.judged, {"logit": "log-odds", "log": "log predictions", "identity": "predictions"}
     margins = scales[case.link] if case.is_calibrated else "scores"
@@ -266,7 +166,6 @@ def cliff(case: Case) -> Iterator[Caveat]:
             cuts = np.union1d(quantile_cuts(points, 9, rows.weights), [np.nextafter(edge, -np.inf)])
             stake = case.stake_in_feature(name, judged)
             yield case.finding(
-                "cliff",
                 "serious" if stake.size >= _SERIOUS else "warning",
                 [name],
                 f"Predictions jump where {case.label(name)} reaches {case.text(name, edge)}, and the outcomes do not",
@@ -301,13 +200,117 @@ def _undone(case: Case, rows: Rows, name: str, edge: float, step: float, window:
     is_past = (rows.points[name] >= edge).astype(float)
     if min(is_past.sum(), (1 - is_past).sum()) < 10 or not np.ptp(case.outcomes(rows)):
         return 0.0
-    fit = _fit(case, rows, [case.margins(rows) - step * is_past, step * is_past])
+    fit = case.fit(rows, case.margins(rows) - step * is_past, step * is_past)
     expected = min(max(fit.slopes[0], 0.5), 1.0) if case.is_calibrated else abs(fit.slopes[0])
     real, error = fit.slopes[1], fit.errors[1]
     is_reversed = real < -0.5 * expected and real < -3 * error
     return 0.0 if real > expected / 2 or is_reversed else float((expected - real) / error)
 
 
+@searches("wrong-direction", "classes")
+def wrong_direction(case: Case) -> Iterator[Caveat]:
+    seen, judged, names = case.seen, case.judged, _leading(case)
+    earlier = _multipliers(case, seen, names)
+    later = earlier if judged is seen else _multipliers(case, judged, names)
+    wrong = [name for name in names if earlier[name][0] < -3 * earlier[name][1]]
+    if len(wrong) > max(len(names) / 2, 1):  # the whole model is upside down, which is no feature's fault
+        return
+    for name in wrong:
+        (slope, error), (own, own_error) = later[name], earlier[name]
+        # Two samples that agree make up for a small later one.
+        is_confirmed = slope < -2 * error or (slope < 0 and own < -4 * own_error)
+        if is_confirmed and own < -0.1:
+            yield case.finding(
+                "serious",
+                [name],
+                f"The model uses {case.label(name)} the wrong way round",
+                case.stake_in_feature(name, judged),
+                sample=judged.sample,
+                message="Other things being equal, the outcomes fall where it raises the prediction. They would "
+                f"multiply its effect by {number(slope, 2)} in {judged.name}, where 1 is right.",
+                advice="Check its sign and its coding, in training and in use, and any constraint on it.",
+                numbers={"multiplier": slope},
+                proof=case.against_outcomes(judged, name),
+            )
+
+
+@searches("changed-relation", "classes")
+def changed_relation(case: Case) -> Iterator[Caveat]:
+    unseen, seen, names = case.unseen, case.seen, _leading(case)
+    multipliers = _multipliers(case, unseen, names)
+    clear = {name: slope for name, (slope, error) in multipliers.items() if abs(slope) > 3 * error}
+    if len(clear) > 1 and max(clear.values()) < 0 < _slope(case, seen)[0] and _is_reversed(case, unseen):
+        yield case.finding(
+            "serious",
+            list(clear),
+            f"The outcomes in {unseen.name} run against the predictions",
+            Stake(_decline(case), 2.0),  # each prediction belongs on the other side
+            sample=unseen.sample,
+            message=f"They followed them in {seen.name}. Now every feature with a clear effect points the wrong way.",
+            advice=f"Check whether the target is coded the other way round in {unseen.name}.",
+            proof=case.against_outcomes(unseen, next(iter(clear))),
+        )
+        return
+    for name, (slope, error) in multipliers.items():
+        if slope >= 0.5 or 1 - slope < 3 * error:
+            continue
+        # Noise that a model learnt fails on later rows too, so the outcomes alone must show the change as well.
+        profile = case.profiles[name]
+        cuts = quantile_cuts(seen.points[name], 5) if profile.ordered else profile.grid
+        codes = [codes_of(rows.points[name], cuts) + 1 for rows in (seen, unseen)]
+        steps = np.zeros(len(cuts) + 2)
+        steps[: codes[0].max() + 1] = bin_means(codes[0], profile.at(seen.points[name]), seen.weights)
+        if not np.ptp(steps[codes[1]]):
+            continue
+        (before, first), (after, second) = _slope(case, seen, steps[codes[0]]), _slope(case, unseen, steps[codes[1]])
+        if not profile.ordered and before > 0:
+            # The model fitted each level to the earlier rows, so chance alone gives their z² about one for each.
+            before = max(before - (len(cuts) - 1) * first**2 / before, 0.0)
+        if before - after < 3 * np.hypot(first, second) or not _is_particular(case, name, slope):
+            continue
+        stake = case.stake_in_feature(name, unseen)
+        yield case.finding(
+            "serious" if stake.size >= _SERIOUS else "warning",
+            [name],
+            f"{case.label(name)} no longer predicts in {unseen.name} as it did",
+            stake,
+            sample=unseen.sample,
+            message=f"Its relation to the outcomes differs from that in {seen.name}. They would now multiply its "
+            f"effect by {number(slope, 2)}, where 1 is right.",
+            advice="Check whether its meaning, its coding or its join changed. If the world did, build the model anew.",
+            numbers={"multiplier": slope},
+            proof=case.against_outcomes(unseen, name),
+        )
+
+
+def _is_reversed(case: Case, rows: Rows) -> bool:
+    """Whether the outcomes clearly fall as the predictions rise, which no amount of noise brings about."""
+    slope, error = _slope(case, rows)
+    return slope < -3 * error
+
+
+def _decline(case: Case) -> str:
+    change = case.metric_change(case.seen, case.unseen) or "its predictions get worse"
+    return f"From {case.seen.extent} to {case.unseen.extent}, {change}."
+
+
+def _is_particular(case: Case, name: str, multiplier: float) -> bool:
+    """Whether the change is this feature's own, and neither the whole model's nor that of one small segment."""
+    rows, (found, _) = case.unseen, _segment(case, case.unseen)
+
+    def fit(rows: Rows) -> Regression:
+        term = case.profiles[name].at(rows.points[name])
+        return case.fit(rows, term, case.margins(rows) - term)
+
+    if found and len(found.columns) == 2 and found.mask.mean() < 0.25:
+        outside = fit(rows.at(~found.mask))
+        if outside.slopes[0] > 0.6 * (1.0 if case.is_calibrated else outside.slopes[1]):
+            return False
+    whole = fit(rows)
+    return multiplier < 0 or bool(whole.slopes[0] < 0.6 * (whole.slopes[1] + whole.errors[1]))
+
+
+@searches("jagged", "classes")
 def jagged(case: Case) -> Iterator[Caveat]:
     for name, profile in case.profiles.items():
         travel, reach = float(np.abs(np.diff(profile.margins)).sum()), float(np.ptp(profile.margins))
@@ -323,16 +326,14 @@ def jagged(case: Case) -> Iterator[Caveat]:
             padded = np.pad(profile.margins, 3, mode="edge")
             trend = np.interp(rows.points[name], profile.grid, np.convolve(padded, np.ones(7) / 7, "valid"))
             turns = np.nan_to_num(profile.at(rows.points[name]) - trend)
-            fit = _fit(case, rows, [turns, case.margins(rows) - turns])
+            fit = case.fit(rows, turns, case.margins(rows) - turns)
             if fit.slopes[0] > 0.5 * (1.0 if case.is_calibrated else fit.slopes[1]):
                 continue
         means = case.caller.responses[name][1][:, :, case.column].mean(axis=0)
         yield case.finding(
-            "jagged",
             "warning",
             [name],
             f"Predictions zigzag along {case.label(name)}",
-            case.stake_in_feature(name),
             message=f"Their ups and downs add up to {travel / reach:.0f} times the whole range of its effect, so that "
             "a small change in it can move a prediction far, either way.",
             advice="Smooth or constrain its effect, or give it fewer bins, and build the model again.",
@@ -355,35 +356,33 @@ def _calibrated(case: Case) -> None:
 def _by_band(case: Case, rows: Rows) -> Proof:
     predicted, outcomes = case.predictions(rows), case.outcomes(rows)
     parts = bands(predicted, 5, rows.weights, LEAST_ROWS)
-    return Proof(
-        title=f"The {case.outcome_name} in {rows.name}, from the lowest predictions to the highest",
-        at=[f"Band {place}" for place, _ in enumerate(parts, 1)],
-        value_label=case.outcome_name,
-        series={
-            key: [float(mean(values[part], rows.weights[part])) for part in parts]
-            for key, values in (("Predicted", predicted), ("Actual", outcomes))
-        },
-    )
+    series = {
+        key: [float(mean(values[part], rows.weights[part])) for part in parts]
+        for key, values in (("Predicted", predicted), ("Actual", outcomes))
+    }
+    title = f"The {case.outcome_name} in {rows.name}, from the lowest predictions to the highest"
+    return table(title, [f"Band {place + 1}" for place in range(len(parts))], case.outcome_name, series)
 
 
+@searches("overfit", "classes")
 def overfit(case: Case) -> Iterator[Caveat]:
     _calibrated(case)
     unseen, seen = case.unseen, case.seen
     (before, own_error), (after, error) = _slope(case, seen), _slope(case, unseen)
     own, new = (skill(case.predictions(rows), case.outcomes(rows), rows.weights) for rows in (seen, unseen))
-    # A model that has learnt its rows by heart has a slope of 1 on them, and next to no error.
-    has_learnt = before > max(1.1, 1 + 3 * own_error) or (before > 0.95 and own > 0.95)
+    predicted = case.predictions(unseen)
+    # A model that has learnt its rows by heart has a slope of 1 on them, and next to no error. So has a very good one,
+    # which fails once the world moves. That shifts the mean error, as learnt noise does not.
+    has_moved = abs(mean(case.outcomes(unseen) - predicted, unseen.weights)) > _material(case, unseen)
+    has_learnt = before > max(1.1, 1 + 3 * own_error) or (before > 0.95 and own > (0.995 if has_moved else 0.95))
     if not has_learnt or after + 2 * error >= 0.8 or own - new < 0.15 * own or _is_reversed(case, unseen):
         return
-    predicted = case.predictions(unseen)
-    moves = np.abs(_fit(case, unseen, [case.margins(unseen)]).fitted - predicted)
-    change = case.metric_change(seen, unseen) or "its predictions get worse"
+    moves = np.abs(case.fit(unseen).fitted - predicted)
     yield case.finding(
-        "overfit",
         "serious" if new < own / 2 else "warning",
         [],
         f"The model has learnt noise in {seen.name}, and is too sure of itself in {unseen.name}",
-        Stake(f"From {seen.extent} to {unseen.extent}, {change}.", case.sized(float(mean(moves, unseen.weights)))),
+        Stake(_decline(case), case.sized(float(mean(moves, unseen.weights)))),
         sample=unseen.sample,
         message=f"Its calibration slope is {number(before, 2)} on the first and {number(after, 2)} on the second. "
         "Under 1, high predictions are too high and low ones too low.",
@@ -407,7 +406,7 @@ def _segment(case: Case, rows: Rows) -> tuple[Subgroup | None, Floats]:
     subject = case.subject
     outcomes, margins, weights = case.outcomes(rows), case.margins(rows), rows.weights
     # Recalibrated, so that an error which all rows share is not laid on some of them.
-    fitted = _fit(case, rows, [margins, (margins - margins.mean()) ** 2]).fitted
+    fitted = case.fit(rows, margins, (margins - margins.mean()) ** 2).fitted
     residuals = outcomes - fitted
     if case.link == "logit":
         variances = fitted * (1 - fitted)
@@ -431,6 +430,7 @@ def _segment(case: Case, rows: Rows) -> tuple[Subgroup | None, Floats]:
     return found if is_confirmed else None, fitted
 
 
+@searches("weak-segment", "classes")
 def weak_segment(case: Case) -> Iterator[Caveat]:
     rows, subject = case.judged, case.subject
     found, fitted = _segment(case, rows)
@@ -449,7 +449,6 @@ def weak_segment(case: Case) -> Iterator[Caveat]:
     claim = "it predicts" if case.is_calibrated else "the scores imply"
     stake = f"That is {case.share(share)} in {rows.name}"
     yield case.finding(
-        "weak-segment",
         "note" if is_slight and not set(found.columns) & set(subject.protected) else "warning",
         found.columns,
         f"The {case.outcome_name} is {'under' if gap > 0 else 'over'}estimated where {found.expression}",
@@ -460,15 +459,16 @@ def weak_segment(case: Case) -> Iterator[Caveat]:
         "Half of the rows found the segment, and the other half confirmed it.",
         advice="Find what sets these rows apart and give the model that, or treat them separately until then.",
         numbers={"rows": len(inside), "predicted": parts[0][0], "actual": parts[1][0]},
-        proof=Proof(
-            title=f"The {case.outcome_name} in {rows.name}",
-            at=[found.expression, "All other rows"],
-            value_label=case.outcome_name,
-            series={"Predicted": parts[0].tolist(), "Actual": parts[1].tolist()},
+        proof=table(
+            f"The {case.outcome_name} in {rows.name}",
+            [found.expression, "All other rows"],
+            case.outcome_name,
+            {"Predicted": parts[0].tolist(), "Actual": parts[1].tolist()},
         ),
     )
 
 
+@searches("miscalibrated", "classes")
 def mean_error(case: Case) -> Iterator[Caveat]:
     _calibrated(case)
     rows = case.rescaled or case.judged
@@ -486,7 +486,6 @@ def mean_error(case: Case) -> Iterator[Caveat]:
     shown = told_apart(expected, actual)
     off = f"{percent(abs(expected / actual - 1))} of the actual" if outcomes.min() >= 0 else number(expected - actual)
     yield case.finding(
-        "miscalibrated",
         "warning",
         [],
         f"Predictions{case.for_class} are too {'high' if expected > actual else 'low'} in {rows.name}",
@@ -499,18 +498,18 @@ def mean_error(case: Case) -> Iterator[Caveat]:
     )
 
 
+@searches("needless-complexity", "classes")
 def needless_complexity(case: Case) -> Iterator[Caveat]:
     rows, names = case.unseen, _leading(case)[:2]
     if len(case.profiles) < 5 or len(names) < 2 or len(case.subject.form.classes) > 2:
         return
-    fitted = _fit(case, rows, [case.profiles[name].at(rows.points[name]) for name in names]).fitted
-    whole = _fit(case, rows, [case.margins(rows)]).fitted
+    fitted = case.fit(rows, *(case.profiles[name].at(rows.points[name]) for name in names)).fitted
+    whole = case.fit(rows).fitted
     few, every = (skill(values, case.outcomes(rows), rows.weights) for values in (fitted, whole))
     if every < 0.1 or few < 0.98 * every:
         return
     measure, labels = "Gini" if case.link == "logit" else "R²", listing(map(case.label, names))
     yield case.finding(
-        "needless-complexity",
         "note",
         names,
         f"{labels} alone do about as well as all {len(case.profiles)} features",
@@ -519,10 +518,5 @@ def needless_complexity(case: Case) -> Iterator[Caveat]:
         message=f"In {rows.name}, the effects of {labels} give a {measure} of {few:.2f}, against {every:.2f} for all.",
         advice="Consider a smaller model.",
         numbers={"two": few, "all": every},
-        proof=Proof(
-            title=f"The {measure} in {rows.name}",
-            at=[labels, "All features"],
-            value_label=measure,
-            series={measure: [few, every]},
-        ),
+        proof=table(f"The {measure} in {rows.name}", [labels, "All features"], measure, {measure: [few, every]}),
     )

@@ -1,21 +1,23 @@
 """Chooses the rows that the audited model was built on and the later ones, and runs every search on them."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from reportgen.analyses.evaluation import target_of
-from reportgen.analyses.flaws import in_data, in_model
-from reportgen.analyses.flaws.case import LEAST_SEARCHED, Caller, Case, Rows, Subject, Unsearchable, enough
+from reportgen.analyses.flaws import in_data, in_model  # noqa: F401 (each registers its searches)
+from reportgen.analyses.flaws.case import LEAST_SEARCHED, SEARCHES, Caller, Case, Rows, Subject, Unsearchable, enough
 from reportgen.core.arrays import Bools, Floats, Ints
-from reportgen.data.cells import matches
+from reportgen.core.errors import InputError
+from reportgen.data.cells import matches, parse_cell
 from reportgen.engine.tasks import Cost
-from reportgen.methods.column import numbers
+from reportgen.methods.column import numbers, quantities
 from reportgen.models.target import observed, why_not_comparable
 from reportgen.planner.context import Addition, Context
 from reportgen.planner.rows import Selected
@@ -31,27 +33,6 @@ from reportgen.stats.sampling import draw
 
 _MOST_ROWS = 20_000  # of a sample
 _MOST_CLASSES = 5
-
-# By code: the search, and whether it is run once, for each later sample, or for each of those and each class.
-SEARCHES: dict[str, tuple[Callable[[Case], Iterator[Caveat]], Literal["once", "samples", "classes"]]] = {
-    "leak": (in_data.leak, "once"),
-    "shared-rows": (in_data.shared_rows, "samples"),
-    "swapped-columns": (in_data.swapped_columns, "samples"),
-    "broken-feed": (in_data.broken_feed, "samples"),
-    "placeholder-value": (in_data.placeholder_value, "samples"),
-    "identifier": (in_data.identifier, "once"),
-    "drift": (in_data.moved_clock, "samples"),
-    "protected-input": (in_model.protected_input, "once"),
-    "proxy": (in_model.proxy, "classes"),
-    "cliff": (in_model.cliff, "classes"),
-    "wrong-direction": (in_model.wrong_direction, "classes"),
-    "changed-relation": (in_model.changed_relation, "classes"),
-    "jagged": (in_model.jagged, "classes"),
-    "overfit": (in_model.overfit, "classes"),
-    "weak-segment": (in_model.weak_segment, "classes"),
-    "miscalibrated": (in_model.mean_error, "classes"),
-    "needless-complexity": (in_model.needless_complexity, "classes"),
-}
 
 
 class Found(Record):
@@ -119,27 +100,33 @@ def _subject(study: Study) -> Subject:
     spec, table, model = study.spec, study.table, study.audited
     features = [name for name in study.features if name in model.columns or not model.can_be_called]
     named = []
+    cuts: dict[str, list[float]] = {}
     for entry, _ in spec.entries():
         if isinstance(entry, CompareDisparity | CheckUnused):
             named += entry.features if isinstance(entry, CheckUnused) else entry.bookkeeping_columns()
+        for name in entry.by or () if isinstance(entry, CompareDisparity) else ():
+            with suppress(InputError, KeyError):  # the comparison tells what is wrong with them
+                if is_ordered(table.kinds[name]) and (texts := entry.cuts_of(name)):
+                    cuts[name] = numbers(pd.Series([parse_cell(table, name, text) for text in texts])).tolist()
     columns = [column for name in named for column in matches(name, table.frame.columns)]
     protected = [name for name in dict.fromkeys(columns) if name not in (table.target, table.id)]
     selectors = [*spec.samples.values(), spec.models[model.name].train or Selector()]
     read = [name for selector in selectors if selector.where for name in names_in(selector.where)]
     names = [*features, *protected]
-    obstacle = why_not_comparable(model, table.frame[table.target]) if table.target else None
+    without_target = None if table.target else "no target is named"
+    if table.target and why_not_comparable(model, table.frame[table.target]):
+        without_target = "the model cannot be scored against the target"
     return Subject(
         model=model,
         form=study.form_of(model),
         decision=study.decision_of(model.name),
         features=features,
         protected=protected,
+        cuts=cuts,
         splitting=table.derivation.sources(column for name in read for column in matches(name, table.frame.columns)),
         kinds={name: study.kinds.get(name, table.kinds[name]) for name in names},
         special={name: list(table.special[name]) for name in names if name in table.special},
-        without_target=obstacle and "the model cannot be scored against the target"
-        if table.target
-        else "no target is named",
+        without_target=without_target,
         share_of="rows" if table.weights is None else "the weight" if table.total_weight else "the exposure",
         budget=spec.shapley.budget,
         seed=spec.seed,
@@ -196,13 +183,11 @@ def search(subject: Subject, samples: list[Rows]) -> Found:
         for case in scopes[scope]:
             try:
                 enough(built)
-                found += find(case)
+                found += (caveat.revised(code=code) for caveat in find(case))
             except Unsearchable as obstacle:
-                obstacles.append(obstacle)
-        if len(obstacles) == len(scopes[scope]) and not found:
-            searches.append(Search(code=code, obstacle=obstacles[0].reason, spec_advice=obstacles[0].hint))
-        else:
-            searches.append(Search(code=code))
+                obstacles.append(Search(code=code, obstacle=obstacle.reason, spec_advice=obstacle.hint))
+        is_unsearched = len(obstacles) == len(scopes[scope]) and not found
+        searches.append(obstacles[0] if is_unsearched else Search(code=code))
         # A flaw that shows in several samples or classes is told where it costs most.
         worst: dict[tuple[str, ...], Caveat] = {}
         for caveat in sorted(found, key=lambda caveat: -caveat.numbers["stake"]):
@@ -218,8 +203,8 @@ def _encoded(subject: Subject, samples: list[Rows]) -> tuple[list[Rows], dict[st
     for name, kind in subject.kinds.items():
         parts = [rows.frame[name] for rows in samples]
         if is_ordered(kind):
-            points = np.concatenate([numbers(part) for part in parts])
-            columns[name] = np.where(np.isin(points, subject.special.get(name, [])) | np.isinf(points), np.nan, points)
+            points = np.concatenate([quantities(part, subject.special.get(name, ())) for part in parts])
+            columns[name] = np.where(np.isinf(points), np.nan, points)
         else:
             codes, distinct = pd.factorize(np.concatenate([part.to_numpy(dtype=object) for part in parts]), sort=True)
             columns[name], levels[name] = np.where(codes < 0, np.nan, codes), list(distinct)
