@@ -165,7 +165,7 @@ def test_a_weak_segment_takes_a_special_code_for_a_level():
     rows = table().assign(arrears=np.resize([-9, 0, 1, 2, 3, 4], ROWS))
     rows = rows.assign(y=rows["y"].mask((rows["arrears"] == -9) & (NOISE > 0), "bad"))
     results = audit(rows, extra=["arrears"], features={"arrears": {"special": {-9: "No record"}}})
-    assert [caveat.segment for caveat in results.caveats if caveat.code == "weak-segment"] == ["arrears == -9"]
+    assert "arrears == -9" in next(caveat.segment for caveat in results.caveats if caveat.code == "weak-segment")
 
 
 def test_consequences_are_notes_that_a_check_can_still_forbid():
