@@ -14,7 +14,6 @@ from reportgen.data.table import consolidate
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods import conditional
 from reportgen.methods.conditional import COALITIONS, TREES, NeighbourFinder, TreeEffort, WeightedRows
-from reportgen.methods.scale import Scale
 from reportgen.methods.shapley.game import Mixer, Players, RowContrast
 from reportgen.models.model import Model
 from reportgen.planner.context import Context, plan_comparison
@@ -22,6 +21,7 @@ from reportgen.planner.instances import Instance
 from reportgen.schema.base import Estimate, Kind, Record
 from reportgen.schema.effects import LEAST_REFERENCE, CompareConditional, ConditionalResult
 from reportgen.schema.explanations import Contribution
+from reportgen.schema.spec import Scale
 from reportgen.stats.means import effective_size
 from reportgen.stats.sampling import draw_by_weight
 

@@ -17,7 +17,7 @@ from reportgen.engine.tasks import Cost, Deferred, Task
 from reportgen.methods import ale
 from reportgen.methods.column import numbers, quantities, ranks
 from reportgen.methods.profiles import DRAWN_ROWS, IceCurves, curves_on_scale, ice_curves, predict_all
-from reportgen.methods.scale import Scale, on_scale
+from reportgen.methods.scale import on_scale
 from reportgen.methods.shapley.effort import MODEL_ROW_SECONDS
 from reportgen.methods.shapley.explainer import Explainer, TableReference
 from reportgen.methods.shapley.rows import RowImportance, importance_of
@@ -30,6 +30,7 @@ from reportgen.schema.effects import AleResult, CompareAle, ComparePopulation, O
 from reportgen.schema.explanations import Curve
 from reportgen.schema.overlays import CompareSubsets, LabelledAttribution, Subset, SubsetsResult, Swarm
 from reportgen.schema.records import CORRELATED
+from reportgen.schema.spec import Scale
 from reportgen.stats import disclosure
 from reportgen.stats.means import mean
 from reportgen.stats.sampling import RowSample, draw_by_weight

@@ -13,11 +13,12 @@ from reportgen.data.table import json_value, stack
 from reportgen.engine.tasks import Cost, Deferred, Task
 from reportgen.methods.column import Column
 from reportgen.methods.profiles import grid_on_scale, predict_grids, what_if
-from reportgen.methods.scale import Scale, on_scale
+from reportgen.methods.scale import on_scale
 from reportgen.models.model import Model
 from reportgen.planner.context import Addition, Context, predict_possible
 from reportgen.schema.base import Record, Value, rounding_error
 from reportgen.schema.checks import CheckMonotone, Monotonicity, Violation
+from reportgen.schema.spec import Scale
 from reportgen.stats import disclosure
 from reportgen.stats.bins import codes_of
 from reportgen.stats.disclosure import RARE_LEVELS

@@ -18,7 +18,7 @@ from reportgen.engine.tasks import Cost, Deferred, Task
 from reportgen.methods.column import numbers
 from reportgen.methods.pairs import calls
 from reportgen.methods.pairs.calls import MOST_PLAYERS, Blocks, Intervals, PairStatistics, Predictor, pairs_of
-from reportgen.methods.scale import Scale, interaction_scale
+from reportgen.methods.scale import interaction_scale
 from reportgen.methods.shapley.effort import affordable_seconds
 from reportgen.methods.shapley.game import Players, RowContrast
 from reportgen.methods.shapley.shortcuts import MarginShortcut, ModelWithShortcut
@@ -30,6 +30,7 @@ from reportgen.schema import effects as records
 from reportgen.schema.base import Estimate, PredictionEstimate, Value
 from reportgen.schema.effects import Bin, ComparePairs, Interaction, MeasuredPairs, Pair, PairsResult, PairSurface
 from reportgen.schema.records import LinkScale, varied_shapes
+from reportgen.schema.spec import Scale
 from reportgen.stats.bins import codes_of, commonest, masses, quantile_cuts, rounded_cuts
 from reportgen.stats.means import effective_size, row_shares
 from reportgen.stats.sampling import draw_rows

@@ -10,11 +10,12 @@ import pandas as pd
 
 from reportgen.core.arrays import Floats, Ints, Packed
 from reportgen.data.table import is_numpy_numeric, stack, take_cells, with_column
-from reportgen.methods.scale import Scale, is_saturated, on_link, on_scale
+from reportgen.methods.scale import is_saturated, on_link, on_scale
 from reportgen.methods.shapley.game import batch_rows, in_batches
 from reportgen.models.model import Model
 from reportgen.schema.base import Record, rounding_error
 from reportgen.schema.records import LinkScale, Shape
+from reportgen.schema.spec import Scale
 from reportgen.stats.disclosure import similar_rows
 from reportgen.stats.means import mean, variance
 from reportgen.stats.sampling import RowSample
