@@ -35,7 +35,6 @@ _FORMS = [
     )
 ]
 _COMPACT = re.compile(r"(?P<year>\d{4})-?(?P<month>\d\d)(?P<day>\d\d)?", re.ASCII)  # only where a date is due
-INFERRED_NUMBERS = ("integer", "floating", "mixed-integer-float")  # as pandas' infer_dtype names them
 ORDERS = ("day-first", "month-first")
 Parts = dict[str, str | None]
 
@@ -90,18 +89,26 @@ def parse_cell(table: Table, column: str, text: str | None, *, new_levels: bool 
     levels = table.levels[column]
     if text in levels:
         return text
-    exact_only = column == table.id or column in table.verbatim
-    candidates = [] if exact_only else LevelFinder(levels).matching(text)
+    candidates = [] if column == table.id or column in table.verbatim else LevelFinder(levels).matching(text)
     if len(candidates) > 1:
-        raise InputError(
-            f"{shown(text)} could mean '{candidates[0]}' or '{candidates[1]}' in '{column}'. Spell it exactly."
-        )
-    if candidates:
-        return candidates[0]
-    if new_levels:
-        return LevelFinder(levels).new(text)
-    known = map(label, levels[:10_000])
-    raise AbsentError(f"{shown(text)} is not a value of '{column}'.", hint=suggest(text, known))
+        choices = f"'{candidates[0]}' or '{candidates[1]}'"
+        raise InputError(f"{shown(text)} could mean {choices} in '{column}'. Spell it exactly.")
+    if not candidates and not new_levels:
+        hint = suggest(text, map(label, levels[:10_000]))
+        raise AbsentError(f"{shown(text)} is not a value of '{column}'.", hint=hint)
+    return candidates[0] if candidates else new_level(text, levels)
+
+
+def new_level(text: str, levels: Sequence[Any]) -> Any:
+    """A further level, of the same type as the others."""
+    if (level := spec_number(text) if are_numbers(levels) else text) is None:
+        raise InputError(f"{shown(text)} is not a number, as the column's other levels are.")
+    return level
+
+
+def are_numbers(values: Sequence[Any] | pd.Series) -> bool:
+    """Whether there are values, and all are numbers. Truth values are none."""
+    return pd.api.types.infer_dtype(values) in ("integer", "floating", "mixed-integer-float")
 
 
 class LevelFinder:
@@ -122,18 +129,6 @@ class LevelFinder:
             if (key := reading(text)) is not None and key in self.indexes[reading]:
                 return self.indexes[reading][key]
         return []
-
-    @property
-    def numeric(self) -> bool:
-        return pd.api.types.infer_dtype(self.levels) in INFERRED_NUMBERS
-
-    def new(self, text: str) -> Any:
-        """A further level, of the same type as the others."""
-        if not self.numeric:
-            return text
-        if (number := spec_number(text)) is None:
-            raise InputError(f"{shown(text)} is not a number, as the column's other levels are.")
-        return number
 
 
 def truth(value: Any) -> bool | None:

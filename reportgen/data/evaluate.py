@@ -1,10 +1,9 @@
 """Evaluates an expression over a table. Whatever involves a missing value is unknown."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,9 @@ import pandas as pd
 from reportgen.core import limits
 from reportgen.core.arrays import Floats
 from reportgen.core.errors import AbsentError, InputError, suggest
-from reportgen.data.cells import LevelFinder, as_boolean, find_column, matches, parse_cell, spec_number, truth
+from reportgen.data.cells import are_numbers, as_boolean, find_column, matches, parse_cell, spec_number, truth
 from reportgen.data.sheet import texts_of
-from reportgen.data.table import Table
+from reportgen.data.table import Table, floats
 from reportgen.schema.base import Kind
 from reportgen.schema.expression import Constant, Name, Node, Operation, parse
 
@@ -33,13 +32,13 @@ _IN_WORDS = {"number": "a number", "date": "a date", "text": "a text", "boolean"
 
 
 def evaluate(
-    expression: str, table: Table, predictions: Predictions = MappingProxyType({}), on_absent: OnAbsent | None = None
+    expression: str, table: Table, predictions: Predictions | None = None, on_absent: OnAbsent | None = None
 ) -> pd.Series:
     """True, false or unknown for each row, in the nullable boolean dtype.
 
     A level that the column lacks is an error. With `on_absent`, which is told of it, it equals no row's.
     """
-    return _condition(_Evaluator(table, predictions, on_absent).run(expression)).rename(None)
+    return _Evaluator(table, predictions, on_absent).run(expression).condition().rename(None)
 
 
 @dataclass(frozen=True)
@@ -48,14 +47,12 @@ class CompiledFormula:
 
     expression: str
     sources: tuple[str, ...]
-    kinds: tuple[Kind, ...]
-    levels: tuple[tuple[Any, ...], ...]
+    kinds: tuple[tuple[str, Kind], ...]
+    levels: tuple[tuple[str, tuple[Any, ...]], ...]
 
     def __call__(self, rows: pd.DataFrame) -> pd.Series:
         """Floats, truth values or texts, with NaN where the result is unknown."""
-        kinds = dict(zip(self.sources, self.kinds, strict=True))
-        levels = dict(zip(self.sources, self.levels, strict=True))
-        evaluator = _Evaluator(Table(rows[list(self.sources)], kinds, levels), {})
+        evaluator = _Evaluator(Table(rows[list(self.sources)], dict(self.kinds), dict(self.levels)))
         value = evaluator.run(self.expression)
         if value.type == "date":
             raise InputError(f"A formula gives a number, a text, or true or false, but {value}.")
@@ -68,12 +65,11 @@ class CompiledFormula:
 
 def compile_formula(expression: str, table: Table) -> CompiledFormula:
     """Tries the expression on the table, so that any fault in it is raised here."""
-    evaluator = _Evaluator(table, {})
+    evaluator = _Evaluator(table)
     evaluator.run(expression)
-    sources = tuple(dict.fromkeys(str(value.column) for value in evaluator.names.values()))
-    kinds = tuple(table.kinds[name] for name in sources)
-    levels = tuple(table.levels.get(name, ()) for name in sources)
-    formula = CompiledFormula(expression, sources, kinds, levels)
+    kinds = {str(value.column): table.kinds[str(value.column)] for value in evaluator.names.values()}
+    levels = tuple((name, table.levels.get(name, ())) for name in kinds)
+    formula = CompiledFormula(expression, tuple(kinds), tuple(kinds.items()), levels)
     formula(table.frame.head(1))
     return formula
 
@@ -88,11 +84,26 @@ class _Value:
     def __str__(self) -> str:
         return f"{self.source} is {_IN_WORDS[self.type]}"
 
+    def flags(self) -> pd.Series | None:
+        """The cells as true or false, if they are booleans or a column of texts such as yes and no."""
+        if self.type == "text" and self.column:
+            return as_boolean(self.cells)
+        return self.cells if self.type == "boolean" else None
+
+    def condition(self) -> pd.Series:
+        if (flags := self.flags()) is None:
+            raise InputError(f"Expected a condition that is true or false, but {self}. Compare it to a value.")
+        return flags.astype("boolean")
+
+    def check_zones(self, other: "_Value") -> None:
+        if (self.cells.dt.tz is None) != (other.cells.dt.tz is None):
+            raise InputError(f"Only one of {self.source} and {other.source} has a time zone.")
+
 
 class _Evaluator:
-    def __init__(self, table: Table, predictions: Predictions, on_absent: OnAbsent | None = None) -> None:
+    def __init__(self, table: Table, predictions: Predictions | None = None, on_absent: OnAbsent | None = None) -> None:
         self.table = table
-        self.predictions = predictions
+        self.predictions = predictions or {}
         self.on_absent = on_absent
         self.names: dict[str, _Value] = {}
         self.sides: dict[int, _Value] = {}
@@ -131,9 +142,9 @@ class _Evaluator:
         if symbol == "if":
             return self.choose(*operands)
         if symbol in _LOGIC:
-            flags = reduce(_LOGIC[symbol], map(_condition, operands))
+            flags = reduce(_LOGIC[symbol], map(_Value.condition, operands))
         elif symbol == "not":
-            flags = ~_condition(next(operands))
+            flags = ~next(operands).condition()
         elif symbol == "missing":
             flags = next(operands).cells.isna()
         else:
@@ -155,20 +166,17 @@ class _Evaluator:
         return _Value(self.table.frame[column], _TYPES[self.table.kinds[column]], f"'{column}'", column)
 
     def numbers(self, value: _Value) -> Floats:
-        coded = value.type == "text" and LevelFinder(self.table.levels.get(value.column or "", ())).numeric
-        cells = value.cells if value.type == "number" or coded else _flags(value)
-        if cells is None:
+        coded = value.type == "text" and are_numbers(self.table.levels.get(value.column or "", ()))
+        if (cells := value.cells if value.type == "number" or coded else value.flags()) is None:
             raise InputError(f"Expected a number, but {value}.")
-        if cells.dtype == object:
-            cells = cells.astype(float)
-        return np.asarray(cells.to_numpy(dtype=float, na_value=np.nan))
+        return floats(cells.astype(float) if cells.dtype == object else cells)
 
     def finite(self, numbers: Floats) -> _Value:
         return _Value(self.series(np.where(np.isfinite(numbers), numbers, np.nan)), "number", "a calculation")
 
     def calculate(self, symbol: str, left: _Value, right: _Value) -> _Value:
         if symbol == "-" and left.type == right.type == "date":
-            _refuse_mixed_zones(left, right)
+            left.check_zones(right)
             elapsed = left.cells.dt.as_unit("ms") - right.cells.dt.as_unit("ms")
             return self.finite(elapsed.to_numpy() / np.timedelta64(1, "D"))
         a, b = self.numbers(left), self.numbers(right)
@@ -179,38 +187,41 @@ class _Evaluator:
         if then.type == otherwise.type == "text":
             kind, a, b = "text", then.cells.astype(object), otherwise.cells.astype(object)
         elif "boolean" in (then.type, otherwise.type) and "number" not in (then.type, otherwise.type):
-            kind, a, b = "boolean", _condition(then), _condition(otherwise)
+            kind, a, b = "boolean", then.condition(), otherwise.condition()
         else:
             kind, a, b = "number", self.series(self.numbers(then)), self.series(self.numbers(otherwise))
-        flags = _condition(condition)
+        flags = condition.condition()
         chosen = a.where(flags.to_numpy(dtype=bool, na_value=False), b.array)
         return _Value(chosen.mask(flags.isna().to_numpy()), kind, "the result of if")
 
     def side(self, node: Node) -> _Value:
         """`a < b < c` and `b in [...]` use b more than once, which nesting would make exponential."""
-        if not isinstance(node, Operation):
-            return self.value(node)
-        if id(node) not in self.sides:
+        if isinstance(node, Operation) and id(node) not in self.sides:
             self.sides[id(node)] = self.value(node)
-        return self.sides[id(node)]
+        return self.sides.get(id(node)) or self.value(node)
 
     def compare(self, symbol: str, first: Node, second: Node) -> pd.Series:
         if isinstance(first, Constant) and isinstance(second, Name):
             return self.compare(_MIRRORED.get(symbol, symbol), second, first)
         test, left = getattr(operator, _COMPARISONS[symbol]), self.side(first)
+        unknown = left.cells.isna()
         if isinstance(second, Constant) and left.column:
-            return self.known(test(*self.against(left, second.text, ordering=symbol in _MIRRORED)), [left])
-        right = self.side(second)
-        if left.type == right.type == "date":
-            _refuse_mixed_zones(left, right)
-            a, b = left.cells, right.cells
-        elif left.type == right.type == "text" and symbol not in _MIRRORED:
-            a, b = texts_of(left.cells).to_numpy(), texts_of(right.cells).to_numpy()
-        elif "date" in (left.type, right.type):
-            raise InputError(f"Cannot compare the two sides of {symbol}: {left}, and {right}.")
+            a, b = self.against(left, second.text, ordering=symbol in _MIRRORED)
         else:
-            a, b = self.numbers(left), self.numbers(right)
-        return self.known(test(a, b), [left, right])
+            right = self.side(second)
+            a, b = self.comparable(symbol, left, right)
+            unknown |= right.cells.isna()
+        return self.series(test(a, b), "boolean").mask(unknown.to_numpy())
+
+    def comparable(self, symbol: str, left: _Value, right: _Value) -> tuple[Any, Any]:
+        if left.type == right.type == "date":
+            left.check_zones(right)
+            return left.cells, right.cells
+        if left.type == right.type == "text" and symbol not in _MIRRORED:
+            return texts_of(left.cells).to_numpy(), texts_of(right.cells).to_numpy()
+        if "date" in (left.type, right.type):
+            raise InputError(f"Cannot compare the two sides of {symbol}: {left}, and {right}.")
+        return self.numbers(left), self.numbers(right)
 
     def against(self, value: _Value, text: str, ordering: bool) -> tuple[Any, Any]:
         """A column and a constant, in forms that can be compared. The constant takes the column's type."""
@@ -218,7 +229,7 @@ class _Evaluator:
         if value.type == "text" and ordering:
             if getattr(cells.dtype, "ordered", False):
                 return cells.cat.codes, cells.cat.categories.get_loc(parse_cell(self.table, column, text))
-            if not LevelFinder(self.table.levels[column]).numeric or spec_number(text) is None:
+            if not are_numbers(self.table.levels[column]) or spec_number(text) is None:
                 raise InputError(f"The levels of '{column}' have no order. Use ==, != or in [...].")
             return self.numbers(value), spec_number(text)
         try:
@@ -232,26 +243,3 @@ class _Evaluator:
             return cells.isin([cell]), True
         # The column's own dtype compares, so that a float32 0.1 equals 0.1 and long integers stay exact.
         return self.numbers(value) if value.type == "boolean" else cells, cell
-
-    def known(self, flags: Any, sides: Sequence[_Value]) -> pd.Series:
-        unknown = np.logical_or.reduce([side.cells.isna().to_numpy() for side in sides])
-        return self.series(flags, "boolean").mask(unknown)
-
-
-def _flags(value: _Value) -> pd.Series | None:
-    """The cells as true or false, if they are booleans or a column of texts such as yes and no."""
-    if value.type == "text" and value.column:
-        return as_boolean(value.cells)
-    return value.cells if value.type == "boolean" else None
-
-
-def _condition(value: _Value) -> pd.Series:
-    flags = _flags(value)
-    if flags is None:
-        raise InputError(f"Expected a condition that is true or false, but {value}. Compare it to a value.")
-    return flags.astype("boolean")
-
-
-def _refuse_mixed_zones(left: _Value, right: _Value) -> None:
-    if (left.cells.dt.tz is None) != (right.cells.dt.tz is None):
-        raise InputError(f"Only one of {left.source} and {right.source} has a time zone.")

@@ -9,8 +9,9 @@ import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -91,7 +92,7 @@ def _plain(values: pd.Series, encoding: str) -> pd.Series:
         values = _decoded(pa.array(values)).to_pandas()
     if isinstance(values.dtype, pd.CategoricalDtype):
         return values.cat.rename_categories(pd.Index(_plain(pd.Series(values.cat.categories), encoding)))
-    inferred = pd.api.types.infer_dtype(values, skipna=True)
+    inferred = pd.api.types.infer_dtype(values)
     if inferred == "decimal":
         is_whole = all(number.same_quantum(1) for number in values.dropna())
         return _column_of([None if pd.isna(cell) else int(cell) if is_whole else float(cell) for cell in values])
@@ -211,8 +212,7 @@ def _read_delimited(path: Path, data: DataSpec, spellings: Collection[str]) -> S
     separator = declared[1] if declared and data.separator is None else _separator(data.separator, lines[start:])
     head = list(_split(lines[start:], separator, start))
     line, headers = find_header(head, data.header, spellings, path.name)
-    lengths = Counter(len(cells) for number, cells in head if number > line and extent(cells))
-    width = max(extent(headers), min(lengths.most_common(1) or [(0, 0)])[0])
+    width = max(extent(headers), mode([len(cells) for number, cells in head if number > line and extent(cells)] or [0]))
     headers = [header.strip() for header in headers[: extent(headers)]]
 
     def records() -> Iterator[Row]:
@@ -222,14 +222,15 @@ def _read_delimited(path: Path, data: DataSpec, spellings: Collection[str]) -> S
         return (row for row in islice(_split(rest, separator, line - 1, path.name, spaced), 1, None) if row[1])
 
     body = next((number for number, _ in head if number > line), None)
-    columns = None
-    if body and not any(f'{separator} "' in text for text in lines):
-        columns = _read_regular(path, data.encoding, separator, body - 1, width, len(headers))
-    if columns is None:
+    is_spaced = any(f'{separator} "' in text for text in lines)
+    columns = _read_regular(path, data.encoding, separator, body - 1, width) if body and not is_spaced else []
+    if not columns or any(any(unnamed.unique().to_pylist()) for unnamed in columns[len(headers) :]):
+        columns.clear()
         rows, batches = _full_rows(records(), len(headers), data.footer, path.name), []
         while batch := list(islice(rows, _BATCH_ROWS)):
             batches.append([pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)])
         columns = [pa.chunked_array([arrays[at] for arrays in batches], pa.string()) for at in range(len(headers))]
+    del columns[len(headers) :]
     if any(may_hold(column, character) for column in columns for character in "\r\n\0"):
         _refuse_swallowed_rows(records(), separator, path.name)
     sheet = Sheet(path.name, headers, columns, lambda row: f"line {next(islice(records(), row, None))[0]}", separator)
@@ -269,9 +270,7 @@ def _separator(given: str | None, lines: list[str]) -> str:
     return separator
 
 
-def _split(
-    lines: Iterable[str], separator: str, skipped: int, file: str | None = None, spaced: bool = True
-) -> Iterator[Row]:
+def _split(lines: Iterable[str], separator: str, skipped: int, file: str = "", spaced: bool = True) -> Iterator[Row]:
     """Each record with the line that it starts on. Quotes are checked only where a file is named."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced and separator != " ", strict=bool(file))
     line = skipped + 1
@@ -286,23 +285,16 @@ def _split(
         ) from None
 
 
-def _read_regular(
-    path: Path, encoding: str, separator: str, skipped: int, width: int, named: int
-) -> list[Texts] | None:
-    """Arrow's quick reading, for a file whose rows are all full; else None."""
+def _read_regular(path: Path, encoding: str, separator: str, skipped: int, width: int) -> list[Texts]:
+    """Arrow's quick reading, for a file whose rows are all full; else no columns."""
     names = [str(position) for position in range(width)]
-    try:
-        columns: list[Texts] = pyarrow.csv.read_csv(
-            path,
-            pyarrow.csv.ReadOptions(
-                column_names=names, skip_rows=skipped, encoding=encoding, block_size=2**23, use_threads=False
-            ),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        ).columns
-    except (pa.ArrowException, UnicodeError, OSError):
-        return None
-    return None if any(any(column.unique().to_pylist()) for column in columns[named:]) else columns[:named]
+    reading = pyarrow.csv.ReadOptions(skip_rows=skipped, column_names=names, encoding=encoding, block_size=2**23)
+    reading.use_threads = False
+    parsing = pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True)
+    as_text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+    with suppress(pa.ArrowException, UnicodeError, OSError):
+        return list(pyarrow.csv.read_csv(path, reading, parsing, as_text).columns)
+    return []
 
 
 def _full_rows(records: Iterator[Row], width: int, footer: int | None, file: str) -> Iterator[Sequence[str | None]]:
@@ -390,11 +382,8 @@ def _chosen_page(file: str, pages: dict[str, Page], wanted: str | None, spelling
         raise InputError(f"{file} has no sheet '{wanted}'.{suggest(wanted, pages)}", ("data", "sheet"))
     filled = [title for title, rows in pages.items() if any(cell is not None for row in rows for cell in row)]
     known = set(map(fold, spellings))
-
-    def names_columns(title: str) -> bool:
-        return any(fold(_csv_text(cell)) in known for row in pages[title][:HEAD_ROWS] for cell in row)
-
-    candidates = list(filter(names_columns, filled)) or filled or list(pages)[:1]
+    heads = {title: map(_csv_text, chain(*pages[title][:HEAD_ROWS])) for title in filled}
+    candidates = [title for title in filled if known.intersection(map(fold, heads[title]))] or filled or list(pages)[:1]
     if len(candidates) > 1:
         raise InputError(f"{file} has several sheets: {', '.join(candidates)}. Name one in data.sheet.")
     return candidates[0]
@@ -439,8 +428,6 @@ def _read_json_lines(path: Path, encoding: str) -> Sheet:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise ValueError(f"it repeats the key {shown(max(keys, key=keys.count))}")
+    if len(record := dict(pairs)) < len(pairs):
+        raise ValueError(f"it repeats the key {shown(mode(key for key, _ in pairs))}")
     return record

@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import cache, partial
-from itertools import product, zip_longest
+from itertools import islice, product, zip_longest
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError
 from reportgen.data.cells import date_parts, fold, shown
-from reportgen.data.sheet import NUMBER, Raw, Sheet, loose_values, notation_of, texts_of
+from reportgen.data.sheet import NUMBER, Notation, Raw, Sheet, loose_values, texts_of
 from reportgen.schema.spec import DataSpec
 
 HEAD_ROWS = 200
@@ -43,9 +43,8 @@ def find_header(head: Sequence[Row], line: int | None, spellings: Collection[str
     """The row with the most known names, else the first that is too full to be a title."""
     rows = [row for row in head if extent(row[1]) and line in (None, row[0])]
     if not rows:
-        raise InputError(
-            f"{file} has no column names on line {line}. Check data.header." if line else f"{file} is empty."
-        )
+        problem = f"has no column names on line {line}. Check data.header." if line else "is empty."
+        raise InputError(f"{file} {problem}")
     known = {fold(spelling) for spelling in spellings}
     filled = [[fold(cell) for cell in cells if cell.strip()] for _, cells in rows]
     fullest = max(map(len, filled))
@@ -79,7 +78,8 @@ def trim(sheet: Sheet, data: DataSpec) -> Sheet:
 
 def keep_data(sheet: Sheet, rows: Ints, data: DataSpec) -> Sheet:
     """The sheet with only those of `rows` that are not totals."""
-    rows = _without_totals(sheet, rows, notation_of(sheet, data.decimal, None).usual or ".", data.footer)
+    if data.footer != 0 and len(rows) > 1:
+        rows = _without_totals(sheet, rows, Notation(sheet, data.decimal).usual or ".", data.footer)
     for position, column in enumerate(sheet.columns):  # in place, so that a large file is never held twice
         if len(rows) < len(column):
             kept = column.take(rows)
@@ -126,7 +126,7 @@ def _blank(column: Raw) -> np.ndarray:
 def _count_remarks(sheet: Sheet, rows: Ints) -> int:
     """How many rows at the end are remarks. A lone phrase that could be a value of its column is a row of data."""
     start = len(rows)
-    while start > 1 and len(sheet.columns) > 2 and is_lone_phrase(sheet.cells(rows[start - 1])):
+    while start > 1 and len(sheet.columns) > 2 and is_lone_phrase(list(sheet.cells(rows[start - 1]))):
         start -= 1
     values = texts_of(sheet.columns[0].take(rows[: min(start, 2_000)])).drop_null().to_pylist()
     most_words = max((len(value.split()) for value in values), default=0)
@@ -149,8 +149,6 @@ def _count_remarks(sheet: Sheet, rows: Ints) -> int:
 
 def _without_totals(sheet: Sheet, rows: Ints, mark: str, footer: int | None) -> Ints:
     """`rows` without those that summarise others, which are noted. Raises for a row that only may do so."""
-    if footer == 0 or len(rows) < 2:
-        return rows
     columns = _numeric_columns(sheet, rows, mark)
     kept, doubts = rows, []
     for find in (_subtotals, _summaries, _group_means):
@@ -239,8 +237,8 @@ def _are_all_sums(column: Floats, worded: Bools) -> bool:
 def _names_a_group(sheet: Sheet, rows: Ints, position: int) -> bool:
     """Whether a label is the word alone, or with a neighbouring row's cell: "East Total", but not "Total loss"."""
     neighbours = [*rows[position - 1 : position], *rows[position + 1 : position + 2]]
-    names = [fold(cell) for row in neighbours for cell in sheet.cells(row, _LABEL_COLUMNS) if cell]
-    labels = [fold(cell) for cell in sheet.cells(rows[position], _LABEL_COLUMNS) if re.search(_WORD, cell)]
+    names = [fold(cell) for row in neighbours for cell in islice(sheet.cells(row), _LABEL_COLUMNS) if cell]
+    labels = [fold(cell) for cell in islice(sheet.cells(rows[position]), _LABEL_COLUMNS) if re.search(_WORD, cell)]
     return any(
         re.fullmatch(_WORD_ALONE, label) or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", label)
         for label, name in product(labels, names)
@@ -256,9 +254,7 @@ def _up_to_limit(order: Ints, is_candidate: Bools) -> Ints:
 def _towering(column: Floats, order: Ints) -> Bools:
     """Which numbers exceed the sum of very many before them, as the subtotal of a long group does."""
     before = pd.Series(column[order]).rolling(_LONG_GROUP, closed="left").sum().to_numpy()
-    towers = np.zeros(len(column), dtype=bool)
-    towers[order] = column[order] > np.maximum(before, 0)
-    return towers
+    return np.asarray(column > np.maximum(before[order], 0))  # upwards or downwards, `order` undoes itself
 
 
 def _summaries(sheet: Sheet, rows: Ints, columns: list[Floats]) -> tuple[list[int], bool]:
@@ -275,8 +271,7 @@ def _summaries(sheet: Sheet, rows: Ints, columns: list[Floats]) -> tuple[list[in
         chances = []
         for position, matches in zip(block, _matches(columns, block), strict=True):
             log_chance = math.log(math.comb(len(columns), len(matches))) + sum(map(math.log, matches.values()))
-            chance = math.exp(min(log_chance, 0))
-            chances.append(chance * _hint(sheet, rows, position) if matches else 1)
+            chances.append(math.exp(min(log_chance, 0)) * _hint(sheet, rows, position) if matches else 1)
         chance = math.prod(chances) / _HINT ** (len(block) - 1)
         if chance < best_chance:
             best_chance, best_block, certain = chance, block, max(chances) <= _CERTAIN
@@ -333,7 +328,7 @@ def _is_called_total(sheet: Sheet, rows: Ints, position: int) -> bool:
     label = sheet.first_cell(rows[position])
     if not re.fullmatch(_WORD_ALONE, fold(label)):
         return False
-    column = sheet.columns[sheet.cells(rows[position]).index(label)]
+    column = sheet.columns[list(sheet.cells(rows[position])).index(label)]
     return bool(np.sum(np.asarray(texts_of(column).take(rows)) == label) <= 1)
 
 

@@ -3,26 +3,29 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from reportgen.core.errors import InputError, Key, Problems, SpecError, suggest
-from reportgen.data.cells import LevelFinder, fold, skeleton, spec_number, truth
-from reportgen.data.columns import Reader, kind_of, levels_of, text_series
+from reportgen.data.cells import LevelFinder, are_numbers, fold, new_level, skeleton, spec_number, truth
+from reportgen.data.columns import ColumnReader, kind_of, levels_of, text_series
 from reportgen.data.files import read_sheet, sheet_of_frame
-from reportgen.data.sheet import Raw, Sheet, SheetColumn, notation_of, texts_of
+from reportgen.data.sheet import Notation, Raw, Sheet, texts_of
 from reportgen.data.table import Special, Table, column_like, label
 from reportgen.schema.base import Kind
 from reportgen.schema.spec import DataSpec, FeatureSpec
 from reportgen.stats.disclosure import LEAST_ROWS
 
 _ROLES = ("id", "target", "weight", "exposure")
+Source: TypeAlias = Path | pd.DataFrame
+Features = Mapping[str, FeatureSpec]
+Columns: TypeAlias = dict[str, pd.Series]
 
 
 @dataclass(frozen=True)
@@ -34,84 +37,60 @@ class Wanted:
     texts: Collection[str] = ()  # columns that a model takes as the file spells them
 
 
-def load_table(
-    source: Path | pd.DataFrame, data: DataSpec, features: Mapping[str, FeatureSpec], wanted: Wanted = Wanted()
-) -> Table:
+def load_table(source: Source, data: DataSpec, features: Features, wanted: Wanted = Wanted()) -> Table:
     """The main data. The faults of all its columns are raised together."""
     named: list[tuple[str, Key]] = [(name, ("data", role)) for role in _ROLES if (name := getattr(data, role))]
     named += [(name, ("data", "features", position)) for position, name in enumerate(data.features or ())]
     named += [(name, ("features", name)) for name in features]
     spellings = [*(name for name, _ in named), *wanted.spellings]
     with _collected("data", "path") as problems:
-        if isinstance(source, pd.DataFrame):
-            sheet = sheet_of_frame(source, "The data", data, spellings)
-        else:
-            sheet = read_sheet(source, data, spellings)
-        reader = Reader(data, notation_of(sheet, data.decimal, data.percent))
+        is_frame = isinstance(source, pd.DataFrame)
+        sheet = sheet_of_frame(source, "The data", data, spellings) if is_frame else read_sheet(source, data, spellings)
+        notation = Notation(sheet, data.decimal, data.percent)
         raws = _by_name(sheet, spellings, wanted.everything)
         headers = {fold(name): name for name in raws}
         for name, key in named:
             if name not in raws:
                 twin = f" The spec also spells it '{headers[fold(name)]}'." if fold(name) in headers else ""
                 problems.add(f"{sheet.name} has no column '{name}'.{twin or suggest(name, raws)}", key)
-        skeletons = set(map(skeleton, spellings))
-        values = {}
+        skeletons, values = set(map(skeleton, spellings)), {}
         for name in list(raws):
-            column = SheetColumn(name, sheet)
+            column, feature = ColumnReader(name, sheet, data, notation), features.get(name, FeatureSpec())
             used = wanted.everything or skeleton(name) in skeletons
             with problems.at("data", "id" if name == data.id else "path"):
                 try:
-                    feature = features.get(name, FeatureSpec())
                     if name == data.id:
                         values[name] = _ids(raws[name], column)
                     else:
-                        values[name] = reader.read(raws[name], column, feature, keep_text=name in wanted.texts)
+                        values[name] = column.read(raws[name], feature, keep_text=name in wanted.texts)
                 except InputError:
                     if used:
                         raise
-                    values[name] = reader.as_text(raws[name])
+                    values[name] = column.as_text(raws[name])
             del raws[name]  # even one column of texts would keep the memory of all from being returned
             sheet.notes += column.notes if used else []
-    declared = {name for name, feature in features.items() if feature.type == "categorical"}
-    kinds: dict[str, Kind] = {name: "categorical" if name in declared else kind_of(values[name]) for name in values}
-    return _table(values, kinds, {}, data, sheet, features)
+    return _table(values, sheet, data, features)
 
 
-def load_alike(
-    source: Path | pd.DataFrame,
-    like: Table,
-    data: DataSpec,
-    features: Mapping[str, FeatureSpec],
-    columns: Sequence[str],
-) -> Table:
+def load_alike(source: Source, like: Table, data: DataSpec, features: Features, columns: Sequence[str]) -> Table:
     """Another table with the names and types of `like`. Errors have no key, since the caller knows it."""
-    spellings = list(like.frame.columns)
+    spellings, values = list(like.frame.columns), {}
     with _collected() as problems:
-        if isinstance(source, pd.DataFrame):
-            sheet = sheet_of_frame(source, "The table of rows", data, spellings)
-        else:
-            sheet = _read_other(source, data, spellings)
+        sheet = _read_other(source, data, spellings)
         # data.decimal describes the main file, so here it only breaks a tie, and not against the separator.
         hint = None if (sheet.separator, data.decimal) in ((",", ","), (";", ".")) else data.decimal
-        reader = Reader(data, notation_of(sheet, None, data.percent, hint))
+        notation = Notation(sheet, None, data.percent, hint)
         raws = _by_name(sheet, spellings, everything=False)
         for name in columns:
             if name not in raws:
                 problems.add(f"{sheet.name} has no column '{name}'.{suggest(name, sorted({*raws} - {*columns}))}")
-        values = {}
         for name in filter(raws.__contains__, spellings):
-            column = SheetColumn(name, sheet)
-            with problems.at():
-                try:
-                    raw = raws.pop(name)
-                    values[name] = _ids(raw, column) if name == like.id else _alike(raw, column, like, reader)
-                    sheet.notes += column.notes
-                except InputError:
-                    if name in (*columns, like.id, like.target, like.weight, like.exposure):
-                        raise
-    kinds = {name: like.kinds[name] for name in values}
-    known = {name: levels for name, levels in like.levels.items() if name != like.id}
-    return _table(values, kinds, known, data, sheet, features)
+            column, raw = ColumnReader(name, sheet, data, notation), raws.pop(name)
+            is_needed = name in (*columns, like.id, like.target, like.weight, like.exposure)
+            with problems.at() if is_needed else suppress(InputError):
+                values[name] = _ids(raw, column) if name == like.id else _alike(raw, column, like)
+                sheet.notes += column.notes
+    return _table(values, sheet, data, features, like)
 
 
 @contextmanager
@@ -125,8 +104,10 @@ def _collected(*key: str) -> Iterator[Problems]:
         raise error
 
 
-def _read_other(path: Path, data: DataSpec, spellings: Sequence[str]) -> Sheet:
+def _read_other(path: Source, data: DataSpec, spellings: Sequence[str]) -> Sheet:
     """The main file's layout need not be this one's: its separator and sheet are only a second try."""
+    if isinstance(path, pd.DataFrame):
+        return sheet_of_frame(path, "The table of rows", data, spellings)
     own = data.model_copy(update={"header": None, "footer": 0 if data.footer == 0 else None})
     try:
         sheet = read_sheet(path, own.model_copy(update={"separator": None, "sheet": None}), spellings)
@@ -183,7 +164,7 @@ def _respelled(headers: Sequence[str], spellings: Iterable[str], file: str) -> l
     return [renamed.get(header, header) for header in headers]
 
 
-def _ids(raw: Raw, column: SheetColumn) -> pd.Series:
+def _ids(raw: Raw, column: ColumnReader) -> pd.Series:
     texts = pc.utf8_trim_whitespace(texts_of(raw)).fill_null("")
     if (row := pc.index(texts, "").as_py()) >= 0:
         raise column.fault(row, "", "is empty, but data.id needs a value in every row.")
@@ -195,37 +176,34 @@ def _ids(raw: Raw, column: SheetColumn) -> pd.Series:
     return ids
 
 
-def _alike(raw: Raw, column: SheetColumn, like: Table, reader: Reader) -> pd.Series:
+def _alike(raw: Raw, column: ColumnReader, like: Table) -> pd.Series:
     """A column in the dtype of its namesake in `like`, with levels spelled as they are there."""
-    model, kind = like.frame[column.name], like.kinds[column.name]
+    model, kind, levels = like.frame[column.name], like.kinds[column.name], like.levels.get(column.name, ())
     if column.name in like.verbatim:
-        return column_like(model, reader.read(raw, column, FeatureSpec(type="text")).tolist())
-    levels = LevelFinder(like.levels.get(column.name, ()))
+        return column_like(model, column.read(raw, FeatureSpec(type="text")).tolist())
     if kind == "date":
-        values = reader.read(raw, column, FeatureSpec(type="date"))
+        values = column.read(raw, FeatureSpec(type="date"))
         if values.notna().any() and (values.dt.tz is None) != (model.dt.tz is None):
             row = values.first_valid_index()
             raise column.fault(row, values[row], "and the main data must both have a time zone, or neither.")
         return values.astype(model.dtype) if values.notna().any() else column_like(model, values.tolist())
-    if kind in ("numeric", "whole") or levels.numeric:
-        values = reader.read(raw, column, FeatureSpec(type="numeric"))
+    if kind in ("numeric", "whole") or are_numbers(levels):
+        values = column.read(raw, FeatureSpec(type="numeric"))
         if pd.api.types.is_float_dtype(model):
             return values.astype(model.dtype)
     else:
-        values = reader.as_text(raw, [label(level) for level in levels.levels])
+        values = column.as_text(raw, [label(level) for level in levels])
     codes, distinct = pd.factorize(values)
-    cells: list[Any] = distinct.tolist()
+    cells, finder = distinct.tolist(), LevelFinder(levels)
     for code, cell in enumerate(cells if kind in ("boolean", "categorical") else ()):
-        if kind == "boolean":
-            meant, problem = [truth(cell)], "is not true or false."
-        else:
-            meant = levels.matching(label(cell)) or [levels.new(label(cell))]
-            problem = "could mean several levels of the data."
+        text = label(cell)
+        meant = [truth(cell)] if kind == "boolean" else finder.matching(text) or [new_level(text, levels)]
         if len(meant) > 1 or meant[0] is None:
-            raise column.fault(int((codes == code).argmax()), cell, f"{problem} Correct the cell.")
-        if isinstance(meant[0], str) and fold(meant[0]) != fold(label(cell)) and not column.notes:
+            problem = "could mean several levels of the data" if len(meant) > 1 else "is not true or false"
+            raise column.fault(int((codes == code).argmax()), cell, f"{problem}. Correct the cell.")
+        if isinstance(meant[0], str) and fold(meant[0]) != fold(text) and not column.notes:
             if (model == meant[0]).sum() >= LEAST_ROWS:
-                column.note(f"values such as '{label(cell)}' were taken for the data's level '{meant[0]}'.")
+                column.note(f"values such as '{text}' were taken for the data's level '{meant[0]}'.")
             else:
                 column.note("some values were taken for levels that the data spell a little otherwise.")
         cells[code] = meant[0]
@@ -233,37 +211,28 @@ def _alike(raw: Raw, column: SheetColumn, like: Table, reader: Reader) -> pd.Ser
     return typed.iloc[codes].reset_index(drop=True)
 
 
-def _table(
-    values: dict[str, pd.Series],
-    kinds: dict[str, Kind],
-    known: Mapping[str, tuple[Any, ...]],
-    data: DataSpec,
-    sheet: Sheet,
-    features: Mapping[str, FeatureSpec],
-) -> Table:
+def _table(values: Columns, sheet: Sheet, data: DataSpec, features: Features, like: Table | None = None) -> Table:
+    """With `like`, the columns have its kinds, and its levels come first."""
+    declared: dict[str, Kind] = {name: "categorical" for name in features if features[name].type == "categorical"}
+    kinds = {name: (like.kinds if like else declared).get(name) or kind_of(values[name]) for name in values}
     levels: dict[str, tuple[Any, ...]] = {}
     for name, kind in kinds.items():
-        if kind == "boolean":
-            levels[name] = (False, True)
-        elif kind == "categorical":
-            own = levels_of(values[name])
-            levels[name] = tuple(dict.fromkeys([*known[name], *own])) if name in known else own
+        if kind in ("boolean", "categorical"):
+            own = (False, True) if kind == "boolean" else levels_of(values[name])
+            known = like.levels.get(name) if like and name != like.id else None
+            levels[name] = tuple(dict.fromkeys([*known, *own])) if known else own
     pa.default_memory_pool().release_unused()
-    frame = pd.DataFrame(values, copy=False)
     roles: dict[str, Any] = {role: getattr(data, role) for role in _ROLES if getattr(data, role) in values}
+    coded = {name: feature.special for name, feature in features.items() if feature.special and name in values}
     return Table(
-        frame,
+        pd.DataFrame(values, copy=False),
         kinds,
         levels,
         notes=tuple(sheet.notes),
         written=sheet.written,
         missing_texts=sheet.missing_texts,
         verbatim=frozenset(name for name, feature in features.items() if feature.type == "text"),
-        special={
-            name: _special(name, values[name], feature.special)
-            for name, feature in features.items()
-            if feature.special and name in values
-        },
+        special={name: _special(name, values[name], labels) for name, labels in coded.items()},
         **roles,
     )
 

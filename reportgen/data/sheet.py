@@ -1,12 +1,11 @@
-"""A file's cells before their types are settled, and its numbers and dates as people write them.
+"""A file's cells before their types are settled, and its numbers as people write them.
 
 A spelling that could mean two things is refused, with the place that it came from.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -16,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reportgen.core.errors import InputError
-from reportgen.data.cells import ORDERS, date_parts, moment, shown
+from reportgen.data.cells import shown
 from reportgen.data.table import label
 
 Texts: TypeAlias = pa.ChunkedArray
@@ -34,9 +33,13 @@ NUMBER = (
 )
 _SAMPLE_ROWS = 2_000
 _PERIOD = r"0[0-9].*|[0-9]{1,2}[.,](?:19|20)[0-9]{2}|(?:19|20)[0-9]{2}[.,][01]?[0-9]"  # 03.2025, 2025.3, 08.30
-_OTHER = {".": ",", ",": "."}
-
-_SET_ORDER = "Set data.dates to day-first or month-first."
+# By decimal mark: what may stand between thousands, and the pattern of a bare number.
+_GROUPING = {".": f"(?:,|{_THOUSANDS})", ",": f"(?:[.]|{_THOUSANDS})"}
+_WRITTEN_WITH = {
+    mark: f"-?(?:(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{_GROUPING[mark]}[0-9]{{3}})+{lakhs})(?:[{mark}][0-9]*)?"
+    f"|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
+    for mark, lakhs in ((".", "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"), (",", ""))
+}
 
 
 @dataclass
@@ -52,12 +55,12 @@ class Sheet:
     written: dict[str, pd.Series] = field(default_factory=dict)  # as in Table
     missing_texts: dict[str, frozenset[str | None]] = field(default_factory=dict)  # likewise
 
-    def cells(self, row: int, count: int | None = None) -> list[str]:
-        """A row's first `count` cells, or all of them, as trimmed texts."""
-        return [_cell(column, row) for column in self.columns[:count]]
+    def cells(self, row: int) -> Iterator[str]:
+        """A row's cells as trimmed texts, empty where they are missing."""
+        return ((texts_of(column[row : row + 1])[0].as_py() or "").strip() for column in self.columns)
 
     def first_cell(self, row: int) -> str:
-        return next(filter(None, (_cell(column, row) for column in self.columns)), "")
+        return next(filter(None, self.cells(row)), "")
 
 
 @dataclass(frozen=True)
@@ -66,13 +69,13 @@ class SheetColumn:
 
     name: str
     sheet: Sheet
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list, init=False)
 
     def fault(self, row: int, value: Any, problem: str) -> InputError:
         cell = f"{self.sheet.name}, {self.sheet.place(row)}, column '{self.name}'"
         return InputError(f"{cell}: {shown(value)} {problem}")
 
-    def fault_at(self, texts: Texts, text: str, problem: str) -> InputError:
+    def fault_at(self, texts: Texts, text: str | None, problem: str) -> InputError:
         return self.fault(pc.index(texts, text).as_py(), text, problem)
 
     def note(self, choice: str) -> None:
@@ -95,11 +98,6 @@ def texts_of(raw: Raw) -> Texts:
     return distinct.take(pa.array(codes, mask=codes < 0))
 
 
-def _cell(column: Raw, row: int) -> str:
-    """One cell as a trimmed text; empty where it is missing."""
-    return str(texts_of(column[row : row + 1])[0].as_py() or "").strip()
-
-
 def fitting(texts: Texts, pattern: str) -> Texts:
     """Whether each text has this form as a whole; null where it is missing."""
     return pc.match_substring_regex(texts, f"^(?:{pattern})$")
@@ -120,68 +118,75 @@ def may_hold(texts: Texts, character: str) -> bool:
 # Numbers
 
 
-@dataclass(frozen=True)
 class Notation:
-    """What is known of a file's numbers before any one column is read."""
+    """How a file writes its numbers. The decimal mark is as declared, else as its columns prove, else as hinted."""
 
-    declared: str | None  # the decimal mark that every column must use
-    usual: str | None  # the one for a column that fits either
-    point_is_safe: bool  # whether 1.234 needs no second thought
-    percent: str | None
+    def __init__(self, sheet: Sheet, declared: str | None, percent: str | None = None, hint: str | None = None) -> None:
+        customary = "," if sheet.separator == ";" else "."
+        marks = {_mark_shown(raw, customary) for raw in sheet.columns if not isinstance(raw, pd.Series)} - {None}
+        if declared or not marks:
+            usual = declared or hint
+        elif sheet.separator == ",":
+            # Here a quoted "1,2" may well be a list, so it says nothing about other columns.
+            usual = declared = "." if "." in marks else None
+        else:
+            usual = next(iter(marks)) if len(marks) == 1 else None
+        self.declared = declared  # the mark that every column must use
+        self.usual = usual  # the one for a column that fits either
+        self.point_is_safe = customary == "." and (usual == "." or not (usual or marks))  # 1.234 leaves no doubt
+        self.percent = percent
 
-
-def notation_of(sheet: Sheet, declared: str | None, percent: str | None, hint: str | None = None) -> Notation:
-    """The decimal mark as declared, else as the sheet's columns prove it, else as hinted."""
-    customary = "," if sheet.separator == ";" else "."
-    marks = {_mark_shown(column, customary) for column in sheet.columns if not isinstance(column, pd.Series)} - {None}
-    if declared or not marks:
-        usual = declared or hint
-    elif sheet.separator == ",":
-        # Here a quoted "1,2" may well be a list, so it says nothing about other columns.
-        usual = declared = "." if "." in marks else None
-    else:
-        usual = next(iter(marks)) if len(marks) == 1 else None
-    point_is_safe = customary == "." and (usual == "." or (usual is None and not marks))
-    return Notation(declared, usual, point_is_safe, percent)
-
-
-def plain_numbers(texts: Texts, notation: Notation) -> pd.Series | None:
-    """The quick way for a column of bare numbers; None if it needs a closer look."""
-    is_open = not notation.declared and not notation.point_is_safe and (may_hold(texts, ".") or may_hold(texts, ","))
-    if is_open and len(_marks_that_fit(_bare(texts[:_SAMPLE_ROWS]))) != 1:
-        return None
-    if notation.usual == "," and not may_hold(texts, "."):
-        texts = pc.replace_substring(texts, ",", ".")
-    elif notation.declared == ",":
-        return None
-    try:
-        pc.cast(texts[:100], pa.float64())  # a failing cast is slow on a long column
-        return _cast(texts)
-    except pa.ArrowInvalid:
+    def plain_numbers(self, texts: Texts) -> pd.Series | None:
+        """The quick way for a column of bare numbers; None if it needs a closer look."""
+        is_open = not self.declared and not self.point_is_safe and (may_hold(texts, ".") or may_hold(texts, ","))
+        if is_open and len(_marks_that_fit(_bare(texts[:_SAMPLE_ROWS]))) != 1:
+            return None
+        if self.usual == "," and not may_hold(texts, "."):
+            texts = pc.replace_substring(texts, ",", ".")
+        elif self.declared == ",":
+            return None
+        with suppress(pa.ArrowInvalid):
+            pc.cast(texts[:100], pa.float64())  # a failing cast is slow on a long column
+            return _cast(texts)
         return None
 
+    def numbers(self, texts: Texts, column: SheetColumn) -> pd.Series:
+        """A column in which every text has the form NUMBER."""
+        bare = _bare(texts)
+        bare = pc.replace_substring(_ungrouped(bare, self._decimal_mark(texts, bare, column)), ",", ".")
+        units = pc.struct_field(pc.extract_regex(texts, f"(?P<unit>{UNIT})"), "unit")
+        symbols = [unit for unit in units.unique().to_pylist() if unit]
+        if len(symbols) > 1:
+            other = first(texts, pc.equal(units, symbols[1]))
+            raise column.fault_at(texts, other, f"is in {symbols[1]}, but others are in {symbols[0]}. Use one unit.")
+        if symbols == ["%"] and (lone := first(texts, fitting(texts, "[^%]*[1-9][^%]*"))):
+            raise column.fault_at(texts, lone, "has no percent sign, unlike others. Write them all alike.")
+        if symbols != ["%"] or self.percent == "number":
+            return _cast(bare)
+        if self.percent is None:
+            advice = "Set data.percent to fraction if the model takes 12% as 0.12, or to number if it takes 12."
+            raise column.fault_at(texts, first(texts, fitting(texts, ".*%.*")), f"is a percentage. {advice}")
+        # Dividing the float by 100 would round twice.
+        return _cast(as_texts([text and str(Decimal(text).scaleb(-2)) for text in bare.to_pylist()])).astype(float)
 
-def read_numbers(texts: Texts, column: SheetColumn, notation: Notation) -> pd.Series:
-    """A column in which every text has the form NUMBER."""
-    bare = _bare(texts)
-    mark = _decimal_mark(texts, bare, column, notation)
-    bare = pc.replace_substring(pc.replace_substring_regex(bare, f"[{_OTHER[mark]}]|{_THOUSANDS}", ""), ",", ".")
-    units = pc.struct_field(pc.extract_regex(texts, f"(?P<unit>{UNIT})"), "unit")
-    symbols = [unit for unit in units.unique().to_pylist() if unit]
-    if len(symbols) > 1:
-        other = str(first(texts, pc.equal(units, symbols[1])))
-        raise column.fault_at(texts, other, f"is in {symbols[1]}, but others are in {symbols[0]}. Use one unit.")
-    if symbols != ["%"]:
-        return _cast(bare)
-    if (lone := first(texts, fitting(texts, "[^%]*[1-9][^%]*"))) is not None:
-        raise column.fault_at(texts, lone, "has no percent sign, unlike others. Write them all alike.")
-    if notation.percent is None:
-        advice = "Set data.percent to fraction if the model takes 12% as 0.12, or to number if it takes 12."
-        raise column.fault_at(texts, str(first(texts, fitting(texts, ".*%.*"))), f"is a percentage. {advice}")
-    if notation.percent == "number":
-        return _cast(bare)
-    # Dividing the float by 100 would round twice.
-    return _cast(as_texts([text and str(Decimal(text).scaleb(-2)) for text in bare.to_pylist()])).astype(float)
+    def _decimal_mark(self, texts: Texts, bare: Texts, column: SheetColumn) -> str:
+        """The one mark that fits the column, or the file's usual one where both do."""
+        fits = [mark for mark in _marks_that_fit(bare) if self.declared in (None, mark)]
+        if not fits:
+            misfits = {mark: pc.invert(fitting(bare, _WRITTEN_WITH[mark])) for mark in self.declared or ".,"}
+            mark = min(misfits, key=lambda mark: pc.sum(misfits[mark]).as_py())
+            why = "the rest of the file or data.decimal sets" if self.declared else "other rows use"
+            problem = f"is not a number with the decimal mark '{mark}', which {why}."
+            advice = f"Correct the cell, or set features.{column.name}.type: categorical if these are codes."
+            raise column.fault_at(texts, first(texts, misfits[mark]), f"{problem} {advice}")
+        doubtful = first(texts, fitting(bare, ".*[.,].*"))
+        if len(fits) == 1 or doubtful is None or (self.point_is_safe and not may_hold(bare, ",")):
+            return fits[0]
+        if self.usual is None:
+            advice = "Set data.decimal to '.' or ',', or save the file without thousands separators."
+            raise column.fault_at(texts, doubtful, f"could have a decimal mark or a thousands separator. {advice}")
+        column.note(f"'{doubtful}' was read with the decimal mark '{self.usual}', like the other numbers.")
+        return self.usual
 
 
 def loose_values(raw: Raw, mark: str) -> np.ndarray:
@@ -192,7 +197,7 @@ def loose_values(raw: Raw, mark: str) -> np.ndarray:
         texts, simple = texts_of(raw), f"-?[0-9]*[{mark}]?[0-9]+(?:[eE][-+]?[0-9]+)?"
         readable = fitting(texts, simple)
         if pc.any(fitting(texts.filter(pc.invert(readable)), f" *(?:{NUMBER}) *")).as_py():
-            texts = pc.replace_substring_regex(_bare(texts), f"[{_OTHER[mark]}]|{_THOUSANDS}", "")
+            texts = _ungrouped(_bare(texts), mark)
             readable = fitting(texts, simple)
         numbers = np.asarray(pc.replace_substring(pc.if_else(readable, texts, None), ",", ".").cast(pa.float64()))
     return np.where(np.abs(numbers) < 1e100, numbers, np.nan)  # their squares must not overflow
@@ -212,44 +217,11 @@ def _mark_shown(column: Texts, customary: str) -> str | None:
 
 
 def _marks_that_fit(bare: Texts) -> list[str]:
-    return [mark for mark in ".," if pc.all(fitting(bare, _written_with(mark)), min_count=0).as_py()]
+    return [mark for mark in ".," if pc.all(fitting(bare, _WRITTEN_WITH[mark]), min_count=0).as_py()]
 
 
-def _written_with(mark: str) -> str:
-    """The pattern of a bare number with this decimal mark, and any thousands separators."""
-    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:(?:[{_OTHER[mark]}]|{_THOUSANDS})[0-9]{{3}})+"
-    if mark == ".":
-        whole += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # lakhs and crores
-    return f"-?(?:(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
-
-
-def _decimal_mark(texts: Texts, bare: Texts, column: SheetColumn, notation: Notation) -> str:
-    """The one mark that fits the column, or the file's usual one where both do."""
-    fits = [mark for mark in _marks_that_fit(bare) if notation.declared in (None, mark)]
-    if not fits:
-        misfits = {mark: pc.invert(fitting(bare, _written_with(mark))) for mark in notation.declared or ".,"}
-        mark = min(misfits, key=lambda mark: pc.sum(misfits[mark]).as_py())
-        why = "the rest of the file or data.decimal sets" if notation.declared else "other rows use"
-        raise column.fault_at(
-            texts,
-            str(first(texts, misfits[mark])),
-            f"is not a number with the decimal mark '{mark}', which {why}. Correct the cell, "
-            f"or set features.{column.name}.type: categorical if these are codes.",
-        )
-    doubtful = first(texts, fitting(bare, ".*[.,].*"))
-    if len(fits) == 1 or doubtful is None:
-        return fits[0]
-    if notation.point_is_safe and not may_hold(bare, ","):
-        return "."
-    if notation.usual is None:
-        raise column.fault_at(
-            texts,
-            doubtful,
-            "could have a decimal mark or a thousands separator. Set data.decimal to '.' or ',', "
-            "or save the file without thousands separators.",
-        )
-    column.note(f"'{doubtful}' was read with the decimal mark '{notation.usual}', like the other numbers.")
-    return notation.usual
+def _ungrouped(bare: Texts, mark: str) -> Texts:
+    return pc.replace_substring_regex(bare, _GROUPING[mark], "")
 
 
 def _bare(texts: Texts) -> Texts:
@@ -274,43 +246,3 @@ def _cast(texts: Texts) -> pd.Series:
             if pc.all(pc.equal(floats, pc.floor(floats))).as_py():
                 return pc.cast(pc.utf8_ltrim(texts, "+"), whole).to_pandas()
     return floats.to_pandas()
-
-
-# Dates
-
-
-def read_dates(texts: Texts, column: SheetColumn, order: str | None) -> pd.Series:
-    """Without an `order`, the day comes first or second, whichever makes every text a date."""
-    distinct = texts.unique().drop_null()
-    spellings: list[str] = distinct.to_pylist()
-    codes = f"set features.{column.name}.type: categorical if these are not dates."
-    remedy = f"Correct the cell, list it in data.missing, or {codes}"
-    readings: dict[str, list[datetime | None]] = {each: [] for each in ([order] if order else ORDERS)}
-    short_year = None
-    for text in spellings:
-        if (parts := date_parts(text, due=True)) is None:
-            raise column.fault_at(texts, text, f"is not a date such as 2026-03-31. {remedy}")
-        if len(str(parts["year"])) == 2:
-            short_year = text
-            if order is None and "first" in parts:  # even 31/03/26 might start with the year
-                raise column.fault_at(texts, text, f"could be read in several ways. {_SET_ORDER} Or else {codes}")
-        for each, reading in readings.items():
-            reading.append(moment(parts, each))
-    best, *others = sorted(readings.values(), key=lambda reading: reading.count(None))
-    if None in best:
-        how = f"when read {order}, as data.dates says" if order else "in the order of the rest of the column"
-        raise column.fault_at(texts, spellings[best.index(None)], f"is not a date {how}. {remedy}")
-    if others and None not in others[0] and others[0] != best:
-        text = next(text for text, a, b in zip(spellings, best, others[0], strict=True) if a != b)
-        raise column.fault_at(texts, text, f"could have the day or the month first. {_SET_ORDER}")
-    if short_year:
-        column.note(f"two-digit years, as in '{short_year}', were read as 1969 to 2068.")
-    zones = [each.tzinfo for each in best if each]
-    if not any(zones):
-        values = pd.Series(best, dtype="datetime64[us]")
-    elif None in zones:
-        raise column.fault_at(texts, spellings[zones.index(None)], "has no time zone, unlike others. Add it.")
-    else:
-        instants = pa.array(best, pa.timestamp("us", "UTC")).to_pandas()
-        values = instants.dt.tz_convert(zones[0] if len(set(zones)) == 1 else UTC)
-    return pd.Series(values.array.take(pc.index_in(texts, distinct).fill_null(-1).to_numpy(), allow_fill=True))

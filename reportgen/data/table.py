@@ -110,8 +110,6 @@ class Derivation:
 
     def apply(self, rows: pd.DataFrame) -> pd.DataFrame:
         """The rows, with every derived column whose sources they hold computed anew."""
-        if not self.columns:
-            return rows
         for name in self.computable_from(rows.columns):
             rows = with_column(rows, name, self.columns[name](rows))
         return rows
@@ -155,10 +153,15 @@ class Table:
     derivation: Derivation = field(default_factory=Derivation)  # how the derived ones among its columns are computed
 
     @property
+    def weight_columns(self) -> list[str]:
+        """Their product is what each row counts for in a mean."""
+        return [name for name in (self.exposure, self.total_weight) if name]
+
+    @property
     def weights(self) -> Floats | None:
-        """What each row counts for in a mean: its weight times its exposure. None where all count alike."""
-        names = [name for name in (self.total_weight, self.exposure) if name]
-        return reduce(np.multiply, (self.frame[name].to_numpy(dtype=np.float64) for name in names)) if names else None
+        """Each row's weight times its exposure. None where all count alike."""
+        columns = [self.frame[name].to_numpy(dtype=np.float64) for name in self.weight_columns]
+        return reduce(np.multiply, columns) if columns else None
 
     @property
     def total_weight(self) -> str | None:
@@ -195,6 +198,11 @@ def label(value: Any) -> str:
 
 
 # Frames of rows
+
+
+def floats(column: pd.Series) -> Floats:
+    """Numbers or truth values of any dtype, with NaN for a missing one."""
+    return np.asarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
 
 
 def column_like(model: pd.Series, values: Sequence[Any]) -> pd.Series:
