@@ -17,7 +17,7 @@ from reportgen.data.cells import LevelFinder, are_numbers, fold, new_level, skel
 from reportgen.data.columns import ColumnReader, kind_of, levels_of, text_series
 from reportgen.data.files import read_sheet, sheet_of_frame
 from reportgen.data.sheet import Notation, Raw, Sheet, texts_of
-from reportgen.data.table import Special, Table, column_like, label
+from reportgen.data.table import Special, Table, column_by_codes, column_like, label
 from reportgen.schema.base import Kind
 from reportgen.schema.spec import DataSpec, FeatureSpec
 from reportgen.stats.disclosure import LEAST_ROWS
@@ -207,8 +207,7 @@ def _alike(raw: Raw, column: ColumnReader, like: Table) -> pd.Series:
             else:
                 column.note("some values were taken for levels that the data spell a little otherwise.")
         cells[code] = meant[0]
-    typed = column_like(model, [*cells, None] if (codes < 0).any() else cells)
-    return typed.iloc[codes].reset_index(drop=True)
+    return column_by_codes(model, cells, codes)
 
 
 def _table(values: Columns, sheet: Sheet, data: DataSpec, features: Features, like: Table | None = None) -> Table:

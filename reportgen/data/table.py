@@ -227,6 +227,11 @@ def column_like(model: pd.Series, values: Sequence[Any]) -> pd.Series:
     return cells.astype(dtype)
 
 
+def column_by_codes(model: pd.Series, distinct: list[Any], codes: Ints) -> pd.Series:
+    """As `column_like`, for values that were factorized: −1 is missing."""
+    return column_like(model, [*distinct, None] if (codes < 0).any() else distinct).iloc[codes].reset_index(drop=True)
+
+
 def _with_new_levels(dtype: pd.CategoricalDtype, values: Iterable[Any]) -> pd.CategoricalDtype:
     new = [value for value in dict.fromkeys(values) if value not in dtype.categories]
     return pd.CategoricalDtype([*dtype.categories, *new], dtype.ordered) if new else dtype

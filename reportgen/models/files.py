@@ -4,7 +4,7 @@ import hashlib
 import importlib
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,11 +40,8 @@ def verified(folder: Path, file: Path, pin: str | None, section: Key) -> str:
         raise InputError(f"cannot read {file}: {getattr(error, 'strerror', error)}.") from error
     if pin not in (None, sha256):
         what = f"{file}, with its external weights," if weights else file
-        raise PinError(
-            f"{what} has the SHA-256 {sha256}, not the pinned {pin}, and was not opened. "
-            "Get the approved file, or update the pin.",
-            (*section, "sha256"),
-        )
+        problem = f"{what} has the SHA-256 {sha256}, not the pinned {pin}, and was not opened."
+        raise PinError(f"{problem} Get the approved file, or update the pin.", (*section, "sha256"))
     return sha256
 
 
@@ -56,20 +53,18 @@ def sha256_of(path: Path) -> str:
     return _sha256_of_files(path, _files(path))
 
 
-def _sha256_of_files(folder: Path, names: list[str]) -> str:
+def _sha256_of_files(folder: Path, names: Iterable[str]) -> str:
     lines = "".join(f"{sha256_of(folder / name)}  {name}\n" for name in sorted(names))
     return hashlib.sha256(lines.encode(errors="surrogateescape")).hexdigest()
 
 
-def _files(folder: Path) -> list[str]:
+def _files(folder: Path) -> Iterator[str]:
     # Unlike rglob, this follows linked folders, whose files are as much part of the model.
-    names = []
     for entry in folder.iterdir():
         if entry.is_file():
-            names.append(entry.name)
+            yield entry.name
         elif entry.is_dir() and entry.name != "__pycache__":
-            names += [f"{entry.name}/{name}" for name in _files(entry)]
-    return names
+            yield from (f"{entry.name}/{name}" for name in _files(entry))
 
 
 def mismatch(package: str, saved: str | None, installed: str) -> Mismatches:

@@ -10,11 +10,11 @@ import inspect
 import json
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -73,23 +73,21 @@ _CANNOT_MOVE = (
     "forcedsplits_filename", "forced_splits_filename", "forced_splits_file", "forced_splits", "fs", "transformers",
     "P1", "P2", "A_ineq", "start_params",
 )  # fmt: skip
+_FLAGS = (["false", "true"], ["no", "yes"], ["0", "1"])
 _KEYWORDS = ("from_dtype", "auto", "pairwise", "no_interactions", "identity", "")
 _SEARCHES = ("param_grid", "param_distributions")
 _TWEEDIE_POWERS = {"PoissonRegressor": 1, "GammaRegressor": 2, "TweedieRegressor": 0}
 
 
-@dataclass(frozen=True)
-class _Encoded:
-    """One of the columns that the estimator gets."""
-
-    source: int  # the position of the column that it comes from
-    part: Literal["number", "missing", "level", "yes", "no"]  # all but the first are flags
+# For each column that the estimator gets: the position of its source, and whether it is that one's "number" or a flag
+# for "missing", a "level", "yes" or "no".
+Encoding = list[tuple[int, str]]
 
 
 @dataclass(frozen=True)
 class _Training:
     columns: Sequence[str]  # as the user counts them
-    encoded: Sequence[_Encoded]  # as the estimator gets them
+    encoding: Encoding
     answers: Any
     weights: Floats | None
     notes: list[str]
@@ -99,7 +97,7 @@ def open_class(path: str, params: dict[str, Any], folder: Path) -> Opened:
     """The estimator class at `path`. It is trained when it is bound to the data."""
     scope = ImportScope(folder)
     estimator = _build(path, params, scope, seed=0)
-    if _role(estimator) not in ("classifier", "regressor"):
+    if not _role(estimator):
         raise InputError(f"{path} is neither a classifier nor a regressor, so it cannot predict the target.")
     modules = frozenset({"sklearn", *map(library_of, parts(estimator))})
     # The fingerprint holds the params as text, which says too little of an object or of a file's content.
@@ -128,8 +126,8 @@ def _train(path: str, params: dict[str, Any], scope: ImportScope, binding: Bindi
         scope.entered() if scope.modules else nullcontext(),  # else a library could import the spec's files
         warnings.catch_warnings(record=True, action="always") as caught,
     ):
-        preprocess = _fit_preprocessing(binding, inputs, weights, scale=not _is_trees(estimator))
-        training = _Training(binding.columns, _encoded_columns(binding, preprocess), answers, weights, binding.notes)
+        preprocess, encoding = _fit_preprocessing(binding, inputs, weights, scale=not _is_trees(estimator))
+        training = _Training(binding.columns, encoding, answers, weights, binding.notes)
         estimator = on_one_thread(_build(path, _suited(path, params, training), scope, binding.seed), shared=False)
         fitted = _fit(binding, estimator, preprocess.transform(inputs), answers, weights)
     pipeline = Pipeline([("preprocess", preprocess), ("model", fitted)])
@@ -137,12 +135,10 @@ def _train(path: str, params: dict[str, Any], scope: ImportScope, binding: Bindi
         binding.notes.append("Its training stopped before it converged; a larger max_iter may help.")
     pipeline = with_rounds(pipeline, binding)
     predict, returns = prediction_method(pipeline)
-    if scope.modules:
-        predict = Scoped(scope, predict)
+    predict = Scoped(scope, predict) if scope.modules else predict
     model = assemble(binding, name, prepare, predict, returns, traits(pipeline), classes, pipeline)
-    content = hashlib.sha256(inputs.tobytes() + pd.util.hash_array(answers).tobytes())
-    if weights is not None:
-        content.update(weights.tobytes())
+    arrays = [inputs, pd.util.hash_array(answers), weights]
+    content = hashlib.sha256(b"".join(array.tobytes() for array in arrays if array is not None))
     fingerprint = digest(binding.seed, content.hexdigest(), classes)
     return replace(model, trained_on=rows.index.to_numpy(dtype=np.int64), fingerprint=fingerprint)
 
@@ -151,9 +147,7 @@ def _role(estimator: Any) -> str:
     from sklearn.base import is_classifier, is_regressor
 
     with blamed(f"{type(estimator).__name__} is not a scikit-learn estimator", "Derive it from BaseEstimator."):
-        if is_classifier(estimator):
-            return "classifier"
-        return "regressor" if is_regressor(estimator) else ""
+        return "classifier" if is_classifier(estimator) else "regressor" if is_regressor(estimator) else ""
 
 
 def _is_trees(estimator: Any) -> bool:
@@ -168,15 +162,14 @@ def _estimators_in(estimator: Any) -> list[Any]:
 
 
 def _training_rows(binding: Binding) -> pd.DataFrame:
-    frame, target = binding.training.frame, binding.training.target
+    frame, target, weighing = binding.training.frame, binding.training.target, binding.table.weight_columns
     if target is None:
         raise InputError("fit needs something to predict. Set data.target.")
-    if absent := [column for column in (*binding.columns, target, *_weight_columns(binding)) if column not in frame]:
+    if absent := [column for column in (*binding.columns, target, *weighing) if column not in frame]:
         raise binding.fault("train", f"The training rows lack the column '{absent[0]}'.")
     rows = frame[frame[target].notna()]
     left_out = [f"{len(frame) - len(rows):,} with no target"] if len(rows) < len(frame) else []
-    weightless = (rows[_weight_columns(binding)] == 0).any(axis=1)
-    if weightless.any():
+    if (weightless := (rows[weighing] == 0).any(axis=1)).any():
         rows = rows[~weightless]
         left_out.append(f"{weightless.sum():,} of weight 0")
     if binding.spec.holdout is not None:
@@ -192,13 +185,8 @@ def _training_rows(binding: Binding) -> pd.DataFrame:
     return rows
 
 
-def _weight_columns(binding: Binding) -> list[str]:
-    """Their product weights a row in training."""
-    return [name for name in (binding.table.exposure, binding.table.total_weight) if name is not None]
-
-
 def _check_weighting(binding: Binding, estimator: Any) -> None:
-    name = type(estimator).__name__
+    name, columns = type(estimator).__name__, binding.table.weight_columns
     if binding.table.exposure and _role(estimator) == "classifier":
         raise InputError(
             f"{name} is a classifier, but with data.exposure the target is a total and predictions are rates. Use a "
@@ -208,13 +196,10 @@ def _check_weighting(binding: Binding, estimator: Any) -> None:
     for part in [estimator] if name.startswith("Bagging") else _estimators_in(estimator):
         parameters = inspect.signature(part.fit).parameters.values()
         takes_weights = any(item.name == "sample_weight" or item.kind == item.VAR_KEYWORD for item in parameters)
-        if _weight_columns(binding) and hasattr(part, "predict") and not takes_weights:
-            raise binding.fault(
-                "fit",
-                f"{type(part).__name__} takes no sample_weight, so it cannot be trained with "
-                f"'{_weight_columns(binding)[0]}' as a weight. Choose another class, or train it yourself and give "
-                "its file.",
-            )
+        if columns and hasattr(part, "predict") and not takes_weights:
+            problem = f"takes no sample_weight, so it cannot be trained with '{columns[0]}' as a weight."
+            advice = "Choose another class, or train it yourself and give its file."
+            raise binding.fault("fit", f"{type(part).__name__} {problem} {advice}")
 
 
 def _weights(binding: Binding, rows: pd.DataFrame, *, in_events: bool) -> Floats | None:
@@ -222,8 +207,7 @@ def _weights(binding: Binding, rows: pd.DataFrame, *, in_events: bool) -> Floats
 
     A Poisson loss goes by the number of events, whatever the unit, so `in_events` leaves the exposure as it is.
     """
-    columns = _weight_columns(binding)
-    if not columns:
+    if not (columns := binding.table.weight_columns):
         return None
     weighted = "weighted by " + " times ".join(f"'{name}'" for name in columns)
     if binding.table.exposure:
@@ -242,10 +226,8 @@ def _answers(target: pd.Series, estimator: Any) -> tuple[list[Any] | None, Any]:
         try:
             return None, target.astype(object).to_numpy(dtype=np.float64)
         except (TypeError, ValueError) as error:
-            raise InputError(
-                f"{type(estimator).__name__} is a regressor, but '{target.name}' holds values such as "
-                f"'{label(target.iloc[0])}'. Use a classifier."
-            ) from error
+            problem = f"is a regressor, but '{target.name}' holds values such as '{label(target.iloc[0])}'"
+            raise InputError(f"{type(estimator).__name__} {problem}. Use a classifier.") from error
     values = np.array(target.tolist())
     if values.dtype.kind == "f" and (values % 1).any():
         raise InputError(f"It is a classifier, but '{target.name}' holds fractions. Use a regressor.")
@@ -290,8 +272,8 @@ class _MergedLevels:
         return np.where(np.isin(codes, self.rare), count + 1, codes)
 
 
-def _fit_preprocessing(binding: Binding, inputs: Floats, weights: Floats | None, *, scale: bool) -> Any:
-    """A fitted ColumnTransformer, for `inputs` of shape (rows, columns) in which levels are codes."""
+def _fit_preprocessing(binding: Binding, inputs: Floats, weights: Floats | None, scale: bool) -> tuple[Any, Encoding]:
+    """A fitted ColumnTransformer for `inputs`, rows × columns with levels as codes; and what its outputs stand for."""
     from sklearn.compose import ColumnTransformer
     from sklearn.impute import SimpleImputer
     from sklearn.pipeline import make_pipeline
@@ -299,11 +281,9 @@ def _fit_preprocessing(binding: Binding, inputs: Floats, weights: Floats | None,
 
     categories = [i for i, name in enumerate(binding.columns) if binding.table.kinds[name] == "categorical"]
     numbers = [i for i in range(len(binding.columns)) if i not in categories]
-    incomplete = [binding.columns[i] for i in numbers if np.isnan(inputs[:, i]).any()]
-    if incomplete:
-        binding.notes.append(
-            f"It reads a missing value as the training median, with a flag for it, in: {', '.join(incomplete)}."
-        )
+    if incomplete := [i for i in numbers if np.isnan(inputs[:, i]).any()]:
+        names = ", ".join(binding.columns[i] for i in incomplete)
+        binding.notes.append(f"It reads a missing value as the training median, with a flag for it, in: {names}.")
     impute = SimpleImputer(strategy="median", keep_empty_features=True, add_indicator=True)
     steps = [
         ("numbers", make_pipeline(impute, StandardScaler()) if scale else impute, numbers),
@@ -317,7 +297,12 @@ def _fit_preprocessing(binding: Binding, inputs: Floats, weights: Floats | None,
         imputer.statistics_ = np.array([_weighted_median(inputs[:, i], weights) for i in numbers])
         if scale:
             fitted[1].fit(imputer.transform(inputs[:, numbers]), sample_weight=weights)
-    return preprocess
+    encoding = [(i, "number") for i in numbers] + [(i, "missing") for i in incomplete]
+    for i in categories:
+        levels = sorted(level.lower() for level in binding.known_levels[binding.columns[i]])
+        for code in np.unique(inputs[:, i]):
+            encoding.append((i, {0: "no", 1: "yes"}.get(code, "missing") if levels in _FLAGS else "level"))
+    return preprocess, encoding
 
 
 def _weighted_median(values: Floats, weights: Floats) -> float:
@@ -325,21 +310,6 @@ def _weighted_median(values: Floats, weights: Floats) -> float:
     if np.isnan(values).all():
         return 0.0
     return float(lower_quantiles(values, [0.5], weights)[0] - lower_quantiles(-values, [0.5], weights)[0]) / 2
-
-
-def _encoded_columns(binding: Binding, preprocess: Any) -> list[_Encoded]:
-    """What each column of the fitted `preprocess`'s output stands for."""
-    encoded = []
-    for name in preprocess.get_feature_names_out():  # such as numbers__x1 and categories__x0_2.0
-        step, _, name = name.partition("__")
-        source, _, code = name.removeprefix("missingindicator_").removeprefix("x").partition("_")
-        part: Any = "missing" if name.startswith("missing") else "number"
-        if step == "categories":
-            levels = sorted(level.lower() for level in binding.known_levels[binding.columns[int(source)]])
-            is_flag = levels in (["false", "true"], ["no", "yes"], ["0", "1"])
-            part = {"0.0": "no", "1.0": "yes"}.get(code, "missing") if is_flag else "level"
-        encoded.append(_Encoded(int(source), part))
-    return encoded
 
 
 # Fitting
@@ -372,28 +342,25 @@ def _fit(binding: Binding, estimator: Any, features: Floats, answers: Any, weigh
         binding.notes.append(f"Its scores were calibrated to probabilities (sigmoid, {folds}-fold cross-validation).")
         split = StratifiedKFold(folds, shuffle=True, random_state=binding.seed)
         estimator = CalibratedClassifierCV(estimator, cv=split, ensemble=False)
-    with nullcontext() if weights is None else _routing_weights(estimator):
-        estimator.fit(features, answers, **options)
-    return estimator
+    return _fit_routed(estimator, features, answers, options)
 
 
-def _routing_weights(estimator: Any) -> AbstractContextManager[Any]:
+def _fit_routed(estimator: Any, features: Floats, answers: Any, options: dict[str, Floats]) -> Any:
     """Calibration withholds weights from an estimator whose `fit` does not name them, as a search's, unless routed."""
     from sklearn import config_context
     from sklearn.utils.validation import has_fit_parameter
 
-    inside = _estimators_in(estimator)
+    inside = _estimators_in(estimator) if options else []
     calibrated = [part.estimator for part in inside if type(part).__name__ == "CalibratedClassifierCV"]
-    if all(part is None or has_fit_parameter(part, "sample_weight") for part in calibrated):
-        return nullcontext()
-    with config_context(enable_metadata_routing=True):
-        for part in inside:
+    withheld = any(part is not None and not has_fit_parameter(part, "sample_weight") for part in calibrated)
+    with config_context(enable_metadata_routing=withheld or None):
+        for part in inside if withheld else ():
             if hasattr(part, "set_fit_request") and has_fit_parameter(part, "sample_weight"):
                 part.set_fit_request(sample_weight=True)
             if hasattr(part, "set_score_request"):
                 part.set_score_request(sample_weight=True)
-    routing: AbstractContextManager[Any] = config_context(enable_metadata_routing=True)
-    return routing
+        estimator.fit(features, answers, **options)
+    return estimator
 
 
 # The class and its params
@@ -444,13 +411,12 @@ def _nested_estimator(key: str, value: Any) -> tuple[str, Mapping[str, Any]] | N
     return str(value["fit"]), params
 
 
-def _find_class(path: str, scope: ImportScope) -> type:
+def _find_class(path: str, scope: ImportScope) -> Any:
     module_name, _, name = path.replace(":", ".").rpartition(".")
     library = module_name.split(".")[0]
     if not library:
         raise InputError(f"Name the class with its module.{_suggest_class(name)}")
-    known = library in _KNOWN_LIBRARIES
-    if known:
+    if known := library in _KNOWN_LIBRARIES:
         require(library, _KNOWN_LIBRARIES[library], f"fit: {path}")
     # A known library is imported outside the scope, so that no file beside the spec can pass for it.
     with blamed(f"{module_name} could not be imported"), nullcontext() if known else scope.entered():
@@ -459,12 +425,11 @@ def _find_class(path: str, scope: ImportScope) -> type:
         except ModuleNotFoundError as error:
             hint = _suggest_class(name) if "learn" in library else " Install it, or put it beside the spec."
             raise InputError(f"There is no module '{error.name}'.{hint}") from error
-    cls = getattr(module, name, None)
-    if cls is None:
+    if (cls := getattr(module, name, None)) is None:
         others = [f"{module_name}.{key}" for key, value in vars(module).items() if _is_estimator(value)]
         hint = _suggest_class(name) if library == "sklearn" else suggest(path, others)
         raise InputError(f"{module_name} has no class '{name}'.{hint}")
-    if not isinstance(cls, type) or not _is_estimator(cls):
+    if not _is_estimator(cls):
         raise InputError(f"{path} is not an estimator class, which has the methods fit and get_params.")
     return cls
 
@@ -526,7 +491,7 @@ def _suited_value(key: str, value: Any, training: _Training) -> Any:
             return _moved(name, _parsed(value) if isinstance(value, str) else value, training)
         except TypeError as error:
             raise InputError(f"{name} must go by column, as a list or a mapping, and is {value!r}.") from error
-    if name in _CANNOT_MOVE and [encoded.source for encoded in training.encoded] != [*range(len(training.columns))]:
+    if name in _CANNOT_MOVE and [source for source, _ in training.encoding] != [*range(len(training.columns))]:
         raise InputError(f"{name} goes by column, and encoding moves the columns. Train it yourself and give its file.")
     if isinstance(value, Mapping) and name in _SEARCHES:
         return {inner: [_suited_value(inner, item, training) for item in items] for inner, items in value.items()}
@@ -547,64 +512,48 @@ def _parsed(text: str) -> Any:
 
 
 def _moved(name: str, value: Any, training: _Training) -> Any:
-    def places(columns: Sequence[Any]) -> list[int]:
-        sources = [_position(name, column, training) for column in columns]
-        return [place for source in sources for place, part in enumerate(training.encoded) if part.source == source]
+    """The value of a param that goes by the user's columns, as it goes by the encoded ones."""
+    columns, encoding, listing = training.columns, training.encoding, ", ".join(training.columns)
 
-    if name in _BY_COLUMN:
-        return _for_each_place(name, value, training)
+    def position(column: Any) -> int:
+        if isinstance(column, str) and len(found := matches(column, columns)) == 1:
+            return columns.index(found[0])
+        if str(column).isdecimal() and int(column) < len(columns):
+            return int(column)
+        raise InputError(f"{name} names {column!r}, and the columns are, counted from 0: {listing}.")
+
+    def places(chosen: Sequence[Any]) -> list[int]:
+        return [place for at in map(position, chosen) for place, (source, _) in enumerate(encoding) if source == at]
+
     if name in _GROUPS:
         groups = value if all(isinstance(group, list | tuple) for group in value) else [value]
         return [places(group) for group in groups]
-    if value and all(isinstance(item, bool) for item in value):
-        value = [column for column, chosen in enumerate(_one_each(name, value, training)) if chosen]
+    is_mask = name not in _BY_COLUMN and value and all(isinstance(item, bool) for item in value)
+    if (is_mask or (name in _BY_COLUMN and not isinstance(value, Mapping))) and len(value) != len(columns):
+        raise InputError(f"{name} has {len(value)} entries, and needs one for each column, in order: {listing}.")
+    if name in _BY_COLUMN:
+        entries = value.items() if isinstance(value, Mapping) else enumerate(value)
+        given = {position(column): item for column, item in entries}
+        return [_entry(name, given.get(at, _BY_COLUMN[name]), part, at, columns) for at, part in encoding]
+    listed = places([column for column, chosen in enumerate(value) if chosen] if is_mask else value)
     if name not in _CATEGORIES:
-        return places(value)
-    # The data's own categories are one-hot encoded already.
-    codes = [place for place in places(value) if training.encoded[place].part == "number"]
+        return listed
+    codes = [place for place in listed if encoding[place][1] == "number"]  # categories are one-hot encoded already
     if codes and name == "cat_features":
-        column = training.columns[training.encoded[codes[0]].source]
+        column = columns[encoding[codes[0]][0]]
         raise InputError(f"{name} lists '{column}', which is read as a number. Give it type: categorical.")
     return codes or None
 
 
-def _for_each_place(name: str, value: Any, training: _Training) -> Any:
-    neutral = _BY_COLUMN[name]
-    if isinstance(value, Mapping):
-        given = {_position(name, column, training): item for column, item in value.items()}
-    else:
-        given = dict(enumerate(_one_each(name, value, training)))
-    moved = []
-    for encoded in training.encoded:
-        item = given.get(encoded.source, neutral)
-        if name in _MONOTONE and item and encoded.part != "number":
-            if encoded.part == "level":
-                column = training.columns[encoded.source]
-                raise InputError(
-                    f"{name} gives a direction to '{column}', whose levels have no order. "
-                    f"The columns are, in order: {', '.join(training.columns)}."
-                )
-            item *= {"yes": 1, "no": -1, "missing": 0}[encoded.part]
-        elif (encoded.part != "number" and "_types" in name) or (encoded.part == "missing" and "_bounds" in name):
-            item = neutral
-        moved.append(item)
-    return moved
-
-
-def _one_each(name: str, values: Sequence[Any], training: _Training) -> Sequence[Any]:
-    if len(values) != len(training.columns):
-        raise InputError(
-            f"{name} has {len(values)} entries, and needs one for each column, in order: {', '.join(training.columns)}."
-        )
-    return values
-
-
-def _position(name: str, column: Any, training: _Training) -> int:
-    if isinstance(column, str) and len(found := matches(column, training.columns)) == 1:
-        return training.columns.index(found[0])
-    if str(column).isdecimal() and int(column) < len(training.columns):
-        return int(column)
-    raise InputError(f"{name} names {column!r}, and the columns are, counted from 0: {', '.join(training.columns)}.")
+def _entry(name: str, item: Any, part: str, source: int, columns: Sequence[str]) -> Any:
+    """What a column's entry in a param becomes for one of its encoded parts."""
+    if name in _MONOTONE and item and part == "level":
+        problem = f"{name} gives a direction to '{columns[source]}', whose levels have no order."
+        raise InputError(f"{problem} The columns are, in order: {', '.join(columns)}.")
+    if name in _MONOTONE and item:
+        return item * {"number": 1, "yes": 1, "no": -1, "missing": 0}[part]
+    is_neutral = (part != "number" and "_types" in name) or (part == "missing" and "_bounds" in name)
+    return _BY_COLUMN[name] if is_neutral else item
 
 
 def _light_penalty(path: str, params: Mapping[str, Any], training: _Training) -> dict[str, Any]:

@@ -14,8 +14,8 @@ import pandas as pd
 
 from reportgen.core.arrays import Floats
 from reportgen.core.errors import InputError, suggest
-from reportgen.data.cells import fold, skeleton
-from reportgen.data.table import Table, label
+from reportgen.data.cells import are_numbers, fold, skeleton
+from reportgen.data.table import Table, floats, label
 from reportgen.models.model import Binding, Doubt, ExactNames, Need, Opened
 from reportgen.models.spelling import by_meaning, check_recorded_spellings, meaning, missing_as_trained, sort_of
 
@@ -68,8 +68,7 @@ def _column_for(name: str, opened: Opened, available: Sequence[str], features: S
     if len(candidates) < 2:
         return candidates[0] if candidates else None
     for listed in (opened.spec.features or (), features):
-        chosen = [column for column in candidates if column in listed]
-        if len(chosen) == 1:
+        if len(chosen := [column for column in candidates if column in listed]) == 1:
             return chosen[0]
     raise InputError(
         f"Its column '{name}' could be '{candidates[0]}' or '{candidates[1]}' in the data, since names lose their "
@@ -105,10 +104,8 @@ class Inputs:
             return rows if tuple(rows.columns) == self.names else rows.set_axis(list(self.names), axis=1)
         if self.container != "object" and not any(self.converters):
             return np.array(rows.to_numpy(dtype=self.container), order="F")
-        columns = [
-            convert(column) if convert else column
-            for convert, (_, column) in zip(self.converters, rows.items(), strict=True)
-        ]
+        pairs = zip(self.converters, rows.items(), strict=True)
+        columns = [convert(column) if convert else column for convert, (_, column) in pairs]
         if self.container == "frame":
             return pd.DataFrame(dict(zip(self.names, columns, strict=True)), index=rows.index, copy=False)
         array = np.empty((len(columns), len(rows)), dtype=self.container)
@@ -127,7 +124,7 @@ class ToNumbers:
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
             values = column.to_numpy()
         elif pd.api.types.is_numeric_dtype(column.dtype):
-            values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+            values = floats(column)
         else:
             values = _each_level(column, lambda level: float(meaning(level)), np.nan, np.float64)
         if self.missing is None:
@@ -158,11 +155,9 @@ class ToLevels:
     @cached_property
     def tidied(self) -> dict[str, str]:
         """The training levels that reading a file would trim or recompose, by the text that they then have."""
-        pairs = [
-            (unicodedata.normalize("NFC", level.strip()), level) for level in self.levels if isinstance(level, str)
-        ]
-        counts = Counter(text for text, _ in pairs)
-        return {text: level for text, level in pairs if text != level and counts[text] == 1}
+        texts = {level: unicodedata.normalize("NFC", level.strip()) for level in self.levels if isinstance(level, str)}
+        counts = Counter(texts.values())
+        return {text: level for level, text in texts.items() if text != level and counts[text] == 1}
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -182,9 +177,7 @@ class ToLevels:
             return pd.Categorical.from_codes(np.nan_to_num(codes, nan=-1).astype(int), dtype=self._dtype)
         cells = pd.Series(_each_level(column, self._as_trained, self.missing, object), index=column.index, dtype=object)
         # Inferring would turn None into NaN, and make numbers of texts that are all missing, which encoders refuse.
-        if self.objects or self._textual or not isinstance(self.missing, float):
-            return cells
-        return cells.infer_objects()
+        return cells if self.objects or self._textual or not isinstance(self.missing, float) else cells.infer_objects()
 
     @property
     def _textual(self) -> bool:
@@ -268,10 +261,8 @@ def _converter(binding: Binding, column: str, need: Need) -> Converter | None:
         convert = replace(convert, missing=missing_as_trained(binding, column, need), objects=need.objects)
         # Parquet gives None for a missing value among texts, which an encoder that was trained on NaN does not know.
         holds_none = None in binding.table.missing_texts.get(column, ()) and binding.table.frame[column].dtype == object
-        changes = (
-            need.objects or convert.respell or convert.tidied or holds_none or not isinstance(convert.missing, float)
-        )
-        return convert if changes or need.form != "level" else None
+        changes = need.form != "level" or need.objects or convert.respell or convert.tidied or holds_none
+        return convert if changes or not isinstance(convert.missing, float) else None
     if column not in binding.declared_levels:
         raise InputError(
             f"It takes '{column}' as a category but does not record the levels that it was trained on. "
@@ -286,10 +277,10 @@ def _reading_of_codes(binding: Binding, column: str, need: Need) -> str | None:
     if need.levels is not None or binding.spec.fit is not None:
         return None
     if column not in binding.declared_levels:
-        is_whole = binding.table.kinds[column] == "whole" or _are_numbers(binding.table.levels.get(column, ()))
+        is_whole = binding.table.kinds[column] == "whole" or are_numbers(binding.table.levels.get(column, ()))
         return "values" if is_whole and binding.spec.codes == "values" else None
     levels = binding.table.levels[column]
-    if not _are_numbers(levels) or list(levels) == list(range(len(levels))):
+    if not are_numbers(levels) or list(levels) == list(range(len(levels))):
         return None
     if binding.spec.codes and need.codes is None:
         return binding.spec.codes
@@ -308,10 +299,6 @@ def _reading_of_codes(binding: Binding, column: str, need: Need) -> str | None:
     return binding.spec.codes or "values"
 
 
-def _are_numbers(levels: Sequence[Any]) -> bool:
-    return bool(levels) and all(sort_of(level) is float for level in levels)
-
-
 def _to_numbers(binding: Binding, column: str, need: Need) -> Converter | None:
     kind, dtype = binding.table.kinds[column], binding.table.frame[column].dtype
     if kind in ("numeric", "whole") and isinstance(dtype, np.dtype) and dtype.kind in "fiu" and need.missing is None:
@@ -324,19 +311,18 @@ def _to_numbers(binding: Binding, column: str, need: Need) -> Converter | None:
     levels = binding.table.levels[column] if kind == "categorical" else ()
     labels = pd.Series([label(level) for level in levels], dtype=object)
     words = labels[pd.to_numeric(labels, errors="coerce").isna()].tolist()
-    if not words:
-        return ToNumbers(need.missing)
-    if column in binding.declared_levels:
+    if words and column in binding.declared_levels:
         return _to_declared(binding, column, "code")
-    if {meaning(level) for level in levels} <= {"0", "1"}:
+    if words and not {meaning(level) for level in levels} <= {"0", "1"}:
+        raise InputError(
+            f"It takes '{column}' as a number, but the data holds text such as '{words[0]}'. If it was "
+            f"trained on codes 0, 1, 2 and so on, list the levels in that order under features.{column}.levels; "
+            "otherwise save it together with its preprocessing, or wrap it in a callable."
+        )
+    if words:
         pairs = ", ".join(f"{label(level)} as {meaning(level)}" for level in levels)
         binding.notes.append(f"It takes '{column}' as a number and is given {pairs}.")
-        return ToNumbers(need.missing)
-    raise InputError(
-        f"It takes '{column}' as a number, but the data holds text such as '{words[0]}'. If it was "
-        f"trained on codes 0, 1, 2 and so on, list the levels in that order under features.{column}.levels; "
-        "otherwise save it together with its preprocessing, or wrap it in a callable."
-    )
+    return ToNumbers(need.missing)
 
 
 def _to_declared(binding: Binding, column: str, form: str) -> ToLevels:

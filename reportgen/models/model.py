@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
 from types import BuiltinFunctionType, FunctionType, ModuleType
-from typing import Any, Literal, TextIO, TypeVar, cast
+from typing import Any, Literal, TextIO, TypeAlias, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -34,6 +34,7 @@ _CELLS_A_CALL = 2_000_000
 _table_parts: "WeakKeyDictionary[Model, dict[int, tuple[Any, Any]]]" = WeakKeyDictionary()
 
 T = TypeVar("T")
+Run: TypeAlias = Callable[[pd.DataFrame], T]
 FAILURES = (Exception, SystemExit)  # a model that calls sys.exit has failed too
 ROUNDING = 1e-6  # how far float32 arithmetic may carry a probability past 0 or 1
 LARGEST = 1e100  # of a prediction, so that sums of squares stay far from overflow
@@ -294,24 +295,19 @@ def checked(values: Floats, probabilities: bool) -> Floats:
     """The values, if all can be explained; probabilities are clipped where rounding took them past 0 or 1."""
     low, high = values.min(), values.max()
     if not (np.isfinite(low) and np.isfinite(high)):
-        row, column = np.argwhere(~np.isfinite(values))[0]
-        raise BadOutput(f"returned {'NaN' if np.isnan(values[row, column]) else 'infinity'}", int(row))
+        row, column = np.argwhere(~np.isfinite(values))[0].tolist()
+        raise BadOutput(f"returned {'NaN' if np.isnan(values[row, column]) else 'infinity'}", row)
     if max(-low, high) > LARGEST:
-        row, column = np.argwhere(np.abs(values) > LARGEST)[0]
-        raise BadOutput(
-            f"returned {values[row, column]:.3g}, which is too large to explain (over {LARGEST:.0e})", int(row)
-        )
-    if probabilities and (low < 0 or high > 1):
-        excess = np.maximum(-values, values - 1).max(axis=1)
-        row = np.argmax(excess)
-        if excess[row] > ROUNDING:
-            shown = ", ".join(f"{value:.7g}" for value in values[row])
-            raise BadOutput(f"returned probabilities outside 0 to 1 ({shown})", int(row))
-        return np.clip(values, 0, 1)
-    return values
+        row, column = np.argwhere(np.abs(values) > LARGEST)[0].tolist()
+        raise BadOutput(f"returned {values[row, column]:.3g}, which is too large to explain (over {LARGEST:.0e})", row)
+    if probabilities and max(-low, high - 1) > ROUNDING:
+        row = int(np.maximum(-values, values - 1).max(axis=1).argmax())
+        shown = ", ".join(f"{value:.7g}" for value in values[row])
+        raise BadOutput(f"returned probabilities outside 0 to 1 ({shown})", row)
+    return np.clip(values, 0, 1) if probabilities and (low < 0 or high > 1) else values
 
 
-def attempt(run: Callable[[pd.DataFrame], T], rows: pd.DataFrame) -> T | None:
+def attempt(run: Run[T], rows: pd.DataFrame) -> T | None:
     """`run(rows)`, quietly; None if it fails."""
     with suppress(*FAILURES), quiet():
         return run(rows)
@@ -329,7 +325,7 @@ def first_that_works(run: Callable[[Any], T], options: Iterable[Any]) -> T:
     raise failures[0]
 
 
-def guarded(name: str, run: Callable[[pd.DataFrame], T], rows: pd.DataFrame) -> T:
+def guarded(name: str, run: Run[T], rows: pd.DataFrame) -> T:
     """`run(rows)`, quietly. A failure becomes a ModelError that names the row at fault."""
     with quiet():
         try:
@@ -344,16 +340,12 @@ def guarded(name: str, run: Callable[[pd.DataFrame], T], rows: pd.DataFrame) -> 
     raise blame from failure
 
 
-def _narrow(
-    run: Callable[[pd.DataFrame], object], rows: pd.DataFrame, error: BaseException
-) -> tuple[pd.DataFrame, BaseException]:
+def _narrow(run: Run[object], rows: pd.DataFrame, error: BaseException) -> tuple[pd.DataFrame, BaseException]:
     """The fewest rows, found by halving, on which the model still fails."""
     if isinstance(error, BadOutput) and error.row is not None:
         return rows.iloc[[error.row]], error
     middle = len(rows) // 2
-    if middle == 0:
-        return rows, error
-    for half in (rows.iloc[:middle], rows.iloc[middle:]):
+    for half in (rows.iloc[:middle], rows.iloc[middle:]) if middle else ():
         try:
             run(half)
         except FAILURES as again:
@@ -374,8 +366,7 @@ def _advice(name: str, row: pd.DataFrame, failure: BaseException) -> str:
     dates = row.select_dtypes("datetime").columns
     if ".str accessor" in str(failure) and len(dates):
         return f" If it takes '{dates[0]}' as text, set features.{dates[0]}.type to categorical."
-    missing = [str(name) for name in row.columns[row.isna().any()]]
-    if missing:
+    if missing := [str(name) for name in row.columns[row.isna().any()]]:
         return f" If it cannot take a missing {' or '.join(missing[:5])}, fill in those values or leave those rows out."
     return " Explanations mix values from several rows, so a model must predict for any such mix."
 
@@ -468,21 +459,15 @@ def library_of(item: Any) -> str:
 
 def on_one_thread(estimator: Any, shared: bool) -> Any:
     """The estimator with every part on one thread; a copy if it is `shared` with the user and must change."""
-    if shared and _threaded(estimator):
-        estimator = copy.deepcopy(estimator)
-    for part in _threaded(estimator):
+    for part in parts(estimator):
+        # To scikit-learn None means one thread; to the boosting libraries, every core.
+        threads = getattr(part, "n_jobs", 1) if hasattr(type(part), "get_params") else 1
+        if threads == 1 or (threads is None and library_of(part) not in BOOSTERS):
+            continue
+        if shared:
+            return on_one_thread(copy.deepcopy(estimator), shared=False)
         if library_of(part) == "xgboost":
             part.set_params(n_jobs=1)  # which also tells its booster
         else:
             part.n_jobs = 1
     return estimator
-
-
-def _threaded(estimator: Any) -> list[Any]:
-    # To scikit-learn None means one thread; to the boosting libraries, every core.
-    return [
-        part
-        for part in parts(estimator)
-        if hasattr(type(part), "get_params")
-        and getattr(part, "n_jobs", 1) not in ((1,) if library_of(part) in BOOSTERS else (1, None))
-    ]

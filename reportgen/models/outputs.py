@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -57,7 +58,6 @@ _ROWS_BEYOND_CHANCE = 4  # so many rows do not all lie on a tie
 # A regression on 0 and 1 overshoots a little; log-odds lie well outside on many rows.
 _OVERSHOOT = 0.25
 _SHARE_OUTSIDE = 0.1
-
 _NO_TRAITS = Traits()
 
 # What a format knows of its outputs. Where it leaves a choice, the answers, the spec and the target decide.
@@ -178,7 +178,7 @@ def _classes_of_one_column(trial: Trial) -> tuple[Labels, int]:
     if binding.spec.classes:
         labels, place, why = _declared_classes(trial, None), 1, "the second of classes"
     elif binding.explained_class is not None:
-        (labels, place), why = _explained_class(binding, target), "the class to explain"
+        (labels, place), why = _explained_class(trial), "the class to explain"
     elif len(target) == 2 and trial.like_probabilities:
         labels, place, why = target, 1, "the second of the target's two classes"
     else:
@@ -186,26 +186,22 @@ def _classes_of_one_column(trial: Trial) -> tuple[Labels, int]:
         return (), 1
     binding.notes.append(f"Its one number for each row is read as the probability of '{labels[place]}', {why}.")
     _, lead = _rival_order(trial, (labels[1 - place], labels[place]))
+    lower, other = f"lower where the target is '{labels[place]}'", f"the probability of '{labels[1 - place]}'"
     if lead > _CLEARLY_BETTER and not binding.spec.classes and binding.explained_class is None:
-        raise InputError(
-            f"Its one number for each row is clearly lower where the target is '{labels[place]}', so it may be the "
-            f"probability of '{labels[1 - place]}'. List both under models.{binding.name}.classes, with the one whose "
-            "probability it is last."
-        )
+        advice = f"List both under models.{binding.name}.classes, with the one whose probability it is last."
+        raise InputError(f"Its one number for each row is clearly {lower}, so it may be {other}. {advice}")
     if lead > 0:
-        binding.notes.append(
-            f"That number is on average lower where the target is '{labels[place]}'. Check that it is not "
-            f"the probability of '{labels[1 - place]}'."
-        )
+        binding.notes.append(f"That number is on average {lower}. Check that it is not {other}.")
     return labels, place
 
 
-def _ranked_classes(binding: Binding, target: Labels) -> tuple[Labels, int]:
+def _ranked_classes(trial: Trial) -> tuple[Labels, int]:
     """The classes of a model that returns one score which only ranks, and the place of the one that it is about."""
+    binding, target = trial.binding, trial.target
     if binding.spec.classes:
         raise binding.fault("classes", "ranking is about output.class. Remove classes.")
     if binding.explained_class is not None:
-        return _explained_class(binding, target)
+        return _explained_class(trial)
     if len(target) == 2 and _are_codes(target, 2):
         return _respelled(_codes(2), target), 1
     message = "ranking says whether a higher or a lower score means one class of the target. Name it in output.class."
@@ -231,11 +227,8 @@ def _check_ranking(trial: Trial, scores: Floats, classes: Labels, place: int) ->
         return
     by_chance = np.sqrt((events + others + 1) / (12 * events * others))  # Mann and Whitney's standard error
     if auc(is_class, rising[known]).value < 0.5 - _CLEARLY_BETTER * by_chance:
-        raise binding.fault(
-            "ranking",
-            f"Its scores are clearly {found} where '{target}' is '{name}', and ranking: "
-            f"{binding.spec.ranking} says the opposite. Set ranking to {other}, or correct output.class.",
-        )
+        problem = f"Its scores are clearly {found} where '{target}' is '{name}', and ranking: {binding.spec.ranking}"
+        raise binding.fault("ranking", f"{problem} says the opposite. Set ranking to {other}, or correct output.class.")
 
 
 def _respelled(labels: Sequence[Any], target: Labels) -> Labels:
@@ -255,44 +248,37 @@ def _declared_classes(trial: Trial, own: Sequence[Any] | None) -> Labels:
     if set(recorded) == set(labels) and recorded != labels:
         message = f"It records its classes in the order {', '.join(recorded)}. Remove classes, or use that order."
         raise binding.fault("classes", message)
-    if unknown := [text for text in trial.target if text not in labels]:
-        _note_unknown_classes(binding, unknown)
+    _note_unknown_classes(trial, labels)
     binding.notes.append(f"Its class labels ({', '.join(labels)}) come from the spec.")
     return labels
 
 
 def _recorded_classes(trial: Trial, own: Sequence[Any]) -> Labels | None:
     """The model's own labels; None if they are only codes that stand for the target's classes."""
-    binding, target = trial.binding, trial.target
-    texts, labels = tuple(map(label, own)), _respelled(own, target)
+    target, texts, labels = set(trial.target), tuple(map(label, own)), _respelled(own, trial.target)
     if len(set(labels)) != len(labels):
         raise InputError(f"Its classes repeat ({', '.join(labels)}). Name them under classes.")
-    unknown = [text for text in target if text not in labels]
-    if unknown and len(target) == len(own) and list(map(meaning, own)) == list(_codes(len(own))):
+    if target != set(labels) and len(target) == len(own) and tuple(map(meaning, own)) == _codes(len(own)):
         return None
-    if unknown:
-        _note_unknown_classes(binding, unknown)
-        if not set(labels) & set(target):
-            return texts
+    _note_unknown_classes(trial, labels)
     if labels != texts:
-        binding.notes.append(f"Its classes {', '.join(texts)} are the target's {', '.join(labels)}.")
+        trial.binding.notes.append(f"Its classes {', '.join(texts)} are the target's {', '.join(labels)}.")
     return labels
 
 
-def _note_unknown_classes(binding: Binding, unknown: list[str]) -> None:
-    shown = binding.table.first_common(str(binding.table.target), unknown)
-    value = f"'{shown}'" if shown else "a rare value"
-    binding.notes.append(f"The target holds {value}, which is not one of its classes.")
+def _note_unknown_classes(trial: Trial, labels: Labels) -> None:
+    if unknown := [text for text in trial.target if text not in labels]:
+        shown = trial.binding.table.first_common(str(trial.binding.table.target), unknown)
+        value = f"'{shown}'" if shown else "a rare value"
+        trial.binding.notes.append(f"The target holds {value}, which is not one of its classes.")
 
 
-def _explained_class(binding: Binding, target: Labels) -> tuple[Labels, int]:
+def _explained_class(trial: Trial) -> tuple[Labels, int]:
     """Two labels for a model that returns only the probability of `output.class`, and that one's place."""
-    (name,) = _respelled([binding.explained_class], target)
+    target, name = trial.target, _respelled([trial.binding.explained_class], trial.target)[0]
     if len(target) > 1 and name not in target:
         raise InputError(f"The target has no class '{name}'.{suggest(name, target)}", ("output", "class"))
-    if len(target) == 2:
-        return target, target.index(name)
-    return (f"not {name}", name), 1
+    return (target, target.index(name)) if len(target) == 2 else ((f"not {name}", name), 1)
 
 
 def _codes(count: int) -> Labels:
@@ -348,19 +334,17 @@ class OwnLabels:
 def _own_labels(trial: Trial, prepare: Inputs, own: OwnLabels, classes: Sequence[Any] | None) -> Ints | None:
     """For each row of the trial, the position of its label among the classes. None if there is no telling."""
     rows = private_copy(trial.rows[list(trial.binding.columns)])
-    labels = attempt(lambda rows: np.asarray(own.predict(prepare(rows))), rows)
-    if labels is None:
+    if (labels := attempt(lambda rows: np.asarray(own.predict(prepare(rows))), rows)) is None:
         return None  # the report needs no labels
     if labels.size != len(trial.rows):
         if labels.ndim == 2 and np.isin(labels, (0, 1)).all() and not trial.like_distribution:
             raise InputError(SEVERAL_LABELS)
         return None
     predicted = [meaning(value) for value in labels.ravel().tolist()]
-    if classes is None:
-        if "0" not in predicted:
-            return None  # they need not be codes
-        classes = range(max(trial.width, 2))
-    positions = {meaning(value): position for position, value in enumerate(classes)}
+    if classes is None and "0" not in predicted:
+        return None  # they need not be codes
+    known = range(max(trial.width, 2)) if classes is None else classes
+    positions = {meaning(value): position for position, value in enumerate(known)}
     if len(positions) != max(trial.width, 2) or not set(predicted) <= set(positions):
         return None
     return np.array([positions[text] for text in predicted], dtype=np.int64)
@@ -378,16 +362,11 @@ def _check_agreement(binding: Binding, own: OwnLabels, scores: Floats, labels: I
             continue
         problem = f"The rows that it labels '{name}' do not have higher scores for '{name}' than other rows"
         if not own.platt_scaled:
-            raise InputError(
-                f"{problem}, so its columns cannot be read as the scores of its classes. Write a callable that "
-                "returns the number to explain."
-            )
-        binding.assumptions.append(
-            Assumption(
-                message=f"{problem}. Its probabilities are explained, and they do not account for its labels.",
-                advice=f"If its probabilities are what is used, name recorded ones under models.{binding.name}.scores.",
-            )
-        )
+            advice = "Write a callable that returns the number to explain."
+            raise InputError(f"{problem}, so its columns cannot be read as the scores of its classes. {advice}")
+        message = f"{problem}. Its probabilities are explained, and they do not account for its labels."
+        advice = f"If its probabilities are what is used, name recorded ones under models.{binding.name}.scores."
+        binding.assumptions.append(Assumption(message=message, advice=advice))
         return
 
 
@@ -429,7 +408,7 @@ def assemble(
     labels = _own_labels(trial, prepare, own_labels, own_classes) if own_labels else None
     returns = _narrowed(trial, returns, names_classes=own_classes is not None or bool(binding.spec.classes))
     if ranking and trial.width == 1 and returns in ("values", "unknown"):
-        returns, (classes, place) = "scores", _ranked_classes(binding, target)
+        returns, (classes, place) = "scores", _ranked_classes(trial)
     else:
         classes, place = _classes(trial, returns, own_classes)
 
@@ -484,8 +463,7 @@ class _Outputs:
     swapped: bool = False  # each of two columns holds the other class's score
 
     def __call__(self, inputs: Any) -> Floats:
-        rows = len(inputs)
-        raw = self.predict(inputs)
+        rows, raw = len(inputs), self.predict(inputs)
         if self.width > 1 and self.headings is not None and isinstance(raw, pd.DataFrame):
             raw = raw[self.headings]
         return self.arrange(as_matrix(raw, rows, self.width))
@@ -524,9 +502,8 @@ def _classes(trial: Trial, returns: Returns, own_classes: Sequence[Any] | None) 
     """The classes, or none for a regression; and which of two classes a single column stands for."""
     if returns == "values":
         if trial.width > 1:
-            raise InputError(
-                f"It predicts {trial.width} values for each row. Wrap it in a callable that returns one of them."
-            )
+            advice = "Wrap it in a callable that returns one of them."
+            raise InputError(f"It predicts {trial.width} values for each row. {advice}")
         if trial.binding.spec.classes:
             raise trial.binding.fault("classes", "It is a regression model. Remove classes.")
         return (), 1
@@ -549,10 +526,9 @@ def _margin_reason(trial: Trial) -> str | None:
     if table.exposure or set(_numeric_target(table).unique()) != {0, 1} or not len(trial.finite):
         return None
     outside = (trial.finite < -_OVERSHOOT) | (trial.finite > 1 + _OVERSHOOT)
-    if outside.mean() <= _SHARE_OUTSIDE:
-        return None
-    low, high = trial.finite.min(), trial.finite.max()
-    return f"it gives scores such as {low:.3g} and {high:.3g}, and the target is 0 or 1 (for points, set ranking)"
+    ends = f"{trial.finite.min():.3g} and {trial.finite.max():.3g}"
+    reason = f"it gives scores such as {ends}, and the target is 0 or 1 (for points, set ranking)"
+    return reason if outside.mean() > _SHARE_OUTSIDE else None
 
 
 # Whether a row's prediction depends on the other rows of the call
@@ -565,35 +541,21 @@ def check_row_by_row(model: Model, rows: pd.DataFrame, others: pd.DataFrame) -> 
     It costs one call, and one more for each of `rows`. A model that is random, or that fails on these
     rows, passes: the first is for a caveat to report, and the second for the call that needs the row.
     """
-    columns = list(model.columns)
-    others = others.iloc[:_TRIAL_ROWS]
-    batch = pd.concat([others[columns], rows[columns]], ignore_index=True)
-    together = attempt(model.predict_unchecked, batch)
-    if together is None:
+    columns, predict = list(model.columns), partial(attempt, model.predict_unchecked)
+    batch = pd.concat([others.iloc[:_TRIAL_ROWS][columns], rows[columns]], ignore_index=True)
+    if (together := predict(batch)) is None:
         return
-    tolerance = _tolerance(model, together)
-
-    def differ(first: Floats, second: Floats) -> bool:
-        return not np.isclose(first, second, rtol=0, atol=tolerance, equal_nan=True).all()
-
-    changed = {}
-    for position in range(len(others), len(batch)):
-        alone = _predict_alone(model, batch, position)
-        if alone is not None and differ(alone, together[position]):
-            changed[position] = alone
-    if not changed:
+    alike = partial(np.allclose, rtol=0, atol=_tolerance(model, together), equal_nan=True)
+    singly = {at: _predict_alone(model, batch, at) for at in range(len(batch) - len(rows), len(batch))}
+    changed = {at: alone for at, alone in singly.items() if alone is not None and not alike(alone, together[at])}
+    if not changed or (again := predict(batch)) is None or not alike(again, together):
         return
-
-    again = attempt(model.predict_unchecked, batch)
-    if again is None or differ(again, together):
-        return
-
     # The size of a call changes how matrix products round, which can break a tie between nearest neighbours
     # the other way. A call of the same size that holds only copies of the row rounds alike.
     all_changed = len(changed) == len(rows) and len(rows) >= _ROWS_BEYOND_CHANCE
     for position, alone in changed.items():
-        among_copies = attempt(model.predict_unchecked, batch.iloc[[position] * len(batch)])
-        if all_changed or among_copies is None or differ(among_copies[position], together[position]):
+        among_copies = predict(batch.iloc[[position] * len(batch)])
+        if all_changed or among_copies is None or not alike(among_copies[position], together[position]):
             output = np.argmax(np.abs(alone - together[position]))
             raise ModelError(
                 f"Model '{model.name}': Its prediction for a row changes with the other rows in the same call: one row "
@@ -616,8 +578,7 @@ def telling_rows(rows: pd.DataFrame, predictions: Floats) -> Sequence[int]:
 def _predict_alone(model: Model, batch: pd.DataFrame, position: int) -> Floats | None:
     """In the least company that it takes: some models squeeze a single row, or divide by a spread of 0."""
     for company in ([], [position], list(range(min(_FEW_OTHERS, len(batch))))):
-        predictions = attempt(model.predict_unchecked, batch.iloc[[position, *company]])
-        if predictions is not None:
+        if (predictions := attempt(model.predict_unchecked, batch.iloc[[position, *company]])) is not None:
             return np.asarray(predictions[0])
     return None
 

@@ -16,7 +16,7 @@ import pandas as pd
 from reportgen.core.arrays import Floats
 from reportgen.core.errors import InputError
 from reportgen.data.cells import spec_number
-from reportgen.data.table import Derivation, Table, column_like, label, with_column
+from reportgen.data.table import Table, column_by_codes, floats, label, with_column
 from reportgen.models.model import NUMBER, Binding, Doubt, Model, Opened
 from reportgen.models.spelling import TakesText, alike, spread
 from reportgen.models.target import observed
@@ -104,51 +104,43 @@ def features_behind(columns: Iterable[str], table: Table) -> tuple[str, ...]:
 
 def with_computed_inputs(model: Model, table: Table) -> Model:
     """The model, made to take features alone: it computes derived columns, and an exposure of 1, from them."""
-    exposure = table.exposure
-    derivation = table.derivation.without(exposure).only_for(model.columns)
-    features = features_behind(model.columns, table)
+    exposure, features = table.exposure, features_behind(model.columns, table)
     if features == model.columns:
         return model
     if not features:
         raise InputError(f"Model '{model.name}' reads nothing but the exposure.", ("models", model.name))
+    derivation = table.derivation.without(exposure).only_for(model.columns)
     inputs = {name: features_behind([name], table) for name in model.columns}
     exposed = [name for name in model.columns if exposure in derivation.sources([name])]
-    notes = [f"It is given 1 for the exposure '{exposure}', so its predictions are rates."] if exposed else []
-    assumptions = [
-        Assumption(
-            message=f"'{name}' is computed for an exposure of 1, so the model is given other values of it than "
-            "the data have.",
-            advice=f"If it should keep its values, put '{name}' in the data and remove it from derived.",
-        )
-        for name in exposed
-        if inputs[name]
-    ]
+    ones = {exposure: table.frame[exposure].dtype} if exposure and exposed else {}
+    notes = [f"It is given 1 for the exposure '{name}', so its predictions are rates." for name in ones]
+    assumptions = list(model.assumptions)
+    for name in filter(inputs.get, exposed):
+        given = "so the model is given other values of it than the data have"
+        advice = f"If it should keep its values, put '{name}' in the data and remove it from derived."
+        assumptions.append(Assumption(message=f"'{name}' is computed for an exposure of 1, {given}.", advice=advice))
     for name, known in model.known_levels.items():  # the caveat about unseen levels covers only features
         if name in table.derivation and (unseen := set(map(label, table.frame[name].dropna().unique())) - known):
             message = f"The formula of '{name}' gives '{min(unseen)}', which the model was not trained on."
             assumptions.append(Assumption(message=message, advice=f"Check the levels in derived.{name}."))
     # The repr of pandas' categories leaves some out.
     formulas = [(*entry, list(getattr(entry[1].dtype, "categories", ()))) for entry in derivation.columns.items()]
-    exposure_dtype = table.frame[exposure].dtype if exposed else None
+
+    def prepare(rows: pd.DataFrame) -> Any:
+        for name, dtype in ones.items():
+            rows = with_column(rows, name, pd.Series(np.ones(len(rows)), rows.index, dtype))
+        return model.prepare(derivation.apply(rows)[list(model.columns)].copy())
+
     return replace(
         model,
         columns=features,
         inputs=inputs,
-        prepare=partial(_add_computed, derivation, exposure if exposed else None, exposure_dtype, model),
+        prepare=prepare,
         known_levels={name: levels for name, levels in model.known_levels.items() if name in features},
         notes=(*model.notes, *notes),
-        assumptions=(*model.assumptions, *assumptions),
-        fingerprint=model.fingerprint and digest(model.fingerprint, exposure, exposure_dtype, formulas),
+        assumptions=tuple(assumptions),
+        fingerprint=model.fingerprint and digest(model.fingerprint, exposure, ones, formulas),
     )
-
-
-def _add_computed(
-    derivation: Derivation, exposure: str | None, exposure_dtype: Any, model: Model, rows: pd.DataFrame
-) -> Any:
-    """The model's `prepare`, after adding the columns that are no features."""
-    if exposure is not None:
-        rows = with_column(rows, exposure, pd.Series(np.ones(len(rows)), rows.index, exposure_dtype))
-    return model.prepare(derivation.apply(rows)[list(model.columns)].copy())
 
 
 # Columns that a model takes as the file spells them
@@ -181,22 +173,17 @@ class Readings:
         return table, {name: self._rereading(model, table, texts - self._texts[name]) for name, model in models.items()}
 
     def _rereading(self, model: Model, table: Table, texts: frozenset[str]) -> Model:
-        columns = [column for column in model.columns if column in texts]
-        if not columns:
-            return model
         values, known_levels = {}, dict(model.known_levels)
-        for column in columns:
+        for column in filter(texts.__contains__, model.columns):
             cells = table.frame[column].dropna().drop_duplicates()
             values[column] = self.table.frame[column].loc[cells.index].set_axis(pd.Index(cells.tolist(), dtype=object))
             if known := known_levels.get(column):
                 known_levels[column] = known | {text for text, value in values[column].items() if label(value) in known}
-        lookups = [(column, list(values[column].items())) for column in columns]
-        return replace(
-            model,
-            prepare=partial(_reread, values, model.prepare),
-            known_levels=known_levels,
-            fingerprint=model.fingerprint and digest(model.fingerprint, lookups),
-        )
+        if not values:
+            return model
+        lookups = [(column, list(lookup.items())) for column, lookup in values.items()]
+        key, prepare = model.fingerprint and digest(model.fingerprint, lookups), partial(_reread, values, model.prepare)
+        return replace(model, prepare=prepare, known_levels=known_levels, fingerprint=key)
 
 
 def _reread(by_column: Mapping[str, pd.Series], prepare: Callable[[pd.DataFrame], Any], rows: pd.DataFrame) -> Any:
@@ -205,9 +192,7 @@ def _reread(by_column: Mapping[str, pd.Series], prepare: Callable[[pd.DataFrame]
     for column, values in by_column.items():
         codes, texts = pd.factorize(rows[column])
         cells = [values[text] if text in values.index else _new_value(text, values) for text in texts]
-        if (codes < 0).any():
-            cells.append(None)
-        rows[column] = column_like(values, cells).iloc[codes].set_axis(rows.index)
+        rows[column] = column_by_codes(values, cells, codes).set_axis(rows.index)
     return prepare(rows)
 
 
@@ -215,8 +200,7 @@ def _new_value(text: str, values: pd.Series) -> Any:
     """For a text that only a further file holds."""
     if isinstance(values.iloc[0], str):
         return text.strip()
-    number = spec_number(text)
-    if number is None or values.dtype.kind in "bM":
+    if (number := spec_number(text)) is None or values.dtype.kind in "bM":
         raise ValueError(f"'{text}' is not among the data's values of '{values.name}', nor a number")
     return number
 
@@ -250,7 +234,7 @@ def settle(binding: Binding, bind_as: Callable[[dict[str, Any]], Model]) -> tupl
 
     scored = readings
     if binding.spec.scores:  # whether the closest reading truly matches is for the reconciliation to say
-        recorded = pd.to_numeric(rows[binding.spec.scores], errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+        recorded = floats(pd.to_numeric(rows[binding.spec.scores], errors="coerce"))
         gaps = [np.nan_to_num(np.abs(reading.predicted.T - recorded)).max(axis=1).min() for reading in readings]
         scored = [reading for reading, gap in zip(readings, gaps, strict=True) if gap <= 2 * min(gaps)]
 
@@ -268,8 +252,7 @@ def settle(binding: Binding, bind_as: Callable[[dict[str, Any]], Model]) -> tupl
     chosen, notes = left[0], []
     for doubt in doubts:
         if _differs(chosen, left, doubt.key):
-            scores = "Its recorded scores do not settle it." if binding.spec.scores else ""
-            raise _question(binding, doubt, scores)
+            raise _question(binding, doubt, "Its recorded scores do not settle it." if binding.spec.scores else "")
         value = chosen.keys[doubt.key]
         if _differs(chosen, readings, doubt.key) and not (doubt.has_default and value == doubt.values[0]):
             by_target = _differs(chosen, scored, doubt.key)
@@ -281,11 +264,8 @@ def settle(binding: Binding, bind_as: Callable[[dict[str, Any]], Model]) -> tupl
 def check_column_order(model: Model, binding: Binding) -> None:
     """For a model that names no columns: stop if it fits the target clearly better with two of them swapped."""
     table = binding.table
-    numbers = [
-        column
-        for column in model.columns
-        if binding.needs.get(column) == NUMBER and table.kinds[column] in ("numeric", "whole")
-    ]
+    quantities = [column for column in model.columns if table.kinds[column] in ("numeric", "whole")]
+    numbers = [column for column in quantities if binding.needs.get(column) == NUMBER]
     if table.target is None or len(numbers) < 2:
         return
     rows = spread(table.frame, _SWAP_ROWS)
@@ -293,8 +273,7 @@ def check_column_order(model: Model, binding: Binding) -> None:
     nearest_first = (pair for gap in range(1, len(numbers)) for pair in zip(numbers, numbers[gap:], strict=False))
     pairs = list(islice(nearest_first, _MOST_SWAPS))
     swapped = [with_column(with_column(given, first, given[second]), second, given[first]) for first, second in pairs]
-    predicted = model.try_predict(pd.concat([given, *swapped], ignore_index=True))
-    if predicted is None:
+    if (predicted := model.try_predict(pd.concat([given, *swapped], ignore_index=True))) is None:
         return
     as_given, *others = (_errors(model, table, rows, part) for part in np.split(predicted, len(pairs) + 1))
     for (first, second), errors in zip(pairs, others, strict=True):

@@ -88,8 +88,7 @@ def _predict_with(model: Model, rows: pd.DataFrame, column: str, cells: pd.Serie
 
 def _has_default(model: Model, rows: pd.DataFrame, column: str) -> bool:
     """Whether it treats all unknown levels alike. An encoder does; code that hashes or measures text does not."""
-    first, second = (_predict_with(model, rows, column, text) for text in (_MADE_UP, _ALSO_MADE_UP))
-    return alike(first, second)
+    return alike(_predict_with(model, rows, column, _MADE_UP), _predict_with(model, rows, column, _ALSO_MADE_UP))
 
 
 def _usable(model: Model, rows: pd.DataFrame, column: str) -> pd.DataFrame:
@@ -105,25 +104,16 @@ class TakesText(InputError):
     """The model must be bound again, to a table in which these columns stay text."""
 
     def __init__(self, name: str, columns: list[str]) -> None:
-        super().__init__(
-            f"Model '{name}': It takes '{columns[0]}' as the file spells it. Set features.{columns[0]}.type: text.",
-            ("models", name),
-        )
+        problem = f"It takes '{columns[0]}' as the file spells it. Set features.{columns[0]}.type: text."
+        super().__init__(f"Model '{name}': {problem}", ("models", name))
         self.columns = columns
 
 
 def check_recorded_spellings(binding: Binding) -> None:
     """Raise TakesText where the model records a level that reading made into a number, a date or a boolean."""
-    table = binding.table
-    columns = [
-        column
-        for column, need in binding.needs.items()
-        if need.levels
-        and column in table.written
-        and not _holds_text(table, column)
-        and not set(_respelled(table, column)).isdisjoint(need.levels)
-    ]
-    if columns:
+    table, needs = binding.table, binding.needs
+    parsed = [name for name in needs if needs[name].levels and name in table.written and not _holds_text(table, name)]
+    if columns := [name for name in parsed if set(_respelled(table, name)).intersection(needs[name].levels or ())]:
         raise TakesText(binding.name, columns)
 
 
@@ -134,15 +124,12 @@ def check_spellings(model: Model, binding: Binding, declared: Collection[str]) -
     """
     table, columns, idle = binding.table, [], {}
     for column in model.columns:
-        written = _cells_in_doubt(model, binding, column)
-        if written.empty:
+        if (written := _cells_in_doubt(model, binding, column)).empty:
             continue
         rows = _usable(model, table.frame.loc[written.index, list(model.columns)], column)
-        as_written = _predict_with(model, rows, column, written)
-        if as_written is None:
+        if (as_written := _predict_with(model, rows, column, written)) is None:
             continue
-        as_read = model.try_predict(rows)
-        if as_read is None:
+        if (as_read := model.try_predict(rows)) is None:
             if _fails_on_spelling(model, table, rows, column):
                 columns.append(column)
             continue
@@ -153,12 +140,10 @@ def check_spellings(model: Model, binding: Binding, declared: Collection[str]) -
             continue
         made_up = _predict_with(model, rows, column, _MADE_UP)
         if made_up is not None and _has_default(model, rows, column):
-            knows_written = not alike(made_up[changed], as_written[changed])
-            knows_read = not alike(made_up[changed], as_read[changed])
-            if not knows_written:
+            if alike(made_up[changed], as_written[changed]):  # it does not know the file's spelling
                 continue
             # An encoder of texts that knows "1.10" saw the file's spelling, whatever else it knows.
-            if not knows_read or binding.needs.get(column, AS_IS) != AS_IS:
+            if alike(made_up[changed], as_read[changed]) or binding.needs.get(column, AS_IS) != AS_IS:
                 columns.append(column)
                 continue
         # A model that tells dates apart takes dates, and only misreads the file's order of day and month.

@@ -20,18 +20,8 @@ Matrix = Any
 
 # A leaf has `left` below 0. A split on categories has `levels` above 0: its flags in `left_levels`, one for each code
 # and a last for all other codes, begin at `first_level`. Any other split sends values up to `threshold` left.
-NODE = np.dtype(
-    [
-        ("threshold", "f8"),
-        ("left", "i4"),
-        ("right", "i4"),
-        ("column", "i4"),
-        ("first_level", "i4"),
-        ("levels", "i4"),
-        ("missing_left", "?"),
-    ],
-    align=True,
-)
+_WHOLE_FIELDS = [(name, "i4") for name in ("left", "right", "column", "first_level", "levels")]
+NODE = np.dtype([("threshold", "f8"), *_WHOLE_FIELDS, ("missing_left", "?")], align=True)
 Nodes = NDArray[np.void]
 
 # Features and the positions of some of them become the numbers that the library's splits compare: columns × rows.
@@ -101,8 +91,7 @@ def both_classes(values: Floats, model: Model) -> Floats:
     """Where one value (the last axis) stands for the second of two classes, the first is put before it."""
     if values.shape[-1] == len(model.outputs):
         return values
-    total = 1.0 if model.probabilities else 0.0
-    return np.concatenate([total - values, values], axis=-1)
+    return np.concatenate([(1.0 if model.probabilities else 0.0) - values, values], axis=-1)
 
 
 def is_elementwise(function: Any) -> bool:
@@ -353,8 +342,6 @@ def _centre_leaves(values: Floats, fields: _Fields, is_split: Bools) -> tuple[Fl
 
 def _depth(nodes: Nodes, roots: Ints) -> int:
     depth, layer = 0, nodes[roots]
-    while (layer["left"] >= 0).any():
-        splits = layer[layer["left"] >= 0]
-        layer = nodes[np.concatenate([splits["left"], splits["right"]])]
-        depth += 1
+    while len(splits := layer[layer["left"] >= 0]):
+        depth, layer = depth + 1, nodes[np.concatenate([splits["left"], splits["right"]])]
     return depth

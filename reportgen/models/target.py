@@ -10,7 +10,7 @@ import pandas as pd
 
 from reportgen.core.arrays import Floats
 from reportgen.core.errors import InputError
-from reportgen.data.table import Table, label
+from reportgen.data.table import Table, floats, label
 from reportgen.models.model import BOOSTERS, Binding, Doubt, Model, Traits
 from reportgen.models.spelling import spread
 from reportgen.schema.base import Assumption
@@ -24,10 +24,6 @@ _MOST_ROWS = 50_000
 # Limits on the log of actual over expected.
 _NEAR = math.log(1.15)
 _FAR = math.log(1.2)
-
-
-def is_comparable(model: Model, target: pd.Series) -> bool:
-    return why_not_comparable(model, target) is None
 
 
 def why_not_comparable(model: Model, target: pd.Series) -> str | None:
@@ -48,11 +44,10 @@ def why_not_comparable(model: Model, target: pd.Series) -> str | None:
 def observed(model: Model, target: pd.Series) -> Floats:
     """The target in the shape of the predictions, rows × outputs: its values, or an indicator for each class."""
     if not model.classifier:
-        return np.asarray(target.to_numpy(dtype=np.float64, na_value=np.nan)[:, None])
+        return floats(target)[:, None]
     codes, classes = pd.factorize(target)
     indicators = [[float(label(value) == output) for output in model.outputs] for value in classes]
-    by_code: Floats = np.array([*indicators, [np.nan] * len(model.outputs)])
-    return np.asarray(by_code[codes])
+    return np.asarray(np.array([*indicators, [np.nan] * len(model.outputs)])[codes])
 
 
 def errors(model: Model, predictions: Floats, target: pd.Series) -> Floats:
@@ -110,9 +105,8 @@ def with_offset(model: Model, binding: Binding, library: str) -> Model:
             "The log of an exposure is an offset only under a log link, as with a Poisson, Gamma or Tweedie "
             "objective, and it has none. Remove offset, or write a callable that returns its rate."
         )
-    binding.notes.append(
-        f"It was trained with the log of '{exposure}' as an offset; its predictions here are for an exposure of 1."
-    )
+    trained = f"It was trained with the log of '{exposure}' as an offset"
+    binding.notes.append(f"{trained}; its predictions here are for an exposure of 1.")
     return replace(model, takes_offset=True)
 
 
@@ -127,14 +121,12 @@ def check_rates(model: Model, spec: ModelSpec, table: Table) -> Model:
             advice="Check data.exposure and its unit, and data.target, against those that the model was fitted with.",
         )
         return replace(model, assumptions=(*model.assumptions, doubt))
-    if model.quantile or model.expectile:  # their totals need not meet the target's
-        return model
-    if spec.fit is not None or model.takes_offset or not pd.api.types.is_numeric_dtype(table.frame[table.target]):
+    is_mean = not (model.quantile or model.expectile)  # the totals of any other aim need not meet the target's
+    if not is_mean or spec.fit or model.takes_offset or not pd.api.types.is_numeric_dtype(table.frame[table.target]):
         return model
     frame = table.frame if model.can_be_called else table.frame.dropna(subset=[model.column])
     rows = spread(frame[frame[table.target].notna() & (frame[table.exposure] > 0)], _MOST_ROWS)
-    rates = model.try_predict(rows)
-    if rates is None:
+    if (rates := model.try_predict(rows)) is None:
         return model
     weights = rows[table.total_weight].astype(float) if table.total_weight else pd.Series(1.0, rows.index)
     actual = float(weights @ rows[table.target].astype(float))

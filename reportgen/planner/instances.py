@@ -12,7 +12,7 @@ from reportgen.core.errors import AbsentError, InputError, Key, Problems
 from reportgen.core.numbers import counted
 from reportgen.data.cells import parse_cell
 from reportgen.data.table import column_like, consolidate, json_value, with_columns
-from reportgen.models.target import errors, is_comparable
+from reportgen.models.target import errors, why_not_comparable
 from reportgen.planner.names import why_no_feature
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
@@ -142,7 +142,7 @@ def _scores(study: Study, selected: Selected, pick: Pick) -> Floats:
     """By selected row: what the pick ranks them by."""
     table, first = selected.table, study.audited
     if pick == "largest-error":
-        if table.target is None or not is_comparable(first, selected.column(table.target)):
+        if table.target is None or why_not_comparable(first, selected.column(table.target)):
             raise InputError("pick: largest-error needs a data.target that the first model predicts.")
         if first.ranking:
             raise InputError("a score that only ranks has no error. Pick the highest or the lowest.")

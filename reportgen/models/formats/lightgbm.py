@@ -203,9 +203,7 @@ def read_margins(stages: Stages) -> MarginModel:
     decision_types = " ".join(re.findall(r"^decision_type=(.*)$", text, flags=re.MULTILINE)).split()
     if any(int(code) >> 2 == _MISSING_IS_ZERO for code in set(decision_types)):
         raise Unusable("it reads zero as missing")  # which treelite overlooks
-    return structure.read_trees(
-        treelite.frontend.from_lightgbm(booster), partial(_encode, booster.pandas_categorical or None)
-    )
+    return structure.read_trees(treelite.frontend.from_lightgbm(booster), partial(_encode, booster.pandas_categorical))
 
 
 def _encode(training_levels: Sequence[Any] | None, features: Matrix, used: Ints) -> Floats:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError
 from reportgen.models import structure
 from reportgen.models.formats.callable import open_function
-from reportgen.models.formats.table import reader_for
+from reportgen.models.formats.table import reader, reader_for
 from reportgen.models.inputs import inputs_for
 from reportgen.models.model import (
     AS_IS,
@@ -58,8 +58,6 @@ _INVERSE_LINKS = {
     "MultinomialLogit": structure.SOFTMAX,
 }
 _LOG_OF_BASE = {np.exp: 1.0, np.exp2: float(np.log(2))}
-
-
 _ONE_TO_ONE = (
     "Binarizer", "MaxAbsScaler", "MinMaxScaler", "OrdinalEncoder", "PowerTransformer", "QuantileTransformer",
     "RobustScaler", "StandardScaler",
@@ -119,8 +117,7 @@ def _adapt(estimator: Any, names: tuple[str, ...] | None, width: int | None, bin
 
 def prediction_method(estimator: Any) -> tuple[Callable[[Any], Any], Returns]:
     """The method whose result is explained, and what that returns."""
-    last = final_step(estimator)
-    options = _thread_options(estimator)
+    last, options = final_step(estimator), _thread_options(estimator)
     is_classifier = getattr(estimator, "classes_", None) is not None and len(estimator.classes_) > 0
     if is_classifier and getattr(last, "multilabel_", False):
         raise InputError(SEVERAL_LABELS)
@@ -169,8 +166,7 @@ def with_rounds(estimator: Any, binding: Binding) -> Any:
     # A Booster is replaced and never edited, so it is shared; a copy of LightGBM's would forget its best round.
     shared = {id(part): part for part in parts(estimator) if type(part).__name__ == "Booster"}
     estimator = copy.deepcopy(estimator, shared)
-    booster = final_step(estimator)
-    reader_for(booster).keep_rounds(booster, binding)
+    reader(library).keep_rounds(final_step(estimator), binding)
     return estimator
 
 
@@ -264,8 +260,7 @@ def column_names(estimator: Any) -> tuple[str, ...] | None:
     if inner := _unwrapped(first):
         return column_names(inner[0])
     if library_of(first) in BOOSTERS:
-        names: tuple[str, ...] | None = reader_for(first).column_names(first)
-        return names
+        return cast(tuple[str, ...] | None, reader_for(first).column_names(first))
     recorded = getattr(first, "feature_names_in_", None)
     return None if recorded is None else ExactNames(map(str, recorded))
 
@@ -302,8 +297,7 @@ def _needs(steps: Sequence[Any], width: int) -> list[Need]:
             return unknown
         return [_with_marker(need, step.missing_values) for need in _needs(rest, width)]
     if library_of(step) in BOOSTERS:
-        booster_needs: list[Need] = reader_for(step).needs(step)
-        return [replace(need, form="category") if need.form == "code" else need for need in booster_needs]
+        return [replace(one, form="category") if one.form == "code" else one for one in reader_for(step).needs(step)]
     if getattr(step, "_preprocessor", None) is not None and library_of(step) == "sklearn":
         own = _through_columns(step._preprocessor, [], width)  # histogram boosting with native categories
         return [NUMBER if need == AS_IS else need for need in own]
@@ -411,14 +405,24 @@ def _sources_after(step: Any, sources: Ints) -> Ints:
     if takes_one or name in ("SplineTransformer", "TargetEncoder"):  # equally many for each
         sources = sources[:1] if takes_one else sources
         return np.repeat(sources, len(step.get_feature_names_out()) // len(sources))
+    if name == "SimpleImputer":
+        kept = sources if step.keep_empty_features else sources[~pd.isna(step.statistics_)]
+        return np.concatenate([kept, _sources_after(step.indicator_, sources)]) if step.add_indicator else kept
+    if name == "FeatureUnion":
+        return np.concatenate([_sources_after(part, sources) for _, part in step.transformer_list if part != "drop"])
     if name not in _RULES:
         raise CombinesColumns
     return _RULES[name](step, sources)
 
 
-def _imputer(step: Any, sources: Ints) -> Ints:
-    kept = sources if step.keep_empty_features else sources[~pd.isna(step.statistics_)]
-    return np.concatenate([kept, _sources_after(step.indicator_, sources)]) if step.add_indicator else kept
+def _column_transformer(step: Any, sources: Ints) -> Ints:
+    by_transformer = []
+    for name, transformer, _ in step.transformers_:
+        if width := step.output_indices_[name].stop - step.output_indices_[name].start:
+            by_transformer.append(_sources_after(transformer, sources[step._transformer_to_input_indices[name]]))
+            if len(by_transformer[-1]) != width:
+                raise CombinesColumns
+    return np.concatenate(by_transformer)
 
 
 def _pipeline(step: Any, sources: Ints) -> Ints:
@@ -427,32 +431,13 @@ def _pipeline(step: Any, sources: Ints) -> Ints:
     return sources
 
 
-def _feature_union(step: Any, sources: Ints) -> Ints:
-    return np.concatenate([_sources_after(part, sources) for _, part in step.transformer_list if part != "drop"])
-
-
-def _column_transformer(step: Any, sources: Ints) -> Ints:
-    by_transformer = []
-    for name, transformer, _ in step.transformers_:
-        span = step.output_indices_[name]
-        if span.stop == span.start:
-            continue
-        outputs = _sources_after(transformer, sources[step._transformer_to_input_indices[name]])
-        if len(outputs) != span.stop - span.start:
-            raise CombinesColumns
-        by_transformer.append(outputs)
-    return np.concatenate(by_transformer)
-
-
 _RULES: dict[str, Callable[[Any, Ints], Ints]] = {
     "ColumnTransformer": _column_transformer,
-    "FeatureUnion": _feature_union,
     "FrozenEstimator": lambda step, sources: _sources_after(step.estimator, sources),
     "KBinsDiscretizer": lambda step, sources: np.repeat(sources, 1 if step.encode == "ordinal" else step.n_bins_),
     "MissingIndicator": lambda step, sources: sources[step.features_],
     "OneHotEncoder": lambda step, sources: np.repeat(sources, step._n_features_outs),
     "Pipeline": _pipeline,
-    "SimpleImputer": _imputer,
 }
 
 
@@ -473,9 +458,7 @@ def read_margins(stages: Stages) -> MarginModel | None:
     if not is_linear_model and name not in _OTHER_LINEAR_CLASSES:
         return None
     stored = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
-    terms = structure.LinearTerms(
-        np.atleast_2d(stored).astype(np.float64), np.asarray(estimator.intercept_, np.float64)
-    )
+    terms = structure.LinearTerms(np.array(stored, float, ndmin=2), np.asarray(estimator.intercept_, float))
     link = _linear_link(estimator, len(terms.coefficients), stages.model.probabilities)
     return None if link is None else MarginModel(terms, link)
 
@@ -497,9 +480,16 @@ def _linear_link(estimator: Any, margin_count: int, gives_probabilities: bool) -
 
 
 def _read_trees(estimator: Any) -> TreeEnsemble:
+    import_model, ensemble = structure.import_treelite().sklearn.import_model, copy.copy(estimator)
     if hasattr(estimator, "_predictors"):
-        return _read_histogram_boosting(estimator)
-    treelite, ensemble = structure.import_treelite(), copy.copy(estimator)
+        # Treelite misreads histogram boosting's encoder of categories, so it is shown only the trees behind that.
+        encoder, ensemble._preprocessor = estimator._preprocessor, None
+        trees = structure.read_ensemble(import_model(ensemble), structure.float_columns)
+        if encoder is None:
+            return trees
+        behind = trees.used  # positions after the encoder, which puts categories first
+        used = np.argsort(~estimator.is_categorical_, kind="stable")[behind]
+        return replace(trees, used=used, encode=lambda x, _: structure.float_columns(encoder.transform(x), behind))
     if hasattr(estimator, "tree_"):  # Treelite refuses a single tree
         from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
@@ -508,24 +498,7 @@ def _read_trees(estimator: Any) -> TreeEnsemble:
         ensemble.estimators_ = [estimator]
     # Treelite trusts this number, which early stopping leaves too high.
     ensemble.n_estimators = len(ensemble.estimators_)
-    return structure.read_ensemble(treelite.sklearn.import_model(ensemble), structure.float32_columns)
-
-
-def _read_histogram_boosting(estimator: Any) -> TreeEnsemble:
-    """Treelite misreads its encoder of categories, so it is shown only the trees behind that."""
-    encoder, without_encoder = estimator._preprocessor, copy.copy(estimator)
-    without_encoder._preprocessor = None
-    trees = structure.read_ensemble(
-        structure.import_treelite().sklearn.import_model(without_encoder), structure.float_columns
-    )
-    if encoder is None:
-        return trees
-    used = np.argsort(~estimator.is_categorical_, kind="stable")[trees.used]  # the encoder puts categories first
-    return replace(trees, used=used, encode=partial(_encode_categories, encoder, trees.used))
-
-
-def _encode_categories(encoder: Any, used_after_encoder: Ints, features: Matrix, used: Ints) -> Floats:
-    return structure.float_columns(encoder.transform(features), used_after_encoder)
+    return structure.read_ensemble(import_model(ensemble), structure.float32_columns)
 
 
 def undo_target_transformer(link: InverseLink, transformer: Any) -> InverseLink | None:

@@ -55,6 +55,7 @@ def wrap(fitted: Any, usual_rounds: Literal["best", "all"] | None = "all") -> Op
         usual_rounds, description = "best", type(fitted).__name__
     if own.loss.startswith("binary:") and int(_config(whole)["learner_model_param"].get("num_target", 1)) > 1:
         raise InputError(SEVERAL_LABELS)
+    returns = _returns(own.loss, saved_as)
 
     def adapt(binding: Binding) -> Model:
         booster, labels = _cut(whole, binding, usual_rounds), None
@@ -63,9 +64,7 @@ def wrap(fitted: Any, usual_rounds: Literal["best", "all"] | None = "all") -> Op
             labels = OwnLabels(partial(fitted.predict, validate_features=False, iteration_range=rounds))
         prepare = inputs_for(binding, needs(fitted, missing_marker(fitted, binding)), "float32")
         predict = partial(_predict, booster, is_linear=_is_linear(whole), is_softmax=own.loss == "multi:softmax")
-        return assemble(
-            binding, description, prepare, predict, _returns(own.loss, saved_as), own, None, booster, labels
-        )
+        return assemble(binding, description, prepare, predict, returns, own, None, booster, labels)
 
     return Opened(adapt, column_names(fitted), whole.num_features(), modules=frozenset({"xgboost"}))
 
@@ -374,9 +373,8 @@ def read_margins(stages: Stages) -> MarginModel:
     gradient_booster.get("gbtree", gradient_booster)["model"].pop("cats", None)  # which treelite refuses
     if objective["name"] == "multi:softmax":  # whose predict_proba is that of softprob
         objective["name"] = "multi:softprob"
-    return structure.read_trees(
-        treelite.frontend.from_xgboost_json(json.dumps(saved), allow_unknown_field=True), encode
-    )
+    trees = treelite.frontend.from_xgboost_json(json.dumps(saved), allow_unknown_field=True)
+    return structure.read_trees(trees, encode)
 
 
 def _encode(training_levels: Sequence[Any] | None, missing_marker: float, features: Matrix, used: Ints) -> Floats:
