@@ -19,9 +19,8 @@ from reportgen.planner.context import Addition, Context, predict_possible
 from reportgen.schema.base import Record, Value, rounding_error
 from reportgen.schema.checks import CheckMonotone, Monotonicity, Violation
 from reportgen.schema.spec import Scale
-from reportgen.stats import disclosure
 from reportgen.stats.bins import codes_of
-from reportgen.stats.disclosure import RARE_LEVELS
+from reportgen.stats.disclosure import LEAST_ROWS, RARE_LEVELS
 from reportgen.stats.sampling import draw
 
 _CHEAP_MODEL_ROWS = 2_000_000  # for one check of one model
@@ -61,15 +60,8 @@ def _plan_monotonicity(context: Context, name: str, check: CheckMonotone) -> Def
     grid, fine_grid = _grids(context, column)
     if len(grid) < 2:
         raise InputError(f"'{feature}' has one value or none in the data, so it has no direction.")
-    rule = MonotoneRule(
-        feature=feature,
-        output=output,
-        scale=study.spec.output.scale,
-        rising=check.direction == "increasing",
-        tolerance=check.tolerance,
-        precision=model.precision,
-        usual_size=context.probes[name].sizes[output],
-    )
+    rising, usual_size = check.direction == "increasing", context.probes[name].sizes[output]
+    rule = MonotoneRule(feature, output, study.spec.output.scale, rising, check.tolerance, model.precision, usual_size)
     positions = _rare_rows_first(context, feature, _CHEAP_MODEL_ROWS // len(grid))
     rows = stack([*(instance.frame for instance in instances), frame.iloc[positions][study.features]])
     context.plausibility.plan_rule(feature)
@@ -222,56 +214,55 @@ def sweep(
     own_on_scale = on_scale(own, rule.scale, model_name=model.name, row_at=lambda row: rows.iloc[[row]])
     responses = np.column_stack([along, own])
     curves = np.column_stack([grid_on_scale(along, rule.scale, model, rows, grids), own_on_scale])
-    order, counted = _in_order(places[taken], np.ones(curves.shape, dtype=bool))
-    sizes = _wrong_moves(responses, curves, order, counted, rule).max(axis=1)
+    sizes = _wrong_moves(responses, curves, places[taken], rule)[0].max(axis=1)
     violating = np.argsort(-(sizes / (sizes.max() or 1)).round(9), kind="stable")
     violating = violating[sizes[violating] > 0]
     kept = violating[:_KEPT_ROWS]
     return Sweep(tried=len(rows), violating=taken[violating].tolist(), responses=responses[kept], on_scale=curves[kept])
 
 
-def _in_order(places: Floats, among: Bools) -> tuple[Ints, Bools]:
-    """For rows × points: the order that puts each row's own point in its place, and `among` in that order."""
-    ranks = np.tile(np.arange(among.shape[1], dtype=float), (len(among), 1))
+def _wrong_moves(
+    responses: Floats, curves: Floats, places: Floats, rule: MonotoneRule, among: Bools | bool = True
+) -> tuple[Floats, Floats, Ints]:
+    """The move the wrong way to each point from any earlier one `among` them, so that small steps add up.
+
+    All are rows × points, with each row's own point put in its place: those moves; the curves, turned so that they
+    should rise, with −∞ where a point does not count; and that order of the points.
+    """
+    ranks = np.tile(np.arange(curves.shape[1], dtype=float), (len(curves), 1))
     ranks[:, -1] = places
     order = np.argsort(ranks, axis=1, kind="stable")
-    return order, np.take_along_axis(among & ~np.isnan(ranks), order, axis=1)
+    counted = np.take_along_axis(among & ~np.isnan(ranks), order, axis=1)
 
-
-def _wrong_moves(responses: Floats, curves: Floats, order: Ints, among: Bools, rule: MonotoneRule) -> Floats:
-    """For rows × points in `order`: the move the wrong way from any earlier point, so that small steps add up."""
-
-    def drawdown(values: Floats) -> Floats:
+    def drawdown(values: Floats) -> tuple[Floats, Floats]:
         rising = np.take_along_axis(values if rule.rising else -values, order, axis=1)
-        return np.where(among, np.maximum.accumulate(np.where(among, rising, -np.inf), axis=1) - rising, 0)
+        peaks = np.where(counted, rising, -np.inf)
+        return np.where(counted, np.maximum.accumulate(peaks, axis=1) - rising, 0), peaks
 
     # A row that is predicted near 0 may be a sum of terms as large as the usual prediction, with their rounding.
     rounding = rounding_error(rule.precision, 1) * np.maximum(np.abs(responses).max(axis=1), rule.usual_size)
-    sizes = drawdown(curves)
-    return np.where((drawdown(responses) > rounding[:, None]) & (sizes > rule.tolerance), sizes, 0)
+    sizes, rising = drawdown(curves)
+    return np.where((drawdown(responses)[0] > rounding[:, None]) & (sizes > rule.tolerance), sizes, 0), rising, order
 
 
 def _worst_move(swept: Sweep, places: Floats, rule: MonotoneRule, plausible: Bools) -> tuple[int, int, int, bool]:
     """Its row and two points, and whether both are `plausible`. Such a move goes before any other."""
-    order, among = _in_order(places, plausible)
-    sizes = _wrong_moves(swept.responses, swept.on_scale, order, among, rule)
+    sizes, rising, order = _wrong_moves(swept.responses, swept.on_scale, places, rule, plausible)
     is_plausible = bool(sizes.any())
     if not is_plausible:
-        order, among = _in_order(places, np.ones_like(plausible))
-        sizes = _wrong_moves(swept.responses, swept.on_scale, order, among, rule)
+        sizes, rising, order = _wrong_moves(swept.responses, swept.on_scale, places, rule)
     row, end = np.unravel_index((sizes / sizes.max()).round(9).argmax(), sizes.shape)
-    curve = swept.on_scale[row, order[row]] * (1 if rule.rising else -1)
     # The last peak before the fall gives the shortest stretch that shows it.
-    start = end - np.where(among[row], curve, -np.inf)[end::-1].argmax()
+    start = end - rising[row, end::-1].argmax()
     return int(row), int(order[row, start]), int(order[row, end]), is_plausible
 
 
 def _mean_curve(swept: Sweep, grid: pd.Series, column: Column, rule: MonotoneRule) -> list[tuple[Value, float]]:
     """Of the few worst rows, since no figure may be of one row alone. It is thinned, but keeps its worst move."""
     common = [point for point, value in enumerate(grid) if not (pd.isna(value) or column.is_rare(value))]
-    if len(swept.on_scale) < disclosure.LEAST_ROWS or not common:
+    if len(swept.on_scale) < LEAST_ROWS or not common:
         return []
-    means = swept.on_scale[: disclosure.LEAST_ROWS, common].mean(axis=0)
+    means = swept.on_scale[:LEAST_ROWS, common].mean(axis=0)
     oriented = means if rule.rising else -means
     moves = np.maximum.accumulate(oriented) - oriented
     end = int(moves.argmax())

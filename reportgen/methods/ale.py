@@ -12,7 +12,7 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.schema.effects import Effect
 from reportgen.stats.bins import codes_of, masses, quantile_cuts
 from reportgen.stats.intervals import t_95
-from reportgen.stats.means import effective_size, lower_quantiles, mean
+from reportgen.stats.means import effective_size, is_counted, lower_quantiles, mean
 
 _LEAST_STEP_ROWS = 5  # effective rows in a bin, or at a level
 _TAIL = 0.01
@@ -32,7 +32,7 @@ def has_enough_rows(weights: Floats, least: int = _LEAST_STEP_ROWS) -> bool:
 
 def bin_edges(values: Floats, count: int, weights: Floats | None) -> Floats:
     """For about `count` quantile bins of values (rows,), with both ends, and the values next to each mass."""
-    counted = ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
+    counted = is_counted(values, weights)
     if not counted.any():
         return np.empty(0)
     distinct, alone = np.unique(values[counted]), masses(values, count, weights)
@@ -52,8 +52,7 @@ def well_filled_edges(edges: Floats, values: Floats, weights: Floats) -> list[in
 
     One that is last, or lies just below a mass, joins the previous. `values` (rows,) lie within the edges.
     """
-    bins = _bins(edges, values)
-    kept, alone = [0], masses(values, len(edges) - 1, weights)
+    kept, bins, alone = [0], codes_of(values, edges[1:-1]), masses(values, len(edges) - 1, weights)
     for upper in range(1, len(edges)):
         if edges[upper] in alone and len(kept) > 1:
             kept[-1] = upper - 1
@@ -64,14 +63,9 @@ def well_filled_edges(edges: Floats, values: Floats, weights: Floats) -> list[in
     return kept
 
 
-def _bins(edges: Floats, values: Floats) -> Ints:
-    """A bin holds its upper edge, and the first holds its lower edge too."""
-    return codes_of(values, edges[1:-1])
-
-
 def steps_across_bins(edges: Floats, values: Floats, weights: Floats) -> Steps:
     """Each row measures the step across its own bin. In the shares, it counts for both edges by its nearness."""
-    bins = _bins(edges, values)
+    bins = codes_of(values, edges[1:-1])
     progress = (values - edges[bins]) / np.diff(edges)[bins]
     at_lower = np.bincount(bins, weights * (1 - progress), len(edges))
     at_upper = np.bincount(bins + 1, weights * progress, len(edges))

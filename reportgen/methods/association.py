@@ -34,14 +34,13 @@ def strengths(sample: pd.DataFrame, kinds: Mapping[str, Kind]) -> Packed:
 
     A pair is measured on the rows where its numbers are known. Free text has 0 with every other feature.
     """
-    ordered = [position for position, name in enumerate(sample.columns) if is_ordered(kinds[name])]
-    codes = {
-        position: _level_codes(sample[name])
-        for position, name in enumerate(sample.columns)
-        if not is_ordered(kinds[name])
-    }
-    values = {position: numbers(sample.iloc[:, position]) for position in ordered}
-    ranked = pd.DataFrame(values, index=sample.index).rank()
+    values, codes = {}, {}
+    for position, (name, cells) in enumerate(sample.items()):
+        if is_ordered(kinds[name]):
+            values[position] = numbers(cells)
+        else:
+            codes[position] = _level_codes(cells)
+    ordered, ranked = list(values), pd.DataFrame(values, index=sample.index).rank()
     squared = np.zeros((sample.shape[1], sample.shape[1]))
     known = ranked.notna().to_numpy(dtype=np.float64)
     correlations = np.nan_to_num(ranked.corr().to_numpy())
@@ -62,8 +61,7 @@ def _level_codes(cells: pd.Series) -> Ints:
     """
     codes = pd.factorize(cells, use_na_sentinel=False)[0]
     is_lone = np.bincount(codes)[codes] == 1
-    pooled: Ints = pd.factorize(np.where(is_lone | (is_lone.mean() > 0.5), -1, codes))[0]
-    return pooled
+    return np.asarray(pd.factorize(np.where(is_lone | (is_lone.mean() > 0.5), -1, codes))[0])
 
 
 def _correlation_ratios(levels: Ints, ranked: Floats) -> Floats:
@@ -112,29 +110,37 @@ def separation(
 
     place = np.where(in_group, np.cumsum(in_group), np.cumsum(~in_group))
     held_out, folds = place % 2 == 0, place // 2 % _FOLDS
-    training = ~held_out
-    balanced = _balanced(np.ones(len(rows)) if weights is None else weights, in_group)
-    bins = int(np.clip(min(in_group.sum(), (~in_group).sum()) // _ROWS_PER_BIN, 2, _MOST_BINS))
+    training, smaller = ~held_out, min(in_group.sum(), (~in_group).sum())
+    bins = int(np.clip(smaller // _ROWS_PER_BIN, 2, _MOST_BINS))
+    weights = np.ones(len(rows)) if weights is None else weights
+    # Each group counts for as many rows as the smaller one has.
+    balanced = weights / np.where(in_group, weights[in_group].sum(), weights[~in_group].sum()) * smaller
 
     def held_out_auc(scores: Floats) -> Estimate:
-        area = auc(in_group[held_out], scores, None if weights is None else weights[held_out])
-        return Estimate(**estimate_fields(area))
+        return Estimate(**estimate_fields(auc(in_group[held_out], scores, weights[held_out])))
+
+    def group_shares(codes: Ints, learn_from: Bools) -> Floats:
+        """For each row: the group's smoothed share among those of `learn_from` that have the same code."""
+        totals, of_group = (np.bincount(codes, balanced * among) for among in (learn_from, learn_from & in_group))
+        return np.asarray(((of_group + _PRIOR_ROWS / 2) / (totals + _PRIOR_ROWS))[codes])
 
     alone, inputs = {}, []
-    for name in rows.columns:
-        ordered = is_ordered(kinds[name])
-        codes = _bin_codes(numbers(rows[name]), bins) if ordered else pd.factorize(rows[name])[0] + 1
-        scores = _group_shares(codes, in_group, balanced, training)
+    for name, cells in rows.items():
+        if is_ordered(kinds[name]):
+            values = numbers(cells)
+            # Few values may be codes, whose order says nothing.
+            cuts = quantile_cuts(values, FEW_VALUES if has_few_values(values) else bins)
+            scores = group_shares(codes_of(values, cuts) + 1, training)
+            inputs.append(pd.Series(values).rank().fillna(0).to_numpy())  # the missing values lie below the rest
+        else:
+            codes = pd.factorize(cells)[0] + 1
+            scores = group_shares(codes, training)
+            # A training row's own group must not go into its score, or the trees would trust rare levels.
+            for fold in range(_FOLDS):
+                own = training & (folds == fold)
+                scores[own] = group_shares(codes, training & ~own)[own]
+            inputs.append(scores)
         alone[name] = held_out_auc(scores[held_out])
-        if ordered:
-            # Ranks, with the missing values below the rest.
-            inputs.append(pd.Series(numbers(rows[name])).rank().fillna(0).to_numpy())
-            continue
-        # A training row's own group must not go into its score, or the trees would trust rare levels.
-        for fold in range(_FOLDS):
-            own = training & (folds == fold)
-            scores[own] = _group_shares(codes, in_group, balanced, training & ~own)[own]
-        inputs.append(scores)
 
     matrix = np.column_stack(inputs)
     trees = HistGradientBoostingClassifier(
@@ -149,22 +155,3 @@ def separation(
     )
     trees.fit(matrix[training], in_group[training], sample_weight=balanced[training])
     return Separation(together=held_out_auc(trees.decision_function(matrix[held_out])), alone=alone)
-
-
-def _balanced(weights: Floats, in_group: Bools) -> Floats:
-    """Weights under which each group counts for as many rows as the smaller one has."""
-    totals = np.where(in_group, weights[in_group].sum(), weights[~in_group].sum())
-    return np.asarray(weights / totals * min(in_group.sum(), (~in_group).sum()))
-
-
-def _bin_codes(values: Floats, bins: int) -> Ints:
-    """0 for a missing value. Few values may be codes, whose order says nothing."""
-    return codes_of(values, quantile_cuts(values, FEW_VALUES if has_few_values(values) else bins)) + 1
-
-
-def _group_shares(codes: Ints, in_group: Bools, weights: Floats, learn_from: Bools) -> Floats:
-    """For each row: the group's smoothed share among those of `learn_from` that have the same code."""
-    size = codes.max() + 1
-    totals = np.bincount(codes[learn_from], weights[learn_from], minlength=size)
-    of_group = np.bincount(codes[learn_from], (weights * in_group)[learn_from], minlength=size)
-    return np.asarray(((of_group + _PRIOR_ROWS / 2) / (totals + _PRIOR_ROWS))[codes])

@@ -35,8 +35,7 @@ def numbers(values: pd.Series) -> Floats:
         # In the column's own unit, since pandas 2 would go through nanoseconds and overflow after 2262.
         moments = (values.dt.tz_convert(None) if values.dt.tz else values).to_numpy()
         values = pd.Series((moments - np.datetime64(0, "s")) / np.timedelta64(1, "D"))
-    converted: Floats = values.to_numpy(dtype=np.float64, na_value=np.nan)
-    return converted
+    return np.asarray(values.to_numpy(dtype=np.float64, na_value=np.nan))
 
 
 def quantities(values: pd.Series, special: Collection[float]) -> Floats:
@@ -84,12 +83,10 @@ class Column:
     """
 
     def __init__(self, table: Table, name: str, *, coded: bool = False, declared: bool = False) -> None:
-        self.name = name
-        self.declared = declared
-        self.data = table.frame[name]
-        self.kind = table.kinds[name]
+        self.name, self.data, self.kind = name, table.frame[name], table.kinds[name]
         self.ordered = is_ordered(self.kind)
-        self.coded = coded and self.ordered
+        self.coded, self.declared = coded and self.ordered, declared
+        self._has_levels = self.coded or not self.ordered
         self.levels = list(table.levels.get(name, ()))
         self.missing = int(self.data.isna().sum())
         self.row_weights = table.weights
@@ -108,9 +105,6 @@ class Column:
 
     def without_codes(self, values: pd.Series) -> pd.Series:
         return values[~values.isin(list(self.special))] if self.special else values
-
-    def name_of(self, value: Any) -> str:
-        return self.special.get(value) or label(value)
 
     @cached_property
     def ascending(self) -> Floats:
@@ -133,7 +127,7 @@ class Column:
         That holds for codes, and for a handful of values over many rows. Values that occur only once show that
         more rows would bring new ones (Good, 1953), so there may be one of those, or one in five.
         """
-        if not self.ordered or self.coded:
+        if self._has_levels:
             return self.coded
         if len(self.ascending) < _LEAST_DISCRETE_ROWS or not has_few_values(self.ascending):
             return False
@@ -148,16 +142,13 @@ class Column:
     @cached_property
     def is_abridged(self) -> bool:
         """Whether some rows are at a level that is not listed."""
-        if self.ordered and not self.coded:
-            return False
-        return sum(self.rows_by_value[level] for level in self.listed_values) < len(self.known)
+        return self._has_levels and sum(self.rows_by_value[level] for level in self.listed_values) < len(self.known)
 
     @cached_property
     def listed_values(self) -> list[Any]:
         """The levels or discrete values that a report draws and lists: all but the rare, or the commonest of many."""
         values = self.commonest(len(self.rows_by_value))
-        has_many_levels = (self.coded or not self.ordered) and len(values) > _MOST_LEVELS
-        return self.commonest(_COMMONEST_LEVELS) if has_many_levels else values
+        return self.commonest(_COMMONEST_LEVELS) if self._has_levels and len(values) > _MOST_LEVELS else values
 
     def commonest(self, count: int) -> list[Any]:
         """The `count` values with the most rows, in the column's order, and none that is rare."""
@@ -172,8 +163,8 @@ class Column:
             return list(self.rows_by_value.values())
         if not len(self.ascending):
             return []
-        cuts = [0, *np.searchsorted(self.ascending, self.edges()[1:-1]), len(self.ascending)]
-        return [int(count) for count in np.diff(cuts)]
+        below = np.searchsorted(self.ascending, self.edges()[1:-1])
+        return [int(count) for count in np.diff(below, prepend=0, append=len(self.ascending))]
 
     def edges(self, bins: int = _HISTOGRAM_BINS) -> Floats:
         """The edges of about `bins` equal bins that cover the known values."""
@@ -216,10 +207,10 @@ class Column:
         typed = column_like(self.data, [*values, *([None] if with_missing else [])]).drop_duplicates()
         if self.ordered:
             typed = typed.sort_values(na_position="last")
-            return typed.iloc[np.argsort(np.isnan(self.positions(typed)), kind="stable")].reset_index(drop=True)
-        # Levels that the data lack go after those that they have.
-        order = np.nan_to_num(self.positions(typed), nan=len(self.levels))
-        order[typed.isna().to_numpy()] = len(self.levels) + 1
+            order = np.isnan(self.positions(typed)).astype(float)
+        else:
+            # Levels that the data lack go after those that they have.
+            order = np.nan_to_num(self.positions(typed), nan=len(self.levels)) + typed.isna().to_numpy()
         return typed.iloc[np.argsort(order, kind="stable")].reset_index(drop=True)
 
     def positions(self, values: pd.Series) -> Floats:
@@ -262,13 +253,14 @@ class Column:
         order = np.argsort(self.positions(self.data), kind="stable")[: len(self.ascending)]
         return np.concatenate([[0.0], self.row_weights[order].cumsum()])
 
-    def _weight_of_lowest(self, counts: Any) -> Floats:
+    def _weight_below(self, points: Floats | float, side: Literal["left", "right"] = "left") -> Floats:
+        """That of the known values below each point, or on the right side up to it."""
+        counts = np.searchsorted(self.ascending, points, side)
         return np.asarray(counts if self.row_weights is None else self._cumulative_weights[counts], dtype=np.float64)
 
-    def _weights_between(self, edges: Floats, side: Literal["left", "right"]) -> Floats:
+    def _weights_between(self, edges: Floats, side: Literal["left", "right"] = "left") -> Floats:
         """The weight below the first edge, between each two, and above the last."""
-        cuts = [0, *np.searchsorted(self.ascending, edges, side), len(self.ascending)]
-        return np.diff(self._weight_of_lowest(cuts))
+        return np.diff(self._weight_below(edges, side), prepend=0, append=self._weight_below(np.inf, "right"))
 
     def share_at(self, value: Any) -> float:
         """Of all weight, at a level or a special code."""
@@ -278,9 +270,8 @@ class Column:
         """The share of all weight at each of these levels, or for a number in each bin of `counts`."""
         if not self.ordered:
             return [self.share_at(level) for level in levels]
-        if not len(self.ascending):
-            return []
-        return [float(weight) / self.total_weight for weight in self._weights_between(self.edges()[1:-1], "left")]
+        weights = self._weights_between(self.edges()[1:-1]) if len(self.ascending) else ()
+        return [float(weight) / self.total_weight for weight in weights]
 
     def bulk(self) -> tuple[Floats, Floats] | None:
         """Edges and shares of a histogram without the tails, where those take up most of a number's range."""
@@ -291,12 +282,12 @@ class Column:
         if not 0 < high - low < (self.ascending[-1] - self.ascending[0]) / 2:
             return None
         edges = equal_edges(low, high, _HISTOGRAM_BINS, whole=self.axis.step == 1)
-        return edges, self._weights_between(edges[1:-1], "left") / self.total_weight
+        return edges, self._weights_between(edges[1:-1]) / self.total_weight
 
     def weights(self, grid: pd.Series) -> Floats:
         """The share of the data nearest to each grid point; for levels, of the data at one of the grid's."""
         known, nearest = grid.dropna(), []
-        if self.ordered and not self.coded:
+        if not self._has_levels:
             points = numbers(self.without_codes(known))
             nearest = list(self._weights_between((points[1:] + points[:-1]) / 2, "right"))[: len(points)]
         nearest += [self._weight_by_value.get(level, 0) for level in known.iloc[len(nearest) :]]
@@ -307,22 +298,16 @@ class Column:
         """The share of the known values below each, ties halved; for a level or a code, the share at it."""
         if not self.ordered:
             return [None if pd.isna(value) else self.share_at(value) for value in values]
-        points = numbers(values)
-        below, up_to = self._weights_below_and_up_to(points)
-        total = float(self._weight_of_lowest(len(self.ascending)))
-        shares = np.where(np.isnan(points), np.nan, (below + up_to) / (2 * total or np.nan))
+        points, total = numbers(values), float(self._weight_below(np.inf, "right"))
+        twice_below = self._weight_below(points) + self._weight_below(points, "right")
+        shares = np.where(np.isnan(points), np.nan, twice_below / (2 * total or np.nan))
         for code in self.special:
             shares[points == code] = self.share_at(code)
         return [None if np.isnan(share) else float(share) for share in shares]
 
     def ties(self, values: pd.Series) -> Floats:
         """For a number or a date: the share of all weight at exactly each value."""
-        below, up_to = self._weights_below_and_up_to(numbers(values))
-        return (up_to - below) / self.total_weight
-
-    def _weights_below_and_up_to(self, points: Floats) -> tuple[Floats, Floats]:
-        first, stop = np.searchsorted(self.ascending, points, "left"), np.searchsorted(self.ascending, points, "right")
-        return self._weight_of_lowest(first), self._weight_of_lowest(stop)
+        return (self._weight_below(numbers(values), "right") - self._weight_below(numbers(values))) / self.total_weight
 
 
 def ranks(ascending: Floats, points: Floats) -> Floats:
@@ -344,10 +329,14 @@ def group_rows(column: Column, bins: int, *, keep_codes: bool = False) -> dict[s
     """
     if not column.ordered:
         codes, values = pd.factorize(column.data)
-        levels = column.levels or sorted(values)
-        named = {values.get_loc(level): column.name_of(level) for level in levels if level in values}
+        levels = [level for level in column.levels or sorted(values) if level in values]
+        named = {values.get_loc(level): column.special.get(level) or label(level) for level in levels}
         return _members(column, codes, named, rare=[code for code in named if column.is_rare(values[code])])
-    points = _points(column)
+    points = column.positions(column.data)
+    if column.kind == "numeric":
+        points = one_spelling(points)
+    else:  # ranks, since a float cannot tell long codes apart
+        points = np.where(np.isnan(points), np.nan, pd.factorize(column.data, sort=True)[0])
     distinct = np.unique(points[~np.isnan(points)])
     by_value = len(distinct) <= bins or (keep_codes and (column.coded or has_few_values(points)))
     codes = codes_of(points, distinct[:-1] if by_value else quantile_cuts(points, bins, column.row_weights))
@@ -366,22 +355,12 @@ def group_rows_at(column: Column, cuts: Sequence[Any]) -> dict[str, Ints]:
         # In float32, a value of 0.7 lies just under the cut 0.7.
         edges = np.minimum(edges, np.where(edges == np.round(edges), edges, edges.astype(np.float32)))
     codes = codes_of(values, edges, cut_starts_bin=True)
-    texts = [label(cut).replace("-", "−") if column.kind != "date" else label(cut) for cut in cuts]
     if column.kind == "date":
-        first, last = f"before {texts[0]}", f"from {texts[-1]}"
-        between = [f"{start} to before {end}" for start, end in pairwise(texts)]
+        texts, below, last = [label(cut) for cut in cuts], "before", "from {}"
     else:
-        first, last = f"under {texts[0]}", f"{texts[-1]} and over"
-        between = [f"{start} to under {end}" for start, end in pairwise(texts)]
-    return _members(column, codes, dict(enumerate([first, *between, last])))
-
-
-def _points(column: Column) -> Floats:
-    if column.kind == "numeric":
-        return one_spelling(column.positions(column.data))
-    # Ranks, since a float cannot tell long codes apart.
-    ranks = pd.factorize(column.data, sort=True)[0]
-    return np.where(np.isnan(column.positions(column.data)), np.nan, ranks)
+        texts, below, last = [label(cut).replace("-", "−") for cut in cuts], "under", "{} and over"
+    between = [f"{start} to {below} {end}" for start, end in pairwise(texts)]
+    return _members(column, codes, dict(enumerate([f"{below} {texts[0]}", *between, last.format(texts[-1])])))
 
 
 def _positions(codes: Ints) -> dict[Any, Any]:

@@ -84,8 +84,8 @@ class NeighbourFinder:
         from sklearn.tree import ExtraTreeRegressor
 
         is_present = coalition[self._owners]
-        inputs = np.ascontiguousarray(self._inputs[np.concatenate([queries, among.positions])][:, is_present])
-        targets = self._targets[among.positions][:, ~is_present]
+        inputs = self._inputs.take(np.concatenate([queries, among.positions]), axis=0).compress(is_present, axis=1)
+        targets = self._targets.take(among.positions, axis=0).compress(~is_present, axis=1)
         if targets.shape[1] > _TARGETS:
             # Random sums keep distances on average (Joly, Geurts and Wehenkel, 2014).
             targets = targets @ random.choice([-1.0, 1.0], (targets.shape[1], _TARGETS))
@@ -111,13 +111,10 @@ class TreeEffort:
 
 def choose_tree_effort(players: int, budget: int) -> TreeEffort | None:
     """For two or more players in play and a budget of trees. None where it allows too few repeats for an interval."""
-    coalitions = 2**players - 2
-    if budget // coalitions >= MIN_REPEATS:
-        repeats = min(budget // coalitions, _MAX_EXACT_REPEATS)
-        return TreeEffort(True, repeats, repeats * coalitions)
-    steps = 2 * (players - 1)
-    repeats = budget // steps
-    return TreeEffort(False, repeats, repeats * steps) if repeats >= MIN_REPEATS else None
+    every_coalition = budget // (2**players - 2) >= MIN_REPEATS
+    trees = 2**players - 2 if every_coalition else 2 * (players - 1)  # of one repeat
+    repeats = min(budget // trees, _MAX_EXACT_REPEATS) if every_coalition else budget // trees
+    return TreeEffort(every_coalition, repeats, repeats * trees) if repeats >= MIN_REPEATS else None
 
 
 @dataclass(frozen=True)
@@ -168,9 +165,8 @@ class ConditionalGame:
         ]
         sizes = [len(leaf.positions) for leaf in leaves]
         neighbours = np.concatenate([leaf.positions for leaf in leaves])
-        predictions = self._mixer.mixed(
-            np.repeat(self._instance, len(neighbours)), neighbours, np.repeat(coalitions, sizes, axis=0)
-        )
+        instances = self._instance.repeat(len(neighbours))
+        predictions = self._mixer.mixed(instances, neighbours, coalitions.repeat(sizes, axis=0))
         by_leaf = np.split(predictions, np.cumsum(sizes)[:-1])
         return np.array([self._means(leaf, values) for leaf, values in zip(leaves, by_leaf, strict=True)])
 
@@ -201,15 +197,9 @@ def solve_conditional(game: ConditionalGame, every_coalition: bool, random: np.r
     changes = (by_repeat[:, :, 1:] - by_repeat[:, :, :1]).mean(axis=0)
     row_variance = (changes**2).sum(axis=1) * (_GROUPS - 1) / _GROUPS
 
-    error = np.sqrt(repeat_variance + row_variance)
-    return ConditionalValues(
-        prediction=float(game.full[0]),
-        baseline=float(game.empty[0, 0]),
-        values=values.mean(axis=0),
-        error=error,
-        repeat_error=np.sqrt(repeat_variance),
-        half_width=t_95(min(repeats, _GROUPS) - 1) * error,
-    )
+    error, prediction, baseline = np.sqrt(repeat_variance + row_variance), float(game.full[0]), float(game.empty[0, 0])
+    half_width = t_95(min(repeats, _GROUPS) - 1) * error
+    return ConditionalValues(prediction, baseline, values.mean(axis=0), error, np.sqrt(repeat_variance), half_width)
 
 
 def error_ratio(
@@ -225,49 +215,32 @@ def error_ratio(
     MSEv is the mean of (f(x) − v(S))² over rows x and proper coalitions S, and the true conditional mean makes it least
     (Frye et al., "Shapley explainability on the data manifold", 2021).
     """
-    rows, shares, predictions, worths = [], [], [], []
-    for _ in range(COALITIONS):
-        coalition = _proper_coalition(in_play, random)
-        held_out = reference.sample(HELD_OUT, random)
-        others = reference.where(~np.isin(reference.positions, held_out.positions))
-        rows.append(held_out.positions)
-        shares.append(held_out.shares)
-        predictions.append(mixer.unmixed(held_out.positions))
-        worths.append(_worths(mixer, finder, held_out.positions, coalition, others, random))
-    squared_errors = (np.array(worths) - np.array(predictions)[:, None]) ** 2
-    conditional, marginal = (squared_errors * np.array(shares)[:, None] / COALITIONS).transpose(1, 0, 2)
-    if np.sqrt(marginal.sum()) <= 100 * precision * np.abs(predictions).max():
-        return None
-    return _ratio(conditional, marginal, np.array(rows))
 
+    def worths(queries: Ints, coalition: Bools, others: WeightedRows) -> Floats:
+        """The conditional and the marginal worth: 2 × queries."""
+        weights = np.zeros((2, len(queries), len(mixer.rows)))
+        for _ in range(TREES):
+            for query, leaf in enumerate(finder.find(queries, coalition, others.sample(_TREE_ROWS, random), random)):
+                weights[0, query, leaf.positions] += leaf.shares / TREES
+        background = others.sample(MARGINAL_ROWS, random)
+        weights[1][:, background.positions] = background.shares
+        asked, neighbours = np.nonzero(weights.any(axis=0))
+        mixed = mixer.mixed(queries[asked], neighbours, np.tile(coalition, (len(neighbours), 1)))
+        return np.array([np.bincount(asked, part[asked, neighbours] * mixed) for part in weights])
 
-def _proper_coalition(in_play: Bools, random: np.random.Generator) -> Bools:
-    """By player: evenly among the coalitions of those in play that are neither empty nor full."""
-    while True:
-        coalition: Bools = in_play & (random.random(len(in_play)) < 0.5)
+    rows, errors, largest = list[Ints](), [], 0.0
+    while len(rows) < COALITIONS:
+        coalition = in_play & (random.random(len(in_play)) < 0.5)
         if 0 < coalition.sum() < in_play.sum():
-            return coalition
-
-
-def _worths(
-    mixer: Mixer,
-    finder: NeighbourFinder,
-    queries: Ints,
-    coalition: Bools,
-    reference: WeightedRows,
-    random: np.random.Generator,
-) -> Floats:
-    """The conditional and the marginal worth of one coalition: 2 × queries."""
-    weights = np.zeros((2, len(queries), len(mixer.rows)))
-    for _ in range(TREES):
-        for query, leaf in enumerate(finder.find(queries, coalition, reference.sample(_TREE_ROWS, random), random)):
-            weights[0, query, leaf.positions] += leaf.shares / TREES
-    background = reference.sample(MARGINAL_ROWS, random)
-    weights[1][:, background.positions] = background.shares
-
-    query_numbers, neighbours = np.nonzero(weights.any(axis=0))
-    predictions = mixer.mixed(queries[query_numbers], neighbours, np.tile(coalition, (len(neighbours), 1)))
-    return np.array([np.bincount(query_numbers, part[query_numbers, neighbours] * predictions) for part in weights])
+            held_out = reference.sample(HELD_OUT, random)
+            others = reference.where(~np.isin(reference.positions, held_out.positions))
+            predictions = mixer.unmixed(held_out.positions)
+            rows.append(held_out.positions)
+            errors.append((worths(held_out.positions, coalition, others) - predictions) ** 2 * held_out.shares)
+            largest = max(largest, np.abs(predictions).max())
+    conditional, marginal = (np.array(errors) / COALITIONS).transpose(1, 0, 2)
+    is_rounding = np.sqrt(marginal.sum()) <= 100 * precision * largest
+    return None if is_rounding else _ratio(conditional, marginal, np.array(rows))
 
 
 def _ratio(conditional: Floats, marginal: Floats, rows: Ints) -> Interval:

@@ -4,6 +4,7 @@ A candidate is a vector with an entry for each feature: the position of its valu
 0 is the row's own value. The search sees nothing else of the rows, the model or the rules.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -17,7 +18,7 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.data.table import stack, take_cells
 from reportgen.methods.column import Column, numbers
 from reportgen.methods.plausibility.encoding import EncodedRows
-from reportgen.methods.plausibility.model import FeatureRule, PlausibilityModel, PlausibleValues
+from reportgen.methods.plausibility.model import FeatureRule, PlausibilityModel
 
 ANSWERS = 3
 BUDGET = 12_000  # candidates for each number of changes past the first
@@ -108,8 +109,7 @@ class ChangedRows:
     """One row, and the options of the features that may change. It turns candidates into rows."""
 
     def __init__(self, row: pd.DataFrame, options: Mapping[str, FeatureOptions]) -> None:
-        self.row = row
-        self.features = list(options)
+        self.row, self.features = row, list(options)
         self.distances = [np.concatenate([[0.0], option.distances]) for option in options.values()]
         self.values = {
             name: stack([row[[name]], option.values.to_frame(name)])[name] for name, option in options.items()
@@ -118,11 +118,10 @@ class ChangedRows:
         self._admitted: list[dict[bytes, Bools]] = [{} for _ in options]
 
     def frame(self, candidates: Ints) -> pd.DataFrame:
-        unchanged = np.zeros(len(candidates), dtype=np.intp)
-        columns = {name: take_cells(own, unchanged) for name, own in self.row.items() if name not in self.values}
-        for position, name in enumerate(self.features):
-            columns[name] = take_cells(self.values[name], candidates[:, position])
-        return pd.DataFrame({name: columns[name] for name in self.row.columns}, copy=False)
+        unchanged, positions = np.zeros(len(candidates), np.intp), dict(zip(self.features, candidates.T, strict=True))
+        values = {name: self.values.get(name, own) for name, own in self.row.items()}
+        cells = {name: take_cells(own, positions.get(name, unchanged)) for name, own in values.items()}
+        return pd.DataFrame(cells, copy=False)
 
     def plausible(self, candidates: Ints, model: PlausibilityModel, rule_of: Callable[[str], FeatureRule]) -> Bools:
         """Whether every changed value is plausible given the rest of the final row. Too few data to tell allow it."""
@@ -150,24 +149,11 @@ class ChangedRows:
             asked = list(dict.fromkeys(query for query in remaining.values() if query not in admitted))
             if asked:
                 rows = encoded().take_rows(np.array([position_of[query] for query in asked]))
-                answer = model.plausible_values(name, rule_of(name), rows)
-                admitted.update(zip(asked, _admitted_values(answer, len(asked), self.values[name]), strict=True))
+                flags, _ = model.plausible_values(name, rule_of(name), rows).judge(self.values[name])
+                admitted.update(zip(asked, flags, strict=True))
             for row, query in remaining.items():
                 plausible[row] = admitted[query][candidates[row, feature]]
         return plausible
-
-
-def _admitted_values(answer: PlausibleValues, rows: int, values: pd.Series) -> Bools:
-    """Rows × values: whether each of the rows asked about could hold the value."""
-    if answer.bands is not None:
-        bands, points = np.array(answer.bands), numbers(values)
-        return (bands[:, [0]] <= points) & (points <= bands[:, [1]])
-    if answer.levels is None:
-        return np.ones((rows, len(values)), dtype=bool)
-    # Most rows allow the same few sets of levels.
-    row_by_levels = {tuple(levels): row for row, levels in enumerate(answer.levels)}
-    flags = {levels: [flag is not False for flag in answer.flags(row, values)] for levels, row in row_by_levels.items()}
-    return np.array([flags[tuple(levels)] for levels in answer.levels], dtype=bool)
 
 
 @dataclass(frozen=True)
@@ -197,10 +183,10 @@ def search(problem: SearchProblem, most_changes: int, budget: int = BUDGET) -> S
     options = {feature: np.arange(1, len(distances)) for feature, distances in enumerate(problem.distances)}
     options = {feature: values for feature, values in options.items() if len(values)}
     candidates = singles = _grid(width, options, 1)
-    scores, favourable = problem.predict(candidates)
-    single_scores = scores
-    answers = _nearest(problem, candidates[favourable], exhaustive=True)
-    combined = _most_promising(list(options), candidates, scores)
+    scores, favourable = problem.predict(singles)
+    single_scores, answers = scores, _nearest(problem, singles[favourable], exhaustive=True)
+    # Those are combined whose change alone comes closest to the favourable side.
+    combined = sorted(sorted(options, key=lambda feature: -scores[singles[:, feature] > 0].max())[:MOST_COMBINED])
     if len(answers) or most_changes == 1 or len(options) < 2:
         return SearchOutcome(answers, combined, exhaustive=True)
 
@@ -208,13 +194,13 @@ def search(problem: SearchProblem, most_changes: int, budget: int = BUDGET) -> S
     options = {feature: options[feature] for feature in combined}
     ranked_options: dict[int, Ints] = {}
     for size in range(2, min(most_changes, len(options)) + 1):
-        complete = _grid_size([len(values) for values in options.values()], size) <= budget
+        complete = _fits(options, size, budget)
         exhaustive = exhaustive and complete
         if complete:
             candidates = _grid(width, options, size)
         else:
             ranked_options = ranked_options or _ranked_options(problem, options, singles, single_scores)
-            extended = _extend(_beam(problem, candidates, scores), ranked_options, budget // 2)
+            extended = _extend_beam(problem, candidates, scores, ranked_options, budget // 2)
             candidates = _distinct(np.vstack([_coarse_grid(width, ranked_options, size, budget // 2), extended]))
         scores, favourable = problem.predict(candidates)
         answers = _nearest(problem, candidates[favourable], exhaustive=complete)
@@ -244,41 +230,25 @@ def _grid(width: int, options: dict[int, Ints], size: int) -> Ints:
     """Every candidate that changes exactly `size` features."""
     unchanged = np.zeros(width, dtype=_POSITION)
     blocks = [np.empty((0, width), dtype=_POSITION)]
-    for features in combinations(options, size):
-        blocks.append(_product(unchanged, {feature: options[feature] for feature in features}))
+    blocks += [_product(unchanged, dict(changed)) for changed in combinations(options.items(), size)]
     return np.vstack(blocks)
 
 
-def _grid_size(counts: Sequence[int], size: int) -> int:
-    """The length of that grid: the elementary symmetric polynomial of the numbers of options."""
-    by_size = [1] + [0] * size
-    for count in counts:
-        for changes in range(size, 0, -1):
-            by_size[changes] += count * by_size[changes - 1]
-    return by_size[size]
+def _fits(options: dict[int, Ints], size: int, budget: int, kept: int | None = None) -> bool:
+    """Whether that grid, of each feature's first `kept` options, does. Its length is a coefficient of Π (x + count)."""
+    return bool(np.poly([-float(len(values[:kept])) for values in options.values()])[size] <= budget)
 
 
 def _coarse_grid(width: int, ranked_options: dict[int, Ints], size: int, budget: int) -> Ints:
     """The grid of as many of each feature's first options as the budget allows."""
-    counts = [len(values) for values in ranked_options.values()]
-    kept = 0
-    while kept < max(counts) and _grid_size([min(count, kept + 1) for count in counts], size) <= budget:
-        kept += 1
+    counts = range(1, max(map(len, ranked_options.values())) + 1)
+    kept = bisect_left(counts, True, key=lambda count: not _fits(ranked_options, size, budget, count))
     return _grid(width, {feature: values[:kept] for feature, values in ranked_options.items()}, size)
 
 
 def _distinct(candidates: Ints) -> Ints:
     """Candidates × features, without repeats and in their order."""
-    first_positions: dict[bytes, int] = {}
-    for position, candidate in enumerate(candidates):
-        first_positions.setdefault(candidate.tobytes(), position)
-    return candidates[list(first_positions.values())]
-
-
-def _most_promising(features: list[int], singles: Ints, scores: Floats) -> list[int]:
-    """The features whose change alone comes closest to the favourable side, in their own order."""
-    by_promise = sorted(features, key=lambda feature: -scores[singles[:, feature] > 0].max())
-    return sorted(by_promise[:MOST_COMBINED])
+    return candidates[list({candidate.tobytes(): row for row, candidate in enumerate(candidates)}.values())]
 
 
 def _ranked_options(problem: SearchProblem, options: dict[int, Ints], singles: Ints, scores: Floats) -> dict[int, Ints]:
@@ -312,21 +282,17 @@ def _coarse_to_fine(values: Ints) -> Ints:
     return values[list(positions)]
 
 
-def _beam(problem: SearchProblem, candidates: Ints, scores: Floats) -> Ints:
-    """The allowed candidates that come closest to the favourable side."""
+def _extend_beam(
+    problem: SearchProblem, candidates: Ints, scores: Floats, ranked_options: dict[int, Ints], budget: int
+) -> Ints:
+    """The allowed candidates that come closest to the favourable side, each with one more change."""
     order = np.argsort(-scores, kind="stable")[:_MOST_ASSESSED]
-    ranked = candidates[order[np.isfinite(scores[order])]]
-    return _first_allowed(problem.allowed, ranked, _BEAM_WIDTH, _BEAM_PER_FEATURE_SET)
-
-
-def _extend(beam: Ints, ranked_options: dict[int, Ints], budget: int) -> Ints:
-    """Each candidate with one more change."""
+    beam = _first_allowed(problem, candidates[order[np.isfinite(scores[order])]], _BEAM_WIDTH, _BEAM_PER_FEATURE_SET)
     kept = max(1, budget // max(1, len(beam) * len(ranked_options)))
     blocks = [beam[:0]]
-    for candidate in beam:
-        for feature, values in ranked_options.items():
-            if candidate[feature] == 0:
-                blocks.append(_product(candidate, {feature: values[:kept]}))
+    for start in beam:
+        unchanged = (feature for feature in ranked_options if not start[feature])
+        blocks += [_product(start, {feature: ranked_options[feature][:kept]}) for feature in unchanged]
     return np.vstack(blocks)
 
 
@@ -334,26 +300,20 @@ def _nearest(problem: SearchProblem, favourable: Ints, *, exhaustive: bool) -> I
     """The best allowed candidate of each of the best few sets of features."""
     order = np.lexsort([_total_distances(problem, favourable), np.count_nonzero(favourable, axis=1)])
     ranked = favourable[order if exhaustive else order[:_MOST_ASSESSED]]
-    return _first_allowed(problem.allowed, ranked, ANSWERS, 1, problem.confirmed)
+    return _first_allowed(problem, ranked, ANSWERS, 1, confirm=True)
 
 
-def _first_allowed(
-    allowed: Callable[[Ints], Bools],
-    ranked: Ints,
-    count: int,
-    per_feature_set: int,
-    confirmed: Callable[[Ints], bool] | None = None,
-) -> Ints:
+def _first_allowed(problem: SearchProblem, ranked: Ints, count: int, per_set: int, *, confirm: bool = False) -> Ints:
     """The first `count` allowed candidates, with a limit for each set of features. It assesses no more than it must."""
     feature_sets = [changed.tobytes() for changed in ranked > 0]
-    room = dict.fromkeys(feature_sets, per_feature_set)
+    room = dict.fromkeys(feature_sets, per_set)
     chosen: list[int] = []
     waiting, batch_size = list(range(len(ranked))), _FIRST_BATCH
     while waiting and len(chosen) < count:
         batch = np.array(waiting[:batch_size])
-        for position in batch[allowed(ranked[batch])].tolist():
+        for position in batch[problem.allowed(ranked[batch])].tolist():
             has_room = len(chosen) < count and room[feature_sets[position]] > 0
-            if has_room and (confirmed is None or confirmed(ranked[position])):
+            if has_room and (not confirm or problem.confirmed(ranked[position])):
                 chosen.append(position)
                 room[feature_sets[position]] -= 1
         waiting = [position for position in waiting[batch_size:] if room[feature_sets[position]] > 0]
@@ -383,7 +343,7 @@ def _better_neighbours(problem: SearchProblem, answer: Ints, move_pairs: bool) -
     blocks = [_product(answer, {feature: nearer[feature]}) for feature in features]
     if move_pairs:
         coarse = {feature: _coarse_to_fine(nearer[feature])[:_PAIR_MOVE_VALUES] for feature in features}
-        blocks += [_product(answer, {feature: coarse[feature] for feature in pair}) for pair in combinations(coarse, 2)]
+        blocks += [_product(answer, dict(pair)) for pair in combinations(coarse.items(), 2)]
     moves = np.vstack(blocks)
     is_better = (_total_distances(problem, moves) < distance) | (np.count_nonzero(moves, axis=1) < len(features))
     return np.asarray(moves[is_better])

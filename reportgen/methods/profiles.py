@@ -137,14 +137,13 @@ def ice_curves(
     for group in groups:
         for feature, curves in curves_on_scale(model, group.frame, grids, output, scale).items():
             sets = similar_rows(curves, count)
-            by_feature[feature].append(
-                IceCurves(
-                    mean=group.mean(curves).tolist(),
-                    half_width=None if group.is_whole else group.half_width(curves).tolist(),
-                    members=[curves[rows].mean(axis=0).tolist() for rows in sets],
-                    member_rows=[rows.tolist() for rows in sets],
-                )
+            ice = IceCurves(
+                mean=group.mean(curves).tolist(),
+                half_width=None if group.is_whole else group.half_width(curves).tolist(),
+                members=[curves[rows].mean(axis=0).tolist() for rows in sets],
+                member_rows=[rows.tolist() for rows in sets],
             )
+            by_feature[feature].append(ice)
     return by_feature
 
 
@@ -154,24 +153,19 @@ def profile_shapes(model: Model, sample: RowSample, grids: Grids, scale: LinkSca
     With c the profiles less their own means, the size is √(mean c²) and the unshared part is mean Var(c) / mean c²,
     where the variance is over the rows.
     """
-    records = []
+    shapes = []
     for feature, responses in predict_grids(model, sample.frame, grids).items():
         for column, output in enumerate(model.outputs):
             usable = ~is_saturated(responses[:, :, column], scale, model.precision).any(axis=1)
             curves = on_link(responses[usable, :, column], scale)
             weights = None if sample.weights is None else sample.weights.shares[usable]
-            size, unshared = _shape(curves, weights, model.precision) if usable.any() else (0.0, 0.0)
-            records.append(Shape(feature=feature, output=output, size=size, unshared=unshared))
-    return records
-
-
-def _shape(curves: Floats, weights: Floats | None, precision: float) -> tuple[float, float]:
-    centred = curves - curves.mean(axis=1, keepdims=True)
-    mean_square = float(mean(centred**2, weights).mean())
-    size = math.sqrt(mean_square)
-    if size <= rounding_error(precision, float(np.abs(curves).max())):
-        return 0.0, 0.0
-    return size, min(float(variance(centred, weights).mean()) / mean_square, 1)
+            centred = curves - curves.mean(axis=1, keepdims=True)
+            mean_square = float(mean(centred**2, weights).mean()) if usable.any() else 0.0
+            varies = math.sqrt(mean_square) > rounding_error(model.precision, float(np.abs(curves).max(initial=0)))
+            size = math.sqrt(mean_square) if varies else 0.0
+            unshared = min(float(variance(centred, weights).mean()) / mean_square, 1) if varies else 0.0
+            shapes.append(Shape(feature=feature, output=output, size=size, unshared=unshared))
+    return shapes
 
 
 def strongest_partner(

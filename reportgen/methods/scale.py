@@ -45,29 +45,20 @@ def on_scale(
     """
     if scale == "prediction":
         return predictions
-    if scale == "log":
-        _require_positive(np.atleast_1d(predictions), model_name, row_at)
-        return np.log(predictions)
-    with np.errstate(divide="ignore"):
+    if scale == "log-odds":
         probabilities = np.clip(predictions, 0, 1)
-        log_odds: Floats = np.log(probabilities) - np.log1p(-probabilities)
-    return np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)
-
-
-def _require_positive(
-    predictions: Floats, model_name: str | None, row_at: Callable[[int], pd.DataFrame] | None
-) -> None:
-    not_positive = predictions <= 0
+        with np.errstate(divide="ignore"):
+            log_odds: Floats = np.log(probabilities) - np.log1p(-probabilities)
+        return np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)
+    not_positive = np.atleast_1d(predictions <= 0)
     if not not_positive.any():
-        return
-    index = np.unravel_index(not_positive.argmax(), predictions.shape)
+        return np.log(predictions)
+    row = None if row_at is None else row_at(int(not_positive.nonzero()[0][0]))
     subject = "A model" if model_name is None else f"Model '{model_name}'"
-    message = f"{subject} predicted {predictions[index]:.7g}, which has no logarithm"
-    row = None if row_at is None else row_at(int(index[0]))
-    if row is not None:
-        message += f", for the row: {row_as_text(row)}"
+    where = "" if row is None else f", for the row: {row_as_text(row)}"
     error = ModelError(
-        f"{message}. The log scale needs a prediction above 0 for every row, and for every mix of rows' values. "
+        f"{subject} predicted {np.ravel(predictions)[not_positive.argmax()]:.7g}, which has no logarithm{where}. "
+        "The log scale needs a prediction above 0 for every row, and for every mix of rows' values. "
         "Use scale: prediction, or a model with a log link.",
         ("output", "scale"),
     )
@@ -110,8 +101,7 @@ def saturation_error(precision: float, predictions: Floats, scale: Scale) -> Flo
     """In the shape of `predictions`. A probability near 1 keeps few digits of its log-odds, and at last none."""
     if scale != "log-odds":
         return np.zeros_like(predictions)
-    errors: Floats = 4 * precision * np.exp(np.minimum(np.abs(predictions), MAX_LOG_ODDS))
-    return errors
+    return 4 * precision * np.exp(np.minimum(np.abs(predictions), MAX_LOG_ODDS))
 
 
 def decimal_places(values: Floats) -> int | None:
@@ -146,13 +136,8 @@ def rounding_margins(values: Floats) -> Floats:
     if mantissa_places is not None:
         by_digits = half_steps.copy()
         by_digits[nonzero] = np.maximum(half_steps[nonzero], 0.5 * leading * 10.0**-mantissa_places)
-        if places is None or _trailing_zeros(values, by_digits / half_steps) >= _TELLING_ZEROS:
+        # If the decimals were fixed, the zeros at the ends of distinct values would be chance, as in one 1.00.
+        _, firsts = np.unique(values, return_index=True)
+        if places is None or round(float(np.log10(by_digits[firsts] / half_steps[firsts]).sum())) >= _TELLING_ZEROS:
             half_steps = by_digits
-    margins: Floats = half_steps + _FLOAT32 * np.abs(values)
-    return margins
-
-
-def _trailing_zeros(values: Floats, coarser_by: Floats) -> int:
-    """How many zeros at the ends of distinct values would be chance if the decimals were fixed, as in one 1.00."""
-    _, firsts = np.unique(values, return_index=True)
-    return round(float(np.log10(coarser_by[firsts]).sum()))
+    return np.asarray(half_steps + _FLOAT32 * np.abs(values))

@@ -116,10 +116,10 @@ def decile_bins(earlier: Floats, later: Floats, weights: Weights, special: Colle
     else:
         cuts = bins.quantile_cuts(earlier, _DECILES, weights[0], least_rows=_LEAST_BIN_ROWS)
         alone = bins.masses(earlier, _DECILES, weights[0])
-    later_masses = [
-        mass for mass in bins.masses(later, _DECILES, weights[1]) if (later == mass).sum() >= _LEAST_BIN_ROWS
-    ]
-    return _binning(samples, weights, bins.isolating(cuts, np.append(alone, later_masses)), special)
+    masses = [mass for mass in bins.masses(later, _DECILES, weights[1]) if (later == mass).sum() >= _LEAST_BIN_ROWS]
+    # With a cut on either side, a value stays alone in its bin whatever other values arrive.
+    alone = np.append(alone, masses)
+    return _binning(samples, weights, np.unique(np.concatenate([cuts, alone, np.nextafter(alone, -np.inf)])), special)
 
 
 def even_bins(
@@ -139,12 +139,7 @@ def _without(values: Floats, special: Collection[float]) -> Floats:
 
 
 def _binning(
-    samples: Sequence[Floats],
-    weights: Weights,
-    cuts: Floats,
-    special: Collection[float],
-    *,
-    cut_starts_bin: bool = False,
+    samples: Sequence[Floats], weights: Weights, cuts: Floats, special: Collection[float], cut_starts_bin: bool = False
 ) -> Binning:
     """The bins of the special codes follow those between the cuts."""
     codes = [bins.codes_of(values, cuts, cut_starts_bin=cut_starts_bin) for values in samples]
@@ -178,20 +173,17 @@ class LevelBinning(Binning):
         return bins.lacking_levels(rows, np.array([tally.shares[:-1][self._is_rare] for tally in tallies]))
 
     def binned(self, earlier: Tally, later: Tally) -> Floats:
-        shares, in_bin = np.array([earlier.shares, later.shares]), self.lacking(earlier, later)[1]
-        tilted = self._tilted(earlier, later, has_lacking_bin=bool(in_bin.any()))
+        shares, in_bin = super().binned(earlier, later), self.lacking(earlier, later)[1]
+        rows = np.array([earlier.rows, later.rows], dtype=float)
+        among = self._is_rare & (rows.all(axis=0) if in_bin.any() else rows.sum(axis=0) > 1)
+        rare = np.ascontiguousarray(shares[:, :-1][:, among])
+        # Weights may undo a shift of the rows, and a few heavy rows may feign one.
+        tilt = min(bins.level_tilt(rows[:, among]), bins.level_tilt(rare * [[earlier.size], [later.size]]))
+        # Each sample's share at the rare levels that shrank and at those that grew, unless that is chance.
+        halves = (1 + tilt * np.array([[1, -1], [-1, 1]])) / 2 if tilt else np.zeros((2, 0))
+        tilted = rare.sum(axis=1, keepdims=True) * halves
         rest = np.maximum(shares[:, :-1][:, self._is_rare].sum(axis=1) - in_bin - tilted.sum(axis=1), 0).round(15)
         return np.column_stack([shares[:, self.common], in_bin, tilted, rest, shares[:, -1]])
-
-    def _tilted(self, earlier: Tally, later: Tally, *, has_lacking_bin: bool) -> Floats:
-        """Each sample's share at the rare levels that shrank and at those that grew: (2, 2), or none by chance."""
-        rows = np.array([earlier.rows, later.rows], dtype=float)
-        among = self._is_rare & (rows.all(axis=0) if has_lacking_bin else rows.sum(axis=0) > 1)
-        shares = np.array([earlier.shares[:-1][among], later.shares[:-1][among]])
-        # Weights may undo a shift of the rows, and a few heavy rows may feign one.
-        tilt = min(bins.level_tilt(rows[:, among]), bins.level_tilt(shares * [[earlier.size], [later.size]]))
-        halves = (1 + tilt * np.array([[1, -1], [-1, 1]])) / 2
-        return np.asarray(shares.sum(axis=1, keepdims=True) * halves) if tilt else np.zeros((2, 0))
 
 
 def level_bins(earlier: pd.Series, later: pd.Series, weights: Weights) -> LevelBinning:

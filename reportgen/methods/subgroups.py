@@ -15,7 +15,7 @@ from reportgen.core.seeds import stream
 from reportgen.data.table import label
 from reportgen.methods.column import quantities
 from reportgen.schema.expression import as_name, as_text
-from reportgen.stats.bins import quantile_cuts
+from reportgen.stats.bins import by_frequency, quantile_cuts
 
 LEAST_SEARCHED_ROWS = 30  # of a subgroup, among those that are searched
 MOST_SEARCHED_ROWS = 20_000
@@ -125,7 +125,7 @@ def _conditions(name: str, cells: pd.Series, is_categorical: bool, special: Coll
     yield _Condition(name, "missing")
     if is_categorical or cells.dtype.kind not in "iufM":
         codes, levels = pd.factorize(cells)
-        for code in np.argsort(-np.bincount(codes + 1)[1:], kind="stable")[:_MOST_LEVELS]:
+        for code in by_frequency(codes[codes >= 0])[:_MOST_LEVELS]:
             if not {"'", '"'} <= set(label(levels[code])):
                 yield _Condition(name, "==", levels[code])
         return

@@ -16,6 +16,7 @@ from reportgen.methods.shapley.game import RowContrast
 from reportgen.models.model import Model
 from reportgen.schema.base import Kind, Record, is_ordered, rounding_error
 from reportgen.schema.spec import Scale
+from reportgen.stats.means import mean, variance
 
 NEIGHBOURS = 4_000
 _FITTED = 3_000  # the rest measure fidelity
@@ -57,37 +58,27 @@ def fit(
     random = stream(seed, "surrogate", [json_value(cell) for cell in contrast.rows.iloc[0]])
     features = len(model.columns)
     differences = np.column_stack([_differences(contrast, position, kinds, special) for position in range(features)])
-    if shares is None:
-        partners = random.integers(len(background), size=NEIGHBOURS)
-    else:
-        partners = random.choice(len(background), NEIGHBOURS, p=shares)
+    partners = random.choice(len(background), NEIGHBOURS, p=shares)
     kept = (random.random((NEIGHBOURS, features)) < 0.5) | np.isnan(differences[partners])
     predictions = predict_all(model, contrast.hybrids(partners, kept))[:, model.outputs.index(output)]
     target = on_scale(predictions, scale)
 
     counts = np.ones((len(background), 1)) if shares is None else shares[:, None]
     known = (counts * ~np.isnan(differences)).sum(axis=0)
-    known[known == 0] = 1
-    means = np.nansum(counts * differences, axis=0) / known
-    spreads = np.sqrt(np.nansum(counts * differences**2, axis=0) / known)
-    spreads[spreads == 0] = 1
+    means, squares = (np.nansum(counts * differences**power, axis=0) / np.where(known, known, 1) for power in (1, 2))
+    spreads = np.where(squares, np.sqrt(squares), 1)
     design = np.where(kept, 0, differences[partners]) / spreads
     weights = np.exp(-(design**2).sum(axis=1) / (2 * _KERNEL_WIDTH**2 * features))
 
     noise = rounding_error(model.precision, float(np.abs(target).max()))
     chosen, intercept, coefficients = _sparse_fit(design[:_FITTED], target[:_FITTED], weights[:_FITTED], size, noise)
     errors = (target - intercept - design[:, chosen] @ coefficients)[_FITTED:]
-    held_out, held_out_weights = target[_FITTED:], weights[_FITTED:]
-    variance = np.average((held_out - np.average(held_out, weights=held_out_weights)) ** 2, weights=held_out_weights)
-    slopes = coefficients / spreads[chosen]
-    return Surrogate(
-        terms=[
-            Term(feature=model.columns[position], slope=slope, effect=-slope * means[position])
-            for position, slope in zip(chosen, slopes, strict=True)
-        ],
-        fidelity=1 - np.average(errors**2, weights=held_out_weights) / variance if variance > noise**2 else 1,
-        prediction=intercept,
-    )
+    unexplained, total = mean(errors**2, weights[_FITTED:]), variance(target[_FITTED:], weights[_FITTED:])
+    terms = [
+        Term(feature=model.columns[position], slope=slope, effect=-slope * means[position])
+        for position, slope in zip(chosen, coefficients / spreads[chosen], strict=True)
+    ]
+    return Surrogate(terms=terms, fidelity=1 - unexplained / total if total > noise**2 else 1, prediction=intercept)
 
 
 def _differences(
@@ -107,8 +98,10 @@ def _sparse_fit(
 ) -> tuple[list[int], float, Floats]:
     """Weighted least squares on up to `size` columns of rows × features: those, the intercept and the coefficients."""
     roots = np.sqrt(weights / weights.mean())
-    centred = (design - np.average(design, axis=0, weights=weights)) * roots[:, None]
-    centred_target = (target - np.average(target, weights=weights)) * roots
+    centred, centred_target = (
+        (design - mean(design, weights)) * roots[:, None],
+        (target - mean(target, weights)) * roots,
+    )
     chosen = forward_selection(centred, centred_target, size, least_gain=len(target) * noise**2)
     with_intercept = np.column_stack([np.ones(len(target)), design[:, chosen]])
     solution = np.linalg.lstsq(with_intercept * roots[:, None], target * roots)[0].astype(np.float64)

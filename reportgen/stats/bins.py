@@ -11,7 +11,7 @@ import numpy as np
 
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.numbers import magnitude
-from reportgen.stats.means import lower_quantiles
+from reportgen.stats.means import is_counted, lower_quantiles
 
 MISSING = -1
 FEW_VALUES = 20
@@ -52,7 +52,7 @@ def one_spelling(values: Floats, scale: float = 0.0) -> Floats:
     is_whole = distinct == np.round(distinct)
     is_near = np.diff(distinct) <= _SPELLING_GAP * np.maximum(np.abs(distinct[1:]), scale)
     is_near &= ~(is_whole[1:] & is_whole[:-1])
-    if not is_near.any():
+    if not is_near.any():  # which spares a long column the rest
         return values
     starts = np.flatnonzero(np.append(True, ~is_near))
     lengths = np.diff(starts, append=len(distinct))
@@ -79,8 +79,7 @@ def quantile_cuts(values: Floats, count: int, weights: Floats | None = None, *, 
     the stretches beside it share the other bins, as far as they have `least_rows` for each.
     """
     distinct, totals, rows = _tally(values, weights)
-    ends = _last_positions(totals, rows, count, _mass_share(count), least_rows)
-    return np.asarray(distinct[ends[:-1]])
+    return distinct[_last_positions(totals, rows, count, _mass_share(count), least_rows)[:-1]]
 
 
 def masses(values: Floats, count: int, weights: Floats | None = None) -> Floats:
@@ -99,14 +98,9 @@ def rounded_cuts(cuts: Floats, values: Floats, alone: Floats) -> Floats:
     return cuts
 
 
-def isolating(cuts: Floats, values: Floats) -> Floats:
-    """With further cuts, so that each of these values stays alone in its bin whatever other values arrive."""
-    return np.unique(np.concatenate([cuts, values, np.nextafter(values, -np.inf)]))
-
-
 def _tally(values: Floats, weights: Floats | None) -> tuple[Floats, Floats, Ints]:
     """The distinct values that count, with the weight and the rows of each."""
-    counted = ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
+    counted = is_counted(values, weights)
     if weights is None:
         distinct, rows = np.unique(values[counted], return_counts=True)
         return distinct, rows.astype(float), rows
@@ -175,6 +169,12 @@ def bands(values: Floats, count: int, weights: Floats, least_rows: int) -> list[
         if start - starts[-1] >= least_rows and len(keys) - start >= least_rows:
             starts.append(start)
     return np.split(order, starts[1:])[::side]
+
+
+def by_frequency(codes: Ints, least_rows: int = 1) -> Ints:
+    """The distinct `codes` (n,) that have enough rows, the commonest first. None is negative."""
+    counts = np.bincount(codes)
+    return np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= least_rows)]
 
 
 def commonest(codes: Ints, count: int, weights: Floats | None = None) -> Ints:

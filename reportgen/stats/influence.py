@@ -56,22 +56,14 @@ class Statistic:
 class Positive(Statistic):
     """One such as a mean error. Its interval is symmetric in the logarithm."""
 
+    floor: Statistic | None = None  # one that it cannot lie below, however much an outlier widens its interval
+
     def interval(self, alpha: float = ALPHA) -> Ends:
         if self.value <= 0:
             return self.value, self.value
         factor = math.exp(min(self.half_width(alpha) / self.value, 50))
-        return self.value / factor, self.value * factor
-
-
-@dataclass(frozen=True, eq=False)
-class AtLeast(Positive):
-    """One that cannot lie below another, as RMSE cannot lie below MAE, however much one outlier widens its interval."""
-
-    floor: Statistic
-
-    def interval(self, alpha: float = ALPHA) -> Ends:
-        low, high = super().interval(alpha)
-        return min(max(low, self.floor.interval(alpha)[0]), self.value), high
+        floor = self.floor.interval(alpha)[0] if self.floor else 0.0
+        return min(max(self.value / factor, floor), self.value), self.value * factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +111,13 @@ class Rate(Statistic):
     event: float  # what one more event would add, which keeps the interval open where none was seen
 
     def interval(self, alpha: float = ALPHA) -> Ends:
-        return intervals.gamma_interval(self.value, self.standard_error**2, self.event, alpha)[1:]
+        def quantile(mean: float, variance: float, level: float) -> float:
+            is_fixed = mean <= 0 or variance <= (1e-9 * mean) ** 2
+            return mean if is_fixed else float(special.gammaincinv(mean**2 / variance, level)) * variance / mean
+
+        low = quantile(self.value, self.standard_error**2, alpha / 2)
+        high = quantile(self.value + self.event, self.standard_error**2 + self.event**2, 1 - alpha / 2)
+        return min(low, self.value), max(high, self.value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,6 +185,7 @@ def ratio_of_sums(numerators: Floats, denominators: Floats) -> Statistic:
 
 
 def weighted_mean(values: Floats, weights: Floats) -> Statistic:
+    """Σ w x / Σ w, for shapes (rows,)."""
     return ratio_of_sums(values * weights, weights)
 
 
@@ -204,9 +203,7 @@ def share_among(events: Bools, among: Bools, weights: Floats) -> ShareOfRows:
 
 def event_size(amounts: Floats) -> float:
     """The size of a typical event among amounts (rows,) ≥ 0, Σ a² / Σ a; 0 if every row has one."""
-    if amounts.all() or not amounts.any():
-        return 0.0
-    return float((amounts**2).sum() / amounts.sum())
+    return 0.0 if amounts.all() or not amounts.any() else float((amounts**2).sum() / amounts.sum())
 
 
 def paired_difference(first: Statistic, second: Statistic) -> Statistic:

@@ -47,30 +47,12 @@ def wilson(share: float, size: float, alpha: float = ALPHA) -> Interval:
     return Interval(share, max(min(centre - half_width, share), 0.0), min(max(centre + half_width, share), 1.0))
 
 
-def _gamma_quantile(mean: float, variance: float, level: float) -> float:
-    """Of the gamma distribution with this mean and variance."""
-    from scipy.special import gammaincinv
-
-    if mean <= 0 or variance <= (1e-9 * mean) ** 2:
-        return mean
-    return float(gammaincinv(mean**2 / variance, level)) * variance / mean
-
-
-def gamma_interval(value: float, variance: float, event: float, alpha: float = ALPHA) -> Interval:
-    """For a sum of events over a base, to which one more event would add `event` (Fay and Feuer, 1997)."""
-    low = _gamma_quantile(value, variance, alpha / 2)
-    high = _gamma_quantile(value + event, variance + event**2, 1 - alpha / 2)
-    return Interval(value, min(low, value), max(high, value))
-
-
 def difference(first: Interval, second: Interval) -> Interval:
     """The first less the second, where they are of different rows (Zou and Donner, 2008)."""
     value = first.value - second.value
-    return Interval(
-        value,
-        value - math.hypot(first.value - first.low, second.high - second.value),
-        value + math.hypot(first.high - first.value, second.value - second.low),
-    )
+    below = math.hypot(first.value - first.low, second.high - second.value)
+    above = math.hypot(first.high - first.value, second.value - second.low)
+    return Interval(value, value - below, value + above)
 
 
 @dataclass(frozen=True)
@@ -109,14 +91,16 @@ class SampleMean:
 
 
 def mean_interval(sample: SampleMean) -> Interval:
-    half_width = float(t_95(sample.degrees_of_freedom)) * math.sqrt(sample.squared_error)
-    return Interval(value=sample.value, low=sample.value - half_width, high=sample.value + half_width)
+    """Student's."""
+    return _student(sample.value, math.sqrt(sample.squared_error), sample.degrees_of_freedom)
 
 
 def mean_difference(first: SampleMean, second: SampleMean) -> Interval:
     """The first less the second, with Welch's interval."""
-    value = first.value - second.value
-    error, degrees_of_freedom = _welch(first, second)
+    return _student(first.value - second.value, *_welch(first, second))
+
+
+def _student(value: float, error: float, degrees_of_freedom: float) -> Interval:
     half_width = float(t_95(degrees_of_freedom)) * error
     return Interval(value, value - half_width, value + half_width)
 
@@ -172,15 +156,10 @@ def rate_ratio(first: SampleMean, second: SampleMean) -> Interval | None:
     if b.low == 0:
         return None
     product = a.value * b.value
-
-    def term(rate: Interval, end: float) -> float:
-        return end * (2 * rate.value - end)
-
-    def root(a_end: float, b_end: float) -> float:
-        return product + math.sqrt(max(product**2 - term(a, a_end) * term(b, b_end), 0))
-
-    low = term(a, a.low) / root(a.low, b.high) if a.value > 0 else 0.0
-    return Interval(value=a.value / b.value, low=low, high=root(a.high, b.low) / term(b, b.low))
+    a_low, a_high = (end * (2 * a.value - end) for end in (a.low, a.high))
+    b_low, b_high = (end * (2 * b.value - end) for end in (b.low, b.high))
+    low = a_low / (product + math.sqrt(max(product**2 - a_low * b_high, 0))) if a.value > 0 else 0.0
+    return Interval(a.value / b.value, low, (product + math.sqrt(max(product**2 - a_high * b_low, 0))) / b_low)
 
 
 def rate_p_value(first: SampleMean, second: SampleMean) -> float:

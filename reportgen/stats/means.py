@@ -1,25 +1,28 @@
 """Means and quantiles over rows. `weights=None` counts every row once, and a row of weight 0 counts for nothing."""
 
+from typing import cast
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reportgen.core.arrays import Floats
+from reportgen.core.arrays import Bools, Floats
 
 
 def mean(values: Floats, weights: Floats | None = None) -> Floats:
     """Σ wᵢ xᵢ / Σ wᵢ over the first axis: values (n, ...) and weights (n,) give shape (...)."""
-    means: Floats
     if weights is None:
-        means = values.mean(axis=0)
-    else:
-        counted = weights > 0
-        means = np.average(values[counted], axis=0, weights=weights[counted])
-    return means
+        return cast(Floats, values.mean(axis=0))
+    return cast(Floats, np.average(values[weights > 0], axis=0, weights=weights[weights > 0]))
 
 
 def variance(values: Floats, weights: Floats | None = None) -> Floats:
     """Σ wᵢ (xᵢ − mean)² / Σ wᵢ, in the shape of `mean`."""
     return mean((values - mean(values, weights)) ** 2, weights)
+
+
+def is_counted(values: Floats, weights: Floats | None) -> Bools:
+    """Which rows (n,) have a value and some weight."""
+    return ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
 
 
 def row_shares(rows: int, weights: Floats | None) -> Floats:
@@ -51,8 +54,7 @@ def standard_error(values: Floats, weights: Floats | None = None, population: in
         deviation = values.std(axis=0, ddof=1)
     else:
         deviation = np.sqrt(variance(values, weights) * size / (size - 1))
-    errors: Floats = deviation * np.sqrt(correction / size)
-    return errors
+    return cast(Floats, deviation * np.sqrt(correction / size))
 
 
 def quantiles(values: Floats, shares: ArrayLike, weights: Floats | None = None) -> Floats:
@@ -87,7 +89,7 @@ def lower_quantiles(values: Floats, shares: ArrayLike, weights: Floats | None = 
 
     Missing values are left out, and the result is empty if all are.
     """
-    counted = ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
+    counted = is_counted(values, weights)
     if not counted.any():
         return np.empty(0)
     if weights is None:

@@ -11,7 +11,7 @@ import math
 import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 
@@ -194,7 +194,7 @@ def _tilts(errors: Floats, level: float | None) -> Floats:
     return np.where(errors > 0, level, 1 - level)
 
 
-# The loss of each row, (rows,).
+Loss = Callable[[Scored], "Floats | None"]  # of each row, (rows,)
 
 
 def _squared_errors(rows: Scored) -> Floats:
@@ -235,25 +235,18 @@ def _expectile_losses(rows: Scored) -> Floats:
 # From the rows to a statistic.
 
 
-def _mean(loss: Callable[[Scored], Floats | None]) -> Callable[[Scored], Statistic | None]:
-    def mean_loss(rows: Scored) -> Statistic | None:
-        losses = loss(rows)
-        return None if losses is None else _positive(influence.weighted_mean(losses, rows.weights))
-
-    return mean_loss
+def _mean(loss: Loss, rows: Scored) -> Statistic | None:
+    losses = loss(rows)
+    return None if losses is None else _positive(influence.weighted_mean(losses, rows.weights))
 
 
-def _explained(loss: Callable[[Scored], Floats | None]) -> Callable[[Scored], Statistic | None]:
+def _explained(loss: Loss, rows: Scored) -> Statistic | None:
     """1 − Σ w loss / Σ w loss of the best constant. That constant is a minimum, so its own error has no influence."""
-
-    def share_saved(rows: Scored) -> Statistic | None:
-        own = loss(rows)
-        if own is None or not np.ptp(rows.actual / rows.exposures) or (of_constant := loss(rows.constant)) is None:
-            return None
-        left = influence.ratio_of_sums(rows.weights * own, rows.weights * of_constant)
-        return influence.rescaled(_positive(left), slope=-1, intercept=1)
-
-    return share_saved
+    own = loss(rows)
+    if own is None or not np.ptp(rows.actual / rows.exposures) or (of_constant := loss(rows.constant)) is None:
+        return None
+    left = influence.ratio_of_sums(rows.weights * own, rows.weights * of_constant)
+    return influence.rescaled(_positive(left), slope=-1, intercept=1)
 
 
 def _positive(statistic: Statistic) -> Statistic:
@@ -266,15 +259,14 @@ def _gini(rows: Scored) -> Statistic | None:
 
 def _rmse(rows: Scored) -> Statistic:
     squared = influence.weighted_mean(_squared_errors(rows), rows.weights)
-    absolute = influence.weighted_mean(_absolute_errors(rows), rows.weights)
     root = math.sqrt(squared.value)
-    return influence.AtLeast(root, squared.influence / (2 * root or 1), _positive(absolute))
+    return influence.Positive(root, squared.influence / (2 * root or 1), floor=_mean(_absolute_errors, rows))
 
 
 def _r2(rows: Scored) -> Statistic | None:
     """Of the totals, against their own mean."""
     totals = Scored(Form(), rows.expected[:, None], rows.truth, rows.weights, np.ones(len(rows.truth)))
-    return _explained(_squared_errors)(totals)
+    return _explained(_squared_errors, totals)
 
 
 def _accuracy(rows: Scored) -> Statistic:
@@ -282,20 +274,11 @@ def _accuracy(rows: Scored) -> Statistic:
     return influence.weighted_share((actual == predicted).astype(float), rows.weights)
 
 
-def _share_among(events: Bools, among: Bools, weights: Floats) -> Statistic | None:
-    return influence.share_among(events, among, weights) if among.sum() >= disclosure.LEAST_ROWS else None
-
-
-def _precision(rows: Scored) -> Statistic | None:
-    return _share_among(rows.actual == 1, rows.says_positive(), rows.weights)
-
-
-def _recall(rows: Scored) -> Statistic | None:
-    return _share_among(rows.says_positive(), rows.actual == 1, rows.weights)
-
-
-def _specificity(rows: Scored) -> Statistic | None:
-    return _share_among(~rows.says_positive(), rows.actual == 0, rows.weights)
+def _agreement(rows: Scored, *, positive: bool, by_decision: bool = False) -> Statistic | None:
+    """The share that is decided rightly, of the rows on one side: by their actual class, or by the decision."""
+    actual, decided = rows.actual == positive, rows.says_positive() == positive
+    events, among = (actual, decided) if by_decision else (decided, actual)
+    return influence.share_among(events, among, rows.weights) if among.sum() >= disclosure.LEAST_ROWS else None
 
 
 def _ks(rows: Scored) -> Statistic | None:
@@ -426,22 +409,26 @@ METRICS = {
     "gini": Metric("Gini", "higher", _CLASSIFIER, _gini),
     "ks": Metric("KS", "higher", _ONE_CLASS, _ks),
     "average-precision": Metric("average precision", "higher", _ONE_CLASS, _average_precision),
-    "brier": Metric("Brier score", "lower", _PROBABILITIES, _mean(_brier_losses)),
-    "log-loss": Metric("log loss", "lower", _PROBABILITIES, _mean(_log_losses)),
-    "pinball-loss": Metric("pinball loss", "lower", _QUANTILE, _mean(_pinball_losses), in_target_units=True),
-    "pinball-explained": Metric("pinball loss explained", "higher", _QUANTILE, _explained(_pinball_losses)),
+    "brier": Metric("Brier score", "lower", _PROBABILITIES, partial(_mean, _brier_losses)),
+    "log-loss": Metric("log loss", "lower", _PROBABILITIES, partial(_mean, _log_losses)),
+    "pinball-loss": Metric("pinball loss", "lower", _QUANTILE, partial(_mean, _pinball_losses), in_target_units=True),
+    "pinball-explained": Metric("pinball loss explained", "higher", _QUANTILE, partial(_explained, _pinball_losses)),
     "coverage": Metric("coverage", "near its quantile", _QUANTILE, _coverage),
-    "expectile-loss": Metric("expectile loss", "lower", _EXPECTILE, _mean(_expectile_losses), in_target_units=True),
-    "expectile-explained": Metric("expectile loss explained", "higher", _EXPECTILE, _explained(_expectile_losses)),
-    "poisson-deviance": Metric("Poisson deviance", "lower", _COUNTS, _mean(_deviances), in_target_units=True),
-    "deviance-explained": Metric("deviance explained", "higher", _COUNTS, _explained(_deviances)),
+    "expectile-loss": Metric(
+        "expectile loss", "lower", _EXPECTILE, partial(_mean, _expectile_losses), in_target_units=True
+    ),
+    "expectile-explained": Metric(
+        "expectile loss explained", "higher", _EXPECTILE, partial(_explained, _expectile_losses)
+    ),
+    "poisson-deviance": Metric("Poisson deviance", "lower", _COUNTS, partial(_mean, _deviances), in_target_units=True),
+    "deviance-explained": Metric("deviance explained", "higher", _COUNTS, partial(_explained, _deviances)),
     "rmse": Metric("RMSE", "lower", _NUMBERS, _rmse, in_target_units=True),
-    "mae": Metric("MAE", "lower", _NUMBERS, _mean(_absolute_errors), in_target_units=True),
+    "mae": Metric("MAE", "lower", _NUMBERS, partial(_mean, _absolute_errors), in_target_units=True),
     "r2": Metric("R²", "higher", _NUMBERS, _r2),
     "accuracy": Metric("accuracy", "higher", _DECISIONS, _accuracy),
-    "precision": Metric("precision", "higher", _DECIDED_CLASS, _precision),
-    "recall": Metric("recall", "higher", _DECIDED_CLASS, _recall),
-    "specificity": Metric("specificity", "higher", _DECIDED_CLASS, _specificity),
+    "precision": Metric("precision", "higher", _DECIDED_CLASS, partial(_agreement, positive=True, by_decision=True)),
+    "recall": Metric("recall", "higher", _DECIDED_CLASS, partial(_agreement, positive=True)),
+    "specificity": Metric("specificity", "higher", _DECIDED_CLASS, partial(_agreement, positive=False)),
     "actual-over-expected": Metric("actual over expected", "near 1", _TOTALS, _actual_over_expected),
     "calibration-slope": Metric("calibration slope", "near 1", _MEANS, _calibration_slope),
 }

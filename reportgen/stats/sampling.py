@@ -19,9 +19,7 @@ def draw(population: int, size: int, seed: int, *purpose: object) -> Ints:
 
 def sample(population: int, size: int, seed: int, *purpose: object) -> Ints:
     """The positions of `draw`, ascending."""
-    if size >= population:
-        return np.arange(population)
-    return np.sort(draw(population, size, seed, *purpose))
+    return np.arange(population) if size >= population else np.sort(draw(population, size, seed, *purpose))
 
 
 def draw_rows(shares: Floats, count: int, random: np.random.Generator) -> Ints:
@@ -55,13 +53,11 @@ class BackgroundWeights:
             return np.zeros_like(values)
         exclusion = 1 - self.inclusion
         factors = self.shares * np.sqrt(exclusion * count / (count - 1))
-        terms: Floats = (values - mean(values, exclusion)) * factors[:, None, None]
-        return terms
+        return np.asarray((values - mean(values, exclusion)) * factors[:, None, None])
 
     def standard_error(self, values: Floats) -> Floats:
         """Of the weighted mean of `values` (rows × outputs), against the whole reference: one for each output."""
-        errors: Floats = np.linalg.norm(self.sampling_terms(values[:, None])[:, 0], axis=0)
-        return errors
+        return np.asarray(np.linalg.norm(self.sampling_terms(values[:, None])[:, 0], axis=0))
 
 
 def draw_by_weight(weights: Floats, size: int, random: np.random.Generator) -> tuple[Ints, BackgroundWeights]:
@@ -114,11 +110,8 @@ class RowSample:
     def half_width(self, values: Floats) -> Floats:
         """Of the 95% interval for the population's mean: values (rows, k) give (k,)."""
         if self.weights is None:
-            drawn, errors = len(values), standard_error(values, population=self.population)
-        else:
-            drawn, errors = int(self.weights.by_chance.sum()), self.weights.standard_error(values)
-        half_widths: Floats = t_95(drawn - 1) * errors
-        return half_widths
+            return np.asarray(t_95(len(values) - 1) * standard_error(values, population=self.population))
+        return np.asarray(t_95(self.weights.by_chance.sum() - 1) * self.weights.standard_error(values))
 
 
 def draw_sample(

@@ -9,6 +9,7 @@ import pandas as pd
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.column import numbers, ranks
 from reportgen.schema.base import Kind, is_ordered
+from reportgen.stats.bins import by_frequency
 
 MISSING_RANK = 0.5
 _HUGE = 1e100
@@ -47,24 +48,21 @@ class Encoding:
         self.names = list(sample.columns)
         self.known = {name: numbers(sample[name].dropna()) for name in self.names if is_ordered(kinds[name])}
         self._ascending = {name: np.sort(known) for name, known in self.known.items()}
-        self._with_missing = {name for name, known in self.known.items() if len(known) < len(sample)}
+        self._sample_size = len(sample)
         # For each category: the sample's levels, and the codes that get an indicator, where −1 is missing.
         self._levels: dict[str, tuple[pd.Index, Ints]] = {}
-        for name in self.names:
-            if name not in self.known:
-                codes, distinct = pd.factorize(sample[name].astype(object))
-                counts = np.bincount(codes + 1)
-                commonest = np.argsort(-counts, kind="stable")[:levels]
-                self._levels[name] = distinct, commonest[counts[commonest] > 0] - 1
+        for name in sample.columns.difference(list(self.known), sort=False):
+            codes, distinct = pd.factorize(sample[name].astype(object))
+            self._levels[name] = distinct.astype(object), by_frequency(codes + 1)[:levels] - 1
         blocks = [self._encode_column(name, sample[name]) for name in self.names]
         self.sample = np.hstack(blocks)
         # For each encoded column, the position of the feature that it comes from.
         self.feature_positions = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
-        self.rank_columns = {
-            name: int(np.searchsorted(self.feature_positions, position))
-            for position, name in enumerate(self.names)
-            if name in self.known
-        }
+        self.rank_columns = {name: int(self.columns_of(name).argmax()) for name in self.known}
+
+    def columns_of(self, feature: str) -> Bools:
+        """Which encoded columns come from it."""
+        return np.asarray(self.feature_positions == self.names.index(feature))
 
     def transform(self, rows: pd.DataFrame) -> Floats:
         """Rows × encoded columns."""
@@ -75,8 +73,8 @@ class Encoding:
         if name in self._levels:
             distinct, commonest = self._levels[name]
             # With the sample's levels in front, they keep their codes.
-            codes = pd.factorize(np.concatenate([distinct.astype(object), values.astype(object)]))[0][len(distinct) :]
+            codes = pd.factorize(np.concatenate([distinct, values.astype(object)]))[0][len(distinct) :]
             return np.asarray(codes[:, None] == commonest, dtype=np.float64)
         points = numbers(values)
         rank = np.nan_to_num(ranks(self._ascending[name], points), nan=MISSING_RANK)
-        return np.column_stack([rank, np.isnan(points)] if name in self._with_missing else [rank])
+        return np.column_stack([rank, np.isnan(points)] if len(self.known[name]) < self._sample_size else [rank])

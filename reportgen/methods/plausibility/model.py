@@ -6,7 +6,7 @@ Where the other features predict no better than the column alone, the column alo
 Fitting needs only the sample and is slow; asking about rows is quick. So the fitted rules are what is cached.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -21,6 +21,7 @@ from reportgen.methods.column import numbers, ranks
 from reportgen.methods.plausibility.encoding import MISSING_RANK, EncodedRows, Encoding, bounded, standardised
 from reportgen.methods.surrogate import forward_selection
 from reportgen.schema.base import Kind, Record
+from reportgen.stats.bins import by_frequency
 
 MIN_ROWS = 50
 SEED_STREAM = "judge"  # another name would draw other rows and trees, and so change every report
@@ -36,16 +37,13 @@ _FOREST_GAIN = 0.03  # how much better than the column alone a forest must score
 _TREES = 40
 _LEAF_ROWS = 5
 _CALIBRATION_ROWS = 600
-_BATCH = 500
+_BATCH = 50  # rows, whose weights then stay in the processor's cache
 _TARGET_COLUMNS = 12
 _TELLING_ABSENCE = 8  # rows that chance would give a pair of levels, before having none rules the pair out
 
 _MOST_TERMS = 10
 # A term must explain this many times what a column of noise does on average.
 _TERM_GAIN = 15
-
-
-_Summarise = Callable[[Floats], Floats]  # of rows × weights of the sampled rows
 
 
 class Forest(Record):
@@ -61,35 +59,36 @@ class Forest(Record):
         values = rows.astype(np.float32)
         nodes = np.tile(self.roots.astype(np.intp), len(rows))
         descending = np.arange(len(nodes))
-        while True:
-            at_leaf = self.children[nodes[descending], 0] == nodes[descending]
-            descending = descending[~at_leaf]
-            if not len(descending):
-                return nodes.reshape(-1, _TREES)
+        while len(descending):
             current = nodes[descending]
             goes_right = values[descending // _TREES, self.columns[current]] > self.thresholds[current]
             nodes[descending] = self.children[current, goes_right.astype(np.intp)]
+            descending = descending[nodes[descending] != current]
+        return nodes.reshape(-1, _TREES)
 
-    def summarise(self, summary: _Summarise, leaves: Ints, sample_positions: Ints) -> Floats:
-        """`summary` of the weights that rows in these leaves (rows × trees) give to the sampled rows.
+    def summarise(self, summary: Callable[[Floats], Floats], leaves: Ints, sample_positions: Ints) -> Floats:
+        """`summary` of the weights (rows × sampled rows) that come from rows in these leaves (rows × trees).
 
         Each tree spreads an equal weight over the sampled rows in the leaf, as in a quantile regression forest
         (Meinshausen 2006). A row that is itself sampled uses only its out-of-bag trees, and gives itself no weight.
         """
-        leaf_sizes = np.bincount(self.leaves.ravel(), minlength=len(self.columns))
-        members = self._by_leaf(self.leaves, np.ones(self.leaves.shape)).T.tocsr()
-
-        def weights_of(leaves: Ints, positions: Ints) -> Floats:
-            sampled = positions >= 0
-            usable_trees = self.out_of_bag[positions] | ~sampled[:, None]
-            other_rows = leaf_sizes[leaves] - sampled[:, None].astype(int)
-            weights: Floats = (self._by_leaf(leaves, usable_trees / np.maximum(other_rows, 1)) @ members).toarray()
-            weights[np.flatnonzero(sampled), positions[sampled]] = 0
+        is_sampled = (sample_positions >= 0)[:, None]
+        other_rows = np.diff(self._members.indptr)[leaves] - is_sampled
+        by_tree = (self.out_of_bag[sample_positions] | ~is_sampled) / np.maximum(other_rows, 1)
+        summaries = []
+        for start in range(0, len(leaves), _BATCH):
+            batch = slice(start, start + _BATCH)
+            weights = (self._by_leaf(leaves[batch], by_tree[batch]) @ self._members).toarray()
+            own = sample_positions[batch]
+            weights[np.flatnonzero(own >= 0), own[own >= 0]] = 0
             weights /= weights.sum(axis=1, keepdims=True)
-            return weights
+            summaries.append(summary(weights))
+        return np.concatenate(summaries)
 
-        batches = (slice(start, start + _BATCH) for start in range(0, len(leaves), _BATCH))
-        return np.concatenate([summary(weights_of(leaves[batch], sample_positions[batch])) for batch in batches])
+    @cached_property
+    def _members(self) -> csr_array:
+        """Nodes × sampled rows: 1 where the row ends there."""
+        return self._by_leaf(self.leaves, np.ones(self.leaves.shape)).T.tocsr()
 
     def _by_leaf(self, leaves: Ints, values: Floats) -> csr_array:
         """Values of rows × trees, as a sparse matrix of rows × nodes."""
@@ -110,16 +109,10 @@ def grow(sample: Floats, target: Floats, random: np.random.Generator) -> tuple[F
     calibration = np.sort(random.permutation(rows)[:_CALIBRATION_ROWS])
     state = np.random.RandomState(random.integers(2**32))
     model = ExtraTreeRegressor(min_samples_leaf=_LEAF_ROWS, max_features=min(values.shape[1], 30), random_state=state)
-    out_of_bag = np.ones((rows, _TREES), dtype=bool)
-    trees = []
+    halves = [np.argsort(random.permutation(rows)) >= rows // 2 for _ in range(_TREES // 2)]
+    out_of_bag = np.repeat(np.column_stack(halves), 2, axis=1) ^ (np.arange(_TREES) % 2 == 1)
     with config_context(skip_parameter_validation=True):
-        for number in range(_TREES):
-            if number % 2:
-                out_of_bag[:, number] = ~out_of_bag[:, number - 1]
-            else:
-                out_of_bag[random.permutation(rows)[: rows // 2], number] = False
-            seen = np.flatnonzero(~out_of_bag[:, number])
-            trees.append(model.fit(values[seen], target[seen], check_input=False).tree_)
+        trees = [model.fit(values[seen], target[seen], check_input=False).tree_ for seen in ~out_of_bag.T]
     counts = np.array([tree.node_count for tree in trees])
     roots = counts.cumsum() - counts
     children = np.concatenate([np.column_stack([tree.children_left, tree.children_right]) for tree in trees])
@@ -145,27 +138,15 @@ class LinearPredictor(Record):
     def predict(self, terms: Floats) -> Floats:
         """One prediction for each row of rows × terms, less the mean target."""
         # A matrix product would round equal rows differently, by their place in the batch.
-        predicted: Floats = np.ascontiguousarray((terms[:, self.columns] - self.centres) * self.slopes).sum(axis=1)
-        return predicted
-
-
-def _linear_terms(encoding: Encoding, rows: pd.DataFrame) -> Floats:
-    """The encoded rows, with standardised numbers in place of ranks and 0 for a missing value."""
-    matrix = encoding.transform(rows)
-    for name, known in encoding.known.items():
-        if len(known):
-            matrix[:, encoding.rank_columns[name]] = standardised(numbers(rows[name]) - bounded(known).mean(), known)
-    return matrix
+        return np.asarray(np.ascontiguousarray((terms[:, self.columns] - self.centres) * self.slopes).sum(axis=1))
 
 
 def _fit_linear_predictor(terms: Floats, target: Floats) -> LinearPredictor | None:
     """Least squares on a few columns of rows × terms, chosen by forward selection; None where no term helps."""
     centres = terms.mean(axis=0)
     centred, target = terms - centres, bounded(target) - bounded(target).mean()
-    negligible = 1e-12 * float(target @ target)
-    chosen = forward_selection(
-        centred, target, _MOST_TERMS, least_gain=negligible, least_share=_TERM_GAIN / len(target)
-    )
+    negligible, least_share = 1e-12 * float(target @ target), _TERM_GAIN / len(target)
+    chosen = forward_selection(centred, target, _MOST_TERMS, least_gain=negligible, least_share=least_share)
     if not chosen:
         return None
     # Leaving each row out of its own fit would leak its value, as the order of the rows within a level.
@@ -177,7 +158,6 @@ def _fit_linear_predictor(terms: Floats, target: Floats) -> LinearPredictor | No
 class BandRule(Record):
     """The range of a number or a date that is plausible for a row. Works on ranks, so that skew does not matter."""
 
-    alpha: float  # the share of real values that may fall outside
     forest: Forest | None = None  # none where the column alone decides
     linear: LinearPredictor | None = None
     margin: float = 0.0  # in ranks, added at both ends
@@ -187,16 +167,14 @@ class BandRule(Record):
         rank = ranks(ascending, ascending)
         if self.forest:
             leaves = self.forest.apply(_forest_inputs(self.linear, queries))
-            interval = partial(_weighted_interval, rank, self.alpha)
-            bands = self.forest.summarise(interval, leaves, queries.sample_positions)
+            bands = self.forest.summarise(partial(_weighted_interval, rank), leaves, queries.sample_positions)
         else:
-            bands = np.repeat(_marginal_interval(rank, self.alpha), len(queries), axis=0)
+            bands = np.repeat(_marginal_interval(rank), len(queries), axis=0)
         distinct, first = np.unique(rank, return_index=True)
-        ends: Floats = np.interp(bands + np.array([-self.margin, self.margin]), distinct, ascending[first])
-        return ends
+        return np.asarray(np.interp(bands + np.array([-self.margin, self.margin]), distinct, ascending[first]))
 
 
-def _fit_bands(ascending: Floats, sample: EncodedRows, alpha: float, random: np.random.Generator) -> BandRule:
+def _fit_bands(ascending: Floats, sample: EncodedRows, random: np.random.Generator) -> BandRule:
     """Conformalised quantile regression (Romano, Patterson and Candès 2019) of a feature's ranks on the others.
 
     The forest is kept if it beats the column alone by the interval score (Gneiting and Raftery 2007): the mean of
@@ -206,17 +184,16 @@ def _fit_bands(ascending: Floats, sample: EncodedRows, alpha: float, random: np.
     forest, calibration = grow(_forest_inputs(linear, sample), rank, random)
 
     def overshoot(bands: Floats) -> Floats:
-        beyond: Floats = np.maximum(bands[:, 0] - rank[calibration], rank[calibration] - bands[:, 1])
-        return beyond
+        return np.asarray(np.maximum(bands[:, 0] - rank[calibration], rank[calibration] - bands[:, 1]))
 
     def interval_score(bands: Floats) -> float:
-        return float(np.mean(bands[:, 1] - bands[:, 0] + 2 / alpha * np.maximum(overshoot(bands), 0)))
+        return float(np.mean(bands[:, 1] - bands[:, 0] + 2 / _ALPHA * np.maximum(overshoot(bands), 0)))
 
-    bands = forest.summarise(partial(_weighted_interval, rank, alpha), forest.leaves[calibration], calibration)
-    if interval_score(bands) >= (1 - _FOREST_GAIN) * interval_score(_marginal_interval(rank, alpha)):
-        return BandRule(alpha=alpha)
-    margin = max(float(np.quantile(overshoot(bands), 1 - alpha, method="higher")), 0)
-    return BandRule(alpha=alpha, forest=forest, linear=linear, margin=margin)
+    bands = forest.summarise(partial(_weighted_interval, rank), forest.leaves[calibration], calibration)
+    if interval_score(bands) >= (1 - _FOREST_GAIN) * interval_score(_marginal_interval(rank)):
+        return BandRule()
+    margin = max(float(np.quantile(overshoot(bands), 1 - _ALPHA, method="higher")), 0)
+    return BandRule(forest=forest, linear=linear, margin=margin)
 
 
 def _forest_inputs(linear: LinearPredictor | None, rows: EncodedRows) -> Floats:
@@ -227,17 +204,16 @@ def _forest_inputs(linear: LinearPredictor | None, rows: EncodedRows) -> Floats:
     return np.hstack([rows.columns, np.tile(predicted[:, None], 1 + rows.columns.shape[1] // 8)])
 
 
-def _weighted_interval(rank: Floats, alpha: float, weights: Floats) -> Floats:
+def _weighted_interval(rank: Floats, weights: Floats) -> Floats:
     """Queries × 2: the alpha / 2 and 1 − alpha / 2 quantiles of `rank`, under weights of queries × sampled rows."""
     below = weights.cumsum(axis=1)
-    edges: Ints = np.column_stack([(below >= share).argmax(axis=1) for share in (alpha / 2, 1 - alpha / 2)])
-    return rank[edges]
+    return rank[np.column_stack([(below >= share).argmax(axis=1) for share in (_ALPHA / 2, 1 - _ALPHA / 2)])]
 
 
-def _marginal_interval(rank: Floats, alpha: float) -> Floats:
+def _marginal_interval(rank: Floats) -> Floats:
     """1 × 2: the central ranks of the column alone."""
     # A little wider than 95%, since a sample's own quantiles wander into the central 90% of the population.
-    expected = alpha / 2 * len(rank)
+    expected = _ALPHA / 2 * len(rank)
     tail = int(expected * (1 - 2 / np.sqrt(expected + 4)))
     return np.array([[rank[tail], rank[-1 - tail]]])
 
@@ -292,8 +268,7 @@ def _never_together(codes: Ints, sample: Floats, queries: Floats, sample_positio
     together = sample.T @ levels
     telling = np.outer(sample.sum(axis=0), levels.mean(axis=0)) >= _TELLING_ABSENCE
     own = (sample_positions >= 0)[:, None] & (levels[sample_positions] == 1)
-    absent: Bools = np.where(own, queries @ (telling & (together == 1)), queries @ (telling & (together == 0))) > 0
-    return absent
+    return np.asarray(np.where(own, queries @ (telling & (together == 1)), queries @ (telling & (together == 0))) > 0)
 
 
 def _beyond_level_range(codes: Ints, sample: Floats, queries: Floats) -> Bools:
@@ -331,36 +306,36 @@ def sample_size(features: int) -> int:
 
 @dataclass(frozen=True)
 class PlausibleValues:
-    """For each row asked about: a range of numbers or a list of levels, and whether a missing value is plausible."""
+    """For each row asked about: whether a missing value is plausible, and a range of numbers or a set of levels."""
 
-    bands: list[tuple[float, float]] | None = None
-    levels: list[list[str]] | None = None
-    missing: list[bool] = field(default_factory=list)
-    assessed_levels: frozenset[str] | None = None  # where the others are too rare to assess
+    missing: Bools
+    bands: Floats | None = None  # rows × 2
+    levels: Bools | None = None  # rows × labels, and a last column if there are levels too rare to assess
+    labels: Sequence[str] = ()
 
     @property
     def assessed(self) -> bool:
         return self.bands is not None or self.levels is not None
 
+    def judge(self, grid: pd.Series, rows: slice = slice(None)) -> tuple[Bools, Bools]:
+        """Whether each row could hold each value (rows × values), and whether the data tell. If not, it could."""
+        is_missing, missing = grid.isna().to_numpy(), self.missing[rows, None]
+        is_judged = np.full(len(grid), self.assessed)
+        if self.bands is not None:
+            points = numbers(grid)
+            inside = (self.bands[rows, :1] <= points) & (points <= self.bands[rows, 1:])
+        elif self.levels is not None:
+            matches = np.array(self.labels, dtype=object)[:, None] == np.array([*map(label, grid)], dtype=object)
+            inside = self.levels[rows, : len(self.labels)] @ matches
+            is_judged = matches.any(axis=0) | is_missing | (self.levels.shape[1] == len(self.labels))
+        else:
+            inside = missing
+        return np.where(is_missing, missing, inside) | ~is_judged, is_judged
+
     def flags(self, row: int, grid: pd.Series) -> list[bool | None]:
         """Whether each value of the grid is plausible for that row; None where the data are too few to tell."""
-        flags: list[bool | None]
-        if self.bands is not None:
-            low, high = self.bands[row]
-            flags = [bool(low <= point <= high) for point in numbers(grid)]
-        elif self.levels is not None:
-            allowed = set(self.levels[row])
-            flags = [self._level_flag(label(level), allowed) for level in grid]
-        else:
-            return [None] * len(grid)
-        for point in np.flatnonzero(grid.isna()):
-            flags[point] = self.missing[row]
-        return flags
-
-    def _level_flag(self, level: str, allowed: set[str]) -> bool | None:
-        if self.assessed_levels is not None and level not in self.assessed_levels:
-            return None
-        return level in allowed
+        (admitted,), is_judged = self.judge(grid, slice(row, row + 1))
+        return [flag if judged else None for flag, judged in zip(admitted.tolist(), is_judged.tolist(), strict=True)]
 
 
 class FeatureRule(Record):
@@ -385,21 +360,32 @@ class PlausibilityModel:
 
     @cached_property
     def sample(self) -> EncodedRows:
-        return EncodedRows(self.encoding.sample, _linear_terms(self.encoding, self.frame), np.arange(len(self.frame)))
+        return self._with_terms(self.frame, self.encoding.sample, np.arange(len(self.frame)))
+
+    @cached_property
+    def _position_of_row(self) -> dict[bytes, int]:
+        return {row.tobytes(): position for position, row in enumerate(self.encoding.sample)}
 
     def encode(self, rows: pd.DataFrame) -> EncodedRows:
         rows = without_codes(rows, self.special)
-        # A query that is itself a sampled row must not vouch for its own value.
-        position_of_row = {row.tobytes(): position for position, row in enumerate(self.sample.columns)}
         columns = self.encoding.transform(rows)
-        positions = np.array([position_of_row.get(row.tobytes(), -1) for row in columns], dtype=np.intp)
-        return EncodedRows(columns, _linear_terms(self.encoding, rows), positions)
+        # A query that is itself a sampled row must not vouch for its own value.
+        positions = np.array([self._position_of_row.get(row.tobytes(), -1) for row in columns], dtype=np.intp)
+        return self._with_terms(rows, columns, positions)
+
+    def _with_terms(self, rows: pd.DataFrame, columns: Floats, positions: Ints) -> EncodedRows:
+        terms = columns.copy()
+        for name, known in self.encoding.known.items():
+            if len(known):
+                differences = numbers(rows[name]) - bounded(known).mean()
+                terms[:, self.encoding.rank_columns[name]] = standardised(differences, known)
+        return EncodedRows(columns, terms, positions)
 
     def fit_rule(self, feature: str, seed: int) -> FeatureRule:
         values, known = self.frame[feature], self._known_rows(feature)
         if len(known) < MIN_ROWS:
             return FeatureRule()
-        sample = self.sample.take_columns(self._other_columns(feature))
+        sample = self.sample.take_columns(~self.encoding.columns_of(feature))
         random = stream(seed, SEED_STREAM, self.encoding.names.index(feature))
         missing = None
         if len(values) - len(known) >= _MIN_MISSING:
@@ -408,28 +394,26 @@ class PlausibilityModel:
                 missing = None  # a missing value is never implausible just for being rare
         sample = sample.take_rows(known)
         if feature in self.encoding.rank_columns:
-            return FeatureRule(missing=missing, bands=_fit_bands(numbers(values)[known], sample, _ALPHA, random))
+            return FeatureRule(missing=missing, bands=_fit_bands(numbers(values)[known], sample, random))
         codes, labels = _level_codes(values.iloc[known])
         if not labels:
             return FeatureRule()
         return FeatureRule(missing=missing, levels=_fit_levels(codes, sample, _ALPHA, random))
 
     def plausible_values(self, feature: str, rule: FeatureRule, queries: EncodedRows) -> PlausibleValues:
-        values, known = self.frame[feature], self._known_rows(feature)
-        others = self._other_columns(feature)
+        values, known, others = self.frame[feature], self._known_rows(feature), ~self.encoding.columns_of(feature)
         queries = queries.take_columns(others)
-        missing = [len(known) < len(values)] * len(queries)
+        missing = np.full(len(queries), len(known) < len(values))
         if rule.missing:
-            missing = rule.missing.allowed(values.isna().to_numpy(dtype=np.intp), queries)[:, 1].tolist()
+            missing = rule.missing.allowed(values.isna().to_numpy(dtype=np.intp), queries)[:, 1]
         # The rules for values were fitted on the known rows alone. The last entry answers for position −1.
         among_known = np.full(len(values) + 1, -1)
         among_known[known] = np.arange(len(known))
         queries = EncodedRows(queries.columns, queries.terms, among_known[queries.sample_positions])
         if rule.bands:
-            bands = rule.bands.bands(numbers(values)[known], queries)
-            return PlausibleValues(bands=[(low, high) for low, high in bands.tolist()], missing=missing)
+            return PlausibleValues(missing, bands=rule.bands.bands(numbers(values)[known], queries))
         if not rule.levels:
-            return PlausibleValues()
+            return PlausibleValues(missing)
 
         codes, labels = _level_codes(values.iloc[known])
         sample = self.sample.columns[np.ix_(known, others)]
@@ -439,17 +423,7 @@ class PlausibilityModel:
             & ~_never_together(codes, sample[:, ~ranked], queries.columns[:, ~ranked], queries.sample_positions)
             & ~_beyond_level_range(codes, sample[:, ranked], queries.columns[:, ranked])
         )
-        has_pooled_levels = allowed.shape[1] > len(labels)
-        return PlausibleValues(
-            levels=[[labels[code] for code in np.flatnonzero(row)] for row in allowed[:, : len(labels)]],
-            missing=missing,
-            assessed_levels=frozenset(labels) if has_pooled_levels else None,
-        )
-
-    def _other_columns(self, feature: str) -> Bools:
-        """Which encoded columns come from the other features."""
-        others: Bools = self.encoding.feature_positions != self.encoding.names.index(feature)
-        return others
+        return PlausibleValues(missing, levels=allowed, labels=labels)
 
     def _known_rows(self, feature: str) -> Ints:
         """The sampled rows that have a value; of a number or a date, from the lowest to the highest."""
@@ -464,9 +438,7 @@ def _level_codes(values: pd.Series) -> tuple[Ints, list[str]]:
     codes, levels = pd.factorize(values.astype(object))
     if len(levels) <= _MOST_LEVELS:
         return codes, [label(level) for level in levels]
-    counts = np.bincount(codes)
-    commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-    commonest = commonest[counts[commonest] >= _LEAST_LEVEL_ROWS]
+    commonest = by_frequency(codes, _LEAST_LEVEL_ROWS)[:_MOST_LEVELS]
     pooled = np.full(len(levels), len(commonest))
     pooled[commonest] = np.arange(len(commonest))
     return pooled[codes], [label(level) for level in levels[commonest]]

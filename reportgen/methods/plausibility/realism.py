@@ -79,8 +79,7 @@ class Space:
             nearest[:, rank] = np.linalg.norm(points - whitened[neighbours], axis=1)
         nearest.sort(axis=1)
         # A row of the sample is not its own neighbour. Rounding keeps equal distances equal.
-        distances: Floats = np.where(nearest[:, 0] < 1e-9, nearest[:, -1], nearest[:, -2]).round(6)
-        return distances
+        return np.where(nearest[:, 0] < 1e-9, nearest[:, -1], nearest[:, -2]).round(6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +95,7 @@ class Partners:
 
 
 def usual_distances(space: Space) -> Packed:
+    """The sample's own, ascending."""
     return np.sort(space.distances(space.scores(space.sample)))
 
 

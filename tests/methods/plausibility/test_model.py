@@ -87,7 +87,7 @@ def test_a_level_that_never_occurs_with_another(regions):
     frame = normal(1_500, "ab").assign(region=[f"r{code}" for code in region], office=[f"o{code}" for code in region])
     queries = frame.drop_duplicates("region")
     answer = plausible_values(frame, queries, ["office"])["office"]
-    assert answer.levels == [[office] for office in queries["office"]]
+    assert [answer.flags(row, queries["office"]) for row in range(regions)] == np.eye(regions, dtype=bool).tolist()
 
 
 def test_one_empty_cell_in_a_table_of_levels():
