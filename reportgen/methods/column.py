@@ -11,7 +11,7 @@ import pandas as pd
 
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.numbers import number
-from reportgen.data.table import Table, column_like, json_value, label
+from reportgen.data.table import Table, column_like, is_numpy_numeric, json_value, label
 from reportgen.schema.base import Kind, Value, is_ordered
 from reportgen.stats.bins import MISSING, codes_of, equal_edges, has_few_values, one_spelling, quantile_cuts
 from reportgen.stats.disclosure import LEAST_ROWS, RARE_LEVELS
@@ -31,6 +31,8 @@ _MOST_DIGITS = 17
 
 def numbers(values: pd.Series) -> Floats:
     """Numbers as floats and dates as days since 1970, with NaN for a missing value."""
+    if is_numpy_numeric(values.dtype):  # which spares pandas a search for missing values
+        return np.asarray(values.to_numpy(), dtype=np.float64)
     if pd.api.types.is_datetime64_any_dtype(values):
         # In the column's own unit, since pandas 2 would go through nanoseconds and overflow after 2262.
         moments = (values.dt.tz_convert(None) if values.dt.tz else values).to_numpy()
@@ -311,7 +313,7 @@ class Column:
 
 
 def ranks(ascending: Floats, points: Floats) -> Floats:
-    """The share of `ascending` below each point, ties halved; NaN for NaN."""
+    """The share of `ascending` (n,) below each point, ties halved, in the shape of `points`; NaN for NaN."""
     below = np.searchsorted(ascending, points, "left") + np.searchsorted(ascending, points, "right")
     return np.where(np.isnan(points) | (len(ascending) == 0), np.nan, below / max(2 * len(ascending), 1))
 

@@ -19,6 +19,7 @@ _LARGEST_MARGIN = 30.0
 
 
 def deviation(values: Floats, weights: Floats) -> float:
+    """The weighted standard deviation, without a correction for the sample's size."""
     return float(np.sqrt(variance(values, weights)))
 
 

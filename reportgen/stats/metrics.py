@@ -127,10 +127,6 @@ class Scored:
         positives, negatives = (np.bincount(ranks, self.weights * own) for own in (self.actual, 1 - self.actual))
         return ranks, np.asarray(positives, dtype=float), np.asarray(negatives, dtype=float)
 
-    def says_positive(self) -> Bools:
-        """Whether each row is given the explained class."""
-        return np.asarray(self.classified()[1] == (self.form.column if self.form.cutoff is None else 0))
-
     def classified(self) -> tuple[Ints, Ints]:
         """Each row's actual and predicted class: 0 from the cutoff up and 1 below it, or else the leading class."""
         cutoff = self.form.cutoff
@@ -276,7 +272,8 @@ def _accuracy(rows: Scored) -> Statistic:
 
 def _agreement(rows: Scored, *, positive: bool, by_decision: bool = False) -> Statistic | None:
     """The share that is decided rightly, of the rows on one side: by their actual class, or by the decision."""
-    actual, decided = rows.actual == positive, rows.says_positive() == positive
+    says_positive = rows.classified()[1] == (rows.form.column if rows.form.cutoff is None else 0)
+    actual, decided = rows.actual == positive, says_positive == positive
     events, among = (actual, decided) if by_decision else (decided, actual)
     return influence.share_among(events, among, rows.weights) if among.sum() >= disclosure.LEAST_ROWS else None
 

@@ -37,7 +37,7 @@ _FOREST_GAIN = 0.03  # how much better than the column alone a forest must score
 _TREES = 40
 _LEAF_ROWS = 5
 _CALIBRATION_ROWS = 600
-_BATCH = 50  # rows, whose weights then stay in the processor's cache
+_BATCH = 500
 _TARGET_COLUMNS = 12
 _TELLING_ABSENCE = 8  # rows that chance would give a pair of levels, before having none rules the pair out
 
@@ -58,12 +58,12 @@ class Forest(Record):
         """Rows × trees: the leaf that each row falls into."""
         values = rows.astype(np.float32)
         nodes = np.tile(self.roots.astype(np.intp), len(rows))
-        descending = np.arange(len(nodes))
+        descending = np.flatnonzero(self.children[nodes, 0] != nodes)
         while len(descending):
             current = nodes[descending]
             goes_right = values[descending // _TREES, self.columns[current]] > self.thresholds[current]
             nodes[descending] = self.children[current, goes_right.astype(np.intp)]
-            descending = descending[nodes[descending] != current]
+            descending = descending[self.children[nodes[descending], 0] != nodes[descending]]
         return nodes.reshape(-1, _TREES)
 
     def summarise(self, summary: Callable[[Floats], Floats], leaves: Ints, sample_positions: Ints) -> Floats:
@@ -207,7 +207,8 @@ def _forest_inputs(linear: LinearPredictor | None, rows: EncodedRows) -> Floats:
 def _weighted_interval(rank: Floats, weights: Floats) -> Floats:
     """Queries × 2: the alpha / 2 and 1 − alpha / 2 quantiles of `rank`, under weights of queries × sampled rows."""
     below = weights.cumsum(axis=1)
-    return rank[np.column_stack([(below >= share).argmax(axis=1) for share in (_ALPHA / 2, 1 - _ALPHA / 2)])]
+    edges = [(below >= share).argmax(axis=1) for share in (_ALPHA / 2, 1 - _ALPHA / 2)]
+    return rank.take(np.column_stack(edges))
 
 
 def _marginal_interval(rank: Floats) -> Floats:
@@ -325,7 +326,8 @@ class PlausibleValues:
             points = numbers(grid)
             inside = (self.bands[rows, :1] <= points) & (points <= self.bands[rows, 1:])
         elif self.levels is not None:
-            matches = np.array(self.labels, dtype=object)[:, None] == np.array([*map(label, grid)], dtype=object)
+            codes = pd.factorize(np.array([*self.labels, *map(label, grid)], dtype=object))[0]
+            matches = codes[: len(self.labels), None] == codes[len(self.labels) :]
             inside = self.levels[rows, : len(self.labels)] @ matches
             is_judged = matches.any(axis=0) | is_missing | (self.levels.shape[1] == len(self.labels))
         else:
