@@ -1,7 +1,9 @@
 """Small data and models whose right answers are known in closed form."""
 
+import html
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -35,6 +37,22 @@ def build(data=None, model=linear, target=None, **spec):
 
 def caveats(report, code):
     return [caveat for caveat in report.caveats if caveat.code == code]
+
+
+def page_text(report):
+    body = report.to_html().partition("<body")[2]
+    return " ".join(html.unescape(re.sub("<[^>]+>", " ", body)).split())
+
+
+def says(text, *terms):
+    """Whether one sentence holds these whole words, names and numbers in this order, whatever stands between them."""
+    pattern = ".*".join(rf"(?<![\w.−]){re.escape(str(term))}(?!\w|[.,]\d)" for term in terms)
+    return any(re.search(pattern, sentence) for sentence in re.split(r"(?<=\.) |\n", text))
+
+
+def numbers_in(text):
+    """As they are written, in order."""
+    return re.findall(r"(?<![\w.])[+−]?\d+(?:[,.]\d+)*%?", text)
 
 
 def parts(explanation):

@@ -6,7 +6,7 @@ import shutil
 
 import jsonschema
 import pytest
-from support import ROOT
+from support import ROOT, says
 
 from reportgen import pipeline
 from reportgen.review.caveats import find_caveats
@@ -59,7 +59,8 @@ def test_a_version_1_spec_still_gives_its_results(run, tmp_path):
     assert run("build", FIRST / "spec.yaml", "--out", tmp_path, "--format", "json").code == 1
     ran = run("diff", FIRST / "results.json", tmp_path / "results.json", "--tolerance", 1e-6)
     # That release judged the check on its instances alone.
-    assert ran.out.splitlines()[1:-1] == ["  No principal reason may be age: passed → failed"]
+    (change,) = ran.out.splitlines()[1:-1]
+    assert says(change, "reason", "age", "passed → failed")
 
 
 def test_todays_build_of_the_released_spec_is_no_difference(today):

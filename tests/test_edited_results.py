@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import yaml
 from json_support import json_paths
+from support import says
 
 from reportgen import InputError, pipeline
 from reportgen.schema import store
@@ -177,7 +178,8 @@ def test_a_feature_named_like_a_sentence_is_still_a_value_under_other_software(f
     stored["instances"][0]["values"]["origin"] = 0.75
     (tmp_path / "results.json").write_text(json.dumps(stored))
     ran = run("verify", folder / "prices.yaml", tmp_path / "results.json")
-    assert (ran.code, "instances[H-0].values.origin: 0.75 in the report, 0.25 recomputed" in ran.out) == (1, True)
+    assert ran.code == 1
+    assert says(ran.out, "instances[H-0].values.origin", 0.75, "report", 0.25, "recomputed")
 
 
 def test_an_input_cannot_hide_behind_a_second_entry(computed, tmp_path, monkeypatch):

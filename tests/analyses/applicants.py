@@ -1,8 +1,5 @@
 """Applicants in two groups and two periods, with a linear risk."""
 
-import html
-import re
-
 import numpy as np
 import pandas as pd
 
@@ -35,8 +32,3 @@ def audit(table, model=risk, *, keys=None, **spec):
     spec = {key: value for key, value in (defaults | spec).items() if value is not None}
     spec = {"comparisons": [], "shapley": {"budget": 4_000}, **spec}
     return reportgen.build(spec, data=table, models=model if isinstance(model, dict) else {"m": model})
-
-
-def page_text(report):
-    body = report.to_html().partition("<body")[2]
-    return " ".join(html.unescape(re.sub("<[^>]+>", " ", body)).split())

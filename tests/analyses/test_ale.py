@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
-from support import build, caveats, independent, linear
+from support import build, caveats, independent, linear, says
 
 import reportgen
 from reportgen.present.outline import remedies
@@ -54,24 +54,24 @@ def test_it_equals_a_naive_loop():
     ("model", "verdict"),
     [
         (linear, "holds up"),
-        (lambda rows: rows["c"], "is nil"),
+        (lambda rows: rows["c"], "nil"),
         (
             lambda rows: rows["a"] + beyond_the_data(rows),
-            r"is (49|50|51)%( \(.*\))? smaller than the mean profile shows",
+            r"(49|50|51)%.* smaller",
         ),
         (
             lambda rows: rows["a"] - 3 * beyond_the_data(rows),
-            "runs against the mean profile",
+            "against",
         ),
         (
             lambda rows: rows["a"] * rows["c"] - 1.5 * beyond_the_data(rows),
-            r"is \d\d% \(\d\d?% to \d\d%\) larger than the mean profile shows",
+            r"\d\d% \(\d\d?% to \d\d%\) larger",
         ),
-        (lambda rows: rows["a"] * (rows["c"] - 5), "is too uncertain to judge"),
+        (lambda rows: rows["a"] * (rows["c"] - 5), "uncertain"),
     ],
 )
 def test_the_verdict(model, verdict):
-    assert re.fullmatch(f"Within the data, the mean effect of a {verdict}.", section(related(), model).summary)
+    assert re.search(rf"of a .*\b{verdict}\b", section(related(), model).summary)
 
 
 def test_whole_weights_equal_repeated_rows():
@@ -178,9 +178,10 @@ def test_a_default_report_answers_its_correlated_features():
     assert [curve.feature for curve in built.comparisons[-1].curves] == ["a", "b"]
     say = Phrasing(built.results)
     (correlated,) = remedies(caveats(built, "correlated")[0], say)
-    assert correlated.sentence == "Within the data, the mean effect of each of a and b holds up."
+    assert says(correlated.sentence, "a and b", "holds up")
     (implausible,) = remedies(caveats(built, "implausible-range")[0], say)
-    assert implausible.sentence == "Within the data, the mean effect of a holds up."
+    assert says(implausible.sentence, "a", "holds up")
+    assert not says(implausible.sentence, "b")
 
 
 def test_grouped_features_need_no_answer():

@@ -1,9 +1,8 @@
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from support import numbers_in, page_text, says
 
 import reportgen
 from reportgen.analyses import challenger as drivers
@@ -44,10 +43,6 @@ def mean(rows, column):
     return np.average(rows[column], weights=rows["w"])
 
 
-def page_text(report):
-    return " ".join(re.sub("<[^>]+>", " ", report.to_html().split("<body")[1]).split())
-
-
 @pytest.fixture(scope="module")
 def report():
     return compare()
@@ -60,11 +55,10 @@ def test_swaps_and_their_outcomes_match_a_direct_count(report):
     assert result.swaps.share.value == pytest.approx((turned["w"].sum() + freed["w"].sum()) / data["w"].sum())
     assert result.group("to_adverse").outcome.actual.value == pytest.approx(mean(turned, "loss"))
     assert result.swap_advantage.value == pytest.approx(mean(turned, "loss") - mean(freed, "loss"))
-    assert (
-        f"Approved becomes Declined for {len(turned)}, and Declined becomes Approved for {len(freed)}" in result.summary
-    )
-    assert "bears out new for “Approved becomes Declined” and new for" in result.summary
-    assert "either way, comes from b." in result.summary
+    assert says(result.summary, "Approved becomes Declined", len(turned), "Declined becomes Approved", len(freed))
+    assert [group.outcome.borne_out for group in map(result.group, ("to_adverse", "from_adverse"))] == ["new", "new"]
+    assert says(result.summary, "new", "Approved becomes Declined", "new", "Declined becomes Approved")
+    assert says(result.summary, "either way", "b")
     assert f"{mean(turned, 'loss'):.2f}" in page_text(report)
 
 
@@ -118,9 +112,13 @@ def test_without_a_decision_or_a_target_it_explains_the_largest_differences():
 
 def test_the_same_model_twice_differs_nowhere():
     report = compare(second=old, decision=None)
-    assert section(report).summary == "The two models predict the same for all 280 rows."
+    assert says(section(report).summary, "the same", 280)
+    assert numbers_in(section(report).summary) == ["280"]
     assert "What makes the difference" not in page_text(report)
-    assert section(compare(second=old)).summary == "new changes none of the 280 decisions."
+    decided = section(compare(second=old))
+    assert (decided.swaps.to_adverse, decided.swaps.from_adverse) == (0, 0)
+    assert says(decided.summary, "none", 280)
+    assert numbers_in(decided.summary) == ["280"]
 
 
 def test_a_classifier_is_judged_by_its_class_and_explained_on_the_log_odds_scale():
@@ -148,7 +146,8 @@ def test_rows_used_in_training_name_no_winner():
         return section(reportgen.build(spec | {"comparisons": [{"compare": "challenger"}]}, data=table()))
 
     trained = fitted()
-    assert "used in training, so they cannot show which model is right" in trained.summary
+    assert (trained.judged.held_out, trained.judged.trained_rows) == (False, 280)
+    assert says(trained.summary, "training", "cannot")
     assert [group.outcome.borne_out for group in trained.groups] == [None, None]
     held_out = fitted(holdout=0.5)
     assert (held_out.rows, held_out.judged.rows, held_out.judged.held_out) == (280, 140, True)

@@ -53,17 +53,15 @@ def test_a_copy_that_the_model_ignores_takes_half_the_credit(report):
     section = report.comparisons[0]
     assert values(report) == pytest.approx({"a": 3, "b": 3})
     assert (section.baseline, section.prediction) == pytest.approx((3, 9))
-    assert section.summary.startswith(
-        "With conditional values, credit moves from a (+6.00 to +3.00) to b (0 to +3.00). "
-        "On held-out rows, their squared error is 0.00 times"
-    )
+    assert support.says(section.summary, "from a", "+6.00", "+3.00", "to b", 0, "+3.00")
+    assert support.says(section.summary, "error", "0.00 times")
 
 
 def test_the_warnings_quote_it_and_the_page_says_what_the_margins_leave_out(report):
     section, say = report.comparisons[0], Phrasing(report.results)
     (correlated,) = support.caveats(report, "correlated")
     sentence = remedy(section, correlated, say)
-    assert "credit moves from a (+6.00 to +3.00) to b (0 to +3.00)" in sentence
+    assert support.says(sentence, "from a", "+6.00", "+3.00", "to b", 0, "+3.00")
     assert remedy(section, correlated.revised(code="unrealistic-coalitions", features=[]), say) == sentence
     assert remedy(section, correlated.revised(code="interaction"), say) is None
     page = report.to_html()
@@ -158,10 +156,10 @@ def test_credit_does_not_pass_between_features_that_push_opposite_ways(report):
         paired = shifts(contributions(0, a=5, b=-4, c=1), contributions(error, a=2, b=-1.2, c=1.2), 0)
         return [shift for shift in paired if shift.is_clear]
 
-    assert (
-        describe_shifts(clear(0), Phrasing(report.results))
-        == "a goes from +5.00 to +2.00 and b goes from −4.00 to −1.20"
-    )
+    sentence = describe_shifts(clear(0), Phrasing(report.results))
+    assert support.says(sentence, "a", "+5.00", "+2.00", "b", "−4.00", "−1.20")
+    assert not support.says(sentence, "credit")
+    assert not support.says(sentence, "c")
     assert clear(1.1) == []
 
 

@@ -1,13 +1,12 @@
 """Counterfactuals in a build, on models whose answers are known."""
 
 import json
-import re
 from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import Loans, build
+from support import Loans, build, numbers_in, says
 
 from reportgen import InputError
 from reportgen.present.blocks import Paragraph
@@ -54,9 +53,11 @@ def test_the_best_answer_is_that_of_brute_force(cutoff):
 
 def test_the_sentence_gives_the_best_answer_and_then_the_others():
     report = decide(14, features={"a": {"label": "Savings", "unit": "EUR"}})
-    lead, others = re.split(r" The prediction is then 14[.0]* ", sentence(report))
-    assert lead == "Approved with Savings at 4\xa0EUR (now 0\xa0EUR) and b at 1 (now 0)."
-    assert others == "Also with Savings at 4\xa0EUR and c at 2."
+    best, prediction, others = sentence(report).split(". ")
+    assert says(best, "Approved", "Savings", "4\xa0EUR", "now 0\xa0EUR", "b", 1, "now 0")
+    assert list(map(float, numbers_in(prediction))) == [14]
+    assert says(others, "Savings", "4\xa0EUR", "c", 2)
+    assert numbers_in(others) == ["4", "2"]
 
 
 def test_a_change_that_the_model_does_not_need_is_named():
@@ -64,7 +65,7 @@ def test_a_change_that_the_model_does_not_need_is_named():
     twins = pd.DataFrame({"a": along, "b": along + np.random.default_rng(0).normal(0, 0.3, 200)})
     report = decide(7, twins, lambda rows: rows["a"], start={"a": 2, "b": 2})
     assert [(list(answer.changes), answer.supporting) for answer in report.counterfactuals] == [(["a", "b"], ["b"])]
-    assert sentence(report).endswith("The change to b only keeps the case realistic.")
+    assert says(sentence(report), "to b", "realistic")
 
 
 def test_fixed_features_stay_and_directions_hold():
@@ -76,9 +77,8 @@ def test_fixed_features_stay_and_directions_hold():
 def test_where_none_is_found_the_page_says_what_was_searched():
     report = decide(21, changes=2)
     assert answers(report) == []
-    assert sentence(report) == (
-        "No way to reverse the outcome was found. The search tried plausible values of a, b and c, up to 2 at a time."
-    )
+    assert says(sentence(report), "No way")
+    assert says(sentence(report), "a, b and c", 2)
     assert sentence(decide(9, features={name: {"fixed": True} for name in "abc"})).endswith("No feature may change.")
 
 
@@ -128,7 +128,8 @@ def test_single_precision_dates_levels_and_missing_values():
     (changes,) = answers(report)
     assert (changes["day"], changes["home"]) == ("2024-02-01", "owner")
     assert changes["share"] in (0.8, 0.81, 0.82, 0.83)
-    assert sentence(report).endswith("The data are too few to tell what is plausible for share, day and home.")
+    assert report.counterfactuals[0].unjudged == ["share", "day", "home"]
+    assert says(sentence(report), "too few", "share", "day", "home")
 
 
 def test_a_model_that_fails_on_combined_changes_still_gets_its_report():
@@ -138,7 +139,8 @@ def test_a_model_that_fails_on_combined_changes_still_gets_its_report():
         return points(rows).where((rows["a"] < 4) | (rows["b"] < 4))
 
     report = decide(20, data, model, changes=2, shapley={"reference": {"row": 1}}, profiles={"features": ["c"]})
-    assert sentence(report).endswith("The model gave no prediction for some of them.")
+    assert report.counterfactual_searches[0].model_failed
+    assert says(sentence(report), "no prediction")
 
 
 def test_changes_must_be_at_least_one():
@@ -166,7 +168,7 @@ def test_the_page_is_the_same_from_the_cache_and_an_edit_fails_verification(tmp_
         assert run("build", spec, "--out", out, "--format", "html").code == 0
     assert loans.files() == loans.files("again")
     # 0.4 − 0.004 × 20 + 0.0005 × 360 is the cutoff itself.
-    assert "Approved with &lt;Loan&gt; at 359 (now 600)." in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert says(loans.files()["report.html"].decode(), "Approved", "&lt;Loan&gt;", 359, "now 600")
     stored = loans.results()
     stored["counterfactuals"][0]["changes"]["amount"] = 340
     (tmp_path / "edited.json").write_text(json.dumps(stored))

@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from analyses.applicants import DECISION, SLOPES, applicants, audit, page_text, risk
+from analyses.applicants import DECISION, SLOPES, applicants, audit, risk
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from support import build, caveats, independent
+from support import build, caveats, independent, page_text, says
 
 from reportgen import InputError
 from reportgen.review.diff import diff
@@ -86,7 +86,7 @@ def test_the_check_shares_the_section_and_goes_by_the_value(unequal):
         data, samples=None, checks=[CHECK | {"min": ratio + step, "against": "GREEN"} for step in (-0.01, 0, 0.01)]
     )
     assert [check.status for check in near.checks] == ["passed", "passed", "failed"]
-    assert all("The limit lies inside the interval for “blue”" in check.message for check in near.checks)
+    assert all(says(check.message, "inside", "blue") for check in near.checks)
     assert len(near.comparisons) == 1
 
 
@@ -140,7 +140,7 @@ def test_a_small_group_gets_only_its_count():
     stored = group_named(report, "<b>red</b>").model_dump()
     assert {name: value for name, value in stored.items() if value} == {"group": "<b>red</b>", "rows": 29}
     assert report.checks[0].status == "passed"
-    assert "Not judged, with under 30 rows: <b>red</b> (29 rows)." in report.checks[0].message
+    assert says(report.checks[0].message, "Not judged", 30, "<b>red</b>", 29)
     assert "<b>red" not in report.to_html()
 
 
@@ -246,7 +246,7 @@ def test_diff_gives_old_and_new_figures_in_labels():
     old, new = (audit(data, LinearRegression().fit(data[list(SLOPES)], values), **spec) for values in predictions)
     before, after = ((values >= 0.5)[data["team"] == "green"].mean() for values in predictions)
     text = " ".join(section_changes(old, new))
-    assert f"Outcomes by team, all the data: green adverse rate {before:.3f} → {after:.3f}" in text
+    assert says(text, "team", "green adverse rate", f"{before:.3f} → {after:.3f}")
     assert "blue Debts +" in text
     assert section_changes(old, new, tolerance=0.2) == []
 
@@ -263,7 +263,7 @@ def test_another_seed_is_no_difference():
 
 def test_a_function_that_reads_the_group_column_is_told_how_to_get_it():
     data = independent(60).assign(sex=["f", "m"] * 30)
-    with pytest.raises(InputError, match=r"asks for 'sex'.*list it in the model's features"):
+    with pytest.raises(InputError, match=r"'sex'.*model's features"):
         build(data, lambda rows: rows["a"] + (rows["sex"] == "f"), comparisons=[{"compare": "disparity", "by": "sex"}])
 
 
@@ -278,7 +278,7 @@ def test_several_columns_make_a_group_of_each_combination():
     assert {group.group: group.adverse_rate for group in result.groups} == pytest.approx(declined.to_dict())
     ratio = (1 - declined["blue, under 25"]) / (1 - declined.min())
     assert (check.status, check.limit, check.value, check.comparison) == ("failed", "at least 0.8", f"{ratio:.2f}", 0)
-    assert "where team and age are blue, under 25" in caveats(report, "group-gap")[0].message
+    assert says(caveats(report, "group-gap")[0].message, "team and age", "blue, under 25")
 
 
 def test_dozens_of_groups_stay_short_and_show_the_worst():

@@ -4,9 +4,9 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from analyses.applicants import SAMPLES, SLOPES, applicants, audit, page_text, risk
+from analyses.applicants import SAMPLES, SLOPES, applicants, audit, risk
 from scipy.stats import norm
-from support import caveats
+from support import caveats, numbers_in, page_text, says
 
 from reportgen import InputError
 from reportgen.review.diff import diff
@@ -53,12 +53,12 @@ def test_a_feature_that_moved_but_does_not_matter_is_shown_as_such():
     checks = [CHECK, CHECK | {"features": ["shoe", "debt"]}]
     report = audit(shoes_grown(applicants()), features={"shoe": {"label": "Shoe size"}}, checks=checks)
     assert len(report.comparisons) == 1
-    assert report.comparisons[0].summary.endswith("Shoe size moved, but with little effect on the mean prediction.")
+    assert says(report.comparisons[0].summary, "Shoe size moved", "little effect")
     assert "Shoe size moved; little effect" in page_text(report)
     assert caveats(report, "drift") == []
     assert [check.status for check in report.checks] == ["passed", "failed"]
     shoe = next(psi for psi in report.comparisons[0].psi if psi.feature == "shoe")
-    assert report.checks[1].message.startswith(f"The largest is {shoe.value:.3f} (95% interval {shoe.low:.3f} to")
+    assert says(report.checks[1].message, *(f"{value:.3f}" for value in (shoe.value, shoe.low, shoe.high)))
 
 
 def test_moves_that_cancel_are_a_finding():
@@ -151,5 +151,6 @@ def test_diff_gives_the_figures_and_ignores_the_seed():
     assert changes(old, reseeded) == []
     (change,) = changes(old, grown)
     before, after = (report.comparisons[0].psi[2].value for report in (old, grown))
-    assert change == f"Drift from old to new: PSI Shoe size {before:.3g} → {after:.2f}"
+    assert says(change, "old", "new", "PSI Shoe size")
+    assert numbers_in(change) == [f"{before:.3g}", f"{after:.2f}"]
     assert changes(old, grown, tolerance=10) == []

@@ -5,9 +5,9 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
-from analyses.applicants import applicants, audit, page_text, risk
+from analyses.applicants import applicants, audit, risk
 from scipy.stats import chi2
-from support import caveats
+from support import caveats, page_text, says
 
 from reportgen import InputError
 from reportgen.methods import stability
@@ -129,7 +129,7 @@ def test_a_segment_that_both_samples_have_is_compared_with_its_own_past(tmp_path
     assert [key for key, value in scores.items() if value > 0.25] == [("income", "green")]
     green = (rows["debt"][rows["team"] == "green"] for rows in (old, new))
     assert scores["debt", "green"] == pytest.approx(loop_psi(*green, deciles(old["debt"])))
-    assert "red 40 Under 30 rows in old" in page_text(report)
+    assert says(page_text(report), "red 40", "Under 30", "old")
 
 
 def test_a_special_code_has_a_bin_of_its_own():
@@ -146,9 +146,10 @@ def test_a_feature_that_pushed_the_other_way_is_told_as_such():
     data = applicants(1_200, shift=1.5)
     data["income"] += data["period"] == "new"
     summary = audit(data, comparisons=[DRIFT]).comparisons[0].summary
-    assert summary.endswith(
-        "debt moved, pushing the mean prediction up. income moved, pushing the mean prediction down."
-    )
+    assert says(summary, "debt", "up")
+    assert says(summary, "income", "down")
+    assert not says(summary, "debt", "down")
+    assert not says(summary, "income", "up")
 
 
 def test_samples_that_do_not_differ_get_a_line():

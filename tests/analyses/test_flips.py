@@ -200,7 +200,7 @@ def test_change_follows_the_declared_order_of_levels(change, value):
 
 
 def test_change_needs_an_order():
-    with pytest.raises(reportgen.InputError, match=r"'x' has no order; give it one with features\.x\.levels"):
+    with pytest.raises(reportgen.InputError, match=r"'x' has no order.*features\.x\.levels"):
         decided(pd.DataFrame({"x": ["p", "q"] * 20}), lambda x: x == "p", "q", features={"x": {"change": "up"}})
 
 

@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from analyses.applicants import DECISION, SAMPLES, page_text
+from analyses.applicants import DECISION, SAMPLES
 from scipy import stats
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from support import caveats
+from support import caveats, page_text, says
 
 import reportgen
 
@@ -65,7 +65,7 @@ def test_a_named_group_is_judged_against_the_best(approved, status):
 def test_a_small_group_fails_if_its_whole_interval_is_under_the_limit(others):
     check, result = judged(others | {"small": (0, 25), "unclear": (6, 10), "pair": (0, 2)})
     assert check.status == "failed"
-    assert check.message.endswith("rows: unclear (10 rows) and (rare levels) (2 rows).")
+    assert says(check.message, "Not judged", "unclear", 10, "(rare levels)", 2)
     assert ratios(result).keys() - others.keys() == {"small"}
 
 

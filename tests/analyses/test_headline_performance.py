@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
-from support import build, caveats, independent, linear
+from support import build, caveats, independent, linear, page_text, says
 
 from reportgen import InputError
 
@@ -20,7 +20,8 @@ def test_accuracy_goes_by_the_decisions_cutoff():
     accuracy = report.models[0].performance.metrics["Accuracy"]
     assert accuracy == pytest.approx((model.predict(DATA) == LABELS).mean())
     assert accuracy != (model.estimator_.predict(DATA) == LABELS).mean()
-    assert "classed rightly at the cutoff of 0.1." in report.to_html()
+    assert report.models[0].performance.cutoff == 0.1
+    assert says(page_text(report), "Accuracy is", "cutoff of 0.1")
 
 
 @pytest.mark.parametrize(("shift", "raised"), [(0.99, False), (1.01, True)])

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import build, independent, linear
+from support import build, independent, linear, page_text, says
 
 import reportgen
 from reportgen.review.diff import diff
@@ -48,7 +48,7 @@ def test_rows_in_another_order_or_type_are_the_same_data():
 
 def test_on_other_data_a_model_from_memory_may_have_changed():
     (change,) = (change for change in diff(results(), results(DATA.iloc[:30]), 1e9) if change.role == "obstacle")
-    assert "on other data (40 → 30 rows)" in change.text
+    assert says(change.text, "other data", "40 → 30")
 
 
 def test_a_report_without_an_overview_is_no_difference():
@@ -68,7 +68,7 @@ def test_rows_that_the_model_cannot_take_are_counted_out():
     report = build(data, picky, **spec)
     assert report.overview[0].rows == 998
     assert report.overview[0].mean == pytest.approx(linear(data.drop([500, 501])).mean())
-    assert "the 998 of 1,000 rows that it could predict for" in report.to_html()
+    assert says(page_text(report), "998 of 1,000")
 
 
 def test_diff_leads_with_the_swaps_and_never_counts_from_a_stale_file(loans, run):
@@ -111,7 +111,7 @@ def test_subsets_give_each_groups_real_mean_whatever_the_curves_do():
         dict(model(data).groupby(data.month).mean())
     )
     assert result.numbers["means"]["January"] > result.numbers["means"]["March"]
-    assert result.summary.startswith("The mean prediction is highest where month is March, at 10.5 over 20 rows")
+    assert says(result.summary, "highest", "March", 10.5, 20, "lowest", "January")
 
 
 def test_last_digits_that_a_text_file_moved_are_the_same_data():

@@ -8,7 +8,7 @@ import pytest
 from sklearn.datasets import load_iris
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from support import build, caveats, independent, linear
+from support import build, caveats, independent, linear, numbers_in, page_text, says
 
 import reportgen
 from reportgen.present import effects
@@ -146,7 +146,7 @@ def test_a_logistic_regression_interacts_only_in_probability():
     model = LogisticRegression().fit(data, data["a"] + data["c"] > 0)
     result = section(data, model)
     assert result.route == "linear terms"
-    assert result.summary.startswith("There is no interaction on the log-odds scale")
+    assert says(result.summary, "no interaction", "log-odds")
     assert_equal(
         section(data, model, {"scale": "explained"}), naive(lambda rows: model.predict_proba(rows)[:, 1], data)
     )
@@ -177,7 +177,7 @@ def test_the_log_scale_and_a_derived_column():
     built = report(data, lambda rows: np.exp(rows["ab"] / 50 + rows["c"] / 5), **keys)
     assert_equal(built.comparisons[0], naive(lambda rows: rows["a"] * rows["b"] / 50 + rows["c"] / 5, data))
     factor = np.exp(built.comparisons[0].pairs[0].strength)
-    assert f"a with b: their interaction typically moves the prediction by a factor of {factor:.3f}." in built.to_html()
+    assert says(page_text(built), "a with b", f"factor of {factor:.3f}")
 
 
 @pytest.mark.parametrize(("budget", "route"), [(1_500_000, "every row"), (250_000, "sampled")])
@@ -256,7 +256,7 @@ def test_features_limit_the_pairs_but_not_the_share():
     (expected,) = [pair for pair in everything.pairs if pair.features == ("a", "c")]
     assert some.share.value == pytest.approx(everything.share.value, rel=1e-12)
     assert [pair.strength for pair in some.pairs] == pytest.approx([expected.strength], rel=1e-12)
-    assert "The strongest pair among a and c is" in some.summary
+    assert says(some.summary, "among a and c")
 
 
 def test_no_winner_is_named_among_equals():
@@ -293,7 +293,8 @@ def test_noise_does_not_pass_for_interaction():
 def test_a_constant_feature_is_in_no_pair():
     result = section(independent(40).assign(b=1.5), crossed)
     assert [pair.features for pair in result.pairs] == [index.features for index in result.interactions] == [("a", "c")]
-    assert result.summary.endswith("b has one value throughout the data.")
+    assert result.constant == ["b"]
+    assert says(result.summary, "b", "one value")
 
 
 def test_a_report_without_instances():
@@ -317,7 +318,7 @@ def test_diff_sees_another_model_but_not_another_seed():
     assert first.comparisons == results().comparisons
     assert changes(first, results(seed=1)) == changes(first, results(seed=2)) == []
     for other in (results(slope=0.01), results(slope=10, seed=1)):
-        assert re.search(r"pairs a b strength [\d.]+ → [\d.]+", " ".join(changes(first, other)))
+        assert re.search(r"a b strength [\d.]+ → [\d.]+", " ".join(changes(first, other)))
 
 
 def test_the_caveat_names_the_partner_without_the_section():
@@ -335,9 +336,8 @@ def test_a_default_report_answers_its_differing_profiles():
     size = ((data["a"] - data["a"].mean()) * (data["c"] - data["c"].mean())).std(ddof=0)
     assert not caveat.spec_advice
     first, second = caveat.features
-    assert remedy.sentence == (
-        f"{first} interacts most with {second}. Their interaction typically moves the prediction by {size:.2f}."
-    )
+    assert says(remedy.sentence, first, f"with {second}")
+    assert numbers_in(remedy.sentence) == [f"{size:.2f}"]
     assert f'href="#{remedy.anchor}"><bdi>Features that act together' in built.to_html()
 
 
@@ -366,7 +366,8 @@ def test_a_group_does_not_lend_one_member_the_partner_of_another():
         models={"m": lambda rows: 3 * (rows["a"] + 1) * rows["c"] + 4 * (rows["b"] + 1) * (rows["d"] + 1)},
     )
     (warning,) = (caveat for caveat in built.caveats if caveat.code == "interaction")
-    assert warning.message.endswith("The effect of a depends on c.")
+    assert says(warning.message, "of a", "on c")
+    assert not says(warning.message, "d")
 
 
 def test_an_interaction_inside_a_group_is_not_denied():

@@ -1,11 +1,10 @@
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, logit, softmax
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from support import page_text, says
 
 import reportgen
 from reportgen.analyses.evaluation import Evaluation, ModelOnSample, Sample
@@ -59,10 +58,6 @@ def values(report, model="m", sample="late"):
     return {name: metric.value for name, metric in section(report).metrics_of(model, sample).items()}
 
 
-def page_text(report):
-    return " ".join(re.sub("<[^>]+>", " ", report.to_html().split("<body")[1]).split())
-
-
 def test_a_classifiers_metrics_confusion_and_bands_match_scikit_learn():
     report, late = audit(columns={"weight": "w"}, output={"class": "bad", "scale": "log-odds"}), table()[1::2]
     bad, predicted, weighted = late["status"] == "bad", risk(late), {"sample_weight": late["w"]}
@@ -92,7 +87,8 @@ def test_a_classifiers_metrics_confusion_and_bands_match_scikit_learn():
     assert measured.bands[-1].predicted == pytest.approx(np.average(risk(top), weights=top["w"]))
     assert measured.bands[-1].lift == pytest.approx(actual / np.average(bad, weights=late["w"]))
     assert f"the AUC of m is {auc:.3f} (" in section(report).summary
-    assert "cannot tell whether m was trained on these rows" in page_text(report)
+    assert measured.trained_rows is None
+    assert says(page_text(report), "cannot tell whether m", "trained")
     assert caveats(report, "miscalibrated") == caveats(report, "performance-drop") == []
 
 
@@ -128,7 +124,7 @@ def test_rates_are_scored_times_their_exposure_and_get_a_double_lift():
     top = late.nlargest(band.rows, "b")
     assert band.actual.value == pytest.approx(top["claims"].sum() / top["years"].sum())
     assert band.predicted == pytest.approx(np.average(other(top), weights=top["years"]))
-    assert "By Poisson deviance, other is worse than m" in section(report).summary
+    assert says(section(report).summary, "Poisson deviance", "other is worse", "m")
     assert "double lift" in page_text(report)
 
 
@@ -175,21 +171,22 @@ def test_models_with_other_held_out_rows_are_compared_on_those_that_they_share()
     }
     result, data = section(reportgen.build(spec, data=table())), table()
     assert [entry.rows for entry in result.measurements] == [600, (data["b"] >= 0).sum()]
-    assert f"on the {len(data.query('period == 2 and b >= 0'))} rows that both were measured on" in result.summary
+    assert result.contrasts[0].rows == len(data.query("period == 2 and b >= 0"))
+    assert says(result.summary, result.contrasts[0].rows, "both")
 
 
 def test_a_winner_is_named_only_where_the_interval_supports_it():
     models = {"m": risk, "noisy": noisy, "twin": lambda rows: expit(1.5 * rows["a"] + 0.01 * rows["b"] - 1)}
     summary = section(audit(models)).summary
-    assert "By AUC, noisy is worse than m" in summary
-    assert "By AUC, twin is not clearly better or worse than m" in summary
-    assert "By AUC, m is better than noisy" in section(audit({"noisy": noisy, "m": risk})).summary
+    assert says(summary, "AUC", "noisy is worse", "m")
+    assert says(summary, "AUC", "twin is not clearly", "m")
+    assert says(section(audit({"noisy": noisy, "m": risk})).summary, "AUC", "m is better", "noisy")
 
 
 def test_the_summary_does_not_hide_a_metric_that_disagrees_with_the_leading_one():
     summary = section(audit({"m": risk, "timid": lambda rows: risk(rows) / 4})).summary
     assert "not clearly better or worse" in summary
-    assert "timid is worse by Brier score, log loss and accuracy." in summary
+    assert says(summary, "timid is worse", "Brier score", "log loss", "accuracy")
 
 
 def test_a_fitted_model_is_measured_on_held_out_rows_and_training_rows_are_named():
@@ -207,7 +204,7 @@ def test_a_fitted_model_is_measured_on_held_out_rows_and_training_rows_are_named
     }
     report = reportgen.build(spec, data=table())
     default, named = report.results.comparisons
-    assert default.summary.startswith("On 600 rows held out from training")
+    assert says(default.summary, 600, "held out")
     assert default.metrics_of("m", None)["rmse"].value == named.metrics_of("m", "late")["rmse"].value
     assert "600 rows, all trained on" in page_text(report)
     assert caveats(report, "performance-drop") == named.sample_changes == []

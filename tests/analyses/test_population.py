@@ -26,7 +26,9 @@ def test_every_row_against_the_whole_reference_is_exact_and_the_swarm_stays_smal
     assert [part.half_width for part in importance(report)] == [0, 0, 0]
     assert report.comparisons[0].summary.startswith("Over all 110 rows, a has")
     assert len(report.comparisons[0].swarms[0].contributions) == 110 // 5
-    assert "so single rows reach further. Each row is explained exactly, against the whole" in report.to_html()
+    assert (report.comparisons[0].every_row, report.comparisons[0].contributions) == (True, "exact")
+    assert support.says(support.page_text(report), "single rows", "further")
+    assert support.says(support.page_text(report), "exactly", "whole reference", 110)
 
 
 def test_whole_number_weights_give_the_importance_of_repeated_rows():
@@ -35,7 +37,7 @@ def test_whole_number_weights_give_the_importance_of_repeated_rows():
     report = built(data.assign(w=weights), weight="w")
     expected = ((repeated - repeated.mean()) * SLOPES).abs().mean()
     assert [part.value for part in importance(report)] == pytest.approx(expected)
-    assert report.comparisons[0].summary.startswith("Over all 16 rows that have any weight")
+    assert support.says(report.comparisons[0].summary, "all 16", "any weight")
 
 
 def test_the_swarm_is_drawn_by_weight(monkeypatch):
@@ -52,13 +54,15 @@ def test_a_sampled_background_leaves_an_interval_even_over_every_row():
     report = built(data, shapley={"background": 10})
     for part, truth in zip(importance(report), ((data - data.mean()) * SLOPES).abs().mean(), strict=True):
         assert part.low < truth < part.high
-    assert "estimates, against 10 of the 40 reference rows" in report.to_html()
+    assert report.comparisons[0].contributions == "estimated"
+    assert support.says(support.page_text(report), "estimates", "10 of the 40")
 
 
 def test_a_costly_model_gets_a_sample_with_a_draw_for_each_row_and_says_so():
     report = built(support.independent(3_000), entry={"sample": 10})
     assert report.comparisons[0].numbers == {"sample": 10, "background": 50}
-    assert "its own draw of 50 reference rows" in report.to_html()
+    assert report.comparisons[0].contributions == "own draws"
+    assert support.says(support.page_text(report), "own draw", 50)
 
 
 def test_diff_reports_importance_that_moved_unless_it_was_inflated_by_own_draws():

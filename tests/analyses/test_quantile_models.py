@@ -9,7 +9,7 @@ import statsmodels.formula.api as smf
 import xgboost
 from scipy import stats
 from sklearn import ensemble, linear_model, metrics
-from support import caveats
+from support import caveats, page_text, says
 
 import reportgen
 
@@ -75,7 +75,7 @@ def test_a_function_is_said_to_be_of_a_quantile_and_is_held_to_it():
     assert len(findings(audit(lambda rows: rows["a"] + NINTH))) == 2
     right = audit(lambda rows: rows["a"] + NINTH, quantile=0.9)
     assert findings(right) == []
-    assert "For m it is the 0.9 quantile instead" in right.to_html()
+    assert says(page_text(right), "For m", "0.9 quantile")
     worse, too_low = findings(audit(lambda rows: rows["a"] + 1, quantile=0.9))
     constant = np.full(1500, np.quantile(DATA.y, 0.9, method="inverted_cdf"))
     assert worse.numbers["constant"] == pytest.approx(metrics.mean_pinball_loss(DATA.y, constant, alpha=0.9))

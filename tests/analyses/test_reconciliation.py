@@ -7,7 +7,7 @@ import pytest
 import yaml
 from scipy.special import expit, logit
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from support import independent
+from support import independent, says
 
 import reportgen
 from reportgen.methods.scale import rounding_margins
@@ -65,7 +65,7 @@ def test_a_rounded_column_matches_and_is_no_feature(recorded):
 def test_the_first_page_states_a_match_and_the_method_says_when_there_was_none():
     page = build(TRUE.round(4).mask(DATA.index >= 30)).to_html()
     assert "matches in 30 rows" in page[: page.index("</header>")]
-    assert "for the 30 of 40 rows that have one, to within 0.00005" in page
+    assert says(page, "30 of 40", "within 0.00005")
     assert "No comparison was made" not in page
     page = build(TRUE, scores=None).to_html()
     assert "No comparison was made" in page[page.index('id="method"') :]

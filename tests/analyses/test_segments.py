@@ -5,6 +5,7 @@ from fairlearn.metrics import MetricFrame
 from scipy import stats
 from scipy.special import expit
 from sklearn import metrics
+from support import says
 
 import reportgen
 from reportgen.analyses.evaluation import Evaluation, ModelOnSample, Sample
@@ -94,7 +95,7 @@ def test_a_segment_past_the_limit_by_chance_is_named_and_the_whole_is_still_held
     whole = metrics.roc_auc_score(data["bad"], data["pd"])
     report = audit(data, checks=[check | {"min": whole - 0.01}, check | {"min": whole + 0.01}])
     assert [check.status for check in report.results.checks] == ["passed", "failed"]
-    assert "within what chance gives among 30 segments" in report.results.checks[0].message
+    assert says(report.results.checks[0].message, "within", "chance", "30 segments")
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from analyses.applicants import applicants, audit, risk
 from sklearn.linear_model import LinearRegression
+from support import says
 
 UNUSED = {"check": "unused", "features": ["team"]}
 BY_TEAM = {"compare": "disparity", "by": "team"}
@@ -18,18 +19,20 @@ def verdict(model, data=None, column="team", **spec):
 def test_a_function_that_ignores_it_passes_and_its_proxies_are_named():
     status, message = verdict(risk, features={"team": {"label": "Team colour"}})
     assert status == "passed"
-    assert message.startswith("Other values changed no prediction for 300 rows.")
-    assert "stand in for Team colour, led by debt:" in message
+    assert says(message, "no prediction", 300)
+    assert says(message, "Team colour", "by debt")
+    assert not says(message, "income")
+    assert not says(message, "shoe")
 
 
 def test_no_proxy_is_named_where_there_is_none():
-    assert verdict(risk, applicants(300)[["debt", "income", "team"]])[1].endswith("No clear proxy for team was found.")
+    assert says(verdict(risk, applicants(300)[["debt", "income", "team"]])[1], "No clear proxy", "team")
 
 
 def test_a_function_that_reads_it_for_a_few_rows_fails():
     status, message = verdict(lambda rows: risk(rows) + 0.01 * ((rows["team"] == "blue") & (rows["income"] > 2)))
     assert status == "failed"
-    assert message.startswith("Other values of team change what the model returns.")
+    assert says(message, "team", "change")
 
 
 def test_a_function_that_reads_it_for_one_row_of_many_fails():

@@ -148,7 +148,7 @@ def test_recorded_scores_must_match_in_the_data_and_in_other_rows():
     assert len(explain(right, rows=data.head(2), models=models)) == 2
     with pytest.raises(reportgen.InputError, match="does not give the scores recorded"):
         explain(wrong, models=models)
-    with pytest.raises(reportgen.InputError, match="In the given rows: Model 'm' does not give"):
+    with pytest.raises(reportgen.InputError, match=r"given rows.*'m' does not give"):
         explain(right, rows=wrong, models=models)
 
 

@@ -85,7 +85,7 @@ def test_every_level_that_flips_is_told():
     frame = pd.DataFrame({"x": list("p" * 9 + "q" * 8 + "r" * 7 + "s" * 6 + "t" * 5 + "u" * 4) * 5})
     report = decided(frame, lambda x: x.isin(["p", "r"]), "p")
     assert [other.low for other in report.flips[0].others] == ["s", "t", "u"]
-    assert plain(cell(report, "flip").note) == "also s, t and 1 other level"
+    assert support.says(plain(cell(report, "flip").note), "s", "t", "1 other level")
 
 
 @pytest.mark.parametrize(

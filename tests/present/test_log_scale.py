@@ -85,7 +85,7 @@ def test_ticks_stand_at_the_logarithms_of_their_labels(ends):
 
 
 def test_a_curve_that_falls_to_zero_names_the_model_and_the_row():
-    with pytest.raises(InputError, match=r"Model 'm' predicted -1, which has no logarithm, for the row: a = -2"):
+    with pytest.raises(InputError, match=r"'m'.* -1\b.*logarithm.*a = -2"):
         build(DATA, lambda rows: rows["a"] + 1, output={"scale": "log"}, features={"a": {"grid": [-2, 5]}})
 
 

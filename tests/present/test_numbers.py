@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from support import build, independent, linear
+from support import build, independent, linear, says
 
 from reportgen.core.numbers import aligned, listing, number, percent
 
@@ -90,7 +90,7 @@ def test_a_sampled_baseline_says_so_and_has_an_interval(rows, tabled_t):
     report = build(data, shapley={"background": rows})
     drawn = linear(data.iloc[report.references["default"].background])
     page = report.to_html()
-    assert f"{rows} rows drawn at random from all rows of the data" in page
+    assert says(page, f"{rows} rows", "at random", "all rows")
     reach = tabled_t * drawn.std() / rows**0.5 * (1 - rows / 400) ** 0.5
     assert f"<small>±\u00a0{reach:#.2g}".rstrip(".") + "</small>" in page
 

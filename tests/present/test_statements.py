@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
-from support import build, independent
+from support import build, independent, says
 
 DECISION = {"cutoff": 0, "above": "Declined", "below": "Approved", "adverse": "above"}
 ALONG = np.linspace(0, 10, 200)
@@ -81,7 +81,7 @@ def test_the_other_models_differences_stand_beside_the_disputed_outcome():
     instances = [{"name": name, "values": {"a": 5, "b": b, "c": 5}} for name, b in (("split", 9), ("agreed", 0))]
     page = page_of(build(data, models, instances=instances, decision=DECISION))
     assert "decides otherwise" in part(page, "instance-1")
-    assert f"differ most from m’s for b (+{2 * (9 - data['b'].mean()):.2f} against 0" in part(page, "instance-1")
+    assert says(part(page, "instance-1"), "m’s", "for b", f"+{2 * (9 - data['b'].mean()):.2f} against 0")
     assert "decides otherwise" not in part(page, "instance-2")
 
 

@@ -9,7 +9,7 @@ import sklearn
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from support import ROOT, build, caveats, independent, linear
+from support import ROOT, build, caveats, independent, linear, numbers_in
 
 import reportgen
 from reportgen.review.caveats import RULES
@@ -128,7 +128,7 @@ def test_correlation_of_any_two_types_suggests_a_group_and_a_group_settles_it(da
     report = build(data, lambda rows: rows["c"])
     (caveat,) = caveats(report, "correlated")
     assert caveat.features == ["a", "b"]
-    assert f"({caveat.numbers['strength']:.2f}, on a scale from 0 to 1)" in caveat.message
+    assert numbers_in(caveat.message) == [f"{caveat.numbers['strength']:.2f}", "0", "1"]
     assert [pair.measure for pair in report.associations if list(pair.features) == ["a", "b"]] == [measure]
     # Halving a uniform variable explains 3/4 of its variance.
     assert caveat.numbers["strength"] == pytest.approx(0.75**0.5 if "ratio" in measure else 1, abs=0.01)

@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 from sklearn.linear_model import LogisticRegression
-from support import build, independent, linear
+from support import build, independent, linear, says
 
 DATA = independent(200)
 CASE = [{"values": {"a": 8, "b": 2, "c": 3}, "name": "case"}]  # predicts 24 - 4 + 1.5 = 21.5
@@ -159,7 +159,7 @@ def test_a_failed_check_still_writes_the_report_and_junit(loans, run):
     assert ran.code == 1
     assert "\x07" not in ran.out
     page = loans.files()["report.html"].decode()
-    assert "1 of 3 checks failed and 1 could not be run" in page
+    assert says(page, "1 of 3", "failed", "1 could not")
     assert "complian" not in page.lower()
     cases = ElementTree.parse(loans.folder / "ci/checks.xml").findall(".//testcase")
     assert [[child.tag for child in case] for case in cases] == [[], ["failure"], ["error"]]

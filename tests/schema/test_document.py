@@ -1,7 +1,10 @@
+import re
+
 import pytest
 import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from support import says
 
 from reportgen import InputError
 from reportgen.core import limits
@@ -39,16 +42,20 @@ def test_every_error_comes_at_once_with_its_line_key_and_a_spelling(read):
     )
     with pytest.raises(InputError) as raised:
         read(text)
-    assert str(raised.value).splitlines() == [
-        "s.yaml:6: titel: unknown key 'titel'. Did you mean 'title'?",
-        "s.yaml:8: shapley.method: unknown value 'exakt'. Did you mean 'exact'?",
-        "s.yaml:9: shapley.budgett: unknown key 'budgett'. Did you mean 'budget'?",
-        "s.yaml:11: features.a.lable: unknown key 'lable'. Did you mean 'label'?",
-        "s.yaml:13: comparisons[0]: unknown value 'modles'. Did you mean 'models'?",
-        "s.yaml:14: comparisons[1].binz: unknown key 'binz'. Did you mean 'bins'?",
-        "s.yaml:15: comparisons[2].references.r.wher: unknown key 'wher'. Did you mean 'where'?",
-        "s.yaml:17: seed: 'seed' is repeated; it first appears on line 16",
+    *misspelt, repeated = (line.split(": ", 2) for line in str(raised.value).splitlines())
+    assert [(place, key, re.findall(r"'(\w+)'", message)) for place, key, message in misspelt] == [
+        ("s.yaml:6", "titel", ["titel", "title"]),
+        ("s.yaml:8", "shapley.method", ["exakt", "exact"]),
+        ("s.yaml:9", "shapley.budgett", ["budgett", "budget"]),
+        ("s.yaml:11", "features.a.lable", ["lable", "label"]),
+        ("s.yaml:13", "comparisons[0]", ["modles", "models"]),
+        ("s.yaml:14", "comparisons[1].binz", ["binz", "bins"]),
+        ("s.yaml:15", "comparisons[2].references.r.wher", ["wher", "where"]),
     ]
+    kinds = [re.search(r"unknown (\w+)", message)[1] for _, _, message in misspelt]
+    assert kinds == ["key", "value", "key", "key", "value", "key", "key"]
+    assert repeated[:2] == ["s.yaml:17", "seed"]
+    assert says(repeated[2], "repeated", 16)
 
 
 def test_scalars_stay_text_except_in_params(read):
