@@ -31,6 +31,7 @@ if sys.platform != "win32":
     import fcntl
 
 Content = bytes | IO[bytes]  # a large file may be given as a stream
+FileTest = Callable[[Path], bool]  # may raise where the file is damaged or of another kind
 
 _CSV_HEADERS = {
     "contributions.csv": rb"model,instance,output,reference,feature,feature_value,contribution,low,high"
@@ -48,27 +49,23 @@ _REPORT_FILES = (*_CSV_HEADERS, PREDICTIONS_FILE, _WORD_FILE, "report.pdf", "rep
 # Before any work
 
 
-def check_build(document: Document, out: Path, formats: Collection[str], junit: Path | None, approve: bool) -> None:
+def check_build(
+    document: Document, out: Path, formats: Collection[str], junit: Path | None, summary: Path | None, approve: bool
+) -> None:
     """Refuse a build whose files would overwrite an input, an approved report or a file of the user's."""
-    inputs = inputs_of(document, out, junit)
+    inputs, approved = inputs_of(document, out, junit), _approved(document)
     names = [*file_names(formats), *([PREDICTIONS_FILE] if document.spec.report.predictions else [])]
-    approved = _approved(document)
     _check_targets([out / name for name in names if name not in FILE_NAMES.values()], approved)
     _check_targets([out / name for name in names], inputs, _is_report_file)
     for path in approved_in(document, out):
         if approve and path.name not in names:
             raise InputError(f"--approve cannot replace {path}, which this build does not write. Add its format.")
-    if junit:
-        _check_place(junit, out, "--junit")
-        _check_targets([junit], inputs | approved, _is_junit, "--junit")
-
-
-def check_summary(document: Document, out: Path, junit: Path | None, summary: Path) -> None:
-    inputs = inputs_of(document, out, junit) | _approved(document)
-    if junit:
-        inputs[junit] = "the JUnit file"
-    _check_place(summary, out, "--summary")
-    _check_targets([summary], inputs, lambda path: _is_job_summary(path) or _is_own_summary(path), "--summary")
+    inputs |= approved
+    for file, option, is_ours in ((junit, "--junit", _is_junit), (summary, "--summary", _is_summary)):
+        if file:
+            _check_place(file, out, option)
+            _check_targets([file], inputs, is_ours, option)
+            inputs[file] = "the JUnit file"  # which the summary must not replace
 
 
 def approved_in(document: Document, out: Path) -> list[Path]:
@@ -82,7 +79,7 @@ def check_explain(document: Document, rows: Path | None, table: Path) -> None:
     if rows:
         inputs[rows] = "the rows to explain"
     _check_targets([table], inputs, _is_explained_table)
-    _check_targets([record_beside(table)], inputs, lambda path: _recorded_sha256(path) is not None)
+    _check_targets([record_beside(table)], inputs, lambda path: bool(_recorded_sha256(path)))
 
 
 def record_beside(table: Path) -> Path:
@@ -109,10 +106,7 @@ def check_new_spec(path: Path) -> None:
 
 
 def _check_targets(
-    targets: Collection[Path],
-    inputs: Mapping[Path, str],
-    is_ours: Callable[[Path], bool] | None = None,
-    option: str = "--out",
+    targets: Collection[Path], inputs: Mapping[Path, str], is_ours: FileTest | None = None, option: str = "--out"
 ) -> None:
     """Refuse files that cannot be written or must not be, without creating anything.
 
@@ -132,7 +126,7 @@ def _check_targets(
             raise InputError(f"Cannot write to {target.parent}: {nearest} is not a folder that can be written to.")
     for target in targets:
         place = Path(os.path.realpath(target.parent), target.name)
-        if is_ours and os.path.isfile(place) and os.path.getsize(place) and not is_ours(place):
+        if is_ours and os.path.isfile(place) and os.path.getsize(place) and not _passes(place, is_ours):
             raise InputError(
                 f"Writing {target} would overwrite a file that reportgen did not write, or that was changed since. "
                 f"Move that file, or choose another place with {option}."
@@ -174,11 +168,10 @@ def _template_files(folder: Path, out: Path, junit: Path | None) -> dict[Path, s
 def _files_in(folder: Path, out: Path, junit: Path | None) -> list[Path]:
     """The files of an input folder, less those that an earlier build put there."""
     files = {os.path.realpath(path): path for path in folder.rglob("*") if os.path.isfile(path)}
-    for name in _REPORT_FILES:
-        if os.path.realpath(out / name) in files and _is_report_file(out / name):
-            del files[os.path.realpath(out / name)]
-    if junit and _is_junit(junit):
-        files.pop(os.path.realpath(junit), None)
+    written = [(out / name, _is_report_file) for name in _REPORT_FILES] + ([(junit, _is_junit)] if junit else [])
+    for path, is_ours in written:
+        if os.path.realpath(path) in files and _passes(path, is_ours):
+            del files[os.path.realpath(path)]
     return list(files.values())
 
 
@@ -198,38 +191,29 @@ def _is_among(path: Path, others: Collection[Path]) -> bool:
 # Telling our files from the user's
 
 
-def _is_report_file(path: Path) -> bool:
-    if not os.path.isfile(path):
-        return False
+def _passes(path: Path, test: FileTest) -> bool:
     try:
-        if path.name in _CSV_HEADERS:
-            with path.open("rb") as file:
-                return re.fullmatch(_CSV_HEADERS[path.name], file.readline(1_000)) is not None
-        if path.name == _WORD_FILE:
-            return is_unedited(path.read_bytes())
-        if path.name == PREDICTIONS_FILE:
-            import pyarrow.parquet
-
-            return _PREDICTIONS_MARK in (pyarrow.parquet.read_schema(path).metadata or {})
-        stored = json.loads(store.embedded_json(path.read_bytes()))
-    except (OSError, ValueError, RecursionError):
+        return os.path.isfile(path) and test(path)
+    except (OSError, ValueError, LookupError, TypeError, RecursionError, ElementTree.ParseError):
         return False
+
+
+def _is_report_file(path: Path) -> bool:
+    if path.name in _CSV_HEADERS:
+        with path.open("rb") as file:
+            return re.fullmatch(_CSV_HEADERS[path.name], file.readline(1_000)) is not None
+    if path.name == _WORD_FILE:
+        return is_unedited(path.read_bytes())
+    if path.name == PREDICTIONS_FILE:
+        import pyarrow.parquet
+
+        return _PREDICTIONS_MARK in (pyarrow.parquet.read_schema(path).metadata or {})
+    stored = json.loads(store.embedded_json(path.read_bytes()))
     return isinstance(stored, dict) and {"format", "provenance", "explanations"} <= stored.keys()
 
 
-def _is_drawn_from(path: Path, stored: bytes) -> bool:
-    try:
-        content = path.read_bytes() if path.is_file() else b""
-        return is_unedited(content, stored) if path.name == _WORD_FILE else store.embedded_json(content) == stored
-    except (OSError, ValueError):
-        return False
-
-
 def _is_junit(path: Path) -> bool:
-    try:
-        root = ElementTree.parse(path).getroot()
-    except (OSError, ValueError, LookupError, ElementTree.ParseError):
-        return False
+    root = ElementTree.parse(path).getroot()
     is_our_root = root.tag == "testsuites" and root.keys() == ["tests", "failures", "errors"]
     return is_our_root and all(case.get("classname", "").startswith("reportgen.") for case in root.iter("testcase"))
 
@@ -240,12 +224,8 @@ def _is_job_summary(path: Path) -> bool:
     return bool(named) and _is_same_file(path, Path(named))
 
 
-def _is_own_summary(path: Path) -> bool:
-    try:
-        content = path.read_bytes()
-    except OSError:
-        return False
-    return content == _signed(content.rpartition(b"\n<!--")[0])
+def _is_summary(path: Path) -> bool:
+    return _is_job_summary(path) or (content := path.read_bytes()) == _signed(content.rpartition(b"\n<!--")[0])
 
 
 def _signed(summary: bytes) -> bytes:
@@ -253,28 +233,19 @@ def _signed(summary: bytes) -> bytes:
 
 
 def _is_explained_table(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return _recorded_sha256(record_beside(path)) == hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return False
+    with path.open("rb") as file:
+        return _recorded_sha256(record_beside(path)) == hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _recorded_sha256(record: Path) -> str | None:
-    try:
-        return str(json.loads(record.read_bytes())["table"]["sha256"])
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
-        return None
+def _recorded_sha256(record: Path) -> str:
+    return str(json.loads(record.read_bytes())["table"]["sha256"])
 
 
 # Writing
 
 
 def publish(
-    folder: Path,
-    files: Mapping[str, bytes],
-    inputs: Collection[Path] = (),
-    others: Mapping[Path, bytes] | None = None,
+    folder: Path, files: Mapping[str, bytes], inputs: Collection[Path] = (), others: Mapping[Path, bytes] | None = None
 ) -> list[Path]:
     """Write a report's files and any `others`, remove what is left of another report, and give the report's paths.
 
@@ -295,11 +266,15 @@ def publish(
 def _outdated(folder: Path, files: Mapping[str, bytes], kept: Collection[str]) -> list[str]:
     """Our files that would be left beside other results than their own. Tables go by the report that they lie with."""
     left = [name for name in _REPORT_FILES if name not in files and name not in kept]
-    left = [name for name in left if _is_report_file(folder / name)]
+    left = [name for name in left if _passes(folder / name, _is_report_file)]
     if not left:
         return []
-    stored = files[store.RESULTS_FILE]
-    current = [name for name in FILE_NAMES.values() if name in kept or _is_drawn_from(folder / name, stored)]
+
+    def is_current(path: Path) -> bool:
+        content, stored = path.read_bytes(), files[store.RESULTS_FILE]
+        return is_unedited(content, stored) if path.name == _WORD_FILE else store.embedded_json(content) == stored
+
+    current = [name for name in FILE_NAMES.values() if name in kept or _passes(folder / name, is_current)]
     return [name for name in left if name not in current and (name in FILE_NAMES.values() or not current)]
 
 

@@ -92,9 +92,7 @@ def build(
 ) -> Built:
     """Whatever would stop the files from being written is found before any computing, or call of `computed`."""
     usable, warnings = usable_formats(document.spec.report.formats if formats is None else formats)
-    destinations.check_build(document, out, usable, junit, approve)
-    if summary:
-        destinations.check_summary(document, out, junit, summary)
+    destinations.check_build(document, out, usable, junit, summary, approve)
     results, further_files = computed() if computed else compute_with_files(document, options)
     junit_file = {junit: as_junit(results)} if junit else {}
     approved = destinations.approved_in(document, out)
@@ -117,9 +115,7 @@ def build(
         warnings += rendered.warnings
     if summary:
         destinations.write_summary(summary, as_summary(results).encode())
-    for caveat in results.caveats:
-        if RULES[caveat.code].for_the_author:
-            warnings.append(f"{caveat.model or 'data'}: {caveat.message}")
+    warnings += [f"{one.model or 'data'}: {one.message}" for one in results.caveats if RULES[one.code].for_the_author]
     warnings += stale_answers(results)
     hints = [caveat.spec_advice for caveat in results.caveats if caveat.spec_advice and caveat.severity != "note"]
     hints += [search.spec_advice for search in results.searches if search.spec_advice]
@@ -127,8 +123,7 @@ def build(
 
 
 def compute(document: Document, options: Options) -> Results:
-    results, _ = compute_with_files(document, options)
-    return results
+    return compute_with_files(document, options)[0]
 
 
 def compute_with_files(document: Document, options: Options) -> Computed:
@@ -137,16 +132,13 @@ def compute_with_files(document: Document, options: Options) -> Computed:
         check_caveat_codes(spec)
         inputs = checked_inputs(document, options)
         stamp = provenance.provenance_of(document, inputs)
-        presentation = {
-            "title": spec.title,
-            "audit": provenance.audit_of(document),
-            "layout": provenance.layout_of(document),
-        }
+        audit, layout = provenance.audit_of(document), provenance.layout_of(document)
         results, further_files = _numbers(document, options, inputs)
     stamp = stamp.model_copy(update={"packages": results.provenance.packages})
     files = {name: write(results) for name, write in further_files.items()}
     baselines = {path: _baseline(document, path, files) for check in spec.checks for path in check.reports()}
-    return reviewed(results.revised(provenance=stamp, **presentation), spec.checks, baselines), files
+    stamped = results.revised(provenance=stamp, title=spec.title, audit=audit, layout=layout)
+    return reviewed(stamped, spec.checks, baselines), files
 
 
 def checked_inputs(document: Document, options: Options) -> list[Input]:
@@ -169,22 +161,21 @@ def _plan(document: Document, options: Options, *, strict: bool = False) -> "Pla
     from reportgen.analyses.plan import make_plan
 
     options.progress.stage("Opening the data and the models")
-    document = replace(document, spec=unworded(document.spec).spec)
-    return make_plan(document, options.data, options.models, strict=strict)
+    hidden, _ = unworded(document.spec)
+    return make_plan(replace(document, spec=hidden), options.data, options.models, strict=strict)
 
 
 def _numbers(document: Document, options: Options, inputs: list[Input]) -> tuple[Results, FurtherFiles]:
     """The results before any judgement. Cached whole too, so that an unchanged rebuild opens no model."""
     cache = Cache() if options.cache else None
-    hidden = unworded(document.spec)
-    key = repr([hidden.spec.model_dump(warnings=False), inputs])  # a hidden limit is None, whatever its type
+    hidden, worded = unworded(document.spec)
+    key = repr([hidden.model_dump(warnings=False), inputs])  # a hidden limit is None, whatever its type
     # The results do not hold the predictions row by row, so for those the tasks are needed.
     is_enough = all(file.sha256 for file in inputs) and not document.spec.report.predictions
     results_cache = cache if is_enough else None
-    stored = results_cache.get(key) if results_cache else None
-    if stored:
+    if results_cache and (stored := results_cache.get(key)):
         options.progress.stage("Nothing that the numbers depend on has changed; they come from the cache")
-        return Results.model_validate_json(hidden.worded(stored.decode())), {}
+        return Results.model_validate_json(worded(stored.decode())), {}
 
     planned = _plan(document, options)
     try:
@@ -198,7 +189,7 @@ def _numbers(document: Document, options: Options, inputs: list[Input]) -> tuple
     finally:
         if cache and cache.has_grown:
             cache.trim()
-    return Results.model_validate_json(hidden.worded(results)), planned.files
+    return Results.model_validate_json(worded(results)), planned.files
 
 
 def _run_tasks(planned: "Plan", options: Options, cache: Cache | None) -> None:

@@ -8,52 +8,63 @@ import os
 import platform
 import re
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 from reportgen.core import limits
-from reportgen.core.errors import InputError, Problems
-from reportgen.planner.files import NamedFile, computed_from, fingerprinted
+from reportgen.core.errors import InputError, Key, Problems
+from reportgen.models.files import model_file, verified
 from reportgen.schema.document import Document
 from reportgen.schema.records import Audit, Chapter, Input, Layout, Provenance
 from reportgen.schema.results import DISTRIBUTION
 
-_ALWAYS = (
-    DISTRIBUTION,
-    "numpy",
-    "pandas",
-    "scipy",
-    "scikit-learn",
-    "jinja2",
-    "markdown-it-py",
-    "matplotlib",
-    "weasyprint",
-)
+_COMPUTING = ("numpy", "pandas", "scipy", "scikit-learn")
+_DRAWING = ("jinja2", "markdown-it-py", "matplotlib", "weasyprint")
 _LOGO_TYPES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".svg": "svg+xml"}
 _PICTURE_IN_SVG = re.compile(rb"(?:(?<=data:image/jpeg;base64,)|(?<=data:image/jpg;base64,))[^\"')]+")
 
 
-def computed_inputs(document: Document, data_in_memory: bool, models_in_memory: Collection[str]) -> list[Input]:
-    """What the numbers depend on, with pins checked."""
-    replaced = ["data"] if data_in_memory else []
-    replaced += [f"model {name}" for name in models_in_memory]
-    replaced += [file.role for file in computed_from(document.spec) if file.path in map(Path, document.frames)]
-    problems = Problems()
-    if data_in_memory and document.spec.data.sha256:
-        problems.add("a DataFrame cannot match a sha256. Remove the pin, or use the file.", ("data", "sha256"))
-    inputs = fingerprinted(
-        document, [file for file in computed_from(document.spec) if file.role not in replaced], problems
-    )
-    problems.raise_any()
-    return [*(Input(role=role, path="(in memory)", sha256=None) for role in replaced), *inputs]
+class NamedFile(NamedTuple):
+    role: str
+    path: Path  # as written: relative to the spec, or absolute
+    key: Key
+    pin: str | None = None
 
 
 def named_files(document: Document) -> list[NamedFile]:
     """Every file and folder that the spec names."""
-    return [*computed_from(document.spec), *_other_files(document)]
+    return [*_computed_from(document), *_other_files(document)]
+
+
+def _computed_from(document: Document) -> Iterator[NamedFile]:
+    spec = document.spec
+    if spec.data.path:
+        yield NamedFile("data", Path(spec.data.path), ("data", "path"), spec.data.sha256)
+    for name, model in spec.models.items():
+        if path := model_file(model):
+            yield NamedFile(f"model {name}", path, ("models", name, "path" if model.path else "callable"), model.sha256)
+    for role, selector, key in spec.selectors():
+        if selector.path:
+            yield NamedFile(role, Path(selector.path), (*key, "path"))
+
+
+def _other_files(document: Document) -> Iterator[NamedFile]:
+    spec = document.spec
+    for role in ("logo", "templates"):
+        if path := getattr(spec.report, role):
+            yield NamedFile(role, Path(path), ("report", role))
+    for position, section in enumerate(spec.audit.sections):
+        if section.path:
+            yield NamedFile("section", Path(section.path), ("audit", "sections", position, "path"))
+    for position, check in enumerate(spec.checks):
+        # An absent baseline is a check that cannot run, not a fault in the spec.
+        for path in check.reports():
+            if (document.folder / path).is_file():
+                yield NamedFile("baseline", Path(path), ("checks", position, "path"))
 
 
 def approved_reports(document: Document) -> list[Path]:
@@ -61,35 +72,38 @@ def approved_reports(document: Document) -> list[Path]:
     return [document.folder / path for check in document.spec.checks for path in check.reports()]
 
 
-def _other_files(document: Document) -> list[NamedFile]:
-    spec, files = document.spec, []
-    if spec.report.logo:
-        files.append(NamedFile("logo", Path(spec.report.logo), ("report", "logo")))
-    if spec.report.templates:
-        files.append(NamedFile("templates", Path(spec.report.templates), ("report", "templates")))
-    for position, section in enumerate(spec.audit.sections):
-        if section.path:
-            files.append(NamedFile("section", Path(section.path), ("audit", "sections", position, "path")))
-    for position, check in enumerate(spec.checks):
-        # An absent baseline is a check that cannot run, not a fault in the spec.
-        for path in check.reports():
-            if (document.folder / path).is_file():
-                files.append(NamedFile("baseline", Path(path), ("checks", position, "path")))
-    return files
+def _fingerprinted(document: Document, files: Iterable[NamedFile], problems: Problems) -> list[Input]:
+    """Each file's SHA-256, checked against its pin. Any fault is raised with those already in `problems`."""
+    inputs = []
+    for role, path, key, pin in files:
+        with problems.at(*key):
+            digest = verified(document.folder, path, pin, key[:-1])
+            inputs.append(Input(role=role, path=document.relative(path), sha256=digest))
+    problems.raise_any()
+    return list(dict.fromkeys(inputs))
+
+
+def computed_inputs(document: Document, data_in_memory: bool, models_in_memory: Collection[str]) -> list[Input]:
+    """What the numbers depend on, with pins checked."""
+    files, problems = list(_computed_from(document)), Problems()
+    replaced = ["data"] if data_in_memory else []
+    replaced += [f"model {name}" for name in models_in_memory]
+    replaced += [file.role for file in files if file.path in map(Path, document.frames)]
+    if data_in_memory and document.spec.data.sha256:
+        problems.add("a DataFrame cannot match a sha256. Remove the pin, or use the file.", ("data", "sha256"))
+    inputs = _fingerprinted(document, [file for file in files if file.role not in replaced], problems)
+    return [*(Input(role=role, path="(in memory)", sha256=None) for role in replaced), *inputs]
 
 
 def provenance_of(document: Document, computed: list[Input]) -> Provenance:
-    problems = Problems()
     spec_file = Input(role="spec", path=document.name, sha256=hashlib.sha256(document.source.content).hexdigest())
-    others = fingerprinted(document, _other_files(document), problems)
-    problems.raise_any()
     if document.source.path and all(file.sha256 for file in computed):
         command = rebuild_command(document.name)
     else:
         has_samples = any(file.role.startswith("sample ") and not file.sha256 for file in computed)
         command = f"reportgen.build(spec, data=..., {'samples=..., ' if has_samples else ''}models=...)"
     return Provenance(
-        inputs=[spec_file, *computed, *others],
+        inputs=[spec_file, *computed, *_fingerprinted(document, _other_files(document), Problems())],
         platform=f"{platform.system()} {platform.machine()}",
         seed=document.spec.seed,
         command=command,
@@ -117,7 +131,7 @@ _version = cache(metadata.version)  # each call parses the package's whole descr
 def package_versions(also: Iterable[str] = ()) -> dict[str, str]:
     """Of Python, of what every report depends on, and of `also`, as far as they are installed."""
     versions = {"python": platform.python_version()}
-    for name in dict.fromkeys([*_ALWAYS, *sorted(also)]):
+    for name in dict.fromkeys([DISTRIBUTION, *_COMPUTING, *_DRAWING, *sorted(also)]):
         with suppress(metadata.PackageNotFoundError):
             versions[name] = _version(name)
     return versions
@@ -151,21 +165,23 @@ def _chapter(document: Document, position: int) -> Chapter:
 
 def layout_of(document: Document) -> Layout:
     """The spec's choices for the page, with the logo embedded."""
-    report, logo = document.spec.report, None
-    if report.logo:
-        path = document.folder / report.logo
-        if path.suffix.lower() not in _LOGO_TYPES or not path.is_file():
-            raise InputError("the logo must be a .png, .jpg or .svg file.", ("report", "logo"))
-        if path.stat().st_size > limits.LOGO_BYTES:
-            raise InputError(f"the logo is past the limit of {limits.LOGO_BYTES:,} bytes.", ("report", "logo"))
-        kind, content = _LOGO_TYPES[path.suffix.lower()], path.read_bytes()
-        is_svg = kind == "svg+xml"
-        try:
-            content = _PICTURE_IN_SVG.sub(_encoded_without_cmyk, content) if is_svg else _without_cmyk(content)
-        except (OSError, ValueError) as error:
-            raise InputError("the logo cannot be read as a picture.", ("report", "logo")) from error
-        logo = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    report = document.spec.report
+    logo = _embedded_logo(document.folder / report.logo) if report.logo else None
     return Layout(top=report.top, paper=report.paper, logo=logo)
+
+
+def _embedded_logo(path: Path) -> str:
+    kind, key = _LOGO_TYPES.get(path.suffix.lower()), ("report", "logo")
+    if not kind or not path.is_file():
+        raise InputError("the logo must be a .png, .jpg or .svg file.", key)
+    if path.stat().st_size > limits.LOGO_BYTES:
+        raise InputError(f"the logo is past the limit of {limits.LOGO_BYTES:,} bytes.", key)
+    content = path.read_bytes()
+    try:
+        content = _PICTURE_IN_SVG.sub(_encoded_without_cmyk, content) if kind == "svg+xml" else _without_cmyk(content)
+    except (OSError, ValueError) as error:
+        raise InputError("the logo cannot be read as a picture.", key) from error
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def _without_cmyk(picture: bytes) -> bytes:

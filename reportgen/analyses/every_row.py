@@ -142,7 +142,7 @@ def summarise(
     forbidden: list[str],
 ) -> list[EveryRow]:
     """By chunk, counts the rows where a player passes its limit or is a forbidden reason. `positions` are the rows'."""
-    taken, parts = ~np.isnan(predict_possible(explainer.model, rows).values[:, 0]), []
+    taken, parts = ~np.isnan(predict_possible(explainer.model, rows)[:, 0]), []
     rows, positions, place = rows[taken], positions[taken], list(explainer.players).index
     for start in range(0, len(rows), explainer.chunk_rows):
         chunk = slice(start, start + explainer.chunk_rows)
@@ -288,7 +288,7 @@ def try_other_values(model: Model, rows: pd.DataFrame, column: str, values: pd.S
 
     Returns what came of it, and how many rows were tried.
     """
-    rows = rows[~np.isnan(predict_possible(model, rows).values[:, 0])]
+    rows = rows[~np.isnan(predict_possible(model, rows)[:, 0])]
     step = batch_rows(rows.shape[1])
     changed = any(
         _changes(model, rows.iloc[start : start + step], column, values, range(start, start + passes))

@@ -204,7 +204,7 @@ def sweep(
 ) -> Sweep:
     """Predicts for every row along the grid, and finds the rows whose curves move the wrong way."""
     output, grids = model.outputs.index(rule.output), {rule.feature: grid}
-    own = predict_possible(model, rows).values[:, output]
+    own = predict_possible(model, rows)[:, output]
     taken = np.flatnonzero(~np.isnan(own))
     if not len(taken):
         return Sweep(tried=0, violating=[], responses=np.empty(0), on_scale=np.empty(0))

@@ -7,14 +7,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Exit, Option, Typer
 
 from reportgen.cli.terminal import changes_text, file_size, plan_table, remark, say
 from reportgen.core.errors import InputError
 
 DIFFERS = 1  # the exit status
 
-app = typer.Typer(
+app = Typer(
     help="Explain a model's predictions in a report that an auditor can keep and verify.",
     epilog="Exit status: 0 done; 1 a check failed or a difference was found; 2 bad input; 3 a bug in reportgen.",
     no_args_is_help=True,
@@ -23,15 +23,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="The YAML spec.")]
-ReportFile = Annotated[Path, typer.Argument(help="A results.json, report.html or report.pdf.")]
+SpecFile = Annotated[Path, Argument(metavar="SPEC", help="The YAML spec.")]
+ReportFile = Annotated[Path, Argument(help="A results.json, report.html or report.pdf.")]
 Formats = Annotated[
-    list[str] | None,
-    typer.Option("--format", metavar="html,pdf,docx", help="What to draw; json writes the numbers only."),
+    list[str] | None, Option("--format", metavar="html,pdf,docx", help="What to draw; json writes the numbers only.")
 ]
-NoCode = Annotated[bool, typer.Option("--no-code", help="Refuse any model that could run code.")]
-Jobs = Annotated[int, typer.Option(metavar="N", min=-1, help="Processes to use; -1 for one on each core.")]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Do the work on this Dask scheduler.")]
+NoCode = Annotated[bool, Option("--no-code", help="Refuse any model that could run code.")]
+Jobs = Annotated[int, Option(metavar="N", min=-1, help="Processes to use; -1 for one on each core.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Do the work on this Dask scheduler.")]
+
+
+def _warn(*texts: str) -> None:
+    for text in texts:
+        remark(f"warning: {text}")
 
 
 def _formats(texts: list[str] | None) -> list[str] | None:
@@ -41,12 +45,12 @@ def _formats(texts: list[str] | None) -> list[str] | None:
 def _show_version(asked: bool) -> None:
     if asked:
         say(f"reportgen {metadata.version('reportgen-audit')}")
-        raise typer.Exit
+        raise Exit
 
 
 @app.callback()
 def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+    version: Annotated[bool, Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
     pass
 
@@ -54,18 +58,18 @@ def _options(
 @app.command()
 def build(
     spec: SpecFile,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default build/<spec name>/.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default build/<spec name>/.")] = None,
     formats: Formats = None,
     jobs: Jobs = 1,
-    no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the cache.")] = False,
+    no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the cache.")] = False,
     no_code: NoCode = False,
     scheduler: Scheduler = None,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the checks as JUnit XML.")] = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write the checks as JUnit XML.")] = None,
     summary: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the verdict, checks and findings as Markdown.")
+        Path | None, Option(metavar="FILE", help="Also write the verdict, checks and findings as Markdown.")
     ] = None,
-    approve: Annotated[bool, typer.Option("--approve", help="Replace the report that a baseline check names.")] = False,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Print only warnings, failed checks and errors.")] = False,
+    approve: Annotated[bool, Option("--approve", help="Replace the report that a baseline check names.")] = False,
+    quiet: Annotated[bool, Option("--quiet", help="Print only warnings, failed checks and errors.")] = False,
 ) -> None:
     """Compute and write the report."""
     from reportgen import pipeline
@@ -80,8 +84,7 @@ def build(
         )
         folder = out or Path("build", spec.stem)
         built = pipeline.build(document, options, folder, _formats(formats), junit, approve, summary)
-    for warning in built.warnings:
-        remark(f"warning: {warning}")
+    _warn(*built.warnings)
     for check in built.results.checks:
         if check.status != "passed" or not quiet:
             say(f"{check.status}: {check.name}. {check.message}")
@@ -92,22 +95,21 @@ def build(
         for path in built.files:
             say(f"Wrote {path}")
     if not built.results.passed:
-        raise typer.Exit(DIFFERS)
+        raise Exit(DIFFERS)
 
 
 @app.command()
 def explain(
     spec: SpecFile,
-    rows: Annotated[Path | None, typer.Option(metavar="FILE", help="Explain these rows, not the data's.")] = None,
+    rows: Annotated[Path | None, Option(metavar="FILE", help="Explain these rows, not the data's.")] = None,
     out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A .csv or .parquet file; by default build/<spec name>/explained.csv."),
+        Path | None, Option(metavar="FILE", help="A .csv or .parquet file; by default build/<spec name>/explained.csv.")
     ] = None,
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="Which model; by default the first.")] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="Which model; by default the first.")] = None,
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
     no_code: NoCode = False,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Print only warnings and errors.")] = False,
+    quiet: Annotated[bool, Option("--quiet", help="Print only warnings and errors.")] = False,
 ) -> None:
     """Write every row's prediction, principal reasons and contributions."""
     from reportgen import pipeline
@@ -119,7 +121,7 @@ def explain(
     document = load(spec)
     with showing(quiet=quiet) as progress:
         options = pipeline.Options(no_code=no_code, jobs=jobs or 1, scheduler=scheduler, progress=progress)
-        request = Request(document, options, rows, model, warn=lambda text: remark(f"warning: {text}"))
+        request = Request(document, options, rows, model, warn=_warn)
         files = explain_to_file(request, out or Path("build", spec.stem, "explained.csv"))
     if not quiet:
         say("\n".join(f"Wrote {path}" for path in files))
@@ -136,18 +138,18 @@ def plan(spec: SpecFile, no_code: NoCode = False) -> None:
 
 @app.command()
 def init(
-    data: Annotated[Path, typer.Argument(help="The data file.")],
+    data: Annotated[Path, Argument(help="The data file.")],
     model: Annotated[
-        list[str] | None, typer.Option(metavar="FILE", help="A model file, or file.py:function. Repeatable.")
+        list[str] | None, Option(metavar="FILE", help="A model file, or file.py:function. Repeatable.")
     ] = None,
-    target: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column that the models predict.")] = None,
+    target: Annotated[str | None, Option(metavar="COLUMN", help="The column that the models predict.")] = None,
     later: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Rows that the model was not built on, to validate it with.")
+        Path | None, Option(metavar="FILE", help="Rows that the model was not built on, to validate it with.")
     ] = None,
     protected: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="A column that no model may read. Repeatable.")
+        list[str] | None, Option(metavar="COLUMN", help="A column that no model may read. Repeatable.")
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="SPEC", help="Where to write the spec.")] = Path("report.yaml"),
+    out: Annotated[Path, Option(metavar="SPEC", help="Where to write the spec.")] = Path("report.yaml"),
     no_code: NoCode = False,
 ) -> None:
     """Write a first spec that builds as it stands, with commented lines for what else the data allow."""
@@ -163,11 +165,10 @@ def init(
 @app.command()
 def render(
     report: ReportFile,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the files.")] = Path("build/rendered"),
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write the files.")] = Path("build/rendered"),
     formats: Formats = None,
     templates: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", exists=True, file_okay=False, help="The templates that it was built with."),
+        Path | None, Option(metavar="DIR", exists=True, file_okay=False, help="The templates that it was built with.")
     ] = None,
 ) -> None:
     """Draw a report again from its stored results."""
@@ -182,8 +183,7 @@ def render(
         warnings.append("The report was built with its own templates. Pass --templates to draw it as it was.")
     rendered = files.render(results, usable, templates)
     written = destinations.publish(out, rendered.files, inputs=[report])
-    for warning in [*warnings, *rendered.warnings]:
-        remark(f"warning: {warning}")
+    _warn(*warnings, *rendered.warnings)
     say("\n".join(f"Wrote {path}" for path in written))
 
 
@@ -191,11 +191,9 @@ def render(
 def diff(
     old: ReportFile,
     new: ReportFile,
-    tolerance: Annotated[float, typer.Option(metavar="X", min=0, help="Ignore changes up to this size.")] = 0.0,
-    markdown: Annotated[bool, typer.Option("--markdown", help="Write for a pull-request comment.")] = False,
-    everything: Annotated[
-        bool, typer.Option("--all", help="List every change, with curves and contributions.")
-    ] = False,
+    tolerance: Annotated[float, Option(metavar="X", min=0, help="Ignore changes up to this size.")] = 0.0,
+    markdown: Annotated[bool, Option("--markdown", help="Write for a pull-request comment.")] = False,
+    everything: Annotated[bool, Option("--all", help="List every change, with curves and contributions.")] = False,
 ) -> None:
     """Say whether two reports are the same, and if not what changed."""
     from reportgen.review.diff import ReportPair, changes_in
@@ -210,7 +208,7 @@ def diff(
     changes = changes_in(pair)
     say(changes_text(kind_of_change(pair, changes), changes, markdown=markdown, everything=everything))
     if any(change.counts for change in changes):
-        raise typer.Exit(DIFFERS)
+        raise Exit(DIFFERS)
 
 
 @app.command()
@@ -219,39 +217,38 @@ def verify(
     report: ReportFile,
     jobs: Jobs = 1,
     no_code: NoCode = False,
-    strict: Annotated[bool, typer.Option(help="Fail if the numbers agree but the pages cannot be checked.")] = True,
+    strict: Annotated[bool, Option(help="Fail if the numbers agree but the pages cannot be checked.")] = True,
 ) -> None:
     """Recompute a report and say whether it follows from these inputs."""
     from reportgen import pipeline
-    from reportgen import verify as verification
     from reportgen.cli.progress import showing
     from reportgen.schema.document import load
+    from reportgen.verify import verify
 
     with showing(chatty=False) as progress:
         options = pipeline.Options(cache=False, no_code=no_code, jobs=jobs or 1, progress=progress)
-        verdict = verification.verify(load(spec), report, options)
+        verdict = verify(load(spec), report, options)
     say("\n".join(verdict.lines))
     if not verdict.follows or (strict and not verdict.complete):
-        raise typer.Exit(DIFFERS)
+        raise Exit(DIFFERS)
 
 
 @app.command()
-def cache(clear: Annotated[bool, typer.Option("--clear", help="Remove every entry.")] = False) -> None:
+def cache(clear: Annotated[bool, Option("--clear", help="Remove every entry.")] = False) -> None:
     """Show the cache's folder, size and bound, or clear it."""
     from reportgen.engine.cache import Cache
 
     store = Cache()
     if clear:
-        removed = store.clear()
-        say(f"Removed {file_size(sum(entry.size for entry in removed))} from the cache.")
-    entries = store.entries()
+        say(f"Removed {file_size(store.clear())} from the cache.")
+    entries = store.entries().values()
     say(f"Folder:  {store.folder}\nEntries: {len(entries):,}")
-    say(f"Size:    {file_size(sum(entry.size for entry in entries))}\nBound:   {file_size(store.bound)}")
+    say(f"Size:    {file_size(sum(entry.st_size for entry in entries))}\nBound:   {file_size(store.bound)}")
 
 
 @app.command()
 def schema(
-    results: Annotated[bool, typer.Option("--results", help="The schema of results.json instead.")] = False,
+    results: Annotated[bool, Option("--results", help="The schema of results.json instead.")] = False,
 ) -> None:
     """Print the spec's JSON Schema, for editors."""
     from reportgen.schema.json_schema import json_schema

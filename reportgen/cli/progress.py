@@ -94,12 +94,10 @@ class _Shown(Progress):
 
     def _write_time_so_far(self) -> None:
         elapsed, steps = time.monotonic() - self.began, f"[{self.done:,}/{self.total:,}] " if self.total else ""
-        if self.expected is None:
-            against = "so far"
-        elif elapsed > self.expected:
-            against = f"so far, past the estimate of {duration(self.expected)}"
-        else:
-            against = f"of about {duration(self.expected)}"
+        against = "so far"
+        if self.expected is not None:
+            against = "so far, past the estimate of" if elapsed > self.expected else "of about"
+            against += f" {duration(self.expected)}"
         self._write(f"{steps}{self.activity}: {duration(elapsed)} {against}")
 
     def break_silences(self, ended: threading.Event) -> None:

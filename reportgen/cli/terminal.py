@@ -64,23 +64,17 @@ def plan_table(plan: "Plan") -> str:
         for row in rows
     ]
     total = sum(task.cost.model_rows for task in plan.tasks)
-    closing = (
-        f"{counted(len(plan.tasks), 'task')}, {total:,} model rows, estimated {duration(sum(seconds))} on one core"
-    )
-    return "\n".join([*lines, "", f"{closing}, before drawing and without the cache."])
+    closing = f"{counted(len(plan.tasks), 'task')}, {total:,} model rows, estimated {duration(sum(seconds))}"
+    return "\n".join([*lines, "", f"{closing} on one core, before drawing and without the cache."])
 
 
 def duration(seconds: float) -> str:
     if seconds < 0.1:
         return "<0.1 s"
-    if seconds < 10:
-        return f"{seconds:.1f} s"
     if seconds < 120:
-        return f"{seconds:.0f} s"
-    minutes = round(seconds / 60)
-    if minutes < 120:
-        return f"{minutes} min"
-    return f"{minutes // 60:,} h {minutes % 60} min"
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours:,} h {minutes} min" if hours > 1 else f"{60 * hours + minutes} min"
 
 
 def file_size(size: float) -> str:
@@ -108,9 +102,8 @@ def changes_text(kind: str, changes: "list[Change]", *, markdown: bool, everythi
     shown = [change for change in shown if change.text not in kind][: _LEADING_LINES - len(closing) - 1]
     if others := [change for change in changes if change.counts and change not in shown and change.text not in kind]:
         sections = listing(dict.fromkeys(change.section.lower() for change in others))
-        closing.insert(
-            0, f"{counted(len(others), 'more difference' if shown else 'difference')} in {sections}: see --all"
-        )
+        count = counted(len(others), "more difference" if shown else "difference")
+        closing.insert(0, f"{count} in {sections}: see --all")
     return "\n".join([*lines, *listed([*(change.text for change in shown), *closing])])
 
 

@@ -59,6 +59,18 @@ def each_problem(error: InputError) -> list[InputError]:
     return error.problems if isinstance(error, SpecError) else [error]
 
 
+@contextmanager
+def belonging_to(*key: str | int) -> Iterator[None]:
+    """Any fault in the block but a model's is at this key of the spec."""
+    try:
+        yield
+    except InputError as error:
+        for problem in each_problem(error):
+            if not isinstance(problem, ModelError):
+                problem.key = key
+        raise
+
+
 class Problems:
     """Collects faults, so that a user sees them all at once."""
 

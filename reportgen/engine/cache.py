@@ -6,9 +6,7 @@ import platform
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -18,7 +16,7 @@ from reportgen.core.errors import InputError
 
 FOLDER_VARIABLE = "REPORTGEN_CACHE"
 SIZE_VARIABLE = "REPORTGEN_CACHE_SIZE"
-DEFAULT_BOUND = 2 * 10**9
+DEFAULT_BOUND = "2GB"
 
 _PRIVATE = 0o700
 _DIGEST_BYTES = 32
@@ -27,13 +25,6 @@ _SUFFIX = ".reportgen"
 _PARTIAL_PREFIX = "partial-"
 _SUBFOLDER_NAME = re.compile(r"[0-9a-f]{2}")
 _ENTRY_NAME = re.compile(rf"([0-9a-f]{{62}}|{_PARTIAL_PREFIX}\w+){re.escape(_SUFFIX)}")
-
-
-@dataclass(frozen=True)
-class Entry:
-    path: str
-    size: int
-    last_used: int
 
 
 class Cache:
@@ -49,11 +40,16 @@ class Cache:
     def get(self, key: str) -> bytes | None:
         """None for an entry that is absent, damaged or another user's."""
         path = self._path(key)
-        content = _unsealed(path)
-        if content is not None:
-            with suppress(OSError):
-                os.utime(path)  # many disks do not record reads, so the time of modification stands for the last use
-        return content
+        try:
+            with path.open("rb") as file:
+                if sys.platform != "win32" and os.fstat(file.fileno()).st_uid != os.geteuid():
+                    return None
+                seal, content = file.read(_DIGEST_BYTES), file.read()
+        except OSError:
+            return None
+        with suppress(OSError):
+            os.utime(path)  # many disks do not record reads, so the time of modification stands for the last use
+        return content if seal == _seal(path, content) else None
 
     def put(self, key: str, content: bytes) -> None:
         """A cache that cannot be written only makes the next build slower."""
@@ -80,49 +76,43 @@ class Cache:
             if all(_SUBFOLDER_NAME.fullmatch(entry.name) for entry in _listing(self.folder)):
                 self.folder.chmod(_PRIVATE)
 
-    def entries(self) -> list[Entry]:
-        """The files that we wrote, and no others."""
-        entries = []
-        for file in self._files():
-            with suppress(OSError):  # another build may have removed it
-                if file.is_file(follow_symlinks=False) and _ENTRY_NAME.fullmatch(file.name):
-                    status = file.stat()
-                    entries.append(Entry(file.path, status.st_size, status.st_mtime_ns))
-        return entries
-
-    def _files(self) -> Iterator[os.DirEntry[str]]:
+    def entries(self) -> dict[str, os.stat_result]:
+        """By path: the files that we wrote, and no others."""
+        entries = {}
         for subfolder in _listing(self.folder):
-            if _SUBFOLDER_NAME.fullmatch(subfolder.name) and not subfolder.is_symlink():
-                yield from _listing(subfolder.path)
+            is_ours = _SUBFOLDER_NAME.fullmatch(subfolder.name) and not subfolder.is_symlink()
+            for file in _listing(subfolder.path) if is_ours else ():
+                with suppress(OSError):  # another build may have removed it
+                    if file.is_file(follow_symlinks=False) and _ENTRY_NAME.fullmatch(file.name):
+                        entries[file.path] = file.stat()
+        return entries
 
     def trim(self) -> None:
         """Remove the least recently used entries until the rest fit the bound."""
         entries = self.entries()
-        size = sum(entry.size for entry in entries)
-        for entry in sorted(entries, key=lambda entry: entry.last_used):
+        size = sum(status.st_size for status in entries.values())
+        for path in sorted(entries, key=lambda path: entries[path].st_mtime_ns):
             with suppress(OSError):
                 if size > self.bound:
-                    Path(entry.path).unlink(missing_ok=True)
-                    size -= entry.size
+                    Path(path).unlink(missing_ok=True)
+                    size -= entries[path].st_size
 
-    def clear(self) -> list[Entry]:
-        """Remove every entry, and give those that were removed."""
+    def clear(self) -> int:
+        """Remove every entry, and give their size in bytes."""
         entries = self.entries()
         try:
-            for entry in entries:
-                Path(entry.path).unlink(missing_ok=True)
+            for path in entries:
+                Path(path).unlink(missing_ok=True)
         except OSError as error:
             raise InputError(f"Cannot clear the cache in {self.folder}: {error.strerror}.") from error
-        for subfolder in {os.path.dirname(entry.path) for entry in entries}:
+        for subfolder in set(map(os.path.dirname, entries)):
             with suppress(OSError):  # it holds other files
                 os.rmdir(subfolder)
-        return entries
+        return sum(status.st_size for status in entries.values())
 
 
 def _size_bound() -> int:
-    text = os.environ.get(SIZE_VARIABLE, "").strip()
-    if not text:
-        return DEFAULT_BOUND
+    text = os.environ.get(SIZE_VARIABLE, "").strip() or DEFAULT_BOUND
     match = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]+)?) *(?:([kmgt])(i?))?b?", text.lower())
     if not match:
         raise InputError(f"{SIZE_VARIABLE} must be a size such as 500MB or 2.5GB, not '{text}'.")
@@ -144,30 +134,15 @@ def _seal(path: Path, content: bytes) -> bytes:
     return hashlib.sha256(path.stem.encode() + content).digest()
 
 
-def _unsealed(path: Path) -> bytes | None:
-    try:
-        with path.open("rb") as file:
-            if sys.platform != "win32" and os.fstat(file.fileno()).st_uid != os.geteuid():
-                return None
-            stored = file.read()
-    except OSError:
-        return None
-    seal, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
-    return content if seal == _seal(path, content) else None
-
-
 @cache
 def _environment() -> bytes:
     """Changes with our own code, the version of any installed package, Python or the kind of machine."""
     installed = {entry.name for folder in sys.path if os.path.isdir(folder) for entry in Path(folder).glob("*.*-info")}
-    return hashlib.sha256(
-        repr([code_digest(), sorted(installed), sys.version, platform.machine(), sys.platform]).encode()
-    ).digest()
+    parts = [code_digest(), sorted(installed), sys.version, platform.machine(), sys.platform]
+    return hashlib.sha256(repr(parts).encode()).digest()
 
 
 @cache
 def code_digest() -> str:
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

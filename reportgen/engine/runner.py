@@ -20,7 +20,7 @@ from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import cache, partial
 from importlib.metadata import version
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -35,6 +35,7 @@ from reportgen.models.model import Model
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+Packages = Iterable[str]
 Submit = Callable[[Any, bytes], Any]  # sends a pickled item to a worker, and gives a future
 
 _BATCHES_PER_WORKER = 8  # so that a large model is sent to a worker a few times, and not once for each task
@@ -67,43 +68,33 @@ def restore(tasks: Sequence[Task[Any]], cache: Cache | None) -> list[Task[Any]]:
 
 
 def run(
-    tasks: list[Task[Any]],
-    cache: Cache | None,
-    jobs: int,
-    scheduler: str | None,
-    on_finish: Callable[[Task[Any]], None],
+    tasks: list[Task[Any]], cache: Cache | None, jobs: int, scheduler: str | None, on_finish: Callable[..., None]
 ) -> None:
     """Each outcome is cached as it arrives, so that a build that stops loses only the work in hand."""
-    done_count = cached_count = 0
+    done: list[Task[Any]] = []
+    packages = {name for task in tasks for user in (task, *task.models) for name in user.packages}
     try:
         with started_runner(min(effective_n_jobs(jobs), len(tasks)) or 1, scheduler) as workers:
-            for task, outcome in _completed(tasks, workers):
-                task.accept(outcome)
-                done_count += 1
-                if cache and task.cacheable:
-                    cache.put(task.key, outcome)
-                    cached_count += 1
-                on_finish(task)
+            size = max(1, len(tasks) // (workers.count * _BATCHES_PER_WORKER)) if isinstance(workers, _Remote) else 1
+            calls = [(position, task.call) for position, task in enumerate(tasks)]
+            batches = (calls[start : start + size] for start in range(0, len(calls), size))
+            with closing(workers.map(_outcomes, batches, packages, in_order=False)) as completed:
+                for position, outcome in chain.from_iterable(completed):
+                    task = tasks[position]
+                    task.accept(outcome)
+                    done.append(task)
+                    if cache and task.cacheable:
+                        cache.put(task.key, outcome)
+                    on_finish(task)
     except WorkLostError as error:
-        error.message += f" No report was written: {len(tasks) - done_count:,} of {len(tasks):,} tasks are not done."
-        if cached_count:
-            error.message += f" The cache keeps {cached_count:,} that are, and the next build goes on from there."
+        error.message += f" No report was written: {len(tasks) - len(done):,} of {len(tasks):,} tasks are not done."
+        if cache and (cached := sum(task.cacheable for task in done)):
+            error.message += f" The cache keeps {cached:,} that are, and the next build goes on from there."
         raise
 
 
-def _completed(tasks: list[Task[Any]], workers: "Workers") -> Iterator[tuple[Task[Any], bytes]]:
-    size = max(1, len(tasks) // (workers.count * _BATCHES_PER_WORKER)) if isinstance(workers, _Remote) else 1
-    batches = [tasks[start : start + size] for start in range(0, len(tasks), size)]
-    packages = {name for task in tasks for name in task.packages}
-    packages |= {name for task in tasks for model in task.models for name in model.packages}
-    calls = ([task.call for task in batch] for batch in batches)
-    with closing(workers.completed(_outcomes, calls, packages, in_order=False)) as completed:
-        for number, outcomes in completed:
-            yield from zip(batches[number], outcomes, strict=True)
-
-
-def _outcomes(calls: Sequence[partial[Any]]) -> list[bytes]:
-    return [outcome_json(call) for call in calls]
+def _outcomes(calls: Sequence[tuple[int, partial[Any]]]) -> list[tuple[int, bytes]]:
+    return [(position, outcome_json(call)) for position, call in calls]
 
 
 # Workers
@@ -115,18 +106,11 @@ class Workers:
     count = 1
 
     def map(
-        self, function: Callable[[Item], Outcome], items: Iterable[Item], packages: Iterable[str] = ()
+        self, work: Callable[[Item], Outcome], items: Iterable[Item], packages: Packages = (), in_order: bool = True
     ) -> Generator[Outcome, None, None]:
-        """The outcomes in the items' order. Only a few are under way or held back at a time."""
-        with closing(self.completed(function, items, packages, in_order=True)) as completed:
-            yield from (outcome for _, outcome in completed)
-
-    def completed(
-        self, function: Callable[[Item], Outcome], items: Iterable[Item], packages: Iterable[str], in_order: bool
-    ) -> Generator[tuple[int, Outcome], None, None]:
-        """Each item's position and outcome. `packages` are those that the function needs in this machine's versions."""
+        """Only a few items are under way or held back at a time. `packages` must have this machine's versions."""
         with threadpool_limits(1):
-            yield from enumerate(map(function, items))
+            yield from map(work, items)
 
 
 @contextmanager
@@ -152,15 +136,15 @@ class _Remote(Workers, ABC):
     def _sending(self, function: bytes, packages: Iterable[str]) -> AbstractContextManager[Submit]:
         """Also turns the loss of workers into a WorkLostError."""
 
-    def completed(
-        self, function: Callable[[Item], Outcome], items: Iterable[Item], packages: Iterable[str], in_order: bool
-    ) -> Generator[tuple[int, Outcome], None, None]:
+    def map(
+        self, work: Callable[[Item], Outcome], items: Iterable[Item], packages: Packages = (), in_order: bool = True
+    ) -> Generator[Outcome, None, None]:
         waiting = enumerate(items)
         upcoming = next(waiting, None)
         busy: dict[int, Any] = {}  # by an item's position, its worker
         arrived: dict[int, Any] = {}
         arrivals: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
-        with self._sending(_pickled(function), packages) as submit:
+        with self._sending(_pickled(work), packages) as submit:
             while upcoming or busy:
                 threads = self._threads()
                 room = _ITEMS_AHEAD * sum(threads.values()) - len(busy) - len(arrived)
@@ -177,11 +161,10 @@ class _Remote(Workers, ABC):
                     arrived[number] = outcome
                     del busy[number]
                 while arrived and not (in_order and busy and min(busy) < min(arrived)):
-                    number = min(arrived)
-                    outcome = arrived.pop(number)
+                    outcome = arrived.pop(min(arrived))
                     if isinstance(outcome, BaseException):
                         raise outcome
-                    yield number, outcome
+                    yield outcome
 
 
 def _free(threads: dict[Any, int], busy: Iterable[Any], depth: int) -> list[Any]:
@@ -294,25 +277,18 @@ class _Cluster(_Remote):
         stack.callback(self._close)
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "Sending large graph")
-        threads = self._await_workers(InputError(f"The Dask scheduler at {address} has no workers."))
-        self.count = sum(threads.values())
+        self.count = sum(self._threads(InputError(f"The Dask scheduler at {address} has no workers.")).values())
 
     def _close(self) -> None:
         with suppress(OSError, AssertionError):  # Dask asserts that it closed, even while it is reconnecting
             self.client.close(timeout=_CONNECT_SECONDS)
 
-    def _threads(self) -> dict[Any, int]:
-        return self._await_workers(
-            WorkLostError(
-                f"The Dask cluster at {self.address} lost its last worker, and none came in {_WORKER_SECONDS} seconds."
-            )
-        )
-
-    def _await_workers(self, none_came: InputError) -> dict[str, int]:
+    def _threads(self, none_came: InputError | None = None) -> dict[Any, int]:
         began = time.monotonic()
         while not (threads := self._ask_scheduler()):
             if time.monotonic() - began > _WORKER_SECONDS:
-                raise none_came
+                lost = f"lost its last worker, and none came in {_WORKER_SECONDS} seconds"
+                raise none_came or WorkLostError(f"The Dask cluster at {self.address} {lost}.")
             time.sleep(_POLL_SECONDS)
         return threads
 
@@ -362,16 +338,13 @@ def _apply_if_alike(versions: dict[str, str], parcel: _Parcel, pickled_item: byt
 
 def task_seconds(tasks: Sequence[Task[Any]], data: pd.DataFrame, *, negligible: float = 0.0) -> list[float]:
     """Each task's time on one core. A model whose work is known to be under `negligible` seconds is timed no more."""
-    models = {model.name: model for task in tasks for model in task.models}
-    planned_rows: Counter[str] = Counter()
-    for task in tasks:
-        for model in task.models:
-            planned_rows[model.name] += task.cost.model_rows
-    with threadpool_limits(1):
-        per_row = {name: seconds_per_row(model, data, planned_rows[name], negligible) for name, model in models.items()}
-    return [
-        task.cost.seconds + task.cost.model_rows * sum(per_row[model.name] for model in task.models) for task in tasks
-    ]
+    seconds = [task.cost.seconds for task in tasks]
+    for name, model in {model.name: model for task in tasks for model in task.models}.items():
+        rows = [task.cost.model_rows * sum(own.name == name for own in task.models) for task in tasks]
+        with threadpool_limits(1):
+            per_row = seconds_per_row(model, data, sum(rows), negligible)
+        seconds = [so_far + count * per_row for so_far, count in zip(seconds, rows, strict=True)]
+    return seconds
 
 
 def seconds_per_row(model: Model, data: pd.DataFrame, planned_rows: int, negligible: float) -> float:
@@ -380,7 +353,6 @@ def seconds_per_row(model: Model, data: pd.DataFrame, planned_rows: int, negligi
     The batches grow only until that slope can be measured, so a slow model sees few rows.
     """
     previous_size, previous_seconds = 0, 0.0
-    slope = 0.0
     for size in _BATCH_SIZES:
         rows = data.sample(size, replace=True, random_state=0)
         start = time.perf_counter()

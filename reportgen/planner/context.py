@@ -19,7 +19,7 @@ from reportgen.planner.profiles import Grids, Plausibility, Profiles
 from reportgen.planner.rows import CheckedRows, Selected
 from reportgen.planner.segments import split
 from reportgen.planner.study import Probe, Study
-from reportgen.schema.base import Comparison, Record
+from reportgen.schema.base import Comparison
 from reportgen.schema.checks import CheckDisparity
 from reportgen.schema.expression import names_in
 from reportgen.schema.fields import ComparisonSpec
@@ -122,10 +122,9 @@ class Context:
         is_fit = np.array([study.models.keys().isdisjoint(names_in(where)) for where in wheres.values()])
         for place, check in enumerate(spec.checks):
             if isinstance(check, CheckDisparity) and not check.sample:
-                groups = [
-                    own for own in split(study, data, check, ("checks", place)).values() if len(own) >= LEAST_ROWS
-                ]
-                is_large = np.array([members[:, own].sum(axis=1) >= LEAST_ROWS for own in groups])  # groups × samples
+                groups = split(study, data, check, ("checks", place)).values()
+                counts = [members[:, own].sum(axis=1) for own in groups if len(own) >= LEAST_ROWS]
+                is_large = np.array(counts) >= LEAST_ROWS  # groups × samples
                 divides, is_fit = divides and is_large.all(), is_fit & (is_large.sum(axis=0) > 1)
         unfit = set(compress(wheres, ~is_fit))
         return [*spec.samples] if divides and not unfit else [None, *(one for one in spec.samples if one not in unfit)]
@@ -156,7 +155,7 @@ class Context:
 
         def filled() -> Floats:
             for positions, task in parts:
-                known[positions] = task.result().values
+                known[positions] = task.result()
             return known
 
         return filled
@@ -175,14 +174,10 @@ class Context:
         return draw_sample(table.frame, positions, table.weights, size, self.study.spec.seed, purpose)
 
 
-class RowPredictions(Record):
-    values: Packed
-
-
-def predict_possible(model: Model, rows: pd.DataFrame) -> RowPredictions:
+def predict_possible(model: Model, rows: pd.DataFrame) -> Packed:
     """A row that the model cannot take is a fault only if a report explains it, or explains another against it."""
     try:
-        return RowPredictions(values=model.predict_table(rows))
+        return model.predict_table(rows)
     except ModelError:
         values = np.full((len(rows), len(model.outputs)), np.nan)
     # Missing values are the usual cause. Any other is found by halving.
@@ -196,7 +191,7 @@ def predict_possible(model: Model, rows: pd.DataFrame) -> RowPredictions:
             values[positions] = taken
         elif len(positions) > 1:
             waiting += np.array_split(positions, 2)
-    return RowPredictions(values=values)
+    return values
 
 
 @singledispatch

@@ -9,7 +9,7 @@ import pandas as pd
 
 from reportgen.core import limits
 from reportgen.core.arrays import Bools, Floats
-from reportgen.core.errors import InputError, Problems
+from reportgen.core.errors import InputError, Problems, belonging_to
 from reportgen.core.numbers import counted
 from reportgen.data.cells import matches
 from reportgen.data.columns import kind_of, levels_of
@@ -28,9 +28,8 @@ _ONLY_FOR_FEATURES = ("range", "grid", "special", "fixed", "change", "reason")
 
 def keys_for_reading(spec: Spec) -> tuple[DataSpec, dict[str, FeatureSpec]]:
     """`data` and `features` without the derived columns, which the file need not have."""
-    update: dict[str, object] = {
-        role: None for role in ("weight", "exposure") if getattr(spec.data, role) in spec.derived
-    }
+    roles = [role for role in ("weight", "exposure") if getattr(spec.data, role) in spec.derived]
+    update: dict[str, object] = dict.fromkeys(roles)
     if spec.data.features:
         update["features"] = [name for name in spec.data.features if name not in spec.derived]
     features = {name: feature for name, feature in spec.features.items() if name not in spec.derived}
@@ -44,7 +43,7 @@ def with_derived(table: Table, spec: Spec) -> Table:
     _check_keys(spec)
     columns: dict[str, DerivedColumn] = {}
     for name in _in_order(spec.derived, table):
-        try:
+        with belonging_to("derived", name):
             column = DerivedColumn(compile_formula(spec.derived[name], table))
             if not column.formula.sources:
                 raise InputError("the formula reads no column.")
@@ -52,8 +51,6 @@ def with_derived(table: Table, spec: Spec) -> Table:
                 _check_recorded(table, name, column)
                 column = _like_recorded(table, name, column)
                 table = replace(table, notes=(*table.notes, *_notes_on_ties(table, name, column)))
-        except InputError as error:
-            raise InputError(error.message, ("derived", name)) from error
         feature = spec.feature(name)
         if feature.levels:
             column = replace(column, dtype=_declared_levels(name, column(table.frame), feature.levels))
@@ -128,7 +125,8 @@ def _check_recorded(table: Table, name: str, column: DerivedColumn) -> None:
     broken: Bools = results.isna().to_numpy() != recorded.isna().to_numpy()
     if _are_amounts(table, name, results):
         values = numbers(recorded)[known]
-        broken[known] = np.abs(results.to_numpy()[known] - values) > rounding_margins(values) + _noise(values)
+        noise = _SAME * np.abs(values).max(initial=0)  # what arithmetic in another order may leave of a result of 0
+        broken[known] = np.abs(results.to_numpy()[known] - values) > rounding_margins(values) + noise
     else:
         broken[known] = _meanings(results[known]) != _meanings(recorded[known])
     if not broken.any():
@@ -143,22 +141,14 @@ def _check_recorded(table: Table, name: str, column: DerivedColumn) -> None:
     )
 
 
-def _noise(values: Floats) -> float:
-    """What arithmetic in another order may leave of a result that should be 0."""
-    return _SAME * float(np.abs(values).max(initial=0))
-
-
 def _meanings(cells: pd.Series) -> np.ndarray:
     codes, distinct = pd.factorize(cells)
-    meanings: np.ndarray = np.array([meaning(value) for value in distinct], dtype=object)[codes]
-    return meanings
+    return np.array([meaning(value) for value in distinct], dtype=object).take(codes)
 
 
 def _shown(value: object) -> str:
     cell = json_value(value)
-    if cell is None:
-        return "no value"
-    return f"{cell:.10g}" if isinstance(cell, float) else repr(cell)
+    return "no value" if cell is None else f"{cell:.10g}" if isinstance(cell, float) else repr(cell)
 
 
 def _like_recorded(table: Table, name: str, column: DerivedColumn) -> DerivedColumn:
@@ -187,12 +177,9 @@ def _notes_on_ties(table: Table, name: str, column: DerivedColumn) -> list[str]:
     if not column.recorded_as or table.kinds[name] not in ("numeric", "whole"):
         return []
     same = np.isclose(numbers(column(table.frame)), numbers(table.frame[name]), rtol=_SAME, atol=0, equal_nan=True)
-    if same.all():
-        return []
-    return [
-        f"The data round equal results of '{name}' in different ways, so in {counted(int((~same).sum()), 'row')} "
-        "its last digit here differs from theirs."
-    ]
+    rows = counted(int((~same).sum()), "row")
+    note = f"The data round equal results of '{name}' in different ways, so in {rows} its last digit here differs"
+    return [] if same.all() else [f"{note} from theirs."]
 
 
 def _possible_roundings(values: Floats) -> list[Rounding | None]:

@@ -152,8 +152,7 @@ class Explanations:
         @cache
         def explanation() -> Explanation:
             outcome = task.result().instances[position]
-            fields = {name: getattr(outcome, name) for name in Computation.model_fields}
-            fields |= dict(outcome.outputs[output])
+            fields = {name: getattr(outcome, name) for name in Computation.model_fields} | dict(outcome.outputs[output])
             return Explanation(model=model, instance=instance.name, output=output, reference=background.name, **fields)
 
         self.planned[key] = explanation
@@ -166,12 +165,10 @@ class Explanations:
         for name, background in self._backgrounds.items():
             if background.selected is None or len(background.frame) == background.reference.rows:
                 continue
-            by_model: dict[str, bool] = {}
-            for (model, _, reference_name), (task, _) in self._shapley_tasks.items():
-                if reference_name == name:
-                    by_model[model] = by_model.get(model, True) and task.result().used_whole_reference
-            whole_for = [model for model, used_whole in by_model.items() if used_whole]
-            if whole_for and len(whole_for) == len(by_model) and background.reference.rows <= _MAX_LISTED_ROWS:
+            tasks = [(model, task) for (model, _, own), (task, _) in self._shapley_tasks.items() if own == name]
+            sampled_for = {model for model, task in tasks if not task.result().used_whole_reference}
+            whole_for = list(dict.fromkeys(model for model, _ in tasks if model not in sampled_for))
+            if whole_for and not sampled_for and background.reference.rows <= _MAX_LISTED_ROWS:
                 references[name] = references[name].revised(background=background.selected.counted().positions.tolist())
             elif whole_for:
                 references[name] = references[name].revised(whole_for=whole_for)

@@ -91,10 +91,8 @@ def _instances_of(study: Study, entry: InstanceSpec, key: Key, room: int) -> lis
     origin = ""
     if entry.id is None and entry.row is None and not (whole_file and entry.count is None):
         short = f"; {count} were asked for" if count > len(selected.positions) else ""
-        origin = (
-            f"{_PICKED[entry.pick or 'first']} {selected.description} "
-            f"({counted(len(selected.positions), 'row')}{short})"
-        )
+        among = counted(len(selected.positions), "row")
+        origin = f"{_PICKED[entry.pick or 'first']} {selected.description} ({among}{short})"
     table, instances = selected.table, []
     positions = _picked(study, selected, entry.pick or "first", count)
     rows = consolidate(table.frame.iloc[positions], [column for column in columns if column in table.frame])

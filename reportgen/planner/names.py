@@ -8,22 +8,13 @@ from reportgen.planner.study import Study
 from reportgen.schema import checks
 from reportgen.schema.base import is_ordered
 from reportgen.schema.fields import ComparisonSpec, Entry, Segmented
-from reportgen.schema.gaps import CompareDrift, Grouped
+from reportgen.schema.gaps import CompareDrift
 from reportgen.schema.no_worse import CheckNoWorse
 from reportgen.schema.overlays import CompareSubsets
 from reportgen.schema.performance import CompareChallenger, ComparePerformance
 from reportgen.stats.metrics import METRICS, applicable
 
 Names = str | Sequence[str] | None
-
-_ON_ONE_SAMPLE = (
-    CompareChallenger,
-    Grouped,
-    CheckNoWorse,
-    checks.CheckSwaps,
-    checks.CheckPerformance,
-    checks.CheckGrades,
-)
 
 
 @dataclass(frozen=True)
@@ -99,8 +90,8 @@ def check_names(study: Study, problems: Problems) -> None:
             names.features(entry.features, "features")
         if isinstance(entry, Segmented | CompareSubsets):
             names.among(entry.by, study.table.kinds, "column", "by")
-        if isinstance(entry, _ON_ONE_SAMPLE):
-            names.samples(entry.sample, "sample")
+        if isinstance(sample := getattr(entry, "sample", None), str):  # some comparisons take a size there
+            names.samples(sample, "sample")
         _check_own_keys(entry, names)
 
 
@@ -144,9 +135,8 @@ def _check_metric(check: checks.CheckPerformance, names: NameChecker) -> None:
         possible = applicable(study.form_of(model))
         # By default the check passes over a model on another scale that has no such metric.
         if check.metric not in possible and (check.models or not study.has_own_scale(model.name)):
-            message = f"{check.metric} is for {METRICS[check.metric].applies.text}. "
-            message += f"For '{model.name}', use one of: {', '.join(possible)}."
-            names.report(message, "metric")
+            advice = f"For '{model.name}', use one of: {', '.join(possible)}."
+            names.report(f"{check.metric} is for {METRICS[check.metric].applies.text}. {advice}", "metric")
             return
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from reportgen.methods.profiles import grid_on_scale, predict_grids, what_if
 from reportgen.planner.instances import Instance
 from reportgen.planner.names import NameChecker
 from reportgen.planner.study import Study
-from reportgen.schema.base import Kind, Value
+from reportgen.schema.base import Kind
 from reportgen.schema.explanations import Profile
 from reportgen.stats.sampling import sample
 
@@ -53,9 +54,9 @@ class Grids:
         }
         self._declared_grids: dict[str, list[Any]] = {}
         self._declared_ranges: dict[str, list[Any]] = {}
-        self._dense: dict[str, list[Any]] = {}
-        self._for_search: dict[tuple[str, str], pd.Series] = {}
-        self._values: dict[tuple[str, int], list[Any]] = {}
+        # Every instance asks for these again.
+        self._default_values = cache(self._find_default_values)
+        self.dense, self.for_search = cache(self._dense), cache(self._for_search)
         for name, feature in study.spec.features.items():
             if name not in self.columns:
                 continue
@@ -84,21 +85,14 @@ class Grids:
     def is_continuous(self, name: str) -> bool:
         """Whether values between the data's own may be tried. A declared range says so, unless they are codes."""
         column = self.columns[name]
-        if not column.ordered or column.coded:
-            return False
-        return name in self._declared_ranges or not column.discrete
+        return column.ordered and not column.coded and (name in self._declared_ranges or not column.discrete)
 
     def values(self, name: str, most: int | None = None) -> list[Any]:
         """The values that are drawn. `most` lowers the number of points for a number or a date."""
-        if name in self._declared_grids:
-            return self._declared_grids[name]
         points = self.study.spec.profiles.points
-        points = min(most or points, points)
-        if (name, points) not in self._values:
-            self._values[name, points] = self._default_values(name, points)
-        return self._values[name, points]
+        return self._declared_grids.get(name) or self._default_values(name, min(most or points, points))
 
-    def _default_values(self, name: str, points: int) -> list[Any]:
+    def _find_default_values(self, name: str, points: int) -> list[Any]:
         column, ends = self.columns[name], self._declared_ranges.get(name, ())
         if self.is_continuous(name):
             return column.spaced(points, by_quantile=self.study.spec.profiles.grid == "quantile", ends=ends)
@@ -109,27 +103,22 @@ class Grids:
             return [values[position] for position in np.linspace(0, len(values) - 1, points).round().astype(int)]
         return values
 
-    def dense(self, name: str) -> list[Any]:
+    def _dense(self, name: str) -> list[Any]:
         """For searching: the drawn values, and more of them over all the data, closest together where the data are.
 
         No special code is among them.
         """
-        if name not in self._dense:
-            column, half = self.columns[name], _SEARCH_POINTS // 2
-            if self.is_continuous(name):
-                searched = [*column.spaced(half), *column.spaced(half, by_quantile=True)]
-            else:
-                searched = column.commonest(_SEARCH_LEVELS)
-            self._dense[name] = [value for value in (*searched, *self.values(name)) if value not in column.special]
-        return self._dense[name]
+        column, half = self.columns[name], _SEARCH_POINTS // 2
+        if self.is_continuous(name):
+            searched = [*column.spaced(half), *column.spaced(half, by_quantile=True)]
+        else:
+            searched = column.commonest(_SEARCH_LEVELS)
+        return [value for value in (*searched, *self.values(name)) if value not in column.special]
 
-    def for_search(self, name: str, instance: Instance) -> pd.Series:
+    def _for_search(self, name: str, instance: Instance) -> pd.Series:
         """The dense values, and the instance's own."""
-        if (name, instance.name) not in self._for_search:
-            column = self.columns[name]
-            own = column.without_codes(instance.frame[name]).dropna()
-            self._for_search[name, instance.name] = column.grid([*self.dense(name), *own])
-        return self._for_search[name, instance.name]
+        column = self.columns[name]
+        return column.grid([*self.dense(name), *column.without_codes(instance.frame[name]).dropna()])
 
     def through(self, name: str, own: Iterable[Any], most: int | None = None) -> pd.Series:
         """The feature's grid, with its special codes, passing through these values too."""
@@ -143,6 +132,7 @@ class Query:
 
     plausibility: "Plausibility"
     rows: pd.DataFrame
+    positions: range  # among the rows of all the queries
     features: set[str]
 
     def add_features(self, features: Iterable[str]) -> None:
@@ -155,19 +145,17 @@ class Query:
         plausible, _ = self.plausibility.answer(feature)
         return plausible.assessed
 
-    def flags(self, feature: str, grid: pd.Series, rows: Sequence[int] | None = None) -> Flags:
+    def flags(self, feature: str, grid: pd.Series) -> Flags:
         """Whether each row could plausibly hold each value, by the data and by the constraints."""
         study = self.plausibility.study
         plausible, starts = self.plausibility.answer(feature)
-        rows = range(len(self.rows)) if rows is None else rows
         asked = without_codes(grid.to_frame(feature), self.plausibility.model.special)[feature]
-        flags = [plausible.flags(starts[self] + row, asked) for row in rows]
-        constraints = [rule for rule in study.spec.constraints if feature in study.constrained_by(rule)]
-        if constraints:
-            changed = what_if(self.rows.iloc[list(rows)], {feature: grid})
-            broken = np.any([study.constraints.broken(rule, changed) for rule in constraints], axis=0)
-            for row, point in np.argwhere(broken.reshape(len(rows), len(grid))):
-                flags[row][point] = False
+        flags = [plausible.flags(starts[self] + row, asked) for row in range(len(self.rows))]
+        for rule, columns in study.constraints.columns_read.items():
+            if feature in columns:
+                broken = study.constraints.broken(rule, what_if(self.rows, {feature: grid}))
+                for row, point in np.argwhere(broken.reshape(len(self.rows), len(grid))):
+                    flags[row][point] = False
         return flags
 
     def allowed(self, feature: str, grid: pd.Series) -> Bools:
@@ -194,7 +182,8 @@ class Plausibility:
 
     def ask(self, rows: pd.DataFrame, features: Iterable[str]) -> Query:
         """`rows` hold the features, and any other columns that the constraints read."""
-        query = Query(self, rows, set())
+        start = self._queries[-1].positions.stop if self._queries else 0
+        query = Query(self, rows, range(start, start + len(rows)), set())
         query.add_features(features)
         self._queries.append(query)
         # Rows may be asked about after the tasks have run, and the answers so far do not cover them.
@@ -212,24 +201,15 @@ class Plausibility:
 
     def plan_associations(self) -> Task[Floats]:
         """Features × features: how strongly each two move together."""
-        call, cost = (
-            partial(association.strengths, self.model.frame, self.kinds),
-            Cost("rank correlations", seconds=0.05),
-        )
-        return self.tasks.add("association", "every pair of features", cost, call)
+        call = partial(association.strengths, self.model.frame, self.kinds)
+        return self.tasks.add("association", "every pair of features", Cost("rank correlations", seconds=0.05), call)
 
     def answer(self, feature: str) -> tuple[PlausibleValues, dict[Query, int]]:
         """One answer for all the queries about a feature, and where in it each one's rows start."""
         if feature not in self._answers:
-            starts: dict[Query, int] = {}
-            positions: list[int] = []
-            offset = 0
-            for query in self._queries:
-                if feature in query.features:
-                    starts[query] = len(positions)
-                    positions += range(offset, offset + len(query.rows))
-                offset += len(query.rows)
-            rows = self._encoded_queries.take_rows(np.array(positions))
+            asking = [query for query in self._queries if feature in query.features]
+            starts = dict(zip(asking, accumulate((len(query.rows) for query in asking), initial=0), strict=False))
+            rows = self._encoded_queries.take_rows(np.array([row for query in asking for row in query.positions]))
             self._answers[feature] = self.model.plausible_values(feature, self._rules[feature].result(), rows), starts
         return self._answers[feature]
 
@@ -242,7 +222,7 @@ class Profiles:
     def __init__(self, study: Study, grids: Grids, plausibility: Plausibility, tasks: Tasks) -> None:
         self.study, self.grids, self.plausibility, self.tasks = study, grids, plausibility, tasks
         self._queries: dict[str, Query] = {}
-        self._grids: dict[tuple[str, str], pd.Series] = {}
+        self._grid = cache(lambda instance, feature: grids.through(feature, instance.frame[feature]))
 
     def query(self, instance: Instance, features: Iterable[str]) -> Query:
         """The instance's one query about plausibility, which now covers these features too."""
@@ -269,19 +249,14 @@ class Profiles:
             self._profile(name, instance, explained, one, task.result()[one][0, :, column]) for one in features
         ]
 
-    def _grid(self, instance: Instance, feature: str) -> pd.Series:
-        if (instance.name, feature) not in self._grids:
-            self._grids[instance.name, feature] = self.grids.through(feature, instance.frame[feature])
-        return self._grids[instance.name, feature]
-
     def _profile(self, model: str, instance: Instance, output: str, feature: str, raw: Floats) -> Profile:
-        spec, column = self.study.spec, self.grids.columns[feature]
+        spec, column, query = self.study.spec, self.grids.columns[feature], self._queries[instance.name]
         grid = self._grid(instance, feature)
         (predictions,) = grid_on_scale(
             raw[None], spec.output.scale, self.study.models[model], instance.frame, {feature: grid}
         )
         own = position_of(instance.frame[feature].iloc[0], grid)
-        (flags,) = self._queries[instance.name].flags(feature, grid)
+        (flags,) = query.flags(feature, grid)
         shares = column.weights(grid)
         implausible = np.array([flag is False for flag in flags])
         credible = ~implausible
@@ -309,12 +284,8 @@ class Profiles:
             plausible_range=None,
         )
         if profile.strays and column.ordered and not column.coded:
-            return profile.revised(plausible_range=self._plausible_range(instance, feature))
+            finer = self.grids.for_search(feature, instance)  # the drawn grid is too coarse to quote the ends from
+            inside = finer[np.array(query.flags(feature, finer)[0], dtype=bool)]
+            if len(inside):
+                return profile.revised(plausible_range=(json_value(inside.iloc[0]), json_value(inside.iloc[-1])))
         return profile
-
-    def _plausible_range(self, instance: Instance, feature: str) -> tuple[Value, Value] | None:
-        # The drawn grid is too coarse to quote the ends from.
-        grid = self.grids.for_search(feature, instance)
-        (flags,) = self._queries[instance.name].flags(feature, grid)
-        inside = grid[np.array(flags, dtype=bool)]
-        return (json_value(inside.iloc[0]), json_value(inside.iloc[-1])) if len(inside) else None

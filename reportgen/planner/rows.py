@@ -11,7 +11,16 @@ import numpy as np
 import pandas as pd
 
 from reportgen.core.arrays import Bools, Floats, Ints
-from reportgen.core.errors import Absences, AbsentError, InputError, Key, ModelError, each_problem, suggest
+from reportgen.core.errors import (
+    Absences,
+    AbsentError,
+    InputError,
+    Key,
+    ModelError,
+    belonging_to,
+    each_problem,
+    suggest,
+)
 from reportgen.data.evaluate import evaluate
 from reportgen.data.load import load_alike
 from reportgen.data.table import Table, stack
@@ -74,14 +83,13 @@ class RowFinder:
         if selector.sample is not None:
             source = self.sample(selector.sample, key, outer_samples)
         elif selector.path is not None:
-            with _keyed(*key, "path"):
+            with belonging_to(*key, "path"):
                 source = self._file(selector.path)
         part = next((name for name in ("where", "id", "row") if getattr(selector, name) is not None), None)
         if part is None:
             return replace(source, description=f"all rows of {source.description}")
-        with _keyed(*key, part):
-            positions, description = self._narrowed(selector, source, key)
-        return replace(source, positions=positions, description=description)
+        with belonging_to(*key, part):
+            return self._narrowed(selector, source, key)
 
     def select_weighted(self, selector: Selector, key: Key) -> Selected:
         """Rows to take means over. Where the data have weights, a further file must have them too."""
@@ -117,13 +125,12 @@ class RowFinder:
             self.files[shown] = table
         return Selected(self.files[shown], np.arange(len(self.files[shown].frame)), shown, shown)
 
-    def _narrowed(self, selector: Selector, source: Selected, key: Key) -> tuple[Ints, str]:
-        """The positions of those of the source's rows that the selector means, and their description."""
-        table, among = source.table, source.positions
+    def _narrowed(self, selector: Selector, source: Selected, key: Key) -> Selected:
+        table, place = source.table, source.description
         if selector.row is not None:
-            if selector.row >= len(among):
-                raise AbsentError(f"there is no row {selector.row}; rows run from 0 to {len(among) - 1}.")
-            return among[[selector.row]], f"row {selector.row} of {source.description}"
+            if selector.row >= len(source.positions):
+                raise AbsentError(f"there is no row {selector.row}; rows run from 0 to {len(source.positions) - 1}.")
+            return replace(source.at(np.array([selector.row])), description=f"row {selector.row} of {place}")
         if selector.id is not None:
             if table.id is None:
                 raise InputError("selecting by id needs an id column; name it in data.id, or select by row.")
@@ -132,27 +139,15 @@ class RowFinder:
             if not matching.any():
                 hint = suggest(selector.id, ids[:_MOST_SUGGESTED_IDS])
                 raise AbsentError(f"no row has the id '{selector.id}'.", hint=hint)
-            return among[matching], f"{table.id} {selector.id} in {source.description}"
+            return replace(source.at(matching), description=f"{table.id} {selector.id} in {place}")
         whole = replace(source, positions=np.arange(len(table.frame)))
         predictions = {name: partial(predict, whole) for name, predict in self.predictors.items()}
         truths = evaluate(selector.where or "", table, predictions, partial(self.absences.note, key))
-        matching = truths.fillna(False).to_numpy(dtype=bool)[among]
+        matching = truths.fillna(False).to_numpy(dtype=bool)[source.positions]
         if not matching.any():
             raise AbsentError(f"no rows match {selector.where}.")
-        origin = f" of {source.description}" if selector.path or selector.sample else ""
-        return among[matching], f"the rows{origin} where {selector.where}"
-
-
-@contextmanager
-def _keyed(*key: str | int) -> Iterator[None]:
-    """Any fault but a model's belongs to this key of the selector."""
-    try:
-        yield
-    except InputError as error:
-        for problem in each_problem(error):
-            if not isinstance(problem, ModelError):
-                problem.key = key
-        raise
+        origin = f" of {place}" if selector.path or selector.sample else ""
+        return replace(source.at(matching), description=f"the rows{origin} where {selector.where}")
 
 
 class CheckedRows:

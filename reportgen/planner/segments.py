@@ -7,10 +7,9 @@ import pandas as pd
 
 from reportgen.core import limits
 from reportgen.core.arrays import Bools, Ints
-from reportgen.core.errors import InputError, Key
+from reportgen.core.errors import InputError, Key, belonging_to
 from reportgen.core.numbers import listing
 from reportgen.data.cells import parse_cell
-from reportgen.data.table import Table
 from reportgen.methods.column import MISSING_GROUP, Column, group_rows, group_rows_at
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
@@ -34,20 +33,18 @@ def split(study: Study, rows: Selected, entry: Segmented, key: Key, most: int = 
     if entry.period and not dates:
         message = f"period needs a column of dates, and {quoted} holds none. Leave it out to split by value."
         raise InputError(message, (*key, "period"))
-    parts = []
-    for name in names:
-        column = column_within(study, rows, name)
-        if entry.period and name in dates:
-            parts.append(_periods(column, entry.period, key, most))
-        else:
-            parts.append(_groups(study, rows.table, column, entry, key, most))
+    parts = [
+        _periods(column_within(study, rows, name), entry.period, key, most)
+        if entry.period and name in dates
+        else _groups(study, rows, name, entry, key, most)
+        for name in names
+    ]
     if len(parts) < 2:
         return parts[0] if parts else {}
     crossed = _crossed(parts, len(rows.positions))
     if len(crossed) > most:
-        raise InputError(
-            f"{quoted} make {len(crossed):,} groups; the limit is {most}. Name fewer columns.", (*key, "by")
-        )
+        message = f"{quoted} make {len(crossed):,} groups; the limit is {most}. Name fewer columns."
+        raise InputError(message, (*key, "by"))
     return crossed
 
 
@@ -64,8 +61,8 @@ def column_within(study: Study, rows: Selected, name: str) -> Column:
     return Column(table, name, coded=study.kinds.get(name) == "categorical", declared=declared)
 
 
-def _groups(study: Study, table: Table, column: Column, entry: Segmented, key: Key, most: int) -> Segments:
-    cuts = entry.cuts_of(column.name)
+def _groups(study: Study, rows: Selected, name: str, entry: Segmented, key: Key, most: int) -> Segments:
+    column, cuts = column_within(study, rows, name), entry.cuts_of(name)
     by_level = not column.ordered or (column.coded and not entry.bins_given and cuts is None)
     if by_level and (count := _group_count(column)) > most:
         advice = "Give bins or cuts." if column.ordered else "Name a column with fewer levels."
@@ -76,12 +73,8 @@ def _groups(study: Study, table: Table, column: Column, entry: Segmented, key: K
         raise InputError(f"cuts need a number or a date, and '{column.name}' holds categories.", (*key, "cuts"))
     if len(cuts) >= most:
         raise InputError(f"{len(cuts):,} cuts make too many groups; the limit is {most}.", (*key, "cuts"))
-    try:
-        values = sorted({parse_cell(table, column.name, cut) for cut in cuts})
-    except InputError as error:
-        error.key = (*key, "cuts")
-        raise
-    return group_rows_at(column, values)
+    with belonging_to(*key, "cuts"):
+        return group_rows_at(column, sorted({parse_cell(rows.table, name, cut) for cut in cuts}))
 
 
 def levels_or_ranges(study: Study, column: Column, bins: int, *, bins_given: bool) -> Segments:

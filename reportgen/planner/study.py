@@ -23,7 +23,6 @@ from reportgen.models.model import Model, Opened
 from reportgen.models.readings import Readings, features_behind, with_computed_inputs
 from reportgen.models.target import check_rates
 from reportgen.planner.derived import keys_for_reading, with_derived
-from reportgen.planner.files import selectors
 from reportgen.planner.rows import RowFinder, Selected, check_weights, naming_rows
 from reportgen.schema.base import Kind, is_ordered, rounding_error
 from reportgen.schema.document import Document
@@ -107,8 +106,7 @@ class Study:
     @cached_property
     def kinds(self) -> dict[str, Kind]:
         """As the table has them, except that codes are categories unless the spec gives them a type."""
-        typed = {name for name, feature in self.spec.features.items() if feature.type}
-        categories = self.coded - typed
+        categories = {name for name in self.coded if not self.spec.feature(name).type}
         return {name: "categorical" if name in categories else self.table.kinds[name] for name in self.features}
 
     @cached_property
@@ -282,7 +280,7 @@ def _spellings(spec: Spec) -> Iterator[str]:
     yield from (name for instance in spec.instances for name in [*instance.set, *(instance.values or ())])
     yield from [*spec.bookkeeping_columns(), *spec.derived]
     yield from (name for entry, _ in spec.entries() for name in entry.columns())
-    conditions = [selector.where for _, selector, _ in selectors(spec)]
+    conditions = [selector.where for _, selector, _ in spec.selectors()]
     for expression in [*spec.derived.values(), *spec.constraints, *conditions]:
         yield from (name for name in names_in(expression or "") if name not in spec.models)
 
@@ -363,9 +361,8 @@ def _choose_features(
     for key, columns in [*read.items(), (("data", "features"), spec.data.features or ())]:
         for name in columns:
             if name in table.derivation and {table.id, table.target} & set(features_behind([name], table)):
-                problems.add(
-                    f"{table.derivation.explain(name)}, and a model may read neither the target nor the id.", key
-                )
+                message = f"{table.derivation.explain(name)}, and a model may read neither the target nor the id."
+                problems.add(message, key)
     used = {name for model in named for name in features_behind(model.columns, table)}
     if spec.data.features:
         features = list(features_behind(spec.data.features, table))

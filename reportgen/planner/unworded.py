@@ -7,7 +7,7 @@ into records and sentences, and which gives way to the word once the results are
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import TypeVar
 
 from reportgen.schema.checks import CheckBaseline, CheckCaveats, CheckDrift, CheckPerformance, CheckSwaps
@@ -27,25 +27,16 @@ _ONLY_JUDGED: dict[type[CheckSpec], tuple[str, ...]] = {
 _MARK = re.compile(r"<word [0-9a-f]{64}>")
 
 
-@dataclass(frozen=True)
-class Unworded:
-    spec: Spec
-    words: dict[str, str]  # by mark
-
-    def worded(self, results_json: str) -> str:
-        escaped = {mark: json.dumps(word, ensure_ascii=False)[1:-1] for mark, word in self.words.items()}
-        return _MARK.sub(lambda match: escaped.get(match[0], match[0]), results_json)
-
-
-def unworded(spec: Spec) -> Unworded:
-    words: dict[str, str] = {}
+def unworded(spec: Spec) -> tuple[Spec, Callable[[str], str]]:
+    """The spec with its marks, and a function that puts the words back into the results' JSON."""
+    words: dict[str, str] = {}  # by mark, as JSON writes them
 
     def marked(part: Part, place: object, *keys: str) -> Part:
         marks = {}
         for key in keys:
             if word := getattr(part, key):
                 marks[key] = f"<word {hashlib.sha256(repr([place, key]).encode()).hexdigest()}>"
-                words[marks[key]] = word
+                words[marks[key]] = json.dumps(word, ensure_ascii=False)[1:-1]
         return part.model_copy(update=marks)
 
     hidden = {
@@ -62,4 +53,4 @@ def unworded(spec: Spec) -> Unworded:
         and [marked(entry, place, "title", "text") for place, entry in enumerate(spec.comparisons)],
         "checks": [check.model_copy(update=dict.fromkeys(_ONLY_JUDGED.get(type(check), ()))) for check in spec.checks],
     }
-    return Unworded(spec.model_copy(update=hidden), words)
+    return spec.model_copy(update=hidden), lambda text: _MARK.sub(lambda match: words.get(match[0], match[0]), text)

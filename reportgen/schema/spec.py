@@ -436,6 +436,15 @@ class Spec(Section):
             for name, selector in entry.references.items() if isinstance(entry, CompareReferences) else ():
                 yield "reference", selector, (*key, "references", name)
 
+    def selectors(self) -> Iterator[tuple[str, Selector, Key]]:
+        """Every place where the spec selects rows, with what they are for."""
+        for name, model in self.models.items():
+            if model.train:
+                yield "training rows", model.train, ("models", name, "train")
+        for position, instance in enumerate(self.instances):
+            yield "instances", instance, ("instances", position)
+        yield from self.reference_selectors()
+
     def bookkeeping_columns(self) -> list[str]:
         """The columns that say something about a row, and are no features unless a model names them."""
         columns = [self.data.id, self.data.target, self.data.weight, self.data.exposure]

@@ -38,10 +38,10 @@ def test_a_long_task_holds_up_no_other(workers, tmp_path):
             time.sleep(0.01)
         return -number
 
-    completed = workers.completed(wait_if_first, range(20), (), in_order=False)
-    assert [next(completed) for _ in range(19)] == [(number, -number) for number in range(1, 20)]
+    completed = workers.map(wait_if_first, range(20), (), in_order=False)
+    assert [next(completed) for _ in range(19)] == [-number for number in range(1, 20)]
     released.touch()
-    assert list(completed) == [(0, 0)]
+    assert list(completed) == [0]
 
 
 def test_the_first_items_error_is_the_one_raised(workers):

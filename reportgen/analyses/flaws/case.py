@@ -143,7 +143,7 @@ class Caller:
                 if self._rows_each < LEAST_SEARCHED or len(some) > self.left:
                     raise Unsearchable(*_OVER_BUDGET)
                 self.left -= len(some)
-            values = predict_possible(self.model, some.frame).values
+            values = predict_possible(self.model, some.frame)
             self._predicted[rows.name] = replace(some, predictions=values).at(_is_complete(values))
         return enough(self._predicted[rows.name], "with a prediction")
 
