@@ -77,7 +77,7 @@ def _plan_section(
     context: Context, job: ConditionalJob, instance: Instance, own_row: int | None, budget: int
 ) -> Deferred[ConditionalResult]:
     """`own_row` is the row of the reference that the instance was taken from, if any."""
-    model, name, output, rows = job.model, job.model.name, job.output, len(job.reference)
+    name, output, rows = job.model.name, job.output, len(job.reference)
     section = partial(ConditionalResult, models=[name], model=name, instance=instance.name, output=output, rows=rows)
     if round(effective_size(job.shares)) < LEAST_REFERENCE:
         return partial(section, obstacle="few rows" if rows < LEAST_REFERENCE else "uneven weights")
@@ -90,11 +90,11 @@ def _plan_section(
 
     cost = Cost(f"{effort.trees:,} trees", effort.trees * _ROWS_A_LEAF, effort.trees * _SECONDS_A_TREE)
     call = partial(conditional_values, job, instance.frame, own_row, effort)
-    valued = context.tasks.add("conditional", f"{name}, {instance.name}", cost, call, models=[model])
+    valued = context.tasks.add("conditional", f"{name}, {instance.name}", cost, call)
     trees = COALITIONS * TREES
     model_rows = conditional.HELD_OUT * (trees * _ROWS_A_LEAF + COALITIONS * conditional.MARGINAL_ROWS)
     cost, call_to_score = Cost(f"{trees:,} trees", model_rows, trees * _SECONDS_A_TREE), partial(held_out_score, job)
-    scored = context.tasks.add("conditional", f"{name}, held-out score", cost, call_to_score, models=[model])
+    scored = context.tasks.add("conditional", f"{name}, held-out score", cost, call_to_score)
     return lambda: section(
         **dict(valued.result()),
         score=scored.result().ratio,

@@ -335,7 +335,7 @@ def _plan_shapes(context: Context, model: Model) -> Task[list[Shape]]:
     call = shapes_call(context, model, with_partner=True)
     sample, grids = call.keywords["sample"], call.keywords["grids"]
     cost = Cost("grid", len(sample.frame) * sum(len(grid) for grid in grids.values()))
-    return context.tasks.add("shapes", model.name, cost, call, models=[model])
+    return context.tasks.add("shapes", model.name, cost, call)
 
 
 def shapes_call(context: Context, model: Model, *, with_partner: bool) -> partial[list[Shape]]:

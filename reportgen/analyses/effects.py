@@ -74,7 +74,7 @@ def _plan_mean_curves(
         model_rows += DRAWN_ROWS * points  # to choose the features
     samples = [sample.with_columns(study.features) for sample in drawn.values()]
     call = partial(ice_curves, called, samples, grids, keep, output, study.spec.output.scale)
-    task = context.tasks.add("ice", f"{model}, {listing(groups, 3)}", Cost("grid", model_rows), call, models=[called])
+    task = context.tasks.add("ice", f"{model}, {listing(groups, 3)}", Cost("grid", model_rows), call)
 
     def mean_curve(feature: str, name: str, curves: IceCurves) -> Curve:
         allowed = queries[name].allowed(feature, grids[feature])
@@ -339,7 +339,7 @@ def _plan_ale_of(context: Context, entry: CompareAle, model: str, output: str) -
     for_all += min(job.dependence_rows, count) * points
     trial = _TRIAL_ROWS * points if job.top < len(grids) else 0
     cost = Cost("local differences", trial + for_all * job.top // len(grids))
-    task = context.tasks.add("ale", f"{model}, {count} rows", cost, partial(local_effects, job), models=[job.model])
+    task = context.tasks.add("ale", f"{model}, {count} rows", cost, partial(local_effects, job))
 
     def finish() -> AleResult:
         curves, too_thin = task.result()

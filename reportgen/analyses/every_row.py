@@ -279,7 +279,7 @@ def _plan_trial(context: Context, model: Model, record: ColumnUse) -> Deferred[C
     passes = min(len(values), int(np.clip(_CHEAP_MODEL_ROWS // len(rows), *_PASSES)))
     cost = Cost("predict", len(rows) * (2 + passes))
     call = partial(try_other_values, model, rows, column, values, passes)
-    task = context.tasks.add("unused", f"{model.name}, {column}", cost, call, models=[model])
+    task = context.tasks.add("unused", f"{model.name}, {column}", cost, call)
     return lambda: record.revised(use=task.result()[0], rows_tried=task.result()[1], values_tried=(passes, len(values)))
 
 

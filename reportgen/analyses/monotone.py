@@ -70,7 +70,7 @@ def _plan_monotonicity(context: Context, name: str, check: CheckMonotone) -> Def
         call = partial(sweep, model, rows, grid, stand_ins, _places(column, rows[feature], grid), rule)
         about = f"{name}, {feature}, {len(rows):,} rows at {len(grid):,} values"
         cost = Cost("grid", len(rows) * (len(np.unique(stand_ins)) + 1))
-        return context.tasks.add("monotone", about, cost, call, models=[model]), grid
+        return context.tasks.add("monotone", about, cost, call), grid
 
     sweeps = [plan(rows, grid, _stand_ins(context, name, rows.iloc[:1], feature, grid))]
     if len(fine_grid) > len(grid):

@@ -174,7 +174,7 @@ def _plan_local_fit(context: Context, model: str, instance: Instance, size: int)
         study.table.special,
     )
     cost = Cost("weighted least squares", surrogate.NEIGHBOURS)
-    task = context.tasks.add("surrogate", f"{model}, {instance.name}", cost, call, models=[study.models[model]])
+    task = context.tasks.add("surrogate", f"{model}, {instance.name}", cost, call)
     explained = context.explanations.plan(model, instance)
 
     def finish() -> Charted:
@@ -217,7 +217,7 @@ def _plan_relativities(
     query, cost, tasks = context.profiles.query(instance, grids), Cost("grid", sum(map(len, grids.values()))), []
     for model in models:
         call = partial(predict_grids, model, instance.frame, grids)
-        tasks.append(context.tasks.add("relativities", f"{model.name}, {instance.name}", cost, call, models=[model]))
+        tasks.append(context.tasks.add("relativities", f"{model.name}, {instance.name}", cost, call))
 
     def table(feature: str) -> Iterator[Relativity]:
         logs = {}
@@ -312,7 +312,7 @@ def _plan_surface(context: Context, name: str, instance: Instance, features: lis
     across_query = context.plausibility.ask(what_if(instance.full_row, {along: along_grid}), [across])
     rows, cost = along_query.rows[study.features], Cost("grid", len(along_grid) * len(across_grid))
     call = partial(predict_grids, model, rows, {along: along_grid})
-    task = context.tasks.add("interaction", f"{name}, {instance.name}, {along} by {across}", cost, call, models=[model])
+    task = context.tasks.add("interaction", f"{name}, {instance.name}, {along} by {across}", cost, call)
 
     def finish() -> records.InteractionResult:
         # Rows go across and columns along.

@@ -88,7 +88,7 @@ def _plan_section(
         return partial(section, obstacle=obstacle or "budget")
     about, call = f"{name}, {len(job.rows):,} rows", partial(measure, job, route.method)
     packages = TREE_PACKAGES if route.method == "tree patterns" else ()
-    task = context.tasks.add("pairs", about, route, call, models=[job.model], packages=packages)
+    task = context.tasks.add("pairs", about, route, call, packages=packages)
     indices, unmeasured = _plan_indices(context, job, instances)
 
     def finish() -> PairsResult:
@@ -319,7 +319,7 @@ def _plan_indices(
         return [], []
     reference = context.explanations.table_reference()
     job = replace(job, rows=reference.whole, shares=row_shares(len(reference.whole), reference.whole_weights))
-    add, tasks, unmeasured = partial(context.tasks.add, "pairs", models=[job.model]), [], []
+    add, tasks, unmeasured = partial(context.tasks.add, "pairs"), [], []
     trees = job.trees()
     if trees and (seconds := trees.seconds(len(job.rows), len(instances))) and seconds[1] <= job.tree_seconds:
         for output in dict.fromkeys(instance.output for instance in instances):

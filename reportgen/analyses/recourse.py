@@ -71,8 +71,7 @@ def plan_recourse(context: Context) -> Addition | None:
     for (name, model), instance in product(study.explained.items(), context.instances):
         goal = Goal(model, instance.output, decision.cutoff, decision.adverse == "above", decision.changes)
         call = partial(find_counterfactuals, goal, instance.full_row, options(instance), constraints, rules)
-        about, called = f"{name}, {instance.name}", list(({name: model} | constraints.models).values())
-        task = context.tasks.add("counterfactuals", about, cost, call, models=called)
+        task = context.tasks.add("counterfactuals", f"{name}, {instance.name}", cost, call)
         planned.append((name, instance, task, _plan_flips(context, goal, instance, free)))
 
     def add(results: Results) -> Results:
@@ -262,7 +261,7 @@ def _plan_flips(context: Context, goal: Goal, instance: Instance, free: list[str
     axes = {name: context.grids.columns[name].axis for name in grids if context.grids.is_continuous(name)}
     cost = Cost("grid, then bisection", sum(map(len, grids.values())))
     call = partial(search, goal, instance.frame, grids, axes)
-    return context.tasks.add("flips", f"{goal.model.name}, {instance.name}", cost, call, models=[goal.model]).result
+    return context.tasks.add("flips", f"{goal.model.name}, {instance.name}", cost, call).result
 
 
 def _values_to_try(context: Context, instance: Instance, feature: str) -> pd.Series:

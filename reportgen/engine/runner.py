@@ -72,7 +72,7 @@ def run(
 ) -> None:
     """Each outcome is cached as it arrives, so that a build that stops loses only the work in hand."""
     done: list[Task[Any]] = []
-    packages = {name for task in tasks for user in (task, *task.models) for name in user.packages}
+    packages = {name for task in tasks for name in task.packages}
     try:
         with started_runner(min(effective_n_jobs(jobs), len(tasks)) or 1, scheduler) as workers:
             size = max(1, len(tasks) // (workers.count * _BATCHES_PER_WORKER)) if isinstance(workers, _Remote) else 1

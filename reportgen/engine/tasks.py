@@ -32,7 +32,7 @@ class Task(Generic[Outcome]):
     call: partial[Outcome]
     key: str
     models: tuple[Model, ...]
-    packages: tuple[str, ...]  # optional ones that it needs besides its models'
+    packages: tuple[str, ...]  # the optional ones that it needs, with its models'
     outcome: Outcome | None = None
 
     @property
@@ -75,31 +75,27 @@ class Tasks:
         return iter(self._by_key.values())
 
     def add(
-        self,
-        kind: str,
-        about: str,
-        cost: Cost,
-        call: partial[Outcome],
-        *,
-        models: Sequence[Model] = (),
-        packages: Sequence[str] = (),
+        self, kind: str, about: str, cost: Cost, call: partial[Outcome], *, packages: Sequence[str] = ()
     ) -> Task[Outcome]:
-        """`call` is a module-level function, and `models` are all those in its arguments.
+        """`call` is a module-level function. The task's models are those in its arguments.
 
         It declares that it returns a record or a `Packed` array, or a container of those and of scalars.
         An argument is a scalar, an array, a series, a frame, a model, a record, or a container or dataclass of those.
         A dataclass field with `compare=False` is left out of the task's name, so the other fields must determine it.
         """
-        arguments = self._content([call.args, call.keywords], {model.name for model in models})
+        models: dict[str, Model] = {}
+        arguments = self._content([call.args, call.keywords], models)
+        needed = (*packages, *(name for model in models.values() for name in model.packages))
         key = _sha256(repr([call.func.__module__, call.func.__qualname__, arguments]))
-        return self._by_key.setdefault(key, Task(kind, about, cost, call, key, tuple(models), tuple(packages)))
+        return self._by_key.setdefault(key, Task(kind, about, cost, call, key, tuple(models.values()), needed))
 
-    def _content(self, value: Any, declared: set[str]) -> Any:
+    def _content(self, value: Any, models: dict[str, Model]) -> Any:
+        """What stands for the value in a task's name. The models in it are added to `models`."""
         if value is None or isinstance(value, str | int | float | np.number):
             return value
         if isinstance(value, Model):
-            if value.name not in declared:
-                raise TypeError(f"a task takes the model '{value.name}' without declaring it")
+            if value.name not in models or value.fingerprint is None:
+                models[value.name] = value
             return value.fingerprint or f"unrepeatable {value.name}", value.columns, value.outputs
         if isinstance(value, np.ndarray | pd.Series):
             return _describe_array(value)
@@ -111,19 +107,20 @@ class Tasks:
         if isinstance(value, BaseModel):
             return value.model_dump_json()
         if isinstance(value, Mapping):
-            return [(name, self._content(item, declared)) for name, item in value.items()]
+            return [(name, self._content(item, models)) for name, item in value.items()]
         if isinstance(value, list | tuple):
-            return [self._content(item, declared) for item in value]
+            return [self._content(item, models) for item in value]
         fields = [field.name for field in dataclasses.fields(value) if field.compare]
-        return [self._content(getattr(value, name), declared) for name in fields]
+        return [self._content(getattr(value, name), models) for name in fields]
 
 
 def _describe_array(values: Any) -> tuple[Any, ...]:
     dtype = values.dtype
+    if isinstance(dtype, pd.CategoricalDtype):  # its repr leaves out levels past the first few
+        return dtype.categories.tolist(), dtype.ordered, _describe_array(values.array.codes)
     if isinstance(dtype, np.dtype) and not dtype.hasobject:
-        return dtype.str, values.shape, _sha256(np.asarray(values).tobytes())
-    if isinstance(dtype, pd.CategoricalDtype):
-        dtype = dtype.categories.tolist(), dtype.ordered  # its repr leaves out levels past the first few
+        array = values if isinstance(values, np.ndarray) else values.to_numpy()
+        return dtype.str, array.shape, _sha256(array.tobytes())
     return dtype, values.shape, _sha256(repr(values.tolist()))
 
 

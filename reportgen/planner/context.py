@@ -150,8 +150,7 @@ class Context:
             lacking = np.flatnonzero(np.isnan(known[start : start + len(rows), 0]))
             if len(lacking):
                 call = partial(predict_possible, model, rows if len(lacking) == len(rows) else rows.iloc[lacking])
-                task = self.tasks.add("table", about, Cost("predict", len(lacking)), call, models=[model])
-                parts.append((start + lacking, task))
+                parts.append((start + lacking, self.tasks.add("table", about, Cost("predict", len(lacking)), call)))
 
         def filled() -> Floats:
             for positions, task in parts:
@@ -165,7 +164,7 @@ class Context:
     ) -> Task[Outcome]:
         """A task in which the explainer explains this many rows; 0 for a gap."""
         cost = cost_of(explainer, rows, with_setup=with_setup)
-        return self.tasks.add(kind, about, cost, call, models=[explainer.model], packages=explainer.route.packages)
+        return self.tasks.add(kind, about, cost, call, packages=explainer.route.packages)
 
     def draw_sample(self, size: int, purpose: str, among: Ints | None = None) -> RowSample:
         """Data rows to take a mean over, in random order. Where the data have weights, they are drawn by weight."""

@@ -143,7 +143,7 @@ def _check_recorded(table: Table, name: str, column: DerivedColumn) -> None:
 
 def _meanings(cells: pd.Series) -> np.ndarray:
     codes, distinct = pd.factorize(cells)
-    return np.array([meaning(value) for value in distinct], dtype=object).take(codes)
+    return np.asarray(np.array([meaning(value) for value in distinct], dtype=object)[codes])
 
 
 def _shown(value: object) -> str:

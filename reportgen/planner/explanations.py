@@ -113,10 +113,8 @@ class Explanations:
             budget -= reserve_for_weights(players)
         size = background_size(spec.shapley.background, rows, players, budget)
         if size == 1 and rows > 1:
-            raise InputError(
-                "one background row gives no interval. Use 2 or more, or make that row the reference.",
-                ("shapley", "background"),
-            )
+            message = "one background row gives no interval. Use 2 or more, or make that row the reference."
+            raise InputError(message, ("shapley", "background"))
         if row_weights is None:
             return sample(rows, size, spec.seed, "background"), None
         drawn, weights = draw_by_weight(row_weights, size, stream(spec.seed, "background"))
@@ -184,12 +182,13 @@ class Explanations:
         if explainer.sums and any(other.name == instance.name for other in self._instances):
             # One task serves all instances, as summarising the reference is most of its work.
             together = list(self._instances)
-        cost, packages = cost_of(explainer, len(together)), explainer.route.packages
         about = f"{model}, {instance.name}" if len(together) == 1 else f"{model}, {len(together):,} instances"
         if background is not self.default:
             about += f", against {background.name}"
         call = partial(Explainer.explain_instances, explainer, [each.frame for each in together])
-        task = self.tasks.add("shapley", about, cost, call, models=[explainer.model], packages=packages)
+        task = self.tasks.add(
+            "shapley", about, cost_of(explainer, len(together)), call, packages=explainer.route.packages
+        )
         for position, each in enumerate(together):
             self._shapley_tasks[model, each.name, background.name] = task, position
 

@@ -242,7 +242,7 @@ class Profiles:
         computed = self.study.profiled if set(features) <= set(self.study.profiled) else features
         grids = {feature: self._grid(instance, feature) for feature in computed}
         cost, call = Cost("grid", sum(map(len, grids.values()))), partial(predict_grids, model, instance.frame, grids)
-        task = self.tasks.add("profiles", f"{name}, {instance.name}", cost, call, models=[model])
+        task = self.tasks.add("profiles", f"{name}, {instance.name}", cost, call)
         self.query(instance, features)
         column = model.outputs.index(explained)
         return lambda: [

@@ -62,14 +62,12 @@ class Study:
     @cached_property
     def explained(self) -> dict[str, Model]:
         """The models that get explanations and profiles: those that can be called, and are on the report's scale."""
-        return {name: model for name, model in self.models.items() if not self.why_unexplained(name)}
-
-    def why_unexplained(self, name: str) -> str | None:
-        return why_unexplained(self.models[name].column, self.has_own_scale(name))
+        models = self.models.items()
+        return {name: model for name, model in models if not why_unexplained(model.column, self.has_own_scale(name))}
 
     def require_explained(self, names: Iterable[str], purpose: str) -> None:
         for name in names:
-            if reason := self.why_unexplained(name):
+            if reason := why_unexplained(self.models[name].column, self.has_own_scale(name)):
                 raise InputError(f"{purpose} needs a model that can be explained, but '{name}' {reason}.")
 
     def has_own_scale(self, name: str) -> bool:
@@ -256,7 +254,11 @@ def open_study(document: Document, data: pd.DataFrame | None, given: Mapping[str
         if entry.scores is not None and entry.scores == table.target:
             raise InputError("that is the target. Name the column of the model's recorded predictions.", key)
     with naming_rows(table):
-        return _bound(document, readings, opened)
+        study = _bound(document, readings, opened)
+        for model in study.models.values():
+            if model.ranking:
+                _check_scale(study, model)
+    return study
 
 
 def _open_table(document: Document, data: pd.DataFrame | None, models: list[Opened], texts: Collection[str]) -> Table:
@@ -312,11 +314,7 @@ def _bound(document: Document, readings: Readings, opened: dict[str, Opened]) ->
         with threadpool_limits(1):
             computed = with_computed_inputs(model, table) if model.can_be_called else model
             models[name] = check_rates(computed, spec.models[name], table)
-    study = Study(document, table, features, models, _explained_output(spec, models))
-    for name, model in models.items():
-        if model.ranking:
-            _check_scale(study, name)
-    return study
+    return Study(document, table, features, models, _explained_output(spec, models))
 
 
 def _bind(document: Document, opened: Opened, features: list[str], explained_class: str | None, table: Table) -> Model:
@@ -413,17 +411,12 @@ def _explained_output(spec: Spec, models: Mapping[str, Model]) -> str | None:
             message = f"'{first.name}' has no class '{wanted}'.{suggest(wanted, first.outputs)}"
             problems.add(message, ("output", "class"))
     elif (spec.decision or spec.grades) and kind != "value":
-        problems.add(
-            f"{'a decision' if spec.decision else 'a scale of grades'} needs output.class, so that it cannot be "
-            f"inverted unnoticed: one of {', '.join(first.outputs)}.",
-            ("decision" if spec.decision else "grades",),
-        )
+        section, needing = ("decision", "a decision") if spec.decision else ("grades", "a scale of grades")
+        fact = f"{needing} needs output.class, so that it cannot be inverted unnoticed"
+        problems.add(f"{fact}: one of {', '.join(first.outputs)}.", (section,))
     if spec.data.exposure is not None and kind != "value":
-        problems.add(
-            f"with an exposure, predictions are rates, but '{first.name}' returns {_RETURNS[kind]}. "
-            "To weight its rows, name the column in data.weight instead.",
-            ("data", "exposure"),
-        )
+        fact = f"with an exposure, predictions are rates, but '{first.name}' returns {_RETURNS[kind]}."
+        problems.add(f"{fact} To weight its rows, name the column in data.weight instead.", ("data", "exposure"))
     if spec.output.scale == "log-odds" and kind != "probability":
         problems.add(f"log-odds need probabilities, and '{first.name}' returns {_RETURNS[kind]}.", ("output", "scale"))
     if spec.decision and kind == "probability" and not 0 < spec.decision.cutoff < 1:
@@ -435,16 +428,12 @@ def _explained_output(spec: Spec, models: Mapping[str, Model]) -> str | None:
         problems.add("a grade starts at a probability, from 0 to 1. Write 2% as 0.02.", ("grades", strays[0]))
     for model in others:
         if kind_of(model) != kind and not (first.classifier and model.classifier and (first.ranking or model.ranking)):
-            problems.add(
-                f"it returns {_RETURNS[kind_of(model)]} and '{first.name}' {_RETURNS[kind]}. A report has one scale, "
-                "so give them separate specs, or set the ranking of a score that only ranks.",
-                ("models", model.name),
-            )
+            fact = f"it returns {_RETURNS[kind_of(model)]} and '{first.name}' {_RETURNS[kind]}. A report has one scale"
+            advice = "give them separate specs, or set the ranking of a score that only ranks"
+            problems.add(f"{fact}, so {advice}.", ("models", model.name))
         elif lacking := [name for name in ([output] if output else first.outputs) if name not in model.outputs]:
-            problems.add(
-                f"it has no class '{lacking[0]}', only {', '.join(model.outputs)}. Give its labels in classes.",
-                ("models", model.name),
-            )
+            message = f"it has no class '{lacking[0]}', only {', '.join(model.outputs)}. Give its labels in classes."
+            problems.add(message, ("models", model.name))
     for name, model in models.items():
         cutoff, key = spec.models[name].cutoff, ("models", name, "cutoff")
         if cutoff is None:
@@ -466,9 +455,9 @@ def _second_class(outputs: tuple[str, ...]) -> str:
         return max(outputs)
 
 
-def _check_scale(study: Study, name: str) -> None:
+def _check_scale(study: Study, model: Model) -> None:
     """A cutoff, or a set of grades, that lies far from all of a model's scores was meant for another scale."""
-    model, decision = study.models[name], study.decision_of(name)
+    name, decision = model.name, study.decision_of(model.name)
     if (predictions := model.try_predict(probe_rows(study, model))) is None:
         return
     scores = predictions[:, model.outputs.index(study.output or "")]
@@ -480,11 +469,8 @@ def _check_scale(study: Study, name: str) -> None:
     }
     for key, values in marks.items():
         if values and all(0 < value < 1 <= low or 0 < span < max(low - value, value - high) for value in values):
-            raise InputError(
-                f"{values[-1]:g} lies outside the scores of '{name}', which run from about {low:.4g} to {high:.4g}. "
-                f"Give the {key[-1]} on their scale.",
-                key,
-            )
+            fact = f"{values[-1]:g} lies outside the scores of '{name}', which run from about {low:.4g} to {high:.4g}."
+            raise InputError(f"{fact} Give the {key[-1]} on their scale.", key)
 
 
 @dataclass(frozen=True)

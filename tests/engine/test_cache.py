@@ -100,7 +100,7 @@ def test_one_more_instance_costs_one_more_instance(loans, computed):
     # Explained against the reference and the first instance; profiled alone and as an interaction.
     assert Counter(again) == {
         "explain_instances": 2,
-        "responses": 2,
+        "predict_grids": 2,
         "search": 1,
         "find_counterfactuals": 1,
         "own_distances": 1,

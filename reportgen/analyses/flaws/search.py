@@ -47,7 +47,7 @@ def plan_search(context: Context) -> Addition:
     copies = _copies(study, subject, [selected for _, _, selected in samples])
     rows = [_drawn(study, subject, *sample, is_copy) for sample, is_copy in zip(samples, copies, strict=True)]
     cost = Cost("predict", min(sum(map(len, rows)), subject.budget))
-    task = context.tasks.add("flaws", model.name, cost, partial(search, subject, rows), models=[model])
+    task = context.tasks.add("flaws", model.name, cost, partial(search, subject, rows))
 
     def add(results: Results) -> Results:
         labels = {name: feature.label for name, feature in study.spec.features.items()}
