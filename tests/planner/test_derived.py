@@ -44,7 +44,7 @@ def as_given(data, name, **keys):
     """What a function gets in a derived column for the data's own rows."""
     seen = []
     opened = study(data, lambda rows: seen.append(rows[name]) or rows.income * 1.0, **keys)
-    opened.predictions("m")
+    opened.predictions_for("m", opened.rows.data)
     return seen[-1]
 
 
@@ -86,7 +86,7 @@ def test_the_log_of_the_exposure_is_0(homes):
     model = PoissonRegressor().fit(columns, homes.amount)
     opened = study(data, model, derived={"log_years": "log(price)"}, data={"exposure": "price"})
     assert opened.features == ["income"]
-    assert_allclose(opened.predictions("m")[:, 0], model.predict(columns.assign(log_years=0)))
+    assert_allclose(opened.predictions_for("m", opened.rows.data)[:, 0], model.predict(columns.assign(log_years=0)))
 
 
 def test_the_exposure_may_be_derived(homes):
@@ -94,7 +94,7 @@ def test_the_exposure_may_be_derived(homes):
     keys = {"data": {"target": "amount", "exposure": "years"}, "derived": {"years": "price / 365"}, "models": models}
     opened = study(homes, None, **keys)
     assert opened.features == ["income"]
-    assert_allclose(opened.predictions("m"), 365 * homes.amount.sum() / homes.price.sum())
+    assert_allclose(opened.predictions_for("m", opened.rows.data), 365 * homes.amount.sum() / homes.price.sum())
 
 
 def test_a_column_that_mixes_the_exposure_with_a_feature_is_warned_of(homes):
