@@ -299,10 +299,9 @@ def levels_of(values: pd.Series) -> tuple[Any, ...]:
         distinct = values.dropna().unique().tolist()
     except TypeError:  # lists or dicts, in a column that nobody uses
         return ()
-    try:
+    with suppress(TypeError):
         return tuple(sorted(distinct))
-    except TypeError:
-        return tuple(sorted(distinct, key=label))
+    return tuple(sorted(distinct, key=label))
 
 
 def _mostly(texts: Texts, distinct: Texts, fits: Any) -> bool:

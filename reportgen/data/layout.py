@@ -84,8 +84,7 @@ def keep_data(sheet: Sheet, rows: Ints, data: DataSpec) -> Sheet:
         if len(rows) < len(column):
             kept = column.take(rows)
             sheet.columns[position] = kept.reset_index(drop=True) if isinstance(kept, pd.Series) else kept
-    origin = sheet.place
-    return replace(sheet, place=lambda row: origin(int(rows[row])))
+    return replace(sheet, place=lambda row: sheet.place(int(rows[row])))
 
 
 def extent(cells: Sequence[str]) -> int:

@@ -124,8 +124,7 @@ class Derivation:
         seen: dict[str, None] = {}
         waiting = list(names)[::-1]
         while waiting:
-            name = waiting.pop()
-            if name not in seen:
+            if (name := waiting.pop()) not in seen:
                 seen[name] = None
                 waiting += reversed(self.columns[name].formula.sources) if name in self.columns else ()
         return seen

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, partial, reduce
 from types import ModuleType
 from typing import Any
 
@@ -17,6 +17,7 @@ from reportgen.data.table import with_columns
 from reportgen.models.model import FAILURES, Model, as_matrix, checked, private_copy, quiet
 
 Matrix = Any
+Step = Callable[[Matrix], Matrix]
 
 # A leaf has `left` below 0. A split on categories has `levels` above 0: its flags in `left_levels`, one for each code
 # and a last for all other codes, begin at `first_level`. Any other split sends values up to `threshold` left.
@@ -41,10 +42,6 @@ class Unusable(Exception):
     """The reason, as a clause for the report."""
 
 
-class CombinesColumns(Exception):
-    """A step's output may depend on more than one raw column."""
-
-
 @dataclass(frozen=True, eq=False)
 class Stages:
     """Rows pass `model.prepare`, `front`, `middle` and `estimator`; then each of `target_transformers` is undone.
@@ -53,20 +50,19 @@ class Stages:
     """
 
     model: Model
-    front: tuple[Any, ...]  # transformers that work column by column
+    front: Sequence[Step]  # transformers that work column by column
     sources: Ints  # for each feature, the position of its input in `model.inputs`, or else in `model.columns`
     estimator: Any
-    call_estimator: Callable[[Matrix], Any]
-    middle: tuple[Any, ...] = ()  # transformers from the first that may combine columns
-    target_transformers: tuple[Any, ...] = ()  # the innermost first
+    call_estimator: Step
+    middle: Sequence[Step] = ()  # transformers from the first that may combine columns
+    target_transformers: Sequence[Any] = ()  # the innermost first
 
     def features(self, rows: pd.DataFrame) -> Matrix:
         """The rows after the front."""
         try:
             with quiet():
-                features = self.model.prepare(private_copy(with_columns(rows, self.model.columns)))
-                for step in self.front:
-                    features = step.transform(features)
+                steps = [private_copy, self.model.prepare, *self.front]
+                features = _through(steps, with_columns(rows, self.model.columns))
         except FAILURES:
             self.model.predict(rows)  # which names the row at fault
             raise
@@ -79,12 +75,12 @@ class Stages:
         return checked(as_matrix(raw, features.shape[0], len(self.model.outputs)), self.model.probabilities)
 
     def _call_rest(self, features: Matrix) -> Floats:
-        for step in self.middle:
-            features = step.transform(features)
-        values = as_matrix(self.call_estimator(features), features.shape[0])
-        for transformer in self.target_transformers:
-            values = transformer.inverse_transform(values)
-        return both_classes(values, self.model)
+        values = as_matrix(self.call_estimator(_through(self.middle, features)), features.shape[0])
+        return both_classes(_through([part.inverse_transform for part in self.target_transformers], values), self.model)
+
+
+def _through(steps: Sequence[Step], features: Matrix) -> Matrix:
+    return reduce(lambda passed, step: step(passed), steps, features)
 
 
 def both_classes(values: Floats, model: Model) -> Floats:
@@ -312,8 +308,7 @@ def _read_sums(header: Any, fields: _Fields, is_split: Bools) -> tuple[TreeSum, 
     constants = header.get_field("base_scores").tolist()
     margin_of_tree = header.get_field("class_id")
     margins = range(len(constants))
-    leaf_vectors = fields["leaf_vector"]
-    if len(leaf_vectors):  # every tree adds to every margin
+    if len(leaf_vectors := fields["leaf_vector"]):  # every tree adds to every margin
         begins = np.where(is_split, 0, fields.positions("leaf_vector_begin", "leaf_vector"))
         centred = [_centre_leaves(leaf_vectors[begins + margin], fields, is_split) for margin in margins]
         members = [np.ones_like(margin_of_tree, dtype=bool)] * len(margins)
@@ -321,11 +316,10 @@ def _read_sums(header: Any, fields: _Fields, is_split: Bools) -> tuple[TreeSum, 
         centred = [_centre_leaves(fields["leaf_value"], fields, is_split)] * len(margins)
         members = [margin_of_tree == margin for margin in margins]
 
-    is_average = header.get_field("average_tree_output")[0]
     sums = []
     for constant, (medians, leaves), trees in zip(constants, centred, members, strict=True):
         offset = medians[trees].sum()
-        if is_average:
+        if header.get_field("average_tree_output")[0]:
             share = 1 / trees.sum()
             offset, leaves = offset * share, leaves * share
         sums.append(TreeSum(constant + offset, fields.roots[trees], fields.node_counts[trees], leaves))
@@ -334,8 +328,7 @@ def _read_sums(header: Any, fields: _Fields, is_split: Bools) -> tuple[TreeSum, 
 
 def _centre_leaves(values: Floats, fields: _Fields, is_split: Bools) -> tuple[Floats, Floats]:
     """Each tree's median leaf, and the values by node less that: a large offset then costs the walk no digits."""
-    leaves_so_far = np.cumsum(~is_split, dtype=np.intp)
-    by_tree = np.split(values[~is_split], leaves_so_far[fields.roots[1:] - 1])
+    by_tree = np.split(values[~is_split], np.cumsum(~is_split, dtype=np.intp)[fields.roots[1:] - 1])
     medians = np.array([np.sort(leaves)[len(leaves) // 2] for leaves in by_tree], dtype=np.float64)
     return medians, values - np.repeat(medians, fields.node_counts)
 

@@ -197,8 +197,7 @@ def _with_levels(booster: Any, places: list[int]) -> list[Need]:
 
 def read_margins(stages: Stages) -> MarginModel:
     treelite, booster = structure.import_treelite(), _booster(stages.estimator)
-    text = booster.model_to_string()
-    if "\nis_linear=1" in text:
+    if "\nis_linear=1" in (text := booster.model_to_string()):
         raise Unusable("its leaves are linear models")
     decision_types = " ".join(re.findall(r"^decision_type=(.*)$", text, flags=re.MULTILINE)).split()
     if any(int(code) >> 2 == _MISSING_IS_ZERO for code in set(decision_types)):

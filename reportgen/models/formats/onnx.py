@@ -101,17 +101,15 @@ class _Input:
 
     @property
     def width(self) -> int | None:
-        if len(self.shape) == 1:
-            return 1
-        return self.shape[-1] if isinstance(self.shape[-1], int) else None
+        width = 1 if len(self.shape) == 1 else self.shape[-1]
+        return width if isinstance(width, int) else None
 
     def tensor(self, values: Any) -> Any:
         if self.dtype == "object":
             cells = np.where(pd.isna(values), "", values)  # ONNX has no missing text; converters use ""
         else:
             cells = cast(np.asarray(values), self.dtype)
-        shape = (len(cells),) if len(self.shape) == 1 else (len(cells), -1)
-        return np.ascontiguousarray(cells.reshape(shape))
+        return np.ascontiguousarray(cells.reshape(len(cells) if len(self.shape) == 1 else (len(cells), -1)))
 
 
 def _predict(session: Reopened, inputs: tuple[_Input, ...], output: str, prepared: Any) -> Any:
@@ -187,10 +185,8 @@ def _encoder_levels(graph: Any, inputs: list[str]) -> dict[str, tuple[Any, ...]]
                 holds[node.output[0]] = [columns[position] for position in picked]
         elif node.op_type == "OneHotEncoder" and len(columns) == 1:
             levels[columns[0]] = _listed(node, "cats_")
-        elif node.op_type == "LabelEncoder" and len(columns) == 1:
-            keys = _listed(node, "keys_strings")
-            if len(keys) > 1:  # an imputer is written as an encoder of its one marker
-                levels[columns[0]] = keys
+        elif node.op_type == "LabelEncoder" and len(columns) == 1 and len(keys := _listed(node, "keys_strings")) > 1:
+            levels[columns[0]] = keys  # an encoder of one marker is an imputer
     return levels
 
 

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -36,7 +37,7 @@ from reportgen.models.model import (
     parts,
 )
 from reportgen.models.outputs import SEVERAL_LABELS, OwnLabels, Returns, assemble
-from reportgen.models.structure import CombinesColumns, InverseLink, MarginModel, Matrix, Stages, TreeEnsemble
+from reportgen.models.structure import InverseLink, MarginModel, Matrix, Stages, TreeEnsemble
 
 # The parts of scikit-learn that take nothing but numbers.
 _NUMERIC = (
@@ -215,8 +216,7 @@ def final_step(estimator: Any) -> Any:
 def bare_xgboost(estimator: Any) -> Any:
     """The XGBoost model that gets the estimator's input unchanged and alone, or None."""
     first = _steps(estimator)[0]
-    inner = _unwrapped(first)
-    if len(inner) == 1:
+    if len(inner := _unwrapped(first)) == 1:
         return bare_xgboost(inner[0])
     return first if library_of(first) == "xgboost" else None
 
@@ -351,25 +351,18 @@ def read_stages(model: Model, prepared: Matrix) -> Stages:
     """The front is the longest run of first steps that work column by column. `prepared` is a sample of input."""
     steps, target_transformers = _flatten(model.estimator)
     *transformers, estimator = steps
-    sources = np.arange(prepared.shape[1])
+    sources, front = np.arange(prepared.shape[1]), []
     if _name(steps[0]) == "ColumnTransformer" and isinstance(prepared, pd.DataFrame):
         # It finds its columns by name, and need not be shown those that it drops.
         sources = prepared.columns.get_indexer(getattr(steps[0], "feature_names_in_", prepared.columns))
-    front = []
-    for step in transformers:
-        try:
+    with suppress(CombinesColumns):
+        for step in transformers:
             sources = _sources_after(step, sources)
-        except CombinesColumns:
-            break
-        front.append(step)
+            front.append(step.transform)
+    sources = sources if front else np.arange(len(model.inputs or model.columns))
+    middle = [step.transform for step in transformers[len(front) :]]
     return Stages(
-        model,
-        front=tuple(front),
-        sources=sources if front else np.arange(len(model.inputs or model.columns)),
-        estimator=estimator,
-        call_estimator=lambda features: prediction_method(estimator)[0](features),
-        middle=tuple(transformers[len(front) :]),
-        target_transformers=tuple(target_transformers),
+        model, front, sources, estimator, lambda x: prediction_method(estimator)[0](x), middle, target_transformers
     )
 
 
@@ -388,6 +381,10 @@ def _flatten(estimator: Any) -> tuple[list[Any], list[Any]]:
 
 
 # Which raw column each output of a fitted transformer comes from, decided from its type alone
+
+
+class CombinesColumns(Exception):
+    """A step's output may depend on more than one raw column."""
 
 
 def _sources_after(step: Any, sources: Ints) -> Ints:
@@ -521,6 +518,5 @@ def undo_target_transformer(link: InverseLink, transformer: Any) -> InverseLink 
         return None
     if transformer.inverse_func is None:
         return InverseLink(apply, slope=link.slope, log_slope=link.log_slope)
-    if transformer.inverse_func in _LOG_OF_BASE and link.slope is not None:
-        return InverseLink(apply, log_slope=link.slope * _LOG_OF_BASE[transformer.inverse_func])
-    return InverseLink(apply)
+    log_of_base = _LOG_OF_BASE.get(transformer.inverse_func)
+    return InverseLink(apply, log_slope=link.slope and log_of_base and link.slope * log_of_base)

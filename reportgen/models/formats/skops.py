@@ -67,8 +67,7 @@ def load(path: Path, also_trusted: Collection[str] = ()) -> Any:
     skops = require("skops.io", "skops", "A .skops file")
     content = path.read_bytes()
     types = skops.get_untrusted_types(data=content)
-    unknown = [name for name in types if not _is_known(name) and name not in also_trusted]
-    if unknown:
+    if unknown := [name for name in types if not _is_known(name) and name not in also_trusted]:
         raise InputError(
             f"{path.name} holds types that are not known to be safe: {', '.join(unknown)}. If you trust its "
             "source, load it with skops in a callable."

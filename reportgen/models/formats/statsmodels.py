@@ -3,22 +3,21 @@
 import ast
 import importlib
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from reportgen.core.arrays import Floats, Ints
+from reportgen.core.arrays import Floats
 from reportgen.core.errors import InputError
 from reportgen.models import structure
 from reportgen.models.inputs import inputs_for
-from reportgen.models.model import AS_IS, NUMBER, Binding, Link, Model, Need, Opened, Traits, library_of
+from reportgen.models.model import AS_IS, NUMBER, Binding, Link, Model, Need, Opened, Traits
 from reportgen.models.outputs import Returns, assemble, target_classes
 from reportgen.models.spelling import sort_of
-from reportgen.models.structure import CombinesColumns, InverseLink, LinearTerms, MarginModel, Matrix, Stages
+from reportgen.models.structure import InverseLink, LinearTerms, MarginModel, Matrix, Stages
 
 _MODEL_LINKS: dict[str, Link] = {
     **dict.fromkeys(("GLS", "GLSAR", "MixedLM", "OLS", "QuantReg", "RLM", "WLS"), "identity"),
@@ -48,8 +47,7 @@ def wrap(result: Any) -> Opened:
     has_formula = bool(getattr(model, "formula", None))
     needs, named = (_formula_needs(result), True) if has_formula else _array_needs(result)
     predict = result.predict if has_formula else partial(_predict_with_constant, result)
-    terms = _inflation_terms(result, list(needs), named=named)
-    if terms:
+    if terms := _inflation_terms(result, list(needs), named=named):
         predict = partial(_predict_inflated, predict, list(needs), terms)
         needs |= {term: NUMBER for term in terms if isinstance(term, str) and term not in needs}
 
@@ -104,8 +102,7 @@ def _returns(model: Any, binding: Binding) -> tuple[Returns, list[Any] | None]:
 
 
 def _link(model: Any) -> Link | None:
-    family_link = getattr(getattr(model, "family", None), "link", None)
-    if family_link is not None:
+    if (family_link := getattr(getattr(model, "family", None), "link", None)) is not None:
         return next((name for name in get_args(Link) if name == type(family_link).__name__.lower()), None)
     return _MODEL_LINKS.get(type(model).__name__)
 
@@ -114,18 +111,13 @@ def _offsets(model: Any) -> list[str]:
     """Which of "offset" and "exposure" it was fitted with."""
     from statsmodels.discrete.discrete_model import CountModel
 
-    terms = []
-    for term in _AT_NEUTRAL:
-        values = getattr(model, term, None)
-        if values is not None:
-            is_used = bool(np.any(values))  # an exposure is kept as its log
-        elif isinstance(model, CountModel):
-            is_used = hasattr(model, term)  # it deletes the attribute if unused, and remove_data sets it to None
-        else:
-            is_used = getattr(model, f"_has_{term}", False)
-        if is_used:
-            terms.append(term)
-    return terms
+    def is_used(term: str) -> bool:
+        if (values := getattr(model, term, None)) is not None:
+            return bool(np.any(values))  # an exposure is kept as its log
+        # A count model deletes the attribute if unused, and remove_data sets it to None.
+        return hasattr(model, term) if isinstance(model, CountModel) else getattr(model, f"_has_{term}", False)
+
+    return list(filter(is_used, _AT_NEUTRAL))
 
 
 # The columns that it takes
@@ -211,13 +203,9 @@ def _inflation_terms(result: Any, count_columns: list[str], *, named: bool) -> t
     return tuple(terms)
 
 
-def _predict_inflated(
-    predict: Callable[..., Any], count_columns: list[str], terms: tuple[Term, ...], rows: pd.DataFrame
-) -> Any:
-    design = np.empty((len(rows), len(terms)))
-    for position, term in enumerate(terms):
-        design[:, position] = rows[term] if isinstance(term, str) else term
-    return predict(rows[count_columns], exog_infl=design)
+def _predict_inflated(predict: Any, count_columns: list[str], terms: tuple[Term, ...], rows: pd.DataFrame) -> Any:
+    design = [rows[term] if isinstance(term, str) else np.full(len(rows), term) for term in terms]
+    return predict(rows[count_columns], exog_infl=np.column_stack(design).astype(np.float64))
 
 
 # Whether it predicts the target
@@ -272,16 +260,14 @@ def _training_rows(model: Any, binding: Binding) -> pd.DataFrame | None:
 
 def _are_close(fitted_with: Any, column: pd.Series) -> bool:
     """Loosely, since the data may be rounded."""
-    if np.shape(fitted_with) != column.shape:
-        return False
-    return bool(np.allclose(fitted_with, column, rtol=1e-3, atol=1e-2 * column.abs().mean()))
+    tolerance = 1e-2 * column.abs().mean()
+    return np.shape(fitted_with) == column.shape and np.allclose(fitted_with, column, rtol=1e-3, atol=tolerance)
 
 
 def _other_outcome(model: Any, binding: Binding) -> str | None:
     """What it was fitted to, if that is known not to be the target."""
     target = str(binding.table.target)
-    formula = getattr(model, "formula", None)
-    if not formula:
+    if not (formula := getattr(model, "formula", None)):
         is_transformed = _is_transformation(model.endog, binding.table.frame[target])
         return f"a transformation of {target}" if is_transformed else None
     left_side = str(formula).partition("~")[0].strip()
@@ -308,33 +294,29 @@ def _is_transformation(outcome: Any, target: pd.Series) -> bool:
 # Its terms, for the shortcuts
 
 
-@dataclass(frozen=True)
-class _DesignTransformer:
-    """The formula's right side. It holds the whole result, since patsy's own objects cannot be pickled apart."""
-
-    result: Any
-
-    def transform(self, rows: pd.DataFrame) -> Floats:
-        patsy = importlib.import_module("patsy")  # which statsmodels brings
-        return np.asarray(patsy.build_design_matrices([_design_info(self.result)], rows, NA_action="raise")[0])
+def _design_matrix(result: Any, rows: pd.DataFrame) -> Floats:
+    """The formula's right side. It takes the whole result, since patsy's own objects cannot be pickled apart."""
+    patsy = importlib.import_module("patsy")  # which statsmodels brings
+    return np.asarray(patsy.build_design_matrices([_design_info(result)], rows, NA_action="raise")[0])
 
 
 def read_stages(model: Model, prepared: Matrix) -> Stages | None:
     """None unless the model has a patsy formula in which each term reads one column."""
-    result = model.estimator
-    if library_of(result) != "statsmodels" or not hasattr(_design_info(result), "factor_infos"):
+    result, design = model.estimator, _design_info(model.estimator)
+    if not hasattr(design, "factor_infos"):
         return None
-    try:
-        sources = _sources(_design_info(result), list(prepared))
-    except CombinesColumns:
-        return None
-    return Stages(model, (_DesignTransformer(result),), sources, result, partial(result.predict, transform=False))
+    names, sources = list(prepared), np.zeros(len(design.column_names), dtype=np.intp)
+    for term, span in design.term_slices.items():
+        columns = {name for factor in term.factors for name in _columns_in(ast.parse(factor.code.strip()))}
+        if len(columns) > 1 or not columns.issubset(names):
+            return None
+        sources[span] = names.index(columns.pop()) if columns else 0  # a constant may belong to any column
+    return Stages(model, [partial(_design_matrix, result)], sources, result, partial(result.predict, transform=False))
 
 
 def read_margins(stages: Stages) -> MarginModel | None:
     """With a front, the features are the design matrix; without, they are the columns less the constant."""
-    model = stages.estimator.model
-    has_design = bool(stages.front)
+    model, has_design = stages.estimator.model, bool(stages.front)
     name = type(model).__name__
     model_link = InverseLink(model.cdf) if name == "Probit" else _LINKS.get(name)
     if name == "GLM":
@@ -349,32 +331,19 @@ def read_margins(stages: Stages) -> MarginModel | None:
     return MarginModel(terms, model_link)
 
 
-def _sources(design: Any, names: list[str]) -> Ints:
-    """For each column of the design matrix, the position in `names` of the one column that it depends on."""
-    sources = np.zeros(len(design.column_names), dtype=np.intp)  # a constant may belong to any column
-    for term, span in design.term_slices.items():
-        columns = {name for factor in term.factors for name in _columns_in(ast.parse(factor.code.strip()))}
-        if len(columns) > 1 or not columns.issubset(names):
-            raise CombinesColumns
-        if columns:
-            sources[span] = names.index(columns.pop())
-    return sources
-
-
-def _columns_in(node: ast.AST) -> set[str]:
-    """The names that an expression reads. Raises `CombinesColumns` unless it works value by value."""
+def _columns_in(node: ast.AST) -> set[str | None]:
+    """The names that an expression reads; with None among them unless it works value by value."""
     if isinstance(node, ast.Name):
         return {node.id}
     if isinstance(node, ast.Attribute | ast.Subscript | ast.MatMult):
-        raise CombinesColumns
+        return {None}
     children = list(ast.iter_child_nodes(node))
     if isinstance(node, ast.Call):
-        function = ast.unparse(node.func)
-        if function == "Q":
+        if (function := ast.unparse(node.func)) == "Q":
             return {ast.literal_eval(node.args[0])}
         module, _, name = function.partition(".")
         is_numpy = module in ("np", "numpy") and structure.is_elementwise(getattr(np, name, ""))
         if not is_numpy and function not in _ELEMENTWISE_IN_PATSY:
-            raise CombinesColumns
+            return {None}
         children = [*node.args, *node.keywords]
     return {name for child in children for name in _columns_in(child)}

@@ -285,8 +285,7 @@ def _doubt_marker(binding: Binding, trees: Sequence[Any], *, only_zero: bool) ->
             suggested[marker] = affected[0].name
         elif signs or not was_value:
             possible[marker] = affected[0].name
-    markers = list((suggested | possible).items())[:_MOST_MARKERS]
-    if markers:
+    if markers := list((suggested | possible).items())[:_MOST_MARKERS]:
         marker, name = markers[0]
         cause = "on a sparse matrix" if marker == 0 else f"with missing={label(marker)}"
         question = (
@@ -341,10 +340,8 @@ def _check_file(content: bytes) -> Mismatches:
     # The last entry of a UBJSON model is an array of three integers, each a type marker and one byte.
     in_ubjson = content[-64:].partition(b"version[#L" + (3).to_bytes(8))[2][1:6:2]
     saved = list(json.loads(content).get("version", ()) if _is_json(content) else in_ubjson)
-    installed = ".".join(_library().__version__.split(".")[:3])
-    installed_release = [int(number) for number in installed.split(".")[:2]]
-    saved_text = ".".join(map(str, saved))
-    if saved[:2] > installed_release:
+    installed, saved_text = ".".join(_library().__version__.split(".")[:3]), ".".join(map(str, saved))
+    if saved[:2] > [int(number) for number in installed.split(".")[:2]]:
         raise InputError(
             f"It was saved by XGBoost {saved_text}, and the installed {installed} is older and can misread it "
             f"without warning. Install XGBoost {saved[0]}.{saved[1]} or later."
