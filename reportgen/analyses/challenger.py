@@ -234,7 +234,7 @@ def _is_quick_and_exact(explainer: Explainer, rows: int) -> bool:
 def _for_sampled_rows(context: Context, model: str) -> Explainer:
     """Each row has its own draw of the reference, so that the spread between the rows holds that error too."""
     study, explanations = context.study, context.explanations
-    reference, settings = explanations.table_reference(), explanations.settings
+    reference, settings = explanations.default.table_reference, explanations.settings
     pooled = sample(reference.size, _POOL, settings.seed, "challenger pool")
     weights = None if reference.whole_weights is None else reference.whole_weights[pooled]
     pool = TableReference.of(consolidate(reference.whole.iloc[pooled], study.features), weights)

@@ -213,7 +213,7 @@ def _cheap_explainer(context: Context, model: str, wanted_rows: int | None) -> t
     """Against the whole reference, else the instances' background, else own draws; and the rows that this affords."""
     study, explanations = context.study, context.explanations
     least_rows = min(wanted_rows or _EXPLAINED_ROWS[0], len(study.table.frame))
-    settings, whole = replace(explanations.settings, method="auto"), explanations.table_reference()
+    settings, whole = replace(explanations.settings, method="auto"), explanations.default.table_reference
     weights = whole.background_weights
     pool = TableReference.of(whole.background, None if weights is None else weights.shares)
     own_draws = explanations.explainer(model, pool).for_own_draws(_OWN_DRAW_ROWS)

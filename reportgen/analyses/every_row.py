@@ -110,7 +110,7 @@ def _affordable_rows(explainer: Explainer) -> int:
 
 def _rough_explainer(context: Context, usual: Explainer, size: int) -> Explainer:
     """Against `size` rows of the reference, with the least budget. The intervals allow for both."""
-    whole, seed, players = context.explanations.table_reference(), usual.settings.seed, len(usual.players)
+    whole, seed, players = context.explanations.default.table_reference, usual.settings.seed, len(usual.players)
     size = min(size, len(whole.background))
     if whole.whole_weights is None:
         drawn, weights = sample(whole.size, size, seed, "rough background"), None

@@ -317,7 +317,7 @@ def _plan_indices(
     """The tasks, and the instances that get none. For trees one serves all, as counting the reference is most of it."""
     if not instances:
         return [], []
-    reference = context.explanations.table_reference()
+    reference = context.explanations.default.table_reference
     job = replace(job, rows=reference.whole, shares=row_shares(len(reference.whole), reference.whole_weights))
     add, tasks, unmeasured = partial(context.tasks.add, "pairs"), [], []
     trees = job.trees()

@@ -7,7 +7,7 @@ import sys
 import traceback
 
 from reportgen.cli.commands import app
-from reportgen.cli.terminal import complain
+from reportgen.cli.terminal import remark
 from reportgen.core.errors import InputError
 
 BAD_INPUT = 2
@@ -23,9 +23,9 @@ def main() -> None:
     try:
         app(prog_name="reportgen")
     except InputError as error:
-        complain(str(error))
+        remark("\n".join(line if line.startswith(" ") else f"error: {line}" for line in str(error).split("\n")))
         sys.exit(BAD_INPUT)
     except Exception:
         traceback.print_exc()
-        complain("This is a bug in reportgen. Please report it with the traceback above.")
+        remark("error: This is a bug in reportgen. Please report it with the traceback above.")
         sys.exit(OUR_BUG)

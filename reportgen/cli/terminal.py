@@ -45,10 +45,6 @@ def remark(text: str) -> None:
     _write(sys.stderr, text)
 
 
-def complain(text: str) -> None:
-    remark("\n".join(line if line.startswith(" ") else f"error: {line}" for line in text.split("\n")))
-
-
 def plan_table(plan: "Plan") -> str:
     from reportgen.engine.runner import task_seconds
 

@@ -67,17 +67,12 @@ def aligned(values: Sequence[float | None], digits: int = 3, *, signed: bool = F
     """A column of numbers with one precision, which gives the largest `digits` significant digits. None is a dash."""
     largest = max((abs(value) for value in values if value is not None), default=0.0)
     decimals = max(digits - 1 - magnitude(largest), 0)
-    if decimals > 8 or largest >= 1e9:
-        return ["–" if value is None else number(value, digits, signed=signed) for value in values]
-    if signed:
-        return ["–" if value is None else _with_sign(value, decimals) for value in values]
-    return [
-        "–" if value is None else f"{round(value, decimals) + 0.0:,.{decimals}f}".replace("-", "−") for value in values
-    ]
 
+    def written(value: float) -> str:
+        if decimals > 8 or largest >= 1e9:
+            return number(value, digits, signed=signed)
+        if round(value, decimals) == 0:  # it has no sign, and among signed numbers zero itself has no decimals
+            return "0" if signed and not value else f"{0:.{decimals}f}"
+        return (f"{value:+,.{decimals}f}" if signed else f"{round(value, decimals):,.{decimals}f}").replace("-", "−")
 
-def _with_sign(value: float, decimals: int) -> str:
-    """What rounds to zero has no sign, and only zero itself has no decimals."""
-    if round(value, decimals) == 0:
-        return f"{0:.{decimals}f}" if value else "0"
-    return f"{value:+,.{decimals}f}".replace("-", "−")
+    return ["–" if value is None else written(value) for value in values]

@@ -57,14 +57,10 @@ _SLOW_CALL_SECONDS = 0.5
 
 def restore(tasks: Sequence[Task[Any]], cache: Cache | None) -> list[Task[Any]]:
     """Give each task the outcome that the cache holds for it, and return the tasks that must still run."""
-    pending = []
     for task in tasks:
-        stored = cache.get(task.key) if cache and task.cacheable else None
-        if stored is None:
-            pending.append(task)
-        else:
+        if cache and task.cacheable and (stored := cache.get(task.key)):
             task.accept(stored)
-    return pending
+    return [task for task in tasks if task.outcome is None]
 
 
 def run(
@@ -170,9 +166,9 @@ class _Remote(Workers, ABC):
 def _free(threads: dict[Any, int], busy: Iterable[Any], depth: int) -> list[Any]:
     """A worker for each free place, the idle ones first, where each thread holds `depth` items."""
     load = Counter(busy)
-    places = [
-        (held / count, worker) for worker, count in threads.items() for held in range(load[worker], depth * count)
-    ]
+    places = []
+    for worker, count in threads.items():
+        places += [(held / count, worker) for held in range(load[worker], depth * count)]
     return [worker for _, worker in sorted(places)]
 
 
@@ -215,10 +211,8 @@ class _Processes(_Remote):
     def __init__(self, count: int, module: str, stack: ExitStack) -> None:
         self.count = count
         # An executor for each process, since a pool cannot be told to give something to every one of its own.
-        self.executors = [
-            loky.ProcessPoolExecutor(1, initializer=_start_process, initargs=[os.getpid(), module], env=_ONE_THREAD)
-            for _ in range(count)
-        ]
+        start = partial(_start_process, os.getpid(), module)
+        self.executors = [loky.ProcessPoolExecutor(1, initializer=start, env=_ONE_THREAD) for _ in range(count)]
         for executor in self.executors:
             stack.callback(executor.shutdown, kill_workers=True)
             executor.submit(int)  # its process starts with the first call

@@ -81,15 +81,11 @@ class Explanations:
             raise InputError(f"another reference is already named '{name}'.", key)
         return self._backgrounds[name]
 
-    def table_reference(self) -> TableReference:
-        """For explaining many rows against the same reference as the report's instances."""
-        return self.default.table_reference
-
     def explainer(
         self, model: str, reference: TableReference | None = None, settings: Settings | None = None
     ) -> Explainer:
         """With no route yet. The reference and the settings are by default the report's."""
-        reference = reference or self.table_reference()
+        reference = reference or self.default.table_reference
         return Explainer(self.subjects[model], reference, self.study.players, settings or self.settings)
 
     def for_table(
