@@ -14,7 +14,7 @@ PRINT_VERSION = import sys; print(*sys.version_info[:2], sep=".")
 PYTHON_VERSION := $(shell $(PYTHON) -c '$(PRINT_VERSION)')
 CREATED = $(VENV)/.python-$(PYTHON_VERSION)
 
-.PHONY: demo test test-lowest lint bench bench-flaws keys pictures
+.PHONY: demo test test-lowest lint bench bench-flaws keys pictures snapshots
 
 demo: $(VENV)/.base
 	$(BIN)/reportgen build specs/bike.yaml
@@ -44,6 +44,9 @@ keys: $(VENV)/.test
 
 pictures: $(VENV)/.test
 	$(BIN)/python docs/pictures.py
+
+snapshots: $(VENV)/.test
+	REWRITE_SNAPSHOTS=1 $(BIN)/pytest tests/present/test_pages.py -k snapshot
 
 $(CREATED):
 	@[ -n "$(PYTHON_VERSION)" ] || { echo "Cannot run $(PYTHON)."; exit 1; }

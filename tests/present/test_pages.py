@@ -1,6 +1,7 @@
 """Whole reports, opened as their readers open them: in Chromium and as PDF."""
 
 import csv
+import difflib
 import html
 import io
 import json
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
+from present.sentences import sentences_of
 from pypdf import PdfReader
 from support import ROOT, independent, linear, needs_pango, required, tool
 
@@ -21,6 +23,7 @@ import reportgen
 from reportgen.schema.results import AnyComparison
 
 SAMPLES = ["bike", "credit", "monitoring", "mortality", "penguins", "species", "validation"]
+SNAPSHOTS = Path(__file__).with_name("snapshots")
 AWKWARD = ["$5-$20", "_other", "<b>R&D</b>", "{{ 7*7 }}", "=1+1", "Доход", "درآمد"]
 LONG = ["x" * 119 + "A", "x" * 119 + "B"]
 
@@ -121,6 +124,22 @@ def test_axe_finds_no_fault_of_accessibility(reports, tab, name):
     tab.evaluate(axe.read_text(encoding="utf-8"))
     found = tab.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
     assert [(one["id"], one["nodes"][0]["html"][:150]) for one in found] == []
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_the_wording_is_that_of_the_snapshot(reports, name):
+    """The snapshots hold wording only: other tests hold the numbers, and that a sentence is true.
+
+    After a change of wording, `make snapshots` rewrites them. They follow the page, but their order is not compared.
+    """
+    page = (reports / name / "report.html").read_text(encoding="utf-8")
+    found, snapshot = sentences_of(page, results_of(reports, name)["features"]), SNAPSHOTS / f"{name}.txt"
+    if os.environ.get("REWRITE_SNAPSHOTS"):
+        snapshot.write_text("\n".join(found) + "\n", encoding="utf-8")
+    stored = snapshot.read_text(encoding="utf-8").splitlines()
+    changes = list(difflib.unified_diff(sorted(stored), sorted(found), snapshot.name, "the page", n=0, lineterm=""))
+    if changes:
+        pytest.fail("\n".join(["The wording changed. If that is meant, run: make snapshots", *changes]), pytrace=False)
 
 
 def test_users_text_stays_text(reports):
