@@ -12,12 +12,12 @@ from reportgen.core.errors import InputError
 from reportgen.core.numbers import counted
 from reportgen.core.seeds import stream
 from reportgen.data.table import json_value
-from reportgen.methods.scale import Scale, is_clipped
+from reportgen.methods.scale import is_clipped
 from reportgen.methods.shapley import estimate, exact
 from reportgen.methods.shapley.estimate import MIN_DRAWS, MIN_PAIRS, ShapleyEstimate, balanced_pairs
 from reportgen.methods.shapley.game import MarginalGame, RowContrast, SteppedGame, StepsDiffer, ValueFunction
 from reportgen.methods.shapley.shortcuts import MarginShortcut, Offer
-from reportgen.schema.spec import Method
+from reportgen.schema.spec import Method, Scale
 from reportgen.stats.sampling import BackgroundWeights
 
 # What a model row is taken to cost. Times are nominal and never from a clock, so that every run chooses alike.

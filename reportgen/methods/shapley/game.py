@@ -12,7 +12,8 @@ import pandas as pd
 
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.data.table import is_numpy_numeric, stack, take_cells, with_columns
-from reportgen.methods.scale import Scale, is_clipped, on_scale
+from reportgen.methods.scale import is_clipped, on_scale
+from reportgen.schema.spec import Scale
 
 Players = Mapping[str, tuple[str, ...]]  # the columns of each
 Predict = Callable[[pd.DataFrame], Floats]

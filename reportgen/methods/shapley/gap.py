@@ -13,7 +13,7 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError
 from reportgen.core.seeds import stream
 from reportgen.data.table import stack, with_columns
-from reportgen.methods.scale import Scale, on_scale
+from reportgen.methods.scale import on_scale
 from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.estimate import pairs_at_once, walk_pairs
@@ -36,6 +36,7 @@ from reportgen.methods.shapley.sums import Sums
 from reportgen.models.model import Model
 from reportgen.schema.base import Prediction, Record, Wording
 from reportgen.schema.explanations import Contribution
+from reportgen.schema.spec import Scale
 from reportgen.stats import means
 from reportgen.stats.intervals import t_95
 from reportgen.stats.sampling import draw_by_weight

@@ -14,7 +14,7 @@ from reportgen.core import limits
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import ModelError
 from reportgen.data.table import consolidate, take_cells
-from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale, rounding_on_scale, saturation_error
+from reportgen.methods.scale import MAX_LOG_ODDS, is_clipped, on_scale, rounding_on_scale, saturation_error
 from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.game import (
     BATCH_CELLS,
@@ -37,6 +37,7 @@ from reportgen.models.load import read_margins, read_stages
 from reportgen.models.model import FAILURES, Model, quiet
 from reportgen.models.structure import InverseLink, LinearTerms, Matrix, Stages, Unusable, both_classes
 from reportgen.schema.base import rounding_error
+from reportgen.schema.spec import Scale
 
 if TYPE_CHECKING:  # they need the optional compiler
     from reportgen.methods.shapley.trees import TreeGames, TreeMargins

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from reportgen.core.arrays import Bools, Floats, Ints
-from reportgen.methods.scale import MAX_LOG_ODDS, Scale, is_clipped, on_scale, rounding_on_scale, saturation_error
+from reportgen.methods.scale import MAX_LOG_ODDS, is_clipped, on_scale, rounding_on_scale, saturation_error
 from reportgen.methods.shapley.game import Players, batch_rows, batches
 from reportgen.methods.shapley.shortcuts import MarginShortcut
 from reportgen.models.model import TABLE_PART_ROWS, quiet
+from reportgen.schema.spec import Scale
 from reportgen.stats.means import row_shares
 
 _BLOCK_ROWS = 16_384
