@@ -64,8 +64,8 @@ def _plan_model(model: str, entry: CheckNoWorse, context: Context, key: Key) -> 
     sample, rows = _rows_to_judge(study, model, entry.sample, key)
     is_held_out = sample is not None or seen_in_training(study, study.models[model], rows) is not None
 
-    def result(judgement: Judgement) -> NoWorseResult:
-        keys = {"check": entry.as_text(), "sample": sample, "margin": entry.margin, "held_out": is_held_out}
+    def result(judgement: Judgement, **keys: Any) -> NoWorseResult:
+        keys |= {"check": entry.as_text(), "sample": sample, "margin": entry.margin, "held_out": is_held_out}
         return NoWorseResult(models=models, output=study.output, **keys, **dict(judgement))
 
     target = target_of(study, rows)
@@ -75,7 +75,8 @@ def _plan_model(model: str, entry: CheckNoWorse, context: Context, key: Key) -> 
     new, old = (evaluated.models[name] for name in models)
     if new.trained_rows or old.trained_rows:
         return partial(result, Judgement(outcome="unknown", obstacle="training rows", rows=len(rows.positions)))
-    kept = new.measured & old.measured & np.isin(evaluated.positions, rows.positions)
+    scored_before = old.measured & np.isin(evaluated.positions, rows.positions)
+    kept, unscored = scored_before & new.measured, int(np.isnan(new.scored.predictions[scored_before, 0]).sum())
     rows = replace(rows, positions=evaluated.positions[kept])
     groups, grouping = _groups(study, rows, entry, key)
     columns = [name for name in dict.fromkeys([*study.features, *grouping]) if name in rows.table.kinds]
@@ -92,7 +93,23 @@ def _plan_model(model: str, entry: CheckNoWorse, context: Context, key: Key) -> 
         seed=study.spec.seed,
     )
     task = context.tasks.add("no-worse", " against ".join(models), Cost("from predictions"), call)
-    return lambda: result(task.result())
+    rates = [_adverse_rate(study, name, each.scored.at(kept)) for name, each in ((entry.than, old), (model, new))]
+
+    def finish() -> NoWorseResult:
+        judgement = task.result()
+        if unscored and judgement.outcome != "worse":
+            judgement = judgement.revised(outcome="unknown", obstacle="unscored rows", where=None)
+        return result(judgement, unscored=unscored, adverse_rates=None if None in rates else rates)
+
+    return finish
+
+
+def _adverse_rate(study: Study, model: str, scored: Scored) -> float | None:
+    decision, form = study.decision_of(model), scored.form
+    if decision is None or form.column is None or not len(scored.weights):
+        return None
+    is_adverse = decision.is_adverse(form.sign * scored.predictions[:, form.column])
+    return float(mean(is_adverse.astype(float), scored.weights * scored.exposures))
 
 
 def _rows_to_judge(study: Study, model: str, named: str | None, key: Key) -> tuple[str | None, Selected]:
@@ -204,8 +221,10 @@ def judge(
     names = list(dict.fromkeys(metrics or _default_metrics(new, old)))
     gains = {name: stick for name in names if (stick := _yardstick(name, new, old, seed))}
     without_gain = [name for name in names if name not in gains or gains[name].gain.interval()[0] <= 0]
+    losses = None
     if metrics is None and "brier" in gains and gains["brier"].gain.interval()[1] < 0:
         names.remove("brier")  # as with class weights, whose probabilities only serve to rank
+        losses = _risen_loss(new, old, margin)
     sticks = [stick for stick in gains.values() if stick.gain.value > 0 and stick.change()]
     tests = len(sticks) * (1 + sum(len(members) >= LEAST_SEGMENT_ROWS for members in groups.values()))
     alpha = _OTHERS_ALPHA / max(tests, 1)
@@ -217,8 +236,12 @@ def judge(
     leading = names if metrics else names[:1]
     led = [change for change in whole if change.metric in leading]
     doubts = [change for change in led if not change.ruled_out]
+    places = dict(groups)
     if sticks:
-        suspects, in_doubt = _suspects(sticks[0], frame, alpha, margin, seed, columns)
+        suspects, in_doubt, found = _suspects(sticks[0], frame, alpha, margin, seed, columns)
+        places |= found
+        told = [groups[each.segment] for each in changes if each.segment is not None and each.is_worse]
+        suspects = [each for each in suspects if not any(np.array_equal(found[each.segment], rows) for rows in told)]
         changes += sorted(
             suspects, key=lambda each: (not each.is_worse, each not in in_doubt, each.value / each.chance)
         )[:1]
@@ -233,12 +256,24 @@ def judge(
         unjudged=[name for name in groups if all(change.segment != name for change in changes)],
     )
     if any(change.is_worse for change in changes):
-        return judgement.revised(outcome="worse", where=judgement.worst.segment)
+        worst, rest = judgement.worst, None
+        if worst.segment is not None and len(places[worst.segment]) <= len(frame) - LEAST_SEGMENT_ROWS:
+            rest = gains[worst.metric].change(np.delete(np.arange(len(frame)), places[worst.segment]))
+        return judgement.revised(outcome="worse", where=worst.segment, elsewhere=rest[0].value if rest else None)
+    if losses:
+        return judgement.revised(obstacle="other level", losses=losses)
     if len(led) < len(leading) or any(change.metric in without_gain and not change.found for change in doubts):
         return judgement.revised(obstacle="no gain")
     if doubts:
         return judgement.revised(obstacle="imprecise", where=doubts[-1].segment)
     return judgement.revised(outcome="better" if any(change.is_better for change in whole) else "no worse")
+
+
+def _risen_loss(new: Scored, old: Scored, margin: float) -> tuple[float, float] | None:
+    """Both Brier scores, if it clearly rose by more than the margin of itself: there is no gain to measure it by."""
+    before, after = (measure(scored, ["brier"])["brier"] for scored in (old, new))
+    least_rise, _ = paired_difference(after, before).interval()
+    return (before.value, after.value) if least_rise > max(margin, _ROUNDING) * before.value else None
 
 
 def _default_metrics(new: Scored, old: Scored) -> list[str]:
@@ -290,8 +325,11 @@ def _at_equal_volume(new: Scored, old: Scored, seed: int) -> tuple[Scored, Score
 
 def _suspects(
     stick: _Yardstick, frame: pd.DataFrame, alpha: float, margin: float, seed: int, columns: Mapping[str, Any]
-) -> tuple[list[MetricChange], list[MetricChange]]:
-    """The tests where the new model lost most and where it departs most, and the second again if it bars a pass."""
+) -> tuple[list[MetricChange], list[MetricChange], dict[Any, Ints]]:
+    """The tests where the new model lost most and where it departs most, and the second again if it bars a pass.
+
+    Last come all the rows of each of those segments.
+    """
     weights, measured = stick.old.weights, stick.change()
     assert measured is not None
     search = partial(find_subgroup, frame, weights=weights, positive=True, **columns)
@@ -311,11 +349,13 @@ def _suspects(
     departures = _departures(stick)
     departures /= mean(departures, weights) or 1
     departed = search(departures - 1, departures, searched=draw(len(frame), MOST_SEARCHED_ROWS, seed, "departures"))
+    found = {each.expression: np.flatnonzero(each.mask) for each in (lost, departed) if each}
     if departed is None:
-        return suspects, []
+        return suspects, [], found
     tested = test(departed, _MAIN_ALPHA, np.arange(len(frame)))
     is_concentrated = mean(departures * departed.mask, weights) > _CONCENTRATED
-    return suspects + tested, [each for each in tested if is_concentrated and each.value < 0 and not each.ruled_out]
+    in_doubt = [each for each in tested if is_concentrated and each.value < 0 and not each.ruled_out]
+    return suspects + tested, in_doubt, found
 
 
 def _departures(stick: _Yardstick) -> Floats:

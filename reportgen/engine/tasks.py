@@ -96,7 +96,7 @@ class Tasks:
         if isinstance(value, Model):
             if value.name not in models or value.fingerprint is None:
                 models[value.name] = value
-            return value.fingerprint or f"unrepeatable {value.name}", value.columns, value.outputs
+            return value.name, value.fingerprint, value.columns, value.outputs  # an outcome may quote the name
         if isinstance(value, np.ndarray | pd.Series):
             return _describe_array(value)
         if isinstance(value, pd.DataFrame):

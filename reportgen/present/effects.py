@@ -70,6 +70,7 @@ def _overview_sentence(record: Overview, say: Phrasing) -> str:
     sentence += f" The outcome is {results.decision.adverse_outcome} for {percent(record.adverse_rate)}"
     others = [
         f"{percent(other.adverse_rate)} under {say.model(other.model)}"
+        + (f" (of its {counted(other.rows, 'row')})" if other.rows != record.rows else "")
         for other in results.overview
         if other is not record and other.adverse_rate is not None
     ]

@@ -15,11 +15,15 @@ def as_summary(results: Results) -> str:
     """The verdict, then the checks with the failed ones first, then the findings."""
     checks = sorted(results.checks, key=_urgency)
     lines = [f"**{literal(verdict_line(results))}**"]
+    messages = [check.message for check in checks]
     if not results.passed:
-        lines[0] += f" {literal(_cut(f'{checks[0].name}. {checks[0].message}'))}"
+        lines[0] += f" {literal(_cut(f'{checks[0].name}. {messages[0]}'))}"
+        messages[0] = ""
     if checks:
-        lines += ["", "### Checks", ""]
-        lines += bullets([_cut(f"{check.status.capitalize()}: {check.name}. {check.message}") for check in checks])
+        told = (
+            f"{check.status.capitalize()}: {check.name}. {text}" for check, text in zip(checks, messages, strict=True)
+        )
+        lines += ["", "### Checks", "", *bullets([*map(_cut, told)])]
     if findings := [_cut(_finding(caveat)) for caveat in results.caveats if caveat.is_finding]:
         lines += ["", "### Findings", "", *bullets(findings)]
     return "\n".join(lines) + "\n"

@@ -7,9 +7,9 @@ from reportgen.present import marks
 from reportgen.present.blocks import Block, Group, Plotted, Tabular
 from reportgen.present.style import Span
 from reportgen.present.text import Cell, Code, Name, Row, Strong, Text, numeric
-from reportgen.review.no_worse import old_and_new
+from reportgen.review.no_worse import old_and_new, proviso
 from reportgen.review.wording import Phrasing, fixed, interval
-from reportgen.schema.no_worse import AT_CUTOFF, MetricChange, NoWorseResult
+from reportgen.schema.no_worse import MetricChange, NoWorseResult
 from reportgen.stats.metrics import METRICS
 
 _MOST_SEGMENTS = 9
@@ -34,26 +34,28 @@ def gains_and_losses(result: NoWorseResult, say: Phrasing) -> Iterator[Block]:
             " The search chose the one that is written as a condition." if any(each.found for each in shown) else "",
         ]
     ]
-    if say.results.decision and any(change.metric in AT_CUTOFF for change in shown):
-        notes.append(["At the cutoff, ", new, " is made to put the same share of the rows on each side as ", old, "."])
+    if any(proviso(change, say) for change in shown):
+        notes.append(
+            ["For the same share, the cutoff of ", new, " is moved until it splits the rows as ", old, " does."]
+        )
     if (hidden := len(worst_of) - _MOST_SEGMENTS) > 0:
         notes.append(f"The CSV holds {counted(hidden, 'further segment')}, with no clearer loss.")
     numbers = [
         Plotted.of(f"change in {change.metric} over the gain", change, change.segment or "")
         for change in result.changes
     ]
-    rows = [_row(change, span) for change in shown]
+    rows = [_row(change, span, say) for change in shown]
     yield Group([Tabular("Gains and losses", [header], rows, "scores", notes, numbers=numbers)])
 
 
-def _row(change: MetricChange, span: Span) -> Row:
+def _row(change: MetricChange, span: Span, say: Phrasing) -> Row:
     def signed(share: float) -> str:
         return f"{fixed(1, signed=True)(100 * share)}%"
 
     name: Text = "All" if change.segment is None else (Code if change.found else Name)(change.segment)
     return Row(
         Cell(name, counted(change.rows, "row")),
-        METRICS[change.metric].heading,
+        Cell(METRICS[change.metric].heading, proviso(change, say)),
         *map(numeric, old_and_new(change)),
         numeric(signed(change.value), interval(change, signed)),
         marks.signed_bar(span, change),

@@ -153,6 +153,12 @@ class ReportPair:
         )
         return before != after or first != second
 
+    def was_audited(self, name: str) -> bool:
+        """Whether this model of the new report is, as far as they can tell, the one that the old report audited."""
+        audited = self.old.models[0].name
+        before, after = _digest(self.old, f"model {audited}"), _digest(self.new, f"model {name}")
+        return before == after if before and after else name == audited
+
     @cached_property
     def instances(self) -> list[tuple[InstanceRecord, InstanceRecord]]:
         """Matched by id, or else by row. A name only tells apart several versions of one row."""
@@ -349,8 +355,9 @@ def _decision_changes(pair: ReportPair) -> Iterator[Change]:
                 text = f"{label} {'changed' if changed else 'may have changed'}, and on {rows}"
                 yield Change("Whole table", f"{text} it cannot be compared row by row", "obstacle")
         elif old and new and (old.decisions_sha256 or not new.decisions_sha256):
-            if new.decisions_sha256 and old.decisions_sha256 != new.decisions_sha256:
-                yield Change("Whole table", f"{label}: {_swaps(name, pair) or _some_swaps(old, new, pair)}")
+            differs = new.decisions_sha256 and old.decisions_sha256 != new.decisions_sha256
+            if differs and (swaps := _swaps(name, pair) or _some_swaps(old, new, pair)):
+                yield Change("Whole table", f"{label}: {swaps}")
         elif new and changed:
             text = f"{label} changed, and the older report does not record what it did with each row"
             yield Change("Whole table", text, "obstacle")
@@ -376,6 +383,8 @@ def _swaps(model: str, pair: ReportPair) -> str | None:
 
 
 def _some_swaps(old: Overview, new: Overview, pair: ReportPair) -> str:
+    if len({side.decision and side.decision.adverse for side in pair.sides}) > 1:
+        return ""  # the digests are of which rows are adverse, so they differ anyway
     rows = f"changed among the same {counted(new.rows, 'row')}"
     if pair.new.decision is None or old.adverse_rows is None:
         return f"some predicted classes {rows}"
@@ -402,6 +411,8 @@ def _settings(results: Results) -> dict[str, object]:
         "explained class": results.output.explained,
         "grades": [f"{grade.name} from {value_text(grade.start)}" for grade in results.grades] or None,
         "cutoff": decision and decision.cutoff,
+        "outcome at or above the cutoff": decision and decision.above,
+        "outcome below the cutoff": decision and decision.below,
         "adverse side": decision and decision.adverse,
         "number of reasons": decision and decision.reasons,
     }

@@ -29,21 +29,32 @@ class _Move(NamedTuple):
 
 
 def kind_of_change(pair: ReportPair, changes: Sequence[Change]) -> str:
-    """One sentence, which claims only what the two reports show."""
+    """One line, which claims only what the two reports show."""
     if not any(change.counts for change in changes):
         return "The same: nothing differs beyond the tolerance and the sampling noise."
-    say, audited = pair.say, pair.new.models[0].name
+    audited = pair.new.models[0].name
     held = [one for one in pair.new.comparisons if isinstance(one, NoWorseResult) and one.models[0] == audited]
+    direct = [result for result in held if pair.was_audited(result.models[1])]
+    kind = _kind(pair, changes, direct, advise=not held)
+    if direct or not held or kind.startswith("Worse"):
+        return kind
+    standing = held[0].outcome.replace("unknown", "not shown to be no worse")
+    return f"{kind} By its no-worse check it is {standing} than {pair.say.model(held[0].models[1])}."
+
+
+def _kind(pair: ReportPair, changes: Sequence[Change], held: Sequence[NoWorseResult], *, advise: bool) -> str:
+    """`held` are the no-worse results against the old report's own model."""
+    say, audited = pair.say, pair.new.models[0].name
     moves = list(_moves(pair))
     errors = NormalDist().inv_cdf(1 - _FALSE_ALARMS / (2 * max(len(moves), 1)))
     clear = sorted((move for move in moves if abs(move.gain) > errors * move.error), key=_in_errors)
 
-    passed_before = {check.key for check in pair.old.checks if check.status == "passed"}
+    before = {check.key: check.status for check in pair.old.checks}
     failed = [check for check in pair.new.checks if check.status == "failed" and check.check != "baseline"]
     for check in sorted(failed, key=lambda check: check.check != "no-worse"):
-        if check.check == "no-worse":
+        if check.check == "no-worse" and (held or before.get(check.key) != "failed"):
             return f"Worse: {check.message}"
-        if check.key in passed_before:
+        if before.get(check.key) == "passed":
             return f"Worse: the check “{check.name}” now fails. {check.message}"
     if clear and clear[0].gain < 0:
         return f"Worse: {clear[0].text}."
@@ -64,7 +75,7 @@ def kind_of_change(pair: ReportPair, changes: Sequence[Change]) -> str:
     if gains := [move for move in clear if move.is_overall]:
         return f"Better: {gains[-1].text}, and no metric or group is clearly worse."
     is_same_model = audited == pair.old.models[0].name and pair.model_changed(audited) is False
-    advice = "" if is_same_model else " A no-worse check sees smaller losses."
+    advice = " A no-worse check sees smaller losses." if advise and not is_same_model else ""
     if any(move.is_overall for move in moves):
         return f"Different but no worse, as far as each report's own intervals show.{advice}"
     return f"Different, and the reports do not show whether it is worse.{advice}"

@@ -13,8 +13,9 @@ LEAST_JUDGED_ROWS = 100
 LEAST_SEGMENT_ROWS = 30
 
 # Why the rows settle nothing: they are too few to measure on, a model was built on them, the old model gains nothing
-# clear over a constant, or chance could hide too large a loss.
-Obstacle = Literal["few rows", "training rows", "no gain", "imprecise"]
+# clear over a constant, chance could hide too large a loss, the new model leaves rows unscored, or its scores moved
+# to another level where the old ones only rank.
+Obstacle = Literal["few rows", "training rows", "no gain", "imprecise", "unscored rows", "other level"]
 
 
 class CheckNoWorse(Segmented, CheckSpec):
@@ -93,6 +94,10 @@ class Judgement(Record):
     """The metrics by which the old model does not clearly beat a constant."""
     unjudged: list[str] = []
     """The groups that have too few rows, and the protected columns that give no groups."""
+    elsewhere: Unitless | None = None
+    """The change outside the segment with the worst loss, by the same metric."""
+    losses: tuple[Prediction, Prediction] | None = None
+    """The old and the new Brier score, where a rise in it is the obstacle."""
 
     @property
     def worst(self) -> MetricChange:
@@ -112,6 +117,10 @@ class NoWorseResult(Judgement, Comparison):
     margin: Exact
     held_out: bool
     """Whether the spec tells these rows from those that the new model was built on."""
+    unscored: int = 0
+    """The rows that only the old model has a score for."""
+    adverse_rates: tuple[Unitless, Unitless] | None = None
+    """Of the old and the new model on these rows, each at its own cutoff."""
 
     def identity(self) -> tuple[Any, ...]:
         return *super().identity(), self.check

@@ -165,7 +165,9 @@ def test_a_weak_segment_takes_a_special_code_for_a_level():
     rows = table().assign(arrears=np.resize([-9, 0, 1, 2, 3, 4], ROWS))
     rows = rows.assign(y=rows["y"].mask((rows["arrears"] == -9) & (NOISE > 0), "bad"))
     results = audit(rows, extra=["arrears"], features={"arrears": {"special": {-9: "No record"}}})
-    assert "arrears == -9" in next(caveat.segment for caveat in results.caveats if caveat.code == "weak-segment")
+    (segment,) = (caveat.segment for caveat in results.caveats if caveat.code == "weak-segment")
+    # The planted outcomes surprise the model most where it sees little risk, so a second condition may narrow it.
+    assert [condition for condition in segment.split(" and ") if "arrears" in condition] == ["arrears == -9"]
 
 
 def test_consequences_are_notes_that_a_check_can_still_forbid():

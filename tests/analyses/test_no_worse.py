@@ -140,6 +140,43 @@ def test_a_model_whose_probabilities_only_rank_is_judged_by_ranking():
     assert gate(inflated[1], inflated[2])[0].status == "failed"
 
 
+def test_scores_that_only_rank_may_not_move_to_another_level_unseen():
+    data = applicants()
+    old, new = (Classifier(lambda rows, shift=shift: margin(rows) + shift) for shift in (3, 5))
+    record, result, _ = gate(new, old, **DECISION)
+    assert (record.status, result.obstacle) == ("not run", "other level")
+    losses = [metrics.brier_score_loss(data.y, model.predict_proba(data)[:, 1]) for model in (old, new)]
+    assert result.losses == pytest.approx(losses)
+    assert gate(old, new, **DECISION)[0].status == "passed"
+
+    record, result, _ = gate(new, old, check={"metrics": "auc"}, **DECISION)
+    shares = [(margin(data) >= -shift).mean() for shift in (3, 5)]
+    assert (record.status, result.adverse_rates) == ("passed", pytest.approx(shares, abs=0.001))
+    assert "swaps" in record.message
+
+
+def test_rows_that_only_the_old_model_scored_give_no_pass():
+    data = applicants().assign(risk=lambda rows: expit(margin(rows)).where(rows.region != "east"))
+    spec = {"data": {"target": "y"}, "models": {"new": {"scores": "risk"}, "approved": {}}, **DECISION}
+    spec |= {"comparisons": [], "checks": [{"check": "no-worse", "than": "approved"}]}
+    results = reportgen.build(spec, data=data, models={"approved": APPROVED}).results
+    result = results.comparisons[0]
+    assert (results.checks[0].status, result.obstacle) == ("not run", "unscored rows")
+    assert result.unscored == (data.region == "east").sum()
+
+
+def test_a_failure_in_a_group_is_told_once_and_beside_the_other_rows():
+    data = applicants()
+    new = Classifier(lambda rows: HARMED.log_odds(rows) + 0.3 * rows["c"])
+    record, result, _ = gate(new, check={"by": "region", "metrics": "brier"})
+    assert [change.segment for change in result.changes if change.is_worse] == [None, "region: east"]
+    assert "east" in record.value
+    rest = data[data.region != "east"]
+    before, after = (metrics.brier_score_loss(rest.y, model.predict_proba(rest)[:, 1]) for model in (APPROVED, new))
+    gain = data.y.var(ddof=0) - metrics.brier_score_loss(data.y, expit(margin(data)))
+    assert result.elsewhere == pytest.approx((before - after) / gain)
+
+
 @pytest.mark.parametrize(
     ("new", "old", "data", "obstacle"),
     [

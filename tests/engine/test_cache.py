@@ -115,6 +115,7 @@ def test_one_more_instance_costs_one_more_instance(loans, computed):
     "change",
     [
         {"seed": 1},
+        {"models": {"renamed": FITTED["m"]}},
         {"models": {"m": FITTED["m"] | {"params": {"C": 0.001}}}},
         {"models": {"m": FITTED["m"] | {"train": {"where": "age > 30"}}}},
         {"output": {"class": "good"}},
@@ -142,6 +143,15 @@ def test_a_warm_cache_gives_what_a_cold_one_does(loans, computed, change):
     computed("spec.yaml", "--no-cache", out="cold")
     assert loans.files() == loans.files("cold")
     assert loans.results() | {"provenance": None} != before | {"provenance": None}
+
+
+def test_a_finding_is_of_the_model_under_its_present_name(loans, run):
+    loans.rules(base=0.9)
+    for name in ("first", "second"):
+        models = {name: {"callable": "rules.py:risk", "cache": True}}
+        spec = loans.spec(models=models, checks=[{"check": "caveats", "forbid": ["miscalibrated"]}])
+        assert run("build", spec, "--out", "out", "--format", "json").code == 1
+        assert {caveat["model"] for caveat in loans.results()["caveats"]} <= {name, None}
 
 
 def test_a_callable_is_cached_only_when_the_spec_asks(loans, computed):

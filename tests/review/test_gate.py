@@ -147,6 +147,24 @@ def test_the_workings_of_a_no_worse_check_stay_out_of_the_leading_lines(built, r
     assert ["Gains and losses" in run("diff", *reports, *flags).out for flags in ([], ["--all"])] == [False, True]
 
 
+@pytest.mark.usefixtures("predictable")
+def test_a_pass_against_a_third_model_does_not_say_how_the_two_reports_compare(built, run):
+    models = {"policy": {"callable": "rules.py:risk"}, "approved": {"callable": "approved.py:risk"}}
+    keys = {"models": models, "checks": [{"check": "no-worse", "than": "approved"}]}
+    weak = built("weak", f"0.35 + 0.3 * ({GOOD})")
+    shutil.copy("rules.py", "approved.py")
+    best, middling = built("best", GOOD, **keys), built("middling", f"0.15 + 0.7 * ({GOOD})", **keys)
+    assert [run("diff", old, middling).out.startswith("Better") for old in (weak, best)] == [True, False]
+
+
+@pytest.mark.parametrize("change", [{"above": "approved", "below": "declined"}, {"adverse": "below"}])
+def test_outcomes_that_change_sides_are_a_difference_without_any_instance(built, run, change):
+    decision = {"cutoff": 0.5, "above": "declined", "below": "approved"}
+    old, new = (built(name, instances=None, decision=decision | keys) for name, keys in (("a", {}), ("b", change)))
+    ran = run("diff", old, new)
+    assert (ran.code, "some decisions" in ran.out) == (1, False)
+
+
 def test_an_older_reports_checks_are_paired_by_their_entries(built, loans, run):
     new = built("new", checks=[{"check": "unused", "features": "home"}])
     stored = loans.results("new")
