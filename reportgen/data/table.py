@@ -281,7 +281,7 @@ def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Frames with the same columns, one under another. Categories stay categories, with the same codes."""
     first = frames[0]
     dtypes = first.dtypes.tolist()
-    if all(frame.columns.equals(first.columns) and frame.dtypes.tolist() == dtypes for frame in frames):
+    if all(frame.columns.equals(first.columns) and frame.dtypes.tolist() == dtypes for frame in frames[1:]):
         return pd.concat(frames, ignore_index=True)  # far quicker than column by column
     columns = {}
     for name in first.columns:

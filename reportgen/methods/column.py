@@ -208,7 +208,9 @@ class Column:
         """The values in the column's type and order, without repeats. Special codes and a missing point come last."""
         typed = column_like(self.data, [*values, *([None] if with_missing else [])]).drop_duplicates()
         if self.ordered:
-            typed = typed.sort_values(na_position="last")
+            typed = typed.sort_values(na_position="last", ignore_index=True)
+            if not self.special:
+                return typed
             order = np.isnan(self.positions(typed)).astype(float)
         else:
             # Levels that the data lack go after those that they have.

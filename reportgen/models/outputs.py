@@ -578,7 +578,7 @@ def telling_rows(rows: pd.DataFrame, predictions: Floats) -> Sequence[int]:
 def _predict_alone(model: Model, batch: pd.DataFrame, position: int) -> Floats | None:
     """In the least company that it takes: some models squeeze a single row, or divide by a spread of 0."""
     for company in ([], [position], list(range(min(_FEW_OTHERS, len(batch))))):
-        if (predictions := attempt(model.predict_unchecked, batch.iloc[[position, *company]])) is not None:
+        if (predictions := attempt(model.predict_unchecked, batch.take([position, *company]))) is not None:
             return np.asarray(predictions[0])
     return None
 

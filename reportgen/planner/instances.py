@@ -103,7 +103,7 @@ def _instances_of(study: Study, entry: InstanceSpec, key: Key, room: int) -> lis
         name = own if entry.name is None else entry.name if count == 1 else f"{entry.name}: {own}"
         observed = json_value(table.frame[table.target].iloc[row]) if table.target and not changes else None
         scores = {model: float(own.iloc[row]) for model, own in recorded.items() if pd.notna(own.iloc[row])}
-        picked = replace(instance(name, origin, rows.iloc[[place]]), scores={} if changes else scores)
+        picked = replace(instance(name, origin, rows.iloc[place : place + 1]), scores={} if changes else scores)
         instances.append(replace(picked, row=row, id=identifier, path=selected.path, observed=observed))
     return instances
 

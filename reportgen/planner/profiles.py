@@ -13,7 +13,7 @@ from reportgen.core.arrays import Bools, Floats
 from reportgen.core.errors import InputError, Problems
 from reportgen.core.numbers import counted
 from reportgen.data.cells import parse_cell
-from reportgen.data.table import json_value, stack, without_codes
+from reportgen.data.table import json_value, stack, with_columns, without_codes
 from reportgen.engine.tasks import Cost, Task, Tasks
 from reportgen.methods import association
 from reportgen.methods.column import Column, position_of
@@ -215,7 +215,7 @@ class Plausibility:
 
     @cached_property
     def _encoded_queries(self) -> EncodedRows:
-        return self.model.encode(stack([query.rows[self.study.features] for query in self._queries]))
+        return self.model.encode(stack([with_columns(query.rows, self.study.features) for query in self._queries]))
 
 
 class Profiles:
