@@ -150,11 +150,9 @@ def _grids(context: Context, column: Column) -> tuple[pd.Series, pd.Series]:
 def _stand_ins(context: Context, model: str, row: pd.DataFrame, feature: str, grid: pd.Series) -> Ints:
     """For each point, the first that has the same prediction in every row, as trees have between two thresholds."""
     shortcut = context.probes[model].subject.margin_shortcut
-    trees = getattr(shortcut and shortcut.margins, "trees", None)
-    # Where a derived column crosses a threshold depends on the rest of the row.
-    if shortcut and trees and not context.study.spec.derived:
+    if shortcut:
         with suppress(ModelError):  # a row that the model refuses is for the sweep to count
-            return np.asarray(trees.first_alike(shortcut.stages.features(what_if(row, {feature: grid}))))
+            return shortcut.first_alike(what_if(row, {feature: grid}), feature)
     return np.arange(len(grid))
 
 

@@ -32,7 +32,7 @@ from reportgen.schema.effects import Bin, ComparePairs, Interaction, MeasuredPai
 from reportgen.schema.records import LinkScale, varied_shapes
 from reportgen.schema.spec import Scale
 from reportgen.stats.bins import codes_of, commonest, masses, quantile_cuts, rounded_cuts
-from reportgen.stats.means import effective_size, row_shares
+from reportgen.stats.means import effective_size, row_shares, variance
 from reportgen.stats.sampling import draw_rows
 
 if TYPE_CHECKING:
@@ -225,7 +225,7 @@ def measure(job: PairsJob, route: str) -> MeasuredPairs:
         counts = trees.count(job.rows, job.shares)
         statistics = trees.statistics(job.rows, job.shares, counts, trees.pairs_among(kept))
     elif route == "linear terms":
-        total = float(calls.variance(predictor.own(np.arange(len(job.rows))), job.shares))
+        total = float(variance(predictor.own(np.arange(len(job.rows))), job.shares))
         zeros = np.zeros(len(pairs := pairs_of(kept[:MOST_PLAYERS])))
         statistics = PairStatistics.exact(pairs, zeros, zeros, 0.0, total, predictor.rounding)
     elif route == "every row":

@@ -110,5 +110,4 @@ def leaf_weights(max_players: int) -> Floats:
     outside, inside = np.indices((max_players + 1, max_players + 1))
     sides = np.stack([inside, outside], axis=2)
     per_player = np.where(sides > 0, 1 / np.maximum(sides, 1), 0)
-    weights: Floats = per_player / comb(inside + outside, inside)[:, :, None]
-    return weights
+    return np.asarray(per_player / comb(inside + outside, inside)[:, :, None])

@@ -13,7 +13,7 @@ S without j and k. In the predictor's rows, the instance is row 0 and the refere
 import math
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -21,11 +21,12 @@ from scipy.special import beta
 
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.scale import Scale, is_saturated, on_link, on_scale
-from reportgen.methods.shapley.game import Mixer, Players, batch_rows
+from reportgen.methods.shapley.game import Mixer, Players, batch_rows, numbered_batches
 from reportgen.models.model import Model
 from reportgen.schema.base import rounding_error
 from reportgen.schema.records import LinkScale
 from reportgen.stats.intervals import t_95
+from reportgen.stats.means import variance
 from reportgen.stats.sampling import draw_rows
 
 MOST_PLAYERS = 15
@@ -60,39 +61,33 @@ class Predictor:
 
     def own(self, positions: Ints) -> Floats:
         """The predictions of the rows themselves."""
-        return self.mixed(positions, positions, np.zeros(len(self.players), dtype=bool))
+        return self.mixed(positions, positions, False)
 
-    def mixed(self, present: Ints, absent: Ints, coalitions: Bools) -> Floats:
-        """f(x_S, z) for n positions of x and of z. `coalitions` is n × players, or one coalition for all."""
-        coalitions = np.broadcast_to(coalitions, (len(present), len(self.players)))
-        mixer = Mixer(self.rows, self.players, self.model.predict, self.model.outputs.index(self.output))
-        return self._on_link(mixer.mixed(present, absent, coalitions))
-
-    def toggled(self, present: Ints, absent: Ints, coalitions: Bools, sets: Ints) -> Floats:
-        """Sets × n: like `mixed`, with each set of players (sets × members) in turn changing sides."""
-        count, players = len(present), len(self.players)
-        step = max(batch_rows(players) // count, 1)
-        parts = [np.empty((0, count))]
-        for start in range(0, len(sets), step):
-            batch = sets[start : start + step]
-            changes = np.zeros((len(batch), 1, players), dtype=bool)
-            changes[np.arange(len(batch))[:, None], 0, batch] = True
-            changed = (np.broadcast_to(coalitions, (count, players)) ^ changes).reshape(-1, players)
-            values = self.mixed(np.tile(present, len(batch)), np.tile(absent, len(batch)), changed)
-            parts.append(values.reshape(len(batch), count))
-        return np.concatenate(parts)
-
-    def _on_link(self, predictions: Floats) -> Floats:
-        """The same shape. A value's rounding is how far a relative error in the prediction moves it, plus its own."""
+    def mixed(self, present: Ints, absent: Ints, coalitions: Bools | bool) -> Floats:
+        """f(x_S, z) for n positions of x and of z. `coalitions` is n × players, or one flag for all."""
         model, scale = self.model, self.scale
+        mixer = Mixer(self.rows, self.players, model.predict, model.outputs.index(self.output))
+        predictions = mixer.mixed(present, absent, np.broadcast_to(coalitions, (len(present), len(self.players))))
         if scale == self.explained == "log":
             on_scale(predictions, "log", model_name=model.name)  # which refuses a prediction of 0 or less
-        values = on_link(predictions, scale)
-        relative = rounding_error(model.precision, 1)
+        values, relative = on_link(predictions, scale), rounding_error(model.precision, 1)
+        # A value's rounding is how far a relative error in the prediction moves it, plus its own.
         errors = np.abs(values - on_link(predictions * (1 - relative), scale)) + relative * np.abs(values)
         self._squared_rounding += float((errors**2).sum())
         self._calls += len(values)
         self.saturated |= bool(is_saturated(predictions, scale, model.precision).any())
+        return values
+
+    def toggled(self, present: Ints, absent: Ints, sets: Ints, coalitions: Bools | bool = False) -> Floats:
+        """Sets × n: like `mixed`, with each set of players (sets × members) in turn changing sides."""
+        count, players = len(present), len(self.players)
+        changes = np.zeros((len(sets), 1, players), dtype=bool)
+        changes[np.arange(len(sets))[:, None], 0, sets] = True
+        values = np.empty((len(sets), count))
+        for batch in numbered_batches(len(sets), batch_rows(players) // count):
+            changed = (np.broadcast_to(coalitions, (count, players)) ^ changes[batch]).reshape(-1, players)
+            mixed = self.mixed(np.tile(present, len(batch)), np.tile(absent, len(batch)), changed)
+            values[batch] = mixed.reshape(-1, count)
         return values
 
 
@@ -114,6 +109,11 @@ def screening_draws(candidates: int, budget: int) -> int:
     return max(int(_SCREENING_SHARE * budget) // (2 + 2 * candidates), _LEAST_SCREENING_DRAWS)
 
 
+def _after_screening(budget: int, candidates: int) -> tuple[int, int]:
+    """What is left of both."""
+    return budget - screening_draws(candidates, budget) * (2 + 2 * candidates), min(candidates, MOST_PLAYERS)
+
+
 def most_interacting(predictor: Predictor, present: Ints, absent: Ints, candidates: Ints) -> Ints:
     """The candidates whose effect depends most on the other players, in ascending order.
 
@@ -122,16 +122,14 @@ def most_interacting(predictor: Predictor, present: Ints, absent: Ints, candidat
     """
     if len(candidates) <= MOST_PLAYERS:
         return candidates
-    nobody, singles = np.zeros(len(predictor.players), dtype=bool), candidates[:, None]
-    in_absent = predictor.toggled(present, absent, nobody, singles) - predictor.own(absent)
-    in_present = predictor.own(present) - predictor.toggled(present, absent, ~nobody, singles)
+    in_absent = predictor.toggled(present, absent, candidates[:, None]) - predictor.own(absent)
+    in_present = predictor.own(present) - predictor.toggled(present, absent, candidates[:, None], True)
     scores = ((in_present - in_absent) ** 2).mean(axis=1)
     scores[np.sqrt(scores) <= predictor.rounding] = 0  # so that rounding does not break the ties
     return np.sort(candidates[np.argsort(-scores, kind="stable")[:MOST_PLAYERS]])
 
 
-@dataclass(frozen=True)
-class Intervals:
+class Intervals(NamedTuple):
     """Three arrays of one shape."""
 
     value: Floats
@@ -145,9 +143,6 @@ class Intervals:
     def at(self, position: int) -> tuple[float, float, float]:
         """Never −0.0."""
         return float(self.value[position]) + 0.0, float(self.low[position]) + 0.0, float(self.high[position]) + 0.0
-
-    def not_negative(self) -> Self:
-        return type(self)(np.maximum(self.value, 0), np.maximum(self.low, 0), np.maximum(self.high, 0))
 
 
 def mean_interval(replicates: Floats) -> Intervals:
@@ -221,18 +216,12 @@ class Blocks:
     @classmethod
     def within(cls, budget: int, players: int, candidates: int) -> Self | None:
         """None if the budget of model rows does not reach."""
-        left = budget - screening_draws(candidates, budget) * (2 + 2 * candidates)
-        kept = min(candidates, MOST_PLAYERS)
+        left, kept = _after_screening(budget, candidates)
         for side in _SIDES:
-            count = left // (side**2 * (players + kept * (kept - 1) // 2) + side)
+            count = left // (side**2 * (players + math.comb(kept, 2)) + side)
             if count >= _LEAST_BLOCKS:
                 return cls(count, side)
         return None
-
-
-def variance(values: Floats, shares: Floats) -> Floats:
-    """Over the last axis, with shares that add up to 1."""
-    return np.asarray((values - (values @ shares)[..., None]) ** 2 @ shares)
 
 
 def enumerated_statistics(
@@ -241,20 +230,15 @@ def enumerated_statistics(
     """From every row against every row. Also gives each pair's interaction at each row: pairs × rows."""
     rows, pairs = len(shares), pairs_of(candidates)
     present, absent = np.divmod(np.arange(rows**2), rows)
-    nobody = np.zeros(len(predictor.players), dtype=bool)
-
-    def dependence(members: Ints) -> Floats:
-        return predictor.toggled(present, absent, nobody, members[None]).reshape(rows, rows) @ shares
-
-    singles = np.array([dependence(player) for player in players[:, None]])
-    joint = np.array([dependence(pair) for pair in pairs])
+    singles, joint = (
+        np.array([predictor.toggled(present, absent, members[None]).reshape(rows, rows) @ shares for members in sets])
+        for sets in (players[:, None], pairs)
+    )
     interaction = joint - singles[np.searchsorted(players, pairs)].sum(axis=1)
     own = predictor.own(np.arange(rows))
-    residual, total = variance(np.array([own - singles.sum(axis=0), own]), shares)
-    statistics = PairStatistics.exact(
-        pairs, variance(interaction, shares), variance(joint, shares), residual, total, predictor.rounding
-    )
-    return statistics, interaction
+    of_interaction, of_joint = variance(interaction.T, shares), variance(joint.T, shares)
+    residual, total = variance(np.column_stack([own - singles.sum(axis=0), own]), shares)
+    return PairStatistics.exact(pairs, of_interaction, of_joint, residual, total, predictor.rounding), interaction
 
 
 def sampled_statistics(
@@ -265,25 +249,18 @@ def sampled_statistics(
     x = draw_rows(shares, blocks.count * blocks.side, random).reshape(-1, blocks.side, 1)
     z = draw_rows(shares, blocks.count * blocks.side, random).reshape(-1, 1, blocks.side)
     present, absent = np.broadcast_to(x, shape).ravel(), np.broadcast_to(z, shape).ravel()
-    nobody = np.zeros(len(predictor.players), dtype=bool)
-    singles = predictor.toggled(present, absent, nobody, players[:, None]).reshape(-1, *shape)
-    joint = predictor.toggled(present, absent, nobody, pairs).reshape(-1, *shape)
+    singles = predictor.toggled(present, absent, players[:, None]).reshape(-1, *shape)
+    joint = predictor.toggled(present, absent, pairs).reshape(-1, *shape)
     own = np.broadcast_to(predictor.own(x.ravel()).reshape(x.shape), (1, *shape))
-
-    def by_block(values: Floats) -> Floats:
-        return _variance_of_row_means(values, predictor.rounding).T
-
-    interaction = by_block(joint - singles[np.searchsorted(players, pairs)].sum(axis=1))
-    squares = mean_interval(interaction).not_negative()
-    strength = Intervals(np.sqrt(squares.value), np.sqrt(squares.low), np.sqrt(squares.high))
-    h2 = ratio_interval(interaction, by_block(joint)).not_negative()
-    h2 = Intervals(*(np.where(strength.high > 0, end, 0) for end in (h2.value, h2.low, h2.high)))
-    share = ratio_interval(by_block(own - singles.sum(axis=0)), by_block(own)).not_negative()
-    return PairStatistics(pairs, strength, h2, share)
+    effects = joint - singles[np.searchsorted(players, pairs)].sum(axis=1), joint, own - singles.sum(axis=0), own
+    interaction, of_joint, residual, total = (_variance_of_row_means(each, predictor.rounding) for each in effects)
+    strength = Intervals(*np.sqrt(np.maximum(mean_interval(interaction), 0)))
+    h2 = np.where(strength.high > 0, np.maximum(ratio_interval(interaction, of_joint), 0), 0)
+    return PairStatistics(pairs, strength, Intervals(*h2), Intervals(*np.maximum(ratio_interval(residual, total), 0)))
 
 
 def _variance_of_row_means(values: Floats, rounding: float) -> Floats:
-    """Var_x(E_z g), from g at m rows x by m rows z: (sets, blocks, m, m) gives (sets, blocks).
+    """Var_x(E_z g), from g at m rows x by m rows z: (sets, blocks, m, m) gives (blocks, sets).
 
     It is the mean covariance over x between two different columns z. A column with itself would add the noise of
     the sampled z. A set that varies by no more than rounding gets 0.
@@ -292,8 +269,7 @@ def _variance_of_row_means(values: Floats, rounding: float) -> Floats:
     centred = values - values.mean(axis=-2, keepdims=True)
     squares = (centred**2).sum(axis=-1)
     covariances = (centred.sum(axis=-1) ** 2 - squares).sum(axis=-1) / (side * (side - 1) ** 2)
-    varies = squares.mean(axis=(1, 2)) / side > rounding**2
-    return np.where(varies[:, None], covariances, 0)
+    return np.where(squares.mean(axis=(1, 2)) / side > rounding**2, covariances.T, 0)
 
 
 def exact_cell_means(interaction: Floats, shares: Floats, cells: Ints) -> Intervals:
@@ -313,18 +289,16 @@ def sampled_cell_means(
     members = [np.flatnonzero(cells == cell) for cell in range(cells.max() + 1)]
     present = np.concatenate([rows[draw_rows(shares[rows], draws, random)] for rows in members])
     absent = np.tile(draw_rows(shares, draws, random), len(members))  # shared, so that centring removes some noise
-    nobody = np.zeros(len(predictor.players), dtype=bool)
-    differences = predictor.toggled(present, absent, nobody, pair[None])[0] + predictor.own(absent)
-    differences -= predictor.toggled(present, absent, nobody, pair[:, None]).sum(axis=0)
+    differences = predictor.toggled(present, absent, pair[None])[0] + predictor.own(absent)
+    differences -= predictor.toggled(present, absent, pair[:, None]).sum(axis=0)
     by_draw = differences.reshape(len(members), draws).T
     return mean_interval(by_draw - (by_draw @ np.bincount(cells, shares))[:, None])
 
 
 def index_draws_within(budget: int, candidates: int) -> int:
     """How many draws `sampled_indices` can have for a budget of model rows, after screening."""
-    kept = min(candidates, MOST_PLAYERS)
-    left = budget - screening_draws(candidates, budget) * (2 + 2 * candidates)
-    return left // (2 * (1 + kept + kept * (kept - 1) // 2))
+    left, kept = _after_screening(budget, candidates)
+    return left // (2 * (1 + kept + math.comb(kept, 2)))
 
 
 def enumerated_indices(predictor: Predictor, shares: Floats, players: Ints, pairs: Ints) -> Intervals:
@@ -355,8 +329,8 @@ def sampled_indices(
     drawn = random.random((draws, len(predictor.players))) < random.random((draws, 1))
     coalitions = np.concatenate([drawn, ~drawn])
     players = np.unique(pairs)
-    singles = predictor.toggled(present, absent, coalitions, players[:, None])
-    differences = predictor.toggled(present, absent, coalitions, pairs) + predictor.mixed(present, absent, coalitions)
+    singles = predictor.toggled(present, absent, players[:, None], coalitions)
+    differences = predictor.toggled(present, absent, pairs, coalitions) + predictor.mixed(present, absent, coalitions)
     differences -= singles[np.searchsorted(players, pairs)].sum(axis=1)
     differences *= np.where(coalitions.T[pairs[:, 0]] == coalitions.T[pairs[:, 1]], 1, -1)
     differences[np.sqrt((differences**2).mean(axis=1)) <= predictor.rounding] = 0

@@ -88,9 +88,10 @@ class TreePairs(PatternGames):
 
     def statistics(self, rows: pd.DataFrame, shares: Floats, counts: PatternCounts, pairs: Ints) -> PairStatistics:
         """`counts` are those of the same rows. Blocks are merged as by Chan, Golub and LeVeque (1979)."""
-        size, seen = 2 * len(pairs) + 2, 0.0
-        means, squares = np.zeros(size), np.zeros(size)
-        for block, margins, singles, interactions in self._dependences(rows, counts, pairs):
+        slots, seen = self._slots(pairs), 0.0
+        means, squares = np.zeros((2, 2 * len(pairs) + 2))
+        for block, columns in self._blocks(rows, pairs):
+            margins, singles, interactions = _dependences(self.forest, self.layout, columns, counts, slots, len(pairs))
             joint = interactions + singles[pairs[:, 0]] + singles[pairs[:, 1]]
             values = np.vstack([interactions, joint, margins - singles.sum(axis=0), margins])
             weight = shares[block].sum()
@@ -105,7 +106,8 @@ class TreePairs(PatternGames):
 
     def interaction(self, rows: pd.DataFrame, counts: PatternCounts, pair: Ints) -> Floats:
         """By row: F_jk − F_j − F_k, up to a constant."""
-        parts = [values[0] for *_, values in self._dependences(rows, counts, pair[None])]
+        slots, blocks = self._slots(pair[None]), self._blocks(rows, pair[None])
+        parts = [_dependences(self.forest, self.layout, columns, counts, slots, 1)[2][0] for _, columns in blocks]
         return np.asarray(self.slope * np.concatenate(parts))
 
     def indices(self, rows: pd.DataFrame, counts: PatternCounts, pairs: Ints) -> Floats:
@@ -116,13 +118,6 @@ class TreePairs(PatternGames):
             _add_indices(self.forest, self.layout, columns, counts, slots, index_weights(), out)
             values[block] = self.slope * out.T
         return np.where(np.abs(values) > self.rounding, values, 0)
-
-    def _dependences(
-        self, rows: pd.DataFrame, counts: PatternCounts, pairs: Ints
-    ) -> Iterator[tuple[slice, Floats, Floats, Floats]]:
-        slots = self._slots(pairs)
-        for block, columns in self._blocks(rows, pairs):
-            yield block, *_dependences(self.forest, self.layout, columns, counts, slots, len(pairs))
 
     def _slots(self, pairs: Ints) -> Ints:
         slots = np.full((self.players, self.players), -1, dtype=np.int32)

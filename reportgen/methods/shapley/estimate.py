@@ -3,7 +3,6 @@
 In the formulas, the background is B of the reference's N rows.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,7 +12,7 @@ from reportgen.core import limits
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.shapley.game import SteppedGame, ValueFunction, numbered_batches
 from reportgen.stats.intervals import t_95
-from reportgen.stats.means import mean
+from reportgen.stats.means import mean, row_shares
 from reportgen.stats.sampling import BackgroundWeights
 
 MIN_PAIRS = 2  # the fewest that show the spread within a row
@@ -49,7 +48,8 @@ class Walks:
     draws: Ints  # independent ones, by row
     row_means: Floats  # rows × players × outputs
     row_deviations: Floats  # the standard deviation of one draw's values, in the same shape
-    covariance: Floats  # that the orderings give the mean over rows: outputs × players × players
+    # Outputs × players × players: Σ a² Cov(a row's mean), for its share a; with weights, times its inclusion π.
+    covariance: Floats
 
 
 def pair_cost(in_play: Bools) -> int:
@@ -79,33 +79,33 @@ def sample_orderings(
     antithetic sampling (Mitchell et al., "Sampling permutations for Shapley value estimation", 2022).
 
     With `weights`, the same cost and `reserve` further coalitions are shared among the rows by weight.
-    `Walks.covariance` is then the sum over rows of `_variance_factors` times the covariance of the row's mean.
     """
-    row_count, players = game.in_play.shape
+    (row_count, players), outputs = game.in_play.shape, len(game.full)
     pairs_per_draw = BLOCK if balanced else 1
-    even_draws = pairs // pairs_per_draw
-    if weights is None:
-        draws, scales = np.full(row_count, even_draws), np.ones(row_count)
-    else:
+    draws = np.full(row_count, pairs // pairs_per_draw)
+    if weights is not None:
         # For each row the fewest draws, and a share of the remaining cost in proportion to its weight.
-        spare = (even_draws - MIN_PAIRS) * pairs_per_draw * pair_cost(game.in_play) + reserve
+        spare = (draws - MIN_PAIRS) * pairs_per_draw * pair_cost(game.in_play) + reserve
         draw_costs = 2 * pairs_per_draw * np.maximum(game.in_play.sum(axis=1) - 1, 1)
         draws = MIN_PAIRS + np.floor(spare * weights.shares / (weights.shares @ draw_costs)).astype(np.intp)
-        scales = np.sqrt(_variance_factors(weights) / (draws * (draws - 1)))
-    counts, scales = draws[:, None, None], scales[:, None, None]
+    factors = 1 / row_count**2 if weights is None else weights.inclusion * weights.shares**2
+    counts, scales = draws[:, None, None], np.sqrt(factors / (draws * (draws - 1)))[:, None, None]
+    importance, first_numbers = _importance(game, random) if balanced else None, np.cumsum(draws) - draws
 
     # Sums are taken around each row's first draw, which keeps the covariance free of cancellation.
-    first_draws = np.zeros((row_count, players, len(game.full)))
-    sums, squares = np.zeros_like(first_draws), np.zeros_like(first_draws)
-    products = np.zeros((len(game.full), players, players))
-    unbalanced = np.zeros(first_draws.shape[1:])  # the variance that blocks of independent pairs would have
-    for rows, is_first, by_pair in _draw_batches(game, draws, balanced, random):
-        values = by_pair.mean(axis=1)
-        if balanced and weights is None:
-            unbalanced += by_pair.var(axis=1).sum(axis=0) / (pairs_per_draw * row_count * even_draws)
-        elif balanced:
-            block_variances = by_pair.var(axis=1) / pairs_per_draw
-            unbalanced += (block_variances * scales[rows] ** 2 * (1 - 1 / counts[rows])).sum(axis=0)
+    first_draws, sums, squares = np.zeros((3, row_count, players, outputs))
+    products = np.zeros((outputs, players, players))
+    unbalanced = np.zeros((players, outputs))  # the variance that blocks of independent pairs would have
+    for numbers in numbered_batches(int(draws.sum()), pairs_at_once(game) // pairs_per_draw):
+        rows = np.searchsorted(first_numbers, numbers, side="right") - 1
+        if importance is None:
+            values, _ = walk_pairs(game, rows, random.random((len(rows), players)))
+        else:
+            arrivals = _balanced_arrivals(importance[rows], random).reshape(-1, players)
+            blocks = walk_pairs(game, rows.repeat(BLOCK), arrivals)[0].reshape(len(rows), BLOCK, players, outputs)
+            values = blocks.mean(axis=1)
+            unbalanced += (blocks.var(axis=1) / BLOCK * scales[rows] ** 2 * (1 - 1 / counts[rows])).sum(axis=0)
+        is_first = numbers == first_numbers[rows]
         first_draws[rows[is_first]] = values[is_first]
         values -= first_draws[rows]
         row_starts = np.flatnonzero(np.diff(rows, prepend=-1))
@@ -113,34 +113,11 @@ def sample_orderings(
         squares[rows[row_starts]] += np.add.reduceat(values**2, row_starts)
         products += _gram(values * scales[rows])
 
-    if weights is None:
-        covariance = (products - _gram(sums) / even_draws) / ((even_draws - 1) * row_count)
-    else:
-        covariance = products - _gram(sums * scales / np.sqrt(counts))
+    covariance = products - _gram(sums * scales / np.sqrt(counts))
     diagonal = (slice(None), *np.diag_indices(players))
     covariance[diagonal] = np.maximum(covariance[diagonal], unbalanced.T / _MAX_BALANCING_GAIN)
-    if weights is None:
-        covariance /= even_draws * row_count
     deviations = np.sqrt(np.maximum(squares - sums**2 / counts, 0) / (counts - 1))
     return Walks(draws, first_draws + sums / counts, deviations, covariance)
-
-
-def _draw_batches(
-    game: ValueFunction, draws: Ints, balanced: bool, random: np.random.Generator
-) -> Iterator[tuple[Ints, Bools, Floats]]:
-    """For n draws at a time: their rows, which are a row's first, and n × pairs in a draw × players × outputs."""
-    players = game.in_play.shape[1]
-    pairs_per_draw = BLOCK if balanced else 1
-    importance = _importance(game, random) if balanced else None
-    first_numbers = np.cumsum(draws) - draws
-    for numbers in numbered_batches(int(draws.sum()), pairs_at_once(game) // pairs_per_draw):
-        rows = np.searchsorted(first_numbers, numbers, side="right") - 1
-        if importance is None:
-            arrivals = random.random((len(rows), players))
-        else:
-            arrivals = _balanced_arrivals(importance[rows], random).reshape(-1, players)
-        by_pair, _ = walk_pairs(game, np.repeat(rows, pairs_per_draw), arrivals)
-        yield rows, numbers == first_numbers[rows], by_pair.reshape(len(rows), pairs_per_draw, players, -1)
 
 
 def _gram(values: Floats) -> Floats:
@@ -166,8 +143,7 @@ def _importance(game: ValueFunction, random: np.random.Generator) -> Floats:
     mean_spreads = spreads.sum(axis=0) / np.maximum(game.in_play.sum(axis=0), 1)
     importance = (spreads + mean_spreads) * game.in_play
     # Rounding error, which differs between machines, must not pick the leaders.
-    rounded: Floats = np.round(importance / (importance.max() or 1), 4)
-    return rounded
+    return np.asarray(np.round(importance / (importance.max() or 1), 4))
 
 
 def walk_pairs(game: ValueFunction, rows: Ints, arrivals: Floats) -> tuple[Floats, Floats]:
@@ -181,34 +157,28 @@ def walk_pairs(game: ValueFunction, rows: Ints, arrivals: Floats) -> tuple[Float
     ranks = np.empty_like(order)
     np.put_along_axis(ranks, order, np.arange(order.shape[1]), axis=1)
     if isinstance(game, SteppedGame):
-        of_joined, of_others = np.moveaxis(game.worths_by_step(rows, ranks), 1, 0)
+        by_side = np.moveaxis(game.worths_by_step(rows, ranks), 1, 0)
     else:
-        of_joined, of_others = _worths_by_step(game, rows, ranks.astype(np.int16))
-
-    def change_by_player(by_step: Floats) -> Floats:
-        changes = np.diff(by_step, axis=1).reshape(ranks.size, -1)
-        positions = ranks + np.arange(0, ranks.size, ranks.shape[1])[:, None]
-        by_player: Floats = changes.take(positions, axis=0) * in_play[:, :, None]
-        return by_player
-
-    on_joining, on_leaving = change_by_player(of_joined), change_by_player(of_others)
+        by_side = _worths_by_step(game, rows, ranks.astype(np.int16))
+    positions = ranks + np.arange(0, ranks.size, ranks.shape[1])[:, None]
+    changes = (np.diff(by_step, axis=1).reshape(ranks.size, -1) for by_step in by_side)
+    on_joining, on_leaving = (change.take(positions, axis=0) * in_play[:, :, None] for change in changes)
     return (on_joining - on_leaving) / 2, on_joining + on_leaving
 
 
-def _worths_by_step(game: ValueFunction, rows: Ints, ranks: Ints) -> tuple[Floats, Floats]:
-    """The worths of the players that have joined, and of all the others: n × (players + 1) × outputs each."""
+def _worths_by_step(game: ValueFunction, rows: Ints, ranks: Ints) -> Floats:
+    """The worths of the players that have joined, and of all the others: 2 × n × (players + 1) × outputs."""
     steps = np.arange(ranks.shape[1] + 1)
     # Only the steps strictly between the empty and the full coalition have to be valued.
     walk, step = np.nonzero((steps > 0) & (steps < game.in_play[rows].sum(axis=1)[:, None]))
     joined = ranks[walk] < step.astype(np.int16)[:, None]
-
-    has_started = (steps > 0)[None, :, None]
-    of_joined = np.where(has_started, game.full, game.empty[rows, None])
-    of_others = np.where(has_started, game.empty[rows, None], game.full)
+    by_side = np.empty((2, len(rows), len(steps), len(game.full)))
+    by_side[0], by_side[1] = game.full, game.empty[rows, None]
+    by_side[0, :, 0], by_side[1, :, 0] = game.empty[rows], game.full
     if len(walk):
         worths = game.worth(np.tile(rows[walk], 2), np.concatenate([joined, ~joined]))
-        of_joined[walk, step], of_others[walk, step] = np.split(worths, 2)
-    return of_joined, of_others
+        by_side[:, walk, step] = worths.reshape(2, len(walk), -1)
+    return by_side
 
 
 def _balanced_arrivals(importance: Floats, random: np.random.Generator) -> Floats:
@@ -281,8 +251,7 @@ class ShapleyEstimate:
     @cached_property
     def half_width(self) -> Floats:
         """Half the width of each 95% interval: players × outputs."""
-        half_widths: Floats = t_95(self.degrees_of_freedom) * self.error
-        return half_widths
+        return np.asarray(t_95(self.degrees_of_freedom) * self.error)
 
     def ties(self, output: int, rounding: float) -> list[tuple[int, int]]:
         """Pairs of leading players for which the interval of the paired difference in size includes 0."""
@@ -303,62 +272,41 @@ class ShapleyEstimate:
 def from_rows(row_values: Floats, reference_rows: int, weights: BackgroundWeights | None = None) -> ShapleyEstimate:
     """From exact values, background × players × outputs. The variance is that of the draw: (1 − B/N) s² / B."""
     background, players, outputs = row_values.shape
-    values = mean(row_values, None if weights is None else weights.shares)
-    covariance = np.zeros((outputs, players, players))
-    fragile = np.zeros(values.shape, dtype=bool)
-    sampled_rows = background
+    values, degrees = mean(row_values, None if weights is None else weights.shares), background - 1
+    covariance, fragile = np.zeros((outputs, players, players)), np.zeros(values.shape, dtype=bool)
     if background < reference_rows:
         if weights is None:
-            deviations = row_values - values
-            covariance = (1 - background / reference_rows) * _gram(deviations) / ((background - 1) * background)
+            terms = (row_values - values) * np.sqrt((1 - background / reference_rows) / (degrees * background))
         else:
-            deviations = weights.sampling_terms(row_values)
-            covariance = _gram(deviations)
-            sampled_rows = int(weights.by_chance.sum())
-        fragile = _carrying_rows(deviations) < MIN_CARRYING_ROWS
-    return ShapleyEstimate(values, covariance, np.zeros_like(values), np.full_like(values, sampled_rows - 1), fragile)
+            terms, degrees = weights.sampling_terms(row_values), int(weights.by_chance.sum()) - 1
+        covariance, fragile = _gram(terms), _carrying_rows(terms) < MIN_CARRYING_ROWS
+    return ShapleyEstimate(values, covariance, np.zeros_like(values), np.full_like(values, degrees), fragile)
 
 
 def from_walks(walks: Walks, reference_rows: int, weights: BackgroundWeights | None = None) -> ShapleyEstimate:
     """Two-stage sampling (Cochran, Sampling Techniques, chapter 10): rows, then orderings within each.
 
     The spread of the rows' means already holds 1 − B/N of the orderings' variance, so B/N of it is added.
-    With weights that is π of each row's, which `walks` must hold: see `_variance_factors`.
+    With weights that is π of each row's, which `walks` already holds. The degrees of freedom are Welch and
+    Satterthwaite's, since the orderings matter far more at some rows than at others.
     """
-    background = len(walks.row_means)
-    between = from_rows(walks.row_means, reference_rows, weights)
-    row_variances = walks.row_deviations**2 / walks.draws[:, None, None]
+    background, between = len(walks.row_means), from_rows(walks.row_means, reference_rows, weights)
     if weights is None:
-        added = background / reference_rows * walks.covariance
-        ordering_variance = _variances(walks.covariance)
-    else:
-        added = walks.covariance
-        ordering_variance = np.maximum(
-            (row_variances * weights.shares[:, None, None] ** 2).sum(axis=0), _variances(added)
-        )
-    estimate = replace(between, covariance=between.covariance + added, ordering_variance=ordering_variance)
-    if weights is None and background < reference_rows:
-        return estimate
-
-    # Welch and Satterthwaite's count, since the orderings matter far more at some rows than at others.
-    if weights is None:
+        added, ordering_variance = background / reference_rows * walks.covariance, _variances(walks.covariance)
+        if background < reference_rows:
+            return replace(between, covariance=between.covariance + added, ordering_variance=ordering_variance)
         degrees = np.minimum(_carrying_rows(walks.row_deviations), background) * (walks.draws[0] - 1)
     else:
-        added_by_row = row_variances * _variance_factors(weights)[:, None, None]
-        degrees = _pooled_degrees(added_by_row, walks.draws[:, None, None].astype(float) - 1)
-    if background < reference_rows:
-        # A few heavy rows may carry more variance in their orderings than the draw of the others does.
-        degrees = _pooled_degrees(
-            np.stack([between.error**2, _variances(added)]), np.stack([between.degrees_of_freedom, degrees])
-        )
-    is_material = np.sqrt(ordering_variance) > _NEGLIGIBLE_ERROR * np.abs(estimate.values)
+        by_row = walks.row_deviations**2 * (weights.shares**2 / walks.draws)[:, None, None]
+        added, ordering_variance = walks.covariance, np.maximum(by_row.sum(axis=0), _variances(walks.covariance))
+        degrees = _pooled_degrees(by_row * weights.inclusion[:, None, None], walks.draws[:, None, None] - 1.0)
+        if background < reference_rows:
+            # A few heavy rows may carry more variance in their orderings than the draw of the others does.
+            variances = np.stack([between.error**2, _variances(added)])
+            degrees = _pooled_degrees(variances, np.stack([between.degrees_of_freedom, degrees]))
+    is_material = np.sqrt(ordering_variance) > _NEGLIGIBLE_ERROR * np.abs(between.values)
     fragile = between.fragile | ((degrees < MIN_CARRYING_ROWS) & is_material)
-    return replace(estimate, degrees_of_freedom=degrees, fragile=fragile)
-
-
-def _variance_factors(weights: BackgroundWeights) -> Floats:
-    """π a² for each row, with a its share and π its inclusion: what its orderings add to the mean's variance."""
-    return weights.inclusion * weights.shares**2
+    return ShapleyEstimate(between.values, between.covariance + added, ordering_variance, degrees, fragile)
 
 
 def from_draws(
@@ -368,53 +316,39 @@ def from_draws(
 
     The variance is s²(draws) / M + (1 − B/N) s²(rows) / B.
     """
-    count = len(draws.gains)
-    values, variance = draws.gains.mean(axis=0), draws.gains.var(axis=0, ddof=1)
-    deviations = draws.gains - values
-    covariance = _diagonal(variance / count)
+    count, values = len(draws.gains), draws.gains.mean(axis=0)
+    deviations, variance = draws.gains - values, draws.gains.var(axis=0, ddof=1) / count
+    covariance, degrees = _diagonal(variance), count - 1
     fragile = _carrying_rows(deviations) < MIN_CARRYING_ROWS
-    if background == reference_rows:
-        return ShapleyEstimate(values, covariance, variance / count, np.full_like(values, count - 1), fragile)
-
-    if weights is None:
-        sampled_rows = background
-        counted = np.ones(draws.rows.shape, dtype=bool)
-        between, row_sums = _between_rows(deviations, variance, draws.rows, counted, background)
-        covariance += (1 - background / reference_rows) * between / (background - 1)
-    else:
+    if background < reference_rows:
         # The terms of `BackgroundWeights.sampling_terms`, for the draws that fell on rows drawn by chance.
-        sampled_rows = int(weights.by_chance.sum())
-        counted = weights.by_chance[draws.rows]
+        if weights is None:
+            weights = BackgroundWeights(row_shares(background, None), np.full(background, background / reference_rows))
         exclusion = (1 - weights.inclusion)[draws.rows][:, :, None]
         centre = (exclusion * deviations).sum(axis=0) / np.maximum(exclusion.sum(axis=0), np.finfo(float).tiny)
-        terms = (deviations - centre) * np.sqrt(exclusion)
-        term_variance = (terms**2).sum(axis=0) / np.maximum(counted.sum(axis=0) - 1, 1)[:, None]
-        between, row_sums = _between_rows(terms, term_variance, draws.rows, counted, background)
-        covariance += weights.shares[weights.by_chance].sum() ** 2 * between / (sampled_rows - 1)
-    fragile |= _carrying_rows(row_sums) < MIN_CARRYING_ROWS
-    return ShapleyEstimate(
-        values, covariance, variance / count, np.full_like(values, min(count, sampled_rows) - 1), fragile
-    )
+        between, row_sums = _between_rows((deviations - centre) * np.sqrt(exclusion), draws.rows, weights.by_chance)
+        row_degrees = int(weights.by_chance.sum()) - 1
+        covariance += weights.shares[weights.by_chance].sum() ** 2 * between / row_degrees
+        fragile |= _carrying_rows(row_sums) < MIN_CARRYING_ROWS
+        degrees = min(degrees, row_degrees)
+    return ShapleyEstimate(values, covariance, variance, np.full_like(values, degrees), fragile)
 
 
-def _between_rows(
-    deviations: Floats, variance: Floats, rows: Ints, counted: Bools, background: int
-) -> tuple[Floats, Floats]:
+def _between_rows(deviations: Floats, rows: Ints, counted: Bools) -> tuple[Floats, Floats]:
     """The covariance of the rows' own values (outputs × players × players), and the deviations' sum at each row.
 
     Two draws at the same row share that row's value and nothing else, so their products show how rows vary.
-    `deviations` is draws × players × outputs, and 0 where the draw is not `counted`; `variance` is theirs.
+    `deviations` is draws × players × outputs, and 0 at the rows that are not `counted`.
     """
     _, players, outputs = deviations.shape
-    sums, counts = np.zeros((background, players, outputs)), np.zeros((background, players))
+    sums, counts = np.zeros((len(counted), players, outputs)), np.zeros((len(counted), players))
     np.add.at(sums, (rows, np.arange(players)), deviations)
-    np.add.at(counts, (rows, np.arange(players)), counted.astype(float))
-    draws = counts.sum(axis=0)
+    np.add.at(counts, (rows, np.arange(players)), counted[rows].astype(float))
+    draws, squares = counts.sum(axis=0), (deviations**2).sum(axis=0)
     # A draw's product with itself is left out, of the sum and of the count.
-    products = _gram(sums) - _diagonal(variance * np.maximum(draws - 1, 1)[:, None])
-    between = products / np.maximum(counts.T @ counts - np.diag(draws), 1)
+    between = (_gram(sums) - _diagonal(squares)) / np.maximum(counts.T @ counts - np.diag(draws), 1)
     # Where few draws share a row, that estimate can stray past what a covariance can be.
-    row_deviations = np.sqrt(np.clip(np.diagonal(between, axis1=1, axis2=2), 0, variance.T))
+    row_deviations = np.sqrt(np.clip(np.diagonal(between, axis1=1, axis2=2), 0, squares.T / np.maximum(draws - 1, 1)))
     bound = row_deviations[:, :, None] * row_deviations[:, None, :]
     return np.clip(between, -bound, bound), sums
 
@@ -423,8 +357,7 @@ def _pooled_degrees(variances: Floats, degrees: Floats) -> Floats:
     """Satterthwaite's degrees of freedom for a sum of variances over the first axis: (ΣV)² / Σ (V² / d)."""
     total = variances.sum(axis=0)
     shares = np.divide(variances, total, out=np.full_like(variances, 1 / len(variances)), where=total > 0)
-    pooled: Floats = 1 / (shares**2 / degrees).sum(axis=0)
-    return pooled
+    return np.asarray(1 / (shares**2 / degrees).sum(axis=0))
 
 
 def _variances(covariance: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -292,7 +292,7 @@ class Explainer:
             return self
         if self._summary_key not in reference.summaries:
             parts = run_all(sums.steps(reference.whole, reference.whole_weights))
-            reference.summaries[self._summary_key] = sums.combine(parts)
+            reference.summaries[self._summary_key] = reduce(sums.merge, parts)
         return replace(self, reference=reference.background_only())
 
     @property

@@ -98,40 +98,36 @@ class RowContrast:
     @classmethod
     def of(cls, instance: pd.DataFrame, background: pd.DataFrame, players: Players) -> "RowContrast":
         rows = stack([with_columns(part, columns_of(players)) for part in (instance, background)])
-        return cls(rows, players, any_by_player(_differs_from_first(rows), players))
+        return cls(rows, players, differences_among(rows, players)([0], slice(1, None)))
 
     def hybrids(self, background_rows: Ints, coalitions: Bools) -> pd.DataFrame:
         """Mixed rows: the instance's values on the coalition and the background row's elsewhere, in their dtypes."""
         return mixed_rows(self.rows, self.players, 0, background_rows + 1, coalitions)
 
 
-def any_by_player(flags: Bools, players: Players) -> Bools:
-    """Rows × players, from rows × the players' columns."""
-    first_columns = np.cumsum([0, *map(len, players.values())])[:-1]
-    return np.logical_or.reduceat(flags, first_columns, axis=1)
+def differences_among(rows: pd.DataFrame, players: Players) -> Callable[[Any, Any], Bools]:
+    """For rows of just the players' columns, a function from the positions of n pairs of them to n × players.
 
-
-def cell_codes(rows: pd.DataFrame) -> Ints:
-    """Rows × columns of numbers that are equal where the cells are. Two missing values agree."""
-    return np.column_stack([pd.factorize(column)[0] for _, column in rows.items()])
-
-
-def _differs_from_first(rows: pd.DataFrame) -> Bools:
-    """For each cell below the first row. Two missing values agree."""
-    differs = np.empty((rows.shape[1], len(rows) - 1), dtype=bool)
+    It tells whether any of a player's values differ. Two missing values agree.
+    """
     by_dtype: dict[Any, list[int]] = {}
     for position, dtype in enumerate(rows.dtypes):
         by_dtype.setdefault(dtype if is_numpy_numeric(dtype) else None, []).append(position)
+    blocks = []  # columns × rows each
     for dtype, positions in by_dtype.items():
         if dtype is None:
-            cells = np.array([pd.factorize(rows.iloc[:, position])[0] for position in positions])
+            blocks.append(np.array([pd.factorize(rows.iloc[:, position])[0] for position in positions]))
         else:
-            columns = rows if len(by_dtype) == 1 else rows.take(positions, axis=1)
-            cells = columns.to_numpy().T
-        first, others = cells[:, :1], cells[:, 1:]
-        both_missing = np.isnan(first) & np.isnan(others)
-        differs[positions] = (others != first) & ~both_missing
-    return np.ascontiguousarray(differs.T)
+            blocks.append((rows if len(by_dtype) == 1 else rows.take(positions, axis=1)).to_numpy().T)
+    in_order = np.argsort(np.concatenate(list(by_dtype.values())))
+    first_columns = np.cumsum([0, *map(len, players.values())])[:-1]
+
+    def differs(first: Any, second: Any) -> Bools:
+        sides = ((cells[:, first], cells[:, second]) for cells in blocks)
+        unequal = np.concatenate([(one != other) & ~(np.isnan(one) & np.isnan(other)) for one, other in sides])
+        return np.logical_or.reduceat(np.ascontiguousarray(unequal[in_order].T), first_columns, axis=1)
+
+    return differs
 
 
 class MarginalGame:

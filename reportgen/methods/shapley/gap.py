@@ -23,10 +23,9 @@ from reportgen.methods.shapley.game import (
     RowContrast,
     SteppedGame,
     StepsDiffer,
-    any_by_player,
     batch_rows,
-    cell_codes,
     columns_of,
+    differences_among,
     in_batches,
     numbered_batches,
 )
@@ -93,11 +92,6 @@ class RowSet:
             return np.zeros(values.shape[1:])
         return means.variance(values, self.shares if shares is None else shares) / (size - 1)
 
-    def draw(self, size: int, random: np.random.Generator) -> tuple[Ints, Floats]:
-        """The positions and shares of at most `size` rows that stand for the set."""
-        positions, weights = draw_by_weight(self.shares, size, random)
-        return positions, weights.shares
-
 
 @dataclass(frozen=True)
 class SolvedGap:
@@ -119,29 +113,21 @@ class SolvedGap:
         gaps = first_mean - second_mean
         gap_variances = first.variance_of_mean(first.predictions) + second.variance_of_mean(second.predictions)
         gap_half_widths = _t_95(first.shares, second.shares) * np.sqrt(gap_variances)
-        errors = np.sqrt(self.variances)
-        half_widths = _t_95(*used) * errors
-        by_output = {
-            name: Gap(
+        by_output = {}
+        for output, name in enumerate(outputs):
+            values, errors = self.values[:, output], np.sqrt(self.variances[:, output])
+            by_output[name] = Gap(
                 first_mean=first_mean[output],
                 second_mean=second_mean[output],
                 gap=gaps[output],
                 low=gaps[output] - gap_half_widths[output],
                 high=gaps[output] + gap_half_widths[output],
-                contributions=contributions_of(
-                    players, self.values[:, output], half_widths[:, output], errors[:, output]
-                ),
-                residual=gaps[output] - self.values[:, output].sum(),
+                contributions=contributions_of(players, values, _t_95(*used) * errors, errors),
+                residual=gaps[output] - values.sum(),
             )
-            for output, name in enumerate(outputs)
-        }
-        return ExplainedGap(
-            route=route,
-            exact=self.drawn_shares is None,
-            rows_used=(len(used[0]), len(used[1])),
-            model_rows=len(first.rows) + len(second.rows) + self.mixed_rows,
-            outputs=by_output,
-        )
+        rows_used, is_exact = (len(used[0]), len(used[1])), self.drawn_shares is None
+        model_rows = len(first.rows) + len(second.rows) + self.mixed_rows
+        return ExplainedGap(route=route, exact=is_exact, rows_used=rows_used, model_rows=model_rows, outputs=by_output)
 
 
 def _t_95(*shares: Floats) -> float:
@@ -157,11 +143,11 @@ def by_sums(sums: Sums, first: RowSet, second: RowSet, seed: int) -> SolvedGap |
     values = sums.mean_values(*summaries)
     variances = np.zeros_like(values)
     for part, other_summary in zip((first, second), reversed(summaries), strict=True):
-        positions, shares = part.draw(VARIANCE_ROWS, stream(seed, "gap"))
+        positions, drawn = draw_by_weight(part.shares, VARIANCE_ROWS, stream(seed, "gap"))
         row_values = sums.values_by_output(part.rows.iloc[positions], other_summary)
         if not sums.adds_up(row_values, part.predictions[positions], other_summary).all():
             return None
-        variances += part.variance_of_mean(row_values, shares)
+        variances += part.variance_of_mean(row_values, drawn.shares)
     return SolvedGap((first, second), values, variances)
 
 
@@ -200,12 +186,13 @@ def by_some_pairs(
     `first` is no larger than `second`, which gets any room that it leaves.
     """
     random = stream(settings.seed, "gap")
-    first_positions, first_shares = first.draw(most_pairs // 2, random)
-    second_positions, second_shares = second.draw(most_pairs + 1 - len(first_positions), random)
-    drawn = (first.rows.iloc[first_positions], second.rows.iloc[second_positions])
+    first_positions, first_drawn = draw_by_weight(first.shares, most_pairs // 2, random)
+    second_positions, second_drawn = draw_by_weight(second.shares, most_pairs + 1 - len(first_positions), random)
+    drawn_shares = first_drawn.shares, second_drawn.shares
+    drawn = first.rows.iloc[first_positions], second.rows.iloc[second_positions]
     rows = stack([with_columns(part, columns_of(players)) for part in drawn])
     responses = np.concatenate([first.responses[first_positions], second.responses[second_positions]])
-    instances, others, shares = pair_up(first_shares, second_shares, most_pairs // (len(rows) - 1), random)
+    instances, others, shares = pair_up(*drawn_shares, most_pairs // (len(rows) - 1), random)
     others += len(first_positions)
 
     mixer = Mixer(rows, players, model.predict, slice(None), settings.scale, model.name)
@@ -222,9 +209,8 @@ def by_some_pairs(
         return None
 
     values = np.tensordot(shares, by_pair, axes=1)
-    terms = (by_pair - values) * shares[:, None, None]
-    variances = _paired_variance(terms, (instances, first_shares), (others, second_shares))
-    return SolvedGap((first, second), values, variances, games.model_rows, (first_shares, second_shares))
+    variances = _paired_variance((by_pair - values) * shares[:, None, None], (instances, others), drawn_shares)
+    return SolvedGap((first, second), values, variances, games.model_rows, drawn_shares)
 
 
 def pair_up(
@@ -254,8 +240,7 @@ class _PairGames:
 
     def __init__(self, mixer: Mixer, predictions: Floats, instances: Ints, others: Ints) -> None:
         self._mixer, self._instances, self._others, self._own = mixer, instances, others, predictions[instances]
-        codes = cell_codes(mixer.rows)
-        self.in_play = any_by_player(codes[instances] != codes[others], mixer.players)
+        self.in_play = differences_among(mixer.rows, mixer.players)(instances, others)
         self.empty, self.full = predictions[others] - self._own, np.zeros(predictions.shape[1])
         self.batch_rows, self.model_rows = batch_rows(mixer.rows.shape[1]), 0
 
@@ -264,18 +249,17 @@ class _PairGames:
         return np.asarray(self._mixer.mixed(self._instances[pairs], self._others[pairs], coalitions) - self._own[pairs])
 
 
-def _paired_variance(terms: Floats, *sets: tuple[Ints, Floats]) -> Floats:
+def _paired_variance(terms: Floats, rows_by_set: tuple[Ints, Ints], shares_by_set: tuple[Floats, Floats]) -> Floats:
     """Of the pairs' weighted mean, from their weighted deviations: pairs × players × outputs.
 
-    Each of the two `sets` is a sample, given as each pair's row of it and its rows' shares. Pairs that share a row vary
-    together, so this is the variance with two-way clusters (Cameron, Gelbach and Miller, 2011): by the first set's
-    rows, plus by the second's, less by the pairs, which both of those count.
+    Each set is a sample, given as each pair's row of it and its rows' shares. Pairs that share a row vary together, so
+    this is the variance with two-way clusters (Cameron, Gelbach and Miller, 2011): by the first set's rows, plus by the
+    second's, less by the pairs, which both of those count.
     """
     flat, by_set = terms.reshape(len(terms), -1), []
-    for rows, shares in sets:
+    for rows, shares in zip(rows_by_set, shares_by_set, strict=True):
         row_sums = sparse.csr_array((np.ones(len(rows)), (rows - rows.min(), np.arange(len(rows))))) @ flat
         size = means.effective_size(shares)
         by_set.append((size / (size - 1) if size > 1 else 0) * (row_sums**2).sum(axis=0))
     two_way = by_set[0] + by_set[1] - (flat**2).sum(axis=0)
-    variance: Floats = np.maximum.reduce([two_way, *by_set]).reshape(terms.shape[1:])
-    return variance
+    return np.asarray(np.maximum.reduce([two_way, *by_set]).reshape(terms.shape[1:]))

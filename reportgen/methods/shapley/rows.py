@@ -34,8 +34,7 @@ class ExplainedRows:
     def rounding(self) -> Floats:
         """By row, as `Results.rounding` has it."""
         sizes = np.maximum(np.abs(self.predictions), np.abs(self.baselines)) + np.abs(self.values).sum(axis=1)
-        rounding: Floats = rounding_error(self.precision, 1) * sizes
-        return rounding
+        return np.asarray(rounding_error(self.precision, 1) * sizes)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -24,10 +24,9 @@ from reportgen.methods.shapley.game import (
     RowContrast,
     StepsDiffer,
     WorthsByStep,
-    any_by_player,
     batches,
-    cell_codes,
     columns_of,
+    differences_among,
     in_batches,
     owners_of,
 )
@@ -183,6 +182,13 @@ class MarginShortcut(Shortcut):
             return output, 1
         return 0, 1 if output else -1
 
+    def first_alike(self, rows: pd.DataFrame, column: str) -> Ints:
+        """For rows that differ only in `column`: the first that is known to predict as each does, whatever the rest."""
+        # Where a joint feature crosses a threshold depends on its other sources.
+        if isinstance(self.margins, LinearMargins) or any(column in sources for sources in self.joint_sources):
+            return np.arange(len(rows))
+        return self.margins.trees.first_alike(self.stages.features(rows))
+
     def offer(self, contrast: RowContrast, scale: Scale) -> Offer | None:
         """None where the tables would be too large."""
         players, slope = contrast.players, self.slope(scale)
@@ -224,8 +230,8 @@ class MarginShortcut(Shortcut):
         if len(direct):
             of_margins = self._games(contrast).shapley_values(direct, in_play[direct])
             values[direct] = np.moveaxis(of_margins, 0, -1) * (self.slope(scale) or 0)
-        for rows in exact.runs(np.flatnonzero(offer.needs_table), in_play, _BATCH_CELLS // self.margins.count):
-            with quiet():
+        with quiet():
+            for rows in exact.runs(np.flatnonzero(offer.needs_table), in_play, _BATCH_CELLS // self.margins.count):
                 worths = self._worths(contrast, scale, rows, in_play[rows])
                 clipped |= is_clipped(worths, scale)
                 values[rows] = exact.values_from_tables(worths, in_play[rows], exact.in_few_passes)
@@ -288,11 +294,10 @@ class MarginShortcut(Shortcut):
 
     def _games(self, contrast: RowContrast) -> "LinearGames | TreeGames":
         if self not in contrast.made:
-            features, owners = self.features(contrast), self.owners(contrast.players)
             with quiet():
-                contrast.made[self] = self.margins.games(contrast, features, owners)
-        games: LinearGames | TreeGames = contrast.made[self]
-        return games
+                games = self.margins.games(contrast, self.features(contrast), self.owners(contrast.players))
+            contrast.made[self] = games
+        return cast("LinearGames | TreeGames", contrast.made[self])
 
     def _worths(self, contrast: RowContrast, scale: Scale, rows: Ints, in_play: Bools) -> Floats:
         """Outputs × the rows' tables, on the explained scale."""
@@ -333,12 +338,11 @@ class ModelWithShortcut:
     def contrasts_among(self, rows: pd.DataFrame, players: Players) -> Callable[[Ints], RowContrast]:
         """For many contrasts, each by its positions with the instance's first. The rows are transformed only once."""
         rows = consolidate(rows, columns_of(players))
-        codes = cell_codes(rows)
+        differs = differences_among(rows, players)
         features = self.shortcut.stages.features(rows) if self.shortcut else None
 
         def contrast_at(positions: Ints) -> RowContrast:
-            differs = any_by_player(codes[positions[1:]] != codes[positions[0]], players)
-            contrast = RowContrast(_take_rows(rows, positions), players, differs)
+            contrast = RowContrast(_take_rows(rows, positions), players, differs(positions[:1], positions[1:]))
             if self.shortcut:
                 contrast.made[self.shortcut.stages] = _take_rows(features, positions)
             return contrast

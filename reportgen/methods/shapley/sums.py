@@ -1,6 +1,6 @@
 """Exact Shapley values against a whole reference, where the explained scale is a sum of leaves or of linear terms."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 from math import ceil
@@ -60,19 +60,16 @@ class Sums:
             )
             return ReferenceSummary(terms, baseline, mean_response, saturation, float(np.abs(scaled).max()))
 
-        return self.combine(map(of_block, self._blocks(rows)))
+        return reduce(self.merge, map(of_block, self._blocks(rows)))
 
-    def combine(self, parts: Iterable[ReferenceSummary]) -> ReferenceSummary:
-        def merge(first: ReferenceSummary, second: ReferenceSummary) -> ReferenceSummary:
-            return ReferenceSummary(
-                terms=self.games.merge(first.terms, second.terms),
-                baseline=first.baseline + second.baseline,
-                mean_response=first.mean_response + second.mean_response,
-                saturation=first.saturation + second.saturation,
-                largest=max(first.largest, second.largest),
-            )
-
-        return reduce(merge, parts)
+    def merge(self, first: ReferenceSummary, second: ReferenceSummary) -> ReferenceSummary:
+        return ReferenceSummary(
+            terms=self.games.merge(first.terms, second.terms),
+            baseline=first.baseline + second.baseline,
+            mean_response=first.mean_response + second.mean_response,
+            saturation=first.saturation + second.saturation,
+            largest=max(first.largest, second.largest),
+        )
 
     def on_scale(self, rows: pd.DataFrame, responses: Floats) -> Floats:
         """The rows' predictions on the explained scale: rows × outputs.
@@ -114,8 +111,7 @@ class Sums:
         sizes = np.maximum(np.abs(predictions), summary.largest)
         tolerance = rounding_on_scale(self.shortcut.precision, sizes, self.scale)
         tolerance += saturation_error(self.model.precision, predictions, self.scale) + summary.saturation[outputs]
-        within: Bools = np.abs(predictions - summary.baseline[outputs] - values.sum(axis=1)) <= tolerance
-        return within
+        return np.asarray(np.abs(predictions - summary.baseline[outputs] - values.sum(axis=1)) <= tolerance)
 
     def _of_margin(self, rows: pd.DataFrame, summary: ReferenceSummary, margin: int) -> Floats:
         with quiet():
@@ -125,8 +121,7 @@ class Sums:
     def _by_output(self, by_margin: Floats) -> Floats:
         """Along the last axis, and on the explained scale."""
         margins, signs = np.transpose([self.shortcut.margin_of(output) for output in range(len(self.model.outputs))])
-        values: Floats = by_margin.take(margins, axis=-1) * (signs * self.slope) + 0.0
-        return values
+        return np.asarray(by_margin.take(margins, axis=-1) * (signs * self.slope) + 0.0)
 
     def _blocks(self, rows: pd.DataFrame) -> list[slice]:
         return batches(len(rows), min(_BLOCK_ROWS, 4 * batch_rows(len(self.shortcut.sources))))
