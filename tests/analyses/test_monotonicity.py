@@ -110,3 +110,25 @@ def test_trees_are_called_once_between_thresholds_and_give_what_every_point_does
     (read,), (opaque,) = (checked(model, data).monotonicity for model in (trees, lambda rows: trees.predict(rows)))
     assert read.violating_rows == opaque.violating_rows > 0
     assert (read.worst.size, read.worst.curve) == (opaque.worst.size, opaque.worst.curve)
+
+
+@pytest.mark.parametrize(("formula", "skips_points"), [("a / b", False), ("a * a", True), ("b / c", True)])
+def test_trees_skip_points_unless_a_derived_column_joins_the_feature_with_another(formula, skips_points, monkeypatch):
+    data = pd.DataFrame(np.random.default_rng(0).uniform(1, 3, (300, 3)).round(2), columns=list("abc"))
+    inputs = data.assign(made=data.eval(formula))
+    trees = LGBMRegressor(n_estimators=5, verbose=-1).fit(inputs, np.sin(3 * inputs.made) - (data.a > 2))
+    called, predict_grids = [], compute.predict_grids
+
+    def counting(model, rows, grids):
+        called.append(len(grids["a"]))
+        return predict_grids(model, rows, grids)
+
+    monkeypatch.setattr(compute, "predict_grids", counting)
+    check = {"check": "monotone", "feature": "a", "direction": "increasing"}
+    (read,), (opaque,) = (
+        build(data, model, derived={"made": formula}, checks=[check]).monotonicity
+        for model in (trees, lambda rows: trees.predict(rows[list(inputs)]))
+    )
+    assert (called[0] < read.points) == skips_points
+    assert read.violating_rows == opaque.violating_rows > 0
+    assert (read.worst.size, read.worst.curve) == (opaque.worst.size, opaque.worst.curve)

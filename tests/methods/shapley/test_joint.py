@@ -4,15 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
-from methods.shapley.games import brute_force
+from methods.shapley.games import brute_force, brute_force_rows
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import build, parts
-from xgboost import XGBClassifier
+from xgboost import XGBClassifier, XGBRegressor
 
+import reportgen
 from reportgen.core.errors import ModelError
 from reportgen.methods.shapley import joint
 from reportgen.methods.shapley.shortcuts import MarginShortcut
@@ -78,6 +79,53 @@ def test_values_are_those_of_every_coalition(estimator, scale, groups):
         expected = brute_force(predict, data.iloc[row], data, members)
         tolerance = 1e-6 if isinstance(estimator, XGBClassifier) else 1e-11
         np.testing.assert_allclose(list(values.values()), expected, rtol=0, atol=tolerance)
+
+
+def with_shares(rows):
+    """Two ratios with one denominator. An undefined result is a missing value."""
+    return rows.assign(first=rows.a / rows.b, second=rows.c / rows.b).replace([np.inf, -np.inf], np.nan)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "scale"),
+    [
+        (LGBMRegressor(**LIGHT), "prediction"),
+        (LGBMClassifier(**LIGHT), "prediction"),
+        (LGBMClassifier(**LIGHT), "log-odds"),
+        (XGBRegressor(n_estimators=8, n_jobs=1), "prediction"),
+        (XGBClassifier(n_estimators=8, n_jobs=1), "prediction"),
+        (XGBClassifier(n_estimators=8, n_jobs=1), "log-odds"),
+    ],
+)
+def test_ratios_with_zeros_and_gaps_against_a_weighted_reference(estimator, scale):
+    random = np.random.default_rng(1)
+    data = pd.DataFrame(random.integers(-2, 5, (150, 4)).astype(float), columns=list("abcd"))
+    data = data.mask(random.random(data.shape) < 0.1)
+    data.iloc[:4] = [[3, 2, 1, 1], [3, 0, 0, 2], [np.nan, 1, 4, 0], [0, np.nan, 2, 3]]
+    inputs, weights = with_shares(data), random.integers(0, 4, len(data)) / 2
+    score = inputs["first"].fillna(3) - inputs["second"].fillna(-1) * data.d.fillna(1) / 2
+    is_classifier = hasattr(estimator, "predict_proba")
+    estimator.fit(inputs, (score > score.median()).astype(int) if is_classifier else score)
+
+    def predict(cells):
+        rows = with_shares(pd.DataFrame(cells, columns=data.columns))
+        predictions = estimator.predict_proba(rows)[:, 1] if is_classifier else estimator.predict(rows)
+        return log_odds(predictions.astype(float)) if scale == "log-odds" else predictions
+
+    spec = {
+        "data": {"weight": "weight"},
+        "derived": {"first": "a / b", "second": "c / b"},
+        "instances": [{"pick": "first", "count": 4}],
+        "output": {"scale": scale} | ({"class": 1} if is_classifier else {}),
+        "comparisons": [],
+    }
+    report = reportgen.build(spec | QUIET, data=data.assign(weight=weights), models={"m": estimator})
+    assert len(report.explanations) == 4
+    for row, explanation in enumerate(report.explanations):
+        assert (explanation.route, explanation.exact) == ("tree walk", True)
+        expected = np.average(brute_force_rows(predict, data.iloc[row], data), axis=0, weights=weights)
+        tolerance = 5e-6 if isinstance(estimator, XGBClassifier | XGBRegressor) else 1e-11
+        assert parts(explanation) == pytest.approx(dict(zip(data, expected, strict=True)), abs=tolerance)
 
 
 def test_a_derived_category_is_followed():
