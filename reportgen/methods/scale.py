@@ -12,7 +12,7 @@ from reportgen.core.errors import ModelError
 from reportgen.models.model import Model, row_as_text
 from reportgen.schema.base import log_odds_bound, rounding_error
 from reportgen.schema.records import LinkScale
-from reportgen.schema.spec import Scale as Scale
+from reportgen.schema.spec import Scale
 
 # Probabilities of 0 and 1 have infinite log-odds, so all are held this far from either end.
 CLIP = 1e-9

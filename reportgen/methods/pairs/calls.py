@@ -20,11 +20,12 @@ import pandas as pd
 from scipy.special import beta
 
 from reportgen.core.arrays import Bools, Floats, Ints
-from reportgen.methods.scale import Scale, is_saturated, on_link, on_scale
+from reportgen.methods.scale import is_saturated, on_link, on_scale
 from reportgen.methods.shapley.game import Mixer, Players, batch_rows, numbered_batches
 from reportgen.models.model import Model
 from reportgen.schema.base import rounding_error
 from reportgen.schema.records import LinkScale
+from reportgen.schema.spec import Scale
 from reportgen.stats.intervals import t_95
 from reportgen.stats.means import variance
 from reportgen.stats.sampling import draw_rows
