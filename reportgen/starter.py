@@ -221,8 +221,8 @@ def _with_scores(draft: Draft, readings: Iterable[tuple[str | None, Study]]) -> 
             if match := matching_column(study, name, output):
                 column, output = match
                 models[name] = entry | {"scores": column}
-                if data.get("features"):
-                    data["features"] = [other for other in data["features"] if other != column]
+                if listed := data.get("features"):
+                    data["features"] = [other for other in listed if other != column]
         if output is not None:
             scored = replace(draft, data=data, models=models, scored_class=output if study.audited.classifier else None)
             with suppress(InputError):  # as when a function only hands that column back
@@ -328,7 +328,8 @@ def _proposals(draft: Draft, study: Study, predictions: pd.DataFrame) -> Iterato
         periods: Keys = dict(zip(("from", "to"), samples, strict=True))
         yield _comparison("drift", periods, *one_class, "samples", is_on=is_split_on)
         yield _check("drift", periods | {"max": 0.25} | audited, *one_class, "samples")
-    for group in draft.protected or _group_columns(study, free(target, weight, exposure, split and split.column))[:1]:
+    unused = free(target, weight, exposure, split.column if split else None)
+    for group in draft.protected or _group_columns(study, unused)[:1]:
         is_withheld = group in study.features and group not in inputs and "features" not in draft.data
         remark = "the model then no longer gets this column" if is_withheld else ""
         keys: Keys = {"by": group} | (later if is_split_on or not draft.protected else {})

@@ -56,7 +56,7 @@ PRICES = {
 }
 SENTENCES = {"message", "advice", "summary", "title", "name", "description", "notes", "route", "effort"}
 SENTENCES |= {"measure", "measured_on", "origin", "spec_advice", "headline", "stake"}
-SENTENCES |= {"value_label", "obstacle", "facts"}
+SENTENCES |= {"value_label", "obstacle", "facts", "ranged"}
 SENTENCES_OF_A_CHECK = {"limit", "value", "table"}
 
 

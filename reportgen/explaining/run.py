@@ -106,7 +106,7 @@ class LineMaker:
         return Lines(len(rows), content, bool(explained.half_widths.any()), explained.clipped, without_reason)
 
 
-def _texts(choices: Iterable[str], positions: Ints) -> pa.Array:
+def _texts(choices: Iterable[object], positions: Ints) -> pa.Array:
     return pa.array(list(choices), pa.string()).take(positions)
 
 

@@ -27,7 +27,8 @@ def sections(outline: Outline) -> tuple[list[Block], list[Section]]:
     blocks: list[Block] = [_recorded_table(outline.say)] if results.recorded_scores else []
     if results.instances:
         pages = [_page(instance, outline, ranks) for instance in results.instances]
-        blocks += [_instances_table(outline), *pages, *_grey_profile(outline)]
+        blocks += [_instances_table(outline)] if pages[1:] else []
+        blocks += [*pages, *_grey_profile(outline)]
     others = [
         _under_other_model(results.main[model.name, instance.name], outline, ranks)
         for instance in results.instances
@@ -182,8 +183,7 @@ def _origin(instance: InstanceRecord, say: Phrasing) -> Text:
         sentences.append(f"The spec changes {say.features(instance.changed)}.")
     if instance.observed is not None:
         over = "" if instance.exposure is None else f", over an exposure of {exact_text(float(instance.exposure), 4)}"
-        observed = Name(say.value(data.target or "", instance.observed))
-        sentences.append(["Recorded ", Name(data.target_label or ""), ": ", observed, f"{over}."])
+        sentences.append(["Recorded ", Name(data.target_label or ""), ": ", _recorded(instance, say), f"{over}."])
     return joined(sentences, " ")
 
 

@@ -11,7 +11,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def as_junit(results: Results) -> bytes:
-    statuses = [check.status for check in results.checks]
+    statuses: list[str] = [check.status for check in results.checks]
     counts = {"tests": str(len(statuses))} | {f"{tag}s": str(statuses.count(status)) for status, tag in _TAGS.items()}
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name=results.title)

@@ -598,11 +598,10 @@ def _driver_table(result: ChallengerResult, drivers: Drivers, span: Span, precis
     difference, of_parts, of_baselines = "Difference", "Difference in contribution", "Difference in baseline"
     if say.in_factors:
         difference, of_parts, of_baselines = "Ratio", "Ratio of relativities", "Ratio of bases"
-    heading = number_row(Cell(label, note, role="whose", span=2), difference, "Margin")
+    heading = number_row(Cell(f"Feature, over {note}", span=2), difference, "Margin")
     numbers = [Plotted.of(of_parts, one, label, one.feature, shown=say.scale.shown) for one in drivers.contributions]
     numbers.append(Plotted.of(of_baselines, drivers.baselines, label, shown=say.scale.shown))
-    title = f"What makes the difference: {label}"
-    return half(Tabular(title, [heading], rows, "scores marked drivers", numbers=numbers))
+    return half(Tabular(f"{label}, by feature", [heading], rows, "scores marked drivers", numbers=numbers))
 
 
 def _group_numbers(result: ChallengerResult, say: Phrasing) -> Iterator[Plotted]:

@@ -114,7 +114,7 @@ def test_the_same_model_twice_differs_nowhere():
     report = compare(second=old, decision=None)
     assert says(section(report).summary, "the same", 280)
     assert numbers_in(section(report).summary) == ["280"]
-    assert "What makes the difference" not in page_text(report)
+    assert ", by feature" not in page_text(report)
     decided = section(compare(second=old))
     assert (decided.swaps.to_adverse, decided.swaps.from_adverse) == (0, 0)
     assert says(decided.summary, "none", 280)

@@ -53,8 +53,9 @@ def test_the_summary_says_where_a_classifier_is_wrong(recorded, wrong):
     model = LogisticRegression().fit(data[["a", "b", "c"]], data["kind"])
     row = int(data["a"].idxmax())
     data.loc[row, "kind"] = recorded
-    summary = part(page_of(build(data, model, "kind", instances=[{"row": row}])), "overview")
-    assert ("the model is wrong" in summary) == wrong
+    page = page_of(build(data, model, "kind", instances=[{"row": row}, {"values": {"a": 1, "b": 1, "c": 1}}]))
+    assert ("the model is wrong" in part(page, "overview")) == wrong
+    assert ("the model is wrong" in page_of(build(data, model, "kind", instances=[{"row": row}]))) == wrong
 
 
 def test_a_profile_gives_its_values_with_the_levels_in_one_order():

@@ -129,9 +129,9 @@ def test_failed_checks_come_first_and_each_links_to_a_figure_or_a_table():
 
 def test_tables_and_figures_are_numbered_in_order_and_the_model_comes_before_the_cases():
     document = document_of(build(comparisons=[{"compare": "features"}, {"compare": "population"}]).results)
-    for kind in (Tabular, Figure):
+    for kind, word in ((Tabular, "Table"), (Figure, "Figure")):
         labels = [one.label for one in document.exhibits() if isinstance(one, kind)]
-        assert labels == [f"{kind.__name__} {place + 1}" for place in range(len(labels))]
+        assert labels == [f"{word} {place + 1}" for place in range(len(labels))]
     numbers = {entry.id: entry.number for entry in document.contents()}
     assert [numbers[name] for name in ("comparison-2", "instance-1", "method")] == ["2.2", "3.1", "B"]
 

@@ -78,7 +78,9 @@ def proxy(case: Case) -> Iterator[Caveat]:
     ]
     for name in (name for name in case.subject.features if name not in protected and contrasts):
         bins = case.bins(rows, name)
-        ginis = [score_alone(bins[at], 1.0 * members[at], rows.weights[at]) for _, _, members, _, at in contrasts]
+        ginis = [
+            score_alone(bins[at], members[at].astype(float), rows.weights[at]) for _, _, members, _, at in contrasts
+        ]
         area, (column, words, members, others, among) = (1 + max(ginis)) / 2, contrasts[np.round(ginis, 9).argmax()]
         if area < 0.8 or not case.uses(name):
             continue

@@ -102,9 +102,11 @@ def _subject(study: Study) -> Subject:
     named = []
     cuts: dict[str, list[float]] = {}
     for entry, _ in spec.entries():
-        if isinstance(entry, CompareDisparity | CheckUnused):
-            named += entry.features if isinstance(entry, CheckUnused) else entry.bookkeeping_columns()
-        for name in entry.by or () if isinstance(entry, CompareDisparity) else ():
+        named += entry.features if isinstance(entry, CheckUnused) else []
+        if not isinstance(entry, CompareDisparity):
+            continue
+        named += entry.bookkeeping_columns()
+        for name in entry.by or ():
             with suppress(InputError, KeyError):  # the comparison tells what is wrong with them
                 if is_ordered(table.kinds[name]) and (texts := entry.cuts_of(name)):
                     cuts[name] = numbers(pd.Series([parse_cell(table, name, text) for text in texts])).tolist()
