@@ -394,8 +394,11 @@ def _some_swaps(old: Overview, new: Overview, pair: ReportPair) -> str:
 
 
 def _setup_changes(pair: ReportPair) -> Iterator[Change]:
+    obstacles, old, new = ["scale", "explained class", "adverse side"], pair.old.decision, pair.new.decision
+    if old and new and (old.above == new.below or old.below == new.above):
+        obstacles += ["outcome at or above the cutoff", "outcome below the cutoff"]
     for name, move in _moved(*map(_settings, pair.sides)).items():
-        yield Change("Set-up", f"{name}: {move}", "obstacle" if name in ("scale", "explained class") else "difference")
+        yield Change("Set-up", f"{name}: {move}", "obstacle" if name in obstacles else "difference")
     for noun, field in (("model", "model_named"), ("feature", "feature_named"), ("group", "groups")):
         earlier, later = (getattr(side, field) for side in pair.sides)
         for verb, these, those in (("dropped", earlier, later), ("added", later, earlier)):

@@ -162,7 +162,7 @@ def test_outcomes_that_change_sides_are_a_difference_without_any_instance(built,
     decision = {"cutoff": 0.5, "above": "declined", "below": "approved"}
     old, new = (built(name, instances=None, decision=decision | keys) for name, keys in (("a", {}), ("b", change)))
     ran = run("diff", old, new)
-    assert (ran.code, "some decisions" in ran.out) == (1, False)
+    assert (ran.code, ran.out.partition(":")[0], "some decisions" in ran.out) == (1, "Not comparable", False)
 
 
 def test_an_older_reports_checks_are_paired_by_their_entries(built, loans, run):
