@@ -214,7 +214,8 @@ def derived_ratio() -> Iterator[Row]:
         booster.save_model("model.txt")
         keys = {"derived": derived, "instances": [{"pick": "first", "count": 5}], "comparisons": []}
         spec = written(data={"path": "data.csv"}, models={"m": {"path": "model.txt"}}, **keys)
-        seconds.append(checked(spec, "--format", "json").seconds)
+        checked(spec, "--format", "json")  # compiles the passes over trees
+        seconds.append(build(spec, "--no-cache", "--format", "json", repeats=3).seconds)
     ratio = seconds[1] / seconds[0]
     is_exact = all(explanation["exact"] and explanation["route"] == "tree walk" for explanation in explanations())
 

@@ -120,7 +120,7 @@ class TreePairs(PatternGames):
         return np.where(np.abs(values) > self.rounding, values, 0)
 
     def _slots(self, pairs: Ints) -> Ints:
-        slots = np.full((self.players, self.players), -1, dtype=np.int32)
+        slots = np.full((self.players, self.players), -1, dtype=np.intp)
         slots[pairs[:, 0], pairs[:, 1]] = slots[pairs[:, 1], pairs[:, 0]] = np.arange(len(pairs))
         return slots
 

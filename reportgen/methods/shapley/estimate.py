@@ -114,8 +114,8 @@ def sample_orderings(
         products += _gram(values * scales[rows])
 
     covariance = products - _gram(sums * scales / np.sqrt(counts))
-    diagonal = (slice(None), *np.diag_indices(players))
-    covariance[diagonal] = np.maximum(covariance[diagonal], unbalanced.T / _MAX_BALANCING_GAIN)
+    each = np.arange(players)
+    covariance[:, each, each] = np.maximum(covariance[:, each, each], unbalanced.T / _MAX_BALANCING_GAIN)
     deviations = np.sqrt(np.maximum(squares - sums**2 / counts, 0) / (counts - 1))
     return Walks(draws, first_draws + sums / counts, deviations, covariance)
 
@@ -299,7 +299,9 @@ def from_walks(walks: Walks, reference_rows: int, weights: BackgroundWeights | N
     else:
         by_row = walks.row_deviations**2 * (weights.shares**2 / walks.draws)[:, None, None]
         added, ordering_variance = walks.covariance, np.maximum(by_row.sum(axis=0), _variances(walks.covariance))
-        degrees = _pooled_degrees(by_row * weights.inclusion[:, None, None], walks.draws[:, None, None] - 1.0)
+        degrees = _pooled_degrees(
+            by_row * weights.inclusion[:, None, None], walks.draws[:, None, None].astype(float) - 1
+        )
         if background < reference_rows:
             # A few heavy rows may carry more variance in their orderings than the draw of the others does.
             variances = np.stack([between.error**2, _variances(added)])

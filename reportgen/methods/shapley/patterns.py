@@ -147,7 +147,7 @@ def _lay_out(nodes: Nodes, roots: Ints, owners: Ints) -> tuple[Ints, Ints, Ints,
 
 
 @compiled
-def path_players(layout: Layout, leaf: int, players: Ints) -> None:
+def path_players(layout: Layout, leaf: int | np.intp, players: Ints) -> None:
     """Writes the player of each bit on the path to a leaf."""
     above = layout.newest[leaf]
     while above >= 0:
@@ -156,7 +156,7 @@ def path_players(layout: Layout, leaf: int, players: Ints) -> None:
 
 
 @compiled
-def counts_at(counts: PatternCounts, leaf: int) -> tuple[Ints, Floats]:
+def counts_at(counts: PatternCounts, leaf: int | np.intp) -> tuple[Ints, Floats]:
     """A leaf's keys, and their totals."""
     keys, totals = counts
     first, last = np.searchsorted(keys, leaf << MAX_BITS), np.searchsorted(keys, (leaf + 1) << MAX_BITS)

@@ -135,7 +135,7 @@ class TreeGames:
         rows, players = in_play.shape
         written = self._walk_by_row(_BOUNDS, np.arange(rows), in_play, players + 2)
         ends = written[:, :, players:] + [[[margin.constant]] for margin in self.trees.sums]
-        return written[:, :, :players].any(axis=0), np.abs(ends).max(axis=(0, 2))
+        return np.asarray(written[:, :, :players].any(axis=0)), np.abs(ends).max(axis=(0, 2))
 
     def shapley_values(self, rows: Ints, in_play: Bools) -> Floats:
         """Margins × rows × players."""
@@ -208,7 +208,7 @@ def _walk_trees(
     row_lists[:count] = np.arange(count)
 
     for root in roots:
-        stack = [(np.intp(_VISIT), root, np.intp(1), count, np.intp(0), count)]
+        stack: list[tuple[Any, ...]] = [(np.intp(_VISIT), root, np.intp(1), count, np.intp(0), count)]
         while stack:
             step, node_index, first, last, forked, top = stack.pop()
             if step != _VISIT:
@@ -389,7 +389,8 @@ def _add_pair(forest: Forest, owners: Ints, instance: Floats, background_row: Fl
     earliest, latest = np.empty((2, depth + 1, orderings), np.uint16), np.empty((2, depth + 1, orderings), np.uint16)
     earliest[:, 0], latest[:, 0] = players + 1, 0
     counts = np.zeros(2, np.intp)
-    stack = [(0, 0, 0, 0) for _ in range(0)]  # a fork's branch: its node, the forks above, its player and its side
+    # A fork's branch: its node, the forks above, its player and its side.
+    stack: list[tuple[Any, ...]] = [(0, 0, 0, 0) for _ in range(0)]
 
     for root in roots:
         index, forks = root, 0
