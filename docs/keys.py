@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from reportgen.schema.fields import CheckSpec, ComparisonSpec, Section, Segmented, Selector
+from reportgen.schema.fields import CheckSpec, ComparisonSpec, Segmented, Selector, SpecSection
 from reportgen.schema.json_schema import descriptions
 from reportgen.schema.spec import Spec
 
@@ -18,8 +18,8 @@ TAGS = {ComparisonSpec: "compare", CheckSpec: "check"}
 MOST_CHOICES = 8  # the metrics are more, and have a table of their own
 
 
-def sections_in(annotation: Any) -> list[type[Section]]:
-    if isinstance(annotation, type) and issubclass(annotation, Section):
+def sections_in(annotation: Any) -> list[type[SpecSection]]:
+    if isinstance(annotation, type) and issubclass(annotation, SpecSection):
         return [] if annotation in SHARED else [annotation]
     return [section for part in get_args(annotation) for section in sections_in(part)]
 
@@ -30,7 +30,7 @@ def choices_in(annotation: Any) -> list[str]:
     return [choice for part in get_args(annotation) for choice in choices_in(part)]
 
 
-def own_keys(section: type[Section]) -> dict[str, FieldInfo]:
+def own_keys(section: type[SpecSection]) -> dict[str, FieldInfo]:
     """Without those that it only inherits from a shared section."""
     bases = [base for base in section.__mro__ if base is section or base not in SHARED]
     own = {name for base in bases for name in inspect.get_annotations(base)} - set(TAGS.values())
@@ -56,7 +56,7 @@ def meaning(field: FieldInfo) -> str:
     return text
 
 
-def inner_keys(sections: list[type[Section]]) -> str:
+def inner_keys(sections: list[type[SpecSection]]) -> str:
     keys = [pair for section in sections for pair in own_keys(section).items()]
     return "".join(f"<br>{heading(key, field)}: {meaning(field)}" for key, field in keys)
 
@@ -69,7 +69,7 @@ def key_table(keys: dict[str, FieldInfo]) -> str:
     return "\n".join(["| Key | Meaning |", "| --- | --- |", *rows])
 
 
-def kind_table(kinds: list[type[Section]], tag: str) -> str:
+def kind_table(kinds: list[type[SpecSection]], tag: str) -> str:
     rows = [
         f"| `{choices_in(kind.model_fields[tag].annotation)[0]}` | {kind.__doc__}{inner_keys([kind])} |"
         for kind in kinds

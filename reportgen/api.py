@@ -101,10 +101,10 @@ class Report:
         figures = {}
         legends: dict[int, list[blocks.Item]] = {}
         for block, _ in document_of(self.results).blocks():
-            if isinstance(block, blocks.Group):
+            if isinstance(block, blocks.Box):
                 keys = [each for each in block.blocks if isinstance(each, blocks.Items) and each.role == "legend"]
                 legends |= {id(each): key.items for key in keys for each in block.blocks}
-            elif isinstance(block, blocks.Figure):
+            elif isinstance(block, blocks.Chart):
                 name = csv.csv_name(block).removesuffix(".csv")
                 figures[name] = Figure(block.title, pictures.standalone(block, legends.get(id(block), [])))
         return figures

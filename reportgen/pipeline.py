@@ -9,9 +9,8 @@ from reportgen import destinations, provenance
 from reportgen.core.errors import InputError, Problems, suggest
 from reportgen.engine.cache import Cache
 from reportgen.planner.unworded import unworded
+from reportgen.present.ci import as_junit, as_summary
 from reportgen.present.files import render, usable_formats
-from reportgen.present.junit import as_junit
-from reportgen.present.markdown import as_summary
 from reportgen.review.caveats import RULES, check_caveat_codes
 from reportgen.review.judge import reviewed, stale_answers
 from reportgen.review.rules import Approved

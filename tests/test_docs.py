@@ -32,7 +32,7 @@ from reportgen.present import csv
 from reportgen.review.caveats import TITLES
 from reportgen.schema.checks import AnyCheck
 from reportgen.schema.document import load
-from reportgen.schema.fields import Section
+from reportgen.schema.fields import SpecSection
 from reportgen.schema.json_schema import descriptions
 from reportgen.schema.results import Results
 from reportgen.schema.spec import AnyEntry, Spec
@@ -170,7 +170,7 @@ def test_links_resolve(page):
 
 
 def sections_in(annotation):
-    if isinstance(annotation, type) and issubclass(annotation, Section):
+    if isinstance(annotation, type) and issubclass(annotation, SpecSection):
         return [annotation]
     parts = get_args(annotation)
     return [section for part in parts for section in sections_in(part)]

@@ -82,7 +82,7 @@ def file_size(size: float) -> str:
 
 def changes_text(kind: str, changes: "list[Change]", *, markdown: bool, everything: bool) -> str:
     """The kind of change, and then the lines that matter most, or else all of them by section."""
-    from reportgen.present.markdown import bullets, literal
+    from reportgen.present.ci import bullets, literal
 
     def listed(texts: list[str]) -> list[str]:
         return bullets(texts) if markdown else [f"  {_one_line(text)}" for text in texts]

@@ -16,7 +16,7 @@ from reportgen.data.cells import are_numbers, as_boolean, find_column, matches, 
 from reportgen.data.sheet import texts_of
 from reportgen.data.table import Table, floats
 from reportgen.schema.base import Kind
-from reportgen.schema.expression import Constant, Name, Node, Operation, parse
+from reportgen.schema.expression import Constant, Identifier, Node, Operation, parse
 
 OnAbsent = Callable[[AbsentError], None]
 Predictions = Mapping[str, Callable[[], Floats]]
@@ -123,7 +123,7 @@ class _Evaluator:
         return pd.Series(cells, index=self.table.frame.index, dtype=dtype)
 
     def value(self, node: Node) -> _Value:
-        if isinstance(node, Name):
+        if isinstance(node, Identifier):
             if node.name not in self.names:
                 self.names[node.name] = self.named(node.name)
             return self.names[node.name]
@@ -201,7 +201,7 @@ class _Evaluator:
         return self.sides.get(id(node)) or self.value(node)
 
     def compare(self, symbol: str, first: Node, second: Node) -> pd.Series:
-        if isinstance(first, Constant) and isinstance(second, Name):
+        if isinstance(first, Constant) and isinstance(second, Identifier):
             return self.compare(_MIRRORED.get(symbol, symbol), second, first)
         test, left = getattr(operator, _COMPARISONS[symbol]), self.side(first)
         unknown = left.cells.isna()

@@ -11,10 +11,10 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from reportgen.schema.checks import CheckBaseline, CheckCaveats, CheckDrift, CheckPerformance, CheckSwaps
-from reportgen.schema.fields import CheckSpec, Section
+from reportgen.schema.fields import CheckSpec, SpecSection
 from reportgen.schema.spec import AuditSpec, ReportSpec, Spec
 
-Part = TypeVar("Part", bound=Section)
+Part = TypeVar("Part", bound=SpecSection)
 
 # The limits of the other checks decide what is counted or kept, row by row.
 _ONLY_JUDGED: dict[type[CheckSpec], tuple[str, ...]] = {

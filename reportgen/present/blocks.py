@@ -129,7 +129,7 @@ class Tabular(Exhibit):
 
 
 @dataclass
-class Figure(Exhibit):
+class Chart(Exhibit):
     source: str  # an SVG, as a data URL
     size: str  # "third", "half" or "wide"
     description: str  # for a reader who cannot see it
@@ -143,7 +143,7 @@ class Figure(Exhibit):
 
 
 @dataclass
-class Group:
+class Box:
     """Blocks laid out together. A "band" or a "whole" stays on one page, and a "half" stands beside another."""
 
     blocks: "Sequence[Block]"
@@ -168,12 +168,12 @@ class Section:
         return plain(self.title) + (f" ({self.subject})" if self.subject else "")
 
 
-Block = Section | Group | Paragraph | Prose | Items | Facts | Tabular | Figure
+Block = Section | Box | Paragraph | Prose | Items | Facts | Tabular | Chart
 
 
 def kind_of(block: Block) -> str:
     """Its name in captions and, in lower case, that of its partial."""
-    return "Table" if isinstance(block, Tabular) else type(block).__name__
+    return {Tabular: "Table", Chart: "Figure", Box: "Group"}.get(type(block), type(block).__name__)
 
 
 def walk(blocks: Iterable[Block], within: Section | None = None) -> Iterator[tuple[Block, Section | None]]:
@@ -182,7 +182,7 @@ def walk(blocks: Iterable[Block], within: Section | None = None) -> Iterator[tup
         yield block, within
         if isinstance(block, Section):
             yield from walk([*block.opening, *block.blocks], block if block.id else within)
-        elif isinstance(block, Group):
+        elif isinstance(block, Box):
             yield from walk(block.blocks, within)
 
 
@@ -190,8 +190,8 @@ def footnote(text: Text) -> Paragraph:
     return Paragraph(text, "footnote")
 
 
-def half(*blocks: Block) -> Group:
-    return Group(blocks, "half")
+def half(*blocks: Block) -> Box:
+    return Box(blocks, "half")
 
 
 def legend(entries: Iterable[tuple[Mark, str]]) -> Items:

@@ -14,7 +14,7 @@ import matplotlib
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateFormatter, AutoDateLocator, num2date
-from matplotlib.figure import Figure as MatplotlibFigure
+from matplotlib.figure import Figure
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
@@ -163,7 +163,7 @@ class Canvas:
             past_last_tick = (across.span.high - across.places[-1]) / across.span.size * (width - left - right) * 0.9
             right = max(right, width_of(across.labels[-1]) / 2 - past_last_tick)
         total = height + below + _PAD
-        self.figure = MatplotlibFigure(figsize=(width / 72, total / 72))
+        self.figure = Figure(figsize=(width / 72, total / 72))
         box = left / width, below / total, 1 - (left + right + _PAD) / width, height / total
         self.axes = self.figure.add_axes(box)
         self.axes.set(xlim=(across.span.low, across.span.high), ylim=(up.span.low, up.span.high), autoscale_on=False)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from reportgen.core.numbers import listing
-from reportgen.present.blocks import Exhibit, Figure, Plotted, Tabular
+from reportgen.present.blocks import Chart, Exhibit, Plotted, Tabular
 from reportgen.review.wording import Phrasing
 from reportgen.schema.base import Value
 from reportgen.schema.explanations import Contribution, Curve, Line
@@ -75,13 +75,13 @@ def line_numbers(line: Line, quantity: str, series: str, say: Phrasing, origin: 
     """`origin` is taken from every point, on the explained scale."""
     lows, highs = (line.low, line.high) if isinstance(line, Curve) else (None, None)
     for point, at in enumerate(line.grid):
-        value = say.scale.shown(line.predictions[point] - origin)
-        low, high = (say.scale.shown(ends[point] - origin) if ends else None for ends in (lows, highs))
+        value = say.shown(line.predictions[point] - origin)
+        low, high = (say.shown(ends[point] - origin) if ends else None for ends in (lows, highs))
         yield Plotted(quantity, value, series, line.feature, at, low=low, high=high, plausible=line.plausible[point])
 
 
 def contribution_numbers(parts: Iterable[_Part], quantity: str, series: str, say: Phrasing) -> list[Plotted]:
-    return [Plotted.of(quantity, part, series, part.feature, shown=say.scale.shown) for part in parts]
+    return [Plotted.of(quantity, part, series, part.feature, shown=say.shown) for part in parts]
 
 
 def csv_link(exhibit: Exhibit, say: Phrasing) -> str:
@@ -92,17 +92,17 @@ def csv_link(exhibit: Exhibit, say: Phrasing) -> str:
     return "data:text/csv;charset=utf-8;base64," + base64.b64encode(codecs.BOM_UTF8 + content).decode()
 
 
-def csv_name(exhibit: Tabular | Figure) -> str:
+def csv_name(exhibit: Tabular | Chart) -> str:
     """Such as table-3-metrics-performance-validation.csv."""
     words = re.findall(r"\w+", f"{exhibit.label} {exhibit.title} {exhibit.section}".lower())
     return "-".join(words)[:_NAME_LENGTH].rstrip("-") + ".csv"
 
 
-def figures_csv(exhibits: Iterable[Tabular | Figure], say: Phrasing) -> bytes:
+def figures_csv(exhibits: Iterable[Tabular | Chart], say: Phrasing) -> bytes:
     rows = (
         (exhibit.id, _plain(exhibit.section), _plain(exhibit.title), *_row(number, say))
         for exhibit in exhibits
-        if isinstance(exhibit, Figure) or exhibit.in_figures_csv
+        if isinstance(exhibit, Chart) or exhibit.in_figures_csv
         for number in exhibit.numbers
     )
     return as_csv(("figure", "section", "title", *_COLUMNS), rows)

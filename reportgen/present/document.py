@@ -7,8 +7,8 @@ from itertools import count
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from reportgen.present import effects, gaps, instances, judgements, method, no_worse, overlays, performance, summary
-from reportgen.present.blocks import Block, Exhibit, Figure, Paragraph, Prose, Section, Tabular, kind_of, walk
+from reportgen.present import effects, gaps, instances, method, overlays, performance, summary
+from reportgen.present.blocks import Block, Chart, Exhibit, Paragraph, Prose, Section, Tabular, kind_of, walk
 from reportgen.present.canvas import house_style
 from reportgen.present.outline import Outline, caveat_list
 from reportgen.present.text import Name, plain
@@ -31,7 +31,7 @@ PRESENTERS: dict[str, Callable[[Any, Phrasing], Iterable[Block]]] = {
     "pairs": effects.interacting_pairs,
     "performance": performance.performance,
     "challenger": performance.challenger,
-    "no-worse": no_worse.gains_and_losses,
+    "no-worse": performance.gains_and_losses,
     "disparity": gaps.disparity,
     "drift": gaps.drift,
 }
@@ -49,15 +49,15 @@ class ContentsEntry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Document:
+class BlockTree:
     outline: Outline
     parts: dict[str, list[Block]]  # in reading order, by the name of the template's block that draws each
 
     def blocks(self) -> Iterator[tuple[Block, Section | None]]:
         return walk(block for part in self.parts.values() for block in part)
 
-    def exhibits(self) -> list[Tabular | Figure]:
-        return [block for block, _ in self.blocks() if isinstance(block, Tabular | Figure)]
+    def exhibits(self) -> list[Tabular | Chart]:
+        return [block for block, _ in self.blocks() if isinstance(block, Tabular | Chart)]
 
     def contents(self) -> list[ContentsEntry]:
         """The sections after the first page."""
@@ -70,7 +70,7 @@ class Document:
         return entries
 
 
-def document_of(results: Results) -> Document:
+def document_of(results: Results) -> BlockTree:
     outline = Outline(results)
     say, chapters = outline.say, enumerate(results.audit.sections, 1)
     with house_style():
@@ -81,8 +81,8 @@ def document_of(results: Results) -> Document:
             "header": summary.header(say),
             "summary": [summary.first_page(outline)],
             "sections": [Section(f"section-{place}", Name(one.title), [Prose(one.text)]) for place, one in chapters],
-            "checks": judgements.checks(outline),
-            "caveats": [judgements.findings(outline)],
+            "checks": summary.checks(outline),
+            "caveats": [summary.findings(outline)],
             "comparisons": [Section("comparisons", "The model", of_model)] if of_model else [],
             "instances": [Section("cases", "The cases", of_cases)] if pages else [],
             "other_models": other_models,
@@ -91,7 +91,7 @@ def document_of(results: Results) -> Document:
             "provenance": [method.provenance(results)],
             "signoff": method.signoff(results),
         }
-        document = Document(outline, {name: list(part) for name, part in parts.items()})
+        document = BlockTree(outline, {name: list(part) for name, part in parts.items()})
     _number(document)
     return document
 
@@ -110,7 +110,7 @@ def _comparisons(outline: Outline, *, of_cases: bool) -> Iterator[Section]:
             yield Section(place.anchor, title, blocks, subject=place.subject, opening=opening, role="comparison")
 
 
-def _number(document: Document) -> None:
+def _number(document: BlockTree) -> None:
     """Numbers the sections, tables and figures, gives each exhibit an id, and words the citations."""
     chapters, appendices = map(str, count(1)), iter(ascii_uppercase)
     counts: Counter[tuple[str, str]] = Counter()

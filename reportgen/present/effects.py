@@ -6,7 +6,7 @@ from itertools import chain
 
 from reportgen.core.numbers import aligned, counted, listing, number, percent
 from reportgen.present import marks, style
-from reportgen.present.blocks import Block, Group, Paragraph, Plotted, Section, Tabular, footnote, half, legend
+from reportgen.present.blocks import Block, Box, Paragraph, Plotted, Section, Tabular, footnote, half, legend
 from reportgen.present.figures import EFFECT_PENS, beeswarm, effect_figure, importance_bars, mixed, prediction_histogram
 from reportgen.present.outline import Outline, caveat_list
 from reportgen.present.overlays import curve_bands, figure_bands, with_footnote
@@ -41,7 +41,7 @@ def whole_table(outline: Outline) -> Iterator[Section]:
     blocks: list[Block] = []
     if record:
         lead = Paragraph(_overview_sentence(record, say))
-        blocks.append(Group([half(lead), prediction_histogram(record, say)]) if record.edges else lead)
+        blocks.append(Box([half(lead), prediction_histogram(record, say)]) if record.edges else lead)
     blocks += caveat_list(outline.general_caveats, say, named=True)
     if blocks:
         yield Section("whole-table", "The model as a whole", blocks, role="comparison")
@@ -77,14 +77,14 @@ def _overview_sentence(record: Overview, say: Phrasing) -> str:
     return f"{sentence}, against {listing(others, 3)}." if others else f"{sentence}."
 
 
-def population(result: PopulationResult, say: Phrasing) -> list[Group]:
+def population(result: PopulationResult, say: Phrasing) -> list[Box]:
     parts, shown = by_size(result.splits[0].contributions), len(result.swarms)
     bars = importance_bars(parts[:shown], say)
     bars.note = "with 95% intervals" if any(part.half_width for part in parts) else "exact"
     note = f"Scale: {say.scale_name(result.output)}. {_rows_text(result, say)} {_method_text(result, say)}"
     if len(parts) > shown:
         note += f" {counted(len(parts) - shown, 'smaller feature')} left out."
-    return [*curve_bands(result, say), Group([bars, beeswarm(result.swarms, say), footnote(note)])]
+    return [*curve_bands(result, say), Box([bars, beeswarm(result.swarms, say), footnote(note)])]
 
 
 def _rows_text(result: PopulationResult, say: Phrasing) -> str:
@@ -113,7 +113,7 @@ def _method_text(result: PopulationResult, say: Phrasing) -> str:
     return f"The contributions are estimates, against {against}, and the intervals allow for their error."
 
 
-def local_effects(result: AleResult, say: Phrasing) -> list[Group]:
+def local_effects(result: AleResult, say: Phrasing) -> list[Box]:
     if not result.curves:
         return []
     effects = [effect for curve in result.curves for effect in (curve, curve.dependence)]
@@ -147,13 +147,13 @@ def interacting_pairs(result: PairsResult, say: Phrasing) -> Iterator[Block]:
     if pairs:
         tables = [half(_strongest_table(pairs, result, say))]
         tables += [_surface(result.surface, result, say)] if result.surface else []
-        yield Group([*tables, footnote(_pairs_note(result, say))])
+        yield Box([*tables, footnote(_pairs_note(result, say))])
     unmeasured = listing(map(say.instance, result.unmeasured))
     unmeasured = f" The budget is too small to measure {unmeasured}." if unmeasured else ""
     if any(map(is_clear, result.interactions)):
-        yield Group([_instances_table(result, unmeasured, say)])
+        yield Box([_instances_table(result, unmeasured, say)])
     elif note := ("No instance shows a clear interaction." if result.interactions and pairs else "") + unmeasured:
-        yield Group([footnote(note.strip())])
+        yield Box([footnote(note.strip())])
 
 
 def _numbers(values: list[float], result: PairsResult, *, signed: bool, digits: int = 3) -> list[str]:
@@ -197,7 +197,7 @@ def _bin_name(feature: str, part: Bin, say: Phrasing) -> str:
     return f"{beyond} {above}" if part.up_to is None else f"{above} to {up_to}"
 
 
-def _surface(surface: PairSurface, result: PairsResult, say: Phrasing) -> Group:
+def _surface(surface: PairSurface, result: PairsResult, say: Phrasing) -> Box:
     """Its table, and a sentence that reads it."""
     filled = [
         (cell, (first, second))

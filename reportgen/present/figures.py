@@ -16,7 +16,7 @@ from matplotlib.path import Path
 from reportgen.core.arrays import Floats
 from reportgen.core.numbers import aligned, counted, magnitude, number, percent
 from reportgen.present import style
-from reportgen.present.blocks import Figure, Plotted, Tabular
+from reportgen.present.blocks import Chart, Plotted, Tabular
 from reportgen.present.canvas import (
     TEXT,
     WIDTHS,
@@ -63,7 +63,7 @@ _CURVES_A_TABLE = 3  # which then fits a phone
 
 def side_by_side(
     columns: Sequence[tuple[LabelledAttribution, style.Pen]], players: list[str], span: Span, say: Phrasing
-) -> Figure:
+) -> Chart:
     """A row for each player, and in it a mark with its interval for each column."""
     canvas, key = _player_rows(players, span.padded(0.05), say, height=max(_ROW, 4.6 * len(columns) + 3))
     for row in range(0, len(players), 2):
@@ -77,7 +77,7 @@ def side_by_side(
         canvas.axes.hlines(rows, lows, highs, color=pen.colour, linewidth=3.4, alpha=0.35)
         canvas.axes.plot(values, rows, pen.marker, color=pen.colour, markersize=3.8, markeredgewidth=0.4)
     description = f"The contributions of {say.features(players)}, as in the table beside this figure."
-    return Figure(canvas.source(), "half", description, axis=say.scale.contribution_name, key=key)
+    return Chart(canvas.source(), "half", description, axis=say.contribution_name, key=key)
 
 
 def _player_rows(
@@ -93,8 +93,8 @@ def _player_rows(
     return canvas, labels.key
 
 
-def importance_bars(parts: Sequence[Contribution], say: Phrasing) -> Figure:
-    texts, highs = [say.scale.short_size(part.value) for part in parts], [part.high for part in parts]
+def importance_bars(parts: Sequence[Contribution], say: Phrasing) -> Chart:
+    texts, highs = [say.short_size(part.value) for part in parts], [part.high for part in parts]
     span, rows = Span(0, max(highs) or 1), range(len(parts))
     canvas, key = _player_rows([part.feature for part in parts], span, say, right=max(map(width_of, texts)) + 3)
     canvas.axes.barh(rows, [part.value for part in parts], 0.62, color=style.DATA)
@@ -104,14 +104,14 @@ def importance_bars(parts: Sequence[Contribution], say: Phrasing) -> Figure:
     listed = "; ".join(f"{say.feature(part.feature)} {text}" for part, text in zip(parts, texts, strict=True))
     title, quantity = "How much each feature weighs", "Mean absolute contribution"
     numbers = contribution_numbers(parts, quantity, "", say)
-    return Figure(canvas.source(), "half", f"{quantity}s: {listed}.", title, quantity, key=key, numbers=numbers)
+    return Chart(canvas.source(), "half", f"{quantity}s: {listed}.", title, quantity, key=key, numbers=numbers)
 
 
-def beeswarm(swarms: Sequence[Swarm], say: Phrasing) -> Figure:
+def beeswarm(swarms: Sequence[Swarm], say: Phrasing) -> Chart:
     span = span_without_extremes((swarm.contributions for swarm in swarms), [0]).padded(0.04)
     canvas, key = _player_rows([swarm.feature for swarm in swarms], span, say)
     by_shade: dict[int | None, list[Point]] = {}
-    quantity, beyond, extents, numbers = say.scale.contribution_name, [], [], []
+    quantity, beyond, extents, numbers = say.contribution_name, [], [], []
     for row, swarm in enumerate(swarms):
         offsets = _stacking_offsets(swarm.contributions, span)
         for value, rank, offset in zip(swarm.contributions, swarm.ranks, offsets, strict=True):
@@ -122,7 +122,7 @@ def beeswarm(swarms: Sequence[Swarm], say: Phrasing) -> Figure:
                 beyond.append(value)
                 end, arrow = (span.high, ">") if value > span.high else (span.low, "<")
                 canvas.axes.plot(end, row, arrow, color=style.INK, markersize=3.5, clip_on=False)
-        shown = [say.scale.shown(value) for value in swarm.contributions]
+        shown = [say.shown(value) for value in swarm.contributions]
         extents.append(f"{say.feature(swarm.feature)} from {number(min(shown))} to {number(max(shown))}")
         numbers += [Plotted(quantity, value, feature=swarm.feature) for value in shown]
     for shade, points in by_shade.items():
@@ -134,7 +134,7 @@ def beeswarm(swarms: Sequence[Swarm], say: Phrasing) -> Figure:
     title, note = "Contributions across the rows", "blue: low values; orange: high; grey: no order"
     if beyond:
         note += f"; arrows: beyond the axis, as far as {say.contribution(max(beyond, key=abs))}"
-    return Figure(canvas.source(), "half", description, title, quantity, note, key, numbers=numbers)
+    return Chart(canvas.source(), "half", description, title, quantity, note, key, numbers=numbers)
 
 
 def _stacking_offsets(ascending: list[float], span: Span) -> list[float]:
@@ -178,7 +178,7 @@ def _mark_instance(axes: Axes, x: float, y: float) -> None:
     axes.plot(x, y, "o", markersize=6.5, markerfacecolor=style.INK, markeredgecolor="white", zorder=5, clip_on=False)
 
 
-def heat_map(surface: Surface, output: str | None, say: Phrasing, size: str) -> Figure:
+def heat_map(surface: Surface, output: str | None, say: Phrasing, size: str) -> Chart:
     labels, values, quantity = Labels(), np.array(surface.predictions), say.scale_name(output)
     span, (along, across) = Span.of(values.ravel()), surface.features
     scale, name = scale_ticks(span, 5, say), prediction_name(say, output, 120)
@@ -196,11 +196,11 @@ def heat_map(surface: Surface, output: str | None, say: Phrasing, size: str) -> 
     for (column, row), value in np.ndenumerate(values):
         place = along, surface.grids[0][column], None, across, surface.grids[1][row]
         flag = surface.plausible[column][row]
-        numbers.append(Plotted(quantity, say.scale.shown(float(value)), "", *place, plausible=flag))
+        numbers.append(Plotted(quantity, say.shown(float(value)), "", *place, plausible=flag))
     features = say.features(surface.features)
     description = f"{quantity} over {features}, from {say.level(values.min())} to {say.level(values.max())}."
     title = f"{say.response_name(output)} by {features}"
-    return Figure(canvas.source(), size, description, title, say.with_unit(along), key=labels.key, numbers=numbers)
+    return Chart(canvas.source(), size, description, title, say.with_unit(along), key=labels.key, numbers=numbers)
 
 
 def _draw_colour_bar(canvas: Canvas, width: float, scale: Ticks, name: list[str]) -> None:
@@ -226,7 +226,7 @@ def _cells_around(axis: FeatureAxis, grid: Sequence[Value]) -> list[Extent]:
     return [*pairwise(edges), *((place - reach, place + reach) for place in places[len(known) :])]
 
 
-def density(evidence: Evidence, say: Phrasing) -> Figure:
+def density(evidence: Evidence, say: Phrasing) -> Chart:
     results, labels, names = say.results, Labels(), (evidence.feature, evidence.partner)
     profile = results.profiles_of[results.explained_models[0].name, evidence.instance][evidence.feature]
     fixed = results.instance_named[evidence.instance].values[evidence.partner]
@@ -257,7 +257,7 @@ def density(evidence: Evidence, say: Phrasing) -> Figure:
     description = f"The density of the data over {say.features(names)}, with the what-if path of {evidence.instance}."
     title, axis = f"Where the rows lie, by {say.features(names)}", say.with_unit(evidence.feature)
     anchor = "why-part-of-a-profile-is-grey"
-    return Figure(canvas.source(), "half", description, title, axis, key=labels.key, numbers=numbers, id=anchor)
+    return Chart(canvas.source(), "half", description, title, axis, key=labels.key, numbers=numbers, id=anchor)
 
 
 def _bins(axis: FeatureAxis, bins: list[Value]) -> tuple[list[Extent], list[tuple[Value, Value]]]:
@@ -267,7 +267,7 @@ def _bins(axis: FeatureAxis, bins: list[Value]) -> tuple[list[Extent], list[tupl
     return [(place - 0.42, place + 0.42) for place in axis.places(bins)], [(level, None) for level in bins]
 
 
-def prediction_histogram(record: Overview, say: Phrasing) -> Figure:
+def prediction_histogram(record: Overview, say: Phrasing) -> Chart:
     results = say.results
     own = [one.response for (model, _), one in results.main.items() if model == record.model][:_MOST_MARKS]
     cutoffs = [results.decision.cutoff] if results.decision else []
@@ -299,7 +299,7 @@ def prediction_histogram(record: Overview, say: Phrasing) -> Figure:
     quantity = f"Share of {say.weight_name}, by {name}"
     numbers = [Plotted(quantity, share, at=bounds[at], up_to=bounds[at + 1]) for at, share in enumerate(record.shares)]
     title, note = "How the predictions are spread", "; ".join(notes)
-    return Figure(canvas.source(), "half", description, title, name, note, numbers=numbers, id="the-model-as-a-whole")
+    return Chart(canvas.source(), "half", description, title, name, note, numbers=numbers, id="the-model-as-a-whole")
 
 
 class Series(NamedTuple):
@@ -311,7 +311,7 @@ class Series(NamedTuple):
 
 def curve_figure(
     series: list[Series], heights: Span, output: str | None, relative_to: float | None, say: Phrasing, size: str
-) -> Figure:
+) -> Chart:
     """With `relative_to`, the log of a prediction, the axis is labelled with relativities to that."""
     feature, labels = say.results.feature_named[series[0].curve.feature], Labels()
     curves, widest = [line.curve for line in series], max(width_of(line.label) for line in series)
@@ -343,7 +343,7 @@ def curve_figure(
     description = f"{say.scale_name(output)} against {feature.label}: {'; '.join(ranges)}."
     title = f"{'Prediction' if relative_to is None else 'Relativity'} by {say.feature(feature.name)}"
     values = _values_tables(numbers, feature, say, [curve.grid[curve.own] for curve in curves if curve.own is not None])
-    figure = Figure(canvas.source(), size, description, title, say.with_unit(feature.name), key=labels.key)
+    figure = Chart(canvas.source(), size, description, title, say.with_unit(feature.name), key=labels.key)
     return replace(figure, numbers=numbers, values=values)
 
 
@@ -425,7 +425,7 @@ def _label_ends(axes: Axes, series: Sequence[Series], span: Span, height: float)
         axes.text(1.01, place, line.label, color=line.pen.colour, va="center", transform=axes.transAxes)
 
 
-def effect_figure(curve: AleCurve, heights: Span, output: str | None, say: Phrasing, size: str) -> Figure:
+def effect_figure(curve: AleCurve, heights: Span, output: str | None, say: Phrasing, size: str) -> Chart:
     feature, labels = say.results.feature_named[curve.feature], Labels()
     if not curve.ordered:
         feature = feature.revised(kind="categorical")  # codes too stand in the order of their steps
@@ -445,18 +445,18 @@ def effect_figure(curve: AleCurve, heights: Span, output: str | None, say: Phras
             axes.vlines(xs, effect.low, effect.high, color=pen.colour, linewidth=0.8)
             axes.plot(xs, effect.predictions, pen.marker, color=pen.colour, markersize=3.6, zorder=3)
         for at, *ends in zip(curve.grid, effect.predictions, effect.low, effect.high, strict=True):
-            numbers.append(Plotted.of(quantity, Estimate.of(ends), series, curve.feature, at, shown=say.scale.shown))
+            numbers.append(Plotted.of(quantity, Estimate.of(ends), series, curve.feature, at, shown=say.shown))
         ranges.append(" to ".join(say.contribution(end(effect.predictions)) for end in (min, max)))
     subject = f"The effect of {feature.label} on {say.scale_name(output)}"
     description = f"{subject}: within the data from {ranges[0]}; in the mean profile from {ranges[1]}."
     title, note = f"Effect of {say.feature(feature.name)}", counted(curve.rows, "row")
     if curve.left_out:
         note += f"; {percent(curve.left_out)} of the {say.weight_name} left out"
-    figure = Figure(canvas.source(), size, description, title, say.with_unit(feature.name), note, labels.key)
+    figure = Chart(canvas.source(), size, description, title, say.with_unit(feature.name), note, labels.key)
     return replace(figure, numbers=numbers, values=_values_tables(numbers, feature, say))
 
 
-def proof_figure(proof: Proof, feature: Feature, say: Phrasing) -> Figure:
+def proof_figure(proof: Proof, feature: Feature, say: Phrasing) -> Chart:
     labels, height = Labels(), 90.0
     axis = FeatureAxis(feature, proof.at, WIDTHS["half"] - 50, say, labels)
     span = Span.of(value for values in proof.series.values() for value in values).padded(0.08)
@@ -469,7 +469,7 @@ def proof_figure(proof: Proof, feature: Feature, say: Phrasing) -> Figure:
         canvas.axes.plot(places, values, pen.marker, color=pen.colour, markersize=2.8)
     ranges = "; ".join(f"{key} from {' to '.join(aligned([min(row), max(row)]))}" for key, row in proof.series.items())
     description = f"{proof.title}: {ranges}."
-    return Figure(canvas.source(), "half", description, proof.title, say.with_unit(feature.name), key=labels.key)
+    return Chart(canvas.source(), "half", description, proof.title, say.with_unit(feature.name), key=labels.key)
 
 
 def _values_tables(numbers: list[Plotted], feature: Feature, say: Phrasing, own: Sequence[Value] = ()) -> list[Tabular]:

@@ -8,13 +8,12 @@ import numpy as np
 
 from reportgen.core.numbers import counted, number
 from reportgen.present import marks
-from reportgen.present.blocks import Block, Group, Paragraph, Plotted, Tabular
+from reportgen.present.blocks import Block, Box, Paragraph, Plotted, Tabular
 from reportgen.present.csv import contribution_numbers
 from reportgen.present.style import Span, date_at, position
 from reportgen.present.text import Cell, Name, Row, Small, Strong, Text, number_row, numeric
 from reportgen.review.gaps import (
     effect_of_move,
-    favourable_outcome,
     is_first_of_its_samples,
     is_timeline,
     moved_features,
@@ -33,12 +32,12 @@ from reportgen.schema.gaps import (
     DriftResult,
     DriftSegment,
     GapSplit,
+    Group,
     Histograms,
     Outcomes,
     Stability,
     best_group,
 )
-from reportgen.schema.gaps import Group as GroupResult
 
 _LEADING_PARTS = 5
 _LEAST_PART = 0.05  # of the largest, for a row of its own
@@ -83,7 +82,7 @@ def _waterfall(
     def total(label: str, level: float) -> _Step:
         mean, size = "Mean", text(level).removeprefix("+")
         if say.in_factors:
-            mean, size = "Geometric mean", column_format(map(say.scale.shown, (start, end)))(say.scale.shown(level))
+            mean, size = "Geometric mean", column_format(map(say.shown, (start, end)))(say.shown(level))
         return _Step(f"{mean} {label}", Cell(mark=marks.total(span, level), role="steps"), size, role="total")
 
     steps = [total(labels[0], start)]
@@ -111,7 +110,7 @@ def _part_numbers(split: GapSplit, series: str, say: Phrasing) -> list[Plotted]:
     return contribution_numbers(split.ranked(), quantity, series, say)
 
 
-def disparity(result: DisparityResult, say: Phrasing) -> list[Group]:
+def disparity(result: DisparityResult, say: Phrasing) -> list[Box]:
     """The tables of outcomes and errors by group, and the waterfall of the first gap that is large and clear."""
     if not result.compared() and not any(group.ratio for group in result.groups):
         return []
@@ -131,10 +130,10 @@ def disparity(result: DisparityResult, say: Phrasing) -> list[Group]:
         outcomes.numbers += [] if group in drawn else _part_numbers(group, group.group, say)
     judged = [group for group in groups if group.errors]
     errors = [_error_table(judged, result, say)] if judged else []
-    return [Group([table], "whole") for table in (outcomes, *errors, *(_gap_table(one, result, say) for one in drawn))]
+    return [Box([table], "whole") for table in (outcomes, *errors, *(_gap_table(one, result, say) for one in drawn))]
 
 
-def _gap_table(group: GroupResult, result: DisparityResult, say: Phrasing) -> Tabular:
+def _gap_table(group: Group, result: DisparityResult, say: Phrasing) -> Tabular:
     assert group.tests is not None
     name, against, start = isolated(group.group), isolated(result.against), result.base.explained_mean or 0.0
     steps, gap = _waterfall(group, group.tests.gap, start, [f"for {against}", f"for {name}"], result.features, say)
@@ -153,7 +152,7 @@ def _gap_table(group: GroupResult, result: DisparityResult, say: Phrasing) -> Ta
 
 
 def _by_group(
-    title: str, groups: list[GroupResult], columns: dict[str, list[Cell]], note: str, result: DisparityResult
+    title: str, groups: list[Group], columns: dict[str, list[Cell]], note: str, result: DisparityResult
 ) -> Tabular:
     """`columns` go by heading; that of the marks is empty."""
     by: Text = [Name(result.by_label), [" (", Name(result.by_unit), ")"] if result.by_unit else ""]
@@ -169,7 +168,7 @@ def _cell(estimate: Estimate | None, text: Format) -> Cell:
     return numeric(text(estimate.value), interval(estimate, text)) if estimate else numeric()
 
 
-def _outcome_table(groups: list[GroupResult], result: DisparityResult, say: Phrasing) -> Tabular:
+def _outcome_table(groups: list[Group], result: DisparityResult, say: Phrasing) -> Tabular:
     decision = say.results.decision
     means = [group.mean for group in groups if group.mean is not None]
     mean_text = column_format(means, resolving=max(means) - min(means))
@@ -180,9 +179,9 @@ def _outcome_table(groups: list[GroupResult], result: DisparityResult, say: Phra
     note = "Small figures and bars are 95% intervals, and the dashed line marks the group in bold."
     if decision:
         columns[f"Share {isolated(decision.adverse_outcome)}"] = [_cell(estimate, rate) for estimate in drawn]
-        columns[f"Ratio of the share {favourable_outcome(say)}"] = [_cell(group.ratio, fixed(2)) for group in groups]
+        columns[f"Ratio of the share {say.favourable}"] = [_cell(group.ratio, fixed(2)) for group in groups]
         columns["Mean prediction"] = [numeric("" if group.mean is None else mean_text(group.mean)) for group in groups]
-        note += f" The ratio is a group’s share {favourable_outcome(say)} over that of the group in bold"
+        note += f" The ratio is a group’s share {say.favourable} over that of the group in bold"
         note += ", which is 0." if result.base.adverse_rate == 1 else "."
     else:
         gap_text = gap_format([group.gap for group in groups if group.gap is not None], say)
@@ -200,7 +199,7 @@ def _outcome_table(groups: list[GroupResult], result: DisparityResult, say: Phra
     return _by_group("Outcomes by group", groups, columns, note, result)
 
 
-def _error_table(groups: list[GroupResult], result: DisparityResult, say: Phrasing) -> Tabular:
+def _error_table(groups: list[Group], result: DisparityResult, say: Phrasing) -> Tabular:
     results, errors = say.results, [group.errors for group in groups if group.errors]
     is_score = results.output.kind == "score"
     text = column_format([row.observed.value for row in errors] + [row.predicted for row in errors if not is_score])
@@ -225,7 +224,7 @@ def _error_table(groups: list[GroupResult], result: DisparityResult, say: Phrasi
         if {row.observed.value for row in errors} in ({0}, {1}):
             note += " These rows hold only one class."
         if results.decision:
-            adverse, favourable = isolated(results.decision.adverse_outcome), favourable_outcome(say)
+            adverse, favourable = isolated(results.decision.adverse_outcome), say.favourable
             columns[f"Wrongly {adverse}"] = [_cell(row.false_adverse_rate, rate) for row in errors]
             columns[f"Wrongly {favourable}"] = [_cell(row.false_favourable_rate, rate) for row in errors]
             note += f" Wrongly {adverse} is a share of the rows whose {target} called for {favourable}, "
@@ -235,7 +234,7 @@ def _error_table(groups: list[GroupResult], result: DisparityResult, say: Phrasi
     return _by_group("Errors by group", groups, columns, note, result)
 
 
-def _group_numbers(group: GroupResult, result: DisparityResult, say: Phrasing) -> Iterator[Plotted]:
+def _group_numbers(group: Group, result: DisparityResult, say: Phrasing) -> Iterator[Plotted]:
     yield from _outcome_numbers(group, group.group, say)
     estimates = {f"Ratio of favourable rates to {result.against}": group.ratio}
     if group.errors:
@@ -289,7 +288,7 @@ def _shifts_and_parts(result: DriftResult, moved: list[str], say: Phrasing) -> B
     shown = {name for step in steps if step.player for name in members[step.player]}
     caution = "The parts are the model’s arithmetic, with 95% intervals, and say nothing about cause."
     table.notes = [f"{gap} {_drift_note(result, [name for name in moved if name not in shown], say)} {caution}"]
-    return Group([table], "whole") if len(steps[1:-1]) <= _MOST_ROWS_KEPT_WHOLE else table
+    return Box([table], "whole") if len(steps[1:-1]) <= _MOST_ROWS_KEPT_WHOLE else table
 
 
 def _shifts_alone(result: DriftResult, moved: list[str], say: Phrasing) -> Block:
@@ -300,7 +299,7 @@ def _shifts_alone(result: DriftResult, moved: list[str], say: Phrasing) -> Block
     rows = [Row(*_distribution(name, result, moved, say)) for name in (None, *shown)]
     table, unshown = _shift_table("The shift", rows, result, say), [name for name in moved if name not in shown]
     table.notes = [f"{_outcome_change(result, say)} {_drift_note(result, unshown, say)}".strip()]
-    return Group([table], "whole")
+    return Box([table], "whole")
 
 
 def _shift_table(title: str, rows: list[Row], result: DriftResult, say: Phrasing) -> Tabular:

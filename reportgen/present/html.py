@@ -19,7 +19,7 @@ from reportgen.core.errors import InputError
 from reportgen.present import pdf, style
 from reportgen.present.blocks import MARKDOWN, Block, Prose, kind_of
 from reportgen.present.csv import csv_link, csv_name
-from reportgen.present.document import Document
+from reportgen.present.document import BlockTree
 from reportgen.present.text import CONTROLS, Break, Code, Link, Mark, Name, Run, Small, Strong, Text
 from reportgen.review.caveats import TITLES
 from reportgen.schema import store
@@ -100,7 +100,7 @@ def _font_faces(medium: str) -> Markup:
     return Markup("\n".join(rule.format(*face) for face in faces))
 
 
-def fill(document: Document, stored: bytes, medium: Literal["html", "pdf"], templates: Path | None) -> str:
+def fill(document: BlockTree, stored: bytes, medium: Literal["html", "pdf"], templates: Path | None) -> str:
     """`stored` is results.json, which the HTML carries as a link and the PDF as an attachment."""
     link = store.DATA_URL + base64.b64encode(stored).decode() if medium == "html" else None
     page = document.outline

@@ -1,16 +1,14 @@
 """The cases: their table, and for each a page with its outcome, its reasons and what would change it."""
 
-import math
 from collections.abc import Iterator
 
 from reportgen.core.numbers import counted, listing, number
-from reportgen.present.blocks import Block, Group, Item, Items, Paragraph, Section, Tabular, footnote, half
+from reportgen.present.blocks import Block, Box, Item, Items, Paragraph, Section, Tabular, footnote, half
 from reportgen.present.figures import density
 from reportgen.present.outline import Outline, caveat_list, title_of, warns_of
 from reportgen.present.text import Break, Cell, Link, Name, Row, Run, Strong, Text, joined, numeric
-from reportgen.present.waterfall import LevelRanks, level_ranks, waterfall
-from reportgen.review.reasons import answers_by_search, changes_text
-from reportgen.review.wording import Phrasing, exact_text, isolated, spaced
+from reportgen.present.waterfall import EXACT_DIGITS, LevelRanks, level_ranks, waterfall
+from reportgen.review.wording import Phrasing, exact_text, spaced
 from reportgen.schema.explanations import Counterfactual, CounterfactualSearch, Explanation
 from reportgen.schema.records import InstanceRecord
 
@@ -119,7 +117,7 @@ def _grey_profile(outline: Outline) -> Iterator[Section]:
     why = Paragraph("Few rows of the data lie along part of the line, so the model is guessing there.")
     caveats = outline.caveats_of(evidence.instance, outline.audited.name)
     links = outline.caveat_links(caveat for caveat in caveats if caveat.code == "implausible-range")
-    band = Group([half(why, footnote(reading), *links), density(evidence, say)])
+    band = Box([half(why, footnote(reading), *links), density(evidence, say)])
     yield Section("grey-profile", "Why part of a profile is grey", [band])
 
 
@@ -130,7 +128,7 @@ def _page(instance: InstanceRecord, outline: Outline, ranks: LevelRanks) -> Sect
 
     opening: list[Block] = [Paragraph(_origin(instance, say), "origin")]
     if results.decision:
-        opening.append(Group([_outcomes(one, outline), _reasons(one, say)], "band decision"))
+        opening.append(Box([_outcomes(one, outline), _reasons(one, say)], "band decision"))
     else:
         grade: Text = [" Its grade is ", Strong(Name(one.grade)), "."] if one.grade is not None else ""
         opening.append(Paragraph([_lead_sentence(one, say), grade], "lead"))
@@ -160,7 +158,7 @@ def _under_other_model(one: Explanation, outline: Outline, ranks: LevelRanks) ->
     lead: Block = Paragraph(_lead_sentence(one, say))
     if say.results.decision:
         decided = Paragraph([Strong([_outcome(one, say), "."]), " ", _lead_sentence(one, say)])
-        lead = Group([half(decided, *_counterfactual(one, say)), _reasons(one, say)], "band decision")
+        lead = Box([half(decided, *_counterfactual(one, say)), _reasons(one, say)], "band decision")
     table = waterfall(one, say, ranks, min(say.results.layout.top, _ROWS_FOR_OTHER_MODELS))
     table.offer = "Save every feature’s numbers as CSV"
     title = Link(Name(say.instance(one.instance)), to=outline.table_anchor(one.instance, outline.audited.name))
@@ -195,7 +193,7 @@ def _model_link(one: Explanation, outline: Outline) -> Link:
     return Link(Name(outline.say.model(one.model)), to=outline.table_anchor(one.instance, one.model))
 
 
-def _outcomes(audited: Explanation, outline: Outline) -> Group:
+def _outcomes(audited: Explanation, outline: Outline) -> Box:
     results, say = outline.results, outline.say
     assert results.decision is not None
     items = []
@@ -214,12 +212,12 @@ def _lead_sentence(explanation: Explanation, say: Phrasing) -> str:
     difference = explanation.prediction - explanation.baseline
     relation = "level with"
     if abs(difference) > say.results.rounding(explanation):
-        relation = say.scale.relation(difference)
+        relation = say.relation(difference)
     value = say.prediction(explanation.response) + spaced(say.results.output.unit)
     if say.in_log_odds:
         value += f", or {say.prediction(explanation.prediction)} as {say.quantity}"
     text = (
-        f"{say.response_name(explanation.output)}: {value}. That is {relation} the {say.scale.baseline} of "
+        f"{say.response_name(explanation.output)}: {value}. That is {relation} the {say.baseline} of "
         f"{say.level(explanation.baseline)}."
     )
     return text if explanation.decision else f"{text} {_largest_each_way(explanation, say)}."
@@ -236,12 +234,12 @@ def _largest_each_way(explanation: Explanation, say: Phrasing) -> str:
             most = "" if any(explanation.tied(first.feature, other.feature) for other in rest) else " most,"
             setting = say.setting(explanation.instance, first.feature)
             # A factor is given as the table gives it, so that 0.432 does not turn into 2.313.
-            size = f"a factor of {say.factor(math.exp(first.value))}" if say.in_factors else say.size(first.value)
+            size = f"a factor of {say.factor(first.value)}" if say.in_factors else say.size(first.value)
             clauses.append(f"{setting} {verb} it{most} by {size}")
     return "; ".join(clauses) or "No feature contributes"
 
 
-def _reasons(one: Explanation, say: Phrasing) -> Group:
+def _reasons(one: Explanation, say: Phrasing) -> Box:
     results = say.results
     assert results.decision is not None
     is_adverse, ties, items = results.is_adverse(one), results.tied_reasons(one), []
@@ -268,16 +266,15 @@ def _counterfactual(one: Explanation, say: Phrasing) -> Iterator[Paragraph]:
     search = next((each for each in results.counterfactual_searches if (each.model, each.instance) == key), None)
     if results.decision is None or search is None:
         return
-    if answers := answers_by_search(results)[key]:
-        outcome = isolated(results.decision.below if results.decision.adverse == "above" else results.decision.above)
-        yield Paragraph(["What would change it: ", _answer_text(answers, outcome, say)], "counterfactual")
+    if answers := [answer for answer in results.counterfactuals if (answer.model, answer.instance) == key]:
+        yield Paragraph(["What would change it: ", _answer_text(answers, say)], "counterfactual")
     elif all(flip.value is None for flip in results.flips_of.get(key, {}).values()):
         # A flip too narrow to hold a round value is an answer, and the table gives it.
         lead = Strong("No way to reverse the outcome was found.")
         yield Paragraph([lead, " ", _searched(search, say)], "counterfactual")
 
 
-def _answer_text(answers: list[Counterfactual], outcome: str, say: Phrasing) -> Text:
+def _answer_text(answers: list[Counterfactual], say: Phrasing) -> Text:
     best, *others = answers
     if len(best.changes) == 1:
         others = []  # the table lists every single change
@@ -285,11 +282,21 @@ def _answer_text(answers: list[Counterfactual], outcome: str, say: Phrasing) -> 
     if best.supporting:
         sentences.append(f"The change to {say.features(best.supporting)} only keeps the case realistic.")
     if others := [other for other in others if not other.supporting]:
-        sentences.append(f"Also with {'; or with '.join(changes_text(other, say) for other in others)}.")
+        sentences.append(f"Also with {'; or with '.join(_changes_text(other, say) for other in others)}.")
     if unjudged := dict.fromkeys(name for answer in [best, *others] for name in answer.unjudged):
         sentences.append(f"The data are too few to tell what is plausible for {say.features(unjudged)}.")
-    lead = f"{outcome[:1].upper()}{outcome[1:]} with {changes_text(best, say, with_present=True)}."
+    lead = f"{say.favourable[:1].upper()}{say.favourable[1:]} with {_changes_text(best, say, with_present=True)}."
     return joined([Strong(lead), *sentences], " ")
+
+
+def _changes_text(answer: Counterfactual, say: Phrasing, *, with_present: bool = False) -> str:
+    """Such as "Loan amount at 900 and Loan term at 36 months", or "Loan amount at 900 (now 1,400)"."""
+    present, settings = say.results.instance_named[answer.instance].values, []
+    for name, value in answer.changes.items():
+        word = "at" if say.results.feature_named[name].ordered else "as"
+        setting = f"{say.feature(name)} {word} {say.value(name, value, digits=EXACT_DIGITS)}"
+        settings.append(f"{setting} (now {say.value(name, present[name])})" if with_present else setting)
+    return listing(settings, len(settings))
 
 
 def _searched(search: CounterfactualSearch, say: Phrasing) -> str:

@@ -6,17 +6,17 @@ from typing import NamedTuple
 from reportgen.core.numbers import listing
 from reportgen.present.blocks import Block, Item, Items, Paragraph, footnote
 from reportgen.present.text import Link, Name, Run, Strong, Text, joined
-from reportgen.review.caveats import TITLES, list_searches
+from reportgen.review.caveats import TITLES
 from reportgen.review.effects import ale_findings, conditional_finding, credit_shifts, describe_shifts, pairs_answer
-from reportgen.review.wording import Phrasing, heading
+from reportgen.review.judge import heading, known_searches
+from reportgen.review.wording import Phrasing
 from reportgen.schema.base import Comparison
 from reportgen.schema.effects import AleResult, ConditionalResult, PairsResult
 from reportgen.schema.overlays import Charted
-from reportgen.schema.records import Caveat, CheckRecord, InstanceRecord
+from reportgen.schema.records import WORST_FIRST, Caveat, CheckRecord, InstanceRecord
 from reportgen.schema.results import Results
 
 _LEADING_FINDINGS = 5
-_STATUS_ORDER = ("failed", "not run", "passed")
 
 
 class InstancePlace(NamedTuple):
@@ -53,8 +53,9 @@ class Outline:
         self._anchors = {instance.name: f"instance-{place}" for place, instance in enumerate(results.instances, 1)}
         self.instances = [InstancePlace(self._anchors[instance.name], instance) for instance in results.instances]
 
+        self.searches = known_searches(results)
         self.citations: dict[str, list[Text]] = {}
-        by_status = sorted(results.checks, key=lambda check: _STATUS_ORDER.index(check.status))
+        by_status = sorted(results.checks, key=lambda check: WORST_FIRST.index(check.status))
         self.checks = [
             CheckPlace(check, f"check-{place}" if check.comparison is None else comparison_anchor(check.comparison))
             for place, check in enumerate(by_status, 1)
@@ -79,12 +80,6 @@ class Outline:
             evidence = f"{anchor}-proof"
         title = caveat.headline.removesuffix(".") or title_of(caveat) + (f" ({subject})" if subject else "")
         return Finding(caveat, title, anchor, evidence, place <= _LEADING_FINDINGS)
-
-    @property
-    def searches(self) -> dict[str, str | None]:
-        """By the title of each kind of finding: why it could not be looked for, or None if it was."""
-        known = (search for search in list_searches(self.results) if search.code in self.results.known_caveats)
-        return {TITLES[search.code]: search.obstacle for search in known}
 
     def cite(self, anchor: str, *, paged: bool = False) -> Link:
         """A link that reads "Figure 3" or "Section 2.1" once the document has numbered its parts."""
@@ -203,7 +198,7 @@ def _conditional_remedy(result: ConditionalResult, caveat: Caveat, say: Phrasing
     if not result.helps:
         return f"Conditional values do not clearly improve on the marginal ones here: {result.score_clause()}."
     opening = f"With conditional values for {say.instance(result.instance)}"
-    units = f", in {say.quantity}" if say.in_log_odds else ""
+    units = ", in log-odds" if say.in_log_odds else ""
     if caveat.code == "unrealistic-coalitions":
         return f"{opening}{units}, {conditional_finding(result, say)}."
     shifts = credit_shifts(result, say)

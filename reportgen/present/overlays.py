@@ -3,6 +3,7 @@
 Figures go in bands, which stay on one page, so that a big section runs over pages and is never squeezed.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,7 +11,7 @@ from itertools import groupby
 
 from reportgen.core.numbers import aligned, counted, number, percent
 from reportgen.present import marks, style
-from reportgen.present.blocks import Block, Figure, Group, Items, Plotted, Tabular, chunks, footnote, half, legend, walk
+from reportgen.present.blocks import Block, Box, Chart, Items, Plotted, Tabular, chunks, footnote, half, legend, walk
 from reportgen.present.csv import contribution_numbers
 from reportgen.present.figures import Series, curve_figure, heat_map, side_by_side
 from reportgen.present.style import Span, span_without_extremes
@@ -69,7 +70,7 @@ def models(result: ModelsResult, say: Phrasing) -> Iterator[Block]:
             label: Text = [level, " (base)" if entry.base else "", " †" if is_implausible else ""]
             taken_at = say.value(feature, entry.value, unit=False) if ends[1:] else ""
             factors = [entry.relativities[model] for model in result.models]
-            texts = taken_at, percent(entry.share), *map(say.factor, factors)
+            texts = taken_at, percent(entry.share), *(say.factor(math.log(factor)) for factor in factors)
             rows.append(number_row(label, *texts, role="implausible" if is_implausible else ""))
             place = feature, entry.low, entry.high if ends[1:] else None
             for model, factor in zip(result.models, factors, strict=True):
@@ -85,16 +86,16 @@ def models(result: ModelsResult, say: Phrasing) -> Iterator[Block]:
     yield Tabular("Relativities by level or band", [heading], rows, "plain relativities", [note], numbers=numbers)
 
 
-def features(result: FeaturesResult, say: Phrasing) -> list[Group]:
+def features(result: FeaturesResult, say: Phrasing) -> list[Box]:
     own = say.results.main[result.models[0], result.instance or ""].prediction if say.in_factors else None
     bands, moves = curve_bands(result, say, relative_to=own), result.numbers["sensitivity"]
     for figure, _ in walk(bands):
-        if isinstance(figure, Figure) and (feature := figure.numbers[0].feature) in moves:
-            figure.note = f"mean move {say.scale.short_size(moves[feature])}"
+        if isinstance(figure, Chart) and (feature := figure.numbers[0].feature) in moves:
+            figure.note = f"mean move {say.short_size(moves[feature])}"
     return bands
 
 
-def instances(result: InstancesResult, say: Phrasing) -> list[Group]:
+def instances(result: InstancesResult, say: Phrasing) -> list[Box]:
     names, title = _series_names(result, say), f"Part of the gap to {say.instance(result.instance)}"
     headings = {label: f"against {name}" for label, name in names.items()}
     return [*curve_bands(result, say), *_columns(result.splits, headings, result.output, say, title)]
@@ -109,16 +110,16 @@ def subsets(result: SubsetsResult, say: Phrasing) -> Iterator[Block]:
     yield from overlay(result, say)
 
 
-def interaction(result: InteractionResult, say: Phrasing) -> list[Group]:
+def interaction(result: InteractionResult, say: Phrasing) -> list[Box]:
     if result.curves:
         note = level_note([name for name in result.features if name != result.curves[0].feature], say)
         return curve_bands(result, say, remark=note)
     figure = _responsive(partial(heat_map, result.surface, result.output, say))
     note = "The dot is the instance. Implausible combinations are grey, and there too darker is higher."
-    return [Group([figure, footnote(f"{note} {level_note(result.features, say)}".strip())])]
+    return [Box([figure, footnote(f"{note} {level_note(result.features, say)}".strip())])]
 
 
-def conditional(result: ConditionalResult, say: Phrasing) -> list[Group]:
+def conditional(result: ConditionalResult, say: Phrasing) -> list[Box]:
     if result.obstacle:
         return []
     both = {"Marginal": say.results.main[result.model, result.instance], "Conditional": result}
@@ -140,12 +141,12 @@ def conditional(result: ConditionalResult, say: Phrasing) -> list[Group]:
     return with_footnote(_columns(columns, {one.label: one.label for one in columns}, result.output, say), note)
 
 
-def with_footnote(bands: list[Group], note: str) -> list[Group]:
+def with_footnote(bands: list[Box], note: str) -> list[Box]:
     """The note stays on one page with the last band."""
-    return [*bands[:-1], Group([*bands[-1].blocks, footnote(note)])]
+    return [*bands[:-1], Box([*bands[-1].blocks, footnote(note)])]
 
 
-def curve_bands(result: Charted, say: Phrasing, relative_to: float | None = None, remark: str = "") -> list[Group]:
+def curve_bands(result: Charted, say: Phrasing, relative_to: float | None = None, remark: str = "") -> list[Box]:
     """A figure for each feature. A population's mean curves stand in black behind every set of the others."""
     every, output, names = result.curves, result.output, _series_names(result, say)
     if not every:
@@ -159,7 +160,7 @@ def curve_bands(result: Charted, say: Phrasing, relative_to: float | None = None
     # Next to the many blue lines behind a mean, the curves take the other colours.
     available = style.PENS[1:] if means else style.PENS
 
-    bands: list[Group] = []
+    bands: list[Box] = []
     for shown in chunks(list(dict.fromkeys(curve.label for curve in curves)), len(available)) or [[]]:
         pens = dict(zip(shown, available, strict=False))
         series = [Series("Mean of the rows", style.MEAN_PEN, curve, _MEMBERS) for curve in means]
@@ -201,7 +202,7 @@ def _how_to_read(curves: Sequence[Curve], axis: Span, output: str | None, say: P
     return applicable(remarks)
 
 
-def figure_bands(drawings: Sequence[tuple[Callable[[str], Figure], int]], key: Items | None) -> list[Group]:
+def figure_bands(drawings: Sequence[tuple[Callable[[str], Chart], int]], key: Items | None) -> list[Box]:
     """Each drawing is a function of the size, with the number of levels along its axis."""
     # A category with many levels needs the page's whole width for their names.
     small = [draw for draw, levels in drawings if levels <= _MANY_LEVELS]
@@ -212,10 +213,10 @@ def figure_bands(drawings: Sequence[tuple[Callable[[str], Figure], int]], key: I
     step = 2 * across if key else across
     rows = [[draw(size) for draw in small[start : start + step]] for start in range(0, len(small), step)]
     rows += [[_responsive(draw)] for draw, _ in drawings if draw not in small]
-    return [Group([key, *row] if key else row) for row in rows]
+    return [Box([key, *row] if key else row) for row in rows]
 
 
-def _responsive(draw: Callable[[str], Figure]) -> Figure:
+def _responsive(draw: Callable[[str], Chart]) -> Chart:
     """A wide figure with a narrow one for phones. `draw` takes the size."""
     narrow = draw("half")
     return replace(draw("wide"), narrow_source=narrow.source, narrow_key=narrow.key)
@@ -223,7 +224,7 @@ def _responsive(draw: Callable[[str], Figure]) -> Figure:
 
 def _columns(
     columns: Sequence[LabelledAttribution], names: dict[str, str], output: str | None, say: Phrasing, title: str = ""
-) -> list[Group]:
+) -> list[Box]:
     """`names` are the headings by label, in the order of any curves above, so that a column keeps its curve's pen."""
     parts = by_size([part for column in columns for part in column.contributions])
     players = list(dict.fromkeys(part.feature for part in parts))
@@ -234,7 +235,7 @@ def _columns(
     for labels in chunks(list(names), len(style.PENS)):
         pen_of.update(zip(labels, style.PENS, strict=False))
 
-    bands, quantity = [], say.scale.contribution_name
+    bands, quantity = [], say.contribution_name
     for shown in chunks(columns, _COLUMNS_A_TABLE):
         pens = [pen_of[column.label] for column in shown]
         drawn = list(zip(shown, pens if len(set(pens)) == len(pens) else style.PENS, strict=False))
@@ -245,7 +246,7 @@ def _columns(
             heading.cells.append(numeric(names[column.label], mark=marks.swatch(pen, line=False)))
         role = "splits many" if shown[2:] else "splits"
         table = Tabular(f"{figure.title}, in numbers", [heading], _rows(shown, players, say), role)
-        bands.append(Group([figure, half(table)]))
+        bands.append(Box([figure, half(table)]))
     return bands
 
 
@@ -257,13 +258,13 @@ def _rows(columns: Sequence[LabelledAttribution], players: list[str], say: Phras
     text_of = dict(zip(values, say.contributions(values), strict=True))
 
     def cell(part: Contribution | None) -> Cell:
-        return numeric("not used") if part is None else numeric(text_of[part.value], say.interval(part))
+        return numeric("not used") if part is None else numeric(text_of[part.value], say.plus_minus(part.half_width))
 
     rows = [Row(say.feature(player), *(cell(parts.get(player)) for parts in by_player)) for player in players]
     if others := max(len(rest) for rest in rests):
         rows.append(number_row(counted(others, "other"), *(text_of[sum(rest)] for rest in rests)))
     totals = {
-        say.scale.baseline.capitalize(): [column.baseline for column in columns],
+        say.baseline.capitalize(): [column.baseline for column in columns],
         "Prediction": [column.prediction for column in columns],
     }
     for label, levels in totals.items():

@@ -1,4 +1,4 @@
-"""How well the models predict, as a whole and by segment, grade and cutoff, and where a challenger departs."""
+"""How well the models predict, as a whole and by segment, grade and cutoff, and what a challenger gains or loses."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,10 +7,11 @@ from itertools import chain, cycle
 
 from reportgen.core.numbers import counted, listing
 from reportgen.present import marks, style
-from reportgen.present.blocks import Block, Figure, Group, Plotted, Tabular, chunks, footnote, half, legend
+from reportgen.present.blocks import Block, Box, Chart, Plotted, Tabular, chunks, footnote, half, legend
 from reportgen.present.canvas import WIDTHS, Canvas, Ticks, number_ticks, width_of
 from reportgen.present.style import Span
-from reportgen.present.text import Cell, Mark, Name, Row, Strong, Text, applicable, group_row, number_row, numeric
+from reportgen.present.text import Cell, Code, Mark, Name, Row, Strong, Text, applicable, group_row, number_row, numeric
+from reportgen.review.no_worse import old_and_new, proviso
 from reportgen.review.performance import (
     OF_THE_CLASS,
     actual_meaning,
@@ -28,8 +29,9 @@ from reportgen.review.performance import (
     understated,
     unmeasured,
 )
-from reportgen.review.wording import Phrasing, Precision, exact_text, isolated
+from reportgen.review.wording import Phrasing, Precision, exact_text, fixed, interval, isolated
 from reportgen.schema.base import Estimate
+from reportgen.schema.no_worse import MetricChange, NoWorseResult
 from reportgen.schema.performance import (
     LEAST_GROUP,
     ChallengerGroup,
@@ -44,6 +46,7 @@ from reportgen.schema.performance import (
 )
 from reportgen.stats.metrics import METRICS
 
+_MOST_SEGMENTS = 9
 _MOST_CLASSES_IN_HALF_A_PAGE = 4
 _MOST_MODELS_BESIDE_ROC = 2
 _MOST_COLUMNS = 8
@@ -109,21 +112,21 @@ def performance(result: PerformanceResult, say: Phrasing) -> Iterator[Block]:
     """The metrics for every sample, and charts of the last. A chart's numbers are those of every sample."""
     sample = result.samples[-1]
     charted = [result.measurement(model, sample) for model in result.models]
-    yield _segments(result, result.split, say) if result.split else Group(_metrics_tables(result, say))
+    yield _segments(result, result.split, say) if result.split else Box(_metrics_tables(result, say))
     if tells_of_grades(result, say.results):
-        yield Group([_grades_table(result, say)])
+        yield Box([_grades_table(result, say)])
     banded = [entry for entry in charted if len(entry.bands) > 1]
     if banded and (not result.split or _alone_shows_a_fault(banded, say)):
         yield _calibration(banded, result, say)
     if result.split:
         return
     if ranked := [entry for entry in charted if len(entry.roc) > 2]:
-        yield Group([_roc_figure(ranked, say), _class_table(ranked, result, say)])
+        yield Box([_roc_figure(ranked, say), _class_table(ranked, result, say)])
     if confusions := [_confusion(entry, say) for entry in charted if entry.confusion]:
         note = f"Numbers of rows, each with its share of the line{', by weight' if say.results.data.weight else ''}."
-        yield Group([*confusions, footnote(note)])
+        yield Box([*confusions, footnote(note)])
     if len(charted[0].cutoffs) > 1:
-        yield Group([_cutoffs_table(charted[0], result.output, say)])
+        yield Box([_cutoffs_table(charted[0], result.output, say)])
     for contrast in result.contrasts:
         if contrast.sample == sample and len(contrast.double_lift) > 1:
             yield _double_lift(contrast, result, say)
@@ -204,7 +207,7 @@ def _metrics_note(result: PerformanceResult, names: list[str], say: Phrasing) ->
     return applicable(remarks)
 
 
-def _class_table(entries: list[Measurement], result: PerformanceResult, say: Phrasing) -> Group:
+def _class_table(entries: list[Measurement], result: PerformanceResult, say: Phrasing) -> Box:
     """Beside the ROC curve, whose key it is."""
     output, sample = isolated(result.output or ""), result.samples[-1]
     meanings = (
@@ -223,14 +226,14 @@ def _class_table(entries: list[Measurement], result: PerformanceResult, say: Phr
             cells = (estimate_cell(metric, Precision(3)) for metric in metrics)
             rows.append(Row(Cell(METRICS[name].heading, meaning), *cells))
     table = Tabular(_on_sample(f"How well it catches {output}", sample), [heading], rows, "scores")
-    return Group([table], "half" if len(entries) <= _MOST_MODELS_BESIDE_ROC else "wide")
+    return Box([table], "half" if len(entries) <= _MOST_MODELS_BESIDE_ROC else "wide")
 
 
 def _band_name(position: int, count: int) -> str:
     return {0: "Lowest", count - 1: "Highest"}.get(position, str(position + 1))
 
 
-def _calibration(banded: list[Measurement], result: PerformanceResult, say: Phrasing) -> Group:
+def _calibration(banded: list[Measurement], result: PerformanceResult, say: Phrasing) -> Box:
     """On one axis for all the models."""
     bands = [band for entry in banded for band in entry.bands]
     axis = _OutcomeAxis([band.predicted for band in bands], [band.actual for band in bands], say)
@@ -249,7 +252,7 @@ def _calibration(banded: list[Measurement], result: PerformanceResult, say: Phra
                 numbers.append(Plotted("Predicted in the band", band.predicted, _series_name(own, say), at=place))
                 numbers.append(Plotted.of("Actual in the band", band.actual, _series_name(own, say), at=place))
         table = Tabular(f"{title}: {_series_name(entry, say)}", [heading], rows, "scores marked", numbers=numbers)
-        tables.append(Group([table], "half" if banded[1:] else "wide"))
+        tables.append(Box([table], "half" if banded[1:] else "wide"))
 
     aims = {say.model(model): aim_text(say.results.model_named[model]) for model in result.models}
     other_aims = "".join(f" For {model} it is the {aim} instead." for model, aim in aims.items() if aim != "mean")
@@ -259,10 +262,10 @@ def _calibration(banded: list[Measurement], result: PerformanceResult, say: Phra
         f"95% interval{'' if axis.is_score else ', which misses a right prediction in about one band out of twenty'}."
         f"{' Lift is Actual as a multiple of that for all the rows.' if has_lift else ''}"
     )
-    return Group([*tables, footnote(note)])
+    return Box([*tables, footnote(note)])
 
 
-def _confusion(entry: Measurement, say: Phrasing) -> Group:
+def _confusion(entry: Measurement, say: Phrasing) -> Box:
     confusion, lead = entry.confusion, "" if say.results.decision else "Predicted "
     assert confusion is not None
     heading, rows = Row("", *(numeric([lead, Name(name)]) for name in confusion.predicted)), []
@@ -270,10 +273,10 @@ def _confusion(entry: Measurement, say: Phrasing) -> Group:
         within = [f"{share / sum(shares):.1%}" if sum(shares) else "" for share in shares]
         rows.append(Row(["Actually ", Name(name)], *map(numeric, [f"{count:,}" for count in counts], within)))
     table = Tabular(f"What happened: {_series_name(entry, say)}", [heading], rows, "scores confusion")
-    return Group([table], "half" if len(confusion.predicted) <= _MOST_CLASSES_IN_HALF_A_PAGE else "wide")
+    return Box([table], "half" if len(confusion.predicted) <= _MOST_CLASSES_IN_HALF_A_PAGE else "wide")
 
 
-def _double_lift(contrast: Contrast, result: PerformanceResult, say: Phrasing) -> Group:
+def _double_lift(contrast: Contrast, result: PerformanceResult, say: Phrasing) -> Box:
     """Drawn as multiples of the first model's prediction, since the bands' own levels would hide the contrast."""
     bands, first, second = contrast.double_lift, say.model(contrast.against), say.model(contrast.model)
     actuals = [Estimate.of(value / band.against for value in dict(band.actual).values()) for band in bands]
@@ -300,7 +303,7 @@ def _double_lift(contrast: Contrast, result: PerformanceResult, say: Phrasing) -
         ["The rows are put in bands of about equal exposure, by the ratio of the prediction of ", Name(second)],
         [" to that of ", Name(first), ". The dots follow the better model, as far as their 95% intervals can tell."],
     ]
-    return Group([Group([table], "wide"), footnote(note)])
+    return Box([Box([table], "wide"), footnote(note)])
 
 
 def _segments(result: PerformanceResult, split: Split, say: Phrasing) -> Block:
@@ -319,7 +322,7 @@ def _segments(result: PerformanceResult, split: Split, say: Phrasing) -> Block:
             sentences.append(f"Not drawn{where}: {counted(undated[0].rows, 'row')} without a date.")
     lines = [_series_name(entry, say) for entry in result.measurements]
     keys = [legend((_line_key(place), line) for place, line in enumerate(lines))] if figures and lines[1:] else []
-    return Group([*keys, *figures, footnote(" ".join(sentences))])
+    return Box([*keys, *figures, footnote(" ".join(sentences))])
 
 
 def _segment_numbers(metrics: Iterable[Metric], say: Phrasing) -> list[Plotted]:
@@ -366,7 +369,7 @@ def _segments_table(result: PerformanceResult, title: str, names: list[str], say
     return Tabular(title, [heading], rows, "scores marked segments", [note], numbers=numbers)
 
 
-def _timeline(result: PerformanceResult, split: Split, name: str, say: Phrasing) -> Figure:
+def _timeline(result: PerformanceResult, split: Split, name: str, say: Phrasing) -> Chart:
     """A period without a figure breaks the line."""
     periods = sorted({segment.segment for segment in result.segments if is_period(segment.segment)})
     metrics = [metric for metric in result.metrics if metric.metric == name and metric.segment]
@@ -396,7 +399,7 @@ def _timeline(result: PerformanceResult, split: Split, name: str, say: Phrasing)
     table = Tabular(title, [Row("Period", "Model", numeric("Rows"), numeric(METRICS[name].heading))], rows, "")
     description = f"{title}, between {precision.text(min(levels))} and {precision.text(max(levels))}."
     numbers, axis = _segment_numbers(metrics, say), say.feature(split.by[0])
-    return Figure(canvas.source(), "half", description, title, axis, values=[table], numbers=numbers)
+    return Chart(canvas.source(), "half", description, title, axis, values=[table], numbers=numbers)
 
 
 def _grades_table(result: PerformanceResult, say: Phrasing) -> Tabular:
@@ -453,7 +456,7 @@ def _grade_numbers(result: PerformanceResult, say: Phrasing) -> Iterator[Plotted
             yield Plotted.of("Actual", _actual_of(grade), _series_name(grade, say), at=grade.grade)
 
 
-def _roc_figure(entries: Sequence[Measurement], say: Phrasing) -> Figure:
+def _roc_figure(entries: Sequence[Measurement], say: Phrasing) -> Chart:
     ticks = Ticks(Span(0, 1.01), [0, 0.25, 0.5, 0.75, 1], ["0%", "25%", "50%", "75%", "100%"])
     canvas = Canvas("half", _HEIGHT, ticks, ticks, ["Recall"])
     canvas.axes.grid(True)
@@ -464,7 +467,7 @@ def _roc_figure(entries: Sequence[Measurement], say: Phrasing) -> Figure:
         numbers += [Plotted("Recall", true, _series_name(entry, say), at=false) for false, true in entry.roc]
     description = "For every cutoff, the share of the class that it catches, against that of the others."
     axis = "Share of the others caught with them"
-    return Figure(canvas.source(), "half", description, "ROC curve", axis, numbers=numbers)
+    return Chart(canvas.source(), "half", description, "ROC curve", axis, numbers=numbers)
 
 
 def _cutoffs_table(entry: Measurement, output: str | None, say: Phrasing) -> Tabular:
@@ -491,9 +494,9 @@ def _cutoffs_table(entry: Measurement, output: str | None, say: Phrasing) -> Tab
 
 def challenger(result: ChallengerResult, say: Phrasing) -> Iterator[Block]:
     if groups := result.groups if result.swaps else [group for group in result.groups if group.rows]:
-        yield Group([_groups_table(groups, result, say)])
+        yield Box([_groups_table(groups, result, say)])
     if result.grade_moves:
-        yield Group(list(_moves_tables(result, say)))
+        yield Box(list(_moves_tables(result, say)))
     if not result.drivers:
         return
     # On one axis and to one precision, so that the two groups can be read side by side.
@@ -508,7 +511,7 @@ def challenger(result: ChallengerResult, say: Phrasing) -> Iterator[Block]:
         f", on average for the group, with its 95% margin. The lines {verb} to the last.",
         f" Scale: {say.scale_name(result.output)}.",
     ]
-    yield Group([*tables, footnote(note)])
+    yield Box([*tables, footnote(note)])
 
 
 def _moves_tables(result: ChallengerResult, say: Phrasing) -> Iterator[Tabular]:
@@ -575,14 +578,14 @@ def _groups_note(result: ChallengerResult, has_verdicts: bool, say: Phrasing) ->
     return applicable(remarks | {f"No mean is given for fewer than {LEAST_GROUP} rows.": is_short})
 
 
-def _driver_table(result: ChallengerResult, drivers: Drivers, span: Span, precision: Precision, say: Phrasing) -> Group:
+def _driver_table(result: ChallengerResult, drivers: Drivers, span: Span, precision: Precision, say: Phrasing) -> Box:
     def text(value: float) -> str:
         return say.contribution(value) if say.in_factors else precision.text(value, signed=True)
 
     def cells(estimate: Estimate) -> list[Cell]:
         reach, margin = estimate.high - estimate.value, ""
         if reach > say.results.usual_rounding(result.model):
-            margin = f"×/÷\u00a0{say.factor(math.exp(reach))}" if say.in_factors else f"±\u00a0{precision.text(reach)}"
+            margin = f"×/÷\u00a0{say.factor(reach)}" if say.in_factors else f"±\u00a0{precision.text(reach)}"
         return [numeric(text(estimate.value)), numeric(margin, role="remark")]
 
     ranked = sorted(drivers.contributions, key=lambda part: -abs(part.value))
@@ -590,7 +593,7 @@ def _driver_table(result: ChallengerResult, drivers: Drivers, span: Span, precis
     rows = [Row(say.feature(part.feature), marks.signed_bar(span, part), *cells(part)) for part in shown]
     if rest := ranked[len(shown) :]:
         rows.append(Row(f"{len(rest):,} others", "", numeric(text(sum(part.value for part in rest))), ""))
-    rows.append(Row(f"{say.scale.baseline.capitalize()}s", "", *cells(drivers.baselines)))
+    rows.append(Row(f"{say.baseline.capitalize()}s", "", *cells(drivers.baselines)))
     rows.append(Row(Cell(say.quantity.capitalize(), span=2), numeric(text(drivers.total)), "", role="total"))
 
     size, label = result.group(drivers.group).rows, group_label(result, drivers.group, say)
@@ -599,8 +602,8 @@ def _driver_table(result: ChallengerResult, drivers: Drivers, span: Span, precis
     if say.in_factors:
         difference, of_parts, of_baselines = "Ratio", "Ratio of relativities", "Ratio of bases"
     heading = number_row(Cell(f"Feature, over {note}", span=2), difference, "Margin")
-    numbers = [Plotted.of(of_parts, one, label, one.feature, shown=say.scale.shown) for one in drivers.contributions]
-    numbers.append(Plotted.of(of_baselines, drivers.baselines, label, shown=say.scale.shown))
+    numbers = [Plotted.of(of_parts, one, label, one.feature, shown=say.shown) for one in drivers.contributions]
+    numbers.append(Plotted.of(of_baselines, drivers.baselines, label, shown=say.shown))
     return half(Tabular(f"{label}, by feature", [heading], rows, "scores marked drivers", numbers=numbers))
 
 
@@ -614,3 +617,52 @@ def _group_numbers(result: ChallengerResult, say: Phrasing) -> Iterator[Plotted]
             yield Plotted(f"Mean prediction of {say.model(result.models[0])}", outcome.first, series)
             yield Plotted(f"Mean prediction of {say.model(result.model)}", outcome.challenger, series)
             yield Plotted.of("Actual", outcome.actual, series)
+
+
+def gains_and_losses(result: NoWorseResult, say: Phrasing) -> Iterator[Block]:
+    if not result.changes:
+        return
+    worst_of: dict[str, MetricChange] = {}
+    for change in sorted(result.changes, key=lambda change: (not change.is_worse, change.value / change.detectable)):
+        if change.segment is not None:
+            worst_of.setdefault(change.segment, change)
+    shown = [change for change in result.changes if change.segment is None] + [*worst_of.values()][:_MOST_SEGMENTS]
+    span = Span.of([0, -result.margin, *(end for change in shown for end in (change.low, change.high))])
+    new, old = (Name(say.model(model)) for model in result.models)
+    header = Row("Rows", "Metric", numeric(old), numeric(new), numeric("Change"), "", numeric("Fails below"), "")
+    notes: list[Text] = [
+        [
+            ["A change is a share of what ", old, " gains over a constant on all rows, with its 95% interval. "],
+            "A loss, to the left, fails if it passes both the margin and what chance could give in this many tests.",
+            " A segment shows its least favourable metric." if worst_of else "",
+            " The search chose the one that is written as a condition." if any(each.found for each in shown) else "",
+        ]
+    ]
+    if any(proviso(change, say) for change in shown):
+        notes.append(
+            ["For the same share, the cutoff of ", new, " is moved until it splits the rows as ", old, " does."]
+        )
+    if (hidden := len(worst_of) - _MOST_SEGMENTS) > 0:
+        notes.append(f"The CSV holds {counted(hidden, 'further segment')}, with no clearer loss.")
+    numbers = [
+        Plotted.of(f"change in {change.metric} over the gain", change, change.segment or "")
+        for change in result.changes
+    ]
+    rows = [_change_row(change, span, say) for change in shown]
+    yield Box([Tabular("Gains and losses", [header], rows, "scores", notes, numbers=numbers)])
+
+
+def _change_row(change: MetricChange, span: Span, say: Phrasing) -> Row:
+    def signed(share: float) -> str:
+        return f"{fixed(1, signed=True)(100 * share)}%"
+
+    name: Text = "All" if change.segment is None else (Code if change.found else Name)(change.segment)
+    return Row(
+        Cell(name, counted(change.rows, "row")),
+        Cell(METRICS[change.metric].heading, proviso(change, say)),
+        *map(numeric, old_and_new(change)),
+        numeric(signed(change.value), interval(change, signed)),
+        marks.signed_bar(span, change),
+        numeric(signed(-change.detectable)),
+        Strong("Worse") if change.is_worse else "Better" if change.is_better else "",
+    )

@@ -10,7 +10,7 @@ from typing import cast
 
 from reportgen.core.errors import require
 from reportgen.present import pdf, style
-from reportgen.present.blocks import Figure, Item
+from reportgen.present.blocks import Chart, Item
 from reportgen.present.text import CONTROLS, Mark, Text, plain
 
 SIGNATURE = "A figure by reportgen"  # opens a saved one, which may then be replaced
@@ -52,7 +52,7 @@ def png(svg: str, width: float) -> bytes:
     )
 
 
-def standalone(figure: Figure, legend: Iterable[Item]) -> str:
+def standalone(figure: Chart, legend: Iterable[Item]) -> str:
     """An SVG of the figure with the words that a page sets around it."""
     picture = svg_in(figure.source)
     width, height = size_of(picture)

@@ -1,35 +1,39 @@
-"""The first page: the verdict, the author's conclusion, what is most wrong, and the model in two small tables."""
+"""The first page, with the verdict and what is most wrong, and the checks and the findings in full."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 from reportgen.core.numbers import aligned, counted, listing, number
-from reportgen.present import marks
+from reportgen.present import marks, style
 from reportgen.present.blocks import (
     Block,
+    Box,
     Facts,
-    Group,
     Item,
     Items,
     Paragraph,
+    Plotted,
     Prose,
     Section,
     Tabular,
     footnote,
     half,
+    legend,
 )
 from reportgen.present.csv import contribution_numbers
-from reportgen.present.outline import Finding, Outline
+from reportgen.present.figures import proof_figure
+from reportgen.present.outline import Finding, Outline, caveat_list, comparison_anchor, quoted_remedies
 from reportgen.present.performance import estimate_cell
 from reportgen.present.text import Cell, Link, Name, Row, Run, Strong, Text, joined, number_row, numeric
 from reportgen.review.judge import stale_answers, verdict_line
 from reportgen.review.performance import cutoffs_text, shown_metrics
-from reportgen.review.wording import Phrasing, Precision
+from reportgen.review.wording import Phrasing, Precision, rate
 from reportgen.schema.effects import PopulationResult
 from reportgen.schema.explanations import Contribution, by_size
 from reportgen.schema.performance import PerformanceResult
-from reportgen.schema.records import Performance
+from reportgen.schema.records import CheckRecord, Performance, Proof
 from reportgen.schema.results import Results
 from reportgen.stats.metrics import METRICS, NAMES_BY_HEADING
 
@@ -86,8 +90,8 @@ def first_page(outline: Outline) -> Section:
     if results.audit.conclusion:
         blocks.append(Section("", "The author’s conclusion", [Prose(results.audit.conclusion)]))
     blocks += _unmet_checks(outline)
-    blocks.append(Section("", "Findings", list(_findings(outline))))
-    blocks.append(Group([half(_performance(outline.say)), half(_drivers(outline.say))], "band glance"))
+    blocks.append(Section("", "Findings", list(_leading_findings(outline))))
+    blocks.append(Box([half(_performance(outline.say)), half(_drivers(outline.say))], "band glance"))
     if results.instances:
         warned = {caveat.instance for caveat in results.caveats if caveat.instance and caveat.severity == "serious"}
         remark = f", {len(warned):,} of them with a serious warning" if warned else ""
@@ -108,7 +112,7 @@ def _unmet_checks(outline: Outline) -> Iterator[Section]:
         yield Section("", "Checks that did not pass", [Items(items, "unmet"), *rest])
 
 
-def _findings(outline: Outline) -> Iterator[Block]:
+def _leading_findings(outline: Outline) -> Iterator[Block]:
     searches = outline.cite("searches", paged=True)
     if items := [Item(_told(one, outline), one.caveat.severity) for one in outline.findings if one.leads]:
         yield Items(items, "findings", ordered=True)
@@ -205,7 +209,7 @@ def _drivers(say: Phrasing) -> Block:
         return Paragraph([Strong(title), ": no feature contributes." if parts else f" was not measured{why}."])
 
     longest, values = max(part.high for part in shown), [part.value for part in shown]
-    texts = map(say.scale.short_size, values) if say.in_factors else aligned(values, 2)
+    texts = map(say.short_size, values) if say.in_factors else aligned(values, 2)
     rows = [
         Row(say.feature(part.feature), marks.strength_bar(part, longest), numeric(text))
         for part, text in zip(shown, texts, strict=True)
@@ -235,3 +239,99 @@ def _importance(results: Results) -> tuple[list[Contribution], str]:
         value, margin = fmean(abs(part.value) for part in parts), fmean(part.half_width for part in parts)
         sizes.append(Contribution(feature=parts[0].feature, value=value, low=value - margin, high=value + margin))
     return by_size(sizes), f"just the {counted(len(by_instance), 'case')} explained"
+
+
+def checks(outline: Outline) -> Iterator[Section]:
+    """A check that no other section shows gets one under the table."""
+    has_figures = any(check.limit or check.value for check, _ in outline.checks)
+    rows, sections = [], []
+    for check, anchor in outline.checks:
+        rule = Cell(Name(check.name), "" if check.comparison is None else check.message)
+        figures = [check.limit, check.value] if has_figures else []
+        link = outline.cite(anchor, paged=True)
+        rows.append(Row(rule, *figures, Run(check.status, "status"), link, role=check.status.replace(" ", "-")))
+        if check.comparison is None:
+            sections.append(Section(anchor, Name(check.name), _evidence(check, outline.say), role="point"))
+    if rows:
+        heading = Row("Rule", *(["Limit", "Value"] if has_figures else []), "Status", "Evidence")
+        table = Tabular("The checks, failed ones first", [heading], rows, "checks")
+        yield Section("checks", "Checks", [table, *sections])
+
+
+def _evidence(check: CheckRecord, say: Phrasing) -> list[Block]:
+    words: list[Block] = [Paragraph(check.message)]
+    if check.status == "passed":
+        return words
+    if check.table:
+        heading, *rows = (Row(*map(Name, texts)) for texts in check.table)
+        title = "Where the rule is broken" if check.status == "failed" else "What was tried"
+        words.append(Tabular(title, [heading], rows))
+    return _beside(words, check.proof, "", say)
+
+
+def _beside(words: list[Block], proof: Proof | None, anchor: str, say: Phrasing) -> list[Block]:
+    """`anchor` becomes the id of the proof's table or figure. A comparison may show what has no proof of its own."""
+    if proof is None or not proof.at:
+        return words
+    return [Box([half(*words), half(proof_block(proof, anchor, say))], "band proved")]
+
+
+def proof_block(proof: Proof, anchor: str, say: Phrasing) -> Block:
+    """The one small table or figure that shows a finding."""
+    numbers = [
+        Plotted(proof.title, value, key, proof.feature, at)
+        for key, values in proof.series.items()
+        for at, value in zip(proof.at, values, strict=True)
+    ]
+    feature, values = say.results.feature_named.get(proof.feature or ""), [number.value for number in numbers]
+    if feature and feature.ordered and len(proof.at) >= 4:
+        figure = replace(proof_figure(proof, feature, say), id=anchor, numbers=numbers)
+        key = legend((marks.swatch(pen), name) for name, pen in zip(proof.series, style.PENS, strict=False))
+        return Box([figure, key], "whole") if len(proof.series) > 1 else figure
+    if proof.value_label == "share":
+        texts = [rate(value) for value in values]
+    elif any(value % 1 for value in values):
+        texts = aligned(values)
+    else:
+        texts = [f"{value:,.0f}".replace("-", "−") for value in values]
+    names = [say.value(proof.feature, at) if proof.feature else str(at) for at in proof.at]
+    heading = number_row(Name(say.feature(proof.feature or "")), *map(Name, proof.series))
+    rows = [number_row(Name(name), *texts[place :: len(names)]) for place, name in enumerate(names)]
+    return Tabular(proof.title, [heading], rows, id=anchor, numbers=numbers)
+
+
+def findings(outline: Outline) -> Section:
+    sections = [_finding_section(finding, outline) for finding in outline.findings]
+    if notes := [caveat for caveat in outline.results.caveats if caveat.about != "method" and not caveat.is_finding]:
+        sections.append(Section("notes", "Lesser remarks", caveat_list(notes, outline.say, named=True), role="point"))
+    searches = Section("searches", "What was looked for", list(_searches(outline)), role="point")
+    return Section("caveats", "Findings", [*sections, searches])
+
+
+def _finding_section(finding: Finding, outline: Outline) -> Section:
+    """What the first page says of it is not said again."""
+    caveat, say = finding.caveat, outline.say
+    is_own = caveat.code == "own-finding"
+    sentences: list[Text] = [] if is_own else [caveat.message]
+    if not finding.leads:
+        sentences += [caveat.stake, Run(caveat.advice, "advice")]
+    if caveat.comparison is not None:
+        sentences.append(["See ", outline.cite(comparison_anchor(caveat.comparison)), "."])
+    words: list[Block] = [Prose(caveat.message)] if is_own else []
+    words.append(Paragraph([joined(filter(None, sentences), " "), quoted_remedies(caveat, say)]))
+    if caveat.response:
+        words.append(Box([Paragraph(Strong("The author’s answer")), Prose(caveat.response)], "answer"))
+    subject = " · ".join([caveat.severity, caveat.code, *(["answered"] if caveat.response else [])])
+    blocks = _beside(words, caveat.proof, finding.evidence, say)
+    return Section(finding.anchor, Name(finding.title), blocks, subject=subject, role="point")
+
+
+def _searches(outline: Outline) -> Iterator[Block]:
+    by_obstacle: dict[str | None, list[str]] = {}
+    for title, obstacle in outline.searches.items():
+        by_obstacle.setdefault(obstacle, []).append(f"“{title}”")
+    if ran := by_obstacle.pop(None, []):
+        yield Paragraph([Strong("Looked for: "), listing(ran, len(ran)), "."])
+    if by_obstacle:
+        reasons = [f"{listing(titles, len(titles))}, because {obstacle}" for obstacle, titles in by_obstacle.items()]
+        yield Paragraph([Strong("Could not be looked for: "), "; ".join(reasons), "."])

@@ -22,7 +22,7 @@ from reportgen.stats.intervals import t_95
 _END_LABEL_LENGTH = 13
 _LISTED_POINTS = 12
 _LISTED_FLIPS = 2  # beside the first
-_DIGITS = 12  # enough that printing never moves a value across the cutoff
+EXACT_DIGITS = 12  # enough that printing never moves a value across the cutoff
 _LONGEST_LEVEL = 40
 
 LevelRanks = dict[tuple[str, Value], float]  # by feature and level
@@ -77,11 +77,11 @@ def waterfall(one: Explanation, say: Phrasing, ranks: LevelRanks, top: int) -> T
 
     mean = f"{'weighted ' if results.data.weight else ''}{'geometric ' if say.in_factors else ''}mean"
     over = counted(results.references[one.reference].rows_used(one.model), "reference row")
-    base, interval = say.scale.baseline.capitalize(), say.plus_minus(_half_width(one, one.baseline_error, say))
+    base, interval = say.baseline.capitalize(), say.plus_minus(_half_width(one, one.baseline_error, say))
     rows = [total_row(base, one.baseline, interval, f"{mean} of {over}")]
     for part, start, text in zip(shown, running, sizes, strict=False):
         bar = marks.step(span, start, start + part.value, part.half_width, cutoff)
-        size = numeric(text, say.interval(part))
+        size = numeric(text, say.plus_minus(part.half_width))
         if part.feature in results.groups:
             rows.append(row(part.feature, "as a group", bar, size))
             rows += [feature_row(name, None, numeric(), "member") for name in results.groups[part.feature]]
@@ -95,8 +95,8 @@ def waterfall(one: Explanation, say: Phrasing, ranks: LevelRanks, top: int) -> T
     heading = Row(
         Cell("Feature and value", role="feature"),
         Cell("In the data", role="standing"),
-        Cell(f"From {say.scale.baseline} to prediction", role="bar"),
-        numeric(say.scale.contribution_name),
+        Cell(f"From {say.baseline} to prediction", role="bar"),
+        numeric(say.contribution_name),
         Cell("If it alone changed", role="profile"),
         *([Cell("Flips at", role="flip")] if results.decision else []),
     )
@@ -108,9 +108,9 @@ def waterfall(one: Explanation, say: Phrasing, ranks: LevelRanks, top: int) -> T
             remarks.append(f"The outcome also flips with {listing(phrases, 50, 'or')}.")
         remarks.append("Flips are not advice, and a range can have narrow exceptions.")
     numbers = [
-        Plotted(base, say.scale.shown(one.baseline)),
-        *contribution_numbers(one.ranked(), say.scale.contribution_name, "", say),
-        Plotted("Prediction", say.scale.shown(one.prediction)),
+        Plotted(base, say.shown(one.baseline)),
+        *contribution_numbers(one.ranked(), say.contribution_name, "", say),
+        Plotted("Prediction", say.shown(one.prediction)),
         *(entry for profile in every_profile.values() for entry in line_numbers(profile, "Profile", "", say)),
     ]
     title, note = f"How {say.model(one.model)} reaches its prediction", joined([Strong(f"{total}."), *remarks], " ")
@@ -331,4 +331,4 @@ def _flip_phrase(flip: Flip, say: Phrasing) -> str:
 
 
 def _value(flip: Flip, value: Value, say: Phrasing, *, unit: bool = True) -> str:
-    return say.value(flip.feature, value, unit=unit, digits=_DIGITS)
+    return say.value(flip.feature, value, unit=unit, digits=EXACT_DIGITS)

@@ -22,8 +22,8 @@ from docx.shared import Pt, RGBColor
 from markdown_it.tree import SyntaxTreeNode
 
 from reportgen.present import pictures, style
-from reportgen.present.blocks import Block, Facts, Figure, Group, Items, Paragraph, Prose, Section, Tabular
-from reportgen.present.document import Document
+from reportgen.present.blocks import Block, Box, Chart, Facts, Items, Paragraph, Prose, Section, Tabular
+from reportgen.present.document import BlockTree
 from reportgen.present.text import CONTROLS, Break, Cell, Code, Link, Mark, Row, Run, Small, Strong, Text, joined, plain
 
 _NOTICE = "This is an editable copy. reportgen verify does not cover it; it checks the HTML, the PDF and results.json."
@@ -85,7 +85,7 @@ Container = Any  # the body, or a table's cell
 Line = Any  # a paragraph of Word's
 
 
-def write(document: Document) -> bytes:
+def write(document: BlockTree) -> bytes:
     writer = _Writer(document)
     writer.title()
     for name, part in document.parts.items():
@@ -164,14 +164,12 @@ def _end_field(line: Line) -> None:
 
 
 class _Writer:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: BlockTree) -> None:
         self.document, self.results, self.file = document, document.outline.results, _styled_file()
         self.ids = count(1)
         self.is_opening = False  # a section's opening stays on one page
         self.images: dict[str, str] = {}  # by its SVG, each picture's id in the file
-        targets = [
-            block for block, _ in document.blocks() if isinstance(block, Section | Tabular | Figure) and block.id
-        ]
+        targets = [block for block, _ in document.blocks() if isinstance(block, Section | Tabular | Chart) and block.id]
         # Word allows a bookmark's name few kinds of character, and only 40.
         self.bookmarks = {block.id: f"_Ref{place:06}" for place, block in enumerate(targets)}
         self.labels = {block.id: block.label for block in targets if not isinstance(block, Section)}
@@ -218,9 +216,9 @@ class _Writer:
 
     def blocks(self, blocks: Iterable[Block], level: int) -> None:
         """`level` is that of the headings among them."""
-        for size, run in groupby(blocks, lambda block: block.size if isinstance(block, Figure) else None):
+        for size, run in groupby(blocks, lambda block: block.size if isinstance(block, Chart) else None):
             if size:
-                self.figures([block for block in run if isinstance(block, Figure)], _ABREAST.get(size, 1))
+                self.figures([block for block in run if isinstance(block, Chart)], _ABREAST.get(size, 1))
             else:
                 for block in run:
                     self.block(block, level)
@@ -233,7 +231,7 @@ class _Writer:
                 self.blocks(block.opening, level + 1)
                 self.is_opening = was_opening
                 self.blocks(block.blocks, level + 1)
-            case Group():
+            case Box():
                 self.blocks(block.blocks, level)
             case Paragraph():
                 is_verdict = "verdict-line" in block.role
@@ -261,7 +259,7 @@ class _Writer:
         if section.number:
             _number(line, self.chapters if section.number[0].isdigit() else self.appendices, section.number.count("."))
 
-    def caption(self, exhibit: Tabular | Figure, within: Container = None) -> None:
+    def caption(self, exhibit: Tabular | Chart, within: Container = None) -> None:
         kind, _, number = exhibit.label.partition(" ")
         line = self.line("", "Caption", within)
         line.paragraph_format.keep_with_next = within is None  # in a cell, it would chain the whole grid together
@@ -270,7 +268,7 @@ class _Writer:
             _field(line, rf"SEQ {kind} \* ARABIC", number)
         self.text(line, ["\u2002", exhibit.title])
 
-    def figures(self, figures: list[Figure], abreast: int) -> None:
+    def figures(self, figures: list[Chart], abreast: int) -> None:
         width = self.width / abreast
         if abreast == 1 or len(figures) == 1:
             for figure in figures:
@@ -282,7 +280,7 @@ class _Writer:
                 self.figure(figure, width - 4 * _CELL_PADDING, cell)
                 cell._tc.remove(cell.paragraphs[0]._p)
 
-    def figure(self, figure: Figure, width: float, within: Container) -> None:
+    def figure(self, figure: Chart, width: float, within: Container) -> None:
         self.caption(figure, within)
         line = self.line("", _CELL, within)
         self.picture(line, pictures.svg_in(figure.source), width, figure.description)

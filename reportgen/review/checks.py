@@ -82,7 +82,7 @@ def _run_monotone(check: checks.CheckMonotone, scope: Scope) -> Verdict:
             feature=record.feature,
             at=[value for value, _ in worst.curve],
             value_label=say.quantity.capitalize(),
-            series={say.model(record.model): [say.scale.shown(level) for _, level in worst.curve]},
+            series={say.model(record.model): [say.shown(level) for _, level in worst.curve]},
         )
         return Verdict("failed", message, "0 rows", broken(record), proof=proof)
     table = [["Model", "Broken in", "Worst row", say.feature(check.feature), say.quantity.capitalize()]]

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from reportgen.core.numbers import agreeing, counted, listing
 from reportgen.review import wording
 from reportgen.review.rules import FALSE_ALARMS, Scope, UnmeasuredError, Verdict, check_title, run_check
-from reportgen.review.wording import Phrasing, exact_text, heading, isolated, rate, summarised
+from reportgen.review.wording import Phrasing, exact_text, isolated, rate, summarised
 from reportgen.schema import gaps
 from reportgen.schema.base import Estimate
 from reportgen.schema.checks import CheckDisparity, CheckDrift
@@ -120,11 +120,6 @@ def gap_sentence(result: DisparityResult, group: Group, say: Phrasing) -> str:
     )
 
 
-@heading.register
-def _disparity_heading(result: DisparityResult, say: Phrasing) -> str:
-    return f"{'Outcomes' if say.results.decision else 'Predictions'} by {isolated(result.by_label)}"
-
-
 @summarised.register
 def _summarise_disparity(result: DisparityResult, say: Phrasing) -> DisparityResult:
     compared, clear = _worse_first(result), standing_out(result, significance_level(say.results))
@@ -139,10 +134,6 @@ def _summarise_disparity(result: DisparityResult, say: Phrasing) -> DisparityRes
         judged = f" of {LEAST_ROWS} rows or more" if result.too_small() else ""
         summary = f"No group{judged} shows a large and clear gap to {against}. {gap_sentence(result, compared[0], say)}"
     return result.revised(summary=summary)
-
-
-def favourable_outcome(say: Phrasing) -> str:
-    return isolated(say.results.decision.favourable_outcome) if say.results.decision else ""
 
 
 def prediction_has_moved(result: DriftResult, level: float) -> bool:
@@ -256,17 +247,11 @@ def _segments_sentence(result: DriftResult, say: Phrasing) -> str:
     clauses = [f"{subjects[name]} moved {when_moved(result, parts)}" for name, parts in moved.items()]
     told = 3 + (None in moved)
     more = f"; and {counted(len(clauses) - told, 'more feature')} moved" if len(clauses) > told else ""
-    return f"By {_split_name(result)}, {'; '.join(clauses[:told])}{more}."
+    return f"By {split_name(result)}, {'; '.join(clauses[:told])}{more}."
 
 
-def _split_name(result: DriftResult) -> str:
+def split_name(result: DriftResult) -> str:
     return str(result.period) if is_timeline(result) else isolated(result.by_label)
-
-
-@heading.register
-def _drift_heading(result: DriftResult, say: Phrasing) -> str:
-    by = f", by {_split_name(result)}" if result.by else ""
-    return f"Drift from {isolated(result.from_)} to {isolated(result.to)}{by}"
 
 
 @summarised.register
@@ -304,7 +289,7 @@ def _disparity_title(check: CheckDisparity, say: Phrasing) -> str:
     samples = [check.sample] if check.sample else say.results.data.checked_samples
     first = check.model_copy(update={"sample": samples[0]})
     result = _result(first, say, (check.models or list(say.results.model_named))[0])
-    share = f"share {favourable_outcome(say)}" if say.results.decision else "share of favourable outcomes"
+    share = f"share {say.favourable}" if say.results.decision else "share of favourable outcomes"
     against, least = "the group that fares best", exact_text(check.min, 6)
     if check.against:
         against = f"“{isolated(result.against)}”, which must itself reach {least} of the highest"
@@ -329,7 +314,7 @@ def _run_disparity(check: CheckDisparity, scope: Scope) -> Verdict:
     names = listing((f"{isolated(name)} ({counted(rows, 'row')})" for name, rows in small.items()), 10)
     unjudged = f" Not judged, with under {LEAST_ROWS} rows: {names}." if small else ""
     for result in (result for result in results if result.base.adverse_rate == 1):
-        none = f"No row of {isolated(result.against)} is {favourable_outcome(say)}{scope.in_model(result.model)}"
+        none = f"No row of {isolated(result.against)} is {say.favourable}{scope.in_model(result.model)}"
         if (best := best_group(group for group in result.groups if group.adverse_rate != 1)) is not None:
             return Verdict("failed", f"{none}, so its ratio to “{isolated(best)}” is 0.{unjudged}", limit, "0", result)
         if not below:
@@ -381,7 +366,7 @@ def _drift_title(check: CheckDrift, say: Phrasing) -> str:
     subjects = listing(["the prediction", *map(say.feature, check.features or ())])
     result = _drift_of(check, say.results, (check.models or list(say.results.model_named))[0])
     samples = f"From {isolated(check.from_)} to {isolated(check.to)}"
-    by = f", as a whole and by {_split_name(result)}" if check.by else ""
+    by = f", as a whole and by {split_name(result)}" if check.by else ""
     return f"{samples}, the shift score (PSI) of {subjects} must be at most {exact_text(check.max, 6)}{by}"
 
 

@@ -6,18 +6,33 @@ from dataclasses import replace
 from reportgen.core.numbers import agreeing, counted, listing
 from reportgen.review import checks, effects, gaps, gate, no_worse, overlays, performance  # noqa: F401 (each registers its kinds)
 from reportgen.review.caveats import RULES, TITLES, find_caveats, list_searches
-from reportgen.review.reasons import with_decision
 from reportgen.review.rules import Scope, StoredReports, UnmeasuredError, Verdict, check_title, combined, run_check
-from reportgen.review.wording import Phrasing, heading, isolated, summarised
+from reportgen.review.wording import Phrasing, isolated, summarised
+from reportgen.schema.base import Comparison
 from reportgen.schema.checks import CheckPerformance, on_each_sample
+from reportgen.schema.explanations import DEFAULT_REFERENCE, Explanation
 from reportgen.schema.fields import CheckSpec, Segmented
+from reportgen.schema.gaps import DisparityResult, DriftResult
+from reportgen.schema.no_worse import NoWorseResult
+from reportgen.schema.overlays import InteractionResult, SubsetsResult
+from reportgen.schema.performance import ChallengerResult, PerformanceResult
 from reportgen.schema.records import Absence, CheckRecord, ModelRecord
 from reportgen.schema.results import Results
 from reportgen.stats.metrics import Form, applicable
 
+_HEADINGS = {
+    "population": "Across the data",
+    "ale": "Local effects",
+    "pairs": "Features that act together",
+    "conditional": "Allowing for related features",
+    "references": "Against other references",
+    "surrogate": "A local linear surrogate",
+    "performance": "Performance",
+}
+
 
 def reviewed(results: Results, entries: Sequence[CheckSpec], stored: StoredReports) -> Results:
-    explanations = [with_decision(results, explanation) for explanation in results.explanations]
+    explanations = [_with_decision(results, explanation) for explanation in results.explanations]
     results = results.revised(explanations=explanations)
     comparisons = []
     for comparison in results.comparisons:
@@ -29,6 +44,45 @@ def reviewed(results: Results, entries: Sequence[CheckSpec], stored: StoredRepor
         caveats.append(caveat.revised(response="\n\n".join(answers) or None))
     results = results.revised(caveats=caveats, searches=list_searches(results), known_caveats=list(RULES))
     return with_verdict(results.revised(checks=_run_checks(results, entries, stored)))
+
+
+def _with_decision(results: Results, one: Explanation) -> Explanation:
+    """Only the explanations of an instance's own output, against a named reference, get a decision and a grade."""
+    by_reference, decision = results.by_reference[one.model, one.instance], results.decision
+    if by_reference.get(one.reference) is not one:
+        return one
+    grade = results.grade_of(one.response)
+    if decision is None:
+        return one.revised(grade=grade)
+
+    def reasons_of(explained: Explanation) -> list[str]:
+        return [part.feature for part in results.adverse_parts(explained)[: decision.reasons]]
+
+    reasons, outcome = reasons_of(one), decision.outcome(one.response)
+    others = list(by_reference.values()) if one.reference == DEFAULT_REFERENCE else []
+    dependent = [name for name in reasons if any(other.displaces(name, reasons_of(other)) for other in others)]
+    return one.revised(decision=outcome, grade=grade, reasons=reasons, reference_dependent=dependent)
+
+
+def heading(result: Comparison, say: Phrasing) -> str:
+    """A comparison's title, where the spec gives none."""
+    match result:
+        case SubsetsResult():
+            return f"Subsets by {say.feature(result.by)}"
+        case InteractionResult():
+            return f"{say.features(result.features)} together"
+        case PerformanceResult() if result.split:
+            return f"Performance by {performance.split_text(result.split, say)}"
+        case ChallengerResult():
+            return f"{say.model(result.model)} in place of {say.model(result.models[0])}"
+        case NoWorseResult():
+            return f"Gains and losses of {say.model(result.models[0])} against {say.model(result.models[1])}"
+        case DisparityResult():
+            return f"{'Outcomes' if say.results.decision else 'Predictions'} by {isolated(result.by_label)}"
+        case DriftResult():
+            by = f", by {gaps.split_name(result)}" if result.by else ""
+            return f"Drift from {isolated(result.from_)} to {isolated(result.to)}{by}"
+    return _HEADINGS.get(result.compare, f"{result.compare.capitalize()} side by side")
 
 
 def with_verdict(results: Results) -> Results:
@@ -55,12 +109,17 @@ def verdict_line(results: Results) -> str:
     # With no finding to send the reader on, the line itself must tell what it does not vouch for.
     has_findings = any(caveat.is_finding for caveat in results.caveats)
     grounds.append("every finding has an answer" if has_findings else "there are no findings")
-    searches = [search for search in list_searches(results) if search.code in results.known_caveats]
-    if unmade := sum(search.obstacle is not None for search in searches):
+    searches = known_searches(results)
+    if unmade := sum(obstacle is not None for obstacle in searches.values()):
         grounds[-1] += f", but {unmade} of {len(searches)} searches could not be run"
     if warned := {caveat.instance for caveat in results.caveats if caveat.instance and caveat.severity == "serious"}:
         grounds.append(f"{counted(len(warned), 'case')} {agreeing(warned, 'has', 'have')} a serious warning")
     return f"{word}{' in part' if results.verdict == 'clear' and (unmade or warned) else ''}: {'; '.join(grounds)}."
+
+
+def known_searches(results: Results) -> dict[str, str | None]:
+    """By the title of each kind of finding: why it could not be looked for, or None if it was."""
+    return {TITLES[one.code]: one.obstacle for one in list_searches(results) if one.code in results.known_caveats}
 
 
 def stale_answers(results: Results) -> list[str]:

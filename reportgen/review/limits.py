@@ -6,12 +6,11 @@ from functools import partial
 from itertools import combinations
 
 from reportgen.core.numbers import agreeing, counted, listing, number, percent
-from reportgen.review.reasons import LEADING, dropped_against
 from reportgen.review.rules import Rule, caveat, rule_in
 from reportgen.review.wording import Phrasing
 from reportgen.schema.base import log_odds_bound
 from reportgen.schema.effects import PairsResult
-from reportgen.schema.explanations import DEFAULT_REFERENCE, Explanation, Profile
+from reportgen.schema.explanations import DEFAULT_REFERENCE, LEADING, Explanation, Profile
 from reportgen.schema.records import CORRELATED, LEAST_ASSOCIATION_ROWS, Association, Caveat, Shape, varied_shapes
 from reportgen.schema.results import Results
 
@@ -130,7 +129,7 @@ def _reference_sensitive(results: Results, say: Phrasing) -> Iterator[Caveat]:
         first, sentences, names = by_reference[DEFAULT_REFERENCE], [], list[str]()
         among = "principal reasons" if first.decision else f"{LEADING} largest contributions on the same side"
         for reference, other in by_reference.items():
-            if other is not first and (dropped := dropped_against(first, other)):
+            if other is not first and (dropped := first.dropped_in(other)):
                 subject = f"{say.features(dropped)} {agreeing(dropped, 'is', 'are')}"
                 sentences.append(f"Against “{reference}”, {subject} no longer among the {among}.")
                 names += [name for name in dropped if name not in names]
@@ -153,7 +152,8 @@ def _imprecise(results: Results, say: Phrasing) -> Iterator[Caveat]:
         zeros, responsive = _doubtful_zeros(results, explanation)
         sentences = []
         if wide:
-            sentences.append(f"The interval for {say.feature(widest.feature)} is as wide as {say.interval(widest)}.")
+            margin = say.plus_minus(widest.half_width)
+            sentences.append(f"The interval for {say.feature(widest.feature)} is as wide as {margin}.")
         if fragile:
             names = say.features(fragile, 4)
             sentences.append(f"A few sampled rows carry {names}, so the intervals there may be too narrow.")

@@ -2,7 +2,7 @@
 
 from reportgen.core.numbers import counted, listing, number, percent, told_apart
 from reportgen.review.rules import Scope, Verdict, check_title, run_check
-from reportgen.review.wording import Phrasing, Precision, fixed, heading, isolated, summarised
+from reportgen.review.wording import Phrasing, Precision, fixed, isolated, summarised
 from reportgen.schema.no_worse import AT_CUTOFF, LEAST_JUDGED_ROWS, CheckNoWorse, MetricChange, NoWorseResult
 from reportgen.schema.records import Status
 from reportgen.stats.metrics import METRICS
@@ -25,12 +25,6 @@ def proviso(change: MetricChange, say: Phrasing) -> str:
     """What sets a metric at the cutoff apart from the one that the rest of the report gives."""
     decision = say.results.decision
     return f"at the same share {decision.adverse_outcome}" if decision and change.metric in AT_CUTOFF else ""
-
-
-@heading.register
-def _heading(result: NoWorseResult, say: Phrasing) -> str:
-    new, old = map(say.model, result.models)
-    return f"Gains and losses of {new} against {old}"
 
 
 @summarised.register

@@ -5,10 +5,9 @@ from statistics import fmean
 from typing import Any
 
 from reportgen.core.numbers import agreeing, counted, number, percent, told_apart
-from reportgen.review.reasons import LEADING, dropped_against
-from reportgen.review.wording import Phrasing, heading, summarised
+from reportgen.review.wording import Phrasing, summarised
 from reportgen.schema import overlays
-from reportgen.schema.explanations import DEFAULT_REFERENCE, by_size
+from reportgen.schema.explanations import DEFAULT_REFERENCE, LEADING, by_size
 from reportgen.schema.overlays import Charted
 
 # Shares of the variation that the separate effects miss.
@@ -117,7 +116,7 @@ def _instances(result: overlays.InstancesResult, say: Phrasing) -> Charted:
     gaps = {column.label: (column.prediction or 0.0) - (column.baseline or 0.0) for column in result.splits}
     farthest, rounding = max(result.splits, key=lambda column: abs(gaps[column.label])), _rounding(result, say)
     own, other, largest = result.instance, farthest.label, by_size(farthest.contributions)[0]
-    relation = say.scale.relation(gaps[other]) if abs(gaps[other]) > rounding else "the same as"
+    relation = say.relation(gaps[other]) if abs(gaps[other]) > rounding else "the same as"
     sentence = f"The prediction for {say.instance(own)} is {relation} that for {say.instance(other)}"
     sentence += ", the farthest of the others." if len(gaps) > 1 else "."
     if abs(largest.value) > rounding:
@@ -127,11 +126,6 @@ def _instances(result: overlays.InstancesResult, say: Phrasing) -> Charted:
             source += f" ({' against '.join(values)})"
         sentence += f" The largest part of the difference, {say.contribution(largest.value)}, comes from {source}."
     return with_summary(result, sentence, say, gaps=gaps)
-
-
-@heading.register
-def _subsets_heading(result: overlays.SubsetsResult, say: Phrasing) -> str:
-    return f"Subsets by {say.feature(result.by)}"
 
 
 @summarised.register
@@ -184,11 +178,6 @@ def _plausible_moves(result: overlays.SubsetsResult, say: Phrasing) -> str:
     return f"{opening} the curve for {most} moves by {largest}, and that for {least} by {smallest}."
 
 
-@heading.register
-def _interaction_heading(result: overlays.InteractionResult, say: Phrasing) -> str:
-    return f"{say.features(result.features)} together"
-
-
 @summarised.register
 def _interaction(result: overlays.InteractionResult, say: Phrasing) -> Charted:
     is_abridged = any(say.results.feature_named[name].abridged for name in result.features)
@@ -218,7 +207,7 @@ def _references(result: overlays.ReferencesResult, say: Phrasing) -> Charted:
     for reference in (column.label for column in result.splits[1:]):
         other = by_reference[reference]
         before, after = (one.reasons if one.decision else one.leading(LEADING) for one in (first, other))
-        lost = dropped_against(first, other)
+        lost = first.dropped_in(other)
         dropped, turned = [name for name in lost if name not in after], [name for name in lost if name in after]
         joined = [name for name in after if name not in before] if dropped or len(after) > len(before) else []
         changes[reference] = {"dropped": dropped, "joined": joined, "turned": turned}

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from reportgen.core.numbers import counted, listing, number, percent
 from reportgen.review.rules import FALSE_ALARMS, Scope, UnmeasuredError, Verdict, check_title, combined, run_check
-from reportgen.review.wording import Phrasing, Precision, exact_text, heading, isolated, summarised, with_interval
+from reportgen.review.wording import Phrasing, Precision, exact_text, isolated, summarised, with_interval
 from reportgen.schema import performance
 from reportgen.schema.checks import CheckGrades, CheckPerformance, CheckSwaps
 from reportgen.schema.performance import ChallengerResult, GradeTest, Measurement, Metric, PerformanceResult, Split
@@ -172,11 +172,6 @@ def tells_of_grades(result: PerformanceResult, results: Results) -> bool:
     return bool(result.grades) and (result.split is None or holders[0].identity() == result.identity())
 
 
-@heading.register
-def _performance_heading(result: PerformanceResult, say: Phrasing) -> str:
-    return f"Performance by {split_text(result.split, say)}" if result.split else "Performance"
-
-
 @summarised.register
 def _summarise_performance(result: PerformanceResult, say: Phrasing) -> PerformanceResult:
     model, sample, name = result.models[0], result.samples[-1], _leading_metric(result, say.results)
@@ -294,11 +289,6 @@ def group_label(result: ChallengerResult, name: performance.GroupName, say: Phra
     if name in ("to_adverse", "from_adverse"):
         return f"{favourable} becomes {adverse}" if name == "to_adverse" else f"{adverse} becomes {favourable}"
     return f"{adverse if name == 'both_adverse' else favourable} by both"
-
-
-@heading.register
-def _challenger_heading(result: ChallengerResult, say: Phrasing) -> str:
-    return f"{say.model(result.model)} in place of {say.model(result.models[0])}"
 
 
 @summarised.register

@@ -25,14 +25,14 @@ _GRID_FIELDS = ("grid", "at")  # the lists beside one of these hold a value for 
 _FLOAT64_ROUNDING = 1e-12
 _PRINTED_DIGITS = 1e-3
 
-Name = tuple[tuple[str, str], ...]  # of an item: its naming fields, each with its text
+ItemName = tuple[tuple[str, str], ...]  # of an item: its naming fields, each with its text
 
 
 class Step(NamedTuple):
     """One step into the results: to a field, or else to an item of a list or a mapping."""
 
     field: str = ""
-    name: Name = ()
+    name: ItemName = ()
 
     def __str__(self) -> str:
         if self.field or self.name[0][0] == "entry":
@@ -163,7 +163,7 @@ def _items(whole: Quantity, naming: Sequence[str]) -> dict[Step, Quantity]:
 def named(items: Sequence[Any], naming: Sequence[str] = _NAMING_FIELDS, grid: Sequence[Any] = ()) -> dict[Step, Any]:
     """By grid point, by name or else by position. Of items with one name, the later ones are numbered."""
     steps = {}
-    seen: Counter[Name] = Counter()
+    seen: Counter[ItemName] = Counter()
     for position, item in enumerate(items):
         name = (("at", value_text(grid[position])),) if grid else _name(item, naming)
         steps[Step(name=(*name, ("position", str(seen[name]))) if seen[name] or not name else name)] = item
@@ -191,7 +191,7 @@ def _is_text(value: Any) -> bool:
     return isinstance(value, str) or (isinstance(value, tuple) and all(isinstance(part, str) for part in value))
 
 
-def _name(item: Any, naming: Sequence[str]) -> Name:
+def _name(item: Any, naming: Sequence[str]) -> ItemName:
     if not isinstance(item, Record):
         return ()
     annotations = field_annotations(type(item))

@@ -10,7 +10,7 @@ from reportgen.review.wording import Phrasing
 from reportgen.schema.base import Comparison
 from reportgen.schema.explanations import Explanation
 from reportgen.schema.fields import CheckSpec
-from reportgen.schema.records import About, Caveat, Proof, Severity, Status
+from reportgen.schema.records import WORST_FIRST, About, Caveat, Proof, Severity, Status
 from reportgen.schema.results import Results
 
 FALSE_ALARMS = 0.05  # the share of reports that may raise an alarm where nothing is wrong, over all its tests
@@ -128,6 +128,5 @@ def run_check(check: CheckSpec, scope: Scope) -> Verdict:
 
 def combined(verdicts: Sequence[Verdict]) -> Verdict:
     """It passes only if all do. Its figures are those of the first that settles its status."""
-    order: list[Status] = ["passed", "not run", "failed"]
-    worst = max(verdicts, key=lambda verdict: order.index(verdict.status))
+    worst = min(verdicts, key=lambda verdict: WORST_FIRST.index(verdict.status))
     return replace(worst, message=" ".join(verdict.message for verdict in verdicts))

@@ -9,28 +9,20 @@ from typing import Self
 
 from reportgen.core.numbers import aligned, listing, magnitude, number
 from reportgen.schema.base import Comparison, Estimate, Value
-from reportgen.schema.explanations import Contribution, Explanation
+from reportgen.schema.explanations import Explanation
 from reportgen.schema.results import Results
 
 Format = Callable[[float], str]
 
 _MOST_DIGITS = 12
 _PLURAL_UNITS = ("years", "months", "weeks", "days", "hours", "minutes", "seconds")
-_HEADINGS = {
-    "population": "Across the data",
-    "ale": "Local effects",
-    "pairs": "Features that act together",
-    "conditional": "Allowing for related features",
-    "references": "Against other references",
-    "surrogate": "A local linear surrogate",
-}
 
 
 class Amounts:
     """Writes numbers of the explained scale. On the log scale they are stored as logarithms, and shown as factors."""
 
     def __init__(self, largest_contribution: float, *, in_factors: bool) -> None:
-        self._in_factors = in_factors
+        self._largest_contribution, self.in_factors = largest_contribution, in_factors
         self.baseline, self.contribution_name = ("base", "Relativity") if in_factors else ("baseline", "Contribution")
         # What is only the rounding error of the largest contribution is 0.
         self._negligible = 1e-12 * largest_contribution
@@ -39,7 +31,7 @@ class Amounts:
 
     def shown(self, value: float) -> float:
         """A stored number as the reader sees it."""
-        return math.exp(value) if self._in_factors else value
+        return math.exp(value) if self.in_factors else value
 
     def factor(self, logarithm: float) -> str:
         value = math.exp(logarithm)
@@ -47,28 +39,28 @@ class Amounts:
 
     def contribution(self, value: float) -> str:
         """With its sign, or as a factor."""
-        if self._in_factors:
+        if self.in_factors:
             return f"×\u00a0{self.factor(value)}"
         return number(value if abs(value) > self._negligible else 0, signed=True)
 
     def size(self, value: float) -> str:
         """How far something moves, to follow "by"."""
-        return f"a factor of {self.factor(abs(value))}" if self._in_factors else number(abs(value))
+        return f"a factor of {self.factor(abs(value))}" if self.in_factors else number(abs(value))
 
     def short_size(self, value: float) -> str:
         """The same, for a table or a label."""
-        return self.contribution(abs(value)) if self._in_factors else number(abs(value))
+        return self.contribution(abs(value)) if self.in_factors else number(abs(value))
 
     def relation(self, difference: float) -> str:
         """How one level stands to another, between their names."""
         side = "above" if difference > 0 else "below"
-        return f"{self.factor(difference)} times" if self._in_factors else f"{number(abs(difference))} {side}"
+        return f"{self.factor(difference)} times" if self.in_factors else f"{number(abs(difference))} {side}"
 
     def plus_minus(self, half_width: float) -> str:
         """Empty where an interval is no wider than rounding."""
         if half_width <= self._negligible:
             return ""
-        if self._in_factors:
+        if self.in_factors:
             return f"×/÷\u00a0{math.exp(half_width):.{min(max(1 - magnitude(half_width), 1), _MOST_DIGITS)}f}"
         return f"±\u00a0{number(half_width, 2)}"
 
@@ -84,16 +76,19 @@ def spaced(unit: str | None) -> str:
     return "" if not unit else unit if unit == "%" else f"\u00a0{unit}"
 
 
-class Phrasing:
+class Phrasing(Amounts):
     def __init__(self, results: Results) -> None:
-        self.results = results
+        sizes = (abs(part.value) for explanation in results.main.values() for part in explanation.contributions)
+        super().__init__(max(sizes, default=0.0), in_factors=results.output.scale == "log")
+        self.results, data, decision = results, results.data, results.decision
         self.in_log_odds = results.output.scale == "log-odds"
         self.quantity = "log-odds" if self.in_log_odds else "prediction"
-        self.in_factors = results.output.scale == "log"
-        sizes = (abs(part.value) for explanation in results.main.values() for part in explanation.contributions)
-        self._largest_contribution = max(sizes, default=0.0)
-        self.scale = Amounts(self._largest_contribution, in_factors=self.in_factors)
-        self.contribution, self.size, self.plus_minus = self.scale.contribution, self.scale.size, self.scale.plus_minus
+        self.adverse = isolated(decision.adverse_outcome) if decision else ""
+        self.favourable = isolated(decision.favourable_outcome) if decision else ""
+        # What a share of the data is a share of, and what the means are weighted by.
+        self.weight_name = "rows" if data.weight is None else "exposure" if data.weight == data.exposure else "weight"
+        self.weighting = "exposure" if data.weight == data.exposure else isolated(data.weight_label or "")
+        self.weighted = f", weighted by {self.weighting}" if data.weight else ""
 
     def feature(self, name: str) -> str:
         """The label of a feature, or the name of a group or of any other column."""
@@ -200,39 +195,21 @@ class Phrasing:
 
     def level(self, value: float) -> str:
         """A prediction, a baseline or a point of a curve, from its stored value on the explained scale."""
-        return self.prediction(self.scale.shown(value))
+        return self.prediction(self.shown(value))
 
     def contributions(self, values: Sequence[float], among: Explanation | None = None) -> list[str]:
         """With one precision, which the largest sets. `among` gives them the precision of that one's table."""
         if self.in_factors:
             return [self.contribution(value) for value in values]
         others = [part.value for part in among.contributions] if among else []
-        rounding = self.results.rounding(among) if among else 1e-12 * self._largest_contribution
+        rounding = self.results.rounding(among) if among else self._negligible
         column = [value if abs(value) > rounding else 0.0 for value in (*values, *others)]
         return aligned(column, signed=True)[: len(values)]
-
-    def factor(self, value: float) -> str:
-        return self.scale.factor(math.log(value))
-
-    def interval(self, contribution: Contribution) -> str:
-        return self.plus_minus(contribution.half_width)
 
     def judged_on(self, link_scale: str | None) -> str:
         """A clause that names the scale of a judgement: the model's link's, or else the explained one."""
         scale = self.results.output.scale
         return f" on the {link_scale or scale} scale" if link_scale or scale != "prediction" else ""
-
-    @property
-    def weight_name(self) -> str:
-        """What a share of the data is a share of."""
-        data = self.results.data
-        return "rows" if data.weight is None else "exposure" if data.weight == data.exposure else "weight"
-
-    @property
-    def weighting(self) -> str:
-        """What the means are weighted by."""
-        data = self.results.data
-        return "exposure" if data.weight == data.exposure else isolated(data.weight_label or "")
 
     def cutoff_on_scale(self) -> float | None:
         if (decision := self.results.decision) is None:
@@ -240,12 +217,6 @@ class Phrasing:
         if self.in_log_odds:
             return math.log(decision.cutoff / (1 - decision.cutoff))
         return math.log(decision.cutoff) if self.in_factors else decision.cutoff
-
-
-@singledispatch
-def heading(result: Comparison, say: Phrasing) -> str:
-    """A comparison's title, where the spec gives none. Those that name their subject register themselves."""
-    return _HEADINGS.get(result.compare, f"{result.compare.capitalize()} side by side")
 
 
 @singledispatch

@@ -16,7 +16,7 @@ from pydantic_core import ErrorDetails
 from reportgen.core import limits
 from reportgen.core.errors import InputError, Key, Problems, SpecError, suggest
 from reportgen.schema import yaml_tree
-from reportgen.schema.fields import Section, Selector
+from reportgen.schema.fields import Selector, SpecSection
 from reportgen.schema.spec import Spec
 
 _MOST_ERRORS = 100
@@ -190,7 +190,7 @@ def _explain(details: ErrorDetails) -> InputError:
 
 def _keys_at(location: Key) -> list[str]:
     """The keys of the section at a validation error's location."""
-    sections: list[type[Section]] = [Spec]
+    sections: list[type[SpecSection]] = [Spec]
     named_entry = False
     for part in location:
         if named_entry or isinstance(part, int):
@@ -205,7 +205,7 @@ def _keys_at(location: Key) -> list[str]:
     return [field.alias or name for name, field in sections[0].model_fields.items()]
 
 
-def _sections_in(annotation: Any) -> list[type[Section]]:
-    if isinstance(annotation, type) and issubclass(annotation, Section):
+def _sections_in(annotation: Any) -> list[type[SpecSection]]:
+    if isinstance(annotation, type) and issubclass(annotation, SpecSection):
         return [annotation]
     return [section for argument in get_args(annotation) for section in _sections_in(argument)]

@@ -5,6 +5,7 @@ from typing import Literal
 from reportgen.schema.base import FeatureValue, Prediction, Record, Unitless, Wording
 
 DEFAULT_REFERENCE = "default"
+LEADING = 3  # contributions that stand in for the reasons where there is no decision
 
 Extent = Literal["or more", "or less", "any", "between"]
 
@@ -100,6 +101,24 @@ class Explanation(Attribution, Computation, _Explained):
 
     def tied(self, first: str, second: str) -> bool:
         return (first, second) in self.ties or (second, first) in self.ties
+
+    def displaces(self, feature: str, leaders: list[str]) -> bool:
+        """Whether the feature is not among these leaders of its own, and not tied for the last place either."""
+        if feature in leaders or not leaders:
+            return feature not in leaders
+        same_side = self.part(feature).value * self.part(leaders[-1]).value > 0
+        return not (same_side and self.tied(feature, leaders[-1]))
+
+    def dropped_in(self, other: "Explanation") -> list[str]:
+        """The reasons, or else the leading features, that do not hold against the other's reference."""
+        if self.decision:
+            return [reason for reason in self.reasons if other.displaces(reason, other.reasons)]
+        leaders, dropped = other.leading(LEADING), []
+        for name in self.leading(LEADING):
+            still_leads = name in leaders or (leaders and other.tied(name, leaders[-1]))
+            if not still_leads or self.part(name).value * other.part(name).value < 0:
+                dropped.append(name)
+        return dropped
 
 
 def by_size(contributions: list[Contribution]) -> list[Contribution]:

@@ -11,7 +11,7 @@ from reportgen.core import limits
 
 
 @dataclass(frozen=True)
-class Name:
+class Identifier:
     name: str
 
 
@@ -29,7 +29,7 @@ class Operation:
     operands: tuple["Node", ...]
 
 
-Node = Name | Constant | Operation
+Node = Identifier | Constant | Operation
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 # The fewest and the most arguments of each function, and how it is written.
@@ -181,7 +181,7 @@ class _Parser:
         self.ahead.pop()
         if kind == "name" and self.take("("):
             return self.call(text)
-        return Name(text) if kind in ("name", "quoted") else Constant(text, kind)
+        return Identifier(text) if kind in ("name", "quoted") else Constant(text, kind)
 
     def call(self, name: str) -> Node:
         function = name.lower()
@@ -194,7 +194,7 @@ class _Parser:
         fewest, most, usage = _FUNCTIONS[function]
         if not fewest <= len(arguments) <= most:
             raise ValueError(f"{function} has the wrong number of arguments; write {usage}")
-        if function == "missing" and not isinstance(arguments[0], Name):
+        if function == "missing" and not isinstance(arguments[0], Identifier):
             raise ValueError(f"expected a column in {usage}")
         if function == "round" and arguments[1:] and not re.fullmatch("-?[0-9]{1,2}", _number_text(arguments[1])):
             raise ValueError(f"the digits to round to must be a whole number from -99 to 99; write {usage}")

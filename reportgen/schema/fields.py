@@ -46,7 +46,7 @@ Columns = Annotated[list[Text], BeforeValidator(as_columns), Field(min_length=1)
 Period = Literal["month", "quarter", "year"]
 
 
-class Section(BaseModel):
+class SpecSection(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     def _given(self, *keys: str) -> list[str]:
@@ -57,7 +57,7 @@ class Section(BaseModel):
             raise ValueError(f"give only one of {' and '.join(given)}")
 
 
-class Selector(Section):
+class Selector(SpecSection):
     """Chooses rows by one of `where`, `id` and `row`, or else takes them all."""
 
     where: Expression | None = None
@@ -78,7 +78,7 @@ class Selector(Section):
         return self
 
 
-class Entry(Section):
+class Entry(SpecSection):
     def columns(self) -> list[str]:
         """The columns of the data that it names, so that they are read, and spelled its way."""
         given = (getattr(self, key, None) for key in ("by", "feature", "features"))

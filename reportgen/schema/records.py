@@ -33,6 +33,7 @@ Severity = Literal["serious", "warning", "note"]
 Status = Literal["passed", "failed", "not run"]
 About = Literal["model", "data", "method"]
 
+WORST_FIRST = ("failed", "not run", "passed")
 PREDICTIONS_FILE = "predictions.parquet"
 LEAST_ASSOCIATION_ROWS = 25  # with fewer, no association is measured
 CORRELATED = 0.7

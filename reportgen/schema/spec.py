@@ -15,7 +15,7 @@ from reportgen.core.errors import Key
 from reportgen.schema import fields
 from reportgen.schema.checks import AnyCheck
 from reportgen.schema.effects import EffectEntry
-from reportgen.schema.fields import AnyCase, Expression, Names, OneOrMore, Section, Selector, Sha256, Text, Texts
+from reportgen.schema.fields import AnyCase, Expression, Names, OneOrMore, Selector, Sha256, SpecSection, Text, Texts
 from reportgen.schema.gaps import CompareDrift, GapEntry
 from reportgen.schema.overlays import CompareReferences, OverlayEntry
 from reportgen.schema.performance import ComparePerformance, PerformanceEntry
@@ -56,7 +56,7 @@ Format = Literal["html", "pdf", "docx", "json"]
 ModelFormat = Literal["joblib", "pickle", "skops", "xgboost", "lightgbm", "catboost", "onnx", "mlflow"]
 
 
-class ChapterSpec(Section):
+class ChapterSpec(SpecSection):
     title: Text
     """The heading."""
     text: Text | None = None
@@ -72,7 +72,7 @@ class ChapterSpec(Section):
         return self
 
 
-class FindingSpec(Section):
+class FindingSpec(SpecSection):
     title: Text
     """What is wrong, in one line."""
     severity: Annotated[Severity, AnyCase] = "warning"
@@ -85,7 +85,7 @@ class FindingSpec(Section):
     """By when, as YYYY-MM-DD."""
 
 
-class ResponseSpec(Section):
+class ResponseSpec(SpecSection):
     code: Text
     """The findings to answer."""
     feature: Text | None = None
@@ -100,7 +100,7 @@ class ResponseSpec(Section):
     """The answer."""
 
 
-class AuditSpec(Section):
+class AuditSpec(SpecSection):
     date: datetime.date | None = None
     """As YYYY-MM-DD; else from `SOURCE_DATE_EPOCH`. The clock is never read."""
     purpose: Text | None = None
@@ -119,7 +119,7 @@ class AuditSpec(Section):
     """Roles that get a signature line."""
 
 
-class DataSpec(Section):
+class DataSpec(SpecSection):
     path: Text | None = None
     """The data file."""
     id: Text | None = None
@@ -154,7 +154,7 @@ class DataSpec(Section):
     """The texts that mean a missing value; by default those of pandas."""
 
 
-class FeatureSpec(Section):
+class FeatureSpec(SpecSection):
     label: Text | None = None
     """Its name in the report."""
     unit: Text | None = None
@@ -208,7 +208,7 @@ class InstanceSpec(Selector):
         return self
 
 
-class ModelSpec(Section):
+class ModelSpec(SpecSection):
     path: Text | None = None
     """A model file or MLflow folder."""
     callable: Text | None = None
@@ -267,7 +267,7 @@ class ModelSpec(Section):
         return self
 
 
-class OutputSpec(Section):
+class OutputSpec(SpecSection):
     class_: Text | None = Field(default=None, alias="class")
     """The class to explain; by default the second of two, sorted, or of more the predicted one."""
     scale: Annotated[Scale, AnyCase] = "prediction"
@@ -276,7 +276,7 @@ class OutputSpec(Section):
     """What to call the prediction."""
 
 
-class DecisionSpec(Section):
+class DecisionSpec(SpecSection):
     cutoff: float
     """On the prediction scale."""
     above: Text = "Above cutoff"
@@ -297,7 +297,7 @@ class DecisionSpec(Section):
         return self
 
 
-class ShapleySpec(Section):
+class ShapleySpec(SpecSection):
     method: Annotated[Method, AnyCase] = "auto"
     """The engine."""
     reference: Selector = Selector()
@@ -310,7 +310,7 @@ class ShapleySpec(Section):
     """With `false`, every number comes from calling the model."""
 
 
-class ProfilesSpec(Section):
+class ProfilesSpec(SpecSection):
     points: Annotated[int, Field(ge=2, le=limits.GRID_POINTS)] = 51
     """Grid points for a number or a date."""
     grid: Annotated[Literal["uniform", "quantile"], AnyCase] = "uniform"
@@ -321,7 +321,7 @@ class ProfilesSpec(Section):
     """The features to profile; by default all."""
 
 
-class ReportSpec(Section):
+class ReportSpec(SpecSection):
     formats: Annotated[list[Annotated[Format, AnyCase]], OneOrMore] | None = None
     """The pages to write; by default HTML and PDF."""
     top: Annotated[int, Field(ge=1)] = 12
@@ -354,7 +354,7 @@ def _in_order(grades: dict[str, float]) -> dict[str, float]:
 AnyEntry = OverlayEntry | EffectEntry | PerformanceEntry | GapEntry
 
 
-class Spec(Section):
+class Spec(SpecSection):
     model_config = ConfigDict(title="reportgen spec")
 
     version: Annotated[int, AfterValidator(_known_version)] = VERSION

@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import reportgen
 from reportgen.methods.flaws import ks_distance, regress, score_alone
-from reportgen.present.blocks import Figure, Tabular, walk
-from reportgen.present.judgements import proof_block
+from reportgen.present.blocks import Chart, Tabular, walk
+from reportgen.present.summary import proof_block
 from reportgen.review.wording import Phrasing
 
 ROWS = 3_000
@@ -114,7 +114,7 @@ def test_a_flaw_is_the_one_finding_and_has_its_proof(flaw):
     drawn = [
         block
         for block, _ in walk([proof_block(finding.proof, "", Phrasing(results))])
-        if isinstance(block, Tabular | Figure)
+        if isinstance(block, Tabular | Chart)
     ]
     assert [number.value for number in drawn[0].numbers] == [v for row in finding.proof.series.values() for v in row]
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from support import ROOT, build
 
-from reportgen.present.blocks import Figure, Tabular
+from reportgen.present.blocks import Chart, Tabular
 from reportgen.present.document import document_of
 from reportgen.present.files import render
 from reportgen.present.text import plain
@@ -18,7 +18,7 @@ STORED = sorted((ROOT / "tests/fixtures").glob("format-*/results.json"))
 def test_every_table_and_figure_can_be_named_and_every_link_leads_somewhere(path):
     results = store.read(path)
     exhibits = document_of(results).exhibits()
-    assert {type(exhibit) for exhibit in exhibits} == {Tabular, Figure}
+    assert {type(exhibit) for exhibit in exhibits} == {Tabular, Chart}
     assert all(exhibit.id and exhibit.title and exhibit.section for exhibit in exhibits)
     for table in (exhibit for exhibit in exhibits if isinstance(exhibit, Tabular)):
         assert len({sum(cell.span for cell in row.cells) for row in table.header + table.rows}) == 1, table.title

@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import r2_score
 from support import build, independent, linear
 
-from reportgen.present.blocks import Figure, Section, Tabular
+from reportgen.present.blocks import Chart, Section, Tabular
 from reportgen.present.document import document_of
 from reportgen.present.text import plain
 
@@ -122,14 +122,14 @@ def test_failed_checks_come_first_and_each_links_to_a_figure_or_a_table():
     for row in table.rows[:6]:
         link = row.cells[4].text
         assert plain(link) == f"Section {sections[link.to].number}"
-        assert any(isinstance(block, Tabular | Figure) and within.id == link.to for block, within in document.blocks())
+        assert any(isinstance(block, Tabular | Chart) and within.id == link.to for block, within in document.blocks())
     (curve,) = report.results.checks[1].proof.series.values()
     assert np.diff(curve) == pytest.approx(-2 * np.diff(report.results.checks[1].proof.at))
 
 
 def test_tables_and_figures_are_numbered_in_order_and_the_model_comes_before_the_cases():
     document = document_of(build(comparisons=[{"compare": "features"}, {"compare": "population"}]).results)
-    for kind, word in ((Tabular, "Table"), (Figure, "Figure")):
+    for kind, word in ((Tabular, "Table"), (Chart, "Figure")):
         labels = [one.label for one in document.exhibits() if isinstance(one, kind)]
         assert labels == [f"{word} {place + 1}" for place in range(len(labels))]
     numbers = {entry.id: entry.number for entry in document.contents()}

@@ -15,7 +15,7 @@ from PIL import Image
 import reportgen
 from reportgen import pipeline
 from reportgen.present import pictures
-from reportgen.present.blocks import Figure, Section, Tabular
+from reportgen.present.blocks import Chart, Section, Tabular
 from reportgen.present.document import document_of
 
 AWKWARD = '<w:p>&amp; "{ PAGE }" \x01\x0b\u202e\uffff'
@@ -64,7 +64,7 @@ def test_every_section_table_and_figure_is_there(report, file):
     headings = [block.heading for block in blocks if isinstance(block, Section) and block.id]
     assert [text for text in texts(file, "Heading") if text != "Scope"] == headings
     captions = file.element.xpath("//w:p[w:pPr/w:pStyle/@w:val='Caption']")
-    labels = [block.label for block in blocks if isinstance(block, Tabular | Figure) and block.label]
+    labels = [block.label for block in blocks if isinstance(block, Tabular | Chart) and block.label]
     assert [caption.text.split("\u2002")[0] for caption in captions] == labels
     header_rows = sum(len(block.header) for block in blocks if isinstance(block, Tabular))
     assert len(file.element.xpath("//w:tblHeader")) == header_rows + 1  # and that of the author's table
