@@ -22,6 +22,17 @@ def _own_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="module")
+def brief_importance():
+    """The first page's "What drives" explains 10 rows in place of 100 or more, which is most of a small build's time.
+
+    No finding or check reads it. It is not for tests of that table, or of a population's dots, which shrink with it.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("reportgen.analyses.effects._SWARM_ROWS", 10)
+        yield
+
+
 @dataclass
 class Ran:
     code: int

@@ -14,6 +14,7 @@ from reportgen.review.diff import diff
 from reportgen.schema import store
 from reportgen.schema.base import Assumption
 from reportgen.schema.document import load
+from reportgen.schema.json_schema import json_schema
 
 FIXTURES = ROOT / "tests/fixtures"
 FIRST = FIXTURES / "format-1"
@@ -40,12 +41,19 @@ def today(tmp_path_factory):
     return document, pipeline.compute(document, pipeline.Options(cache=False))
 
 
+@pytest.fixture(scope="module")
+def validator():
+    schema = json_schema(of_results=True)
+    jsonschema.Draft202012Validator.check_schema(schema)
+    return jsonschema.Draft202012Validator(schema)
+
+
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format-*")), ids=lambda folder: folder.name)
-def test_it_opens_whole_and_is_drawn(fixture, run, tmp_path):
+def test_it_opens_whole_and_is_drawn(fixture, validator, run, tmp_path):
     assert run("render", fixture / "results.json", "--out", tmp_path, "--format", "html").code == 0
     old, new = parsed(fixture), parsed(tmp_path)
     assert contains(new | {"format": 1}, old)
-    jsonschema.validate(new, json.loads(run("schema", "--results").out))
+    validator.validate(new)
     assert run("diff", fixture / "results.json", tmp_path / "report.html").code == 0
     sections = re.findall(
         r'<article class="comparison" id="comparison-.*?</article>', (tmp_path / "report.html").read_text("utf-8"), re.S
@@ -55,6 +63,7 @@ def test_it_opens_whole_and_is_drawn(fixture, run, tmp_path):
         assert "<img" in section or "<table" in section or comparison.get("obstacle"), comparison["compare"]
 
 
+@pytest.mark.slow
 def test_a_version_1_spec_still_gives_its_results(run, tmp_path):
     assert run("build", FIRST / "spec.yaml", "--out", tmp_path, "--format", "json").code == 1
     ran = run("diff", FIRST / "results.json", tmp_path / "results.json", "--tolerance", 1e-6)

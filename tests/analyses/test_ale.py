@@ -11,6 +11,8 @@ from reportgen.present.outline import remedies
 from reportgen.review.diff import diff
 from reportgen.review.wording import Phrasing
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 
 def related(rows=200, seed=0):
     """b follows a closely."""

@@ -8,6 +8,8 @@ import reportgen
 from reportgen.analyses import challenger as drivers
 from reportgen.review.diff import diff
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 DECISION = {"cutoff": 1, "above": "Declined", "below": "Approved"}
 
 

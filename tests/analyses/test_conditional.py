@@ -11,6 +11,8 @@ from reportgen.review.effects import describe_shifts, shifts
 from reportgen.review.wording import Phrasing
 from reportgen.schema.explanations import Contribution
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 ENTRY = {"compare": "conditional", "budget": 120}
 
 

@@ -11,6 +11,8 @@ from reportgen import InputError
 from reportgen.review.diff import diff
 from reportgen.schema.results import Results
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 BY_TEAM = {"compare": "disparity", "by": "team"}
 CHECK = {"check": "disparity", "by": "team", "min": 0.8}
 

@@ -12,6 +12,8 @@ from reportgen import InputError
 from reportgen.review.diff import diff
 from reportgen.schema.results import Results
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 DRIFT = {"compare": "drift", "from": "old", "to": "new"}
 CHECK = {"check": "drift", "from": "old", "to": "new", "max": 0.25}
 
@@ -110,6 +112,7 @@ def test_results_have_the_documented_names_and_read_back():
     assert Results.model_validate(stored).comparisons == report.comparisons
 
 
+@pytest.mark.slow
 def test_a_report_is_cached_and_verifies(loans, run):
     spec = loans.spec(
         samples={"old": {"where": "age < 45"}, "new": {"where": "age >= 45"}},

@@ -13,6 +13,8 @@ from reportgen import InputError
 from reportgen.methods import stability
 from reportgen.schema.results import Results
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 PAIR = {"from": "old", "to": "new"}
 MONTHLY = {"by": "opened", "period": "month"}
 DRIFT = {"compare": "drift", **PAIR}

@@ -14,6 +14,8 @@ from reportgen.present.blocks import Chart, Tabular, walk
 from reportgen.present.summary import proof_block
 from reportgen.review.wording import Phrasing
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 ROWS = 3_000
 SAMPLES = {"old": {"where": "part == 0"}, "new": {"where": "part == 1"}}
 FEATURES = ["income", "age", "debt", "region"]

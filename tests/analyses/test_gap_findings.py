@@ -48,6 +48,7 @@ def drift(rows, features):
 
 
 @pytest.mark.parametrize(("cutoff", "skew"), [(2, 0), (None, 1)])
+@pytest.mark.slow
 def test_with_no_real_gap_or_shift_at_most_one_report_in_twenty_has_a_finding(cutoff, skew):
     random, sizes, alarms = np.random.default_rng(0), [200, 60, 40, 30], []
     for _ in range(200):
@@ -60,6 +61,7 @@ def test_with_no_real_gap_or_shift_at_most_one_report_in_twenty_has_a_finding(cu
     assert np.mean(alarms) <= 0.05
 
 
+@pytest.mark.slow
 def test_comparing_with_the_best_of_many_equal_groups_is_seldom_a_finding():
     random, alarms = np.random.default_rng(0), []
     for _ in range(120):

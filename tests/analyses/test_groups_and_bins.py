@@ -14,6 +14,8 @@ from support import caveats, page_text, says
 
 import reportgen
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 DISPARITY = {"check": "disparity", "by": "group", "min": 0.8}
 DRIFT = {"check": "drift", "from": "old", "to": "new", "max": 0.25, "features": ["x"]}
 

@@ -8,6 +8,8 @@ from sklearn import metrics
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from support import build
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 
 def performance(frame, model):
     return build(frame, model, target="y").to_dict()["models"][0]["performance"]["metrics"]

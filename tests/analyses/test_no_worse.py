@@ -7,6 +7,8 @@ from sklearn import metrics
 import reportgen
 from reportgen.schema.no_worse import NoWorseResult
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 DECISION = {"output": {"class": "1"}, "decision": {"cutoff": 0.5}}
 
 

@@ -17,6 +17,8 @@ from reportgen.present.outline import remedies
 from reportgen.review.diff import diff
 from reportgen.review.wording import Phrasing
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 
 def table(rows=60, columns="abcd", seed=0):
     """b leans on a."""

@@ -13,6 +13,8 @@ from reportgen.review.diff import diff
 from reportgen.stats.metrics import Form, Scored
 from tests.support import caveats
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 SAMPLES = {"early": {"where": "period == 1"}, "late": {"where": "period == 2"}}
 BOTH = [{"compare": "performance", "samples": ["early", "late"]}]
 DECISION = {"cutoff": 0.4, "above": "Declined", "below": "Approved"}
@@ -171,8 +173,9 @@ def test_models_with_other_held_out_rows_are_compared_on_those_that_they_share()
     }
     result, data = section(reportgen.build(spec, data=table())), table()
     assert [entry.rows for entry in result.measurements] == [600, (data["b"] >= 0).sum()]
-    assert result.contrasts[0].rows == len(data.query("period == 2 and b >= 0"))
-    assert says(result.summary, result.contrasts[0].rows, "both")
+    shared = data.query("period == 2 and b >= 0")
+    assert result.contrasts[0].rows == len(shared)
+    assert says(result.summary, len(shared), "both")
 
 
 def test_a_winner_is_named_only_where_the_interval_supports_it():
@@ -338,6 +341,7 @@ def test_real_miscalibration_is_a_finding():
 
 
 @pytest.mark.parametrize("kind", ["classifier", "rate", "skewed amount", "quantile", "expectile"])
+@pytest.mark.slow
 def test_a_right_model_seldom_gets_a_finding(kind):
     random, rows, alarms = np.random.default_rng(4), 400, 0
 

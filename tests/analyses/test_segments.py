@@ -13,6 +13,8 @@ from reportgen.analyses.performance import back_test, by_segment
 from reportgen.schema.records import Grade
 from reportgen.stats.metrics import Form, Scored
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 GRADES = {"A": 0, "B": 0.1, "C": 0.3, "D": 0.6}
 
 

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from support import build, independent
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 
 @pytest.mark.parametrize("step", [1, 0.25])
 def test_close_epoch_timestamps_make_three_groups_that_hold_every_row(step):

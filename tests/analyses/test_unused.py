@@ -4,6 +4,8 @@ from analyses.applicants import applicants, audit, risk
 from sklearn.linear_model import LinearRegression
 from support import says
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 UNUSED = {"check": "unused", "features": ["team"]}
 BY_TEAM = {"compare": "disparity", "by": "team"}
 

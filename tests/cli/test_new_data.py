@@ -5,6 +5,8 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 LEAN = {"profiles": {"features": ["age"]}}
 
 

@@ -42,6 +42,7 @@ def double(number):
     return 2 * number
 
 
+@pytest.mark.slow
 def test_a_build_imports_the_optional_compiler_only_for_trees():
     script = "import sys, reportgen.analyses.plan; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -74,6 +74,7 @@ def test_one_extreme_row_does_not_flatten_the_histogram():
 
 @pytest.mark.parametrize("skew", [0, 1])
 @pytest.mark.parametrize("shift", [0, 0.3, 1])
+@pytest.mark.slow
 def test_the_interval_covers_the_index_of_the_populations(shift, skew):
     random, covered, alarms = np.random.default_rng(2), [], []
     for _ in range(300):

@@ -15,14 +15,16 @@ STORED = sorted((ROOT / "tests/fixtures").glob("format-*/results.json"))
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.parent.name)
-def test_every_table_and_figure_can_be_named_and_every_link_leads_somewhere(path):
+def test_every_table_and_figure_can_be_named_and_every_link_leads_somewhere(path, monkeypatch):
     results = store.read(path)
-    exhibits = document_of(results).exhibits()
+    document = document_of(results)
+    exhibits = document.exhibits()
     assert {type(exhibit) for exhibit in exhibits} == {Tabular, Chart}
     assert all(exhibit.id and exhibit.title and exhibit.section for exhibit in exhibits)
     for table in (exhibit for exhibit in exhibits if isinstance(exhibit, Tabular)):
         assert len({sum(cell.span for cell in row.cells) for row in table.header + table.rows}) == 1, table.title
 
+    monkeypatch.setattr("reportgen.present.document.document_of", lambda _: document)  # the figures are drawn once
     page = render(results, ["html"]).files["report.html"].decode()
     ids = re.findall(r' id="([^"]+)"', page)
     assert len(ids) == len(set(ids))

@@ -4,6 +4,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from support import build, independent, linear, says
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 DATA = independent(200)
 CASE = [{"values": {"a": 8, "b": 2, "c": 3}, "name": "case"}]  # predicts 24 - 4 + 1.5 = 21.5
 

@@ -8,6 +8,8 @@ from reportgen.analyses import every_row as compute
 from reportgen.methods.shapley import explainer
 from reportgen.planner import study as probe
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 DATA = support.independent(30)
 PARTS = (DATA - DATA.mean()) * [3, -2, 0.5]
 DECISION = {"cutoff": 8, "reasons": 1}

@@ -10,6 +10,8 @@ import pytest
 from reportgen.review.quantities import Tolerance, differing
 from reportgen.schema.base import Estimate, Record, Unitless
 
+pytestmark = pytest.mark.usefixtures("brief_importance")
+
 LEAN = {"instances": None, "profiles": {"features": []}}
 
 

@@ -50,6 +50,7 @@ def assert_cover(estimates, truth):
 
 
 @pytest.mark.parametrize("blocks", [Blocks(60, 8), Blocks(60, 4), Blocks(240, 2)])
+@pytest.mark.slow
 def test_sampled_statistics_cover_those_of_every_row(predictor, blocks):
     shares = shares_of(120)
     exact, _ = enumerated_statistics(predictor, shares, PLAYERS, PLAYERS)

@@ -59,6 +59,7 @@ def test_blocks_at_least_halve_the_squared_error_for_the_same_budget():
 
 
 @pytest.mark.parametrize(("rows", "pairs"), [(30, 17), (1, 250)])
+@pytest.mark.slow
 def test_coverage(rows, pairs):
     game, truth = products(1, rows)
     runs = [attribution(*game, "auto", budget=budget_for(rows, pairs), seed=seed) for seed in range(80)]

@@ -114,6 +114,7 @@ def product(rows):
     [(True, 1, False), (True, 1, True), (False, 3_000, False), (False, 3_000, True), (False, 400, False)],
     ids=["sums", "weighted sums", "pairs", "weighted pairs", "past the budget"],
 )
+@pytest.mark.slow
 def test_intervals_cover_the_populations_values(linear, budget, weighted):
     random = np.random.default_rng(0)
 

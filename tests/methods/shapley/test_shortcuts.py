@@ -94,6 +94,7 @@ print(shortcut.margins.route, note)
 """
 
 
+@pytest.mark.slow
 def test_a_linear_model_needs_neither_numba_nor_treelite():
     # A new process, since this one has imported both.
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}

@@ -43,6 +43,7 @@ def wide(columns, rows):
 
 
 @pytest.mark.parametrize(("budget", "balanced"), [(200, False), (1_500, True)])
+@pytest.mark.slow
 def test_intervals_cover_the_exact_values(budget, balanced):
     frame, estimator = wide(12, 400)
     model, rows, shortcut, _ = found(estimator, frame)
