@@ -205,6 +205,7 @@ def classified(random, rows, skew=0.0):
     )
 
 
+@pytest.mark.slow
 def test_segments_intervals_cover_singly_and_their_joint_ones_together():
     def measured(rows, count):
         sample = Sample({"m": ModelOnSample(classified(random, rows), np.ones(rows, bool))}, np.arange(rows))

@@ -152,6 +152,7 @@ def test_a_failure_on_the_way_keeps_the_earlier_files(few, run, monkeypatch, har
     assert few.files() == before
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_outright_leaves_nothing_behind(few, run):
     assert run("explain", few.spec(), "--out", "out/t.csv").code == 0
     before = few.files()

@@ -9,6 +9,7 @@ def covered(curve, truth):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.slow
 def test_intervals_cover_across_bins(weighted):
     """For f = x z with z = x + noise, the mean step across a bin is its width times its middle."""
     random, edges, hits, size_hits = np.random.default_rng(0), np.linspace(0, 1, 11), [], []

@@ -97,6 +97,7 @@ def test_weighted_yes_or_no_features_get_the_means_of_a_naive_loop(own_row):
     assert (estimate.error > 0.01).all()
 
 
+@pytest.mark.slow
 def test_errors_match_the_spread_over_fresh_data():
     def function(cells):
         return cells[:, 0] + cells[:, 1]

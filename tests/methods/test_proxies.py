@@ -16,6 +16,7 @@ def test_auc_matches_scikit_learn_with_ties_and_weights():
 
 
 @pytest.mark.parametrize("skew", [0, 1])
+@pytest.mark.slow
 def test_its_interval_covers(skew):
     random, positive = np.random.default_rng(0), np.arange(500) < 150
     truth = stats.norm.cdf(1 / np.sqrt(2))

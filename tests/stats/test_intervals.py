@@ -46,6 +46,7 @@ def test_a_ratio_at_the_ends():
 
 
 @pytest.mark.parametrize("weighting", ["none", "skewed", "heavier where adverse"])
+@pytest.mark.slow
 def test_intervals_cover(weighting):
     random, covered = np.random.default_rng(1), []
     tilt = 3 if weighting == "heavier where adverse" else 1

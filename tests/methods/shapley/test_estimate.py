@@ -89,6 +89,7 @@ def test_ties_follow_the_paired_t_test(seed):
 
 
 @pytest.mark.parametrize("method", ENGINES)
+@pytest.mark.slow
 def test_equal_contributions_are_called_tied_about_95_times_in_100(method):
     random, tied = np.random.default_rng(0), []
     for seed in range(250):

@@ -46,6 +46,7 @@ def test_one_ordering_of_a_block_is_uniform(member):
     assert stats.chisquare(list(counts.values())).pvalue > 0.01
 
 
+@pytest.mark.slow
 def test_blocks_at_least_halve_the_squared_error_for_the_same_budget():
     game, truth = products(0, 30)
     errors = {

@@ -99,6 +99,7 @@ def test_coverage_with_skewed_weights(method, size, reference_rows, budget):
         assert 0.92 <= np.mean(baseline_covered) <= 0.99
 
 
+@pytest.mark.slow
 def test_balanced_orderings_cover_and_keep_to_the_budget():
     function, (instance, reference) = tangled(1, 11), draw(1, 20, 11)
     row_weights = 0.6 ** np.arange(20)
