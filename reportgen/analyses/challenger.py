@@ -21,6 +21,7 @@ from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.schema import performance as records
 from reportgen.schema.base import Estimate, PredictionEstimate, rounding_error
+from reportgen.schema.gaps import GapPart
 from reportgen.schema.performance import LEAST_GROUP, ChallengerResult, CompareChallenger, GroupName
 from reportgen.stats.bins import grade_codes
 from reportgen.stats.influence import estimate_fields, unpaired_interval, weighted_mean, weighted_share
@@ -210,7 +211,7 @@ def _plan_drivers(context: Context, pair: Rivals) -> Deferred[list[records.Drive
             rows=len(positions),
             exact=is_exact and len(positions) == len(groups[name]),
             contributions=[
-                records.FeatureDifference(feature=player, **estimate_fields(weighted_mean(own, weights)))
+                GapPart(feature=player, **estimate_fields(weighted_mean(own, weights)))
                 for player, own in zip(study.players, differences.T, strict=True)
             ],
             baselines=PredictionEstimate(**estimate_fields(baselines)),

@@ -1,7 +1,7 @@
 """The tree that every writer walks: sections that hold paragraphs, lists, tables and figures."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
@@ -44,6 +44,15 @@ class Plotted(NamedTuple):
         return number._replace(low=shown(estimate.low), high=shown(estimate.high))
 
 
+def plotted(figures: Mapping[str, Estimate | float | None], series: str, at: Value = None) -> Iterator[Plotted]:
+    """By quantity, each figure that is known."""
+    for quantity, figure in figures.items():
+        if isinstance(figure, Estimate):
+            yield Plotted.of(quantity, figure, series, at=at)
+        elif figure is not None:
+            yield Plotted(quantity, figure, series, at=at)
+
+
 @dataclass
 class Paragraph:
     text: Text
@@ -68,9 +77,7 @@ class Prose:
 
 
 @dataclass
-class Item:
-    text: Text
-    role: str = ""
+class Item(Paragraph):
     code: str = ""  # of the caveat that it tells
 
 

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib import font_manager
-from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateFormatter, AutoDateLocator, num2date
 from matplotlib.figure import Figure
 from matplotlib.textpath import text_to_path
@@ -20,14 +19,13 @@ from matplotlib.ticker import MaxNLocator
 
 from reportgen.core.numbers import magnitude, number, to_place
 from reportgen.present import style
-from reportgen.present.style import Point, Span, date_at, position
+from reportgen.present.style import PAD, Span, date_at, position
 from reportgen.review.wording import Phrasing
 from reportgen.schema.base import Value
 from reportgen.schema.records import Feature
 
 TEXT = 8.0  # points, like every length here
 WIDTHS = {"third": 163.0, "half": 246.0, "wide": 500.0}
-_PAD = 4.0
 _LINE = 10.0
 _SLANT = 40.0
 _LONGEST_SLANTED = 90.0
@@ -105,7 +103,7 @@ def date_ticks(span: Span, length: float, *, upright: bool = False) -> Ticks:
     label_at = {position(moment.isoformat()): formatter(tick) for moment, tick in zip(moments, located, strict=True)}
     inside = [place for place in label_at if span.low <= place <= span.high]
     room = _LINE if upright else max(map(width_of, label_at.values()))
-    least_distance = (room + _PAD) / length * span.size
+    least_distance = (room + PAD) / length * span.size
     every = 1
     while any(second - first < least_distance for first, second in pairwise(inside[::every])):
         every += 1
@@ -151,20 +149,20 @@ class Canvas:
     ) -> None:
         """`right` is the least margin on that side."""
         width = WIDTHS[size]
-        left = _PAD + 5 + max(map(width_of, up.labels), default=0) + (_LINE * len(up_name) + 2 if up_name else 0)
+        left = PAD + 5 + max(map(width_of, up.labels), default=0) + (_LINE * len(up_name) + 2 if up_name else 0)
         below = _LINE + 6
         if across.angle:
             angle, slot = math.radians(across.angle), (width - left) / len(across.labels)
             below += math.sin(angle) * max(map(width_of, across.labels))
             # A slanted label ends at its tick, and may start left of the plot.
             for place, text in enumerate(across.labels):
-                left = max(left, math.cos(angle) * width_of(text) - slot * (place + 0.4) + _PAD)
+                left = max(left, math.cos(angle) * width_of(text) - slot * (place + 0.4) + PAD)
         elif across.labels:
             past_last_tick = (across.span.high - across.places[-1]) / across.span.size * (width - left - right) * 0.9
             right = max(right, width_of(across.labels[-1]) / 2 - past_last_tick)
-        total = height + below + _PAD
+        total = height + below + PAD
         self.figure = Figure(figsize=(width / 72, total / 72))
-        box = left / width, below / total, 1 - (left + right + _PAD) / width, height / total
+        box = left / width, below / total, 1 - (left + right + PAD) / width, height / total
         self.axes = self.figure.add_axes(box)
         self.axes.set(xlim=(across.span.low, across.span.high), ylim=(up.span.low, up.span.high), autoscale_on=False)
         slant: dict[str, Any] = {"ha": "right", "rotation_mode": "anchor"} if across.angle == _SLANT else {}
@@ -182,25 +180,6 @@ class Canvas:
         buffer = io.BytesIO()
         self.figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
         return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
-
-
-def draw_lines(axes: Axes, lines: Iterable[Sequence[Point]], **look: Any) -> None:
-    """Many lines as one path, since the PDF engine's time grows with the number of elements."""
-    points = [point for line in lines for point in (*line, (math.nan, math.nan))]
-    axes.plot(*zip(*points, strict=True), **look)
-
-
-def axis_name(name: str, short: str, height: float) -> list[str]:
-    """The name in one or two lines beside an axis, or else the short one."""
-    words = name.split(" ")
-    in_two_lines = [[" ".join(words[:cut]), " ".join(words[cut:])] for cut in range(1, len(words))]
-    fitting = [lines for lines in [[name], *in_two_lines] if max(map(width_of, lines)) <= height + _PAD]
-    return min(fitting, key=lambda lines: (len(lines), max(map(width_of, lines))), default=[short])
-
-
-def scale_ticks(span: Span, most: int, say: Phrasing) -> Ticks:
-    """For predictions or contributions on the explained scale."""
-    return log_ticks(span, most) if say.in_factors else number_ticks(span, most)
 
 
 def log_ticks(span: Span, most: int) -> Ticks:
@@ -261,9 +240,3 @@ class FeatureAxis:
 
     def places(self, values: Iterable[Value]) -> list[float]:
         return [self.place[value] for value in values]
-
-
-def prediction_name(say: Phrasing, output: str | None, height: float) -> list[str]:
-    kind = say.results.output.kind
-    short = "Log-odds" if say.in_log_odds else "Prediction" if kind == "value" else kind.capitalize()
-    return axis_name(say.scale_name(output), short, height)

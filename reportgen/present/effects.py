@@ -12,19 +12,11 @@ from reportgen.present.outline import Outline, caveat_list
 from reportgen.present.overlays import curve_bands, figure_bands, with_footnote
 from reportgen.present.style import Span
 from reportgen.present.text import Cell, Name, Row, applicable, numeric
-from reportgen.review.effects import amounts, is_clear, on_scale, pair_name, population_rows_text
+from reportgen.review.effects import amounts, on_scale, pair_name, population_rows_text
 from reportgen.review.wording import Phrasing, spaced
+from reportgen.schema import effects as records
 from reportgen.schema.base import Estimate, Value
-from reportgen.schema.effects import (
-    LEAST_CELL_ROWS,
-    AleResult,
-    Bin,
-    Interaction,
-    Pair,
-    PairsResult,
-    PairSurface,
-    PopulationResult,
-)
+from reportgen.schema.effects import Bin, Pair, PairsResult, PairSurface, PopulationResult
 from reportgen.schema.explanations import DEFAULT_REFERENCE, by_size
 from reportgen.schema.records import Overview
 
@@ -52,8 +44,7 @@ def _overview_sentence(record: Overview, say: Phrasing) -> str:
     rows = f"all {counted(record.rows, 'row')}"
     if record.rows < results.data.rows:
         rows = f"the {record.rows:,} of {results.data.rows:,} rows that it could predict for"
-    opening = f"Over {rows}" + (f", weighted by {say.weighting}," if results.data.weight else ",")
-    model = say.model(record.model)
+    opening, model = f"Over {rows}{say.weighted},", say.model(record.model)
     if record.mean is None:
         ranked = sorted(record.class_shares.items(), key=lambda item: -item[1])
         return f"{opening} {model} predicts {listing(f'{label} for {percent(share)}' for label, share in ranked)}."
@@ -113,7 +104,7 @@ def _method_text(result: PopulationResult, say: Phrasing) -> str:
     return f"The contributions are estimates, against {against}, and the intervals allow for their error."
 
 
-def local_effects(result: AleResult, say: Phrasing) -> list[Box]:
+def local_effects(result: records.AleResult, say: Phrasing) -> list[Box]:
     if not result.curves:
         return []
     effects = [effect for curve in result.curves for effect in (curve, curve.dependence)]
@@ -150,7 +141,7 @@ def interacting_pairs(result: PairsResult, say: Phrasing) -> Iterator[Block]:
         yield Box([*tables, footnote(_pairs_note(result, say))])
     unmeasured = listing(map(say.instance, result.unmeasured))
     unmeasured = f" The budget is too small to measure {unmeasured}." if unmeasured else ""
-    if any(map(is_clear, result.interactions)):
+    if not all(index.covers(0) for index in result.interactions):
         yield Box([_instances_table(result, unmeasured, say)])
     elif note := ("No instance shows a clear interaction." if result.interactions and pairs else "") + unmeasured:
         yield Box([footnote(note.strip())])
@@ -211,7 +202,7 @@ def _surface(surface: PairSurface, result: PairsResult, say: Phrasing) -> Box:
     def shown(cell: Estimate | None) -> Cell:
         if cell is None:
             return Cell("–")
-        tint = _DEEPEST_TINT * abs(cell.value / max(map(abs, values))) if is_clear(cell) else 0
+        tint = 0 if cell.covers(0) else _DEEPEST_TINT * abs(cell.value / max(map(abs, values)))
         colour = mixed(style.RAISES if cell.value > 0 else style.LOWERS, "white", tint) if tint else ""
         return Cell(texts[cell.value].replace("×\u00a0", "×"), colour=colour)
 
@@ -234,7 +225,7 @@ def _surface(surface: PairSurface, result: PairsResult, say: Phrasing) -> Box:
         for cell, (first, second) in filled
     ]
     reading = "No cell is clearly above or below what the separate effects give."
-    if clear := [(cell.value, bins) for cell, bins in filled if is_clear(cell)]:
+    if clear := [(cell.value, bins) for cell, bins in filled if not cell.covers(0)]:
         reading = _reading(*max(clear, key=lambda entry: abs(entry[0])), surface, result, say)
     table = Tabular(pair_name(surface.features, say), header, rows, "pairs surface", numbers=means)
     return half(table, Paragraph(reading, "reading"))
@@ -255,9 +246,9 @@ def _reading(value: float, bins: tuple[Bin, Bin], surface: PairSurface, result: 
 
 
 def _instances_table(result: PairsResult, last_remark: str, say: Phrasing) -> Tabular:
-    by_instance: dict[str, list[Interaction]] = {index.instance: [] for index in result.interactions}
+    by_instance: dict[str, list[records.Interaction]] = {index.instance: [] for index in result.interactions}
     for index in result.interactions:
-        if is_clear(index) and len(by_instance[index.instance]) < _SHOWN_INDICES:
+        if not index.covers(0) and len(by_instance[index.instance]) < _SHOWN_INDICES:
             by_instance[index.instance].append(index)
     shown = [index for indices in by_instance.values() for index in indices]
     sizes, rows = iter(_estimate_cells(shown, result, signed=True)), []
@@ -280,7 +271,10 @@ def _instances_table(result: PairsResult, last_remark: str, say: Phrasing) -> Ta
         note += f" The first {_SHOWN_INSTANCES} of {len(rows):,} instances are shown."
     measured = " of those measured" if result.features or result.screened else ""
     heading = Row("Instance", Cell(f"Its largest interaction{measured}", span=2), Cell("The next", span=2))
-    quantity, nonzero = f"Interaction{_scale(result, say)}", [index for index in result.interactions if index.value]
+    quantity, nonzero = (
+        f"Interaction{_scale(result, say)}",
+        [index for index in result.interactions if index.value],
+    )
     numbers = [_pair_number(quantity, index.features, index, result, index.instance) for index in nonzero]
     title, rows = "Interactions of the instances", rows[:_SHOWN_INSTANCES]
     return Tabular(title, [heading], rows, "pairs indices", [note + last_remark], numbers=numbers)
@@ -292,7 +286,6 @@ def _scale(result: PairsResult, say: Phrasing) -> str:
 
 def _pairs_note(result: PairsResult, say: Phrasing) -> str:
     beyond = "the factor that two features bring" if result.scale == "log" else "what two features add"
-    weighted = f", weighted by {say.weighting}" if say.results.data.weight else ""
     surface, unit, scale = result.surface, say.results.output.unit, say.response_name(result.output)
     if result.scale == "prediction":
         scale += f" ({unit})" if unit else ""
@@ -302,7 +295,7 @@ def _pairs_note(result: PairsResult, say: Phrasing) -> str:
         scale += f",{on_scale(result, say)}, where the model adds up its parts; not the scale of the contributions"
     remarks: dict[str, object] = {
         f"An interaction is {beyond} together, beyond their separate effects.": True,
-        f"Its typical size is over the {counted(result.rows, 'row')} of the data{weighted}. Scale: {scale}.": True,
+        f"Its typical size is over the {counted(result.rows, 'row')} of the data{say.weighted}. Scale: {scale}.": True,
     }
     if surface:
         raises = "orange raises the prediction, and blue lowers it"
@@ -310,7 +303,7 @@ def _pairs_note(result: PairsResult, say: Phrasing) -> str:
             f"Each cell is the mean interaction of the rows in it: {raises}.": True,
             "The cells are of the strongest clear pair without a group.": surface.features != result.pairs[0].features,
             "A range includes its upper end.": any(part.kind == "range" for part in chain(*surface.bins)),
-            f"A dash stands for fewer than {LEAST_CELL_ROWS} rows.": not all(chain(*surface.cells)),
+            f"A dash stands for fewer than {records.LEAST_CELL_ROWS} rows.": not all(chain(*surface.cells)),
         }
     unshaded = "; a cell without colour may hold no interaction" if surface else ""
     remarks |= {

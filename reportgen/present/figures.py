@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise, product
 from typing import Any, NamedTuple
@@ -15,27 +15,13 @@ from matplotlib.path import Path
 
 from reportgen.core.arrays import Floats
 from reportgen.core.numbers import aligned, counted, magnitude, number, percent
-from reportgen.present import style
-from reportgen.present.blocks import Chart, Plotted, Tabular
-from reportgen.present.canvas import (
-    TEXT,
-    WIDTHS,
-    Canvas,
-    FeatureAxis,
-    Labels,
-    Ticks,
-    axis_name,
-    draw_lines,
-    log_ticks,
-    number_ticks,
-    prediction_name,
-    scale_ticks,
-    width_of,
-)
+from reportgen.present import marks, style
+from reportgen.present.blocks import Block, Box, Chart, Plotted, Tabular, legend
+from reportgen.present.canvas import TEXT, WIDTHS, Canvas, FeatureAxis, Labels, Ticks, log_ticks, number_ticks, width_of
 from reportgen.present.csv import contribution_numbers, line_numbers
 from reportgen.present.style import Point, Span, span_without_extremes, stretches, unjoined
-from reportgen.present.text import number_row
-from reportgen.review.wording import Phrasing
+from reportgen.present.text import Name, number_row
+from reportgen.review.wording import Phrasing, rate
 from reportgen.schema.base import Estimate, Value
 from reportgen.schema.effects import AleCurve
 from reportgen.schema.explanations import Contribution, Curve
@@ -59,6 +45,31 @@ EFFECT_PENS = {"Within the data": style.PENS[0], "Mean profile": style.PENS[1]}
 _MOST_STEPS = 12
 _DIGITS = 4  # of the distance between the ends
 _CURVES_A_TABLE = 3  # which then fits a phone
+
+
+def _draw_lines(axes: Axes, lines: Iterable[Sequence[Point]], **look: Any) -> None:
+    """Many lines as one path, since the PDF engine's time grows with the number of elements."""
+    points = [point for line in lines for point in (*line, (math.nan, math.nan))]
+    axes.plot(*zip(*points, strict=True), **look)
+
+
+def _scale_ticks(span: Span, most: int, say: Phrasing) -> Ticks:
+    """For predictions or contributions on the explained scale."""
+    return log_ticks(span, most) if say.in_factors else number_ticks(span, most)
+
+
+def _axis_name(name: str, short: str, height: float) -> list[str]:
+    """The name in one or two lines beside an axis, or else the short one."""
+    words = name.split(" ")
+    in_two_lines = [[" ".join(words[:cut]), " ".join(words[cut:])] for cut in range(1, len(words))]
+    fitting = [lines for lines in [[name], *in_two_lines] if max(map(width_of, lines)) <= height + style.PAD]
+    return min(fitting, key=lambda lines: (len(lines), max(map(width_of, lines))), default=[short])
+
+
+def _prediction_name(say: Phrasing, output: str | None, height: float) -> list[str]:
+    kind = say.results.output.kind
+    short = "Log-odds" if say.in_log_odds else "Prediction" if kind == "value" else kind.capitalize()
+    return _axis_name(say.scale_name(output), short, height)
 
 
 def side_by_side(
@@ -86,7 +97,7 @@ def _player_rows(
     """A plot with a row for each player, and the key to its labels."""
     labels = Labels()
     down = labels.down([say.feature(name) for name in players])
-    canvas = Canvas("half", height * len(players), scale_ticks(span, 4, say), down, right=right)
+    canvas = Canvas("half", height * len(players), _scale_ticks(span, 4, say), down, right=right)
     canvas.axes.spines["left"].set_visible(False)
     canvas.axes.tick_params(axis="y", length=0, labelcolor=style.INK)
     canvas.axes.axvline(0, color=style.MUTED, linewidth=0.6)
@@ -129,7 +140,7 @@ def beeswarm(swarms: Sequence[Swarm], say: Phrasing) -> Chart:
         colour = style.IMPLAUSIBLE if shade is None else _LOW_TO_HIGH(shade / _RANK_SHADES)
         # A dot is a very short line with round ends, so that all of one shade make a single path.
         dots = ([(x, y - 0.005), (x, y + 0.005)] for x, y in points)
-        draw_lines(canvas.axes, dots, color=colour, linewidth=2.1, solid_capstyle="round", snap=False)
+        _draw_lines(canvas.axes, dots, color=colour, linewidth=2.1, solid_capstyle="round", snap=False)
     description = f"Contributions across the sampled rows: {'; '.join(extents)}."
     title, note = "Contributions across the rows", "blue: low values; orange: high; grey: no order"
     if beyond:
@@ -156,7 +167,7 @@ def _plane(
     height = max(180.0 if size == "wide" else 125.0, 0 if across.ordered else 11.0 * len(grids[1]))
     first = FeatureAxis(along, grids[0], WIDTHS[size] - 70 - right, say, labels)
     second = FeatureAxis(across, grids[1], height, say, labels, upright=True)
-    name = axis_name(say.with_unit(across.name), "", height)
+    name = _axis_name(say.with_unit(across.name), "", height)
     if name == [""]:
         name = [labels.numbered(say.with_unit(across.name))]
     return Canvas(size, height, first.ticks, second.ticks, name, right), first, second
@@ -181,7 +192,7 @@ def _mark_instance(axes: Axes, x: float, y: float) -> None:
 def heat_map(surface: Surface, output: str | None, say: Phrasing, size: str) -> Chart:
     labels, values, quantity = Labels(), np.array(surface.predictions), say.scale_name(output)
     span, (along, across) = Span.of(values.ravel()), surface.features
-    scale, name = scale_ticks(span, 5, say), prediction_name(say, output, 120)
+    scale, name = _scale_ticks(span, 5, say), _prediction_name(say, output, 120)
     right = 24 + max(map(width_of, scale.labels), default=0) + 10 * len(name)
     canvas, first, second = _plane(surface.features, surface.grids, size, labels, say, right)
     columns, rows = _cells_around(first, surface.grids[0]), _cells_around(second, surface.grids[1])
@@ -319,9 +330,9 @@ def curve_figure(
     right = widest + 6 if direct_labels else 0.0
     axis = FeatureAxis(feature, [at for curve in curves for at in curve.grid], WIDTHS[size] - right - 50, say, labels)
     origin, span = relative_to or 0.0, heights.padded(0.05)
-    ticks = scale_ticks(Span(span.low - origin, span.high - origin), 5 if size == "third" else 6, say)
+    ticks = _scale_ticks(Span(span.low - origin, span.high - origin), 5 if size == "third" else 6, say)
     up = Ticks(span, [place + origin for place in ticks.places], ticks.labels)
-    name = prediction_name(say, output, _HEIGHTS[size]) if relative_to is None else ["Relativity (log axis)"]
+    name = _prediction_name(say, output, _HEIGHTS[size]) if relative_to is None else ["Relativity (log axis)"]
     canvas = Canvas(size, _HEIGHTS[size], axis.ticks, up, name, right)
     canvas.axes.yaxis.grid(True)
     _shade_implausible(canvas.axes, axis, curves)
@@ -386,7 +397,7 @@ def _draw_members(axes: Axes, axis: FeatureAxis, curve: Curve, pen: style.Pen, x
             lines[flag is not False, 0.6].append([(x - half_dash, y), (x + half_dash, y)])
     for plausible, width in sorted(lines):
         colour, alpha = (pen.colour, 0.45) if plausible else (style.IMPLAUSIBLE, 0.35)
-        draw_lines(axes, lines[plausible, width], color=colour, linewidth=width, alpha=alpha, zorder=1.5)
+        _draw_lines(axes, lines[plausible, width], color=colour, linewidth=width, alpha=alpha, zorder=1.5)
 
 
 def _draw_curve(axes: Axes, axis: FeatureAxis, curve: Curve, pen: style.Pen, xs: list[float]) -> None:
@@ -431,8 +442,8 @@ def effect_figure(curve: AleCurve, heights: Span, output: str | None, say: Phras
         feature = feature.revised(kind="categorical")  # codes too stand in the order of their steps
     axis = FeatureAxis(feature, curve.grid, WIDTHS[size] - 50, say, labels)
     name = "Relativity (log axis)" if say.in_factors else f"Effect on the {say.quantity}"
-    ticks = scale_ticks(heights, 5 if size == "third" else 6, say)
-    canvas = Canvas(size, _HEIGHTS[size], axis.ticks, ticks, axis_name(name, "Effect", _HEIGHTS[size]))
+    ticks = _scale_ticks(heights, 5 if size == "third" else 6, say)
+    canvas = Canvas(size, _HEIGHTS[size], axis.ticks, ticks, _axis_name(name, "Effect", _HEIGHTS[size]))
     axes, places = canvas.axes, axis.places(curve.grid)
     axes.yaxis.grid(True)
     quantity, numbers, ranges = "Relativity" if say.in_factors else name, [], []
@@ -456,11 +467,11 @@ def effect_figure(curve: AleCurve, heights: Span, output: str | None, say: Phras
     return replace(figure, numbers=numbers, values=_values_tables(numbers, feature, say))
 
 
-def proof_figure(proof: Proof, feature: Feature, say: Phrasing) -> Chart:
+def _proof_figure(proof: Proof, feature: Feature, say: Phrasing) -> Chart:
     labels, height = Labels(), 90.0
     axis = FeatureAxis(feature, proof.at, WIDTHS["half"] - 50, say, labels)
     span = Span.of(value for values in proof.series.values() for value in values).padded(0.08)
-    name = axis_name(proof.value_label[0].upper() + proof.value_label[1:], "", height)
+    name = _axis_name(proof.value_label[0].upper() + proof.value_label[1:], "", height)
     canvas = Canvas("half", height, axis.ticks, number_ticks(span, 5), name)
     canvas.axes.yaxis.grid(True)
     places, joined = axis.places(proof.at), sum(at is not None for at in proof.at)
@@ -506,3 +517,27 @@ def _at_even_steps(points: list[Value], own: Sequence[Value], feature: Feature) 
     known = sorted(point for point in points if point is not None and point not in apart)
     kept = known[:-1][:: max(math.ceil(len(known) / _MOST_STEPS), 1)] + known[-1:]
     return [*sorted({*kept, *(point for point in own if point is not None and point not in apart)}), *apart]
+
+
+def proof_block(proof: Proof, anchor: str, say: Phrasing) -> Block:
+    """The one small table or figure that shows a finding."""
+    numbers = [
+        Plotted(proof.title, value, key, proof.feature, at)
+        for key, values in proof.series.items()
+        for at, value in zip(proof.at, values, strict=True)
+    ]
+    feature, values = say.results.feature_named.get(proof.feature or ""), [number.value for number in numbers]
+    if feature and feature.ordered and len(proof.at) >= 4:
+        figure = replace(_proof_figure(proof, feature, say), id=anchor, numbers=numbers)
+        key = legend((marks.swatch(pen), name) for name, pen in zip(proof.series, style.PENS, strict=False))
+        return Box([figure, key], "whole") if len(proof.series) > 1 else figure
+    if proof.value_label == "share":
+        texts = [rate(value) for value in values]
+    elif any(value % 1 for value in values):
+        texts = aligned(values)
+    else:
+        texts = [f"{value:,.0f}".replace("-", "−") for value in values]
+    names = [say.value(proof.feature, at) if proof.feature else str(at) for at in proof.at]
+    heading = number_row(Name(say.feature(proof.feature or "")), *map(Name, proof.series))
+    rows = [number_row(Name(name), *texts[place :: len(names)]) for place, name in enumerate(names)]
+    return Tabular(proof.title, [heading], rows, id=anchor, numbers=numbers)

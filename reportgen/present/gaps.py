@@ -8,36 +8,16 @@ import numpy as np
 
 from reportgen.core.numbers import counted, number
 from reportgen.present import marks
-from reportgen.present.blocks import Block, Box, Paragraph, Plotted, Tabular
+from reportgen.present.blocks import Block, Box, Paragraph, Plotted, Tabular, plotted
 from reportgen.present.csv import contribution_numbers
 from reportgen.present.style import Span, date_at, position
 from reportgen.present.text import Cell, Name, Row, Small, Strong, Text, number_row, numeric
-from reportgen.review.gaps import (
-    effect_of_move,
-    is_first_of_its_samples,
-    is_timeline,
-    moved_features,
-    moved_segments,
-    prediction_has_moved,
-    proxy_sentence,
-    significance_level,
-    standing_out,
-)
+from reportgen.review import gaps
+from reportgen.review.gaps import moved_features, moved_segments, significance_level
 from reportgen.review.wording import Format, Phrasing, column_format, fixed, gap_format, interval, isolated, rate
+from reportgen.schema import gaps as records
 from reportgen.schema.base import Estimate, Value
-from reportgen.schema.gaps import (
-    LARGE_PSI,
-    LEAST_ROWS,
-    DisparityResult,
-    DriftResult,
-    DriftSegment,
-    GapSplit,
-    Group,
-    Histograms,
-    Outcomes,
-    Stability,
-    best_group,
-)
+from reportgen.schema.gaps import LARGE_PSI, LEAST_ROWS, DisparityResult, DriftResult, Group, Stability
 
 _LEADING_PARTS = 5
 _LEAST_PART = 0.05  # of the largest, for a row of its own
@@ -62,7 +42,7 @@ class _Step(NamedTuple):
 
 
 def _waterfall(
-    split: GapSplit, gap: Estimate, start: float, labels: list[str], keep: Collection[str], say: Phrasing
+    split: records.GapSplit, gap: Estimate, start: float, labels: list[str], keep: Collection[str], say: Phrasing
 ) -> tuple[list[_Step], str]:
     """From the mean `start` to the other, and a note. Each label follows "Mean". `keep` are players to show anyway."""
     ranked = split.ranked()
@@ -97,15 +77,13 @@ def _waterfall(
     return [*steps, total(labels[1], end)], f"The gap is {text(gap.value)} (95% interval {interval(gap, text)}).{scale}"
 
 
-def _outcome_numbers(outcomes: Outcomes, series: str, say: Phrasing) -> Iterator[Plotted]:
-    yield Plotted("Rows", outcomes.rows, series)
-    if outcomes.mean_interval:
-        yield Plotted.of("Mean prediction", outcomes.mean_interval, series)
-    if outcomes.adverse_interval and say.results.decision:
-        yield Plotted.of(f"Share {say.results.decision.adverse_outcome}", outcomes.adverse_interval, series)
+def _outcome_numbers(outcomes: records.Outcomes, series: str, say: Phrasing) -> Iterator[Plotted]:
+    yield from plotted({"Rows": outcomes.rows, "Mean prediction": outcomes.mean_interval}, series)
+    if decision := say.results.decision:
+        yield from plotted({f"Share {decision.adverse_outcome}": outcomes.adverse_interval}, series)
 
 
-def _part_numbers(split: GapSplit, series: str, say: Phrasing) -> list[Plotted]:
+def _part_numbers(split: records.GapSplit, series: str, say: Phrasing) -> list[Plotted]:
     quantity = "Factor of the gap" if say.in_factors else f"Part of the gap in the {say.quantity}"
     return contribution_numbers(split.ranked(), quantity, series, say)
 
@@ -114,18 +92,24 @@ def disparity(result: DisparityResult, say: Phrasing) -> list[Box]:
     """The tables of outcomes and errors by group, and the waterfall of the first gap that is large and clear."""
     if not result.compared() and not any(group.ratio for group in result.groups):
         return []
-    drawn = [group for group in standing_out(result, significance_level(say.results))[:1] if group.contributions]
+    drawn = [group for group in gaps.standing_out(result, significance_level(say.results))[:1] if group.contributions]
     groups = result.groups
     if len(groups) > _MOST_GROUPS + 1:
         # Of many: `against`, the best, and those with the lowest ratios or the clearest gaps.
         ratios = {group.group: group.ratio.value for group in groups if group.ratio}
-        names = [result.against, best_group(groups), *(group.group for group in drawn)]
+        names = [result.against, records.best_group(groups), *(group.group for group in drawn)]
         names += [*sorted(ratios, key=lambda name: ratios[name]), *(group.group for group in result.compared())]
         kept = list(dict.fromkeys(filter(None, names)))[:_MOST_GROUPS]
         groups = [group for group in groups if group.group in kept]
 
     outcomes = _outcome_table(groups, result, say)
-    outcomes.numbers = [entry for group in result.groups for entry in _group_numbers(group, result, say)]
+    for group in result.groups:
+        estimates = {f"Ratio of favourable rates to {result.against}": group.ratio}
+        if group.errors:
+            estimates["Observed"] = group.errors.observed
+            estimates["Share wrongly adverse"] = group.errors.false_adverse_rate
+            estimates["Share wrongly favourable"] = group.errors.false_favourable_rate
+        outcomes.numbers += [*_outcome_numbers(group, group.group, say), *plotted(estimates, group.group)]
     for group in result.compared():
         outcomes.numbers += [] if group in drawn else _part_numbers(group, group.group, say)
     judged = [group for group in groups if group.errors]
@@ -146,7 +130,7 @@ def _gap_table(group: Group, result: DisparityResult, say: Phrasing) -> Tabular:
     caution = " The parts are the model’s arithmetic. They do not tell cause, law, or what dropping a feature would do."
     note: list[Text] = [gap, caution]
     if group.proxies:
-        note += [" ", Strong("Proxies."), " ", proxy_sentence(group.proxies, name, against, say)]
+        note += [" ", Strong("Proxies."), " ", gaps.proxy_sentence(group.proxies, name, against, say)]
     parts = _part_numbers(group, group.group, say)
     return Tabular(f"What makes the gap for {name}", [heading], rows, "sets parts", [note], numbers=parts)
 
@@ -178,7 +162,7 @@ def _outcome_table(groups: list[Group], result: DisparityResult, say: Phrasing) 
     columns = {"Rows": [numeric(f"{one.rows:,}") for one in groups], "": [Cell(mark=dot, role="dots") for dot in dots]}
     note = "Small figures and bars are 95% intervals, and the dashed line marks the group in bold."
     if decision:
-        columns[f"Share {isolated(decision.adverse_outcome)}"] = [_cell(estimate, rate) for estimate in drawn]
+        columns[f"Share {say.adverse}"] = [_cell(estimate, rate) for estimate in drawn]
         columns[f"Ratio of the share {say.favourable}"] = [_cell(group.ratio, fixed(2)) for group in groups]
         columns["Mean prediction"] = [numeric("" if group.mean is None else mean_text(group.mean)) for group in groups]
         note += f" The ratio is a group’s share {say.favourable} over that of the group in bold"
@@ -224,7 +208,7 @@ def _error_table(groups: list[Group], result: DisparityResult, say: Phrasing) ->
         if {row.observed.value for row in errors} in ({0}, {1}):
             note += " These rows hold only one class."
         if results.decision:
-            adverse, favourable = isolated(results.decision.adverse_outcome), say.favourable
+            adverse, favourable = say.adverse, say.favourable
             columns[f"Wrongly {adverse}"] = [_cell(row.false_adverse_rate, rate) for row in errors]
             columns[f"Wrongly {favourable}"] = [_cell(row.false_favourable_rate, rate) for row in errors]
             note += f" Wrongly {adverse} is a share of the rows whose {target} called for {favourable}, "
@@ -234,24 +218,14 @@ def _error_table(groups: list[Group], result: DisparityResult, say: Phrasing) ->
     return _by_group("Errors by group", groups, columns, note, result)
 
 
-def _group_numbers(group: Group, result: DisparityResult, say: Phrasing) -> Iterator[Plotted]:
-    yield from _outcome_numbers(group, group.group, say)
-    estimates = {f"Ratio of favourable rates to {result.against}": group.ratio}
-    if group.errors:
-        estimates["Observed"] = group.errors.observed
-        estimates["Share wrongly adverse"] = group.errors.false_adverse_rate
-        estimates["Share wrongly favourable"] = group.errors.false_favourable_rate
-    yield from (Plotted.of(quantity, estimate, group.group) for quantity, estimate in estimates.items() if estimate)
-
-
 def drift(result: DriftResult, say: Phrasing) -> Iterator[Block]:
     """The shift as a whole, in as much detail as there is to show, and then its segments."""
     results, moved, level = say.results, moved_features(result, say), significance_level(say.results)
-    if is_first_of_its_samples(result, results):
+    if gaps.is_first_of_its_samples(result, results):
         has_failed = any(check.check == "drift" and check.status != "passed" for check in results.checks)
         if result.contributions and (result.tests.gap_p_value < level or moved_features(result, say, "large")):
             yield _shifts_and_parts(result, moved, say)
-        elif moved or result.features or has_failed or prediction_has_moved(result, level):
+        elif moved or result.features or has_failed or gaps.prediction_has_moved(result, level):
             yield _shifts_alone(result, moved, say)
         elif not result.segments:
             yield Paragraph(_calm_sentence(result, say))
@@ -335,12 +309,10 @@ def _drift_note(result: DriftResult, unshown: list[str], say: Phrasing) -> str:
 
 
 def _outcome_change(result: DriftResult, say: Phrasing) -> str:
-    change, decision = result.tests.adverse_gap, say.results.decision
-    if change is None or decision is None:
+    if (change := result.tests.adverse_gap) is None or say.results.decision is None:
         return ""
     points, low, high = (fixed(1, signed=True)(100 * share) for share in (change.value, change.low, change.high))
-    outcome = isolated(decision.adverse_outcome)
-    return f"The share {outcome} changes by {points} percentage points (95% interval {low} to {high})."
+    return f"The share {say.adverse} changes by {points} percentage points (95% interval {low} to {high})."
 
 
 def _distribution(feature: str | None, result: DriftResult, moved: list[str], say: Phrasing) -> list[Cell]:
@@ -351,7 +323,7 @@ def _distribution(feature: str | None, result: DriftResult, moved: list[str], sa
         psi = next(each for each in result.whole_psi if each.feature == feature)
         label, verdict = say.feature(feature), "moved" if feature in moved else ""
         if verdict and result.contributions:
-            verdict = _VERDICTS[effect_of_move(result, feature, say)]
+            verdict = _VERDICTS[gaps.effect_of_move(result, feature, say)]
     histograms = psi.histograms
     if not psi.measurable or histograms is None:
         return [Cell(label), Cell(note="mostly rare levels", role="overlay"), numeric(role="score")]
@@ -384,7 +356,9 @@ def _distribution(feature: str | None, result: DriftResult, moved: list[str], sa
     ]
 
 
-def _shares(feature: str | None, histograms: Histograms, result: DriftResult, say: Phrasing) -> Iterator[Plotted]:
+def _shares(
+    feature: str | None, histograms: records.Histograms, result: DriftResult, say: Phrasing
+) -> Iterator[Plotted]:
     quantity = f"Share of {say.weight_name}" + ("" if feature else ", by prediction")
     for place, (sample, shares) in enumerate([(result.from_, histograms.earlier), (result.to, histograms.later)]):
         for ends, share in zip(_bins(histograms), shares, strict=True):
@@ -395,7 +369,7 @@ def _shares(feature: str | None, histograms: Histograms, result: DriftResult, sa
             yield Plotted(quantity, histograms.missing[place], sample, feature)
 
 
-def _bins(histograms: Histograms) -> list[tuple[Value, Value]]:
+def _bins(histograms: records.Histograms) -> list[tuple[Value, Value]]:
     if histograms.levels is not None:
         return [(level, None) for level in (*histograms.levels, "other levels")]
     places = np.linspace(position(histograms.start), position(histograms.end), len(histograms.earlier) + 1).tolist()
@@ -426,7 +400,7 @@ def _segment_table(result: DriftResult, say: Phrasing) -> Tabular:
             return numeric(f"{value:.2f}", role="calm")
         return Cell(f"{value:.2f}", role="number moved", colour=next(_SHADES[end] for end in _SHADES if value >= end))
 
-    def row(part: DriftSegment) -> Row:
+    def row(part: records.DriftSegment) -> Row:
         if part.prediction_psi is None:
             too_few = f"Under {LEAST_ROWS} rows" + (f" in {isolated(result.from_)}" if part.rows >= LEAST_ROWS else "")
             why = f"{too_few if part.rows else 'No rows'}, so no figure."
@@ -436,14 +410,14 @@ def _segment_table(result: DriftResult, say: Phrasing) -> Tabular:
             cells = [numeric(outcome), *(cell(names, part.segment) for _, names in columns)]
         return Row(part.segment, numeric(f"{part.rows:,}"), *cells)
 
-    def shift(part: DriftSegment) -> tuple[float, int]:
+    def shift(part: records.DriftSegment) -> tuple[float, int]:
         clear = (table[name][part.segment].value for name in moved if part.segment in moved[name])
         return max(clear, default=0.0), part.rows
 
     kept = {part.segment for part in sorted(result.segments, key=shift, reverse=True)[:_MOST_SEGMENTS]}
-    rows = [row(part) for part in result.segments if is_timeline(result) or part.segment in kept]
+    rows = [row(part) for part in result.segments if result.is_timeline or part.segment in kept]
     has_rates = result.later.adverse_rate is not None
-    outcome = f"Share {isolated(decision.adverse_outcome)}" if decision and has_rates else "Mean prediction"
+    outcome = f"Share {say.adverse}" if decision and has_rates else "Mean prediction"
     heading = number_row(result.by_label, "Rows", outcome, *(label for label, _ in columns))
     earlier = f"{'its own rows in' if result.like_for_like else 'all of'} {isolated(result.from_)}"
     note = (
@@ -454,5 +428,5 @@ def _segment_table(result: DriftResult, say: Phrasing) -> Tabular:
         note += f" Of {len(result.segments)} segments, those that moved most are shown. All are in results.json."
     numbers = [entry for part in result.segments for entry in _outcome_numbers(part, part.segment, say)]
     numbers += [_score_number(feature, psi, at) for feature, scores in table.items() for at, psi in scores.items()]
-    title = f"Shift scores by {result.period if is_timeline(result) else result.by_label}"
+    title = f"Shift scores by {result.period if result.is_timeline else result.by_label}"
     return Tabular(title, [heading], rows, "sets periods", [note], numbers=numbers)

@@ -7,7 +7,7 @@ from reportgen.present.blocks import Block, Box, Item, Items, Paragraph, Section
 from reportgen.present.figures import density
 from reportgen.present.outline import Outline, caveat_list, title_of, warns_of
 from reportgen.present.text import Break, Cell, Link, Name, Row, Run, Strong, Text, joined, numeric
-from reportgen.present.waterfall import EXACT_DIGITS, LevelRanks, level_ranks, waterfall
+from reportgen.present.waterfall import LevelRanks, level_ranks, waterfall
 from reportgen.review.wording import Phrasing, exact_text, spaced
 from reportgen.schema.explanations import Counterfactual, CounterfactualSearch, Explanation
 from reportgen.schema.records import InstanceRecord
@@ -294,7 +294,7 @@ def _changes_text(answer: Counterfactual, say: Phrasing, *, with_present: bool =
     present, settings = say.results.instance_named[answer.instance].values, []
     for name, value in answer.changes.items():
         word = "at" if say.results.feature_named[name].ordered else "as"
-        setting = f"{say.feature(name)} {word} {say.value(name, value, digits=EXACT_DIGITS)}"
+        setting = f"{say.feature(name)} {word} {say.exact_value(name, value)}"
         settings.append(f"{setting} (now {say.value(name, present[name])})" if with_present else setting)
     return listing(settings, len(settings))
 

@@ -20,7 +20,7 @@ def guide(say: Phrasing) -> Section:
     if not results.explained_models:
         return Section("guide", "How to read this", [Paragraph("The figures describe the scores, and show no cause.")])
     reference = results.references[DEFAULT_REFERENCE]
-    rows = reference.description + (f", weighted by {say.weighting}" if results.data.weight else "")
+    rows = reference.description + say.weighted
     if reference.rows_used(results.explained_models[0].name) < reference.rows:
         rows = f"{counted(len(reference.background), 'row')} drawn at random from {rows}"
 

@@ -172,10 +172,8 @@ def remedies(caveat: Caveat, say: Phrasing) -> list[Remedy]:
 
 def quoted_remedies(caveat: Caveat, say: Phrasing) -> Text:
     """Each after a space, with a link to its section."""
-    return [
-        [" ", Run([Link(Name(found.title), "paged", to=found.anchor), f": {found.sentence}"], "remedy")]
-        for found in remedies(caveat, say)
-    ]
+    found = [(Link(Name(one.title), "paged", to=one.anchor), one.sentence) for one in remedies(caveat, say)]
+    return [[" ", Run([link, f": {sentence}"], "remedy")] for link, sentence in found]
 
 
 def remedy(result: Comparison, caveat: Caveat, say: Phrasing) -> str | None:

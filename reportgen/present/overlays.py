@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
-from reportgen.core.numbers import aligned, counted, number, percent
+from reportgen.core.numbers import agreeing, aligned, counted, number, percent
 from reportgen.present import marks, style
 from reportgen.present.blocks import Block, Box, Chart, Items, Plotted, Tabular, chunks, footnote, half, legend, walk
 from reportgen.present.csv import contribution_numbers
@@ -18,17 +18,10 @@ from reportgen.present.style import Span, span_without_extremes
 from reportgen.present.text import Cell, Name, Row, Text, applicable, group_row, number_row, numeric
 from reportgen.present.waterfall import level_note
 from reportgen.review.wording import Phrasing
+from reportgen.schema import overlays
 from reportgen.schema.effects import ConditionalResult
 from reportgen.schema.explanations import DEFAULT_REFERENCE, Contribution, Curve, by_size
-from reportgen.schema.overlays import (
-    Charted,
-    FeaturesResult,
-    InstancesResult,
-    InteractionResult,
-    LabelledAttribution,
-    ModelsResult,
-    SubsetsResult,
-)
+from reportgen.schema.overlays import Charted, LabelledAttribution
 
 _MANY_LEVELS = 12
 _MEMBERS = style.Pen("#5f88b3", marker="", width=0.5)
@@ -56,7 +49,7 @@ def _series_names(result: Charted, say: Phrasing) -> dict[str, str]:
     return {label: shown(label) for label in labels}
 
 
-def models(result: ModelsResult, say: Phrasing) -> Iterator[Block]:
+def models(result: overlays.ModelsResult, say: Phrasing) -> Iterator[Block]:
     yield from overlay(result, say)
     if not result.relativities:
         return
@@ -86,7 +79,7 @@ def models(result: ModelsResult, say: Phrasing) -> Iterator[Block]:
     yield Tabular("Relativities by level or band", [heading], rows, "plain relativities", [note], numbers=numbers)
 
 
-def features(result: FeaturesResult, say: Phrasing) -> list[Box]:
+def features(result: overlays.FeaturesResult, say: Phrasing) -> list[Box]:
     own = say.results.main[result.models[0], result.instance or ""].prediction if say.in_factors else None
     bands, moves = curve_bands(result, say, relative_to=own), result.numbers["sensitivity"]
     for figure, _ in walk(bands):
@@ -95,13 +88,13 @@ def features(result: FeaturesResult, say: Phrasing) -> list[Box]:
     return bands
 
 
-def instances(result: InstancesResult, say: Phrasing) -> list[Box]:
+def instances(result: overlays.InstancesResult, say: Phrasing) -> list[Box]:
     names, title = _series_names(result, say), f"Part of the gap to {say.instance(result.instance)}"
     headings = {label: f"against {name}" for label, name in names.items()}
     return [*curve_bands(result, say), *_columns(result.splits, headings, result.output, say, title)]
 
 
-def subsets(result: SubsetsResult, say: Phrasing) -> Iterator[Block]:
+def subsets(result: overlays.SubsetsResult, say: Phrasing) -> Iterator[Block]:
     if result.subsets:
         means = zip(result.subsets, aligned([subset.mean for subset in result.subsets]), strict=True)
         rows = [number_row(subset.label, number(subset.rows, trim=True), mean) for subset, mean in means]
@@ -110,7 +103,7 @@ def subsets(result: SubsetsResult, say: Phrasing) -> Iterator[Block]:
     yield from overlay(result, say)
 
 
-def interaction(result: InteractionResult, say: Phrasing) -> list[Box]:
+def interaction(result: overlays.InteractionResult, say: Phrasing) -> list[Box]:
     if result.curves:
         note = level_note([name for name in result.features if name != result.curves[0].feature], say)
         return curve_bands(result, say, remark=note)
@@ -136,7 +129,7 @@ def conditional(result: ConditionalResult, say: Phrasing) -> list[Box]:
         "some of its features."
     )
     if result.constant:
-        verb = "has" if len(result.constant) == 1 else "each have"
+        verb = agreeing(result.constant, "has", "each have")
         note += f" {say.features(result.constant)} {verb} one value throughout, and so no credit."
     return with_footnote(_columns(columns, {one.label: one.label for one in columns}, result.output, say), note)
 

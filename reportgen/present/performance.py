@@ -7,43 +7,18 @@ from itertools import chain, cycle
 
 from reportgen.core.numbers import counted, listing
 from reportgen.present import marks, style
-from reportgen.present.blocks import Block, Box, Chart, Plotted, Tabular, chunks, footnote, half, legend
+from reportgen.present.blocks import Block, Box, Chart, Plotted, Tabular, chunks, footnote, half, legend, plotted
 from reportgen.present.canvas import WIDTHS, Canvas, Ticks, number_ticks, width_of
 from reportgen.present.style import Span
 from reportgen.present.text import Cell, Code, Mark, Name, Row, Strong, Text, applicable, group_row, number_row, numeric
+from reportgen.review import performance as review
 from reportgen.review.no_worse import old_and_new, proviso
-from reportgen.review.performance import (
-    OF_THE_CLASS,
-    actual_meaning,
-    aim_text,
-    cutoffs_text,
-    group_label,
-    is_clearly_worse,
-    is_period,
-    obstacle_text,
-    segment_metrics,
-    shortfall,
-    shown_metrics,
-    split_text,
-    tells_of_grades,
-    understated,
-    unmeasured,
-)
+from reportgen.review.performance import group_label, is_clearly_worse, is_period, split_text, understated
 from reportgen.review.wording import Phrasing, Precision, exact_text, fixed, interval, isolated
+from reportgen.schema import performance as records
 from reportgen.schema.base import Estimate
 from reportgen.schema.no_worse import MetricChange, NoWorseResult
-from reportgen.schema.performance import (
-    LEAST_GROUP,
-    ChallengerGroup,
-    ChallengerResult,
-    Contrast,
-    Drivers,
-    GradeTest,
-    Measurement,
-    Metric,
-    PerformanceResult,
-    Split,
-)
+from reportgen.schema.performance import LEAST_GROUP, ChallengerResult, Drivers, Measurement, Metric, PerformanceResult
 from reportgen.stats.metrics import METRICS
 
 _MOST_SEGMENTS = 9
@@ -70,7 +45,7 @@ def _on_sample(name: str, sample: str | None) -> str:
     return name if sample is None else f"{name}, on {sample}"
 
 
-def _series_name(measured: Measurement | Metric | GradeTest, say: Phrasing) -> str:
+def _series_name(measured: Measurement | Metric | records.GradeTest, say: Phrasing) -> str:
     return _on_sample(say.model(measured.model), measured.sample)
 
 
@@ -113,10 +88,14 @@ def performance(result: PerformanceResult, say: Phrasing) -> Iterator[Block]:
     sample = result.samples[-1]
     charted = [result.measurement(model, sample) for model in result.models]
     yield _segments(result, result.split, say) if result.split else Box(_metrics_tables(result, say))
-    if tells_of_grades(result, say.results):
+    if review.tells_of_grades(result, say.results):
         yield Box([_grades_table(result, say)])
     banded = [entry for entry in charted if len(entry.bands) > 1]
-    if banded and (not result.split or _alone_shows_a_fault(banded, say)):
+    # A section by segment shows the bands only if one is off, and no section of the whole has them.
+    wholes = [other for other in say.results.comparisons_of(PerformanceResult) if not other.split]
+    drawn = {(entry.model, entry.sample) for other in wholes for entry in other.measurements}
+    is_off = any(band.miscalibrated for one in banded if (one.model, one.sample) not in drawn for band in one.bands)
+    if banded and (is_off or not result.split):
         yield _calibration(banded, result, say)
     if result.split:
         return
@@ -132,15 +111,8 @@ def performance(result: PerformanceResult, say: Phrasing) -> Iterator[Block]:
             yield _double_lift(contrast, result, say)
 
 
-def _alone_shows_a_fault(banded: list[Measurement], say: Phrasing) -> bool:
-    """Whether a section by segment must show the bands, since one is off and no section of the whole has them."""
-    wholes = [other for other in say.results.comparisons_of(PerformanceResult) if not other.split]
-    drawn = {(entry.model, entry.sample) for other in wholes for entry in other.measurements}
-    return any(band.miscalibrated for one in banded if (one.model, one.sample) not in drawn for band in one.bands)
-
-
 def _metrics_tables(result: PerformanceResult, say: Phrasing) -> list[Tabular]:
-    shown = shown_metrics(result, say)
+    shown = review.shown_metrics(result, say)
     tables: list[Tabular] = []
     for names in chunks(shown, _MOST_COLUMNS):
         heading = Row("Model", *(numeric(METRICS[name].heading, f"{METRICS[name].best} is better") for name in names))
@@ -158,7 +130,7 @@ def _metrics_tables(result: PerformanceResult, say: Phrasing) -> list[Tabular]:
     return tables
 
 
-def _contrast_name(contrast: Contrast, say: Phrasing) -> str:
+def _contrast_name(contrast: records.Contrast, say: Phrasing) -> str:
     return f"{say.model(contrast.model)} less {say.model(contrast.against)}"
 
 
@@ -188,7 +160,7 @@ def _metrics_note(result: PerformanceResult, names: list[str], say: Phrasing) ->
     if len(results.models[0].outputs) > 2:
         meanings["auc"] = "AUC tells how well the rows are ranked, for each class against the rest: 0.5 is chance."
     if results.decision:
-        meanings["accuracy"] = f"Accuracy is counted at {cutoffs_text(result.models, say)}."
+        meanings["accuracy"] = f"Accuracy is counted at {review.cutoffs_text(result.models, say)}."
     unknown = listing({say.model(entry.model): None for entry in measurements if entry.trained_rows is None}, last="or")
     remarks: dict[str, object] = {
         "Small figures, and those in brackets, are 95% intervals.": True,
@@ -216,16 +188,14 @@ def _class_table(entries: list[Measurement], result: PerformanceResult, say: Phr
         f"Share of those caught that is {output}",
         "Precision, averaged over the cutoffs",
     )
-    heading = Row(
-        "", *(numeric(Name(say.model(one.model)), mark=_line_key(place)) for place, one in enumerate(entries))
-    )
+    keys = [numeric(Name(say.model(one.model)), mark=_line_key(place)) for place, one in enumerate(entries)]
     rows = []
-    for name, meaning in zip(OF_THE_CLASS, meanings, strict=True):
+    for name, meaning in zip(review.OF_THE_CLASS, meanings, strict=True):
         metrics = [result.metrics_of(entry.model, sample).get(name) for entry in entries]
         if any(metrics):
             cells = (estimate_cell(metric, Precision(3)) for metric in metrics)
             rows.append(Row(Cell(METRICS[name].heading, meaning), *cells))
-    table = Tabular(_on_sample(f"How well it catches {output}", sample), [heading], rows, "scores")
+    table = Tabular(_on_sample(f"How well it catches {output}", sample), [Row("", *keys)], rows, "scores")
     return Box([table], "half" if len(entries) <= _MOST_MODELS_BESIDE_ROC else "wide")
 
 
@@ -254,11 +224,11 @@ def _calibration(banded: list[Measurement], result: PerformanceResult, say: Phra
         table = Tabular(f"{title}: {_series_name(entry, say)}", [heading], rows, "scores marked", numbers=numbers)
         tables.append(Box([table], "half" if banded[1:] else "wide"))
 
-    aims = {say.model(model): aim_text(say.results.model_named[model]) for model in result.models}
+    aims = {say.model(model): review.aim_text(say.results.model_named[model]) for model in result.models}
     other_aims = "".join(f" For {model} it is the {aim} instead." for model, aim in aims.items() if aim != "mean")
     note = (
         f"The rows are put in bands of about equal {'size' if say.weight_name == 'rows' else say.weight_name}, from "
-        f"the lowest predictions to the highest. {actual_meaning(result.output, say)}{other_aims} The grey bar is its "
+        f"the lowest predictions to the highest. {_actual_meaning(result.output, say)}{other_aims} The grey bar is its "
         f"95% interval{'' if axis.is_score else ', which misses a right prediction in about one band out of twenty'}."
         f"{' Lift is Actual as a multiple of that for all the rows.' if has_lift else ''}"
     )
@@ -276,7 +246,7 @@ def _confusion(entry: Measurement, say: Phrasing) -> Box:
     return Box([table], "half" if len(confusion.predicted) <= _MOST_CLASSES_IN_HALF_A_PAGE else "wide")
 
 
-def _double_lift(contrast: Contrast, result: PerformanceResult, say: Phrasing) -> Box:
+def _double_lift(contrast: records.Contrast, result: PerformanceResult, say: Phrasing) -> Box:
     """Drawn as multiples of the first model's prediction, since the bands' own levels would hide the contrast."""
     bands, first, second = contrast.double_lift, say.model(contrast.against), say.model(contrast.model)
     actuals = [Estimate.of(value / band.against for value in dict(band.actual).values()) for band in bands]
@@ -306,8 +276,8 @@ def _double_lift(contrast: Contrast, result: PerformanceResult, say: Phrasing) -
     return Box([Box([table], "wide"), footnote(note)])
 
 
-def _segments(result: PerformanceResult, split: Split, say: Phrasing) -> Block:
-    names = segment_metrics(result, say)
+def _segments(result: PerformanceResult, split: records.Split, say: Phrasing) -> Block:
+    names = review.segment_metrics(result, say)
     if not split.is_timeline:
         return _segments_table(result, f"{METRICS[names[0]].heading} by {split_text(split, say)}", names, say)
     drawn = [name for name in names if any(metric.segment and metric.metric == name for metric in result.metrics)]
@@ -316,7 +286,7 @@ def _segments(result: PerformanceResult, split: Split, say: Phrasing) -> Block:
     for sample in result.samples:
         listed = result.segments_of(result.models[0], sample)
         where = f" on {isolated(sample)}" if result.samples[1:] and sample else ""
-        if skipped := unmeasured(listed, result.in_segments(result.models[0], sample, names[0])):
+        if skipped := review.unmeasured(listed, result.in_segments(result.models[0], sample, names[0])):
             sentences.append(f"No {METRICS[names[0]].label}{where} for {skipped}.")
         if undated := [segment for segment in listed if not is_period(segment.segment)]:
             sentences.append(f"Not drawn{where}: {counted(undated[0].rows, 'row')} without a date.")
@@ -353,12 +323,12 @@ def _segments_table(result: PerformanceResult, title: str, names: list[str], say
             rows.append(group_row(_series_name(entry, say) + (", trained on" if entry.trained_rows else ""), heading))
         place = entry.model, entry.sample
         whole = result.metrics_of(*place)
-        badness = {metric.segment: shortfall(metric, say) for metric in result.in_segments(*place, lead)}
+        badness = {metric.segment: review.shortfall(metric, say) for metric in result.in_segments(*place, lead)}
         for segment in sorted(result.segments_of(*place), key=lambda each: -badness.get(each.segment, -math.inf)):
             if own := result.metrics_of(*place, segment.segment):
                 rows.append(row(segment.segment, segment.rows, own, whole))
             else:
-                why = Cell(f"No figures: {obstacle_text(segment)}", role="remark", span=len(heading.cells) - 2)
+                why = Cell(f"No figures: {review.obstacle_text(segment)}", role="remark", span=len(heading.cells) - 2)
                 rows.append(Row(segment.segment, numeric(f"{segment.rows:,}"), why))
         rows.append(row("All rows", entry.rows, whole, whole, "difference"))
     note = (
@@ -369,7 +339,7 @@ def _segments_table(result: PerformanceResult, title: str, names: list[str], say
     return Tabular(title, [heading], rows, "scores marked segments", [note], numbers=numbers)
 
 
-def _timeline(result: PerformanceResult, split: Split, name: str, say: Phrasing) -> Chart:
+def _timeline(result: PerformanceResult, split: records.Split, name: str, say: Phrasing) -> Chart:
     """A period without a figure breaks the line."""
     periods = sorted({segment.segment for segment in result.segments if is_period(segment.segment)})
     metrics = [metric for metric in result.metrics if metric.metric == name and metric.segment]
@@ -432,7 +402,7 @@ def _grades_table(result: PerformanceResult, say: Phrasing) -> Tabular:
             if (p_value := grade.p_value) is not None:
                 text = f"under {_LEAST_P_VALUE}" if p_value < _LEAST_P_VALUE else f"{p_value:.3f}"
                 row.cells.append(numeric(Strong(text) if grade in understated(own) else text))
-    note = actual_meaning(result.output, say)
+    note = _actual_meaning(result.output, say)
     if has_tests:
         note += " A small p-value means that the risk is understated;"
         note += " one in bold is beyond chance among so many grades."
@@ -440,20 +410,16 @@ def _grades_table(result: PerformanceResult, say: Phrasing) -> Tabular:
         note += " † marks an outcome that is out of order:"
         note += " it should lie above that of another grade, and lies below it."
     title = "Grades" if len(parts) > 1 else f"Grades: {listing(parts)}"
-    return Tabular(title, [heading], rows, "scores marked", [note], numbers=list(_grade_numbers(result, say)))
-
-
-def _actual_of(grade: GradeTest) -> Estimate:
-    return Estimate.of(value or 0 for value in (grade.actual, grade.low, grade.high))
-
-
-def _grade_numbers(result: PerformanceResult, say: Phrasing) -> Iterator[Plotted]:
+    table = Tabular(title, [heading], rows, "scores marked", [note])
     for grade in result.grades:
-        for quantity, value in {"Rows": grade.rows, "Predicted": grade.predicted, "p-value": grade.p_value}.items():
-            if value is not None:
-                yield Plotted(quantity, value, _series_name(grade, say), at=grade.grade)
-        if grade.actual is not None:
-            yield Plotted.of("Actual", _actual_of(grade), _series_name(grade, say), at=grade.grade)
+        figures = {"Rows": grade.rows, "Predicted": grade.predicted, "p-value": grade.p_value}
+        observed = {} if grade.actual is None else {"Actual": _actual_of(grade)}
+        table.numbers += plotted(figures | observed, _series_name(grade, say), grade.grade)
+    return table
+
+
+def _actual_of(grade: records.GradeTest) -> Estimate:
+    return Estimate.of(value or 0 for value in (grade.actual, grade.low, grade.high))
 
 
 def _roc_figure(entries: Sequence[Measurement], say: Phrasing) -> Chart:
@@ -473,19 +439,18 @@ def _roc_figure(entries: Sequence[Measurement], say: Phrasing) -> Chart:
 def _cutoffs_table(entry: Measurement, output: str | None, say: Phrasing) -> Tabular:
     decision, model, series = say.results.decision, say.results.model_named[entry.model], _series_name(entry, say)
     assert decision is not None
-    adverse, favourable = decision.adverse_outcome, decision.below if decision.adverse == "above" else decision.above
+    adverse, favourable = decision.adverse_outcome, decision.favourable_outcome
     real = model.cutoff if model.own_scale else decision.cutoff
     precision = Precision.of(side.value for one in entry.cutoffs for side in (one.adverse, one.favourable) if side)
     quantities = f"Share {adverse}", f"Actual among the {adverse}", f"Actual among the {favourable}"
-    rows, numbers = [], []
+    rows, numbers = [], list[Plotted]()
     for one in entry.cutoffs:
         sides, name = (one.adverse, one.favourable), exact_text(one.cutoff)
         texts = _share_text(one.share), *(precision.with_interval(side) if side else "–" for side in sides)
         rows.append(number_row(Strong(f"{name} (in use)") if one.cutoff == real else name, *texts))
-        numbers.append(Plotted(quantities[0], one.share, series, at=one.cutoff))
-        for quantity, side in zip(quantities[1:], sides, strict=True):
-            numbers += [Plotted.of(quantity, side, series, at=one.cutoff)] if side else []
-    note = actual_meaning(output, say)
+        figures: list[Estimate | float | None] = [one.share, *sides]
+        numbers += plotted(dict(zip(quantities, figures, strict=True)), series, one.cutoff)
+    note = _actual_meaning(output, say)
     if not all(one.adverse and one.favourable for one in entry.cutoffs):
         note += f" No mean is given for fewer than {LEAST_GROUP} rows."
     heading = number_row("Cutoff", *map(Name, quantities))
@@ -527,7 +492,7 @@ def _moves_tables(result: ChallengerResult, say: Phrasing) -> Iterator[Tabular]:
         yield Tabular("How rows move between grades", [heading], rows, "scores", [note], numbers=numbers)
 
 
-def _groups_table(groups: list[ChallengerGroup], result: ChallengerResult, say: Phrasing) -> Tabular:
+def _groups_table(groups: list[records.ChallengerGroup], result: ChallengerResult, say: Phrasing) -> Tabular:
     outcomes = [group.outcome for group in groups if group.outcome]
     is_score = say.results.output.kind == "score" or result.sizes is None
     predictions = [value for outcome in outcomes for value in (outcome.first, outcome.challenger)]
@@ -554,7 +519,15 @@ def _groups_table(groups: list[ChallengerGroup], result: ChallengerResult, say: 
             cells.append(numeric(Name(borne_out)))
         rows.append(Row(group_label(result, group.name, say), *cells))
     heading, note = number_row("Group", *columns), _groups_note(result, has_verdicts, say)
-    numbers = list(_group_numbers(result, say))
+    numbers: list[Plotted] = []
+    for group in result.groups:
+        series = group_label(result, group.name, say)
+        numbers += plotted({"Rows": group.rows, f"Share of {say.weight_name}": group.share}, series)
+        if outcome := group.outcome:
+            numbers.append(Plotted("Rows judged", outcome.rows, series))
+            for model, mean in zip(result.models, (outcome.first, outcome.challenger), strict=True):
+                numbers.append(Plotted(f"Mean prediction of {say.model(model)}", mean, series))
+            numbers.append(Plotted.of("Actual", outcome.actual, series))
     return Tabular("Groups", [heading], rows, "scores swaps", [note] if note else [], numbers=numbers)
 
 
@@ -568,7 +541,7 @@ def _groups_note(result: ChallengerResult, has_verdicts: bool, say: Phrasing) ->
         remarks |= {
             "Only rows held out from training are judged.": judged.held_out,
             "Under each model’s name is its mean for the rows judged.": result.sizes,
-            actual_meaning(result.output, say): True,
+            _actual_meaning(result.output, say): True,
             f"A model is borne out where the whole 95% interval lies on its side of {divide}.": has_verdicts,
             f"The report cannot tell whether {unknown} was trained on these rows.": unknown,
         }
@@ -607,18 +580,6 @@ def _driver_table(result: ChallengerResult, drivers: Drivers, span: Span, precis
     return half(Tabular(f"{label}, by feature", [heading], rows, "scores marked drivers", numbers=numbers))
 
 
-def _group_numbers(result: ChallengerResult, say: Phrasing) -> Iterator[Plotted]:
-    for group in result.groups:
-        series = group_label(result, group.name, say)
-        yield Plotted("Rows", group.rows, series)
-        yield Plotted(f"Share of {say.weight_name}", group.share, series)
-        if outcome := group.outcome:
-            yield Plotted("Rows judged", outcome.rows, series)
-            yield Plotted(f"Mean prediction of {say.model(result.models[0])}", outcome.first, series)
-            yield Plotted(f"Mean prediction of {say.model(result.model)}", outcome.challenger, series)
-            yield Plotted.of("Actual", outcome.actual, series)
-
-
 def gains_and_losses(result: NoWorseResult, say: Phrasing) -> Iterator[Block]:
     if not result.changes:
         return
@@ -630,24 +591,19 @@ def gains_and_losses(result: NoWorseResult, say: Phrasing) -> Iterator[Block]:
     span = Span.of([0, -result.margin, *(end for change in shown for end in (change.low, change.high))])
     new, old = (Name(say.model(model)) for model in result.models)
     header = Row("Rows", "Metric", numeric(old), numeric(new), numeric("Change"), "", numeric("Fails below"), "")
-    notes: list[Text] = [
-        [
-            ["A change is a share of what ", old, " gains over a constant on all rows, with its 95% interval. "],
-            "A loss, to the left, fails if it passes both the margin and what chance could give in this many tests.",
-            " A segment shows its least favourable metric." if worst_of else "",
-            " The search chose the one that is written as a condition." if any(each.found for each in shown) else "",
-        ]
+    note: Text = [
+        ["A change is a share of what ", old, " gains over a constant on all rows, with its 95% interval. "],
+        "A loss, to the left, fails if it passes both the margin and what chance could give in this many tests.",
+        " A segment shows its least favourable metric." if worst_of else "",
+        " The search chose the one that is written as a condition." if any(each.found for each in shown) else "",
     ]
+    notes = [note]
     if any(proviso(change, say) for change in shown):
-        notes.append(
-            ["For the same share, the cutoff of ", new, " is moved until it splits the rows as ", old, " does."]
-        )
+        moved: Text = [" is moved until it splits the rows as ", old, " does."]
+        notes.append(["For the same share, the cutoff of ", new, moved])
     if (hidden := len(worst_of) - _MOST_SEGMENTS) > 0:
         notes.append(f"The CSV holds {counted(hidden, 'further segment')}, with no clearer loss.")
-    numbers = [
-        Plotted.of(f"change in {change.metric} over the gain", change, change.segment or "")
-        for change in result.changes
-    ]
+    numbers = [Plotted.of(f"change in {one.metric} over the gain", one, one.segment or "") for one in result.changes]
     rows = [_change_row(change, span, say) for change in shown]
     yield Box([Tabular("Gains and losses", [header], rows, "scores", notes, numbers=numbers)])
 
@@ -666,3 +622,15 @@ def _change_row(change: MetricChange, span: Span, say: Phrasing) -> Row:
         numeric(signed(-change.detectable)),
         Strong("Worse") if change.is_worse else "Better" if change.is_better else "",
     )
+
+
+def _actual_meaning(output: str | None, say: Phrasing) -> str:
+    data = say.results.data
+    target = isolated(data.target_label or "")
+    if output is None:
+        return "Predicted is for each row’s leading class, and Actual is how often that class was right."
+    if say.results.output.kind != "value":
+        return f"Actual is the share of {say.weight_name} whose {target} is {isolated(output)}."
+    if data.exposure:
+        return f"Actual is {target} per unit of exposure."
+    return f"Actual is the mean of {target}."

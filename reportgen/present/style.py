@@ -27,6 +27,7 @@ LOWERS = ACCENT
 IMPLAUSIBLE = "#a9aeb5"
 SHADE = "#eeeff1"
 DATA = "#b9c6d4"
+PAD = 4.0  # points of room around a plot and between its labels
 FONT = "Source Sans 3"
 FONT_WEIGHTS = {"Regular": 400, "Semibold": 600}
 

@@ -1,35 +1,20 @@
 """The first page, with the verdict and what is most wrong, and the checks and the findings in full."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 from reportgen.core.numbers import aligned, counted, listing, number
-from reportgen.present import marks, style
-from reportgen.present.blocks import (
-    Block,
-    Box,
-    Facts,
-    Item,
-    Items,
-    Paragraph,
-    Plotted,
-    Prose,
-    Section,
-    Tabular,
-    footnote,
-    half,
-    legend,
-)
+from reportgen.present import marks
+from reportgen.present.blocks import Block, Box, Facts, Item, Items, Paragraph, Prose, Section, Tabular, footnote, half
 from reportgen.present.csv import contribution_numbers
-from reportgen.present.figures import proof_figure
+from reportgen.present.figures import proof_block
 from reportgen.present.outline import Finding, Outline, caveat_list, comparison_anchor, quoted_remedies
 from reportgen.present.performance import estimate_cell
 from reportgen.present.text import Cell, Link, Name, Row, Run, Strong, Text, joined, number_row, numeric
 from reportgen.review.judge import stale_answers, verdict_line
 from reportgen.review.performance import cutoffs_text, shown_metrics
-from reportgen.review.wording import Phrasing, Precision, rate
+from reportgen.review.wording import Phrasing, Precision, exact_text
 from reportgen.schema.effects import PopulationResult
 from reportgen.schema.explanations import Contribution, by_size
 from reportgen.schema.performance import PerformanceResult
@@ -71,7 +56,7 @@ def header(say: Phrasing) -> Iterator[Block]:
     if results.output.explained is None:
         predicted.append(" of each instance’s predicted class")
     if decision:
-        cutoff = ("a probability of " if say.in_log_odds else "") + number(decision.cutoff, 12, trim=True)
+        cutoff = ("a probability of " if say.in_log_odds else "") + exact_text(decision.cutoff)
         predicted += ["; ", Name(decision.above), f" at {cutoff} or more"]
     facts.append(("Output", predicted))
     if data.weight:
@@ -276,36 +261,19 @@ def _beside(words: list[Block], proof: Proof | None, anchor: str, say: Phrasing)
     return [Box([half(*words), half(proof_block(proof, anchor, say))], "band proved")]
 
 
-def proof_block(proof: Proof, anchor: str, say: Phrasing) -> Block:
-    """The one small table or figure that shows a finding."""
-    numbers = [
-        Plotted(proof.title, value, key, proof.feature, at)
-        for key, values in proof.series.items()
-        for at, value in zip(proof.at, values, strict=True)
-    ]
-    feature, values = say.results.feature_named.get(proof.feature or ""), [number.value for number in numbers]
-    if feature and feature.ordered and len(proof.at) >= 4:
-        figure = replace(proof_figure(proof, feature, say), id=anchor, numbers=numbers)
-        key = legend((marks.swatch(pen), name) for name, pen in zip(proof.series, style.PENS, strict=False))
-        return Box([figure, key], "whole") if len(proof.series) > 1 else figure
-    if proof.value_label == "share":
-        texts = [rate(value) for value in values]
-    elif any(value % 1 for value in values):
-        texts = aligned(values)
-    else:
-        texts = [f"{value:,.0f}".replace("-", "−") for value in values]
-    names = [say.value(proof.feature, at) if proof.feature else str(at) for at in proof.at]
-    heading = number_row(Name(say.feature(proof.feature or "")), *map(Name, proof.series))
-    rows = [number_row(Name(name), *texts[place :: len(names)]) for place, name in enumerate(names)]
-    return Tabular(proof.title, [heading], rows, id=anchor, numbers=numbers)
-
-
 def findings(outline: Outline) -> Section:
     sections = [_finding_section(finding, outline) for finding in outline.findings]
     if notes := [caveat for caveat in outline.results.caveats if caveat.about != "method" and not caveat.is_finding]:
         sections.append(Section("notes", "Lesser remarks", caveat_list(notes, outline.say, named=True), role="point"))
-    searches = Section("searches", "What was looked for", list(_searches(outline)), role="point")
-    return Section("caveats", "Findings", [*sections, searches])
+    by_obstacle: dict[str | None, list[str]] = {}
+    for title, obstacle in outline.searches.items():
+        by_obstacle.setdefault(obstacle, []).append(f"“{title}”")
+    ran = by_obstacle.pop(None, [])
+    searches = [Paragraph([Strong("Looked for: "), listing(ran, len(ran)), "."])] if ran else []
+    if reasons := [f"{listing(titles, len(titles))}, because {obstacle}" for obstacle, titles in by_obstacle.items()]:
+        searches.append(Paragraph([Strong("Could not be looked for: "), "; ".join(reasons), "."]))
+    sections.append(Section("searches", "What was looked for", searches, role="point"))
+    return Section("caveats", "Findings", sections)
 
 
 def _finding_section(finding: Finding, outline: Outline) -> Section:
@@ -324,14 +292,3 @@ def _finding_section(finding: Finding, outline: Outline) -> Section:
     subject = " · ".join([caveat.severity, caveat.code, *(["answered"] if caveat.response else [])])
     blocks = _beside(words, caveat.proof, finding.evidence, say)
     return Section(finding.anchor, Name(finding.title), blocks, subject=subject, role="point")
-
-
-def _searches(outline: Outline) -> Iterator[Block]:
-    by_obstacle: dict[str | None, list[str]] = {}
-    for title, obstacle in outline.searches.items():
-        by_obstacle.setdefault(obstacle, []).append(f"“{title}”")
-    if ran := by_obstacle.pop(None, []):
-        yield Paragraph([Strong("Looked for: "), listing(ran, len(ran)), "."])
-    if by_obstacle:
-        reasons = [f"{listing(titles, len(titles))}, because {obstacle}" for obstacle, titles in by_obstacle.items()]
-        yield Paragraph([Strong("Could not be looked for: "), "; ".join(reasons), "."])

@@ -22,7 +22,6 @@ from reportgen.stats.intervals import t_95
 _END_LABEL_LENGTH = 13
 _LISTED_POINTS = 12
 _LISTED_FLIPS = 2  # beside the first
-EXACT_DIGITS = 12  # enough that printing never moves a value across the cutoff
 _LONGEST_LEVEL = 40
 
 LevelRanks = dict[tuple[str, Value], float]  # by feature and level
@@ -265,9 +264,9 @@ def _flip_cell(flip: Flip | None, say: Phrasing) -> Cell:
 def _flip_text(flip: Flip, say: Phrasing) -> str:
     """Such as "owner", "exactly 8 years", "2,550 or less" or "between 2,400 and 2,550"."""
     if flip.extent is None:
-        text = _value(flip, flip.value, say)
+        text = say.exact_value(flip.feature, flip.value)
         return text if len(text) <= _LONGEST_LEVEL else f"{text[:_LONGEST_LEVEL]}…"
-    low, high = _value(flip, flip.low, say), _value(flip, flip.high, say)
+    low, high = say.exact_value(flip.feature, flip.low), say.exact_value(flip.feature, flip.high)
     feature = say.results.feature_named[flip.feature]
     dates = feature.kind == "date"
     if flip.low == flip.high and flip.extent == "between":
@@ -280,7 +279,7 @@ def _flip_text(flip: Flip, say: Phrasing) -> str:
         return f"{high} or {'earlier' if dates else 'less'}"
     if flip.extent == "any":
         return "any value"
-    return f"between {_value(flip, flip.low, say, unit=False)} and {high}"
+    return f"between {say.exact_value(flip.feature, flip.low, unit=False)} and {high}"
 
 
 def _others_text(flip: Flip, say: Phrasing) -> str:
@@ -290,7 +289,7 @@ def _others_text(flip: Flip, say: Phrasing) -> str:
         if other.extent is None or (other.extent not in ("between", flip.extent) and other.low != other.high):
             texts.append(_flip_text(flip.revised(**dict(other), value=other.low), say))
         else:
-            ends = (_value(flip, end, say, unit=False) for end in (other.low, other.high))
+            ends = (say.exact_value(flip.feature, end, unit=False) for end in (other.low, other.high))
             texts.append(" to ".join(dict.fromkeys(ends)))
     if unlisted := len(flip.others) - len(texts):
         texts.append(counted(unlisted, "other range" if flip.extent else "other level"))
@@ -304,7 +303,7 @@ def _plausible_limit(flip: Flip, say: Phrasing) -> str:
         return ""
     if flip.low == flip.high:
         return "" if flip.low in (feature.minimum, feature.maximum) else "further is unrealistic"
-    low, high = (_value(flip, end, say, unit=False) for end in (flip.low, flip.high))
+    low, high = (say.exact_value(flip.feature, end, unit=False) for end in (flip.low, flip.high))
     dates = feature.kind == "date"
     if flip.extent == "any":
         return f"from {low} to {high}"
@@ -328,7 +327,3 @@ def _flip_phrase(flip: Flip, say: Phrasing) -> str:
     has_two_ends = flip.extent == "between" and flip.low != flip.high
     phrase = f"{say.feature(flip.feature)} {text if has_two_ends else f'at {text}'}"
     return f"{phrase} ({note})" if note else phrase
-
-
-def _value(flip: Flip, value: Value, say: Phrasing, *, unit: bool = True) -> str:
-    return say.value(flip.feature, value, unit=unit, digits=EXACT_DIGITS)

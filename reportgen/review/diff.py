@@ -493,9 +493,7 @@ def _warnings(results: Results, other: Results, new_names: dict[str, str]) -> di
 
 
 def _input_changes(old: Results, new: Results) -> Iterator[str]:
-    before, after = (
-        {f"{file.path} ({file.role})": file.sha256 for file in side.provenance.inputs} for side in (old, new)
-    )
+    before, after = ({f"{one.path} ({one.role})": one.sha256 for one in side.provenance.inputs} for side in (old, new))
     for name in before | after:
         if name not in before or name not in after:
             yield f"{name} is {'new' if name in after else 'no longer used'}"

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from reportgen.core.numbers import agreeing, counted, listing, number, percent
 from reportgen.review.overlays import with_summary
 from reportgen.review.wording import Amounts, Phrasing, summarised
 from reportgen.schema import effects
-from reportgen.schema.base import Comparison, Estimate
+from reportgen.schema.base import Comparison
 from reportgen.schema.effects import LEAST_REFERENCE, AleCurve, ConditionalResult, Pair, PairsResult
 from reportgen.schema.explanations import Contribution, by_size
 
@@ -121,10 +121,6 @@ def _ratio_text(ratio: float, low: float, high: float) -> str:
     return f"{amount} {words}" if least == most else f"{amount} ({least} to {most}) {words}"
 
 
-def is_clear(estimate: Estimate) -> bool:
-    return not estimate.covers(0)
-
-
 def amounts(result: PairsResult) -> Amounts:
     """Writes sizes on the result's own scale, which need not be the explained one."""
     return Amounts(max((pair.strength for pair in result.pairs), default=0.0), in_factors=result.scale == "log")
@@ -228,8 +224,7 @@ def _conditional(result: ConditionalResult, say: Phrasing) -> Comparison:
     return result.revised(summary=f"{summary} Sizes are in log-odds." if say.in_log_odds else summary)
 
 
-@dataclass(frozen=True)
-class Shift:
+class Shift(NamedTuple):
     feature: str
     marginal: float
     conditional: float

@@ -266,8 +266,7 @@ def _cost_of_shift(result: DriftResult, say: Phrasing) -> str:
     earlier, later, decision = result.earlier, result.later, say.results.decision
     rows = counted(later.rows, "row")
     if decision and later.adverse_rate is not None and earlier.adverse_rate is not None:
-        outcome = isolated(decision.adverse_outcome)
-        return f"share {outcome} is {rate(later.adverse_rate)} over {rows}, against {rate(earlier.adverse_rate)}."
+        return f"share {say.adverse} is {rate(later.adverse_rate)} over {rows}, against {rate(earlier.adverse_rate)}."
     return f"mean prediction differs by {number(abs((later.mean or 0) - (earlier.mean or 0)), 2)}, over {rows}."
 
 

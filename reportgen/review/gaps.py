@@ -85,13 +85,11 @@ def standing_out(result: DisparityResult, level: float) -> list[Group]:
 
     Those that fare worse than `against` come first, and then the clearest.
     """
-    return [group for group in _worse_first(result) if group.tests and _stands_out(group.tests, result, level)]
-
-
-def _stands_out(tests: GapTests, result: DisparityResult, level: float) -> bool:
-    if tests.adverse_gap is None:
-        return _mean_stands_out(tests, level)
-    return _rate_stands_out(tests, result.base.adverse_rate, level)
+    clear, base_rate = [], result.base.adverse_rate
+    for group, tests in ((group, group.tests) for group in _worse_first(result) if group.tests):
+        if _rate_stands_out(tests, base_rate, level) if tests.adverse_gap else _mean_stands_out(tests, level):
+            clear.append(group)
+    return clear
 
 
 def _worse_first(result: DisparityResult) -> list[Group]:
@@ -111,8 +109,7 @@ def gap_sentence(result: DisparityResult, group: Group, say: Phrasing) -> str:
         group, base = base, group
     figure, (own, other) = "mean prediction", _means(group, base)
     if decision and group.adverse_rate is not None and base.adverse_rate is not None:
-        figure = f"share {isolated(decision.adverse_outcome)}"
-        own, other = rate(group.adverse_rate), rate(base.adverse_rate)
+        figure, own, other = f"share {say.adverse}", rate(group.adverse_rate), rate(base.adverse_rate)
     columns = f"{isolated(result.by_label)} {agreeing(result.by_columns, 'is', 'are')}"
     return (
         f"The {figure} is {own} where {columns} {isolated(group.group)}, "
@@ -180,8 +177,7 @@ def shift_sentence(result: DriftResult, say: Phrasing) -> str:
     change = f"the mean prediction goes from {means}"
     if decision and earlier.adverse_rate is not None and later.adverse_rate is not None:
         rates = f"{rate(earlier.adverse_rate)} to {rate(later.adverse_rate)}"
-        outcome = isolated(decision.adverse_outcome)
-        change = f"the share {outcome} goes from {rates}, and the mean prediction from {means}"
+        change = f"the share {say.adverse} goes from {rates}, and the mean prediction from {means}"
     sentence = f"From {isolated(result.from_)} to {isolated(result.to)}, {change}."
     level = significance_level(say.results)
     if result.prediction_psi.has_moved(level) and not _mean_stands_out(result.tests, level):
@@ -206,22 +202,18 @@ def moved_segments(result: DriftResult) -> dict[str | None, list[str]]:
     moved = {name: [part for part, psi in own.items() if psi.has_moved(level)] for name, own in table.items()}
 
     def rank(name: str | None) -> tuple[bool, int, float]:
-        start = order.index(moved[name][0]) if is_timeline(result) else 0
+        start = order.index(moved[name][0]) if result.is_timeline else 0
         return name is not None, start, -max(table[name][part].value for part in moved[name])
 
     return {name: moved[name] for name in sorted((name for name in moved if moved[name]), key=rank)}
-
-
-def is_timeline(result: DriftResult) -> bool:
-    return result.period is not None and len(result.by_columns) == 1
 
 
 def when_moved(result: DriftResult, moved: list[str]) -> str:
     """Such as "from 2026-03 on", or "in east and west"."""
     measured = [part.segment for part in result.segments if part.prediction_psi]
     if len(moved) > 1 and moved == measured:
-        return f"in every {result.period if is_timeline(result) else 'segment'} measured"
-    if not is_timeline(result):
+        return f"in every {result.period if result.is_timeline else 'segment'} measured"
+    if not result.is_timeline:
         return f"in {listing(map(isolated, moved), 3)}"
     periods = [name for name in measured if name[0].isdecimal()]  # rows without a date make a segment too
     runs = [list(run) for has_moved, run in groupby(periods, moved.__contains__) if has_moved]
@@ -238,7 +230,7 @@ def when_moved(result: DriftResult, moved: list[str]) -> str:
 
 
 def _segments_sentence(result: DriftResult, say: Phrasing) -> str:
-    noun, moved = result.period if is_timeline(result) else "segment", moved_segments(result)
+    noun, moved = result.period if result.is_timeline else "segment", moved_segments(result)
     if not any(part.prediction_psi for part in result.segments):
         return f"No {noun} has the {LEAST_ROWS} rows that a shift score needs."
     if not moved:
@@ -251,7 +243,7 @@ def _segments_sentence(result: DriftResult, say: Phrasing) -> str:
 
 
 def split_name(result: DriftResult) -> str:
-    return str(result.period) if is_timeline(result) else isolated(result.by_label)
+    return str(result.period) if result.is_timeline else isolated(result.by_label)
 
 
 @summarised.register

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
-from reportgen.core.numbers import counted, number, told_apart
+from reportgen.core.numbers import counted, told_apart
 from reportgen.review.diff import Change, ReportPair, changes_in
 from reportgen.review.quantities import Tolerance, named
-from reportgen.review.rules import Scope, Verdict, check_title, run_check
-from reportgen.review.wording import Phrasing
+from reportgen.review.rules import FALSE_ALARMS, Scope, Verdict, check_title, run_check
+from reportgen.review.wording import Phrasing, exact_text
 from reportgen.schema.base import Estimate, Unit
 from reportgen.schema.checks import CheckBaseline
 from reportgen.schema.gaps import DisparityResult
@@ -17,7 +17,6 @@ from reportgen.schema.no_worse import NoWorseResult
 from reportgen.schema.performance import PerformanceResult
 from reportgen.stats.metrics import METRICS
 
-_FALSE_ALARMS = 0.05  # over all the metrics, segments and groups together
 _LISTED_CHANGES = 12
 
 
@@ -33,7 +32,7 @@ def kind_of_change(pair: ReportPair, changes: Sequence[Change]) -> str:
     if not any(change.counts for change in changes):
         return "The same: nothing differs beyond the tolerance and the sampling noise."
     audited = pair.new.models[0].name
-    held = [one for one in pair.new.comparisons if isinstance(one, NoWorseResult) and one.models[0] == audited]
+    held = [result for result in pair.new.comparisons_of(NoWorseResult) if result.models[0] == audited]
     direct = [result for result in held if pair.was_audited(result.models[1])]
     kind = _kind(pair, changes, direct, advise=not held)
     if direct or not held or kind.startswith("Worse"):
@@ -46,8 +45,9 @@ def _kind(pair: ReportPair, changes: Sequence[Change], held: Sequence[NoWorseRes
     """`held` are the no-worse results against the old report's own model."""
     say, audited = pair.say, pair.new.models[0].name
     moves = list(_moves(pair))
-    errors = NormalDist().inv_cdf(1 - _FALSE_ALARMS / (2 * max(len(moves), 1)))
-    clear = sorted((move for move in moves if abs(move.gain) > errors * move.error), key=_in_errors)
+    errors = NormalDist().inv_cdf(1 - FALSE_ALARMS / (2 * max(len(moves), 1)))
+    clear = [move for move in moves if abs(move.gain) > errors * move.error]
+    clear.sort(key=lambda move: move.gain / move.error if move.error else math.copysign(math.inf, move.gain))
 
     before = {check.key: check.status for check in pair.old.checks}
     failed = [check for check in pair.new.checks if check.status == "failed" and check.check != "baseline"]
@@ -81,10 +81,6 @@ def _kind(pair: ReportPair, changes: Sequence[Change], held: Sequence[NoWorseRes
     return f"Different, and the reports do not show whether it is worse.{advice}"
 
 
-def _in_errors(move: _Move) -> float:
-    return move.gain / move.error if move.error else math.copysign(math.inf, move.gain)
-
-
 def _moves(pair: ReportPair) -> Iterator[_Move]:
     """Of the audited model's figures that have a better side, where both reports measured them on the same rows."""
     audited = pair.new.models[0].name
@@ -106,14 +102,8 @@ def _moves(pair: ReportPair) -> Iterator[_Move]:
 def _metric_moves(old: PerformanceResult, new: PerformanceResult, pair: ReportPair) -> Iterator[_Move]:
     """On the last sample only: on rows that it was built on, a model that learnt less by heart looks worse."""
     subject = pair.new.models[0].name, new.samples[-1]
-    first, second = (
-        [
-            (entry.rows, entry.overall.actual.value)
-            for entry in side.measurements
-            if (entry.model, entry.sample) == subject
-        ]
-        for side in (old, new)
-    )
+    measured = ([one for one in side.measurements if (one.model, one.sample) == subject] for side in (old, new))
+    first, second = ([(one.rows, one.overall.actual.value) for one in entries] for entries in measured)
     if first != second:
         return
     earlier, sample = named(old.metrics), f" on {subject[1]}" if subject[1] else ""
@@ -142,15 +132,13 @@ def _run_baseline(check: CheckBaseline, scope: Scope) -> Verdict:
     approved = scope.stored[check.path]
     if isinstance(approved, str):
         return Verdict("not run", approved)
-    pair = ReportPair(
-        approved.results, scope.results, check.tolerance, check.models, approved.row_files, is_baseline_check=True
-    )
+    sides = approved.results, scope.results
+    pair = ReportPair(*sides, check.tolerance, check.models, approved.row_files, is_baseline_check=True)
     changes = [change for change in changes_in(pair) if change.counts]
-    tolerance = number(check.tolerance, 6, trim=True)
+    tolerance = exact_text(check.tolerance, 6)
     if not changes:
         return Verdict("passed", f"Nothing moved beyond the tolerance of {tolerance} or the sampling noise.", tolerance)
-    differences = [change.text for change in changes if change.role == "difference"]
-    if not differences:
+    if not any(change.role == "difference" for change in changes):
         return Verdict("not run", f"Not comparable: {changes[0].text}.", tolerance)
     table = [["What changed", "How"], *([change.section, change.text] for change in changes[:_LISTED_CHANGES])]
     table += [["And", counted(len(changes) - _LISTED_CHANGES, "more change")]] if changes[_LISTED_CHANGES:] else []

@@ -245,9 +245,8 @@ def _small_reference(results: Results, say: Phrasing) -> Iterator[Caveat]:
             which = "The reference" if name == DEFAULT_REFERENCE else f"The reference “{name}”"
             message = f"{which}, {reference.description}, holds only {counted(reference.rows, 'row')}."
             advice = "Read the contributions as a contrast with just that, or widen the reference."
-            yield caveat(
-                "note" if reference.rows == 1 else "warning", message, advice, numbers={"rows": reference.rows}
-            )
+            numbers = {"rows": reference.rows}
+            yield caveat("note" if reference.rows == 1 else "warning", message, advice, numbers=numbers)
 
 
 @_of_instances("clipped", "Clipped log-odds", factual=True)

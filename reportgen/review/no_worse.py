@@ -139,7 +139,7 @@ def _title(check: CheckNoWorse, say: Phrasing) -> str:
 @run_check.register
 def _run(check: CheckNoWorse, scope: Scope) -> Verdict:
     keys, order = check.as_text(), ["worse", "unknown", "no worse", "better"]
-    results = [each for each in scope.results.comparisons if isinstance(each, NoWorseResult) and each.check == keys]
+    results = [result for result in scope.results.comparisons_of(NoWorseResult) if result.check == keys]
     results.sort(key=lambda result: order.index(result.outcome))
     first = results[0]
     status: Status = "failed" if first.outcome == "worse" else "not run" if first.outcome == "unknown" else "passed"

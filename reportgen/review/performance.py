@@ -231,9 +231,8 @@ def _verdict(result: PerformanceResult, contrast: performance.Contrast, name: st
 def _standing(difference: Metric, own: Metric, rounding: float) -> str | None:
     """ "better" or "worse", where the interval supports it and the predictions' `rounding` cannot be the cause."""
     best = METRICS[difference.metric].best
-    negligible = max(
-        _NEGLIGIBLE * abs(own.value), rounding if isinstance(own, performance.ErrorMetric) else _NEGLIGIBLE
-    )
+    floor = rounding if isinstance(own, performance.ErrorMetric) else _NEGLIGIBLE
+    negligible = max(_NEGLIGIBLE * abs(own.value), floor)
     if best.startswith("near") or difference.covers(0) or abs(difference.value) <= negligible:
         return None
     return "better" if (difference.value > 0) == (best == "higher") else "worse"
@@ -258,18 +257,6 @@ def rows_text(measurement: Measurement) -> str:
     return f"{text} ({trained} of them used in training)"
 
 
-def actual_meaning(output: str | None, say: Phrasing) -> str:
-    data = say.results.data
-    target = isolated(data.target_label or "")
-    if output is None:
-        return "Predicted is for each row’s leading class, and Actual is how often that class was right."
-    if say.results.output.kind != "value":
-        return f"Actual is the share of {say.weight_name} whose {target} is {isolated(output)}."
-    if data.exposure:
-        return f"Actual is {target} per unit of exposure."
-    return f"Actual is the mean of {target}."
-
-
 def cutoffs_text(models: Sequence[str], say: Phrasing) -> str:
     """To follow "at", where the spec has a decision."""
     results = say.results
@@ -282,13 +269,11 @@ def cutoffs_text(models: Sequence[str], say: Phrasing) -> str:
 
 
 def group_label(result: ChallengerResult, name: performance.GroupName, say: Phrasing) -> str:
-    challenger, decision = say.model(result.model), say.results.decision
-    if decision is None:
-        return f"{challenger} furthest {'above' if name == 'higher' else 'below'}"
-    adverse, favourable = isolated(decision.adverse_outcome), isolated(decision.favourable_outcome)
-    if name in ("to_adverse", "from_adverse"):
-        return f"{favourable} becomes {adverse}" if name == "to_adverse" else f"{adverse} becomes {favourable}"
-    return f"{adverse if name == 'both_adverse' else favourable} by both"
+    if say.results.decision is None:
+        return f"{say.model(result.model)} furthest {'above' if name == 'higher' else 'below'}"
+    before = say.adverse if name in ("from_adverse", "both_adverse") else say.favourable
+    after = say.adverse if name in ("to_adverse", "both_adverse") else say.favourable
+    return f"{before} becomes {after}" if name in ("to_adverse", "from_adverse") else f"{after} by both"
 
 
 @summarised.register

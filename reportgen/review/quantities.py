@@ -76,10 +76,8 @@ class Tolerance:
     def of(cls, *reports: Results) -> "Tolerance":
         """What the rounding of their models can do to the numbers of these reports."""
         models = [(results, model) for results in reports for model in results.models]
-        return cls(
-            absolute=max(results.usual_rounding(model.name) for results, model in models),
-            relative=max(rounding_error(model.precision, 1) for _, model in models),
-        )
+        absolute = max(results.usual_rounding(model.name) for results, model in models)
+        return cls(absolute, relative=max(rounding_error(model.precision, 1) for _, model in models))
 
     def allows(self, first: Any, second: Any, unit: Unit) -> bool:
         if not (isinstance(first, float) and isinstance(second, float)):
@@ -134,23 +132,19 @@ def _fields(whole: Quantity) -> dict[Step, Quantity]:
     record: Record = whole.value
     own_grids = [getattr(record, name) for name in _GRID_FIELDS if isinstance(getattr(record, name, None), list)]
     grids, errors = tuple(getattr(record, "grids", own_grids)) or whole.grids, _standard_errors(record)
-    parts = {}
+    key, parts = whole.key, {}
     for name, annotation in field_annotations(type(record)).items():
-        key, is_recorded, own = (
-            (*whole.key, Step(name)),
-            name in record.model_fields_set,
-            () if name == "grids" else grids,
-        )
-        parts[key[-1]] = Quantity(key, getattr(record, name), errors.get(name), is_recorded, annotation, own)
+        step, is_recorded, own = Step(name), name in record.model_fields_set, () if name == "grids" else grids
+        parts[step] = Quantity((*key, step), getattr(record, name), errors.get(name), is_recorded, annotation, own)
     return parts
 
 
 def _entries(whole: Quantity) -> dict[Step, Quantity]:
-    steps = {Step(name=(("entry", key),)): key for key in whole.value}
-    return {
-        step: whole.part(step, whole.value[key], annotation=_annotation_of_key(whole.annotation, key))
-        for step, key in steps.items()
-    }
+    parts = {}
+    for key, value in whole.value.items():
+        step = Step(name=(("entry", key),))
+        parts[step] = whole.part(step, value, annotation=_annotation_of_key(whole.annotation, key))
+    return parts
 
 
 def _items(whole: Quantity, naming: Sequence[str]) -> dict[Step, Quantity]:

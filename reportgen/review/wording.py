@@ -154,6 +154,10 @@ class Phrasing(Amounts):
         named = known.unit if unit and known else None
         return text + spaced(named[:-1] if named in _PLURAL_UNITS and value == 1 else named)
 
+    def exact_value(self, name: str, value: Value, *, unit: bool = True) -> str:
+        """With enough digits that printing never moves it across the cutoff."""
+        return self.value(name, value, unit=unit, digits=_MOST_DIGITS)
+
     def setting(self, instance: str, player: str) -> str:
         """A player with the instance's values, such as "Income (90 EUR)"."""
         values = self.results.instance_named[instance].values

@@ -189,26 +189,15 @@ class CheckNotAReason(CheckSpec):
     """`all` or `instances`, as for `contribution`."""
 
 
-AnyCheck = (
-    CheckMonotone
-    | CheckContribution
-    | CheckNotAReason
-    | CheckUnused
-    | CheckDisparity
-    | CheckDrift
-    | CheckAgreement
-    | CheckPerformance
-    | CheckGrades
-    | CheckSwaps
-    | CheckNoWorse
-    | CheckCaveats
-    | CheckBaseline
-)
+_OfFeatures = CheckMonotone | CheckContribution | CheckNotAReason | CheckUnused
+_OfModels = CheckAgreement | CheckPerformance | CheckGrades | CheckSwaps | CheckNoWorse
+AnyCheck = _OfFeatures | CheckDisparity | CheckDrift | _OfModels | CheckCaveats | CheckBaseline
 
 
 class RowCheck(Record):
     further_rows: int = 0
     """Rows of samples in further files that are to be judged too, since no row of the data is like them."""
+    model: str
 
 
 class WorstRow(Record):
@@ -243,7 +232,6 @@ class ReasonCount(Record):
 
 
 class EveryRow(RowCheck):
-    model: str
     rows: int
     adverse_rows: int
     estimated: bool
@@ -258,7 +246,6 @@ class EveryRow(RowCheck):
 class Agreement(RowCheck):
     """How far a model's predictions lie from the first model's, on the prediction scale."""
 
-    model: str
     max: Exact
     rows: int
     """Those for which both give a prediction."""
@@ -287,7 +274,6 @@ class Violation(Record):
 
 
 class Monotonicity(RowCheck):
-    model: str
     feature: str
     direction: Literal["increasing", "decreasing"]
     tolerance: Exact = 0.0

@@ -22,11 +22,8 @@ from reportgen.schema.spec import Spec
 _MOST_ERRORS = 100
 _TAGS = {"comparisons": "compare", "checks": "check"}
 _EXPECTED = {
-    "model_type": "keys and values, such as {key: value}",
-    "model_attributes_type": "keys and values, such as {key: value}",
-    "dict_type": "keys and values, such as {key: value}",
-    "list_type": "a list, such as [a, b]",
-    "tuple_type": "a list, such as [a, b]",
+    **dict.fromkeys(["model_type", "model_attributes_type", "dict_type"], "keys and values, such as {key: value}"),
+    **dict.fromkeys(["list_type", "tuple_type"], "a list, such as [a, b]"),
     "string_type": "text (quote it if it holds a colon or starts with a bracket)",
     "string_pattern_mismatch": "64 hexadecimal digits",
     "float_parsing": "a number with a decimal point and no unit",
@@ -112,7 +109,14 @@ def load(spec: str | os.PathLike[str] | Mapping[str, Any], given_models: Sequenc
             raise InputError(f"The spec must hold plain keys and values: {error}.") from error
         source = Source(None, yaml.safe_dump(plain, sort_keys=False, allow_unicode=True).encode())
         return _validate(spec, source, given_models, problems)
-    source = _read(Path(spec))
+    path = Path(spec)
+    try:
+        with path.open("rb") as file:
+            source = Source(path, file.read(limits.SPEC_BYTES + 1))
+    except OSError as error:
+        raise InputError(f"Cannot read the spec {path}: {error.strerror}.") from error
+    if len(source.content) > limits.SPEC_BYTES:
+        raise InputError(f"{path} is past the spec size limit of {limits.SPEC_BYTES:,} bytes.")
     with source.locating():
         try:
             content = yaml_tree.read(source.content.decode("utf-8-sig"), source.lines, problems)
@@ -120,17 +124,6 @@ def load(spec: str | os.PathLike[str] | Mapping[str, Any], given_models: Sequenc
             line = source.content.count(b"\n", 0, error.start) + 1
             raise yaml_tree.LineError("the spec is not UTF-8 text; save it as UTF-8", line) from error
     return _validate(content, source, given_models, problems)
-
-
-def _read(path: Path) -> Source:
-    try:
-        with path.open("rb") as file:
-            content = file.read(limits.SPEC_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read the spec {path}: {error.strerror}.") from error
-    if len(content) > limits.SPEC_BYTES:
-        raise InputError(f"{path} is past the spec size limit of {limits.SPEC_BYTES:,} bytes.")
-    return Source(path, content)
 
 
 def _without_empty_keys(value: Any, key: Key) -> Any:

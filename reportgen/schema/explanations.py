@@ -41,9 +41,12 @@ class Contribution(Record):
         return (self.high - self.low) / 2
 
 
-class _Explained(Record):
+class _OfInstance(Record):
     model: str
     instance: str
+
+
+class _Explained(_OfInstance):
     output: str
     reference: str
 
@@ -182,9 +185,7 @@ class OtherFlip(Record):
     extent: Extent | None = None
 
 
-class Flip(Record):
-    model: str
-    instance: str
+class Flip(_OfInstance):
     feature: str
     value: FeatureValue
     """The nearest plausible value that changes the decision, a lasting change first; null where none was found."""
@@ -208,9 +209,7 @@ class Flip(Record):
     """The change sets in nearer to the instance's value than the stretch does, but at implausible values."""
 
 
-class Counterfactual(Record):
-    model: str
-    instance: str
+class Counterfactual(_OfInstance):
     changes: dict[str, FeatureValue]
     """By feature: its new value."""
     prediction: Prediction
@@ -221,9 +220,7 @@ class Counterfactual(Record):
     """The changes that the model does not need, and that only keep the row plausible."""
 
 
-class CounterfactualSearch(Record):
-    model: str
-    instance: str
+class CounterfactualSearch(_OfInstance):
     most_changes: int
     features: list[str]
     """Those that could change. Each was tried alone."""

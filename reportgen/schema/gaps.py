@@ -205,21 +205,17 @@ class DisparityResult(TestedComparison):
 
 def best_group(groups: Iterable[Group]) -> str | None:
     """Among those large enough to have a rate, the one with the fewest adverse outcomes; of equals, the largest."""
-    ranks = {
-        group.group: (round(group.adverse_rate, 12), -group.rows) for group in groups if group.adverse_rate is not None
-    }
-    return min(ranks, key=ranks.__getitem__, default=None)
+    rated = [group for group in groups if group.adverse_rate is not None]
+    return min(rated, key=lambda group: (round(group.adverse_rate or 0, 12), -group.rows)).group if rated else None
 
 
 def find_group(text: str, groups: Collection[str]) -> str | None:
     """The group that a spec's text means: exactly, or else in any letter case."""
-    if text in groups:
-        return text
 
     def folded(name: str) -> str:
         return name.strip().casefold().replace("−", "-")
 
-    matching = [group for group in groups if folded(group) == folded(text)]
+    matching = [text] if text in groups else [group for group in groups if folded(group) == folded(text)]
     return matching[0] if len(matching) == 1 else None
 
 
@@ -303,11 +299,14 @@ class DriftResult(GapSplit, TestedComparison):
     def whole_psi(self) -> list[FeatureStability]:
         return [psi for psi in self.psi if psi.segment is None]
 
+    @property
+    def is_timeline(self) -> bool:
+        return self.period is not None and len(self.by_columns) == 1
+
     def segment_psi(self) -> dict[str | None, dict[str, Stability]]:
         """By feature, where None is the prediction, and then by segment."""
-        table: dict[str | None, dict[str, Stability]] = {
-            None: {part.segment: part.prediction_psi for part in self.segments if part.prediction_psi}
-        }
+        of_prediction = {part.segment: part.prediction_psi for part in self.segments if part.prediction_psi}
+        table: dict[str | None, dict[str, Stability]] = {None: of_prediction}
         for psi in self.psi:
             if psi.segment is not None:
                 table.setdefault(psi.feature, {})[psi.segment] = psi

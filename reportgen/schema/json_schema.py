@@ -14,10 +14,21 @@ from reportgen.schema.fields import as_columns, as_list
 from reportgen.schema.results import Results
 from reportgen.schema.spec import Spec
 
+
+def _text_in_any_case(words: list[str]) -> JsonSchemaValue:
+    # The patterns of JSON Schema have no flag for letter case.
+    letters = (f"[{letter.lower()}{letter.upper()}]" if letter.isalpha() else letter for letter in "|".join(words))
+    return {"type": "string", "pattern": f"^({''.join(letters)})$"}
+
+
 _EMPTY = {"type": "null"}
-_WHOLE_NUMBER = {"type": "string", "pattern": r"^[-+]?[0-9][0-9_]*(\.0+)?$"}
-_NUMBER = {"type": "string", "pattern": r"^[-+]?([0-9][0-9_]*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"}
 _TRUTH_WORDS = ["true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0"]
+# By type: what a spec may write in its place.
+_SPELLINGS: dict[str, list[JsonSchemaValue]] = {
+    "int": [{"type": "string", "pattern": r"^[-+]?[0-9][0-9_]*(\.0+)?$"}],
+    "float": [{"type": "string", "pattern": r"^[-+]?([0-9][0-9_]*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"}],
+    "bool": [{"enum": [0, 1]}, _text_in_any_case(_TRUTH_WORDS)],
+}
 
 
 def json_schema(*, of_results: bool = False) -> JsonSchemaValue:
@@ -56,6 +67,8 @@ class _AsWritten(_Described):
 
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
         described = super().generate_inner(schema)
+        if spellings := _SPELLINGS.get(schema["type"]):
+            return self.get_flattened_anyof([described, *spellings])
         if schema["type"] != "function-before":
             return described
         convert = schema["function"]["function"]
@@ -75,17 +88,6 @@ class _AsWritten(_Described):
             described["additionalProperties"] = self.get_flattened_anyof([entry, _EMPTY])
         return described
 
-    def int_schema(self, schema: core_schema.IntSchema) -> JsonSchemaValue:
-        return self.get_flattened_anyof([super().int_schema(schema), _WHOLE_NUMBER])
-
-    def float_schema(self, schema: core_schema.FloatSchema) -> JsonSchemaValue:
-        return self.get_flattened_anyof([super().float_schema(schema), _NUMBER])
-
-    def bool_schema(self, schema: core_schema.BoolSchema) -> JsonSchemaValue:
-        return self.get_flattened_anyof(
-            [super().bool_schema(schema), {"enum": [0, 1]}, _text_in_any_case(_TRUTH_WORDS)]
-        )
-
     def _in_any_case(self, described: JsonSchemaValue, convert: Callable[[Any], Any]) -> JsonSchemaValue:
         """Adds the other spellings of the words that `convert` folds. The words stay listed, for editors to offer."""
         if "anyOf" in described:
@@ -94,9 +96,3 @@ class _AsWritten(_Described):
             return described | {"pattern": described["pattern"].replace("a-f", "a-fA-F")}
         words = [word for word in described.get("enum", []) if convert(word.upper()) == convert(word.lower())]
         return self.get_flattened_anyof([described, _text_in_any_case(words)]) if words else described
-
-
-def _text_in_any_case(words: list[str]) -> JsonSchemaValue:
-    # The patterns of JSON Schema have no flag for letter case.
-    letters = (f"[{letter.lower()}{letter.upper()}]" if letter.isalpha() else letter for letter in "|".join(words))
-    return {"type": "string", "pattern": f"^({''.join(letters)})$"}

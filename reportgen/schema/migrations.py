@@ -27,9 +27,15 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
     if "verdict" in stored:
         return stored
     is_0_4 = stored["provenance"]["packages"].get(DISTRIBUTION, "").startswith("0.4.")
-    caveats = [_caveat(caveat, stored["comparisons"]) for caveat in stored["caveats"]]
+    caveats = []
+    for caveat in stored["caveats"]:
+        about = "method" if caveat.get("instance") else _ABOUT.get(caveat["code"], "method")
+        showing = (place for place, comparison in enumerate(stored["comparisons"]) if _shows(comparison, caveat))
+        caveats.append(caveat | {"about": about, "comparison": next(showing, None)})
+    has_failed = any(check["status"] != "passed" for check in stored["checks"])
+    has_finding = any(caveat["about"] != "method" and caveat["severity"] != "note" for caveat in caveats)
     return stored | {
-        "verdict": _verdict(stored["checks"], caveats),
+        "verdict": "failed" if has_failed else "attention" if has_finding else "clear",
         "caveats": caveats,
         "checks": _keyed(stored["checks"], stored["provenance"]["spec"]),
         "known_caveats": [code for code in _ABOUT if is_0_4 or code not in _NEW_IN_0_4],
@@ -47,12 +53,6 @@ def _keyed(checks: list[dict[str, Any]], spec_text: str) -> list[dict[str, Any]]
         return [check | {"key": check["name"]} for check in checks]
 
 
-def _caveat(caveat: dict[str, Any], comparisons: list[dict[str, Any]]) -> dict[str, Any]:
-    about = "method" if caveat.get("instance") else _ABOUT.get(caveat["code"], "method")
-    showing = (place for place, comparison in enumerate(comparisons) if _shows(comparison, caveat))
-    return caveat | {"about": about, "comparison": next(showing, None)}
-
-
 def _shows(comparison: dict[str, Any], caveat: dict[str, Any]) -> bool:
     """A caveat's figure is a copy of one in the comparison that it came from."""
     quoted = caveat.get("numbers", {})
@@ -67,10 +67,3 @@ def _shows(comparison: dict[str, Any], caveat: dict[str, Any]) -> bool:
             bands = (band for entry in comparison["measurements"] for band in (entry["overall"], *entry["bands"]))
             return quoted["predicted"] in [band["predicted"] for band in bands]
     return False
-
-
-def _verdict(checks: list[dict[str, Any]], caveats: list[dict[str, Any]]) -> str:
-    if any(check["status"] != "passed" for check in checks):
-        return "failed"
-    has_finding = any(caveat["about"] != "method" and caveat["severity"] != "note" for caveat in caveats)
-    return "attention" if has_finding else "clear"

@@ -243,23 +243,7 @@ class CompareSurrogate(ComparisonSpec):
     """The most features in it."""
 
 
-OverlayEntry = (
-    CompareModels
-    | CompareClasses
-    | CompareFeatures
-    | CompareInstances
-    | CompareSubsets
-    | CompareInteraction
-    | CompareReferences
-    | CompareSurrogate
-)
-OverlayComparison = (
-    ModelsResult
-    | ClassesResult
-    | FeaturesResult
-    | InstancesResult
-    | SubsetsResult
-    | InteractionResult
-    | ReferencesResult
-    | SurrogateResult
-)
+_SideBySideEntry = CompareModels | CompareClasses | CompareFeatures | CompareInstances | CompareSubsets
+OverlayEntry = _SideBySideEntry | CompareInteraction | CompareReferences | CompareSurrogate
+_SideBySideResult = ModelsResult | ClassesResult | FeaturesResult | InstancesResult | SubsetsResult
+OverlayComparison = _SideBySideResult | InteractionResult | ReferencesResult | SurrogateResult

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from reportgen.schema.base import Comparison, Estimate, Exact, Prediction, PredictionEstimate, Record, Unitless, Wording
 from reportgen.schema.fields import ComparisonSpec, Names, Period, Segmented, Text
+from reportgen.schema.gaps import GapPart
 from reportgen.stats.metrics import ErrorName, UnitlessName
 
 LEAST_GROUP = 30  # rows. A mean over fewer says little, and could single people out.
@@ -48,10 +49,13 @@ class Split(Record):
         return self.period is not None and len(self.by) == 1
 
 
-class _OnRows(Record):
+class _OnSample(Record):
     model: str
     sample: str | None
     """Null where the spec names no samples."""
+
+
+class _OnRows(_OnSample):
     segment: str | None = None
     """Null for a whole sample."""
     rows: int | None = None
@@ -71,9 +75,7 @@ class ErrorMetric(_OnRows, PredictionEstimate):
 Metric = UnitlessMetric | ErrorMetric
 
 
-class Segment(Record):
-    model: str
-    sample: str | None
+class Segment(_OnSample):
     segment: str
     rows: int
     """Those on which the model is measured."""
@@ -81,11 +83,9 @@ class Segment(Record):
     """Why it has no metrics, or with equal outcomes only those that count its errors."""
 
 
-class GradeTest(Record):
+class GradeTest(_OnSample):
     """One grade of one model on one sample. Under ten rows it has no figures."""
 
-    model: str
-    sample: str | None
     grade: str
     rows: int
     share: Unitless
@@ -134,11 +134,9 @@ class Confusion(Record):
     """Of the weight."""
 
 
-class Measurement(Record):
+class Measurement(_OnSample):
     """One model on one sample."""
 
-    model: str
-    sample: str | None
     rows: int
     without_target: int
     """Rows of the sample that were left out, as nothing is recorded for them."""
@@ -289,10 +287,6 @@ class Departures(Record):
     """Rows, by their grade under the first model and then under the challenger, in the order of `grades`."""
 
 
-class FeatureDifference(PredictionEstimate):
-    feature: str
-
-
 class Drivers(Record):
     """Why the models differ on one group, on the explained scale."""
 
@@ -301,7 +295,7 @@ class Drivers(Record):
     """Those explained, which are drawn at random from a large group."""
     exact: bool
     """Whether every row of the group was explained exactly, so that no seed changes the values."""
-    contributions: list[FeatureDifference]
+    contributions: list[GapPart]
     """The mean difference between the two models' contributions."""
     baselines: PredictionEstimate
     """The difference between their baselines. It has an interval where each row drew its own reference rows."""

@@ -5,20 +5,12 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import ConfigDict, Field
 
+from reportgen.schema import explanations as of_instances
 from reportgen.schema import records
 from reportgen.schema.base import Comparison, Record, rounding_error
 from reportgen.schema.checks import Agreement, ColumnUse, EveryRow, Monotonicity
 from reportgen.schema.effects import EffectComparison, Importance
-from reportgen.schema.explanations import (
-    DEFAULT_REFERENCE,
-    Contribution,
-    Counterfactual,
-    CounterfactualSearch,
-    Explanation,
-    Flip,
-    Profile,
-    Reference,
-)
+from reportgen.schema.explanations import DEFAULT_REFERENCE, Contribution, Explanation, Flip, Profile, Reference
 from reportgen.schema.gaps import GapComparison
 from reportgen.schema.no_worse import NoWorseResult
 from reportgen.schema.overlays import OverlayComparison
@@ -65,8 +57,8 @@ class Results(Record):
     explanations: list[Explanation]
     profiles: list[Profile]
     flips: list[Flip] = []
-    counterfactuals: list[Counterfactual] = []
-    counterfactual_searches: list[CounterfactualSearch] = []
+    counterfactuals: list[of_instances.Counterfactual] = []
+    counterfactual_searches: list[of_instances.CounterfactualSearch] = []
     associations: list[records.Association] = []
     evidence: records.Evidence | None = None
     monotonicity: list[Monotonicity] = []

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 import reportgen
 from reportgen.methods.flaws import ks_distance, regress, score_alone
 from reportgen.present.blocks import Chart, Tabular, walk
-from reportgen.present.summary import proof_block
+from reportgen.present.figures import proof_block
 from reportgen.review.wording import Phrasing
 
 pytestmark = pytest.mark.usefixtures("brief_importance")
