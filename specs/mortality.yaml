@@ -7,7 +7,8 @@ audit:
     rating factors miss? A sample report on public data.
   conclusion: >
     **Keep the GLM.** On lives held out from training, the boosted model is not clearly better, and the GLM's
-    expected deaths are about 2% above the actual ones.
+    expected deaths are about 2% above the actual ones. The lives with high light chains are too few to show that
+    the GLM is no worse for them, so review that group when more deaths are in.
   signoff: [Pricing actuary, Reviewer]
 
 data:

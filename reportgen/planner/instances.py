@@ -93,6 +93,8 @@ def _instances_of(study: Study, entry: InstanceSpec, key: Key, room: int) -> lis
         short = f"; {count} were asked for" if count > len(selected.positions) else ""
         among = counted(len(selected.positions), "row")
         origin = f"{_PICKED[entry.pick or 'first']} {selected.description} ({among}{short})"
+        if len(selected.positions) == count == 1:
+            origin = f"as the only one of {selected.description}"
     table, instances = selected.table, []
     positions = _picked(study, selected, entry.pick or "first", count)
     rows = consolidate(table.frame.iloc[positions], [column for column in columns if column in table.frame])

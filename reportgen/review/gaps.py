@@ -167,7 +167,7 @@ def pushes_sentence(result: DriftResult, features: list[str], say: Phrasing) -> 
     first, *others = parts
     pushes = [f"{say.feature(first)} moves the {_mean_name(say)} by {text(parts[first])}"]
     pushes += [f"{say.feature(name)} by {text(parts[name])}" for name in others]
-    return f"{listing(pushes)}; with all other features, it moves by {text(result.gap)}."
+    return f"{listing(pushes)}. All features together move it by {text(result.gap)}."
 
 
 def shift_sentence(result: DriftResult, say: Phrasing) -> str:

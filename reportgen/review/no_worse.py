@@ -121,8 +121,8 @@ def _why(result: NoWorseResult, rows: str, say: Phrasing) -> str:
         doubt = next(each for each in result.changes if each.segment == result.where and not each.ruled_out)
         there = " there" if doubt.found else ""
         lead = "The models differ most there:" if doubt.found else f"On {rows},"
-        limit = of_gain(doubt.limit)
-        return f"{lead} {_move(doubt, old, say)}. The rows cannot rule out a loss of {limit}{there}. Add rows."
+        need = f"a pass must rule out a loss of {of_gain(doubt.limit)}{there}"
+        return f"{lead} {_move(doubt, old, say)}. That may be chance, but {need}, which takes more rows."
     if result.obstacle == "no gain" and result.without_gain:
         return f"On {rows}, {old} does not clearly beat a constant by {_metrics(result)}. Add rows, or name metrics."
     return f"It takes {LEAST_JUDGED_ROWS} unseen rows whose outcomes are known and vary, and it has {rows}."

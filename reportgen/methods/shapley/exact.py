@@ -19,7 +19,8 @@ _ROUNDING = 64 * float(np.finfo(np.float64).eps)
 
 def cost(in_play: Bools) -> int:
     """The coalitions to value, beyond the empty and the full ones."""
-    return sum(max(2**size - 2, 0) for size in in_play.sum(axis=1).tolist())
+    rows_by_size = np.bincount(in_play.sum(axis=1)).tolist()
+    return sum(rows * max(2**size - 2, 0) for size, rows in enumerate(rows_by_size))
 
 
 def solve(game: ValueFunction) -> Floats:
