@@ -3,7 +3,7 @@
 import html
 import os
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -72,7 +72,8 @@ class Report:
     @property
     def findings(self) -> pd.DataFrame:
         """What is wrong with the model or the data, the most important first."""
-        return _frame(_FINDING_COLUMNS, (caveat.model_dump() for caveat in self.results.caveats if caveat.is_finding))
+        rows = [caveat.model_dump() for caveat in self.results.caveats if caveat.is_finding]
+        return pd.DataFrame(rows, columns=_FINDING_COLUMNS)
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -91,7 +92,7 @@ class Report:
                 place = {"model": model.name, "rows": model.performance.rows}
                 values: Mapping[str, Any] = model.performance.metrics
                 rows += [place | {"metric": NAMES_BY_HEADING[key], "value": value} for key, value in values.items()]
-        return _frame(_METRIC_COLUMNS, rows).drop_duplicates(ignore_index=True)
+        return pd.DataFrame(rows, columns=_METRIC_COLUMNS).drop_duplicates(ignore_index=True)
 
     @cached_property
     def figures(self) -> dict[str, Figure]:
@@ -112,25 +113,20 @@ class Report:
     @property
     def contributions(self) -> pd.DataFrame:
         """The table in contributions.csv."""
-        return _frame(csv.CONTRIBUTION_COLUMNS, csv.contribution_rows(self.results))
+        return pd.DataFrame(csv.contribution_rows(self.results), columns=csv.CONTRIBUTION_COLUMNS)
 
     @property
     def profiles(self) -> pd.DataFrame:
         """The table in profiles.csv."""
-        return _frame(csv.PROFILE_COLUMNS, csv.profile_rows(self.results))
+        return pd.DataFrame(csv.profile_rows(self.results), columns=csv.PROFILE_COLUMNS)
 
     def save(
         self, folder: str | os.PathLike[str], formats: str | Collection[str] | None = None, *, approve: bool = False
     ) -> list[Path]:
         """Write the files that a build into this folder would, and give their paths."""
-        built = pipeline.build(
-            self._document,
-            pipeline.Options(),
-            Path(folder),
-            [formats] if isinstance(formats, str) else formats,
-            approve=approve,
-            computed=lambda: (self.results, self._further_files),
-        )
+        document, computed = self._document, (self.results, self._further_files)
+        formats, options = [formats] if isinstance(formats, str) else formats, pipeline.Options()
+        built = pipeline.build(document, options, Path(folder), formats, approve=approve, computed=lambda: computed)
         _warn(*built.warnings)
         return built.files
 
@@ -143,17 +139,11 @@ class Report:
 
     def _repr_html_(self) -> str:
         # In a frame, so that the report's styles and the notebook's leave each other alone.
-        return (
-            f'<iframe title="{html.escape(self.results.title)}" srcdoc="{html.escape(self.to_html())}" '
-            'style="width: 100%; height: 80vh; border: 0"></iframe>'
-        )
+        title, page = html.escape(self.results.title), html.escape(self.to_html())
+        return f'<iframe title="{title}" srcdoc="{page}" style="width: 100%; height: 80vh; border: 0"></iframe>'
 
     def __repr__(self) -> str:
         return f"<Report {self.results.title!r}>"
-
-
-def _frame(columns: Collection[str], rows: Iterable[Any]) -> pd.DataFrame:
-    return pd.DataFrame(list(rows), columns=list(columns))
 
 
 def build(
@@ -194,8 +184,7 @@ def explain(
     rows, and `model` names the model to explain, by default the first. Nothing is written. Raises InputError where
     the input is at fault.
     """
-    from reportgen.explaining.run import explain_to_frame
-    from reportgen.explaining.setup import Request
+    from reportgen.explaining import Request, explain_to_frame
 
     if rows is not None:
         rows = Path(rows) if isinstance(rows, str | os.PathLike) else as_pandas(rows, "rows")

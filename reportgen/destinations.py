@@ -4,7 +4,6 @@ We never write over an input, and we replace or remove only what we wrote. That 
 folder needs no list of its files, and those of earlier releases are known too.
 """
 
-import hashlib
 import io
 import json
 import os
@@ -21,6 +20,7 @@ from xml.etree import ElementTree
 
 from reportgen import provenance
 from reportgen.core.errors import InputError
+from reportgen.models.files import sha256_of
 from reportgen.present.files import FILE_NAMES, file_names, is_unedited
 from reportgen.present.pictures import SIGNATURE
 from reportgen.schema import store
@@ -78,7 +78,7 @@ def check_explain(document: Document, rows: Path | None, table: Path) -> None:
     inputs = inputs_of(document, table.parent) | _approved(document)
     if rows:
         inputs[rows] = "the rows to explain"
-    _check_targets([table], inputs, _is_explained_table)
+    _check_targets([table], inputs, lambda path: _recorded_sha256(record_beside(path)) == sha256_of(path))
     _check_targets([record_beside(table)], inputs, lambda path: bool(_recorded_sha256(path)))
 
 
@@ -230,11 +230,6 @@ def _is_summary(path: Path) -> bool:
 
 def _signed(summary: bytes) -> bytes:
     return summary + b"\n<!-- reportgen %08x -->\n" % zlib.crc32(summary)
-
-
-def _is_explained_table(path: Path) -> bool:
-    with path.open("rb") as file:
-        return _recorded_sha256(record_beside(path)) == hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _recorded_sha256(record: Path) -> str:

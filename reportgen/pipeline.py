@@ -1,23 +1,28 @@
 """The one way from a spec to its results, and on to its files."""
 
+import hashlib
+import json
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from reportgen import destinations, provenance
 from reportgen.core.errors import InputError, Problems, suggest
 from reportgen.engine.cache import Cache
-from reportgen.planner.unworded import unworded
 from reportgen.present.ci import as_junit, as_summary
 from reportgen.present.files import render, usable_formats
 from reportgen.review.caveats import RULES, check_caveat_codes
 from reportgen.review.judge import reviewed, stale_answers
 from reportgen.review.rules import Approved
 from reportgen.schema import store
+from reportgen.schema.checks import CheckBaseline, CheckCaveats, CheckDrift, CheckPerformance, CheckSwaps
 from reportgen.schema.document import Document
+from reportgen.schema.fields import CheckSpec, SpecSection
 from reportgen.schema.records import PREDICTIONS_FILE, Input, Provenance
 from reportgen.schema.results import Results
+from reportgen.schema.spec import AuditSpec, ReportSpec, Spec
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,6 +32,18 @@ if TYPE_CHECKING:
 
 FurtherFiles = Mapping[str, Callable[[Results], bytes]]
 Computed = tuple[Results, dict[str, bytes]]  # with the files that cannot be drawn from the results, by name
+
+Part = TypeVar("Part", bound=SpecSection)
+
+# The limits of the other checks decide what is counted or kept, row by row.
+_ONLY_JUDGED: dict[type[CheckSpec], tuple[str, ...]] = {
+    CheckBaseline: ("tolerance",),
+    CheckCaveats: ("forbid", "severity"),
+    CheckDrift: ("max",),
+    CheckPerformance: ("min", "max"),
+    CheckSwaps: ("max",),
+}
+_MARK = re.compile(r"<word [0-9a-f]{64}>")
 
 
 class Progress:
@@ -211,3 +228,36 @@ def _baseline(document: Document, path: str, files: Mapping[str, bytes]) -> Appr
     except InputError as error:
         return error.message
     return Approved(results, (report.parent / PREDICTIONS_FILE, files.get(PREDICTIONS_FILE)))
+
+
+def unworded(spec: Spec) -> tuple[Spec, Callable[[str], str]]:
+    """The spec without what only words or judges its numbers, and a function that puts the words back into JSON.
+
+    The analyses never see what is hidden, so it cannot change a number, and editing it leaves the cache whole. A word
+    is replaced by a mark, which they may copy into records and sentences.
+    """
+    words: dict[str, str] = {}  # by mark, as JSON writes them
+
+    def marked(part: Part, place: object, *keys: str) -> Part:
+        marks = {}
+        for key in keys:
+            if word := getattr(part, key):
+                marks[key] = f"<word {hashlib.sha256(repr([place, key]).encode()).hexdigest()}>"
+                words[marks[key]] = json.dumps(word, ensure_ascii=False)[1:-1]
+        return part.model_copy(update=marks)
+
+    hidden = {
+        "title": "",
+        "audit": AuditSpec(),
+        "report": ReportSpec(predictions=spec.report.predictions),
+        "features": {
+            name: marked(feature, ("features", name), "label", "unit", "reason", "missing_label")
+            for name, feature in spec.features.items()
+        },
+        "models": {name: marked(model, ("models", name), "label") for name, model in spec.models.items()},
+        "output": marked(spec.output, "output", "label"),
+        "comparisons": spec.comparisons
+        and [marked(entry, place, "title", "text") for place, entry in enumerate(spec.comparisons)],
+        "checks": [check.model_copy(update=dict.fromkeys(_ONLY_JUDGED.get(type(check), ()))) for check in spec.checks],
+    }
+    return spec.model_copy(update=hidden), lambda text: _MARK.sub(lambda match: words.get(match[0], match[0]), text)

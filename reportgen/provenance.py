@@ -95,15 +95,18 @@ def computed_inputs(document: Document, data_in_memory: bool, models_in_memory: 
     return [*(Input(role=role, path="(in memory)", sha256=None) for role in replaced), *inputs]
 
 
+def spec_input(document: Document) -> Input:
+    return Input(role="spec", path=document.name, sha256=hashlib.sha256(document.source.content).hexdigest())
+
+
 def provenance_of(document: Document, computed: list[Input]) -> Provenance:
-    spec_file = Input(role="spec", path=document.name, sha256=hashlib.sha256(document.source.content).hexdigest())
     if document.source.path and all(file.sha256 for file in computed):
         command = rebuild_command(document.name)
     else:
         has_samples = any(file.role.startswith("sample ") and not file.sha256 for file in computed)
         command = f"reportgen.build(spec, data=..., {'samples=..., ' if has_samples else ''}models=...)"
     return Provenance(
-        inputs=[spec_file, *computed, *_fingerprinted(document, _other_files(document), Problems())],
+        inputs=[spec_input(document), *computed, *_fingerprinted(document, _other_files(document), Problems())],
         platform=f"{platform.system()} {platform.machine()}",
         seed=document.spec.seed,
         command=command,

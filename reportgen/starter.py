@@ -140,13 +140,8 @@ def _model_entries(files: Sequence[str]) -> dict[str, Keys]:
     entries: dict[str, Keys] = {}
     for file in files:
         script, _, function = file.rpartition(":")
-        if script.endswith(".py"):
-            name, entry = function, {"callable": file}
-        else:
-            name, entry = Path(file).stem or "model", {"path": file}
-        if name in entries:
-            name = f"{name}-{len(entries) + 1}"
-        entries[name] = entry
+        name, key = (function, "callable") if script.endswith(".py") else (Path(file).stem or "model", "path")
+        entries[f"{name}-{len(entries) + 1}" if name in entries else name] = {key: file}
     return entries
 
 
@@ -261,17 +256,14 @@ def _workable_proposals(draft: Draft, study: Study) -> list[Proposal]:
                 draft.plan([*kept, proposal])
                 kept.append(proposal)
             except InputError:
-                if _was_asked_for(proposal, draft):
+                # To leave out what --later or --protected asked for would go against the command.
+                keys = proposal.value if isinstance(proposal.value, dict) else {}
+                is_protecting = keys.get("check") == "unused" or (proposal.is_on and keys.get("by") in draft.protected)
+                if "path" in keys or is_protecting:
                     raise
         proposals = [proposal for proposal in proposals if proposal in kept]
     needs_output = any("output" in proposal.needs for proposal in proposals if proposal.is_on)
     return [replace(one, is_on=True) if one.section == "output" and needs_output else one for one in proposals]
-
-
-def _was_asked_for(proposal: Proposal, draft: Draft) -> bool:
-    """By --later or --protected, so that leaving it out would go against the command."""
-    keys = proposal.value if isinstance(proposal.value, dict) else {}
-    return "path" in keys or keys.get("check") == "unused" or (proposal.is_on and keys.get("by") in draft.protected)
 
 
 def _comparison(kind: str, keys: Keys, *needs: str, remark: str = "", is_on: bool = False) -> Proposal:
@@ -338,9 +330,8 @@ def _proposals(draft: Draft, study: Study, predictions: pd.DataFrame) -> Iterato
     if draft.protected:
         yield _check("unused", {"features": list(draft.protected)} | audited, is_on=True)
     if audited:
-        yield _comparison(
-            "challenger", later, *(("target", "benchmark") if has_benchmark else ()), *one_class, "samples"
-        )
+        needs = ("target", "benchmark") if has_benchmark else ()
+        yield _comparison("challenger", later, *needs, *one_class, "samples")
     if len(draft.models) > 1:
         yield _check("swaps", {"max": 0.05}, "output", "decision")
 

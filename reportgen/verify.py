@@ -89,10 +89,9 @@ def verify(document: Document, report: Path, options: pipeline.Options) -> Verif
 
     unchecked = {}
     if page_fault:
-        advice = (
-            "It was edited, or other software drew it. Use the report's versions, or a copy made by reportgen render."
-        )
-        unchecked["keys" if kind == "json" else "visible pages"] = [advice]
+        advice = "Use the report's versions, or a copy made by reportgen render."
+        part = "keys" if kind == "json" else "visible pages"
+        unchecked[part] = [f"It was edited, or other software drew it. {advice}"]
     if reworded:
         advice = "They were edited, or other software worded them. Use the report's versions."
         unchecked["sentences"] = [advice, *_listed(reworded, _SHOWN_WITH_OTHER_INPUTS)]
@@ -146,10 +145,8 @@ def _version_differences(stored: Results, fresh: Results) -> dict[str, str]:
 
 def _input_differences(stored: Results, fresh: Results) -> Iterator[str]:
     """An approved report is left out, since it may have been replaced."""
-    before, now = (
-        {_input_key(file): file for file in side.provenance.inputs if file.role != "baseline"}
-        for side in (stored, fresh)
-    )
+    old, new = ([file for file in side.provenance.inputs if file.role != "baseline"] for side in (stored, fresh))
+    before, now = ({_input_key(file): file for file in files} for files in (old, new))
     for key, file in (before | now).items():
         if key not in now or key not in before:
             yield f"{file.path} ({file.role}) is an input {'here' if key in now else 'of the report'} only"
@@ -157,8 +154,8 @@ def _input_differences(stored: Results, fresh: Results) -> Iterator[str]:
             digest = before[key].sha256 or "none, as it was given in memory,"
             yield f"{file.path} ({file.role}) differs: SHA-256 {digest} in the report, {now[key].sha256} here"
 
-    for file in stored.provenance.inputs:
-        if file.role != "baseline" and file != before[_input_key(file)]:
+    for file in old:
+        if file != before[_input_key(file)]:
             yield f"{file.path} ({file.role}) stands twice in the report, as two different files"
 
     old_spec, new_spec = before.get(("spec", "")), now["spec", ""]
@@ -179,22 +176,18 @@ def _input_key(file: Input) -> tuple[str, str]:
 def _listed(pairs: list[Pair], most: int) -> list[str]:
     lines = []
     for old, new in pairs[:most]:
-        stored, fresh = _texts(old.value, new.value)
+        stored, fresh = _brief(old.value), _brief(new.value)
+        if isinstance(old.value, float) and isinstance(new.value, float):
+            texts = ((f"{old.value:.{digits}g}", f"{new.value:.{digits}g}") for digits in range(6, 18))
+            stored, fresh = next(pair for pair in texts if pair[0] != pair[1])
         lines.append(f"{old.path}: {stored if old.recorded else 'absent'} in the report, {fresh} recomputed")
     if len(pairs) > most:
         lines.append(f"and {counted(len(pairs) - most, 'more difference')}")
     return lines
 
 
-def _texts(stored: Any, fresh: Any) -> tuple[str, str]:
-    """Both values as the JSON file has them, but short."""
-    if isinstance(stored, float) and isinstance(fresh, float):
-        pairs = ((f"{stored:.{digits}g}", f"{fresh:.{digits}g}") for digits in range(6, 18))
-        return next(pair for pair in pairs if pair[0] != pair[1])
-    return _brief(stored), _brief(fresh)
-
-
 def _brief(value: Any) -> str:
+    """As the JSON file has it, but short."""
     text = json.dumps(value, ensure_ascii=False, default=to_jsonable_python)
     if len(text) <= 120:
         return text
@@ -213,10 +206,8 @@ def _page_fault(stored: Results, content: bytes, document: Document) -> str | No
     if expected == content:
         return None
     if kind == "pdf":
-        return (
-            "the stored numbers agree, but the PDF is not what they draw: it was edited or signed, or this machine "
-            "has another Pango or other fonts"
-        )
+        causes = "it was edited or signed, or this machine has another Pango or other fonts"
+        return f"the stored numbers agree, but the PDF is not what they draw: {causes}"
     pairs = zip_longest(content.splitlines(), expected.splitlines())
     line = next((number for number, (first, second) in enumerate(pairs, 1) if first != second), None)
     where = f"from line {line} on" if line else "in its line endings"

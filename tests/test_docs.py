@@ -26,7 +26,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 import reportgen
-from reportgen.cli.commands import app
+from reportgen.cli import app
 from reportgen.core import limits
 from reportgen.present import csv
 from reportgen.review.caveats import TITLES

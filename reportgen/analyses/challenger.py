@@ -49,11 +49,9 @@ def _plan_challenger(entry: CompareChallenger, context: Context, key: Key) -> It
     comparable = [name for name in names if not study.has_own_scale(name) or study.decision_of(name)]
     for name in names if entry.models or not comparable else comparable:
         if name not in comparable:
-            raise InputError(
-                f"'{name}' is on another scale than '{first}', so only their decisions can be compared. "
-                f"Give decision.cutoff and models.{name}.cutoff, or compare their performance.",
-                key,
-            )
+            fact = f"'{name}' is on another scale than '{first}', so only their decisions can be compared."
+            advice = f"Give decision.cutoff and models.{name}.cutoff, or compare their performance."
+            raise InputError(f"{fact} {advice}", key)
         output = context.output_for(entry, key)
         if context.is_wanted(key, entry.compare, name, entry.sample):
             rows = study.with_scores([first, name], select_counted(study, entry.sample, key))
@@ -122,20 +120,9 @@ def _plan_section(context: Context, pair: Rivals, sample: str | None) -> Deferre
         rows, part = int(own.sum()), weights[own].sum() / weights.sum()
         groups.append(records.ChallengerGroup(name=group, rows=rows, share=part, outcome=outcomes.get(group)))
     drivers = _plan_drivers(context, pair)
-    return lambda: ChallengerResult(
-        models=list(pair.names),
-        output=pair.output,
-        model=name,
-        sample=sample,
-        rows=len(weights),
-        swaps=swaps,
-        sizes=sizes,
-        groups=groups,
-        swap_advantage=advantage,
-        grade_moves=moves,
-        judged=judged,
-        drivers=drivers(),
-    )
+    section = partial(ChallengerResult, models=list(pair.names), output=pair.output, model=name, sample=sample)
+    section = partial(section, rows=len(weights), swaps=swaps, sizes=sizes, grade_moves=moves)
+    return lambda: section(groups=groups, judged=judged, swap_advantage=advantage, drivers=drivers())
 
 
 def _hindsight(
@@ -200,8 +187,8 @@ def _plan_drivers(context: Context, pair: Rivals) -> Deferred[list[records.Drive
         explainers = [_for_sampled_rows(context, name) for name in pair.names]
     tasks = []
     for name, explainer in zip(pair.names, explainers, strict=True):
-        call = partial(explain_rows, explainer, rows, pair.output)
-        tasks.append(context.add_explaining("challenger", f"{name}, {len(rows)} rows", explainer, len(rows), call))
+        about, call = f"{name}, {len(rows)} rows", partial(explain_rows, explainer, rows, pair.output)
+        tasks.append(explanations.add_task("challenger", about, explainer, len(rows), call))
 
     def drivers(name: GroupName, differences: Floats) -> records.Drivers:
         positions, weights = drawn[name], pair.weights[drawn[name]]

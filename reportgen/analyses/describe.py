@@ -1,8 +1,10 @@
-"""Describes the data, the instances and the models, and which features move together."""
+"""Describes the data, the instances, the models and their predictions, and which features move together."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +13,9 @@ from reportgen.core.arrays import Floats, Ints
 from reportgen.core.numbers import counted
 from reportgen.core.seeds import stream
 from reportgen.data.table import Rounding, json_value, label, stack, without_codes
-from reportgen.engine.tasks import Cost, Deferred, Task
+from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods import association
-from reportgen.methods.column import Column
+from reportgen.methods.column import Column, numbers
 from reportgen.methods.plausibility import realism
 from reportgen.methods.plausibility.model import MIN_ROWS
 from reportgen.methods.profiles import Grids, profile_shapes, strongest_partner
@@ -22,29 +24,15 @@ from reportgen.models.model import Model
 from reportgen.planner.context import Addition, Context
 from reportgen.planner.instances import Instance
 from reportgen.planner.study import Study, kind_of
-from reportgen.schema.base import Kind, Value
+from reportgen.schema import records
+from reportgen.schema.base import Value, is_ordered
 from reportgen.schema.explanations import Profile
-from reportgen.schema.records import (
-    LEAST_ASSOCIATION_ROWS,
-    Association,
-    Bulk,
-    Data,
-    Derived,
-    Evidence,
-    Feature,
-    InstanceRecord,
-    LinkScale,
-    ModelRecord,
-    Output,
-    Realism,
-    RecordedScore,
-    Shape,
-    SpecialCode,
-    varied_shapes,
-)
+from reportgen.schema.records import PREDICTIONS_FILE, Overview, Shape, SpecialCode, varied_shapes
 from reportgen.schema.results import Results
 from reportgen.schema.spec import ModelSpec
-from reportgen.stats.bins import codes_of, grade_codes
+from reportgen.schema.store import write_predictions
+from reportgen.stats import means
+from reportgen.stats.bins import codes_of, grade_codes, shares_of
 from reportgen.stats.disclosure import LEAST_ROWS
 from reportgen.stats.sampling import RowSample
 
@@ -61,8 +49,14 @@ _MOST_PAIRS = 1_000
 _EVIDENCE_LEVELS = 12
 _EVIDENCE_BINS = (3, 24)  # the least and the most
 
+_QUANTILES = np.linspace(0, 1, 21)
+_BINS = 40
+_TAIL = 0.005  # of the predictions at each end, which may not stretch the histogram
+_HASHED_BITS = 32  # of a number's 53
+_HASH_MULTIPLIER = np.uint64(1_000_003)
 
-def describe_data(study: Study) -> Data:
+
+def describe_data(study: Study) -> records.Data:
     table = study.table
     target = study.spec.feature(table.target)
     weight = table.weight or table.exposure
@@ -72,7 +66,7 @@ def describe_data(study: Study) -> Data:
         f"set features.{name}.type to categorical."
         for name in sorted(study.ranged)
     }
-    return Data(
+    return records.Data(
         rows=len(table.frame),
         id=table.id,
         target=table.target,
@@ -87,9 +81,9 @@ def describe_data(study: Study) -> Data:
     )
 
 
-def recorded_scores(study: Study, instances: list[Instance]) -> list[RecordedScore]:
-    def record(model: str, instance: Instance) -> RecordedScore:
-        found = RecordedScore(model=model, name=instance.name, response=instance.scores.get(model))
+def recorded_scores(study: Study, instances: list[Instance]) -> list[records.RecordedScore]:
+    def record(model: str, instance: Instance) -> records.RecordedScore:
+        found = records.RecordedScore(model=model, name=instance.name, response=instance.scores.get(model))
         if found.response is None:
             return found
         decision, grades = study.decision_of(model), study.grades_of(model)
@@ -100,10 +94,11 @@ def recorded_scores(study: Study, instances: list[Instance]) -> list[RecordedSco
     return [record(name, instance) for instance in instances for name, model in study.models.items() if model.column]
 
 
-def describe_feature(study: Study, column: Column) -> Feature:
-    described = study.spec.feature(column.name)
+def describe_feature(study: Study, column: Column) -> records.Feature:
+    described, bulk = study.spec.feature(column.name), column.bulk()
     levels = [] if column.ordered else column.listed_values
-    return Feature(
+    special = [SpecialCode(value=at, label=name, share=column.share_at(at)) for at, name in column.special.items()]
+    return records.Feature(
         name=column.name,
         label=described.label or column.name,
         kind=column.kind,
@@ -120,19 +115,9 @@ def describe_feature(study: Study, column: Column) -> Feature:
         level_count=column.data.nunique() if column.is_abridged else None,
         abridged=column.is_abridged and not described.grid,
         discrete=column.coded or (column.discrete and not described.range),
-        bulk=_bulk(column),
-        special=[
-            SpecialCode(value=code, label=name, share=column.share_at(code)) for code, name in column.special.items()
-        ],
+        bulk=bulk and records.Bulk(start=bulk[0][0], end=bulk[0][-1], shares=bulk[1].tolist()),
+        special=special,
     )
-
-
-def _bulk(column: Column) -> Bulk | None:
-    histogram = column.bulk()
-    if histogram is None:
-        return None
-    edges, shares = histogram
-    return Bulk(start=float(edges[0]), end=float(edges[-1]), shares=shares.tolist())
 
 
 def plan_derived(context: Context) -> Addition | None:
@@ -140,22 +125,20 @@ def plan_derived(context: Context) -> Addition | None:
     if not spec.derived:
         return None
     rows = {instance.name: derivation.apply(instance.frame) for instance in context.instances}
-    records = []
-    for name, formula in spec.derived.items():
-        described = spec.feature(name)
-        records.append(
-            Derived(
-                name=name,
-                label=described.label or name,
-                unit=described.unit,
-                missing_label=described.missing_label,
-                formula=formula,
-                sources=derivation.sources([name]),
-                rounded_to=_in_words(derivation.columns[name].rounding),
-                values={instance: json_value(row[name].iloc[0]) for instance, row in rows.items() if name in row},
-            )
+    derived = [
+        records.Derived(
+            name=name,
+            label=spec.feature(name).label or name,
+            unit=spec.feature(name).unit,
+            missing_label=spec.feature(name).missing_label,
+            formula=formula,
+            sources=derivation.sources([name]),
+            rounded_to=_in_words(derivation.columns[name].rounding),
+            values={instance: json_value(row[name].iloc[0]) for instance, row in rows.items() if name in row},
         )
-    return lambda results: results.revised(derived=records)
+        for name, formula in spec.derived.items()
+    ]
+    return lambda results: results.revised(derived=derived)
 
 
 def _in_words(rounding: Rounding | None) -> str | None:
@@ -170,73 +153,56 @@ def _in_words(rounding: Rounding | None) -> str | None:
     return "whole numbers" if rounding.digits == 0 else f"multiples of {10**-rounding.digits:,}"
 
 
-def describe_output(study: Study) -> Output:
+def describe_output(study: Study) -> records.Output:
     spec, kind = study.spec, kind_of(study.audited)
     # A regression's output goes by its target's label and unit.
     target = spec.feature(study.table.target if kind == "value" else None)
     name = target.label
     if study.table.exposure:
-        total = name or f"Predicted {study.table.target or 'total'}"
-        name = f"{total} per unit of exposure"
-    return Output(
-        kind=kind,
-        scale=spec.output.scale,
-        label=spec.output.label or name,
-        explained=study.output,
-        unit=target.unit,
-        clip=CLIP,
-    )
+        name = (name or f"Predicted {study.table.target or 'total'}") + " per unit of exposure"
+    name, scale = spec.output.label or name, spec.output.scale
+    return records.Output(kind=kind, scale=scale, label=name, explained=study.output, unit=target.unit, clip=CLIP)
 
 
-def plan_instances(context: Context) -> Callable[[], list[InstanceRecord]]:
+def plan_instances(context: Context) -> Callable[[], list[records.InstanceRecord]]:
     if not context.instances:
         return list
-    study = context.study
+    study, table = context.study, context.study.table
     realisms = _plan_realism(context) if len(context.plausibility.sample) >= MIN_ROWS else []
 
-    def finish() -> list[InstanceRecord]:
+    def finish() -> list[records.InstanceRecord]:
         rows = stack([instance.full_row for instance in context.instances])
         percentiles = {name: column.percentiles(rows[name]) for name, column in context.grids.columns.items()}
         ties = {name: column.ties(rows[name]) for name, column in context.grids.columns.items() if column.ordered}
         broken = {rule: study.constraints.broken(rule, rows) for rule in study.spec.constraints}
-        return [
-            InstanceRecord(
+
+        def record(position: int, instance: Instance) -> records.InstanceRecord:
+            entry, written = instance.entry, {*(instance.entry.values or ()), *instance.entry.set}
+            has_exposure = table.exposure and instance.row is not None and instance.path is None
+            return records.InstanceRecord(
                 name=instance.name,
                 row=instance.row,
                 id=instance.id,
                 path=instance.path,
                 origin=instance.origin,
                 values={name: json_value(values.iloc[0]) for name, values in instance.frame.items()},
-                changed=list(instance.entry.set),
-                omitted=_omitted(study, instance),
+                changed=list(entry.set),
+                omitted=[] if entry.values is None else [name for name in study.features if name not in written],
                 observed=instance.observed,
-                exposure=_exposure(study, instance),
+                exposure=json_value(table.frame[table.exposure].iloc[instance.row]) if has_exposure else None,
                 output=instance.output,
                 standing={name: shares[position] for name, shares in percentiles.items()},
                 ties={name: shares[position] for name, shares in ties.items() if shares[position] >= _MANY_TIES},
                 broken_constraints=[rule for rule, flags in broken.items() if flags[position]],
                 realism=realisms[position]() if realisms else None,
             )
-            for position, instance in enumerate(context.instances)
-        ]
+
+        return [record(*each) for each in enumerate(context.instances)]
 
     return finish
 
 
-def _exposure(study: Study, instance: Instance) -> Value:
-    if study.table.exposure is None or instance.row is None or instance.path is not None:
-        return None
-    return json_value(study.table.frame[study.table.exposure].iloc[instance.row])
-
-
-def _omitted(study: Study, instance: Instance) -> list[str]:
-    if instance.entry.values is None:
-        return []
-    written = {*instance.entry.values, *instance.entry.set}
-    return [name for name in study.features if name not in written]
-
-
-def _plan_realism(context: Context) -> list[Deferred[Realism]]:
+def _plan_realism(context: Context) -> list[Deferred[records.Realism]]:
     """For each instance: how far it and its mixed rows lie from the data."""
     study, background = context.study, context.explanations.default
     special = context.plausibility.model.special
@@ -251,7 +217,7 @@ def _plan_realism(context: Context) -> list[Deferred[Realism]]:
     call = partial(realism.usual_distances, space)
     usual = context.tasks.add("realism", "the data", Cost("nearest rows", seconds=0.2), call)
 
-    def plan(instance: Instance) -> Deferred[Realism]:
+    def plan(instance: Instance) -> Deferred[records.Realism]:
         row = without_codes(instance.frame, special)
         call = partial(realism.own_distances, partners, row, study.players, study.spec.seed)
         own = context.tasks.add("realism", instance.name, Cost("nearest rows", seconds=0.02), call)
@@ -260,13 +226,14 @@ def _plan_realism(context: Context) -> list[Deferred[Realism]]:
     return [plan(instance) for instance in context.instances]
 
 
-def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[ModelRecord]:
+def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[records.ModelRecord]:
     study, probe = context.study, context.probes[model.name]
     entry = study.spec.models[model.name]
     shape_scale = interaction_scale(model, study.spec.output.scale)
-    shapes = _plan_shapes(context, model) if model.name in study.explained else None
-    unseen = _unseen_levels(context, model)
-    return lambda: ModelRecord(
+    shapes, unseen = None, _unseen_levels(context, model)
+    if model.name in study.explained:
+        shapes = context.tasks.add("shapes", model.name, *shapes_work(context, model))
+    return lambda: records.ModelRecord(
         name=model.name,
         label=entry.label or model.name,
         description=model.description,
@@ -331,27 +298,15 @@ def _unseen_levels(context: Context, model: Model) -> dict[str, list[str]]:
     return unseen
 
 
-def _plan_shapes(context: Context, model: Model) -> Task[list[Shape]]:
-    call = shapes_call(context, model, with_partner=True)
-    sample, grids = call.keywords["sample"], call.keywords["grids"]
-    cost = Cost("grid", len(sample.frame) * sum(len(grid) for grid in grids.values()))
-    return context.tasks.add("shapes", model.name, cost, call)
-
-
-def shapes_call(context: Context, model: Model, *, with_partner: bool) -> partial[list[Shape]]:
-    """A call that measures how much the shapes of the model's profiles vary over a few rows."""
-    study = context.study
+def shapes_work(context: Context, model: Model, *, with_partner: bool = True) -> tuple[Cost, partial[list[Shape]]]:
+    """A call that measures how much the shapes of the model's profiles vary over a few rows, with its cost."""
+    study, scale = context.study, interaction_scale(model, context.study.spec.output.scale)
     grids = {name: _typical_values(context, name) for name in study.profiled if name in model.columns}
+    grids = {name: grid for name, grid in grids.items() if len(grid) > 1}
     explained = {instance.output for instance in context.instances} or {study.output or model.outputs[0]}
-    return partial(
-        measure_shapes,
-        model,
-        sample=context.draw_sample(_SHAPE_ROWS, "shapes").with_columns(study.features),
-        grids={name: grid for name, grid in grids.items() if len(grid) > 1},
-        scale=interaction_scale(model, study.spec.output.scale),
-        outputs=sorted(explained),
-        with_partner=with_partner,
-    )
+    sample = context.draw_sample(_SHAPE_ROWS, "shapes").with_columns(study.features)
+    call = partial(measure_shapes, model, sample, grids, scale, sorted(explained), with_partner)
+    return Cost("grid", len(sample.frame) * sum(map(len, grids.values()))), call
 
 
 def _typical_values(context: Context, feature: str) -> pd.Series:
@@ -363,7 +318,7 @@ def _typical_values(context: Context, feature: str) -> pd.Series:
 
 
 def measure_shapes(
-    model: Model, *, sample: RowSample, grids: Grids, scale: LinkScale, outputs: list[str], with_partner: bool
+    model: Model, sample: RowSample, grids: Grids, scale: records.LinkScale, outputs: list[str], with_partner: bool
 ) -> list[Shape]:
     """Only the shape that the `interaction` caveat will tell of gets a partner, as each costs as much as the rest."""
     shapes = [shape for shape in profile_shapes(model, sample, grids, scale) if shape.output in outputs]
@@ -377,31 +332,23 @@ def measure_shapes(
 
 def plan_associations(context: Context) -> Addition | None:
     sample, kinds = context.plausibility.model.frame, context.plausibility.kinds
-    if len(sample) < LEAST_ASSOCIATION_ROWS or not context.study.explained:
+    if len(sample) < records.LEAST_ASSOCIATION_ROWS or not context.study.explained:
         return None
     task = context.plausibility.plan_associations()
 
     def add(results: Results) -> Results:
-        strengths = task.result()
-        evidence = _evidence(context, results.profiles, strengths)
-        return results.revised(associations=_strong_pairs(kinds, strengths), evidence=evidence)
+        strengths, features, found = task.result(), list(kinds), []
+        strong = [pair for pair in combinations(range(len(features)), 2) if strengths[pair] >= _STORED_STRENGTH]
+        for pair in sorted(strong, key=lambda pair: -strengths[pair])[:_MOST_PAIRS]:
+            first, second = (features[position] for position in pair)
+            measure = association.measure_name(kinds[first], kinds[second])
+            found.append(records.Association(features=(first, second), measure=measure, strength=strengths[pair]))
+        return results.revised(associations=found, evidence=_evidence(context, results.profiles, strengths))
 
     return add
 
 
-def _strong_pairs(kinds: Mapping[str, Kind], strengths: Floats) -> list[Association]:
-    features = list(kinds)
-    pairs = [pair for pair in combinations(range(len(strengths)), 2) if strengths[pair] >= _STORED_STRENGTH]
-    pairs.sort(key=lambda pair: -strengths[pair])
-    records = []
-    for pair in pairs[:_MOST_PAIRS]:
-        first, second = (features[position] for position in pair)
-        measure = association.measure_name(kinds[first], kinds[second])
-        records.append(Association(features=(first, second), measure=measure, strength=strengths[pair]))
-    return records
-
-
-def _evidence(context: Context, profiles: list[Profile], strengths: Floats) -> Evidence | None:
+def _evidence(context: Context, profiles: list[Profile], strengths: Floats) -> records.Evidence | None:
     """Counts around the profile whose implausible stretch moves the audited model's prediction most."""
     study = context.study
     instances = {instance.name: instance for instance in context.instances}
@@ -419,15 +366,9 @@ def _evidence(context: Context, profiles: list[Profile], strengths: Floats) -> E
         known = (across >= 0) & (down >= 0)
         np.add.at(counts, (across[known], down[known]), 1)
         counts[counts < LEAST_ROWS] = 0
-        if not counts.any():
-            continue
-        return Evidence(
-            instance=profile.instance,
-            feature=profile.feature,
-            partner=partner,
-            bins=(own_bins, partner_bins),
-            counts=counts.tolist(),
-        )
+        if counts.any():
+            place: dict[str, Any] = {"instance": profile.instance, "feature": profile.feature, "partner": partner}
+            return records.Evidence(bins=(own_bins, partner_bins), counts=counts.tolist(), **place)
     return None
 
 
@@ -444,3 +385,103 @@ def _bin(column: Column, own: pd.Series) -> tuple[list[Value], Ints]:
     levels = [level for level in dict.fromkeys([*column.levels, *own.dropna()]) if level in kept]
     bins = pd.Index(levels, dtype=object).get_indexer(column.data.astype(object))
     return [json_value(level) for level in levels], bins
+
+
+# Each model's predictions over the whole table
+
+
+def plan_overview(context: Context) -> Addition:
+    study = context.study
+    predictions = {name: context.table_predictions(name) for name in study.models}
+    if study.spec.report.predictions:
+        context.files[PREDICTIONS_FILE] = lambda results: write_predictions(_by_row(study, predictions), results)
+
+    def add(results: Results) -> Results:
+        order, data_digest = _identify_rows(study)
+        found = [_overview(context, model, order, data_digest) for model in study.models.values()]
+        return results.revised(overview=list(filter(None, found)))
+
+    return add
+
+
+def _overview(context: Context, model: Model, order: Ints, data_digest: str) -> Overview | None:
+    """None if no row that counts has a prediction."""
+    study, predictions = context.study, context.table_predictions(model.name)
+    known, decision = ~np.isnan(predictions[:, 0]), study.decision_of(model.name)
+    weights = None if study.table.weights is None else study.table.weights[known]
+    if not known.any() or (weights is not None and not weights.any()):
+        return None
+    fields: dict[str, Any] = dict.fromkeys(["mean", "adverse_rate", "adverse_rows", "decisions_sha256"])
+    fields |= {"quantiles": [], "edges": [], "shares": [], "class_shares": {}}
+    decisions = None
+    if model.classifier and not model.ranking:
+        totals = np.bincount(predictions[known].argmax(axis=1), weights, minlength=len(model.outputs))
+        fields["class_shares"] = dict(zip(model.outputs, (totals / totals.sum()).tolist(), strict=True))
+    if len(model.outputs) > 2:
+        decisions = "\0".join(np.array(model.outputs)[predictions[order].argmax(axis=1)]).encode()
+    if study.output is not None:
+        responses = predictions[:, model.outputs.index(study.output)]
+        edges, shares = _histogram(responses[known], weights, logarithmic=study.spec.output.scale == "log")
+        fields |= {"mean": means.mean(responses[known], weights), "edges": edges.tolist(), "shares": shares.tolist()}
+        fields["quantiles"] = means.quantiles(responses[known], _QUANTILES, weights).tolist()
+        if decision:
+            adverse = decision.is_adverse(responses)
+            fields["adverse_rate"] = means.mean(adverse[known].astype(float), weights)
+            fields["adverse_rows"], decisions = int(adverse.sum()), adverse[order].tobytes()
+    if decisions is not None and not context.probes[model.name].repeat_difference:
+        fields["decisions_sha256"] = hashlib.sha256(decisions).hexdigest()
+    return Overview(model=model.name, output=study.output, rows=int(known.sum()), data_sha256=data_digest, **fields)
+
+
+def _histogram(values: Floats, weights: Floats | None, *, logarithmic: bool) -> tuple[Floats, Floats]:
+    low, high = means.quantiles(values, [_TAIL, 1 - _TAIL], weights)
+    if high - low <= 1e-9 * max(abs(low), abs(high)):
+        return np.array([]), np.array([])
+    edges = np.geomspace(low, high, _BINS + 1) if logarithmic and low > 0 else np.linspace(low, high, _BINS + 1)
+    return edges, shares_of(codes_of(values, edges[1:-1], cut_starts_bin=True), weights, _BINS)[:-1]
+
+
+def _identify_rows(study: Study) -> tuple[Ints, str]:
+    """An order of the rows that their ids fix, if they have any, and a digest of the rows in that order."""
+    table = study.table
+    hashes = np.zeros(len(table.frame), dtype=np.uint64)
+    order = np.arange(len(hashes))
+    if table.id:
+        hashes = pd.util.hash_array(table.frame[table.id].to_numpy(dtype=object), categorize=False)
+        order = np.argsort(hashes, kind="stable")
+    for name in sorted(study.features):
+        hashes = hashes * _HASH_MULTIPLIER + _cell_hashes(table.frame[name], is_ordered(table.kinds[name]))
+    return order, hashlib.sha256(hashes[order].astype("<u8").tobytes()).hexdigest()
+
+
+def _cell_hashes(column: pd.Series, ordered: bool) -> np.ndarray:
+    """The same for the same values in any dtype, and after a trip through a text file has moved their last digits."""
+    if ordered:
+        points = numbers(column)
+        mantissas, exponents = np.frexp(np.where(np.isnan(points), np.inf, points))
+        rounded = np.ldexp(np.round(mantissas * 2**_HASHED_BITS), exponents - _HASHED_BITS) + 0.0
+        return np.asarray(pd.util.hash_array(rounded))
+    codes, levels = pd.factorize(column)
+    texts = np.array([*map(label, levels), "\0"], dtype=object)
+    return np.asarray(pd.util.hash_array(texts, categorize=False)[codes])
+
+
+def _by_row(study: Study, predictions: Mapping[str, Floats]) -> pd.DataFrame:
+    frame, row_id = study.table.frame, study.table.id
+    columns: dict[str, Any] = {"id": frame[row_id].to_numpy(dtype=object)} if row_id else {"row": np.arange(len(frame))}
+    for name, values in predictions.items():
+        outputs = np.array(study.models[name].outputs, dtype=object)
+        known = ~np.isnan(values[:, 0])
+        if study.output is None:
+            columns[f"prediction_{name}"] = values.max(axis=1)
+            columns[f"class_{name}"] = pd.Series(outputs[values.argmax(axis=1)]).where(known, None).to_numpy()
+            continue
+        responses = values[:, study.models[name].outputs.index(study.output)]
+        columns[f"prediction_{name}"] = responses
+        if decision := study.decision_of(name):
+            outcomes = np.where(responses >= decision.cutoff, decision.above, decision.below)
+            columns[f"outcome_{name}"] = pd.Series(outcomes, dtype=object).where(known, None).to_numpy()
+        if grades := study.grades_of(name):
+            names = np.array([*(grade.name for grade in grades), None], dtype=object)  # the last is for no prediction
+            columns[f"grade_{name}"] = names[grade_codes(responses, [grade.start for grade in grades])]
+    return pd.DataFrame(columns)

@@ -204,9 +204,8 @@ def plan_importance(context: Context) -> Addition | None:
     explainer, affordable_rows = _cheap_explainer(context, model, None)
     sample = context.draw_sample(min(affordable_rows, _SWARM_ROWS), "population")
     task = _add_importance_task(context, explainer, sample, np.arange(0), output)
-    return lambda results: results.revised(
-        importance=records.Importance(rows=len(sample.frame), sizes=task.result().sizes)
-    )
+    importance = partial(records.Importance, rows=len(sample.frame))
+    return lambda results: results.revised(importance=importance(sizes=task.result().sizes))
 
 
 def _cheap_explainer(context: Context, model: str, wanted_rows: int | None) -> tuple[Explainer, int]:
@@ -236,7 +235,7 @@ def _add_importance_task(
 ) -> Task[RowImportance]:
     sample = replace(sample, frame=consolidate(sample.frame, context.study.features))
     rows, call = len(sample.frame), partial(measure_importance, explainer, sample, in_swarm, output)
-    return context.add_explaining("population", f"{explainer.model.name}, {rows} rows", explainer, rows, call)
+    return context.explanations.add_task("population", f"{explainer.model.name}, {rows} rows", explainer, rows, call)
 
 
 def measure_importance(explainer: Explainer, sample: RowSample, in_swarm: Ints, output: str) -> RowImportance:

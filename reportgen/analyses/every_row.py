@@ -67,8 +67,8 @@ def _plan_every_row(
     context: Context, model: str, limits: list[tuple[str, float]], forbidden: list[str], *, at_any_cost: bool
 ) -> Deferred[EveryRow]:
     """Unless `at_any_cost`, a costly model gets a smaller background, and if that is not enough, fewer rows."""
-    study, frame = context.study, context.checked.frame
-    usual = context.explanations.for_table(model, frame)
+    study, explanations, frame = context.study, context.explanations, context.checked.frame
+    usual = explanations.for_table(model, frame)
     explainer, positions = usual, np.arange(len(frame))
     if not at_any_cost:
         for background in _ROUGH_BACKGROUNDS:
@@ -84,7 +84,7 @@ def _plan_every_row(
         own = positions[start : start + size]
         about = f"{model}, rows {own[0]:,} to {own[-1]:,}"
         call = partial(summarise, explainer, frame.iloc[own][study.features], own, *questions)
-        tasks.append(context.add_explaining("every row", about, explainer, len(own), call, with_setup=start == 0))
+        tasks.append(explanations.add_task("every row", about, explainer, len(own), call, with_setup=start == 0))
 
     def finish() -> EveryRow:
         parts = [part for task in tasks for part in task.result()]
@@ -290,11 +290,10 @@ def try_other_values(model: Model, rows: pd.DataFrame, column: str, values: pd.S
     """
     rows = rows[~np.isnan(predict_possible(model, rows)[:, 0])]
     step = batch_rows(rows.shape[1])
-    changed = any(
-        _changes(model, rows.iloc[start : start + step], column, values, range(start, start + passes))
-        for start in range(0, len(rows), step)
-    )
-    return "changes" if changed else "no change", len(rows)
+    for start in range(0, len(rows), step):
+        if _changes(model, rows.iloc[start : start + step], column, values, range(start, start + passes)):
+            return "changes", len(rows)
+    return "no change", len(rows)
 
 
 def _changes(model: Model, rows: pd.DataFrame, column: str, values: pd.Series, shifts: range) -> bool:

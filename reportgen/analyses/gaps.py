@@ -83,15 +83,12 @@ class PredictedRows:
         if len(self.responses) < LEAST_ROWS:
             return records.Outcomes(rows=len(self.responses))
         mean = intervals.mean_interval(SampleMean.of(self.responses, self.weights))
-        rate = None if self.adverse is None else intervals.rate_interval(SampleMean.of(self.adverse, self.weights))
-        return records.Outcomes(
-            rows=len(self.responses),
-            mean=mean.value,
-            explained_mean=SampleMean.of(self.explained, self.weights).value,
-            mean_interval=PredictionEstimate.of(mean),
-            adverse_rate=None if rate is None else rate.value,
-            adverse_interval=None if rate is None else Estimate.of(rate),
-        )
+        found = records.Outcomes(rows=len(self.responses), mean=mean.value, mean_interval=PredictionEstimate.of(mean))
+        found = found.revised(explained_mean=SampleMean.of(self.explained, self.weights).value)
+        if self.adverse is None:
+            return found
+        rate = intervals.rate_interval(SampleMean.of(self.adverse, self.weights))
+        return found.revised(adverse_rate=rate.value, adverse_interval=Estimate.of(rate))
 
     def against(self, base: Self) -> records.GapTests:
         """Tests of the gap from other, independent rows: in the mean, and in the share of adverse outcomes."""
@@ -174,7 +171,7 @@ def _plan_split(
     is_whole = np.array_equal(first.positions, rows.positions) and np.array_equal(second.positions, base.positions)
     own, reference = (TableReference.of(part.frame[study.features], part.weights) for part in (first, second))
     explainer = context.explanations.explainer(model, reference).for_gap(own.size)
-    task = context.add_explaining("gap", about, explainer, 0, partial(Explainer.explain_gap, explainer, own))
+    task = context.explanations.add_task("gap", about, explainer, 0, partial(Explainer.explain_gap, explainer, own))
 
     def finish() -> records.GapSplit:
         parts = [records.GapPart(**dict(part)) for part in task.result().outputs[output].contributions]
@@ -451,14 +448,9 @@ def _number_histograms(
         return str(_EPOCH + datetime.timedelta(days=int(days)))
 
     (earlier, later), count = (tally.shares.tolist() for tally in binning.whole), binning.count - len(special)
-    return records.Histograms(
-        start=value(start),
-        end=value(end),
-        earlier=earlier[:count],
-        later=later[:count],
-        missing=(earlier[-1], later[-1]),
-        special={name: (earlier[place], later[place]) for place, name in enumerate(special.values(), count)},
-    )
+    codes = {name: (earlier[place], later[place]) for place, name in enumerate(special.values(), count)}
+    drawn = partial(records.Histograms, start=value(start), end=value(end), special=codes)
+    return drawn(earlier=earlier[:count], later=later[:count], missing=(earlier[-1], later[-1]))
 
 
 def _level_histograms(levels: stability.LevelBinning, special: Special) -> records.Histograms:
@@ -471,9 +463,5 @@ def _level_histograms(levels: stability.LevelBinning, special: Special) -> recor
         own = [at_lacking] * len(lacking)
         return [*shares[: len(names)], *own, max(shares[len(names) : -1].sum() - sum(own), 0)]
 
-    return records.Histograms(
-        levels=names + lacking,
-        earlier=drawn(binned[0], at_lacking[0]),
-        later=drawn(binned[1], at_lacking[1]),
-        missing=(binned[0, -1], binned[1, -1]),
-    )
+    earlier, later = map(drawn, binned, at_lacking)
+    return records.Histograms(levels=names + lacking, earlier=earlier, later=later, missing=tuple(binned[:, -1]))

@@ -1,29 +1,37 @@
-"""Comparisons at one instance: of models, classes, features, instances and references; a surrogate; a surface."""
+"""Comparisons at one instance: overlaid curves and splits, a surrogate, a surface, and conditional values."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from reportgen.core.arrays import Floats, Ints
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import AbsentError, InputError, Key
-from reportgen.data.table import column_like, json_value, label
+from reportgen.core.seeds import stream
+from reportgen.data.table import column_like, consolidate, json_value, label
 from reportgen.engine.tasks import Cost, Deferred
-from reportgen.methods import surrogate
+from reportgen.methods import conditional, surrogate
 from reportgen.methods.column import Column, group_rows, numbers, position_of
+from reportgen.methods.conditional import COALITIONS, TREES, NeighbourFinder, TreeEffort, WeightedRows
 from reportgen.methods.profiles import grid_on_scale, predict_grids, what_if
 from reportgen.methods.scale import interaction_scale, is_saturated, on_link, on_scale
+from reportgen.methods.shapley.game import Mixer, Players, RowContrast
+from reportgen.models.model import Model
 from reportgen.planner.context import Context, plan_comparison
 from reportgen.planner.instances import Instance
 from reportgen.schema import overlays as records
-from reportgen.schema.base import rounding_error
+from reportgen.schema.base import Estimate, Kind, rounding_error
+from reportgen.schema.effects import LEAST_REFERENCE, CompareConditional, ConditionalResult
 from reportgen.schema.explanations import Contribution, Curve, Explanation, Profile
 from reportgen.schema.fields import ComparisonSpec
 from reportgen.schema.overlays import Charted, LabelledAttribution, Relativity
 from reportgen.schema.records import LinkScale
-from reportgen.stats.means import lower_quantiles
+from reportgen.schema.spec import Scale
+from reportgen.stats.means import effective_size, lower_quantiles
+from reportgen.stats.sampling import draw_by_weight
 
 SHOWN_FEATURES = 4  # where a comparison names none
 
@@ -39,6 +47,11 @@ _LINK_DIGITS = 10  # taking a prediction back through its link magnifies its rou
 # With up to this many values, one feature's values each get a curve along the other. Past it, a heat map reads better.
 _MOST_LEVEL_CURVES = 12
 _MOST_NUMBER_CURVES = 4
+
+_MOST_REFERENCE_ROWS = 10_000  # for conditional values
+# Nominal costs, for the listing of a plan.
+_SECONDS_A_TREE = 0.001
+_ROWS_A_LEAF = 2 * conditional.LEAF_ROWS
 
 
 def default_overlays(context: Context) -> list[ComparisonSpec]:
@@ -160,19 +173,10 @@ def _plan_surrogate(entry: records.CompareSurrogate, context: Context, key: Key)
 
 def _plan_local_fit(context: Context, model: str, instance: Instance, size: int) -> Deferred[Charted]:
     study, background = context.study, context.explanations.default
-    call = partial(
-        surrogate.fit,
-        study.models[model],
-        instance.frame,
-        background.frame,
-        study.kinds,
-        size,
-        instance.output,
-        study.spec.output.scale,
-        study.spec.seed,
-        None if background.weights is None else background.weights.shares,
-        study.table.special,
-    )
+    shares = None if background.weights is None else background.weights.shares
+    around = study.models[model], instance.frame, background.frame, study.kinds
+    how = size, instance.output, study.spec.output.scale, study.spec.seed
+    call = partial(surrogate.fit, *around, *how, shares, study.table.special)
     cost = Cost("weighted least squares", surrogate.NEIGHBOURS)
     task = context.tasks.add("surrogate", f"{model}, {instance.name}", cost, call)
     explained = context.explanations.plan(model, instance)
@@ -213,7 +217,9 @@ def _plan_relativities(
     usual_bands = {feature: own for feature in features if len(own := _usual_bands(columns[feature])) > 1}
     if not usual_bands:
         return list
-    grids = {feature: _values_to_ask(columns[feature], own) for feature, own in usual_bands.items()}
+    grids = {name: column_like(columns[name].data, [band.value for band in own]) for name, own in usual_bands.items()}
+    for name in filter(lambda name: _may_step(columns[name]), usual_bands):
+        grids[name] = columns[name].data.drop_duplicates().sort_values(na_position="last").reset_index(drop=True)
     query, cost, tasks = context.profiles.query(instance, grids), Cost("grid", sum(map(len, grids.values()))), []
     for model in models:
         call = partial(predict_grids, model, instance.frame, grids)
@@ -246,12 +252,6 @@ def _plan_relativities(
 def _may_step(column: Column) -> bool:
     """Whether its values are too many to list, and few enough to ask the models about each."""
     return column.ordered and _MOST_DISCRETE_BANDS < column.data.nunique() <= _MOST_SEARCHED_VALUES
-
-
-def _values_to_ask(column: Column, bands: list[_Band]) -> pd.Series:
-    if _may_step(column):
-        return column.data.drop_duplicates().sort_values(na_position="last").reset_index(drop=True)
-    return column_like(column.data, [band.value for band in bands])
 
 
 def _model_bands(column: Column, grid: pd.Series, logs: Floats) -> list[_Band]:
@@ -322,40 +322,25 @@ def _plan_surface(context: Context, name: str, instance: Instance, features: lis
         link_scale = interaction_scale(model, scale)
         link_share = None if link_scale == scale else _share_on_link(raw, link_scale, model.precision)
         along_flags, across_flags = along_query.flags(along, along_grid), across_query.flags(across, across_grid)
-        plausible = [
-            [_both(flag, across_flags[point][row]) for point, flag in enumerate(flags)]
-            for row, flags in enumerate(along_flags)
-        ]
+        plausible = [list(map(_both, *pair)) for pair in zip(along_flags, zip(*across_flags, strict=True), strict=True)]
         own_point = position_of(instance.frame[along].iloc[0], along_grid)
         own_row = position_of(instance.frame[across].iloc[0], across_grid)
+        points = [json_value(value) for value in along_grid]
         surface = records.Surface(
             features=(along, across),
-            grids=([json_value(value) for value in along_grid], [json_value(value) for value in across_grid]),
+            grids=(points, [json_value(value) for value in across_grid]),
             predictions=values.T.tolist(),
             plausible=[list(flags) for flags in zip(*plausible, strict=True)],
             own=(own_point, own_row),
         )
-        place: dict[str, Any] = {"model": name, "instance": instance.name, "output": instance.output, "feature": along}
-        curves = [
-            Curve(
-                label="missing" if pd.isna(level) else label(level),
-                grid=surface.grids[0],
-                predictions=values[row].tolist(),
-                plausible=plausible[row],
-                own=own_point if row == own_row else None,
-                **place,
-            )
-            for row, level in enumerate(across_grid if as_curves else ())
-        ]
-        return records.InteractionResult(
-            **_place(instance, name),
-            by=across,
-            curves=curves,
-            surface=surface,
-            numbers=_non_additivity(values, model.precision),
-            link_scale=None if link_share is None else link_scale,
-            link_share=link_share,
-        )
+        curve = partial(Curve, model=name, instance=instance.name, output=instance.output, feature=along, grid=points)
+        curves = []
+        for row, level in enumerate(across_grid if as_curves else ()):
+            text, own = "missing" if pd.isna(level) else label(level), own_point if row == own_row else None
+            curves.append(curve(label=text, predictions=values[row].tolist(), plausible=plausible[row], own=own))
+        shares, place = _non_additivity(values, model.precision), _place(instance, name)
+        result = records.InteractionResult(by=across, curves=curves, surface=surface, numbers=shares, **place)
+        return result if link_share is None else result.revised(link_scale=link_scale, link_share=link_share)
 
     return finish
 
@@ -388,3 +373,120 @@ def _non_additivity(values: Floats, precision: float) -> records.Numbers:
     if largest <= rounding_error(precision, float(np.abs(values).max())):
         return {"non_additive_share": 0.0, "largest_gap": 0.0}
     return {"non_additive_share": float(residuals.var() / values.var()), "largest_gap": largest}
+
+
+# Conditional Shapley values, beside the marginal ones
+
+
+@dataclass(frozen=True)
+class ConditionalJob:
+    """What both tasks start from."""
+
+    model: Model
+    output: str
+    reference: pd.DataFrame
+    shares: Floats
+    players: Players
+    kinds: Mapping[str, Kind]
+    scale: Scale
+    seed: int
+
+    def mixer(self, rows: pd.DataFrame) -> Mixer:
+        column = self.model.outputs.index(self.output)
+        return Mixer(rows, self.players, self.model.predict, column, self.scale, self.model.name)
+
+    def in_play(self, row: pd.DataFrame) -> Bools:
+        """By player: whether any reference row differs from this one. It then tells which rows are alike."""
+        return np.asarray(RowContrast.of(row, self.reference, self.players).differs.any(axis=0))
+
+
+@plan_comparison.register
+def _plan_conditional(entry: CompareConditional, context: Context, key: Key) -> Iterator[Deferred[ConditionalResult]]:
+    if entry.features:
+        reason = "conditional values share the prediction among all features"
+        raise InputError(f"{reason}, so this comparison takes no list of them.", (*key, "features"))
+    study, selected = context.study, context.explanations.default.selected
+    assert selected is not None
+    weights = selected.weights
+    if weights is None or len(weights) == 1:
+        weights = np.ones(len(selected.positions))
+    drawn, drawn_weights = draw_by_weight(weights, _MOST_REFERENCE_ROWS, stream(study.spec.seed, "conditional rows"))
+    selected = selected.at(drawn)
+    frame = consolidate(selected.frame, study.features)
+    shared = frame, drawn_weights.shares, study.players, study.kinds, study.spec.output.scale, study.spec.seed
+    for name, instance in context.models_and_instances(entry, key):
+        job = ConditionalJob(study.models[name], instance.output, *shared)
+        matches = np.flatnonzero((selected.positions == instance.row) & (instance.path == selected.path))
+        yield _plan_conditional_at(context, job, instance, int(matches[0]) if len(matches) else None, entry.budget)
+
+
+def _plan_conditional_at(
+    context: Context, job: ConditionalJob, instance: Instance, own_row: int | None, budget: int
+) -> Deferred[ConditionalResult]:
+    """`own_row` is the row of the reference that the instance was taken from, if any."""
+    name, output, rows = job.model.name, job.output, len(job.reference)
+    section = partial(ConditionalResult, models=[name], model=name, instance=instance.name, output=output, rows=rows)
+    if round(effective_size(job.shares)) < LEAST_REFERENCE:
+        return partial(section, obstacle="few rows" if rows < LEAST_REFERENCE else "uneven weights")
+    if job.in_play(job.reference.iloc[:1]).sum() < 2:
+        return partial(section, obstacle="one feature")
+    in_play = job.in_play(instance.frame)
+    effort = conditional.choose_tree_effort(int(in_play.sum()), budget)
+    if effort is None:
+        return partial(section, obstacle="budget")
+
+    cost = Cost(f"{effort.trees:,} trees", effort.trees * _ROWS_A_LEAF, effort.trees * _SECONDS_A_TREE)
+    call = partial(conditional_values, job, instance.frame, own_row, effort)
+    valued = context.tasks.add("conditional", f"{name}, {instance.name}", cost, call)
+    trees = COALITIONS * TREES
+    model_rows = conditional.HELD_OUT * (trees * _ROWS_A_LEAF + COALITIONS * conditional.MARGINAL_ROWS)
+    cost, call_to_score = Cost(f"{trees:,} trees", model_rows, trees * _SECONDS_A_TREE), partial(held_out_score, job)
+    scored = context.tasks.add("conditional", f"{name}, held-out score", cost, call_to_score)
+    return lambda: section(
+        **dict(zip(("baseline", "prediction", "contributions"), valued.result(), strict=True)),
+        score=scored.result()[0],
+        method="exact" if effort.every_coalition else "permutation",
+        repeats=effort.repeats,
+        constant=[player for player, plays in zip(job.players, in_play, strict=True) if not plays],
+    )
+
+
+def conditional_values(
+    job: ConditionalJob, instance: pd.DataFrame, own_row: int | None, effort: TreeEffort
+) -> tuple[float, float, list[Contribution]]:
+    """The baseline, the prediction, and the players' shares in the gap between them."""
+    contrast = RowContrast.of(instance, job.reference, job.players)  # the instance is its row 0
+    # No name is in the seed, so that models are compared on the same trees.
+    random = stream(job.seed, "conditional")
+    game = conditional.ConditionalGame(
+        job.mixer(contrast.rows),
+        NeighbourFinder(contrast.rows, job.kinds, job.players),
+        instance=0,
+        reference=WeightedRows(np.arange(1, len(contrast.rows)), job.shares),
+        in_play=np.asarray(contrast.differs.any(axis=0)),
+        repeats=effort.repeats,
+        random=random,
+        own_row=None if own_row is None else own_row + 1,
+    )
+    estimate = conditional.solve_conditional(game, effort.every_coalition, random)
+    contributions = [
+        Contribution(
+            feature=name,
+            value=estimate.values[player] + 0.0,  # never −0.0
+            low=estimate.values[player] - estimate.half_width[player],
+            high=estimate.values[player] + estimate.half_width[player],
+            error=estimate.error[player],
+            ordering_error=estimate.repeat_error[player],
+        )
+        for player, name in enumerate(job.players)
+    ]
+    return estimate.baseline, estimate.prediction, contributions
+
+
+def held_out_score(job: ConditionalJob) -> tuple[Estimate | None]:
+    """How well the neighbours stand in for absent features, as `error_ratio` measures it."""
+    rows, random = job.reference, stream(job.seed, "conditional score")
+    finder, reference = NeighbourFinder(rows, job.kinds, job.players), WeightedRows(np.arange(len(rows)), job.shares)
+    in_play = job.in_play(rows.iloc[:1])
+    ratio = conditional.error_ratio(job.mixer(rows), finder, reference, in_play, random, job.model.precision)
+    return (None if ratio is None else Estimate.of(ratio),)

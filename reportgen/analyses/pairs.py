@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from reportgen.analyses.describe import shapes_call
+from reportgen.analyses.describe import shapes_work
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import Key
 from reportgen.core.seeds import stream
@@ -65,24 +65,18 @@ def default_pairs(context: Context) -> ComparePairs | None:
     job = _job(context, entry, model.name, model.outputs[0])
     if job.is_linear or _obstacle(context, job) or _route(job) is None:
         return None
-    return entry if varied_shapes(shapes_call(context, model, with_partner=False)()) else None
+    _, shapes = shapes_work(context, model, with_partner=False)
+    return entry if varied_shapes(shapes()) else None
 
 
 def _plan_section(
     context: Context, entry: ComparePairs, job: "PairsJob", instances: Sequence[Instance]
 ) -> Deferred[PairsResult]:
     name, names = job.model.name, list(job.players)
-    section = partial(
-        PairsResult,
-        models=[name],
-        model=name,
-        output=job.output,
-        scale=job.scale,
-        rows=len(job.rows),
-        budget=job.budget,
-        features=[names[player] for player in job.wanted] if entry.features else [],
-        constant=[names[player] for player in np.setdiff1d(job.wanted, job.varying)],
-    )
+    features = [names[player] for player in job.wanted] if entry.features else []
+    constant = [names[player] for player in np.setdiff1d(job.wanted, job.varying)]
+    section = partial(PairsResult, models=[name], model=name, output=job.output, scale=job.scale)
+    section = partial(section, rows=len(job.rows), budget=job.budget, features=features, constant=constant)
     obstacle, route = _obstacle(context, job), _route(job)
     if obstacle or route is None:
         return partial(section, obstacle=obstacle or "budget")
@@ -278,11 +272,9 @@ def _surface(job: PairsJob, pair: Ints, cell_means: Callable[[Ints, Ints], Inter
         place = int(np.searchsorted(occurring, row * shape[1] + column))
         return PredictionEstimate.of(by_cell.at(place)) if shown[row, column] else None
 
-    return PairSurface(
-        features=features,
-        bins=([first_bins[row] for row in kept_first], [second_bins[column] for column in kept_second]),
-        cells=[[cell(row, column) for column in kept_second] for row in kept_first],
-    )
+    bins = [first_bins[row] for row in kept_first], [second_bins[column] for column in kept_second]
+    cells = [[cell(row, column) for column in kept_second] for row in kept_first]
+    return PairSurface(features=features, bins=bins, cells=cells)
 
 
 def _axis(job: PairsJob, name: str) -> tuple[list[Bin], Ints]:

@@ -115,15 +115,10 @@ def _plan_section(
     checks = [check for check in study.spec.checks if isinstance(check, CheckPerformance)]
     checks.sort(key=lambda check: check.by is None)
     checked = [check.metric for check in checks if includes(entry, check.comparisons()[0], context)]
-    return lambda: PerformanceResult(
-        models=models,
-        output=study.output,
-        samples=list(evaluation.samples),
-        every_sample=set(evaluation.samples) >= set(study.spec.samples or [None]),
-        split=Split.of(entry),
-        checked=list(dict.fromkeys(checked)),
-        **dict(task.result()),
-    )
+    samples, checked = list(evaluation.samples), list(dict.fromkeys(checked))
+    section = partial(PerformanceResult, models=models, output=study.output, samples=samples, split=Split.of(entry))
+    is_every = set(samples) >= set(study.spec.samples or [None])
+    return lambda: section(every_sample=is_every, checked=checked, **dict(task.result()))
 
 
 def compare(
@@ -239,13 +234,9 @@ def _measurement(
 def _actual_at_level(form: Form, errors: Floats, weights: Floats, rows: Ints, mean_prediction: float) -> Statistic:
     """The band's mean prediction, moved by the quantile or the expectile of its errors that the model aims at."""
     if level := form.quantile:
-        values, extremes = (
-            mean_prediction + errors[rows],
-            (mean_prediction + errors.min(), mean_prediction + errors.max()),
-        )
-        return Quantile(
-            metrics.quantile(values, weights[rows], level), np.zeros(0), values, weights[rows], level, extremes
-        )
+        values, own_weights = mean_prediction + errors[rows], weights[rows]
+        extremes = mean_prediction + errors.min(), mean_prediction + errors.max()
+        return Quantile(metrics.quantile(values, own_weights, level), np.zeros(0), values, own_weights, level, extremes)
     assert form.expectile
     own = metrics.expectile(errors[rows], weights[rows], form.expectile)
     # Few rows can miss the tail that sets an expectile, so all the rows give a floor to its error.
@@ -280,12 +271,8 @@ def _confusion(scored: Scored, decision: Decision | None) -> records.Confusion |
     actual, predicted = scored.classified()
     cells = actual * size + predicted
     shares = np.bincount(cells, scored.weights, minlength=size**2) / scored.weights.sum()
-    return records.Confusion(
-        actual=names,
-        predicted=predicted_names,
-        rows=np.bincount(cells, minlength=size**2).reshape(size, size).tolist(),
-        shares=shares.reshape(size, size).tolist(),
-    )
+    rows, shares = np.bincount(cells, minlength=size**2).reshape(size, size), shares.reshape(size, size)
+    return records.Confusion(actual=names, predicted=predicted_names, rows=rows.tolist(), shares=shares.tolist())
 
 
 def _roc_curve(rows: Scored) -> list[tuple[float, float]]:

@@ -1,7 +1,7 @@
 """Expands a spec into tasks, with the way to put their outcomes together."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,44 +9,30 @@ from typing import Any
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from reportgen.analyses import challenger, conditional, gaps, no_worse  # noqa: F401 (each registers its kinds)
-from reportgen.analyses.describe import (
-    describe_data,
-    describe_feature,
-    describe_output,
-    plan_associations,
-    plan_derived,
-    plan_instances,
-    plan_model,
-    recorded_scores,
-)
+from reportgen.analyses import challenger, describe, gaps, no_worse  # noqa: F401 (some only register their kinds)
 from reportgen.analyses.effects import default_ale, default_population, plan_importance
 from reportgen.analyses.evaluation import plan_headline
 from reportgen.analyses.every_row import plan_row_checks
 from reportgen.analyses.flaws.search import plan_search
 from reportgen.analyses.monotone import plan_monotone_checks
 from reportgen.analyses.overlays import default_overlays
-from reportgen.analyses.overview import plan_overview
 from reportgen.analyses.pairs import default_pairs
 from reportgen.analyses.performance import default_performance, plan_performance_by_sample
 from reportgen.analyses.reconciliation import plan_reconciliations
 from reportgen.analyses.recourse import plan_recourse
 from reportgen.core.errors import Absences, InputError, Key, ModelError, Problems
 from reportgen.core.numbers import told_apart
-from reportgen.data.table import stack
 from reportgen.engine.tasks import Deferred, Task, Tasks
-from reportgen.models.outputs import check_row_by_row
-from reportgen.planner.context import Addition, Context, includes, plan_comparison
+from reportgen.planner.context import Context, includes, plan_comparison
 from reportgen.planner.explanations import Explanations
-from reportgen.planner.instances import Instance, select_instances
+from reportgen.planner.instances import select_instances
 from reportgen.planner.names import check_names
 from reportgen.planner.profiles import Grids, Plausibility, Profiles
 from reportgen.planner.rows import naming_rows
-from reportgen.planner.study import Study, open_study, probe, probe_rows
+from reportgen.planner.study import Study, check_rows_from_elsewhere, open_study, probe
 from reportgen.schema.base import Comparison, rounding_error
 from reportgen.schema.checks import on_each_sample
 from reportgen.schema.document import Document
-from reportgen.schema.explanations import Explanation
 from reportgen.schema.fields import ComparisonSpec
 from reportgen.schema.records import Absence, Constraint, Decision
 from reportgen.schema.results import Results
@@ -54,20 +40,21 @@ from reportgen.schema.results import Results
 # What every report gets where it applies. Each adds its tasks, and gives None where it does not apply.
 _STANDING = (
     plan_reconciliations,
-    plan_overview,
+    describe.plan_overview,
     plan_performance_by_sample,
     plan_importance,
     plan_recourse,
     plan_monotone_checks,
     plan_row_checks,
-    plan_associations,
-    plan_derived,
+    describe.plan_associations,
+    describe.plan_derived,
     plan_search,
 )
 
 # A function may compute in float32 without saying so, and then rounds otherwise in a call of another size.
 _SHARE_OF_SPREAD = 1e-4
 _SHARE_OF_SIZE = 1e-5
+_INVERSES: dict[str, Callable[[float], float]] = {"log": math.exp, "log-odds": lambda odds: 1 / (1 + math.exp(-odds))}
 
 
 @dataclass(frozen=True)
@@ -109,7 +96,8 @@ def _open_context(study: Study) -> tuple[Context, list[Constraint]]:
             study.rows.select(selector, key)
     problems.raise_any()
 
-    _check_instances_alone(study, instances)
+    for model in study.explained.values() if instances else ():
+        check_rows_from_elsewhere(study, model, [instance.frame for instance in instances])
     probes = {name: probe(study, model) for name, model in study.models.items()}
     subjects = {name: probed.subject for name, probed in probes.items()}
     if any(probed.repeat_difference for probed in probes.values()):
@@ -121,30 +109,19 @@ def _open_context(study: Study) -> tuple[Context, list[Constraint]]:
     return Context(study, probes, instances, tasks, grids, plausibility, explanations, profiles), constraints
 
 
-def _check_instances_alone(study: Study, instances: list[Instance]) -> None:
-    """Binding has tried rows of the data, but an instance may come from elsewhere, or be extreme."""
-    if not instances:
-        return
-    others = probe_rows(study)[study.features]
-    rows = stack([others, *(instance.frame for instance in instances)])
-    for model in study.explained.values():
-        check_row_by_row(model, rows.iloc[len(others) :], rows.iloc[: len(others)])
-
-
 def _plan(context: Context, constraints: list[Constraint], in_memory: Collection[str]) -> Plan:
     study, spec = context.study, context.study.spec
-    recorded = recorded_scores(study, context.instances)
+    recorded = describe.recorded_scores(study, context.instances)
     if not study.explained:
         context = replace(context, instances=[])
     pairs = [(model, instance) for model in study.explained for instance in context.instances]
     for model, instance in pairs:
         context.explanations.plan(model, instance)
     profiles = [context.profiles.plan(model, instance, study.profiled) for model, instance in pairs]
-    models = [plan_model(context, model, in_memory=name in in_memory) for name, model in study.models.items()]
-    instances = plan_instances(context)
-    problems = Problems()
+    models = [describe.plan_model(context, model, in_memory=name in in_memory) for name, model in study.models.items()]
+    instances = describe.plan_instances(context)
+    problems, additions = Problems(), []
     comparisons = _plan_comparisons(context, problems)
-    additions: list[Addition | None] = []
     for plan in _STANDING:
         with problems.at():
             additions.append(plan(context))
@@ -156,20 +133,22 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
     def assemble() -> Results:
         for fill in tables:
             fill()
+        explanations = [deferred() for deferred in context.explanations.planned.values()]
+        random = {name for name, probed in context.probes.items() if probed.repeat_difference}  # and so never exact
         results = Results(
-            data=describe_data(study).revised(checked_samples=context.checked_samples),
-            features=[describe_feature(study, column) for column in context.grids.columns.values()],
+            data=describe.describe_data(study).revised(checked_samples=context.checked_samples),
+            features=[describe.describe_feature(study, column) for column in context.grids.columns.values()],
             groups={group: list(study.players[group]) for group in spec.groups},
             reason_wordings=study.reason_wordings,
             constraints=constraints,
             models=[model().revised(performance=own and own()) for model, own in zip(models, headlines, strict=True)],
-            output=describe_output(study),
+            output=describe.describe_output(study),
             decision=Decision(**dict(spec.decision)) if spec.decision else None,
             grades=study.grades_of(study.audited.name),
             references=context.explanations.references,
             instances=instances(),
             recorded_scores=recorded,
-            explanations=_explanations(context),
+            explanations=[one.revised(exact=False) if one.model in random else one for one in explanations],
             profiles=[profile for deferred in profiles for profile in deferred()],
             comparisons=[deferred() for deferred in comparisons],
             absences=[
@@ -187,52 +166,37 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
     return Plan(study, [task for task in context.tasks if task.outcome is None], packages, context.files, assemble)
 
 
-def _explanations(context: Context) -> list[Explanation]:
-    """None is exact for a model that does not repeat itself."""
-    explanations = [deferred() for deferred in context.explanations.planned.values()]
-    return [one.revised(exact=False) if context.probes[one.model].repeat_difference else one for one in explanations]
-
-
 def _plan_comparisons(context: Context, problems: Problems) -> list[Deferred[Comparison]]:
+    """The spec's own or the default ones, then those that its checks need, and last those for further samples."""
     planned: list[Deferred[Comparison]] = []
-    entries = _comparison_entries(context)
+    spec = context.study.spec
+    own = _default_comparisons(context) if spec.comparisons is None else spec.comparisons
+    entries: list[tuple[ComparisonSpec, Key]] = [(entry, ("comparisons", place)) for place, entry in enumerate(own)]
+    by_check = [list(on_each_sample(check, context.checked_samples).values()) for check in spec.checks]
+
+    def is_new(needed: ComparisonSpec) -> bool:
+        return not any(includes(entry, needed, context) for entry, _ in entries)
+
+    for position, (first, *_) in enumerate(by_check):
+        for needed in filter(is_new, first.comparisons()):
+            entries.append((needed, ("checks", position)))
     for entry, key in entries:
         with problems.at(*key), context.study.absences.leaving_out(key):
             text = entry.text  # only the entry's first section carries it
             for deferred in list(plan_comparison(entry, context, key)):
                 planned.append(partial(_with_own_words, deferred, entry.title, text))
                 text = None
-    for position, check in enumerate(context.study.spec.checks):
-        for further in list(on_each_sample(check, context.checked_samples).values())[1:]:
-            [needed], key = further.comparisons(), ("checks", position)
-            if not any(includes(entry, needed, context) for entry, _ in entries):
-                entries.append((needed, key))
-                with problems.at(*key):
-                    planned += _planned_if_possible(needed, context, key)
+    for position, (_, *further) in enumerate(by_check):
+        for needed in filter(is_new, (check.comparisons()[0] for check in further)):
+            entries.append((needed, key := ("checks", position)))
+            with problems.at(*key):
+                try:
+                    planned += list(plan_comparison(needed, context, key))
+                except InputError as error:
+                    # A sample that no check names need not have the columns or the rows. The check then says so.
+                    if isinstance(error, ModelError):
+                        raise
     return planned
-
-
-def _planned_if_possible(entry: ComparisonSpec, context: Context, key: Key) -> list[Deferred[Comparison]]:
-    """A sample that no check names need not have the columns or the rows for it. The check then says so."""
-    try:
-        return list(plan_comparison(entry, context, key))
-    except ModelError:
-        raise
-    except InputError:
-        return []
-
-
-def _comparison_entries(context: Context) -> list[tuple[ComparisonSpec, Key]]:
-    """The spec's own or the default ones, and then those that its checks need."""
-    spec = context.study.spec
-    own = _default_comparisons(context) if spec.comparisons is None else spec.comparisons
-    entries: list[tuple[ComparisonSpec, Key]] = [(entry, ("comparisons", place)) for place, entry in enumerate(own)]
-    for position, check in enumerate(spec.checks):
-        first, *_ = on_each_sample(check, context.checked_samples).values()
-        for needed in first.comparisons():
-            if not any(includes(entry, needed, context) for entry, _ in entries):
-                entries.append((needed, ("checks", position)))
-    return entries
 
 
 def _default_comparisons(context: Context) -> list[ComparisonSpec]:
@@ -252,13 +216,16 @@ def _with_own_words(deferred: Deferred[Comparison], title: str | None, text: str
 def _check_one_prediction(results: Results) -> None:
     """Curves and explanations predict an instance in different company, and from frames that were built apart."""
     explained = {(item.model, item.instance, item.output): item for item in results.explanations}
-    for model_name, instance, output, value in _shown_predictions(results):
+    drawn = [(one.model, one.instance, one.output, one.predictions[one.own]) for one in results.profiles]
+    drawn += [each for comparison in results.comparisons for each in comparison.instance_predictions()]
+    as_response = _INVERSES.get(results.output.scale, float)
+    for model_name, instance, output, value in drawn:
         model = results.model_named[model_name]
         explanation = explained.get((model_name, instance, output))
         if explanation is None or model.repeat_gap:
             continue
         # Near 0 and 1 the log-odds magnify rounding, so both are compared as the model gave them.
-        expected, shown = (_as_response(results, number) for number in (explanation.prediction, value))
+        expected, shown = as_response(explanation.prediction), as_response(value)
         size = abs(expected) + model.spreads[output]
         undeclared = max(_SHARE_OF_SIZE * size, _SHARE_OF_SPREAD * model.spreads[output])
         if abs(shown - expected) > max(rounding_error(model.precision, size), undeclared):
@@ -269,16 +236,3 @@ def _check_one_prediction(results: Results) -> None:
                 "on the types that they give its columns.",
                 ("models", model_name),
             )
-
-
-def _shown_predictions(results: Results) -> Iterator[tuple[str, str, str, float]]:
-    for profile in results.profiles:
-        yield profile.model, profile.instance, profile.output, profile.predictions[profile.own]
-    for comparison in results.comparisons:
-        yield from comparison.instance_predictions()
-
-
-def _as_response(results: Results, value: float) -> float:
-    if results.output.scale == "log-odds":
-        return 1 / (1 + math.exp(-value))
-    return math.exp(value) if results.output.scale == "log" else value

@@ -314,11 +314,8 @@ def search(goal: Goal, instance: pd.DataFrame, grids: Grids, axes: Mapping[str, 
         values = sorted(predictions) if feature in axes else list(predictions)
         flipped = [flips(predictions[value]) for value in values]
         if any(flipped):
-            by_feature[feature] = Trials(
-                values=[_stated_value(value, instance[feature]) for value in values],
-                predictions=[predictions[value] for value in values],
-                flipped=flipped,
-            )
+            stated = [_stated_value(value, instance[feature]) for value in values]
+            by_feature[feature] = Trials(values=stated, predictions=[predictions[at] for at in values], flipped=flipped)
     return by_feature
 
 

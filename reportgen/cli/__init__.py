@@ -1,17 +1,41 @@
-"""The command line: arguments, progress and exit status."""
+"""The command line. Each command imports what it needs when it runs, since --help must not wait for NumPy."""
 
 import atexit
 import gc
+import json
+import math
+import shlex
 import signal
 import sys
 import traceback
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated
 
-from reportgen.cli.commands import app
-from reportgen.cli.terminal import remark
+from typer import Argument, Exit, Option, Typer
+
+from reportgen.cli.terminal import changes_text, file_size, plan_table, remark, say
 from reportgen.core.errors import InputError
 
-BAD_INPUT = 2
-OUR_BUG = 3
+DIFFERS, BAD_INPUT, OUR_BUG = 1, 2, 3  # exit statuses
+
+app = Typer(
+    help="Explain a model's predictions in a report that an auditor can keep and verify.",
+    epilog="Exit status: 0 done; 1 a check failed or a difference was found; 2 bad input; 3 a bug in reportgen.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+SpecFile = Annotated[Path, Argument(metavar="SPEC", help="The YAML spec.")]
+ReportFile = Annotated[Path, Argument(help="A results.json, report.html or report.pdf.")]
+Formats = Annotated[
+    list[str] | None, Option("--format", metavar="html,pdf,docx", help="What to draw; json writes the numbers only.")
+]
+NoCode = Annotated[bool, Option("--no-code", help="Refuse any model that could run code.")]
+Jobs = Annotated[int, Option(metavar="N", min=-1, help="Processes to use; -1 for one on each core.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Do the work on this Dask scheduler.")]
 
 
 def main() -> None:
@@ -29,3 +53,226 @@ def main() -> None:
         traceback.print_exc()
         remark("error: This is a bug in reportgen. Please report it with the traceback above.")
         sys.exit(OUR_BUG)
+
+
+def _warn(*texts: str) -> None:
+    for text in texts:
+        remark(f"warning: {text}")
+
+
+def _formats(texts: list[str] | None) -> list[str] | None:
+    return [name.strip().lower() for text in texts for name in text.split(",")] if texts else None
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"reportgen {metadata.version('reportgen-audit')}")
+        raise Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def build(
+    spec: SpecFile,
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default build/<spec name>/.")] = None,
+    formats: Formats = None,
+    jobs: Jobs = 1,
+    no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the cache.")] = False,
+    no_code: NoCode = False,
+    scheduler: Scheduler = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write the checks as JUnit XML.")] = None,
+    summary: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the verdict, checks and findings as Markdown.")
+    ] = None,
+    approve: Annotated[bool, Option("--approve", help="Replace the report that a baseline check names.")] = False,
+    quiet: Annotated[bool, Option("--quiet", help="Print only warnings, failed checks and errors.")] = False,
+) -> None:
+    """Compute and write the report."""
+    from reportgen import pipeline
+    from reportgen.cli.progress import showing
+    from reportgen.review.judge import verdict_line
+    from reportgen.schema.document import load
+
+    document = load(spec)
+    with showing(quiet=quiet) as progress:
+        options = pipeline.Options(
+            cache=not no_cache, no_code=no_code, jobs=jobs or 1, scheduler=scheduler, progress=progress
+        )
+        folder = out or Path("build", spec.stem)
+        built = pipeline.build(document, options, folder, _formats(formats), junit, approve, summary)
+    _warn(*built.warnings)
+    for check in built.results.checks:
+        if check.status != "passed" or not quiet:
+            say(f"{check.status}: {check.name}. {check.message}")
+    if not quiet:
+        say(verdict_line(built.results))
+        for hint in built.hints:
+            remark(f"hint: {hint}")
+        for path in built.files:
+            say(f"Wrote {path}")
+    if not built.results.passed:
+        raise Exit(DIFFERS)
+
+
+@app.command()
+def explain(
+    spec: SpecFile,
+    rows: Annotated[Path | None, Option(metavar="FILE", help="Explain these rows, not the data's.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A .csv or .parquet file; by default build/<spec name>/explained.csv.")
+    ] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="Which model; by default the first.")] = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+    no_code: NoCode = False,
+    quiet: Annotated[bool, Option("--quiet", help="Print only warnings and errors.")] = False,
+) -> None:
+    """Write every row's prediction, principal reasons and contributions."""
+    from reportgen import pipeline
+    from reportgen.cli.progress import showing
+    from reportgen.explaining import Request, explain_to_file
+    from reportgen.schema.document import load
+
+    document = load(spec)
+    with showing(quiet=quiet) as progress:
+        options = pipeline.Options(no_code=no_code, jobs=jobs or 1, scheduler=scheduler, progress=progress)
+        request = Request(document, options, rows, model, warn=_warn)
+        files = explain_to_file(request, out or Path("build", spec.stem, "explained.csv"))
+    if not quiet:
+        say("\n".join(f"Wrote {path}" for path in files))
+
+
+@app.command()
+def plan(spec: SpecFile, no_code: NoCode = False) -> None:
+    """Validate a spec and list its tasks with their costs."""
+    from reportgen import pipeline
+    from reportgen.schema.document import load
+
+    say(plan_table(pipeline.plan(load(spec), pipeline.Options(no_code=no_code))))
+
+
+@app.command()
+def init(
+    data: Annotated[Path, Argument(help="The data file.")],
+    model: Annotated[
+        list[str] | None, Option(metavar="FILE", help="A model file, or file.py:function. Repeatable.")
+    ] = None,
+    target: Annotated[str | None, Option(metavar="COLUMN", help="The column that the models predict.")] = None,
+    later: Annotated[
+        Path | None, Option(metavar="FILE", help="Rows that the model was not built on, to validate it with.")
+    ] = None,
+    protected: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column that no model may read. Repeatable.")
+    ] = None,
+    out: Annotated[Path, Option(metavar="SPEC", help="Where to write the spec.")] = Path("report.yaml"),
+    no_code: NoCode = False,
+) -> None:
+    """Write a first spec that builds as it stands, with commented lines for what else the data allow."""
+    from reportgen import destinations
+    from reportgen.starter import InitArguments, starter_spec
+
+    destinations.check_new_spec(out)
+    arguments = InitArguments(data, model or [], target, later, protected or [], no_code)
+    destinations.write({out: starter_spec(arguments, out).encode()})
+    say(f"Wrote {out}. Build it with: reportgen build {shlex.quote(str(out))}")
+
+
+@app.command()
+def render(
+    report: ReportFile,
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write the files.")] = Path("build/rendered"),
+    formats: Formats = None,
+    templates: Annotated[
+        Path | None, Option(metavar="DIR", exists=True, file_okay=False, help="The templates that it was built with.")
+    ] = None,
+) -> None:
+    """Draw a report again from its stored results."""
+    from reportgen import destinations
+    from reportgen.present import files
+    from reportgen.schema import store
+
+    usable, warnings = files.usable_formats(_formats(formats))
+    destinations.check_render(report, templates, out, usable)
+    results = store.read(report)
+    if templates is None and any(file.role == "templates" for file in results.provenance.inputs):
+        warnings.append("The report was built with its own templates. Pass --templates to draw it as it was.")
+    rendered = files.render(results, usable, templates)
+    written = destinations.publish(out, rendered.files, inputs=[report])
+    _warn(*warnings, *rendered.warnings)
+    say("\n".join(f"Wrote {path}" for path in written))
+
+
+@app.command()
+def diff(
+    old: ReportFile,
+    new: ReportFile,
+    tolerance: Annotated[float, Option(metavar="X", min=0, help="Ignore changes up to this size.")] = 0.0,
+    markdown: Annotated[bool, Option("--markdown", help="Write for a pull-request comment.")] = False,
+    everything: Annotated[bool, Option("--all", help="List every change, with curves and contributions.")] = False,
+) -> None:
+    """Say whether two reports are the same, and if not what changed."""
+    from reportgen.review.diff import ReportPair, changes_in
+    from reportgen.review.gate import kind_of_change
+    from reportgen.schema import store
+    from reportgen.schema.records import PREDICTIONS_FILE
+
+    if not math.isfinite(tolerance):
+        raise InputError("--tolerance must be a finite number.")
+    row_files = old.parent / PREDICTIONS_FILE, new.parent / PREDICTIONS_FILE
+    pair = ReportPair(store.read(old), store.read(new), tolerance, row_files=row_files)
+    changes = changes_in(pair)
+    say(changes_text(kind_of_change(pair, changes), changes, markdown=markdown, everything=everything))
+    if any(change.counts for change in changes):
+        raise Exit(DIFFERS)
+
+
+@app.command()
+def verify(
+    spec: SpecFile,
+    report: ReportFile,
+    jobs: Jobs = 1,
+    no_code: NoCode = False,
+    strict: Annotated[bool, Option(help="Fail if the numbers agree but the pages cannot be checked.")] = True,
+) -> None:
+    """Recompute a report and say whether it follows from these inputs."""
+    from reportgen import pipeline
+    from reportgen.cli.progress import showing
+    from reportgen.schema.document import load
+    from reportgen.verify import verify
+
+    with showing(chatty=False) as progress:
+        options = pipeline.Options(cache=False, no_code=no_code, jobs=jobs or 1, progress=progress)
+        verdict = verify(load(spec), report, options)
+    say("\n".join(verdict.lines))
+    if not verdict.follows or (strict and not verdict.complete):
+        raise Exit(DIFFERS)
+
+
+@app.command()
+def cache(clear: Annotated[bool, Option("--clear", help="Remove every entry.")] = False) -> None:
+    """Show the cache's folder, size and bound, or clear it."""
+    from reportgen.engine.cache import Cache
+
+    store = Cache()
+    if clear:
+        say(f"Removed {file_size(store.clear())} from the cache.")
+    entries = store.entries().values()
+    say(f"Folder:  {store.folder}\nEntries: {len(entries):,}")
+    say(f"Size:    {file_size(sum(entry.st_size for entry in entries))}\nBound:   {file_size(store.bound)}")
+
+
+@app.command()
+def schema(
+    results: Annotated[bool, Option("--results", help="The schema of results.json instead.")] = False,
+) -> None:
+    """Print the spec's JSON Schema, for editors."""
+    from reportgen.schema.json_schema import json_schema
+
+    content = json_schema(of_results=results)
+    say(json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **content}, indent=2))

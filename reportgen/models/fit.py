@@ -26,9 +26,10 @@ from reportgen.data.table import label
 from reportgen.models.files import ImportScope, Scoped
 from reportgen.models.formats.sklearn import prediction_method, traits, with_rounds
 from reportgen.models.inputs import Converter, Inputs, ToDays, ToLevels, ToNumbers
-from reportgen.models.model import Binding, Model, Opened, blamed, library_of, on_one_thread, parts
+from reportgen.models.model import Binding, Model, Opened, blamed
 from reportgen.models.outputs import assemble
 from reportgen.models.readings import digest
+from reportgen.models.structure import library_of, on_one_thread, parts
 from reportgen.stats.means import lower_quantiles
 
 _TREES = ("Tree", "Forest", "GradientBoosting", "AdaBoost", "XGB", "LGBM", "CatBoost", "Dummy")

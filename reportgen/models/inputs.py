@@ -16,10 +16,14 @@ from reportgen.core.arrays import Floats
 from reportgen.core.errors import InputError, suggest
 from reportgen.data.cells import are_numbers, fold, skeleton
 from reportgen.data.table import Table, floats, label
-from reportgen.models.model import Binding, Doubt, ExactNames, Need, Opened
+from reportgen.models.model import Binding, Doubt, Need, Opened
 from reportgen.models.spelling import by_meaning, check_recorded_spellings, meaning, missing_as_trained, sort_of
 
 Converter = Callable[[pd.Series], Any]
+
+
+class ExactNames(tuple[str, ...]):
+    """Column names that were recorded as they stood in training, with their spaces and punctuation."""
 
 
 def match_columns(opened: Opened, table: Table, features: Sequence[str]) -> dict[str, str]:

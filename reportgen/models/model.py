@@ -1,17 +1,15 @@
 """The one adapter that every model gets, with the guards on its calls, and what a reader hands over."""
 
-import copy
-import gc
 import logging
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import partial
 from numbers import Real
-from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, Literal, TextIO, TypeAlias, TypeVar, cast
 from weakref import WeakKeyDictionary
 
@@ -21,7 +19,7 @@ import pandas as pd
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError, ModelError
 from reportgen.data.table import Table, json_value, with_columns
-from reportgen.schema.base import Assumption
+from reportgen.schema.base import Assumption, rounding_error
 from reportgen.schema.spec import ModelSpec
 
 _lock = threading.Lock()
@@ -39,15 +37,16 @@ FAILURES = (Exception, SystemExit)  # a model that calls sys.exit has failed too
 ROUNDING = 1e-6  # how far float32 arithmetic may carry a probability past 0 or 1
 LARGEST = 1e100  # of a prediction, so that sums of squares stay far from overflow
 _SHOWN_VALUES = 80
+_MOST_OTHERS = 400  # rows in whose company one is predicted
+_FEW_OTHERS = 8
+_LEAST_SHARE_OF_RANGE = 1e-5
+_ROWS_BEYOND_CHANCE = 4  # so many rows do not all lie on a tie
 BOOSTERS = ("xgboost", "lightgbm", "catboost")
-NOT_FITTED = "It has not been fitted. Fit it first, or name its class under fit."
+
 
 Link = Literal["identity", "log", "logit", "probit", "cloglog"]
 FLOAT32 = float(np.finfo(np.float32).eps)
 FLOAT64 = float(np.finfo(np.float64).eps)
-
-_CODE = (type, FunctionType, BuiltinFunctionType, ModuleType)
-_ATOMS = frozenset({str, bytes, int, float, bool, type(None)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,10 +233,6 @@ class Binding:
             self.doubts[doubt.key] = doubt
 
 
-class ExactNames(tuple[str, ...]):
-    """Column names that were recorded as they stood in training, with their spaces and punctuation."""
-
-
 @dataclass(frozen=True)
 class Opened:
     """A model that has been read but has not met the data."""
@@ -312,17 +307,6 @@ def attempt(run: Run[T], rows: pd.DataFrame) -> T | None:
     with suppress(*FAILURES), quiet():
         return run(rows)
     return None
-
-
-def first_that_works(run: Callable[[Any], T], options: Iterable[Any]) -> T:
-    """`run` of the first option on which the model does not fail. If it fails on all, the first failure stands."""
-    failures = []
-    for option in options:
-        try:
-            return run(option)
-        except ModelError as failure:
-            failures.append(failure)
-    raise failures[0]
 
 
 def guarded(name: str, run: Run[T], rows: pd.DataFrame) -> T:
@@ -430,44 +414,66 @@ class _Muted:
         return getattr(self._stream, name)
 
 
-# Looking into a fitted object
+# Whether a row's prediction depends on the other rows of the call
 
 
-def parts(whole: Any) -> list[Any]:
-    """Every object that `whole` holds, however deep. Classes and functions are listed but not entered."""
-    seen = {id(whole): whole}
-    waiting = [whole]
-    while waiting:
-        item = waiting.pop()
-        if issubclass(type(item), _CODE):
-            continue
-        inside = list(item.flat) if type(item) is np.ndarray and item.dtype == object else gc.get_referents(item)
-        for part in inside:
-            if type(part) not in _ATOMS and id(part) not in seen:
-                seen[id(part)] = part
-                waiting.append(part)
-    return list(seen.values())
+def check_row_by_row(model: Model, rows: pd.DataFrame, others: pd.DataFrame) -> None:
+    """Raise a ModelError if any of `rows` is predicted otherwise alone than in one call with `others`.
+
+    Explanations predict mixed rows in large batches, and would then describe the batch and not the model.
+    It costs one call, and one more for each of `rows`. A model that is random, or that fails on these
+    rows, passes: the first is for a caveat to report, and the second for the call that needs the row.
+    """
+    columns, predict = list(model.columns), partial(attempt, model.predict_unchecked)
+    batch = pd.concat([others.iloc[:_MOST_OTHERS][columns], rows[columns]], ignore_index=True)
+    if (together := predict(batch)) is None:
+        return
+    alike = partial(np.allclose, rtol=0, atol=_tolerance(model, together), equal_nan=True)
+    singly = {at: _predict_alone(model, batch, at) for at in range(len(batch) - len(rows), len(batch))}
+    changed = {at: alone for at, alone in singly.items() if alone is not None and not alike(alone, together[at])}
+    if not changed or (again := predict(batch)) is None or not alike(again, together):
+        return
+    # The size of a call changes how matrix products round, which can break a tie between nearest neighbours
+    # the other way. A call of the same size that holds only copies of the row rounds alike.
+    all_changed = len(changed) == len(rows) and len(rows) >= _ROWS_BEYOND_CHANCE
+    for position, alone in changed.items():
+        among_copies = predict(batch.iloc[[position] * len(batch)])
+        if all_changed or among_copies is None or not alike(among_copies[position], together[position]):
+            output = np.argmax(np.abs(alone - together[position]))
+            raise ModelError(
+                f"Model '{model.name}': Its prediction for a row changes with the other rows in the same call: one row "
+                f"gets {alone[output]:.10g} in one call and {together[position, output]:.10g} in another. That happens "
+                "when it centres, ranks, fills or encodes by the rows that it is given. Hold those statistics and "
+                "levels as in training.",
+                ("models", model.name),
+            )
 
 
-def library_of(item: Any) -> str:
-    """The top-level module that defines a class, a function or an object's class."""
-    if isinstance(item, ModuleType):
-        return item.__name__.split(".")[0]
-    owner = item if isinstance(item, _CODE) else type(item)
-    return str(getattr(owner, "__module__", None) or "builtins").split(".")[0]
+def telling_rows(rows: pd.DataFrame, predictions: Floats) -> Sequence[int]:
+    """The positions of a few rows on which a dependence would show: spread out, extreme, or with missing values."""
+    spread_out = np.linspace(0, len(rows) - 1, _ROWS_BEYOND_CHANCE).astype(int)
+    order = np.argsort(predictions[:, -1], kind="stable")
+    missing = rows.isna().to_numpy()
+    first_missing = missing.argmax(axis=0)[missing.any(axis=0)][:3]
+    return sorted({*spread_out, order[0], order[-1], *first_missing})
 
 
-def on_one_thread(estimator: Any, shared: bool) -> Any:
-    """The estimator with every part on one thread; a copy if it is `shared` with the user and must change."""
-    for part in parts(estimator):
-        # To scikit-learn None means one thread; to the boosting libraries, every core.
-        threads = getattr(part, "n_jobs", 1) if hasattr(type(part), "get_params") else 1
-        if threads == 1 or (threads is None and library_of(part) not in BOOSTERS):
-            continue
-        if shared:
-            return on_one_thread(copy.deepcopy(estimator), shared=False)
-        if library_of(part) == "xgboost":
-            part.set_params(n_jobs=1)  # which also tells its booster
-        else:
-            part.n_jobs = 1
-    return estimator
+def _predict_alone(model: Model, batch: pd.DataFrame, position: int) -> Floats | None:
+    """In the least company that it takes: some models squeeze a single row, or divide by a spread of 0."""
+    for company in ([], [position], list(range(min(_FEW_OTHERS, len(batch))))):
+        if (predictions := attempt(model.predict_unchecked, batch.take([position, *company]))) is not None:
+            return np.asarray(predictions[0])
+    return None
+
+
+def _tolerance(model: Model, predictions: Floats) -> Floats:
+    """For each output: rounding at the predictions' size, and a share of their range for terms that cancel."""
+    finite = predictions[np.isfinite(predictions).all(axis=1)]
+    if not len(finite):
+        return np.zeros(predictions.shape[1])
+    # A function does not say that it computes in float32, but its answers do.
+    with np.errstate(over="ignore"):
+        in_float32 = (finite.astype(np.float32) == finite).all(axis=0).any()
+    precision = max(model.precision, FLOAT32) if in_float32 else model.precision
+    share_of_range = max(np.sqrt(precision), _LEAST_SHARE_OF_RANGE)
+    return np.asarray(rounding_error(precision, np.abs(finite).max()) + share_of_range * np.ptp(finite, axis=0))

@@ -1,9 +1,8 @@
 """Turns a library's predict function into a model: tries it, and settles what its outputs stand for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,28 +10,18 @@ import pandas as pd
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError, ModelError, suggest
 from reportgen.data.table import Table, label
+from reportgen.models import model as guards
 from reportgen.models.inputs import Inputs
-from reportgen.models.model import (
-    BOOSTERS,
-    FLOAT32,
-    LARGEST,
-    ROUNDING,
-    Binding,
-    Model,
-    Traits,
-    as_matrix,
-    attempt,
-    first_that_works,
-    guarded,
-    private_copy,
-)
+from reportgen.models.model import LARGEST, ROUNDING, Binding, Model, Traits, as_matrix, attempt, guarded, private_copy
 from reportgen.models.spelling import by_meaning, meaning
-from reportgen.models.target import with_aim, with_offset
-from reportgen.schema.base import Assumption, rounding_error
+from reportgen.models.target import check_rounds, with_aim, with_offset
+from reportgen.schema.base import Assumption
 from reportgen.stats.metrics import auc
 
+T = TypeVar("T")
 Labels = tuple[str, ...]
 
+NOT_FITTED = "It has not been fitted. Fit it first, or name its class under fit."
 SEVERAL_LABELS = (
     "It predicts several labels for each row, which are not the classes of one outcome. Write a callable "
     "that returns the probability of one of them."
@@ -51,9 +40,6 @@ _CLEARLY_WORSE = 2.0
 _AGREEING_SHARE = 0.95
 _LEAST_AUC = 0.6  # a tuned threshold gives 1, and a column that belongs to another class about 0.5 or less
 
-_FEW_OTHERS = 8
-_LEAST_SHARE_OF_RANGE = 1e-5
-_ROWS_BEYOND_CHANCE = 4  # so many rows do not all lie on a tie
 
 # A regression on 0 and 1 overshoots a little; log-odds lie well outside on many rows.
 _OVERSHOOT = 0.25
@@ -90,6 +76,17 @@ class Trial:
     def like_distribution(self) -> bool:
         adds_up = self.width == 1 or (np.abs(self.finite.sum(axis=1) - 1) <= _SUM_TOLERANCE).all()
         return self.like_probabilities and bool(adds_up)
+
+
+def first_that_works(run: Callable[[Any], T], options: Iterable[Any]) -> T:
+    """`run` of the first option on which the model does not fail. If it fails on all, the first failure stands."""
+    failures = []
+    for option in options:
+        try:
+            return run(option)
+        except ModelError as failure:
+            failures.append(failure)
+    raise failures[0]
 
 
 def _run_trial(binding: Binding, target: Labels, predict: Callable[[pd.DataFrame], Any]) -> Trial:
@@ -392,9 +389,7 @@ def assemble(
     own_labels: OwnLabels | None = None,
 ) -> Model:
     """Every format ends here. A booster's has already acted on the spec's `rounds`."""
-    if binding.spec.rounds is not None and traits.library not in BOOSTERS:
-        message = "rounds is for an XGBoost, LightGBM or CatBoost model, alone or at the end of a pipeline. Remove it."
-        raise binding.fault("rounds", message)
+    check_rounds(binding, traits.library)
     ranking = binding.spec.ranking
     target = () if returns == "values" and not ranking else target_classes(binding)
     trial = _run_trial(binding, target, lambda rows: predict(prepare(private_copy(rows))))
@@ -447,7 +442,7 @@ def assemble(
     )
     if not binding.is_checked:
         rows = trial.rows[list(binding.columns)]
-        check_row_by_row(model, rows.iloc[telling_rows(rows, trial.values)], rows)
+        guards.check_row_by_row(model, rows.iloc[guards.telling_rows(rows, trial.values)], rows)
     return with_aim(with_offset(model, binding, traits.library), binding, traits)
 
 
@@ -529,68 +524,3 @@ def _margin_reason(trial: Trial) -> str | None:
     ends = f"{trial.finite.min():.3g} and {trial.finite.max():.3g}"
     reason = f"it gives scores such as {ends}, and the target is 0 or 1 (for points, set ranking)"
     return reason if outside.mean() > _SHARE_OUTSIDE else None
-
-
-# Whether a row's prediction depends on the other rows of the call
-
-
-def check_row_by_row(model: Model, rows: pd.DataFrame, others: pd.DataFrame) -> None:
-    """Raise a ModelError if any of `rows` is predicted otherwise alone than in one call with `others`.
-
-    Explanations predict mixed rows in large batches, and would then describe the batch and not the model.
-    It costs one call, and one more for each of `rows`. A model that is random, or that fails on these
-    rows, passes: the first is for a caveat to report, and the second for the call that needs the row.
-    """
-    columns, predict = list(model.columns), partial(attempt, model.predict_unchecked)
-    batch = pd.concat([others.iloc[:_TRIAL_ROWS][columns], rows[columns]], ignore_index=True)
-    if (together := predict(batch)) is None:
-        return
-    alike = partial(np.allclose, rtol=0, atol=_tolerance(model, together), equal_nan=True)
-    singly = {at: _predict_alone(model, batch, at) for at in range(len(batch) - len(rows), len(batch))}
-    changed = {at: alone for at, alone in singly.items() if alone is not None and not alike(alone, together[at])}
-    if not changed or (again := predict(batch)) is None or not alike(again, together):
-        return
-    # The size of a call changes how matrix products round, which can break a tie between nearest neighbours
-    # the other way. A call of the same size that holds only copies of the row rounds alike.
-    all_changed = len(changed) == len(rows) and len(rows) >= _ROWS_BEYOND_CHANCE
-    for position, alone in changed.items():
-        among_copies = predict(batch.iloc[[position] * len(batch)])
-        if all_changed or among_copies is None or not alike(among_copies[position], together[position]):
-            output = np.argmax(np.abs(alone - together[position]))
-            raise ModelError(
-                f"Model '{model.name}': Its prediction for a row changes with the other rows in the same call: one row "
-                f"gets {alone[output]:.10g} in one call and {together[position, output]:.10g} in another. That happens "
-                "when it centres, ranks, fills or encodes by the rows that it is given. Hold those statistics and "
-                "levels as in training.",
-                ("models", model.name),
-            )
-
-
-def telling_rows(rows: pd.DataFrame, predictions: Floats) -> Sequence[int]:
-    """The positions of a few rows on which a dependence would show: spread out, extreme, or with missing values."""
-    spread_out = np.linspace(0, len(rows) - 1, _ROWS_BEYOND_CHANCE).astype(int)
-    order = np.argsort(predictions[:, -1], kind="stable")
-    missing = rows.isna().to_numpy()
-    first_missing = missing.argmax(axis=0)[missing.any(axis=0)][:3]
-    return sorted({*spread_out, order[0], order[-1], *first_missing})
-
-
-def _predict_alone(model: Model, batch: pd.DataFrame, position: int) -> Floats | None:
-    """In the least company that it takes: some models squeeze a single row, or divide by a spread of 0."""
-    for company in ([], [position], list(range(min(_FEW_OTHERS, len(batch))))):
-        if (predictions := attempt(model.predict_unchecked, batch.take([position, *company]))) is not None:
-            return np.asarray(predictions[0])
-    return None
-
-
-def _tolerance(model: Model, predictions: Floats) -> Floats:
-    """For each output: rounding at the predictions' size, and a share of their range for terms that cancel."""
-    finite = predictions[np.isfinite(predictions).all(axis=1)]
-    if not len(finite):
-        return np.zeros(predictions.shape[1])
-    # A function does not say that it computes in float32, but its answers do.
-    with np.errstate(over="ignore"):
-        in_float32 = (finite.astype(np.float32) == finite).all(axis=0).any()
-    precision = max(model.precision, FLOAT32) if in_float32 else model.precision
-    share_of_range = max(np.sqrt(precision), _LEAST_SHARE_OF_RANGE)
-    return np.asarray(rounding_error(precision, np.abs(finite).max()) + share_of_range * np.ptp(finite, axis=0))

@@ -1,10 +1,12 @@
 """What a fitted model is made of, in terms that belong to no library: stages, sums of trees or terms, and a link."""
 
+import copy
+import gc
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial, reduce
-from types import ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from scipy import sparse
 
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.data.table import with_columns
-from reportgen.models.model import FAILURES, Model, as_matrix, checked, private_copy, quiet
+from reportgen.models.model import BOOSTERS, FAILURES, Model, as_matrix, checked, private_copy, quiet
 
 Matrix = Any
 Step = Callable[[Matrix], Matrix]
@@ -36,6 +38,9 @@ _CATEGORICAL = 2
 _LESS = 2
 _LESS_OR_EQUAL = 3
 _MAX_LEVEL_FLAGS = 200_000_000
+
+_CODE = (type, FunctionType, BuiltinFunctionType, ModuleType)
+_ATOMS = frozenset({str, bytes, int, float, bool, type(None)})
 
 
 class Unusable(Exception):
@@ -338,3 +343,46 @@ def _depth(nodes: Nodes, roots: Ints) -> int:
     while len(splits := layer[layer["left"] >= 0]):
         depth, layer = depth + 1, nodes[np.concatenate([splits["left"], splits["right"]])]
     return depth
+
+
+# Looking into a fitted object
+
+
+def parts(whole: Any) -> list[Any]:
+    """Every object that `whole` holds, however deep. Classes and functions are listed but not entered."""
+    seen = {id(whole): whole}
+    waiting = [whole]
+    while waiting:
+        item = waiting.pop()
+        if issubclass(type(item), _CODE):
+            continue
+        inside = list(item.flat) if type(item) is np.ndarray and item.dtype == object else gc.get_referents(item)
+        for part in inside:
+            if type(part) not in _ATOMS and id(part) not in seen:
+                seen[id(part)] = part
+                waiting.append(part)
+    return list(seen.values())
+
+
+def library_of(item: Any) -> str:
+    """The top-level module that defines a class, a function or an object's class."""
+    if isinstance(item, ModuleType):
+        return item.__name__.split(".")[0]
+    owner = item if isinstance(item, _CODE) else type(item)
+    return str(getattr(owner, "__module__", None) or "builtins").split(".")[0]
+
+
+def on_one_thread(estimator: Any, shared: bool) -> Any:
+    """The estimator with every part on one thread; a copy if it is `shared` with the user and must change."""
+    for part in parts(estimator):
+        # To scikit-learn None means one thread; to the boosting libraries, every core.
+        threads = getattr(part, "n_jobs", 1) if hasattr(type(part), "get_params") else 1
+        if threads == 1 or (threads is None and library_of(part) not in BOOSTERS):
+            continue
+        if shared:
+            return on_one_thread(copy.deepcopy(estimator), shared=False)
+        if library_of(part) == "xgboost":
+            part.set_params(n_jobs=1)  # which also tells its booster
+        else:
+            part.n_jobs = 1
+    return estimator

@@ -144,6 +144,12 @@ def check_rates(model: Model, spec: ModelSpec, table: Table) -> Model:
     )
 
 
+def check_rounds(binding: Binding, library: str) -> None:
+    if binding.spec.rounds is not None and library not in BOOSTERS:
+        message = "rounds is for an XGBoost, LightGBM or CatBoost model, alone or at the end of a pipeline. Remove it."
+        raise binding.fault("rounds", message)
+
+
 def choose_rounds(binding: Binding, *, total: int, best: int | None, default: Literal["best", "all"]) -> int:
     """How many rounds to use, of `total`; `best` is a count too. The choice is noted for the report."""
     asked = binding.spec.rounds

@@ -10,10 +10,9 @@ import pandas as pd
 
 from reportgen.core.arrays import Floats, Ints, Packed
 from reportgen.core.errors import AbsentError, InputError, Key, ModelError, suggest
-from reportgen.engine.tasks import Cost, Deferred, Outcome, Task, Tasks
-from reportgen.methods.shapley.explainer import Explainer
+from reportgen.engine.tasks import Cost, Deferred, Tasks
 from reportgen.models.model import Model
-from reportgen.planner.explanations import Explanations, cost_of
+from reportgen.planner.explanations import Explanations
 from reportgen.planner.instances import Instance
 from reportgen.planner.profiles import Grids, Plausibility, Profiles
 from reportgen.planner.rows import CheckedRows, Selected
@@ -158,13 +157,6 @@ class Context:
             return known
 
         return filled
-
-    def add_explaining(
-        self, kind: str, about: str, explainer: Explainer, rows: int, call: partial[Outcome], *, with_setup: bool = True
-    ) -> Task[Outcome]:
-        """A task in which the explainer explains this many rows; 0 for a gap."""
-        cost = cost_of(explainer, rows, with_setup=with_setup)
-        return self.tasks.add(kind, about, cost, call, packages=explainer.route.packages)
 
     def draw_sample(self, size: int, purpose: str, among: Ints | None = None) -> RowSample:
         """Data rows to take a mean over, in random order. Where the data have weights, they are drawn by weight."""

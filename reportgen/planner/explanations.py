@@ -11,7 +11,7 @@ from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError, Key
 from reportgen.core.seeds import stream
 from reportgen.data.table import consolidate, with_columns
-from reportgen.engine.tasks import Cost, Deferred, Task, Tasks
+from reportgen.engine.tasks import Cost, Deferred, Outcome, Task, Tasks
 from reportgen.methods.shapley.effort import Settings, background_size, reserve_for_weights
 from reportgen.methods.shapley.explainer import ExplainedInstances, Explainer, TableReference
 from reportgen.methods.shapley.shortcuts import ModelWithShortcut
@@ -72,9 +72,8 @@ class Explanations:
             raise InputError(message, key)
         drawn, weights = self._draw(rows, row_weights)
         positions = selected.positions[drawn]
-        reference = Reference(
-            rows=rows, background=positions.tolist(), description=selected.description, path=selected.path
-        )
+        description, path = selected.description, selected.path
+        reference = Reference(rows=rows, background=positions.tolist(), description=description, path=path)
         frame = consolidate(selected.table.frame.iloc[positions], self.study.features)
         background = Background(name, frame, reference, weights, selected, self.study.spec.shapley.background == "auto")
         if self._backgrounds.setdefault(name, background).reference != reference:
@@ -140,7 +139,7 @@ class Explanations:
         # One task explains all outputs, and planning it again for each would cost the square of their number.
         task_key = (model, instance.name, background.name)
         if task_key not in self._shapley_tasks:
-            self._add_task(model, instance, background)
+            self._plan_values(model, instance, background)
         task, position = self._shapley_tasks[task_key]
 
         @cache
@@ -168,7 +167,14 @@ class Explanations:
                 references[name] = references[name].revised(whole_for=whole_for)
         return references
 
-    def _add_task(self, model: str, instance: Instance, background: Background) -> None:
+    def add_task(
+        self, kind: str, about: str, explainer: Explainer, rows: int, call: partial[Outcome], *, with_setup: bool = True
+    ) -> Task[Outcome]:
+        """A task in which the explainer explains this many rows; 0 for a gap."""
+        cost = cost_of(explainer, rows, with_setup=with_setup)
+        return self.tasks.add(kind, about, cost, call, packages=explainer.route.packages)
+
+    def _plan_values(self, model: str, instance: Instance, background: Background) -> None:
         key, reference = (model, background.name), background.table_reference
         if key not in self._explainers:
             # Where the background is whole already, the walk gives the same values, and a task for each instance.
@@ -182,9 +188,7 @@ class Explanations:
         if background is not self.default:
             about += f", against {background.name}"
         call = partial(Explainer.explain_instances, explainer, [each.frame for each in together])
-        task = self.tasks.add(
-            "shapley", about, cost_of(explainer, len(together)), call, packages=explainer.route.packages
-        )
+        task = self.add_task("shapley", about, explainer, len(together), call)
         for position, each in enumerate(together):
             self._shapley_tasks[model, each.name, background.name] = task, position
 

@@ -245,16 +245,13 @@ class Profiles:
         task = self.tasks.add("profiles", f"{name}, {instance.name}", cost, call)
         self.query(instance, features)
         column = model.outputs.index(explained)
-        return lambda: [
-            self._profile(name, instance, explained, one, task.result()[one][0, :, column]) for one in features
-        ]
+        profile = partial(self._profile, name, instance, explained)
+        return lambda: [profile(one, task.result()[one][0, :, column]) for one in features]
 
     def _profile(self, model: str, instance: Instance, output: str, feature: str, raw: Floats) -> Profile:
         spec, column, query = self.study.spec, self.grids.columns[feature], self._queries[instance.name]
-        grid = self._grid(instance, feature)
-        (predictions,) = grid_on_scale(
-            raw[None], spec.output.scale, self.study.models[model], instance.frame, {feature: grid}
-        )
+        called, grid = self.study.models[model], self._grid(instance, feature)
+        (predictions,) = grid_on_scale(raw[None], spec.output.scale, called, instance.frame, {feature: grid})
         own = position_of(instance.frame[feature].iloc[0], grid)
         (flags,) = query.flags(feature, grid)
         shares = column.weights(grid)

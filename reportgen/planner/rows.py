@@ -10,17 +10,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from reportgen.core import errors
 from reportgen.core.arrays import Bools, Floats, Ints
-from reportgen.core.errors import (
-    Absences,
-    AbsentError,
-    InputError,
-    Key,
-    ModelError,
-    belonging_to,
-    each_problem,
-    suggest,
-)
+from reportgen.core.errors import Absences, AbsentError, InputError, Key, ModelError, belonging_to, suggest
 from reportgen.data.evaluate import evaluate
 from reportgen.data.load import load_alike
 from reportgen.data.table import Table, stack
@@ -190,7 +182,7 @@ def naming_rows(table: Table, files: Mapping[str, Table] = MappingProxyType({}))
     try:
         yield
     except InputError as error:
-        for problem in each_problem(error):
+        for problem in errors.each_problem(error):
             if isinstance(problem, ModelError) and problem.row is not None:
                 problem.message += _place_of(problem.row, [("the data", table), *files.items()])
                 problem.row = None

@@ -33,12 +33,10 @@ def split(study: Study, rows: Selected, entry: Segmented, key: Key, most: int = 
     if entry.period and not dates:
         message = f"period needs a column of dates, and {quoted} holds none. Leave it out to split by value."
         raise InputError(message, (*key, "period"))
-    parts = [
-        _periods(column_within(study, rows, name), entry.period, key, most)
-        if entry.period and name in dates
-        else _groups(study, rows, name, entry, key, most)
-        for name in names
-    ]
+    parts = []
+    for name in names:
+        column, period = column_within(study, rows, name), entry.period if name in dates else None
+        parts.append(_periods(column, period, key, most) if period else _groups(study, rows, column, entry, key, most))
     if len(parts) < 2:
         return parts[0] if parts else {}
     crossed = _crossed(parts, len(rows.positions))
@@ -61,8 +59,8 @@ def column_within(study: Study, rows: Selected, name: str) -> Column:
     return Column(table, name, coded=study.kinds.get(name) == "categorical", declared=declared)
 
 
-def _groups(study: Study, rows: Selected, name: str, entry: Segmented, key: Key, most: int) -> Segments:
-    column, cuts = column_within(study, rows, name), entry.cuts_of(name)
+def _groups(study: Study, rows: Selected, column: Column, entry: Segmented, key: Key, most: int) -> Segments:
+    cuts = entry.cuts_of(column.name)
     by_level = not column.ordered or (column.coded and not entry.bins_given and cuts is None)
     if by_level and (count := _group_count(column)) > most:
         advice = "Give bins or cuts." if column.ordered else "Name a column with fewer levels."
@@ -74,7 +72,7 @@ def _groups(study: Study, rows: Selected, name: str, entry: Segmented, key: Key,
     if len(cuts) >= most:
         raise InputError(f"{len(cuts):,} cuts make too many groups; the limit is {most}.", (*key, "cuts"))
     with belonging_to(*key, "cuts"):
-        return group_rows_at(column, sorted({parse_cell(rows.table, name, cut) for cut in cuts}))
+        return group_rows_at(column, sorted({parse_cell(rows.table, column.name, cut) for cut in cuts}))
 
 
 def levels_or_ranges(study: Study, column: Column, bins: int, *, bins_given: bool) -> Segments:

@@ -14,12 +14,12 @@ from reportgen.core.errors import Absences, AbsentError, InputError, Problems, s
 from reportgen.data.cells import LevelFinder, matches
 from reportgen.data.evaluate import evaluate
 from reportgen.data.load import Wanted, load_table
-from reportgen.data.table import Table
+from reportgen.data.table import Table, stack
 from reportgen.methods.profiles import predict_all
 from reportgen.methods.shapley.game import Players
 from reportgen.methods.shapley.shortcuts import ModelWithShortcut, find_shortcut
 from reportgen.models.load import bind, open_model
-from reportgen.models.model import Model, Opened
+from reportgen.models.model import Model, Opened, check_row_by_row
 from reportgen.models.readings import Readings, features_behind, with_computed_inputs
 from reportgen.models.target import check_rates
 from reportgen.planner.derived import keys_for_reading, with_derived
@@ -485,6 +485,13 @@ class Probe:
 def probe_rows(study: Study, model: Model | None = None) -> pd.DataFrame:
     frame = study.table.frame.dropna(subset=model.column) if model and model.column else study.table.frame
     return frame.iloc[sample(len(frame), _PROBE_ROWS, study.spec.seed, "probe")]
+
+
+def check_rows_from_elsewhere(study: Study, model: Model, frames: list[pd.DataFrame]) -> None:
+    """Binding has seen it predict rows of the data one by one, but these may come from elsewhere, or be extreme."""
+    others = probe_rows(study)[study.features]
+    rows = stack([others, *frames])
+    check_row_by_row(model, rows.iloc[len(others) :], rows.iloc[: len(others)])
 
 
 def probe(study: Study, model: Model) -> Probe:

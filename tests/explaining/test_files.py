@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import reportgen
-from reportgen.explaining import run as explaining
+from reportgen import explaining
 from reportgen.methods.shapley import explainer as explainers
 from reportgen.methods.shapley.explainer import Explainer
 

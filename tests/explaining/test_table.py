@@ -10,7 +10,7 @@ from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 import reportgen
-from reportgen.explaining import setup
+from reportgen import explaining
 from reportgen.methods.shapley import explainer
 
 SLOPES = pd.Series({"a": 3, "b": -2, "c": 0.5})
@@ -181,7 +181,7 @@ def test_on_the_log_scale_contributions_are_logarithms():
 def test_slow_probabilities_point_to_log_odds(monkeypatch):
     data = support.independent(30)
     model = GradientBoostingClassifier(n_estimators=5, random_state=0).fit(data, data["a"] > data["b"])
-    monkeypatch.setattr(setup, "_SLOW_SECONDS", 0)
+    monkeypatch.setattr(explaining, "_SLOW_SECONDS", 0)
     with pytest.warns(UserWarning, match="With output.scale: log-odds"):
         explain(data, model, rows=data.head(2))
     with warnings.catch_warnings(action="error", category=UserWarning):

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from reportgen.core.errors import ModelError
-from reportgen.models.outputs import check_row_by_row
+from reportgen.models.model import check_row_by_row
 
 NUMBERS = ["income", "age"]
 REFUSAL = "changes with the other rows"

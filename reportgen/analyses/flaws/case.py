@@ -509,8 +509,11 @@ class Case:
         predicted = self.predictions(rows) if self.is_calibrated else self.fit(rows).fitted
         return self.by_feature(rows, name, {series: predicted, "Actual": self.outcomes(rows)}, bins)
 
+    def by_column(self, title: str, value_label: str, series: str, values: Mapping[str, float]) -> Proof:
+        return table(title, list(map(self.label, values)), value_label, {series: list(values.values())})
+
     def by_sample(self, title: str, value_label: str, series: dict[str, list[float]]) -> Proof:
-        return Proof(title=title, at=[self.built.name, self.later.name], value_label=value_label, series=series)
+        return table(title, [self.built.name, self.later.name], value_label, series)
 
     def finding(
         self, severity: Severity, features: list[str], headline: str, stake: Stake | None = None, **fields: Any

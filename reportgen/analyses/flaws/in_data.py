@@ -62,13 +62,8 @@ def leak(case: Case) -> Iterator[Caveat]:
     apart = [name for name in strong[:2] if len(strong) < 3 or 1 - scores[name] < (1 - scores[strong[2]]) / 2]
     is_binary = len(np.unique(targets[0][0])) == 2
     measure = "R²" if not is_binary else "Gini" if len(targets) == 1 else "Gini or R²"
-    shown = ranked[:5]
-    proof = table(
-        f"What each feature predicts alone, in {rows.name}",
-        [case.label(name) for name in shown],
-        measure,
-        {f"{measure} alone": [round(scores[name], 3) for name in shown]},
-    )
+    shown = {name: round(scores[name], 3) for name in ranked[:5]}
+    proof = case.by_column(f"What each feature predicts alone, in {rows.name}", measure, f"{measure} alone", shown)
     advice = "Ask when its value becomes known. If that is after the outcome, remove it and build the model again."
     for name in apart or strong[:1]:
         others = [other for other in ranked if other not in (apart or [name])]
@@ -116,6 +111,7 @@ def shared_rows(case: Case) -> Iterator[Caveat]:
         rows = case.caller.predicted(later)
         if change := case.metric_change(rows, rows.at(~rows.is_copy)):
             stake = f"Without those rows, {change} in {rows.extent}."
+    shares = {"Share of rows": [usual, share]}
     count = f"{'About ' if len(later) < later.total else ''}{round(share * later.total):,} of {later.total:,}"
     yield case.finding(
         "serious" if share >= 0.1 else "warning",
@@ -126,9 +122,7 @@ def shared_rows(case: Case) -> Iterator[Caveat]:
         message=f"{count} rows equal one that the model was built on, in every feature, so they are no test of it.",
         advice="Split the data again so that no row is on both sides, and measure the model again.",
         numbers={"rows": round(share * later.total), "share": share},
-        proof=case.by_sample(
-            f"Rows that equal another row in {built.name}", "share", {"Share of rows": [usual, share]}
-        ),
+        proof=case.by_sample(f"Rows that equal another row in {built.name}", "share", shares),
     )
 
 
@@ -147,6 +141,7 @@ def swapped_columns(case: Case) -> Iterator[Caveat]:
         if crossed >= min(min(distances) / 2, max(0.05, chance, min(distances) / 5)):
             continue
         labels = [case.label(name) for name in pair]
+        means = {name: [old.mean(), new.mean()] for name, old, new in zip(labels, olds, news, strict=True)}
         yield case.finding(
             "serious" if any(map(case.uses, pair)) else "note",
             list(pair),
@@ -156,11 +151,7 @@ def swapped_columns(case: Case) -> Iterator[Caveat]:
             message=f"Each now has the values that the other had in {built.name}.",
             advice="Check the order and the names of the columns where the data are made, and score those rows again.",
             numbers={"distance": crossed},
-            proof=case.by_sample(
-                "The mean of each column in the two samples",
-                "mean",
-                {name: [old.mean(), new.mean()] for name, old, new in zip(labels, olds, news, strict=True)},
-            ),
+            proof=case.by_sample("The mean of each column in the two samples", "mean", means),
         )
 
 
@@ -286,7 +277,7 @@ def broken_feed(case: Case) -> Iterator[Caveat]:
     for name in case.subject.features:
         if (found := next(_breaks(case, name), None)) is None:
             continue
-        stake = case.stake_between_samples([name], found.share)
+        stake, figures = case.stake_between_samples([name], found.share), {found.figure: [found.before, found.after]}
         yield case.finding(
             "note" if not case.uses(name) else "serious" if stake.size >= 0.05 else "warning",
             [name],
@@ -297,9 +288,7 @@ def broken_feed(case: Case) -> Iterator[Caveat]:
             "data are collected or prepared.",
             advice="Trace the column to its source. If it broke, mend it and score those rows again.",
             numbers={"before": found.before, "after": found.after},
-            proof=case.by_sample(
-                f"{case.label(name)} in the two samples", found.value_label, {found.figure: [found.before, found.after]}
-            ),
+            proof=case.by_sample(f"{case.label(name)} in the two samples", found.value_label, figures),
         )
 
 
@@ -336,6 +325,7 @@ def placeholder_value(case: Case) -> Iterator[Caveat]:
             rest, share = values[~np.isin(values, codes)], rows.share(np.isin(rows.points[name], codes))
             texts = listing((case.text(name, code) for code in codes), last="or")
             span = f"{case.text(name, rest[0])} to {case.text(name, rest[-1])}"
+            shares = {f"Share of {case.subject.share_of}": [share, 1 - share]}
             yield case.finding(
                 "warning",
                 [name],
@@ -346,12 +336,7 @@ def placeholder_value(case: Case) -> Iterator[Caveat]:
                 advice="Find out what it stands for, and whether the model was built to treat it so.",
                 spec_advice=f"If {texts} is a code of {name}, declare it in features.{name}.special.",
                 numbers={"value": float(codes[0]), "share": share},
-                proof=table(
-                    f"The values of {case.label(name)}, in {rows.name}",
-                    [texts, span],
-                    "share",
-                    {f"Share of {case.subject.share_of}": [share, 1 - share]},
-                ),
+                proof=table(f"The values of {case.label(name)}, in {rows.name}", [texts, span], "share", shares),
             )
 
 
@@ -381,7 +366,8 @@ def identifier(case: Case) -> Iterator[Caveat]:
             if (values % 1).any() or not (is_serial or _ID_NAME.search(name)):
                 continue
         shown = [name, *(other for other in case.subject.features if other != name)][:5]
-        distinct = [len(np.unique(_known(rows, each))) / len(rows) for each in shown]
+        distinct = {each: len(np.unique(_known(rows, each))) / len(rows) for each in shown}
+        title = f"Distinct values as a share of the rows, in {rows.name}"
         yield case.finding(
             "warning",
             [name],
@@ -390,12 +376,7 @@ def identifier(case: Case) -> Iterator[Caveat]:
             "learnt from it will not hold for new rows.",
             advice="Remove it and build the model again. If it stands for time, use a feature that says so.",
             numbers={"unique": unique},
-            proof=table(
-                f"Distinct values as a share of the rows, in {rows.name}",
-                [case.label(each) for each in shown],
-                "share",
-                {"Distinct values": distinct},
-            ),
+            proof=case.by_column(title, "share", "Distinct values", distinct),
         )
 
 

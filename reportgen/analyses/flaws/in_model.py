@@ -331,7 +331,9 @@ def jagged(case: Case) -> Iterator[Caveat]:
             fit = case.fit(rows, turns, case.margins(rows) - turns)
             if fit.slopes[0] > 0.5 * (1.0 if case.is_calibrated else fit.slopes[1]):
                 continue
-        means = case.caller.responses[name][1][:, :, case.column].mean(axis=0)
+        means = case.caller.responses[name][1][:, :, case.column].mean(axis=0).tolist()
+        title = f"The mean prediction as {case.label(name)} alone changes"
+        at = [case.value(name, point) for point in profile.grid]
         yield case.finding(
             "warning",
             [name],
@@ -340,13 +342,7 @@ def jagged(case: Case) -> Iterator[Caveat]:
             "a small change in it can move a prediction far, either way.",
             advice="Smooth or constrain its effect, or give it fewer bins, and build the model again.",
             numbers={"variation": travel / reach},
-            proof=Proof(
-                title=f"The mean prediction as {case.label(name)} alone changes",
-                feature=name,
-                at=[case.value(name, point) for point in profile.grid],
-                value_label="mean prediction",
-                series={"Predicted": means.tolist()},
-            ),
+            proof=Proof(title=title, feature=name, at=at, value_label="mean prediction", series={"Predicted": means}),
         )
 
 
@@ -358,10 +354,8 @@ def _calibrated(case: Case) -> None:
 def _by_band(case: Case, rows: Rows) -> Proof:
     predicted, outcomes = case.predictions(rows), case.outcomes(rows)
     parts = bands(predicted, 5, rows.weights, LEAST_ROWS)
-    series = {
-        key: [float(mean(values[part], rows.weights[part])) for part in parts]
-        for key, values in (("Predicted", predicted), ("Actual", outcomes))
-    }
+    by_key = {"Predicted": predicted, "Actual": outcomes}
+    series = {key: [float(mean(own[part], rows.weights[part])) for part in parts] for key, own in by_key.items()}
     title = f"The {case.outcome_name} in {rows.name}, from the lowest predictions to the highest"
     return table(title, [f"Band {place + 1}" for place in range(len(parts))], case.outcome_name, series)
 
@@ -449,7 +443,8 @@ def weak_segment(case: Case) -> Iterator[Caveat]:
     # No model is right everywhere, so a slight gap in a few rows is only worth a note.
     is_slight = abs(gap) < 2 * _material(case, rows) and case.sized(gap) * share < 0.05
     claim = "it predicts" if case.is_calibrated else "the scores imply"
-    stake = f"That is {case.share(share)} in {rows.name}"
+    stake, title = f"That is {case.share(share)} in {rows.name}", f"The {case.outcome_name} in {rows.name}"
+    series = {"Predicted": parts[0].tolist(), "Actual": parts[1].tolist()}
     yield case.finding(
         "note" if is_slight and not set(found.columns) & set(subject.protected) else "warning",
         found.columns,
@@ -461,12 +456,7 @@ def weak_segment(case: Case) -> Iterator[Caveat]:
         "Half of the rows found the segment, and the other half confirmed it.",
         advice="Find what sets these rows apart and give the model that, or treat them separately until then.",
         numbers={"rows": len(inside), "predicted": parts[0][0], "actual": parts[1][0]},
-        proof=table(
-            f"The {case.outcome_name} in {rows.name}",
-            [found.expression, "All other rows"],
-            case.outcome_name,
-            {"Predicted": parts[0].tolist(), "Actual": parts[1].tolist()},
-        ),
+        proof=table(title, [found.expression, "All other rows"], case.outcome_name, series),
     )
 
 

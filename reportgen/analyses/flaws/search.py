@@ -154,7 +154,7 @@ def _drawn(study: Study, subject: Subject, sample: str | None, name: str, select
     weights = np.ones(len(is_copy)) if selected.weights is None else selected.weights
     counted = np.flatnonzero(weights > 0)
     drawn: Ints = counted[draw(len(counted), _MOST_ROWS, subject.seed, "flaws")]
-    selected = replace(selected, positions=selected.positions[drawn])
+    selected = selected.at(drawn)
     frame, target, exposure = selected.frame, target_of(study, selected), study.table.exposure
     is_scored = target is not None and not subject.without_target and not why_not_comparable(subject.model, target)
     return Rows(
@@ -173,7 +173,10 @@ def search(subject: Subject, samples: list[Rows]) -> Found:
     """The first of the samples is the one that the model was built on."""
     samples, levels = _encoded(subject, samples)
     built, *later = samples
-    caller, columns = Caller(subject, samples), _columns(subject, built)
+    # The explained output, or else the commonest classes, each against the rest.
+    counts = np.zeros(len(subject.form.classes)) if built.truth is None else np.nansum(built.truth, axis=0)
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_CLASSES].tolist()
+    caller, columns = Caller(subject, samples), commonest if subject.form.column is None else [subject.form.column]
     followers: list[Rows | None] = [*later] or [None]
     cases = [Case(subject, caller, levels, built, rows, column) for rows in followers for column in columns]
     scopes = {"once": cases[:1], "samples": cases[:: len(columns)], "classes": cases}
@@ -215,11 +218,3 @@ def _encoded(subject: Subject, samples: list[Rows]) -> tuple[list[Rows], dict[st
         replace(rows, points={name: points[end - len(rows) : end] for name, points in columns.items()})
         for rows, end in zip(samples, ends, strict=True)
     ], levels
-
-
-def _columns(subject: Subject, built: Rows) -> list[int]:
-    """The explained output, or else the commonest classes, each against the rest."""
-    if subject.form.column is not None:
-        return [subject.form.column]
-    counts = np.zeros(len(subject.form.classes)) if built.truth is None else np.nansum(built.truth, axis=0)
-    return [int(column) for column in np.argsort(-counts, kind="stable")[:_MOST_CLASSES]]

@@ -15,8 +15,8 @@ import pandas as pd
 from reportgen.core.errors import InputError, suggest
 from reportgen.models.files import ImportScope, Reopened, Scoped
 from reportgen.models.inputs import Inputs
-from reportgen.models.model import ROUNDING, Binding, Model, Opened, blamed, first_that_works, ranking_advice
-from reportgen.models.outputs import assemble
+from reportgen.models.model import ROUNDING, Binding, Model, Opened, blamed, ranking_advice
+from reportgen.models.outputs import assemble, first_that_works
 from reportgen.schema.spec import ModelSpec
 
 _KEYS_OF_A_REAL_MODEL = ("sha256", "format", "features", "rounds", "offset", "missing", "codes", "score_tolerance")

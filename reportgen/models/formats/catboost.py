@@ -14,8 +14,8 @@ from reportgen.core.errors import InputError, require
 from reportgen.data.table import label
 from reportgen.models.files import mismatch
 from reportgen.models.inputs import Inputs, inputs_for
-from reportgen.models.model import NOT_FITTED, NUMBER, Binding, Link, Model, Need, Opened, Traits, private_copy
-from reportgen.models.outputs import SEVERAL_LABELS, OwnLabels, Returns, assemble
+from reportgen.models.model import NUMBER, Binding, Link, Model, Need, Opened, Traits, private_copy
+from reportgen.models.outputs import NOT_FITTED, SEVERAL_LABELS, OwnLabels, Returns, assemble
 from reportgen.models.target import choose_rounds
 
 _LINKS: dict[str, Link] = {

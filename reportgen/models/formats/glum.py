@@ -6,8 +6,8 @@ from typing import Any
 from reportgen.core.errors import InputError
 from reportgen.models.formats import sklearn
 from reportgen.models.inputs import inputs_for
-from reportgen.models.model import AS_IS, NOT_FITTED, NUMBER, Binding, Model, Need, Opened, Traits
-from reportgen.models.outputs import assemble
+from reportgen.models.model import AS_IS, NUMBER, Binding, Model, Need, Opened, Traits
+from reportgen.models.outputs import NOT_FITTED, assemble
 
 
 def wrap(fitted: Any) -> Opened:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, cast
 
 import numpy as np
@@ -17,27 +17,10 @@ from reportgen.core.errors import InputError
 from reportgen.models import structure
 from reportgen.models.formats.callable import open_function
 from reportgen.models.formats.table import reader, reader_for
-from reportgen.models.inputs import inputs_for
-from reportgen.models.model import (
-    AS_IS,
-    BOOSTERS,
-    FLOAT32,
-    FLOAT64,
-    NOT_FITTED,
-    NUMBER,
-    Binding,
-    ExactNames,
-    Link,
-    Model,
-    Need,
-    Opened,
-    Traits,
-    first_that_works,
-    library_of,
-    parts,
-)
-from reportgen.models.outputs import SEVERAL_LABELS, OwnLabels, Returns, assemble
-from reportgen.models.structure import InverseLink, MarginModel, Matrix, Stages, TreeEnsemble
+from reportgen.models.inputs import ExactNames, inputs_for
+from reportgen.models.model import AS_IS, BOOSTERS, FLOAT32, FLOAT64, NUMBER, Binding, Link, Model, Need, Opened, Traits
+from reportgen.models.outputs import NOT_FITTED, SEVERAL_LABELS, OwnLabels, Returns, assemble, first_that_works
+from reportgen.models.structure import InverseLink, MarginModel, Matrix, Stages, TreeEnsemble, library_of, parts
 
 # The parts of scikit-learn that take nothing but numbers.
 _NUMERIC = (
@@ -422,19 +405,13 @@ def _column_transformer(step: Any, sources: Ints) -> Ints:
     return np.concatenate(by_transformer)
 
 
-def _pipeline(step: Any, sources: Ints) -> Ints:
-    for _, inner in step.steps:
-        sources = _sources_after(inner, sources)
-    return sources
-
-
 _RULES: dict[str, Callable[[Any, Ints], Ints]] = {
     "ColumnTransformer": _column_transformer,
     "FrozenEstimator": lambda step, sources: _sources_after(step.estimator, sources),
     "KBinsDiscretizer": lambda step, sources: np.repeat(sources, 1 if step.encode == "ordinal" else step.n_bins_),
     "MissingIndicator": lambda step, sources: sources[step.features_],
     "OneHotEncoder": lambda step, sources: np.repeat(sources, step._n_features_outs),
-    "Pipeline": _pipeline,
+    "Pipeline": lambda step, sources: reduce(lambda own, named: _sources_after(named[1], own), step.steps, sources),
 }
 
 

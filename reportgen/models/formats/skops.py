@@ -67,14 +67,10 @@ def load(path: Path, also_trusted: Collection[str] = ()) -> Any:
     skops = require("skops.io", "skops", "A .skops file")
     content = path.read_bytes()
     types = skops.get_untrusted_types(data=content)
-    if unknown := [name for name in types if not _is_known(name) and name not in also_trusted]:
+    known = {*also_trusted, *(f"{module}.{name}" for module, names in _KNOWN_TYPES.items() for name in names)}
+    if unknown := [name for name in types if name not in known and not _KNOWN_FUNCTIONS.fullmatch(name)]:
         raise InputError(
             f"{path.name} holds types that are not known to be safe: {', '.join(unknown)}. If you trust its "
             "source, load it with skops in a callable."
         )
     return skops.loads(content, trusted=types)
-
-
-def _is_known(path: str) -> bool:
-    module, _, name = path.rpartition(".")
-    return name in _KNOWN_TYPES.get(module, ()) or bool(_KNOWN_FUNCTIONS.fullmatch(path))

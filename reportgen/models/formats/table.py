@@ -7,7 +7,8 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from reportgen.core.errors import InputError
-from reportgen.models.model import BOOSTERS, Opened, library_of, on_one_thread, parts
+from reportgen.models.model import BOOSTERS, Opened
+from reportgen.models.structure import library_of, on_one_thread, parts
 from reportgen.schema.spec import ModelSpec
 
 

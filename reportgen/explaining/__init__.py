@@ -1,1 +1,0 @@
-"""The `explain` command: a line for each row, with its prediction, principal reasons and contributions."""
