@@ -332,7 +332,6 @@ def _suspects(
     """
     weights, measured = stick.old.weights, stick.change()
     assert measured is not None
-    search = partial(find_subgroup, frame, positive=True, **columns)
 
     def test(subgroup: Subgroup, alpha: float, rows: Ints) -> list[MetricChange]:
         wider = margin / math.sqrt(mean(subgroup.mask.astype(float), weights))
@@ -341,14 +340,16 @@ def _suspects(
     # A row's influence is its own part of the change less the mean, times its share of the weight.
     losses = -measured[0].influence * weights.sum() / weights + min(-measured[0].value - margin, 0)
     searched, held_out = halves(len(frame), seed)
-    lost = search(losses, np.full(len(frame), variance(losses, weights)), weights, searched)
+    variances = np.full(len(frame), variance(losses, weights))
+    lost = find_subgroup(frame, losses, variances, weights, searched, positive=True, **columns)
     suspects = test(lost, alpha, held_out) if lost else []
 
     # A row's departure is its expected loss, and the variance of that loss is in proportion. So this finds the segment
     # with the most telling test. It reads no outcome, so all the segment's rows can make that test.
     departures = _departures(stick)
     departures /= mean(departures, weights) or 1
-    departed = search(departures - 1, departures, weights, draw(len(frame), MOST_SEARCHED_ROWS, seed, "departures"))
+    searched = draw(len(frame), MOST_SEARCHED_ROWS, seed, "departures")
+    departed = find_subgroup(frame, departures - 1, departures, weights, searched, positive=True, **columns)
     found = {each.expression: np.flatnonzero(each.mask) for each in (lost, departed) if each}
     if departed is None:
         return suspects, [], found

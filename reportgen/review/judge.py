@@ -21,6 +21,7 @@ from reportgen.schema.results import Results
 from reportgen.stats.metrics import Form, applicable
 
 _HEADINGS = {
+    **{kind: f"{kind.capitalize()} side by side" for kind in ("models", "classes", "features", "instances")},
     "population": "Across the data",
     "ale": "Local effects",
     "pairs": "Features that act together",
@@ -82,7 +83,7 @@ def heading(result: Comparison, say: Phrasing) -> str:
         case DriftResult():
             by = f", by {gaps.split_name(result)}" if result.by else ""
             return f"Drift from {isolated(result.from_)} to {isolated(result.to)}{by}"
-    return _HEADINGS.get(result.compare, f"{result.compare.capitalize()} side by side")
+    return _HEADINGS.get(result.compare, result.compare.capitalize())
 
 
 def with_verdict(results: Results) -> Results:

@@ -33,7 +33,7 @@ def numbers_of(report, quantity):
 
 def test_an_instances_table_gives_its_contributions_and_profiles_with_labels():
     data = independent()
-    table = downloads(build(data, features={"a": {"label": "Age"}}))["table-3-how-m-reaches-its-prediction-row-0"]
+    table = downloads(build(data, features={"a": {"label": "Age"}}))["table-2-how-m-reaches-its-prediction-row-0"]
     own = data.iloc[0]
     parts = table[table["quantity"] == "Contribution"]
     assert list(parts["feature_label"][parts["feature"] == "a"]) == ["Age"]

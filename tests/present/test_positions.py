@@ -132,7 +132,7 @@ def test_a_heat_maps_cell_has_the_colour_that_the_bar_gives_its_prediction(repor
 
 
 def test_the_mean_curve_is_the_partial_dependence_among_parallel_rows(report):
-    _, (axes,), _ = draw(report.results, 2)
+    _, (axes,), *_ = draw(report.results, 2)
     xs, ys = points(axes, style.MEAN_PEN.colour).T
     assert ys == pytest.approx(3 * xs - 2 * 2 + 8 * 0.5)
     xs, ys = points(axes, "#5f88b3").T
@@ -144,7 +144,7 @@ def test_the_mean_curve_is_the_partial_dependence_among_parallel_rows(report):
 
 def test_bars_and_swarms_show_each_features_contributions(report):
     """Each row has its own sampled background, so the closed forms hold only roughly."""
-    (bars,), _, (swarm,) = draw(report.results, 2)
+    (bars,), *_, (swarm,) = draw(report.results, 2)
     name_at = {place: name for name, place in ticks(bars.yaxis).items()}
     lengths = {name_at[round(bar.get_center()[1])]: (bar.get_x(), bar.get_width()) for bar in bars.patches}
     for name, size in {"a": 3 * 30 / 11, "b": 2 * 6 / 5, "kind": 4}.items():

@@ -19,7 +19,7 @@ from reportgen.methods.shapley.patterns import (
     MAX_BITS,
     MAX_ROWS,
     PATTERN_MASK,
-    Layout,
+    BitLayout,
     PatternCounts,
     PatternGames,
     counts_at,
@@ -133,7 +133,7 @@ class TreePairs(PatternGames):
 
 
 @compiled
-def _mark_pairs(leaves: Ints, layout: Layout, met: Bools) -> None:
+def _mark_pairs(leaves: Ints, layout: BitLayout, met: Bools) -> None:
     """Marks the players (players × players) that meet on the path to one of the leaves. No others can interact."""
     players = np.empty(MAX_BITS, np.intp)
     for leaf in leaves:
@@ -160,7 +160,7 @@ def _small_patterns(keys: Ints, totals: Floats, width: int, shares: Floats) -> f
 
 @compiled
 def _dependences(
-    forest: Forest, layout: Layout, columns: Floats, counts: PatternCounts, slots: Ints, pairs: int
+    forest: Forest, layout: BitLayout, columns: Floats, counts: PatternCounts, slots: Ints, pairs: int
 ) -> tuple[Floats, Floats, Floats]:
     """f by row, F_j (players × rows) and F_jk − F_j − F_k (pairs × rows), each up to a constant.
 
@@ -224,7 +224,7 @@ def _leaf_indices(explained: int, width: int, keys: Ints, totals: Floats, weight
 
 @compiled
 def _add_indices(
-    forest: Forest, layout: Layout, columns: Floats, counts: PatternCounts, slots: Ints, weights: Floats, out: Floats
+    forest: Forest, layout: BitLayout, columns: Floats, counts: PatternCounts, slots: Ints, weights: Floats, out: Floats
 ) -> None:
     """Adds to pairs × rows the indices against the counted rows. Each distinct pattern is worked out once."""
     rows = columns.shape[1]

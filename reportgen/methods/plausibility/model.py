@@ -46,7 +46,7 @@ _MOST_TERMS = 10
 _TERM_GAIN = 15
 
 
-class Forest(Record):
+class QuantileForest(Record):
     roots: Packed  # each tree's first node
     columns: Packed  # by node, like the next two
     thresholds: Packed
@@ -96,7 +96,7 @@ class Forest(Record):
         return csr_array((values.ravel(), leaves.ravel(), starts), shape=(len(leaves), len(self.columns)))
 
 
-def grow(sample: Floats, target: Floats, random: np.random.Generator) -> tuple[Forest, Ints]:
+def grow(sample: Floats, target: Floats, random: np.random.Generator) -> tuple[QuantileForest, Ints]:
     """Extremely randomised trees on rows × columns, and the positions of some rows to calibrate on.
 
     Each tree sees half of the rows and the next one the other half, so that every row is out of bag equally often.
@@ -116,7 +116,7 @@ def grow(sample: Floats, target: Floats, random: np.random.Generator) -> tuple[F
     counts = np.array([tree.node_count for tree in trees])
     roots = counts.cumsum() - counts
     children = np.concatenate([np.column_stack([tree.children_left, tree.children_right]) for tree in trees])
-    forest = Forest(
+    forest = QuantileForest(
         roots=roots,
         columns=np.concatenate([tree.feature for tree in trees]).clip(0),
         thresholds=np.concatenate([tree.threshold for tree in trees]),
@@ -158,7 +158,7 @@ def _fit_linear_predictor(terms: Floats, target: Floats) -> LinearPredictor | No
 class BandRule(Record):
     """The range of a number or a date that is plausible for a row. Works on ranks, so that skew does not matter."""
 
-    forest: Forest | None = None  # none where the column alone decides
+    forest: QuantileForest | None = None  # none where the column alone decides
     linear: LinearPredictor | None = None
     margin: float = 0.0  # in ranks, added at both ends
 
@@ -222,7 +222,7 @@ def _marginal_interval(rank: Floats) -> Floats:
 class LevelRule(Record):
     """The levels of a category that are plausible for a row. Missing and known count as two levels too."""
 
-    forest: Forest | None  # none where the column alone decides
+    forest: QuantileForest | None  # none where the column alone decides
     least_share: float
 
     def allowed(self, codes: Ints, queries: EncodedRows) -> Bools:

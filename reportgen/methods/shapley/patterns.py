@@ -38,7 +38,7 @@ class PatternCounts(NamedTuple):
     totals: Floats  # the share of the reference's weight that has each
 
 
-class Layout(NamedTuple):
+class BitLayout(NamedTuple):
     """By node."""
 
     players: Ints  # whom it splits on
@@ -57,7 +57,7 @@ class PatternGames:
         self.trees, self.players, self.forests = trees, players, forests_of(trees)
         # Margins may share trees, as a forest's classes do.
         self.roots = np.unique(np.concatenate([margin.roots for margin in trees.sums]))
-        self.layout = Layout(*_lay_out(trees.nodes, self.roots, owners))
+        self.layout = BitLayout(*_lay_out(trees.nodes, self.roots, owners))
         self.is_leaf = trees.nodes["left"] < 0
 
     def cost(self, reference_rows: int, rows: int) -> tuple[float, float]:
@@ -147,7 +147,7 @@ def _lay_out(nodes: Nodes, roots: Ints, owners: Ints) -> tuple[Ints, Ints, Ints,
 
 
 @compiled
-def path_players(layout: Layout, leaf: int | np.intp, players: Ints) -> None:
+def path_players(layout: BitLayout, leaf: int | np.intp, players: Ints) -> None:
     """Writes the player of each bit on the path to a leaf."""
     above = layout.newest[leaf]
     while above >= 0:
@@ -233,7 +233,9 @@ def _slot(pattern: Any) -> Any:
 
 
 @compiled
-def _count_patterns(forest: Forest, layout: Layout, columns: Floats, shares: Floats, room: int) -> tuple[Ints, Floats]:
+def _count_patterns(
+    forest: Forest, layout: BitLayout, columns: Floats, shares: Floats, room: int
+) -> tuple[Ints, Floats]:
     """Each key that occurs, in no order, and the total of its rows' `shares`, which are all above 0."""
     rows, written = len(shares), 0
     keys, totals, sums = np.empty(room, np.intp), np.empty(room), np.zeros(rows)
@@ -296,7 +298,7 @@ def _leaf_values(
 
 @compiled
 def _add_row_values(
-    forest: Forest, layout: Layout, columns: Floats, counts: PatternCounts, weights: Floats, out: Floats
+    forest: Forest, layout: BitLayout, columns: Floats, counts: PatternCounts, weights: Floats, out: Floats
 ) -> None:
     """Adds to players × rows the Shapley values against the counted rows. Each distinct pattern is worked out once."""
     rows = columns.shape[1]
@@ -332,7 +334,7 @@ def _add_row_values(
 
 @compiled
 def _add_mean_values(
-    leaves: Floats, layout: Layout, explained: PatternCounts, counts: PatternCounts, weights: Floats, out: Floats
+    leaves: Floats, layout: BitLayout, explained: PatternCounts, counts: PatternCounts, weights: Floats, out: Floats
 ) -> None:
     """Adds, by player, the mean Shapley values of one counted set of rows against another."""
     players, scratch, by_bit = np.empty(MAX_BITS, np.intp), np.empty(_SCRATCH), np.empty(_SCRATCH)

@@ -7,7 +7,7 @@ from methods.profiles.cases import by_feature, every_type, kinds_of, normal, sam
 from support import build
 
 from reportgen.methods.plausibility import model as plausibility
-from reportgen.methods.plausibility.model import Forest, grow
+from reportgen.methods.plausibility.model import QuantileForest, grow
 
 
 def plausible_values(sample, queries, features=None):
@@ -190,7 +190,7 @@ def test_texts_that_never_repeat_are_not_assessed():
 
 def stored_forest(sample):
     forest, _ = grow(sample, np.arange(len(sample)) % 7.0, np.random.default_rng(0))
-    return Forest.model_validate_json(forest.model_dump_json())
+    return QuantileForest.model_validate_json(forest.model_dump_json())
 
 
 @pytest.mark.parametrize("width", [0, 1, 300])
