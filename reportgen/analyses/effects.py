@@ -296,7 +296,7 @@ class AleJob:
     dependence_rows: int
 
 
-Layout = tuple[pd.Series, Bools, ale.Steps]  # a grid, the rows that lie on it, and the steps for those rows
+LaidOut = tuple[pd.Series, Bools, ale.Steps]  # a grid, the rows that lie on it, and the steps for those rows
 
 
 @plan_comparison.register
@@ -379,7 +379,7 @@ def local_effects(job: AleJob) -> tuple[list[records.AleCurve], list[Omission]]:
     return curves, omissions
 
 
-def _bins(job: AleJob, feature: str) -> Layout | None:
+def _bins(job: AleJob, feature: str) -> LaidOut | None:
     grid, values = job.grids[feature], quantities(job.rows[feature], job.special.get(feature, ()))
     edges = numbers(grid)
     covered = (values >= edges[0]) & (values <= edges[-1])
@@ -390,7 +390,7 @@ def _bins(job: AleJob, feature: str) -> Layout | None:
     return grid.iloc[kept], covered, ale.steps_across_bins(edges[kept], values, weights)
 
 
-def _levels(job: AleJob, feature: str) -> Layout | None:
+def _levels(job: AleJob, feature: str) -> LaidOut | None:
     grid, cells = job.grids[feature], job.rows[feature]
     levels = _positions(cells, grid)
     grid = grid.iloc[[level for level in range(len(grid)) if ale.has_enough_rows(job.weights[levels == level])]]
