@@ -21,6 +21,7 @@ from xml.etree import ElementTree
 from reportgen import provenance
 from reportgen.core.errors import InputError
 from reportgen.models.files import sha256_of
+from reportgen.present import pdf
 from reportgen.present.files import FILE_NAMES, file_names, is_unedited
 from reportgen.present.pictures import SIGNATURE
 from reportgen.schema import store
@@ -204,6 +205,8 @@ def _is_report_file(path: Path) -> bool:
             return re.fullmatch(_CSV_HEADERS[path.name], file.readline(1_000)) is not None
     if path.name == _WORD_FILE:
         return is_unedited(path.read_bytes())
+    if path.suffix == ".pdf" and not pdf.is_as_written(path.read_bytes()):
+        return False
     if path.name == PREDICTIONS_FILE:
         import pyarrow.parquet
 
@@ -247,8 +250,8 @@ def publish(
     An input that lies in the folder stays as it is.
     """
     with _locked(folder):
-        if _WORD_FILE in files:  # someone may have saved their edits while we computed
-            _check_targets([folder / _WORD_FILE], {}, _is_report_file)
+        # Someone may have saved their edits or their signature while we computed.
+        _check_targets([folder / name for name in (_WORD_FILE, "report.pdf") if name in files], {}, _is_report_file)
         kept = [name for name in _REPORT_FILES if _is_among(folder / name, inputs)]
         changes: dict[Path, Content | None] = dict(others or {})
         changes |= {folder / name: None for name in _outdated(folder, files, kept)}

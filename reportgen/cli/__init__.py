@@ -47,7 +47,7 @@ def main() -> None:
     try:
         app(prog_name="reportgen")
     except InputError as error:
-        remark("\n".join(line if line.startswith(" ") else f"error: {line}" for line in str(error).split("\n")))
+        remark("\n".join(line if line[:1] in " " else f"error: {line}" for line in str(error).split("\n")))
         sys.exit(BAD_INPUT)
     except Exception:
         traceback.print_exc()

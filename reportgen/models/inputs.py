@@ -55,7 +55,8 @@ def match_columns(opened: Opened, table: Table, features: Sequence[str]) -> dict
             matched[column] = name
     if absent:
         hint = suggest(absent[0], [column for column in available if column not in matched])
-        raise InputError(f"It needs columns that the data lacks: {', '.join(map(repr, absent))}.{hint}")
+        advice = " A column that is computed from others goes under derived."
+        raise InputError(f"It needs columns that the data lacks: {', '.join(map(repr, absent))}.{hint}{advice}")
     if not matched:
         raise InputError("It has no columns to explain. The data needs more than an id and a target.")
     return matched

@@ -46,6 +46,7 @@ class ContentsEntry(NamedTuple):
     number: str
     minor: bool  # one instance or one comparison
     in_print: bool
+    is_ambiguous: bool = False  # in print, where only such an entry shows its subject
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ class BlockTree:
                 in_print = within is None or within.id == "comparisons"
                 title = plain(block.title)
                 entries.append(ContentsEntry(block.id, title, block.subject, block.number, bool(within), in_print))
-        return entries
+        titles = Counter(entry.title for entry in entries if entry.in_print)
+        return [entry._replace(is_ambiguous=titles[entry.title] > 1) for entry in entries]
 
 
 def document_of(results: Results) -> BlockTree:

@@ -211,8 +211,8 @@ def _error_table(groups: list[Group], result: DisparityResult, say: Phrasing) ->
             adverse, favourable = say.adverse, say.favourable
             columns[f"Wrongly {adverse}"] = [_cell(row.false_adverse_rate, rate) for row in errors]
             columns[f"Wrongly {favourable}"] = [_cell(row.false_favourable_rate, rate) for row in errors]
-            note += f" Wrongly {adverse} is a share of the rows whose {target} called for {favourable}, "
-            note += "and the other way round."
+            note += f" Wrongly {adverse} counts among the rows whose {target} called for {favourable}, "
+            note += f"and Wrongly {favourable} among the others."
             if not all(row.false_adverse_rate and row.false_favourable_rate for row in errors):
                 note += " A cell is empty where there are too few such rows."
     return _by_group("Errors by group", groups, columns, note, result)

@@ -1,6 +1,6 @@
 """The cases: their table, and for each a page with its outcome, its reasons and what would change it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from reportgen.core.numbers import counted, listing, number
 from reportgen.present.blocks import Block, Box, Item, Items, Paragraph, Section, Tabular, footnote, half
@@ -9,7 +9,7 @@ from reportgen.present.outline import Outline, caveat_list, title_of, warns_of
 from reportgen.present.text import Break, Cell, Link, Name, Row, Run, Strong, Text, joined, numeric
 from reportgen.present.waterfall import LevelRanks, level_ranks, waterfall
 from reportgen.review.wording import Phrasing, exact_text, spaced
-from reportgen.schema.explanations import Counterfactual, CounterfactualSearch, Explanation
+from reportgen.schema.explanations import Counterfactual, CounterfactualSearch, Explanation, Flip, OtherFlip
 from reportgen.schema.records import InstanceRecord
 
 _ROWS_FOR_OTHER_MODELS = 5
@@ -98,9 +98,19 @@ def _recorded(instance: InstanceRecord, say: Phrasing) -> Text:
 def _leading_cell(one: Explanation, say: Phrasing) -> Cell:
     players = (one.reasons if say.results.decision else one.leading())[:3]
     words = [say.reason(name, one.instance) if say.results.is_adverse(one) else say.feature(name) for name in players]
-    sizes = say.contributions([one.part(player).value for player in players], one)
+    sizes = _sizes(one, players, say)
     parts: list[Text] = [[Name(word), "\u00a0", Run(size, "amount")] for word, size in zip(words, sizes, strict=True)]
     return Cell(joined(parts, ", ") or "none", role="leading")
+
+
+def _sizes(one: Explanation, players: Sequence[str], say: Phrasing) -> list[str]:
+    """As in the instance's table, but a reason is never printed as zero."""
+    values = [one.part(player).value for player in players]
+    texts = zip(players, say.contributions(values, one), values, strict=True)
+    return [
+        number(value, 1, signed=True) if name in one.reasons and not text.strip("0.") else text
+        for name, text, value in texts
+    ]
 
 
 def _grey_profile(outline: Outline) -> Iterator[Section]:
@@ -243,8 +253,7 @@ def _reasons(one: Explanation, say: Phrasing) -> Box:
     results = say.results
     assert results.decision is not None
     is_adverse, ties, items = results.is_adverse(one), results.tied_reasons(one), []
-    sizes = say.contributions([one.part(name).value for name in one.reasons], among=one)
-    for name, size in zip(one.reasons, sizes, strict=True):
+    for name, size in zip(one.reasons, _sizes(one, one.reasons, say), strict=True):
         remarks = []
         if partners := [other for pair in ties if name in pair for other in pair if other != name]:
             remarks.append(f"tied with {say.features(partners)}")
@@ -276,9 +285,16 @@ def _counterfactual(one: Explanation, say: Phrasing) -> Iterator[Paragraph]:
 
 def _answer_text(answers: list[Counterfactual], say: Phrasing) -> Text:
     best, *others = answers
+    sentences = [f"The prediction is then {say.prediction(best.prediction)}."]
     if len(best.changes) == 1:
         others = []  # the table lists every single change
-    sentences = [f"The prediction is then {say.prediction(best.prediction)}."]
+        ((name, value),) = best.changes.items()
+        flip = say.results.flips_of.get((best.model, best.instance), {}).get(name)
+        stretches: list[Flip | OtherFlip] = [flip, *flip.others] if flip else []
+        for stretch in stretches:
+            if stretch.extent == "between" and value in (stretch.low, stretch.high):
+                ends = dict.fromkeys(say.exact_value(name, end) for end in (stretch.low, stretch.high))
+                sentences.append(f"Nearby, that holds only {'from' if len(ends) > 1 else 'at'} {' to '.join(ends)}.")
     if best.supporting:
         sentences.append(f"The change to {say.features(best.supporting)} only keeps the case realistic.")
     if others := [other for other in others if not other.supporting]:

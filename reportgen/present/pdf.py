@@ -19,6 +19,7 @@ from reportgen.schema.store import RESULTS_FILE
 
 _INSTALL = {"darwin": "brew install pango", "win32": "pacman -S mingw-w64-x86_64-pango (in MSYS2)"}
 _INSTALL_ON_LINUX = "sudo apt-get install libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0"
+_FIRST_LINES = b"%PDF-1.7\n%\xf0\x9f\x96\xa4\n"  # as WeasyPrint writes them
 _UNDATED = datetime.date(2000, 1, 1)  # attachments must have some date
 
 
@@ -50,6 +51,11 @@ def write(page: str, results: Results, stored: bytes) -> tuple[bytes, list[str]]
         else:
             os.environ["SOURCE_DATE_EPOCH"] = before
     return content, _warnings(log.buffer)
+
+
+def is_as_written(content: bytes) -> bool:
+    """A program that signs or marks a PDF adds a second index of its objects, or else writes its own first lines."""
+    return content.startswith(_FIRST_LINES) and content.count(b"startxref") == 1
 
 
 def _attachments(results: Results, stored: bytes) -> list[Any]:

@@ -88,8 +88,10 @@ def first_page(outline: Outline) -> Section:
 def _unmet_checks(outline: Outline) -> Iterator[Section]:
     unmet, items = [place for place in outline.checks if place.check.status != "passed"], []
     for check, anchor in unmet[:_CHECKS]:
-        found = f"Found: {check.value}." if check.value and check.status == "failed" else check.message
-        words: list[Text] = [Run(check.status, "status"), f"{check.name}.", Strong(found) if check.value else found]
+        # A share of the gain means nothing without its sentence.
+        is_figure = check.value and check.status == "failed" and check.check != "no-worse"
+        found = Strong(f"Found: {check.value}.") if is_figure else check.message
+        words: list[Text] = [Run(check.status, "status"), f"{check.name}.", found]
         items.append(Item(joined([*words, outline.cite(anchor, paged=True)], " ")))
     if items:
         more = f"{len(unmet) - _CHECKS:,} more did not pass; all are in "

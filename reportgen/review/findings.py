@@ -114,7 +114,7 @@ def _worse_than_constant(results: Results, say: Phrasing) -> Iterator[Caveat]:
 
 def _one_sample(results: Results, model: str) -> str | None:
     followed = {one.model for result in results.comparisons_of(PerformanceResult) for one in result.sample_changes}
-    return None if model in followed else "a model’s performance was not compared on two samples of new rows"
+    return None if model in followed else "the spec has no performance comparison of two samples"
 
 
 @_of_model("performance-drop", "Worse on a later sample", _one_sample, leads_to=["miscalibrated"])

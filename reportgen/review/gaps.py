@@ -126,7 +126,7 @@ def _summarise_disparity(result: DisparityResult, say: Phrasing) -> DisparityRes
     elif clear:
         summary = gap_sentence(result, clear[0], say) + _leading_parts(clear[0], say)
         if others := listing((f"“{isolated(group.group)}”" for group in clear[1:]), 3):
-            summary += f" There is also a clear gap between “{against}” and {others}."
+            summary += f" There is also a clear gap to “{against}” for {others}."
     else:
         judged = f" of {LEAST_ROWS} rows or more" if result.too_small() else ""
         summary = f"No group{judged} shows a large and clear gap to {against}. {gap_sentence(result, compared[0], say)}"
@@ -308,7 +308,8 @@ def _run_disparity(check: CheckDisparity, scope: Scope) -> Verdict:
     for result in (result for result in results if result.base.adverse_rate == 1):
         none = f"No row of {isolated(result.against)} is {say.favourable}{scope.in_model(result.model)}"
         if (best := best_group(group for group in result.groups if group.adverse_rate != 1)) is not None:
-            return Verdict("failed", f"{none}, so its ratio to “{isolated(best)}” is 0.{unjudged}", limit, "0", result)
+            message = f"{none}, so its ratio to “{isolated(best)}” is 0.{unjudged}"
+            return Verdict("failed", message, limit, "0", result, size=0)
         if not below:
             return Verdict("not run", f"{none}, so there is no ratio.{unjudged}", limit, shown_in=result)
     if not below and not results[0].compared():
@@ -322,7 +323,8 @@ def _run_disparity(check: CheckDisparity, scope: Scope) -> Verdict:
         message += f" Also below the limit: {listing(below[1:], 3)}."
     if unsure := [entry.name for entry in ratios if entry.ratio.covers(check.min)]:
         message += f" The limit lies inside the interval for {listing(unsure, 3)}."
-    return Verdict("failed" if below else "passed", message + unjudged, limit, figure.split()[0], lowest.result)
+    status: Status = "failed" if below else "passed"
+    return Verdict(status, message + unjudged, limit, figure.split()[0], lowest.result, size=-lowest.ratio.value)
 
 
 class _Ratio(NamedTuple):

@@ -52,7 +52,7 @@ def _summarise(result: NoWorseResult, say: Phrasing) -> NoWorseResult:
         best = next(change for change in whole if change.is_better)
         sentences = [f"{new} is better than {old} on {rows}, and nowhere clearly worse: {_move(best, old, say)}."]
     else:
-        sentences = [f"{new} is no worse than {old} on {rows}. At worst overall, {_move(worst, old, say)}."]
+        sentences = [f"{new} is no worse than {old} on {rows}. On its worst metric, {_move(worst, old, say)}."]
     if result.outcome != "worse" and (result.detectable or 0) > result.margin:
         sentences.append(
             f"On these rows, an overall loss of up to {of_gain(result.detectable or 0)} of the gain is put down to "
@@ -144,7 +144,6 @@ def _run(check: CheckNoWorse, scope: Scope) -> Verdict:
     first = results[0]
     status: Status = "failed" if first.outcome == "worse" else "not run" if first.outcome == "unknown" else "passed"
     message = " ".join(result.summary for result in results)
-    value, margin = "", first.worst.margin if status == "failed" else check.margin
-    if status != "not run":
-        value = f"{of_gain(first.worst.value, signed=True)} of the gain {_place(first.worst)}".strip()
-    return Verdict(status, message, f"−{number(100 * margin, 3, trim=True)}% of the gain, beyond chance", value, first)
+    value = "" if status == "not run" else f"{of_gain(first.worst.value, signed=True)} of the gain"
+    limit = check.margin if status == "not run" else first.worst.detectable
+    return Verdict(status, message, f"{of_gain(-limit)} of the gain", value, first)

@@ -10,7 +10,7 @@ from reportgen.review.wording import Phrasing, Precision, exact_text, isolated, 
 from reportgen.schema import performance
 from reportgen.schema.checks import CheckGrades, CheckPerformance, CheckSwaps
 from reportgen.schema.performance import ChallengerResult, GradeTest, Measurement, Metric, PerformanceResult, Split
-from reportgen.schema.records import ModelRecord
+from reportgen.schema.records import ModelRecord, Status
 from reportgen.schema.results import Results
 from reportgen.stats.metrics import METRICS
 
@@ -382,7 +382,8 @@ def _run_swaps(check: CheckSwaps, scope: Scope) -> Verdict:
             sentence += ", which is too many"
         if share.low < check.max < share.high:
             sentence += _INSIDE
-        verdicts.append(Verdict("failed" if failed else "passed", f"{sentence}.", value=f"{value}%", shown_in=result))
+        status: Status = "failed" if failed else "passed"
+        verdicts.append(Verdict(status, f"{sentence}.", value=f"{value}%", shown_in=result, size=share.value))
     if not verdicts:
         raise UnmeasuredError
     return replace(combined(verdicts), limit=f"at most {exact_text(100 * check.max, 10)}%")
@@ -435,12 +436,8 @@ def _trained_on(entry: Measurement, say: Phrasing) -> Verdict:
 @run_check.register
 def _run_performance(check: CheckPerformance, scope: Scope) -> Verdict:
     result, entries = _measured_for(check.sample, Split.of(check), scope)
-
-    def worst(entry: Measurement) -> float:
-        own = result.in_segments(entry.model, entry.sample, check.metric) if check.by else []
-        return max((_excess(check, metric.value) for metric in own), default=-math.inf)
-
-    verdicts = [_held_to_limits(check, result, entry, scope.say) for entry in sorted(entries, key=worst, reverse=True)]
+    verdicts = [_held_to_limits(check, result, entry, scope.say) for entry in entries]
+    verdicts.sort(key=lambda verdict: -verdict.size if check.by else 0)
     return replace(combined(verdicts), limit=_limits_text(check), shown_in=result)
 
 
@@ -457,7 +454,8 @@ def _held_to_limits(check: CheckPerformance, result: PerformanceResult, entry: M
         sentence = f"{name} has {precision.with_interval(metric)} on {rows_text(entry)}"
         sentence += f", which is too {side}" if side else ""
         sentence += _INSIDE if any(metric.low < limit < metric.high for limit in limits) else ""
-        verdict = Verdict("failed" if side else "passed", f"{sentence}.", value=precision.text(metric.value))
+        value, size = precision.text(metric.value), _excess(check, metric.value)
+        verdict = Verdict("failed" if side else "passed", f"{sentence}.", value=value, size=size)
     if not check.by:
         return verdict
     parts = _segments_verdict(check, result, entry, say)
@@ -488,9 +486,12 @@ def _segments_verdict(check: CheckPerformance, result: PerformanceResult, entry:
         sentences.append(f"It is within the limit in each of the {count} judged.")
     if skipped := unmeasured(result.segments_of(model, sample), measured):
         sentences.append(f"Not judged: {skipped}.")
-    value = "".join(f"{precision.text(one.value)} in {_segment(one)}" for one in (failing or measured)[:1])
-    value += ", within chance" if past and not failing else ""
-    return Verdict("failed" if failing else "passed" if measured else "not run", " ".join(sentences), value=value)
+    if not measured:
+        return Verdict("not run", " ".join(sentences))
+    worst = (failing or measured)[0]
+    value = f"{precision.text(worst.value)} in {_segment(worst)}{', within chance' if past and not failing else ''}"
+    size = _excess(check, worst.value)
+    return Verdict("failed" if failing else "passed", " ".join(sentences), value=value, size=size)
 
 
 @check_title.register

@@ -1,5 +1,6 @@
 """What every caveat and every check is made of."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import singledispatch
@@ -88,7 +89,7 @@ class Verdict:
     shown_in: Comparison | None = None
     table: Sequence[Sequence[str]] = ()  # headings, then rows: the evidence that no comparison shows
     proof: Proof | None = None
-    size: float = 0.0  # of `value`, for telling the worst of several
+    size: float = -math.inf  # how bad `value` is, for telling the worst of several
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,6 @@ def run_check(check: CheckSpec, scope: Scope) -> Verdict:
 
 
 def combined(verdicts: Sequence[Verdict]) -> Verdict:
-    """It passes only if all do. Its figures are those of the first that settles its status."""
-    worst = min(verdicts, key=lambda verdict: WORST_FIRST.index(verdict.status))
+    """It passes only if all do. Its figures are those of the worst that settles its status."""
+    worst = min(verdicts, key=lambda verdict: (WORST_FIRST.index(verdict.status), -verdict.size))
     return replace(worst, message=" ".join(verdict.message for verdict in verdicts))

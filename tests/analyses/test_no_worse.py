@@ -172,7 +172,7 @@ def test_a_failure_in_a_group_is_told_once_and_beside_the_other_rows():
     new = Classifier(lambda rows: HARMED.log_odds(rows) + 0.3 * rows["c"])
     record, result, _ = gate(new, check={"by": "region", "metrics": "brier"})
     assert [change.segment for change in result.changes if change.is_worse] == [None, "region: east"]
-    assert "east" in record.value
+    assert record.limit.startswith(f"−{100 * result.worst.detectable:.0f}%")
     rest = data[data.region != "east"]
     before, after = (metrics.brier_score_loss(rest.y, model.predict_proba(rest)[:, 1]) for model in (APPROVED, new))
     gain = data.y.var(ddof=0) - metrics.brier_score_loss(data.y, expit(margin(data)))

@@ -416,3 +416,14 @@ def test_diff_sees_a_change_far_inside_the_interval_but_not_another_seed():
     old, new = audit(), audit(lambda rows: risk(rows) * 0.999)
     assert moves(audit(seed=5)) == moves(new, 0.01) == []
     assert moves(new)[1].startswith("Performance of m on late: ")
+
+
+@pytest.mark.parametrize(("limit", "worst"), [({"min": 0.5}, min), ({"max": 0.99}, max), ({"min": 0.95}, min)])
+def test_a_check_on_several_samples_and_models_shows_the_value_nearest_to_failing(limit, worst):
+    data, models = table(), {"m": risk, "noisy": noisy}
+    spec = {"data": {"target": "status"}, "output": {"class": "bad"}, "samples": SAMPLES, "comparisons": []}
+    spec["checks"] = [{"check": "performance", "metric": "auc", **limit}]
+    (check,) = reportgen.build(spec, data=data[["a", "b", "period", "status"]], models=models).results.checks
+    samples = [rows for _, rows in data.groupby("period")]
+    areas = [metrics.roc_auc_score(rows.status == "bad", model(rows)) for rows in samples for model in models.values()]
+    assert float(check.value) == pytest.approx(worst(areas), abs=6e-4)

@@ -18,6 +18,7 @@ import pypdf
 import pytest
 import support
 from PIL import Image
+from pypdf.annotations import FreeText
 
 import reportgen
 from reportgen import destinations, pipeline
@@ -177,6 +178,20 @@ def test_a_users_own_file_is_refused_before_any_work(loans, refused):
         assert "did not write" in refused("explain", spec, "--out", name.removesuffix(".json"))
     Path("tests.xml").write_text('<?xml version="1.0"?><testsuites><testcase classname="mine"/></testsuites>')
     assert "did not write" in refused("build", spec, "--junit", "tests.xml")
+
+
+@pytest.mark.parametrize("incremental", [True, False])
+def test_a_signed_pdf_is_neither_replaced_nor_removed(loans, run, refused, incremental):
+    support.needs_pango()
+    assert run("build", loans.spec(), "--out", "out", "--format", "pdf").code == 0
+    assert run("build", loans.spec(title="Second"), "--out", "out", "--format", "pdf").code == 0
+    signed = pypdf.PdfWriter(io.BytesIO(loans.files()["report.pdf"]), incremental=incremental)
+    signed.add_annotation(0, FreeText(text="Signed", rect=(50, 50, 200, 80)))
+    signed.write("out/report.pdf")
+    content = loans.files()["report.pdf"]
+    assert "report.pdf" in refused("build", loans.spec(title="Third"), "--out", "out", "--format", "pdf")
+    assert run("build", "spec.yaml", "--out", "out", "--format", "html").code == 0
+    assert loans.files()["report.pdf"] == content
 
 
 def test_a_table_of_explain_is_replaced_until_the_user_edits_it(loans, run, refused):

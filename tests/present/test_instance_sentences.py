@@ -81,6 +81,18 @@ def test_a_flip_says_how_far_it_holds_and_what_else_flips(approves, text, note):
     assert (plain(flip.text), plain(flip.note)) == (text, note)
 
 
+@pytest.mark.parametrize(("approves", "only"), [(lambda x: x == 5, True), (lambda x: x >= 5, False)])
+def test_a_counterfactual_says_where_its_change_does_not_last(approves, only):
+    assert ("only at 5" in support.page_text(decided(WHOLE % 12, lambda x: ~approves(x), 4))) == only
+
+
+def test_a_small_reason_is_not_printed_as_zero():
+    keys = {"instances": [{"values": {"a": 9, "b": 9, "c": 0}}], "decision": DECISION}
+    data = support.independent()
+    text = support.page_text(support.build(data, lambda rows: rows["a"] + 1e-4 * rows["b"], **keys))
+    assert f"+{1e-4 * (9 - data.b.mean()):.4f}" in text
+
+
 def test_every_level_that_flips_is_told():
     frame = pd.DataFrame({"x": list("p" * 9 + "q" * 8 + "r" * 7 + "s" * 6 + "t" * 5 + "u" * 4) * 5})
     report = decided(frame, lambda x: x.isin(["p", "r"]), "p")

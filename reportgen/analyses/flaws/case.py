@@ -486,7 +486,7 @@ class Case:
             size = max(size, self.sized(float(np.abs(shifts).sum())))
             if len(names) == 1:  # the samples may differ in much else
                 shift = number(float(shifts[0]), 2, signed=True)
-                text += f" Beside earlier values in its place, this column moves the mean prediction by {shift}."
+                text += f" This column’s change alone moves the mean prediction by {shift}."
         return Stake(text, size)
 
     def by_feature(self, rows: Rows, name: str, series: Mapping[str, Floats], bins: Ints | None = None) -> Proof:

@@ -56,6 +56,7 @@ def protected_input(case: Case) -> Iterator[Caveat]:
     for name in (name for name in protected if name in varied and case.uses(name)):
         rows = case.earlier
         proof = case.by_feature(rows, name, {"Predicted": case.predictions(rows)})
+        title = f"The mean prediction by {case.label(name)}, in {rows.name}"
         yield case.finding(
             "serious",
             [name],
@@ -63,7 +64,7 @@ def protected_input(case: Case) -> Iterator[Caveat]:
             protected=name,
             message="Two rows that differ in nothing else can get different predictions.",
             advice="Confirm that this use is lawful and meant. Otherwise remove it and build the model again.",
-            proof=proof.revised(title=f"The mean prediction by {case.label(name)}", value_label="mean prediction"),
+            proof=proof.revised(title=title, value_label="mean prediction"),
         )
 
 
