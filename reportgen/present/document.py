@@ -1,40 +1,20 @@
-"""From results to the document: its parts in order, and the presenter of each kind of comparison."""
+"""From results to the document: its parts in order, with their numbers and contents."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from string import ascii_uppercase
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from reportgen.present import effects, gaps, instances, method, overlays, performance, summary
+from reportgen.present import effects, gaps, instances, method, overlays, performance, summary  # noqa: F401
 from reportgen.present.blocks import Block, Chart, Exhibit, Paragraph, Prose, Section, Tabular, kind_of, walk
 from reportgen.present.canvas import house_style
-from reportgen.present.outline import Outline, caveat_list
+from reportgen.present.outline import PRESENTERS, Outline, caveat_list
 from reportgen.present.text import Name, plain
 from reportgen.review.wording import Phrasing
 from reportgen.schema.results import Results
 
-# By `compare`: the function from a comparison's result to the blocks under its summary.
-PRESENTERS: dict[str, Callable[[Any, Phrasing], Iterable[Block]]] = {
-    "models": overlays.models,
-    "classes": overlays.overlay,
-    "features": overlays.features,
-    "instances": overlays.instances,
-    "subsets": overlays.subsets,
-    "interaction": overlays.interaction,
-    "references": overlays.overlay,
-    "surrogate": overlays.overlay,
-    "conditional": overlays.conditional,
-    "population": effects.population,
-    "ale": effects.local_effects,
-    "pairs": effects.interacting_pairs,
-    "performance": performance.performance,
-    "challenger": performance.challenger,
-    "no-worse": performance.gains_and_losses,
-    "disparity": gaps.disparity,
-    "drift": gaps.drift,
-}
 _UNNUMBERED = ("header", "summary", "signoff")
 _APPENDIX = ("guide", "method", "provenance")
 

@@ -8,7 +8,7 @@ from reportgen.core.numbers import aligned, counted, listing, number, percent
 from reportgen.present import marks, style
 from reportgen.present.blocks import Block, Box, Paragraph, Plotted, Section, Tabular, footnote, half, legend
 from reportgen.present.figures import EFFECT_PENS, beeswarm, effect_figure, importance_bars, mixed, prediction_histogram
-from reportgen.present.outline import Outline, caveat_list
+from reportgen.present.outline import Outline, caveat_list, presents
 from reportgen.present.overlays import curve_bands, figure_bands, with_footnote
 from reportgen.present.style import Span
 from reportgen.present.text import Cell, Name, Row, applicable, numeric
@@ -68,6 +68,7 @@ def _overview_sentence(record: Overview, say: Phrasing) -> str:
     return f"{sentence}, against {listing(others, 3)}." if others else f"{sentence}."
 
 
+@presents("population")
 def population(result: PopulationResult, say: Phrasing) -> list[Box]:
     parts, shown = by_size(result.splits[0].contributions), len(result.swarms)
     bars = importance_bars(parts[:shown], say)
@@ -104,6 +105,7 @@ def _method_text(result: PopulationResult, say: Phrasing) -> str:
     return f"The contributions are estimates, against {against}, and the intervals allow for their error."
 
 
+@presents("ale")
 def local_effects(result: records.AleResult, say: Phrasing) -> list[Box]:
     if not result.curves:
         return []
@@ -132,6 +134,7 @@ def local_effects(result: records.AleResult, say: Phrasing) -> list[Box]:
     return with_footnote(figure_bands(drawings, key), note)
 
 
+@presents("pairs")
 def interacting_pairs(result: PairsResult, say: Phrasing) -> Iterator[Block]:
     """The strongest pairs, the surface of one, and each instance's largest interactions."""
     pairs = [pair for pair in result.pairs if pair.strength]

@@ -10,6 +10,7 @@ from reportgen.core.numbers import counted, number
 from reportgen.present import marks
 from reportgen.present.blocks import Block, Box, Paragraph, Plotted, Tabular, plotted
 from reportgen.present.csv import contribution_numbers
+from reportgen.present.outline import presents
 from reportgen.present.style import Span, date_at, position
 from reportgen.present.text import Cell, Name, Row, Small, Strong, Text, number_row, numeric
 from reportgen.review import gaps
@@ -88,6 +89,7 @@ def _part_numbers(split: records.GapSplit, series: str, say: Phrasing) -> list[P
     return contribution_numbers(split.ranked(), quantity, series, say)
 
 
+@presents("disparity")
 def disparity(result: DisparityResult, say: Phrasing) -> list[Box]:
     """The tables of outcomes and errors by group, and the waterfall of the first gap that is large and clear."""
     if not result.compared() and not any(group.ratio for group in result.groups):
@@ -218,6 +220,7 @@ def _error_table(groups: list[Group], result: DisparityResult, say: Phrasing) ->
     return _by_group("Errors by group", groups, columns, note, result)
 
 
+@presents("drift")
 def drift(result: DriftResult, say: Phrasing) -> Iterator[Block]:
     """The shift as a whole, in as much detail as there is to show, and then its segments."""
     results, moved, level = say.results, moved_features(result, say), significance_level(say.results)

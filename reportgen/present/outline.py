@@ -1,7 +1,7 @@
 """Where each check and caveat stands, where its evidence is, and what the comparisons answer to it."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 from reportgen.core.numbers import listing
 from reportgen.present.blocks import Block, Item, Items, Paragraph, footnote
@@ -17,6 +17,17 @@ from reportgen.schema.records import WORST_FIRST, Caveat, CheckRecord, InstanceR
 from reportgen.schema.results import Results
 
 _LEADING_FINDINGS = 5
+
+Presenter = Callable[[Any, Phrasing], Iterable[Block]]  # from a comparison's result to the blocks under its summary
+PRESENTERS: dict[str, Presenter] = {}  # by `compare`
+
+
+def presents(*kinds: str) -> Callable[[Presenter], Presenter]:
+    def register(presenter: Presenter) -> Presenter:
+        PRESENTERS.update(dict.fromkeys(kinds, presenter))
+        return presenter
+
+    return register
 
 
 class InstancePlace(NamedTuple):

@@ -14,6 +14,7 @@ from reportgen.present import marks, style
 from reportgen.present.blocks import Block, Box, Chart, Items, Plotted, Tabular, chunks, footnote, half, legend, walk
 from reportgen.present.csv import contribution_numbers
 from reportgen.present.figures import Series, curve_figure, heat_map, side_by_side
+from reportgen.present.outline import presents
 from reportgen.present.style import Span, span_without_extremes
 from reportgen.present.text import Cell, Name, Row, Text, applicable, group_row, number_row, numeric
 from reportgen.present.waterfall import level_note
@@ -29,6 +30,7 @@ _COLUMNS_A_TABLE = 4
 _PLAYERS_A_TABLE = 10
 
 
+@presents("classes", "references", "surrogate")
 def overlay(result: Charted, say: Phrasing) -> list[Block]:
     return [*curve_bands(result, say), *_columns(result.splits, _series_names(result, say), result.output, say)]
 
@@ -49,6 +51,7 @@ def _series_names(result: Charted, say: Phrasing) -> dict[str, str]:
     return {label: shown(label) for label in labels}
 
 
+@presents("models")
 def models(result: overlays.ModelsResult, say: Phrasing) -> Iterator[Block]:
     yield from overlay(result, say)
     if not result.relativities:
@@ -79,6 +82,7 @@ def models(result: overlays.ModelsResult, say: Phrasing) -> Iterator[Block]:
     yield Tabular("Relativities by level or band", [heading], rows, "plain relativities", [note], numbers=numbers)
 
 
+@presents("features")
 def features(result: overlays.FeaturesResult, say: Phrasing) -> list[Box]:
     own = say.results.main[result.models[0], result.instance or ""].prediction if say.in_factors else None
     bands, moves = curve_bands(result, say, relative_to=own), result.numbers["sensitivity"]
@@ -88,12 +92,14 @@ def features(result: overlays.FeaturesResult, say: Phrasing) -> list[Box]:
     return bands
 
 
+@presents("instances")
 def instances(result: overlays.InstancesResult, say: Phrasing) -> list[Box]:
     names, title = _series_names(result, say), f"Part of the gap to {say.instance(result.instance)}"
     headings = {label: f"against {name}" for label, name in names.items()}
     return [*curve_bands(result, say), *_columns(result.splits, headings, result.output, say, title)]
 
 
+@presents("subsets")
 def subsets(result: overlays.SubsetsResult, say: Phrasing) -> Iterator[Block]:
     if result.subsets:
         means = zip(result.subsets, aligned([subset.mean for subset in result.subsets]), strict=True)
@@ -103,6 +109,7 @@ def subsets(result: overlays.SubsetsResult, say: Phrasing) -> Iterator[Block]:
     yield from overlay(result, say)
 
 
+@presents("interaction")
 def interaction(result: overlays.InteractionResult, say: Phrasing) -> list[Box]:
     if result.curves:
         note = level_note([name for name in result.features if name != result.curves[0].feature], say)
@@ -112,6 +119,7 @@ def interaction(result: overlays.InteractionResult, say: Phrasing) -> list[Box]:
     return [Box([figure, footnote(f"{note} {level_note(result.features, say)}".strip())])]
 
 
+@presents("conditional")
 def conditional(result: ConditionalResult, say: Phrasing) -> list[Box]:
     if result.obstacle:
         return []

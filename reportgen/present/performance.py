@@ -9,6 +9,7 @@ from reportgen.core.numbers import counted, listing
 from reportgen.present import marks, style
 from reportgen.present.blocks import Block, Box, Chart, Plotted, Tabular, chunks, footnote, half, legend, plotted
 from reportgen.present.canvas import WIDTHS, Canvas, Ticks, number_ticks, width_of
+from reportgen.present.outline import presents
 from reportgen.present.style import Span
 from reportgen.present.text import Cell, Code, Mark, Name, Row, Strong, Text, applicable, group_row, number_row, numeric
 from reportgen.review import performance as review
@@ -83,6 +84,7 @@ class _OutcomeAxis:
         return [chart, numeric(self.of_predictions.text(predicted)), numeric(flag + self.precision.text(actual.value))]
 
 
+@presents("performance")
 def performance(result: PerformanceResult, say: Phrasing) -> Iterator[Block]:
     """The metrics for every sample, and charts of the last. A chart's numbers are those of every sample."""
     sample = result.samples[-1]
@@ -457,6 +459,7 @@ def _cutoffs_table(entry: Measurement, output: str | None, say: Phrasing) -> Tab
     return Tabular(f"What other cutoffs would do: {series}", [heading], rows, "scores", [note], numbers=numbers)
 
 
+@presents("challenger")
 def challenger(result: ChallengerResult, say: Phrasing) -> Iterator[Block]:
     if groups := result.groups if result.swaps else [group for group in result.groups if group.rows]:
         yield Box([_groups_table(groups, result, say)])
@@ -580,6 +583,7 @@ def _driver_table(result: ChallengerResult, drivers: Drivers, span: Span, precis
     return half(Tabular(f"{label}, by feature", [heading], rows, "scores marked drivers", numbers=numbers))
 
 
+@presents("no-worse")
 def gains_and_losses(result: NoWorseResult, say: Phrasing) -> Iterator[Block]:
     if not result.changes:
         return

@@ -31,8 +31,8 @@ _DETAILS = (
     "data.* features.* derived* constraints* associations* evidence* reconciliations* caveats* flips* counterfactual* "
     "monotonicity* column_uses* every_row* agreements* models.sp* models.sh* models.repeat_gap *.constant.* "
     "*.constant *.edges overview.shares profiles.sensitivity profiles.implausible* explanations.*response* "
-    "*low *high *.error *.ordering_error *.baseline_error *half_width *.residual *p_value *.critical *.numbers "
-    "*.members *.swarms* *.bands* *.double_lift* *.contrasts* *.histograms* *.proxies* *.h2 *_interval.value "
+    "*[._]low *[._]high *.error *.ordering_error *.baseline_error *half_width *.residual *p_value *.critical "
+    "*.numbers *.members *.swarms* *.bands* *.double_lift* *.contrasts* *.histograms* *.proxies* *.h2 *_interval.value "
     "*.joint.* *.dependence.* *.curves.size *.chance *.detectable *.changes.margin"
 )
 # No random draw enters these, so they count even inside their intervals, and with another seed:

@@ -124,20 +124,21 @@ def _performance_drop(results: Results, say: Phrasing) -> Iterator[Caveat]:
         for change in (change for change in result.sample_changes if change.dropped):
             model, samples = change.model, (change.against, change.sample)
             earlier, entry = (result.measurement(model, sample) for sample in samples)
-            # Every model scores better on the rows that it learnt from, so that alone is no finding.
-            is_optimism = earlier.trained_rows != 0 and results.built_on in (None, change.against)
-            is_off = any(band.miscalibrated for band in (entry.overall, *entry.bands))
-            if (model, samples) in told or (is_optimism and not is_off):
+            if (model, samples) in told:
                 continue
+            # Every model scores better on the rows that it learnt from, so that alone is only a note.
+            is_optimism = earlier.trained_rows != 0 and results.built_on in (None, change.against)
+            is_optimism &= not any(band.miscalibrated for band in (entry.overall, *entry.bands))
             told.add((model, samples))
             before, after = (result.metrics_of(model, sample)[change.metric] for sample in samples)
             precision, label = Precision.of([before, after]), METRICS[change.metric].label
             first, later = (isolated(sample or "") for sample in samples)
+            advice = f"That is usual if it was built on {first}" if is_optimism else "Look for what has changed"
             yield caveat(
-                "warning",
+                "note" if is_optimism else "warning",
                 f"The {label} of {say.model(model)} falls from {precision.text(before.value)} on {first} to "
                 f"{precision.text(after.value)} on {later}.",
-                f"Look for what has changed in the rows, and judge the model by {later}.",
+                f"{advice}. Judge the model by {later}.",
                 model=model,
                 sample=change.sample,
                 comparison=results.place_of(result),

@@ -22,7 +22,7 @@ class CheckSwaps(CheckSpec):
     max: Annotated[float, Field(ge=0, le=1)]
     """The largest share, from 0 to 1."""
     sample: Text | None = None
-    """By default all rows."""
+    """By default it must hold on each."""
 
     def comparisons(self) -> list[ComparisonSpec]:
         return [CompareChallenger(compare="challenger", models=self.models, sample=self.sample)]

@@ -117,7 +117,7 @@ class Grouped(Segmented):
     against: Text | None = None
     """The group to compare with, as the report prints it."""
     sample: Text | None = None
-    """By default all rows."""
+    """By default all rows; a check must then hold on each sample."""
 
     def bookkeeping_columns(self) -> list[str]:
         return self.by

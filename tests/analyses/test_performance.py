@@ -427,3 +427,13 @@ def test_a_check_on_several_samples_and_models_shows_the_value_nearest_to_failin
     samples = [rows for _, rows in data.groupby("period")]
     areas = [metrics.roc_auc_score(rows.status == "bad", model(rows)) for rows in samples for model in models.values()]
     assert float(check.value) == pytest.approx(worst(areas), abs=6e-4)
+
+
+def test_a_fall_from_the_sample_that_a_model_may_have_learnt_is_a_note_that_a_check_can_forbid():
+    data = table()
+    data.loc[data.period == 1, "status"] = np.where(data.a[data.period == 1] > 0.6, "bad", "good")
+    spec = {"data": {"target": "status"}, "output": {"class": "bad"}, "samples": SAMPLES, "comparisons": BOTH}
+    spec["checks"] = [{"check": "caveats", "forbid": ["performance-drop"]}]
+    report = reportgen.build(spec, data=data[["a", "period", "status"]], models={"m": risk})
+    assert [caveat.severity for caveat in caveats(report, "performance-drop")] == ["note"]
+    assert report.results.checks[0].status == "failed"

@@ -5,6 +5,7 @@ import pytest
 from markdown_it import MarkdownIt
 from support import build, independent, linear
 
+from reportgen.review import diff as diffing
 from reportgen.review.diff import ReportPair, diff
 
 DATA = independent(3_000)
@@ -172,3 +173,8 @@ def test_two_builds_share_their_draws_only_with_the_same_seed_and_data(drawn):
     assert ReportPair(drawn["old"], drawn["new"]).same_draws
     assert not ReportPair(drawn["old"], drawn["another seed"]).same_draws
     assert not ReportPair(build().results, build(independent(seed=1)).results).same_draws
+
+
+@pytest.mark.parametrize(("field", "is_detail"), [("low", True), ("h2_high", True), ("below", False), ("flow", False)])
+def test_only_the_ends_of_intervals_are_details_by_their_names(field, is_detail):
+    assert diffing._matches(f"comparisons.{field}", diffing._DETAILS) == is_detail

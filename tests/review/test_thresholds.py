@@ -194,7 +194,7 @@ OBSTACLES = [
     (["implausible-range", "interaction"], 60, {"profiles": {"features": []}}, "is profiled"),
     (["worse-than-constant"], 60, {"target": None}, "could not be scored"),
     (["drift", "group-gap"], 60, {}, "were compared"),
-    (["miscalibrated", "performance-drop"], 60, {}, "performance was not"),
+    (["miscalibrated", "performance-drop"], 60, {}, "two samples"),
     (["models-disagree"], 60, {}, "only one model"),
     (["reference-sensitive"], 60, {}, "no second reference"),
     (["unseen-level"], 60, {"columns": {"kind": ["p", "q"] * 30}}, "does not tell"),
