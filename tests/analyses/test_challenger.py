@@ -186,3 +186,16 @@ def test_diff_counts_changed_swaps_whatever_the_tolerance(report):
     assert not any(change.section == "Comparisons" for change in changes)
     counts = section(report).swaps.to_adverse, section(moved).swaps.to_adverse
     assert any(f"swaps to adverse {counts[0]} → {counts[1]}" in change.text for change in changes)
+
+
+@pytest.mark.parametrize("adverse", ["above", "below"])
+@pytest.mark.parametrize(("slope", "side"), [(0.3, "better"), (-0.3, "worse")])
+def test_an_exchange_is_for_the_better_where_the_new_model_orders_the_swapped_rows_rightly(adverse, slope, side):
+    # Both groups' outcomes lie about the cutoff too widely for either to bear a model out.
+    data = table(2_000).assign(w=1.0)
+    rose, fell = (old(data) < 1) & (new(data) >= 1), (old(data) >= 1) & (new(data) < 1)
+    for rows, sign in ((rose, 1), (fell, -1)):
+        noise = np.resize([1.0, -1.0], rows.sum()) * np.sqrt(rows.sum()) * 0.18
+        data.loc[rows, "loss"] = 1 + sign * slope + noise - noise.mean()
+    summary = section(compare(data=data, decision=DECISION | {"adverse": adverse})).summary
+    assert f"for the {side}" in summary

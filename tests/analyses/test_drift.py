@@ -69,7 +69,9 @@ def test_moves_that_cancel_are_a_finding():
     (caveat,) = caveats(audit(data, comparisons=[DRIFT]), "drift")
     assert caveat.features == ["income", "debt"]
     moves = [SLOPES[name] * -data.groupby("period")[name].mean().diff().iloc[-1] for name in caveat.features]
-    told = re.fullmatch(r"income moves .* by (\S+) and debt by (\S+)\. All .* by (\S+)\.", caveat.stake.replace("−", "-"))
+    told = re.fullmatch(
+        r"income moves .* by (\S+) and debt by (\S+)\. All .* by (\S+)\.", caveat.stake.replace("−", "-")
+    )
     assert list(map(float, told.groups())) == pytest.approx([*moves, caveat.numbers["gap"]], rel=0.02, abs=0.002)
 
 

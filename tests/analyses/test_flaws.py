@@ -142,6 +142,41 @@ def test_a_model_that_knows_its_rows_by_heart_is_overfit():
     assert ("overfit",) in named(audit(rows, by_heart))
 
 
+def test_features_that_add_nothing_are_a_note():
+    rows = table("value").assign(extra=np.roll(NOISE, 1), more=np.roll(NOISE, 2))
+
+    def two(frame):
+        return 0.04 * frame["age"] + 0.8 * frame["debt"]
+
+    def model(frame):
+        return two(frame) + 0.001 * frame["income"] + 0.02 * (frame["extra"] + frame["more"])
+
+    rows = rows.assign(y=two(rows) + NOISE)
+    results = audit(rows, model, "value", extra=["extra", "more"])
+    (note,) = (caveat for caveat in results.caveats if caveat.code == "needless-complexity")
+    assert (note.severity, set(note.features)) == ("note", {"age", "debt"})
+    assert note.numbers["two"] == pytest.approx(two(rows[IS_LATER]).corr(rows["y"][IS_LATER]) ** 2, abs=0.01)
+
+
+def test_a_field_that_is_filled_in_after_some_events_is_a_leak():
+    rows = table()
+    rows["letter"] = np.where((rows["y"] == "bad") & (NOISE > 0.3), "sent", "none")
+    results = audit(rows, plus(lambda rows: 5.0 * (rows["letter"] == "sent")), extra=["letter"])
+    (leak,) = (caveat for caveat in results.caveats if caveat.code == "leak")
+    told = (rows["letter"] == "sent")[~IS_LATER & (rows["y"] == "bad")].mean()
+    assert (leak.features, leak.numbers["share"]) == (["letter"], pytest.approx(told))
+
+
+def test_a_column_of_scores_is_searched_for_proxies():
+    rows = table().assign(height=lambda rows: 165 + 14 * (rows["sex"] == "m") + 5 * NOISE)
+    rows["score"] = expit(margin(rows) + 0.08 * (rows["height"] - 172))
+    spec = {"data": {"target": "y", "features": [*FEATURES, "height"]}, "models": {"m": {"scores": "score"}}}
+    spec |= {"output": {"class": "bad"}, "comparisons": [{"compare": "disparity", "by": "sex"}]}
+    (proxy,) = (caveat for caveat in reportgen.build(spec, data=rows).caveats if caveat.code == "proxy")
+    assert proxy.features == ["height"]
+    assert proxy.numbers["auc"] == pytest.approx(roc_auc_score(rows["sex"] == "m", rows["height"]), abs=0.02)
+
+
 def test_a_very_good_model_whose_world_moves_has_not_learnt_noise():
     rows = table("value")
     rows = rows.assign(y=margin(rows) + 0.2 * NOISE)

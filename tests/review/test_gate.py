@@ -197,3 +197,10 @@ def test_a_new_kind_of_record_is_matched_by_its_own_texts_and_grid():
     assert (before, after.value, after.error) == (0.2, 0.3, pytest.approx(0.1))
     assert (found["rates[2]"][0], found["rates[2]"][1].value) == (0.6, 0.7)
     assert not any(path.startswith("cells[a]") for path in found)
+
+
+@pytest.mark.parametrize(("level", "step", "code"), [(0.5, 0.002, 0), (0.001, 0.002, 1)])
+def test_the_tolerance_may_be_in_log_odds(built, run, level, step, code):
+    keys = {"decision": None, "output": {"class": "bad", "scale": "log-odds"}}
+    old, new = (built(f"at{size}", f"{size} * (1 + rows['age'] / 700)", **keys) for size in (level, level + step))
+    assert run("diff", old, new, "--tolerance", 0.02).code == code
