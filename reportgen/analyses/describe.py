@@ -11,7 +11,6 @@ import pandas as pd
 
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.numbers import counted
-from reportgen.core.seeds import stream
 from reportgen.data.table import Rounding, json_value, label, stack, without_codes
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods import association
@@ -34,7 +33,7 @@ from reportgen.schema.store import write_predictions
 from reportgen.stats import means
 from reportgen.stats.bins import codes_of, grade_codes, shares_of
 from reportgen.stats.disclosure import LEAST_ROWS
-from reportgen.stats.sampling import RowSample
+from reportgen.stats.sampling import RowSample, stream
 
 _MANY_TIES = 0.1  # of the rows; a value that so many share has no one percentile
 _MIXING_ROWS = 500

@@ -11,7 +11,6 @@ from reportgen.analyses.overlays import SHOWN_FEATURES, as_curve
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError, Key
 from reportgen.core.numbers import listing
-from reportgen.core.seeds import stream
 from reportgen.data.table import Special, column_like, consolidate, json_value
 from reportgen.engine.tasks import Cost, Deferred, Task
 from reportgen.methods import ale
@@ -33,7 +32,7 @@ from reportgen.schema.records import CORRELATED
 from reportgen.schema.spec import Scale
 from reportgen.stats import disclosure
 from reportgen.stats.means import mean
-from reportgen.stats.sampling import RowSample, draw_by_weight
+from reportgen.stats.sampling import RowSample, draw_by_weight, stream
 
 _MEAN_ROWS = 500  # over all groups
 _LEAST_GROUP_ROWS = 100

@@ -16,7 +16,6 @@ from reportgen.core.errors import InputError, Key
 from reportgen.core.numbers import counted
 from reportgen.data.table import label
 from reportgen.engine.tasks import Deferred
-from reportgen.methods.calibration import Actuals
 from reportgen.methods.column import numbers
 from reportgen.models.model import Model
 from reportgen.models.target import observed, why_not_comparable
@@ -25,7 +24,7 @@ from reportgen.planner.study import Study
 from reportgen.schema.fields import Selector
 from reportgen.schema.records import Performance
 from reportgen.stats import sampling
-from reportgen.stats.influence import Statistic, paired_difference
+from reportgen.stats.influence import Actuals, Statistic, paired_difference
 from reportgen.stats.metrics import Scored, applicable, measure
 
 LEAST_ROWS = 10

@@ -12,7 +12,6 @@ import pandas as pd
 from reportgen.analyses.evaluation import select_counted
 from reportgen.analyses.gaps import plan_proxies
 from reportgen.core.arrays import Floats, Ints
-from reportgen.core.seeds import stream
 from reportgen.data.table import column_like, stack, with_column
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods.column import group_rows
@@ -28,7 +27,7 @@ from reportgen.schema.base import rounding_error
 from reportgen.schema.checks import Agreement, ColumnUse, EveryRow, ProxyHint, ReasonCount, SizeCount, WorstRow
 from reportgen.schema.gaps import LEAST_ROWS
 from reportgen.schema.records import Decision
-from reportgen.stats.sampling import draw_by_weight, sample
+from reportgen.stats.sampling import draw_by_weight, sample, stream
 
 Count = TypeVar("Count", SizeCount, ReasonCount)
 

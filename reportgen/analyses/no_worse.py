@@ -16,7 +16,6 @@ import pandas as pd
 from reportgen.analyses.evaluation import evaluate, rows_among, seen_in_training, select_counted, target_of
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError, Key
-from reportgen.core.seeds import stream
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods.subgroups import MOST_SEARCHED_ROWS, Subgroup, find_subgroup, halves
 from reportgen.planner.context import Context, plan_comparison
@@ -40,7 +39,7 @@ from reportgen.stats.disclosure import LEAST_ROWS
 from reportgen.stats.influence import Statistic, estimate_fields, paired_difference, rescaled
 from reportgen.stats.means import mean, variance
 from reportgen.stats.metrics import METRICS, Scored, applicable, measure
-from reportgen.stats.sampling import draw
+from reportgen.stats.sampling import draw, stream
 
 # The 5% chance of a false alarm. Most goes to two tests of the leading metric: on the whole sample, and where the
 # models depart most. All other tests share the rest.

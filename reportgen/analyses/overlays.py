@@ -10,7 +10,6 @@ import pandas as pd
 
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import AbsentError, InputError, Key
-from reportgen.core.seeds import stream
 from reportgen.data.table import column_like, consolidate, json_value, label
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods import conditional, surrogate
@@ -31,7 +30,7 @@ from reportgen.schema.overlays import Charted, LabelledAttribution, Relativity
 from reportgen.schema.records import LinkScale
 from reportgen.schema.spec import Scale
 from reportgen.stats.means import effective_size, lower_quantiles
-from reportgen.stats.sampling import draw_by_weight
+from reportgen.stats.sampling import draw_by_weight, stream
 
 SHOWN_FEATURES = 4  # where a comparison names none
 

@@ -12,7 +12,6 @@ import pandas as pd
 from reportgen.analyses.describe import shapes_work
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import Key
-from reportgen.core.seeds import stream
 from reportgen.data.table import json_value, stack, with_columns
 from reportgen.engine.tasks import Cost, Deferred, Task
 from reportgen.methods.column import numbers
@@ -33,7 +32,7 @@ from reportgen.schema.records import LinkScale, varied_shapes
 from reportgen.schema.spec import Scale
 from reportgen.stats.bins import codes_of, commonest, masses, quantile_cuts, rounded_cuts
 from reportgen.stats.means import effective_size, row_shares, variance
-from reportgen.stats.sampling import draw_rows
+from reportgen.stats.sampling import draw_rows, stream
 
 if TYPE_CHECKING:
     from reportgen.methods.pairs.trees import TreePairs

@@ -14,7 +14,6 @@ from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError, Key
 from reportgen.core.numbers import magnitude
 from reportgen.engine.tasks import Cost, Deferred
-from reportgen.methods.calibration import BANDS, Actuals
 from reportgen.planner.context import Addition, Context, includes, plan_comparison
 from reportgen.planner.segments import Segments, among_kept, split
 from reportgen.planner.study import Study
@@ -26,11 +25,12 @@ from reportgen.schema.performance import LEAST_GROUP, CompareOnEverySample, Comp
 from reportgen.schema.records import Decision, Grade
 from reportgen.stats import disclosure, metrics
 from reportgen.stats.bins import bands, grade_codes
-from reportgen.stats.influence import Quantile, Statistic, estimate_fields, unpaired_interval, weighted_mean
+from reportgen.stats.influence import Actuals, Quantile, Statistic, estimate_fields, unpaired_interval, weighted_mean
 from reportgen.stats.intervals import ALPHA, Interval, difference
 from reportgen.stats.means import effective_size, mean, quantiles, variance
 from reportgen.stats.metrics import METRICS, Form, Scored
 
+BANDS = 10
 _FALSE_ALARMS = 0.01  # for each kind of finding, over all the tests of a section
 # What is large enough to matter. `_yardstick` says what the first two are shares of.
 _MATERIAL_OVERALL = 0.1

@@ -1,1 +1,1 @@
-"""Errors, limits, seeds and the writing of numbers: what every other part may use."""
+"""Errors, limits, array types and the writing of numbers: what every other part may use."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from reportgen.core.arrays import Floats, Ints
-from reportgen.stats.means import mean, variance
+from reportgen.stats.means import deviation, mean
 from reportgen.stats.metrics import auc
 
 Link = Literal["identity", "log", "logit"]
@@ -16,11 +16,6 @@ _FOLDS = 5
 _MOST_STEPS = 25
 _RIDGE = 1e-3  # on standardised terms; it keeps a fit finite where the terms part the classes
 _LARGEST_MARGIN = 30.0
-
-
-def deviation(values: Floats, weights: Floats) -> float:
-    """The weighted standard deviation, without a correction for the sample's size."""
-    return float(np.sqrt(variance(values, weights)))
 
 
 @dataclass(frozen=True, eq=False)

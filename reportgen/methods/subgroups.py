@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from reportgen.core.arrays import Bools, Floats, Ints
-from reportgen.core.seeds import stream
 from reportgen.data.table import label
 from reportgen.methods.column import quantities
 from reportgen.schema.expression import as_name, as_text
 from reportgen.stats.bins import by_frequency, quantile_cuts
+from reportgen.stats.sampling import stream
 
 LEAST_SEARCHED_ROWS = 30  # of a subgroup, among those that are searched
 MOST_SEARCHED_ROWS = 20_000

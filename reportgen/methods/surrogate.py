@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from reportgen.core.arrays import Floats
-from reportgen.core.seeds import stream
 from reportgen.data.table import Special, json_value
 from reportgen.methods.column import quantities
 from reportgen.methods.profiles import predict_all
@@ -17,6 +16,7 @@ from reportgen.models.model import Model
 from reportgen.schema.base import Kind, Record, is_ordered, rounding_error
 from reportgen.schema.spec import Scale
 from reportgen.stats.means import mean, variance
+from reportgen.stats.sampling import stream
 
 NEIGHBOURS = 4_000
 _FITTED = 3_000  # the rest measure fidelity

@@ -9,7 +9,6 @@ import pandas as pd
 
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError, Key
-from reportgen.core.seeds import stream
 from reportgen.data.table import consolidate, with_columns
 from reportgen.engine.tasks import Cost, Deferred, Outcome, Task, Tasks
 from reportgen.methods.shapley.effort import Settings, background_size, reserve_for_weights
@@ -20,7 +19,7 @@ from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.schema.explanations import DEFAULT_REFERENCE, Computation, Explanation, Reference
 from reportgen.schema.fields import Selector
-from reportgen.stats.sampling import BackgroundWeights, draw_by_weight, sample
+from reportgen.stats.sampling import BackgroundWeights, draw_by_weight, sample, stream
 
 _TRIED_ROWS = 200
 _MAX_LISTED_ROWS = 100_000  # past this, results.json names the models that used every row, and does not list the rows

@@ -9,16 +9,18 @@ between two statistics of the same rows is paired by subtracting their influence
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from scipy import special
 
-from reportgen.core.arrays import Bools, Floats
+from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.stats import intervals
 from reportgen.stats.intervals import ALPHA, SampleMean
 from reportgen.stats.means import effective_size
 
 Ends = tuple[float, float]  # of an interval
+_MOST_SKEWNESS = 10.0  # so that one wild row does not open the intervals of every band
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,3 +217,31 @@ def unpaired_interval(first: Statistic, second: Statistic, alpha: float = ALPHA)
     """For the first less the second, where they are of different rows (Zou and Donner, Stat. Med., 2008)."""
     both = (intervals.Interval(statistic.value, *statistic.interval(alpha)) for statistic in (first, second))
     return intervals.difference(*both)[1:]
+
+
+@dataclass(frozen=True, eq=False)
+class Actuals:
+    """The target on the prediction's scale: an indicator of a class, a total over its exposure, or a plain value."""
+
+    values: Floats
+    weights: Floats  # all above 0
+    kind: Literal["indicator", "rate", "value"]
+
+    def mean(self, rows: Ints, predictions: Floats | None = None) -> Statistic:
+        """Over these rows. With `predictions` for all rows, only a number's scatter about them counts as chance."""
+        values, weights = self.values[rows], self.weights[rows]
+        if self.kind == "indicator":
+            return weighted_share(values, weights)
+        value = float((values * weights).sum() / weights.sum())
+        scatter = self.values if predictions is None else self.values - predictions
+        influence = weighted_mean(scatter[rows], weights).influence
+        event = 1.0 if self.kind == "rate" and not self.values.any() else event_size(self.values * self.weights)
+        if self.values.min() >= 0 and event:
+            return Rate(value, influence, event / float(weights.sum()))
+        # From all the rows, since a few cannot show the tail that they missed.
+        return SkewedMean(value, influence, _skewness(scatter) / np.sqrt(effective_size(weights)))
+
+
+def _skewness(values: Floats) -> float:
+    standardised = (values - values.mean()) / (values.std() or np.inf)
+    return float(np.clip((standardised**2 * standardised).mean(), -_MOST_SKEWNESS, _MOST_SKEWNESS))

@@ -20,6 +20,11 @@ def variance(values: Floats, weights: Floats | None = None) -> Floats:
     return mean((values - mean(values, weights)) ** 2, weights)
 
 
+def deviation(values: Floats, weights: Floats) -> float:
+    """The weighted standard deviation of values (n,), without a correction for the sample's size."""
+    return float(np.sqrt(variance(values, weights)))
+
+
 def is_counted(values: Floats, weights: Floats | None) -> Bools:
     """Which rows (n,) have a value and some weight."""
     return ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
@@ -50,11 +55,8 @@ def standard_error(values: Floats, weights: Floats | None = None, population: in
     size = rows if weights is None else effective_size(weights)
     if size <= 1:
         return np.full(values.shape[1:], np.nan)
-    if weights is None:
-        deviation = values.std(axis=0, ddof=1)
-    else:
-        deviation = np.sqrt(variance(values, weights) * size / (size - 1))
-    return cast(Floats, deviation * np.sqrt(correction / size))
+    spread = values.std(axis=0, ddof=1) if weights is None else np.sqrt(variance(values, weights) * size / (size - 1))
+    return cast(Floats, spread * np.sqrt(correction / size))
 
 
 def quantiles(values: Floats, shares: ArrayLike, weights: Floats | None = None) -> Floats:

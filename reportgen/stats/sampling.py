@@ -1,5 +1,7 @@
-"""Draws of rows: with equal chances or by weight, and what each drawn row then counts for."""
+"""Random streams, and draws of rows: with equal chances or by weight, and what each drawn row then counts for."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -7,9 +9,14 @@ import numpy as np
 import pandas as pd
 
 from reportgen.core.arrays import Bools, Floats, Ints
-from reportgen.core.seeds import stream
 from reportgen.stats.intervals import t_95
 from reportgen.stats.means import mean, standard_error
+
+
+def stream(seed: int, *purpose: object) -> np.random.Generator:
+    """It depends on the seed and on what it is for, never on order or timing."""
+    digest = hashlib.sha256(json.dumps([seed, *purpose]).encode()).digest()
+    return np.random.default_rng(int.from_bytes(digest))
 
 
 def draw(population: int, size: int, seed: int, *purpose: object) -> Ints:

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from reportgen.methods.calibration import Actuals
 from reportgen.stats import intervals
+from reportgen.stats.influence import Actuals
 from reportgen.stats.intervals import SampleMean
 
 

@@ -7,8 +7,7 @@ from scipy.special import expit
 from sklearn import metrics
 from sklearn.linear_model import PoissonRegressor
 
-from reportgen.methods.calibration import Actuals
-from reportgen.stats.influence import paired_difference, unpaired_interval, weighted_mean, weighted_share
+from reportgen.stats.influence import Actuals, paired_difference, unpaired_interval, weighted_mean, weighted_share
 from reportgen.stats.metrics import Form, Scored, auc, measure
 
 

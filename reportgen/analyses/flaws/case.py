@@ -13,7 +13,7 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import ModelError
 from reportgen.core.numbers import number, percent
 from reportgen.data.table import json_value, label, with_column
-from reportgen.methods.flaws import Link, Regression, bin_means, deviation, regress
+from reportgen.methods.flaws import Link, Regression, bin_means, regress
 from reportgen.methods.profiles import predict_grids
 from reportgen.models.model import Model
 from reportgen.planner.context import predict_possible
@@ -21,7 +21,7 @@ from reportgen.schema.base import Kind, Value, is_ordered, rounding_error
 from reportgen.schema.records import Caveat, Decision, Proof, Severity
 from reportgen.stats.bins import codes_of, commonest, quantile_cuts
 from reportgen.stats.disclosure import LEAST_ROWS
-from reportgen.stats.means import mean
+from reportgen.stats.means import deviation, mean
 from reportgen.stats.metrics import METRICS, Form, Scored, measure
 
 LEAST_SEARCHED = 100  # rows of a sample

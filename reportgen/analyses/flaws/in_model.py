@@ -7,12 +7,12 @@ import numpy as np
 from reportgen.analyses.flaws.case import Case, Rows, Stake, Unsearchable, searches, table
 from reportgen.core.arrays import Bools, Floats
 from reportgen.core.numbers import listing, number, percent, told_apart
-from reportgen.methods.flaws import Regression, bin_means, deviation, score_alone, skill
+from reportgen.methods.flaws import Regression, bin_means, score_alone, skill
 from reportgen.methods.subgroups import Subgroup, find_subgroup, halves
 from reportgen.schema.records import Caveat, Proof
 from reportgen.stats.bins import bands, codes_of, commonest, quantile_cuts
 from reportgen.stats.disclosure import LEAST_ROWS
-from reportgen.stats.means import mean
+from reportgen.stats.means import deviation, mean
 
 _LEAST_GROUP = 30
 _MOST_TERMS = 20

@@ -15,13 +15,13 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from reportgen.core.arrays import Bools, Floats, Ints, Packed
-from reportgen.core.seeds import stream
 from reportgen.data.table import Special, label, without_codes
 from reportgen.methods.column import numbers, ranks
 from reportgen.methods.plausibility.encoding import MISSING_RANK, EncodedRows, Encoding, bounded, standardised
 from reportgen.methods.surrogate import forward_selection
 from reportgen.schema.base import Kind, Record
 from reportgen.stats.bins import by_frequency
+from reportgen.stats.sampling import stream
 
 MIN_ROWS = 50
 SEED_STREAM = "judge"  # another name would draw other rows and trees, and so change every report

@@ -10,13 +10,13 @@ import pandas as pd
 from scipy.special import ndtri
 
 from reportgen.core.arrays import Floats, Packed
-from reportgen.core.seeds import stream
 from reportgen.data.table import label
 from reportgen.methods.column import numbers
 from reportgen.methods.plausibility.encoding import Encoding, bounded, standardised
 from reportgen.methods.shapley.game import Players, owners_of
 from reportgen.schema.base import Kind
 from reportgen.schema.records import Realism
+from reportgen.stats.sampling import stream
 
 FAR = 0.99  # farther from its neighbours than this share of real rows
 _NEIGHBOUR = 3

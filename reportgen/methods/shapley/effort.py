@@ -10,7 +10,6 @@ from reportgen.core import limits
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError
 from reportgen.core.numbers import counted
-from reportgen.core.seeds import stream
 from reportgen.data.table import json_value
 from reportgen.methods.scale import is_clipped
 from reportgen.methods.shapley import estimate, exact
@@ -18,7 +17,7 @@ from reportgen.methods.shapley.estimate import MIN_DRAWS, MIN_PAIRS, ShapleyEsti
 from reportgen.methods.shapley.game import MarginalGame, RowContrast, SteppedGame, StepsDiffer, ValueFunction
 from reportgen.methods.shapley.shortcuts import MarginShortcut, Offer
 from reportgen.schema.spec import Method, Scale
-from reportgen.stats.sampling import BackgroundWeights
+from reportgen.stats.sampling import BackgroundWeights, stream
 
 # What a model row is taken to cost. Times are nominal and never from a clock, so that every run chooses alike.
 MODEL_ROW_SECONDS = 2e-5

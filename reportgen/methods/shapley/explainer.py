@@ -11,7 +11,6 @@ import pandas as pd
 
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import ModelError
-from reportgen.core.seeds import stream
 from reportgen.data.table import stack, with_columns
 from reportgen.methods.scale import MAX_LOG_ODDS, is_clipped, on_scale, rounding_on_scale
 from reportgen.methods.shapley import gap
@@ -36,7 +35,7 @@ from reportgen.models.model import Model
 from reportgen.schema.base import Prediction, Record
 from reportgen.schema.explanations import Attribution, Computation
 from reportgen.stats.means import mean, standard_error
-from reportgen.stats.sampling import BackgroundWeights, draw_by_weight, sample
+from reportgen.stats.sampling import BackgroundWeights, draw_by_weight, sample, stream
 
 Means = list[tuple[float, float]]  # by output: the reference's estimated mean, and its standard error
 

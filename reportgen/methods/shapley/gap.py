@@ -11,7 +11,6 @@ from scipy import sparse
 
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError
-from reportgen.core.seeds import stream
 from reportgen.data.table import stack, with_columns
 from reportgen.methods.scale import on_scale
 from reportgen.methods.shapley import exact
@@ -38,7 +37,7 @@ from reportgen.schema.explanations import Contribution
 from reportgen.schema.spec import Scale
 from reportgen.stats import means
 from reportgen.stats.intervals import t_95
-from reportgen.stats.sampling import draw_by_weight
+from reportgen.stats.sampling import draw_by_weight, stream
 
 VARIANCE_ROWS = 16_000  # of a larger set, these many show how its rows' values vary
 
