@@ -26,7 +26,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.table import Row, show
 from benchmarks.workloads import BOOSTING, dataset, timed
 from reportgen.analyses.plan import make_plan
-from reportgen.methods.counterfactual import ChangedRows, FeatureOptions
+from reportgen.methods.counterfactual import ChangedRows
 from reportgen.schema.document import load
 
 ROWS = 60
@@ -80,7 +80,7 @@ class Credit:
         options = {}
         for name, value in changes.items():
             cell = self.table[name][self.frame[name] == value].head(1) if name in CATEGORIES else pd.Series([value])
-            options[name] = FeatureOptions(cell.reset_index(drop=True), np.ones(1))
+            options[name] = cell.reset_index(drop=True), np.ones(1)
         rows = ChangedRows(self.table.loc[[row]].reset_index(drop=True), options)
         return bool(rows.plausible(np.ones((1, len(changes)), dtype=int), self.rules.model, self.rules.rule)[0])
 

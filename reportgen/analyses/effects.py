@@ -241,8 +241,8 @@ def measure_importance(explainer: Explainer, sample: RowSample, in_swarm: Ints, 
     explained, players = explainer.explain_table(sample.frame, output), list(explainer.players)
     if explainer.route.kind == "own draws":
         is_drawn = explainer.background_rows < explainer.reference.size
-        return importance_of(explained.values, players, sample, in_swarm, has_independent_noise=is_drawn)
-    return importance_of(explained.values, players, sample, in_swarm, half_widths=explained.half_widths)
+        return importance_of(explained.values, None, players, sample, in_swarm, noisy=is_drawn)
+    return importance_of(explained.values, explained.half_widths, players, sample, in_swarm, noisy=False)
 
 
 def _swarm(context: Context, rows: pd.DataFrame, player: str, contributions: Floats) -> Swarm:

@@ -14,7 +14,7 @@ from reportgen.data.table import column_like, consolidate, json_value, label
 from reportgen.engine.tasks import Cost, Deferred
 from reportgen.methods import conditional, surrogate
 from reportgen.methods.column import Column, group_rows, numbers, position_of
-from reportgen.methods.conditional import COALITIONS, TREES, NeighbourFinder, TreeEffort, WeightedRows
+from reportgen.methods.conditional import COALITIONS, TREES, NeighbourFinder, TreeEffort
 from reportgen.methods.profiles import grid_on_scale, predict_grids, what_if
 from reportgen.methods.scale import interaction_scale, is_saturated, on_link, on_scale
 from reportgen.methods.shapley.game import Mixer, Players, RowContrast
@@ -457,16 +457,8 @@ def conditional_values(
     contrast = RowContrast.of(instance, job.reference, job.players)  # the instance is its row 0
     # No name is in the seed, so that models are compared on the same trees.
     random = stream(job.seed, "conditional")
-    game = conditional.ConditionalGame(
-        job.mixer(contrast.rows),
-        NeighbourFinder(contrast.rows, job.kinds, job.players),
-        instance=0,
-        reference=WeightedRows(np.arange(1, len(contrast.rows)), job.shares),
-        in_play=np.asarray(contrast.differs.any(axis=0)),
-        repeats=effort.repeats,
-        random=random,
-        own_row=None if own_row is None else own_row + 1,
-    )
+    finder = NeighbourFinder(job.mixer(contrast.rows), job.kinds, job.shares)
+    game = conditional.ConditionalGame(finder, effort.repeats, random, None if own_row is None else own_row + 1)
     estimate = conditional.solve_conditional(game, effort.every_coalition, random)
     contributions = [
         Contribution(
@@ -484,8 +476,6 @@ def conditional_values(
 
 def held_out_score(job: ConditionalJob) -> tuple[Estimate | None]:
     """How well the neighbours stand in for absent features, as `error_ratio` measures it."""
-    rows, random = job.reference, stream(job.seed, "conditional score")
-    finder, reference = NeighbourFinder(rows, job.kinds, job.players), WeightedRows(np.arange(len(rows)), job.shares)
-    in_play = job.in_play(rows.iloc[:1])
-    ratio = conditional.error_ratio(job.mixer(rows), finder, reference, in_play, random, job.model.precision)
+    finder = NeighbourFinder(job.mixer(job.reference), job.kinds, job.shares)
+    ratio = conditional.error_ratio(finder, stream(job.seed, "conditional score"), job.model.precision)
     return (None if ratio is None else Estimate.of(ratio),)

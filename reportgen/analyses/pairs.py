@@ -132,7 +132,7 @@ class PairsJob:
         return names[pair[0]], names[pair[1]]
 
     def predictor(self, rows: pd.DataFrame) -> Predictor:
-        return Predictor(self.model, self.output, self.scale, self.explained, rows, self.players)
+        return Predictor(self.model, self.output, self.scale, self.explained, rows, self.players, self.shares)
 
     @property
     def is_linear(self) -> bool:
@@ -222,18 +222,18 @@ def measure(job: PairsJob, route: str) -> MeasuredPairs:
         zeros = np.zeros(len(pairs := pairs_of(kept[:MOST_PLAYERS])))
         statistics = PairStatistics.exact(pairs, zeros, zeros, 0.0, total, predictor.rounding)
     elif route == "every row":
-        statistics, by_row = calls.enumerated_statistics(predictor, job.shares, job.varying, kept)
+        statistics, by_row = calls.enumerated_statistics(predictor, job.varying, kept)
     else:
         blocks = Blocks.within(job.budget, len(job.varying), len(kept))
         assert blocks is not None
         present, absent = draw_rows(job.shares, 2 * calls.screening_draws(len(kept), job.budget), random).reshape(2, -1)
         kept = calls.most_interacting(predictor, present, absent, kept)
-        statistics = calls.sampled_statistics(predictor, job.shares, job.varying, kept, blocks, random)
+        statistics = calls.sampled_statistics(predictor, job.varying, kept, blocks, random)
 
     def cell_means(pair: Ints, cell_of_row: Ints) -> Intervals:
         if route == "sampled":
             draws = min(job.side_budget // (calls.ROWS_A_CELL_DRAW * (cell_of_row.max() + 1)), calls.MOST_CELL_DRAWS)
-            return calls.sampled_cell_means(predictor, pair, job.shares, cell_of_row, int(draws), random)
+            return calls.sampled_cell_means(predictor, pair, cell_of_row, int(draws), random)
         own = trees.interaction(job.rows, counts, pair) if trees else by_row[(statistics.pairs == pair).all(axis=1)][0]
         return calls.exact_cell_means(own, job.shares, cell_of_row)
 
@@ -356,12 +356,12 @@ def indices_from_calls(job: PairsJob, name: str, instance: pd.DataFrame, route: 
     contrast = RowContrast.of(instance, job.rows, job.players)
     predictor, random = job.predictor(contrast.rows), stream(job.seed, "pairs of an instance")
     if route == "every row":
-        values = calls.enumerated_indices(predictor, job.shares, _in_play(job, contrast), pairs)
+        values = calls.enumerated_indices(predictor, _in_play(job, contrast), pairs)
         return _recorded(job, name, pairs, values)
     absent = 1 + draw_rows(job.shares, calls.screening_draws(count, job.side_budget), random)
     pairs = pairs_of(calls.most_interacting(predictor, np.zeros_like(absent), absent, job.candidates))
     draws = calls.index_draws_within(job.side_budget, count)
-    return _recorded(job, name, pairs, calls.sampled_indices(predictor, job.shares, pairs, draws, random))
+    return _recorded(job, name, pairs, calls.sampled_indices(predictor, pairs, draws, random))
 
 
 def _in_play(job: PairsJob, contrast: RowContrast) -> Ints:

@@ -71,7 +71,7 @@ def shown(value: Any) -> str:
     return f"'{text[:57]}...'" if len(text) > 60 else f"'{text}'"
 
 
-def parse_cell(table: Table, column: str, text: str | None, *, new_levels: bool = False) -> Any:
+def parse_cell(table: Table, column: str, text: str | None) -> Any:
     """A spec's scalar as a value of the column. None stays None, for a missing value."""
     if text is None:
         return None
@@ -93,10 +93,10 @@ def parse_cell(table: Table, column: str, text: str | None, *, new_levels: bool 
     if len(candidates) > 1:
         choices = f"'{candidates[0]}' or '{candidates[1]}'"
         raise InputError(f"{shown(text)} could mean {choices} in '{column}'. Spell it exactly.")
-    if not candidates and not new_levels:
+    if not candidates:
         hint = suggest(text, map(label, levels[:10_000]))
         raise AbsentError(f"{shown(text)} is not a value of '{column}'.", hint=hint)
-    return candidates[0] if candidates else new_level(text, levels)
+    return candidates[0]
 
 
 def new_level(text: str, levels: Sequence[Any]) -> Any:

@@ -276,8 +276,6 @@ def text_series(texts: Texts) -> pd.Series:
 
 def kind_of(values: pd.Series) -> Kind:
     """Floats that are all whole numbers count as whole."""
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return "categorical"
     if pd.api.types.is_datetime64_any_dtype(values):
         return "date"
     if pd.api.types.infer_dtype(values) == "boolean":

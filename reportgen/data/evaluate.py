@@ -14,7 +14,7 @@ from reportgen.core.arrays import Floats
 from reportgen.core.errors import AbsentError, InputError, suggest
 from reportgen.data.cells import are_numbers, as_boolean, find_column, matches, parse_cell, spec_number, truth
 from reportgen.data.sheet import texts_of
-from reportgen.data.table import Table, floats
+from reportgen.data.table import Formula, Table, floats
 from reportgen.schema.base import Kind
 from reportgen.schema.expression import Constant, Identifier, Node, Operation, parse
 
@@ -42,11 +42,9 @@ def evaluate(
 
 
 @dataclass(frozen=True)
-class CompiledFormula:
+class CompiledFormula(Formula):
     """A derived column: an expression, with the kind and the levels of each column that it reads."""
 
-    expression: str
-    sources: tuple[str, ...]
     kinds: tuple[tuple[str, Kind], ...]
     levels: tuple[tuple[str, tuple[Any, ...]], ...]
 

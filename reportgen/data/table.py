@@ -1,10 +1,11 @@
 """The typed table that everything else reads, its derived columns, and frames of its rows."""
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -18,15 +19,14 @@ _LONG_ROWS = 2**15  # from here on, a copy of a frame is worth avoiding
 Special = Mapping[float, str]  # a column's special codes, such as −9, each with its label
 
 
-class Formula(Protocol):
+@dataclass(frozen=True)
+class Formula(ABC):
     """An expression that computes one column from others. `evaluate.compile_formula` makes one."""
 
-    @property
-    def expression(self) -> str: ...
+    expression: str
+    sources: tuple[str, ...]
 
-    @property
-    def sources(self) -> tuple[str, ...]: ...
-
+    @abstractmethod
     def __call__(self, rows: pd.DataFrame) -> pd.Series: ...
 
 

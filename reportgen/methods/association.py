@@ -19,6 +19,8 @@ _FOLDS = 4
 _PRIOR_ROWS = 10  # a level's share of the group is pulled towards the overall one by this many rows
 _ROWS_PER_BIN = 15  # of the smaller group
 _MOST_BINS = 10
+_SMALL_TREES = {"max_depth": 3, "max_bins": 32, "l2_regularization": 10, "min_samples_leaf": 5}
+_BOOSTING = {"max_iter": 40, "learning_rate": 0.15, "early_stopping": False}
 
 
 def measure_name(first: Kind, second: Kind) -> str:
@@ -143,15 +145,6 @@ def separation(
         alone[name] = held_out_auc(scores[held_out])
 
     matrix = np.column_stack(inputs)
-    trees = HistGradientBoostingClassifier(
-        max_iter=40,
-        learning_rate=0.15,
-        max_depth=3,
-        max_bins=32,
-        l2_regularization=10,
-        min_samples_leaf=5,
-        early_stopping=False,
-        random_state=seed,
-    )
+    trees = HistGradientBoostingClassifier(**_SMALL_TREES, **_BOOSTING, random_state=seed)
     trees.fit(matrix[training], in_group[training], sample_weight=balanced[training])
     return Separation(together=held_out_auc(trees.decision_function(matrix[held_out])), alone=alone)

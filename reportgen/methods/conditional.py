@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
+from numpy.random import Generator
 
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.plausibility.encoding import Encoding
 from reportgen.methods.shapley import exact
 from reportgen.methods.shapley.estimate import pairs_at_once, walk_pairs
-from reportgen.methods.shapley.game import Mixer, Players, owners_of
+from reportgen.methods.shapley.game import Mixer, RowContrast, owners_of
 from reportgen.schema.base import Kind
 from reportgen.stats.intervals import Interval, t_95
 from reportgen.stats.sampling import draw_by_weight
@@ -48,7 +48,7 @@ class WeightedRows:
     positions: Ints
     shares: Floats  # they add up to 1
 
-    def sample(self, size: int, random: np.random.Generator) -> Self:
+    def sample(self, size: int, random: Generator) -> Self:
         """At most `size` of them, whose weighted mean is unbiased for that of all."""
         if len(self.positions) <= size:
             return self
@@ -66,8 +66,11 @@ class NeighbourFinder:
     many such leaves estimates a conditional mean (Meinshausen, "Quantile regression forests", 2006).
     """
 
-    def __init__(self, rows: pd.DataFrame, kinds: Mapping[str, Kind], players: Players) -> None:
-        """`rows` holds the players' columns, for the reference and for any other row that will be asked about."""
+    def __init__(self, mixer: Mixer, kinds: Mapping[str, Kind], shares: Floats) -> None:
+        """The mixer's rows are any instance, and then the reference, which has these `shares`."""
+        self.mixer, rows, players = mixer, mixer.rows, mixer.players
+        self.reference = WeightedRows(np.arange(len(rows) - len(shares), len(rows)), shares)
+        self.in_play = np.asarray(RowContrast.of(rows.iloc[:1], rows, players).differs.any(axis=0))  # by player
         encoding = Encoding(rows, kinds, _LEVELS)
         features = encoding.feature_positions
         self._owners = owners_of(players, encoding.names)[features]
@@ -76,9 +79,7 @@ class NeighbourFinder:
         spreads = np.sqrt(np.bincount(features, encoding.sample.var(axis=0)))[features]
         self._targets = np.round(encoding.sample / np.where(spreads > 1e-9, spreads, 1) * _TARGET_STEPS)
 
-    def find(
-        self, queries: Ints, coalition: Bools, among: WeightedRows, random: np.random.Generator
-    ) -> list[WeightedRows]:
+    def find(self, queries: Ints, coalition: Bools, among: WeightedRows, random: Generator) -> list[WeightedRows]:
         """Grows one tree on the rows `among`, and gives those in the leaf of each row of `queries`."""
         from sklearn import config_context  # slow to import, and most reports grow no such tree
         from sklearn.tree import ExtraTreeRegressor
@@ -136,24 +137,14 @@ class ConditionalGame:
 
     batch_rows = _COALITIONS_AT_ONCE
 
-    def __init__(
-        self,
-        mixer: Mixer,
-        finder: NeighbourFinder,
-        instance: int,
-        reference: WeightedRows,
-        in_play: Bools,
-        repeats: int,
-        random: np.random.Generator,
-        own_row: int | None = None,
-    ) -> None:
+    def __init__(self, finder: NeighbourFinder, repeats: int, random: Generator, own_row: int | None) -> None:
         """`own_row` is the instance's position as a reference row. It counts in the baseline, but is no neighbour."""
-        self._mixer, self._finder, self._random = mixer, finder, random
-        self._instance = np.array([instance])
+        mixer, reference = finder.mixer, finder.reference
+        self._finder, self._random, self._instance = finder, random, np.array([0])
         self._groups = random.permutation(len(mixer.rows)) % _GROUPS
         others = reference if own_row is None else reference.where(reference.positions != own_row)
         self._tree_rows = [others.sample(_TREE_ROWS, random) for _ in range(repeats)]
-        self.in_play = np.tile(in_play, (repeats, 1))
+        self.in_play = np.tile(finder.in_play, (repeats, 1))
         self.empty = np.tile(self._means(reference, mixer.unmixed(reference.positions)), (repeats, 1))
         self.full = np.repeat(mixer.unmixed(self._instance), 1 + _GROUPS)
 
@@ -166,7 +157,7 @@ class ConditionalGame:
         sizes = [len(leaf.positions) for leaf in leaves]
         neighbours = np.concatenate([leaf.positions for leaf in leaves])
         instances = self._instance.repeat(len(neighbours))
-        predictions = self._mixer.mixed(instances, neighbours, coalitions.repeat(sizes, axis=0))
+        predictions = self._finder.mixer.mixed(instances, neighbours, coalitions.repeat(sizes, axis=0))
         by_leaf = np.split(predictions, np.cumsum(sizes)[:-1])
         return np.array([self._means(leaf, values) for leaf, values in zip(leaves, by_leaf, strict=True)])
 
@@ -180,7 +171,7 @@ class ConditionalGame:
         return np.concatenate([[mean], mean + changes])
 
 
-def solve_conditional(game: ConditionalGame, every_coalition: bool, random: np.random.Generator) -> ConditionalValues:
+def solve_conditional(game: ConditionalGame, every_coalition: bool, random: Generator) -> ConditionalValues:
     """The variance is s²(repeats) / R, and a delete-a-group jackknife's (Kott, 2001) for the reference's rows."""
     repeats = len(game.in_play)
     if every_coalition:
@@ -202,19 +193,13 @@ def solve_conditional(game: ConditionalGame, every_coalition: bool, random: np.r
     return ConditionalValues(prediction, baseline, values.mean(axis=0), error, np.sqrt(repeat_variance), half_width)
 
 
-def error_ratio(
-    mixer: Mixer,
-    finder: NeighbourFinder,
-    reference: WeightedRows,
-    in_play: Bools,
-    random: np.random.Generator,
-    precision: float,
-) -> Interval | None:
+def error_ratio(finder: NeighbourFinder, random: Generator, precision: float) -> Interval | None:
     """The conditional MSEv over the marginal one. None where the marginal one is only the model's rounding.
 
     MSEv is the mean of (f(x) − v(S))² over rows x and proper coalitions S, and the true conditional mean makes it least
     (Frye et al., "Shapley explainability on the data manifold", 2021).
     """
+    mixer, reference, in_play = finder.mixer, finder.reference, finder.in_play
 
     def worths(queries: Ints, coalition: Bools, others: WeightedRows) -> Floats:
         """The conditional and the marginal worth: 2 × queries."""

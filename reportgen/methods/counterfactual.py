@@ -31,6 +31,8 @@ _FIRST_BATCH = 200
 _MOST_ASSESSED = 2_000  # candidates in one ranking whose plausibility is assessed, where the search is not exhaustive
 _DAYS_FOR_WHOLE_DAYS = 30  # times that span more are rounded to days
 
+FeatureOptions = tuple[pd.Series, Floats]  # one feature's values, apart from the row's own, and their distances
+
 
 def round_values(column: Column, values: list[Any], digits: int) -> list[Any]:
     """The round numbers or the days next to each value, within the values' range.
@@ -57,14 +59,6 @@ def round_values(column: Column, values: list[Any], digits: int) -> list[Any]:
         neighbours = np.concatenate([np.floor(multiples) * units, np.ceil(multiples) * units])
         rounded = np.array([float(f"{point:.12g}") for point in neighbours]) + 0.0  # which also turns −0 into 0
     return column.axis.values(np.unique(rounded[(rounded >= points[0]) & (rounded <= points[-1])]))
-
-
-@dataclass(frozen=True)
-class FeatureOptions:
-    """One feature's values, apart from the row's own."""
-
-    values: pd.Series
-    distances: Floats
 
 
 @dataclass(frozen=True)
@@ -102,7 +96,7 @@ class ValueGrid:
             # Where no data lie between two values, the nearer must still come first.
             steps = np.abs(np.arange(len(positions)) + 0.5 - np.searchsorted(positions, own_position))
             distances = np.abs(self.percentiles - (self.column.percentiles(own)[0] or 0)) + 1e-9 * steps
-        return FeatureOptions(self.values[kept].reset_index(drop=True), distances[kept])
+        return self.values[kept].reset_index(drop=True), distances[kept]
 
 
 class ChangedRows:
@@ -110,10 +104,8 @@ class ChangedRows:
 
     def __init__(self, row: pd.DataFrame, options: Mapping[str, FeatureOptions]) -> None:
         self.row, self.features = row, list(options)
-        self.distances = [np.concatenate([[0.0], option.distances]) for option in options.values()]
-        self.values = {
-            name: stack([row[[name]], option.values.to_frame(name)])[name] for name, option in options.items()
-        }
+        self.distances = [np.concatenate([[0.0], distances]) for _, distances in options.values()]
+        self.values = {name: stack([row[[name]], values.to_frame(name)])[name] for name, (values, _) in options.items()}
         # For each feature, by the rest of the row: which of its values are plausible.
         self._admitted: list[dict[bytes, Bools]] = [{} for _ in options]
 
@@ -283,16 +275,16 @@ def _coarse_to_fine(values: Ints) -> Ints:
 
 
 def _extend_beam(
-    problem: SearchProblem, candidates: Ints, scores: Floats, ranked_options: dict[int, Ints], budget: int
+    problem: SearchProblem, candidates: Ints, scores: Floats, ranked: dict[int, Ints], budget: int
 ) -> Ints:
     """The allowed candidates that come closest to the favourable side, each with one more change."""
     order = np.argsort(-scores, kind="stable")[:_MOST_ASSESSED]
     beam = _first_allowed(problem, candidates[order[np.isfinite(scores[order])]], _BEAM_WIDTH, _BEAM_PER_FEATURE_SET)
-    kept = max(1, budget // max(1, len(beam) * len(ranked_options)))
+    kept = max(1, budget // max(1, len(beam) * len(ranked)))
     blocks = [beam[:0]]
     for start in beam:
-        unchanged = (feature for feature in ranked_options if not start[feature])
-        blocks += [_product(start, {feature: ranked_options[feature][:kept]}) for feature in unchanged]
+        unchanged = (feature for feature in ranked if not start[feature])
+        blocks += [_product(start, {feature: ranked[feature][:kept]}) for feature in unchanged]
     return np.vstack(blocks)
 
 

@@ -30,18 +30,13 @@ _CLEARLY_ROUND = 0.13  # of the last place
 _TELLING_ZEROS = 4
 _FLOAT32 = float(np.finfo(np.float32).eps)
 
+_RowAt = Callable[[int], pd.DataFrame] | None  # gives the one-row frame behind a position on the first axis
 
-def on_scale(
-    predictions: Floats,
-    scale: Scale,
-    *,
-    model_name: str | None = None,
-    row_at: Callable[[int], pd.DataFrame] | None = None,
-) -> Floats:
+
+def on_scale(predictions: Floats, scale: Scale, *, model_name: str | None = None, row_at: _RowAt = None) -> Floats:
     """f, log(f / (1 − f)) or log f, in the shape of `predictions`.
 
-    On the log scale a prediction of 0 or less raises a `ModelError`. It names the model and the row if it can:
-    `row_at` gives the one-row frame behind a position on the first axis.
+    On the log scale a prediction of 0 or less raises a `ModelError`. It names the model and the row if it can.
     """
     if scale == "prediction":
         return predictions

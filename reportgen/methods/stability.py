@@ -11,6 +11,7 @@ from scipy.special import chdtr, chdtrc, chdtri, chndtrinc
 
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.data.table import label
+from reportgen.methods.column import quantities
 from reportgen.schema.gaps import Stability
 from reportgen.stats import bins
 from reportgen.stats.means import effective_size, lower_quantiles, variance
@@ -110,7 +111,7 @@ def decile_bins(earlier: Floats, later: Floats, weights: Weights, special: Colle
     and each special code.
     """
     samples = earlier, later
-    earlier, later = (_without(values, special) for values in samples)
+    earlier, later = (quantities(pd.Series(values, copy=False), special) for values in samples)
     if bins.has_few_values(earlier):
         cuts, alone = np.empty(0), np.unique(earlier[~np.isnan(earlier)])
     else:
@@ -126,16 +127,12 @@ def even_bins(
     earlier: Floats, later: Floats, weights: Weights, special: Collection[float] = (), *, whole: bool
 ) -> tuple[Binning, float, float]:
     """For drawing: bins of one round width, and where they start and end. The end bins also take the outer 1%."""
-    finite = [_without(values, [-np.inf, np.inf, *special]) for values in (earlier, later)]
+    finite = [quantities(pd.Series(values, copy=False), [-np.inf, np.inf, *special]) for values in (earlier, later)]
     ends = np.concatenate([lower_quantiles(finite[sample], _DRAWN_RANGE, weights[sample]) for sample in (0, 1)])
     low, high = (float(ends.min()), float(ends.max())) if len(ends) else (0.0, 0.0)
     edges = bins.round_edges(low, high, _DRAWN_BINS, whole=whole)
     end = edges[-2] if whole and edges[1] - edges[0] == 1 else edges[-1]
     return _binning((earlier, later), weights, edges[1:-1], special, cut_starts_bin=True), float(edges[0]), float(end)
-
-
-def _without(values: Floats, special: Collection[float]) -> Floats:
-    return np.where(np.isin(values, list(special)), np.nan, values) if special else values
 
 
 def _binning(

@@ -98,10 +98,8 @@ def _sparse_fit(
 ) -> tuple[list[int], float, Floats]:
     """Weighted least squares on up to `size` columns of rows × features: those, the intercept and the coefficients."""
     roots = np.sqrt(weights / weights.mean())
-    centred, centred_target = (
-        (design - mean(design, weights)) * roots[:, None],
-        (target - mean(target, weights)) * roots,
-    )
+    centred = (design - mean(design, weights)) * roots[:, None]
+    centred_target = (target - mean(target, weights)) * roots
     chosen = forward_selection(centred, centred_target, size, least_gain=len(target) * noise**2)
     with_intercept = np.column_stack([np.ones(len(target)), design[:, chosen]])
     solution = np.linalg.lstsq(with_intercept * roots[:, None], target * roots)[0].astype(np.float64)

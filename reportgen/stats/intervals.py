@@ -1,7 +1,4 @@
-"""Intervals for shares and means of independent rows, for their differences and ratios, and the matching tests.
-
-SciPy is slow to import, so the functions that need it import it.
-"""
+"""Intervals for shares and means of independent rows, for their differences and ratios, and the matching tests."""
 
 import math
 from dataclasses import dataclass
@@ -9,6 +6,7 @@ from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy  # its parts are slow to import, and load on first use
 
 from reportgen.core.arrays import Bools, Floats
 from reportgen.stats import means
@@ -32,9 +30,7 @@ def z_score(alpha: float = ALPHA) -> float:
 
 def t_95(degrees_of_freedom: Any) -> Any:
     """Standard errors in half a 95% interval, by Student's t; for a number or an array."""
-    from scipy.special import stdtrit
-
-    return stdtrit(np.maximum(degrees_of_freedom, 1), 0.975)
+    return scipy.special.stdtrit(np.maximum(degrees_of_freedom, 1), 0.975)
 
 
 def wilson(share: float, size: float, alpha: float = ALPHA) -> Interval:
@@ -110,15 +106,13 @@ def mean_p_value(first: SampleMean, second: SampleMean) -> float:
 
     With skewed values, Welch's alone is too small for a small set that happens to lack the tail.
     """
-    from scipy.special import stdtr
-
     error, degrees_of_freedom = _welch(first, second)
     squares = first.variance * first.size + second.variance * second.size
     pooled = squares / (first.degrees_of_freedom + second.degrees_of_freedom)
     error = max(error, math.sqrt(pooled * (1 / first.size + 1 / second.size)))
     if error == 0:
         return float(first.value == second.value)
-    return float(2 * stdtr(degrees_of_freedom, -abs(first.value - second.value) / error))
+    return float(2 * scipy.special.stdtr(degrees_of_freedom, -abs(first.value - second.value) / error))
 
 
 def _welch(first: SampleMean, second: SampleMean) -> tuple[float, float]:
@@ -137,11 +131,9 @@ def rate_interval(sample: SampleMean, alpha: float = ALPHA) -> Interval:
     """
     if alpha >= ALPHA:
         return wilson(sample.value, sample.size, alpha)
-    from scipy.special import betaincinv
-
     events, others = sample.value * sample.size, (1 - sample.value) * sample.size
-    low = float(betaincinv(events, others + 1, alpha / 2)) if events else 0.0
-    high = float(betaincinv(events + 1, others, 1 - alpha / 2)) if others else 1.0
+    low = float(scipy.special.betaincinv(events, others + 1, alpha / 2)) if events else 0.0
+    high = float(scipy.special.betaincinv(events + 1, others, 1 - alpha / 2)) if others else 1.0
     return Interval(sample.value, low, high)
 
 
@@ -164,10 +156,8 @@ def rate_ratio(first: SampleMean, second: SampleMean) -> Interval | None:
 
 def rate_p_value(first: SampleMean, second: SampleMean) -> float:
     """Twice the smaller tail of Fisher's exact test, on the counts that the two sizes imply."""
-    from scipy.stats import hypergeom
-
     sizes = [max(round(sample.size), 1) for sample in (first, second)]
     events = [round(first.value * sizes[0]), round(second.value * sizes[1])]
-    margins = sum(sizes), sum(events), sizes[0]
+    hypergeom, margins = scipy.stats.hypergeom, (sum(sizes), sum(events), sizes[0])
     tail = min(hypergeom.cdf(events[0], *margins), hypergeom.sf(events[0] - 1, *margins))
     return min(2 * float(tail), 1.0)

@@ -232,8 +232,10 @@ def _expectile_losses(rows: Scored) -> Floats:
 
 
 def _mean(loss: Loss, rows: Scored) -> Statistic | None:
-    losses = loss(rows)
-    return None if losses is None else _positive(influence.weighted_mean(losses, rows.weights))
+    if (losses := loss(rows)) is None:
+        return None
+    mean = influence.weighted_mean(losses, rows.weights)
+    return influence.Positive(mean.value, mean.influence)
 
 
 def _explained(loss: Loss, rows: Scored) -> Statistic | None:
@@ -242,11 +244,7 @@ def _explained(loss: Loss, rows: Scored) -> Statistic | None:
     if own is None or not np.ptp(rows.actual / rows.exposures) or (of_constant := loss(rows.constant)) is None:
         return None
     left = influence.ratio_of_sums(rows.weights * own, rows.weights * of_constant)
-    return influence.rescaled(_positive(left), slope=-1, intercept=1)
-
-
-def _positive(statistic: Statistic) -> Statistic:
-    return influence.Positive(statistic.value, statistic.influence)
+    return influence.rescaled(influence.Positive(left.value, left.influence), slope=-1, intercept=1)
 
 
 def _gini(rows: Scored) -> Statistic | None:
@@ -441,6 +439,5 @@ else:
 
 
 # A model's record stores its main metrics under their headings.
-NAMES_BY_HEADING = {metric.heading: name for name, metric in METRICS.items()} | {
-    "Actual / expected": "actual-over-expected"
-}
+NAMES_BY_HEADING = {metric.heading: name for name, metric in METRICS.items()}
+NAMES_BY_HEADING["Actual / expected"] = "actual-over-expected"

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reportgen.core.errors import InputError
-from reportgen.data.cells import as_boolean, find_column, parse_cell
+from reportgen.data.cells import as_boolean, find_column, new_level, parse_cell
 from reportgen.data.evaluate import compile_formula, evaluate
 from reportgen.data.load import load_table
 from reportgen.schema import spec as schema
@@ -266,8 +266,8 @@ def test_scalars_that_do_not_fit(column, text):
         parse_cell(TABLE, column, text)
 
 
-def test_new_levels_on_request():
-    assert [parse_cell(TABLE, column, "5", new_levels=True) for column in ("home", "code")] == ["5", 5]
+def test_a_new_level_has_the_type_of_the_others():
+    assert [new_level("5", TABLE.levels[column]) for column in ("home", "code")] == ["5", 5]
 
 
 def test_columns_are_found_loosely():

@@ -35,26 +35,24 @@ def gaussian(rows, covariance=COVARIANCE, seed=0):
     return cells - cells.mean(axis=0)
 
 
-def parts(cells, function):
+def finder_of(cells, function, shares):
     frame = pd.DataFrame(cells).rename(columns=str)
     players = {name: (name,) for name in frame}
     mixer = Mixer(frame, players, lambda rows: function(rows.to_numpy())[:, None], 0)
-    return mixer, NeighbourFinder(frame, dict.fromkeys(frame, "numeric"), players)
+    return NeighbourFinder(mixer, dict.fromkeys(frame, "numeric"), shares)
 
 
 def solve(x, cells, function, repeats=20, every_coalition=True, weights=None, own_row=None, seed=0):
     weights = np.ones(len(cells)) if weights is None else weights
-    reference = WeightedRows(np.arange(1, len(cells) + 1), weights / weights.sum())
     random = np.random.default_rng(seed)
-    mixer, finder = parts(np.vstack([x, cells]), function)
-    game = ConditionalGame(mixer, finder, 0, reference, np.ones(len(x), bool), repeats, random, own_row)
+    finder = finder_of(np.vstack([x, cells]), function, weights / weights.sum())
+    game = ConditionalGame(finder, repeats, random, own_row)
     return solve_conditional(game, every_coalition, random)
 
 
 def ratio(cells, function):
-    reference = WeightedRows(np.arange(len(cells)), np.full(len(cells), 1 / len(cells)))
-    in_play = np.ones(cells.shape[1], bool)
-    return error_ratio(*parts(cells, function), reference, in_play, np.random.default_rng(0), 1e-16)
+    finder = finder_of(cells, function, np.full(len(cells), 1 / len(cells)))
+    return error_ratio(finder, np.random.default_rng(0), 1e-16)
 
 
 @pytest.fixture(autouse=True)
@@ -128,7 +126,7 @@ def test_a_constant_model_has_no_score():
 def test_neighbours_in_a_wide_table_are_several_and_agree_on_what_is_absent():
     random = np.random.default_rng(0)
     factor = random.standard_normal(300)
-    _, finder = parts(factor[:, None] + 0.2 * random.standard_normal((300, 40)), None)
+    finder = finder_of(factor[:, None] + 0.2 * random.standard_normal((300, 40)), None, np.full(300, 1 / 300))
     among = WeightedRows(np.arange(50, 300), np.full(250, 1 / 250))
     leaves = finder.find(np.arange(50), np.arange(40) < 20, among, random)
     assert min(len(leaf.positions) for leaf in leaves) >= LEAF_ROWS

@@ -17,6 +17,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 from scipy.special import beta
 
 from reportgen.core.arrays import Bools, Floats, Ints
@@ -51,6 +52,7 @@ class Predictor:
     explained: Scale
     rows: pd.DataFrame
     players: Players
+    shares: Floats  # of the rows, apart from an instance
     saturated: bool = False  # whether any probability was too near 0 or 1 for the link to be undone
     _squared_rounding: float = 0.0
     _calls: int = 0
@@ -225,11 +227,9 @@ class Blocks:
         return None
 
 
-def enumerated_statistics(
-    predictor: Predictor, shares: Floats, players: Ints, candidates: Ints
-) -> tuple[PairStatistics, Floats]:
+def enumerated_statistics(predictor: Predictor, players: Ints, candidates: Ints) -> tuple[PairStatistics, Floats]:
     """From every row against every row. Also gives each pair's interaction at each row: pairs × rows."""
-    rows, pairs = len(shares), pairs_of(candidates)
+    shares, rows, pairs = predictor.shares, len(predictor.shares), pairs_of(candidates)
     present, absent = np.divmod(np.arange(rows**2), rows)
     singles, joint = (
         np.array([predictor.toggled(present, absent, members[None]).reshape(rows, rows) @ shares for members in sets])
@@ -243,10 +243,10 @@ def enumerated_statistics(
 
 
 def sampled_statistics(
-    predictor: Predictor, shares: Floats, players: Ints, candidates: Ints, blocks: Blocks, random: np.random.Generator
+    predictor: Predictor, players: Ints, candidates: Ints, blocks: Blocks, random: Generator
 ) -> PairStatistics:
     """Each block estimates each variance without bias, so the intervals come from their spread."""
-    shape, pairs = (blocks.count, blocks.side, blocks.side), pairs_of(candidates)
+    shares, shape, pairs = predictor.shares, (blocks.count, blocks.side, blocks.side), pairs_of(candidates)
     x = draw_rows(shares, blocks.count * blocks.side, random).reshape(-1, blocks.side, 1)
     z = draw_rows(shares, blocks.count * blocks.side, random).reshape(-1, 1, blocks.side)
     present, absent = np.broadcast_to(x, shape).ravel(), np.broadcast_to(z, shape).ravel()
@@ -283,11 +283,9 @@ def exact_cell_means(interaction: Floats, shares: Floats, cells: Ints) -> Interv
     return Intervals.exact(np.bincount(cells, shares * centred) / np.bincount(cells, shares))
 
 
-def sampled_cell_means(
-    predictor: Predictor, pair: Ints, shares: Floats, cells: Ints, draws: int, random: np.random.Generator
-) -> Intervals:
+def sampled_cell_means(predictor: Predictor, pair: Ints, cells: Ints, draws: int, random: Generator) -> Intervals:
     """By cell. A draw is f(x_jk, z) − f(x_j, z) − f(x_k, z) + f(z), for an x of the cell and a z of the table."""
-    members = [np.flatnonzero(cells == cell) for cell in range(cells.max() + 1)]
+    shares, members = predictor.shares, [np.flatnonzero(cells == cell) for cell in range(cells.max() + 1)]
     present = np.concatenate([rows[draw_rows(shares[rows], draws, random)] for rows in members])
     absent = np.tile(draw_rows(shares, draws, random), len(members))  # shared, so that centring removes some noise
     differences = predictor.toggled(present, absent, pair[None])[0] + predictor.own(absent)
@@ -302,9 +300,9 @@ def index_draws_within(budget: int, candidates: int) -> int:
     return left // (2 * (1 + kept + math.comb(kept, 2)))
 
 
-def enumerated_indices(predictor: Predictor, shares: Floats, players: Ints, pairs: Ints) -> Intervals:
+def enumerated_indices(predictor: Predictor, players: Ints, pairs: Ints) -> Intervals:
     """By pair, from every coalition of `players` against every reference row."""
-    count, rows = len(players), len(shares)
+    shares, count, rows = predictor.shares, len(players), len(predictor.shares)
     codes = np.arange(2**count)
     coalitions = np.zeros((len(codes), len(predictor.players)), dtype=bool)
     coalitions[:, players] = (codes[:, None] >> np.arange(count)) & 1
@@ -318,14 +316,12 @@ def enumerated_indices(predictor: Predictor, shares: Floats, players: Ints, pair
     return Intervals.exact(np.where(np.abs(values) > predictor.rounding, values, 0))
 
 
-def sampled_indices(
-    predictor: Predictor, shares: Floats, pairs: Ints, draws: int, random: np.random.Generator
-) -> Intervals:
+def sampled_indices(predictor: Predictor, pairs: Ints, draws: int, random: Generator) -> Intervals:
     """By pair. A draw takes a reference row, a uniform t, and each player with chance t, which gives S its weight.
 
     One S serves all pairs, since toggling j and k gives the four corners of Δ. It is used with its complement.
     """
-    absent = np.tile(1 + draw_rows(shares, draws, random), 2)
+    absent = np.tile(1 + draw_rows(predictor.shares, draws, random), 2)
     present = np.zeros_like(absent)
     drawn = random.random((draws, len(predictor.players))) < random.random((draws, 1))
     coalitions = np.concatenate([drawn, ~drawn])

@@ -14,22 +14,9 @@ from scipy.special import beta
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.methods.compiled import Forest, bit_count, compiled, span
 from reportgen.methods.pairs.calls import MOST_PLAYERS, PairStatistics, pairs_of
+from reportgen.methods.shapley import patterns
 from reportgen.methods.shapley.game import Players, batches
-from reportgen.methods.shapley.patterns import (
-    MAX_BITS,
-    MAX_ROWS,
-    PATTERN_MASK,
-    BitLayout,
-    PatternCounts,
-    PatternGames,
-    counts_at,
-    descend,
-    lowest_bit,
-    number_patterns,
-    numbering,
-    path_players,
-    stacks,
-)
+from reportgen.methods.shapley.patterns import MAX_BITS, MAX_ROWS, PATTERN_MASK, BitLayout, PatternCounts, PatternGames
 from reportgen.methods.shapley.shortcuts import MarginShortcut
 from reportgen.methods.shapley.trees import TreeMargins
 from reportgen.models.model import quiet
@@ -137,7 +124,7 @@ def _mark_pairs(leaves: Ints, layout: BitLayout, met: Bools) -> None:
     """Marks the players (players × players) that meet on the path to one of the leaves. No others can interact."""
     players = np.empty(MAX_BITS, np.intp)
     for leaf in leaves:
-        path_players(layout, leaf, players)
+        patterns.path_players(layout, leaf, players)
         for first in players[: layout.widths[leaf]]:
             for second in players[: layout.widths[leaf]]:
                 met[first, second] = True
@@ -154,7 +141,7 @@ def _small_patterns(keys: Ints, totals: Floats, width: int, shares: Floats) -> f
         if pattern == 0:
             none = totals[entry]
         elif rest & (rest - 1) == 0:
-            shares[lowest_bit(pattern), lowest_bit(rest if rest else pattern)] = totals[entry]
+            shares[patterns.lowest_bit(pattern), patterns.lowest_bit(rest if rest else pattern)] = totals[entry]
     return none
 
 
@@ -166,15 +153,15 @@ def _dependences(
 
     F_S holds a leaf if the row passes S, times the share of the counted rows that fail nothing else.
     """
-    rows, (patterns, stack) = columns.shape[1], stacks(forest, columns)
+    rows, (stacked, stack) = columns.shape[1], patterns.stacks(forest, columns)
     margins, singles, interactions = np.zeros(rows), np.zeros((len(slots), rows)), np.zeros((pairs, rows))
     players, shares, passes = np.empty(MAX_BITS, np.intp), np.empty((MAX_BITS, MAX_BITS)), np.empty((MAX_BITS, rows))
     for root in forest.roots:
-        patterns[0], stack[0], top = 0, root, 0
+        stacked[0], stack[0], top = 0, root, 0
         while top >= 0:
-            index, failed, top = descend(forest, layout.bits, columns, patterns, stack, top)
-            width, leaf, (keys, totals) = layout.widths[index], forest.leaves[index], counts_at(counts, index)
-            path_players(layout, index, players)
+            index, failed, top = patterns.descend(forest, layout.bits, columns, stacked, stack, top)
+            width, leaf, (keys, totals) = layout.widths[index], forest.leaves[index], patterns.counts_at(counts, index)
+            patterns.path_players(layout, index, players)
             none = _small_patterns(keys, totals, width, shares)
             for row in span(0, rows):
                 margins[row] += leaf if failed[row] == 0 else 0.0
@@ -207,12 +194,12 @@ def _leaf_indices(explained: int, width: int, keys: Ints, totals: Floats, weight
         both_outside += total * by_side[0]
         one_inside, both_inside = total * by_side[1], total * by_side[2]
         while pattern:
-            a = lowest_bit(pattern)
+            a = patterns.lowest_bit(pattern)
             out[a, a] += one_inside
             pattern &= pattern - 1
             later = pattern
             while later:
-                out[a, lowest_bit(later)] += both_inside
+                out[a, patterns.lowest_bit(later)] += both_inside
                 later &= later - 1
     for b in range(width):
         for a in range(b):
@@ -228,15 +215,15 @@ def _add_indices(
 ) -> None:
     """Adds to pairs × rows the indices against the counted rows. Each distinct pattern is worked out once."""
     rows = columns.shape[1]
-    (patterns, stack), (hash_table, distinct) = stacks(forest, columns), numbering(rows)
+    (stacked, stack), (hash_table, distinct) = patterns.stacks(forest, columns), patterns.numbering(rows)
     players, by_bits = np.empty(MAX_BITS, np.intp), np.empty((MAX_BITS, MAX_BITS))
     occurs, table = np.zeros(rows, np.bool_), np.empty((MAX_BITS * MAX_BITS // 2, rows))
     for root in forest.roots:
-        patterns[0], stack[0], top = 0, root, 0
+        stacked[0], stack[0], top = 0, root, 0
         while top >= 0:
-            leaf, positions, top = descend(forest, layout.bits, columns, patterns, stack, top)
-            width, value, (keys, totals) = layout.widths[leaf], forest.leaves[leaf], counts_at(counts, leaf)
-            count = number_patterns(positions, width, hash_table, distinct)
+            leaf, positions, top = patterns.descend(forest, layout.bits, columns, stacked, stack, top)
+            width, value, (keys, totals) = layout.widths[leaf], forest.leaves[leaf], patterns.counts_at(counts, leaf)
+            count = patterns.number_patterns(positions, width, hash_table, distinct)
             for row in span(0, rows):
                 occurs[positions[row]] = True
             for position in range(count):
@@ -246,7 +233,7 @@ def _add_indices(
                     for b in range(width):
                         for a in range(b):
                             table[b * (b - 1) // 2 + a, position] = value * by_bits[a, b]
-            path_players(layout, leaf, players)
+            patterns.path_players(layout, leaf, players)
             for b in range(width):
                 for a in range(b):
                     slot = slots[players[a], players[b]]

@@ -13,11 +13,11 @@ from reportgen.core.numbers import counted
 from reportgen.data.table import json_value
 from reportgen.methods.scale import is_clipped
 from reportgen.methods.shapley import estimate, exact
-from reportgen.methods.shapley.estimate import MIN_DRAWS, MIN_PAIRS, ShapleyEstimate, balanced_pairs
+from reportgen.methods.shapley.estimate import MIN_DRAWS, MIN_PAIRS, ShapleyEstimate, Weights, balanced_pairs
 from reportgen.methods.shapley.game import MarginalGame, RowContrast, SteppedGame, StepsDiffer, ValueFunction
 from reportgen.methods.shapley.shortcuts import MarginShortcut, Offer
 from reportgen.schema.spec import Method, Scale
-from reportgen.stats.sampling import BackgroundWeights, stream
+from reportgen.stats.sampling import stream
 
 # What a model row is taken to cost. Times are nominal and never from a clock, so that every run chooses alike.
 MODEL_ROW_SECONDS = 2e-5
@@ -94,12 +94,7 @@ def affordable_step_pairs(shortcut: MarginShortcut, rows: int, players: int, bud
 
 
 def choose_effort(
-    contrast: RowContrast,
-    settings: Settings,
-    shortcut: MarginShortcut | None,
-    *,
-    weighted: bool = False,
-    sampled: bool = False,
+    contrast: RowContrast, settings: Settings, shortcut: MarginShortcut | None, *, weighted: bool, sampled: bool
 ) -> Effort:
     """The shortcut if it is quick enough or exact values are demanded, and else an engine.
 
@@ -121,9 +116,7 @@ def fits_exactly(in_play: Bools, budget: int) -> bool:
     return len(in_play) + 1 + exact.cost(in_play) <= min(budget, limits.EXACT_MODEL_ROWS)
 
 
-def choose_steps(
-    shortcut: MarginShortcut, in_play: Bools, budget: int, *, weighted: bool = False, sampled: bool = False
-) -> Effort:
+def choose_steps(shortcut: MarginShortcut, in_play: Bools, budget: int, *, weighted: bool, sampled: bool) -> Effort:
     """Orderings that are read off the trees."""
     rows, players = in_play.shape
     row_seconds, pair_seconds = shortcut.step_seconds(players)
@@ -177,20 +170,16 @@ def _affordable_repeats(budget: int, rows: int, fixed_cost: int, repeat_cost: in
 
 
 def run_engine(
-    game: ValueFunction,
-    effort: Effort,
-    random: np.random.Generator,
-    reference_rows: int,
-    weights: BackgroundWeights | None = None,
+    game: ValueFunction, effort: Effort, random: np.random.Generator, reference_rows: int, weights: Weights = None
 ) -> ShapleyEstimate:
     """The mean of the rows' Shapley values. The rows are a sample of `reference_rows`."""
     if effort.method == "exact":
         return estimate.from_rows(exact.solve(game), reference_rows, weights)
     if effort.method == "permutation":
-        walks = estimate.sample_orderings(game, effort.repeats, random, effort.balanced, weights, effort.reserve)
+        walks = estimate.sample_orderings(game, effort.repeats, random, weights, effort.balanced, effort.reserve)
         return estimate.from_walks(walks, reference_rows, weights)
-    draws = estimate.sample_draws(game, effort.repeats, random, weights)
-    return estimate.from_draws(draws, len(game.in_play), reference_rows, weights)
+    gains, rows = estimate.sample_draws(game, effort.repeats, random, weights)
+    return estimate.from_draws(gains, rows, len(game.in_play), reference_rows, weights)
 
 
 class SolvedGame(NamedTuple):
@@ -202,13 +191,7 @@ class SolvedGame(NamedTuple):
 
 
 def solve_game(
-    game: MarginalGame,
-    effort: Effort,
-    reference_rows: int,
-    settings: Settings,
-    weights: BackgroundWeights | None = None,
-    *,
-    needs_intervals: bool = True,
+    game: MarginalGame, effort: Effort, reference_rows: int, settings: Settings, weights: Weights, *, intervals: bool
 ) -> SolvedGame:
     """Takes the shortcut's values if they agree with the model's own predictions, and else calls the model."""
     shortcut, shares = effort.shortcut, None if weights is None else weights.shares
@@ -231,7 +214,7 @@ def solve_game(
     # The shortcut may have been given more background rows than the budget pays model calls for.
     rows, players = game.in_play.shape
     budget = max(settings.budget, least_budget(rows, players) + reserve_for_weights(players))
-    weighted = weights is not None and needs_intervals
+    weighted = weights is not None and intervals
     effort = choose_engine(game.in_play, replace(settings, budget=budget), weighted=weighted)
     game.predict_hybrids = None
     return run(game, effort, "model calls, as the shortcut differed from the model")

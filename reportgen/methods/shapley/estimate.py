@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.random import Generator
 
 from reportgen.core import limits
 from reportgen.core.arrays import Bools, Floats, Ints
@@ -14,6 +15,8 @@ from reportgen.methods.shapley.game import SteppedGame, ValueFunction, numbered_
 from reportgen.stats.intervals import t_95
 from reportgen.stats.means import mean, row_shares
 from reportgen.stats.sampling import BackgroundWeights
+
+Weights = BackgroundWeights | None  # None where the rows count alike
 
 MIN_PAIRS = 2  # the fewest that show the spread within a row
 _MIN_DEGREES_OF_FREEDOM = 30  # that blocks must leave for an interval
@@ -66,28 +69,23 @@ def balanced_pairs(rows: int, max_pairs: int) -> int | None:
 
 
 def sample_orderings(
-    game: ValueFunction,
-    pairs: int,
-    random: np.random.Generator,
-    balanced: bool = False,
-    weights: BackgroundWeights | None = None,
-    reserve: int = 0,
+    game: ValueFunction, pairs: int, random: Generator, weights: Weights = None, balanced: bool = False, spare: int = 0
 ) -> Walks:
     """Gives each row `pairs` random orderings of the players, and walks each forwards and backwards.
 
     A walk adds the players one by one, and credits each with the change in worth. Pairing it with its reverse is
     antithetic sampling (Mitchell et al., "Sampling permutations for Shapley value estimation", 2022).
 
-    With `weights`, the same cost and `reserve` further coalitions are shared among the rows by weight.
+    With `weights`, the same cost and `spare` further coalitions are shared among the rows by weight.
     """
     (row_count, players), outputs = game.in_play.shape, len(game.full)
     pairs_per_draw = BLOCK if balanced else 1
     draws = np.full(row_count, pairs // pairs_per_draw)
     if weights is not None:
         # For each row the fewest draws, and a share of the remaining cost in proportion to its weight.
-        spare = (draws - MIN_PAIRS) * pairs_per_draw * pair_cost(game.in_play) + reserve
+        remaining = (draws - MIN_PAIRS) * pairs_per_draw * pair_cost(game.in_play) + spare
         draw_costs = 2 * pairs_per_draw * np.maximum(game.in_play.sum(axis=1) - 1, 1)
-        draws = MIN_PAIRS + np.floor(spare * weights.shares / (weights.shares @ draw_costs)).astype(np.intp)
+        draws = MIN_PAIRS + np.floor(remaining * weights.shares / (weights.shares @ draw_costs)).astype(np.intp)
     factors = 1 / row_count**2 if weights is None else weights.inclusion * weights.shares**2
     counts, scales = draws[:, None, None], np.sqrt(factors / (draws * (draws - 1)))[:, None, None]
     importance, first_numbers = _importance(game, random) if balanced else None, np.cumsum(draws) - draws
@@ -129,7 +127,7 @@ def pairs_at_once(game: ValueFunction) -> int:
     return max(1, game.batch_rows // (2 * game.in_play.shape[1]))
 
 
-def _importance(game: ValueFunction, random: np.random.Generator) -> Floats:
+def _importance(game: ValueFunction, random: Generator) -> Floats:
     """How much each player's gain depends on the ordering: rows × players.
 
     The pair that shows this is kept out of the estimate, which it would otherwise bias.
@@ -181,7 +179,7 @@ def _worths_by_step(game: ValueFunction, rows: Ints, ranks: Ints) -> Floats:
     return by_side
 
 
-def _balanced_arrivals(importance: Floats, random: np.random.Generator) -> Floats:
+def _balanced_arrivals(importance: Floats, random: Generator) -> Floats:
     """Arrival times in [0, 1), blocks × BLOCK × players, from `importance`, which is blocks × players.
 
     A walk and its reverse are exact for any two players. What is left depends on which of three stands in the middle.
@@ -201,18 +199,11 @@ def _balanced_arrivals(importance: Floats, random: np.random.Generator) -> Float
     return arrivals
 
 
-@dataclass(frozen=True)
-class Draws:
-    gains: Floats  # v(the players before it, and itself) − v(the players before it): draws × players × outputs
-    rows: Ints  # the row behind each: draws × players
-
-
-def sample_draws(
-    game: ValueFunction, draws: int, random: np.random.Generator, weights: BackgroundWeights | None = None
-) -> Draws:
+def sample_draws(game: ValueFunction, draws: int, random: Generator, weights: Weights = None) -> tuple[Floats, Ints]:
     """The textbook estimator (Štrumbelj and Kononenko, 2014): each player has its own draws of a row and an ordering.
 
-    Rows are drawn with replacement, by `weights` if given.
+    Rows are drawn with replacement, by `weights` if given. It gives each draw's gain, v(the players before it, and
+    itself) − v(the players before it), as draws × players × outputs; and the row behind each, as draws × players.
     """
     row_count, player_count = game.in_play.shape
     gains = np.zeros((draws * player_count, len(game.full)))
@@ -232,7 +223,7 @@ def sample_draws(
         with_player[own_cells] = True
         worths = game.worth(np.tile(drawn_rows[slots], 2), np.concatenate([with_player, without_player]))
         gains[slots] = worths[: len(slots)] - worths[len(slots) :]
-    return Draws(gains.reshape(draws, player_count, -1), drawn_rows.reshape(draws, player_count))
+    return gains.reshape(draws, player_count, -1), drawn_rows.reshape(draws, player_count)
 
 
 @dataclass(frozen=True)
@@ -269,7 +260,7 @@ class ShapleyEstimate:
         return list(zip(larger[tied].tolist(), smaller[tied].tolist(), strict=True))
 
 
-def from_rows(row_values: Floats, reference_rows: int, weights: BackgroundWeights | None = None) -> ShapleyEstimate:
+def from_rows(row_values: Floats, reference_rows: int, weights: Weights = None) -> ShapleyEstimate:
     """From exact values, background × players × outputs. The variance is that of the draw: (1 − B/N) s² / B."""
     background, players, outputs = row_values.shape
     values, degrees = mean(row_values, None if weights is None else weights.shares), background - 1
@@ -283,7 +274,7 @@ def from_rows(row_values: Floats, reference_rows: int, weights: BackgroundWeight
     return ShapleyEstimate(values, covariance, np.zeros_like(values), np.full_like(values, degrees), fragile)
 
 
-def from_walks(walks: Walks, reference_rows: int, weights: BackgroundWeights | None = None) -> ShapleyEstimate:
+def from_walks(walks: Walks, reference_rows: int, weights: Weights = None) -> ShapleyEstimate:
     """Two-stage sampling (Cochran, Sampling Techniques, chapter 10): rows, then orderings within each.
 
     The spread of the rows' means already holds 1 − B/N of the orderings' variance, so B/N of it is added.
@@ -299,9 +290,7 @@ def from_walks(walks: Walks, reference_rows: int, weights: BackgroundWeights | N
     else:
         by_row = walks.row_deviations**2 * (weights.shares**2 / walks.draws)[:, None, None]
         added, ordering_variance = walks.covariance, np.maximum(by_row.sum(axis=0), _variances(walks.covariance))
-        degrees = _pooled_degrees(
-            by_row * weights.inclusion[:, None, None], walks.draws[:, None, None].astype(float) - 1
-        )
+        degrees = _pooled_degrees(by_row * weights.inclusion[:, None, None], walks.draws[:, None, None] - 1)
         if background < reference_rows:
             # A few heavy rows may carry more variance in their orderings than the draw of the others does.
             variances = np.stack([between.error**2, _variances(added)])
@@ -311,24 +300,22 @@ def from_walks(walks: Walks, reference_rows: int, weights: BackgroundWeights | N
     return ShapleyEstimate(between.values, between.covariance + added, ordering_variance, degrees, fragile)
 
 
-def from_draws(
-    draws: Draws, background: int, reference_rows: int, weights: BackgroundWeights | None = None
-) -> ShapleyEstimate:
+def from_draws(gains: Floats, rows: Ints, background: int, reference_rows: int, weights: Weights) -> ShapleyEstimate:
     """For monte-carlo, whose M draws come from the background with replacement.
 
     The variance is s²(draws) / M + (1 − B/N) s²(rows) / B.
     """
-    count, values = len(draws.gains), draws.gains.mean(axis=0)
-    deviations, variance = draws.gains - values, draws.gains.var(axis=0, ddof=1) / count
+    count, values = len(gains), gains.mean(axis=0)
+    deviations, variance = gains - values, gains.var(axis=0, ddof=1) / count
     covariance, degrees = _diagonal(variance), count - 1
     fragile = _carrying_rows(deviations) < MIN_CARRYING_ROWS
     if background < reference_rows:
         # The terms of `BackgroundWeights.sampling_terms`, for the draws that fell on rows drawn by chance.
         if weights is None:
             weights = BackgroundWeights(row_shares(background, None), np.full(background, background / reference_rows))
-        exclusion = (1 - weights.inclusion)[draws.rows][:, :, None]
+        exclusion = (1 - weights.inclusion)[rows][:, :, None]
         centre = (exclusion * deviations).sum(axis=0) / np.maximum(exclusion.sum(axis=0), np.finfo(float).tiny)
-        between, row_sums = _between_rows((deviations - centre) * np.sqrt(exclusion), draws.rows, weights.by_chance)
+        between, row_sums = _between_rows((deviations - centre) * np.sqrt(exclusion), rows, weights.by_chance)
         row_degrees = int(weights.by_chance.sum()) - 1
         covariance += weights.shares[weights.by_chance].sum() ** 2 * between / row_degrees
         fragile |= _carrying_rows(row_sums) < MIN_CARRYING_ROWS

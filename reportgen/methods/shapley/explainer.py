@@ -13,19 +13,8 @@ from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import ModelError
 from reportgen.data.table import stack, with_columns
 from reportgen.methods.scale import MAX_LOG_ODDS, is_clipped, on_scale, rounding_on_scale
-from reportgen.methods.shapley import gap
-from reportgen.methods.shapley.effort import (
-    MODEL_ROW_SECONDS,
-    Effort,
-    Settings,
-    SolvedGame,
-    affordable_seconds,
-    affordable_step_pairs,
-    choose_effort,
-    fits_exactly,
-    least_budget,
-    solve_game,
-)
+from reportgen.methods.shapley import effort, gap
+from reportgen.methods.shapley.effort import Effort, Settings, affordable_seconds, choose_effort, solve_game
 from reportgen.methods.shapley.estimate import MIN_PAIRS, ShapleyEstimate, exact_ties, from_rows
 from reportgen.methods.shapley.game import Players, RowContrast, columns_of, in_batches
 from reportgen.methods.shapley.rows import ExplainedRows, contributions_of
@@ -128,7 +117,7 @@ class Explainer:
     settings: Settings
     route: Route = field(default_factory=Route)
     sums: Sums | None = field(default=None, compare=False)  # for the route of that kind
-    effort: Effort | None = field(default=None, compare=False)  # see `for_instance`
+    planned: Effort | None = field(default=None, compare=False)  # see `for_instance`
 
     @property
     def model(self) -> Model:
@@ -147,12 +136,12 @@ class Explainer:
     @property
     def setup_seconds(self) -> float:
         """Nominal, with the model's calls."""
-        return self.route.setup_seconds + self.route.setup_model_rows * MODEL_ROW_SECONDS
+        return self.route.setup_seconds + self.route.setup_model_rows * effort.MODEL_ROW_SECONDS
 
     @property
     def seconds_a_row(self) -> float:
         """Nominal, with the model's calls."""
-        return self.route.seconds_a_row + max(self.route.model_rows_a_row, 1) * MODEL_ROW_SECONDS
+        return self.route.seconds_a_row + max(self.route.model_rows_a_row, 1) * effort.MODEL_ROW_SECONDS
 
     @property
     def chunk_rows(self) -> int:
@@ -169,7 +158,7 @@ class Explainer:
             return by_sums
         shortcut, reference, settings = self.shortcut, self.reference, self.settings
         if shortcut and shortcut.has_trees and reference.is_sampled and reference.may_use_whole:
-            pairs = affordable_step_pairs(shortcut, reference.size, len(self.players), settings.budget)
+            pairs = effort.affordable_step_pairs(shortcut, reference.size, len(self.players), settings.budget)
             # Where only a joint feature keeps a sum from its summary, the walk gives the same exact values.
             is_walked_sum = shortcut.slope(settings.scale) is not None and not shortcut.is_separable(self.players)
             can_walk = reference.size * shortcut.margins.row_seconds <= affordable_seconds(settings.budget) / 2
@@ -184,8 +173,8 @@ class Explainer:
         shortcut, rows = self.shortcut, len(self.reference.background)
         if shortcut and (most := shortcut.most_seconds(rows, len(self.players), self.settings.scale)) <= _QUICK_SECONDS:
             return replace(self, route=_route_of(Effort("exact", rows + 1, shortcut=shortcut, seconds=most)))
-        effort = self._effort(self._contrast(row))
-        return replace(self, route=_route_of(effort), effort=effort)
+        planned = self._effort(self._contrast(row))
+        return replace(self, route=_route_of(planned), planned=planned)
 
     def for_table(self, tried: pd.DataFrame, rows: int) -> Self:
         """For a table of this many `rows`. `tried` are one or more of them, and serve only to estimate the time."""
@@ -194,17 +183,17 @@ class Explainer:
             return chosen
         efforts = [chosen._effort(chosen._contrast(tried.iloc[[row]])) for row in range(min(len(tried), _TRIED_ROWS))]
         route = replace(
-            _route_of(max(efforts, key=lambda effort: effort.method != "exact")),
+            _route_of(max(efforts, key=lambda each: each.method != "exact")),
             exact=not chosen.reference.is_sampled and self._is_always_exact(self.reference.size, self.settings.method),
-            seconds_a_row=_ROW_OVERHEAD_SECONDS + float(np.mean([effort.seconds for effort in efforts])),
-            model_rows_a_row=int(np.mean([1 if effort.shortcut else effort.model_rows for effort in efforts])),
+            seconds_a_row=_ROW_OVERHEAD_SECONDS + float(np.mean([each.seconds for each in efforts])),
+            model_rows_a_row=int(np.mean([1 if each.shortcut else each.model_rows for each in efforts])),
         )
         return replace(chosen, route=route)
 
     def for_own_draws(self, draws: int) -> Self:
         """For a mean over a table's rows. Each draws its own background, so that no one draw's luck shifts them all."""
         draws = min(draws, self.reference.size)
-        budget = least_budget(draws, len(self.players))
+        budget = effort.least_budget(draws, len(self.players))
         route = Route("own draws", "auto", model_rows_a_row=budget, draws=draws)
         return replace(self, settings=replace(self.settings, method="auto", budget=budget), route=route)
 
@@ -250,7 +239,10 @@ class Explainer:
     def _route_by_pairs(self, first: int, second: int) -> Route:
         """For a gap between sets of these sizes: every pair of rows if that is exact and affordable, and else some."""
         shortcut, players, rows, all_pairs = self.shortcut, len(self.players), first + second, first * second
-        packages, seconds = shortcut.margins.packages if shortcut else (), affordable_seconds(self.settings.budget)
+        packages, seconds = (
+            shortcut.margins.packages if shortcut else (),
+            affordable_seconds(self.settings.budget),
+        )
         is_small = all_pairs * players <= _MAX_GAP_CELLS and min(first, second) <= _MAX_SINGLE_ROWS
         if self.settings.method in ("auto", "exact") and is_small and self._is_always_exact(all_pairs, "auto"):
             if shortcut:
@@ -273,7 +265,7 @@ class Explainer:
         shortcut, players, budget = self.shortcut, len(self.players), self.settings.budget
         if shortcut and shortcut.most_seconds(background, players, self.settings.scale) <= affordable_seconds(budget):
             return True
-        return fits_exactly(np.ones((background, players), dtype=bool), budget)
+        return effort.fits_exactly(np.ones((background, players), dtype=bool), budget)
 
     def _contrast(self, row: pd.DataFrame) -> RowContrast:
         return RowContrast.of(row, self.reference.background, self.players)
@@ -339,28 +331,28 @@ class Explainer:
             gap.RowSet.of(self.model, part.whole, part.whole_weights, settings.scale) for part in (rows, self.reference)
         )
         # The sets are taken in an order of their own, so that swapping them changes only the signs.
-        first, second = sorted([own, other], key=lambda part: (len(part.rows), part.shares @ part.predictions[:, -1]))
+        sets = sorted([own, other], key=lambda part: (len(part.rows), part.shares @ part.predictions[:, -1]))
         if self.sums:
-            solved = gap.by_sums(self.sums, first, second, settings.seed)
+            solved = gap.by_sums(self.sums, sets, settings.seed)
         elif self.route.kind == "every pair":
-            solved = gap.by_every_pair(self.subject, first, second, players, settings.scale)
+            solved = gap.by_every_pair(self.subject, sets, players, settings.scale)
         else:
             trees = shortcut if shortcut and shortcut.has_trees else None
-            solved = gap.by_some_pairs(self.model, trees, first, second, players, settings, self.route.draws)
+            solved = gap.by_some_pairs(self.model, trees, sets, players, settings, self.route.draws)
         if solved is None:
             return replace(self, subject=ModelWithShortcut(self.model)).for_gap(rows.size).explain_gap(rows)
-        solved = solved if first is own else solved.swapped()
+        solved = solved if sets[0] is own else solved.swapped()
         return solved.recorded(self.model.outputs, players, self.route.description)
 
-    def _solve(self, row: pd.DataFrame) -> SolvedGame:
+    def _solve(self, row: pd.DataFrame) -> effort.SolvedGame:
         reference, contrast = self.reference, self._contrast(row)
-        effort = self.effort or self._effort(contrast)
+        planned = self.planned or self._effort(contrast)
         # The row is predicted alone, so that its number cannot depend on its company.
         responses = [self.model.predict(contrast.rows.iloc[:1]), self.subject.predict_background(reference.background)]
         game = self.subject.game(contrast, self.settings.scale, np.concatenate(responses))
-        return solve_game(game, effort, reference.size, self.settings, reference.background_weights)
+        return solve_game(game, planned, reference.size, self.settings, reference.background_weights, intervals=True)
 
-    def _solve_against_own_draws(self, rows: pd.DataFrame, responses: Floats) -> Iterator[SolvedGame]:
+    def _solve_against_own_draws(self, rows: pd.DataFrame, responses: Floats) -> Iterator[effort.SolvedGame]:
         """The estimates take each draw for the whole reference. Its error shows in the spread between the rows."""
         pool, settings, draws = self.reference, self.settings, self.route.draws
         responses = np.concatenate([responses, in_batches(self.model.predict, pool.whole)])
@@ -375,8 +367,8 @@ class Explainer:
                 weights = BackgroundWeights.whole(weights.shares)
             positions = np.append(row, len(rows) + drawn)
             game = self.subject.game(contrast_at(positions), settings.scale, responses[positions])
-            effort = choose_effort(game.contrast, settings, self.shortcut)
-            yield solve_game(game, effort, len(drawn), settings, weights, needs_intervals=False)
+            planned = choose_effort(game.contrast, settings, self.shortcut, weighted=False, sampled=False)
+            yield solve_game(game, planned, len(drawn), settings, weights, intervals=False)
 
     def _table_by_sums(self, sums: Sums, rows: pd.DataFrame, responses: Floats, outputs: Ints) -> ExplainedRows:
         """`responses` is rows × outputs. A table cannot leave an exact route halfway, so a mismatch is an error."""
@@ -402,13 +394,13 @@ class Explainer:
         )
 
     def _instance_alone(self, instance: pd.DataFrame) -> ExplainedInstance:
-        game, shares, estimate, effort, route = self._solve(instance)
-        averages = self._means(game.responses[1:]) if self.settings.scale == "log" else None
+        game, shares, estimate, spent, route = self._solve(instance)
+        averages = self._means(game.responses[1:]) if self.settings.scale == "log" else []
         return ExplainedInstance(
-            method=effort.method,
+            method=spent.method,
             route=route,
-            effort=effort.in_words(weighted=shares is not None),
-            exact=effort.method == "exact" and not self.reference.is_sampled,
+            effort=spent.in_words(weighted=shares is not None),
+            exact=spent.method == "exact" and not self.reference.is_sampled,
             model_rows=game.model_rows,
             clipped=game.clipped,
             outputs=self._by_output(estimate, game.responses[0], game.full, self._means(game.empty), averages),
@@ -420,7 +412,7 @@ class Explainer:
         if not sums.adds_up(values, predictions, summary).all():
             return None
         baselines = [(baseline, 0.0) for baseline in summary.baseline]
-        averages = [(average, 0.0) for average in summary.mean_response] if sums.scale == "log" else None
+        averages = [(average, 0.0) for average in summary.mean_response] if sums.scale == "log" else []
         return ExplainedInstance(
             method="exact",
             route=sums.games.route,
@@ -441,21 +433,19 @@ class Explainer:
         return [(float(mean(column, shares)), error) for column, error in zip(values.T, errors, strict=True)]
 
     def _by_output(
-        self,
-        estimate: ShapleyEstimate,
-        responses: Floats,
-        predictions: Floats,
-        baselines: Means,
-        averages: Means | None,
+        self, estimate: ShapleyEstimate, responses: Floats, predictions: Floats, baselines: Means, averages: Means
     ) -> dict[str, OutputValues]:
-        """`averages` are the reference's mean responses, whatever scale is explained."""
+        """`averages` are the reference's mean responses, which only the log scale has."""
         players, by_output = list(self.players), {}
         for output, name in enumerate(self.model.outputs):
             baseline, baseline_error = baselines[output]
             average, average_error = averages[output] if averages else (None, 0.0)
             rounding = self._rounding(predictions[output], baseline)
             values, errors = estimate.values[:, output], estimate.error[:, output]
-            ordering_errors = np.sqrt(estimate.ordering_variance[:, output])
+            half_widths, ordering_errors = (
+                estimate.half_width[:, output],
+                np.sqrt(estimate.ordering_variance[:, output]),
+            )
             is_fragile = estimate.fragile[:, output] & (errors > rounding)
             by_output[name] = OutputValues(
                 prediction=predictions[output],
@@ -463,9 +453,7 @@ class Explainer:
                 baseline=baseline,
                 baseline_error=baseline_error,
                 residual=predictions[output] - baseline - values.sum(),
-                contributions=contributions_of(
-                    players, values, estimate.half_width[:, output], errors, ordering_errors
-                ),
+                contributions=contributions_of(players, values, half_widths, errors, ordering_errors),
                 ties=[(players[first], players[second]) for first, second in estimate.ties(output, rounding)],
                 fragile=[players[player] for player in np.flatnonzero(is_fragile)],
                 mean_response=average,
@@ -479,9 +467,9 @@ class Explainer:
         return rounding_on_scale(self.model.precision, sizes, self.settings.scale)
 
 
-def _route_of(effort: Effort) -> Route:
-    route = Route(description=effort.method, seconds_a_row=effort.seconds, model_rows_a_row=effort.model_rows)
-    if effort.shortcut is None:
+def _route_of(planned: Effort) -> Route:
+    route = Route(description=planned.method, seconds_a_row=planned.seconds, model_rows_a_row=planned.model_rows)
+    if planned.shortcut is None:
         return route
-    margins = effort.shortcut.margins
-    return replace(route, description=f"{effort.method}, {margins.route}", packages=margins.packages)
+    margins = planned.shortcut.margins
+    return replace(route, description=f"{planned.method}, {margins.route}", packages=margins.packages)

@@ -4,7 +4,7 @@ Against a background row z, a coalition S of players is worth v(S) = f(x on S, z
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -130,36 +130,29 @@ def differences_among(rows: pd.DataFrame, players: Players) -> Callable[[Any, An
     return differs
 
 
+@dataclass(eq=False)
 class MarginalGame:
     """A `ValueFunction` that calls the model in bounded batches, and counts the model rows that it spends.
 
     A player with the same values in the instance and a background row changes no mixed row, and is out of play there.
     """
 
-    def __init__(
-        self,
-        contrast: RowContrast,
-        predict: Predict,
-        scale: Scale,
-        predict_hybrids: PredictHybrids | None = None,
-        *,
-        responses: Floats | None = None,
-        model_name: str | None = None,
-    ) -> None:
-        """`predict_hybrids` is a faster way than building the mixed rows for `predict`.
+    contrast: RowContrast
+    predict: Predict
+    scale: Scale
+    predict_hybrids: PredictHybrids | None = None  # a faster way than building the mixed rows for `predict`
+    known: InitVar[Floats | None] = None  # the predictions for the contrast's rows, where the caller already has them
+    model_name: str | None = None
 
-        `responses` holds the predictions for the contrast's rows, where the caller already has them.
-        """
-        if responses is None:
+    def __post_init__(self, known: Floats | None) -> None:
+        rows = self.contrast.rows
+        if known is None:
             # The instance is predicted alone, so that its number cannot depend on the background's size.
-            responses = np.concatenate([predict(contrast.rows.iloc[:1]), in_batches(predict, contrast.rows.iloc[1:])])
-        self.contrast, self.scale, self.responses = contrast, scale, responses
-        self.predict_hybrids, self._predict, self._model_name = predict_hybrids, predict, model_name
-        scaled = on_scale(responses, scale, model_name=model_name, row_at=lambda row: contrast.rows.iloc[[row]])
-        self.in_play, self.full, self.empty = contrast.differs, scaled[0], scaled[1:]
-        self.batch_rows = batch_rows(contrast.rows.shape[1])
-        self.model_rows = len(responses)
-        self.clipped = is_clipped(scaled, scale)
+            known = np.concatenate([self.predict(rows.iloc[:1]), in_batches(self.predict, rows.iloc[1:])])
+        scaled = on_scale(known, self.scale, model_name=self.model_name, row_at=lambda row: rows.iloc[[row]])
+        self.in_play, self.full, self.empty = self.contrast.differs, scaled[0], scaled[1:]
+        self.responses, self.model_rows = known, len(known)
+        self.batch_rows, self.clipped = batch_rows(rows.shape[1]), is_clipped(scaled, self.scale)
 
     def worth(self, background_rows: Ints, coalitions: Bools) -> Floats:
         """Each coalition's worth against its background row: n × outputs."""
@@ -170,8 +163,8 @@ class MarginalGame:
         predictions = np.empty((len(background_rows), len(self.full)))
         for batch in batches(len(predictions), self.batch_rows):
             mixes, quicker = (background_rows[batch], coalitions[batch]), self.predict_hybrids
-            predictions[batch] = quicker(*mixes) if quicker else self._predict(self.contrast.hybrids(*mixes))
-        worths = on_scale(predictions, self.scale, model_name=self._model_name, row_at=mixed_row)
+            predictions[batch] = quicker(*mixes) if quicker else self.predict(self.contrast.hybrids(*mixes))
+        worths = on_scale(predictions, self.scale, model_name=self.model_name, row_at=mixed_row)
         self.model_rows += len(worths)
         self.clipped |= is_clipped(worths, self.scale)
         return worths

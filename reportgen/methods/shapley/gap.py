@@ -13,21 +13,10 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError
 from reportgen.data.table import stack, with_columns
 from reportgen.methods.scale import on_scale
-from reportgen.methods.shapley import exact
+from reportgen.methods.shapley import exact, game
 from reportgen.methods.shapley.effort import Settings
 from reportgen.methods.shapley.estimate import pairs_at_once, walk_pairs
-from reportgen.methods.shapley.game import (
-    Mixer,
-    Players,
-    RowContrast,
-    SteppedGame,
-    StepsDiffer,
-    batch_rows,
-    columns_of,
-    differences_among,
-    in_batches,
-    numbered_batches,
-)
+from reportgen.methods.shapley.game import Mixer, Players, RowContrast, SteppedGame, StepsDiffer
 from reportgen.methods.shapley.rows import contributions_of
 from reportgen.methods.shapley.shortcuts import MarginShortcut, ModelWithShortcut
 from reportgen.methods.shapley.sums import Sums
@@ -77,7 +66,7 @@ class RowSet:
         """Any weights are above 0."""
         if not len(rows):
             raise InputError("one of the two sets has no rows with a weight above 0, so there is nothing to compare.")
-        responses = in_batches(model.predict, rows)
+        responses = game.in_batches(model.predict, rows)
         predictions = on_scale(responses, scale, model_name=model.name, row_at=lambda row: rows.iloc[[row]])
         return cls(rows, means.row_shares(len(rows), weights), responses, predictions)
 
@@ -94,7 +83,7 @@ class RowSet:
 
 @dataclass(frozen=True)
 class SolvedGap:
-    sets: tuple[RowSet, RowSet]
+    sets: list[RowSet]  # the two
     values: Floats  # players × outputs
     variances: Floats
     mixed_rows: int = 0  # that the model was called on
@@ -135,81 +124,74 @@ def _t_95(*shares: Floats) -> float:
     return float(t_95(min((size for size in sizes if size > 1), default=1) - 1))
 
 
-def by_sums(sums: Sums, first: RowSet, second: RowSet, seed: int) -> SolvedGap | None:
+def by_sums(sums: Sums, sets: list[RowSet], seed: int) -> SolvedGap | None:
     """Exactly, from a summary of each set. The variance adds those of each set's values against the other."""
-    first, second = (replace(part, predictions=sums.on_scale(part.rows, part.responses)) for part in (first, second))
-    summaries = [sums.summarise(part.rows, part.shares, part.responses) for part in (first, second)]
+    sets = [replace(part, predictions=sums.on_scale(part.rows, part.responses)) for part in sets]
+    summaries = [sums.summarise(part.rows, part.shares, part.responses) for part in sets]
     values = sums.mean_values(*summaries)
     variances = np.zeros_like(values)
-    for part, other_summary in zip((first, second), reversed(summaries), strict=True):
+    for part, other_summary in zip(sets, reversed(summaries), strict=True):
         positions, drawn = draw_by_weight(part.shares, VARIANCE_ROWS, stream(seed, "gap"))
         row_values = sums.values_by_output(part.rows.iloc[positions], other_summary)
         if not sums.adds_up(row_values, part.predictions[positions], other_summary).all():
             return None
         variances += part.variance_of_mean(row_values, drawn.shares)
-    return SolvedGap((first, second), values, variances)
+    return SolvedGap(sets, values, variances)
 
 
-def by_every_pair(
-    subject: ModelWithShortcut, first: RowSet, second: RowSet, players: Players, scale: Scale
-) -> SolvedGap | None:
+def by_every_pair(subject: ModelWithShortcut, sets: list[RowSet], players: Players, scale: Scale) -> SolvedGap | None:
     """Exactly, from each row of the first set against all of the second."""
+    first, second = sets
     by_first = np.empty((len(first.rows), len(players), len(subject.model.outputs)))
     by_second = np.zeros((len(second.rows), *by_first.shape[1:]))
     shortcut, model_rows = subject.margin_shortcut, 0
     for row, share in enumerate(first.shares):
         contrast = RowContrast.of(first.rows.iloc[[row]], second.rows, players)
-        game = subject.game(contrast, scale, np.concatenate([first.responses[[row]], second.responses]))
+        marginal = subject.game(contrast, scale, np.concatenate([first.responses[[row]], second.responses]))
         offer = shortcut.offer(contrast, scale) if shortcut else None
-        values = shortcut.checked_values(offer, game) if shortcut and offer else exact.solve(game)
+        values = shortcut.checked_values(offer, marginal) if shortcut and offer else exact.solve(marginal)
         if values is None:
             return None
         by_first[row] = means.mean(values, second.shares)
         by_second += share * values
-        model_rows += game.model_rows - len(game.responses)
+        model_rows += marginal.model_rows - len(marginal.responses)
     variances = first.variance_of_mean(by_first) + second.variance_of_mean(by_second)
-    return SolvedGap((first, second), means.mean(by_first, first.shares), variances, model_rows)
+    return SolvedGap(sets, means.mean(by_first, first.shares), variances, model_rows)
 
 
 def by_some_pairs(
-    model: Model,
-    trees: MarginShortcut | None,
-    first: RowSet,
-    second: RowSet,
-    players: Players,
-    settings: Settings,
-    most_pairs: int,
+    model: Model, trees: MarginShortcut | None, sets: list[RowSet], players: Players, settings: Settings, most: int
 ) -> SolvedGap | None:
-    """Each pair gets one ordering and its reverse, which are read off the `trees` if there are any.
+    """Each of up to `most` pairs gets one ordering and its reverse, which are read off the `trees` if there are any.
 
-    `first` is no larger than `second`, which gets any room that it leaves.
+    The first set is no larger than the second, which gets any room that it leaves.
     """
-    random = stream(settings.seed, "gap")
-    first_positions, first_drawn = draw_by_weight(first.shares, most_pairs // 2, random)
-    second_positions, second_drawn = draw_by_weight(second.shares, most_pairs + 1 - len(first_positions), random)
+    (first, second), random = sets, stream(settings.seed, "gap")
+    first_positions, first_drawn = draw_by_weight(first.shares, most // 2, random)
+    second_positions, second_drawn = draw_by_weight(second.shares, most + 1 - len(first_positions), random)
     drawn_shares = first_drawn.shares, second_drawn.shares
     drawn = first.rows.iloc[first_positions], second.rows.iloc[second_positions]
-    rows = stack([with_columns(part, columns_of(players)) for part in drawn])
+    rows = stack([with_columns(part, game.columns_of(players)) for part in drawn])
     responses = np.concatenate([first.responses[first_positions], second.responses[second_positions]])
-    instances, others, shares = pair_up(*drawn_shares, most_pairs // (len(rows) - 1), random)
+    instances, others, shares = pair_up(*drawn_shares, most // (len(rows) - 1), random)
     others += len(first_positions)
 
     mixer = Mixer(rows, players, model.predict, slice(None), settings.scale, model.name)
     games = _PairGames(mixer, on_scale(responses, settings.scale), instances, others)
-    game: _PairGames | SteppedGame = games
+    walked: _PairGames | SteppedGame = games
     if trees:
         by_step = trees.worths_by_step(rows, responses, players, settings.scale)
-        game = SteppedGame(games, lambda pairs, ranks: by_step(instances[pairs], others[pairs], ranks))
+        walked = SteppedGame(games, lambda pairs, ranks: by_step(instances[pairs], others[pairs], ranks))
     by_pair = np.empty((len(shares), len(players), len(model.outputs)))
     try:
-        for pairs in numbered_batches(len(shares), pairs_at_once(game)):
-            by_pair[pairs], _ = walk_pairs(game, pairs, random.random((len(pairs), len(players))))
+        for pairs in game.numbered_batches(len(shares), pairs_at_once(walked)):
+            by_pair[pairs], _ = walk_pairs(walked, pairs, random.random((len(pairs), len(players))))
     except StepsDiffer:
         return None
 
     values = np.tensordot(shares, by_pair, axes=1)
     variances = _paired_variance((by_pair - values) * shares[:, None, None], (instances, others), drawn_shares)
-    return SolvedGap((first, second), values, variances, games.model_rows, drawn_shares)
+    return SolvedGap(sets, values, variances, games.model_rows, drawn_shares)
 
 
 def pair_up(
@@ -239,9 +221,9 @@ class _PairGames:
 
     def __init__(self, mixer: Mixer, predictions: Floats, instances: Ints, others: Ints) -> None:
         self._mixer, self._instances, self._others, self._own = mixer, instances, others, predictions[instances]
-        self.in_play = differences_among(mixer.rows, mixer.players)(instances, others)
+        self.in_play = game.differences_among(mixer.rows, mixer.players)(instances, others)
         self.empty, self.full = predictions[others] - self._own, np.zeros(predictions.shape[1])
-        self.batch_rows, self.model_rows = batch_rows(mixer.rows.shape[1]), 0
+        self.batch_rows, self.model_rows = game.batch_rows(mixer.rows.shape[1]), 0
 
     def worth(self, pairs: Ints, coalitions: Bools) -> Floats:
         self.model_rows += len(pairs)

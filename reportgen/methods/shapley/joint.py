@@ -91,10 +91,8 @@ def with_forks(trees: TreeEnsemble, joint: list[JointFeatures]) -> TreeEnsemble:
     return replace(trees, nodes=nodes, depth=trees.depth * steps_a_split)
 
 
-def _splits(
-    column: Ints | int, threshold: Floats | float, left: Ints, right: Ints, missing_left: bool = False
-) -> Nodes:
+def _splits(column: Ints | int, cut: Floats | float, left: Ints, right: Ints, missing_left: bool = False) -> Nodes:
     nodes = np.zeros(len(left), dtype=NODE)
-    nodes["column"], nodes["threshold"], nodes["missing_left"] = column, threshold, missing_left
+    nodes["column"], nodes["threshold"], nodes["missing_left"] = column, cut, missing_left
     nodes["left"], nodes["right"] = left, right
     return nodes

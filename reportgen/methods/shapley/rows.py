@@ -83,23 +83,17 @@ class RowImportance(Record):
 
 
 def importance_of(
-    values: Floats,
-    players: list[str],
-    sample: RowSample,
-    kept: Ints,
-    *,
-    half_widths: Floats | None = None,
-    has_independent_noise: bool = False,
+    values: Floats, half_widths: Floats | None, players: list[str], sample: RowSample, kept: Ints, *, noisy: bool
 ) -> RowImportance:
     """Mean absolute values of rows × players, with 95% intervals.
 
     The rows' own `half_widths` may stem from one background and so not average out. Their mean bounds that error, and
-    is combined with the error of sampling the rows as the root of the sum of squares. Independent noise shows in the
-    spread of the rows instead, and is left even where the sample is the whole population.
+    is combined with the error of sampling the rows as the root of the sum of squares. Values that are each
+    `noisy` on their own show that in their spread instead, which is left even where the sample is the whole population.
     """
     weights = None if sample.weights is None else sample.weights.shares
     sizes = means.mean(np.abs(values), weights)
-    population = None if has_independent_noise else sample.population
+    population = None if noisy else sample.population
     errors = np.nan_to_num(means.standard_error(np.abs(values), weights, population))
     factor = t_95((len(values) if weights is None else means.effective_size(weights)) - 1)
     has_errors = half_widths is not None and bool(half_widths.any())

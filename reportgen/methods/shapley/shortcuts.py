@@ -15,21 +15,8 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import ModelError
 from reportgen.data.table import consolidate, take_cells
 from reportgen.methods.scale import MAX_LOG_ODDS, is_clipped, on_scale, rounding_on_scale, saturation_error
-from reportgen.methods.shapley import exact
-from reportgen.methods.shapley.game import (
-    BATCH_CELLS,
-    MarginalGame,
-    Players,
-    PredictHybrids,
-    RowContrast,
-    StepsDiffer,
-    WorthsByStep,
-    batches,
-    columns_of,
-    differences_among,
-    in_batches,
-    owners_of,
-)
+from reportgen.methods.shapley import exact, game
+from reportgen.methods.shapley.game import MarginalGame, Players, PredictHybrids, RowContrast, owners_of
 from reportgen.methods.shapley.joint import JointFeatures
 from reportgen.methods.shapley.linear import LinearGames, LinearMargins
 from reportgen.models.load import read_margins, read_stages
@@ -94,7 +81,7 @@ class Shortcut:
         """Row numbers (n) and coalitions (n × players) give n × outputs, by mixing the rows' features."""
         features, owners = self.features(contrast), self.owners(contrast.players)
         cells_a_row = features.nnz // features.shape[0] if sparse.issparse(features) else features.shape[1]
-        parts = batches(len(background_rows), 2 * BATCH_CELLS // (cells_a_row + 1) + 1)
+        parts = game.batches(len(background_rows), 2 * game.BATCH_CELLS // (cells_a_row + 1) + 1)
         mixes = (_mix(features, owners, background_rows[part] + 1, coalitions[part].T) for part in parts)
         return np.concatenate([self.stages.predict(mixed) for mixed in mixes])
 
@@ -245,16 +232,16 @@ class MarginShortcut(Shortcut):
             values = np.concatenate([0.0 - values, values], axis=2)
         return values, clipped
 
-    def checked_values(self, offer: Offer, game: MarginalGame) -> Floats | None:
+    def checked_values(self, offer: Offer, marginal: MarginalGame) -> Floats | None:
         """Those of `solve`, if each background row's add up to the difference of the model's own two predictions."""
-        values, clipped = self.solve(offer, game.contrast, game.scale)
-        size = max(np.abs(game.empty).max(), np.abs(game.full).max())
-        tolerance = rounding_on_scale(self.precision, size, game.scale)
-        for predictions in (game.empty, game.full):
-            tolerance = tolerance + saturation_error(self.stages.model.precision, predictions, game.scale)
-        if not (np.abs(values.sum(axis=1) - (game.full - game.empty)) <= tolerance).all():
+        values, clipped = self.solve(offer, marginal.contrast, marginal.scale)
+        size = max(np.abs(marginal.empty).max(), np.abs(marginal.full).max())
+        tolerance = rounding_on_scale(self.precision, size, marginal.scale)
+        for predictions in (marginal.empty, marginal.full):
+            tolerance = tolerance + saturation_error(self.stages.model.precision, predictions, marginal.scale)
+        if not (np.abs(values.sum(axis=1) - (marginal.full - marginal.empty)) <= tolerance).all():
             return None
-        game.clipped |= clipped
+        marginal.clipped |= clipped
         return values
 
     def step_seconds(self, players: int) -> tuple[float, float]:
@@ -262,7 +249,9 @@ class MarginShortcut(Shortcut):
         walk, outputs = self.margins.row_seconds, len(self.stages.model.outputs)
         return _STEP_WALK_COST * walk, _STEP_PAIR_COST * walk + players * outputs * _STEP_SECONDS
 
-    def worths_by_step(self, rows: pd.DataFrame, responses: Floats, players: Players, scale: Scale) -> WorthsByStep:
+    def worths_by_step(
+        self, rows: pd.DataFrame, responses: Floats, players: Players, scale: Scale
+    ) -> game.WorthsByStep:
         """For any two of the rows. It raises `StepsDiffer` unless each ordering ends at their `responses`."""
         assert not isinstance(self.margins, LinearMargins)
         model = self.stages.model
@@ -279,7 +268,7 @@ class MarginShortcut(Shortcut):
             # The model's own call names a row that has no prediction, or no log.
             has_log = scale != "log" or (predictions > 0).all()
             if not (ends_agree and has_log and np.isfinite(predictions).all()):
-                raise StepsDiffer
+                raise game.StepsDiffer
             return on_scale(predictions, scale)
 
         return worths
@@ -332,13 +321,13 @@ class ModelWithShortcut:
         """The model's predictions, kept for the next instance: beside a shortcut they are much of the time."""
         latest = self._latest
         if latest is None or latest[0] is not rows:
-            latest = self._latest = rows, in_batches(self.model.predict, rows)
+            latest = self._latest = rows, game.in_batches(self.model.predict, rows)
         return latest[1]
 
     def contrasts_among(self, rows: pd.DataFrame, players: Players) -> Callable[[Ints], RowContrast]:
         """For many contrasts, each by its positions with the instance's first. The rows are transformed only once."""
-        rows = consolidate(rows, columns_of(players))
-        differs = differences_among(rows, players)
+        rows = consolidate(rows, game.columns_of(players))
+        differs = game.differences_among(rows, players)
         features = self.shortcut.stages.features(rows) if self.shortcut else None
 
         def contrast_at(positions: Ints) -> RowContrast:
@@ -352,7 +341,7 @@ class ModelWithShortcut:
     def game(self, contrast: RowContrast, scale: Scale, responses: Floats) -> MarginalGame:
         """`responses` are the model's predictions for the contrast's rows."""
         model, hybrids = self.model, self.shortcut.hybrids(contrast) if self.shortcut else None
-        return MarginalGame(contrast, model.predict, scale, hybrids, responses=responses, model_name=model.name)
+        return MarginalGame(contrast, model.predict, scale, hybrids, responses, model.name)
 
 
 # Finding a shortcut. Each check raises `Unusable` if it differs from the model.
@@ -440,12 +429,12 @@ def _check_values(shortcut: MarginShortcut, rows: pd.DataFrame, random: np.rando
     for first in (half, *dict.fromkeys(sources[:1] for sources in shortcut.joint_sources)):
         groups = tuple(first), tuple(name for name in rows if name not in first)
         contrast = RowContrast.of(rows.iloc[-1:], rows, {group[0]: group for group in groups if group})
-        game = MarginalGame(contrast, shortcut.stages.model.predict, "prediction")
+        marginal = MarginalGame(contrast, shortcut.stages.model.predict, "prediction")
         offer = shortcut.offer(contrast, "prediction")
         if offer is None:
             raise Unusable("the model has too many outputs")
         values, _ = shortcut.solve(offer, contrast, "prediction")
-        _compare(shortcut, values, exact.solve(game), game.empty, "on mixed rows")
+        _compare(shortcut, values, exact.solve(marginal), marginal.empty, "on mixed rows")
 
 
 def _check_margins(shortcut: MarginShortcut, rows: pd.DataFrame, random: np.random.Generator) -> None:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,7 +35,9 @@ def predictor():
     values = np.random.default_rng(0).normal(size=(120, 4))
     rows = pd.DataFrame(values + values[:, :1] / 2, columns=list("abcd"))
     model = Model("m", "", tuple(rows), ("prediction",), False, lambda frame: frame, function)
-    return Predictor(model, "prediction", "prediction", "prediction", rows, {name: (name,) for name in rows})
+    return Predictor(
+        model, "prediction", "prediction", "prediction", rows, {name: (name,) for name in rows}, shares_of(120)
+    )
 
 
 def shares_of(rows):
@@ -52,11 +56,9 @@ def assert_cover(estimates, truth):
 @pytest.mark.parametrize("blocks", [Blocks(60, 8), Blocks(60, 4), Blocks(240, 2)])
 @pytest.mark.slow
 def test_sampled_statistics_cover_those_of_every_row(predictor, blocks):
-    shares = shares_of(120)
-    exact, _ = enumerated_statistics(predictor, shares, PLAYERS, PLAYERS)
+    exact, _ = enumerated_statistics(predictor, PLAYERS, PLAYERS)
     runs = [
-        sampled_statistics(predictor, shares, PLAYERS, PLAYERS, blocks, np.random.default_rng(seed))
-        for seed in range(REPEATS)
+        sampled_statistics(predictor, PLAYERS, PLAYERS, blocks, np.random.default_rng(seed)) for seed in range(REPEATS)
     ]
     assert_cover([run.strength for run in runs], exact.strength.value)
     assert_cover([run.share for run in runs], exact.share.value)
@@ -69,16 +71,16 @@ def test_sampled_statistics_cover_those_of_every_row(predictor, blocks):
 
 
 def test_sampled_indices_cover_those_of_every_coalition(predictor):
-    shares = shares_of(119)
-    runs = [sampled_indices(predictor, shares, PAIRS, 100, np.random.default_rng(seed)) for seed in range(REPEATS)]
-    assert_cover(runs, enumerated_indices(predictor, shares, PLAYERS, PAIRS).value)
+    predictor = replace(predictor, shares=shares_of(119))
+    runs = [sampled_indices(predictor, PAIRS, 100, np.random.default_rng(seed)) for seed in range(REPEATS)]
+    assert_cover(runs, enumerated_indices(predictor, PLAYERS, PAIRS).value)
 
 
 def test_sampled_cells_cover_those_of_every_row(predictor):
     shares, cell_of_row = shares_of(120), np.digitize(predictor.rows["a"], [-1, 0, 1])
-    _, by_row = enumerated_statistics(predictor, shares, PLAYERS, PLAYERS)
+    _, by_row = enumerated_statistics(predictor, PLAYERS, PLAYERS)
     runs = [
-        sampled_cell_means(predictor, PAIRS[0], shares, cell_of_row, 100, np.random.default_rng(seed))
+        sampled_cell_means(predictor, PAIRS[0], cell_of_row, 100, np.random.default_rng(seed))
         for seed in range(REPEATS)
     ]
     assert_cover(runs, exact_cell_means(by_row[0], shares, cell_of_row).value)

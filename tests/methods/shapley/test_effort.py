@@ -67,7 +67,7 @@ def test_exact_never_holds_every_coalition_of_a_wide_table():
     rows = table([np.ones(300), np.arange(300) >= 18])
     contrast = RowContrast.of(rows[:1], rows[1:], {name: (name,) for name in rows})
     game = MarginalGame(
-        contrast, None, "prediction", lambda _, joined: joined[:, :1] * 1.0, responses=np.array([[1.0], [0.0]])
+        contrast, None, "prediction", lambda _, joined: joined[:, :1] * 1.0, known=np.array([[1.0], [0.0]])
     )
     tracemalloc.start()
     values = exact.solve(game)

@@ -53,11 +53,13 @@ def test_intervals_cover_the_exact_values(budget, balanced):
         truth = solution(shortcut, contrast, "prediction").values.mean(axis=0)
         game, effort = (
             MarginalGame(contrast, model.predict, "prediction"),
-            choose_steps(shortcut, contrast.differs, budget),
+            choose_steps(shortcut, contrast.differs, budget, weighted=False, sampled=False),
         )
         assert effort.shortcut and not effort.offer and effort.balanced == balanced
         for seed in range(8):
-            estimate = solve_game(game, effort, 60, Settings("auto", budget, "prediction", seed)).estimate
+            estimate = solve_game(
+                game, effort, 60, Settings("auto", budget, "prediction", seed), None, intervals=True
+            ).estimate
             covered.append(np.abs(estimate.values - truth) <= estimate.half_width)
     assert 0.92 <= np.mean(covered) <= 0.99
 
@@ -68,8 +70,10 @@ def test_trees_that_differ_from_the_model_are_not_used():
     contrast = RowContrast.of(rows[:1], rows[1:20], singles(rows))
     game = MarginalGame(contrast, model.predict, "prediction")
     wrong = replace(shortcut, link=replace(shortcut.link, apply=lambda margins: shortcut.link.apply(1.01 * margins)))
-    effort = choose_steps(wrong, contrast.differs, 200)
-    _, _, estimate, _, route = solve_game(game, effort, 19, Settings("auto", 200, "prediction", 0))
+    effort = choose_steps(wrong, contrast.differs, 200, weighted=False, sampled=False)
+    _, _, estimate, _, route = solve_game(
+        game, effort, 19, Settings("auto", 200, "prediction", 0), None, intervals=True
+    )
     assert "differed" in route
     np.testing.assert_allclose(estimate.values.sum(axis=0), game.full - game.empty.mean(axis=0))
 
