@@ -131,10 +131,6 @@ def _with_intervals(values: Floats, influence: Floats, degrees_of_freedom: Float
     half_widths = multipliers * np.linalg.norm(influence, axis=0)
     size = float(np.sqrt(shares @ values**2))
     size_error = np.linalg.norm(influence @ (shares * values / size)) if size else 0.0
-    return Effect(
-        predictions=values.tolist(),
-        low=(values - half_widths).tolist(),
-        high=(values + half_widths).tolist(),
-        size=size,
-        size_half_width=float(shares @ multipliers * size_error),
-    )
+    low, high = (values - half_widths).tolist(), (values + half_widths).tolist()
+    size_half_width = float(shares @ multipliers * size_error)
+    return Effect(predictions=values.tolist(), low=low, high=high, size=size, size_half_width=size_half_width)

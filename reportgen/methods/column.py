@@ -11,7 +11,7 @@ import pandas as pd
 
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.numbers import number
-from reportgen.data.table import Table, column_like, is_numpy_numeric, json_value, label
+from reportgen.data.table import Table, column_like, floats, is_numpy_numeric, json_value, label
 from reportgen.schema.base import Kind, Value, is_ordered
 from reportgen.stats.bins import MISSING, codes_of, equal_edges, has_few_values, one_spelling, quantile_cuts
 from reportgen.stats.disclosure import LEAST_ROWS, RARE_LEVELS
@@ -37,7 +37,7 @@ def numbers(values: pd.Series) -> Floats:
         # In the column's own unit, since pandas 2 would go through nanoseconds and overflow after 2262.
         moments = (values.dt.tz_convert(None) if values.dt.tz else values).to_numpy()
         values = pd.Series((moments - np.datetime64(0, "s")) / np.timedelta64(1, "D"))
-    return np.asarray(values.to_numpy(dtype=np.float64, na_value=np.nan))
+    return floats(values)
 
 
 def quantities(values: pd.Series, special: Collection[float]) -> Floats:

@@ -32,6 +32,7 @@ _MOST_ASSESSED = 2_000  # candidates in one ranking whose plausibility is assess
 _DAYS_FOR_WHOLE_DAYS = 30  # times that span more are rounded to days
 
 FeatureOptions = tuple[pd.Series, Floats]  # one feature's values, apart from the row's own, and their distances
+_Options = dict[int, Ints]  # by feature: positions among its values
 
 
 def round_values(column: Column, values: list[Any], digits: int) -> list[Any]:
@@ -184,7 +185,7 @@ def search(problem: SearchProblem, most_changes: int, budget: int = BUDGET) -> S
 
     exhaustive = len(combined) == len(options)
     options = {feature: options[feature] for feature in combined}
-    ranked_options: dict[int, Ints] = {}
+    ranked_options: _Options = {}
     for size in range(2, min(most_changes, len(options)) + 1):
         complete = _fits(options, size, budget)
         exhaustive = exhaustive and complete
@@ -209,7 +210,7 @@ def _total_distances(problem: SearchProblem, candidates: Ints) -> Floats:
     return totals.round(12)
 
 
-def _product(start: Ints, options: dict[int, Ints]) -> Ints:
+def _product(start: Ints, options: _Options) -> Ints:
     """Copies of one candidate, with every combination of these features' options."""
     axes = np.meshgrid(*options.values(), indexing="ij")
     candidates = np.tile(start, (axes[0].size, 1))
@@ -218,7 +219,7 @@ def _product(start: Ints, options: dict[int, Ints]) -> Ints:
     return candidates
 
 
-def _grid(width: int, options: dict[int, Ints], size: int) -> Ints:
+def _grid(width: int, options: _Options, size: int) -> Ints:
     """Every candidate that changes exactly `size` features."""
     unchanged = np.zeros(width, dtype=_POSITION)
     blocks = [np.empty((0, width), dtype=_POSITION)]
@@ -226,12 +227,12 @@ def _grid(width: int, options: dict[int, Ints], size: int) -> Ints:
     return np.vstack(blocks)
 
 
-def _fits(options: dict[int, Ints], size: int, budget: int, kept: int | None = None) -> bool:
+def _fits(options: _Options, size: int, budget: int, kept: int | None = None) -> bool:
     """Whether that grid, of each feature's first `kept` options, does. Its length is a coefficient of Π (x + count)."""
     return bool(np.poly([-float(len(values[:kept])) for values in options.values()])[size] <= budget)
 
 
-def _coarse_grid(width: int, ranked_options: dict[int, Ints], size: int, budget: int) -> Ints:
+def _coarse_grid(width: int, ranked_options: _Options, size: int, budget: int) -> Ints:
     """The grid of as many of each feature's first options as the budget allows."""
     counts = range(1, max(map(len, ranked_options.values())) + 1)
     kept = bisect_left(counts, True, key=lambda count: not _fits(ranked_options, size, budget, count))
@@ -243,7 +244,7 @@ def _distinct(candidates: Ints) -> Ints:
     return candidates[list({candidate.tobytes(): row for row, candidate in enumerate(candidates)}.values())]
 
 
-def _ranked_options(problem: SearchProblem, options: dict[int, Ints], singles: Ints, scores: Floats) -> dict[int, Ints]:
+def _ranked_options(problem: SearchProblem, options: _Options, singles: Ints, scores: Floats) -> _Options:
     """Each feature's options in an order whose first few, however few, cover its range.
 
     The best that is allowed alone comes first. Of the rest, one in three is not allowed alone, since another change
@@ -274,9 +275,7 @@ def _coarse_to_fine(values: Ints) -> Ints:
     return values[list(positions)]
 
 
-def _extend_beam(
-    problem: SearchProblem, candidates: Ints, scores: Floats, ranked: dict[int, Ints], budget: int
-) -> Ints:
+def _extend_beam(problem: SearchProblem, candidates: Ints, scores: Floats, ranked: _Options, budget: int) -> Ints:
     """The allowed candidates that come closest to the favourable side, each with one more change."""
     order = np.argsort(-scores, kind="stable")[:_MOST_ASSESSED]
     beam = _first_allowed(problem, candidates[order[np.isfinite(scores[order])]], _BEAM_WIDTH, _BEAM_PER_FEATURE_SET)

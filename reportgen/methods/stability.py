@@ -84,13 +84,9 @@ def psi(shares: Floats, earlier_size: float, later_size: float) -> Stability:
     spread = float(variance(log_ratios + q / p, p) / earlier_size + variance(log_ratios - p / q, q) / later_size)
     interval_unit = max(unit, spread / (4 * value)) if value > 0 else unit
     low, high = _noncentrality_interval(value / interval_unit, count - 1)
-    return Stability(
-        value=value,
-        low=min(low * interval_unit, value),
-        high=max(high * interval_unit, value),
-        critical=unit * float(chdtri(count - 1, 0.05)),
-        p_value=float(chdtrc(count - 1, value / unit)),
-    )
+    low, high = min(low * interval_unit, value), max(high * interval_unit, value)
+    critical, p_value = unit * float(chdtri(count - 1, 0.05)), float(chdtrc(count - 1, value / unit))
+    return Stability(value=value, low=low, high=high, critical=critical, p_value=p_value)
 
 
 def _noncentrality_interval(statistic: float, degrees_of_freedom: int) -> tuple[float, float]:

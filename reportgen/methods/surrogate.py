@@ -56,8 +56,8 @@ def fit(
     """
     contrast = RowContrast.of(instance, background, {name: (name,) for name in model.columns})
     random = stream(seed, "surrogate", [json_value(cell) for cell in contrast.rows.iloc[0]])
-    features = len(model.columns)
-    differences = np.column_stack([_differences(contrast, position, kinds, special) for position in range(features)])
+    by_feature = [_differences(contrast, name, kinds[name], special.get(name, {})) for name in model.columns]
+    differences, features = np.column_stack(by_feature), len(by_feature)
     partners = random.choice(len(background), NEIGHBOURS, p=shares)
     kept = (random.random((NEIGHBOURS, features)) < 0.5) | np.isnan(differences[partners])
     predictions = predict_all(model, contrast.hybrids(partners, kept))[:, model.outputs.index(output)]
@@ -81,16 +81,13 @@ def fit(
     return Surrogate(terms=terms, fidelity=1 - unexplained / total if total > noise**2 else 1, prediction=intercept)
 
 
-def _differences(
-    contrast: RowContrast, position: int, kinds: Mapping[str, Kind], special: Mapping[str, Special]
-) -> Floats:
+def _differences(contrast: RowContrast, name: str, kind: Kind, special: Special) -> Floats:
     """Each background row's value less the instance's; −1 for another level; NaN where that has no meaning."""
-    values = contrast.rows.iloc[:, position]
-    if is_ordered(kinds[values.name]):
-        points = quantities(values, special.get(values.name, ()))
+    if is_ordered(kind):
+        points = quantities(contrast.rows[name], special)
         if not np.isnan(points[0]):
             return np.asarray(points[1:] - points[0])
-    return -contrast.differs[:, position].astype(np.float64)
+    return -contrast.differs[:, contrast.rows.columns.get_loc(name)].astype(np.float64)
 
 
 def _sparse_fit(

@@ -114,8 +114,5 @@ def own_distances(partners: Partners, instance: pd.DataFrame, players: Players, 
 def realism_of(distances: Floats, usual: Floats) -> Realism:
     """From `own_distances` and `usual_distances`."""
     own, far = distances[0], usual[math.ceil(FAR * (len(usual) - 1))]
-    return Realism(
-        distance_rank=float(np.searchsorted(usual, own) / len(usual)),
-        unusual=bool(own > far),
-        far_mixed_rows=float(np.mean(distances[1:] > far)),
-    )
+    rank = float(np.searchsorted(usual, own) / len(usual))
+    return Realism(distance_rank=rank, unusual=bool(own > far), far_mixed_rows=float(np.mean(distances[1:] > far)))

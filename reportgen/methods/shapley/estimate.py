@@ -209,10 +209,7 @@ def sample_draws(game: ValueFunction, draws: int, random: Generator, weights: We
     gains = np.zeros((draws * player_count, len(game.full)))
     drawn_rows = np.empty(len(gains), dtype=np.intp)
     for slots in numbered_batches(len(gains), game.batch_rows // 2):
-        if weights is None:
-            drawn_rows[slots] = random.integers(row_count, size=len(slots))
-        else:
-            drawn_rows[slots] = random.choice(row_count, size=len(slots), p=weights.shares)
+        drawn_rows[slots] = random.choice(row_count, len(slots), p=None if weights is None else weights.shares)
         arrivals = random.random((len(slots), player_count), dtype=np.float32)
 
         in_play = game.in_play[drawn_rows[slots], slots % player_count]
@@ -342,7 +339,7 @@ def _between_rows(deviations: Floats, rows: Ints, counted: Bools) -> tuple[Float
     return np.clip(between, -bound, bound), sums
 
 
-def _pooled_degrees(variances: Floats, degrees: Floats) -> Floats:
+def _pooled_degrees(variances: Floats, degrees: Floats | Ints) -> Floats:
     """Satterthwaite's degrees of freedom for a sum of variances over the first axis: (ΣV)² / Σ (V² / d)."""
     total = variances.sum(axis=0)
     shares = np.divide(variances, total, out=np.full_like(variances, 1 / len(variances)), where=total > 0)

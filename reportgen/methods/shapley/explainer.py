@@ -239,10 +239,7 @@ class Explainer:
     def _route_by_pairs(self, first: int, second: int) -> Route:
         """For a gap between sets of these sizes: every pair of rows if that is exact and affordable, and else some."""
         shortcut, players, rows, all_pairs = self.shortcut, len(self.players), first + second, first * second
-        packages, seconds = (
-            shortcut.margins.packages if shortcut else (),
-            affordable_seconds(self.settings.budget),
-        )
+        packages, seconds = shortcut.margins.packages if shortcut else (), affordable_seconds(self.settings.budget)
         is_small = all_pairs * players <= _MAX_GAP_CELLS and min(first, second) <= _MAX_SINGLE_ROWS
         if self.settings.method in ("auto", "exact") and is_small and self._is_always_exact(all_pairs, "auto"):
             if shortcut:
@@ -442,10 +439,7 @@ class Explainer:
             average, average_error = averages[output] if averages else (None, 0.0)
             rounding = self._rounding(predictions[output], baseline)
             values, errors = estimate.values[:, output], estimate.error[:, output]
-            half_widths, ordering_errors = (
-                estimate.half_width[:, output],
-                np.sqrt(estimate.ordering_variance[:, output]),
-            )
+            widths, ordering_errors = estimate.half_width[:, output], np.sqrt(estimate.ordering_variance[:, output])
             is_fragile = estimate.fragile[:, output] & (errors > rounding)
             by_output[name] = OutputValues(
                 prediction=predictions[output],
@@ -453,7 +447,7 @@ class Explainer:
                 baseline=baseline,
                 baseline_error=baseline_error,
                 residual=predictions[output] - baseline - values.sum(),
-                contributions=contributions_of(players, values, half_widths, errors, ordering_errors),
+                contributions=contributions_of(players, values, widths, errors, ordering_errors),
                 ties=[(players[first], players[second]) for first, second in estimate.ties(output, rounding)],
                 fragile=[players[player] for player in np.flatnonzero(is_fragile)],
                 mean_response=average,

@@ -80,15 +80,14 @@ class PatternGames:
         # The trees are counted in batches, each with room for the most keys that it could give.
         most_by_tree = np.add.reduceat(np.minimum(1 << self.layout.widths, len(shares)) * self.is_leaf, self.roots)
         batch_numbers = np.cumsum(most_by_tree) // _MAX_WRITTEN
-        all_keys, all_totals = [], []
+        parts = []
         for number in np.unique(batch_numbers):
             in_batch = batch_numbers == number
             forest = self.forests[0]._replace(roots=self.roots[in_batch])
             keys, totals = _count_patterns(forest, self.layout, columns, shares, int(most_by_tree[in_batch].sum()))
             order = np.argsort(keys, kind="stable")
-            all_keys.append(keys[order])
-            all_totals.append(totals[order])
-        return PatternCounts(np.concatenate(all_keys), np.concatenate(all_totals))
+            parts.append((keys[order], totals[order]))
+        return PatternCounts(*map(np.concatenate, zip(*parts, strict=True)))
 
     def merge(self, first: PatternCounts, second: PatternCounts) -> PatternCounts:
         keys, totals = np.concatenate([first.keys, second.keys]), np.concatenate([first.totals, second.totals])

@@ -57,10 +57,7 @@ class RowReasons:
 def principal_reasons(explained: ExplainedRows, decision: Decision) -> RowReasons:
     """Of many rows at once, by the rule of `Results.adverse_parts` and `tied_reasons`."""
     is_above = explained.responses >= decision.cutoff
-    if decision.adverse == "above":
-        is_adverse, pushes = is_above, explained.values
-    else:
-        is_adverse, pushes = ~is_above, -explained.values
+    is_adverse, pushes = (is_above, explained.values) if decision.adverse == "above" else (~is_above, -explained.values)
     is_candidate = (pushes > explained.rounding[:, None]) & is_adverse[:, None]
 
     adverse_rows = np.flatnonzero(is_adverse)

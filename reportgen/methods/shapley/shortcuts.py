@@ -16,7 +16,7 @@ from reportgen.core.errors import ModelError
 from reportgen.data.table import consolidate, take_cells
 from reportgen.methods.scale import MAX_LOG_ODDS, is_clipped, on_scale, rounding_on_scale, saturation_error
 from reportgen.methods.shapley import exact, game
-from reportgen.methods.shapley.game import MarginalGame, Players, PredictHybrids, RowContrast, owners_of
+from reportgen.methods.shapley.game import MarginalGame, Players, PredictHybrids, RowContrast, WorthsByStep, owners_of
 from reportgen.methods.shapley.joint import JointFeatures
 from reportgen.methods.shapley.linear import LinearGames, LinearMargins
 from reportgen.models.load import read_margins, read_stages
@@ -249,9 +249,7 @@ class MarginShortcut(Shortcut):
         walk, outputs = self.margins.row_seconds, len(self.stages.model.outputs)
         return _STEP_WALK_COST * walk, _STEP_PAIR_COST * walk + players * outputs * _STEP_SECONDS
 
-    def worths_by_step(
-        self, rows: pd.DataFrame, responses: Floats, players: Players, scale: Scale
-    ) -> game.WorthsByStep:
+    def worths_by_step(self, rows: pd.DataFrame, responses: Floats, players: Players, scale: Scale) -> WorthsByStep:
         """For any two of the rows. It raises `StepsDiffer` unless each ordering ends at their `responses`."""
         assert not isinstance(self.margins, LinearMargins)
         model = self.stages.model
