@@ -36,12 +36,8 @@ def strengths(sample: pd.DataFrame, kinds: Mapping[str, Kind]) -> Packed:
 
     A pair is measured on the rows where its numbers are known. Free text has 0 with every other feature.
     """
-    values, codes = {}, {}
-    for position, (name, cells) in enumerate(sample.items()):
-        if is_ordered(kinds[name]):
-            values[position] = numbers(cells)
-        else:
-            codes[position] = _level_codes(cells)
+    values = {place: numbers(cells) for place, (name, cells) in enumerate(sample.items()) if is_ordered(kinds[name])}
+    codes = {place: _level_codes(cells) for place, (_, cells) in enumerate(sample.items()) if place not in values}
     ordered, ranked = list(values), pd.DataFrame(values, index=sample.index).rank()
     squared = np.zeros((sample.shape[1], sample.shape[1]))
     known = ranked.notna().to_numpy(dtype=np.float64)

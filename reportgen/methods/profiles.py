@@ -136,13 +136,10 @@ def ice_curves(
     count = max(DRAWN_ROWS // len(groups), _LEAST_LINES)
     for group in groups:
         for feature, curves in curves_on_scale(model, group.frame, grids, output, scale).items():
-            sets = similar_rows(curves, count)
-            ice = IceCurves(
-                mean=group.mean(curves).tolist(),
-                half_width=None if group.is_whole else group.half_width(curves).tolist(),
-                members=[curves[rows].mean(axis=0).tolist() for rows in sets],
-                member_rows=[rows.tolist() for rows in sets],
-            )
+            sets = [rows.tolist() for rows in similar_rows(curves, count)]
+            members = [curves[rows].mean(axis=0).tolist() for rows in sets]
+            half_width = None if group.is_whole else group.half_width(curves).tolist()
+            ice = IceCurves(mean=group.mean(curves).tolist(), half_width=half_width, members=members, member_rows=sets)
             by_feature[feature].append(ice)
     return by_feature
 

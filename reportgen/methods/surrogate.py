@@ -1,7 +1,6 @@
 """A sparse linear model fitted to the predictions around one instance, in the manner of LIME."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
@@ -45,8 +44,8 @@ def fit(
     output: str,
     scale: Scale,
     seed: int,
-    shares: Floats | None = None,
-    special: Mapping[str, Special] = MappingProxyType({}),
+    shares: Floats | None,
+    special: Mapping[str, Special],
 ) -> Surrogate:
     """A weighted linear fit with up to `size` terms (Ribeiro, Singh and Guestrin 2016).
 

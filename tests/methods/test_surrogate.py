@@ -11,7 +11,7 @@ from reportgen.methods.surrogate import forward_selection
 
 def fitted_surrogate(frame, function, size):
     return surrogate.fit(
-        model_of(function, frame), frame[:1], frame, kinds_of(frame), size, "prediction", "prediction", 0
+        model_of(function, frame), frame[:1], frame, kinds_of(frame), size, "prediction", "prediction", 0, None, {}
     )
 
 

@@ -128,5 +128,4 @@ def _weights(size: int) -> tuple[Floats, Floats]:
 @lru_cache(maxsize=32)
 def _members(size: int) -> Floats:
     """2^size × size: 1 where the coalition holds the player."""
-    bits = (np.arange(2**size)[:, None] >> np.arange(size)) & 1
-    return bits.astype(np.float64)
+    return np.asarray((np.arange(2**size)[:, None] >> np.arange(size)) & 1, dtype=np.float64)
