@@ -193,14 +193,12 @@ def _plan_drivers(context: Context, pair: Rivals) -> Deferred[list[records.Drive
     def drivers(name: GroupName, differences: Floats) -> records.Drivers:
         positions, weights = drawn[name], pair.weights[drawn[name]]
         baselines = weighted_mean(gaps[positions] - differences.sum(axis=1), weights)
+        means = dict(zip(study.players, (weighted_mean(own, weights) for own in differences.T), strict=True))
         return records.Drivers(
             group=name,
             rows=len(positions),
             exact=is_exact and len(positions) == len(groups[name]),
-            contributions=[
-                GapPart(feature=player, **estimate_fields(weighted_mean(own, weights)))
-                for player, own in zip(study.players, differences.T, strict=True)
-            ],
+            contributions=[GapPart(feature=player, **estimate_fields(own)) for player, own in means.items()],
             baselines=PredictionEstimate(**estimate_fields(baselines)),
             total=float(np.average(gaps[positions], weights=weights)),
         )

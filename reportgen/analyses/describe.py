@@ -1,9 +1,9 @@
 """Describes the data, the instances, the models and their predictions, and which features move together."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,9 @@ from reportgen.planner.context import Addition, Context
 from reportgen.planner.instances import Instance
 from reportgen.planner.study import Study, kind_of
 from reportgen.schema import records
-from reportgen.schema.base import Value, is_ordered
+from reportgen.schema.base import Value, is_ordered, picked
 from reportgen.schema.explanations import Profile
-from reportgen.schema.records import PREDICTIONS_FILE, Overview, Shape, SpecialCode, varied_shapes
+from reportgen.schema.records import PREDICTIONS_FILE, Overview, RecordedScore, Shape, SpecialCode, varied_shapes
 from reportgen.schema.results import Results
 from reportgen.schema.spec import ModelSpec
 from reportgen.schema.store import write_predictions
@@ -67,30 +67,26 @@ def describe_data(study: Study) -> records.Data:
     }
     return records.Data(
         rows=len(table.frame),
-        id=table.id,
-        target=table.target,
+        **picked(table, "id", "target", "exposure", "assumptions"),
         target_label=target.label or table.target,
         weight=weight,
-        exposure=table.exposure,
         weight_label=f"{weight_label} times exposure" if table.total_weight and table.exposure else weight_label,
         labels={name: own.label for name, own in study.spec.features.items() if own.label and name not in study.kinds},
         ranged=ranged,
         notes=[*table.notes, *ranged.values()],
-        assumptions=list(table.assumptions),
     )
 
 
-def recorded_scores(study: Study, instances: list[Instance]) -> list[records.RecordedScore]:
-    def record(model: str, instance: Instance) -> records.RecordedScore:
-        found = records.RecordedScore(model=model, name=instance.name, response=instance.scores.get(model))
-        if found.response is None:
-            return found
-        decision, grades = study.decision_of(model), study.grades_of(model)
-        starts = [grade.start for grade in grades]
-        grade = grades[grade_codes(np.array([found.response]), starts)[0]].name if grades else None
-        return found.revised(decision=decision.outcome(found.response) if decision else None, grade=grade)
-
-    return [record(name, instance) for instance in instances for name, model in study.models.items() if model.column]
+def recorded_scores(study: Study, instances: list[Instance]) -> list[RecordedScore]:
+    scores = []
+    for instance, model in product(instances, [name for name, model in study.models.items() if model.column]):
+        response, decision, outcome, grade = instance.scores.get(model), study.decision_of(model), None, None
+        if response is not None and decision:
+            outcome = decision.outcome(response)
+        if response is not None and (grades := study.grades_of(model)):
+            grade = grades[grade_codes(np.array([response]), [grade.start for grade in grades])[0]].name
+        scores.append(RecordedScore(model=model, name=instance.name, response=response, decision=outcome, grade=grade))
+    return scores
 
 
 def describe_feature(study: Study, column: Column) -> records.Feature:
@@ -98,13 +94,9 @@ def describe_feature(study: Study, column: Column) -> records.Feature:
     levels = [] if column.ordered else column.listed_values
     special = [SpecialCode(value=at, label=name, share=column.share_at(at)) for at, name in column.special.items()]
     return records.Feature(
-        name=column.name,
+        **picked(column, "name", "kind", "missing"),
+        **picked(described, "unit", "missing_label", "fixed"),
         label=described.label or column.name,
-        kind=column.kind,
-        unit=described.unit,
-        missing_label=described.missing_label,
-        fixed=described.fixed,
-        missing=column.missing,
         minimum=json_value(column.known.min()) if column.ordered else None,
         maximum=json_value(column.known.max()) if column.ordered else None,
         levels=[json_value(level) for level in levels],
@@ -128,8 +120,7 @@ def plan_derived(context: Context) -> Addition | None:
         records.Derived(
             name=name,
             label=spec.feature(name).label or name,
-            unit=spec.feature(name).unit,
-            missing_label=spec.feature(name).missing_label,
+            **picked(spec.feature(name), "unit", "missing_label"),
             formula=formula,
             sources=derivation.sources([name]),
             rounded_to=_in_words(derivation.columns[name].rounding),
@@ -141,10 +132,8 @@ def plan_derived(context: Context) -> Addition | None:
 
 
 def _in_words(rounding: Rounding | None) -> str | None:
-    if rounding is None:
-        return None
-    if rounding.to == "single precision":
-        return rounding.to
+    if rounding is None or rounding.to == "single precision":
+        return rounding.to if rounding else None
     if rounding.to == "significant digits":
         return counted(rounding.digits, "significant digit")
     if rounding.digits > 0:
@@ -163,42 +152,33 @@ def describe_output(study: Study) -> records.Output:
     return records.Output(kind=kind, scale=scale, label=name, explained=study.output, unit=target.unit, clip=CLIP)
 
 
-def plan_instances(context: Context) -> Callable[[], list[records.InstanceRecord]]:
+def plan_instances(context: Context) -> Deferred[list[records.InstanceRecord]]:
     if not context.instances:
         return list
     study, table = context.study, context.study.table
     realisms = _plan_realism(context) if len(context.plausibility.sample) >= MIN_ROWS else []
 
-    def finish() -> list[records.InstanceRecord]:
+    def finish() -> Iterator[records.InstanceRecord]:
         rows = stack([instance.full_row for instance in context.instances])
         percentiles = {name: column.percentiles(rows[name]) for name, column in context.grids.columns.items()}
         ties = {name: column.ties(rows[name]) for name, column in context.grids.columns.items() if column.ordered}
         broken = {rule: study.constraints.broken(rule, rows) for rule in study.spec.constraints}
-
-        def record(position: int, instance: Instance) -> records.InstanceRecord:
+        for position, instance in enumerate(context.instances):
             entry, written = instance.entry, {*(instance.entry.values or ()), *instance.entry.set}
             has_exposure = table.exposure and instance.row is not None and instance.path is None
-            return records.InstanceRecord(
-                name=instance.name,
-                row=instance.row,
-                id=instance.id,
-                path=instance.path,
-                origin=instance.origin,
+            yield records.InstanceRecord(
+                **picked(instance, "name", "row", "id", "path", "origin", "observed", "output"),
                 values={name: json_value(values.iloc[0]) for name, values in instance.frame.items()},
                 changed=list(entry.set),
                 omitted=[] if entry.values is None else [name for name in study.features if name not in written],
-                observed=instance.observed,
                 exposure=json_value(table.frame[table.exposure].iloc[instance.row]) if has_exposure else None,
-                output=instance.output,
                 standing={name: shares[position] for name, shares in percentiles.items()},
                 ties={name: shares[position] for name, shares in ties.items() if shares[position] >= _MANY_TIES},
                 broken_constraints=[rule for rule, flags in broken.items() if flags[position]],
                 realism=realisms[position]() if realisms else None,
             )
 
-        return [record(*each) for each in enumerate(context.instances)]
-
-    return finish
+    return lambda: list(finish())
 
 
 def _plan_realism(context: Context) -> list[Deferred[records.Realism]]:
@@ -230,34 +210,23 @@ def plan_model(context: Context, model: Model, *, in_memory: bool) -> Deferred[r
     entry = study.spec.models[model.name]
     shape_scale = interaction_scale(model, study.spec.output.scale)
     shapes, unseen = None, _unseen_levels(context, model)
+    categories = [name for name in model.inputs or model.columns if study.table.kinds.get(name) == "categorical"]
     if model.name in study.explained:
         shapes = context.tasks.add("shapes", model.name, *shapes_work(context, model))
     return lambda: records.ModelRecord(
-        name=model.name,
+        **picked(model, "name", "description", "outputs", "precision", "quantile", "expectile", "column", "ranking"),
+        **picked(model, "assumptions", "version_mismatches"),
         label=entry.label or model.name,
-        description=model.description,
         source="an object in memory" if in_memory else _source(study, entry),
         features=list(model.columns) if model.can_be_called else [],
-        outputs=list(model.outputs),
-        precision=model.precision,
-        quantile=model.quantile,
-        expectile=model.expectile,
         notes=[*model.notes, *filter(None, [probe.note]), *_unscored_notes(study, model)],
-        assumptions=list(model.assumptions),
-        version_mismatches=dict(model.version_mismatches),
         unseen_levels={name: _nameable(context, name, levels) for name, levels in unseen.items()},
         unseen_counts={name: len(levels) for name, levels in unseen.items()},
-        levels_untold=[
-            name
-            for name in model.inputs or model.columns
-            if study.table.kinds.get(name) == "categorical" and name not in model.known_levels
-        ],
+        levels_untold=[name for name in categories if name not in model.known_levels],
         repeat_gap=probe.repeat_difference,
         spreads=probe.spreads,
         shape_scale=shape_scale if shape_scale != study.spec.output.scale else None,
         shapes=shapes.result() if shapes else [],
-        column=model.column,
-        ranking=model.ranking,
         own_scale=kind_of(model) if study.has_own_scale(model.name) else None,
         cutoff=entry.cutoff,
     )

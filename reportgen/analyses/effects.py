@@ -78,6 +78,7 @@ def _plan_mean_curves(
     def mean_curve(feature: str, name: str, curves: IceCurves) -> Curve:
         allowed = queries[name].allowed(feature, grids[feature])
         verdict = True if queries[name].judged(feature) else None
+        by_member = [allowed[rows].mean(axis=0) for rows in curves.member_rows]
         return Curve(
             label=name,
             model=model,
@@ -92,10 +93,7 @@ def _plan_mean_curves(
             high=np.add(curves.mean, curves.half_width).tolist() if curves.half_width else None,
             rows=len(groups[name]),
             members=curves.members,
-            members_plausible=[
-                [verdict if share >= 0.5 else False for share in allowed[rows].mean(axis=0)]
-                for rows in curves.member_rows
-            ],
+            members_plausible=[[verdict if share >= 0.5 else False for share in shares] for shares in by_member],
             member_rows=min(map(len, curves.member_rows), default=1),
         )
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -40,6 +40,13 @@ _PASSES = (10, 100)  # the least and the most values that each row is given
 _PROXY_GROUPS = 4  # the largest, and those that are compared with it
 
 
+class Questions(NamedTuple):
+    output: str | None
+    decision: Decision | None
+    limits: list[tuple[str, float]]  # on the size of a player's contribution
+    forbidden: list[str]  # as reasons
+
+
 def plan_row_checks(context: Context) -> Addition:
     study, summaries, agreements = context.study, [], []
     for model in study.models:
@@ -51,7 +58,8 @@ def plan_row_checks(context: Context) -> Addition:
         forbidden = sorted({name for check in on_reasons for name in check.features if study.spec.decision})
         if (limits or forbidden) and model in study.explained:
             at_any_cost = "all" in [check.rows for check in on_sizes] + [check.rows for check in on_reasons]
-            summaries.append(_plan_every_row(context, model, limits, forbidden, at_any_cost=at_any_cost))
+            asked = Questions(study.output, study.decision_of(model), limits, forbidden)
+            summaries.append(_plan_every_row(context, model, asked, at_any_cost=at_any_cost))
         if model != study.audited.name and not study.has_own_scale(model):
             gaps = {check.max for check in own if isinstance(check, checks.CheckAgreement)}
             agreements += [_plan_agreement(context, model, gap) for gap in sorted(gaps)]
@@ -62,9 +70,7 @@ def plan_row_checks(context: Context) -> Addition:
     return lambda results: results.revised(**{name: [finish() for finish in own] for name, own in planned.items()})
 
 
-def _plan_every_row(
-    context: Context, model: str, limits: list[tuple[str, float]], forbidden: list[str], *, at_any_cost: bool
-) -> Deferred[EveryRow]:
+def _plan_every_row(context: Context, model: str, asked: Questions, *, at_any_cost: bool) -> Deferred[EveryRow]:
     """Unless `at_any_cost`, a costly model gets a smaller background, and if that is not enough, fewer rows."""
     study, explanations, frame = context.study, context.explanations, context.checked.frame
     usual = explanations.for_table(model, frame)
@@ -74,7 +80,6 @@ def _plan_every_row(
             if _affordable_rows(explainer) < len(frame):
                 explainer = max(explainer, _rough_explainer(context, usual, background), key=_affordable_rows)
         positions = sample(len(frame), _affordable_rows(explainer), study.spec.seed, "every row")
-    questions = study.output, study.decision_of(model), limits, forbidden
     # A worker prepares the route anew for what it is sent, so a task must be worth at least that.
     worth_preparing = math.ceil(explainer.setup_seconds / explainer.seconds_a_row)
     size = max(explainer.chunk_rows, worth_preparing, math.ceil(len(positions) / _MOST_TASKS))
@@ -82,7 +87,7 @@ def _plan_every_row(
     for start in range(0, len(positions), size):
         own = positions[start : start + size]
         about = f"{model}, rows {own[0]:,} to {own[-1]:,}"
-        call = partial(summarise, explainer, frame.iloc[own][study.features], own, *questions)
+        call = partial(summarise, explainer, frame.iloc[own][study.features], own, asked)
         tasks.append(explanations.add_task("every row", about, explainer, len(own), call, with_setup=start == 0))
 
     def finish() -> EveryRow:
@@ -131,29 +136,21 @@ def _totals(context: Context, by_chunk: list[list[Count]], field: str) -> Iterat
         yield counts[0].revised(worst=worst and worst.revised(**context.checked.place(worst.row)), **sums)
 
 
-def summarise(
-    explainer: Explainer,
-    rows: pd.DataFrame,
-    positions: Ints,
-    output: str | None,
-    decision: Decision | None,
-    limits: list[tuple[str, float]],
-    forbidden: list[str],
-) -> list[EveryRow]:
+def summarise(explainer: Explainer, rows: pd.DataFrame, positions: Ints, asked: Questions) -> list[EveryRow]:
     """By chunk, counts the rows where a player passes its limit or is a forbidden reason. `positions` are the rows'."""
     taken, parts = ~np.isnan(predict_possible(explainer.model, rows)[:, 0]), []
     rows, positions, place = rows[taken], positions[taken], list(explainer.players).index
     for start in range(0, len(rows), explainer.chunk_rows):
         chunk = slice(start, start + explainer.chunk_rows)
-        explained, own = explainer.explain_table(rows.iloc[chunk], output), positions[chunk]
-        reasons = principal_reasons(explained, decision) if decision else None
+        explained, own = explainer.explain_table(rows.iloc[chunk], asked.output), positions[chunk]
+        reasons = principal_reasons(explained, asked.decision) if asked.decision else None
         part = EveryRow(
             model=explainer.model.name,
             rows=len(explained.values),
             adverse_rows=int(reasons.is_adverse.sum()) if reasons else 0,
             estimated=bool(explained.half_widths.any()),
-            sizes=[_count_sizes(explained, own, name, place(name), limit) for name, limit in limits],
-            reasons=[_count_reasons(explained, own, name, place(name), reasons) for name in forbidden if reasons],
+            sizes=[_count_sizes(explained, own, name, place(name), limit) for name, limit in asked.limits],
+            reasons=[_count_reasons(explained, own, name, place(name), reasons) for name in asked.forbidden if reasons],
         )
         parts.append(part)
     return parts

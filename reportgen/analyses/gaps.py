@@ -26,7 +26,7 @@ from reportgen.planner.rows import Selected
 from reportgen.planner.segments import Segments, among_kept, split
 from reportgen.planner.study import Study
 from reportgen.schema import gaps as records
-from reportgen.schema.base import Estimate, Kind, PredictionEstimate, Value, is_ordered, rounding_error
+from reportgen.schema.base import Estimate, Kind, PredictionEstimate, Value, is_ordered, picked, rounding_error
 from reportgen.schema.checks import CheckDisparity
 from reportgen.schema.fields import ComparisonSpec
 from reportgen.schema.gaps import LEAST_ROWS, CompareDisparity, CompareDrift, FeatureStability, Group, split_fields
@@ -338,9 +338,13 @@ def _plan_drift(entry: CompareDrift, context: Context, key: Key) -> Iterator[Def
         tests, scale = after.against(before), float(np.median(np.abs(before.responses)))
         responses = pd.Series(before.responses), pd.Series(after.responses)
         psi = measure_stability(*responses, "numeric", (before.weights, after.weights), parts, scale=scale)
+        segments = []
+        for name, part in parts.items():
+            found = after.at(part.later).outcomes() if name in psi else records.Outcomes(rows=len(part.later))
+            count, own = len(earlier.positions if part.earlier is None else part.earlier), psi.get(name)
+            segments.append(records.DriftSegment(**dict(found), segment=name, earlier_rows=count, prediction_psi=own))
         result = records.DriftResult(
-            from_=entry.from_,
-            to=entry.to,
+            **picked(entry, "from_", "to"),
             earlier=before.outcomes(),
             later=after.outcomes(),
             shared_rows=int(np.isin(earlier.positions, later.positions).sum()) if earlier.path == later.path else 0,
@@ -348,15 +352,7 @@ def _plan_drift(entry: CompareDrift, context: Context, key: Key) -> Iterator[Def
             tests=tests,
             prediction_psi=psi[None],
             psi=features,
-            segments=[
-                records.DriftSegment(
-                    segment=name,
-                    earlier_rows=len(earlier.positions if part.earlier is None else part.earlier),
-                    prediction_psi=psi.get(name),
-                    **dict(after.at(part.later).outcomes() if name in psi else records.Outcomes(rows=len(part.later))),
-                )
-                for name, part in parts.items()
-            ],
+            segments=segments,
             like_for_like=any(part.earlier is not None for part in parts.values()),
             **_shared_fields(study, entry, model, output),
         )

@@ -16,7 +16,7 @@ from reportgen.methods.profiles import grid_on_scale, predict_grids, what_if
 from reportgen.methods.scale import on_scale
 from reportgen.models.model import Model
 from reportgen.planner.context import Addition, Context, predict_possible
-from reportgen.schema.base import Record, Value, rounding_error
+from reportgen.schema.base import Record, Value, picked, rounding_error
 from reportgen.schema.checks import CheckMonotone, Monotonicity, Violation
 from reportgen.schema.spec import Scale
 from reportgen.stats.bins import codes_of
@@ -76,14 +76,13 @@ def _plan_monotonicity(context: Context, name: str, check: CheckMonotone) -> Def
     if len(fine_grid) > len(grid):
         sweeps.append(plan(rows.iloc[:_FINE_ROWS], fine_grid, np.arange(len(fine_grid))))
 
+    def whole_row(row: int) -> pd.DataFrame:
+        place = row - len(instances)
+        return instances[row].full_row if place < 0 else context.checked.whole_row(positions[place])
+
     def worst_of(swept: Sweep, grid: pd.Series) -> Violation:
         kept = swept.violating[: len(swept.responses)]
-        whole_rows = [
-            instances[row].full_row
-            if row < len(instances)
-            else context.checked.whole_row(positions[row - len(instances)])
-            for row in kept
-        ]
+        whole_rows = list(map(whole_row, kept))
         shared = [name for name in whole_rows[0] if all(name in row for row in whole_rows)]
         query = context.plausibility.ask(stack([row[shared] for row in whole_rows]), [feature])
         plausible = np.column_stack([query.allowed(feature, grid), np.ones(len(kept), dtype=bool)])
@@ -101,8 +100,7 @@ def _plan_monotonicity(context: Context, name: str, check: CheckMonotone) -> Def
             curve=_mean_curve(swept, grid, column, rule),
         )
         if kept[row] < len(instances):
-            instance = instances[kept[row]]
-            return violation.revised(instance=instance.name, row=instance.row, id=instance.id)
+            return violation.revised(instance=instances[kept[row]].name, **picked(instances[kept[row]], "row", "id"))
         return violation.revised(**context.checked.place(positions[kept[row] - len(instances)]))
 
     def finish() -> Monotonicity:
@@ -110,9 +108,7 @@ def _plan_monotonicity(context: Context, name: str, check: CheckMonotone) -> Def
         candidates = [worst_of(task.result(), grid) for task, grid in sweeps if task.result().violating]
         return Monotonicity(
             model=name,
-            feature=feature,
-            direction=check.direction,
-            tolerance=check.tolerance,
+            **picked(check, "feature", "direction", "tolerance"),
             rows=swept[0].tried,
             points=len(grid),
             violating_rows=len({row for one in swept for row in one.violating}),

@@ -79,20 +79,13 @@ def _plan_model(model: str, entry: CheckNoWorse, context: Context, key: Key) -> 
     rows = replace(rows, positions=evaluated.positions[kept])
     groups, grouping = _groups(study, rows, entry, key)
     columns = [name for name in dict.fromkeys([*study.features, *grouping]) if name in rows.table.kinds]
-    call = partial(
-        judge,
-        new.scored.at(kept),
-        old.scored.at(kept),
-        rows.table.frame[columns].iloc[rows.positions],
-        groups,
-        metrics=entry.metrics,
-        margin=entry.margin,
-        categorical=[name for name in columns if study.kinds.get(name, rows.table.kinds[name]) == "categorical"],
-        special={name: list(codes) for name, codes in rows.table.special.items()},
-        seed=study.spec.seed,
-    )
+    categorical = [name for name in columns if study.kinds.get(name, rows.table.kinds[name]) == "categorical"]
+    special = {name: list(codes) for name, codes in rows.table.special.items()}
+    frame, scored = rows.table.frame[columns].iloc[rows.positions], (new.scored.at(kept), old.scored.at(kept))
+    call = partial(judge, *scored, frame, groups, metrics=entry.metrics, margin=entry.margin, seed=study.spec.seed)
+    call = partial(call, categorical=categorical, special=special)
     task = context.tasks.add("no-worse", " against ".join(models), Cost("from predictions"), call)
-    rates = [_adverse_rate(study, name, each.scored.at(kept)) for name, each in ((entry.than, old), (model, new))]
+    rates = [_adverse_rate(study, name, own) for name, own in ((entry.than, scored[1]), (model, scored[0]))]
 
     def finish() -> NoWorseResult:
         judgement = task.result()
@@ -128,11 +121,8 @@ def _rows_to_judge(study: Study, model: str, named: str | None, key: Key) -> tup
     if not knows_its_rows:
         samples.remove(first)
     if not samples:
-        raise InputError(
-            "the only sample is taken as the one that the model was built on. Add a later one, or name it in sample "
-            "if the model has not seen it.",
-            key,
-        )
+        advice = "Add a later one, or name it in sample if the model has not seen it."
+        raise InputError(f"the only sample is taken as the one that the model was built on. {advice}", key)
     candidates = []
     for sample in reversed(samples):
         rows = with_outcomes(sample)
@@ -147,10 +137,9 @@ def _groups(study: Study, rows: Selected, entry: CheckNoWorse, key: Key) -> tupl
     for other, _ in study.spec.entries():
         if isinstance(other, CompareDisparity | CheckDisparity):
             protected.append(Segmented(**other.model_dump(include=set(Segmented.model_fields), exclude_unset=True)))
-    for check in study.spec.checks:
-        if isinstance(check, CheckUnused):
-            split_already = [keys.by for keys in protected]
-            protected += [Segmented(by=[name]) for name in check.features if [name] not in split_already]
+    for check in (check for check in study.spec.checks if isinstance(check, CheckUnused)):
+        split_already = [keys.by for keys in protected]
+        protected += [Segmented(by=[name]) for name in check.features if [name] not in split_already]
     groups: dict[str, Ints] = {}
     for keys in [entry, *protected]:
         columns = ", ".join(keys.by or ())
@@ -181,11 +170,8 @@ class _Yardstick:
         old, new = (measure(scored, [self.metric]).get(self.metric) for scored in both)
         if old is None or new is None or (is_lopsided and self.sign > 0):
             return None
-        return (
-            rescaled(paired_difference(new, old), slope=self.sign / self.gain.value, intercept=0),
-            old.value,
-            new.value,
-        )
+        share = rescaled(paired_difference(new, old), slope=self.sign / self.gain.value, intercept=0)
+        return share, old.value, new.value
 
     def test(self, alpha: float, margin: float, rows: Ints | None = None, **place: Any) -> list[MetricChange]:
         """A one-sided test for a loss, if it can be made."""
@@ -241,9 +227,8 @@ def judge(
         places |= found
         told = [groups[each.segment] for each in changes if each.segment is not None and each.is_worse]
         suspects = [each for each in suspects if not any(np.array_equal(found[each.segment], rows) for rows in told)]
-        changes += sorted(
-            suspects, key=lambda each: (not each.is_worse, each not in in_doubt, each.value / each.chance)
-        )[:1]
+        suspects.sort(key=lambda each: (not each.is_worse, each not in in_doubt, each.value / each.chance))
+        changes += suspects[:1]
         doubts += in_doubt
 
     judgement = Judgement(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,14 @@ import pandas as pd
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import AbsentError, InputError, Key
 from reportgen.data.table import column_like, consolidate, json_value, label
-from reportgen.engine.tasks import Cost, Deferred
+from reportgen.engine.tasks import Cost, Deferred, Task
 from reportgen.methods import conditional, surrogate
 from reportgen.methods.column import Column, group_rows, numbers, position_of
 from reportgen.methods.conditional import COALITIONS, TREES, NeighbourFinder, TreeEffort
 from reportgen.methods.profiles import grid_on_scale, predict_grids, what_if
 from reportgen.methods.scale import interaction_scale, is_saturated, on_link, on_scale
 from reportgen.methods.shapley.game import Mixer, Players, RowContrast
+from reportgen.methods.shapley.rows import contributions_of
 from reportgen.models.model import Model
 from reportgen.planner.context import Context, plan_comparison
 from reportgen.planner.instances import Instance
@@ -166,36 +168,31 @@ def _plan_references(entry: records.CompareReferences, context: Context, key: Ke
 
 @plan_comparison.register
 def _plan_surrogate(entry: records.CompareSurrogate, context: Context, key: Key) -> Iterator[Deferred[Charted]]:
-    for model, instance in context.models_and_instances(entry, key):
-        yield _plan_local_fit(context, model, instance, entry.size)
-
-
-def _plan_local_fit(context: Context, model: str, instance: Instance, size: int) -> Deferred[Charted]:
     study, background = context.study, context.explanations.default
     shares = None if background.weights is None else background.weights.shares
-    around = study.models[model], instance.frame, background.frame, study.kinds
-    how = size, instance.output, study.spec.output.scale, study.spec.seed
-    call = partial(surrogate.fit, *around, *how, shares, study.table.special)
-    cost = Cost("weighted least squares", surrogate.NEIGHBOURS)
-    task = context.tasks.add("surrogate", f"{model}, {instance.name}", cost, call)
-    explained = context.explanations.plan(model, instance)
 
-    def finish() -> Charted:
-        local, shapley, effects = task.result(), explained(), []
+    def finish(model: str, instance: Instance, task: Task[surrogate.Surrogate], own: Deferred[Explanation]) -> Charted:
+        local, shapley, effects = task.result(), own(), []
         for player, members in study.players.items():
             if terms := [term.effect for term in local.terms if term.feature in members]:
                 effects.append(Contribution(feature=player, value=sum(terms), low=sum(terms), high=sum(terms)))
         leading = {part.feature for part in shapley.ranked()[: len(effects)]}
         agreement = sum(part.feature in leading for part in effects) / len(effects) if effects else None
         slopes = {term.feature: term.slope for term in local.terms}
-        own = LabelledAttribution(label="Surrogate", baseline=None, prediction=local.prediction, contributions=effects)
+        fit = LabelledAttribution(label="Surrogate", baseline=None, prediction=local.prediction, contributions=effects)
         return records.SurrogateResult(
-            splits=[LabelledAttribution(label="Shapley value", **dict(shapley)), own],
+            splits=[LabelledAttribution(label="Shapley value", **dict(shapley)), fit],
             numbers={"fidelity": local.fidelity, "agreement": agreement, "slopes": slopes},
             **_place(instance, model),
         )
 
-    return finish
+    for model, instance in context.models_and_instances(entry, key):
+        around = study.models[model], instance.frame, background.frame, study.kinds
+        how = entry.size, instance.output, study.spec.output.scale, study.spec.seed
+        call = partial(surrogate.fit, *around, *how, shares, study.table.special)
+        cost = Cost("weighted least squares", surrogate.NEIGHBOURS)
+        task = context.tasks.add("surrogate", f"{model}, {instance.name}", cost, call)
+        yield partial(finish, model, instance, task, context.explanations.plan(model, instance))
 
 
 # Relativities
@@ -234,16 +231,10 @@ def _plan_relativities(
         points = pd.Index(grids[feature]).get_indexer(pd.Index(values))
         base, (flags,) = int(np.argmax([band.share for band in bands])), query.flags(feature, values)
         for position, band in enumerate(bands):
-            yield Relativity(
-                feature=feature,
-                low=json_value(band.low),
-                high=json_value(band.high),
-                value=json_value(band.value),
-                share=band.share,
-                base=position == base,
-                plausible=flags[position],
-                relativities={name: np.exp(own[points[position]] - own[points[base]]) for name, own in logs.items()},
-            )
+            fields: dict[str, Any] = {name: json_value(value) for name, value in band._asdict().items()}
+            fields |= {"feature": feature, "base": position == base, "plausible": flags[position]}
+            factors = {name: np.exp(own[points[position]] - own[points[base]]) for name, own in logs.items()}
+            yield Relativity(relativities=factors, **fields)
 
     return lambda: [row for feature in usual_bands for row in table(feature)]
 
@@ -325,13 +316,9 @@ def _plan_surface(context: Context, name: str, instance: Instance, features: lis
         own_point = position_of(instance.frame[along].iloc[0], along_grid)
         own_row = position_of(instance.frame[across].iloc[0], across_grid)
         points = [json_value(value) for value in along_grid]
-        surface = records.Surface(
-            features=(along, across),
-            grids=(points, [json_value(value) for value in across_grid]),
-            predictions=values.T.tolist(),
-            plausible=[list(flags) for flags in zip(*plausible, strict=True)],
-            own=(own_point, own_row),
-        )
+        grids = points, [json_value(value) for value in across_grid]
+        cells: dict[str, Any] = {"predictions": values.T.tolist(), "plausible": list(zip(*plausible, strict=True))}
+        surface = records.Surface(features=(along, across), grids=grids, own=(own_point, own_row), **cells)
         curve = partial(Curve, model=name, instance=instance.name, output=instance.output, feature=along, grid=points)
         curves = []
         for row, level in enumerate(across_grid if as_curves else ()):
@@ -441,13 +428,10 @@ def _plan_conditional_at(
     model_rows = conditional.HELD_OUT * (trees * _ROWS_A_LEAF + COALITIONS * conditional.MARGINAL_ROWS)
     cost, call_to_score = Cost(f"{trees:,} trees", model_rows, trees * _SECONDS_A_TREE), partial(held_out_score, job)
     scored = context.tasks.add("conditional", f"{name}, held-out score", cost, call_to_score)
-    return lambda: section(
-        **dict(zip(("baseline", "prediction", "contributions"), valued.result(), strict=True)),
-        score=scored.result()[0],
-        method="exact" if effort.every_coalition else "permutation",
-        repeats=effort.repeats,
-        constant=[player for player, plays in zip(job.players, in_play, strict=True) if not plays],
-    )
+    constant, method = list(compress(job.players, ~in_play)), "exact" if effort.every_coalition else "permutation"
+    section = partial(section, method=method, repeats=effort.repeats, constant=constant)
+    names = "baseline", "prediction", "contributions"
+    return lambda: section(score=scored.result()[0], **dict(zip(names, valued.result(), strict=True)))
 
 
 def conditional_values(
@@ -460,18 +444,8 @@ def conditional_values(
     finder = NeighbourFinder(job.mixer(contrast.rows), job.kinds, job.shares)
     game = conditional.ConditionalGame(finder, effort.repeats, random, None if own_row is None else own_row + 1)
     estimate = conditional.solve_conditional(game, effort.every_coalition, random)
-    contributions = [
-        Contribution(
-            feature=name,
-            value=estimate.values[player] + 0.0,  # never −0.0
-            low=estimate.values[player] - estimate.half_width[player],
-            high=estimate.values[player] + estimate.half_width[player],
-            error=estimate.error[player],
-            ordering_error=estimate.repeat_error[player],
-        )
-        for player, name in enumerate(job.players)
-    ]
-    return estimate.baseline, estimate.prediction, contributions
+    parts = contributions_of(job.players, estimate.values, estimate.half_width, estimate.error, estimate.repeat_error)
+    return estimate.baseline, estimate.prediction, parts
 
 
 def held_out_score(job: ConditionalJob) -> tuple[Estimate | None]:

@@ -32,7 +32,7 @@ from reportgen.stats.metrics import METRICS, Form, Scored
 
 BANDS = 10
 _FALSE_ALARMS = 0.01  # for each kind of finding, over all the tests of a section
-# What is large enough to matter. `_yardstick` says what the first two are shares of.
+# What is large enough to matter. `Actuals.yardstick` says what the first two are shares of.
 _MATERIAL_OVERALL = 0.1
 _MATERIAL_IN_BAND = 0.25
 _MATERIAL_DROP = 0.05  # of what the model gains over a constant
@@ -61,11 +61,10 @@ def _plan_performance(entry: ComparePerformance, context: Context, key: Key) -> 
 def default_performance(study: Study) -> list[ComparisonSpec]:
     """For a report without explanations, wherever it can be measured."""
     entry = ComparePerformance(compare="performance", samples=list(study.spec.samples) or None)
-    try:
+    with suppress(InputError):
         evaluate(study, *_meant(entry, study), ())
-    except InputError:
-        return []
-    return [entry]
+        return [entry]
+    return []
 
 
 def plan_performance_by_sample(context: Context) -> Addition | None:
@@ -194,7 +193,7 @@ def _measurement(
     is_mean = not (form.quantile or form.expectile)
     overall_mean = float(mean(outcomes.values, weights))
     has_lift = is_mean and form.column is not None and overall_mean > 0 and outcomes.values.min() >= 0
-    yardstick, errors = _yardstick(outcomes, overall_mean), outcomes.values - predicted
+    yardstick, errors = outcomes.yardstick(overall_mean), outcomes.values - predicted
     if not is_mean:  # a shift that is small beside the target's spread can still spoil the coverage
         yardstick = min(yardstick, float(np.sqrt(variance(errors, weights))))
 
@@ -243,14 +242,6 @@ def _actual_at_level(form: Form, errors: Floats, weights: Floats, rows: Ints, me
     overall = metrics.expectile(errors, weights, form.expectile)
     floor = overall.influence * np.sqrt(effective_size(weights) / effective_size(weights[rows]))
     return Statistic(mean_prediction + own.value, max(own.influence, floor, key=lambda each: float(each @ each)))
-
-
-def _yardstick(outcomes: Actuals, overall_mean: float) -> float:
-    """The share of the rarer outcome, the overall rate, or the smaller of a plain target's spread and its mean."""
-    if outcomes.kind != "value":
-        return abs(overall_mean) if outcomes.kind == "rate" else min(overall_mean, 1 - overall_mean)
-    spread = float(np.sqrt(variance(outcomes.values, outcomes.weights)))
-    return min(spread, overall_mean) if outcomes.values.min() >= 0 else spread
 
 
 def _confusion(scored: Scored, decision: Decision | None) -> records.Confusion | None:

@@ -9,17 +9,12 @@ from typing import Any
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from reportgen.analyses import challenger, describe, gaps, no_worse  # noqa: F401 (some only register their kinds)
-from reportgen.analyses.effects import default_ale, default_population, plan_importance
-from reportgen.analyses.evaluation import plan_headline
+from reportgen.analyses import challenger, describe, effects, evaluation, gaps, monotone, no_worse, overlays, recourse  # noqa: F401 (some only register their kinds)
 from reportgen.analyses.every_row import plan_row_checks
 from reportgen.analyses.flaws.search import plan_search
-from reportgen.analyses.monotone import plan_monotone_checks
-from reportgen.analyses.overlays import default_overlays
 from reportgen.analyses.pairs import default_pairs
 from reportgen.analyses.performance import default_performance, plan_performance_by_sample
 from reportgen.analyses.reconciliation import plan_reconciliations
-from reportgen.analyses.recourse import plan_recourse
 from reportgen.core.errors import Absences, InputError, Key, ModelError, Problems
 from reportgen.core.numbers import told_apart
 from reportgen.engine.tasks import Deferred, Task, Tasks
@@ -42,9 +37,9 @@ _STANDING = (
     plan_reconciliations,
     describe.plan_overview,
     plan_performance_by_sample,
-    plan_importance,
-    plan_recourse,
-    plan_monotone_checks,
+    effects.plan_importance,
+    recourse.plan_recourse,
+    monotone.plan_monotone_checks,
     plan_row_checks,
     describe.plan_associations,
     describe.plan_derived,
@@ -126,7 +121,7 @@ def _plan(context: Context, constraints: list[Constraint], in_memory: Collection
         with problems.at():
             additions.append(plan(context))
     problems.raise_any()
-    headlines = [plan_headline(study, model) for model in study.models.values()]
+    headlines = [evaluation.plan_headline(study, model) for model in study.models.values()]
     # Last, so that it leaves out the rows that have been predicted on the way.
     tables = [context.plan_predictions(name, study.table.frame) for name in study.models]
 
@@ -205,8 +200,8 @@ def _default_comparisons(context: Context) -> list[ComparisonSpec]:
     over_table: list[ComparisonSpec | None] = []
     if context.study.output is not None or context.instances:  # or else no class is there to be shown
         # Local effects answer a warning that ranks above the one that pairs answer.
-        over_table = [default_population(context), default_ale(context) or default_pairs(context)]
-    return [*default_overlays(context), *filter(None, over_table)]
+        over_table = [effects.default_population(context), effects.default_ale(context) or default_pairs(context)]
+    return [*overlays.default_overlays(context), *filter(None, over_table)]
 
 
 def _with_own_words(deferred: Deferred[Comparison], title: str | None, text: str | None) -> Comparison:

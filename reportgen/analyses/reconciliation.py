@@ -107,11 +107,9 @@ def reconcile(study: Study, model: Model, column: str, tolerance: float | None) 
     if scores.too_coarse_for(predictions, span):
         is_too_wide = scores.tolerance > scores.margins.max()
         cause = "score_tolerance is too wide" if is_too_wide else f"'{column}' is rounded too coarsely"
-        raise InputError(
-            f"{cause} to tell this model from another: its predictions span {span:.3g}, and each score stands for "
-            f"± {scores.allowed.max():.2g}. "
-            "Compare it with the predictions themselves, not with labels, and more finely."
-        )
+        sizes = f"its predictions span {span:.3g}, and each score stands for ± {scores.allowed.max():.2g}"
+        advice = "Compare it with the predictions themselves, not with labels, and more finely."
+        raise InputError(f"{cause} to tell this model from another: {sizes}. {advice}")
     if not scores.match(predictions).all():
         raise InputError(_mismatch_message(scores, predictions))
     rows, largest, allowed = len(predictions), np.abs(predictions - scores.values).max(), scores.allowed.max()
@@ -171,11 +169,9 @@ def _cause(scores: RecordedScores, predictions: Floats) -> str | None:
         return f"Likely cause: {shared}"
     largest = float(np.abs(predictions - scores.values).max())
     if largest <= _SMALL_DIFFERENCE * np.ptp(predictions):
-        return (
-            f"No difference is larger than {number(largest, 2)}. It may be a slightly different model. "
-            "If the real system only rounds its inputs or cuts digits off, "
-            f"allow for that with models.{scores.model.name}.score_tolerance."
-        )
+        key = f"models.{scores.model.name}.score_tolerance"
+        advice = f"If the real system only rounds its inputs or cuts digits off, allow for that with {key}."
+        return f"No difference is larger than {number(largest, 2)}. It may be a slightly different model. {advice}"
     if wrong.mean() > 0.5 and pd.Series(predictions).corr(pd.Series(scores.values), method="spearman") > 0.9999:
         return "Likely cause: the scores rank the rows as the model does, so they are on another scale or recalibrated."
     return None
@@ -239,11 +235,10 @@ def _shared_trait(scores: RecordedScores, wrong: Bools) -> str | None:
     best = min(traits, key=log_chance)
     if log_chance(best) > np.log(_CHANCE / frame.shape[1]):
         return None
-    return (
-        f"{(best.rows & wrong).sum():,} of the {wrong.sum():,} rows that differ have {best.text}, against "
-        f"{(best.rows & ~wrong).sum():,} of the {(~wrong).sum():,} that match. Check how such rows reach the model, "
-        "here and in the real system."
-    )
+    differing = f"{(best.rows & wrong).sum():,} of the {wrong.sum():,} rows that differ"
+    matching = f"{(best.rows & ~wrong).sum():,} of the {(~wrong).sum():,} that match"
+    advice = "Check how such rows reach the model, here and in the real system."
+    return f"{differing} have {best.text}, against {matching}. {advice}"
 
 
 def _traits(values: pd.Series, ordered: bool, wrong: Bools) -> Iterator[_Trait]:

@@ -57,10 +57,10 @@ def plan_recourse(context: Context) -> Addition | None:
     rounder = {name: _value_grid(context, name, _ROUNDER_DIGITS) for name in free}
     finer = {name: _value_grid(context, name, _DIGITS) for name in free if context.grids.is_continuous(name)}
     rule_tasks = {name: context.plausibility.plan_rule(name) for name in free}
-    rules = PlausibilityRules(context.plausibility.model, spec.seed, rule_tasks)
+    rules = PlausibilityRules(context.plausibility.model, spec.seed, study.constraints, rule_tasks)
     # Most searches end at one change or two.
     model_rows = sum(len(grid.values) for grid in rounder.values()) + counterfactual.BUDGET * (decision.changes > 1)
-    cost, constraints = Cost("grids, fewest changes first", model_rows), study.constraints
+    cost = Cost("grids, fewest changes first", model_rows)
 
     @cache
     def options(instance: Instance) -> list[dict[str, FeatureOptions]]:
@@ -70,7 +70,7 @@ def plan_recourse(context: Context) -> Addition | None:
     planned = []
     for (name, model), instance in product(study.explained.items(), context.instances):
         goal = Goal(model, instance.output, decision.cutoff, decision.adverse == "above", decision.changes)
-        call = partial(find_counterfactuals, goal, instance.full_row, options(instance), constraints, rules)
+        call = partial(find_counterfactuals, goal, instance.full_row, options(instance), rules)
         task = context.tasks.add("counterfactuals", f"{name}, {instance.name}", cost, call)
         planned.append((name, instance, task, _plan_flips(context, goal, instance, free)))
 
@@ -82,9 +82,8 @@ def plan_recourse(context: Context) -> Addition | None:
             flips += found.values()
             for searched in task.result():
                 searches.append(CounterfactualSearch(**dict(searched) | place))
-                answers += [
-                    _at_the_flip(context, one, found, trials(), instance).revised(**place) for one in searched.answers
-                ]
+                for answer in searched.answers:
+                    answers.append(_at_the_flip(context, answer, found, trials(), instance).revised(**place))
         return results.revised(flips=flips, counterfactuals=answers, counterfactual_searches=searches)
 
     return add
@@ -128,10 +127,11 @@ class Searched(CounterfactualSearch):
 
 @dataclass(frozen=True)
 class PlausibilityRules:
-    """The rules of plausibility, which the flips use too. The sample and the seed determine them."""
+    """The spec's constraints, and the rules that the flips use too. The sample and the seed determine those."""
 
     model: PlausibilityModel
     seed: int
+    constraints: Constraints
     tasks: dict[str, Task[FeatureRule]] = field(compare=False)
 
     def rule(self, feature: str) -> FeatureRule:
@@ -140,20 +140,16 @@ class PlausibilityRules:
 
 
 def find_counterfactuals(
-    goal: Goal,
-    row: pd.DataFrame,
-    options: list[dict[str, FeatureOptions]],
-    constraints: Constraints,
-    rules: PlausibilityRules,
+    goal: Goal, row: pd.DataFrame, options: list[dict[str, FeatureOptions]], rules: PlausibilityRules
 ) -> list[Searched]:
     """One search, or none if the outcome is favourable. `options` hold the round values, and then finer ones."""
     if goal.is_met(goal.model.predict(row)[:, goal.model.outputs.index(goal.output)])[0]:
         return []
     rounder, finer = options
-    outcome = _Search(goal, ChangedRows(row, rounder), constraints, rules).run(goal.most_changes)
+    outcome = _Search(goal, ChangedRows(row, rounder), rules).run(goal.most_changes)
     # One change to a less round value is better than two.
     lacks_single = finer and not any(len(answer.changes) == 1 for answer in outcome.answers)
-    singles = _Search(goal, ChangedRows(row, finer), constraints, rules).run(1).answers if lacks_single else []
+    singles = _Search(goal, ChangedRows(row, finer), rules).run(1).answers if lacks_single else []
     return [outcome.revised(answers=singles, exhaustive=True) if singles else outcome]
 
 
@@ -161,7 +157,6 @@ def find_counterfactuals(
 class _Search:
     goal: Goal
     rows: ChangedRows
-    constraints: Constraints
     rules: PlausibilityRules
     model_failed: bool = False
     near_cutoff: set[bytes] = field(default_factory=set)
@@ -190,9 +185,9 @@ class _Search:
         for start in range(0, len(candidates), step):
             batch = candidates[start : start + step]
             frame, met = self.rows.frame(batch), np.ones(len(batch), dtype=bool)
-            for rule, columns in self.constraints.columns_read.items():
+            for rule, columns in self.rules.constraints.columns_read.items():
                 if (applies := batch[:, np.isin(self.rows.features, columns)].any(axis=1)).any():
-                    met &= ~(applies & self.constraints.broken(rule, frame))
+                    met &= ~(applies & self.rules.constraints.broken(rule, frame))
             if met.any():
                 predictions[start + np.flatnonzero(met)] = self._predict(frame if met.all() else frame[met])
         size = np.nanmax(np.abs(predictions), initial=abs(self.goal.cutoff))

@@ -4,12 +4,14 @@ from typing import get_args
 
 from reportgen.core.errors import Problems, suggest
 from reportgen.core.numbers import listing
-from reportgen.review.findings import FINDINGS
+from reportgen.review.findings import FINDINGS, on_new_rows
 from reportgen.review.limits import LIMITS
-from reportgen.review.rules import Scope, Verdict, check_title, run_check
+from reportgen.review.rules import Rule, Scope, Verdict, check_title, run_check
 from reportgen.review.wording import Phrasing, isolated
 from reportgen.schema.checks import CheckCaveats
-from reportgen.schema.records import Caveat, Search, Severity
+from reportgen.schema.gaps import DisparityResult, DriftResult
+from reportgen.schema.performance import PerformanceResult
+from reportgen.schema.records import LEAST_ASSOCIATION_ROWS, Caveat, Search, Severity
 from reportgen.schema.results import Results
 from reportgen.schema.spec import Spec
 
@@ -21,7 +23,8 @@ _SEVERITIES = get_args(Severity)
 def find_caveats(results: Results) -> list[Caveat]:
     """Findings first, the most important first. So far, the results hold only the caveats of the search for flaws."""
     say = Phrasing(results)
-    caveats = [caveat for rule in RULES.values() for caveat in rule.find(results, say)]
+    found = [(rule, caveat) for rule in RULES.values() if rule.finder for caveat in rule.finder(results, say)]
+    caveats = [one.revised(code=rule.code, about="method" if one.instance else rule.about) for rule, one in found]
     told = {(caveat.code, caveat.model) for caveat in caveats}  # by a comparison, which has more to show
     caveats += [_adopted(caveat, say) for caveat in results.caveats if (caveat.code, caveat.model) not in told]
     caveats = _by_cause(sorted(caveats, key=lambda caveat: list(RULES).index(caveat.code)))
@@ -80,11 +83,53 @@ def _explains(cause: Caveat, effect: Caveat) -> bool:
     return effect.code in rule.leads_to and _stake(cause, 1.0) >= _stake(effect, 0.0) / 2
 
 
+def needs(results: Results, model: str) -> list[tuple[str, object, str]]:
+    """What finders need to look in this model: a code, whether its need is met, and the clause for when it is not."""
+    record, of_kind, few_rows = results.model_named[model], results.comparisons_of, "the data have too few rows"
+    followed = {one.model for result in of_kind(PerformanceResult) for one in result.sample_changes}
+    measured = {entry.model for _, entry in on_new_rows(results)}
+    if any(search.code == "miscalibrated" and search.obstacle is None for search in results.searches):
+        measured.add(results.models[0].name)
+    unmeasured = "a model’s performance was not measured apart from its training rows, as holdout would allow"
+    grouped = {result.model for result in of_kind(DisparityResult) if result.compared()}
+    referenced = {name for (name, _), by_reference in results.by_reference.items() if len(by_reference) > 1}
+    is_scored, untold = record.performance is not None, record.levels_untold[:1]
+    has_realism = all(instance.realism for instance in results.instances)
+    return [
+        ("worse-than-constant", is_scored, "a model could not be scored, for want of a target or of a holdout"),
+        ("performance-drop", model in followed, "the spec has no performance comparison of two samples"),
+        ("miscalibrated", results.output.kind != "score", "scores are not on the target’s scale"),
+        ("miscalibrated", model in measured, unmeasured),
+        ("group-gap", model in grouped, "no groups were compared for a model"),
+        ("drift", any(one.model == model for one in of_kind(DriftResult)), "no samples were compared for a model"),
+        ("unseen-level", not untold, f"a model does not tell which levels of {listing(untold)} it was trained on"),
+        ("models-disagree", len(results.explained_models) > 1, "there is only one model to explain"),
+        ("unusual-instance", has_realism, few_rows),
+        ("reference-sensitive", model in referenced, "no second reference was tried for a model"),
+        ("implausible-range", results.profiles, "no feature is profiled"),
+        ("implausible-range", any(True in profile.plausible for profile in results.profiles), few_rows),
+        ("correlated", results.data.rows >= LEAST_ASSOCIATION_ROWS, few_rows),
+        ("unrealistic-coalitions", has_realism, few_rows),
+        ("interaction", record.shapes, "no feature that varies is profiled"),
+    ]
+
+
+def _obstacle(rule: Rule, results: Results, models: list[str]) -> str | None:
+    """Why it could not be looked for in these models, as a clause; None if it could."""
+    if rule.finder:
+        every_need = (need for model in models for need in needs(results, model))
+        return next((reason for code, is_met, reason in every_need if code == rule.code and not is_met), None)
+    if rule.about == "model" and results.models[0].name not in models:
+        return "only the first model is searched for flaws"
+    obstacles = (search.obstacle for search in results.searches if search.code == rule.code)
+    return next(obstacles, "the release that built this report did not know it")
+
+
 def list_searches(results: Results) -> list[Search]:
     """Every kind of finding, with what kept it from being looked for in the audited model."""
     unsought = ["own-finding", "assumption", *([] if results.constraints else ["constraint-violated"])]
     audited = [results.models[0].name]
-    obstacles = {rule.code: rule.obstacle(results, audited) for rule in FINDINGS if rule.code not in unsought}
+    obstacles = {rule.code: _obstacle(rule, results, audited) for rule in FINDINGS if rule.code not in unsought}
     hints = {search.code: search.spec_advice for search in results.searches if obstacles.get(search.code)}
     return [Search(code=code, obstacle=why, spec_advice=hints.get(code, "")) for code, why in obstacles.items()]
 
@@ -111,7 +156,7 @@ def _run_caveats(check: CheckCaveats, scope: Scope) -> Verdict:
         return Verdict("failed", message, "none", f"{len(raised):,}", table=table)
     of_instances = [code for code in forbidden if RULES[code].about_instances]
     for code in forbidden:
-        obstacle = RULES[code].obstacle(scope.results, scope.models)
+        obstacle = _obstacle(RULES[code], scope.results, scope.models)
         if code in of_instances and not scope.results.instances:
             obstacle = "the spec lists no instances"
         if obstacle:

@@ -67,23 +67,17 @@ def _run_monotone(check: checks.CheckMonotone, scope: Scope) -> Verdict:
         return Verdict("passed", _coverage(fewest, scope), "0 rows", broken(fewest))
     worst, record = max(violated, key=lambda pair: pair[0].weight)
     row, values, levels = told(worst)
-    message = (
-        f"It is broken for {broken(record)} tried{scope.in_model(record.model)}. "
-        f"The worst{' at plausible values' if worst.plausible else ''} is {row}, where going from {values} "
-        f"takes the {say.quantity} from {levels}."
-    )
+    message = f"It is broken for {broken(record)} tried{scope.in_model(record.model)}."
+    change = f"going from {values} takes the {say.quantity} from {levels}"
+    message += f" The worst{' at plausible values' if worst.plausible else ''} is {row}, where {change}."
     if worst.plausible is False:
         message += " It is broken only at values that are implausible for those rows."
     if others := [say.model(other.model) for _, other in violated if other.model != record.model]:
         message += f" It is also broken in {listing(dict.fromkeys(others))}."
     if worst.curve and len(violated) == 1:
-        proof = Proof(
-            title="The mean of the five rows that break the rule most",
-            feature=record.feature,
-            at=[value for value, _ in worst.curve],
-            value_label=say.quantity.capitalize(),
-            series={say.model(record.model): [say.shown(level) for _, level in worst.curve]},
-        )
+        title, at = "The mean of the five rows that break the rule most", [value for value, _ in worst.curve]
+        series = {say.model(record.model): [say.shown(level) for _, level in worst.curve]}
+        proof = Proof(title=title, feature=record.feature, at=at, value_label=say.quantity.capitalize(), series=series)
         return Verdict("failed", message, "0 rows", broken(record), proof=proof)
     table = [["Model", "Broken in", "Worst row", say.feature(check.feature), say.quantity.capitalize()]]
     table += [[say.model(one.model), broken(one), *told(move)] for move, one in violated]
@@ -194,10 +188,8 @@ def _run_agreement(check: checks.CheckAgreement, scope: Scope) -> Verdict:
     others = [one for one in scope.explanations if one.model != audited.name and not audited.why_unexplained]
     if gaps := [(abs(one.response - results.main[audited.name, one.instance].response), one) for one in others]:
         largest, worst = max(gaps, key=lambda gap: gap[0])
-        message = (
-            f"Among the instances the largest gap is {number(largest)}, between {say.model(audited.name)} and "
-            f"{say.model(worst.model)} for {say.instance(worst.instance)}."
-        )
+        between = f"{say.model(audited.name)} and {say.model(worst.model)} for {say.instance(worst.instance)}"
+        message = f"Among the instances the largest gap is {number(largest)}, between {between}."
         over = sum(gap > check.max + results.rounding(one) for gap, one in gaps)
         of_instances = _sized(over, len(gaps), largest, check.max, message, scope.instances, "explanation")
     of_data = []

@@ -148,10 +148,9 @@ class ReportPair:
         before, after = (_digest(side, f"model {name}") for side in self.sides)
         if before is None or after is None:
             return None
-        first, second = (
-            (side.model_named[name].source, [column.formula.split() for column in side.derived]) for side in self.sides
-        )
-        return before != after or first != second
+        sources = {side.model_named[name].source for side in self.sides}
+        first, second = ([column.formula.split() for column in side.derived] for side in self.sides)
+        return before != after or len(sources) > 1 or first != second
 
     def was_audited(self, name: str) -> bool:
         """Whether this model of the new report is, as far as they can tell, the one that the old report audited."""

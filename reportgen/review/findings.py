@@ -12,6 +12,7 @@ from reportgen.review import gaps
 from reportgen.review.performance import aim_text, rows_text
 from reportgen.review.rules import Rule, caveat, rule_in
 from reportgen.review.wording import Phrasing, Precision, isolated, rate
+from reportgen.schema.base import picked
 from reportgen.schema.gaps import DisparityResult, DriftResult
 from reportgen.schema.performance import Measurement, PerformanceResult
 from reportgen.schema.records import Caveat, Proof
@@ -74,12 +75,7 @@ FINDINGS += [
 ]
 
 
-def _unscored(results: Results, model: str) -> str | None:
-    is_scored = results.model_named[model].performance
-    return None if is_scored else "a model could not be scored, for want of a target or of a holdout"
-
-
-@_of_model("worse-than-constant", "Worse than a constant", _unscored, for_the_author=True, leads_to=_ERRORS[1:])
+@_of_model("worse-than-constant", "Worse than a constant", for_the_author=True, leads_to=_ERRORS[1:])
 def _worse_than_constant(results: Results, say: Phrasing) -> Iterator[Caveat]:
     for model, performance in ((model.name, model.performance) for model in results.models if model.performance):
         metrics: Mapping[str, Any] = performance.metrics
@@ -90,10 +86,9 @@ def _worse_than_constant(results: Results, say: Phrasing) -> Iterator[Caveat]:
         if not constant or excess <= _ROUNDING * constant:
             continue
         label = name.lower() if name.endswith("loss") else name
-        message = (
-            f"It predicts {say.feature(results.data.target_label or '')} worse than one value for every row would: "
-            f"its {label} is {', against '.join(told_apart(own, constant))}, on {counted(performance.rows, 'row')}."
-        )
+        target = say.feature(results.data.target_label or "")
+        figures = f"{', against '.join(told_apart(own, constant))}, on {counted(performance.rows, 'row')}"
+        message = f"It predicts {target} worse than one value for every row would: its {label} is {figures}."
         advice = "Check that it is the right model, with the right inputs, classes and scale, before reading on."
         if (auc := metrics.get("AUC", 0)) > 0.5:
             message += f" It ranks the rows better than chance (AUC {number(auc)}), so its probabilities are off."
@@ -112,12 +107,7 @@ def _worse_than_constant(results: Results, say: Phrasing) -> Iterator[Caveat]:
         )
 
 
-def _one_sample(results: Results, model: str) -> str | None:
-    followed = {one.model for result in results.comparisons_of(PerformanceResult) for one in result.sample_changes}
-    return None if model in followed else "the spec has no performance comparison of two samples"
-
-
-@_of_model("performance-drop", "Worse on a later sample", _one_sample, leads_to=["miscalibrated"])
+@_of_model("performance-drop", "Worse on a later sample", leads_to=["miscalibrated"])
 def _performance_drop(results: Results, say: Phrasing) -> Iterator[Caveat]:
     told = set()
     for result in results.comparisons_of(PerformanceResult):
@@ -139,8 +129,7 @@ def _performance_drop(results: Results, say: Phrasing) -> Iterator[Caveat]:
                 f"The {label} of {say.model(model)} falls from {precision.text(before.value)} on {first} to "
                 f"{precision.text(after.value)} on {later}.",
                 f"{advice}. Judge the model by {later}.",
-                model=model,
-                sample=change.sample,
+                **picked(change, "model", "sample"),
                 comparison=results.place_of(result),
                 headline=f"{_the(model, say)} predicts worse on {later} than on {first}",
                 stake=f"Its {label} changes by {precision.with_interval(change, signed=True)}.",
@@ -148,7 +137,7 @@ def _performance_drop(results: Results, say: Phrasing) -> Iterator[Caveat]:
             )
 
 
-def _on_new_rows(results: Results) -> list[tuple[PerformanceResult, Measurement]]:
+def on_new_rows(results: Results) -> list[tuple[PerformanceResult, Measurement]]:
     """One for each model and sample. On its training rows a sound model looks too cautious, so those are left out.
 
     A saved model does not tell its training rows, so the first of several samples is taken to hold them.
@@ -163,18 +152,9 @@ def _on_new_rows(results: Results) -> list[tuple[PerformanceResult, Measurement]
     return list(judged.values())
 
 
-def _no_calibration(results: Results, model: str) -> str | None:
-    if results.output.kind == "score":
-        return "scores are not on the target’s scale"
-    searched = any(search.code == "miscalibrated" and search.obstacle is None for search in results.searches)
-    if (searched and model == results.models[0].name) or any(one.model == model for _, one in _on_new_rows(results)):
-        return None
-    return "a model’s performance was not measured apart from its training rows, as holdout would allow"
-
-
-@_of_model("miscalibrated", "Predictions too high or too low", _no_calibration)
+@_of_model("miscalibrated", "Predictions too high or too low")
 def _miscalibrated(results: Results, say: Phrasing) -> Iterator[Caveat]:
-    for result, entry in _on_new_rows(results):
+    for result, entry in on_new_rows(results):
         band, where, rows = entry.overall, "", ""
         if not band.miscalibrated:
             if not (bands := [band for band in entry.bands if band.miscalibrated]):
@@ -189,8 +169,7 @@ def _miscalibrated(results: Results, say: Phrasing) -> Iterator[Caveat]:
             f"On {rows_text(entry)}, {say.model(entry.model)} predicts too {side}{where}: "
             f"{precision.text(band.predicted)} on average, against {actual} {precision.with_interval(band.actual)}.",
             "It may still rank the rows well, but recalibrate it before taking its predictions at face value.",
-            model=entry.model,
-            sample=entry.sample,
+            **picked(entry, "model", "sample"),
             comparison=results.place_of(result),
             headline=f"{_the(entry.model, say)} predicts too {side}{rows} in {isolated(entry.sample or 'the data')}",
             stake=f"It is off by {precision.text(abs(error))} on average, over {counted(band.rows, 'row')}.",
@@ -198,12 +177,7 @@ def _miscalibrated(results: Results, say: Phrasing) -> Iterator[Caveat]:
         )
 
 
-def _no_groups(results: Results, model: str) -> str | None:
-    compared = {result.model for result in results.comparisons_of(DisparityResult) if result.compared()}
-    return None if model in compared else "no groups were compared for a model"
-
-
-@_of_model("group-gap", "A gap between groups", _no_groups)
+@_of_model("group-gap", "A gap between groups")
 def _group_gap(results: Results, say: Phrasing) -> Iterator[Caveat]:
     level, sections = gaps.significance_level(results), results.comparisons_of(DisparityResult)
     found = [(result, group) for result in sections for group in gaps.standing_out(result, level)[:1]]
@@ -214,9 +188,8 @@ def _group_gap(results: Results, say: Phrasing) -> Iterator[Caveat]:
             "warning",
             f"{sentence} That is in the sample {isolated(result.sample)}." if result.sample else sentence,
             "Ask whether the features that make the gap are acceptable grounds for it.",
-            model=result.model,
+            **picked(result, "model", "sample"),
             features=result.by_columns,
-            sample=result.sample,
             comparison=results.place_of(result),
             headline=f"{_the(result.model, say)} treats rows differently by {isolated(result.by_label)}",
             stake=sentence,
@@ -224,12 +197,7 @@ def _group_gap(results: Results, say: Phrasing) -> Iterator[Caveat]:
         )
 
 
-def _no_samples(results: Results, model: str) -> str | None:
-    compared = {result.model for result in results.comparisons_of(DriftResult)}
-    return None if model in compared else "no samples were compared for a model"
-
-
-@_of_data("drift", "A shift between samples", _no_samples)
+@_of_data("drift", "A shift between samples")
 def _drift(results: Results, say: Phrasing) -> Iterator[Caveat]:
     level = gaps.significance_level(results)
     for result in results.comparisons_of(DriftResult):
@@ -294,14 +262,7 @@ def _version_mismatch(results: Results, say: Phrasing) -> Iterator[Caveat]:
                 yield caveat("warning", message, f"Build with {package} {saved}.", stake=stake, **fields)
 
 
-def _untold(results: Results, model: str) -> str | None:
-    untold = results.model_named[model].levels_untold
-    return f"a model does not tell which levels of {untold[0]} it was trained on" if untold else None
-
-
-@_of_data(
-    "unseen-level", "Levels that the model never saw", _untold, factual=True, for_the_author=True, follows_features=True
-)
+@_of_data("unseen-level", "Levels that the model never saw", factual=True, for_the_author=True, follows_features=True)
 def _unseen_level(results: Results, say: Phrasing) -> Iterator[Caveat]:
     for model in results.models:
         if unseen := model.unseen_levels:

@@ -111,10 +111,8 @@ def gap_sentence(result: DisparityResult, group: Group, say: Phrasing) -> str:
     if decision and group.adverse_rate is not None and base.adverse_rate is not None:
         figure, own, other = f"share {say.adverse}", rate(group.adverse_rate), rate(base.adverse_rate)
     columns = f"{isolated(result.by_label)} {agreeing(result.by_columns, 'is', 'are')}"
-    return (
-        f"The {figure} is {own} where {columns} {isolated(group.group)}, "
-        f"against {other} where {agreeing(result.by_columns, 'it is', 'they are')} {isolated(base.group)}."
-    )
+    where = f"where {agreeing(result.by_columns, 'it is', 'they are')} {isolated(base.group)}"
+    return f"The {figure} is {own} where {columns} {isolated(group.group)}, against {other} {where}."
 
 
 @summarised.register

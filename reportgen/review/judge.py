@@ -28,7 +28,6 @@ _HEADINGS = {
     "conditional": "Allowing for related features",
     "references": "Against other references",
     "surrogate": "A local linear surrogate",
-    "performance": "Performance",
 }
 
 

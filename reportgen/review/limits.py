@@ -8,10 +8,17 @@ from itertools import combinations
 from reportgen.core.numbers import agreeing, counted, listing, number, percent
 from reportgen.review.rules import Rule, caveat, rule_in
 from reportgen.review.wording import Phrasing
-from reportgen.schema.base import log_odds_bound
+from reportgen.schema.base import log_odds_bound, picked
 from reportgen.schema.effects import PairsResult
 from reportgen.schema.explanations import DEFAULT_REFERENCE, LEADING, Explanation, Profile
-from reportgen.schema.records import CORRELATED, LEAST_ASSOCIATION_ROWS, Association, Caveat, Shape, varied_shapes
+from reportgen.schema.records import (
+    CORRELATED,
+    Association,
+    Caveat,
+    Severity,
+    Shape,
+    varied_shapes,
+)
 from reportgen.schema.results import Results
 
 PREDICTION_GAP = 0.5  # standard deviations of the audited model's predictions
@@ -29,18 +36,13 @@ MANY_FAR_MIXED_ROWS = 0.25
 _SETS_ALONE = 3  # that get a caveat each
 _SETS_LISTED = 8
 _TIES_LISTED = 4
-_FEW_ROWS = "the data have too few rows"
 
 LIMITS: list[Rule] = []
 _of_report = partial(rule_in, LIMITS)
 _of_instances = partial(rule_in, LIMITS, about_instances=True)
 
 
-def _one_model(results: Results, model: str) -> str | None:
-    return "there is only one model to explain" if len(results.explained_models) < 2 else None
-
-
-@_of_instances("models-disagree", "The models disagree", _one_model)
+@_of_instances("models-disagree", "The models disagree")
 def _models_disagree(results: Results, say: Phrasing) -> Iterator[Caveat]:
     def gives(one: Explanation) -> str:
         outcome = f" ({one.decision})" if one.decision else ""
@@ -101,11 +103,7 @@ def _out_of_range(results: Results, say: Phrasing) -> Iterator[Caveat]:
             yield caveat("warning", message, advice, instance=instance.name, features=names, numbers=numbers)
 
 
-def _no_realism(results: Results, model: str) -> str | None:
-    return None if all(instance.realism for instance in results.instances) else _FEW_ROWS
-
-
-@_of_instances("unusual-instance", "Unlike the rows in the data", _no_realism)
+@_of_instances("unusual-instance", "Unlike the rows in the data")
 def _unusual_instance(results: Results, say: Phrasing) -> Iterator[Caveat]:
     for instance in results.instances:
         if instance.realism and instance.realism.unusual:
@@ -118,12 +116,7 @@ def _unusual_instance(results: Results, say: Phrasing) -> Iterator[Caveat]:
             yield caveat("warning", message, advice, instance=instance.name, features=odd, numbers=numbers)
 
 
-def _one_reference(results: Results, model: str) -> str | None:
-    compared = {name for (name, _), by_reference in results.by_reference.items() if len(by_reference) > 1}
-    return None if model in compared else "no second reference was tried for a model"
-
-
-@_of_instances("reference-sensitive", "The answer depends on the reference", _one_reference)
+@_of_instances("reference-sensitive", "The answer depends on the reference")
 def _reference_sensitive(results: Results, say: Phrasing) -> Iterator[Caveat]:
     for (model, instance), by_reference in results.by_reference.items():
         first, sentences, names = by_reference[DEFAULT_REFERENCE], [], list[str]()
@@ -159,18 +152,15 @@ def _imprecise(results: Results, say: Phrasing) -> Iterator[Caveat]:
             sentences.append(f"A few sampled rows carry {names}, so the intervals there may be too narrow.")
         if zeros:
             share = min(3 / background, 1)  # the rule of three
-            sentences.append(
-                f"None of the {background:,} sampled rows gave {say.features(zeros, 4)} a contribution, "
-                f"though up to {percent(share)} of the reference’s rows could."
-            )
+            none = f"None of the {background:,} sampled rows gave {say.features(zeros, 4)} a contribution"
+            sentences.append(f"{none}, though up to {percent(share)} of the reference’s rows could.")
         if sentences:
             yield caveat(
                 "warning" if wide or responsive or set(fragile) & set(explanation.leading()) else "note",
                 " ".join(sentences),
                 "Take these contributions as rough.",
                 spec_advice="Some estimates are rough. Raise shapley.budget, and shapley.background if you set it.",
-                model=explanation.model,
-                instance=explanation.instance,
+                **picked(explanation, "model", "instance"),
                 features=list(dict.fromkeys([*wide, *fragile, *zeros])),
                 numbers={"widest": widest.half_width, "background": background},
             )
@@ -212,8 +202,7 @@ def _unstable_ranking(results: Results, say: Phrasing) -> Iterator[Caveat]:
                 f"These contributions are {how}: {listed}.",
                 "Give them equal rank.",
                 spec_advice="" if explanation.exact else remedy,
-                model=explanation.model,
-                instance=explanation.instance,
+                **picked(explanation, "model", "instance"),
                 features=list(dict.fromkeys(name for pair in pairs for name in pair)),
                 numbers={"pairs": len(pairs)},
             )
@@ -258,15 +247,11 @@ def _clipped(results: Results, say: Phrasing) -> Iterator[Caveat]:
     affected += [(one.model, one.instance) for one in results.profiles if max(map(abs, one.predictions)) > bound - 1e-9]
     for model in results.model_named:
         if instances := [say.instance(name) for owner, name in dict.fromkeys(affected) if owner == model]:
-            yield caveat(
-                "warning",
-                "It gives probabilities at or next to 0 or 1, so its log-odds "
-                f"were clipped at ±\u00a0{number(bound)} for {listing(instances, 3)}.",
-                "The sizes shown depend on that bound.",
-                spec_advice=f"The log-odds of {model} were clipped. Use scale: prediction for this model.",
-                model=model,
-                numbers={"bound": bound, "instances": len(instances)},
-            )
+            clipped = f"were clipped at ±\u00a0{number(bound)} for {listing(instances, 3)}"
+            message = f"It gives probabilities at or next to 0 or 1, so its log-odds {clipped}."
+            advice, numbers = "The sizes shown depend on that bound.", {"bound": bound, "instances": len(instances)}
+            remedy = f"The log-odds of {model} were clipped. Use scale: prediction for this model."
+            yield caveat("warning", message, advice, spec_advice=remedy, model=model, numbers=numbers)
 
 
 @_of_instances("missing-value", "Missing values")
@@ -278,23 +263,13 @@ def _missing_value(results: Results, say: Phrasing) -> Iterator[Caveat]:
             matters = instance.omitted or any(results.player_of(name) in leaders for name in shares)
             listed = listing(f"{say.feature(name)} (as in {percent(shares[name])} of the data)" for name in shares)
             omitted = f" The spec’s values leave out {say.features(instance.omitted)}." if instance.omitted else ""
-            yield caveat(
-                "warning" if matters else "note",
-                f"There is no value for {listed}.{omitted}",
-                "The contribution shows how the model treats a gap, not what the true value would do.",
-                instance=instance.name,
-                features=list(shares),
-                numbers=shares,
-            )
+            message = f"There is no value for {listed}.{omitted}"
+            advice = "The contribution shows how the model treats a gap, not what the true value would do."
+            severity: Severity = "warning" if matters else "note"
+            yield caveat(severity, message, advice, instance=instance.name, features=list(shares), numbers=shares)
 
 
-def _no_plausibility(results: Results, model: str) -> str | None:
-    if not results.profiles:
-        return "no feature is profiled"
-    return None if any(True in profile.plausible for profile in results.profiles) else _FEW_ROWS
-
-
-@_of_instances("implausible-range", "Profiles leave the data", _no_plausibility)
+@_of_instances("implausible-range", "Profiles leave the data")
 def _implausible_range(results: Results, say: Phrasing) -> Iterator[Caveat]:
     models = [model.name for model in results.explained_models]
     for instance in results.instance_named:
@@ -315,15 +290,10 @@ def _implausible_range(results: Results, say: Phrasing) -> Iterator[Caveat]:
             message += f" At implausible values, {whose} prediction moves by a further {further}."
         if len(names) > 1:
             message += f" Much of the range of {say.features(names[1:], 4)} is implausible too."
-        yield caveat(
-            "warning" if notable else "note",
-            message,
-            "Draw no conclusions from the grey stretches.",
-            quoted_model=worst.model if notable else None,
-            instance=instance,
-            features=names,
-            numbers={"share": worst.implausible_share, "swing": worst.implausible_swing},
-        )
+        severity: Severity = "warning" if notable else "note"
+        advice, quoted = "Draw no conclusions from the grey stretches.", worst.model if notable else None
+        numbers = {"share": worst.implausible_share, "swing": worst.implausible_swing}
+        yield caveat(severity, message, advice, quoted_model=quoted, instance=instance, features=names, numbers=numbers)
 
 
 def _plausible_part(profile: Profile, say: Phrasing) -> str:
@@ -341,11 +311,7 @@ def _plausible_part(profile: Profile, say: Phrasing) -> str:
     return f"{name} is plausible only from about {low} {'up' if end == feature.maximum else f'to {high}'}{own}"
 
 
-def _no_associations(results: Results, model: str) -> str | None:
-    return _FEW_ROWS if results.data.rows < LEAST_ASSOCIATION_ROWS else None
-
-
-@_of_report("correlated", "Features that move together", _no_associations)
+@_of_report("correlated", "Features that move together")
 def _correlated(results: Results, say: Phrasing) -> Iterator[Caveat]:
     sets, suggested = _correlated_sets(results), set[str]()
     alone = _SETS_ALONE if len(sets) > _SETS_ALONE + 1 else len(sets)
@@ -357,14 +323,10 @@ def _correlated(results: Results, say: Phrasing) -> Iterator[Caveat]:
         ways += [f"add them to the group suggested for {say.feature(name)}" for name in names if name in suggested]
         ways.append(f"make them a group: [{', '.join(names)}]")
         suggested.update(names)
-        yield caveat(
-            "warning",
-            f"{together} in the data ({strongest.strength:.2f}{between}, on a scale from 0 to 1).",
-            "Read their contributions as one.",
-            spec_advice=f"{together}. You can {ways[0]}.",
-            features=names,
-            numbers={"strength": strongest.strength},
-        )
+        message = f"{together} in the data ({strongest.strength:.2f}{between}, on a scale from 0 to 1)."
+        advice, remedy = "Read their contributions as one.", f"{together}. You can {ways[0]}."
+        numbers = {"strength": strongest.strength}
+        yield caveat("warning", message, advice, spec_advice=remedy, features=names, numbers=numbers)
     if rest := sets[alone:]:
         listed = "; ".join(say.features(names, 3) for names, _ in rest[:_SETS_LISTED])
         among = ", among them" if len(rest) > _SETS_LISTED else ""
@@ -390,7 +352,7 @@ def _correlated_sets(results: Results) -> list[tuple[list[str], Association]]:
     return sorted(sets, key=lambda item: -sum(sizes[results.player_of(name)] for name in item[0]))
 
 
-@_of_instances("unrealistic-coalitions", "Unrealistic mixed rows", _no_realism)
+@_of_instances("unrealistic-coalitions", "Unrealistic mixed rows")
 def _unrealistic_coalitions(results: Results, say: Phrasing) -> Iterator[Caveat]:
     shares = {instance.name: instance.realism.far_mixed_rows for instance in results.instances if instance.realism}
     if affected := [name for name, share in shares.items() if share >= FAR_MIXED_ROWS]:
@@ -407,36 +369,25 @@ def _unrealistic_coalitions(results: Results, say: Phrasing) -> Iterator[Caveat]
         )
 
 
-def _no_shapes(results: Results, model: str) -> str | None:
-    return None if results.model_named[model].shapes else "no feature that varies is profiled"
-
-
-@_of_report("interaction", "Profiles differ between rows", _no_shapes)
+@_of_report("interaction", "Profiles differ between rows")
 def _interaction(results: Results, say: Phrasing) -> Iterator[Caveat]:
     for model in results.models:
         if not (varied := varied_shapes(model.shapes)):
             continue
         names = list(dict.fromkeys(shape.feature for shape in varied))
         sections = [section for section in results.comparisons_of(PairsResult) if section.model == model.name]
-        message = (
-            f"The profile of {say.feature(names[0])} differs from row to row: the mean curve misses "
-            f"{percent(varied[0].unshared)} of its movement{say.judged_on(model.shape_scale)}."
-        )
+        missed = f"{percent(varied[0].unshared)} of its movement{say.judged_on(model.shape_scale)}"
+        message = f"The profile of {say.feature(names[0])} differs from row to row: the mean curve misses {missed}."
         if others := names[1:]:
             message += f" So {agreeing(others, 'does that', 'do those')} of {say.features(others, 4)}."
         # Noise would pass for a partner.
         if not model.repeat_gap and (partner := _partner(varied[0], sections, results)):
             message += f" The effect of {say.feature(names[0])} depends on {say.feature(partner)}."
         remedy = "Profiles differ between rows. {compare: pairs} under comparisons shows which features interact."
-        yield caveat(
-            "warning" if model is results.models[0] else "note",
-            message,
-            "Do not carry one instance’s profile over to another.",
-            spec_advice="" if sections else remedy,
-            model=model.name,
-            features=names,
-            numbers={name: max(shape.unshared for shape in varied if shape.feature == name) for name in names},
-        )
+        advice, hint = "Do not carry one instance’s profile over to another.", "" if sections else remedy
+        severity: Severity = "warning" if model is results.models[0] else "note"
+        numbers = {name: max(shape.unshared for shape in varied if shape.feature == name) for name in names}
+        yield caveat(severity, message, advice, spec_advice=hint, model=model.name, features=names, numbers=numbers)
 
 
 def _partner(shape: Shape, sections: list[PairsResult], results: Results) -> str | None:

@@ -54,16 +54,12 @@ def _summarise(result: NoWorseResult, say: Phrasing) -> NoWorseResult:
     else:
         sentences = [f"{new} is no worse than {old} on {rows}. On its worst metric, {_move(worst, old, say)}."]
     if result.outcome != "worse" and (result.detectable or 0) > result.margin:
-        sentences.append(
-            f"On these rows, an overall loss of up to {of_gain(result.detectable or 0)} of the gain is put down to "
-            f"chance, although the margin is {of_gain(result.margin)}."
-        )
+        loss, margin = f"an overall loss of up to {of_gain(result.detectable or 0)} of the gain", of_gain(result.margin)
+        sentences.append(f"On these rows, {loss} is put down to chance, although the margin is {margin}.")
     before, after = result.adverse_rates or (0, 0)
     if result.outcome != "worse" and say.results.decision and abs(after - before) > _TOLD_SHIFT:
-        sentences.append(
-            f"The share {say.results.decision.adverse_outcome} goes from {percent(before)} to {percent(after)}, "
-            "which only a swaps check limits."
-        )
+        share = f"The share {say.results.decision.adverse_outcome} goes from {percent(before)} to {percent(after)}"
+        sentences.append(f"{share}, which only a swaps check limits.")
     if result.unscored:
         sentences.append(_unscored(result, say))
     if result.without_gain:
@@ -91,10 +87,8 @@ def _move(change: MetricChange, old: str, say: Phrasing) -> str:
     rows = "" if change.segment is None else f"on {counted(change.rows, 'row')}, "
     direction = "a loss" if change.value < 0 else "an improvement"
     share = f"{of_gain(size)} of" if size < 2 else f"{number(size, 2)} times"
-    return (
-        f"{rows}{label} goes from {before} to {after}, {direction} of {share} what {old} "
-        f"gains over a constant{' overall' if rows else ''}"
-    )
+    gain = f"what {old} gains over a constant{' overall' if rows else ''}"
+    return f"{rows}{label} goes from {before} to {after}, {direction} of {share} {gain}"
 
 
 def _unscored(result: NoWorseResult, say: Phrasing) -> str:

@@ -104,11 +104,9 @@ def _features(result: overlays.FeaturesResult, say: Phrasing) -> Charted:
         return with_summary(result, "No single one of these features moves this prediction at a plausible value.", say)
     (move, first), *others = sorted(moves, key=lambda move: -move[0])
     second = f", against {say.size(others[0][0])} for {others[0][1]}" if others else ""
-    sentence = (
-        f"Among plausible values, this prediction is most sensitive to {first}, which can move it by {say.size(move)}"
-        f"{second}. Under each curve is the mean move if it took another row’s value, plausible or not."
-    )
-    return with_summary(result, sentence, say)
+    most = f"this prediction is most sensitive to {first}, which can move it by {say.size(move)}{second}"
+    key = "Under each curve is the mean move if it took another row’s value, plausible or not."
+    return with_summary(result, f"Among plausible values, {most}. {key}", say)
 
 
 @summarised.register
@@ -153,11 +151,9 @@ def _real_means(result: overlays.SubsetsResult, say: Phrasing) -> str:
     if math.isclose(high, low, rel_tol=1e-6):
         return f"The mean prediction is {number(high)} for every {say.feature(result.by)}."
     top, bottom = told_apart(high, low)
-    return (
-        f"The mean prediction is highest where {say.feature(result.by)} is {highest.label}, at {top} over "
-        f"{counted(highest.rows, 'row')}, and lowest where it is {lowest.label}, at {bottom} over "
-        f"{counted(lowest.rows, 'row')}."
-    )
+    first = f"{highest.label}, at {top} over {counted(highest.rows, 'row')}"
+    last = f"{lowest.label}, at {bottom} over {counted(lowest.rows, 'row')}"
+    return f"The mean prediction is highest where {say.feature(result.by)} is {first}, and lowest where it is {last}."
 
 
 def _plausible_moves(result: overlays.SubsetsResult, say: Phrasing) -> str:
@@ -186,10 +182,8 @@ def _interaction(result: overlays.InteractionResult, say: Phrasing) -> Charted:
     judged = share if result.link_share is None else result.link_share
     grades = {"interact strongly": judged >= _STRONG, "interact": judged >= _NOTABLE, "are close to additive": judged}
     verdict = next((words for words, applies in grades.items() if applies), "are additive")
-    missed = (
-        f"adding their separate effects misses {percent(share)} of the variation over the whole grid, and is off "
-        f"by up to {say.size(result.numbers['largest_gap'])}"
-    )
+    off = f"is off by up to {say.size(result.numbers['largest_gap'])}"
+    missed = f"adding their separate effects misses {percent(share)} of the variation over the whole grid, and {off}"
     if result.link_share is None:
         reason = missed if share else "the effect of one is the same at every value of the other"
         return with_summary(result, f"{opening} {verdict}{say.judged_on(None)}: {reason}.", say)

@@ -88,10 +88,8 @@ def _worst_segment_sentence(result: PerformanceResult, name: str, say: Phrasing)
     clear = [metric for metric in measured if is_clearly_worse(metric, whole, say)]
     worst = max(measured, key=lambda metric: shortfall(metric, say))
     precision = Precision.of([worst, whole])
-    sentence = (
-        f"Of {len(measured):,} {noun}s, its {label} is worst in {_segment(worst)}: "
-        f"{precision.with_interval(worst)}, against {precision.text(whole.value)} for all the rows."
-    )
+    figures = f"{precision.with_interval(worst)}, against {precision.text(whole.value)} for all the rows"
+    sentence = f"Of {len(measured):,} {noun}s, its {label} is worst in {_segment(worst)}: {figures}."
     if not clear:
         return f"{sentence} Among so many {noun}s, that could be chance."
     if clear == [worst]:
@@ -295,19 +293,15 @@ def _departures_sentence(result: ChallengerResult, say: Phrasing) -> str:
     if swaps := result.swaps:
         if not (swapped := swaps.to_adverse + swaps.from_adverse):
             return f"{challenger} changes none of the {decisions}."
-        return (
-            f"{challenger} changes {swapped:,} of the {decisions} ({percent(swaps.share.value)}{_of_weight(say)}): "
-            f"{group_label(result, 'to_adverse', say)} for {swaps.to_adverse:,}, and "
-            f"{group_label(result, 'from_adverse', say)} for {swaps.from_adverse:,}."
-        )
+        ways = (f"{group_label(result, group.name, say)} for {group.rows:,}" for group in result.groups[:2])
+        share = percent(swaps.share.value) + _of_weight(say)
+        return f"{challenger} changes {swapped:,} of the {decisions} ({share}): {', and '.join(ways)}."
     assert result.sizes is not None
     if not any(group.rows for group in result.groups):
         return f"The two models predict the same for all {rows}."
-    return (
-        f"Over {rows}, the two models’ {'log-odds' if say.in_log_odds else 'predictions'} "
-        f"differ by at most {say.size(result.sizes.median_absolute)} for half of the {say.weight_name}, "
-        f"and by at most {say.size(result.sizes.high_absolute)} for 95%."
-    )
+    median, high = say.size(result.sizes.median_absolute), say.size(result.sizes.high_absolute)
+    sizes = f"by at most {median} for half of the {say.weight_name}, and by at most {high} for 95%"
+    return f"Over {rows}, the two models’ {'log-odds' if say.in_log_odds else 'predictions'} differ {sizes}."
 
 
 def _of_weight(say: Phrasing) -> str:

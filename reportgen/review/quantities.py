@@ -49,9 +49,6 @@ class Quantity:
     annotation: Any = None
     grids: tuple[Sequence[Any], ...] = ()  # that name the items of a list, and of the lists within it
 
-    def part(self, step: Step, value: Any, **fields: Any) -> "Quantity":
-        return replace(self, key=(*self.key, step), value=value, **fields)
-
     @property
     def unit(self) -> Unit:
         return declared_unit(self.annotation) or Unit.EXACT
@@ -142,8 +139,8 @@ def _fields(whole: Quantity) -> dict[Step, Quantity]:
 def _entries(whole: Quantity) -> dict[Step, Quantity]:
     parts = {}
     for key, value in whole.value.items():
-        step = Step(name=(("entry", key),))
-        parts[step] = whole.part(step, value, annotation=_annotation_of_key(whole.annotation, key))
+        step, annotation = Step(name=(("entry", key),)), _annotation_of_key(whole.annotation, key)
+        parts[step] = replace(whole, key=(*whole.key, step), value=value, annotation=annotation)
     return parts
 
 
@@ -151,7 +148,8 @@ def _items(whole: Quantity, naming: Sequence[str]) -> dict[Step, Quantity]:
     items = whole.value
     on_grid = whole.grids and len(whole.grids[0]) == len(items) and not any(isinstance(item, Record) for item in items)
     grid, *inner = whole.grids if on_grid else [()]
-    return {step: whole.part(step, item, grids=tuple(inner)) for step, item in named(items, naming, grid).items()}
+    steps = named(items, naming, grid)
+    return {step: replace(whole, key=(*whole.key, step), value=steps[step], grids=tuple(inner)) for step in steps}
 
 
 def named(items: Sequence[Any], naming: Sequence[str] = _NAMING_FIELDS, grid: Sequence[Any] = ()) -> dict[Step, Any]:

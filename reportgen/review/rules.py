@@ -28,7 +28,6 @@ class Approved:
 # By the path in the spec: a stored report, or why it could not be read.
 StoredReports = Mapping[str, Approved | str]
 Finder = Callable[[Results, Phrasing], Iterator[Caveat]]
-Hindrance = Callable[[Results, str], str | None]  # why a finder cannot look in this model, as a clause
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,6 @@ class Rule:
     code: str
     title: str
     finder: Finder | None = None
-    hindrance: Hindrance | None = None
     _: KW_ONLY
     about: About = "method"
     # It states a fact. The others cross a threshold, which any small change or another seed can tip.
@@ -50,29 +48,14 @@ class Rule:
     blames_features: bool = False
     follows_features: bool = False
 
-    def find(self, results: Results, say: Phrasing) -> Iterator[Caveat]:
-        for found in self.finder(results, say) if self.finder else ():
-            yield found.revised(code=self.code, about="method" if found.instance else self.about)
 
-    def obstacle(self, results: Results, models: Sequence[str]) -> str | None:
-        """Why it could not be looked for in these models, as a clause; None if it could."""
-        if self.finder:
-            return next(filter(None, (self.hindrance(results, model) for model in models if self.hindrance)), None)
-        if self.about == "model" and results.models[0].name not in models:
-            return "only the first model is searched for flaws"
-        obstacles = (search.obstacle for search in results.searches if search.code == self.code)
-        return next(obstacles, "the release that built this report did not know it")
-
-
-def rule_in(
-    table: list[Rule], code: str, title: str, hindrance: Hindrance | None = None, **traits: Any
-) -> Callable[[Finder], None]:
+def rule_in(table: list[Rule], code: str, title: str, **traits: Any) -> Callable[[Finder], None]:
     """A decorator that adds a finder to a table of rules."""
-    return lambda finder: table.append(Rule(code, title, finder, hindrance, **traits))
+    return lambda finder: table.append(Rule(code, title, finder, **traits))
 
 
 def caveat(severity: Severity, message: str, advice: str, **fields: Any) -> Caveat:
-    """For a rule's finder. The rule adds the code."""
+    """For a rule's finder. `find_caveats` adds the code."""
     return Caveat(code="", severity=severity, message=message, advice=advice, **fields)
 
 

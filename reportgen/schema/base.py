@@ -45,6 +45,11 @@ class Record(BaseModel):
         return type(self)(**current | fields)
 
 
+def picked(source: object, *names: str) -> dict[str, Any]:
+    """Some attributes, for a record that has fields of the same names."""
+    return {name: getattr(source, name) for name in names}
+
+
 class Assumption(Record):
     """A choice that had to be made in reading a model or the data, and that would change the numbers if wrong."""
 

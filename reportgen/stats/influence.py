@@ -17,7 +17,7 @@ from scipy import special
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.stats import intervals
 from reportgen.stats.intervals import ALPHA, SampleMean
-from reportgen.stats.means import effective_size
+from reportgen.stats.means import deviation, effective_size
 
 Ends = tuple[float, float]  # of an interval
 _MOST_SKEWNESS = 10.0  # so that one wild row does not open the intervals of every band
@@ -226,6 +226,13 @@ class Actuals:
     values: Floats
     weights: Floats  # all above 0
     kind: Literal["indicator", "rate", "value"]
+
+    def yardstick(self, overall_mean: float) -> float:
+        """The share of the rarer outcome, the overall rate, or the smaller of a plain target's spread and its mean."""
+        if self.kind != "value":
+            return abs(overall_mean) if self.kind == "rate" else min(overall_mean, 1 - overall_mean)
+        spread = deviation(self.values, self.weights)
+        return min(spread, overall_mean) if self.values.min() >= 0 else spread
 
     def mean(self, rows: Ints, predictions: Floats | None = None) -> Statistic:
         """Over these rows. With `predictions` for all rows, only a number's scatter about them counts as chance."""

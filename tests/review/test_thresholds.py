@@ -5,7 +5,7 @@ import math
 import pytest
 from support import build, independent, linear
 
-from reportgen.review.caveats import RULES, TITLES
+from reportgen.review.caveats import RULES, TITLES, needs
 from reportgen.review.wording import Phrasing
 from reportgen.schema.explanations import Contribution
 from reportgen.schema.records import Association, Performance, Shape
@@ -19,7 +19,7 @@ def results():
 
 
 def severities(results, code):
-    return [caveat.severity for caveat in RULES[code].find(results, Phrasing(results))]
+    return [caveat.severity for caveat in RULES[code].finder(results, Phrasing(results))]
 
 
 def with_first(results, field, **fields):
@@ -209,7 +209,8 @@ def test_forbidding_a_caveat_that_cannot_be_looked_for_is_not_run(codes, rows, s
 
 
 def test_without_the_obstacles_the_same_checks_pass():
-    codes = [code for code, rule in RULES.items() if rule.hindrance]
+    results = build(independent(60), instances=[{"row": 0}]).results
+    codes = list(dict.fromkeys(code for code, *_ in needs(results, results.models[0].name)))
     assert set(codes) == {code for listed, *_ in OBSTACLES for code in listed}
     models = {"m": linear, "n": linear}
     audits = [

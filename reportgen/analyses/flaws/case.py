@@ -82,16 +82,10 @@ class Rows:
         return float(self.weights[flags].sum() / self.weights.sum())
 
     def at(self, kept: Bools | Ints) -> "Rows":
-        return replace(
-            self,
-            frame=self.frame.iloc[kept],
-            weights=self.weights[kept],
-            exposures=self.exposures[kept],
-            truth=None if self.truth is None else self.truth[kept],
-            is_copy=self.is_copy[kept],
-            predictions=self.predictions[kept] if len(self.predictions) else self.predictions,
-            points={name: values[kept] for name, values in self.points.items()},
-        )
+        arrays: dict[str, Any] = {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
+        arrays = {name: own[kept] for name, own in arrays.items() if len(own)}
+        points = {name: values[kept] for name, values in self.points.items()}
+        return replace(self, frame=self.frame.iloc[kept], points=points, **arrays)
 
 
 @dataclass(frozen=True)
@@ -371,8 +365,6 @@ class Case:
 
     def uses(self, name: str) -> bool:
         """Where that cannot be tried, any feature may be used."""
-        if name not in self.subject.features:
-            return False
         try:
             _, values = self.caller.responses[name]
         except (Unsearchable, KeyError):
@@ -422,16 +414,12 @@ class Case:
         form = self.subject.form
         return f" for class {form.classes[self.column]}" if form.column is None else ""
 
-    def is_adverse(self, rows: Rows) -> Bools:
-        decision = self.subject.decision
-        assert decision is not None
-        return np.asarray((self.predictions(rows) >= decision.cutoff) == (decision.adverse == "above"))
-
     def treatment(self, rows: Rows) -> tuple[str, str]:
         """What the model does with these predicted rows: the name of a figure, and its value."""
-        if self.subject.decision:
-            return f"the share {self.subject.decision.adverse_outcome}", percent(rows.share(self.is_adverse(rows)))
-        return f"the mean prediction{self.for_class}", number(float(mean(self.predictions(rows), rows.weights)))
+        decision, predicted = self.subject.decision, self.predictions(rows)
+        if decision:
+            return f"the share {decision.adverse_outcome}", percent(rows.share(decision.is_adverse(predicted)))
+        return f"the mean prediction{self.for_class}", number(float(mean(predicted, rows.weights)))
 
     def metric(self, rows: Rows) -> tuple[str, float] | None:
         """The label and the value of the main metric on predicted rows; None without enough outcomes."""
@@ -458,9 +446,11 @@ class Case:
             own, mixed = self.shuffled(rows, name)
         except Unsearchable as obstacle:
             return Stake(f"What rests on it could not be measured, since {obstacle.reason}.", _UNMEASURED)
-        moves = float(mean(np.abs(self.predictions(own) - self.predictions(mixed)), own.weights))
-        if self.subject.decision:
-            changes = f"{percent(own.share(self.is_adverse(own) != self.is_adverse(mixed)))} of decisions change"
+        before, after = self.predictions(own), self.predictions(mixed)
+        moves = float(mean(np.abs(before - after), own.weights))
+        if decision := self.subject.decision:
+            share = own.share(decision.is_adverse(before) != decision.is_adverse(after))
+            changes = f"{percent(share)} of decisions change"
         else:
             changes = f"predictions{self.for_class} move by {number(moves, 2)} on average"
         effects = ", and ".join(filter(None, [changes, self.metric_change(own, mixed)]))
@@ -496,13 +486,10 @@ class Case:
         shown = [code for code in commonest(bins, _SHOWN_BINS + 2) if counts[code] >= LEAST_ROWS]
         shown.sort(key=lambda code: code == 0)
         middles = [np.sort(points[bins == code])[counts[code] // 2] for code in shown]
-        return Proof(
-            title=f"The {self.outcome_name} by {self.label(name)}, in {rows.name}",
-            feature=name,
-            at=[None if np.isnan(middle) else self.value(name, middle) for middle in middles],
-            value_label=self.outcome_name,
-            series={key: bin_means(bins, values, rows.weights)[shown].tolist() for key, values in series.items()},
-        )
+        at = [None if np.isnan(middle) else self.value(name, middle) for middle in middles]
+        means = {key: bin_means(bins, values, rows.weights)[shown].tolist() for key, values in series.items()}
+        title = f"The {self.outcome_name} by {self.label(name)}, in {rows.name}"
+        return Proof(title=title, feature=name, at=at, value_label=self.outcome_name, series=means)
 
     def against_outcomes(self, rows: Rows, name: str, bins: Ints | None = None) -> Proof:
         series = "Predicted" if self.is_calibrated else "Implied by the scores"
@@ -515,14 +502,15 @@ class Case:
     def by_sample(self, title: str, value_label: str, series: dict[str, list[float]]) -> Proof:
         return table(title, [self.built.name, self.later.name], value_label, series)
 
-    def finding(
-        self, severity: Severity, features: list[str], headline: str, stake: Stake | None = None, **fields: Any
-    ) -> Caveat:
+    def finding(self, severity: Severity, headline: str, stake: Stake | None = None, **fields: Any) -> Caveat:
         """The stake is by default what rests on the feature. `fields` hold at least the message and the advice."""
-        stake = stake or self.stake_in_feature(features[0])
+        stake = stake or self.stake_in_feature(fields["features"][0])
         fields["numbers"] = fields.get("numbers", {}) | {"stake": round(stake.size, 3)}
         fields |= {"code": "", "model": self.subject.model.name}  # the search adds its code
-        return Caveat(severity=severity, features=features, headline=headline, stake=stake.text, **fields)
+        return Caveat(severity=severity, headline=headline, stake=stake.text, **fields)
+
+    def later_finding(self, severity: Severity, headline: str, stake: Stake, **fields: Any) -> Caveat:
+        return self.finding(severity, headline, stake, sample=self.later.sample, **fields)
 
 
 def table(title: str, at: list[str], value_label: str, series: dict[str, list[float]]) -> Proof:

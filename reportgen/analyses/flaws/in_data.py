@@ -70,8 +70,8 @@ def leak(case: Case) -> Iterator[Caveat]:
         beside = f", against {scores[others[0]]:.2f} for the next best feature" if others else ""
         yield case.finding(
             "note" if not apart else "serious" if scores[name] >= _SURE_LEAK else "warning",
-            [name],
             f"{case.label(name)} alone nearly gives the target away",
+            features=[name],
             message=f"By itself it reaches {'a' if is_binary else 'an'} {measure} of {scores[name]:.2f}{beside}. "
             "It may be an honest strong predictor, or it may record the outcome.",
             advice=advice,
@@ -90,8 +90,8 @@ def leak(case: Case) -> Iterator[Caveat]:
         if told >= 0.25 and is_sure.sum() >= 30 and not climbs and case.uses(name):
             yield case.finding(
                 "serious",
-                [name],
                 f"Some values of {case.label(name)} give the target away",
+                features=[name],
                 message=f"Those values go with the rarer outcome almost without fail, and cover {percent(told)} of its "
                 "cases. It may be an honest strong predictor, or it may record the outcome.",
                 advice=advice,
@@ -113,12 +113,10 @@ def shared_rows(case: Case) -> Iterator[Caveat]:
             stake = f"Without those rows, {change} in {rows.extent}."
     shares = {"Share of rows": [usual, share]}
     count = f"{'About ' if len(later) < later.total else ''}{round(share * later.total):,} of {later.total:,}"
-    yield case.finding(
+    yield case.later_finding(
         "serious" if share >= 0.1 else "warning",
-        [],
         f"{percent(share)} of the rows in {later.name} are also in {built.name}",
         Stake(stake, share),
-        sample=later.sample,
         message=f"{count} rows equal one that the model was built on, in every feature, so they are no test of it.",
         advice="Split the data again so that no row is on both sides, and measure the model again.",
         numbers={"rows": round(share * later.total), "share": share},
@@ -142,12 +140,11 @@ def swapped_columns(case: Case) -> Iterator[Caveat]:
             continue
         labels = [case.label(name) for name in pair]
         means = {name: [old.mean(), new.mean()] for name, old, new in zip(labels, olds, news, strict=True)}
-        yield case.finding(
+        yield case.later_finding(
             "serious" if any(map(case.uses, pair)) else "note",
-            list(pair),
             f"{listing(labels)} seem to have changed places in {later.name}",
             case.stake_between_samples(list(pair), 1.0),
-            sample=later.sample,
+            features=list(pair),
             message=f"Each now has the values that the other had in {built.name}.",
             advice="Check the order and the names of the columns where the data are made, and score those rows again.",
             numbers={"distance": crossed},
@@ -256,12 +253,10 @@ def _rescaled_target(case: Case, later: Rows) -> Caveat:
     built, is_rate = case.seen, case.subject.form.rates
     before, after = (float(mean(np.abs(case.outcomes(rows)), rows.weights)) for rows in (built, later))
     factor = number(max(after / before, before / after), 2, trim=True)
-    return case.finding(
+    return case.later_finding(
         "serious",
-        [],
         f"The outcomes are about {factor} times {'larger' if after > before else 'smaller'} in {later.name}",
         Stake(f"As it stands, no error that is measured in {later.name} can be trusted.", case.sized(after - before)),
-        sample=later.sample,
         message=f"The predictions are of about the same size as in {built.name}.",
         advice=f"Check the unit of the target{' and of the exposure' if is_rate else ''} in both samples.",
         numbers={"before": before, "after": after},
@@ -280,9 +275,9 @@ def broken_feed(case: Case) -> Iterator[Caveat]:
         stake, figures = case.stake_between_samples([name], found.share), {found.figure: [found.before, found.after]}
         yield case.finding(
             "note" if not case.uses(name) else "serious" if stake.size >= 0.05 else "warning",
-            [name],
             f"{case.label(name)} {found.what}",
             stake,
+            features=[name],
             sample=later.sample,
             message=f"The model was built on other values, in {built.name}. Such a change mostly comes from how the "
             "data are collected or prepared.",
@@ -328,9 +323,9 @@ def placeholder_value(case: Case) -> Iterator[Caveat]:
             shares = {f"Share of {case.subject.share_of}": [share, 1 - share]}
             yield case.finding(
                 "warning",
-                [name],
                 f"{case.label(name)} is {texts} for {case.share(share)}, which looks like a code",
                 _stake_in_code(case, rows, name, codes, share),
+                features=[name],
                 sample=rows.sample,
                 message=f"In {rows.name}, its other values run from {span}. A model may take the code for an amount.",
                 advice="Find out what it stands for, and whether the model was built to treat it so.",
@@ -370,8 +365,8 @@ def identifier(case: Case) -> Iterator[Caveat]:
         title = f"Distinct values as a share of the rows, in {rows.name}"
         yield case.finding(
             "warning",
-            [name],
             f"{case.label(name)} looks like an identifier, and the model uses it",
+            features=[name],
             message="Nearly every row has a value of its own, as with an account or a row number. What the model "
             "learnt from it will not hold for new rows.",
             advice="Remove it and build the model again. If it stands for time, use a feature that says so.",
@@ -386,12 +381,11 @@ def moved_clock(case: Case) -> Iterator[Caveat]:
         old = _known(case.built, name)
         share = case.later.share(case.later.points[name] > old[-1]) if len(old) else 0.0
         if share >= 0.5 and _is_clock(case, name) and case.uses(name):
-            yield case.finding(
+            yield case.later_finding(
                 "note",
-                [name],
                 f"{case.label(name)} has moved on past the values that the model was built on",
                 Stake(f"The model extrapolates for {case.share(share)} in {case.later.name}.", 0.0),
-                sample=case.later.sample,
+                features=[name],
                 message=f"{case.label(name)} is a clock or a counter, so that later rows lie past the earlier ones.",
                 advice="Check that what the model does beyond the last value that it saw is meant.",
             )

@@ -12,6 +12,7 @@ from reportgen.methods.subgroups import Subgroup, find_subgroup, halves
 from reportgen.schema.records import Caveat, Proof
 from reportgen.stats.bins import bands, codes_of, commonest, quantile_cuts
 from reportgen.stats.disclosure import LEAST_ROWS
+from reportgen.stats.influence import Actuals
 from reportgen.stats.means import deviation, mean
 
 _LEAST_GROUP = 30
@@ -59,8 +60,8 @@ def protected_input(case: Case) -> Iterator[Caveat]:
         title = f"The mean prediction by {case.label(name)}, in {rows.name}"
         yield case.finding(
             "serious",
-            [name],
             f"The model reads {case.label(name)}, which is named as protected",
+            features=[name],
             protected=name,
             message="Two rows that differ in nothing else can get different predictions.",
             advice="Confirm that this use is lawful and meant. Otherwise remove it and build the model again.",
@@ -105,9 +106,9 @@ def proxy(case: Case) -> Iterator[Caveat]:
         proof = case.by_feature(rows, name, {words: members.astype(float)})
         yield case.finding(
             "warning",
-            [name],
             f"{case.label(name)} stands in for {case.label(column)}",
             Stake(f"{stake} {how}, it is {after}.", case.sized(gap - left)),
+            features=[name],
             protected=column,
             message=f"By itself it tells the rows where {words} from {others}, with an AUC of {area:.2f}.",
             advice="Ask whether it is an acceptable ground in its own right, and try the model without it.",
@@ -170,9 +171,9 @@ def cliff(case: Case) -> Iterator[Caveat]:
             stake = case.stake_in_feature(name, judged)
             yield case.finding(
                 "serious" if stake.size >= _SERIOUS else "warning",
-                [name],
                 f"Predictions jump where {case.label(name)} reaches {case.text(name, edge)}, and the outcomes do not",
                 stake,
+                features=[name],
                 sample=rows.sample,
                 message=f"The step is {abs(step) / case.spread:.1f} times the standard deviation of the {margins}, "
                 "so rows that are nearly alike are treated far apart.",
@@ -225,9 +226,9 @@ def wrong_direction(case: Case) -> Iterator[Caveat]:
         if is_confirmed and own < -0.1:
             yield case.finding(
                 "serious",
-                [name],
                 f"The model uses {case.label(name)} the wrong way round",
                 case.stake_in_feature(name, judged),
+                features=[name],
                 sample=judged.sample,
                 message="Other things being equal, the outcomes fall where it raises the prediction. They would "
                 f"multiply its effect by {number(slope, 2)} in {judged.name}, where 1 is right.",
@@ -243,12 +244,11 @@ def changed_relation(case: Case) -> Iterator[Caveat]:
     multipliers = _multipliers(case, unseen, names)
     clear = {name: slope for name, (slope, error) in multipliers.items() if abs(slope) > 3 * error}
     if len(clear) > 1 and max(clear.values()) < 0 < _slope(case, seen)[0] and _is_reversed(case, unseen):
-        yield case.finding(
+        yield case.later_finding(
             "serious",
-            list(clear),
             f"The outcomes in {unseen.name} run against the predictions",
             Stake(_decline(case), 2.0),  # each prediction belongs on the other side
-            sample=unseen.sample,
+            features=list(clear),
             message=f"They followed them in {seen.name}. Now every feature with a clear effect points the wrong way.",
             advice=f"Check whether the target is coded the other way round in {unseen.name}.",
             proof=case.against_outcomes(unseen, next(iter(clear))),
@@ -272,12 +272,11 @@ def changed_relation(case: Case) -> Iterator[Caveat]:
         if before - after < 3 * np.hypot(first, second) or not _is_particular(case, name, slope):
             continue
         stake = case.stake_in_feature(name, unseen)
-        yield case.finding(
+        yield case.later_finding(
             "serious" if stake.size >= _SERIOUS else "warning",
-            [name],
             f"{case.label(name)} no longer predicts in {unseen.name} as it did",
             stake,
-            sample=unseen.sample,
+            features=[name],
             message=f"Its relation to the outcomes differs from that in {seen.name}. They would now multiply its "
             f"effect by {number(slope, 2)}, where 1 is right.",
             advice="Check whether its meaning, its coding or its join changed. If the world did, build the model anew.",
@@ -337,8 +336,8 @@ def jagged(case: Case) -> Iterator[Caveat]:
         at = [case.value(name, point) for point in profile.grid]
         yield case.finding(
             "warning",
-            [name],
             f"Predictions zigzag along {case.label(name)}",
+            features=[name],
             message=f"Their ups and downs add up to {travel / reach:.0f} times the whole range of its effect, so that "
             "a small change in it can move a prediction far, either way.",
             advice="Smooth or constrain its effect, or give it fewer bins, and build the model again.",
@@ -375,12 +374,10 @@ def overfit(case: Case) -> Iterator[Caveat]:
     if not has_learnt or after + 2 * error >= 0.8 or own - new < 0.15 * own or _is_reversed(case, unseen):
         return
     moves = np.abs(case.fit(unseen).fitted - predicted)
-    yield case.finding(
+    yield case.later_finding(
         "serious" if new < own / 2 else "warning",
-        [],
         f"The model has learnt noise in {seen.name}, and is too sure of itself in {unseen.name}",
         Stake(_decline(case), case.sized(float(mean(moves, unseen.weights)))),
-        sample=unseen.sample,
         message=f"Its calibration slope is {number(before, 2)} on the first and {number(after, 2)} on the second. "
         "Under 1, high predictions are too high and low ones too low.",
         advice="Build a simpler or more strongly regularised model, and judge it only on rows that it has not seen.",
@@ -448,9 +445,9 @@ def weak_segment(case: Case) -> Iterator[Caveat]:
     series = {"Predicted": parts[0].tolist(), "Actual": parts[1].tolist()}
     yield case.finding(
         "note" if is_slight and not set(found.columns) & set(subject.protected) else "warning",
-        found.columns,
         f"The {case.outcome_name} is {'under' if gap > 0 else 'over'}estimated where {found.expression}",
         Stake(f"{stake}, and {figure} there is {value}." if subject.decision else f"{stake}.", case.sized(gap) * share),
+        features=found.columns,
         sample=rows.sample,
         segment=found.expression,
         message=f"On the {len(inside):,} rows where {found.expression}, {claim} {expected} against an actual {actual}. "
@@ -468,10 +465,7 @@ def mean_error(case: Case) -> Iterator[Caveat]:
     outcomes, predicted = case.outcomes(rows), case.predictions(rows)
     expected, actual = (float(mean(values, rows.weights)) for values in (predicted, outcomes))
     error = np.linalg.norm(rows.weights * (outcomes - predicted - actual + expected)) / rows.weights.sum()
-    if case.link == "logit":
-        yardstick = min(actual, 1 - actual)
-    else:
-        yardstick = min(deviation(outcomes, rows.weights), actual if outcomes.min() >= 0 else np.inf)
+    yardstick = Actuals(outcomes, rows.weights, "indicator" if case.link == "logit" else "value").yardstick(actual)
     # The rows that it was built on had their own chance error, which the model took over.
     chance = 3.3 * error * (1 if rows is case.seen else np.sqrt(1 + rows.total / case.built.total))
     if abs(actual - expected) < max(chance, 0.1 * yardstick):
@@ -480,7 +474,6 @@ def mean_error(case: Case) -> Iterator[Caveat]:
     off = f"{percent(abs(expected / actual - 1))} of the actual" if outcomes.min() >= 0 else number(expected - actual)
     yield case.finding(
         "warning",
-        [],
         f"Predictions{case.for_class} are too {'high' if expected > actual else 'low'} in {rows.name}",
         Stake(f"The predicted {case.outcome_name} is off by {off}.", case.sized(actual - expected)),
         sample=rows.sample,
@@ -502,12 +495,11 @@ def needless_complexity(case: Case) -> Iterator[Caveat]:
     if every < 0.1 or few < 0.98 * every:
         return
     measure, labels = "Gini" if case.link == "logit" else "R²", listing(map(case.label, names))
-    yield case.finding(
+    yield case.later_finding(
         "note",
-        names,
         f"{labels} alone do about as well as all {len(case.profiles)} features",
         Stake("Each further feature is one more that can break.", 0.0),
-        sample=rows.sample,
+        features=names,
         message=f"In {rows.name}, the effects of {labels} give a {measure} of {few:.2f}, against {every:.2f} for all.",
         advice="Consider a smaller model.",
         numbers={"two": few, "all": every},

@@ -28,7 +28,6 @@ from reportgen.schema.expression import names_in
 from reportgen.schema.fields import Selector
 from reportgen.schema.gaps import CompareDisparity
 from reportgen.schema.records import Caveat, Search
-from reportgen.schema.results import Results
 from reportgen.stats.sampling import draw
 
 _MOST_ROWS = 20_000  # of a sample
@@ -48,12 +47,8 @@ def plan_search(context: Context) -> Addition:
     rows = [_drawn(study, subject, *sample, is_copy) for sample, is_copy in zip(samples, copies, strict=True)]
     cost = Cost("predict", min(sum(map(len, rows)), subject.budget))
     task = context.tasks.add("flaws", model.name, cost, partial(search, subject, rows))
-
-    def add(results: Results) -> Results:
-        labels = {name: feature.label for name, feature in study.spec.features.items()}
-        return results.revised(built_on=built_sample, **_labelled(task.result().model_dump(), labels))
-
-    return add
+    labels = {name: feature.label for name, feature in study.spec.features.items()}
+    return lambda results: results.revised(built_on=built_sample, **_labelled(task.result().model_dump(), labels))
 
 
 def _labelled(content: Any, labels: Mapping[str, str | None]) -> Any:
