@@ -67,7 +67,7 @@ class Workload:
     def of(cls, estimator: Any, frame: pd.DataFrame, instances: int, background: int) -> "Workload":
         table = load_table(frame, schema.DataSpec(), {})
         opened = load.open_model("model", schema.ModelSpec(), Path(), given=estimator)
-        model = load.bind(opened, table, features=list(frame), seed=0, explained_class=None)
+        model = load.bind(opened, table, schema.Spec(models={"model": opened.spec}), list(frame), table, None)
         rows = consolidate(table.frame.sample(instances + background, random_state=0), list(frame))
         return cls(estimator, model, rows[:instances], rows[instances:])
 

@@ -163,7 +163,7 @@ def build(
     replace the report that a `baseline` check names. Raises InputError where the input is at fault.
     """
     document, options = _opened(spec, data, samples, models)
-    computed = cache(partial(pipeline.compute_with_files, document, replace(options, cache=out is not None)))
+    computed = cache(partial(pipeline.compute, document, replace(options, cache=out is not None)))
     if out is not None:
         _warn(*pipeline.build(document, options, Path(out), None, approve=approve, computed=computed).warnings)
     return Report(*computed(), replace(document, frames={}, working_folder=Path.cwd()))

@@ -357,10 +357,7 @@ def _prefix(path: Path) -> str:
 def _stage(path: Path, content: Content, like: Path) -> None:
     """The new file is open to the same people as the one that it replaces."""
     with path.open("wb") as file:
-        if isinstance(content, bytes):
-            file.write(content)
-        else:
-            shutil.copyfileobj(content, file)
+        shutil.copyfileobj(io.BytesIO(content) if isinstance(content, bytes) else content, file)
     if like.exists():
         with suppress(OSError):  # some disks keep no modes
             shutil.copystat(like, path)  # with its access list, where it has one
@@ -372,13 +369,11 @@ def _stage(path: Path, content: Content, like: Path) -> None:
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    begun = []
     try:
         for source, target in moves:
-            begun.append((source, target))
             os.replace(source, target)
     except BaseException:
-        for source, target in reversed(begun):
-            if os.path.lexists(target) and not os.path.lexists(source):
+        for source, target in reversed(moves):
+            if os.path.lexists(target) and not os.path.lexists(source):  # this one was made
                 os.rename(target, source)
         raise

@@ -45,7 +45,7 @@ from reportgen.planner.rows import naming_rows
 from reportgen.planner.study import Study, check_rows_from_elsewhere, open_study, probe
 from reportgen.present.csv import as_text_if_formula
 from reportgen.schema.document import Document
-from reportgen.schema.records import Decision, Input
+from reportgen.schema.records import Input
 from reportgen.stats.bins import grade_codes
 from reportgen.stats.sampling import sample
 
@@ -219,32 +219,13 @@ class Lines:
     without_reason: int  # rows with an adverse outcome that no feature pushes that way
 
 
-class Reason:
-    """The words for a player. The spec's own tell of a value, so they do not hold for a row that has none."""
-
-    def __init__(self, study: Study, player: str) -> None:
-        self.members = {name: study.spec.feature(name) for name in study.players[player]}
-        self.label = player if player in study.spec.groups else self.members[player].label or player
-        self.wording, self.special = study.reason_wordings.get(player), study.table.special
-
-    def texts(self, rows: pd.DataFrame) -> np.ndarray:
-        texts = np.array([self.wording or self.label], dtype=object).repeat(len(rows))
-        for name, feature in reversed(self.members.items()) if self.wording else ():
-            member = f"{feature.label or name} " if len(self.members) > 1 else ""
-            texts[rows[name].isna().to_numpy()] = f"{self.label} ({member}{feature.missing_label or 'missing'})"
-            for code, meaning in self.special.get(name, {}).items():
-                texts[rows[name].isin([code]).to_numpy(dtype=bool)] = f"{self.label} ({member}{meaning})"
-        return texts
-
-
 class LineMaker:
     """Holds no more of the study than a worker needs."""
 
     def __init__(self, study: Study, explainer: Explainer, *, as_csv: bool) -> None:
         self.explainer, self.as_csv, self.with_errors = explainer, as_csv, not explainer.route.exact
-        self.output, self.grades = study.output, study.spec.grades
-        self.reasons = [Reason(study, player) for player in explainer.players]
-        self.decision = Decision(**dict(study.spec.decision)) if study.spec.decision else None
+        self.spec, self.output, self.decision = study.spec, study.output, study.decision_of(explainer.model.name)
+        self.wordings, self.special = study.reason_wordings, study.table.special
 
     def __call__(self, chunk: Chunk) -> Lines:
         (first_row, ids, rows), without_reason = chunk, 0
@@ -254,13 +235,13 @@ class LineMaker:
         if self.output is None:  # each row's predicted class is explained
             columns["class"] = _texts(self.explainer.model.outputs, explained.outputs)
         columns["response"] = explained.responses
-        if self.grades:
-            columns["grade"] = _texts(self.grades, grade_codes(explained.responses, list(self.grades.values())))
+        if grades := self.spec.grades:
+            columns["grade"] = _texts(grades, grade_codes(explained.responses, list(grades.values())))
         if self.decision:
             reasons = principal_reasons(explained, self.decision)
             without_reason = int((reasons.is_adverse & (reasons.players[:, 0] == NO_REASON)).sum())
             columns["outcome"] = _texts([self.decision.below, self.decision.above], reasons.is_above.astype(np.int64))
-            texts = np.column_stack([reason.texts(rows) for reason in self.reasons])
+            texts = np.column_stack([self._reasons(player, rows) for player in self.explainer.players])
             for place, players in enumerate(reasons.players.T, start=1):
                 chosen = texts[np.arange(len(rows)), players]
                 columns[f"reason_{place}"] = pa.array(chosen, pa.string(), mask=players == NO_REASON)
@@ -271,6 +252,19 @@ class LineMaker:
             columns |= {f"{word}_{player}": values[:, place] for place, player in enumerate(self.explainer.players)}
         content = _csv(columns, with_header=first_row == 0) if self.as_csv else pa.table(columns)
         return Lines(len(rows), content, bool(explained.half_widths.any()), explained.clipped, without_reason)
+
+    def _reasons(self, player: str, rows: pd.DataFrame) -> np.ndarray:
+        """The words for a player. The spec's own tell of a value, so they do not hold for a row that has none."""
+        members, wording = self.explainer.players[player], self.wordings.get(player)
+        title = player if player in self.spec.groups else self.spec.feature(player).label or player
+        texts = np.array([wording or title], dtype=object).repeat(len(rows))
+        for name in reversed(members) if wording else ():
+            feature = self.spec.feature(name)
+            member = f"{feature.label or name} " if len(members) > 1 else ""
+            texts[rows[name].isna().to_numpy()] = f"{title} ({member}{feature.missing_label or 'missing'})"
+            for code, meaning in self.special.get(name, {}).items():
+                texts[rows[name].isin([code]).to_numpy(dtype=bool)] = f"{title} ({member}{meaning})"
+        return texts
 
 
 def _texts(choices: Iterable[object], positions: Ints) -> pa.Array:
@@ -316,8 +310,7 @@ def _row_groups(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
 def explain_to_frame(request: Request) -> pd.DataFrame:
     with request.document.source.locating():
         inputs_of(request)
-        frame: pd.DataFrame = _feed(Setup(request), Workers(), pa.concat_tables, as_csv=False).to_pandas()
-    return frame
+        return _feed(Setup(request), Workers(), pa.concat_tables, as_csv=False).to_pandas()
 
 
 def explain_to_file(request: Request, out: Path) -> list[Path]:

@@ -1,6 +1,5 @@
 """The one way from a spec to its results, and on to its files."""
 
-import hashlib
 import json
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from reportgen import destinations, provenance
 from reportgen.core.errors import InputError, Problems, suggest
 from reportgen.engine.cache import Cache
+from reportgen.models.files import digest
 from reportgen.present.ci import as_junit, as_summary
 from reportgen.present.files import render, usable_formats
 from reportgen.review.caveats import RULES, check_caveat_codes
@@ -67,13 +67,13 @@ class Progress:
 
 @dataclass(frozen=True)
 class Options:
-    data: "pd.DataFrame | None" = None
-    models: Mapping[str, object] = field(default_factory=dict)
-    cache: bool = True
-    no_code: bool = False
+    progress: Progress = field(default_factory=Progress)
     jobs: int = 1
     scheduler: str | None = None
-    progress: Progress = field(default_factory=Progress)
+    no_code: bool = False
+    cache: bool = True
+    data: "pd.DataFrame | None" = None
+    models: Mapping[str, object] = field(default_factory=dict)
 
 
 def plan(document: Document, options: Options) -> "Plan":
@@ -109,7 +109,7 @@ def build(
     """Whatever would stop the files from being written is found before any computing, or call of `computed`."""
     usable, warnings = usable_formats(document.spec.report.formats if formats is None else formats)
     destinations.check_build(document, out, usable, junit, summary, approve)
-    results, further_files = computed() if computed else compute_with_files(document, options)
+    results, further_files = computed() if computed else compute(document, options)
     junit_file = {junit: as_junit(results)} if junit else {}
     approved = destinations.approved_in(document, out)
     if approved and not approve:
@@ -138,11 +138,7 @@ def build(
     return Built(results, [*written, *junit_file, *filter(None, [summary])], warnings, list(dict.fromkeys(hints)))
 
 
-def compute(document: Document, options: Options) -> Results:
-    return compute_with_files(document, options)[0]
-
-
-def compute_with_files(document: Document, options: Options) -> Computed:
+def compute(document: Document, options: Options) -> Computed:
     spec = document.spec
     with document.source.locating():
         check_caveat_codes(spec)
@@ -211,10 +207,13 @@ def _numbers(document: Document, options: Options, inputs: list[Input]) -> tuple
 def _run_tasks(planned: "Plan", options: Options, cache: Cache | None) -> None:
     from joblib import effective_n_jobs
 
-    from reportgen.engine.runner import restore, run
+    from reportgen.engine.runner import run
     from reportgen.planner.rows import naming_rows
 
-    pending = restore(planned.tasks, cache)
+    for task in planned.tasks:
+        if cache and task.cacheable and (stored := cache.get(task.key)):
+            task.accept(stored)
+    pending = [task for task in planned.tasks if task.outcome is None]
     workers = None if options.scheduler else effective_n_jobs(options.jobs)
     options.progress.started(pending, len(planned.tasks) - len(pending), planned.study.table.frame, workers)
     with naming_rows(planned.study.table, planned.study.rows.files):
@@ -242,7 +241,7 @@ def unworded(spec: Spec) -> tuple[Spec, Callable[[str], str]]:
         marks = {}
         for key in keys:
             if word := getattr(part, key):
-                marks[key] = f"<word {hashlib.sha256(repr([place, key]).encode()).hexdigest()}>"
+                marks[key] = f"<word {digest(place, key)}>"
                 words[marks[key]] = json.dumps(word, ensure_ascii=False)[1:-1]
         return part.model_copy(update=marks)
 

@@ -26,6 +26,7 @@ _COMPUTING = ("numpy", "pandas", "scipy", "scikit-learn")
 _DRAWING = ("jinja2", "markdown-it-py", "matplotlib", "weasyprint")
 _LOGO_TYPES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".svg": "svg+xml"}
 _PICTURE_IN_SVG = re.compile(rb"(?:(?<=data:image/jpeg;base64,)|(?<=data:image/jpg;base64,))[^\"')]+")
+_version = cache(metadata.version)  # each call parses the package's whole description
 
 
 class NamedFile(NamedTuple):
@@ -126,9 +127,6 @@ def _text_with_relative_paths(document: Document) -> str:
         if Path(path).is_absolute():
             text = text.replace(path, document.relative(path))
     return text
-
-
-_version = cache(metadata.version)  # each call parses the package's whole description
 
 
 def package_versions(also: Iterable[str] = ()) -> dict[str, str]:

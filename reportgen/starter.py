@@ -33,6 +33,7 @@ _GROUP_WORDS = {"sex", "gender", "race", "ethnicity", "age", "marital", "religio
 _EARLIER_WORDS = {"train", "training", "dev", "development"}
 _LATER_WORDS = {"test", "testing", "val", "valid", "validation", "holdout", "oot"}
 
+_NUMBERS = ("numeric", "whole")
 _MOST_LEVELS = 12
 _EARLIER_SHARE = 0.7
 _LEAST_CORRELATION = 0.2
@@ -48,22 +49,13 @@ _OPENING = [
     "## Cutoffs and limits are examples, so set your own. Paths are relative to this file.",
 ]
 _SECTIONS = ("data", "models", "output", "decision", "instances", "features", "samples", "comparisons", "checks")
+_LISTS = ("instances", "comparisons", "checks")
 _HEADING_REMARKS = {
     "models": "the first is the one under audit",
     "instances": 'or {row: 0}, {id: ...}, {where: "..."}',
     "comparisons": "these replace the default ones",
     "checks": "a failed one gives exit status 1",
 }
-
-
-@dataclass(frozen=True)
-class InitArguments:
-    data: Path
-    model_files: Sequence[str]
-    target: str | None
-    later: Path | None
-    protected: Sequence[str]
-    no_code: bool
 
 
 @dataclass(frozen=True)
@@ -83,10 +75,6 @@ class Proposal:
     needs: tuple[str, ...] = ()  # the sections or keys of other proposals, without which it does not build
     is_on: bool = False  # written without the comment mark
 
-    @property
-    def is_item(self) -> bool:
-        return self.section in ("instances", "comparisons", "checks")
-
 
 @dataclass(frozen=True)
 class Draft:
@@ -95,9 +83,9 @@ class Draft:
     data: Keys
     models: dict[str, Keys]
     no_code: bool
-    model_columns: frozenset[str]  # those that the models name, as skeletons
-    split: SampleSplit | None
     protected: Sequence[str]
+    model_columns: frozenset[str] = frozenset()  # those that the models name, as skeletons
+    split: SampleSplit | None = None
     scored_class: str | None = None  # the class whose probability the recorded scores hold
 
     def plan(self, proposals: Sequence[Proposal] = ()) -> Study:
@@ -105,7 +93,7 @@ class Draft:
         keys: Keys = {"data": dict(self.data), "models": dict(self.models), "output": {"class": self.scored_class}}
         keys |= {"instances": [{"row": 0}], "comparisons": [], "shapley": {"shortcuts": False}}
         for proposal in proposals:
-            if proposal.is_item:
+            if proposal.section in _LISTS:
                 keys.setdefault(proposal.section, []).append(proposal.value)
             elif proposal.key is None:
                 keys[proposal.section] = proposal.value
@@ -114,20 +102,18 @@ class Draft:
         return pipeline.plan(load(keys), pipeline.Options(no_code=self.no_code)).study
 
 
-def starter_spec(arguments: InitArguments, out: Path) -> str:
+def starter_spec(given: Draft, later: Path | None, out: Path) -> str:
     """The spec's text. It has been planned as it stands, and again with its commented lines."""
-    if not arguments.model_files and arguments.target is None:
+    if not given.models and given.data["target"] is None:
         raise InputError("Give a model with --model FILE, or a column for a stand-in model with --target COLUMN.")
-    models = _model_entries(arguments.model_files)
     try:
-        draft, study = _planned(*_first_draft(arguments, models))
-        is_guess = arguments.target is None and len(_class_columns(study)) == 1
+        draft, study = _planned(*_first_draft(given, later))
+        is_guess = given.data["target"] is None and len(_class_columns(study)) == 1
         if is_guess:
             draft = replace(draft, data=draft.data | {"target": _class_columns(study)[0]})
-        lines = [*_settled(draft.data, draft.models, is_guess), *_workable_proposals(draft, study)]
+        lines = [*_settled(draft, is_guess), *_workable_proposals(draft, study)]
     except InputError as error:
-        lines = list(_settled({"path": str(arguments.data), "target": arguments.target}, models))
-        start = _sections([*lines, Proposal("instances", None, {"row": 0}, is_on=True)], out)
+        start = _sections([*_settled(given), Proposal("instances", None, {"row": 0}, is_on=True)], out)
         advice = f"No spec was written. To set the keys named above, start from this one:\n\n{_joined(start.values())}"
         raise InputError(f"{error}\n{textwrap.indent(advice, '  ')}") from error
     return _spec_text(draft, study, lines, out)
@@ -136,7 +122,7 @@ def starter_spec(arguments: InitArguments, out: Path) -> str:
 # The draft
 
 
-def _model_entries(files: Sequence[str]) -> dict[str, Keys]:
+def model_entries(files: Sequence[str]) -> dict[str, Keys]:
     entries: dict[str, Keys] = {}
     for file in files:
         script, _, function = file.rpartition(":")
@@ -145,28 +131,29 @@ def _model_entries(files: Sequence[str]) -> dict[str, Keys]:
     return entries
 
 
-def _first_draft(arguments: InitArguments, models: dict[str, Keys]) -> tuple[Draft, Table]:
+def _first_draft(given: Draft, later: Path | None) -> tuple[Draft, Table]:
+    models, named_target = given.models, given.data["target"]
     used: list[str] = []
     for name, entry in models.items():
-        if arguments.no_code:
+        if given.no_code:
             refuse_code(name, ModelSpec(**entry), Path())
         used += open_model(name, ModelSpec(**entry), Path()).columns or ()
     model_columns = frozenset(map(skeleton, used))
-    table = load_table(arguments.data, DataSpec(target=arguments.target), {}, Wanted(used, everything=False))
-    target = find_column(table, arguments.target) if arguments.target else None
-    protected = list(dict.fromkeys(find_column(table, name) for name in arguments.protected))
+    table = load_table(Path(given.data["path"]), DataSpec(target=named_target), {}, Wanted(used, everything=False))
+    target = find_column(table, named_target) if named_target else None
+    protected = list(dict.fromkeys(find_column(table, name) for name in given.protected))
     unread = [name for name in table.frame if name != target and skeleton(name) not in model_columns]
     row_id = next((name for name in unread if _names_rows(table, name)), None)
-    data: Keys = {"path": str(arguments.data), "id": row_id, "target": target}
+    data: Keys = {"path": given.data["path"], "id": row_id, "target": target}
     split = _labelled_split(table, (name for name in unread if name != row_id))
     if not used and (split or protected):
         # A stand-in should not learn from a protected column, but your own model may need it.
         aside = [row_id, split and split.column, *(() if models else protected)]
         data["features"] = [name for name in unread if name not in aside]
-    if arguments.later:
-        split = SampleSplit(None, {"development": {}, "validation": {"path": str(arguments.later)}})
+    if later:
+        split = SampleSplit(None, {"development": {}, "validation": {"path": str(later)}})
     models = models or {"stand-in": _stand_in(table, data["target"], split)}
-    return Draft(data, models, arguments.no_code, model_columns, split, protected), table
+    return Draft(data, models, given.no_code, protected, model_columns, split), table
 
 
 def _stand_in(table: Table, target: str, split: SampleSplit | None) -> Keys:
@@ -225,12 +212,13 @@ def _with_scores(draft: Draft, readings: Iterable[tuple[str | None, Study]]) -> 
     return None
 
 
-def _settled(data: Keys, models: dict[str, Keys], is_target_guessed: bool = False) -> Iterator[Proposal]:
+def _settled(draft: Draft, is_target_guessed: bool = False) -> Iterator[Proposal]:
     remarks = {"id": "it has another value in every row", "percent": "the scores are written as percentages"}
     if is_target_guessed:
         remarks["target"] = "a guess: the only unused column that holds the model's classes"
-    yield from (Proposal("data", key, value, remarks.get(key, ""), is_on=True) for key, value in data.items() if value)
-    for name, entry in models.items():
+    for key in filter(draft.data.get, draft.data):
+        yield Proposal("data", key, draft.data[key], remarks.get(key, ""), is_on=True)
+    for name, entry in draft.models.items():
         remark = "it reproduces that column, and every build checks that" if "scores" in entry else ""
         remark = "trained for this report; put your own here" if "fit" in entry else remark
         yield Proposal("models", name, entry, remark, is_on=True)
@@ -391,7 +379,7 @@ def _target_column(study: Study, predictions: pd.DataFrame, candidates: Sequence
         outcomes = {name: rows[name].map(label) == output for name in _class_columns(study)}
     else:
         unused = [name for name in candidates if name not in study.features and not _could_be_scores(table, name)]
-        outcomes = {name: rows[name] for name in unused if _is_number(table, name)}
+        outcomes = {name: rows[name] for name in unused if table.kinds[name] in _NUMBERS}
     varying = pd.DataFrame(outcomes, index=rows.index, dtype=float)
     varying = varying.loc[:, varying.nunique() > 1]
     if varying.empty or predictions[output].nunique() < 2:
@@ -404,7 +392,7 @@ def _weighing_column(table: Table, candidates: Sequence[str], words: set[str]) -
     """The first with one of these words in its name, and with numbers that could weigh the rows."""
     for name in candidates:
         values = table.frame[name]
-        is_likely = _words(name) & words and _is_number(table, name) and values.notna().all()
+        is_likely = _words(name) & words and table.kinds[name] in _NUMBERS and values.notna().all()
         if is_likely and values.min() >= 0 and values.max() > 0:
             return name
     return None
@@ -414,7 +402,7 @@ def _group_columns(study: Study, candidates: Sequence[str]) -> list[str]:
     """Those whose names suggest groups of people, and then unused ones with a few levels."""
     table = study.table
     named = [name for name in candidates if _words(name) & _GROUP_WORDS]
-    usable = [name for name in named if _is_number(table, name) or _has_few_levels(table, name)]
+    usable = [name for name in named if table.kinds[name] in _NUMBERS or _has_few_levels(table, name)]
     return usable + [name for name in candidates if name not in study.features and _has_few_levels(table, name)]
 
 
@@ -446,10 +434,6 @@ def _dated_split(table: Table, candidates: Iterable[str]) -> SampleSplit | None:
 def _words(name: str) -> set[str]:
     """Of a name in snake_case, CamelCase or plain words."""
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
-
-
-def _is_number(table: Table, name: str) -> bool:
-    return table.kinds[name] in ("numeric", "whole")
 
 
 def _has_few_levels(table: Table, name: str) -> bool:
@@ -485,7 +469,7 @@ def _sections(proposals: Sequence[Proposal], out: Path) -> dict[str, list[str]]:
     sections: dict[str, list[str]] = {section: [] for section in _SECTIONS}
     for proposal in proposals:
         section, lines = proposal.section, sections[proposal.section]
-        if proposal.is_item:
+        if proposal.section in _LISTS:
             line = f"  - {_flow(proposal.value)}"
         elif proposal.key is None:
             line = f"{section}: {_flow(proposal.value)}"

@@ -53,7 +53,7 @@ def verify(document: Document, report: Path, options: pipeline.Options) -> Verif
         return Verification(False, [f"{report} {verdict}", *_indented(faults), *closing])
 
     try:
-        repeated = pipeline.compute(document, options)
+        repeated, _ = pipeline.compute(document, options)
     except InputError as error:
         # A file that fails its pin is exactly the kind of difference that is being looked for.
         if all(isinstance(problem, PinError) for problem in each_problem(error)):

@@ -38,7 +38,7 @@ def today(tmp_path_factory):
     """The released spec, and its results as they are computed now."""
     folder = shutil.copytree(RELEASED, tmp_path_factory.mktemp("released") / "copy")
     document = load(folder / "spec.yaml")
-    return document, pipeline.compute(document, pipeline.Options(cache=False))
+    return document, pipeline.compute(document, pipeline.Options(cache=False))[0]
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,7 @@ def test_todays_build_of_the_released_spec_is_no_difference(today):
 
 @pytest.mark.parametrize("flags", [[], ["--no-strict"]])
 def test_verify_names_the_release_whose_report_it_cannot_confirm(run, today, monkeypatch, flags):
-    monkeypatch.setattr(pipeline, "compute", lambda *_: today[1])
+    monkeypatch.setattr(pipeline, "compute", lambda *_: (today[1], {}))
     ran = run("verify", RELEASED / "spec.yaml", RELEASED / "results.json", *flags)
     release = parsed(RELEASED)["provenance"]["packages"]["reportgen-audit"]
     assert (ran.code, f"reportgen {release} wrote it" in ran.out, "does not follow" in ran.out) == (1, True, False)

@@ -85,7 +85,7 @@ def folder(tmp_path_factory):
 def computed(folder):
     documents = {name: load(folder / f"{name}.yaml") for name in ("prices", "classes")}
     return {
-        name: (document, pipeline.compute(document, pipeline.Options(cache=False)))
+        name: (document, pipeline.compute(document, pipeline.Options(cache=False))[0])
         for name, document in documents.items()
     }
 
@@ -123,7 +123,7 @@ def outcome(document, path):
 @pytest.mark.parametrize("name", ["prices", "classes"])
 def test_no_leaf_can_be_edited_unnoticed(name, other_software, computed, tmp_path, monkeypatch):
     document, results = computed[name]
-    monkeypatch.setattr(pipeline, "compute", lambda *_: results)
+    monkeypatch.setattr(pipeline, "compute", lambda *_: (results, {}))
     stored, file = json.loads(store.dumps(results)), tmp_path / "results.json"
     if other_software:
         stored["provenance"]["packages"]["numpy"] = "1.0"
@@ -184,7 +184,7 @@ def test_a_feature_named_like_a_sentence_is_still_a_value_under_other_software(f
 
 def test_an_input_cannot_hide_behind_a_second_entry(computed, tmp_path, monkeypatch):
     document, results = computed["classes"]
-    monkeypatch.setattr(pipeline, "compute", lambda *_: results)
+    monkeypatch.setattr(pipeline, "compute", lambda *_: (results, {}))
     stored = json.loads(store.dumps(results))
     inputs = stored["provenance"]["inputs"]
     inputs.insert(0, inputs[-1] | {"sha256": "0" * 64})

@@ -8,6 +8,7 @@ import shlex
 import signal
 import sys
 import traceback
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated
@@ -28,6 +29,7 @@ app = Typer(
     pretty_exceptions_enable=False,
 )
 
+_file = partial(Option, metavar="FILE")
 SpecFile = Annotated[Path, Argument(metavar="SPEC", help="The YAML spec.")]
 ReportFile = Annotated[Path, Argument(help="A results.json, report.html or report.pdf.")]
 Formats = Annotated[
@@ -86,10 +88,8 @@ def build(
     no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the cache.")] = False,
     no_code: NoCode = False,
     scheduler: Scheduler = None,
-    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write the checks as JUnit XML.")] = None,
-    summary: Annotated[
-        Path | None, Option(metavar="FILE", help="Also write the verdict, checks and findings as Markdown.")
-    ] = None,
+    junit: Annotated[Path | None, _file(help="Also write the checks as JUnit XML.")] = None,
+    summary: Annotated[Path | None, _file(help="Also write the verdict, checks and findings as Markdown.")] = None,
     approve: Annotated[bool, Option("--approve", help="Replace the report that a baseline check names.")] = False,
     quiet: Annotated[bool, Option("--quiet", help="Print only warnings, failed checks and errors.")] = False,
 ) -> None:
@@ -101,9 +101,7 @@ def build(
 
     document = load(spec)
     with showing(quiet=quiet) as progress:
-        options = pipeline.Options(
-            cache=not no_cache, no_code=no_code, jobs=jobs or 1, scheduler=scheduler, progress=progress
-        )
+        options = pipeline.Options(progress, jobs or 1, scheduler, no_code, cache=not no_cache)
         folder = out or Path("build", spec.stem)
         built = pipeline.build(document, options, folder, _formats(formats), junit, approve, summary)
     _warn(*built.warnings)
@@ -123,9 +121,9 @@ def build(
 @app.command()
 def explain(
     spec: SpecFile,
-    rows: Annotated[Path | None, Option(metavar="FILE", help="Explain these rows, not the data's.")] = None,
+    rows: Annotated[Path | None, _file(help="Explain these rows, not the data's.")] = None,
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="A .csv or .parquet file; by default build/<spec name>/explained.csv.")
+        Path | None, _file(help="A .csv or .parquet file; by default build/<spec name>/explained.csv.")
     ] = None,
     model: Annotated[str | None, Option(metavar="NAME", help="Which model; by default the first.")] = None,
     jobs: Jobs = 1,
@@ -134,16 +132,15 @@ def explain(
     quiet: Annotated[bool, Option("--quiet", help="Print only warnings and errors.")] = False,
 ) -> None:
     """Write every row's prediction, principal reasons and contributions."""
-    from reportgen import pipeline
+    from reportgen import explaining, pipeline
     from reportgen.cli.progress import showing
-    from reportgen.explaining import Request, explain_to_file
     from reportgen.schema.document import load
 
     document = load(spec)
     with showing(quiet=quiet) as progress:
-        options = pipeline.Options(no_code=no_code, jobs=jobs or 1, scheduler=scheduler, progress=progress)
-        request = Request(document, options, rows, model, warn=_warn)
-        files = explain_to_file(request, out or Path("build", spec.stem, "explained.csv"))
+        options = pipeline.Options(progress, jobs or 1, scheduler, no_code)
+        request = explaining.Request(document, options, rows, model, warn=_warn)
+        files = explaining.explain_to_file(request, out or Path("build", spec.stem, "explained.csv"))
     if not quiet:
         say("\n".join(f"Wrote {path}" for path in files))
 
@@ -160,13 +157,9 @@ def plan(spec: SpecFile, no_code: NoCode = False) -> None:
 @app.command()
 def init(
     data: Annotated[Path, Argument(help="The data file.")],
-    model: Annotated[
-        list[str] | None, Option(metavar="FILE", help="A model file, or file.py:function. Repeatable.")
-    ] = None,
+    model: Annotated[list[str] | None, _file(help="A model file, or file.py:function. Repeatable.")] = None,
     target: Annotated[str | None, Option(metavar="COLUMN", help="The column that the models predict.")] = None,
-    later: Annotated[
-        Path | None, Option(metavar="FILE", help="Rows that the model was not built on, to validate it with.")
-    ] = None,
+    later: Annotated[Path | None, _file(help="Rows that the model was not built on, to validate it with.")] = None,
     protected: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A column that no model may read. Repeatable.")
     ] = None,
@@ -174,12 +167,12 @@ def init(
     no_code: NoCode = False,
 ) -> None:
     """Write a first spec that builds as it stands, with commented lines for what else the data allow."""
-    from reportgen import destinations
-    from reportgen.starter import InitArguments, starter_spec
+    from reportgen import destinations, starter
 
     destinations.check_new_spec(out)
-    arguments = InitArguments(data, model or [], target, later, protected or [], no_code)
-    destinations.write({out: starter_spec(arguments, out).encode()})
+    models = starter.model_entries(model or [])
+    given = starter.Draft({"path": str(data), "target": target}, models, no_code, protected or [])
+    destinations.write({out: starter.starter_spec(given, later, out).encode()})
     say(f"Wrote {out}. Build it with: reportgen build {shlex.quote(str(out))}")
 
 
@@ -247,7 +240,7 @@ def verify(
     from reportgen.verify import verify
 
     with showing(chatty=False) as progress:
-        options = pipeline.Options(cache=False, no_code=no_code, jobs=jobs or 1, progress=progress)
+        options = pipeline.Options(progress, jobs or 1, no_code=no_code, cache=False)
         verdict = verify(load(spec), report, options)
     say("\n".join(verdict.lines))
     if not verdict.follows or (strict and not verdict.complete):
@@ -268,9 +261,7 @@ def cache(clear: Annotated[bool, Option("--clear", help="Remove every entry.")] 
 
 
 @app.command()
-def schema(
-    results: Annotated[bool, Option("--results", help="The schema of results.json instead.")] = False,
-) -> None:
+def schema(results: Annotated[bool, Option("--results", help="The schema of results.json instead.")] = False) -> None:
     """Print the spec's JSON Schema, for editors."""
     from reportgen.schema.json_schema import json_schema
 

@@ -85,9 +85,9 @@ def changes_text(kind: str, changes: "list[Change]", *, markdown: bool, everythi
     from reportgen.present.ci import bullets, literal
 
     def listed(texts: list[str]) -> list[str]:
-        return bullets(texts) if markdown else [f"  {_one_line(text)}" for text in texts]
+        return bullets(texts) if markdown else ["  " + text.replace("\n", " ") for text in texts]
 
-    lines = [f"**{literal(kind)}**" if markdown else _one_line(kind)]
+    lines = [f"**{literal(kind)}**" if markdown else kind.replace("\n", " ")]
     if everything:
         for section, group in groupby(changes, key=lambda change: change.section):
             lines += ["", *([f"### {section}", ""] if markdown else [section]), *listed([one.text for one in group])]
@@ -101,7 +101,3 @@ def changes_text(kind: str, changes: "list[Change]", *, markdown: bool, everythi
         count = counted(len(others), "more difference" if shown else "difference")
         closing.insert(0, f"{count} in {sections}: see --all")
     return "\n".join([*lines, *listed([*(change.text for change in shown), *closing])])
-
-
-def _one_line(text: str) -> str:
-    return text.replace("\n", " ")

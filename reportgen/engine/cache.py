@@ -13,6 +13,7 @@ from pathlib import Path
 import platformdirs
 
 from reportgen.core.errors import InputError
+from reportgen.models.files import digest
 
 FOLDER_VARIABLE = "REPORTGEN_CACHE"
 SIZE_VARIABLE = "REPORTGEN_CACHE_SIZE"
@@ -34,7 +35,7 @@ class Cache:
         self.has_grown = False
 
     def _path(self, key: str) -> Path:
-        name = hashlib.sha256(_environment() + key.encode()).hexdigest()
+        name = digest(_environment(), key)
         return self.folder / name[:2] / f"{name[2:]}{_SUFFIX}"
 
     def get(self, key: str) -> bytes | None:
@@ -135,11 +136,10 @@ def _seal(path: Path, content: bytes) -> bytes:
 
 
 @cache
-def _environment() -> bytes:
+def _environment() -> str:
     """Changes with our own code, the version of any installed package, Python or the kind of machine."""
     installed = {entry.name for folder in sys.path if os.path.isdir(folder) for entry in Path(folder).glob("*.*-info")}
-    parts = [code_digest(), sorted(installed), sys.version, platform.machine(), sys.platform]
-    return hashlib.sha256(repr(parts).encode()).digest()
+    return digest(code_digest(), sorted(installed), sys.version, platform.machine(), sys.platform)
 
 
 @cache

@@ -30,11 +30,10 @@ from threadpoolctl import threadpool_limits
 
 from reportgen.core.errors import InputError, WorkLostError, require
 from reportgen.engine.cache import Cache, code_digest
-from reportgen.engine.tasks import Task, outcome_json
+from reportgen.engine.tasks import Outcome, Task, outcome_json
 from reportgen.models.model import Model
 
 Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 Packages = Iterable[str]
 Submit = Callable[[Any, bytes], Any]  # sends a pickled item to a worker, and gives a future
 
@@ -53,14 +52,6 @@ _SLOW_CALL_SECONDS = 0.5
 
 
 # The tasks of a build
-
-
-def restore(tasks: Sequence[Task[Any]], cache: Cache | None) -> list[Task[Any]]:
-    """Give each task the outcome that the cache holds for it, and return the tasks that must still run."""
-    for task in tasks:
-        if cache and task.cacheable and (stored := cache.get(task.key)):
-            task.accept(stored)
-    return [task for task in tasks if task.outcome is None]
 
 
 def run(

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, TypeAdapter
 
+from reportgen.models.files import digest
 from reportgen.models.model import Model
 
 Outcome = TypeVar("Outcome")
@@ -86,7 +87,7 @@ class Tasks:
         models: dict[str, Model] = {}
         arguments = self._content([call.args, call.keywords], models)
         needed = (*packages, *(name for model in models.values() for name in model.packages))
-        key = _sha256(repr([call.func.__module__, call.func.__qualname__, arguments]))
+        key = digest(call.func.__module__, call.func.__qualname__, arguments)
         return self._by_key.setdefault(key, Task(kind, about, cost, call, key, tuple(models.values()), needed))
 
     def _content(self, value: Any, models: dict[str, Model]) -> Any:
@@ -102,7 +103,7 @@ class Tasks:
         if isinstance(value, pd.DataFrame):
             if id(value) not in self._frames:
                 columns = [(name, _describe_array(column)) for name, column in value.items()]
-                self._frames[id(value)] = value, _sha256(repr(columns))
+                self._frames[id(value)] = value, digest(columns)
             return self._frames[id(value)][1]
         if isinstance(value, BaseModel):
             return value.model_dump_json()
@@ -120,9 +121,5 @@ def _describe_array(values: Any) -> tuple[Any, ...]:
         return dtype.categories.tolist(), dtype.ordered, _describe_array(values.array.codes)
     if isinstance(dtype, np.dtype) and not dtype.hasobject:
         array = values if isinstance(values, np.ndarray) else values.to_numpy()
-        return dtype.str, array.shape, _sha256(array.tobytes())
-    return dtype, values.shape, _sha256(repr(values.tolist()))
-
-
-def _sha256(content: str | bytes) -> str:
-    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+        return dtype.str, array.shape, hashlib.sha256(array.tobytes()).hexdigest()
+    return dtype, values.shape, digest(values.tolist())

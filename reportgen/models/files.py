@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -51,6 +51,10 @@ def sha256_of(path: Path) -> str:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     return _sha256_of_files(path, _files(path))
+
+
+def digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode(errors="backslashreplace")).hexdigest()
 
 
 def _sha256_of_files(folder: Path, names: Iterable[str]) -> str:
@@ -136,24 +140,17 @@ class ImportScope:
                 sys.modules.update({name: before[name] for name in self.modules if name in before})
                 sys.path, sys.dont_write_bytecode = path, writes
 
+    def call(self, function: Callable[[Any], Any], inputs: Any) -> Any:
+        """For a function that may import its neighbours when it is called."""
+        with self.entered():
+            return function(inputs)
+
     def _holds(self, module: ModuleType) -> bool:
         spec = getattr(module, "__dict__", {}).get("__spec__")
         if spec is None or "." in spec.name:
             return False
         places = spec.submodule_search_locations or [spec.origin or ""]
         return any(Path(place).parent in self.folders for place in places)
-
-
-@dataclass(frozen=True)
-class Scoped:
-    """A function that may import its neighbours when it is called."""
-
-    scope: ImportScope
-    function: Callable[[Any], Any]
-
-    def __call__(self, inputs: Any) -> Any:
-        with self.scope.entered():
-            return self.function(inputs)
 
 
 class Reopened:
@@ -163,18 +160,16 @@ class Reopened:
         self._opener = opener
         self._path = path.resolve() if path else None
         self._sha256 = sha256_of(path) if path else None
-        self._function: Callable[[Any], Any] | None = opener()
+        self.function = opener()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_function": None}
+        return {name: value for name, value in vars(self).items() if name != "function"}
 
-    @property
+    @cached_property
     def function(self) -> Any:
-        if self._function is None:
-            if self._path and sha256_of(self._path) != self._sha256:
-                raise InputError(f"{self._path.name} changed during the build")
-            self._function = self._opener()
-        return self._function
+        if self._path and sha256_of(self._path) != self._sha256:
+            raise InputError(f"{self._path.name} changed during the build")
+        return self._opener()
 
     def __call__(self, inputs: Any) -> Any:
         return self.function(inputs)

@@ -23,12 +23,11 @@ from reportgen.core.arrays import Floats
 from reportgen.core.errors import InputError, require, suggest
 from reportgen.data.cells import matches
 from reportgen.data.table import label
-from reportgen.models.files import ImportScope, Scoped
+from reportgen.models.files import ImportScope, digest
 from reportgen.models.formats.sklearn import prediction_method, traits, with_rounds
 from reportgen.models.inputs import Converter, Inputs, ToDays, ToLevels, ToNumbers
 from reportgen.models.model import Binding, Model, Opened, blamed
 from reportgen.models.outputs import assemble
-from reportgen.models.readings import digest
 from reportgen.models.structure import library_of, on_one_thread, parts
 from reportgen.stats.means import lower_quantiles
 
@@ -136,7 +135,7 @@ def _train(path: str, params: dict[str, Any], scope: ImportScope, binding: Bindi
         binding.notes.append("Its training stopped before it converged; a larger max_iter may help.")
     pipeline = with_rounds(pipeline, binding)
     predict, returns = prediction_method(pipeline)
-    predict = Scoped(scope, predict) if scope.modules else predict
+    predict = partial(scope.call, predict) if scope.modules else predict
     model = assemble(binding, name, prepare, predict, returns, traits(pipeline), classes, pipeline)
     arrays = [inputs, pd.util.hash_array(answers), weights]
     content = hashlib.sha256(b"".join(array.tobytes() for array in arrays if array is not None))
@@ -211,10 +210,8 @@ def _weights(binding: Binding, rows: pd.DataFrame, *, in_events: bool) -> Floats
     if not (columns := binding.table.weight_columns):
         return None
     weighted = "weighted by " + " times ".join(f"'{name}'" for name in columns)
-    if binding.table.exposure:
-        binding.notes.append(f"It learnt '{binding.table.target}' per unit of '{columns[0]}', {weighted}.")
-    else:
-        binding.notes.append(f"Its training rows were {weighted}.")
+    per_unit = f"It learnt '{binding.table.target}' per unit of '{columns[0]}', {weighted}."
+    binding.notes.append(per_unit if binding.table.exposure else f"Its training rows were {weighted}.")
     weights: Floats = rows[columns].to_numpy(dtype=np.float64).prod(axis=1)
     if in_events and binding.table.exposure:
         return weights / float(rows[columns[1]].mean()) if columns[1:] else weights
@@ -275,22 +272,19 @@ class _MergedLevels:
 
 def _fit_preprocessing(binding: Binding, inputs: Floats, weights: Floats | None, scale: bool) -> tuple[Any, Encoding]:
     """A fitted ColumnTransformer for `inputs`, rows × columns with levels as codes; and what its outputs stand for."""
-    from sklearn.compose import ColumnTransformer
-    from sklearn.impute import SimpleImputer
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+    from sklearn import compose, impute, pipeline, preprocessing
 
     categories = [i for i, name in enumerate(binding.columns) if binding.table.kinds[name] == "categorical"]
     numbers = [i for i in range(len(binding.columns)) if i not in categories]
     if incomplete := [i for i in numbers if np.isnan(inputs[:, i]).any()]:
         names = ", ".join(binding.columns[i] for i in incomplete)
         binding.notes.append(f"It reads a missing value as the training median, with a flag for it, in: {names}.")
-    impute = SimpleImputer(strategy="median", keep_empty_features=True, add_indicator=True)
+    median = impute.SimpleImputer(strategy="median", keep_empty_features=True, add_indicator=True)
     steps = [
-        ("numbers", make_pipeline(impute, StandardScaler()) if scale else impute, numbers),
-        ("categories", OneHotEncoder(handle_unknown="ignore", sparse_output=False), categories),
+        ("numbers", pipeline.make_pipeline(median, preprocessing.StandardScaler()) if scale else median, numbers),
+        ("categories", preprocessing.OneHotEncoder(handle_unknown="ignore", sparse_output=False), categories),
     ]
-    preprocess = ColumnTransformer([step for step in steps if step[2]]).fit(inputs)
+    preprocess = compose.ColumnTransformer([step for step in steps if step[2]]).fit(inputs)
     if weights is not None and numbers:
         # SimpleImputer takes no weights, so its medians are replaced, and what follows it is fitted again.
         fitted = preprocess.named_transformers_["numbers"]
@@ -321,28 +315,25 @@ def _fit(binding: Binding, estimator: Any, features: Floats, answers: Any, weigh
     options = {} if weights is None else {"sample_weight": weights}
     centre = type(estimator).__name__.endswith(_NEED_UNIT_TARGET)
     if centre or (_is_trees(estimator) and _role(estimator) == "regressor" and 0 < answers.std() < _TINY):
-        from sklearn.compose import TransformedTargetRegressor
-        from sklearn.dummy import DummyRegressor
-        from sklearn.preprocessing import StandardScaler
+        from sklearn import compose, dummy, preprocessing
 
         binding.notes.append("Its target was standardised for training; predictions are in the target's units.")
-        scaler = StandardScaler(with_mean=centre).fit(answers[:, None], **options)
+        scaler = preprocessing.StandardScaler(with_mean=centre).fit(answers[:, None], **options)
         estimator.fit(features, scaler.transform(answers[:, None])[:, 0], **options)
         # The wrapper would fit its scaler without the weights, so it is handed parts that are fitted already.
-        regressor = TransformedTargetRegressor(DummyRegressor()).fit(features, answers)
+        regressor = compose.TransformedTargetRegressor(dummy.DummyRegressor()).fit(features, answers)
         regressor.set_params(regressor=estimator, transformer=scaler)
         regressor.regressor_, regressor.transformer_ = estimator, scaler
         return regressor
     if _role(estimator) == "classifier" and not hasattr(estimator, "predict_proba"):
-        from sklearn.calibration import CalibratedClassifierCV
-        from sklearn.model_selection import StratifiedKFold
+        from sklearn import calibration, model_selection
 
         folds = min(_FOLDS, int(pd.Series(answers).value_counts().min()))
         if folds < 2:
             raise InputError("It gives no probabilities, and calibrating it needs two or more rows of each class.")
         binding.notes.append(f"Its scores were calibrated to probabilities (sigmoid, {folds}-fold cross-validation).")
-        split = StratifiedKFold(folds, shuffle=True, random_state=binding.seed)
-        estimator = CalibratedClassifierCV(estimator, cv=split, ensemble=False)
+        split = model_selection.StratifiedKFold(folds, shuffle=True, random_state=binding.seed)
+        estimator = calibration.CalibratedClassifierCV(estimator, cv=split, ensemble=False)
     return _fit_routed(estimator, features, answers, options)
 
 
@@ -526,6 +517,16 @@ def _moved(name: str, value: Any, training: _Training) -> Any:
     def places(chosen: Sequence[Any]) -> list[int]:
         return [place for at in map(position, chosen) for place, (source, _) in enumerate(encoding) if source == at]
 
+    def entry(item: Any, source: int, part: str) -> Any:
+        """What a column's entry becomes for one of its encoded parts."""
+        if name in _MONOTONE and item and part == "level":
+            problem = f"{name} gives a direction to '{columns[source]}', whose levels have no order."
+            raise InputError(f"{problem} The columns are, in order: {listing}.")
+        if name in _MONOTONE and item:
+            return item * {"number": 1, "yes": 1, "no": -1, "missing": 0}[part]
+        is_neutral = (part != "number" and "_types" in name) or (part == "missing" and "_bounds" in name)
+        return _BY_COLUMN[name] if is_neutral else item
+
     if name in _GROUPS:
         groups = value if all(isinstance(group, list | tuple) for group in value) else [value]
         return [places(group) for group in groups]
@@ -535,7 +536,7 @@ def _moved(name: str, value: Any, training: _Training) -> Any:
     if name in _BY_COLUMN:
         entries = value.items() if isinstance(value, Mapping) else enumerate(value)
         given = {position(column): item for column, item in entries}
-        return [_entry(name, given.get(at, _BY_COLUMN[name]), part, at, columns) for at, part in encoding]
+        return [entry(given.get(at, _BY_COLUMN[name]), at, part) for at, part in encoding]
     listed = places([column for column, chosen in enumerate(value) if chosen] if is_mask else value)
     if name not in _CATEGORIES:
         return listed
@@ -544,17 +545,6 @@ def _moved(name: str, value: Any, training: _Training) -> Any:
         column = columns[encoding[codes[0]][0]]
         raise InputError(f"{name} lists '{column}', which is read as a number. Give it type: categorical.")
     return codes or None
-
-
-def _entry(name: str, item: Any, part: str, source: int, columns: Sequence[str]) -> Any:
-    """What a column's entry in a param becomes for one of its encoded parts."""
-    if name in _MONOTONE and item and part == "level":
-        problem = f"{name} gives a direction to '{columns[source]}', whose levels have no order."
-        raise InputError(f"{problem} The columns are, in order: {', '.join(columns)}.")
-    if name in _MONOTONE and item:
-        return item * {"number": 1, "yes": 1, "no": -1, "missing": 0}[part]
-    is_neutral = (part != "number" and "_types" in name) or (part == "missing" and "_bounds" in name)
-    return _BY_COLUMN[name] if is_neutral else item
 
 
 def _light_penalty(path: str, params: Mapping[str, Any], training: _Training) -> dict[str, Any]:

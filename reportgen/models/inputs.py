@@ -124,6 +124,7 @@ class ToNumbers:
     """A column as numbers, with NaN for the `missing` marker."""
 
     missing: float | None = None
+    dtype: str | None = None  # for a model that takes no other
 
     def __call__(self, column: pd.Series) -> Any:
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
@@ -131,9 +132,9 @@ class ToNumbers:
         elif pd.api.types.is_numeric_dtype(column.dtype):
             values = floats(column)
         else:
-            values = _each_level(column, lambda level: float(meaning(level)), np.nan, np.float64)
+            values = each_level(column, lambda level: float(meaning(level)), np.nan, np.float64)
         if self.missing is None:
-            return values
+            return cast(values, self.dtype) if self.dtype else values
         return np.where(values.astype(np.float32) == np.float32(self.missing), np.nan, values)
 
 
@@ -176,11 +177,11 @@ class ToLevels:
     def __call__(self, column: pd.Series) -> Any:
         missing = self.levels.index(self.missing) if isinstance(self.missing, str) else np.nan
         if self.form != "level":
-            codes = _each_level(column, lambda value: self._codes.get(self._key(value), self.unseen), missing, float)
+            codes = each_level(column, lambda value: self._codes.get(self._key(value), self.unseen), missing, float)
             if self.form == "code":
                 return codes
             return pd.Categorical.from_codes(np.nan_to_num(codes, nan=-1).astype(int), dtype=self._dtype)
-        cells = pd.Series(_each_level(column, self._as_trained, self.missing, object), index=column.index, dtype=object)
+        cells = pd.Series(each_level(column, self._as_trained, self.missing, object), index=column.index, dtype=object)
         # Inferring would turn None into NaN, and make numbers of texts that are all missing, which encoders refuse.
         return cells if self.objects or self._textual or not isinstance(self.missing, float) else cells.infer_objects()
 
@@ -207,16 +208,8 @@ class ToTexts:
         if self.codes:
             column = pd.Series(self.codes(column), index=column.index)
         spell = meaning if self.truth_as_number else label
-        texts = _each_level(column, lambda cell: cell if isinstance(cell, str) else spell(cell), self.missing, object)
+        texts = each_level(column, lambda cell: cell if isinstance(cell, str) else spell(cell), self.missing, object)
         return pd.Series(texts, index=column.index, dtype=object)
-
-
-@dataclass(frozen=True)
-class ToDtype:
-    dtype: str
-
-    def __call__(self, column: pd.Series) -> Any:
-        return cast(ToNumbers()(column), self.dtype)
 
 
 def cast(values: Any, dtype: str) -> Any:
@@ -227,7 +220,7 @@ def cast(values: Any, dtype: str) -> Any:
     return converted
 
 
-def _each_level(column: pd.Series, convert: Callable[[Any], Any], missing: Any, dtype: Any) -> Any:
+def each_level(column: pd.Series, convert: Callable[[Any], Any], missing: Any, dtype: Any) -> Any:
     """Convert each distinct value once."""
     if isinstance(column.dtype, pd.CategoricalDtype) and len(column.dtype.categories) <= len(column):
         codes, levels = column.array.codes, column.dtype.categories

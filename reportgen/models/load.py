@@ -1,6 +1,6 @@
 """Opens a model of any format, binds it to the data, and asks its library's reader for its structure."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,17 +10,13 @@ import pandas as pd
 
 from reportgen.core.errors import InputError, ModelError
 from reportgen.data.table import Table
-from reportgen.models.files import is_onnx, model_file, verified
-from reportgen.models.fit import code_in, open_class
+from reportgen.models import files, fit, inputs, readings, spelling
 from reportgen.models.formats import sklearn
 from reportgen.models.formats.callable import open_callable, open_column
-from reportgen.models.formats.table import FORMATS, format_name, open_object, reader, reader_for
-from reportgen.models.inputs import closest, match_columns
+from reportgen.models.formats.table import ENDINGS, RUNS_CODE, format_name, open_object, reader, reader_for
 from reportgen.models.model import Binding, Model, Opened, blamed, private_copy
-from reportgen.models.readings import check_column_order, fingerprint, packages, settle
-from reportgen.models.spelling import TakesText, advising_text, check_missing_words, check_spellings, find_placeholders
 from reportgen.models.structure import MarginModel, Stages
-from reportgen.schema.spec import ModelSpec
+from reportgen.schema.spec import ModelSpec, Spec
 
 
 def refuse_code(name: str, spec: ModelSpec, folder: Path) -> None:
@@ -28,11 +24,11 @@ def refuse_code(name: str, spec: ModelSpec, folder: Path) -> None:
     with _about(name, *_source_key(spec)):
         culprit = "a callable" if spec.callable is not None else None
         if spec.fit is not None:
-            culprit = next(code_in(spec.fit, spec.params), None)
-        elif spec.path is not None and FORMATS[kind := format_name(spec, folder / spec.path)].runs_code:
+            culprit = next(fit.code_in(spec.fit, spec.params), None)
+        elif spec.path is not None and (kind := format_name(spec, folder / spec.path)) in RUNS_CODE:
             culprit = f"the {kind} format"
         if culprit:
-            safe = ", ".join(kind for kind, entry in FORMATS.items() if not entry.runs_code)
+            safe = ", ".join(kind for kind in ENDINGS if kind not in RUNS_CODE)
             raise InputError(
                 f"--no-code refuses {culprit}, because it can run code. Use one of the formats {safe}; or, "
                 "if you trust its source, leave out --no-code."
@@ -56,21 +52,21 @@ def open_model(name: str, spec: ModelSpec, folder: Path, given: object | None = 
 def _open(name: str, spec: ModelSpec, folder: Path) -> Opened:
     if spec.scores is not None and not _source_key(spec):
         return open_column(spec)
-    file = model_file(spec)
+    file = files.model_file(spec)
     if file is None and spec.sha256 is not None:
         message = "sha256 pins a file. Name the callable as file.py:name, or remove the pin."
         raise InputError(message, ("models", name, "sha256"))
-    sha256 = verified(folder, file, spec.sha256, ("models", name)) if file else None
+    sha256 = files.verified(folder, file, spec.sha256, ("models", name)) if file else None
     if spec.callable is not None:
         return replace(open_callable(spec.callable, file and folder / file, folder), sha256=sha256)
     if spec.fit is not None:
-        return open_class(spec.fit, spec.params, folder)
+        return fit.open_class(spec.fit, spec.params, folder)
     if file is None:
         raise InputError("Say where it comes from: give path, callable, fit or scores.")
     kind = format_name(spec, folder / file)
     with blamed(f"{file.name} could not be read in the {kind} format", "If it is in another, set format."):
-        opened: Opened = reader(FORMATS[kind].module).read(folder / file, folder)
-    if spec.sha256 and kind == "onnx" and not opened.self_contained and not is_onnx(file):
+        opened: Opened = reader(kind).read(folder / file, folder)
+    if spec.sha256 and kind == "onnx" and not opened.self_contained and not files.is_onnx(file):
         raise InputError("A pin covers its external weights only if the file's name ends in .onnx. Rename it.")
     return replace(opened, sha256=sha256)
 
@@ -83,7 +79,7 @@ def _columns(opened: Opened, spec: ModelSpec) -> tuple[str, ...] | None:
     if opened.columns is None:
         return tuple(spec.features)
     # Columns go by name: a list in another order must not shuffle them.
-    meant = [closest(name, opened.columns) for name in spec.features]
+    meant = [inputs.closest(name, opened.columns) for name in spec.features]
     if any(len(found) != 1 for found in meant) or set(opened.columns).difference(opened.ignored, *meant):
         raise InputError(
             f"It names its own columns ({', '.join(opened.columns)}), and features lists others. Remove "
@@ -101,23 +97,14 @@ def _about(name: str, *key: str) -> Iterator[None]:
     """Put the model's name and place in the spec on any error from the block."""
     try:
         yield
-    except (ModelError, TakesText):
+    except (ModelError, spelling.TakesText):
         raise
     except InputError as error:
         raise InputError(f"Model '{name}': {error}", error.key or ("models", name, *key)) from error
 
 
 def bind(
-    opened: Opened,
-    table: Table,
-    *,
-    features: Sequence[str],
-    seed: int,
-    explained_class: str | None,
-    training: Table | None = None,
-    declared_levels: Collection[str] = (),
-    declared_types: Collection[str] = (),
-    declared_missing: Collection[str] = (),
+    opened: Opened, table: Table, report: Spec, features: Sequence[str], training: Table, explained_class: str | None
 ) -> Model:
     """`features` are the columns, in order, of a model that names none; `training` is the rows for `fit`."""
 
@@ -125,21 +112,23 @@ def bind(
         binding = replace(blank, spec=spec.model_copy(update=keys))
         if is_unnamed:
             binding.notes.append(f"It does not name its columns and is given, in order: {', '.join(names)}.")
-        with advising_text(binding):
+        with spelling.advising_text(binding):
             model = opened.adapt(binding)
         blank.is_checked = binding.is_checked = True
         if spec.fit is None:  # else it was trained on the values as they were read
-            if find_placeholders(model, binding, only_text="onnxruntime" in opened.modules):
+            if spelling.find_placeholders(model, binding, only_text="onnxruntime" in opened.modules):
                 model = opened.adapt(binding)
-            check_spellings(model, binding, declared={*declared_levels, *declared_types})
-            check_missing_words(model, binding, declared_missing)
+            spelling.check_spellings(model, binding, declared)
+            spelling.check_missing_words(model, binding, report.data.missing or ())
         return model, binding
 
     name, spec = opened.name, opened.spec
+    declared = [column for column, feature in report.features.items() if feature.levels or feature.type]
+    with_levels = [column for column in declared if report.features[column].levels]
     with _about(name):
-        names = {opened.column: opened.column} if opened.column else match_columns(opened, table, features)
+        names = {opened.column: opened.column} if opened.column else inputs.match_columns(opened, table, features)
         spelled = tuple(names), tuple(names.values())
-        blank = Binding(name, spec, table, training or table, *spelled, seed, explained_class, declared_levels)
+        blank = Binding(name, spec, table, training, *spelled, report.seed, explained_class, with_levels)
         if opened.column:
             return replace(opened.adapt(blank), notes=tuple(blank.notes))
         is_unnamed = opened.columns is None and opened.width is not None and len(names) > 1
@@ -150,17 +139,17 @@ def bind(
         if binding.doubts and spec.fit is None:
             # A wrong reading must be there to lose, and not be refused for the order of its classes.
             classes = {"classes": list(model.outputs)} if model.classifier else {}
-            keys, notes = settle(binding, lambda keys: bind_as(keys | classes)[0])
+            keys, notes = readings.settle(binding, lambda keys: bind_as(keys | classes)[0])
             model, binding = bind_as(keys)
             binding.notes.extend(notes)
         if is_unnamed and spec.scores is None:
-            check_column_order(model, binding)
+            readings.check_column_order(model, binding)
     return replace(
         model,
-        fingerprint=fingerprint(opened, binding, model),
+        fingerprint=readings.fingerprint(opened, binding, model),
         notes=tuple(dict.fromkeys(binding.notes)),
         assumptions=tuple(dict.fromkeys(binding.assumptions)),
-        packages=packages(opened.modules),
+        packages=readings.packages(opened.modules),
         version_mismatches=dict(opened.version_mismatches),
         known_levels=binding.known_levels,
         categories=frozenset(column for column, need in binding.needs.items() if need.is_category),

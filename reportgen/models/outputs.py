@@ -14,7 +14,7 @@ from reportgen.models import model as guards
 from reportgen.models.inputs import Inputs
 from reportgen.models.model import LARGEST, ROUNDING, Binding, Model, Traits, as_matrix, attempt, guarded, private_copy
 from reportgen.models.spelling import by_meaning, meaning
-from reportgen.models.target import check_rounds, with_aim, with_offset
+from reportgen.models.target import with_aim, with_offset
 from reportgen.schema.base import Assumption
 from reportgen.stats.metrics import auc
 
@@ -389,7 +389,9 @@ def assemble(
     own_labels: OwnLabels | None = None,
 ) -> Model:
     """Every format ends here. A booster's has already acted on the spec's `rounds`."""
-    check_rounds(binding, traits.library)
+    if binding.spec.rounds is not None and traits.library not in guards.BOOSTERS:
+        message = "rounds is for an XGBoost, LightGBM or CatBoost model, alone or at the end of a pipeline. Remove it."
+        raise binding.fault("rounds", message)
     ranking = binding.spec.ranking
     target = () if returns == "values" and not ranking else target_classes(binding)
     trial = _run_trial(binding, target, lambda rows: predict(prepare(private_copy(rows))))

@@ -1,10 +1,9 @@
 """A model's fingerprint, its derived inputs, and the choice between two ways to read it."""
 
-import hashlib
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from importlib import metadata
 from itertools import islice, product
 from pathlib import Path
@@ -17,6 +16,7 @@ from reportgen.core.arrays import Floats
 from reportgen.core.errors import InputError
 from reportgen.data.cells import spec_number
 from reportgen.data.table import Table, column_by_codes, floats, label, with_column
+from reportgen.models.files import digest
 from reportgen.models.model import NUMBER, Binding, Doubt, Model, Opened
 from reportgen.models.spelling import TakesText, alike, spread
 from reportgen.models.target import observed
@@ -57,10 +57,6 @@ def fingerprint(opened: Opened, binding: Binding, model: Model) -> str | None:
         model.prepare,
         (model.outputs, model.classifier, model.scores, getattr(model.call, "place", None)),
     )
-
-
-def digest(*facts: object) -> str:
-    return hashlib.sha256(repr(facts).encode(errors="backslashreplace")).hexdigest()
 
 
 def packages(modules: Iterable[str]) -> tuple[str, ...]:
@@ -181,19 +177,19 @@ class Readings:
                 known_levels[column] = known | {text for text, value in values[column].items() if label(value) in known}
         if not values:
             return model
+
+        def prepare(rows: pd.DataFrame) -> Any:
+            """Texts first become the values that reading makes of them, which are indexed by their texts."""
+            rows = rows.copy()
+            for column, lookup in values.items():
+                codes, spelled = pd.factorize(rows[column])
+                cells = [lookup[text] if text in lookup.index else _new_value(text, lookup) for text in spelled]
+                rows[column] = column_by_codes(lookup, cells, codes).set_axis(rows.index)
+            return model.prepare(rows)
+
         lookups = [(column, list(lookup.items())) for column, lookup in values.items()]
-        key, prepare = model.fingerprint and digest(model.fingerprint, lookups), partial(_reread, values, model.prepare)
+        key = model.fingerprint and digest(model.fingerprint, lookups)
         return replace(model, prepare=prepare, known_levels=known_levels, fingerprint=key)
-
-
-def _reread(by_column: Mapping[str, pd.Series], prepare: Callable[[pd.DataFrame], Any], rows: pd.DataFrame) -> Any:
-    """`prepare`, after turning texts into the values that reading makes of them, which are indexed by their texts."""
-    rows = rows.copy()
-    for column, values in by_column.items():
-        codes, texts = pd.factorize(rows[column])
-        cells = [values[text] if text in values.index else _new_value(text, values) for text in texts]
-        rows[column] = column_by_codes(values, cells, codes).set_axis(rows.index)
-    return prepare(rows)
 
 
 def _new_value(text: str, values: pd.Series) -> Any:

@@ -50,14 +50,6 @@ def observed(model: Model, target: pd.Series) -> Floats:
     return np.asarray(np.array([*indicators, [np.nan] * len(model.outputs)])[codes])
 
 
-def errors(model: Model, predictions: Floats, target: pd.Series) -> Floats:
-    """How wrong each row's prediction is; NaN where the target is missing."""
-    truth = observed(model, target)
-    if model.classifier:
-        return np.asarray(1 - (predictions * truth).sum(axis=1))
-    return np.asarray(np.abs(predictions - truth)[:, 0])
-
-
 def with_aim(model: Model, binding: Binding, traits: Traits) -> Model:
     """The model, with the quantile or the expectile that it predicts, if the spec or its own loss names one."""
     quantile, expectile = binding.spec.quantile, binding.spec.expectile
@@ -142,12 +134,6 @@ def check_rates(model: Model, spec: ModelSpec, table: Table) -> Model:
         f"data.exposure. If they are rates, set models.{model.name}.offset, to false unless it was trained with one.",
         ("models", model.name),
     )
-
-
-def check_rounds(binding: Binding, library: str) -> None:
-    if binding.spec.rounds is not None and library not in BOOSTERS:
-        message = "rounds is for an XGBoost, LightGBM or CatBoost model, alone or at the end of a pipeline. Remove it."
-        raise binding.fault("rounds", message)
 
 
 def choose_rounds(binding: Binding, *, total: int, best: int | None, default: Literal["best", "all"]) -> int:

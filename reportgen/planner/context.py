@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial, singledispatch
-from itertools import compress
+from itertools import compress, islice
 
 import numpy as np
 import pandas as pd
@@ -174,10 +174,7 @@ def predict_possible(model: Model, rows: pd.DataFrame) -> Packed:
     # Missing values are the usual cause. Any other is found by halving.
     incomplete = rows[list(model.columns)].isna().any(axis=1).to_numpy()
     waiting = [np.flatnonzero(~incomplete), np.flatnonzero(incomplete)]
-    for _ in range(_MOST_RETRIES):
-        if not waiting:
-            break
-        positions = waiting.pop(0)
+    for positions in islice(waiting, _MOST_RETRIES):  # the halves join the list as it is gone through
         if len(positions) and (taken := model.try_predict(rows.iloc[positions])) is not None:
             values[positions] = taken
         elif len(positions) > 1:

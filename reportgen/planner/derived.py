@@ -17,23 +17,14 @@ from reportgen.data.evaluate import compile_formula
 from reportgen.data.table import Derivation, DerivedColumn, Rounding, Table, json_value, label, with_column
 from reportgen.methods.column import numbers
 from reportgen.methods.scale import decimal_places, rounding_margins
+from reportgen.models.inputs import each_level
 from reportgen.models.spelling import meaning
 from reportgen.schema.expression import names_in
-from reportgen.schema.spec import DataSpec, FeatureSpec, Spec
+from reportgen.schema.spec import Spec
 
 _NAMED_ROWS = 3
 _SAME = 1e-13  # relative; a text file may drop the last digits of a float
 _ONLY_FOR_FEATURES = ("range", "grid", "special", "fixed", "change", "reason")
-
-
-def keys_for_reading(spec: Spec) -> tuple[DataSpec, dict[str, FeatureSpec]]:
-    """`data` and `features` without the derived columns, which the file need not have."""
-    roles = [role for role in ("weight", "exposure") if getattr(spec.data, role) in spec.derived]
-    update: dict[str, object] = dict.fromkeys(roles)
-    if spec.data.features:
-        update["features"] = [name for name in spec.data.features if name not in spec.derived]
-    features = {name: feature for name, feature in spec.features.items() if name not in spec.derived}
-    return spec.data.model_copy(update=update), features
 
 
 def with_derived(table: Table, spec: Spec) -> Table:
@@ -128,7 +119,8 @@ def _check_recorded(table: Table, name: str, column: DerivedColumn) -> None:
         noise = _SAME * np.abs(values).max(initial=0)  # what arithmetic in another order may leave of a result of 0
         broken[known] = np.abs(results.to_numpy()[known] - values) > rounding_margins(values) + noise
     else:
-        broken[known] = _meanings(results[known]) != _meanings(recorded[known])
+        computed, stored = (each_level(cells[known], meaning, None, object) for cells in (results, recorded))
+        broken[known] = computed != stored
     if not broken.any():
         return
     examples = [
@@ -139,11 +131,6 @@ def _check_recorded(table: Table, name: str, column: DerivedColumn) -> None:
         f"the column '{name}' contradicts the formula {column.formula.expression} in {broken.sum():,} of "
         f"{len(broken):,} rows, by more than rounding: {'; '.join(examples)}. Correct the formula or the data."
     )
-
-
-def _meanings(cells: pd.Series) -> np.ndarray:
-    codes, distinct = pd.factorize(cells)
-    return np.asarray(np.array([meaning(value) for value in distinct], dtype=object)[codes])
 
 
 def _shown(value: object) -> str:

@@ -1,7 +1,7 @@
 """Draws the backgrounds, plans Shapley tasks, and turns their outcomes into explanations."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -79,12 +79,10 @@ class Explanations:
             raise InputError(f"another reference is already named '{name}'.", key)
         return self._backgrounds[name]
 
-    def explainer(
-        self, model: str, reference: TableReference | None = None, settings: Settings | None = None
-    ) -> Explainer:
-        """With no route yet. The reference and the settings are by default the report's."""
+    def explainer(self, model: str, reference: TableReference | None = None) -> Explainer:
+        """With no route yet, and the report's settings. The reference is by default the report's too."""
         reference = reference or self.default.table_reference
-        return Explainer(self.subjects[model], reference, self.study.players, settings or self.settings)
+        return Explainer(self.subjects[model], reference, self.study.players, self.settings)
 
     def for_table(
         self, model: str, rows: pd.DataFrame, reference: TableReference | None = None, settings: Settings | None = None
@@ -92,7 +90,7 @@ class Explanations:
         """The route is chosen for as many rows as the data have, so that no row's values depend on its company."""
         study = self.study
         tried = rows.iloc[sample(len(rows), _TRIED_ROWS, study.spec.seed, "table route")][study.features]
-        unrouted = self.explainer(model, reference, settings)
+        unrouted = replace(self.explainer(model, reference), settings=settings or self.settings)
         explainer = unrouted.for_table(tried, len(study.table.frame))
         if explainer.route.exact and len(rows) > len(study.table.frame):
             for_more_rows = unrouted.for_table(tried, len(rows))
@@ -192,7 +190,7 @@ class Explanations:
             self._shapley_tasks[model, each.name, background.name] = task, position
 
 
-def cost_of(explainer: Explainer, rows: int = 0, *, with_setup: bool = True) -> Cost:
+def cost_of(explainer: Explainer, rows: int, *, with_setup: bool = True) -> Cost:
     """Of explaining this many rows, or a gap."""
     route = explainer.route
     model_rows, seconds = rows * route.model_rows_a_row, rows * route.seconds_a_row

@@ -12,7 +12,7 @@ from reportgen.core.errors import AbsentError, InputError, Key, Problems
 from reportgen.core.numbers import counted
 from reportgen.data.cells import parse_cell
 from reportgen.data.table import column_like, consolidate, json_value, with_columns
-from reportgen.models.target import errors, why_not_comparable
+from reportgen.models.target import observed, why_not_comparable
 from reportgen.planner.names import why_no_feature
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
@@ -103,10 +103,10 @@ def _instances_of(study: Study, entry: InstanceSpec, key: Key, room: int) -> lis
         identifier = str(table.frame[table.id].iloc[row]) if table.id else None
         own = identifier or f"row {row}"
         name = own if entry.name is None else entry.name if count == 1 else f"{entry.name}: {own}"
-        observed = json_value(table.frame[table.target].iloc[row]) if table.target and not changes else None
+        outcome = json_value(table.frame[table.target].iloc[row]) if table.target and not changes else None
         scores = {model: float(own.iloc[row]) for model, own in recorded.items() if pd.notna(own.iloc[row])}
         picked = replace(instance(name, origin, rows.iloc[place : place + 1]), scores={} if changes else scores)
-        instances.append(replace(picked, row=row, id=identifier, path=selected.path, observed=observed))
+        instances.append(replace(picked, row=row, id=identifier, path=selected.path, observed=outcome))
     return instances
 
 
@@ -147,7 +147,9 @@ def _scores(study: Study, selected: Selected, pick: Pick) -> Floats:
         if first.ranking:
             raise InputError("a score that only ranks has no error. Pick the highest or the lowest.")
         exposures = selected.column(table.exposure).to_numpy(dtype=float)[:, None] if table.exposure else 1
-        return errors(first, study.predictions_for(first.name, selected) * exposures, selected.column(table.target))
+        predictions = study.predictions_for(first.name, selected) * exposures
+        truth = observed(first, selected.column(table.target))
+        return np.asarray(1 - (predictions * truth).sum(axis=1) if first.classifier else abs(predictions - truth)[:, 0])
     if pick != "disagreement":
         return study.responses(first.name, selected, study.required_output(f"pick: {pick}"))
     others = [name for name in study.models if name != first.name and not study.has_own_scale(name)]

@@ -5,13 +5,9 @@ from dataclasses import dataclass
 
 from reportgen.core.errors import Key, Problems, suggest
 from reportgen.planner.study import Study
-from reportgen.schema import checks
+from reportgen.schema import checks, gaps, no_worse, overlays, performance
 from reportgen.schema.base import is_ordered
 from reportgen.schema.fields import ComparisonSpec, Entry, Segmented
-from reportgen.schema.gaps import CompareDrift
-from reportgen.schema.no_worse import CheckNoWorse
-from reportgen.schema.overlays import CompareSubsets
-from reportgen.schema.performance import CompareChallenger, ComparePerformance
 from reportgen.stats.metrics import METRICS, applicable
 
 Names = str | Sequence[str] | None
@@ -88,7 +84,7 @@ def check_names(study: Study, problems: Problems) -> None:
         names.among(entry.models, study.models, "model", "models")
         if isinstance(entry, ComparisonSpec | checks.CheckDrift):
             names.features(entry.features, "features")
-        if isinstance(entry, Segmented | CompareSubsets):
+        if isinstance(entry, Segmented | overlays.CompareSubsets):
             names.among(entry.by, study.table.kinds, "column", "by")
         if isinstance(sample := getattr(entry, "sample", None), str):  # some comparisons take a size there
             names.samples(sample, "sample")
@@ -98,12 +94,12 @@ def check_names(study: Study, problems: Problems) -> None:
 def _check_own_keys(entry: Entry, names: NameChecker) -> None:
     study, spec = names.study, names.study.spec
     match entry:
-        case ComparePerformance() | CompareChallenger():
+        case performance.ComparePerformance() | performance.CompareChallenger():
             names.samples(getattr(entry, "samples", None), "samples")
             for field in ("instances", "features"):
                 if getattr(entry, field) is not None:
                     names.report(f"this comparison is about whole rows of a table, and takes no {field}.", field)
-        case CompareDrift() | checks.CheckDrift():
+        case gaps.CompareDrift() | checks.CheckDrift():
             names.among(entry.from_, spec.samples, "sample", "from")
             names.among(entry.to, spec.samples, "sample", "to")
             if entry.from_ == entry.to:
@@ -117,7 +113,7 @@ def _check_own_keys(entry: Entry, names: NameChecker) -> None:
             names.report("the spec has no grades. Give each one's lower end under grades.")
         case checks.CheckPerformance():
             _check_metric(entry, names)
-        case CheckNoWorse() if names.among(entry.than, study.models, "model", "than"):
+        case no_worse.CheckNoWorse() if names.among(entry.than, study.models, "model", "than"):
             _check_no_worse(entry, names)
         case checks.CheckMonotone() if names.features(entry.feature, "feature"):
             names.require_order(entry.feature)
@@ -140,7 +136,7 @@ def _check_metric(check: checks.CheckPerformance, names: NameChecker) -> None:
             return
 
 
-def _check_no_worse(check: CheckNoWorse, names: NameChecker) -> None:
+def _check_no_worse(check: no_worse.CheckNoWorse, names: NameChecker) -> None:
     study = names.study
     models = [name for name in check.models or [study.audited.name] if name in study.models]
     if check.than in models:

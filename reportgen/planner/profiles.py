@@ -17,14 +17,8 @@ from reportgen.data.table import json_value, stack, with_columns, without_codes
 from reportgen.engine.tasks import Cost, Task, Tasks
 from reportgen.methods import association
 from reportgen.methods.column import Column, position_of
+from reportgen.methods.plausibility import model as judge
 from reportgen.methods.plausibility.encoding import EncodedRows
-from reportgen.methods.plausibility.model import (
-    SEED_STREAM,
-    FeatureRule,
-    PlausibilityModel,
-    PlausibleValues,
-    sample_size,
-)
 from reportgen.methods.profiles import grid_on_scale, predict_grids, what_if
 from reportgen.planner.instances import Instance
 from reportgen.planner.names import NameChecker
@@ -47,9 +41,8 @@ class Grids:
 
     def __init__(self, study: Study, problems: Problems) -> None:
         self.study = study
-        declared = {name for name, feature in study.spec.features.items() if feature.levels}
         self.columns = {
-            name: Column(study.table, name, coded=name in study.coded, declared=name in declared)
+            name: Column(study.table, name, coded=name in study.coded, declared=bool(study.spec.feature(name).levels))
             for name in study.features
         }
         self._declared_grids: dict[str, list[Any]] = {}
@@ -142,8 +135,7 @@ class Query:
 
     def judged(self, feature: str) -> bool:
         """Whether the data have enough rows to tell, as the results' field of this name records."""
-        plausible, _ = self.plausibility.answer(feature)
-        return plausible.assessed
+        return self.plausibility.answer(feature)[0].assessed
 
     def flags(self, feature: str, grid: pd.Series) -> Flags:
         """Whether each row could plausibly hold each value, by the data and by the constraints."""
@@ -168,17 +160,17 @@ class Plausibility:
 
     def __init__(self, study: Study, tasks: Tasks) -> None:
         self.study, self.tasks = study, tasks
-        rows = sample(len(study.table.frame), sample_size(len(study.features)), study.spec.seed, SEED_STREAM)
-        self.sample = study.table.frame.iloc[rows][study.features]
+        frame, size = study.table.frame, judge.sample_size(len(study.features))
+        self.sample = frame.iloc[sample(len(frame), size, study.spec.seed, judge.SEED_STREAM)][study.features]
         # Codes have no order, so a range of them would mean nothing.
         self.kinds: dict[str, Kind] = {
             name: "categorical" if name in study.coded else kind for name, kind in study.kinds.items()
         }
         special = {name: codes for name, codes in study.table.special.items() if self.kinds.get(name) in _NUMBERS}
-        self.model = PlausibilityModel(without_codes(self.sample, special), self.kinds, special)
+        self.model = judge.PlausibilityModel(without_codes(self.sample, special), self.kinds, special)
         self._queries: list[Query] = []
-        self._rules: dict[str, Task[FeatureRule]] = {}
-        self._answers: dict[str, tuple[PlausibleValues, dict[Query, int]]] = {}
+        self._rules: dict[str, Task[judge.FeatureRule]] = {}
+        self._answers: dict[str, tuple[judge.PlausibleValues, dict[Query, int]]] = {}
 
     def ask(self, rows: pd.DataFrame, features: Iterable[str]) -> Query:
         """`rows` hold the features, and any other columns that the constraints read."""
@@ -191,11 +183,11 @@ class Plausibility:
         self._answers = {name: answer for name, answer in self._answers.items() if name not in query.features}
         return query
 
-    def plan_rule(self, feature: str) -> Task[FeatureRule]:
+    def plan_rule(self, feature: str) -> Task[judge.FeatureRule]:
         """The task knows nothing of the rows asked about, so that other instances find it in the cache."""
         if feature not in self._rules:
             cost = Cost(f"forests on {counted(len(self.sample), 'row')}", seconds=_SECONDS_A_FEATURE)
-            call = partial(PlausibilityModel.fit_rule, self.model, feature, self.study.spec.seed)
+            call = partial(judge.PlausibilityModel.fit_rule, self.model, feature, self.study.spec.seed)
             self._rules[feature] = self.tasks.add("plausibility", feature, cost, call)
         return self._rules[feature]
 
@@ -204,7 +196,7 @@ class Plausibility:
         call = partial(association.strengths, self.model.frame, self.kinds)
         return self.tasks.add("association", "every pair of features", Cost("rank correlations", seconds=0.05), call)
 
-    def answer(self, feature: str) -> tuple[PlausibleValues, dict[Query, int]]:
+    def answer(self, feature: str) -> tuple[judge.PlausibleValues, dict[Query, int]]:
         """One answer for all the queries about a feature, and where in it each one's rows start."""
         if feature not in self._answers:
             asking = [query for query in self._queries if feature in query.features]

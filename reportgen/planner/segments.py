@@ -17,7 +17,7 @@ from reportgen.schema.fields import Period, Segmented
 
 Segments = dict[str, Ints]  # by name, in the columns' order: ascending positions within the selected rows
 
-_PERIODS_A_YEAR = {"month": 12, "quarter": 4, "year": 1}
+_PERIOD_NAMES = {"month": "{0.year:04}-{0.month:02}", "quarter": "{0.year:04}-Q{0.quarter}", "year": "{0.year:04}"}
 
 
 def split(study: Study, rows: Selected, entry: Segmented, key: Key, most: int = limits.SEGMENTS) -> Segments:
@@ -92,23 +92,16 @@ def _group_count(column: Column) -> int:
 
 def _periods(column: Column, period: Period, key: Key, most: int) -> Segments:
     """Each from the first to the last, by the calendar of the column's own time zone."""
-    is_known, a_year = column.data.notna().to_numpy(), _PERIODS_A_YEAR[period]
-    known, dates = np.flatnonzero(is_known), column.data[is_known].dt
-    serials = dates.year.to_numpy(np.int64) * a_year + (dates.month.to_numpy(np.int64) - 1) * a_year // 12
-
-    def name(serial: int) -> str:
-        year, part = divmod(serial, a_year)
-        return f"{year:04}" + {"month": f"-{part + 1:02}", "quarter": f"-Q{part + 1}", "year": ""}[period]
-
-    span = range(serials.min(), serials.max() + 1) if len(serials) else range(0)
+    periods, name = column.data.dt.tz_localize(None).dt.to_period(period[0].upper()), _PERIOD_NAMES[period].format
+    span = pd.period_range(periods.min(), periods.max()) if periods.notna().any() else []
     if len(span) > most:
         raise InputError(
             f"'{column.name}' runs from {name(span[0])} to {name(span[-1])}, which makes {len(span):,} periods; "
             f"the limit is {most}. Use a longer period, or a sample of fewer dates.",
             (*key, "period"),
         )
-    segments = {name(serial): known[serials == serial] for serial in span}
-    return segments if is_known.all() else segments | {MISSING_GROUP: np.flatnonzero(~is_known)}
+    segments = {name(one): np.flatnonzero(periods.array == one) for one in span}
+    return segments | {MISSING_GROUP: np.flatnonzero(periods.isna())} if periods.hasnans else segments
 
 
 def _crossed(parts: list[Segments], count: int) -> Segments:

@@ -22,7 +22,7 @@ from reportgen.models.load import bind, open_model
 from reportgen.models.model import Model, Opened, check_row_by_row
 from reportgen.models.readings import Readings, features_behind, with_computed_inputs
 from reportgen.models.target import check_rates
-from reportgen.planner.derived import keys_for_reading, with_derived
+from reportgen.planner.derived import with_derived
 from reportgen.planner.rows import RowFinder, Selected, check_weights, naming_rows
 from reportgen.schema.base import Kind, is_ordered, rounding_error
 from reportgen.schema.document import Document
@@ -33,10 +33,7 @@ from reportgen.stats.means import variance
 from reportgen.stats.metrics import Form
 from reportgen.stats.sampling import sample
 
-OutputKind = Literal["value", "probability", "score"]
-
 _RETURNS = {"value": "a plain number", "probability": "class probabilities", "score": "decision scores"}
-
 _PROBE_ROWS = 300
 
 
@@ -267,12 +264,15 @@ def _open_table(document: Document, data: pd.DataFrame | None, models: list[Open
         raise InputError("give the data file as data.path.")
     of_models = [column for model in models for column in model.columns or ()]
     wanted = Wanted([*_spellings(spec), *of_models], everything=not (spec.data.features or of_models), texts=texts)
-    data_keys, features = keys_for_reading(spec)
+    # The file need not have the derived columns.
+    update: dict[str, object] = {key: None for key in ("weight", "exposure") if getattr(spec.data, key) in spec.derived}
+    if spec.data.features:
+        update["features"] = [name for name in spec.data.features if name not in spec.derived]
     # A group is no column, and its entry under `features` only words it as a reason.
     reasons = [name for name in spec.groups if spec.feature(name).model_fields_set == {"reason"}]
-    columns = {name: feature for name, feature in features.items() if name not in reasons}
+    columns = {name: feature for name, feature in spec.features.items() if name not in (*spec.derived, *reasons)}
     source = document.folder / (spec.data.path or "") if data is None else data
-    return with_derived(load_table(source, data_keys, columns, wanted), spec)
+    return with_derived(load_table(source, spec.data.model_copy(update=update), columns, wanted), spec)
 
 
 def _spellings(spec: Spec) -> Iterator[str]:
@@ -301,8 +301,7 @@ def _bound(document: Document, readings: Readings, opened: dict[str, Opened]) ->
 
     # The models that name their columns settle the features, which the others are then given.
     bind_each([name for name in opened if opened[name].columns], list(spec.data.features or ()))
-    features = _choose_features(spec, readings.table, list(models.values()), problems, is_called=bool(called))
-    problems.raise_any()
+    features = _choose_features(spec, readings.table, list(models.values()), is_called=bool(called))
     bind_each([name for name in called if name not in models], features)
     # With no target to tell, a column is taken to be about the same class as the models beside it.
     classes = next((model.outputs for model in models.values() if model.classifier), ())
@@ -320,24 +319,13 @@ def _bound(document: Document, readings: Readings, opened: dict[str, Opened]) ->
 def _bind(document: Document, opened: Opened, features: list[str], explained_class: str | None, table: Table) -> Model:
     spec = document.spec
     offered = features if opened.columns else _offered_columns(spec, table, features, opened.width)
-    training, trained_elsewhere = None, False
+    training, trained_elsewhere = table, False
     if opened.spec.train:
         needed = table.derivation.sources([*(opened.columns or offered), *filter(None, [table.target])])
         chosen = RowFinder(document, table, needed).select(opened.spec.train, ("models", opened.name, "train"))
-        training = replace(chosen.table, frame=chosen.frame)
-        trained_elsewhere = bool(chosen.path)
+        training, trained_elsewhere = replace(chosen.table, frame=chosen.frame), bool(chosen.path)
     try:
-        model = bind(
-            opened,
-            table,
-            features=offered,
-            seed=spec.seed,
-            explained_class=explained_class,
-            training=training,
-            declared_levels=[name for name, feature in spec.features.items() if feature.levels],
-            declared_types=[name for name, feature in spec.features.items() if feature.type],
-            declared_missing=spec.data.missing or (),
-        )
+        model = bind(opened, table, spec, offered, training, explained_class)
     except InputError as error:
         # A function that asks for a column of groups or weights gets to know why it has none.
         for name in spec.bookkeeping_columns():
@@ -351,11 +339,9 @@ def _bind(document: Document, opened: Opened, features: list[str], explained_cla
     return replace(model, trained_on=None) if trained_elsewhere else model
 
 
-def _choose_features(
-    spec: Spec, table: Table, named: Sequence[Model], problems: Problems, *, is_called: bool
-) -> list[str]:
+def _choose_features(spec: Spec, table: Table, named: Sequence[Model], *, is_called: bool) -> list[str]:
     """`named` are the models that name their columns. Neither a derived column nor the exposure is a feature."""
-    read = {("models", model.name): model.columns for model in named}
+    problems, read = Problems(), {("models", model.name): model.columns for model in named}
     for key, columns in [*read.items(), (("data", "features"), spec.data.features or ())]:
         for name in columns:
             if name in table.derivation and {table.id, table.target} & set(features_behind([name], table)):
@@ -378,6 +364,7 @@ def _choose_features(
             problems.add(message, ("data", "features"))
     if not features and is_called:
         problems.add("the data has no columns to explain besides the id and the target.", ("data",))
+    problems.raise_any()
     return features
 
 
@@ -392,7 +379,7 @@ def _offered_columns(spec: Spec, table: Table, features: Sequence[str], width: i
     return [name for name in table.frame if name in (*listed, *derived)]
 
 
-def kind_of(model: Model) -> OutputKind:
+def kind_of(model: Model) -> Literal["value", "probability", "score"]:
     return "probability" if model.probabilities else "score" if model.classifier else "value"
 
 

@@ -45,7 +45,8 @@ def load(tmp_path: Path, loans):
         table = load_table(frame, schema.DataSpec(target=target), declared)
         opened = open_model("m", schema.ModelSpec(**keys), tmp_path, given)
         features = [name for name in frame if name not in OUTCOMES]
-        return bind(opened, table, features=features, seed=seed, explained_class=explain, declared_levels=declared)
+        report = schema.Spec(seed=seed, features=declared, models={"m": opened.spec})
+        return bind(opened, table, report, features, table, explain)
 
     return run
 

@@ -178,6 +178,6 @@ def test_commands_that_read_a_report_say_what_the_copy_is(path, loans, run):
 
 def test_without_the_extra_nothing_is_computed(loans, run, monkeypatch):
     monkeypatch.setitem(sys.modules, "docx", None)
-    monkeypatch.delattr(pipeline, "compute_with_files")
+    monkeypatch.delattr(pipeline, "compute")
     ran = run("build", loans.spec(), "--format", "docx")
     assert (ran.code, "extra 'word'" in ran.err) == (2, True)

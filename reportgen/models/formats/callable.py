@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from reportgen.core.errors import InputError, suggest
-from reportgen.models.files import ImportScope, Reopened, Scoped
+from reportgen.models.files import ImportScope, Reopened
 from reportgen.models.inputs import Inputs
 from reportgen.models.model import ROUNDING, Binding, Model, Opened, blamed, ranking_advice
 from reportgen.models.outputs import assemble, first_that_works
@@ -27,11 +27,12 @@ def open_callable(reference: str, file: Path | None, folder: Path) -> Opened:
     place, _, name = (part.strip() for part in reference.rpartition(":"))
     if not place or not name:
         raise InputError(f"Write the callable as file.py:name or module:name, not '{reference}'.")
-    function = Reopened(partial(_import, place, name, file and file.resolve(), folder.resolve()), file)
+    scope = ImportScope(file.resolve().parent, folder) if file else ImportScope(folder)
+    function = Reopened(partial(_import, place, name, file and file.resolve(), scope), file)
     # Whatever its modules import may decide its predictions.
     used = [
         value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-        for module in function.function.scope.modules.values()
+        for module in scope.modules.values()
         for key, value in vars(module).items()
         if not key.startswith("__")
     ]
@@ -51,8 +52,7 @@ def open_function(function: Callable[[Any], Any], description: str) -> Opened:
     return Opened(adapt, self_contained=False)
 
 
-def _import(place: str, name: str, file: Path | None, folder: Path) -> Scoped:
-    scope = ImportScope(file.parent, folder) if file else ImportScope(folder)
+def _import(place: str, name: str, file: Path | None, scope: ImportScope) -> Callable[[Any], Any]:
     with blamed(f"{place} could not be imported"), scope.entered():
         member: Any = _run_file(file) if file else importlib.import_module(place)
         for part in name.split("."):
@@ -62,7 +62,7 @@ def _import(place: str, name: str, file: Path | None, folder: Path) -> Scoped:
             member = getattr(member, part)
     if not callable(member) or isinstance(member, type):
         raise InputError(f"'{name}' in {place} is not a function. Name a function or a method of an object.")
-    return Scoped(scope, member)
+    return partial(scope.call, member)
 
 
 def _run_file(file: Path) -> ModuleType:

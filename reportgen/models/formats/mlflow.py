@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,19 +11,19 @@ from typing import Any
 import yaml
 
 from reportgen.core.errors import InputError, require
-from reportgen.models.files import ImportScope, Reopened, Scoped, mismatch
+from reportgen.models.files import ImportScope, Reopened, mismatch
 from reportgen.models.formats import pickle, skops
 from reportgen.models.formats.table import reader
-from reportgen.models.inputs import Converter, Inputs, ToDtype, ToTexts
+from reportgen.models.inputs import Converter, Inputs, ToNumbers, ToTexts
 from reportgen.models.model import Binding, Model, Opened
 from reportgen.models.outputs import assemble
 
 _FLAVORS = ("sklearn", "xgboost", "lightgbm", "catboost", "onnx", "statsmodels")
 _SIGNATURE_TYPES: dict[str, Converter] = {
-    "double": ToDtype("float64"),
-    "float": ToDtype("float32"),
-    "integer": ToDtype("int32"),
-    "long": ToDtype("int64"),
+    "double": ToNumbers(dtype="float64"),
+    "float": ToNumbers(dtype="float32"),
+    "integer": ToNumbers(dtype="int32"),
+    "long": ToNumbers(dtype="int64"),
     "string": ToTexts(),
 }
 
@@ -67,16 +68,13 @@ def _native(name: str, flavor: dict[str, Any], path: Path, folder: Path) -> Open
         # The folder may run code in any case, so the types that it vouches for are taken on its word.
         trusted = flavor.get("skops_trusted_types") or ()
         return pickle.read(file, folder, partial(skops.load, also_trusted=trusted))
-    if name in ("sklearn", "statsmodels") or file.suffix == ".pkl":
-        opened = pickle.read(file, folder)
-    elif name == "xgboost":
+    options = {
         # MLflow loads the class that was saved. A Booster predicts with all its rounds, a wrapper with the best.
-        is_booster = flavor.get("model_class", "Booster").endswith("Booster")
-        opened = reader(name).read(file, folder, usual_rounds="all" if is_booster else "best")
-    elif name == "catboost":
-        opened = reader(name).read(file, folder, saved_as=flavor.get("save_format", "cbm"))
-    else:
-        opened = reader(name).read(file, folder)
+        "xgboost": {"usual_rounds": "all" if str(flavor.get("model_class", "Booster")).endswith("Booster") else "best"},
+        "catboost": {"saved_as": flavor.get("save_format", "cbm")},
+    }
+    kind = "pickle" if name in ("sklearn", "statsmodels") or file.suffix == ".pkl" else name
+    opened: Opened = reader(kind).read(file, folder, **options.get(kind, {}))
     if name not in ("lightgbm", "statsmodels"):  # the others record their version in the file itself
         return opened
     saved = flavor.get("lgb_version") or flavor.get("statsmodels_version")
@@ -84,9 +82,9 @@ def _native(name: str, flavor: dict[str, Any], path: Path, folder: Path) -> Open
     return replace(opened, version_mismatches={**opened.version_mismatches, **differs})
 
 
-def _load(path: Path, folder: Path) -> Scoped:
+def _load(path: Path, folder: Path) -> Callable[[Any], Any]:
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # read when the library is imported, and on each event
     pyfunc = require("mlflow.pyfunc", "mlflow-skinny", "An MLflow Python model")
     scope = ImportScope(folder)
     with scope.entered():
-        return Scoped(scope, pyfunc.load_model(str(path), suppress_warnings=True).predict)
+        return partial(scope.call, pyfunc.load_model(str(path), suppress_warnings=True).predict)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from reportgen.core.errors import InputError
-from reportgen.models.files import ImportScope, Mismatches, Scoped, mismatch
+from reportgen.models.files import ImportScope, Mismatches, mismatch
 from reportgen.models.formats.table import open_object, reader
 from reportgen.models.model import Binding, Model, Opened, blamed
 
@@ -25,7 +25,7 @@ def read(path: Path, folder: Path, load: Callable[[Path], Any] | None = None) ->
     def adapt(binding: Binding) -> Model:
         with scope.entered():
             model = opened.adapt(binding)
-        return replace(model, call=Scoped(scope, model.call))
+        return replace(model, call=partial(scope.call, model.call))
 
     return replace(opened, adapt=adapt, self_contained=False)
 

@@ -254,10 +254,9 @@ def _dropped_columns(estimator: Any) -> frozenset[str]:
     if _name(first) != "ColumnTransformer" or not hasattr(first, "feature_names_in_"):
         return frozenset()
     kept = [columns for _, step, columns in first.transformers_ if step != "drop"]
-    if any(isinstance(columns, slice) for columns in kept):
-        return frozenset()
-    used = {name for columns in kept for name in (columns if pd.api.types.is_list_like(columns) else [columns])}
-    return frozenset(first.feature_names_in_) - used if all(isinstance(n, str) for n in used) else frozenset()
+    used = [name for columns in kept for name in (columns if pd.api.types.is_list_like(columns) else [columns])]
+    by_name = all(isinstance(name, str) for name in used)  # and not by position, mask or slice
+    return frozenset(first.feature_names_in_).difference(used) if by_name else frozenset()
 
 
 def _needs(steps: Sequence[Any], width: int) -> list[Need]:
@@ -332,7 +331,7 @@ def _agreed(needs: Sequence[Need]) -> Need:
 
 def read_stages(model: Model, prepared: Matrix) -> Stages:
     """The front is the longest run of first steps that work column by column. `prepared` is a sample of input."""
-    steps, target_transformers = _flatten(model.estimator)
+    steps, undone = _flatten(model.estimator)
     *transformers, estimator = steps
     sources, front = np.arange(prepared.shape[1]), []
     if _name(steps[0]) == "ColumnTransformer" and isinstance(prepared, pd.DataFrame):
@@ -344,9 +343,7 @@ def read_stages(model: Model, prepared: Matrix) -> Stages:
             front.append(step.transform)
     sources = sources if front else np.arange(len(model.inputs or model.columns))
     middle = [step.transform for step in transformers[len(front) :]]
-    return Stages(
-        model, front, sources, estimator, lambda x: prediction_method(estimator)[0](x), middle, target_transformers
-    )
+    return Stages(model, front, sources, estimator, lambda x: prediction_method(estimator)[0](x), middle, undone)
 
 
 def _flatten(estimator: Any) -> tuple[list[Any], list[Any]]:

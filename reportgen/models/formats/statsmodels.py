@@ -1,7 +1,6 @@
 """Fitted results of statsmodels."""
 
 import ast
-import importlib
 import re
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.core.arrays import Floats
-from reportgen.core.errors import InputError
+from reportgen.core.errors import InputError, require
 from reportgen.models import structure
 from reportgen.models.inputs import inputs_for
 from reportgen.models.model import AS_IS, NUMBER, Binding, Link, Model, Need, Opened, Traits
@@ -296,7 +295,7 @@ def _is_transformation(outcome: Any, target: pd.Series) -> bool:
 
 def _design_matrix(result: Any, rows: pd.DataFrame) -> Floats:
     """The formula's right side. It takes the whole result, since patsy's own objects cannot be pickled apart."""
-    patsy = importlib.import_module("patsy")  # which statsmodels brings
+    patsy = require("patsy", "patsy", "A formula")  # which statsmodels brings
     return np.asarray(patsy.build_design_matrices([_design_info(result)], rows, NA_action="raise")[0])
 
 

@@ -4,36 +4,30 @@ import importlib
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from reportgen.core.errors import InputError
 from reportgen.models.model import BOOSTERS, Opened
 from reportgen.models.structure import library_of, on_one_thread, parts
 from reportgen.schema.spec import ModelSpec
 
-
-class FileFormat(NamedTuple):
-    module: str
-    endings: tuple[str, ...] = ()
-    runs_code: bool = False
-
-
-FORMATS = {
-    "joblib": FileFormat("pickle", (".joblib", ".jbl", ".gz", ".bz2", ".xz", ".lzma", ".z"), runs_code=True),
-    "pickle": FileFormat("pickle", (".pkl", ".pickle", ".sav", ".p"), runs_code=True),
-    "skops": FileFormat("skops", (".skops",)),
-    "xgboost": FileFormat("xgboost", (".json", ".ubj")),
-    "lightgbm": FileFormat("lightgbm", (".txt", ".lgb")),
-    "catboost": FileFormat("catboost", (".cbm",)),
-    "onnx": FileFormat("onnx", (".onnx",)),
-    "mlflow": FileFormat("mlflow", runs_code=True),
+ENDINGS = {
+    "joblib": (".joblib", ".jbl", ".gz", ".bz2", ".xz", ".lzma", ".z"),
+    "pickle": (".pkl", ".pickle", ".sav", ".p"),
+    "skops": (".skops",),
+    "xgboost": (".json", ".ubj"),
+    "lightgbm": (".txt", ".lgb"),
+    "catboost": (".cbm",),
+    "onnx": (".onnx",),
+    "mlflow": (),
 }
+RUNS_CODE = ("joblib", "pickle", "mlflow")
 # The module for each library's fitted objects. Any other is taken to follow scikit-learn's conventions.
 _LIBRARIES = {name: name for name in (*BOOSTERS, "glum", "mlflow", "statsmodels")} | {"onnxruntime": "onnx"}
 
 
-def reader(module: str) -> ModuleType:
-    return importlib.import_module(f"reportgen.models.formats.{module}")
+def reader(name: str) -> ModuleType:
+    return importlib.import_module(f"reportgen.models.formats.{'pickle' if name == 'joblib' else name}")
 
 
 def reader_for(fitted: Any) -> ModuleType:
@@ -46,10 +40,10 @@ def format_name(spec: ModelSpec, path: Path) -> str:
         return spec.format
     if path.is_dir():
         return "mlflow"
-    for name, entry in FORMATS.items():
-        if path.suffix.lower() in entry.endings:
+    for name, endings in ENDINGS.items():
+        if path.suffix.lower() in endings:
             return name
-    choices = ", ".join(name for name, entry in FORMATS.items() if entry.endings)
+    choices = ", ".join(name for name, endings in ENDINGS.items() if endings)
     raise InputError(f"The ending of {path.name} does not say what it holds. Set format to one of: {choices}.")
 
 

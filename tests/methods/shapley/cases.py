@@ -50,7 +50,7 @@ def bound(estimator, frame):
     """The fitted estimator as a Model, and the table's rows."""
     table = load_table(frame, schema.DataSpec(), {})
     opened = load.open_model("model", schema.ModelSpec(), Path(), given=estimator)
-    return load.bind(opened, table, features=list(frame), seed=0, explained_class=None), table.frame
+    return load.bind(opened, table, schema.Spec(models={"model": opened.spec}), list(frame), table, None), table.frame
 
 
 def found(estimator, frame):

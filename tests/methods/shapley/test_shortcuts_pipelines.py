@@ -124,7 +124,7 @@ def test_each_raw_column_is_one_player(name):
 def test_a_model_trained_by_fit_is_exact():
     table = load_table(DATA.assign(outcome=TWO), schema.DataSpec(target="outcome"), {})
     opened = load.open_model("model", schema.ModelSpec(fit="sklearn.linear_model.LogisticRegression"), Path())
-    model = load.bind(opened, table, features=list(DATA), seed=0, explained_class=None)
+    model = load.bind(opened, table, schema.Spec(models={"model": opened.spec}), list(DATA), table, None)
     shortcut, _ = find_shortcut(model, table.frame, seed=0)
     assert_exact(model, shortcut, random_contrast(table.frame[list(DATA)], 0))
 
