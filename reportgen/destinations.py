@@ -21,9 +21,8 @@ from xml.etree import ElementTree
 from reportgen import provenance
 from reportgen.core.errors import InputError
 from reportgen.models.files import sha256_of
-from reportgen.present import pdf
+from reportgen.present import pdf, pictures
 from reportgen.present.files import FILE_NAMES, file_names, is_unedited
-from reportgen.present.pictures import SIGNATURE
 from reportgen.schema import store
 from reportgen.schema.document import Document
 from reportgen.schema.records import PREDICTIONS_FILE
@@ -54,7 +53,7 @@ def check_build(
     document: Document, out: Path, formats: Collection[str], junit: Path | None, summary: Path | None, approve: bool
 ) -> None:
     """Refuse a build whose files would overwrite an input, an approved report or a file of the user's."""
-    inputs, approved = inputs_of(document, out, junit), _approved(document)
+    inputs, approved = inputs_of(document, out, junit), provenance.approved_reports(document)
     names = [*file_names(formats), *([PREDICTIONS_FILE] if document.spec.report.predictions else [])]
     _check_targets([out / name for name in names if name not in FILE_NAMES.values()], approved)
     _check_targets([out / name for name in names], inputs, _is_report_file)
@@ -76,7 +75,7 @@ def approved_in(document: Document, out: Path) -> list[Path]:
 
 
 def check_explain(document: Document, rows: Path | None, table: Path) -> None:
-    inputs = inputs_of(document, table.parent) | _approved(document)
+    inputs = inputs_of(document, table.parent) | provenance.approved_reports(document)
     if rows:
         inputs[rows] = "the rows to explain"
     _check_targets([table], inputs, lambda path: _recorded_sha256(record_beside(path)) == sha256_of(path))
@@ -97,7 +96,7 @@ def check_render(report: Path, templates: Path | None, out: Path, formats: Colle
 
 
 def check_figure(path: Path) -> None:
-    _check_targets([path], {}, lambda place: SIGNATURE.encode() in place.read_bytes()[:200], "the path")
+    _check_targets([path], {}, lambda place: pictures.SIGNATURE.encode() in place.read_bytes()[:200], "the path")
 
 
 def check_new_spec(path: Path) -> None:
@@ -155,10 +154,6 @@ def inputs_of(document: Document, out: Path, junit: Path | None = None) -> dict[
         elif file.role != "baseline" and os.path.isfile(path):
             inputs[path] = f"the {file.role}"
     return inputs
-
-
-def _approved(document: Document) -> dict[Path, str]:
-    return dict.fromkeys(provenance.approved_reports(document), "the approved report")
 
 
 def _template_files(folder: Path, out: Path, junit: Path | None) -> dict[Path, str]:

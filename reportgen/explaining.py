@@ -31,23 +31,20 @@ from reportgen.data.load import load_alike
 from reportgen.data.table import Table, consolidate, label
 from reportgen.engine.runner import Workers, seconds_per_row, started_runner
 from reportgen.engine.tasks import Tasks
-from reportgen.methods.profiles import predict_all
-from reportgen.methods.scale import MAX_LOG_ODDS
+from reportgen.methods import profiles, scale
 from reportgen.methods.shapley.explainer import Explainer
 from reportgen.methods.shapley.game import batches
 from reportgen.methods.shapley.rows import NO_REASON, principal_reasons
 from reportgen.models.files import sha256_of
 from reportgen.models.model import telling_rows
-from reportgen.planner.derived import with_derived_like
+from reportgen.planner import derived, names
 from reportgen.planner.explanations import Explanations, cost_of
-from reportgen.planner.names import check_names
 from reportgen.planner.rows import naming_rows
 from reportgen.planner.study import Study, check_rows_from_elsewhere, open_study, probe
 from reportgen.present.csv import as_text_if_formula
 from reportgen.schema.document import Document
 from reportgen.schema.records import Input
-from reportgen.stats.bins import grade_codes
-from reportgen.stats.sampling import sample
+from reportgen.stats import bins, sampling
 
 _RECORD_FORMAT = 1
 _TRIED_ROWS = 300
@@ -93,7 +90,7 @@ class Setup:
         request.options.progress.stage("Opening the data and the models")
         study = open_study(request.document, request.options.data, request.options.models)
         problems = Problems()
-        check_names(study, problems)
+        names.check_names(study, problems)
         problems.raise_any()
         name = request.model or study.audited.name
         study.require_explained([name], "explain")
@@ -123,8 +120,8 @@ class Setup:
     def _check_other_rows(self) -> None:
         """They need no scores, but any they have must be the model's."""
         study, model, rows = self.study, self.model, self.rows
-        tried = rows.frame.iloc[sample(len(rows.frame), _TRIED_ROWS, study.spec.seed, "probe")][study.features]
-        telling = tried.iloc[list(telling_rows(tried, predict_all(model, tried)))]
+        tried = rows.frame.iloc[sampling.sample(len(rows.frame), _TRIED_ROWS, study.spec.seed, "probe")][study.features]
+        telling = tried.iloc[list(telling_rows(tried, profiles.predict_all(model, tried)))]
         check_rows_from_elsewhere(study, model, [telling])
 
         entry = study.spec.models[model.name]
@@ -202,7 +199,7 @@ def _open_rows(study: Study, source: Path | pd.DataFrame | None) -> tuple[Table,
     rows = load_alike(source, study.table, study.spec.data, study.spec.features, study.features)
     name = str(source) if isinstance(source, Path) else "the given rows"
     try:
-        return with_derived_like(rows, study.table), name
+        return derived.with_derived_like(rows, study.table), name
     except InputError as error:
         raise InputError(f"In {name}, {error}") from error
 
@@ -236,7 +233,7 @@ class LineMaker:
             columns["class"] = _texts(self.explainer.model.outputs, explained.outputs)
         columns["response"] = explained.responses
         if grades := self.spec.grades:
-            columns["grade"] = _texts(grades, grade_codes(explained.responses, list(grades.values())))
+            columns["grade"] = _texts(grades, bins.grade_codes(explained.responses, list(grades.values())))
         if self.decision:
             reasons = principal_reasons(explained, self.decision)
             without_reason = int((reasons.is_adverse & (reasons.players[:, 0] == NO_REASON)).sum())
@@ -403,7 +400,7 @@ def _contents(setup: Setup, outcomes: Iterator[Lines]) -> Iterator[Any]:
         if lines.clipped:
             setup.warn(
                 "The model gives probabilities at or next to 0 or 1, so its log-odds were clipped at "
-                f"±{number(MAX_LOG_ODDS)}, and some contributions depend on that bound."
+                f"±{number(scale.MAX_LOG_ODDS)}, and some contributions depend on that bound."
             )
         yield lines.content
         done, without_reason = done + lines.rows, without_reason + lines.without_reason

@@ -16,8 +16,7 @@ from reportgen.present.files import render, usable_formats
 from reportgen.review.caveats import RULES, check_caveat_codes
 from reportgen.review.judge import reviewed, stale_answers
 from reportgen.review.rules import Approved
-from reportgen.schema import store
-from reportgen.schema.checks import CheckBaseline, CheckCaveats, CheckDrift, CheckPerformance, CheckSwaps
+from reportgen.schema import checks, store
 from reportgen.schema.document import Document
 from reportgen.schema.fields import CheckSpec, SpecSection
 from reportgen.schema.records import PREDICTIONS_FILE, Input, Provenance
@@ -32,16 +31,15 @@ if TYPE_CHECKING:
 
 FurtherFiles = Mapping[str, Callable[[Results], bytes]]
 Computed = tuple[Results, dict[str, bytes]]  # with the files that cannot be drawn from the results, by name
-
 Part = TypeVar("Part", bound=SpecSection)
 
 # The limits of the other checks decide what is counted or kept, row by row.
 _ONLY_JUDGED: dict[type[CheckSpec], tuple[str, ...]] = {
-    CheckBaseline: ("tolerance",),
-    CheckCaveats: ("forbid", "severity"),
-    CheckDrift: ("max",),
-    CheckPerformance: ("min", "max"),
-    CheckSwaps: ("max",),
+    checks.CheckBaseline: ("tolerance",),
+    checks.CheckCaveats: ("forbid", "severity"),
+    checks.CheckDrift: ("max",),
+    checks.CheckPerformance: ("min", "max"),
+    checks.CheckSwaps: ("max",),
 }
 _MARK = re.compile(r"<word [0-9a-f]{64}>")
 

@@ -68,9 +68,9 @@ def _other_files(document: Document) -> Iterator[NamedFile]:
                 yield NamedFile("baseline", Path(path), ("checks", position, "path"))
 
 
-def approved_reports(document: Document) -> list[Path]:
-    """Those that the `baseline` checks name, whether or not they exist yet."""
-    return [document.folder / path for check in document.spec.checks for path in check.reports()]
+def approved_reports(document: Document) -> dict[Path, str]:
+    """Those that the `baseline` checks name, whether or not they exist yet, with what a message calls them."""
+    return {document.folder / path: "the approved report" for check in document.spec.checks for path in check.reports()}
 
 
 def _fingerprinted(document: Document, files: Iterable[NamedFile], problems: Problems) -> list[Input]:

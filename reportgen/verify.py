@@ -45,9 +45,8 @@ def verify(document: Document, report: Path, options: pipeline.Options) -> Verif
     """What the report says of its own software may explain a difference. It never makes one pass as checked."""
     stored, content = store.read(report), report.read_bytes()
     release = stored.provenance.packages.get(DISTRIBUTION)
-    other_release = []
-    if release not in (None, metadata.version(DISTRIBUTION)):
-        other_release = [f"The report says that reportgen {release} wrote it. Verify it with that version."]
+    advice = f"The report says that reportgen {release} wrote it. Verify it with that version."
+    other_release = [] if release in (None, metadata.version(DISTRIBUTION)) else [advice]
 
     def refusal(verdict: str, faults: list[str], closing: list[str]) -> Verification:
         return Verification(False, [f"{report} {verdict}", *_indented(faults), *closing])

@@ -17,8 +17,7 @@ from reportgen.core.numbers import counted
 from reportgen.data.table import label
 from reportgen.engine.tasks import Deferred
 from reportgen.methods.column import numbers
-from reportgen.models.model import Model
-from reportgen.models.target import observed, why_not_comparable
+from reportgen.models.model import Model, observed, why_not_comparable
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.schema.fields import Selector

@@ -210,17 +210,15 @@ def diff(
     everything: Annotated[bool, Option("--all", help="List every change, with curves and contributions.")] = False,
 ) -> None:
     """Say whether two reports are the same, and if not what changed."""
-    from reportgen.review.diff import ReportPair, changes_in
-    from reportgen.review.gate import kind_of_change
-    from reportgen.schema import store
-    from reportgen.schema.records import PREDICTIONS_FILE
+    from reportgen.review import diff, gate
+    from reportgen.schema import records, store
 
     if not math.isfinite(tolerance):
         raise InputError("--tolerance must be a finite number.")
-    row_files = old.parent / PREDICTIONS_FILE, new.parent / PREDICTIONS_FILE
-    pair = ReportPair(store.read(old), store.read(new), tolerance, row_files=row_files)
-    changes = changes_in(pair)
-    say(changes_text(kind_of_change(pair, changes), changes, markdown=markdown, everything=everything))
+    row_files = old.parent / records.PREDICTIONS_FILE, new.parent / records.PREDICTIONS_FILE
+    pair = diff.ReportPair(store.read(old), store.read(new), tolerance, row_files=row_files)
+    changes = diff.changes_in(pair)
+    say(changes_text(gate.kind_of_change(pair, changes), changes, markdown=markdown, everything=everything))
     if any(change.counts for change in changes):
         raise Exit(DIFFERS)
 
@@ -234,14 +232,13 @@ def verify(
     strict: Annotated[bool, Option(help="Fail if the numbers agree but the pages cannot be checked.")] = True,
 ) -> None:
     """Recompute a report and say whether it follows from these inputs."""
-    from reportgen import pipeline
+    from reportgen import pipeline, verify
     from reportgen.cli.progress import showing
     from reportgen.schema.document import load
-    from reportgen.verify import verify
 
     with showing(chatty=False) as progress:
         options = pipeline.Options(progress, jobs or 1, no_code=no_code, cache=False)
-        verdict = verify(load(spec), report, options)
+        verdict = verify.verify(load(spec), report, options)
     say("\n".join(verdict.lines))
     if not verdict.follows or (strict and not verdict.complete):
         raise Exit(DIFFERS)

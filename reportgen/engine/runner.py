@@ -50,6 +50,8 @@ _BATCH_SIZES = (1, 8, 64, 512, 4096)
 _MEASURABLE_SECONDS = 0.05
 _SLOW_CALL_SECONDS = 0.5
 
+_kept: list["_Parcel"] = []  # in a worker process
+
 
 # The tasks of a build
 
@@ -222,9 +224,6 @@ class _Processes(_Remote):
                 "A worker process was lost. The system may have killed it for lack of memory, or a model's library "
                 "may have crashed. Try again with fewer --jobs."
             ) from error
-
-
-_kept: list[_Parcel] = []  # in a worker process
 
 
 def _keep(function: bytes) -> None:

@@ -1,9 +1,8 @@
 """A unit of work, known by the digest of everything that its outcome depends on."""
 
-import dataclasses
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache, partial
 from typing import Any, Generic, TypeVar, get_type_hints
 
@@ -111,8 +110,7 @@ class Tasks:
             return [(name, self._content(item, models)) for name, item in value.items()]
         if isinstance(value, list | tuple):
             return [self._content(item, models) for item in value]
-        fields = [field.name for field in dataclasses.fields(value) if field.compare]
-        return [self._content(getattr(value, name), models) for name in fields]
+        return [self._content(getattr(value, field.name), models) for field in fields(value) if field.compare]
 
 
 def _describe_array(values: Any) -> tuple[Any, ...]:

@@ -78,7 +78,6 @@ _KEYWORDS = ("from_dtype", "auto", "pairwise", "no_interactions", "identity", ""
 _SEARCHES = ("param_grid", "param_distributions")
 _TWEEDIE_POWERS = {"PoissonRegressor": 1, "GammaRegressor": 2, "TweedieRegressor": 0}
 
-
 # For each column that the estimator gets: the position of its source, and whether it is that one's "number" or a flag
 # for "missing", a "level", "yes" or "no".
 Encoding = list[tuple[int, str]]

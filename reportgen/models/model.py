@@ -18,7 +18,7 @@ import pandas as pd
 
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError, ModelError
-from reportgen.data.table import Table, json_value, with_columns
+from reportgen.data.table import Table, floats, json_value, label, with_columns
 from reportgen.schema.base import Assumption, rounding_error
 from reportgen.schema.spec import ModelSpec
 
@@ -42,8 +42,6 @@ _FEW_OTHERS = 8
 _LEAST_SHARE_OF_RANGE = 1e-5
 _ROWS_BEYOND_CHANCE = 4  # so many rows do not all lie on a tie
 BOOSTERS = ("xgboost", "lightgbm", "catboost")
-
-
 Link = Literal["identity", "log", "logit", "probit", "cloglog"]
 FLOAT32 = float(np.finfo(np.float32).eps)
 FLOAT64 = float(np.finfo(np.float64).eps)
@@ -151,6 +149,30 @@ def private_copy(rows: pd.DataFrame) -> pd.DataFrame:
     return copy
 
 
+def why_not_comparable(model: Model, target: pd.Series) -> str | None:
+    """Why the model's predictions say nothing of this target, as a clause; None if they do."""
+    if model.off_target:
+        return model.off_target
+    if model.classifier:
+        if len(model.outputs) < 2 or not set(map(label, target.dropna().unique())) <= set(model.outputs):
+            return f"that column holds values that are none of its classes ({', '.join(model.outputs)})"
+    elif not pd.api.types.is_numeric_dtype(target):
+        return (
+            "it returns a plain number, and that column holds none. If it returns a probability, set output.class; "
+            f"if a score that only ranks, set models.{model.name}.ranking too"
+        )
+    return None
+
+
+def observed(model: Model, target: pd.Series) -> Floats:
+    """The target in the shape of the predictions, rows × outputs: its values, or an indicator for each class."""
+    if not model.classifier:
+        return floats(target)[:, None]
+    codes, classes = pd.factorize(target)
+    indicators = [[float(label(value) == output) for output in model.outputs] for value in classes]
+    return np.asarray(np.array([*indicators, [np.nan] * len(model.outputs)])[codes])
+
+
 # What passes between a format's reader and the loader
 
 
@@ -231,6 +253,25 @@ class Binding:
         """Leave a key open, unless the spec gives it. Of two doubts about one key, that with no default counts."""
         if getattr(self.spec, doubt.key) is None and (doubt.key not in self.doubts or not doubt.has_default):
             self.doubts[doubt.key] = doubt
+
+    def choose_rounds(self, *, total: int, best: int | None, default: Literal["best", "all"]) -> int:
+        """How many rounds to use, of `total`; `best` is a count too. The choice is noted for the report."""
+        asked = self.spec.rounds
+        choice = default if asked is None else asked
+        if isinstance(choice, int):
+            if choice > total:
+                raise self.fault("rounds", f"It holds {total} rounds, so rounds cannot be {choice}.")
+            self.notes.append(f"The first {choice} of its {total} rounds are used, as the spec asks.")
+            return choice
+        if best is None:
+            if asked == "best":
+                self.notes.append(f"It records no best round, so all its {total} rounds are used.")
+            return total
+        if choice == "all" or best >= total:
+            self.notes.append(f"All its {total} rounds are used; round {min(best, total)} did best in validation.")
+            return total
+        self.notes.append(f"It stopped early, so the first {best} of its {total} rounds are used.")
+        return best
 
 
 @dataclass(frozen=True)

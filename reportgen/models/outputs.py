@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -14,7 +15,6 @@ from reportgen.models import model as guards
 from reportgen.models.inputs import Inputs
 from reportgen.models.model import LARGEST, ROUNDING, Binding, Model, Traits, as_matrix, attempt, guarded, private_copy
 from reportgen.models.spelling import by_meaning, meaning
-from reportgen.models.target import with_aim, with_offset
 from reportgen.schema.base import Assumption
 from reportgen.stats.metrics import auc
 
@@ -40,11 +40,14 @@ _CLEARLY_WORSE = 2.0
 _AGREEING_SHARE = 0.95
 _LEAST_AUC = 0.6  # a tuned threshold gives 1, and a column that belongs to another class about 0.5 or less
 
-
 # A regression on 0 and 1 overshoots a little; log-odds lie well outside on many rows.
 _OVERSHOOT = 0.25
 _SHARE_OUTSIDE = 0.1
 _NO_TRAITS = Traits()
+
+_MEDIAN_LOSSES = ("absolute_error", "median", "reg:absoluteerror", "regression_l1", "mae")
+# Their files do not record an offset. Only XGBoost puts something else in its place, which its reader undoes.
+_MAY_HAVE_OFFSET = (*guards.BOOSTERS, "glum")
 
 # What a format knows of its outputs. Where it leaves a choice, the answers, the spec and the target decide.
 Returns = Literal["values", "probabilities", "scores", "probabilities or scores", "probabilities or values", "unknown"]
@@ -445,7 +448,7 @@ def assemble(
     if not binding.is_checked:
         rows = trial.rows[list(binding.columns)]
         guards.check_row_by_row(model, rows.iloc[guards.telling_rows(rows, trial.values)], rows)
-    return with_aim(with_offset(model, binding, traits.library), binding, traits)
+    return _with_aim(_with_offset(model, binding, traits.library), binding, traits)
 
 
 @dataclass(frozen=True)
@@ -526,3 +529,58 @@ def _margin_reason(trial: Trial) -> str | None:
     ends = f"{trial.finite.min():.3g} and {trial.finite.max():.3g}"
     reason = f"it gives scores such as {ends}, and the target is 0 or 1 (for points, set ranking)"
     return reason if outside.mean() > _SHARE_OUTSIDE else None
+
+
+# Whether it predicts the mean, and for what exposure
+
+
+def _with_aim(model: Model, binding: Binding, traits: Traits) -> Model:
+    """The model, with the quantile or the expectile that it predicts, if the spec or its own loss names one."""
+    quantile, expectile = binding.spec.quantile, binding.spec.expectile
+    if model.classifier and (quantile or expectile):
+        key = "quantile" if quantile else "expectile"
+        raise binding.fault(key, f"It is a classifier. Remove {key}.")
+    if not (quantile or expectile or model.classifier):
+        if traits.loss in _MEDIAN_LOSSES:
+            quantile = 0.5
+        elif traits.level and 0 < float(traits.level) < 1:
+            level = float(f"{float(traits.level):.7g}")  # the boosters keep it in 32 bits
+            quantile, expectile = (level if word in traits.loss else None for word in ("quantile", "expectile"))
+    if expectile == 0.5:  # the mean
+        expectile = None
+    if quantile or expectile:
+        aim = f"{quantile:g} quantile" if quantile else f"{expectile:g} expectile"
+        binding.notes.append(f"It predicts the {aim} of its target, not the mean, and is judged as such.")
+    return replace(model, quantile=quantile, expectile=expectile)
+
+
+def _with_offset(model: Model, binding: Binding, library: str) -> Model:
+    """The model, marked as trained with an offset if the spec says so and it can have been."""
+    refusal, exposure = partial(binding.fault, "offset"), binding.table.exposure
+    if not binding.spec.offset:
+        if exposure and library == "xgboost" and model.link == "log":
+            question = (
+                f"XGBoost does not record whether it was trained with the log of '{exposure}' as its "
+                "base margin, and every prediction depends on that."
+            )
+            binding.doubt(guards.Doubt("offset", (False, True), question, target_tells=False))
+        return model
+    if exposure is None:
+        raise refusal("offset needs the column whose log was the base margin. Name it in data.exposure.")
+    if model.takes_offset:
+        return model
+    if binding.spec.fit is not None:
+        raise refusal("fit trains on the target per unit of exposure, and needs no offset. Remove offset.")
+    if library not in _MAY_HAVE_OFFSET:
+        raise refusal(
+            f"offset is for an XGBoost, LightGBM, CatBoost or glum model, and this is a {model.description}. "
+            "Remove offset, and see that it predicts for an exposure of 1."
+        )
+    if model.link != "log":
+        raise refusal(
+            "The log of an exposure is an offset only under a log link, as with a Poisson, Gamma or Tweedie "
+            "objective, and it has none. Remove offset, or write a callable that returns its rate."
+        )
+    trained = f"It was trained with the log of '{exposure}' as an offset"
+    binding.notes.append(f"{trained}; its predictions here are for an exposure of 1.")
+    return replace(model, takes_offset=True)

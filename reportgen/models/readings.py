@@ -1,5 +1,6 @@
 """A model's fingerprint, its derived inputs, and the choice between two ways to read it."""
 
+import math
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,10 +18,10 @@ from reportgen.core.errors import InputError
 from reportgen.data.cells import spec_number
 from reportgen.data.table import Table, column_by_codes, floats, label, with_column
 from reportgen.models.files import digest
-from reportgen.models.model import NUMBER, Binding, Doubt, Model, Opened
+from reportgen.models.model import NUMBER, Binding, Doubt, Model, Opened, observed
 from reportgen.models.spelling import TakesText, alike, spread
-from reportgen.models.target import observed
 from reportgen.schema.base import Assumption
+from reportgen.schema.spec import ModelSpec
 
 # Asking for these by name saves a scan of everything installed.
 _LIKELY = {"sklearn": ("scikit-learn",), "xgboost": ("xgboost", "xgboost-cpu"), "mlflow": ("mlflow", "mlflow-skinny")}
@@ -34,6 +35,10 @@ _LEAST_ROWS = 5
 _MOST_SWAPS = 120
 _SWAP_ROWS = 200
 _ERROR_LEFT = 0.8
+_RATE_ROWS = 50_000
+# Limits on the log of actual over expected.
+_NEAR = math.log(1.15)
+_FAR = math.log(1.2)
 
 
 # What identifies its predictions
@@ -201,7 +206,7 @@ def _new_value(text: str, values: pd.Series) -> Any:
     return number
 
 
-# Keys that its file leaves open, and the order of columns that it does not name
+# Keys that its file leaves open, the order of columns that it does not name, and rates against totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -279,6 +284,40 @@ def check_column_order(model: Model, binding: Binding) -> None:
                 f"swapped than in the order {', '.join(model.columns)}. List them in training order under "
                 f"models.{binding.name}.features."
             )
+
+
+def check_rates(model: Model, spec: ModelSpec, table: Table) -> Model:
+    """Stops where rate × exposure misses the target's total, and the predictions meet it as they stand."""
+    if table.exposure is None or table.target is None or model.classifier:
+        return model
+    if model.off_target:
+        doubt = Assumption(
+            message=f"Its predictions are shown as '{table.target}' for one unit of '{table.exposure}', "
+            f"but {model.off_target}.",
+            advice="Check data.exposure and its unit, and data.target, against those that the model was fitted with.",
+        )
+        return replace(model, assumptions=(*model.assumptions, doubt))
+    is_mean = not (model.quantile or model.expectile)  # the totals of any other aim need not meet the target's
+    if not is_mean or spec.fit or model.takes_offset or not pd.api.types.is_numeric_dtype(table.frame[table.target]):
+        return model
+    frame = table.frame if model.can_be_called else table.frame.dropna(subset=[model.column])
+    rows = spread(frame[frame[table.target].notna() & (frame[table.exposure] > 0)], _RATE_ROWS)
+    if (rates := model.try_predict(rows)) is None:
+        return model
+    weights = rows[table.total_weight].astype(float) if table.total_weight else pd.Series(1.0, rows.index)
+    actual = float(weights @ rows[table.target].astype(float))
+    expected = float(weights @ (rates[:, 0] * rows[table.exposure].astype(float)))
+    as_totals = float(weights @ rates[:, 0])
+    if min(actual, expected, as_totals) <= 0 or abs(math.log(actual / expected)) < _FAR:
+        return model
+    if abs(math.log(actual / as_totals)) >= _NEAR or spec.offset is not None:
+        return model
+    raise InputError(
+        f"Model '{model.name}': Actual over expected is {actual / expected:.2f} if its predictions are rates, and "
+        f"{actual / as_totals:.2f} if they are totals for each row's own exposure. If they are totals, remove "
+        f"data.exposure. If they are rates, set models.{model.name}.offset, to false unless it was trained with one.",
+        ("models", model.name),
+    )
 
 
 def _differs(chosen: _Reading, readings: Sequence[_Reading], key: str) -> bool:

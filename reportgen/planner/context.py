@@ -18,11 +18,9 @@ from reportgen.planner.profiles import Grids, Plausibility, Profiles
 from reportgen.planner.rows import CheckedRows, Selected
 from reportgen.planner.segments import split
 from reportgen.planner.study import Probe, Study
+from reportgen.schema import checks, expression, gaps
 from reportgen.schema.base import Comparison
-from reportgen.schema.checks import CheckDisparity
-from reportgen.schema.expression import names_in
 from reportgen.schema.fields import ComparisonSpec
-from reportgen.schema.gaps import LEAST_ROWS
 from reportgen.schema.results import Results
 from reportgen.stats.sampling import RowSample, draw_sample
 
@@ -118,12 +116,12 @@ class Context:
         members = np.array([np.isin(data.positions, study.rows.sample(name).positions) for name in wheres])
         read = {column for where in wheres.values() for column in study.constrained_by(where)}
         divides = members.any(axis=0).all() and read.isdisjoint(study.features)
-        is_fit = np.array([study.models.keys().isdisjoint(names_in(where)) for where in wheres.values()])
+        is_fit = np.array([study.models.keys().isdisjoint(expression.names_in(where)) for where in wheres.values()])
         for place, check in enumerate(spec.checks):
-            if isinstance(check, CheckDisparity) and not check.sample:
+            if isinstance(check, checks.CheckDisparity) and not check.sample:
                 groups = split(study, data, check, ("checks", place)).values()
-                counts = [members[:, own].sum(axis=1) for own in groups if len(own) >= LEAST_ROWS]
-                is_large = np.array(counts) >= LEAST_ROWS  # groups × samples
+                counts = [members[:, own].sum(axis=1) for own in groups if len(own) >= gaps.LEAST_ROWS]
+                is_large = np.array(counts) >= gaps.LEAST_ROWS  # groups × samples
                 divides, is_fit = divides and is_large.all(), is_fit & (is_large.sum(axis=0) > 1)
         unfit = set(compress(wheres, ~is_fit))
         return [*spec.samples] if divides and not unfit else [None, *(one for one in spec.samples if one not in unfit)]

@@ -134,8 +134,7 @@ class Explanations:
         if key in self.planned:
             return self.planned[key]
         # One task explains all outputs, and planning it again for each would cost the square of their number.
-        task_key = (model, instance.name, background.name)
-        if task_key not in self._shapley_tasks:
+        if (task_key := (model, instance.name, background.name)) not in self._shapley_tasks:
             self._plan_values(model, instance, background)
         task, position = self._shapley_tasks[task_key]
 
@@ -193,7 +192,5 @@ class Explanations:
 def cost_of(explainer: Explainer, rows: int, *, with_setup: bool = True) -> Cost:
     """Of explaining this many rows, or a gap."""
     route = explainer.route
-    model_rows, seconds = rows * route.model_rows_a_row, rows * route.seconds_a_row
-    if with_setup:
-        model_rows, seconds = model_rows + route.setup_model_rows, seconds + route.setup_seconds
-    return Cost(route.description, model_rows, seconds)
+    model_rows, seconds = (route.setup_model_rows, route.setup_seconds) if with_setup else (0, 0.0)
+    return Cost(route.description, model_rows + rows * route.model_rows_a_row, seconds + rows * route.seconds_a_row)

@@ -12,7 +12,7 @@ from reportgen.core.errors import AbsentError, InputError, Key, Problems
 from reportgen.core.numbers import counted
 from reportgen.data.cells import parse_cell
 from reportgen.data.table import column_like, consolidate, json_value, with_columns
-from reportgen.models.target import observed, why_not_comparable
+from reportgen.models.model import observed, why_not_comparable
 from reportgen.planner.names import why_no_feature
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study

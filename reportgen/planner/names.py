@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from reportgen.core.errors import Key, Problems, suggest
 from reportgen.planner.study import Study
-from reportgen.schema import checks, gaps, no_worse, overlays, performance
+from reportgen.schema import checks, fields, gaps, no_worse, overlays, performance
 from reportgen.schema.base import is_ordered
-from reportgen.schema.fields import ComparisonSpec, Entry, Segmented
 from reportgen.stats.metrics import METRICS, applicable
 
 Names = str | Sequence[str] | None
@@ -82,16 +81,16 @@ def check_names(study: Study, problems: Problems) -> None:
     for entry, key in study.spec.entries():
         names = NameChecker(study, problems, key)
         names.among(entry.models, study.models, "model", "models")
-        if isinstance(entry, ComparisonSpec | checks.CheckDrift):
+        if isinstance(entry, fields.ComparisonSpec | checks.CheckDrift):
             names.features(entry.features, "features")
-        if isinstance(entry, Segmented | overlays.CompareSubsets):
+        if isinstance(entry, fields.Segmented | overlays.CompareSubsets):
             names.among(entry.by, study.table.kinds, "column", "by")
         if isinstance(sample := getattr(entry, "sample", None), str):  # some comparisons take a size there
             names.samples(sample, "sample")
         _check_own_keys(entry, names)
 
 
-def _check_own_keys(entry: Entry, names: NameChecker) -> None:
+def _check_own_keys(entry: fields.Entry, names: NameChecker) -> None:
     study, spec = names.study, names.study.spec
     match entry:
         case performance.ComparePerformance() | performance.CompareChallenger():

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -177,14 +176,14 @@ class CheckedRows:
 
 
 @contextmanager
-def naming_rows(table: Table, files: Mapping[str, Table] = MappingProxyType({})) -> Iterator[None]:
+def naming_rows(table: Table, files: Mapping[str, Table] | None = None) -> Iterator[None]:
     """Where a model fails on a row that the data or one of the further `files` hold, say which one it is."""
     try:
         yield
     except InputError as error:
         for problem in errors.each_problem(error):
             if isinstance(problem, ModelError) and problem.row is not None:
-                problem.message += _place_of(problem.row, [("the data", table), *files.items()])
+                problem.message += _place_of(problem.row, [("the data", table), *(files or {}).items()])
                 problem.row = None
         raise
 

@@ -20,8 +20,7 @@ from reportgen.methods.shapley.game import Players
 from reportgen.methods.shapley.shortcuts import ModelWithShortcut, find_shortcut
 from reportgen.models.load import bind, open_model
 from reportgen.models.model import Model, Opened, check_row_by_row
-from reportgen.models.readings import Readings, features_behind, with_computed_inputs
-from reportgen.models.target import check_rates
+from reportgen.models.readings import Readings, check_rates, features_behind, with_computed_inputs
 from reportgen.planner.derived import with_derived
 from reportgen.planner.rows import RowFinder, Selected, check_weights, naming_rows
 from reportgen.schema.base import Kind, is_ordered, rounding_error
@@ -29,9 +28,7 @@ from reportgen.schema.document import Document
 from reportgen.schema.expression import names_in
 from reportgen.schema.records import Constraint, Decision, Grade, why_unexplained
 from reportgen.schema.spec import Spec
-from reportgen.stats.means import variance
-from reportgen.stats.metrics import Form
-from reportgen.stats.sampling import sample
+from reportgen.stats import means, metrics, sampling
 
 _RETURNS = {"value": "a plain number", "probability": "class probabilities", "score": "decision scores"}
 _PROBE_ROWS = 300
@@ -165,13 +162,13 @@ class Study:
             raise InputError(f"{purpose} needs output.class, one of: {', '.join(self.audited.outputs)}.")
         return self.output
 
-    def form_of(self, model: Model, output: str | None = None) -> Form:
+    def form_of(self, model: Model, output: str | None = None) -> metrics.Form:
         """What its predictions are, to a metric. `output` is by default the explained one."""
         output, decision = output or self.output, self.decision_of(model.name)
         cutoff = decision.cutoff if decision and output is not None else None
         if cutoff is not None and model.sign < 0:
             cutoff = float(np.nextafter(-cutoff, np.inf))  # a score on the cutoff is above it, and so not the class
-        return Form(
+        return metrics.Form(
             classes=model.outputs if model.classifier else (),
             column=None if output is None else model.outputs.index(output),
             probabilities=model.probabilities,
@@ -471,7 +468,7 @@ class Probe:
 
 def probe_rows(study: Study, model: Model | None = None) -> pd.DataFrame:
     frame = study.table.frame.dropna(subset=model.column) if model and model.column else study.table.frame
-    return frame.iloc[sample(len(frame), _PROBE_ROWS, study.spec.seed, "probe")]
+    return frame.iloc[sampling.sample(len(frame), _PROBE_ROWS, study.spec.seed, "probe")]
 
 
 def check_rows_from_elsewhere(study: Study, model: Model, frames: list[pd.DataFrame]) -> None:
@@ -487,7 +484,7 @@ def probe(study: Study, model: Model) -> Probe:
     first, second = model.predict(rows), model.predict(rows)
     difference = float(np.abs(first - second).max())
     weights = replace(study.table, frame=rows).weights
-    deviations = np.sqrt(variance(first, weights if weights is not None and weights.any() else None))
+    deviations = np.sqrt(means.variance(first, weights if weights is not None and weights.any() else None))
     spreads = dict(zip(model.outputs, deviations.tolist(), strict=True))
     sizes = dict(zip(model.outputs, np.abs(first).max(axis=0).tolist(), strict=True))
     if difference > rounding_error(model.precision, max(sizes.values())):

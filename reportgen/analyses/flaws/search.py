@@ -18,7 +18,7 @@ from reportgen.core.errors import InputError
 from reportgen.data.cells import matches, parse_cell
 from reportgen.engine.tasks import Cost
 from reportgen.methods.column import numbers, quantities
-from reportgen.models.target import observed, why_not_comparable
+from reportgen.models.model import observed, why_not_comparable
 from reportgen.planner.context import Addition, Context
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study

@@ -1,6 +1,5 @@
 """Models that belong to no library: a Python function of a DataFrame, or a column of recorded scores."""
 
-import importlib
 import importlib.util
 import sys
 from collections.abc import Callable

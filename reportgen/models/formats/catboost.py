@@ -16,7 +16,6 @@ from reportgen.models.files import mismatch
 from reportgen.models.inputs import Inputs, inputs_for
 from reportgen.models.model import NUMBER, Binding, Link, Model, Need, Opened, Traits, private_copy
 from reportgen.models.outputs import NOT_FITTED, SEVERAL_LABELS, OwnLabels, Returns, assemble
-from reportgen.models.target import choose_rounds
 
 _LINKS: dict[str, Link] = {
     **dict.fromkeys(("CrossEntropy", "Logloss"), "logit"),
@@ -81,7 +80,7 @@ def traits(fitted: Any) -> Traits:
 def keep_rounds(fitted: Any, binding: Binding) -> None:
     """Cut it, in place, to the rounds that the spec asks for. CatBoost itself predicts with all that it holds."""
     best = None if fitted.best_iteration_ is None else fitted.best_iteration_ + 1
-    used = choose_rounds(binding, total=fitted.tree_count_, best=best, default="all")
+    used = binding.choose_rounds(total=fitted.tree_count_, best=best, default="all")
     if used < fitted.tree_count_:
         fitted.shrink(used)
 

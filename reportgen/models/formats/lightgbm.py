@@ -10,13 +10,10 @@ import numpy as np
 
 from reportgen.core.arrays import Floats, Ints
 from reportgen.core.errors import InputError, require
-from reportgen.models import structure
+from reportgen.models import spelling, structure
 from reportgen.models.inputs import inputs_for
 from reportgen.models.model import AS_IS, NUMBER, Binding, Link, Model, Need, Opened, Traits
 from reportgen.models.outputs import OwnLabels, Returns, assemble
-from reportgen.models.spelling import meaning
-from reportgen.models.structure import MarginModel, Matrix, Stages, Unusable
-from reportgen.models.target import choose_rounds
 
 _LINKS: dict[str, Link] = {
     **dict.fromkeys(("binary", "cross_entropy"), "logit"),
@@ -80,7 +77,7 @@ def _cut(whole: Any, binding: Binding) -> Any:
     best = whole.best_iteration if whole.best_iteration > 0 else None
     if best is None and _field(whole, "early_stopping_round") not in ("", "0"):
         best = total  # it was cut when it was saved
-    used = choose_rounds(binding, total=total, best=best, default="best")
+    used = binding.choose_rounds(total=total, best=best, default="best")
     return _from_text(whole.model_to_string(num_iteration=used))
 
 
@@ -121,10 +118,10 @@ def _needs_by_values(booster: Any, binding: Binding) -> list[Need]:
     if not stored:
         return _with_levels(booster, [])
     flagged, first = _categorical(booster), table.frame.head(10_000)
-    meanings = [set(map(meaning, levels)) for levels in stored]
+    meanings = [set(map(spelling.meaning, levels)) for levels in stored]
     evidence = np.full((len(stored), len(seen)), -np.inf)
     for i, column in enumerate(binding.columns):
-        held = set(map(meaning, first[column].dropna().unique()[:1000]))
+        held = set(map(spelling.meaning, first[column].dropna().unique()[:1000]))
         is_category = table.kinds[column] == "categorical"
         # Yes and no may have gone in as 1 and 0, so such words prove less than any others.
         is_yes_no = held <= {"0", "1"} and all(isinstance(level, str) for level in table.levels.get(column, ()))
@@ -138,7 +135,7 @@ def _needs_by_values(booster: Any, binding: Binding) -> list[Need]:
     rightmost = [len(seen) - 1 - i for i in reversed(_best_places(evidence[::-1, ::-1]))]
     # Levels that count from 0 are their own codes, so it does not matter which column of numbers had them.
     open_places = [
-        list(map(meaning, levels)) != list(map(str, range(len(levels)))) and bool(seen[left] or seen[right])
+        list(map(spelling.meaning, levels)) != list(map(str, range(len(levels)))) and bool(seen[left] or seen[right])
         for levels, left, right in zip(stored, leftmost, rightmost, strict=False)
         if left != right
     ]
@@ -195,17 +192,17 @@ def _with_levels(booster: Any, places: list[int]) -> list[Need]:
 # Its trees, for the shortcuts
 
 
-def read_margins(stages: Stages) -> MarginModel:
+def read_margins(stages: structure.Stages) -> structure.MarginModel:
     treelite, booster = structure.import_treelite(), _booster(stages.estimator)
     if "\nis_linear=1" in (text := booster.model_to_string()):
-        raise Unusable("its leaves are linear models")
+        raise structure.Unusable("its leaves are linear models")
     decision_types = " ".join(re.findall(r"^decision_type=(.*)$", text, flags=re.MULTILINE)).split()
     if any(int(code) >> 2 == _MISSING_IS_ZERO for code in set(decision_types)):
-        raise Unusable("it reads zero as missing")  # which treelite overlooks
+        raise structure.Unusable("it reads zero as missing")  # which treelite overlooks
     return structure.read_trees(treelite.frontend.from_lightgbm(booster), partial(_encode, booster.pandas_categorical))
 
 
-def _encode(training_levels: Sequence[Any] | None, features: Matrix, used: Ints) -> Floats:
+def _encode(training_levels: Sequence[Any] | None, features: structure.Matrix, used: Ints) -> Floats:
     columns = structure.float_columns(structure.with_category_codes(features, training_levels), used)
     columns[np.abs(columns) <= _ZERO_THRESHOLD] = 0
     return columns

@@ -337,7 +337,7 @@ def read_stages(model: Model, prepared: Matrix) -> Stages:
     if _name(steps[0]) == "ColumnTransformer" and isinstance(prepared, pd.DataFrame):
         # It finds its columns by name, and need not be shown those that it drops.
         sources = prepared.columns.get_indexer(getattr(steps[0], "feature_names_in_", prepared.columns))
-    with suppress(CombinesColumns):
+    with suppress(structure.Unusable):
         for step in transformers:
             sources = _sources_after(step, sources)
             front.append(step.transform)
@@ -363,15 +363,11 @@ def _flatten(estimator: Any) -> tuple[list[Any], list[Any]]:
 # Which raw column each output of a fitted transformer comes from, decided from its type alone
 
 
-class CombinesColumns(Exception):
-    """A step's output may depend on more than one raw column."""
-
-
 def _sources_after(step: Any, sources: Ints) -> Ints:
-    """The raw column of each of the step's outputs, given that of each input. May raise `CombinesColumns`."""
+    """The raw column of each of the step's outputs, given that of each input. `Unusable` if it may combine them."""
     name = _name(step)
     if getattr(step, "n_features_in_", len(sources)) != len(sources):
-        raise CombinesColumns
+        raise structure.Unusable("it combines columns")
     if step in (None, "passthrough") or name in _ONE_TO_ONE:
         return sources
     if name == "FunctionTransformer" and structure.is_elementwise(step.func) and not step.kw_args:
@@ -388,7 +384,7 @@ def _sources_after(step: Any, sources: Ints) -> Ints:
     if name == "FeatureUnion":
         return np.concatenate([_sources_after(part, sources) for _, part in step.transformer_list if part != "drop"])
     if name not in _RULES:
-        raise CombinesColumns
+        raise structure.Unusable("it combines columns")
     return _RULES[name](step, sources)
 
 
@@ -398,7 +394,7 @@ def _column_transformer(step: Any, sources: Ints) -> Ints:
         if width := step.output_indices_[name].stop - step.output_indices_[name].start:
             by_transformer.append(_sources_after(transformer, sources[step._transformer_to_input_indices[name]]))
             if len(by_transformer[-1]) != width:
-                raise CombinesColumns
+                raise structure.Unusable("it combines columns")
     return np.concatenate(by_transformer)
 
 

@@ -21,7 +21,6 @@ from reportgen.models.inputs import inputs_for
 from reportgen.models.model import FLOAT32, Binding, Doubt, Link, Model, Need, Opened, Traits
 from reportgen.models.outputs import SEVERAL_LABELS, OwnLabels, Returns, assemble
 from reportgen.models.structure import MarginModel, Matrix, Stages, Unusable
-from reportgen.models.target import choose_rounds
 
 _LINKS: dict[str, Link] = {
     **dict.fromkeys(("binary:logistic", "reg:logistic"), "logit"),
@@ -115,7 +114,7 @@ def _cut(whole: Any, binding: Binding, usual_rounds: Literal["best", "all"] | No
     used = total = whole.num_boosted_rounds()
     best = None if whole.attr("best_iteration") is None else int(whole.attr("best_iteration")) + 1
     if not _is_linear(whole):
-        used = choose_rounds(binding, total=total, best=best, default=usual_rounds or "best")
+        used = binding.choose_rounds(total=total, best=best, default=usual_rounds or "best")
         if best is not None and best < total and usual_rounds != "best":
             question = (
                 f"It holds {total} rounds and records round {best} as the best. XGBoost's scikit-learn classes stop "
