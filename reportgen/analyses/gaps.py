@@ -170,7 +170,7 @@ def _plan_split(
     )
     is_whole = np.array_equal(first.positions, rows.positions) and np.array_equal(second.positions, base.positions)
     own, reference = (TableReference.of(part.frame[study.features], part.weights) for part in (first, second))
-    explainer = context.explanations.explainer(model, reference).for_gap(own.size)
+    explainer = context.explanations.explainer(model, reference, settings).for_gap(own.size)
     task = context.explanations.add_task("gap", about, explainer, 0, partial(Explainer.explain_gap, explainer, own))
 
     def finish() -> records.GapSplit:

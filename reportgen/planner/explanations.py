@@ -1,7 +1,7 @@
 """Draws the backgrounds, plans Shapley tasks, and turns their outcomes into explanations."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -79,10 +79,12 @@ class Explanations:
             raise InputError(f"another reference is already named '{name}'.", key)
         return self._backgrounds[name]
 
-    def explainer(self, model: str, reference: TableReference | None = None) -> Explainer:
-        """With no route yet, and the report's settings. The reference is by default the report's too."""
+    def explainer(
+        self, model: str, reference: TableReference | None = None, settings: Settings | None = None
+    ) -> Explainer:
+        """With no route yet. The reference and the settings are by default the report's."""
         reference = reference or self.default.table_reference
-        return Explainer(self.subjects[model], reference, self.study.players, self.settings)
+        return Explainer(self.subjects[model], reference, self.study.players, settings or self.settings)
 
     def for_table(
         self, model: str, rows: pd.DataFrame, reference: TableReference | None = None, settings: Settings | None = None
@@ -90,7 +92,7 @@ class Explanations:
         """The route is chosen for as many rows as the data have, so that no row's values depend on its company."""
         study = self.study
         tried = rows.iloc[sample(len(rows), _TRIED_ROWS, study.spec.seed, "table route")][study.features]
-        unrouted = replace(self.explainer(model, reference), settings=settings or self.settings)
+        unrouted = self.explainer(model, reference, settings)
         explainer = unrouted.for_table(tried, len(study.table.frame))
         if explainer.route.exact and len(rows) > len(study.table.frame):
             for_more_rows = unrouted.for_table(tried, len(rows))

@@ -309,3 +309,13 @@ def test_all_features_together_score_no_less_as_proxies_than_one(seed):
     report = audit(applicants(240, group_gap=1.2, seed=seed), comparisons=[BY_TEAM])
     (proxies,) = (group.proxies for group in report.comparisons[0].compared())
     assert proxies.auc.value >= proxies.features[0].value
+
+
+def test_the_groups_of_a_section_share_one_budget():
+    def predicted_rows(groups):
+        calls, data = [], applicants(2_400).assign(team=np.arange(2_400) % groups)
+        comparisons = [{"compare": "disparity", "by": "team"}]
+        audit(data, lambda rows: calls.append(len(rows)) or risk(rows), comparisons=comparisons)
+        return sum(calls)
+
+    assert predicted_rows(8) - predicted_rows(2) < 4_000  # the budget of `audit`

@@ -500,7 +500,7 @@ def needless_complexity(case: Case) -> Iterator[Caveat]:
         f"{labels} alone do about as well as all {len(case.profiles)} features",
         Stake("Each further feature is one more that can break.", 0.0),
         features=names,
-        message=f"In {rows.name}, the effects of {labels} give a {measure} of {few:.2f}, against {every:.2f} for all.",
+        message=f"In {rows.name}, the effects of {labels} give {measure} {few:.2f}, against {every:.2f} for all.",
         advice="Consider a smaller model.",
         numbers={"two": few, "all": every},
         proof=table(f"The {measure} in {rows.name}", [labels, "All features"], measure, {measure: [few, every]}),
