@@ -80,6 +80,7 @@ def everyday() -> Iterator[Row]:
 
 
 def edit_loop() -> Iterator[Row]:
+    """The figures of 0.4.0, and the targets that follow from them, are for the machine of docs/performance.md."""
     spec = yaml.safe_load((ROOT / "specs/validation.yaml").read_text().replace("../samples", str(ROOT / "samples")))
 
     def built(*flags: str) -> float:
@@ -87,7 +88,7 @@ def edit_loop() -> Iterator[Row]:
 
     built("--format", "html")  # fills the cache, and compiles the tree walk
     cold = median(built("--format", "html", "--no-cache") for _ in range(3))
-    yield Row("the validation sample to HTML", "13 s in 0.4.0", "8.7 s", f"{cold:.3g} s", cold <= 8.7)
+    yield Row("the validation sample to HTML", "8.4 s in 0.4.0", "5.6 s", f"{cold:.3g} s", cold <= 5.6)
     edits = {
         "a label": (spec["features"]["income"], "label", "Monthly income"),
         "the conclusion": (spec["audit"], "conclusion", "Fit for use."),
@@ -98,7 +99,7 @@ def edit_loop() -> Iterator[Row]:
         seconds = built("--format", "html")
         yield Row(f"the same after an edit to {name}", "", "2 s", f"{seconds:.2g} s", seconds <= 2)
     more = median(built("--format", "pdf") - built("--format", "html") for _ in range(3))
-    yield Row("its PDF", "5 s more in 0.4.0", "2.5 s more", f"{more:.2g} s more", more <= 2.5)
+    yield Row("its PDF", "3.1 s more in 0.4.0", "1.6 s more", f"{more:.2g} s more", more <= 1.6)
 
 
 def against_dalex() -> Iterator[Row]:

@@ -389,11 +389,11 @@ def _add_pair(forest: Forest, owners: Ints, instance: Floats, background_row: Fl
     earliest, latest = np.empty((2, depth + 1, orderings), np.uint16), np.empty((2, depth + 1, orderings), np.uint16)
     earliest[:, 0], latest[:, 0] = players + 1, 0
     counts = np.zeros(2, np.intp)
-    # A fork's branch: its node, the forks above, its player and its side.
-    stack: list[tuple[Any, ...]] = [(0, 0, 0, 0) for _ in range(0)]
+    # A fork's branch: its node, the forks above, its player and its side. With a list, the walk takes much longer.
+    stack = np.empty((depth + 2, 4), np.intp)
 
     for root in roots:
-        index, forks = root, 0
+        index, forks, size = root, 0, 0
         while True:
             node = nodes[np.uintp(index)]
             if node.left >= 0:
@@ -406,7 +406,8 @@ def _add_pair(forest: Forest, owners: Ints, instance: Floats, background_row: Fl
                     index = row_child if side == _OUTSIDE else instance_child
                     continue
                 for child, child_side in ((instance_child, _INSIDE), (row_child, _OUTSIDE)):
-                    stack.append((np.intp(child), forks, player, child_side))
+                    stack[size, 0], stack[size, 1], stack[size, 2], stack[size, 3] = child, forks, player, child_side
+                    size += 1
             else:
                 leaf, inside, outside = leaves[index], np.uintp(counts[_INSIDE]), np.uintp(counts[_OUTSIDE])
                 for ordering in span(0, orderings):
@@ -420,14 +421,15 @@ def _add_pair(forest: Forest, owners: Ints, instance: Floats, background_row: Fl
                     out[ordering, 1, stop] -= value
 
             # Take the next branch, having freed the players of the forks that are done.
-            forks_above = stack[-1][1] if stack else 0
+            forks_above = stack[size - 1, 1] if size else 0
             while forks > forks_above:
                 forks -= 1
                 counts[sides[held[forks]]] -= 1
                 sides[held[forks]] = _FREE
-            if not stack:
+            if not size:
                 break
-            index, _, player, new_side = stack.pop()
+            size -= 1
+            index, player, new_side = stack[size, 0], np.uintp(stack[size, 2]), np.uintp(stack[size, 3])
             before, after = np.uintp(counts[new_side]), np.uintp(counts[new_side] + 1)
             for ordering in span(0, orderings):
                 earliest[new_side, after, ordering] = min(earliest[new_side, before, ordering], joins[player, ordering])
