@@ -207,6 +207,23 @@ class Mixer:
         return np.concatenate([self._batch(present[part], absent[part], coalitions[part]) for part in parts])
 
     def _batch(self, present: Ints, absent: Ints, coalitions: Bools) -> Floats:
-        frame = mixed_rows(self.rows, self.players, present, absent, coalitions)
+        """Equal mixes are predicted once. Where some features have few values, most mixes have an equal."""
+        kinds = self._kinds(present, absent, coalitions)
+        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(kinds), prepend=-1))
+        frame = mixed_rows(self.rows, self.players, present[firsts], absent[firsts], coalitions[firsts])
         predictions = self.predict(frame)[:, self.output]
-        return on_scale(predictions, self.scale, model_name=self.model_name, row_at=lambda row: frame.iloc[[row]])
+        scaled = on_scale(predictions, self.scale, model_name=self.model_name, row_at=lambda row: frame.iloc[[row]])
+        return scaled[kinds]
+
+    def _kinds(self, present: Ints, absent: Ints, coalitions: Bools) -> Ints:
+        """Numbers the n mixes from 0 as they first occur, and equal ones alike."""
+        places, used = pd.factorize(np.concatenate([present, absent]))
+        keys, count = np.zeros(len(present), dtype=np.int64), 1
+        columns = columns_of(self.players)
+        for column, player in zip(columns, owners_of(self.players, columns), strict=True):
+            codes, values = pd.factorize(take_cells(self.rows[column], used), use_na_sentinel=False)
+            if count * len(values) >= 2**63:
+                keys, count = pd.factorize(keys)[0], len(keys)
+            keys = keys * len(values) + codes[np.where(coalitions[:, player], *places.reshape(2, -1))]
+            count *= len(values)
+        return np.asarray(pd.factorize(keys)[0])
