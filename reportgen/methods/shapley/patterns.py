@@ -21,6 +21,7 @@ PATTERN_MASK = 2**MAX_BITS - 1  # its part of a key
 ROUNDING = 8 * float(np.finfo(np.float64).eps)  # of the size of a sum's leaves
 _RUN = 136  # patterns that are worked out together; not a power of 2, whose rows would collide in the cache
 _SCRATCH = (2 * MAX_BITS + 4, _RUN)  # the shape of the arrays that `_leaf_values` writes
+_LANES = 4  # sums for each pattern, which rows take in turn so that one addition need not wait for the last
 _HASH_BITS = 16  # the table is never more than half full
 _GOLDEN_RATIO = 2654435769  # times 2^32, for Knuth's multiplicative hash
 _MAX_PATTERNS = 20_000_000  # expected, over all leaves, at 16 bytes each
@@ -237,7 +238,7 @@ def _count_patterns(
 ) -> tuple[Ints, Floats]:
     """Each key that occurs, in no order, and the total of its rows' `shares`, which are all above 0."""
     rows, written = len(shares), 0
-    keys, totals, sums = np.empty(room, np.intp), np.empty(room), np.zeros(rows)
+    keys, totals, sums = np.empty(room, np.intp), np.empty(room), np.zeros((rows, _LANES))
     (patterns, stack), (hash_table, distinct) = stacks(forest, columns), numbering(rows)
     for root in forest.roots:
         patterns[0], stack[0], top = 0, root, 0
@@ -245,11 +246,13 @@ def _count_patterns(
             leaf, positions, top = descend(forest, layout.bits, columns, patterns, stack, top)
             count = number_patterns(positions, layout.widths[leaf], hash_table, distinct)
             for row in span(0, rows):
-                sums[positions[row]] += shares[row]
+                sums[positions[row], np.uintp(row) % np.uintp(_LANES)] += shares[row]
             for position in range(count):
-                if sums[position] > 0:
-                    keys[written], totals[written] = (leaf << MAX_BITS) | distinct[position], sums[position]
-                    sums[position] = 0
+                total = 0.0
+                for lane in range(_LANES):
+                    total, sums[position, lane] = total + sums[position, lane], 0
+                if total > 0:
+                    keys[written], totals[written] = (leaf << MAX_BITS) | distinct[position], total
                     written += 1
     return keys[:written], totals[:written]
 
