@@ -356,7 +356,8 @@ def _ale_grid(context: Context, name: str, bins: int) -> pd.Series:
     ends = column.positions(column_like(column.data, profiled))
     if not len(column.ascending) or np.isnan(ends).all():
         return column.grid([])
-    edges = ale.bin_edges(column.positions(column.data), bins, column.row_weights)
+    values = column.ascending if column.row_weights is None else column.positions(column.data)
+    edges = ale.bin_edges(values, bins, column.row_weights)
     return column.grid(column.axis.values(np.clip(edges, np.nanmin(ends), np.nanmax(ends))))
 
 

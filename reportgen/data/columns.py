@@ -16,7 +16,19 @@ import pyarrow.compute as pc
 from reportgen.core import limits
 from reportgen.core.errors import InputError, suggest
 from reportgen.data.cells import ORDERS, LevelFinder, are_numbers, date_parts, fold, moment, shown, spec_number, truth
-from reportgen.data.sheet import NUMBER, UNIT, Notation, Raw, SheetColumn, Texts, as_texts, first, fitting, texts_of
+from reportgen.data.sheet import (
+    NUMBER,
+    UNIT,
+    Notation,
+    Raw,
+    SheetColumn,
+    Texts,
+    as_texts,
+    first,
+    fitting,
+    is_bare,
+    texts_of,
+)
 from reportgen.data.table import floats, label
 from reportgen.schema.base import Kind
 from reportgen.schema.spec import DataSpec, FeatureSpec
@@ -69,6 +81,8 @@ class ColumnReader(SheetColumn):
 
     def _known(self, raw: Texts, levels: Collection[str]) -> Texts:
         """Trimmed texts, null where missing. A declared level is never missing."""
+        if is_bare(raw) and self.data.missing is None and pc.min(pc.binary_length(raw)).as_py():
+            return raw  # which spares a full column of numbers the search
         texts = pc.utf8_trim_whitespace(raw)
         is_missing = pc.is_in(texts, as_texts([text for text in self._markers() if text not in levels]))
         return pc.if_else(is_missing, None, texts) if pc.any(is_missing).as_py() else texts

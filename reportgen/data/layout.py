@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.errors import InputError
 from reportgen.data.cells import date_parts, fold, shown
-from reportgen.data.sheet import NUMBER, Notation, Raw, Sheet, loose_values, texts_of
+from reportgen.data.sheet import NUMBER, Notation, Raw, Sheet, is_bare, loose_values, texts_of
 from reportgen.schema.spec import DataSpec
 
 HEAD_ROWS = 200
@@ -335,7 +335,7 @@ def _labelled(sheet: Sheet, rows: Ints, pattern: str) -> Bools:
     """Which rows have such a word in one of their first cells."""
     worded = np.zeros(len(rows), dtype=bool)
     for labels in sheet.columns[:_LABEL_COLUMNS]:
-        if not isinstance(labels, pd.Series) or labels.dtype.kind in "OU":
+        if labels.dtype.kind in "OU" if isinstance(labels, pd.Series) else not is_bare(labels):
             worded |= np.asarray(pc.match_substring_regex(texts_of(labels), pattern).fill_null(False))[rows]
     return worded
 

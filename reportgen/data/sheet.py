@@ -115,6 +115,12 @@ def may_hold(texts: Texts, character: str) -> bool:
     return any(buffer and character.encode() in buffer.to_pybytes() for buffer in buffers)
 
 
+def is_bare(texts: Texts) -> bool:
+    """True only if the texts hold nothing but digits, signs, points, commas and slashes, so no word and no space."""
+    codes = (np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in texts.chunks)
+    return all(part.min(initial=ord("+")) >= ord("+") and part.max(initial=0) <= ord("9") for part in codes)
+
+
 # Numbers
 
 

@@ -12,7 +12,7 @@ from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.schema.effects import Effect
 from reportgen.stats.bins import codes_of, masses, quantile_cuts
 from reportgen.stats.intervals import t_95
-from reportgen.stats.means import effective_size, is_counted, lower_quantiles, mean
+from reportgen.stats.means import effective_size, in_order, is_counted, lower_quantiles, mean
 
 _LEAST_STEP_ROWS = 5  # effective rows in a bin, or at a level
 _TAIL = 0.01
@@ -32,18 +32,18 @@ def has_enough_rows(weights: Floats, least: int = _LEAST_STEP_ROWS) -> bool:
 
 def bin_edges(values: Floats, count: int, weights: Floats | None) -> Floats:
     """For about `count` quantile bins of values (rows,), with both ends, and the values next to each mass."""
-    counted = is_counted(values, weights)
-    if not counted.any():
+    counted = values[is_counted(values, weights)]
+    if not len(counted):
         return np.empty(0)
-    distinct, alone = np.unique(values[counted]), masses(values, count, weights)
-    edges = np.concatenate([distinct[:1], quantile_cuts(values, count, weights), distinct[-1:]])
+    ascending, alone = in_order(counted), masses(values, count, weights)
+    edges = np.concatenate([ascending[:1], quantile_cuts(values, count, weights), ascending[-1:]])
     # All of a bin's rows are moved to its edges, so a few far rows must not stretch an end bin.
     tails = lower_quantiles(np.where(np.isin(values, alone), np.nan, values), [_TAIL, 1 - _TAIL], weights)
     for end, inner, tail in zip((0, -1), (1, -2), tails, strict=False):
         is_free = len(edges) > 2 and edges[end] not in alone and edges[end] != edges[inner]
         if is_free and 0 < (tail - edges[inner]) / (edges[end] - edges[inner]) < 0.5:
             edges[end] = tail
-    next_above = distinct[np.minimum(np.searchsorted(distinct, alone) + 1, len(distinct) - 1)]
+    next_above = ascending.take(np.searchsorted(ascending, alone, "right"), mode="clip")
     return np.union1d(edges, next_above)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from reportgen.core.arrays import Bools, Floats, Ints
 from reportgen.core.numbers import magnitude
-from reportgen.stats.means import is_counted, lower_quantiles
+from reportgen.stats.means import in_order, is_counted, lower_quantiles
 
 MISSING = -1
 FEW_VALUES = 20
@@ -102,8 +102,10 @@ def _tally(values: Floats, weights: Floats | None) -> tuple[Floats, Floats, Ints
     """The distinct values that count, with the weight and the rows of each."""
     counted = is_counted(values, weights)
     if weights is None:
-        distinct, rows = np.unique(values[counted], return_counts=True)
-        return distinct, rows.astype(float), rows
+        ascending = in_order(values[counted])
+        starts = np.flatnonzero(np.append(len(ascending) > 0, ascending[1:] != ascending[:-1]))
+        rows = np.diff(starts, append=len(ascending))
+        return ascending[starts], rows.astype(float), rows
     distinct, codes, rows = np.unique(values[counted], return_inverse=True, return_counts=True)
     return distinct, np.bincount(codes, weights[counted]).astype(float), rows
 

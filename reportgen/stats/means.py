@@ -30,6 +30,11 @@ def is_counted(values: Floats, weights: Floats | None) -> Bools:
     return ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
 
 
+def in_order(values: Floats) -> Floats:
+    """Values (n,), none missing, from the lowest. A long column that is in order already is spared the sort."""
+    return values if (values[:-1] <= values[1:]).all() else np.sort(values)
+
+
 def row_shares(rows: int, weights: Floats | None) -> Floats:
     """By row, adding up to 1."""
     return np.full(rows, 1 / rows) if weights is None else weights / weights.sum()
@@ -95,7 +100,7 @@ def lower_quantiles(values: Floats, shares: ArrayLike, weights: Floats | None = 
     if not counted.any():
         return np.empty(0)
     if weights is None:
-        ascending, cumulative = np.sort(values[counted]), np.arange(1.0, counted.sum() + 1)
+        ascending, cumulative = in_order(values[counted]), np.arange(1.0, counted.sum() + 1)
     else:
         order = np.argsort(values[counted], kind="stable")
         ascending, cumulative = values[counted][order], np.cumsum(weights[counted][order])

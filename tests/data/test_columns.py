@@ -83,3 +83,9 @@ def test_numbers_stored_as_text_are_noted(load):
     frame = pd.DataFrame({"a": ["1", "2", "?"]})
     assert "features.a.type" in load(frame).notes[0]
     assert load(frame, {"a": {"type": "numeric"}}, missing=["?"]).frame["a"].sum() == 3
+
+
+@pytest.mark.parametrize("cell", ["", " ", " 7 ", "NA", "-nan", "-1.#IND", "\u00a07"])
+def test_one_odd_cell_in_a_long_column_of_bare_numbers_is_seen(load, cell):
+    frame = load("a,b\n" + "".join(f"{row},{cell if row == 2_500 else row % 9}\n" for row in range(3_000))).frame
+    assert frame["b"].fillna(-1).tolist() == [*(row % 9 if "7" in cell or row != 2_500 else -1 for row in range(3_000))]

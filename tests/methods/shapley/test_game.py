@@ -3,10 +3,12 @@
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 from methods.shapley.games import ENGINES
 
 from reportgen.methods.shapley.effort import Settings, choose_engine, run_engine
+from reportgen.methods.shapley.game import Mixer
 
 
 class Tabulated:
@@ -53,3 +55,34 @@ def test_conditional_values_credit_a_feature_that_the_model_ignores(method):
     # f = x0, with x0 and x1 standard normal and correlated by 0.6, at x = (1, 2): E[f | x1] = 1.2.
     estimate = estimated(Tabulated(np.array([[0], [1], [1.2], [1]])), method)
     assert estimate.values.ravel() == pytest.approx([0.4, 0.6], abs=0.02 if method == "monte-carlo" else 1e-12)
+
+
+@pytest.mark.parametrize("wide", [0, 70])  # so many columns overflow a number that has a digit for each
+def test_equal_mixes_are_predicted_once_and_others_are_kept_apart(wide):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {
+            "size": random.choice([1.5, 2.5, np.nan], 12),
+            "town": pd.Categorical(random.choice(["a", "b", None], 12)),
+            "text": random.choice(["x", "y", None], 12),
+            "day": pd.to_datetime(random.choice(["2020-01-01", "2021-01-01"], 12)),
+            **{f"flag{number}": np.arange(12) % 2 for number in range(wide)},
+        }
+    )
+    players = {"size": ("size",), "place": ("text", "town"), "rest": tuple(rows.columns[3:])}
+    present, absent = random.integers(12, size=(2, 300))
+    coalitions = random.random((300, 3)) < 0.5
+    asked = []
+
+    def predict(frame):
+        asked.extend(repr([cells[name] for name in rows]) for _, cells in frame.iterrows())
+        return np.arange(len(frame), dtype=float)[:, None]
+
+    answers = Mixer(rows, players, predict, 0).mixed(present, absent, coalitions)
+    owner = {name: place for place, members in enumerate(players.values()) for name in members}
+    expected = [
+        repr([rows.iloc[one if inside[owner[name]] else other][name] for name in rows])
+        for one, other, inside in zip(present[:60], absent[:60], coalitions[:60], strict=True)
+    ]
+    assert [asked[int(answer)] for answer in answers[:60]] == expected
+    assert len(asked) == len(set(asked)) < 100
