@@ -131,6 +131,12 @@ def test_the_true_model_is_clear_and_a_reversed_effect_is_not(kind):
     assert named(audit(rows, plus(lambda rows: -1.6 * rows["debt"]), kind)) == [("wrong-direction", "debt")]
 
 
+def test_a_disparity_check_alone_makes_its_column_protected():
+    checks = [{"check": "disparity", "by": "sex", "min": 0.1}]
+    results = audit(table(), plus(lambda rows: 0.05 * (rows["sex"] == "f")), extra=["sex"], checks=checks)
+    assert named(results) == [("protected-input", "sex")]
+
+
 def test_a_model_that_knows_its_rows_by_heart_is_overfit():
     rows = table()
     known = {row.debt + row.income: 3 if row.y == "bad" else -3 for row in rows[~IS_LATER].itertuples()}

@@ -23,7 +23,7 @@ from reportgen.planner.context import Addition, Context
 from reportgen.planner.rows import Selected
 from reportgen.planner.study import Study
 from reportgen.schema.base import Record, is_ordered
-from reportgen.schema.checks import CheckUnused
+from reportgen.schema.checks import CheckDisparity, CheckUnused
 from reportgen.schema.expression import names_in
 from reportgen.schema.fields import Selector
 from reportgen.schema.gaps import CompareDisparity
@@ -98,7 +98,7 @@ def _subject(study: Study) -> Subject:
     cuts: dict[str, list[float]] = {}
     for entry, _ in spec.entries():
         named += entry.features if isinstance(entry, CheckUnused) else []
-        if not isinstance(entry, CompareDisparity):
+        if not isinstance(entry, CompareDisparity | CheckDisparity):
             continue
         named += entry.bookkeeping_columns()
         for name in entry.by or ():
