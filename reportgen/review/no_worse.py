@@ -57,9 +57,13 @@ def _summarise(result: NoWorseResult, say: Phrasing) -> NoWorseResult:
         loss, margin = f"an overall loss of up to {of_gain(result.detectable or 0)} of the gain", of_gain(result.margin)
         sentences.append(f"On these rows, {loss} is put down to chance, although the margin is {margin}.")
     before, after = result.adverse_rates or (0, 0)
-    if result.outcome != "worse" and say.results.decision and abs(after - before) > _TOLD_SHIFT:
-        share = f"The share {say.results.decision.adverse_outcome} goes from {percent(before)} to {percent(after)}"
-        sentences.append(f"{share}, which only a swaps check limits.")
+    if result.outcome != "worse" and say.results.decision:
+        share = f"The share {say.results.decision.adverse_outcome}"
+        if result.adverse_rates is None:
+            sentences.append(f"{share} was not compared, which takes a cutoff for each model.")
+        elif abs(after - before) > _TOLD_SHIFT:
+            shift = f"goes from {percent(before)} to {percent(after)}"
+            sentences.append(f"{share} {shift}, which only a swaps check limits.")
     if result.unscored:
         sentences.append(_unscored(result, say))
     if result.without_gain:

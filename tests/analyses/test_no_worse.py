@@ -282,6 +282,7 @@ def test_the_old_model_may_be_a_column_and_is_judged_where_it_has_a_score(entry,
     spec["checks"] = [{"check": "no-worse", "than": "approved"}]
     near, harmed = (reportgen.build(spec, data=data, models={"new": new}).results for new in (NEAR, HARMED))
     assert (near.passed, harmed.passed) == (True, False)
+    assert ("not compared" in near.checks[0].message) == ("ranking" in entry)
     result = harmed.comparisons[0]
     assert (result.rows, list(overall(result)), result.where) == (1950, judged, "region == 'east'")
     assert overall(result)["auc"].old == pytest.approx(metrics.roc_auc_score(data.y[50:], recorded[50:]), abs=1e-5)
