@@ -22,7 +22,7 @@ from reportgen import provenance
 from reportgen.core.errors import InputError
 from reportgen.models.files import sha256_of
 from reportgen.present import pdf, pictures
-from reportgen.present.files import FILE_NAMES, file_names, is_unedited
+from reportgen.present.files import CHECKSUM_MARK, FILE_NAMES, file_names, fits_checksum, is_unedited, with_checksum
 from reportgen.schema import store
 from reportgen.schema.document import Document
 from reportgen.schema.records import PREDICTIONS_FILE
@@ -42,8 +42,9 @@ _CSV_HEADERS = {
 }
 _PREDICTIONS_MARK = b"reportgen-overview"  # a key of the file's metadata
 _WORD_FILE = FILE_NAMES["docx"]
+_PAGES = (_WORD_FILE, "report.pdf", "report.html")
 # In the order in which they are put in place. Those that carry the results come last.
-_REPORT_FILES = (*_CSV_HEADERS, PREDICTIONS_FILE, _WORD_FILE, "report.pdf", "report.html", store.RESULTS_FILE)
+_REPORT_FILES = (*_CSV_HEADERS, PREDICTIONS_FILE, *_PAGES, store.RESULTS_FILE)
 
 
 # Before any work
@@ -198,15 +199,18 @@ def _is_report_file(path: Path) -> bool:
     if path.name in _CSV_HEADERS:
         with path.open("rb") as file:
             return re.fullmatch(_CSV_HEADERS[path.name], file.readline(1_000)) is not None
-    if path.name == _WORD_FILE:
-        return is_unedited(path.read_bytes())
-    if path.suffix == ".pdf" and not pdf.is_as_written(path.read_bytes()):
-        return False
     if path.name == PREDICTIONS_FILE:
         import pyarrow.parquet
 
         return _PREDICTIONS_MARK in (pyarrow.parquet.read_schema(path).metadata or {})
-    stored = json.loads(store.embedded_json(path.read_bytes()))
+    content = path.read_bytes()
+    if path.name == _WORD_FILE:
+        return is_unedited(content)
+    if path.suffix == ".pdf" and not pdf.is_as_written(content):
+        return False
+    if path.suffix == ".html" and CHECKSUM_MARK in content and not fits_checksum(content):
+        return False
+    stored = json.loads(store.embedded_json(content))
     return isinstance(stored, dict) and {"format", "provenance", "explanations"} <= stored.keys()
 
 
@@ -223,11 +227,7 @@ def _is_job_summary(path: Path) -> bool:
 
 
 def _is_summary(path: Path) -> bool:
-    return _is_job_summary(path) or (content := path.read_bytes()) == _signed(content.rpartition(b"\n<!--")[0])
-
-
-def _signed(summary: bytes) -> bytes:
-    return summary + b"\n<!-- reportgen %08x -->\n" % zlib.crc32(summary)
+    return _is_job_summary(path) or fits_checksum(path.read_bytes())
 
 
 def _recorded_sha256(record: Path) -> str:
@@ -246,7 +246,7 @@ def publish(
     """
     with _locked(folder):
         # Someone may have saved their edits or their signature while we computed.
-        _check_targets([folder / name for name in (_WORD_FILE, "report.pdf") if name in files], {}, _is_report_file)
+        _check_targets([folder / name for name in _PAGES if name in files], {}, _is_report_file)
         kept = [name for name in _REPORT_FILES if _is_among(folder / name, inputs)]
         changes: dict[Path, Content | None] = dict(others or {})
         changes |= {folder / name: None for name in _outdated(folder, files, kept)}
@@ -278,9 +278,9 @@ def write(files: Mapping[Path, Content]) -> None:
 
 
 def write_summary(path: Path, summary: bytes) -> None:
-    """A CI job's summary is added to. Any other is replaced, and signed so that we know it again."""
+    """A CI job's summary is added to. Any other is replaced, with a checksum by which we know it again."""
     if not _is_job_summary(path):
-        write({path: _signed(summary)})
+        write({path: with_checksum(summary)})
         return
     with writing_to(path), path.open("ab") as file:
         file.write(b"\n\n" + summary if file.tell() else summary)

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import zipfile
+import zlib
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from reportgen.schema.results import Results
 FILE_NAMES = {"html": "report.html", "pdf": "report.pdf", "docx": "report.docx", "json": store.RESULTS_FILE}
 _PAGES = ("html", "pdf", "docx")
 _DIGEST_LENGTH = 64
+CHECKSUM_MARK = b"\n<!-- reportgen "
 _CONTRIBUTIONS_FILE = "contributions.csv"
 _PROFILES_FILE = "profiles.csv"
 FIGURES_FILE = "figures.csv"  # comes and goes with the pages
@@ -62,7 +64,7 @@ def render(results: Results, formats: Collection[str], templates: Path | None = 
         document = document_of(results)
         figures[FIGURES_FILE] = csv.figures_csv(document.exhibits(), document.outline.say)
         if "html" in formats:
-            files[FILE_NAMES["html"]] = fill(document, stored, "html", templates).encode()
+            files[FILE_NAMES["html"]] = with_checksum(fill(document, stored, "html", templates).encode())
         if "pdf" in formats:
             files[FILE_NAMES["pdf"]], warnings = pdf.write(fill(document, stored, "pdf", templates), results, stored)
         if "docx" in formats:
@@ -73,6 +75,15 @@ def render(results: Results, formats: Collection[str], templates: Path | None = 
     files[_CONTRIBUTIONS_FILE] = csv.as_csv(csv.CONTRIBUTION_COLUMNS, csv.contribution_rows(results))
     files[_PROFILES_FILE] = csv.as_csv(csv.PROFILE_COLUMNS, csv.profile_rows(results))
     return Rendered(files | figures, [*warnings, *csv.changed_texts(results)])
+
+
+def with_checksum(text: bytes) -> bytes:
+    """HTML or Markdown, with a last line by which an edit shows. Git and editors change white space unasked."""
+    return text + CHECKSUM_MARK + b"%08x -->\n" % zlib.crc32(b" ".join(text.split()))
+
+
+def fits_checksum(text: bytes) -> bool:
+    return text.split() == with_checksum(text.rpartition(CHECKSUM_MARK)[0]).split()
 
 
 def _sealed(archive: bytes, stored: bytes) -> bytes:

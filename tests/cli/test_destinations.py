@@ -194,6 +194,19 @@ def test_a_signed_pdf_is_neither_replaced_nor_removed(loans, run, refused, incre
     assert loans.files()["report.pdf"] == content
 
 
+@pytest.mark.parametrize("place", [b"</h1>", b" -->\n"])
+def test_an_edited_page_is_neither_replaced_nor_removed(loans, run, refused, place):
+    command, page = ("--out", "out", "--format", "html"), Path("out/report.html")
+    assert run("build", loans.spec(), *command).code == 0
+    page.write_bytes(page.read_bytes().replace(b"\n", b"\r\n"))  # as git checks it out on Windows
+    assert run("build", loans.spec(title="Second"), *command).code == 0
+    edited = page.read_bytes().replace(place, place + b"<p>Seen and agreed.</p>")
+    page.write_bytes(edited)
+    assert "report.html" in refused("build", loans.spec(title="Third"), *command)
+    assert run("build", "spec.yaml", "--out", "out", "--format", "json").code == 0
+    assert page.read_bytes() == edited
+
+
 def test_a_table_of_explain_is_replaced_until_the_user_edits_it(loans, run, refused):
     assert [run("explain", loans.spec(), "--out", "t.csv").code for _ in range(2)] == [0, 0]
     pd.read_csv("t.csv").assign(note="seen").to_csv("t.csv", index=False)
