@@ -124,8 +124,9 @@ def test_another_kind_of_file_is_refused(run, tmp_path, content):
 def test_claiming_another_version_does_not_pass_an_edited_page_as_checked(loans, run, report):
     def verified(package, *flags):
         edit(report / "results.json", lambda stored: stored["provenance"]["packages"].update({package: "0.1"}))
-        run("render", report / "results.json", "--out", "forged", "--format", "html")
         page = loans.folder / "forged/report.html"
+        page.unlink(missing_ok=True)
+        assert run("render", report / "results.json", "--out", "forged", "--format", "html").code == 0
         page.write_bytes(page.read_bytes().replace(b">0.620<", b">0.420<"))
         return run("verify", "spec.yaml", page, *flags)
 

@@ -75,13 +75,13 @@ def test_equal_mixes_are_predicted_once_and_others_are_kept_apart(wide):
     asked = []
 
     def predict(frame):
-        asked.extend(repr([cells[name] for name in rows]) for _, cells in frame.iterrows())
+        asked.extend(zip(*(map(str, frame[name]) for name in rows), strict=True))
         return np.arange(len(frame), dtype=float)[:, None]
 
     answers = Mixer(rows, players, predict, 0).mixed(present, absent, coalitions)
     owner = {name: place for place, members in enumerate(players.values()) for name in members}
     expected = [
-        repr([rows.iloc[one if inside[owner[name]] else other][name] for name in rows])
+        tuple(str(rows[name][one if inside[owner[name]] else other]) for name in rows)
         for one, other, inside in zip(present[:60], absent[:60], coalitions[:60], strict=True)
     ]
     assert [asked[int(answer)] for answer in answers[:60]] == expected
