@@ -207,7 +207,7 @@ class Mixer:
         return np.concatenate([self._batch(present[part], absent[part], coalitions[part]) for part in parts])
 
     def _batch(self, present: Ints, absent: Ints, coalitions: Bools) -> Floats:
-        """Equal mixes are predicted once. Where some features have few values, most mixes have an equal."""
+        """Equal mixes are predicted once. Where features have few values, that spares many calls."""
         kinds = self._kinds(present, absent, coalitions)
         firsts = np.flatnonzero(np.diff(np.maximum.accumulate(kinds), prepend=-1))
         frame = mixed_rows(self.rows, self.players, present[firsts], absent[firsts], coalitions[firsts])
