@@ -335,7 +335,8 @@ def _labelled(sheet: Sheet, rows: Ints, pattern: str) -> Bools:
     """Which rows have such a word in one of their first cells."""
     worded = np.zeros(len(rows), dtype=bool)
     for labels in sheet.columns[:_LABEL_COLUMNS]:
-        if labels.dtype.kind in "OU" if isinstance(labels, pd.Series) else not is_bare(labels):
+        may_hold_words = labels.dtype.kind in "OU" if isinstance(labels, pd.Series) else not is_bare(labels)
+        if may_hold_words:
             worded |= np.asarray(pc.match_substring_regex(texts_of(labels), pattern).fill_null(False))[rows]
     return worded
 
