@@ -448,6 +448,7 @@ def _curve(job: AleJob, feature: str, grid: pd.Series, covered: Bools, steps: al
         ordered=feature in job.ordered,
         shares=steps.shares.tolist(),
         rows=len(rows),
+        dependence_rows=len(profiles),
         left_out=job.weights[~covered].sum() / job.weights.sum(),
         dependence=ale.centred_dependence(profiles, steps.shares, weights[:count]),
     )

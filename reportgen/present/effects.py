@@ -124,6 +124,8 @@ def local_effects(result: records.AleResult, say: Phrasing) -> list[Box]:
         "rows to every value, however unrealistic (partial dependence). Bands, bars and ranges in brackets are 95% "
         "intervals."
     )
+    if fewer := [curve.dependence_rows for curve in result.curves if 0 < (curve.dependence_rows or 0) < curve.rows]:
+        note += f" The mean profile is over {fewer[0]:,} of the rows, drawn at random."
     if say.results.data.weight:
         note += f" Means are weighted by {say.weighting}."
     if not all(curve.ordered for curve in result.curves):

@@ -33,7 +33,7 @@ _DETAILS = (
     "*.constant *.edges overview.shares profiles.sensitivity profiles.implausible* explanations.*response* "
     "*[._]low *[._]high *.error *.ordering_error *.baseline_error *half_width *.residual *p_value *.critical "
     "*.numbers *.members *.swarms* *.bands* *.double_lift* *.contrasts* *.histograms* *.proxies* *.h2 *_interval.value "
-    "*.joint.* *.dependence.* *.curves.size *.chance *.detectable *.changes.margin"
+    "*.joint.* *.dependence.* *.dependence_rows *.curves.size *.chance *.detectable *.changes.margin"
 )
 # No random draw enters these, so they count even inside their intervals, and with another seed:
 _NOT_DRAWN = (

@@ -74,7 +74,9 @@ class AleCurve(Effect):
     shares: list[Unitless]
     """Of the rows' weight at each grid point."""
     rows: int
-    """How many rows measured it; the partial dependence may have had fewer."""
+    """How many rows measured it."""
+    dependence_rows: int | None = None
+    """How many of them the partial dependence is a mean over, where that was recorded."""
     left_out: Unitless
     """The share of the weight with a missing number, a rare level or a value outside the feature's range."""
     dependence: Effect

@@ -225,3 +225,11 @@ def test_a_warning_quotes_only_the_effects_on_its_own_class():
 
     assert titles(None) == titles("first") == ["Local effects (Probability of low)"]
     assert titles("second") == []
+
+
+@pytest.mark.parametrize(("rows", "behind_the_profile"), [(200, 200), (900, 500)])
+def test_the_page_tells_where_the_mean_profile_has_fewer_rows(rows, behind_the_profile, tmp_path):
+    spec = {"comparisons": [{"compare": "ale", "features": ["a"]}], "report": {"formats": "html"}}
+    (curve,) = reportgen.build(spec, data=related(rows), models={"m": product}, out=tmp_path).comparisons[0].curves
+    assert curve.dependence_rows == behind_the_profile
+    assert ("500 of the rows" in (tmp_path / "report.html").read_text()) == (rows > 500)
