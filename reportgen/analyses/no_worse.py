@@ -319,7 +319,8 @@ def _suspects(
 
     def test(subgroup: Subgroup, alpha: float, rows: Ints) -> list[MetricChange]:
         wider = margin / math.sqrt(mean(subgroup.mask.astype(float), weights))
-        return stick.test(alpha, wider, rows[subgroup.mask[rows]], segment=subgroup.expression, found=True)
+        place = {"segment": subgroup.expression, "found": True, "is_split": len(rows) < len(frame)}
+        return stick.test(alpha, wider, rows[subgroup.mask[rows]], **place)
 
     # A row's influence is its own part of the change less the mean, times its share of the weight.
     losses = -measured[0].influence * weights.sum() / weights + min(-measured[0].value - margin, 0)

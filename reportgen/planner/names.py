@@ -144,7 +144,9 @@ def _check_no_worse(check: no_worse.CheckNoWorse, names: NameChecker) -> None:
     shared = set.intersection(*(set(applicable(study.form_of(study.models[name]))) for name in [*models, check.than]))
     possible = [name for name, metric in METRICS.items() if name in shared and metric.best in ("higher", "lower")]
     if unfit := [name for name in check.metrics or () if name not in possible]:
-        message = f"{unfit[0]} cannot say which of these models is better. Use any of: {', '.join(possible)}."
+        lacks_cutoff = unfit[0] in no_worse.AT_CUTOFF and "auc" in possible
+        why = "needs a cutoff for each model" if lacks_cutoff else "cannot say which of these models is better"
+        message = f"{unfit[0]} {why}. Use any of: {', '.join(possible)}."
         names.report(message, "metrics")
 
 

@@ -13,7 +13,7 @@ from reportgen.present.outline import presents
 from reportgen.present.style import Span
 from reportgen.present.text import Cell, Code, Mark, Name, Row, Strong, Text, applicable, group_row, number_row, numeric
 from reportgen.review import performance as review
-from reportgen.review.no_worse import old_and_new, proviso
+from reportgen.review.no_worse import old_and_new, proviso, tested_rows
 from reportgen.review.performance import group_label, is_clearly_worse, is_period, split_text, understated
 from reportgen.review.wording import Phrasing, Precision, exact_text, fixed, interval, isolated
 from reportgen.schema import performance as records
@@ -600,6 +600,7 @@ def gains_and_losses(result: NoWorseResult, say: Phrasing) -> Iterator[Block]:
         "A loss, to the left, fails if it passes both the margin and what chance could give in this many tests.",
         " A segment shows its least favourable metric." if worst_of else "",
         " The search chose the one that is written as a condition." if any(each.found for each in shown) else "",
+        " The rows that led to it are left out of its test." if any(each.is_split for each in shown) else "",
     ]
     notes = [note]
     if any(proviso(change, say) for change in shown):
@@ -618,7 +619,7 @@ def _change_row(change: MetricChange, span: Span, say: Phrasing) -> Row:
 
     name: Text = "All" if change.segment is None else (Code if change.found else Name)(change.segment)
     return Row(
-        Cell(name, counted(change.rows, "row")),
+        Cell(name, tested_rows(change)),
         Cell(METRICS[change.metric].heading, proviso(change, say)),
         *map(numeric, old_and_new(change)),
         numeric(signed(change.value), interval(change, signed)),

@@ -21,6 +21,10 @@ def old_and_new(change: MetricChange) -> tuple[str, str]:
     return precision.text(change.old), precision.text(change.new)
 
 
+def tested_rows(change: MetricChange) -> str:
+    return f"{change.rows:,} of its rows" if change.is_split else counted(change.rows, "row")
+
+
 def proviso(change: MetricChange, say: Phrasing) -> str:
     """What sets a metric at the cutoff apart from the one that the rest of the report gives."""
     decision = say.results.decision
@@ -88,7 +92,7 @@ def _move(change: MetricChange, old: str, say: Phrasing) -> str:
     label, size = f"{METRICS[change.metric].label} {proviso(change, say)}".strip(), abs(change.value)
     if before == after:
         return f"{label} stays at {before}"
-    rows = "" if change.segment is None else f"on {counted(change.rows, 'row')}, "
+    rows = "" if change.segment is None else f"on {tested_rows(change)}, "
     direction = "a loss" if change.value < 0 else "an improvement"
     share = f"{of_gain(size)} of" if size < 2 else f"{number(size, 2)} times"
     gain = f"what {old} gains over a constant{' overall' if rows else ''}"

@@ -51,6 +51,8 @@ class MetricChange(Estimate):
     segment: str | None = None
     """Null for the whole sample. A group reads "sex: female", and a `found` one is an expression for `where`."""
     found: bool = False
+    is_split: bool = False
+    """Whether some of the segment's rows served to find it, and only the others test it."""
     rows: int
     """Those that it is measured on, which leaves out any whose outcomes led the search to it."""
     old: Prediction

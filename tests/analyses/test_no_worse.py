@@ -312,3 +312,22 @@ def test_three_classes_need_no_explained_one():
     data["y"] *= 1 + data.index % 2
     assert gate(ThreeClasses(NEAR.log_odds), ThreeClasses(margin), data)[1].outcome == "no worse"
     assert gate(ThreeClasses(HARMED.log_odds), ThreeClasses(margin), data)[1].where == "region == 'east'"
+
+
+def test_a_found_segment_says_when_it_is_tested_on_part_of_its_rows():
+    kinds = set()
+    for seed in range(4):
+        data = applicants(seed=seed)
+        for new in (HARMED, NEAR, WEAKER):
+            for change in (each for each in gate(new, data=data)[1].changes if each.found):
+                assert change.is_split == (change.rows < len(data.query(change.segment)))
+                kinds.add(change.is_split)
+    assert kinds == {True, False}
+
+
+def test_a_metric_at_the_cutoff_names_the_cutoff_that_is_missing():
+    data = applicants(150).assign(points=lambda rows: 600 - 40 * margin(rows))
+    spec = {"data": {"target": "y"}, "models": {"new": {}, "approved": {"scores": "points", "ranking": "descending"}}}
+    checks = [{"check": "no-worse", "than": "approved", "metrics": "accuracy"}]
+    with pytest.raises(reportgen.InputError, match="cutoff for each"):
+        reportgen.build(spec | DECISION | {"checks": checks}, data=data, models={"new": NEAR})
