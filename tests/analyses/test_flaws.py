@@ -131,6 +131,11 @@ def test_the_true_model_is_clear_and_a_reversed_effect_is_not(kind):
     assert named(audit(rows, plus(lambda rows: -1.6 * rows["debt"]), kind)) == [("wrong-direction", "debt")]
 
 
+def test_a_proxy_names_the_rows_that_its_gap_is_measured_on():
+    (finding,) = (caveat for caveat in PLANTED["proxy", "shop"](table()).caveats if caveat.code == "proxy")
+    assert "1,500 rows of old" in finding.stake
+
+
 def test_a_disparity_check_alone_makes_its_column_protected():
     checks = [{"check": "disparity", "by": "sex", "min": 0.1}]
     results = audit(table(), plus(lambda rows: 0.05 * (rows["sex"] == "f")), extra=["sex"], checks=checks)

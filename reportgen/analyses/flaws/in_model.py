@@ -102,7 +102,8 @@ def proxy(case: Case) -> Iterator[Caveat]:
         if (gap - left) * gap <= 0 or case.sized(gap - left) < 0.1:
             continue
         before, after = told_apart(gap, left, 2, signed=True)
-        stake = f"Where {words}, the mean prediction differs by {before} from that of {others}."
+        basis = f"{len(own):,} rows of {rows.name}"
+        stake = f"Where {words}, the mean prediction differs by {before} from that of {others}, in {basis}."
         proof = case.by_feature(rows, name, {words: members.astype(float)})
         yield case.finding(
             "warning",
