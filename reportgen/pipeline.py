@@ -120,8 +120,9 @@ def build(
             destinations.write(junit_file)
         written = []
     else:
-        if approve and not approved and provenance.approved_reports(document):
-            warnings.append(f"Nothing was approved, since no baseline check names a report in {out}.")
+        if approve and not approved and (named := list(provenance.approved_reports(document))):
+            advice = f"Use --out {named[0].parent}."
+            warnings.append(f"Nothing was approved, since no baseline check names a report in {out}. {advice}")
         options.progress.stage("Drawing the report")
         rendered = render(results, usable, document.templates)
         files = rendered.files | further_files

@@ -90,7 +90,7 @@ def build(
     scheduler: Scheduler = None,
     junit: Annotated[Path | None, _file(help="Also write the checks as JUnit XML.")] = None,
     summary: Annotated[Path | None, _file(help="Also write the verdict, checks and findings as Markdown.")] = None,
-    approve: Annotated[bool, Option("--approve", help="Replace the report that a baseline check names.")] = False,
+    approve: Annotated[bool, Option("--approve", help="Replace a baseline check's report in --out.")] = False,
     quiet: Annotated[bool, Option("--quiet", help="Print only warnings, failed checks and errors.")] = False,
 ) -> None:
     """Compute and write the report."""
