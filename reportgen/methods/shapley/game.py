@@ -105,10 +105,20 @@ class RowContrast:
         return mixed_rows(self.rows, self.players, 0, background_rows + 1, coalitions)
 
 
+def _cell_codes(cells: Any) -> Ints:
+    """Numbers n cells from 0, and equal ones alike. None and NaN differ, since a model can tell them apart."""
+    codes, values = pd.factorize(cells)
+    missing, kinds = codes < 0, 0
+    if cells.dtype == object:
+        kinds = pd.factorize(np.array([str(cell) for cell in cells[missing]], dtype=object))[0]
+    codes[missing] = len(values) + kinds
+    return np.asarray(codes)
+
+
 def differences_among(rows: pd.DataFrame, players: Players) -> Callable[[Any, Any], Bools]:
     """For rows of just the players' columns, a function from the positions of n pairs of them to n × players.
 
-    It tells whether any of a player's values differ. Two missing values agree.
+    It tells whether any of a player's values differ. Two missing values of one kind agree.
     """
     by_dtype: dict[Any, list[int]] = {}
     for position, dtype in enumerate(rows.dtypes):
@@ -116,7 +126,7 @@ def differences_among(rows: pd.DataFrame, players: Players) -> Callable[[Any, An
     blocks = []  # columns × rows each
     for dtype, positions in by_dtype.items():
         if dtype is None:
-            blocks.append(np.array([pd.factorize(rows.iloc[:, position])[0] for position in positions]))
+            blocks.append(np.array([_cell_codes(rows.iloc[:, position]) for position in positions]))
         else:
             blocks.append((rows if len(by_dtype) == 1 else rows.take(positions, axis=1)).to_numpy().T)
     in_order = np.argsort(np.concatenate(list(by_dtype.values())))
@@ -221,9 +231,10 @@ class Mixer:
         keys, count = np.zeros(len(present), dtype=np.int64), 1
         columns = columns_of(self.players)
         for column, player in zip(columns, owners_of(self.players, columns), strict=True):
-            codes, values = pd.factorize(take_cells(self.rows[column], used), use_na_sentinel=False)
-            if count * len(values) >= 2**63:
+            codes = _cell_codes(take_cells(self.rows[column], used))
+            levels = int(codes.max()) + 1
+            if count * levels >= 2**63:
                 keys, count = pd.factorize(keys)[0], len(keys)
-            keys = keys * len(values) + codes[np.where(coalitions[:, player], *places.reshape(2, -1))]
-            count *= len(values)
+            keys = keys * levels + codes[np.where(coalitions[:, player], *places.reshape(2, -1))]
+            count *= levels
         return np.asarray(pd.factorize(keys)[0])

@@ -8,7 +8,7 @@ import pytest
 from methods.shapley.games import ENGINES
 
 from reportgen.methods.shapley.effort import Settings, choose_engine, run_engine
-from reportgen.methods.shapley.game import Mixer
+from reportgen.methods.shapley.game import Mixer, RowContrast
 
 
 class Tabulated:
@@ -86,3 +86,10 @@ def test_equal_mixes_are_predicted_once_and_others_are_kept_apart(wide):
     ]
     assert [asked[int(answer)] for answer in answers[:60]] == expected
     assert len(asked) == len(set(asked)) < 100
+
+
+def test_none_and_nan_are_not_taken_for_each_other():
+    rows, players = pd.DataFrame({"text": pd.Series([None, np.nan, None, "x"], dtype=object)}), {"text": ("text",)}
+    mixer = Mixer(rows, players, lambda frame: np.array([[float(cell is None)] for cell in frame["text"]]), 0)
+    assert mixer.unmixed(np.arange(4)).tolist() == [1, 0, 1, 0]
+    assert RowContrast.of(rows.iloc[:1], rows, players).differs.ravel().tolist() == [False, True, False, True]
